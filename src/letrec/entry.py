@@ -1,0 +1,22 @@
+"""What the two ways to run a program agree on."""
+
+from dataclasses import dataclass
+
+from letrec.ir.nodes import Graph
+from letrec.ir.types import Heap
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A typed function that Python calls.
+
+    `written` holds the fields (`ITEM` for a list) that the user's program may assign. After a
+    call, even a failed one, they are copied back into the caller's objects.
+    """
+
+    function: Graph
+    written: frozenset[tuple[Heap, str]] = frozenset()
+
+
+class Mismatch(Exception):
+    """The arguments do not have the entry's types. Nothing has run."""

@@ -1,0 +1,55 @@
+"""Source positions, and the error that points a user at one."""
+
+import linecache
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A span on one line of a source file. Columns count UTF-8 bytes, as in `ast`."""
+
+    file: str
+    line: int
+    column: int = 0
+    end_column: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def excerpt(self) -> str:
+        """The place, its line of source, and carets under the span."""
+        line = linecache.getline(self.file, self.line).rstrip().encode()
+        indent = len(line) - len(line.lstrip())
+        if not line:
+            return f"  {self}"
+        start = max(self.column, indent)
+        before = line[indent:start].decode(errors="replace")
+        span = line[start : self.end_column].decode(errors="replace")
+        text = line[indent:].decode()
+        return f"  {self}\n    {text}\n    {' ' * len(before)}{'^' * max(len(span), 1)}"
+
+
+class CompileError(Exception):
+    """A program that letrec cannot compile: the cause, the line and, where known, a repair."""
+
+    def __init__(
+        self,
+        message: str,
+        position: Position | None = None,
+        hint: str | None = None,
+        callers: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.position = position
+        self.hint = hint
+        self.callers = callers
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        if self.position:
+            lines.append(self.position.excerpt())
+        lines += [f"  {caller}" for caller in self.callers]
+        if self.hint:
+            lines.append(f"hint: {self.hint}")
+        return "\n".join(lines)

@@ -1,0 +1,96 @@
+"""Calls and structured control flow.
+
+Every region ends in a terminator. `exit` and `repeat` name the structured node that they leave or
+restart, which may lie several levels out, so `break` and an early `return` copy no code.
+"""
+
+from collections.abc import Sequence
+
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import ANY, EXCEPTION, NONE, Scalar, Type, same_representation
+
+
+def fits(found: Type, wanted: Type) -> bool:
+    """Whether a value may flow where `wanted` is expected. Untyped IR fits everything."""
+    return ANY in (found, wanted) or same_representation(found, wanted)
+
+
+def require_flow(node: Apply, values: Sequence[Node], targets: Sequence[Node]) -> None:
+    """Raise `IRError` unless `values` can be bound to `targets`."""
+    matches = len(values) == len(targets) and all(
+        fits(value.type, target.type) for value, target in zip(values, targets, strict=True)
+    )
+    if not matches:
+        require(False, node, f"values of types {[target.type for target in targets]}")
+
+
+def callee(node: Apply) -> Graph | None:
+    """The graph that the first operand names, if it is a constant."""
+    function = node.args[0]
+    if isinstance(function, Constant) and isinstance(function.value, Graph):
+        return function.value
+    return None
+
+
+def _call(node: Apply) -> Type:
+    graph = callee(node)
+    if graph is None:
+        return node.type
+    require_flow(node, node.args[1:], graph.parameters)
+    return graph.result_type
+
+
+def _if(node: Apply) -> Type:
+    (test,) = node.args
+    is_bool = isinstance(test.type, Scalar) and test.type.dtype.kind == "b"
+    require(is_bool or test.type is ANY, node, "a bool")
+    require(len(node.regions) == 2, node, "two regions")
+    return NONE
+
+
+def _one_region(node: Apply) -> Type:
+    require(len(node.regions) == 1, node, "one region")
+    require_flow(node, node.args, node.regions[0].parameters)
+    return NONE
+
+
+def _exit(node: Apply) -> Type:
+    require_flow(node, node.args, node.attr.results)
+    return NONE
+
+
+def _repeat(node: Apply) -> Type:
+    require(node.attr.op is LOOP, node, "a loop to restart")
+    require_flow(node, node.args, node.attr.regions[0].parameters)
+    return NONE
+
+
+def _return(node: Apply) -> Type:
+    require(len(node.args) == 1, node, "one value")
+    return NONE
+
+
+def _raise(node: Apply) -> Type:
+    require(len(node.args) == 1 and fits(node.args[0].type, EXCEPTION), node, "an exception")
+    return NONE
+
+
+CALL = Primitive("call", _call, effect=~Effect.NONE)
+"""`call(function, *args)`. Its real effect is the callee's, which the effect analysis finds."""
+IF = Primitive("if", _if)
+"""`if(test) {then} {else}`."""
+BLOCK = Primitive("block", _one_region)
+"""`block {body}`: a label to exit to."""
+LOOP = Primitive("loop", _one_region)
+"""`loop(*initial) {body}`: the body's parameters are the variables that go round."""
+EXIT = Primitive("exit", _exit, terminates=True)
+"""`exit[node](*values)` leaves `node`, which then has these results."""
+REPEAT = Primitive("repeat", _repeat, terminates=True)
+"""`repeat[loop](*values)` starts the next iteration."""
+RETURN = Primitive("return", _return, terminates=True)
+"""`return(value)` leaves the function, from any depth."""
+RAISE = Primitive("raise", _raise, effect=Effect.RAISE, terminates=True)
+"""`raise(exception)` ends the whole compiled call. Inference turns what is caught into exits."""
+UNREACHABLE = Primitive("unreachable", lambda node: NONE, terminates=True)
+"""Follows a node that never finishes."""

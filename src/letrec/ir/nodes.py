@@ -1,0 +1,230 @@
+"""Graphs and their nodes.
+
+A graph has parameters and an ordered body that ends in a terminator. It is either a function or a
+region owned by a structured node (`if`, `loop`, `block`). A region reads the nodes around it
+freely and never becomes a run-time value. A function that reads another graph's node is a closure.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from letrec.errors import Position
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import ANY, CODE, Type
+
+
+class Node:
+    """A value. `name` is the user's name for it, if any."""
+
+    __slots__ = ("name", "type")
+
+    def __init__(self, type: Type, name: str | None = None) -> None:
+        self.type = type
+        self.name = name
+
+    @property
+    def graph(self) -> Graph | None:
+        """The graph that defines this value. Constants belong to none."""
+        return None
+
+    def is_call(self, op: Primitive) -> bool:
+        return isinstance(self, Apply) and self.op is op
+
+
+class Constant(Node):
+    """A number, a string, the object of a `Static` type, a graph, or `NULL`."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any, type: Type) -> None:
+        super().__init__(type)
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"<constant {self.value!r}>"
+
+
+class _Null:
+    def __repr__(self) -> str:
+        return "null"
+
+
+NULL = _Null()
+"""A value of any type that holds nothing: its numbers are zero and its references absent.
+
+It fills results on paths that do not use them, and is the shadow of what has no derivative.
+"""
+
+
+class Parameter(Node):
+    """An input of a function, or a variable that a region binds."""
+
+    __slots__ = ("_graph",)
+
+    def __init__(self, graph: Graph, type: Type, name: str | None = None) -> None:
+        super().__init__(type, name)
+        self._graph = graph
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    def __repr__(self) -> str:
+        return f"<parameter {self.name or '_'}: {self.type}>"
+
+
+class Result(Node):
+    """One of the values of a node that has several, such as a `loop`."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Apply, type: Type, name: str | None = None) -> None:
+        super().__init__(type, name)
+        self.source = source
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.source.graph
+
+    def __repr__(self) -> str:
+        return f"<result {self.name or '_'} of {self.source.op}: {self.type}>"
+
+
+class Apply(Node):
+    """A primitive applied to operands. `attr` is its compile-time argument.
+
+    Most are their own value. Those with `regions` or several values give theirs in `results`.
+    """
+
+    __slots__ = ("_graph", "args", "attr", "next", "op", "position", "prev", "regions", "results")
+
+    def __init__(
+        self,
+        op: Primitive,
+        args: Iterable[Node] = (),
+        attr: Any = None,
+        type: Type = ANY,
+        position: Position | None = None,
+    ) -> None:
+        super().__init__(type)
+        self.op = op
+        self.args = list(args)
+        self.attr = attr
+        self.position = position
+        self.regions: list[Graph] = []
+        self.results: list[Result] = []
+        self._graph: Graph | None = None
+        self.prev: Apply | None = None
+        self.next: Apply | None = None
+
+    @property
+    def graph(self) -> Graph | None:
+        return self._graph
+
+    def add_region(self, name: str = "") -> Graph:
+        region = Graph(name, self.position)
+        region.owner = self
+        self.regions.append(region)
+        return region
+
+    def add_result(self, type: Type, name: str | None = None) -> Result:
+        self.results.append(Result(self, type, name))
+        return self.results[-1]
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name or '_'}: {self.type}>"
+
+
+class Body:
+    """The nodes of a graph in order: a linked list, so that an edit costs O(1).
+
+    Iteration survives removal of the node that it is at.
+    """
+
+    __slots__ = ("first", "graph", "last")
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.first: Apply | None = None
+        self.last: Apply | None = None
+
+    def insert(self, node: Apply, before: Apply | None = None) -> None:
+        """Put `node` ahead of `before`, or at the end."""
+        after = before.prev if before else self.last
+        node._graph, node.prev, node.next = self.graph, after, before
+        if after:
+            after.next = node
+        else:
+            self.first = node
+        if before:
+            before.prev = node
+        else:
+            self.last = node
+
+    def remove(self, node: Apply) -> None:
+        if node.prev:
+            node.prev.next = node.next
+        else:
+            self.first = node.next
+        if node.next:
+            node.next.prev = node.prev
+        else:
+            self.last = node.prev
+        node._graph = node.prev = node.next = None
+
+    def __iter__(self) -> Iterator[Apply]:
+        node = self.first
+        while node:
+            following = node.next
+            yield node
+            node = following
+
+    def __reversed__(self) -> Iterator[Apply]:
+        node = self.last
+        while node:
+            preceding = node.prev
+            yield node
+            node = preceding
+
+
+class Graph:
+    """A function, or a region of the structured node `owner`."""
+
+    def __init__(self, name: str = "", position: Position | None = None) -> None:
+        self.name = name
+        self.position = position
+        self.parameters: list[Parameter] = []
+        self.body = Body(self)
+        self.result_type: Type = ANY
+        self.owner: Apply | None = None
+
+    def add_parameter(self, type: Type = ANY, name: str | None = None) -> Parameter:
+        self.parameters.append(Parameter(self, type, name))
+        return self.parameters[-1]
+
+    def constant(self) -> Constant:
+        """An operand that names this function."""
+        return Constant(self, CODE)
+
+    @property
+    def terminator(self) -> Apply | None:
+        """The node that ends the body, or None while the graph is being built."""
+        last = self.body.last
+        return last if last and last.op.terminates else None
+
+    def walk(self) -> Iterator[Apply]:
+        """Every node of the body and of its regions, in source order."""
+        todo = [iter(self.body)]
+        while todo:
+            for node in todo[-1]:
+                yield node
+                if node.regions:
+                    todo += [iter(region.body) for region in reversed(node.regions)]
+                    break
+            else:
+                todo.pop()
+
+    def __repr__(self) -> str:
+        return f"<graph {self.name}>"

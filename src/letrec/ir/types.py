@@ -1,0 +1,266 @@
+"""The types of the IR.
+
+Value types are interned, so `is` compares them. Heap types (`Record`, `List`) are nominal: each
+object is a type of its own, whose contents may mention itself. That is the only way a type
+recurs, so a walk that stops at heap types always ends.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable, Iterable, Iterator
+from enum import Enum
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+class Type:
+    """Base of all types.
+
+    `key` is the tag that tells a type from the other members of a union: two types with one key
+    never share a union, because inference joins them into one.
+    """
+
+    key: Hashable
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        """The alternatives of a union; for any other type, itself."""
+        return (self,)
+
+    def member(self, key: Hashable) -> Type | None:
+        """The alternative with this tag, if there is one."""
+        return next((member for member in self.members if member.key == key), None)
+
+
+class _Interned(Type):
+    _table: ClassVar[weakref.WeakValueDictionary[Hashable, _Interned]] = (
+        weakref.WeakValueDictionary()
+    )
+
+    @classmethod
+    def _intern(cls, identity: Hashable, **attributes: Any) -> Self:
+        found = cls._table.get((cls, identity))
+        if found is None:
+            found = object.__new__(cls)
+            vars(found).update(attributes)
+            cls._table[cls, identity] = found
+        return cast(Self, found)
+
+
+class Origin(Enum):
+    """Whose scalar a number is. It decides promotion and errors, never representation."""
+
+    PYTHON = "python"
+    NUMPY = "numpy"
+    EITHER = "either"  # a `float` met an `np.float64`: takes both, and acts as NumPy's
+
+
+class Scalar(_Interned):
+    """A bool, integer or float held by value."""
+
+    dtype: np.dtype[Any]
+    origin: Origin
+
+    def __new__(cls, dtype: DTypeLike, origin: Origin = Origin.NUMPY) -> Self:
+        dtype = np.dtype(dtype)
+        key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind != "f")
+        return cls._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def __repr__(self) -> str:
+        if self.origin is Origin.PYTHON:
+            return {"b": "bool", "i": "int", "f": "float"}[self.dtype.kind]
+        return "np.bool" if self.dtype.kind == "b" else self.dtype.name
+
+
+class Array(_Interned):
+    """A strided view of a buffer. Extents are not part of the type."""
+
+    dtype: np.dtype[Any]
+    rank: int
+
+    def __new__(cls, dtype: DTypeLike, rank: int) -> Self:
+        dtype = np.dtype(dtype)
+        return cls._intern((dtype, rank), dtype=dtype, rank=rank, key=("array", dtype.str, rank))
+
+    @property
+    def element(self) -> Scalar:
+        return Scalar(self.dtype)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(':' * self.rank) or '()'}]"
+
+
+class Static(_Interned):
+    """The type of one Python object (None, a function, a class): it needs no storage."""
+
+    value: Any
+
+    def __new__(cls, value: object) -> Self:
+        return cls._intern(id(value), value=value, key=("static", id(value)))
+
+    def __repr__(self) -> str:
+        return str(getattr(self.value, "__name__", None) or repr(self.value))
+
+
+class Opaque(_Interned):
+    """A type that only its own primitives look into."""
+
+    name: str
+
+    def __new__(cls, name: str) -> Self:
+        return cls._intern(name, name=name, key=("opaque", name))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Tuple(_Interned):
+    """A fixed number of items held by value.
+
+    `kind` is what the items stand for: `tuple` itself, `range`, `slice`, a bound method, or the
+    graph of a closure whose one item is its environment.
+    """
+
+    items: tuple[Type, ...]
+    kind: Hashable
+
+    def __new__(cls, items: Iterable[Type], kind: Hashable = tuple) -> Self:
+        items = tuple(items)
+        return cls._intern((items, kind), items=items, kind=kind, key=("tuple", kind, len(items)))
+
+    def __repr__(self) -> str:
+        name = getattr(self.kind, "__name__", None) or getattr(self.kind, "name", self.kind)
+        return f"{name}[{', '.join(map(repr, self.items)) or '()'}]"
+
+
+class Union(_Interned):
+    """A tagged choice of types with distinct keys. Build one with `union`."""
+
+    _members: tuple[Type, ...]
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        return self._members
+
+    def __repr__(self) -> str:
+        return " | ".join(map(repr, self._members)) or "never"
+
+
+def union(types: Iterable[Type]) -> Type:
+    """The flattened union of `types`: `NEVER` for none, and the type itself for one."""
+    members = list(dict.fromkeys(member for type_ in types for member in type_.members))
+    if len(members) == 1:
+        return members[0]
+    if len({member.key for member in members}) != len(members):
+        raise ValueError(f"members of a union must have distinct keys: {members}")
+    identity = frozenset(members)
+    return Union._intern(identity, _members=tuple(sorted(members, key=repr)), key=identity)
+
+
+class Heap(Type):
+    """A counted object with identity. `fields` is filled in after creation, so it can recur."""
+
+    cls: Any
+    fields: dict[str, Type]
+
+
+class Record(Heap):
+    """An object with named fields.
+
+    `cls` is the Python class of an object or named tuple, `dict` for a dict with fixed string
+    keys, or a string that names something Python never sees, such as a closure's environment.
+    """
+
+    def __init__(self, cls: type | str, fields: dict[str, Type] | None = None) -> None:
+        self.cls = cls
+        self.fields = dict(fields or {})
+        self.key = ("record", cls, tuple(self.fields) if cls is dict else ())
+
+    def __repr__(self) -> str:
+        if self.cls is dict:
+            return f"dict[{', '.join(map(repr, self.fields))}]"
+        return str(getattr(self.cls, "__name__", self.cls))
+
+
+ITEM = "item"
+"""The name under which a `List` keeps its element type, so that heap types can be walked alike."""
+
+
+class List(Heap):
+    """A growable sequence. With `cls=tuple`, a tuple whose length only the run knows."""
+
+    def __init__(self, item: Type | None = None, cls: type = list) -> None:
+        self.cls = cls
+        self.fields = {ITEM: NEVER if item is None else item}
+        self.key = ("list", cls)
+
+    @property
+    def item(self) -> Type:
+        return self.fields[ITEM]
+
+    def __repr__(self) -> str:
+        # A list may hold itself, so what nests further is not spelled out.
+        nests = any(isinstance(part, List) for part in parts(self.item))
+        item = "..." if nests else repr(self.item)
+        return f"list[{item}]" if self.cls is list else f"tuple[{item}, ...]"
+
+
+def parts(type_: Type) -> Iterator[Type]:
+    """What a value of this type holds by value: everything inside its tuples and unions."""
+    todo = [type_]
+    while todo:
+        part = todo.pop()
+        if isinstance(part, Tuple):
+            todo += reversed(part.items)
+        elif isinstance(part, Union):
+            todo += reversed(part.members)
+        else:
+            yield part
+
+
+def same_representation(a: Type, b: Type) -> bool:
+    """Whether a value of one type may stand for the other: equal but for the origin of scalars."""
+    if a is b:
+        return True
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        return a.dtype == b.dtype
+    if isinstance(a, Tuple) and isinstance(b, Tuple):
+        return a.key == b.key and all(map(same_representation, a.items, b.items))
+    if isinstance(a, Union) and isinstance(b, Union) and len(a.members) == len(b.members):
+        pairs = [(member, b.member(member.key)) for member in a.members]
+        return all(other and same_representation(member, other) for member, other in pairs)
+    return False
+
+
+class _Unbound(Enum):
+    UNBOUND = "unbound"
+
+    def __repr__(self) -> str:
+        return "unbound"
+
+
+NEVER = union([])
+"""The type of what never arrives, such as the result of a function that always raises."""
+NONE = Static(None)
+UNBOUND = Static(_Unbound.UNBOUND)
+"""A variable or attribute that has not been assigned."""
+BOOL = Scalar(np.bool_, Origin.PYTHON)
+INT = Scalar(np.int64, Origin.PYTHON)
+FLOAT = Scalar(np.float64, Origin.PYTHON)
+STR = Opaque("str")
+EXCEPTION = Opaque("exception")
+CODE = Opaque("code")
+"""The type of a constant that names a graph."""
+ANY = Opaque("any")
+"""The type of every node before inference."""

@@ -1,0 +1,157 @@
+"""Arrays: elements, views and matrix products. Indices and extents are already checked.
+
+A view of a `NULL` array is `NULL`, so the operations that made a view also make its shadow.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.nodes import NULL, Apply, Node
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import BOOL, INT, NONE, Array, Type, same_representation
+
+
+def _array(node: Apply) -> Array:
+    array = node.args[0].type
+    require(isinstance(array, Array), node, "an array")
+    assert isinstance(array, Array)
+    return array
+
+
+def require_ints(node: Apply, values: Sequence[Node], count: int) -> None:
+    ints = all(same_representation(value.type, INT) for value in values)
+    require(ints and len(values) == count, node, f"{count} 64-bit integers")
+
+
+def _on_axis(ints: int, result: Callable[[Array], Type], spare: int = 0) -> Callable[[Apply], Type]:
+    def typing(node: Apply) -> Type:
+        array = _array(node)
+        require(0 <= node.attr < array.rank + spare, node, f"axis {node.attr}")
+        require_ints(node, node.args[1:], ints)
+        return result(array)
+
+    return typing
+
+
+def _zeros(node: Apply) -> Type:
+    require(isinstance(node.type, Array), node, "an array type")
+    assert isinstance(node.type, Array)
+    require_ints(node, node.args, node.type.rank)
+    return node.type
+
+
+def _load(node: Apply) -> Type:
+    require_ints(node, node.args[1:], _array(node).rank)
+    return _array(node).element
+
+
+def _store(node: Apply) -> Type:
+    require_ints(node, node.args[1:-1], _array(node).rank)
+    require(same_representation(node.args[-1].type, _array(node).element), node, "an element")
+    return NONE
+
+
+def _transpose(node: Apply) -> Type:
+    require(sorted(node.attr) == list(range(_array(node).rank)), node, "a permutation")
+    return _array(node)
+
+
+def _reshape(node: Apply) -> Type:
+    require_ints(node, node.args[1:], len(node.args) - 1)
+    return Array(_array(node).dtype, len(node.args) - 1)
+
+
+def _test(node: Apply) -> Type:
+    _array(node)
+    return BOOL
+
+
+def _matrices(node: Apply) -> Type:
+    array = _array(node)
+    alike = all(arg.type is array for arg in node.args)
+    require(alike and array.rank == 2 and array.is_float, node, "float matrices of one dtype")
+    return array if node.op is MATMUL else NONE
+
+
+def _view(name: str, typing: Callable[[Apply], Type], meaning: Callable[..., Any]) -> Primitive:
+    def run(node: Apply, array: Any, *ints: Any) -> Any:
+        return NULL if array is NULL else meaning(node.attr, array, *map(int, ints))
+
+    return Primitive(name, typing, run)
+
+
+def _run_slice(axis: int, array: Any, start: int, count: int, step: int) -> Any:
+    before = (slice(None),) * axis
+    return array[(*before, slice(start, None, step))][(*before, slice(count))]
+
+
+def _run_can_reshape(node: Apply, array: Any, *extents: Any) -> np.bool_:
+    try:
+        np.reshape(array, extents, copy=False)
+    except ValueError:
+        return np.False_
+    return np.True_
+
+
+def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
+    if target is not NULL:
+        target += a @ b
+
+
+ZEROS = Primitive(
+    "array.zeros", _zeros, lambda node, *shape: np.zeros(shape, node.type.dtype), Effect.ALLOCATE
+)
+"""`array.zeros(*extents)`, in C order."""
+EXTENT = Primitive(
+    "array.extent",
+    _on_axis(0, lambda array: INT),
+    lambda node, array: np.int64(0 if array is NULL else array.shape[node.attr]),
+)
+"""`array.extent[axis](array)`."""
+LOAD = Primitive("array.load", _load, lambda node, array, *index: array[index], Effect.READ)
+"""`array.load(array, *indices)`."""
+STORE = Primitive(
+    "array.store",
+    _store,
+    lambda node, array, *rest: array.__setitem__(rest[:-1], rest[-1]),
+    Effect.WRITE,
+)
+"""`array.store(array, *indices, value)`."""
+
+INDEX = _view(
+    "array.index",
+    _on_axis(1, lambda array: Array(array.dtype, array.rank - 1)),
+    lambda axis, array, index: array[(*(slice(None),) * axis, index, ...)],
+)
+"""`array.index[axis](array, index)`: the view without that axis."""
+SLICE = _view("array.slice", _on_axis(3, lambda array: array), _run_slice)
+"""`array.slice[axis](array, start, count, step)`. With a count of zero, the start is zero."""
+EXPAND = _view(
+    "array.expand",
+    _on_axis(0, lambda array: Array(array.dtype, array.rank + 1), spare=1),
+    lambda axis, array: np.expand_dims(array, axis),
+)
+"""`array.expand[axis](array)`: a new axis of extent one."""
+TRANSPOSE = _view("array.transpose", _transpose, lambda axes, array: array.transpose(axes))
+"""`array.transpose[permutation](array)`."""
+RESHAPE = _view(
+    "array.reshape", _reshape, lambda _, array, *shape: np.reshape(array, shape, copy=False)
+)
+"""`array.reshape(array, *extents)`, where `array.can_reshape` holds."""
+VIEWS = frozenset({INDEX, SLICE, EXPAND, TRANSPOSE, RESHAPE})
+
+CAN_RESHAPE = Primitive("array.can_reshape", _test, _run_can_reshape)
+"""`array.can_reshape(array, *extents)`: whether NumPy would give a view. The sizes are equal."""
+CONTIGUOUS = Primitive("array.contiguous", _test, lambda node, a: np.bool_(a.flags.c_contiguous))
+WRITABLE = Primitive("array.writable", _test, lambda node, a: np.bool_(a.flags.writeable))
+OVERLAPS = Primitive(
+    "array.overlaps", _test, lambda node, a, b: np.bool_(np.may_share_memory(a, b))
+)
+"""Whether the address ranges of two arrays meet."""
+
+MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
+"""The product of two matrices of any strides. A vector enters as a view with an axis of one."""
+MATMUL_ADD = Primitive("matmul.add", _matrices, _run_matmul_add, Effect.READ | Effect.WRITE)
+"""`matmul.add(target, a, b)` does `target += a @ b`, and nothing if the target is `NULL`."""

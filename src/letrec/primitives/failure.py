@@ -1,0 +1,97 @@
+"""Checks and exceptions.
+
+An exception is a `Failure`, known at compile time, and a few scalars or strings. The Python
+object is only made if it reaches the caller.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from letrec.errors import Position
+from letrec.ir.nodes import Apply
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import BOOL, EXCEPTION, NONE, STR, Origin, Scalar, Type, same_representation
+
+
+@dataclass(frozen=True, repr=False)
+class Failure:
+    """A kind of exception. `make` builds it from the payload, or is a message to format with it."""
+
+    cls: type[BaseException]
+    make: str | Callable[..., BaseException]
+
+    def exception(self, payload: list[Any], position: Position | None) -> BaseException:
+        """The Python exception, given the payload as Python objects."""
+        if isinstance(self.make, str):
+            error = self.cls(self.make.format(*payload))
+        else:
+            error = self.make(*payload)
+        if position:
+            error.add_note(f"raised in compiled code at\n{position.excerpt()}")
+        return error
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
+
+
+@dataclass(frozen=True)
+class Pending:
+    """The interpreter's value of type `EXCEPTION`."""
+
+    failure: Failure
+    payload: list[Any]
+    position: Position | None
+
+    def exception(self) -> BaseException:
+        return self.failure.exception(self.payload, self.position)
+
+
+def python_scalar(value: Any, type_: Type) -> Any:
+    """A NumPy scalar as the class that its type stands for. Anything else is unchanged."""
+    return value.item() if isinstance(type_, Scalar) and type_.origin is Origin.PYTHON else value
+
+
+def _require_payload(node: Apply, skip: int) -> None:
+    plain = all(isinstance(arg.type, Scalar) or arg.type is STR for arg in node.args[skip:])
+    require(plain and isinstance(node.attr, Failure), node, "a failure with scalars or strings")
+
+
+def _check(node: Apply) -> Type:
+    require(same_representation(node.args[0].type, BOOL), node, "a bool")
+    _require_payload(node, 1)
+    return NONE
+
+
+def _new_exception(node: Apply) -> Type:
+    _require_payload(node, 0)
+    return EXCEPTION
+
+
+def _pending(node: Apply, *payload: Any) -> Pending:
+    types = [arg.type for arg in node.args[len(node.args) - len(payload) :]]
+    return Pending(node.attr, list(map(python_scalar, payload, types)), node.position)
+
+
+def _run_check(node: Apply, holds: Any, *payload: Any) -> None:
+    if not holds:
+        raise _pending(node, *payload).exception()
+
+
+def _matches(node: Apply) -> Type:
+    require(node.args[0].type is EXCEPTION, node, "an exception")
+    return BOOL
+
+
+CHECK = Primitive("check", _check, _run_check, Effect.RAISE)
+"""`check[failure](holds, *payload)` raises unless `holds`."""
+NEW_EXCEPTION = Primitive("exception.new", _new_exception, _pending)
+"""`exception.new[failure](*payload)`."""
+MATCHES = Primitive(
+    "exception.matches",
+    _matches,
+    lambda node, pending: np.bool_(issubclass(pending.failure.cls, node.attr)),
+)
+"""`exception.matches[classes](exception)`."""

@@ -1,0 +1,118 @@
+"""Records and lists: counted objects that alias as Python's do. Indices are already in range."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.nodes import Apply
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import BOOL, INT, NONE, Heap, List, Record, Type, same_representation
+from letrec.primitives.values import HeapValue
+
+
+def _require_operands(node: Apply, *wanted: Type) -> None:
+    found = [arg.type for arg in node.args]
+    matches = len(found) == len(wanted) and all(map(same_representation, found, wanted))
+    if not matches:
+        require(False, node, f"operands of types {wanted}")
+
+
+def _new_record(node: Apply) -> Type:
+    require(isinstance(node.type, Record), node, "a record type")
+    assert isinstance(node.type, Record)
+    _require_operands(node, *node.type.fields.values())
+    return node.type
+
+
+def _field(node: Apply) -> Type:
+    record = node.args[0].type
+    require(isinstance(record, Record) and node.attr in record.fields, node, f"field {node.attr}")
+    assert isinstance(record, Record)
+    return record.fields[node.attr]
+
+
+def _set_field(node: Apply) -> Type:
+    _require_operands(node, node.args[0].type, _field(node))
+    return NONE
+
+
+def _new_list(node: Apply) -> Type:
+    require(isinstance(node.type, List), node, "a list type")
+    assert isinstance(node.type, List)
+    _require_operands(node, *[node.type.item] * len(node.args))
+    return node.type
+
+
+def _on_list(signature: Callable[[Type], tuple[list[Type], Type]]) -> Callable[[Apply], Type]:
+    """A type rule from the operands after the list, and the result, given the item's type."""
+
+    def typing(node: Apply) -> Type:
+        items = node.args[0].type
+        require(isinstance(items, List), node, "a list")
+        assert isinstance(items, List)
+        operands, result = signature(items.item)
+        _require_operands(node, items, *operands)
+        return result
+
+    return typing
+
+
+def _same_object(node: Apply) -> Type:
+    require(all(isinstance(arg.type, Heap) for arg in node.args), node, "two heap objects")
+    return BOOL
+
+
+def _run_new_record(node: Any, *values: Any) -> HeapValue:
+    return HeapValue(node.type, dict(zip(node.type.fields, values, strict=True)))
+
+
+NEW_RECORD = Primitive("record.new", _new_record, _run_new_record, Effect.ALLOCATE)
+"""`record.new(*fields)`, in the order of the type's fields."""
+GET_FIELD = Primitive(
+    "record.get", _field, lambda node, record: record.contents[node.attr], Effect.READ
+)
+"""`record.get[name](record)`."""
+SET_FIELD = Primitive(
+    "record.set",
+    _set_field,
+    lambda node, record, value: record.contents.__setitem__(node.attr, value),
+    Effect.WRITE,
+)
+"""`record.set[name](record, value)`."""
+
+NEW_LIST = Primitive(
+    "list.new", _new_list, lambda node, *items: HeapValue(node.type, list(items)), Effect.ALLOCATE
+)
+LENGTH = Primitive(
+    "list.length",
+    _on_list(lambda item: ([], INT)),
+    lambda node, items: np.int64(len(items.contents)),
+    Effect.READ,
+)
+GET_ITEM = Primitive(
+    "list.get",
+    _on_list(lambda item: ([INT], item)),
+    lambda node, items, index: items.contents[index],
+    Effect.READ,
+)
+SET_ITEM = Primitive(
+    "list.set",
+    _on_list(lambda item: ([INT, item], NONE)),
+    lambda node, items, index, value: items.contents.__setitem__(index, value),
+    Effect.WRITE,
+)
+APPEND = Primitive(
+    "list.append",
+    _on_list(lambda item: ([item], NONE)),
+    lambda node, items, value: items.contents.append(value),
+    Effect.WRITE,
+)
+POP = Primitive(
+    "list.pop",
+    _on_list(lambda item: ([], item)),
+    lambda node, items: items.contents.pop(),
+    Effect.READ | Effect.WRITE,
+)
+"""Removes and gives the last item of a list that has one."""
+SAME_OBJECT = Primitive("same_object", _same_object, lambda node, a, b: np.bool_(a is b))

@@ -1,0 +1,179 @@
+"""Kernels: one loop nest that maps a scalar formula over arrays and sends its values to sinks.
+
+Elementwise operations, reductions, slice assignment and the accumulation of gradients are all
+kernels, so one fusion rule, one derivative and one vectoriser serve them all.
+
+    kernel[Kernel(rank, sinks)](*extents, *inputs, *targets) {body}
+
+The body has one scalar parameter for each input, reads nothing outside itself, holds only
+`Elementwise` nodes, and ends in `produce` with one value for each sink. An input is a scalar or an
+array. Arrays, inputs and targets alike, broadcast against the extents by NumPy's rule, so adding
+into a target with a short axis sums over that axis.
+
+At each point every input is read before the sinks run, in order. A target may be the very view
+that an input is, and targets that add may overlap each other. Nothing else overlaps a target.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.builder import Builder
+from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import NONE, Array, Scalar, Type
+from letrec.primitives.array import require_ints
+from letrec.primitives.scalar import ADD, MAXIMUM, Elementwise
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """The values become a result: a new array in C order."""
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """The values are combined by `ADD`, `MAXIMUM` or `MINIMUM` into a result.
+
+    It is a new array with extent one on `axes`, or a scalar if `axes` is None.
+    """
+
+    op: Elementwise
+    axes: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Into:
+    """The values are stored in the next target, or added to it. A `NULL` target is skipped."""
+
+    add: bool = False
+
+
+Sink = Fresh | Reduce | Into
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The attribute of a kernel node. The rank is at least one."""
+
+    rank: int
+    sinks: tuple[Sink, ...]
+
+    @property
+    def target_count(self) -> int:
+        return sum(isinstance(sink, Into) for sink in self.sinks)
+
+    def split(self, operands: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+        """The extents, inputs and targets among a kernel's operands."""
+        end = len(operands) - self.target_count
+        return list(operands[: self.rank]), list(operands[self.rank : end]), list(operands[end:])
+
+
+def element_type(type_: Type) -> Scalar:
+    """The type at which a kernel's body sees an operand."""
+    assert isinstance(type_, Array | Scalar)
+    return Scalar(type_.dtype)
+
+
+def _result_type(sink: Sink, value: Node, rank: int) -> Type:
+    element = element_type(value.type)
+    return element if isinstance(sink, Reduce) and sink.axes is None else Array(element.dtype, rank)
+
+
+def emit_kernel(
+    builder: Builder,
+    extents: Sequence[Node],
+    inputs: Sequence[Node],
+    sinks: Sequence[Sink],
+    body: Callable[..., Sequence[Node]],
+    targets: Sequence[Node] = (),
+) -> list[Node]:
+    """Add a kernel and give its results. `body(*elements)` builds one value for each sink."""
+    op = UPDATE if targets else KERNEL
+    kernel = Kernel(len(extents), tuple(sinks))
+    node = builder.emit(op, *extents, *inputs, *targets, attr=kernel, type=NONE)
+    region = node.add_region()
+    with builder.inside(region):
+        values = body(*(region.add_parameter(element_type(value.type)) for value in inputs))
+        builder.emit(PRODUCE, *values)
+    for sink, value in zip(sinks, values, strict=True):
+        if not isinstance(sink, Into):
+            node.add_result(_result_type(sink, value, kernel.rank))
+    return list(node.results)
+
+
+def _typing(node: Apply) -> Type:
+    kernel, (body,) = node.attr, node.regions
+    extents, inputs, targets = kernel.split(node.args)
+    require_ints(node, extents, max(kernel.rank, 1))
+    require(bool(targets) == (node.op is UPDATE), node, "targets exactly if it is an update")
+    ranks = [value.type.rank for value in inputs + targets if isinstance(value.type, Array)]
+    require(all(rank <= kernel.rank for rank in ranks), node, "no array of a higher rank")
+    seen = [element_type(parameter.type) for parameter in body.parameters]
+    require(seen == [element_type(value.type) for value in inputs], node, "a parameter per input")
+    *steps, last = body.body
+    require(all(isinstance(step.op, Elementwise) for step in steps), node, "a scalar body")
+    closed = all(arg.graph in (body, None) for step in body.body for arg in step.args)
+    require(closed and last.op is PRODUCE, node, "a closed body that produces")
+    require(len(last.args) == len(kernel.sinks), node, "a value for each sink")
+    pairs = list(zip(kernel.sinks, last.args, strict=True))
+    stored = [element_type(value.type) for sink, value in pairs if isinstance(sink, Into)]
+    require(stored == [element_type(target.type) for target in targets], node, "fitting targets")
+    made = [_result_type(s, value, kernel.rank) for s, value in pairs if not isinstance(s, Into)]
+    require(made == [result.type for result in node.results], node, f"results {made}")
+    return NONE
+
+
+def _reduce(sink: Reduce, values: Any) -> Any:
+    options: dict[str, Any] = {"axis": sink.axes, "keepdims": sink.axes is not None}
+    if sink.op is ADD:
+        result = np.sum(values, dtype=values.dtype, **options)
+    else:
+        result = (np.max if sink.op is MAXIMUM else np.min)(values, **options)
+    return result if sink.axes is None else np.ascontiguousarray(result)
+
+
+def _write(sink: Into, target: Any, values: Any) -> None:
+    if not sink.add:
+        target[...] = values
+        return
+    padded = (1,) * (values.ndim - target.ndim) + target.shape
+    short = tuple(axis for axis, extent in enumerate(padded) if extent != values.shape[axis])
+    target += values.sum(axis=short, dtype=values.dtype, keepdims=True).reshape(target.shape)
+
+
+def _run(node: Apply, *operands: Any) -> list[Any]:
+    """Runs the body once, on whole arrays."""
+    extents, inputs, targets = node.attr.split(operands)
+    if not node.results and all(target is NULL for target in targets):
+        return []
+    (body,) = node.regions
+    known: dict[Node, Any] = {
+        parameter: parameter.type.dtype.type(0) if value is NULL else value  # type: ignore[attr-defined]
+        for parameter, value in zip(body.parameters, inputs, strict=True)
+    }
+    for step in body.body:
+        values = [arg.value if isinstance(arg, Constant) else known[arg] for arg in step.args]
+        if step.op.meaning:
+            known[step] = step.op.meaning(step, *values)
+    # Copies, because a value may be an input that an earlier sink overwrites.
+    outputs = [np.array(np.broadcast_to(value, extents), order="C") for value in values]
+    results = []
+    for sink, output in zip(node.attr.sinks, outputs, strict=True):
+        if isinstance(sink, Into):
+            if (target := targets.pop(0)) is not NULL:
+                _write(sink, target, output)
+        else:
+            results.append(_reduce(sink, output) if isinstance(sink, Reduce) else output)
+    return results
+
+
+KERNEL = Primitive("kernel", _typing, _run, Effect.READ | Effect.ALLOCATE)
+"""A kernel without targets. A `NULL` input reads as zeros."""
+UPDATE = Primitive("kernel.update", _typing, _run, Effect.READ | Effect.ALLOCATE | Effect.WRITE)
+"""A kernel with targets."""
+PRODUCE = Primitive("produce", lambda node: NONE, terminates=True)

@@ -1,0 +1,247 @@
+"""Arithmetic on scalars, which is also what the body of a kernel is made of.
+
+Each operation means its NumPy ufunc: integers wrap, and nothing raises. Operands have one dtype.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.nodes import Apply
+from letrec.ir.primitive import Primitive, require
+from letrec.ir.types import BOOL, STR, Scalar, Type
+
+
+@dataclass(frozen=True)
+class Term:
+    """A formula over a node's operands and result: how a partial derivative is written down.
+
+    A leaf has no `op`, and `args` holds the operand's index, or -1 for the result. Any other
+    term has terms and numbers there; a number takes the dtype of the node.
+    """
+
+    op: Elementwise | None
+    args: tuple[Any, ...]
+
+    def __add__(self, other: Formula) -> Term:
+        return ADD(self, other)
+
+    def __radd__(self, other: float) -> Term:
+        return ADD(other, self)
+
+    def __sub__(self, other: Formula) -> Term:
+        return SUBTRACT(self, other)
+
+    def __rsub__(self, other: float) -> Term:
+        return SUBTRACT(other, self)
+
+    def __mul__(self, other: Formula) -> Term:
+        return MULTIPLY(self, other)
+
+    def __rmul__(self, other: float) -> Term:
+        return MULTIPLY(other, self)
+
+    def __truediv__(self, other: Formula) -> Term:
+        return DIVIDE(self, other)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return DIVIDE(other, self)
+
+    def __neg__(self) -> Term:
+        return NEGATIVE(self)
+
+
+Formula = Term | float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Elementwise(Primitive):
+    """A scalar operation whose meaning also works on whole arrays.
+
+    `kinds` are the dtype kinds it takes. `partials(result, *operands)` gives one formula for each
+    operand; without it the operation is constant almost everywhere. `libm` names the C function
+    that computes it in double precision, where native code calls one.
+    """
+
+    arity: int = 1
+    kinds: str = "f"
+    partials: Callable[..., tuple[Formula, ...]] | None = field(default=None, repr=False)
+    libm: str | None = None
+
+    def __call__(self, *args: Formula) -> Term:
+        return Term(self, args)
+
+    def derivative(self) -> tuple[Formula, ...]:
+        """The partial derivative with respect to each operand."""
+        if self.partials is None:
+            return (0,) * self.arity
+        return self.partials(*(Term(None, (index,)) for index in range(-1, self.arity)))
+
+
+ELEMENTWISE: dict[str, Elementwise] = {}
+"""Every scalar operation by name."""
+
+
+def _define(
+    function: Callable[..., Any],
+    kinds: str = "f",
+    partials: Callable[..., tuple[Formula, ...]] | None = None,
+    *,
+    libm: str | None = None,
+    test: bool = False,
+    name: str | None = None,
+    arity: int | None = None,
+) -> Elementwise:
+    count = arity or function.nin  # type: ignore[attr-defined]
+
+    def typing(node: Apply) -> Type:
+        first = node.args[0].type
+        dtypes = {arg.type.dtype if isinstance(arg.type, Scalar) else None for arg in node.args}
+        valid = isinstance(first, Scalar) and first.dtype.kind in kinds and len(dtypes) == 1
+        require(valid and len(node.args) == count, node, f"{count} scalars of one dtype")
+        return BOOL if test else first
+
+    op = Elementwise(
+        name or function.__name__,
+        typing,
+        lambda node, *values: function(*values),
+        arity=count,
+        kinds=kinds,
+        partials=partials,
+        libm=libm,
+    )
+    ELEMENTWISE[op.name] = op
+    return op
+
+
+def _larger(a: Term, b: Term) -> Term:
+    """1 where `a` is the larger, and a half each on a tie."""
+    return SELECT(GREATER(a, b), 1, SELECT(EQUAL(a, b), 0.5, 0))
+
+
+def _power_partials(y: Term, a: Term, b: Term) -> tuple[Formula, ...]:
+    # Guarded products keep x ** 0 and 0 ** x flat where the other factor is infinite.
+    return GUARDED_MULTIPLY(b, POWER(a, b - 1)), GUARDED_MULTIPLY(y, LOG(a))
+
+
+_NUMBER, _INTEGER, _BITS, _ALL = "iuf", "iu", "biu", "biuf"
+
+ADD = _define(np.add, _NUMBER, lambda y, a, b: (1, 1))
+SUBTRACT = _define(np.subtract, _NUMBER, lambda y, a, b: (1, -1))
+MULTIPLY = _define(np.multiply, _NUMBER, lambda y, a, b: (b, a))
+DIVIDE = _define(np.divide, "f", lambda y, a, b: (1 / b, -y / b))
+FLOOR_DIVIDE = _define(np.floor_divide, _NUMBER)
+REMAINDER = _define(np.remainder, _NUMBER, lambda y, a, b: (1, -FLOOR_DIVIDE(a, b)))
+POWER = _define(np.power, _NUMBER, _power_partials, libm="pow")
+"""For integers the exponent must not be negative."""
+NEGATIVE = _define(np.negative, _NUMBER, lambda y, x: (-1,))
+ABSOLUTE = _define(np.absolute, _NUMBER, lambda y, x: (SIGN(x),))
+SIGN = _define(np.sign, _NUMBER)
+MAXIMUM = _define(np.maximum, _ALL, lambda y, a, b: (_larger(a, b), _larger(b, a)))
+MINIMUM = _define(np.minimum, _ALL, lambda y, a, b: (_larger(b, a), _larger(a, b)))
+GUARDED_MULTIPLY = _define(
+    lambda g, x: np.where(g == 0, g, g * x)[()],
+    partials=lambda y, g, x: (x, g),
+    name="guarded_multiply",
+    arity=2,
+)
+"""`g * x`, but zero where `g` is zero even if `x` is infinite or NaN: how cotangents are scaled."""
+
+EQUAL = _define(np.equal, _ALL, test=True)
+NOT_EQUAL = _define(np.not_equal, _ALL, test=True)
+LESS = _define(np.less, _ALL, test=True)
+LESS_EQUAL = _define(np.less_equal, _ALL, test=True)
+GREATER = _define(np.greater, _ALL, test=True)
+GREATER_EQUAL = _define(np.greater_equal, _ALL, test=True)
+
+AND = _define(np.bitwise_and, _BITS)
+OR = _define(np.bitwise_or, _BITS)
+XOR = _define(np.bitwise_xor, _BITS)
+INVERT = _define(np.invert, _BITS)
+LEFT_SHIFT = _define(np.left_shift, _INTEGER)
+RIGHT_SHIFT = _define(np.right_shift, _INTEGER)
+
+FLOOR = _define(np.floor)
+CEIL = _define(np.ceil)
+TRUNC = _define(np.trunc)
+RINT = _define(np.rint)
+SQRT = _define(np.sqrt, "f", lambda y, x: (0.5 / y,))
+EXP = _define(np.exp, "f", lambda y, x: (y,), libm="exp")
+EXPM1 = _define(np.expm1, "f", lambda y, x: (EXP(x),), libm="expm1")
+LOG = _define(np.log, "f", lambda y, x: (1 / x,), libm="log")
+LOG1P = _define(np.log1p, "f", lambda y, x: (1 / (1 + x),), libm="log1p")
+LOG2 = _define(np.log2, "f", lambda y, x: (1 / (math.log(2) * x),), libm="log2")
+LOG10 = _define(np.log10, "f", lambda y, x: (1 / (math.log(10) * x),), libm="log10")
+SIN = _define(np.sin, "f", lambda y, x: (COS(x),), libm="sin")
+COS = _define(np.cos, "f", lambda y, x: (-SIN(x),), libm="cos")
+TAN = _define(np.tan, "f", lambda y, x: (1 + y * y,), libm="tan")
+ARCSIN = _define(np.arcsin, "f", lambda y, x: (1 / SQRT(1 - x * x),), libm="asin")
+ARCCOS = _define(np.arccos, "f", lambda y, x: (-1 / SQRT(1 - x * x),), libm="acos")
+ARCTAN = _define(np.arctan, "f", lambda y, x: (1 / (1 + x * x),), libm="atan")
+ARCTAN2 = _define(
+    np.arctan2, "f", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), libm="atan2"
+)
+HYPOT = _define(np.hypot, "f", lambda y, a, b: (a / y, b / y), libm="hypot")
+FMOD = _define(np.fmod, "f", lambda y, a, b: (1, -RINT((a - y) / b)), libm="fmod")
+SINH = _define(np.sinh, "f", lambda y, x: (COSH(x),), libm="sinh")
+COSH = _define(np.cosh, "f", lambda y, x: (SINH(x),), libm="cosh")
+TANH = _define(np.tanh, "f", lambda y, x: (1 - y * y,), libm="tanh")
+ERF = _define(
+    lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x)[()],
+    partials=lambda y, x: (2 / math.sqrt(math.pi) * EXP(-x * x),),
+    libm="erf",
+    name="erf",
+    arity=1,
+)
+
+
+def _overflows(name: str, exact: Callable[[int, int], int]) -> Elementwise:
+    def meaning(a: Any, b: Any) -> np.bool_:
+        limits = np.iinfo(a.dtype)
+        return np.bool_(not limits.min <= exact(int(a), int(b)) <= limits.max)
+
+    return _define(meaning, "i", test=True, name=name, arity=2)
+
+
+ADD_OVERFLOWS = _overflows("add_overflows", int.__add__)
+SUBTRACT_OVERFLOWS = _overflows("subtract_overflows", int.__sub__)
+MULTIPLY_OVERFLOWS = _overflows("multiply_overflows", int.__mul__)
+
+
+def _select(node: Apply) -> Type:
+    test, a, b = (arg.type.dtype if isinstance(arg.type, Scalar) else None for arg in node.args)
+    require(test == np.bool_ and a is not None and a == b, node, "a bool and two like scalars")
+    return node.args[1].type
+
+
+def _cast(node: Apply) -> Type:
+    require(
+        isinstance(node.args[0].type, Scalar) and isinstance(node.type, Scalar), node, "scalars"
+    )
+    return node.type
+
+
+def _str_equal(node: Apply) -> Type:
+    require([arg.type for arg in node.args] == [STR, STR], node, "two strings")
+    return BOOL
+
+
+SELECT = ELEMENTWISE["select"] = Elementwise(
+    "select",
+    _select,
+    lambda node, test, a, b: np.where(test, a, b)[()],
+    arity=3,
+    kinds=_ALL,
+    partials=lambda y, test, a, b: (0, SELECT(test, 1, 0), SELECT(test, 0, 1)),
+)
+"""`select(test, a, b)`."""
+CAST = ELEMENTWISE["cast"] = Elementwise(
+    "cast", _cast, lambda node, x: x.astype(node.type.dtype), kinds=_ALL, partials=lambda y, x: (1,)
+)
+"""Converts to the node's type, as `astype` does."""
+STR_EQUAL = Primitive("str.equal", _str_equal, lambda node, a, b: np.bool_(a == b))

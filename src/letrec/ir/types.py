@@ -36,9 +36,7 @@ class Type:
 
 
 class _Interned(Type):
-    _table: ClassVar[weakref.WeakValueDictionary[Hashable, _Interned]] = (
-        weakref.WeakValueDictionary()
-    )
+    _table: ClassVar[weakref.WeakValueDictionary[Any, _Interned]] = weakref.WeakValueDictionary()
 
     @classmethod
     def _intern(cls, identity: Hashable, **attributes: Any) -> Self:

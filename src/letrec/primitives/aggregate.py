@@ -21,7 +21,7 @@ def _tuple_get(node: Apply) -> Type:
     source = node.args[0].type
     require(isinstance(source, Tuple) and 0 <= node.attr < len(source.items), node, "that item")
     assert isinstance(source, Tuple)
-    return source.items[node.attr]
+    return source.items[int(node.attr)]
 
 
 def _retag(node: Apply) -> Type:

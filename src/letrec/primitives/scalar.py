@@ -119,6 +119,10 @@ def _define(
     return op
 
 
+def _where(test: Any, a: Any, b: Any) -> Any:
+    return np.where(test, a, b)[()]
+
+
 def _larger(a: Term, b: Term) -> Term:
     """1 where `a` is the larger, and a half each on a tie."""
     return SELECT(GREATER(a, b), 1, SELECT(EQUAL(a, b), 0.5, 0))
@@ -141,11 +145,11 @@ POWER = _define(np.power, _NUMBER, _power_partials, libm="pow")
 """For integers the exponent must not be negative."""
 NEGATIVE = _define(np.negative, _NUMBER, lambda y, x: (-1,))
 ABSOLUTE = _define(np.absolute, _NUMBER, lambda y, x: (SIGN(x),))
-SIGN = _define(np.sign, _NUMBER)
+SIGN: Elementwise = _define(np.sign, _NUMBER)
 MAXIMUM = _define(np.maximum, _ALL, lambda y, a, b: (_larger(a, b), _larger(b, a)))
 MINIMUM = _define(np.minimum, _ALL, lambda y, a, b: (_larger(b, a), _larger(a, b)))
 GUARDED_MULTIPLY = _define(
-    lambda g, x: np.where(g == 0, g, g * x)[()],
+    lambda g, x: _where(g == 0, g, g * x),
     partials=lambda y, g, x: (x, g),
     name="guarded_multiply",
     arity=2,
@@ -178,7 +182,7 @@ LOG1P = _define(np.log1p, "f", lambda y, x: (1 / (1 + x),), libm="log1p")
 LOG2 = _define(np.log2, "f", lambda y, x: (1 / (math.log(2) * x),), libm="log2")
 LOG10 = _define(np.log10, "f", lambda y, x: (1 / (math.log(10) * x),), libm="log10")
 SIN = _define(np.sin, "f", lambda y, x: (COS(x),), libm="sin")
-COS = _define(np.cos, "f", lambda y, x: (-SIN(x),), libm="cos")
+COS: Elementwise = _define(np.cos, "f", lambda y, x: (-SIN(x),), libm="cos")
 TAN = _define(np.tan, "f", lambda y, x: (1 + y * y,), libm="tan")
 ARCSIN = _define(np.arcsin, "f", lambda y, x: (1 / SQRT(1 - x * x),), libm="asin")
 ARCCOS = _define(np.arccos, "f", lambda y, x: (-1 / SQRT(1 - x * x),), libm="acos")
@@ -189,7 +193,7 @@ ARCTAN2 = _define(
 HYPOT = _define(np.hypot, "f", lambda y, a, b: (a / y, b / y), libm="hypot")
 FMOD = _define(np.fmod, "f", lambda y, a, b: (1, -RINT((a - y) / b)), libm="fmod")
 SINH = _define(np.sinh, "f", lambda y, x: (COSH(x),), libm="sinh")
-COSH = _define(np.cosh, "f", lambda y, x: (SINH(x),), libm="cosh")
+COSH: Elementwise = _define(np.cosh, "f", lambda y, x: (SINH(x),), libm="cosh")
 TANH = _define(np.tanh, "f", lambda y, x: (1 - y * y,), libm="tanh")
 ERF = _define(
     lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x)[()],
@@ -231,17 +235,19 @@ def _str_equal(node: Apply) -> Type:
     return BOOL
 
 
-SELECT = ELEMENTWISE["select"] = Elementwise(
+SELECT: Elementwise = Elementwise(
     "select",
     _select,
-    lambda node, test, a, b: np.where(test, a, b)[()],
+    lambda node, test, a, b: _where(test, a, b),
     arity=3,
     kinds=_ALL,
     partials=lambda y, test, a, b: (0, SELECT(test, 1, 0), SELECT(test, 0, 1)),
 )
 """`select(test, a, b)`."""
-CAST = ELEMENTWISE["cast"] = Elementwise(
+CAST = Elementwise(
     "cast", _cast, lambda node, x: x.astype(node.type.dtype), kinds=_ALL, partials=lambda y, x: (1,)
 )
 """Converts to the node's type, as `astype` does."""
+ELEMENTWISE.update(select=SELECT, cast=CAST)
+
 STR_EQUAL = Primitive("str.equal", _str_equal, lambda node, a, b: np.bool_(a == b))

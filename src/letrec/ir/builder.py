@@ -43,8 +43,12 @@ class Builder:
         node = Apply(op, args, attr, type or ANY, self.position)
         if type is None:
             node.type = op.typing(node)
-        self.graph.body.insert(node, self.before)
+        self.insert(node)
         return node
+
+    def insert(self, node: Apply) -> None:
+        """Add a node that was made elsewhere."""
+        self.graph.body.insert(node, self.before)
 
     @contextmanager
     def inside(self, graph: Graph, before: Apply | None = None) -> Iterator[None]:

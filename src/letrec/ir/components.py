@@ -1,5 +1,6 @@
 """Strongly connected components: the one routine behind every question about cycles."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
@@ -52,3 +53,19 @@ def reachable(nodes: Iterable[T], successors: Callable[[T], Iterable[T]]) -> lis
                 seen[successor] = None
                 order.append(successor)
     return order
+
+
+def fixed_point(
+    nodes: Iterable[T], update: Callable[[T], bool], dependents: Callable[[T], Iterable[T]]
+) -> None:
+    """Call `update` on each node, and again on its dependents among `nodes` if it says True."""
+    waiting = dict.fromkeys(nodes, True)
+    queue = deque(waiting)
+    while queue:
+        node = queue.popleft()
+        waiting[node] = False
+        if update(node):
+            for dependent in dependents(node):
+                if waiting.get(dependent) is False:
+                    waiting[dependent] = True
+                    queue.append(dependent)

@@ -8,11 +8,15 @@ freely and never becomes a run-time value. A function that reads another graph's
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 from letrec.errors import Position
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import ANY, CODE, Type
+
+_serials = count()
+_GAP = 1 << 24
 
 
 class Node:
@@ -96,9 +100,13 @@ class Apply(Node):
     """A primitive applied to operands. `attr` is its compile-time argument.
 
     Most are their own value. Those with `regions` or several values give theirs in `results`.
+    `order` rises along a body, and `serial` with the time of creation.
     """
 
-    __slots__ = ("_graph", "args", "attr", "next", "op", "position", "prev", "regions", "results")
+    __slots__ = (
+        "_graph", "args", "attr", "next", "op", "order", "position", "prev", "regions", "results",
+        "serial",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -118,6 +126,8 @@ class Apply(Node):
         self._graph: Graph | None = None
         self.prev: Apply | None = None
         self.next: Apply | None = None
+        self.order = 0
+        self.serial = next(_serials)
 
     @property
     def graph(self) -> Graph | None:
@@ -162,6 +172,25 @@ class Body:
             before.prev = node
         else:
             self.last = node
+        if after:
+            self._number(after)
+        else:
+            node.order = before.order - _GAP if before else 0
+
+    @staticmethod
+    def _number(start: Apply) -> None:
+        """Give the node after `start` its order, spreading out those that crowd it.
+
+        This is Dietz and Sleator's order maintenance: amortised O(log n).
+        """
+        assert start.next
+        run, end = [start.next], start.next.next
+        while end and end.order - start.order <= (len(run) + 1) ** 2:
+            run.append(end)
+            end = end.next
+        step = (end.order - start.order) // (len(run) + 1) if end else _GAP
+        for index, node in enumerate(run, 1):
+            node.order = start.order + index * step
 
     def remove(self, node: Apply) -> None:
         if node.prev:

@@ -74,7 +74,7 @@ class Printer:
     def line(self, node: Apply) -> str:
         """One node, without its regions."""
         silent = node.op.terminates or node.type is NONE or (node.regions and node.type is ANY)
-        values = node.results or ([] if silent else [node])
+        values: list[Node] = [*node.results] or ([] if silent else [node])
         text = f"{self._bindings(values)} = {node.op.name}" if values else node.op.name
         if node.attr is not None:
             text += f"[{self._attribute(node)}]"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from letrec.ir.components import reachable
-from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
 
 
 def named_graph(node: Node) -> Graph | None:
@@ -41,3 +41,26 @@ def definitions(function: Graph) -> Iterator[Node]:
         yield from node.results
         for region in node.regions:
             yield from region.parameters
+
+
+def producer(value: Node) -> Apply | None:
+    """The node whose running gives `value`: itself, or the source of a result."""
+    if isinstance(value, Result):
+        return value.source
+    return value if isinstance(value, Apply) else None
+
+
+def ancestor_in(graph: Graph | None, node: Apply) -> Apply | None:
+    """The node of `graph` that is `node` or holds it in a region, at any depth."""
+    found: Apply | None = node
+    while found and found.graph is not graph:
+        found = found.graph.owner if found.graph else None
+    return found
+
+
+def visible(value: Node, user: Apply) -> bool:
+    """Whether `value` is a constant, or is defined in the function of `user` and in scope there."""
+    if value.graph is None:
+        return isinstance(value, Constant)
+    place, source = ancestor_in(value.graph, user), producer(value)
+    return place is not None and (source is None or source.order < place.order)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import NoReturn
 
-from letrec.ir.control import EXIT, REPEAT, RETURN, fits
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, fits
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.printer import Printer
 from letrec.ir.traversal import definitions, functions, named_graph
 from letrec.ir.types import ANY, NEVER
+
+_CONTROL = frozenset({BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN})
 
 
 def verify(*graphs: Graph) -> None:
@@ -59,16 +61,7 @@ class _Verifier:
         self.labels: set[Apply] = set()
 
     def fail(self, node: Apply | None, problem: str) -> NoReturn:
-        place = f"in {self.function.name or 'a function'}"
-        if node:
-            printer = Printer()
-            try:
-                printer.function(self.function)  # so that names agree with `show`
-                place += f", at `{printer.line(node)}`"
-            except (AttributeError, IndexError, TypeError):
-                place += f", at {node!r}"
-            place += f" ({node.position})" if node.position else ""
-        raise IRError(f"{place}: {problem}")
+        fail(self.function, node, problem)
 
     def run(self) -> None:
         if self.function.owner:
@@ -91,7 +84,7 @@ class _Verifier:
         for node in graph.body:
             self.structure(node, graph)
             self.operands(node)
-            self.types(node)
+            check_types(self.function, node)
             self.labels.add(node)
             yield from node.regions
             self.labels.remove(node)
@@ -117,23 +110,40 @@ class _Verifier:
                         self.fail(node, f"{graph.name} captures {value!r}, which is not in scope")
             elif not isinstance(arg, Node):
                 self.fail(node, f"operand {index} is not a node")
-            elif not isinstance(arg, Constant) and arg not in self.visible:
-                if self.home.get(arg, self.function) is self.function:
-                    self.fail(node, f"operand {index}, {arg!r}, is not defined before this use")
+            elif not (isinstance(arg, Constant) or arg in self.visible or self.captures(arg)):
+                self.fail(node, f"operand {index}, {arg!r}, is not defined before this use")
 
-    def types(self, node: Apply) -> None:
-        control = node.op.terminates or (node.regions and not node.op.meaning)
-        if not control and any(arg.type is ANY for arg in node.args):
-            return
+    def captures(self, value: Node) -> bool:
+        return self.home.get(value, self.function) is not self.function
+
+
+def check_types(function: Graph, node: Apply) -> None:
+    """Apply a node's type rule, unless the node computes on untyped operands."""
+    if node.op not in _CONTROL and any(arg.type is ANY for arg in node.args):
+        return
+    try:
+        expected = node.op.typing(node)
+    except IRError as error:
+        fail(function, node, str(error))
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        fail(function, node, f"the operands or the attribute have the wrong form ({error})")
+    if not fits(node.type, expected):
+        fail(function, node, f"the type is {node.type} but must be {expected}")
+    if node.op is RETURN:
+        found, wanted = node.args[0].type, function.result_type
+        if found is not NEVER and not fits(found, wanted):
+            fail(function, node, f"returns {found} from a function that gives {wanted}")
+
+
+def fail(function: Graph, node: Apply | None, problem: str) -> NoReturn:
+    """Raise an `IRError` that names the function and the node."""
+    place = f"in {function.name or 'a function'}"
+    if node:
+        printer = Printer()
         try:
-            expected = node.op.typing(node)
-        except IRError as error:
-            self.fail(node, str(error))
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
-            self.fail(node, f"the operands or the attribute have the wrong form ({error})")
-        if not fits(node.type, expected):
-            self.fail(node, f"the type is {node.type} but must be {expected}")
-        if node.op is RETURN:
-            found, wanted = node.args[0].type, self.function.result_type
-            if found is not NEVER and not fits(found, wanted):
-                self.fail(node, f"returns {found} from a function that gives {wanted}")
+            printer.function(function)  # so that names agree with `show`
+            place += f", at `{printer.line(node)}`"
+        except (AttributeError, IndexError, TypeError):  # too malformed to print
+            place += f", at {node!r}"
+        place += f" ({node.position})" if node.position else ""
+    raise IRError(f"{place}: {problem}") from None

@@ -1,0 +1,79 @@
+"""The early life of each array that a function allocates, while it still has no other name.
+
+`np.array` and `np.concatenate` fill a new array and then let it go. Writes that are over before
+the array escapes concern only the nodes that read it meanwhile, and nobody else need copy it.
+"""
+
+from collections.abc import Iterable
+
+from letrec.ir.control import LOOP
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.types import Array
+from letrec.primitives import array
+from letrec.primitives.aggregate import IS_NULL
+from letrec.primitives.array import MATMUL, MATMUL_ADD, STORE, VIEWS, ZEROS
+from letrec.primitives.kernel import KERNEL, UPDATE
+
+_BORROWERS = frozenset(
+    {KERNEL, UPDATE, MATMUL, MATMUL_ADD, STORE, IS_NULL}
+    | {array.LOAD, array.EXTENT, array.CAN_RESHAPE, array.CONTIGUOUS, array.WRITABLE}
+    | {array.OVERLAPS}
+)
+"""The primitives that keep no reference to their operands."""
+
+
+def written_arrays(node: Apply) -> list[Node]:
+    if node.op is UPDATE:
+        return list(node.attr.split(node.args)[2])
+    return node.args[:1] if node.op in (STORE, MATMUL_ADD) else []
+
+
+class Buffers:
+    """When each allocation is last written, and first escapes, by its own name or a view's."""
+
+    def __init__(self, functions: Iterable[Graph]) -> None:
+        self.base: dict[Node, Node] = {}
+        """The allocation behind each array that is one, or a view of one."""
+        self._order: dict[Apply, int] = {}
+        self._last_write: dict[Node, int] = {}
+        self._first_escape: dict[Node, int] = {}
+        for function in functions:
+            for node in function.walk():
+                self._add(node)
+
+    def _add(self, node: Apply) -> None:
+        self._order[node] = len(self._order)
+        if node.op in (ZEROS, MATMUL, KERNEL, UPDATE):
+            self.base.update((v, v) for v in (node, *node.results) if isinstance(v.type, Array))
+        for base in filter(None, map(self.base.get, node.args)):
+            if node.op in VIEWS:
+                self.base[node] = base
+            elif node.op not in _BORROWERS:
+                self._first_escape.setdefault(base, self._time(node, base))
+        for base in filter(None, map(self.base.get, written_arrays(node))):
+            self._last_write[base] = self._time(node, base)
+
+    def _time(self, use: Apply, base: Node) -> int:
+        """When `use` runs. All that is in a loop which `base` outlives happens at once."""
+        moment, region = use, use.graph
+        while region is not base.graph:
+            assert region and region.owner
+            moment = region.owner if region.owner.op is LOOP else moment
+            region = region.owner.graph
+        return self._order[moment]
+
+    def is_local(self, value: Node) -> bool:
+        """Whether the array is known only to the function that allocates it."""
+        return value in self.base and self.base[value] not in self._first_escape
+
+    def is_initialized(self, target: Node) -> bool:
+        """Whether all direct writes to the array are over before it escapes."""
+        base = self.base.get(target)
+        return base is not None and self._last_write[base] < self._first_escape.get(
+            base, len(self._order)
+        )
+
+    def is_written_after(self, value: Node, use: Apply) -> bool:
+        """Whether `use`, or a node after it, writes directly to the array."""
+        base = self.base.get(value)
+        return base in self._last_write and self._time(use, base) <= self._last_write[base]

@@ -1,0 +1,229 @@
+"""Where values go: the graph on which activity and aliasing are solved.
+
+A location is one leaf of a node, of a function's result, or of a slot. A slot is a field of every
+object of one heap type, or one position of everything pushed on a tape's channel. Calls join their
+arguments to the callee's parameters, with no regard to the call site.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from letrec.autodiff.leaves import Path, is_float, is_null, leaves
+from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.types import ITEM, Heap, Scalar, Type
+from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
+from letrec.primitives.array import (
+    CAN_RESHAPE,
+    LOAD,
+    MATMUL,
+    MATMUL_ADD,
+    RESHAPE,
+    STORE,
+    VIEWS,
+    ZEROS,
+)
+from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE, TAPE, Channel
+from letrec.primitives.heap import (
+    APPEND,
+    GET_FIELD,
+    GET_ITEM,
+    NEW_LIST,
+    NEW_RECORD,
+    POP,
+    SET_FIELD,
+    SET_ITEM,
+)
+from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.scalar import Elementwise
+
+
+class Slot(NamedTuple):
+    owner: Heap | Channel
+    name: str | int
+    type: Type
+
+
+Holder = Node | Graph | Slot
+Location = tuple[Holder, Path]
+
+
+def type_of(holder: Holder) -> Type:
+    return holder.result_type if isinstance(holder, Graph) else holder.type
+
+
+def locations(holder: Holder) -> Iterator[tuple[Location, Type]]:
+    """Each location of a holder, with the type of the leaf there."""
+    return (((holder, path), leaf) for path, leaf in leaves(type_of(holder)).items())
+
+
+def whole(node: Node) -> Location:
+    """The location of a node that is itself a leaf."""
+    return node, (node.type.key,)
+
+
+def influence(location: Location, leaf: Type) -> Hashable:
+    """What is active when this leaf is. Objects of one type have shadows or none has."""
+    return leaf if isinstance(leaf, Heap) or leaf is TAPE else location
+
+
+def slots(heap: Heap) -> list[Slot]:
+    return [Slot(heap, name, type_) for name, type_ in heap.fields.items()]
+
+
+def accessed_slot(node: Apply) -> Slot:
+    """The slot that an operation on a record or list reads or writes."""
+    heap, name = node.args[0].type, node.attr if node.op in (GET_FIELD, SET_FIELD) else ITEM
+    assert isinstance(heap, Heap)
+    return Slot(heap, name, heap.fields[name])
+
+
+def filled_slots(node: Apply) -> list[Slot]:
+    """The slot that each operand of a new record or list goes into."""
+    assert isinstance(node.type, Heap)
+    return slots(node.type) * (1 if node.op is NEW_RECORD else len(node.args))
+
+
+def destinations(kernel: Apply) -> list[Node]:
+    """For each sink of a kernel, the target that it writes or the result that it makes."""
+    targets, results = iter(kernel.attr.split(kernel.args)[2]), iter(kernel.results)
+    return [next(targets if isinstance(sink, Into) else results) for sink in kernel.attr.sinks]
+
+
+class Flow:
+    """The edges of a set of functions in single-exit form, keyed by their originals."""
+
+    def __init__(self, copies: Mapping[Graph, Graph]) -> None:
+        self.copies = copies
+        self.influences: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        """What becomes active with each location or type."""
+        self.written_into: defaultdict[Hashable, list[Location]] = defaultdict(list)
+        """The arrays and objects that each value is written into."""
+        self.aliases: defaultdict[Location, list[Location]] = defaultdict(list)
+        """Where each reference, or a view of it, is passed on to. `origins` is the inverse."""
+        self.origins: defaultdict[Location, list[Location]] = defaultdict(list)
+        self.writes: list[Node] = []
+        """The arrays and objects that some node changes."""
+        self.assigned: set[Slot] = set()
+        self.reshaped: list[Location] = []
+        self.nulls: list[Location] = []
+        self.opaque: list[Apply] = []
+        """Nodes that give floats or references by no known rule."""
+        self.pushed: dict[Channel, list[Slot]] = {}
+        self._known_slots: set[Slot] = set()
+        for function in copies.values():
+            for node in function.walk():
+                self._add(node, function)
+
+    def add_slot(self, slot: Slot) -> Slot:
+        """An object or tape needs a shadow if anything in it is active."""
+        if slot not in self._known_slots:
+            self._known_slots.add(slot)
+            owner = slot.owner if isinstance(slot.owner, Heap) else TAPE
+            for location, leaf in locations(slot):
+                self.influences[influence(location, leaf)].append(owner)
+        return slot
+
+    def _add(self, node: Apply, function: Graph) -> None:
+        op, args = node.op, node.args
+        for arg in filter(is_null, args):
+            self.nulls += [location for location, _ in locations(arg)]
+        if op in (RESHAPE, CAN_RESHAPE):
+            self.reshaped.append(whole(args[0]))
+
+        if isinstance(op, Elementwise):
+            if op.partials:
+                self._derive(args, node)
+        elif op in (LOAD, MATMUL):
+            self._derive(args, node)
+        elif op in (STORE, MATMUL_ADD):
+            self._write(args[1:], args[0])
+        elif op in (KERNEL, UPDATE):
+            self._add_kernel(node)
+        elif op in VIEWS:
+            self._link(whole(args[0]), whole(node), node.type)
+        elif op is MAKE_TUPLE:
+            for index, arg in enumerate(args):
+                for path, leaf in leaves(arg.type).items():
+                    self._link((arg, path), (node, (node.type.key, index, *path)), leaf)
+        elif op is TUPLE_GET:
+            for path, leaf in leaves(node.type).items():
+                self._link((args[0], (args[0].type.key, node.attr, *path)), (node, path), leaf)
+        elif op is RETAG:
+            self._move(args, [node])
+        elif op in (NEW_RECORD, NEW_LIST):
+            self._move(args, map(self.add_slot, filled_slots(node)))
+        elif op in (GET_FIELD, GET_ITEM, POP, SET_FIELD, SET_ITEM, APPEND):
+            self._add_access(node, self.add_slot(accessed_slot(node)))
+        elif op is PUSH:
+            self._move(args[1:], self._channel(node.attr, args[1:]))
+        elif op is TAKE:
+            self._move(self._channel(node.attr, node.results), node.results)
+        elif op is CALL:
+            target = self.callee(node)
+            self._move(args[1:], target.parameters)
+            self._move([target], [node])
+        elif op is RETURN:
+            self._move(args, [function])
+        elif op is EXIT:
+            self._move(args, node.attr.results)
+        elif op in (LOOP, REPEAT):
+            self._move(args, (node if op is LOOP else node.attr).regions[0].parameters)
+        elif op not in (IF, ZEROS, NEW_TAPE) and any(leaves(v.type) for v in (node, *node.results)):
+            self.opaque.append(node)
+
+    def callee(self, call: Apply) -> Graph:
+        """The copy of the function that `call` names."""
+        original = callee(call)
+        assert original, "differentiation needs first-order IR"
+        return self.copies[original]
+
+    def _add_kernel(self, node: Apply) -> None:
+        (body,) = node.regions
+        assert body.terminator
+        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+            self._derive([value], parameter)
+        outputs = zip(node.attr.sinks, body.terminator.args, destinations(node), strict=True)
+        for sink, value, destination in outputs:
+            (self._write if isinstance(sink, Into) else self._derive)([value], destination)
+
+    def _add_access(self, node: Apply, slot: Slot) -> None:
+        stored = node.args[-1:] if node.op in (SET_FIELD, SET_ITEM, APPEND) else []
+        if stored:
+            self._move(stored, [slot])
+        else:
+            self._move([slot], [node])
+        if stored or node.op is POP:
+            self._write(stored, node.args[0])
+            self.assigned.add(slot)
+
+    def _channel(self, channel: Channel, values: Iterable[Node]) -> list[Slot]:
+        if channel not in self.pushed:
+            found = [Slot(channel, index, value.type) for index, value in enumerate(values)]
+            self.pushed[channel] = list(map(self.add_slot, found))
+        return self.pushed[channel]
+
+    def _move(self, sources: Iterable[Holder], receivers: Iterable[Holder]) -> None:
+        for source, receiver in zip(sources, receivers, strict=True):
+            kept = leaves(type_of(receiver))
+            for path, leaf in leaves(type_of(source)).items():
+                if path in kept:
+                    self._link((source, path), (receiver, path), leaf)
+
+    def _link(self, source: Location, receiver: Location, leaf: Type) -> None:
+        self.influences[source].append(receiver)
+        if not isinstance(leaf, Scalar):
+            self.aliases[source].append(receiver)
+            self.origins[receiver].append(source)
+
+    def _derive(self, operands: Iterable[Node], result: Node) -> None:
+        if is_float(getattr(result.type, "element", result.type)):
+            for operand in operands:
+                self.influences[whole(operand)].append(whole(result))
+
+    def _write(self, values: Iterable[Node], target: Node) -> None:
+        self.writes.append(target)
+        for value in values:
+            for location, leaf in locations(value):
+                self.written_into[influence(location, leaf)].append(whole(target))

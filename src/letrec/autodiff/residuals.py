@@ -1,0 +1,115 @@
+"""The values of the forward sweep that the reverse sweep reads.
+
+Nothing is saved until the reverse sweep asks for it. A value is pushed once, at the end of the
+region that defines it, and popped at the start of that region's reverse, so what a loop does not
+change is saved outside it. What is cheaper to work out again is not saved at all.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from letrec.autodiff.flow import Slot, accessed_slot
+from letrec.autodiff.leaves import is_float, leaves
+from letrec.autodiff.single_exit import endings
+from letrec.ir.builder import Builder
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.types import NONE, Scalar
+from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
+from letrec.primitives.array import EXTENT, VIEWS
+from letrec.primitives.derivative import PUSH, TAKE, Channel
+from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH
+from letrec.primitives.scalar import ADD, SUBTRACT, Elementwise
+
+_LOOKAHEAD = 4
+"""How many steps deep a value is worked out again, rather than saved."""
+
+
+@dataclass
+class _Frame:
+    """A region whose reverse is being built."""
+
+    reverse: Graph
+    take: Apply
+    saved: list[Node] = field(default_factory=list)
+
+
+class Residuals:
+    """Restores values of one function's forward sweep in the graph that `builder` is writing."""
+
+    def __init__(self, builder: Builder, tapes: tuple[Node, Node], assigned: set[Slot]) -> None:
+        self._builder = builder
+        self._forward_tape, self._reverse_tape = tapes
+        self._assigned = assigned
+        self._frames: dict[Graph, _Frame] = {}
+        self.restored: dict[Node, Node] = {}
+        self.recipes: dict[Node, Callable[[Builder], Node]] = {}
+        """How to work out certain values, such as a loop's index, in the reverse sweep."""
+        self.deferred: dict[Node, None] = {}
+        """Nodes that only the reverse sweep runs: the shadows of local arrays."""
+
+    @contextmanager
+    def region(self, forward: Graph) -> Iterator[None]:
+        """Within this block the builder's graph is the reverse of `forward`."""
+        reverse, channel = self._builder.graph, Channel()
+        take = Apply(TAKE, [self._reverse_tape], channel, NONE, forward.position)
+        frame = self._frames[forward] = _Frame(reverse, take)
+        yield
+        del self._frames[forward]
+        if frame.saved:
+            reverse.body.insert(take, reverse.body.first)
+            for jump in endings(forward):
+                assert jump.graph
+                builder = Builder(jump.graph, jump, jump.position)
+                builder.emit(PUSH, self._forward_tape, *frame.saved, attr=channel)
+
+    def is_in_scope(self, value: Node) -> bool:
+        return value.graph is None or value.graph in self._frames
+
+    def restore(self, value: Node) -> Node:
+        if value.graph is None:
+            return value
+        if value not in self.restored:
+            self.restored[value] = self._obtain(value, self._frames[value.graph])
+        return self.restored[value]
+
+    def _obtain(self, value: Node, frame: _Frame) -> Node:
+        # From inside a nested construct, the value goes ahead of that construct.
+        nested = self._builder.graph is not frame.reverse
+        before = frame.reverse.body.last if nested else None
+        builder = Builder(frame.reverse, before, self._builder.position)
+        if value in self.recipes:
+            return self.recipes[value](builder)
+        if isinstance(value, Apply) and self._is_recomputed(value):
+            args = map(self.restore, value.args)
+            return builder.emit(value.op, *args, attr=value.attr, type=value.type)
+        frame.saved.append(value)
+        return frame.take.add_result(value.type, value.name)
+
+    def _is_recomputed(self, node: Apply) -> bool:
+        if node in self.deferred or node.op in VIEWS:
+            return True
+        if not self._is_cheap(node):
+            return False
+        # One object stands for all the references in it, and one index for its neighbours.
+        if node.op is GET_FIELD and not isinstance(node.type, Scalar) and leaves(node.type):
+            return True
+        if node.op in (ADD, SUBTRACT) and isinstance(node.args[1], Constant):
+            return True
+        return all(self._is_at_hand(arg, node.graph, _LOOKAHEAD) for arg in node.args)
+
+    def _is_cheap(self, node: Apply) -> bool:
+        """Whether the node is quick, and gives the same value whenever it runs."""
+        if isinstance(node.op, Elementwise):
+            return not any(is_float(value.type) for value in (node, *node.args))
+        if node.op in (GET_FIELD, GET_ITEM, LENGTH):
+            return accessed_slot(node) not in self._assigned
+        return node.op in VIEWS or node.op in (EXTENT, TUPLE_GET, RETAG, HAS_TAG)
+
+    def _is_at_hand(self, value: Node, region: Graph | None, depth: int) -> bool:
+        """Whether restoring `value` adds nothing to what `region` saves."""
+        if value.graph is not region or value in self.restored or value in self.recipes:
+            return True
+        if not (depth and isinstance(value, Apply) and self._is_cheap(value)):
+            return False
+        return all(self._is_at_hand(arg, region, depth - 1) for arg in value.args)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from letrec.errors import Position
-from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import ANY, BOOL, FLOAT, INT, NONE, STR, Scalar, Static, Type
@@ -26,6 +26,12 @@ def null(type: Type) -> Constant:
     if isinstance(type, Scalar):
         return constant(0, type)
     return Constant(type.value if isinstance(type, Static) else NULL, type)
+
+
+def _operand(value: object) -> Node:
+    if isinstance(value, Node):
+        return value
+    return value.constant() if isinstance(value, Graph) else constant(value)
 
 
 class Builder:
@@ -63,6 +69,10 @@ class Builder:
     def call(self, function: Graph, *args: Node) -> Apply:
         return self.emit(CALL, function.constant(), *args)
 
+    def apply(self, op: Primitive, *args: Node | Graph | bool | int | float | str) -> Apply:
+        """`emit` for IR written by hand: functions and Python literals become constants."""
+        return self.emit(op, *map(_operand, args))
+
     def ret(self, value: Node) -> None:
         self.emit(RETURN, value)
 
@@ -90,6 +100,13 @@ class Builder:
                 if not self.graph.terminator:
                     self.exit(node, values or ())
         return list(node.results)
+
+    @contextmanager
+    def block(self) -> Iterator[Apply]:
+        """A `block`, whose body the `with` block builds. Exits from it give it its `results`."""
+        node = self.emit(BLOCK, type=NONE)
+        with self.inside(node.add_region()):
+            yield node
 
     @contextmanager
     def loop(self, initial: Iterable[Node] = ()) -> Iterator[Apply]:

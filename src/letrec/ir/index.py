@@ -121,6 +121,9 @@ class Index:
         """The functions that are kept whether or not anything mentions them."""
         return list(self._roots)
 
+    def is_root(self, graph: Graph) -> bool:
+        return graph in self._roots
+
     @property
     def graphs(self) -> list[Graph]:
         """The roots and every function that they reach. Regions belong to their functions."""
@@ -291,13 +294,13 @@ class Index:
             node.graph.body.remove(node)
         if graph:
             graph.body.insert(node, before)
-        if new:
-            self._enter(new, nodes)
-            self._read_new_functions()
         for moved in nodes:
             self._rehome((moved, *moved.results))
             for region in moved.regions:
                 self._rehome(region.parameters)
+        if new:
+            self._enter(new, nodes)
+            self._read_new_functions()
 
     def _set_operand(self, node: Apply, index: int, value: Node) -> None:
         old, node.args[index] = node.args[index], value

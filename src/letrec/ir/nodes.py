@@ -257,3 +257,8 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<graph {self.name}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from letrec.ir.drawing import draw  # a notebook's hook; drawing builds on this module
+
+        return draw(self)._repr_mimebundle_()

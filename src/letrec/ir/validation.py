@@ -24,7 +24,7 @@ class Validation:
         for node in self.nodes:
             self.node(self.function(node), node)
         for root in new_roots:
-            if root in self.manager.roots and (values := self.manager.captured(root)):
+            if self.manager.is_root(root) and (values := self.manager.captured(root)):
                 fail(root, None, f"a root cannot capture {values[0]!r}")
 
     def function(self, node: Apply) -> Graph:
@@ -67,7 +67,7 @@ class Validation:
             if function is owner:
                 if not visible(value, user):
                     fail(function, user, f"{value!r} is not defined before this use")
-            elif function in self.manager._roots:
+            elif self.manager.is_root(function):
                 fail(function, user, f"{value!r} of {owner.name} is out of scope")
             elif (function, value) not in self.supplied and not self.had(function, value):
                 self.supplied.add((function, value))

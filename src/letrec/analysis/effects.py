@@ -1,0 +1,103 @@
+"""What running a node or a function can do, counting everything that it calls."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from letrec.analysis.type_properties import contents
+from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.control import CALL, LOOP, callee
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.traversal import named_graph
+from letrec.ir.types import ITEM, Heap, Type
+from letrec.primitives.array import MATMUL_ADD, STORE
+from letrec.primitives.derivative import CLAIM, GRADIENT, PUSH, TAKE
+from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.kernel import UPDATE
+
+ELEMENTS = "array elements"
+"""The one place that stands for the memory of all arrays, since any two may overlap."""
+SIZE = "size"
+"""The field name under which the length of a list is a place."""
+
+Place = tuple[Type, str] | str
+"""A field of every object of a type, or `ELEMENTS`."""
+
+_ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD})
+_NO_PLACE = frozenset({PUSH, TAKE, CLAIM, GRADIENT})
+_NOTHING: frozenset[Place] = frozenset()
+
+
+@cache
+def _writes(op: Primitive) -> bool:
+    return bool(op.effect & Effect.WRITE) and op not in _NO_PLACE
+
+
+@cache
+def _needed(op: Primitive) -> bool:
+    return op.effect.observable or op is LOOP
+
+
+def _own_writes(node: Apply) -> Iterable[Place]:
+    op = node.op
+    if not _writes(op) or (op is CALL and callee(node)):
+        return ()
+    if op in _ARRAY_WRITERS:
+        return (ELEMENTS,)
+    if op is SET_FIELD:
+        return ((node.args[0].type, node.attr),)
+    if op is SET_ITEM:
+        return ((node.args[0].type, ITEM),)
+    if op is APPEND or op is POP:
+        return (node.args[0].type, ITEM), (node.args[0].type, SIZE)
+    # Any other writer may change whatever its operands lead to.
+    types = reachable((arg.type for arg in node.args), contents)
+    fields = [(t, name) for t in types if isinstance(t, Heap) for name in (*t.fields, SIZE)]
+    return [ELEMENTS, *fields]
+
+
+class Effects:
+    """The effects of a closed program's functions.
+
+    This is a snapshot. It stays sound under edits that add no effect to any function.
+    """
+
+    def __init__(self, manager: Manager) -> None:
+        self._writes: dict[Graph, frozenset[Place]] = {}
+        self._needed: dict[Graph, bool] = {}
+        self.written: set[Place] = set()
+        """Every place that the program writes. All others keep the values that they start with."""
+        for component in strongly_connected(manager.graphs, manager.graphs_used):
+            self._solve(manager, component)
+
+    def _solve(self, manager: Manager, component: list[Graph]) -> None:
+        places: set[Place] = set()
+        needed = manager.recursive(component[0])
+        self._writes.update(dict.fromkeys(component, _NOTHING))
+        for function in component:
+            places.update(*(self._writes[used] for used in manager.graphs_used(function)))
+            for node in function.walk():
+                places.update(_own_writes(node))
+                needed = needed or self.needed(node)
+        self._writes.update(dict.fromkeys(component, frozenset(places)))
+        self._needed.update(dict.fromkeys(component, needed))
+        self.written |= places
+
+    def needed(self, node: Apply) -> bool:
+        """Whether the node itself, regions apart, must run even if its value is unused.
+
+        It must if it may write, raise or never finish, as any loop or recursion may not.
+        """
+        if node.op is CALL and (function := callee(node)):
+            return self._needed[function]
+        return _needed(node.op)
+
+    def writes(self, node: Apply) -> Iterable[Place]:
+        """The places that the node itself, regions apart, may write."""
+        if not _writes(node.op) and node.op is not GRADIENT:
+            return ()
+        places = list(_own_writes(node))
+        for function in filter(None, map(named_graph, node.args)):
+            places += self._writes[function]
+        return places

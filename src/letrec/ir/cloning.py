@@ -1,0 +1,85 @@
+"""Copying and inlining.
+
+A closure reads the values of the function around it, so a copy of that function needs copies of
+its closures: its whole scope. Functions outside the scope are shared.
+"""
+
+from collections.abc import Iterable
+
+from letrec.ir.control import BLOCK, CALL, EXIT, RETURN, callee
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import IRError
+from letrec.ir.traversal import named_graph
+from letrec.ir.types import NONE
+
+
+class Cloner:
+    """Copies bodies. `values` and `graphs` map originals to copies, and may be seeded."""
+
+    def __init__(self, functions: Iterable[Graph] = ()) -> None:
+        self.values: dict[Node, Node] = {}
+        self.graphs: dict[Graph, Graph] = {}
+        for function in functions:
+            self.graphs[function] = Graph(function.name, function.position)
+            self.graphs[function].result_type = function.result_type
+
+    def copy(self, pairs: Iterable[tuple[Graph, Graph]]) -> None:
+        """Give each target the parameters and nodes of its source, after any that it has."""
+        values, todo = self.values, list(pairs)
+        copies = []
+        for source, target in todo:
+            for parameter in source.parameters:
+                if parameter not in values:
+                    values[parameter] = target.add_parameter(parameter.type, parameter.name)
+            for node in source.body:
+                values[node] = copy = Apply(node.op, node.args, node.attr, node.type, node.position)
+                copy.name = node.name
+                for result in node.results:
+                    values[result] = copy.add_result(result.type, result.name)
+                for region in node.regions:
+                    todo.append((region, copy.add_region(region.name)))
+                target.body.insert(copy)
+                copies.append(copy)
+        # Operands come last: a closure may be copied before a value that it captures.
+        for copy in copies:
+            copy.args = [values.get(arg) or self._outer(arg) for arg in copy.args]
+            if isinstance(copy.attr, Apply):
+                copy.attr = values.get(copy.attr, copy.attr)
+
+    def _outer(self, value: Node) -> Node:
+        graph = named_graph(value)
+        return Constant(self.graphs[graph], value.type) if graph in self.graphs else value
+
+
+def clone(manager: Manager, function: Graph) -> Graph:
+    """A copy of a function and of its scope. Where the original calls itself, so does the copy.
+
+    The copy is managed once something mentions it.
+    """
+    cloner = Cloner(manager.scope(function))
+    cloner.copy(cloner.graphs.items())
+    return cloner.graphs[function]
+
+
+def inline(manager: Manager, call: Apply) -> Apply:
+    """Replace a call by a `block` that holds a copy of the callee, and give that block.
+
+    The block binds the arguments to the parameters, and each `return` becomes an exit from it.
+    A recursive callee is unrolled once.
+    """
+    function = callee(call) if call.op is CALL else None
+    if function is None or call not in manager or not call.graph:
+        raise IRError(f"{call!r} is not a managed call of a known function")
+    block = Apply(BLOCK, call.args[1:], type=NONE, position=call.position)
+    body, result = block.add_region(), block.add_result(call.type, call.name)
+    cloner = Cloner(graph for graph in manager.scope(function) if graph is not function)
+    cloner.copy([(function, body), *cloner.graphs.items()])
+    for node in body.walk():
+        if node.op is RETURN:
+            node.op, node.attr = EXIT, block
+    with manager.transaction():
+        manager.insert(block, call.graph, call)
+        manager.redirect(call, result)
+        manager.remove(call)
+    return block

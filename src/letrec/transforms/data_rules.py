@@ -1,0 +1,178 @@
+"""Questions about tuples, unions, objects and arrays that the way they were made answers."""
+
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.rewrite import rule
+from letrec.ir.traversal import producer, visible
+from letrec.ir.types import Union
+from letrec.primitives import array, heap
+from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
+from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
+from letrec.transforms.scalar_rules import number
+from letrec.transforms.simplifier import Simplifier, static_value
+
+_ALLOCATORS = frozenset({array.ZEROS, array.MATMUL, KERNEL, UPDATE, heap.NEW_RECORD, heap.NEW_LIST})
+
+
+@rule(TUPLE_GET, RETAG, heap.GET_FIELD, heap.GET_ITEM)
+def only_value_of_type(node: Apply, simplifier: Simplifier) -> Node | None:
+    return static_value(node)
+
+
+@rule(TUPLE_GET)
+def item_of_tuple(node: Apply, simplifier: Simplifier) -> Node | None:
+    """(a, b)[0] is a."""
+    (source,) = node.args
+    return source.args[node.attr] if isinstance(source, Apply) and source.op is MAKE_TUPLE else None
+
+
+@rule(RETAG)
+def direct_retag(node: Apply, simplifier: Simplifier) -> Node | None:
+    """Retagging twice is retagging once, and to the value's own type not at all."""
+    (source,) = node.args
+    if source.type is node.type:
+        return source
+    if isinstance(source, Constant) and source.value is NULL and isinstance(source.type, Union):
+        return null(node.type)
+    if not (isinstance(source, Apply) and source.op is RETAG and isinstance(source.type, Union)):
+        return None
+    (value,) = source.args
+    # With no member in common this code never runs, and its types must merely stay valid.
+    kept = [member for member in value.type.members if node.type.member(member.key)]
+    if not kept or not all(source.type.member(member.key) for member in kept):
+        return None
+    if not isinstance(value.type, Union) and not isinstance(node.type, Union):
+        return value
+    simplifier.manager.set_edge(node, 0, value)
+    return None
+
+
+@rule(HAS_TAG)
+def known_tag(node: Apply, simplifier: Simplifier) -> Node | None:
+    """The tag of a retagged value is among those that it had before."""
+    (source,) = node.args
+    if not (isinstance(source, Apply) and source.op is RETAG):
+        return None
+    (value,) = source.args
+    if not isinstance(value.type, Union):
+        return constant(value.type.key in node.attr)
+    if not any(member.key in node.attr for member in value.type.members):
+        return constant(False)
+    if all(value.type.member(key) for key in node.attr):
+        simplifier.manager.set_edge(node, 0, value)
+    return None
+
+
+def allocation(value: Node) -> Apply | None:
+    """The node that allocates `value` itself, if there is one."""
+    source = producer(value)
+    return source if source and source.op in _ALLOCATORS else None
+
+
+def base(value: Node) -> Node:
+    """The array that `value` is known to be a view of, or else itself."""
+    while isinstance(value, Apply) and value.op in array.VIEWS:
+        value = value.args[0]
+    return value
+
+
+def disjoint(a: Node, b: Node) -> bool:
+    """Whether two arrays in scope together cannot overlap, as one is newer than the other."""
+    a, b = base(a), base(b)
+    first, second = allocation(a), allocation(b)
+    if first and second:
+        return a is not b
+    return bool((first and visible(b, first)) or (second and visible(a, second)))
+
+
+@rule(IS_NULL, array.WRITABLE, array.CONTIGUOUS, array.CAN_RESHAPE, array.OVERLAPS)
+def property_of_new_array(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A new array is present, writable, in C order and apart from all older ones."""
+    value = node.args[0]
+    if node.op is array.OVERLAPS:
+        return constant(False) if disjoint(*node.args) else None
+    if node.op is IS_NULL or node.op is array.WRITABLE:
+        value = base(value)
+    return constant(node.op is not IS_NULL) if allocation(value) else None
+
+
+@rule(array.EXTENT)
+def known_extent(node: Apply, simplifier: Simplifier) -> Node | None:
+    """An extent of a new array or a view is an operand of the node that made it.
+
+    Programs do not ask for the extents of a view of `NULL`: a shadow has those of its primal.
+    """
+    (value,), axis = node.args, int(node.attr)
+    source = producer(value)
+    if source is None:
+        return None
+
+    def extent(of: Node, along: int) -> Node:
+        return simplifier.manager.builder(node).emit(array.EXTENT, of, attr=along)
+
+    op, args, attr = source.op, source.args, source.attr
+    if op is array.ZEROS:
+        return args[axis]
+    if op is array.RESHAPE:
+        return args[1 + axis]
+    if op is array.MATMUL:
+        return extent(args[axis], axis)
+    if op is array.TRANSPOSE:
+        return extent(args[0], attr[axis])
+    if op is array.INDEX:
+        return extent(args[0], axis + (axis >= attr))
+    if op is array.SLICE:
+        return args[2] if axis == attr else extent(args[0], axis)
+    if op is array.EXPAND:
+        return constant(1) if axis == attr else extent(args[0], axis - (axis > attr))
+    if op is KERNEL or op is UPDATE:
+        sinks = [sink for sink in attr.sinks if not isinstance(sink, Into)]
+        sink = next(s for s, result in zip(sinks, source.results, strict=True) if result is value)
+        return constant(1) if isinstance(sink, Reduce) and axis in (sink.axes or ()) else args[axis]
+    return None
+
+
+@rule(array.INDEX, array.TRANSPOSE, array.SLICE)
+def undone_view(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A view that shows its operand as it is, or takes back the view before it."""
+    source = node.args[0]
+    inner = source if isinstance(source, Apply) else None
+    if node.op is array.INDEX:
+        undoes = inner and inner.op is array.EXPAND and inner.attr == node.attr
+        return inner.args[0] if inner and undoes else None
+    if node.op is array.SLICE:
+        _, start, count, step = node.args
+        whole = isinstance(count, Apply) and count.op is array.EXTENT
+        whole = whole and (count.args[0], count.attr) == (source, node.attr)  # type: ignore[attr-defined]
+        return source if whole and number(start) == 0 and number(step) == 1 else None
+    if list(node.attr) == sorted(node.attr):
+        return source
+    if inner and inner.op is array.TRANSPOSE:
+        axes = tuple(inner.attr[axis] for axis in node.attr)
+        return simplifier.manager.builder(node).emit(array.TRANSPOSE, inner.args[0], attr=axes)
+    return None
+
+
+_FILLERS = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND, array.STORE})
+
+
+@rule(heap.NEW_RECORD, heap.NEW_LIST, array.ZEROS)
+def never_read(node: Apply, simplifier: Simplifier) -> None:
+    """Writes to a new object that is only ever written have no effect."""
+    uses = simplifier.manager.users(node)
+    if all(user.op in _FILLERS and index == 0 for user, index in uses):
+        for user, _ in uses:
+            if not simplifier.manager.use_count(user):
+                simplifier.manager.remove(user)
+
+
+RULES = (
+    only_value_of_type,
+    item_of_tuple,
+    direct_retag,
+    known_tag,
+    property_of_new_array,
+    known_extent,
+    undone_view,
+    never_read,
+)

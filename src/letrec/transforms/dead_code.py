@@ -1,0 +1,132 @@
+"""Removing what cannot affect the program's result or effects.
+
+Everything starts out dead and is marked from the effects backwards, over the whole program. So a
+value that only feeds itself goes too: a counter round a loop, a parameter passed down a recursion,
+a residual that is saved and never used.
+"""
+
+from collections import defaultdict
+
+from letrec.analysis.call_graph import CallGraph
+from letrec.analysis.effects import Effects
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
+from letrec.primitives.derivative import PUSH, TAKE, Channel
+from letrec.transforms.control_rules import exits, keep_results, keep_variables
+from letrec.transforms.simplifier import Simplifier
+
+_LABELS = (IF, BLOCK, LOOP)
+
+
+def remove_dead_code(simplifier: Simplifier, effects: Effects) -> None:
+    manager = simplifier.manager
+    liveness = _Liveness(manager, effects)
+    with simplifier.step("remove_dead_code", manager.roots[0]):
+        for function in manager.graphs:
+            _sweep(manager, function, liveness)
+
+
+class _Liveness:
+    def __init__(self, manager: Manager, effects: Effects) -> None:
+        self.manager = manager
+        calls = CallGraph(manager)
+        self.calls = {f: calls.calls(f) for f in manager.graphs if calls.only_called(f)}
+        self.tape: dict[Channel, list[Apply]] = defaultdict(list)
+        self.live: set[Node] = set()
+        self.todo: list[Node] = []
+        nodes = [node for function in manager.graphs for node in function.walk()]
+        for node in nodes:
+            if node.op is PUSH or node.op is TAKE:
+                self.tape[node.attr].append(node)
+        # A channel with one end in another program must keep its layout.
+        self.tape = {c: ends for c, ends in self.tape.items() if len({n.op for n in ends}) == 2}
+        self.todo += [node for node in nodes if node.op is RETURN or effects.needed(node)]
+        while self.todo:
+            value = self.todo.pop()
+            if value not in self.live:
+                self.live.add(value)
+                if isinstance(value, Apply):
+                    self.mark_node(value)
+                elif isinstance(value, Result):
+                    self.mark_result(value)
+                elif isinstance(value, Parameter):
+                    self.mark_parameter(value)
+
+    def receivers(self, node: Apply) -> list[Node] | None:
+        """The values that the last operands of `node` are only passed on to, if they are."""
+        if node.op is EXIT:
+            return list(node.attr.results)
+        if node.op in (BLOCK, LOOP, REPEAT):
+            return list((node.attr if node.op is REPEAT else node).regions[0].parameters)
+        if node.op is CALL and (function := callee(node)) and function in self.calls:
+            return list(function.parameters)
+        return None
+
+    def mark_node(self, node: Apply) -> None:
+        if node.graph and node.graph.owner:
+            self.todo.append(node.graph.owner)
+        if node.op in _LABELS:
+            self.todo += self.manager.jumps(node)
+        else:
+            self.todo += [step for region in node.regions for step in region.body]
+        if node.op is PUSH and node.attr in self.tape:
+            self.todo.append(node.args[0])
+        elif (receivers := self.receivers(node)) is None:
+            self.todo += node.args
+        else:
+            passed = node.args[len(node.args) - len(receivers) :]
+            self.todo += [v for v, to in zip(passed, receivers, strict=True) if to in self.live]
+
+    def mark_result(self, result: Result) -> None:
+        node = result.source
+        index = node.results.index(result)
+        self.todo.append(node)
+        if node.op in _LABELS:
+            self.todo += [jump.args[index] for jump in exits(self.manager, node)]
+        elif node.op is TAKE:
+            for end in self.tape.get(node.attr, ()):
+                self.todo.append(end.args[1 + index] if end.op is PUSH else end.results[index])
+
+    def mark_parameter(self, parameter: Parameter) -> None:
+        graph, owner = parameter.graph, parameter.graph.owner
+        index = graph.parameters.index(parameter)
+        if owner is None:
+            calls = self.calls.get(graph, ())
+            self.todo += [call.args[1 + index] for call in calls if call in self.live]
+        elif owner.op in _LABELS:
+            repeats = [jump for jump in self.manager.jumps(owner) if jump.op is REPEAT]
+            self.todo += [binder.args[index] for binder in (owner, *repeats)]
+
+    def kept(self, values: list[Parameter] | list[Result]) -> list[int]:
+        return [index for index, value in enumerate(values) if value in self.live]
+
+
+def _sweep(manager: Manager, function: Graph, liveness: _Liveness) -> None:
+    for node in list(function.walk()):
+        if node not in manager or node.op.terminates:
+            continue
+        if node not in liveness.live:
+            manager.remove(node)
+        elif node.op in _LABELS:
+            keep_results(manager, node, liveness.kept(node.results))
+            if node.op is not IF:
+                keep_variables(manager, node, liveness.kept(node.regions[0].parameters))
+        elif node.op is TAKE and node.attr in liveness.tape:
+            _narrow_channel(manager, liveness.tape.pop(node.attr), liveness.kept(node.results))
+    kept = liveness.kept(function.parameters)
+    if function in liveness.calls and len(kept) < len(function.parameters):
+        for call in liveness.calls[function]:
+            if call in manager:
+                manager.set_operands(call, [call.args[0], *(call.args[1 + i] for i in kept)])
+        manager.set_parameters(function, [function.parameters[index] for index in kept])
+
+
+def _narrow_channel(manager: Manager, ends: list[Apply], kept: list[int]) -> None:
+    for end in ends:
+        if not kept:
+            manager.remove(end)
+        elif end.op is TAKE and len(kept) < len(end.results):
+            manager.set_results(end, [end.results[index] for index in kept])
+        elif end.op is PUSH and len(kept) < len(end.args) - 1:
+            manager.set_operands(end, [end.args[0], *(end.args[1 + index] for index in kept)])

@@ -1,0 +1,137 @@
+"""Common subexpressions, repeated checks and repeated reads, in one walk over the scopes.
+
+A read is keyed by the version of the place that it reads, and a write starts a new version. So a
+read is reused exactly when nothing between may have written, and a write tells later reads what
+they would find.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from itertools import count
+
+from letrec.analysis.effects import ELEMENTS, SIZE, Effects, Place
+from letrec.ir.builder import constant
+from letrec.ir.control import IF, LOOP
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.types import ITEM, Record
+from letrec.primitives import heap, scalar
+from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.failure import CHECK, NEW_EXCEPTION
+from letrec.transforms.simplifier import Simplifier, identity
+
+_READS = frozenset({LOAD, heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH})
+_READ_OF_WRITE = {STORE: LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
+_COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
+
+
+def remove_redundancy(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
+    with simplifier.step("remove_redundancy", function):
+        walk = _Walk(simplifier, effects)
+        scopes = [walk.scope(function)]
+        while scopes:
+            if region := next(scopes[-1], None):
+                scopes.append(walk.scope(region))
+            else:
+                scopes.pop()
+
+
+@cache
+def _pure(op: Primitive) -> bool:
+    # An exception carries the position of the node that made it.
+    return op.effect is Effect.NONE and op.meaning is not None and op is not NEW_EXCEPTION
+
+
+class _Walk:
+    def __init__(self, simplifier: Simplifier, effects: Effects) -> None:
+        self.simplifier = simplifier
+        self.effects = effects
+        self.known: dict[Hashable, Node] = {}
+        self.learnt: list[Hashable] = []
+        self.clock = count(1)
+        self.versions: dict[Place, int] = {}
+        self.loop_entered = 0
+
+    def scope(self, graph: Graph) -> Iterator[Graph]:
+        """Simplifies one body, and yields each region at the point where it must be walked."""
+        mark, owner = len(self.learnt), graph.owner
+        if owner and owner.op is IF:
+            self.assume(owner.args[0], graph is owner.regions[0])
+        elif owner and owner.op is LOOP:
+            # A write further down the body comes before the next iteration's reads.
+            self.loop_entered = next(self.clock)
+        for node in graph.body:
+            self.visit(node)
+            yield from node.regions
+        while len(self.learnt) > mark:
+            del self.known[self.learnt.pop()]
+
+    def learn(self, key: Hashable, value: Node) -> None:
+        if key not in self.known:
+            self.known[key] = value
+            self.learnt.append(key)
+
+    def assume(self, test: Node, truth: bool) -> None:
+        """Note the value that a test, and the tests that it is made of, have from here on."""
+        todo = [(test, truth)]
+        while todo:
+            test, truth = todo.pop()
+            if isinstance(test, Constant) or test in self.known:
+                continue
+            self.learn(test, constant(truth, test.type))
+            if isinstance(test, Apply) and test.op is scalar.INVERT:
+                todo.append((test.args[0], not truth))
+            elif isinstance(test, Apply) and test.op is (scalar.AND if truth else scalar.OR):
+                todo += [(arg, truth) for arg in test.args]
+
+    def visit(self, node: Apply) -> None:
+        for index, arg in enumerate(node.args):
+            if arg in self.known:
+                self.simplifier.manager.set_edge(node, index, self.known[arg])
+        op = node.op
+        if op in _READS:
+            self.reuse(node, self.read(op, node.attr, node.args))
+        elif op is CHECK:
+            self.assume(node.args[0], True)
+        elif _pure(op):
+            self.reuse_pure(node)
+        else:
+            for place in self.effects.writes(node):
+                self.versions[place] = next(self.clock)
+            self.note_contents(node)
+
+    def reuse_pure(self, node: Apply) -> None:
+        if node.results or not isinstance(node.attr, Hashable):
+            return
+        # Sharing one without variable operands could make a kernel's body read outside itself.
+        if not all(isinstance(arg, Constant) for arg in node.args):
+            operands = (frozenset if node.op in _COMMUTATIVE else tuple)(map(identity, node.args))
+            self.reuse(node, (node.op, node.attr, node.type, operands))
+
+    def reuse(self, node: Apply, key: Hashable) -> None:
+        if earlier := self.known.get(key):
+            self.simplifier.replace(node, earlier)
+        else:
+            self.learn(key, node)
+
+    def read(self, op: Primitive, attr: str | None, args: Sequence[Node]) -> Hashable:
+        field = attr if attr is not None else SIZE if op is heap.LENGTH else ITEM
+        place: Place = ELEMENTS if op is LOAD else (args[0].type, field)
+        version = 0
+        if place in self.effects.written:
+            version = max(self.versions.get(place, 0), self.loop_entered)
+        return op, attr, version, *map(identity, args)
+
+    def note_contents(self, node: Apply) -> None:
+        """Learn what reads would find after a write or an allocation."""
+        if node.op in _READ_OF_WRITE:
+            *address, value = node.args
+            self.learn(self.read(_READ_OF_WRITE[node.op], node.attr, address), value)
+        elif node.op is heap.NEW_RECORD:
+            assert isinstance(node.type, Record)
+            for field, value in zip(node.type.fields, node.args, strict=True):
+                self.learn(self.read(heap.GET_FIELD, field, [node]), value)
+        elif node.op is heap.NEW_LIST:
+            self.learn(self.read(heap.LENGTH, None, [node]), constant(len(node.args)))
+            for index, value in enumerate(node.args):
+                self.learn(self.read(heap.GET_ITEM, None, [node, constant(index)]), value)

@@ -1,0 +1,214 @@
+"""Constant folding and the identities of numbers.
+
+A float identity is here only if it holds for every input, NaN and signed zeros included.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.rewrite import rule
+from letrec.ir.types import Scalar
+from letrec.primitives import aggregate, array, heap
+from letrec.primitives import scalar as op
+from letrec.transforms.simplifier import Simplifier, identity, ignores_origin
+
+_OVERFLOW_TESTS = (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS)
+_OPPOSITE = {
+    op.EQUAL: op.NOT_EQUAL,
+    op.NOT_EQUAL: op.EQUAL,
+    op.LESS: op.GREATER_EQUAL,
+    op.GREATER_EQUAL: op.LESS,
+    op.GREATER: op.LESS_EQUAL,
+    op.LESS_EQUAL: op.GREATER,
+}
+_TAKE_APART = (aggregate.TUPLE_GET, aggregate.HAS_TAG, aggregate.IS_NULL, array.EXTENT)
+
+
+def number(value: Node) -> Any:
+    """The value of a scalar constant as a Python number, and None for any other node."""
+    if isinstance(value, Constant) and isinstance(value.value, np.generic):
+        return value.value.item()
+    return None
+
+
+def kind(value: Node) -> str:
+    """NumPy's letter for the kind of a scalar's dtype."""
+    return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
+
+
+@rule(*op.ELEMENTWISE.values(), op.STR_EQUAL, *_TAKE_APART, *array.VIEWS)
+def fold_constants(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A pure node of constants is a constant. One whose meaning refuses them is left to run."""
+    values = [arg.value for arg in node.args if isinstance(arg, Constant)]
+    if len(values) < len(node.args) or not node.op.meaning:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            value = node.op.meaning(node, *values)
+    except (ArithmeticError, ValueError):
+        return None
+    if value is NULL:
+        return null(node.type)
+    return constant(value, node.type) if isinstance(node.type, Scalar) else None
+
+
+@rule(op.CAST)
+def identity_cast(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A cast within one dtype changes only whose scalar it is, which few users care about."""
+    (value,) = node.args
+    if value.type is node.type:
+        return value
+    assert isinstance(value.type, Scalar) and isinstance(node.type, Scalar)
+    if value.type.dtype == node.type.dtype:
+        for user, index in simplifier.manager.users(node):
+            if ignores_origin(user, index):
+                simplifier.manager.set_edge(user, index, value)
+    return None
+
+
+_RIGHT_NEUTRAL = {op.ADD: 0, op.SUBTRACT: 0, op.MULTIPLY: 1, op.FLOOR_DIVIDE: 1, op.POWER: 1}
+_RIGHT_NEUTRAL |= {op.OR: 0, op.XOR: 0, op.LEFT_SHIFT: 0, op.RIGHT_SHIFT: 0}
+
+
+@rule(*_RIGHT_NEUTRAL, op.AND)
+def integer_neutral(node: Apply, simplifier: Simplifier) -> Node | None:
+    """x + 0, x * 1 and x & True are x; x * 0, x & False and x | True are that constant."""
+    if kind(node) == "f":
+        return None
+    a, b = node.args
+    commutes = node.op in (op.ADD, op.MULTIPLY, op.AND, op.OR, op.XOR)
+    if commutes and isinstance(a, Constant):
+        a, b = b, a
+    if (value := number(b)) is None:
+        return None
+    if value == _RIGHT_NEUTRAL.get(node.op) or (node.op is op.AND and value is True):  # type: ignore[call-overload]
+        return a
+    absorbs = value == 0 if node.op in (op.MULTIPLY, op.AND) else node.op is op.OR and value is True
+    return b if absorbs else None
+
+
+@rule(op.MULTIPLY, op.DIVIDE, op.GUARDED_MULTIPLY)
+def float_factor(node: Apply, simplifier: Simplifier) -> Node | None:
+    """x * 1 and x / 1 are x. A constant cotangent settles the guard of its product."""
+    a, b = node.args
+    if number(b) == 1:
+        return a
+    if node.op is op.MULTIPLY and number(a) == 1:
+        return b
+    if node.op is op.GUARDED_MULTIPLY and number(a) is not None:
+        return a if number(a) == 0 else simplifier.manager.builder(node).emit(op.MULTIPLY, a, b)
+    return None
+
+
+@rule(*_OVERFLOW_TESTS)
+def cannot_overflow(node: Apply, simplifier: Simplifier) -> Node | None:
+    """Adding 0 or multiplying by 0 or 1 is safe, and so is the difference of two sizes."""
+    a, b = node.args
+    if node.op is op.SUBTRACT_OVERFLOWS:
+        safe = number(b) == 0 or (non_negative(a) and non_negative(b))
+    else:
+        harmless = (0,) if node.op is op.ADD_OVERFLOWS else (0, 1)
+        safe = number(a) in harmless or number(b) in harmless
+    return constant(False) if safe else None
+
+
+@rule(*_OPPOSITE, op.SUBTRACT, op.XOR, op.AND, op.OR, op.MAXIMUM, op.MINIMUM)
+def same_operands(node: Apply, simplifier: Simplifier) -> Node | None:
+    """x == x, x - x, x & x and the like. Not for floats, where x may be NaN."""
+    a, b = node.args
+    if a is not b or kind(a) == "f":
+        return None
+    if node.op in _OPPOSITE:
+        return constant(node.op in (op.EQUAL, op.LESS_EQUAL, op.GREATER_EQUAL))
+    return constant(0, node.type) if node.op in (op.SUBTRACT, op.XOR) else a
+
+
+def non_negative(value: Node, depth: int = 4) -> bool:
+    """Whether an integer is known to be zero or more, as sizes are."""
+    if not isinstance(value, Apply):
+        return kind(value) == "i" and isinstance(value, Constant) and number(value) >= 0
+    if value.op is array.EXTENT or value.op is heap.LENGTH:
+        return True
+    if not depth or kind(value) != "i":
+        return False
+    if value.op in (op.SELECT, op.MINIMUM, op.FLOOR_DIVIDE):
+        return all(non_negative(arg, depth - 1) for arg in value.args[-2:])
+    return value.op is op.MAXIMUM and any(non_negative(arg, depth - 1) for arg in value.args)
+
+
+@rule(op.LESS, op.GREATER_EQUAL, op.GREATER, op.LESS_EQUAL, op.EQUAL, op.NOT_EQUAL, op.MAXIMUM)
+def size_is_not_negative(node: Apply, simplifier: Simplifier) -> Node | None:
+    """size < 0 is False, size == -1 is False, and max(size, 0) is size."""
+    size, bound = node.args
+    below, at_least = op.LESS, op.GREATER_EQUAL
+    if isinstance(size, Constant):
+        size, bound, below, at_least = bound, size, op.GREATER, op.LESS_EQUAL
+    limit = number(bound)
+    if limit is None or limit > 0 or not non_negative(size):
+        return None
+    if node.op is op.MAXIMUM:
+        return size
+    if node.op in (below, at_least):
+        return constant(node.op is at_least)
+    if limit < 0 and node.op in (op.EQUAL, op.NOT_EQUAL):
+        return constant(node.op is op.NOT_EQUAL)
+    return None
+
+
+@rule(op.INVERT, op.NEGATIVE)
+def double_negation(node: Apply, simplifier: Simplifier) -> Node | None:
+    """--x is x, and the negation of a comparison of integers is its opposite."""
+    (inner,) = node.args
+    if not isinstance(inner, Apply):
+        return None
+    if inner.op is node.op:
+        return inner.args[0]
+    if isinstance(inner.op, op.Elementwise) and inner.op in _OPPOSITE:
+        exact = kind(inner.args[0]) != "f"
+        builder = simplifier.manager.builder(node)
+        return builder.emit(_OPPOSITE[inner.op], *inner.args) if exact else None
+    return None
+
+
+@rule(op.SELECT)
+def known_choice(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A select whose test is constant, or that gives the same value either way."""
+    test, a, b = node.args
+    if isinstance(test, Constant):
+        return a if test.value else b
+    if identity(a) == identity(b):
+        return a
+    if isinstance(test, Apply) and test.op is op.EQUAL and kind(a) != "f":
+        # select(a == b, a, b) is b, as when an extent is broadcast against 1.
+        same = set(map(identity, test.args)) == {identity(a), identity(b)}
+        return b if same else None
+    return None
+
+
+@rule(op.SELECT)
+def choice_of_bools(node: Apply, simplifier: Simplifier) -> Node | None:
+    """select(c, x, False) is c & x, and select(c, True, x) is c | x."""
+    test, a, b = node.args
+    if kind(node) != "b" or not (isinstance(a, Constant) or isinstance(b, Constant)):
+        return None
+    emit = simplifier.manager.builder(node).emit
+    if isinstance(b, Constant):
+        return emit(op.OR, emit(op.INVERT, test), a) if b.value else emit(op.AND, test, a)
+    return emit(op.OR, test, b) if number(a) else emit(op.AND, emit(op.INVERT, test), b)
+
+
+RULES = (
+    fold_constants,
+    identity_cast,
+    integer_neutral,
+    float_factor,
+    cannot_overflow,
+    same_operands,
+    size_is_not_negative,
+    double_negation,
+    known_choice,
+    choice_of_bools,
+)

@@ -1,0 +1,59 @@
+"""The simplifier: typed, closed IR to smaller IR with the same results, effects and errors."""
+
+from letrec.analysis.call_graph import CallGraph
+from letrec.analysis.effects import Effects
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Graph
+from letrec.ir.rewrite import Firing
+from letrec.transforms import control_rules, data_rules, fusion, scalar_rules
+from letrec.transforms.dead_code import remove_dead_code
+from letrec.transforms.inlining import (
+    inline_single_calls,
+    inline_small_callees,
+    propagate_arguments,
+)
+from letrec.transforms.redundancy import remove_redundancy
+from letrec.transforms.simplifier import Simplifier
+
+RULES = (*scalar_rules.RULES, *data_rules.RULES, *control_rules.RULES, *fusion.RULES)
+
+_MOST_ROUNDS = 6
+
+
+def simplify(function: Graph, *, validate: bool = False) -> list[Firing]:
+    """Simplify `function` and all that it reaches, in place, and tell what fired.
+
+    With `validate`, each firing is checked, so that a faulty rule is caught in the act.
+    """
+    manager = Manager(function)
+    simplifier = Simplifier(manager, RULES, validate=validate)
+    with manager.transaction(validate=False):
+        manager.remove_unused_nodes()
+    simplifier.run()
+    pending = set(manager.graphs)
+    for _ in range(_MOST_ROUNDS):
+        effects = Effects(manager)
+        for graph in reversed(CallGraph(manager).topological_order()):
+            if graph in pending and graph in manager:
+                _simplify_function(simplifier, graph, effects)
+        middle = len(simplifier.trace)
+        inline_single_calls(simplifier)
+        remove_dead_code(simplifier, effects)
+        for graph in manager.graphs:
+            if graph in manager:
+                propagate_arguments(simplifier, graph)
+        if len(simplifier.trace) == middle:
+            break
+        pending = {firing.function for firing in simplifier.trace[middle:]}
+    return simplifier.trace
+
+
+def _simplify_function(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
+    inline_small_callees(simplifier, function)
+    for _ in range(_MOST_ROUNDS):
+        start = len(simplifier.trace)
+        remove_redundancy(simplifier, function, effects)
+        # Only what the rules made of its findings can give the walk more to find.
+        if len(simplifier.trace) <= start + 1:
+            break
+    fusion.fuse_kernels(simplifier, function, effects)

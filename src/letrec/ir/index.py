@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from itertools import count, zip_longest
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -115,6 +115,7 @@ class Index:
         self._suspects: list[Record] = []
         self._touched: list[Apply] = []
         self._released: list[Node] = []
+        self._new_sites: list[Use] = []
 
     @property
     def roots(self) -> list[Graph]:
@@ -218,6 +219,7 @@ class Index:
             if isinstance(value.value, Graph):
                 target = self._acquire(value.value, record.rank + 1)
                 target.sites[use] = None
+                self._new_sites.append(use)
                 _count(target.mentioners, record, 1)
                 self._mentions_changed(record, _count(record.mentions, target, 1))
         elif value.graph is not use[0].graph:
@@ -310,13 +312,23 @@ class Index:
             self._touched.append(node)
             self._read_new_functions()
 
-    def _set_operands(self, node: Apply, values: list[Node], attr: object) -> None:
+    def _set_operands(self, node: Apply, values: list[Node]) -> None:
+        before, node.args = node.args, values
+        if record := self._home.get(node):
+            for index, (old, new) in enumerate(zip_longest(before, values)):
+                if old and old is not new:
+                    self._unlink(record, (node, index), old)
+                if new and new is not old:
+                    self._link(record, (node, index), new)
+            self._touched.append(node)
+            self._read_new_functions()
+
+    def _set_attribute(self, node: Apply, attr: object) -> None:
         if record := self._home.get(node):
             self._leave(record, [node])
-        node.args, node.attr = values, attr
+        node.attr = attr
         if record:
             self._enter(record, [node])
-            self._read_new_functions()
 
     def _set_roots(self, roots: dict[Graph, None]) -> None:
         self._suspects += [self._records[graph] for graph in self._roots if graph not in roots]

@@ -17,7 +17,7 @@ from letrec.ir.components import reachable
 from letrec.ir.nesting import Nesting
 from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
 from letrec.ir.primitive import IRError, Primitive
-from letrec.ir.traversal import ancestor_in, named_graph, producer, subtree, visible
+from letrec.ir.traversal import ancestor_in, named_graph, producer, visible
 from letrec.ir.types import ANY, Type
 from letrec.ir.validation import Validation
 
@@ -133,14 +133,14 @@ class Manager(Nesting):
     @_edit
     def set_operands(self, user: Apply, values: Iterable[Node]) -> None:
         self._body_of(user)
-        self._undo.append((self._set_operands, user, user.args, user.attr))
-        self._set_operands(user, [_operand(value) for value in values], user.attr)
+        self._undo.append((self._set_operands, user, user.args))
+        self._set_operands(user, [_operand(value) for value in values])
 
     @_edit
     def set_attribute(self, node: Apply, attr: object) -> None:
         self._body_of(node)
-        self._undo.append((self._set_operands, node, node.args, node.attr))
-        self._set_operands(node, node.args, attr)
+        self._undo.append((self._set_attribute, node, node.attr))
+        self._set_attribute(node, attr)
 
     @_edit
     def replace(self, old: Node, new: Node) -> None:
@@ -292,11 +292,7 @@ class Manager(Nesting):
                 if (node := self._unused(value)) and removable(node):
                     self._relocate(node, None, None)
         if validate:
-            nodes = list(self._touched)
-            for node in self._moved:
-                nodes += subtree(node)
-                nodes += [user for v in (node, *node.results) for user, _ in self.users(v)]
-            Validation(self, nodes).run(self._bodies, self._new_roots)
+            Validation(self, self._moved).run(self._bodies, self._new_roots)
         else:
             self._known_well_nested = False
 
@@ -308,7 +304,7 @@ class Manager(Nesting):
     def _close(self) -> None:
         if self._suspects:  # functions that only a failed transaction mentioned
             self._drop_unreachable_functions()
-        self._undo, self._touched, self._released = [], [], []
+        self._undo, self._touched, self._released, self._new_sites = [], [], [], []
         self._replaced, self._moved, self._bodies, self._new_roots = {}, [], [], []
 
 

@@ -208,7 +208,7 @@ class Nesting(Index):
             mask = before = known[record]
             for other in record.mentions:
                 mask |= known[other]
-            known[record] = mask ^ (mask & (1 << record.serial))
+            known[record] = mask ^ (1 << record.serial) if mask >> record.serial & 1 else mask
             return known[record] != before
 
         fixed_point(reversed(component), update, self._mentioners_if_cyclic(component))

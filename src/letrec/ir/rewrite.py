@@ -110,8 +110,14 @@ class Rewriter:
     def _drain(self) -> None:
         limit = len(self.trace) + _FIRINGS_PER_NODE * (len(self.manager._home) + 20)
         while self._queue:
-            with self.manager.transaction(validate=self._validate) as changes:
-                firing = self._fire_one(changes)
+            firing = None
+            try:
+                with self.manager.transaction(validate=self._validate) as changes:
+                    firing = self._fire_one(changes)
+            except IRError as error:
+                if firing:
+                    error.add_note(f"after {firing}")
+                raise
             if firing:
                 self._fired(firing, changes)
             if len(self.trace) > limit:

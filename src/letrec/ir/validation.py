@@ -1,19 +1,23 @@
 """The verifier's rules, applied to just what a transaction has touched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from letrec.ir.control import EXIT, REPEAT
 from letrec.ir.nesting import Nesting
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter, Result
-from letrec.ir.traversal import ancestor_in, named_graph, visible
+from letrec.ir.traversal import ancestor_in, named_graph, subtree, visible
 from letrec.ir.verifier import check_types, fail
 
 
 class Validation:
-    """Checks that IR which was well formed before `nodes` changed is well formed still."""
+    """Checks that IR which was well formed before the open transaction is well formed still."""
 
-    def __init__(self, manager: Nesting, nodes: Iterable[Apply]) -> None:
+    def __init__(self, manager: Nesting, moved: Sequence[Apply]) -> None:
         self.manager = manager
+        carried = [node for top in moved for node in subtree(top)]
+        users = [user for top in moved for v in (top, *top.results) for user, _ in manager.users(v)]
+        nodes = (*manager._touched, *carried, *users)
+        self.new_sites = {*carried, *(site for site, _ in manager._new_sites)}
         self.nodes = {node: None for node in nodes if node in manager}
         self.supplied: set[tuple[Graph, Node]] = set()
 
@@ -49,7 +53,7 @@ class Validation:
                 if graph.owner:
                     fail(function, node, "a region is used as a function")
                 self.body(graph, graph)
-                for captured in self.manager.captured(graph):
+                for captured in self.manager.captured(graph) if node in self.new_sites else ():
                     self.available(captured, node)
             elif not isinstance(value, Constant):
                 self.available(value, node)

@@ -139,23 +139,19 @@ def non_negative(value: Node, depth: int = 4) -> bool:
     return value.op is op.MAXIMUM and any(non_negative(arg, depth - 1) for arg in value.args)
 
 
-@rule(op.LESS, op.GREATER_EQUAL, op.GREATER, op.LESS_EQUAL, op.EQUAL, op.NOT_EQUAL, op.MAXIMUM)
+@rule(*_OPPOSITE, op.MAXIMUM)
 def size_is_not_negative(node: Apply, simplifier: Simplifier) -> Node | None:
     """size < 0 is False, size == -1 is False, and max(size, 0) is size."""
-    size, bound = node.args
-    below, at_least = op.LESS, op.GREATER_EQUAL
-    if isinstance(size, Constant):
-        size, bound, below, at_least = bound, size, op.GREATER, op.LESS_EQUAL
+    size, bound = node.args[::-1] if isinstance(node.args[0], Constant) else node.args
     limit = number(bound)
-    if limit is None or limit > 0 or not non_negative(size):
+    if limit is None or limit > 0 or not non_negative(size) or not node.op.meaning:
         return None
     if node.op is op.MAXIMUM:
         return size
-    if node.op in (below, at_least):
-        return constant(node.op is at_least)
-    if limit < 0 and node.op in (op.EQUAL, op.NOT_EQUAL):
-        return constant(node.op is op.NOT_EQUAL)
-    return None
+    # All positive sizes compare alike with such a bound, so two samples decide.
+    samples = [[n if arg is size else limit for arg in node.args] for n in (0, 1)]
+    at_zero, above = (bool(node.op.meaning(node, *sample)) for sample in samples)
+    return constant(above) if at_zero == above else None
 
 
 @rule(op.INVERT, op.NEGATIVE)

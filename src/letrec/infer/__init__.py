@@ -1,0 +1,1 @@
+"""Type inference: from a Python callable and its arguments to typed, first-order IR."""

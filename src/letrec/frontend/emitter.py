@@ -1,0 +1,141 @@
+"""What lowering statements, expressions and patterns share: variables and structured control."""
+
+import ast
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from letrec.errors import Position
+from letrec.frontend import ops
+from letrec.frontend.bindings import Binding
+from letrec.frontend.ops import Function, Slot
+from letrec.frontend.scopes import Scope
+from letrec.ir.builder import Builder, constant
+from letrec.ir.control import BLOCK, IF
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import ANY, NONE
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A variable that closures share: `node` is the cell."""
+
+    node: Node
+
+
+Place = Slot | Cell | Function | Binding
+"""Where a name lives. A `Function` is a local function that its group refers to directly."""
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where a top-level function and the functions inside it come from."""
+
+    file: str
+    globals: dict[str, Any]
+    in_library: bool
+
+    def position(self, node: ast.expr | ast.stmt | ast.pattern) -> Position:
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        return Position(self.file, node.lineno, node.col_offset, end)
+
+
+class Emitter:
+    """Writes the body of one function."""
+
+    def __init__(self, function: Function, scope: Scope, home: Home) -> None:
+        self.function = function
+        self.scope = scope
+        self.home = home
+        self.builder = Builder(function, position=function.position)
+        self.places: ChainMap[str, Place] = ChainMap()
+        self.slot_scope: Graph = function
+
+    def emit(self, op: Primitive, *args: Node, attr: Any = None) -> Apply:
+        return self.builder.emit(op, *args, attr=attr, type=ANY)
+
+    def apply(self, function: Any, *args: Any, labels: Sequence[str | None] = ()) -> Node:
+        """A call. What is not a node yet, the function too, becomes a constant."""
+        operands = [arg if isinstance(arg, Node) else constant(arg) for arg in (function, *args)]
+        return self.emit(ops.APPLY, *operands, attr=tuple(labels) if any(labels) else None)
+
+    def unsupported(self, what: str, hint: str | None = None) -> Node:
+        return self.emit(ops.UNSUPPORTED, attr=(f"{what} is not supported", hint))
+
+    @contextmanager
+    def at(self, node: ast.expr | ast.stmt | ast.pattern) -> Iterator[None]:
+        saved, self.builder.position = self.builder.position, self.home.position(node)
+        yield
+        self.builder.position = saved
+
+    def place(self, name: str) -> Place:
+        place = self.places.get(name) or Binding(self.home.globals, name)
+        if isinstance(place, Slot) and place.scope is not self.slot_scope:
+            place.pinned = True
+        return place
+
+    def declare(self, name: str, *, cell: bool) -> None:
+        if cell:
+            self.places[name] = Cell(self.emit(ops.NEW_CELL, attr=name))
+        else:
+            self.places[name] = Slot(name, self.slot_scope)
+
+    def load(self, name: str) -> Node:
+        match self.place(name):
+            case Slot() as slot:
+                return self.get(slot)
+            case Cell(node):
+                return self.emit(ops.GET_CELL, node, attr=name)
+            case Function() as function:
+                return function.constant()
+            case binding:
+                return self.emit(ops.GET_EXTERNAL, attr=(binding, name))
+
+    def store(self, name: str, value: Node) -> None:
+        match self.place(name):
+            case Slot() as slot:
+                self.set(slot, value)
+            case Cell(node):
+                self.emit(ops.SET_CELL, node, value, attr=name)
+            case binding:
+                self.emit(ops.SET_EXTERNAL, value, attr=(binding, name))
+
+    def temporary(self, value: Node | None = None) -> Slot:
+        slot = Slot(None, self.slot_scope)
+        if value:
+            self.set(slot, value)
+        return slot
+
+    def get(self, slot: Slot) -> Node:
+        return self.emit(ops.GET, attr=slot)
+
+    def set(self, slot: Slot, value: Node) -> None:
+        self.emit(ops.SET, value, attr=slot)
+
+    @contextmanager
+    def region(self, owner: Apply) -> Iterator[Graph]:
+        """A new region of `owner`, which exits it unless the `with` block ends it otherwise."""
+        with self.builder.inside(owner.add_region()):
+            yield self.builder.graph
+            if not self.builder.graph.terminator:
+                self.builder.exit(owner)
+
+    @contextmanager
+    def block(self) -> Iterator[Apply]:
+        node = self.builder.emit(BLOCK, type=NONE)
+        with self.region(node):
+            yield node
+
+    def fork(self, value: Node) -> Apply:
+        """An `if` on the truth of `value`, still without its two regions."""
+        return self.builder.emit(IF, self.apply(bool, value), type=NONE)
+
+    def exit_if(self, value: Node, truth: bool, target: Apply) -> None:
+        node = self.fork(value)
+        for arm in (True, False):
+            with self.region(node):
+                if arm is truth:
+                    self.builder.exit(target)

@@ -1,0 +1,288 @@
+"""Lowering expressions, and the targets that they are assigned to."""
+
+import ast
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.frontend.emitter import Emitter
+from letrec.frontend.scopes import Comprehension, targets
+from letrec.frontend.source import Definition
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Apply, Node
+
+BINARY: dict[type[ast.operator], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+}
+_UNARY: dict[type[ast.unaryop], Any] = {
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+}
+_COMPARISONS: dict[type[ast.cmpop], Any] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: ops.CONTAINS,
+    ast.NotIn: ops.CONTAINS,
+}
+_UNSUPPORTED: dict[type[ast.AST], str] = {
+    ast.Set: "a set",
+    ast.SetComp: "a set",
+    ast.Await: "`await`",
+    ast.Yield: "using the value of `yield`",
+    ast.YieldFrom: "using the value of `yield from`",
+}
+
+
+class Expressions(Emitter, ABC):
+    @abstractmethod
+    def closure(self, node: Definition) -> Node:
+        """The value of a `def` or `lambda`."""
+
+    def value(self, node: ast.expr) -> Node:
+        with self.at(node):
+            return self._value(node)
+
+    def _value(self, node: ast.expr) -> Node:
+        match node:
+            case ast.Constant(value):
+                return self._constant(value)
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+                return self._constant(-number)
+            case ast.Name(name):
+                return self.load(name)
+            case ast.Attribute(base, name):
+                return self.apply(getattr, self.value(base), name)
+            case ast.Subscript(base, index):
+                return self.apply(operator.getitem, self.value(base), self.operand(index))
+            case ast.Slice(lower, upper, step):
+                return self.apply(
+                    slice, *(part and self.value(part) for part in (lower, upper, step))
+                )
+            case ast.BinOp(left, op, right):
+                function = getattr(operator, f"__{BINARY[type(op)]}__")
+                return self.apply(function, self.value(left), self.value(right))
+            case ast.UnaryOp(op, operand):
+                return self.apply(_UNARY[type(op)], self.value(operand))
+            case ast.Compare():
+                return self._compare(node)
+            case ast.BoolOp():
+                return self._short_circuit(node)
+            case ast.IfExp(test, then, otherwise):
+                result = self.temporary()
+                self.choose(
+                    test,
+                    lambda: self.set(result, self.value(then)),
+                    lambda: self.set(result, self.value(otherwise)),
+                )
+                return self.get(result)
+            case ast.NamedExpr(target, source):
+                self.assign(target, value := self.value(source))
+                return value
+            case ast.Call(ast.Name("super"), [], []) if "__class__" in self.places:
+                receiver = self.load(next(iter(self.function.signature.parameters)))
+                return self.apply(self.load("super"), self.load("__class__"), receiver)
+            case ast.Call(function, args, keywords):
+                return self._call(self.value(function), args, keywords)
+            case ast.Tuple(items):
+                return self._call(ops.BUILD_TUPLE, items, lower=self.value)
+            case ast.List(items):
+                return self._call(ops.BUILD_LIST, items, lower=self.value)
+            case ast.Dict() if all(node.keys):
+                entries = self.apply(ops.BUILD_TUPLE)
+                for key, item in zip(filter(None, node.keys), node.values, strict=True):
+                    entries = self.apply(ops.ADD_ENTRY, entries, self.value(key), self.value(item))
+                return self.apply(ops.BUILD_DICT, entries)
+            case ast.Dict():
+                return self.unsupported("`**` in a dict display")
+            case ast.ListComp() | ast.DictComp():
+                return self._collect(node)
+            case ast.GeneratorExp():
+                return self._generator(node)
+            case ast.Lambda():
+                return self.closure(node)
+            case ast.JoinedStr():
+                values: list[Node] = []
+                return self.apply(ops.FORMAT, self._template(node, values), *values)
+        return self.unsupported(_UNSUPPORTED.get(type(node), "this expression"))
+
+    def operand(self, node: ast.expr) -> Node:
+        """A value that is used once, by a call or as an index."""
+        if isinstance(node, ast.List) and not any(isinstance(e, ast.Starred) for e in node.elts):
+            with self.at(node):
+                return self._call(ops.LIST_LITERAL, node.elts)
+        return self.value(node)
+
+    def _constant(self, value: Any) -> Node:
+        if isinstance(value, complex | bytes):
+            return self.unsupported(f"the type `{type(value).__name__}`")
+        if isinstance(value, int) and not -(2**63) <= value < 2**63:
+            return self.unsupported("an integer beyond 64 bits", "write it as a float")
+        return constant(value)
+
+    def _call(
+        self,
+        function: Any,
+        args: Sequence[ast.expr],
+        keywords: Sequence[ast.keyword] = (),
+        lower: Callable[[ast.expr], Node] | None = None,
+    ) -> Node:
+        labels = ["*" if isinstance(arg, ast.Starred) else None for arg in args]
+        labels += [keyword.arg or "**" for keyword in keywords]
+        sources = [arg.value if isinstance(arg, ast.Starred) else arg for arg in args]
+        sources += [keyword.value for keyword in keywords]
+        return self.apply(function, *map(lower or self.operand, sources), labels=labels)
+
+    def _template(self, node: ast.expr, values: list[Node]) -> str:
+        """An f-string as a `str.format` template. What it shows is added to `values`."""
+        match node:
+            case ast.JoinedStr(pieces):
+                return "".join(self._template(piece, values) for piece in pieces)
+            case ast.FormattedValue(source, conversion, spec):
+                values.append(self.value(source))
+                converted = f"!{chr(conversion)}" if conversion >= 0 else ""
+                return f"{{{converted}:{self._template(spec, values) if spec else ''}}}"
+        assert isinstance(node, ast.Constant)
+        return str(node.value).replace("{", "{{").replace("}", "}}")
+
+    def _relate(self, op: ast.cmpop, left: Node, right: Node) -> Node:
+        result = self.apply(_COMPARISONS[type(op)], left, right)
+        return self.apply(operator.not_, result) if isinstance(op, ast.NotIn) else result
+
+    def _compare(self, node: ast.Compare) -> Node:
+        left = self.value(node.left)
+        if len(node.ops) == 1:
+            return self._relate(node.ops[0], left, self.value(node.comparators[0]))
+        result = self.temporary()
+        with self.block() as done:
+            for op, source in zip(node.ops, node.comparators, strict=True):
+                self.set(result, self._relate(op, left, right := self.value(source)))
+                if source is not node.comparators[-1]:
+                    self.exit_if(self.get(result), False, done)
+                left = right
+        return self.get(result)
+
+    def _short_circuit(self, node: ast.BoolOp) -> Node:
+        result = self.temporary()
+        with self.block() as done:
+            for source in node.values:
+                self.set(result, self.value(source))
+                if source is not node.values[-1]:
+                    self.exit_if(self.get(result), isinstance(node.op, ast.Or), done)
+        return self.get(result)
+
+    def jump(self, test: ast.expr, truth: bool, target: Apply) -> None:
+        """Exit `target` if `test` has this truth. Going by control flow keeps its narrowing."""
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                self.jump(operand, not truth, target)
+            case ast.BoolOp(op, values) if isinstance(op, ast.Or) is truth:
+                for value in values:
+                    self.jump(value, truth, target)
+            case ast.BoolOp(_, [*first, last]):
+                with self.block() as decided:
+                    for value in first:
+                        self.jump(value, not truth, decided)
+                    self.jump(last, truth, target)
+            case _:
+                with self.at(test):
+                    self.exit_if(self.value(test), truth, target)
+
+    def choose(
+        self, test: ast.expr, then: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        if not isinstance(test, ast.BoolOp):
+            with self.at(test):
+                node = self.fork(self.value(test))
+            for arm in (then, otherwise):
+                with self.region(node):
+                    arm()
+            return
+        with self.block() as done:
+            with self.block() as failed:
+                self.jump(test, False, failed)
+                then()
+                if not self.builder.graph.terminator:
+                    self.builder.exit(done)
+            otherwise()
+
+    def assign(self, target: ast.expr, value: Node) -> None:
+        with self.at(target):
+            match target:
+                case ast.Name(name):
+                    self.store(name, value)
+                case ast.Attribute(base, name):
+                    self.apply(setattr, self.value(base), name, value)
+                case ast.Subscript(base, index):
+                    self.apply(operator.setitem, self.value(base), self.operand(index), value)
+                case ast.Tuple(parts) | ast.List(parts):
+                    starred = [i for i, part in enumerate(parts) if isinstance(part, ast.Starred)]
+                    items = self.apply(ops.UNPACK, value, len(parts), *starred)
+                    for index, part in enumerate(parts):
+                        part = part.value if isinstance(part, ast.Starred) else part
+                        self.assign(part, self.apply(operator.getitem, items, index))
+
+    def _collect(self, node: ast.ListComp | ast.DictComp) -> Node:
+        iterable = self.value(node.generators[0].iter)
+        if isinstance(node, ast.ListComp):
+            items, item = self.apply(ops.BUILD_LIST), node.elt
+            self._comprehend(
+                node, iterable, lambda: self.apply(list.append, items, self.value(item))
+            )
+            return items
+        entries = self.temporary(self.apply(ops.BUILD_TUPLE))
+
+        def add_entry() -> None:
+            entry = self.value(node.key), self.value(node.value)
+            self.set(entries, self.apply(ops.ADD_ENTRY, self.get(entries), *entry))
+
+        self._comprehend(node, iterable, add_entry)
+        return self.apply(ops.BUILD_DICT, self.get(entries))
+
+    def _generator(self, node: ast.GeneratorExp) -> Node:
+        generator = self.emit(ops.GENERATOR, self.value(node.generators[0].iter))
+        with self.region(generator) as body:
+            outer, self.slot_scope = self.slot_scope, body
+            iterable = body.add_parameter()
+            self._comprehend(node, iterable, lambda: self.emit(ops.YIELD, self.value(node.elt)))
+            self.slot_scope = outer
+        return generator
+
+    def _comprehend(self, node: Comprehension, iterable: Node, produce: Callable[[], Any]) -> None:
+        def nest(iterable: Node, clause: ast.comprehension, *inner: ast.comprehension) -> None:
+            loop = self.emit(ops.FOR, iterable)
+            with self.region(loop) as body:
+                self.assign(clause.target, body.add_parameter())
+                for test in clause.ifs:
+                    self.jump(test, False, loop)
+                if inner:
+                    nest(self.value(inner[0].iter), *inner)
+                else:
+                    produce()
+
+        self.places = self.places.new_child()
+        for name in targets(node):
+            self.declare(name, cell=(node, name) in self.scope.captured_targets)
+        nest(iterable, *node.generators)
+        self.places = self.places.parents

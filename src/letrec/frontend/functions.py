@@ -1,0 +1,149 @@
+"""Lowering functions: signatures, captured variables and groups of local functions."""
+
+import ast
+from collections.abc import Mapping
+from functools import cache
+from inspect import Parameter, Signature
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.frontend.bindings import Binding
+from letrec.frontend.emitter import Cell, Home, Place
+from letrec.frontend.liveness import find_live_slots
+from letrec.frontend.ops import Function, Slot
+from letrec.frontend.scopes import Scope, defaults, parameters
+from letrec.frontend.source import Definition, definition
+from letrec.frontend.statements import Statements
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import Node
+from letrec.ir.types import UNBOUND
+from letrec.transforms.closures import close
+
+
+def lower(function: FunctionType) -> Function:
+    """The closed, untyped IR of a Python function."""
+    return _lower_library(function) if is_library(function) else _lower(function, in_library=False)
+
+
+def is_library(function: FunctionType) -> bool:
+    """Whether a function is one of letrec's own that are written in the compiled subset."""
+    return str(function.__globals__.get("__package__")).startswith("letrec.library")
+
+
+@cache
+def _lower_library(function: FunctionType) -> Function:
+    return _lower(function, in_library=True)
+
+
+def _lower(function: FunctionType, *, in_library: bool) -> Function:
+    code = function.__code__
+    node = definition(function, verify=not in_library)
+    home = Home(code.co_filename, function.__globals__, in_library)
+    graph = Function(code.co_name, home.position(node), in_library=in_library)
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
+    positional = reversed(code.co_varnames[: code.co_argcount])
+    values = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+    holder = SimpleNamespace(**values, **(function.__kwdefaults__ or {}))
+    given = {name: _default(holder, name) for name in vars(holder)}
+    _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
+    close(graph)
+    return graph
+
+
+def _default(holder: SimpleNamespace, name: str) -> Any:
+    value = getattr(holder, name)
+    plain = type(value) in (bool, float, str) or (type(value) is int and abs(value) < 2**63)
+    return constant(value) if plain else Binding(holder, name)
+
+
+def _signature(node: Definition, given: Mapping[str, Any]) -> Signature:
+    kinds: dict[ast.arg | None, Any] = {
+        **dict.fromkeys(node.args.posonlyargs, Parameter.POSITIONAL_ONLY),
+        **dict.fromkeys(node.args.args, Parameter.POSITIONAL_OR_KEYWORD),
+        **dict.fromkeys(node.args.kwonlyargs, Parameter.KEYWORD_ONLY),
+        node.args.vararg: Parameter.VAR_POSITIONAL,
+        node.args.kwarg: Parameter.VAR_KEYWORD,
+    }
+    return Signature(
+        [
+            Parameter(arg.arg, kinds[arg], default=given.get(arg.arg, Parameter.empty))
+            for arg in parameters(node)
+        ]
+    )
+
+
+class _FunctionLowering(Statements):
+    def run(
+        self, node: Definition, outer: Mapping[str, Place | Node], given: Mapping[str, Any]
+    ) -> None:
+        """`outer` says what the free names are, and `given` the defaults, as the caller sees them."""
+        function = self.function
+        function.is_generator = self.scope.is_generator
+        # A default that the enclosing function computed is captured like any other value.
+        computed = {n: v for n, v in given.items() if isinstance(v, Node) and v.graph}
+        function.signature = _signature(node, {**given, **dict.fromkeys(computed, null(UNBOUND))})
+        arguments = {arg.arg: function.add_parameter(name=arg.arg) for arg in parameters(node)}
+        for name, place in outer.items():
+            if isinstance(place, Node):
+                self.declare(name, cell=False)
+                self.store(name, place)
+            else:
+                self.places[name] = place
+        for name in self.scope.locals:
+            self.declare(name, cell=name in self.scope.cells)
+        for name, value in arguments.items():
+            self.store(
+                name,
+                self.apply(ops.OR_DEFAULT, value, computed[name]) if name in computed else value,
+            )
+        if isinstance(node, ast.Lambda):
+            self.give(node.body)
+        else:
+            self.body(node.body)
+        if not function.terminator:
+            self.builder.ret(constant(None))
+        function.live = find_live_slots(function)
+
+    def closure(self, node: Definition) -> Node:
+        return self._group([node], linked=False)[0].constant()
+
+    def define(self, node: ast.FunctionDef) -> None:
+        run = self.scope.runs.get(node)
+        if run is None:
+            decorators = [self.value(decorator) for decorator in node.decorator_list]
+            value = self.closure(node)
+            for decorator in reversed(decorators):
+                value = self.apply(decorator, value)
+            self.store(node.name, value)
+        elif node is run[0]:
+            for function in self._group(list(run), linked=True):
+                self.store(function.name, function.constant())
+
+    def _group(self, nodes: list[Definition], *, linked: bool) -> list[Function]:
+        home = self.home
+        functions = [
+            Function(
+                getattr(node, "name", "<lambda>"), home.position(node), in_library=home.in_library
+            )
+            for node in nodes
+        ]
+        shared: dict[str, Place | Node] = {f.name: f for f in functions if linked}
+        for node, function in zip(nodes, functions, strict=True):
+            given = {name: self.value(value) for name, value in defaults(node).items()}
+            scope = self.scope.children[node]
+            for name in scope.free:
+                if name not in shared:
+                    shared[name] = self._capture(name)
+            outer = {name: shared[name] for name in scope.free}
+            _FunctionLowering(function, scope, home).run(node, outer, given)
+        return functions
+
+    def _capture(self, name: str) -> Cell | Function | Binding | Node:
+        place = self.place(name)
+        if not isinstance(place, Slot):
+            return place
+        value = self.emit(ops.PEEK, attr=place)
+        value.name = name
+        return value

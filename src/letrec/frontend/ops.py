@@ -1,0 +1,104 @@
+"""The operations of untyped IR. Inference replaces every one of them.
+
+Nearly everything is an `APPLY` of some Python object: `a + b` applies `operator.add`, and `x.y`
+applies `getattr`. Variables stay in slots, because their types depend on the path taken.
+"""
+
+from dataclasses import dataclass
+from inspect import Signature
+from typing import Any
+
+from letrec.errors import Position
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.types import ANY
+
+
+@dataclass(eq=False)
+class Slot:
+    """A local variable, or a temporary if it has no name.
+
+    `scope` is the function or generator expression that it belongs to. It is `pinned` if a
+    generator expression uses it from outside, and so may read it at any time.
+    """
+
+    name: str | None
+    scope: Graph
+    pinned: bool = False
+
+    def __repr__(self) -> str:
+        return self.name or "_"
+
+
+class Function(Graph):
+    """A Python function. Defaults in `signature` are constants or bindings."""
+
+    def __init__(self, name: str, position: Position, *, in_library: bool) -> None:
+        super().__init__(name, position)
+        self.in_library = in_library
+        self.is_generator = False
+        self.signature = Signature()
+        self.live: dict[Apply | Graph, frozenset[Slot]] = {}
+        """The slots that may yet be read after each structured node, and on entering a region."""
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    """A function that exists only in compiled code, where an inference rule gives its meaning."""
+
+    name: str
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"{self.name} can only be called from compiled code")
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _op(name: str, *, terminates: bool = False) -> Primitive:
+    return Primitive(name, lambda node: ANY, effect=~Effect.NONE, terminates=terminates)
+
+
+GET = _op("get")
+"""`get[slot]` raises if the variable is unbound."""
+PEEK = _op("peek")
+"""`peek[slot]` gives the unbound value instead."""
+SET = _op("set")
+NEW_CELL = _op("cell.new")
+GET_CELL = _op("cell.get")
+SET_CELL = _op("cell.set")
+GET_EXTERNAL = _op("external.get")
+"""`external.get[(binding, name)]`."""
+SET_EXTERNAL = _op("external.set")
+APPLY = _op("apply")
+"""`apply[labels](function, *args)`. A label is None, a keyword, `*` or `**`."""
+FOR = _op("for")
+"""`for(iterable) {body}`. The body takes the item, and exits this node to ask for the next."""
+GENERATOR = _op("generator")
+"""`generator(iterable) {body}`: a generator expression, whose body takes the iterable."""
+YIELD = _op("yield")
+TRY = _op("try")
+"""`try {body} {handler}`. The handler takes the exception."""
+UNSUPPORTED = _op("unsupported")
+"""`unsupported[(message, hint)]` is an error only if inference reaches it."""
+
+BUILD_TUPLE = Intrinsic("tuple display")
+BUILD_LIST = Intrinsic("list display")
+LIST_LITERAL = Intrinsic("list literal")
+"""A list display that nothing else can refer to, so it need not be allocated to be read."""
+ADD_ENTRY = Intrinsic("dict entry")
+"""`(entries, key, value)`: the entries of a dict being built, starting from `()`, and one more."""
+BUILD_DICT = Intrinsic("dict display")
+FORMAT = Intrinsic("f-string")
+"""`(template, *values)`."""
+UNPACK = Intrinsic("unpacking")
+"""`(value, count, starred)`: a tuple of `count` items, with a list at index `starred` if any."""
+OR_DEFAULT = Intrinsic("default")
+"""`(argument, default)`."""
+CONTAINS = Intrinsic("in")
+"""`(item, container)`."""
+AS_EXCEPTION = Intrinsic("raise")
+CATCHES = Intrinsic("except")
+"""`(exception, classes)`."""
+MATCH_ARGUMENT = Intrinsic("class pattern")
+"""`(subject, cls, index)`: what the positional sub-pattern at `index` is matched against."""

@@ -1,0 +1,60 @@
+"""Lowering the patterns of `match` to tests that exit when they fail."""
+
+import ast
+import operator
+
+from letrec.frontend import ops
+from letrec.frontend.expressions import Expressions
+from letrec.frontend.ops import Slot
+from letrec.ir.nodes import Apply, Node
+
+
+def match_pattern(out: Expressions, pattern: ast.pattern, subject: Slot, failed: Apply) -> None:
+    """Bind the pattern's names, or exit `failed`. The subject is a slot so that tests narrow it."""
+
+    def require(function: object, *args: object) -> None:
+        out.exit_if(out.apply(function, *args), False, failed)
+
+    def descend(inner: ast.pattern, value: Node) -> None:
+        match_pattern(out, inner, out.temporary(value), failed)
+
+    with out.at(pattern):
+        match pattern:
+            case ast.MatchValue(value):
+                require(operator.eq, out.get(subject), out.value(value))
+            case ast.MatchSingleton(singleton):
+                require(operator.is_, out.get(subject), singleton)
+            case ast.MatchAs(inner, name):
+                if inner:
+                    match_pattern(out, inner, subject, failed)
+                if name:
+                    out.store(name, out.get(subject))
+            case ast.MatchStar(name):
+                if name:
+                    out.store(name, out.get(subject))
+            case ast.MatchOr([*first, last]):
+                with out.block() as matched:
+                    for choice in first:
+                        with out.block() as next_choice:
+                            match_pattern(out, choice, subject, next_choice)
+                            out.builder.exit(matched)
+                    match_pattern(out, last, subject, failed)
+            case ast.MatchClass(source, positional, names, by_name):
+                require(isinstance, out.get(subject), cls := out.value(source))
+                for index, inner in enumerate(positional):
+                    descend(inner, out.apply(ops.MATCH_ARGUMENT, out.get(subject), cls, index))
+                for name, inner in zip(names, by_name, strict=True):
+                    require(hasattr, out.get(subject), name)
+                    descend(inner, out.apply(getattr, out.get(subject), name))
+            case ast.MatchSequence(parts):
+                starred = [i for i, part in enumerate(parts) if isinstance(part, ast.MatchStar)]
+                require(
+                    isinstance, out.get(subject), out.apply(ops.BUILD_TUPLE, list, tuple, range)
+                )
+                length = out.apply(len, out.get(subject))
+                require(operator.ge if starred else operator.eq, length, len(parts) - len(starred))
+                items = out.apply(ops.UNPACK, out.get(subject), len(parts), *starred)
+                for index, inner in enumerate(parts):
+                    descend(inner, out.apply(operator.getitem, items, index))
+            case _:
+                out.unsupported("a mapping pattern")

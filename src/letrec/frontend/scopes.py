@@ -1,0 +1,185 @@
+"""Which names a function binds, which it takes from outside, and which must live in cells.
+
+A closure takes a variable by value unless it can be assigned after the closure was made. Local
+functions defined one after another are linked to each other directly, so recursion needs no cell
+and makes no cycle.
+"""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+from letrec.frontend.source import Definition
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def parameters(node: Definition) -> list[ast.arg]:
+    """All parameters, in the order of the signature."""
+    args = node.args
+    listed = [*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg]
+    return [arg for arg in listed if arg]
+
+
+def defaults(node: Definition) -> dict[str, ast.expr]:
+    positional = [*node.args.posonlyargs, *node.args.args]
+    pairs = [
+        *zip(
+            positional[len(positional) - len(node.args.defaults) :], node.args.defaults, strict=True
+        ),
+        *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+    ]
+    return {arg.arg: value for arg, value in pairs if value}
+
+
+def targets(node: Comprehension) -> list[str]:
+    """The variables of a comprehension."""
+    names = [name for clause in node.generators for name in ast.walk(clause.target)]
+    return [n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+
+
+@dataclass(frozen=True)
+class _Event:
+    """An assignment, or the making of a closure: when it happens and in which loops."""
+
+    node: ast.AST
+    time: int
+    loops: frozenset[ast.AST]
+
+
+class Scope(ast.NodeVisitor):
+    """The analysis of one function. `children` has those of the functions defined in it."""
+
+    def __init__(self, node: Definition) -> None:
+        self.children: dict[Definition, Scope] = {}
+        self.globals: set[str] = set()
+        self.is_generator = False
+        self.captured_targets: set[tuple[Comprehension, str]] = set()
+        self._nonlocals: set[str] = set()
+        self._read: dict[str, None] = {}
+        self._assigned: defaultdict[str, list[_Event]] = defaultdict(list)
+        self._captures: defaultdict[str, list[_Event]] = defaultdict(list)
+        self._loops: list[ast.AST] = []
+        self._comprehensions: list[Comprehension] = []
+        self._bodies: list[list[ast.stmt]] = []
+        self._clock = 0
+
+        for arg in parameters(node):
+            self._assign(arg.arg, arg)
+        if isinstance(node, ast.Lambda):
+            self.visit(node.body)
+        else:
+            self._visit_body(node.body)
+
+        self.locals = [n for n in self._assigned if n not in self.globals | self._nonlocals]
+        mentioned = [*self._read, *self._assigned, *self._captures]
+        self.free = [n for n in dict.fromkeys(mentioned) if n not in {*self.locals, *self.globals}]
+        written_inside = {name for child in self.children.values() for name in child.writes}
+        self.writes: set[str] = (self._nonlocals | written_inside) - set(self.locals)
+        self.runs: dict[ast.AST, list[ast.FunctionDef]] = {}
+        for body in self._bodies:
+            for linked, group in groupby(body, lambda s: self._can_link(s, written_inside)):
+                run = [s for s in group if linked and isinstance(s, ast.FunctionDef)]
+                self.runs.update(dict.fromkeys(run, run))
+        self.cells = {n for n in self.locals if n in written_inside or self._assigned_late(n)}
+
+    def _can_link(self, node: ast.stmt, written_inside: set[str]) -> bool:
+        if not isinstance(node, ast.FunctionDef) or node.decorator_list:
+            return False
+        first, *others = self._assigned[node.name]
+        fixed = node.name in self.locals and node.name not in written_inside
+        plain = all(isinstance(value, ast.Constant) for value in defaults(node).values())
+        return fixed and plain and not others and not first.loops
+
+    def _assigned_late(self, name: str) -> bool:
+        return any(
+            assignment.time > capture.time or assignment.loops & capture.loops
+            for capture in self._captures.get(name, ())
+            for assignment in self._assigned[name]
+            if capture.node not in self.runs.get(assignment.node, ())
+        )
+
+    def _event(self, node: ast.AST) -> _Event:
+        self._clock += 1
+        return _Event(node, self._clock, frozenset(self._loops))
+
+    def _assign(self, name: str | None, node: ast.AST) -> None:
+        if name:
+            self._assigned[name].append(self._event(node))
+
+    def _comprehension_of(self, name: str) -> Comprehension | None:
+        return next((c for c in reversed(self._comprehensions) if name in targets(c)), None)
+
+    def _visit_body(self, body: list[ast.stmt]) -> None:
+        self._bodies.append(body)
+        for statement in body:
+            self.visit(statement)
+
+    def generic_visit(self, node: ast.AST) -> None:
+        for _, value in ast.iter_fields(node):
+            children = value if isinstance(value, list) else [value]
+            if children and isinstance(children[0], ast.stmt):
+                self._visit_body(children)
+                continue
+            for child in children:
+                if isinstance(child, ast.AST):
+                    self.visit(child)
+        if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.ClassDef):
+            self._assign(node.name, node)
+        elif isinstance(node, ast.alias):
+            self._assign(node.asname or node.name.partition(".")[0], node)
+        elif isinstance(node, ast.Yield | ast.YieldFrom):
+            self.is_generator = True
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if self._comprehension_of(node.id):
+            return
+        if isinstance(node.ctx, ast.Load):
+            self._read[node.id] = None
+        else:
+            self._assign(node.id, node)
+
+    def visit_Global(self, node: ast.Global) -> None:
+        self.globals.update(node.names)
+
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> None:
+        self._nonlocals.update(node.names)
+
+    def _visit_assignment(
+        self, node: ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr
+    ) -> None:
+        if node.value:
+            self.visit(node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            self.visit(target)
+
+    def _visit_loop(self, node: ast.For | ast.While) -> None:
+        self._loops.append(node)
+        self.generic_visit(node)
+        self._loops.pop()
+
+    def _visit_comprehension(self, node: Comprehension) -> None:
+        self.visit(node.generators[0].iter)
+        self._loops.append(node)
+        self._comprehensions.append(node)
+        self.generic_visit(node)
+        self._comprehensions.pop()
+        self._loops.pop()
+
+    def _visit_definition(self, node: Definition) -> None:
+        for value in [*getattr(node, "decorator_list", ()), *defaults(node).values()]:
+            self.visit(value)
+        if node not in self.children:
+            self.children[node] = Scope(node)
+        for name in self.children[node].free:
+            if comprehension := self._comprehension_of(name):
+                self.captured_targets.add((comprehension, name))
+            else:
+                self._captures[name].append(self._event(node))
+        self._assign(getattr(node, "name", None), node)
+
+    visit_Assign = visit_AugAssign = visit_AnnAssign = visit_NamedExpr = _visit_assignment
+    visit_For = visit_While = _visit_loop
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
+    visit_FunctionDef = visit_Lambda = _visit_definition

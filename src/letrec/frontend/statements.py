@@ -1,0 +1,236 @@
+"""Lowering statements."""
+
+import ast
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.frontend.emitter import Home
+from letrec.frontend.expressions import BINARY, Expressions
+from letrec.frontend.ops import Function
+from letrec.frontend.patterns import match_pattern
+from letrec.frontend.scopes import Scope
+from letrec.ir.builder import constant, null
+from letrec.ir.control import RAISE
+from letrec.ir.nodes import Node
+from letrec.ir.types import UNBOUND
+
+_UNSUPPORTED: dict[type[ast.AST], tuple[str, str | None]] = {
+    ast.Import: ("`import` inside a function", "move it to the top of the module"),
+    ast.ImportFrom: ("`import` inside a function", "move it to the top of the module"),
+    ast.ClassDef: ("a class defined inside a compiled function", "define it outside"),
+    ast.With: ("`with`", "enter the context around the call of the compiled function"),
+}
+
+
+class Statements(Expressions):
+    def __init__(self, function: Function, scope: Scope, home: Home) -> None:
+        super().__init__(function, scope, home)
+        self._returned = self.temporary()
+        self._ways_out: dict[type[ast.stmt], Callable[[], Any]] = {
+            ast.Return: lambda: self.builder.ret(self.get(self._returned))
+        }
+        self._handling: Node | None = None
+        self._before_finally = False
+
+    @abstractmethod
+    def define(self, node: ast.FunctionDef) -> None:
+        """Run a `def` statement."""
+
+    def body(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.builder.graph.terminator:
+                return
+            with self.at(statement):
+                self._statement(statement)
+
+    def give(self, source: ast.expr | None) -> None:
+        """`return source`. Each arm of a conditional returns by itself, to keep tail calls."""
+        if isinstance(source, ast.IfExp):
+            self.choose(
+                source.test, lambda: self.give(source.body), lambda: self.give(source.orelse)
+            )
+        else:
+            self.set(self._returned, self.value(source) if source else constant(None))
+            self._ways_out[ast.Return]()
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Expr(ast.Yield() | ast.YieldFrom()) if self._before_finally:
+                self.unsupported("`yield` inside a `try` with `finally`")
+            case ast.Expr(ast.Yield(source)):
+                self.emit(ops.YIELD, self.value(source) if source else constant(None))
+            case ast.Expr(ast.YieldFrom(source)):
+                with self.region(self.emit(ops.FOR, self.value(source))) as body:
+                    self.emit(ops.YIELD, body.add_parameter())
+            case ast.Expr(source):
+                self.value(source)
+            case ast.Assign(targets, source):
+                value = self.value(source)
+                for target in targets:
+                    self.assign(target, value)
+            case ast.AnnAssign(target, _, ast.expr() as source):
+                self.assign(target, self.value(source))
+            case ast.AugAssign():
+                self._augment(node)
+            case ast.Delete(targets):
+                for target in targets:
+                    self._delete(target)
+            case ast.Return(source):
+                self.give(source)
+            case ast.Break() | ast.Continue():
+                self._ways_out[type(node)]()
+            case ast.If(test, then, otherwise):
+                self.choose(test, lambda: self.body(then), lambda: self.body(otherwise))
+            case ast.While():
+                self._while(node)
+            case ast.For():
+                self._for(node)
+            case ast.Match():
+                self._match(node)
+            case ast.Raise():
+                self._raise(node)
+            case ast.Assert(test, message):
+                with self.block() as holds:
+                    self.jump(test, True, holds)
+                    details = [self.value(message)] if message else []
+                    self.emit(RAISE, self.apply(AssertionError, *details))
+            case ast.Try():
+                (self._finally if node.finalbody else self._try)(node)
+            case ast.FunctionDef():
+                self.define(node)
+            case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign():
+                pass
+            case _:
+                self.unsupported(*_UNSUPPORTED.get(type(node), ("this statement", None)))
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        function = getattr(operator, f"i{BINARY[type(node.op)]}")
+        match node.target:
+            case ast.Name(name):
+                self.store(name, self.apply(function, self.load(name), self.value(node.value)))
+                return
+            case ast.Attribute(base, name):
+                access: tuple[Any, ...] = (getattr, setattr, self.value(base), name)
+            case ast.Subscript(base, index):
+                access = (operator.getitem, operator.setitem, self.value(base), self.value(index))
+        read, write, *where = access
+        self.apply(
+            write, *where, self.apply(function, self.apply(read, *where), self.value(node.value))
+        )
+
+    def _delete(self, target: ast.expr) -> None:
+        if isinstance(target, ast.Name) and target.id in self.scope.locals:
+            self.load(target.id)
+            self.store(target.id, null(UNBOUND))
+        elif isinstance(target, ast.Subscript):
+            self.apply(operator.delitem, self.value(target.value), self.value(target.slice))
+        else:
+            self.unsupported("this kind of `del`")
+
+    @contextmanager
+    def _redirect(self, ways_out: dict[type[ast.stmt], Callable[[], Any]]) -> Iterator[None]:
+        saved, self._ways_out = self._ways_out, self._ways_out | ways_out
+        yield
+        self._ways_out = saved
+
+    def _while(self, node: ast.While) -> None:
+        exit_to = self.builder.exit
+        with self.block() as broken:
+            with self.builder.loop() as loop:
+                self.jump(node.test, False, loop)
+                with (
+                    self.block() as done,
+                    self._redirect(
+                        {ast.Break: lambda: exit_to(broken), ast.Continue: lambda: exit_to(done)}
+                    ),
+                ):
+                    self.body(node.body)
+                self.builder.repeat(loop)
+            self.body(node.orelse)
+
+    def _for(self, node: ast.For) -> None:
+        exit_to = self.builder.exit
+        with self.block() as broken:
+            with self.at(node.iter):
+                loop = self.emit(ops.FOR, self.value(node.iter))
+            with (
+                self.region(loop) as body,
+                self._redirect(
+                    {ast.Break: lambda: exit_to(broken), ast.Continue: lambda: exit_to(loop)}
+                ),
+            ):
+                self.assign(node.target, body.add_parameter())
+                self.body(node.body)
+            self.body(node.orelse)
+
+    def _match(self, node: ast.Match) -> None:
+        subject = self.temporary(self.value(node.subject))
+        with self.block() as done:
+            for case in node.cases:
+                with self.block() as failed:
+                    match_pattern(self, case.pattern, subject, failed)
+                    if case.guard:
+                        self.jump(case.guard, False, failed)
+                    self.body(case.body)
+                    if not self.builder.graph.terminator:
+                        self.builder.exit(done)
+
+    def _raise(self, node: ast.Raise) -> None:
+        if node.exc:
+            exception = self.apply(ops.AS_EXCEPTION, self.value(node.exc))
+        else:
+            exception = self._handling or self.unsupported("a bare `raise` outside `except`")
+        self.emit(RAISE, exception)
+
+    def _try(self, node: ast.Try) -> None:
+        with self.block() as done:
+            attempt = self.emit(ops.TRY)
+            with self.region(attempt):
+                self.body(node.body)
+            with self.region(attempt) as handlers:
+                outer, exception = self._handling, handlers.add_parameter()
+                self._handling = exception
+                for handler in node.handlers:
+                    with self.block() as unmatched:
+                        if handler.type:
+                            caught = self.apply(ops.CATCHES, exception, self.value(handler.type))
+                            self.exit_if(caught, False, unmatched)
+                        if handler.name:
+                            self.store(handler.name, exception)
+                        self.body(handler.body)
+                        if not self.builder.graph.terminator:
+                            self.builder.exit(done)
+                self.emit(RAISE, exception)
+                self._handling = outer
+            self.body(node.orelse)
+
+    def _finally(self, node: ast.Try) -> None:
+        """Each way out of the statement exits a block of its own, and the clean-up follows it."""
+
+        @contextmanager
+        def intercept(kind: type[ast.stmt]) -> Iterator[Callable[[], None]]:
+            with self.block() as leaving:
+                yield lambda: self.builder.exit(leaving)
+            self.body(node.finalbody)
+            if not self.builder.graph.terminator:
+                self._ways_out[kind]()
+
+        with self.block() as done, ExitStack() as blocks:
+            ways_out = {kind: blocks.enter_context(intercept(kind)) for kind in self._ways_out}
+            attempt = self.emit(ops.TRY)
+            with self.region(attempt), self._redirect(ways_out):
+                outer, self._before_finally = self._before_finally, True
+                self._try(node) if node.handlers else self.body(node.body)
+                self._before_finally = outer
+            with self.region(attempt) as handler:
+                exception = handler.add_parameter()
+                self.body(node.finalbody)
+                if not handler.terminator:
+                    self.emit(RAISE, exception)
+            self.body(node.finalbody)
+            if not self.builder.graph.terminator:
+                self.builder.exit(done)

@@ -1,0 +1,347 @@
+"""Calls: finding what is called, binding its arguments, and specializing or inlining it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from inspect import Parameter
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from letrec.errors import CompileError
+from letrec.frontend import ops
+from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.functions import is_library
+from letrec.frontend.ops import Function
+from letrec.infer.classes import class_of, is_foreign, is_generated
+from letrec.infer.elaborate import Elaborator
+from letrec.infer.flow import Label
+from letrec.infer.kinds import RAISED, Keywords
+from letrec.infer.lattice import tuple_depth
+from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Program, Specialization
+from letrec.infer.values import Generator, generators_in
+from letrec.ir.builder import constant
+from letrec.ir.control import CALL, RETURN
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.nodes import Body as Nodes
+from letrec.ir.types import EXCEPTION, Record, Static, Tuple, Type
+from letrec.library.registry import IMPLEMENTATIONS, Implementation, implements
+
+_RAISED = Tuple([EXCEPTION], RAISED)
+_MAX_INLINE_DEPTH = 40
+
+
+def rule(*targets: Any) -> Callable[[Callable[..., Node | None]], Callable[..., Node | None]]:
+    """Register a function that writes the IR for calls of `targets`.
+
+    It gets the `Caller` and then the call's arguments as nodes.
+    """
+    return implements(*targets, is_rule=True)
+
+
+class Wrapper(ABC):
+    """The body of a specialization that inference writes itself."""
+
+    name: str
+
+    @abstractmethod
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        """Write the body, and give its result."""
+
+
+def elaborate(program: Program, specialization: Specialization) -> None:
+    """Write the graph of a specialization from what is known now."""
+    graph, epoch = specialization.graph, program.epoch
+    graph.parameters, graph.body = [], Nodes(graph)
+    graph.position = getattr(specialization.body, "position", specialization.called_at)
+    specialization.assumptions = [lambda: program.epoch == epoch]
+    specialization.callees, specialization.problems = {}, []
+    Caller(program, specialization).write()
+
+
+class Caller(Elaborator):
+    """The whole elaborator, as rules see it."""
+
+    def write(self) -> None:
+        specialization, graph = self.specialization, self.specialization.graph
+        graph.add_parameter(self.program.globals, "globals")
+        parameters = [graph.add_parameter(self.lattice.canonical(t)) for t in specialization.types]
+        done = Label(Apply(RETURN), RETURN)
+
+        def run() -> Node:
+            args = [
+                self.lift(literal.value) if literal else self.settle(parameter)
+                for parameter, literal in zip(parameters, specialization.literals, strict=True)
+            ]
+            body = specialization.body
+            if isinstance(body, Wrapper):
+                return body.write(self, args)
+            assert isinstance(body, Function)
+            for parameter, source in zip(parameters, body.parameters, strict=True):
+                parameter.name = source.name
+            return self.run_function(body, args, done=done)
+
+        def catch(handler: Label) -> None:
+            self.handler = handler
+            self.jump(done, run())
+
+        catching = specialization.catching
+        self.run_to(done, (lambda: self.pack([self.labelled(catch)], RAISED)) if catching else run)
+        edges = self.take_edges(done)
+        types = [edge.value.type for edge in edges]
+        for edge in edges:
+            if generators_in(edge.value.type) or tuple_depth(edge.value.type) > MAX_TYPE_DEPTH:
+                self._refuse_result(edge.terminator, edge.value.type)
+        graph.result_type = reduce(
+            self.lattice.join, types, self.lattice.canonical(graph.result_type)
+        )
+        for edge in edges:
+            edge.terminator.attr = None
+            self.complete(edge, [edge.value], [graph.result_type])
+
+    def _refuse_result(self, terminator: Apply, type_: Type) -> None:
+        name = self.specialization.body.name
+        if generators_in(type_):
+            message, hint = f"`{name}` returns a generator", "return a list, or use `yield from`"
+        else:
+            message, hint = f"`{name}` returns ever deeper tuples", "return a dataclass or a list"
+        raise CompileError(f"{message}, which is not supported", terminator.position, hint)
+
+    def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
+        function, *nodes = (
+            value if isinstance(value, Node) else self.lift(value)
+            for value in (function, *args, *keywords.values())
+        )
+        # Each call that a rule makes is a place of its own, with heap types of its own.
+        step = [node.type.key for node in (function, *nodes) if not generators_in(node.type)]
+        outer, self.path = self.path, self.path / tuple(step)
+        result = self.apply(function, nodes, [*[None] * len(args), *keywords] if keywords else ())
+        self.path = outer
+        return result
+
+    def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
+        starred = [i for i, label in enumerate(labels) if label in ("*", "**")]
+        if starred:
+            return self.split(
+                args[starred[0]], partial(self._spread, function, args, labels, starred[0])
+            )
+        count = sum(label is None for label in labels) if labels else len(args)
+        keywords = {
+            str(label): arg for label, arg in zip(labels[count:], args[count:], strict=True)
+        }
+        if len(keywords) < len(args) - count:
+            self.invalid(TypeError, "a keyword argument is given twice")
+        return self.split(
+            function, lambda callee: self._dispatch(callee, list(args[:count]), keywords)
+        )
+
+    def _spread(
+        self,
+        function: Node,
+        args: Sequence[Node],
+        labels: Sequence[str | None],
+        at: int,
+        value: Node,
+    ) -> Node:
+        type_ = value.type
+        names: Sequence[str | None]
+        if labels[at] == "**":
+            if isinstance(type_, Tuple) and isinstance(type_.kind, Keywords):
+                names, items = type_.kind.names, self.unpack(value)
+            elif isinstance(type_, Record) and type_.cls is dict:
+                names, items = list(type_.fields), [self.get_field(value, n) for n in type_.fields]
+            else:
+                self.invalid(TypeError, f"the argument after ** must be a dict, not {type_}")
+        elif (fixed := self.fixed_items(value)) is not None:
+            names, items = [None] * len(fixed), fixed
+        else:
+            self.unsupported(
+                f"`*` on a {type_}, whose length is not known at compile time, is not supported",
+                "unpack it into names first, or use a tuple",
+            )
+        return self.apply(
+            function,
+            [*args[:at], *items, *args[at + 1 :]],
+            [*labels[:at], *names, *labels[at + 1 :]],
+        )
+
+    def fixed_items(self, value: Node) -> list[Node] | None:
+        """The items of a tuple, list literal or named tuple, whose number is part of its type."""
+        type_ = value.type
+        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
+            return self.unpack(value)
+        if isinstance(type_, Record) and issubclass(cls := class_of(type_), tuple):
+            return [self.get_field(value, name) for name in cls._fields]  # type: ignore[attr-defined]
+        return None
+
+    def _dispatch(self, callee: Node, args: list[Node], keywords: dict[str, Node]) -> Node:
+        type_ = callee.type
+        if isinstance(type_, Tuple) and isinstance(type_.kind, Function):
+            return self._invoke(type_.kind, self.unpack(callee), args, keywords)
+        if isinstance(type_, Tuple) and type_.kind is MethodType:
+            method, receiver = self.unpack(callee)
+            return self.split(method, lambda m: self._dispatch(m, [receiver, *args], keywords))
+        if isinstance(type_, Static):
+            target = type_.value
+            if implementation := IMPLEMENTATIONS.get(id(target)):
+                return self._run_implementation(implementation, args, keywords)
+            if isinstance(target, FunctionType) and is_library(target):
+                return self._run_implementation(Implementation(target, target), args, keywords)
+            if _is_users_function(target):
+                return self._invoke(self.program.function(target), [], args, keywords)
+        return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
+
+    def pack_keywords(self, keywords: dict[str, Node]) -> Node:
+        return self.pack(keywords.values(), Keywords(tuple(keywords)))
+
+    def _run_implementation(
+        self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
+    ) -> Node:
+        function, name = implementation.function, describe(implementation.target)
+        try:
+            implementation.signature.bind(*[self] * implementation.is_rule, *args, **keywords)
+        except TypeError as error:
+            self.unsupported(f"this form of {name} is not supported: {error}")
+        if not _reads_list_literals(implementation.target):
+            args = list(map(self.allocated, args))
+            keywords = {key: self.allocated(value) for key, value in keywords.items()}
+
+        def run(*values: Node) -> Node | None:
+            given, named = (
+                values[: len(args)],
+                dict(zip(keywords, values[len(args) :], strict=True)),
+            )
+            if implementation.is_rule:
+                return function(self, *given, **named)  # type: ignore[no-any-return]
+            if hasattr(function, "compile_time"):
+                return self._evaluate(function, given)
+            assert isinstance(function, FunctionType)
+            return self._invoke(self.program.function(function), [], list(given), named)
+
+        values = [*args, *keywords.values()]
+        if hasattr(function, "takes_unions"):
+            return run(*values) or constant(None)
+        return self.split_all(values, run)
+
+    def _evaluate(self, function: Callable[..., Any], args: Sequence[Node]) -> Node:
+        names = function.__code__.co_varnames
+        values = [self.literal(arg, f"`{name}`") for name, arg in zip(names, args, strict=False)]
+        try:
+            return self.lift(function(*values))
+        except NotImplementedError as error:
+            self.unsupported(str(error))
+        except (TypeError, ValueError, IndexError) as error:
+            self.invalid(type(error), str(error))
+
+    def _invoke(
+        self,
+        function: Function,
+        environment: list[Node],
+        args: list[Node],
+        keywords: dict[str, Node],
+    ) -> Node:
+        if not function.in_library:
+            args = list(map(self.allocated, args))
+            keywords = {key: self.allocated(value) for key, value in keywords.items()}
+        values = [*environment, *self._bind(function, args, keywords)]
+        if function.is_generator:
+            if any(frame.scope is function for frame in self.running) and not function.in_library:
+                self.unsupported("a recursive generator is not supported", "return a list")
+            return constant(Generator(function, function, None, values, self.loop_depth))
+        activation = (function, *(value.type for value in values))
+        inlined = function.in_library or any(generators_in(value.type) for value in values)
+        if not inlined or activation in self._inlining or len(self._inlining) > _MAX_INLINE_DEPTH:
+            return self.call_specialization(function, values)
+        saved, self._inlining = self._inlining, (*self._inlining, activation)
+        try:
+            return self.run_function(function, values)
+        finally:
+            self._inlining = saved
+
+    _inlining: tuple[tuple[Any, ...], ...] = ()
+
+    def _bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
+        try:
+            given = function.signature.bind(*args, **keywords).arguments
+        except TypeError as error:
+            self.invalid(TypeError, f"{function.name}(): {error}")
+        values = []
+        for name, parameter in function.signature.parameters.items():
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                values.append(self.pack(given.get(name, ())))
+            elif parameter.kind is Parameter.VAR_KEYWORD:
+                values.append(self.pack_keywords(given.get(name, {})))
+            elif not isinstance(value := given.get(name, parameter.default), Binding):
+                values.append(value)
+            else:
+                values.append(
+                    self.lift(value.get()) if function.in_library else self.external(value, name)
+                )
+        return values
+
+    def specialize(self, body: Body, args: Sequence[Node]) -> tuple[Specialization, list[Node]]:
+        """The specialization for these arguments, and the operands with which to call it."""
+        literals: list[Literal | None] = []
+        for index, arg in enumerate(args):
+            self.require_stored(arg)
+            value = self.known(arg) if (body, index) in self.program.wanted else None
+            if value is MISSING:
+                self.want(arg)
+            literals.append(
+                None if value is None or value is MISSING else Literal(value, repr(value))
+            )
+        callee = self.program.specialize(
+            body,
+            [arg.type for arg in args],
+            tuple(literals),
+            self.handler is not None,
+            self.specialization,
+            self.path,
+            self.builder.position,
+        )
+        if not callee.assumptions:
+            elaborate(self.program, callee)
+        result = callee.graph.result_type
+        self.specialization.callees[callee] = None
+        self.specialization.assumptions.append(lambda: callee.graph.result_type is result)
+        types = map(self.lattice.canonical, callee.types)
+        return callee, [callee.graph.constant(), self.globals, *map(self.coerce, args, types)]
+
+    def call_specialization(self, body: Body, args: Sequence[Node]) -> Node:
+        callee, operands = self.specialize(body, args)
+        result = self.emit(CALL, *operands, type=self.lattice.canonical(callee.graph.result_type))
+        if _RAISED in result.type.members:
+            raised = self.has_type(result, lambda member: member is _RAISED)
+            self.branch(raised, lambda: self.throw(self.unpack(self.narrow(result, [_RAISED]))[0]))
+            return self.narrow(result, (m for m in result.type.members if m is not _RAISED))
+        return result
+
+
+CALL_OBJECT = ops.Intrinsic("call")
+"""`(callee, args, keywords)`: a call of anything but a function."""
+
+
+def describe(target: Any) -> str:
+    """A callable as a user would name it."""
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
+    module = getattr(target, "__module__", None) or (
+        "numpy" if isinstance(target, np.ufunc) else ""
+    )
+    hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
+    return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"
+
+
+def _is_users_function(target: Any) -> bool:
+    if not isinstance(target, FunctionType) or is_generated(target):
+        return False
+    return not is_foreign(target.__globals__.get("__name__"))
+
+
+def _reads_list_literals(target: Any) -> bool:
+    """Whether a callable keeps no list that it is given, so that a literal need not be allocated."""
+    owner = getattr(target, "__objclass__", target)
+    module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
+    return module.startswith(("numpy", "letrec", "_operator")) and target is not ops.BUILD_LIST

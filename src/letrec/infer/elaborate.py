@@ -1,0 +1,256 @@
+"""Running untyped IR on types: one case for each of its operations."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.frontend.bindings import MISSING
+from letrec.frontend.ops import Function, Slot
+from letrec.infer.flow import Keep, Label, Variable
+from letrec.infer.memory import Memory
+from letrec.infer.program import Path, Program, Specialization
+from letrec.infer.values import Frame, Generator, generators_in
+from letrec.ir import control
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.types import UNBOUND, Static, Tuple
+from letrec.library.iteration import iterate
+from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
+
+
+@dataclass(eq=False)
+class Activation(Frame):
+    """A frame that is being run: where its jumps lead, and who takes what it yields."""
+
+    labels: dict[Apply | None, Label] = field(default_factory=dict)
+    """By the untyped node that is exited. `None` stands for the function itself."""
+    repeats: dict[Apply, Label] = field(default_factory=dict)
+    consumer: Callable[[Node], Any] | None = None
+
+
+class Elaborator(Memory, ABC):
+    def __init__(self, program: Program, specialization: Specialization) -> None:
+        super().__init__(program, specialization)
+        self.running: list[Activation] = []
+
+    @abstractmethod
+    def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
+        """Write a call. What is not a node yet, the function too, is taken as a constant."""
+
+    @abstractmethod
+    def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
+        """Write a call whose arguments may be named or starred."""
+
+    def run_function(
+        self,
+        function: Function,
+        args: Sequence[Node],
+        generator: Generator | None = None,
+        consumer: Callable[[Node], Any] | None = None,
+        done: Label | None = None,
+    ) -> Node:
+        """Write a function's body in place, as far as `done` if that is given."""
+        scope, outer = (generator.scope, generator.outer) if generator else (function, None)
+        frame = Activation(function, scope, self.path / scope, outer, consumer=consumer)
+
+        def body(done: Label) -> None:
+            frame.labels[None] = done
+            self.running.append(frame)
+            try:
+                self._run(frame, scope, args)
+            finally:
+                self.running.pop()
+
+        if done:
+            self.jump(done, body(done))  # type: ignore[func-returns-value]
+        result = self.labelled(body, self._keep())
+        # A generator expression that outlives the call still reads the variables around it.
+        escapes = generators_in(result.type)
+        self._forget(lambda key: key[0] is not frame.path or (escapes and key[1].pinned))
+        return result
+
+    def iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
+        """Write `consumer` for each item: unrolled over a fixed tuple, and otherwise in a loop."""
+        self.split(iterable, lambda member: self._iterate(member, consumer), self._keep())
+
+    def _iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
+        type_, path, handler = iterable.type, self.path, self.handler
+        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
+            for index, item in enumerate(self.unpack(iterable)):
+                self.path = path / index
+                consumer(item)
+            self.path = path
+        elif isinstance(type_, Static) and isinstance(generator := type_.value, Generator):
+            if generator.consumed or generator.loop_depth < self.loop_depth:
+                self.unsupported(
+                    "a generator that may be consumed more than once is not supported",
+                    "make it a list",
+                )
+            generator.consumed, position = True, self.builder.position
+
+            def resume(item: Node) -> None:
+                saved = self.handler, self.builder.position
+                self.handler, self.builder.position = handler, position
+                consumer(item)
+                self.handler, self.builder.position = saved
+
+            self.run_function(generator.function, generator.args, generator, resume)
+        else:
+            self.iterate(self.call(iterate, iterable), consumer)
+
+    def _keep(self, frame: Activation | None = None, at: Apply | Graph | None = None) -> Keep:
+        """Which variables matter when control reaches `at`, or leaves the code about to be written."""
+        paths, before = {running.path for running in self.running}, set(self.variables)
+        live = frame.function.live[at] if frame and at else frozenset()
+
+        def keep(key: Variable) -> bool:
+            if frame and key[0] is frame.path:
+                return key[1] in live or key[1].pinned
+            return key[0] in paths or key in before
+
+        return keep
+
+    def _forget(self, keep: Keep) -> None:
+        self.variables = {key: value for key, value in self.variables.items() if keep(key)}
+
+    def _run(self, frame: Activation, graph: Graph, args: Sequence[Node] = ()) -> None:
+        """Write a region. This returns if control reaches the region's own end."""
+        frame.values.update(zip(graph.parameters, args, strict=True))
+        path: Path = self.path
+        position = self.builder.position
+        for node in graph.body:
+            if node.op is control.EXIT and node.attr is graph.owner:
+                break
+            self.path = path / node
+            # Library code has no lines that a user could act on.
+            if not frame.function.in_library:
+                self.builder.position = node.position
+            operands = [self._operand(frame, arg) for arg in node.args]
+            frame.values[node] = self._step(frame, node, operands) or constant(None)
+        self.path, self.builder.position = path, position
+
+    def _operand(self, frame: Frame, node: Node) -> Node:
+        if isinstance(node, Constant):
+            return self.pack((), node.value) if isinstance(node.value, Function) else node
+        while node not in frame.values and frame.outer:
+            frame = frame.outer
+        return frame.values[node]
+
+    def _variable(self, frame: Frame, slot: Slot) -> Variable:
+        while frame.scope is not slot.scope and frame.outer:
+            frame = frame.outer
+        return frame.path, slot
+
+    def _step(self, frame: Activation, node: Apply, args: list[Node]) -> Node | None:
+        op, attr = node.op, node.attr
+        if op is ops.APPLY:
+            return self.apply(args[0], args[1:], attr or ())
+        if op is ops.GET or op is ops.PEEK:
+            value = self.variables.get(key := self._variable(frame, attr), null(UNBOUND))
+            if op is ops.GET and UNBOUND in value.type.members:
+                message = f"local variable '{attr.name}' is read before it is assigned"
+                value = self.variables[key] = self.bound(value, UnboundLocalError, message)
+            return value
+        if op is ops.SET:
+            if isinstance(args[0], Apply):
+                args[0].name = args[0].name or (None if frame.function.in_library else attr.name)
+            self.variables[self._variable(frame, attr)] = args[0]
+            return None
+        if node.regions:
+            return self._structured(frame, node, args)
+        if op.terminates:
+            self._leave(frame, node, args)
+        match op:
+            case ops.GET_EXTERNAL if frame.function.in_library:
+                assert attr[0].get() is not MISSING, attr[1]
+                return self.lift(attr[0].get())
+            case ops.GET_EXTERNAL:
+                return self.bound(
+                    self.external(*attr), NameError, f"name '{attr[1]}' is not defined"
+                )
+            case ops.SET_EXTERNAL:
+                self.set_external(attr[0], attr[1], args[0])
+            case ops.NEW_CELL:
+                return self.new_record("cell", {"value": null(UNBOUND)}, by_content=False)
+            case ops.GET_CELL:
+                return self._read_cell(frame, node, args[0])
+            case ops.SET_CELL:
+                self.set_field(args[0], "value", args[1])
+            case ops.YIELD:
+                assert frame.consumer
+                frame.consumer(args[0])
+            case ops.UNSUPPORTED:
+                self.unsupported(*attr)
+            case _:
+                return self._closure_step(node, args)
+        return None
+
+    def _read_cell(self, frame: Activation, node: Apply, cell: Node) -> Node:
+        value = self.get_field(cell, "value")
+        error = UnboundLocalError if node.args[0].is_call(ops.NEW_CELL) else NameError
+        return self.bound(value, error, f"variable '{node.attr}' is read before it is assigned")
+
+    def _closure_step(self, node: Apply, args: list[Node]) -> Node:
+        if node.op is CAPTURED:
+            return self.get_field(args[0], str(node.attr))
+        if node.op is ENVIRONMENT:
+            names = self.program.environments
+            name = names.setdefault(node.attr, f"environment{len(names)}")
+            return self.new_record(name, {str(index): value for index, value in enumerate(args)})
+        assert node.op is CLOSURE and isinstance(args[0].type, Tuple)
+        return self.pack([args[1]], args[0].type.kind)
+
+    def _leave(self, frame: Activation, node: Apply, args: list[Node]) -> None:
+        if node.op is control.RAISE:
+            self.throw(args[0])
+        if node.op is control.REPEAT:
+            self.jump(frame.repeats[node.attr])
+        returns = node.op is control.RETURN and not frame.consumer
+        self.jump(frame.labels[node.attr], args[0] if returns else None)
+
+    def _structured(self, frame: Activation, node: Apply, args: list[Node]) -> Node | None:
+        region, keep = node.regions[0], self._keep(frame, node)
+
+        def enter(done: Label, *args: Node) -> None:
+            frame.labels[node] = done
+            self._run(frame, region, args)
+
+        def go_round(again: Label, done: Label) -> None:
+            frame.repeats[node] = again
+            enter(done)
+
+        def consume(item: Node) -> None:
+            self.labelled(lambda done: enter(done, item), self._keep(frame, node))
+            self._forget(self._keep(frame, node))
+
+        def attempt(done: Label, handler: Label) -> None:
+            self.handler = handler
+            enter(done)
+            self.jump(done)
+
+        def guard(done: Label) -> None:
+            handlers = node.regions[1]
+            exception = self.labelled(
+                lambda label: attempt(done, label), self._keep(frame, handlers)
+            )
+            self._run(frame, handlers, [exception])
+
+        match node.op:
+            case control.IF:
+                then, otherwise = (lambda r=r: self._run(frame, r) for r in node.regions)
+                return self.branch(args[0], then, otherwise, keep)
+            case control.BLOCK:
+                return self.labelled(enter, keep)
+            case control.LOOP:
+                return self.loop(go_round, self._keep(frame, region), keep)
+            case ops.TRY:
+                return self.labelled(guard, keep)
+            case ops.FOR:
+                self._forget(keep)
+                self.iterate(args[0], consume)
+                return None
+        return constant(Generator(frame.function, region, frame, args, self.loop_depth))

@@ -1,0 +1,449 @@
+"""Writing typed control flow while the types are still being found.
+
+Inference runs a function on types instead of values, and writes typed IR as it goes. What is known
+is computed on the spot, so a branch on a constant leaves no trace. Where paths meet, the values
+that differ become results of the structured node, at the join of their types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NoReturn
+
+import numpy as np
+
+from letrec.frontend.ops import Slot
+from letrec.infer.lattice import SEQUENCE, tuple_depth
+from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
+from letrec.infer.values import Generator, generators_in, original
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.control import BLOCK, EXIT, IF, RAISE, REPEAT, UNREACHABLE
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import (
+    EXCEPTION,
+    NEVER,
+    NONE,
+    UNBOUND,
+    Heap,
+    List,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    Union,
+    same_representation,
+    union,
+)
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
+from letrec.primitives.failure import CHECK, NEW_EXCEPTION, Failure
+from letrec.primitives.heap import NEW_LIST
+from letrec.primitives.scalar import CAST, INVERT, Elementwise
+
+Variable = tuple[Path, Slot]
+"""A slot in one activation of its function. Several are live at once where calls are inlined."""
+Keep = Callable[[Variable], bool]
+
+_MAX_LOOP_PASSES = 40
+
+
+class Diverged(Exception):
+    """Control does not go on from here. The graph being written has its terminator."""
+
+
+@dataclass(eq=False)
+class Label:
+    """Somewhere to jump to. `node` joins the graph only if the jumps turn out to need it."""
+
+    node: Apply
+    op: Primitive = EXIT
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A jump whose terminator still waits for its operands."""
+
+    label: Label
+    terminator: Apply
+    variables: dict[Variable, Node]
+    value: Node
+
+
+def _same(a: Node, b: Node) -> bool:
+    if isinstance(a, Constant) and isinstance(b, Constant):
+        return a.type is b.type and (isinstance(a.type, Static) or repr(a.value) == repr(b.value))
+    return a is b
+
+
+class Flow:
+    """The control flow of one specialization as it is being written."""
+
+    def __init__(self, program: Program, specialization: Specialization) -> None:
+        self.program = program
+        self.lattice = program.lattice
+        self.specialization = specialization
+        self.builder = Builder(specialization.graph, position=specialization.called_at)
+        self.variables: dict[Variable, Node] = {}
+        self.path = specialization.path
+        self.handler: Label | None = None
+        self.problems = specialization.problems
+        self.loop_depth = 0
+        self._edges: list[Edge] = []
+
+    # Values
+
+    def emit(self, op: Primitive, *args: Node, attr: Any = None, type: Type | None = None) -> Node:
+        if isinstance(op, Elementwise) and all(isinstance(arg, Constant) for arg in args):
+            node = Apply(op, args, attr, type or NONE)
+            node.type = type or op.typing(node)
+            assert op.meaning
+            with np.errstate(all="ignore"):
+                return constant(op.meaning(node, *(arg.value for arg in args)), node.type)  # type: ignore[attr-defined]
+        return self.settle(self.builder.emit(op, *args, attr=attr, type=type))
+
+    def settle(self, value: Node) -> Node:
+        """A value that has only one possibility is a constant, and one with none never arrives."""
+        if value.type is NEVER:
+            self.stop(UNREACHABLE)
+        return null(value.type) if isinstance(value.type, Static) else value
+
+    def stop(self, op: Primitive, *args: Node) -> NoReturn:
+        self.builder.emit(op, *args, type=NONE)
+        raise Diverged
+
+    def pack(self, items: Iterable[Node], kind: Hashable = None) -> Node:
+        return self.emit(MAKE_TUPLE, *items, attr=None if kind is tuple else kind)
+
+    def unpack(self, value: Node) -> list[Node]:
+        """The items of a value of `Tuple` type."""
+        assert isinstance(value.type, Tuple)
+        if isinstance(value, Apply) and value.op is MAKE_TUPLE:
+            return list(value.args)
+        return [self.emit(TUPLE_GET, value, attr=i) for i in range(len(value.type.items))]
+
+    def cast(self, value: Node, type_: Scalar) -> Node:
+        return value if value.type is type_ else self.emit(CAST, value, type=type_)
+
+    def negate(self, test: Node) -> Node:
+        return self.emit(INVERT, test)
+
+    def has_type(self, value: Node, test: Callable[[Type], bool]) -> Node:
+        """Whether `value` is one of the members that pass `test`. A branch on it narrows."""
+        keys = tuple(member.key for member in value.type.members if test(member))
+        if len(keys) in (0, len(value.type.members)):
+            return constant(bool(keys))
+        return self.emit(HAS_TAG, value, attr=keys)
+
+    def narrow(self, value: Node, members: Iterable[Type]) -> Node:
+        narrowed = union(members)
+        if isinstance(narrowed, Static):
+            return null(narrowed)
+        return value if narrowed is value.type else self.emit(RETAG, value, type=narrowed)
+
+    def coerce(self, value: Node, wide: Type) -> Node:
+        """`value` at a type that has been joined with its own."""
+        source = value.type
+        if source is wide or (isinstance(source, Heap) and isinstance(wide, Heap)):
+            return value
+        if isinstance(source, Union):
+            pairs = [(member, wide.member(member.key)) for member in source.members]
+            if all(b and (isinstance(a, Heap) or same_representation(a, b)) for a, b in pairs):
+                return self.emit(RETAG, value, type=wide)
+            return self.split(value, lambda member: self.coerce(member, wide))
+        if isinstance(wide, Union):
+            member = wide.member(source.key) or wide.member(SEQUENCE)
+            assert member
+            return self.emit(RETAG, self.coerce(value, member), type=wide)
+        if isinstance(wide, Scalar):
+            return self.cast(value, wide)
+        items = self.unpack(value)
+        if isinstance(wide, List):
+            item_type = self.field_type(wide, "item")
+            return self.emit(NEW_LIST, *(self.coerce(item, item_type) for item in items), type=wide)
+        assert isinstance(wide, Tuple)
+        return self.pack(map(self.coerce, items, wide.items), wide.kind)
+
+    def field_type(self, heap: Heap, name: str) -> Type:
+        """What a field holds so far. If that grows, this specialization is written again."""
+        seen = self.lattice.canonical(heap.fields[name])
+        self.specialization.assumptions.append(
+            lambda: self.lattice.canonical(heap.fields[name]) is seen
+        )
+        return seen
+
+    def field_names(self, heap: Heap) -> list[str]:
+        names = list(heap.fields)
+        self.specialization.assumptions.append(lambda: len(heap.fields) == len(names))
+        return names
+
+    def require_stored(self, value: Node) -> Node:
+        """Refuse to keep a generator anywhere: it only exists as code inlined into its consumer."""
+        if generators_in(value.type):
+            self.unsupported(
+                "a generator that is stored, returned or chosen at run time is not supported",
+                "make it a list, or consume it where it is made",
+            )
+        return value
+
+    # Errors
+
+    def unsupported(self, message: str, hint: str | None = None) -> NoReturn:
+        self.problems.append(Problem(message, self.builder.position, hint, forgivable=False))
+        self.stop(UNREACHABLE)
+
+    def invalid(self, cls: type[Exception], message: str, hint: str | None = None) -> NoReturn:
+        """An operation that Python refuses for these types."""
+        self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
+        self.fail(cls, message.replace("{", "{{").replace("}", "}}"))
+
+    def fail(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:
+        self.throw(self.emit(NEW_EXCEPTION, *payload, attr=Failure(cls, message), type=EXCEPTION))
+
+    def throw(self, exception: Node) -> NoReturn:
+        if self.handler:
+            self.jump(self.handler, exception)
+        self.stop(RAISE, exception)
+
+    def check(self, holds: Node, cls: type[Exception], message: str, *payload: Node) -> None:
+        """Raise at run time unless `holds`. The message is a template for the payload."""
+        if self.handler or isinstance(holds, Constant):
+            self.branch(holds, lambda: None, lambda: self.fail(cls, message, *payload))
+        else:
+            self.emit(CHECK, holds, *payload, attr=Failure(cls, message), type=NONE)
+
+    # Jumps
+
+    def jump(self, label: Label, value: Node | None = None) -> NoReturn:
+        terminator = self.builder.emit(label.op, attr=label.node, type=NONE)
+        self._edges.append(Edge(label, terminator, self.variables, value or constant(None)))
+        raise Diverged
+
+    def run_to(self, label: Label, body: Callable[[], Node | None]) -> None:
+        """Write `body` and then a jump to `label`, unless it ends some other way."""
+        saved = self.builder.graph, self.builder.position, self.path, self.handler
+        try:
+            self.jump(label, body())
+        except Diverged:
+            self.builder.graph, self.builder.position, self.path, self.handler = saved
+
+    def take_edges(self, label: Label, start: int = 0) -> list[Edge]:
+        recent = self._edges[start:]
+        self._edges[start:] = [edge for edge in recent if edge.label is not label]
+        return [edge for edge in recent if edge.label is label]
+
+    def labelled(self, body: Callable[[Label], Node | None], keep: Keep | None = None) -> Node:
+        """Write `body`, which may jump to its end, and give the value that it ends with."""
+        graph, mark, start = self.builder.graph, self.builder.graph.body.last, len(self._edges)
+        label = Label(Apply(BLOCK, type=NONE, position=self.builder.position))
+        keep = keep or dict(self.variables).__contains__
+        self.run_to(label, lambda: body(label))
+        edges = self.take_edges(label, start)
+        if not edges:
+            raise Diverged
+        if len(edges) == 1 and edges[0].terminator.graph is graph:
+            return self._fall_through(edges[0])
+        _move(mark.next if mark else graph.body.first, label.node.add_region())
+        graph.body.insert(label.node)
+        return self._merge(label.node, edges, keep)
+
+    def branch(
+        self,
+        test: Node,
+        then: Callable[[], Node | None],
+        otherwise: Callable[[], Node | None] = lambda: None,
+        keep: Keep | None = None,
+    ) -> Node:
+        if isinstance(test, Constant):
+            return (then if test.value else otherwise)() or constant(None)
+        node = self.builder.emit(IF, test, type=NONE)
+        label, before, start = Label(node), self.variables, len(self._edges)
+        for truth, arm in ((True, then), (False, otherwise)):
+            with self.builder.inside(node.add_region()):
+                self.variables = dict(before)
+                self.run_to(label, lambda: self._assume(test, truth) or arm())  # noqa: B023
+        edges = self.take_edges(label, start)
+        if len(edges) == 1:
+            # Only one arm goes on, so it need not be nested, and what it knows stays known.
+            arm_graph = edges[0].terminator.graph
+            assert arm_graph
+            value = self._fall_through(edges[0])
+            _move(arm_graph.body.first, self.builder.graph)
+            Builder(arm_graph).exit(node)
+            return value
+        return self._merge(node, edges, keep or before.__contains__)
+
+    def _assume(self, test: Node, truth: bool) -> None:
+        """Narrow the variables that hold what `test` tested."""
+        while isinstance(test, Apply) and test.op is INVERT:
+            test, truth = test.args[0], not truth
+        if isinstance(test, Apply) and test.op is HAS_TAG:
+            (subject,) = test.args
+            holders = [key for key, value in self.variables.items() if value is subject]
+            if holders:
+                members = [m for m in subject.type.members if (m.key in test.attr) is truth]
+                self.variables.update(dict.fromkeys(holders, self.narrow(subject, members)))
+
+    def split(
+        self, value: Node, each: Callable[[Node], Node | None], keep: Keep | None = None
+    ) -> Node:
+        """Write `each` for every member of a union. What fails for only some raises at run time."""
+        if not isinstance(value.type, Union):
+            return each(value) or constant(None)
+        members, first_problem, valid = value.type.members, len(self.problems), []
+
+        def arm(done: Label, member: Type) -> NoReturn:
+            count = len(self.problems)
+            self.path /= member.key
+            try:
+                self.jump(done, each(self.narrow(value, [member])))
+            finally:
+                valid.append(len(self.problems) == count)
+
+        def choose(done: Label) -> NoReturn:
+            before = self.variables
+            for member in members[:-1]:
+                node = self.builder.emit(
+                    IF, self.emit(HAS_TAG, value, attr=(member.key,)), type=NONE
+                )
+                with self.builder.inside(node.add_region()):
+                    self.variables = dict(before)
+                    self.run_to(done, lambda: arm(done, member))  # noqa: B023
+                Builder(node.add_region()).exit(node)
+            self.variables = before
+            arm(done, members[-1])
+
+        try:
+            return self.labelled(choose, keep)
+        finally:
+            if any(valid):
+                found = self.problems[first_problem:]
+                self.problems[first_problem:] = [p for p in found if not p.forgivable]
+
+    def split_all(self, values: Sequence[Node], each: Callable[..., Node | None]) -> Node:
+        """`split` over several values at once."""
+        for i, value in enumerate(values):
+            if isinstance(value.type, Union):
+                before, after = values[:i], values[i + 1 :]
+                return self.split(value, lambda v: self.split_all([*before, v, *after], each))  # noqa: B023
+        return each(*values) or constant(None)
+
+    def loop(self, body: Callable[[Label, Label], None], keep: Keep, keep_after: Keep) -> Node:
+        """Write `body(again, done)` until the types of the variables that go round are stable."""
+        graph = self.builder.graph
+        entering = {key: value for key, value in self.variables.items() if keep(key)}
+        carried: dict[Variable, Type] = self.specialization.loops.setdefault(self.path, {})
+        mark, start, problems = graph.body.last, len(self._edges), len(self.problems)
+        for _ in range(_MAX_LOOP_PASSES):
+            initial = [entering.get(key, null(UNBOUND)) for key in carried]
+            for key, value in zip(carried, initial, strict=True):
+                carried[key] = self.lattice.join(carried[key], self.require_stored(value).type)
+            with self.builder.loop(map(self.coerce, initial, carried.values())) as node:
+                header = dict(entering)
+                for key, parameter in zip(carried, self.builder.graph.parameters, strict=True):
+                    parameter.name, header[key] = key[1].name, self.settle(parameter)
+                self.variables = dict(header)
+                again, done = Label(node, REPEAT), Label(node)
+                self.loop_depth += 1
+                self.run_to(again, lambda: body(again, done))  # noqa: B023
+                self.loop_depth -= 1
+            repeats = self.take_edges(again, start)
+            if not self._carry(carried, header, repeats, keep):
+                for edge in repeats:
+                    values = [edge.variables.get(key, null(UNBOUND)) for key in carried]
+                    self.complete(edge, values, list(carried.values()))
+                return self._merge(node, self.take_edges(done, start), keep_after)
+            _move(mark.next if mark else graph.body.first, Graph())
+            del self._edges[start:], self.problems[problems:]
+            if any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in carried.values()):
+                break
+        self.unsupported(
+            "a variable has a new type on every pass of this loop",
+            "keep what grows in a list, whose type does not depend on its size",
+        )
+
+    def _carry(
+        self,
+        carried: dict[Variable, Type],
+        header: dict[Variable, Node],
+        repeats: list[Edge],
+        keep: Keep,
+    ) -> bool:
+        """Widen `carried` by what the back edges bring, and say whether it grew."""
+        grew = False
+        for edge in repeats:
+            for key in filter(keep, header | edge.variables):
+                old, new = header.get(key, null(UNBOUND)), edge.variables.get(key, null(UNBOUND))
+                if key in carried or not _same(original(old), original(new)):
+                    joined = self.lattice.join(old.type, self.require_stored(new).type)
+                    grew |= key not in carried or joined is not self.lattice.canonical(carried[key])
+                    carried[key] = self.lattice.join(carried.get(key, NEVER), joined)
+        return grew
+
+    def _fall_through(self, edge: Edge) -> Node:
+        assert edge.terminator.graph
+        edge.terminator.graph.body.remove(edge.terminator)
+        self.variables = edge.variables
+        return edge.value
+
+    def complete(self, edge: Edge, values: Sequence[Node], types: Sequence[Type]) -> None:
+        """Give a jump its operands. Converting them may branch, so it is written as the last node."""
+        graph = edge.terminator.graph
+        assert graph
+        graph.body.remove(edge.terminator)
+        saved, self.variables = self.variables, {}
+        with self.builder.inside(graph):
+            edge.terminator.args = list(map(self.coerce, values, types))
+        self.variables = saved
+        graph.body.insert(edge.terminator)
+
+    def _merge(self, node: Apply, edges: list[Edge], keep: Keep) -> Node:
+        if not edges:
+            self.stop(UNREACHABLE)
+        columns: list[list[Node]] = []
+
+        def merged(values: list[Node], key: Variable | None) -> Node:
+            first, source = values[0], original(values[0])
+            if all(_same(first, value) for value in values) and _outside(first, node):
+                return first
+            types = [self.require_stored(value).type for value in values]
+            joined = reduce(lambda a, b: self.lattice.join(a, b, (self.path, key)), types, NEVER)
+            # The arms of a type test each hold their part of a value that is still there.
+            unchanged = all(original(value) is source for value in values) and _outside(
+                source, node
+            )
+            if unchanged and self.lattice.covers(source.type, joined):
+                return self.narrow(source, joined.members)
+            columns.append(values)
+            return self.settle(node.add_result(joined, key and key[1].name))
+
+        keys = dict.fromkeys(key for edge in edges for key in edge.variables)
+        variables = {
+            key: merged([edge.variables.get(key, null(UNBOUND)) for edge in edges], key)
+            for key in filter(keep, keys)
+        }
+        value = merged([edge.value for edge in edges], None)
+        for index, edge in enumerate(edges):
+            self.complete(edge, [c[index] for c in columns], [r.type for r in node.results])
+        self.variables = variables
+        return value
+
+
+def _move(first: Apply | None, destination: Graph) -> None:
+    """Move a node and all that follow it to the end of another graph."""
+    while first and first.graph:
+        following = first.next
+        first.graph.body.remove(first)
+        destination.body.insert(first)
+        first = following
+
+
+def _outside(value: Node, node: Apply) -> bool:
+    """Whether a value that can be read inside `node` can still be read after it."""
+    if isinstance(value, Constant) and isinstance(value.value, Generator):
+        return all(_outside(arg, node) for arg in value.value.args)
+    graph = value.graph
+    while graph and graph.owner and graph.owner is not node:
+        graph = graph.owner.graph
+    return not graph or graph.owner is not node

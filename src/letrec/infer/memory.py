@@ -1,0 +1,180 @@
+"""Typed access to records, lists and the Python world outside, and constants on demand."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend.bindings import MISSING, Binding, ClassMember
+from letrec.infer.classes import is_foreign
+from letrec.infer.flow import Flow
+from letrec.infer.inputs import leaf_type
+from letrec.infer.lattice import heaps_in
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import Apply, Constant, Node, Parameter
+from letrec.ir.types import (
+    ITEM,
+    NEVER,
+    NONE,
+    STR,
+    UNBOUND,
+    Heap,
+    List,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+)
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.failure import python_scalar
+from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
+from letrec.primitives.scalar import Elementwise
+
+
+def is_literal(value: Any) -> bool:
+    """Whether a Python value is immutable all the way down, and so can be a constant."""
+    if type(value) is tuple:
+        return all(map(is_literal, value))
+    if type(value) is int:
+        return -(2**63) <= value < 2**63
+    type_ = leaf_type(value)
+    return type_ is STR or isinstance(type_, Scalar | Static)
+
+
+class Memory(Flow):
+    @property
+    def globals(self) -> Node:
+        return self.specialization.graph.parameters[0]
+
+    # Constants
+
+    def lift(self, value: Any) -> Node:
+        """A Python value for which `is_literal` holds."""
+        if type(value) is tuple:
+            return self.pack(map(self.lift, value))
+        if isinstance(value, np.dtype) and value.kind in "biuf":
+            return constant(np.dtype(value.str))  # equal dtypes need not be one object
+        return constant(value, leaf_type(value))
+
+    def known(self, value: Node) -> Any:
+        """The Python value of a node if it is known while compiling, and otherwise `MISSING`."""
+        if isinstance(value, Constant):
+            return python_scalar(value.value, value.type)
+        if isinstance(value.type, Tuple) and value.type.kind in (tuple, list):
+            items = tuple(map(self.known, self.unpack(value)))
+            return MISSING if any(item is MISSING for item in items) else items
+        return MISSING
+
+    def want(self, value: Node) -> None:
+        """Ask callers for the constants that `value` is computed from, next time round."""
+        todo = [value]
+        while todo:
+            value = todo.pop()
+            if isinstance(value, Parameter) and value.graph is self.specialization.graph:
+                index = value.graph.parameters.index(value) - 1
+                self.program.wanted.add((self.specialization.body, index))
+            elif (
+                isinstance(value, Apply) and value.op is GET_FIELD and value.args[0] is self.globals
+            ):
+                bindings = {name: binding for binding, name in self.program.externals.items()}
+                self.program.wanted.add(bindings[value.attr])
+            elif isinstance(value, Apply) and (
+                value.op in (MAKE_TUPLE, TUPLE_GET) or isinstance(value.op, Elementwise)
+            ):
+                todo += value.args
+
+    def literal(self, value: Node, what: str) -> Any:
+        """The Python value of a node that has to be known while compiling."""
+        known = self.known(value)
+        if known is MISSING:
+            self.want(value)
+            self.unsupported(
+                f"{what} must be known at compile time",
+                "write it as a constant, or pass a constant down to it through arguments",
+            )
+        return known
+
+    # Heap objects
+
+    def heap_type(self, blank: Heap, identity: Hashable = None) -> Heap:
+        """The type of the objects made here, or of all those with this identity."""
+        made = self.program.heaps.setdefault((identity or self.path, blank.key), blank)
+        return self.lattice.find(made)
+
+    def storable(self, heap: Heap, name: str, value: Node) -> Node:
+        """`value` at the type of a field, which grows to hold it."""
+        self.lattice.widen(heap, name, self.require_stored(value).type)
+        return self.coerce(value, self.field_type(heap, name))
+
+    def new_record(
+        self, cls: type | str, fields: dict[str, Node], *, by_content: bool = True
+    ) -> Node:
+        """Objects that hold the same numbers and arrays share a type, wherever they are made."""
+        types = tuple(value.type for value in fields.values())
+        flat = by_content and next(heaps_in(types), None) is None
+        identity = (tuple(fields), types) if flat else None
+        record = self.heap_type(Record(cls, dict.fromkeys(fields, NEVER)), identity)
+        for name, value in fields.items():
+            self.lattice.widen(record, name, value.type)
+        values = [
+            self.storable(record, name, fields.get(name, null(UNBOUND)))
+            for name in self.field_names(record)
+        ]
+        return self.emit(NEW_RECORD, *values, type=record)
+
+    def get_field(self, record: Node, name: str) -> Node:
+        assert isinstance(record.type, Record)
+        return self.emit(GET_FIELD, record, attr=name, type=self.field_type(record.type, name))
+
+    def set_field(self, record: Node, name: str, value: Node) -> None:
+        assert isinstance(record.type, Record)
+        self.emit(SET_FIELD, record, self.storable(record.type, name, value), attr=name, type=NONE)
+
+    def new_list(self, items: Sequence[Node], cls: type = list) -> Node:
+        type_ = self.heap_type(List(cls=cls))
+        for item in items:
+            self.lattice.widen(type_, ITEM, item.type)
+        return self.emit(NEW_LIST, *(self.storable(type_, ITEM, i) for i in items), type=type_)
+
+    def allocated(self, value: Node) -> Node:
+        """A list literal as a real list. Any other value is unchanged."""
+        if not (isinstance(value.type, Tuple) and value.type.kind is list):
+            return value
+        outer = self.path
+        self.path /= value.type
+        items = [self.allocated(item) for item in self.unpack(value)]
+        made, self.path = self.new_list(items), outer
+        return made
+
+    def bound(self, value: Node, cls: type[Exception], message: str) -> Node:
+        """The value of a variable or attribute, raising if it has none."""
+        if UNBOUND not in value.type.members:
+            return value
+        if value.type is UNBOUND:
+            self.invalid(cls, message)
+        self.check(self.has_type(value, lambda member: member is not UNBOUND), cls, message)
+        return self.narrow(value, (m for m in value.type.members if m is not UNBOUND))
+
+    # The world outside
+
+    def external(self, binding: Binding, name: str) -> Node:
+        """Data comes in afresh with every call. Functions and classes are compiled in, and guarded."""
+        program, value = self.program, binding.get()
+        fixed = isinstance(leaf_type(value), Static) or binding in program.wanted
+        if fixed and binding not in program.assigned and is_literal(value):
+            program.guards[binding] = value
+            return self.lift(value)
+        return self.get_field(self.globals, program.external(binding, name))
+
+    def set_external(self, binding: Binding, name: str, value: Node) -> None:
+        self.program.assigned.add(binding)
+        self.program.guards.pop(binding, None)
+        self.set_field(self.globals, self.program.external(binding, name), value)
+
+    def class_member(self, cls: type, name: str) -> Any:
+        """What a class defines under a name, or `MISSING`."""
+        binding = ClassMember(cls, name)
+        value = binding.get()
+        if not is_foreign(cls.__module__):
+            self.program.guards[binding] = value
+        return value

@@ -1,0 +1,187 @@
+"""What inference knows about a whole program: its specializations, heap types and outside names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, Protocol
+
+from letrec.errors import CompileError, Position
+from letrec.frontend.bindings import Binding
+from letrec.frontend.functions import lower
+from letrec.frontend.ops import Function
+from letrec.infer.inputs import Inputs
+from letrec.infer.lattice import Lattice, Transfer, tuple_depth
+from letrec.ir.nodes import Graph
+from letrec.ir.types import NEVER, Heap, Record, Type
+
+MAX_SPECIALIZATIONS = 200
+MAX_TYPE_DEPTH = 12
+
+
+class Path:
+    """A place in the program together with the calls that led to it. Equal paths are one object."""
+
+    __slots__ = ("_children",)
+
+    def __init__(self) -> None:
+        self._children: dict[Hashable, Path] = {}
+
+    def __truediv__(self, step: Hashable) -> Path:
+        child = self._children.get(step)
+        if child is None:
+            child = self._children[step] = Path()
+        return child
+
+
+class Body(Protocol):
+    """What a specialization is made from: a `Function`, or a wrapper that inference writes."""
+
+    @property
+    def name(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Literal:
+    """An argument's value, where the callee needs to know it. `text` keeps 1 apart from 1.0."""
+
+    value: Any = field(compare=False)
+    text: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A compile error, unless it is `forgivable` and arises for only some members of a union."""
+
+    message: str
+    position: Position | None
+    hint: str | None
+    forgivable: bool
+
+
+@dataclass(eq=False)
+class Specialization:
+    """A function at one tuple of argument types.
+
+    If it is `catching`, it is called under a `try`, and returns its exceptions as values.
+    """
+
+    body: Body
+    types: tuple[Type, ...]
+    literals: tuple[Literal | None, ...]
+    catching: bool
+    path: Path
+    caller: Specialization | None
+    called_at: Position | None
+    graph: Graph = field(default_factory=Graph)
+    loops: dict[Path, dict[Any, Type]] = field(default_factory=dict)
+    """The types of the variables that go round each loop, kept from one elaboration to the next."""
+    assumptions: list[Callable[[], bool]] = field(default_factory=list)
+    """What the graph was written on. When one no longer holds, it is written again."""
+    callees: dict[Specialization, None] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def lineage(self) -> list[Specialization]:
+        """This specialization and those whose calls first asked for it, innermost first."""
+        chain = [self]
+        while chain[-1].caller:
+            chain.append(chain[-1].caller)
+        return chain
+
+    def error(self, problem: Problem) -> CompileError:
+        callers = [
+            f"in `{s.body.name}`({', '.join(map(repr, s.types))})"
+            + (f", called at {s.called_at}" if s.called_at else "")
+            for s in self.lineage()
+            if isinstance(s.body, Function) and not s.body.in_library
+        ]
+        shown = callers if len(callers) <= 8 else [*callers[:4], "...", *callers[-3:]]
+        return CompileError(problem.message, problem.position, problem.hint, tuple(shown))
+
+
+class Program:
+    """The state that all elaborations of one compilation share. All of it only ever grows."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.lattice = Lattice()
+        self.adopt = Transfer(inputs.lattice, self.lattice)
+        self.globals = Record(dict)
+        """The outside data that the program reads: a hidden first argument of every function."""
+        self.externals: dict[Binding, str] = {}
+        self.guards: dict[Binding, Any] = {}
+        """Outside names whose values were compiled in."""
+        self.assigned: set[Binding] = set()
+        self.wanted: set[Hashable] = set()
+        """Bindings, and pairs of function and parameter index, whose values must be literals."""
+        self.heaps: dict[Hashable, Heap] = {}
+        self.class_unions: dict[Any, Any] = {}
+        self.environments: dict[Hashable, str] = {}
+        self._functions: dict[FunctionType, Function] = {}
+        self._specializations: dict[Hashable, Specialization] = {}
+        self._keyed_at = 0
+
+    @property
+    def epoch(self) -> int:
+        """Changes whenever something is learned that may affect any specialization."""
+        return self.lattice.merges + len(self.wanted) + len(self.assigned)
+
+    def function(self, function: FunctionType) -> Function:
+        if function not in self._functions:
+            self._functions[function] = lower(function)
+        return self._functions[function]
+
+    def external(self, binding: Binding, name: str) -> str:
+        """The field of `globals` that carries a binding's value."""
+        if binding not in self.externals:
+            taken = name in self.globals.fields
+            self.externals[binding] = name = f"{name}#{len(self.externals)}" if taken else name
+            self.globals.fields[name] = self.adopt(self.inputs.external(binding))
+        return self.externals[binding]
+
+    def _key(self, body: Body, types: Sequence[Type], *rest: Hashable) -> Hashable:
+        return (body, tuple(map(self.lattice.canonical, types)), *rest)
+
+    def specialize(
+        self,
+        body: Body,
+        types: Sequence[Type],
+        literals: tuple[Literal | None, ...],
+        catching: bool,
+        caller: Specialization | None,
+        path: Path,
+        position: Position | None,
+    ) -> Specialization:
+        """The specialization to call. Its parameters may be wider than `types`."""
+        if self._keyed_at != self.lattice.merges:
+            self._keyed_at = self.lattice.merges
+            self._specializations = {
+                self._key(s.body, s.types, s.literals, s.catching): s
+                for s in reversed(self._specializations.values())
+            }
+        enclosing = [s for s in caller.lineage() if s.body == body] if caller else []
+        for outer in reversed(enclosing):
+            if (outer.literals, outer.catching) == (literals, catching) and all(
+                map(self.lattice.covers, outer.types, types)
+            ):
+                return outer
+        key = self._key(body, types, literals, catching)
+        if key not in self._specializations:
+            self._refuse_growth(body, types, position)
+            # All levels of a recursion share one path, and so the objects that they make share
+            # types. That is what folds a chain of closures or nodes into a recursive type.
+            home = enclosing[-1].path if enclosing else path
+            made = Specialization(body, tuple(types), literals, catching, home, caller, position)
+            made.graph.name, made.graph.result_type = body.name, NEVER
+            self._specializations[key] = made
+        return self._specializations[key]
+
+    def _refuse_growth(self, body: Body, types: Sequence[Type], position: Position | None) -> None:
+        count = sum(other.body == body for other in self._specializations.values())
+        if count >= MAX_SPECIALIZATIONS or any(tuple_depth(t) > MAX_TYPE_DEPTH for t in types):
+            raise CompileError(
+                f"`{body.name}` is called with ever new types or constants",
+                position,
+                "pass what grows in a list or a dataclass, whose type does not depend on its size",
+            )

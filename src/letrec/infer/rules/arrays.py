@@ -1,0 +1,88 @@
+"""The intrinsics on arrays that the library is written on, and arrays' own attributes."""
+
+import numpy as np
+
+from letrec.infer.calls import Caller, rule
+from letrec.infer.rules.ufuncs import broadcast, extents, operand, supported, to_element
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import ITEM, Array, List, Scalar
+from letrec.library import intrinsics
+from letrec.primitives.array import STORE, ZEROS
+from letrec.primitives.heap import GET_ITEM, POP
+from letrec.primitives.kernel import Into, Reduce, emit_kernel
+from letrec.primitives.scalar import ELEMENTWISE
+
+
+@rule(intrinsics.primitive)
+def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
+    primitive, source = e.known(op), operands[0].type
+    if primitive in (GET_ITEM, POP) and isinstance(source, List):
+        return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
+    return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
+
+
+@rule(intrinsics.allocate)
+def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
+    element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)
+    return e.emit(ZEROS, *sizes, type=Array(element.dtype, len(sizes)))
+
+
+@rule(intrinsics.fill)
+def _fill(e: Caller, target: Node, source: Node) -> None:
+    assert isinstance(target.type, Array)
+    element, source = target.type.element, operand(e, source)
+    if isinstance(source.type, Scalar):
+        source = to_element(e, source, element)
+    elif isinstance(source.type, Array) and source.type.rank > target.type.rank:
+        e.fail(ValueError, "the value has more axes than the array that it goes into")
+    if target.type.rank == 0:
+        e.emit(STORE, target, source)
+    else:
+        shape = extents(e, target)
+        emit_kernel(e.builder, shape, [source], [Into()], lambda x: [e.cast(x, element)], [target])
+
+
+@rule(intrinsics.reduce_axes)
+def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
+    sink = Reduce(ELEMENTWISE[e.known(ufunc).__name__], e.literal(axes, "an axis"))
+    return emit_kernel(e.builder, extents(e, array), [array], [sink], lambda x: [x])[0]
+
+
+@rule(intrinsics.broadcast_shape)
+def _broadcast_shape(e: Caller, *values: Node) -> Node:
+    return e.pack(broadcast(e, values))
+
+
+@rule(intrinsics.holds_scalars)
+def _holds_scalars(e: Caller, sequence: Node) -> Node:
+    type_ = sequence.type
+    if isinstance(type_, List):
+        types = [e.field_type(type_, ITEM)]
+    else:
+        types = [item.type for item in e.fixed_items(sequence) or ()]
+    return constant(all(isinstance(member, Scalar) for t in types for member in t.members))
+
+
+@rule(np.ndarray.shape)
+def _shape(e: Caller, array: Node) -> Node:
+    return e.pack(extents(e, array))
+
+
+@rule(np.ndarray.ndim)
+def _rank(e: Caller, array: Node) -> Node:
+    assert isinstance(array.type, Array)
+    return constant(array.type.rank)
+
+
+@rule(np.ndarray.dtype, np.generic.dtype)
+def _dtype(e: Caller, value: Node) -> Node:
+    assert isinstance(value.type, Array | Scalar)
+    return e.lift(value.type.dtype)
+
+
+@rule(np.ndarray.__len__)
+def _length(e: Caller, array: Node) -> Node:
+    if not (shape := extents(e, array)):
+        e.invalid(TypeError, "an array without axes has no length")
+    return shape[0]

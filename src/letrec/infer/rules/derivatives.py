@@ -1,0 +1,102 @@
+"""Calls of `grad` and `value_and_grad`, which become `gradient` nodes."""
+
+from dataclasses import dataclass
+
+from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.lattice import heaps_in
+from letrec.infer.rules.numbers import as_scalar
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import NEVER, Array, Scalar, Tuple, Type, parts
+from letrec.primitives.derivative import GRADIENT
+from letrec.wrappers import Request
+
+
+@dataclass(frozen=True)
+class _Objective(Wrapper):
+    """Calls its first argument on the others, and gives the pair of a scalar and the aux."""
+
+    has_aux: bool
+    keywords: tuple[str, ...]
+    name = "objective"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        function, *args = args
+        result = e.apply(
+            function, args, [*[None] * (len(args) - len(self.keywords)), *self.keywords]
+        )
+        return e.split(result, lambda member: self._pair(e, member))
+
+    def _pair(self, e: Caller, result: Node) -> Node:
+        pair = e.fixed_items(result) if self.has_aux else [result, constant(None)]
+        if pair is None or len(pair) != 2:
+            e.invalid(
+                TypeError, f"with `has_aux` the function must return a pair, not {result.type}"
+            )
+        return e.pack([e.split(pair[0], lambda member: _scalar(e, member)), pair[1]])
+
+
+def _scalar(e: Caller, value: Node) -> Node:
+    value = as_scalar(e, value)
+    if not isinstance(value.type, Scalar):
+        e.invalid(
+            TypeError,
+            f"a gradient needs a function that returns a scalar, and this one returns {value.type}",
+            "reduce the result to one number, for example with `.sum()`",
+        )
+    return value
+
+
+def _may_hold_float(e: Caller, type_: Type) -> bool:
+    """Whether a type holds floats, or is a container that has only been seen empty."""
+    fields = [e.field_type(heap, name) for heap in heaps_in([type_]) for name in heap.fields]
+    leaves = [part for held in [type_, *fields] for part in parts(held)]
+    return NEVER in fields or any(isinstance(x, Scalar | Array) and x.is_float for x in leaves)
+
+
+def make_derivative(
+    with_value: bool, e: Caller, f: Node, argnums: Node | None = None, has_aux: Node | None = None
+) -> Node:
+    """`grad(f)` inside compiled code."""
+    chosen = e.literal(argnums, "`argnums`") if argnums else 0
+    try:
+        request = Request(chosen, bool(has_aux and e.literal(has_aux, "`has_aux`")), with_value)
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
+    return e.pack([f], request)
+
+
+def call_derivative(
+    e: Caller, request: Request, function: Node, args: list[Node], keywords: dict[str, Node]
+) -> Node:
+    if e.handler:
+        e.unsupported("a gradient inside `try` is not supported", "move it out of the `try`")
+    if not all(-len(args) <= index < len(args) for index in request.indices):
+        e.invalid(
+            TypeError,
+            f"argnums is {request.argnums}, but there are {len(args)} positional arguments",
+        )
+    indices = [index % len(args) for index in request.indices]
+    if len(set(indices)) < len(indices):
+        e.invalid(TypeError, f"argnums {request.argnums} names an argument twice")
+    if not any(_may_hold_float(e, args[index].type) for index in indices):
+        types = " and ".join(str(args[index].type) for index in indices)
+        e.invalid(
+            TypeError,
+            f"there is nothing to differentiate with respect to: {types} holds no floats",
+            "pass floats, such as 2.0 for 2, or choose another argument with `argnums`",
+        )
+    body = _Objective(request.has_aux, tuple(keywords))
+    callee, operands = e.specialize(body, [function, *args, *keywords.values()])
+    result = e.lattice.canonical(callee.graph.result_type)
+    if result is NEVER:
+        return e.call_specialization(body, [function, *args, *keywords.values()])
+    # The hidden globals and the function itself come before the arguments.
+    parameters = tuple(index + 2 for index in indices)
+    type_ = Tuple([result, Tuple(operands[index + 1].type for index in parameters)])
+    pair, gradients = e.unpack(e.emit(GRADIENT, *operands, attr=parameters, type=type_))
+    value, aux = e.unpack(pair)
+    gradient = gradients if isinstance(request.argnums, tuple) else e.unpack(gradients)[0]
+    if request.with_value:
+        return e.pack([pair if request.has_aux else value, gradient])
+    return e.pack([gradient, aux]) if request.has_aux else gradient

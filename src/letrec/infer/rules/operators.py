@@ -1,0 +1,294 @@
+"""Operators and truth: numbers directly, and everything else by Python's special methods."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend import ops
+from letrec.frontend.bindings import MISSING
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of, is_generated
+from letrec.infer.kinds import Template
+from letrec.infer.rules.numbers import formula, python_arithmetic
+from letrec.infer.rules.objects import class_union, compared_fields, refuse_opaque
+from letrec.infer.rules.ufuncs import apply_ufunc, positive
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Constant, Node
+from letrec.ir.types import BOOL, INT, NONE, STR, Array, Heap, Origin, Scalar, Static, Tuple, Type
+from letrec.library.indexing import update
+from letrec.library.registry import IMPLEMENTATIONS, takes_unions
+from letrec.library.sequences import contains
+from letrec.primitives import scalar as s
+from letrec.primitives.heap import SAME_OBJECT
+from letrec.primitives.scalar import Elementwise
+
+_NOT_IMPLEMENTED = Static(NotImplemented)
+
+_BINARY: dict[str, tuple[str, Elementwise | None]] = {
+    "add": ("+", s.ADD),
+    "sub": ("-", s.SUBTRACT),
+    "mul": ("*", s.MULTIPLY),
+    "truediv": ("/", s.DIVIDE),
+    "floordiv": ("//", s.FLOOR_DIVIDE),
+    "mod": ("%", s.REMAINDER),
+    "pow": ("**", s.POWER),
+    "lshift": ("<<", s.LEFT_SHIFT),
+    "rshift": (">>", s.RIGHT_SHIFT),
+    "and": ("&", s.AND),
+    "or": ("|", s.OR),
+    "xor": ("^", s.XOR),
+    "matmul": ("@", None),
+    "eq": ("==", s.EQUAL),
+    "ne": ("!=", s.NOT_EQUAL),
+    "lt": ("<", s.LESS),
+    "le": ("<=", s.LESS_EQUAL),
+    "gt": (">", s.GREATER),
+    "ge": (">=", s.GREATER_EQUAL),
+}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def _is_python_number(value: Node) -> bool:
+    return isinstance(value.type, Scalar) and value.type.origin is Origin.PYTHON
+
+
+def _is_numpy(value: Node) -> bool:
+    return isinstance(value.type, Scalar | Array) and not _is_python_number(value)
+
+
+def _is_array_like(value: Node) -> bool:
+    return isinstance(value.type, Scalar | Array) or issubclass(
+        class_of(value.type), list | tuple | range
+    )
+
+
+def special_method(e: Caller, value: Node, name: str) -> Any:
+    """What the class of a value defines under a special name, unless it is `object`'s or absent."""
+    refuse_opaque(e, value)
+    method = e.class_member(class_of(value.type), name)
+    return MISSING if method is getattr(object, name, None) or method is None else method
+
+
+def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str) -> Node:
+    method = special_method(e, value, name)
+    if method is MISSING:
+        e.invalid(TypeError, f"{value.type} {otherwise}")
+    return e.call(method, value, *args)
+
+
+def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
+    symbol, op = _BINARY[name]
+    if op and _is_python_number(a) and _is_python_number(b):
+        return python_arithmetic(e, op, a, b)
+    repeats = name == "mul" and Array not in (type(a.type), type(b.type))
+    numeric = (
+        all(isinstance(x.type, Scalar) for x in (a, b)) if repeats else _is_numpy(a) or _is_numpy(b)
+    )
+    if op and numeric and _is_array_like(a) and _is_array_like(b):
+        return apply_ufunc(e, op, a, b)
+    if a.type is b.type is STR and name in ("eq", "ne"):
+        both = isinstance(a, Constant) and isinstance(b, Constant)
+        same = constant(e.known(a) == e.known(b)) if both else e.emit(s.STR_EQUAL, a, b)
+        return same if name == "eq" else e.negate(same)
+    if name in ("eq", "ne") and (dtype := _dtype_comparison(e, a, b)) is not None:
+        return constant(dtype is (name == "eq"))
+    if name == "or" and (classes := class_union(e, a, b)):
+        return classes
+    a, b = e.allocated(a), e.allocated(b)
+
+    def last_resort() -> Node:
+        opaque = any(isinstance(x.type, Array) or class_of(x.type) is Template for x in (a, b))
+        if name not in ("eq", "ne"):
+            e.invalid(TypeError, f"unsupported operand types for {symbol}: {a.type} and {b.type}")
+        if opaque:
+            e.unsupported(f"comparing {a.type} with {b.type} is not supported")
+        return (_is if name == "eq" else _is_not)(e, a, b)
+
+    attempts = [(name, a, b), (_MIRRORED.get(name, f"r{name}"), b, a)]
+    left, right = class_of(a.type), class_of(b.type)
+    if left is right and name not in _MIRRORED:
+        attempts.pop()
+    elif left is not right and issubclass(right, left):
+        reflected = f"__{attempts[1][0]}__"
+        if name in _MIRRORED or getattr(right, reflected, None) is not getattr(
+            left, reflected, None
+        ):
+            attempts.reverse()
+    return _first_implemented(e, attempts, last_resort)
+
+
+def _dtype_comparison(e: Caller, a: Node, b: Node) -> bool | None:
+    x, y = e.known(a), e.known(b)
+    return bool(x == y) if isinstance(x, np.dtype) or isinstance(y, np.dtype) else None
+
+
+def _first_implemented(
+    e: Caller, attempts: list[tuple[str, Node, Node]], last_resort: Callable[[], Node]
+) -> Node:
+    if not attempts:
+        return last_resort()
+    result = _attempt(e, *attempts[0])
+    given = [member for member in result.type.members if member is not _NOT_IMPLEMENTED]
+    return e.branch(
+        e.has_type(result, lambda member: member is _NOT_IMPLEMENTED),
+        lambda: _first_implemented(e, attempts[1:], last_resort),
+        lambda: e.narrow(result, given),
+    )
+
+
+def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
+    method = special_method(e, a, f"__{name}__")
+    builtin = not hasattr(method, "__code__") and id(method) not in IMPLEMENTATIONS
+    if name == "ne" and (method is MISSING or builtin):
+        equal = _attempt(e, "eq", a, b)
+        return e.split(equal, lambda x: x if x.type is _NOT_IMPLEMENTED else _not(e, x))
+    # Numbers, None and classes take no other operand than those that were handled before.
+    foreign = isinstance(a.type, Scalar | Array | Static) or (a.type is STR and b.type is not STR)
+    if method is MISSING or (
+        builtin and foreign and not (a.type is STR and name in ("mul", "rmul", "mod"))
+    ):
+        return constant(NotImplemented)
+    if is_generated(method):
+        if class_of(a.type) is not class_of(b.type):
+            return constant(NotImplemented)
+        return _binary(name, e, compared_fields(e, a), compared_fields(e, b))
+    return e.call(method, a, b)
+
+
+def _in_place(name: str, e: Caller, a: Node, b: Node, /) -> Node:
+    if isinstance(a.type, Array):
+        return e.call(update, a, _binary(name, e, a, b))
+    attempts = [(f"i{name}", a, b)] if isinstance(a.type, Heap) else []
+    return _first_implemented(e, attempts, lambda: _binary(name, e, a, b))
+
+
+for _name in _BINARY:
+    rule(getattr(operator, f"__{_name}__"))(partial(_binary, _name))
+    if _name not in _MIRRORED:
+        rule(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
+rule(pow)(partial(_binary, "pow"))
+
+
+def _unary(name: str, op: Elementwise | None, e: Caller, x: Node, /) -> Node:
+    if _is_python_number(x):
+        return python_arithmetic(e, op, x) if op else e.cast(x, INT) if x.type is BOOL else x
+    if _is_numpy(x):
+        return apply_ufunc(e, op, x) if op else positive(e, x)
+    return _call_special(e, f"__{name}__", x, otherwise=f"does not support `{name}`")
+
+
+rule(operator.neg)(partial(_unary, "neg", s.NEGATIVE))
+rule(operator.pos)(partial(_unary, "pos", None))
+rule(operator.invert)(partial(_unary, "invert", s.INVERT))
+rule(operator.abs, abs)(partial(_unary, "abs", s.ABSOLUTE))
+
+
+def _constant_truth(e: Caller, type_: Type) -> bool | None:
+    """The truth of every value of a type, if they all have the same."""
+    if type_ is NONE:
+        return False
+    cls = class_of(type_)
+    return (
+        True
+        if all(e.class_member(cls, name) is MISSING for name in ("__bool__", "__len__"))
+        else None
+    )
+
+
+@rule(bool, operator.truth)
+@takes_unions
+def truth(e: Caller, x: Node | None = None, /) -> Node:
+    if x is None or x.type is BOOL:
+        return x or constant(False)
+    known = {member: _constant_truth(e, member) for member in x.type.members}
+    if None not in known.values():
+        return e.has_type(x, lambda member: bool(known[member]))
+    return e.split(x, partial(_member_truth, e))
+
+
+def _member_truth(e: Caller, x: Node) -> Node:
+    if (known := _constant_truth(e, x.type)) is not None:
+        return constant(known)
+    if isinstance(x.type, Scalar):
+        is_bool = x.type.dtype.kind == "b"
+        return e.cast(x, BOOL) if is_bool else formula(e, lambda x: s.NOT_EQUAL(x, 0), x)
+    if isinstance(x.type, Array):
+        single = formula(e, lambda size: s.EQUAL(size, 1), e.call(np.size, x))
+        message = (
+            "the truth of an array without exactly one element is ambiguous; use any() or all()"
+        )
+        e.check(single, ValueError, message)
+        return truth(e, e.call(np.ndarray.item, x))
+    if x.type is STR:
+        return _binary("ne", e, x, constant(""))
+    method = special_method(e, x, "__bool__")
+    use_length = method is MISSING or class_of(x.type) is range
+    return truth(e, _length(e, x) if use_length else e.call(method, x))
+
+
+@rule(operator.not_)
+@takes_unions
+def _not(e: Caller, x: Node, /) -> Node:
+    return e.negate(truth(e, x))
+
+
+@rule(operator.is_)
+@takes_unions
+def _is(e: Caller, a: Node, b: Node, /) -> Node:
+    for single, other in ((a, b), (b, a)):
+        if isinstance(single.type, Static):
+            return e.has_type(other, lambda member: member is single.type)  # noqa: B023
+    return e.split_all([a, b], partial(_same_member, e))
+
+
+def _same_member(e: Caller, a: Node, b: Node) -> Node:
+    if class_of(a.type) is not class_of(b.type) or isinstance(a.type, Static):
+        return constant(a.type is b.type)
+    if a.type is BOOL:
+        return e.emit(s.EQUAL, a, b)
+    if isinstance(a.type, Heap) and isinstance(b.type, Heap):
+        return e.emit(SAME_OBJECT, a, b)
+    if isinstance(a.type, Tuple) and a.type.key != b.type.key:
+        return constant(False)
+    e.unsupported(f"the identity of {a.type} values is not available", "compare with `==`")
+
+
+@rule(operator.is_not)
+@takes_unions
+def _is_not(e: Caller, a: Node, b: Node, /) -> Node:
+    return e.negate(_is(e, a, b))
+
+
+@rule(len)
+def _length(e: Caller, x: Node, /) -> Node:
+    return _call_special(e, "__len__", x, otherwise="has no len()")
+
+
+@rule(operator.getitem)
+def _get_item(e: Caller, x: Node, key: Node, /) -> Node:
+    if isinstance(x.type, Tuple) and x.type.kind is list:  # a list literal, inside the library
+        x = e.pack(e.unpack(x))
+    return _call_special(e, "__getitem__", x, key, otherwise="is not subscriptable")
+
+
+@rule(operator.setitem)
+@takes_unions
+def _set_item(e: Caller, x: Node, key: Node, value: Node, /) -> Node:
+    message = "does not support item assignment"
+    return e.split(x, lambda x: _call_special(e, "__setitem__", x, key, value, otherwise=message))
+
+
+@rule(operator.delitem)
+def _delete_item(e: Caller, x: Node, key: Node, /) -> Node:
+    return _call_special(e, "__delitem__", x, key, otherwise="does not support item deletion")
+
+
+@rule(ops.CONTAINS)
+def _contains(e: Caller, item: Node, container: Node) -> Node:
+    if isinstance(container.type, Array):
+        return truth(e, e.call(np.any, e.call(operator.eq, container, item)))
+    method = special_method(e, container, "__contains__")
+    return truth(e, e.call(contains if method is MISSING else method, container, item))

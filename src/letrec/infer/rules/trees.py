@@ -1,0 +1,67 @@
+"""`tree_map` in compiled code: one specialization for each type that it meets."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from letrec.infer.calls import Caller, Wrapper, rule
+from letrec.infer.classes import class_of
+from letrec.infer.lattice import blank_like
+from letrec.ir.builder import null
+from letrec.ir.nodes import Node
+from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple
+from letrec.library.iteration import map_items
+from letrec.library.registry import takes_unions
+from letrec.primitives.heap import NEW_LIST, NEW_RECORD
+from letrec.trees import tree_map
+
+
+@dataclass(frozen=True)
+class _TreeMap(Wrapper):
+    name = "tree_map"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        f, value, *others = args
+        return e.split(value, lambda member: _map_member(e, f, member, others))
+
+
+@rule(tree_map)
+@takes_unions
+def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
+    return e.call_specialization(_TreeMap(), [f, *map(e.allocated, (value, *others))])
+
+
+def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
+    type_ = value.type
+    if isinstance(type_, Scalar | Array) and type_.is_float:
+        return e.call(f, value, *others)
+    if not isinstance(type_, Heap) and not (isinstance(type_, Tuple) and type_.kind is tuple):
+        return value
+
+    def alike(other: Node) -> Node:
+        if (member := other.type.member(type_.key)) is None:
+            e.invalid(
+                ValueError, f"tree_map needs values of one structure, not {type_} and {other.type}"
+            )
+        message = (
+            f"tree_map needs values of one structure, but only one is a {class_of(type_).__name__}"
+        )
+        e.check(e.has_type(other, lambda candidate: candidate is member), ValueError, message)
+        return e.narrow(other, [member])
+
+    values = [value, *map(alike, others)]
+    if isinstance(type_, Tuple):
+        return e.pack([_tree_map(e, f, *row) for row in zip(*map(e.unpack, values), strict=True)])
+    # One result type for each source type keeps a recursive type recursive, and others apart.
+    result = e.heap_type(blank_like(type_), (e.specialization.path, e.lattice.find(type_)))
+    if isinstance(type_, List):
+        return e.call(
+            map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values
+        )
+    assert isinstance(type_, Record)
+    fields = {}
+    for name in e.field_names(type_):
+        row = [e.get_field(v, name) if name in v.type.fields else null(UNBOUND) for v in values]  # type: ignore[attr-defined]
+        fields[name] = _tree_map(e, f, *row)
+        e.lattice.widen(result, name, fields[name].type)
+    stored = [e.storable(result, n, fields.get(n, null(UNBOUND))) for n in e.field_names(result)]
+    return e.emit(NEW_RECORD, *stored, type=result)

@@ -1,0 +1,137 @@
+"""The fixed point: write each specialization again until all that it assumed still holds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import letrec.infer.rules  # noqa: F401  (registers them)
+from letrec.entry import Entry
+from letrec.errors import CompileError, Position
+from letrec.frontend.bindings import Binding
+from letrec.infer.calls import Caller, Wrapper, elaborate
+from letrec.infer.inputs import Inputs
+from letrec.infer.lattice import heaps_in
+from letrec.infer.memory import is_literal
+from letrec.infer.program import Literal, Path, Program, Specialization
+from letrec.ir.nodes import Node
+from letrec.ir.types import EXCEPTION, ITEM, Heap, Tuple, Type, parts
+from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+
+_MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """A typed program, and the conditions under which it stands for the Python function.
+
+    The entry's first parameter is a dict with the present value of each of `externals`.
+    """
+
+    entry: Entry
+    externals: dict[str, Binding]
+    assigned: dict[str, Binding]
+    guards: dict[Binding, Any]
+    literals: dict[int, Any]
+
+
+@dataclass(eq=False)
+class _Root(Wrapper):
+    """Calls the user's function. The last arguments are passed by the names in `keywords`."""
+
+    function: Callable[..., Any]
+    keywords: tuple[str, ...]
+    name = "entry"
+
+    def __post_init__(self) -> None:
+        self.binding = Binding(SimpleNamespace(function=self.function), "function")
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
+        return e.apply(e.external(self.binding, "function"), args, labels)
+
+
+def infer(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: tuple[str, ...],
+    inputs: Inputs,
+    position: Position | None,
+) -> Inferred:
+    program, root, path = Program(inputs), _Root(function, keywords), Path()
+    types = [program.adopt(type_) for type_ in inputs.args]
+    for _ in range(_MAX_ROUNDS):
+        fixed = {i: v for i, v in enumerate(args) if (root, i) in program.wanted and is_literal(v)}
+        literals = tuple(
+            Literal(fixed[i], repr(fixed[i])) if i in fixed else None for i in range(len(args))
+        )
+        entry = program.specialize(root, types, literals, False, None, path, position)
+        reached, stale = _callees_first(entry), False
+        for specialization in reached:
+            if not specialization.assumptions or not all(
+                holds() for holds in specialization.assumptions
+            ):
+                elaborate(program, specialization)
+                stale = True
+        if not stale:
+            break
+    else:
+        raise CompileError("the types of this program keep growing", position)
+
+    for specialization in reached:
+        if specialization.problems:
+            raise specialization.error(specialization.problems[0])
+    program.lattice.finish(
+        [program.globals, *program.heaps.values(), *program.adopt.copies.values()]
+    )
+    program.lattice.finish(list(heaps_in(_types_used(reached))))
+    _require_python_form(entry.graph.result_type, position)
+    externals = {name: binding for binding, name in program.externals.items()}
+    return Inferred(
+        Entry(entry.graph, _written(reached)),
+        externals,
+        {name: binding for name, binding in externals.items() if binding in program.assigned},
+        {binding: value for binding, value in program.guards.items() if binding != root.binding},
+        fixed,
+    )
+
+
+def _callees_first(entry: Specialization) -> list[Specialization]:
+    order, seen, stack = [], {entry}, [(entry, iter(entry.callees))]
+    while stack:
+        callee = next((callee for callee in stack[-1][1] if callee not in seen), None)
+        if callee:
+            seen.add(callee)
+            stack.append((callee, iter(callee.callees)))
+        else:
+            order.append(stack.pop()[0])
+    return order
+
+
+def _types_used(reached: list[Specialization]) -> set[Type]:
+    graphs = [specialization.graph for specialization in reached]
+    return {node.type for graph in graphs for node in [*graph.parameters, *graph.walk()]}
+
+
+def _written(reached: list[Specialization]) -> frozenset[tuple[Heap, str]]:
+    return frozenset(
+        (heap, node.attr or ITEM)
+        for specialization in reached
+        for node in specialization.graph.walk()
+        if node.op in (SET_FIELD, SET_ITEM, APPEND, POP)
+        and isinstance(heap := node.args[0].type, Heap)
+    )
+
+
+def _require_python_form(result: Type, position: Position | None) -> None:
+    todo = [result, *(field for heap in heaps_in([result]) for field in heap.fields.values())]
+    while todo:
+        for member in todo.pop().members:
+            if isinstance(member, Tuple) and member.kind in (tuple, range, slice):
+                todo += member.items
+            elif isinstance(member, Tuple) or EXCEPTION in parts(member):
+                raise CompileError(
+                    f"the result holds a {member}, which cannot be returned to Python",
+                    position,
+                    "return numbers, arrays, strings, and containers or objects of them",
+                )

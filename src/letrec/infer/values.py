@@ -1,0 +1,48 @@
+"""Values that exist only for inference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from letrec.frontend.ops import Function
+from letrec.infer.program import Path
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.types import Static, Type, parts
+from letrec.primitives.aggregate import RETAG
+
+
+@dataclass(eq=False)
+class Frame:
+    """One activation of a function, or of a generator expression inside the activation `outer`."""
+
+    function: Function
+    scope: Graph
+    path: Path
+    outer: Frame | None = None
+    values: dict[Node, Node] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Generator:
+    """A generator that has not started. Its body is written out where a loop consumes it."""
+
+    function: Function
+    scope: Graph
+    outer: Frame | None
+    args: list[Node]
+    loop_depth: int
+    consumed: bool = False
+
+    def __repr__(self) -> str:
+        return "generator"
+
+
+def generators_in(type_: Type) -> bool:
+    return any(isinstance(p, Static) and isinstance(p.value, Generator) for p in parts(type_))
+
+
+def original(value: Node) -> Node:
+    """A value as it was before any narrowing or widening."""
+    while isinstance(value, Apply) and value.op is RETAG:
+        value = value.args[0]
+    return value

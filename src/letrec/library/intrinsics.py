@@ -1,0 +1,63 @@
+"""What the library is written on. None of these checks its arguments at run time."""
+
+from typing import Any
+
+from letrec.frontend.ops import Intrinsic
+from letrec.library.registry import compile_time
+from letrec.primitives.array import EXPAND, INDEX, SLICE
+
+primitive = Intrinsic("primitive")
+"""`(op, attr, *operands)`: a node of typed IR."""
+is_fixed = Intrinsic("is_fixed")
+"""`(value)`: whether it is a tuple or list whose length is part of its type."""
+holds_scalars = Intrinsic("holds_scalars")
+"""`(sequence)`: whether its type admits nothing but numbers."""
+as_index = Intrinsic("as_index")
+"""`(value)`: an integer of any class as an `int`."""
+span = Intrinsic("span")
+"""`(slice, length)`: its start, count and step."""
+empty_sequence = Intrinsic("empty_sequence")
+"""`(cls)`: a new list, or a new tuple that `push` can still add to."""
+push = Intrinsic("push")
+"""`(sequence, item)`."""
+replace_item = Intrinsic("replace_item")
+"""`(list, index, item)`."""
+allocate = Intrinsic("allocate")
+"""`(shape, dtype)`: an array of zeros."""
+convert = Intrinsic("convert")
+"""`(value, dtype)`: a NumPy scalar or a new array."""
+select = Intrinsic("select")
+"""`(condition, x, y)`: `np.where`, but a scalar for scalars."""
+fill = Intrinsic("fill")
+"""`(target, source)`: broadcasts, converts and stores."""
+reduce_axes = Intrinsic("reduce_axes")
+"""`(ufunc, array, axes)`: keeps the axes at extent one, or gives a scalar if `axes` is None."""
+broadcast_shape = Intrinsic("broadcast_shape")
+"""`(*values)`: the shape that they broadcast to. This one raises if there is none."""
+promoted = Intrinsic("promoted")
+"""`(*values)`: their common dtype, to which Python's numbers adapt."""
+view_of = Intrinsic("view_of")
+"""`(array, *indices)`: basic indexing, checked, and an array even at rank zero."""
+
+
+def pick(array: Any, axis: int, index: int) -> Any:
+    return primitive(INDEX, axis, array, index)
+
+
+def narrow(array: Any, axis: int, start: int, count: int) -> Any:
+    return primitive(SLICE, axis, array, start if count > 0 else 0, count, 1)
+
+
+def expand(array: Any, axis: int) -> Any:
+    return primitive(EXPAND, axis, array)
+
+
+@compile_time
+def unrolled(count: int) -> tuple[int, ...]:
+    """A `range` whose loop is written out, so that each index is a constant."""
+    return tuple(range(count))
+
+
+@compile_time
+def refuse(what: str) -> Any:
+    raise NotImplementedError(f"{what} is not supported")

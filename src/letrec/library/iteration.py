@@ -1,0 +1,244 @@
+"""Iteration, and the builtins that make or consume iterators."""
+
+import builtins
+import itertools
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import as_index, is_fixed, pick, primitive, push, refuse, unrolled
+from letrec.library.registry import implements, takes_unions
+from letrec.primitives.array import LOAD
+from letrec.primitives.heap import GET_ITEM
+from letrec.primitives.scalar import ADD, MULTIPLY
+
+ABSENT = type("absent", (), {})
+"""Stands for no value, where None is a value like any other."""
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range, np.ndarray))
+
+
+def item_at(sequence: Any, index: int) -> Any:
+    """`sequence[index]`, for an index that is known to be in range."""
+    if isinstance(sequence, np.ndarray):
+        if sequence.ndim == 1:
+            return primitive(LOAD, None, sequence, index)
+        return pick(sequence, 0, index)
+    if isinstance(sequence, range):
+        offset = primitive(MULTIPLY, None, index, sequence.step)
+        return primitive(ADD, None, sequence.start, offset)
+    if is_fixed(sequence):
+        return sequence[index]
+    return primitive(GET_ITEM, None, sequence, index)
+
+
+def iterate(value: Any) -> Any:
+    """A tuple or generator with the items of anything else that a `for` takes."""
+    if is_fixed(value):
+        return (*value,)
+    return _by_index(value) if is_sequence(value) else value.__iter__()
+
+
+def _by_index(sequence: Any) -> Iterator[Any]:
+    index = 0
+    # The length is read on every pass, since the loop may append to its own list.
+    while index < len(sequence):
+        yield item_at(sequence, index)
+        index = primitive(ADD, None, index, 1)
+
+
+@implements(builtins.iter)
+def iterator(value: Any) -> Iterator[Any]:
+    yield from value
+
+
+@implements(builtins.next)
+def first(items: Any, default: Any = ABSENT) -> Any:
+    items.__next__  # noqa: B018  (refuses what is not an iterator)
+    for item in items:
+        return item
+    if default is ABSENT:
+        raise StopIteration
+    return default
+
+
+@implements(builtins.enumerate)
+@takes_unions
+def numbered(iterable: Any, start: Any = 0) -> Iterator[Any]:
+    index = as_index(start)
+    for item in iterable:
+        yield index, item
+        index += 1
+
+
+def _indexed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return (*value.__iter__(),)
+    if not is_sequence(value):
+        refuse("an iterator that is not the first argument of `zip` or `map`")
+    return value
+
+
+@implements(builtins.zip)
+def zipped(leader: Any, *others: Any, strict: bool = False) -> Iterator[Any]:
+    followers: Any = ()
+    for other in others:
+        followers += (_indexed(other),)
+    index = 0
+    for item in leader:
+        row: Any = (item,)
+        for follower in followers:
+            if index >= len(follower):
+                if strict:
+                    raise ValueError("zip() has an argument that is shorter than its first")
+                return
+            row += (item_at(follower, index),)
+        yield row
+        index = primitive(ADD, None, index, 1)
+    if strict:
+        for follower in followers:
+            if index < len(follower):
+                raise ValueError("zip() has an argument that is longer than its first")
+
+
+@implements(builtins.map)
+def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
+    for row in zipped(*iterables):
+        yield function(*row)
+
+
+@implements(builtins.filter)
+def filtered(function: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+@implements(builtins.reversed)
+def backwards(sequence: Any) -> Any:
+    return (
+        iterator(sequence[::-1])
+        if is_fixed(sequence)
+        else _from_the_end(_indexed(sequence), len(sequence))
+    )
+
+
+def _from_the_end(sequence: Any, index: int) -> Iterator[Any]:
+    while 0 < index <= len(sequence):
+        index -= 1
+        yield item_at(sequence, index)
+
+
+@implements(itertools.pairwise)
+def pairs(iterable: Any) -> Iterator[Any]:
+    previous = ABSENT
+    for item in iterable:
+        if previous is not ABSENT:
+            yield previous, item
+        previous = item
+
+
+@implements(itertools.chain)
+def chained(*iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(builtins.sum)
+def total(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+@implements(math.prod)
+def product(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@implements(reduce)
+def folded(function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+    for item in iterable:
+        initial = item if initial is ABSENT else function(initial, item)
+    if initial is ABSENT:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+@implements(builtins.any)
+def any_true(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@implements(builtins.all)
+def all_true(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+@takes_unions
+def _extreme(args: Any, key: Any, default: Any, largest: bool) -> Any:
+    best: Any = ABSENT
+    record: Any = ABSENT
+    for item in args[0] if len(args) == 1 else args:
+        score = item if key is None else key(item)
+        if record is ABSENT or (score > record if largest else score < record):
+            record = score
+            if key is not None:
+                best = item
+    best = record if key is None else best
+    if best is not ABSENT:
+        return best
+    if default is ABSENT:
+        raise ValueError("min() or max() of an empty sequence")
+    return default
+
+
+@implements(builtins.min)
+@takes_unions
+def smallest(*args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(args, key, default, False)
+
+
+@implements(builtins.max)
+@takes_unions
+def largest(*args: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(args, key, default, True)
+
+
+def map_items(function: Any, result: Any, items: Any, *others: Any) -> Any:
+    """Add `function` of the items at each index of equally long sequences to `result`."""
+    for row in zipped(items, *others, strict=True):
+        push(result, function(*row))
+    return result
+
+
+def unpack(iterable: Any, count: int, starred: Any) -> Any:
+    """The items for `count` targets, of which the one at index `starred` takes a list."""
+    items = iterable if is_sequence(iterable) else list(iterable)
+    length, needed = len(items), count if starred is None else count - 1
+    if length < needed:
+        raise ValueError(f"not enough values to unpack (expected {needed}, got {length})")
+    if starred is None and length > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    result: Any = ()
+    for index in unrolled(count):
+        if starred is None or index < starred:
+            result += (item_at(items, index),)
+        elif index == starred:
+            result += (list(items[index : length - (needed - index)]),)
+        else:
+            result += (item_at(items, length - (count - index)),)
+    return result

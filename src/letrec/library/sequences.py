@@ -1,0 +1,315 @@
+"""Lists, tuples and ranges."""
+
+import builtins
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from letrec.library.intrinsics import (
+    as_index,
+    empty_sequence,
+    is_fixed,
+    primitive,
+    push,
+    refuse,
+    replace_item,
+    span,
+    unrolled,
+)
+from letrec.library.iteration import item_at
+from letrec.library.registry import implements, takes_unions
+from letrec.primitives.heap import POP
+
+
+def collect(cls: Any, iterable: Any) -> Any:
+    items = empty_sequence(cls)
+    for item in iterable:
+        push(items, item)
+    return items
+
+
+def _class(sequence: Any) -> Any:
+    return list if isinstance(sequence, list) else tuple
+
+
+@implements(list, list.copy)
+def new_list(iterable: Any = ()) -> Any:
+    return collect(list, iterable)
+
+
+@implements(tuple)
+def new_tuple(iterable: Any = ()) -> Any:
+    return (*iterable,) if is_fixed(iterable) else collect(tuple, iterable)
+
+
+def _position(sequence: Any, index: Any) -> int:
+    position, length = as_index(index), len(sequence)
+    if not -length <= position < length:
+        raise IndexError(f"index {position} is out of range for length {length}")
+    return position + length if position < 0 else position  # type: ignore[no-any-return]
+
+
+@implements(list.__getitem__, range.__getitem__)
+def get_item(sequence: Any, index: Any) -> Any:
+    if not isinstance(index, slice):
+        return item_at(sequence, _position(sequence, index))
+    start, count, step = span(index, len(sequence))
+    if isinstance(sequence, range):
+        first, stride = item_at(sequence, start), step * sequence.step
+        return range(first, first + count * stride, stride)
+    return collect(_class(sequence), (item_at(sequence, start + i * step) for i in range(count)))
+
+
+@implements(list.__setitem__)
+def set_item(items: Any, index: Any, value: Any) -> None:
+    if not isinstance(index, slice):
+        replace_item(items, _position(items, index), value)
+        return
+    start, count, step = span(index, len(items))
+    values = list(value)
+    if step != 1:
+        if len(values) != count:
+            raise ValueError(f"cannot assign {len(values)} items to an extended slice of {count}")
+        for i, item in enumerate(values):
+            replace_item(items, start + i * step, item)
+        return
+    before = len(items[: index.start]) if index.start is not None else 0
+    values += items[before + count :]
+    _truncate(items, before)
+    extend(items, values)
+
+
+def _truncate(items: Any, length: int) -> None:
+    while len(items) > length:
+        primitive(POP, None, items)
+
+
+@implements(list.__delitem__)
+def delete_item(items: Any, index: Any) -> None:
+    if not isinstance(index, slice):
+        pop(items, index)
+    elif index.step is None:
+        items[index] = ()
+    else:
+        refuse("`del` of a slice with a step")
+
+
+@implements(list.append)
+@takes_unions
+def append(items: Any, item: Any, /) -> None:
+    push(items, item)
+
+
+@implements(list.extend)
+def extend(items: Any, iterable: Any, /) -> None:
+    if isinstance(iterable, list):
+        # A list that is extended by itself must not chase its own end.
+        for index in range(len(iterable)):
+            push(items, item_at(iterable, index))
+    else:
+        for item in iterable:
+            push(items, item)
+
+
+@implements(list.__iadd__)
+def extend_in_place(items: Any, iterable: Any) -> Any:
+    extend(items, iterable)
+    return items
+
+
+@implements(list.pop)
+def pop(items: Any, index: Any = None, /) -> Any:
+    if len(items) == 0:
+        raise IndexError("pop from empty list")
+    if index is None:
+        return primitive(POP, None, items)
+    position = _position(items, index)
+    item = item_at(items, position)
+    for i in range(position + 1, len(items)):
+        replace_item(items, i - 1, item_at(items, i))
+    primitive(POP, None, items)
+    return item
+
+
+@implements(list.insert)
+def insert(items: Any, index: Any, item: Any, /) -> None:
+    items[index:index] = (item,)
+
+
+@implements(list.clear)
+def clear(items: Any, /) -> None:
+    _truncate(items, 0)
+
+
+@implements(list.reverse)
+def reverse(items: Any, /) -> None:
+    items[:] = items[::-1]
+
+
+@implements(list.__add__, tuple.__add__)
+def joined(a: Any, b: Any) -> Any:
+    if not isinstance(b, _class(a)):
+        return NotImplemented
+    if is_fixed(a) and is_fixed(b):
+        return (*a, *b)
+    items = collect(_class(a), a)
+    extend(items, b)
+    return items
+
+
+@implements(list.__mul__, list.__rmul__)
+def repeated(sequence: Any, count: Any) -> Any:
+    return collect(_class(sequence), (x for _ in range(as_index(count)) for x in sequence))
+
+
+@implements(list.__imul__)
+def repeat_in_place(items: Any, count: Any) -> Any:
+    items[:] = repeated(items, count)
+    return items
+
+
+@takes_unions
+def _alike(a: Any, b: Any) -> bool:
+    return bool(a == b)
+
+
+@implements(list.__contains__, tuple.__contains__, range.__contains__)
+def contains(sequence: Any, item: Any) -> bool:
+    return any(_alike(candidate, item) for candidate in sequence)
+
+
+@implements(list.index, tuple.index)
+def index_of(sequence: Any, item: Any, /) -> int:
+    for index, candidate in enumerate(sequence):
+        if _alike(candidate, item):
+            return index
+    raise ValueError("the item is not in the sequence")
+
+
+@implements(list.count, tuple.count)
+def count_of(sequence: Any, item: Any, /) -> int:
+    return sum(1 for candidate in sequence if _alike(candidate, item))
+
+
+@implements(list.remove)
+def remove(items: Any, item: Any, /) -> None:
+    pop(items, index_of(items, item))
+
+
+def compare(a: Any, b: Any, relation: Any) -> Any:
+    """Compare two sequences by the first items that differ."""
+    if not isinstance(b, _class(a)):
+        return NotImplemented
+    for x, y in zip(a, b, strict=False):
+        if not _alike(x, y):
+            return False if relation is operator.eq else relation(x, y)
+    return relation(len(a), len(b))
+
+
+@implements(list.__eq__, tuple.__eq__)
+def equal(a: Any, b: Any) -> Any:
+    if isinstance(b, _class(a)) and len(a) != len(b):
+        return False
+    return compare(a, b, operator.eq)
+
+
+@implements(list.__lt__, tuple.__lt__)
+def less(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.lt)
+
+
+@implements(list.__le__, tuple.__le__)
+def less_equal(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.le)
+
+
+@implements(list.__gt__, tuple.__gt__)
+def greater(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.gt)
+
+
+@implements(list.__ge__, tuple.__ge__)
+def greater_equal(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.ge)
+
+
+def sorted_order(keys: Any) -> Any:
+    """The indices that sort `keys`, by a stable bottom-up merge that only asks `<`."""
+    length, width = len(keys), 1
+    order, merged = list(range(length)), list(range(length))
+    while width < length:
+        for start in range(0, length, 2 * width):
+            middle, end = min(start + width, length), min(start + 2 * width, length)
+            left, right = start, middle
+            for place in range(start, end):
+                if right < end and (left == middle or keys[order[right]] < keys[order[left]]):
+                    merged[place], right = order[right], right + 1
+                else:
+                    merged[place], left = order[left], left + 1
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@implements(builtins.sorted)
+def in_order(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = list(iterable)
+    keys = items if key is None else [key(item) for item in items]
+    if not reverse:
+        return [item_at(items, index) for index in sorted_order(keys)]
+    # Reversing before and after keeps equal items in their first order.
+    return [items[-1 - index] for index in reversed(sorted_order(keys[::-1]))]
+
+
+@implements(list.sort)
+def sort(items: Any, /, *, key: Any = None, reverse: bool = False) -> None:
+    items[:] = in_order(items, key=key, reverse=reverse)
+
+
+def each(function: Any, items: Any, *args: Any) -> Any:
+    """`function(item, *args)` for each item: a fixed tuple if `items` is fixed, else a list."""
+    if not is_fixed(items):
+        return [function(item, *args) for item in items]
+    results: Any = ()
+    for item in items:
+        results += (function(item, *args),)
+    return results
+
+
+def with_item(items: Any, at: int, value: Any) -> Any:
+    """A fixed tuple with one item replaced."""
+    result: Any = ()
+    for index in unrolled(len(items)):
+        result += (value if index == at else items[index],)
+    return result
+
+
+@implements(dict.keys)
+def keys(entries: Any, /) -> Any:
+    return entries.__iter__()
+
+
+@implements(dict.values)
+def values(entries: Any, /) -> Iterator[Any]:
+    for key in entries:
+        yield entries[key]
+
+
+@implements(dict.items)
+def entries_of(entries: Any, /) -> Iterator[Any]:
+    for key in entries:
+        yield key, entries[key]
+
+
+@implements(dict.get)
+def lookup(entries: Any, key: Any, default: Any = None, /) -> Any:
+    return entries[key] if key in entries else default  # noqa: SIM401
+
+
+@implements(dict.copy)
+def copy_dict(entries: Any, /) -> Any:
+    return {key: entries[key] for key in entries}
+
+
+@implements(dict.__contains__)
+def has_key(entries: Any, key: Any, /) -> bool:
+    return contains(entries.__iter__(), key)

@@ -1,0 +1,30 @@
+"""The passes that follow inference, in order. Each edits the typed IR in place."""
+
+import os
+from collections.abc import Callable
+
+from letrec.autodiff import differentiate
+from letrec.ir.nodes import Graph
+from letrec.ir.primitive import IRError
+from letrec.ir.verifier import verify
+from letrec.transforms.simplify import simplify
+
+PASSES: dict[str, Callable[[Graph], object]] = {
+    "infer": lambda function: None,
+    "simplify": simplify,
+    "differentiate": differentiate,
+    "optimize": simplify,
+}
+
+
+def run_passes(function: Graph, until: str = "optimize") -> None:
+    """Run the passes up to the one named. With `LETREC_VERIFY` set, the verifier follows each."""
+    for name, run in PASSES.items():
+        run(function)
+        if os.environ.get("LETREC_VERIFY"):
+            try:
+                verify(function)
+            except IRError as error:
+                raise IRError(f"after the pass '{name}': {error}") from error
+        if name == until:
+            return

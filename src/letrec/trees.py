@@ -1,0 +1,78 @@
+"""`tree_map` as CPython runs it."""
+
+import copyreg
+import dataclasses
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from letrec.infer.classes import declared_fields, is_named_tuple, is_record_class
+
+T = TypeVar("T")
+
+
+def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
+    """A copy of `value` with `f` applied to each float and float array in it.
+
+    `f` also gets the leaf at the same place in each of `others`. Tuples, lists, dicts and objects
+    are rebuilt with their classes; ints, strings and all else are kept. It compiles, too.
+    """
+    # Generators on a stack of our own, because a tree may be deeper than Python's.
+    stack, result = [_visit(f, value, others)], None
+    active = {id(value): None}
+    while stack:
+        try:
+            child, *peers = stack[-1].send(result)
+        except StopIteration as finished:
+            stack.pop()
+            active.popitem()
+            result = finished.value
+        else:
+            if id(child) in active:
+                raise ValueError(f"tree_map met a cycle through a {type(child).__name__}")
+            active[id(child)], result = None, None
+            stack.append(_visit(f, child, tuple(peers)))
+    return result  # type: ignore[return-value]
+
+
+def _children(value: Any) -> dict[Any, Any] | None:
+    cls = type(value)
+    if cls is dict:
+        return dict(value)
+    if cls in (list, tuple) or is_named_tuple(cls):
+        return dict(enumerate(value))
+    if not is_record_class(cls):
+        return None
+    slots = [] if dataclasses.is_dataclass(cls) else copyreg._slotnames(cls)  # type: ignore[attr-defined]
+    names = [*declared_fields(cls), *slots, *getattr(value, "__dict__", ())]
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _visit(
+    f: Callable[..., Any], value: Any, others: tuple[Any, ...]
+) -> Generator[tuple[Any, ...], Any, Any]:
+    if isinstance(value, float | np.floating) or (
+        isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    ):
+        return f(value, *others)
+    children, cls = _children(value), type(value)
+    if children is None:
+        return value
+    peers = [_children(other) or {} for other in others]
+    for other, peer in zip(others, peers, strict=True):
+        if type(other) is not cls or peer.keys() != children.keys():
+            raise ValueError(
+                f"tree_map needs values of one structure, but met a {cls.__name__} of "
+                f"{len(children)} parts beside a {type(other).__name__} of {len(peer)}"
+            )
+    for key, child in children.items():
+        children[key] = yield (child, *(peer[key] for peer in peers))
+    if cls is dict:
+        return children
+    if issubclass(cls, list | tuple):
+        return getattr(cls, "_make", cls)(children.values())
+    rebuilt = object.__new__(cls)
+    for name, child in children.items():
+        object.__setattr__(rebuilt, name, child)
+    return rebuilt

@@ -1,0 +1,38 @@
+"""The native backend: typed IR to machine code in this process. LLVM is imported on first use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from letrec.entry import Entry
+from letrec.native.target import Target
+
+__all__ = ["Compiled", "Target", "compile_entry", "live_objects"]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """An entry in machine code. A call raises `Mismatch` if the arguments have other types.
+
+    `call` is the builtin function itself, which saves a Python frame and keeps the code alive.
+    """
+
+    call: Callable[..., Any]
+    llvm: str = field(repr=False)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.call(*args)
+
+
+def compile_entry(entry: Entry, target: Target | None = None) -> Compiled:
+    """Compile an entry, by default for the host. Its graphs gain `retain` and `release` nodes."""
+    from letrec.native.compiler import build
+
+    return Compiled(*build(entry, target or Target()))
+
+
+def live_objects() -> int:
+    """The number of native objects that calls have failed to free: zero, unless letrec is wrong."""
+    from letrec.native.runtime import leaked_objects
+
+    return leaked_objects()

@@ -1,0 +1,1 @@
+"""Generated code that turns Python's objects into native values and back."""

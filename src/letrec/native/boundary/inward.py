@@ -1,0 +1,207 @@
+"""From Python's objects to native values.
+
+Whatever is held by value is converted in place. A heap object is allocated at once and filled in
+from a queue, so neither depth nor cycles matter. An object goes through the memo, which makes one
+native object of it however often it is met, only if its reference count says that it may be shared.
+"""
+
+import inspect
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from letrec.entry import Mismatch
+from letrec.ir.types import (
+    ITEM,
+    STR,
+    UNBOUND,
+    Array,
+    Heap,
+    List,
+    Origin,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+)
+from letrec.native import cpython
+from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Routine, Value
+from letrec.native.boundary.outward import Outward, is_named_tuple, tuple_item
+from letrec.native.layout import Words, scalar_type, store
+from letrec.native.lowering.unit import Unit
+from letrec.native.runtime import crossing, heap
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import fail
+
+_PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
+
+
+def _classes(type_: Scalar) -> list[type]:
+    python = [_PYTHON_CLASSES[type_.dtype.kind]] if type_.origin is not Origin.NUMPY else []
+    aliases = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == type_.dtype}
+    return python + (sorted(aliases, key=repr) if type_.origin is not Origin.PYTHON else [])
+
+
+def _may_be_inherited(cls: type, name: str) -> bool:
+    """Whether all instances may get one object from their class, which only it refers to."""
+    found = inspect.getattr_static(cls, name, None)
+    return not (found is None or isinstance(found, types.MemberDescriptorType))
+
+
+class Inward:
+    """Writes the conversions of one program. `recursive` heap types can hold themselves."""
+
+    def __init__(self, unit: Unit, outward: Outward, recursive: set[Heap]) -> None:
+        self.unit, self.layouts = unit, unit.layouts
+        self.outward, self.recursive = outward, recursive
+        self._fillers: dict[Heap, Routine] = {}
+
+    def read(self, type_: Type, python: Value, is_shared: Value) -> Words:
+        """An owned value of this type, or else the call ends in `Mismatch`."""
+        f, members = python.code, type_.members
+        done = f.label(self.layouts.types(type_))
+        # A tuple of the right length but the wrong items may still suit a tuple of any length.
+        thorough = any(isinstance(member, List) and member.cls is tuple for member in members)
+        for member in sorted(members, key=lambda member: isinstance(member, List)):
+            with f.when(self._accepts(member, python, thorough)):
+                words = self._take(member, python, is_shared)
+                f.jump(done, self.layouts.retag(f, words, member, type_))
+        fail(f, Mismatch, f"expected {type_}")
+        return f.place(done)
+
+    def _accepts(self, type_: Type, python: Value, thorough: bool) -> Value:
+        """Whether an object looks like this member. If `thorough`, so must a tuple's items."""
+        f = python.code
+
+        def is_a(cls: Any) -> Value:
+            return python[cpython.CLASS].eq(f.module.object(f, cls))
+
+        match type_:
+            case Static():
+                return python.eq(f.module.object(f, type_.value))
+            case Scalar():
+                return ~f.all([~is_a(cls) for cls in _classes(type_)])
+            case Array(dtype=dtype):
+                return crossing.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
+            case Tuple() if type_.kind is tuple:
+                return self._accepts_tuple(is_a(tuple), type_, python, thorough)
+            case Tuple() if type_.kind in (range, slice):
+                return is_a(type_.kind)
+            case Record() if type_.cls is dict:
+                return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
+            case Heap() if isinstance(type_.cls, type):
+                return is_a(type_.cls)
+        return is_a(str) if type_ is STR else f.value(I1, False)
+
+    def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
+        f = python.code
+        accepted = f.variable(I1, False)
+        with f.when(is_tuple), f.when(python[cpython.SIZE].eq(len(type_.items))):
+            refusals = [
+                f.all([~self._accepts(m, python[tuple_item(i)], True) for m in item.members])
+                for i, item in enumerate(type_.items if thorough else ())
+            ]
+            accepted.value = f.all([~refusal for refusal in refusals])
+        return accepted.value
+
+    def _take(self, type_: Type, python: Value, is_shared: Value) -> Words:
+        f = python.code
+        match type_:
+            case Scalar():
+                return [self._number(type_, python)]
+            case Array():
+                kinds = self.layouts.types(type_)
+                words = f.reserve(f"[{len(kinds)} x i64]")
+                crossing.read_array(f, python, words)
+                return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
+            case Tuple() if type_.kind in (tuple, range, slice):
+                items = zip(type_.items, self._items(type_, python), strict=True)
+                # Each copy of a shared tuple meets the same items again.
+                return [
+                    word
+                    for item_type, item in items
+                    for word in self.read(item_type, item, is_shared | _has_others(item, 1))
+                ]
+            case Heap() if isinstance(type_.cls, type):
+                if type_.cls is tuple:  # the empty tuple is one object, at any number of types
+                    is_shared &= python[cpython.SIZE].ne(0)
+                shape, fill = self.layouts.shape(type_), self._filler(type_).pointer(f)
+                recurs = type_ in self.recursive
+                return [
+                    crossing.adopt(f, python, is_shared, fill, shape.size, shape.header, recurs)
+                ]
+        return [crossing.read_string(f, python)] if type_ is STR else self.layouts.null(f, type_)
+
+    def _items(self, type_: Tuple, python: Value) -> list[Value]:
+        f = python.code
+        if type_.kind is tuple:
+            return [python[tuple_item(index)] for index in range(len(type_.items))]
+        names = "start", "stop", "step"
+        return [crossing.attribute(f, python, f.module.object(f, name)) for name in names]
+
+    def _number(self, type_: Scalar, python: Value) -> Value:
+        f, kind = python.code, type_.dtype.kind
+        if type_.origin is Origin.PYTHON and kind == "b":
+            return python.eq(f.module.object(f, True))
+        if type_.origin is Origin.PYTHON and kind == "i":
+            return crossing.read_int(f, python)
+        if kind == "b":
+            return python[Field(cpython.NUMBER_OFFSET, I8)].ne(0)
+        return python[Field(cpython.NUMBER_OFFSET, scalar_type(type_.dtype))]
+
+    def _filler(self, type_: Heap) -> Routine:
+        def fill(f: Code, python: Value, native: Value) -> None:
+            if origin := self.layouts.shape(type_).python:
+                native[origin] = python
+            if update := self.outward.updater(type_):
+                crossing.watch(f, python, native, update.pointer(f))
+            # A tuple may also be met as a value, with no memo of its own. The call holds it too.
+            is_tuple = issubclass(type_.cls, tuple)
+            is_shared = _has_others(python, 2) if is_tuple else f.value(I1, False)
+            if isinstance(type_, List):
+                self._fill_list(type_, python, native, is_shared)
+                return
+            for name, words in self._fields(type_, python, is_shared):
+                store(native, self.layouts.shape(type_).places[name], words)
+
+        if type_ not in self._fillers:
+            name = self.unit.module.unique(f"read_{type_}")
+            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), body=fill)
+        return self._fillers[type_]
+
+    def _fill_list(self, type_: List, python: Value, native: Value, is_shared: Value) -> None:
+        f, shape = python.code, self.layouts.shape(type_)
+        length = python[cpython.SIZE]
+        items = python[cpython.LIST_ITEMS] if type_.cls is list else python + tuple_item(0).offset
+        heap.grow_list(f, native, shape.item_size, length)
+        native[s.LENGTH] = length
+        with f.range(0, length) as index:
+            item = (items + index * 8)[s.POINTER]
+            words = self.read(type_.item, item, is_shared | _has_others(item, 1))
+            store(heap.item_address(native, index, shape.item_size), shape.places[ITEM], words)
+
+    def _fields(self, type_: Heap, python: Value, is_shared: Value) -> Iterator[tuple[str, Words]]:
+        f, cls = python.code, type_.cls
+        if is_named_tuple(cls):
+            with f.when(python[cpython.SIZE].ne(len(cls._fields))):
+                fail(f, Mismatch, f"a {type_} has the wrong length")
+        for name, field in type_.fields.items():
+            if is_named_tuple(cls):
+                item = python[tuple_item(cls._fields.index(name))]
+                yield name, self.read(field, item, is_shared | _has_others(item, 1))
+            elif cls is dict:
+                item = crossing.hold(f, cpython.get_item(f, python, f.module.name(f, name)))
+                yield name, self.read(field, item, _has_others(item, 2))
+            else:
+                found = crossing.attribute(f, python, f.module.name(f, name))
+                item = found.eq(0).select(f.module.object(f, UNBOUND.value), found)
+                is_inherited = _may_be_inherited(cls, name)
+                yield name, self.read(field, item, _has_others(item, 2) | is_inherited)
+
+
+def _has_others(python: Value, known: int) -> Value:
+    """Whether an object has references besides the `known` ones."""
+    return python[cpython.REFERENCES] > known

@@ -1,0 +1,49 @@
+"""Which heap types can cross the boundary, and which can be part of a cycle."""
+
+from collections.abc import Iterable
+
+from letrec.analysis.components import reachable, strongly_connected
+from letrec.entry import Entry
+from letrec.ir.nodes import Graph
+from letrec.ir.traversal import functions
+from letrec.ir.types import Heap, Type, parts
+from letrec.native.ownership import field_of
+from letrec.primitives.heap import APPEND, SET_FIELD, SET_ITEM
+
+
+def _held_by(types: Iterable[Type]) -> list[Heap]:
+    return [part for type_ in types for part in parts(type_) if isinstance(part, Heap)]
+
+
+def _successors(type_: Heap) -> list[Heap]:
+    return _held_by(type_.fields.values())
+
+
+def outgoing(entry: Entry) -> list[Heap]:
+    """The heap types in the result, and in what is written back."""
+    roots = [entry.function.result_type, *(type_.fields[name] for type_, name in entry.written)]
+    return reachable(_held_by(roots), _successors)
+
+
+def recursive(types: Iterable[Type]) -> set[Heap]:
+    """The heap types within these that can hold themselves."""
+    components = strongly_connected(_held_by(types), _successors)
+    return {t for c in components for t in c if len(c) > 1 or t in _successors(t)}
+
+
+def can_make_cycles(entry: Graph) -> bool:
+    """Whether the program assigns a field whose contents can lead back to its object."""
+    assigned = {
+        field_of(node)
+        for function in functions(entry)
+        for node in function.walk()
+        if node.op in (SET_FIELD, SET_ITEM, APPEND)
+    }
+    components = strongly_connected(_held_by(type_ for type_, _ in assigned), _successors)
+    component = {type_: index for index, members in enumerate(components) for type_ in members}
+    return any(
+        component[held] == component[type_]
+        for type_, name in assigned
+        if isinstance(type_, Heap)
+        for held in _held_by([type_.fields[name]])
+    )

@@ -1,0 +1,68 @@
+"""The function that Python calls: the three phases of a call, handed to the runtime's `enter`.
+
+Arguments and result pass between the phases in native records, which the runtime can release.
+"""
+
+from collections.abc import Sequence
+
+from letrec.ir.nodes import Graph, Parameter
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.boundary import reach
+from letrec.native.boundary.inward import Inward
+from letrec.native.boundary.outward import Outward
+from letrec.native.layout import Packing, Words, load, store
+from letrec.native.lowering.functions import Signature
+from letrec.native.lowering.unit import Unit
+from letrec.native.runtime import calls, crossing, heap
+from letrec.native.runtime import structures as s
+
+NAME = "letrec.entry"
+
+
+def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
+    record = heap.new_object(f, packing.end, s.header(references=packing.references), False)
+    for places, words in zip(packing.places, values, strict=True):
+        store(record, places, words)
+    return record
+
+
+def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[Parameter]) -> None:
+    """Add `NAME(explain, args, count)`, a `METH_FASTCALL` function, to the module."""
+    layouts, types = unit.layouts, [parameter.type for parameter in function.parameters]
+    arguments = layouts.pack(types, s.PAYLOAD)
+    result = layouts.pack([function.result_type], s.PAYLOAD)
+    outward = Outward(unit)
+    inward = Inward(unit, outward, reach.recursive(types))
+
+    @local(VOID, PTR)
+    def read_arguments(f: Code, args: Value) -> None:
+        is_shared = f.value(I1, True)
+        values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
+        f.context[s.ARGUMENTS] = _box(f, arguments, values)
+        crossing.drain(f)
+
+    @local(VOID, PTR)
+    def run(f: Code, _: Value) -> None:
+        if reach.can_make_cycles(function):
+            f.context[s.MAY_CYCLE] = True
+        args: Words = []
+        for parameter, places in zip(function.parameters, arguments.places, strict=True):
+            args += (words := load(f.context[s.ARGUMENTS], places))
+            for reference in (
+                layouts.references(parameter.type, words) if parameter in owned else ()
+            ):
+                heap.retain(f, reference)
+        buffer = f.reserve(f"[{len(signature.result)} x i64]")
+        f.context[s.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+
+    @local(VOID, PTR)
+    def write_result(f: Code, _: Value) -> None:
+        words = load(f.context[s.RESULT], result.places[0])
+        f.context[s.ANSWER] = outward.write(f, function.result_type, words)
+        crossing.drain(f)
+
+    f = Code(unit.module, [PTR, PTR, I64], context=False)
+    explain, args, count = f.parameters
+    phases = [phase.pointer(f) for phase in (read_arguments, run, write_result)]
+    f.ret(calls.enter(f, explain, args, count.eq(len(types)), *phases))
+    unit.module.define(NAME, PTR, f)

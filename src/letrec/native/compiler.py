@@ -1,0 +1,34 @@
+"""The stages from an entry to a builtin function."""
+
+from collections.abc import Callable
+from typing import Any
+
+from letrec.entry import Entry
+from letrec.native import cpython, linker, runtime
+from letrec.native.boundary import reach, wrapper
+from letrec.native.layout import Layouts
+from letrec.native.lowering.exceptions import Explainer, number_sites
+from letrec.native.lowering.functions import lower_functions
+from letrec.native.lowering.unit import Unit
+from letrec.native.ownership import place_counts
+from letrec.native.target import Target
+
+
+class _Program(Explainer):
+    """The `self` of a builtin function. It keeps alive the code and the objects that code names."""
+
+    def __init__(self, unit: Unit, library: linker.Library) -> None:
+        super().__init__(unit.sites)
+        self.library, self.objects = library, unit.module.objects
+        self.definition = cpython.MethodDefinition(library.addresses[wrapper.NAME])
+
+
+def build(entry: Entry, target: Target) -> tuple[Callable[..., Any], str]:
+    """The function that runs an entry, and its LLVM text."""
+    function = entry.function
+    owned = place_counts(function)
+    unit = Unit(target, Layouts(reach.outgoing(entry)), entry.written, number_sites(function))
+    wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
+    text = unit.module.text()
+    program = _Program(unit, runtime.load(unit.module, text, target, wrapper.NAME))
+    return program.definition.bind(program), text

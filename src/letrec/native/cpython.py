@@ -1,0 +1,158 @@
+"""What generated code knows of CPython, NumPy and the C library: functions and private layouts."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, foreign
+
+REFERENCES = Field(0, I64)
+CLASS = Field(8, PTR)
+SIZE = Field(16, I64)
+NUMBER_OFFSET = 16
+"""Where a `float` and every NumPy scalar keep their value."""
+LIST_ITEMS = Field(24, PTR)
+TUPLE_ITEMS_OFFSET = tuple.__basicsize__
+
+ARRAY_DATA = Field(16, PTR)
+ARRAY_RANK = Field(24, I32)
+ARRAY_EXTENTS = Field(32, PTR)
+ARRAY_STRIDES = Field(40, PTR)
+ARRAY_DTYPE = Field(56, PTR)
+ARRAY_FLAGS = Field(64, I32)
+ALIGNED, WRITEABLE = 0x100, 0x400
+DTYPE_KIND = Field(24, I8)
+DTYPE_ORDER = Field(26, I8)
+DTYPE_SIZE = Field(40, I64)
+
+malloc = foreign("malloc", PTR, I64)
+calloc = foreign("calloc", PTR, I64, I64)
+free = foreign("free", VOID, PTR)
+memcpy = foreign("memcpy", PTR, PTR, PTR, I64)
+memset = foreign("memset", PTR, PTR, I32, I64)
+qsort = foreign("qsort", VOID, PTR, I64, I64, PTR)
+mmap = foreign("mmap", PTR, PTR, I64, I32, I32, I32, I64)
+madvise = foreign("madvise", I32, PTR, I64, I32)
+clock_gettime = foreign("clock_gettime", I32, I32, PTR)
+setjmp = foreign("_setjmp", I32, PTR, attributes="returns_twice")
+longjmp = foreign("_longjmp", VOID, PTR, I32, attributes="noreturn")
+
+incref = foreign("Py_IncRef", VOID, PTR)
+decref = foreign("Py_DecRef", VOID, PTR)
+release_gil = foreign("PyEval_SaveThread", PTR)
+acquire_gil = foreign("PyEval_RestoreThread", VOID, PTR)
+check_signals = foreign("PyErr_CheckSignals", I32)
+error_matches = foreign("PyErr_ExceptionMatches", I32, PTR)
+clear_error = foreign("PyErr_Clear", VOID)
+fetch_error = foreign("PyErr_Fetch", VOID, PTR, PTR, PTR)
+restore_error = foreign("PyErr_Restore", VOID, PTR, PTR, PTR)
+set_error = foreign("PyErr_SetObject", VOID, PTR, PTR)
+set_error_text = foreign("PyErr_SetString", VOID, PTR, PTR)
+call_object = foreign("PyObject_CallObject", PTR, PTR, PTR)
+call_with_one = foreign("PyObject_CallOneArg", PTR, PTR, PTR)
+get_attribute = foreign("PyObject_GetAttr", PTR, PTR, PTR)
+set_attribute = foreign("PyObject_GenericSetAttr", I32, PTR, PTR, PTR)
+new_instance = foreign("PyType_GenericAlloc", PTR, PTR, I64)
+new_bool = foreign("PyBool_FromLong", PTR, I64)
+new_int = foreign("PyLong_FromLongLong", PTR, I64)
+new_float = foreign("PyFloat_FromDouble", PTR, F64)
+int_value = foreign("PyLong_AsLongLongAndOverflow", I64, PTR, PTR)
+intern = foreign("PyUnicode_InternInPlace", VOID, PTR)
+compare_strings = foreign("PyUnicode_Compare", I32, PTR, PTR)
+new_tuple = foreign("PyTuple_New", PTR, I64)
+new_list = foreign("PyList_New", PTR, I64)
+set_list_slice = foreign("PyList_SetSlice", I32, PTR, I64, I64, PTR)
+new_dict = foreign("PyDict_New", PTR)
+dict_size = foreign("PyDict_Size", I64, PTR)
+dict_next = foreign("PyDict_Next", I32, PTR, PTR, PTR, PTR)
+get_item = foreign("PyObject_GetItem", PTR, PTR, PTR)
+set_item = foreign("PyDict_SetItem", I32, PTR, PTR, PTR)
+delete_item = foreign("PyDict_DelItem", I32, PTR, PTR)
+new_capsule = foreign("PyCapsule_New", PTR, PTR, PTR, PTR)
+capsule_content = foreign("PyCapsule_GetPointer", PTR, PTR, PTR)
+
+
+def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def capsule_address(capsule: object) -> int:
+    name = _python_api("PyCapsule_GetName", ctypes.c_void_p, ctypes.py_object)(capsule)
+    content = _python_api(
+        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    return int(content(capsule, name))
+
+
+def peek(address: int, type_: str = PTR) -> int:
+    """The unsigned integer at an address."""
+    return int.from_bytes(ctypes.string_at(address, {I8: 1, I32: 4}.get(type_, 8)), "little")
+
+
+def _numpy_api(index: int) -> int:
+    core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
+    return peek(capsule_address(core._multiarray_umath._ARRAY_API) + 8 * index)
+
+
+new_numpy_scalar = foreign("numpy.scalar", PTR, PTR, PTR, PTR, address=_numpy_api(60))
+new_ndarray = foreign(
+    "numpy.new", PTR, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR, address=_numpy_api(94)
+)
+set_base = foreign("numpy.set_base", I32, PTR, PTR, address=_numpy_api(282))
+
+
+class MethodDefinition(ctypes.Structure):
+    """A `PyMethodDef` for a C function `(self, args, count)`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+    _FASTCALL = 0x80
+
+    def __init__(self, address: int) -> None:
+        super().__init__(b"compiled", address, self._FASTCALL, None)
+
+    def bind(self, owner: object) -> Any:
+        """A builtin function whose `self` is `owner`, which must keep this definition alive."""
+        types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        make = _python_api("PyCFunction_NewEx", ctypes.py_object, *types)
+        return make(ctypes.addressof(self), owner, None)
+
+
+def check_layouts() -> None:
+    """Raise unless objects are laid out as above. A pointer is followed only once it is known."""
+
+    def read(value: object, place: Field) -> int:
+        return peek(id(value) + place.offset, place.type)
+
+    def holds(number: Any) -> bool:
+        content = np.asarray(number).tobytes()
+        return ctypes.string_at(id(number) + NUMBER_OFFSET, len(content)) == content
+
+    item = object()
+    items, array = [item, item, item], np.zeros((3, 10), np.float32)[:, ::2]
+    pair = (item, items)
+    agrees = (
+        read(item, CLASS) == id(object)
+        and peek(id(item)) == 5
+        and (read(items, SIZE), read(pair, SIZE)) == (3, 2)
+        and peek(id(pair) + TUPLE_ITEMS_OFFSET) == id(item)
+        and peek(read(items, LIST_ITEMS)) == id(item)
+        and all(map(holds, [0.1, np.float32(0.1), np.int16(-3), np.True_]))
+        and (read(array, ARRAY_DATA), read(array, ARRAY_RANK)) == (array.ctypes.data, 2)
+        and read(array, ARRAY_DTYPE) == id(array.dtype)
+        and read(array, ARRAY_FLAGS) == array.flags.num == ALIGNED | WRITEABLE
+        and peek(read(array, ARRAY_EXTENTS) + 8) == 5
+        and peek(read(array, ARRAY_STRIDES)) == 40
+        and (read(array.dtype, DTYPE_KIND), read(array.dtype, DTYPE_SIZE)) == (ord("f"), 4)
+        and read(np.dtype(">f4"), DTYPE_ORDER) == ord(">")
+    )
+    if not agrees:
+        raise RuntimeError(
+            "letrec cannot run native code on this build of Python and NumPy: "
+            "their objects are not laid out as it expects"
+        )

@@ -1,0 +1,182 @@
+"""How a value of each type is laid out: a flat list of machine words.
+
+Values are never boxed, and all-zero words are `NULL` at every type. A union is a tag and slots that
+its members share by kind of word. Counted references have slots of their own, null when unused, so
+counting a union needs no look at its tag.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.primitive import IRError
+from letrec.ir.types import (
+    EXCEPTION,
+    ITEM,
+    STR,
+    Array,
+    Heap,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    Union,
+    parts,
+)
+from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, Value
+from letrec.native.runtime import structures as s
+from letrec.primitives.derivative import CLAIMS, TAPE
+
+Words = list[Value]
+REFERENCE = "reference"
+"""The kind of a counted pointer. Every other kind of word is an LLVM type."""
+
+
+def is_counted(type_: Type) -> bool:
+    """Whether a value of this type can hold a counted reference."""
+    return any(
+        isinstance(part, Array | Heap) or part in (EXCEPTION, TAPE, CLAIMS) for part in parts(type_)
+    )
+
+
+def scalar_type(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "f":
+        return {4: F32, 8: F64}[dtype.itemsize]
+    return I1 if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+
+
+def _llvm_type(kind: str) -> str:
+    return PTR if kind == REFERENCE else kind
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Words in memory, eight bytes each. References come first, where the runtime finds them."""
+
+    places: list[list[Field]]
+    """For each of the values, the places of its words."""
+    references: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The layout of a heap type. The places of a list's `ITEM` are relative to that item."""
+
+    places: dict[str, list[Field]]
+    header: int
+    size: int
+    item_size: int
+    python: Field | None
+    """Where an object keeps its Python counterpart, if it can leave compiled code."""
+
+
+def load(address: Value, places: Iterable[Field]) -> Words:
+    return [address[place] for place in places]
+
+
+def store(address: Value, places: Iterable[Field], words: Iterable[Value]) -> None:
+    for place, word in zip(places, words, strict=True):
+        address[place] = word
+
+
+class Layouts:
+    """The layouts of one program. `outgoing` are the heap types whose objects may reach Python."""
+
+    def __init__(self, outgoing: Iterable[Heap]) -> None:
+        self._outgoing = set(outgoing)
+        self._kinds: dict[Type, tuple[str, ...]] = {}
+        self._tags: dict[Hashable, int] = {}
+        self._shapes: dict[Heap, Shape] = {}
+
+    def tag(self, key: Hashable) -> int:
+        """The same in every union, so a value keeps it from one to another. Zero is `NULL`."""
+        return self._tags.setdefault(key, len(self._tags) + 1)
+
+    def kinds(self, type_: Type) -> tuple[str, ...]:
+        if type_ not in self._kinds:
+            self._kinds[type_] = tuple(self._find_kinds(type_))
+        return self._kinds[type_]
+
+    def _find_kinds(self, type_: Type) -> list[str]:
+        match type_:
+            case Scalar():
+                return [scalar_type(type_.dtype)]
+            case Array():
+                return [REFERENCE, PTR, *[I64] * (2 * type_.rank)]
+            case Static():
+                return []
+            case Tuple():
+                return [kind for item in type_.items for kind in self.kinds(item)]
+            case Union():
+                slots: Counter[str] = Counter()
+                for member in type_.members:
+                    slots |= Counter(self.kinds(member))
+                return [I64, *sorted(slots.elements())] if type_.members else []
+        if is_counted(type_):
+            return [REFERENCE]
+        if type_ is STR:
+            return [PTR]
+        raise IRError(f"a value of type {type_} has no native form")
+
+    def types(self, *types: Type) -> list[str]:
+        """The LLVM types of the words of these values."""
+        return [_llvm_type(kind) for type_ in types for kind in self.kinds(type_)]
+
+    def null(self, f: Code, type_: Type) -> Words:
+        return [f.value(word, 0) for word in self.types(type_)]
+
+    def references(self, type_: Type, words: Words) -> Words:
+        """The counted references among a value's words, but for those known to be null."""
+        pairs = zip(self.kinds(type_), words, strict=True)
+        return [word for kind, word in pairs if kind == REFERENCE and word.text != "null"]
+
+    def split(self, types: Iterable[Type], words: Sequence[Value]) -> list[Words]:
+        """The words of several values, value by value."""
+        remaining = iter(words)
+        return [[next(remaining) for _ in self.kinds(type_)] for type_ in types]
+
+    def retag(self, f: Code, words: Words, source: Type, target: Type) -> Words:
+        """A value at another type of which it is a member: the same words, padded or cut."""
+        kinds, wanted = self.kinds(source), self.kinds(target)
+        tag = f.value(I64, 0 if isinstance(source, Union) else self.tag(source.key))
+        if isinstance(source, Union) and words:
+            tag, words, kinds = words[0], words[1:], kinds[1:]
+        result = [tag] if isinstance(target, Union) and wanted else []
+        queues: dict[str, Words] = {}
+        for kind, word in zip(reversed(kinds), reversed(words), strict=True):
+            queues.setdefault(kind, []).append(word)
+        for kind in wanted[len(result) :]:
+            result.append(queues[kind].pop() if queues.get(kind) else f.value(_llvm_type(kind), 0))
+        return result
+
+    def pack(self, types: Sequence[Type], start: int, region: Region = Region.FIELD) -> Packing:
+        references = sum(self.kinds(type_).count(REFERENCE) for type_ in types)
+        offsets = {True: start, False: start + 8 * references}
+        places: list[list[Field]] = []
+        for type_ in types:
+            places.append([])
+            for kind in self.kinds(type_):
+                places[-1].append(Field(offsets[kind == REFERENCE], _llvm_type(kind), region))
+                offsets[kind == REFERENCE] += 8
+        return Packing(places, references, offsets[False])
+
+    def shape(self, type_: Heap) -> Shape:
+        if type_ not in self._shapes:
+            if isinstance(type_, Record):
+                packing = self.pack(list(type_.fields.values()), s.PAYLOAD)
+                kind, size, item_size = s.Kind.RECORD, packing.end, 0
+            else:
+                packing = self.pack([type_.fields[ITEM]], 0)
+                kind, size, item_size = s.Kind.LIST, s.LIST_SIZE, packing.end
+            python = Field(size, PTR, Region.FIELD) if type_ in self._outgoing else None
+            places = dict(zip(type_.fields, packing.places, strict=True))
+            header = s.header(kind, packing.references)
+            self._shapes[type_] = Shape(places, header, size + 8 * bool(python), item_size, python)
+        return self._shapes[type_]

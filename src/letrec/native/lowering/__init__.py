@@ -1,0 +1,5 @@
+"""From typed IR with its counts placed to LLVM text. Importing a module registers its rules."""
+
+from letrec.native.lowering import arrays, exceptions, kernels, matmul, objects, scalars
+
+__all__ = ["arrays", "exceptions", "kernels", "matmul", "objects", "scalars"]

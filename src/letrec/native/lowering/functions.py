@@ -1,0 +1,196 @@
+"""Functions, calls and control flow. Each word of a value is an SSA value of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from letrec.analysis.components import strongly_connected
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
+from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
+from letrec.ir.primitive import IRError
+from letrec.ir.traversal import mentioned, named_graph
+from letrec.ir.types import STR, Scalar, Static
+from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
+from letrec.native.layout import Words, load, scalar_type, store
+from letrec.native.lowering.unit import RULES, Unit
+from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
+from letrec.native.runtime import calls, heap
+
+
+@dataclass(frozen=True)
+class Signature:
+    """How a function is called. Unless `in_registers`, its result goes to a last parameter."""
+
+    name: str
+    convention: str
+    result: list[str]
+    in_registers: bool
+    is_recursive: bool
+
+    @property
+    def returned(self) -> str:
+        return aggregate(self.result) if self.in_registers else VOID
+
+    @property
+    def places(self) -> list[Field]:
+        return [Field(8 * index, type_) for index, type_ in enumerate(self.result)]
+
+    def call(self, f: Code, args: Words, buffer: Value) -> Words:
+        """`buffer` has room for the result."""
+        args = [f.context, *args] if self.in_registers else [f.context, *args, buffer]
+        # Without `notail`, LLVM may turn runaway recursion into an endless loop.
+        returned = f.call(self.returned, f"@{self.name}", args, f"notail call {self.convention}")
+        return returned.unpack(self.result) if self.in_registers else load(buffer, self.places)
+
+
+def lower_functions(unit: Unit, entry: Graph) -> Signature:
+    """Write `entry` and all that it calls into the module."""
+    signatures: dict[Graph, Signature] = {}
+    for component in strongly_connected([entry], mentioned):
+        members = set(component)
+        inner = [
+            n for g in component for n in g.walk() if n.args and named_graph(n.args[0]) in members
+        ]
+        jumps = any(map(is_tail_call, inner))
+        for function in component:
+            result = unit.layouts.types(function.result_type)
+            floats = sum(type_ in (F32, F64) for type_ in result)
+            # LLVM quietly turns a tail call into a real one if it has to move the result about.
+            fits = len(result) <= 1 or (not jumps and floats <= 2 and len(result) - floats <= 3)
+            name, convention = unit.module.unique(function.name), "tailcc" if jumps else "fastcc"
+            signatures[function] = Signature(name, convention, result, fits, bool(inner))
+        for function in component:
+            _Function(unit, signatures, function).write()
+    return signatures[entry]
+
+
+class _Function:
+    def __init__(self, unit: Unit, signatures: dict[Graph, Signature], graph: Graph) -> None:
+        self.unit, self.layouts = unit, unit.layouts
+        self.signatures, self.signature = signatures, signatures[graph]
+        self.graph = graph
+        parameters = self._types(graph.parameters) + [PTR] * (not self.signature.in_registers)
+        self.f = Code(unit.module, parameters)
+        self.values: dict[Node, Words] = {}
+        self.starts: dict[Graph, Label] = {}
+        self.ends: dict[Apply, Label] = {}
+        self.retained: Words = []
+        self.released: Words = []
+        # One buffer serves every call, which keeps the frames of deep recursion small.
+        widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
+        self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
+
+    def write(self) -> None:
+        f, signature = self.f, self.signature
+        self._bind(self.graph.parameters, f.parameters)
+        if signature.is_recursive:
+            calls.check_stack(f)
+            calls.spend(f)
+        for node in self.graph.walk():
+            graph = node.graph
+            if graph is not self.graph and graph not in self.starts:
+                continue  # the body of a kernel
+            if node.prev is None and graph in self.starts:
+                self._bind(graph.parameters, f.place(self.starts[graph]))
+            elif node.prev in self.ends:
+                self._bind(node.prev.results, f.place(self.ends[node.prev]))
+                self.values[node.prev] = []
+            self._lower(node, [self._words(arg) for arg in node.args[node.op is CALL :]])
+        prefix = f"internal {signature.convention} {signature.returned}"
+        self.unit.module.define(signature.name, prefix, f)
+
+    def _types(self, values: Sequence[Node]) -> list[str]:
+        return self.layouts.types(*(value.type for value in values))
+
+    def _bind(self, values: Sequence[Node], words: Words) -> None:
+        split = self.layouts.split((value.type for value in values), words)
+        self.values.update(zip(values, split, strict=True))
+
+    def _words(self, value: Node) -> Words:
+        if not isinstance(value, Constant):
+            return self.values[value]
+        if value.value is NULL or isinstance(value.type, Static):
+            return self.layouts.null(self.f, value.type)
+        if isinstance(value.type, Scalar):
+            return [self.f.value(scalar_type(value.type.dtype), value.value)]
+        if value.type is STR:
+            return [self.unit.module.name(self.f, value.value)]
+        raise IRError(f"native code has no constants of type {value.type}")
+
+    def _lower(self, node: Apply, operands: list[Words]) -> None:
+        f, op, words = self.f, node.op, list(chain.from_iterable(operands))
+        if op is RETAIN or op is RELEASE:
+            pending = self.retained if op is RETAIN else self.released
+            pending += self.layouts.references(node.args[0].type, words)
+            return
+        self._settle_counts()
+        if op in RULES:
+            words = RULES[op](f, self.unit, node, *operands) or []
+            self._bind([node, *node.results], words)
+        elif op is IF or op is LOOP or op is BLOCK:
+            labels = [f.label(self._types(region.parameters)) for region in node.regions]
+            self.starts.update(zip(node.regions, labels, strict=True))
+            self.ends[node] = f.label(self._types(node.results))
+            if op is IF:
+                f.branch(words[0], *labels)
+            else:
+                f.jump(labels[0], words)
+        elif op is EXIT:
+            f.jump(self.ends[node.attr], words)
+        elif op is REPEAT:
+            calls.spend(f)
+            f.jump(self.starts[node.attr.regions[0]], words)
+        elif op is CALL:
+            self._call(node, words)
+        elif op is RETURN:
+            self._return(node, words)
+        elif op is UNREACHABLE:
+            f.end("unreachable")
+        else:
+            raise IRError(f"native code cannot run {op.name}")
+
+    def _settle_counts(self) -> None:
+        """Emit a run of counts, but for those that cancel, as when a view outlives its base."""
+        released = []
+        for word in self.released:
+            twin = next((other for other in self.retained if other.text == word.text), None)
+            if twin is None:
+                released.append(word)
+            else:
+                self.retained.remove(twin)
+        for word in self.retained:
+            heap.retain(self.f, word)
+        for word in released:
+            heap.release(self.f, word)
+        self.retained, self.released = [], []
+
+    def _jump_target(self, node: Apply) -> Signature | None:
+        """The callee, if this is a call that can be a jump."""
+        if not is_tail_call(node):
+            return None
+        ours, theirs = self.signature, self.signatures[node.args[0].value]  # type: ignore[attr-defined]
+        alike = ours.convention == theirs.convention == "tailcc" and ours.result == theirs.result
+        return theirs if alike else None
+
+    def _call(self, node: Apply, args: Words) -> None:
+        f = self.f
+        if callee := self._jump_target(node):
+            args = (
+                [f.context, *args] if callee.in_registers else [f.context, *args, f.parameters[-1]]
+            )
+            result = f.call(callee.returned, f"@{callee.name}", args, "tail call tailcc")
+            f.ret(*([] if callee.returned == VOID else [result]))
+            self.values[node] = []
+        else:
+            graph = named_graph(node.args[0])
+            assert graph
+            self.values[node] = self.signatures[graph].call(f, args, self.buffer)
+
+    def _return(self, node: Apply, words: Words) -> None:
+        if node.prev and self._jump_target(node.prev):
+            return
+        if self.signature.in_registers:
+            self.f.ret(*words)
+        else:
+            store(self.f.parameters[-1], self.signature.places, words)
+            self.f.ret()

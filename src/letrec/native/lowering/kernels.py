@@ -1,0 +1,352 @@
+"""Kernels: each becomes one function, shared by all kernels with the same text.
+
+Scalar loops run over the outer axes. Each row has a vector loop, taken where the strides allow,
+and a scalar loop that finishes its tail or does all of a strided or short row. Both come from one
+description, `_step`, at two widths.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import Array
+from letrec.native import linker
+from letrec.native.assembly import I32, I64, Code, Value, Variable, aggregate, vector
+from letrec.native.layout import Words, scalar_type
+from letrec.native.lowering import scalars, vector_math
+from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
+from letrec.native.lowering.scalars import dtype_of
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.runtime import structures as s
+from letrec.primitives import scalar as ops
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink
+
+_SCALAR_ONLY = {
+    ops.FLOOR_DIVIDE,
+    ops.REMAINDER,
+    ops.ADD_OVERFLOWS,
+    ops.SUBTRACT_OVERFLOWS,
+    ops.MULTIPLY_OVERFLOWS,
+    *(op for op in ops.ELEMENTWISE.values() if op.libm and op not in vector_math.FUNCTIONS),
+}
+
+
+@lowers(KERNEL, UPDATE)
+def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    args: Words = []
+    for arg, words in zip(node.args, operands, strict=True):
+        if isinstance(arg.type, Array):
+            view = View.of(arg, words)
+            args += [view.data, *view.strides]
+        elif not isinstance(arg, Constant):
+            args += words
+    code = Code(unit.module, [arg.type for arg in args])
+    types = [word.type for word in _Writer(code, unit, node).write()]
+    name = unit.module.define_once("kernel", f"fastcc {aggregate(types)}", code)
+    returned = f.call(aggregate(types), name, [f.context, *args], "call fastcc").unpack(types)
+
+    extents = [extent for (extent,) in operands[: node.attr.rank]]
+    sinks = [sink for sink in node.attr.sinks if not isinstance(sink, Into)]
+    results: Words = []
+    for sink, result, word in zip(sinks, node.results, returned, strict=True):
+        if isinstance(result.type, Array):
+            f.do(f"call void @llvm.assume({word.ne(0)})")
+            results += View.fresh(result.type.dtype, word, _result_extents(sink, extents)).words
+        else:
+            results.append(word)
+    return results
+
+
+def _result_extents(sink: Sink, extents: Sequence[Value]) -> list[Value]:
+    reduced = sink.axes or () if isinstance(sink, Reduce) else ()
+    return [extent.like(1) if axis in reduced else extent for axis, extent in enumerate(extents)]
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """An array as the loops see it: a stride for each axis of the kernel that is left to run."""
+
+    dtype: np.dtype[Any]
+    data: Value
+    strides: list[Value]
+
+    def at(self, index: Value) -> _Stream:
+        return _Stream(self.dtype, self.data + index * self.strides[0], self.strides[1:])
+
+
+class _Accumulator:
+    """Combines values in registers. Sums of float32 are kept in float64, to stay accurate."""
+
+    def __init__(self, f: Code, op: Primitive, dtype: np.dtype[Any], lanes: int = 1) -> None:
+        self.op, self.dtype = op, dtype
+        self.wide = np.dtype(np.float64) if op is ops.ADD and dtype.kind == "f" else dtype
+        self.total = Variable(f.value(vector(scalar_type(self.wide), lanes), _identity(op, dtype)))
+
+    def _combine(self, a: Value, b: Value) -> Value:
+        return scalars.apply(self.op, self.wide, a, b)
+
+    def add(self, value: Value) -> None:
+        self.total.value = self._combine(
+            self.total.value, scalars.cast(value, self.dtype, self.wide)
+        )
+
+    def absorb(self, other: _Accumulator) -> None:
+        """Take in every lane of another accumulator."""
+        value, f = other.total.value, other.total.value.code
+        while (lanes := value.lanes // 2) > 1:
+            halves = []
+            for start in (0, lanes):
+                order = ", ".join(f"i32 {start + lane}" for lane in range(lanes))
+                shuffle = f"shufflevector {value}, {value}, {vector(I32, lanes)} <{order}>"
+                halves.append(f.emit(vector(value.element, lanes), shuffle))
+            value = self._combine(*halves)
+        last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
+        self.total.value = self._combine(self.total.value, self._combine(*last))
+
+    def result(self) -> Value:
+        return scalars.cast(self.total.value, self.wide, self.dtype)
+
+
+def _identity(op: Primitive, dtype: np.dtype[Any]) -> float:
+    if op is ops.ADD:
+        return 0
+    if dtype.kind in "fb":
+        low, high = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return low if op is ops.MAXIMUM else high
+
+
+@dataclass(frozen=True)
+class _Output:
+    """Where the values of a sink go. They are stored if there is no `op`, and else combined.
+
+    Combining happens in memory, or in `accumulator` where a whole row goes to one place. A
+    reduction to a scalar has no `stream`. That of a target may have null `data`.
+    """
+
+    op: Primitive | None
+    stream: _Stream | None
+    is_target: bool = False
+    accumulator: _Accumulator | None = None
+
+
+Input = _Stream | Value
+
+
+class _Writer:
+    """Writes the function for one kernel node."""
+
+    def __init__(self, f: Code, unit: Unit, node: Apply) -> None:
+        self.f, self.node = f, node
+        self.kernel: Kernel = node.attr
+        (self.body,) = node.regions
+        *self.steps, produce = self.body.body
+        self.produced = produce.args
+        self.extents, self.inputs, self.targets = self.kernel.split(self._operands())
+        self.inputs = [self._readable(operand) for operand in self.inputs]
+        values = [*self.body.parameters, *self.steps, *self.produced]
+        widest = max([4, *(dtype_of(value).itemsize for value in values)])
+        self.lanes = linker.vector_bytes(unit.target) // widest if self._vectorises() else 1
+
+    def _operands(self) -> list[Input]:
+        f, words = self.f, iter(self.f.parameters)
+        operands: list[Input] = []
+        for arg in self.node.args:
+            if isinstance(arg.type, Array):
+                data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
+                leading = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank)
+                operands.append(_Stream(arg.type.dtype, data, leading + strides))
+            else:
+                operands.append(
+                    self._constant(arg, 1) if isinstance(arg, Constant) else next(words)
+                )
+        return operands
+
+    def _constant(self, value: Constant, lanes: int) -> Value:
+        type_ = vector(scalar_type(dtype_of(value)), lanes)
+        return self.f.value(type_, 0 if value.value is NULL else value.value)
+
+    def _readable(self, operand: Input) -> Input:
+        """A `NULL` input has zero strides, so one zero in memory serves for all of it."""
+        if isinstance(operand, Value):
+            return operand
+        zero = self.f.module.data(self.f, bytes(8))
+        return replace(operand, data=operand.data.eq(0).select(zero, operand.data))
+
+    def _known(self, value: Node) -> Constant | None:
+        """The constant that a value of the body is, if it is one."""
+        if value in self.body.parameters:
+            value = self.node.args[self.kernel.rank + self.body.parameters.index(value)]
+        return value if isinstance(value, Constant) and not isinstance(value.type, Array) else None
+
+    def _vectorises(self) -> bool:
+        for step in self.steps:
+            exponent = self._known(step.args[1]) if step.op is ops.POWER else None
+            is_simple = exponent and scalars.is_simple_power(self._constant(exponent, 1))
+            if step.op in _SCALAR_ONLY and not is_simple:
+                return False
+        return True
+
+    def write(self) -> Words:
+        """Gives what the function returns: the owner of each new array, and each scalar."""
+        f = self.f
+        if not self.node.results:
+            with f.when(f.all([target.data.eq(0) for target in self.targets])):
+                f.ret()
+        outputs, results = self._outputs()
+        with f.when(f.all([extent.ne(0) for extent in self.extents])), ExitStack() as loops:
+            streams = [x for x in self.inputs if isinstance(x, _Stream)]
+            *outer, length = self._merge_rows(streams + [o.stream for o in outputs if o.stream])
+            inputs = self.inputs
+            for extent in outer:
+                index = loops.enter_context(f.range(0, extent))
+                inputs = [x.at(index) if isinstance(x, _Stream) else x for x in inputs]
+                outputs = [replace(o, stream=o.stream and o.stream.at(index)) for o in outputs]
+            self._row(length, inputs, outputs)
+        words = [result if isinstance(result, Value) else result.result() for result in results]
+        f.ret(*words)
+        return words
+
+    def _outputs(self) -> tuple[list[_Output], list[Value | _Accumulator]]:
+        f, targets = self.f, iter(self.targets)
+        outputs: list[_Output] = []
+        results: list[Value | _Accumulator] = []
+        for sink, value in zip(self.kernel.sinks, self.produced, strict=True):
+            dtype = dtype_of(value)
+            if isinstance(sink, Into):
+                outputs.append(_Output(ops.ADD if sink.add else None, next(targets), True))
+            elif isinstance(sink, Reduce) and sink.axes is None:
+                results.append(total := _Accumulator(f, sink.op, dtype))
+                outputs.append(_Output(sink.op, None, accumulator=total))
+            else:
+                op = None if isinstance(sink, Fresh) else sink.op
+                extents = _result_extents(sink, self.extents)
+                view = View.fresh(dtype, new_buffer(f, dtype, extents, op is ops.ADD), extents)
+                if op and op is not ops.ADD:
+                    self._fill(view, _identity(op, dtype))
+                results.append(view.owner)
+                outputs.append(_Output(op, _Stream(dtype, view.data, view.strides)))
+        return outputs, results
+
+    def _fill(self, view: View, number: float) -> None:
+        size = self.f.value(I64, view.dtype.itemsize)
+        for extent in view.extents:
+            size *= extent
+        with self.f.range(0, size, view.dtype.itemsize) as offset:
+            value = self.f.value(scalar_type(view.dtype), number)
+            store_element(view.data + offset, view.dtype, value)
+
+    def _merge_rows(self, streams: Sequence[_Stream]) -> list[Value]:
+        """The extents to loop over, with each axis that continues every array's rows joined on."""
+        *outer, length = self.extents
+        for axis in reversed(range(len(outer))):
+            merges = self.f.all([x.strides[axis].eq(x.strides[-1] * length) for x in streams])
+            length = merges.select(length * outer[axis], length)
+            outer[axis] = merges.select(length.like(1), outer[axis])
+        return [*outer, length]
+
+    def _row(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
+        f = self.f
+        outputs = [
+            replace(o, accumulator=_Accumulator(f, o.op, o.stream.dtype))
+            if o.op and o.stream
+            else o
+            for o in outputs
+        ]
+        done = f.variable(I64)
+        if self.lanes > 1:
+            with f.when(f.all([length >= self.lanes, *self._unit_stride_tests(inputs, outputs)])):
+                done.value = length & -self.lanes
+                self._vector_loop(done.value, inputs, outputs)
+        with f.range(done.value, length) as index:
+            self._step(index, 1, inputs, outputs)
+        for output in outputs:
+            if (stream := output.stream) and (total := output.accumulator):
+                with f.when(stream.strides[0].eq(0) & stream.data.ne(0)):
+                    total.add(load_element(stream.data, stream.dtype))
+                    store_element(stream.data, stream.dtype, total.result())
+        f.context[s.FUEL] -= length >> 3
+
+    def _unit_stride_tests(self, inputs: Sequence[Input], outputs: Sequence[_Output]) -> Words:
+        """Elements must be adjacent, or else be one place that is read or combined into."""
+        streams = [x for x in inputs if isinstance(x, _Stream)]
+        streams += [o.stream for o in outputs if o.stream and o.op]
+        tests = [(x.strides[0] & ~x.dtype.itemsize).eq(0) for x in streams]
+        for output in outputs:
+            if (stream := output.stream) and output.is_target and not output.op:
+                tests.append(stream.strides[0].eq(stream.dtype.itemsize) | stream.data.eq(0))
+        return tests
+
+    def _vector_loop(self, end: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
+        f, lanes = self.f, self.lanes
+        wide_inputs = [self._widen(operand) for operand in inputs]
+        wide_outputs = [
+            replace(o, accumulator=a and _Accumulator(f, a.op, a.dtype, lanes))
+            for o in outputs
+            for a in [o.accumulator]
+        ]
+        with f.range(0, end, lanes) as index:
+            self._step(index, lanes, wide_inputs, wide_outputs)
+        for output, wide in zip(outputs, wide_outputs, strict=True):
+            if output.accumulator and wide.accumulator:
+                output.accumulator.absorb(wide.accumulator)
+
+    def _widen(self, operand: Input) -> Input:
+        """An input that is constant along the row is read from a vector of copies instead."""
+        if isinstance(operand, Value):
+            return operand.splat(self.lanes)
+        copies = self.f.reserve(f"[{self.lanes} x i64]")
+        first = load_element(operand.data, operand.dtype)
+        store_element(copies, operand.dtype, first.splat(self.lanes))
+        return replace(operand, data=operand.strides[0].eq(0).select(copies, operand.data))
+
+    def _step(
+        self, index: Value, lanes: int, inputs: Sequence[Input], outputs: Sequence[_Output]
+    ) -> None:
+        """The body at `lanes` adjacent points."""
+        known: dict[Node, Value] = {
+            parameter: x if isinstance(x, Value) else load_element(x.at(index).data, x.dtype, lanes)
+            for parameter, x in zip(self.body.parameters, inputs, strict=True)
+        }
+
+        def value(node: Node) -> Value:
+            constant = self._known(node)
+            return self._constant(constant, lanes) if constant else known[node]
+
+        for step in self.steps:
+            args = [value(arg) for arg in step.args]
+            if step.op in vector_math.FUNCTIONS:
+                known[step] = vector_math.apply(step.op, *args)
+            else:
+                known[step] = scalars.compute(step, args)
+        for output, produced in zip(outputs, self.produced, strict=True):
+            self._deliver(output, index, value(produced))
+
+    def _deliver(self, output: _Output, index: Value, value: Value) -> None:
+        f, stream = self.f, output.stream
+        if stream is None:
+            assert output.accumulator
+            output.accumulator.add(value)
+        elif output.op and output.accumulator:
+            with f.either(stream.strides[0].eq(0)) as otherwise:
+                output.accumulator.add(value)
+                otherwise()
+                address = stream.at(index).data
+                old = load_element(address, stream.dtype, value.lanes)
+                store_element(
+                    address, stream.dtype, scalars.apply(output.op, stream.dtype, old, value)
+                )
+        elif output.is_target:
+            with f.when(stream.data.ne(0)):
+                store_element(stream.at(index).data, stream.dtype, value)
+        else:
+            store_element(stream.at(index).data, stream.dtype, value)

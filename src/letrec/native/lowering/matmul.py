@@ -1,0 +1,30 @@
+"""Matrix products: a call of the routine that `letrec.native.products` makes for the dtype."""
+
+from letrec.ir.nodes import Apply
+from letrec.native.assembly import Code
+from letrec.native.layout import Words
+from letrec.native.lowering.arrays import View, new_buffer
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.products import product_routine
+from letrec.primitives.array import MATMUL, MATMUL_ADD
+
+
+def _multiply(f: Code, unit: Unit, c: View, a: View, b: View, add: bool) -> None:
+    matrices = [word for view in (c, a, b) for word in (view.data, *view.strides)]
+    product_routine(a.dtype, unit.target)(f, *a.extents, b.extents[1], *matrices, add)
+
+
+@lowers(MATMUL)
+def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    a, b = map(View.of, node.args, operands)
+    extents = [a.extents[0], b.extents[1]]
+    c = View.fresh(a.dtype, new_buffer(f, a.dtype, extents, zeroed=False), extents)
+    _multiply(f, unit, c, a, b, add=False)
+    return c.words
+
+
+@lowers(MATMUL_ADD)
+def matmul_add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
+    c, a, b = map(View.of, node.args, operands)
+    with f.when(c.owner.ne(0)):
+        _multiply(f, unit, c, a, b, add=True)

@@ -1,0 +1,228 @@
+"""Elementwise operations with NumPy's results, on scalars and vectors alike.
+
+Every one is total: where LLVM's instruction would trap or give poison, the operands are steered
+round that case.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import Scalar
+from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local
+from letrec.native.layout import Words, scalar_type
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.primitives import scalar as ops
+from letrec.primitives.scalar import Elementwise
+
+Formula = Callable[..., Value]
+
+
+def dtype_of(value: Node) -> np.dtype[Any]:
+    assert isinstance(value.type, Scalar)
+    return value.type.dtype
+
+
+def _bits(x: Value) -> int:
+    return int(x.element[1:])
+
+
+def _libm(name: str, *args: Value) -> Value:
+    """`nobuiltin` keeps LLVM from trading the call for one that rounds differently."""
+    attributes = "nobuiltin willreturn memory(none)"
+    function = foreign(name, F64, *[F64] * len(args), attributes=attributes)
+    wide = function(args[0].code, *(arg.convert("fpext", F64) for arg in args))
+    return wide.convert("fptrunc", args[0].type)
+
+
+def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    rest = _libm("fmod", a, b)
+    wrong_side = rest.ne(0) & ((b < 0) ^ (rest < 0))
+    exact = (a - rest) / b
+    exact = wrong_side.select(exact - 1, exact)
+    floor = exact.intrinsic("floor")
+    floor = (exact - floor > 0.5).select(floor + 1, floor)
+    quotient = exact.ne(0).select(floor, a.like(0).intrinsic("copysign", a / b))
+    remainder = rest.ne(0).select(
+        wrong_side.select(rest + b, rest), a.like(0).intrinsic("copysign", b)
+    )
+    return b.eq(0).select(a / b, quotient), remainder
+
+
+def _signed_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    if b.text.isdigit() and int(b.text).bit_count() == 1:
+        return a >> int(b.text).bit_length() - 1, a & int(b.text) - 1
+    traps = b.eq(0) | b.eq(-1)
+    divisor = traps.select(b.like(1), b)
+    quotient, rest = a.binary("sdiv", divisor), a.binary("srem", divisor)
+    wrong_side = rest.ne(0) & ((rest ^ divisor) < 0)
+    floor = wrong_side.select(quotient - 1, quotient)
+    return traps.select(a * b, floor), wrong_side.select(rest + divisor, rest)
+
+
+def _unsigned_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    divisor = b.intrinsic("umax", 1)
+    return b.ne(0).select(a.binary("udiv", divisor), 0), a.binary("urem", divisor)
+
+
+def is_simple_power(exponent: Value) -> bool:
+    return exponent.equals_constant(1) or exponent.equals_constant(2)
+
+
+def _power(a: Value, b: Value) -> Value:
+    if is_simple_power(b):
+        return a * a if b.equals_constant(2) else a
+    if a.is_float:
+        return _libm("pow", a, b)
+
+    @local(a.type, a.type, a.type, name=f"power.{a.type}")
+    def by_squaring(f: Code, a: Value, b: Value) -> None:
+        result, base, bits = (f.variable(a.type, start) for start in (1, a, b))
+        with f.loop() as done:
+            f.leave_if(bits.value.eq(0), done)
+            result.value *= (bits.value & 1).ne(0).select(base.value, 1)
+            base.value *= base.value
+            bits.value = bits.value.binary("lshr", 1)
+        f.ret(result.value)
+
+    return by_squaring(a.code, a, b)
+
+
+def _shift(opcode: str) -> Formula:
+    return lambda a, b: b.compare("ult", _bits(a)).select(a.binary(opcode, b), 0)
+
+
+def _overflows(name: str) -> Formula:
+    def test(a: Value, b: Value) -> Value:
+        pair = a.code.call(f"{{{a.type}, i1}}", f"@llvm.{name}.with.overflow", [a, b])
+        return pair.unpack([a.type, I1])[1]
+
+    return test
+
+
+def _predicates(*names: str) -> dict[Primitive, Formula]:
+    order = ops.LESS, ops.LESS_EQUAL, ops.GREATER, ops.GREATER_EQUAL
+    return {
+        op: lambda a, b, name=name: a.compare(name, b)
+        for op, name in zip(order, names, strict=True)
+    }
+
+
+def _intrinsic(name: str) -> Formula:
+    return lambda first, *others: first.intrinsic(name, *others)
+
+
+_ANY: dict[Primitive, Formula] = {
+    ops.ADD: Value.__add__,
+    ops.SUBTRACT: Value.__sub__,
+    ops.MULTIPLY: Value.__mul__,
+    ops.NEGATIVE: Value.__neg__,
+    ops.POWER: _power,
+    ops.EQUAL: Value.eq,
+    ops.NOT_EQUAL: Value.ne,
+    ops.AND: Value.__and__,
+    ops.OR: Value.__or__,
+    ops.XOR: Value.__xor__,
+    ops.INVERT: Value.__invert__,
+    ops.LEFT_SHIFT: _shift("shl"),
+    ops.SELECT: Value.select,
+}
+_FLOAT: dict[Primitive, Formula] = {
+    **_ANY,
+    **_predicates("olt", "ole", "ogt", "oge"),
+    ops.DIVIDE: Value.__truediv__,
+    ops.FLOOR_DIVIDE: lambda a, b: _float_divmod(a, b)[0],
+    ops.REMAINDER: lambda a, b: _float_divmod(a, b)[1],
+    ops.ABSOLUTE: _intrinsic("fabs"),
+    ops.SIGN: lambda x: (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x.intrinsic("fabs"))),
+    ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),
+    ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
+    ops.GUARDED_MULTIPLY: lambda g, x: g.eq(0).select(g, g * x),
+    ops.FLOOR: _intrinsic("floor"),
+    ops.CEIL: _intrinsic("ceil"),
+    ops.TRUNC: _intrinsic("trunc"),
+    ops.RINT: _intrinsic("rint"),
+    ops.SQRT: _intrinsic("sqrt"),
+}
+_SIGNED: dict[Primitive, Formula] = {
+    **_ANY,
+    **_predicates("slt", "sle", "sgt", "sge"),
+    ops.FLOOR_DIVIDE: lambda a, b: _signed_divmod(a, b)[0],
+    ops.REMAINDER: lambda a, b: _signed_divmod(a, b)[1],
+    ops.ABSOLUTE: lambda x: (x < 0).select(-x, x),
+    ops.SIGN: lambda x: x.intrinsic("smin", 1).intrinsic("smax", -1),
+    ops.MAXIMUM: _intrinsic("smax"),
+    ops.MINIMUM: _intrinsic("smin"),
+    ops.RIGHT_SHIFT: lambda a, b: a >> b.intrinsic("umin", _bits(a) - 1),
+    ops.ADD_OVERFLOWS: _overflows("sadd"),
+    ops.SUBTRACT_OVERFLOWS: _overflows("ssub"),
+    ops.MULTIPLY_OVERFLOWS: _overflows("smul"),
+}
+_UNSIGNED: dict[Primitive, Formula] = {
+    **_ANY,
+    **_predicates("ult", "ule", "ugt", "uge"),
+    ops.FLOOR_DIVIDE: lambda a, b: _unsigned_divmod(a, b)[0],
+    ops.REMAINDER: lambda a, b: _unsigned_divmod(a, b)[1],
+    ops.ABSOLUTE: lambda x: x,
+    ops.SIGN: lambda x: x.intrinsic("umin", 1),
+    ops.MAXIMUM: _intrinsic("umax"),
+    ops.MINIMUM: _intrinsic("umin"),
+    ops.RIGHT_SHIFT: _shift("lshr"),
+}
+_BOOL = (
+    _UNSIGNED | dict.fromkeys([ops.ADD, ops.MAXIMUM], _ANY[ops.OR]) | {ops.MINIMUM: _ANY[ops.AND]}
+)
+_FORMULAS = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}
+
+
+def apply(op: Primitive, dtype: np.dtype[Any], *args: Value) -> Value:
+    """An operation other than a cast, on operands of `dtype`."""
+    if formula := _FORMULAS[dtype.kind].get(op):
+        return formula(*args)
+    assert isinstance(op, Elementwise) and op.libm
+    return _libm(op.libm, *args)
+
+
+def _truncate(x: Value, target: np.dtype[Any]) -> Value:
+    """Out of range NumPy gives what the processor does. This is x86's answer, on any processor."""
+    narrow = target.itemsize < 4 or target == np.int32
+    limit = 1 << (31 if narrow else 63)
+    whole = (x.intrinsic("fabs") < limit).select(
+        x.convert("fptosi", I32 if narrow else I64), -limit
+    )
+    if target.kind == "u" and target.itemsize == 8:
+        return ((x >= limit) & (x < 2 * limit)).select(x.convert("fptoui", I64), whole)
+    return whole.convert("trunc", scalar_type(target))
+
+
+def cast(x: Value, source: np.dtype[Any], target: np.dtype[Any]) -> Value:
+    element, widens = scalar_type(target), target.itemsize >= source.itemsize
+    if target.kind == "b":
+        return x.ne(0)
+    if source.kind == "f":
+        if target.kind == "f":
+            return x.convert("fpext" if widens else "fptrunc", element)
+        return _truncate(x, target)
+    if target.kind == "f":
+        return x.convert("sitofp" if source.kind == "i" else "uitofp", element)
+    return x.convert(("sext" if source.kind == "i" else "zext") if widens else "trunc", element)
+
+
+def compute(node: Apply, args: Sequence[Value]) -> Value:
+    dtype = dtype_of(node.args[-1])
+    if node.op is ops.CAST:
+        return cast(args[0], dtype, dtype_of(node))
+    return apply(node.op, dtype, *args)
+
+
+@lowers(*ops.ELEMENTWISE.values())
+def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    return [compute(node, [word for (word,) in operands])]
+
+
+@lowers(ops.STR_EQUAL)
+def str_equal(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
+    return [a[0].eq(b[0])]

@@ -1,0 +1,308 @@
+"""The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
+
+Large products of two matrices go to SciPy's BLAS. Products with a vector do not: they are bound by
+memory, where the loops below are as fast as BLAS and need no import of SciPy.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from letrec.native import cpython, linker, runtime
+from letrec.native.assembly import (
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Code,
+    Field,
+    Module,
+    Operand,
+    Routine,
+    Value,
+    vector,
+)
+from letrec.native.layout import scalar_type
+from letrec.native.runtime import calls, heap
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.geometry import byte_bounds
+from letrec.native.target import Target
+
+_NAME = "letrec.product"
+_PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
+"""m, k and n; the address and strides of C, A and B; whether to add."""
+_TINY = 16
+_LARGE = 1 << 14
+"""Bounds on m k n: up to the first a plain loop is fastest, and from the second BLAS is."""
+_BLAS_LIMIT = 1 << 31
+_ROWS = 4
+"""Rows that are worked on together, to share loads and to hide the latency of additions."""
+
+_pinned: list[object] = []
+
+
+def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
+    with linker.lock:
+        address = _compile(dtype, target)
+    return Routine(f"{_NAME}.{dtype.name}", VOID, _PARAMETERS, address=address)
+
+
+@cache
+def _compile(dtype: np.dtype[Any], target: Target) -> int:
+    module = Module()
+    code = Code(module, _PARAMETERS)
+    _Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
+    module.define(_NAME, VOID, code)
+    library = runtime.load(module, module.text(), target, _NAME)
+    _pinned.append((library, module.objects))
+    return library.addresses[_NAME]
+
+
+class _Gemm:
+    """The address of BLAS's product. Calling this finds it, which costs the import of SciPy."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.name = "sgemm" if dtype == np.float32 else "dgemm"
+        self.address = ctypes.c_void_p()
+
+    def __call__(self) -> None:
+        from scipy.linalg import cython_blas
+
+        self.address.value = cpython.capsule_address(cython_blas.__pyx_capi__[self.name])
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    data: Value
+    rows: Value
+    columns: Value
+    row_stride: Value
+    column_stride: Value
+
+    @property
+    def T(self) -> _Matrix:
+        return _Matrix(self.data, self.columns, self.rows, self.column_stride, self.row_stride)
+
+    def at(self, row: Operand, column: Operand) -> Value:
+        return self.data + (self.row_stride * row + self.column_stride * column)
+
+
+class _Writer:
+    def __init__(self, f: Code, dtype: np.dtype[Any], lanes: int) -> None:
+        self.f, self.dtype, self.lanes = f, dtype, lanes
+        self.size = dtype.itemsize
+        self.scalar = Field(0, scalar_type(dtype))
+        self.vector = Field(0, vector(self.scalar.type, lanes))
+
+    def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
+        """Each case either does the product or restates it as a better one, and returns."""
+        f, add = self.f, rest[-1]
+        c = _Matrix(rest[0], m, n, rest[1], rest[2])
+        a = _Matrix(rest[3], m, k, rest[4], rest[5])
+        b = _Matrix(rest[6], k, n, rest[7], rest[8])
+        work = m * k * n
+        is_large = f.all([work >= _LARGE, *((x > 1) & (x < _BLAS_LIMIT) for x in (m, k, n))])
+
+        with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
+            self._add_through_copy(c, a, b)
+        with f.when(work > _TINY):
+            calls.spend(f, work >> 5)
+            with self._case(is_large):
+                self._large(c, a, b, add)
+            with self._case((k > 1) & self._dense(a) & self._dense(b.T)):
+                with self._case(n > m):
+                    self._again(c.T, b.T, a.T, add)
+                self._by_dots(c, a, b, add)
+            with self._case(self._dense(b) & self._dense(c)):
+                self._by_rows(c, a, b, add)
+            with self._case(self._dense(a.T) & self._dense(c.T)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case(m.eq(1) & (n > 1)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case((k > 1) & self._dense(a)), self._packed(b.T) as columns:
+                self._again(c, a, columns.T, add)
+            with self._case((m > 1) & self._dense(c)), self._packed(b) as rows:
+                self._again(c, a, rows, add)
+        with f.range(0, m) as i, f.range(0, n) as j:
+            total = f.variable(self.scalar.type)
+            with f.range(0, k) as p:
+                x, y = a.at(i, p)[self.scalar], b.at(p, j)[self.scalar]
+                total.value = x.intrinsic("fmuladd", y, total.value)
+            self._deliver(c.at(i, j), total.value, add)
+
+    @contextmanager
+    def _case(self, test: Value) -> Iterator[None]:
+        with self.f.when(test):
+            yield
+            self.f.ret()
+
+    def _again(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Operand) -> None:
+        matrices = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
+        args = [self.f.context, a.rows, a.columns, b.columns, *matrices, self.f.value(I1, add)]
+        self.f.call(VOID, f"@{_NAME}", args)
+
+    def _dense(self, x: _Matrix) -> Value:
+        """Whether a row's elements are adjacent. They are not if there is only one."""
+        return x.column_stride.eq(self.size)
+
+    def _overlaps(self, x: _Matrix, y: _Matrix) -> Value:
+        (x_start, x_end), (y_start, y_end) = (
+            byte_bounds(z.data, [z.rows, z.columns], [z.row_stride, z.column_stride], self.size)
+            for z in (x, y)
+        )
+        return (x_start < y_end) & (y_start < x_end)
+
+    def _deliver(self, address: Value, value: Value, add: Value) -> None:
+        address[self.scalar] = add.select(address[self.scalar] + value, value)
+
+    @contextmanager
+    def _scratch(self, like: _Matrix) -> Iterator[_Matrix]:
+        rows, columns, zero = like.rows, like.columns, self.f.value(I64, 0)
+        buffer = heap.new_buffer(self.f, rows * columns, self.size, False)
+        row_stride = rows.eq(1).select(zero, columns * self.size)
+        column_stride = columns.eq(1).select(zero, self.size)
+        yield _Matrix(buffer + s.ELEMENTS, rows, columns, row_stride, column_stride)
+        heap.destroy(self.f, buffer)
+
+    def _copy(self, target: _Matrix, source: _Matrix, add: bool) -> None:
+        f = self.f
+        with f.range(0, source.rows) as i, f.range(0, source.columns) as j:
+            self._deliver(target.at(i, j), source.at(i, j)[self.scalar], f.value(I1, add))
+
+    @contextmanager
+    def _packed(self, x: _Matrix) -> Iterator[_Matrix]:
+        with self._scratch(x) as copy:
+            self._copy(copy, x, add=False)
+            yield copy
+
+    def _add_through_copy(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+        with self._scratch(c) as product:
+            self._again(product, a, b, False)
+            self._copy(c, product, add=True)
+
+    def _suits_blas(self, x: _Matrix) -> Value:
+        spaced = (x.row_stride >= x.columns * self.size) & (x.row_stride < _BLAS_LIMIT * self.size)
+        return self._dense(x) & spaced
+
+    def _large(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        f, suits = self.f, self._suits_blas
+        with self._case(~suits(c)):
+            with self._case(suits(c.T)):
+                self._again(c.T, b.T, a.T, add)
+            self._add_through_copy(c, a, b)  # a fresh result would have suited
+        with self._case(~(suits(a) | suits(a.T))), self._packed(a) as copy:
+            self._again(c, copy, b, add)
+        with self._case(~(suits(b) | suits(b.T))), self._packed(b) as copy:
+            self._again(c, a, copy, add)
+
+        gemm = _Gemm(self.dtype)
+        slot = f.module.symbol(f, ctypes.addressof(gemm.address))
+        with f.when(slot[s.POINTER].eq(0)):
+            calls.call_python(f, f.module.object(f, gemm))
+
+        def integer(value: Value) -> Value:
+            return f.spill([value.convert("trunc", I32)])
+
+        def operand(x: _Matrix) -> list[Value]:
+            spacing = suits(x).select(x.row_stride, x.column_stride)
+            return [x.data, integer(spacing.binary("udiv", self.size))]
+
+        # BLAS counts in columns, so it sees each matrix transposed and computes C' = B' A'.
+        modes = [f.spill([suits(x).select(f.value(I8, ord("N")), ord("T"))]) for x in (b, a)]
+        extents = map(integer, (c.columns, c.rows, a.columns))
+        one = f.value(self.scalar.type, 1)
+        alpha, beta = f.spill([one]), f.spill([add.select(one, 0)])
+        args = [*modes, *extents, alpha, *operand(b), *operand(a), beta, *operand(c)]
+        f.call(VOID, slot[s.POINTER].text, args)
+
+    def _sweep(self, length: Value, step: Callable[[_Lanes], None]) -> None:
+        """Runs `step` on each whole vector of a row, and then masked on what is left."""
+        f, whole = self.f, length & -self.lanes
+        with f.range(0, whole * self.size, self.lanes * self.size) as offset:
+            step(_Lanes(self.vector, offset, None))
+        with f.when(whole.ne(length)):
+            numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+            left = (length - whole).convert("trunc", I32).splat(self.lanes)
+            step(_Lanes(self.vector, whole * self.size, Value(f, left.type, f"<{numbers}>") < left))
+
+    def _in_groups(self, count: Value, work: Callable[[list[Value]], None]) -> None:
+        grouped = count & -_ROWS
+        with self.f.range(0, grouped, _ROWS) as first:
+            work([first + offset for offset in range(_ROWS)])
+        with self.f.range(grouped, count) as index:
+            work([index])
+
+    def _by_dots(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        """Each element of C from a dense row of A and a dense column of B."""
+        f = self.f
+
+        def dots(rows: list[Value]) -> None:
+            totals = [f.variable(self.vector.type) for _ in rows]
+            starts, column = [a.at(i, 0) for i in rows], b.at(0, j)
+
+            def step(lanes: _Lanes) -> None:
+                y = lanes.load(column)
+                for total, start in zip(totals, starts, strict=True):
+                    total.value = lanes.load(start).intrinsic("fmuladd", y, total.value)
+
+            self._sweep(a.columns, step)
+            for i, total in zip(rows, totals, strict=True):
+                args = [f.value(self.scalar.type, -0.0), total.value]
+                dot = f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
+                self._deliver(c.at(i, j), dot, add)
+
+        with f.range(0, c.columns) as j:
+            self._in_groups(c.rows, dots)
+
+    def _by_rows(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        """Each dense row of C as a sum of dense rows of B."""
+        f = self.f
+
+        def accumulate(rows: list[Value]) -> None:
+            factors = [a.at(i, p)[self.scalar].splat(self.lanes) for p in rows]
+            starts = [b.at(p, 0) for p in rows]
+
+            def step(lanes: _Lanes) -> None:
+                total = lanes.load(row)
+                for factor, start in zip(factors, starts, strict=True):
+                    total = lanes.load(start).intrinsic("fmuladd", factor, total)
+                lanes.store(row, total)
+
+            self._sweep(c.columns, step)
+
+        with f.range(0, c.rows) as i:
+            row = c.at(i, 0)
+            with f.when(~add):
+                cpython.memset(f, row, 0, c.columns * self.size)
+            self._in_groups(a.columns, accumulate)
+
+
+@dataclass(frozen=True)
+class _Lanes:
+    """One vector's worth of a row: `offset` bytes into it, and only the lanes in `mask`, if any."""
+
+    place: Field
+    offset: Value
+    mask: Value | None
+
+    def load(self, row: Value) -> Value:
+        f, address = row.code, row + self.offset
+        if self.mask is None:
+            return address[self.place]
+        zeros = f.value(self.place.type, 0)
+        return f.call(zeros.type, "@llvm.masked.load", [address, self.mask, zeros])
+
+    def store(self, row: Value, value: Value) -> None:
+        if self.mask is None:
+            (row + self.offset)[self.place] = value
+        else:
+            row.code.call(VOID, "@llvm.masked.store", [value, row + self.offset, self.mask])

@@ -1,0 +1,310 @@
+"""The heap of one call: blocks, counted objects, and the storage of lists and tapes.
+
+A small block comes from the free list of its size, or else from the current chunk. Chunks and
+other large blocks come from `malloc` and are on one list, so that a call can drop them all. Freed
+large blocks are kept as spares up to a budget, since fresh pages cost more than most kernels.
+"""
+
+from letrec.native import cpython
+from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import out_of_memory
+from letrec.native.runtime.structures import shared
+
+_CHUNK = 256 << 10
+_LARGEST_SPARE = 16 << 20
+_SPARE_BUDGET = 64 << 20
+ABSURD = 1 << 47
+"""A size beyond the address space."""
+
+# What precedes a large block. It starts a cache line, so that a buffer's elements start the next.
+_PREFIX = 32
+_NEXT, _BACK_LINK = Field(-32, PTR), Field(-24, PTR)
+ALLOCATION = Field(-16, PTR)
+_BYTES = Field(-8, I64)
+
+
+def _size_class(size: Value) -> tuple[Value, Value]:
+    """A large size rounded up to one of four steps per doubling, and the list of such spares."""
+    f = size.code
+    shift = size.like(61) - f.call(I64, "@llvm.ctlz", [size - 1, f.value(I1, False)])
+    steps = ((size - 1) >> shift) + 1
+    return steps << shift, f.context + s.SPARE_BLOCKS.offset + (shift * 4 + steps - 5) * 8
+
+
+@local(VOID, attributes="noinline")
+def drop_spares(f: Code) -> None:
+    with f.range(0, 256) as index:
+        spares = f.context + s.SPARE_BLOCKS.offset + index * 8
+        with f.loop() as done:
+            block = spares[s.POINTER]
+            f.leave_if(block.eq(0), done)
+            spares[s.POINTER] = block[_NEXT]
+            cpython.free(f, block[ALLOCATION])
+    f.context[s.SPARE_BYTES] = 0
+
+
+@local(PTR, I64, I1, attributes="noinline")
+def new_large(f: Code, size: Value, zeroed: Value) -> None:
+    with f.when(size.compare("uge", ABSURD)):
+        out_of_memory(f)
+    rounded, spares = _size_class(size)
+    found = f.variable(PTR, spares[s.POINTER])
+    with f.either(found.value.ne(0)) as otherwise:
+        spares[s.POINTER] = found.value[_NEXT]
+        f.context[s.SPARE_BYTES] -= rounded
+        with f.when(zeroed):
+            cpython.memset(f, found.value, 0, size)
+        otherwise()
+        is_kept = size <= _LARGEST_SPARE
+        # A miss among many spares means that they have the sizes of some earlier program.
+        with f.when(is_kept & (f.context[s.SPARE_BYTES] > _SPARE_BUDGET - _LARGEST_SPARE)):
+            drop_spares(f)
+        capacity = is_kept.select(rounded, size)
+        memory = f.variable(PTR)
+        with f.either(zeroed) as otherwise:
+            memory.value = cpython.calloc(f, 1, capacity + _PREFIX + 64)
+            otherwise()
+            memory.value = cpython.malloc(f, capacity + _PREFIX + 64)
+        with f.when(memory.value.eq(0)):
+            out_of_memory(f)
+        found.value = memory.value + (-memory.value.convert("ptrtoint", I64) & 63) + _PREFIX
+        found.value[ALLOCATION] = memory.value
+        found.value[_BYTES] = capacity
+    block, first = found.value, f.context[s.LARGE_BLOCKS]
+    block[_NEXT] = first
+    block[_BACK_LINK] = f.context + s.LARGE_BLOCKS.offset
+    with f.when(first.ne(0)):
+        first[_BACK_LINK] = block + _NEXT.offset
+    f.context[s.LARGE_BLOCKS] = block
+    f.ret(block)
+
+
+def disown(f: Code, block: Value) -> None:
+    """Take a large block off the call's list."""
+    following, back_link = block[_NEXT], block[_BACK_LINK]
+    back_link[s.POINTER] = following
+    with f.when(following.ne(0)):
+        following[_BACK_LINK] = back_link
+
+
+@local(VOID, PTR, attributes="noinline")
+def free_large(f: Code, block: Value) -> None:
+    disown(f, block)
+    size = block[_BYTES]
+    total = f.context[s.SPARE_BYTES] + size
+    with f.when((size > _LARGEST_SPARE) | (total > _SPARE_BUDGET)):
+        cpython.free(f, block[ALLOCATION])
+        f.ret()
+    _, spares = _size_class(size)
+    block[_NEXT] = spares[s.POINTER]
+    spares[s.POINTER] = block
+    f.context[s.SPARE_BYTES] = total
+
+
+@shared(PTR, I64, attributes="noinline")
+def carve(f: Code, size: Value) -> None:
+    """A small block that no free list had."""
+    with f.when(f.context[s.CHUNK_END] - f.context[s.CHUNK_TOP] < size):
+        chunk = new_large(f, _CHUNK, False)
+        f.context[s.CHUNK_TOP] = chunk
+        f.context[s.CHUNK_END] = chunk + _CHUNK
+    block = f.context[s.CHUNK_TOP]
+    f.context[s.CHUNK_TOP] = block + size
+    f.ret(block)
+
+
+def _free_list(f: Code, size: Value) -> tuple[Value, Field]:
+    return f.context + (size >> 1), s.FREE_LISTS
+
+
+def _new_small(f: Code, size: Value) -> Value:
+    """`size` is a multiple of 16."""
+    base, first = _free_list(f, size)
+    block, found = base[first], f.label([PTR])
+    with f.when(block.eq(0)):
+        f.jump(found, [carve(f, size)])
+    base[first] = block[s.LINK]
+    f.jump(found, [block])
+    return f.place(found)[0]
+
+
+@shared(PTR, I64, I1, attributes="noinline")
+def new_block(f: Code, size: Value, zeroed: Value) -> None:
+    """Memory of any size, header included, that is no object: `free_block` takes it back."""
+    with f.when(size.compare("ugt", s.SMALL)):
+        block = new_large(f, size, zeroed)
+        block[s.HEADER] = 0
+        f.ret(block)
+    size = (size + 15) & -16
+    block = _new_small(f, size)
+    with f.when(zeroed):
+        cpython.memset(f, block, 0, size)
+    block[s.HEADER] = size
+    f.ret(block)
+
+
+@shared(VOID, PTR)
+def free_block(f: Code, block: Value) -> None:
+    size = block[s.BLOCK_SIZE].convert("zext", I64)
+    with f.when(size.eq(0)):
+        free_large(f, block)
+        f.ret()
+    base, first = _free_list(f, size)
+    block[s.LINK] = base[first]
+    base[first] = block
+
+
+def _count_new(f: Code, block: Value) -> Value:
+    block[s.COUNT] = 1
+    f.context[s.LIVE] += 1
+    return block
+
+
+@shared(PTR, I64, I64, I1)
+def new_object(f: Code, size: Value, header: Value, zeroed: Value) -> None:
+    block = new_block(f, size, zeroed)
+    block[s.HEADER] |= header
+    f.ret(_count_new(f, block))
+
+
+@local(PTR, I64, I64)
+def new_small_object(f: Code, size: Value, header: Value) -> None:
+    block = _new_small(f, size)
+    block[s.HEADER] = header | size
+    f.do(f"call void @llvm.assume({block.ne(0)})")
+    f.ret(_count_new(f, block))
+
+
+def allocate(f: Code, size: int, header: int) -> Value:
+    """An object of a size known now, with a count of one and its fields unset."""
+    if size > s.SMALL:
+        return new_object(f, size, header, False)
+    return new_small_object(f, (size + 15) & -16, header)
+
+
+@shared(PTR, I64, I64, I1)
+def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
+    with f.when(count.compare("uge", ABSURD)):
+        out_of_memory(f)
+    size, found = count * item_size + s.ELEMENTS, f.label([PTR])
+    with f.when(zeroed | (size > s.SMALL)):
+        f.jump(found, [new_object(f, size, 0, zeroed)])
+    f.jump(found, [new_small_object(f, (size + 15) & -16, 0)])
+    (buffer,) = f.place(found)
+    buffer[s.NDARRAY] = 0
+    f.ret(buffer)
+
+
+@local(VOID, PTR, attributes="noinline")
+def destroy_all(f: Code, first: Value) -> None:
+    """The dead wait on a list threaded through their counts, so depth costs no stack."""
+    first[s.LINK] = 0
+    dead = f.variable(PTR, first)
+    with f.loop() as done:
+        block = dead.value
+        f.leave_if(block.eq(0), done)
+        dead.value = block[s.LINK]
+        kind = block[s.KIND]
+        start, rows, step = f.variable(PTR, block + s.PAYLOAD), f.variable(I64, 1), f.variable(I64)
+        references = f.variable(I64, block[s.REFERENCE_COUNT].convert("zext", I64))
+        with f.when(kind.eq(s.Kind.LIST)):
+            start.value, step.value = block[s.STORAGE] + s.PAYLOAD, block[s.ITEM_SIZE]
+            rows.value = references.value.ne(0).select(block[s.LENGTH], 0)
+        with f.when(kind.eq(s.Kind.TAPE)):
+            start.value = block[s.REFERENCE_TOP]
+            references.value = (block[s.TAPE_END] - start.value) >> 3
+            size = block[s.TAPE_END] - block[s.STORAGE]
+            with f.when(size <= _LARGEST_SPARE):
+                f.context[s.SPARE_TAPE_SIZE] = size.intrinsic("smax", f.context[s.SPARE_TAPE_SIZE])
+        with f.range(0, rows.value) as row, f.range(0, references.value) as index:
+            child = (start.value + (row * step.value + index * 8))[s.POINTER]
+            with f.when(child.ne(0)):
+                child[s.COUNT] = count = child[s.COUNT] - 1
+                with f.when(count.eq(0)):
+                    child[s.LINK] = dead.value
+                    dead.value = child
+        with f.when(kind.ne(s.Kind.RECORD)), f.when(block[s.STORAGE].ne(0)):
+            free_block(f, block[s.STORAGE])
+        free_block(f, block)
+        f.context[s.LIVE] -= 1
+
+
+@shared(VOID, PTR, attributes="noinline")
+def destroy(f: Code, block: Value) -> None:
+    """Frees an object whose count has reached zero, and all that only it kept alive."""
+    with f.when(block[s.HEADER].compare("uge", s.header(s.Kind.LIST))):
+        destroy_all(f, block)
+        f.ret()
+    f.context[s.LIVE] -= 1
+    free_block(f, block)
+
+
+@local(VOID, PTR)
+def retain(f: Code, block: Value) -> None:
+    with f.when(block.ne(0)):
+        block[s.COUNT] += 1
+
+
+@local(VOID, PTR)
+def release(f: Code, block: Value) -> None:
+    with f.when(block.ne(0)):
+        block[s.COUNT] = count = block[s.COUNT] - 1
+        with f.when(count.eq(0)):
+            destroy(f, block)
+
+
+@shared(VOID, PTR, I64, I64, attributes="noinline")
+def grow_list(f: Code, items: Value, item_size: Value, capacity: Value) -> None:
+    storage, old = new_block(f, capacity * item_size + s.PAYLOAD, False), items[s.STORAGE]
+    with f.when(old.ne(0)):
+        cpython.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, items[s.LENGTH] * item_size)
+        free_block(f, old)
+    items[s.STORAGE] = storage
+    items[s.CAPACITY] = capacity
+    items[s.ITEM_SIZE] = item_size
+
+
+def item_address(items: Value, index: Value, item_size: Operand) -> Value:
+    return items[s.STORAGE] + s.PAYLOAD + index * item_size
+
+
+@local(PTR, PTR, I64)
+def append(f: Code, items: Value, item_size: Value) -> None:
+    """Makes a list one item longer, and gives the address of that item."""
+    length = items[s.LENGTH]
+    with f.when(length.eq(items[s.CAPACITY])):
+        grow_list(f, items, item_size, length * 2 + 4)
+    items[s.LENGTH] = length + 1
+    f.ret(item_address(items, length, item_size))
+
+
+@shared(VOID, PTR, I64, attributes="cold noinline")
+def grow_tape(f: Code, tape: Value, needed: Value) -> None:
+    old = tape[s.STORAGE]
+    plain = old.ne(0).select(tape[s.PLAIN_TOP] - old - s.PAYLOAD, 0)
+    references = tape[s.TAPE_END] - tape[s.REFERENCE_TOP]
+    size = f.variable(I64, (tape[s.TAPE_END] - old + needed) * 2 + 512)
+    # A long tape moves straight into the block of the last one, whose pages are still warm.
+    with f.when((size.value > s.SMALL) & (size.value <= f.context[s.SPARE_TAPE_SIZE])):
+        size.value = f.context[s.SPARE_TAPE_SIZE]
+        f.context[s.SPARE_TAPE_SIZE] = 0
+    storage = new_block(f, size.value, False)
+    end = storage + size.value
+    with f.when(old.ne(0)):
+        cpython.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, plain)
+        cpython.memcpy(f, end + -references, tape[s.REFERENCE_TOP], references)
+        free_block(f, old)
+    tape[s.STORAGE] = storage
+    tape[s.PLAIN_TOP] = storage + s.PAYLOAD + plain
+    tape[s.REFERENCE_TOP] = end + -references
+    tape[s.TAPE_END] = end
+
+
+def reset(f: Code) -> None:
+    """Drop every block of the call, live or not."""
+    with f.loop() as done:
+        block = f.context[s.LARGE_BLOCKS]
+        f.leave_if(block.eq(0), done)
+        free_large(f, block)
+    cpython.memset(f, f.context, f.value(I32, 0), s.PER_CALL_SIZE)

@@ -1,0 +1,96 @@
+"""Gradients inside compiled code, and gradients of gradients."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import letrec
+from letrec import grad
+
+
+@dataclass(frozen=True)
+class Layer:
+    w: np.ndarray
+    gain: float
+
+
+def test_third_derivative_through_recursion(compiled):
+    def power(x, n):
+        return 1.0 if n == 0 else x * power(x, n - 1)
+
+    assert compiled(grad(grad(grad(power))))(2.0, 5) == 60 * 2.0**2
+
+
+def test_second_derivative_where_the_cotangent_is_zero(compiled):
+    assert compiled(grad(grad(lambda x: math.sin(x) ** 2)))(0.0) == 2
+
+
+def test_perturbations_do_not_mix(compiled):
+    def outer(x):
+        return x * grad(lambda y: x + y)(x) + grad(lambda y: x * y * y)(x)
+
+    assert compiled(grad(outer))(3.0) == 1 + 4 * 3.0
+
+
+def test_arguments_that_the_simplifier_can_see(compiled):
+    def f(x):
+        return grad(lambda y: y * y)(3.0), grad(lambda a, b: a * b)(x, x)
+
+    assert compiled(f)(2.0) == (6, 2)
+
+
+def test_hessian_product_through_objects_and_writes(compiled):
+    def loss(layers, x):
+        h = x.copy()
+        for layer in layers:
+            h[:] = np.tanh(layer.w @ h) * layer.gain
+            h[0] *= h[1]
+        return np.max(h * h)
+
+    def slope(layers, x):
+        first = grad(loss)(layers, x)[0]
+        return first.w[0, 1] + first.gain
+
+    def layers(step):
+        w = np.array([[0.5, -0.8], [0.9, 0.4]])
+        return [Layer(w, 1.5), Layer(w.T + step, 0.7 + 2 * step)]
+
+    x, first_order = np.array([0.3, -1.2]), compiled(slope)
+    expected = (first_order(layers(1e-6), x) - first_order(layers(-1e-6), x)) / 2e-6
+    found = compiled(grad(slope))(layers(0.0), x)[1]
+    assert found.w.sum() + 2 * found.gain == pytest.approx(expected, rel=1e-6)
+
+
+def test_gradient_of_gradient_descent(compiled):
+    def descend(rate):
+        x = 1.0
+        for _ in range(3):
+            x -= rate * grad(lambda y: y * y)(x)
+        return x
+
+    assert compiled(grad(descend))(0.1) == pytest.approx(-6 * 0.8**2)
+
+
+def test_inner_gradient_that_writes_a_captured_variable(compiled):
+    def f(x):
+        seen = 1.0
+
+        def inner(y):
+            nonlocal seen
+            seen = seen * y
+            return seen * y
+
+        return grad(inner)(x) + seen
+
+    assert compiled(letrec.value_and_grad(f))(3.0) == (9.0, 3.0)
+
+
+def test_order_that_depends_on_the_run_is_refused():
+    def f(x, n):
+        return x * x if n == 0 else grad(f)(x, n - 1)
+
+    with pytest.raises(letrec.CompileError, match="through recursion") as raised:
+        letrec.jit(f, target="interpret")(1.0, 2)
+    assert "grad(f)(x, n - 1)" in str(raised.value)

@@ -17,7 +17,9 @@ from letrec.ir import (
     NONE,
     RETURN,
     Array,
+    Effect,
     Module,
+    Primitive,
     Scalar,
     Tuple,
     constant,
@@ -220,11 +222,32 @@ def test_a_residual_that_is_never_used_is_not_saved():
     tape, channels = b.emit(NEW_TAPE), (Channel(), Channel())
     b.emit(PUSH, tape, b.emit(scalar.EXP, x), b.emit(scalar.SIN, x), attr=channels[0])
     b.emit(PUSH, tape, b.emit(scalar.COS, x), attr=channels[1])
+    b.emit(CHECK, b.apply(scalar.LESS, x, 9.0), attr=Failure(ValueError, "in between"))
     b.emit(TAKE, tape, attr=channels[1]).add_result(FLOAT)
     take = b.emit(TAKE, tape, attr=channels[0])
     b.ret([take.add_result(FLOAT) for _ in range(2)][1])
     left = simplified(main, [0.5])
-    assert left == dict.fromkeys(["tape.new", "sin", "tape.push", "tape.pop", "return"], 1)
+    assert [left[name] for name in ("sin", "cos", "exp", "tape.push")] == [1, 0, 0, 1]
+
+
+def test_what_is_popped_as_soon_as_pushed_needs_no_tape():
+    b, main, x = declare(FLOAT, x=FLOAT)
+    tape, channel = b.emit(NEW_TAPE), Channel()
+    b.emit(PUSH, tape, x, attr=channel)
+    b.ret(b.emit(TAKE, tape, attr=channel).add_result(FLOAT))
+    assert simplified(main, [0.5]) == {"return": 1}
+
+
+def test_an_unknown_writer_may_change_whatever_it_is_given():
+    def overwrite(node, pair):
+        pair[0][0] = 7.0
+
+    opaque = Primitive("overwrite", lambda node: NONE, overwrite, Effect.WRITE)
+    b, main, v = declare(ANY, v=VECTOR)
+    before = b.apply(array.LOAD, v, 0)
+    b.emit(opaque, b.emit(MAKE_TUPLE, v))
+    b.ret(b.emit(MAKE_TUPLE, before, b.apply(array.LOAD, v, 0)))
+    assert simplified(main, [[1.0]])["array.load"] == 2
 
 
 def elementwise(b, op, *inputs, sink=None):

@@ -206,8 +206,10 @@ class Writer:
             values = [v if self.rng.random() < 0.3 else self.pick(v.type, 1) for v in variables]
             builder.repeat(loop, [self.emit(scalar.ADD, counter, constant(1)), *values])
 
+        # A bound that the simplifier cannot see keeps the loop from being unrolled.
+        bound = self.rng.choice([constant(2), self.graph.parameters[0]])
         builder.branch(
-            self.emit(scalar.LESS, counter, constant(2)),
+            self.emit(scalar.LESS, counter, bound),
             lambda: self.region(loop, depth, again if self.rng.random() < 0.9 else None),
             lambda: builder.exit(loop, variables),
         )

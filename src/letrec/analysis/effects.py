@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from letrec.analysis.type_properties import contents
+from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
@@ -39,24 +39,6 @@ def _needed(op: Primitive) -> bool:
     return op.effect.observable or op is LOOP
 
 
-def _own_writes(node: Apply) -> Iterable[Place]:
-    op = node.op
-    if not _writes(op) or (op is CALL and callee(node)):
-        return ()
-    if op in _ARRAY_WRITERS:
-        return (ELEMENTS,)
-    if op is SET_FIELD:
-        return ((node.args[0].type, node.attr),)
-    if op is SET_ITEM:
-        return ((node.args[0].type, ITEM),)
-    if op is APPEND or op is POP:
-        return (node.args[0].type, ITEM), (node.args[0].type, SIZE)
-    # Any other writer may change whatever its operands lead to.
-    types = reachable((arg.type for arg in node.args), contents)
-    fields = [(t, name) for t in types if isinstance(t, Heap) for name in (*t.fields, SIZE)]
-    return [ELEMENTS, *fields]
-
-
 class Effects:
     """The effects of a closed program's functions.
 
@@ -64,6 +46,7 @@ class Effects:
     """
 
     def __init__(self, manager: Manager) -> None:
+        self._types = TypeProperties()
         self._writes: dict[Graph, frozenset[Place]] = {}
         self._needed: dict[Graph, bool] = {}
         self.written: set[Place] = set()
@@ -78,7 +61,7 @@ class Effects:
         for function in component:
             places.update(*(self._writes[used] for used in manager.graphs_used(function)))
             for node in function.walk():
-                places.update(_own_writes(node))
+                places.update(self._own_writes(node))
                 needed = needed or self.needed(node)
         self._writes.update(dict.fromkeys(component, frozenset(places)))
         self._needed.update(dict.fromkeys(component, needed))
@@ -97,7 +80,25 @@ class Effects:
         """The places that the node itself, regions apart, may write."""
         if not _writes(node.op) and node.op is not GRADIENT:
             return ()
-        places = list(_own_writes(node))
+        places = list(self._own_writes(node))
         for function in filter(None, map(named_graph, node.args)):
             places += self._writes[function]
         return places
+
+    def _own_writes(self, node: Apply) -> Iterable[Place]:
+        op = node.op
+        if not _writes(op) or (op is CALL and callee(node)):
+            return ()
+        if op in _ARRAY_WRITERS:
+            return (ELEMENTS,)
+        if op is SET_FIELD:
+            return ((node.args[0].type, node.attr),)
+        if op is SET_ITEM:
+            return ((node.args[0].type, ITEM),)
+        if op is APPEND or op is POP:
+            return (node.args[0].type, ITEM), (node.args[0].type, SIZE)
+        # Any other writer may change whatever its operands lead to.
+        types = reachable((arg.type for arg in node.args), contents)
+        fields = [(t, name) for t in types if isinstance(t, Heap) for name in (*t.fields, SIZE)]
+        arrays = any(self._types.holds_array(arg.type) for arg in node.args)
+        return [*fields, ELEMENTS] if arrays else fields

@@ -255,6 +255,7 @@ class Manager(Nesting):
         if node is before or (node.regions and _holds(node, before)):
             raise IRError(f"{node!r} cannot move into itself")
         self._moved.append(node)
+        self._touched.append(node)
         self._relocate(node, graph, before)
 
     @_edit
@@ -311,7 +312,7 @@ class Manager(Nesting):
 class Transaction:
     """The context manager of `Manager.transaction`. Afterwards it tells what its edits affected.
 
-    `touched` are the nodes that are new or have new operands, and `released` the values and labels
+    `touched` are the nodes that are new, moved or changed, and `released` the values and labels
     that lost a use. Either may hold duplicates, and nodes that have since gone.
     """
 

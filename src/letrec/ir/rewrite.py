@@ -102,9 +102,11 @@ class Rewriter:
         touched = [node for node in dict.fromkeys(changes.touched) if node in manager]
         self._push(touched)
         for node in touched:
-            # Patterns also span a node and its user, its label or its neighbour.
+            # Patterns also span a node and its user or neighbour, and a region and its end.
             self._push([user for user, _ in manager.users(node)])
-            self._push((node.prev, node.attr if node.op in (EXIT, REPEAT) else None))
+            self._push([node.prev])
+            if node.op.terminates and node.graph:
+                self._push((node.graph.owner, node.attr if node.op in (EXIT, REPEAT) else None))
         self._push(producer(v) or (v.graph.owner if v.graph else None) for v in changes.released)
 
     def _drain(self) -> None:

@@ -9,6 +9,7 @@ from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in, visible
 from letrec.ir.types import NONE, Scalar, Static
 from letrec.primitives import scalar
+from letrec.primitives.array import EXTENT
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.transforms.scalar_rules import kind
 from letrec.transforms.simplifier import Simplifier, identity, sole_value, static_value
@@ -180,7 +181,8 @@ def raise_as_check(node: Apply, simplifier: Simplifier) -> None:
         error = last.args[0] if last.op is RAISE else None
         if not (isinstance(error, Apply) and error.op is NEW_EXCEPTION):
             continue
-        if arm.body.first is last or (arm.body.first is error and error.next is last):
+        if all(step is last or step.op in (NEW_EXCEPTION, EXTENT) for step in arm.body):
+            simplifier.manager.move_nodes(arm, node)
             builder = simplifier.manager.builder(node)
             builder.position = error.position
             (test,) = node.args
@@ -259,8 +261,9 @@ def rest_of_block_into_arm(node: Apply, simplifier: Simplifier) -> None:
     if not (graph and graph.owner and graph.owner.op is BLOCK):
         return
     jumps, ends = exits(manager, node), [_last(arm) for arm in node.regions]
-    leaves = any(end.op is EXIT and end.attr is graph.owner for end in ends)
-    if leaves and len(jumps) == 1 and jumps[0] in ends:
+    if len(jumps) != 1 or jumps[0] not in ends:
+        return
+    if any(ancestor_in(graph, early) is node for early in manager.jumps(graph.owner)):
         (jump,) = jumps
         for index, result in enumerate(node.results):
             simplifier.replace(result, jump.args[index])

@@ -2,15 +2,19 @@
 
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Effect
 from letrec.ir.rewrite import rule
-from letrec.ir.traversal import producer, visible
+from letrec.ir.traversal import ancestor_in, producer, visible
 from letrec.ir.types import Union
 from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
+from letrec.primitives.derivative import PUSH, TAKE
+from letrec.primitives.failure import MATCHES, NEW_EXCEPTION
 from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
 
+_LONGEST_LITERAL = 16
 _ALLOCATORS = frozenset({array.ZEROS, array.MATMUL, KERNEL, UPDATE, heap.NEW_RECORD, heap.NEW_LIST})
 
 
@@ -142,15 +146,53 @@ def undone_view(node: Apply, simplifier: Simplifier) -> Node | None:
         return inner.args[0] if inner and undoes else None
     if node.op is array.SLICE:
         _, start, count, step = node.args
-        whole = isinstance(count, Apply) and count.op is array.EXTENT
-        whole = whole and (count.args[0], count.attr) == (source, node.attr)  # type: ignore[attr-defined]
-        return source if whole and number(start) == 0 and number(step) == 1 else None
+        if not (isinstance(count, Apply) and count.op is array.EXTENT):
+            return None
+        asked = (count.args[0], count.attr, number(start), number(step))
+        return source if asked == (source, node.attr, 0, 1) else None
     if list(node.attr) == sorted(node.attr):
         return source
     if inner and inner.op is array.TRANSPOSE:
         axes = tuple(inner.attr[axis] for axis in node.attr)
         return simplifier.manager.builder(node).emit(array.TRANSPOSE, inner.args[0], attr=axes)
     return None
+
+
+@rule(MATCHES)
+def known_exception(node: Apply, simplifier: Simplifier) -> Node | None:
+    (error,) = node.args
+    if isinstance(error, Apply) and error.op is NEW_EXCEPTION:
+        return constant(issubclass(error.attr.cls, node.attr))
+    return None
+
+
+@rule(heap.APPEND)
+def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
+    """If the first use of a new list is to append to it, it may as well start with that item."""
+    manager, (items, item) = simplifier.manager, node.args
+    if not (isinstance(items, Apply) and items.op is heap.NEW_LIST and items.graph is node.graph):
+        return None
+    if len(items.args) >= _LONGEST_LITERAL or item is items:
+        return None
+    places = (ancestor_in(node.graph, user) for user, _ in manager.users(items))
+    if not all(place and place.order >= node.order for place in places):
+        return None
+    manager.move(items, node)
+    manager.add_edge(items, item)
+    return static_value(node)
+
+
+@rule(TAKE)
+def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
+    """Values that are popped as soon as they are pushed need no tape."""
+    push = node.prev
+    while push and push.op.effect is Effect.NONE and not push.regions:
+        push = push.prev
+    if push and push.op is PUSH and (push.attr, push.args[0]) == (node.attr, node.args[0]):
+        for result, value in zip(node.results, push.args[1:], strict=True):
+            simplifier.replace(result, value)
+        simplifier.manager.remove(node)
+        simplifier.manager.remove(push)
 
 
 _FILLERS = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND, array.STORE})
@@ -174,5 +216,8 @@ RULES = (
     property_of_new_array,
     known_extent,
     undone_view,
+    known_exception,
+    longer_literal,
+    pop_after_push,
     never_read,
 )

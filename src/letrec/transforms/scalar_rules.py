@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.builder import constant, null
-from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.control import LOOP, REPEAT
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import NULL, Apply, Constant, Node, Parameter
+from letrec.ir.primitive import Primitive
 from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar
 from letrec.primitives import aggregate, array, heap
@@ -69,8 +72,10 @@ def identity_cast(node: Apply, simplifier: Simplifier) -> Node | None:
     return None
 
 
-_RIGHT_NEUTRAL = {op.ADD: 0, op.SUBTRACT: 0, op.MULTIPLY: 1, op.FLOOR_DIVIDE: 1, op.POWER: 1}
-_RIGHT_NEUTRAL |= {op.OR: 0, op.XOR: 0, op.LEFT_SHIFT: 0, op.RIGHT_SHIFT: 0}
+_RIGHT_NEUTRAL: dict[Primitive, int] = {
+    **dict.fromkeys((op.ADD, op.SUBTRACT, op.OR, op.XOR, op.LEFT_SHIFT, op.RIGHT_SHIFT), 0),
+    **dict.fromkeys((op.MULTIPLY, op.FLOOR_DIVIDE, op.POWER), 1),
+}
 
 
 @rule(*_RIGHT_NEUTRAL, op.AND)
@@ -84,7 +89,7 @@ def integer_neutral(node: Apply, simplifier: Simplifier) -> Node | None:
         a, b = b, a
     if (value := number(b)) is None:
         return None
-    if value == _RIGHT_NEUTRAL.get(node.op) or (node.op is op.AND and value is True):  # type: ignore[call-overload]
+    if value == _RIGHT_NEUTRAL.get(node.op) or (node.op is op.AND and value is True):
         return a
     absorbs = value == 0 if node.op in (op.MULTIPLY, op.AND) else node.op is op.OR and value is True
     return b if absorbs else None
@@ -108,7 +113,7 @@ def cannot_overflow(node: Apply, simplifier: Simplifier) -> Node | None:
     """Adding 0 or multiplying by 0 or 1 is safe, and so is the difference of two sizes."""
     a, b = node.args
     if node.op is op.SUBTRACT_OVERFLOWS:
-        safe = number(b) == 0 or (non_negative(a) and non_negative(b))
+        safe = number(b) == 0 or all(non_negative(simplifier.manager, x) for x in node.args)
     else:
         harmless = (0,) if node.op is op.ADD_OVERFLOWS else (0, 1)
         safe = number(a) in harmless or number(b) in harmless
@@ -126,17 +131,57 @@ def same_operands(node: Apply, simplifier: Simplifier) -> Node | None:
     return constant(0, node.type) if node.op in (op.SUBTRACT, op.XOR) else a
 
 
-def non_negative(value: Node, depth: int = 4) -> bool:
-    """Whether an integer is known to be zero or more, as sizes are."""
-    if not isinstance(value, Apply):
-        return kind(value) == "i" and isinstance(value, Constant) and number(value) >= 0
-    if value.op is array.EXTENT or value.op is heap.LENGTH:
-        return True
-    if not depth or kind(value) != "i":
+def counts_up(manager: Manager, value: Node) -> bool:
+    """Whether `value` is a loop variable that starts as a constant and rises by one each time."""
+    loop = value.graph.owner if isinstance(value, Parameter) else None
+    if not (loop and loop.op is LOOP and isinstance(value, Parameter)):
         return False
-    if value.op in (op.SELECT, op.MINIMUM, op.FLOOR_DIVIDE):
-        return all(non_negative(arg, depth - 1) for arg in value.args[-2:])
-    return value.op is op.MAXIMUM and any(non_negative(arg, depth - 1) for arg in value.args)
+    index = value.graph.parameters.index(value)
+    steps = [jump.args[index] for jump in manager.jumps(loop) if jump.op is REPEAT]
+    return _small(loop.args[index]) and all(_offset(step) == (value, 1) for step in steps)
+
+
+def _small(value: Node) -> bool:
+    """A 64-bit constant from which no loop lasts long enough to count up to overflow."""
+    wide = isinstance(value.type, Scalar) and value.type.dtype == np.int64
+    return wide and isinstance(value, Constant) and 0 <= number(value) < 2**31
+
+
+def _offset(value: Node) -> tuple[Node, Any]:
+    """An integer as a node plus a constant."""
+    if isinstance(value, Apply) and value.op is op.ADD and kind(value) != "f":
+        a, b = value.args[::-1] if isinstance(value.args[0], Constant) else value.args
+        if isinstance(b, Constant):
+            return a, number(b)
+    return value, 0
+
+
+def non_negative(manager: Manager, value: Node, depth: int = 3) -> bool:
+    """Whether an integer is known to be zero or more, as sizes and counters are."""
+    if kind(value) != "i":
+        return False
+    if isinstance(value, Constant):
+        return bool(number(value) >= 0)
+    if not isinstance(value, Apply):
+        return counts_up(manager, value)
+    if value.op is op.ADD:
+        return any(map(_small, value.args)) and counts_up(manager, _offset(value)[0])
+    if value.op in (op.SELECT, op.MINIMUM, op.FLOOR_DIVIDE, op.MAXIMUM) and depth:
+        signs = (non_negative(manager, arg, depth - 1) for arg in value.args[-2:])
+        return any(signs) if value.op is op.MAXIMUM else all(signs)
+    return value.op is array.EXTENT or value.op is heap.LENGTH
+
+
+@rule(op.SUBTRACT)
+def undone_offset(node: Apply, simplifier: Simplifier) -> Node | None:
+    """(x + 1) - 1 is x, and 0 - x is -x. Integers wrap, so this is exact."""
+    a, b = node.args
+    if kind(node) == "f":
+        return None
+    if number(a) == 0:
+        return simplifier.manager.builder(node).emit(op.NEGATIVE, b)
+    base, added = _offset(a)
+    return base if added == number(b) else None
 
 
 @rule(*_OPPOSITE, op.MAXIMUM)
@@ -144,10 +189,11 @@ def size_is_not_negative(node: Apply, simplifier: Simplifier) -> Node | None:
     """size < 0 is False, size == -1 is False, and max(size, 0) is size."""
     size, bound = node.args[::-1] if isinstance(node.args[0], Constant) else node.args
     limit = number(bound)
-    if limit is None or limit > 0 or not non_negative(size) or not node.op.meaning:
+    if limit is None or limit > 0 or not non_negative(simplifier.manager, size):
         return None
     if node.op is op.MAXIMUM:
         return size
+    assert node.op.meaning
     # All positive sizes compare alike with such a bound, so two samples decide.
     samples = [[n if arg is size else limit for arg in node.args] for n in (0, 1)]
     at_zero, above = (bool(node.op.meaning(node, *sample)) for sample in samples)
@@ -203,6 +249,7 @@ RULES = (
     float_factor,
     cannot_overflow,
     same_operands,
+    undone_offset,
     size_is_not_negative,
     double_negation,
     known_choice,

@@ -5,7 +5,7 @@ from letrec.analysis.effects import Effects
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Graph
 from letrec.ir.rewrite import Firing
-from letrec.transforms import control_rules, data_rules, fusion, scalar_rules
+from letrec.transforms import control_rules, data_rules, fusion, scalar_rules, unrolling
 from letrec.transforms.dead_code import remove_dead_code
 from letrec.transforms.inlining import (
     inline_single_calls,
@@ -15,7 +15,13 @@ from letrec.transforms.inlining import (
 from letrec.transforms.redundancy import remove_redundancy
 from letrec.transforms.simplifier import Simplifier
 
-RULES = (*scalar_rules.RULES, *data_rules.RULES, *control_rules.RULES, *fusion.RULES)
+RULES = (
+    *scalar_rules.RULES,
+    *data_rules.RULES,
+    *control_rules.RULES,
+    *fusion.RULES,
+    *unrolling.RULES,
+)
 
 _MOST_ROUNDS = 6
 

@@ -2,6 +2,7 @@ import gc
 import sys
 import weakref
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -134,7 +135,7 @@ def test_native_buffers_outlive_the_program_and_stay_shared(size):
     assert whole is again and whole[:4].tolist() == [0, 7, 8, 0]
 
 
-@pytest.mark.parametrize("cls", [Plain, Frozen, Pair, dict])
+@pytest.mark.parametrize("cls", [Plain, Frozen, Pair, dict, SimpleNamespace])
 def test_records_are_read_and_made(cls):
     record = Record(cls, {"a": INT, "b": List(STR)})
 

@@ -109,4 +109,4 @@ def test_equal_kernels_share_their_code():
 
     run = program([VECTOR], build)
     assert run(np.ones(2)).tolist() == [8, 8]
-    assert run.llvm.count("define internal fastcc ptr @kernel") == 1
+    assert run.llvm.count("define hidden ptr @kernel") == 1

@@ -88,7 +88,7 @@ def test_every_vector_operation(dtype):
         if not op.libm or op in (ops.EXP, ops.LOG, ops.TANH)
     ]
     run = mapped([dtype] * 2, lambda b, *xs: [b.emit(op, *xs[: op.arity]) for op in chosen])
-    assert " x " in run.llvm.split("@kernel")[1]
+    assert "load <" in run.llvm
     a, b = pairs(dtype)
     for op, got in zip(chosen, run(a, b), strict=True):
         assert_agrees(op, got, a, b)

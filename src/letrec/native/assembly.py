@@ -402,8 +402,9 @@ class Code:
 class Routine:
     """A function that code calls as `routine(code, *args)`; the context is passed along.
 
-    One with a body is written into each module that calls it, where LLVM may inline it, unless it
-    is `shared`: those are compiled once, in the runtime. One without is foreign.
+    One with a body is written into each module that calls it, and is inlined there if it has no
+    attributes, unless it is `shared`: those are compiled once, in the runtime. One without a body
+    is defined elsewhere.
     """
 
     name: str
@@ -463,9 +464,8 @@ class Module:
         self._entries.append(text)
 
     def unique(self, hint: str) -> str:
-        """A fresh global name. Whatever `hint` holds, the name is only an identifier."""
-        name = f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{next(self._serial)}"
-        return f"_{name}" if name[0].isdigit() or name.startswith("llvm.") else name
+        """A fresh global name. After its first letter, `hint` may hold anything."""
+        return f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{next(self._serial)}"
 
     def _once(self, key: Hashable, hint: str, entry: Callable[[str], str]) -> str:
         if key not in self._names:
@@ -506,9 +506,9 @@ class Module:
         self.add(f"define {prefix} @{name}({parameters}) nounwind {attributes} #0 {code.text()}")
 
     def define_once(self, hint: str, result: str, code: Code) -> str:
-        """Add an out-of-line function unless one with the same text is there, and name it."""
-        rest = f"({', '.join(map(str, code.signature))}) nounwind noinline #0 {code.text()}"
-        return self._once((result, rest), hint, lambda n: f"define internal {result} @{n}{rest}")
+        """Add a function for another module to call, unless one with its text is here. Name it."""
+        rest = f"({', '.join(map(str, code.signature))}) nounwind #0 {code.text()}"
+        return self._once((result, rest), hint, lambda n: f"define hidden {result} @{n}{rest}")[1:]
 
     def require(self, routine: Routine) -> None:
         if routine.name in self._required:
@@ -531,7 +531,8 @@ class Module:
             code = Code(self, routine.parameters, routine.context)
             routine.body(code, *code.parameters)
             linkage = "" if routine.shared else "internal "
-            self.define(routine.name, linkage + routine.result, code, routine.attributes)
+            inline = "" if routine.shared or routine.attributes else "alwaysinline"
+            self.define(routine.name, linkage + routine.result, code, routine.attributes or inline)
         return "\n\n".join([*self._entries, _METADATA])
 
 

@@ -29,6 +29,10 @@ def build(entry: Entry, target: Target) -> tuple[Callable[..., Any], str]:
     owned = place_counts(function)
     unit = Unit(target, Layouts(reach.outgoing(entry)), entry.written, number_sites(function))
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
-    text = unit.module.text()
-    program = _Program(unit, runtime.load(unit.module, text, target, wrapper.NAME))
-    return program.definition.bind(program), text
+    kernels, text = unit.kernels.text(), unit.module.text()
+    with linker.lock:
+        code = linker.assemble(target, kernels, text)
+        program = _Program(unit, runtime.load(code, unit.module.symbols, wrapper.NAME))
+    return program.definition.bind(
+        program
+    ), f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

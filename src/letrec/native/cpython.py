@@ -1,6 +1,7 @@
 """What generated code knows of CPython, NumPy and the C library: functions and private layouts."""
 
 import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ NUMBER_OFFSET = 16
 """Where a `float` and every NumPy scalar keep their value."""
 LIST_ITEMS = Field(24, PTR)
 TUPLE_ITEMS_OFFSET = tuple.__basicsize__
+TUPLE_HASH = Field(24, I64) if sys.version_info >= (3, 14) else None
+"""Where a tuple remembers its hash, or -1 until it is asked for."""
 
 ARRAY_DATA = Field(16, PTR)
 ARRAY_RANK = Field(24, I32)

@@ -15,20 +15,28 @@ lock = threading.RLock()
 _serial = itertools.count()
 
 
-@cache
 def _features(target: Target) -> str:
-    host = llvm.get_host_cpu_features().flatten() if target.cpu == "host" else ""
-    return ",".join(filter(None, [host, target.features]))
+    """What the host lacks is switched off, because the code is going to run on it."""
+    host = llvm.get_host_cpu_features()
+    asked = [feature.strip() for feature in target.features.split(",") if feature.strip()]
+    for feature in asked:
+        if feature[0] not in "+-" or feature[1:] not in host:
+            raise ValueError(f"{feature!r} is not + or - and the name of a processor feature")
+        if feature[0] == "+" and not host[feature[1:]]:
+            raise ValueError(f"this processor lacks the feature {feature[1:]!r}")
+    # LLVM aborts without "64bit", which a CPU name that it does not know would leave out.
+    given = [name for name in host if host[name] and (target.cpu == "host" or name == "64bit")]
+    lacking = [name for name in host if not host[name]]
+    return ",".join([*(f"+{name}" for name in given), *(f"-{name}" for name in lacking), *asked])
 
 
 @cache
-def _machine(target: Target, level: int) -> Any:
+def _machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if target.cpu == "host" else target.cpu,
         features=_features(target),
-        opt=level,
         reloc="pic",
         codemodel="small",
     )
@@ -36,30 +44,67 @@ def _machine(target: Target, level: int) -> Any:
 
 @cache
 def _jit() -> Any:
-    return llvm.create_lljit_compiler(_machine(Target(), 2), use_jit_link=True)
+    return llvm.create_lljit_compiler(_machine(Target()), use_jit_link=True)
 
 
 @cache
 def vector_bytes(target: Target) -> int:
-    """The width of the target's vector registers."""
-    enabled = {name[1:]: name[0] == "+" for name in _features(target).split(",") if name}
-    return 64 if enabled.get("avx512f") else 32 if enabled.get("avx2") else 16
+    """The width of the target's vector registers. LLVM only tells by using them."""
+    probe = """define void @probe(ptr %p) "prefer-vector-width"="512" {
+        %x = load <16 x i32>, ptr %p
+        %y = mul <16 x i32> %x, %x
+        store <16 x i32> %y, ptr %p
+        ret void }"""
+    machine = _machine(target)
+    with lock, llvm.create_context() as context, _parse(probe, machine, context) as module:
+        code = machine.emit_assembly(module)
+    return 64 if "%zmm" in code else 32 if "%ymm" in code else 16
 
 
-def assemble(text: str, target: Target) -> bytes:
-    """Optimise a module and give its object code."""
-    machine = _machine(target, 2)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        options = llvm.create_pipeline_tuning_options(2)
-        # Kernels are vectorised as they are written, at a fraction of the compile time.
-        options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = False
-        builder = llvm.create_pass_builder(machine, options)
-        passes = builder.getModulePassManager()
-        passes.run(module, builder)
-        llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` leaks the passes
-        passes.detach()
+def _run(passes: Any, module: Any, builder: Any) -> None:
+    passes.run(module, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` leaks the passes
+    passes.detach()
+
+
+def _parse(text: str, machine: Any, context: Any) -> Any:
+    module = llvm.parse_assembly(text, context)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return module
+
+
+def _tidy(module: Any, machine: Any) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_tail_call_elimination_pass()
+    _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(2)
+    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    _run(builder.getModulePassManager(), module, builder)
+
+
+def assemble(target: Target, tuned: str, program: str = "") -> bytes:
+    """The object code of two modules.
+
+    Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
+    run, vectors included, and a few cheap passes do as much for it in a tenth of the time.
+    """
+    machine = _machine(target)
+    with llvm.create_context() as context, _parse(tuned, machine, context) as module:
+        _tidy(module, machine)
+        if program:
+            _optimise(other := _parse(program, machine, context), machine)
+            module.link_in(other)
         return bytes(machine.emit_object(module))
 
 

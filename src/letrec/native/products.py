@@ -39,7 +39,7 @@ from letrec.native.target import Target
 
 _NAME = "letrec.product"
 _PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
-"""m, k and n; the address and strides of C, A and B; whether to add."""
+"""m, k and n; the address and strides of C, A and B; whether to add. If not, C is fresh."""
 _TINY = 16
 _LARGE = 1 << 14
 """Bounds on m k n: up to the first a plain loop is fastest, and from the second BLAS is."""
@@ -62,7 +62,7 @@ def _compile(dtype: np.dtype[Any], target: Target) -> int:
     code = Code(module, _PARAMETERS)
     _Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
     module.define(_NAME, VOID, code)
-    library = runtime.load(module, module.text(), target, _NAME)
+    library = runtime.load(linker.assemble(target, module.text()), module.symbols, _NAME)
     _pinned.append((library, module.objects))
     return library.addresses[_NAME]
 
@@ -123,7 +123,11 @@ class _Writer:
                     self._again(c.T, b.T, a.T, add)
                 self._by_dots(c, a, b, add)
             with self._case(self._dense(b) & self._dense(c)):
-                self._by_rows(c, a, b, add)
+                with f.when(~add):
+                    cpython.memset(f, c.data, 0, m * n * self.size)
+                with self._case(k.eq(1)):
+                    self._add_outer(c, a, b)
+                self._add_rows(c, a, b)
             with self._case(self._dense(a.T) & self._dense(c.T)):
                 self._again(c.T, b.T, a.T, add)
             with self._case(m.eq(1) & (n > 1)):
@@ -263,8 +267,24 @@ class _Writer:
         with f.range(0, c.columns) as j:
             self._in_groups(c.rows, dots)
 
-    def _by_rows(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
-        """Each dense row of C as a sum of dense rows of B."""
+    def _add_outer(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+        """Adds to each dense row of C a multiple of the one dense row of B."""
+
+        def update(rows: list[Value]) -> None:
+            factors = [a.at(i, 0)[self.scalar].splat(self.lanes) for i in rows]
+            starts = [c.at(i, 0) for i in rows]
+
+            def step(lanes: _Lanes) -> None:
+                y = lanes.load(b.data)
+                for factor, start in zip(factors, starts, strict=True):
+                    lanes.store(start, y.intrinsic("fmuladd", factor, lanes.load(start)))
+
+            self._sweep(c.columns, step)
+
+        self._in_groups(c.rows, update)
+
+    def _add_rows(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+        """Adds to each dense row of C a weighted sum of the dense rows of B."""
         f = self.f
 
         def accumulate(rows: list[Value]) -> None:
@@ -281,8 +301,6 @@ class _Writer:
 
         with f.range(0, c.rows) as i:
             row = c.at(i, 0)
-            with f.when(~add):
-                cpython.memset(f, row, 0, c.columns * self.size)
             self._in_groups(a.columns, accumulate)
 
 

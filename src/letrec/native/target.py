@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Target:
     """A CPU of the host's architecture, by LLVM's name, and features such as `"+avx2,+fma"`.
 
-    The default is the host with all that it has. Code runs in this process, so a target must not
-    ask for more than that.
+    The default is the host with all that it has. Code runs in this process, so it never uses a
+    feature that the host lacks, and asking for one is a `ValueError`.
     """
 
     cpu: str = "host"

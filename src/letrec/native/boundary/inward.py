@@ -29,7 +29,7 @@ from letrec.ir.types import (
 )
 from letrec.native import cpython
 from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Routine, Value
-from letrec.native.boundary.outward import Outward, is_named_tuple, tuple_item
+from letrec.native.boundary.outward import UNOPTIMISED, Outward, is_named_tuple, tuple_item
 from letrec.native.layout import Words, scalar_type, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
@@ -169,7 +169,7 @@ class Inward:
 
         if type_ not in self._fillers:
             name = self.unit.module.unique(f"read_{type_}")
-            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), body=fill)
+            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
         return self._fillers[type_]
 
     def _fill_list(self, type_: List, python: Value, native: Value, is_shared: Value) -> None:

@@ -5,6 +5,7 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
+from types import BuiltinFunctionType
 from typing import Any
 
 from letrec.ir.types import (
@@ -29,9 +30,18 @@ from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
 
+UNOPTIMISED = "noinline optnone"
+"""Conversions spend their time in Python's API, so optimising them would only slow compilation."""
+
 
 def is_named_tuple(cls: Any) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def _builtin_new(cls: type) -> Any:
+    """The nearest `__new__` that is written in C: it sets up the object, and runs no user code."""
+    makers = (vars(base).get("__new__") for base in cls.__mro__)
+    return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))
 
 
 def tuple_item(index: int) -> Field:
@@ -115,9 +125,14 @@ class Outward:
             new = (cpython.new_list if cls is list else cpython.new_tuple)(f, native[s.LENGTH])
         elif cls is dict:
             new = cpython.new_dict(f)
+        elif is_named_tuple(cls):
+            new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))
+            if cpython.TUPLE_HASH:
+                with f.when(new.ne(0)):
+                    new[cpython.TUPLE_HASH] = -1
         else:
-            length = len(cls._fields) if is_named_tuple(cls) else 0
-            new = cpython.new_instance(f, f.module.object(f, cls), length)
+            maker = f.module.object(f, _builtin_new(cls))
+            new = cpython.call_with_one(f, maker, f.module.object(f, cls))
         return crossing.hold(f, new)
 
     def _field(self, type_: Heap, name: str, native: Value) -> Value:
@@ -138,7 +153,7 @@ class Outward:
 
         if type_ not in self._fillers:
             name = self.unit.module.unique(f"write_{type_}")
-            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), body=fill)
+            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
         return self._fillers[type_]
 
     def _fill_list(self, type_: List, python: Value, native: Value) -> None:
@@ -173,7 +188,9 @@ class Outward:
                     crossing.drain(f)
                     crossing.assign(f, python, f.module.name(f, name), value)
 
-        return Routine(self.unit.module.unique(f"update_{type_}"), VOID, (PTR, PTR), body=update)
+        return Routine(
+            self.unit.module.unique(f"update_{type_}"), VOID, (PTR, PTR), UNOPTIMISED, update
+        )
 
 
 def _present(type_: Type, pointer: Value) -> Value:

@@ -9,7 +9,7 @@ from letrec.ir.nodes import Graph, Parameter
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.boundary import reach
 from letrec.native.boundary.inward import Inward
-from letrec.native.boundary.outward import Outward
+from letrec.native.boundary.outward import UNOPTIMISED, Outward
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
 from letrec.native.lowering.unit import Unit
@@ -34,7 +34,7 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
     outward = Outward(unit)
     inward = Inward(unit, outward, reach.recursive(types))
 
-    @local(VOID, PTR)
+    @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
         is_shared = f.value(I1, True)
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
@@ -55,7 +55,7 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
         buffer = f.reserve(f"[{len(signature.result)} x i64]")
         f.context[s.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
 
-    @local(VOID, PTR)
+    @local(VOID, PTR, attributes=UNOPTIMISED)
     def write_result(f: Code, _: Value) -> None:
         words = load(f.context[s.RESULT], result.places[0])
         f.context[s.ANSWER] = outward.write(f, function.result_type, words)

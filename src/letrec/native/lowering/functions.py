@@ -57,7 +57,10 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             floats = sum(type_ in (F32, F64) for type_ in result)
             # LLVM quietly turns a tail call into a real one if it has to move the result about.
             fits = len(result) <= 1 or (not jumps and floats <= 2 and len(result) - floats <= 3)
-            name, convention = unit.module.unique(function.name), "tailcc" if jumps else "fastcc"
+            name, convention = (
+                unit.module.unique(f"def_{function.name}"),
+                "tailcc" if jumps else "fastcc",
+            )
             signatures[function] = Signature(name, convention, result, fits, bool(inner))
         for function in component:
             _Function(unit, signatures, function).write()

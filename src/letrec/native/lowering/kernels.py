@@ -19,7 +19,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native import linker
-from letrec.native.assembly import I32, I64, Code, Value, Variable, aggregate, vector
+from letrec.native.assembly import I32, I64, Code, Routine, Value, Variable, aggregate, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
@@ -48,10 +48,11 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
             args += [view.data, *view.strides]
         elif not isinstance(arg, Constant):
             args += words
-    code = Code(unit.module, [arg.type for arg in args])
+    parameters = tuple(arg.type for arg in args)
+    code = Code(unit.kernels, parameters)
     types = [word.type for word in _Writer(code, unit, node).write()]
-    name = unit.module.define_once("kernel", f"fastcc {aggregate(types)}", code)
-    returned = f.call(aggregate(types), name, [f.context, *args], "call fastcc").unpack(types)
+    name = unit.kernels.define_once("kernel", aggregate(types), code)
+    returned = Routine(name, aggregate(types), parameters)(f, *args).unpack(types)
 
     extents = [extent for (extent,) in operands[: node.attr.rank]]
     sinks = [sink for sink in node.attr.sinks if not isinstance(sink, Into)]

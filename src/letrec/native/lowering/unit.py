@@ -23,6 +23,7 @@ class Unit:
     written: frozenset[tuple[Heap, str]]
     sites: dict[Apply, int]
     module: Module = field(default_factory=Module)
+    kernels: Module = field(default_factory=Module)
 
     def written_flag(self, type_: Type, name: str) -> int:
         """The bit of an object's flags that says this field was assigned, or 0 if none must."""

@@ -23,7 +23,7 @@ def _runtime() -> dict[str, int]:
     module.add(resources.files(__name__).joinpath("stack.ll").read_text())
     for routine in SHARED:
         module.require(routine)
-    code = linker.assemble(module.text(), Target("generic"))
+    code = linker.assemble(Target("generic"), module.text())
     exports = ["letrec.leaked", *(routine.name for routine in SHARED)]
     library = linker.Library(code, module.symbols, exports)
     library.pin()
@@ -31,11 +31,9 @@ def _runtime() -> dict[str, int]:
     return library.addresses
 
 
-def load(module: Module, text: str, target: Target, export: str) -> linker.Library:
-    """Compile the text of a module and link it against the runtime."""
-    with linker.lock:
-        imports = _runtime() | module.symbols
-        return linker.Library(linker.assemble(text, target), imports, [export])
+def load(code: bytes, symbols: dict[str, int], export: str) -> linker.Library:
+    """Link object code against the runtime."""
+    return linker.Library(code, _runtime() | symbols, [export])
 
 
 def leaked_objects() -> int:

@@ -6,7 +6,20 @@ large blocks are kept as spares up to a budget, since fresh pages cost more than
 """
 
 from letrec.native import cpython
-from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
+from letrec.native.assembly import (
+    I1,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Code,
+    Field,
+    Operand,
+    Value,
+    Variable,
+    local,
+    vector,
+)
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_memory
 from letrec.native.runtime.structures import shared
@@ -14,6 +27,7 @@ from letrec.native.runtime.structures import shared
 _CHUNK = 256 << 10
 _LARGEST_SPARE = 16 << 20
 _SPARE_BUDGET = 64 << 20
+_ZEROED_INLINE = 128
 ABSURD = 1 << 47
 """A size beyond the address space."""
 
@@ -129,7 +143,7 @@ def _new_small(f: Code, size: Value) -> Value:
     return f.place(found)[0]
 
 
-@shared(PTR, I64, I1, attributes="noinline")
+@shared(PTR, I64, I1)
 def new_block(f: Code, size: Value, zeroed: Value) -> None:
     """Memory of any size, header included, that is no object: `free_block` takes it back."""
     with f.when(size.compare("ugt", s.SMALL)):
@@ -144,7 +158,7 @@ def new_block(f: Code, size: Value, zeroed: Value) -> None:
     f.ret(block)
 
 
-@shared(VOID, PTR)
+@shared(VOID, PTR, attributes="alwaysinline")
 def free_block(f: Code, block: Value) -> None:
     size = block[s.BLOCK_SIZE].convert("zext", I64)
     with f.when(size.eq(0)):
@@ -187,47 +201,64 @@ def allocate(f: Code, size: int, header: int) -> Value:
 def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
     with f.when(count.compare("uge", ABSURD)):
         out_of_memory(f)
-    size, found = count * item_size + s.ELEMENTS, f.label([PTR])
-    with f.when(zeroed | (size > s.SMALL)):
-        f.jump(found, [new_object(f, size, 0, zeroed)])
-    f.jump(found, [new_small_object(f, (size + 15) & -16, 0)])
-    (buffer,) = f.place(found)
+    size = count * item_size + s.ELEMENTS
+    with f.when((size > s.SMALL) | zeroed & (size > _ZEROED_INLINE)):
+        buffer = new_object(f, size, 0, zeroed)
+        buffer[s.NDARRAY] = 0
+        f.ret(buffer)
+    buffer = new_small_object(f, (size + 15) & -16, 0)
     buffer[s.NDARRAY] = 0
+    with f.when(zeroed), f.range(s.ELEMENTS, size, 16) as offset:
+        (buffer + offset)[Field(0, vector(I64, 2))] = 0
     f.ret(buffer)
+
+
+def _drop_references(start: Value, count: Value, dead: Variable) -> None:
+    f = start.code
+    with f.range(0, count) as index:
+        child = (start + index * 8)[s.POINTER]
+        with f.when(child.ne(0)):
+            child[s.COUNT] = remaining = child[s.COUNT] - 1
+            with f.when(remaining.eq(0)):
+                child[s.LINK] = dead.value
+                dead.value = child
+
+
+@local(PTR, PTR, PTR, attributes="noinline")
+def empty_container(f: Code, block: Value, waiting: Value) -> None:
+    """Frees the storage of a list or a tape. Gives `waiting` with the newly dead added."""
+    dead, storage = Variable(waiting), block[s.STORAGE]
+    with f.either(block[s.KIND].eq(s.Kind.LIST)) as otherwise:
+        references = block[s.REFERENCE_COUNT].convert("zext", I64)
+        with f.range(0, references.ne(0).select(block[s.LENGTH], 0)) as index:
+            _drop_references(item_address(block, index, block[s.ITEM_SIZE]), references, dead)
+        otherwise()
+        top, end = block[s.REFERENCE_TOP], block[s.TAPE_END]
+        _drop_references(top, (end - top) >> 3, dead)
+        with f.when(end - storage <= _LARGEST_SPARE):
+            f.context[s.SPARE_TAPE_SIZE] = f.context[s.SPARE_TAPE_SIZE].intrinsic(
+                "smax", end - storage
+            )
+    with f.when(storage.ne(0)):
+        free_block(f, storage)
+    f.ret(dead.value)
 
 
 @local(VOID, PTR, attributes="noinline")
 def destroy_all(f: Code, first: Value) -> None:
     """The dead wait on a list threaded through their counts, so depth costs no stack."""
-    first[s.LINK] = 0
-    dead = f.variable(PTR, first)
+    current, dead, freed = Variable(first), f.variable(PTR), f.variable(I64)
     with f.loop() as done:
-        block = dead.value
-        f.leave_if(block.eq(0), done)
-        dead.value = block[s.LINK]
-        kind = block[s.KIND]
-        start, rows, step = f.variable(PTR, block + s.PAYLOAD), f.variable(I64, 1), f.variable(I64)
-        references = f.variable(I64, block[s.REFERENCE_COUNT].convert("zext", I64))
-        with f.when(kind.eq(s.Kind.LIST)):
-            start.value, step.value = block[s.STORAGE] + s.PAYLOAD, block[s.ITEM_SIZE]
-            rows.value = references.value.ne(0).select(block[s.LENGTH], 0)
-        with f.when(kind.eq(s.Kind.TAPE)):
-            start.value = block[s.REFERENCE_TOP]
-            references.value = (block[s.TAPE_END] - start.value) >> 3
-            size = block[s.TAPE_END] - block[s.STORAGE]
-            with f.when(size <= _LARGEST_SPARE):
-                f.context[s.SPARE_TAPE_SIZE] = size.intrinsic("smax", f.context[s.SPARE_TAPE_SIZE])
-        with f.range(0, rows.value) as row, f.range(0, references.value) as index:
-            child = (start.value + (row * step.value + index * 8))[s.POINTER]
-            with f.when(child.ne(0)):
-                child[s.COUNT] = count = child[s.COUNT] - 1
-                with f.when(count.eq(0)):
-                    child[s.LINK] = dead.value
-                    dead.value = child
-        with f.when(kind.ne(s.Kind.RECORD)), f.when(block[s.STORAGE].ne(0)):
-            free_block(f, block[s.STORAGE])
+        block = current.value
+        with f.either(block[s.KIND].eq(s.Kind.RECORD)) as otherwise:
+            _drop_references(block + s.PAYLOAD, block[s.REFERENCE_COUNT].convert("zext", I64), dead)
+            otherwise()
+            dead.value = empty_container(f, block, dead.value)
         free_block(f, block)
-        f.context[s.LIVE] -= 1
+        freed.value += 1
+        f.leave_if(dead.value.eq(0), done)
+        current.value, dead.value = dead.value, dead.value[s.LINK]
+    f.context[s.LIVE] -= freed.value
 
 
 @shared(VOID, PTR, attributes="noinline")

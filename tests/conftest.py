@@ -6,7 +6,9 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["LETREC_VERIFY"] = "1"
 
-import letrec
+pytest.register_assert_rewrite("support")
+
+import letrec  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

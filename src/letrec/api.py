@@ -20,7 +20,7 @@ from letrec.errors import CompileError, Position
 from letrec.frontend.bindings import MISSING
 from letrec.frontend.functions import lower
 from letrec.infer.calls import rule
-from letrec.infer.inputs import Inputs, annotations
+from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.rules.derivatives import make_derivative
 from letrec.infer.solve import Inferred, infer
 from letrec.interpreter.boundary import interpret
@@ -47,8 +47,9 @@ def _compiler(position: Position | None) -> Iterator[None]:
         try:
             yield
         except CompileError as error:
-            error.position = error.position or position
-            raise error.with_traceback(None) from None
+            # A new exception, so that its traceback holds none of the compiler's frames.
+            where = error.position or position
+            raise CompileError(error.message, where, error.hint, error.callers) from None
         except RecursionError:
             raise CompileError("this program is nested too deeply to compile", position) from None
         finally:
@@ -170,7 +171,7 @@ class Compiled(Transparent, Generic[P, R]):
     ) -> Inputs:
         hints: list[Any] = []
         if inspect.isfunction(self._source):
-            known, code = annotations(self._source), self._source.__code__
+            known, code = type_hints(self._source), self._source.__code__
             names = [*code.co_varnames[: min(code.co_argcount, len(args) - len(keywords))]]
             hints = [known.get(name) for name in names]
         return Inputs(args, hints + [None] * len(args), earlier)
@@ -189,9 +190,8 @@ class Compiled(Transparent, Generic[P, R]):
             else:
                 code = native.compile_entry(inferred.entry, self._machine)
             made = _Specialization(inputs, keywords, inferred, code)
-            kept = [s for s in self._specializations if s.inputs is not inputs.replaces]
             inputs.forget_values()
-            self._specializations = [made, *kept][:_KEPT_SPECIALIZATIONS]
+            self._specializations = [made, *self._specializations][:_KEPT_SPECIALIZATIONS]
             return made
 
 
@@ -227,7 +227,9 @@ def value_and_grad(
     return _derivative(f, argnums, has_aux, with_value=True)
 
 
-def _derivative(f: Any, argnums: Any, has_aux: bool, *, with_value: bool) -> Compiled[..., Any]:
+def _derivative(
+    f: Callable[P, Any], argnums: Any, has_aux: bool, *, with_value: bool
+) -> Compiled[P, Any]:
     request = Request(
         tuple(argnums) if isinstance(argnums, list) else argnums, bool(has_aux), with_value
     )

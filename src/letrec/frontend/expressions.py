@@ -98,8 +98,8 @@ class Expressions(Emitter, ABC):
                 )
                 return self.get(result)
             case ast.NamedExpr(target, source):
-                self.assign(target, value := self.value(source))
-                return value
+                self.assign(target, assigned := self.value(source))
+                return assigned
             case ast.Call(ast.Name("super"), [], []) if "__class__" in self.places:
                 receiver = self.load(next(iter(self.function.signature.parameters)))
                 return self.apply(self.load("super"), self.load("__class__"), receiver)
@@ -239,9 +239,9 @@ class Expressions(Emitter, ABC):
                 case ast.Tuple(parts) | ast.List(parts):
                     starred = [i for i, part in enumerate(parts) if isinstance(part, ast.Starred)]
                     items = self.apply(ops.UNPACK, value, len(parts), *starred)
-                    for index, part in enumerate(parts):
+                    for at, part in enumerate(parts):
                         part = part.value if isinstance(part, ast.Starred) else part
-                        self.assign(part, self.apply(operator.getitem, items, index))
+                        self.assign(part, self.apply(operator.getitem, items, at))
 
     def _collect(self, node: ast.ListComp | ast.DictComp) -> Node:
         iterable = self.value(node.generators[0].iter)

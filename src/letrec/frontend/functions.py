@@ -78,7 +78,7 @@ class _FunctionLowering(Statements):
     def run(
         self, node: Definition, outer: Mapping[str, Place | Node], given: Mapping[str, Any]
     ) -> None:
-        """`outer` says what the free names are, and `given` the defaults, as the caller sees them."""
+        """`outer` has the free names and `given` the defaults, as the definer sees them."""
         function = self.function
         function.is_generator = self.scope.is_generator
         # A default that the enclosing function computed is captured like any other value.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from inspect import Parameter
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,20 +21,22 @@ from letrec.infer.elaborate import Elaborator
 from letrec.infer.flow import Label
 from letrec.infer.kinds import RAISED, Keywords
 from letrec.infer.lattice import tuple_depth
-from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Program, Specialization
+from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
 from letrec.infer.values import Generator, generators_in
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import EXCEPTION, Record, Static, Tuple, Type
+from letrec.ir.types import BOOL, EXCEPTION, Record, Static, Tuple, Type
 from letrec.library.registry import IMPLEMENTATIONS, Implementation, implements
+
+Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 _RAISED = Tuple([EXCEPTION], RAISED)
 _MAX_INLINE_DEPTH = 40
 
 
-def rule(*targets: Any) -> Callable[[Callable[..., Node | None]], Callable[..., Node | None]]:
+def rule(*targets: Any) -> Callable[[Rule], Rule]:
     """Register a function that writes the IR for calls of `targets`.
 
     It gets the `Caller` and then the call's arguments as nodes.
@@ -59,7 +61,15 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     graph.position = getattr(specialization.body, "position", specialization.called_at)
     specialization.assumptions = [lambda: program.epoch == epoch]
     specialization.callees, specialization.problems = {}, []
-    Caller(program, specialization).write()
+    writer = Caller(program, specialization)
+    try:
+        writer.write()
+    except CompileError as error:
+        # What the lattice or the front end refuses has no place of its own, or no callers.
+        if error.callers:
+            raise
+        position = error.position or writer.builder.position
+        raise specialization.error(Problem(error.message, position, error.hint, False)) from None
 
 
 class Caller(Elaborator):
@@ -287,12 +297,12 @@ class Caller(Elaborator):
         literals: list[Literal | None] = []
         for index, arg in enumerate(args):
             self.require_stored(arg)
-            value = self.known(arg) if (body, index) in self.program.wanted else None
-            if value is MISSING:
+            wanted = (body, index) in self.program.wanted
+            # A flag often chooses between results of different types, so a known one counts.
+            value = self.known(arg) if wanted or arg.type is BOOL else MISSING
+            if wanted and value is MISSING:
                 self.want(arg)
-            literals.append(
-                None if value is None or value is MISSING else Literal(value, repr(value))
-            )
+            literals.append(None if value is MISSING else Literal(value, repr(value)))
         callee = self.program.specialize(
             body,
             [arg.type for arg in args],
@@ -341,7 +351,7 @@ def _is_users_function(target: Any) -> bool:
 
 
 def _reads_list_literals(target: Any) -> bool:
-    """Whether a callable keeps no list that it is given, so that a literal need not be allocated."""
+    """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
     owner = getattr(target, "__objclass__", target)
     module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
     return module.startswith(("numpy", "letrec", "_operator")) and target is not ops.BUILD_LIST

@@ -114,4 +114,4 @@ def class_of(type_: Type) -> type:
             return dict
         case Tuple():
             return type(type_.kind)
-    return {STR: str, EXCEPTION: BaseException}.get(type_, object)
+    return str if type_ is STR else BaseException if type_ is EXCEPTION else object

@@ -103,7 +103,7 @@ class Elaborator(Memory, ABC):
             self.iterate(self.call(iterate, iterable), consumer)
 
     def _keep(self, frame: Activation | None = None, at: Apply | Graph | None = None) -> Keep:
-        """Which variables matter when control reaches `at`, or leaves the code about to be written."""
+        """Which variables matter on reaching `at`, or after the code about to be written."""
         paths, before = {running.path for running in self.running}, set(self.variables)
         live = frame.function.live[at] if frame and at else frozenset()
 
@@ -126,6 +126,7 @@ class Elaborator(Memory, ABC):
             if node.op is control.EXIT and node.attr is graph.owner:
                 break
             self.path = path / node
+            self.program.count_step()
             # Library code has no lines that a user could act on.
             if not frame.function.in_library:
                 self.builder.position = node.position

@@ -262,7 +262,8 @@ class Flow:
         for truth, arm in ((True, then), (False, otherwise)):
             with self.builder.inside(node.add_region()):
                 self.variables = dict(before)
-                self.run_to(label, lambda: self._assume(test, truth) or arm())  # noqa: B023
+                self._assume(test, truth)
+                self.run_to(label, arm)
         edges = self.take_edges(label, start)
         if len(edges) == 1:
             # Only one arm goes on, so it need not be nested, and what it knows stays known.
@@ -388,7 +389,7 @@ class Flow:
         return edge.value
 
     def complete(self, edge: Edge, values: Sequence[Node], types: Sequence[Type]) -> None:
-        """Give a jump its operands. Converting them may branch, so it is written as the last node."""
+        """Give a jump its operands. Converting them may branch, so it goes back in last."""
         graph = edge.terminator.graph
         assert graph
         graph.body.remove(edge.terminator)

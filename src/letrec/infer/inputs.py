@@ -86,10 +86,10 @@ class Inputs:
         self._seen: dict[int, tuple[Heap, Any]] = {}
         self._todo: list[tuple[Heap, Any, Hashable, int]] = []
         self._args = [self._describe(value, i, hints[i]) for i, value in enumerate(args)]
-        self.replaces = next((other for other in earlier if self._is_variant_of(other)), None)
-        self._older = self.replaces and Transfer(self.replaces.lattice, self.lattice)
-        if self.replaces:
-            pairs = zip(self._args, self.replaces.args, strict=True)
+        self._earlier = next((other for other in earlier if self._is_variant_of(other)), None)
+        if self._earlier:
+            self._older = Transfer(self._earlier.lattice, self.lattice)
+            pairs = zip(self._args, self._earlier.args, strict=True)
             self._args = [self._absorb(new, old) for new, old in pairs]
 
     @property
@@ -97,26 +97,21 @@ class Inputs:
         return [self.lattice.canonical(type_) for type_ in self._args]
 
     def forget_values(self) -> None:
-        """Let go of the arguments and of earlier inputs, once the types are all that is needed."""
+        """Let go of the arguments, once their types are all that is needed."""
         self._seen.clear()
-        self._older = self.replaces = None
 
     def external(self, binding: Binding) -> Type:
         if binding not in self.externals:
             new = self._describe(binding.get(), binding, None)
-            if self.replaces and (old := self.replaces.externals.get(binding)):
-                if _are_variants(new, old):
-                    new = self._absorb(new, old)
-                else:
-                    self.replaces = None
-            self.externals[binding] = new
+            old = self._earlier.externals.get(binding) if self._earlier else None
+            widens = old and _are_variants(new, old)
+            self.externals[binding] = self._absorb(new, old) if old and widens else new
         return self.externals[binding]
 
     def _is_variant_of(self, other: "Inputs") -> bool:
         return len(other.args) == len(self.args) and all(map(_are_variants, self.args, other.args))
 
     def _absorb(self, new: Type, old: Type) -> Type:
-        assert self._older
         return self._generalise(self.lattice.join(new, self._older(old)))
 
     def _describe(self, value: Any, root: Hashable, hint: Any) -> Type:
@@ -128,7 +123,7 @@ class Inputs:
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:
         if leaf := leaf_type(value):
             return leaf
-        cls = type(value)
+        cls: Any = type(value)
         if cls in (range, slice):
             ends = (value.start, value.stop, value.step)
             return Tuple((self._type(end, root, place, depth) for end in ends), cls)
@@ -185,7 +180,7 @@ class Inputs:
         while todo := [heap for heap in heaps_in([type_]) if heap not in done]:
             done.update(todo)
             for heap in todo:
-                for name, hint in annotations(heap.cls).items():
+                for name, hint in type_hints(heap.cls).items():
                     if name in heap.fields:
                         self.lattice.widen(heap, name, self._seed(heap.fields[name], hint, root))
         return type_
@@ -240,7 +235,7 @@ class Inputs:
         return lattice.canonical(type_)
 
 
-def annotations(owner: Any) -> dict[str, Any]:
+def type_hints(owner: Any) -> dict[str, Any]:
     """The annotations of a class or function, or none if they name what is out of reach."""
     try:
         return typing.get_type_hints(owner, localns={getattr(owner, "__name__", ""): owner})
@@ -254,7 +249,7 @@ def _concrete_classes(hint: Any) -> list[type]:
     while todo:
         cls = todo.pop()
         if is_record_class(cls):
-            subclasses = type.__subclasses__(cls)
+            subclasses: list[type] = type.__subclasses__(cls)
             todo += subclasses
             if not subclasses and (declared_fields(cls) or hasattr(cls, "__dataclass_fields__")):
                 found.append(cls)

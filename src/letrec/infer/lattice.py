@@ -7,10 +7,12 @@ one that it contains.
 
 from collections.abc import Hashable, Iterable, Iterator
 
+from letrec.errors import CompileError
 from letrec.ir.types import (
     ITEM,
     NEVER,
     UNBOUND,
+    Array,
     Heap,
     List,
     Origin,
@@ -27,6 +29,7 @@ SEQUENCE = List(cls=tuple).key
 """The tag of a tuple whose length is only known at run time."""
 
 _MAX_TUPLE_DEPTH = 4
+_MAX_RANKS = 4
 
 
 def is_plain_tuple(type_: Type) -> bool:
@@ -91,6 +94,12 @@ class Lattice:
         for member in b.members:
             other = members.setdefault(member.key, member)
             members[member.key] = self._join_alike(other, member, site)
+        ranks = {member.rank for member in members.values() if isinstance(member, Array)}
+        if len(ranks) > _MAX_RANKS:
+            raise CompileError(
+                f"one value is an array of any of {len(ranks)} numbers of axes",
+                hint="keep the number of axes of each variable fixed",
+            )
         tuples = [member for member in members.values() if is_plain_tuple(member)]
         deep = tuples and a is not NEVER and tuple_depth(tuples[0]) > _MAX_TUPLE_DEPTH
         if len(tuples) + (SEQUENCE in members) > 1 or (deep and tuples[0] not in a.members):

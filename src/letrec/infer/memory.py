@@ -158,7 +158,7 @@ class Memory(Flow):
     # The world outside
 
     def external(self, binding: Binding, name: str) -> Node:
-        """Data comes in afresh with every call. Functions and classes are compiled in, and guarded."""
+        """Data comes in afresh with each call. Functions and classes are compiled in, guarded."""
         program, value = self.program, binding.get()
         fixed = isinstance(leaf_type(value), Static) or binding in program.wanted
         if fixed and binding not in program.assigned and is_literal(value):

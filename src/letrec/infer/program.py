@@ -18,6 +18,8 @@ from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
+MAX_STEPS = 2_000_000
+"""Untyped nodes that one compilation may visit."""
 
 
 class Path:
@@ -40,6 +42,8 @@ class Body(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    def __hash__(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -121,11 +125,20 @@ class Program:
         self._functions: dict[FunctionType, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
+        self._steps = 0
 
     @property
     def epoch(self) -> int:
         """Changes whenever something is learned that may affect any specialization."""
         return self.lattice.merges + len(self.wanted) + len(self.assigned)
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise CompileError(
+                "this program is too large to compile, or has too many combinations of types",
+                hint="give each variable fewer types, and use lists in place of long tuples",
+            )
 
     def function(self, function: FunctionType) -> Function:
         if function not in self._functions:

@@ -36,7 +36,7 @@ def interpret(entry: Entry, *args: Any) -> Any:
 
 
 def _is_a(value: Any, type_: Type) -> bool:
-    cls = type(value)
+    cls: Any = type(value)
     match type_:
         case Scalar():
             python = cls is type(type_.dtype.type(0).item()) and type_.origin is not Origin.NUMPY
@@ -162,7 +162,7 @@ class _Crossing:
             items = tuple(map(self._python, value, type_.items))
             if type_.kind not in (tuple, range, slice):
                 raise TypeError(f"a {type_} cannot be handed to Python")
-            return items if type_.kind is tuple else type_.kind(*items)  # type: ignore[operator]
+            return items if type_.kind is tuple else type_.kind(*items)
         return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)
 
 

@@ -47,6 +47,6 @@ def takes_unions(function: F) -> F:
 
 
 def compile_time(function: F) -> F:
-    """Run this function in the compiler. Its arguments must be known there, and so is its result."""
+    """Run this function in the compiler. Its arguments must be known there."""
     vars(function)["compile_time"] = True
     return function

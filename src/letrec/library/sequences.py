@@ -46,7 +46,7 @@ def _position(sequence: Any, index: Any) -> int:
     position, length = as_index(index), len(sequence)
     if not -length <= position < length:
         raise IndexError(f"index {position} is out of range for length {length}")
-    return position + length if position < 0 else position  # type: ignore[no-any-return]
+    return position + length if position < 0 else position
 
 
 @implements(list.__getitem__, range.__getitem__)

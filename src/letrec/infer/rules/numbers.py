@@ -50,6 +50,8 @@ def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
         e.invalid(TypeError, f"`{op.name}` needs integers, not a float")
     if kinds == {"b"} and op in (s.AND, s.OR, s.XOR):
         return e.emit(op, *args)
+    if kinds == {"i", "f"} and op in COMPARISONS:
+        return _compare_exactly(e, op, *args)
     floating = "f" in kinds or op is s.DIVIDE
     args = tuple(e.cast(arg, FLOAT if floating else INT) for arg in args)
     if op in (s.DIVIDE, s.FLOOR_DIVIDE, s.REMAINDER):
@@ -62,6 +64,19 @@ def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
     if not floating:
         _check_integers(e, op, *args)
     return e.emit(op, *args)
+
+
+def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
+    """Compare an int with a float. Rounding the int can only turn an inequality into a tie."""
+    rounded = [e.cast(arg, FLOAT) for arg in args]
+    nearly = e.emit(op, *rounded)
+    if any(isinstance(arg, Constant) and abs(float(arg.value)) < 2**53 for arg in args):
+        return nearly
+    (real,) = (arg for arg in args if kind_of(arg) == "f")
+    as_ints = e.emit(op, *(e.cast(arg, INT) for arg in args))
+    beyond_ints = e.emit(op, *(constant(int(arg is real)) for arg in args))
+    exactly = e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 2.0**63), real), as_ints, beyond_ints)
+    return e.emit(s.SELECT, e.emit(s.EQUAL, *rounded), exactly, nearly)
 
 
 def _check_integers(e: Caller, op: Elementwise, a: Node, b: Node | None = None) -> None:

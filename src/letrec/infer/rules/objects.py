@@ -45,9 +45,9 @@ _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
 def refuse_opaque(e: Caller, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
-    if isinstance(value.type, Static) and not isinstance(value.type.value, Generator):
-        if reason := why_opaque(value.type.value):
-            e.unsupported(*reason)
+    opaque = isinstance(value.type, Static) and not isinstance(e.known(value), Generator)
+    if opaque and (reason := why_opaque(e.known(value))):
+        e.unsupported(*reason)
 
 
 def _from_holder(e: Caller, holder: Any, name: str) -> Node:
@@ -55,9 +55,9 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     module = (
         holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
     )
-    if is_foreign(module) or isinstance(holder, np.dtype):
-        if is_literal(value := getattr(holder, name, MISSING)):
-            return e.lift(value)
+    fixed = is_foreign(module) or isinstance(holder, np.dtype)
+    if fixed and is_literal(value := getattr(holder, name, MISSING)):
+        return e.lift(value)
     return e.external(Binding(holder, name), name)
 
 

@@ -1,0 +1,182 @@
+"""What is refused, and what the refusal says."""
+
+import importlib.util
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import letrec
+
+
+def refusal(function, *args):
+    with pytest.raises(letrec.CompileError) as caught:
+        letrec.jit(function, target="interpret")(*args)
+    return str(caught.value)
+
+
+def test_an_error_shows_line_span_types_and_callers():
+    def inner(x, label):
+        return 2 * (x + label)
+
+    def outer(x):
+        return inner(x, "a")
+
+    line = inner.__code__.co_firstlineno + 1
+    assert refusal(outer, 1.0).splitlines()[:5] == [
+        "unsupported operand types for +: float and str",
+        f"  {__file__}:{line}",
+        "    return 2 * (x + label)",
+        "                ^^^^^^^^^",
+        f"  in `inner`(float, str), called at {__file__}:{line + 3}",
+    ]
+
+
+def test_an_error_inside_the_library_points_at_the_users_call():
+    text = refusal(lambda a: np.sum(a, axis=2), np.ones(3))
+    assert "axis 2 is out of bounds" in text
+    assert "np.sum(a, axis=2)" in text
+    assert "letrec/library" not in text
+
+
+def test_an_error_has_no_traceback_through_the_compiler():
+    with pytest.raises(letrec.CompileError) as caught:
+        letrec.jit(lambda x: x.missing)(1.0)
+    files = [str(entry.path) for entry in caught.traceback]
+    assert not [file for file in files if "infer" in file or "frontend" in file]
+
+
+@dataclass(frozen=True)
+class Frozen:
+    x: float
+
+
+def opens_a_file(x):
+    with open("x") as file:
+        return file
+
+
+def imports(x):
+    import os
+
+    return os
+
+
+def stores_a_generator(x):
+    return [(i for i in range(3))]
+
+
+def nests_forever(x):
+    return nests_forever((x, x))
+
+
+def gains_axes(a):
+    while a.sum() > 0:
+        a = a[None]
+    return a
+
+
+def thaws(x):
+    Frozen(x).x = 2
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "expected"),
+    [
+        (opens_a_file, 1, "`with` is not supported"),
+        (imports, 1, "move it to the top of the module"),
+        (lambda x: json.dumps(x), 1, "`json.dumps` is not supported"),
+        (lambda x: np.fft.fft(x), np.ones(2), "`numpy.fft.fft` is not supported"),
+        (lambda x: undefined + x, 1, "name 'undefined' is not defined"),  # noqa: F821
+        (lambda x: x(1), 1, "int is not callable"),
+        (lambda x: len(x), 1.0, "float has no len()"),
+        (lambda x: [y for y in x], 1.0, "float is not iterable"),  # noqa: C416
+        (lambda x: Frozen(x, x), 1.0, "Frozen(): too many positional arguments"),
+        (thaws, 1.0, "cannot assign to field 'x' of the frozen Frozen"),
+        (lambda a: a[0, 0], np.ones(2), "too many indices"),
+        (lambda a: a.sum(axis=int(a[0, 0])), np.ones((2, 2)), "must be known at compile time"),
+        (lambda a: a + 1, np.ones(2, np.float16), "the dtype float16 is not supported"),
+        (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
+        (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
+        (stores_a_generator, 1, "generator"),
+        (lambda x: lambda: x, 1, "cannot be returned to Python"),
+        (nests_forever, 1, "ever new types"),
+        (gains_axes, np.ones(1), "numbers of axes"),
+        (letrec.grad(lambda x: x * np.ones(2)), 1.0, "returns float64[:]"),
+        (letrec.grad(lambda x: x * 2.0), 1, "int holds no floats"),
+        (letrec.grad(lambda x: x, argnums=1), 1.0, "argnums is 1"),
+        (letrec.grad(lambda x: x, has_aux=True), 1.0, "must return a pair"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_line(function, argument, expected):
+    text = refusal(function, argument)
+    assert expected in text
+    assert f"{__file__}:" in text
+
+
+def test_what_is_invalid_for_only_some_members_raises_at_run_time(target):
+    def double(n):
+        return (None if n < 0 else n) * 2
+
+    compiled = letrec.jit(double, target=target)
+    assert compiled(2) == 4
+    with pytest.raises(TypeError, match="None and int"):
+        compiled(-1)
+
+
+def test_unsupported_code_on_a_path_that_cannot_run_is_no_error():
+    def careful(x):
+        if isinstance(x, str):
+            return json.loads(x)
+        return x
+
+    assert letrec.jit(careful, target="interpret")(1) == 1
+
+
+def test_a_run_time_exception_has_its_message_and_the_users_line(target):
+    def picky(a, x):
+        if x > 1:
+            raise ValueError(f"{x:.2f} is too much for {a.shape} {{cells}}", 3)
+        return a[5]
+
+    compiled = letrec.jit(picky, target=target)
+    with pytest.raises(ValueError) as caught:
+        compiled(np.ones(2), 1.5)
+    assert caught.value.args == ("1.50 is too much for (2,) {cells}", 3)
+    with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
+        compiled(np.ones(2), 0.5)
+    assert "return a[5]" in caught.value.__notes__[0]
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_a_function_without_source_is_refused():
+    assert "source of `<lambda>` is not available" in refusal(eval("lambda x: x"), 1)
+
+
+def test_a_file_that_changed_after_import_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    return x + 1\n")
+    module = load(path)
+    path.write_text("def f(x):\n    return x + 20\n")
+    assert "has changed since it was imported" in refusal(module.f, 1)
+
+
+def test_source_may_have_a_byte_order_mark_crlf_and_tabs(tmp_path):
+    path = tmp_path / "windows.py"
+    path.write_bytes("\ufeffdef f(größe):\r\n\r\n\treturn größe + 1\r\n".encode())
+    assert letrec.jit(load(path).f)(1) == 2
+
+
+def test_hundreds_of_branches_compile(tmp_path, target):
+    cases = "".join(f"    elif x == {i}:\n        y = {i * i}\n" for i in range(150))
+    guards = "".join(f"    if y == {i}.5:\n        return x * {i}\n" for i in range(150))
+    path = tmp_path / "long.py"
+    path.write_text(f"def f(x):\n    if x < 0:\n        y = 0\n{cases}{guards}    return x * y\n")
+    assert letrec.jit(letrec.value_and_grad(load(path).f), target=target)(9.0) == (729.0, 81.0)

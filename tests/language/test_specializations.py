@@ -1,0 +1,184 @@
+"""When compiled code is reused, and how it keeps up with the Python world around it."""
+
+import functools
+import inspect
+import math
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import letrec
+
+RATE = 2.0
+AXIS = 0
+CALLS = 0
+HISTORY = []
+
+
+def helper(x):
+    return x * RATE
+
+
+def test_rebound_globals_are_seen_by_the_next_call(monkeypatch, target):
+    compiled, module = letrec.jit(lambda x: helper(x), target=target), sys.modules[__name__]
+    assert compiled(1.0) == 2.0
+    monkeypatch.setattr(module, "RATE", 3.0)
+    assert compiled(1.0) == 3.0
+    assert len(compiled.specializations) == 1
+    monkeypatch.setattr(module, "RATE", np.ones(2))
+    assert compiled(4.0).tolist() == [4.0, 4.0]
+    monkeypatch.setattr(module, "helper", math.sqrt)
+    assert compiled(4.0) == 2.0
+
+
+def test_constants_that_were_compiled_in_are_guarded(monkeypatch):
+    a = np.arange(6).reshape(2, 3)
+    by_global = letrec.jit(lambda a: a.sum(axis=AXIS), target="interpret")
+    by_argument = letrec.jit(lambda a, axis: a.sum(axis=-axis), target="interpret")
+    for axis in (0, 1, 0):
+        monkeypatch.setattr(sys.modules[__name__], "AXIS", axis)
+        assert by_global(a).tolist() == a.sum(axis).tolist()
+        assert by_argument(a, axis).tolist() == a.sum(-axis).tolist()
+    assert len(by_global.specializations) == len(by_argument.specializations) == 2
+
+
+def test_writes_to_globals_and_cells_reach_python(monkeypatch, target):
+    monkeypatch.setattr(sys.modules[__name__], "CALLS", 0)
+    monkeypatch.setattr(sys.modules[__name__], "HISTORY", [])
+    last = None
+
+    @letrec.jit(target=target)
+    def record(x):
+        global CALLS
+        nonlocal last
+        CALLS += 1
+        HISTORY.append(last)
+        last = x
+
+    record(1.5)
+    record(2.5)
+    assert (CALLS, HISTORY, last) == (2, [None, 1.5], 2.5)
+
+
+def test_a_mutable_default_is_shared_between_calls(target):
+    def remember(x, seen=[]):  # noqa: B006
+        seen.append(x)
+        return len(seen)
+
+    compiled = letrec.jit(remember, target=target)
+    assert [compiled(1), compiled(2), remember(3)] == [1, 2, 3]
+
+
+def test_methods_see_self_and_changes_to_the_class(monkeypatch, target):
+    class Model:
+        offset = 1
+
+        def __init__(self, scale):
+            self.scale = scale
+
+        def raw(self, x):
+            return self.scale * x + self.offset
+
+        @letrec.jit(target=target)
+        def predict(self, x):
+            return self.raw(x)
+
+    model = Model(2.0)
+    bound = letrec.jit(model.raw, target=target)
+    assert model.predict(1.0) == bound(1.0) == 3.0
+    model.scale, Model.offset = 5.0, 2
+    assert model.predict(1.0) == bound(1.0) == 7.0
+    model.offset = 10
+    assert model.predict(1.0) == bound(1.0) == 15.0
+    monkeypatch.setattr(Model, "raw", lambda self, x: -x)
+    assert model.predict(1.0) == -1.0
+
+
+def test_each_class_of_number_has_its_own_specialization():
+    compiled = letrec.jit(lambda x: x / x, target="interpret")
+    values = [2, 2.0, np.float64(2), np.float32(2), 3, 3.0]
+    assert [type(compiled(v)) for v in values] == [type(v / v) for v in values]
+    assert compiled.specializations == ["(float32)", "(float64)", "(float)", "(int)"]
+
+
+@dataclass
+class Bare:
+    left: object
+    right: object
+
+
+def test_a_tree_without_annotations_widens_once():
+    def size(tree):
+        return 1 if isinstance(tree, int) else size(tree.left) + size(tree.right)
+
+    compiled = letrec.jit(size)
+    assert compiled(Bare(1, 2)) == 2
+    assert compiled(Bare(Bare(1, 2), Bare(3, 4))) == 4
+    assert [compiled(tree) for tree in (Bare(1, Bare(Bare(1, 2), 3)), Bare(1, 2), 7)] == [4, 2, 1]
+    assert compiled.specializations == ["(Bare | int)", "(Bare)"]
+
+
+def test_two_lambdas_on_one_line():
+    first, second = (lambda x: x + 1), (lambda x: lambda y: x * y)
+    assert (letrec.jit(first)(2), letrec.jit(second(3))(2)) == (3, 6)
+
+
+def test_keywords_partials_and_nested_jit(target):
+    inner = letrec.jit(lambda x, *, by: x * by)
+    compiled = letrec.jit(
+        functools.partial(lambda a, b, c: inner(a - b, by=c), 5, c=2), target=target
+    )
+    assert (compiled(1), compiled(b=2), compiled(c=3, b=1)) == (8, 6, 12)
+
+
+def test_grad_has_jaxs_signature(target):
+    def f(x, y, *, scale):
+        return scale * x * y**2, {"product": x * y}
+
+    def run(transform, **options):
+        return letrec.jit(transform(f, has_aux=True, **options), target=target)(2.0, 3.0, scale=10)
+
+    aux = {"product": 6.0}
+    assert run(letrec.grad) == (90.0, aux)
+    assert run(letrec.grad, argnums=(1, 0)) == ((120.0, 90.0), aux)
+    assert run(letrec.value_and_grad, argnums=-1) == ((180.0, aux), 120.0)
+
+
+def test_a_compiled_function_keeps_its_name_doc_and_signature():
+    def f(x, y=1):
+        """Adds."""
+        return x + y
+
+    compiled = letrec.jit(f)
+    assert (compiled.__name__, compiled.__doc__) == ("f", "Adds.")
+    assert inspect.signature(compiled) == inspect.signature(f)
+
+
+def test_ir_shows_each_stage():
+    def f(angle):
+        return math.sin(angle)
+
+    text = functools.partial(letrec.grad(f).ir, 1.0)
+    assert "apply" in text(stage="parse")
+    assert "angle" in text(stage="infer")
+    assert "gradient" in text(stage="simplify")
+    assert "cos" in text(stage="differentiate")
+    assert "gradient[" not in text()
+    assert "define" in text(stage="llvm")
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda: letrec.jit(3), TypeError),
+        (lambda: letrec.jit(abs, target="gpu"), ValueError),
+        (lambda: letrec.grad(abs, argnums="x"), TypeError),
+        (lambda: letrec.jit(abs).ir(1, stage="late"), ValueError),
+        (lambda: letrec.jit(abs)(2**70), OverflowError),
+    ],
+)
+def test_bad_arguments_to_the_api(call, error):
+    with pytest.raises(error):
+        call()

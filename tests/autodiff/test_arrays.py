@@ -95,6 +95,11 @@ def test_ties_share_the_gradient(compiled):
     np.testing.assert_array_equal(compiled(letrec.grad(f))(x), expected)
 
 
+def test_nan_under_a_maximum_is_not_hidden(compiled):
+    gradient = compiled(letrec.grad(lambda x: np.max(x * x)))(np.array([1.0, np.nan]))
+    np.testing.assert_array_equal(gradient, [0, np.nan])
+
+
 def test_side_not_chosen_contributes_nothing(compiled):
     def f(x):
         return np.sum(np.where(x > 0, np.sqrt(x), 0.0) + np.sqrt(np.maximum(x - 3, 0)))

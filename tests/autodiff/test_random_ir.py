@@ -10,6 +10,7 @@ import pytest
 
 from letrec.autodiff import differentiate
 from letrec.autodiff.single_exit import single_exit
+from letrec.entry import Entry
 from letrec.interpreter.machine import run
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, RAISE, REPEAT
@@ -17,6 +18,8 @@ from letrec.ir.nodes import Graph
 from letrec.ir.printer import show
 from letrec.ir.types import FLOAT, INT, NONE, Array, List, Record, Tuple, union
 from letrec.ir.verifier import verify
+from letrec.native import compile_entry
+from letrec.pipeline import run_passes
 from letrec.primitives import scalar
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
@@ -296,6 +299,17 @@ def test_first_derivative(seed):
 @pytest.mark.parametrize("seed", range(60, 80))
 def test_second_derivative(seed):
     check_derivative(check_derivative(Generator(seed).main()))
+
+
+@pytest.mark.parametrize("seed", range(80, 92))
+def test_optimised_native_code_agrees(seed):
+    plain, optimised = (directional_derivative(Generator(seed).main()) for _ in range(2))
+    differentiate(plain)
+    run_passes(optimised)
+    point, fixed = np.array([0.31, 0.77, -0.52]), np.array([0.23, -0.61, 0.87])
+    expected, expected_fixed = evaluate(plain, point)
+    assert compile_entry(Entry(optimised))(point, fixed)[0] == pytest.approx(expected)
+    np.testing.assert_allclose(fixed, expected_fixed)
 
 
 def test_single_exit_form_doubles_no_code():

@@ -120,7 +120,7 @@ class _Walk:
         value, *rest = function.parameters
         self.context = list(rest[: len(context)])
         with builder.inside(function):
-            builder.branch(builder.emit(IS_NULL, value), lambda: builder.ret(value))
+            builder.branch(builder.emit(IS_NULL, value), lambda: builder.ret(null(heap)))
             if cycle := self._cycles[heap]:
                 self._trail = dict(zip([None, *cycle], rest[len(context) :], strict=True))
                 self._step_down(heap, value)

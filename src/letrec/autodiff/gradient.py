@@ -65,13 +65,14 @@ def _run_sweeps(
     derivatives.build()
 
     tape = builder.emit(NEW_TAPE)
-    result = builder.emit(CALL, *derivative.forward_operands(primals, shadows.__getitem__, tape))
+    args = derivative.forward_args(primals, shadows, tape)
+    result = builder.call(derivative.forward, *args)
     if derivative.gives_shadow:
         result = builder.emit(TUPLE_GET, result, attr=0)
     # The result is `(value, aux)`.
     seeds: Adjoint = {
         path: constant(1, leaf) for path, leaf in derivative.result_floats.items() if path[1] == 0
     }
-    adjoints = derivative.call_reverse(builder, tape, seeds)
+    adjoints = derivative.call_reverse(builder, tape, args.__getitem__, seeds)
     gradients = [accumulate(builder, shadows[i], adjoints.get(i, {})) for i in indices]
     return builder.emit(MAKE_TUPLE, result, builder.emit(MAKE_TUPLE, *gradients))

@@ -13,6 +13,7 @@ from letrec.autodiff.flow import Slot, accessed_slot
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder
+from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Scalar
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
@@ -23,6 +24,15 @@ from letrec.primitives.scalar import ADD, SUBTRACT, Elementwise
 
 _LOOKAHEAD = 4
 """How many steps deep a value is worked out again, rather than saved."""
+
+
+def _is_invariant(value: Node, region: Graph | None) -> bool:
+    """Whether `value` is a constant, or is defined outside a loop that holds `region`."""
+    while region and region.owner and region is not value.graph:
+        if region.owner.op is LOOP:
+            return True
+        region = region.owner.graph
+    return value.graph is None
 
 
 @dataclass
@@ -94,7 +104,7 @@ class Residuals:
         # One object stands for all the references in it, and one index for its neighbours.
         if node.op is GET_FIELD and not isinstance(node.type, Scalar) and leaves(node.type):
             return True
-        if node.op in (ADD, SUBTRACT) and isinstance(node.args[1], Constant):
+        if node.op in (ADD, SUBTRACT) and any(isinstance(arg, Constant) for arg in node.args):
             return True
         return all(self._is_at_hand(arg, node.graph, _LOOKAHEAD) for arg in node.args)
 
@@ -107,8 +117,8 @@ class Residuals:
         return node.op in VIEWS or node.op in (EXTENT, TUPLE_GET, RETAG, HAS_TAG)
 
     def _is_at_hand(self, value: Node, region: Graph | None, depth: int) -> bool:
-        """Whether restoring `value` adds nothing to what `region` saves."""
-        if value.graph is not region or value in self.restored or value in self.recipes:
+        """Whether restoring `value` saves nothing more each time that `region` runs."""
+        if value in self.restored or value in self.recipes or _is_invariant(value, region):
             return True
         if not (depth and isinstance(value, Apply) and self._is_cheap(value)):
             return False

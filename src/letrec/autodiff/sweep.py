@@ -1,7 +1,7 @@
 """Turns one function into a forward function and a reverse function.
 
     forward(*args, *shadows, tape) -> result, or (result, shadow) if the result has one
-    reverse(tape, *result adjoints) -> the adjoints of the parameters
+    reverse(tape, *invariants, *result adjoints) -> the adjoints of the parameters
 
 The single-exit copy becomes the forward function, in place. First each node is *mirrored*: the
 same step is taken on the shadows of its operands. Then the nodes are *reversed*, last to first.
@@ -53,6 +53,18 @@ class Rule:
     reverse: Callable[[Sweep, Apply], None] = _nothing
 
 
+def _unchanged_by_recursion(
+    function: Graph, parameters: Sequence[Node], activity: Activity
+) -> set[Node]:
+    """The parameters that a function passes on as they are, every time that it calls itself."""
+    calls = [n for n in function.walk() if n.op is CALL and activity.flow.callee(n) is function]
+    return {
+        parameter
+        for index, parameter in enumerate(parameters, 1)
+        if calls and all(call.args[index] is parameter for call in calls)
+    }
+
+
 class Derivative:
     """The two halves of a function, and how to call them."""
 
@@ -79,17 +91,25 @@ class Derivative:
         self.reverse.add_parameter(TAPE, "tape")
         function.name += ".forward"
 
-    def forward_operands(
-        self, args: Sequence[Node], shadow: Callable[[int], Node], tape: Node
-    ) -> list[Node]:
-        return [self.forward.constant(), *args, *map(shadow, self.shadowed), tape]
+        unchanged = _unchanged_by_recursion(function, parameters, activity)
+        unchanged |= {self.shadows[value] for value in unchanged if value in self.shadows}
+        self.invariants = {
+            index: self.reverse.add_parameter(parameter.type, parameter.name)
+            for index, parameter in enumerate(function.parameters)
+            if parameter in unchanged
+        }
+        """What the outermost caller hands to the reverse function, so that no level saves it."""
 
-    def call_reverse(self, builder: Builder, tape: Node, adjoint: Adjoint) -> dict[int, Adjoint]:
-        """The adjoints of the arguments, by index."""
+    def forward_args(self, args: Sequence[Node], shadows: Sequence[Node], tape: Node) -> list[Node]:
+        return [*args, *(shadows[index] for index in self.shadowed), tape]
+
+    def call_reverse(
+        self, builder: Builder, tape: Node, argument: Callable[[int], Node], adjoint: Adjoint
+    ) -> dict[int, Adjoint]:
+        """The adjoints of the arguments, by index. `argument` gives those of the forward call."""
         seeds = [adjoint.get(path) or null(leaf) for path, leaf in self.result_floats.items()]
-        results = builder.emit(
-            CALL, self.reverse.constant(), tape, *seeds, type=self.reverse.result_type
-        )
+        args = [tape, *map(argument, self.invariants), *seeds]
+        results = builder.emit(CALL, self.reverse.constant(), *args, type=self.reverse.result_type)
         found: dict[int, Adjoint] = {}
         for position, (index, path, _) in enumerate(self.parameter_floats):
             found.setdefault(index, {})[path] = builder.emit(TUPLE_GET, results, attr=position)
@@ -152,6 +172,8 @@ class Sweep:
         derivative = self.derivative
         function, reverse = derivative.forward, derivative.reverse
         self.mirror_region(function)
+        for index, parameter in derivative.invariants.items():
+            self.residuals.restored[function.parameters[index]] = parameter
         self.arriving[function] = {
             path: reverse.add_parameter(leaf) for path, leaf in derivative.result_floats.items()
         }

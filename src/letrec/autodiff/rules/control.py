@@ -20,11 +20,10 @@ from letrec.primitives.scalar import ADD, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
 def _call_forward(sweep: Sweep, node: Apply) -> None:
     """Makes `node` a call of its callee's forward function."""
     derivative = sweep.derivatives.of(sweep.activity.flow.callee(node))
-    args = node.args[1:]
+    shadows = list(map(sweep.shadow, node.args[1:]))
+    args = derivative.forward_args(node.args[1:], shadows, sweep.forward_tape)
     sweep.calls[node] = derivative, args
-    node.args = derivative.forward_operands(
-        args, lambda index: sweep.shadow(args[index]), sweep.forward_tape
-    )
+    node.args = [derivative.forward.constant(), *args]
     if derivative.gives_shadow:
         assert node.graph
         builder = Builder(node.graph, node, node.position)
@@ -43,7 +42,12 @@ def _reverse_call(sweep: Sweep, node: Apply) -> None:
     if node not in sweep.calls:
         _call_forward(sweep, node)
     derivative, args = sweep.calls[node]
-    adjoints = derivative.call_reverse(sweep.reverse, sweep.reverse_tape, sweep.take(node))
+    adjoints = derivative.call_reverse(
+        sweep.reverse,
+        sweep.reverse_tape,
+        lambda index: sweep.restore(args[index]),
+        sweep.take(node),
+    )
     for index, adjoint in adjoints.items():
         sweep.add(args[index], adjoint)
 

@@ -17,7 +17,8 @@ class Validation:
         carried = [node for top in moved for node in subtree(top)]
         users = [user for top in moved for v in (top, *top.results) for user, _ in manager.users(v)]
         nodes = (*manager._touched, *carried, *users)
-        self.new_sites = {*carried, *(site for site, _ in manager._new_sites)}
+        self.carried = set(carried)
+        self.new_sites = set(manager._new_sites)
         self.nodes = {node: None for node in nodes if node in manager}
         self.supplied: set[tuple[Graph, Node]] = set()
 
@@ -48,13 +49,14 @@ class Validation:
             label = node.attr
             if not isinstance(label, Apply) or ancestor_in(label.graph, node) is not label:
                 fail(function, node, "the target does not enclose the node")
-        for value in node.args:
+        for index, value in enumerate(node.args):
             if graph := named_graph(value):
                 if graph.owner:
                     fail(function, node, "a region is used as a function")
                 self.body(graph, graph)
-                for captured in self.manager.captured(graph) if node in self.new_sites else ():
-                    self.available(captured, node)
+                if node in self.carried or (node, index) in self.new_sites:
+                    for captured in self.manager.captured(graph):
+                        self.available(captured, node)
             elif not isinstance(value, Constant):
                 self.available(value, node)
         check_types(function, node)

@@ -82,6 +82,15 @@ def test_long_float32_sums_stay_accurate():
             np.testing.assert_allclose(total, 10**6, rtol=1e-7)
 
 
+def test_a_long_column_is_summed_as_one_row():
+    def build(b, x):
+        extents = [b.emit(EXTENT, x, attr=axis) for axis in (0, 1)]
+        return emit_kernel(b, extents, [x], [Reduce(ADD, (0,))], lambda v: [v])[0]
+
+    total = program([Array(np.float32, 2)], build)(np.full((10**7, 1), 0.1, np.float32))
+    np.testing.assert_allclose(total, [[10**6]], rtol=1e-7)
+
+
 def test_null_operands_and_overlapping_targets():
     def build(b, x, first, second):
         sinks = [Into(add=True), Into(add=True), Into(add=True), Into(), Into()]

@@ -82,6 +82,11 @@ class _Stream:
     def at(self, index: Value) -> _Stream:
         return _Stream(self.dtype, self.data + index * self.strides[0], self.strides[1:])
 
+    def along(self, axis: int, test: Value) -> _Stream:
+        """This stream, but with the stride of `axis` along its rows if `test` holds."""
+        inner = test.select(self.strides[axis], self.strides[-1])
+        return replace(self, strides=[*self.strides[:-1], inner])
+
 
 class _Accumulator:
     """Combines values in registers. Sums of float32 are kept in float64, to stay accurate."""
@@ -205,9 +210,7 @@ class _Writer:
                 f.ret()
         outputs, results = self._outputs()
         with f.when(f.all([extent.ne(0) for extent in self.extents])), ExitStack() as loops:
-            streams = [x for x in self.inputs if isinstance(x, _Stream)]
-            *outer, length = self._merge_rows(streams + [o.stream for o in outputs if o.stream])
-            inputs = self.inputs
+            outer, length, inputs, outputs = self._join_rows(outputs)
             for extent in outer:
                 index = loops.enter_context(f.range(0, extent))
                 inputs = [x.at(index) if isinstance(x, _Stream) else x for x in inputs]
@@ -246,14 +249,25 @@ class _Writer:
             value = self.f.value(scalar_type(view.dtype), number)
             store_element(view.data + offset, view.dtype, value)
 
-    def _merge_rows(self, streams: Sequence[_Stream]) -> list[Value]:
-        """The extents to loop over, with each axis that continues every array's rows joined on."""
+    def _join_rows(self, outputs: list[_Output]) -> tuple[Words, Value, list[Input], list[_Output]]:
+        """Makes rows long: an outer axis joins them if it continues them in every array.
+
+        Rows of one element are continued by any axis, and take its stride. Gives the extents left
+        to loop over, the length of a row, and the operands with their strides along it.
+        """
         *outer, length = self.extents
+        inputs = self.inputs
         for axis in reversed(range(len(outer))):
-            merges = self.f.all([x.strides[axis].eq(x.strides[-1] * length) for x in streams])
-            length = merges.select(length * outer[axis], length)
-            outer[axis] = merges.select(length.like(1), outer[axis])
-        return [*outer, length]
+            is_single = length.eq(1)
+            inputs = [x.along(axis, is_single) if isinstance(x, _Stream) else x for x in inputs]
+            outputs = [
+                replace(o, stream=o.stream and o.stream.along(axis, is_single)) for o in outputs
+            ]
+            streams = [x for x in (*inputs, *(o.stream for o in outputs)) if isinstance(x, _Stream)]
+            joins = self.f.all([x.strides[axis].eq(x.strides[-1] * length) for x in streams])
+            length = joins.select(length * outer[axis], length)
+            outer[axis] = joins.select(length.like(1), outer[axis])
+        return outer, length, inputs, outputs
 
     def _row(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
         f = self.f

@@ -1,0 +1,50 @@
+"""Writing LLVM IR as text.
+
+Python's operators on a `Value` emit instructions, and `with` blocks give structured control flow,
+so that generated code and the runtime read like the C that they would otherwise be.
+"""
+
+from letrec.native.assembly.code import Code, Label, Variable
+from letrec.native.assembly.module import Module, Routine, foreign, local
+from letrec.native.assembly.values import (
+    F32,
+    F64,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Field,
+    Operand,
+    Region,
+    Value,
+    aggregate,
+    vector,
+)
+
+__all__ = [
+    "F32",
+    "F64",
+    "I1",
+    "I8",
+    "I16",
+    "I32",
+    "I64",
+    "PTR",
+    "VOID",
+    "Code",
+    "Field",
+    "Label",
+    "Module",
+    "Operand",
+    "Region",
+    "Routine",
+    "Value",
+    "Variable",
+    "aggregate",
+    "foreign",
+    "local",
+    "vector",
+]

@@ -1,0 +1,162 @@
+"""Modules, and the routines that are written into them when first called."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from letrec.native.assembly.code import Code
+from letrec.native.assembly.values import PTR, Operand, Region, Value
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A function that code calls as `routine(code, *args)`; the context is passed along.
+
+    One with a body is written into each module that calls it, and is inlined there if it has no
+    attributes, unless it is `shared`: those are compiled once, in the runtime. One without a body
+    is defined elsewhere.
+    """
+
+    name: str
+    result: str
+    parameters: tuple[str, ...]
+    attributes: str = ""
+    body: Callable[..., None] | None = None
+    shared: bool = False
+    context: bool = True
+    address: int | None = None
+
+    def pointer(self, code: Code) -> Value:
+        code.module.require(self)
+        return Value(code, PTR, f"@{self.name}")
+
+    def __call__(self, code: Code, *operands: Operand) -> Value:
+        args = [code.value(*pair) for pair in zip(self.parameters, operands, strict=True)]
+        args = [code.context, *args] if self.context else args
+        result = code.call(self.result, self.pointer(code).text, args)
+        if "noreturn" in self.attributes:
+            code.end("unreachable")
+        return result
+
+
+def foreign(
+    name: str, result: str, *parameters: str, attributes: str = "", address: int | None = None
+) -> Routine:
+    """A C function: the one at `address`, or else the one that the process has by this name."""
+    return Routine(name, result, parameters, attributes, context=False, address=address)
+
+
+def local(
+    result: str, *parameters: str, attributes: str = "", name: str | None = None
+) -> Callable[[Callable[..., None]], Routine]:
+    """Makes a routine of a Python function `(code, *parameters)` that writes its body."""
+    return lambda body: Routine(
+        f"letrec.{name or body.__name__}", result, parameters, attributes, body
+    )
+
+
+class Module:
+    """A unit of compilation. `symbols` holds the addresses that it must be linked against."""
+
+    def __init__(self, is_runtime: bool = False) -> None:
+        self.is_runtime = is_runtime
+        # The runtime frees and reuses memory within one function, which moves it between regions.
+        self.uses_regions = not is_runtime
+        self.symbols: dict[str, int] = {}
+        self.objects: dict[int, Any] = {}
+        self._entries: list[str] = []
+        self._names: dict[Hashable, str] = {}
+        self._serial = itertools.count()
+        self._required: set[str] = set()
+        self._unwritten: list[Routine] = []
+
+    def add(self, text: str) -> None:
+        self._entries.append(text)
+
+    def unique(self, hint: str) -> str:
+        """A fresh global name. After its first letter, `hint` may hold anything."""
+        return f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{next(self._serial)}"
+
+    def _once(self, key: Hashable, hint: str, entry: Callable[[str], str]) -> str:
+        if key not in self._names:
+            self._names[key] = name = self.unique(hint)
+            self.add(entry(name))
+        return f"@{self._names[key]}"
+
+    def symbol(self, code: Code, address: int) -> Value:
+        """An address in this process. It is bound by the linker, and is no part of the text."""
+
+        def declare(name: str) -> str:
+            self.symbols[name] = address
+            return f"@{name} = external global i8"
+
+        return Value(code, PTR, self._once(address, "symbol", declare))
+
+    def object(self, code: Code, value: Any) -> Value:
+        """The address of a Python object, which `objects` then keeps alive."""
+        self.objects[id(value)] = value
+        return self.symbol(code, id(value))
+
+    def name(self, code: Code, text: str) -> Value:
+        """The address of an interned Python string, the only one with this text."""
+        return self.object(code, sys.intern(str.__str__(text)))
+
+    def data(self, code: Code, content: bytes) -> Value:
+        """The address of constant bytes."""
+        escaped = "".join(f"\\{byte:02x}" for byte in content)
+        entry = f'private constant [{len(content)} x i8] c"{escaped}", align 8'
+        return Value(code, PTR, self._once(content, "data", lambda name: f"@{name} = {entry}"))
+
+    def string(self, code: Code, text: str) -> Value:
+        return self.data(code, text.encode(errors="backslashreplace") + b"\0")
+
+    def define(self, name: str, prefix: str, code: Code, attributes: str = "") -> None:
+        """Add a function. `prefix` is its linkage, convention and result type."""
+        parameters = ", ".join(map(str, code.signature))
+        self.add(f"define {prefix} @{name}({parameters}) nounwind {attributes} #0 {code.text()}")
+
+    def define_once(self, hint: str, result: str, code: Code) -> str:
+        """Add a function for another module to call, unless one with its text is here. Name it."""
+        rest = f"({', '.join(map(str, code.signature))}) nounwind #0 {code.text()}"
+        return self._once((result, rest), hint, lambda n: f"define hidden {result} @{n}{rest}")[1:]
+
+    def require(self, routine: Routine) -> None:
+        if routine.name in self._required:
+            return
+        self._required.add(routine.name)
+        if routine.body and (self.is_runtime or not routine.shared):
+            self._unwritten.append(routine)
+            return
+        if routine.address:
+            self.symbols[routine.name] = routine.address
+        parameters = ", ".join([PTR] * routine.context + list(routine.parameters))
+        self.add(
+            f"declare {routine.result} @{routine.name}({parameters}) nounwind {routine.attributes}"
+        )
+
+    def text(self) -> str:
+        while self._unwritten:
+            routine = self._unwritten.pop()
+            assert routine.body
+            code = Code(self, routine.parameters, routine.context)
+            routine.body(code, *code.parameters)
+            linkage = "" if routine.shared else "internal "
+            inline = "" if routine.shared or routine.attributes else "alwaysinline"
+            self.define(routine.name, linkage + routine.result, code, routine.attributes or inline)
+        return "\n\n".join([*self._entries, _METADATA])
+
+
+_METADATA = "\n".join(
+    [
+        # Without this LLVM splits 512-bit vectors in two on Intel processors.
+        'attributes #0 = { "prefer-vector-width"="512" }',
+        '!0 = !{!"letrec"}',
+        *(f'!10{r.value} = !{{!"{r.name.lower()}", !0, i64 0}}' for r in Region),
+        *(f"!{r.value} = !{{!10{r.value}, !10{r.value}, i64 0}}" for r in Region),
+    ]
+)

@@ -1,0 +1,206 @@
+"""LLVM's types and values. An operator on a value emits an instruction."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from letrec.native.assembly.code import Code
+
+I1, I8, I16, I32, I64 = "i1", "i8", "i16", "i32", "i64"
+F32, F64, PTR, VOID = "float", "double", "ptr", "void"
+
+
+def vector(element: str, lanes: int) -> str:
+    return element if lanes == 1 else f"<{lanes} x {element}>"
+
+
+def aggregate(types: Sequence[str]) -> str:
+    """The result type of a function that returns these words in registers."""
+    return types[0] if len(types) == 1 else f"{{{', '.join(types)}}}" if types else VOID
+
+
+def _split(type_: str) -> tuple[str, int]:
+    if type_[0] != "<":
+        return type_, 1
+    lanes, _, element = type_[1:-1].split()
+    return element, int(lanes)
+
+
+def literal(type_: str, number: float) -> str:
+    element, lanes = _split(type_)
+    if lanes > 1:
+        return f"splat ({element} {literal(element, number)})"
+    if element == F32:
+        (number,) = struct.unpack("f", struct.pack("f", number))
+    if element in (F32, F64):
+        return "0x" + struct.pack(">d", number).hex()
+    return "null" if element == PTR else str(int(number))
+
+
+class Region(IntEnum):
+    """A kind of memory. LLVM is told that accesses to different regions never overlap."""
+
+    HEADER = 1
+    CONTEXT = 2
+    FIELD = 3
+    ELEMENT = 4
+    TAPE = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A place at a fixed offset: `pointer[field]` loads it, and assignment stores it."""
+
+    offset: int
+    type: str
+    region: Region | None = None
+
+
+class Value:
+    """An SSA value or a constant. Integer operators are signed; `+` on a pointer adds bytes."""
+
+    __slots__ = ("code", "text", "type")
+
+    def __init__(self, code: Code, type: str, text: str) -> None:
+        self.code = code
+        self.type = type
+        self.text = text
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a value is only known when the code runs")
+
+    @property
+    def element(self) -> str:
+        return _split(self.type)[0]
+
+    @property
+    def lanes(self) -> int:
+        return _split(self.type)[1]
+
+    @property
+    def is_float(self) -> bool:
+        return self.element in (F32, F64)
+
+    def equals_constant(self, number: float) -> bool:
+        return self.text == literal(self.type, number)
+
+    def like(self, other: Operand) -> Value:
+        """`other` as a value of this type."""
+        return self.code.value(self.type, other)
+
+    def binary(self, opcode: str, other: Operand) -> Value:
+        return self.code.emit(self.type, f"{opcode} {self}, {self.like(other).text}")
+
+    def compare(self, predicate: str, other: Operand) -> Value:
+        opcode = "fcmp" if self.is_float else "icmp"
+        test = f"{opcode} {predicate} {self}, {self.like(other).text}"
+        return self.code.emit(vector(I1, self.lanes), test)
+
+    def convert(self, opcode: str, element: str) -> Value:
+        type_ = vector(element, self.lanes)
+        return self if type_ == self.type else self.code.emit(type_, f"{opcode} {self} to {type_}")
+
+    def intrinsic(self, name: str, *others: Operand) -> Value:
+        """An intrinsic whose operands and result all have this type."""
+        return self.code.call(self.type, f"@llvm.{name}", [self, *map(self.like, others)])
+
+    def select(self, then: Value, otherwise: Operand) -> Value:
+        return self.code.emit(then.type, f"select {self}, {then}, {then.like(otherwise)}")
+
+    def splat(self, lanes: int) -> Value:
+        if lanes == 1:
+            return self
+        type_ = vector(self.type, lanes)
+        first = self.code.emit(type_, f"insertelement {type_} poison, {self}, i64 0")
+        order = f"{vector(I32, lanes)} zeroinitializer"
+        return self.code.emit(type_, f"shufflevector {first}, {type_} poison, {order}")
+
+    def unpack(self, types: Sequence[str]) -> list[Value]:
+        """The words of a value of type `aggregate(types)`."""
+        if len(types) == 1:
+            return [self]
+        return [self.code.emit(t, f"extractvalue {self}, {i}") for i, t in enumerate(types)]
+
+    def __add__(self, other: Operand) -> Value:
+        if self.type != PTR:
+            return self.binary("fadd" if self.is_float else "add", other)
+        offset = self.code.value(I64, other)
+        if offset.text == "0":
+            return self
+        return self.code.emit(PTR, f"getelementptr i8, {self}, {offset}")
+
+    def __sub__(self, other: Operand) -> Value:
+        if self.type == PTR:
+            return self.convert("ptrtoint", I64) - self.like(other).convert("ptrtoint", I64)
+        return self.binary("fsub" if self.is_float else "sub", other)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self.binary("fmul" if self.is_float else "mul", other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.binary("fdiv", other)
+
+    def __neg__(self) -> Value:
+        return self.code.emit(self.type, f"fneg {self}") if self.is_float else self.like(0) - self
+
+    def __and__(self, other: Operand) -> Value:
+        return self.binary("and", other)
+
+    def __or__(self, other: Operand) -> Value:
+        return self.binary("or", other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return self.binary("xor", other)
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self.binary("shl", other)
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self.binary("ashr", other)
+
+    def eq(self, other: Operand) -> Value:
+        return self.compare("oeq" if self.is_float else "eq", other)
+
+    def ne(self, other: Operand) -> Value:
+        return self.compare("une" if self.is_float else "ne", other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self.compare("olt" if self.is_float else "slt", other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self.compare("ole" if self.is_float else "sle", other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.compare("ogt" if self.is_float else "sgt", other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self.compare("oge" if self.is_float else "sge", other)
+
+    def _access(self, place: Field) -> str:
+        text = str(self + place.offset)
+        if place.type[0] == "<":
+            text += ", align 1"
+        if place.region and self.code.module.uses_regions:
+            text += f", !tbaa !{place.region.value}"
+        return text
+
+    def __getitem__(self, place: Field) -> Value:
+        return self.code.emit(place.type, f"load {place.type}, {self._access(place)}")
+
+    def __setitem__(self, place: Field, value: Operand) -> None:
+        self.code.do(f"store {self.code.value(place.type, value)}, {self._access(place)}")
+
+
+Operand = Value | float
+"""A Python number stands for a constant of the type that its place wants; 0 is the null pointer."""

@@ -299,3 +299,25 @@ def test_an_unused_sink_goes():
     sinks, extent = [Reduce(scalar.ADD), Fresh()], b.emit(array.EXTENT, x, attr=0)
     b.ret(emit_kernel(b, [extent], [x], sinks, lambda e: [b.emit(scalar.EXP, e), e])[1])
     assert "exp" not in simplified(main, [[1.0, 2.0]])
+
+
+def test_a_read_in_a_loop_sees_the_write_of_the_iteration_before():
+    b, main, v, n = declare(FLOAT, v=VECTOR, n=INT)
+    first = b.apply(array.LOAD, v, 0)
+    with b.loop([n]) as loop:
+        (left,) = b.graph.parameters
+        current = b.apply(array.LOAD, v, 0)
+        b.branch(b.apply(scalar.LESS, left, 1), lambda: b.exit(loop, [current]))
+        b.apply(array.STORE, v, 0, b.emit(scalar.ADD, current, first))
+        b.repeat(loop, [b.apply(scalar.SUBTRACT, left, 1)])
+    b.ret(*loop.results)
+    assert simplified(main, [[1.0], 3])["array.load"] == 2
+
+
+def test_a_new_array_is_apart_from_older_ones_but_not_from_later_ones():
+    b, main, old, test = declare(ANY, old=VECTOR, test=BOOL)
+    new = b.emit(array.ZEROS, constant(2), type=VECTOR)
+    (either,) = b.branch(test, lambda: [new], lambda: [old])
+    pairs = itertools.permutations((old, new, either), 2)
+    b.ret(b.emit(MAKE_TUPLE, *(b.emit(array.OVERLAPS, *pair) for pair in pairs)))
+    assert simplified(main, [[1.0], True], [[1.0], False])["array.overlaps"] == 4

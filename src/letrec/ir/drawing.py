@@ -1,8 +1,5 @@
 """Pictures of IR, as Graphviz text. Only rendering needs the `dot` program."""
 
-import html
-import shutil
-import subprocess
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +22,9 @@ class Drawing:
 
     def svg(self) -> str:
         """The picture, laid out by Graphviz."""
+        import shutil  # here and below, to keep `import letrec` quick
+        import subprocess
+
         if not shutil.which("dot"):
             raise FileNotFoundError("rendering needs Graphviz: `dot` is not on the PATH")
         return subprocess.run(
@@ -35,6 +35,9 @@ class Drawing:
         return self.text
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        import html
+        import shutil
+
         if shutil.which("dot"):
             return {"text/plain": self.text, "image/svg+xml": self.svg()}
         return {"text/plain": self.text, "text/html": f"<pre>{html.escape(self.text)}</pre>"}

@@ -48,8 +48,10 @@ def central_differences(function, first, rest, step=1e-6):
 
 @pytest.fixture(params=["interpret", "native"])
 def compiled(request):
-    """`jit` for each target."""
-    return lambda function: letrec.jit(function, target=request.param)
+    """`jit` for each target. Native code must free its shadows and its tape."""
+    before = letrec.live_objects()
+    yield lambda function: letrec.jit(function, target=request.param)
+    assert letrec.live_objects() == before
 
 
 @pytest.fixture

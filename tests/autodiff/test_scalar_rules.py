@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from letrec.autodiff import differentiate
+from letrec.errors import CompileError
 from letrec.interpreter.machine import run
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph
+from letrec.ir.primitive import Primitive
 from letrec.ir.types import FLOAT, NONE, Array, Tuple
 from letrec.ir.verifier import verify
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
@@ -65,3 +67,10 @@ def check_partials(function, arity, order):
 @pytest.mark.parametrize("op", SMOOTH, ids=repr)
 def test_partials(op, in_kernel):
     check_partials(applying(op, in_kernel), op.arity, order=2)
+
+
+def test_primitive_without_a_rule_is_refused():
+    b, point = new_function()
+    unknown = Primitive("unknown", lambda node: FLOAT)
+    with pytest.raises(CompileError, match="`unknown` has no derivative"):
+        partial(finish(b, b.emit(unknown, point)), 0)

@@ -28,7 +28,7 @@ from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, EXCEPTION, Record, Static, Tuple, Type
-from letrec.library.registry import IMPLEMENTATIONS, Implementation, implements
+from letrec.library.registry import Implementation, implementation_of, implements
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
@@ -196,7 +196,10 @@ class Caller(Elaborator):
             return self.split(method, lambda m: self._dispatch(m, [receiver, *args], keywords))
         if isinstance(type_, Static):
             target = type_.value
-            if implementation := IMPLEMENTATIONS.get(id(target)):
+            if isinstance(ufunc := getattr(target, "__self__", None), np.ufunc):
+                # `np.add.at` is a new object each time that it is read.
+                target, args = getattr(np.ufunc, target.__name__), [constant(ufunc), *args]
+            if implementation := implementation_of(target):
                 return self._run_implementation(implementation, args, keywords)
             if isinstance(target, FunctionType) and is_library(target):
                 return self._run_implementation(Implementation(target, target), args, keywords)

@@ -4,7 +4,7 @@ from typing import Any
 
 from letrec.frontend.ops import Intrinsic
 from letrec.library.registry import compile_time
-from letrec.primitives.array import EXPAND, INDEX, SLICE
+from letrec.primitives.array import EXPAND, INDEX, LOAD, SLICE, STORE
 
 primitive = Intrinsic("primitive")
 """`(op, attr, *operands)`: a node of typed IR."""
@@ -26,6 +26,12 @@ allocate = Intrinsic("allocate")
 """`(shape, dtype)`: an array of zeros."""
 convert = Intrinsic("convert")
 """`(value, dtype)`: a NumPy scalar or a new array."""
+stored_as = Intrinsic("stored_as")
+"""`(scalar, dtype)`: like `convert`, but it raises where assigning to an element would."""
+call_formula = Intrinsic("call_formula")
+"""`(ufunc, function, out, *args)`: a call of the ufunc, whose meaning on scalars is `function`."""
+out_of_line = Intrinsic("out_of_line")
+"""`(function, *args)`: a call that is not inlined, so that all its callers share the code."""
 select = Intrinsic("select")
 """`(condition, x, y)`: `np.where`, but a scalar for scalars."""
 fill = Intrinsic("fill")
@@ -38,6 +44,14 @@ promoted = Intrinsic("promoted")
 """`(*values)`: their common dtype, to which Python's numbers adapt."""
 view_of = Intrinsic("view_of")
 """`(array, *indices)`: basic indexing, checked, and an array even at rank zero."""
+
+
+def load(array: Any, *indices: Any) -> Any:
+    return primitive(LOAD, None, array, *indices)
+
+
+def store(array: Any, *indices_and_value: Any) -> None:
+    primitive(STORE, None, array, *indices_and_value)
 
 
 def pick(array: Any, axis: int, index: int) -> Any:
@@ -56,6 +70,12 @@ def expand(array: Any, axis: int) -> Any:
 def unrolled(count: int) -> tuple[int, ...]:
     """A `range` whose loop is written out, so that each index is a constant."""
     return tuple(range(count))
+
+
+@compile_time
+def known(value: Any) -> Any:
+    """An argument that decides the type of a result, and so has to be a constant."""
+    return value
 
 
 @compile_time

@@ -4,9 +4,11 @@ The key is the object itself (`np.sum`, `list.append`, the descriptor `np.ndarra
 does not matter how a program came by it.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from inspect import Signature, signature
 from typing import Any, TypeVar
 
@@ -27,6 +29,16 @@ class Implementation:
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}
+
+DEFERRED: dict[str, str] = {}
+"""For a module that is slow to import, the library module that covers it and so imports it."""
+
+
+def implementation_of(target: Any) -> Implementation | None:
+    """What stands in for `target`. A program that has one has already imported its module."""
+    for module in DEFERRED.keys() & sys.modules.keys():
+        import_module(DEFERRED.pop(module))
+    return IMPLEMENTATIONS.get(id(target))
 
 
 def implements(*targets: Any, is_rule: bool = False) -> Callable[[F], F]:

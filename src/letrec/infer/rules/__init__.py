@@ -12,20 +12,18 @@ from letrec.infer.rules import (
     trees,
     ufuncs,
 )
-from letrec.library import elementwise, products, reductions
+from letrec.library import arrays as numpy_library
 
 __all__ = [
     "arrays",
     "containers",
     "derivatives",
-    "elementwise",
     "exceptions",
     "indexing",
     "numbers",
+    "numpy_library",
     "objects",
     "operators",
-    "products",
-    "reductions",
     "trees",
     "ufuncs",
 ]

@@ -6,12 +6,13 @@ import numpy as np
 
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.numbers import as_index, as_scalar, formula, kind_of
-from letrec.infer.rules.ufuncs import to_element
+from letrec.infer.rules.ufuncs import stored_element
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import NONE, Array, List, Scalar, Static, Tuple
 from letrec.library import intrinsics
-from letrec.library.indexing import assign, gather, require_writable, scatter
+from letrec.library.arrays.assignment import assign, require_writable
+from letrec.library.arrays.indexing import gather, scatter
 from letrec.primitives import scalar as s
 from letrec.primitives.array import EXPAND, EXTENT, INDEX, LOAD, SLICE, STORE
 
@@ -147,7 +148,7 @@ def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
         elif _names_element(array, keys) and isinstance(value.type, Scalar):
             e.call(require_writable, array)
             indices = [_checked(e, array, axis, key) for axis, key in enumerate(keys)]
-            e.emit(STORE, array, *indices, to_element(e, value, array.type.element))
+            e.emit(STORE, array, *indices, stored_element(e, value, array.type.element))
         else:
             e.call(assign, view_of(e, array, *keys), value)
 

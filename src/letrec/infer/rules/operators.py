@@ -18,7 +18,7 @@ from letrec.infer.rules.ufuncs import apply_ufunc, positive
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, INT, NONE, STR, Array, Heap, Origin, Scalar, Static, Tuple, Type
-from letrec.library.indexing import update
+from letrec.library.arrays.assignment import update
 from letrec.library.registry import IMPLEMENTATIONS, takes_unions
 from letrec.library.sequences import contains
 from letrec.primitives import scalar as s

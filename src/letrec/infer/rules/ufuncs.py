@@ -10,12 +10,13 @@ from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import DTYPES
 from letrec.infer.rules.numbers import COMPARISONS, as_scalar, formula, kind_of, power
 from letrec.ir.builder import constant
-from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import Array, Origin, Scalar
+from letrec.ir.nodes import Constant, Graph, Node
+from letrec.ir.types import NONE, Array, Origin, Scalar
 from letrec.library import intrinsics
-from letrec.library.creation import as_operand
-from letrec.library.indexing import update
+from letrec.library.arrays.assignment import spread_into
+from letrec.library.arrays.creation import as_operand
 from letrec.primitives import scalar as s
+from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise
@@ -80,6 +81,14 @@ def to_element(e: Caller, value: Node, element: Scalar) -> Node:
     return e.cast(value, element)
 
 
+def stored_element(e: Caller, value: Node, element: Scalar) -> Node:
+    """A scalar that is assigned to an element. There NumPy's must fit a signed dtype too."""
+    assert isinstance(value.type, Scalar)
+    if element.dtype.kind == "i" and not np.can_cast(value.type.dtype, element.dtype):
+        value = e.call(int, value)
+    return to_element(e, value, element)
+
+
 def elementwise(
     e: Caller, values: Sequence[Node], elements: Sequence[Scalar], body: Callable[..., Node]
 ) -> Node:
@@ -115,23 +124,29 @@ def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
     return with_operands(e, values, partial(_apply, e, op))
 
 
-def _apply(e: Caller, op: Elementwise, *values: Node) -> Node:
+def _loop(e: Caller, ufunc: np.ufunc, values: Sequence[Node], exact: bool = False) -> list[Scalar]:
+    """The types in which a ufunc takes these values. If `exact`, Python's integers keep theirs."""
     given = [_as_promoted(value) for value in values]
-    if op in COMPARISONS and all(np.dtype(dtype).kind in "biu" for dtype in given):
-        given = [
-            np.dtype(dtype) for dtype in given
-        ]  # integers compare exactly, whatever their size
+    if exact and all(np.dtype(dtype).kind in "biu" for dtype in given):
+        given = [np.dtype(dtype) for dtype in given]
     try:
-        dtypes = getattr(np, op.name).resolve_dtypes((*given, None))[:-1]
+        dtypes = ufunc.resolve_dtypes((*given, None))[:-1]
     except TypeError:
         types = " and ".join(str(value.type) for value in values)
-        e.invalid(TypeError, f"`np.{op.name}` does not take {types}")
-    elements = [supported(e, dtype) for dtype in dtypes]
+        e.invalid(TypeError, f"`{ufunc.__name__}` does not take {types}")
+    return [supported(e, dtype) for dtype in dtypes]
+
+
+def _apply(e: Caller, op: Elementwise, *values: Node) -> Node:
+    elements = _loop(e, getattr(np, op.name), values, exact=op in COMPARISONS)
+    dtypes = [element.dtype for element in elements]
     kind = dtypes[0].kind
     if len(set(dtypes)) > 1:
         return elementwise(e, values, elements, partial(_compare_signed_with_unsigned, e, op))
     if op is s.POWER:
-        if kind == "i":
+        if kind == "f" and isinstance(values[0].type, Array) and e.known(values[1]) == 0.5:
+            return elementwise(e, values[:1], elements[:1], partial(e.emit, s.SQRT))  # as in NumPy
+        if kind == "i" and not (isinstance(values[1], Constant) and values[1].value >= 0):
             negative = e.call(np.any, e.call(np.less, values[1], 0))
             e.check(e.negate(negative), ValueError, "integers to negative powers are not allowed")
         return elementwise(e, values, elements, partial(power, e))
@@ -151,18 +166,44 @@ def _compare_signed_with_unsigned(e: Caller, op: Elementwise, a: Node, b: Node) 
     return e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 0), signed), by_sign, by_value)
 
 
-def _call_ufunc(op: Elementwise, e: Caller, *args: Node, out: Node | None = None) -> Node:
-    if len(args) == op.arity + 1:
+def _with_out(
+    e: Caller, ufunc: np.ufunc, args: Sequence[Node], out: Node | None, apply: Callable[..., Node]
+) -> Node:
+    """A call of a ufunc, whose `out` may follow the operands or be named."""
+    if out and out.type is NONE:
+        out = None
+    if len(args) == ufunc.nin + 1 and not out:
         args, out = args[:-1], args[-1]
-    if len(args) != op.arity:
-        e.invalid(TypeError, f"`np.{op.name}` takes {op.arity} arguments")
-    result = apply_ufunc(e, op, *args)
-    return e.call(update, out, result) if out and isinstance(out.type, Array) else result
+    if len(args) != ufunc.nin:
+        e.invalid(TypeError, f"`{ufunc.__name__}` takes {ufunc.nin} operands and at most one `out`")
+    result = with_operands(e, args, apply)
+    return e.call(spread_into, out, result) if out else result
+
+
+def _call_ufunc(op: Elementwise, e: Caller, *args: Node, out: Node | None = None) -> Node:
+    return _with_out(e, getattr(np, op.name), args, out, partial(_apply, e, op))
 
 
 for _op in ELEMENTWISE.values():
     if isinstance(_ufunc := getattr(np, _op.name, None), np.ufunc):
         rule(_ufunc)(partial(_call_ufunc, _op))
+
+
+@rule(intrinsics.call_formula)
+def _call_formula(e: Caller, ufunc: Node, function: Node, out: Node, *args: Node) -> Node:
+    def body(outer: Graph, *scalars: Node) -> Node:
+        result = e.call(function, *scalars)
+        if (graph := e.builder.graph) is not outer:
+            # Inference has looked through the tuples, and a kernel holds only arithmetic.
+            for node in [node for node in graph.body if node.op is MAKE_TUPLE]:
+                graph.body.remove(node)
+        return result
+
+    def apply(*values: Node) -> Node:
+        elements = _loop(e, e.known(ufunc), values)
+        return elementwise(e, values, elements, partial(body, e.builder.graph))
+
+    return _with_out(e, e.known(ufunc), args, out, apply)
 
 
 @rule(intrinsics.promoted)
@@ -180,9 +221,13 @@ def convert(e: Caller, value: Node, dtype: Node) -> Node:
     return elementwise(e, [operand(e, value)], [element], lambda x: x)
 
 
-@rule(np.positive)
+@rule(intrinsics.stored_as)
+def _stored_as(e: Caller, value: Node, dtype: Node) -> Node:
+    return stored_element(e, operand(e, value), supported(e, e.literal(dtype, "a dtype")))
+
+
 def positive(e: Caller, x: Node, /) -> Node:
-    return with_operands(e, [x], lambda x: convert(e, x, promoted(e, x)))
+    return e.call(np.positive, x)
 
 
 @rule(intrinsics.select)

@@ -1,0 +1,30 @@
+"""NumPy and SciPy. Importing this package registers them.
+
+A parameter is positional here only if it has that position in NumPy. One that is left out makes a
+call that passes it a compile error.
+"""
+
+from letrec.library.arrays import (
+    contractions,
+    elementwise,
+    grids,
+    linalg,
+    numerics,
+    spectra,
+    statistics,
+    ufunc_methods,
+)
+from letrec.library.registry import DEFERRED
+
+DEFERRED["scipy.special"] = f"{__name__}.special"
+
+__all__ = [
+    "contractions",
+    "elementwise",
+    "grids",
+    "linalg",
+    "numerics",
+    "spectra",
+    "statistics",
+    "ufunc_methods",
+]

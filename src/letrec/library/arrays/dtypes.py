@@ -1,0 +1,115 @@
+"""Dtypes. They are part of an array's type, so all of this is settled while compiling."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import promoted
+from letrec.library.registry import compile_time, implements
+
+BOOL, INT, FLOAT = np.dtype(bool), np.dtype(int), np.dtype(float)
+
+
+@implements(np.dtype)
+@compile_time
+def as_dtype(dtype: Any, /) -> Any:
+    return np.dtype(dtype)
+
+
+@implements(np.promote_types)
+@compile_time
+def common_dtype(a: Any, b: Any, /) -> Any:
+    return np.promote_types(a, b)
+
+
+@compile_time
+def accumulator(given: Any, dtype: Any) -> Any:
+    """The dtype in which NumPy sums and multiplies, unless one is given."""
+    return np.sum(np.zeros(1, dtype), dtype=given).dtype
+
+
+def widest_dtype(items: Any) -> Any:
+    """The dtype of an array made of these scalars or arrays."""
+    dtype = promoted(items[0])
+    for item in items:
+        dtype = common_dtype(dtype, promoted(item))
+    return dtype
+
+
+@compile_time
+def require_castable(source: Any, target: Any) -> None:
+    if not np.can_cast(source, target, "same_kind"):
+        raise TypeError(f"cannot cast a result of dtype {source} into an array of dtype {target}")
+
+
+@compile_time
+def _zero(dtype: Any) -> Any:
+    return np.dtype(dtype).type(0)
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    values: Any = ()
+    for item in arrays_and_dtypes:
+        values += (item if isinstance(item, (np.ndarray, np.generic, int, float)) else _zero(item),)
+    return promoted(*values)
+
+
+@compile_time
+def _can_cast(source: Any, target: Any, casting: Any) -> bool:
+    return np.can_cast(source, target, casting)
+
+
+@implements(np.can_cast)
+def can_cast(from_: Any, to: Any, casting: str = "safe") -> bool:
+    source = from_.dtype if isinstance(from_, (np.ndarray, np.generic)) else from_
+    return _can_cast(source, to, casting)
+
+
+@implements(np.issubdtype)
+@compile_time
+def is_subtype(dtype: Any, kind: Any, /) -> bool:
+    return np.issubdtype(dtype, kind)
+
+
+@implements(np.isdtype)
+@compile_time
+def is_of_kind(dtype: Any, kind: Any, /) -> bool:
+    return np.isdtype(dtype, kind)
+
+
+@implements(np.isscalar)
+def is_scalar(element: Any) -> bool:
+    return isinstance(element, (np.generic, int, float, str))
+
+
+@cache
+def _as_class(limits: Any, dtype: Any) -> type:
+    """`limits(dtype)` as a class of NumPy's, whose attributes compiled code reads as constants."""
+    source = limits(dtype)
+    names = [name for name in dir(source) if not name.startswith("_")]
+    attributes = {name: getattr(source, name) for name in names}
+    return type(limits.__name__, (), {"__module__": "numpy", **attributes})
+
+
+@implements(np.finfo)
+@compile_time
+def float_limits(dtype: Any, /) -> Any:
+    return _as_class(np.finfo, np.dtype(dtype))
+
+
+@implements(np.iinfo)
+@compile_time
+def integer_limits(dtype: Any, /) -> Any:
+    return _as_class(np.iinfo, np.dtype(dtype))
+
+
+@compile_time
+def _item_size(dtype: Any) -> int:
+    return dtype.itemsize
+
+
+@implements(np.ndarray.itemsize)
+def item_size(a: Any) -> int:
+    return _item_size(a.dtype)

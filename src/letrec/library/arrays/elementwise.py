@@ -1,0 +1,306 @@
+"""Elementwise functions that are formulas in others. Each becomes one loop."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.assignment import spread_into
+from letrec.library.arrays.creation import array, as_operand, asarray, unwrapped
+from letrec.library.arrays.dtypes import BOOL, float_limits, integer_limits
+from letrec.library.intrinsics import (
+    as_index,
+    call_formula,
+    convert,
+    refuse,
+    select,
+)
+from letrec.library.registry import F, implements
+
+_LOG_2 = math.log(2)
+_HUGE = 2.0**28
+"""Beyond this, adding one to a square changes nothing."""
+
+
+def formula_for(*ufuncs: Any) -> Callable[[F], F]:
+    """Register a function of scalars as a ufunc.
+
+    Its operands arrive in the dtypes of the loop that NumPy would choose. It becomes the body of a
+    kernel, so it may branch only on what is known while compiling, and otherwise uses `select`.
+    """
+
+    def call(ufunc: Any, function: Any, caller: Any, *args: Any, out: Any = None) -> Any:
+        return caller.call(call_formula, ufunc, function, out, *args)
+
+    def register(function: F) -> F:
+        for ufunc in ufuncs:
+            implements(ufunc, is_rule=True)(partial(call, ufunc, function))
+        return function
+
+    return register
+
+
+@formula_for(np.positive, np.conjugate)
+def unchanged(x: Any) -> Any:
+    return x
+
+
+@formula_for(np.square)
+def square(x: Any) -> Any:
+    return x * x
+
+
+@formula_for(np.reciprocal)
+def reciprocal(x: Any) -> Any:
+    if x.dtype.kind != "f":
+        refuse("`np.reciprocal` of integers")
+    return 1 / x
+
+
+@formula_for(np.fabs)
+def magnitude(x: Any) -> Any:
+    return abs(x)
+
+
+@formula_for(np.float_power)
+def float_power(base: Any, exponent: Any) -> Any:
+    return np.power(base, exponent)
+
+
+@formula_for(np.exp2)
+def power_of_two(x: Any) -> Any:
+    return np.power(2, x)
+
+
+@formula_for(np.cbrt)
+def cube_root(x: Any) -> Any:
+    size = abs(x)
+    rough = size ** (1 / 3)
+    # One step of Newton's method makes up for a third not being a float.
+    root = rough - (rough - size / (rough * rough)) / 3
+    return select((size > 0) & (size < math.inf), select(x < 0, -root, root), x)
+
+
+@formula_for(np.isnan)
+def is_nan(x: Any) -> Any:
+    return x != x
+
+
+@formula_for(np.isinf)
+def is_infinite(x: Any) -> Any:
+    return abs(x) == math.inf
+
+
+@formula_for(np.isfinite)
+def is_finite(x: Any) -> Any:
+    return abs(x) < math.inf
+
+
+@implements(np.isposinf)
+def is_plus_infinity(x: Any) -> Any:
+    return np.equal(x, math.inf)
+
+
+@implements(np.isneginf)
+def is_minus_infinity(x: Any) -> Any:
+    return np.equal(x, -math.inf)
+
+
+@formula_for(np.signbit)
+def sign_bit(x: Any) -> Any:
+    return (x < 0) | (1 / x < 0)
+
+
+@formula_for(np.copysign)
+def copy_sign(size: Any, sign: Any) -> Any:
+    return select(sign_bit(size) == sign_bit(sign), size, -size)
+
+
+@formula_for(np.heaviside)
+def step(x: Any, at_zero: Any) -> Any:
+    return select(x == 0, at_zero, np.maximum(np.sign(x), 0))
+
+
+@formula_for(np.fmax)
+def larger_number(a: Any, b: Any) -> Any:
+    return select(a != a, b, select(b != b, a, np.maximum(a, b)))
+
+
+@formula_for(np.fmin)
+def smaller_number(a: Any, b: Any) -> Any:
+    return select(a != a, b, select(b != b, a, np.minimum(a, b)))
+
+
+@formula_for(np.logical_not)
+def logical_not(x: Any) -> Any:
+    return ~convert(x, BOOL)
+
+
+@formula_for(np.logical_and)
+def logical_and(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) & convert(b, BOOL)
+
+
+@formula_for(np.logical_or)
+def logical_or(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) | convert(b, BOOL)
+
+
+@formula_for(np.logical_xor)
+def logical_xor(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) ^ convert(b, BOOL)
+
+
+@formula_for(np.radians, np.deg2rad)
+def radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@formula_for(np.degrees, np.rad2deg)
+def degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+def _top_and_gap(a: Any, b: Any) -> Any:
+    top, bottom = select(a > b, a, b), select(a > b, b, a)
+    # Equal infinities would otherwise give NaN.
+    return top, select(is_infinite(top) & (top == bottom), 0, bottom - top)
+
+
+@formula_for(np.logaddexp)
+def log_add_exp(a: Any, b: Any) -> Any:
+    top, gap = _top_and_gap(a, b)
+    return top + np.log1p(np.exp(gap))
+
+
+@formula_for(np.logaddexp2)
+def log_add_exp2(a: Any, b: Any) -> Any:
+    top, gap = _top_and_gap(a, b)
+    return top + np.log1p(np.power(2, gap)) / _LOG_2
+
+
+@formula_for(np.arcsinh)
+def inverse_sinh(x: Any) -> Any:
+    size = select(x < 0, -x, x)  # `abs` has no slope at zero
+    small = np.log1p(size * (1 + size / (1 + np.sqrt(1 + size * size))))
+    value = select(size > _HUGE, np.log(size) + _LOG_2, small)
+    return select(x < 0, -value, value)
+
+
+@formula_for(np.arccosh)
+def inverse_cosh(x: Any) -> Any:
+    excess = x - 1
+    small = np.log1p(excess + np.sqrt(excess) * np.sqrt(excess + 2))
+    return select(x > _HUGE, np.log(x) + _LOG_2, small)
+
+
+@formula_for(np.arctanh)
+def inverse_tanh(x: Any) -> Any:
+    return (np.log1p(x) - np.log1p(-x)) / 2
+
+
+@implements(np.divmod, np.ndarray.__divmod__)
+def quotient_and_remainder(a: Any, b: Any, /) -> Any:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * asarray(x)
+    square = angle * angle
+    # Near zero the quotient's derivatives cancel, and the series is as exact.
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+    return select(square < 1e-4, series, np.sin(angle) / angle)
+
+
+@implements(np.real, np.ndarray.real, np.generic.real, np.ndarray.conj, np.ndarray.conjugate)
+def real_part(val: Any, /) -> Any:
+    return as_operand(val)
+
+
+@implements(np.imag, np.ndarray.imag, np.generic.imag)
+def imaginary_part(val: Any, /) -> Any:
+    val = as_operand(val)
+    if isinstance(val, np.ndarray):
+        return np.zeros_like(val)
+    return 0 if isinstance(val, int) else type(val)(0)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    if x is None and y is None:
+        return np.nonzero(condition)
+    return asarray(select(as_operand(condition), as_operand(x), as_operand(y)))
+
+
+@implements(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("`min` and `max` cannot be given together with `a_min` or `a_max`")
+    return clip_method(a, min if a_min is None else a_min, max if a_max is None else a_max, out)
+
+
+@implements(np.ndarray.clip, np.generic.clip)
+def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    a = a if isinstance(a, (np.ndarray, np.generic)) else unwrapped(array(a))
+    if a.dtype.kind in ("i", "u") and a.dtype.itemsize < 8:
+        # A Python integer beyond the dtype's range is a bound that never applies.
+        limits = integer_limits(a.dtype)
+        min = int(np.maximum(min, limits.min)) if type(min) is int else min
+        max = int(np.minimum(max, limits.max)) if type(max) is int else max
+    raised = convert(a, a.dtype) if min is None else np.maximum(a, min)
+    return spread_into(out, raised if max is None else np.minimum(raised, max))
+
+
+@implements(np.round, np.around, np.ndarray.round, np.generic.round)
+def rounded(a: Any, /, decimals: Any = 0) -> Any:
+    a, digits = asarray(a), as_index(decimals)
+    if a.dtype is BOOL:
+        refuse("rounding booleans")
+    if a.dtype.kind != "f" and digits >= 0:
+        return convert(a, a.dtype)
+    scale = 10.0 ** abs(digits)
+    value = np.rint(a * scale) / scale if digits >= 0 else np.rint(a / scale) * scale
+    return convert(value, a.dtype)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = asarray(x)
+    if x.dtype.kind != "f":
+        return convert(x, x.dtype)
+    limits = float_limits(x.dtype)
+    top = convert(limits.max if posinf is None else posinf, x.dtype)
+    bottom = convert(limits.min if neginf is None else neginf, x.dtype)
+    bounded = select(x == math.inf, top, select(x == -math.inf, bottom, x))
+    return select(x != x, convert(nan, x.dtype), bounded)
+
+
+@implements(np.isclose)
+def is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    a, b = as_operand(a), as_operand(b) * 1.0
+    near = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | np.equal(a, b)
+    return near | np.isnan(a) & np.isnan(b) if equal_nan else near
+
+
+@implements(np.allclose)
+def all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
+    return bool(np.all(is_close(a, b, rtol, atol, equal_nan)))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
+    a, b = asarray(a1), asarray(a2)
+    if a.ndim != b.ndim or a.shape != b.shape:
+        return False
+    return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))

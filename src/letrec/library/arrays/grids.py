@@ -1,0 +1,112 @@
+"""Evenly spaced values, and grids of them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.creation import array, as_operand, as_shape, asarray
+from letrec.library.arrays.dtypes import INT, as_dtype, common_dtype
+from letrec.library.arrays.shapes import (
+    as_vector,
+    broadcast_to,
+    expand_dims,
+    move_axis,
+    other_axes,
+)
+from letrec.library.intrinsics import (
+    allocate,
+    as_index,
+    convert,
+    fill,
+    known,
+    pick,
+    promoted,
+    refuse,
+    store,
+    unrolled,
+)
+from letrec.library.registry import compile_time, implements
+from letrec.library.sequences import each
+
+
+@implements(np.arange)
+def arange(start: Any, /, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    if stop is None:
+        return arange(0, start, step, dtype)
+    if step is None:
+        return arange(start, stop, 1, dtype)
+    natural = common_dtype(INT, promoted(start, stop, step))
+    if natural.kind == "f":
+        length = (stop - start) / step
+        if not math.isfinite(length):
+            raise ValueError("arange: cannot compute length")
+        count = max(math.ceil(length), 0)
+    else:
+        count = max(-((int(start) - int(stop)) // int(step)), 0)
+    result = allocate((count,), natural if dtype is None else as_dtype(dtype))
+    first = convert(start, result.dtype)
+    # NumPy takes the step from the first two elements, after rounding them.
+    stride = convert(start + step if count > 1 else start + 0 * step, result.dtype) - first
+    for index in range(count):
+        store(result, index, first + convert(np.int64(index), result.dtype) * stride)
+    return result
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    count = as_index(num)
+    if count < 0:
+        raise ValueError(f"number of samples, {count}, must be non-negative")
+    start, stop = as_operand(start), as_operand(stop)
+    exact = promoted(start, stop, 1.0)
+    first, last, steps = convert(start, exact), convert(stop, exact), count - bool(endpoint)
+    step = (last - first) / max(steps, 1)
+    ticks = expand_dims(arange(count, dtype=exact), unrolled(step.ndim + 1)[1:])
+    samples = ticks * step + first
+    if endpoint and count > 1:
+        fill(pick(samples, 0, count - 1), last)
+    if dtype is not None:
+        samples = asarray(samples if as_dtype(dtype).kind == "f" else np.floor(samples), dtype)
+    if known(retstep):
+        return move_axis(samples, 0, axis), step if steps > 0 else math.nan
+    return move_axis(samples, 0, axis)
+
+
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if np.ndim(base) > 0:
+        refuse("`np.logspace` with several bases")
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@compile_time
+def _grid_axes(count: int, indexing: str) -> tuple[int, ...]:
+    """The axis along which each coordinate runs. This order is its own inverse."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    return (1, 0, *range(2, count)) if indexing == "xy" and count > 1 else tuple(range(count))
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
+    vectors, axes = each(as_vector, xi), _grid_axes(len(xi), indexing)
+    shape = each(len, each(vectors.__getitem__, axes))
+    grids: Any = ()
+    for index in unrolled(len(xi)):
+        line = expand_dims(vectors[index], other_axes((axes[index],), len(xi)))
+        grids += (array(line) if known(sparse) else broadcast_to(line, shape),)
+    return grids
+
+
+@implements(np.indices)
+def indices(dimensions: Any, dtype: Any = int) -> Any:
+    return array(meshgrid(*each(arange, as_shape(dimensions)), indexing="ij"), dtype)

@@ -1,0 +1,302 @@
+"""Joining, splitting and repeating arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.assignment import into
+from letrec.library.arrays.creation import array, as_shape, asarray, ones
+from letrec.library.arrays.dtypes import BOOL, INT, as_dtype, require_castable, widest_dtype
+from letrec.library.arrays.indexing import integer_indices, take
+from letrec.library.arrays.shapes import (
+    as_vector,
+    at_least_1d,
+    at_least_2d,
+    at_least_3d,
+    broadcast_to,
+    expand_dims,
+    move_axis,
+    one_axis,
+    reshaped,
+    sliced,
+    with_rank,
+)
+from letrec.library.intrinsics import (
+    allocate,
+    as_index,
+    expand,
+    fill,
+    load,
+    narrow,
+    refuse,
+    select,
+    store,
+    unrolled,
+)
+from letrec.library.registry import compile_time, implements
+from letrec.library.sequences import each, with_item
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    if len(arrays) == 0:
+        raise ValueError("need at least one array to concatenate")
+    parts = each(as_vector if axis is None else asarray, arrays)
+    natural = widest_dtype(parts)
+    if dtype is not None:
+        require_castable(natural, dtype)
+    chosen = natural if dtype is None else as_dtype(dtype)
+    return into(out, _concatenate(parts, parts[0], chosen, 0 if axis is None else axis))
+
+
+def _concatenate(parts: Any, first: Any, dtype: Any, axis: int) -> Any:
+    axis, total = one_axis(axis, first.ndim), 0
+    for part in parts:
+        total += _extent_beside(part, first, axis)
+    result, start = allocate(with_item(first.shape, axis, total), dtype), 0
+    for part in parts:
+        start += _place(result, axis, start, part)
+    return result
+
+
+def _extent_beside(part: Any, first: Any, axis: int) -> Any:
+    fits = part.ndim == first.ndim
+    for other in unrolled(first.ndim):
+        fits = fits and (other == axis or part.shape[other] == first.shape[other])
+    if not fits:
+        raise ValueError(f"arrays of shapes {first.shape} and {part.shape} do not join")
+    return part.shape[axis]
+
+
+def _place(result: Any, axis: int, start: int, part: Any) -> Any:
+    fill(narrow(result, axis, start, part.shape[axis]), part)
+    return part.shape[axis]
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
+    return concatenate(each(expand_dims, arrays, axis), axis, out, dtype=dtype)
+
+
+@implements(np.vstack)
+def stack_rows(tup: Any) -> Any:
+    return concatenate(each(at_least_2d, tup))
+
+
+@implements(np.hstack)
+def stack_across(tup: Any) -> Any:
+    parts = each(at_least_1d, tup)
+    if len(parts) == 0:
+        raise ValueError("need at least one array to concatenate")
+    return concatenate(parts) if parts[0].ndim == 1 else concatenate(parts, 1)
+
+
+@implements(np.dstack)
+def stack_in_depth(tup: Any) -> Any:
+    return concatenate(each(at_least_3d, tup), 2)
+
+
+def _as_columns(a: Any) -> Any:
+    a = at_least_1d(a)
+    return a if a.ndim > 1 else expand(a, 1)
+
+
+@implements(np.column_stack)
+def stack_columns(tup: Any) -> Any:
+    return concatenate(each(_as_columns, tup), 1)
+
+
+@implements(np.append)
+def appended(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate((arr, values), axis)
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    if not isinstance(indices_or_sections, (int, np.integer)):
+        return split_unevenly(ary, indices_or_sections, axis)
+    axis, sections = one_axis(axis, ary.ndim), as_index(indices_or_sections)
+    if ary.shape[axis] % sections:
+        raise ValueError("array split does not result in an equal division")
+    if sections < 0:
+        raise ValueError("number sections must be larger than 0")
+    size = ary.shape[axis] // sections
+    return [narrow(ary, axis, index * size, size) for index in range(sections)]
+
+
+@implements(np.array_split)
+def split_unevenly(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    ary = asarray(ary)
+    axis = one_axis(axis, ary.ndim)
+    if isinstance(indices_or_sections, (int, np.integer)):
+        sections = as_index(indices_or_sections)
+        if sections <= 0:
+            raise ValueError("number sections must be larger than 0")
+        size, longer = divmod(ary.shape[axis], sections)
+        return [
+            narrow(ary, axis, index * size + min(index, longer), size + (index < longer))
+            for index in range(sections)
+        ]
+    pieces, start = [], 0
+    for stop in indices_or_sections:
+        pieces.append(sliced(ary, axis, start, stop))
+        start = as_index(stop)
+    pieces.append(sliced(ary, axis, start, None))
+    return pieces
+
+
+@implements(np.vsplit)
+def split_rows(ary: Any, indices_or_sections: Any) -> Any:
+    if ary.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections)
+
+
+@implements(np.hsplit)
+def split_across(ary: Any, indices_or_sections: Any) -> Any:
+    return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
+
+
+@implements(np.unstack)
+def unstack(x: Any, /, *, axis: int = 0) -> Any:
+    return tuple(move_axis(x, axis, 0))
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    counts = as_shape(reps)
+    source = with_rank(asarray(A), len(counts))
+    counts, extents = (1,) * (source.ndim - len(counts)) + counts, source.shape
+    spread: Any = ()
+    merged: Any = ()
+    for axis in unrolled(len(counts)):
+        source = expand(source, 2 * axis)
+        spread += (counts[axis], extents[axis])
+        merged += (counts[axis] * extents[axis],)
+    return reshaped(broadcast_to(source, spread), *merged)
+
+
+@implements(np.repeat, np.ndarray.repeat)
+def repeat(a: Any, /, repeats: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return repeat(as_vector(a), repeats, 0)
+    a = asarray(a)
+    axis = one_axis(axis, a.ndim)
+    before, extent, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    if isinstance(repeats, (int, np.integer)):
+        copies = broadcast_to(
+            expand(a, axis + 1), (*before, extent, repeats if extent else 0, *after)
+        )
+        return reshaped(copies, *before, extent * as_index(repeats), *after)
+    counts = broadcast_to(integer_indices(repeats), extent)
+    if np.any(counts < 0):
+        raise ValueError("repeats may not contain negative values")
+    sources, filled = allocate((as_index(np.sum(counts)),), INT), 0
+    for index in range(extent):
+        for _ in range(load(counts, index)):
+            store(sources, filled, index)
+            filled += 1
+    return take(a, sources, axis)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = asarray(a)
+    if axis is None:
+        return reshaped(roll(as_vector(a), shift, 0), *a.shape)
+    shifts, axes = as_shape(shift), as_shape(axis)
+    if len(shifts) != len(axes) and len(shifts) != 1 and len(axes) != 1:
+        raise ValueError("`shift` and `axis` must have the same length")
+    for index in unrolled(max(len(shifts), len(axes))):
+        a = _rolled(a, shifts[index % len(shifts)], one_axis(axes[index % len(axes)], a.ndim))
+    return a
+
+
+def _rolled(a: Any, shift: int, axis: int) -> Any:
+    extent, result = a.shape[axis], allocate(a.shape, a.dtype)
+    wrapped = shift % extent if extent else 0
+    _place(result, axis, wrapped, narrow(a, axis, 0, extent - wrapped))
+    _place(result, axis, 0, narrow(a, axis, extent - wrapped, wrapped))
+    return result
+
+
+@compile_time
+def _padding_mode(mode: Any) -> str:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        raise NotImplementedError(f"`np.pad` with mode {mode!r} is not supported")
+    return mode
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+    result, mode = asarray(array), _padding_mode(mode)
+    if mode != "constant" and constant_values is not None:
+        raise ValueError("`constant_values` needs the mode 'constant'")
+    for axis in unrolled(result.ndim):
+        before, after = each(as_index, _both_ends(pad_width, axis, result.ndim))
+        if before < 0 or after < 0:
+            raise ValueError("the width of padding cannot be negative")
+        if mode == "constant":
+            ends = _both_ends(0 if constant_values is None else constant_values, axis, result.ndim)
+            result = _pad_with(result, axis, before, after, ends)
+        else:
+            result = take(result, _padding_sources(result.shape[axis], before, after, mode), axis)
+    return result
+
+
+def _both_ends(given: Any, axis: int, rank: int) -> Any:
+    """What an argument of `np.pad` says for the start and the end of one axis."""
+    if not isinstance(given, (tuple, list, np.ndarray)):
+        return given, given
+    nested = np.ndim(given) > 1
+    if len(given) != 1 and len(given) != (rank if nested else 2):
+        raise ValueError("padding takes one value, a pair, or a pair for each axis")
+    return _both_ends(given[axis % len(given)], 0, 1) if nested else (given[0], given[-1])
+
+
+def _pad_with(a: Any, axis: int, before: int, after: int, ends: Any) -> Any:
+    extent = a.shape[axis]
+    result = allocate(with_item(a.shape, axis, before + extent + after), a.dtype)
+    fill(narrow(result, axis, 0, before), ends[0])
+    fill(narrow(result, axis, before + extent, after), ends[1])
+    _place(result, axis, before, a)
+    return result
+
+
+def _padding_sources(extent: int, before: int, after: int, mode: str) -> Any:
+    """The position that each element of a padded axis is copied from."""
+    if extent == 0 and before + after > 0:
+        raise ValueError("an empty axis can only be padded with the mode 'constant'")
+    positions = np.arange(-before, extent + after)
+    if mode == "edge":
+        return np.minimum(np.maximum(positions, 0), extent - 1)
+    if mode == "wrap":
+        return positions % extent
+    period = 2 * extent if mode == "symmetric" else max(2 * extent - 2, 1)
+    phase = positions % period
+    return select(phase < extent, phase, period - (mode == "symmetric") - phase)
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return delete(as_vector(arr), obj, 0)
+    arr = asarray(arr)
+    kept = ones(arr.shape[one_axis(axis, arr.ndim)], BOOL)
+    kept[obj] = False
+    return take(arr, np.flatnonzero(kept), axis)
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return insert(as_vector(arr), obj, values, 0)
+    if not isinstance(obj, (int, np.integer)):
+        refuse("`np.insert` at several positions")
+    arr = asarray(arr)
+    axis = one_axis(axis, arr.ndim)
+    if not -arr.shape[axis] <= obj <= arr.shape[axis]:
+        raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
+    given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
+    middle = broadcast_to(given, with_item(arr.shape, axis, given.shape[axis]))
+    return concatenate((sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)), axis)

@@ -1,0 +1,139 @@
+"""Products of vectors and matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.assignment import into
+from letrec.library.arrays.creation import asarray
+from letrec.library.arrays.reductions import total
+from letrec.library.arrays.shapes import (
+    as_vector,
+    broadcast_shapes,
+    move_axis,
+    reshaped,
+    with_rank,
+)
+from letrec.library.intrinsics import (
+    allocate,
+    expand,
+    fill,
+    pick,
+    primitive,
+    promoted,
+    unrolled,
+)
+from letrec.library.registry import implements
+from letrec.primitives.array import MATMUL
+
+
+@implements(np.matmul)
+def matmul_into(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    return into(out, matmul(x1, x2))
+
+
+@implements(np.linalg.matmul, np.ndarray.__matmul__)
+def matmul(x1: Any, x2: Any, /) -> Any:
+    a, b = asarray(x1), asarray(x2)
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("matmul: an operand is a scalar; use * instead")
+    if a.shape[-1] != b.shape[0 if b.ndim == 1 else -2]:
+        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} are not aligned")
+    dtype = promoted(a, b)
+    if a.ndim == 1 and b.ndim == 1:
+        return total(a * b, dtype=dtype)
+    a, b = asarray(a, dtype), asarray(b, dtype)
+    if a.ndim == 1:
+        return pick(_matrices(expand(a, 0), b), b.ndim - 2, 0)
+    if b.ndim == 1:
+        return pick(_matrices(a, expand(b, 1)), a.ndim - 1, 0)
+    return _matrices(a, b)
+
+
+@implements(np.ndarray.__rmatmul__)
+def reflected_matmul(b: Any, a: Any, /) -> Any:
+    return matmul(a, b)
+
+
+def _matrices(a: Any, b: Any) -> Any:
+    """The product of two matrices, or of two stacks of them."""
+    if a.dtype.kind != "f":
+        return total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype)
+    if a.ndim == 2 and b.ndim == 2:
+        return primitive(MATMUL, None, a, b)
+    stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    result = allocate((*stacks, a.shape[-2], b.shape[-1]), a.dtype)
+    for index in range(len(result)):
+        product = _matrices(_layer(a, result.ndim, index), _layer(b, result.ndim, index))
+        fill(pick(result, 0, index), product)
+    return result
+
+
+def _layer(stack: Any, rank: int, index: int) -> Any:
+    return stack if stack.ndim < rank else pick(stack, 0, 0 if len(stack) == 1 else index)
+
+
+@implements(np.dot, np.ndarray.dot)
+def dot(a: Any, b: Any, /, out: Any = None) -> Any:
+    a, b = asarray(a), asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return into(out, a * b)
+    return into(out, np.tensordot(a, b, (-1, -2)) if a.ndim > 1 and b.ndim > 2 else matmul(a, b))
+
+
+@implements(np.vdot)
+def flat_dot(a: Any, b: Any, /) -> Any:
+    return matmul(as_vector(a), as_vector(b))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    a, b = asarray(a), asarray(b)
+    return dot(a, b) if a.ndim == 0 or b.ndim < 2 else dot(a, b.mT)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vector_dot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    a, b = move_axis(asarray(x1), axis, -1), move_axis(asarray(x2), axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
+    return total(a * b, -1, promoted(a, b))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(expand(as_vector(a), 1), as_vector(b), out=out)
+
+
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
+@implements(np.kron)
+def kronecker(a: Any, b: Any) -> Any:
+    a, b = asarray(a), asarray(b)
+    a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
+    shape: Any = ()
+    for axis in unrolled(a.ndim):
+        shape += (a.shape[2 * axis] * b.shape[2 * axis],)
+        a, b = expand(a, 2 * axis + 1), expand(b, 2 * axis)
+    return reshaped(a * b, *shape) if shape else a * b
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, /, *, axis: int = -1) -> Any:
+    a, b = move_axis(asarray(a), axis, -1), move_axis(asarray(b), axis, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"`cross` needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")
+    result = allocate((*broadcast_shapes(a.shape[:-1], b.shape[:-1]), 3), promoted(a, b))
+    for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        component = _part(a, j) * _part(b, k) - _part(a, k) * _part(b, j)
+        fill(pick(result, result.ndim - 1, i), component)
+    return move_axis(result, -1, axis)
+
+
+def _part(vectors: Any, index: int) -> Any:
+    return pick(vectors, vectors.ndim - 1, index)

@@ -1,0 +1,293 @@
+"""Axes, and the views that rearrange them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from letrec.library.arrays.assignment import fitted
+from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped, zeros
+from letrec.library.intrinsics import (
+    broadcast_shape,
+    expand,
+    fill,
+    pick,
+    primitive,
+    unrolled,
+    view_of,
+)
+from letrec.library.registry import compile_time, implements
+from letrec.library.sequences import each
+from letrec.primitives.array import CAN_RESHAPE, CONTIGUOUS, RESHAPE, TRANSPOSE
+
+
+@compile_time
+def one_axis(axis: int, rank: int) -> int:
+    return normalize_axis_index(axis, rank)
+
+
+@compile_time
+def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """The axes that an `axis` argument names, in order."""
+    return tuple(sorted(normalize_axis_tuple(range(rank) if axis is None else axis, rank)))
+
+
+@compile_time
+def other_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    return tuple(axis for axis in range(rank) if axis not in axes)
+
+
+@compile_time
+def _permutation(axes: Any, rank: int) -> tuple[int, ...]:
+    order = normalize_axis_tuple(range(rank)[::-1] if axes is None else axes, rank)
+    if len(order) != rank:
+        raise ValueError("axes don't match array")
+    return tuple(order)
+
+
+@compile_time
+def _moved(source: Any, destination: Any, rank: int) -> tuple[int, ...]:
+    return tuple(np.moveaxis(np.empty(range(rank)), source, destination).shape)
+
+
+@compile_time
+def _swapped(axis1: int, axis2: int, rank: int) -> tuple[int, ...]:
+    return tuple(np.empty(range(rank)).swapaxes(axis1, axis2).shape)
+
+
+@compile_time
+def _rank_after_expanding(axis: Any, rank: int) -> int:
+    return np.expand_dims(np.empty((0,) * rank), axis).ndim
+
+
+@implements(np.shape, np.generic.shape)
+def shape_of(a: Any) -> Any:
+    return asarray(a).shape if isinstance(a, (np.ndarray, list, tuple, range)) else ()
+
+
+@implements(np.ndim, np.generic.ndim)
+def rank_of(a: Any) -> int:
+    return len(shape_of(a))
+
+
+@implements(np.size, np.ndarray.size, np.generic.size)
+def size_of(a: Any, axis: Any = None) -> Any:
+    shape = shape_of(a)
+    if axis is None:
+        return math.prod(shape)
+    return math.prod(each(shape.__getitem__, some_axes(axis, len(shape))))
+
+
+@implements(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    if isinstance(a, np.generic):
+        return a
+    a = asarray(a)
+    return primitive(TRANSPOSE, _permutation(axes, a.ndim), a)
+
+
+@implements(np.ndarray.transpose, np.ndarray.T, np.generic.T)
+def transpose_method(a: Any, /, *axes: Any) -> Any:
+    return transpose(a, None if len(axes) == 0 else axes[0] if len(axes) == 1 else axes)
+
+
+@implements(np.moveaxis)
+def move_axis(a: Any, source: Any, destination: Any) -> Any:
+    return transpose(a, _moved(source, destination, np.ndim(a)))
+
+
+@implements(np.swapaxes, np.ndarray.swapaxes)
+def swap_axes(a: Any, /, axis1: int, axis2: int) -> Any:
+    return transpose(a, _swapped(axis1, axis2, np.ndim(a)))
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
+def transpose_matrices(x: Any, /) -> Any:
+    return swap_axes(x, -1, -2)
+
+
+def reshaped(a: Any, *extents: Any) -> Any:
+    """`a` at extents that are known to have its size: a view if possible, else a copy."""
+    source = a if primitive(CAN_RESHAPE, None, a, *extents) else array(a)
+    return primitive(RESHAPE, None, source, *extents)
+
+
+@implements(np.reshape)
+def reshape(a: Any, /, shape: Any) -> Any:
+    a, wanted = asarray(a), as_shape(shape)
+    known, unknown = 1, 0
+    for extent in wanted:
+        known, unknown = (known, unknown + 1) if extent < 0 else (known * extent, unknown)
+    fits = a.size == known if unknown == 0 else unknown == 1 and known > 0 and a.size % known == 0
+    if not fits:
+        raise ValueError(f"cannot reshape array of size {a.size} into shape {wanted}")
+    extents: Any = ()
+    for extent in wanted:
+        extents += (a.size // known if extent < 0 else extent,)
+    return reshaped(a, *extents)
+
+
+@implements(np.ndarray.reshape, np.generic.reshape)
+def reshape_method(a: Any, /, *shape: Any) -> Any:
+    return reshape(a, shape[0] if len(shape) == 1 else shape)
+
+
+@implements(np.ndarray.flatten)
+def flatten(a: Any, /) -> Any:
+    return primitive(RESHAPE, None, array(a), a.size)
+
+
+@implements(np.ravel, np.ndarray.ravel)
+def ravel(a: Any, /) -> Any:
+    a = contiguous(a)
+    return primitive(RESHAPE, None, a, a.size)
+
+
+def as_vector(a: Any) -> Any:
+    """The elements in order, for a reader that does not care whether they are a view."""
+    a = asarray(a)
+    return a if a.ndim == 1 else reshaped(a, a.size)
+
+
+@implements(np.ascontiguousarray)
+def contiguous(a: Any, dtype: Any = None) -> Any:
+    a = at_least_1d(asarray(a, dtype))
+    return a if primitive(CONTIGUOUS, None, a) else array(a)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Any:
+    a = asarray(a)
+    for index in some_axes(axis, _rank_after_expanding(axis, a.ndim)):
+        a = expand(a, index)
+    return a
+
+
+def with_rank(a: Any, rank: int) -> Any:
+    """`a` with leading axes of extent one until it has at least this rank."""
+    for _ in unrolled(rank - a.ndim):
+        a = expand(a, 0)
+    return a
+
+
+def drop_axes(a: Any, axes: tuple[int, ...]) -> Any:
+    """`a` without these axes, each of extent one."""
+    for axis in axes[::-1]:
+        a = pick(a, axis, 0)
+    return a
+
+
+@implements(np.squeeze, np.ndarray.squeeze, np.generic.squeeze)
+def squeeze(a: Any, /, axis: Any = None) -> Any:
+    if isinstance(a, np.generic) and axis is None:
+        return a
+    a = asarray(a)
+    if axis is None:
+        for index in unrolled(a.ndim)[::-1]:
+            a = _squeezed(a, index)
+        return a
+    for index in some_axes(axis, a.ndim):
+        if a.shape[index] != 1:
+            raise ValueError("cannot squeeze out an axis whose size is not one")
+    return drop_axes(a, some_axes(axis, a.ndim))
+
+
+def _squeezed(a: Any, axis: int) -> Any:
+    return pick(a, axis, 0) if a.shape[axis] == 1 else a
+
+
+@implements(np.atleast_1d)
+def at_least_1d(a: Any, /) -> Any:
+    return with_rank(asarray(a), 1)
+
+
+@implements(np.atleast_2d)
+def at_least_2d(a: Any, /) -> Any:
+    return with_rank(asarray(a), 2)
+
+
+@implements(np.atleast_3d)
+def at_least_3d(a: Any, /) -> Any:
+    a = at_least_2d(a)
+    return a if a.ndim > 2 else expand(a, 2)
+
+
+def sliced(a: Any, axis: int, start: Any, stop: Any, step: Any = None) -> Any:
+    """`a[start:stop:step]` along an axis."""
+    return view_of(a, *(slice(None),) * axis, slice(start, stop, step))
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    m = asarray(m)
+    for index in some_axes(axis, m.ndim):
+        m = sliced(m, index, None, None, -1)
+    return unwrapped(m)
+
+
+@implements(np.flipud)
+def flip_rows(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def flip_columns(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Any:
+    source = asarray(array)
+    result = zeros(shape, source.dtype)
+    if source.ndim > result.ndim:
+        raise ValueError(f"cannot broadcast shape {source.shape} to {result.shape}")
+    fill(result, fitted(source, result.shape))
+    return result
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    arrays = each(asarray, args)
+    return each(_stretched, arrays, broadcast_shape(*arrays))
+
+
+def _stretched(a: Any, shape: Any) -> Any:
+    if a.ndim == len(shape) and a.shape == shape:
+        return a
+    return broadcast_to(a, shape)
+
+
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> Any:
+    common: Any = ()
+    for shape in args:
+        common = _common_shape(common, as_shape(shape))
+    return common
+
+
+def _common_shape(a: Any, b: Any) -> Any:
+    a, b = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
+    common: Any = ()
+    for axis in unrolled(len(a)):
+        if b[axis] < 0 or (a[axis] != b[axis] and a[axis] != 1 and b[axis] != 1):
+            raise ValueError(f"shapes {a} and {b} do not broadcast")
+        common += (b[axis] if a[axis] == 1 else a[axis],)
+    return common
+
+
+def over_stacks(rank: int, function: Any, first: Any, *others: Any) -> None:
+    """Call `function` on each part of `first` that has this rank, and the others' at that place."""
+    if first.ndim == rank:
+        function(first, *others)
+    else:
+        for index in range(len(first)):
+            over_stacks(rank, function, pick(first, 0, index), *each(pick, others, 0, index))
+
+
+def axes_last(a: Any, axis: Any) -> Any:
+    """`a` with the axes that `axis` names merged into one, which comes last."""
+    axes = some_axes(axis, a.ndim)
+    kept = other_axes(axes, a.ndim)
+    moved = transpose(a, (*kept, *axes))
+    return moved if len(axes) == 1 else reshaped(moved, *moved.shape[: len(kept)], size_of(a, axes))

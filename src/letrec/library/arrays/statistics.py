@@ -1,0 +1,217 @@
+"""Spread, order statistics and counts."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.creation import as_floats, as_operand, asarray, unwrapped, zeros
+from letrec.library.arrays.dtypes import FLOAT, INT
+from letrec.library.arrays.indexing import integer_indices, take
+from letrec.library.arrays.reductions import (
+    along,
+    averaging_dtype,
+    largest,
+    mean,
+    smallest,
+    total,
+)
+from letrec.library.arrays.shapes import (
+    at_least_2d,
+    axes_last,
+    expand_dims,
+    move_axis,
+    one_axis,
+    other_axes,
+    size_of,
+    some_axes,
+    squeeze,
+)
+from letrec.library.arrays.sorting import sort
+from letrec.library.intrinsics import (
+    as_index,
+    convert,
+    expand,
+    known,
+    load,
+    promoted,
+    refuse,
+    select,
+    store,
+    unrolled,
+)
+from letrec.library.registry import implements
+
+
+@implements(np.var, np.ndarray.var)
+def variance(
+    a: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    correction: Any = None,
+) -> Any:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    a = asarray(a)
+    dtype = averaging_dtype(dtype, a.dtype)
+    squares = total(np.square(a - mean(a, axis, dtype, None, True)), axis, dtype, None, keepdims)
+    freedom = size_of(a, axis) - (ddof if correction is None else correction)
+    return squares / convert(np.maximum(freedom, 0), dtype)
+
+
+@implements(np.std, np.ndarray.std)
+def deviation(
+    a: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    correction: Any = None,
+) -> Any:
+    return np.sqrt(variance(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))
+
+
+@implements(np.ptp)
+def peak_to_peak(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return largest(a, axis, keepdims=keepdims) - smallest(a, axis, keepdims=keepdims)
+
+
+@implements(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    a, weights = as_floats(a), asarray(weights)
+    if weights.ndim != a.ndim:
+        if axis is None:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        if weights.shape != (a.shape[one_axis(axis, a.ndim)],):
+            raise ValueError(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
+        weights = expand_dims(weights, other_axes(some_axes(axis, a.ndim), a.ndim))
+    elif weights.shape != a.shape:
+        if axis is None:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        raise ValueError(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
+    scale = total(weights, axis, promoted(a, weights), None, keepdims)
+    if np.any(scale == 0):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return total(a * weights, axis, keepdims=keepdims) / scale
+
+
+@implements(np.nansum)
+def nan_sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    a = asarray(a)
+    return total(select(a != a, False, a), axis, dtype, None, keepdims)
+
+
+@implements(np.nanmean)
+def nan_mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = as_floats(a)
+    return nan_sum(a, axis, keepdims=keepdims) / total(a == a, axis, a.dtype, None, keepdims)
+
+
+@implements(np.nanmax)
+def nan_max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.fmax.reduce(a, axis, keepdims=keepdims)
+
+
+@implements(np.nanmin)
+def nan_min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.fmin.reduce(a, axis, keepdims=keepdims)
+
+
+def _median_of(vector: Any) -> Any:
+    ordered, count = sort(vector), len(vector)
+    if count == 0 or np.isnan(load(ordered, count - 1)):
+        return convert(math.nan, vector.dtype)
+    upper = load(ordered, count // 2)
+    return upper if count % 2 else (load(ordered, count // 2 - 1) + upper) / 2
+
+
+@implements(np.median)
+def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a = as_floats(a)
+    return along(_median_of, a, axis, a.dtype, keepdims)
+
+
+@implements(np.quantile)
+def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    a, q = asarray(a), as_operand(q)
+    if a.dtype.kind == "b" or promoted(q).kind != "f":
+        refuse("a quantile of booleans, or at an integer")
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    ordered = move_axis(sort(axes_last(a, axis)), -1, 0)
+    position = (len(ordered) - 1) * asarray(q)
+    below = convert(np.floor(position), INT)
+    low, high = take(ordered, below, 0), take(ordered, np.minimum(below + 1, len(ordered) - 1), 0)
+    spare = unrolled(np.ndim(q) + ordered.ndim - 1)[np.ndim(q) :]
+    part = convert(expand_dims(position - np.floor(position), spare), promoted(a, q))
+    # From the nearer end, as NumPy does, so that the result stays between the two.
+    value = select(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+    result = asarray(select(np.isnan(ordered[-1]), math.nan, value))
+    if known(keepdims):
+        for index in some_axes(axis, a.ndim):
+            result = expand(result, np.ndim(q) + index)
+    return unwrapped(result)
+
+
+@implements(np.percentile)
+def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return quantile(a, as_operand(q) / 100, axis, keepdims=keepdims)
+
+
+def _variables(m: Any, rowvar: Any) -> Any:
+    m = asarray(m, FLOAT)
+    if m.ndim > 2:
+        raise ValueError("the observations have more than 2 dimensions")
+    return m.T if m.ndim == 2 and not rowvar else at_least_2d(m)
+
+
+def _covariances(m: Any, y: Any, rowvar: Any, ddof: Any) -> Any:
+    rows = _variables(m, rowvar)
+    if y is not None:
+        rows = np.concatenate((rows, _variables(y, rowvar)))
+    centred = rows - mean(rows, 1, keepdims=True)
+    return centred @ centred.T / max(rows.shape[1] - as_index(ddof), 0)
+
+
+@implements(np.cov)
+def covariance(
+    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None
+) -> Any:
+    matrix = _covariances(m, y, rowvar, int(not bias) if ddof is None else ddof)
+    single = y is None and (np.ndim(m) < 2 or len(matrix) == 1)
+    return squeeze(matrix, (0, 1)) if single else matrix
+
+
+@implements(np.corrcoef)
+def correlation(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    matrix = _covariances(x, y, rowvar, 1)
+    scale = np.sqrt(np.diagonal(matrix))
+    matrix = np.clip(matrix / expand(scale, 1) / scale, -1, 1)
+    return matrix[0, 0] if y is None and (np.ndim(x) < 2 or len(matrix) == 1) else matrix
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    bins = integer_indices(x)
+    if bins.ndim != 1 or minlength < 0 or (len(bins) > 0 and smallest(bins) < 0):
+        raise ValueError("`bincount` needs a vector and a `minlength` that are not negative")
+    count = max(as_index(largest(bins)) + 1 if len(bins) else 0, as_index(minlength))
+    if weights is not None:
+        weights = asarray(weights, FLOAT)
+        if weights.shape != bins.shape:
+            raise ValueError("The weights and list don't have the same length.")
+    result = zeros(count, INT if weights is None else FLOAT)
+    for index in range(len(bins)):
+        chosen = load(bins, index)
+        store(
+            result, chosen, load(result, chosen) + (1 if weights is None else load(weights, index))
+        )
+    return result

@@ -1,0 +1,72 @@
+"""What a ufunc of two operands does besides being called."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.arrays.assignment import require_writable
+from letrec.library.arrays.creation import asarray
+from letrec.library.arrays.indexing import combine_at
+from letrec.library.arrays.reductions import along, fold, reduced, scan, total
+from letrec.library.arrays.shapes import expand_dims, one_axis, size_of
+from letrec.library.intrinsics import load, narrow, unrolled
+from letrec.library.registry import compile_time, implements
+
+
+@compile_time
+def _reduction_dtype(ufunc: Any, a: Any, dtype: Any, axis: Any, rank: int) -> Any:
+    """Asking NumPy also checks that the ufunc can reduce over these axes."""
+    with np.errstate(all="ignore"):
+        return ufunc.reduce(np.ones((1,) * rank, a), axis, dtype).dtype
+
+
+@compile_time
+def _identity(ufunc: Any, dtype: Any) -> Any:
+    return None if ufunc.identity is None else ufunc.reduce(np.ones(0, dtype), dtype=dtype)
+
+
+def _fold_from_first(vector: Any, ufunc: Any) -> Any:
+    return fold(narrow(vector, 0, 1, len(vector) - 1), ufunc, load(vector, 0))
+
+
+@implements(np.ufunc.reduce)
+def reduce(
+    ufunc: Any, array: Any, /, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False
+) -> Any:
+    a = asarray(array)
+    if ufunc is np.add:
+        return total(a, axis, dtype, None, keepdims)
+    dtype = _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)
+    a, identity = asarray(a, dtype), _identity(ufunc, dtype)
+    if ufunc is np.maximum or ufunc is np.minimum or a.ndim == 0:
+        return reduced(ufunc, a, axis, keepdims)
+    if identity is not None:
+        return along(fold, a, axis, dtype, keepdims, ufunc, identity)
+    if size_of(a, axis) == 0:
+        raise ValueError("zero-size array to a reduction that has no identity")
+    return along(_fold_from_first, a, axis, dtype, keepdims, ufunc)
+
+
+@implements(np.ufunc.accumulate)
+def accumulate(ufunc: Any, array: Any, /, axis: int = 0, dtype: Any = None) -> Any:
+    a = asarray(array)
+    axis = one_axis(axis, a.ndim)
+    return scan(ufunc, a, axis, _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim))
+
+
+@implements(np.ufunc.outer)
+def outer(ufunc: Any, A: Any, B: Any, /) -> Any:
+    a, b = asarray(A), asarray(B)
+    return ufunc(expand_dims(a, unrolled(a.ndim + b.ndim)[a.ndim :]), b)
+
+
+@implements(np.ufunc.at)
+def at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
+    keys, picks = indices if isinstance(indices, tuple) else (indices,), False
+    for key in keys:
+        picks = picks or not (key is None or key is Ellipsis or isinstance(key, slice))
+    require_writable(a)
+    if picks:
+        combine_at(ufunc, a, asarray(b), *keys)
+    else:
+        a[keys] = ufunc(a[keys], asarray(b))

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections import deque
 from enum import Enum
 
 import numpy as np
@@ -14,7 +15,7 @@ def parts(value):
     """The named parts of a container or object, and None for a leaf."""
     if isinstance(value, dict):
         return dict(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return dict(enumerate(value))
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -29,7 +30,7 @@ def assert_same(got, want):
     while todo:
         got, want = todo.pop()
         assert type(got) is type(want) or (type(got), type(want)) == (np.float64, float)
-        if isinstance(want, float | np.generic | np.ndarray):
+        if isinstance(want, float | complex | np.generic | np.ndarray):
             tolerance = 1e-5 if np.asarray(want).dtype == np.float32 else 1e-12
             np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
         elif (wanted := parts(want)) is None:

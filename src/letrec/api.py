@@ -28,6 +28,7 @@ from letrec.ir.printer import show
 from letrec.library.registry import takes_unions
 from letrec.native import Target
 from letrec.pipeline import PASSES, run_passes
+from letrec.standins import finish_writes
 from letrec.wrappers import Derivative, Request, Transparent
 
 P = ParamSpec("P")
@@ -69,13 +70,12 @@ def _same(a: Any, b: Any) -> bool:
 class _Specialization:
     """Compiled code, and what must hold of a call for it to be the right code."""
 
-    inputs: Inputs
     keywords: tuple[str, ...]
     inferred: Inferred
     code: Callable[..., Any]
 
     def is_current(self, args: Sequence[Any], keywords: tuple[str, ...]) -> bool:
-        if keywords != self.keywords or len(args) != self.inputs.count:
+        if keywords != self.keywords or len(args) != self.inferred.inputs.count:
             return False
         for binding, value in self.inferred.guards.items():
             if (now := binding.get()) is not value and not _same(now, value):
@@ -88,6 +88,7 @@ class _Specialization:
         try:
             return self.code(outside, *args)
         finally:
+            finish_writes()
             for name, binding in self.inferred.assigned.items():
                 if outside[name] is not before[name] and outside[name] is not MISSING:
                     binding.set(outside[name])
@@ -135,7 +136,7 @@ class Compiled(Transparent, Generic[P, R]):
     @property
     def specializations(self) -> list[str]:
         """The argument types of each version that has been compiled, newest first."""
-        return [f"({', '.join(map(repr, s.inputs.args))})" for s in self._specializations]
+        return [f"({', '.join(map(repr, s.inferred.inputs.args))})" for s in self._specializations]
 
     def ir(self, *args: Any, stage: str = "optimize", **kwargs: Any) -> str:
         """The program for these arguments as text, after one of the stages.
@@ -149,7 +150,7 @@ class Compiled(Transparent, Generic[P, R]):
         with _compiler(self._position):
             if stage == "parse":
                 return show(lower(getattr(self._source, "__func__", self._source)))
-            entry = self._infer(values, tuple(kwargs), self._inputs(values, tuple(kwargs))).entry
+            entry = self._infer(values, tuple(kwargs)).entry
             run_passes(entry.function, until=stage)
             return (
                 native.compile_entry(entry, self._machine).llvm
@@ -166,31 +167,28 @@ class Compiled(Transparent, Generic[P, R]):
         code = getattr(self._source, "__code__", None)
         return Position(code.co_filename, code.co_firstlineno) if code else None
 
-    def _inputs(
+    def _infer(
         self, args: Sequence[Any], keywords: tuple[str, ...], earlier: Sequence[Inputs] = ()
-    ) -> Inputs:
+    ) -> Inferred:
         hints: list[Any] = []
         if inspect.isfunction(self._source):
             known, code = type_hints(self._source), self._source.__code__
-            names = [*code.co_varnames[: min(code.co_argcount, len(args) - len(keywords))]]
+            names = code.co_varnames[: min(code.co_argcount, len(args) - len(keywords))]
             hints = [known.get(name) for name in names]
-        return Inputs(args, hints + [None] * len(args), earlier)
-
-    def _infer(self, args: Sequence[Any], keywords: tuple[str, ...], inputs: Inputs) -> Inferred:
-        return infer(self.function, args, keywords, inputs, self._position)
+        describe = partial(Inputs, args, hints + [None] * len(args), earlier)
+        return infer(self.function, args, keywords, describe, self._position)
 
     def _specialize(self, args: Sequence[Any], keywords: tuple[str, ...]) -> _Specialization:
         with _compiler(self._position):
             current = [s for s in self._specializations if s.is_current(args, keywords)]
-            inputs = self._inputs(args, keywords, [s.inputs for s in current])
-            inferred = self._infer(args, keywords, inputs)
+            inferred = self._infer(args, keywords, [s.inferred.inputs for s in current])
             run_passes(inferred.entry.function)
             if self._target == "interpret":
                 code: Callable[..., Any] = partial(interpret, inferred.entry)
             else:
-                code = native.compile_entry(inferred.entry, self._machine)
-            made = _Specialization(inputs, keywords, inferred, code)
-            inputs.forget_values()
+                code = native.compile_entry(inferred.entry, self._machine).call
+            made = _Specialization(keywords, inferred, code)
+            inferred.inputs.forget_values()
             self._specializations = [made, *self._specializations][:_KEPT_SPECIALIZATIONS]
             return made
 

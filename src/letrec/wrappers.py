@@ -1,8 +1,11 @@
 """Callables that stand for another function. Compiled code sees through them."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from letrec.ir.nodes import Graph, Node
 
 
 class Transparent:
@@ -38,3 +41,30 @@ class Derivative:
 
     function: Callable[..., Any]
     request: Request
+
+
+class Lowered(ABC):
+    """A function of another front end, which comes with its IR in place of Python source."""
+
+    graph: Graph
+
+    @abstractmethod
+    def admit(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        """The values of the graph's parameters for a call from Python, checked."""
+
+    @abstractmethod
+    def write_call(self, e: Any, args: list[Node], keywords: dict[str, Node]) -> Node:
+        """Write the typed IR of a call, as a rule of inference does."""
+
+
+class Data:
+    """The base of those of letrec's own classes that compile as a user's classes do."""
+
+
+def callback(f: Callable[..., Any], /, *args: Any, result_like: Any = None) -> Any:
+    """Call `f(*args)` in CPython, also from compiled code, for what letrec cannot compile.
+
+    From compiled code `f` gets copies of the arguments, and must return a value of the same type as
+    `result_like`: the same classes, dtypes and numbers of axes. It has no derivative.
+    """
+    return f(*args)

@@ -1,5 +1,6 @@
 """Python's numbers: values, classes and exceptions."""
 
+import cmath
 import itertools
 import math
 
@@ -103,3 +104,28 @@ def test_large_ints_meet_floats_exactly(target):
 def test_complex_power_is_refused_rather_than_nan(target):
     with pytest.raises(ValueError, match="complex"):
         letrec.jit(lambda x: x**0.5, target=target)(-4.0)
+
+
+def test_integer_functions(target):
+    def exact(n, k):
+        return math.gcd(n, k), math.lcm(n, k), n.bit_length(), math.comb(n, k), math.isqrt(n**9)
+
+    agrees(exact, target, *itertools.product([-1, 0, 12, 62], [0, 5, 31]))
+    agrees(lambda n, k: math.perm(n, k), target, (5, 2), (2, 5), (4, None))
+
+
+def test_real_functions(target):
+    def real(x):
+        checks = math.isclose(x, 0.5), x.is_integer(), math.copysign(2, x)
+        return checks, math.fsum([1e100, x, -1e100]), math.lgamma(x), math.gamma(x)
+
+    agrees(real, target, *[(x,) for x in (-2.5, -2.0, -0.0, 1e-3, 0.5, 3.0, 40.5)])
+
+
+def test_complex_numbers(target):
+    def mix(z, w):
+        parts = z + w, w - z, z * w, -z, abs(z), z.conjugate(), z == w, complex(z.imag, z.real)
+        waves = cmath.exp(z), cmath.sqrt(z), cmath.sin(z), cmath.cos(z), cmath.polar(z)
+        return parts, waves, z**3, z**w, w / z, z / w
+
+    agrees(mix, target, *itertools.product([1 - 2j, -3 + 0.5j, 0j], [2, -0.5, 1j, 0]))

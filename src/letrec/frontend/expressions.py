@@ -8,7 +8,8 @@ from typing import Any
 
 from letrec.frontend import ops
 from letrec.frontend.emitter import Emitter
-from letrec.frontend.scopes import Comprehension, targets
+from letrec.frontend.ops import Slot
+from letrec.frontend.scopes import Comprehension, InlineDefinition, targets
 from letrec.frontend.source import Definition
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
@@ -47,8 +48,6 @@ _COMPARISONS: dict[type[ast.cmpop], Any] = {
     ast.NotIn: ops.CONTAINS,
 }
 _UNSUPPORTED: dict[type[ast.AST], str] = {
-    ast.Set: "a set",
-    ast.SetComp: "a set",
     ast.Await: "`await`",
     ast.Yield: "using the value of `yield`",
     ast.YieldFrom: "using the value of `yield from`",
@@ -109,34 +108,41 @@ class Expressions(Emitter, ABC):
                 return self._call(ops.BUILD_TUPLE, items, lower=self.value)
             case ast.List(items):
                 return self._call(ops.BUILD_LIST, items, lower=self.value)
-            case ast.Dict() if all(node.keys):
-                entries = self.apply(ops.BUILD_TUPLE)
-                for key, item in zip(filter(None, node.keys), node.values, strict=True):
-                    entries = self.apply(ops.ADD_ENTRY, entries, self.value(key), self.value(item))
-                return self.apply(ops.BUILD_DICT, entries)
+            case ast.Set(items):
+                return self.apply(set, self._call(ops.BUILD_TUPLE, items, lower=self.value))
             case ast.Dict():
-                return self.unsupported("`**` in a dict display")
-            case ast.ListComp() | ast.DictComp():
+                return self._dict(node)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp():
                 return self._collect(node)
+            case InlineDefinition():
+                return self.closure(node.definition)
             case ast.GeneratorExp():
                 return self._generator(node)
             case ast.Lambda():
                 return self.closure(node)
             case ast.JoinedStr():
-                values: list[Node] = []
-                return self.apply(ops.FORMAT, self._template(node, values), *values)
+                return self.apply(str, self.operand(node))
         return self.unsupported(_UNSUPPORTED.get(type(node), "this expression"))
 
     def operand(self, node: ast.expr) -> Node:
         """A value that is used once, by a call or as an index."""
+        if isinstance(node, ast.Tuple) and any(isinstance(e, ast.List) for e in node.elts):
+            with self.at(node):
+                return self._call(ops.BUILD_TUPLE, node.elts)
+        if isinstance(node, ast.JoinedStr):
+            values: list[Node] = []
+            with self.at(node):
+                return self.apply(ops.FORMAT, self._template(node, values), *values)
         if isinstance(node, ast.List) and not any(isinstance(e, ast.Starred) for e in node.elts):
             with self.at(node):
                 return self._call(ops.LIST_LITERAL, node.elts)
         return self.value(node)
 
     def _constant(self, value: Any) -> Node:
-        if isinstance(value, complex | bytes):
-            return self.unsupported(f"the type `{type(value).__name__}`")
+        if isinstance(value, complex):
+            return self.apply(complex, value.real, value.imag)
+        if isinstance(value, bytes):
+            return self.unsupported("the type `bytes`")
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             return self.unsupported("an integer beyond 64 bits", "write it as a float")
         return constant(value)
@@ -243,22 +249,33 @@ class Expressions(Emitter, ABC):
                         part = part.value if isinstance(part, ast.Starred) else part
                         self.assign(part, self.apply(operator.getitem, items, at))
 
-    def _collect(self, node: ast.ListComp | ast.DictComp) -> Node:
-        iterable = self.value(node.generators[0].iter)
-        if isinstance(node, ast.ListComp):
-            items, item = self.apply(ops.BUILD_LIST), node.elt
-            self._comprehend(
-                node, iterable, lambda: self.apply(list.append, items, self.value(item))
-            )
-            return items
+    def _add_entry(self, entries: Slot, key: Node, value: Node) -> None:
+        self.set(entries, self.apply(ops.ADD_ENTRY, self.get(entries), key, value))
+
+    def _dict(self, node: ast.Dict) -> Node:
         entries = self.temporary(self.apply(ops.BUILD_TUPLE))
-
-        def add_entry() -> None:
-            entry = self.value(node.key), self.value(node.value)
-            self.set(entries, self.apply(ops.ADD_ENTRY, self.get(entries), *entry))
-
-        self._comprehend(node, iterable, add_entry)
+        for key, item in zip(node.keys, node.values, strict=True):
+            if key:
+                self._add_entry(entries, self.value(key), self.value(item))
+                continue
+            pairs = self.apply(self.apply(getattr, self.value(item), "items"))
+            with self.region(self.emit(ops.FOR, pairs)) as body:
+                pair = body.add_parameter()
+                self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))
         return self.apply(ops.BUILD_DICT, self.get(entries))
+
+    def _collect(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Node:
+        iterable = self.value(node.generators[0].iter)
+        if isinstance(node, ast.DictComp):
+            entries = self.temporary(self.apply(ops.BUILD_TUPLE))
+            key, value = node.key, node.value
+            self._comprehend(
+                node, iterable, lambda: self._add_entry(entries, self.value(key), self.value(value))
+            )
+            return self.apply(ops.BUILD_DICT, self.get(entries))
+        items, item = self.apply(ops.BUILD_LIST), node.elt
+        self._comprehend(node, iterable, lambda: self.apply(list.append, items, self.value(item)))
+        return items if isinstance(node, ast.ListComp) else self.apply(set, items)
 
     def _generator(self, node: ast.GeneratorExp) -> Node:
         generator = self.emit(ops.GENERATOR, self.value(node.generators[0].iter))

@@ -7,11 +7,13 @@ from inspect import Parameter, Signature
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.bindings import Binding
 from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.ops import Function, Slot
+from letrec.frontend.resumable import make_resumable
 from letrec.frontend.scopes import Scope, defaults, parameters
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
@@ -21,9 +23,12 @@ from letrec.ir.types import UNBOUND
 from letrec.transforms.closures import close
 
 
-def lower(function: FunctionType) -> Function:
-    """The closed, untyped IR of a Python function."""
-    return _lower_library(function) if is_library(function) else _lower(function, in_library=False)
+def lower(function: FunctionType, resumable: frozenset[Position] = frozenset()) -> Function:
+    """The closed, untyped IR of a Python function.
+
+    The generators defined at the positions in `resumable` become state machines.
+    """
+    return (_lower_once if is_library(function) else _lower)(function, resumable)
 
 
 def is_library(function: FunctionType) -> bool:
@@ -31,16 +36,15 @@ def is_library(function: FunctionType) -> bool:
     return str(function.__globals__.get("__package__")).startswith("letrec.library")
 
 
-@cache
-def _lower_library(function: FunctionType) -> Function:
-    return _lower(function, in_library=True)
-
-
-def _lower(function: FunctionType, *, in_library: bool) -> Function:
+def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
+    in_library = is_library(function)
     code = function.__code__
     node = definition(function, verify=not in_library)
     home = Home(code.co_filename, function.__globals__, in_library)
+    if resumable:
+        node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)
+    graph.outlined = hasattr(function, "outlined")
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
     positional = reversed(code.co_varnames[: code.co_argcount])
@@ -50,6 +54,9 @@ def _lower(function: FunctionType, *, in_library: bool) -> Function:
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
     close(graph)
     return graph
+
+
+_lower_once = cache(_lower)
 
 
 def _default(holder: SimpleNamespace, name: str) -> Any:

@@ -37,6 +37,7 @@ class Function(Graph):
         super().__init__(name, position)
         self.in_library = in_library
         self.is_generator = False
+        self.outlined = False
         self.signature = Signature()
         self.live: dict[Apply | Graph, frozenset[Slot]] = {}
         """The slots that may yet be read after each structured node, and on entering a region."""
@@ -90,7 +91,7 @@ ADD_ENTRY = Intrinsic("dict entry")
 """`(entries, key, value)`: the entries of a dict being built, starting from `()`, and one more."""
 BUILD_DICT = Intrinsic("dict display")
 FORMAT = Intrinsic("f-string")
-"""`(template, *values)`."""
+"""`(template, *values)`: the text, not formatted until something other than `raise` needs it."""
 UNPACK = Intrinsic("unpacking")
 """`(value, count, starred)`: a tuple of `count` items, with a list at index `starred` if any."""
 OR_DEFAULT = Intrinsic("default")
@@ -102,3 +103,19 @@ CATCHES = Intrinsic("except")
 """`(exception, classes)`."""
 MATCH_ARGUMENT = Intrinsic("class pattern")
 """`(subject, cls, index)`: what the positional sub-pattern at `index` is matched against."""
+
+# What a generator is made of once it is a state machine.
+EXHAUSTED = type("exhausted", (), {})
+"""What a step of an iterator gives in place of an item when there are no more."""
+EXHAUSTED_AFTER = Intrinsic("return")
+"""`(value)`: drops the value and gives `EXHAUSTED`."""
+PRESENT = Intrinsic("item")
+"""`(step)`: what a step gave, known not to be `EXHAUSTED`."""
+CURSOR = Intrinsic("cursor")
+"""`(iterable)`: an iterator with a `step` method."""
+NEW_ITERATOR = Intrinsic("generator")
+"""`(step)`: the iterator with this function as its `step`."""
+IS_ONE_OF = Intrinsic("is one of")
+"""`(value, *statics)`."""
+IS_GENERATOR = Intrinsic("is generator")
+"""`(value)`: whether it is a generator that inference can still inline."""

@@ -15,6 +15,15 @@ from letrec.frontend.source import Definition
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
+class InlineDefinition(ast.expr):
+    """A `def` as an expression, which binds no name."""
+
+    _fields = ("definition",)
+
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        self.definition = definition
+
+
 def parameters(node: Definition) -> list[ast.arg]:
     """All parameters, in the order of the signature."""
     args = node.args
@@ -167,7 +176,7 @@ class Scope(ast.NodeVisitor):
         self._comprehensions.pop()
         self._loops.pop()
 
-    def _visit_definition(self, node: Definition) -> None:
+    def visit_Lambda(self, node: Definition) -> None:
         for value in [*getattr(node, "decorator_list", ()), *defaults(node).values()]:
             self.visit(value)
         if node not in self.children:
@@ -177,9 +186,14 @@ class Scope(ast.NodeVisitor):
                 self.captured_targets.add((comprehension, name))
             else:
                 self._captures[name].append(self._event(node))
-        self._assign(getattr(node, "name", None), node)
+
+    def visit_InlineDefinition(self, node: InlineDefinition) -> None:
+        self.visit_Lambda(node.definition)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        self.visit_Lambda(node)
+        self._assign(node.name, node)
 
     visit_Assign = visit_AugAssign = visit_AnnAssign = visit_NamedExpr = _visit_assignment
     visit_For = visit_While = _visit_loop
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
-    visit_FunctionDef = visit_Lambda = _visit_definition

@@ -96,7 +96,7 @@ class Statements(Expressions):
             case ast.Assert(test, message):
                 with self.block() as holds:
                     self.jump(test, True, holds)
-                    details = [self.value(message)] if message else []
+                    details = [self.operand(message)] if message else []
                     self.emit(RAISE, self.apply(AssertionError, *details))
             case ast.Try():
                 (self._finally if node.finalbody else self._try)(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from inspect import Parameter
+from inspect import Parameter, isgeneratorfunction
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, EXCEPTION, Record, Static, Tuple, Type
+from letrec.ir.types import BOOL, EXCEPTION, Record, Static, Tuple
 from letrec.library.registry import Implementation, implementation_of, implements
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
@@ -103,22 +103,17 @@ class Caller(Elaborator):
         edges = self.take_edges(done)
         types = [edge.value.type for edge in edges]
         for edge in edges:
-            if generators_in(edge.value.type) or tuple_depth(edge.value.type) > MAX_TYPE_DEPTH:
-                self._refuse_result(edge.terminator, edge.value.type)
+            if tuple_depth(self.require_stored(edge.value).type) > MAX_TYPE_DEPTH:
+                message = f"`{specialization.body.name}` returns ever deeper tuples"
+                raise CompileError(
+                    message, edge.terminator.position, "return a dataclass or a list"
+                )
         graph.result_type = reduce(
             self.lattice.join, types, self.lattice.canonical(graph.result_type)
         )
         for edge in edges:
             edge.terminator.attr = None
             self.complete(edge, [edge.value], [graph.result_type])
-
-    def _refuse_result(self, terminator: Apply, type_: Type) -> None:
-        name = self.specialization.body.name
-        if generators_in(type_):
-            message, hint = f"`{name}` returns a generator", "return a list, or use `yield from`"
-        else:
-            message, hint = f"`{name}` returns ever deeper tuples", "return a dataclass or a list"
-        raise CompileError(f"{message}, which is not supported", terminator.position, hint)
 
     def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
         function, *nodes = (
@@ -204,7 +199,9 @@ class Caller(Elaborator):
             if isinstance(target, FunctionType) and is_library(target):
                 return self._run_implementation(Implementation(target, target), args, keywords)
             if _is_users_function(target):
-                return self._invoke(self.program.function(target), [], args, keywords)
+                return self._invoke(
+                    self.program.function(target, self.builder.position), [], args, keywords
+                )
         return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
 
     def pack_keywords(self, keywords: dict[str, Node]) -> Node:
@@ -232,10 +229,12 @@ class Caller(Elaborator):
             if hasattr(function, "compile_time"):
                 return self._evaluate(function, given)
             assert isinstance(function, FunctionType)
-            return self._invoke(self.program.function(function), [], list(given), named)
+            graph = self.program.function(function, self.builder.position)
+            return self._invoke(graph, [], list(given), named)
 
         values = [*args, *keywords.values()]
-        if hasattr(function, "takes_unions"):
+        # A generator for each member of a union could not be inlined, so its body splits them.
+        if hasattr(function, "takes_unions") or isgeneratorfunction(function):
             return run(*values) or constant(None)
         return self.split_all(values, run)
 
@@ -256,16 +255,17 @@ class Caller(Elaborator):
         args: list[Node],
         keywords: dict[str, Node],
     ) -> Node:
-        if not function.in_library:
+        if not function.in_library or function.outlined:
             args = list(map(self.allocated, args))
             keywords = {key: self.allocated(value) for key, value in keywords.items()}
         values = [*environment, *self._bind(function, args, keywords)]
         if function.is_generator:
-            if any(frame.scope is function for frame in self.running) and not function.in_library:
-                self.unsupported("a recursive generator is not supported", "return a list")
-            return constant(Generator(function, function, None, values, self.loop_depth))
+            place = function.position
+            origin = (place, self.builder.position) if function.in_library else place
+            return constant(Generator(function, function, None, values, self.loop_depth, origin))
         activation = (function, *(value.type for value in values))
-        inlined = function.in_library or any(generators_in(value.type) for value in values)
+        takes_generator = any(generators_in(value.type) for value in values)
+        inlined = takes_generator or (function.in_library and not function.outlined)
         if not inlined or activation in self._inlining or len(self._inlining) > _MAX_INLINE_DEPTH:
             return self.call_specialization(function, values)
         saved, self._inlining = self._inlining, (*self._inlining, activation)
@@ -355,6 +355,8 @@ def _is_users_function(target: Any) -> bool:
 
 def _reads_list_literals(target: Any) -> bool:
     """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
+    if isinstance(target, FunctionType) and is_library(target) and "." in target.__qualname__:
+        return False  # a method of a container
     owner = getattr(target, "__objclass__", target)
     module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
     return module.startswith(("numpy", "letrec", "_operator")) and target is not ops.BUILD_LIST

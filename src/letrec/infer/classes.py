@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from collections.abc import Iterable
 from enum import Enum
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -10,12 +11,25 @@ import numpy as np
 
 from letrec.frontend.ops import Function
 from letrec.infer.kinds import Keywords
-from letrec.ir.types import EXCEPTION, STR, Array, Heap, Origin, Scalar, Static, Tuple, Type
+from letrec.infer.lattice import heaps_in
+from letrec.ir.types import (
+    EXCEPTION,
+    STR,
+    VALUE_CLASSES,
+    Array,
+    Heap,
+    Origin,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+)
+from letrec.standins import class_in_python
 
 _HEAP_TYPE = 1 << 9
 _FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
 
-MAX_DICT_KEYS = 256
 DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
 
 
@@ -40,7 +54,7 @@ def is_generated(method: Any) -> bool:
 
 def is_record_class(cls: type) -> bool:
     """Whether instances are nothing but their attributes, and so can be compiled as records."""
-    if is_named_tuple(cls):
+    if is_named_tuple(cls) or cls.__module__.startswith("letrec.library"):
         return True
     if issubclass(cls, Enum) or is_foreign(cls.__module__):
         return False
@@ -70,9 +84,28 @@ def attribute_names(value: object) -> list[str]:
     if not is_named_tuple(cls):
         for name, member in (item for base in cls.__mro__[:-1] for item in vars(base).items()):
             is_data = not hasattr(getattr(cls, name, None), "__get__") and not name.startswith("_")
-            if isinstance(member, MemberDescriptorType) or (is_data and not callable(member)):
+            is_data = is_data and not hasattr(member, "__get__") and not callable(member)
+            if is_data or isinstance(member, MemberDescriptorType):
                 names.append(name)
     return list(dict.fromkeys(names))
+
+
+def missing_in_python(types: Iterable[Type]) -> Type | None:
+    """Something within these types that Python has no object for, such as a closure."""
+    todo = list(types)
+    todo += [field for heap in heaps_in(todo) for field in heap.fields.values()]
+    while todo:
+        for member in todo.pop().members:
+            if isinstance(member, Tuple) and (member.kind is tuple or member.kind in VALUE_CLASSES):
+                todo += member.items
+            elif isinstance(member, Tuple) or member is EXCEPTION or _is_internal(member):
+                return member
+    return None
+
+
+def _is_internal(type_: Type) -> bool:
+    """Whether this is one of the library's own classes, such as an iterator."""
+    return isinstance(type_, Record) and class_of(type_).__module__.startswith("letrec.library")
 
 
 def why_opaque(value: Any) -> tuple[str, str | None] | None:
@@ -88,15 +121,17 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
         return "an array that is not aligned is not supported", "pass a copy of it"
     if cls is np.ndarray or isinstance(value, np.generic):
         return f"the dtype {value.dtype} is not supported", "convert it with `astype`"
-    if cls is dict:
-        message = f"a dict must have at most {MAX_DICT_KEYS} keys, all of them strings"
-        return message, "look its values up outside, and pass them in a list or an array"
     hint = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
     return f"values of type `{cls.__name__}` are not supported", hint
 
 
 def class_of(type_: Type) -> type:
     """The Python class of the values of a type that is not a union."""
+    return class_in_python(methods_of(type_))
+
+
+def methods_of(type_: Type) -> type:
+    """The class in which compiled code looks up the methods of a type's values."""
     match type_:
         case Scalar(origin=Origin.PYTHON):
             return type(type_.dtype.type(0).item())

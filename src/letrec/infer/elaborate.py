@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,14 +32,10 @@ class Activation(Frame):
     consumer: Callable[[Node], Any] | None = None
 
 
-class Elaborator(Memory, ABC):
+class Elaborator(Memory):
     def __init__(self, program: Program, specialization: Specialization) -> None:
         super().__init__(program, specialization)
         self.running: list[Activation] = []
-
-    @abstractmethod
-    def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
-        """Write a call. What is not a node yet, the function too, is taken as a constant."""
 
     @abstractmethod
     def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
@@ -86,10 +82,11 @@ class Elaborator(Memory, ABC):
             self.path = path
         elif isinstance(type_, Static) and isinstance(generator := type_.value, Generator):
             if generator.consumed or generator.loop_depth < self.loop_depth:
-                self.unsupported(
-                    "a generator that may be consumed more than once is not supported",
-                    "make it a list",
-                )
+                self.make_resumable(generator)
+            if not generator.function.in_library and any(
+                frame.scope is generator.scope for frame in self.running
+            ):
+                self.make_resumable(generator)
             generator.consumed, position = True, self.builder.position
 
             def resume(item: Node) -> None:
@@ -254,4 +251,5 @@ class Elaborator(Memory, ABC):
                 self._forget(keep)
                 self.iterate(args[0], consume)
                 return None
-        return constant(Generator(frame.function, region, frame, args, self.loop_depth))
+        origin = node.position
+        return constant(Generator(frame.function, region, frame, args, self.loop_depth, origin))

@@ -14,7 +14,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from letrec.errors import CompileError
 from letrec.frontend.ops import Slot
+from letrec.infer.inputs import Revised
 from letrec.infer.lattice import SEQUENCE, tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
 from letrec.infer.values import Generator, generators_in, original
@@ -179,13 +181,17 @@ class Flow:
         return names
 
     def require_stored(self, value: Node) -> Node:
-        """Refuse to keep a generator anywhere: it only exists as code inlined into its consumer."""
-        if generators_in(value.type):
-            self.unsupported(
-                "a generator that is stored, returned or chosen at run time is not supported",
-                "make it a list, or consume it where it is made",
-            )
+        """A value that is kept anywhere cannot be a generator that only exists as inlined code."""
+        if generators := generators_in(value.type):
+            self.make_resumable(*generators)
         return value
+
+    def make_resumable(self, *generators: Generator) -> NoReturn:
+        chosen, origins = self.program.choices.resumable, {g.origin for g in generators}
+        if origins <= chosen:
+            raise CompileError("this use of a generator is not supported", hint="make it a list")
+        chosen |= origins
+        raise Revised
 
     # Errors
 
@@ -408,7 +414,9 @@ class Flow:
             first, source = values[0], original(values[0])
             if all(_same(first, value) for value in values) and _outside(first, node):
                 return first
-            types = [self.require_stored(value).type for value in values]
+            if generators := [g for value in values for g in generators_in(value.type)]:
+                self.make_resumable(*generators)
+            types = [value.type for value in values]
             joined = reduce(lambda a, b: self.lattice.join(a, b, (self.path, key)), types, NEVER)
             # The arms of a type test each hold their part of a value that is still there.
             unchanged = all(original(value) is source for value in values) and _outside(

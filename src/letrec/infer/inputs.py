@@ -15,7 +15,6 @@ from letrec.errors import CompileError
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.classes import (
     DTYPES,
-    MAX_DICT_KEYS,
     attribute_names,
     declared_fields,
     is_record_class,
@@ -29,6 +28,7 @@ from letrec.ir.types import (
     NEVER,
     NONE,
     STR,
+    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -39,12 +39,19 @@ from letrec.ir.types import (
     Type,
     union,
 )
+from letrec.standins import STAND_INS, stand_in_for
 
 MAX_ALTERNATIVES = 64
 _MAX_FIXED_TUPLE = 32
+_MAX_FIXED_KEYS = 64
+_MAX_KEY_SETS = 4
 _MAX_NESTED_LISTS = 6
 
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
+
+
+class Revised(Exception):
+    """A choice of representation has changed, so inference starts again."""
 
 
 def leaf_type(value: Any) -> Type | None:
@@ -56,10 +63,8 @@ def leaf_type(value: Any) -> Type | None:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES:
         return Scalar(value.dtype.str)
-    if cls is dict:
-        fixed = len(value) <= MAX_DICT_KEYS and all(type(key) is str for key in value)
-        return None if fixed else Static(value)
-    return None if cls in (list, tuple, range, slice) or is_record_class(cls) else Static(value)
+    composite = cls in (list, tuple) or cls in VALUE_CLASSES or cls in STAND_INS
+    return None if composite or is_record_class(cls) else Static(value)
 
 
 def _is_fixed(value: tuple[Any, ...]) -> bool:
@@ -77,12 +82,18 @@ class Inputs:
     """
 
     def __init__(
-        self, args: Sequence[Any], hints: Sequence[Any], earlier: Sequence["Inputs"] = ()
+        self,
+        args: Sequence[Any],
+        hints: Sequence[Any],
+        earlier: Sequence["Inputs"],
+        open_dicts: set[tuple[str, ...]],
     ) -> None:
+        self._open_dicts = open_dicts
         self.count = len(args)
         self.lattice = Lattice()
         self.externals: dict[Binding, Type] = {}
         self._heaps: dict[Hashable, Heap] = {}
+        self._key_sets: dict[Hashable, set[tuple[str, ...]]] = {}
         self._seen: dict[int, tuple[Heap, Any]] = {}
         self._todo: list[tuple[Heap, Any, Hashable, int]] = []
         self._args = [self._describe(value, i, hints[i]) for i, value in enumerate(args)]
@@ -124,8 +135,8 @@ class Inputs:
         if leaf := leaf_type(value):
             return leaf
         cls: Any = type(value)
-        if cls in (range, slice):
-            ends = (value.start, value.stop, value.step)
+        if cls in VALUE_CLASSES:
+            ends = [getattr(value, name) for name in VALUE_CLASSES[cls]]
             return Tuple((self._type(end, root, place, depth) for end in ends), cls)
         in_sequence = isinstance(place, List) and place.cls is tuple and cls is tuple
         if cls is tuple and _is_fixed(value) and not (in_sequence and depth < 0):
@@ -138,6 +149,10 @@ class Inputs:
             )
             heap = place if folded else self._heaps.setdefault((place, cls), List(cls=cls))
             depth = -1 if tree or depth < 0 else depth + 1
+        elif cls in STAND_INS and not (cls is dict and self._has_fixed_keys(value, place)):
+            # Tables in tables fold as lists in lists do.
+            stand_in, within = STAND_INS[cls], place if depth < _MAX_NESTED_LISTS else root
+            heap = self._record(stand_in, within, declared_fields(stand_in))
         else:
             heap, depth = (
                 self._record(cls, root, list(value) if cls is dict else attribute_names(value)),
@@ -150,6 +165,17 @@ class Inputs:
         self._todo.append((heap, value, root, depth))
         return heap
 
+    def _has_fixed_keys(self, value: dict[Any, Any], place: Hashable) -> bool:
+        """Whether a dict is a record. It is not if one place holds many with different keys."""
+        keys = tuple(value) if len(value) <= _MAX_FIXED_KEYS else ()
+        if not keys or keys in self._open_dicts or any(type(key) is not str for key in keys):
+            return False
+        (seen := self._key_sets.setdefault(place, set())).add(keys)
+        if len(seen) > _MAX_KEY_SETS:
+            self._open_dicts |= seen
+            raise Revised
+        return True
+
     def _record(self, cls: type, root: Hashable, names: list[str]) -> Heap:
         key = (root, cls, tuple(names) if cls is dict else ())
         if key not in self._heaps:
@@ -159,6 +185,8 @@ class Inputs:
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
         if isinstance(heap, List):
             contents = [(ITEM, item) for item in value]
+        elif stand_in := stand_in_for(heap.cls):
+            contents = list(vars(stand_in.read(value)).items())
         elif heap.cls is dict:
             contents = list(value.items())
         else:

@@ -1,5 +1,6 @@
 """Typed access to records, lists and the Python world outside, and constants on demand."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ from letrec.frontend.bindings import MISSING, Binding, ClassMember
 from letrec.infer.classes import is_foreign
 from letrec.infer.flow import Flow
 from letrec.infer.inputs import leaf_type
-from letrec.infer.lattice import heaps_in
+from letrec.infer.kinds import Template
+from letrec.infer.lattice import heaps_in, is_plain_tuple
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Node, Parameter
 from letrec.ir.types import (
@@ -24,11 +26,13 @@ from letrec.ir.types import (
     Scalar,
     Static,
     Tuple,
+    Type,
 )
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
+from letrec.standins import stand_in_for
 
 
 def is_literal(value: Any) -> bool:
@@ -41,7 +45,18 @@ def is_literal(value: Any) -> bool:
     return type_ is STR or isinstance(type_, Scalar | Static)
 
 
-class Memory(Flow):
+def _has_literal(type_: Type) -> bool:
+    if not isinstance(type_, Tuple):
+        return False
+    inside = type_.kind is tuple and any(map(_has_literal, type_.items))
+    return inside or type_.kind is list or isinstance(type_.kind, Template)
+
+
+class Memory(Flow, ABC):
+    @abstractmethod
+    def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
+        """Write a call. What is not a node yet, the function too, is taken as a constant."""
+
     @property
     def globals(self) -> Node:
         return self.specialization.graph.parameters[0]
@@ -137,13 +152,16 @@ class Memory(Flow):
         return self.emit(NEW_LIST, *(self.storable(type_, ITEM, i) for i in items), type=type_)
 
     def allocated(self, value: Node) -> Node:
-        """A list literal as a real list. Any other value is unchanged."""
-        if not (isinstance(value.type, Tuple) and value.type.kind is list):
+        """A list literal as a real list, an f-string as a string, and anything else as it is."""
+        if isinstance(value.type, Tuple) and isinstance(value.type.kind, Template):
+            return self.call(str.format, value.type.kind.text, *self.unpack(value))
+        if not _has_literal(value.type):
             return value
         outer = self.path
         self.path /= value.type
         items = [self.allocated(item) for item in self.unpack(value)]
-        made, self.path = self.new_list(items), outer
+        made = self.pack(items) if is_plain_tuple(value.type) else self.new_list(items)
+        self.path = outer
         return made
 
     def bound(self, value: Node, cls: type[Exception], message: str) -> Node:
@@ -175,6 +193,9 @@ class Memory(Flow):
         """What a class defines under a name, or `MISSING`."""
         binding = ClassMember(cls, name)
         value = binding.get()
+        inherited = value is MISSING or value is getattr(object, name, MISSING)
+        if inherited and (stand_in := stand_in_for(cls)):
+            return self.class_member(stand_in.stands_for, name)
         if not is_foreign(cls.__module__):
             self.program.guards[binding] = value
         return value

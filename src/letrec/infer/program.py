@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, Protocol
 
 from letrec.errors import CompileError, Position
 from letrec.frontend.bindings import Binding
-from letrec.frontend.functions import lower
+from letrec.frontend.functions import is_library, lower
 from letrec.frontend.ops import Function
-from letrec.infer.inputs import Inputs
+from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.ir.nodes import Graph
 from letrec.ir.types import NEVER, Heap, Record, Type
@@ -104,11 +104,29 @@ class Specialization:
         return CompileError(problem.message, problem.position, problem.hint, tuple(shown))
 
 
+@dataclass
+class Choices:
+    """Where the fast representation has turned out not to do. This outlasts a new start."""
+
+    resumable: set[Hashable] = field(default_factory=set)
+    """Generators that must be state machines: by position, and in the library by caller too."""
+    open_dicts: set[tuple[str, ...]] = field(default_factory=set)
+    """Dicts with these keys gain or lose some, and so are tables rather than records."""
+    steps: int = 0
+
+    def open(self, key_sets: Iterable[tuple[str, ...]]) -> None:
+        """Start again with these dicts as tables, unless they already are."""
+        if new := set(key_sets) - self.open_dicts:
+            self.open_dicts |= new
+            raise Revised
+
+
 class Program:
     """The state that all elaborations of one compilation share. All of it only ever grows."""
 
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, choices: Choices) -> None:
         self.inputs = inputs
+        self.choices = choices
         self.lattice = Lattice()
         self.adopt = Transfer(inputs.lattice, self.lattice)
         self.globals = Record(dict)
@@ -125,7 +143,6 @@ class Program:
         self._functions: dict[FunctionType, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
-        self._steps = 0
 
     @property
     def epoch(self) -> int:
@@ -133,16 +150,26 @@ class Program:
         return self.lattice.merges + len(self.wanted) + len(self.assigned)
 
     def count_step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_STEPS:
+        self.choices.steps += 1
+        if self.choices.steps > MAX_STEPS:
             raise CompileError(
                 "this program is too large to compile, or has too many combinations of types",
                 hint="give each variable fewer types, and use lists in place of long tuples",
             )
 
-    def function(self, function: FunctionType) -> Function:
+    def function(self, function: FunctionType, called_at: Position | None) -> Function:
+        chosen = self.choices.resumable
+        if is_library(function):
+            plain = lower(function)
+            resumable = plain.position and (plain.position, called_at) in chosen
+            return (
+                lower(function, frozenset({plain.position}))
+                if plain.position and resumable
+                else plain
+            )
         if function not in self._functions:
-            self._functions[function] = lower(function)
+            here = frozenset(place for place in chosen if isinstance(place, Position))
+            self._functions[function] = lower(function, here)
         return self._functions[function]
 
     def external(self, binding: Binding, name: str) -> str:

@@ -1,6 +1,7 @@
 """The fixed point: write each specialization again until all that it assumed still holds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -10,12 +11,13 @@ from letrec.entry import Entry
 from letrec.errors import CompileError, Position
 from letrec.frontend.bindings import Binding
 from letrec.infer.calls import Caller, Wrapper, elaborate
-from letrec.infer.inputs import Inputs
+from letrec.infer.classes import missing_in_python
+from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
-from letrec.infer.program import Literal, Path, Program, Specialization
+from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, ITEM, Heap, Tuple, Type, parts
+from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
 
 _MAX_ROUNDS = 200
@@ -29,6 +31,7 @@ class Inferred:
     """
 
     entry: Entry
+    inputs: Inputs
     externals: dict[str, Binding]
     assigned: dict[str, Binding]
     guards: dict[Binding, Any]
@@ -55,10 +58,21 @@ def infer(
     function: Callable[..., Any],
     args: Sequence[Any],
     keywords: tuple[str, ...],
-    inputs: Inputs,
+    describe: Callable[[set[tuple[str, ...]]], Inputs],
     position: Position | None,
 ) -> Inferred:
-    program, root, path = Program(inputs), _Root(function, keywords), Path()
+    """Type a call. `describe(open_dicts)` gives the types of its arguments."""
+    choices = Choices()
+    while True:
+        with suppress(Revised):
+            program = Program(describe(choices.open_dicts), choices)
+            return _solve(program, _Root(function, keywords), args, position)
+
+
+def _solve(
+    program: Program, root: _Root, args: Sequence[Any], position: Position | None
+) -> Inferred:
+    path, inputs = Path(), program.inputs
     types = [program.adopt(type_) for type_ in inputs.args]
     for _ in range(_MAX_ROUNDS):
         fixed = {i: v for i, v in enumerate(args) if (root, i) in program.wanted and is_literal(v)}
@@ -85,10 +99,16 @@ def infer(
         [program.globals, *program.heaps.values(), *program.adopt.copies.values()]
     )
     program.lattice.finish(list(heaps_in(_types_used(reached))))
-    _require_python_form(entry.graph.result_type, position)
+    if stranger := missing_in_python([entry.graph.result_type]):
+        raise CompileError(
+            f"the result holds a {stranger}, which cannot be returned to Python",
+            position,
+            "return numbers, arrays, strings, and containers or objects of them",
+        )
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
         Entry(entry.graph, _written(reached)),
+        inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},
         {binding: value for binding, value in program.guards.items() if binding != root.binding},
@@ -121,17 +141,3 @@ def _written(reached: list[Specialization]) -> frozenset[tuple[Heap, str]]:
         if node.op in (SET_FIELD, SET_ITEM, APPEND, POP)
         and isinstance(heap := node.args[0].type, Heap)
     )
-
-
-def _require_python_form(result: Type, position: Position | None) -> None:
-    todo = [result, *(field for heap in heaps_in([result]) for field in heap.fields.values())]
-    while todo:
-        for member in todo.pop().members:
-            if isinstance(member, Tuple) and member.kind in (tuple, range, slice):
-                todo += member.items
-            elif isinstance(member, Tuple) or EXCEPTION in parts(member):
-                raise CompileError(
-                    f"the result holds a {member}, which cannot be returned to Python",
-                    position,
-                    "return numbers, arrays, strings, and containers or objects of them",
-                )

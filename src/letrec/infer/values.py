@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from letrec.frontend.ops import Function
@@ -31,14 +32,17 @@ class Generator:
     outer: Frame | None
     args: list[Node]
     loop_depth: int
+    origin: Hashable
+    """Its name among the `Choices`."""
     consumed: bool = False
 
     def __repr__(self) -> str:
         return "generator"
 
 
-def generators_in(type_: Type) -> bool:
-    return any(isinstance(p, Static) and isinstance(p.value, Generator) for p in parts(type_))
+def generators_in(type_: Type) -> list[Generator]:
+    statics = (part.value for part in parts(type_) if isinstance(part, Static))
+    return [value for value in statics if isinstance(value, Generator)]
 
 
 def original(value: Node) -> Node:

@@ -142,6 +142,14 @@ class Tuple(_Interned):
         return f"{name}[{', '.join(map(repr, self.items)) or '()'}]"
 
 
+VALUE_CLASSES: dict[Any, tuple[str, ...]] = {
+    range: ("start", "stop", "step"),
+    slice: ("start", "stop", "step"),
+    complex: ("real", "imag"),
+}
+"""The kinds of `Tuple` besides `tuple` that Python has too, and the attributes with their items."""
+
+
 class Union(_Interned):
     """A tagged choice of types with distinct keys. Build one with `union`."""
 
@@ -188,7 +196,7 @@ class Record(Heap):
     def __repr__(self) -> str:
         if self.cls is dict:
             return f"dict[{', '.join(map(repr, self.fields))}]"
-        return str(getattr(self.cls, "__name__", self.cls))
+        return str(getattr(getattr(self.cls, "stands_for", self.cls), "__name__", self.cls))
 
 
 ITEM = "item"

@@ -1,7 +1,6 @@
 """Iteration, and the builtins that make or consume iterators."""
 
 import builtins
-import itertools
 import math
 from collections.abc import Iterator
 from functools import reduce
@@ -9,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import as_index, is_fixed, pick, primitive, push, refuse, unrolled
+from letrec.frontend.ops import CURSOR, EXHAUSTED, PRESENT
+from letrec.library.intrinsics import as_index, is_fixed, pick, primitive, push, unrolled
 from letrec.library.registry import implements, takes_unions
 from letrec.primitives.array import LOAD
 from letrec.primitives.heap import GET_ITEM
@@ -20,7 +20,7 @@ ABSENT = type("absent", (), {})
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(value, (list, tuple, range, np.ndarray))
+    return isinstance(value, (list, tuple, range, str, np.ndarray))
 
 
 def item_at(sequence: Any, index: int) -> Any:
@@ -32,7 +32,7 @@ def item_at(sequence: Any, index: int) -> Any:
     if isinstance(sequence, range):
         offset = primitive(MULTIPLY, None, index, sequence.step)
         return primitive(ADD, None, sequence.start, offset)
-    if is_fixed(sequence):
+    if is_fixed(sequence) or isinstance(sequence, str):
         return sequence[index]
     return primitive(GET_ITEM, None, sequence, index)
 
@@ -41,7 +41,10 @@ def iterate(value: Any) -> Any:
     """A tuple or generator with the items of anything else that a `for` takes."""
     if is_fixed(value):
         return (*value,)
-    return _by_index(value) if is_sequence(value) else value.__iter__()
+    if is_sequence(value):
+        return _by_index(value)
+    source = value.__iter__()
+    return _until_exhausted(source) if hasattr(source, "__next__") else source
 
 
 def _by_index(sequence: Any) -> Iterator[Any]:
@@ -52,19 +55,13 @@ def _by_index(sequence: Any) -> Iterator[Any]:
         index = primitive(ADD, None, index, 1)
 
 
-@implements(builtins.iter)
 def iterator(value: Any) -> Iterator[Any]:
     yield from value
 
 
-@implements(builtins.next)
-def first(items: Any, default: Any = ABSENT) -> Any:
-    items.__next__  # noqa: B018  (refuses what is not an iterator)
-    for item in items:
-        return item
-    if default is ABSENT:
-        raise StopIteration
-    return default
+def _until_exhausted(source: Any) -> Iterator[Any]:
+    while (item := next(source, EXHAUSTED)) is not EXHAUSTED:
+        yield PRESENT(item)
 
 
 @implements(builtins.enumerate)
@@ -76,34 +73,60 @@ def numbered(iterable: Any, start: Any = 0) -> Iterator[Any]:
         index += 1
 
 
-def _indexed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return (*value.__iter__(),)
-    if not is_sequence(value):
-        refuse("an iterator that is not the first argument of `zip` or `map`")
-    return value
+@takes_unions
+def _follower(value: Any) -> Any:
+    """What `zip` reads beside its first argument: a sequence by index, or else a cursor."""
+    return value if is_sequence(value) else CURSOR(value)
+
+
+def _follow(follower: Any, index: int) -> Any:
+    return item_at(follower, index) if is_sequence(follower) else PRESENT(follower.pending)
+
+
+def _has_item(follower: Any, index: int) -> bool:
+    if is_sequence(follower):
+        return index < len(follower)
+    follower.pending = follower.step()
+    return follower.pending is not EXHAUSTED
 
 
 @implements(builtins.zip)
-def zipped(leader: Any, *others: Any, strict: bool = False) -> Iterator[Any]:
+@takes_unions
+def zipped(leader: Any, *others: Any, strict: bool = False) -> Any:
     followers: Any = ()
     for other in others:
-        followers += (_indexed(other),)
+        followers += (_follower(other),)
+    return _rows(leader, followers, strict)
+
+
+def _rows(leader: Any, followers: Any, strict: bool) -> Iterator[Any]:
     index = 0
     for item in leader:
-        row: Any = (item,)
-        for follower in followers:
-            if index >= len(follower):
-                if strict:
-                    raise ValueError("zip() has an argument that is shorter than its first")
-                return
-            row += (item_at(follower, index),)
-        yield row
+        if not _all_have_items(followers, index):
+            if strict:
+                raise ValueError("zip() has an argument that is shorter than its first")
+            return
+        yield _row(item, followers, index)
         index = primitive(ADD, None, index, 1)
     if strict:
         for follower in followers:
-            if index < len(follower):
+            if _has_item(follower, index):
                 raise ValueError("zip() has an argument that is longer than its first")
+
+
+def _all_have_items(followers: Any, index: int) -> bool:
+    for follower in followers:  # noqa: SIM110
+        if not _has_item(follower, index):
+            return False
+    return True
+
+
+@takes_unions
+def _row(item: Any, followers: Any, index: int) -> Any:
+    row: Any = (item,)
+    for follower in followers:
+        row += (_follow(follower, index),)
+    return row
 
 
 @implements(builtins.map)
@@ -120,33 +143,18 @@ def filtered(function: Any, iterable: Any) -> Iterator[Any]:
 
 
 @implements(builtins.reversed)
-def backwards(sequence: Any) -> Any:
-    return (
-        iterator(sequence[::-1])
-        if is_fixed(sequence)
-        else _from_the_end(_indexed(sequence), len(sequence))
-    )
+def backwards(sequence: Any, /) -> Any:
+    if is_fixed(sequence):
+        return iterator(sequence[::-1])
+    if isinstance(sequence, dict):
+        return backwards(list(sequence))
+    return _from_the_end(sequence, len(sequence))
 
 
 def _from_the_end(sequence: Any, index: int) -> Iterator[Any]:
     while 0 < index <= len(sequence):
         index -= 1
-        yield item_at(sequence, index)
-
-
-@implements(itertools.pairwise)
-def pairs(iterable: Any) -> Iterator[Any]:
-    previous = ABSENT
-    for item in iterable:
-        if previous is not ABSENT:
-            yield previous, item
-        previous = item
-
-
-@implements(itertools.chain)
-def chained(*iterables: Any) -> Iterator[Any]:
-    for iterable in iterables:
-        yield from iterable
+        yield item_at(sequence, index) if is_sequence(sequence) else sequence[index]
 
 
 @implements(builtins.sum)

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import as_index, refuse
-from letrec.library.registry import implements
+from letrec.frontend.ops import Intrinsic
+from letrec.library.intrinsics import as_index
+from letrec.library.registry import implements, outlined
+
+parse_number = Intrinsic("parse")
+"""`(cls, text)`: `int` or `float` of a string."""
+round_to_digits = Intrinsic("round")
+"""`(number, ndigits)`."""
 
 
 def integer_power(base: int, exponent: int) -> Any:
@@ -40,7 +46,7 @@ def quotient_and_remainder(a: Any, b: Any, /) -> Any:
 @implements(builtins.round)
 def rounded(number: Any, ndigits: Any = None) -> Any:
     if ndigits is not None:
-        refuse("`round` to a number of digits")
+        return round_to_digits(number, as_index(ndigits))
     return int(np.rint(number)) if isinstance(number, (float, np.floating)) else as_index(number)
 
 
@@ -121,3 +127,134 @@ def greatest_common_divisor(*integers: Any) -> int:
         while b:
             a, b = b, a % b
     return a
+
+
+@implements(math.lcm)
+def least_common_multiple(*integers: Any) -> int:
+    a = 1
+    for integer in integers:
+        b = abs(as_index(integer))
+        a = a // math.gcd(a, b) * b if a and b else 0
+    return a
+
+
+@implements(math.comb)
+def binomial(n: Any, k: Any, /) -> int:
+    n, k, result = as_index(n), as_index(k), 1
+    if n < 0 or k < 0:
+        raise ValueError("n and k must be non-negative integers")
+    for i in range(min(k, n - k)):
+        # Dividing first keeps the product within the size of the result.
+        common = math.gcd(result, i + 1)
+        result = result // common * ((n - i) // ((i + 1) // common))
+    return result if k <= n else 0
+
+
+@implements(math.perm)
+def arrangements(n: Any, k: Any = None, /) -> Any:
+    return (
+        factorial(n) if k is None else 0 if binomial(n, k) == 0 else binomial(n, k) * factorial(k)
+    )
+
+
+@implements(math.isqrt)
+def integer_root(n: Any, /) -> int:
+    root = int(math.sqrt(as_index(n)))
+    while root > 0 and root > n // root:
+        root -= 1
+    return root + 1 if root + 1 <= n // (root + 1) else root
+
+
+@implements(int.bit_length)
+def bit_length(n: Any, /) -> int:
+    length, rest = 0, abs(n)
+    while rest:
+        length, rest = length + 1, rest >> 1
+    return length
+
+
+@implements(float.is_integer)
+def is_integer(x: Any, /) -> bool:
+    return is_finite(x) and bool(np.floor(x) == x)
+
+
+@implements(math.copysign)
+def with_sign(x: Any, y: Any, /) -> float:
+    # The reciprocal shows the sign of a zero.
+    negative = y < 0 or np.divide(1.0, float(y)) < 0
+    return -abs(float(x)) if negative else abs(float(x))
+
+
+@implements(math.isclose)
+def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    x, y = float(a), float(b)
+    near = abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol)
+    return x == y or (bool(near) and is_finite(x) and is_finite(y))
+
+
+@implements(math.fsum)
+def compensated_sum(iterable: Any, /) -> float:
+    """Neumaier's sum, which keeps what each addition rounds away."""
+    total = lost = 0.0
+    for number in iterable:
+        x = float(number)
+        large, small = (x, total) if abs(total) < abs(x) else (total, x)
+        total = large + small
+        lost += small - (total - large)
+    return total + lost if is_finite(total) else total
+
+
+@outlined
+def log_gamma_above_zero(x: float) -> float:
+    """Stirling's series, after the recurrence has carried `x` to where that converges."""
+    product = 1.0
+    while x < 12:
+        product, x = product * x, x + 1
+    r = 1 / (x * x)
+    series = 1 / 12 - r * (
+        1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360)))
+    )
+    return (x - 0.5) * math.log(x) - x + math.log(2 * math.pi) / 2 + series / x - math.log(product)
+
+
+@implements(math.lgamma)
+def log_gamma(number: Any, /) -> float:
+    x = float(number)
+    if not is_finite(x):
+        return abs(x)
+    if x > 0:
+        return log_gamma_above_zero(x)
+    return math.log(math.pi) - math.log(abs(_sin_pi(x))) - log_gamma_above_zero(1 - x)
+
+
+def _sin_pi(x: float) -> float:
+    nearest = float(np.rint(x))
+    return math.sin(math.pi * (x - nearest)) * (1 - 2 * (nearest % 2))
+
+
+@implements(math.gamma)
+def gamma(number: Any, /) -> float:
+    x = float(number)
+    size = math.exp(log_gamma(x))
+    return -size if x < 0 and _sin_pi(x) < 0 else size
+
+
+@implements(math.asinh)
+def inverse_sinh(x: Any, /) -> float:
+    return float(np.arcsinh(float(x)))
+
+
+@implements(math.acosh)
+def inverse_cosh(x: Any, /) -> float:
+    if x < 1:
+        raise ValueError("math domain error")
+    return float(np.arccosh(float(x)))
+
+
+@implements(math.atanh)
+def inverse_tanh(x: Any, /) -> float:
+    if abs(x) >= 1:
+        raise ValueError("math domain error")
+    return float(np.arctanh(float(x)))

@@ -62,3 +62,9 @@ def compile_time(function: F) -> F:
     """Run this function in the compiler. Its arguments must be known there."""
     vars(function)["compile_time"] = True
     return function
+
+
+def outlined(function: F) -> F:
+    """Call this function instead of inlining it, because it is long and needs no constants."""
+    vars(function)["outlined"] = True
+    return function

@@ -2,7 +2,6 @@
 
 import builtins
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 from letrec.library.intrinsics import (
@@ -17,7 +16,7 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.iteration import item_at
-from letrec.library.registry import implements, takes_unions
+from letrec.library.registry import implements, outlined, takes_unions
 from letrec.primitives.heap import POP
 
 
@@ -42,7 +41,7 @@ def new_tuple(iterable: Any = ()) -> Any:
     return (*iterable,) if is_fixed(iterable) else collect(tuple, iterable)
 
 
-def _position(sequence: Any, index: Any) -> int:
+def position_in(sequence: Any, index: Any) -> int:
     position, length = as_index(index), len(sequence)
     if not -length <= position < length:
         raise IndexError(f"index {position} is out of range for length {length}")
@@ -52,7 +51,7 @@ def _position(sequence: Any, index: Any) -> int:
 @implements(list.__getitem__, range.__getitem__)
 def get_item(sequence: Any, index: Any) -> Any:
     if not isinstance(index, slice):
-        return item_at(sequence, _position(sequence, index))
+        return item_at(sequence, position_in(sequence, index))
     start, count, step = span(index, len(sequence))
     if isinstance(sequence, range):
         first, stride = item_at(sequence, start), step * sequence.step
@@ -63,7 +62,7 @@ def get_item(sequence: Any, index: Any) -> Any:
 @implements(list.__setitem__)
 def set_item(items: Any, index: Any, value: Any) -> None:
     if not isinstance(index, slice):
-        replace_item(items, _position(items, index), value)
+        replace_item(items, position_in(items, index), value)
         return
     start, count, step = span(index, len(items))
     values = list(value)
@@ -123,7 +122,7 @@ def pop(items: Any, index: Any = None, /) -> Any:
         raise IndexError("pop from empty list")
     if index is None:
         return primitive(POP, None, items)
-    position = _position(items, index)
+    position = position_in(items, index)
     item = item_at(items, position)
     for i in range(position + 1, len(items)):
         replace_item(items, i - 1, item_at(items, i))
@@ -169,26 +168,26 @@ def repeat_in_place(items: Any, count: Any) -> Any:
 
 
 @takes_unions
-def _alike(a: Any, b: Any) -> bool:
+def alike(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
 @implements(list.__contains__, tuple.__contains__, range.__contains__)
 def contains(sequence: Any, item: Any) -> bool:
-    return any(_alike(candidate, item) for candidate in sequence)
+    return any(alike(candidate, item) for candidate in sequence)
 
 
 @implements(list.index, tuple.index)
 def index_of(sequence: Any, item: Any, /) -> int:
     for index, candidate in enumerate(sequence):
-        if _alike(candidate, item):
+        if alike(candidate, item):
             return index
     raise ValueError("the item is not in the sequence")
 
 
 @implements(list.count, tuple.count)
 def count_of(sequence: Any, item: Any, /) -> int:
-    return sum(1 for candidate in sequence if _alike(candidate, item))
+    return sum(1 for candidate in sequence if alike(candidate, item))
 
 
 @implements(list.remove)
@@ -201,7 +200,7 @@ def compare(a: Any, b: Any, relation: Any) -> Any:
     if not isinstance(b, _class(a)):
         return NotImplemented
     for x, y in zip(a, b, strict=False):
-        if not _alike(x, y):
+        if not alike(x, y):
             return False if relation is operator.eq else relation(x, y)
     return relation(len(a), len(b))
 
@@ -233,6 +232,7 @@ def greater_equal(a: Any, b: Any) -> Any:
     return compare(a, b, operator.ge)
 
 
+@outlined
 def sorted_order(keys: Any) -> Any:
     """The indices that sort `keys`, by a stable bottom-up merge that only asks `<`."""
     length, width = len(keys), 1
@@ -281,35 +281,3 @@ def with_item(items: Any, at: int, value: Any) -> Any:
     for index in unrolled(len(items)):
         result += (value if index == at else items[index],)
     return result
-
-
-@implements(dict.keys)
-def keys(entries: Any, /) -> Any:
-    return entries.__iter__()
-
-
-@implements(dict.values)
-def values(entries: Any, /) -> Iterator[Any]:
-    for key in entries:
-        yield entries[key]
-
-
-@implements(dict.items)
-def entries_of(entries: Any, /) -> Iterator[Any]:
-    for key in entries:
-        yield key, entries[key]
-
-
-@implements(dict.get)
-def lookup(entries: Any, key: Any, default: Any = None, /) -> Any:
-    return entries[key] if key in entries else default  # noqa: SIM401
-
-
-@implements(dict.copy)
-def copy_dict(entries: Any, /) -> Any:
-    return {key: entries[key] for key in entries}
-
-
-@implements(dict.__contains__)
-def has_key(entries: Any, key: Any, /) -> bool:
-    return contains(entries.__iter__(), key)

@@ -116,3 +116,7 @@ POP = Primitive(
 )
 """Removes and gives the last item of a list that has one."""
 SAME_OBJECT = Primitive("same_object", _same_object, lambda node, a, b: np.bool_(a is b))
+ADDRESS = Primitive(
+    "address", lambda node: INT, lambda node, x: np.int64(hash(x) if type(x) is str else id(x))
+)
+"""A number that an object keeps while it lives, and that equal strings share."""

@@ -4,26 +4,34 @@ from letrec.infer.rules import (
     arrays,
     containers,
     derivatives,
+    dicts,
     exceptions,
     indexing,
     numbers,
     objects,
     operators,
+    text,
     trees,
     ufuncs,
 )
+from letrec.library import algorithms, cursors, sets
 from letrec.library import arrays as numpy_library
 
 __all__ = [
+    "algorithms",
     "arrays",
     "containers",
+    "cursors",
     "derivatives",
+    "dicts",
     "exceptions",
     "indexing",
     "numbers",
     "numpy_library",
     "objects",
     "operators",
+    "sets",
+    "text",
     "trees",
     "ufuncs",
 ]

@@ -1,17 +1,17 @@
 """Tuples, lists, ranges, and dicts with fixed string keys."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.flow import Label
-from letrec.infer.kinds import Keywords
 from letrec.infer.rules.numbers import as_index, formula
+from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, INT, ITEM, NONE, STR, UNBOUND, List, Record, Tuple
-from letrec.library import intrinsics, sequences
+from letrec.ir.types import INT, ITEM, NONE, UNBOUND, List, Tuple
+from letrec.library import complexes, intrinsics, sequences
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
 from letrec.primitives import scalar as s
@@ -81,16 +81,15 @@ def _replace_item(e: Caller, items: Node, index: Node, item: Node) -> None:
     e.emit(SET_ITEM, items, index, e.storable(items.type, ITEM, item), type=NONE)
 
 
-@rule(list.__len__, tuple.__len__, dict.__len__)
+@rule(list.__len__, tuple.__len__)
 def _length(e: Caller, value: Node) -> Node:
     if isinstance(value.type, List):
         return e.emit(LENGTH, value, type=INT)
-    items = e.fixed_items(value)
-    return constant(len(_keys(value) if items is None else items))
+    return constant(len(e.fixed_items(value) or ()))
 
 
-def _choose(
-    e: Caller, cases: list[tuple[Node, Callable[[], Node | None]]], otherwise: Callable[[], Node]
+def first_case(
+    e: Caller, cases: Sequence[tuple[Node, Callable[[], Node]]], otherwise: Callable[[], Node]
 ) -> Node:
     """The value of the first case whose test holds."""
 
@@ -119,7 +118,7 @@ def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
         (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
         for i, item in enumerate(items)
     ]
-    return _choose(e, cases, lambda: e.fail(IndexError, "tuple index out of range"))  # type: ignore[arg-type]
+    return first_case(e, cases, lambda: e.fail(IndexError, "tuple index out of range"))  # type: ignore[arg-type]
 
 
 @rule(tuple.__mul__, tuple.__rmul__)
@@ -152,92 +151,32 @@ def _range_length(e: Caller, value: Node) -> Node:
     return formula(e, lambda a, b, k: s.MAXIMUM(-s.FLOOR_DIVIDE(a - b, k), 0), start, stop, step)
 
 
-@rule(range.start, slice.start)
-def _start(e: Caller, value: Node) -> Node:
+@rule(range.start, slice.start, complex.real)
+def _first(e: Caller, value: Node) -> Node:
     return e.unpack(value)[0]
 
 
-@rule(range.stop, slice.stop)
-def _stop(e: Caller, value: Node) -> Node:
+@rule(range.stop, slice.stop, complex.imag)
+def _second(e: Caller, value: Node) -> Node:
     return e.unpack(value)[1]
 
 
 @rule(range.step, slice.step)
-def _step(e: Caller, value: Node) -> Node:
+def _third(e: Caller, value: Node) -> Node:
     return e.unpack(value)[2]
 
 
-def _keys(entries: Node) -> tuple[str, ...]:
-    """The keys of a dict, of `**kwargs`, or of the entries that a dict is being built from."""
-    if isinstance(entries.type, Record):
-        return tuple(entries.type.fields)
-    assert isinstance(entries.type, Tuple)
-    return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
+@rule(complexes.pair)
+def _complex(e: Caller, real: Node, imag: Node) -> Node:
+    return e.pack([real, imag], complex)
 
 
-def _refuse_dict(e: Caller, what: str) -> Node:
-    e.unsupported(
-        f"{what} is not supported: a dict must have string keys that are known at compile time",
-        "use a list, or a dict whose keys are all written out",
-    )
-
-
-@rule(ops.ADD_ENTRY)
+@rule(ops.IS_ONE_OF)
 @takes_unions
-def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
-    if key.type is not STR or not isinstance(entries.type, Tuple) or e.known(key) is MISSING:
-        return _refuse_dict(e, "this dict")
-    merged = dict(zip(_keys(entries), e.unpack(entries), strict=True)) | {e.known(key): value}
-    return e.pack_keywords(merged)
+def _is_one_of(e: Caller, value: Node, *statics: Node) -> Node:
+    return e.has_type(value, [static.type for static in statics].__contains__)
 
 
-@rule(ops.BUILD_DICT)
-def _build_dict(e: Caller, entries: Node) -> Node:
-    return e.new_record(dict, dict(zip(_keys(entries), e.unpack(entries), strict=True)))
-
-
-@rule(dict)
-@takes_unions
-def _dict(e: Caller, /, **entries: Node) -> Node:
-    return e.new_record(dict, entries)
-
-
-@rule(dict.__iter__)
-def _dict_keys(e: Caller, entries: Node) -> Node:
-    return e.lift(_keys(entries))
-
-
-def _for_key(
-    e: Caller,
-    entries: Node,
-    key: Node,
-    use: Callable[[str], Node | None],
-    absent: Callable[[], Node],
-) -> Node:
-    names = _keys(entries) if key.type is STR else ()
-    if (known := e.known(key)) is not MISSING:
-        return (use(known) or constant(None)) if known in names else absent()
-    tests = [e.emit(s.STR_EQUAL, key, constant(name), type=BOOL) for name in names]
-    return _choose(e, [(t, lambda n=n: use(n)) for t, n in zip(tests, names, strict=True)], absent)  # type: ignore[misc]
-
-
-@rule(dict.__getitem__)
-def _dict_item(e: Caller, entries: Node, key: Node) -> Node:
-    def read(name: str) -> Node:
-        if isinstance(entries.type, Record):
-            return e.get_field(entries, name)
-        return e.unpack(entries)[_keys(entries).index(name)]
-
-    return _for_key(e, entries, key, read, lambda: e.throw(e.call(KeyError, key)))
-
-
-@rule(dict.__setitem__)
-def _set_dict_item(e: Caller, entries: Node, key: Node, value: Node) -> Node:
-    def add() -> Node:
-        if e.known(key) is MISSING and key.type is STR and _keys(entries):
-            e.fail(NotImplementedError, "compiled code cannot add the key {!r} to a dict", key)
-        return _refuse_dict(e, "adding a key to a dict")
-
-    if not isinstance(entries.type, Record):
-        e.unsupported("changing `**kwargs` is not supported")
-    return _for_key(e, entries, key, lambda name: e.set_field(entries, name, value), add)
+@rule(ops.IS_GENERATOR)
+def _is_generator(e: Caller, value: Node) -> Node:
+    return constant(isinstance(e.known(value), Generator))

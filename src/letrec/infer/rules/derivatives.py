@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.rules.numbers import as_scalar
+from letrec.infer.rules.trees import snapshot
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Array, Scalar, Tuple, Type, parts
 from letrec.primitives.derivative import GRADIENT
+from letrec.standins import stand_in_for
 from letrec.wrappers import Request
 
 
@@ -47,11 +49,16 @@ def _scalar(e: Caller, value: Node) -> Node:
     return value
 
 
-def _may_hold_float(e: Caller, type_: Type) -> bool:
-    """Whether a type holds floats, or is a container that has only been seen empty."""
-    fields = [e.field_type(heap, name) for heap in heaps_in([type_]) for name in heap.fields]
-    leaves = [part for held in [type_, *fields] for part in parts(held)]
-    return NEVER in fields or any(isinstance(x, Scalar | Array) and x.is_float for x in leaves)
+def _contents(e: Caller, type_: Type) -> list[Type]:
+    return [
+        type_,
+        *(e.field_type(heap, name) for heap in heaps_in([type_]) for name in heap.fields),
+    ]
+
+
+def _holds_float(e: Caller, type_: Type) -> bool:
+    leaves = [part for held in _contents(e, type_) for part in parts(held)]
+    return any(isinstance(leaf, Scalar | Array) and leaf.is_float for leaf in leaves)
 
 
 def make_derivative(
@@ -79,13 +86,18 @@ def call_derivative(
     indices = [index % len(args) for index in request.indices]
     if len(set(indices)) < len(indices):
         e.invalid(TypeError, f"argnums {request.argnums} names an argument twice")
-    if not any(_may_hold_float(e, args[index].type) for index in indices):
+    varied = Tuple(args[index].type for index in indices)
+    # A container that has only been seen empty may be meant for floats.
+    if not _holds_float(e, varied) and NEVER not in _contents(e, varied):
         types = " and ".join(str(args[index].type) for index in indices)
         e.invalid(
             TypeError,
             f"there is nothing to differentiate with respect to: {types} holds no floats",
             "pass floats, such as 2.0 for 2, or choose another argument with `argnums`",
         )
+    tables = [h for h in heaps_in([varied]) if stand_in_for(h.cls)]
+    if any("_keys" in table.fields and _holds_float(e, table.fields["_keys"]) for table in tables):
+        e.unsupported("there is no gradient with respect to the floats in a set or a dict's keys")
     body = _Objective(request.has_aux, tuple(keywords))
     callee, operands = e.specialize(body, [function, *args, *keywords.values()])
     result = e.lattice.canonical(callee.graph.result_type)
@@ -96,6 +108,8 @@ def call_derivative(
     type_ = Tuple([result, Tuple(operands[index + 1].type for index in parameters)])
     pair, gradients = e.unpack(e.emit(GRADIENT, *operands, attr=parameters, type=type_))
     value, aux = e.unpack(pair)
+    if tables:  # a gradient shares what holds no floats with its argument, the keys of a table too
+        gradients = snapshot(e, gradients)
     gradient = gradients if isinstance(request.argnums, tuple) else e.unpack(gradients)[0]
     if request.with_value:
         return e.pack([pair if request.has_aux else value, gradient])

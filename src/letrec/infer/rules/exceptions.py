@@ -6,9 +6,10 @@ from typing import Any
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import missing_in_python
 from letrec.infer.kinds import Template
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, STR, Scalar, Static, Tuple
+from letrec.ir.types import EXCEPTION, STR, Scalar, Static, Tuple, Union
 from letrec.primitives.failure import MATCHES, NEW_EXCEPTION, Failure
 
 _Recipe = Callable[[Iterator[Any]], Any]
@@ -18,7 +19,7 @@ _UNCATCHABLE = (MemoryError, RecursionError, KeyboardInterrupt)
 
 
 class _Placeholder(str):
-    """Stands in a message for a value that is not carried out with the exception."""
+    """The text of a value that is not itself carried out with the exception."""
 
     def __format__(self, spec: str) -> str:
         return str(self)
@@ -41,7 +42,10 @@ def _recipe(e: Caller, value: Node, payload: list[Node]) -> _Recipe:
         if isinstance(kind, Template):
             return lambda values: kind.text.format(*[item(values) for item in items])
         return lambda values: tuple([item(values) for item in items])
-    return lambda values: _Placeholder(f"<{type_}>")
+    if missing_in_python([type_]) or isinstance(type_, Union):
+        return lambda values: _Placeholder(f"<{type_}>")
+    payload.append(e.call(str, value))
+    return lambda values: _Placeholder(next(values))
 
 
 def new_exception(

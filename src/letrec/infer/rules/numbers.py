@@ -13,7 +13,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
 from letrec.library import intrinsics
-from letrec.library.numbers import integer_power, shifted_left
+from letrec.library.numbers import integer_power, parse_number, shifted_left
 from letrec.primitives import scalar as s
 from letrec.primitives.array import LOAD
 from letrec.primitives.scalar import Elementwise, Term
@@ -191,17 +191,19 @@ def real_number(e: Caller, x: Node) -> Node:
 @rule(float)
 def _to_float(e: Caller, x: Node | None = None, /) -> Node:
     if x and x.type is STR:
-        text = e.literal(x, "a string given to `float`")
-        try:
-            return constant(float(text))
-        except ValueError as error:
-            e.invalid(ValueError, str(error))
+        return e.call(parse_number, float, x)
     return real_number(e, x or constant(0))
 
 
 @rule(int)
 def _to_int(e: Caller, x: Node | None = None, /) -> Node:
     x = as_scalar(e, x or constant(0))
+    if x.type is STR:
+        return e.call(parse_number, int, x)
+    if isinstance(x.type, Record):
+        return e.call(e.call(getattr, x, "__int__"))
+    if kind_of(x) == "b":
+        return e.cast(x, INT)
     if kind_of(x) != "f":
         return as_index(e, x)
     x = e.cast(x, FLOAT)

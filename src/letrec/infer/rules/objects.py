@@ -3,9 +3,10 @@
 import dataclasses
 import inspect
 from enum import Enum
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import or_
 from types import (
+    ClassMethodDescriptorType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -27,6 +28,7 @@ from letrec.infer.classes import (
     is_generated,
     is_named_tuple,
     is_record_class,
+    methods_of,
     why_opaque,
 )
 from letrec.infer.kinds import Keywords
@@ -38,8 +40,10 @@ from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple, Type
 from letrec.library.registry import takes_unions
+from letrec.library.tables import call_cached
 from letrec.wrappers import Derivative, Request, Transparent
 
+_Cached: Any = type(cache(len))
 _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
 
@@ -55,7 +59,7 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     module = (
         holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
     )
-    fixed = is_foreign(module) or isinstance(holder, np.dtype)
+    fixed = (is_foreign(module) and not isinstance(holder, _Cached)) or isinstance(holder, np.dtype)
     if fixed and is_literal(value := getattr(holder, name, MISSING)):
         return e.lift(value)
     return e.external(Binding(holder, name), name)
@@ -82,11 +86,11 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
     holder = e.known(value)
     if isinstance(holder, type) and isinstance(member := e.class_member(holder, name), classmethod):
         return e.pack([e.lift(member.__func__), value], MethodType)
-    if isinstance(holder, Generator) and name == "__next__":
-        return constant(None)
+    if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
+        return constant(member)
     if isinstance(holder, Enum) and name in ("name", "value", *vars(holder)):
         return _from_holder(e, holder, name)
-    if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc):
+    if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | _Cached):
         return _from_holder(e, holder, name)
     refuse_opaque(e, value)
     return None
@@ -94,7 +98,7 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
 
 def _attribute(e: Caller, value: Node, name: str) -> Node:
     """`value.name`, which is unbound if there is none."""
-    type_, cls = value.type, class_of(value.type)
+    type_, cls = value.type, methods_of(value.type)
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
     if type_ is EXCEPTION:
@@ -111,7 +115,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     if not isinstance(type_, Record) or cls is dict or isinstance(member, property):
         return from_class()
     if name not in e.field_names(type_):
-        if member is not MISSING or is_named_tuple(cls):
+        if member is not MISSING or is_named_tuple(cls) or is_foreign(cls.__module__):
             return from_class()
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)
@@ -160,7 +164,7 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 @rule(object.__setattr__)
 @takes_unions
 def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
-    text, cls = e.literal(name, "the name of an attribute"), class_of(target.type)
+    text, cls = e.literal(name, "the name of an attribute"), methods_of(target.type)
     if isinstance(holder := e.known(target), ModuleType | type) and not isinstance(holder, Enum):
         e.set_external(Binding(holder, text), text, value)
         return
@@ -243,10 +247,11 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     assert isinstance(packed_keywords.type, Tuple) and isinstance(
         packed_keywords.type.kind, Keywords
     )
-    args = list(map(e.allocated, e.unpack(packed)))
+    type_, target = callee.type, e.known(callee)
+    raises = isinstance(target, type) and issubclass(target, BaseException)
+    args = e.unpack(packed) if raises else list(map(e.allocated, e.unpack(packed)))
     names = packed_keywords.type.kind.names
     keywords = dict(zip(names, map(e.allocated, e.unpack(packed_keywords)), strict=True))
-    type_, target = callee.type, e.known(callee)
 
     def part(name: str) -> Node:
         return e.external(Binding(target, name), name)
@@ -271,6 +276,8 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return call_derivative(e, target.request, part("function"), args, keywords)
         case Transparent():
             return forward(part("function"))
+        case _ if isinstance(target, _Cached):
+            return forward(constant(call_cached), callee)
         case MethodType():
             return forward(part("__func__"), part("__self__"))
         case partial():

@@ -10,7 +10,7 @@ import numpy as np
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import class_of, is_generated
+from letrec.infer.classes import class_of, is_generated, methods_of
 from letrec.infer.kinds import Template
 from letrec.infer.rules.numbers import formula, python_arithmetic
 from letrec.infer.rules.objects import class_union, compared_fields, refuse_opaque
@@ -68,7 +68,7 @@ def _is_array_like(value: Node) -> bool:
 def special_method(e: Caller, value: Node, name: str) -> Any:
     """What the class of a value defines under a special name, unless it is `object`'s or absent."""
     refuse_opaque(e, value)
-    method = e.class_member(class_of(value.type), name)
+    method = e.class_member(methods_of(value.type), name)
     return MISSING if method is getattr(object, name, None) or method is None else method
 
 
@@ -89,6 +89,7 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     )
     if op and numeric and _is_array_like(a) and _is_array_like(b):
         return apply_ufunc(e, op, a, b)
+    a, b = (e.allocated(x) if class_of(x.type) is Template else x for x in (a, b))
     if a.type is b.type is STR and name in ("eq", "ne"):
         both = isinstance(a, Constant) and isinstance(b, Constant)
         same = constant(e.known(a) == e.known(b)) if both else e.emit(s.STR_EQUAL, a, b)
@@ -100,7 +101,7 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     a, b = e.allocated(a), e.allocated(b)
 
     def last_resort() -> Node:
-        opaque = any(isinstance(x.type, Array) or class_of(x.type) is Template for x in (a, b))
+        opaque = any(isinstance(x.type, Array) for x in (a, b))
         if name not in ("eq", "ne"):
             e.invalid(TypeError, f"unsupported operand types for {symbol}: {a.type} and {b.type}")
         if opaque:
@@ -145,11 +146,12 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
     if name == "ne" and (method is MISSING or builtin):
         equal = _attempt(e, "eq", a, b)
         return e.split(equal, lambda x: x if x.type is _NOT_IMPLEMENTED else _not(e, x))
-    # Numbers, None and classes take no other operand than those that were handled before.
-    foreign = isinstance(a.type, Scalar | Array | Static) or (a.type is STR and b.type is not STR)
-    if method is MISSING or (
-        builtin and foreign and not (a.type is STR and name in ("mul", "rmul", "mod"))
-    ):
+    if a.type is STR and b.type is not STR:
+        declines = name != "mod" and not (name in ("mul", "rmul") and isinstance(b.type, Scalar))
+    else:
+        # Numbers, None and classes take no other operand than those that were handled before.
+        declines = builtin and isinstance(a.type, Scalar | Array | Static)
+    if method is MISSING or declines:
         return constant(NotImplemented)
     if is_generated(method):
         if class_of(a.type) is not class_of(b.type):
@@ -288,6 +290,7 @@ def _delete_item(e: Caller, x: Node, key: Node, /) -> Node:
 
 @rule(ops.CONTAINS)
 def _contains(e: Caller, item: Node, container: Node) -> Node:
+    item = e.allocated(item)
     if isinstance(container.type, Array):
         return truth(e, e.call(np.any, e.call(operator.eq, container, item)))
     method = special_method(e, container, "__contains__")

@@ -1,18 +1,27 @@
 """`tree_map` in compiled code: one specialization for each type that it meets."""
 
+import copy
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
+from letrec.frontend.bindings import MISSING
+from letrec.frontend.ops import Intrinsic
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
 from letrec.infer.lattice import blank_like
-from letrec.ir.builder import null
+from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple
+from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple, parts
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
+from letrec.library.tables import map_table
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
+from letrec.standins import STAND_INS, stand_in_for
 from letrec.trees import tree_map
+
+_snapshot = Intrinsic("snapshot")
 
 
 @dataclass(frozen=True)
@@ -30,14 +39,44 @@ def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
     return e.call_specialization(_TreeMap(), [f, *map(e.allocated, (value, *others))])
 
 
+def snapshot(e: Caller, value: Node) -> Node:
+    """A copy that shares no object or array with `value`."""
+    if not any(isinstance(part, Heap | Array) for part in parts(value.type)):
+        return value
+    return _tree_map(e, constant(_snapshot), value)
+
+
+@rule(copy.copy)
+def _shallow_copy(e: Caller, value: Node, /) -> Node:
+    type_ = value.type
+    if isinstance(type_, Array) or class_of(type_) in (list, *STAND_INS):
+        return e.call(e.call(getattr, value, "copy"))
+    if not isinstance(type_, Record):
+        return value
+    if e.class_member(class_of(type_), "__copy__") is not MISSING:
+        return e.call(e.call(getattr, value, "__copy__"))
+    return e.emit(NEW_RECORD, *(e.get_field(value, n) for n in e.field_names(type_)), type=type_)
+
+
 def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     type_ = value.type
-    if isinstance(type_, Scalar | Array) and type_.is_float:
+    if e.known(f) is _snapshot:
+        if isinstance(type_, Array):
+            return e.call(np.array, value)
+    elif isinstance(type_, Scalar | Array) and type_.is_float:
         return e.call(f, value, *others)
+    elif class_of(type_) in STAND_INS and class_of(type_) is not dict:
+        return value
     if not isinstance(type_, Heap) and not (isinstance(type_, Tuple) and type_.kind is tuple):
         return value
 
     def alike(other: Node) -> Node:
+        if class_of(type_) is dict and other.type.member(type_.key) is None:
+            # Dicts whose keys are in another order, or of which only one is a table.
+            dicts = [
+                m for m in (type_, *other.type.members) if isinstance(m, Record) and m.cls is dict
+            ]
+            e.program.choices.open(tuple(record.fields) for record in dicts)
         if (member := other.type.member(type_.key)) is None:
             e.invalid(
                 ValueError, f"tree_map needs values of one structure, not {type_} and {other.type}"
@@ -58,6 +97,9 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
             map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values
         )
     assert isinstance(type_, Record)
+    if stand_in_for(type_.cls) and e.known(f) is not _snapshot:
+        e.path /= result
+        return e.call(map_table, e.call(partial, tree_map, f), *values)
     fields = {}
     for name in e.field_names(type_):
         row = [e.get_field(v, name) if name in v.type.fields else null(UNBOUND) for v in values]  # type: ignore[attr-defined]

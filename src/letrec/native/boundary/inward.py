@@ -17,6 +17,7 @@ from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
+    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -35,6 +36,8 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
+from letrec.primitives.crossing import takes_any_contents
+from letrec.standins import class_in_python, stand_in_for
 
 _PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
 
@@ -54,22 +57,29 @@ def _may_be_inherited(cls: type, name: str) -> bool:
 class Inward:
     """Writes the conversions of one program. `recursive` heap types can hold themselves."""
 
-    def __init__(self, unit: Unit, outward: Outward, recursive: set[Heap]) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        outward: Outward,
+        recursive: set[Heap],
+        refusal: tuple[type[Exception], str] = (Mismatch, "another type"),
+    ) -> None:
+        self.refusal = refusal
         self.unit, self.layouts = unit, unit.layouts
         self.outward, self.recursive = outward, recursive
         self._fillers: dict[Heap, Routine] = {}
 
     def read(self, type_: Type, python: Value, is_shared: Value) -> Words:
-        """An owned value of this type, or else the call ends in `Mismatch`."""
+        """An owned value of this type, or else the call ends in the `refusal`."""
         f, members = python.code, type_.members
         done = f.label(self.layouts.types(type_))
         # A tuple of the right length but the wrong items may still suit a tuple of any length.
         thorough = any(isinstance(member, List) and member.cls is tuple for member in members)
-        for member in sorted(members, key=lambda member: isinstance(member, List)):
+        for member in sorted(members, key=takes_any_contents):
             with f.when(self._accepts(member, python, thorough)):
                 words = self._take(member, python, is_shared)
                 f.jump(done, self.layouts.retag(f, words, member, type_))
-        fail(f, Mismatch, f"expected {type_}")
+        fail(f, *self.refusal)
         return f.place(done)
 
     def _accepts(self, type_: Type, python: Value, thorough: bool) -> Value:
@@ -88,12 +98,12 @@ class Inward:
                 return crossing.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
             case Tuple() if type_.kind is tuple:
                 return self._accepts_tuple(is_a(tuple), type_, python, thorough)
-            case Tuple() if type_.kind in (range, slice):
+            case Tuple() if type_.kind in VALUE_CLASSES:
                 return is_a(type_.kind)
             case Record() if type_.cls is dict:
                 return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
             case Heap() if isinstance(type_.cls, type):
-                return is_a(type_.cls)
+                return is_a(class_in_python(type_.cls))
         return is_a(str) if type_ is STR else f.value(I1, False)
 
     def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
@@ -117,7 +127,7 @@ class Inward:
                 words = f.reserve(f"[{len(kinds)} x i64]")
                 crossing.read_array(f, python, words)
                 return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
-            case Tuple() if type_.kind in (tuple, range, slice):
+            case Tuple() if type_.kind is tuple or type_.kind in VALUE_CLASSES:
                 items = zip(type_.items, self._items(type_, python), strict=True)
                 # Each copy of a shared tuple meets the same items again.
                 return [
@@ -139,7 +149,7 @@ class Inward:
         f = python.code
         if type_.kind is tuple:
             return [python[tuple_item(index)] for index in range(len(type_.items))]
-        names = "start", "stop", "step"
+        names = VALUE_CLASSES[type_.kind]
         return [crossing.attribute(f, python, f.module.object(f, name)) for name in names]
 
     def _number(self, type_: Scalar, python: Value) -> Value:
@@ -164,6 +174,9 @@ class Inward:
             if isinstance(type_, List):
                 self._fill_list(type_, python, native, is_shared)
                 return
+            if stand_in := stand_in_for(type_.cls):
+                read = f.module.object(f, stand_in.read)
+                python = crossing.hold(f, cpython.call_with_one(f, read, python))
             for name, words in self._fields(type_, python, is_shared):
                 store(native, self.layouts.shape(type_).places[name], words)
 

@@ -5,6 +5,7 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -12,6 +13,7 @@ from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
+    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -29,6 +31,7 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
+from letrec.standins import stand_in_for, write_later
 
 UNOPTIMISED = "noinline optnone"
 """Conversions spend their time in Python's API, so optimising them would only slow compilation."""
@@ -89,7 +92,7 @@ class Outward:
             case Array():
                 dtype = f.module.object(f, type_.dtype)
                 return [crossing.write_array(f, f.spill(words), dtype, type_.rank)]
-            case Tuple() if type_.kind in (tuple, range, slice):
+            case Tuple() if type_.kind is tuple or type_.kind in VALUE_CLASSES:
                 values = zip(type_.items, self.layouts.split(type_.items, words), strict=True)
                 items = [self.write(f, *value) for value in values]
                 python = crossing.hold(f, cpython.new_tuple(f, len(items)))
@@ -125,6 +128,8 @@ class Outward:
             new = (cpython.new_list if cls is list else cpython.new_tuple)(f, native[s.LENGTH])
         elif cls is dict:
             new = cpython.new_dict(f)
+        elif stand_in := stand_in_for(cls):
+            new = cpython.call_object(f, f.module.object(f, stand_in.stands_for), 0)
         elif is_named_tuple(cls):
             new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))
             if cpython.TUPLE_HASH:
@@ -146,6 +151,9 @@ class Outward:
             elif is_named_tuple(type_.cls):
                 _set_items(python, [self._field(type_, name, native) for name in type_.cls._fields])
             else:
+                if stand_in_for(type_.cls):
+                    later = f.module.object(f, partial(write_later, type_.cls))
+                    python = crossing.hold(f, cpython.call_with_one(f, later, python))
                 for name in type_.fields:
                     value = self._field(type_, name, native)
                     with f.when(value.ne(0)):
@@ -181,6 +189,10 @@ class Outward:
                 crossing.drain(f)
                 status = cpython.set_list_slice(f, python, 0, python[cpython.SIZE], contents)
                 propagate_if(f, status.ne(0))
+                return
+            if stand_in_for(type_.cls):
+                crossing.enqueue(f, python, native, self._filler(type_).pointer(f))
+                crossing.drain(f)
                 return
             for name in filter(flags.get, flags):
                 with f.when((native[s.FLAGS] & flags[name]).ne(0)):

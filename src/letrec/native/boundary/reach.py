@@ -9,6 +9,8 @@ from letrec.ir.traversal import functions
 from letrec.ir.types import Heap, Type, parts
 from letrec.native.ownership import field_of
 from letrec.primitives.heap import APPEND, SET_FIELD, SET_ITEM
+from letrec.primitives.host import CALL_HOST
+from letrec.standins import stand_in_for
 
 
 def _held_by(types: Iterable[Type]) -> list[Heap]:
@@ -20,8 +22,11 @@ def _successors(type_: Heap) -> list[Heap]:
 
 
 def outgoing(entry: Entry) -> list[Heap]:
-    """The heap types in the result, and in what is written back."""
+    """The heap types in the result, in what is written back, and in what is given to Python."""
     roots = [entry.function.result_type, *(type_.fields[name] for type_, name in entry.written)]
+    roots += [type_ for type_, _ in entry.written if stand_in_for(type_.cls)]
+    nodes = (node for function in functions(entry.function) for node in function.walk())
+    roots += [arg.type for node in nodes if node.op is CALL_HOST for arg in node.args]
     return reachable(_held_by(roots), _successors)
 
 

@@ -4,7 +4,7 @@ from itertools import chain
 
 from letrec.ir.nodes import Apply
 from letrec.ir.types import ITEM, Heap, Tuple, Type
-from letrec.native.assembly import I1, Code, Field, Region, Value
+from letrec.native.assembly import I1, I64, Code, Field, Region, Value
 from letrec.native.layout import Shape, Words, load, store
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.ownership import field_of
@@ -48,6 +48,11 @@ def is_null(f: Code, unit: Unit, node: Apply, words: Words) -> Words:
 @lowers(objects.SAME_OBJECT)
 def same_object(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
     return [a[0].eq(b[0])]
+
+
+@lowers(objects.ADDRESS)
+def address(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
+    return [value[0].convert("ptrtoint", I64)]
 
 
 def _shape(unit: Unit, type_: Type) -> Shape:

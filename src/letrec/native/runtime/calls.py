@@ -46,7 +46,7 @@ def _on_stack(f: Code, function: Value, argument: Value, top: Value, save: Value
     f.call(VOID, "@letrec.on_stack", [f.context, function, argument, top, save])
 
 
-def _take_gil(f: Code) -> None:
+def take_gil(f: Code) -> None:
     with f.when(f.context[s.THREAD_STATE].ne(0)):
         cpython.acquire_gil(f, f.context[s.THREAD_STATE])
         f.context[s.THREAD_STATE] = 0
@@ -54,7 +54,7 @@ def _take_gil(f: Code) -> None:
 
 @local(VOID, PTR)
 def visit_python(f: Code, function: Value) -> None:
-    _take_gil(f)
+    take_gil(f)
     propagate_if(f, cpython.check_signals(f).ne(0))
     with f.when(function.ne(0)):
         result = cpython.call_object(f, function, 0)
@@ -63,11 +63,15 @@ def visit_python(f: Code, function: Value) -> None:
     f.context[s.THREAD_STATE] = cpython.release_gil(f)
 
 
+@shared(VOID, PTR, PTR, attributes="noinline")
+def on_thread_stack(f: Code, routine: Value, argument: Value) -> None:
+    _on_stack(f, routine, argument, f.context[s.THREAD_STACK] + -256, f.reserve(PTR))
+
+
 @shared(VOID, PTR, attributes="cold noinline")
 def call_python(f: Code, function: Value) -> None:
     """Runs signal handlers, then `function()` unless it is null, and goes on without the GIL."""
-    top = f.context[s.THREAD_STACK] + -256
-    _on_stack(f, visit_python.pointer(f), function, top, f.reserve(PTR))
+    on_thread_stack(f, visit_python.pointer(f), function)
 
 
 # It writes only the context, so that a loop that polls still keeps its loads in registers.
@@ -138,9 +142,9 @@ def attempt(f: Code, phase: Value, argument: Value, explain: Value) -> None:
     """Runs a phase, and tells whether it finished. If it did not, Python's error is set."""
     with f.when(cpython.setjmp(f, f.context + s.JUMP_BUFFER.offset).eq(0)):
         f.call(VOID, phase.text, [f.context, argument])
-        _take_gil(f)
+        take_gil(f)
         f.ret(f.value(I1, True))
-    _take_gil(f)
+    take_gil(f)
     with f.when(f.context[s.ERROR_CLASS].ne(0)):
         cpython.set_error_text(f, f.context[s.ERROR_CLASS], f.context[s.ERROR_TEXT])
     with f.when(f.context[s.EXCEPTION].ne(0)), f.block() as done:

@@ -8,7 +8,7 @@ import numpy as np
 
 from letrec.entry import Mismatch
 from letrec.native import cpython
-from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, out_of_memory, propagate_if
@@ -40,10 +40,11 @@ def _keep(f: Code, borrowed: Value) -> None:
     hold(f, borrowed)
 
 
-def drop_held(f: Code) -> None:
+def drop_held(f: Code, kept: Operand = 0) -> None:
     held = f.context + s.HELD.offset
-    with f.range(0, held[s.LENGTH]) as index:
+    with f.range(kept, held[s.LENGTH]) as index:
         cpython.decref(f, heap.item_address(held, index, 8)[s.POINTER])
+    held[s.LENGTH] = kept
 
 
 @shared(VOID, PTR, PTR, PTR, attributes="noinline")

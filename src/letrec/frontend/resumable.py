@@ -1,0 +1,201 @@
+"""Generators as state machines, for those that cannot be inlined into the loop that takes them.
+
+The body moves into a closure that runs from one `yield` to the next, so its variables become
+cells. To go on after a `yield`, the closure walks down its own statements and skips all but those
+that hold it. The marks of the yields are static values, so inference sees which can be reached.
+"""
+
+import ast
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from letrec.errors import CompileError, Position
+from letrec.frontend import ops
+from letrec.frontend.scopes import InlineDefinition, Scope, parameters
+from letrec.frontend.source import Definition
+
+# No program can spell these names.
+_PAUSED_AT, _SEEKING, _ITEM, _RESUME = ".paused_at", ".seeking", ".item", ".resume"
+
+_SOURCE = "_generator_source"  # a parameter, which must be an identifier
+
+_Locate = Callable[[Any], Position]
+
+
+class _Mark:
+    """A place at which a machine can go on."""
+
+    def __repr__(self) -> str:
+        return "mark"
+
+
+def make_resumable(node: Definition, chosen: frozenset[Position], locate: _Locate) -> Definition:
+    """A copy of a function in which the generators at the chosen positions are state machines."""
+    rewritten = _Chooser(chosen, locate).visit(copy.deepcopy(node))
+    return ast.fix_missing_locations(rewritten)  # type: ignore[no-any-return]
+
+
+class _Chooser(ast.NodeTransformer):
+    def __init__(self, chosen: frozenset[Position], locate: _Locate) -> None:
+        self.chosen, self.locate = chosen, locate
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        self.generic_visit(node)
+        if self.locate(node) in self.chosen:
+            _Machine(self.locate).rewrite(node)
+        return node
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        self.generic_visit(node)
+        if self.locate(node) not in self.chosen:
+            return node
+        if any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node)):
+            message = "`:=` in a generator expression that is not consumed at once is not supported"
+            raise CompileError(message, self.locate(node), "make it a list")
+        first, node.generators[0].iter = node.generators[0].iter, _name(_SOURCE)
+        body: ast.stmt = ast.Expr(ast.Yield(node.elt))
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                body = ast.If(test, [body], [])
+            body = ast.For(clause.target, clause.iter, [body], [])
+        function = _function("<genexpr>", [_SOURCE], [body])
+        _Machine(self.locate).rewrite(ast.fix_missing_locations(ast.copy_location(function, node)))
+        return ast.copy_location(ast.Call(InlineDefinition(function), [first], []), node)
+
+
+def _name(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _value(value: Any) -> ast.expr:
+    return ast.Constant(value)
+
+
+def _call(function: Any, *args: ast.expr) -> ast.expr:
+    return ast.Call(_value(function), list(args), [])
+
+
+def _set(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def _function(name: str, names: list[str], body: list[ast.stmt]) -> ast.FunctionDef:
+    args = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+    return ast.FunctionDef(name, args, body, [])
+
+
+def _seeking(*marks: Any) -> ast.expr:
+    """Whether the machine is on its way to one of these marks. `None` means that it has arrived."""
+    return _call(ops.IS_ONE_OF, _name(_SEEKING), *map(_value, marks))
+
+
+def _enters(marks: list[_Mark], test: ast.expr) -> ast.expr:
+    return ast.BoolOp(ast.Or(), [_seeking(*marks), ast.BoolOp(ast.And(), [_seeking(None), test])])
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """A statement's nodes, without those of functions defined in it."""
+    todo = [node]
+    while todo:
+        yield (node := todo.pop())
+        if not isinstance(node, Definition):
+            todo += ast.iter_child_nodes(node)
+
+
+def _yields(*nodes: ast.AST) -> bool:
+    inner = (part for node in nodes for part in _own_nodes(node))
+    return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in inner)
+
+
+class _Machine:
+    def __init__(self, locate: _Locate) -> None:
+        self.locate = locate
+        self.marks: list[_Mark] = []
+        self.cursors: list[str] = []
+
+    def rewrite(self, function: ast.FunctionDef) -> None:
+        variables = Scope(function).locals
+        for statement in function.body:
+            for node in _own_nodes(statement):
+                if isinstance(node, ast.Return):
+                    node.value = _call(ops.EXHAUSTED_AFTER, node.value or _value(None))
+        body, _ = self._block(function.body)
+        variables += self.cursors
+        resume = [
+            ast.Nonlocal([_PAUSED_AT, *variables]),
+            _set(_SEEKING, _name(_PAUSED_AT)),
+            # A mark that no statement holds: after an exception or the end, all is skipped.
+            _set(_PAUSED_AT, _value(_Mark())),
+            *body,
+            ast.Return(_value(ops.EXHAUSTED)),
+        ]
+        given = {arg.arg for arg in parameters(function)}
+        function.body = [
+            *(
+                ast.AnnAssign(ast.Name(name, ast.Store()), _value(None), None, 1)
+                for name in variables
+                if name not in given
+            ),
+            _set(_PAUSED_AT, _value(None)),
+            _function(_RESUME, [], resume),
+            ast.Return(_call(ops.NEW_ITERATOR, _name(_RESUME))),
+        ]
+
+    def _block(self, statements: list[ast.stmt]) -> tuple[list[ast.stmt], list[_Mark]]:
+        """The guarded statements, and the marks among them."""
+        guarded: list[ast.stmt] = []
+        first, plain = len(self.marks), None
+        for statement in statements:
+            if _yields(statement):
+                start, plain = len(self.marks), None
+                body = self._statement(statement)
+                guard = ast.If(_seeking(None, *self.marks[start:]), body, [])
+                guarded.append(ast.copy_location(guard, statement))
+            elif plain:
+                plain.body.append(statement)
+            else:
+                guarded.append(plain := ast.If(_seeking(None), [statement], []))
+        return guarded, self.marks[first:]
+
+    def _mark(self) -> _Mark:
+        self.marks.append(_Mark())
+        return self.marks[-1]
+
+    def _statement(self, node: ast.stmt) -> list[ast.stmt]:
+        arrive = _set(_SEEKING, _value(None))
+        match node:
+            case ast.Expr(ast.Yield(item)) if not (item and _yields(item)):
+                pause = [_set(_ITEM, item or _value(None)), _set(_PAUSED_AT, _value(self._mark()))]
+                return [ast.If(_seeking(None), [*pause, ast.Return(_name(_ITEM))], [arrive])]
+            case ast.Expr(ast.YieldFrom(source)):
+                relay = ast.copy_location(ast.Expr(ast.Yield(_name(_ITEM))), node)
+                return self._statement(ast.For(ast.Name(_ITEM, ast.Store()), source, [relay], []))
+            case ast.If(test, then, otherwise) | ast.While(test, then, otherwise) if not _yields(
+                test
+            ):
+                body, marks = self._block(then)
+                return [type(node)(_enters(marks, test), body, self._block(otherwise)[0])]
+            case ast.For(target, source, then, otherwise) if not _yields(source):
+                self.cursors.append(cursor := f".cursor{len(self.cursors)}")
+                step = ast.Call(ast.Attribute(_name(cursor), "step", ast.Load()), [], [])
+                taken = ast.NamedExpr(ast.Name(_ITEM, ast.Store()), step)
+                more = ast.Compare(taken, [ast.IsNot()], [_value(ops.EXHAUSTED)])
+                bind = ast.Assign([target], _call(ops.PRESENT, _name(_ITEM)))
+                start = ast.If(_seeking(None), [_set(cursor, _call(ops.CURSOR, source))], [])
+                return [start, *self._statement(ast.While(more, [bind, *then], otherwise))]
+            case ast.Try(then, handlers, otherwise, []) if not _yields(*handlers):
+                return [ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])]
+            case ast.Match(subject, cases) if not _yields(subject):
+                chain: list[ast.stmt] = []
+                for case in reversed(cases):
+                    body, marks = self._block(case.body)
+                    case.body = [_set(_SEEKING, _value(chosen := _Mark()))]
+                    begin = ast.If(_seeking(chosen), [arrive], [])
+                    chain = [ast.If(_seeking(chosen, *marks), [begin, *body], chain)]
+                return [ast.If(_seeking(None), [node], []), *chain]
+        raise CompileError(
+            "a `yield` in this place is not supported",
+            self.locate(node),
+            "make it a statement of its own, outside `except` and `finally`",
+        )

@@ -1,0 +1,168 @@
+"""Dicts with fixed string keys, which are records, and the way from them to hash tables."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NoReturn
+
+from letrec.frontend import ops
+from letrec.frontend.bindings import MISSING, Binding
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of, is_generated
+from letrec.infer.kinds import Keywords
+from letrec.infer.rules.containers import first_case
+from letrec.infer.rules.objects import compared_fields, refuse_opaque
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import BOOL, STR, Heap, Record, Scalar, Static, Tuple
+from letrec.library import tables
+from letrec.library.registry import takes_unions
+from letrec.primitives.heap import ADDRESS
+from letrec.primitives.scalar import STR_EQUAL
+
+
+def _keys(entries: Node) -> tuple[str, ...]:
+    """The keys of a dict, of `**kwargs`, or of the entries that a dict is being built from."""
+    if isinstance(entries.type, Record):
+        return tuple(entries.type.fields)
+    assert isinstance(entries.type, Tuple)
+    return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
+
+
+def _entries(e: Caller, entries: Node) -> dict[str, Node]:
+    return dict(zip(_keys(entries), e.unpack(entries), strict=True))
+
+
+@rule(ops.ADD_ENTRY)
+@takes_unions
+def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
+    def add(entries: Node) -> Node:
+        if isinstance(entries.type, Tuple):
+            if key.type is STR and (name := e.known(key)) is not MISSING:
+                return e.pack_keywords(_entries(e, entries) | {name: value})
+            entries = e.call(tables.new_table, entries)
+        e.call(tables.put, entries, key, value)
+        return entries
+
+    return e.split(entries, add)
+
+
+@rule(ops.BUILD_DICT)
+def _build_dict(e: Caller, entries: Node) -> Node:
+    if not isinstance(entries.type, Tuple):
+        return entries
+    if not _keys(entries) or _keys(entries) in e.program.choices.open_dicts:
+        return e.call(tables.new_table, entries)
+    return e.new_record(dict, _entries(e, entries))
+
+
+@rule(dict)
+@takes_unions
+def _dict(e: Caller, source: Node | None = None, /, **named: Node) -> Node:
+    entries = e.pack_keywords(named)
+    return e.call(tables.combined, source, entries) if source else _build_dict(e, entries)
+
+
+@rule(dict.__len__)
+def _size(e: Caller, entries: Node) -> Node:
+    return constant(len(_keys(entries)))
+
+
+@rule(dict.__iter__)
+def _iterate_keys(e: Caller, entries: Node) -> Node:
+    return e.lift(_keys(entries))
+
+
+@rule(dict.__getitem__)
+def _item(e: Caller, entries: Node, key: Node) -> Node:
+    def read(name: str) -> Node:
+        is_record = isinstance(entries.type, Record)
+        return e.get_field(entries, name) if is_record else _entries(e, entries)[name]
+
+    def absent() -> NoReturn:
+        e.throw(e.call(KeyError, key))
+
+    names = _keys(entries) if key.type is STR else ()
+    if (known := e.known(key)) is not MISSING:
+        return read(known) if known in names else absent()
+    cases: list[tuple[Node, Callable[[], Node]]] = [
+        (e.emit(STR_EQUAL, key, constant(name), type=BOOL), functools.partial(read, name))
+        for name in names
+    ]
+    return first_case(e, cases, absent)
+
+
+@rule(dict.__setitem__)
+@takes_unions
+def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
+    name = e.known(key)
+    if not (isinstance(entries.type, Record) and isinstance(name, str) and name in _keys(entries)):
+        _open(e, entries)
+    e.set_field(entries, name, value)
+
+
+@rule(
+    dict.pop, dict.popitem, dict.update, dict.setdefault, dict.clear, dict.__delitem__, dict.__ior__
+)
+@takes_unions
+def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoReturn:
+    """The keys of this dict change, so start again with all like it as tables."""
+    if isinstance(entries.type, Record):
+        e.program.choices.open([_keys(entries)])
+    e.unsupported("changing `**kwargs` is not supported", "copy it into a dict first")
+
+
+@rule(tables.hash_of)
+def _hash(e: Caller, key: Node) -> Node:
+    type_, cls = key.type, class_of(key.type)
+    refuse_opaque(e, key)
+    if isinstance(type_, Scalar) or cls is complex:
+        return e.call(tables.hash_number, key if cls is not complex else e.unpack(key)[0])
+    if isinstance(type_, Static):
+        members = list(cls) if issubclass(cls, Enum) else []
+        return constant(members.index(type_.value) if type_.value in members else 0)
+    method = e.class_member(cls, "__hash__")
+    if method is None:
+        e.invalid(TypeError, f"unhashable type: '{cls.__name__}'")
+    if type_ is STR or (isinstance(type_, Heap) and method is object.__hash__):
+        return e.emit(ADDRESS, key)
+    if issubclass(cls, tuple):
+        return e.call(tables.hash_items, key)
+    if is_generated(method):
+        return e.call(tables.hash_items, compared_fields(e, key))
+    return e.call(method, key)
+
+
+@rule(hash)
+def _hash_for_table(e: Caller, key: Node, /) -> Node:
+    """These hashes are not Python's, so only a table may see them."""
+    if e.specialization.body.name != "__hash__":
+        e.unsupported("`hash` is only supported inside a `__hash__` method")
+    return _hash(e, key)
+
+
+@rule(functools.cache)
+@takes_unions
+def _cache(e: Caller, function: Node, /) -> Node:
+    return e.call(tables.memoized, function, e.call(tables.new_table, ()))
+
+
+@rule(functools.lru_cache)
+def _lru_cache(e: Caller, maxsize: Node | None = None) -> Node:
+    """A bound on the size only saves memory, so there is none."""
+    decorates = maxsize and not isinstance(maxsize.type, Scalar) and e.known(maxsize) is not None
+    return _cache(e, maxsize) if maxsize and decorates else constant(functools.cache)
+
+
+@dataclass(frozen=True, eq=False)
+class _EmptyCache(Binding):
+    """The results of a cached function from outside, which last for one compiled call."""
+
+    def get(self) -> Any:
+        return {}
+
+
+@rule(tables.cache_of)
+def _cache_of(e: Caller, cached: Node) -> Node:
+    return e.external(_EmptyCache(e.known(cached), "cache"), "cache")

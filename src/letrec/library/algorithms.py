@@ -1,0 +1,321 @@
+"""`itertools`, `heapq`, `bisect` and the getters of `operator`."""
+
+import bisect
+import functools
+import heapq
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from letrec.frontend.ops import EXHAUSTED
+from letrec.library.cursors import cursor, present
+from letrec.library.intrinsics import as_index, unrolled
+from letrec.library.iteration import ABSENT
+from letrec.library.registry import compile_time, implements, outlined
+from letrec.library.sequences import each
+
+
+@implements(itertools.pairwise)
+def pairs(iterable: Any, /) -> Iterator[Any]:
+    previous = ABSENT
+    for item in iterable:
+        if previous is not ABSENT:
+            yield previous, item
+        previous = item
+
+
+@implements(vars(itertools.chain)["from_iterable"])
+def flattened(iterables: Any, /) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@implements(itertools.chain)
+def chained(*iterables: Any) -> Any:
+    return flattened(iterables)
+
+
+@implements(itertools.count)
+def counting(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start = start + step
+
+
+@implements(itertools.repeat)
+def repeating(object: Any, times: Any = None) -> Iterator[Any]:
+    for _ in counting() if times is None else range(times):
+        yield object
+
+
+@implements(itertools.cycle)
+def cycling(iterable: Any, /) -> Iterator[Any]:
+    seen = []
+    for item in iterable:
+        seen.append(item)
+        yield item
+    while seen:
+        yield from seen
+
+
+@implements(itertools.accumulate)
+def accumulating(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = ABSENT if initial is None else initial
+    if total is not ABSENT:
+        yield total
+    for item in iterable:
+        total = item if total is ABSENT else total + item if func is None else func(total, item)
+        yield total
+
+
+@implements(itertools.islice)
+def sliced(iterable: Any, *bounds: Any) -> Any:
+    ends = slice(*bounds)
+    start, step = 0 if ends.start is None else ends.start, 1 if ends.step is None else ends.step
+    if start < 0 or step < 1 or (ends.stop is not None and ends.stop < 0):
+        raise ValueError("the bounds of islice() must not be negative, and its step positive")
+    return _sliced(iterable, start, ends.stop, step)
+
+
+def _sliced(iterable: Any, start: int, stop: Any, step: int) -> Iterator[Any]:
+    end = -1 if stop is None else max(start, stop)
+    if end != 0:
+        for index, item in enumerate(iterable):
+            if index >= start and (index - start) % step == 0:
+                yield item
+            if index + 1 == end:
+                break
+
+
+@implements(itertools.takewhile)
+def taking_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            break
+        yield item
+
+
+@implements(itertools.dropwhile)
+def dropping_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    dropping = True
+    for item in iterable:
+        dropping = dropping and bool(predicate(item))
+        if not dropping:
+            yield item
+
+
+@implements(itertools.starmap)
+def star_mapped(function: Any, iterable: Any, /) -> Iterator[Any]:
+    for args in iterable:
+        yield function(*args)
+
+
+@implements(itertools.zip_longest)
+def zipped_longest(*iterables: Any, fillvalue: Any = None) -> Any:
+    return _zipped_longest(each(cursor, iterables), fillvalue)
+
+
+def _zipped_longest(cursors: Any, fillvalue: Any) -> Iterator[Any]:
+    while True:
+        row = each(_step, cursors)
+        if all(item is EXHAUSTED for item in row):
+            return
+        yield each(_filled, row, fillvalue)
+
+
+def _step(source: Any) -> Any:
+    return source.step()
+
+
+def _filled(item: Any, fillvalue: Any) -> Any:
+    return fillvalue if item is EXHAUSTED else present(item)
+
+
+@compile_time
+def _repeated(count: int, repeat: int) -> tuple[int, ...]:
+    return tuple(range(count)) * repeat
+
+
+@implements(itertools.product)
+def cartesian_product(*iterables: Any, repeat: int = 1) -> Any:
+    pools = each(list, iterables)
+    return _tuples_from(each(pools.__getitem__, _repeated(len(pools), repeat)))
+
+
+def _tuples_from(pools: Any) -> Iterator[Any]:
+    if len(pools) == 0:
+        yield ()
+    else:
+        for head in pools[0]:
+            for rest in _tuples_from(pools[1:]):
+                yield (head, *rest)
+
+
+def _choices(pool: Any, start: int, levels: Any, gap: int) -> Iterator[Any]:
+    """Tuples with an item for each level, each at least `gap` places after the one before."""
+    if len(levels) == 0:
+        yield ()
+    else:
+        for index in range(start, len(pool)):
+            for rest in _choices(pool, index + gap, levels[1:], gap):
+                yield (pool[index], *rest)
+
+
+@implements(itertools.combinations)
+def combinations(iterable: Any, r: int) -> Any:
+    return _choices(list(iterable), 0, _levels(r), 1)
+
+
+@implements(itertools.combinations_with_replacement)
+def combinations_with_replacement(iterable: Any, r: int) -> Any:
+    return _choices(list(iterable), 0, _levels(r), 0)
+
+
+def _levels(r: int) -> Any:
+    if r < 0:
+        raise ValueError("r must be non-negative")
+    return unrolled(r)
+
+
+@implements(itertools.permutations)
+def permutations(iterable: Any, r: Any = None) -> Any:
+    pool = list(iterable)
+    if r is not None and r < 0:
+        raise ValueError("r must be non-negative")
+    return _permutations(pool, len(pool) if r is None else as_index(r))
+
+
+def _permutations(pool: Any, count: int) -> Iterator[Any]:
+    """In the lexicographic order of their indices. Those past `count` are kept descending."""
+    order = list(range(len(pool)))
+    while count <= len(pool):
+        yield tuple(pool[index] for index in order[:count])
+        order[count:] = order[count:][::-1]
+        pivot = len(order) - 2
+        while pivot >= 0 and order[pivot] > order[pivot + 1]:
+            pivot -= 1
+        if pivot < 0:
+            return
+        larger = len(order) - 1
+        while order[larger] < order[pivot]:
+            larger -= 1
+        order[pivot], order[larger] = order[larger], order[pivot]
+        order[pivot + 1 :] = order[pivot + 1 :][::-1]
+
+
+# The heap operations make the comparisons that CPython's do, so ties end up in the same places.
+
+
+@outlined
+def _raise_item(heap: Any, top: int, at: int) -> None:
+    item = heap[at]
+    while at > top and item < heap[(at - 1) >> 1]:
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at] = item
+
+
+@outlined
+def _settle(heap: Any, top: int) -> None:
+    """Sink an item to a leaf along the smaller children, then raise it to where it belongs."""
+    at, item = top, heap[top]
+    while (child := 2 * at + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[at], at = heap[child], child
+    heap[at] = item
+    _raise_item(heap, top, at)
+
+
+@implements(heapq.heappush)
+def heap_push(heap: Any, item: Any, /) -> None:
+    heap.append(item)
+    _raise_item(heap, 0, len(heap) - 1)
+
+
+@implements(heapq.heapreplace)
+def heap_replace(heap: Any, item: Any, /) -> Any:
+    least, heap[0] = heap[0], item
+    _settle(heap, 0)
+    return least
+
+
+@implements(heapq.heappop)
+def heap_pop(heap: Any, /) -> Any:
+    last = heap.pop()
+    return heap_replace(heap, last) if heap else last
+
+
+@implements(heapq.heappushpop)
+def heap_push_pop(heap: Any, item: Any, /) -> Any:
+    return heap_replace(heap, item) if heap and heap[0] < item else item
+
+
+@implements(heapq.heapify)
+def heapify(heap: Any, /) -> None:
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _settle(heap, top)
+
+
+@implements(heapq.nsmallest)
+def smallest_few(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+@implements(heapq.nlargest)
+def largest_few(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, right: bool) -> int:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    low, high = as_index(lo), len(a) if hi is None else as_index(hi)
+    while low < high:
+        middle = (low + high) // 2
+        item = a[middle] if key is None else key(a[middle])
+        if not x < item if right else item < x:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@implements(bisect.bisect_left)
+def bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisect(a, x, lo, hi, key, False)
+
+
+@implements(bisect.bisect_right)
+def bisect_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisect(a, x, lo, hi, key, True)
+
+
+@implements(bisect.insort_left)
+def insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_left(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@implements(bisect.insort_right)
+def insort_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@implements(operator.itemgetter)
+def item_getter(*items: Any) -> Any:
+    return _getter(operator.getitem, items)
+
+
+@implements(operator.attrgetter)
+def attribute_getter(*names: Any) -> Any:
+    return _getter(getattr, names)
+
+
+def _getter(get: Any, keys: Any) -> Any:
+    # Partial applications keep their arguments constant, where a closure would not.
+    return functools.partial(_get, get, keys)
+
+
+def _get(get: Any, keys: Any, value: Any) -> Any:
+    return get(value, keys[0]) if len(keys) == 1 else each(functools.partial(get, value), keys)

@@ -1,0 +1,184 @@
+"""Python's complex numbers, as pairs of floats, and `cmath`."""
+
+import cmath
+import math
+from typing import Any
+
+from letrec.frontend.ops import Intrinsic
+from letrec.library.intrinsics import refuse
+from letrec.library.registry import implements
+
+pair = Intrinsic("complex")
+"""`(real, imag)`: the number with these two floats as its parts."""
+
+
+def _is_number(value: Any) -> bool:
+    if hasattr(value, "dtype") and not isinstance(value, float):
+        refuse("a complex number together with NumPy's arrays or scalars")
+    return isinstance(value, (int, float, complex))
+
+
+@implements(complex)
+def as_complex(real: Any = 0.0, imag: Any = None) -> Any:
+    if imag is None:
+        return real if isinstance(real, complex) else pair(float(real), 0.0)
+    if isinstance(real, complex) or isinstance(imag, complex):
+        return real + imag * 1j
+    return pair(float(real), float(imag))
+
+
+@implements(int.real, float.real, int.conjugate, float.conjugate)
+def real_part(x: Any) -> Any:
+    return +x
+
+
+@implements(int.imag, float.imag)
+def imaginary_part(x: Any) -> Any:
+    return 0.0 if isinstance(x, float) else 0
+
+
+@implements(complex.conjugate)
+def conjugate(z: Any) -> Any:
+    return pair(z.real, -z.imag)
+
+
+@implements(complex.__neg__)
+def negated(z: Any) -> Any:
+    return pair(-z.real, -z.imag)
+
+
+@implements(complex.__pos__)
+def same(z: Any) -> Any:
+    return z
+
+
+@implements(complex.__abs__)
+def modulus(z: Any) -> float:
+    return math.hypot(z.real, z.imag)
+
+
+@implements(complex.__bool__)
+def is_nonzero(z: Any) -> bool:
+    return z.real != 0 or z.imag != 0
+
+
+@implements(complex.__eq__)
+def equal(z: Any, w: Any) -> Any:
+    return z.real == w.real and z.imag == w.imag if _is_number(w) else NotImplemented
+
+
+@implements(complex.__add__, complex.__radd__)
+def add(z: Any, w: Any) -> Any:
+    return complex(z.real + w.real, z.imag + w.imag) if _is_number(w) else NotImplemented
+
+
+@implements(complex.__sub__)
+def subtract(z: Any, w: Any) -> Any:
+    return complex(z.real - w.real, z.imag - w.imag) if _is_number(w) else NotImplemented
+
+
+@implements(complex.__rsub__)
+def subtract_from(z: Any, w: Any) -> Any:
+    return complex(w) - z if _is_number(w) else NotImplemented
+
+
+@implements(complex.__mul__, complex.__rmul__)
+def multiply(z: Any, w: Any) -> Any:
+    if not _is_number(w):
+        return NotImplemented
+    return complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
+
+
+@implements(complex.__truediv__)
+def divide(z: Any, w: Any) -> Any:
+    """Smith's method, which does not overflow where the quotient would not."""
+    if not _is_number(w):
+        return NotImplemented
+    a, b, c, d = z.real, z.imag, float(w.real), float(w.imag)
+    if abs(c) < abs(d):
+        a, b, c, d = b, -a, d, -c
+    ratio = d / c
+    scale = c + d * ratio
+    return pair((a + b * ratio) / scale, (b - a * ratio) / scale)
+
+
+@implements(complex.__rtruediv__)
+def divide_into(z: Any, w: Any) -> Any:
+    return complex(w) / z if _is_number(w) else NotImplemented
+
+
+@implements(complex.__pow__)
+def power(z: Any, w: Any) -> Any:
+    if not _is_number(w):
+        return NotImplemented
+    if isinstance(w, int) and abs(w) <= 100:
+        result, count = 1 + 0j, abs(w)
+        while count:
+            result, z, count = result * z if count & 1 else result, z * z, count >> 1
+        return result if w >= 0 else 1 / result
+    if z:
+        return exp(w * log(z))
+    if w.imag != 0 or w.real < 0:
+        raise ZeroDivisionError("zero to a negative or complex power")
+    return complex(w == 0)
+
+
+@implements(complex.__rpow__)
+def power_of(z: Any, w: Any) -> Any:
+    return complex(w) ** z if _is_number(w) else NotImplemented
+
+
+@implements(cmath.phase)
+def phase(z: Any, /) -> float:
+    return math.atan2(z.imag, z.real)
+
+
+@implements(cmath.polar)
+def polar(z: Any, /) -> Any:
+    return abs(complex(z)), phase(z)
+
+
+@implements(cmath.rect)
+def rect(r: Any, phi: Any, /) -> Any:
+    return complex(r * math.cos(phi), r * math.sin(phi))
+
+
+@implements(cmath.exp)
+def exp(z: Any, /) -> Any:
+    return rect(math.exp(z.real), z.imag)
+
+
+@implements(cmath.log)
+def log(z: Any, /) -> Any:
+    return pair(math.log(abs(z)), phase(z))
+
+
+@implements(cmath.sqrt)
+def sqrt(z: Any, /) -> Any:
+    if not z:
+        return complex(0, z.imag)
+    larger = math.sqrt(abs(z.real) / 2 + abs(z) / 2)
+    sign = math.copysign(1.0, z.imag)
+    smaller = z.imag * sign / (2 * larger)
+    return complex(larger, sign * smaller) if z.real >= 0 else complex(smaller, sign * larger)
+
+
+@implements(cmath.cosh)
+def cosh(z: Any, /) -> Any:
+    return pair(math.cosh(z.real) * math.cos(z.imag), math.sinh(z.real) * math.sin(z.imag))
+
+
+@implements(cmath.sinh)
+def sinh(z: Any, /) -> Any:
+    return pair(math.sinh(z.real) * math.cos(z.imag), math.cosh(z.real) * math.sin(z.imag))
+
+
+@implements(cmath.cos)
+def cos(z: Any, /) -> Any:
+    return cosh(complex(-z.imag, z.real))
+
+
+@implements(cmath.sin)
+def sin(z: Any, /) -> Any:
+    turned = sinh(complex(-z.imag, z.real))
+    return pair(turned.imag, -turned.real)

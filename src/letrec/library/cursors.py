@@ -1,0 +1,98 @@
+"""Iterators that exist at run time, for where a loop cannot be written out at compile time."""
+
+import builtins
+from dataclasses import dataclass
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.frontend.ops import EXHAUSTED
+from letrec.library.iteration import ABSENT, is_sequence, item_at
+from letrec.library.registry import implements, takes_unions
+
+
+@dataclass(eq=False)
+class Cursor:
+    """An iterator. `step()` gives the next item, or `EXHAUSTED`."""
+
+    step: Any
+    pending: Any = EXHAUSTED
+    """The item that `zip` has taken and not yet used."""
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return following(self)
+
+
+@implements(ops.NEW_ITERATOR)
+def new_iterator(step: Any) -> Any:
+    return Cursor(step)
+
+
+@implements(ops.PRESENT)
+@takes_unions
+def present(item: Any) -> Any:
+    if item is EXHAUSTED:
+        raise StopIteration
+    return item
+
+
+@implements(ops.EXHAUSTED_AFTER)
+@takes_unions
+def exhausted_after(value: Any) -> Any:
+    return EXHAUSTED
+
+
+@implements(ops.CURSOR)
+def cursor(iterable: Any) -> Any:
+    if isinstance(iterable, Cursor):
+        return iterable
+    if is_sequence(iterable):
+        return _over_sequence(iterable)
+    if ops.IS_GENERATOR(iterable):
+        return Cursor(iterable)  # storing it has inference make a state machine of it
+    if hasattr(iterable, "__next__"):
+        return _over_iterator(iterable)
+    return cursor(iterable.__iter__())
+
+
+def _over_sequence(sequence: Any) -> Any:
+    index = 0
+
+    def step() -> Any:
+        nonlocal index
+        if not 0 <= index < len(sequence):
+            index = -1
+            return EXHAUSTED
+        index += 1
+        return item_at(sequence, index - 1)
+
+    return Cursor(step)
+
+
+def _over_iterator(iterator: Any) -> Any:
+    return Cursor(lambda: following(iterator, EXHAUSTED))
+
+
+@implements(builtins.iter)
+def iterator_of(iterable: Any, /) -> Any:
+    return iterable if ops.IS_GENERATOR(iterable) else cursor(iterable)
+
+
+@implements(builtins.next)
+def following(iterator: Any, default: Any = ABSENT, /) -> Any:
+    if ops.IS_GENERATOR(iterator):
+        for item in iterator:
+            return item
+    elif isinstance(iterator, Cursor):
+        if (item := iterator.step()) is not EXHAUSTED:
+            return present(item)
+    else:
+        try:
+            return iterator.__next__()
+        except StopIteration:
+            pass
+    if default is ABSENT:
+        raise StopIteration
+    return default

@@ -1,0 +1,47 @@
+"""Calls from compiled code out to Python, made on the thread's own stack and with the GIL."""
+
+from itertools import chain
+
+from letrec.analysis.type_properties import holding
+from letrec.ir.nodes import Apply
+from letrec.ir.types import Array, Tuple
+from letrec.native import cpython
+from letrec.native.assembly import I1, PTR, VOID, Code, Field, Routine, Value
+from letrec.native.boundary.inward import Inward
+from letrec.native.boundary.outward import UNOPTIMISED, Outward
+from letrec.native.layout import Words, load, store
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.runtime import calls, crossing
+from letrec.native.runtime import structures as s
+from letrec.primitives.host import CALL_HOST, WRONG_RESULT
+
+
+def _places(types: list[str]) -> list[Field]:
+    return [Field(8 * index, type_) for index, type_ in enumerate(types)]
+
+
+@lowers(CALL_HOST)
+def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    arguments = Tuple(arg.type for arg in node.args)
+    given, made = (_places(unit.layouts.types(type_)) for type_ in (arguments, node.type))
+    outward = Outward(unit)
+    inward = Inward(unit, outward, set(), (TypeError, WRONG_RESULT))
+
+    def visit(f: Code, buffer: Value) -> None:
+        calls.take_gil(f)
+        held = (f.context + s.HELD.offset)[s.LENGTH]
+        args = outward.write(f, arguments, load(buffer, given))
+        crossing.drain(f)
+        result = cpython.call_object(f, f.module.object(f, node.attr), args)
+        # An array that went out owns memory which native code has yet to release.
+        if not holding(lambda type_: isinstance(type_, Array))(arguments):
+            with f.when(result.ne(0)):
+                crossing.drop_held(f, held)
+        store(buffer, made, inward.read(node.type, crossing.hold(f, result), f.value(I1, False)))
+        crossing.drain(f)
+
+    buffer = f.reserve(f"[{max(len(given), len(made), 1)} x i64]")
+    store(buffer, given, chain.from_iterable(operands))
+    routine = Routine(unit.module.unique("host"), VOID, (PTR,), UNOPTIMISED, visit)
+    calls.on_thread_stack(f, routine.pointer(f), buffer)
+    return load(buffer, made)

@@ -1,0 +1,191 @@
+"""From Python's objects to the interpreter's values, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.entry import Mismatch
+from letrec.ir.types import (
+    ITEM,
+    STR,
+    UNBOUND,
+    VALUE_CLASSES,
+    Array,
+    Heap,
+    List,
+    Origin,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    Union,
+)
+from letrec.primitives.failure import python_scalar
+from letrec.primitives.values import HeapValue, Tagged
+from letrec.standins import class_in_python, stand_in_for, write_later
+
+
+def takes_any_contents(member: Type) -> bool:
+    return isinstance(member, List) or (isinstance(member, Heap) and bool(stand_in_for(member.cls)))
+
+
+def _is_a(value: Any, type_: Type) -> bool:
+    cls: Any = type(value)
+    match type_:
+        case Scalar():
+            python = cls is type(type_.dtype.type(0).item()) and type_.origin is not Origin.NUMPY
+            numpy = isinstance(value, np.generic) and value.dtype == type_.dtype
+            return python or (numpy and type_.origin is not Origin.PYTHON)
+        case Array():
+            fits = cls is np.ndarray and (value.dtype, value.ndim) == (type_.dtype, type_.rank)
+            return fits and bool(value.flags.aligned)
+        case Static():
+            return value is type_.value
+        case Tuple():
+            return cls is type_.kind and (cls is not tuple or len(value) == len(type_.items))
+        case Heap():
+            has_keys = type_.cls is not dict or (cls is dict and list(value) == list(type_.fields))
+            return cls is class_in_python(type_.cls) and has_keys
+    return type_ is STR and cls is str
+
+
+class Crossing:
+    """The objects of one call on both sides. Work lists stand in for recursion on their depth."""
+
+    def __init__(self) -> None:
+        self._inside: dict[int, HeapValue] = {}
+        self._outside: dict[HeapValue, Any] = {}
+        self._entered: dict[HeapValue, dict[str, Any]] = {}
+        self._todo: list[tuple[HeapValue, Any]] = []
+
+    def enter(self, args: tuple[Any, ...], types: list[Type]) -> list[Any]:
+        if len(args) != len(types):
+            raise Mismatch
+        values = list(map(self._enter, args, types))
+        while self._todo:
+            made, source = self._todo.pop()
+            fields = made.type.fields
+            if isinstance(made.type, List):
+                made.contents = [self._enter(item, fields[ITEM]) for item in source]
+            else:
+                if stand_in := stand_in_for(made.type.cls):
+                    source = stand_in.read(source)
+                read = source.get if type(source) is dict else source.__getattribute__
+                made.contents = {n: self._enter(_read(read, n), t) for n, t in fields.items()}
+                self._entered[made] = dict(made.contents)
+        return values
+
+    def _enter(self, value: Any, type_: Type) -> Any:
+        # What is typed item by item comes before a sequence or table that would take it too.
+        members = sorted(type_.members, key=takes_any_contents)
+        member = next((member for member in members if _is_a(value, member)), None)
+        if member is None:
+            raise Mismatch
+        if isinstance(member, Scalar):
+            value = member.dtype.type(value)
+        elif isinstance(member, Tuple):
+            names = VALUE_CLASSES.get(member.kind)
+            items = [getattr(value, name) for name in names] if names else value
+            value = tuple(map(self._enter, items, member.items))
+        elif isinstance(member, Heap):
+            if id(value) not in self._inside:
+                self._inside[id(value)] = made = HeapValue(member, None)
+                self._outside[made] = value
+                self._todo.append((made, value))
+            value = self._inside[id(value)]
+            if value.type is not member:
+                raise Mismatch
+        return Tagged(member.key, value) if isinstance(type_, Union) else value
+
+    def leave(self, value: Any, type_: Type) -> Any:
+        self._make_objects([(value, type_)])
+        return self._python(value, type_)
+
+    def write_back(self, written: frozenset[tuple[Heap, str]]) -> None:
+        for made in self._inside.values():
+            names = [name for name in made.type.fields if (made.type, name) in written]
+            if made in self._entered and not stand_in_for(made.type.cls):
+                names = [n for n in names if made.contents[n] is not self._entered[made][n]]
+            if names and made.type.cls is not tuple:
+                self._make_objects(_contents(made))
+                self._fill(made, names)
+
+    def _make_objects(self, todo: list[tuple[Any, Type]]) -> None:
+        """Give a Python object to each heap value in reach that has none."""
+        mutable: list[HeapValue] = []
+        tuples: dict[HeapValue, None] = {}
+        while todo:
+            value, type_ = todo.pop()
+            if isinstance(type_, Union):
+                todo += [(value.value, m) for m in type_.members if m.key == value.key]
+            elif isinstance(type_, Tuple):
+                todo += zip(value, type_.items, strict=True)
+            elif isinstance(type_, Heap) and value not in self._outside and value not in tuples:
+                cls = type_.cls
+                if isinstance(cls, str):
+                    raise TypeError("a closure cannot be handed to Python")
+                if issubclass(cls, tuple):
+                    tuples[value] = None
+                else:
+                    self._outside[value] = _shell(cls)
+                    mutable.append(value)
+                todo += _contents(value)
+        # A tuple needs its items first, and those may be tuples that were met before it.
+        pending = list(tuples)
+        while pending:
+            try:
+                value = pending[-1]
+                if value not in self._outside:
+                    items = [self._python(*item) for item in _contents(value)]
+                    self._outside[value] = tuple.__new__(value.type.cls, items)
+                pending.pop()
+            except KeyError as needed:
+                pending.append(needed.args[0])
+        for value in mutable:
+            self._fill(value, list(value.type.fields))
+
+    def _fill(self, value: HeapValue, names: list[str]) -> None:
+        target = self._outside[value]
+        if isinstance(value.type, List):
+            target[:] = [self._python(*item) for item in _contents(value)]
+            return
+        if stand_in := stand_in_for(value.type.cls):
+            target, names = write_later(stand_in, target), list(value.type.fields)
+        for name in names:
+            item = self._python(value.contents[name], value.type.fields[name])
+            if type(target) is dict:
+                target[name] = item
+            elif item is not UNBOUND.value:
+                object.__setattr__(target, name, item)
+
+    def _python(self, value: Any, type_: Type) -> Any:
+        if isinstance(type_, Union):
+            member = type_.member(value.key)
+            assert member
+            return self._python(value.value, member)
+        if isinstance(type_, Tuple):
+            items = tuple(map(self._python, value, type_.items))
+            if type_.kind is not tuple and type_.kind not in VALUE_CLASSES:
+                raise TypeError(f"a {type_} cannot be handed to Python")
+            return items if type_.kind is tuple else type_.kind(*items)
+        return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)
+
+
+def _shell(cls: Any) -> Any:
+    if stand_in := stand_in_for(cls):
+        return stand_in.stands_for()
+    return cls() if cls in (list, dict) else object.__new__(cls)
+
+
+def _read(read: Any, name: str) -> Any:
+    try:
+        return read(name)
+    except AttributeError:
+        return UNBOUND.value
+
+
+def _contents(value: HeapValue) -> list[tuple[Any, Type]]:
+    fields = value.type.fields
+    if isinstance(value.type, List):
+        return [(item, fields[ITEM]) for item in value.contents]
+    return [(value.contents[name], type_) for name, type_ in fields.items()]

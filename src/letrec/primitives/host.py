@@ -1,0 +1,47 @@
+"""Calling Python from compiled code: for `print`, the methods of `str`, and `callback`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from letrec.entry import Mismatch
+from letrec.ir.nodes import Apply
+from letrec.ir.primitive import Effect, Primitive, require
+from letrec.primitives.crossing import Crossing
+from letrec.standins import finish_writes
+
+WRONG_RESULT = "a function called from compiled code returned a value of an unexpected type"
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    """A Python callable. Its arguments are fresh copies, and its result has the node's type."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        finish_writes()
+        return self.function(*args)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _typing(node: Apply) -> Any:
+    require(isinstance(node.attr, Host), node, "a Python callable")
+    return node.type
+
+
+def _run(node: Apply, *values: Any) -> Any:
+    crossing = Crossing()
+    args = [crossing.leave(value, arg.type) for value, arg in zip(values, node.args, strict=True)]
+    result = node.attr(*args)
+    try:
+        return Crossing().enter((result,), [node.type])[0]
+    except Mismatch:
+        raise TypeError(WRONG_RESULT) from None
+
+
+CALL_HOST = Primitive("host", _typing, _run, ~Effect.NONE)
+"""`host[function](*args)`."""

@@ -1,0 +1,53 @@
+"""Library classes that take the place of Python's containers in compiled code."""
+
+import threading
+from typing import Any, ClassVar, Self
+
+STAND_INS: dict[type, type["StandIn"]] = {}
+"""By the class that each stands for."""
+
+_pending = threading.local()
+
+
+class StandIn:
+    """A record whose methods, in the compiled subset, are those of the class `stands_for`.
+
+    `read` and `write` run in CPython, where a call begins and ends. Any change to the contents
+    must assign a field, since that is what gets it written back.
+    """
+
+    stands_for: ClassVar[type]
+
+    def __init_subclass__(cls) -> None:
+        STAND_INS[cls.stands_for] = cls
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        raise NotImplementedError
+
+    def write(self, target: Any) -> None:
+        raise NotImplementedError
+
+
+def stand_in_for(cls: Any) -> type[StandIn] | None:
+    """The class itself if it is a stand-in, for use on the `cls` of a record type."""
+    return cls if isinstance(cls, type) and issubclass(cls, StandIn) else None
+
+
+def class_in_python(cls: type) -> type:
+    return stand_in.stands_for if (stand_in := stand_in_for(cls)) else cls
+
+
+def write_later(cls: type[StandIn], target: Any) -> StandIn:
+    """A blank stand-in to fill. It is written to `target` by `finish_writes`.
+
+    That waits until all objects are complete, since only then can they be hashed.
+    """
+    blank = object.__new__(cls)
+    vars(_pending).setdefault("writes", []).append((blank, target))
+    return blank
+
+
+def finish_writes() -> None:
+    for stand_in, target in vars(_pending).pop("writes", ()):
+        stand_in.write(target)

@@ -1,0 +1,167 @@
+"""Generators that are stored, shared or recursive, and the modules built on iterators."""
+
+import bisect
+import functools
+import heapq
+import itertools
+import operator
+
+import pytest
+from support import Programs, agrees
+
+program = Programs()
+
+
+def noisy(log, limit):
+    """Yields from every kind of statement, and shows in `log` how far it has run."""
+    log.append(-1)
+    total = 0
+    for i in range(limit):
+        if i % 3 == 0:
+            yield i
+            log.append(i)
+        elif i == 4:
+            continue
+        else:
+            while total < i:
+                total += 2
+                yield total / 2
+            else:
+                log.append(-2)
+        match i:
+            case 1:
+                yield None
+                yield -1
+            case 5:
+                break
+    else:
+        return
+    try:
+        yield 1 // (total - 6)
+    except ZeroDivisionError:
+        log.append(-3)
+    yield from (10, 20)
+
+
+@program(*[([], limit, taken) for limit, taken in [(0, 1), (3, 2), (3, 9), (9, 9), (9, 20)]])
+def a_generator_runs_only_as_far_as_it_is_asked(log, limit, taken):
+    source = noisy(log, limit)
+    log.append(-4)
+    return [next(source, "end") for _ in range(taken)]
+
+
+@program(5)
+def a_generator_is_consumed_once(n):
+    squares = (i * i for i in range(n))
+    for first in squares:
+        if first > 0:
+            break
+    return first, list(squares), sum(squares)
+
+
+@program(3)
+def generator_expressions_bind_late_but_for_their_source(n):
+    made = [(i * k for i in range(k)) for k in range(1, n + 1)]
+    return [list(generator) for generator in made]
+
+
+def flatten(tree):
+    if isinstance(tree, list):
+        for part in tree:
+            yield from flatten(part)
+    else:
+        yield tree
+
+
+@program([1.0, [2.0, [], [[3.0], 4.0]]])
+def recursive_generator(tree):
+    return list(flatten(tree))
+
+
+def evens(limit):
+    return (2 * i for i in range(limit))
+
+
+@program(0, 5)
+def iterators_as_values(n):
+    numbers = iter(range(n))
+    pairs = list(zip(numbers, numbers, strict=False))
+    chosen = evens(n) if n else map(abs, [-1])
+    return pairs, list(zip(evens(n), itertools.count(1), chosen, strict=False)), next(numbers)
+
+
+class Countdown:
+    def __init__(self, start):
+        self.left = start
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.left == 0:
+            raise StopIteration
+        self.left -= 1
+        return self.left
+
+
+@program(3)
+def iterator_protocol(n):
+    return list(Countdown(n)), list(zip("abcd", Countdown(n), strict=False)), next(Countdown(0), -1)
+
+
+@program([3, 1, 2], [])
+def combinatorics(xs):
+    return (
+        list(itertools.product(xs, (0.5, 1.5))),
+        list(itertools.product(range(2), repeat=2)),
+        list(itertools.combinations(xs, 2)),
+        list(itertools.combinations_with_replacement(xs, 2)),
+        list(itertools.permutations(xs)),
+        list(itertools.permutations(xs, 2)),
+    )
+
+
+@program([3, 1, 2, 5], [])
+def streams(xs):
+    return (
+        list(itertools.accumulate(xs)),
+        list(itertools.accumulate(xs, operator.mul, initial=0.5)),
+        list(itertools.islice(itertools.cycle(xs), 1, 9, 3)),
+        list(itertools.chain(xs, itertools.repeat(0, 2))),
+        list(itertools.chain.from_iterable([xs, xs])),
+        list(itertools.takewhile(lambda x: x != 2, xs)),
+        list(itertools.dropwhile(lambda x: x > 2, xs)),
+        list(itertools.starmap(pow, itertools.pairwise(xs))),
+        list(itertools.zip_longest(xs, range(2), fillvalue=-1)),
+        functools.reduce(max, xs, 0),
+    )
+
+
+@program([5, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+def heaps_and_bisection(xs):
+    heapq.heapify(xs)
+    heapq.heappush(xs, 0)
+    taken = heapq.heappop(xs), heapq.heappushpop(xs, 7), heapq.heapreplace(xs, 8)
+    ordered = heapq.nsmallest(6, xs)
+    bisect.insort(ordered, 5)
+    places = bisect.bisect_left(ordered, 5), bisect.bisect(ordered, 5)
+    return taken, ordered, places, max(enumerate(xs), key=operator.itemgetter(1))
+
+
+@functools.cache
+def paths(rows, columns):
+    return 1 if min(rows, columns) == 0 else paths(rows - 1, columns) + paths(rows, columns - 1)
+
+
+@program(30)
+def caching_makes_exponential_recursion_finish(n):
+    @functools.lru_cache(maxsize=None)  # noqa: UP033
+    def fib(k):
+        return k if k < 2 else fib(k - 1) + fib(k=k - 2)
+
+    return fib(2 * n), paths(n, n)
+
+
+@pytest.mark.parametrize(("function", "calls"), program)
+def test_agrees_with_cpython(function, calls, target):
+    agrees(function, target, *calls)

@@ -24,7 +24,7 @@ def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
 
 @rule(intrinsics.out_of_line)
 def _out_of_line(e: Caller, function: Node, *args: Node) -> Node:
-    return e.call_specialization(e.program.function(e.known(function)), args)
+    return e.call_specialization(e.program.function(e.known(function), e.builder.position), args)
 
 
 @rule(intrinsics.allocate)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.creation import array, as_operand
+from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.creation import array, as_operand, is_listed
 from letrec.library.arrays.dtypes import require_castable
 from letrec.library.intrinsics import fill, pick, primitive, promoted, refuse, stored_as, unrolled
-from letrec.library.registry import implements
 from letrec.primitives.array import OVERLAPS, WRITABLE
 
 
@@ -24,7 +24,7 @@ def assign(target: Any, value: Any) -> None:
 
 def as_source(value: Any, dtype: Any) -> Any:
     """An array or scalar to be stored into an array of this dtype."""
-    if isinstance(value, (list, tuple, range)):
+    if is_listed(value):
         return array(value, dtype)
     return value if isinstance(value, np.ndarray) else stored_as(value, dtype)
 
@@ -94,7 +94,7 @@ def fill_with(a: Any, /, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copy_to(dst: Any, src: Any) -> None:
+def copy_to(dst: Any, src: ArrayLike) -> None:
     source = as_operand(src)
     adapts = not isinstance(source, (np.ndarray, np.generic))
     require_castable(promoted(dst, source) if adapts else source.dtype, dst.dtype)

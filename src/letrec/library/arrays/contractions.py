@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import asarray, unwrapped
 from letrec.library.arrays.matrices import diagonal
 from letrec.library.arrays.products import matmul
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import expand_dims, other_axes, rank_of, reshaped, transpose
 from letrec.library.intrinsics import promoted, unrolled
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each
 
 Labels = tuple[str, ...]
@@ -26,7 +27,7 @@ def _summed_axes(axes: Any, rank_a: int, rank_b: int) -> Any:
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Any:
+def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Any:
     a, b = asarray(a), asarray(b)
     of_a, of_b = _summed_axes(axes, a.ndim, b.ndim)
     a = transpose(a, (*other_axes(of_a, a.ndim), *of_a))
@@ -73,9 +74,7 @@ def _without_repeats(a: Any, labels: Labels) -> Any:
         return a, labels
     first, second, remaining = _repeated(labels)
     if a.shape[first] != a.shape[second]:
-        raise ValueError(
-            f"einsum: axes of sizes {a.shape[first]} and {a.shape[second]} share a label"
-        )
+        raise ValueError(f"einsum: axes of different sizes share a label in shape {a.shape}")
     return _without_repeats(diagonal(a, 0, first, second), remaining)
 
 
@@ -120,7 +119,7 @@ def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
 
 
 @implements(np.einsum)
-def einsum(subscripts: str, /, *operands: Any, optimize: Any = False) -> Any:
+def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = False) -> Any:
     arrays = each(asarray, operands)
     inputs, output = _parse(subscripts, each(rank_of, arrays))
     arrays = each(asarray, arrays, promoted(*arrays))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.dtypes import FLOAT, as_dtype, widest_dtype
 from letrec.library.intrinsics import (
     allocate,
@@ -18,18 +19,15 @@ from letrec.library.intrinsics import (
     store,
     stored_as,
 )
-from letrec.library.registry import implements
 from letrec.library.sequences import each
 
 
 def as_shape(shape: Any) -> Any:
-    if isinstance(shape, np.ndarray) and shape.ndim > 0:
-        refuse("an array as a shape")
-    if not isinstance(shape, (tuple, list)):
-        return (as_index(shape),)
-    if not is_fixed(shape):
+    if is_fixed(shape):
+        return each(as_index, shape)
+    if is_listed(shape) or (isinstance(shape, np.ndarray) and shape.ndim > 0):
         refuse("a shape whose number of axes is only known at run time")
-    return each(as_index, shape)
+    return (as_index(shape),)
 
 
 @implements(np.zeros, np.empty)
@@ -42,7 +40,7 @@ def zeros(shape: Any, dtype: Any = None) -> Any:
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Any:
     value = as_operand(fill_value)
     result = zeros(shape, promoted(value) if dtype is None else dtype)
     if isinstance(value, np.ndarray):
@@ -58,21 +56,21 @@ def ones(shape: Any, dtype: Any = None) -> Any:
 
 
 @implements(np.zeros_like, np.empty_like)
-def zeros_like(a: Any, /, dtype: Any = None, *, shape: Any = None) -> Any:
+def zeros_like(a: ArrayLike, /, dtype: Any = None, *, shape: Any = None) -> Any:
     model = asarray(a)
     chosen = model.dtype if dtype is None else as_dtype(dtype)
     return allocate(model.shape, chosen) if shape is None else zeros(shape, chosen)
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, *, shape: Any = None) -> Any:
     model = asarray(a)
     extents = model.shape if shape is None else shape
     return full(extents, fill_value, model.dtype if dtype is None else dtype)
 
 
 @implements(np.ones_like)
-def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def ones_like(a: ArrayLike, dtype: Any = None, *, shape: Any = None) -> Any:
     return full_like(a, 1, dtype, shape=shape)
 
 
@@ -80,15 +78,24 @@ def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
 def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
     if not copy:
         return asarray(object, dtype, copy=copy)
-    if isinstance(object, np.ndarray):
+    if not is_fixed(object) and isinstance(object, np.ndarray):
         return copy_as(object, object.dtype if dtype is None else as_dtype(dtype))
-    if not isinstance(object, (list, tuple, range)):
+    if not is_listed(object):
         return full((), object, dtype)
-    if len(object) == 0:
-        return zeros(0, dtype)
-    if holds_scalars(object):
-        return _from_scalars(object, widest_dtype(object) if dtype is None else as_dtype(dtype))
-    rows = each(asarray, object, dtype)
+    items = (*object,) if is_fixed(object) else object
+    return zeros(0, dtype) if len(items) == 0 else from_items(items, dtype)
+
+
+def is_listed(value: Any) -> bool:
+    """Whether this is a sequence of Python's. Asking `is_fixed` first spares a literal its list."""
+    return is_fixed(value) or isinstance(value, (list, tuple, range))
+
+
+def from_items(items: Any, dtype: Any) -> Any:
+    """The array for a sequence that is not empty."""
+    if holds_scalars(items):
+        return _from_scalars(items, widest_dtype(items) if dtype is None else as_dtype(dtype))
+    rows = each(asarray, items, dtype)
     return _from_rows(rows, rows[0], widest_dtype(rows))
 
 
@@ -131,7 +138,7 @@ def asarray(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
 
 def as_operand(value: Any) -> Any:
     """A scalar or array: what a ufunc takes."""
-    return array(value) if isinstance(value, (list, tuple, range)) else value
+    return array(value) if is_listed(value) else value
 
 
 def as_floats(a: Any) -> Any:
@@ -159,7 +166,7 @@ def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
 
 
 @implements(np.copy)
-def copy(a: Any) -> Any:
+def copy(a: ArrayLike) -> Any:
     return array(a)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library import registry
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import spread_into
 from letrec.library.arrays.creation import array, as_operand, asarray, unwrapped
 from letrec.library.arrays.dtypes import BOOL, float_limits, integer_limits
@@ -17,7 +19,7 @@ from letrec.library.intrinsics import (
     refuse,
     select,
 )
-from letrec.library.registry import F, implements
+from letrec.library.registry import F
 
 _LOG_2 = math.log(2)
 _HUGE = 2.0**28
@@ -36,7 +38,7 @@ def formula_for(*ufuncs: Any) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         for ufunc in ufuncs:
-            implements(ufunc, is_rule=True)(partial(call, ufunc, function))
+            registry.implements(ufunc, is_rule=True)(partial(call, ufunc, function))
         return function
 
     return register
@@ -99,12 +101,12 @@ def is_finite(x: Any) -> Any:
 
 
 @implements(np.isposinf)
-def is_plus_infinity(x: Any) -> Any:
+def is_plus_infinity(x: ArrayLike) -> Any:
     return np.equal(x, math.inf)
 
 
 @implements(np.isneginf)
-def is_minus_infinity(x: Any) -> Any:
+def is_minus_infinity(x: ArrayLike) -> Any:
     return np.equal(x, -math.inf)
 
 
@@ -202,12 +204,12 @@ def inverse_tanh(x: Any) -> Any:
 
 
 @implements(np.divmod, np.ndarray.__divmod__)
-def quotient_and_remainder(a: Any, b: Any, /) -> Any:
+def quotient_and_remainder(a: ArrayLike, b: ArrayLike, /) -> Any:
     return np.floor_divide(a, b), np.remainder(a, b)
 
 
 @implements(np.sinc)
-def sinc(x: Any) -> Any:
+def sinc(x: ArrayLike) -> Any:
     angle = math.pi * asarray(x)
     square = angle * angle
     # Near zero the quotient's derivatives cancel, and the series is as exact.
@@ -216,12 +218,12 @@ def sinc(x: Any) -> Any:
 
 
 @implements(np.real, np.ndarray.real, np.generic.real, np.ndarray.conj, np.ndarray.conjugate)
-def real_part(val: Any, /) -> Any:
+def real_part(val: ArrayLike, /) -> Any:
     return as_operand(val)
 
 
 @implements(np.imag, np.ndarray.imag, np.generic.imag)
-def imaginary_part(val: Any, /) -> Any:
+def imaginary_part(val: ArrayLike, /) -> Any:
     val = as_operand(val)
     if isinstance(val, np.ndarray):
         return np.zeros_like(val)
@@ -229,7 +231,7 @@ def imaginary_part(val: Any, /) -> Any:
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
     if x is None and y is None:
         return np.nonzero(condition)
     return asarray(select(as_operand(condition), as_operand(x), as_operand(y)))
@@ -237,13 +239,13 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 
 @implements(np.clip)
 def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
+    a: ArrayLike,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
     out: Any = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
 ) -> Any:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("`min` and `max` cannot be given together with `a_min` or `a_max`")
@@ -251,7 +253,9 @@ def clip(
 
 
 @implements(np.ndarray.clip, np.generic.clip)
-def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Any:
+def clip_method(
+    a: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, out: Any = None
+) -> Any:
     a = a if isinstance(a, (np.ndarray, np.generic)) else unwrapped(array(a))
     if a.dtype.kind in ("i", "u") and a.dtype.itemsize < 8:
         # A Python integer beyond the dtype's range is a bound that never applies.
@@ -263,7 +267,7 @@ def clip_method(a: Any, /, min: Any = None, max: Any = None, out: Any = None) ->
 
 
 @implements(np.round, np.around, np.ndarray.round, np.generic.round)
-def rounded(a: Any, /, decimals: Any = 0) -> Any:
+def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
     a, digits = asarray(a), as_index(decimals)
     if a.dtype is BOOL:
         refuse("rounding booleans")
@@ -275,7 +279,7 @@ def rounded(a: Any, /, decimals: Any = 0) -> Any:
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(x: ArrayLike, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = asarray(x)
     if x.dtype.kind != "f":
         return convert(x, x.dtype)
@@ -287,19 +291,23 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
 
 @implements(np.isclose)
-def is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def is_close(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
+) -> Any:
     a, b = as_operand(a), as_operand(b) * 1.0
     near = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | np.equal(a, b)
     return near | np.isnan(a) & np.isnan(b) if equal_nan else near
 
 
 @implements(np.allclose)
-def all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
+def all_close(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
+) -> bool:
     return bool(np.all(is_close(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: Any = False) -> bool:
     a, b = asarray(a1), asarray(a2)
     if a.ndim != b.ndim or a.shape != b.shape:
         return False

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, as_operand, as_shape, asarray
 from letrec.library.arrays.dtypes import INT, as_dtype, common_dtype
 from letrec.library.arrays.shapes import (
@@ -26,7 +27,7 @@ from letrec.library.intrinsics import (
     store,
     unrolled,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each
 
 
@@ -55,8 +56,8 @@ def arange(start: Any, /, stop: Any = None, step: Any = None, dtype: Any = None)
 
 @implements(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: Any = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -82,7 +83,9 @@ def linspace(
 
 
 @implements(np.logspace)
-def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+def logspace(
+    start: ArrayLike, stop: ArrayLike, num: Any = 50, endpoint: bool = True, base: ArrayLike = 10.0
+) -> Any:
     if np.ndim(base) > 0:
         refuse("`np.logspace` with several bases")
     return np.power(base, linspace(start, stop, num, endpoint))
@@ -97,7 +100,7 @@ def _grid_axes(count: int, indexing: str) -> tuple[int, ...]:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> Any:
     vectors, axes = each(as_vector, xi), _grid_axes(len(xi), indexing)
     shape = each(len, each(vectors.__getitem__, axes))
     grids: Any = ()

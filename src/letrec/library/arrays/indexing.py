@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import as_source, fitted, require_writable
-from letrec.library.arrays.creation import array, asarray
+from letrec.library.arrays.creation import array, asarray, from_items, is_listed
 from letrec.library.arrays.dtypes import BOOL, INT
 from letrec.library.arrays.shapes import (
     as_vector,
@@ -20,6 +21,7 @@ from letrec.library.intrinsics import (
     broadcast_shape,
     convert,
     fill,
+    is_fixed,
     load,
     pick,
     primitive,
@@ -29,13 +31,13 @@ from letrec.library.intrinsics import (
     unrolled,
     view_of,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each
 from letrec.primitives.array import RESHAPE
 
 
 @implements(np.flatnonzero)
-def flat_nonzero(a: Any) -> Any:
+def flat_nonzero(a: ArrayLike) -> Any:
     vector = as_vector(a)
     found, count = allocate((as_index(np.count_nonzero(vector)),), INT), 0
     for index in range(len(vector)):
@@ -53,7 +55,7 @@ def unravelled(flat: Any, shape: Any) -> Any:
 
 
 @implements(np.nonzero, np.ndarray.nonzero)
-def nonzero(a: Any, /) -> Any:
+def nonzero(a: ArrayLike, /) -> Any:
     a = asarray(a)
     if a.ndim == 0:
         raise ValueError("`nonzero` needs an array with at least one axis")
@@ -61,7 +63,7 @@ def nonzero(a: Any, /) -> Any:
 
 
 @implements(np.argwhere)
-def nonzero_rows(a: Any) -> Any:
+def nonzero_rows(a: ArrayLike) -> Any:
     if np.ndim(a) == 0:
         return allocate((1 if a else 0, 0), INT)
     return np.stack(nonzero(a), 1)
@@ -77,16 +79,20 @@ def unravel_index(indices: Any, shape: Any) -> Any:
 
 def integer_indices(indices: Any) -> Any:
     """An array of indices, for a function that does not read booleans as a mask."""
-    given = asarray(_as_key(indices))
+    return _integers(asarray(as_key(indices)))
+
+
+def _integers(given: Any) -> Any:
     if given.dtype.kind == "f":
         raise TypeError("indices must be integers")
     return asarray(given, INT)
 
 
-def _as_key(key: Any) -> Any:
-    if not isinstance(key, (list, tuple, range)):
+def as_key(key: Any) -> Any:
+    if not is_listed(key):
         return key
-    return array(key, int) if len(key) == 0 else array(key)
+    items = (*key,) if is_fixed(key) else key
+    return allocate((0,), INT) if len(items) == 0 else from_items(items, None)
 
 
 def _role(key: Any) -> Any:
@@ -169,7 +175,7 @@ def _result_order(picked: int, place: int, rank: int) -> tuple[int, ...]:
 
 def gather(a: Any, *keys: Any) -> Any:
     """`a[keys]`, where at least one key is an array or a list."""
-    return _gather(a, *each(_as_key, keys))
+    return _gather(a, *each(as_key, keys))
 
 
 def _gather(a: Any, *keys: Any) -> Any:
@@ -190,7 +196,7 @@ def _gather(a: Any, *keys: Any) -> Any:
 def scatter(a: Any, value: Any, *keys: Any) -> None:
     """`a[keys] = value`, where at least one key is an array or a list."""
     require_writable(a)
-    _scatter(a, as_source(value, a.dtype), *each(_as_key, keys))
+    _scatter(a, as_source(value, a.dtype), *each(as_key, keys))
 
 
 def _scatter(a: Any, value: Any, *keys: Any) -> None:
@@ -205,8 +211,8 @@ def _scatter(a: Any, value: Any, *keys: Any) -> None:
 
 
 def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
-    """Store `value` at each place that the keys name in turn, or `ufunc` of what is there and it."""
-    view, indices, shape, place = _selection(a, each(_as_key, keys))
+    """At each place that the keys name in turn, store the value or combine it by `ufunc`."""
+    view, indices, shape, place = _selection(a, keys)
     rest = view.shape[len(indices) :]
     # Copies, since writing to `a` may change the values or the indices.
     values, indices = allocate((*shape, *rest), value.dtype), each(array, indices)
@@ -223,10 +229,13 @@ def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
 
 
 @implements(np.take, np.ndarray.take)
-def take(a: Any, /, indices: Any, axis: Any = None) -> Any:
+def take(a: ArrayLike, /, indices: Any, axis: Any = None) -> Any:
     if axis is None:
         return take(as_vector(a), indices, 0)
-    a, chosen = asarray(a), integer_indices(indices)
+    return _take(asarray(a), integer_indices(indices), axis)
+
+
+def _take(a: Any, chosen: Any, axis: int) -> Any:
     taken = a[(*(slice(None),) * one_axis(axis, a.ndim), chosen)]
     return array(taken) if chosen.ndim == 0 and a.ndim > 1 else taken
 
@@ -262,7 +271,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 def open_mesh(*args: Any) -> Any:
     keys: Any = ()
     for axis in unrolled(len(args)):
-        keys += (_mesh_key(_as_key(args[axis]), other_axes((axis,), len(args))),)
+        keys += (_mesh_key(as_key(args[axis]), other_axes((axis,), len(args))),)
     return keys
 
 

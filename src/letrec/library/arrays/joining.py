@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.creation import array, as_shape, asarray, ones
 from letrec.library.arrays.dtypes import BOOL, INT, as_dtype, require_castable, widest_dtype
@@ -33,15 +34,15 @@ from letrec.library.intrinsics import (
     store,
     unrolled,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each, with_item
 
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
-    if len(arrays) == 0:
-        raise ValueError("need at least one array to concatenate")
     parts = each(as_vector if axis is None else asarray, arrays)
+    if len(parts) == 0:
+        raise ValueError("need at least one array to concatenate")
     natural = widest_dtype(parts)
     if dtype is not None:
         require_castable(natural, dtype)
@@ -107,12 +108,12 @@ def stack_columns(tup: Any) -> Any:
 
 
 @implements(np.append)
-def appended(arr: Any, values: Any, axis: Any = None) -> Any:
+def appended(arr: ArrayLike, values: ArrayLike, axis: Any = None) -> Any:
     return concatenate((arr, values), axis)
 
 
 @implements(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> Any:
     if not isinstance(indices_or_sections, (int, np.integer)):
         return split_unevenly(ary, indices_or_sections, axis)
     axis, sections = one_axis(axis, ary.ndim), as_index(indices_or_sections)
@@ -125,7 +126,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 @implements(np.array_split)
-def split_unevenly(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def split_unevenly(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> Any:
     ary = asarray(ary)
     axis = one_axis(axis, ary.ndim)
     if isinstance(indices_or_sections, (int, np.integer)):
@@ -146,14 +147,14 @@ def split_unevenly(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 @implements(np.vsplit)
-def split_rows(ary: Any, indices_or_sections: Any) -> Any:
+def split_rows(ary: ArrayLike, indices_or_sections: Any) -> Any:
     if ary.ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections)
 
 
 @implements(np.hsplit)
-def split_across(ary: Any, indices_or_sections: Any) -> Any:
+def split_across(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
 
 
@@ -163,7 +164,7 @@ def unstack(x: Any, /, *, axis: int = 0) -> Any:
 
 
 @implements(np.tile)
-def tile(A: Any, reps: Any) -> Any:
+def tile(A: ArrayLike, reps: Any) -> Any:
     counts = as_shape(reps)
     source = with_rank(asarray(A), len(counts))
     counts, extents = (1,) * (source.ndim - len(counts)) + counts, source.shape
@@ -177,7 +178,7 @@ def tile(A: Any, reps: Any) -> Any:
 
 
 @implements(np.repeat, np.ndarray.repeat)
-def repeat(a: Any, /, repeats: Any, axis: Any = None) -> Any:
+def repeat(a: ArrayLike, /, repeats: Any, axis: Any = None) -> Any:
     if axis is None:
         return repeat(as_vector(a), repeats, 0)
     a = asarray(a)
@@ -200,7 +201,7 @@ def repeat(a: Any, /, repeats: Any, axis: Any = None) -> Any:
 
 
 @implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(a: ArrayLike, shift: Any, axis: Any = None) -> Any:
     a = asarray(a)
     if axis is None:
         return reshaped(roll(as_vector(a), shift, 0), *a.shape)
@@ -228,7 +229,9 @@ def _padding_mode(mode: Any) -> str:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+def pad(
+    array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
+) -> Any:
     result, mode = asarray(array), _padding_mode(mode)
     if mode != "constant" and constant_values is not None:
         raise ValueError("`constant_values` needs the mode 'constant'")
@@ -278,7 +281,7 @@ def _padding_sources(extent: int, before: int, after: int, mode: str) -> Any:
 
 
 @implements(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+def delete(arr: ArrayLike, obj: Any, axis: Any = None) -> Any:
     if axis is None:
         return delete(as_vector(arr), obj, 0)
     arr = asarray(arr)
@@ -288,7 +291,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 
 @implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any:
     if axis is None:
         return insert(as_vector(arr), obj, values, 0)
     if not isinstance(obj, (int, np.integer)):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, asarray
 from letrec.library.arrays.dtypes import FLOAT
 from letrec.library.arrays.matrices import eye, upper_triangle
@@ -31,7 +32,7 @@ from letrec.library.intrinsics import (
     promoted,
     store,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.primitives.array import MATMUL
 
 
@@ -134,7 +135,7 @@ def _solve_in_place(lu: Any, x: Any) -> None:
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def solve(a: ArrayLike, b: ArrayLike) -> Any:
     a, b = square_matrices(a), asarray(b)
     if b.ndim == 1:
         return pick(solve(a, expand(b, 1)), a.ndim - 1, 0)
@@ -149,7 +150,7 @@ def solve(a: Any, b: Any) -> Any:
 
 
 @implements(np.linalg.inv)
-def inverse(a: Any) -> Any:
+def inverse(a: ArrayLike) -> Any:
     a = square_matrices(a)
     return solve(a, eye(a.shape[-1], dtype=a.dtype))
 
@@ -168,7 +169,7 @@ def _pivots(a: Any) -> Any:
 
 
 @implements(np.linalg.det)
-def determinant(a: Any) -> Any:
+def determinant(a: ArrayLike) -> Any:
     a = square_matrices(a)
     sign, pivots = _pivots(a)
     product = np.prod(pivots, -1)
@@ -179,7 +180,7 @@ def determinant(a: Any) -> Any:
 
 
 @implements(np.linalg.slogdet)
-def log_determinant(a: Any) -> Any:
+def log_determinant(a: ArrayLike) -> Any:
     a = square_matrices(a)
     sign, pivots = _pivots(a)
     size = total(np.log(abs(pivots)), -1)
@@ -206,7 +207,7 @@ def _cholesky_in_place(a: Any) -> None:
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Any:
     a = square_matrices(a)
     factor = asarray(np.tril(a.mT if upper else a), FLOAT)
     over_stacks(2, _cholesky_in_place, factor)
@@ -256,7 +257,7 @@ def _qr_mode(mode: str) -> str:
 
 
 @implements(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     a, mode = matrices(a), _qr_mode(mode)
     m, n = a.shape[-2:]
     width = m if mode == "complete" else min(m, n)
@@ -267,7 +268,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Any:
+def matrix_power(a: ArrayLike, n: Any) -> Any:
     a, exponent = square_matrices(a), as_index(n)
     if exponent == 1:
         return a

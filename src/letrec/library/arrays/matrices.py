@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import as_source, require_writable
 from letrec.library.arrays.creation import array, asarray, zeros
 from letrec.library.arrays.indexing import nonzero
@@ -23,7 +24,6 @@ from letrec.library.intrinsics import (
     select,
     store,
 )
-from letrec.library.registry import implements
 from letrec.primitives.array import CAN_RESHAPE, RESHAPE, SLICE
 
 
@@ -41,7 +41,7 @@ def identity(n: Any, dtype: Any = None) -> Any:
 
 
 @implements(np.diagonal, np.ndarray.diagonal)
-def diagonal(a: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def diagonal(a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
     stack, offset = move_axis(asarray(a), (axis1, axis2), (-2, -1)), as_index(offset)
     outer, (rows, columns) = stack.shape[:-2], stack.shape[-2:]
     # Where the rows or the columns lie end to end, the diagonal is a slice of them.
@@ -56,22 +56,24 @@ def diagonal(a: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
 
 
 @implements(np.linalg.diagonal)
-def last_diagonal(x: Any, /, *, offset: Any = 0) -> Any:
+def last_diagonal(x: ArrayLike, /, *, offset: Any = 0) -> Any:
     return diagonal(x, offset, -2, -1)
 
 
 @implements(np.trace, np.ndarray.trace)
-def trace(a: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+def trace(
+    a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+) -> Any:
     return total(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @implements(np.linalg.trace)
-def last_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+def last_trace(x: ArrayLike, /, *, offset: Any = 0, dtype: Any = None) -> Any:
     return trace(x, offset, -2, -1, dtype)
 
 
 @implements(np.diag)
-def diag(v: Any, k: Any = 0) -> Any:
+def diag(v: ArrayLike, k: Any = 0) -> Any:
     v, offset = asarray(v), as_index(k)
     if v.ndim == 2:
         return diagonal(v, offset)
@@ -85,7 +87,7 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
+def fill_diagonal(a: Any, val: ArrayLike) -> None:
     if a.ndim != 2:
         refuse("`np.fill_diagonal` of anything but a matrix")
     require_writable(a)
@@ -110,13 +112,13 @@ def triangle(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
 
 
 @implements(np.tril)
-def lower_triangle(m: Any, k: Any = 0) -> Any:
+def lower_triangle(m: ArrayLike, k: Any = 0) -> Any:
     m = asarray(m)
     return select(_below(m.shape[-2:][0], m.shape[-1], k), m, False)
 
 
 @implements(np.triu)
-def upper_triangle(m: Any, k: Any = 0) -> Any:
+def upper_triangle(m: ArrayLike, k: Any = 0) -> Any:
     m = asarray(m)
     return select(_below(m.shape[-2:][0], m.shape[-1], k - 1), False, m)
 
@@ -132,7 +134,7 @@ def upper_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
 
 
 @implements(np.vander)
-def vandermonde(x: Any, N: Any = None, increasing: bool = False) -> Any:
+def vandermonde(x: ArrayLike, N: Any = None, increasing: bool = False) -> Any:
     x = asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, as_operand, asarray, zeros_like
 from letrec.library.arrays.dtypes import BOOL, FLOAT
 from letrec.library.arrays.joining import concatenate
@@ -28,12 +29,14 @@ from letrec.library.intrinsics import (
     store,
     unrolled,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import with_item
 
 
 @implements(np.diff)
-def differences(a: Any, n: Any = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def differences(
+    a: ArrayLike, n: Any = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+) -> Any:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     a = asarray(a)
@@ -66,7 +69,7 @@ def _listed_axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 @implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None) -> Any:
     f = asarray(f)
     if f.dtype is BOOL:
         raise TypeError("the gradient of booleans is not defined")
@@ -102,7 +105,7 @@ def _slopes(f: Any, spacing: Any, axis: int) -> Any:
 
 
 @implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
     y = asarray(y)
     along = one_axis(axis, y.ndim)
     if x is not None:
@@ -114,7 +117,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @implements(np.interp)
-def interpolate(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interpolate(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None
+) -> Any:
     knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must be vectors of the same length")
@@ -144,7 +149,7 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
 
 
 @implements(np.polyval)
-def polynomial(p: Any, x: Any) -> Any:
+def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
     coefficients, x = asarray(p), asarray(x)
     result = zeros_like(x)
     if len(coefficients) == 0:
@@ -184,11 +189,11 @@ def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Any:
     return _correlated(at_least_1d(a), at_least_1d(v)[::-1], _convolution_mode(mode), False)
 
 
 @implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Any:
     a, v = asarray(a), asarray(v)
     return _correlated(a, v, _convolution_mode(mode), a.size < v.size)

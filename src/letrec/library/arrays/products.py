@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.creation import asarray
 from letrec.library.arrays.reductions import total
@@ -23,17 +24,16 @@ from letrec.library.intrinsics import (
     promoted,
     unrolled,
 )
-from letrec.library.registry import implements
 from letrec.primitives.array import MATMUL
 
 
 @implements(np.matmul)
-def matmul_into(x1: Any, x2: Any, /, out: Any = None) -> Any:
+def matmul_into(x1: ArrayLike, x2: ArrayLike, /, out: Any = None) -> Any:
     return into(out, matmul(x1, x2))
 
 
 @implements(np.linalg.matmul, np.ndarray.__matmul__)
-def matmul(x1: Any, x2: Any, /) -> Any:
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     a, b = asarray(x1), asarray(x2)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("matmul: an operand is a scalar; use * instead")
@@ -51,7 +51,7 @@ def matmul(x1: Any, x2: Any, /) -> Any:
 
 
 @implements(np.ndarray.__rmatmul__)
-def reflected_matmul(b: Any, a: Any, /) -> Any:
+def reflected_matmul(b: ArrayLike, a: ArrayLike, /) -> Any:
     return matmul(a, b)
 
 
@@ -74,7 +74,7 @@ def _layer(stack: Any, rank: int, index: int) -> Any:
 
 
 @implements(np.dot, np.ndarray.dot)
-def dot(a: Any, b: Any, /, out: Any = None) -> Any:
+def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return into(out, a * b)
@@ -82,18 +82,18 @@ def dot(a: Any, b: Any, /, out: Any = None) -> Any:
 
 
 @implements(np.vdot)
-def flat_dot(a: Any, b: Any, /) -> Any:
+def flat_dot(a: ArrayLike, b: ArrayLike, /) -> Any:
     return matmul(as_vector(a), as_vector(b))
 
 
 @implements(np.inner)
-def inner(a: Any, b: Any, /) -> Any:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Any:
     a, b = asarray(a), asarray(b)
     return dot(a, b) if a.ndim == 0 or b.ndim < 2 else dot(a, b.mT)
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vector_dot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+def vector_dot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = move_axis(asarray(x1), axis, -1), move_axis(asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
@@ -101,19 +101,19 @@ def vector_dot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any, out: Any = None) -> Any:
+def outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
     return np.multiply(expand(as_vector(a), 1), as_vector(b), out=out)
 
 
 @implements(np.linalg.outer)
-def outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+def outer_of_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:
         raise ValueError("Input arrays must be one-dimensional")
     return outer(x1, x2)
 
 
 @implements(np.kron)
-def kronecker(a: Any, b: Any) -> Any:
+def kronecker(a: ArrayLike, b: ArrayLike) -> Any:
     a, b = asarray(a), asarray(b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
     shape: Any = ()
@@ -124,7 +124,7 @@ def kronecker(a: Any, b: Any) -> Any:
 
 
 @implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, /, *, axis: int = -1) -> Any:
+def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = move_axis(asarray(a), axis, -1), move_axis(asarray(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"`cross` needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")

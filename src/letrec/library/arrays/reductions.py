@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.creation import asarray, unwrapped
 from letrec.library.arrays.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype
@@ -28,7 +29,6 @@ from letrec.library.intrinsics import (
     refuse,
     store,
 )
-from letrec.library.registry import implements
 from letrec.library.sequences import with_item
 
 
@@ -69,7 +69,7 @@ def _each_vector(function: Any, result: Any, vectors: Any, *args: Any) -> None:
 
 @implements(np.sum, np.ndarray.sum, np.generic.sum)
 def total(
-    a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     a = asarray(a)
     if accumulator(dtype, a.dtype) is BOOL:
@@ -79,14 +79,14 @@ def total(
 
 @implements(np.max, np.amax, np.ndarray.max, np.generic.max)
 def largest(
-    a: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return into(out, _extreme(np.maximum, asarray(a), axis, keepdims, initial))
 
 
 @implements(np.min, np.amin, np.ndarray.min, np.generic.min)
 def smallest(
-    a: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return into(out, _extreme(np.minimum, asarray(a), axis, keepdims, initial))
 
@@ -105,7 +105,7 @@ def fold(vector: Any, ufunc: Any, result: Any) -> Any:
 
 @implements(np.prod, np.ndarray.prod, np.generic.prod)
 def product(
-    a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     a = asarray(a)
     dtype = accumulator(dtype, a.dtype)
@@ -115,17 +115,17 @@ def product(
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return total(asarray(a, BOOL), axis, keepdims=keepdims)
 
 
 @implements(np.any, np.ndarray.any, np.generic.any)
-def any_true(a: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def any_true(a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     return into(out, count_nonzero(a, axis, keepdims=keepdims) > 0)
 
 
 @implements(np.all, np.ndarray.all, np.generic.all)
-def all_true(a: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def all_true(a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     return into(out, count_nonzero(np.logical_not(a), axis, keepdims=keepdims) == 0)
 
 
@@ -139,7 +139,7 @@ def averaging_dtype(given: Any, dtype: Any) -> Any:
 
 @implements(np.mean, np.ndarray.mean, np.generic.mean)
 def mean(
-    a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     a = asarray(a)
     summed = total(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims)
@@ -164,12 +164,12 @@ def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @implements(np.argmax, np.ndarray.argmax)
-def argmax(a: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
+def argmax(a: ArrayLike, /, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _index_of_extreme(np.greater, asarray(a), axis, keepdims)
 
 
 @implements(np.argmin, np.ndarray.argmin)
-def argmin(a: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
+def argmin(a: ArrayLike, /, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _index_of_extreme(np.less, asarray(a), axis, keepdims)
 
 
@@ -200,12 +200,12 @@ def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
 
 
 @implements(np.cumsum, np.ndarray.cumsum)
-def running_sum(a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def running_sum(a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.add, a, axis, dtype))
 
 
 @implements(np.cumprod, np.ndarray.cumprod)
-def running_product(a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def running_product(a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.multiply, a, axis, dtype))
 
 
@@ -222,13 +222,13 @@ def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, first: Any) -> Any:
 
 @implements(np.cumulative_sum)
 def cumulative_sum(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.add, x, axis, dtype, 0 if include_initial else None)
 
 
 @implements(np.cumulative_prod)
 def cumulative_product(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.multiply, x, axis, dtype, 1 if include_initial else None)

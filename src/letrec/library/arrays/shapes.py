@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import fitted
 from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped, zeros
 from letrec.library.intrinsics import (
@@ -17,7 +18,7 @@ from letrec.library.intrinsics import (
     unrolled,
     view_of,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each
 from letrec.primitives.array import CAN_RESHAPE, CONTIGUOUS, RESHAPE, TRANSPOSE
 
@@ -62,17 +63,17 @@ def _rank_after_expanding(axis: Any, rank: int) -> int:
 
 
 @implements(np.shape, np.generic.shape)
-def shape_of(a: Any) -> Any:
+def shape_of(a: ArrayLike) -> Any:
     return asarray(a).shape if isinstance(a, (np.ndarray, list, tuple, range)) else ()
 
 
 @implements(np.ndim, np.generic.ndim)
-def rank_of(a: Any) -> int:
+def rank_of(a: ArrayLike) -> int:
     return len(shape_of(a))
 
 
 @implements(np.size, np.ndarray.size, np.generic.size)
-def size_of(a: Any, axis: Any = None) -> Any:
+def size_of(a: ArrayLike, axis: Any = None) -> Any:
     shape = shape_of(a)
     if axis is None:
         return math.prod(shape)
@@ -80,7 +81,7 @@ def size_of(a: Any, axis: Any = None) -> Any:
 
 
 @implements(np.transpose)
-def transpose(a: Any, axes: Any = None) -> Any:
+def transpose(a: ArrayLike, axes: Any = None) -> Any:
     if isinstance(a, np.generic):
         return a
     a = asarray(a)
@@ -93,17 +94,17 @@ def transpose_method(a: Any, /, *axes: Any) -> Any:
 
 
 @implements(np.moveaxis)
-def move_axis(a: Any, source: Any, destination: Any) -> Any:
+def move_axis(a: ArrayLike, source: Any, destination: Any) -> Any:
     return transpose(a, _moved(source, destination, np.ndim(a)))
 
 
 @implements(np.swapaxes, np.ndarray.swapaxes)
-def swap_axes(a: Any, /, axis1: int, axis2: int) -> Any:
+def swap_axes(a: ArrayLike, /, axis1: int, axis2: int) -> Any:
     return transpose(a, _swapped(axis1, axis2, np.ndim(a)))
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
-def transpose_matrices(x: Any, /) -> Any:
+def transpose_matrices(x: ArrayLike, /) -> Any:
     return swap_axes(x, -1, -2)
 
 
@@ -114,7 +115,7 @@ def reshaped(a: Any, *extents: Any) -> Any:
 
 
 @implements(np.reshape)
-def reshape(a: Any, /, shape: Any) -> Any:
+def reshape(a: ArrayLike, /, shape: Any) -> Any:
     a, wanted = asarray(a), as_shape(shape)
     known, unknown = 1, 0
     for extent in wanted:
@@ -139,7 +140,7 @@ def flatten(a: Any, /) -> Any:
 
 
 @implements(np.ravel, np.ndarray.ravel)
-def ravel(a: Any, /) -> Any:
+def ravel(a: ArrayLike, /) -> Any:
     a = contiguous(a)
     return primitive(RESHAPE, None, a, a.size)
 
@@ -151,13 +152,13 @@ def as_vector(a: Any) -> Any:
 
 
 @implements(np.ascontiguousarray)
-def contiguous(a: Any, dtype: Any = None) -> Any:
+def contiguous(a: ArrayLike, dtype: Any = None) -> Any:
     a = at_least_1d(asarray(a, dtype))
     return a if primitive(CONTIGUOUS, None, a) else array(a)
 
 
 @implements(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Any:
+def expand_dims(a: ArrayLike, axis: Any) -> Any:
     a = asarray(a)
     for index in some_axes(axis, _rank_after_expanding(axis, a.ndim)):
         a = expand(a, index)
@@ -179,7 +180,7 @@ def drop_axes(a: Any, axes: tuple[int, ...]) -> Any:
 
 
 @implements(np.squeeze, np.ndarray.squeeze, np.generic.squeeze)
-def squeeze(a: Any, /, axis: Any = None) -> Any:
+def squeeze(a: ArrayLike, /, axis: Any = None) -> Any:
     if isinstance(a, np.generic) and axis is None:
         return a
     a = asarray(a)
@@ -198,17 +199,17 @@ def _squeezed(a: Any, axis: int) -> Any:
 
 
 @implements(np.atleast_1d)
-def at_least_1d(a: Any, /) -> Any:
+def at_least_1d(a: ArrayLike, /) -> Any:
     return with_rank(asarray(a), 1)
 
 
 @implements(np.atleast_2d)
-def at_least_2d(a: Any, /) -> Any:
+def at_least_2d(a: ArrayLike, /) -> Any:
     return with_rank(asarray(a), 2)
 
 
 @implements(np.atleast_3d)
-def at_least_3d(a: Any, /) -> Any:
+def at_least_3d(a: ArrayLike, /) -> Any:
     a = at_least_2d(a)
     return a if a.ndim > 2 else expand(a, 2)
 
@@ -219,7 +220,7 @@ def sliced(a: Any, axis: int, start: Any, stop: Any, step: Any = None) -> Any:
 
 
 @implements(np.flip)
-def flip(m: Any, axis: Any = None) -> Any:
+def flip(m: ArrayLike, axis: Any = None) -> Any:
     m = asarray(m)
     for index in some_axes(axis, m.ndim):
         m = sliced(m, index, None, None, -1)
@@ -227,17 +228,17 @@ def flip(m: Any, axis: Any = None) -> Any:
 
 
 @implements(np.flipud)
-def flip_rows(m: Any) -> Any:
+def flip_rows(m: ArrayLike) -> Any:
     return flip(m, 0)
 
 
 @implements(np.fliplr)
-def flip_columns(m: Any) -> Any:
+def flip_columns(m: ArrayLike) -> Any:
     return flip(m, 1)
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any) -> Any:
+def broadcast_to(array: ArrayLike, shape: Any) -> Any:
     source = asarray(array)
     result = zeros(shape, source.dtype)
     if source.ndim > result.ndim:
@@ -247,7 +248,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Any) -> Any:
+def broadcast_arrays(*args: ArrayLike) -> Any:
     arrays = each(asarray, args)
     return each(_stretched, arrays, broadcast_shape(*arrays))
 

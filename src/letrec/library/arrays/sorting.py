@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import assign
 from letrec.library.arrays.creation import asarray, unwrapped
 from letrec.library.arrays.dtypes import BOOL, INT
@@ -17,7 +18,7 @@ from letrec.library.intrinsics import (
     out_of_line,
     store,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -81,13 +82,13 @@ def _sort_along(function: Any, a: Any, axis: Any, dtype: Any) -> Any:
 
 
 @implements(np.argsort, np.ndarray.argsort)
-def argsort(a: Any, /, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def argsort(a: ArrayLike, /, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     return _sort_along(_order_into, np.atleast_1d(a), axis, INT)
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(a: ArrayLike, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     _check_kind(kind, stable)
     a = asarray(a)
     return _sort_along(_sort_into, a, axis, a.dtype)
@@ -126,7 +127,7 @@ def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
 
 
 @implements(np.searchsorted, np.ndarray.searchsorted)
-def search_sorted(a: Any, v: Any, /, side: str = "left") -> Any:
+def search_sorted(a: ArrayLike, v: ArrayLike, /, side: str = "left") -> Any:
     a = asarray(a)
     if a.ndim != 1:
         raise ValueError("`searchsorted` needs a vector to search in")
@@ -134,7 +135,7 @@ def search_sorted(a: Any, v: Any, /, side: str = "left") -> Any:
 
 
 @implements(np.digitize)
-def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     x, bins = asarray(x), asarray(bins)
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
@@ -151,7 +152,9 @@ def _is_among(value: Any, ordered: Any) -> Any:
 
 
 @implements(np.isin)
-def is_in(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
+def is_in(
+    element: ArrayLike, test_elements: ArrayLike, assume_unique: Any = False, invert: Any = False
+) -> Any:
     found = map_elements(_is_among, asarray(element), BOOL, sort(test_elements, None))
     return asarray(found != bool(invert))
 
@@ -176,7 +179,7 @@ def _distinct(a: Any, equal_nan: Any) -> Any:
 
 @implements(np.unique)
 def unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -197,20 +200,20 @@ def result_class(function: Any) -> type:
 
 
 @implements(np.unique_values)
-def unique_values(x: Any) -> Any:
+def unique_values(x: ArrayLike) -> Any:
     return unique(x, equal_nan=False)
 
 
 @implements(np.unique_counts)
-def unique_counts(x: Any) -> Any:
+def unique_counts(x: ArrayLike) -> Any:
     return result_class(np.unique_counts)(*unique(x, return_counts=True, equal_nan=False))
 
 
 @implements(np.unique_inverse)
-def unique_inverse(x: Any) -> Any:
+def unique_inverse(x: ArrayLike) -> Any:
     return result_class(np.unique_inverse)(*unique(x, return_inverse=True, equal_nan=False))
 
 
 @implements(np.unique_all)
-def unique_all(x: Any) -> Any:
+def unique_all(x: ArrayLike) -> Any:
     return result_class(np.unique_all)(*_distinct(asarray(x), False))

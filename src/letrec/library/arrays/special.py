@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, asarray
 from letrec.library.arrays.dtypes import FLOAT
 from letrec.library.arrays.elementwise import formula_for, log_add_exp
 from letrec.library.arrays.reductions import largest, total
 from letrec.library.arrays.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
 from letrec.library.intrinsics import convert, known, primitive, promoted, select, unrolled
-from letrec.library.registry import implements
 from letrec.primitives.scalar import ERF
 
 _STIRLING_FROM = 10
@@ -87,7 +87,7 @@ def _finite_peak(x: Any, axis: Any) -> Any:
 
 
 @implements(special.logsumexp)
-def log_sum_exp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+def log_sum_exp(a: ArrayLike, axis: Any = None, b: ArrayLike = None, keepdims: bool = False) -> Any:
     if b is not None:
         dtype = promoted(np.asarray(a), b if np.isscalar(b) else np.asarray(b), 1.0)
         a, b = broadcast_arrays(asarray(a, dtype), asarray(b, dtype))
@@ -108,14 +108,14 @@ def log_sum_exp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False)
 
 
 @implements(special.softmax)
-def softmax(x: Any, axis: Any = None) -> Any:
+def softmax(x: ArrayLike, axis: Any = None) -> Any:
     x = asarray(x)
     terms = np.exp(x - largest(x, axis, None, True))
     return terms / total(terms, axis, None, None, True)
 
 
 @implements(special.log_softmax)
-def log_softmax(x: Any, axis: Any = None) -> Any:
+def log_softmax(x: ArrayLike, axis: Any = None) -> Any:
     x = asarray(x)
     shifted = x - _finite_peak(x, axis)
     return shifted - np.log(total(np.exp(shifted), axis, None, None, True))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, asarray
 from letrec.library.arrays.dtypes import FLOAT, float_limits
 from letrec.library.arrays.linalg import matrices, precision, solve, square_matrices
@@ -37,7 +38,7 @@ from letrec.library.intrinsics import (
     select,
     store,
 )
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
 
 _EPSILON = 2.0**-52
 _DISTINCT = 2.0**-26
@@ -56,7 +57,7 @@ def _rotate(rows: Any, p: int, q: int, angle: Any) -> None:
 
 
 def _sweep(a: Any, basis: Any, symmetric: bool, smooth: bool) -> bool:
-    """Rotate each pair of rows, to make `a` diagonal if it is symmetric and else its rows orthogonal.
+    """Rotate each pair of rows, to make a symmetric `a` diagonal, or any other's rows orthogonal.
 
     A smooth sweep rotates even what needs no rotation, for the sake of its derivatives. Says
     whether anything moved.
@@ -135,7 +136,7 @@ def _reads_lower(triangle: str) -> bool:
 
 
 @implements(np.linalg.eigvalsh)
-def eigenvalues(a: Any, UPLO: str = "L") -> Any:
+def eigenvalues(a: ArrayLike, UPLO: str = "L") -> Any:
     a = square_matrices(a)
     read = asarray(a if _reads_lower(UPLO) else a.mT, FLOAT)
     symmetric = select(np.tri(a.shape[-1], dtype=bool), read, read.mT)
@@ -146,7 +147,7 @@ def eigenvalues(a: Any, UPLO: str = "L") -> Any:
 
 
 @implements(np.linalg.svdvals)
-def singular_values(x: Any, /) -> Any:
+def singular_values(x: ArrayLike, /) -> Any:
     a = matrices(x)
     _require_numbers(a)
     result = allocate((*a.shape[:-2], min(a.shape[-2:])), precision(a))
@@ -155,14 +156,14 @@ def singular_values(x: Any, /) -> Any:
 
 
 @implements(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if known(compute_uv):
         refuse("`np.linalg.svd` without `compute_uv=False`")
     return singular_values(a)
 
 
 @implements(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None) -> Any:
+def matrix_rank(A: ArrayLike, tol: ArrayLike = None) -> Any:
     a = asarray(A)
     if a.ndim < 2:
         return int(np.any(a))
@@ -199,7 +200,7 @@ def _pseudo_inverse_into(a: Any, result: Any, cutoff: Any) -> int:
 
 
 @implements(np.linalg.pinv)
-def pseudo_inverse(a: Any, rcond: Any = None) -> Any:
+def pseudo_inverse(a: ArrayLike, rcond: ArrayLike = None) -> Any:
     a = matrices(a)
     _require_numbers(a)
     result = allocate(a.mT.shape, precision(a))
@@ -209,7 +210,7 @@ def pseudo_inverse(a: Any, rcond: Any = None) -> Any:
 
 
 @implements(np.linalg.lstsq)
-def least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
+def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"lstsq: shapes {a.shape} and {b.shape} are not aligned")
@@ -241,7 +242,7 @@ def _peak(sizes: Any, order: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(x: ArrayLike, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = as_floats(x)
     if isinstance(ord, str):
         raise ValueError("Invalid norm order for vectors")
@@ -263,12 +264,12 @@ def _matrix_order(order: Any) -> Any:
 
 
 @implements(np.linalg.matrix_norm)
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return norm(x, _matrix_order(ord), (-2, -1), keepdims)
 
 
 @implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = as_floats(x)
     if ord is None and axis is None:
         return _length(x, None, keepdims)

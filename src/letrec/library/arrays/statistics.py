@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, as_operand, asarray, unwrapped, zeros
 from letrec.library.arrays.dtypes import FLOAT, INT
 from letrec.library.arrays.indexing import integer_indices, take
@@ -28,6 +29,7 @@ from letrec.library.arrays.shapes import (
     squeeze,
 )
 from letrec.library.arrays.sorting import sort
+from letrec.library.arrays.ufunc_methods import reduce
 from letrec.library.intrinsics import (
     as_index,
     convert,
@@ -40,12 +42,11 @@ from letrec.library.intrinsics import (
     store,
     unrolled,
 )
-from letrec.library.registry import implements
 
 
 @implements(np.var, np.ndarray.var)
 def variance(
-    a: Any,
+    a: ArrayLike,
     /,
     axis: Any = None,
     dtype: Any = None,
@@ -65,7 +66,7 @@ def variance(
 
 @implements(np.std, np.ndarray.std)
 def deviation(
-    a: Any,
+    a: ArrayLike,
     /,
     axis: Any = None,
     dtype: Any = None,
@@ -78,12 +79,14 @@ def deviation(
 
 
 @implements(np.ptp)
-def peak_to_peak(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def peak_to_peak(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return largest(a, axis, keepdims=keepdims) - smallest(a, axis, keepdims=keepdims)
 
 
 @implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+def average(
+    a: ArrayLike, axis: Any = None, weights: ArrayLike = None, *, keepdims: bool = False
+) -> Any:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
     a, weights = as_floats(a), asarray(weights)
@@ -104,25 +107,25 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
 
 
 @implements(np.nansum)
-def nan_sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def nan_sum(a: ArrayLike, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     a = asarray(a)
     return total(select(a != a, False, a), axis, dtype, None, keepdims)
 
 
 @implements(np.nanmean)
-def nan_mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def nan_mean(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = as_floats(a)
     return nan_sum(a, axis, keepdims=keepdims) / total(a == a, axis, a.dtype, None, keepdims)
 
 
 @implements(np.nanmax)
-def nan_max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.fmax.reduce(a, axis, keepdims=keepdims)
+def nan_max(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reduce(np.fmax, a, axis, keepdims=keepdims)
 
 
 @implements(np.nanmin)
-def nan_min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return np.fmin.reduce(a, axis, keepdims=keepdims)
+def nan_min(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reduce(np.fmin, a, axis, keepdims=keepdims)
 
 
 def _median_of(vector: Any) -> Any:
@@ -134,13 +137,13 @@ def _median_of(vector: Any) -> Any:
 
 
 @implements(np.median)
-def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def median(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = as_floats(a)
     return along(_median_of, a, axis, a.dtype, keepdims)
 
 
 @implements(np.quantile)
-def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def quantile(a: ArrayLike, q: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     a, q = asarray(a), as_operand(q)
     if a.dtype.kind == "b" or promoted(q).kind != "f":
         refuse("a quantile of booleans, or at an integer")
@@ -162,7 +165,7 @@ def quantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any
 
 
 @implements(np.percentile)
-def percentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def percentile(a: ArrayLike, q: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return quantile(a, as_operand(q) / 100, axis, keepdims=keepdims)
 
 
@@ -183,7 +186,7 @@ def _covariances(m: Any, y: Any, rowvar: Any, ddof: Any) -> Any:
 
 @implements(np.cov)
 def covariance(
-    m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None
+    m: ArrayLike, y: ArrayLike = None, rowvar: Any = True, bias: Any = False, ddof: Any = None
 ) -> Any:
     matrix = _covariances(m, y, rowvar, int(not bias) if ddof is None else ddof)
     single = y is None and (np.ndim(m) < 2 or len(matrix) == 1)
@@ -191,7 +194,7 @@ def covariance(
 
 
 @implements(np.corrcoef)
-def correlation(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+def correlation(x: ArrayLike, y: ArrayLike = None, rowvar: Any = True) -> Any:
     matrix = _covariances(x, y, rowvar, 1)
     scale = np.sqrt(np.diagonal(matrix))
     matrix = np.clip(matrix / expand(scale, 1) / scale, -1, 1)
@@ -199,7 +202,7 @@ def correlation(x: Any, y: Any = None, rowvar: Any = True) -> Any:
 
 
 @implements(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+def bincount(x: Any, /, weights: ArrayLike = None, minlength: Any = 0) -> Any:
     bins = integer_indices(x)
     if bins.ndim != 1 or minlength < 0 or (len(bins) > 0 and smallest(bins) < 0):
         raise ValueError("`bincount` needs a vector and a `minlength` that are not negative")

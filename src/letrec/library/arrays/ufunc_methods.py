@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import require_writable
 from letrec.library.arrays.creation import asarray
-from letrec.library.arrays.indexing import combine_at
+from letrec.library.arrays.indexing import as_key, combine_at
 from letrec.library.arrays.reductions import along, fold, reduced, scan, total
 from letrec.library.arrays.shapes import expand_dims, one_axis, size_of
 from letrec.library.intrinsics import load, narrow, unrolled
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time
+from letrec.library.sequences import each
 
 
 @compile_time
@@ -31,7 +33,7 @@ def _fold_from_first(vector: Any, ufunc: Any) -> Any:
 
 @implements(np.ufunc.reduce)
 def reduce(
-    ufunc: Any, array: Any, /, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False
+    ufunc: Any, array: ArrayLike, /, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False
 ) -> Any:
     a = asarray(array)
     if ufunc is np.add:
@@ -48,25 +50,25 @@ def reduce(
 
 
 @implements(np.ufunc.accumulate)
-def accumulate(ufunc: Any, array: Any, /, axis: int = 0, dtype: Any = None) -> Any:
+def accumulate(ufunc: Any, array: ArrayLike, /, axis: int = 0, dtype: Any = None) -> Any:
     a = asarray(array)
     axis = one_axis(axis, a.ndim)
     return scan(ufunc, a, axis, _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim))
 
 
 @implements(np.ufunc.outer)
-def outer(ufunc: Any, A: Any, B: Any, /) -> Any:
+def outer(ufunc: Any, A: ArrayLike, B: ArrayLike, /) -> Any:
     a, b = asarray(A), asarray(B)
     return ufunc(expand_dims(a, unrolled(a.ndim + b.ndim)[a.ndim :]), b)
 
 
 @implements(np.ufunc.at)
-def at(ufunc: Any, a: Any, indices: Any, b: Any, /) -> None:
+def at(ufunc: Any, a: Any, indices: Any, b: ArrayLike, /) -> None:
     keys, picks = indices if isinstance(indices, tuple) else (indices,), False
     for key in keys:
         picks = picks or not (key is None or key is Ellipsis or isinstance(key, slice))
     require_writable(a)
     if picks:
-        combine_at(ufunc, a, asarray(b), *keys)
+        combine_at(ufunc, a, asarray(b), *each(as_key, keys))
     else:
         a[keys] = ufunc(a[keys], asarray(b))

@@ -1,0 +1,59 @@
+"""The NumPy and SciPy names in the registry. Run as a script, it rewrites the table in the docs."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+import letrec  # noqa: F401  (fills the registry)
+from letrec.library.registry import implementation_of
+
+DOCS = Path(__file__).parents[2] / "docs" / "library.md"
+NAMESPACES = {
+    "np": np,
+    "np.linalg": np.linalg,
+    "np.ndarray": np.ndarray,
+    "np.generic": np.generic,
+    "np.ufunc": np.ufunc,
+    "scipy.special": special,
+}
+_HEADINGS = {
+    "ufuncs": "Ufuncs in `np`",
+    "np": "Other names in `np`",
+    "np.linalg": "`np.linalg`",
+    "np.ndarray": "On arrays",
+    "np.generic": "On NumPy's scalars",
+    "np.ufunc": "On ufuncs",
+    "scipy.special": "`scipy.special`",
+}
+
+
+def entries():
+    """The namespace, name and object of everything that is registered, aliases included."""
+    return [
+        (prefix, name, target)
+        for prefix, namespace in NAMESPACES.items()
+        for name, target in sorted(vars(namespace).items())
+        if implementation_of(target)
+    ]
+
+
+def table():
+    rows = {group: [] for group in _HEADINGS}
+    for prefix, name, target in entries():
+        if not name.startswith("_"):
+            group = "ufuncs" if prefix == "np" and isinstance(target, np.ufunc) else prefix
+            rows[group].append(f"`{name}`")
+    lines = [f"| {_HEADINGS[group]} | {' '.join(names)} |\n" for group, names in rows.items()]
+    return "| Where | Names |\n| --- | --- |\n" + "".join(lines)
+
+
+def with_current_table(text):
+    updated, count = re.subn(r"\| Where \| Names \|\n(\|.*\n)*", lambda match: table(), text)
+    assert count == 1
+    return updated
+
+
+if __name__ == "__main__":
+    DOCS.write_text(with_current_table(DOCS.read_text()))

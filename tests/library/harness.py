@@ -1,0 +1,258 @@
+"""Runs a line of NumPy in CPython and compiled, and compares everything that a caller can see."""
+
+import ast
+import linecache
+import warnings
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+import letrec
+
+_random = np.random.default_rng(5)
+_root = _random.normal(size=(3, 3))
+
+FLOATS = {
+    "z": np.array(1.7),
+    "x": np.float64(-1.3),
+    "v": _random.normal(0, 3, 5),
+    "w": _random.normal(0, 3, 5),
+    "u": _random.normal(0, 3, 4),
+    "e": _random.normal(0, 3, 3),
+    "p": _random.uniform(0.05, 0.95, 5),
+    "up": np.array([-4.2, -1.1, 1.2, 2.5, 6.1]),
+    "m": _random.normal(0, 3, (3, 4)),
+    "n": _random.normal(0, 3, (3, 4)),
+    "sq": _random.normal(0, 3, (3, 3)),
+    "pd": _root @ _root.T + 4 * np.eye(3),
+    "t": _random.normal(0, 3, (2, 3, 4)),
+    "sqs": _random.normal(0, 3, (2, 3, 3)),
+}
+"""The inputs that a case may name. Each variant changes these, and gradients are of these."""
+OTHERS = {
+    "f": 0.7,
+    "k": 2,
+    "i": np.array([2, 0, -1, 2]),
+    "j": np.array([[0, 2], [1, 1]]),
+    "bits": np.array([5, 0, 12, -7, 1]),
+    "b": np.array([True, False, False, True, True]),
+    "mask": _random.random((3, 4)) < 0.5,
+}
+GLOBALS = {"np": np, "special": special, "__name__": "cases"}
+_SINGLE = 3e-5
+_ODD = np.array([np.nan, np.inf, 0.0, -np.inf, -0.0, 1.0, np.inf, -1.0])
+
+
+def _strided(a):
+    """The same values, running backwards with gaps through memory in Fortran order."""
+    view = np.zeros([2 * extent for extent in a.shape], a.dtype, order="F")
+    view = view[(*[slice(None, None, -2)] * a.ndim, ...)]
+    view[...] = a
+    return view
+
+
+def _with_odd_values(a, start, step):
+    a = a.copy()
+    places = a.reshape(-1)[start % step :: step]
+    places[:] = np.resize(np.roll(_ODD, -start), len(places))
+    return a
+
+
+VARIANTS = {
+    "plain": lambda a, at: a.copy(),
+    "strided": lambda a, at: _strided(a),
+    "empty": lambda a, at: np.zeros((0, *a.shape[1:]), a.dtype) if a.ndim else a.copy(),
+    "hollow": lambda a, at: np.zeros((0,) * a.ndim, a.dtype),
+    "single": lambda a, at: a[(*[slice(1)] * a.ndim, ...)].copy(),
+    "nan": lambda a, at: _with_odd_values(a, 8 * at, 7),
+    "infinite": lambda a, at: _with_odd_values(a, 1 + 2 * at, 4),
+    "odd": lambda a, at: _with_odd_values(a, 3 * at, 1),
+}
+"""Inputs of the same types, so that one compilation serves them all."""
+NOT_FINITE = ("nan", "infinite", "odd")
+
+
+def define(name, parameters, lines):
+    """A function with source that the compiler can find."""
+    source = f"def {name}({', '.join(parameters)}):\n" + "".join(f"    {s}\n" for s in lines)
+    file = f"<case {zlib.crc32(source.encode())}>"
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    scope = dict(GLOBALS)
+    exec(compile(source, file, "exec"), scope)
+    return scope[name]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Statements and a last expression, separated by semicolons, then `# raises` if NumPy does.
+
+    `without` names the variants and checks that do not apply, each for a reason in the table.
+    """
+
+    text: str
+    without: tuple[str, ...] = ()
+
+    @property
+    def raises(self):
+        return self.text.endswith("# raises")
+
+    def parts(self):
+        """A case for each item, if this is nothing but a tuple."""
+        first, *rest = ast.parse(self.text).body
+        several = not rest and isinstance(first.value, ast.Tuple)
+        items = first.value.elts if several else []
+        return [Case(ast.unparse(item), self.without) for item in items]
+
+    @cached_property
+    def parameters(self):
+        names = {node.id for node in ast.walk(ast.parse(self.text)) if isinstance(node, ast.Name)}
+        return [name for name in (*FLOATS, *OTHERS) if name in names]
+
+    @cached_property
+    def floats(self):
+        return [name for name in self.parameters if name in FLOATS]
+
+    @cached_property
+    def function(self):
+        *statements, last = self.text.split("; ")
+        return define("case", self.parameters, [*statements, f"return {last}"])
+
+    def arguments(self, variant="plain", dtype=np.float64):
+        def make(at, name):
+            if name in OTHERS:
+                return np.copy(OTHERS[name]) if np.ndim(OTHERS[name]) else OTHERS[name]
+            value = np.asarray(FLOATS[name])
+            if dtype is np.bool_ or dtype is np.uint8:
+                value = np.asarray(value > 0 if dtype is np.bool_ else abs(value) * 20)
+            value = VARIANTS[variant](value.astype(dtype), at)
+            return value if isinstance(FLOATS[name], np.ndarray) else value[()]
+
+        return [make(at, name) for at, name in enumerate(self.parameters)]
+
+
+def outcome(function, args):
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            return function(*args)
+        except Exception as error:
+            return error
+
+
+def leaves(value):
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in leaves(item)]
+    return [value]
+
+
+def assert_same(actual, expected, tolerance=1e-12):
+    """Class, dtype, shape and value."""
+    if isinstance(expected, Exception):
+        # NumPy's private subclasses stand for the public class that they derive from.
+        public = next(c for c in type(expected).__mro__ if "._" not in c.__module__)
+        assert isinstance(actual, public), f"{actual!r} where NumPy raises {expected!r}"
+        return
+    if isinstance(actual, Exception):
+        raise actual
+    assert type(actual) is type(expected), f"{actual!r} where NumPy gives {expected!r}"
+    if isinstance(expected, tuple | list):
+        assert len(actual) == len(expected)
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, tolerance)
+    elif isinstance(expected, np.ndarray | np.generic | float):
+        actual, expected = np.asarray(actual), np.asarray(expected)
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (actual, expected)
+        if expected.dtype.kind == "f":
+            tolerance = _SINGLE if expected.dtype == np.float32 else tolerance
+            np.testing.assert_allclose(actual, expected, tolerance, tolerance)
+        else:
+            np.testing.assert_array_equal(actual, expected)
+    else:
+        assert actual == expected
+
+
+def _aliases(result, args):
+    arrays = [leaf for leaf in leaves(result) if isinstance(leaf, np.ndarray)]
+    return [
+        [bool(np.shares_memory(leaf, arg)) for arg in args if isinstance(arg, np.ndarray)]
+        for leaf in arrays
+        if leaf.size
+    ]
+
+
+def check_values(case, compiled, dtype=np.float64):
+    """Compare results, effects on the arguments, and which results are views, on every variant."""
+    for variant in VARIANTS if case.floats else ["plain"]:
+        if variant in case.without or (variant in NOT_FINITE and np.dtype(dtype).kind != "f"):
+            continue
+        theirs, ours = case.arguments(variant, dtype), case.arguments(variant, dtype)
+        expected, actual = outcome(case.function, theirs), outcome(compiled, ours)
+        if variant == "plain" and np.dtype(dtype).kind == "f":
+            assert isinstance(expected, Exception) == case.raises, f"NumPy gives {expected!r}"
+        elif isinstance(actual, letrec.CompileError):
+            # Types that NumPy rejects, or half precision, may be refused before anything runs.
+            half = any(getattr(leaf, "dtype", None) == np.float16 for leaf in leaves(expected))
+            if half or isinstance(expected, Exception):
+                return
+        try:
+            assert_same(actual, expected, _SINGLE if dtype is np.float32 else 1e-12)
+            if not isinstance(expected, Exception):
+                assert_same(ours, theirs)
+                if "views" not in case.without and f"{variant} views" not in case.without:
+                    assert _aliases(actual, ours) == _aliases(expected, theirs), "view or copy"
+        except Exception as error:
+            error.add_note(f"{case.text}: {variant} {np.dtype(dtype)}")
+            raise
+
+
+def _float_paths(value, path):
+    if isinstance(value, tuple | list):
+        return [p for at, item in enumerate(value) for p in _float_paths(item, f"{path}[{at}]")]
+    is_float = (
+        isinstance(value, np.ndarray | np.generic | float) and np.result_type(value) == np.float64
+    )
+    return [(path, np.shape(value))] if is_float else []
+
+
+def weighted_sum(case):
+    """The case as a scalar function of its inputs and weights, and random weights; or None."""
+    paths = _float_paths(outcome(case.function, case.arguments()), "result")
+    if not paths or not case.floats or "gradient" in case.without:
+        return None
+    *statements, last = case.text.split("; ")
+    terms = [f"np.sum(weights[{at}] * {path})" for at, (path, _) in enumerate(paths)]
+    lines = [*statements, f"result = {last}", f"return {' + '.join(terms)}"]
+    random = np.random.default_rng(1)
+    weights = tuple(random.normal(size=shape) for _, shape in paths)
+    return define("loss", [*case.parameters, "weights"], lines), weights
+
+
+def check_gradient(case, target):
+    """Compare the value with NumPy's, and the gradient with its central differences."""
+    loss, weights = weighted_sum(case)
+    count = len(case.floats)
+    compiled = letrec.jit(letrec.value_and_grad(loss, tuple(range(count))), target=target)
+
+    def nudged(at, index, step):
+        args = case.arguments()
+        moved = np.array(args[at])
+        moved[index] += step
+        args[at] = moved if isinstance(args[at], np.ndarray) else moved[()]
+        return outcome(loss, [*args, weights])
+
+    expected = [np.zeros(np.shape(FLOATS[name])) for name in case.floats]
+    for at, slopes in enumerate(expected):
+        for index in np.ndindex(slopes.shape):
+            slopes[index] = (nudged(at, index, 1e-6) - nudged(at, index, -1e-6)) / 2e-6
+    scale = max(1, abs(nudged(0, ..., 0)))
+    assert np.isfinite(scale), "the case must be finite on its plain inputs"
+    for variant in ("plain", "strided"):
+        value, actual = compiled(*case.arguments(variant), weights)
+        np.testing.assert_allclose(value, nudged(0, ..., 0), 0, 1e-12 * scale)
+        for name, ours, theirs in zip(case.floats, actual, expected, strict=True):
+            np.testing.assert_allclose(
+                ours, theirs, 1e-5, 1e-8 * scale, err_msg=f"{name} {variant}"
+            )

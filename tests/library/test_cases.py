@@ -1,0 +1,73 @@
+"""The table of cases against NumPy and against finite differences.
+
+Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
+in double precision. Other dtypes and native code get a sample. With `LETREC_EXHAUSTIVE` set they
+get every case, and each expression also runs alone, so that one that raises hides no other.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from library.cases import CASES
+from library.harness import Case, check_gradient, check_values, weighted_sum
+
+import letrec
+
+EXHAUSTIVE = bool(os.environ.get("LETREC_EXHAUSTIVE"))
+
+
+def sample(cases, step, start=0):
+    return cases if EXHAUSTIVE else cases[start::step]
+
+
+def taking(dtype):
+    return [case for case in CASES if case.floats and np.dtype(dtype).name not in case.without]
+
+
+def runs(cases, *settings):
+    names = [getattr(setting, "__name__", setting) for setting in settings]
+    return [pytest.param(case, *settings, id="-".join([*names, case.text[:50]])) for case in cases]
+
+
+DIFFERENTIABLE = [case for case in CASES if weighted_sum(case)]
+PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
+
+
+@pytest.mark.parametrize(
+    ("case", "dtype", "target"),
+    [
+        *runs(CASES, np.float32, "interpret"),
+        *runs(PARTS, np.float64, "interpret"),
+        *runs(sample(taking(np.int64), 12), np.int64, "interpret"),
+        *runs(sample(taking(np.bool_), 24, 4), np.bool_, "interpret"),
+        *runs(sample(taking(np.uint8), 24, 8), np.uint8, "interpret"),
+        *runs(sample(CASES, 16, 3), np.float64, "native"),
+    ],
+)
+def test_value(case, dtype, target):
+    check_values(case, letrec.jit(case.function, target=target), dtype)
+
+
+@pytest.mark.parametrize(
+    ("case", "target"),
+    [*runs(DIFFERENTIABLE, "interpret"), *runs(sample(DIFFERENTIABLE, 32, 5), "native")],
+)
+def test_gradient(case, target):
+    check_gradient(case, target)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda m: m[0] + 1e-9,
+        lambda m: m[0].copy(),
+        lambda m: m[0].astype(np.float32),
+        lambda m: m[:1],
+        lambda m: m[0] if len(m) else 1 // 0,
+        lambda m: np.nan_to_num(m[0], copy=False),
+    ],
+)
+def test_the_harness_notices(wrong):
+    with pytest.raises(AssertionError):
+        check_values(Case("m[0]"), wrong)

@@ -1,0 +1,105 @@
+"""Accuracy over whole ranges, harder matrices, and derivatives where an algorithm branches."""
+
+import numpy as np
+import pytest
+from library.harness import Case, assert_same
+from scipy import special
+
+import letrec
+
+
+def compiled(text, target="native"):
+    function = Case(text).function
+    return function, letrec.jit(function, target=target)
+
+
+def test_formulas_are_accurate_from_tiny_to_huge():
+    function, native = compiled(
+        "np.arcsinh(v), np.arccosh(v), np.arctanh(v), np.cbrt(v), np.exp2(v), np.logaddexp(v, 0),"
+        " special.expit(v), special.log_expit(v), special.logit(v)"
+    )
+    sizes = np.concatenate([np.logspace(-300, 300, 601), np.linspace(0, 30, 1201)])
+    near = np.logspace(-15, -1, 29)
+    v = np.concatenate(
+        [sizes, -sizes, *(at + side * near for at in (0.5, 1, 2) for side in (-1, 1))]
+    )
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(native(v), function(v), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=4e-15, atol=1e-300)
+
+
+def test_log_gamma_and_its_slope():
+    function, log_gamma = compiled("special.gammaln(v)", "interpret")
+    v = np.concatenate([np.logspace(-300, 300, 601), np.linspace(0, 30, 1201)])
+    # Near the roots SciPy's own error is absolute, so the tangents there are the reference.
+    np.testing.assert_allclose(log_gamma(v), function(v), 4e-15, 1e-15)
+    roots, step = np.array([1.0, 2.0]), 2.0**-50
+    np.testing.assert_allclose(log_gamma(roots + step), special.digamma(roots) * step, 1e-14)
+    v = np.linspace(-30, 30, 1201)
+    np.testing.assert_allclose(log_gamma(v), function(v), 1e-13, 1e-13)
+    slope = letrec.grad(compiled("special.gammaln(v).sum()", "interpret")[1])
+    v = v[(v > 0) | (v != np.rint(v))]
+    np.testing.assert_allclose(slope(v), special.digamma(v), 1e-12, 1e-12)
+
+
+def test_slopes_at_zero():
+    text = "np.arcsinh(x) + special.expit(x) + np.logaddexp(x, 0) + np.sinc(x) + np.arctanh(x)"
+    assert letrec.grad(compiled(text, "interpret")[1])(0.0) == pytest.approx(1 + 0.25 + 0.5 + 0 + 1)
+
+
+def test_factorisations_of_larger_matrices():
+    function, native = compiled(
+        "np.linalg.solve(sq, m), np.linalg.slogdet(sq), np.linalg.cholesky(pd), np.linalg.qr(m),"
+        " np.linalg.eigvalsh(pd), np.linalg.lstsq(m, sq[0])"
+    )
+    random = np.random.default_rng(0)
+    for rows, columns, rank in [(2, 7, 2), (9, 9, 9), (40, 12, 12), (30, 8, 5)]:
+        sq = random.normal(size=(rows, rows))
+        m = random.normal(size=(rows, rank)) @ random.normal(size=(rank, columns))
+        args = m, sq, sq @ sq.T + np.eye(rows)
+        ours, theirs = list(native(*args)), list(function(*args))
+        if rank < min(rows, columns):  # rounding decides the rest of Q
+            del ours[3], theirs[3]
+        assert_same(ours, theirs, tolerance=1e-9)
+
+
+def test_least_squares_with_a_bad_condition():
+    m = np.vander(np.linspace(0, 1, 30), 12)  # its condition number is 1e8
+    x = compiled("np.linalg.lstsq(m, v)[0]")[1](m @ np.arange(12.0), m)
+    np.testing.assert_allclose(x, np.arange(12.0), atol=1e-6)
+
+
+def test_the_determinant_of_a_singular_matrix_has_its_cofactors_as_gradient():
+    gradient = letrec.grad(compiled("np.linalg.det(sq)", "interpret")[1])
+    for sq in (
+        [[0, 1, 2], [0, 3, 5], [0, 7, 1]],
+        [[1, 2, 3], [2, 4, 1], [4, 8, 5]],
+        np.ones((3, 3)),
+    ):
+        sq = np.array(sq, float)
+        cofactors = [np.cross(sq[(row + 1) % 3], sq[(row + 2) % 3]) for row in range(3)]
+        np.testing.assert_allclose(gradient(sq), cofactors, atol=1e-12)
+
+
+def test_sums_over_equal_eigenvalues_have_gradients():
+    gradient = letrec.grad(compiled("np.log(np.linalg.eigvalsh(pd + pd.T)).sum()", "interpret")[1])
+    for pd in (np.eye(3), np.eye(4) + 1):
+        np.testing.assert_allclose(gradient(pd), np.linalg.inv(pd), atol=1e-12)
+
+
+def test_eigenvalues_of_a_diagonal_matrix_have_second_derivatives():
+    def lowest(x):
+        return np.linalg.eigvalsh(np.array([[1.0, x], [x, 3.0]]))[0]  # 2 - sqrt(1 + x * x)
+
+    curvature = letrec.jit(letrec.grad(letrec.grad(lowest)), target="interpret")
+    assert curvature(0.0) == pytest.approx(-1)
+
+
+def test_sorting_is_stable_at_every_length():
+    function, native = compiled(
+        "np.argsort(v, stable=True), np.sort(v), np.unique(v, True, True, True)"
+    )
+    random = np.random.default_rng(0)
+    for length in [*range(20), 1000]:
+        v = random.choice([np.nan, np.inf, -1, 0, 1, 2, 3], length)
+        assert_same(native(v), function(v))

@@ -1,0 +1,87 @@
+"""Nothing is registered unchecked, undocumented, or with arguments that mean something else."""
+
+import ast
+import inspect
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from library.cases import CASES
+from library.catalogue import DOCS, entries, with_current_table
+from library.harness import FLOATS, GLOBALS, OTHERS, Case
+
+import letrec
+from letrec.library.registry import implementation_of
+
+
+def named_in(case):
+    """The functions, methods and attributes that a case spells out."""
+    for node in ast.walk(ast.parse(case.text)):
+        if isinstance(node, ast.Attribute):
+            scope = GLOBALS | FLOATS | OTHERS
+            if all(n.id in scope for n in ast.walk(node.value) if isinstance(n, ast.Name)):
+                holder = eval(ast.unparse(node.value), scope)
+                on_class = isinstance(holder, np.ndarray | np.generic | np.ufunc)
+                yield inspect.getattr_static(type(holder) if on_class else holder, node.attr, None)
+
+
+def test_every_entry_has_a_case():
+    covered = {id(target) for case in CASES if not case.raises for target in named_in(case)}
+    missing = [
+        f"{prefix}.{name}" for prefix, name, target in entries() if id(target) not in covered
+    ]
+    assert not missing
+
+
+def test_arguments_have_numpys_names_and_positions():
+    wrong, compared = [], 0
+    for prefix, name, target in entries():
+        implementation = implementation_of(target)
+        try:
+            theirs = list(inspect.signature(target).parameters.values())
+        except (TypeError, ValueError):
+            continue
+        if name.startswith("__") or any(p.kind is p.VAR_POSITIONAL for p in theirs):
+            continue
+        ours = list(inspect.signature(implementation.function).parameters.values())
+        del ours[: implementation.is_rule]
+        names = [p.name for p in theirs if p.kind is not p.VAR_KEYWORD]
+        for at, parameter in enumerate(ours):
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and at < len(names):
+                compared += 1
+                if parameter.name != names[at]:
+                    wrong.append(f"{prefix}.{name}: {parameter.name} for {names[at]}")
+    assert compared > 200 and not wrong
+
+
+def test_the_table_in_the_docs_is_current():
+    text = DOCS.read_text()
+    assert text == with_current_table(text), "run `python tests/library/catalogue.py`"
+
+
+def test_scipy_special_is_not_imported_with_letrec():
+    program = "import sys, letrec; sys.exit('scipy.special' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("np.sum(m, where=mask)", "this form of `numpy.sum` is not supported"),
+        ("np.zeros(3, float, 'F')", "this form of `numpy.zeros` is not supported"),
+        ("np.sum(m, int(v[0]))", "`axis` must be known at compile time"),
+        ("np.sum(m, keepdims=v[0] > 0)", "must be known at compile time"),
+        ("np.sum(bits, out=z)", "an `out` whose dtype is not that of the result"),
+        ("np.linalg.eigh(pd)", "`numpy.linalg.eigh` is not supported"),
+        ("np.linalg.svd(m)", "without `compute_uv=False`"),
+        ("np.pad(v, 1, 'mean')", "with mode 'mean' is not supported"),
+        ("np.exp(b)", "the dtype float16 is not supported"),
+        ("m[i, True]", "a single bool"),
+        ("np.einsum('ij,jk', v, m)", "too many subscripts"),
+    ],
+)
+def test_what_would_differ_is_refused(text, message):
+    case = Case(text)
+    with pytest.raises(letrec.CompileError, match=message):
+        letrec.jit(case.function, target="interpret")(*case.arguments())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +17,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import numpy as np
 
 from letrec import native
+from letrec.closures import Closure
 from letrec.entry import Mismatch
 from letrec.errors import CompileError, Position
 from letrec.frontend.bindings import MISSING
@@ -45,6 +48,9 @@ def _compiler(position: Position | None) -> Iterator[None]:
     with _compiling:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _COMPILER_FRAMES)
+        # The passes make many objects and few cycles, and a collection walks all the user's too.
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             yield
         except CompileError as error:
@@ -53,8 +59,13 @@ def _compiler(position: Position | None) -> Iterator[None]:
             raise CompileError(error.message, where, error.hint, error.callers) from None
         except RecursionError:
             raise CompileError("this program is nested too deeply to compile", position) from None
+        except Exception as error:
+            # As itself, it would look like an exception of the user's program.
+            raise CompileError(f"internal error in letrec: {error!r}", position) from error
         finally:
             sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -234,6 +245,7 @@ def _derivative(
     return Compiled(Derivative(f, request), f._target if isinstance(f, Compiled) else "native")
 
 
+Closure.call = Compiled(operator.call)
 rule(jit)(takes_unions(lambda e, f, *, target=None: f))
 rule(grad)(partial(make_derivative, False))
 rule(value_and_grad)(partial(make_derivative, True))

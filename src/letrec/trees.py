@@ -1,13 +1,11 @@
 """`tree_map` as CPython runs it."""
 
-import copyreg
-import dataclasses
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from letrec.infer.classes import declared_fields, is_named_tuple, is_record_class
+from letrec.reflection import attribute_names, is_named_tuple, is_record_class
 
 T = TypeVar("T")
 
@@ -44,9 +42,7 @@ def _children(value: Any) -> dict[Any, Any] | None:
         return dict(enumerate(value))
     if not is_record_class(cls):
         return None
-    slots = [] if dataclasses.is_dataclass(cls) else copyreg._slotnames(cls)  # type: ignore[attr-defined]
-    names = [*declared_fields(cls), *slots, *getattr(value, "__dict__", ())]
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return {name: getattr(value, name) for name in attribute_names(value) if hasattr(value, name)}
 
 
 def _visit(

@@ -100,7 +100,6 @@ def thaws(x):
         (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
         (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
         (stores_a_generator, 1, "cannot be returned to Python"),
-        (lambda x: lambda: x, 1, "cannot be returned to Python"),
         (nests_forever, 1, "ever new types"),
         (gains_axes, np.ones(1), "numbers of axes"),
         (letrec.grad(lambda x: x * np.ones(2)), 1.0, "returns float64[:]"),

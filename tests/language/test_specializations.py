@@ -182,3 +182,18 @@ def test_ir_shows_each_stage():
 def test_bad_arguments_to_the_api(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_returned_closures_share_their_cells_and_can_be_passed_back(target):
+    def account(balance):
+        def deposit(amount, times=1):
+            nonlocal balance
+            balance += amount * times
+
+        return deposit, lambda: balance, lambda x: x * x
+
+    deposit, peek, square = letrec.jit(account, target=target)(1.0)
+    deposit(2.0, times=3)
+    assert peek() == 7.0
+    letrec.jit(lambda f: f(0.5), target=target)(deposit)
+    assert (peek(), letrec.grad(square)(3.0)) == (7.5, 6.0)

@@ -71,3 +71,29 @@ def test_a_handler_for_a_known_exception_is_chosen_at_compile_time():
     compiled = letrec.jit(parse, target="interpret")
     assert "matches" not in compiled.ir(1)
     assert [compiled(n) for n in (-3, 4)] == [parse(n) for n in (-3, 4)]
+
+
+@dataclass
+class Link:
+    rest: "Link | None"
+
+
+def tie(close):
+    first = Link(None)
+    last = Link(first)
+    first.rest = last if close else None
+    return last
+
+
+def stack(n):
+    top = None
+    for _ in range(n):
+        top = Link(top)
+    return top
+
+
+@pytest.mark.parametrize(("function", "collects"), [(tie, True), (stack, False)])
+def test_only_a_program_with_a_cyclic_type_collects_cycles(function, collects):
+    compiled = letrec.jit(function)
+    assert compiled(3).rest.rest is not None
+    assert ("expect_cycles" in compiled.ir(3, stage="llvm")) == collects

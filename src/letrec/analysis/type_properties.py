@@ -7,7 +7,7 @@ component at a time, so an answer is never cut short by a cycle and "no" is as f
 from collections.abc import Callable, Iterable
 
 from letrec.ir.components import strongly_connected
-from letrec.ir.types import CODE, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
+from letrec.ir.types import CODE, STR, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
 
 
 def contents(type_: Type) -> Iterable[Type]:
@@ -62,7 +62,7 @@ def holding(
 
 
 def _is_reference(type_: Type) -> bool:
-    return isinstance(type_, Array | Heap | Opaque) and type_ is not CODE
+    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR)
 
 
 class TypeProperties:
@@ -76,7 +76,7 @@ class TypeProperties:
         self._mutable = mutable
         self._array = holding(lambda type_: isinstance(type_, Array))
         self._float = holding(lambda type_: isinstance(type_, Array | Scalar) and type_.is_float)
-        self._counted = holding(_is_reference)
+        self._counted = holding(_is_reference, lambda t: () if isinstance(t, Heap) else contents(t))
         self._cyclic = _Property(self._closes_cycle)
 
     def holds_array(self, type_: Type) -> bool:
@@ -87,7 +87,7 @@ class TypeProperties:
         return self._float(type_)
 
     def needs_counting(self, type_: Type) -> bool:
-        """Whether a value can hold a reference: to an array, a heap object or an opaque one."""
+        """Whether a value can hold a reference: to an array, a heap object, a tape or the like."""
         return self._counted(type_)
 
     def cyclic(self, type_: Type) -> bool:

@@ -1,8 +1,9 @@
 """Expands each `gradient` node into a call of a function that runs both sweeps."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from letrec.analysis.components import strongly_connected
+from letrec.analysis import CallGraph
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments import prepare
 from letrec.autodiff.idioms import accumulate
@@ -11,31 +12,39 @@ from letrec.autodiff.single_exit import endings
 from letrec.autodiff.sweep import Adjoint, Derivatives
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import CALL, UNREACHABLE, callee
+from letrec.ir.control import UNREACHABLE, callee
+from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import mentioned
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import GRADIENT, NEW_TAPE
 
 
 def differentiate(entry: Graph) -> None:
     """Replace every `gradient` that `entry` reaches by a call, innermost first."""
-    expanded: dict[tuple[Graph, tuple[int, ...]], Graph] = {}
-    for group in strongly_connected([entry], mentioned):
-        for node in [node for graph in group for node in graph.walk() if node.op is GRADIENT]:
+    manager = Manager(entry)
+    calls = CallGraph(manager)
+    while pending := [n for graph in manager.graphs for n in graph.walk() if n.op is GRADIENT]:
+        requests: defaultdict[tuple[Graph, tuple[int, ...]], list[Apply]] = defaultdict(list)
+        for node in pending:
             function = callee(node)
             assert function
-            if function in group:
-                raise CompileError(
-                    "this gradient is of a function that, through recursion, takes it again, so "
-                    "the order of the derivative would depend on the run",
-                    node.position,
-                    hint="move the recursion out of the function that is differentiated",
-                )
-            request = function, tuple(node.attr)
-            if request not in expanded:
-                expanded[request] = _expand(function, node)
-            node.op, node.args[0], node.attr = CALL, expanded[request].constant(), None
+            if not calls.reaches_derivative(function):
+                requests[function, tuple(node.attr)].append(node)
+        if not requests:
+            raise CompileError(
+                "this gradient is of a function that, through recursion, takes it again, so "
+                "the order of the derivative would depend on the run",
+                pending[-1].position,
+                hint="move the recursion out of the function that is differentiated",
+            )
+        expanded = [
+            (_expand(function, nodes[0]), nodes) for (function, _), nodes in requests.items()
+        ]
+        with manager.transaction(validate=False):
+            for graph, nodes in expanded:
+                for node in nodes:
+                    manager.redirect(node, manager.builder(node).call(graph, *node.args[1:]))
+                    manager.remove(node)
 
 
 def _expand(function: Graph, node: Apply) -> Graph:

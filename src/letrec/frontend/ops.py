@@ -5,9 +5,11 @@ applies `getattr`. Variables stay in slots, because their types depend on the pa
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import Signature
 from typing import Any
 
+from letrec.closures import Closure
 from letrec.errors import Position
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive
@@ -41,6 +43,15 @@ class Function(Graph):
         self.signature = Signature()
         self.live: dict[Apply | Graph, frozenset[Slot]] = {}
         """The slots that may yet be read after each structured node, and on entering a region."""
+
+    @property
+    def has_environment(self) -> bool:
+        """Whether closure conversion has given it a first parameter for what it captures."""
+        return len(self.parameters) > len(self.signature.parameters)
+
+    @cached_property
+    def closure_class(self) -> type[Closure]:
+        return type(self.name, (Closure,), {"graph": self})
 
 
 @dataclass(frozen=True)

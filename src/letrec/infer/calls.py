@@ -16,7 +16,7 @@ from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
-from letrec.infer.classes import class_of, is_foreign, is_generated
+from letrec.infer.classes import class_of
 from letrec.infer.elaborate import Elaborator
 from letrec.infer.flow import Label
 from letrec.infer.kinds import RAISED, Keywords
@@ -27,8 +27,9 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, EXCEPTION, Record, Static, Tuple
+from letrec.ir.types import BOOL, EXCEPTION, Heap, Record, Static, Tuple, parts
 from letrec.library.registry import Implementation, implementation_of, implements
+from letrec.reflection import is_foreign, is_generated
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
@@ -56,10 +57,11 @@ class Wrapper(ABC):
 
 def elaborate(program: Program, specialization: Specialization) -> None:
     """Write the graph of a specialization from what is known now."""
-    graph, epoch = specialization.graph, program.epoch
+    graph = specialization.graph
     graph.parameters, graph.body = [], Nodes(graph)
     graph.position = getattr(specialization.body, "position", specialization.called_at)
-    specialization.assumptions = [lambda: program.epoch == epoch]
+    mentioned: set[Heap] = set()
+    specialization.assumptions = [lambda: all(program.lattice.find(h) is h for h in mentioned)]
     specialization.callees, specialization.problems = {}, []
     writer = Caller(program, specialization)
     try:
@@ -70,6 +72,9 @@ def elaborate(program: Program, specialization: Specialization) -> None:
             raise
         position = error.position or writer.builder.position
         raise specialization.error(Problem(error.message, position, error.hint, False)) from None
+    values = (value for node in graph.walk() for value in (node, *node.args, *node.results))
+    types = {graph.result_type, *(value.type for value in (*graph.parameters, *values))}
+    mentioned.update(part for type_ in types for part in parts(type_) if isinstance(part, Heap))
 
 
 class Caller(Elaborator):
@@ -212,7 +217,7 @@ class Caller(Elaborator):
     ) -> Node:
         function, name = implementation.function, describe(implementation.target)
         try:
-            implementation.signature.bind(*[self] * implementation.is_rule, *args, **keywords)
+            implementation.check_arguments(len(args), tuple(keywords))
         except TypeError as error:
             self.unsupported(f"this form of {name} is not supported: {error}")
         if not _reads_list_literals(implementation.target):
@@ -277,12 +282,16 @@ class Caller(Elaborator):
     _inlining: tuple[tuple[Any, ...], ...] = ()
 
     def _bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
+        parameters = function.signature.parameters
+        plain = all(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in parameters.values())
+        if plain and not keywords and len(args) == len(parameters):
+            return args
         try:
             given = function.signature.bind(*args, **keywords).arguments
         except TypeError as error:
             self.invalid(TypeError, f"{function.name}(): {error}")
         values = []
-        for name, parameter in function.signature.parameters.items():
+        for name, parameter in parameters.items():
             if parameter.kind is Parameter.VAR_POSITIONAL:
                 values.append(self.pack(given.get(name, ())))
             elif parameter.kind is Parameter.VAR_KEYWORD:
@@ -300,7 +309,7 @@ class Caller(Elaborator):
         literals: list[Literal | None] = []
         for index, arg in enumerate(args):
             self.require_stored(arg)
-            wanted = (body, index) in self.program.wanted
+            wanted = self.is_among(self.program.wanted, (body, index))
             # A flag often chooses between results of different types, so a known one counts.
             value = self.known(arg) if wanted or arg.type is BOOL else MISSING
             if wanted and value is MISSING:

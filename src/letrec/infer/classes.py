@@ -1,21 +1,19 @@
-"""What the compiler knows about Python classes."""
+"""How the types of the IR look from Python."""
 
-import dataclasses
-import sys
 from collections.abc import Iterable
 from enum import Enum
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from letrec.closures import class_of_kind
 from letrec.frontend.ops import Function
 from letrec.infer.kinds import Keywords
 from letrec.infer.lattice import heaps_in
 from letrec.ir.types import (
     EXCEPTION,
     STR,
-    VALUE_CLASSES,
     Array,
     Heap,
     Origin,
@@ -27,76 +25,16 @@ from letrec.ir.types import (
 )
 from letrec.standins import class_in_python
 
-_HEAP_TYPE = 1 << 9
-_FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
-
 DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
 
 
-def is_foreign(module: str | None) -> bool:
-    """Whether a module is one whose code is never read, and whose names never change."""
-    return (module or "").partition(".")[0] in _FOREIGN
-
-
-def is_named_tuple(cls: Any) -> bool:
-    return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
-
-
-def is_generated(method: Any) -> bool:
-    """Whether `dataclasses` or `namedtuple` wrote this method, so that it has no source."""
-    method = getattr(method, "__wrapped__", method)
-    return (
-        isinstance(method, FunctionType)
-        and method.__code__.co_filename == "<string>"
-        and method.__name__.startswith("__")
-    )
-
-
-def is_record_class(cls: type) -> bool:
-    """Whether instances are nothing but their attributes, and so can be compiled as records."""
-    if is_named_tuple(cls) or cls.__module__.startswith("letrec.library"):
-        return True
-    if issubclass(cls, Enum) or is_foreign(cls.__module__):
-        return False
-    hooks = [
-        vars(base)[name]
-        for base in cls.__mro__[:-1]
-        for name in ("__getattr__", "__getattribute__", "__setattr__", "__del__")
-        if name in vars(base)
-    ]
-    in_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])
-    return in_python and all(map(is_generated, hooks))
-
-
-def declared_fields(cls: type) -> list[str]:
-    """The fields that every instance of a dataclass or named tuple has."""
-    if is_named_tuple(cls):
-        return list(cls._fields)  # type: ignore[attr-defined]
-    return (
-        [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-    )
-
-
-def attribute_names(value: object) -> list[str]:
-    """The fields of an object. Data on its class counts, since another instance may shadow it."""
-    cls = type(value)
-    names = [*declared_fields(cls), *getattr(value, "__dict__", ())]
-    if not is_named_tuple(cls):
-        for name, member in (item for base in cls.__mro__[:-1] for item in vars(base).items()):
-            is_data = not hasattr(getattr(cls, name, None), "__get__") and not name.startswith("_")
-            is_data = is_data and not hasattr(member, "__get__") and not callable(member)
-            if is_data or isinstance(member, MemberDescriptorType):
-                names.append(name)
-    return list(dict.fromkeys(names))
-
-
 def missing_in_python(types: Iterable[Type]) -> Type | None:
-    """Something within these types that Python has no object for, such as a closure."""
+    """Something within these types that Python has no object for, such as an iterator."""
     todo = list(types)
     todo += [field for heap in heaps_in(todo) for field in heap.fields.values()]
     while todo:
         for member in todo.pop().members:
-            if isinstance(member, Tuple) and (member.kind is tuple or member.kind in VALUE_CLASSES):
+            if isinstance(member, Tuple) and class_of_kind(member.kind):
                 todo += member.items
             elif isinstance(member, Tuple) or member is EXCEPTION or _is_internal(member):
                 return member

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from letrec.closures import Cell
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.frontend.ops import Function, Slot
@@ -65,7 +66,7 @@ class Elaborator(Memory):
             self.jump(done, body(done))  # type: ignore[func-returns-value]
         result = self.labelled(body, self._keep())
         # A generator expression that outlives the call still reads the variables around it.
-        escapes = generators_in(result.type)
+        escapes = bool(generators_in(result.type))
         self._forget(lambda key: key[0] is not frame.path or (escapes and key[1].pinned))
         return result
 
@@ -173,7 +174,7 @@ class Elaborator(Memory):
             case ops.SET_EXTERNAL:
                 self.set_external(attr[0], attr[1], args[0])
             case ops.NEW_CELL:
-                return self.new_record("cell", {"value": null(UNBOUND)}, by_content=False)
+                return self.new_record(Cell, {"value": null(UNBOUND)}, by_content=False)
             case ops.GET_CELL:
                 return self._read_cell(frame, node, args[0])
             case ops.SET_CELL:
@@ -196,9 +197,8 @@ class Elaborator(Memory):
         if node.op is CAPTURED:
             return self.get_field(args[0], str(node.attr))
         if node.op is ENVIRONMENT:
-            names = self.program.environments
-            name = names.setdefault(node.attr, f"environment{len(names)}")
-            return self.new_record(name, {str(index): value for index, value in enumerate(args)})
+            fields = {str(index): value for index, value in enumerate(args)}
+            return self.new_record(node.attr.environment_class, fields)
         assert node.op is CLOSURE and isinstance(args[0].type, Tuple)
         return self.pack([args[1]], args[0].type.kind)
 

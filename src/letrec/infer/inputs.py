@@ -11,14 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from letrec.closures import attributes_of_kind, kind_of_class
 from letrec.errors import CompileError
 from letrec.frontend.bindings import MISSING, Binding
-from letrec.infer.classes import (
-    DTYPES,
-    attribute_names,
-    declared_fields,
-    is_record_class,
-)
+from letrec.infer.classes import DTYPES
 from letrec.infer.lattice import Lattice, Transfer, heaps_in
 from letrec.ir.types import (
     BOOL,
@@ -28,7 +24,6 @@ from letrec.ir.types import (
     NEVER,
     NONE,
     STR,
-    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -39,6 +34,7 @@ from letrec.ir.types import (
     Type,
     union,
 )
+from letrec.reflection import attribute_names, declared_fields, is_record_class
 from letrec.standins import STAND_INS, stand_in_for
 
 MAX_ALTERNATIVES = 64
@@ -63,7 +59,7 @@ def leaf_type(value: Any) -> Type | None:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES:
         return Scalar(value.dtype.str)
-    composite = cls in (list, tuple) or cls in VALUE_CLASSES or cls in STAND_INS
+    composite = cls in (list, tuple) or kind_of_class(cls) or cls in STAND_INS
     return None if composite or is_record_class(cls) else Static(value)
 
 
@@ -135,9 +131,9 @@ class Inputs:
         if leaf := leaf_type(value):
             return leaf
         cls: Any = type(value)
-        if cls in VALUE_CLASSES:
-            ends = [getattr(value, name) for name in VALUE_CLASSES[cls]]
-            return Tuple((self._type(end, root, place, depth) for end in ends), cls)
+        if kind := kind_of_class(cls):
+            items = [getattr(value, name) for name in attributes_of_kind(kind)]
+            return Tuple((self._type(item, root, place, depth) for item in items), kind)
         in_sequence = isinstance(place, List) and place.cls is tuple and cls is tuple
         if cls is tuple and _is_fixed(value) and not (in_sequence and depth < 0):
             return Tuple(self._type(item, root, (place, i), depth) for i, item in enumerate(value))

@@ -1,13 +1,12 @@
 """Typed access to records, lists and the Python world outside, and constants on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from letrec.frontend.bindings import MISSING, Binding, ClassMember
-from letrec.infer.classes import is_foreign
 from letrec.infer.flow import Flow
 from letrec.infer.inputs import leaf_type
 from letrec.infer.kinds import Template
@@ -32,6 +31,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
+from letrec.reflection import is_foreign
 from letrec.standins import stand_in_for
 
 
@@ -79,6 +79,13 @@ class Memory(Flow, ABC):
             items = tuple(map(self.known, self.unpack(value)))
             return MISSING if any(item is MISSING for item in items) else items
         return MISSING
+
+    def is_among(self, growing: Container[Any], item: Hashable) -> bool:
+        """Whether a set has an item. If it gains it later, this specialization is written again."""
+        if item in growing:
+            return True
+        self.specialization.assumptions.append(lambda: item not in growing)
+        return False
 
     def want(self, value: Node) -> None:
         """Ask callers for the constants that `value` is computed from, next time round."""
@@ -178,8 +185,8 @@ class Memory(Flow, ABC):
     def external(self, binding: Binding, name: str) -> Node:
         """Data comes in afresh with each call. Functions and classes are compiled in, guarded."""
         program, value = self.program, binding.get()
-        fixed = isinstance(leaf_type(value), Static) or binding in program.wanted
-        if fixed and binding not in program.assigned and is_literal(value):
+        fixed = isinstance(leaf_type(value), Static) or self.is_among(program.wanted, binding)
+        if fixed and not self.is_among(program.assigned, binding) and is_literal(value):
             program.guards[binding] = value
             return self.lift(value)
         return self.get_field(self.globals, program.external(binding, name))

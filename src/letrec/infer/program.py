@@ -139,15 +139,9 @@ class Program:
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
         self.heaps: dict[Hashable, Heap] = {}
         self.class_unions: dict[Any, Any] = {}
-        self.environments: dict[Hashable, str] = {}
         self._functions: dict[FunctionType, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
-
-    @property
-    def epoch(self) -> int:
-        """Changes whenever something is learned that may affect any specialization."""
-        return self.lattice.merges + len(self.wanted) + len(self.assigned)
 
     def count_step(self) -> None:
         self.choices.steps += 1
@@ -157,7 +151,7 @@ class Program:
                 hint="give each variable fewer types, and use lists in place of long tuples",
             )
 
-    def function(self, function: FunctionType, called_at: Position | None) -> Function:
+    def function(self, function: FunctionType, called_at: Position | None = None) -> Function:
         chosen = self.choices.resumable
         if is_library(function):
             plain = lower(function)

@@ -142,14 +142,6 @@ class Tuple(_Interned):
         return f"{name}[{', '.join(map(repr, self.items)) or '()'}]"
 
 
-VALUE_CLASSES: dict[Any, tuple[str, ...]] = {
-    range: ("start", "stop", "step"),
-    slice: ("start", "stop", "step"),
-    complex: ("real", "imag"),
-}
-"""The kinds of `Tuple` besides `tuple` that Python has too, and the attributes with their items."""
-
-
 class Union(_Interned):
     """A tagged choice of types with distinct keys. Build one with `union`."""
 

@@ -12,7 +12,7 @@ from letrec.frontend.ops import EXHAUSTED
 from letrec.library.cursors import cursor, present
 from letrec.library.intrinsics import as_index, unrolled
 from letrec.library.iteration import ABSENT
-from letrec.library.registry import compile_time, implements, outlined
+from letrec.library.registry import compile_time, implements, outlined, takes_unions
 from letrec.library.sequences import each
 
 
@@ -300,6 +300,12 @@ def insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None)
 @implements(bisect.insort_right)
 def insort_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
     a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@implements(operator.call)
+@takes_unions
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return function(*args, **keywords)
 
 
 @implements(operator.itemgetter)

@@ -7,9 +7,9 @@ does not matter how a program came by it.
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from importlib import import_module
-from inspect import Signature, signature
+from inspect import signature
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,9 +23,14 @@ class Implementation:
     function: Callable[..., Any]
     is_rule: bool = False
 
-    @cached_property
-    def signature(self) -> Signature:
-        return signature(self.function)
+    def check_arguments(self, count: int, keywords: tuple[str, ...]) -> None:
+        """Raise `TypeError` unless the function takes such arguments."""
+        _bind(self.function, count + self.is_rule, keywords)
+
+
+@cache
+def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> None:
+    signature(function).bind(*range(count), **dict.fromkeys(keywords))
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}

@@ -63,7 +63,12 @@ def get_item(sequence: Any, index: Any) -> Any:
 def set_item(items: Any, index: Any, value: Any) -> None:
     if not isinstance(index, slice):
         replace_item(items, position_in(items, index), value)
-        return
+    else:
+        _set_slice(items, index, value)
+
+
+@outlined
+def _set_slice(items: Any, index: slice, value: Any) -> None:
     start, count, step = span(index, len(items))
     values = list(value)
     if step != 1:
@@ -74,11 +79,11 @@ def set_item(items: Any, index: Any, value: Any) -> None:
         return
     before = len(items[: index.start]) if index.start is not None else 0
     values += items[before + count :]
-    _truncate(items, before)
+    truncate(items, before)
     extend(items, values)
 
 
-def _truncate(items: Any, length: int) -> None:
+def truncate(items: Any, length: int) -> None:
     while len(items) > length:
         primitive(POP, None, items)
 
@@ -137,7 +142,7 @@ def insert(items: Any, index: Any, item: Any, /) -> None:
 
 @implements(list.clear)
 def clear(items: Any, /) -> None:
-    _truncate(items, 0)
+    truncate(items, 0)
 
 
 @implements(list.reverse)

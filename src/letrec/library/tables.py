@@ -10,7 +10,7 @@ from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import primitive, push, refuse, replace_item
 from letrec.library.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
-from letrec.library.sequences import alike, each
+from letrec.library.sequences import alike, each, truncate
 from letrec.primitives.scalar import ADD, MULTIPLY
 from letrec.standins import StandIn
 
@@ -140,6 +140,7 @@ def entries(table: Any) -> Iterator[int]:
 
 
 @takes_unions
+@outlined
 def _slot(table: Any, key: Any) -> int:
     """Where the index has `key`, or the free place at which it would go."""
     mask = len(table._slots) - 1
@@ -153,15 +154,21 @@ def _slot(table: Any, key: Any) -> int:
 
 @outlined
 def rebuild(table: Any) -> None:
-    if table._size < len(table._keys):
-        kept = list(entries(table))
-        table._keys[:] = [table._keys[index] for index in kept]
-        table._values[:] = [table._values[index] for index in kept]
-        table._alive[:] = [True] * len(kept)
+    kept = 0
+    for index, alive in enumerate(table._alive):
+        if alive:
+            replace_item(table._keys, kept, item_at(table._keys, index))
+            replace_item(table._values, kept, item_at(table._values, index))
+            replace_item(table._alive, kept, True)
+            kept = primitive(ADD, None, kept, 1)
+    for column in (table._keys, table._values, table._alive):
+        truncate(column, kept)
     capacity = 8
-    while capacity < 4 * table._size:
-        capacity *= 2
-    table._slots[:] = [_FREE] * capacity
+    while capacity >> 2 < kept:
+        capacity = primitive(ADD, None, capacity, capacity)
+    truncate(table._slots, 0)
+    while len(table._slots) < capacity:
+        push(table._slots, _FREE)
     for index, key in enumerate(table._keys):
         replace_item(table._slots, _slot(table, key), index)
 
@@ -192,6 +199,7 @@ def put(table: Any, key: Any, value: Any) -> None:
 
 
 @takes_unions
+@outlined
 def take(table: Any, key: Any, default: Any) -> Any:
     if (index := find(table, key)) != _FREE:
         replace_item(table._alive, index, False)
@@ -362,10 +370,10 @@ class Tally(Table):
         return fill(Tally(), self)
 
     def total(self) -> Any:
-        return sum(self.values())
+        return sum(Values(self))
 
     def most_common(self, n: Any = None) -> Any:
-        ranked = sorted(self.items(), key=lambda entry: entry[1], reverse=True)
+        ranked = sorted(Items(self), key=lambda entry: entry[1], reverse=True)
         return ranked if n is None else ranked[: max(n, 0)]
 
 

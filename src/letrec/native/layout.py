@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.analysis.type_properties import TypeProperties
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (
-    EXCEPTION,
     ITEM,
     STR,
     Array,
@@ -27,11 +27,9 @@ from letrec.ir.types import (
     Tuple,
     Type,
     Union,
-    parts,
 )
 from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, Value
 from letrec.native.runtime import structures as s
-from letrec.primitives.derivative import CLAIMS, TAPE
 
 Words = list[Value]
 REFERENCE = "reference"
@@ -40,9 +38,7 @@ REFERENCE = "reference"
 
 def is_counted(type_: Type) -> bool:
     """Whether a value of this type can hold a counted reference."""
-    return any(
-        isinstance(part, Array | Heap) or part in (EXCEPTION, TAPE, CLAIMS) for part in parts(type_)
-    )
+    return TypeProperties().needs_counting(type_)
 
 
 def scalar_type(dtype: np.dtype[Any]) -> str:

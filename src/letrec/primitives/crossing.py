@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from letrec.closures import attributes_of_kind, class_of_kind
 from letrec.entry import Mismatch
 from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
-    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -42,7 +42,9 @@ def _is_a(value: Any, type_: Type) -> bool:
         case Static():
             return value is type_.value
         case Tuple():
-            return cls is type_.kind and (cls is not tuple or len(value) == len(type_.items))
+            return cls is class_of_kind(type_.kind) and (
+                cls is not tuple or len(value) == len(type_.items)
+            )
         case Heap():
             has_keys = type_.cls is not dict or (cls is dict and list(value) == list(type_.fields))
             return cls is class_in_python(type_.cls) and has_keys
@@ -84,9 +86,9 @@ class Crossing:
         if isinstance(member, Scalar):
             value = member.dtype.type(value)
         elif isinstance(member, Tuple):
-            names = VALUE_CLASSES.get(member.kind)
-            items = [getattr(value, name) for name in names] if names else value
-            value = tuple(map(self._enter, items, member.items))
+            if member.kind is not tuple:
+                value = [getattr(value, name) for name in attributes_of_kind(member.kind)]
+            value = tuple(map(self._enter, value, member.items))
         elif isinstance(member, Heap):
             if id(value) not in self._inside:
                 self._inside[id(value)] = made = HeapValue(member, None)
@@ -123,7 +125,7 @@ class Crossing:
             elif isinstance(type_, Heap) and value not in self._outside and value not in tuples:
                 cls = type_.cls
                 if isinstance(cls, str):
-                    raise TypeError("a closure cannot be handed to Python")
+                    raise TypeError(f"a {type_} cannot be handed to Python")
                 if issubclass(cls, tuple):
                     tuples[value] = None
                 else:
@@ -165,9 +167,9 @@ class Crossing:
             return self._python(value.value, member)
         if isinstance(type_, Tuple):
             items = tuple(map(self._python, value, type_.items))
-            if type_.kind is not tuple and type_.kind not in VALUE_CLASSES:
+            if not (cls := class_of_kind(type_.kind)):
                 raise TypeError(f"a {type_} cannot be handed to Python")
-            return items if type_.kind is tuple else type_.kind(*items)
+            return items if cls is tuple else cls(*items)
         return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)
 
 

@@ -6,7 +6,9 @@ references frees them all. The pass looks at no primitive, and so runs before in
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from letrec.closures import Captured
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Primitive
@@ -27,6 +29,10 @@ class Group:
 
     members: list[Graph]
     names: tuple[str | None, ...]
+
+    @cached_property
+    def environment_class(self) -> type[Captured]:
+        return type("environment", (Captured,), {})
 
     def __repr__(self) -> str:
         return ", ".join(member.name for member in self.members)

@@ -118,7 +118,7 @@ def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
         (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
         for i, item in enumerate(items)
     ]
-    return first_case(e, cases, lambda: e.fail(IndexError, "tuple index out of range"))  # type: ignore[arg-type]
+    return first_case(e, cases, lambda: e.fail(IndexError, "tuple index out of range"))
 
 
 @rule(tuple.__mul__, tuple.__rmul__)

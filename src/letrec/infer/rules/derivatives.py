@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from letrec.analysis import TypeProperties
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.rules.numbers import as_scalar
 from letrec.infer.rules.trees import snapshot
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Array, Scalar, Tuple, Type, parts
+from letrec.ir.types import NEVER, Scalar, Tuple, Type
 from letrec.primitives.derivative import GRADIENT
 from letrec.standins import stand_in_for
 from letrec.wrappers import Request
@@ -57,8 +58,7 @@ def _contents(e: Caller, type_: Type) -> list[Type]:
 
 
 def _holds_float(e: Caller, type_: Type) -> bool:
-    leaves = [part for held in _contents(e, type_) for part in parts(held)]
-    return any(isinstance(leaf, Scalar | Array) and leaf.is_float for leaf in leaves)
+    return TypeProperties().differentiable(Tuple(_contents(e, type_)))
 
 
 def make_derivative(

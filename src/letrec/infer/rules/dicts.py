@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import class_of, is_generated
+from letrec.infer.classes import class_of
 from letrec.infer.kinds import Keywords
 from letrec.infer.rules.containers import first_case
 from letrec.infer.rules.objects import compared_fields, refuse_opaque
@@ -20,6 +20,7 @@ from letrec.library import tables
 from letrec.library.registry import takes_unions
 from letrec.primitives.heap import ADDRESS
 from letrec.primitives.scalar import STR_EQUAL
+from letrec.reflection import is_generated
 
 
 def _keys(entries: Node) -> tuple[str, ...]:

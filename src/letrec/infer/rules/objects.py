@@ -21,16 +21,7 @@ import numpy as np
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
-from letrec.infer.classes import (
-    class_of,
-    declared_fields,
-    is_foreign,
-    is_generated,
-    is_named_tuple,
-    is_record_class,
-    methods_of,
-    why_opaque,
-)
+from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.kinds import Keywords
 from letrec.infer.memory import is_literal
 from letrec.infer.rules.derivatives import call_derivative
@@ -41,6 +32,13 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple, Type
 from letrec.library.registry import takes_unions
 from letrec.library.tables import call_cached
+from letrec.reflection import (
+    declared_fields,
+    is_foreign,
+    is_generated,
+    is_named_tuple,
+    is_record_class,
+)
 from letrec.wrappers import Derivative, Request, Transparent
 
 _Cached: Any = type(cache(len))
@@ -278,8 +276,6 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(part("function"))
         case _ if isinstance(target, _Cached):
             return forward(constant(call_cached), callee)
-        case MethodType():
-            return forward(part("__func__"), part("__self__"))
         case partial():
             preset_values = {
                 name: e.external(Binding(target.keywords, name), name) for name in target.keywords

@@ -10,7 +10,7 @@ import numpy as np
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import class_of, is_generated, methods_of
+from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import Template
 from letrec.infer.rules.numbers import formula, python_arithmetic
 from letrec.infer.rules.objects import class_union, compared_fields, refuse_opaque
@@ -24,6 +24,7 @@ from letrec.library.sequences import contains
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
+from letrec.reflection import is_generated
 
 _NOT_IMPLEMENTED = Static(NotImplemented)
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from letrec.closures import attributes_of_kind, class_of_kind
 from letrec.entry import Mismatch
 from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
-    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -30,13 +30,14 @@ from letrec.ir.types import (
 )
 from letrec.native import cpython
 from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Routine, Value
-from letrec.native.boundary.outward import UNOPTIMISED, Outward, is_named_tuple, tuple_item
+from letrec.native.boundary.outward import UNOPTIMISED, Outward, tuple_item
 from letrec.native.layout import Words, scalar_type, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
+from letrec.reflection import is_named_tuple
 from letrec.standins import class_in_python, stand_in_for
 
 _PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
@@ -98,8 +99,8 @@ class Inward:
                 return crossing.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
             case Tuple() if type_.kind is tuple:
                 return self._accepts_tuple(is_a(tuple), type_, python, thorough)
-            case Tuple() if type_.kind in VALUE_CLASSES:
-                return is_a(type_.kind)
+            case Tuple() if class_of_kind(type_.kind):
+                return is_a(class_of_kind(type_.kind))
             case Record() if type_.cls is dict:
                 return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
             case Heap() if isinstance(type_.cls, type):
@@ -127,7 +128,7 @@ class Inward:
                 words = f.reserve(f"[{len(kinds)} x i64]")
                 crossing.read_array(f, python, words)
                 return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
-            case Tuple() if type_.kind is tuple or type_.kind in VALUE_CLASSES:
+            case Tuple() if class_of_kind(type_.kind):
                 items = zip(type_.items, self._items(type_, python), strict=True)
                 # Each copy of a shared tuple meets the same items again.
                 return [
@@ -149,7 +150,7 @@ class Inward:
         f = python.code
         if type_.kind is tuple:
             return [python[tuple_item(index)] for index in range(len(type_.items))]
-        names = VALUE_CLASSES[type_.kind]
+        names = attributes_of_kind(type_.kind)
         return [crossing.attribute(f, python, f.module.object(f, name)) for name in names]
 
     def _number(self, type_: Scalar, python: Value) -> Value:

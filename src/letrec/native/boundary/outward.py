@@ -9,11 +9,11 @@ from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
 
+from letrec.closures import class_of_kind
 from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
-    VALUE_CLASSES,
     Array,
     Heap,
     List,
@@ -31,14 +31,11 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
+from letrec.reflection import is_named_tuple
 from letrec.standins import stand_in_for, write_later
 
 UNOPTIMISED = "noinline optnone"
 """Conversions spend their time in Python's API, so optimising them would only slow compilation."""
-
-
-def is_named_tuple(cls: Any) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
 def _builtin_new(cls: type) -> Any:
@@ -92,14 +89,14 @@ class Outward:
             case Array():
                 dtype = f.module.object(f, type_.dtype)
                 return [crossing.write_array(f, f.spill(words), dtype, type_.rank)]
-            case Tuple() if type_.kind is tuple or type_.kind in VALUE_CLASSES:
+            case Tuple() if class_of_kind(type_.kind):
                 values = zip(type_.items, self.layouts.split(type_.items, words), strict=True)
                 items = [self.write(f, *value) for value in values]
                 python = crossing.hold(f, cpython.new_tuple(f, len(items)))
                 _set_items(python, items)
                 if type_.kind is tuple:
                     return [python]
-                cls = f.module.object(f, type_.kind)
+                cls = f.module.object(f, class_of_kind(type_.kind))
                 return [crossing.hold(f, cpython.call_object(f, cls, python))]
             case Heap() if isinstance(type_.cls, type):
                 return [self._counterpart(type_, _present(type_, words[0]))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from letrec.analysis.components import reachable, strongly_connected
+from letrec.analysis.type_properties import TypeProperties
 from letrec.entry import Entry
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
@@ -44,11 +45,5 @@ def can_make_cycles(entry: Graph) -> bool:
         for node in function.walk()
         if node.op in (SET_FIELD, SET_ITEM, APPEND)
     }
-    components = strongly_connected(_held_by(type_ for type_, _ in assigned), _successors)
-    component = {type_: index for index, members in enumerate(components) for type_ in members}
-    return any(
-        component[held] == component[type_]
-        for type_, name in assigned
-        if isinstance(type_, Heap)
-        for held in _held_by([type_.fields[name]])
-    )
+    properties = TypeProperties(lambda heap, name: (heap, name) in assigned)
+    return any(properties.cyclic(type_) for type_, _ in assigned)

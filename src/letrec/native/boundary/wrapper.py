@@ -19,6 +19,12 @@ from letrec.native.runtime import structures as s
 NAME = "letrec.entry"
 
 
+@local(VOID)
+def expect_cycles(f: Code) -> None:
+    """Has the end of the call collect whatever counting has left."""
+    f.context[s.MAY_CYCLE] = True
+
+
 def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
     record = heap.new_object(f, packing.end, s.header(references=packing.references), False)
     for places, words in zip(packing.places, values, strict=True):
@@ -44,7 +50,7 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:
         if reach.can_make_cycles(function):
-            f.context[s.MAY_CYCLE] = True
+            expect_cycles(f)
         args: Words = []
         for parameter, places in zip(function.parameters, arguments.places, strict=True):
             args += (words := load(f.context[s.ARGUMENTS], places))

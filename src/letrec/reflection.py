@@ -1,0 +1,71 @@
+"""Which Python classes are plain data, and what fields their instances have."""
+
+import dataclasses
+import sys
+from enum import Enum
+from types import FunctionType, MemberDescriptorType
+from typing import Any
+
+from letrec.closures import Captured
+from letrec.wrappers import Data
+
+_HEAP_TYPE = 1 << 9
+_FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
+
+
+def is_foreign(module: str | None) -> bool:
+    """Whether a module is one whose code is never read, and whose names never change."""
+    return (module or "").partition(".")[0] in _FOREIGN
+
+
+def is_named_tuple(cls: Any) -> bool:
+    return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_generated(method: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote this method, so that it has no source."""
+    method = getattr(method, "__wrapped__", method)
+    return (
+        isinstance(method, FunctionType)
+        and method.__code__.co_filename == "<string>"
+        and method.__name__.startswith("__")
+    )
+
+
+def is_record_class(cls: type) -> bool:
+    """Whether instances are nothing but their attributes, and so can be compiled as records."""
+    in_library = cls.__module__.startswith("letrec.library")
+    if is_named_tuple(cls) or issubclass(cls, Captured | Data) or in_library:
+        return True
+    if issubclass(cls, Enum) or is_foreign(cls.__module__):
+        return False
+    hooks = [
+        vars(base)[name]
+        for base in cls.__mro__[:-1]
+        for name in ("__getattr__", "__getattribute__", "__setattr__", "__del__")
+        if name in vars(base)
+    ]
+    in_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])
+    return in_python and all(map(is_generated, hooks))
+
+
+def declared_fields(cls: type) -> list[str]:
+    """The fields that every instance of a dataclass or named tuple has."""
+    if is_named_tuple(cls):
+        return list(cls._fields)  # type: ignore[attr-defined]
+    return (
+        [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+    )
+
+
+def attribute_names(value: object) -> list[str]:
+    """The fields of an object. Data on its class counts, since another instance may shadow it."""
+    cls = type(value)
+    names = [*declared_fields(cls), *getattr(value, "__dict__", ())]
+    if not is_named_tuple(cls):
+        for name, member in (item for base in cls.__mro__[:-1] for item in vars(base).items()):
+            is_data = not hasattr(getattr(cls, name, None), "__get__") and not name.startswith("_")
+            is_data = is_data and not hasattr(member, "__get__") and not callable(member)
+            if is_data or isinstance(member, MemberDescriptorType):
+                names.append(name)
+    return list(dict.fromkeys(names))

@@ -1,330 +1,269 @@
-"""The table that the harness runs. The names of the inputs are those in `harness`."""
+"""The table that the harness runs: a case to a line, on the inputs that `harness` names.
 
-# ruff: noqa: E501  (one case to a line)
-from library.harness import NOT_FINITE, Case
+`# not` lists the variants, dtypes and checks that do not apply. Those are where letrec refuses,
+where the docs list a difference, or where NumPy's answer is an accident: which of two errors comes
+first, or how a sum of infinities is grouped.
+"""
 
+# ruff: noqa: E501
+from library.harness import Case
 
-def cases(text, *without):
-    return [Case(line.strip(), without) for line in text.strip().splitlines()]
+_TABLE = """
+# Dtypes
+np.dtype(float) == v.dtype, np.promote_types(v.dtype, np.int8) == np.float32, x.dtype == float  # not gradient
+np.result_type(v, 1.0) == np.float32, np.result_type(np.int8, v.dtype) == v.dtype, v.itemsize  # not gradient
+np.can_cast(v.dtype, np.float32), np.issubdtype(v.dtype, np.floating), np.isdtype(v.dtype, "bool")  # not gradient
+np.isscalar(x), np.isscalar(z), np.isscalar(f), np.finfo(np.float32).eps, np.iinfo(np.int16).min  # not gradient
+np.float32(x), np.float64(k), np.int64(f), np.int32(k), np.int16(k), np.int8(bits), np.bool_(x)  # not gradient
+np.uint8(k), np.uint16(k), np.uint32(bits), np.uint64(k)  # not gradient
+np.int8(k * 100)  # raises  # not gradient
 
+# Making arrays
+np.zeros(k), np.ones((k, 3), int), np.empty((0, k)), np.zeros([k, 1], bool), np.ones(())
+np.zeros(-k)  # raises
+np.full((2, k), x), np.full(k, 7), np.full((2, 5), v), np.full(k, f, int)
+np.zeros_like(m), np.ones_like(v, int), np.empty_like(m).shape, np.full_like(m, 2.5), np.ones_like(m, shape=k)
+np.array([x, f, k]), np.array([[1, 2], [k, 4]]), np.array([v, w]), np.array(range(k)), np.array([])
+np.array([[x, 1], [True, f]], np.float64), np.array((True, False)), np.array(x), np.array(m)
+np.array([a * 2 for a in v]), np.array([row for row in m])
+np.array([v, u])  # raises
+np.asarray(m), np.asarray(m, float), np.asanyarray([x]), np.array(m, copy=None), np.asarray(v, copy=True)
+np.copy(m), m.copy(), x.copy(), m.astype(float), np.astype(v, bool), x.astype(float), m.astype(float, copy=False)
+z.item(), x.item(), v[:1].item(), m.tolist(), x.tolist(), z.tolist()
+np.fromiter((a * a for a in v), float), np.fromiter(range(9), int, k)
+np.arange(k), np.arange(1, 9, k), np.arange(5, k, -1), np.arange(0, 3, f), np.arange(k, dtype=float), np.arange(k, 0)
+np.arange(k, step=f), np.arange(0, 5, 1.5, int), np.arange(np.float32(3))
+np.linspace(0, 1, k), np.linspace(f, 3, 4, False), np.linspace(0, 9, 4, dtype=int), np.linspace(1, 2, k - 1), np.linspace(1, 2, 0)
+np.logspace(0, f, 3), np.logspace(1, 3, 3, base=k)
+np.meshgrid(v, u), np.meshgrid(v, u, e, indexing="ij"), np.meshgrid(v, u, sparse=True)
+np.indices((k, 3)), np.geomspace(f, 1000, 4), np.geomspace(-1, -k, 3, False), np.arange(start=1, stop=k)
+[at for at in np.ndindex(k, 2)], [a * row for (row, _), a in np.ndenumerate(m)]
+np.eye(k), np.eye(3, k, -1, int), np.eye(k, 4, 1), np.identity(k, bool), np.tri(3, k), np.tri(k, k=-1, dtype=int)
+np.vander(v), np.vander(v, 3, True)
+np.linspace(v, w, 3), np.linspace(x, 4, 3, retstep=True), np.linspace(v, 1, 4, axis=1)
 
-DTYPES = cases(
-    """
-    np.dtype(float) == v.dtype, np.promote_types(v.dtype, np.int8) == np.float32, x.dtype == float
-    np.result_type(v, 1.0) == np.float32, np.result_type(np.int8, v.dtype) == v.dtype, v.itemsize
-    np.can_cast(v.dtype, np.float32), np.issubdtype(v.dtype, np.floating), np.isdtype(v.dtype, "bool")
-    np.isscalar(x), np.isscalar(z), np.isscalar(f), np.finfo(np.float32).eps, np.iinfo(np.int16).min
-    np.float32(x), np.float64(k), np.int64(f), np.int32(k), np.int16(k), np.int8(bits), np.bool_(x)
-    np.uint8(k), np.uint16(k), np.uint32(bits), np.uint64(k)
-    np.int8(k * 100)  # raises
-""",
-    "gradient",
-)
+# Shapes and joining
+np.shape(m), np.shape(x), x.shape, m.shape, np.ndim([v]), x.ndim, m.ndim, np.size(m, 1), m.size, x.size, m.__len__()
+m.T, x.T, np.transpose(t, (1, 2, 0)), t.transpose(2, 0, 1), t.transpose(), m.transpose([1, 0]), np.moveaxis(t, 0, -1)
+np.swapaxes(t, 0, 1), t.swapaxes(-1, 0), t.mT, np.matrix_transpose(m), np.linalg.matrix_transpose(t)
+np.reshape(m, (2, -1)), m.reshape(4, 3), m.reshape([2, 6]), m.T.reshape(-1), x.reshape(1, 1)
+m.reshape(5, -1)  # raises
+m.flatten(), m.ravel(), np.ravel(m.T), np.ravel(x), np.ascontiguousarray(m), np.ascontiguousarray(z)
+np.expand_dims(m, -1), np.expand_dims(v, (0, 2)), np.squeeze(m[:1]), m[:, None].squeeze(1), x.squeeze()
+np.squeeze(m, 0)  # raises
+np.atleast_1d(x), np.atleast_2d(v), np.atleast_3d(v), np.atleast_3d(m), np.atleast_2d(z)
+np.flip(m), np.flip(t, (0, 2)), np.flipud(m), np.fliplr(m), np.flip(z)
+np.broadcast_shapes(m.shape, (2, 1, 1), 4), np.broadcast_shapes()
+np.concatenate([v, u]), np.concatenate((m, n), axis=-1), np.concatenate([m, v], None), np.concatenate([v, [1, k]])
+np.concatenate([row for row in m]), np.concatenate(t, 1), np.concatenate((bits, b), dtype=float)
+np.concatenate([m, sq])  # raises
+np.stack([v, w]), np.stack((m, n), -1), np.stack([x, f]), np.stack([a * v for a in e])
+np.vstack([m, u]), np.hstack([v, x]), np.hstack((m, sq)), np.dstack([m, n]), np.column_stack([e, m])
+np.append(v, x), np.append(m, n, 0), np.append(m, [1, 2])
+np.split(u, 2), np.split(m, [1, 3], axis=1), np.hsplit(m, k), np.vsplit(m, 3)
+np.array_split(v, 3), np.array_split(v, [4, 1, -1]), np.unstack(m, axis=1)
+np.tile(v, k), np.tile(m, (2, 1, k)), np.tile(m, 2), np.tile(x, 3)
+np.repeat(m, k), m.repeat(k, axis=1), np.repeat(x, 3)
+np.repeat(e, [2, 0, 1]), np.repeat(m, np.array([1, 0, 2]), 0)
+np.repeat(v, -k)  # raises
+np.roll(v, k), np.roll(m, -5), np.roll(m, 1, axis=1), np.roll(t, (1, -k), (0, 2))
+np.pad(v, k), np.pad(m, ((1, 0), (0, k)), constant_values=x), np.pad(m, (1, 2), constant_values=(3, 4))
+np.pad(v, (7, 1), "edge"), np.pad(e, (k, 7), mode="wrap")
+np.pad(e, (7, k), "reflect"), np.pad(m, 4, "symmetric")
+np.delete(v, k), np.delete(m, [0, -1], 1), np.delete(v, slice(1, 3))
+np.insert(v, k, x), np.insert(m, -1, e, axis=1), np.insert(v, 0, [1, 2])
+np.tril(m), np.triu(m, 1), np.tril(t, -1), np.triu(v)
+np.tril_indices(3), np.triu_indices(3, 1, 4), np.diag_indices(k)
+np.trace(m), m.trace(1), np.trace(t, 0, 1, 2), np.linalg.trace(t, offset=-1), np.diag(v), np.diag(e, -k)
+np.fill_diagonal(m, x); np.fill_diagonal(sq, [1, 2]); m, sq
 
-CREATION = cases("""
-    np.zeros(k), np.ones((k, 3), int), np.empty((0, k)), np.zeros([k, 1], bool), np.ones(())
-    np.zeros(-k)  # raises
-    np.full((2, k), x), np.full(k, 7), np.full((2, 5), v), np.full(k, f, int)
-    np.zeros_like(m), np.ones_like(v, int), np.empty_like(m).shape, np.full_like(m, 2.5), np.ones_like(m, shape=k)
-    np.array([x, f, k]), np.array([[1, 2], [k, 4]]), np.array([v, w]), np.array(range(k)), np.array([])
-    np.array([[x, 1], [True, f]], np.float64), np.array((True, False)), np.array(x), np.array(m)
-    np.array([a * 2 for a in v]), np.array([row for row in m])
-    np.array([v, u])  # raises
-    np.asarray(m), np.asarray(m, float), np.asanyarray([x]), np.array(m, copy=None), np.asarray(v, copy=True)
-    np.copy(m), m.copy(), x.copy(), m.astype(float), np.astype(v, bool), x.astype(float), m.astype(float, copy=False)
-    z.item(), x.item(), v[:1].item(), m.tolist(), x.tolist(), z.tolist()
-    np.fromiter((a * a for a in v), float), np.fromiter(range(9), int, k)
-    np.arange(k), np.arange(1, 9, k), np.arange(5, k, -1), np.arange(0, 3, f), np.arange(k, dtype=float), np.arange(k, 0)
-    np.arange(k, step=f), np.arange(0, 5, 1.5, int), np.arange(np.float32(3))
-    np.linspace(0, 1, k), np.linspace(f, 3, 4, False), np.linspace(0, 9, 4, dtype=int), np.linspace(1, 2, k - 1), np.linspace(1, 2, 0)
-    np.logspace(0, f, 3), np.logspace(1, 3, 3, base=k)
-    np.meshgrid(v, u), np.meshgrid(v, u, e, indexing="ij"), np.meshgrid(v, u, sparse=True)
-    np.indices((k, 3))
-    np.eye(k), np.eye(3, k, -1, int), np.eye(k, 4, 1), np.identity(k, bool), np.tri(3, k), np.tri(k, k=-1, dtype=int)
-    np.vander(v), np.vander(v, 3, True)
-""") + cases("""
-    np.linspace(v, w, 3), np.linspace(x, 4, 3, retstep=True), np.linspace(v, 1, 4, axis=1)
-""")
+# `out` of another dtype is refused
+np.sum(m, 0, out=u); np.cumsum(v, out=w); u, w  # not bool uint8
 
-SHAPES = cases("""
-    np.shape(m), np.shape(x), x.shape, m.shape, np.ndim([v]), x.ndim, m.ndim, np.size(m, 1), m.size, x.size, m.__len__()
-    m.T, x.T, np.transpose(t, (1, 2, 0)), t.transpose(2, 0, 1), t.transpose(), np.moveaxis(t, 0, -1)
-    np.swapaxes(t, 0, 1), t.swapaxes(-1, 0), t.mT, np.matrix_transpose(m), np.linalg.matrix_transpose(t)
-    np.reshape(m, (2, -1)), m.reshape(4, 3), m.T.reshape(-1), x.reshape(1, 1)
-    m.reshape(5, -1)  # raises
-    m.flatten(), m.ravel(), np.ravel(m.T), np.ravel(x), np.ascontiguousarray(m), np.ascontiguousarray(z)
-    np.expand_dims(m, -1), np.expand_dims(v, (0, 2)), np.squeeze(m[:1]), m[:, None].squeeze(1), x.squeeze()
-    np.squeeze(m, 0)  # raises
-    np.atleast_1d(x), np.atleast_2d(v), np.atleast_3d(v), np.atleast_3d(m), np.atleast_2d(z)
-    np.flip(m), np.flip(t, (0, 2)), np.flipud(m), np.fliplr(m), np.flip(z)
-    np.broadcast_shapes(m.shape, (2, 1, 1), 4), np.broadcast_shapes()
-    np.concatenate([v, u]), np.concatenate((m, n), axis=-1), np.concatenate([m, v], None), np.concatenate([v, [1, k]])
-    np.concatenate([row for row in m]), np.concatenate(t, 1), np.concatenate((bits, b), dtype=float)
-    np.concatenate([m, sq])  # raises
-    np.stack([v, w]), np.stack((m, n), -1), np.stack([x, f]), np.stack([a * v for a in e])
-    np.vstack([m, u]), np.hstack([v, x]), np.hstack((m, sq)), np.dstack([m, n]), np.column_stack([e, m])
-    np.append(v, x), np.append(m, n, 0), np.append(m, [1, 2])
-    np.split(u, 2), np.split(m, [1, 3], axis=1), np.hsplit(m, k), np.vsplit(m, 3)
-    np.array_split(v, 3), np.array_split(v, [4, 1, -1]), np.unstack(m, axis=1)
-    np.tile(v, k), np.tile(m, (2, 1, k)), np.tile(m, 2), np.tile(x, 3)
-    np.repeat(m, k), m.repeat(k, axis=1), np.repeat(x, 3)
-    np.repeat(e, [2, 0, 1]), np.repeat(m, np.array([1, 0, 2]), 0)
-    np.repeat(v, -k)  # raises
-    np.roll(v, k), np.roll(m, -5), np.roll(m, 1, axis=1), np.roll(t, (1, -k), (0, 2))
-    np.pad(v, k), np.pad(m, ((1, 0), (0, k)), constant_values=x), np.pad(m, (1, 2), constant_values=(3, 4))
-    np.pad(v, (7, 1), "edge"), np.pad(e, (k, 7), mode="wrap")
-    np.pad(e, (7, k), "reflect"), np.pad(m, 4, "symmetric")
-    np.delete(v, k), np.delete(m, [0, -1], 1), np.delete(v, slice(1, 3))
-    np.insert(v, k, x), np.insert(m, -1, e, axis=1), np.insert(v, 0, [1, 2])
-    np.tril(m), np.triu(m, 1), np.tril(t, -1), np.triu(v)
-    np.tril_indices(3), np.triu_indices(3, 1, 4), np.diag_indices(k)
-    np.trace(m), m.trace(1), np.trace(t, 0, 1, 2), np.linalg.trace(t, offset=-1), np.diag(v), np.diag(e, -k)
-    np.fill_diagonal(m, x); np.fill_diagonal(sq, [1, 2]); m, sq
-""")
+# Lists whose length is only known at run time. An empty one is a vector of floats.
+rows = [row for row in m]; np.sort(rows), np.sum(rows, -1), np.shape(rows), np.transpose(rows)
+found = [at for at, a in enumerate(v) if a > 1]; v[found], np.take(w, found), np.cumsum(found), np.dot(found, found)
+found = [1 if a > 1 else 0 for a in v]; np.add.at(w, found, v); np.unique(found), np.bincount(found), np.concatenate([found, found]), w
+np.array([[a, 1] for a in v]), np.array([list(row) for row in m]), np.hstack([a for a in v] + [1.0])
+np.array([a if a > 0 else 0 for a in v.tolist()]), np.mean(range(k)), np.max([1, k, f])
 
-OUT = cases("np.sum(m, 0, out=u); np.cumsum(v, out=w); u, w", "bool", "uint8")
+# Copies where NumPy gives views, always or if strided
+np.broadcast_to(u, (k, 4)), np.broadcast_to(x, 3), np.broadcast_arrays(m, u, x)  # not views
+np.diagonal(m), m.diagonal(-1), np.diagonal(m.T, k), np.diag(m, 5), np.linalg.diagonal(t)  # not strided-views
+np.diagonal(t, 1, 2, 0)  # not views
 
-# A list's length is only known at run time, and an empty one is a vector of floats.
-LISTS = cases("""
-    rows = [row for row in m]; np.sort(rows), np.sum(rows, -1), np.shape(rows), np.transpose(rows)
-    found = [at for at, a in enumerate(v) if a > 1]; v[found], np.take(w, found), np.cumsum(found), np.dot(found, found)
-    found = [1 if a > 1 else 0 for a in v]; np.add.at(w, found, v); np.unique(found), np.bincount(found), np.concatenate([found, found]), w
-    np.array([[a, 1] for a in v]), np.array([list(row) for row in m]), np.hstack([a for a in v] + [1.0])
-    np.array([a if a > 0 else 0 for a in v.tolist()]), np.mean(range(k)), np.max([1, k, f])
-""")
+# Ufuncs and their like
+np.add(v, w), np.subtract(m, u), np.multiply(v, k), np.divide(v, w), np.negative(v), np.positive(v)
+np.floor_divide(v, w), np.remainder(v, w), np.divmod(v, f), divmod(v, k), v.__divmod__(3)
+np.power(p, v), np.power(v, 3), np.float_power(p, k), np.square(v), np.sqrt(p), np.cbrt(v)
+np.absolute(v), np.fabs(v), np.maximum(v, w), np.minimum(v, 0), np.fmax(v, w), np.fmin(v, w)
+np.sign(v), np.floor(v), np.ceil(v), np.trunc(v)
+np.rint(v), np.heaviside(v, f), np.nextafter(v, w)
+np.equal(v, w), np.not_equal(v, 1), np.less(v, w), np.less_equal(v, f), np.greater(v, k), np.greater_equal(v, -300)
+np.bitwise_and(bits, 6), np.bitwise_or(bits, b), np.bitwise_xor(b, True), np.invert(bits), np.invert(b)
+np.left_shift(bits, k), np.right_shift(bits, k), np.left_shift(1, bits), np.right_shift(bits, 70)
+np.logical_and(v, w), np.logical_or(v, b), np.logical_xor(v, 0), np.logical_not(v)
+np.isnan(v), np.isinf(v), np.isfinite(v), np.isposinf(v), np.isneginf(v), np.isfinite(f)
+np.exp(v), np.expm1(v), np.exp2(v), np.log(p), np.log1p(p), np.log2(p), np.log10(p)
+np.sin(v), np.cos(v), np.tan(v), np.arcsin(p), np.arccos(p), np.arctan(v), np.arctan2(v, w), np.hypot(v, w)
+np.sinh(v), np.cosh(v), np.tanh(v), np.arcsinh(v), np.arccosh(1 + p), np.arctanh(p)
+np.radians(v), np.deg2rad(x), np.degrees(v), np.rad2deg([1, k]), np.sinc(v), np.sinc(v / 1e3)
+np.logaddexp(v, w), np.logaddexp(v, v), np.logaddexp2(v, f), np.signbit(v), np.copysign(v, w)
+np.real(v), np.imag(v), v.real, v.imag, x.real, x.imag, np.conjugate(v), v.conj(), v.conjugate(), np.imag(f)
+np.where(v > 0, v, w), np.where(mask, u, 0), np.where(x > 0, 1, f), np.where(m), np.where(v, k, 0)
+np.clip(v, -1, f), np.clip(v, None, w), v.clip(min=0), np.clip(m, max=300), x.clip(0, 1), np.clip(f, 0, 1)
+np.nan_to_num(v), np.nan_to_num(v, nan=f, posinf=9)
+np.isclose(v, w, 0.9), np.isclose(v, v), np.isclose(v, v, equal_nan=True), np.allclose(v, v + 1e-9), np.isclose(f, 0.7)
+np.array_equal(v, v), np.array_equal(v, m), np.array_equal(v, v, True), np.array_equal([1, 2], [1, k])
+r = np.add(v, w, out=w); np.square(r, v); np.exp(x, out=(u,)); r, v, u
+np.add(m, 1, out=u)  # raises
+np.multiply(v[:-1], v[1:], out=v[1:]); np.clip(w, 0, 1, out=w); v, w
+np.add.reduce(m), np.multiply.reduce(m, 1), np.maximum.reduce(m, None), np.logical_or.reduce(m, keepdims=True)
+np.subtract.reduce(m, 1), np.logaddexp.reduce(v)
+np.add.accumulate(m), np.maximum.accumulate(m, 1), np.subtract.outer(v, m), np.add.outer(x, v)
+np.add.at(v, i, i * x); np.maximum.at(m, (j, 1), x); v, m
+np.multiply.at(m, k, u); np.add.at(v, slice(3), 1); m, v
+np.fmod(v, w), np.reciprocal(v)  # not int64 uint8 bool
+np.round(v), np.around(v * 100, -1), v.round(k), x.round(1), np.round(bits, -1), np.round(f)  # not bool
 
-# The differences from NumPy that docs/library.md lists: these are copies, always or if strided.
-COPIES = (
-    cases(
-        """
-    np.broadcast_to(u, (k, 4)), np.broadcast_to(x, 3), np.broadcast_arrays(m, u, x)
-""",
-        "views",
-    )
-    + cases(
-        """
-    np.diagonal(m), m.diagonal(-1), np.diagonal(m.T, k), np.diag(m, 5), np.linalg.diagonal(t)
-""",
-        "strided views",
-    )
-    + cases("np.diagonal(t, 1, 2, 0)", "views")
-)
+# Operators and promotion
+v + w, v * 2, f * v, v / w, 1 / v, v // 2, v % f, abs(v), v + [1, 2, 3, 4, 5], z + z, x * z, m + u, e[:, None] * u
+v - w, -v, +v, k - v
+p ** 2.0, p ** 0.5, p ** f, 2.0 ** v, p ** -1.0, x ** 3
+v + u  # raises
+bits ** k, 2 ** abs(bits), bits // 0, bits % 0, bits / 0, bits * 2 ** 62, b + b, b * b, ~b, b & (bits > 1), bits << 1
+bits ** -k  # raises
+v + np.float32(1), v + np.float64(1), v + bits, v + b, v + True, x + f, x * k, v + np.int8(1), z + np.float32(1)
+bits.astype(np.int8) + k * 100  # raises
+bits.astype(np.uint64) < bits, bits.astype(np.uint8) == -7, bits.astype(np.uint64) + bits
+v == w, v != 1, v < f, 0 >= v, x in v, bool(z), float(z), bool(v[:1])
+bool(v)  # raises
+v += w; m *= u; z *= x; v, m, z
+v /= 2; w **= 2; u -= 1; e //= f; v, w, u, e
+v[1:] += v[:-1]; sq += sq.T; m *= m[0]; w += w[::-1]; v, sq, m, w
+u += m; u  # raises
+row = m[0]; row += u; sq @= sq; m, sq
 
-UFUNCS = (
-    cases("""
-    np.add(v, w), np.subtract(m, u), np.multiply(v, k), np.divide(v, w), np.negative(v), np.positive(v)
-    np.floor_divide(v, w), np.remainder(v, w), np.divmod(v, f), divmod(v, k), v.__divmod__(3)
-    np.power(p, v), np.power(v, 3), np.float_power(p, k), np.square(v), np.sqrt(p), np.cbrt(v)
-    np.absolute(v), np.fabs(v), np.maximum(v, w), np.minimum(v, 0), np.fmax(v, w), np.fmin(v, w)
-    np.sign(v), np.floor(v), np.ceil(v), np.trunc(v)
-    np.rint(v), np.heaviside(v, f)
-    np.equal(v, w), np.not_equal(v, 1), np.less(v, w), np.less_equal(v, f), np.greater(v, k), np.greater_equal(v, -300)
-    np.bitwise_and(bits, 6), np.bitwise_or(bits, b), np.bitwise_xor(b, True), np.invert(bits), np.invert(b)
-    np.left_shift(bits, k), np.right_shift(bits, k), np.left_shift(1, bits), np.right_shift(bits, 70)
-    np.logical_and(v, w), np.logical_or(v, b), np.logical_xor(v, 0), np.logical_not(v)
-    np.isnan(v), np.isinf(v), np.isfinite(v), np.isposinf(v), np.isneginf(v), np.isfinite(f)
-    np.exp(v), np.expm1(v), np.exp2(v), np.log(p), np.log1p(p), np.log2(p), np.log10(p)
-    np.sin(v), np.cos(v), np.tan(v), np.arcsin(p), np.arccos(p), np.arctan(v), np.arctan2(v, w), np.hypot(v, w)
-    np.sinh(v), np.cosh(v), np.tanh(v), np.arcsinh(v), np.arccosh(1 + p), np.arctanh(p)
-    np.radians(v), np.deg2rad(x), np.degrees(v), np.rad2deg([1, k]), np.sinc(v), np.sinc(v / 1e3)
-    np.logaddexp(v, w), np.logaddexp(v, v), np.logaddexp2(v, f), np.signbit(v), np.copysign(v, w)
-    np.real(v), np.imag(v), v.real, v.imag, x.real, x.imag, np.conjugate(v), v.conj(), v.conjugate(), np.imag(f)
-    np.where(v > 0, v, w), np.where(mask, u, 0), np.where(x > 0, 1, f), np.where(m), np.where(v, k, 0)
-    np.clip(v, -1, f), np.clip(v, None, w), v.clip(min=0), np.clip(m, max=300), x.clip(0, 1), np.clip(f, 0, 1)
-    np.nan_to_num(v), np.nan_to_num(v, nan=f, posinf=9)
-    np.isclose(v, w, 0.9), np.isclose(v, v), np.isclose(v, v, equal_nan=True), np.allclose(v, v + 1e-9), np.isclose(f, 0.7)
-    np.array_equal(v, v), np.array_equal(v, m), np.array_equal(v, v, True), np.array_equal([1, 2], [1, k])
-    r = np.add(v, w, out=w); np.square(r, v); np.exp(x, out=(u,)); r, v, u
-    np.add(m, 1, out=u)  # raises
-    np.multiply(v[:-1], v[1:], out=v[1:]); np.clip(w, 0, 1, out=w); v, w
-    np.add.reduce(m), np.multiply.reduce(m, 1), np.maximum.reduce(m, None), np.logical_or.reduce(m, keepdims=True)
-    np.subtract.reduce(m, 1), np.logaddexp.reduce(v)
-    np.add.accumulate(m), np.maximum.accumulate(m, 1), np.subtract.outer(v, m), np.add.outer(x, v)
-    np.add.at(v, i, i * x); np.maximum.at(m, (j, 1), x); v, m
-    np.multiply.at(m, k, u); np.add.at(v, slice(3), 1); m, v
-""")
-    + cases(
-        """
-    np.fmod(v, w), np.reciprocal(v)
-""",
-        "int64",
-        "uint8",
-        "bool",
-    )
-    + cases(
-        """
-    np.round(v), np.around(v * 100, -1), v.round(k), x.round(1), np.round(bits, -1), np.round(f)
-""",
-        "bool",
-    )
-)
+# Indexing
+m[1], m[-1, k], m[:, 1], m[::-1, 1::k], m[None, ..., 0], t[..., None, 1:], z[()], z[...], m[0, 0, ...], v.__getitem__(0)
+v[-9:9], v[4:1], v[::-k], v[k:-9:-1], v[np.int8(1) :], v[np.array(1)]
+v[k + 3]  # raises
+v[:: k - 2]  # raises
+v[i], v[[1, 1]], v[j], v[[]], m[i]
+m[:, i], m[j, 1:], t[..., j]
+m[i, i], m[j, k], m[i[:, None], i]
+t[1, :, i], t[:, j, j], t[None, [0, 1], ..., [1, 2]]
+v[i + 3]  # raises
+m[i, j]  # raises
+v[b], m[mask], m[m > 0], t[:, mask]
+m[:, b[1:]], m[b[:3], 1], v[[True, False, True, False, True]]
+u[b]  # raises
+v[0] = x; m[1] = u; m[:, 0] = 7; m[2, 1:3] = [1, 2]; z[...] = 3; w.__setitem__(-1, 1); v, m, z, w
+v[1:] = v[:-1]; sq[:] = sq.T; m[0] = u[None]; w[::-1] = w; v, sq, m, w
+m[0] = v; m  # raises
+bits[0] = i[:1]; bits  # raises
+v[:] = [[1, 2, 3, 4, 5]]; v  # raises
+bits[0] = x; bits[1:] = f * 9; b[1] = x; bits, b
+small = bits.astype(np.int8); small[0] = np.int64(300); small  # raises
+v[i] = u; m[:, [0, 2]] = x; v, m
+m[j, j] = [5, 6]; v[[1, 2]] = v[:2]; m, v
+t[0, :, i] = m.T; t
+v[i] += u; v
+v[b] = 0; m[m > 0] = x; w[b] = e; v, m, w
+m[mask] *= 2; m
+bits[bits % 5] = 0; b[b] = False; bits, b
+v.fill(x); np.copyto(m, u); v, m
+np.take(m, i), m.take(j, axis=1), np.take(m, k, 0), np.take(v, 1), np.take(v, b)  # not hollow
+np.take_along_axis(m, j[:1], 1), np.take_along_axis(m, i, None)
+np.put_along_axis(m, j[:1], x, 1); m
+np.nonzero(m), v.nonzero(), np.flatnonzero(m), np.argwhere(m), np.argwhere(x)
+np.unravel_index(7, (3, 4)), np.unravel_index(j, (k, k)), m[np.ix_([0, 2], b[1:])]
 
-OPERATORS = cases("""
-    v + w, v * 2, f * v, v / w, 1 / v, v // 2, v % f, abs(v), v + [1, 2, 3, 4, 5], z + z, x * z, m + u, e[:, None] * u
-    v - w, -v, +v, k - v
-    p ** 2.0, p ** 0.5, p ** f, 2.0 ** v, p ** -1.0, x ** 3
-    v + u  # raises
-    bits ** k, 2 ** abs(bits), bits // 0, bits % 0, bits / 0, bits * 2 ** 62, b + b, b * b, ~b, b & (bits > 1), bits << 1
-    bits ** -k  # raises
-    v + np.float32(1), v + np.float64(1), v + bits, v + b, v + True, x + f, x * k, v + np.int8(1), z + np.float32(1)
-    bits.astype(np.int8) + k * 100  # raises
-    bits.astype(np.uint64) < bits, bits.astype(np.uint8) == -7, bits.astype(np.uint64) + bits
-    v == w, v != 1, v < f, 0 >= v, x in v, bool(z), float(z), bool(v[:1])
-    bool(v)  # raises
-    v += w; m *= u; z *= x; v, m, z
-    v /= 2; w **= 2; u -= 1; e //= f; v, w, u, e
-    v[1:] += v[:-1]; sq += sq.T; m *= m[0]; w += w[::-1]; v, sq, m, w
-    u += m; u  # raises
-    row = m[0]; row += u; sq @= sq; m, sq
-""")
+# Reductions, statistics and sorting
+np.sum(m), m.sum(0), np.sum(t, (0, 2), keepdims=True), x.sum(), np.sum([x, f]), np.sum(m, ()), np.sum(z), m.sum(dtype=float)
+np.max(m), m.max(1), np.amax(t, (0, 1)), x.max(), np.min(m, 0, keepdims=True), np.amin(v), m.min(), x.min()
+np.max(m, 0, initial=0), np.min(v, initial=1)
+np.prod(m), m.prod(0), np.prod(t, (0, 2), keepdims=True), x.prod(), np.prod(m.shape)
+np.any(m), m.any(0), x.any(), np.all(m, 1, keepdims=True), m.all(), x.all(), np.count_nonzero(m), np.count_nonzero(m, 0)
+np.mean(m), m.mean(-1), np.mean(t, (0, 1), keepdims=True), x.mean(), np.mean(bits, dtype=np.float32)
+np.var(m), m.var(0, ddof=1), np.std(v), m.std(1, keepdims=True), np.var(v, correction=1)
+np.argmax(m), m.argmax(0), np.argmin(t, 1, keepdims=True), v.argmin(), np.argmax(m, keepdims=True)
+np.cumsum(m), m.cumsum(0), np.cumprod(m, 1), v.cumprod(), np.cumsum(x)
+np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v)
+np.ptp(m, 0), np.average(m), np.average(m, 1, u), np.average(v, weights=p)
+np.nansum(m, 0), np.nanmean(m, 1), np.nanmax(m), np.nanmin(m, 0), np.nanvar(m, 0, ddof=1), np.nanstd(v)
+np.histogram(v, 3, (-4, 4)), np.histogram(m, [-1, 0, 5], weights=n)  # not bool nonfinite
+np.histogram(v / 1, 3, density=True), np.lexsort((v, w > 0))
+np.apply_along_axis(np.sum, 0, m), np.apply_along_axis(lambda a, c: np.outer(a, a) * c, 1, t, f)
+np.median(v), np.median(m, 1), np.median(t, 0, keepdims=True)
+np.cov(m), np.cov(v), np.cov(v, w, ddof=0), np.cov(m, rowvar=False, bias=True)
+np.corrcoef(m), np.corrcoef(v, w)
+np.bincount(abs(bits)), np.bincount(abs(i), u, 5), np.bincount(b)
+np.bincount(bits)  # raises
+np.sort(v), np.sort(m, 0), np.sort(m, None)
+np.argsort(v, kind="stable"), m.argsort(0, stable=True)
+m.sort(); m
+np.searchsorted(np.sort(v), w), np.sort(v).searchsorted(v, side="right"), np.searchsorted([1, 2, 3], x)
+np.digitize(m, [-1, 0, 1]), np.digitize(v, [2, 1, 0], right=True), np.isin(m, m[1:]), np.isin(x, [1, 2], invert=True)
+np.unique(m), np.unique(j, True, True, True), np.unique(v, return_counts=True)
+np.unique_all(i), np.unique_counts(bits), np.unique_inverse(j), np.sort(np.unique_values(i))
+np.quantile(v, f), np.quantile(m, [0.1, 1.0], 1, keepdims=True)  # not bool
+np.percentile(m, 30, axis=0)  # not bool
 
-INDEXING = cases("""
-    m[1], m[-1, k], m[:, 1], m[::-1, 1::k], m[None, ..., 0], t[..., None, 1:], z[()], z[...], m[0, 0, ...], v.__getitem__(0)
-    v[-9:9], v[4:1], v[::-k], v[k:-9:-1], v[np.int8(1) :], v[np.array(1)]
-    v[k + 3]  # raises
-    v[:: k - 2]  # raises
-    v[i], v[[1, 1]], v[j], v[[]], m[i]
-    m[:, i], m[j, 1:], t[..., j]
-    m[i, i], m[j, k], m[i[:, None], i]
-    t[1, :, i], t[:, j, j], t[None, [0, 1], ..., [1, 2]]
-    v[i + 3]  # raises
-    m[i, j]  # raises
-    v[b], m[mask], m[m > 0], t[:, mask]
-    m[:, b[1:]], m[b[:3], 1], v[[True, False, True, False, True]]
-    u[b]  # raises
-    v[0] = x; m[1] = u; m[:, 0] = 7; m[2, 1:3] = [1, 2]; z[...] = 3; w.__setitem__(-1, 1); v, m, z, w
-    v[1:] = v[:-1]; sq[:] = sq.T; m[0] = u[None]; w[::-1] = w; v, sq, m, w
-    m[0] = v; m  # raises
-    bits[0] = x; bits[1:] = f * 9; b[1] = x; bits, b
-    small = bits.astype(np.int8); small[0] = np.int64(300); small  # raises
-    v[i] = u; m[:, [0, 2]] = x; v, m
-    m[j, j] = [5, 6]; v[[1, 2]] = v[:2]; m, v
-    t[0, :, i] = m.T; t
-    v[i] += u; v
-    v[b] = 0; m[m > 0] = x; w[b] = e; v, m, w
-    m[mask] *= 2; m
-    bits[bits % 5] = 0; b[b] = False; bits, b
-    v.fill(x); np.copyto(m, u); v, m
-    np.take(m, i), m.take(j, axis=1), np.take(m, k, 0), np.take(v, 1), np.take(v, b)
-    np.take_along_axis(m, j[:1], 1), np.take_along_axis(m, i, None)
-    np.put_along_axis(m, j[:1], x, 1); m
-    np.nonzero(m), v.nonzero(), np.flatnonzero(m), np.argwhere(m), np.argwhere(x)
-    np.unravel_index(7, (3, 4)), np.unravel_index(j, (k, k)), m[np.ix_([0, 2], b[1:])]
-""")
+# Products
+m @ u, e @ m, v @ w, sq @ m, np.matmul(m, n.T), np.linalg.matmul(e, sq), m.__matmul__(u), m.__rmatmul__([1, 2, 3])
+sqs @ t, t @ u, e @ t, sq @ t[None], sqs[:1] @ t
+m @ n  # raises
+np.linalg.multi_dot([e, sq, m, u])
+np.dot(v, w), m.dot(u), np.dot(x, m), np.dot(f, k), np.dot(sq, t), np.dot(e, t)
+np.matmul(sq, m, out=n); np.dot(sq, e, e.copy()); n
+np.vdot(m, n), np.inner(m, n), np.inner(v, w), np.vecdot(m, u), np.linalg.vecdot(m, n, axis=0)
+np.outer(v, m), np.linalg.outer(v, u), np.kron(m, sq), np.kron(v, m), np.kron(x, k)
+np.cross(e, sq[0]), np.cross(sq, e), np.linalg.cross(m, n, axis=0)
+np.tensordot(t, m), np.tensordot(m, t, ([0], [1])), np.tensordot(v, u, 0), np.linalg.tensordot(v, w, axes=1)
+np.einsum("ij,kj->ik", m, n), np.einsum("ij,j", m, u), np.einsum("i,i", v, w), np.einsum("i,j->ji", v, u)
+np.einsum("bij,bjk->kbi", sqs, t), np.einsum("...j,...j->...", t, m), np.einsum("ij,jk", m[:, :1], sq)
+np.einsum("ii", sq), np.einsum("ij->", m), np.einsum("ji", m), np.einsum("ii->", sq)
+np.einsum("i,ij,j->", e, m, u), np.einsum("bii,->b", sqs, x), np.einsum("ij,kl->i", m, n)  # not nonfinite
 
-REDUCTIONS = cases("""
-    np.sum(m), m.sum(0), np.sum(t, (0, 2), keepdims=True), x.sum(), np.sum([x, f]), np.sum(m, ()), np.sum(z), m.sum(dtype=float)
-    np.max(m), m.max(1), np.amax(t, (0, 1)), x.max(), np.min(m, 0, keepdims=True), np.amin(v), m.min(), x.min()
-    np.max(m, 0, initial=0), np.min(v, initial=1)
-    np.prod(m), m.prod(0), np.prod(t, (0, 2), keepdims=True), x.prod(), np.prod(m.shape)
-    np.any(m), m.any(0), x.any(), np.all(m, 1, keepdims=True), m.all(), x.all(), np.count_nonzero(m), np.count_nonzero(m, 0)
-    np.mean(m), m.mean(-1), np.mean(t, (0, 1), keepdims=True), x.mean(), np.mean(bits, dtype=np.float32)
-    np.var(m), m.var(0, ddof=1), np.std(v), m.std(1, keepdims=True), np.var(v, correction=1)
-    np.argmax(m), m.argmax(0), np.argmin(t, 1, keepdims=True), v.argmin(), np.argmax(m, keepdims=True)
-    np.cumsum(m), m.cumsum(0), np.cumprod(m, 1), v.cumprod(), np.cumsum(x)
-    np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v)
-    np.ptp(m, 0), np.average(m), np.average(m, 1, u), np.average(v, weights=p)
-    np.nansum(m, 0), np.nanmean(m, 1), np.nanmax(m), np.nanmin(m, 0)
-    np.median(v), np.median(m, 1), np.median(t, 0, keepdims=True)
-    np.cov(m), np.cov(v), np.cov(v, w, ddof=0), np.cov(m, rowvar=False, bias=True)
-    np.corrcoef(m), np.corrcoef(v, w)
-    np.bincount(abs(bits)), np.bincount(abs(i), u, 5), np.bincount(b)
-    np.bincount(bits)  # raises
-    np.sort(v), np.sort(m, 0), np.sort(m, None)
-    np.argsort(v, kind="stable"), m.argsort(0, stable=True)
-    m.sort(); m
-    np.searchsorted(np.sort(v), w), np.sort(v).searchsorted(v, side="right"), np.searchsorted([1, 2, 3], x)
-    np.digitize(m, [-1, 0, 1]), np.digitize(v, [2, 1, 0], right=True), np.isin(m, m[1:]), np.isin(x, [1, 2], invert=True)
-    np.unique(m), np.unique(j, True, True, True), np.unique(v, return_counts=True)
-    np.unique_all(i), np.unique_counts(bits), np.unique_inverse(j), np.sort(np.unique_values(i))
-""") + cases(
-    """
-    np.quantile(v, f), np.quantile(m, [0.1, 1.0], 1, keepdims=True)
-    np.percentile(m, 30, axis=0)
-""",
-    "bool",
-)
+# Numerical analysis
+np.gradient(v), np.gradient(m, f), np.gradient(v, up), np.gradient(m, axis=1)  # not bool empty hollow
+np.diff(v), np.diff(m, axis=0), np.diff(v, k), np.diff(m, prepend=0, append=n), np.diff(v, 0)
+np.trapezoid(v), np.trapezoid(v, up), np.trapezoid(m, dx=f, axis=0), np.trapezoid(m, n)
+np.interp(m, [-2, 0, 1, 3], u), np.interp(x, [0, 1], [2, 3], f, k)
+np.polyval(e, m), np.polyval([1, 2, 3], x), np.polyval(u, f)
+np.convolve(v, e), np.convolve(u, v, "same"), np.convolve(v, u, "same"), np.convolve(e, v, "valid")
+np.correlate(v, e), np.correlate(u, v, "same"), np.correlate(v, u, "same"), np.correlate(e, v, "full")
+np.interp(v, up, w)  # not nonfinite
 
-PRODUCTS = cases("""
-    m @ u, e @ m, v @ w, sq @ m, np.matmul(m, n.T), np.linalg.matmul(e, sq), m.__matmul__(u), m.__rmatmul__([1, 2, 3])
-    sqs @ t, t @ u, e @ t, sq @ t[None], sqs[:1] @ t
-    m @ n  # raises
-    np.dot(v, w), m.dot(u), np.dot(x, m), np.dot(f, k), np.dot(sq, t), np.dot(e, t)
-    np.matmul(sq, m, out=n); np.dot(sq, e, e.copy()); n
-    np.vdot(m, n), np.inner(m, n), np.inner(v, w), np.vecdot(m, u), np.linalg.vecdot(m, n, axis=0)
-    np.outer(v, m), np.linalg.outer(v, u), np.kron(m, sq), np.kron(v, m), np.kron(x, k)
-    np.cross(e, sq[0]), np.cross(sq, e), np.linalg.cross(m, n, axis=0)
-    np.tensordot(t, m), np.tensordot(m, t, ((0,), (1,))), np.tensordot(v, u, 0), np.linalg.tensordot(v, w, axes=1)
-    np.einsum("ij,kj->ik", m, n), np.einsum("ij,j", m, u), np.einsum("i,i", v, w), np.einsum("i,j->ji", v, u)
-    np.einsum("bij,bjk->kbi", sqs, t), np.einsum("...j,...j->...", t, m), np.einsum("ij,jk", m[:, :1], sq)
-    np.einsum("ii", sq), np.einsum("ij->", m), np.einsum("ji", m), np.einsum("i,ij,j->", e, m, u), np.einsum("bii,->b", sqs, x)
-""")
+# Linear algebra. What LAPACK makes of infinity and NaN depends on its build.
+np.linalg.solve(sq, e), np.linalg.solve(sqs, m), np.linalg.inv(pd)  # not nonfinite
+np.linalg.solve(m, e)  # raises  # not nonfinite
+np.linalg.inv(np.ones((k, k)))  # raises  # not nonfinite
+np.linalg.det(sq), np.linalg.det(sqs), np.linalg.slogdet(sq)  # not nonfinite
+np.linalg.det(np.ones((3, 3))), np.linalg.slogdet(np.zeros((k, k))), np.linalg.det(np.diag([1e200, 1e200, 1e-300]))  # not nonfinite
+np.linalg.cholesky(pd), np.linalg.cholesky(pd[None], upper=True)  # not nonfinite
+np.linalg.cholesky(-np.eye(k))  # raises  # not nonfinite
+np.linalg.qr(m), np.linalg.qr(m.T, "complete"), np.linalg.qr(t.mT, mode="r")  # not nonfinite
+np.linalg.qr(np.triu(sq)), np.linalg.qr(np.zeros((3, k)))  # not nonfinite
+np.linalg.matrix_power(sq, 5), np.linalg.matrix_power(sqs, 0), np.linalg.matrix_power(pd, -k)  # not nonfinite
+np.linalg.eigvalsh(sq), np.linalg.eigvalsh(sqs, "U")  # not nonfinite
+np.linalg.svdvals(m), np.linalg.svd(t.mT, compute_uv=False), np.linalg.matrix_rank(np.outer(e, u)), np.linalg.matrix_rank(m, 3.0)  # not nonfinite
+np.linalg.norm(m, 2), np.linalg.norm(t, "nuc", (2, 0)), np.linalg.matrix_norm(t, ord=-2)  # not nonfinite
+np.linalg.pinv(m / 1), np.linalg.pinv(np.outer(u, e / 1), 1e-6)  # not nonfinite
+np.linalg.lstsq(m.T, u), np.linalg.lstsq(m, sq, rcond=None)  # not nonfinite
+np.polyfit(up, v, k)  # not nonfinite
+np.linalg.norm(v), np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm([x, f])
+np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.linalg.norm(m, 0, 1), np.linalg.norm(v, k), np.linalg.vector_norm(m, ord=3)
+np.linalg.norm(v, -np.inf), np.linalg.norm(m, 1), np.linalg.norm(t, -np.inf, (2, 1), True), np.linalg.matrix_norm(t)
 
-NUMERICS = (
-    cases(
-        """
-    np.gradient(v), np.gradient(m, f), np.gradient(v, up), np.gradient(m, axis=1)
-""",
-        "bool",
-    )
-    + cases("""
-    np.diff(v), np.diff(m, axis=0), np.diff(v, k), np.diff(m, prepend=0, append=n), np.diff(v, 0)
-    np.trapezoid(v), np.trapezoid(v, up), np.trapezoid(m, dx=f, axis=0), np.trapezoid(m, n)
-    np.interp(m, [-2, 0, 1, 3], u), np.interp(x, [0, 1], [2, 3], f, k)
-    np.polyval(e, m), np.polyval([1, 2, 3], x), np.polyval(u, f)
-    np.convolve(v, e), np.convolve(u, v, "same"), np.convolve(v, u, "same"), np.convolve(e, v, "valid")
-    np.correlate(v, e), np.correlate(u, v, "same"), np.correlate(v, u, "same"), np.correlate(e, v, "full")
-""")
-    + cases("np.interp(v, up, w)", *NOT_FINITE)
-)  # NumPy does not define it for unsorted knots
+# SciPy
+special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
+special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)
+special.logsumexp(m, 1), special.logsumexp([x, f]), special.logsumexp(v), special.logsumexp(m, 0, keepdims=True)
+special.logsumexp(v, b=p)
+special.softmax(m), special.softmax(m, axis=1), special.log_softmax(m, 0)
+"""
 
-# What LAPACK makes of infinity and NaN depends on its build.
-LINALG = cases(
-    """
-    np.linalg.solve(sq, e), np.linalg.solve(sqs, m), np.linalg.inv(pd)
-    np.linalg.solve(m, e)  # raises
-    np.linalg.inv(np.ones((k, k)))  # raises
-    np.linalg.det(sq), np.linalg.det(sqs), np.linalg.slogdet(sq)
-    np.linalg.det(np.ones((3, 3))), np.linalg.slogdet(np.zeros((k, k))), np.linalg.det(np.diag([1e200, 1e200, 1e-300]))
-    np.linalg.cholesky(pd), np.linalg.cholesky(pd[None], upper=True)
-    np.linalg.cholesky(-np.eye(k))  # raises
-    np.linalg.qr(m), np.linalg.qr(m.T, "complete"), np.linalg.qr(t.mT, mode="r")
-    np.linalg.qr(np.triu(sq)), np.linalg.qr(np.zeros((3, k)))
-    np.linalg.matrix_power(sq, 5), np.linalg.matrix_power(sqs, 0), np.linalg.matrix_power(pd, -k)
-    np.linalg.eigvalsh(sq), np.linalg.eigvalsh(sqs, "U")
-    np.linalg.svdvals(m), np.linalg.svd(t.mT, compute_uv=False), np.linalg.matrix_rank(np.outer(e, u)), np.linalg.matrix_rank(m, 3.0)
-    np.linalg.norm(m, 2), np.linalg.norm(t, "nuc", (2, 0)), np.linalg.matrix_norm(t, ord=-2)
-    np.linalg.pinv(m / 1), np.linalg.pinv(np.outer(u, e / 1), 1e-6)
-    np.linalg.lstsq(m.T, u), np.linalg.lstsq(m, sq, rcond=None)
-""",
-    *NOT_FINITE,
-) + cases("""
-    np.linalg.norm(v), np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm([x, f])
-    np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.linalg.norm(m, 0, 1), np.linalg.norm(v, k), np.linalg.vector_norm(m, ord=3)
-    np.linalg.norm(v, -np.inf), np.linalg.norm(m, 1), np.linalg.norm(t, -np.inf, (2, 1), True), np.linalg.matrix_norm(t)
-""")
-
-SPECIAL = cases("""
-    special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
-    special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)
-    special.logsumexp(m, 1), special.logsumexp([x, f]), special.logsumexp(v), special.logsumexp(m, 0, keepdims=True)
-    special.logsumexp(v, b=p)
-    special.softmax(m), special.softmax(m, axis=1), special.log_softmax(m, 0)
-""")
-
-CASES = [
-    *DTYPES,
-    *CREATION,
-    *SHAPES,
-    *OUT,
-    *LISTS,
-    *COPIES,
-    *UFUNCS,
-    *OPERATORS,
-    *INDEXING,
-    *REDUCTIONS,
-    *PRODUCTS,
-    *NUMERICS,
-    *LINALG,
-    *SPECIAL,
-]
+_LINES = [line.partition("  # not ") for line in _TABLE.splitlines() if line and line[0] != "#"]
+CASES = [Case(text, tuple(without.split())) for text, _, without in _LINES]

@@ -72,7 +72,7 @@ VARIANTS = {
     "odd": lambda a, at: _with_odd_values(a, 3 * at, 1),
 }
 """Inputs of the same types, so that one compilation serves them all."""
-NOT_FINITE = ("nan", "infinite", "odd")
+_NOT_FINITE = ("nan", "infinite", "odd")
 
 
 def define(name, parameters, lines):
@@ -89,7 +89,7 @@ def define(name, parameters, lines):
 class Case:
     """Statements and a last expression, separated by semicolons, then `# raises` if NumPy does.
 
-    `without` names the variants and checks that do not apply, each for a reason in the table.
+    `without` names the variants, dtypes and checks that do not apply.
     """
 
     text: str
@@ -186,7 +186,8 @@ def _aliases(result, args):
 def check_values(case, compiled, dtype=np.float64):
     """Compare results, effects on the arguments, and which results are views, on every variant."""
     for variant in VARIANTS if case.floats else ["plain"]:
-        if variant in case.without or (variant in NOT_FINITE and np.dtype(dtype).kind != "f"):
+        finite_only = "nonfinite" in case.without or np.dtype(dtype).kind != "f"
+        if variant in case.without or (finite_only and variant in _NOT_FINITE):
             continue
         theirs, ours = case.arguments(variant, dtype), case.arguments(variant, dtype)
         expected, actual = outcome(case.function, theirs), outcome(compiled, ours)
@@ -201,7 +202,7 @@ def check_values(case, compiled, dtype=np.float64):
             assert_same(actual, expected, _SINGLE if dtype is np.float32 else 1e-12)
             if not isinstance(expected, Exception):
                 assert_same(ours, theirs)
-                if "views" not in case.without and f"{variant} views" not in case.without:
+                if "views" not in case.without and f"{variant}-views" not in case.without:
                     assert _aliases(actual, ours) == _aliases(expected, theirs), "view or copy"
         except Exception as error:
             error.add_note(f"{case.text}: {variant} {np.dtype(dtype)}")

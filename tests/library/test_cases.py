@@ -39,10 +39,10 @@ PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
     [
         *runs(CASES, np.float32, "interpret"),
         *runs(PARTS, np.float64, "interpret"),
-        *runs(sample(taking(np.int64), 12), np.int64, "interpret"),
-        *runs(sample(taking(np.bool_), 24, 4), np.bool_, "interpret"),
-        *runs(sample(taking(np.uint8), 24, 8), np.uint8, "interpret"),
-        *runs(sample(CASES, 16, 3), np.float64, "native"),
+        *runs(sample(taking(np.int64), 20), np.int64, "interpret"),
+        *runs(sample(taking(np.bool_), 40, 4), np.bool_, "interpret"),
+        *runs(sample(taking(np.uint8), 40, 8), np.uint8, "interpret"),
+        *runs(sample(CASES, 24, 3), np.float64, "native"),
     ],
 )
 def test_value(case, dtype, target):
@@ -51,7 +51,7 @@ def test_value(case, dtype, target):
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    [*runs(DIFFERENTIABLE, "interpret"), *runs(sample(DIFFERENTIABLE, 32, 5), "native")],
+    [*runs(DIFFERENTIABLE, "interpret"), *runs(sample(DIFFERENTIABLE, 48, 5), "native")],
 )
 def test_gradient(case, target):
     check_gradient(case, target)

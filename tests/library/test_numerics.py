@@ -42,6 +42,18 @@ def test_log_gamma_and_its_slope():
     np.testing.assert_allclose(slope(v), special.digamma(v), 1e-12, 1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_next_after_is_exact(dtype):
+    limits = np.finfo(dtype)
+    powers = np.ldexp(dtype(1), np.arange(limits.minexp - limits.nmant, limits.maxexp))
+    sizes = np.concatenate([powers, np.nextafter(powers, dtype(0)), powers * dtype(1.3)])
+    v = np.concatenate([sizes, -sizes, np.array([np.inf, -np.inf, limits.max], dtype)])
+    function, native = compiled("np.nextafter(v, np.inf), np.nextafter(v, -np.inf)")
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(native(v), function(v), strict=True):
+            assert ours.tobytes() == theirs.tobytes()
+
+
 def test_slopes_at_zero():
     text = "np.arcsinh(x) + special.expit(x) + np.logaddexp(x, 0) + np.sinc(x) + np.arctanh(x)"
     assert letrec.grad(compiled(text, "interpret")[1])(0.0) == pytest.approx(1 + 0.25 + 0.5 + 0 + 1)

@@ -149,6 +149,8 @@ def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
             e.call(require_writable, array)
             indices = [_checked(e, array, axis, key) for axis, key in enumerate(keys)]
             e.emit(STORE, array, *indices, stored_element(e, value, array.type.element))
+        elif _names_element(array, keys) and _is_advanced(value):
+            e.fail(ValueError, "setting an array element with a sequence")
         else:
             e.call(assign, view_of(e, array, *keys), value)
 

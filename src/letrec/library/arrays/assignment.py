@@ -19,6 +19,8 @@ def require_writable(a: Any) -> None:
 def assign(target: Any, value: Any) -> None:
     """`target[...] = value`."""
     require_writable(target)
+    if is_listed(value) and np.ndim(value) > target.ndim:
+        raise ValueError("setting an array element with a sequence")
     _assign(target, as_source(value, target.dtype))
 
 

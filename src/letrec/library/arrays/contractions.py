@@ -106,6 +106,13 @@ def _summed(a: Any, count: int) -> Any:
     return a if count == 0 else asarray(total(a, unrolled(a.ndim)[-count:], a.dtype))
 
 
+def _simplified(a: Any, labels: Labels, elsewhere: tuple[Labels, ...]) -> Any:
+    """An operand and its labels, after the diagonals and sums that concern it alone."""
+    a, labels = _without_repeats(a, labels)
+    _, kept, _, summed = _roles(labels, (), elsewhere)
+    return _summed(_aligned(a, labels, (*kept, *summed)), len(summed)), kept
+
+
 def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
     both, rows, columns, summed = roles
     kept = (*both, *rows, *columns)
@@ -123,11 +130,11 @@ def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = False) -> A
     arrays = each(asarray, operands)
     inputs, output = _parse(subscripts, each(rank_of, arrays))
     arrays = each(asarray, arrays, promoted(*arrays))
-    result, labels = _without_repeats(arrays[0], inputs[0])
+    result, labels = _simplified(arrays[0], inputs[0], (*inputs[1:], output))
     for index in unrolled(len(arrays))[1:]:
-        operand, its_labels = _without_repeats(arrays[index], inputs[index])
-        roles = _roles(labels, its_labels, (*inputs[index + 1 :], output))
+        later = (*inputs[index + 1 :], output)
+        operand, its_labels = _simplified(arrays[index], inputs[index], (labels, *later))
+        roles = _roles(labels, its_labels, later)
         result = _contracted(result, labels, operand, its_labels, roles)
         labels = (*roles[0], *roles[1], *roles[2])
-    summed = _roles(labels, (), (output,))[3]
-    return unwrapped(_summed(_aligned(result, labels, (*output, *summed)), len(summed)))
+    return unwrapped(_aligned(result, labels, output))

@@ -120,6 +120,20 @@ def copy_sign(size: Any, sign: Any) -> Any:
     return select(sign_bit(size) == sign_bit(sign), size, -size)
 
 
+@formula_for(np.nextafter)
+def next_after(x: Any, toward: Any) -> Any:
+    # Just over half a unit in the last place rounds to the neighbour (Rump and others, 2009).
+    # Small numbers are scaled up first, so that this step does not underflow.
+    limits = float_limits(x.dtype)
+    half, direction = limits.eps / 2, select(toward > x, convert(1, x.dtype), -1)
+    scale = select(abs(x) < limits.tiny / half, 1 / half, 1)
+    normal = (x * scale + direction * (half * (1 + limits.eps) * abs(x * scale))) / scale
+    small = x + direction * limits.smallest_subnormal
+    finite = select(abs(x) < 2 * limits.tiny, copy_sign(small, select(x == 0, small, x)), normal)
+    moved = select(is_infinite(x), -direction * limits.max, finite)
+    return select((x == toward) | (toward != toward), toward, moved)
+
+
 @formula_for(np.heaviside)
 def step(x: Any, at_zero: Any) -> Any:
     return select(x == 0, at_zero, np.maximum(np.sign(x), 0))
@@ -273,7 +287,7 @@ def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
         refuse("rounding booleans")
     if a.dtype.kind != "f" and digits >= 0:
         return convert(a, a.dtype)
-    scale = 10.0 ** abs(digits)
+    scale = float(np.power(10.0, abs(digits)))
     value = np.rint(a * scale) / scale if digits >= 0 else np.rint(a / scale) * scale
     return convert(value, a.dtype)
 

@@ -1,6 +1,7 @@
 """Evenly spaced values, and grids of them."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, as_operand, as_shape, asarray
 from letrec.library.arrays.dtypes import INT, as_dtype, common_dtype
+from letrec.library.arrays.indexing import unravelled
 from letrec.library.arrays.shapes import (
     as_vector,
     broadcast_to,
@@ -32,11 +34,24 @@ from letrec.library.sequences import each
 
 
 @implements(np.arange)
-def arange(start: Any, /, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+def arange(
+    first: Any = None,
+    /,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    start: Any = None,
+) -> Any:
+    if (first is None and stop is None) or (first is not None and start is not None):
+        raise TypeError("`arange` needs a stop, and at most one start")
+    step = 1 if step is None else step
     if stop is None:
-        return arange(0, start, step, dtype)
-    if step is None:
-        return arange(start, stop, 1, dtype)
+        return _arange(0, first, step, dtype)
+    return _arange(first if first is not None else 0 if start is None else start, stop, step, dtype)
+
+
+def _arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
     natural = common_dtype(INT, promoted(start, stop, step))
     if natural.kind == "f":
         length = (stop - start) / step
@@ -113,3 +128,34 @@ def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> Any:
 @implements(np.indices)
 def indices(dimensions: Any, dtype: Any = int) -> Any:
     return array(meshgrid(*each(arange, as_shape(dimensions)), indexing="ij"), dtype)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+    if np.ndim(start) > 0 or np.ndim(stop) > 0:
+        refuse("`np.geomspace` between arrays")
+    if start == 0 or stop == 0:
+        raise ValueError("Geometric sequence cannot include zero")
+    sign = np.sign(np.float64(start))
+    samples = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    samples[:1] = start
+    if endpoint and num > 1:
+        samples[-1] = stop
+    return samples
+
+
+@implements(np.ndindex)
+def all_indices(*shape: Any) -> Iterator[Any]:
+    extents = as_shape(shape[0] if len(shape) == 1 else shape)
+    for extent in extents:
+        if extent < 0:
+            raise ValueError("negative dimensions are not allowed")
+    for flat in range(math.prod(extents)):
+        yield unravelled(flat, extents) if extents else ()
+
+
+@implements(np.ndenumerate)
+def indexed_elements(arr: ArrayLike) -> Iterator[Any]:
+    a = asarray(arr)
+    for index in all_indices(a.shape):
+        yield index, a[index]

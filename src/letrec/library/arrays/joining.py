@@ -303,3 +303,24 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any
     given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
     middle = broadcast_to(given, with_item(arr.shape, axis, given.shape[axis]))
     return concatenate((sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)), axis)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any) -> Any:
+    axis = one_axis(axis, arr.ndim)
+    vectors = move_axis(arr, axis, -1)
+    if 0 in vectors.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    indices = np.ndindex(vectors.shape[:-1])
+    parts = [array(func1d(vectors[(*index, ...)], *args)) for index in indices]
+    return _assembled(parts, parts[0], vectors.shape[:-1], axis)
+
+
+def _assembled(parts: Any, first: Any, outer: Any, axis: int) -> Any:
+    """The first part decides the dtype and shape, and the parts' axes go where `axis` was."""
+    rows = allocate((len(parts), *first.shape), first.dtype)
+    for index, part in enumerate(parts):
+        rows[index, ...] = part
+    result = reshaped(rows, *outer, *first.shape)
+    inner = unrolled(result.ndim)[len(outer) :]
+    return move_axis(result, inner, unrolled(axis + first.ndim)[axis:])

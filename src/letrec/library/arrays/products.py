@@ -24,6 +24,7 @@ from letrec.library.intrinsics import (
     promoted,
     unrolled,
 )
+from letrec.library.sequences import each
 from letrec.primitives.array import MATMUL
 
 
@@ -137,3 +138,14 @@ def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
 
 def _part(vectors: Any, index: int) -> Any:
     return pick(vectors, vectors.ndim - 1, index)
+
+
+@implements(np.linalg.multi_dot)
+def chained_dot(arrays: Any) -> Any:
+    factors = each(asarray, arrays)
+    if len(factors) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    product = factors[0]
+    for factor in factors[1:]:
+        product = dot(product, factor)
+    return product

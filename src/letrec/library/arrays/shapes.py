@@ -89,8 +89,8 @@ def transpose(a: ArrayLike, axes: Any = None) -> Any:
 
 
 @implements(np.ndarray.transpose, np.ndarray.T, np.generic.T)
-def transpose_method(a: Any, /, *axes: Any) -> Any:
-    return transpose(a, None if len(axes) == 0 else axes[0] if len(axes) == 1 else axes)
+def transpose_method(a: Any, first: Any = None, /, *others: Any) -> Any:
+    return transpose(a, (first, *others) if others else first)
 
 
 @implements(np.moveaxis)
@@ -130,8 +130,8 @@ def reshape(a: ArrayLike, /, shape: Any) -> Any:
 
 
 @implements(np.ndarray.reshape, np.generic.reshape)
-def reshape_method(a: Any, /, *shape: Any) -> Any:
-    return reshape(a, shape[0] if len(shape) == 1 else shape)
+def reshape_method(a: Any, first: Any, /, *others: Any) -> Any:
+    return reshape(a, (first, *others) if others else first)
 
 
 @implements(np.ndarray.flatten)

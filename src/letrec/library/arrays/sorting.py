@@ -16,6 +16,7 @@ from letrec.library.intrinsics import (
     known,
     load,
     out_of_line,
+    refuse,
     store,
 )
 from letrec.library.registry import compile_time
@@ -217,3 +218,21 @@ def unique_inverse(x: ArrayLike) -> Any:
 @implements(np.unique_all)
 def unique_all(x: ArrayLike) -> Any:
     return result_class(np.unique_all)(*_distinct(asarray(x), False))
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any) -> Any:
+    if len(keys) == 0:
+        raise TypeError("`lexsort` needs at least one key")
+    order = np.arange(len(keys[0]))
+    for key in keys:
+        order = _refined(order, asarray(key))
+    return order
+
+
+def _refined(order: Any, key: Any) -> Any:
+    if key.ndim != 1:
+        refuse("`np.lexsort` by anything but vectors")
+    if len(key) != len(order):
+        raise ValueError("all keys need to be the same shape")
+    return order[sorting_order(key[order])]

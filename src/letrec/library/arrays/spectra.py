@@ -28,6 +28,7 @@ from letrec.library.arrays.shapes import (
 from letrec.library.arrays.sorting import sort
 from letrec.library.intrinsics import (
     allocate,
+    as_index,
     expand,
     fill,
     known,
@@ -224,6 +225,19 @@ def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
     residuals = np.atleast_1d(total(np.square(b - matrix @ x), 0))
     residuals = residuals if rank == n < m else residuals[:0]
     return asarray(x, dtype), asarray(residuals, dtype), np.int32(rank), asarray(values, dtype)
+
+
+@implements(np.polyfit)
+def polynomial_fit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or y.ndim not in (1, 2) or len(x) != len(y) or len(x) == 0:
+        raise TypeError("`polyfit` needs a vector of points, and a value or a row for each")
+    x = as_floats(x)
+    powers = np.vander(x, as_index(deg) + 1)
+    scale = _length(powers, 0, False)
+    scaled = least_squares(powers / scale, y, len(x) * float_limits(x.dtype).eps)[0]
+    return (scaled.T / scale).T
 
 
 def _length(x: Any, axis: Any, keepdims: bool) -> Any:

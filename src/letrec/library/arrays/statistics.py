@@ -18,6 +18,7 @@ from letrec.library.arrays.reductions import (
     total,
 )
 from letrec.library.arrays.shapes import (
+    as_vector,
     at_least_2d,
     axes_last,
     expand_dims,
@@ -118,6 +119,19 @@ def nan_mean(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return nan_sum(a, axis, keepdims=keepdims) / total(a == a, axis, a.dtype, None, keepdims)
 
 
+@implements(np.nanvar)
+def nan_variance(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    a = as_floats(a)
+    gaps = select(a != a, 0, a - nan_mean(a, axis, keepdims=True))
+    freedom = total(a == a, axis, a.dtype, None, keepdims) - convert(ddof, a.dtype)
+    return select(freedom > 0, total(gaps * gaps, axis, keepdims=keepdims) / freedom, math.nan)
+
+
+@implements(np.nanstd)
+def nan_deviation(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(nan_variance(a, axis, ddof=ddof, keepdims=keepdims))
+
+
 @implements(np.nanmax)
 def nan_max(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return reduce(np.fmax, a, axis, keepdims=keepdims)
@@ -145,18 +159,19 @@ def median(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
 @implements(np.quantile)
 def quantile(a: ArrayLike, q: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     a, q = asarray(a), as_operand(q)
-    if a.dtype.kind == "b" or promoted(q).kind != "f":
-        refuse("a quantile of booleans, or at an integer")
+    if a.dtype.kind == "b" or promoted(a, q).kind != "f":
+        refuse("a quantile of booleans, or of integers at an integer")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
     ordered = move_axis(sort(axes_last(a, axis)), -1, 0)
-    position = (len(ordered) - 1) * asarray(q)
+    position = (len(ordered) - 1) * as_floats(q)
     below = convert(np.floor(position), INT)
     low, high = take(ordered, below, 0), take(ordered, np.minimum(below + 1, len(ordered) - 1), 0)
     spare = unrolled(np.ndim(q) + ordered.ndim - 1)[np.ndim(q) :]
     part = convert(expand_dims(position - np.floor(position), spare), promoted(a, q))
     # From the nearer end, as NumPy does, so that the result stays between the two.
     value = select(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+    value = value if promoted(q).kind == "f" else low
     result = asarray(select(np.isnan(ordered[-1]), math.nan, value))
     if known(keepdims):
         for index in some_axes(axis, a.ndim):
@@ -218,3 +233,47 @@ def bincount(x: Any, /, weights: ArrayLike = None, minlength: Any = 0) -> Any:
             result, chosen, load(result, chosen) + (1 if weights is None else load(weights, index))
         )
     return result
+
+
+@implements(np.histogram)
+def histogram(
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: ArrayLike = None,
+) -> Any:
+    if weights is not None and weights.shape != np.shape(a):
+        raise ValueError("weights should have the same shape as a.")
+    values = as_vector(a)
+    edges = bins if np.ndim(bins) > 0 else _even_edges(values, as_index(bins), range)
+    if edges.ndim != 1 or np.any(edges[:-1] > edges[1:]):
+        raise ValueError("`bins` must be a vector that increases monotonically")
+    count = len(edges) - 1
+    inside = np.flatnonzero((values >= edges[0]) & (values <= edges[-1]))
+    chosen = np.minimum(np.searchsorted(edges, values[inside], "right"), count) - 1
+    if weights is None:
+        counts = bincount(chosen, None, count)
+    else:
+        counts = zeros(count, weights.dtype)
+        np.add.at(counts, chosen, as_vector(weights)[inside])
+    if known(density):
+        return counts / asarray(np.diff(edges), FLOAT) / total(counts), edges
+    return counts, edges
+
+
+def _even_edges(values: Any, count: int, ends: Any) -> Any:
+    values = as_floats(values)
+    if ends is not None:
+        low, high = ends
+    elif len(values) == 0:
+        low, high = convert(0, values.dtype), convert(1, values.dtype)
+    else:
+        low, high = smallest(values), largest(values)
+    if count < 1 or not -math.inf < low <= high < math.inf:
+        raise ValueError("a histogram needs at least one bin, and a finite range that is in order")
+    margin = 0.5 if low == high else 0.0
+    edges = np.linspace(low - margin, high + margin, count + 1, dtype=promoted(values, low, high))
+    if np.any(edges[:-1] >= edges[1:]):
+        raise ValueError(f"the range of the data is too small for {count} bins")
+    return edges

@@ -32,7 +32,7 @@ from letrec.library.registry import takes_unions
 from letrec.native import Target
 from letrec.pipeline import PASSES, run_passes
 from letrec.standins import finish_writes
-from letrec.wrappers import Derivative, Request, Transparent
+from letrec.wrappers import Derivative, Lowered, Request, Transparent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -122,7 +122,7 @@ class Compiled(Transparent, Generic[P, R]):
         self._target = target
         self._specializations: list[_Specialization] = []
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         values, keywords = (*args, *kwargs.values()), tuple(kwargs)
         for specialization in self._specializations:
             if specialization.is_current(values, keywords):
@@ -159,6 +159,8 @@ class Compiled(Transparent, Generic[P, R]):
             raise ValueError(f"stage must be one of {stages}, not {stage!r}")
         values = (*args, *kwargs.values())
         with _compiler(self._position):
+            if stage == "parse" and isinstance(self._source, Lowered):
+                return show(self._source.graph)
             if stage == "parse":
                 return show(lower(getattr(self._source, "__func__", self._source)))
             entry = self._infer(values, tuple(kwargs)).entry

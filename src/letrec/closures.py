@@ -26,7 +26,7 @@ class Closure:
     def __init__(self, environment: Captured | None = None) -> None:
         self.environment = environment
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return Closure.call(self, *args, **keywords)
 
     def __repr__(self) -> str:

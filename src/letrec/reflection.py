@@ -37,7 +37,7 @@ def is_record_class(cls: type) -> bool:
     in_library = cls.__module__.startswith("letrec.library")
     if is_named_tuple(cls) or issubclass(cls, Captured | Data) or in_library:
         return True
-    if issubclass(cls, Enum) or is_foreign(cls.__module__):
+    if issubclass(cls, Enum) or (is_foreign(cls.__module__) and not issubclass(cls, Data)):
         return False
     hooks = [
         vars(base)[name]

@@ -94,6 +94,16 @@ def every_kind_of_argument(x):
     return keywords(x, d=0), keywords(*(x, 1, 2, 3, 4), **options), keywords(x, c=None, d="d")
 
 
+def affine(x, scale, shift=0.0):
+    return x * scale + shift
+
+
+@program(*[([2.0, 3.0, 4.0][:n], [(1, 0.5), (2, 1.5)][:n]) for n in range(4)])
+def starred_lists(values, pairs):
+    counts, weights = zip(*pairs)  # noqa: B905
+    return counts, weights, list(zip(*[values, values[1:]])), affine(5, *values)  # noqa: B905
+
+
 @program(3)
 def late_binding_and_defaults(n):
     late = [lambda: i for i in range(n)]  # noqa: B023
@@ -314,6 +324,39 @@ def patterns(value):
         case [x, *rest] as whole:
             return x, rest, len(whole)
     return "other"
+
+
+@program(2, 3)
+def a_pattern_that_fails_binds_nothing(n):
+    a = 0
+    match (1, n):
+        case (a, 3) | (3, a):
+            pass
+    return a
+
+
+@program(0, 1)
+def what_finally_interrupts_goes_on(n):
+    try:
+        return 1 // n
+    except Exception as error:
+        return isinstance(error, int | ArithmeticError), isinstance(error, KeyError)
+    finally:
+        for _ in range(1):
+            try:
+                return 2
+            finally:
+                break  # noqa: B012
+
+
+@program([1, 2])
+def displays_evaluate_in_order(xs):
+    return [0, *xs, xs.pop(), *xs], (0, *xs, 2.5, *range(2)), f"{xs}{xs.pop()}"
+
+
+@program(10**12, 3)
+def membership_of_a_range_takes_no_time(n):
+    return n - 1 in range(n), n in range(n, 0, -2), 1 in range(0, n, 2), range(n, 1) == range(0)
 
 
 @pytest.mark.parametrize(("function", "calls"), program)

@@ -209,6 +209,27 @@ def named_tuples(pair):
     return Pair(right=Point(point[-1]), left=pair), point.norm(), point < (2, 0), [*point, 3]
 
 
+class Secret:
+    def __init__(self, value):
+        self.__value = value
+
+    def bumped(self):
+        self.__value += 1
+        return Secret(self.__value)
+
+
+@program(Secret(1))
+def private_names_are_mangled(secret):
+    return secret.bumped()
+
+
+@program(np.ones(2))
+def containers_find_an_object_by_identity_first(a):
+    links = [Link(a), Link(a * 2)]
+    links.remove(links[0])
+    return links, Point(1.0)._replace(y=3.0), list(reversed({"a": 1, "b": 2}.values()))
+
+
 class Colour(Enum):
     RED = 1
     GREEN = 2

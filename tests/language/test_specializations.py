@@ -197,3 +197,10 @@ def test_returned_closures_share_their_cells_and_can_be_passed_back(target):
     assert peek() == 7.0
     letrec.jit(lambda f: f(0.5), target=target)(deposit)
     assert (peek(), letrec.grad(square)(3.0)) == (7.5, 6.0)
+
+
+def test_a_function_whose_code_is_replaced_compiles_again(monkeypatch):
+    compiled = letrec.jit(lambda x: helper(x), target="interpret")
+    assert compiled(3.0) == 6.0
+    monkeypatch.setattr(helper, "__code__", (lambda x: -x).__code__)
+    assert compiled(3.0) == -3.0

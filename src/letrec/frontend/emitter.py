@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from letrec.errors import Position
@@ -37,6 +38,14 @@ class Home:
     file: str
     globals: dict[str, Any]
     in_library: bool
+    qualified_name: str
+
+    def mangled(self, attribute: str) -> str:
+        """An attribute's real name: inside a class, `__x` stands for `_Class__x`."""
+        names = self.qualified_name.split(".")
+        owners = [a.lstrip("_") for a, b in pairwise(names) if "<locals>" not in (a, b)]
+        private = attribute.startswith("__") and not attribute.endswith("__")
+        return f"_{owners[-1]}{attribute}" if private and owners else attribute
 
     def position(self, node: ast.expr | ast.stmt | ast.pattern) -> Position:
         end = node.end_col_offset if node.end_lineno == node.lineno else None

@@ -4,6 +4,7 @@ import ast
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 from letrec.frontend import ops
@@ -72,7 +73,7 @@ class Expressions(Emitter, ABC):
             case ast.Name(name):
                 return self.load(name)
             case ast.Attribute(base, name):
-                return self.apply(getattr, self.value(base), name)
+                return self.apply(getattr, self.value(base), self.home.mangled(name))
             case ast.Subscript(base, index):
                 return self.apply(operator.getitem, self.value(base), self.operand(index))
             case ast.Slice(lower, upper, step):
@@ -107,7 +108,7 @@ class Expressions(Emitter, ABC):
             case ast.Tuple(items):
                 return self._call(ops.BUILD_TUPLE, items, lower=self.value)
             case ast.List(items):
-                return self._call(ops.BUILD_LIST, items, lower=self.value)
+                return self._list(items)
             case ast.Set(items):
                 return self.apply(set, self._call(ops.BUILD_TUPLE, items, lower=self.value))
             case ast.Dict():
@@ -166,6 +167,9 @@ class Expressions(Emitter, ABC):
             case ast.JoinedStr(pieces):
                 return "".join(self._template(piece, values) for piece in pieces)
             case ast.FormattedValue(source, conversion, spec):
+                if any(isinstance(part, ast.Call) for part in ast.walk(source)):
+                    # The call may change what has already been shown.
+                    values[:] = [self.apply(ops.SNAPSHOT, value) for value in values]
                 values.append(self.value(source))
                 converted = f"!{chr(conversion)}" if conversion >= 0 else ""
                 return f"{{{converted}:{self._template(spec, values) if spec else ''}}}"
@@ -239,7 +243,7 @@ class Expressions(Emitter, ABC):
                 case ast.Name(name):
                     self.store(name, value)
                 case ast.Attribute(base, name):
-                    self.apply(setattr, self.value(base), name, value)
+                    self.apply(setattr, self.value(base), self.home.mangled(name), value)
                 case ast.Subscript(base, index):
                     self.apply(operator.setitem, self.value(base), self.operand(index), value)
                 case ast.Tuple(parts) | ast.List(parts):
@@ -248,6 +252,16 @@ class Expressions(Emitter, ABC):
                     for at, part in enumerate(parts):
                         part = part.value if isinstance(part, ast.Starred) else part
                         self.assign(part, self.apply(operator.getitem, items, at))
+
+    def _list(self, items: list[ast.expr]) -> Node:
+        plain = list(takewhile(lambda item: not isinstance(item, ast.Starred), items))
+        made = self._call(ops.BUILD_LIST, plain, lower=self.value)
+        for item in items[len(plain) :]:
+            if isinstance(item, ast.Starred):
+                self.apply(list.extend, made, self.value(item.value))
+            else:
+                self.apply(list.append, made, self.value(item))
+        return made
 
     def _add_entry(self, entries: Slot, key: Node, value: Node) -> None:
         self.set(entries, self.apply(ops.ADD_ENTRY, self.get(entries), key, value))

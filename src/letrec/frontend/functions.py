@@ -40,7 +40,7 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
     in_library = is_library(function)
     code = function.__code__
     node = definition(function, verify=not in_library)
-    home = Home(code.co_filename, function.__globals__, in_library)
+    home = Home(code.co_filename, function.__globals__, in_library, code.co_qualname)
     if resumable:
         node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)

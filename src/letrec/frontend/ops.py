@@ -103,6 +103,8 @@ ADD_ENTRY = Intrinsic("dict entry")
 BUILD_DICT = Intrinsic("dict display")
 FORMAT = Intrinsic("f-string")
 """`(template, *values)`: the text, not formatted until something other than `raise` needs it."""
+SNAPSHOT = Intrinsic("snapshot")
+"""`(value)`: a copy that shares no object or array with it."""
 UNPACK = Intrinsic("unpacking")
 """`(value, count, starred)`: a tuple of `count` items, with a list at index `starred` if any."""
 OR_DEFAULT = Intrinsic("default")

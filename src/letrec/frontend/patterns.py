@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from collections import deque
 
 from letrec.frontend import ops
 from letrec.frontend.expressions import Expressions
@@ -9,14 +10,19 @@ from letrec.frontend.ops import Slot
 from letrec.ir.nodes import Apply, Node
 
 
-def match_pattern(out: Expressions, pattern: ast.pattern, subject: Slot, failed: Apply) -> None:
-    """Bind the pattern's names, or exit `failed`. The subject is a slot so that tests narrow it."""
+def match_pattern(
+    out: Expressions, pattern: ast.pattern, subject: Slot, failed: Apply, captures: dict[str, Slot]
+) -> None:
+    """Exit `failed` unless the pattern matches. The subject is a slot so that tests narrow it.
+
+    What the pattern names goes into `captures`, since a pattern that fails binds nothing.
+    """
 
     def require(function: object, *args: object) -> None:
         out.exit_if(out.apply(function, *args), False, failed)
 
     def descend(inner: ast.pattern, value: Node) -> None:
-        match_pattern(out, inner, out.temporary(value), failed)
+        match_pattern(out, inner, out.temporary(value), failed, captures)
 
     with out.at(pattern):
         match pattern:
@@ -26,19 +32,19 @@ def match_pattern(out: Expressions, pattern: ast.pattern, subject: Slot, failed:
                 require(operator.is_, out.get(subject), singleton)
             case ast.MatchAs(inner, name):
                 if inner:
-                    match_pattern(out, inner, subject, failed)
+                    match_pattern(out, inner, subject, failed, captures)
                 if name:
-                    out.store(name, out.get(subject))
+                    out.set(captures.setdefault(name, out.temporary()), out.get(subject))
             case ast.MatchStar(name):
                 if name:
-                    out.store(name, out.get(subject))
+                    out.set(captures.setdefault(name, out.temporary()), out.get(subject))
             case ast.MatchOr([*first, last]):
                 with out.block() as matched:
                     for choice in first:
                         with out.block() as next_choice:
-                            match_pattern(out, choice, subject, next_choice)
+                            match_pattern(out, choice, subject, next_choice, captures)
                             out.builder.exit(matched)
-                    match_pattern(out, last, subject, failed)
+                    match_pattern(out, last, subject, failed, captures)
             case ast.MatchClass(source, positional, names, by_name):
                 require(isinstance, out.get(subject), cls := out.value(source))
                 for index, inner in enumerate(positional):
@@ -49,7 +55,9 @@ def match_pattern(out: Expressions, pattern: ast.pattern, subject: Slot, failed:
             case ast.MatchSequence(parts):
                 starred = [i for i, part in enumerate(parts) if isinstance(part, ast.MatchStar)]
                 require(
-                    isinstance, out.get(subject), out.apply(ops.BUILD_TUPLE, list, tuple, range)
+                    isinstance,
+                    out.get(subject),
+                    out.apply(ops.BUILD_TUPLE, list, tuple, range, deque),
                 )
                 length = out.apply(len, out.get(subject))
                 require(operator.ge if starred else operator.eq, length, len(parts) - len(starred))

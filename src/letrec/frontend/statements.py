@@ -10,7 +10,7 @@ from typing import Any
 from letrec.frontend import ops
 from letrec.frontend.emitter import Home
 from letrec.frontend.expressions import BINARY, Expressions
-from letrec.frontend.ops import Function
+from letrec.frontend.ops import Function, Slot
 from letrec.frontend.patterns import match_pattern
 from letrec.frontend.scopes import Scope
 from letrec.ir.builder import constant, null
@@ -114,7 +114,12 @@ class Statements(Expressions):
                 self.store(name, self.apply(function, self.load(name), self.value(node.value)))
                 return
             case ast.Attribute(base, name):
-                access: tuple[Any, ...] = (getattr, setattr, self.value(base), name)
+                access: tuple[Any, ...] = (
+                    getattr,
+                    setattr,
+                    self.value(base),
+                    self.home.mangled(name),
+                )
             case ast.Subscript(base, index):
                 access = (operator.getitem, operator.setitem, self.value(base), self.value(index))
         read, write, *where = access
@@ -172,7 +177,10 @@ class Statements(Expressions):
         with self.block() as done:
             for case in node.cases:
                 with self.block() as failed:
-                    match_pattern(self, case.pattern, subject, failed)
+                    captures: dict[str, Slot] = {}
+                    match_pattern(self, case.pattern, subject, failed, captures)
+                    for name, slot in captures.items():
+                        self.store(name, self.get(slot))
                     if case.guard:
                         self.jump(case.guard, False, failed)
                     self.body(case.body)
@@ -182,6 +190,8 @@ class Statements(Expressions):
     def _raise(self, node: ast.Raise) -> None:
         if node.exc:
             exception = self.apply(ops.AS_EXCEPTION, self.value(node.exc))
+            if node.cause:
+                self.value(node.cause)
         else:
             exception = self._handling or self.unsupported("a bare `raise` outside `except`")
         self.emit(RAISE, exception)
@@ -215,8 +225,11 @@ class Statements(Expressions):
         def intercept(kind: type[ast.stmt]) -> Iterator[Callable[[], None]]:
             with self.block() as leaving:
                 yield lambda: self.builder.exit(leaving)
+            # The clean-up may start a `return` of its own, and then abandon it.
+            pending = self.emit(ops.PEEK, attr=self._returned)
             self.body(node.finalbody)
             if not self.builder.graph.terminator:
+                self.set(self._returned, pending)
                 self._ways_out[kind]()
 
         with self.block() as done, ExitStack() as blocks:
@@ -227,8 +240,10 @@ class Statements(Expressions):
                 self._try(node) if node.handlers else self.body(node.body)
                 self._before_finally = outer
             with self.region(attempt) as handler:
-                exception = handler.add_parameter()
+                handled, exception = self._handling, handler.add_parameter()
+                self._handling = exception
                 self.body(node.finalbody)
+                self._handling = handled
                 if not handler.terminator:
                     self.emit(RAISE, exception)
             self.body(node.finalbody)

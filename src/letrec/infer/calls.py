@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from inspect import Parameter, isgeneratorfunction
+from inspect import Parameter, isgeneratorfunction, signature
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -28,8 +29,10 @@ from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, EXCEPTION, Heap, Record, Static, Tuple, parts
+from letrec.library.iteration import columns
 from letrec.library.registry import Implementation, implementation_of, implements
-from letrec.reflection import is_foreign, is_generated
+from letrec.reflection import is_foreign, is_generated, is_record_class
+from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
@@ -168,15 +171,68 @@ class Caller(Elaborator):
         elif (fixed := self.fixed_items(value)) is not None:
             names, items = [None] * len(fixed), fixed
         else:
-            self.unsupported(
-                f"`*` on a {type_}, whose length is not known at compile time, is not supported",
-                "unpack it into names first, or use a tuple",
-            )
+            return self._spread_sequence(function, args, labels, at, value)
         return self.apply(
             function,
             [*args[:at], *items, *args[at + 1 :]],
             [*labels[:at], *names, *labels[at + 1 :]],
         )
+
+    def _spread_sequence(
+        self,
+        function: Node,
+        args: Sequence[Node],
+        labels: Sequence[str | None],
+        at: int,
+        value: Node,
+    ) -> Node:
+        """`*` on what has no fixed length: one call for each length that the callee could take."""
+        if self.known(function) is zip and len(args) == 1:
+            return self.call(columns, value)
+        if self.known(function) is ops.BUILD_TUPLE:
+            before, after = (
+                self.apply(function, args[s], labels[s]) for s in (slice(at), slice(at + 1, None))
+            )
+            return self.call(
+                operator.add, self.call(operator.add, before, self.call(tuple, value)), after
+            )
+        most = self._most_arguments(function)
+        if most is None:
+            self.unsupported(
+                f"`*` on a {value.type} is only supported if the callee has no `*args`",
+                "unpack it into names first, or use a tuple",
+            )
+        items = self.call(list, value)
+
+        def call_with(length: Node) -> Node:
+            spread = self.call(ops.UNPACK, items, len(length.type.items))  # type: ignore[attr-defined]
+            return self._spread(function, args, labels, at, spread)
+
+        # As members of a union, the lengths that the callee refuses raise only if they occur.
+        lengths = [
+            (
+                self.call(operator.eq, self.call(len, items), n),
+                partial(self.pack, [constant(None)] * n, len),
+            )
+            for n in range(most + 1)
+        ]
+        length = self.first_case(
+            lengths, lambda: self.fail(TypeError, "too many arguments after `*`")
+        )
+        return self.split(length, call_with)
+
+    def _most_arguments(self, function: Node) -> int | None:
+        kind, target = getattr(function.type, "kind", None), self.known(function)
+        if kind is MethodType:
+            return self._most_arguments(self.unpack(function)[0])
+        if isinstance(kind, Function):
+            parameters = kind.signature.parameters
+        elif _is_users_function(target) or (isinstance(target, type) and is_record_class(target)):
+            parameters = signature(target, follow_wrapped=False).parameters
+        else:
+            return None
+        unbounded = any(p.kind is Parameter.VAR_POSITIONAL for p in parameters.values())
+        return None if unbounded else len(parameters)
 
     def fixed_items(self, value: Node) -> list[Node] | None:
         """The items of a tuple, list literal or named tuple, whose number is part of its type."""
@@ -203,6 +259,8 @@ class Caller(Elaborator):
                 return self._run_implementation(implementation, args, keywords)
             if isinstance(target, FunctionType) and is_library(target):
                 return self._run_implementation(Implementation(target, target), args, keywords)
+            if isinstance(target, Lowered):
+                return target.write_call(self, args, keywords)
             if _is_users_function(target):
                 return self._invoke(
                     self.program.function(target, self.builder.position), [], args, keywords

@@ -281,6 +281,20 @@ class Flow:
             return value
         return self._merge(node, edges, keep or before.__contains__)
 
+    def first_case(
+        self, cases: Sequence[tuple[Node, Callable[[], Node]]], otherwise: Callable[[], Node]
+    ) -> Node:
+        """The value of the first case whose test holds."""
+
+        def body(done: Label) -> Node:
+            outer = self.path
+            for index, (test, case) in enumerate(cases):
+                self.path = outer / index
+                self.branch(test, lambda: self.jump(done, case()))  # noqa: B023
+            return otherwise()
+
+        return self.labelled(body)
+
     def _assume(self, test: Node, truth: bool) -> None:
         """Narrow the variables that hold what `test` tested."""
         while isinstance(test, Apply) and test.op is INVERT:

@@ -162,6 +162,9 @@ class Program:
                 else plain
             )
         if function not in self._functions:
+            # Reloaders give a function new code and keep the object.
+            for name in ("__code__", "__defaults__")[: 1 + bool(function.__defaults__)]:
+                self.guards[Binding(function, name)] = getattr(function, name)
             here = frozenset(place for place in chosen if isinstance(place, Position))
             self._functions[function] = lower(function, here)
         return self._functions[function]

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+from collections import deque
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -17,6 +18,9 @@ from letrec.primitives.scalar import ADD, MULTIPLY
 
 ABSENT = type("absent", (), {})
 """Stands for no value, where None is a value like any other."""
+
+
+_REVERSED_HERE = (list, range, dict, deque)
 
 
 def is_sequence(value: Any) -> bool:
@@ -129,6 +133,22 @@ def _row(item: Any, followers: Any, index: int) -> Any:
     return row
 
 
+def columns(iterable: Any) -> Any:
+    """`zip(*iterable)`."""
+    return _columns(list(iterable))
+
+
+def _columns(rows: Any) -> Iterator[Any]:
+    if len(rows) == 0:
+        return
+    if is_fixed(rows[0]):
+        for index in unrolled(len(rows[0])):
+            yield tuple([row[index] for row in rows])
+    else:
+        for index in range(min([len(row) for row in rows])):
+            yield tuple([row[index] for row in rows])
+
+
 @implements(builtins.map)
 def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
     for row in zipped(*iterables):
@@ -146,7 +166,11 @@ def filtered(function: Any, iterable: Any) -> Iterator[Any]:
 def backwards(sequence: Any, /) -> Any:
     if is_fixed(sequence):
         return iterator(sequence[::-1])
-    if isinstance(sequence, dict):
+    if isinstance(sequence, set) or not hasattr(sequence, "__len__"):
+        raise TypeError("the argument of reversed() is not reversible")
+    if not isinstance(sequence, _REVERSED_HERE) and hasattr(sequence, "__reversed__"):
+        return sequence.__reversed__()
+    if isinstance(sequence, dict) or not hasattr(sequence, "__getitem__"):
         return backwards(list(sequence))
     return _from_the_end(sequence, len(sequence))
 
@@ -233,9 +257,19 @@ def map_items(function: Any, result: Any, items: Any, *others: Any) -> Any:
     return result
 
 
+def _first_items(iterable: Any, limit: int, starred: Any) -> Any:
+    items = []
+    for item in iterable:
+        items.append(item)
+        if starred is None and len(items) == limit:
+            break
+    return items
+
+
 def unpack(iterable: Any, count: int, starred: Any) -> Any:
     """The items for `count` targets, of which the one at index `starred` takes a list."""
-    items = iterable if is_sequence(iterable) else list(iterable)
+    # An endless iterator must fail as one with too many items does.
+    items = iterable if is_sequence(iterable) else _first_items(iterable, count + 1, starred)
     length, needed = len(items), count if starred is None else count - 1
     if length < needed:
         raise ValueError(f"not enough values to unpack (expected {needed}, got {length})")

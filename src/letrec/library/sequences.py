@@ -4,6 +4,9 @@ import builtins
 import operator
 from typing import Any
 
+import numpy as np
+
+from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import (
     as_index,
     empty_sequence,
@@ -18,6 +21,9 @@ from letrec.library.intrinsics import (
 from letrec.library.iteration import item_at
 from letrec.library.registry import implements, outlined, takes_unions
 from letrec.primitives.heap import POP
+
+is_same_object = Intrinsic("is")
+"""`(a, b)`: whether they are one object on the heap."""
 
 
 def collect(cls: Any, iterable: Any) -> Any:
@@ -161,6 +167,16 @@ def joined(a: Any, b: Any) -> Any:
     return items
 
 
+@implements(range.__eq__)
+def ranges_equal(a: Any, b: Any) -> Any:
+    if not isinstance(b, range):
+        return NotImplemented
+    length = len(a)
+    return (
+        length == len(b) and (length < 1 or a.start == b.start) and (length < 2 or a.step == b.step)
+    )
+
+
 @implements(list.__mul__, list.__rmul__)
 def repeated(sequence: Any, count: Any) -> Any:
     return collect(_class(sequence), (x for _ in range(as_index(count)) for x in sequence))
@@ -174,11 +190,16 @@ def repeat_in_place(items: Any, count: Any) -> Any:
 
 @takes_unions
 def alike(a: Any, b: Any) -> bool:
-    return bool(a == b)
+    """How containers compare their items."""
+    return is_same_object(a, b) or bool(a == b)
 
 
 @implements(list.__contains__, tuple.__contains__, range.__contains__)
 def contains(sequence: Any, item: Any) -> bool:
+    if isinstance(sequence, range) and isinstance(item, (int, np.integer)):
+        start, stop, step, number = sequence.start, sequence.stop, sequence.step, int(item)
+        inside = start <= number < stop if step > 0 else stop < number <= start
+        return inside and (number - start) % step == 0
     return any(alike(candidate, item) for candidate in sequence)
 
 

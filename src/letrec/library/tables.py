@@ -400,7 +400,8 @@ def memoized(function: Any, table: Any) -> Any:
     """`functools.cache`, with its results in `table`."""
 
     def recall(*args: Any, **named: Any) -> Any:
-        key = args
+        # CPython keeps a lone int apart from an equal float or bool.
+        key = (*args, len(args) == 1 and type(args[0]) is int)
         for entry in named.items():
             key += (entry,)
         if (index := find(table, key)) != _FREE:

@@ -1,11 +1,8 @@
 """Tuples, lists, ranges, and dicts with fixed string keys."""
 
-from collections.abc import Callable, Sequence
-
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
-from letrec.infer.flow import Label
 from letrec.infer.rules.numbers import as_index, formula
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
@@ -88,19 +85,6 @@ def _length(e: Caller, value: Node) -> Node:
     return constant(len(e.fixed_items(value) or ()))
 
 
-def first_case(
-    e: Caller, cases: Sequence[tuple[Node, Callable[[], Node]]], otherwise: Callable[[], Node]
-) -> Node:
-    """The value of the first case whose test holds."""
-
-    def body(done: Label) -> Node:
-        for test, case in cases:
-            e.branch(test, lambda: e.jump(done, case()))  # noqa: B023
-        return otherwise()
-
-    return e.labelled(body)
-
-
 @rule(tuple.__getitem__)
 def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
     items = e.fixed_items(value)
@@ -118,7 +102,7 @@ def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
         (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
         for i, item in enumerate(items)
     ]
-    return first_case(e, cases, lambda: e.fail(IndexError, "tuple index out of range"))
+    return e.first_case(cases, lambda: e.fail(IndexError, "tuple index out of range"))
 
 
 @rule(tuple.__mul__, tuple.__rmul__)

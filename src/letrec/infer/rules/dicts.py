@@ -11,7 +11,6 @@ from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.kinds import Keywords
-from letrec.infer.rules.containers import first_case
 from letrec.infer.rules.objects import compared_fields, refuse_opaque
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -91,7 +90,7 @@ def _item(e: Caller, entries: Node, key: Node) -> Node:
         (e.emit(STR_EQUAL, key, constant(name), type=BOOL), functools.partial(read, name))
         for name in names
     ]
-    return first_case(e, cases, absent)
+    return e.first_case(cases, absent)
 
 
 @rule(dict.__setitem__)

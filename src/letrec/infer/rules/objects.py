@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import typing
 from enum import Enum
 from functools import cache, partial, reduce
 from operator import or_
@@ -60,7 +61,9 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     fixed = (is_foreign(module) and not isinstance(holder, _Cached)) or isinstance(holder, np.dtype)
     if fixed and is_literal(value := getattr(holder, name, MISSING)):
         return e.lift(value)
-    return e.external(Binding(holder, name), name)
+    # A module's own functions reach the same variable through its dict.
+    in_module = isinstance(holder, ModuleType) and name in vars(holder)
+    return e.external(Binding(vars(holder) if in_module else holder, name), name)
 
 
 def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
@@ -105,6 +108,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         start, value = e.unpack(value)
         order = class_of(value.type).__mro__
         cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
+    if name == "_replace" and is_named_tuple(cls):
+        return e.pack([constant(dataclasses.replace), value], MethodType)
     member = e.class_member(cls, name)
 
     def from_class() -> Node:
@@ -163,9 +168,14 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 @takes_unions
 def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
     text, cls = e.literal(name, "the name of an attribute"), methods_of(target.type)
-    if isinstance(holder := e.known(target), ModuleType | type) and not isinstance(holder, Enum):
-        e.set_external(Binding(holder, text), text, value)
+    if isinstance(holder := e.known(target), ModuleType):
+        e.set_external(Binding(vars(holder), text), text, value)
         return
+    if isinstance(target.type, Static) and holder is not None:
+        e.unsupported(
+            f"assigning to an attribute of `{target.type}` is not supported",
+            "keep the value in a global or in an instance",
+        )
     refuse_opaque(e, target)
     member = e.class_member(cls, text)
     has_room = cls.__dictoffset__ or isinstance(member, MemberDescriptorType)
@@ -191,6 +201,8 @@ def _do_nothing(e: Caller, receiver: Node, /) -> None:
 
 @rule(type)
 def _type(e: Caller, value: Node, /) -> Node:
+    if value.type is EXCEPTION:
+        e.unsupported("`type` of a caught exception is not supported", "use `isinstance`")
     return constant(class_of(value.type))
 
 
@@ -207,10 +219,24 @@ def _callable(e: Caller, value: Node, /) -> Node:
 @takes_unions
 def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
     wanted = e.literal(classes, "the class in `isinstance`")
+    if EXCEPTION in value.type.members:
+        if value.type is EXCEPTION:
+            return e.call(ops.CATCHES, value, _exception_classes(wanted))
+        return e.split(value, lambda member: _is_instance(e, member, classes))
     try:
         return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
     except TypeError as error:
         e.invalid(TypeError, str(error))
+
+
+def _exception_classes(classes: Any) -> tuple[type, ...]:
+    """Those of the classes given to `isinstance` that an exception can be an instance of."""
+    several = classes if isinstance(classes, tuple) else typing.get_args(classes)
+    if several or classes == ():
+        return tuple(cls for choice in several for cls in _exception_classes(choice))
+    return (
+        (BaseException,) if classes is object else (classes,) * issubclass(classes, BaseException)
+    )
 
 
 def class_union(e: Caller, a: Node, b: Node) -> Node | None:
@@ -296,6 +322,11 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         and (method := e.class_member(class_of(type_), "__call__")) is not MISSING
     ):
         return forward(constant(method), callee)
+    if isinstance(target, type) and not is_foreign(target.__module__):
+        e.unsupported(
+            f"the class `{target.__name__}` is not supported in compiled code",
+            "a class must not extend a builtin, or define `__getattr__`, `__setattr__` or `__del__`",
+        )
     if isinstance(type_, Static) and callable(target):
         e.unsupported(
             f"{describe(target)} is not supported in compiled code",
@@ -364,11 +395,11 @@ def _construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]
 @rule(dataclasses.replace)
 def _replace(e: Caller, value: Node, /, **changes: Node) -> Node:
     cls = class_of(value.type)
-    if not dataclasses.is_dataclass(cls):
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls) if field.init]
+    elif not (names := declared_fields(cls)):
         e.invalid(TypeError, f"replace() needs a dataclass instance, not {value.type}")
-    kept = [
-        field.name for field in dataclasses.fields(cls) if field.init and field.name not in changes
-    ]
+    kept = [name for name in names if name not in changes]
     return _construct(
         e, cls, [], {n: _get_attribute(e, value, constant(n)) for n in kept} | changes
     )

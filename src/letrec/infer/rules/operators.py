@@ -20,7 +20,7 @@ from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, INT, NONE, STR, Array, Heap, Origin, Scalar, Static, Tuple, Type
 from letrec.library.arrays.assignment import update
 from letrec.library.registry import IMPLEMENTATIONS, takes_unions
-from letrec.library.sequences import contains
+from letrec.library.sequences import contains, is_same_object
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
@@ -257,6 +257,12 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
     if isinstance(a.type, Tuple) and a.type.key != b.type.key:
         return constant(False)
     e.unsupported(f"the identity of {a.type} values is not available", "compare with `==`")
+
+
+@rule(is_same_object)
+def _is_same_object(e: Caller, a: Node, b: Node) -> Node:
+    comparable = isinstance(a.type, Heap) and a.type.key == b.type.key
+    return e.emit(SAME_OBJECT, a, b) if comparable else constant(False)
 
 
 @rule(operator.is_not)

@@ -53,7 +53,7 @@ def call_host(
     """Call a Python function on copies of the arguments. Under `try`, it returns its failures."""
     values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
     if stranger := missing_in_python(value.type for value in values):
-        e.unsupported(f"a {stranger} cannot be handed to Python")
+        e.unsupported(f"a value of type {stranger} cannot be handed to Python")
     names, count, name = tuple(named), len(args), getattr(function, "__name__", "call")
 
     def call(*given: Any) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from letrec.frontend.bindings import MISSING
-from letrec.frontend.ops import Intrinsic
+from letrec.frontend.ops import SNAPSHOT
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
 from letrec.infer.lattice import blank_like
@@ -20,8 +20,6 @@ from letrec.library.tables import map_table
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
 from letrec.standins import STAND_INS, stand_in_for
 from letrec.trees import tree_map
-
-_snapshot = Intrinsic("snapshot")
 
 
 @dataclass(frozen=True)
@@ -39,11 +37,12 @@ def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
     return e.call_specialization(_TreeMap(), [f, *map(e.allocated, (value, *others))])
 
 
+@rule(SNAPSHOT)
+@takes_unions
 def snapshot(e: Caller, value: Node) -> Node:
-    """A copy that shares no object or array with `value`."""
     if not any(isinstance(part, Heap | Array) for part in parts(value.type)):
         return value
-    return _tree_map(e, constant(_snapshot), value)
+    return _tree_map(e, constant(SNAPSHOT), value)
 
 
 @rule(copy.copy)
@@ -60,7 +59,7 @@ def _shallow_copy(e: Caller, value: Node, /) -> Node:
 
 def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     type_ = value.type
-    if e.known(f) is _snapshot:
+    if e.known(f) is SNAPSHOT:
         if isinstance(type_, Array):
             return e.call(np.array, value)
     elif isinstance(type_, Scalar | Array) and type_.is_float:
@@ -97,7 +96,7 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
             map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values
         )
     assert isinstance(type_, Record)
-    if stand_in_for(type_.cls) and e.known(f) is not _snapshot:
+    if stand_in_for(type_.cls) and e.known(f) is not SNAPSHOT:
         e.path /= result
         return e.call(map_table, e.call(partial, tree_map, f), *values)
     fields = {}

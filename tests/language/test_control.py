@@ -344,7 +344,7 @@ def what_finally_interrupts_goes_on(n):
     finally:
         for _ in range(1):
             try:
-                return 2
+                return 2  # noqa: B012
             finally:
                 break  # noqa: B012
 

@@ -270,6 +270,12 @@ class Caller(Elaborator):
     def pack_keywords(self, keywords: dict[str, Node]) -> Node:
         return self.pack(keywords.values(), Keywords(tuple(keywords)))
 
+    def unpack_keywords(self, packed: Node) -> dict[str, Node]:
+        """The inverse of `pack_keywords`. An empty tuple has no keywords."""
+        kind = getattr(packed.type, "kind", None)
+        names = kind.names if isinstance(kind, Keywords) else ()
+        return dict(zip(names, self.unpack(packed), strict=True))
+
     def _run_implementation(
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
     ) -> Node:

@@ -2,6 +2,8 @@
 
 from letrec.infer.rules import (
     arrays,
+    attributes,
+    callables,
     containers,
     derivatives,
     dicts,
@@ -12,6 +14,7 @@ from letrec.infer.rules import (
     operators,
     text,
     trees,
+    type_tests,
     ufuncs,
 )
 from letrec.library import algorithms, cursors, sets
@@ -20,6 +23,8 @@ from letrec.library import arrays as numpy_library
 __all__ = [
     "algorithms",
     "arrays",
+    "attributes",
+    "callables",
     "containers",
     "cursors",
     "derivatives",
@@ -33,5 +38,6 @@ __all__ = [
     "sets",
     "text",
     "trees",
+    "type_tests",
     "ufuncs",
 ]

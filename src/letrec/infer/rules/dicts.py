@@ -11,7 +11,8 @@ from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.kinds import Keywords
-from letrec.infer.rules.objects import compared_fields, refuse_opaque
+from letrec.infer.rules.attributes import refuse_opaque
+from letrec.infer.rules.objects import compared_fields
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Heap, Record, Scalar, Static, Tuple
@@ -30,17 +31,13 @@ def _keys(entries: Node) -> tuple[str, ...]:
     return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
 
 
-def _entries(e: Caller, entries: Node) -> dict[str, Node]:
-    return dict(zip(_keys(entries), e.unpack(entries), strict=True))
-
-
 @rule(ops.ADD_ENTRY)
 @takes_unions
 def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
     def add(entries: Node) -> Node:
         if isinstance(entries.type, Tuple):
             if key.type is STR and (name := e.known(key)) is not MISSING:
-                return e.pack_keywords(_entries(e, entries) | {name: value})
+                return e.pack_keywords(e.unpack_keywords(entries) | {name: value})
             entries = e.call(tables.new_table, entries)
         e.call(tables.put, entries, key, value)
         return entries
@@ -54,7 +51,7 @@ def _build_dict(e: Caller, entries: Node) -> Node:
         return entries
     if not _keys(entries) or _keys(entries) in e.program.choices.open_dicts:
         return e.call(tables.new_table, entries)
-    return e.new_record(dict, _entries(e, entries))
+    return e.new_record(dict, e.unpack_keywords(entries))
 
 
 @rule(dict)
@@ -78,7 +75,7 @@ def _iterate_keys(e: Caller, entries: Node) -> Node:
 def _item(e: Caller, entries: Node, key: Node) -> Node:
     def read(name: str) -> Node:
         is_record = isinstance(entries.type, Record)
-        return e.get_field(entries, name) if is_record else _entries(e, entries)[name]
+        return e.get_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
 
     def absent() -> NoReturn:
         e.throw(e.call(KeyError, key))

@@ -12,8 +12,10 @@ from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import Template
+from letrec.infer.rules.attributes import refuse_opaque
 from letrec.infer.rules.numbers import formula, python_arithmetic
-from letrec.infer.rules.objects import class_union, compared_fields, refuse_opaque
+from letrec.infer.rules.objects import compared_fields
+from letrec.infer.rules.type_tests import class_union
 from letrec.infer.rules.ufuncs import apply_ufunc, positive
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node

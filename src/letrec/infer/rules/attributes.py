@@ -1,0 +1,182 @@
+"""Reading and assigning attributes."""
+
+import dataclasses
+from enum import Enum
+from functools import cache
+from types import (
+    ClassMethodDescriptorType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend import ops
+from letrec.frontend.bindings import MISSING, Binding
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of, methods_of, why_opaque
+from letrec.infer.memory import is_literal
+from letrec.infer.values import Generator
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import Node
+from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple
+from letrec.library.registry import takes_unions
+from letrec.reflection import (
+    is_foreign,
+    is_named_tuple,
+)
+
+Cached: Any = type(cache(len))
+"""The class of a function that `functools.cache` has wrapped."""
+
+
+def refuse_opaque(e: Caller, value: Node) -> None:
+    """Stop at a value that came from Python but has no compiled form."""
+    opaque = isinstance(value.type, Static) and not isinstance(e.known(value), Generator)
+    if opaque and (reason := why_opaque(e.known(value))):
+        e.unsupported(*reason)
+
+
+def _from_holder(e: Caller, holder: Any, name: str) -> Node:
+    """An attribute of a module, a class or another object that is known at compile time."""
+    module = (
+        holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
+    )
+    fixed = (is_foreign(module) and not isinstance(holder, Cached)) or isinstance(holder, np.dtype)
+    if fixed and is_literal(value := getattr(holder, name, MISSING)):
+        return e.lift(value)
+    # A module's own functions reach the same variable through its dict.
+    in_module = isinstance(holder, ModuleType) and name in vars(holder)
+    return e.external(Binding(vars(holder) if in_module else holder, name), name)
+
+
+def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
+    """What a class's member is when it is reached through an instance."""
+    if isinstance(member, property):
+        return e.call(member.fget, receiver)
+    if isinstance(member, GetSetDescriptorType | MemberDescriptorType):
+        return null(UNBOUND) if isinstance(receiver.type, Record) else e.call(member, receiver)
+    if isinstance(member, staticmethod):
+        return e.lift(member.__func__)
+    if isinstance(member, classmethod):
+        return e.pack([e.lift(member.__func__), constant(class_of(receiver.type))], MethodType)
+    if not hasattr(member, "__get__"):
+        return _from_holder(e, owner, name)
+    if not callable(member):
+        e.unsupported(f"the descriptor `{owner.__name__}.{name}` is not supported")
+    return e.pack([constant(member), receiver], MethodType)
+
+
+def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
+    holder = e.known(value)
+    if isinstance(holder, type) and isinstance(member := e.class_member(holder, name), classmethod):
+        return e.pack([e.lift(member.__func__), value], MethodType)
+    if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
+        return constant(member)
+    if isinstance(holder, Enum) and name in ("name", "value", *vars(holder)):
+        return _from_holder(e, holder, name)
+    if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | Cached):
+        return _from_holder(e, holder, name)
+    refuse_opaque(e, value)
+    return None
+
+
+def _attribute(e: Caller, value: Node, name: str) -> Node:
+    """`value.name`, which is unbound if there is none."""
+    type_, cls = value.type, methods_of(value.type)
+    if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
+        return found
+    if type_ is EXCEPTION:
+        e.unsupported("reading an attribute of an exception is not supported")
+    if isinstance(type_, Tuple) and type_.kind is super:
+        start, value = e.unpack(value)
+        order = class_of(value.type).__mro__
+        cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
+    if name == "_replace" and is_named_tuple(cls):
+        return e.pack([constant(dataclasses.replace), value], MethodType)
+    member = e.class_member(cls, name)
+
+    def from_class() -> Node:
+        return null(UNBOUND) if member is MISSING else _bind_member(e, member, value, cls, name)
+
+    if not isinstance(type_, Record) or cls is dict or isinstance(member, property):
+        return from_class()
+    if name not in e.field_names(type_):
+        if member is not MISSING or is_named_tuple(cls) or is_foreign(cls.__module__):
+            return from_class()
+        # As a field that is never there, it makes an instance that does have it recompile.
+        e.lattice.widen(type_, name, UNBOUND)
+    field = e.get_field(value, name)
+    present = [member for member in field.type.members if member is not UNBOUND]
+    absent = e.has_type(field, lambda member: member is UNBOUND)
+    return (
+        field
+        if member is MISSING
+        else e.branch(absent, from_class, lambda: e.narrow(field, present))
+    )
+
+
+@rule(getattr)
+def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
+    text = e.literal(name, "the name of an attribute")
+    found = _attribute(e, value, text)
+    if default:
+        return e.call(ops.OR_DEFAULT, found, default)
+    if found.type is UNBOUND and text in ("__iter__", "__next__"):
+        e.invalid(
+            TypeError, f"{value.type} is not {'iterable' if text == '__iter__' else 'an iterator'}"
+        )
+    return e.bound(found, AttributeError, f"{value.type} has no attribute '{text}'")
+
+
+@rule(hasattr)
+def _has_attribute(e: Caller, value: Node, name: Node, /) -> Node:
+    found = _attribute(e, value, e.literal(name, "the name of an attribute"))
+    return e.has_type(found, lambda member: member is not UNBOUND)
+
+
+@rule(setattr)
+@takes_unions
+def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
+    def assign(target: Node) -> None:
+        parameters = getattr(class_of(target.type), "__dataclass_params__", None)
+        if parameters and parameters.frozen:
+            message = f"cannot assign to field '{e.known(name)}' of the frozen {target.type}"
+            e.invalid(dataclasses.FrozenInstanceError, message, "use `dataclasses.replace`")
+        _store_attribute(e, target, name, value)
+
+    return e.split(target, assign)
+
+
+@rule(object.__setattr__)
+@takes_unions
+def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
+    text, cls = e.literal(name, "the name of an attribute"), methods_of(target.type)
+    if isinstance(holder := e.known(target), ModuleType):
+        e.set_external(Binding(vars(holder), text), text, value)
+        return
+    if isinstance(target.type, Static) and holder is not None:
+        e.unsupported(
+            f"assigning to an attribute of `{target.type}` is not supported",
+            "keep the value in a global or in an instance",
+        )
+    refuse_opaque(e, target)
+    member = e.class_member(cls, text)
+    has_room = cls.__dictoffset__ or isinstance(member, MemberDescriptorType)
+    if isinstance(member, property) and member.fset:
+        e.call(member.fset, target, value)
+    elif isinstance(target.type, Record) and has_room and not isinstance(member, property):
+        e.set_field(target, text, value)
+    elif member is not MISSING and cls is np.ndarray:
+        e.unsupported(f"assigning to `{text}` of an array is not supported")
+    else:
+        e.invalid(AttributeError, f"cannot assign to the attribute '{text}' of {target.type}")
+
+
+@rule(super)
+def _super(e: Caller, cls: Node, receiver: Node, /) -> Node:
+    return e.pack([cls, receiver], super)

@@ -1,0 +1,85 @@
+"""Calls of what is not a function: classes, instances, partial applications and wrappers."""
+
+from functools import partial
+
+from letrec.frontend.bindings import MISSING, Binding
+from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
+from letrec.infer.classes import class_of
+from letrec.infer.rules.attributes import Cached
+from letrec.infer.rules.derivatives import call_derivative
+from letrec.infer.rules.exceptions import new_exception
+from letrec.infer.rules.objects import construct, initialise
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import Record, Static, Tuple
+from letrec.library.registry import takes_unions
+from letrec.library.tables import call_cached
+from letrec.reflection import (
+    is_foreign,
+    is_generated,
+    is_record_class,
+)
+from letrec.wrappers import Derivative, Request, Transparent
+
+
+@rule(CALL_OBJECT)
+@takes_unions
+def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -> Node:
+    type_, target = callee.type, e.known(callee)
+    raises = isinstance(target, type) and issubclass(target, BaseException)
+    args = e.unpack(packed) if raises else list(map(e.allocated, e.unpack(packed)))
+    keywords = {name: e.allocated(v) for name, v in e.unpack_keywords(packed_keywords).items()}
+
+    def part(name: str) -> Node:
+        return e.external(Binding(target, name), name)
+
+    def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
+        named = preset | keywords
+        labels = [*[None] * (len(first) + len(args)), *named]
+        return e.apply(function, [*first, *args, *named.values()], labels)
+
+    if isinstance(type_, Tuple) and isinstance(type_.kind, Request):
+        return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
+    if isinstance(type_, Tuple) and type_.kind is partial:
+        function, first, preset = e.unpack(callee)
+        return forward(function, *e.unpack(first), **e.unpack_keywords(preset))
+    match target:
+        case Derivative():
+            return call_derivative(e, target.request, part("function"), args, keywords)
+        case Transparent():
+            return forward(part("function"))
+        case _ if isinstance(target, Cached):
+            return forward(constant(call_cached), callee)
+        case partial():
+            preset_values = {
+                name: e.external(Binding(target.keywords, name), name) for name in target.keywords
+            }
+            return forward(part("func"), *e.fixed_items(part("args")) or (), **preset_values)
+        case type() if issubclass(target, BaseException):
+            return new_exception(e, target, args, keywords)
+        case type() if is_record_class(target):
+            return construct(e, target, args, keywords)
+        case _ if is_generated(target) and target.__name__ == "__init__":
+            return initialise(e, target, args[0], args[1:], keywords)
+    if (
+        isinstance(type_, Record)
+        and (method := e.class_member(class_of(type_), "__call__")) is not MISSING
+    ):
+        return forward(constant(method), callee)
+    if isinstance(target, type) and not is_foreign(target.__module__):
+        e.unsupported(
+            f"the class `{target.__name__}` is not supported in compiled code",
+            "it must not extend a builtin, or define `__getattr__`, `__setattr__` or `__del__`",
+        )
+    if isinstance(type_, Static) and callable(target):
+        e.unsupported(
+            f"{describe(target)} is not supported in compiled code",
+            "call it outside the compiled function",
+        )
+    e.invalid(TypeError, f"{type_} is not callable")
+
+
+@rule(partial)
+@takes_unions
+def _partial(e: Caller, function: Node, /, *args: Node, **keywords: Node) -> Node:
+    return e.pack([function, e.pack(args), e.pack_keywords(keywords)], partial)

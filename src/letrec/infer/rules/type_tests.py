@@ -1,0 +1,81 @@
+"""Asking what class a value has, directly or in a pattern."""
+
+import typing
+from functools import reduce
+from operator import or_
+from types import (
+    NoneType,
+)
+from typing import Any
+
+from letrec.frontend import ops
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of
+from letrec.infer.rules.attributes import get_attribute
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import EXCEPTION, Type
+from letrec.library.registry import takes_unions
+from letrec.wrappers import Derivative, Request
+
+_SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
+
+
+@rule(type)
+def _type(e: Caller, value: Node, /) -> Node:
+    if value.type is EXCEPTION:
+        e.unsupported("`type` of a caught exception is not supported", "use `isinstance`")
+    return constant(class_of(value.type))
+
+
+@rule(callable)
+@takes_unions
+def _callable(e: Caller, value: Node, /) -> Node:
+    def can_call(member: Type) -> bool:
+        return class_of(member) in (Request, Derivative) or "__call__" in dir(class_of(member))
+
+    return e.has_type(value, can_call)
+
+
+@rule(isinstance)
+@takes_unions
+def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
+    wanted = e.literal(classes, "the class in `isinstance`")
+    if EXCEPTION in value.type.members:
+        if value.type is EXCEPTION:
+            return e.call(ops.CATCHES, value, _exception_classes(wanted))
+        return e.split(value, lambda member: _is_instance(e, member, classes))
+    try:
+        return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
+
+
+def _exception_classes(classes: Any) -> tuple[type, ...]:
+    """Those of the classes given to `isinstance` that an exception can be an instance of."""
+    several = classes if isinstance(classes, tuple) else typing.get_args(classes)
+    if several or classes == ():
+        return tuple(cls for choice in several for cls in _exception_classes(choice))
+    return (
+        (BaseException,) if classes is object else (classes,) * issubclass(classes, BaseException)
+    )
+
+
+def class_union(e: Caller, a: Node, b: Node) -> Node | None:
+    """`A | B` on classes, which is only ever given to `isinstance`."""
+    values = [e.known(a), e.known(b)]
+    if not all(isinstance(value, type | NoneType | type(int | str)) for value in values):
+        return None
+    made = reduce(or_, (NoneType if value is None else value for value in values))
+    return constant(e.program.class_unions.setdefault(made, made))
+
+
+@rule(ops.MATCH_ARGUMENT)
+def _match_argument(e: Caller, subject: Node, cls: Node, index: Node) -> Node:
+    pattern, position = e.known(cls), e.known(index)
+    names = getattr(pattern, "__match_args__", ())
+    if position < len(names):
+        return get_attribute(e, subject, constant(names[position]))
+    if position > 0 or not issubclass(pattern, _SELF_MATCHING):
+        e.invalid(TypeError, f"{pattern.__name__}() accepts {len(names)} positional sub-patterns")
+    return subject

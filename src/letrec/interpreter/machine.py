@@ -1,60 +1,107 @@
-"""The reference interpreter: runs typed IR on a stack of its own, with NumPy for the primitives."""
+"""The reference interpreter: runs IR on a stack of its own, with NumPy for the primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from letrec.interpreter.closures import Captures, Closure, Group
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.primitive import IRError
+from letrec.ir.primitive import IRError, Primitive
 
 MAX_DEPTH = 2_000_000
 """Calls in progress at which recursion counts as runaway. Tail calls do not add to it."""
 
-
-def run(function: Graph, args: Sequence[Any]) -> Any:
-    """The result of a closed function on values in the interpreter's form."""
-    with np.errstate(all="ignore"):
-        return _run(function, args)
+Watcher = Callable[[Apply, list[Any], int], object]
+"""Sees a node before it runs, with its operands and the number of calls that wait for it."""
 
 
-def _run(function: Graph, args: Sequence[Any]) -> Any:
-    callers: list[tuple[Apply, dict[Node, Any]]] = []
-    frame: dict[Node, Any] = dict(zip(function.parameters, args, strict=True))
-    node = function.body.first
-    while node:
-        op = node.op
-        values = [arg.value if type(arg) is Constant else frame[arg] for arg in node.args]
-        if op.meaning:
-            frame[node] = result = op.meaning(node, *values)
-            if node.results:
-                frame.update(zip(node.results, result, strict=True))
-            node = node.next
-        elif op is IF:
-            node = node.regions[0 if values[0] else 1].body.first
-        elif op is EXIT:
-            frame.update(zip(node.attr.results, values, strict=True))
-            node = node.attr.next
-        elif op is LOOP or op is BLOCK or op is REPEAT:
-            (region,) = (node.attr if op is REPEAT else node).regions
-            frame.update(zip(region.parameters, values, strict=True))
-            node = region.body.first
-        elif op is CALL:
-            if not (node.next and node.next.op is RETURN and node.next.args[0] is node):
-                callers.append((node, frame))
-                if len(callers) > MAX_DEPTH:
-                    raise RecursionError("maximum recursion depth exceeded")
-            frame = dict(zip(values[0].parameters, values[1:], strict=True))
-            node = values[0].body.first
-        elif op is RETURN:
-            if not callers:
-                return values[0]
-            node, frame = callers.pop()
-            frame[node] = values[0]
-            node = node.next
-        elif op is RAISE:
-            raise values[0].exception()
-        else:
-            raise IRError(f"the interpreter reached {op.name}, which it cannot run")
-    raise IRError("a body has no terminator")
+@dataclass(frozen=True)
+class Machine:
+    """How to run. Closures need `captures`, and `meanings` stand in for the primitives' own."""
+
+    captures: Captures | None = None
+    meanings: Mapping[Primitive, Callable[..., Any]] = field(default_factory=dict)
+    watcher: Watcher | None = None
+
+    def run(self, function: Graph, args: Sequence[Any]) -> Any:
+        """The result of a closed function on values in the interpreter's form."""
+        with np.errstate(all="ignore"):
+            return self._run(function, args)
+
+    def _run(self, function: Graph, args: Sequence[Any]) -> Any:
+        closures = self.captures.operands if self.captures else {}
+        meanings, watcher = self.meanings, self.watcher
+        callers: list[tuple[Apply, dict[Any, Any]]] = []
+        frame: dict[Any, Any] = dict(zip(function.parameters, args, strict=True))
+        node = function.body.first
+        while node:
+            op = node.op
+            values = [arg.value if type(arg) is Constant else frame[arg] for arg in node.args]
+            if closures and node in closures:
+                for index, recipe in closures[node]:
+                    values[index] = recipe.make(frame)
+            if watcher:
+                watcher(node, values, len(callers))
+            if op.meaning:
+                meaning = meanings.get(op, op.meaning) if meanings else op.meaning
+                frame[node] = result = meaning(node, *values)
+                if node.results:
+                    frame.update(zip(node.results, result, strict=True))
+                node = node.next
+            elif op is IF:
+                node = node.regions[0 if values[0] else 1].body.first
+            elif op is EXIT:
+                frame.update(zip(node.attr.results, values, strict=True))
+                node = node.attr.next
+            elif op is LOOP or op is BLOCK or op is REPEAT:
+                (region,) = (node.attr if op is REPEAT else node).regions
+                frame.update(zip(region.parameters, values, strict=True))
+                node = region.body.first
+            elif op is CALL and callable(values[0]):
+                frame[node] = values[0](*values[1:])
+                node = node.next
+            elif op is CALL:
+                if not _is_tail_call(node):
+                    callers.append((node, frame))
+                    if len(callers) > MAX_DEPTH:
+                        raise RecursionError("maximum recursion depth exceeded")
+                callee, frame = (
+                    (values[0], {}) if isinstance(values[0], Graph) else self._open(values[0])
+                )
+                frame.update(zip(callee.parameters, values[1:], strict=True))
+                node = callee.body.first
+            elif op is RETURN:
+                if not callers:
+                    return values[0]
+                node, frame = callers.pop()
+                frame[node] = values[0]
+                node = node.next
+            elif op is RAISE:
+                raise values[0].exception()
+            else:
+                raise IRError(f"the interpreter reached {op.name}, which it cannot run")
+        raise IRError("a body has no terminator")
+
+    def _open(self, closure: object) -> tuple[Graph, dict[Any, Any]]:
+        """The function of a closure, and a frame that holds its environment."""
+        if not isinstance(closure, Closure):
+            raise TypeError(f"a {type(closure).__name__} is called, and is not a function")
+        if not (self.captures and closure.function in self.captures.functions):
+            raise ValueError(f"{closure!r} belongs to another module")
+        return closure.function, {**closure.group.captured, Group: closure.group}
+
+
+run = Machine().run
+"""Runs IR that has no closures, such as all that inference writes."""
+
+
+def _is_tail_call(call: Apply) -> bool:
+    """Whether the value of a call goes straight to a `return`, if need be through exits."""
+    value: Node = call
+    step = call.next
+    while step and step.op is EXIT and value in step.args:
+        value, step = step.attr.results[step.args.index(value)], step.attr.next
+    return step is not None and step.op is RETURN and step.args[0] is value

@@ -1,0 +1,5 @@
+import sys
+
+from letrec.cli import main
+
+sys.exit(main())

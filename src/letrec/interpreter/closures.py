@@ -1,0 +1,118 @@
+"""Functions as values.
+
+Functions that reach one another and capture the same values form a group with one environment.
+A member is (group, index) and finds the others through the group, so no closure points at itself
+and counting references frees them all. This is Relay's `RecClosure`, extended to mutual recursion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+from letrec.interpreter.values import outward
+from letrec.ir.control import CALL
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import named_graph
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Group:
+    """Functions, and the values that they captured together."""
+
+    functions: tuple[Graph, ...]
+    captured: Mapping[Node, Any]
+
+    def __repr__(self) -> str:
+        return f"<group {', '.join(function.name for function in self.functions)}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Closure:
+    """A function with the values that it captured."""
+
+    group: Group
+    index: int
+
+    @property
+    def function(self) -> Graph:
+        return self.group.functions[self.index]
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        """The captured values by name. Those with no name of their own go by `name#position`."""
+        named: dict[str, Any] = {}
+        for position, (node, value) in enumerate(self.group.captured.items()):
+            unique = node.name and node.name not in named
+            name = node.name if node.name and unique else f"{node.name or ''}#{position}"
+            named[name] = outward(value)
+        return named
+
+    def __repr__(self) -> str:
+        # Names only: an environment can hold a chain of closures of any length.
+        return f"<closure {self.function.name} of ({', '.join(self.environment)})>"
+
+
+class RecursiveClosure(Closure):
+    """The member at `index` of a `group` of functions that call themselves or each other."""
+
+    def __repr__(self) -> str:
+        place = f"{self.index} in {self.group!r}"
+        return (
+            f"<recursive closure {self.function.name} of ({', '.join(self.environment)}), {place}>"
+        )
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """How to make the closure of one function."""
+
+    members: tuple[Graph, ...]
+    index: int
+    captured: tuple[Node, ...]
+    cls: type[Closure]
+
+    def make(self, frame: Mapping[Any, Any]) -> Closure:
+        running = frame.get(Group)
+        if running and running.functions == self.members:
+            return self.cls(running, self.index)
+        values = MappingProxyType({value: frame[value] for value in self.captured})
+        return self.cls(Group(self.members, values), self.index)
+
+
+class Captures:
+    """Where the functions that `roots` reach make closures, and of what.
+
+    The frame of a closure keeps its group under the key `Group`.
+    """
+
+    def __init__(self, *roots: Graph) -> None:
+        manager = Manager(*roots)
+        self.functions = frozenset(manager.graphs)
+        recipes = _recipes(manager)
+        self.operands: dict[Apply, list[tuple[int, _Recipe]]] = {}
+        for function in manager.graphs:
+            for node in function.walk():
+                for index, arg in enumerate(node.args):
+                    if graph := named_graph(arg):
+                        is_called = node.op is CALL and index == 0
+                        if recipes[graph].captured or not is_called:
+                            self.operands.setdefault(node, []).append((index, recipes[graph]))
+
+
+def _recipes(manager: Manager) -> dict[Graph, _Recipe]:
+    # A cycle alone does not make a group: a closure may call the function that defines it.
+    groups: dict[tuple[Graph, frozenset[Node]], list[Graph]] = {}
+    for graph in manager.graphs:
+        manager.parent(graph)  # refuses ill-nested IR
+        leader = (manager.recursive_group(graph) or (graph,))[0]
+        groups.setdefault((leader, frozenset(manager.captured(graph))), []).append(graph)
+    recipes: dict[Graph, _Recipe] = {}
+    for (leader, _), found in groups.items():
+        members, captured = tuple(found), tuple(manager.captured(found[0]))
+        cls = RecursiveClosure if manager.recursive(leader) else Closure
+        recipes |= {f: _Recipe(members, index, captured, cls) for index, f in enumerate(members)}
+    return recipes

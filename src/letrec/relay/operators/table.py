@@ -1,0 +1,206 @@
+"""The table of operators, and the checking of a call against an operator's rule.
+
+A rule is a function from the operands' types to a `Plan`. Its keyword-only parameters are the
+operator's attributes, and their annotations say what each may be.
+"""
+
+import difflib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NewType, TypeVar, get_args
+
+from letrec.errors import CompileError
+from letrec.relay import syntax as s
+from letrec.relay.metadata import Metadata
+from letrec.relay.types import Compound, Extent, Shape, Tensor, Type, Unfit, is_dtype, show_shape
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+Ints = tuple[int, ...]
+Pairs = tuple[Ints, ...]
+Dtype = NewType("Dtype", str)
+Tensors = tuple[Tensor, ...]
+"""An operand that is a tuple of tensors."""
+Plan = tuple[Any, ...]
+"""The result's type, the function that computes it, and what that takes after the operands."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One use of an operator. If it `is_large`, equal uses share their compiled code."""
+
+    name: str
+    function: Callable[..., Any]
+    constants: tuple[Any, ...]
+    is_large: bool
+
+
+class Operator:
+    def __init__(self, name: str, rule: Callable[..., Plan], is_large: bool) -> None:
+        self.name, self._rule, self._is_large = name, rule, is_large
+        parameters = inspect.signature(rule).parameters.values()
+        self.operands = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
+        self.attributes = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    def apply(self, types: list[Type], attributes: dict[str, Any]) -> tuple[Type, Operation]:
+        try:
+            operands = map(_operand, types, self.operands)
+            result, function, *constants = self._rule(*operands, **attributes)
+        except Unfit as error:
+            raise Unfit(f"{self.name}({', '.join(map(str, types))}): {error}") from None
+        return result, Operation(self.name, function, tuple(constants), self._is_large)
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(name: str, *, is_large: bool = False) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        OPERATORS[name] = Operator(name, rule, is_large)
+        return rule
+
+    return register
+
+
+def unknown_operator(name: s.Name) -> CompileError:
+    close = difflib.get_close_matches(name.text[:80], OPERATORS, n=1, cutoff=0.75)
+    hint = f"did you mean `{close[0]}`?" if close else None
+    return CompileError(f"unknown operator or constructor `{name.text}`", name.place, hint)
+
+
+def _operand(type_: Type, kind: Any) -> Any:
+    if kind is Tensor:
+        require(isinstance(type_, Tensor), "the operands must be tensors")
+        assert isinstance(type_, Tensor)
+        require("x" not in type_.dtype, "dtypes with lanes are not supported")
+        return type_
+    is_tuple = isinstance(type_, Compound) and type_.head == "tuple" and type_.parts
+    require(is_tuple, "the operand must be a tuple of at least one tensor")
+    assert isinstance(type_, Compound)
+    return tuple(_operand(part, Tensor) for part in type_.parts)
+
+
+# Attributes
+
+
+def _is_int(value: Any) -> bool:
+    return type(value) is int and abs(value) < 2**63
+
+
+def _are_ints(value: Any) -> bool:
+    return isinstance(value, tuple) and all(map(_is_int, value))
+
+
+_KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
+    type(None): ("None", lambda value: value is None),
+    bool: ("True or False", lambda value: type(value) in (bool, int) and value in (0, 1)),
+    int: ("an integer", _is_int),
+    float: ("a number", lambda value: _is_int(value) or type(value) is float),
+    str: ("a string", lambda value: isinstance(value, str)),
+    Dtype: ("a dtype", lambda name: isinstance(name, str) and is_dtype(name) and "x" not in name),
+    Ints: ("a list of integers", _are_ints),
+    Pairs: ("a list of pairs", lambda rows: isinstance(rows, tuple) and all(map(_are_ints, rows))),
+}  # fmt: skip
+
+
+def attribute_values(call: s.Call, operator: Operator, metadata: Metadata) -> dict[str, Any]:
+    """The checked attributes of a call. An operand that stands for them all is taken off it."""
+    name, given = operator.name, []
+    last = call.args[-1] if call.args else None
+    if isinstance(last, s.Meta) and last.key != "relay.Constant":
+        call.args.pop()
+        given = [(key, value, last.place) for key, value in metadata.attributes(last).items()]
+    given += [(a.name, _written(a.value, metadata), a.place) for a in call.attributes]
+    if len(call.args) != len(operator.operands):
+        message = f"`{name}` takes {len(operator.operands)} operands, not {len(call.args)}"
+        raise CompileError(message, call.place)
+    found: dict[str, Any] = {}
+    for key, value, place in given:
+        if key not in operator.attributes:
+            hint = f"it takes {', '.join(operator.attributes) or 'none'}"
+            raise CompileError(f"`{name}` has no attribute `{key}`", place, hint)
+        if key in found:
+            raise CompileError(f"the attribute `{key}` is given twice", place)
+        kind = operator.attributes[key].annotation
+        kinds = [kind] if kind in _KINDS else get_args(kind)
+        value = None if Dtype in kinds and value == "" else value
+        if not any(_KINDS[kind][1](value) for kind in kinds):
+            wanted = " or ".join(_KINDS[kind][0] for kind in kinds)
+            raise CompileError(f"`{key}` of `{name}` must be {wanted}", place)
+        found[key] = kind(value) if kind in (bool, float) else value
+    for key, parameter in operator.attributes.items():
+        if key not in found and parameter.default is parameter.empty:
+            raise CompileError(f"`{name}` needs the attribute `{key}`", call.place)
+    return found
+
+
+def _written(node: s.Syntax, metadata: Metadata) -> Any:
+    match node:
+        case s.Literal():
+            # From the digits, so that `1e-5f` is as exact in a float64 network as it can be.
+            return float(node.text) if node.value.dtype.kind == "f" else node.value.item()
+        case s.Text():
+            return node.value
+        case s.Items() | s.TupleOf():
+            return tuple([_written(item, metadata) for item in node.items])
+        case s.Meta():
+            return metadata.extent(node)
+        case s.Name(text="None" | "nullptr"):
+            return None
+    raise CompileError("an attribute must be a number, a string, None or a list", node.place)
+
+
+# What rules share
+
+
+def require(holds: object, problem: str) -> None:
+    if not holds:
+        raise Unfit(problem)
+
+
+def require_kind(kinds: str, *operands: Tensor) -> str:
+    """The one dtype of the operands, which must be of one of these kinds: "b", "i" or "f"."""
+    dtype = operands[0].dtype
+    alike = all(operand.dtype == dtype for operand in operands)
+    require(alike, "the dtypes differ, and Relay converts only with `cast`")
+    names = {"b": "bools", "i": "integers", "f": "floats"}
+    fits = dtype.removeprefix("u")[0] in kinds
+    require(fits, f"it needs {' or '.join(names[kind] for kind in kinds)}, not {dtype}")
+    return dtype
+
+
+def one_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"axis {axis} is out of range")
+    return axis % rank
+
+
+def some_axes(axes: Ints | int, rank: int) -> Ints:
+    found = tuple(one_axis(axis, rank) for axis in ((axes,) if isinstance(axes, int) else axes))
+    require(len(set(found)) == len(found), "an axis is repeated")
+    return found
+
+
+def same_extent(a: Extent, b: Extent, what: str) -> Extent:
+    require(a == b or None in (a, b), f"{what} differ: {a} and {b}")
+    return b if a is None else a
+
+
+def product(extents: Shape) -> Extent:
+    total = 1
+    for extent in extents:
+        if extent is None:
+            return None
+        total *= extent
+    return total
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    result: list[Extent] = []
+    for back in range(max(map(len, shapes)), 0, -1):
+        extents = {shape[-back] for shape in shapes if len(shape) >= back} - {1}
+        known = extents - {None}
+        if len(known) > 1:
+            raise Unfit(f"the shapes {' and '.join(map(show_shape, shapes))} do not broadcast")
+        result.append(known.pop() if known else None if extents else 1)
+    return tuple(result)

@@ -1,5 +1,6 @@
 """What the two ways to run a program agree on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from letrec.ir.nodes import Graph
@@ -20,3 +21,9 @@ class Entry:
 
 class Mismatch(Exception):
     """The arguments do not have the entry's types. Nothing has run."""
+
+
+def require_no_other_attributes(names: Collection[str], value: object) -> None:
+    """A copy of the object, such as its gradient, would lack those that its type does not know."""
+    if not all(name in names for name in vars(value)):
+        raise Mismatch

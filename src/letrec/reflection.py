@@ -37,7 +37,7 @@ def is_record_class(cls: type) -> bool:
     in_library = cls.__module__.startswith("letrec.library")
     if is_named_tuple(cls) or issubclass(cls, Captured | Data) or in_library:
         return True
-    if issubclass(cls, Enum) or (is_foreign(cls.__module__) and not issubclass(cls, Data)):
+    if issubclass(cls, Enum) or is_foreign(cls.__module__):
         return False
     hooks = [
         vars(base)[name]
@@ -59,13 +59,14 @@ def declared_fields(cls: type) -> list[str]:
 
 
 def attribute_names(value: object) -> list[str]:
-    """The fields of an object. Data on its class counts, since another instance may shadow it."""
+    """The fields of an object: those that it has, and those that its class keeps room for."""
     cls = type(value)
-    names = [*declared_fields(cls), *getattr(value, "__dict__", ())]
-    if not is_named_tuple(cls):
-        for name, member in (item for base in cls.__mro__[:-1] for item in vars(base).items()):
-            is_data = not hasattr(getattr(cls, name, None), "__get__") and not name.startswith("_")
-            is_data = is_data and not hasattr(member, "__get__") and not callable(member)
-            if is_data or isinstance(member, MemberDescriptorType):
-                names.append(name)
-    return list(dict.fromkeys(names))
+    members = (item for base in cls.__mro__[:-1] for item in vars(base).items())
+    slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
+    return list(dict.fromkeys([*declared_fields(cls), *slots, *getattr(value, "__dict__", ())]))
+
+
+def has_loose_attributes(cls: Any) -> bool:
+    """Whether nothing says which attributes the instances of a record class have."""
+    declared = dataclasses.is_dataclass(cls) or issubclass(cls, tuple | Captured)
+    return bool(cls.__dictoffset__) and not declared

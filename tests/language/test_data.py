@@ -1,7 +1,9 @@
 """Containers and classes: aliasing, mutation, and what crosses the boundary."""
 
+import copy
 import dataclasses
 from collections import namedtuple
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -228,6 +230,52 @@ def containers_find_an_object_by_identity_first(a):
     links = [Link(a), Link(a * 2)]
     links.remove(links[0])
     return links, Point(1.0)._replace(y=3.0), list(reversed({"a": 1, "b": 2}.values()))
+
+
+@program(([0.0, 1.0], np.ones(2)), ([0.0], 2.0))
+def an_array_takes_over_a_lists_addition(total, step):
+    try:
+        total += step
+    except TypeError:
+        return None
+    return total
+
+
+class Tagged(Vector):
+    def __post_init__(self):
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled(Vector):
+    label: str = ""
+
+
+@program(1.0)
+def generated_methods_belong_to_their_own_class(x):
+    return Tagged(x), Labelled(x, label="a") == Labelled(x, label="b")
+
+
+class Doubled(Vector):
+    @classmethod
+    def unit(cls):
+        one = super().unit()
+        return one.__class__(2 * one.x)
+
+
+@program(1.0)
+def classes_as_values(x):
+    return Doubled.unit(), isinstance((x for _ in range(2)), Iterable), isinstance(x, Iterable)
+
+
+def extended(shape):
+    shape.depth = 3.0
+    return shape
+
+
+@program(Square(1.0), extended(Square(2.0)))
+def a_copy_keeps_attributes_that_an_earlier_call_did_not_have(shape):
+    return copy.copy(shape)
 
 
 class Colour(Enum):

@@ -9,6 +9,8 @@ import operator
 import pytest
 from support import Programs, agrees
 
+import letrec
+
 program = Programs()
 
 
@@ -165,3 +167,15 @@ def caching_makes_exponential_recursion_finish(n):
 @pytest.mark.parametrize(("function", "calls"), program)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)
+
+
+def test_a_cache_keyed_by_a_differentiated_float_is_refused(target):
+    def total(x, y):
+        square = functools.cache(lambda v: v * v)
+        return square(x) + 3 * square(2.0) * y
+
+    assert letrec.jit(letrec.grad(total, 1), target=target)(2.0, 1.0) == 12.0
+    with pytest.raises(
+        letrec.CompileError, match=r"`functools\.cache by a float` has no derivative"
+    ):
+        letrec.jit(letrec.grad(total), target=target)(2.0, 1.0)

@@ -33,8 +33,9 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions
 from letrec.ir.types import Array, Heap, Scalar, Type
 from letrec.primitives.array import MATMUL
-from letrec.primitives.derivative import PUSH, TAKE
+from letrec.primitives.derivative import NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.host import CALL_HOST
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 
@@ -135,7 +136,8 @@ class Activity:
     def _refuse_opaque(self) -> None:
         for node in self.flow.opaque:
             if any(map(self.is_active, (node, *node.results, *node.args))):
-                raise CompileError(f"`{node.op.name}` has no derivative", node.position)
+                what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
+                raise CompileError(f"`{what}` has no derivative", node.position)
 
     def _find_mutators(self, everything: Iterable[Graph]) -> set[Graph]:
         callers: defaultdict[Graph, list[Graph]] = defaultdict(list)

@@ -166,6 +166,8 @@ class Caller(Elaborator):
                 names, items = type_.kind.names, self.unpack(value)
             elif isinstance(type_, Record) and type_.cls is dict:
                 names, items = list(type_.fields), [self.get_field(value, n) for n in type_.fields]
+            elif hasattr(class_of(type_), "keys"):
+                self.unsupported("`**` on a dict whose keys can change is not supported")
             else:
                 self.invalid(TypeError, f"the argument after ** must be a dict, not {type_}")
         elif (fixed := self.fixed_items(value)) is not None:

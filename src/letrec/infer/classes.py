@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from enum import Enum
-from types import FunctionType, ModuleType
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from letrec.closures import class_of_kind
 from letrec.frontend.ops import Function
-from letrec.infer.kinds import Keywords
+from letrec.infer.kinds import InlinedGenerator, Keywords
 from letrec.infer.lattice import heaps_in
 from letrec.ir.types import (
     EXCEPTION,
@@ -24,6 +24,7 @@ from letrec.ir.types import (
     Type,
 )
 from letrec.standins import class_in_python
+from letrec.wrappers import Request
 
 DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
 
@@ -65,7 +66,10 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
 
 def class_of(type_: Type) -> type:
     """The Python class of the values of a type that is not a union."""
-    return class_in_python(methods_of(type_))
+    cls = methods_of(type_)
+    if issubclass(cls, InlinedGenerator):
+        return GeneratorType
+    return FunctionType if cls is Request else class_in_python(cls)
 
 
 def methods_of(type_: Type) -> type:

@@ -200,8 +200,9 @@ class Flow:
         self.stop(UNREACHABLE)
 
     def invalid(self, cls: type[Exception], message: str, hint: str | None = None) -> NoReturn:
-        """An operation that Python refuses for these types."""
-        self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
+        """An operation that Python refuses for these types. Under `try` that may be the intent."""
+        if not self.handler:
+            self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
         self.fail(cls, message.replace("{", "{{").replace("}", "}}"))
 
     def fail(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:

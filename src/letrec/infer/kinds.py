@@ -1,4 +1,4 @@
-"""Kinds of `Tuple` that stand for things which Python does not keep in tuples."""
+"""Kinds of `Tuple`, and of static value, that stand for other things of Python's."""
 
 from dataclasses import dataclass
 
@@ -21,3 +21,7 @@ class Template:
 
 RAISED = "raised"
 """The kind of the tuple in which a function called under `try` returns its exception."""
+
+
+class InlinedGenerator:
+    """The base of the static values that stand for generators."""

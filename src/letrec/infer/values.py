@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from letrec.frontend.ops import Function
+from letrec.infer.kinds import InlinedGenerator
 from letrec.infer.program import Path
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Static, Type, parts
@@ -24,7 +25,7 @@ class Frame:
 
 
 @dataclass(eq=False)
-class Generator:
+class Generator(InlinedGenerator):
     """A generator that has not started. Its body is written out where a loop consumes it."""
 
     function: Function

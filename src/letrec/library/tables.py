@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import primitive, push, refuse, replace_item
 from letrec.library.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
 from letrec.library.sequences import alike, each, truncate
+from letrec.primitives.derivative import NO_DERIVATIVE
 from letrec.primitives.scalar import ADD, MULTIPLY
 from letrec.standins import StandIn
 
@@ -396,6 +399,13 @@ def lookup_in(table: Any, key: Any) -> Any:
     return table[key]
 
 
+def _as_key(value: Any) -> Any:
+    """A result found under an equal float would pass its gradient to that float, not this one."""
+    if isinstance(value, (float, np.floating)):
+        return primitive(NO_DERIVATIVE, "functools.cache by a float", value)
+    return tuple(each(_as_key, value)) if isinstance(value, tuple) else value
+
+
 def memoized(function: Any, table: Any) -> Any:
     """`functools.cache`, with its results in `table`."""
 
@@ -404,6 +414,7 @@ def memoized(function: Any, table: Any) -> Any:
         key = (*args, len(args) == 1 and type(args[0]) is int)
         for entry in named.items():
             key += (entry,)
+        key = _as_key(key)
         if (index := find(table, key)) != _FREE:
             return item_at(table._values, index)
         put(table, key, result := function(*args, **named))

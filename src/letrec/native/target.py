@@ -1,6 +1,10 @@
 """The processor that code is made for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+from letrec.entry import Entry
 
 
 @dataclass(frozen=True)
@@ -13,3 +17,9 @@ class Target:
 
     cpu: str = "host"
     features: str = ""
+
+    def _compile(self, entry: Entry) -> Callable[..., Any]:
+        """How the interpreter, which lies below this package, gets machine code."""
+        from letrec.native import compile_entry
+
+        return compile_entry(entry, self)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from letrec.closures import attributes_of_kind, class_of_kind
-from letrec.entry import Mismatch
+from letrec.entry import Mismatch, require_no_other_attributes
 from letrec.ir.types import (
     ITEM,
     STR,
@@ -22,6 +22,7 @@ from letrec.ir.types import (
 )
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.values import HeapValue, Tagged
+from letrec.reflection import has_loose_attributes
 from letrec.standins import class_in_python, stand_in_for, write_later
 
 
@@ -72,6 +73,8 @@ class Crossing:
             else:
                 if stand_in := stand_in_for(made.type.cls):
                     source = stand_in.read(source)
+                elif has_loose_attributes(made.type.cls):
+                    require_no_other_attributes(fields, source)
                 read = source.get if type(source) is dict else source.__getattribute__
                 made.contents = {n: self._enter(_read(read, n), t) for n, t in fields.items()}
                 self._entered[made] = dict(made.contents)

@@ -81,3 +81,6 @@ CLAIM = Primitive("claims.add", _claim, _run_claim, Effect.WRITE)
 """`claims.add[written](claims, value)` notes the memory of an array or object, unless `NULL`."""
 EXCLUSIVE = Primitive("claims.exclusive", lambda node: BOOL, _run_exclusive, Effect.READ)
 """Whether no written range meets another range."""
+
+NO_DERIVATIVE = Primitive("no_derivative", lambda node: node.args[0].type, lambda node, x: x)
+"""`no_derivative[what](float)`: the same float. Differentiation refuses an active one."""

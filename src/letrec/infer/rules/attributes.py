@@ -24,7 +24,7 @@ from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple
-from letrec.library.registry import takes_unions
+from letrec.library.registry import implementation_of, takes_unions
 from letrec.reflection import (
     is_foreign,
     is_named_tuple,
@@ -58,12 +58,19 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
     """What a class's member is when it is reached through an instance."""
     if isinstance(member, property):
         return e.call(member.fget, receiver)
+    if name == "__class__":
+        return e.call(type, receiver)
+    if isinstance(member, MemberDescriptorType) and isinstance(receiver.type, Record):
+        return null(UNBOUND)
     if isinstance(member, GetSetDescriptorType | MemberDescriptorType):
-        return null(UNBOUND) if isinstance(receiver.type, Record) else e.call(member, receiver)
+        if not implementation_of(member):
+            e.unsupported(f"the attribute `{name}` of {receiver.type} is not supported")
+        return e.call(member, receiver)
     if isinstance(member, staticmethod):
         return e.lift(member.__func__)
     if isinstance(member, classmethod):
-        return e.pack([e.lift(member.__func__), constant(class_of(receiver.type))], MethodType)
+        cls = receiver if isinstance(e.known(receiver), type) else constant(class_of(receiver.type))
+        return e.pack([e.lift(member.__func__), cls], MethodType)
     if not hasattr(member, "__get__"):
         return _from_holder(e, owner, name)
     if not callable(member):
@@ -94,7 +101,9 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         e.unsupported("reading an attribute of an exception is not supported")
     if isinstance(type_, Tuple) and type_.kind is super:
         start, value = e.unpack(value)
-        order = class_of(value.type).__mro__
+        order = (
+            known if isinstance(known := e.known(value), type) else class_of(value.type)
+        ).__mro__
         cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
     if name == "_replace" and is_named_tuple(cls):
         return e.pack([constant(dataclasses.replace), value], MethodType)
@@ -126,10 +135,12 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
     found = _attribute(e, value, text)
     if default:
         return e.call(ops.OR_DEFAULT, found, default)
-    if found.type is UNBOUND and text in ("__iter__", "__next__"):
-        e.invalid(
-            TypeError, f"{value.type} is not {'iterable' if text == '__iter__' else 'an iterator'}"
-        )
+    if found.type is UNBOUND and text == "__iter__":
+        if isinstance(value.type, Record) and hasattr(class_of(value.type), "__getitem__"):
+            e.unsupported("iterating by `__getitem__` is not supported", "define `__iter__`")
+        e.invalid(TypeError, f"{value.type} is not iterable")
+    if found.type is UNBOUND and text == "__next__":
+        e.invalid(TypeError, f"{value.type} is not an iterator")
     return e.bound(found, AttributeError, f"{value.type} has no attribute '{text}'")
 
 

@@ -127,7 +127,7 @@ def _hash(e: Caller, key: Node) -> Node:
     if issubclass(cls, tuple):
         return e.call(tables.hash_items, key)
     if is_generated(method):
-        return e.call(tables.hash_items, compared_fields(e, key))
+        return e.call(tables.hash_items, compared_fields(e, key, method))
     return e.call(method, key)
 
 

@@ -216,6 +216,8 @@ def _to_int(e: Caller, x: Node | None = None, /) -> Node:
 @rule(intrinsics.as_index, operator.index)
 def as_index(e: Caller, x: Node, /) -> Node:
     x = as_scalar(e, x)
+    if isinstance(x.type, Record) and hasattr(x.type.cls, "__index__"):
+        return e.call(operator.index, e.call(e.call(getattr, x, "__index__")))
     if kind_of(x) not in ("i", "u") and x.type is not BOOL:
         e.invalid(TypeError, f"an integer is needed here, not {x.type}")
     index = e.cast(x, INT)

@@ -6,7 +6,7 @@ from typing import Any
 
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import class_of
+from letrec.infer.classes import class_of, methods_of
 from letrec.infer.rules.attributes import get_attribute
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -22,9 +22,14 @@ def _do_nothing(e: Caller, receiver: Node, /) -> None:
     return None
 
 
-def compared_fields(e: Caller, value: Node) -> Node:
-    """The tuple by which a dataclass's generated comparisons go."""
-    fields = dataclasses.fields(class_of(value.type))
+def _generated_for(cls: type, method: Any) -> Any:
+    """The class among the bases that a generated method was written for."""
+    return next(base for base in cls.__mro__ if any(m is method for m in vars(base).values()))
+
+
+def compared_fields(e: Caller, value: Node, method: Any) -> Node:
+    """The tuple by which a dataclass's generated comparison or hash goes."""
+    fields = dataclasses.fields(_generated_for(class_of(value.type), method))
     return e.pack(get_attribute(e, value, constant(f.name)) for f in fields if f.compare)
 
 
@@ -54,9 +59,11 @@ def _initial_fields(
     return fields
 
 
-def _post_init(e: Caller, instance: Node) -> Node:
-    method = e.class_member(class_of(instance.type), "__post_init__")
-    return constant(None) if method is MISSING else e.call(method, instance)
+def _post_init(e: Caller, initialiser: Any, instance: Node) -> Node:
+    cls = methods_of(instance.type)
+    if e.class_member(_generated_for(cls, initialiser), "__post_init__") is MISSING:
+        return constant(None)
+    return e.call(e.class_member(cls, "__post_init__"), instance)
 
 
 def initialise(
@@ -66,7 +73,7 @@ def initialise(
     fields = _initial_fields(e, initialiser, class_of(instance.type), args, keywords)
     for name, value in fields.items():
         e.set_field(instance, name, value)
-    return _post_init(e, instance)
+    return _post_init(e, initialiser, instance)
 
 
 def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
@@ -81,7 +88,7 @@ def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node])
     initialiser = e.class_member(cls, "__init__")
     if is_generated(initialiser):
         instance = e.new_record(cls, _initial_fields(e, initialiser, cls, args, keywords))
-        _post_init(e, instance)
+        _post_init(e, initialiser, instance)
     else:
         instance = e.new_record(cls, {}, by_content=False)
         labels = [*[None] * (1 + len(args)), *keywords]

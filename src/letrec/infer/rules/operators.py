@@ -1,6 +1,7 @@
 """Operators and truth: numbers directly, and everything else by Python's special methods."""
 
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,20 @@ from letrec.infer.rules.type_tests import class_union
 from letrec.infer.rules.ufuncs import apply_ufunc, positive
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import BOOL, INT, NONE, STR, Array, Heap, Origin, Scalar, Static, Tuple, Type
+from letrec.ir.types import (
+    BOOL,
+    INT,
+    NONE,
+    STR,
+    Array,
+    Heap,
+    Origin,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+)
 from letrec.library.arrays.assignment import update
 from letrec.library.registry import IMPLEMENTATIONS, takes_unions
 from letrec.library.sequences import contains, is_same_object
@@ -68,6 +82,14 @@ def _is_array_like(value: Node) -> bool:
     )
 
 
+def _is_element(value: Node) -> bool:
+    """Whether NumPy would apply an operator to this object and each element, not defer to it."""
+    cls = class_of(value.type)
+    return getattr(cls, "__array_ufunc__", True) is not None and not hasattr(
+        cls, "__array_priority__"
+    )
+
+
 def special_method(e: Caller, value: Node, name: str) -> Any:
     """What the class of a value defines under a special name, unless it is `object`'s or absent."""
     refuse_opaque(e, value)
@@ -99,6 +121,8 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
         return same if name == "eq" else e.negate(same)
     if name in ("eq", "ne") and (dtype := _dtype_comparison(e, a, b)) is not None:
         return constant(dtype is (name == "eq"))
+    if op and isinstance(a.type, Array) and isinstance(b.type, Record) and _is_element(b):
+        e.unsupported(f"`{symbol}` of an array and a {b.type} is not supported")
     if name == "or" and (classes := class_union(e, a, b)):
         return classes
     a, b = e.allocated(a), e.allocated(b)
@@ -159,7 +183,7 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
     if is_generated(method):
         if class_of(a.type) is not class_of(b.type):
             return constant(NotImplemented)
-        return _binary(name, e, compared_fields(e, a), compared_fields(e, b))
+        return _binary(name, e, compared_fields(e, a, method), compared_fields(e, b, method))
     return e.call(method, a, b)
 
 
@@ -167,6 +191,12 @@ def _in_place(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     if isinstance(a.type, Array):
         return e.call(update, a, _binary(name, e, a, b))
     attempts = [(f"i{name}", a, b)] if isinstance(a.type, Heap) else []
+    if class_of(a.type) is list:
+        # A list extends or repeats itself only if the other operand does not take the operation.
+        if isinstance(b.type, Array) or (name == "add" and _is_numpy(b)):
+            return _binary(name, e, a, b)
+        if isinstance(b.type, Record) and not issubclass(class_of(b.type), tuple | deque):
+            attempts.insert(0, (f"r{name}", b, a))
     return _first_implemented(e, attempts, lambda: _binary(name, e, a, b))
 
 

@@ -16,7 +16,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, Type
 from letrec.library.registry import takes_unions
-from letrec.wrappers import Derivative, Request
+from letrec.wrappers import Derivative
 
 _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
@@ -32,7 +32,7 @@ def _type(e: Caller, value: Node, /) -> Node:
 @takes_unions
 def _callable(e: Caller, value: Node, /) -> Node:
     def can_call(member: Type) -> bool:
-        return class_of(member) in (Request, Derivative) or "__call__" in dir(class_of(member))
+        return class_of(member) is Derivative or "__call__" in dir(class_of(member))
 
     return e.has_type(value, can_call)
 

@@ -8,12 +8,13 @@ native object of it however often it is met, only if its reference count says th
 import inspect
 import types
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from letrec.closures import attributes_of_kind, class_of_kind
-from letrec.entry import Mismatch
+from letrec.entry import Mismatch, require_no_other_attributes
 from letrec.ir.types import (
     ITEM,
     STR,
@@ -37,7 +38,7 @@ from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
-from letrec.reflection import is_named_tuple
+from letrec.reflection import has_loose_attributes, is_named_tuple
 from letrec.standins import class_in_python, stand_in_for
 
 _PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
@@ -178,6 +179,9 @@ class Inward:
             if stand_in := stand_in_for(type_.cls):
                 read = f.module.object(f, stand_in.read)
                 python = crossing.hold(f, cpython.call_with_one(f, read, python))
+            elif has_loose_attributes(type_.cls):
+                check = partial(require_no_other_attributes, frozenset(type_.fields))
+                crossing.hold(f, cpython.call_with_one(f, f.module.object(f, check), python))
             for name, words in self._fields(type_, python, is_shared):
                 store(native, self.layouts.shape(type_).places[name], words)
 

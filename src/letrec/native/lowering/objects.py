@@ -12,6 +12,7 @@ from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives import aggregate, derivative
 from letrec.primitives import heap as objects
+from letrec.primitives.derivative import NO_DERIVATIVE
 
 
 @lowers(aggregate.MAKE_TUPLE)
@@ -53,6 +54,11 @@ def same_object(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
 @lowers(objects.ADDRESS)
 def address(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
     return [value[0].convert("ptrtoint", I64)]
+
+
+@lowers(NO_DERIVATIVE)
+def no_derivative(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
+    return value
 
 
 def _shape(unit: Unit, type_: Type) -> Shape:

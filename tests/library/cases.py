@@ -227,7 +227,8 @@ np.einsum("ii", sq), np.einsum("ij->", m), np.einsum("ji", m), np.einsum("ii->",
 np.einsum("i,ij,j->", e, m, u), np.einsum("bii,->b", sqs, x), np.einsum("ij,kl->i", m, n)  # not nonfinite
 
 # Numerical analysis
-np.gradient(v), np.gradient(m, f), np.gradient(v, up), np.gradient(m, axis=1)  # not bool empty hollow
+np.gradient(v), np.gradient(m, f), np.gradient(m, axis=1)  # not bool empty hollow
+np.gradient(v, up)  # not bool empty hollow single
 np.diff(v), np.diff(m, axis=0), np.diff(v, k), np.diff(m, prepend=0, append=n), np.diff(v, 0)
 np.trapezoid(v), np.trapezoid(v, up), np.trapezoid(m, dx=f, axis=0), np.trapezoid(m, n)
 np.interp(m, [-2, 0, 1, 3], u), np.interp(x, [0, 1], [2, 3], f, k)

@@ -75,18 +75,19 @@ class _Recipe:
     captured: tuple[Node, ...]
     cls: type[Closure]
 
-    def make(self, frame: Mapping[Any, Any]) -> Closure:
-        running = frame.get(Group)
-        if running and running.functions == self.members:
-            return self.cls(running, self.index)
-        values = MappingProxyType({value: frame[value] for value in self.captured})
-        return self.cls(Group(self.members, values), self.index)
+    def make(self, frame: dict[Any, Any]) -> Closure:
+        group = frame.get(self.members)
+        # A loop may have given the captured nodes new values since the group was made.
+        if not group or any(frame[node] is not value for node, value in group.captured.items()):
+            values = MappingProxyType({node: frame[node] for node in self.captured})
+            group = frame[self.members] = Group(self.members, values)
+        return self.cls(group, self.index)
 
 
 class Captures:
     """Where the functions that `roots` reach make closures, and of what.
 
-    The frame of a closure keeps its group under the key `Group`.
+    A frame keeps each group that it runs in or has made, under the tuple of its functions.
     """
 
     def __init__(self, *roots: Graph) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from letrec.interpreter.budget import Budget
 from letrec.interpreter.closures import Captures
+from letrec.interpreter.kernels import Kernels, Target
 from letrec.interpreter.machine import Machine, Watcher
 from letrec.interpreter.values import inward, outward, same_object
 from letrec.ir.builder import Builder
@@ -20,9 +21,6 @@ from letrec.ir.traversal import producer
 from letrec.ir.types import Scalar
 from letrec.primitives.heap import SAME_OBJECT
 from letrec.wrappers import Lowered
-
-if TYPE_CHECKING:
-    from letrec.native import Target
 
 Functions = Mapping[str, Graph] | Mapping[str, Lowered]
 
@@ -95,8 +93,6 @@ def _prepare(
     captures = Captures(graph, *map(_graph, module.values()))
     meanings: dict[Primitive, Callable[..., Any]] = {SAME_OBJECT: same_object}
     if target is not None:
-        from letrec.interpreter.kernels import Kernels  # only a target needs the native backend
-
         kernels = Kernels(target)
         used = {node.op for function in captures.functions for node in function.walk()}
         meanings |= dict.fromkeys(filter(kernels.serves, used), kernels)

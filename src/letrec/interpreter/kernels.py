@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from letrec import native
 from letrec.entry import Entry
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import NULL, Apply, Graph, Node
@@ -15,6 +14,12 @@ from letrec.primitives.array import MATMUL, MATMUL_ADD
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 
+class Target(Protocol):
+    """A `letrec.Target`."""
+
+    def _compile(self, entry: Entry) -> Callable[..., Any]: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Operator(Primitive):
     """A primitive whose attribute gives its machine code, as `attr.compiled(target)`."""
@@ -23,7 +28,7 @@ class Operator(Primitive):
 class Kernels:
     """A meaning for primitives that compiles a node when it first runs, and keeps the code."""
 
-    def __init__(self, target: native.Target) -> None:
+    def __init__(self, target: Target) -> None:
         self.target = target
         self._code: dict[Hashable, Callable[..., Any]] = {}
 
@@ -39,7 +44,7 @@ class Kernels:
             self._code[key] = (
                 node.attr.compiled(self.target)
                 if is_operator
-                else native.compile_entry(Entry(_alone(node, absent)), self.target)
+                else self.target._compile(Entry(_alone(node, absent)))
             )
         return self._code[key](*(value for value in operands if value is not NULL))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.interpreter.closures import Captures, Closure, Group
+from letrec.interpreter.closures import Captures, Closure
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError, Primitive
@@ -91,7 +91,8 @@ class Machine:
             raise TypeError(f"a {type(closure).__name__} is called, and is not a function")
         if not (self.captures and closure.function in self.captures.functions):
             raise ValueError(f"{closure!r} belongs to another module")
-        return closure.function, {**closure.group.captured, Group: closure.group}
+        group = closure.group
+        return closure.function, {**group.captured, group.functions: group}
 
 
 run = Machine().run

@@ -150,7 +150,7 @@ def _type_parts(e: Caller, found: ir.Type, wanted: Type, what: str) -> list[tupl
 
 def from_json(data: Any, wanted: Type, classes: Mapping[str, type[Value]]) -> Walk[Any]:
     """JSON data as a value: lists for tensors and tuples, `{"Cons": [...]}` and `{"ref": ...}`."""
-    refusal = TypeError(f"it is not a {wanted}")
+    refusal = TypeError(f"its type must be {wanted}")
     if isinstance(wanted, Tensor):
         items = np.array(data, object)
         if not all(_converts(type(item), Tensor((), wanted.dtype)) for item in items.flat):

@@ -60,7 +60,7 @@ def _unexpected(source: Source, error: UnexpectedToken) -> CompileError:
         _DESCRIPTIONS.get(name) or f"`{_parser().get_terminal(name).pattern.value}`"
         for name in expected - {"<END-OF-FILE>"}
     )
-    wanted = "an expression" if "IF" in expected else " or ".join(names)
+    wanted = "an expression" if {"NUMBER", "GLOBAL"} <= expected else " or ".join(names)
     hint = "there is no prefix minus: use `negative`" if error.token == "-" else None
     return CompileError(f"unexpected {found}" + (wanted and f": expected {wanted}"), place, hint)
 

@@ -1,0 +1,50 @@
+"""Running calls on constants at compile time, in the reference interpreter."""
+
+from letrec.interpreter import Step, evaluate
+from letrec.ir import control
+from letrec.ir.builder import constant
+from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.rewrite import rule
+from letrec.ir.types import Scalar, Static
+from letrec.primitives import aggregate, array, failure, heap, kernel, scalar
+from letrec.transforms.simplifier import Simplifier
+
+STEPS = 2_000
+MEMORY = 1 << 16
+
+_SELF_CONTAINED = frozenset(
+    op
+    for family in (control, aggregate, array, failure, heap, kernel, scalar)
+    for op in vars(family).values()
+    if isinstance(op, Primitive) and op is not heap.ADDRESS
+)
+"""What touches nothing but its operands. A call on constants can write only what it made."""
+
+
+def _is_plain(value: Node) -> bool:
+    plain = isinstance(value.type, Scalar | Static)
+    return plain and isinstance(value, Constant) and value.value is not NULL
+
+
+@rule(control.CALL)
+def fold_calls(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A call on constants that gives a number within the budget is that number.
+
+    One that raises is left to raise at run time, in its turn.
+    """
+    function, manager = control.callee(node), simplifier.manager
+    if not (function and isinstance(node.type, Scalar) and all(map(_is_plain, node.args[1:]))):
+        return None
+    if not manager.primitives_total(function) <= _SELF_CONTAINED:
+        return None
+    try:
+        return constant(evaluate(node, steps=STEPS, memory=MEMORY, hook=_stop_at_raise), node.type)
+    except Exception:  # out of budget, or a failed check of any class
+        return None
+
+
+def _stop_at_raise(step: Step) -> None:
+    """Making a user's exception runs its constructor, which is an effect."""
+    if step.node.op is control.RAISE:
+        raise RuntimeError("the call raises")

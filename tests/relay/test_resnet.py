@@ -1,0 +1,13 @@
+from relay.resnet import error, resnet
+
+from letrec.interpreter import eval_function
+
+
+def test_resnet_18_at_full_size_in_the_interpreter():
+    module, image, want = resnet()
+    assert error(eval_function(module, "main")(image), want) < 1e-5
+
+
+def test_a_narrow_resnet_18_in_machine_code():
+    module, image, want = resnet(side=40, width=4, classes=10)
+    assert error(module["main"](image), want) < 1e-5

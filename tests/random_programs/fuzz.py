@@ -1,0 +1,115 @@
+"""Hold random programs against CPython and finite differences.
+
+cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--keep DIRECTORY]
+"""
+
+import argparse
+import importlib.util
+import os
+import sys
+import tempfile
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+from random_programs.generator import program
+from support import assert_same, outcome
+
+import letrec
+
+TARGETS = ("interpret", "native")
+CASES = range(5)
+FLOATS = 12
+
+
+def load(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        spec.loader.exec_module(module)
+    return module
+
+
+def arguments(module, point, case, shared=False):
+    x = point.tolist()
+    items = x[1:4]
+    box = module.Box(x[8], items if shared else x[9:11], module.Box(x[11], [0.5, 0.25]))
+    return x[0], items, point[4:8].copy(), box, case
+
+
+def check_values(module, target, points):
+    compiled = letrec.jit(module.main, target=target)
+    for case, point in enumerate(points):
+        want, got = (
+            outcome(function, arguments(module, point, case, shared=case % 2))
+            for function in (module.main, compiled)
+        )
+        assert got[0] == want[0], (case, got[:2], want[:2])
+        assert_same(got, want)
+
+
+def check_gradients(module, target, points):
+    """Give the number of slopes compared: a call that raises, or sits on a kink, has none."""
+    compiled = letrec.jit(letrec.value_and_grad(module.main, (0, 1, 2, 3)), target=target)
+    compared, step = 0, 1e-6
+    for case, point in enumerate(points):
+        direction = np.random.default_rng(case).normal(size=FLOATS)
+        below, want, above = (
+            outcome(module.main, arguments(module, point + shift * direction, case))[1]
+            for shift in (-step, 0, step)
+        )
+        given = arguments(module, point, case)
+        got = outcome(compiled, given)[1]
+        assert_same(given, arguments(module, point, case))
+        if isinstance(want, type) or isinstance(got, type):
+            assert got is want, (case, got, want)
+            continue
+        value, (x, items, array, box) = got
+        assert_same(value, want)
+        if type in (type(below), type(above)) or abs(above - 2 * want + below) > 1e-10:
+            continue
+        slope = np.array([x, *items, *array, box.value, *box.items, box.link.value]) @ direction
+        np.testing.assert_allclose(slope, (above - below) / (2 * step), rtol=1e-4, atol=1e-7)
+        compared += 1
+    return compared
+
+
+def check(seed, directory, targets=TARGETS):
+    """Assert that the program of this seed agrees, and give the number of slopes compared."""
+    path = Path(directory, f"random_{seed}.py")
+    path.write_text(program(seed))
+    module = load(path)
+    points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
+    before, compared = letrec.live_objects(), 0
+    for target in targets:
+        check_values(module, target, points)
+        compared += check_gradients(module, target, points)
+    assert letrec.live_objects() == before
+    return compared
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("start", type=int)
+    parser.add_argument("stop", type=int)
+    parser.add_argument("--target", choices=TARGETS, action="append")
+    parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
+    options = parser.parse_args()
+    os.environ["LETREC_VERIFY"] = "1"
+    failures = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed in range(options.start, options.stop):
+            # The seed is printed first, so that a crash names its program.
+            print(seed, end=" ", flush=True)
+            try:
+                slopes = check(seed, options.keep or scratch, options.target or TARGETS)
+                print(f"agrees, with {slopes} slopes")
+            except Exception:
+                failures += 1
+                print("FAILS\n" + traceback.format_exc(limit=-3))
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

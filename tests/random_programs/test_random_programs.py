@@ -1,0 +1,40 @@
+"""A few seeds of the random programs. `fuzz.py` runs any range of them."""
+
+import pytest
+from random_programs import fuzz
+from random_programs.generator import program
+
+import letrec
+
+
+@pytest.mark.parametrize(
+    ("seed", "target"), [*((seed, "interpret") for seed in (2, 6)), (0, "native")]
+)
+def test_a_random_program_agrees(seed, target, tmp_path):
+    assert fuzz.check(seed, tmp_path, [target]) > 0
+
+
+def test_a_seed_always_gives_the_same_valid_program():
+    for seed in range(50):
+        assert program(seed) == program(seed) != program(seed + 1)
+        compile(program(seed), "random", "exec")
+
+
+@pytest.mark.parametrize("spoiled", ["value", "gradient"])
+def test_a_wrong_compiler_is_noticed(spoiled, monkeypatch, tmp_path):
+    jit = letrec.jit
+
+    def faulty_jit(function, target):
+        compiled = jit(function, target=target)
+
+        def call(*args):
+            result = compiled(*args)
+            if not isinstance(result, tuple):
+                return result + 1e-6 * (spoiled == "value")
+            return result[0], letrec.tree_map(lambda g: g * 1.01, result[1])
+
+        return call
+
+    monkeypatch.setattr(letrec, "jit", faulty_jit)
+    with pytest.raises(AssertionError, match="rtol=1e-12" if spoiled == "value" else "rtol=0.0001"):
+        fuzz.check(0, tmp_path, ["interpret"])

@@ -286,7 +286,7 @@ class Colour(Enum):
 @program(Colour.RED, Colour.GREEN)
 def enums(colour):
     other = Colour.GREEN if colour is Colour.RED else Colour.RED
-    return other, other.name, colour.value, other == Colour.RED
+    return other, other.name, colour.value, other == Colour.RED, [c.value for c in Colour]
 
 
 @program((np.arange(6.0).reshape(2, 3),))

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import signal
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,6 +100,7 @@ def thaws(x):
         (lambda a: a + 1, np.ones(2, np.float16), "the dtype float16 is not supported"),
         (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
         (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
+        (lambda x: [1][signal.SIGINT], 1, "mixes an enum with another type"),
         (stores_a_generator, 1, "cannot be returned to Python"),
         (nests_forever, 1, "ever new types"),
         (gains_axes, np.ones(1), "numbers of axes"),
@@ -159,11 +161,15 @@ def test_a_function_without_source_is_refused():
     assert "source of `<lambda>` is not available" in refusal(eval("lambda x: x"), 1)
 
 
-def test_a_file_that_changed_after_import_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    "edited",
+    ["    if x:\n        x += 20\n        x *= 2\n", "    if x:\n        x += 1\n    x *= 2\n"],
+)
+def test_a_file_that_changed_after_import_is_refused(edited, tmp_path):
     path = tmp_path / "edited.py"
-    path.write_text("def f(x):\n    return x + 1\n")
+    path.write_text("def f(x):\n    if x:\n        x += 1\n        x *= 2\n    return x\n")
     module = load(path)
-    path.write_text("def f(x):\n    return x + 20\n")
+    path.write_text(f"def f(x):\n{edited}    return x\n")
     assert "has changed since it was imported" in refusal(module.f, 1)
 
 

@@ -115,11 +115,14 @@ class _Machine:
         self.cursors: list[str] = []
 
     def rewrite(self, function: ast.FunctionDef) -> None:
-        variables = Scope(function).locals
+        variables, given = Scope(function).locals, [arg.arg for arg in parameters(function)]
         for statement in function.body:
             for node in _own_nodes(statement):
-                if isinstance(node, ast.Return):
-                    node.value = _call(ops.EXHAUSTED_AFTER, node.value or _value(None))
+                match node:
+                    case ast.Call(ast.Name("super"), []) if given:
+                        node.args = [_name("__class__"), _name(given[0])]
+                    case ast.Return(value):
+                        node.value = _call(ops.EXHAUSTED_AFTER, value or _value(None))
         body, _ = self._block(function.body)
         variables += self.cursors
         resume = [
@@ -130,7 +133,6 @@ class _Machine:
             *body,
             ast.Return(_value(ops.EXHAUSTED)),
         ]
-        given = {arg.arg for arg in parameters(function)}
         function.body = [
             *(
                 ast.AnnAssign(ast.Name(name, ast.Store()), _value(None), None, 1)

@@ -3,8 +3,9 @@
 import ast
 import dis
 import linecache
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -87,15 +88,24 @@ def _matches(code: CodeType, recompiled: list[CodeType]) -> bool:
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    steps: list[Any] = []
+    """What code does, without what depends on the rest of its module or on the process."""
+    found: list[Any] = []
     for inner in _nested(code):
-        steps.append(inner.co_varnames)
-        for step in dis.get_instructions(inner):
-            if step.opname not in _INCIDENTAL:
-                located = step.opcode in dis.hasjrel or isinstance(step.argval, CodeType)
-                operand = None if located else (type(step.argval), str(step.argval))
-                steps.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
-    return steps
+        bytecode = dis.Bytecode(inner)
+        steps = [step for step in bytecode if step.opname not in _INCIDENTAL]
+        index_of = partial(bisect_left, [step.offset for step in steps])
+        handlers = bytecode.exception_entries  # type: ignore[attr-defined]
+        found += [inner.co_varnames, [list(map(index_of, entry[:3])) for entry in handlers]]
+        for step in steps:
+            operand = index_of(step.argval) if step.opcode in dis.hasjrel else _text(step.argval)
+            found.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
+    return found
+
+
+def _text(operand: object) -> object:
+    if isinstance(operand, frozenset):
+        return sorted(map(repr, operand))
+    return None if isinstance(operand, CodeType) else repr(operand)
 
 
 def _spans(node: Definition | ast.AsyncFunctionDef, code: CodeType) -> bool:

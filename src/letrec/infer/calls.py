@@ -296,7 +296,11 @@ class Caller(Elaborator):
                 dict(zip(keywords, values[len(args) :], strict=True)),
             )
             if implementation.is_rule:
-                return function(self, *given, **named)  # type: ignore[no-any-return]
+                outer, self.operands = self.operands, values
+                try:
+                    return function(self, *given, **named)  # type: ignore[no-any-return]
+                finally:
+                    self.operands = outer
             if hasattr(function, "compile_time"):
                 return self._evaluate(function, given)
             assert isinstance(function, FunctionType)

@@ -54,7 +54,7 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
         return f"`{cls.__name__}` mixes an enum with another type, which is not supported", None
     if value is None or callable(value) or isinstance(value, Enum | ModuleType | np.dtype):
         return None
-    if value is Ellipsis or value is NotImplemented:
+    if value is Ellipsis or value is NotImplemented or isinstance(value, InlinedGenerator):
         return None
     if cls is np.ndarray and value.dtype in DTYPES:
         return "an array that is not aligned is not supported", "pass a copy of it"

@@ -16,6 +16,7 @@ import numpy as np
 
 from letrec.errors import CompileError
 from letrec.frontend.ops import Slot
+from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.lattice import SEQUENCE, tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
@@ -92,6 +93,8 @@ class Flow:
         self.handler: Label | None = None
         self.problems = specialization.problems
         self.loop_depth = 0
+        self.operands: Sequence[Node] = ()
+        """Those of the rule that is running."""
         self._edges: list[Edge] = []
 
     # Values
@@ -201,6 +204,10 @@ class Flow:
 
     def invalid(self, cls: type[Exception], message: str, hint: str | None = None) -> NoReturn:
         """An operation that Python refuses for these types. Under `try` that may be the intent."""
+        for operand in self.operands:
+            # Python may well accept what is only invalid because compiled code cannot look into it.
+            if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
+                self.unsupported(*reason)
         if not self.handler:
             self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
         self.fail(cls, message.replace("{", "{{").replace("}", "}}"))

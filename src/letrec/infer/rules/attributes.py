@@ -1,8 +1,8 @@
 """Reading and assigning attributes."""
 
 import dataclasses
-from enum import Enum
-from functools import cache
+from enum import Enum, EnumType
+from functools import cache, partial
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -20,7 +20,6 @@ from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.memory import is_literal
-from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple
@@ -36,8 +35,7 @@ Cached: Any = type(cache(len))
 
 def refuse_opaque(e: Caller, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
-    opaque = isinstance(value.type, Static) and not isinstance(e.known(value), Generator)
-    if opaque and (reason := why_opaque(e.known(value))):
+    if isinstance(value.type, Static) and (reason := why_opaque(value.type.value)):
         e.unsupported(*reason)
 
 
@@ -84,6 +82,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return e.pack([e.lift(member.__func__), value], MethodType)
     if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
         return constant(member)
+    if isinstance(holder, EnumType) and name == "__iter__":
+        return e.call(partial, tuple, tuple(holder))
     if isinstance(holder, Enum) and name in ("name", "value", *vars(holder)):
         return _from_holder(e, holder, name)
     if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | Cached):

@@ -1,0 +1,34 @@
+"""Imports point one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import letrec
+
+LAYERS = [
+    "errors", "closures", "standins", "ir", "entry", "wrappers", "reflection", "trees", "primitives", "analysis",
+    "interpreter", "transforms", "autodiff", "frontend", "library", "infer", "native",
+    "pipeline", "api", "relay", "cli", "__init__", "__main__",
+]  # fmt: skip
+
+
+def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
+    root, upward = Path(letrec.__file__).parent, []
+    for path in root.rglob("*.py"):
+        own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
+        for node in ast.walk(ast.parse(path.read_text())):
+            names = [
+                alias.name for alias in getattr(node, "names", ()) if isinstance(alias, ast.alias)
+            ]
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{name}" for name in names]
+            layers = [name.split(".")[1] for name in names if name.startswith("letrec.")]
+            upward += [(path.name, layer) for layer in layers if LAYERS.index(layer) > own]
+    assert upward == []
+
+
+def test_importing_letrec_loads_neither_llvm_nor_scipy():
+    code = "import letrec, sys; print(sorted({'llvmlite', 'scipy'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -14,18 +14,19 @@ LAYERS = [
 ]  # fmt: skip
 
 
+def layers_imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = [prefix + alias.name for alias in node.names]
+            yield from (name.split(".")[1] for name in names if name.startswith("letrec."))
+
+
 def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     root, upward = Path(letrec.__file__).parent, []
     for path in root.rglob("*.py"):
         own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text())):
-            names = [
-                alias.name for alias in getattr(node, "names", ()) if isinstance(alias, ast.alias)
-            ]
-            if isinstance(node, ast.ImportFrom):
-                names = [f"{node.module}.{name}" for name in names]
-            layers = [name.split(".")[1] for name in names if name.startswith("letrec.")]
-            upward += [(path.name, layer) for layer in layers if LAYERS.index(layer) > own]
+        upward += [(path, layer) for layer in layers_imported_by(path) if LAYERS.index(layer) > own]
     assert upward == []
 
 

@@ -264,7 +264,8 @@ def test_an_error_from_an_attribute_is_passed_on_and_calls_may_nest():
         def a(self):
             return inner(6) // self.divisor
 
-    run = program([Record(Computed, {"a": INT})], lambda b, x: b.emit(heap.GET_FIELD, x, attr="a"))
+    record = Record(Computed, {"a": INT, "divisor": INT})
+    run = program([record], lambda b, x: b.emit(heap.GET_FIELD, x, attr="a"))
     assert run(Computed(2)) == 3
     with pytest.raises(ZeroDivisionError):
         run(Computed(0))

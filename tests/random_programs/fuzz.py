@@ -1,6 +1,6 @@
 """Hold random programs against CPython and finite differences.
 
-cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--keep DIRECTORY]
+cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--second-order]
 """
 
 import argparse
@@ -75,7 +75,24 @@ def check_gradients(module, target, points):
     return compared
 
 
-def check(seed, directory, targets=TARGETS):
+def check_curvature(module, target, points):
+    """Hold the second derivative by the first argument against CPython's second differences."""
+    compiled = letrec.jit(letrec.grad(letrec.grad(module.main)), target=target)
+    compared, step = 0, 1e-4
+    for case, point in enumerate(points):
+        values = [
+            outcome(module.main, arguments(module, point + k * step * np.eye(FLOATS)[0], case))[1]
+            for k in range(-2, 3)
+        ]
+        if type in map(type, values) or np.ptp(second := np.diff(values, 2) / step**2) > 1e-2:
+            continue
+        got = compiled(*arguments(module, point, case))
+        np.testing.assert_allclose(got, second[1], rtol=1e-3, atol=1e-5)
+        compared += 1
+    return compared
+
+
+def check(seed, directory, targets=TARGETS, second_order=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
     path = Path(directory, f"random_{seed}.py")
     path.write_text(program(seed))
@@ -85,6 +102,8 @@ def check(seed, directory, targets=TARGETS):
     for target in targets:
         check_values(module, target, points)
         compared += check_gradients(module, target, points)
+        if second_order:
+            compared += check_curvature(module, target, points)
     assert letrec.live_objects() == before
     return compared
 
@@ -95,6 +114,7 @@ def main():
     parser.add_argument("stop", type=int)
     parser.add_argument("--target", choices=TARGETS, action="append")
     parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
+    parser.add_argument("--second-order", action="store_true")
     options = parser.parse_args()
     os.environ["LETREC_VERIFY"] = "1"
     failures = 0
@@ -103,7 +123,9 @@ def main():
             # The seed is printed first, so that a crash names its program.
             print(seed, end=" ", flush=True)
             try:
-                slopes = check(seed, options.keep or scratch, options.target or TARGETS)
+                slopes = check(
+                    seed, options.keep or scratch, options.target or TARGETS, options.second_order
+                )
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

@@ -44,13 +44,10 @@ def number(value):
 # x float, n int, u None | int | float, t pair, s list, d dict, r record, o Box, a vector of four
 VARIABLES = {kind: [f"{kind}0", f"{kind}1"] for kind in "xnutsdroa"}
 
-LOCALS = """\
-x1, n1 = x0 * 0.7 + 0.1, n0 + 1
-u0, u1 = None if n0 == 2 else x0, n0 if n0 % 2 else x1
-t0, t1 = (x0, n0), (0.3, 2)
-s1, d0, d1 = [x1, 0.4], {0: x0, 1: 0.6}, {n0: x1}
-r0, r1 = {"p": x0, "q": x1}, {"p": 0.2, "q": x0}
-o1, a1 = Box(x1, s1), a0 * 0.5""".splitlines()
+LOCALS = """x1, n1 = x0 * 0.7 + 0.1, n0 + 1
+    | u0, u1 = None if n0 == 2 else x0, n0 if n0 % 2 else x1
+    | t0, t1 = (x0, n0), (0.3, 2) | s1 = [x1, 0.4] | d0, d1 = {0: x0, 1: 0.6}, {n0: x1}
+    | r0, r1 = {"p": x0, "q": x1}, {"p": 0.2, "q": x0} | o1 = Box(x1, s1) | a1 = a0 * 0.5"""
 
 SUMMARY = (
     "x0 + 0.9 * x1 + 0.01 * n0 + 0.02 * n1 + 0.8 * number(u0) + 0.7 * number(u1) + t0[0] + t1[1]"
@@ -104,10 +101,6 @@ LOOPS = """for _ in range($n % 4): | for @n in range(3): | for @x in @s[:3]: | f
 ERRORS = ["ValueError", "IndexError", "KeyError", "ZeroDivisionError", "TypeError"]
 
 
-def options(text):
-    return [option.strip() for option in text.split("|")]
-
-
 @dataclass(frozen=True)
 class Place:
     """What a statement may do where it stands."""
@@ -124,6 +117,14 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.names = 0
+        # Leaving kinds out makes the others meet more often, and the program quicker to compile.
+        self.absent = {kind for kind in "utdroa" if self.random.random() < 0.55}
+
+    def options(self, text, separator="|"):
+        """The templates that mention only the kinds that this program has."""
+        templates = [option.strip() for option in text.split(separator)]
+        mention = r"(?<=[$@])[a-z]|\b[a-z](?=[01]\b)"
+        return [t for t in templates if self.absent.isdisjoint(re.findall(mention, t))]
 
     def name(self, prefix):
         self.names += 1
@@ -134,7 +135,7 @@ class Writer:
             sigil, kind = match.groups()
             if sigil == "@" or (kind != "b" and (depth <= 0 or self.random.random() < 0.35)):
                 return self.random.choice(VARIABLES[kind])
-            choices = options(EXPRESSIONS[kind])
+            choices = self.options(EXPRESSIONS[kind])
             if kind == "x" and place.calls and self.random.random() < 0.25:
                 choices = place.calls
             text = self.fill(
@@ -158,7 +159,7 @@ class Writer:
         return self.random.choice(forms)(place)
 
     def simple(self, place):
-        return [self.fill(self.random.choice(options(STATEMENTS)), place)]
+        return [self.fill(self.random.choice(self.options(STATEMENTS)), place)]
 
     def leave(self, place):
         ways = ["return" if place.in_generator else "return $x"]
@@ -179,7 +180,7 @@ class Writer:
             fuel = self.name("fuel")
             head = [f"{fuel} = 3", self.fill(f"while ({fuel} := {fuel} - 1) >= 0 and $b:", place)]
         else:
-            head = [self.fill(self.random.choice([*options(LOOPS), *place.loops * 4]), place)]
+            head = [self.fill(self.random.choice([*self.options(LOOPS), *place.loops * 4]), place)]
         return head + self.block(replace(place, in_loop=True)) + self.clause("else:", place, 0.25)
 
     def attempt(self, place):
@@ -198,7 +199,9 @@ class Writer:
         body = self.block(replace(place, depth=2, in_generator=form == "generator"))
         if form == "generator":
             body += [self.fill("    yield $x", place), "    yield y"]
-            loops = (*place.loops, f"for @x in {name}($x, 0):")
+            # Beside the first argument of `zip`, a generator has to be a state machine.
+            beside = f"for @n, @x in zip(range(3), {name}($x, 0)):"
+            loops = (*place.loops, f"for @x in {name}($x, 0):", beside)
             place = replace(place, loops=loops, calls=(*place.calls, f"weigh({name}($x, 0))"))
         else:
             if form == "recursive":
@@ -216,7 +219,7 @@ class Writer:
         return {*code.co_varnames, *code.co_cellvars} & {v for vs in VARIABLES.values() for v in vs}
 
     def function(self, name, calls, size):
-        lines, place = list(LOCALS), Place(self.random.choice([2, 3, 3]), calls=calls)
+        lines, place = self.options(LOCALS), Place(self.random.choice([2, 3, 3]), calls=calls)
         for _ in range(self.random.choice([0, 0, 1, 2])):
             definition, place = self.nested(place)
             lines += definition
@@ -227,7 +230,7 @@ class Writer:
         else:
             lines += [line[4:] for line in body]
         # Variables that nobody reads again exercise liveness and dead-code removal.
-        terms = [term for term in SUMMARY.split(" + ") if self.random.random() < 0.6]
+        terms = [term for term in self.options(SUMMARY, " + ") if self.random.random() < 0.7]
         lines.append(f"return math.sin(0.1 * ({' + '.join(['x0', *terms])}))")
         return "\n".join([f"def {name}(x0, s0, a0, o0, n0):", *("    " + line for line in lines)])
 
@@ -237,5 +240,6 @@ def program(seed):
     writer = Writer(seed)
     functions, calls = [], ()
     if writer.random.random() < 0.3:
-        functions, calls = [writer.function("helper", (), 3)], ("helper($x, $s, $a, $o, $n)",)
+        given = ", ".join(f"{k}0" if k in writer.absent else f"${k}" for k in "xsaon")
+        functions, calls = [writer.function("helper", (), 3)], (f"helper({given})",)
     return "\n\n\n".join([PRELUDE.rstrip(), *functions, writer.function("main", calls, 5)]) + "\n"

@@ -7,11 +7,9 @@ from random_programs.generator import program
 import letrec
 
 
-@pytest.mark.parametrize(
-    ("seed", "target"), [*((seed, "interpret") for seed in (2, 6)), (0, "native")]
-)
+@pytest.mark.parametrize("seed", [1008, 1011])
 def test_a_random_program_agrees(seed, target, tmp_path):
-    assert fuzz.check(seed, tmp_path, [target]) > 0
+    assert fuzz.check(seed, tmp_path, [target], second_order=True) > 0
 
 
 def test_a_seed_always_gives_the_same_valid_program():
@@ -37,4 +35,4 @@ def test_a_wrong_compiler_is_noticed(spoiled, monkeypatch, tmp_path):
 
     monkeypatch.setattr(letrec, "jit", faulty_jit)
     with pytest.raises(AssertionError, match="rtol=1e-12" if spoiled == "value" else "rtol=0.0001"):
-        fuzz.check(0, tmp_path, ["interpret"])
+        fuzz.check(1010, tmp_path, ["interpret"])

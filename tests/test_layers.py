@@ -8,9 +8,9 @@ from pathlib import Path
 import letrec
 
 LAYERS = [
-    "errors", "closures", "standins", "ir", "entry", "wrappers", "reflection", "trees", "primitives", "analysis",
-    "interpreter", "transforms", "autodiff", "frontend", "library", "infer", "native",
-    "pipeline", "api", "relay", "cli", "__init__", "__main__",
+    "errors", "closures", "standins", "ir", "entry", "wrappers", "reflection", "trees",
+    "primitives", "analysis", "interpreter", "transforms", "autodiff", "frontend", "library",
+    "infer", "native", "pipeline", "api", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """`tree_map` as CPython runs it."""
 
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
@@ -8,6 +9,8 @@ import numpy as np
 from letrec.reflection import attribute_names, is_named_tuple, is_record_class
 
 T = TypeVar("T")
+
+_DICTS = (dict, defaultdict, Counter)
 
 
 def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
@@ -36,9 +39,11 @@ def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
 
 def _children(value: Any) -> dict[Any, Any] | None:
     cls = type(value)
-    if cls is dict:
+    if cls in _DICTS:
         return dict(value)
-    if cls in (list, tuple) or is_named_tuple(cls):
+    if cls is complex:
+        return {"real": value.real, "imag": value.imag}
+    if cls in (list, tuple, deque) or is_named_tuple(cls):
         return dict(enumerate(value))
     if not is_record_class(cls):
         return None
@@ -64,8 +69,12 @@ def _visit(
             )
     for key, child in children.items():
         children[key] = yield (child, *(peer[key] for peer in peers))
-    if cls is dict:
-        return children
+    if cls in _DICTS:
+        return defaultdict(value.default_factory, children) if cls is defaultdict else cls(children)
+    if cls is complex:
+        return complex(**children)
+    if cls is deque:
+        return deque(children.values(), value.maxlen)
     if issubclass(cls, list | tuple):
         return getattr(cls, "_make", cls)(children.values())
     rebuilt = object.__new__(cls)

@@ -100,7 +100,7 @@ def affine(x, scale, shift=0.0):
 
 @program(*[([2.0, 3.0, 4.0][:n], [(1, 0.5), (2, 1.5)][:n]) for n in range(4)])
 def starred_lists(values, pairs):
-    counts, weights = zip(*pairs)  # noqa: B905
+    counts, weights = zip(*pairs, strict=True)
     return counts, weights, list(zip(*[values, values[1:]])), affine(5, *values)  # noqa: B905
 
 

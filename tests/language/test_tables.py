@@ -117,3 +117,17 @@ def test_gradient_through_and_by_a_table(target):
     gradient = letrec.jit(letrec.grad(score), target=target)(weights, [4, 7, 4])
     assert gradient == {4: 16.0, 7: 8.0, 9: 0.0}
     assert weights == {4: 1.0, 7: 2.0, 9: 3.0}
+
+
+def test_tree_map_reaches_every_float_that_has_a_gradient(target):
+    def loss(p):
+        sums, counts, queue, z = p
+        return sums[1] * counts["a"] * queue[0] * z.imag
+
+    def step(p):
+        return letrec.tree_map(lambda x, g: x - g, p, letrec.grad(loss)(p))
+
+    start = (defaultdict(float, {1: 2.0}), Counter(a=3.0), deque([1.0], 4), 1 + 5j)
+    expected = (defaultdict(float, {1: -13.0}), Counter(a=-7.0), deque([-29.0], 4), 1 - 1j)
+    for run in (step, letrec.jit(step, target=target)):
+        assert repr(run(start)) == repr(expected)

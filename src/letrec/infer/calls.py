@@ -189,8 +189,8 @@ class Caller(Elaborator):
         value: Node,
     ) -> Node:
         """`*` on what has no fixed length: one call for each length that the callee could take."""
-        if self.known(function) is zip and len(args) == 1:
-            return self.call(columns, value)
+        if self.known(function) is zip and list(labels) in (["*"], ["*", "strict"]):
+            return self.call(columns, value, *args[1:])
         if self.known(function) is ops.BUILD_TUPLE:
             before, after = (
                 self.apply(function, args[s], labels[s]) for s in (slice(at), slice(at + 1, None))

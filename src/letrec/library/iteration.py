@@ -133,20 +133,23 @@ def _row(item: Any, followers: Any, index: int) -> Any:
     return row
 
 
-def columns(iterable: Any) -> Any:
+def columns(iterable: Any, strict: bool = False) -> Any:
     """`zip(*iterable)`."""
-    return _columns(list(iterable))
+    return _columns(list(iterable), strict)
 
 
-def _columns(rows: Any) -> Iterator[Any]:
+def _columns(rows: Any, strict: bool) -> Iterator[Any]:
     if len(rows) == 0:
         return
     if is_fixed(rows[0]):
         for index in unrolled(len(rows[0])):
             yield tuple([row[index] for row in rows])
     else:
-        for index in range(min([len(row) for row in rows])):
+        lengths = [len(row) for row in rows]
+        for index in range(min(lengths)):
             yield tuple([row[index] for row in rows])
+        if strict and min(lengths) != max(lengths):
+            raise ValueError("zip() has arguments of different lengths")
 
 
 @implements(builtins.map)

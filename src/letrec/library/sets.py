@@ -2,25 +2,19 @@
 
 import collections
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from letrec.library.iteration import ABSENT, item_at
+from letrec.library.intrinsics import empty_sequence
+from letrec.library.iteration import ABSENT, map_items
 from letrec.library.registry import implements, takes_unions
 from letrec.library.sequences import position_in
-from letrec.library.tables import Table, entries, find, put, take
+from letrec.library.tables import Hashed, Table, put, take
 from letrec.standins import StandIn
 
 
-@dataclass(eq=False)
-class Set(StandIn):
+class Set(Hashed, StandIn):
     stands_for: ClassVar[type] = set
-
-    _keys: Any = field(default_factory=list)
-    _values: Any = field(default_factory=list)
-    _alive: Any = field(default_factory=list)
-    _slots: Any = field(default_factory=list)
-    _size: int = 0
 
     @classmethod
     def read(cls, source: Any) -> Self:
@@ -29,16 +23,6 @@ class Set(StandIn):
     def write(self, target: Any) -> None:
         target.clear()
         target.update(key for key, alive in zip(self._keys, self._alive, strict=True) if alive)
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[Any]:
-        for index in entries(self):
-            yield item_at(self._keys, index)
-
-    def __contains__(self, key: Any) -> bool:
-        return find(self, key) >= 0
 
     @takes_unions
     def add(self, key: Any, /) -> None:
@@ -55,9 +39,6 @@ class Set(StandIn):
             self.remove(key)
             return key
         raise KeyError("pop from an empty set")
-
-    def clear(self) -> None:
-        Table.clear(self)  # type: ignore[arg-type]
 
     def copy(self) -> Any:
         return new_set(self)
@@ -231,3 +212,7 @@ def new_deque(iterable: Any = (), maxlen: Any = None) -> Any:
     deque = Deque([[], []], 0, maxlen)
     deque.extend(iterable)
     return deque
+
+
+def map_deque(function: Any, deque: Any, *others: Any) -> Any:
+    return new_deque(map_items(function, empty_sequence(list), deque, *others), deque.maxlen)

@@ -39,30 +39,18 @@ def hash_items(items: Any) -> int:
 
 
 @dataclass(eq=False)
-class Table(StandIn):
+class Hashed:
     """Entries in the order of insertion, and an open-addressed index of them.
 
     A deleted entry stays, marked dead, until the index is next built. A table that comes from
     Python has no index before its first search.
     """
 
-    stands_for: ClassVar[type] = dict
-
     _keys: Any = field(default_factory=list)
     _values: Any = field(default_factory=list)
     _alive: Any = field(default_factory=list)
     _slots: Any = field(default_factory=list)
     _size: int = 0
-
-    @classmethod
-    def read(cls, source: Any) -> Self:
-        return cls(list(source), list(source.values()), [True] * len(source), [], len(source))
-
-    def write(self, target: Any) -> None:
-        target.clear()
-        for key, value, alive in zip(self._keys, self._values, self._alive, strict=True):
-            if alive:
-                target[key] = value
 
     def __len__(self) -> int:
         return self._size
@@ -73,6 +61,25 @@ class Table(StandIn):
 
     def __contains__(self, key: Any) -> bool:
         return find(self, key) != _FREE
+
+    def clear(self) -> None:
+        for column in (self._keys, self._values, self._alive, self._slots):
+            truncate(column, 0)
+        self._size = 0
+
+
+class Table(Hashed, StandIn):
+    stands_for: ClassVar[type] = dict
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        return cls(list(source), list(source.values()), [True] * len(source), [], len(source))
+
+    def write(self, target: Any) -> None:
+        target.clear()
+        for key, value, alive in zip(self._keys, self._values, self._alive, strict=True):
+            if alive:
+                target[key] = value
 
     def __getitem__(self, key: Any) -> Any:
         index = find(self, key)
@@ -119,13 +126,6 @@ class Table(StandIn):
     def update(self, other: Any = (), /, **named: Any) -> None:
         fill(self, other)
         fill(self, named)
-
-    def clear(self) -> None:
-        self._keys.clear()
-        self._values.clear()
-        self._alive.clear()
-        self._slots.clear()
-        self._size = 0
 
     def copy(self) -> Any:
         return fill(Table(), self)
@@ -392,7 +392,10 @@ def map_table(function: Any, table: Any, *others: Any) -> Any:
     for other in others:
         if len(other) != len(table) or not all(key in other for key in table):
             raise ValueError("tree_map needs values of one structure, but the keys of dicts differ")
-    return {key: function(value, *each(lookup_in, others, key)) for key, value in table.items()}
+    mapped = {key: function(value, *each(lookup_in, others, key)) for key, value in table.items()}
+    if isinstance(table, collections.defaultdict):
+        return new_default_table(table.default_factory, mapped)
+    return fill(Tally(), mapped) if isinstance(table, collections.Counter) else mapped
 
 
 def lookup_in(table: Any, key: Any) -> Any:

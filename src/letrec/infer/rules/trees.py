@@ -1,6 +1,7 @@
 """`tree_map` in compiled code: one specialization for each type that it meets."""
 
 import copy
+from collections import deque
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple, parts
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
+from letrec.library.sets import map_deque
 from letrec.library.tables import map_table
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
 from letrec.standins import STAND_INS, stand_in_for
@@ -64,9 +66,11 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
             return e.call(np.array, value)
     elif isinstance(type_, Scalar | Array) and type_.is_float:
         return e.call(f, value, *others)
-    elif class_of(type_) in STAND_INS and class_of(type_) is not dict:
+    elif class_of(type_) is set:
         return value
-    if not isinstance(type_, Heap) and not (isinstance(type_, Tuple) and type_.kind is tuple):
+    if not isinstance(type_, Heap) and not (
+        isinstance(type_, Tuple) and type_.kind in (tuple, complex)
+    ):
         return value
 
     def alike(other: Node) -> Node:
@@ -88,7 +92,8 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
 
     values = [value, *map(alike, others)]
     if isinstance(type_, Tuple):
-        return e.pack([_tree_map(e, f, *row) for row in zip(*map(e.unpack, values), strict=True)])
+        items = [_tree_map(e, f, *row) for row in zip(*map(e.unpack, values), strict=True)]
+        return e.pack(items) if type_.kind is tuple else e.call(complex, *items)
     # One result type for each source type keeps a recursive type recursive, and others apart.
     result = e.heap_type(blank_like(type_), (e.specialization.path, e.lattice.find(type_)))
     if isinstance(type_, List):
@@ -98,7 +103,11 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     assert isinstance(type_, Record)
     if stand_in_for(type_.cls) and e.known(f) is not SNAPSHOT:
         e.path /= result
-        return e.call(map_table, e.call(partial, tree_map, f), *values)
+        return e.call(
+            map_deque if class_of(type_) is deque else map_table,
+            e.call(partial, tree_map, f),
+            *values,
+        )
     fields = {}
     for name in e.field_names(type_):
         row = [e.get_field(v, name) if name in v.type.fields else null(UNBOUND) for v in values]  # type: ignore[attr-defined]

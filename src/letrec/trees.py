@@ -57,7 +57,8 @@ def _visit(
         isinstance(value, np.ndarray) and value.dtype.kind == "f"
     ):
         return f(value, *others)
-    children, cls = _children(value), type(value)
+    children = _children(value)
+    cls: Any = type(value)
     if children is None:
         return value
     peers = [_children(other) or {} for other in others]
@@ -70,7 +71,7 @@ def _visit(
     for key, child in children.items():
         children[key] = yield (child, *(peer[key] for peer in peers))
     if cls in _DICTS:
-        return defaultdict(value.default_factory, children) if cls is defaultdict else cls(children)
+        return cls(value.default_factory, children) if cls is defaultdict else cls(children)
     if cls is complex:
         return complex(**children)
     if cls is deque:

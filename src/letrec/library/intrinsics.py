@@ -30,8 +30,6 @@ stored_as = Intrinsic("stored_as")
 """`(scalar, dtype)`: like `convert`, but it raises where assigning to an element would."""
 call_formula = Intrinsic("call_formula")
 """`(ufunc, function, out, *args)`: a call of the ufunc, whose meaning on scalars is `function`."""
-out_of_line = Intrinsic("out_of_line")
-"""`(function, *args)`: a call that is not inlined, so that all its callers share the code."""
 select = Intrinsic("select")
 """`(condition, x, y)`: `np.where`, but a scalar for scalars."""
 fill = Intrinsic("fill")

@@ -1,5 +1,6 @@
 """From Python's objects to the interpreter's values, and back."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,10 @@ class Crossing:
                     source = stand_in.read(source)
                 elif has_loose_attributes(made.type.cls):
                     require_no_other_attributes(fields, source)
-                read = source.get if type(source) is dict else source.__getattribute__
-                made.contents = {n: self._enter(_read(read, n), t) for n, t in fields.items()}
+                read = source.get if type(source) is dict else partial(getattr, source)
+                made.contents = {
+                    n: self._enter(read(n, UNBOUND.value), t) for n, t in fields.items()
+                }
                 self._entered[made] = dict(made.contents)
         return values
 
@@ -180,13 +183,6 @@ def _shell(cls: Any) -> Any:
     if stand_in := stand_in_for(cls):
         return stand_in.stands_for()
     return cls() if cls in (list, dict) else object.__new__(cls)
-
-
-def _read(read: Any, name: str) -> Any:
-    try:
-        return read(name)
-    except AttributeError:
-        return UNBOUND.value
 
 
 def _contents(value: HeapValue) -> list[tuple[Any, Type]]:

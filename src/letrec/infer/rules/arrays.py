@@ -22,11 +22,6 @@ def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
     return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
 
 
-@rule(intrinsics.out_of_line)
-def _out_of_line(e: Caller, function: Node, *args: Node) -> Node:
-    return e.call_specialization(e.program.function(e.known(function), e.builder.position), args)
-
-
 @rule(intrinsics.allocate)
 def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
     element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)

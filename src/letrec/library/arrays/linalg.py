@@ -26,13 +26,12 @@ from letrec.library.intrinsics import (
     fill,
     load,
     narrow,
-    out_of_line,
     pick,
     primitive,
     promoted,
     store,
 )
-from letrec.library.registry import compile_time
+from letrec.library.registry import compile_time, outlined
 from letrec.primitives.array import MATMUL
 
 
@@ -66,15 +65,17 @@ def _rows(a: Any, top: int, bottom: int) -> Any:
     return narrow(a, 0, top, bottom - top)
 
 
+@outlined
 def _subtract_product(target: Any, a: Any, b: Any, divisor: Any) -> None:
     fill(target, (target - primitive(MATMUL, None, a, b)) / divisor)
 
 
 def _subtract(target: Any, a: Any, b: Any, divisor: Any = 1.0) -> None:
     """`target = (target - a @ b) / divisor`: the step that all of these algorithms are made of."""
-    out_of_line(_subtract_product, target, a, b, np.float64(divisor))
+    _subtract_product(target, a, b, np.float64(divisor))
 
 
+@outlined
 def _swap_rows(a: Any, i: int, j: int) -> None:
     for column in range(a.shape[1]):
         first, second = load(a, i, column), load(a, j, column)
@@ -82,6 +83,7 @@ def _swap_rows(a: Any, i: int, j: int) -> None:
         store(a, j, column, first)
 
 
+@outlined
 def _factor(lu: Any, b: Any) -> float:
     """Crout's factorisation in place, with the rows of `b` exchanged alike.
 
@@ -99,12 +101,12 @@ def _factor(lu: Any, b: Any) -> float:
         if pivot == 0 and not traded and k < n - 1:
             # Undo the elimination, which is repeated when this column comes up again.
             _subtract(column, _block(lu, k, n, 0, k), -_block(lu, 0, k, k, k + 1))
-            out_of_line(_swap_rows, lu.T, k, n - 1)
+            _swap_rows(lu.T, k, n - 1)
             sign, traded = -sign, True
             continue
         if best != k:
-            out_of_line(_swap_rows, lu, k, best)
-            out_of_line(_swap_rows, b, k, best)
+            _swap_rows(lu, k, best)
+            _swap_rows(b, k, best)
             sign = -sign
         if pivot != 0:
             below = _block(lu, k + 1, n, k, k + 1)
@@ -115,6 +117,7 @@ def _factor(lu: Any, b: Any) -> float:
     return sign
 
 
+@outlined
 def _substitute(lu: Any, x: Any) -> bool:
     """Solve in place, given the factors. Says whether there was a solution."""
     n = len(lu)
@@ -129,8 +132,8 @@ def _substitute(lu: Any, x: Any) -> bool:
 
 
 def _solve_in_place(lu: Any, x: Any) -> None:
-    out_of_line(_factor, lu, x)
-    if not out_of_line(_substitute, lu, x):
+    _factor(lu, x)
+    if not _substitute(lu, x):
         raise LinAlgError("Singular matrix")
 
 
@@ -156,7 +159,7 @@ def inverse(a: ArrayLike) -> Any:
 
 
 def _pivots_into(lu: Any, sign: Any, pivots: Any) -> None:
-    fill(sign, out_of_line(_factor, lu, allocate((len(lu), 0), FLOAT)))
+    fill(sign, _factor(lu, allocate((len(lu), 0), FLOAT)))
     for k in range(len(lu)):
         store(pivots, k, load(lu, k, k))
 
@@ -188,6 +191,7 @@ def log_determinant(a: ArrayLike) -> Any:
     return result_class(np.linalg.slogdet)(convert(sign, precision(a)), convert(size, precision(a)))
 
 
+@outlined
 def _cholesky(a: Any) -> bool:
     """Replace a lower triangle by its factor. Says whether the matrix was positive definite."""
     n = len(a)
@@ -202,7 +206,7 @@ def _cholesky(a: Any) -> bool:
 
 
 def _cholesky_in_place(a: Any) -> None:
-    if not out_of_line(_cholesky, a):
+    if not _cholesky(a):
         raise LinAlgError("Matrix is not positive definite")
 
 
@@ -214,6 +218,7 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Any:
     return asarray(factor.mT if upper else factor, precision(a))
 
 
+@outlined
 def _householder(r: Any, q: Any) -> None:
     """Make `r` triangular, and `q` the first columns of the product of the reflections."""
     (m, n), width = r.shape, q.shape[1]
@@ -246,7 +251,7 @@ def _reflect(target: Any, vector: Any, scale: Any) -> None:
 
 
 def _householder_in_place(r: Any, q: Any) -> None:
-    out_of_line(_householder, r, q)
+    _householder(r, q)
 
 
 @compile_time

@@ -15,17 +15,17 @@ from letrec.library.intrinsics import (
     fill,
     known,
     load,
-    out_of_line,
     refuse,
     store,
 )
-from letrec.library.registry import compile_time
+from letrec.library.registry import compile_time, outlined
 
 
 def _precedes(a: Any, b: Any) -> Any:
     return (a < b) | (b != b) & (a == a)
 
 
+@outlined
 def _merge_sort(vector: Any) -> Any:
     """The indices that sort a vector."""
     length, width = len(vector), 1
@@ -52,7 +52,7 @@ def _merge(vector: Any, order: Any, merged: Any, start: int, middle: int, end: i
 
 
 def sorting_order(vector: Any) -> Any:
-    return out_of_line(_merge_sort, vector)
+    return _merge_sort(vector)
 
 
 def _permuted(vector: Any, order: Any, result: Any) -> Any:

@@ -33,13 +33,12 @@ from letrec.library.intrinsics import (
     fill,
     known,
     load,
-    out_of_line,
     pick,
     refuse,
     select,
     store,
 )
-from letrec.library.registry import compile_time
+from letrec.library.registry import compile_time, outlined
 
 _EPSILON = 2.0**-52
 _DISTINCT = 2.0**-26
@@ -49,6 +48,7 @@ _SMOOTH_SWEEPS = 2
 """Each sweep over a diagonal matrix doubles the order to which its derivatives are right."""
 
 
+@outlined
 def _rotate(rows: Any, p: int, q: int, angle: Any) -> None:
     cosine, sine = np.cos(angle), np.sin(angle)
     for index in range(rows.shape[1]):
@@ -57,6 +57,7 @@ def _rotate(rows: Any, p: int, q: int, angle: Any) -> None:
         store(rows, q, index, sine * x + cosine * y)
 
 
+@outlined
 def _sweep(a: Any, basis: Any, symmetric: bool, smooth: bool) -> bool:
     """Rotate each pair of rows, to make a symmetric `a` diagonal, or any other's rows orthogonal.
 
@@ -75,10 +76,10 @@ def _sweep(a: Any, basis: Any, symmetric: bool, smooth: bool) -> bool:
                 size = first + second if smooth else np.sqrt(first * second)
             if abs(second - first) > _DISTINCT * size if smooth else abs(mixed) > _EPSILON * size:
                 angle, moved = np.arctan(2 * mixed / (second - first)) / 2, True
-                out_of_line(_rotate, a, p, q, angle)
-                out_of_line(_rotate, basis, p, q, angle)
+                _rotate(a, p, q, angle)
+                _rotate(basis, p, q, angle)
                 if symmetric:
-                    out_of_line(_rotate, a.T, p, q, angle)
+                    _rotate(a.T, p, q, angle)
     return moved
 
 
@@ -93,22 +94,24 @@ def _unit(a: Any) -> Any:
     return np.exp2(np.floor(np.log2(size))) if 0 < size < math.inf else np.float64(1)
 
 
+@outlined
 def _basis(a: Any, symmetric: bool) -> Any:
     work, basis = _constant(a), eye(len(a))
     for _ in range(_MAX_SWEEPS):
-        if not out_of_line(_sweep, work, basis, symmetric, False):
+        if not _sweep(work, basis, symmetric, False):
             break
     return _constant(basis)
 
 
+@outlined
 def _spectrum(a: Any, symmetric: bool) -> Any:
     """The eigenvalues, or the singular values of a matrix that is not tall, in rising order."""
     unit = _unit(a)
     a = a / unit
-    basis = out_of_line(_basis, a, symmetric)
+    basis = _basis(a, symmetric)
     work = basis @ a @ basis.T if symmetric else basis @ a
     for _ in range(_SMOOTH_SWEEPS):
-        out_of_line(_sweep, work, allocate((len(a), 0), FLOAT), symmetric, True)
+        _sweep(work, allocate((len(a), 0), FLOAT), symmetric, True)
     return unit * sort(np.diagonal(work) if symmetric else norm(work, axis=1))
 
 
@@ -118,11 +121,11 @@ def _require_numbers(a: Any) -> None:
 
 
 def _eigenvalues_into(a: Any, result: Any) -> None:
-    fill(result, out_of_line(_spectrum, a, True))
+    fill(result, _spectrum(a, True))
 
 
 def _singular_values_into(a: Any, result: Any) -> None:
-    fill(result[::-1], out_of_line(_spectrum, _wide(a), False))
+    fill(result[::-1], _spectrum(_wide(a), False))
 
 
 def _wide(a: Any) -> Any:
@@ -175,6 +178,7 @@ def matrix_rank(A: ArrayLike, tol: ArrayLike = None) -> Any:
     return total(values > asarray(tol)[..., None], -1)
 
 
+@outlined
 def _pseudo_inverse(a: Any, cutoff: float) -> Any:
     """The pseudo-inverse of a matrix that is not tall, and its rank.
 
@@ -183,7 +187,7 @@ def _pseudo_inverse(a: Any, cutoff: float) -> Any:
     """
     unit = _unit(a)
     a = a / unit
-    basis = out_of_line(_basis, a, False)
+    basis = _basis(a, False)
     rows = _constant(basis @ a)
     values = norm(rows, axis=1)
     kept = np.flatnonzero(values > cutoff * np.max(values, initial=0.0))
@@ -195,7 +199,7 @@ def _pseudo_inverse(a: Any, cutoff: float) -> Any:
 
 
 def _pseudo_inverse_into(a: Any, result: Any, cutoff: Any) -> int:
-    inverse, rank = out_of_line(_pseudo_inverse, _wide(a), float(cutoff))
+    inverse, rank = _pseudo_inverse(_wide(a), float(cutoff))
     fill(result, inverse.T if a.shape[0] > a.shape[1] else inverse)
     return rank
 

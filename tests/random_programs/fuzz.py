@@ -1,6 +1,6 @@
 """Hold random programs against CPython and finite differences.
 
-cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--second-order]
+cd tests && python -m random_programs.fuzz 0 100 [--small] [--target interpret] [--second-order]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import traceback
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,20 +39,30 @@ def arguments(module, point, case, shared=False):
     return x[0], items, point[4:8].copy(), box, case
 
 
-def check_values(module, target, points):
-    compiled = letrec.jit(module.main, target=target)
+def compile_both(main, target):
+    """`main` and its `value_and_grad`, from one compilation, which is most of the cost."""
+    value_and_grad = letrec.value_and_grad(main, (0, 1, 2, 3))
+
+    def either(differentiate, *args):
+        return value_and_grad(*args) if differentiate else main(*args)
+
+    compiled = letrec.jit(either, target=target)
+    return partial(compiled, False), partial(compiled, True)
+
+
+def check_values(module, compiled, points, sharing):
+    """With `sharing`, the first call has one list in two places, so its code serves the rest."""
     for case, point in enumerate(points):
         want, got = (
-            outcome(function, arguments(module, point, case, shared=case % 2))
+            outcome(function, arguments(module, point, case, shared=sharing and case % 2 == 0))
             for function in (module.main, compiled)
         )
         assert got[0] == want[0], (case, got[:2], want[:2])
         assert_same(got, want)
 
 
-def check_gradients(module, target, points):
+def check_gradients(module, compiled, points):
     """Give the number of slopes compared: a call that raises, or sits on a kink, has none."""
-    compiled = letrec.jit(letrec.value_and_grad(module.main, (0, 1, 2, 3)), target=target)
     compared, step = 0, 1e-6
     for case, point in enumerate(points):
         direction = np.random.default_rng(case).normal(size=FLOATS)
@@ -92,16 +103,17 @@ def check_curvature(module, target, points):
     return compared
 
 
-def check(seed, directory, targets=TARGETS, second_order=False):
+def check(seed, directory, targets=TARGETS, second_order=False, small=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
     path = Path(directory, f"random_{seed}.py")
-    path.write_text(program(seed))
+    path.write_text(program(seed, small))
     module = load(path)
     points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
     before, compared = letrec.live_objects(), 0
     for target in targets:
-        check_values(module, target, points)
-        compared += check_gradients(module, target, points)
+        value, value_and_grad = compile_both(module.main, target)
+        check_values(module, value, points, sharing=seed % 2)
+        compared += check_gradients(module, value_and_grad, points)
         if second_order:
             compared += check_curvature(module, target, points)
     assert letrec.live_objects() == before
@@ -115,17 +127,17 @@ def main():
     parser.add_argument("--target", choices=TARGETS, action="append")
     parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
     parser.add_argument("--second-order", action="store_true")
+    parser.add_argument("--small", action="store_true", help="programs that compile quickly")
     options = parser.parse_args()
-    os.environ["LETREC_VERIFY"] = "1"
+    os.environ.setdefault("LETREC_VERIFY", "1")
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(options.start, options.stop):
             # The seed is printed first, so that a crash names its program.
             print(seed, end=" ", flush=True)
             try:
-                slopes = check(
-                    seed, options.keep or scratch, options.target or TARGETS, options.second_order
-                )
+                folder, targets = options.keep or scratch, options.target or TARGETS
+                slopes = check(seed, folder, targets, options.second_order, options.small)
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

@@ -98,6 +98,9 @@ LOOPS = """for _ in range($n % 4): | for @n in range(3): | for @x in @s[:3]: | f
     | for @n, @x in enumerate(@s[:3]): | for @n, @x in list(@d.items()): | for @u in (None, $x, $n):
     | for @x, @x in zip(@s[:3], reversed(@s)): | for @x in map(float, @a):"""
 
+# Library code that takes longer to compile than all the rest of a small program.
+COSTLY = r"sort|@s\[:1\] =|@a\[@a|@a\[np"
+
 ERRORS = ["ValueError", "IndexError", "KeyError", "ZeroDivisionError", "TypeError"]
 
 
@@ -114,16 +117,19 @@ class Place:
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, small):
         self.random = random.Random(seed)
+        self.small = small
         self.names = 0
         # Leaving kinds out makes the others meet more often, and the program quicker to compile.
         self.absent = {kind for kind in "utdroa" if self.random.random() < 0.55}
+        self.absent |= {"d"} if small else set()
 
     def options(self, text, separator="|"):
         """The templates that mention only the kinds that this program has."""
         templates = [option.strip() for option in text.split(separator)]
         mention = r"(?<=[$@])[a-z]|\b[a-z](?=[01]\b)"
+        templates = [t for t in templates if not (self.small and re.search(COSTLY, t))]
         return [t for t in templates if self.absent.isdisjoint(re.findall(mention, t))]
 
     def name(self, prefix):
@@ -219,27 +225,30 @@ class Writer:
         return {*code.co_varnames, *code.co_cellvars} & {v for vs in VARIABLES.values() for v in vs}
 
     def function(self, name, calls, size):
-        lines, place = self.options(LOCALS), Place(self.random.choice([2, 3, 3]), calls=calls)
-        for _ in range(self.random.choice([0, 0, 1, 2])):
+        depth = self.random.choice([2, 2, 3] if self.small else [2, 3, 3])
+        lines, place = self.options(LOCALS), Place(depth, calls=calls)
+        for _ in range(self.random.choice([0, 1] if self.small else [0, 0, 1, 2])):
             definition, place = self.nested(place)
             lines += definition
         body = self.block(place, size)
-        if self.random.random() < 0.6:
+        if self.random.random() < (0.15 if self.small else 0.6):
             # Most programs that raise should still have a gradient to check.
             lines += ["try:", *body, "except Exception:", "    x1 = x1 * 0.5"]
         else:
             lines += [line[4:] for line in body]
         # Variables that nobody reads again exercise liveness and dead-code removal.
-        terms = [term for term in self.options(SUMMARY, " + ") if self.random.random() < 0.7]
+        read = 0.5 if self.small else 0.7
+        terms = [term for term in self.options(SUMMARY, " + ") if self.random.random() < read]
         lines.append(f"return math.sin(0.1 * ({' + '.join(['x0', *terms])}))")
         return "\n".join([f"def {name}(x0, s0, a0, o0, n0):", *("    " + line for line in lines)])
 
 
-def program(seed):
-    """The source of a module with `main(x0, s0, a0, o0, n0)`."""
-    writer = Writer(seed)
+def program(seed, small=False):
+    """The source of a module with `main(x0, s0, a0, o0, n0)`. A small one has no dict or sort."""
+    writer = Writer(seed, small)
     functions, calls = [], ()
-    if writer.random.random() < 0.3:
+    if writer.random.random() < (0.1 if small else 0.3):
         given = ", ".join(f"{k}0" if k in writer.absent else f"${k}" for k in "xsaon")
         functions, calls = [writer.function("helper", (), 3)], (f"helper({given})",)
-    return "\n\n\n".join([PRELUDE.rstrip(), *functions, writer.function("main", calls, 5)]) + "\n"
+    main = writer.function("main", calls, 2 if small else 5)
+    return "\n\n\n".join([PRELUDE.rstrip(), *functions, main]) + "\n"

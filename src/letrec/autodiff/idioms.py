@@ -8,8 +8,8 @@ from letrec.ir.control import IF
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Array
 from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import EXTENT, LOAD, STORE, ZEROS
-from letrec.primitives.kernel import Fresh, emit_kernel
+from letrec.primitives.array import EXTENT, LOAD, STORE, ZEROS, real_views
+from letrec.primitives.kernel import Fresh, Into, emit_kernel
 from letrec.primitives.scalar import ADD
 
 
@@ -34,10 +34,16 @@ def zeros_like(builder: Builder, array: Node) -> Node:
 
 
 def copy_array(builder: Builder, array: Node) -> Node:
-    if shape := extents(builder, array):
+    shape, sources = extents(builder, array), real_views(builder, array)
+    if shape and sources == [array]:
         return emit_kernel(builder, shape, [array], [Fresh()], lambda element: [element])[0]
     copy = zeros_like(builder, array)
-    builder.emit(STORE, copy, builder.emit(LOAD, array))
+    targets = real_views(builder, copy)
+    if shape:
+        emit_kernel(builder, shape, sources, [Into(), Into()], lambda *parts: parts, targets)
+    else:
+        for target, source in zip(targets, sources, strict=True):
+            builder.emit(STORE, target, builder.emit(LOAD, source))
     return copy
 
 

@@ -78,7 +78,10 @@ class Scalar(_Interned):
 
 
 class Array(_Interned):
-    """A strided view of a buffer. Extents are not part of the type."""
+    """A strided view of a buffer. Extents are not part of the type.
+
+    There are no complex scalars, so a complex array is read and written through views of its parts.
+    """
 
     dtype: np.dtype[Any]
     rank: int
@@ -93,7 +96,12 @@ class Array(_Interned):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        """Whether it holds floats, singly or in pairs."""
+        return self.dtype.kind in "fc"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}[{', '.join(':' * self.rank) or '()'}]"

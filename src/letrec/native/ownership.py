@@ -17,7 +17,7 @@ from letrec.ir.traversal import functions, mentioned, named_graph
 from letrec.ir.types import ITEM, NONE, Type
 from letrec.native.layout import is_counted
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
-from letrec.primitives.array import VIEWS
+from letrec.primitives.array import READ_ONLY, VIEWS
 from letrec.primitives.derivative import PUSH
 from letrec.primitives.heap import (
     APPEND,
@@ -34,7 +34,7 @@ RETAIN = Primitive("retain", lambda node: NONE, lambda node, value: None, Effect
 """`retain(value)` adds one to the count of each reference in the value."""
 RELEASE = Primitive("release", lambda node: NONE, lambda node, value: None, Effect.WRITE)
 
-_PROJECTIONS = VIEWS | {MAKE_TUPLE, TUPLE_GET, RETAG}
+_PROJECTIONS = (VIEWS - {READ_ONLY}) | {MAKE_TUPLE, TUPLE_GET, RETAG}
 _FIRST_CONSUMED = {
     **dict.fromkeys([RETURN, EXIT, REPEAT, LOOP, BLOCK, NEW_RECORD, NEW_LIST], 0),
     **dict.fromkeys([SET_FIELD, SET_ITEM, APPEND, PUSH], 1),

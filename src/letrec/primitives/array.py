@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
+from letrec.ir.builder import Builder
 from letrec.ir.nodes import NULL, Apply, Node
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import BOOL, INT, NONE, Array, Type, same_representation
@@ -18,6 +20,11 @@ def _array(node: Apply) -> Array:
     require(isinstance(array, Array), node, "an array")
     assert isinstance(array, Array)
     return array
+
+
+def _real_array(node: Apply) -> Array:
+    require(not _array(node).is_complex, node, "a real array")
+    return _array(node)
 
 
 def require_ints(node: Apply, values: Sequence[Node], count: int) -> None:
@@ -44,11 +51,11 @@ def _zeros(node: Apply) -> Type:
 
 def _load(node: Apply) -> Type:
     require_ints(node, node.args[1:], _array(node).rank)
-    return _array(node).element
+    return _real_array(node).element
 
 
 def _store(node: Apply) -> Type:
-    require_ints(node, node.args[1:-1], _array(node).rank)
+    require_ints(node, node.args[1:-1], _real_array(node).rank)
     require(same_representation(node.args[-1].type, _array(node).element), node, "an element")
     return NONE
 
@@ -63,13 +70,26 @@ def _reshape(node: Apply) -> Type:
     return Array(_array(node).dtype, len(node.args) - 1)
 
 
+def _restride(node: Apply) -> Type:
+    array = _array(node)
+    require(all(0 <= axis < array.rank for axes in node.attr for axis in axes), node, "its axes")
+    require_ints(node, node.args[1:], len(node.attr))
+    return Array(array.dtype, len(node.attr))
+
+
+def _part(node: Apply) -> Type:
+    array = _array(node)
+    require(array.is_complex and node.attr in ("real", "imag"), node, "a part of a complex array")
+    return Array(np.finfo(array.dtype).dtype, array.rank)
+
+
 def _test(node: Apply) -> Type:
     _array(node)
     return BOOL
 
 
 def _matrices(node: Apply) -> Type:
-    array = _array(node)
+    array = _real_array(node)
     alike = all(arg.type is array for arg in node.args)
     require(alike and array.rank == 2 and array.is_float, node, "float matrices of one dtype")
     return array if node.op is MATMUL else NONE
@@ -87,6 +107,37 @@ def _run_slice(axis: int, array: Any, start: int, count: int, step: int) -> Any:
     return array[(*before, slice(start, None, step))][(*before, slice(count))]
 
 
+def _run_restride(sources: tuple[tuple[int, ...], ...], array: Any, *extents: int) -> Any:
+    steps = [0 if n == 1 else stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    return as_strided(array, extents, [sum(steps[axis] for axis in axes) for axes in sources])
+
+
+def _run_read_only(_: None, array: Any) -> Any:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _may_repeat_places(array: Any) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
+def add_in_place(target: Any, values: Any) -> None:
+    """`target += values`, but a place that the target shows several times gets every share."""
+    if target.flags.forc or not _may_repeat_places(target):
+        target += values
+        return
+    _, shortest = min((extent, axis) for axis, extent in enumerate(target.shape) if extent > 1)
+    target, values = np.moveaxis(target, shortest, 0), np.moveaxis(values, shortest, 0)
+    for index in range(len(target)):
+        add_in_place(target[index, ...], values[index])
+
+
 def _run_can_reshape(node: Apply, array: Any, *extents: Any) -> np.bool_:
     try:
         np.reshape(array, extents, copy=False)
@@ -97,7 +148,7 @@ def _run_can_reshape(node: Apply, array: Any, *extents: Any) -> np.bool_:
 
 def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
     if target is not NULL:
-        target += a @ b
+        add_in_place(target, a @ b)
 
 
 ZEROS = Primitive(
@@ -140,7 +191,25 @@ RESHAPE = _view(
     "array.reshape", _reshape, lambda _, array, *shape: np.reshape(array, shape, copy=False)
 )
 """`array.reshape(array, *extents)`, where `array.can_reshape` holds."""
-VIEWS = frozenset({INDEX, SLICE, EXPAND, TRANSPOSE, RESHAPE})
+RESTRIDE = _view("array.restride", _restride, _run_restride)
+"""`array.restride[sources](array, *extents)`: broadcasts, diagonals and windows.
+
+A step along axis `i` is a step along each axis in `sources[i]`, except those of extent one. The
+view may show a place several times, and then may be added to but not stored into.
+"""
+PART = _view("array.part", _part, lambda name, array: getattr(array, name))
+"""`array.part["real" or "imag"](array)`."""
+READ_ONLY = _view("array.read_only", _array, _run_read_only)
+"""The same elements, in a view for which `array.writable` does not hold."""
+VIEWS = frozenset({INDEX, SLICE, EXPAND, TRANSPOSE, RESHAPE, RESTRIDE, PART, READ_ONLY})
+
+
+def real_views(builder: Builder, array: Node) -> list[Node]:
+    """What a kernel can take of an array: its two parts if it is complex, and otherwise itself."""
+    if isinstance(array.type, Array) and array.type.is_complex:
+        return [builder.emit(PART, array, attr=name) for name in ("real", "imag")]
+    return [array]
+
 
 CAN_RESHAPE = Primitive("array.can_reshape", _test, _run_can_reshape)
 """`array.can_reshape(array, *extents)`: whether NumPy would give a view. The sizes are equal."""

@@ -26,7 +26,7 @@ from letrec.ir.builder import Builder
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import NONE, Array, Scalar, Type
-from letrec.primitives.array import require_ints
+from letrec.primitives.array import add_in_place, require_ints
 from letrec.primitives.scalar import ADD, MAXIMUM, Elementwise
 
 
@@ -75,7 +75,7 @@ class Kernel:
 
 def element_type(type_: Type) -> Scalar:
     """The type at which a kernel's body sees an operand."""
-    assert isinstance(type_, Array | Scalar)
+    assert isinstance(type_, Array | Scalar) and type_.dtype.kind != "c"
     return Scalar(type_.dtype)
 
 
@@ -143,7 +143,8 @@ def _write(sink: Into, target: Any, values: Any) -> None:
         return
     padded = (1,) * (values.ndim - target.ndim) + target.shape
     short = tuple(axis for axis, extent in enumerate(padded) if extent != values.shape[axis])
-    target += values.sum(axis=short, dtype=values.dtype, keepdims=True).reshape(target.shape)
+    sums = values.sum(axis=short, dtype=values.dtype, keepdims=True)
+    add_in_place(target, sums.reshape(target.shape))
 
 
 def _run(node: Apply, *operands: Any) -> list[Any]:

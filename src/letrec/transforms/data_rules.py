@@ -95,8 +95,11 @@ def property_of_new_array(node: Apply, simplifier: Simplifier) -> Node | None:
     value = node.args[0]
     if node.op is array.OVERLAPS:
         return constant(False) if disjoint(*node.args) else None
-    if node.op is IS_NULL or node.op is array.WRITABLE:
+    if node.op is IS_NULL:
         value = base(value)
+    elif node.op is array.WRITABLE:
+        while isinstance(value, Apply) and value.op in array.VIEWS - {array.READ_ONLY}:
+            value = value.args[0]
     return constant(node.op is not IS_NULL) if allocation(value) else None
 
 
@@ -117,8 +120,10 @@ def known_extent(node: Apply, simplifier: Simplifier) -> Node | None:
     op, args, attr = source.op, source.args, source.attr
     if op is array.ZEROS:
         return args[axis]
-    if op is array.RESHAPE:
+    if op is array.RESHAPE or op is array.RESTRIDE:
         return args[1 + axis]
+    if op is array.PART or op is array.READ_ONLY:
+        return extent(args[0], axis)
     if op is array.MATMUL:
         return extent(args[axis], axis)
     if op is array.TRANSPOSE:

@@ -16,6 +16,7 @@ from letrec.primitives.array import (
     LOAD,
     MATMUL,
     MATMUL_ADD,
+    READ_ONLY,
     STORE,
     TRANSPOSE,
     VIEWS,
@@ -57,6 +58,11 @@ def _mirror_view(sweep: Sweep, node: Apply) -> None:
         base, *rest = node.args
         view = sweep.forward.emit(node.op, sweep.shadow(base), *rest, attr=node.attr)
         _set_shadow(sweep, node, view)
+
+
+def _share_shadow(sweep: Sweep, node: Apply) -> None:
+    if sweep.activity.has_shadow(node):
+        sweep.set_shadow(node, sweep.shadow(node.args[0]))
 
 
 def _reverse_load(sweep: Sweep, node: Apply) -> None:
@@ -122,4 +128,5 @@ RULES = {
     MATMUL: Rule(_mirror_matmul, _reverse_product),
     MATMUL_ADD: Rule(reverse=_reverse_product),
     **dict.fromkeys(VIEWS, Rule(_mirror_view)),
+    READ_ONLY: Rule(_share_shadow),
 }

@@ -14,7 +14,7 @@ import numpy as np
 
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
-from letrec.native.assembly import I1, I8, I64, Code, Field, Region, Value, vector
+from letrec.native.assembly import I1, I8, I64, PTR, Code, Field, Region, Value, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import geometry, heap
@@ -179,6 +179,33 @@ def reshape(f: Code, unit: Unit, node: Apply, array: Words, *operands: Words) ->
     view, extents = View.of(node.args[0], array), [extent for (extent,) in operands]
     strides = [view.owner.ne(0).select(stride, 0) for stride in _restride(f, view, extents)[1]]
     return view.with_axes(0, len(view.extents), *zip(extents, strides, strict=True)).words
+
+
+@lowers(ops.RESTRIDE)
+def restride(f: Code, unit: Unit, node: Apply, array: Words, *operands: Words) -> Words:
+    view, extents = View.of(node.args[0], array), [extent for (extent,) in operands]
+    strides = [sum((view.strides[axis] for axis in axes), f.value(I64, 0)) for axes in node.attr]
+    return view.with_axes(0, len(view.extents), *zip(extents, strides, strict=True)).words
+
+
+@lowers(ops.PART)
+def part(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
+    view = View.of(node.args[0], array)
+    if node.attr == "real":
+        return array
+    data = view.owner.eq(0).select(view.data, view.data + view.dtype.itemsize // 2)
+    return replace(view, data=data).words
+
+
+@lowers(ops.READ_ONLY)
+def read_only(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
+    """Unlike the other views, this one has an owner of its own, which carries the flag."""
+    owner = f.variable(PTR, array[0])
+    heap.retain(f, array[0])
+    with f.when(array[0].ne(0)), f.when(array[0][s.FLAGS].ne(s.READ_ONLY)):
+        owner.value = guard = heap.allocate(f, s.ELEMENTS, s.header(references=1))
+        guard[s.FLAGS], guard[s.GUARDED] = f.value(I8, s.READ_ONLY), array[0]
+    return [owner.value, *array[1:]]
 
 
 @lowers(ops.CONTIGUOUS)

@@ -254,8 +254,13 @@ def _hand_over(f: Code, owner: Value) -> Value:
     return hold(f, cpython.new_capsule(f, memory.value, 0, free_capsule.pointer(f)))
 
 
-def _return_if_same(f: Code, known: Value, data: Value, rank: Value, shape: Value) -> None:
+def _return_if_same(
+    f: Code, known: Value, data: Value, dtype: Value, flags: Value, rank: Value, shape: Value
+) -> None:
     with f.block() as differs:
+        f.leave_if((known[cpython.ARRAY_FLAGS] & cpython.WRITEABLE).ne(flags), differs)
+        size = known[cpython.ARRAY_DTYPE][cpython.DTYPE_SIZE]
+        f.leave_if(size.ne(dtype[cpython.DTYPE_SIZE]), differs)
         f.leave_if(known[cpython.ARRAY_DATA].ne(data), differs)
         f.leave_if(known[cpython.ARRAY_RANK].convert("zext", I64).ne(rank), differs)
         with f.range(0, rank) as axis:
@@ -271,18 +276,19 @@ def write_array(f: Code, words: Value, dtype: Value, rank: Value) -> None:
     owner, data, shape = words[s.POINTER], words[Field(8, PTR)], words + 16
     with f.when(owner.eq(0)):
         fail(f, TypeError, "an absent array cannot leave compiled code")
+    flags = owner[s.FLAGS].eq(s.READ_ONLY).select(f.value(I32, 0), cpython.WRITEABLE)
+    owner = owner[s.REFERENCE_COUNT].eq(0).select(owner, owner[s.GUARDED])
     base = f.variable(PTR, owner[s.NDARRAY])
     with f.either(base.value.eq(0)) as otherwise:
         base.value = _hand_over(f, owner)
         otherwise()
-        _return_if_same(f, base.value, data + owner[s.DISPLACEMENT], rank, shape)
+        _return_if_same(f, base.value, data + owner[s.DISPLACEMENT], dtype, flags, rank, shape)
     # An axis of extent one gets the stride that it has in a fresh array of NumPy's.
     natural = f.variable(I64, dtype[cpython.DTYPE_SIZE])
     with f.range(0, rank) as step:
         extent, place = _at(shape, rank - 1 - step), shape + (rank * 2 - 1 - step) * 8
         place[s.INTEGER] = extent.eq(1).select(natural.value, place[s.INTEGER])
         natural.value = place[s.INTEGER] * extent
-    flags = owner[s.FLAGS].eq(s.READ_ONLY).select(f.value(I32, 0), cpython.WRITEABLE)
     cls, start = f.module.object(f, np.ndarray), data + owner[s.DISPLACEMENT]
     cpython.incref(f, dtype)
     layout = rank.convert("trunc", I32), shape, shape + rank * 8

@@ -70,6 +70,8 @@ DISPLACEMENT = _buffer.field(I64)
 """Once there is an `NDARRAY`, how far its memory lies from the native elements."""
 ELEMENTS = _buffer.size
 READ_ONLY = 1
+GUARDED = Field(PAYLOAD, PTR, Region.FIELD)
+"""A read-only view of a writable array has an owner with one reference: that array's owner."""
 
 _list = _Structure(PAYLOAD, Region.FIELD)
 STORAGE = _list.field(PTR)

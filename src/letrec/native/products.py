@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -44,6 +44,8 @@ _TINY = 16
 _LARGE = 1 << 14
 """Bounds on m k n: up to the first a plain loop is fastest, and from the second BLAS is."""
 _BLAS_LIMIT = 1 << 31
+_UNINTERRUPTED = 1 << 22
+"""The most multiplications that generated loops do without a chance for Ctrl-C."""
 _ROWS = 4
 """Rows that are worked on together, to share loads and to hide the latency of additions."""
 
@@ -95,6 +97,11 @@ class _Matrix:
     def at(self, row: Operand, column: Operand) -> Value:
         return self.data + (self.row_stride * row + self.column_stride * column)
 
+    def halves(self) -> tuple[_Matrix, _Matrix]:
+        """The upper rows and the lower."""
+        half = self.rows >> 1
+        return replace(self, rows=half), replace(self, data=self.at(half, 0), rows=self.rows - half)
+
 
 class _Writer:
     def __init__(self, f: Code, dtype: np.dtype[Any], lanes: int) -> None:
@@ -115,6 +122,8 @@ class _Writer:
         with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
             self._add_through_copy(c, a, b)
         with f.when(work > _TINY):
+            with self._case((work > _UNINTERRUPTED) & ~is_large):
+                self._in_halves(c, a, b, add)
             calls.spend(f, work >> 5)
             with self._case(is_large):
                 self._large(c, a, b, add)
@@ -153,6 +162,17 @@ class _Writer:
         matrices = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
         args = [self.f.context, a.rows, a.columns, b.columns, *matrices, self.f.value(I1, add)]
         self.f.call(VOID, f"@{_NAME}", args)
+
+    def _in_halves(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        """C is cut across its rows where it has several, so that a fresh one stays contiguous."""
+        with self._case((a.columns >= c.rows) & (a.columns >= c.columns)):
+            for left, right, adds in zip(a.T.halves(), b.halves(), (add, True), strict=True):
+                self._again(c, left.T, right, adds)
+        with self._case(c.rows > 1):
+            for target, left in zip(c.halves(), a.halves(), strict=True):
+                self._again(target, left, b, add)
+        for target, right in zip(c.T.halves(), b.T.halves(), strict=True):
+            self._again(target.T, a, right.T, add)
 
     def _dense(self, x: _Matrix) -> Value:
         """Whether a row's elements are adjacent. They are not if there is only one."""

@@ -25,10 +25,12 @@ from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
 from letrec.native.lowering.scalars import dtype_of
 from letrec.native.lowering.unit import Unit, lowers
-from letrec.native.runtime import structures as s
+from letrec.native.runtime import calls
 from letrec.primitives import scalar as ops
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink
 
+_STRIP = 1 << 16
+"""A longer row is done in strips, with a chance for Ctrl-C after each."""
 _SCALAR_ONLY = {
     ops.FLOOR_DIVIDE,
     ops.REMAINDER,
@@ -81,6 +83,10 @@ class _Stream:
 
     def at(self, index: Value) -> _Stream:
         return _Stream(self.dtype, self.data + index * self.strides[0], self.strides[1:])
+
+    def after(self, count: Value) -> _Stream:
+        """What is left of a row once `count` elements have been done."""
+        return replace(self, data=self.data + count * self.strides[0])
 
     def along(self, axis: int, test: Value) -> _Stream:
         """This stream, but with the stride of `axis` along its rows if `test` holds."""
@@ -277,6 +283,21 @@ class _Writer:
             else o
             for o in outputs
         ]
+        with f.range(0, length, _STRIP) as start:
+            self._strip(
+                count := (length - start).intrinsic("smin", _STRIP),
+                [x.after(start) if isinstance(x, _Stream) else x for x in inputs],
+                [replace(o, stream=o.stream and o.stream.after(start)) for o in outputs],
+            )
+            calls.spend(f, (count >> 3) + 1)
+        for output in outputs:
+            if (stream := output.stream) and (total := output.accumulator):
+                with f.when(stream.strides[0].eq(0) & stream.data.ne(0)):
+                    total.add(load_element(stream.data, stream.dtype))
+                    store_element(stream.data, stream.dtype, total.result())
+
+    def _strip(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
+        f = self.f
         done = f.variable(I64)
         if self.lanes > 1:
             with f.when(f.all([length >= self.lanes, *self._unit_stride_tests(inputs, outputs)])):
@@ -284,12 +305,6 @@ class _Writer:
                 self._vector_loop(done.value, inputs, outputs)
         with f.range(done.value, length) as index:
             self._step(index, 1, inputs, outputs)
-        for output in outputs:
-            if (stream := output.stream) and (total := output.accumulator):
-                with f.when(stream.strides[0].eq(0) & stream.data.ne(0)):
-                    total.add(load_element(stream.data, stream.dtype))
-                    store_element(stream.data, stream.dtype, total.result())
-        f.context[s.FUEL] -= length >> 3
 
     def _unit_stride_tests(self, inputs: Sequence[Input], outputs: Sequence[_Output]) -> Words:
         """Elements must be adjacent, or else be one place that is read or combined into."""

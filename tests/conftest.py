@@ -1,14 +1,26 @@
 import os
+from pathlib import Path
 
 import pytest
 
 # One BLAS thread for each test process, and the verifier after every pass.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["LETREC_VERIFY"] = "1"
+# Never the user's cache. LLVM's part of the work is kept from run to run, by the text that it gets.
+CACHE = Path(__file__).parent.parent / ".letrec_cache"
+os.environ["LETREC_CACHE_DIR"] = str(CACHE)
+os.environ.pop("LETREC_DISABLE_JIT", None)
 
 pytest.register_assert_rewrite("support")
 
 import letrec  # noqa: E402
+
+
+def pytest_sessionstart(session):
+    """Every run compiles each program and library from its source."""
+    if not hasattr(session.config, "workerinput"):
+        for entry in [*CACHE.glob("program-*"), *CACHE.glob("library-*")]:
+            entry.unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)

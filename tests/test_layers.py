@@ -8,9 +8,10 @@ from pathlib import Path
 import letrec
 
 LAYERS = [
-    "errors", "closures", "standins", "ir", "entry", "wrappers", "reflection", "trees",
-    "primitives", "analysis", "interpreter", "transforms", "autodiff", "frontend", "library",
-    "infer", "native", "pipeline", "api", "relay", "cli", "__init__", "__main__",
+    "errors", "locks", "unbound", "closures", "standins", "failures", "ir", "entry", "wrappers",
+    "reflection", "trees", "primitives", "analysis", "interpreter", "transforms", "autodiff",
+    "frontend", "library", "infer", "cache", "native", "pipeline", "compilation", "dispatch",
+    "api", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

@@ -1,10 +1,14 @@
 """What the two ways to run a program agree on."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from letrec.ir.nodes import Graph
-from letrec.ir.types import Heap
+if TYPE_CHECKING:
+    from letrec.ir.nodes import Graph
+    from letrec.ir.types import Heap
 
 
 @dataclass(frozen=True)

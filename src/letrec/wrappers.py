@@ -1,11 +1,14 @@
 """Callables that stand for another function. Compiled code sees through them."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from letrec.ir.nodes import Graph, Node
+if TYPE_CHECKING:
+    from letrec.ir.nodes import Graph, Node
 
 
 class Transparent:

@@ -4,9 +4,9 @@ import builtins
 from dataclasses import dataclass
 from typing import Any
 
-from letrec.ir.types import UNBOUND
+from letrec.unbound import MISSING
 
-MISSING = UNBOUND.value
+__all__ = ["MISSING", "Binding", "ClassMember"]
 
 
 @dataclass(frozen=True, eq=False)

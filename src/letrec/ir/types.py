@@ -15,6 +15,8 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from letrec.unbound import MISSING
+
 
 class Type:
     """Base of all types.
@@ -249,17 +251,10 @@ def same_representation(a: Type, b: Type) -> bool:
     return False
 
 
-class _Unbound(Enum):
-    UNBOUND = "unbound"
-
-    def __repr__(self) -> str:
-        return "unbound"
-
-
 NEVER = union([])
 """The type of what never arrives, such as the result of a function that always raises."""
 NONE = Static(None)
-UNBOUND = Static(_Unbound.UNBOUND)
+UNBOUND = Static(MISSING)
 """A variable or attribute that has not been assigned."""
 BOOL = Scalar(np.bool_, Origin.PYTHON)
 INT = Scalar(np.int64, Origin.PYTHON)

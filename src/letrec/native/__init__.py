@@ -1,5 +1,7 @@
 """The native backend: typed IR to machine code in this process. LLVM is imported on first use."""
 
+import ctypes
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +35,7 @@ def compile_entry(entry: Entry, target: Target | None = None) -> Compiled:
 
 def live_objects() -> int:
     """The number of native objects that calls have failed to free: zero, unless letrec is wrong."""
-    from letrec.native.runtime import leaked_objects
-
-    return leaked_objects()
+    loader = sys.modules.get("letrec.native.loader")  # importing it would load LLVM
+    if loader is None or not loader.RUNTIME.is_loaded:
+        return 0
+    return ctypes.c_int64.from_address(loader.RUNTIME.address("letrec.leaked")).value

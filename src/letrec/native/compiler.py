@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from letrec.entry import Entry
-from letrec.native import cpython, linker, runtime
+from letrec.locks import compiling
+from letrec.native import linker
 from letrec.native.boundary import reach, wrapper
+from letrec.native.capi import MethodDefinition
 from letrec.native.layout import Layouts
+from letrec.native.loader import RUNTIME, Image
 from letrec.native.lowering.exceptions import Explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
@@ -17,10 +20,10 @@ from letrec.native.target import Target
 class _Program(Explainer):
     """The `self` of a builtin function. It keeps alive the code and the objects that code names."""
 
-    def __init__(self, unit: Unit, library: linker.Library) -> None:
+    def __init__(self, unit: Unit, image: Image) -> None:
         super().__init__(unit.sites)
-        self.library, self.objects = library, unit.module.objects
-        self.definition = cpython.MethodDefinition(library.addresses[wrapper.NAME])
+        self.library, self.image = image.link(RUNTIME.addresses()), image
+        self.definition = MethodDefinition(self.library.addresses[wrapper.NAME])
 
 
 def build(entry: Entry, target: Target) -> tuple[Callable[..., Any], str]:
@@ -30,9 +33,9 @@ def build(entry: Entry, target: Target) -> tuple[Callable[..., Any], str]:
     unit = Unit(target, Layouts(reach.outgoing(entry)), entry.written, number_sites(function))
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
-    with linker.lock:
+    with compiling:
         code = linker.assemble(target, kernels, text)
-        program = _Program(unit, runtime.load(code, unit.module.symbols, wrapper.NAME))
+        program = _Program(unit, Image.of(unit.module, code, wrapper.NAME))
     return program.definition.bind(
         program
     ), f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

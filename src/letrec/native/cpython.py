@@ -2,11 +2,13 @@
 
 import ctypes
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, foreign
+from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, Routine, foreign
+from letrec.native.capi import numpy_routine
 
 REFERENCES = Field(0, I64)
 CLASS = Field(8, PTR)
@@ -76,54 +78,18 @@ new_capsule = foreign("PyCapsule_New", PTR, PTR, PTR, PTR)
 capsule_content = foreign("PyCapsule_GetPointer", PTR, PTR, PTR)
 
 
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-def capsule_address(capsule: object) -> int:
-    name = _python_api("PyCapsule_GetName", ctypes.c_void_p, ctypes.py_object)(capsule)
-    content = _python_api(
-        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-    )
-    return int(content(capsule, name))
-
-
 def peek(address: int, type_: str = PTR) -> int:
     """The unsigned integer at an address."""
     return int.from_bytes(ctypes.string_at(address, {I8: 1, I32: 4}.get(type_, 8)), "little")
 
 
-def _numpy_api(index: int) -> int:
-    core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
-    return peek(capsule_address(core._multiarray_umath._ARRAY_API) + 8 * index)
+def _numpy(name: str, index: int, result: str, *parameters: str) -> Routine:
+    return foreign(f"numpy.{name}", result, *parameters, address=partial(numpy_routine, index))
 
 
-new_numpy_scalar = foreign("numpy.scalar", PTR, PTR, PTR, PTR, address=_numpy_api(60))
-new_ndarray = foreign(
-    "numpy.new", PTR, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR, address=_numpy_api(94)
-)
-set_base = foreign("numpy.set_base", I32, PTR, PTR, address=_numpy_api(282))
-
-
-class MethodDefinition(ctypes.Structure):
-    """A `PyMethodDef` for a C function `(self, args, count)`."""
-
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-    _FASTCALL = 0x80
-
-    def __init__(self, address: int) -> None:
-        super().__init__(b"compiled", address, self._FASTCALL, None)
-
-    def bind(self, owner: object) -> Any:
-        """A builtin function whose `self` is `owner`, which must keep this definition alive."""
-        types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        make = _python_api("PyCFunction_NewEx", ctypes.py_object, *types)
-        return make(ctypes.addressof(self), owner, None)
+new_numpy_scalar = _numpy("scalar", 60, PTR, PTR, PTR, PTR)
+new_ndarray = _numpy("new", 94, PTR, PTR, PTR, I32, PTR, PTR, PTR, I32, PTR)
+set_base = _numpy("set_base", 282, I32, PTR, PTR)
 
 
 def check_layouts() -> None:

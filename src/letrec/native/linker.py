@@ -1,18 +1,23 @@
 """From LLVM text to code that is loaded in this process."""
 
+import hashlib
 import itertools
-import threading
 from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from letrec.cache import environment, folder
+from letrec.locks import compiling, held_over_fork
 from letrec.native.target import Target
 
-lock = threading.RLock()
-"""Held while compiling, so that what is made once per process is made once."""
+# Code is unloaded by whichever thread drops it, under llvmlite's own lock.
+held_over_fork.append(llvm.ffi.lib._lock._lock)
 _serial = itertools.count()
+_OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
 
 def _features(target: Target) -> str:
@@ -28,6 +33,13 @@ def _features(target: Target) -> str:
     given = [name for name in host if host[name] and (target.cpu == "host" or name == "64bit")]
     lacking = [name for name in host if not host[name]]
     return ",".join([*(f"+{name}" for name in given), *(f"-{name}" for name in lacking), *asked])
+
+
+@cache
+def identity(target: Target) -> tuple[Any, ...]:
+    """All that the machine code for a target depends on, besides its text and this file."""
+    versions = llvmlite.__version__, llvm.llvm_version_info, llvm.get_default_triple()
+    return *versions, llvm.get_host_cpu_name(), target.cpu, _features(target)
 
 
 @cache
@@ -56,7 +68,7 @@ def vector_bytes(target: Target) -> int:
         store <16 x i32> %y, ptr %p
         ret void }"""
     machine = _machine(target)
-    with lock, llvm.create_context() as context, _parse(probe, machine, context) as module:
+    with compiling, llvm.create_context() as context, _parse(probe, machine, context) as module:
         code = machine.emit_assembly(module)
     return 64 if "%zmm" in code else 32 if "%ymm" in code else 16
 
@@ -98,7 +110,22 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
     run, vectors included, and a few cheap passes do as much for it in a tenth of the time.
+
+    The result is cached by the text, which serves a program that has only moved in its file, and
+    one that cannot be cached as a whole.
     """
+    texts = [hashlib.sha256(text.encode()).hexdigest() for text in (tuned, program)]
+    name = f"object-{folder.digest(identity(target), _OWN_SOURCE, texts)}"
+    if entry := folder.read(name):
+        folder.mark_used(name)
+        return entry[1]
+    code = _generate(target, tuned, program)
+    if environment.is_as_imported():
+        folder.write(name, None, code)
+    return code
+
+
+def _generate(target: Target, tuned: str, program: str) -> bytes:
     machine = _machine(target)
     with llvm.create_context() as context, _parse(tuned, machine, context) as module:
         _tidy(module, machine)

@@ -6,16 +6,15 @@ memory, where the loops below are as fast as BLAS and need no import of SciPy.
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from letrec.native import cpython, linker, runtime
+from letrec.native import cpython, linker
 from letrec.native.assembly import (
     I1,
     I8,
@@ -31,7 +30,9 @@ from letrec.native.assembly import (
     Value,
     vector,
 )
+from letrec.native.capi import ScipyRoutine
 from letrec.native.layout import scalar_type
+from letrec.native.loader import Image, Shared
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.geometry import byte_bounds
@@ -49,37 +50,18 @@ _UNINTERRUPTED = 1 << 22
 _ROWS = 4
 """Rows that are worked on together, to share loads and to hide the latency of additions."""
 
-_pinned: list[object] = []
-
 
 def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
-    with linker.lock:
-        address = _compile(dtype, target)
+    address = partial(Shared(__name__, "image", (dtype.name, target)).address, _NAME)
     return Routine(f"{_NAME}.{dtype.name}", VOID, _PARAMETERS, address=address)
 
 
-@cache
-def _compile(dtype: np.dtype[Any], target: Target) -> int:
-    module = Module()
+def image(dtype_name: str, target: Target) -> Image:
+    dtype, module = np.dtype(dtype_name), Module()
     code = Code(module, _PARAMETERS)
     _Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
     module.define(_NAME, VOID, code)
-    library = runtime.load(linker.assemble(target, module.text()), module.symbols, _NAME)
-    _pinned.append((library, module.objects))
-    return library.addresses[_NAME]
-
-
-class _Gemm:
-    """The address of BLAS's product. Calling this finds it, which costs the import of SciPy."""
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.name = "sgemm" if dtype == np.float32 else "dgemm"
-        self.address = ctypes.c_void_p()
-
-    def __call__(self) -> None:
-        from scipy.linalg import cython_blas
-
-        self.address.value = cpython.capsule_address(cython_blas.__pyx_capi__[self.name])
+    return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
 
 @dataclass(frozen=True)
@@ -228,10 +210,10 @@ class _Writer:
         with self._case(~(suits(b) | suits(b.T))), self._packed(b) as copy:
             self._again(c, a, copy, add)
 
-        gemm = _Gemm(self.dtype)
-        slot = f.module.symbol(f, ctypes.addressof(gemm.address))
+        gemm = ScipyRoutine("cython_blas", "sgemm" if self.dtype == np.float32 else "dgemm")
+        slot = f.module.symbol(f, gemm.slot)
         with f.when(slot[s.POINTER].eq(0)):
-            calls.call_python(f, f.module.object(f, gemm))
+            calls.call_python(f, f.module.object(f, gemm.bind))
 
         def integer(value: Value) -> Value:
             return f.spill([value.convert("trunc", I32)])

@@ -1,10 +1,13 @@
 """The processor that code is made for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from letrec.entry import Entry
+if TYPE_CHECKING:
+    from letrec.entry import Entry
 
 
 @dataclass(frozen=True)

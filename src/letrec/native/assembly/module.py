@@ -29,7 +29,7 @@ class Routine:
     body: Callable[..., None] | None = None
     shared: bool = False
     context: bool = True
-    address: int | None = None
+    address: Callable[[], int] | None = None
 
     def pointer(self, code: Code) -> Value:
         code.module.require(self)
@@ -45,9 +45,13 @@ class Routine:
 
 
 def foreign(
-    name: str, result: str, *parameters: str, attributes: str = "", address: int | None = None
+    name: str,
+    result: str,
+    *parameters: str,
+    attributes: str = "",
+    address: Callable[[], int] | None = None,
 ) -> Routine:
-    """A C function: the one at `address`, or else the one that the process has by this name."""
+    """A C function: the one at `address()`, or else the one that the process has by this name."""
     return Routine(name, result, parameters, attributes, context=False, address=address)
 
 
@@ -61,14 +65,14 @@ def local(
 
 
 class Module:
-    """A unit of compilation. `symbols` holds the addresses that it must be linked against."""
+    """A unit of compilation. It is linked against `objects`, and what `symbols` find."""
 
     def __init__(self, is_runtime: bool = False) -> None:
         self.is_runtime = is_runtime
         # The runtime frees and reuses memory within one function, which moves it between regions.
         self.uses_regions = not is_runtime
-        self.symbols: dict[str, int] = {}
-        self.objects: dict[int, Any] = {}
+        self.symbols: dict[str, Callable[[], int]] = {}
+        self.objects: dict[str, Any] = {}
         self._entries: list[str] = []
         self._names: dict[Hashable, str] = {}
         self._serial = itertools.count()
@@ -88,19 +92,22 @@ class Module:
             self.add(entry(name))
         return f"@{self._names[key]}"
 
-    def symbol(self, code: Code, address: int) -> Value:
-        """An address in this process. It is bound by the linker, and is no part of the text."""
+    def _import(self, code: Code, key: Hashable, table: dict[str, Any], value: Any) -> Value:
+        """Addresses are bound by the linker. They are no part of the text, which is cached."""
 
         def declare(name: str) -> str:
-            self.symbols[name] = address
+            table[name] = value
             return f"@{name} = external global i8"
 
-        return Value(code, PTR, self._once(address, "symbol", declare))
+        return Value(code, PTR, self._once(key, "symbol", declare))
+
+    def symbol(self, code: Code, find: Callable[[], int]) -> Value:
+        """The address that `find()` gives in the process that loads the code."""
+        return self._import(code, find, self.symbols, find)
 
     def object(self, code: Code, value: Any) -> Value:
-        """The address of a Python object, which `objects` then keeps alive."""
-        self.objects[id(value)] = value
-        return self.symbol(code, id(value))
+        """The address of a Python object."""
+        return self._import(code, id(value), self.objects, value)
 
     def name(self, code: Code, text: str) -> Value:
         """The address of an interned Python string, the only one with this text."""

@@ -1,0 +1,92 @@
+"""Reaching C from Python: the addresses of NumPy's and SciPy's routines, and builtin functions."""
+
+import ctypes
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import machinery, util
+from typing import Any
+
+import numpy as np
+
+
+def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def capsule_address(capsule: object) -> int:
+    name = _python_api("PyCapsule_GetName", ctypes.c_void_p, ctypes.py_object)(capsule)
+    content = _python_api(
+        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
+    return int(content(capsule, name))
+
+
+def numpy_routine(index: int) -> int:
+    """The address of an entry of NumPy's C API."""
+    core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
+    table = capsule_address(core._multiarray_umath._ARRAY_API)
+    return ctypes.c_size_t.from_address(table + 8 * index).value
+
+
+@cache
+def _scipy_capsules(module: str) -> Any:
+    """The extension is loaded by itself, since importing `scipy.linalg` takes 200 ms."""
+    import scipy
+
+    name = f"scipy.linalg.{module}"
+    if name in sys.modules:
+        return sys.modules[name].__pyx_capi__
+    spec = machinery.PathFinder.find_spec(name, [os.path.join(*scipy.__path__, "linalg")])
+    assert spec and spec.loader
+    spec.loader.exec_module(loaded := util.module_from_spec(spec))
+    if "scipy.linalg" not in sys.modules:
+        sys.modules.pop(name, None)  # or the package, once imported, would lack the attribute
+    return loaded.__pyx_capi__
+
+
+def scipy_routine(module: str, name: str) -> int:
+    """The address of a routine of "cython_blas" or "cython_lapack"."""
+    return capsule_address(_scipy_capsules(module)[name])
+
+
+@dataclass(frozen=True)
+class ScipyRoutine:
+    """A routine that costs nothing until it is needed. Code reads its address from a slot."""
+
+    module: str
+    name: str
+
+    def slot(self) -> int:
+        """The address of a word that is null until `bind` has run."""
+        return ctypes.addressof(_slot(self))
+
+    def bind(self) -> None:
+        _slot(self).value = scipy_routine(self.module, self.name)
+
+
+@cache
+def _slot(routine: ScipyRoutine) -> ctypes.c_void_p:
+    return ctypes.c_void_p()
+
+
+class MethodDefinition(ctypes.Structure):
+    """A `PyMethodDef` for a C function `(self, args, count)`, or with `keywords` after them."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+    _FASTCALL, _KEYWORDS = 0x80, 0x02
+
+    def __init__(self, address: int, keywords: bool = False) -> None:
+        super().__init__(b"compiled", address, self._FASTCALL | self._KEYWORDS * keywords, None)
+
+    def bind(self, owner: object) -> Any:
+        """A builtin function whose `self` is `owner`, which must keep this definition alive."""
+        types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        make = _python_api("PyCFunction_NewEx", ctypes.py_object, *types)
+        return make(ctypes.addressof(self), owner, None)

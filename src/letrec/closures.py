@@ -42,13 +42,13 @@ _ATTRIBUTES: dict[Any, tuple[str, ...]] = {
 
 
 def class_of_kind(kind: Any) -> Any:
-    """The class that Python has for a kind of `Tuple`, if any. It is called on the items."""
-    return kind if kind is tuple or kind in _ATTRIBUTES else getattr(kind, "closure_class", None)
+    """What makes the Python object for a kind of `Tuple` from its items, if there is one."""
+    return kind if kind is tuple or kind in _ATTRIBUTES else getattr(kind, "python_class", None)
 
 
 def attributes_of_kind(kind: Any) -> tuple[str, ...]:
     """Where an instance of that class keeps the items, unless it is a tuple."""
-    return _ATTRIBUTES.get(kind) or (("environment",) if kind.has_environment else ())
+    return _ATTRIBUTES.get(kind) or kind.attributes
 
 
 def kind_of_class(cls: Any) -> Any:

@@ -1,17 +1,39 @@
 """Source positions, and the error that points a user at one."""
 
 import linecache
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+ROUTINE = "<routine>"
+"""The `function` of code that has no lines of its own, and borrows those of its first call."""
 
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    """A span on one line of a source file. Columns count UTF-8 bytes, as in `ast`."""
+    """A span on one line of a source file. Columns count UTF-8 bytes, as in `ast`.
+
+    In Python source, `function` is the name of the one that holds it, and `callers` are calls that
+    are known to lead there, outermost first.
+    """
 
     file: str
     line: int
     column: int = 0
     end_column: int | None = None
+    function: str | None = field(default=None, compare=False, repr=False, kw_only=True)
+    callers: tuple["Position", ...] = field(default=(), compare=False, repr=False, kw_only=True)
+
+    @property
+    def frames(self) -> tuple["Position", ...]:
+        """The lines that a traceback shows for this place."""
+        return self.callers if self.function in (None, ROUTINE) else (*self.callers, self)
+
+    def called_from(self, call: "Position | None") -> "Position":
+        """This place in a function that has been written out at `call`."""
+        if call is None or self.function is None:
+            return self
+        if self.function == ROUTINE:
+            return call
+        return replace(self, callers=(*call.frames, *self.callers))
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

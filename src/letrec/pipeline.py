@@ -8,6 +8,7 @@ from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.ir.verifier import verify
 from letrec.transforms.simplify import simplify
+from letrec.transforms.tracebacks import note_callers
 
 PASSES: dict[str, Callable[[Graph], object]] = {
     "infer": lambda function: None,
@@ -27,4 +28,5 @@ def run_passes(function: Graph, until: str = "optimize") -> None:
             except IRError as error:
                 raise IRError(f"after the pass '{name}': {error}") from error
         if name == until:
-            return
+            break
+    note_callers(function)

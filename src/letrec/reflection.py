@@ -10,6 +10,7 @@ from letrec.closures import Captured
 from letrec.wrappers import Data
 
 _HEAP_TYPE = 1 << 9
+_RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)
 _FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
 
 
@@ -39,13 +40,19 @@ def is_record_class(cls: type) -> bool:
         return True
     if issubclass(cls, Enum) or is_foreign(cls.__module__):
         return False
+    bases = list(cls.__mro__[:-1])
+    if issubclass(cls, BaseException):
+        # Without an `__init__` of its own, an exception is no more than its arguments.
+        bases = [base for base in bases if base.__module__ != "builtins"]
+        if not any("__init__" in vars(base) for base in bases) or issubclass(cls, _RICH_ERRORS):
+            return False
     hooks = [
         vars(base)[name]
-        for base in cls.__mro__[:-1]
+        for base in bases
         for name in ("__getattr__", "__getattribute__", "__setattr__", "__del__")
         if name in vars(base)
     ]
-    in_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1])
+    in_python = all(base.__flags__ & _HEAP_TYPE for base in bases)
     return in_python and all(map(is_generated, hooks))
 
 
@@ -61,8 +68,10 @@ def declared_fields(cls: type) -> list[str]:
 def attribute_names(value: object) -> list[str]:
     """The fields of an object: those that it has, and those that its class keeps room for."""
     cls = type(value)
-    members = (item for base in cls.__mro__[:-1] for item in vars(base).items())
+    own = (base for base in cls.__mro__ if base.__flags__ & _HEAP_TYPE)
+    members = (item for base in own for item in vars(base).items())
     slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
+    slots += ["args"] if isinstance(value, BaseException) else []
     return list(dict.fromkeys([*declared_fields(cls), *slots, *getattr(value, "__dict__", ())]))
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import signal
+import traceback
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,9 +60,9 @@ def opens_a_file(x):
 
 
 def imports(x):
-    import os
+    import no_such_module
 
-    return os
+    return no_such_module
 
 
 def stores_a_generator(x):
@@ -85,8 +86,8 @@ def thaws(x):
 @pytest.mark.parametrize(
     ("function", "argument", "expected"),
     [
-        (opens_a_file, 1, "`with` is not supported"),
-        (imports, 1, "move it to the top of the module"),
+        (opens_a_file, 1, "`io.open` is not supported"),
+        (imports, 1, "No module named 'no_such_module'"),
         (lambda x: json.dumps(x), 1, "`json.dumps` is not supported"),
         (lambda x: np.fft.fft(x), np.ones(2), "`numpy.fft.fft` is not supported"),
         (lambda x: undefined + x, 1, "name 'undefined' is not defined"),  # noqa: F821
@@ -147,7 +148,7 @@ def test_a_run_time_exception_has_its_message_and_the_users_line(target):
     assert caught.value.args == ("1.50 is too much for (2,) {cells}", 3)
     with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
         compiled(np.ones(2), 0.5)
-    assert "return a[5]" in caught.value.__notes__[0]
+    assert traceback.extract_tb(caught.tb)[-1].line == "return a[5]"
 
 
 def load(path):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from letrec.ir.components import strongly_connected
 from letrec.ir.types import CODE, STR, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
+from letrec.primitives.failure import ERROR
 
 
 def contents(type_: Type) -> Iterable[Type]:
@@ -62,7 +63,7 @@ def holding(
 
 
 def _is_reference(type_: Type) -> bool:
-    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR)
+    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR, ERROR)
 
 
 class TypeProperties:

@@ -47,9 +47,11 @@ class Home:
         private = attribute.startswith("__") and not attribute.endswith("__")
         return f"_{owners[-1]}{attribute}" if private and owners else attribute
 
-    def position(self, node: ast.expr | ast.stmt | ast.pattern) -> Position:
+    def position(
+        self, node: ast.expr | ast.stmt | ast.pattern, function: str | None = None
+    ) -> Position:
         end = node.end_col_offset if node.end_lineno == node.lineno else None
-        return Position(self.file, node.lineno, node.col_offset, end)
+        return Position(self.file, node.lineno, node.col_offset, end, function=function)
 
 
 class Emitter:
@@ -76,7 +78,8 @@ class Emitter:
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt | ast.pattern) -> Iterator[None]:
-        saved, self.builder.position = self.builder.position, self.home.position(node)
+        saved = self.builder.position
+        self.builder.position = self.home.position(node, self.function.name)
         yield
         self.builder.position = saved
 

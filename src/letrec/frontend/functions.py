@@ -13,7 +13,7 @@ from letrec.frontend.bindings import Binding
 from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.ops import Function, Slot
-from letrec.frontend.resumable import make_resumable
+from letrec.frontend.resumable import RESUME, make_resumable
 from letrec.frontend.scopes import Scope, defaults, parameters
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
@@ -88,6 +88,7 @@ class _FunctionLowering(Statements):
         """`outer` has the free names and `given` the defaults, as the definer sees them."""
         function = self.function
         function.is_generator = self.scope.is_generator
+        self.builder.position = self.home.position(node, function.name)
         # A default that the enclosing function computed is captured like any other value.
         computed = {n: v for n, v in given.items() if isinstance(v, Node) and v.graph}
         function.signature = _signature(node, {**given, **dict.fromkeys(computed, null(UNBOUND))})
@@ -125,8 +126,8 @@ class _FunctionLowering(Statements):
                 value = self.apply(decorator, value)
             self.store(node.name, value)
         elif node is run[0]:
-            for function in self._group(list(run), linked=True):
-                self.store(function.name, function.constant())
+            for member, function in zip(run, self._group(list(run), linked=True), strict=True):
+                self.store(member.name, function.constant())
 
     def _group(self, nodes: list[Definition], *, linked: bool) -> list[Function]:
         home = self.home
@@ -138,6 +139,8 @@ class _FunctionLowering(Statements):
         ]
         shared: dict[str, Place | Node] = {f.name: f for f in functions if linked}
         for node, function in zip(nodes, functions, strict=True):
+            if function.name == RESUME:
+                function.name, function.resumes_generator = self.function.name, True
             given = {name: self.value(value) for name, value in defaults(node).items()}
             scope = self.scope.children[node]
             for name in scope.free:

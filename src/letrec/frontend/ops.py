@@ -39,6 +39,7 @@ class Function(Graph):
         super().__init__(name, position)
         self.in_library = in_library
         self.is_generator = False
+        self.resumes_generator = False
         self.outlined = False
         self.signature = Signature()
         self.live: dict[Apply | Graph, frozenset[Slot]] = {}
@@ -49,8 +50,12 @@ class Function(Graph):
         """Whether closure conversion has given it a first parameter for what it captures."""
         return len(self.parameters) > len(self.signature.parameters)
 
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        return ("environment",) if self.has_environment else ()
+
     @cached_property
-    def closure_class(self) -> type[Closure]:
+    def python_class(self) -> type[Closure]:
         return type(self.name, (Closure,), {"graph": self})
 
 
@@ -90,7 +95,7 @@ GENERATOR = _op("generator")
 """`generator(iterable) {body}`: a generator expression, whose body takes the iterable."""
 YIELD = _op("yield")
 TRY = _op("try")
-"""`try {body} {handler}`. The handler takes the exception."""
+"""`try(needed) {body} {handler}`. The handler takes the exception, if it is `needed` at all."""
 UNSUPPORTED = _op("unsupported")
 """`unsupported[(message, hint)]` is an error only if inference reaches it."""
 
@@ -112,8 +117,19 @@ OR_DEFAULT = Intrinsic("default")
 CONTAINS = Intrinsic("in")
 """`(item, container)`."""
 AS_EXCEPTION = Intrinsic("raise")
+"""`(value, *cause)`: the exception that `raise` sends on its way."""
 CATCHES = Intrinsic("except")
 """`(exception, classes)`."""
+CAUGHT = Intrinsic("as")
+"""`(exception)`: what a handler sees of it."""
+IS_WATCHFUL = Intrinsic("with")
+"""`(manager)`: whether it has to be told of exceptions."""
+IMPORT = Intrinsic("import")
+"""`(module, package, *names)`: the module, with these of its submodules loaded."""
+START = Intrinsic("generator expression")
+"""`(iterable)`: what to iterate later, once its `__iter__` has had its effects."""
+WITHOUT_KEYS = Intrinsic("mapping pattern")
+"""`(dict, *keys)`: a new dict with its other entries."""
 MATCH_ARGUMENT = Intrinsic("class pattern")
 """`(subject, cls, index)`: what the positional sub-pattern at `index` is matched against."""
 

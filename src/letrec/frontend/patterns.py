@@ -64,5 +64,13 @@ def match_pattern(
                 items = out.apply(ops.UNPACK, out.get(subject), len(parts), *starred)
                 for index, inner in enumerate(parts):
                     descend(inner, out.apply(operator.getitem, items, index))
-            case _:
-                out.unsupported("a mapping pattern")
+            case ast.MatchMapping(sources, parts, rest):
+                require(isinstance, out.get(subject), dict)
+                keys = [out.value(source) for source in sources]
+                for key in keys:
+                    require(ops.CONTAINS, key, out.get(subject))
+                for key, inner in zip(keys, parts, strict=True):
+                    descend(inner, out.apply(operator.getitem, out.get(subject), key))
+                if rest:
+                    others = out.apply(ops.WITHOUT_KEYS, out.get(subject), *keys)
+                    out.set(captures.setdefault(rest, out.temporary()), others)

@@ -16,7 +16,7 @@ from letrec.frontend.scopes import InlineDefinition, Scope, parameters
 from letrec.frontend.source import Definition
 
 # No program can spell these names.
-_PAUSED_AT, _SEEKING, _ITEM, _RESUME = ".paused_at", ".seeking", ".item", ".resume"
+_PAUSED_AT, _SEEKING, _ITEM, RESUME = ".paused_at", ".seeking", ".item", ".resume"
 
 _SOURCE = "_generator_source"  # a parameter, which must be an identifier
 
@@ -140,8 +140,8 @@ class _Machine:
                 if name not in given
             ),
             _set(_PAUSED_AT, _value(None)),
-            _function(_RESUME, [], resume),
-            ast.Return(_call(ops.NEW_ITERATOR, _name(_RESUME))),
+            _function(RESUME, [], resume),
+            ast.Return(_call(ops.NEW_ITERATOR, _name(RESUME))),
         ]
 
     def _block(self, statements: list[ast.stmt]) -> tuple[list[ast.stmt], list[_Mark]]:

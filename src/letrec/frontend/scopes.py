@@ -136,6 +136,8 @@ class Scope(ast.NodeVisitor):
                     self.visit(child)
         if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.ClassDef):
             self._assign(node.name, node)
+        elif isinstance(node, ast.MatchMapping):
+            self._assign(node.rest, node)
         elif isinstance(node, ast.alias):
             self._assign(node.asname or node.name.partition(".")[0], node)
         elif isinstance(node, ast.Yield | ast.YieldFrom):

@@ -15,14 +15,12 @@ from letrec.frontend.patterns import match_pattern
 from letrec.frontend.scopes import Scope
 from letrec.ir.builder import constant, null
 from letrec.ir.control import RAISE
-from letrec.ir.nodes import Node
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import UNBOUND
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str | None]] = {
-    ast.Import: ("`import` inside a function", "move it to the top of the module"),
-    ast.ImportFrom: ("`import` inside a function", "move it to the top of the module"),
     ast.ClassDef: ("a class defined inside a compiled function", "define it outside"),
-    ast.With: ("`with`", "enter the context around the call of the compiled function"),
+    ast.TryStar: ("`except*`", "use `except`"),
 }
 
 
@@ -33,7 +31,7 @@ class Statements(Expressions):
         self._ways_out: dict[type[ast.stmt], Callable[[], Any]] = {
             ast.Return: lambda: self.builder.ret(self.get(self._returned))
         }
-        self._handling: Node | None = None
+        self._handling: Slot | None = None
         self._before_finally = False
 
     @abstractmethod
@@ -60,7 +58,7 @@ class Statements(Expressions):
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Expr(ast.Yield() | ast.YieldFrom()) if self._before_finally:
-                self.unsupported("`yield` inside a `try` with `finally`")
+                self.unsupported("`yield` under `finally` or `with`", "collect the items in a list")
             case ast.Expr(ast.Yield(source)):
                 self.emit(ops.YIELD, self.value(source) if source else constant(None))
             case ast.Expr(ast.YieldFrom(source)):
@@ -100,6 +98,10 @@ class Statements(Expressions):
                     self.emit(RAISE, self.apply(AssertionError, *details))
             case ast.Try():
                 (self._finally if node.finalbody else self._try)(node)
+            case ast.With(items, body):
+                self._with(body, *items)
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
             case ast.FunctionDef():
                 self.define(node)
             case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign():
@@ -187,39 +189,97 @@ class Statements(Expressions):
                     if not self.builder.graph.terminator:
                         self.builder.exit(done)
 
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        package = self.home.globals.get("__package__")
+        for alias in node.names:
+            if isinstance(node, ast.ImportFrom):
+                path = "." * node.level + (node.module or "")
+                module = self.apply(ops.IMPORT, path, package, alias.name)
+                self.store(alias.asname or alias.name, self.apply(getattr, module, alias.name))
+            else:
+                module, top = self.apply(ops.IMPORT, alias.name, None), alias.name.partition(".")[0]
+                self.store(
+                    alias.asname or top,
+                    module if alias.asname else self.apply(ops.IMPORT, top, None),
+                )
+
     def _raise(self, node: ast.Raise) -> None:
         if node.exc:
-            exception = self.apply(ops.AS_EXCEPTION, self.value(node.exc))
-            if node.cause:
-                self.value(node.cause)
+            values = [self.value(part) for part in (node.exc, node.cause) if part]
+            exception = self.apply(ops.AS_EXCEPTION, *values)
+        elif self._handling:
+            exception = self.get(self._handling)
         else:
-            exception = self._handling or self.unsupported("a bare `raise` outside `except`")
+            exception = self.unsupported("a bare `raise` outside `except`")
         self.emit(RAISE, exception)
+
+    @contextmanager
+    def _handler(self, attempt: Apply) -> Iterator[Slot]:
+        """The second region of a `try`. Unless it is left, the exception goes on its way."""
+        with self.region(attempt) as handler:
+            # In a slot, the exception is narrowed by the tests of its class.
+            outer, self._handling = self._handling, self.temporary(handler.add_parameter())
+            yield self._handling
+            if not handler.terminator:
+                self.emit(RAISE, self.get(self._handling))
+            self._handling = outer
 
     def _try(self, node: ast.Try) -> None:
         with self.block() as done:
-            attempt = self.emit(ops.TRY)
+            attempt = self.emit(ops.TRY, constant(True))
             with self.region(attempt):
                 self.body(node.body)
-            with self.region(attempt) as handlers:
-                outer, exception = self._handling, handlers.add_parameter()
-                self._handling = exception
+            with self._handler(attempt) as exception:
                 for handler in node.handlers:
                     with self.block() as unmatched:
                         if handler.type:
-                            caught = self.apply(ops.CATCHES, exception, self.value(handler.type))
+                            classes = self.value(handler.type)
+                            caught = self.apply(ops.CATCHES, self.get(exception), classes)
                             self.exit_if(caught, False, unmatched)
                         if handler.name:
-                            self.store(handler.name, exception)
+                            self.store(handler.name, self.apply(ops.CAUGHT, self.get(exception)))
                         self.body(handler.body)
                         if not self.builder.graph.terminator:
                             self.builder.exit(done)
-                self.emit(RAISE, exception)
-                self._handling = outer
             self.body(node.orelse)
 
     def _finally(self, node: ast.Try) -> None:
-        """Each way out of the statement exits a block of its own, and the clean-up follows it."""
+        self._protect(
+            lambda: self._try(node) if node.handlers else self.body(node.body),
+            lambda: self.body(node.finalbody),
+            lambda exception, done: self.body(node.finalbody),
+            constant(True),
+        )
+
+    def _with(self, body: list[ast.stmt], item: ast.withitem, *others: ast.withitem) -> None:
+        with self.at(item.context_expr):
+            manager = self.value(item.context_expr)
+            watchful = self.apply(ops.IS_WATCHFUL, manager)
+            enter, leave = (self.apply(getattr, manager, n) for n in ("__enter__", "__exit__"))
+            entered = self.apply(enter)
+
+        def run() -> None:
+            if item.optional_vars:
+                self.assign(item.optional_vars, entered)
+            self._with(body, *others) if others else self.body(body)
+
+        def report(exception: Slot, done: Apply) -> None:
+            error = self.apply(ops.CAUGHT, self.get(exception))
+            self.exit_if(self.apply(leave, self.apply(type, error), error, None), True, done)
+
+        self._protect(run, lambda: self.apply(leave, None, None, None), report, watchful)
+
+    def _protect(
+        self,
+        body: Callable[[], None],
+        clean_up: Callable[[], object],
+        on_exception: Callable[[Slot, Apply], None],
+        catches: Node,
+    ) -> None:
+        """Each way out of `body` exits a block of its own, and the clean-up follows it.
+
+        After an exception `on_exception` runs instead, and ends it by exiting the node it is given.
+        """
 
         @contextmanager
         def intercept(kind: type[ast.stmt]) -> Iterator[Callable[[], None]]:
@@ -227,25 +287,20 @@ class Statements(Expressions):
                 yield lambda: self.builder.exit(leaving)
             # The clean-up may start a `return` of its own, and then abandon it.
             pending = self.emit(ops.PEEK, attr=self._returned)
-            self.body(node.finalbody)
+            clean_up()
             if not self.builder.graph.terminator:
                 self.set(self._returned, pending)
                 self._ways_out[kind]()
 
         with self.block() as done, ExitStack() as blocks:
             ways_out = {kind: blocks.enter_context(intercept(kind)) for kind in self._ways_out}
-            attempt = self.emit(ops.TRY)
+            attempt = self.emit(ops.TRY, catches)
             with self.region(attempt), self._redirect(ways_out):
                 outer, self._before_finally = self._before_finally, True
-                self._try(node) if node.handlers else self.body(node.body)
+                body()
                 self._before_finally = outer
-            with self.region(attempt) as handler:
-                handled, exception = self._handling, handler.add_parameter()
-                self._handling = exception
-                self.body(node.finalbody)
-                self._handling = handled
-                if not handler.terminator:
-                    self.emit(RAISE, exception)
-            self.body(node.finalbody)
+            with self._handler(attempt) as exception:
+                on_exception(exception, done)
+            clean_up()
             if not self.builder.graph.terminator:
                 self.builder.exit(done)

@@ -28,7 +28,7 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, EXCEPTION, Heap, Record, Static, Tuple, parts
+from letrec.ir.types import BOOL, Heap, Record, Static, Tuple, parts
 from letrec.library.iteration import columns
 from letrec.library.registry import Implementation, implementation_of, implements
 from letrec.reflection import is_foreign, is_generated, is_record_class
@@ -36,7 +36,6 @@ from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
-_RAISED = Tuple([EXCEPTION], RAISED)
 _MAX_INLINE_DEPTH = 40
 
 
@@ -405,13 +404,23 @@ class Caller(Elaborator):
     def call_specialization(self, body: Body, args: Sequence[Node]) -> Node:
         callee, operands = self.specialize(body, args)
         result = self.emit(CALL, *operands, type=self.lattice.canonical(callee.graph.result_type))
-        if _RAISED in result.type.members:
-            raised = self.has_type(result, lambda member: member is _RAISED)
-            self.branch(raised, lambda: self.throw(self.unpack(self.narrow(result, [_RAISED]))[0]))
-            return self.narrow(result, (m for m in result.type.members if m is not _RAISED))
-        return result
+        return self.unless_raised(result)
+
+    def unless_raised(self, result: Node) -> Node:
+        """What a function gave under `try`. If that is its exception, it is raised here."""
+        raised = [m for m in result.type.members if isinstance(m, Tuple) and m.kind is RAISED]
+        if not raised:
+            return result
+        failed = self.has_type(result, raised.__contains__)
+        self.branch(failed, lambda: self.throw(self.unpack(self.narrow(result, raised))[0]))
+        return self.narrow(result, (m for m in result.type.members if m not in raised))
+
+    def escaping(self, exception: Node) -> Node:
+        return self.call(ESCAPING, exception)
 
 
+ESCAPING = ops.Intrinsic("raise")
+"""`(exception)`: see `Flow.escaping`."""
 CALL_OBJECT = ops.Intrinsic("call")
 """`(callee, args, keywords)`: a call of anything but a function."""
 

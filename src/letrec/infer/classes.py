@@ -9,10 +9,9 @@ import numpy as np
 
 from letrec.closures import class_of_kind
 from letrec.frontend.ops import Function
-from letrec.infer.kinds import InlinedGenerator, Keywords
+from letrec.infer.kinds import InlinedGenerator, Keywords, Thrown
 from letrec.infer.lattice import heaps_in
 from letrec.ir.types import (
-    EXCEPTION,
     STR,
     Array,
     Heap,
@@ -37,7 +36,7 @@ def missing_in_python(types: Iterable[Type]) -> Type | None:
         for member in todo.pop().members:
             if isinstance(member, Tuple) and class_of_kind(member.kind):
                 todo += member.items
-            elif isinstance(member, Tuple) or member is EXCEPTION or _is_internal(member):
+            elif isinstance(member, Tuple) or _is_internal(member):
                 return member
     return None
 
@@ -87,8 +86,10 @@ def methods_of(type_: Type) -> type:
             return cls
         case Tuple(kind=Function()):
             return FunctionType
+        case Tuple(kind=Thrown(cls=cls)):
+            return cls
         case Tuple(kind=Keywords()):
             return dict
         case Tuple():
             return type(type_.kind)
-    return str if type_ is STR else BaseException if type_ is EXCEPTION else object
+    return str if type_ is STR else object

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from letrec.closures import Cell
+from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING
 from letrec.frontend.ops import Function, Slot
@@ -31,6 +32,8 @@ class Activation(Frame):
     """By the untyped node that is exited. `None` stands for the function itself."""
     repeats: dict[Apply, Label] = field(default_factory=dict)
     consumer: Callable[[Node], Any] | None = None
+    called_at: Position | None = None
+    """Where it is written out, unless it is the specialization itself."""
 
 
 class Elaborator(Memory):
@@ -53,9 +56,13 @@ class Elaborator(Memory):
         """Write a function's body in place, as far as `done` if that is given."""
         scope, outer = (generator.scope, generator.outer) if generator else (function, None)
         frame = Activation(function, scope, self.path / scope, outer, consumer=consumer)
+        frame.called_at = None if done else self.builder.position
+        entered = self.generator_entered
 
         def body(done: Label) -> None:
             frame.labels[None] = done
+            if (consumer or function.resumes_generator) and not function.in_library:
+                self.generator_entered = (self.handler,)
             self.running.append(frame)
             try:
                 self._run(frame, scope, args)
@@ -65,6 +72,7 @@ class Elaborator(Memory):
         if done:
             self.jump(done, body(done))  # type: ignore[func-returns-value]
         result = self.labelled(body, self._keep())
+        self.generator_entered = entered
         # A generator expression that outlives the call still reads the variables around it.
         escapes = bool(generators_in(result.type))
         self._forget(lambda key: key[0] is not frame.path or (escapes and key[1].pinned))
@@ -89,12 +97,13 @@ class Elaborator(Memory):
             ):
                 self.make_resumable(generator)
             generator.consumed, position = True, self.builder.position
+            outside = handler, position, self.generator_entered
 
             def resume(item: Node) -> None:
-                saved = self.handler, self.builder.position
-                self.handler, self.builder.position = handler, position
+                inside = self.handler, self.builder.position, self.generator_entered
+                self.handler, self.builder.position, self.generator_entered = outside
                 consumer(item)
-                self.handler, self.builder.position = saved
+                self.handler, self.builder.position, self.generator_entered = inside
 
             self.run_function(generator.function, generator.args, generator, resume)
         else:
@@ -126,8 +135,8 @@ class Elaborator(Memory):
             self.path = path / node
             self.program.count_step()
             # Library code has no lines that a user could act on.
-            if not frame.function.in_library:
-                self.builder.position = node.position
+            if node.position and not frame.function.in_library:
+                self.builder.position = node.position.called_from(frame.called_at)
             operands = [self._operand(frame, arg) for arg in node.args]
             frame.values[node] = self._step(frame, node, operands) or constant(None)
         self.path, self.builder.position = path, position
@@ -246,7 +255,7 @@ class Elaborator(Memory):
             case control.LOOP:
                 return self.loop(go_round, self._keep(frame, region), keep)
             case ops.TRY:
-                return self.labelled(guard, keep)
+                return self.labelled(guard if self.known(args[0]) else enter, keep)
             case ops.FOR:
                 self._forget(keep)
                 self.iterate(args[0], consume)

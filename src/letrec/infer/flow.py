@@ -7,17 +7,20 @@ that differ become results of the structured node, at the join of their types.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
-from letrec.errors import CompileError
+from letrec.errors import ROUTINE, CompileError
+from letrec.failures import Part
 from letrec.frontend.ops import Slot
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
+from letrec.infer.kinds import Thrown, thrown
 from letrec.infer.lattice import SEQUENCE, tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
 from letrec.infer.values import Generator, generators_in, original
@@ -80,17 +83,21 @@ def _same(a: Node, b: Node) -> bool:
     return a is b
 
 
-class Flow:
+class Flow(ABC):
     """The control flow of one specialization as it is being written."""
 
     def __init__(self, program: Program, specialization: Specialization) -> None:
         self.program = program
         self.lattice = program.lattice
         self.specialization = specialization
-        self.builder = Builder(specialization.graph, position=specialization.called_at)
+        call = specialization.called_at
+        borrowed = call and replace(call, function=ROUTINE, callers=())
+        self.builder = Builder(specialization.graph, position=borrowed)
         self.variables: dict[Variable, Node] = {}
         self.path = specialization.path
         self.handler: Label | None = None
+        self.generator_entered: tuple[Label | None, ...] = ()
+        """Within a user's generator, the handler that a `StopIteration` must not reach."""
         self.problems = specialization.problems
         self.loop_depth = 0
         self.operands: Sequence[Node] = ()
@@ -213,12 +220,24 @@ class Flow:
         self.fail(cls, message.replace("{", "{{").replace("}", "}}"))
 
     def fail(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:
-        self.throw(self.emit(NEW_EXCEPTION, *payload, attr=Failure(cls, message), type=EXCEPTION))
+        exception = self.emit(NEW_EXCEPTION, *payload, attr=Failure(cls, message), type=EXCEPTION)
+        self.throw(self.pack([exception, constant(Part.TEXT)], Thrown(cls, 1)))
 
     def throw(self, exception: Node) -> NoReturn:
-        if self.handler:
+        """Raise a value whose members are all of the kind `Thrown`."""
+        classes = [kind.cls for member in exception.type.members if (kind := thrown(member))]
+        stops = self.generator_entered == (self.handler,) and StopIteration in classes
+        if self.handler and not stops:
             self.jump(self.handler, exception)
-        self.stop(RAISE, exception)
+        if isinstance(exception.type, Union):
+            self.split(exception, self.throw)
+        if stops:
+            self.fail(RuntimeError, "generator raised StopIteration")
+        self.stop(RAISE, self.escaping(exception))
+
+    @abstractmethod
+    def escaping(self, exception: Node) -> Node:
+        """The `EXCEPTION` that carries all of an exception to Python."""
 
     def check(self, holds: Node, cls: type[Exception], message: str, *payload: Node) -> None:
         """Raise at run time unless `holds`. The message is a template for the payload."""
@@ -237,9 +256,11 @@ class Flow:
     def run_to(self, label: Label, body: Callable[[], Node | None]) -> None:
         """Write `body` and then a jump to `label`, unless it ends some other way."""
         saved = self.builder.graph, self.builder.position, self.path, self.handler
+        entered = self.generator_entered
         try:
             self.jump(label, body())
         except Diverged:
+            self.generator_entered = entered
             self.builder.graph, self.builder.position, self.path, self.handler = saved
 
     def take_edges(self, label: Label, start: int = 0) -> list[Edge]:

@@ -1,6 +1,10 @@
 """Kinds of `Tuple`, and of static value, that stand for other things of Python's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from letrec.failures import with_arguments, with_history
+from letrec.ir.types import Tuple, Type
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,39 @@ class Template:
 
     text: str
     name = "f-string"
+
+
+@dataclass(frozen=True)
+class Thrown:
+    """The kind of an exception: an `EXCEPTION`, which knows its message and place, and its `args`.
+
+    An argument that is a string stays in the first, and `Part.TEXT` stands for it. An exception
+    that `is_object` has one more item in place of arguments, its record. Where the class is not
+    `exact`, the exception came from a callback and only Python knows more.
+    """
+
+    cls: type[BaseException]
+    count: int
+    is_object: bool = False
+    exact: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.cls.__name__
+
+    @property
+    def python_class(self) -> Callable[..., BaseException]:
+        return with_history if self.is_object else with_arguments
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """None is ever read: no class of Python's is `python_class`, so these only go out."""
+        return ("args",) * (1 + self.count)
+
+
+def thrown(type_: Type) -> Thrown | None:
+    """The kind of a type, if it is that of an exception."""
+    return type_.kind if isinstance(type_, Tuple) and isinstance(type_.kind, Thrown) else None
 
 
 RAISED = "raised"

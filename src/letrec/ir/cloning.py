@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from letrec.ir.control import BLOCK, CALL, EXIT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.primitive import IRError
+from letrec.ir.primitive import Effect, IRError
 from letrec.ir.traversal import named_graph
-from letrec.ir.types import NONE
+from letrec.ir.types import EXCEPTION, NONE
 
 
 class Cloner:
@@ -78,6 +78,8 @@ def inline(manager: Manager, call: Apply) -> Apply:
     for node in body.walk():
         if node.op is RETURN:
             node.op, node.attr = EXIT, block
+        elif node.position and (Effect.RAISE in node.op.effect or node.type is EXCEPTION):
+            node.position = node.position.called_from(call.position)
     with manager.transaction():
         manager.insert(block, call.graph, call)
         manager.redirect(call, result)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from letrec.frontend.ops import Intrinsic
+from letrec.frontend.ops import WITHOUT_KEYS, Intrinsic
 from letrec.library.intrinsics import primitive, push, refuse, replace_item
 from letrec.library.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
@@ -429,3 +429,8 @@ def memoized(function: Any, table: Any) -> Any:
 @takes_unions
 def call_cached(cached: Any, /, *args: Any, **named: Any) -> Any:
     return memoized(cached.__wrapped__, cache_of(cached))(*args, **named)
+
+
+@implements(WITHOUT_KEYS)
+def without_keys(table: Any, *keys: Any) -> Any:
+    return {key: value for key, value in table.items() if key not in keys}

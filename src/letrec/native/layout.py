@@ -30,6 +30,7 @@ from letrec.ir.types import (
 )
 from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, Value
 from letrec.native.runtime import structures as s
+from letrec.primitives.failure import ERROR
 
 Words = list[Value]
 REFERENCE = "reference"
@@ -117,7 +118,7 @@ class Layouts:
                 return [I64, *sorted(slots.elements())] if type_.members else []
         if is_counted(type_):
             return [REFERENCE]
-        if type_ is STR:
+        if type_ in (STR, ERROR):
             return [PTR]
         raise IRError(f"a value of type {type_} has no native form")
 

@@ -8,6 +8,7 @@ import numpy as np
 from letrec.closures import attributes_of_kind, class_of_kind
 from letrec.entry import Mismatch, require_no_other_attributes
 from letrec.ir.types import (
+    EXCEPTION,
     ITEM,
     STR,
     UNBOUND,
@@ -21,7 +22,7 @@ from letrec.ir.types import (
     Type,
     Union,
 )
-from letrec.primitives.failure import python_scalar
+from letrec.primitives.failure import ERROR, python_scalar
 from letrec.primitives.values import HeapValue, Tagged
 from letrec.reflection import has_loose_attributes
 from letrec.standins import class_in_python, stand_in_for, write_later
@@ -50,7 +51,7 @@ def _is_a(value: Any, type_: Type) -> bool:
         case Heap():
             has_keys = type_.cls is not dict or (cls is dict and list(value) == list(type_.fields))
             return cls is class_in_python(type_.cls) and has_keys
-    return type_ is STR and cls is str
+    return type_ is ERROR or (type_ is STR and cls is str)
 
 
 class Crossing:
@@ -176,12 +177,16 @@ class Crossing:
             if not (cls := class_of_kind(type_.kind)):
                 raise TypeError(f"a {type_} cannot be handed to Python")
             return items if cls is tuple else cls(*items)
+        if type_ is EXCEPTION:
+            return value.exception()
         return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)
 
 
 def _shell(cls: Any) -> Any:
     if stand_in := stand_in_for(cls):
         return stand_in.stands_for()
+    if issubclass(cls, BaseException):
+        return BaseException.__new__(cls)
     return cls() if cls in (list, dict) else object.__new__(cls)
 
 

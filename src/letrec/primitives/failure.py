@@ -4,37 +4,31 @@ An exception is a `Failure`, known at compile time, and a few scalars or strings
 object is only made if it reaches the caller.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from letrec.errors import Position
+from letrec.failures import Failure
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
-from letrec.ir.types import BOOL, EXCEPTION, NONE, STR, Origin, Scalar, Type, same_representation
+from letrec.ir.types import (
+    BOOL,
+    EXCEPTION,
+    NONE,
+    STR,
+    Opaque,
+    Origin,
+    Scalar,
+    Type,
+    same_representation,
+)
 
+__all__ = ["CHECK", "ERROR", "MATCHES", "NEW_EXCEPTION", "Failure", "Pending", "python_scalar"]
 
-@dataclass(frozen=True, repr=False)
-class Failure:
-    """A kind of exception. `make` builds it from the payload, or is a message to format with it."""
-
-    cls: type[BaseException]
-    make: str | Callable[..., BaseException]
-
-    def exception(self, payload: list[Any], position: Position | None) -> BaseException:
-        """The Python exception, given the payload as Python objects."""
-        if isinstance(self.make, str):
-            error = self.cls(self.make.format(*payload))
-        else:
-            error = self.make(*payload)
-        if position:
-            error.add_note(f"raised in compiled code at\n{position.excerpt()}")
-        return error
-
-    def __repr__(self) -> str:
-        return self.cls.__name__
+ERROR = Opaque("error")
+"""An exception object that Python has made. Compiled code can only pass it on."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,9 @@ def python_scalar(value: Any, type_: Type) -> Any:
 
 
 def _require_payload(node: Apply, skip: int) -> None:
-    plain = all(isinstance(arg.type, Scalar) or arg.type is STR for arg in node.args[skip:])
+    plain = all(
+        isinstance(arg.type, Scalar) or arg.type in (STR, ERROR) for arg in node.args[skip:]
+    )
     require(plain and isinstance(node.attr, Failure), node, "a failure with scalars or strings")
 
 

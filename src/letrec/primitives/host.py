@@ -1,31 +1,14 @@
 """Calling Python from compiled code: for `print`, the methods of `str`, and `callback`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from letrec.entry import Mismatch
+from letrec.failures import Host
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.primitives.crossing import Crossing
-from letrec.standins import finish_writes
 
 WRONG_RESULT = "a function called from compiled code returned a value of an unexpected type"
-
-
-@dataclass(frozen=True, eq=False)
-class Host:
-    """A Python callable. Its arguments are fresh copies, and its result has the node's type."""
-
-    name: str
-    function: Callable[..., Any]
-
-    def __call__(self, *args: Any) -> Any:
-        finish_writes()
-        return self.function(*args)
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 def _typing(node: Apply) -> Any:

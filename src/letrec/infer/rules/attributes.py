@@ -19,10 +19,12 @@ from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
+from letrec.infer.kinds import thrown
 from letrec.infer.memory import is_literal
+from letrec.infer.rules.exceptions import require_exact
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, UNBOUND, Record, Static, Tuple
+from letrec.ir.types import UNBOUND, Record, Static, Tuple
 from letrec.library.registry import implementation_of, takes_unions
 from letrec.reflection import (
     is_foreign,
@@ -97,8 +99,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     type_, cls = value.type, methods_of(value.type)
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
-    if type_ is EXCEPTION:
-        e.unsupported("reading an attribute of an exception is not supported")
+    require_exact(e, value)
     if isinstance(type_, Tuple) and type_.kind is super:
         start, value = e.unpack(value)
         order = (
@@ -182,6 +183,11 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
         e.call(member.fset, target, value)
     elif isinstance(target.type, Record) and has_room and not isinstance(member, property):
         e.set_field(target, text, value)
+    elif thrown(target.type):
+        e.unsupported(
+            f"assigning to an attribute of this {cls.__name__} is not supported",
+            "use a class of exception that has its own `__init__`",
+        )
     elif member is not MISSING and cls is np.ndarray:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:

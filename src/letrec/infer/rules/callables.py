@@ -5,6 +5,7 @@ from functools import partial
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
 from letrec.infer.classes import class_of
+from letrec.infer.rules import contexts  # noqa: F401
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
 from letrec.infer.rules.exceptions import new_exception
@@ -27,6 +28,7 @@ from letrec.wrappers import Derivative, Request, Transparent
 def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -> Node:
     type_, target = callee.type, e.known(callee)
     raises = isinstance(target, type) and issubclass(target, BaseException)
+    raises = raises and not is_record_class(target)
     args = e.unpack(packed) if raises else list(map(e.allocated, e.unpack(packed)))
     keywords = {name: e.allocated(v) for name, v in e.unpack_keywords(packed_keywords).items()}
 
@@ -55,7 +57,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
                 name: e.external(Binding(target.keywords, name), name) for name in target.keywords
             }
             return forward(part("func"), *e.fixed_items(part("args")) or (), **preset_values)
-        case type() if issubclass(target, BaseException):
+        case type() if raises:
             return new_exception(e, target, args, keywords)
         case type() if is_record_class(target):
             return construct(e, target, args, keywords)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from types import FunctionType
 from typing import Any
 
 from letrec.frontend.bindings import MISSING, Binding
@@ -79,18 +80,19 @@ def initialise(
 def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     if is_named_tuple(cls) and is_generated(cls.__new__):
         return e.new_record(cls, _initial_fields(e, cls.__new__, cls, args, keywords))
-    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:  # type: ignore[comparison-overlap]
+    if isinstance(cls.__new__, FunctionType) or type(cls).__call__ is not type.__call__:
         e.unsupported(
             f"`{cls.__name__}` has its own `__new__` or metaclass, which is not supported"
         )
     if inspect.isabstract(cls):
         e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}")
     initialiser = e.class_member(cls, "__init__")
+    preset = {"args": e.pack(args)} if issubclass(cls, BaseException) else {}
     if is_generated(initialiser):
-        instance = e.new_record(cls, _initial_fields(e, initialiser, cls, args, keywords))
+        instance = e.new_record(cls, preset | _initial_fields(e, initialiser, cls, args, keywords))
         _post_init(e, initialiser, instance)
     else:
-        instance = e.new_record(cls, {}, by_content=False)
+        instance = e.new_record(cls, preset, by_content=False)
         labels = [*[None] * (1 + len(args)), *keywords]
         e.apply(constant(initialiser), [instance, *args, *keywords.values()], labels)
     return instance

@@ -1,27 +1,25 @@
 """`tree_map` in compiled code: one specialization for each type that it meets."""
 
-import copy
 from collections import deque
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
-from letrec.frontend.bindings import MISSING
-from letrec.frontend.ops import SNAPSHOT
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
 from letrec.infer.lattice import blank_like
-from letrec.ir.builder import constant, null
+from letrec.infer.rules.copies import rebuilt, snapshot
+from letrec.ir.builder import null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple, parts
+from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
 from letrec.library.sets import map_deque
 from letrec.library.tables import map_table
-from letrec.primitives.heap import NEW_LIST, NEW_RECORD
-from letrec.standins import STAND_INS, stand_in_for
+from letrec.primitives.heap import NEW_LIST
+from letrec.standins import stand_in_for
 from letrec.trees import tree_map
+
+__all__ = ["snapshot"]
 
 
 @dataclass(frozen=True)
@@ -39,34 +37,11 @@ def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
     return e.call_specialization(_TreeMap(), [f, *map(e.allocated, (value, *others))])
 
 
-@rule(SNAPSHOT)
-@takes_unions
-def snapshot(e: Caller, value: Node) -> Node:
-    if not any(isinstance(part, Heap | Array) for part in parts(value.type)):
-        return value
-    return _tree_map(e, constant(SNAPSHOT), value)
-
-
-@rule(copy.copy)
-def _shallow_copy(e: Caller, value: Node, /) -> Node:
-    type_ = value.type
-    if isinstance(type_, Array) or class_of(type_) in (list, *STAND_INS):
-        return e.call(e.call(getattr, value, "copy"))
-    if not isinstance(type_, Record):
-        return value
-    if e.class_member(class_of(type_), "__copy__") is not MISSING:
-        return e.call(e.call(getattr, value, "__copy__"))
-    return e.emit(NEW_RECORD, *(e.get_field(value, n) for n in e.field_names(type_)), type=type_)
-
-
 def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     type_ = value.type
-    if e.known(f) is SNAPSHOT:
-        if isinstance(type_, Array):
-            return e.call(np.array, value)
-    elif isinstance(type_, Scalar | Array) and type_.is_float:
+    if isinstance(type_, Scalar | Array) and type_.is_float:
         return e.call(f, value, *others)
-    elif class_of(type_) is set:
+    if class_of(type_) in (set, frozenset):
         return value
     if not isinstance(type_, Heap) and not (
         isinstance(type_, Tuple) and type_.kind in (tuple, complex)
@@ -101,17 +76,16 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
             map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values
         )
     assert isinstance(type_, Record)
-    if stand_in_for(type_.cls) and e.known(f) is not SNAPSHOT:
+    if stand_in_for(type_.cls):
         e.path /= result
         return e.call(
             map_deque if class_of(type_) is deque else map_table,
             e.call(partial, tree_map, f),
             *values,
         )
-    fields = {}
-    for name in e.field_names(type_):
+
+    def mapped(name: str) -> Node:
         row = [e.get_field(v, name) if name in v.type.fields else null(UNBOUND) for v in values]  # type: ignore[attr-defined]
-        fields[name] = _tree_map(e, f, *row)
-        e.lattice.widen(result, name, fields[name].type)
-    stored = [e.storable(result, n, fields.get(n, null(UNBOUND))) for n in e.field_names(result)]
-    return e.emit(NEW_RECORD, *stored, type=result)
+        return _tree_map(e, f, *row)
+
+    return rebuilt(e, type_, result, mapped)

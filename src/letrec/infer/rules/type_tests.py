@@ -1,20 +1,19 @@
 """Asking what class a value has, directly or in a pattern."""
 
-import typing
 from functools import reduce
 from operator import or_
 from types import (
     NoneType,
 )
-from typing import Any
 
 from letrec.frontend import ops
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import get_attribute
+from letrec.infer.rules.exceptions import ask_class, is_inexact, require_exact
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, Type
+from letrec.ir.types import Type
 from letrec.library.registry import takes_unions
 from letrec.wrappers import Derivative
 
@@ -23,9 +22,18 @@ _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
 @rule(type)
 def _type(e: Caller, value: Node, /) -> Node:
-    if value.type is EXCEPTION:
-        e.unsupported("`type` of a caught exception is not supported", "use `isinstance`")
+    require_exact(e, value)
     return constant(class_of(value.type))
+
+
+@rule(issubclass)
+def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
+    try:
+        return constant(
+            issubclass(*(e.literal(x, "a class in `issubclass`") for x in (cls, classes)))
+        )
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
 
 
 @rule(callable)
@@ -41,24 +49,14 @@ def _callable(e: Caller, value: Node, /) -> Node:
 @takes_unions
 def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
     wanted = e.literal(classes, "the class in `isinstance`")
-    if EXCEPTION in value.type.members:
-        if value.type is EXCEPTION:
-            return e.call(ops.CATCHES, value, _exception_classes(wanted))
+    if is_inexact(value.type) and not issubclass(Exception, wanted):
+        return ask_class(e, value, wanted)
+    if any(map(is_inexact, value.type.members)) and not issubclass(Exception, wanted):
         return e.split(value, lambda member: _is_instance(e, member, classes))
     try:
         return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
     except TypeError as error:
         e.invalid(TypeError, str(error))
-
-
-def _exception_classes(classes: Any) -> tuple[type, ...]:
-    """Those of the classes given to `isinstance` that an exception can be an instance of."""
-    several = classes if isinstance(classes, tuple) else typing.get_args(classes)
-    if several or classes == ():
-        return tuple(cls for choice in several for cls in _exception_classes(choice))
-    return (
-        (BaseException,) if classes is object else (classes,) * issubclass(classes, BaseException)
-    )
 
 
 def class_union(e: Caller, a: Node, b: Node) -> Node | None:

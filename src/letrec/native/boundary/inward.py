@@ -38,6 +38,7 @@ from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
+from letrec.primitives.failure import ERROR
 from letrec.reflection import has_loose_attributes, is_named_tuple
 from letrec.standins import class_in_python, stand_in_for
 
@@ -106,7 +107,7 @@ class Inward:
                 return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
             case Heap() if isinstance(type_.cls, type):
                 return is_a(class_in_python(type_.cls))
-        return is_a(str) if type_ is STR else f.value(I1, False)
+        return is_a(str) if type_ is STR else f.value(I1, type_ is ERROR)
 
     def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
         f = python.code
@@ -145,6 +146,9 @@ class Inward:
                 return [
                     crossing.adopt(f, python, is_shared, fill, shape.size, shape.header, recurs)
                 ]
+        if type_ is ERROR:
+            cpython.incref(f, python)
+            return [crossing.hold(f, python)]
         return [crossing.read_string(f, python)] if type_ is STR else self.layouts.null(f, type_)
 
     def _items(self, type_: Tuple, python: Value) -> list[Value]:

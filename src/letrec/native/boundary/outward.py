@@ -11,6 +11,7 @@ from typing import Any
 
 from letrec.closures import class_of_kind
 from letrec.ir.types import (
+    EXCEPTION,
     ITEM,
     STR,
     UNBOUND,
@@ -27,10 +28,12 @@ from letrec.ir.types import (
 from letrec.native import cpython
 from letrec.native.assembly import I8, I64, PTR, VOID, Code, Field, Routine, Value
 from letrec.native.layout import Words, load
+from letrec.native.lowering.exceptions import Explainer
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
+from letrec.primitives.failure import ERROR
 from letrec.reflection import is_named_tuple
 from letrec.standins import stand_in_for, write_later
 
@@ -100,7 +103,12 @@ class Outward:
                 return [crossing.hold(f, cpython.call_object(f, cls, python))]
             case Heap() if isinstance(type_.cls, type):
                 return [self._counterpart(type_, _present(type_, words[0]))]
-        return [_present(type_, words[0])] if type_ is STR else []
+        if type_ is EXCEPTION:
+            site = (_present(type_, words[0]) + s.SITE.offset).convert("ptrtoint", I64)
+            address = crossing.hold(f, cpython.new_int(f, site))
+            explain = f.module.object(f, Explainer(self.unit.sites))
+            return [crossing.hold(f, cpython.call_with_one(f, explain, address))]
+        return [_present(type_, words[0])] if type_ in (STR, ERROR) else []
 
     def _number(self, f: Code, type_: Scalar, number: Value) -> Value:
         kind = type_.dtype.kind

@@ -1,0 +1,79 @@
+"""Handing values to Python for one call: the ground of `print`, `callback` and most of `str`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from letrec.failures import Host, Part, with_arguments
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import missing_in_python
+from letrec.infer.kinds import Thrown
+from letrec.infer.rules.copies import snapshot
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import EXCEPTION, NONE, Heap, Static, Tuple, Type, parts, union
+from letrec.library.registry import takes_unions
+from letrec.primitives.failure import ERROR, NEW_EXCEPTION, Failure
+from letrec.primitives.host import CALL_HOST
+from letrec.wrappers import callback
+
+FAILURES = (IndexError, KeyError, OverflowError, TypeError, ValueError)
+"""What Python's routines for strings and numbers raise."""
+
+
+def call_host(
+    e: Caller,
+    function: Callable[..., Any],
+    result: Type,
+    args: Sequence[Node],
+    named: dict[str, Node] | None = None,
+    raises: tuple[type[Exception], ...] = FAILURES,
+) -> Node:
+    """Call a Python function on copies of the arguments. `try` sees what it `raises`."""
+    named = named or {}
+    values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
+    if stranger := missing_in_python(value.type for value in values):
+        e.unsupported(f"a value of type {stranger} cannot be handed to Python")
+    catches = raises if e.handler else ()
+    host = Host(getattr(function, "__name__", "call"), function, tuple(named), catches)
+    if not catches:
+        return e.emit(CALL_HOST, *values, attr=host, type=result)
+    outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), ERROR])])
+    return e.split(e.emit(CALL_HOST, *values, attr=host, type=outcomes), partial(_finish, e))
+
+
+def _finish(e: Caller, outcome: Node) -> Node:
+    first, *error = e.unpack(outcome)
+
+    def classified(known: Node) -> Node:
+        cls = e.known(known)
+        if cls is Exception:
+            return e.pack([exception], Thrown(cls, 0, exact=False))
+        return e.pack([exception, constant(Part.TEXT)], Thrown(cls, 1))
+
+    if error:
+        exception = from_python(e, *error)
+        e.throw(e.split(first, classified))
+    return first
+
+
+def from_python(e: Caller, error: Node) -> Node:
+    """The `EXCEPTION` for an `ERROR`."""
+    return e.emit(NEW_EXCEPTION, error, attr=Failure(Exception, with_arguments), type=EXCEPTION)
+
+
+@rule(print)
+@takes_unions
+def _print(e: Caller, *values: Node, **options: Node) -> Node:
+    return call_host(e, print, NONE, values, options)
+
+
+@rule(callback)
+@takes_unions
+def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
+    if not isinstance(f.type, Static):
+        e.unsupported("`callback` needs a function from outside", "define it outside compiled code")
+    result = e.allocated(result_like).type if result_like else NONE
+    if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
+        e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
+    return call_host(e, f.type.value, result, args, raises=(Exception,))

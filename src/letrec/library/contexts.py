@@ -1,0 +1,57 @@
+"""The context managers of `contextlib` and NumPy."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from letrec.library.registry import compile_time, implements
+
+
+@implements(contextlib.nullcontext)
+def doing_nothing(enter_result: Any = None) -> Any:
+    return Inert(enter_result)
+
+
+@dataclass(eq=False)
+class Inert:
+    """A manager that does nothing, so that its block need not be compiled as a `try`."""
+
+    result: Any
+
+    def __enter__(self) -> Any:
+        return self.result
+
+    def __exit__(self, cls: Any, error: Any, traceback: Any) -> None:
+        pass
+
+
+@compile_time
+def _require_quiet(treatments: tuple[str | None, ...]) -> None:
+    for treatment in set(treatments) - {None, "ignore", "warn"}:
+        raise NotImplementedError(f"`np.errstate` with '{treatment}' is not supported")
+
+
+@implements(np.errstate)
+def error_state(
+    *, all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
+) -> Any:
+    _require_quiet((all, divide, over, under, invalid))
+    return Inert(None)
+
+
+@dataclass(eq=False)
+class Suppressing:
+    classes: Any
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
+        return isinstance(error, self.classes)
+
+
+@implements(contextlib.suppress)
+def suppressing(*classes: Any) -> Any:
+    return Suppressing(classes)

@@ -1,0 +1,177 @@
+"""Exceptions as values, context managers, and tracebacks."""
+
+import contextlib
+import math
+import traceback
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support import Programs, agrees
+
+import letrec
+
+programs = Programs()
+
+
+class Stalled(ArithmeticError):
+    def advice(self):
+        return len(self.args)
+
+
+class Diverged(RuntimeError):
+    def __init__(self, step, state, log):
+        super().__init__(f"diverged at step {step}")
+        self.step, self.state = step, state
+        log.append(step)
+
+
+@dataclass
+class Found(Exception):
+    value: float
+
+
+def risky(x, log):
+    if x > 3:
+        raise Diverged(int(x), np.full(2, x), log)
+    if x > 2:
+        raise Stalled(f"slow at {x:.1f}", x * x)
+    if x > 1:
+        raise Found(x**3)
+    return math.sqrt(x) + {0.25: 1.0}[x]
+
+
+@programs(*[(x, []) for x in (4.5, 2.5, 1.5, 0.5, 0.25, -1.0)])
+def reads_what_it_catches(x, log):
+    try:
+        return risky(x, log)
+    except Diverged as error:
+        return error.step, error.state, error.args, str(error)
+    except Stalled as error:
+        return error.args, error.advice(), repr(error)
+    except Exception as error:
+        if isinstance(error, Found):
+            return error.value
+        return type(error).__name__, f"{error}", error.args[0]
+
+
+class Timer:
+    def __init__(self, log, swallow):
+        self.log, self.swallow = log, swallow
+
+    def __enter__(self):
+        self.log.append("in")
+        return self
+
+    def __exit__(self, cls, error, trace):
+        self.log.append("out" if cls is None else cls.__name__)
+        return self.swallow and issubclass(cls or int, ZeroDivisionError)
+
+
+@programs(*[(n, [], swallow) for n, swallow in [(0, True), (0, False), (1, True), (2, True)]])
+def manages_contexts(n, log, swallow):
+    import operator
+    from math import floor as down
+
+    for _ in range(2):
+        with Timer(log, swallow) as timer, np.errstate(divide="ignore"):
+            if n == 1:
+                break
+            with contextlib.suppress(KeyError, IndexError):
+                timer.log.append(["a"][n])
+            return operator.neg(down(5 / n))
+    return None
+
+
+@programs(1, 2)
+def stops_inside_a_generator(n):
+    source = iter([1.0] * n)
+    try:
+        return [x for x in (next(source) for _ in range(2))]  # noqa: C416
+    except StopIteration:
+        return "the wrong handler"
+
+
+@pytest.mark.parametrize(("function", "calls"), programs)
+def test_agrees_with_cpython(function, calls, target):
+    agrees(function, target, *calls)
+
+
+def test_what_reaches_python_keeps_its_attributes_and_cause(target):
+    def wraps(x):
+        try:
+            return risky(x, [])
+        except Stalled as error:
+            raise ValueError("gave up", [x]) from error
+        except KeyError:
+            raise Diverged(0, np.zeros(1), []) from None
+
+    compiled = letrec.jit(wraps, target=target)
+    with pytest.raises(Diverged, match="diverged at step 4") as caught:
+        compiled(4.0)
+    assert (caught.value.step, caught.value.state.tolist()) == (4, [4.0, 4.0])
+    assert traceback.extract_tb(caught.tb)[-1].name == "risky"
+    with pytest.raises(ValueError) as caught:
+        compiled(2.5)
+    assert caught.value.args == ("gave up", [2.5])
+    assert repr(caught.value.__cause__) == "Stalled('slow at 2.5', 6.25)"
+    with pytest.raises(Diverged) as caught:
+        compiled(0.5)
+    assert caught.value.__suppress_context__
+
+
+def test_a_gradient_passes_through_an_exception(target):
+    def recovers(x):
+        try:
+            return risky(x, [])
+        except Diverged as error:
+            return error.state.sum()
+        except Stalled as error:
+            return error.args[1]
+        except Found as error:
+            return error.value
+
+    slope = letrec.jit(letrec.grad(recovers), target=target)
+    assert [slope(x) for x in (4.0, 2.5, 1.5)] == [2.0, 5.0, 6.75]
+
+
+def test_what_a_callback_raises_can_be_caught(target):
+    def lookup(n):
+        return [1.0, 0.0][n] ** -1
+
+    def guarded(n):
+        try:
+            return letrec.callback(lookup, n, result_like=0.0)
+        except LookupError as error:
+            return str(error)
+
+    agrees(guarded, target, (0,), (1,), (2,))
+
+
+def test_a_traceback_has_the_frames_that_cpythons_has(target):
+    def items(a, n):
+        for i in range(n):
+            yield a[i]
+
+    def descend(depth, text):
+        return float(text) if depth == 0 else 1 + descend(depth - 1, text)
+
+    def invert(x):
+        return 1 / x
+
+    def model(a, n, text):
+        total = invert(n - 1)
+        total += invert(n - 2)
+        for x in items(a, n):
+            total += x
+        return total + descend(n, text)
+
+    def frames(function, *args):
+        with pytest.raises((ArithmeticError, IndexError, ValueError)) as caught:
+            function(*args)
+        found = [f for f in traceback.extract_tb(caught.tb) if f.filename == __file__]
+        return [(f.name, f.lineno, f.line) for f in found]
+
+    compiled = letrec.jit(model, target=target)
+    for args in [(np.ones(3), n, "x") for n in (1, 2, 4, 0)]:
+        assert frames(compiled, *args) == frames(model, *args)

@@ -130,8 +130,10 @@ import sys, numpy as np
 from native.test_arrays import products
 run, x = products(np.float64), np.ones((300, 300))
 run(np.zeros((300, 1)), x, x[:, :1])
-print("scipy.linalg" in sys.modules)
+print("scipy" in sys.modules)
 kept = run(x.copy(), x, x)
-print("scipy.linalg" in sys.modules, (kept == 300).all())
+print("scipy" in sys.modules, "scipy.linalg" in sys.modules, (kept == 300).all())
+import scipy.linalg.cython_blas
+print("dgemm" in scipy.linalg.cython_blas.__pyx_capi__)
 """
-    assert in_fresh_process(script) == "False\nTrue True\n"
+    assert in_fresh_process(script) == "False\nTrue False True\nTrue\n"

@@ -8,10 +8,10 @@ from pathlib import Path
 import letrec
 
 LAYERS = [
-    "errors", "locks", "unbound", "closures", "standins", "failures", "ir", "entry", "wrappers",
-    "reflection", "trees", "primitives", "analysis", "interpreter", "transforms", "autodiff",
-    "frontend", "library", "infer", "cache", "native", "pipeline", "compilation", "dispatch",
-    "api", "relay", "cli", "__init__", "__main__",
+    "errors", "locks", "routines", "unbound", "closures", "standins", "failures", "ir", "entry",
+    "wrappers", "reflection", "trees", "primitives", "analysis", "interpreter", "transforms",
+    "autodiff", "frontend", "library", "infer", "cache", "native", "pipeline", "compilation",
+    "dispatch", "api", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

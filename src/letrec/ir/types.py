@@ -133,6 +133,18 @@ class Opaque(_Interned):
         return self.name
 
 
+class Handle(_Interned):
+    """An object that stays Python's, such as a random generator. The call keeps it alive."""
+
+    cls: type
+
+    def __new__(cls, of: type) -> Self:
+        return cls._intern(of, cls=of, key=("handle", of))
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
+
+
 class Tuple(_Interned):
     """A fixed number of items held by value.
 

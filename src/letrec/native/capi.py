@@ -1,26 +1,13 @@
 """Reaching C from Python: the addresses of NumPy's and SciPy's routines, and builtin functions."""
 
 import ctypes
-import os
-import sys
 from dataclasses import dataclass
 from functools import cache
-from importlib import machinery, util
 from typing import Any
 
 import numpy as np
 
-
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-def capsule_address(capsule: object) -> int:
-    name = _python_api("PyCapsule_GetName", ctypes.c_void_p, ctypes.py_object)(capsule)
-    content = _python_api(
-        "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-    )
-    return int(content(capsule, name))
+from letrec.routines import capsule_address, python_api, scipy_routine
 
 
 def numpy_routine(index: int) -> int:
@@ -28,27 +15,6 @@ def numpy_routine(index: int) -> int:
     core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
     table = capsule_address(core._multiarray_umath._ARRAY_API)
     return ctypes.c_size_t.from_address(table + 8 * index).value
-
-
-@cache
-def _scipy_capsules(module: str) -> Any:
-    """The extension is loaded by itself, since importing `scipy.linalg` takes 200 ms."""
-    import scipy
-
-    name = f"scipy.linalg.{module}"
-    if name in sys.modules:
-        return sys.modules[name].__pyx_capi__
-    spec = machinery.PathFinder.find_spec(name, [os.path.join(*scipy.__path__, "linalg")])
-    assert spec and spec.loader
-    spec.loader.exec_module(loaded := util.module_from_spec(spec))
-    if "scipy.linalg" not in sys.modules:
-        sys.modules.pop(name, None)  # or the package, once imported, would lack the attribute
-    return loaded.__pyx_capi__
-
-
-def scipy_routine(module: str, name: str) -> int:
-    """The address of a routine of "cython_blas" or "cython_lapack"."""
-    return capsule_address(_scipy_capsules(module)[name])
 
 
 @dataclass(frozen=True)
@@ -88,5 +54,5 @@ class MethodDefinition(ctypes.Structure):
     def bind(self, owner: object) -> Any:
         """A builtin function whose `self` is `owner`, which must keep this definition alive."""
         types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        make = _python_api("PyCFunction_NewEx", ctypes.py_object, *types)
+        make = python_api("PyCFunction_NewEx", ctypes.py_object, *types)
         return make(ctypes.addressof(self), owner, None)

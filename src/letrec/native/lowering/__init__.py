@@ -1,5 +1,5 @@
 """From typed IR with its counts placed to LLVM text. Importing a module registers its rules."""
 
-from letrec.native.lowering import arrays, exceptions, kernels, matmul, objects, scalars
+from letrec.native.lowering import arrays, exceptions, foreign, kernels, matmul, objects, scalars
 
-__all__ = ["arrays", "exceptions", "kernels", "matmul", "objects", "scalars"]
+__all__ = ["arrays", "exceptions", "foreign", "kernels", "matmul", "objects", "scalars"]

@@ -50,6 +50,9 @@ def take_gil(f: Code) -> None:
     with f.when(f.context[s.THREAD_STATE].ne(0)):
         cpython.acquire_gil(f, f.context[s.THREAD_STATE])
         f.context[s.THREAD_STATE] = 0
+    # The Python code that runs next may want to draw from the generators that the call has locked.
+    with f.when(f.context[s.UNLOCK].ne(0)):
+        f.call(VOID, f.context[s.UNLOCK].text, [f.context])
 
 
 @local(VOID, PTR)

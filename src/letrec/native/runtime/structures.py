@@ -120,6 +120,12 @@ WRITTEN = _context.field(PTR, LIST_SIZE)
 MEMO = _context.field(PTR)
 MEMO_COUNT = _context.field(I64)
 MEMO_MASK = _context.field(I64)
+MAX_LOCKS, LOCK_SIZE = 8, 24
+LOCKS = _context.field(PTR, MAX_LOCKS * LOCK_SIZE)
+"""The random generators whose locks the call holds."""
+LOCK_COUNT = _context.field(I64)
+UNLOCK = _context.field(PTR)
+"""While it holds any, the routine that releases them."""
 FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))
 PER_CALL_SIZE = _context.size
 

@@ -1,0 +1,68 @@
+"""Finding the compiled routines of NumPy and SciPy in this process."""
+
+import ctypes
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module, machinery, util
+from typing import Any
+
+import numpy as np
+
+
+def python_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def capsule_address(capsule: object) -> int:
+    name = python_api("PyCapsule_GetName", ctypes.c_void_p, ctypes.py_object)(capsule)
+    content = python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return int(content(capsule, name))
+
+
+@cache
+def _scipy_capsules(module: str) -> Any:
+    """The extension is loaded by itself, since importing `scipy.linalg` takes 200 ms."""
+    import scipy
+
+    name = f"scipy.linalg.{module}"
+    if name in sys.modules:
+        return sys.modules[name].__pyx_capi__
+    spec = machinery.PathFinder.find_spec(name, [os.path.join(*scipy.__path__, "linalg")])
+    assert spec and spec.loader
+    spec.loader.exec_module(loaded := util.module_from_spec(spec))
+    if "scipy.linalg" not in sys.modules:
+        sys.modules.pop(name, None)  # or the package, once imported, would lack the attribute
+    return loaded.__pyx_capi__
+
+
+def scipy_routine(module: str, name: str) -> int:
+    """The address of a routine of "cython_blas" or "cython_lapack"."""
+    return capsule_address(_scipy_capsules(module)[name])
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """A routine of SciPy's "cython_blas" or "cython_lapack", or one that a module exports to C.
+
+    One in C takes scalars by value and gives a `result` of that dtype, or none. SciPy's take them
+    by reference, and their result is a last parameter, as LAPACK's `info` is.
+    """
+
+    module: str
+    name: str
+    result: np.dtype[Any] | None
+
+    @property
+    def is_fortran(self) -> bool:
+        return self.module in ("cython_blas", "cython_lapack")
+
+    def address(self) -> int:
+        if self.is_fortran:
+            return scipy_routine(self.module, self.name)
+        function = ctypes.CDLL(import_module(self.module).__file__)[self.name]
+        return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+    def __repr__(self) -> str:
+        return self.name

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, ClassVar
 
+import numpy as np
+
 
 class Captured:
     """A cell, or the environment of a group of closures."""
@@ -36,7 +38,7 @@ class Closure:
 _ATTRIBUTES: dict[Any, tuple[str, ...]] = {
     range: ("start", "stop", "step"),
     slice: ("start", "stop", "step"),
-    complex: ("real", "imag"),
+    **dict.fromkeys((complex, np.complex64, np.complex128), ("real", "imag")),
     MethodType: ("__func__", "__self__"),
 }
 

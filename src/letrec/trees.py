@@ -53,8 +53,8 @@ def _children(value: Any) -> dict[Any, Any] | None:
 def _visit(
     f: Callable[..., Any], value: Any, others: tuple[Any, ...]
 ) -> Generator[tuple[Any, ...], Any, Any]:
-    if isinstance(value, float | np.floating) or (
-        isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    if isinstance(value, float | np.inexact) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "fc"
     ):
         return f(value, *others)
     children = _children(value)

@@ -87,10 +87,16 @@ found = [1 if a > 1 else 0 for a in v]; np.add.at(w, found, v); np.unique(found)
 np.array([[a, 1] for a in v]), np.array([list(row) for row in m]), np.hstack([a for a in v] + [1.0])
 np.array([a if a > 0 else 0 for a in v.tolist()]), np.mean(range(k)), np.max([1, k, f])
 
-# Copies where NumPy gives views, always or if strided
-np.broadcast_to(u, (k, 4)), np.broadcast_to(x, 3), np.broadcast_arrays(m, u, x)  # not views
-np.diagonal(m), m.diagonal(-1), np.diagonal(m.T, k), np.diag(m, 5), np.linalg.diagonal(t)  # not strided-views
-np.diagonal(t, 1, 2, 0)  # not views
+# Views that are read-only
+np.broadcast_to(u, (k, 4)), np.broadcast_to(x, 3), np.broadcast_to(m, m.shape), np.broadcast_to(m[:, :1], (2, 3, 5))
+np.broadcast_arrays(m, u, x)  # not views
+np.diagonal(m), m.diagonal(-1), np.diagonal(m.T, k), np.diag(m, 5), np.linalg.diagonal(t), np.diagonal(t, 1, 2, 0)
+stride_tricks.sliding_window_view(v, k), stride_tricks.sliding_window_view(m, (2, 3))[::2], stride_tricks.sliding_window_view(t, (2, 2), (-1, 2))
+stride_tricks.sliding_window_view(v, 3) @ e, np.broadcast_to(e, (k, 3)) @ m, np.broadcast_to(u, (3, 4)).reshape(-1)
+a = m * 2; wide = np.broadcast_to(a, (k, 3, 4)); d = np.diagonal(a[::2, ::-1]); a[0] = u; wide * 1, d * 1
+a = v * 2; np.broadcast_to(a, 5), a, np.broadcast_to(a, (k, 5))[0]
+np.diagonal(m * 2)[1:][0] = 1; m  # raises
+np.einsum("ii->i", sq)[1:] = x; sq  # not empty
 
 # Ufuncs and their like
 np.add(v, w), np.subtract(m, u), np.multiply(v, k), np.divide(v, w), np.negative(v), np.positive(v)
@@ -257,6 +263,33 @@ np.polyfit(up, v, k)  # not nonfinite
 np.linalg.norm(v), np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm([x, f])
 np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.linalg.norm(m, 0, 1), np.linalg.norm(v, k), np.linalg.vector_norm(m, ord=3)
 np.linalg.norm(v, -np.inf), np.linalg.norm(m, 1), np.linalg.norm(t, -np.inf, (2, 1), True), np.linalg.matrix_norm(t)
+
+# Complex numbers, beyond what each case above shows when it is given them
+np.real(cv), np.imag(cm), cv.real, cv.imag, cx.real, cx.imag, cz.real, cv[:1].real, np.real(cf), cv.conj(), cx.conjugate(), x.conj()
+np.angle(cv), np.angle(cx, deg=True), np.angle(v), np.angle(cf), abs(cv), abs(cx), np.abs(cv * 0) ** 2
+np.iscomplexobj(cv), np.isrealobj([cf]), np.iscomplex(cv), np.iscomplex(v), np.isreal(cx), np.real_if_close(v + 0j), np.real_if_close(cv)
+cv.real[0] = x; cm.imag = u; cw.real *= 2; cu.imag[::-1] = cu.real; cv, cm, cw, cu
+v.imag = 1; v  # raises
+cv[0] = x; cv[1] = cf; cv[2] = cx; cv[3:] = e[1:]; cm[mask] = 1j; cw[i] = cu; cz[...] = cx; cv, cm, cw, cz
+cv *= cw; cm += u; cu /= cx; np.exp(ce, out=ce); cv, cm, cu, ce
+v += cv; v  # raises
+v * 1j, cf * v, cv + bits, cv - k, cf * x, x * cf, cx + cf, cf / cx, cv * np.float64(2), np.int64(k) * cf, -cx, +cv
+cv * cw, cv / cw, 1 / cv, cv ** 2, cv ** -3, cv ** 0.5, cv ** k, cv == cw, cv != 0, cx == cf, bool(cx)
+cp ** cw, 2 ** cv, cv ** (0 * cw + 2), 1j ** bits, (0 * cv) ** f  # not nonfinite
+np.exp(cv), np.log(cv), np.sqrt(cv), np.sin(cv), np.cos(cv), np.tanh(cv), np.sqrt(-p + 0j), np.log(np.conj(-p + 0j))
+np.complex64(x), np.complex128(cf), complex(cx), complex(x, f), cx.item(), cv.tolist(), v.astype(complex), cv.astype(bool)
+np.zeros(k, complex), np.array([1, cf]), np.array([[cx, x], [0, 1j]]), np.full(k, cf), np.eye(k, dtype=np.complex64), np.linspace(0, cx, 3)
+total = 0j; terms = [(total := total + a * a) for a in cv]; np.array(terms), np.where(b, cv, 0), np.concatenate([cv, v]), cv[i]
+cm.sum(0), np.mean(cm), np.prod(cv), np.cumsum(cv), np.var(cm, 1), np.trace(csq), np.allclose(cv, cv + 1e-9j), np.any(cv)
+csq @ cm, sq @ ce, cm @ u, cv @ cw, np.vdot(cm, cn), np.outer(cv, v), np.kron(csq, ce), np.einsum("ij,kj->ik", cm, cn.conj())  # not nonfinite
+
+# Fourier transforms. Which sums an infinity reaches depends on the algorithm.
+np.fft.fft(cv), np.fft.ifft(cu), np.fft.fft(m, 8, 0, "ortho"), np.fft.ifft(t, 2, 1, "forward")  # not nonfinite
+np.fft.rfft(v), np.fft.rfft(m, axis=0), np.fft.irfft(cv), np.fft.irfft(cm, 5), np.fft.hfft(ce, 7), np.fft.ihfft(u)  # not nonfinite empty hollow
+np.fft.fft2(cm), np.fft.ifft2(m, (2, 5)), np.fft.rfft2(t), np.fft.irfft2(cm)  # not nonfinite
+np.fft.fftn(t), np.fft.ifftn(cm, axes=[0]), np.fft.rfftn(m, (-1, 3), (0, 1)), np.fft.irfftn(cm, norm="ortho")  # not nonfinite
+np.fft.fft(v, k - 2)  # raises
+np.fft.fftfreq(5, f), np.fft.fftfreq(2 * k), np.fft.rfftfreq(5, x), np.fft.fftshift(m), np.fft.ifftshift(t, 1)
 
 # SciPy
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)

@@ -13,6 +13,8 @@ DOCS = Path(__file__).parents[2] / "docs" / "library.md"
 NAMESPACES = {
     "np": np,
     "np.linalg": np.linalg,
+    "np.fft": np.fft,
+    "np.lib.stride_tricks": np.lib.stride_tricks,
     "np.ndarray": np.ndarray,
     "np.generic": np.generic,
     "np.ufunc": np.ufunc,
@@ -22,6 +24,8 @@ _HEADINGS = {
     "ufuncs": "Ufuncs in `np`",
     "np": "Other names in `np`",
     "np.linalg": "`np.linalg`",
+    "np.fft": "`np.fft`",
+    "np.lib.stride_tricks": "`np.lib.stride_tricks`",
     "np.ndarray": "On arrays",
     "np.generic": "On NumPy's scalars",
     "np.ufunc": "On ufuncs",

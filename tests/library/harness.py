@@ -41,7 +41,13 @@ OTHERS = {
     "b": np.array([True, False, False, True, True]),
     "mask": _random.random((3, 4)) < 0.5,
 }
-GLOBALS = {"np": np, "special": special, "__name__": "cases"}
+_IMAGINARY = {name: _random.normal(size=np.shape(value)) for name, value in FLOATS.items()}
+_IMAGINARY["pd"] = (_IMAGINARY["pd"] - _IMAGINARY["pd"].T) / 2
+FLOATS |= {f"c{name}": FLOATS[name] + 1j * _IMAGINARY[name] for name in FLOATS}
+"""`cv` is `v` with imaginary parts, and so on. Each real input becomes that in a complex run."""
+OTHERS["cf"] = 0.3 - 1.1j
+FLOATS["cz"] = np.asarray(FLOATS["cz"])
+GLOBALS = {"np": np, "special": special, "stride_tricks": np.lib.stride_tricks, "__name__": "cases"}
 _SINGLE = 3e-5
 _ODD = np.array([np.nan, np.inf, 0.0, -np.inf, -0.0, 1.0, np.inf, -1.0])
 
@@ -73,6 +79,10 @@ VARIANTS = {
 }
 """Inputs of the same types, so that one compilation serves them all."""
 _NOT_FINITE = ("nan", "infinite", "odd")
+
+
+def _is_single(dtype):
+    return np.dtype(dtype) in (np.float32, np.complex64)
 
 
 def define(name, parameters, lines):
@@ -125,9 +135,15 @@ class Case:
             if name in OTHERS:
                 return np.copy(OTHERS[name]) if np.ndim(OTHERS[name]) else OTHERS[name]
             value = np.asarray(FLOATS[name])
-            if dtype is np.bool_ or dtype is np.uint8:
-                value = np.asarray(value > 0 if dtype is np.bool_ else abs(value) * 20)
-            value = VARIANTS[variant](value.astype(dtype), at)
+            if np.iscomplexobj(value):
+                value = value.astype(np.complex64 if _is_single(dtype) else complex)
+            elif np.dtype(dtype).kind == "c":
+                value = np.asarray(FLOATS[f"c{name}"], dtype)
+            elif dtype is np.bool_ or dtype is np.uint8:
+                value = np.asarray(value > 0 if dtype is np.bool_ else abs(value) * 20, dtype)
+            else:
+                value = value.astype(dtype)
+            value = VARIANTS[variant](value, at)
             return value if isinstance(FLOATS[name], np.ndarray) else value[()]
 
         return [make(at, name) for at, name in enumerate(self.parameters)]
@@ -162,11 +178,14 @@ def assert_same(actual, expected, tolerance=1e-12):
         assert len(actual) == len(expected)
         for pair in zip(actual, expected, strict=True):
             assert_same(*pair, tolerance)
-    elif isinstance(expected, np.ndarray | np.generic | float):
+    elif isinstance(expected, np.ndarray | np.generic | float | complex):
         actual, expected = np.asarray(actual), np.asarray(expected)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (actual, expected)
-        if expected.dtype.kind == "f":
-            tolerance = _SINGLE if expected.dtype == np.float32 else tolerance
+        if expected.dtype.kind == "c":
+            # Which part of a number that is not finite is infinite, and which NaN, is left open.
+            actual, expected = (np.where(np.isfinite(z), z, np.nan) for z in (actual, expected))
+        if expected.dtype.kind in "fc":
+            tolerance = _SINGLE if _is_single(expected.dtype) else tolerance
             np.testing.assert_allclose(actual, expected, tolerance, tolerance)
         else:
             np.testing.assert_array_equal(actual, expected)
@@ -175,12 +194,18 @@ def assert_same(actual, expected, tolerance=1e-12):
 
 
 def _aliases(result, args):
+    """For each array in the result, whether it is writable and which arguments it is a view of."""
     arrays = [leaf for leaf in leaves(result) if isinstance(leaf, np.ndarray)]
+    given = [arg for arg in args if isinstance(arg, np.ndarray)]
     return [
-        [bool(np.shares_memory(leaf, arg)) for arg in args if isinstance(arg, np.ndarray)]
+        [leaf.flags.writeable, *(np.shares_memory(leaf, arg) for arg in given)]
         for leaf in arrays
         if leaf.size
     ]
+
+
+class Refused(Exception):
+    """A case that was written for real numbers says that it does not take complex ones."""
 
 
 def check_values(case, compiled, dtype=np.float64):
@@ -198,8 +223,10 @@ def check_values(case, compiled, dtype=np.float64):
             half = any(getattr(leaf, "dtype", None) == np.float16 for leaf in leaves(expected))
             if half or isinstance(expected, Exception):
                 return
+            if np.dtype(dtype).kind == "c" and "complex" in actual.message:
+                raise Refused(actual.message)
         try:
-            assert_same(actual, expected, _SINGLE if dtype is np.float32 else 1e-12)
+            assert_same(actual, expected, _SINGLE if _is_single(dtype) else 1e-12)
             if not isinstance(expected, Exception):
                 assert_same(ours, theirs)
                 if "views" not in case.without and f"{variant}-views" not in case.without:
@@ -212,48 +239,70 @@ def check_values(case, compiled, dtype=np.float64):
 def _float_paths(value, path):
     if isinstance(value, tuple | list):
         return [p for at, item in enumerate(value) for p in _float_paths(item, f"{path}[{at}]")]
-    is_float = (
-        isinstance(value, np.ndarray | np.generic | float) and np.result_type(value) == np.float64
-    )
-    return [(path, np.shape(value))] if is_float else []
+    is_number = isinstance(value, np.ndarray | np.generic | float | complex)
+    is_double = is_number and np.result_type(value) in (np.float64, np.complex128)
+    return [(path, value)] if is_double else []
 
 
-def weighted_sum(case):
+def _random_like(random, value):
+    made = random.normal(size=np.shape(value))
+    return made + 1j * random.normal(size=np.shape(value)) if np.iscomplexobj(value) else made
+
+
+def weighted_sum(case, dtype=np.float64):
     """The case as a scalar function of its inputs and weights, and random weights; or None."""
-    paths = _float_paths(outcome(case.function, case.arguments()), "result")
+    paths = _float_paths(outcome(case.function, case.arguments(dtype=dtype)), "result")
     if not paths or not case.floats or "gradient" in case.without:
         return None
     *statements, last = case.text.split("; ")
-    terms = [f"np.sum(weights[{at}] * {path})" for at, (path, _) in enumerate(paths)]
+    terms = [f"np.sum(weights[{at}] * {path}).real" for at, (path, _) in enumerate(paths)]
     lines = [*statements, f"result = {last}", f"return {' + '.join(terms)}"]
     random = np.random.default_rng(1)
-    weights = tuple(random.normal(size=shape) for _, shape in paths)
+    weights = tuple(np.asarray(_random_like(random, value)) for _, value in paths)
     return define("loss", [*case.parameters, "weights"], lines), weights
 
 
-def check_gradient(case, target):
+def check_gradient(case, target, dtype=np.float64):
     """Compare the value with NumPy's, and the gradient with its central differences."""
-    loss, weights = weighted_sum(case)
+    loss, weights = weighted_sum(case, dtype)
     count = len(case.floats)
     compiled = letrec.jit(letrec.value_and_grad(loss, tuple(range(count))), target=target)
 
     def nudged(at, index, step):
-        args = case.arguments()
+        args = case.arguments(dtype=dtype)
         moved = np.array(args[at])
         moved[index] += step
         args[at] = moved if isinstance(args[at], np.ndarray) else moved[()]
         return outcome(loss, [*args, weights])
 
-    expected = [np.zeros(np.shape(FLOATS[name])) for name in case.floats]
+    expected = [np.zeros_like(value) for value in case.arguments(dtype=dtype)[:count]]
     for at, slopes in enumerate(expected):
-        for index in np.ndindex(slopes.shape):
-            slopes[index] = (nudged(at, index, 1e-6) - nudged(at, index, -1e-6)) / 2e-6
+        for unit in (1, 1j) if np.iscomplexobj(slopes) else (1,):
+            for index in np.ndindex(slopes.shape):
+                rise = nudged(at, index, 1e-6 * unit) - nudged(at, index, -1e-6 * unit)
+                slopes[index] += unit * rise / 2e-6
     scale = max(1, abs(nudged(0, ..., 0)))
     assert np.isfinite(scale), "the case must be finite on its plain inputs"
     for variant in ("plain", "strided"):
-        value, actual = compiled(*case.arguments(variant), weights)
+        value, actual = compiled(*case.arguments(variant, dtype), weights)
         np.testing.assert_allclose(value, nudged(0, ..., 0), 0, 1e-12 * scale)
         for name, ours, theirs in zip(case.floats, actual, expected, strict=True):
+            assert np.result_type(ours) == theirs.dtype
             np.testing.assert_allclose(
                 ours, theirs, 1e-5, 1e-8 * scale, err_msg=f"{name} {variant}"
             )
+
+
+def check_as_complex(case, target, dtype=np.complex128, gradient=False):
+    """On complex inputs, each expression of a real case is right or is refused by name."""
+    try:
+        check_values(case, letrec.jit(case.function, target=target), dtype)
+    except Refused:
+        for part in case.parts():
+            check_as_complex(part, target, dtype, gradient)
+        return
+    if isinstance(outcome(case.function, case.arguments(dtype=dtype)), Exception):
+        for part in case.parts():
+            check_as_complex(part, target, dtype, gradient)
+    elif gradient and weighted_sum(case, dtype):
+        check_gradient(case, target, dtype)

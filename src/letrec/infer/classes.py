@@ -25,7 +25,8 @@ from letrec.ir.types import (
 from letrec.standins import class_in_python
 from letrec.wrappers import Request
 
-DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
+DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfdFD")
+_INDEX_TRICKS = (np.r_, np.c_, np.mgrid, np.ogrid, np.s_, np.index_exp)
 
 
 def missing_in_python(types: Iterable[Type]) -> Type | None:
@@ -54,6 +55,8 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
     if value is None or callable(value) or isinstance(value, Enum | ModuleType | np.dtype):
         return None
     if value is Ellipsis or value is NotImplemented or isinstance(value, InlinedGenerator):
+        return None
+    if any(value is trick for trick in _INDEX_TRICKS):
         return None
     if cls is np.ndarray and value.dtype in DTYPES:
         return "an array that is not aligned is not supported", "pass a copy of it"

@@ -57,7 +57,7 @@ def leaf_type(value: Any) -> Type | None:
         return _PLAIN[cls]
     if cls is np.ndarray and value.dtype in DTYPES and value.flags.aligned:
         return Array(value.dtype.str, value.ndim)
-    if isinstance(value, np.generic) and value.dtype in DTYPES:
+    if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":
         return Scalar(value.dtype.str)
     composite = cls in (list, tuple) or kind_of_class(cls) or cls in STAND_INS
     return None if composite or is_record_class(cls) else Static(value)

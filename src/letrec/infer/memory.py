@@ -67,7 +67,9 @@ class Memory(Flow, ABC):
         """A Python value for which `is_literal` holds."""
         if type(value) is tuple:
             return self.pack(map(self.lift, value))
-        if isinstance(value, np.dtype) and value.kind in "biuf":
+        if isinstance(value, complex | np.complexfloating):
+            return self.pack(map(self.lift, (value.real, value.imag)), type(value))
+        if isinstance(value, np.dtype) and value.kind in "biufc":
             return constant(np.dtype(value.str))  # equal dtypes need not be one object
         return constant(value, leaf_type(value))
 

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import refuse
+from letrec.library.intrinsics import is_complex
 from letrec.library.registry import implements
 
 pair = Intrinsic("complex")
@@ -13,17 +13,15 @@ pair = Intrinsic("complex")
 
 
 def _is_number(value: Any) -> bool:
-    if hasattr(value, "dtype") and not isinstance(value, float):
-        refuse("a complex number together with NumPy's arrays or scalars")
     return isinstance(value, (int, float, complex))
 
 
 @implements(complex)
 def as_complex(real: Any = 0.0, imag: Any = None) -> Any:
     if imag is None:
-        return real if isinstance(real, complex) else pair(float(real), 0.0)
-    if isinstance(real, complex) or isinstance(imag, complex):
-        return real + imag * 1j
+        return pair(float(real.real), float(real.imag)) if is_complex(real) else complex(real, 0.0)
+    if is_complex(real) or is_complex(imag):
+        return complex(real) + complex(imag) * 1j
     return pair(float(real), float(imag))
 
 
@@ -64,7 +62,7 @@ def is_nonzero(z: Any) -> bool:
 
 @implements(complex.__eq__)
 def equal(z: Any, w: Any) -> Any:
-    return z.real == w.real and z.imag == w.imag if _is_number(w) else NotImplemented
+    return bool(z.real == w.real and z.imag == w.imag) if _is_number(w) else NotImplemented
 
 
 @implements(complex.__add__, complex.__radd__)

@@ -4,12 +4,20 @@ from typing import Any
 
 from letrec.frontend.ops import Intrinsic
 from letrec.library.registry import compile_time
-from letrec.primitives.array import EXPAND, INDEX, LOAD, SLICE, STORE
+from letrec.primitives.array import EXPAND, INDEX, SLICE
 
 primitive = Intrinsic("primitive")
 """`(op, attr, *operands)`: a node of typed IR."""
 is_fixed = Intrinsic("is_fixed")
 """`(value)`: whether it is a tuple or list whose length is part of its type."""
+is_constant = Intrinsic("is_constant")
+"""`(value)`: whether it is known while compiling."""
+is_complex = Intrinsic("is_complex")
+"""`(value)`: whether it is a complex number or array."""
+parts = Intrinsic("parts")
+"""`(value)`: the real and imaginary parts of a complex value, or a real one alone in a tuple."""
+from_parts = Intrinsic("from_parts")
+"""`(real, imag)`: a complex NumPy scalar or new array, in the precision of the two."""
 holds_scalars = Intrinsic("holds_scalars")
 """`(sequence)`: whether its type admits nothing but numbers."""
 as_index = Intrinsic("as_index")
@@ -24,16 +32,22 @@ replace_item = Intrinsic("replace_item")
 """`(list, index, item)`."""
 allocate = Intrinsic("allocate")
 """`(shape, dtype)`: an array of zeros."""
+load = Intrinsic("load")
+"""`(array, *indices)`: an element."""
+store = Intrinsic("store")
+"""`(array, *indices, value)`, where the value has the array's dtype."""
 convert = Intrinsic("convert")
 """`(value, dtype)`: a NumPy scalar or a new array."""
 stored_as = Intrinsic("stored_as")
 """`(scalar, dtype)`: like `convert`, but it raises where assigning to an element would."""
 call_formula = Intrinsic("call_formula")
-"""`(ufunc, function, out, *args)`: a call of the ufunc, whose meaning on scalars is `function`."""
+"""`(ufunc, function, *args, **options)`: a call of the ufunc that is `function` on real scalars."""
 select = Intrinsic("select")
 """`(condition, x, y)`: `np.where`, but a scalar for scalars."""
 fill = Intrinsic("fill")
 """`(target, source)`: broadcasts, converts and stores."""
+fill_each = Intrinsic("fill_each")
+"""`(targets, function, *sources)`: one loop that stores the tuple of scalars `function` gives."""
 reduce_axes = Intrinsic("reduce_axes")
 """`(ufunc, array, axes)`: keeps the axes at extent one, or gives a scalar if `axes` is None."""
 broadcast_shape = Intrinsic("broadcast_shape")
@@ -42,14 +56,6 @@ promoted = Intrinsic("promoted")
 """`(*values)`: their common dtype, to which Python's numbers adapt."""
 view_of = Intrinsic("view_of")
 """`(array, *indices)`: basic indexing, checked, and an array even at rank zero."""
-
-
-def load(array: Any, *indices: Any) -> Any:
-    return primitive(LOAD, None, array, *indices)
-
-
-def store(array: Any, *indices_and_value: Any) -> None:
-    primitive(STORE, None, array, *indices_and_value)
 
 
 def pick(array: Any, axis: int, index: int) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from letrec.infer.calls import Caller
+from letrec.infer.rules.elements import extents, supported, to_element
 from letrec.infer.rules.numbers import as_scalar
-from letrec.infer.rules.ufuncs import extents, supported, to_element
 from letrec.interpreter import Closure, Reference
 from letrec.ir import types as ir
 from letrec.ir.builder import constant

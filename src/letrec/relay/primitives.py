@@ -14,7 +14,7 @@ import numpy as np
 from letrec.api import jit
 from letrec.frontend.bindings import Binding
 from letrec.infer.calls import Caller, Wrapper, rule
-from letrec.infer.rules.ufuncs import elementwise
+from letrec.infer.rules.elements import elementwise
 from letrec.interpreter.kernels import Operator
 from letrec.interpreter.values import Reference
 from letrec.ir import types as ir

@@ -2,21 +2,25 @@
 
 import numpy as np
 
+from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
-from letrec.infer.rules.ufuncs import broadcast, extents, operand, supported, to_element
+from letrec.infer.rules.elements import broadcast, extents, supported
+from letrec.infer.rules.parts import dtype_of, is_number, load, parts
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import ITEM, Array, List, Scalar
+from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import STORE, ZEROS
+from letrec.primitives.array import LOAD, ZEROS
 from letrec.primitives.heap import GET_ITEM, POP
-from letrec.primitives.kernel import Into, Reduce, emit_kernel
-from letrec.primitives.scalar import ELEMENTWISE
+from letrec.primitives.kernel import Reduce, emit_kernel
+from letrec.primitives.scalar import ADD, ELEMENTWISE
 
 
 @rule(intrinsics.primitive)
 def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
     primitive, source = e.known(op), operands[0].type
+    if primitive is LOAD:
+        return load(e, *operands)
     if primitive in (GET_ITEM, POP) and isinstance(source, List):
         return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
     return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
@@ -28,25 +32,20 @@ def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
     return e.emit(ZEROS, *sizes, type=Array(element.dtype, len(sizes)))
 
 
-@rule(intrinsics.fill)
-def _fill(e: Caller, target: Node, source: Node) -> None:
-    assert isinstance(target.type, Array)
-    element, source = target.type.element, operand(e, source)
-    if isinstance(source.type, Scalar):
-        source = to_element(e, source, element)
-    elif isinstance(source.type, Array) and source.type.rank > target.type.rank:
-        e.fail(ValueError, "the value has more axes than the array that it goes into")
-    if target.type.rank == 0:
-        e.emit(STORE, target, source)
-    else:
-        shape = extents(e, target)
-        emit_kernel(e.builder, shape, [source], [Into()], lambda x: [e.cast(x, element)], [target])
-
-
 @rule(intrinsics.reduce_axes)
 def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
     sink = Reduce(ELEMENTWISE[e.known(ufunc).__name__], e.literal(axes, "an axis"))
-    return emit_kernel(e.builder, extents(e, array), [array], [sink], lambda x: [x])[0]
+    views = parts(e, array)
+    if len(views) > 1 and sink.op is not ADD:
+        hint = "take `.real`, `.imag` or `abs` first"
+        e.unsupported(f"the {sink.op.name} of complex numbers is not supported", hint)
+    results = emit_kernel(e.builder, extents(e, array), views, [sink] * len(views), lambda *x: x)
+    return e.call(intrinsics.from_parts, *results) if len(results) > 1 else results[0]
+
+
+@rule(intrinsics.is_constant)
+def _is_constant(e: Caller, value: Node) -> Node:
+    return constant(e.known(value) is not MISSING)
 
 
 @rule(intrinsics.broadcast_shape)
@@ -61,7 +60,7 @@ def _holds_scalars(e: Caller, sequence: Node) -> Node:
         types = [e.field_type(type_, ITEM)]
     else:
         types = [item.type for item in e.fixed_items(sequence) or ()]
-    return constant(all(isinstance(member, Scalar) for t in types for member in t.members))
+    return constant(all(is_number(member) for t in types for member in t.members))
 
 
 @rule(np.ndarray.shape)
@@ -77,8 +76,7 @@ def _rank(e: Caller, array: Node) -> Node:
 
 @rule(np.ndarray.dtype, np.generic.dtype)
 def _dtype(e: Caller, value: Node) -> Node:
-    assert isinstance(value.type, Array | Scalar)
-    return e.lift(value.type.dtype)
+    return e.lift(dtype_of(value.type))
 
 
 @rule(np.ndarray.__len__)

@@ -25,6 +25,7 @@ from letrec.infer.rules.exceptions import require_exact
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Record, Static, Tuple
+from letrec.library.arrays.assignment import assign_attribute
 from letrec.library.registry import implementation_of, takes_unions
 from letrec.reflection import (
     is_foreign,
@@ -188,6 +189,8 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
             f"assigning to an attribute of this {cls.__name__} is not supported",
             "use a class of exception that has its own `__init__`",
         )
+    elif cls is np.ndarray and text in ("real", "imag", "flat"):
+        e.call(assign_attribute, target, name, value)
     elif member is not MISSING and cls is np.ndarray:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:

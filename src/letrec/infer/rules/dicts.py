@@ -13,6 +13,7 @@ from letrec.infer.classes import class_of
 from letrec.infer.kinds import Keywords
 from letrec.infer.rules.attributes import refuse_opaque
 from letrec.infer.rules.objects import compared_fields
+from letrec.infer.rules.parts import is_number, parts
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Heap, Record, Scalar, Static, Tuple
@@ -114,8 +115,8 @@ def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoRetur
 def _hash(e: Caller, key: Node) -> Node:
     type_, cls = key.type, class_of(key.type)
     refuse_opaque(e, key)
-    if isinstance(type_, Scalar) or cls is complex:
-        return e.call(tables.hash_number, key if cls is not complex else e.unpack(key)[0])
+    if is_number(type_):
+        return e.call(tables.hash_number, parts(e, key)[0])
     if isinstance(type_, Static):
         members = list(cls) if issubclass(cls, Enum) else []
         return constant(members.index(type_.value) if type_.value in members else 0)

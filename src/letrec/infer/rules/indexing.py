@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from letrec.infer.calls import Caller, rule
+from letrec.infer.rules.elements import stored_element
 from letrec.infer.rules.numbers import as_index, as_scalar, formula, kind_of
-from letrec.infer.rules.ufuncs import stored_element
+from letrec.infer.rules.parts import is_number, load, store
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import NONE, Array, List, Scalar, Static, Tuple
@@ -14,7 +15,7 @@ from letrec.library import intrinsics
 from letrec.library.arrays.assignment import assign, require_writable
 from letrec.library.arrays.indexing import gather, scatter
 from letrec.primitives import scalar as s
-from letrec.primitives.array import EXPAND, EXTENT, INDEX, LOAD, SLICE, STORE
+from letrec.primitives.array import EXPAND, EXTENT, INDEX, SLICE
 
 _ELLIPSIS = Static(Ellipsis)
 
@@ -118,7 +119,7 @@ def _with_keys(e: Caller, key: Node, then: Callable[..., Node | None]) -> Node:
 def _is_advanced(key: Node) -> bool:
     if isinstance(key.type, Array):
         return key.type.rank > 0
-    return isinstance(key.type, List | Tuple) and not _is_slice(key)
+    return isinstance(key.type, List | Tuple) and not (_is_slice(key) or is_number(key.type))
 
 
 def _names_element(array: Node, keys: tuple[Node, ...]) -> bool:
@@ -133,7 +134,7 @@ def _get(e: Caller, array: Node, key: Node) -> Node:
         if any(map(_is_advanced, keys)):
             return e.call(gather, array, *keys)
         if _names_element(array, keys):
-            return e.emit(LOAD, array, *(_checked(e, array, i, key) for i, key in enumerate(keys)))
+            return load(e, array, *(_checked(e, array, i, key) for i, key in enumerate(keys)))
         return view_of(e, array, *keys)
 
     return _with_keys(e, key, read)
@@ -145,10 +146,10 @@ def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
         assert isinstance(array.type, Array)
         if any(map(_is_advanced, keys)):
             e.call(scatter, array, value, *keys)
-        elif _names_element(array, keys) and isinstance(value.type, Scalar):
+        elif _names_element(array, keys) and is_number(value.type):
             e.call(require_writable, array)
             indices = [_checked(e, array, axis, key) for axis, key in enumerate(keys)]
-            e.emit(STORE, array, *indices, stored_element(e, value, array.type.element))
+            store(e, array, *indices, stored_element(e, value, array.type.element))
         elif _names_element(array, keys) and _is_advanced(value):
             e.fail(ValueError, "setting an array element with a sequence")
         else:

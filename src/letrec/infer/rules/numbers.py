@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from letrec.infer.calls import Caller, rule
+from letrec.infer.rules.parts import load
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
 from letrec.library import intrinsics
 from letrec.library.numbers import integer_power, parse_number, shifted_left
 from letrec.primitives import scalar as s
-from letrec.primitives.array import LOAD
 from letrec.primitives.scalar import Elementwise, Term
 
 _TOO_BIG = "the integer does not fit in 64 bits"
@@ -176,7 +176,7 @@ def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
 def as_scalar(e: Caller, value: Node) -> Node:
     """The element of an array without axes. Any other value is unchanged."""
     if isinstance(value.type, Array) and value.type.rank == 0:
-        return e.emit(LOAD, value)
+        return load(e, value)
     return value
 
 

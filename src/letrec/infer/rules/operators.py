@@ -16,6 +16,7 @@ from letrec.infer.kinds import Template
 from letrec.infer.rules.attributes import refuse_opaque
 from letrec.infer.rules.numbers import formula, python_arithmetic
 from letrec.infer.rules.objects import compared_fields
+from letrec.infer.rules.parts import is_number, is_numeric
 from letrec.infer.rules.type_tests import class_union
 from letrec.infer.rules.ufuncs import apply_ufunc, positive
 from letrec.ir.builder import constant
@@ -73,13 +74,22 @@ def _is_python_number(value: Node) -> bool:
 
 
 def _is_numpy(value: Node) -> bool:
-    return isinstance(value.type, Scalar | Array) and not _is_python_number(value)
+    of_python = _is_python_number(value) or class_of(value.type) is complex
+    return is_numeric(value.type) and not of_python
 
 
 def _is_array_like(value: Node) -> bool:
-    return isinstance(value.type, Scalar | Array) or issubclass(
-        class_of(value.type), list | tuple | range
-    )
+    return is_numeric(value.type) or issubclass(class_of(value.type), list | tuple | range)
+
+
+def _numpy_operates(name: str, a: Node, b: Node) -> bool:
+    if not ((_is_numpy(a) or _is_numpy(b)) and _is_array_like(a) and _is_array_like(b)):
+        return False
+    if class_of(a.type) is complex and class_of(b.type) is np.float64:
+        return False  # the left one is asked first, and takes the other for a `float`
+    # A scalar repeats a sequence, where an array would multiply its items.
+    has_array = Array in (type(a.type), type(b.type))
+    return name != "mul" or has_array or (is_number(a.type) and is_number(b.type))
 
 
 def _is_element(value: Node) -> bool:
@@ -108,11 +118,7 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     symbol, op = _BINARY[name]
     if op and _is_python_number(a) and _is_python_number(b):
         return python_arithmetic(e, op, a, b)
-    repeats = name == "mul" and Array not in (type(a.type), type(b.type))
-    numeric = (
-        all(isinstance(x.type, Scalar) for x in (a, b)) if repeats else _is_numpy(a) or _is_numpy(b)
-    )
-    if op and numeric and _is_array_like(a) and _is_array_like(b):
+    if op and _numpy_operates(name, a, b):
         return apply_ufunc(e, op, a, b)
     a, b = (e.allocated(x) if class_of(x.type) is Template else x for x in (a, b))
     if a.type is b.type is STR and name in ("eq", "ne"):
@@ -250,6 +256,8 @@ def _member_truth(e: Caller, x: Node) -> Node:
     if isinstance(x.type, Scalar):
         is_bool = x.type.dtype.kind == "b"
         return e.cast(x, BOOL) if is_bool else formula(e, lambda x: s.NOT_EQUAL(x, 0), x)
+    if is_number(x.type):
+        return truth(e, _binary("ne", e, x, constant(0)))
     if isinstance(x.type, Array):
         single = formula(e, lambda size: s.EQUAL(size, 1), e.call(np.size, x))
         message = (

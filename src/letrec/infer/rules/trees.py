@@ -4,13 +4,15 @@ from collections import deque
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
 from letrec.infer.lattice import blank_like
 from letrec.infer.rules.copies import rebuilt, snapshot
 from letrec.ir.builder import null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Tuple
+from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
 from letrec.library.sets import map_deque
@@ -39,7 +41,9 @@ def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
 
 def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     type_ = value.type
-    if isinstance(type_, Scalar | Array) and type_.is_float:
+    if (isinstance(type_, Array) and type_.is_float) or issubclass(
+        class_of(type_), float | np.inexact
+    ):
         return e.call(f, value, *others)
     if class_of(type_) in (set, frozenset):
         return value

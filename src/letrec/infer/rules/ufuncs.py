@@ -1,4 +1,4 @@
-"""NumPy's elementwise operations: promotion, broadcasting, and one kernel for each."""
+"""Calls of ufuncs: which loop NumPy would choose, and what its body is."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,138 +7,62 @@ from typing import Any
 import numpy as np
 
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import DTYPES
-from letrec.infer.rules.numbers import COMPARISONS, as_scalar, formula, kind_of, power
+from letrec.infer.rules.elements import as_promoted, elementwise, supported, with_operands
+from letrec.infer.rules.numbers import COMPARISONS, formula, kind_of, power
 from letrec.ir.builder import constant
-from letrec.ir.nodes import Constant, Graph, Node
-from letrec.ir.types import NONE, Array, Origin, Scalar
+from letrec.ir.nodes import Constant, Node
+from letrec.ir.types import NONE, Array, Scalar
 from letrec.library import intrinsics
 from letrec.library.arrays.assignment import spread_into
-from letrec.library.arrays.creation import as_operand
+from letrec.library.arrays.complex_math import FORMULAS
 from letrec.primitives import scalar as s
-from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import EXTENT
-from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise
 
 _ON_BOOLS = {s.ADD: s.OR, s.MULTIPLY: s.AND}
 _EXACT_ON_INTEGERS = (s.FLOOR, s.CEIL, s.TRUNC)
 
-
-def extents(e: Caller, value: Node) -> list[Node]:
-    rank = value.type.rank if isinstance(value.type, Array) else 0
-    return [e.emit(EXTENT, value, attr=axis) for axis in range(rank)]
+_Body = Callable[[Sequence[Node], list[Scalar]], Node]
+"""Writes a ufunc of real operands, given the types in which it takes them."""
 
 
-def broadcast(e: Caller, values: Sequence[Node]) -> list[Node]:
-    """The extents that values broadcast to."""
-    shape: list[Node] = []
-    for value in dict.fromkeys(values):
-        short, shape = sorted((extents(e, value), shape), key=len)
-        for back, a in enumerate(reversed(short), 1):
-            b = shape[-back]
-            fits = formula(
-                e, lambda a, b: s.OR(s.EQUAL(a, b), s.OR(s.EQUAL(a, 1), s.EQUAL(b, 1))), a, b
-            )
-            message = "operands could not be broadcast together: an axis has extents {} and {}"
-            e.check(fits, ValueError, message, a, b)
-            shape[-back] = formula(e, lambda a, b: s.SELECT(s.EQUAL(a, 1), b, a), a, b)
-    return shape
+def _loop(
+    e: Caller, ufunc: np.ufunc, values: Sequence[Node], dtype: Any
+) -> tuple[np.dtype[Any], ...]:
+    """The dtypes in which a ufunc takes these values, and that of its result."""
+    given = [as_promoted(value) for value in values]
+    compares = ELEMENTWISE.get(ufunc.__name__) in COMPARISONS
+    if compares and all(np.dtype(type_).kind in "biu" for type_ in given):
+        given = [np.dtype(type_) for type_ in given]  # Python's integers need not fit the other
+    chosen = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
+    try:
+        return ufunc.resolve_dtypes((*given, None), **chosen)
+    except TypeError:
+        types = " and ".join(str(value.type) for value in values)
+        result = "" if dtype is None else f" with the dtype {np.dtype(dtype)}"
+        e.invalid(TypeError, f"`{ufunc.__name__}` does not take {types}{result}")
 
 
-def operand(e: Caller, value: Node) -> Node:
-    """A scalar, or an array with at least one axis."""
-    if not isinstance(value.type, Scalar | Array):
-        e.invalid(TypeError, f"a number or an array is needed here, not {value.type}")
-    return as_scalar(e, value)
-
-
-def with_operands(e: Caller, values: Sequence[Node], then: Callable[..., Node]) -> Node:
-    """Call `then` with lists and tuples turned into arrays."""
-    converted = [v if isinstance(v.type, Scalar | Array) else e.call(as_operand, v) for v in values]
-    return e.split_all(converted, lambda *members: then(*(operand(e, m) for m in members)))
-
-
-def supported(e: Caller, dtype: np.dtype[Any]) -> Scalar:
-    if dtype not in DTYPES:
-        e.unsupported(f"the dtype {dtype} is not supported", "convert to float32 or float64 first")
-    return Scalar(dtype.str)
-
-
-def to_element(e: Caller, value: Node, element: Scalar) -> Node:
-    """A scalar at another dtype. Python's numbers must fit, where NumPy's wrap."""
-    source = value.type
-    assert isinstance(source, Scalar)
-    if source.origin is Origin.PYTHON and element.dtype.kind in "iu" and kind_of(value) != "b":
-        value = e.call(int, value)
-        if element.dtype != np.int64:
-            limits = np.iinfo(element.dtype)
-            low, high = limits.min, min(limits.max, 2**63 - 1)
-            fits = formula(
-                e, lambda x: s.AND(s.GREATER_EQUAL(x, low), s.LESS_EQUAL(x, high)), value
-            )
-            e.check(fits, OverflowError, f"Python integer {{}} out of bounds for {element}", value)
-    return e.cast(value, element)
-
-
-def stored_element(e: Caller, value: Node, element: Scalar) -> Node:
-    """A scalar that is assigned to an element. There NumPy's must fit a signed dtype too."""
-    assert isinstance(value.type, Scalar)
-    if element.dtype.kind == "i" and not np.can_cast(value.type.dtype, element.dtype):
-        value = e.call(int, value)
-    return to_element(e, value, element)
-
-
-def elementwise(
-    e: Caller, values: Sequence[Node], elements: Sequence[Scalar], body: Callable[..., Node]
+def _apply(
+    e: Caller, ufunc: np.ufunc, real: _Body, operands: Sequence[Node], dtype: Any = None
 ) -> Node:
-    """`body` over the values, each converted to its element type first."""
-    values = [
-        to_element(e, value, element) if isinstance(value.type, Scalar) else value
-        for value, element in zip(values, elements, strict=True)
-    ]
+    def apply(*values: Node) -> Node:
+        *taken, result = _loop(e, ufunc, values, dtype)
+        elements = [supported(e, type_) for type_ in taken]
+        if taken[0].kind != "c":
+            return real(values, elements)
+        if ufunc not in FORMULAS:
+            hint = "take `.real`, `.imag` or `abs` first"
+            e.unsupported(f"`{ufunc.__name__}` of complex numbers is not supported", hint)
+        return elementwise(e, values, elements, partial(e.call, FORMULAS[ufunc]), result)
 
-    def compute(*scalars: Node) -> list[Node]:
-        given = [v if isinstance(v, Constant) else x for v, x in zip(values, scalars, strict=True)]
-        result = body(*map(e.cast, given, elements))
-        assert isinstance(result.type, Scalar)
-        return [e.cast(result, Scalar(result.type.dtype))]
-
-    shape = broadcast(e, values)
-    return (
-        emit_kernel(e.builder, shape, values, [Fresh()], compute)[0]
-        if shape
-        else compute(*values)[0]
-    )
-
-
-def _as_promoted(value: Node) -> Any:
-    """A dtype or, for the Python numbers that adapt to the other operand, their class."""
-    type_ = value.type
-    assert isinstance(type_, Scalar | Array)
-    weak = isinstance(type_, Scalar) and type_.origin is Origin.PYTHON
-    return {"i": int, "f": float}.get(type_.dtype.kind if weak else "", type_.dtype)
+    return with_operands(e, operands, apply)
 
 
 def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
-    return with_operands(e, values, partial(_apply, e, op))
+    return _apply(e, getattr(np, op.name), partial(_primitive, e, op), values)
 
 
-def _loop(e: Caller, ufunc: np.ufunc, values: Sequence[Node], exact: bool = False) -> list[Scalar]:
-    """The types in which a ufunc takes these values. If `exact`, Python's integers keep theirs."""
-    given = [_as_promoted(value) for value in values]
-    if exact and all(np.dtype(dtype).kind in "biu" for dtype in given):
-        given = [np.dtype(dtype) for dtype in given]
-    try:
-        dtypes = ufunc.resolve_dtypes((*given, None))[:-1]
-    except TypeError:
-        types = " and ".join(str(value.type) for value in values)
-        e.invalid(TypeError, f"`{ufunc.__name__}` does not take {types}")
-    return [supported(e, dtype) for dtype in dtypes]
-
-
-def _apply(e: Caller, op: Elementwise, *values: Node) -> Node:
-    elements = _loop(e, getattr(np, op.name), values, exact=op in COMPARISONS)
+def _primitive(e: Caller, op: Elementwise, values: Sequence[Node], elements: list[Scalar]) -> Node:
     dtypes = [element.dtype for element in elements]
     kind = dtypes[0].kind
     if len(set(dtypes)) > 1:
@@ -152,10 +76,19 @@ def _apply(e: Caller, op: Elementwise, *values: Node) -> Node:
         return elementwise(e, values, elements, partial(power, e))
     if kind not in op.kinds and (op in _EXACT_ON_INTEGERS or op is s.ABSOLUTE):
         return elementwise(e, values, elements, lambda x: x)
+    if op is s.FMOD and kind != "f":
+        return elementwise(e, values, elements, partial(formula, e, _truncated_remainder))
     op = _ON_BOOLS.get(op, op) if kind == "b" else op
     if kind not in op.kinds:
         e.unsupported(f"`np.{op.name}` of {dtypes[0]} is not supported")
     return elementwise(e, values, elements, partial(e.emit, op))
+
+
+def _truncated_remainder(a: s.Term, b: s.Term) -> s.Term:
+    """The remainder that has the sign of `a`, from the one that has the sign of `b`."""
+    floored = s.REMAINDER(a, b)
+    differs = s.AND(s.NOT_EQUAL(floored, 0), s.XOR(s.LESS(a, 0), s.LESS(b, 0)))
+    return s.SELECT(differs, floored - b, floored)
 
 
 def _compare_signed_with_unsigned(e: Caller, op: Elementwise, a: Node, b: Node) -> Node:
@@ -166,80 +99,59 @@ def _compare_signed_with_unsigned(e: Caller, op: Elementwise, a: Node, b: Node) 
     return e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 0), signed), by_sign, by_value)
 
 
-def _with_out(
-    e: Caller, ufunc: np.ufunc, args: Sequence[Node], out: Node | None, apply: Callable[..., Node]
+def _call(
+    ufunc: np.ufunc,
+    real: _Body,
+    e: Caller,
+    args: Sequence[Node],
+    out: Node | None,
+    where: Node | None,
+    dtype: Node | None,
 ) -> Node:
-    """A call of a ufunc, whose `out` may follow the operands or be named."""
+    """A call with its options. `out` may follow the operands or be named."""
     if out and out.type is NONE:
         out = None
     if len(args) == ufunc.nin + 1 and not out:
         args, out = args[:-1], args[-1]
     if len(args) != ufunc.nin:
         e.invalid(TypeError, f"`{ufunc.__name__}` takes {ufunc.nin} operands and at most one `out`")
-    result = with_operands(e, args, apply)
+    result = _apply(e, ufunc, real, args, dtype and e.literal(dtype, "a dtype"))
+    if where:
+        return e.call(spread_into, out or constant(None), result, where)
     return e.call(spread_into, out, result) if out else result
 
 
-def _call_ufunc(op: Elementwise, e: Caller, *args: Node, out: Node | None = None) -> Node:
-    return _with_out(e, getattr(np, op.name), args, out, partial(_apply, e, op))
+def _call_primitive(
+    op: Elementwise,
+    e: Caller,
+    *args: Node,
+    out: Node | None = None,
+    where: Node | None = None,
+    dtype: Node | None = None,
+) -> Node:
+    return _call(getattr(np, op.name), partial(_primitive, e, op), e, args, out, where, dtype)
 
 
 for _op in ELEMENTWISE.values():
     if isinstance(_ufunc := getattr(np, _op.name, None), np.ufunc):
-        rule(_ufunc)(partial(_call_ufunc, _op))
+        rule(_ufunc)(partial(_call_primitive, _op))
 
 
 @rule(intrinsics.call_formula)
-def _call_formula(e: Caller, ufunc: Node, function: Node, out: Node, *args: Node) -> Node:
-    def body(outer: Graph, *scalars: Node) -> Node:
-        result = e.call(function, *scalars)
-        if (graph := e.builder.graph) is not outer:
-            # Inference has looked through the tuples, and a kernel holds only arithmetic.
-            for node in [node for node in graph.body if node.op is MAKE_TUPLE]:
-                graph.body.remove(node)
-        return result
+def _call_formula(
+    e: Caller,
+    ufunc: Node,
+    function: Node,
+    *args: Node,
+    out: Node | None = None,
+    where: Node | None = None,
+    dtype: Node | None = None,
+) -> Node:
+    def real(values: Sequence[Node], elements: list[Scalar]) -> Node:
+        return elementwise(e, values, elements, partial(e.call, function))
 
-    def apply(*values: Node) -> Node:
-        elements = _loop(e, e.known(ufunc), values)
-        return elementwise(e, values, elements, partial(body, e.builder.graph))
-
-    return _with_out(e, e.known(ufunc), args, out, apply)
-
-
-@rule(intrinsics.promoted)
-def promoted(e: Caller, *values: Node) -> Node:
-    given = [
-        _as_promoted(value if isinstance(value.type, Array) else operand(e, value))
-        for value in values
-    ]
-    return e.lift(np.result_type(*(d() if isinstance(d, type) else d for d in given)))
-
-
-@rule(intrinsics.convert)
-def convert(e: Caller, value: Node, dtype: Node) -> Node:
-    element = supported(e, e.literal(dtype, "a dtype"))
-    return elementwise(e, [operand(e, value)], [element], lambda x: x)
-
-
-@rule(intrinsics.stored_as)
-def _stored_as(e: Caller, value: Node, dtype: Node) -> Node:
-    return stored_element(e, operand(e, value), supported(e, e.literal(dtype, "a dtype")))
+    return _call(e.known(ufunc), real, e, args, out, where, dtype)
 
 
 def positive(e: Caller, x: Node, /) -> Node:
     return e.call(np.positive, x)
-
-
-@rule(intrinsics.select)
-def _select(e: Caller, condition: Node, x: Node, y: Node) -> Node:
-    element = supported(e, e.known(promoted(e, x, y)))
-    values = [operand(e, value) for value in (condition, x, y)]
-    return elementwise(e, values, [Scalar(bool), element, element], partial(e.emit, s.SELECT))
-
-
-def _construct_scalar(dtype: np.dtype[Any], e: Caller, value: Node, /) -> Node:
-    return with_operands(e, [value], lambda x: convert(e, x, e.lift(dtype)))
-
-
-for _dtype in DTYPES:
-    rule(np.dtype(_dtype.str).type)(partial(_construct_scalar, _dtype))

@@ -5,8 +5,10 @@ call that passes it a compile error.
 """
 
 from letrec.library.arrays import (
+    complex_parts,
     contractions,
     elementwise,
+    fourier,
     grids,
     linalg,
     numerics,
@@ -19,8 +21,10 @@ from letrec.library.registry import DEFERRED
 DEFERRED["scipy.special"] = f"{__name__}.special"
 
 __all__ = [
+    "complex_parts",
     "contractions",
     "elementwise",
+    "fourier",
     "grids",
     "linalg",
     "numerics",

@@ -7,7 +7,17 @@ import numpy as np
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, as_operand, is_listed
 from letrec.library.arrays.dtypes import require_castable
-from letrec.library.intrinsics import fill, pick, primitive, promoted, refuse, stored_as, unrolled
+from letrec.library.intrinsics import (
+    convert,
+    fill,
+    pick,
+    primitive,
+    promoted,
+    refuse,
+    select,
+    stored_as,
+    unrolled,
+)
 from letrec.primitives.array import OVERLAPS, WRITABLE
 
 
@@ -63,15 +73,25 @@ def update(target: Any, result: Any) -> Any:
     return target
 
 
-def spread_into(out: Any, result: Any) -> Any:
-    """Finish a ufunc that was given `out`, to whose shape its operands broadcast."""
+def as_mask(where: Any) -> Any:
+    """The `where` of a ufunc or a reduction."""
+    mask = as_operand(where)
+    if isinstance(where, np.ndarray) and mask.dtype.kind != "b":
+        raise TypeError("`where` must be an array of booleans")
+    return mask
+
+
+def spread_into(out: Any, result: Any, where: Any = None) -> Any:
+    """Finish a ufunc that was given `out`, to whose shape its operands broadcast, or `where`."""
     target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if target is None:
-        return result
+        return result if where is None else select(as_mask(where), result, False)
     if not isinstance(target, np.ndarray):
         raise TypeError("`out` must be an array")
     require_castable(result.dtype, target.dtype)
     require_writable(target)
+    if where is not None:
+        result = select(as_mask(where), convert(result, target.dtype), target)
     if result.ndim > target.ndim:
         raise ValueError(f"a result of shape {result.shape} does not fit into {target.shape}")
     fill(target, fitted(result, target.shape))
@@ -96,8 +116,18 @@ def fill_with(a: Any, /, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copy_to(dst: Any, src: ArrayLike) -> None:
+def copy_to(dst: Any, src: ArrayLike, *, where: ArrayLike = None) -> None:
     source = as_operand(src)
     adapts = not isinstance(source, (np.ndarray, np.generic))
     require_castable(promoted(dst, source) if adapts else source.dtype, dst.dtype)
-    assign(dst, source)
+    if where is None:
+        assign(dst, source)
+    else:
+        assign(dst, select(as_mask(where), convert(source, dst.dtype), dst))
+
+
+def assign_attribute(a: Any, name: str, value: Any) -> None:
+    """`a.real = value`, or the same for `imag` or `flat`."""
+    if name == "imag" and a.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    getattr(a, name)[...] = value

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import asarray, unwrapped
-from letrec.library.arrays.matrices import diagonal
+from letrec.library.arrays.matrices import diagonal_view
 from letrec.library.arrays.products import matmul
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import expand_dims, other_axes, rank_of, reshaped, transpose
@@ -75,7 +75,7 @@ def _without_repeats(a: Any, labels: Labels) -> Any:
     first, second, remaining = _repeated(labels)
     if a.shape[first] != a.shape[second]:
         raise ValueError(f"einsum: axes of different sizes share a label in shape {a.shape}")
-    return _without_repeats(diagonal(a, 0, first, second), remaining)
+    return _without_repeats(diagonal_view(a, 0, first, second), remaining)
 
 
 @compile_time

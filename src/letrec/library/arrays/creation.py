@@ -147,6 +147,12 @@ def as_floats(a: Any) -> Any:
     return a if a.dtype.kind == "f" else copy_as(a, FLOAT)
 
 
+def as_inexact(a: Any) -> Any:
+    """Like `as_floats`, for a function that takes complex numbers too."""
+    a = asarray(a)
+    return a if a.dtype.kind == "c" else as_floats(a)
+
+
 def unwrapped(a: Any) -> Any:
     """A scalar for an array without axes, which is what most of NumPy returns."""
     return a[()] if a.ndim == 0 else a
@@ -189,6 +195,8 @@ def item(a: Any, /) -> Any:
     if a.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     value = a[(0,) * a.ndim] if isinstance(a, np.ndarray) else a
+    if a.dtype.kind == "c":
+        return complex(value)
     return (
         float(value) if a.dtype.kind == "f" else bool(value) if a.dtype.kind == "b" else int(value)
     )

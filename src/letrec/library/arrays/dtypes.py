@@ -8,7 +8,7 @@ import numpy as np
 from letrec.library.intrinsics import promoted
 from letrec.library.registry import compile_time, implements
 
-BOOL, INT, FLOAT = np.dtype(bool), np.dtype(int), np.dtype(float)
+BOOL, INT, FLOAT, COMPLEX = map(np.dtype, (bool, int, float, complex))
 
 
 @implements(np.dtype)
@@ -52,7 +52,8 @@ def _zero(dtype: Any) -> Any:
 def result_type(*arrays_and_dtypes: Any) -> Any:
     values: Any = ()
     for item in arrays_and_dtypes:
-        values += (item if isinstance(item, (np.ndarray, np.generic, int, float)) else _zero(item),)
+        is_value = isinstance(item, (np.ndarray, np.generic, int, float, complex))
+        values += (item if is_value else _zero(item),)
     return promoted(*values)
 
 
@@ -81,7 +82,7 @@ def is_of_kind(dtype: Any, kind: Any, /) -> bool:
 
 @implements(np.isscalar)
 def is_scalar(element: Any) -> bool:
-    return isinstance(element, (np.generic, int, float, str))
+    return isinstance(element, (np.generic, int, float, complex, str))
 
 
 @cache

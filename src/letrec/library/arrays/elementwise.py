@@ -10,12 +10,15 @@ import numpy as np
 from letrec.library import registry
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import spread_into
+from letrec.library.arrays.complex_math import on_complex
 from letrec.library.arrays.creation import array, as_operand, asarray, unwrapped
 from letrec.library.arrays.dtypes import BOOL, float_limits, integer_limits
 from letrec.library.intrinsics import (
     as_index,
     call_formula,
     convert,
+    from_parts,
+    is_complex,
     refuse,
     select,
 )
@@ -26,37 +29,51 @@ _HUGE = 2.0**28
 """Beyond this, adding one to a square changes nothing."""
 
 
+def _call_formula(
+    ufunc: Any,
+    function: Any,
+    caller: Any,
+    *args: Any,
+    out: Any = None,
+    where: Any = None,
+    dtype: Any = None,
+) -> Any:
+    options = {"out": out, "where": where, "dtype": dtype}
+    given = {name: value for name, value in options.items() if value}
+    return caller.call(call_formula, ufunc, function, *args, **given)
+
+
 def formula_for(*ufuncs: Any) -> Callable[[F], F]:
-    """Register a function of scalars as a ufunc.
+    """Register a function of real scalars as a ufunc.
 
     Its operands arrive in the dtypes of the loop that NumPy would choose. It becomes the body of a
     kernel, so it may branch only on what is known while compiling, and otherwise uses `select`.
     """
 
-    def call(ufunc: Any, function: Any, caller: Any, *args: Any, out: Any = None) -> Any:
-        return caller.call(call_formula, ufunc, function, out, *args)
-
     def register(function: F) -> F:
         for ufunc in ufuncs:
-            registry.implements(ufunc, is_rule=True)(partial(call, ufunc, function))
+            registry.implements(ufunc, is_rule=True)(partial(_call_formula, ufunc, function))
         return function
 
     return register
 
 
+@on_complex(np.positive)
 @formula_for(np.positive, np.conjugate)
 def unchanged(x: Any) -> Any:
     return x
 
 
+@on_complex(np.square)
 @formula_for(np.square)
 def square(x: Any) -> Any:
     return x * x
 
 
+@on_complex(np.reciprocal)
 @formula_for(np.reciprocal)
 def reciprocal(x: Any) -> Any:
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in ("f", "c"):
         refuse("`np.reciprocal` of integers")
     return 1 / x
 
@@ -85,6 +102,7 @@ def cube_root(x: Any) -> Any:
     return select((size > 0) & (size < math.inf), select(x < 0, -root, root), x)
 
 
+@on_complex(np.isnan)
 @formula_for(np.isnan)
 def is_nan(x: Any) -> Any:
     return x != x
@@ -102,12 +120,12 @@ def is_finite(x: Any) -> Any:
 
 @implements(np.isposinf)
 def is_plus_infinity(x: ArrayLike) -> Any:
-    return np.equal(x, math.inf)
+    return np.isinf(x) & ~np.signbit(np.multiply(x, 1.0))
 
 
 @implements(np.isneginf)
 def is_minus_infinity(x: ArrayLike) -> Any:
-    return np.equal(x, -math.inf)
+    return np.isinf(x) & np.signbit(np.multiply(x, 1.0))
 
 
 @formula_for(np.signbit)
@@ -149,21 +167,25 @@ def smaller_number(a: Any, b: Any) -> Any:
     return select(a != a, b, select(b != b, a, np.minimum(a, b)))
 
 
+@on_complex(np.logical_not)
 @formula_for(np.logical_not)
 def logical_not(x: Any) -> Any:
     return ~convert(x, BOOL)
 
 
+@on_complex(np.logical_and)
 @formula_for(np.logical_and)
 def logical_and(a: Any, b: Any) -> Any:
     return convert(a, BOOL) & convert(b, BOOL)
 
 
+@on_complex(np.logical_or)
 @formula_for(np.logical_or)
 def logical_or(a: Any, b: Any) -> Any:
     return convert(a, BOOL) | convert(b, BOOL)
 
 
+@on_complex(np.logical_xor)
 @formula_for(np.logical_xor)
 def logical_xor(a: Any, b: Any) -> Any:
     return convert(a, BOOL) ^ convert(b, BOOL)
@@ -228,20 +250,7 @@ def sinc(x: ArrayLike) -> Any:
     square = angle * angle
     # Near zero the quotient's derivatives cancel, and the series is as exact.
     series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
-    return select(square < 1e-4, series, np.sin(angle) / angle)
-
-
-@implements(np.real, np.ndarray.real, np.generic.real, np.ndarray.conj, np.ndarray.conjugate)
-def real_part(val: ArrayLike, /) -> Any:
-    return as_operand(val)
-
-
-@implements(np.imag, np.ndarray.imag, np.generic.imag)
-def imaginary_part(val: ArrayLike, /) -> Any:
-    val = as_operand(val)
-    if isinstance(val, np.ndarray):
-        return np.zeros_like(val)
-    return 0 if isinstance(val, int) else type(val)(0)
+    return select(abs(square) < 1e-4, series, np.sin(angle) / angle)
 
 
 @implements(np.where)
@@ -283,6 +292,8 @@ def clip_method(
 @implements(np.round, np.around, np.ndarray.round, np.generic.round)
 def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
     a, digits = asarray(a), as_index(decimals)
+    if is_complex(a):
+        return from_parts(rounded(a.real, digits), rounded(a.imag, digits))
     if a.dtype is BOOL:
         refuse("rounding booleans")
     if a.dtype.kind != "f" and digits >= 0:
@@ -295,6 +306,9 @@ def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
 @implements(np.nan_to_num)
 def nan_to_num(x: ArrayLike, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = asarray(x)
+    if is_complex(x):
+        real = nan_to_num(x.real, nan=nan, posinf=posinf, neginf=neginf)
+        return from_parts(real, nan_to_num(x.imag, nan=nan, posinf=posinf, neginf=neginf))
     if x.dtype.kind != "f":
         return convert(x, x.dtype)
     limits = float_limits(x.dtype)

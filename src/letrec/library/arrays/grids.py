@@ -12,10 +12,10 @@ from letrec.library.arrays.dtypes import INT, as_dtype, common_dtype
 from letrec.library.arrays.indexing import unravelled
 from letrec.library.arrays.shapes import (
     as_vector,
-    broadcast_to,
     expand_dims,
     move_axis,
     other_axes,
+    stretched,
 )
 from letrec.library.intrinsics import (
     allocate,
@@ -91,7 +91,9 @@ def linspace(
     if endpoint and count > 1:
         fill(pick(samples, 0, count - 1), last)
     if dtype is not None:
-        samples = asarray(samples if as_dtype(dtype).kind == "f" else np.floor(samples), dtype)
+        samples = asarray(
+            samples if as_dtype(dtype).kind not in ("i", "u") else np.floor(samples), dtype
+        )
     if known(retstep):
         return move_axis(samples, 0, axis), step if steps > 0 else math.nan
     return move_axis(samples, 0, axis)
@@ -121,7 +123,7 @@ def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> Any:
     grids: Any = ()
     for index in unrolled(len(xi)):
         line = expand_dims(vectors[index], other_axes((axes[index],), len(xi)))
-        grids += (array(line) if known(sparse) else broadcast_to(line, shape),)
+        grids += (array(line if known(sparse) else stretched(line, shape)),)
     return grids
 
 

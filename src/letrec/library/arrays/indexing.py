@@ -83,7 +83,7 @@ def integer_indices(indices: Any) -> Any:
 
 
 def _integers(given: Any) -> Any:
-    if given.dtype.kind == "f":
+    if given.dtype.kind in ("f", "c"):
         raise TypeError("indices must be integers")
     return asarray(given, INT)
 
@@ -102,7 +102,7 @@ def _role(key: Any) -> Any:
     if isinstance(key, slice):
         return "slice", 1
     kind = np.result_type(key).kind
-    if kind == "f":
+    if kind in ("f", "c"):
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     if kind == "b" and np.ndim(key) == 0:
         refuse("indexing an array with a single bool")

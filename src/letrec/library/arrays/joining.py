@@ -14,12 +14,12 @@ from letrec.library.arrays.shapes import (
     at_least_1d,
     at_least_2d,
     at_least_3d,
-    broadcast_to,
     expand_dims,
     move_axis,
     one_axis,
     reshaped,
     sliced,
+    stretched,
     with_rank,
 )
 from letrec.library.intrinsics import (
@@ -174,7 +174,7 @@ def tile(A: ArrayLike, reps: Any) -> Any:
         source = expand(source, 2 * axis)
         spread += (counts[axis], extents[axis])
         merged += (counts[axis] * extents[axis],)
-    return reshaped(broadcast_to(source, spread), *merged)
+    return reshaped(array(stretched(source, spread)), *merged)
 
 
 @implements(np.repeat, np.ndarray.repeat)
@@ -185,11 +185,14 @@ def repeat(a: ArrayLike, /, repeats: Any, axis: Any = None) -> Any:
     axis = one_axis(axis, a.ndim)
     before, extent, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     if isinstance(repeats, (int, np.integer)):
-        copies = broadcast_to(
-            expand(a, axis + 1), (*before, extent, repeats if extent else 0, *after)
+        shape = (*before, extent, repeats if extent else 0, *after)
+        return reshaped(
+            array(stretched(expand(a, axis + 1), shape)),
+            *before,
+            extent * as_index(repeats),
+            *after,
         )
-        return reshaped(copies, *before, extent * as_index(repeats), *after)
-    counts = broadcast_to(integer_indices(repeats), extent)
+    counts = stretched(integer_indices(repeats), extent)
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values")
     sources, filled = allocate((as_index(np.sum(counts)),), INT), 0
@@ -301,7 +304,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any
     if not -arr.shape[axis] <= obj <= arr.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
     given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
-    middle = broadcast_to(given, with_item(arr.shape, axis, given.shape[axis]))
+    middle = stretched(given, with_item(arr.shape, axis, given.shape[axis]))
     return concatenate((sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)), axis)
 
 

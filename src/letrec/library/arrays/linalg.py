@@ -266,7 +266,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     a, mode = matrices(a), _qr_mode(mode)
     m, n = a.shape[-2:]
     width = m if mode == "complete" else min(m, n)
-    r, q = array(a, FLOAT), broadcast_to(eye(m, width), (*a.shape[:-2], m, width))
+    r, q = array(a, FLOAT), array(broadcast_to(eye(m, width), (*a.shape[:-2], m, width)))
     over_stacks(2, _householder_in_place, r, q)
     r = asarray(upper_triangle(r[..., :width, :]), precision(a))
     return r if mode == "r" else result_class(np.linalg.qr)(asarray(q, precision(a)), r)
@@ -281,7 +281,7 @@ def matrix_power(a: ArrayLike, n: Any) -> Any:
 
 
 def _power(base: Any, exponent: int) -> Any:
-    result, started = broadcast_to(eye(base.shape[-1], dtype=base.dtype), base.shape), False
+    result, started = array(broadcast_to(eye(base.shape[-1], dtype=base.dtype), base.shape)), False
     while exponent:
         if exponent & 1:
             result, started = matmul(result, base) if started else base, True

@@ -9,7 +9,7 @@ from letrec.library.arrays.assignment import as_source, require_writable
 from letrec.library.arrays.creation import array, asarray, zeros
 from letrec.library.arrays.indexing import nonzero
 from letrec.library.arrays.reductions import total
-from letrec.library.arrays.shapes import as_vector, move_axis, sliced, swap_axes
+from letrec.library.arrays.shapes import as_vector, move_axis, read_only, sliced
 from letrec.library.intrinsics import (
     allocate,
     as_index,
@@ -18,13 +18,15 @@ from letrec.library.intrinsics import (
     fill,
     known,
     load,
+    narrow,
     pick,
     primitive,
     refuse,
     select,
     store,
 )
-from letrec.primitives.array import CAN_RESHAPE, RESHAPE, SLICE
+from letrec.library.registry import compile_time
+from letrec.primitives.array import RESTRIDE
 
 
 @implements(np.eye)
@@ -40,19 +42,24 @@ def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 
 
-@implements(np.diagonal, np.ndarray.diagonal)
-def diagonal(a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
+@compile_time
+def _diagonal_sources(rank: int) -> tuple[tuple[int, ...], ...]:
+    return (*((axis,) for axis in range(rank - 2)), (rank - 2, rank - 1))
+
+
+def diagonal_view(a: Any, offset: Any, axis1: int, axis2: int) -> Any:
+    """A diagonal that can be written through."""
     stack, offset = move_axis(asarray(a), (axis1, axis2), (-2, -1)), as_index(offset)
     outer, (rows, columns) = stack.shape[:-2], stack.shape[-2:]
-    # Where the rows or the columns lie end to end, the diagonal is a slice of them.
-    if not primitive(CAN_RESHAPE, None, stack, *outer, rows * columns):
-        stack, offset, rows, columns = swap_axes(stack, -1, -2), -offset, columns, rows
-        if not primitive(CAN_RESHAPE, None, stack, *outer, rows * columns):
-            stack = array(stack)
     row, column = max(-offset, 0), max(offset, 0)
     count = max(min(rows - row, columns - column), 0)
-    flat, start = primitive(RESHAPE, None, stack, *outer, rows * columns), row * columns + column
-    return primitive(SLICE, len(outer), flat, start if count else 0, count, columns + 1)
+    square = narrow(narrow(stack, len(outer), row, count), len(outer) + 1, column, count)
+    return primitive(RESTRIDE, _diagonal_sources(stack.ndim), square, *outer, count)
+
+
+@implements(np.diagonal, np.ndarray.diagonal)
+def diagonal(a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return read_only(diagonal_view(a, offset, axis1, axis2))
 
 
 @implements(np.linalg.diagonal)
@@ -64,7 +71,7 @@ def last_diagonal(x: ArrayLike, /, *, offset: Any = 0) -> Any:
 def trace(
     a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
 ) -> Any:
-    return total(diagonal(a, offset, axis1, axis2), -1, dtype)
+    return total(diagonal_view(a, offset, axis1, axis2), -1, dtype)
 
 
 @implements(np.linalg.trace)

@@ -5,23 +5,26 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import as_floats, as_operand, asarray, zeros_like
+from letrec.library.arrays.complex_parts import conjugated
+from letrec.library.arrays.creation import as_floats, as_inexact, as_operand, asarray, zeros_like
 from letrec.library.arrays.dtypes import BOOL, FLOAT
 from letrec.library.arrays.joining import concatenate
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import (
     at_least_1d,
-    broadcast_to,
     expand_dims,
     move_axis,
     one_axis,
     other_axes,
     sliced,
+    stretched,
 )
 from letrec.library.arrays.sorting import insertion_point, map_elements
 from letrec.library.intrinsics import (
     allocate,
     fill,
+    from_parts,
+    is_complex,
     load,
     narrow,
     pick,
@@ -55,7 +58,7 @@ def differences(
 def _border(value: Any, a: Any, axis: int) -> Any:
     if value is None:
         return ()
-    return (value if np.ndim(value) > 0 else broadcast_to(value, with_item(a.shape, axis, 1)),)
+    return (value if np.ndim(value) > 0 else stretched(value, with_item(a.shape, axis, 1)),)
 
 
 def _difference(a: Any, axis: int) -> Any:
@@ -79,7 +82,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None) -> Any:
     slopes: Any = ()
     for index in unrolled(len(axes)):
         spacing = as_operand(varargs[index % len(varargs)]) if varargs else 1.0
-        slopes += (_slopes(as_floats(f), spacing, axes[index]),)
+        slopes += (_slopes(as_inexact(f), spacing, axes[index]),)
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -120,12 +123,21 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
 def interpolate(
     x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None
 ) -> Any:
+    if is_complex(fp):
+        real = interpolate(x, xp, fp.real, _part(left, "real"), _part(right, "real"))
+        return from_parts(
+            real, interpolate(x, xp, fp.imag, _part(left, "imag"), _part(right, "imag"))
+        )
     knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must be vectors of the same length")
     if len(knots) == 0:
         raise ValueError("array of sample points is empty")
     return map_elements(_interpolated, asarray(x, FLOAT), FLOAT, knots, values, left, right)
+
+
+def _part(value: Any, name: str) -> Any:
+    return None if value is None else getattr(value, name)
 
 
 def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
@@ -196,4 +208,4 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Any:
 @implements(np.correlate)
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Any:
     a, v = asarray(a), asarray(v)
-    return _correlated(a, v, _convolution_mode(mode), a.size < v.size)
+    return _correlated(a, conjugated(v), _convolution_mode(mode), a.size < v.size)

@@ -6,7 +6,9 @@ import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
-from letrec.library.arrays.creation import asarray
+from letrec.library.arrays.complex_parts import conjugated
+from letrec.library.arrays.creation import array, asarray
+from letrec.library.arrays.dtypes import float_limits
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import (
     as_vector,
@@ -19,6 +21,8 @@ from letrec.library.intrinsics import (
     allocate,
     expand,
     fill,
+    from_parts,
+    is_complex,
     pick,
     primitive,
     promoted,
@@ -43,7 +47,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     dtype = promoted(a, b)
     if a.ndim == 1 and b.ndim == 1:
         return total(a * b, dtype=dtype)
-    a, b = asarray(a, dtype), asarray(b, dtype)
+    a, b = _factor(a, dtype), _factor(b, dtype)
     if a.ndim == 1:
         return pick(_matrices(expand(a, 0), b), b.ndim - 2, 0)
     if b.ndim == 1:
@@ -56,8 +60,23 @@ def reflected_matmul(b: ArrayLike, a: ArrayLike, /) -> Any:
     return matmul(a, b)
 
 
+def _factor(a: Any, dtype: Any) -> Any:
+    """A real factor of a complex product stays real, which halves the work."""
+    if dtype.kind == "c" and not is_complex(a):
+        return asarray(a, float_limits(dtype).dtype)
+    return asarray(a, dtype)
+
+
 def _matrices(a: Any, b: Any) -> Any:
     """The product of two matrices, or of two stacks of them."""
+    # The parts are copied, since products are fastest on adjacent elements.
+    if is_complex(a) and is_complex(b):
+        p, q, r, s = array(a.real), array(a.imag), array(b.real), array(b.imag)
+        return from_parts(_matrices(p, r) - _matrices(q, s), _matrices(p, s) + _matrices(q, r))
+    if is_complex(a):
+        return from_parts(_matrices(array(a.real), b), _matrices(array(a.imag), b))
+    if is_complex(b):
+        return from_parts(_matrices(a, array(b.real)), _matrices(a, array(b.imag)))
     if a.dtype.kind != "f":
         return total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype)
     if a.ndim == 2 and b.ndim == 2:
@@ -84,7 +103,7 @@ def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
 
 @implements(np.vdot)
 def flat_dot(a: ArrayLike, b: ArrayLike, /) -> Any:
-    return matmul(as_vector(a), as_vector(b))
+    return matmul(conjugated(as_vector(a)), as_vector(b))
 
 
 @implements(np.inner)
@@ -98,7 +117,7 @@ def vector_dot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = move_axis(asarray(x1), axis, -1), move_axis(asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
-    return total(a * b, -1, promoted(a, b))
+    return total(conjugated(a) * b, -1, promoted(a, b))
 
 
 @implements(np.outer)

@@ -131,8 +131,8 @@ def all_true(a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool 
 
 def averaging_dtype(given: Any, dtype: Any) -> Any:
     if given is None:
-        return dtype if dtype.kind == "f" else FLOAT
-    if as_dtype(given).kind != "f":
+        return dtype if dtype.kind in ("f", "c") else FLOAT
+    if as_dtype(given).kind not in ("f", "c"):
         refuse("an average whose `dtype` is not a float")
     return as_dtype(given)
 

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import fitted
-from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped, zeros
+from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped
 from letrec.library.intrinsics import (
     broadcast_shape,
     expand,
-    fill,
     pick,
     primitive,
     unrolled,
     view_of,
 )
 from letrec.library.registry import compile_time
-from letrec.library.sequences import each
-from letrec.primitives.array import CAN_RESHAPE, CONTIGUOUS, RESHAPE, TRANSPOSE
+from letrec.library.sequences import each, with_item
+from letrec.primitives.array import CAN_RESHAPE, CONTIGUOUS, READ_ONLY, RESHAPE, RESTRIDE, TRANSPOSE
 
 
 @compile_time
@@ -237,23 +237,62 @@ def flip_columns(m: ArrayLike) -> Any:
     return flip(m, 1)
 
 
+def read_only(a: Any) -> Any:
+    return primitive(READ_ONLY, None, a)
+
+
+@compile_time
+def _broadcast_sources(given: int, rank: int) -> tuple[tuple[int, ...], ...]:
+    return ((),) * (rank - given) + tuple((axis,) for axis in range(given))
+
+
+def stretched(a: Any, shape: Any) -> Any:
+    """`a` broadcast to a shape: a view that may show a place many times, so only for reading."""
+    source, extents = asarray(a), as_shape(shape)
+    if source.ndim > len(extents):
+        raise ValueError(f"cannot broadcast shape {source.shape} to {extents}")
+    for extent in extents:
+        if extent < 0:
+            raise ValueError("all elements of broadcast shape must be non-negative")
+    sources = _broadcast_sources(source.ndim, len(extents))
+    return primitive(RESTRIDE, sources, fitted(source, extents), *extents)
+
+
 @implements(np.broadcast_to)
 def broadcast_to(array: ArrayLike, shape: Any) -> Any:
-    source = asarray(array)
-    result = zeros(shape, source.dtype)
-    if source.ndim > result.ndim:
-        raise ValueError(f"cannot broadcast shape {source.shape} to {result.shape}")
-    fill(result, fitted(source, result.shape))
-    return result
+    return read_only(stretched(array, shape))
+
+
+@compile_time
+def _window_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    return normalize_axis_tuple(range(rank) if axis is None else axis, rank, allow_duplicate=True)
+
+
+@compile_time
+def _window_sources(axes: tuple[int, ...], rank: int) -> tuple[tuple[int, ...], ...]:
+    return tuple((axis,) for axis in (*range(rank), *axes))
+
+
+@implements(sliding_window_view)
+def windows(x: ArrayLike, window_shape: Any, axis: Any = None) -> Any:
+    x, widths = asarray(x), as_shape(window_shape)
+    axes, counts = _window_axes(axis, x.ndim), x.shape
+    if len(widths) != len(axes):
+        raise ValueError("`window_shape` must have one extent for each axis that it slides along")
+    for at in unrolled(len(axes)):
+        if not 0 <= widths[at] <= counts[axes[at]]:
+            raise ValueError(f"a window of shape {widths} does not fit into the shape {x.shape}")
+        counts = with_item(counts, axes[at], counts[axes[at]] - widths[at] + 1)
+    return read_only(primitive(RESTRIDE, _window_sources(axes, x.ndim), x, *counts, *widths))
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: ArrayLike) -> Any:
     arrays = each(asarray, args)
-    return each(_stretched, arrays, broadcast_shape(*arrays))
+    return each(_at_shape, arrays, broadcast_shape(*arrays))
 
 
-def _stretched(a: Any, shape: Any) -> Any:
+def _at_shape(a: Any, shape: Any) -> Any:
     if a.ndim == len(shape) and a.shape == shape:
         return a
     return broadcast_to(a, shape)

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import as_floats, as_operand, asarray, unwrapped, zeros
-from letrec.library.arrays.dtypes import FLOAT, INT
+from letrec.library.arrays.complex_parts import conjugated, squared_size
+from letrec.library.arrays.creation import (
+    as_floats,
+    as_inexact,
+    as_operand,
+    asarray,
+    unwrapped,
+    zeros,
+)
+from letrec.library.arrays.dtypes import FLOAT, INT, common_dtype, float_limits
 from letrec.library.arrays.indexing import integer_indices, take
 from letrec.library.arrays.reductions import (
     along,
@@ -35,8 +43,10 @@ from letrec.library.intrinsics import (
     as_index,
     convert,
     expand,
+    fill,
     known,
     load,
+    parts,
     promoted,
     refuse,
     select,
@@ -60,7 +70,8 @@ def variance(
         raise ValueError("ddof and correction can't be provided simultaneously.")
     a = asarray(a)
     dtype = averaging_dtype(dtype, a.dtype)
-    squares = total(np.square(a - mean(a, axis, dtype, None, True)), axis, dtype, None, keepdims)
+    gaps, dtype = a - mean(a, axis, dtype, None, True), float_limits(dtype).dtype
+    squares = total(squared_size(gaps), axis, dtype, None, keepdims)
     freedom = size_of(a, axis) - (ddof if correction is None else correction)
     return squares / convert(np.maximum(freedom, 0), dtype)
 
@@ -90,7 +101,7 @@ def average(
 ) -> Any:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    a, weights = as_floats(a), asarray(weights)
+    a, weights = as_inexact(a), asarray(weights)
     if weights.ndim != a.ndim:
         if axis is None:
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
@@ -115,7 +126,7 @@ def nan_sum(a: ArrayLike, axis: Any = None, dtype: Any = None, *, keepdims: bool
 
 @implements(np.nanmean)
 def nan_mean(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
-    a = as_floats(a)
+    a = as_inexact(a)
     return nan_sum(a, axis, keepdims=keepdims) / total(a == a, axis, a.dtype, None, keepdims)
 
 
@@ -185,7 +196,7 @@ def percentile(a: ArrayLike, q: ArrayLike, axis: Any = None, *, keepdims: bool =
 
 
 def _variables(m: Any, rowvar: Any) -> Any:
-    m = asarray(m, FLOAT)
+    m = asarray(m, common_dtype(promoted(m), FLOAT))
     if m.ndim > 2:
         raise ValueError("the observations have more than 2 dimensions")
     return m.T if m.ndim == 2 and not rowvar else at_least_2d(m)
@@ -196,7 +207,7 @@ def _covariances(m: Any, y: Any, rowvar: Any, ddof: Any) -> Any:
     if y is not None:
         rows = np.concatenate((rows, _variables(y, rowvar)))
     centred = rows - mean(rows, 1, keepdims=True)
-    return centred @ centred.T / max(rows.shape[1] - as_index(ddof), 0)
+    return centred @ conjugated(centred.T) / max(rows.shape[1] - as_index(ddof), 0)
 
 
 @implements(np.cov)
@@ -211,8 +222,10 @@ def covariance(
 @implements(np.corrcoef)
 def correlation(x: ArrayLike, y: ArrayLike = None, rowvar: Any = True) -> Any:
     matrix = _covariances(x, y, rowvar, 1)
-    scale = np.sqrt(np.diagonal(matrix))
-    matrix = np.clip(matrix / expand(scale, 1) / scale, -1, 1)
+    scale = np.sqrt(np.diagonal(matrix).real)
+    matrix = matrix / expand(scale, 1) / scale
+    for part in parts(matrix):
+        fill(part, np.clip(part, -1, 1))
     return matrix[0, 0] if y is None and (np.ndim(x) < 2 or len(matrix) == 1) else matrix
 
 

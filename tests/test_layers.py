@@ -10,8 +10,9 @@ import letrec
 LAYERS = [
     "errors", "locks", "routines", "unbound", "closures", "standins", "failures", "ir", "entry",
     "wrappers", "reflection", "trees", "primitives", "analysis", "interpreter", "transforms",
-    "autodiff", "frontend", "library", "infer", "cache", "native", "pipeline", "compilation",
-    "dispatch", "api", "relay", "cli", "__init__", "__main__",
+    "autodiff", "frontend", "library", "infer", "cache", "native", "pipeline", "specialization",
+    "stored", "compilation", "pools", "dispatch", "compiled", "api", "relay", "cli", "__init__",
+    "__main__",
 ]  # fmt: skip
 
 
@@ -31,6 +32,12 @@ def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     assert upward == []
 
 
-def test_importing_letrec_loads_neither_llvm_nor_scipy():
-    code = "import letrec, sys; print(sorted({'llvmlite', 'scipy'} & set(sys.modules)))"
+def test_importing_letrec_loads_neither_the_compiler_nor_llvm_nor_scipy():
+    code = "import letrec, sys; print(sorted({'letrec.ir', 'llvmlite', 'scipy'} & {*sys.modules}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_toolkit_is_there_without_an_import_of_its_own():
+    names = ["ir.Graph", "analysis.CallGraph", "interpreter.evaluate", "primitives.scalar.ADD"]
+    code = f"import letrec; {', '.join(f'letrec.{name}' for name in names)}; print(dir(letrec))"
+    assert "'relay'" in subprocess.check_output([sys.executable, "-c", code], text=True)

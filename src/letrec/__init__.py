@@ -1,5 +1,8 @@
 """letrec compiles and differentiates ordinary Python and NumPy: recursion, closures and trees."""
 
+import importlib as _importlib
+import typing as _typing
+
 from letrec.api import grad, jit, value_and_grad
 from letrec.errors import CompileError
 from letrec.native import Target, live_objects
@@ -16,3 +19,23 @@ __all__ = [
     "tree_map",
     "value_and_grad",
 ]
+
+_TOOLKIT = ("analysis", "interpreter", "ir", "primitives", "relay")
+
+if _typing.TYPE_CHECKING:
+    from letrec import analysis as analysis
+    from letrec import interpreter as interpreter
+    from letrec import ir as ir
+    from letrec import primitives as primitives
+    from letrec import relay as relay
+else:
+
+    def __getattr__(name):
+        """The compiler is imported when it is first needed, which with a warm cache is never."""
+        if name not in _TOOLKIT:
+            raise AttributeError(f"module 'letrec' has no attribute {name!r}")
+        _importlib.import_module("letrec.primitives.scalar")
+        return _importlib.import_module(f"letrec.{name}")
+
+    def __dir__():
+        return sorted({*globals(), *_TOOLKIT})

@@ -1,8 +1,11 @@
-"""One thread compiles or loads code at a time, and a fork waits for it."""
+"""One thread compiles or loads code at a time, and a fork or Ctrl-C waits where it has to."""
 
 import logging
 import os
+import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 compiling = threading.RLock()
@@ -11,6 +14,23 @@ held_over_fork: list[Any] = [compiling]
 
 log = logging.getLogger("letrec")
 _taken = threading.local()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the end of work that cannot be left half done."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[Any] = []
+    try:
+        signal.signal(signal.SIGINT, lambda *details: received.append(details))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            handler(*received[0])
 
 
 def _take() -> None:

@@ -9,6 +9,9 @@ from typing import Any
 from letrec.closures import Captured
 from letrec.wrappers import Data
 
+POOL = "_letrec_pool"
+"""The attribute in which a function holds its compiled code."""
+
 _HEAP_TYPE = 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)
 _FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}

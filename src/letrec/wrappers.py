@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from letrec.errors import Position
+
 if TYPE_CHECKING:
     from letrec.ir.nodes import Graph, Node
 
@@ -62,6 +64,11 @@ class Lowered(ABC):
 
 class Data:
     """The base of those of letrec's own classes that compile as a user's classes do."""
+
+
+def position_of(function: Any) -> Position | None:
+    code = getattr(function, "__code__", None)
+    return Position(code.co_filename, code.co_firstlineno) if code else None
 
 
 def callback(f: Callable[..., Any], /, *args: Any, result_like: Any = None) -> Any:

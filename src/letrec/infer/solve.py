@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import letrec.infer.rules  # noqa: F401  (registers them)
@@ -19,6 +18,7 @@ from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+from letrec.wrappers import Request
 
 _MAX_ROUNDS = 200
 
@@ -40,33 +40,36 @@ class Inferred:
 
 @dataclass(eq=False)
 class _Root(Wrapper):
-    """Calls the user's function. The last arguments are passed by the names in `keywords`."""
+    """Calls its first argument, or a derivative of it, on the others.
 
-    function: Callable[..., Any]
+    The last of those are passed by the names in `keywords`.
+    """
+
+    requests: tuple[Request, ...]
     keywords: tuple[str, ...]
     name = "entry"
 
-    def __post_init__(self) -> None:
-        self.binding = Binding(SimpleNamespace(function=self.function), "function")
-
     def write(self, e: Caller, args: list[Node]) -> Node:
+        function, *args = args
+        for request in self.requests:
+            function = e.pack([function], request)
         labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
-        return e.apply(e.external(self.binding, "function"), args, labels)
+        return e.apply(function, args, labels)
 
 
 def infer(
-    function: Callable[..., Any],
+    requests: tuple[Request, ...],
     args: Sequence[Any],
     keywords: tuple[str, ...],
     describe: Callable[[set[tuple[str, ...]]], Inputs],
     position: Position | None,
 ) -> Inferred:
-    """Type a call. `describe(open_dicts)` gives the types of its arguments."""
+    """Type a call of `args[0]` on the other `args`. `describe(open_dicts)` gives their types."""
     choices = Choices()
     while True:
         with suppress(Revised):
             program = Program(describe(choices.open_dicts), choices)
-            return _solve(program, _Root(function, keywords), args, position)
+            return _solve(program, _Root(requests, keywords), args, position)
 
 
 def _solve(
@@ -111,7 +114,7 @@ def _solve(
         inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},
-        {binding: value for binding, value in program.guards.items() if binding != root.binding},
+        program.guards,
         fixed,
     )
 

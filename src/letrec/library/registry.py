@@ -12,6 +12,8 @@ from importlib import import_module
 from inspect import signature
 from typing import Any, TypeVar
 
+from letrec.locks import uninterrupted
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -39,10 +41,22 @@ DEFERRED: dict[str, str] = {}
 """For a module that is slow to import, the library module that covers it and so imports it."""
 
 
+_waiting: list[Callable[[], None]] = []
+
+
+def when_compiling(register: Callable[[], None]) -> None:
+    """Put off a function that registers rules, and so imports the compiler, until it is needed."""
+    _waiting.append(register)
+
+
 def implementation_of(target: Any) -> Implementation | None:
     """What stands in for `target`. A program that has one has already imported its module."""
     for module in DEFERRED.keys() & sys.modules.keys():
-        import_module(DEFERRED.pop(module))
+        with uninterrupted():
+            import_module(DEFERRED.pop(module))
+    while _waiting:
+        with uninterrupted():
+            _waiting.pop()()
     return IMPLEMENTATIONS.get(id(target))
 
 

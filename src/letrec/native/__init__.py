@@ -1,13 +1,19 @@
 """The native backend: typed IR to machine code in this process. LLVM is imported on first use."""
 
+from __future__ import annotations
+
 import ctypes
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from letrec.entry import Entry
+from letrec.locks import compiling, uninterrupted
 from letrec.native.target import Target
+
+if TYPE_CHECKING:
+    from letrec.native.executable import Executable
 
 __all__ = ["Compiled", "Target", "compile_entry", "live_objects"]
 
@@ -20,6 +26,7 @@ class Compiled:
     """
 
     call: Callable[..., Any]
+    executable: Executable = field(repr=False)
     llvm: str = field(repr=False)
 
     def __call__(self, *args: Any) -> Any:
@@ -28,9 +35,11 @@ class Compiled:
 
 def compile_entry(entry: Entry, target: Target | None = None) -> Compiled:
     """Compile an entry, by default for the host. Its graphs gain `retain` and `release` nodes."""
-    from letrec.native.compiler import build
-
-    return Compiled(*build(entry, target or Target()))
+    with compiling:
+        with uninterrupted():
+            from letrec.native.compiler import build
+        executable, llvm = build(entry, target or Target())
+        return Compiled(executable.load(), executable, llvm)
 
 
 def live_objects() -> int:

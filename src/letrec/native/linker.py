@@ -11,7 +11,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from letrec.cache import environment, folder
-from letrec.locks import compiling, held_over_fork
+from letrec.locks import compiling, held_over_fork, uninterrupted
 from letrec.native.target import Target
 
 # Code is unloaded by whichever thread drops it, under llvmlite's own lock.
@@ -60,6 +60,7 @@ def _jit() -> Any:
 
 
 @cache
+@uninterrupted()
 def vector_bytes(target: Target) -> int:
     """The width of the target's vector registers. LLVM only tells by using them."""
     probe = """define void @probe(ptr %p) "prefer-vector-width"="512" {
@@ -125,6 +126,7 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     return code
 
 
+@uninterrupted()  # llvmlite would free twice what LLVM had just taken over
 def _generate(target: Target, tuned: str, program: str) -> bytes:
     machine = _machine(target)
     with llvm.create_context() as context, _parse(tuned, machine, context) as module:
@@ -138,6 +140,7 @@ def _generate(target: Target, tuned: str, program: str) -> bytes:
 class Library:
     """Loaded code, which stays mapped as long as this object lives."""
 
+    @uninterrupted()
     def __init__(self, code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():

@@ -1,24 +1,19 @@
 """Checks and exceptions. A native exception is the number of its site, then its payload."""
 
-import ctypes
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from letrec.errors import Position
 from letrec.ir.control import RAISE
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
-from letrec.ir.types import Scalar, Type
+from letrec.ir.types import Origin, Scalar
+from letrec.native import executable
 from letrec.native.assembly import I1, I8, I64, VOID, Code, Field, Region, Value, local
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import FINAL, throw
-from letrec.primitives.failure import CHECK, MATCHES, NEW_EXCEPTION, Failure, python_scalar
+from letrec.primitives.failure import CHECK, MATCHES, NEW_EXCEPTION
 
 
 def number_sites(entry: Graph) -> dict[Apply, int]:
@@ -27,33 +22,19 @@ def number_sites(entry: Graph) -> dict[Apply, int]:
     return {node: number for number, node in enumerate(sites)}
 
 
-@dataclass(frozen=True)
-class _Site:
-    failure: Failure
-    payload: list[Type]
-    position: Position | None
+def explainer(sites: Iterable[Apply]) -> executable.Explainer:
+    return executable.Explainer(tuple(map(_describe, sites)))
 
 
-class Explainer:
-    """Makes the Python exception for a native one, given the address of its site number."""
-
-    def __init__(self, sites: Iterable[Apply]) -> None:
-        self._sites = [
-            _Site(node.attr, [arg.type for arg in node.args[node.op is CHECK :]], node.position)
-            for node in sites
-        ]
-
-    def __call__(self, address: int) -> BaseException:
-        site = self._sites[ctypes.c_int64.from_address(address).value]
-        payload = [_decode(address + 8 * i, type_) for i, type_ in enumerate(site.payload, 1)]
-        return site.failure.exception(payload, site.position)
+Explainer = explainer
 
 
-def _decode(address: int, type_: Type) -> Any:
-    if isinstance(type_, Scalar):
-        content = ctypes.string_at(address, type_.dtype.itemsize)
-        return python_scalar(np.frombuffer(content, type_.dtype)[0], type_)
-    return ctypes.py_object.from_address(address).value
+def _describe(node: Apply) -> executable.Site:
+    payload = tuple(
+        (type_.dtype.char, type_.origin is Origin.PYTHON) if isinstance(type_, Scalar) else None
+        for type_ in (arg.type for arg in node.args[node.op is CHECK :])
+    )
+    return executable.Site(node.attr, payload, node.position)
 
 
 def _new(f: Code, words: Sequence[Value]) -> Value:

@@ -1,0 +1,131 @@
+"""The object that `jit` and the derivatives return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, update_wrapper
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from letrec.cache.recipes import Absent, find
+from letrec.dispatch import Dispatcher, compiler, load_compiler
+from letrec.native.target import Target
+from letrec.specialization import Task
+from letrec.wrappers import Derivative, Lowered, Request, Transparent
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+
+class Compiled(Transparent, Generic[P, R]):
+    """A function that is compiled for the types of its arguments when it is called."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+        __name__: str
+        __qualname__: str
+    else:
+        # As a slot, it can hold a builtin function, and then no Python frame is in a call's way.
+        __slots__ = ("__call__",)
+
+    meaning = ("function",)
+
+    def __init__(
+        self, function: Any, target: str | Target = "native", *, may_disable: bool = True
+    ) -> None:
+        if target not in ("native", "interpret") and not isinstance(target, Target):
+            raise ValueError(f'target must be "native", "interpret" or a Target, not {target!r}')
+        source = function
+        requests: tuple[Request, ...] = ()
+        while type(source) in (Derivative, Compiled):
+            requests = (source.request, *requests) if type(source) is Derivative else requests
+            source = source.function
+        if not callable(source):
+            raise TypeError(f"a function is needed here, not {type(source).__name__}")
+        update_wrapper(self, source, updated=())
+        self.function = function
+        self._target = target
+        machine = Target() if target == "native" else target if isinstance(target, Target) else None
+        in_python = may_disable and not requests and not isinstance(source, Lowered)
+        self._dispatcher = Dispatcher(source, Task(requests, machine), runs_in_python=in_python)
+        object.__setattr__(self, "__call__", self._dispatcher.call)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Compiled[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> Callable[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<compiled {getattr(self, '__qualname__', self._dispatcher.source)}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name where that finds this object, as for a function, and otherwise by its parts."""
+        if _named(self) is not self:
+            return Compiled, (self.function, self._target)
+        if self.__module__ != "__main__" or not isinstance(self._dispatcher.source, FunctionType):
+            return self.__qualname__
+        return _restore, (self._double, self._dispatcher.task.requests, self._target)
+
+    @cached_property
+    def _double(self) -> FunctionType:
+        """A copy of the source that has a name of its own, since this object has taken the other.
+
+        `pickle` sends it by that name. cloudpickle, whose reader has another `__main__`, sends it
+        by value.
+        """
+        f = self._dispatcher.source
+        double = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        double.__kwdefaults__, double.__annotations__ = f.__kwdefaults__, f.__annotations__
+        double.__module__, double.__doc__ = f.__module__, f.__doc__
+        double.__qualname__ = f"{f.__qualname__}._double"
+        return double
+
+    @property
+    def specializations(self) -> list[str]:
+        """The argument types of each version that has served a call, newest first."""
+        used = self._dispatcher.used
+        return [
+            version.signature
+            for index, version in enumerate(used, 1)
+            if not any(map(version.differs_only_in_sizes, used[index:]))
+        ]
+
+    def ir(self, *args: Any, stage: str = "optimize", **kwargs: Any) -> str:
+        """The program for these arguments as text, after one of the stages.
+
+        They are "parse", "infer", "simplify", "differentiate", "optimize" and "llvm".
+        """
+        load_compiler()
+        from letrec.compilation import STAGES, text
+
+        if stage not in STAGES:
+            raise ValueError(f"stage must be one of {STAGES}, not {stage!r}")
+        source, task = self._dispatcher.source, self._dispatcher.task
+        with compiler(source):
+            return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
+
+
+def _named(function: Any, suffix: str = "") -> Any:
+    """What now goes by a function's name."""
+    with suppress(Absent, AttributeError):
+        return find(function.__module__, function.__qualname__.removesuffix(suffix))
+    return None
+
+
+def _restore(double: FunctionType, requests: tuple[Request, ...], target: str | Target) -> Any:
+    original = _named(double, "._double")
+    if isinstance(original, Compiled) and vars(original).get("_double") is double:
+        return original
+    double.__qualname__ = double.__qualname__.removesuffix("._double")
+    function: Any = double
+    for request in requests:
+        function = Derivative(function, request)
+    return Compiled(function, target)

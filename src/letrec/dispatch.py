@@ -1,0 +1,124 @@
+"""From a call to the specialization that serves it: one at hand, one on disk, or a new one."""
+
+import gc
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from letrec.entry import Mismatch
+from letrec.errors import CompileError
+from letrec.locks import compiling, log, uninterrupted
+from letrec.pools import KEPT_SPECIALIZATIONS, pool_of
+from letrec.specialization import Specialization, Task
+from letrec.wrappers import position_of
+
+_COMPILER_FRAMES = 40_000
+
+
+@contextmanager
+def compiler(source: Any) -> Iterator[None]:
+    """One compilation at a time, with room for passes that recurse on the nesting of the source."""
+    with compiling:
+        limit, collecting, position = sys.getrecursionlimit(), gc.isenabled(), position_of(source)
+        try:
+            sys.setrecursionlimit(limit + _COMPILER_FRAMES)
+            # The passes make many objects and few cycles, and a collection walks the user's too.
+            gc.disable()
+            yield
+        except CompileError as error:
+            # A new exception, so that its traceback holds none of the compiler's frames.
+            where = error.position or position
+            raise CompileError(error.message, where, error.hint, error.callers) from None
+        except RecursionError:
+            raise CompileError("this program is nested too deeply to compile", position) from None
+        except Exception as error:
+            # As itself, it would look like an exception of the user's program.
+            raise CompileError(f"internal error in letrec: {error!r}", position) from error
+        finally:
+            sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
+
+
+def load_compiler() -> None:
+    """Rules register as they are imported, so an import must not stop half way."""
+    with compiling, uninterrupted():
+        import_module("letrec.compilation")
+
+
+def _is_jit_disabled() -> bool:
+    return os.environ.get("LETREC_DISABLE_JIT", "") not in ("", "0")
+
+
+class Dispatcher:
+    """Calls one function for one task."""
+
+    def __init__(self, source: Any, task: Task, *, runs_in_python: bool) -> None:
+        self.source, self.task = source, task
+        self.used: tuple[Specialization, ...] = ()
+        """The specializations that have served a call, the newest first."""
+        self._runs_in_python = runs_in_python
+        self._pool = pool_of(source)
+
+    @property
+    def _name(self) -> str:
+        name = str(getattr(self.source, "__qualname__", type(self.source).__qualname__))
+        for request in self.task.requests:
+            name = f"{request.name}({name})"
+        return name
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self.used and self._runs_in_python and _is_jit_disabled():
+            return self.source(*args, **kwargs)
+        values, keywords = (self.source, *args, *kwargs.values()), tuple(kwargs)
+        for specialization in self._candidates(values, keywords):
+            fits = True
+            try:
+                return specialization(*values)
+            except Mismatch:
+                fits = False
+            finally:
+                if fits and specialization not in self.used:
+                    self.used = (specialization, *self.used)[:KEPT_SPECIALIZATIONS]
+        raise CompileError(
+            "the arguments changed while they were being read, or are not the data they seem",
+            position_of(self.source),
+        )
+
+    def _candidates(
+        self, values: Sequence[Any], keywords: tuple[str, ...]
+    ) -> Iterator[Specialization]:
+        """Code that is right if the types are, the cheapest first. No lock is held at a yield."""
+        seen: set[Specialization] = set()
+        while True:
+            for known in (*self.used, *self._pool[self.task]):
+                if known not in seen:
+                    seen.add(known)
+                    if not known.objection(values, keywords):
+                        yield known
+            with compiler(self.source):
+                if not seen.issuperset(self._pool[self.task]):
+                    continue  # another thread was first
+                self._pool.add(self.task, made := self._compile(values, keywords))
+            yield made
+            return
+
+    def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
+        started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]
+        current = [known for known in at_hand if not known.objection(values, keywords)]
+        if current:
+            reason: str | None = "the arguments or the globals have new types"
+        else:
+            reason = at_hand[0].objection(values, keywords) if at_hand else "first call"
+        log.info("compiling %s: %s", self._name, reason)
+        load_compiler()
+        from letrec.compilation import specialize
+
+        made = specialize(self.task, values, keywords, current)
+        seconds = time.perf_counter() - started
+        log.info("compiled %s%s in %.2f s", self._name, made.signature, seconds)
+        return made

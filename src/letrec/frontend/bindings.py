@@ -6,7 +6,7 @@ from typing import Any
 
 from letrec.unbound import MISSING
 
-__all__ = ["MISSING", "Binding", "ClassMember"]
+__all__ = ["MISSING", "Binding", "ClassMember", "Keys", "OwnAttribute"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +17,9 @@ class Binding:
     name: str
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Binding) and (id(self.holder), self.name) == (
-            id(other.holder),
-            other.name,
-        )
+        if not isinstance(other, Binding) or type(other) is not type(self):
+            return False
+        return other.holder is self.holder and other.name == self.name
 
     def __hash__(self) -> int:
         return hash((id(self.holder), self.name))
@@ -52,8 +51,18 @@ class ClassMember(Binding):
                 return vars(base)[self.name]
         return MISSING
 
-    def __eq__(self, other: object) -> bool:
-        return type(other) is ClassMember and super().__eq__(other)
 
-    def __hash__(self) -> int:
-        return ~super().__hash__()
+@dataclass(frozen=True, eq=False)
+class OwnAttribute(Binding):
+    """An attribute that a class has itself, and does not inherit."""
+
+    def get(self) -> Any:
+        return vars(self.holder).get(self.name, MISSING)
+
+
+@dataclass(frozen=True, eq=False)
+class Keys(Binding):
+    """The keys of a dict that is an attribute."""
+
+    def get(self) -> Any:
+        return tuple(super().get())

@@ -50,7 +50,7 @@ _COMPARISONS: dict[type[ast.cmpop], Any] = {
 }
 _UNSUPPORTED: dict[type[ast.AST], str] = {
     ast.Await: "`await`",
-    ast.Yield: "using the value of `yield`",
+    ast.Yield: "`yield` inside an expression",
     ast.YieldFrom: "using the value of `yield from`",
 }
 
@@ -292,7 +292,9 @@ class Expressions(Emitter, ABC):
         return items if isinstance(node, ast.ListComp) else self.apply(set, items)
 
     def _generator(self, node: ast.GeneratorExp) -> Node:
-        generator = self.emit(ops.GENERATOR, self.value(node.generators[0].iter))
+        generator = self.emit(
+            ops.GENERATOR, self.apply(ops.START, self.value(node.generators[0].iter))
+        )
         with self.region(generator) as body:
             outer, self.slot_scope = self.slot_scope, body
             iterable = body.add_parameter()

@@ -14,7 +14,7 @@ from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.ops import Function, Slot
 from letrec.frontend.resumable import RESUME, make_resumable
-from letrec.frontend.scopes import Scope, defaults, parameters
+from letrec.frontend.scopes import Scope, defaults, only_reads_keywords, parameters
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
 from letrec.ir.builder import constant, null
@@ -92,7 +92,9 @@ class _FunctionLowering(Statements):
         # A default that the enclosing function computed is captured like any other value.
         computed = {n: v for n, v in given.items() if isinstance(v, Node) and v.graph}
         function.signature = _signature(node, {**given, **dict.fromkeys(computed, null(UNBOUND))})
-        arguments = {arg.arg: function.add_parameter(name=arg.arg) for arg in parameters(node)}
+        arguments: dict[str, Node] = {
+            arg.arg: function.add_parameter(name=arg.arg) for arg in parameters(node)
+        }
         for name, place in outer.items():
             if isinstance(place, Node):
                 self.declare(name, cell=False)
@@ -101,6 +103,9 @@ class _FunctionLowering(Statements):
                 self.places[name] = place
         for name in self.scope.locals:
             self.declare(name, cell=name in self.scope.cells)
+        if node.args.kwarg and not self.home.in_library and not only_reads_keywords(node):
+            name = node.args.kwarg.arg
+            arguments[name] = self.apply(ops.BUILD_DICT, arguments[name])
         for name, value in arguments.items():
             self.store(
                 name,

@@ -20,6 +20,7 @@ _PAUSED_AT, _SEEKING, _ITEM, RESUME = ".paused_at", ".seeking", ".item", ".resum
 
 _SOURCE = "_generator_source"  # a parameter, which must be an identifier
 
+_SENT, _THROWN, _RECEIVED = "_generator_sent", "_generator_thrown", ".received"
 _Locate = Callable[[Any], Position]
 
 
@@ -80,14 +81,22 @@ def _set(name: str, value: ast.expr) -> ast.stmt:
     return ast.Assign([ast.Name(name, ast.Store())], value)
 
 
-def _function(name: str, names: list[str], body: list[ast.stmt]) -> ast.FunctionDef:
-    args = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+def _function(
+    name: str, names: list[str], body: list[ast.stmt], optional: int = 0
+) -> ast.FunctionDef:
+    args = ast.arguments(
+        [], [ast.arg(name) for name in names], None, [], [], None, [_value(None)] * optional
+    )
     return ast.FunctionDef(name, args, body, [])
 
 
 def _seeking(*marks: Any) -> ast.expr:
     """Whether the machine is on its way to one of these marks. `None` means that it has arrived."""
     return _call(ops.IS_ONE_OF, _name(_SEEKING), *map(_value, marks))
+
+
+def _is_given(name: str) -> ast.expr:
+    return ast.Compare(_name(name), [ast.IsNot()], [_value(None)])
 
 
 def _enters(marks: list[_Mark], test: ast.expr) -> ast.expr:
@@ -113,6 +122,9 @@ class _Machine:
         self.locate = locate
         self.marks: list[_Mark] = []
         self.cursors: list[str] = []
+        self.receives = False
+        self.manages_context = False
+        """Whether it is always run to its end, so that its `finally` is sure to be reached."""
 
     def rewrite(self, function: ast.FunctionDef) -> None:
         variables, given = Scope(function).locals, [arg.arg for arg in parameters(function)]
@@ -123,8 +135,16 @@ class _Machine:
                         node.args = [_name("__class__"), _name(given[0])]
                     case ast.Return(value):
                         node.value = _call(ops.EXHAUSTED_AFTER, value or _value(None))
+        decorators = [ast.unparse(decorator) for decorator in function.decorator_list]
+        self.manages_context = any(name.endswith("contextmanager") for name in decorators)
         body, _ = self._block(function.body)
         variables += self.cursors
+        if self.receives:
+            # In a cell, it has one type for both `next` and `send`.
+            variables.append(_RECEIVED)
+            unstarted = ast.BoolOp(ast.And(), [_seeking(None), _is_given(_SENT)])
+            early = _call(TypeError, _value("a value is sent to a generator that has not started"))
+            body[:0] = [ast.If(unstarted, [ast.Raise(early)], []), _set(_RECEIVED, _name(_SENT))]
         resume = [
             ast.Nonlocal([_PAUSED_AT, *variables]),
             _set(_SEEKING, _name(_PAUSED_AT)),
@@ -140,7 +160,7 @@ class _Machine:
                 if name not in given
             ),
             _set(_PAUSED_AT, _value(None)),
-            _function(RESUME, [], resume),
+            _function(RESUME, [_SENT, _THROWN], resume, optional=2),
             ast.Return(_call(ops.NEW_ITERATOR, _name(RESUME))),
         ]
 
@@ -169,7 +189,13 @@ class _Machine:
         match node:
             case ast.Expr(ast.Yield(item)) if not (item and _yields(item)):
                 pause = [_set(_ITEM, item or _value(None)), _set(_PAUSED_AT, _value(self._mark()))]
-                return [ast.If(_seeking(None), [*pause, ast.Return(_name(_ITEM))], [arrive])]
+                fail = ast.If(_is_given(_THROWN), [ast.Raise(_name(_THROWN))], [])
+                return [ast.If(_seeking(None), [*pause, ast.Return(_name(_ITEM))], [arrive, fail])]
+            case (
+                ast.Assign(value=ast.Yield() as source) | ast.AnnAssign(value=ast.Yield() as source)
+            ):
+                self.receives, node.value = True, _name(_RECEIVED)
+                return [*self._statement(ast.copy_location(ast.Expr(source), node)), node]
             case ast.Expr(ast.YieldFrom(source)):
                 relay = ast.copy_location(ast.Expr(ast.Yield(_name(_ITEM))), node)
                 return self._statement(ast.For(ast.Name(_ITEM, ast.Store()), source, [relay], []))
@@ -188,6 +214,12 @@ class _Machine:
                 return [start, *self._statement(ast.While(more, [bind, *then], otherwise))]
             case ast.Try(then, handlers, otherwise, []) if not _yields(*handlers):
                 return [ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])]
+            case ast.Try(then, handlers, [], final) if self.manages_context and not _yields(
+                *handlers, *final
+            ):
+                body, marks = self._block(then)
+                pausing = _call(ops.IS_ONE_OF, _name(_PAUSED_AT), *map(_value, marks))
+                return [ast.Try(body, handlers, [], [ast.If(pausing, [ast.Pass()], final)])]
             case ast.Match(subject, cases) if not _yields(subject):
                 chain: list[ast.stmt] = []
                 for case in reversed(cases):
@@ -199,5 +231,5 @@ class _Machine:
         raise CompileError(
             "a `yield` in this place is not supported",
             self.locate(node),
-            "make it a statement of its own, outside `except` and `finally`",
+            "make it a statement of its own, outside `except`, `finally` and `with`",
         )

@@ -199,3 +199,19 @@ class Scope(ast.NodeVisitor):
     visit_Assign = visit_AugAssign = visit_AnnAssign = visit_NamedExpr = _visit_assignment
     visit_For = visit_While = _visit_loop
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
+
+
+def only_reads_keywords(node: Definition) -> bool:
+    """Whether `**kwargs` is only passed on or looked into, and so need not be a real dict."""
+    name, uses, reads = node.args.kwarg and node.args.kwarg.arg, 0, 0
+    for part in ast.walk(node):
+        uses += isinstance(part, ast.Name) and part.id == name
+        match part:
+            case (
+                ast.keyword(None, ast.Name(used))
+                | ast.Subscript(ast.Name(used), _, ast.Load())
+                | ast.Attribute(ast.Name(used), "get" | "items" | "keys" | "values")
+                | ast.Compare(_, [ast.In() | ast.NotIn()], [ast.Name(used)])
+            ):
+                reads += used == name
+    return uses == reads

@@ -57,6 +57,11 @@ class Statements(Expressions):
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
+            case ast.Assign(targets, ast.Yield() as source):
+                # Only a state machine can be sent anything.
+                self._statement(ast.Expr(source))
+                for target in targets:
+                    self.assign(target, constant(None))
             case ast.Expr(ast.Yield() | ast.YieldFrom()) if self._before_finally:
                 self.unsupported("`yield` under `finally` or `with`", "collect the items in a list")
             case ast.Expr(ast.Yield(source)):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from inspect import Parameter, isgeneratorfunction, signature
+from inspect import Parameter, Signature, isgeneratorfunction, signature
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -17,21 +16,19 @@ from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
-from letrec.infer.classes import class_of
-from letrec.infer.elaborate import Elaborator
 from letrec.infer.flow import Label
-from letrec.infer.kinds import RAISED, Keywords
+from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
+from letrec.infer.starred import MORE, Starred, has_rest
 from letrec.infer.values import Generator, generators_in
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, Heap, Record, Static, Tuple, parts
-from letrec.library.iteration import columns
+from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implementation_of, implements
-from letrec.reflection import is_foreign, is_generated, is_record_class
+from letrec.reflection import is_foreign, is_generated
 from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
@@ -79,7 +76,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     mentioned.update(part for type_ in types for part in parts(type_) if isinstance(part, Heap))
 
 
-class Caller(Elaborator):
+class Caller(Starred):
     """The whole elaborator, as rules see it."""
 
     def write(self) -> None:
@@ -137,9 +134,7 @@ class Caller(Elaborator):
     def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
         starred = [i for i, label in enumerate(labels) if label in ("*", "**")]
         if starred:
-            return self.split(
-                args[starred[0]], partial(self._spread, function, args, labels, starred[0])
-            )
+            return self.spread(function, args, labels, starred[0])
         count = sum(label is None for label in labels) if labels else len(args)
         keywords = {
             str(label): arg for label, arg in zip(labels[count:], args[count:], strict=True)
@@ -149,100 +144,6 @@ class Caller(Elaborator):
         return self.split(
             function, lambda callee: self._dispatch(callee, list(args[:count]), keywords)
         )
-
-    def _spread(
-        self,
-        function: Node,
-        args: Sequence[Node],
-        labels: Sequence[str | None],
-        at: int,
-        value: Node,
-    ) -> Node:
-        type_ = value.type
-        names: Sequence[str | None]
-        if labels[at] == "**":
-            if isinstance(type_, Tuple) and isinstance(type_.kind, Keywords):
-                names, items = type_.kind.names, self.unpack(value)
-            elif isinstance(type_, Record) and type_.cls is dict:
-                names, items = list(type_.fields), [self.get_field(value, n) for n in type_.fields]
-            elif hasattr(class_of(type_), "keys"):
-                self.unsupported("`**` on a dict whose keys can change is not supported")
-            else:
-                self.invalid(TypeError, f"the argument after ** must be a dict, not {type_}")
-        elif (fixed := self.fixed_items(value)) is not None:
-            names, items = [None] * len(fixed), fixed
-        else:
-            return self._spread_sequence(function, args, labels, at, value)
-        return self.apply(
-            function,
-            [*args[:at], *items, *args[at + 1 :]],
-            [*labels[:at], *names, *labels[at + 1 :]],
-        )
-
-    def _spread_sequence(
-        self,
-        function: Node,
-        args: Sequence[Node],
-        labels: Sequence[str | None],
-        at: int,
-        value: Node,
-    ) -> Node:
-        """`*` on what has no fixed length: one call for each length that the callee could take."""
-        if self.known(function) is zip and list(labels) in (["*"], ["*", "strict"]):
-            return self.call(columns, value, *args[1:])
-        if self.known(function) is ops.BUILD_TUPLE:
-            before, after = (
-                self.apply(function, args[s], labels[s]) for s in (slice(at), slice(at + 1, None))
-            )
-            return self.call(
-                operator.add, self.call(operator.add, before, self.call(tuple, value)), after
-            )
-        most = self._most_arguments(function)
-        if most is None:
-            self.unsupported(
-                f"`*` on a {value.type} is only supported if the callee has no `*args`",
-                "unpack it into names first, or use a tuple",
-            )
-        items = self.call(list, value)
-
-        def call_with(length: Node) -> Node:
-            spread = self.call(ops.UNPACK, items, len(length.type.items))  # type: ignore[attr-defined]
-            return self._spread(function, args, labels, at, spread)
-
-        # As members of a union, the lengths that the callee refuses raise only if they occur.
-        lengths = [
-            (
-                self.call(operator.eq, self.call(len, items), n),
-                partial(self.pack, [constant(None)] * n, len),
-            )
-            for n in range(most + 1)
-        ]
-        length = self.first_case(
-            lengths, lambda: self.fail(TypeError, "too many arguments after `*`")
-        )
-        return self.split(length, call_with)
-
-    def _most_arguments(self, function: Node) -> int | None:
-        kind, target = getattr(function.type, "kind", None), self.known(function)
-        if kind is MethodType:
-            return self._most_arguments(self.unpack(function)[0])
-        if isinstance(kind, Function):
-            parameters = kind.signature.parameters
-        elif _is_users_function(target) or (isinstance(target, type) and is_record_class(target)):
-            parameters = signature(target, follow_wrapped=False).parameters
-        else:
-            return None
-        unbounded = any(p.kind is Parameter.VAR_POSITIONAL for p in parameters.values())
-        return None if unbounded else len(parameters)
-
-    def fixed_items(self, value: Node) -> list[Node] | None:
-        """The items of a tuple, list literal or named tuple, whose number is part of its type."""
-        type_ = value.type
-        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
-            return self.unpack(value)
-        if isinstance(type_, Record) and issubclass(cls := class_of(type_), tuple):
-            return [self.get_field(value, name) for name in cls._fields]  # type: ignore[attr-defined]
-        return None
 
     def _dispatch(self, callee: Node, args: list[Node], keywords: dict[str, Node]) -> Node:
         type_ = callee.type
@@ -261,6 +162,7 @@ class Caller(Elaborator):
             if isinstance(target, FunctionType) and is_library(target):
                 return self._run_implementation(Implementation(target, target), args, keywords)
             if isinstance(target, Lowered):
+                self.require_counted(args, keywords, "a Relay function")
                 return target.write_call(self, args, keywords)
             if _is_users_function(target):
                 return self._invoke(
@@ -268,23 +170,35 @@ class Caller(Elaborator):
                 )
         return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
 
-    def pack_keywords(self, keywords: dict[str, Node]) -> Node:
-        return self.pack(keywords.values(), Keywords(tuple(keywords)))
-
-    def unpack_keywords(self, packed: Node) -> dict[str, Node]:
-        """The inverse of `pack_keywords`. An empty tuple has no keywords."""
-        kind = getattr(packed.type, "kind", None)
-        names = kind.names if isinstance(kind, Keywords) else ()
-        return dict(zip(names, self.unpack(packed), strict=True))
-
     def _run_implementation(
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
     ) -> Node:
-        function, name = implementation.function, describe(implementation.target)
-        try:
-            implementation.check_arguments(len(args), tuple(keywords))
-        except TypeError as error:
-            self.unsupported(f"this form of {name} is not supported: {error}")
+        if not has_rest(args) and MORE not in keywords:
+            try:
+                implementation.check_arguments(len(args), tuple(keywords))
+            except TypeError as error:
+                name = describe(implementation.target)
+                self.unsupported(f"this form of {name} is not supported: {error}")
+            return self._run_checked(implementation, args, keywords)
+
+        def run(args: list[Node], keywords: dict[str, Node]) -> Node:
+            if implementation.is_rule and not hasattr(implementation.function, "takes_any_count"):
+                self.require_counted(args, keywords, describe(implementation.target))
+            try:
+                implementation.check_arguments(len(args), tuple(keywords))
+            except TypeError as error:
+                self.invalid(TypeError, str(error))
+            return self._run_checked(implementation, args, keywords)
+
+        shape = _signature(implementation)
+        if MORE in keywords and any(p.default is not p.empty for p in shape.parameters.values()):
+            self.require_counted([], keywords, describe(implementation.target))
+        return self.fit(shape, args, keywords, run)
+
+    def _run_checked(
+        self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
+    ) -> Node:
+        function = implementation.function
         if not _reads_list_literals(implementation.target):
             args = list(map(self.allocated, args))
             keywords = {key: self.allocated(value) for key, value in keywords.items()}
@@ -304,7 +218,7 @@ class Caller(Elaborator):
                 return self._evaluate(function, given)
             assert isinstance(function, FunctionType)
             graph = self.program.function(function, self.builder.position)
-            return self._invoke(graph, [], list(given), named)
+            return self._enter(graph, [], list(given), named)
 
         values = [*args, *keywords.values()]
         # A generator for each member of a union could not be inlined, so its body splits them.
@@ -323,6 +237,16 @@ class Caller(Elaborator):
             self.invalid(type(error), str(error))
 
     def _invoke(
+        self,
+        function: Function,
+        environment: list[Node],
+        args: list[Node],
+        keywords: dict[str, Node],
+    ) -> Node:
+        enter = partial(self._enter, function, environment)
+        return self.fit(function.signature, args, keywords, enter)
+
+    def _enter(
         self,
         function: Function,
         environment: list[Node],
@@ -359,18 +283,24 @@ class Caller(Elaborator):
             given = function.signature.bind(*args, **keywords).arguments
         except TypeError as error:
             self.invalid(TypeError, f"{function.name}(): {error}")
+
+        def default(parameter: Parameter) -> Node:
+            if not isinstance(value := parameter.default, Binding):
+                return value  # type: ignore[no-any-return]
+            if function.in_library:
+                return self.lift(value.get())
+            return self.external(value, parameter.name)
+
         values = []
         for name, parameter in parameters.items():
             if parameter.kind is Parameter.VAR_POSITIONAL:
-                values.append(self.pack(given.get(name, ())))
+                values.append(self.as_args(given.get(name, ())))
             elif parameter.kind is Parameter.VAR_KEYWORD:
-                values.append(self.pack_keywords(given.get(name, {})))
-            elif not isinstance(value := given.get(name, parameter.default), Binding):
-                values.append(value)
+                values.append(self.as_kwargs(given.get(name, {})))
+            elif parameter.default is Parameter.empty:
+                values.append(given[name])
             else:
-                values.append(
-                    self.lift(value.get()) if function.in_library else self.external(value, name)
-                )
+                values.append(self.or_default(given.get(name), partial(default, parameter)))
         return values
 
     def specialize(self, body: Body, args: Sequence[Node]) -> tuple[Specialization, list[Node]]:
@@ -433,6 +363,16 @@ def describe(target: Any) -> str:
     )
     hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
     return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"
+
+
+def _signature(implementation: Implementation) -> Signature:
+    """The parameters that a starred call fills."""
+    target = implementation.target
+    few = target in (range, slice) or getattr(target, "__module__", None) == "math"
+    if implementation.is_rule and few:
+        return signature(lambda a=0, b=0, c=0, /: None)  # these rules count for themselves
+    parameters = list(signature(implementation.function).parameters.values())
+    return Signature(parameters[implementation.is_rule :])
 
 
 def _is_users_function(target: Any) -> bool:

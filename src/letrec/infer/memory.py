@@ -205,6 +205,8 @@ class Memory(Flow, ABC):
         inherited = value is MISSING or value is getattr(object, name, MISSING)
         if inherited and (stand_in := stand_in_for(cls)):
             return self.class_member(stand_in.stands_for, name)
-        if not is_foreign(cls.__module__):
+        # Data is read through a binding of its own, and may change without a new compilation.
+        is_data = not isinstance(leaf_type(value), Static) and not hasattr(value, "__get__")
+        if not is_foreign(cls.__module__) and not is_data:
             self.program.guards[binding] = value
         return value

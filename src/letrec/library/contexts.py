@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.registry import compile_time, implements
+from letrec.frontend.ops import EXHAUSTED
+from letrec.library.registry import compile_time, implements, takes_unions
 
 
 @implements(contextlib.nullcontext)
@@ -55,3 +56,25 @@ class Suppressing:
 @implements(contextlib.suppress)
 def suppressing(*classes: Any) -> Any:
     return Suppressing(classes)
+
+
+@dataclass(eq=False)
+class Managed:
+    """What a function under `contextmanager` gives. Being stored makes the generator resumable."""
+
+    generator: Any
+
+    def __enter__(self) -> Any:
+        if (item := self.generator.step()) is EXHAUSTED:
+            raise RuntimeError("generator didn't yield")
+        return item
+
+    def __exit__(self, cls: Any, error: Any, traceback: Any) -> bool:
+        if self.generator.step(None, error) is not EXHAUSTED:
+            raise RuntimeError("generator didn't stop")
+        return True
+
+
+@takes_unions
+def generator_context(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return Managed(function(*args, **keywords))

@@ -9,6 +9,9 @@ from letrec.frontend.ops import EXHAUSTED
 from letrec.library.iteration import ABSENT, is_sequence, item_at
 from letrec.library.registry import implements, takes_unions
 
+has_own_iterator = ops.Intrinsic("has_own_iterator")
+"""`(value)`: whether its `__iter__` is a function of the user's, and no generator function."""
+
 
 @dataclass(eq=False)
 class Cursor:
@@ -23,6 +26,10 @@ class Cursor:
 
     def __next__(self) -> Any:
         return following(self)
+
+    @takes_unions
+    def send(self, value: Any, /) -> Any:
+        return present(self.step(value))
 
 
 @implements(ops.NEW_ITERATOR)
@@ -73,6 +80,12 @@ def _over_sequence(sequence: Any) -> Any:
 
 def _over_iterator(iterator: Any) -> Any:
     return Cursor(lambda: following(iterator, EXHAUSTED))
+
+
+@implements(ops.START)
+@takes_unions
+def started(iterable: Any) -> Any:
+    return iterable.__iter__() if has_own_iterator(iterable) else iterable
 
 
 @implements(builtins.iter)

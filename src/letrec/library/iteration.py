@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.frontend.ops import CURSOR, EXHAUSTED, PRESENT
+from letrec.frontend.ops import CURSOR, EXHAUSTED, NEW_ITERATOR, PRESENT
 from letrec.library.intrinsics import as_index, is_fixed, pick, primitive, push, unrolled
 from letrec.library.registry import implements, takes_unions
 from letrec.primitives.array import LOAD
@@ -80,11 +80,15 @@ def numbered(iterable: Any, start: Any = 0) -> Iterator[Any]:
 @takes_unions
 def _follower(value: Any) -> Any:
     """What `zip` reads beside its first argument: a sequence by index, or else a cursor."""
-    return value if is_sequence(value) else CURSOR(value)
+    # One iterator may be given twice, and each place needs its own pending item.
+    return value if is_sequence(value) else NEW_ITERATOR(CURSOR(value).step)
 
 
 def _follow(follower: Any, index: int) -> Any:
-    return item_at(follower, index) if is_sequence(follower) else PRESENT(follower.pending)
+    if is_sequence(follower):
+        return item_at(follower, index)
+    item, follower.pending = follower.pending, EXHAUSTED
+    return PRESENT(item)
 
 
 def _has_item(follower: Any, index: int) -> bool:
@@ -96,11 +100,13 @@ def _has_item(follower: Any, index: int) -> bool:
 
 @implements(builtins.zip)
 @takes_unions
-def zipped(leader: Any, *others: Any, strict: bool = False) -> Any:
+def zipped(*iterables: Any, strict: bool = False) -> Any:
+    if not is_fixed(iterables) or len(iterables) == 0:
+        return _columns([_follower(iterable) for iterable in iterables], strict)
     followers: Any = ()
-    for other in others:
+    for other in iterables[1:]:
         followers += (_follower(other),)
-    return _rows(leader, followers, strict)
+    return _rows(iterables[0], followers, strict)
 
 
 def _rows(leader: Any, followers: Any, strict: bool) -> Iterator[Any]:
@@ -133,23 +139,25 @@ def _row(item: Any, followers: Any, index: int) -> Any:
     return row
 
 
-def columns(iterable: Any, strict: bool = False) -> Any:
-    """`zip(*iterable)`."""
-    return _columns(list(iterable), strict)
-
-
 def _columns(rows: Any, strict: bool) -> Iterator[Any]:
+    """`zip(*rows)`, where only the run knows how many rows there are."""
     if len(rows) == 0:
         return
     if is_fixed(rows[0]):
         for index in unrolled(len(rows[0])):
             yield tuple([row[index] for row in rows])
-    else:
-        lengths = [len(row) for row in rows]
-        for index in range(min(lengths)):
-            yield tuple([row[index] for row in rows])
-        if strict and min(lengths) != max(lengths):
-            raise ValueError("zip() has arguments of different lengths")
+        return
+    index = 0
+    while _all_have_items(rows, index):
+        yield tuple([_follow(row, index) for row in rows])
+        index += 1
+    if strict and any(_is_longer(row, index) for row in rows):
+        raise ValueError("zip() has arguments of different lengths")
+
+
+def _is_longer(follower: Any, length: int) -> bool:
+    pending = not is_sequence(follower) and follower.pending is not EXHAUSTED
+    return pending or _has_item(follower, length)
 
 
 @implements(builtins.map)
@@ -223,11 +231,21 @@ def all_true(iterable: Any, /) -> bool:
     return True
 
 
+def _candidates(args: Any) -> Any:
+    if is_fixed(args):
+        return args[0] if len(args) == 1 else args
+    if len(args) > 1:
+        return args
+    if len(args) == 0 or not hasattr(only := args[0], "__iter__"):
+        raise TypeError("min() and max() need an iterable or several arguments")
+    return tuple(only)
+
+
 @takes_unions
 def _extreme(args: Any, key: Any, default: Any, largest: bool) -> Any:
     best: Any = ABSENT
     record: Any = ABSENT
-    for item in args[0] if len(args) == 1 else args:
+    for item in _candidates(args):
         score = item if key is None else key(item)
         if record is ABSENT or (score > record if largest else score < record):
             record = score

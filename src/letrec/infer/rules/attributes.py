@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import MISSING, Binding, OwnAttribute
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.kinds import thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.rules.exceptions import require_exact
+from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Record, Static, Tuple
@@ -50,9 +51,26 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     fixed = (is_foreign(module) and not isinstance(holder, Cached)) or isinstance(holder, np.dtype)
     if fixed and is_literal(value := getattr(holder, name, MISSING)):
         return e.lift(value)
+    if isinstance(holder, type) and not fixed and (value := _class_data(e, holder, name)):
+        return value
     # A module's own functions reach the same variable through its dict.
     in_module = isinstance(holder, ModuleType) and name in vars(holder)
     return e.external(Binding(vars(holder) if in_module else holder, name), name)
+
+
+def _class_data(e: Caller, cls: type, name: str) -> Node | None:
+    """An attribute that the program assigns to a class or to one of its bases, if it does."""
+    bases = [base for base in cls.__mro__ if not is_foreign(base.__module__)]
+    places = [OwnAttribute(base, name) for base in bases]
+    if not any(e.is_among(e.program.assigned, place) for place in places):
+        return None
+
+    def search(places: list[OwnAttribute]) -> Node:
+        if not places:
+            return null(UNBOUND)
+        return e.or_default(e.external(places[0], name), lambda: search(places[1:]))
+
+    return search(places)
 
 
 def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
@@ -91,6 +109,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return _from_holder(e, holder, name)
     if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | Cached):
         return _from_holder(e, holder, name)
+    if isinstance(holder, Generator) and name == "send":
+        e.make_resumable(holder)
     refuse_opaque(e, value)
     return None
 
@@ -109,15 +129,17 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
     if name == "_replace" and is_named_tuple(cls):
         return e.pack([constant(dataclasses.replace), value], MethodType)
-    member = e.class_member(cls, name)
+    member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
 
     def from_class() -> Node:
-        return null(UNBOUND) if member is MISSING else _bind_member(e, member, value, cls, name)
+        return assigned or (
+            null(UNBOUND) if member is MISSING else _bind_member(e, member, value, cls, name)
+        )
 
     if not isinstance(type_, Record) or cls is dict or isinstance(member, property):
         return from_class()
     if name not in e.field_names(type_):
-        if member is not MISSING or is_named_tuple(cls) or is_foreign(cls.__module__):
+        if member is not MISSING or assigned or is_named_tuple(cls) or is_foreign(cls.__module__):
             return from_class()
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)
@@ -126,7 +148,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     absent = e.has_type(field, lambda member: member is UNBOUND)
     return (
         field
-        if member is MISSING
+        if member is MISSING and not assigned
         else e.branch(absent, from_class, lambda: e.narrow(field, present))
     )
 
@@ -172,6 +194,9 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
     if isinstance(holder := e.known(target), ModuleType):
         e.set_external(Binding(vars(holder), text), text, value)
         return
+    if isinstance(holder, type | FunctionType) and not is_foreign(holder.__module__):
+        _assign_to_holder(e, holder, text, value)
+        return
     if isinstance(target.type, Static) and holder is not None:
         e.unsupported(
             f"assigning to an attribute of `{target.type}` is not supported",
@@ -195,6 +220,19 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:
         e.invalid(AttributeError, f"cannot assign to the attribute '{text}' of {target.type}")
+
+
+def _assign_to_holder(e: Caller, holder: Any, name: str, value: Node) -> None:
+    if not isinstance(holder, type):
+        e.set_external(Binding(holder, name), name, value)
+        return
+    is_code = any(hasattr(class_of(member), "__get__") for member in value.type.members)
+    if is_code or isinstance(holder, EnumType) or hasattr(e.class_member(holder, name), "__get__"):
+        e.unsupported(
+            "replacing a method, or a member of an enum, is not supported",
+            "keep the function in a global or in an instance",
+        )
+    e.set_external(OwnAttribute(holder, name), name, value)
 
 
 @rule(super)

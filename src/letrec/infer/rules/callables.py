@@ -1,8 +1,10 @@
 """Calls of what is not a function: classes, instances, partial applications and wrappers."""
 
+from contextlib import contextmanager
 from functools import partial
+from types import FunctionType
 
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import MISSING, Binding, Keys
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules import contexts  # noqa: F401
@@ -13,6 +15,7 @@ from letrec.infer.rules.objects import construct, initialise
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
+from letrec.library.contexts import generator_context
 from letrec.library.registry import takes_unions
 from letrec.library.tables import call_cached
 from letrec.reflection import (
@@ -21,6 +24,9 @@ from letrec.reflection import (
     is_record_class,
 )
 from letrec.wrappers import Derivative, Request, Transparent
+
+_CONTEXT_FACTORY = contextmanager(iter).__code__
+"""The code of every function that `contextmanager` has decorated."""
 
 
 @rule(CALL_OBJECT)
@@ -36,10 +42,14 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         return e.external(Binding(target, name), name)
 
     def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
+        if preset:
+            e.require_counted([], keywords, "a `partial` that has keywords")
         named = preset | keywords
         labels = [*[None] * (len(first) + len(args)), *named]
         return e.apply(function, [*first, *args, *named.values()], labels)
 
+    if raises or isinstance(target, Derivative) or isinstance(getattr(type_, "kind", 0), Request):
+        e.require_counted(args, keywords, "an exception class" if raises else "a derivative")
     if isinstance(type_, Tuple) and isinstance(type_.kind, Request):
         return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
     if isinstance(type_, Tuple) and type_.kind is partial:
@@ -52,7 +62,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(part("function"))
         case _ if isinstance(target, Cached):
             return forward(constant(call_cached), callee)
+        case FunctionType() if target.__code__ is _CONTEXT_FACTORY:
+            return forward(constant(generator_context), part("__wrapped__"))
         case partial():
+            e.program.guards[Keys(target, "keywords")] = tuple(target.keywords)
             preset_values = {
                 name: e.external(Binding(target.keywords, name), name) for name in target.keywords
             }

@@ -7,7 +7,7 @@ from letrec.infer.rules.numbers import as_index, formula
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import INT, ITEM, NONE, UNBOUND, List, Tuple
+from letrec.ir.types import INT, ITEM, NONE, List, Tuple
 from letrec.library import complexes, intrinsics, sequences
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
@@ -38,9 +38,7 @@ def _build_list(e: Caller, *items: Node) -> Node:
 @rule(ops.OR_DEFAULT)
 @takes_unions
 def _or_default(e: Caller, argument: Node, default: Node) -> Node:
-    given = [member for member in argument.type.members if member is not UNBOUND]
-    absent = e.has_type(argument, lambda member: member is UNBOUND)
-    return e.branch(absent, lambda: default, lambda: e.narrow(argument, given))
+    return e.or_default(argument, lambda: default)
 
 
 @rule(ops.UNPACK)

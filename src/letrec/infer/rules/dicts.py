@@ -14,6 +14,7 @@ from letrec.infer.kinds import Keywords
 from letrec.infer.rules.attributes import refuse_opaque
 from letrec.infer.rules.objects import compared_fields
 from letrec.infer.rules.parts import is_number, parts
+from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Heap, Record, Scalar, Static, Tuple
@@ -56,9 +57,10 @@ def _build_dict(e: Caller, entries: Node) -> Node:
 
 
 @rule(dict)
+@takes_any_count
 @takes_unions
 def _dict(e: Caller, source: Node | None = None, /, **named: Node) -> Node:
-    entries = e.pack_keywords(named)
+    entries = e.as_kwargs(named)
     return e.call(tables.combined, source, entries) if source else _build_dict(e, entries)
 
 
@@ -108,7 +110,7 @@ def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoRetur
     """The keys of this dict change, so start again with all like it as tables."""
     if isinstance(entries.type, Record):
         e.program.choices.open([_keys(entries)])
-    e.unsupported("changing `**kwargs` is not supported", "copy it into a dict first")
+    e.unsupported("changing the keywords of a library call is not supported")
 
 
 @rule(tables.hash_of)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.failures import Host, Part, with_arguments
-from letrec.infer.calls import Caller, rule
+from letrec.failures import Host, Part, spread, with_arguments
+from letrec.infer.calls import Caller, describe, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.kinds import Thrown
 from letrec.infer.rules.copies import snapshot
+from letrec.infer.starred import has_rest, takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, NONE, Heap, Static, Tuple, Type, parts, union
@@ -30,12 +31,16 @@ def call_host(
     raises: tuple[type[Exception], ...] = FAILURES,
 ) -> Node:
     """Call a Python function on copies of the arguments. `try` sees what it `raises`."""
-    named = named or {}
+    named, starred = named or {}, has_rest(args)
+    e.require_counted([], named, describe(function))
+    if starred:
+        args = [*args[:-1], *e.unpack(args[-1])]
     values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
     if stranger := missing_in_python(value.type for value in values):
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")
     catches = raises if e.handler else ()
-    host = Host(getattr(function, "__name__", "call"), function, tuple(named), catches)
+    name = getattr(function, "__name__", "call")
+    host = Host(name, partial(spread, function) if starred else function, tuple(named), catches)
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
     outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), ERROR])])
@@ -63,12 +68,14 @@ def from_python(e: Caller, error: Node) -> Node:
 
 
 @rule(print)
+@takes_any_count
 @takes_unions
 def _print(e: Caller, *values: Node, **options: Node) -> Node:
     return call_host(e, print, NONE, values, options)
 
 
 @rule(callback)
+@takes_any_count
 @takes_unions
 def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
     if not isinstance(f.type, Static):

@@ -2,6 +2,9 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter
 from types import FunctionType
 from typing import Any
 
@@ -9,10 +12,14 @@ from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.rules.attributes import get_attribute
-from letrec.ir.builder import constant
+from letrec.infer.starred import takes_any_count
+from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
+from letrec.ir.types import UNBOUND
+from letrec.library.cursors import has_own_iterator
 from letrec.reflection import (
     declared_fields,
+    is_foreign,
     is_generated,
     is_named_tuple,
 )
@@ -37,73 +44,113 @@ def compared_fields(e: Caller, value: Node, method: Any) -> Node:
 def _initial_fields(
     e: Caller, initialiser: Any, cls: type, args: list[Node], keywords: dict[str, Node]
 ) -> dict[str, Node]:
-    """The fields that the generated constructor of a dataclass or named tuple would set."""
+    """The fields and `InitVar`s that the generated constructor of a class would have."""
     signature = inspect.signature(initialiser)
     try:
         given = signature.bind(None, *args, **keywords).arguments
     except TypeError as error:
         e.invalid(TypeError, f"{cls.__name__}(): {error}")
-    if not set(list(signature.parameters)[1:]) <= set(declared_fields(cls)):
-        e.unsupported("a dataclass with `InitVar` is not supported")
-    fields = {}
-    for name in declared_fields(cls):
+
+    def default(name: str) -> Node:
         field = getattr(cls, "__dataclass_fields__", {}).get(name)
-        if name in given:
-            fields[name] = given[name]
-        elif field is None:
-            fields[name] = e.external(Binding(cls._field_defaults, name), name)  # type: ignore[attr-defined]
-        elif field.default is not dataclasses.MISSING:
-            fields[name] = e.external(Binding(field, "default"), name)
-        elif field.default_factory is not dataclasses.MISSING:
-            outer, e.path = e.path, e.path / name
-            fields[name], e.path = e.call(field.default_factory), outer
-    return fields
+        if field is None:
+            return e.external(Binding(cls._field_defaults, name), name)  # type: ignore[attr-defined]
+        if field.default is not dataclasses.MISSING:
+            return e.external(Binding(field, "default"), name)
+        if field.default_factory is dataclasses.MISSING:
+            return null(UNBOUND)
+        outer, e.path = e.path, e.path / name
+        made, e.path = e.call(field.default_factory), outer
+        return made
+
+    names = dict.fromkeys([*declared_fields(cls), *list(signature.parameters)[1:]])
+    values = {name: e.or_default(given.get(name), partial(default, name)) for name in names}
+    return {name: value for name, value in values.items() if value.type is not UNBOUND}
 
 
-def _post_init(e: Caller, initialiser: Any, instance: Node) -> Node:
-    cls = methods_of(instance.type)
-    if e.class_member(_generated_for(cls, initialiser), "__post_init__") is MISSING:
-        return constant(None)
-    return e.call(e.class_member(cls, "__post_init__"), instance)
+def _run_generated(
+    e: Caller,
+    initialiser: Any,
+    cls: type,
+    args: list[Node],
+    keywords: dict[str, Node],
+    store: Callable[[dict[str, Node]], Node],
+) -> Node:
+    """What a generated constructor does. `store` takes the fields, and gives the instance."""
+
+    def run(args: list[Node], keywords: dict[str, Node]) -> Node:
+        values, fields = _initial_fields(e, initialiser, cls, args, keywords), declared_fields(cls)
+        instance = store({name: value for name, value in values.items() if name in fields})
+        owner = cls if is_named_tuple(cls) else _generated_for(cls, initialiser)
+        if not is_named_tuple(cls) and e.class_member(owner, "__post_init__") is not MISSING:
+            others = [value for name, value in values.items() if name not in fields]
+            e.call(e.class_member(cls, "__post_init__"), instance, *others)
+        return instance
+
+    parameters = list(inspect.signature(initialiser).parameters.values())
+    return e.fit(inspect.Signature(parameters[1:]), args, keywords, run)
 
 
 def initialise(
     e: Caller, initialiser: Any, instance: Node, args: list[Node], keywords: dict[str, Node]
 ) -> Node:
     """A generated `__init__` on an object that exists, as `super().__init__` calls it."""
-    fields = _initial_fields(e, initialiser, class_of(instance.type), args, keywords)
-    for name, value in fields.items():
-        e.set_field(instance, name, value)
-    return _post_init(e, initialiser, instance)
+
+    def store(fields: dict[str, Node]) -> Node:
+        for name, value in fields.items():
+            e.set_field(instance, name, value)
+        return instance
+
+    _run_generated(e, initialiser, class_of(instance.type), args, keywords, store)
+    return constant(None)
 
 
 def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     if is_named_tuple(cls) and is_generated(cls.__new__):
-        return e.new_record(cls, _initial_fields(e, cls.__new__, cls, args, keywords))
+        return _run_generated(e, cls.__new__, cls, args, keywords, partial(e.new_record, cls))
     if isinstance(cls.__new__, FunctionType) or type(cls).__call__ is not type.__call__:
         e.unsupported(
-            f"`{cls.__name__}` has its own `__new__` or metaclass, which is not supported"
+            f"`{cls.__name__}` has its own `__new__` or metaclass, which is not supported",
+            "make the object in `__init__`, or outside compiled code",
         )
     if inspect.isabstract(cls):
         e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}")
     initialiser = e.class_member(cls, "__init__")
-    preset = {"args": e.pack(args)} if issubclass(cls, BaseException) else {}
+    preset = {"args": e.as_args(args)} if issubclass(cls, BaseException) else {}
     if is_generated(initialiser):
-        instance = e.new_record(cls, preset | _initial_fields(e, initialiser, cls, args, keywords))
-        _post_init(e, initialiser, instance)
-    else:
-        instance = e.new_record(cls, preset, by_content=False)
-        labels = [*[None] * (1 + len(args)), *keywords]
-        e.apply(constant(initialiser), [instance, *args, *keywords.values()], labels)
+        return _run_generated(
+            e, initialiser, cls, args, keywords, lambda fields: e.new_record(cls, preset | fields)
+        )
+    instance = e.new_record(cls, preset, by_content=False)
+    labels = [*[None] * (1 + len(args)), *keywords]
+    e.apply(constant(initialiser), [instance, *args, *keywords.values()], labels)
     return instance
 
 
 @rule(dataclasses.replace)
+@takes_any_count
 def _replace(e: Caller, value: Node, /, **changes: Node) -> Node:
     cls = class_of(value.type)
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls) if field.init]
     elif not (names := declared_fields(cls)):
         e.invalid(TypeError, f"replace() needs a dataclass instance, not {value.type}")
-    kept = [name for name in names if name not in changes]
-    return construct(e, cls, [], {n: get_attribute(e, value, constant(n)) for n in kept} | changes)
+    signature = inspect.Signature([Parameter(n, Parameter.KEYWORD_ONLY, default=0) for n in names])
+
+    def build(args: list[Node], changes: dict[str, Node]) -> Node:
+        fields = {
+            name: e.or_default(changes.get(name), partial(get_attribute, e, value, constant(name)))
+            for name in names
+        }
+        return construct(e, cls, [], changes | fields)
+
+    return e.fit(signature, [], changes, build)
+
+
+@rule(has_own_iterator)
+def _has_own_iterator(e: Caller, value: Node) -> Node:
+    method = e.class_member(cls := methods_of(value.type), "__iter__")
+    own = isinstance(method, FunctionType) and not is_foreign(cls.__module__)
+    return constant(
+        own and not inspect.isgeneratorfunction(method) and not hasattr(cls, "__next__")
+    )

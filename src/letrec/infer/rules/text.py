@@ -7,6 +7,7 @@ from typing import Any
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.host import FAILURES, call_host
+from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import (
@@ -61,7 +62,7 @@ for _splitter in (str.split, str.rsplit, str.splitlines):
 for _result, _names in _METHODS.items():
     for _name in _names.split():
         _method = getattr(str, _name)
-        rule(_method)(takes_unions(partial(_pure, _method, _result)))
+        rule(_method)(takes_any_count(takes_unions(partial(_pure, _method, _result))))
 
 rule(ord)(partial(_pure, ord, INT))
 for _function in (chr, format, repr):

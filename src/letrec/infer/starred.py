@@ -1,0 +1,220 @@
+"""`*` and `**` in calls.
+
+What has fixed items or keys is written out. Anything else travels whole, as a last positional
+argument of the kind `REST` or a keyword named `MORE`, until the parameters of the callee are known.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from inspect import Parameter, Signature
+from typing import TypeVar
+
+from letrec.frontend import ops
+from letrec.infer.classes import class_of
+from letrec.infer.elaborate import Elaborator
+from letrec.infer.kinds import Keywords
+from letrec.ir.builder import constant, null
+from letrec.ir.nodes import Node
+from letrec.ir.types import ITEM, NEVER, UNBOUND, List, Record, Tuple
+from letrec.library import keywords as library
+
+Rule = TypeVar("Rule", bound=Callable[..., Node | None])
+
+REST = "*"
+MORE = "** more"
+
+Arguments = Callable[[list[Node], dict[str, Node]], Node]
+"""Writes the rest of a call, given its positional and keyword arguments."""
+
+
+def takes_any_count(rule: Rule) -> Rule:
+    """Let a rule with `*args` or `**keywords` be given `REST` and `MORE`."""
+    vars(rule)["takes_any_count"] = True
+    return rule
+
+
+def has_rest(args: Sequence[Node]) -> bool:
+    return bool(args) and getattr(args[-1].type, "kind", None) is REST
+
+
+class Starred(Elaborator):
+    def fixed_items(self, value: Node) -> list[Node] | None:
+        """The items of a tuple, list literal or named tuple, whose number is part of its type."""
+        type_ = value.type
+        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
+            return self.unpack(value)
+        if isinstance(type_, Record) and issubclass(cls := class_of(type_), tuple):
+            return [self.get_field(value, name) for name in cls._fields]  # type: ignore[attr-defined]
+        return None
+
+    def pack_keywords(self, keywords: dict[str, Node]) -> Node:
+        return self.pack(keywords.values(), Keywords(tuple(keywords)))
+
+    def unpack_keywords(self, packed: Node) -> dict[str, Node]:
+        """The inverse of `pack_keywords`. An empty tuple has no keywords."""
+        kind = getattr(packed.type, "kind", None)
+        names = kind.names if isinstance(kind, Keywords) else ()
+        return dict(zip(names, self.unpack(packed), strict=True))
+
+    def as_args(self, args: Sequence[Node]) -> Node:
+        """What `*args` receives."""
+        if not has_rest(args):
+            return self.pack(args)
+        (rest,) = self.unpack(args[-1])
+        return self.call(operator.add, self.pack(args[:-1]), rest) if args[:-1] else rest
+
+    def as_kwargs(self, keywords: dict[str, Node]) -> Node:
+        """What `**kwargs` receives."""
+        named = self.pack_keywords({k: v for k, v in keywords.items() if k != MORE})
+        return self.call(library.merged, named, keywords[MORE]) if MORE in keywords else named
+
+    def spread(
+        self, function: Node, args: Sequence[Node], labels: Sequence[str | None], at: int
+    ) -> Node:
+        """A call whose first starred argument is at this index."""
+
+        def replaced(value: Node) -> Node:
+            given = [*args[:at], value, *args[at + 1 :]]
+            if labels[at] == "**":
+                return self._spread_dict(function, given, labels, at)
+            if (items := self.fixed_items(value)) is None:
+                return self._spread_sequence(function, given, labels, at)
+            names = [*labels[:at], *[None] * len(items), *labels[at + 1 :]]
+            return self.apply(function, [*args[:at], *items, *args[at + 1 :]], names)
+
+        return self.split(args[at], replaced)
+
+    def _spread_dict(
+        self, function: Node, args: list[Node], labels: Sequence[str | None], at: int
+    ) -> Node:
+        value, type_ = args[at], args[at].type
+        if isinstance(type_, Tuple) and isinstance(type_.kind, Keywords):
+            entries = self.unpack_keywords(value)
+        elif isinstance(type_, Record) and type_.cls is dict:
+            entries = {name: self.get_field(value, name) for name in type_.fields}
+        elif not hasattr(class_of(type_), "keys"):
+            self.invalid(TypeError, f"the argument after ** must be a dict, not {type_}")
+        elif self._is_always_empty(value):
+            entries = {}
+        else:
+            later = zip(labels[at + 1 :], args[at + 1 :], strict=True)
+            others = (v if k == "**" else self.pack_keywords({str(k): v}) for k, v in later)
+            table = self.call(library.merged, value, *others)
+            return self.apply(function, [*args[:at], table], [*labels[:at], MORE])
+        return self.apply(
+            function,
+            [*args[:at], *entries.values(), *args[at + 1 :]],
+            [*labels[:at], *entries, *labels[at + 1 :]],
+        )
+
+    def _is_always_empty(self, table: Node) -> bool:
+        if not (isinstance(table.type, Record) and "_keys" in table.type.fields):
+            return False
+        keys = self.field_type(table.type, "_keys")
+        return isinstance(keys, List) and self.field_type(keys, ITEM) is NEVER
+
+    def _spread_sequence(
+        self, function: Node, args: list[Node], labels: Sequence[str | None], at: int
+    ) -> Node:
+        end, rest = sum(label in (None, "*") for label in labels), self.call(tuple, args[at])
+        if at + 1 < end:
+            later = self.apply(constant(ops.BUILD_TUPLE), args[at + 1 : end], labels[at + 1 : end])
+            rest = self.call(operator.add, rest, later)
+        if self.known(function) is ops.BUILD_TUPLE:
+            return self.as_args([*args[:at], self.pack([rest], REST)])
+        given = [*args[:at], self.pack([rest], REST), *args[end:]]
+        return self.apply(function, given, [*labels[:at], None, *labels[end:]])
+
+    def require_counted(self, args: list[Node], keywords: dict[str, Node], callee: str) -> None:
+        if has_rest(args):
+            self.unsupported(
+                f"`*` on a sequence of unknown length is not supported in a call of {callee}",
+                "unpack it into names first, or use a tuple",
+            )
+        if MORE in keywords:
+            self.unsupported(
+                f"`**` on a dict whose keys can change is not supported in a call of {callee}",
+                "pass the entries by name",
+            )
+
+    def fit(
+        self, signature: Signature, args: list[Node], keywords: dict[str, Node], then: Arguments
+    ) -> Node:
+        """Take from `REST` and `MORE` what named parameters need, and leave them what remains.
+
+        A keyword whose parameter has a default may come out unbound.
+        """
+        if has_rest(args):
+            return self._fit_rest(
+                signature, args, partial(self._fit_more, signature, keywords, then)
+            )
+        return self._fit_more(signature, keywords, then, args)
+
+    def _fit_rest(
+        self, signature: Signature, args: list[Node], then: Callable[[list[Node]], Node]
+    ) -> Node:
+        kinds = [parameter.kind for parameter in signature.parameters.values()]
+        before, (items,) = args[:-1], self.unpack(args[-1])
+        missing = max(sum(k <= Parameter.POSITIONAL_OR_KEYWORD for k in kinds) - len(before), 0)
+        is_open = Parameter.VAR_POSITIONAL in kinds
+        if is_open and not missing:
+            return then(args)
+
+        def with_length(length: Node) -> Node:
+            count = len(self.unpack(length))
+            taken = [self.call(operator.getitem, items, index) for index in range(count)]
+            if is_open and count == missing:
+                rest = self.call(operator.getitem, items, self.call(slice, count, None))
+                taken.append(self.pack([rest], REST))
+            return then([*before, *taken])
+
+        # As members of a union, the lengths that the callee refuses raise only if they occur.
+        size = self.call(len, items)
+        lengths = [
+            (
+                self.call(operator.ge if is_open and n == missing else operator.eq, size, n),
+                partial(self.pack, [constant(None)] * n, len),
+            )
+            for n in range(missing + 1)
+        ]
+        too_many = partial(self.fail, TypeError, "too many arguments after `*`")
+        return self.split(self.first_case(lengths, too_many), with_length)
+
+    def _fit_more(
+        self, signature: Signature, keywords: dict[str, Node], then: Arguments, args: list[Node]
+    ) -> Node:
+        if MORE not in keywords:
+            return then(args, keywords)
+        named, given, is_open = dict(keywords), [name for name in keywords if name != MORE], False
+        table = named.pop(MORE)
+        for index, (name, parameter) in enumerate(signature.parameters.items()):
+            is_open |= parameter.kind is Parameter.VAR_KEYWORD
+            if parameter.kind is Parameter.POSITIONAL_OR_KEYWORD and index < len(args):
+                given.append(name)
+            elif name not in named and parameter.kind in _BY_NAME:
+                named[name] = self._entry(table, parameter)
+        others = self.call(library.remaining, table, tuple(named), tuple(given), is_open)
+        return then(args, named | {MORE: others} if is_open else named)
+
+    def _entry(self, table: Node, parameter: Parameter) -> Node:
+        def absent() -> Node:
+            if parameter.default is Parameter.empty:
+                self.fail(TypeError, f"missing a required argument: '{parameter.name}'")
+            return null(UNBOUND)
+
+        present = self.call(ops.CONTAINS, parameter.name, table)
+        return self.branch(
+            present, partial(self.call, operator.getitem, table, parameter.name), absent
+        )
+
+    def or_default(self, given: Node | None, default: Callable[[], Node]) -> Node:
+        """An argument, or the default where there is none or it is unbound."""
+        if given is None:
+            return default()
+        bound = [member for member in given.type.members if member is not UNBOUND]
+        absent = self.has_type(given, lambda member: member is UNBOUND)
+        return self.branch(absent, default, lambda: self.narrow(given, bound))
+
+
+_BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)

@@ -8,11 +8,11 @@ from pathlib import Path
 import letrec
 
 LAYERS = [
-    "errors", "locks", "routines", "unbound", "closures", "standins", "failures", "ir", "entry",
-    "wrappers", "reflection", "trees", "primitives", "analysis", "interpreter", "transforms",
-    "autodiff", "frontend", "library", "infer", "cache", "native", "pipeline", "specialization",
-    "stored", "compilation", "pools", "dispatch", "compiled", "api", "relay", "cli", "__init__",
-    "__main__",
+    "errors", "locks", "settings", "routines", "unbound", "closures", "standins", "failures", "ir",
+    "entry", "wrappers", "reflection", "snapshots", "trees", "primitives", "analysis",
+    "interpreter", "transforms", "autodiff", "frontend", "library", "infer", "cache", "native",
+    "pipeline", "specialization", "stored", "compilation", "pools", "dispatch", "compiled", "api",
+    "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

@@ -6,16 +6,21 @@ import typing as _typing
 from letrec.api import grad, jit, value_and_grad
 from letrec.errors import CompileError
 from letrec.native import Target, live_objects
+from letrec.settings import stack_limit
+from letrec.snapshots import Snapshot, put
 from letrec.trees import tree_map
 from letrec.wrappers import callback
 
 __all__ = [
     "CompileError",
+    "Snapshot",
     "Target",
     "callback",
     "grad",
     "jit",
     "live_objects",
+    "put",
+    "stack_limit",
     "tree_map",
     "value_and_grad",
 ]

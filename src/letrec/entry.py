@@ -16,11 +16,13 @@ class Entry:
     """A typed function that Python calls.
 
     `written` holds the fields (`ITEM` for a list) that the user's program may assign. After a
-    call, even a failed one, they are copied back into the caller's objects.
+    call, even a failed one, they are copied back into the caller's objects. Unless it
+    `takes_snapshots`, a `Snapshot` among the arguments is a mismatch, and costs no code.
     """
 
     function: Graph
     written: frozenset[tuple[Heap, str]] = frozenset()
+    takes_snapshots: bool = False
 
 
 class Mismatch(Exception):

@@ -35,6 +35,7 @@ from letrec.ir.types import (
     union,
 )
 from letrec.reflection import attribute_names, declared_fields, is_record_class
+from letrec.snapshots import Snapshot, contents
 from letrec.standins import STAND_INS, stand_in_for
 
 MAX_ALTERNATIVES = 64
@@ -59,7 +60,7 @@ def leaf_type(value: Any) -> Type | None:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":
         return Scalar(value.dtype.str)
-    composite = cls in (list, tuple) or kind_of_class(cls) or cls in STAND_INS
+    composite = cls in (list, tuple, Snapshot) or kind_of_class(cls) or cls in STAND_INS
     return None if composite or is_record_class(cls) else Static(value)
 
 
@@ -86,6 +87,7 @@ class Inputs:
     ) -> None:
         self._open_dicts = open_dicts
         self.count = len(args)
+        self.has_snapshots = False
         self.lattice = Lattice()
         self.externals: dict[Binding, Type] = {}
         self._heaps: dict[Hashable, Heap] = {}
@@ -128,6 +130,8 @@ class Inputs:
         return self._generalise(self._seed_all(type_, hint, root))
 
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:
+        if type(value) is Snapshot:
+            value, self.has_snapshots = contents(value), True
         if leaf := leaf_type(value):
             return leaf
         cls: Any = type(value)
@@ -180,15 +184,15 @@ class Inputs:
 
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
         if isinstance(heap, List):
-            contents = [(ITEM, item) for item in value]
+            parts = [(ITEM, item) for item in value]
         elif stand_in := stand_in_for(heap.cls):
-            contents = list(vars(stand_in.read(value)).items())
+            parts = list(vars(stand_in.read(value)).items())
         elif heap.cls is dict:
-            contents = list(value.items())
+            parts = list(value.items())
         else:
             names = dict.fromkeys([*heap.fields, *attribute_names(value)])
-            contents = [(name, getattr(value, name, MISSING)) for name in names]
-        for name, item in contents:
+            parts = [(name, getattr(value, name, MISSING)) for name in names]
+        for name, item in parts:
             type_ = self._type(item, root, heap if name is ITEM else (heap, name), depth)
             if type_ not in heap.fields.get(name, NEVER).members:
                 self.lattice.widen(heap, name, type_)

@@ -110,7 +110,7 @@ def _solve(
         )
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, _written(reached)),
+        Entry(entry.graph, _written(reached), inputs.has_snapshots),
         inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},

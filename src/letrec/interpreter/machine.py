@@ -10,9 +10,10 @@ from letrec.interpreter.closures import Captures, Closure
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError, Primitive
+from letrec.settings import TOO_DEEP, stack_limit
 
-MAX_DEPTH = 2_000_000
-"""Calls in progress at which recursion counts as runaway. Tail calls do not add to it."""
+_BYTES_PER_CALL = 512
+"""What a call in progress counts for against the stack limit. Tail calls do not add to it."""
 
 Watcher = Callable[[Apply, list[Any], int], object]
 """Sees a node before it runs, with its operands and the number of calls that wait for it."""
@@ -34,6 +35,7 @@ class Machine:
     def _run(self, function: Graph, args: Sequence[Any]) -> Any:
         closures = self.captures.operands if self.captures else {}
         meanings, watcher = self.meanings, self.watcher
+        max_depth = stack_limit() // _BYTES_PER_CALL
         callers: list[tuple[Apply, dict[Any, Any]]] = []
         frame: dict[Any, Any] = dict(zip(function.parameters, args, strict=True))
         node = function.body.first
@@ -66,8 +68,8 @@ class Machine:
             elif op is CALL:
                 if not _is_tail_call(node):
                     callers.append((node, frame))
-                    if len(callers) > MAX_DEPTH:
-                        raise RecursionError("maximum recursion depth exceeded")
+                    if len(callers) > max_depth:
+                        raise RecursionError(TOO_DEEP)
                 callee, frame = (
                     (values[0], {}) if isinstance(values[0], Graph) else self._open(values[0])
                 )

@@ -17,7 +17,8 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     """The code of an entry, and its LLVM text."""
     function = entry.function
     owned = place_counts(function)
-    unit = Unit(target, Layouts(reach.outgoing(entry)), entry.written, number_sites(function))
+    layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
+    unit = Unit(target, layouts, entry.written, number_sites(function), entry.takes_snapshots)
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

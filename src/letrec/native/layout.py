@@ -14,19 +14,23 @@ from typing import Any
 
 import numpy as np
 
-from letrec.analysis.type_properties import TypeProperties
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (
+    CODE,
+    INT,
     ITEM,
     STR,
     Array,
+    Handle,
     Heap,
+    Opaque,
     Record,
     Scalar,
     Static,
     Tuple,
     Type,
     Union,
+    parts,
 )
 from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, Value
 from letrec.native.runtime import structures as s
@@ -37,9 +41,17 @@ REFERENCE = "reference"
 """The kind of a counted pointer. Every other kind of word is an LLVM type."""
 
 
+def is_python_object(type_: Type) -> bool:
+    """Such a value is the object and an owner. What lasts the whole call has a null owner."""
+    return type_ in (STR, ERROR) or isinstance(type_, Handle)
+
+
 def is_counted(type_: Type) -> bool:
     """Whether a value of this type can hold a counted reference."""
-    return TypeProperties().needs_counting(type_)
+    return any(
+        isinstance(part, Array | Handle | Heap | Opaque) and part is not CODE
+        for part in parts(type_)
+    )
 
 
 def scalar_type(dtype: np.dtype[Any]) -> str:
@@ -72,6 +84,7 @@ class Shape:
     item_size: int
     python: Field | None
     """Where an object keeps its Python counterpart, if it can leave compiled code."""
+    is_tracked: bool
 
 
 def load(address: Value, places: Iterable[Field]) -> Words:
@@ -84,10 +97,13 @@ def store(address: Value, places: Iterable[Field], words: Iterable[Value]) -> No
 
 
 class Layouts:
-    """The layouts of one program. `outgoing` are the heap types whose objects may reach Python."""
+    """The layouts of one program.
 
-    def __init__(self, outgoing: Iterable[Heap]) -> None:
-        self._outgoing = set(outgoing)
+    Objects of the `outgoing` types may reach Python, and the cycle collector knows the `tracked`.
+    """
+
+    def __init__(self, outgoing: Iterable[Heap], tracked: Iterable[Heap]) -> None:
+        self._outgoing, self._tracked = set(outgoing), set(tracked)
         self._kinds: dict[Type, tuple[str, ...]] = {}
         self._tags: dict[Hashable, int] = {}
         self._shapes: dict[Heap, Shape] = {}
@@ -116,10 +132,10 @@ class Layouts:
                 for member in type_.members:
                     slots |= Counter(self.kinds(member))
                 return [I64, *sorted(slots.elements())] if type_.members else []
+        if is_python_object(type_):
+            return [PTR, REFERENCE]
         if is_counted(type_):
             return [REFERENCE]
-        if type_ in (STR, ERROR):
-            return [PTR]
         raise IRError(f"a value of type {type_} has no native form")
 
     def types(self, *types: Type) -> list[str]:
@@ -166,14 +182,17 @@ class Layouts:
 
     def shape(self, type_: Heap) -> Shape:
         if type_ not in self._shapes:
+            is_tracked = type_ in self._tracked
             if isinstance(type_, Record):
-                packing = self.pack(list(type_.fields.values()), s.PAYLOAD)
+                # The collector's word is the first after the references.
+                packing = self.pack([*[INT] * is_tracked, *type_.fields.values()], s.PAYLOAD)
                 kind, size, item_size = s.Kind.RECORD, packing.end, 0
+                places = dict(zip(type_.fields, packing.places[is_tracked:], strict=True))
             else:
                 packing = self.pack([type_.fields[ITEM]], 0)
-                kind, size, item_size = s.Kind.LIST, s.LIST_SIZE, packing.end
+                kind, size, item_size = s.Kind.LIST, s.LIST_SIZE + 8 * is_tracked, packing.end
+                places = {ITEM: packing.places[0]}
             python = Field(size, PTR, Region.FIELD) if type_ in self._outgoing else None
-            places = dict(zip(type_.fields, packing.places, strict=True))
-            header = s.header(kind, packing.references)
-            self._shapes[type_] = Shape(places, header, size + 8 * bool(python), item_size, python)
+            header, size = s.header(kind, packing.references, is_tracked), size + 8 * bool(python)
+            self._shapes[type_] = Shape(places, header, size, item_size, python, is_tracked)
         return self._shapes[type_]

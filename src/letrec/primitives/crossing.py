@@ -1,5 +1,6 @@
 """From Python's objects to the interpreter's values, and back."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -25,11 +26,18 @@ from letrec.ir.types import (
 from letrec.primitives.failure import ERROR, python_scalar
 from letrec.primitives.values import HeapValue, Tagged
 from letrec.reflection import has_loose_attributes
+from letrec.snapshots import READ_ONLY, Snapshot, contents
 from letrec.standins import class_in_python, stand_in_for, write_later
 
 
 def takes_any_contents(member: Type) -> bool:
     return isinstance(member, List) or (isinstance(member, Heap) and bool(stand_in_for(member.cls)))
+
+
+def lists_of_stand_ins(types: Iterable[Heap]) -> set[Type]:
+    """The lists that tables, sets and deques are made of, which no user ever sees."""
+    fields = (field for heap in types if stand_in_for(heap.cls) for field in heap.fields.values())
+    return {field for field in fields if isinstance(field, List)}
 
 
 def _is_a(value: Any, type_: Type) -> bool:
@@ -62,6 +70,8 @@ class Crossing:
         self._outside: dict[HeapValue, Any] = {}
         self._entered: dict[HeapValue, dict[str, Any]] = {}
         self._todo: list[tuple[HeapValue, Any]] = []
+        self._of_snapshots: dict[HeapValue, tuple[Any, list[Any]]] = {}
+        """The parts of snapshots: where each came from, and what it held then."""
 
     def enter(self, args: tuple[Any, ...], types: list[Type]) -> list[Any]:
         if len(args) != len(types):
@@ -69,22 +79,25 @@ class Crossing:
         values = list(map(self._enter, args, types))
         while self._todo:
             made, source = self._todo.pop()
-            fields = made.type.fields
+            fields, in_snapshot = made.type.fields, made not in self._outside
+            enter = partial(self._enter, in_snapshot=in_snapshot)
             if isinstance(made.type, List):
-                made.contents = [self._enter(item, fields[ITEM]) for item in source]
+                made.contents = [enter(item, fields[ITEM]) for item in source]
             else:
                 if stand_in := stand_in_for(made.type.cls):
                     source = stand_in.read(source)
                 elif has_loose_attributes(made.type.cls):
                     require_no_other_attributes(fields, source)
                 read = source.get if type(source) is dict else partial(getattr, source)
-                made.contents = {
-                    n: self._enter(read(n, UNBOUND.value), t) for n, t in fields.items()
-                }
+                made.contents = {n: enter(read(n, UNBOUND.value), t) for n, t in fields.items()}
                 self._entered[made] = dict(made.contents)
+            if in_snapshot:
+                self._of_snapshots[made] = source, _contents(made)
         return values
 
-    def _enter(self, value: Any, type_: Type) -> Any:
+    def _enter(self, value: Any, type_: Type, in_snapshot: bool = False) -> Any:
+        if type(value) is Snapshot:
+            value, in_snapshot = contents(value), True
         # What is typed item by item comes before a sequence or table that would take it too.
         members = sorted(type_.members, key=takes_any_contents)
         member = next((member for member in members if _is_a(value, member)), None)
@@ -95,11 +108,12 @@ class Crossing:
         elif isinstance(member, Tuple):
             if member.kind is not tuple:
                 value = [getattr(value, name) for name in attributes_of_kind(member.kind)]
-            value = tuple(map(self._enter, value, member.items))
+            value = tuple(map(partial(self._enter, in_snapshot=in_snapshot), value, member.items))
         elif isinstance(member, Heap):
             if id(value) not in self._inside:
                 self._inside[id(value)] = made = HeapValue(member, None)
-                self._outside[made] = value
+                if not in_snapshot:  # whose parts only go out as copies
+                    self._outside[made] = value
                 self._todo.append((made, value))
             value = self._inside[id(value)]
             if value.type is not member:
@@ -112,12 +126,22 @@ class Crossing:
 
     def write_back(self, written: frozenset[tuple[Heap, str]]) -> None:
         for made in self._inside.values():
+            if made in self._of_snapshots:
+                continue
             names = [name for name in made.type.fields if (made.type, name) in written]
             if made in self._entered and not stand_in_for(made.type.cls):
                 names = [n for n in names if made.contents[n] is not self._entered[made][n]]
             if names and made.type.cls is not tuple:
                 self._make_objects(_contents(made))
                 self._fill(made, names)
+        private = lists_of_stand_ins({made.type for made in self._of_snapshots})
+        for made, (_, before) in self._of_snapshots.items():
+            after = _contents(made)
+            same = len(before) == len(after) and all(
+                old is new for (old, _), (new, _) in zip(before, after, strict=True)
+            )
+            if not same and made.type not in private:
+                raise TypeError(READ_ONLY)
 
     def _make_objects(self, todo: list[tuple[Any, Type]]) -> None:
         """Give a Python object to each heap value in reach that has none."""

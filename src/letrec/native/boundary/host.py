@@ -2,9 +2,8 @@
 
 from itertools import chain
 
-from letrec.analysis.type_properties import holding
 from letrec.ir.nodes import Apply
-from letrec.ir.types import Array, Tuple
+from letrec.ir.types import Tuple
 from letrec.native import cpython
 from letrec.native.assembly import I1, PTR, VOID, Code, Field, Routine, Value
 from letrec.native.boundary.inward import Inward
@@ -25,20 +24,17 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     arguments = Tuple(arg.type for arg in node.args)
     given, made = (_places(unit.layouts.types(type_)) for type_ in (arguments, node.type))
     outward = Outward(unit)
-    inward = Inward(unit, outward, set(), (TypeError, WRONG_RESULT))
+    inward = Inward(unit, (TypeError, WRONG_RESULT))
 
     def visit(f: Code, buffer: Value) -> None:
         calls.take_gil(f)
         held = (f.context + s.HELD.offset)[s.LENGTH]
         args = outward.write(f, arguments, load(buffer, given))
-        crossing.drain(f)
+        crossing.complete(f)
         result = cpython.call_object(f, f.module.object(f, node.attr), args)
-        # An array that went out owns memory which native code has yet to release.
-        if not holding(lambda type_: isinstance(type_, Array))(arguments):
-            with f.when(result.ne(0)):
-                crossing.drop_held(f, held)
         store(buffer, made, inward.read(node.type, crossing.hold(f, result), f.value(I1, False)))
         crossing.drain(f)
+        crossing.end_visit(f, held)
 
     buffer = f.reserve(f"[{max(len(given), len(made), 1)} x i64]")
     store(buffer, given, chain.from_iterable(operands))

@@ -5,21 +5,20 @@ from a queue, so neither depth nor cycles matter. An object goes through the mem
 native object of it however often it is met, only if its reference count says that it may be shared.
 """
 
-import inspect
-import types
+import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from letrec.closures import attributes_of_kind, class_of_kind
-from letrec.entry import Mismatch, require_no_other_attributes
+from letrec.entry import Mismatch
 from letrec.ir.types import (
     ITEM,
     STR,
     UNBOUND,
     Array,
+    Handle,
     Heap,
     List,
     Origin,
@@ -30,11 +29,11 @@ from letrec.ir.types import (
     Type,
 )
 from letrec.native import cpython
-from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Routine, Value
-from letrec.native.boundary.outward import UNOPTIMISED, Outward, tuple_item
-from letrec.native.layout import Words, scalar_type, store
+from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Label, Routine, Value
+from letrec.native.boundary.outward import UNOPTIMISED, tuple_item
+from letrec.native.layout import Words, is_python_object, scalar_type, store
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import crossing, heap
+from letrec.native.runtime import attributes, crossing, heap, ndarrays
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
@@ -51,25 +50,14 @@ def _classes(type_: Scalar) -> list[type]:
     return python + (sorted(aliases, key=repr) if type_.origin is not Origin.PYTHON else [])
 
 
-def _may_be_inherited(cls: type, name: str) -> bool:
-    """Whether all instances may get one object from their class, which only it refers to."""
-    found = inspect.getattr_static(cls, name, None)
-    return not (found is None or isinstance(found, types.MemberDescriptorType))
-
-
 class Inward:
-    """Writes the conversions of one program. `recursive` heap types can hold themselves."""
+    """Writes the conversions for what a call out to Python returns: copies, not written back."""
 
-    def __init__(
-        self,
-        unit: Unit,
-        outward: Outward,
-        recursive: set[Heap],
-        refusal: tuple[type[Exception], str] = (Mismatch, "another type"),
-    ) -> None:
+    copies = True
+
+    def __init__(self, unit: Unit, refusal: tuple[type[Exception], str]) -> None:
         self.refusal = refusal
         self.unit, self.layouts = unit, unit.layouts
-        self.outward, self.recursive = outward, recursive
         self._fillers: dict[Heap, Routine] = {}
 
     def read(self, type_: Type, python: Value, is_shared: Value) -> Words:
@@ -82,8 +70,24 @@ class Inward:
             with f.when(self._accepts(member, python, thorough)):
                 words = self._take(member, python, is_shared)
                 f.jump(done, self.layouts.retag(f, words, member, type_))
+        self._read_other(type_, python, done)
         fail(f, *self.refusal)
         return f.place(done)
+
+    def _read_other(self, type_: Type, python: Value, done: Label) -> None:
+        """A last chance to jump to `done` with a value for an object that is no member."""
+
+    def _connect(self, type_: Heap, python: Value, native: Value) -> None:
+        """Connect a new native object to the one that it is made from."""
+        if place := self.layouts.shape(type_).python:
+            native[place] = 0
+
+    def _may_be_on_unknown_cycle(self, type_: Heap) -> bool:
+        return False
+
+    def _borrowed(self, python: Value, within_shared: Value) -> tuple[Value, Value]:
+        """An object that another holds, and whether it may be met again."""
+        return python, within_shared | _has_others(python, 1)
 
     def _accepts(self, type_: Type, python: Value, thorough: bool) -> Value:
         """Whether an object looks like this member. If `thorough`, so must a tuple's items."""
@@ -98,7 +102,9 @@ class Inward:
             case Scalar():
                 return ~f.all([~is_a(cls) for cls in _classes(type_)])
             case Array(dtype=dtype):
-                return crossing.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
+                return ndarrays.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
+            case Handle():
+                return is_a(type_.cls)
             case Tuple() if type_.kind is tuple:
                 return self._accepts_tuple(is_a(tuple), type_, python, thorough)
             case Tuple() if class_of_kind(type_.kind):
@@ -128,7 +134,7 @@ class Inward:
             case Array():
                 kinds = self.layouts.types(type_)
                 words = f.reserve(f"[{len(kinds)} x i64]")
-                crossing.read_array(f, python, words)
+                ndarrays.read_array(f, python, words, self.copies)
                 return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
             case Tuple() if class_of_kind(type_.kind):
                 items = zip(type_.items, self._items(type_, python), strict=True)
@@ -138,18 +144,26 @@ class Inward:
                     for item_type, item in items
                     for word in self.read(item_type, item, is_shared | _has_others(item, 1))
                 ]
+            case Record() if type_.cls is dict and not type_.fields and not self._leaves(type_):
+                return [heap.allocate(f, s.PAYLOAD, s.header())]  # a program that reads no globals
             case Heap() if isinstance(type_.cls, type):
                 if type_.cls is tuple:  # the empty tuple is one object, at any number of types
                     is_shared &= python[cpython.SIZE].ne(0)
                 shape, fill = self.layouts.shape(type_), self._filler(type_).pointer(f)
-                recurs = type_ in self.recursive
-                return [
-                    crossing.adopt(f, python, is_shared, fill, shape.size, shape.header, recurs)
-                ]
-        if type_ is ERROR:
-            cpython.incref(f, python)
-            return [crossing.hold(f, python)]
-        return [crossing.read_string(f, python)] if type_ is STR else self.layouts.null(f, type_)
+                layout, recurs = (shape.size, shape.header), self._may_be_on_unknown_cycle(type_)
+                memoised = False if self.copies else is_shared
+                return [crossing.adopt(f, python, memoised, fill, *layout, recurs)]
+        if not is_python_object(type_):
+            return self.layouts.null(f, type_)
+        if type_ is STR:
+            python = crossing.read_string(f, python)
+        else:
+            crossing.keep(f, python)
+        size = python[cpython.SIZE] if type_ is STR else 0
+        return [python, crossing.new_owner(f, python, size) if self.copies else f.value(PTR, 0)]
+
+    def _leaves(self, type_: Heap) -> bool:
+        return bool(self.layouts.shape(type_).python)
 
     def _items(self, type_: Tuple, python: Value) -> list[Value]:
         f = python.code
@@ -170,10 +184,7 @@ class Inward:
 
     def _filler(self, type_: Heap) -> Routine:
         def fill(f: Code, python: Value, native: Value) -> None:
-            if origin := self.layouts.shape(type_).python:
-                native[origin] = python
-            if update := self.outward.updater(type_):
-                crossing.watch(f, python, native, update.pointer(f))
+            self._connect(type_, python, native)
             # A tuple may also be met as a value, with no memo of its own. The call holds it too.
             is_tuple = issubclass(type_.cls, tuple)
             is_shared = _has_others(python, 2) if is_tuple else f.value(I1, False)
@@ -183,9 +194,6 @@ class Inward:
             if stand_in := stand_in_for(type_.cls):
                 read = f.module.object(f, stand_in.read)
                 python = crossing.hold(f, cpython.call_with_one(f, read, python))
-            elif has_loose_attributes(type_.cls):
-                check = partial(require_no_other_attributes, frozenset(type_.fields))
-                crossing.hold(f, cpython.call_with_one(f, f.module.object(f, check), python))
             for name, words in self._fields(type_, python, is_shared):
                 store(native, self.layouts.shape(type_).places[name], words)
 
@@ -197,31 +205,32 @@ class Inward:
     def _fill_list(self, type_: List, python: Value, native: Value, is_shared: Value) -> None:
         f, shape = python.code, self.layouts.shape(type_)
         length = python[cpython.SIZE]
-        items = python[cpython.LIST_ITEMS] if type_.cls is list else python + tuple_item(0).offset
-        heap.grow_list(f, native, shape.item_size, length)
-        native[s.LENGTH] = length
+        crossing.size_list(f, native, shape.item_size, length)
         with f.range(0, length) as index:
-            item = (items + index * 8)[s.POINTER]
-            words = self.read(type_.item, item, is_shared | _has_others(item, 1))
+            if type_.cls is list:
+                item = crossing.list_item(f, python, index)
+            else:
+                item = (python + index * 8)[tuple_item(0)]
+            words = self.read(type_.item, *self._borrowed(item, is_shared))
             store(heap.item_address(native, index, shape.item_size), shape.places[ITEM], words)
 
     def _fields(self, type_: Heap, python: Value, is_shared: Value) -> Iterator[tuple[str, Words]]:
-        f, cls = python.code, type_.cls
+        f, cls, names = python.code, type_.cls, tuple(map(sys.intern, type_.fields))
         if is_named_tuple(cls):
             with f.when(python[cpython.SIZE].ne(len(cls._fields))):
                 fail(f, Mismatch, f"a {type_} has the wrong length")
-        for name, field in type_.fields.items():
-            if is_named_tuple(cls):
-                item = python[tuple_item(cls._fields.index(name))]
-                yield name, self.read(field, item, is_shared | _has_others(item, 1))
-            elif cls is dict:
-                item = crossing.hold(f, cpython.get_item(f, python, f.module.name(f, name)))
-                yield name, self.read(field, item, _has_others(item, 2))
-            else:
-                found = crossing.attribute(f, python, f.module.name(f, name))
-                item = found.eq(0).select(f.module.object(f, UNBOUND.value), found)
-                is_inherited = _may_be_inherited(cls, name)
-                yield name, self.read(field, item, _has_others(item, 2) | is_inherited)
+            items = [python[tuple_item(cls._fields.index(name))] for name in names]
+        elif cls is dict:
+            items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in names]
+        else:
+            plan, found = attributes.new_plan(f, len(names)), f.reserve(f"[{len(names)} x ptr]")
+            wanted, missing = f.module.object(f, names), f.module.object(f, UNBOUND.value)
+            is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
+            attributes.read_fields(f, python, plan, wanted, missing, is_loose, found)
+            items = [found[Field(8 * index, PTR)] for index in range(len(names))]
+        borrowed = [self._borrowed(item, is_shared) for item in items]
+        for (name, field), item in zip(type_.fields.items(), borrowed, strict=True):
+            yield name, self.read(field, *item)
 
 
 def _has_others(python: Value, known: int) -> Value:

@@ -5,7 +5,6 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -13,7 +12,6 @@ from letrec.closures import class_of_kind
 from letrec.ir.types import (
     EXCEPTION,
     ITEM,
-    STR,
     UNBOUND,
     Array,
     Heap,
@@ -27,15 +25,14 @@ from letrec.ir.types import (
 )
 from letrec.native import cpython
 from letrec.native.assembly import I8, I64, PTR, VOID, Code, Field, Routine, Value
-from letrec.native.layout import Words, load
-from letrec.native.lowering.exceptions import Explainer
+from letrec.native.layout import Words, is_python_object, load
+from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import crossing, heap
+from letrec.native.runtime import crossing, heap, ndarrays, snapshots
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
-from letrec.primitives.failure import ERROR
 from letrec.reflection import is_named_tuple
-from letrec.standins import stand_in_for, write_later
+from letrec.standins import stand_in_for
 
 UNOPTIMISED = "noinline optnone"
 """Conversions spend their time in Python's API, so optimising them would only slow compilation."""
@@ -45,6 +42,10 @@ def _builtin_new(cls: type) -> Any:
     """The nearest `__new__` that is written in C: it sets up the object, and runs no user code."""
     makers = (vars(base).get("__new__") for base in cls.__mro__)
     return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))
+
+
+def _new_blank(f: Code, cls: type) -> Value:
+    return cpython.call_with_one(f, f.module.object(f, _builtin_new(cls)), f.module.object(f, cls))
 
 
 def tuple_item(index: int) -> Field:
@@ -91,7 +92,7 @@ class Outward:
                 return [crossing.hold(f, self._number(f, type_, words[0]))]
             case Array():
                 dtype = f.module.object(f, type_.dtype)
-                return [crossing.write_array(f, f.spill(words), dtype, type_.rank)]
+                return [ndarrays.write_array(f, f.spill(words), dtype, type_.rank)]
             case Tuple() if class_of_kind(type_.kind):
                 values = zip(type_.items, self.layouts.split(type_.items, words), strict=True)
                 items = [self.write(f, *value) for value in values]
@@ -106,9 +107,9 @@ class Outward:
         if type_ is EXCEPTION:
             site = (_present(type_, words[0]) + s.SITE.offset).convert("ptrtoint", I64)
             address = crossing.hold(f, cpython.new_int(f, site))
-            explain = f.module.object(f, Explainer(self.unit.sites))
+            explain = f.module.object(f, explainer(self.unit.sites))
             return [crossing.hold(f, cpython.call_with_one(f, explain, address))]
-        return [_present(type_, words[0])] if type_ in (STR, ERROR) else []
+        return [_present(type_, words[0])] if is_python_object(type_) else []
 
     def _number(self, f: Code, type_: Scalar, number: Value) -> Value:
         kind = type_.dtype.kind
@@ -122,10 +123,13 @@ class Outward:
     def _counterpart(self, type_: Heap, native: Value) -> Value:
         f, place = native.code, self.layouts.shape(type_).python
         assert place
-        with f.when(native[place].eq(0)):
-            native[place] = shell = self._shell(type_, native)
+        address = native + place.offset
+        if self.unit.takes_snapshots:
+            address = snapshots.counterpart_place(f, native, address)
+        with f.when(address[s.POINTER].eq(0)):
+            address[s.POINTER] = shell = self._shell(type_, native)
             crossing.enqueue(f, shell, native, self._filler(type_).pointer(f))
-        return native[place]
+        return address[s.POINTER]
 
     def _shell(self, type_: Heap, native: Value) -> Value:
         f, cls = native.code, type_.cls
@@ -141,8 +145,7 @@ class Outward:
                 with f.when(new.ne(0)):
                     new[cpython.TUPLE_HASH] = -1
         else:
-            maker = f.module.object(f, _builtin_new(cls))
-            new = cpython.call_with_one(f, maker, f.module.object(f, cls))
+            new = _new_blank(f, cls)
         return crossing.hold(f, new)
 
     def _field(self, type_: Heap, name: str, native: Value) -> Value:
@@ -157,8 +160,8 @@ class Outward:
                 _set_items(python, [self._field(type_, name, native) for name in type_.cls._fields])
             else:
                 if stand_in_for(type_.cls):
-                    later = f.module.object(f, partial(write_later, type_.cls))
-                    python = crossing.hold(f, cpython.call_with_one(f, later, python))
+                    target, python = python, crossing.hold(f, _new_blank(f, type_.cls))
+                    crossing.write_later(f, python, target, f.module.object(f, type_.cls.write))
                 for name in type_.fields:
                     value = self._field(type_, name, native)
                     with f.when(value.ne(0)):

@@ -22,13 +22,18 @@ def _successors(type_: Heap) -> list[Heap]:
     return _held_by(type_.fields.values())
 
 
+def within(types: Iterable[Type]) -> list[Heap]:
+    """The heap types that values of these types can reach."""
+    return reachable(_held_by(types), _successors)
+
+
 def outgoing(entry: Entry) -> list[Heap]:
     """The heap types in the result, in what is written back, and in what is given to Python."""
     roots = [entry.function.result_type, *(type_.fields[name] for type_, name in entry.written)]
     roots += [type_ for type_, _ in entry.written if stand_in_for(type_.cls)]
     nodes = (node for function in functions(entry.function) for node in function.walk())
     roots += [arg.type for node in nodes if node.op is CALL_HOST for arg in node.args]
-    return reachable(_held_by(roots), _successors)
+    return within(roots)
 
 
 def recursive(types: Iterable[Type]) -> set[Heap]:
@@ -37,8 +42,8 @@ def recursive(types: Iterable[Type]) -> set[Heap]:
     return {t for c in components for t in c if len(c) > 1 or t in _successors(t)}
 
 
-def can_make_cycles(entry: Graph) -> bool:
-    """Whether the program assigns a field whose contents can lead back to its object."""
+def cyclic(entry: Graph) -> list[Heap]:
+    """The heap types that lead back to themselves through a field that the program assigns."""
     assigned = {
         field_of(node)
         for function in functions(entry)
@@ -46,4 +51,4 @@ def can_make_cycles(entry: Graph) -> bool:
         if node.op in (SET_FIELD, SET_ITEM, APPEND)
     }
     properties = TypeProperties(lambda heap, name: (heap, name) in assigned)
-    return any(properties.cyclic(type_) for type_, _ in assigned)
+    return list(filter(properties.cyclic, within(type_ for type_, _ in assigned)))

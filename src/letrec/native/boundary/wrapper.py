@@ -7,38 +7,31 @@ from collections.abc import Sequence
 
 from letrec.ir.nodes import Graph, Parameter
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
-from letrec.native.boundary import reach
-from letrec.native.boundary.inward import Inward
+from letrec.native.boundary.arguments import Arguments
 from letrec.native.boundary.outward import UNOPTIMISED, Outward
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import calls, crossing, heap
+from letrec.native.runtime import crossing, entering, heap
 from letrec.native.runtime import structures as s
 
 NAME = "letrec.entry"
 
 
-@local(VOID)
-def expect_cycles(f: Code) -> None:
-    """Has the end of the call collect whatever counting has left."""
-    f.context[s.MAY_CYCLE] = True
-
-
 def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
-    record = heap.new_object(f, packing.end, s.header(references=packing.references), False)
+    record = heap.allocate(f, packing.end, s.header(references=packing.references))
     for places, words in zip(packing.places, values, strict=True):
         store(record, places, words)
     return record
 
 
 def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[Parameter]) -> None:
-    """Add `NAME(explain, args, count)`, a `METH_FASTCALL` function, to the module."""
+    """Add `NAME(program, args, count)`, a `METH_FASTCALL` function, to the module."""
     layouts, types = unit.layouts, [parameter.type for parameter in function.parameters]
     arguments = layouts.pack(types, s.PAYLOAD)
     result = layouts.pack([function.result_type], s.PAYLOAD)
     outward = Outward(unit)
-    inward = Inward(unit, outward, reach.recursive(types))
+    inward = Arguments(unit, outward, types)
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
@@ -49,8 +42,6 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:
-        if reach.can_make_cycles(function):
-            expect_cycles(f)
         args: Words = []
         for parameter, places in zip(function.parameters, arguments.places, strict=True):
             args += (words := load(f.context[s.ARGUMENTS], places))
@@ -65,10 +56,10 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
     def write_result(f: Code, _: Value) -> None:
         words = load(f.context[s.RESULT], result.places[0])
         f.context[s.ANSWER] = outward.write(f, function.result_type, words)
-        crossing.drain(f)
+        crossing.complete(f)
 
     f = Code(unit.module, [PTR, PTR, I64], context=False)
-    explain, args, count = f.parameters
+    program, args, count = f.parameters
     phases = [phase.pointer(f) for phase in (read_arguments, run, write_result)]
-    f.ret(calls.enter(f, explain, args, count.eq(len(types)), *phases))
+    f.ret(entering.enter(f, program, args, count.eq(len(types)), *phases))
     unit.module.define(NAME, PTR, f)

@@ -7,7 +7,7 @@ from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 from letrec.ir.types import Origin, Scalar
 from letrec.native import executable
-from letrec.native.assembly import I1, I8, I64, VOID, Code, Field, Region, Value, local
+from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, Value, local
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
@@ -26,9 +26,6 @@ def explainer(sites: Iterable[Apply]) -> executable.Explainer:
     return executable.Explainer(tuple(map(_describe, sites)))
 
 
-Explainer = explainer
-
-
 def _describe(node: Apply) -> executable.Site:
     payload = tuple(
         (type_.dtype.char, type_.origin is Origin.PYTHON) if isinstance(type_, Scalar) else None
@@ -38,7 +35,8 @@ def _describe(node: Apply) -> executable.Site:
 
 
 def _new(f: Code, words: Sequence[Value]) -> Value:
-    exception = heap.new_object(f, s.PAYLOAD + 8 * len(words), s.header(), False)
+    exception = heap.new_object(f, s.SITE.offset + 8 * len(words), s.header(references=1), False)
+    exception[s.PAYLOAD_OWNERS] = 0
     for index, word in enumerate(words):
         stored = word.convert("zext", I8) if word.type == I1 else word
         exception[Field(s.SITE.offset + 8 * index, stored.type, Region.FIELD)] = stored
@@ -47,12 +45,20 @@ def _new(f: Code, words: Sequence[Value]) -> Value:
 
 @lowers(NEW_EXCEPTION)
 def new_exception(f: Code, unit: Unit, node: Apply, *payload: Words) -> Words:
-    return [_new(f, [f.value(I64, unit.sites[node]), *(word for (word,) in payload)])]
+    exception = _new(f, [f.value(I64, unit.sites[node]), *(words[0] for words in payload)])
+    pairs = zip(node.args, payload, strict=True)
+    if owners := [x for arg, words in pairs for x in unit.layouts.references(arg.type, words)]:
+        record = heap.allocate(f, s.PAYLOAD + 8 * len(owners), s.header(references=len(owners)))
+        for index, owner in enumerate(owners):
+            heap.retain(f, owner)
+            record[Field(s.PAYLOAD + 8 * index, PTR, Region.FIELD)] = owner
+        exception[s.PAYLOAD_OWNERS] = record
+    return [exception]
 
 
 @lowers(CHECK)
 def check(f: Code, unit: Unit, node: Apply, holds: Words, *payload: Words) -> None:
-    words = [f.value(I64, unit.sites[node]), *(word for (word,) in payload)]
+    words = [f.value(I64, unit.sites[node]), *(words[0] for words in payload)]
     types = [word.type for word in words]
 
     @local(VOID, *types, attributes=FINAL, name=".".join(["fail", *types]))

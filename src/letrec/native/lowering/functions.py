@@ -87,8 +87,7 @@ class _Function:
         f, signature = self.f, self.signature
         self._bind(self.graph.parameters, f.parameters)
         if signature.is_recursive:
-            calls.check_stack(f)
-            calls.spend(f)
+            calls.check_stack_and_spend(f)
         for node in self.graph.walk():
             graph = node.graph
             if graph is not self.graph and graph not in self.starts:
@@ -117,7 +116,7 @@ class _Function:
         if isinstance(value.type, Scalar):
             return [self.f.value(scalar_type(value.type.dtype), value.value)]
         if value.type is STR:
-            return [self.unit.module.name(self.f, value.value)]
+            return [self.unit.module.name(self.f, value.value), self.f.value(PTR, 0)]
         raise IRError(f"native code has no constants of type {value.type}")
 
     def _lower(self, node: Apply, operands: list[Words]) -> None:

@@ -8,7 +8,7 @@ from letrec.native.assembly import I1, I64, Code, Field, Region, Value
 from letrec.native.layout import Shape, Words, load, store
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.ownership import field_of
-from letrec.native.runtime import heap
+from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
 from letrec.primitives import aggregate, derivative
 from letrec.primitives import heap as objects
@@ -67,7 +67,7 @@ def _shape(unit: Unit, type_: Type) -> Shape:
 
 
 def _allocate(f: Code, shape: Shape) -> Value:
-    block = heap.allocate(f, shape.size, shape.header)
+    block = (cycles.new_tracked if shape.is_tracked else heap.allocate)(f, shape.size, shape.header)
     if shape.python:
         block[shape.python] = 0
     return block

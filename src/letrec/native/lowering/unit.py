@@ -15,13 +15,14 @@ from letrec.native.target import Target
 class Unit:
     """One program on its way to LLVM.
 
-    `written` is the entry's. `sites` numbers the nodes that make exceptions.
+    `written` and `takes_snapshots` are the entry's. `sites` numbers the nodes that make exceptions.
     """
 
     target: Target
     layouts: Layouts
     written: frozenset[tuple[Heap, str]]
     sites: dict[Apply, int]
+    takes_snapshots: bool
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)
 

@@ -5,17 +5,26 @@ from importlib import resources
 from letrec.native import cpython, linker
 from letrec.native.assembly import Module
 from letrec.native.loader import Image
-from letrec.native.runtime import calls, geometry
+from letrec.native.runtime import (
+    attributes,
+    calls,
+    contexts,
+    entering,
+    geometry,
+    ndarrays,
+    snapshots,
+)
 from letrec.native.runtime.structures import SHARED
 from letrec.native.target import Target
 
-__all__ = ["calls", "geometry", "image"]
+__all__ = ["attributes", "calls", "geometry", "image", "ndarrays", "snapshots"]
 
 
 def image() -> Image:
     cpython.check_layouts()
     module = Module(is_runtime=True)
-    module.add(calls.GLOBALS)
+    module.add(contexts.GLOBALS)
+    module.add(entering.GLOBALS)
     module.add(resources.files(__name__).joinpath("stack.ll").read_text())
     for routine in SHARED:
         module.require(routine)

@@ -1,30 +1,50 @@
-"""What the boundary needs whatever the types: held references, the work queue, the memo, arrays.
+"""What the boundary needs whatever the types: held references, the work queue and the memo.
 
-Every Python object that a call makes or relies on is held until the call ends. So generated code
-deals in borrowed references only, and may fail at any point without leaking one.
+Every Python object that a conversion makes or relies on is *held*, until the call ends or a call
+out to Python has returned. So generated code deals in borrowed references only, and may fail at any
+point without leaking one. What must outlast a call out is *tied* to a native object instead.
 """
 
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from letrec.entry import Mismatch
 from letrec.native import cpython
-from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
-from letrec.native.runtime import heap
+from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
+from letrec.native.runtime import cycles, heap, images
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail, out_of_memory, propagate_if
+from letrec.native.runtime.failure import fail, propagate_if
 from letrec.native.runtime.structures import shared
 
-# An entry of the queue, the memo or the written list. Its routine takes the other two.
-_PYTHON, _NATIVE, _ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)
+# An entry of the memo or of one of the context's lists. Its routine takes the other two.
+_PYTHON, NATIVE, _ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)
 _ENTRY = 24
+_UNTIE_AFTER = 1 << 16
+"""Bytes tied between two searches for what is no longer used, on top of the cost of a search."""
+_TIE_COST = 64
 
 
-def _set_entry(entry: Value, python: Value, native: Value, routine: Value) -> None:
-    entry[_PYTHON], entry[_NATIVE], entry[_ROUTINE] = python, native, routine
+def _set_entry(entry: Value, python: Value, native: Value, routine: Operand) -> None:
+    entry[_PYTHON], entry[NATIVE], entry[_ROUTINE] = python, native, routine
+
+
+def _add_entry(f: Code, entries: Field, python: Value, native: Value, routine: Operand) -> None:
+    _set_entry(heap.append(f, f.context + entries.offset, _ENTRY), python, native, routine)
+
+
+@contextmanager
+def _each_entry(f: Code, entries: Field) -> Iterator[Value]:
+    items = f.context + entries.offset
+    with f.range(0, items[s.LENGTH]) as index:
+        yield heap.item_address(items, index, _ENTRY)
+
+
+def _clear(f: Code, entries: Field) -> None:
+    (f.context + entries.offset)[s.LENGTH] = 0
 
 
 def _run_entry(f: Code, entry: Value) -> None:
-    f.call(VOID, entry[_ROUTINE].text, [f.context, entry[_PYTHON], entry[_NATIVE]])
+    f.call(VOID, entry[_ROUTINE].text, [f.context, entry[_PYTHON], entry[NATIVE]])
 
 
 @shared(PTR, PTR, attributes="noinline")
@@ -35,9 +55,10 @@ def hold(f: Code, new: Value) -> None:
     f.ret(new)
 
 
-def _keep(f: Code, borrowed: Value) -> None:
+@shared(VOID, PTR, attributes="alwaysinline")
+def keep(f: Code, borrowed: Value) -> None:
+    heap.append(f, f.context + s.HELD.offset, 8)[s.POINTER] = borrowed
     cpython.incref(f, borrowed)
-    hold(f, borrowed)
 
 
 def drop_held(f: Code, kept: Operand = 0) -> None:
@@ -47,36 +68,122 @@ def drop_held(f: Code, kept: Operand = 0) -> None:
     held[s.LENGTH] = kept
 
 
-@shared(VOID, PTR, PTR, PTR, attributes="noinline")
+@shared(VOID, PTR, PTR, I64)
+def tie(f: Code, python: Value, owner: Value, size: Value) -> None:
+    """Keeps a Python object, of about `size` bytes, for as long as a native one lives."""
+    _add_entry(f, s.TIED, python, owner, 0)
+    cpython.incref(f, python)
+    owner[s.COUNT] += 1
+    f.context[s.UNTIE_CREDIT] -= size + _TIE_COST
+
+
+@shared(PTR, PTR, I64)
+def new_owner(f: Code, python: Value, size: Value) -> None:
+    """A native object whose only job is to keep a Python one."""
+    tie(f, python, owner := heap.allocate(f, s.PAYLOAD, s.header()), size)
+    f.ret(owner)
+
+
+@shared(VOID)
+def untie_unused(f: Code) -> None:
+    """Lets go of the objects whose owners nothing else refers to."""
+    tied, left = f.context + s.TIED.offset, f.variable(I64)
+    with _each_entry(f, s.TIED) as entry:
+        python, owner = entry[_PYTHON], entry[NATIVE]
+        with f.either(owner[s.COUNT].eq(1)) as otherwise:
+            # A large owner is a buffer that has been handed over, and is Python's to free.
+            with f.either(owner[s.BLOCK_SIZE].eq(0)) as if_ours:
+                f.context[s.LIVE] -= 1
+                if_ours()
+                heap.destroy(f, owner)
+            cpython.decref(f, python)
+            otherwise()
+            _set_entry(heap.item_address(tied, left.value, _ENTRY), python, owner, 0)
+            left.value += 1
+    tied[s.LENGTH] = left.value
+    f.context[s.UNTIE_CREDIT] = left.value * _TIE_COST + _UNTIE_AFTER
+
+
+@shared(VOID, I64)
+def end_visit(f: Code, kept: Value) -> None:
+    """Drops what a call out to Python has held, and now and then what earlier ones have tied."""
+    drop_held(f, kept)
+    with f.when(f.context[s.UNTIE_CREDIT] < 0):
+        untie_unused(f)
+
+
+def let_go(f: Code) -> None:
+    """Drop every Python reference of the call."""
+    with _each_entry(f, s.TIED) as entry:
+        cpython.decref(f, entry[_PYTHON])
+    _clear(f, s.TIED)
+    drop_held(f)
+    with f.when(f.context[s.MEMO].ne(0)):
+        heap.free_block(f, f.context[s.MEMO])
+
+
+@shared(VOID, PTR, PTR, PTR, attributes="alwaysinline")
 def enqueue(f: Code, python: Value, native: Value, fill: Value) -> None:
-    _set_entry(heap.append(f, f.context + s.QUEUE.offset, _ENTRY), python, native, fill)
+    _add_entry(f, s.QUEUE, python, native, fill)
+
+
+def drain_to(f: Code, left: Operand) -> None:
+    queue = f.context + s.QUEUE.offset
+    with f.loop() as done:
+        f.leave_if(queue[s.LENGTH].eq(left), done)
+        queue[s.LENGTH] -= 1
+        _run_entry(f, heap.item_address(queue, queue[s.LENGTH], _ENTRY))
 
 
 @shared(VOID, attributes="noinline")
 def drain(f: Code) -> None:
     """Fills in the queued objects, and those that this queues in turn."""
-    queue = f.context + s.QUEUE.offset
-    with f.loop() as done:
-        f.leave_if(queue[s.LENGTH].eq(0), done)
-        queue[s.LENGTH] -= 1
-        _run_entry(f, heap.item_address(queue, queue[s.LENGTH], _ENTRY))
+    drain_to(f, 0)
+
+
+@shared(VOID, PTR, PTR, PTR)
+def write_later(f: Code, stand_in: Value, target: Value, write: Value) -> None:
+    """Has `complete` call `write(stand_in, target)`: only complete objects can be hashed."""
+    _add_entry(f, s.STAND_INS, stand_in, target, write)
+
+
+@shared(VOID)
+def complete(f: Code) -> None:
+    """Finishes all the Python objects that have been begun."""
+    drain_to(f, 0)
+    with _each_entry(f, s.STAND_INS) as entry:
+        hold(f, cpython.call_with(f, entry[_ROUTINE], entry, 2, 0))
+    _clear(f, s.STAND_INS)
+
+
+def abandon_unfinished(f: Code) -> None:
+    _clear(f, s.QUEUE)
+    _clear(f, s.STAND_INS)
 
 
 @shared(VOID, PTR, PTR, PTR)
 def watch(f: Code, python: Value, native: Value, update: Value) -> None:
     """Keeps an argument until the end of the call, when `update` runs if it was written."""
     native[s.COUNT] += 1
-    _set_entry(heap.append(f, f.context + s.WRITTEN.offset, _ENTRY), python, native, update)
+    _add_entry(f, s.WRITTEN, python, native, update)
 
 
-@local(VOID, PTR)
+def own(f: Code, native: Value) -> None:
+    """Have the end of the call release an object that is never written."""
+    _add_entry(f, s.WRITTEN, native.like(0), native, 0)
+
+
+@local(VOID, PTR, attributes="noinline")
 def write_back(f: Code, _: Value) -> None:
-    written = f.context + s.WRITTEN.offset
-    with f.range(0, written[s.LENGTH]) as index:
-        entry = heap.item_address(written, index, _ENTRY)
-        with f.when(entry[_NATIVE][s.FLAGS].ne(0)):
-            _run_entry(f, entry)
-        heap.release(f, entry[_NATIVE])
+    with _each_entry(f, s.WRITTEN) as entry, f.when(entry[NATIVE][s.FLAGS].ne(0)):
+        _run_entry(f, entry)
+    complete(f)
+
+
+def stop_watching(f: Code) -> None:
+    with _each_entry(f, s.WRITTEN) as entry:
+        heap.release(f, entry[NATIVE])
+    _clear(f, s.WRITTEN)
 
 
 @local(PTR, PTR, attributes="noinline")
@@ -106,28 +213,72 @@ def _make_room_in_memo(f: Code) -> None:
             heap.free_block(f, old)
 
 
+@local(PTR, PTR, PTR, attributes="noinline")
+def remember(f: Code, key: Value, fill: Value) -> None:
+    """The entry of an object in the memo. Its `NATIVE` is null the first time."""
+    _make_room_in_memo(f)
+    entry = memo_entry(f, key)
+    with f.when(entry[_PYTHON].eq(0)):
+        entry[_PYTHON], entry[_ROUTINE] = key, fill
+        f.context[s.MEMO_COUNT] += 1
+    with f.when(entry[_ROUTINE].ne(fill)):
+        fail(f, Mismatch, "one object is given at two types")
+    f.ret(entry)
+
+
 @shared(PTR, PTR, I1, PTR, I64, I64, I1)
 def adopt(
     f: Code, python: Value, is_shared: Value, fill: Value, size: Value, header: Value, recurs: Value
 ) -> None:
-    """The native object for a Python one, zeroed until the queue gets to `fill`."""
-    entry = f.variable(PTR)
+    """The native object for a Python one. Its fields are unset until the queue gets to `fill`.
+
+    If it `recurs`, it may be on a cycle that the collector does not know.
+    """
+    entry, native = f.variable(PTR), f.variable(PTR)
     with f.when(is_shared):
-        _make_room_in_memo(f)
-        entry.value = known = memo_entry(f, python)
-        with f.when(known[_PYTHON].ne(0)):
-            with f.when(known[_ROUTINE].ne(fill)):
-                fail(f, Mismatch, "one object is given at two types")
-            f.context[s.MAY_CYCLE] |= recurs
-            known[_NATIVE][s.COUNT] += 1
-            f.ret(known[_NATIVE])
-    _keep(f, python)
-    native = heap.new_object(f, size, header, True)
+        entry.value = remember(f, python, fill)
+        with f.when((known := entry.value[NATIVE]).ne(0)):
+            f.context[s.MAY_CYCLE] |= recurs & f.context[s.IMAGE].eq(0)
+            known[s.COUNT] += 1
+            f.ret(known)
+    keep(f, python)
+    with f.either(f.context[s.IMAGE].eq(0)) as otherwise:
+        native.value = heap.new_object_inline(f, size, header)
+        with f.when((header & s.header(is_tracked=True)).ne(0)):
+            cycles.track(f, native.value)
+        otherwise()
+        native.value = images.new_immortal(f, size, header & ~s.header(is_tracked=True))
     with f.when(is_shared):
-        _set_entry(entry.value, python, native, fill)
-        f.context[s.MEMO_COUNT] += 1
-    enqueue(f, python, native, fill)
-    f.ret(native)
+        entry.value[NATIVE] = native.value
+    enqueue(f, python, native.value, fill)
+    f.ret(native.value)
+
+
+@shared(VOID, PTR, I64, I64)
+def size_list(f: Code, items: Value, item_size: Value, length: Value) -> None:
+    """Gives an adopted list its length. The items are unset."""
+    size = length * item_size + s.PAYLOAD
+    with f.either(f.context[s.IMAGE].eq(0)) as otherwise:
+        items[s.STORAGE] = heap.new_block(f, size, False)
+        otherwise()
+        items[s.STORAGE] = images.new_immortal(f, size, 0)
+    items[s.LENGTH], items[s.CAPACITY], items[s.ITEM_SIZE] = length, length, item_size
+
+
+@shared(PTR, PTR, I64)
+def list_item(f: Code, python: Value, index: Value) -> None:
+    """Reading one item may run Python code, and so let the list change."""
+    with f.when(index >= python[cpython.SIZE]):
+        fail(f, Mismatch, "a list has changed")
+    f.ret((python[cpython.LIST_ITEMS] + index * 8)[s.POINTER])
+
+
+@shared(PTR, PTR, PTR)
+def dict_item(f: Code, python: Value, key: Value) -> None:
+    found = cpython.borrow_item(f, python, key)
+    with f.when(found.eq(0)):
+        fail(f, Mismatch, "a dict has changed")
+    f.ret(found)
 
 
 @shared(PTR, PTR, PTR)
@@ -192,109 +343,5 @@ def read_string(f: Code, python: Value) -> None:
     cpython.incref(f, python)
     slot = f.spill([python])
     cpython.intern(f, slot)
-    f.ret(hold(f, slot[s.POINTER]))
-
-
-@shared(I1, PTR, I8, I64, I32)
-def is_array(f: Code, python: Value, kind: Value, item_size: Value, rank: Value) -> None:
-    with f.when(python[cpython.CLASS].ne(f.module.object(f, np.ndarray))):
-        f.ret(f.value(I1, False))
-    dtype = python[cpython.ARRAY_DTYPE]
-    tests = [
-        python[cpython.ARRAY_RANK].eq(rank),
-        (python[cpython.ARRAY_FLAGS] & cpython.ALIGNED).ne(0),
-        dtype[cpython.DTYPE_KIND].eq(kind),
-        dtype[cpython.DTYPE_SIZE].eq(item_size),
-        dtype[cpython.DTYPE_ORDER].ne(ord(">")),
-    ]
-    f.ret(f.all(tests))
-
-
-def _at(words: Value, index: Value) -> Value:
-    return (words + index * 8)[s.INTEGER]
-
-
-@shared(VOID, PTR, PTR)
-def read_array(f: Code, python: Value, words: Value) -> None:
-    """Writes the words of an array that shares the memory of `python`."""
-    _keep(f, python)
-    owner = heap.new_object(f, s.ELEMENTS, 0, True)
-    owner[s.NDARRAY] = python
-    is_writable = (python[cpython.ARRAY_FLAGS] & cpython.WRITEABLE).ne(0)
-    owner[s.FLAGS] = is_writable.select(f.value(I8, 0), s.READ_ONLY)
-    words[s.POINTER], words[Field(8, PTR)] = owner, python[cpython.ARRAY_DATA]
-    rank = python[cpython.ARRAY_RANK].convert("zext", I64)
-    with f.range(0, rank) as axis:
-        extent = _at(python[cpython.ARRAY_EXTENTS], axis)
-        stride = extent.ne(1).select(_at(python[cpython.ARRAY_STRIDES], axis), 0)
-        (words + axis * 8)[Field(16, I64)] = extent
-        (words + (rank + axis) * 8)[Field(16, I64)] = stride
-
-
-@shared(VOID, PTR, context=False)
-def free_capsule(f: Code, capsule: Value) -> None:
-    cpython.free(f, cpython.capsule_content(f, capsule, 0))
-
-
-def _hand_over(f: Code, owner: Value) -> Value:
-    """A capsule that owns the memory of a native buffer. A small one is copied out of its chunk."""
-    size, memory = owner[s.BLOCK_SIZE].convert("zext", I64), f.variable(PTR)
-    with f.either(size.eq(0)) as otherwise:
-        heap.disown(f, owner)
-        owner[s.COUNT] += 1  # for the capsule, so that the block is never freed from here
-        f.context[s.LIVE] -= 1
-        memory.value = owner[heap.ALLOCATION]
-        owner[s.DISPLACEMENT] = 0
-        otherwise()
-        memory.value = cpython.malloc(f, size)
-        with f.when(memory.value.eq(0)):
-            out_of_memory(f)
-        cpython.memcpy(f, memory.value, owner, size)
-        owner[s.DISPLACEMENT] = memory.value - owner
-    return hold(f, cpython.new_capsule(f, memory.value, 0, free_capsule.pointer(f)))
-
-
-def _return_if_same(
-    f: Code, known: Value, data: Value, dtype: Value, flags: Value, rank: Value, shape: Value
-) -> None:
-    with f.block() as differs:
-        f.leave_if((known[cpython.ARRAY_FLAGS] & cpython.WRITEABLE).ne(flags), differs)
-        size = known[cpython.ARRAY_DTYPE][cpython.DTYPE_SIZE]
-        f.leave_if(size.ne(dtype[cpython.DTYPE_SIZE]), differs)
-        f.leave_if(known[cpython.ARRAY_DATA].ne(data), differs)
-        f.leave_if(known[cpython.ARRAY_RANK].convert("zext", I64).ne(rank), differs)
-        with f.range(0, rank) as axis:
-            extent, stride = _at(shape, axis), _at(shape, rank + axis)
-            f.leave_if(_at(known[cpython.ARRAY_EXTENTS], axis).ne(extent), differs)
-            f.leave_if(extent.ne(1) & _at(known[cpython.ARRAY_STRIDES], axis).ne(stride), differs)
-        f.ret(known)
-
-
-@shared(PTR, PTR, PTR, I64)
-def write_array(f: Code, words: Value, dtype: Value, rank: Value) -> None:
-    """The ndarray for the array whose words these are. They are overwritten."""
-    owner, data, shape = words[s.POINTER], words[Field(8, PTR)], words + 16
-    with f.when(owner.eq(0)):
-        fail(f, TypeError, "an absent array cannot leave compiled code")
-    flags = owner[s.FLAGS].eq(s.READ_ONLY).select(f.value(I32, 0), cpython.WRITEABLE)
-    owner = owner[s.REFERENCE_COUNT].eq(0).select(owner, owner[s.GUARDED])
-    base = f.variable(PTR, owner[s.NDARRAY])
-    with f.either(base.value.eq(0)) as otherwise:
-        base.value = _hand_over(f, owner)
-        otherwise()
-        _return_if_same(f, base.value, data + owner[s.DISPLACEMENT], dtype, flags, rank, shape)
-    # An axis of extent one gets the stride that it has in a fresh array of NumPy's.
-    natural = f.variable(I64, dtype[cpython.DTYPE_SIZE])
-    with f.range(0, rank) as step:
-        extent, place = _at(shape, rank - 1 - step), shape + (rank * 2 - 1 - step) * 8
-        place[s.INTEGER] = extent.eq(1).select(natural.value, place[s.INTEGER])
-        natural.value = place[s.INTEGER] * extent
-    cls, start = f.module.object(f, np.ndarray), data + owner[s.DISPLACEMENT]
-    cpython.incref(f, dtype)
-    layout = rank.convert("trunc", I32), shape, shape + rank * 8
-    array = hold(f, cpython.new_ndarray(f, cls, dtype, *layout, start, flags, 0))
-    cpython.incref(f, base.value)
-    propagate_if(f, cpython.set_base(f, array, base.value).ne(0))
-    with f.when(owner[s.NDARRAY].eq(0)):
-        owner[s.NDARRAY] = array
-    f.ret(array)
+    images.keep(f, hold(f, slot[s.POINTER]))
+    f.ret(slot[s.POINTER])

@@ -7,6 +7,7 @@ in the context and jumps to the entry, which drops the whole heap.
 from letrec.native import cpython
 from letrec.native.assembly import PTR, VOID, Code, Value
 from letrec.native.runtime.structures import ERROR_CLASS, ERROR_TEXT, EXCEPTION, JUMP_BUFFER, shared
+from letrec.settings import TOO_DEEP
 
 FINAL = "cold noreturn noinline"
 
@@ -41,7 +42,7 @@ def out_of_memory(f: Code) -> None:
 
 @shared(VOID, attributes=FINAL)
 def out_of_stack(f: Code) -> None:
-    fail(f, RecursionError, "maximum recursion depth exceeded in compiled code")
+    fail(f, RecursionError, TOO_DEEP)
 
 
 def propagate_if(f: Code, failed: Value) -> None:

@@ -1,14 +1,12 @@
 """The heap of one call: blocks, counted objects, and the storage of lists and tapes.
 
 A small block comes from the free list of its size, or else from the current chunk. Chunks and
-other large blocks come from `malloc` and are on one list, so that a call can drop them all. Freed
-large blocks are kept as spares up to a budget, since fresh pages cost more than most kernels.
+other big blocks are `large`'s.
 """
 
 from letrec.native import cpython
 from letrec.native.assembly import (
     I1,
-    I32,
     I64,
     PTR,
     VOID,
@@ -22,105 +20,22 @@ from letrec.native.assembly import (
 )
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_memory
+from letrec.native.runtime.large import ABSURD, LARGEST_SPARE, free_large, new_large
 from letrec.native.runtime.structures import shared
+from letrec.settings import Allocator
 
 _CHUNK = 256 << 10
-_LARGEST_SPARE = 16 << 20
-_SPARE_BUDGET = 64 << 20
 _ZEROED_INLINE = 128
-ABSURD = 1 << 47
-"""A size beyond the address space."""
-
-# What precedes a large block. It starts a cache line, so that a buffer's elements start the next.
-_PREFIX = 32
-_NEXT, _BACK_LINK = Field(-32, PTR), Field(-24, PTR)
-ALLOCATION = Field(-16, PTR)
-_BYTES = Field(-8, I64)
-
-
-def _size_class(size: Value) -> tuple[Value, Value]:
-    """A large size rounded up to one of four steps per doubling, and the list of such spares."""
-    f = size.code
-    shift = size.like(61) - f.call(I64, "@llvm.ctlz", [size - 1, f.value(I1, False)])
-    steps = ((size - 1) >> shift) + 1
-    return steps << shift, f.context + s.SPARE_BLOCKS.offset + (shift * 4 + steps - 5) * 8
-
-
-@local(VOID, attributes="noinline")
-def drop_spares(f: Code) -> None:
-    with f.range(0, 256) as index:
-        spares = f.context + s.SPARE_BLOCKS.offset + index * 8
-        with f.loop() as done:
-            block = spares[s.POINTER]
-            f.leave_if(block.eq(0), done)
-            spares[s.POINTER] = block[_NEXT]
-            cpython.free(f, block[ALLOCATION])
-    f.context[s.SPARE_BYTES] = 0
-
-
-@local(PTR, I64, I1, attributes="noinline")
-def new_large(f: Code, size: Value, zeroed: Value) -> None:
-    with f.when(size.compare("uge", ABSURD)):
-        out_of_memory(f)
-    rounded, spares = _size_class(size)
-    found = f.variable(PTR, spares[s.POINTER])
-    with f.either(found.value.ne(0)) as otherwise:
-        spares[s.POINTER] = found.value[_NEXT]
-        f.context[s.SPARE_BYTES] -= rounded
-        with f.when(zeroed):
-            cpython.memset(f, found.value, 0, size)
-        otherwise()
-        is_kept = size <= _LARGEST_SPARE
-        # A miss among many spares means that they have the sizes of some earlier program.
-        with f.when(is_kept & (f.context[s.SPARE_BYTES] > _SPARE_BUDGET - _LARGEST_SPARE)):
-            drop_spares(f)
-        capacity = is_kept.select(rounded, size)
-        memory = f.variable(PTR)
-        with f.either(zeroed) as otherwise:
-            memory.value = cpython.calloc(f, 1, capacity + _PREFIX + 64)
-            otherwise()
-            memory.value = cpython.malloc(f, capacity + _PREFIX + 64)
-        with f.when(memory.value.eq(0)):
-            out_of_memory(f)
-        found.value = memory.value + (-memory.value.convert("ptrtoint", I64) & 63) + _PREFIX
-        found.value[ALLOCATION] = memory.value
-        found.value[_BYTES] = capacity
-    block, first = found.value, f.context[s.LARGE_BLOCKS]
-    block[_NEXT] = first
-    block[_BACK_LINK] = f.context + s.LARGE_BLOCKS.offset
-    with f.when(first.ne(0)):
-        first[_BACK_LINK] = block + _NEXT.offset
-    f.context[s.LARGE_BLOCKS] = block
-    f.ret(block)
-
-
-def disown(f: Code, block: Value) -> None:
-    """Take a large block off the call's list."""
-    following, back_link = block[_NEXT], block[_BACK_LINK]
-    back_link[s.POINTER] = following
-    with f.when(following.ne(0)):
-        following[_BACK_LINK] = back_link
-
-
-@local(VOID, PTR, attributes="noinline")
-def free_large(f: Code, block: Value) -> None:
-    disown(f, block)
-    size = block[_BYTES]
-    total = f.context[s.SPARE_BYTES] + size
-    with f.when((size > _LARGEST_SPARE) | (total > _SPARE_BUDGET)):
-        cpython.free(f, block[ALLOCATION])
-        f.ret()
-    _, spares = _size_class(size)
-    block[_NEXT] = spares[s.POINTER]
-    spares[s.POINTER] = block
-    f.context[s.SPARE_BYTES] = total
 
 
 @shared(PTR, I64, attributes="noinline")
 def carve(f: Code, size: Value) -> None:
     """A small block that no free list had."""
+    with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
+        f.ret(new_large(f, size, False))
     with f.when(f.context[s.CHUNK_END] - f.context[s.CHUNK_TOP] < size):
         chunk = new_large(f, _CHUNK, False)
+        f.context[s.LARGE_BYTES] -= _CHUNK
         f.context[s.CHUNK_TOP] = chunk
         f.context[s.CHUNK_END] = chunk + _CHUNK
     block = f.context[s.CHUNK_TOP]
@@ -161,7 +76,7 @@ def new_block(f: Code, size: Value, zeroed: Value) -> None:
 @shared(VOID, PTR, attributes="alwaysinline")
 def free_block(f: Code, block: Value) -> None:
     size = block[s.BLOCK_SIZE].convert("zext", I64)
-    with f.when(size.eq(0)):
+    with f.when((size - 1).compare("uge", f.context[s.POOLED_SIZES])):
         free_large(f, block)
         f.ret()
     base, first = _free_list(f, size)
@@ -190,6 +105,13 @@ def new_small_object(f: Code, size: Value, header: Value) -> None:
     f.ret(_count_new(f, block))
 
 
+@local(PTR, I64, I64)
+def new_object_inline(f: Code, size: Value, header: Value) -> None:
+    with f.when(size > s.SMALL):
+        f.ret(new_object(f, size, header, False))
+    f.ret(new_small_object(f, (size + 15) & -16, header))
+
+
 def allocate(f: Code, size: int, header: int) -> Value:
     """An object of a size known now, with a count of one and its fields unset."""
     if size > s.SMALL:
@@ -204,10 +126,10 @@ def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
     size = count * item_size + s.ELEMENTS
     with f.when((size > s.SMALL) | zeroed & (size > _ZEROED_INLINE)):
         buffer = new_object(f, size, 0, zeroed)
-        buffer[s.NDARRAY] = 0
+        buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, size
         f.ret(buffer)
     buffer = new_small_object(f, (size + 15) & -16, 0)
-    buffer[s.NDARRAY] = 0
+    buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, size
     with f.when(zeroed), f.range(s.ELEMENTS, size, 16) as offset:
         (buffer + offset)[Field(0, vector(I64, 2))] = 0
     f.ret(buffer)
@@ -224,18 +146,39 @@ def _drop_references(start: Value, count: Value, dead: Variable) -> None:
                 dead.value = child
 
 
+def tracking_index(block: Value) -> Value:
+    """Where an object keeps its index in the cycle collector's list: after its references."""
+    offset = block[s.REFERENCE_COUNT].convert("zext", I64) * 8 + s.PAYLOAD
+    is_list = (block[s.KIND] & s.Kind.LIST).ne(0)
+    return block + is_list.select(offset.like(s.LIST_SIZE), offset)
+
+
+def list_at(block: Value, index: Value) -> None:
+    """Put an object at a place in the cycle collector's list."""
+    item_address(block.code.context + s.TRACKED.offset, index, 8)[s.POINTER] = block
+    tracking_index(block)[s.INTEGER] = index
+
+
 @local(PTR, PTR, PTR, attributes="noinline")
-def empty_container(f: Code, block: Value, waiting: Value) -> None:
-    """Frees the storage of a list or a tape. Gives `waiting` with the newly dead added."""
-    dead, storage = Variable(waiting), block[s.STORAGE]
-    with f.either(block[s.KIND].eq(s.Kind.LIST)) as otherwise:
-        references = block[s.REFERENCE_COUNT].convert("zext", I64)
+def dismantle(f: Code, block: Value, waiting: Value) -> None:
+    """Empties any object but a plain record. Gives `waiting` with the newly dead added."""
+    dead, kind = Variable(waiting), block[s.KIND] & ~s.IS_TRACKED
+    references = block[s.REFERENCE_COUNT].convert("zext", I64)
+    with f.when((block[s.KIND] & s.IS_TRACKED).ne(0)):
+        tracked = f.context + s.TRACKED.offset
+        tracked[s.LENGTH] = last = tracked[s.LENGTH] - 1
+        list_at(item_address(tracked, last, 8)[s.POINTER], tracking_index(block)[s.INTEGER])
+    with f.when(kind.eq(s.Kind.RECORD)):
+        _drop_references(block + s.PAYLOAD, references, dead)
+        f.ret(dead.value)
+    storage = block[s.STORAGE]
+    with f.either(kind.eq(s.Kind.LIST)) as otherwise:
         with f.range(0, references.ne(0).select(block[s.LENGTH], 0)) as index:
             _drop_references(item_address(block, index, block[s.ITEM_SIZE]), references, dead)
         otherwise()
         top, end = block[s.REFERENCE_TOP], block[s.TAPE_END]
         _drop_references(top, (end - top) >> 3, dead)
-        with f.when(end - storage <= _LARGEST_SPARE):
+        with f.when(end - storage <= LARGEST_SPARE):
             f.context[s.SPARE_TAPE_SIZE] = f.context[s.SPARE_TAPE_SIZE].intrinsic(
                 "smax", end - storage
             )
@@ -244,16 +187,16 @@ def empty_container(f: Code, block: Value, waiting: Value) -> None:
     f.ret(dead.value)
 
 
-@local(VOID, PTR, attributes="noinline")
-def destroy_all(f: Code, first: Value) -> None:
+@local(VOID, PTR, PTR, attributes="noinline")
+def destroy_all(f: Code, first: Value, others: Value) -> None:
     """The dead wait on a list threaded through their counts, so depth costs no stack."""
-    current, dead, freed = Variable(first), f.variable(PTR), f.variable(I64)
+    current, dead, freed = Variable(first), Variable(others), f.variable(I64)
     with f.loop() as done:
         block = current.value
         with f.either(block[s.KIND].eq(s.Kind.RECORD)) as otherwise:
             _drop_references(block + s.PAYLOAD, block[s.REFERENCE_COUNT].convert("zext", I64), dead)
             otherwise()
-            dead.value = empty_container(f, block, dead.value)
+            dead.value = dismantle(f, block, dead.value)
         free_block(f, block)
         freed.value += 1
         f.leave_if(dead.value.eq(0), done)
@@ -265,7 +208,7 @@ def destroy_all(f: Code, first: Value) -> None:
 def destroy(f: Code, block: Value) -> None:
     """Frees an object whose count has reached zero, and all that only it kept alive."""
     with f.when(block[s.HEADER].compare("uge", s.header(s.Kind.LIST))):
-        destroy_all(f, block)
+        destroy_all(f, block, 0)
         f.ret()
     f.context[s.LIVE] -= 1
     free_block(f, block)
@@ -330,12 +273,3 @@ def grow_tape(f: Code, tape: Value, needed: Value) -> None:
     tape[s.PLAIN_TOP] = storage + s.PAYLOAD + plain
     tape[s.REFERENCE_TOP] = end + -references
     tape[s.TAPE_END] = end
-
-
-def reset(f: Code) -> None:
-    """Drop every block of the call, live or not."""
-    with f.loop() as done:
-        block = f.context[s.LARGE_BLOCKS]
-        f.leave_if(block.eq(0), done)
-        free_large(f, block)
-    cpython.memset(f, f.context, f.value(I32, 0), s.PER_CALL_SIZE)

@@ -23,7 +23,7 @@ def shared(
 
 
 class _Structure:
-    """Lays fields out one after another, in whole words."""
+    """Lays fields out one after another, by default in whole words."""
 
     def __init__(self, start: int, region: Region) -> None:
         self.size = start
@@ -57,9 +57,15 @@ class Kind(IntEnum):
     TAPE = 2
 
 
-def header(kind: Kind = Kind.RECORD, references: int = 0) -> int:
+IS_TRACKED = 4
+"""Added to the kind of an object that the cycle collector knows."""
+OF_SNAPSHOT = 1
+"""In place of its Python counterpart, in an object that goes out as a copy."""
+
+
+def header(kind: Kind = Kind.RECORD, references: int = 0, is_tracked: bool = False) -> int:
     """A header, but for the size."""
-    return kind << 24 | references << 32
+    return (kind | IS_TRACKED * is_tracked) << 24 | references << 32
 
 
 # The owner of an array: a record without references, which for a native array holds the elements.
@@ -68,6 +74,8 @@ NDARRAY = _buffer.field(PTR)
 """The array that this one came from or has gone out as, if any."""
 DISPLACEMENT = _buffer.field(I64)
 """Once there is an `NDARRAY`, how far its memory lies from the native elements."""
+BUFFER_END = DISPLACEMENT
+"""Until then, the offset at which the elements end."""
 ELEMENTS = _buffer.size
 READ_ONLY = 1
 GUARDED = Field(PAYLOAD, PTR, Region.FIELD)
@@ -88,52 +96,88 @@ REFERENCE_TOP = _tape.field(PTR)
 TAPE_END = _tape.field(PTR)
 TAPE_SIZE = _tape.size
 
-SITE = Field(PAYLOAD, I64, Region.FIELD)
+PAYLOAD_OWNERS = Field(PAYLOAD, PTR, Region.FIELD)
+"""Of an exception: null, or a record of the owners of its payload."""
+SITE = Field(PAYLOAD + 8, I64, Region.FIELD)
 """Of an exception: where it was made. Its payload follows, a word for each value."""
 
-# The context: all the state of one call. Its first part is zeroed when the call ends.
+# The context: all the state of one call. The first part is zeroed when the call ends.
 _context = _Structure(0, Region.CONTEXT)
 FUEL = _context.field(I64)
 """Work that may be done before the next poll."""
 STACK_LIMIT = _context.field(PTR)
+"""Recursion polls below this: `WARM_FLOOR` at first, and then `STACK_FLOOR`."""
 LIVE = _context.field(I64)
-CHUNK_TOP = _context.field(PTR)
-CHUNK_END = _context.field(PTR)
+PROGRAM = _context.field(PTR)
 ARGUMENTS = _context.field(PTR)
 RESULT = _context.field(PTR)
 ANSWER = _context.field(PTR)
 """The Python object that the call returns."""
-MAY_CYCLE = _context.field(I1)
-WENT_DEEP = _context.field(I1)
+MAY_CYCLE = _context.field(I1, 2)
+"""Whether the arguments may have cycles that the collector does not know."""
+WENT_DEEP = _context.field(I1, 2)
+OWES_WRITES = _context.field(I1, 2)
+IN_SNAPSHOT = _context.field(I1, 2)
 THREAD_STATE = _context.field(PTR)
 """Set while the GIL is released."""
 NEXT_SIGNAL_CHECK = _context.field(I64)
 EXCEPTION = _context.field(PTR)
 ERROR_CLASS = _context.field(PTR)
 ERROR_TEXT = _context.field(PTR)
-HELD = _context.field(PTR, LIST_SIZE)
-"""Python references that are dropped when the call ends."""
-QUEUE = _context.field(PTR, LIST_SIZE)
-"""Objects that have crossed the boundary and are still to be filled in."""
-WRITTEN = _context.field(PTR, LIST_SIZE)
-"""Arguments that may have to be written back."""
+FAULT = _context.field(PTR)
+"""What the debug allocator has found."""
 MEMO = _context.field(PTR)
 MEMO_COUNT = _context.field(I64)
 MEMO_MASK = _context.field(I64)
+IMAGE = _context.field(PTR)
+"""The image of a snapshot, while it is being made."""
+SURVIVING_WEIGHT = _context.field(I64)
+UNTIE_CREDIT = _context.field(I64)
+GIVEN_BACK = _context.field(I64)
+"""Bytes that the call has returned to the C library."""
+PER_CALL_SIZE = _context.size
+
+# The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.
+CHUNK_TOP = _context.field(PTR)
+CHUNK_END = _context.field(PTR)
+LARGE_BYTES = _context.field(I64)
+"""In large blocks other than chunks."""
+HELD = _context.field(PTR, LIST_SIZE)
+"""Python references that conversions rely on."""
+TIED = _context.field(PTR, LIST_SIZE)
+"""Python references that last as long as a native object."""
+QUEUE = _context.field(PTR, LIST_SIZE)
+"""Objects that have crossed the boundary and are still to be filled in."""
+STAND_INS = _context.field(PTR, LIST_SIZE)
+"""Dicts, sets and deques that are to be filled in after that."""
+WRITTEN = _context.field(PTR, LIST_SIZE)
+"""Arguments that may have to be written back."""
+TRACKED = _context.field(PTR, LIST_SIZE)
+"""The objects that may be on a cycle."""
+FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))
+PER_HEAP_SIZE = _context.size
+
+POOLED_SIZES = _context.field(I64)
+"""The largest block that goes to a free list."""
+ALLOCATOR = _context.field(I64)
+NEXT_CONTEXT = _context.field(PTR)
+STACK_ASKED = _context.field(I64)
+STACK_BOTTOM = _context.field(PTR)
+STACK_FLOOR = _context.field(PTR)
+WARM_FLOOR = _context.field(PTR)
+STACK_TOP = _context.field(PTR)
+THREAD_STACK = _context.field(PTR)
+IMAGE_CHUNK = _context.field(PTR)
+IMAGE_USED = _context.field(I64)
 MAX_LOCKS, LOCK_SIZE = 8, 24
 LOCKS = _context.field(PTR, MAX_LOCKS * LOCK_SIZE)
 """The random generators whose locks the call holds."""
 LOCK_COUNT = _context.field(I64)
 UNLOCK = _context.field(PTR)
 """While it holds any, the routine that releases them."""
-FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))
-PER_CALL_SIZE = _context.size
-
-NEXT_CONTEXT = _context.field(PTR)
-STACK_BOTTOM = _context.field(PTR)
-STACK_TOP = _context.field(PTR)
-THREAD_STACK = _context.field(PTR)
 LARGE_BLOCKS = _context.field(PTR)
+QUARANTINE = _context.field(PTR)
+QUARANTINED_BYTES = _context.field(I64)
 SPARE_BYTES = _context.field(I64)
 SPARE_TAPE_SIZE = _context.field(I64)
 SPARE_BLOCKS = _context.field(PTR, 8 * 256)

@@ -1,0 +1,134 @@
+"""Where CPython keeps the attributes of an instance, so that reading one is a load and no call.
+
+The instances of a class share one table of keys, which only grows, and each has an array of values
+in that order. All this is private to CPython. It is tried on a class of our own first, and on any
+version where that fails, attributes are read by `getattr`.
+"""
+
+import array
+import ctypes
+import sys
+import sysconfig
+from enum import IntEnum
+from functools import cache
+from types import MemberDescriptorType
+
+from letrec.native.assembly import I8, I32, I64, PTR, Field
+from letrec.native.cpython import peek
+
+VALUES_ARE_TAGGED = sys.version_info[:2] == (3, 12)
+VALUES_ARE_INLINE = sys.version_info >= (3, 13)
+
+TYPE_VERSION = 384
+"""The offset of a number that changes whenever a class or one of its bases does. Zero is none."""
+MANAGED_VALUES, MANAGED_DICT = Field(-32, PTR), Field(-24, PTR)
+INLINE_VALUES_VALID, INLINE_VALUES = Field(19, I8), 24
+DICT_KEYS, DICT_VALUES = Field(32, PTR), Field(40, PTR)
+KEY_COUNT = Field(24, I64)
+_SHARED_KEYS = 872 if sys.version_info < (3, 12) else 880
+_LOG_INDEX_BYTES, _KEY_INDICES, _KEY_ENTRY = 9, 32, 16
+_MEMBER, _MEMBER_KIND, _MEMBER_OFFSET, _HOLDS_OBJECT = 40, 8, 16, 16
+_HAS_VALUES = 1 << 2 if VALUES_ARE_INLINE else 1 << 4
+"""A bit of a class's flags."""
+
+
+class Storage(IntEnum):
+    UNKNOWN = 0
+    SLOTS = 1
+    """Offsets are from the object."""
+    VALUES = 2
+    """Offsets are from its array of values."""
+
+
+def plan(cls: type, names: tuple[str, ...], is_loose: bool) -> bytes:
+    """Words: the class's version, a `Storage`, its keys, their number, an offset for each name.
+
+    If `is_loose`, there is only a way to read instances that can have no other attributes.
+    """
+    version = _version(cls)
+    words = _locate(cls, names, is_loose) if version and _layouts_agree() else None
+    return array.array("Q", [version, *(words or [Storage.UNKNOWN])]).tobytes()
+
+
+def _version(cls: type) -> int:
+    hasattr(cls, "_")  # a lookup gives a class a version, unless it has run out of them
+    return peek(id(cls) + TYPE_VERSION, I32)
+
+
+def _locate(cls: type, names: tuple[str, ...], is_loose: bool) -> list[int] | None:
+    members = {
+        name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()
+    }
+    if members["__getattribute__"] is not vars(object)["__getattribute__"]:
+        return None
+    found = [members.get(name) for name in names]
+    if not is_loose and all(_is_slot(member, cls) for member in found):
+        offsets = [peek(peek(id(member) + _MEMBER) + _MEMBER_OFFSET) for member in found]
+        return [Storage.SLOTS, 0, 0, *offsets]
+    overrides = any(hasattr(type(m), hook) for m in found for hook in ("__set__", "__delete__"))
+    if overrides or not cls.__flags__ & _HAS_VALUES or not (keys := peek(id(cls) + _SHARED_KEYS)):
+        return None
+    known = _keys(keys)
+    if not set(names) <= set(known) or (is_loose and len(known) > len(names)):
+        return None
+    return [Storage.VALUES, keys, len(known), *(8 * known.index(name) for name in names)]
+
+
+def _is_slot(member: object, cls: type) -> bool:
+    return (
+        isinstance(member, MemberDescriptorType)
+        and member.__objclass__ in cls.__mro__
+        and peek(peek(id(member) + _MEMBER) + _MEMBER_KIND, I32) == _HOLDS_OBJECT
+    )
+
+
+def _key_addresses(keys: int) -> list[int]:
+    first = keys + _KEY_INDICES + (1 << peek(keys + _LOG_INDEX_BYTES, I8))
+    return [peek(first + _KEY_ENTRY * index) for index in range(peek(keys + KEY_COUNT.offset))]
+
+
+def _keys(keys: int) -> list[str]:
+    return [ctypes.cast(address, ctypes.py_object).value for address in _key_addresses(keys)]
+
+
+@cache
+def _layouts_agree() -> bool:
+    if sys.version_info >= (3, 14) or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return False
+
+    class Slotted:
+        __slots__ = ("a", "b")
+
+    class Plain:
+        def __init__(self) -> None:
+            self.b, self.a = Slotted, Plain
+
+    before, Plain.changed = _version(Plain), True  # type: ignore[attr-defined]
+    if not 0 < before < _version(Plain) or peek(id(Plain) + _SHARED_KEYS - 8) != id(
+        Plain.__qualname__
+    ):
+        return False
+    plain, slotted, keys = Plain(), Slotted(), peek(id(Plain) + _SHARED_KEYS)
+    slotted.b = plain  # type: ignore[attr-defined]
+    if peek(keys + KEY_COUNT.offset) != 2 or _key_addresses(keys) != [id("b"), id("a")]:
+        return False
+    in_slots = _locate(Slotted, ("b",), False)
+    values = _values(plain)
+    return (
+        _locate(Plain, ("a",), False) == [Storage.VALUES, keys, 2, 8]
+        and bool(in_slots and peek(id(slotted) + in_slots[-1]) == id(plain))
+        and bool(values and peek(values + 8) == id(Plain))
+        and peek(id(vars(plain)) + DICT_KEYS.offset) == keys
+        and (VALUES_ARE_INLINE or peek(id(vars(plain)) + DICT_VALUES.offset) == values)
+        and peek(id(plain) + MANAGED_DICT.offset) == id(vars(plain))
+    )
+
+
+def _values(instance: object) -> int:
+    if VALUES_ARE_INLINE:
+        is_valid = peek(id(instance) + INLINE_VALUES_VALID.offset, I8)
+        return id(instance) + INLINE_VALUES if is_valid else 0
+    if VALUES_ARE_TAGGED:
+        tagged = peek(id(instance) + MANAGED_DICT.offset)
+        return tagged + 1 if tagged & 1 else 0
+    return peek(id(instance) + MANAGED_VALUES.offset)

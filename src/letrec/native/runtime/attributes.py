@@ -1,0 +1,83 @@
+"""Reading the fields of an object, straight from its memory where `instances` knows the way."""
+
+from letrec.entry import require_no_other_attributes
+from letrec.native import cpython, instances
+from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.runtime import crossing
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.structures import shared
+
+# A plan is the version of the class that it was made for, and then what `instances.plan` gives.
+_VERSION, _STORAGE, _KEYS, _KEY_COUNT = Field(0, I64), Field(8, I64), Field(16, PTR), Field(24, I64)
+_OFFSETS = 32
+_IS_MADE = 1 << 32
+
+
+def new_plan(f: Code, count: int) -> Value:
+    """Room for the plan of a record type with this many fields."""
+    name = f.module.unique("plan")
+    f.module.add(f"@{name} = internal global [{_OFFSETS // 8 + count} x i64] zeroinitializer")
+    return Value(f, PTR, f"@{name}")
+
+
+def _version(cls: Value) -> Value:
+    return cls[Field(instances.TYPE_VERSION, I32)].convert("zext", I64) | _IS_MADE
+
+
+@local(VOID, PTR, PTR, PTR, I1, attributes="cold noinline")
+def make_plan(f: Code, plan: Value, cls: Value, names: Value, is_loose: Value) -> None:
+    flag = crossing.hold(f, cpython.new_bool(f, is_loose.convert("zext", I64)))
+    make, args = f.module.object(f, instances.plan), f.spill([cls, names, flag])
+    words = crossing.hold(f, cpython.call_with(f, make, args, 3, 0))
+    cpython.memcpy(f, plan, words + (bytes.__basicsize__ - 1), words[cpython.SIZE])
+    plan[_VERSION] |= _IS_MADE
+
+
+def _values(python: Value, plan: Value) -> Value:
+    """The array of an instance's attributes, in the order of its class's keys, or null."""
+    f = python.code
+    if instances.VALUES_ARE_INLINE:
+        values = python + instances.INLINE_VALUES
+        return python[instances.INLINE_VALUES_VALID].ne(0).select(values, 0)
+    found, held = f.variable(PTR), python[instances.MANAGED_DICT]
+    if instances.VALUES_ARE_TAGGED:
+        has_dict = (held.convert("ptrtoint", I64) & 1).eq(0)
+        found.value = has_dict.select(held.like(0), held + 1)
+    else:
+        found.value = python[instances.MANAGED_VALUES]
+        has_dict = found.value.eq(0)
+    with f.when(has_dict & held.ne(0)), f.when(held[instances.DICT_KEYS].eq(plan[_KEYS])):
+        found.value = held[instances.DICT_VALUES]
+    return found.value
+
+
+@shared(VOID, PTR, PTR, PTR, PTR, I1, PTR)
+def read_fields(
+    f: Code, python: Value, plan: Value, names: Value, missing: Value, is_loose: Value, out: Value
+) -> None:
+    """Writes to `out` the attributes with these `names`, borrowed, or else `missing`.
+
+    If the class `is_loose`, an object with any other attribute is a mismatch.
+    """
+    cls, count = python[cpython.CLASS], names[cpython.SIZE]
+    with f.when(_version(cls).ne(plan[_VERSION])):
+        make_plan(f, plan, cls, names, is_loose)
+    with f.block() as slowly:
+        f.leave_if(plan[_STORAGE].eq(instances.Storage.UNKNOWN), slowly)
+        start = f.variable(PTR, python)
+        with f.when(plan[_STORAGE].eq(instances.Storage.VALUES)):
+            start.value = _values(python, plan)
+            has_grown = plan[_KEYS][instances.KEY_COUNT].ne(plan[_KEY_COUNT])
+            f.leave_if(start.value.eq(0) | is_loose & has_grown, slowly)
+        with f.range(0, count) as index:
+            value = (start.value + (plan + _OFFSETS + index * 8)[s.INTEGER])[s.POINTER]
+            f.leave_if(value.eq(0), slowly)
+            (out + index * 8)[s.POINTER] = value
+        f.ret()
+    with f.when(is_loose):
+        check, args = f.module.object(f, require_no_other_attributes), f.spill([names, python])
+        crossing.hold(f, cpython.call_with(f, check, args, 2, 0))
+    with f.range(0, count) as index:
+        name = (names + cpython.TUPLE_ITEMS_OFFSET + index * 8)[s.POINTER]
+        found = crossing.attribute(f, python, name)
+        (out + index * 8)[s.POINTER] = found.eq(0).select(missing, found)

@@ -1,0 +1,113 @@
+"""One call from Python, from taking a context to giving it back."""
+
+from letrec.entry import Mismatch
+from letrec.native import cpython
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value, local
+from letrec.native.runtime import calls, contexts, crossing, cycles, heap, large
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.structures import shared
+from letrec.settings import Allocator
+
+GLOBALS = "@letrec.leaked = global i64 0"
+
+
+def _set_error(f: Code, cls: type[Exception], text: str) -> None:
+    cpython.set_error_text(f, f.module.object(f, cls), f.module.string(f, text))
+
+
+@local(I1, PTR, PTR, attributes="noinline")
+def attempt(f: Code, phase: Value, argument: Value) -> None:
+    """Runs a phase, and tells whether it finished. If it did not, Python's error is set."""
+    with f.when(cpython.setjmp(f, f.context + s.JUMP_BUFFER.offset).eq(0)):
+        f.call(VOID, phase.text, [f.context, argument])
+        f.ret(f.value(I1, True))
+    calls.take_gil(f)
+    with f.when(f.context[s.ERROR_CLASS].ne(0)):
+        cpython.set_error_text(f, f.context[s.ERROR_CLASS], f.context[s.ERROR_TEXT])
+    with f.when(f.context[s.EXCEPTION].ne(0)), f.block() as done:
+        site = f.context[s.EXCEPTION] + s.SITE.offset
+        address = cpython.new_int(f, site.convert("ptrtoint", I64))
+        f.leave_if(address.eq(0), done)
+        error = cpython.call_with_one(f, f.context[s.PROGRAM], address)
+        cpython.decref(f, address)
+        f.leave_if(error.eq(0), done)
+        cpython.set_error(f, error[cpython.CLASS], error)
+        cpython.decref(f, error)
+    f.context[s.ERROR_CLASS] = f.context[s.EXCEPTION] = 0
+    f.ret(f.value(I1, False))
+
+
+@local(VOID, PTR)
+def run_phases(f: Code, plan: Value) -> None:
+    args, read, run, write = ((plan + 8 * index)[s.POINTER] for index in range(4))
+    f.call(VOID, read.text, [f.context, args])
+    f.context[s.OWES_WRITES] = True
+    calls.on_own_stack(f, run)
+    calls.take_gil(f)
+    f.context[s.OWES_WRITES] = False
+    with f.when((f.context + s.WRITTEN.offset)[s.LENGTH].ne(0)):
+        crossing.write_back(f, 0)
+    f.call(VOID, write.text, [f.context, f.value(PTR, 0)])
+
+
+def _write_back_after_failure(f: Code) -> None:
+    """The error of the call waits meanwhile, and gives way to one from writing back."""
+    slots = [f.reserve(PTR) for _ in range(3)]
+    cpython.fetch_error(f, *slots)
+    error = [slot[s.POINTER] for slot in slots]
+    crossing.abandon_unfinished(f)
+    with f.either(attempt(f, crossing.write_back.pointer(f), 0)) as otherwise:
+        cpython.restore_error(f, *error)
+        otherwise()
+        for part in error:
+            cpython.decref(f, part)
+
+
+def _release_all(f: Code) -> None:
+    """Dropping the heap would be quicker, but would hide a wrong count."""
+    heap.release(f, f.context[s.ARGUMENTS])
+    heap.release(f, f.context[s.RESULT])
+    crossing.stop_watching(f)
+    cycles.collect_fully(f)
+    with f.when((f.context + s.TIED.offset)[s.LENGTH].ne(0)):
+        crossing.untie_unused(f)
+    with f.when(f.context[s.LIVE].ne(0) & ~f.context[s.MAY_CYCLE]):
+        Value(f, PTR, "@letrec.leaked")[s.INTEGER] += f.context[s.LIVE]
+        with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
+            f.context[s.FAULT] = f.module.string(f, "letrec's debug allocator found a wrong count")
+
+
+@shared(PTR, PTR, PTR, I1, PTR, PTR, PTR, context=False)
+def enter(
+    f: Code, program: Value, args: Value, all_there: Value, read: Value, run: Value, write: Value
+) -> None:
+    """A whole call. `program(address)` makes the Python exception for a native one.
+
+    `read` turns `args` into `ARGUMENTS`, `run` those into `RESULT`, and `write` that into `ANSWER`.
+    """
+    with f.when(~all_there):
+        _set_error(f, Mismatch, "wrong number of arguments")
+        f.ret(f.value(PTR, 0))
+    contexts.take(f)
+    with f.when(f.context.eq(0)):
+        _set_error(f, MemoryError, "compiled code could not allocate its stack")
+        f.ret(f.value(PTR, 0))
+    f.context[s.PROGRAM] = program
+    answer = f.variable(PTR)
+    finished = attempt(f, run_phases.pointer(f), f.spill([args, read, run, write]))
+    with f.either(finished) as otherwise:
+        answer.value = f.context[s.ANSWER]
+        cpython.incref(f, answer.value)
+        _release_all(f)
+        otherwise()
+        with f.when(f.context[s.OWES_WRITES]):
+            _write_back_after_failure(f)
+    crossing.let_go(f)
+    with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
+        large.end_quarantine(f)
+        with f.when(f.context[s.FAULT].ne(0)):
+            cpython.decref(f, answer.value)
+            cpython.set_error_text(f, f.module.object(f, SystemError), f.context[s.FAULT])
+            answer.value = 0
+    contexts.give_back(f, finished & f.context[s.LIVE].eq(0))
+    f.ret(answer.value)

@@ -1,0 +1,71 @@
+"""The memory of an image: the native form of a snapshot, which outlives the call that makes it.
+
+An image is a Python list. Its first item is a capsule that frees the native objects, and the rest
+are the arrays and strings that these point into. Their counts start so high that they never reach
+zero, whatever updates are lost between threads.
+"""
+
+from letrec.native import cpython
+from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, Variable, local
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import out_of_memory, propagate_if
+from letrec.native.runtime.structures import shared
+
+_IMMORTAL = 1 << 62
+_NEXT, _SIZE = Field(0, PTR), Field(8, I64)
+_FIRST_OBJECT = 16
+_FIRST_CHUNK, _LARGEST_CHUNK = 512, 1 << 20
+
+
+@shared(VOID, PTR, context=False)
+def free_image(f: Code, capsule: Value) -> None:
+    chunk = Variable(cpython.capsule_content(f, capsule, 0))
+    with f.loop() as done:
+        f.leave_if(chunk.value.eq(0), done)
+        following = chunk.value[_NEXT]
+        cpython.free(f, chunk.value)
+        chunk.value = following
+
+
+def _new_chunk(f: Code, size: Value) -> Value:
+    chunk = cpython.calloc(f, 1, size + _FIRST_OBJECT)
+    with f.when(chunk.eq(0)):
+        out_of_memory(f)
+    chunk[_SIZE] = size
+    f.context[s.IMAGE_CHUNK], f.context[s.IMAGE_USED] = chunk, 0
+    return chunk
+
+
+def begin(f: Code, image: Value, size: Value) -> Value:
+    """Make an empty list the image that adopted objects go to. Gives its first, of `size` bytes."""
+    chunk = _new_chunk(f, size + _FIRST_CHUNK)
+    capsule = cpython.new_capsule(f, chunk, 0, free_image.pointer(f))
+    propagate_if(f, capsule.eq(0))
+    status = cpython.append_item(f, image, capsule)
+    cpython.decref(f, capsule)
+    propagate_if(f, status.ne(0))
+    f.context[s.IMAGE] = image
+    return new_immortal(f, size, s.header())
+
+
+def first_object(image: Value) -> Value:
+    capsule = image[cpython.LIST_ITEMS][s.POINTER]
+    return cpython.capsule_content(image.code, capsule, 0) + _FIRST_OBJECT
+
+
+def keep(f: Code, python: Value) -> None:
+    """If an image is being made, have it keep a Python object alive."""
+    with f.when(f.context[s.IMAGE].ne(0)):
+        propagate_if(f, cpython.append_item(f, f.context[s.IMAGE], python).ne(0))
+
+
+@local(PTR, I64, I64, attributes="noinline")
+def new_immortal(f: Code, size: Value, header: Value) -> None:
+    last = f.context[s.IMAGE_CHUNK]
+    with f.when(f.context[s.IMAGE_USED] + size > last[_SIZE]):
+        doubled = (last[_SIZE] * 2).intrinsic("smin", _LARGEST_CHUNK)
+        last[_NEXT] = _new_chunk(f, doubled.intrinsic("smax", size))
+    block = f.context[s.IMAGE_CHUNK] + _FIRST_OBJECT + f.context[s.IMAGE_USED]
+    f.context[s.IMAGE_USED] += size
+    block[s.COUNT], block[s.HEADER] = _IMMORTAL, header
+    f.ret(block)

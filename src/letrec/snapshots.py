@@ -1,0 +1,138 @@
+"""`put`: a read-only copy of a data set, which compiled code converts once."""
+
+import weakref
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from letrec.closures import Closure
+from letrec.reflection import attribute_names, is_named_tuple, is_record_class
+
+T = TypeVar("T")
+
+READ_ONLY = (
+    "compiled code wrote to a value from `letrec.put`, which is read-only: "
+    "write to a copy, or pass the value itself"
+)
+_DICTS = (dict, defaultdict, Counter)
+
+
+class Snapshot(Generic[T]):
+    """What `put` returns. Compiled code takes it wherever it would take the value."""
+
+    __slots__ = ("_images", "_value")
+
+    def __init__(self, value: T) -> None:
+        self._value: T = _copy(value, _frozen)
+        self._images: weakref.WeakKeyDictionary[Any, dict[int, list[Any]]]
+        self._images = weakref.WeakKeyDictionary()
+
+    def get(self) -> T:
+        """A new copy of the value, which CPython may read and write."""
+        return _copy(self._value, np.copy)  # type: ignore[no-any-return]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self._value,)
+
+    def __repr__(self) -> str:
+        return f"<letrec snapshot of a {type(self._value).__name__}>"
+
+
+def put(value: T) -> Snapshot[T]:
+    """A read-only snapshot of `value`, to pass to compiled functions in its place.
+
+    Each function converts it once, and its later calls, from any thread, share the result. Changes
+    to `value` do not reach the snapshot, and compiled code that writes to it raises an error.
+    """
+    return Snapshot(value)
+
+
+def contents(value: Any) -> Any:
+    """What compiled code sees for a value. The caller must neither change it nor hand it out."""
+    return value._value if type(value) is Snapshot else value
+
+
+def find_image(snapshot: Snapshot[Any], program: object, reader: int) -> list[Any]:
+    """The native form that a program has made of a snapshot, or else a new empty list."""
+    return snapshot._images.get(program, {}).get(reader, [])
+
+
+def keep_image(snapshot: Snapshot[Any], program: object, reader: int, image: list[Any]) -> None:
+    snapshot._images.setdefault(program, {})[reader] = image
+
+
+def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A copy that nobody can make writable, since its memory is a `bytes`."""
+    return np.ndarray(array.shape, array.dtype, array.tobytes())
+
+
+def _parts(value: Any) -> dict[Any, Any] | None:
+    """What a container or object holds. A dict's keys are at even places, and its values at odd."""
+    cls = type(value)
+    if cls in _DICTS:
+        return dict(enumerate(part for item in value.items() for part in item))
+    if cls in (list, tuple, set, deque) or is_named_tuple(cls):
+        return dict(enumerate(value))
+    if not (isinstance(value, Closure) or is_record_class(cls)):
+        return None
+    return {name: getattr(value, name) for name in attribute_names(value) if hasattr(value, name)}
+
+
+def _copy(root: Any, copy_array: Callable[[Any], Any]) -> Any:
+    """A deep copy with the same sharing and cycles, made without recursion or users' code."""
+    copies: dict[int, Any] = {}
+    found: dict[int, tuple[Any, dict[Any, Any]]] = {}
+    todo = [root := contents(root)]
+    while todo:
+        value = contents(todo.pop())
+        if id(value) in copies or id(value) in found:
+            continue
+        if type(value) is np.ndarray and not value.dtype.hasobject:
+            copies[id(value)] = copy_array(value)
+        elif (parts := _parts(value)) is not None:
+            found[id(value)] = value, parts
+            todo += parts.values()
+            if not isinstance(value, tuple):
+                copies[id(value)] = _blank(value)
+
+    def copy_of(value: Any) -> Any:
+        return copies.get(id(value := contents(value)), value)
+
+    # A tuple is made from its items, so those that are tuples come first.
+    todo = [value for value, _ in found.values() if isinstance(value, tuple)]
+    while todo:
+        value = todo[-1]
+        if id(value) in copies:
+            todo.pop()
+        elif waiting := [x for x in map(contents, value) if id(x) in found and id(x) not in copies]:
+            todo += waiting
+        else:
+            copies[id(value)] = tuple.__new__(type(value), map(copy_of, value))
+    # What hashes its parts is filled last, when they are complete.
+    for value, parts in sorted(found.values(), key=lambda pair: isinstance(pair[0], dict | set)):
+        _fill(copies[id(value)], {name: copy_of(part) for name, part in parts.items()})
+    return copy_of(root)
+
+
+def _blank(value: Any) -> Any:
+    cls = type(value)
+    if cls is defaultdict:
+        return defaultdict(value.default_factory)
+    if cls is deque:
+        return deque(maxlen=value.maxlen)
+    return cls() if cls in (list, set, *_DICTS) else object.__new__(cls)
+
+
+def _fill(target: Any, parts: dict[Any, Any]) -> None:
+    items = list(parts.values())
+    if isinstance(target, dict):
+        dict.update(target, zip(items[::2], items[1::2], strict=True))
+    elif isinstance(target, set):
+        target.update(items)
+    elif isinstance(target, list | deque):
+        target.extend(items)
+    elif not isinstance(target, tuple):
+        for name, part in parts.items():
+            object.__setattr__(target, name, part)

@@ -31,7 +31,7 @@ from letrec.primitives.array import (
     STORE,
     ZEROS,
 )
-from letrec.primitives.derivative import GRADIENT
+from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
 from letrec.primitives.heap import (
     APPEND,
@@ -268,14 +268,35 @@ def directional_derivative(function):
     return graph
 
 
+def forward_derivative(function):
+    """The same as `directional_derivative`, by forward mode."""
+    leaves, graph = Graph("leaves"), Graph(f"t_{function.name}")
+    leaves.result_type, graph.result_type = Tuple([Tuple([FLOAT]), NONE]), function.result_type
+    b = Builder(leaves)
+    result = b.call(function, leaves.add_parameter(VECTOR), leaves.add_parameter(VECTOR))
+    b.ret(b.emit(MAKE_TUPLE, b.emit(MAKE_TUPLE, b.emit(TUPLE_GET, result, attr=0)), constant(None)))
+    b = Builder(graph)
+    args = [graph.add_parameter(VECTOR), graph.add_parameter(VECTOR)]
+    tangent = b.emit(ZEROS, constant(SIZE), type=VECTOR)
+    for index, weight in enumerate(WEIGHTS.tolist()):
+        b.apply(STORE, tangent, index, weight)
+    both = b.emit(JVP, leaves.constant(), *args, tangent, attr=(0,))
+    slope = b.emit(TUPLE_GET, b.emit(TUPLE_GET, both, attr=1), attr=0)
+    b.ret(b.emit(MAKE_TUPLE, slope, constant(None)))
+    return graph
+
+
+MODES = pytest.mark.parametrize("mode", [directional_derivative, forward_derivative])
+
+
 def evaluate(function, point):
     """The value, and what is left in the argument that is not differentiated."""
     fixed = np.array([0.23, -0.61, 0.87])
     return run(function, [point, fixed])[0], fixed
 
 
-def check_derivative(function):
-    derivative = directional_derivative(function)
+def check_derivative(mode, function):
+    derivative = mode(function)
     before = show(function)
     differentiate(derivative)
     verify(derivative)
@@ -291,19 +312,24 @@ def check_derivative(function):
     return derivative
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_first_derivative(seed):
-    check_derivative(Generator(seed).main())
+@MODES
+@pytest.mark.parametrize("seed", range(50))
+def test_first_derivative(mode, seed):
+    check_derivative(mode, Generator(seed).main())
 
 
-@pytest.mark.parametrize("seed", range(60, 80))
+@pytest.mark.parametrize("seed", range(60, 100))
 def test_second_derivative(seed):
-    check_derivative(check_derivative(Generator(seed).main()))
+    modes = [directional_derivative, forward_derivative]
+    check_derivative(
+        modes[seed % 2], check_derivative(modes[seed // 2 % 2], Generator(seed).main())
+    )
 
 
-@pytest.mark.parametrize("seed", range(80, 92))
-def test_optimised_native_code_agrees(seed):
-    plain, optimised = (directional_derivative(Generator(seed).main()) for _ in range(2))
+@MODES
+@pytest.mark.parametrize("seed", range(80, 88))
+def test_optimised_native_code_agrees(mode, seed):
+    plain, optimised = (mode(Generator(seed).main()) for _ in range(2))
     differentiate(plain)
     run_passes(optimised)
     point, fixed = np.array([0.31, 0.77, -0.52]), np.array([0.23, -0.61, 0.87])

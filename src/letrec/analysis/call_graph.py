@@ -11,7 +11,7 @@ from letrec.ir.module import Module
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.printer import Printer
-from letrec.primitives.derivative import GRADIENT
+from letrec.primitives.derivative import REQUESTS
 
 
 class CallGraph:
@@ -76,11 +76,11 @@ class CallGraph:
         return [function for component in reversed(self.components()) for function in component]
 
     def reaches_derivative(self, function: Graph) -> bool:
-        """Whether `function`, or one that it reaches, holds an unexpanded `gradient` node.
+        """Whether `function`, or one that it reaches, holds a request for a derivative.
 
         Nested derivatives are expanded inside out: first those of a function where this is false.
         """
-        return GRADIENT in self.manager.primitives_total(function)
+        return not REQUESTS.isdisjoint(self.manager.primitives_total(function))
 
     def add_call(self, before: Apply, function: Graph, *args: Node) -> Apply:
         """Call `function` ahead of the node `before`."""

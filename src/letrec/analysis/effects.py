@@ -12,7 +12,7 @@ from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.array import MATMUL_ADD, STORE
-from letrec.primitives.derivative import CLAIM, GRADIENT, PUSH, TAKE
+from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.kernel import UPDATE
 
@@ -25,7 +25,8 @@ Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
 
 _ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD})
-_NO_PLACE = frozenset({PUSH, TAKE, CLAIM, GRADIENT})
+_CALLERS = REQUESTS | CUSTOM
+_NO_PLACE = _CALLERS | {PUSH, TAKE, CLAIM}
 _NOTHING: frozenset[Place] = frozenset()
 
 
@@ -78,7 +79,7 @@ class Effects:
 
     def writes(self, node: Apply) -> Iterable[Place]:
         """The places that the node itself, regions apart, may write."""
-        if not _writes(node.op) and node.op is not GRADIENT:
+        if not _writes(node.op) and node.op not in _CALLERS:
             return ()
         places = list(self._own_writes(node))
         for function in filter(None, map(named_graph, node.args)):

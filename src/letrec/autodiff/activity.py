@@ -19,6 +19,7 @@ from letrec.autodiff.flow import (
     Location,
     Slot,
     accessed_slot,
+    callees,
     influence,
     locations,
     slots,
@@ -26,41 +27,17 @@ from letrec.autodiff.flow import (
     whole,
 )
 from letrec.autodiff.leaves import Path, is_float, leaves
+from letrec.autodiff.places import Places, accessed_slots
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import functions
 from letrec.ir.types import Array, Heap, Scalar, Type
 from letrec.primitives.array import MATMUL
-from letrec.primitives.derivative import NO_DERIVATIVE, PUSH, TAKE
+from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.kernel import KERNEL, UPDATE
-
-
-class Places:
-    """The locations that some arguments reach on entry, with the type of each leaf."""
-
-    def __init__(self, parameters: Iterable[Node]) -> None:
-        def inside(holder: Holder) -> Iterator[Slot]:
-            for _, leaf in locations(holder):
-                yield from slots(leaf) if isinstance(leaf, Heap) else ()
-
-        self.holders: list[Holder] = reachable(parameters, inside)
-        self.leaves = dict(found for holder in self.holders for found in locations(holder))
-        self._holding: defaultdict[Hashable, list[Location]] = defaultdict(list)
-        for location, leaf in self.leaves.items():
-            self._holding[leaf].append(location)
-
-    def leading_to(self, wanted: Callable[[Location, Type], bool]) -> set[Location]:
-        """The wanted locations, and those of the objects on the way to them."""
-
-        def outward(location: Location) -> list[Location]:
-            holder, _ = location
-            return self._holding[holder.owner] if isinstance(holder, Slot) else []
-
-        return set(reachable((at for at, leaf in self.leaves.items() if wanted(at, leaf)), outward))
 
 
 def has_derivative(location: Location, leaf: Type) -> bool:
@@ -77,14 +54,21 @@ class _Inside:
 class Activity:
     """The analysis of `function`, differentiated by the parameters at `indices`.
 
-    It works on single-exit copies of all the functions reached, and speaks of their nodes.
+    It works on a `copy` of each function that is called, and speaks of their nodes.
     """
 
-    def __init__(self, function: Graph, indices: Collection[int]) -> None:
-        copies = {original: single_exit(original) for original in functions(function)}
+    def __init__(
+        self,
+        function: Graph,
+        indices: Collection[int],
+        copy: Callable[[Graph], Graph] = single_exit,
+    ) -> None:
+        copies: dict[Graph, Graph] = {}
+        reachable([function], lambda original: callees(copies.setdefault(original, copy(original))))
+        self.original = function
         self.function = copies[function]
         self.flow = flow = Flow(copies)
-        self.buffers = Buffers(copies.values())
+        self.buffers = Buffers([*copies.values(), *flow.passive])
         parameters = self.function.parameters
         self.varied = Places(parameters[index] for index in indices)
         self.fixed = Places(p for index, p in enumerate(parameters) if index not in indices)
@@ -108,9 +92,21 @@ class Activity:
         self._absent = self._aliases(flow.nulls)
         self._unshadowed = self._absent | self._aliases(self._lacking_shadows())
 
-        self._refuse_opaque()
         self.mutators = self._find_mutators(copies.values())
         """The functions that write active memory which their callers may see."""
+
+    def assume_called_by(self, outer: "Activity") -> None:
+        """Takes in what may be overwritten between the two sweeps of a passive function."""
+        pairs = zip(self.original.parameters, self.function.parameters, strict=True)
+        given = [
+            (copy, path)
+            for original, copy in pairs
+            for path in leaves(copy.type)
+            if (original, path) in outer._changing
+        ]
+        held = [at for at in outer._changing if isinstance(at[0], Slot)]
+        self._changing |= self._aliases([*given, *held])
+        self.flow.assigned |= outer.flow.assigned
 
     def _activated_by(self, vertex: Hashable) -> Iterator[Hashable]:
         if isinstance(vertex, _Inside):
@@ -128,21 +124,53 @@ class Activity:
 
     def _lacking_shadows(self) -> Iterator[Location]:
         yield from (location for location in self.fixed.leaves if location not in self.receivers)
+        yield from Places(self.flow.custom).leaves
         for location in self.flow.aliases:
             holder, path = location
             if location not in self._active and isinstance(leaves(type_of(holder))[path], Array):
                 yield location
 
-    def _refuse_opaque(self) -> None:
+    def require_derivatives(self) -> None:
+        """Refuses an active value that goes where its derivative cannot follow."""
         for node in self.flow.opaque:
             if any(map(self.is_active, (node, *node.results, *node.args))):
                 what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
                 raise CompileError(f"`{what}` has no derivative", node.position)
+        for node in self.flow.custom:
+            if self.captures_active(node):
+                raise CompileError(
+                    f"`{node.attr}` captures a value that is being differentiated, and its rule "
+                    "gives derivatives only by its arguments",
+                    node.position,
+                    "pass that value as an argument, or through `stop_gradient`",
+                )
+            if self._writes_active(node):
+                raise CompileError(
+                    f"`{node.attr}` has a rule of its own, and so must not write to an array or "
+                    "object that is being differentiated",
+                    node.position,
+                    "let it write to a copy, and return that",
+                )
+
+    def captures_active(self, custom: Apply) -> bool:
+        """Whether a function with its own rules reads active values that are not its arguments."""
+        graphs, operands, _ = custom.attr.split(custom)
+        captured = Places(operands[: custom.attr.fixed], accessed_slots(*graphs).__contains__)
+        return not self._active.isdisjoint(captured.leaves.keys() - captured.objects.keys())
+
+    def _writes_active(self, custom: Apply) -> bool:
+        graphs, operands, _ = custom.attr.split(custom)
+        written = self._sources(map(whole, self.flow.passive_writes))
+        assigned = {s.owner for s in accessed_slots(*graphs, only_writes=True) if self.is_active(s)}
+        return any(
+            at in written and (leaf in assigned if isinstance(leaf, Heap) else at in self._active)
+            for at, leaf in Places(operands).leaves.items()
+        )
 
     def _find_mutators(self, everything: Iterable[Graph]) -> set[Graph]:
         callers: defaultdict[Graph, list[Graph]] = defaultdict(list)
         direct = []
-        for function in filter(endings, everything):
+        for function in everything:
             for node in function.walk():
                 shared = (a for a in written_arrays(node) if not self.buffers.is_local(a))
                 if node.op is CALL:
@@ -181,6 +209,8 @@ class Activity:
         if node.op is CALL:
             target = self.flow.callee(node)
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))
+        if node.op in CUSTOM:
+            return self.is_active(node)
         if node.op in (KERNEL, UPDATE, MATMUL, NEW_RECORD, NEW_LIST):
             return any(map(self.has_shadow, (node, *node.results, *written_arrays(node))))
         return self._changes_active_slot(node) or any(map(self.has_shadow, written_arrays(node)))
@@ -195,3 +225,9 @@ class Activity:
     def may_change(self, array: Node, use: Apply) -> bool:
         """Whether the elements of `array` may be written by `use` or after it."""
         return whole(array) in self._changing or self.buffers.is_written_after(array, use)
+
+    def is_changeable(self, location: Location, leaf: Type) -> bool:
+        """Whether the array or object at a location may ever be written."""
+        if isinstance(leaf, Heap):
+            return not self.flow.assigned.isdisjoint(slots(leaf))
+        return location in self._changing

@@ -1,35 +1,35 @@
-"""What a gradient does to its arguments on entry: check them, give them shadows, copy them.
+"""What a derivative does to its arguments on entry: check them, give them shadows, copy them.
 
-Each job is a walk that visits only the parts that lead to something it wants, and generates one
-function for each heap type on the way. A part that occurs twice is visited twice, which is what
-gives each occurrence in a differentiated argument a gradient of its own.
+A part that occurs twice in a differentiated argument is walked twice, which gives each occurrence
+a derivative of its own. The other arguments keep their sharing and their cycles.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
-from letrec.analysis.components import strongly_connected
+from letrec.analysis import TypeProperties
 from letrec.autodiff.activity import Activity, has_derivative
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import copy_array, unless_null, zeros_like
-from letrec.autodiff.leaves import Path, map_leaves
+from letrec.autodiff.flow import Location
+from letrec.autodiff.idioms import copy_array, zeros_like
+from letrec.autodiff.memo import Memo
+from letrec.autodiff.places import Places, recursive_types
+from letrec.autodiff.walks import OnceWalk, Walk
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import UNREACHABLE
-from letrec.ir.nodes import Graph, Node
-from letrec.ir.types import INT, Array, Heap, Record, Scalar, Type
-from letrec.primitives.aggregate import IS_NULL
+from letrec.ir.nodes import Node
+from letrec.ir.types import INT, Array, Heap, List, Record, Scalar, Type
 from letrec.primitives.array import CONTIGUOUS
 from letrec.primitives.derivative import CLAIM, EXCLUSIVE, NEW_CLAIMS
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.heap import (
-    APPEND,
-    GET_FIELD,
-    GET_ITEM,
-    LENGTH,
-    NEW_LIST,
-    NEW_RECORD,
-    SAME_OBJECT,
+from letrec.primitives.heap import GET_FIELD, NEW_RECORD, SET_FIELD
+from letrec.primitives.scalar import (
+    ADD,
+    GREATER,
+    GREATER_EQUAL,
+    LESS_EQUAL,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    SUBTRACT,
 )
-from letrec.primitives.scalar import ADD, AND, EQUAL, INVERT, LESS, SUBTRACT
 
 _SHARED = Failure(
     ValueError,
@@ -46,169 +46,127 @@ _CYCLE = Failure(
     "cannot differentiate: an argument contains itself, through a cycle of references that "
     "holds values to differentiate or to write",
 )
+_UNFOLDING = Failure(
+    ValueError,
+    "cannot differentiate: an argument shares its parts in so many ways that a derivative for "
+    "each occurrence would be exponentially larger; keep the floats in one array, and index it",
+)
+
+_VISITS_WITHOUT_MEMO = 2048
+_ALWAYS_UNFOLDED = 1 << 23
+_MOST_GROWTH = 16
+"""Past `_ALWAYS_UNFOLDED` objects, the unfolding may be this many times the argument."""
 
 
-class _Walk:
-    """Rebuilds values, with `visit` applied at each wanted location that is not a heap object."""
+class _Measure(Walk):
+    """Counts the objects that unfolding would give, in time linear in those that there are."""
 
-    name: str
-    keeps_rest = True
-    """Whether the parts that are not wanted are shared with the original, or `NULL`."""
-    rebuilds = True
+    name = "measure"
+    rebuilds = False
 
-    def __init__(self, builder: Builder, activity: Activity, wanted: set[Location]) -> None:
-        self.builder = builder
-        self.activity = activity
-        self.wanted = wanted
-        self.context: list[Node] = []
-        """Values that every generated function is handed."""
-        self._functions: dict[Heap, Graph] = {}
-        self._cycles: dict[Heap, list[Heap]] = {}
-        self._trail: dict[Heap | None, Node] = {}
-        """In a recursive type: the depth, and one earlier object of each type on the way down."""
+    def __init__(self, builder: Builder, wanted: Mapping[Location, Type]) -> None:
+        super().__init__(builder, wanted)
+        self._memo, self._recursive = Memo(), recursive_types(self.heaps)
+        counts = Record("counts", {"visits": INT, "size": INT})
+        self.context["counts"] = builder.emit(NEW_RECORD, null(INT), null(INT), type=counts)
+        self.context[Memo] = self._memo.new(builder)
 
-    def visit(self, location: Location, value: Node) -> Node:
-        raise NotImplementedError
+    def _count(self, name: str, more: Node | None = None) -> Node:
+        builder, counts = self.builder, self.context["counts"]
+        count = builder.emit(GET_FIELD, counts, attr=name)
+        if more:
+            builder.emit(SET_FIELD, counts, builder.emit(ADD, count, more), attr=name)
+        return count
 
-    def run(self, parameter: Node, value: Node) -> Node:
-        """The new form of `value`, the argument for `parameter`."""
-        for group in strongly_connected(self._heaps_in(parameter), self._heaps_below):
-            if group[0] not in self._functions:
-                is_recursive = len(group) > 1 or group[0] in self._heaps_below(group[0])
-                for heap in group:
-                    self._declare(heap, group if is_recursive else [])
-                for heap in group:
-                    self._build(heap)
-        return self._value(parameter, value)
+    def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
+        builder, memo, table = self.builder, self._memo, self.context[Memo]
+        is_large = builder.apply(GREATER, self._count("visits", constant(1)), _VISITS_WITHOUT_MEMO)
 
-    def _heaps_in(self, *holders: Holder) -> list[Heap]:
-        found = (place for holder in holders for place in locations(holder))
-        return [leaf for at, leaf in found if at in self.wanted and isinstance(leaf, Heap)]
+        def reuse(size: Node) -> None:
+            self._count("size", size)
+            builder.ret(value)
 
-    def _heaps_below(self, heap: Heap) -> list[Heap]:
-        return self._heaps_in(*slots(heap))
+        def look_up() -> None:
+            size = memo.get(builder, table, value)
+            builder.emit(CHECK, builder.apply(GREATER_EQUAL, size, 0), attr=_CYCLE)
+            builder.branch(builder.apply(GREATER, size, 0), lambda: reuse(size))
+            memo.put(builder, table, value, constant(-1))
 
-    def _value(self, holder: Holder, value: Node) -> Node:
-        def change(path: Path, leaf: Node) -> Node:
-            return self.visit_leaf((holder, path), leaf)
+        def note(start: Node) -> None:
+            size = builder.emit(SUBTRACT, self._count("size"), start)
+            memo.put(builder, table, value, builder.apply(MINIMUM, size, 1 << 36))
 
-        paths = [at[1] for at, _ in locations(holder) if at in self.wanted]
-        rest = None if self.keeps_rest else null(value.type)
-        return map_leaves(self.builder, value, paths, change, rest)
+        if heap not in self._recursive:
+            return super().visit_object(heap, value)
+        builder.branch(is_large, look_up)
+        start = self._count("size", constant(1))
+        super().visit_object(heap, value)
+        builder.branch(is_large, lambda: note(start))
+        return value
 
-    def visit_leaf(self, location: Location, value: Node) -> Node:
-        heap = value.type
-        if not isinstance(heap, Heap):
-            return self.visit(location, value)
-        trail: list[Node] = []
-        if heap in self._trail:
-            trail = list(self._trail.values())
-        elif self._cycles[heap]:
-            trail = [constant(1), *map(null, self._cycles[heap])]
-        return self.builder.call(self._functions[heap], value, *self.context, *trail)
-
-    def _declare(self, heap: Heap, cycle: list[Heap]) -> None:
-        function = self._functions[heap] = Graph(f"{self.name}.{heap}")
-        self._cycles[heap] = cycle
-        function.result_type = heap
-        trail: list[Type] = [INT, *cycle] if cycle else []
-        for type_ in [heap, *(value.type for value in self.context), *trail]:
-            function.add_parameter(type_)
-
-    def _build(self, heap: Heap) -> None:
-        builder, function, context = self.builder, self._functions[heap], self.context
-        value, *rest = function.parameters
-        self.context = list(rest[: len(context)])
-        with builder.inside(function):
-            builder.branch(builder.emit(IS_NULL, value), lambda: builder.ret(null(heap)))
-            if cycle := self._cycles[heap]:
-                self._trail = dict(zip([None, *cycle], rest[len(context) :], strict=True))
-                self._step_down(heap, value)
-            builder.ret((self._record if isinstance(heap, Record) else self._list)(heap, value))
-        self.context, self._trail = context, {}
-
-    def _step_down(self, heap: Heap, value: Node) -> None:
-        """Finds cycles by Brent's method: the object at each depth of 2 ** n is remembered."""
-        builder, depth, earlier = self.builder, self._trail[None], self._trail[heap]
-        is_new = builder.emit(INVERT, builder.emit(SAME_OBJECT, value, earlier))
-        builder.emit(CHECK, is_new, attr=_CYCLE)
-        low_bits = builder.emit(AND, depth, builder.emit(SUBTRACT, depth, constant(1)))
-        is_power = builder.emit(EQUAL, low_bits, constant(0))
-        (self._trail[heap],) = builder.branch(is_power, lambda: [value], lambda: [earlier])
-        self._trail[None] = builder.emit(ADD, depth, constant(1))
-
-    def _record(self, heap: Heap, record: Node) -> Node:
-        fields = [
-            self._value(slot, self.builder.emit(GET_FIELD, record, attr=slot.name))
-            for slot in slots(heap)
-        ]
-        return self.builder.emit(NEW_RECORD, *fields, type=heap) if self.rebuilds else record
-
-    def _list(self, heap: Heap, items: Node) -> Node:
-        builder, (slot,) = self.builder, slots(heap)
-        result = builder.emit(NEW_LIST, type=heap) if self.rebuilds else items
-        length = builder.emit(LENGTH, items)
-        with builder.loop([constant(0)]) as loop:
-            (index,) = builder.graph.parameters
-
-            def step() -> None:
-                item = self._value(slot, builder.emit(GET_ITEM, items, index))
-                if self.rebuilds:
-                    builder.emit(APPEND, result, item)
-                builder.repeat(loop, [builder.emit(ADD, index, constant(1))])
-
-            builder.branch(builder.emit(LESS, index, length), step, lambda: builder.exit(loop))
-            builder.emit(UNREACHABLE)
-        return result
-
-    def if_present(self, location: Location, array: Node, make: Callable[[], Node]) -> Node:
-        """An object's fields may be `NULL` until it is initialised."""
-        if isinstance(location[0], Slot):
-            return unless_null(self.builder, array, lambda: [make()])[0]
-        return make()
-
-    def require_layout(self, location: Location, array: Node) -> None:
-        """Whether a reshape is a view depends on the strides, which a shadow or copy must match."""
-        if location in self.activity.reshaped:
-            self.builder.emit(CHECK, self.builder.emit(CONTIGUOUS, array), attr=_NOT_CONTIGUOUS)
+    def require_modest(self) -> None:
+        builder = self.builder
+        allowed = builder.apply(MULTIPLY, self._count("visits"), _MOST_GROWTH)
+        limit = builder.apply(MAXIMUM, allowed, _ALWAYS_UNFOLDED)
+        builder.emit(CHECK, builder.emit(LESS_EQUAL, self._count("size"), limit), attr=_UNFOLDING)
 
 
-class _Zeros(_Walk):
+def _require_layout(builder: Builder, activity: Activity, location: Location, array: Node) -> None:
+    """Whether a reshape is a view depends on the strides, which a shadow or copy must match."""
+    if location in activity.reshaped:
+        builder.emit(CHECK, builder.emit(CONTIGUOUS, array), attr=_NOT_CONTIGUOUS)
+
+
+class _Zeros(Walk):
     """The shadow of a differentiated argument, which becomes its gradient."""
 
     name = "zeros_like"
 
-    def visit(self, location: Location, value: Node) -> Node:
-        return (
-            null(value.type) if isinstance(value.type, Scalar) else zeros_like(self.builder, value)
-        )
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
+        if isinstance(value.type, Scalar):
+            return null(value.type)
+        if has_derivative(location, value.type):
+            return zeros_like(self.builder, value)
+        return self.if_present(location, value, lambda: copy_array(self.builder, value))
 
 
-class _Scratch(_Walk):
+class _Scratch(OnceWalk):
     """The shadow of those parts of another argument into which active values are written."""
 
     name = "scratch"
     keeps_rest = False
 
-    def visit(self, location: Location, value: Node) -> Node:
+    def __init__(self, builder: Builder, activity: Activity) -> None:
+        super().__init__(builder, activity.receivers)
+        self.activity = activity
+
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         def shadow() -> Node:
-            self.require_layout(location, value)
+            _require_layout(self.builder, self.activity, location, value)
             return zeros_like(self.builder, value)
 
         return self.if_present(location, value, shadow)
 
 
-class _Copy(_Walk):
+class _Copy(Walk):
     """A differentiated argument, with copies of what is written or has the wrong strides."""
 
     name = "copy"
 
-    def visit(self, location: Location, value: Node) -> Node:
+    def __init__(self, builder: Builder, activity: Activity) -> None:
+        def needs_copy(location: Location, leaf: Type) -> bool:
+            is_reshaped = location in activity.reshaped and has_derivative(location, leaf)
+            return is_reshaped or location in activity.written
+
+        super().__init__(builder, activity.varied.leading_to(needs_copy))
+        self.activity = activity
+
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         builder = self.builder
 
         def copy() -> Node:
             if location in self.activity.written:
-                self.require_layout(location, value)
+                _require_layout(builder, self.activity, location, value)
                 return copy_array(builder, value)
             is_fit = builder.emit(CONTIGUOUS, value)
             return builder.branch(is_fit, lambda: [value], lambda: [copy_array(builder, value)])[0]
@@ -216,67 +174,123 @@ class _Copy(_Walk):
         return self.if_present(location, value, copy)
 
 
-class _Claim(_Walk):
-    """Notes the memory of each part whose sharing would matter."""
+class _Claim(OnceWalk):
+    """Notes the memory of each contested part. `written` says which are."""
 
     name = "claim"
     rebuilds = False
 
-    def __init__(self, builder: Builder, activity: Activity, contested: set[Location]) -> None:
-        def is_contested(location: Location, leaf: Type) -> bool:
-            return location in contested
+    def __init__(
+        self, builder: Builder, places: Places, written: Mapping[Location, bool], claims: Node
+    ) -> None:
+        super().__init__(builder, places.leading_to(lambda at, _: at in written))
+        self.written = written
+        self.context["claims"] = claims
 
-        wanted = activity.varied.leading_to(is_contested) | activity.fixed.leading_to(is_contested)
-        super().__init__(builder, activity, wanted)
-        self.contested = contested
-        self.context = [builder.emit(NEW_CLAIMS)]
-
-    def visit_leaf(self, location: Location, value: Node) -> Node:
-        if location in self.contested:
-            self.builder.emit(CLAIM, *self.context, value, attr=location in self.activity.written)
-        return super().visit_leaf(location, value)
-
-    def visit(self, location: Location, value: Node) -> Node:
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
+        self.builder.emit(CLAIM, self.context["claims"], value, attr=self.written[location])
         return value
 
 
-def _contested(activity: Activity) -> set[Location]:
-    """The parts that must not be one with a written part.
+class _ClaimOnce(_Claim):
+    """For an argument that is not differentiated, where an object met twice is still one."""
 
-    Writes to an object are known by its type, so its sharing matters only if it has a shadow or
-    may be copied.
+    def first_visit(self, heap: Heap, value: Node, *peers: Node) -> Node:
+        marks = [self.written[at] for at in self.written if self.wanted.get(at) is heap]
+        if marks:
+            self.builder.emit(CLAIM, self.context["claims"], value, attr=any(marks))
+        return super().first_visit(heap, value)
+
+
+class _ClaimEach(_Claim):
+    """For a differentiated argument, where each occurrence of a part would get its own copy."""
+
+    def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
+        if location in self.written and isinstance(value.type, Heap):
+            self.visit(location, value)
+        return super().visit_leaf(location, value)
+
+    def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
+        return self.first_visit(heap, value)
+
+
+def _contested(activity: Activity) -> dict[Location, bool]:
+    """The parts that must not be one with a written part, and whether each is written itself.
+
+    Writes to an object are known by its type, so its sharing matters only if it may be copied.
     """
     places = activity.varied.leaves | activity.fixed.leaves
     written = {leaf for location, leaf in places.items() if location in activity.written}
-    separated = {*activity.varied.leaves.values(), *(places[at] for at in activity.receivers)}
+    separated = written.intersection(activity.varied.objects.values())
     writes_array = any(isinstance(leaf, Array) for leaf in written)
     return {
-        location
+        location: location in activity.written
         for location, leaf in places.items()
-        if (writes_array if isinstance(leaf, Array) else leaf in written and leaf in separated)
+        if (writes_array if isinstance(leaf, Array) else leaf in separated)
     }
 
 
-def prepare(
-    builder: Builder, activity: Activity, indices: Sequence[int], args: Sequence[Node]
-) -> tuple[list[Node], list[Node]]:
-    """The values to run the forward sweep on, and their shadows."""
-    parameters = activity.function.parameters[: len(args)]
-    if contested := _contested(activity):
-        claim = _Claim(builder, activity, contested)
-        for parameter, value in zip(parameters, args, strict=True):
-            claim.run(parameter, value)
-        builder.emit(CHECK, builder.emit(EXCLUSIVE, *claim.context), attr=_SHARED)
+def _gradient_parts(activity: Activity, varied: Sequence[Node]) -> dict[Location, Type]:
+    """What a gradient has of its own: floats, arrays and lists, but for trees without floats."""
+    holds_floats = TypeProperties().differentiable
+    shared = {h for h in recursive_types(activity.varied.objects.values()) if not holds_floats(h)}
 
-    def needs_copy(location: Location, leaf: Type) -> bool:
-        is_reshaped = location in activity.reshaped and has_derivative(location, leaf)
-        return is_reshaped or location in activity.written
+    def is_own(location: Location, leaf: Type) -> bool:
+        is_list = isinstance(leaf, List) and leaf.cls is list and leaf not in shared
+        return is_list or isinstance(leaf, Scalar | Array)
 
-    copy = _Copy(builder, activity, activity.varied.leading_to(needs_copy))
-    zeros = _Zeros(builder, activity, activity.varied.leading_to(has_derivative))
-    scratch = _Scratch(builder, activity, activity.receivers)
-    primals, shadows = [], []
-    for index, (parameter, value) in enumerate(zip(parameters, args, strict=True)):
-        primals.append(copy.run(parameter, value) if index in indices else value)
-        shadows.append((zeros if index in indices else scratch).run(parameter, value))
-    return primals, shadows
+    return Places(varied, lambda slot: slot.owner not in shared).leading_to(is_own)
+
+
+class Arguments:
+    """The arguments of one derivative. Making this writes the checks."""
+
+    def __init__(
+        self, builder: Builder, activity: Activity, indices: Sequence[int], args: Sequence[Node]
+    ) -> None:
+        self.builder = builder
+        self.activity = activity
+        pairs = list(zip(activity.function.parameters, args, strict=True))
+        self._all = dict(pairs)
+        self._varied = dict(pairs[index] for index in indices)
+        self._copy = _Copy(builder, activity)
+        self._zeros = _Zeros(builder, _gradient_parts(activity, list(self._varied)))
+        contested = _contested(activity)
+        self._require_trees({*self._copy.wanted, *self._zeros.wanted, *contested})
+        if contested:
+            self._require_separate(contested)
+
+    def _require_trees(self, unfolded: set[Location]) -> None:
+        varied = self.activity.varied
+        recursive = recursive_types(varied.objects.values())
+        on_the_way = varied.leading_to(lambda at, _: at in unfolded)
+        if wanted := varied.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive):
+            measure = _Measure(self.builder, wanted)
+            for parameter, value in self._varied.items():
+                measure.run(parameter, value)
+            measure.require_modest()
+
+    def _require_separate(self, contested: Mapping[Location, bool]) -> None:
+        builder, claims = self.builder, self.builder.emit(NEW_CLAIMS)
+        each = _ClaimEach(builder, self.activity.varied, contested, claims)
+        once = _ClaimOnce(builder, self.activity.fixed, contested, claims)
+        for parameter, value in self._all.items():
+            (each if parameter in self._varied else once).run(parameter, value)
+        builder.emit(CHECK, builder.emit(EXCLUSIVE, claims), attr=_SHARED)
+
+    def primals(self) -> list[Node]:
+        """The values to run the function on."""
+        return [
+            self._copy.run(parameter, value) if parameter in self._varied else value
+            for parameter, value in self._all.items()
+        ]
+
+    def zeros(self) -> list[Node]:
+        """For each differentiated argument, the shadow that becomes its gradient."""
+        return [self._zeros.run(parameter, value) for parameter, value in self._varied.items()]
+
+    def shadows(self, varied: Sequence[Node]) -> list[Node]:
+        """The shadow of every argument, given those of the differentiated ones."""
+        given = dict(zip(self._varied, varied, strict=True))
+        scratch = _Scratch(self.builder, self.activity)
+        return [given.get(p) or scratch.run(p, value) for p, value in self._all.items()]

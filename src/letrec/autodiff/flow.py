@@ -3,16 +3,20 @@
 A location is one leaf of a node, of a function's result, or of a slot. A slot is a field of every
 object of one heap type, or one position of everything pushed on a tape's channel. Calls join their
 arguments to the callee's parameters, with no regard to the call site.
+
+A function with rules of its own is *passive*, and so are the rules: references pass through them,
+and they may write, but nothing in them becomes active.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from letrec.analysis.components import reachable
 from letrec.autodiff.leaves import Path, is_float, is_null, leaves
-from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import ITEM, Heap, Scalar, Type
+from letrec.ir.types import ITEM, Heap, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
     CAN_RESHAPE,
@@ -24,7 +28,7 @@ from letrec.primitives.array import (
     VIEWS,
     ZEROS,
 )
-from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE, TAPE, Channel
+from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, NEW_TAPE, PUSH, TAKE, TAPE, Channel
 from letrec.primitives.heap import (
     APPEND,
     GET_FIELD,
@@ -63,6 +67,12 @@ def whole(node: Node) -> Location:
     return node, (node.type.key,)
 
 
+def item_paths(type_: Type) -> list[Path]:
+    """For a tuple, the path that each item has if it is a leaf."""
+    assert isinstance(type_, Tuple)
+    return [(type_.key, index, item.key) for index, item in enumerate(type_.items)]
+
+
 def influence(location: Location, leaf: Type) -> Hashable:
     """What is active when this leaf is. Objects of one type have shadows or none has."""
     return leaf if isinstance(leaf, Heap) or leaf is TAPE else location
@@ -91,8 +101,17 @@ def destinations(kernel: Apply) -> list[Node]:
     return [next(targets if isinstance(sink, Into) else results) for sink in kernel.attr.sinks]
 
 
+def callees(function: Graph) -> Iterator[Graph]:
+    """The functions whose derivatives are part of this one's."""
+    return filter(None, (callee(node) for node in function.walk() if node.op is CALL))
+
+
+def _run_by(function: Graph) -> Iterator[Graph]:
+    return filter(None, (callee(node) for node in function.walk() if node.op in (CALL, *CUSTOM)))
+
+
 class Flow:
-    """The edges of a set of functions in single-exit form, keyed by their originals."""
+    """The edges of a set of functions, which are copies, keyed by their originals."""
 
     def __init__(self, copies: Mapping[Graph, Graph]) -> None:
         self.copies = copies
@@ -105,6 +124,7 @@ class Flow:
         self.origins: defaultdict[Location, list[Location]] = defaultdict(list)
         self.writes: list[Node] = []
         """The arrays and objects that some node changes."""
+        self.passive_writes: list[Node] = []
         self.assigned: set[Slot] = set()
         self.reshaped: list[Location] = []
         self.nulls: list[Location] = []
@@ -112,7 +132,18 @@ class Flow:
         """Nodes that give floats or references by no known rule."""
         self.pushed: dict[Channel, list[Slot]] = {}
         self._known_slots: set[Slot] = set()
-        for function in copies.values():
+        self.custom: list[Apply] = []
+        """The calls of functions with rules of their own."""
+        self._is_passive = False
+        self._add_all(copies.values())
+        rules = (graph for node in self.custom for graph in node.attr.split(node)[0])
+        self.passive = reachable(rules, _run_by)
+        self._is_passive = True
+        self._add_all(self.passive)
+        self._is_passive = False
+
+    def _add_all(self, functions: Iterable[Graph]) -> None:
+        for function in functions:
             for node in function.walk():
                 self._add(node, function)
 
@@ -148,8 +179,7 @@ class Flow:
                 for path, leaf in leaves(arg.type).items():
                     self._link((arg, path), (node, (node.type.key, index, *path)), leaf)
         elif op is TUPLE_GET:
-            for path, leaf in leaves(node.type).items():
-                self._link((args[0], (args[0].type.key, node.attr, *path)), (node, path), leaf)
+            self._move_item(args[0], node.attr, node)
         elif op is RETAG:
             self._move(args, [node])
         elif op in (NEW_RECORD, NEW_LIST):
@@ -164,20 +194,41 @@ class Flow:
             target = self.callee(node)
             self._move(args[1:], target.parameters)
             self._move([target], [node])
+        elif op in CUSTOM:
+            self._add_custom(node)
         elif op is RETURN:
             self._move(args, [function])
         elif op is EXIT:
             self._move(args, node.attr.results)
-        elif op in (LOOP, REPEAT):
-            self._move(args, (node if op is LOOP else node.attr).regions[0].parameters)
-        elif op not in (IF, ZEROS, NEW_TAPE) and any(leaves(v.type) for v in (node, *node.results)):
+        elif op in (BLOCK, LOOP, REPEAT):
+            self._move(args, (node.attr if op is REPEAT else node).regions[0].parameters)
+        elif op in (IF, ZEROS, NEW_TAPE) or self._is_passive:
+            pass
+        elif any(leaves(value.type) for value in (node, *node.results)):
             self.opaque.append(node)
 
     def callee(self, call: Apply) -> Graph:
         """The copy of the function that `call` names."""
         original = callee(call)
         assert original, "differentiation needs first-order IR"
-        return self.copies[original]
+        return original if self._is_passive else self.copies[original]
+
+    def _add_custom(self, node: Apply) -> None:
+        (primal, rule, *backward), operands, inputs = node.attr.split(node)
+        was_passive, self._is_passive = self._is_passive, True
+        self._move(operands, primal.parameters)
+        self._move([primal], [node])
+        self._move(operands, rule.parameters[: len(operands)])
+        self._move_item(rule, 0, node)
+        if node.op is CUSTOM_VJP:
+            *fixed, residual = backward[0].parameters[: node.attr.fixed + 1]
+            self._move(operands[: len(fixed)], fixed)
+            self._move_item(rule, 1, residual)
+        self._is_passive = was_passive
+        if not was_passive:
+            self.custom.append(node)
+            for value in inputs:
+                self.influences[whole(value)] += [(node, at) for at in item_paths(node.type)[1:]]
 
     def _add_kernel(self, node: Apply) -> None:
         (body,) = node.regions
@@ -211,19 +262,27 @@ class Flow:
                 if path in kept:
                     self._link((source, path), (receiver, path), leaf)
 
+    def _move_item(self, source: Holder, index: int, receiver: Node) -> None:
+        for path, leaf in leaves(receiver.type).items():
+            self._link((source, (type_of(source).key, index, *path)), (receiver, path), leaf)
+
     def _link(self, source: Location, receiver: Location, leaf: Type) -> None:
-        self.influences[source].append(receiver)
+        if not self._is_passive:
+            self.influences[source].append(receiver)
         if not isinstance(leaf, Scalar):
             self.aliases[source].append(receiver)
             self.origins[receiver].append(source)
 
     def _derive(self, operands: Iterable[Node], result: Node) -> None:
-        if is_float(getattr(result.type, "element", result.type)):
+        if is_float(getattr(result.type, "element", result.type)) and not self._is_passive:
             for operand in operands:
                 self.influences[whole(operand)].append(whole(result))
 
     def _write(self, values: Iterable[Node], target: Node) -> None:
         self.writes.append(target)
+        if self._is_passive:
+            self.passive_writes.append(target)
+            return
         for value in values:
             for location, leaf in locations(value):
                 self.written_into[influence(location, leaf)].append(whole(target))

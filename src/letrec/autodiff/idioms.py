@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from letrec.autodiff.leaves import Path, map_leaves
-from letrec.ir.builder import Builder, null
-from letrec.ir.control import IF
-from letrec.ir.nodes import Node
-from letrec.ir.types import NONE, Array
-from letrec.primitives.aggregate import IS_NULL
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.control import IF, UNREACHABLE
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import NONE, Array, Tuple
+from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD, STORE, ZEROS, real_views
 from letrec.primitives.kernel import Fresh, Into, emit_kernel
-from letrec.primitives.scalar import ADD
+from letrec.primitives.scalar import ADD, EQUAL, LESS, NOT_EQUAL, OR
 
 
 def unless_null(builder: Builder, value: Node, body: Callable[[], Sequence[Node]]) -> list[Node]:
@@ -45,6 +45,49 @@ def copy_array(builder: Builder, array: Node) -> Node:
         for target, source in zip(targets, sources, strict=True):
             builder.emit(STORE, target, builder.emit(LOAD, source))
     return copy
+
+
+def dense_copy(builder: Builder, shadow: Node, like: Node) -> Node:
+    """A new array with the elements of `shadow`, which are zeros if it is `NULL`."""
+    copy = zeros_like(builder, like)
+    add_into(builder, copy, shadow, like)
+    return copy
+
+
+def add_into(builder: Builder, target: Node, source: Node, like: Node) -> None:
+    """`target += source`. Each is `NULL` or has the shape of `like`, which has axes."""
+    sources, targets = real_views(builder, source), real_views(builder, target)
+    sinks = [Into(add=True)] * len(targets)
+    emit_kernel(builder, extents(builder, like), sources, sinks, lambda *parts: parts, targets)
+
+
+def items(builder: Builder, value: Node) -> list[Node]:
+    assert isinstance(value.type, Tuple)
+    return [builder.emit(TUPLE_GET, value, attr=index) for index in range(len(value.type.items))]
+
+
+def become_item(node: Apply, source: Node, index: int) -> None:
+    """Turns a node into `source[index]`, so that those who use it need no change."""
+    node.op, node.args, node.attr = TUPLE_GET, [source], index
+
+
+def count_up(builder: Builder, count: Node, body: Callable[[Node], object]) -> None:
+    """`for index in range(count): body(index)`."""
+    with builder.loop([constant(0)]) as loop:
+        (index,) = builder.graph.parameters
+
+        def step() -> None:
+            body(index)
+            builder.repeat(loop, [builder.emit(ADD, index, constant(1))])
+
+        builder.branch(builder.emit(LESS, index, count), step, lambda: builder.exit(loop))
+        builder.emit(UNREACHABLE)
+
+
+def is_chosen(builder: Builder, element: Node, best: Node) -> Node:
+    """Whether an element is the maximum or minimum. A NaN always is."""
+    is_nan = builder.emit(NOT_EQUAL, element, element)
+    return builder.emit(OR, builder.emit(EQUAL, element, best), is_nan)
 
 
 def accumulate(builder: Builder, shadow: Node, adjoint: Mapping[Path, Node]) -> Node:

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.flow import Holder, Location, whole
-from letrec.autodiff.idioms import unless_null
+from letrec.autodiff.idioms import items, unless_null
 from letrec.autodiff.leaves import Path, leaves
 from letrec.autodiff.residuals import Residuals
 from letrec.autodiff.single_exit import endings
@@ -103,6 +103,12 @@ class Derivative:
     def forward_args(self, args: Sequence[Node], shadows: Sequence[Node], tape: Node) -> list[Node]:
         return [*args, *(shadows[index] for index in self.shadowed), tape]
 
+    def call_forward(self, builder: Builder, args: Sequence[Node]) -> tuple[Node, Node]:
+        """The result and its shadow. The arguments are those that `forward_args` gives."""
+        result = builder.emit(CALL, self.forward.constant(), *args, type=self.forward_type)
+        value, shadow = items(builder, result) if self.gives_shadow else (result, null(result.type))
+        return value, shadow
+
     def call_reverse(
         self, builder: Builder, tape: Node, argument: Callable[[int], Node], adjoint: Adjoint
     ) -> dict[int, Adjoint]:
@@ -125,6 +131,7 @@ class Derivatives:
         self.channels: defaultdict[Hashable, Channel] = defaultdict(Channel)
         self._declared: dict[Graph, Derivative] = {}
         self._unbuilt: list[Derivative] = []
+        self.transposes: dict[tuple[Graph, tuple[int, ...]], Derivative] = {}
 
     def of(self, function: Graph) -> Derivative:
         if function not in self._declared:
@@ -161,12 +168,16 @@ class Sweep:
         """The shadow that a node took out of an object, and that its reverse puts back."""
         self.calls: dict[Apply, tuple[Derivative, list[Node]]] = {}
         """The callee and arguments of each call that now goes to a forward function."""
+        self.pullbacks: dict[Apply, Callable[[], None]] = {}
+        """For a node whose mirror has much to tell its reverse: what builds that reverse."""
         self.adjoints: dict[Location, Node] = {}
         """What the region being reversed has added so far."""
         self.arriving: dict[Holder, Adjoint] = {}
         """The adjoints of the values that jumps give: results, and the variables of loops."""
         self._steps: dict[Graph, list[Apply]] = {}
         self._touching_shadows: set[Apply] = set()
+        self._rules: dict[Apply, Rule] = {}
+        """Chosen before the node is mirrored, which may turn it into another."""
 
     def run(self) -> None:
         derivative = self.derivative
@@ -199,6 +210,7 @@ class Sweep:
             if self.activity.touches_shadows(node):
                 self._touching_shadows.add(node)
             if rule := self.derivatives.rules.get(node.op):
+                self._rules[node] = rule
                 self.forward.position = node.position
                 with self.forward.inside(region, node if node.op.terminates else node.next):
                     rule.mirror(self, node)
@@ -214,8 +226,7 @@ class Sweep:
             needed = node.op.terminates or self.touches_shadows(node)
             if needed or any((v, p) in self.adjoints for v in values for p in leaves(v.type)):
                 self.reverse.position = node.position
-                op = CALL if node in self.calls else node.op
-                self.derivatives.rules[op].reverse(self, node)
+                self._rules[node].reverse(self, node)
 
     @contextmanager
     def reversing(self, region: Graph, reverse: Graph) -> Iterator[dict[Location, Node]]:

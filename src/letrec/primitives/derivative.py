@@ -1,4 +1,4 @@
-"""The request for a derivative, and the tape that its expansion keeps residuals on."""
+"""Requests for derivatives, rules of the user's own, and the tape that residuals are kept on."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from letrec.ir.control import callee, require_flow
-from letrec.ir.nodes import NULL, Apply
+from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, require
-from letrec.ir.types import BOOL, NONE, Array, Heap, Opaque, Tuple, Type
+from letrec.ir.traversal import named_graph
+from letrec.ir.types import BOOL, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
 
 TAPE = Opaque("tape")
 CLAIMS = Opaque("claims")
@@ -23,12 +24,60 @@ class Channel:
         return ""
 
 
-def _gradient(node: Apply) -> Type:
+@dataclass(frozen=True, repr=False)
+class Custom:
+    """Says which operands of a call with rules of its own are which.
+
+    After the graphs come the `fixed` operands, which have no derivative, then the other arguments,
+    and last the `leaves`: the floats and float arrays that those arguments hold.
+    """
+
+    name: str
+    fixed: int
+    leaves: int
+
+    def split(self, node: Apply) -> tuple[list[Graph], list[Node], list[Node]]:
+        """The graphs, the operands with which to call them, and the leaves."""
+        graphs = list(filter(None, map(named_graph, node.args)))
+        end = len(node.args) - self.leaves
+        return graphs, node.args[len(graphs) : end], node.args[end:]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _function(node: Apply) -> Graph:
     function = callee(node)
-    require(function and isinstance(function.result_type, Tuple), node, "a graph giving a pair")
+    require(function, node, "a graph")
     assert function
+    return function
+
+
+def _gradient(node: Apply) -> Type:
+    function = _function(node)
     require_flow(node, node.args[1:], function.parameters)
-    return Tuple([function.result_type, Tuple(function.parameters[i].type for i in node.attr)])
+    if (result := function.result_type) is NEVER:
+        return NEVER
+    require(isinstance(result, Tuple), node, "a graph giving a pair")
+    return Tuple([result, Tuple(function.parameters[i].type for i in node.attr)])
+
+
+def _jvp(node: Apply) -> Type:
+    function = _function(node)
+    varied = [function.parameters[index] for index in node.attr]
+    require_flow(node, node.args[1:], [*function.parameters, *varied])
+    if (result := function.result_type) is NEVER:
+        return NEVER
+    require(isinstance(result, Tuple), node, "a graph giving a pair")
+    assert isinstance(result, Tuple)
+    return Tuple([result, result.items[0]])
+
+
+def _custom(node: Apply) -> Type:
+    (primal, *rules), operands, _ = node.attr.split(node)
+    require(len(rules) == (1 if node.op is CUSTOM_JVP else 2), node, "its rules")
+    require_flow(node, operands, primal.parameters)
+    return primal.result_type  # type: ignore[no-any-return]
 
 
 def _on_tape(node: Apply) -> Type:
@@ -66,6 +115,32 @@ GRADIENT = Primitive("gradient", _gradient, effect=~Effect.NONE)
 The function returns `(value, aux)`, where the value is a scalar or a union of scalars. There is
 one gradient for each index, with the type of that argument. Differentiation expands this node.
 """
+
+JVP = Primitive("jvp", _jvp, effect=~Effect.NONE)
+"""`jvp[indices](function, *args, *tangents)` gives `((leaves, aux), tangents of the leaves)`.
+
+The function returns `(leaves, aux)`, where the leaves are a tuple of floats and float arrays. There
+is one tangent for each index, with the type and the structure of that argument. It shares nothing
+with any other value, and its arrays are in C order.
+"""
+
+CUSTOM_JVP = Primitive("custom_jvp", _custom, effect=~Effect.NONE)
+"""`custom_jvp[custom](primal, rule, *operands, *leaves)` is `primal(*operands)`.
+
+That gives `(value, *leaves of the value)`, and derivatives pass only from leaves to leaves, which
+the program must not write. `rule(*operands, *tangents)` gives the pair of the same result and the
+tangents of its leaves.
+"""
+CUSTOM_VJP = Primitive("custom_vjp", _custom, effect=~Effect.NONE)
+"""`custom_vjp[custom](primal, forward, backward, *operands, *leaves)` is like `custom_jvp`.
+
+`forward(*operands)` gives the pair of the result and a residual, and
+`backward(*fixed operands, residual, *cotangents)` gives a cotangent for each of the leaves.
+"""
+CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
+
+REQUESTS = frozenset({GRADIENT, JVP})
+"""What differentiation expands, innermost first."""
 
 NEW_TAPE = Primitive("tape.new", lambda node: TAPE, lambda node: [], Effect.ALLOCATE)
 PUSH = Primitive(

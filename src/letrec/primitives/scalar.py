@@ -155,6 +155,15 @@ GUARDED_MULTIPLY = _define(
     arity=2,
 )
 """`g * x`, but zero where `g` is zero even if `x` is infinite or NaN: how cotangents are scaled."""
+ABSORBING_MULTIPLY = _define(
+    lambda a, b: _where((a == 0) | (b == 0), np.zeros_like(a), a * b),
+    partials=lambda y, a, b: (b, a),
+    name="absorbing_multiply",
+    arity=2,
+)
+"""`a * b`, but zero where either is zero: how tangents are scaled."""
+STOP_GRADIENT = _define(lambda x: x, name="stop_gradient", arity=1)
+"""The same float, as a constant. It is gone once the last derivative has been taken."""
 
 EQUAL = _define(np.equal, _ALL, test=True)
 NOT_EQUAL = _define(np.not_equal, _ALL, test=True)

@@ -7,6 +7,7 @@ loop counts the trips back down, carrying the adjoints of its variables and thos
 from collections.abc import Callable, Sequence
 
 from letrec.autodiff.flow import Location
+from letrec.autodiff.idioms import become_item
 from letrec.autodiff.single_exit import endings, final_branch
 from letrec.autodiff.sweep import Rule, Sweep, add_shadow, shadow_name
 from letrec.ir.builder import Builder, constant, null
@@ -29,7 +30,7 @@ def _call_forward(sweep: Sweep, node: Apply) -> None:
         builder = Builder(node.graph, node, node.position)
         pair = builder.emit(CALL, *node.args, type=derivative.forward_type)
         sweep.set_shadow(node, builder.emit(TUPLE_GET, pair, attr=1))
-        node.op, node.args, node.attr = TUPLE_GET, [pair], 0
+        become_item(node, pair, 0)
 
 
 def _mirror_call(sweep: Sweep, node: Apply) -> None:

@@ -7,6 +7,7 @@ shadows of the inputs. An input that was broadcast is now a target with a short 
 from collections.abc import Sequence
 
 from letrec.autodiff.flow import destinations, whole
+from letrec.autodiff.idioms import is_chosen
 from letrec.autodiff.rules.array import allocate_shadow, is_zero, restore_contents
 from letrec.autodiff.rules.scalar import pull_back
 from letrec.autodiff.sweep import Rule, Sweep
@@ -25,7 +26,7 @@ from letrec.primitives.kernel import (
     element_type,
     emit_kernel,
 )
-from letrec.primitives.scalar import ADD, CAST, DIVIDE, EQUAL, NOT_EQUAL, OR, SELECT
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT
 
 _STORE = Into(add=False)
 
@@ -41,12 +42,6 @@ def _mirror(sweep: Sweep, node: Apply) -> None:
 
 def _zero(array: Node) -> Node:
     return null(element_type(array.type))
-
-
-def _is_chosen(builder: Builder, element: Node, best: Node) -> Node:
-    """Whether an element is the maximum or minimum. A NaN always is."""
-    is_nan = builder.emit(NOT_EQUAL, element, element)
-    return builder.emit(OR, builder.emit(EQUAL, element, best), is_nan)
 
 
 def _same_extents(these: Sequence[Node], those: Sequence[Node]) -> bool:
@@ -168,10 +163,10 @@ class _Reversal:
             list(map(sweep.restore, self.extents)),
             [candidates, best],
             [Reduce(ADD, sink.axes)],
-            lambda a, b: [builder.emit(CAST, _is_chosen(builder, a, b), type=element)],
+            lambda a, b: [builder.emit(CAST, is_chosen(builder, a, b), type=element)],
         )
         share = self.body.emit(DIVIDE, self.read(cotangent), self.read(ties))
-        is_best = _is_chosen(self.body, candidate, self.read(best))
+        is_best = is_chosen(self.body, candidate, self.read(best))
         return self.body.emit(SELECT, is_best, share, null(element))
 
     def covers(self, array: Node) -> bool:

@@ -141,6 +141,8 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),
     ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
     ops.GUARDED_MULTIPLY: lambda g, x: g.eq(0).select(g, g * x),
+    ops.ABSORBING_MULTIPLY: lambda a, b: (a.eq(0) | b.eq(0)).select(a.like(0), a * b),
+    ops.STOP_GRADIENT: lambda x: x,
     ops.FLOOR: _intrinsic("floor"),
     ops.CEIL: _intrinsic("ceil"),
     ops.TRUNC: _intrinsic("trunc"),

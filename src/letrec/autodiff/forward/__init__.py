@@ -1,0 +1,49 @@
+"""Forward mode: each active value travels with a tangent, and nothing is kept for later."""
+
+from collections.abc import Sequence
+
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.arguments import Arguments
+from letrec.autodiff.forward import custom, kernel, rules
+from letrec.autodiff.forward.duals import Duals
+from letrec.autodiff.idioms import dense_copy, items
+from letrec.ir.builder import Builder, null
+from letrec.ir.cloning import Cloner
+from letrec.ir.control import UNREACHABLE
+from letrec.ir.nodes import Graph, Node
+from letrec.ir.types import NEVER, Array
+from letrec.primitives.aggregate import MAKE_TUPLE
+
+RULES = rules.RULES | kernel.RULES | custom.RULES
+
+
+def _copy(function: Graph) -> Graph:
+    """A copy that calls what the original calls."""
+    copy = Graph(function.name, function.position)
+    copy.result_type = function.result_type
+    Cloner().copy([(function, copy)])
+    return copy
+
+
+def write_jvp(
+    builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
+) -> None:
+    count = len(function.parameters)
+    activity = Activity(function, indices, _copy)
+    activity.require_derivatives()
+    arguments = Arguments(builder, activity, indices, args[:count])
+    primals, tangents = arguments.primals(), arguments.shadows(args[count:])
+    if function.result_type is NEVER:
+        builder.call(function, *primals)
+        builder.emit(UNREACHABLE)
+        return
+
+    duals = Duals(activity, RULES)
+    dual = duals.of(activity.function)
+    duals.build()
+
+    result = builder.call(dual.function, *dual.args(primals, tangents))
+    result, tangent = items(builder, result) if dual.gives_tangent else (result, null(result.type))
+    pairs = zip(*(items(builder, items(builder, v)[0]) for v in (tangent, result)), strict=True)
+    dense = [dense_copy(builder, t, leaf) if isinstance(t.type, Array) else t for t, leaf in pairs]
+    builder.ret(builder.emit(MAKE_TUPLE, result, builder.emit(MAKE_TUPLE, *dense)))

@@ -1,0 +1,102 @@
+"""Turns one function into its dual.
+
+    dual(*args, *tangents) -> (result, tangent), or just the result if that is not active
+
+The copy of the function becomes the dual, in place. A tangent has its value's type, and the same
+steps are taken on it: an array's tangent is viewed and written as the array is, and an object's
+has the tangents of its fields. `NULL` stands for zero, whatever the type.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.idioms import unless_null
+from letrec.autodiff.leaves import is_null
+from letrec.autodiff.sweep import add_shadow, shadow_name
+from letrec.ir.builder import Builder, null
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import Tuple
+from letrec.primitives.derivative import Channel
+
+Rule = Callable[["Pass", Apply], None]
+"""Writes the tangent of a node, with `builder` just after it."""
+
+
+class Dual:
+    """The signature of a function that carries tangents."""
+
+    def __init__(self, function: Graph, activity: Activity) -> None:
+        parameters = list(function.parameters)
+        self.function = function
+        self.varied = [index for index, value in enumerate(parameters) if activity.is_active(value)]
+        self.tangents: dict[Node, Node] = {
+            parameters[index]: add_shadow(function, parameters[index]) for index in self.varied
+        }
+        self.gives_tangent = activity.is_active(function)
+        result = function.result_type
+        self.result_type = Tuple([result, result]) if self.gives_tangent else result
+        function.name += ".dual"
+
+    def args(self, primals: Sequence[Node], tangents: Sequence[Node]) -> list[Node]:
+        return [*primals, *(tangents[index] for index in self.varied)]
+
+
+class Duals:
+    """The functions that one `jvp` needs. Each is declared when first called, and built once."""
+
+    def __init__(self, activity: Activity, rules: Mapping[Primitive, Rule]) -> None:
+        self.activity = activity
+        self.rules = rules
+        self.channels: defaultdict[Channel, Channel] = defaultdict(Channel)
+        self._declared: dict[Graph, Dual] = {}
+        self._unbuilt: list[Dual] = []
+
+    def of(self, function: Graph) -> Dual:
+        if function not in self._declared:
+            self._declared[function] = Dual(function, self.activity)
+            self._unbuilt.append(self._declared[function])
+        return self._declared[function]
+
+    def build(self) -> None:
+        while self._unbuilt:
+            dual = self._unbuilt.pop()
+            Pass(self, dual).run(dual.function)
+        # Last, because the analysis finds the leaves of a function's result through its type.
+        for function, dual in self._declared.items():
+            function.result_type = dual.result_type
+
+
+class Pass:
+    """The state that the rules share while one function is transformed."""
+
+    def __init__(self, duals: Duals, dual: Dual) -> None:
+        self.duals = duals
+        self.dual = dual
+        self.activity = duals.activity
+        self.builder = Builder(dual.function)
+        self.tangents = dict(dual.tangents)
+
+    def run(self, region: Graph) -> None:
+        for node in list(region.body):
+            if rule := self.duals.rules.get(node.op):
+                self.builder.position = node.position
+                with self.builder.inside(region, node if node.op.terminates else node.next):
+                    rule(self, node)
+
+    def tangent(self, value: Node) -> Node:
+        return self.tangents.get(value) or null(value.type)
+
+    def set_tangent(self, value: Node, tangent: Node) -> None:
+        tangent.name = tangent.name or (tangent.graph and shadow_name(value))
+        self.tangents[value] = tangent
+
+    def if_present(self, reference: Node, body: Callable[[], Sequence[Node]]) -> list[Node]:
+        """Builds `body` so that it runs only if the tangent of `reference` is not `NULL`."""
+        tangent = self.tangent(reference)
+        if self.activity.may_lack_shadow(reference) or is_null(tangent):
+            return unless_null(self.builder, tangent, body)
+        return list(body())

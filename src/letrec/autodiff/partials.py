@@ -1,0 +1,90 @@
+"""Writes out the partial derivatives that scalar primitives carry, for both modes."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.nodes import Apply, Constant, Node
+from letrec.ir.types import Scalar, Type
+from letrec.primitives.scalar import (
+    ABSORBING_MULTIPLY,
+    CAST,
+    GUARDED_MULTIPLY,
+    MULTIPLY,
+    NEGATIVE,
+    POWER,
+    SELECT,
+    Elementwise,
+    Formula,
+    Term,
+)
+
+
+def _is_constant(node: Node, value: float) -> bool:
+    return isinstance(node, Constant) and bool(node.value == value)
+
+
+def _is_ordinary(node: Node) -> bool:
+    """Whether this is a constant by which an ordinary product is a guarded one."""
+    return isinstance(node, Constant) and math.isfinite(node.value) and bool(node.value)
+
+
+class Partials:
+    """The partial derivatives of one node.
+
+    `product` scales a tangent or cotangent by one, and `primal` gives the values that they read.
+    """
+
+    def __init__(
+        self, builder: Builder, node: Apply, product: Elementwise, primal: Callable[[Node], Node]
+    ) -> None:
+        assert isinstance(node.op, Elementwise)
+        self.builder = builder
+        self.node = node
+        self.formulas = node.op.derivative()
+        self.product = product
+        self.primal = primal
+        self.written: dict[Formula, Node] = {}
+
+    def times(self, index: int, amount: Node, type_: Type) -> Node | None:
+        """`amount` times the partial by one operand, as a `type_`. None stands for zero."""
+        if self.node.op is not CAST:
+            return self.scale(amount, self.formulas[index])
+        same = amount.type.key == type_.key
+        return amount if same else self.builder.emit(CAST, amount, type=type_)
+
+    def value(self, formula: Formula) -> Node:
+        if not isinstance(formula, Term):
+            return constant(formula, self.node.type)
+        if formula.op is None:
+            return self.primal([*self.node.args, self.node][formula.args[0]])
+        if formula not in self.written:
+            self.written[formula] = self.apply(formula.op, *map(self.value, formula.args))
+        return self.written[formula]
+
+    def apply(self, op: Elementwise, *args: Node) -> Node:
+        known = [arg.value for arg in args if isinstance(arg, Constant)]
+        if len(known) == len(args) and op.meaning:
+            with np.errstate(all="ignore"):
+                value = op.meaning(self.node, *known)
+            return constant(value, Scalar(value.dtype))
+        if op in (GUARDED_MULTIPLY, ABSORBING_MULTIPLY) and any(map(_is_ordinary, args)):
+            op = MULTIPLY
+        if op in (MULTIPLY, POWER) and _is_constant(args[1], 1):
+            return args[0]
+        if op is MULTIPLY and _is_constant(args[0], 1):
+            return args[1]
+        if op is MULTIPLY and _is_constant(args[1], -1):
+            return self.apply(NEGATIVE, args[0])
+        return self.builder.emit(op, *args)
+
+    def scale(self, amount: Node, partial: Formula) -> Node | None:
+        if isinstance(partial, Term) and partial.op is SELECT:
+            # A choice routes the amount, so that an infinite one stays out of the other side.
+            test, *choices = partial.args
+            scaled = [self.scale(amount, choice) or null(amount.type) for choice in choices]
+            return self.apply(SELECT, self.value(test), *scaled)
+        factor = self.value(partial)
+        return None if _is_constant(factor, 0) else self.apply(self.product, amount, factor)

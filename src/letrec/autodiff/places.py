@@ -1,0 +1,60 @@
+"""What some values lead to, as far as their types tell."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from letrec.analysis.components import reachable, strongly_connected
+from letrec.autodiff.flow import Holder, Location, Slot, accessed_slot, locations, slots
+from letrec.ir.nodes import Graph
+from letrec.ir.traversal import functions
+from letrec.ir.types import Heap, Type
+from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
+
+_WRITES = frozenset({SET_FIELD, SET_ITEM, APPEND, POP})
+_ACCESSES = _WRITES | {GET_FIELD, GET_ITEM, LENGTH}
+
+
+def accessed_slots(*roots: Graph, only_writes: bool = False) -> set[Slot]:
+    """The slots that these functions, and all that they reach, read or write."""
+    ops = _WRITES if only_writes else _ACCESSES
+    nodes = (node for function in functions(*roots) for node in function.walk())
+    return {accessed_slot(node) for node in nodes if node.op in ops}
+
+
+def _heaps_below(heap: Heap) -> list[Heap]:
+    return [leaf for slot in slots(heap) for _, leaf in locations(slot) if isinstance(leaf, Heap)]
+
+
+def recursive_types(heaps: Iterable[Heap]) -> set[Heap]:
+    """Of these types and those that they hold, the ones that can hold themselves."""
+    groups = strongly_connected(heaps, _heaps_below)
+    return {heap for g in groups for heap in g if len(g) > 1 or heap in _heaps_below(heap)}
+
+
+class Places:
+    """The locations that some holders reach, by the slots that `follows` admits."""
+
+    def __init__(
+        self, roots: Iterable[Holder], follows: Callable[[Slot], bool] = lambda slot: True
+    ) -> None:
+        def inside(holder: Holder) -> Iterator[Slot]:
+            for _, leaf in locations(holder):
+                yield from filter(follows, slots(leaf)) if isinstance(leaf, Heap) else ()
+
+        self.holders: list[Holder] = reachable(roots, inside)
+        self.leaves = dict(found for holder in self.holders for found in locations(holder))
+        """The type of the leaf at each location."""
+        self.objects = {at: leaf for at, leaf in self.leaves.items() if isinstance(leaf, Heap)}
+        self._holding: defaultdict[Hashable, list[Location]] = defaultdict(list)
+        for location, leaf in self.objects.items():
+            self._holding[leaf].append(location)
+
+    def leading_to(self, wanted: Callable[[Location, Type], bool]) -> dict[Location, Type]:
+        """The wanted leaves, and the objects on the way to them."""
+
+        def outward(location: Location) -> list[Location]:
+            holder, _ = location
+            return self._holding[holder.owner] if isinstance(holder, Slot) else []
+
+        found = reachable((at for at, leaf in self.leaves.items() if wanted(at, leaf)), outward)
+        return {location: self.leaves[location] for location in found}

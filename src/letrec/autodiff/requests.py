@@ -1,0 +1,88 @@
+"""Expands each request for a derivative into a call of a function that computes it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from letrec.analysis import CallGraph
+from letrec.autodiff.forward import write_jvp
+from letrec.autodiff.gradient import write_gradient
+from letrec.errors import CompileError
+from letrec.ir.builder import Builder
+from letrec.ir.control import callee
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
+from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP
+from letrec.primitives.scalar import CAST, STOP_GRADIENT
+
+_WRITERS: dict[Primitive, Callable[[Builder, Graph, Any, Sequence[Node]], None]] = {
+    GRADIENT: write_gradient,
+    JVP: write_jvp,
+}
+
+
+def differentiate(entry: Graph) -> None:
+    """Replace every request that `entry` reaches by a call, innermost first."""
+    manager = Manager(entry)
+    while pending := _nodes(manager, *_WRITERS):
+        expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
+        with manager.transaction(validate=False):
+            for graph, nodes in expanded:
+                for node in nodes:
+                    _replace(manager, node, manager.builder(node).call(graph, *node.args[1:]))
+    _drop_rules(manager)
+
+
+def _nodes(manager: Manager, *ops: Primitive) -> list[Apply]:
+    if manager.primitives_total(manager.roots[0]).isdisjoint(ops):
+        return []
+    return [node for graph in manager.graphs for node in graph.walk() if node.op in ops]
+
+
+def _replace(manager: Manager, node: Apply, value: Node) -> None:
+    manager.redirect(node, value)
+    manager.remove(node)
+
+
+def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
+    """The requests whose functions hold no others, with those that are alike together."""
+    calls = CallGraph(manager)
+    alike: defaultdict[Hashable, list[Apply]] = defaultdict(list)
+    for node in pending:
+        function = callee(node)
+        assert function
+        if not calls.reaches_derivative(function):
+            alike[node.op, function, node.attr].append(node)
+    if not alike:
+        raise CompileError(
+            "this derivative is of a function that, through recursion, takes it again, so "
+            "the order of the derivative would depend on the run",
+            pending[-1].position,
+            hint="move the recursion out of the function that is differentiated",
+        )
+    return list(alike.values())
+
+
+def _expand(node: Apply) -> Graph:
+    function = callee(node)
+    assert function
+    graph = Graph(f"{function.name}.{node.op}", node.position)
+    graph.result_type = node.type
+    args = [graph.add_parameter(value.type) for value in node.args[1:]]
+    for parameter, original in zip(args, function.parameters, strict=False):
+        parameter.name = original.name
+    _WRITERS[node.op](Builder(graph, position=node.position), function, node.attr, args)
+    return graph
+
+
+def _drop_rules(manager: Manager) -> None:
+    """With the last derivative taken, what only spoke to derivatives means just its value."""
+    with manager.transaction(validate=False):
+        for node in _nodes(manager, STOP_GRADIENT, *CUSTOM):
+            builder = manager.builder(node)
+            if node.op is STOP_GRADIENT:
+                _replace(manager, node, builder.emit(CAST, *node.args, type=node.type))
+            else:
+                (primal, *_), operands, _ = node.attr.split(node)
+                _replace(manager, node, builder.call(primal, *operands))

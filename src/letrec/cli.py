@@ -17,6 +17,7 @@ import numpy as np
 
 from letrec import ir, relay
 from letrec.api import jit
+from letrec.cache import folder
 from letrec.errors import CompileError
 from letrec.frontend import ops
 from letrec.frontend.functions import lower
@@ -70,6 +71,9 @@ def _parser() -> argparse.ArgumentParser:
     draw, calls = command(_draw, "draw", args=False), command(_calls, "calls", args=False)
     draw.add_argument("-o", "--output", type=Path, required=True, help="an .svg or .dot file")
     calls.add_argument("--json", action="store_true")
+    cache = commands.add_parser("cache", help=_cache.__doc__, description=_cache.__doc__)
+    cache.add_argument("action", choices=["info", "clear"])
+    cache.set_defaults(command=_cache)
     return parser
 
 
@@ -238,6 +242,16 @@ def _mentions(graphs: Mapping[str, ir.Graph]) -> dict[str, list[str]]:
                     yield node.attr[1]
 
     return {name: sorted(set(found(graph))) for name, graph in graphs.items()}
+
+
+def _cache(options: Any) -> None:
+    """Describe the cache of compiled code, or empty it."""
+    if options.action == "clear":
+        print(f"removed {folder.clear()} entries from {folder.path()}")
+        return
+    sizes = folder.sizes()
+    print(f"folder: {folder.path()}\nentries: {len(sizes)}")
+    print(f"size: {sum(sizes) / 1e6:.1f} MB of at most {folder.limit() / 1e6:g} MB")
 
 
 def _calls(options: Any) -> None:

@@ -1,14 +1,21 @@
 """From a call to a specialization. Importing this module loads the whole compiler."""
 
 import inspect
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
 
+from letrec.cache.recipes import Uncacheable
+from letrec.cache.world import Reading
+from letrec.entry import Entry
+from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import lower
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.printer import show
+from letrec.ir.types import Array, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
 from letrec.pipeline import PASSES, run_passes
 from letrec.specialization import Specialization, Task
@@ -35,14 +42,8 @@ def specialize(
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
     inferred = _infer(task, values, keywords, [known.inputs for known in current if known.inputs])
     run_passes(inferred.entry.function)
-    if task.target:
-        code = compile_entry(inferred.entry, task.target).call
-    else:
-        from letrec.interpreter.boundary import interpret
-
-        code = partial(interpret, inferred.entry)
-    inferred.inputs.forget_values()
-    return Specialization(
+    compiled = task.target and compile_entry(inferred.entry, task.target)
+    made = Specialization(
         f"({', '.join(map(repr, inferred.inputs.args[1:]))})",
         len(values),
         keywords,
@@ -50,9 +51,63 @@ def specialize(
         inferred.guards,
         inferred.externals,
         inferred.assigned,
-        code,
+        compiled.call if compiled else _interpreted(inferred.entry),
         inferred.inputs,
     )
+    inferred.inputs.forget_values()
+    if compiled:
+        from letrec.stored import store
+
+        store(task, values, made, compiled.executable, partial(_reading, inferred))
+    return made
+
+
+def _interpreted(entry: Entry) -> Callable[..., Any]:
+    from letrec.interpreter.boundary import interpret
+
+    return partial(interpret, entry)
+
+
+def _reading(inferred: Inferred) -> Reading:
+    inputs = inferred.inputs
+    data: dict[Binding | None, list[Any]] = {None: _mentioned(inputs.args)}
+    for binding in inferred.externals.values():
+        data[binding] = _mentioned([inputs.externals[binding]])
+    return Reading([*inferred.guards, *inferred.assumed], data)
+
+
+def _mentioned(types: Iterable[Type]) -> list[Any]:
+    """The classes and other objects in some types, and in all that those hold."""
+    todo: deque[Any] = deque(types)
+    found, seen = [], set()
+    while todo:
+        if id(item := todo.popleft()) in seen:
+            continue
+        seen.add(id(item))
+        match item:
+            case Scalar(origin=Origin.EITHER):
+                # Such code also takes plain floats, which would then act as NumPy's or not
+                # depending on what some other process once ran.
+                raise Uncacheable("its input mixes `float` and `np.float64` in one place")
+            case Static():
+                found.append(item.value)
+            case Heap():
+                todo += item.cls, *item.fields.values()
+            case Tuple():
+                todo += item.kind, *item.items
+            case Union():
+                todo += item.members
+            case Scalar() | Array() | Opaque():
+                pass
+            case Type():
+                todo += (part for name, part in vars(item).items() if name != "key")
+            case _ if is_dataclass(item) and not isinstance(item, type):
+                todo += (getattr(item, field.name) for field in fields(item))
+            case _ if type(item) is tuple:
+                todo += item
+            case _:
+                found.append(item)
+    return found
 
 
 def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:

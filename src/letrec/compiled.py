@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -51,8 +52,9 @@ class Compiled(Transparent, Generic[P, R]):
         self._target = target
         machine = Target() if target == "native" else target if isinstance(target, Target) else None
         in_python = may_disable and not requests and not isinstance(source, Lowered)
-        self._dispatcher = Dispatcher(source, Task(requests, machine), runs_in_python=in_python)
-        object.__setattr__(self, "__call__", self._dispatcher.call)
+        task, publish = Task(requests, machine), partial(_route_calls, weakref.ref(self))
+        self._dispatcher = Dispatcher(source, task, publish, runs_in_python=in_python)
+        publish(self._dispatcher.call)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -111,6 +113,11 @@ class Compiled(Transparent, Generic[P, R]):
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
             return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
+
+
+def _route_calls(compiled: weakref.ref[Any], call: Callable[..., Any]) -> None:
+    if (alive := compiled()) is not None:
+        alive.__call__ = call
 
 
 def _named(function: Any, suffix: str = "") -> Any:

@@ -4,17 +4,21 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from letrec.cache import environment, folder  # noqa: F401  (it notes the time of the import)
 from letrec.entry import Mismatch
 from letrec.errors import CompileError
 from letrec.locks import compiling, log, uninterrupted
 from letrec.pools import KEPT_SPECIALIZATIONS, pool_of
-from letrec.specialization import Specialization, Task
+from letrec.specialization import Specialization, Task, same
 from letrec.wrappers import position_of
+
+if TYPE_CHECKING:
+    from letrec.native.choosing import Row
 
 _COMPILER_FRAMES = 40_000
 
@@ -50,18 +54,40 @@ def load_compiler() -> None:
         import_module("letrec.compilation")
 
 
+def _stored() -> Any:
+    if "letrec.stored" not in sys.modules:
+        with uninterrupted():
+            import_module("letrec.stored")
+    return sys.modules["letrec.stored"]
+
+
+def _row(made: Specialization, values: Sequence[Any]) -> "Row":
+    from letrec.native.choosing import row
+
+    conditions = list(map(type, values)), made.keywords, made.literals, made.guards
+    if made.assigned:  # they are stored back by Python
+        return row(lambda _, *values: made(*values), *conditions, {})
+    return row(made.code, *conditions, made.externals)
+
+
 def _is_jit_disabled() -> bool:
     return os.environ.get("LETREC_DISABLE_JIT", "") not in ("", "0")
 
 
 class Dispatcher:
-    """Calls one function for one task."""
+    """Calls one function for one task.
 
-    def __init__(self, source: Any, task: Task, *, runs_in_python: bool) -> None:
+    `call` serves every case. Whenever it has found new machine code, it gives `publish` a builtin
+    that serves the same calls without it.
+    """
+
+    def __init__(
+        self, source: Any, task: Task, publish: Callable[[Any], None], *, runs_in_python: bool
+    ) -> None:
         self.source, self.task = source, task
         self.used: tuple[Specialization, ...] = ()
         """The specializations that have served a call, the newest first."""
-        self._runs_in_python = runs_in_python
+        self._publish, self._runs_in_python = publish, runs_in_python
         self._pool = pool_of(source)
 
     @property
@@ -75,7 +101,7 @@ class Dispatcher:
         if not self.used and self._runs_in_python and _is_jit_disabled():
             return self.source(*args, **kwargs)
         values, keywords = (self.source, *args, *kwargs.values()), tuple(kwargs)
-        for specialization in self._candidates(values, keywords):
+        for specialization, entry in self._candidates(values, keywords):
             fits = True
             try:
                 return specialization(*values)
@@ -83,7 +109,7 @@ class Dispatcher:
                 fits = False
             finally:
                 if fits and specialization not in self.used:
-                    self.used = (specialization, *self.used)[:KEPT_SPECIALIZATIONS]
+                    self._adopt(specialization, entry, values)
         raise CompileError(
             "the arguments changed while they were being read, or are not the data they seem",
             position_of(self.source),
@@ -91,21 +117,47 @@ class Dispatcher:
 
     def _candidates(
         self, values: Sequence[Any], keywords: tuple[str, ...]
-    ) -> Iterator[Specialization]:
-        """Code that is right if the types are, the cheapest first. No lock is held at a yield."""
+    ) -> Iterator[tuple[Specialization, str | None]]:
+        """Code that is right if the types are, the cheapest first, with its name if from disk.
+
+        No lock is held at a `yield`.
+        """
         seen: set[Specialization] = set()
+        entries: list[str] | None = None if self.task.target else []
         while True:
             for known in (*self.used, *self._pool[self.task]):
                 if known not in seen:
                     seen.add(known)
                     if not known.objection(values, keywords):
-                        yield known
+                        yield known, None
             with compiler(self.source):
                 if not seen.issuperset(self._pool[self.task]):
                     continue  # another thread was first
-                self._pool.add(self.task, made := self._compile(values, keywords))
-            yield made
-            return
+                if entries is None:
+                    entries = _stored().variants(self.task, values, keywords)
+                if entry := entries.pop(0) if entries else None:
+                    made = _stored().load(entry, values, keywords)
+                else:
+                    self._pool.add(self.task, made := self._compile(values, keywords))
+            if made:
+                yield made, entry
+            if not entry:
+                return
+
+    def _adopt(self, made: Specialization, entry: str | None, values: Sequence[Any]) -> None:
+        if entry:
+            log.info("loaded %s%s from the cache", self._name, made.signature)
+            self._pool.add(self.task, made)
+            folder.mark_used(entry)
+        if self.task.target:
+            made.row = made.row or _row(made, values)
+        self.used, published = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
+        while self.task.target and published is not self.used:  # threads may race to get here
+            from letrec.native.choosing import chooser
+
+            published = self.used
+            rows = [known.row for known in published if known.row]
+            self._publish(chooser(self.source, rows, same, self.call))
 
     def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]

@@ -16,6 +16,7 @@ from letrec.wrappers import Request
 
 if TYPE_CHECKING:
     from letrec.infer.inputs import Inputs
+    from letrec.native.choosing import Row
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Specialization:
     code: Callable[..., Any]
     inputs: Inputs | None = None
     """The types, for a later compilation to widen. Code from the cache comes without."""
+    row: Row | None = None
+    """Its conditions as native code checks them, once it has served a call."""
 
     def objection(self, values: Sequence[Any], keywords: tuple[str, ...]) -> str | None:
         """Why this is not the code for a call, whatever its types."""

@@ -1,7 +1,7 @@
 """Python objects as JSON that says how another process finds or makes them.
 
-A recipe holds plain data and names. Following one runs no code but the import of letrec's own
-modules and the constructors of its dataclasses. What has no recipe is `Uncacheable`, as is all
+A recipe holds plain data and names. Following one runs no code but the import of libraries
+and the constructors of letrec's dataclasses. What has no recipe is `Uncacheable`, as is all
 that can change, since a copy would not do for it.
 """
 
@@ -10,7 +10,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -47,8 +47,8 @@ def module_of(value: Any) -> str | None:
 
 
 def find(module: str, path: str) -> Any:
-    """The object with a qualified name. Nobody's module but ours is imported for it."""
-    found = import_module(module) if is_ours(module) else sys.modules.get(module)
+    """The object with a qualified name. No module of the user's is imported for it."""
+    found = import_module(module) if is_foreign(module) else sys.modules.get(module)
     try:
         for name in filter(None, path.split(".")):
             found = getattr(found, name)
@@ -80,6 +80,12 @@ def name_of(value: Any) -> tuple[str, str] | None:
         if names := [name for name in members if members[name] is value and name != "_"]:
             return home, min(names)
     return None
+
+
+def foreign_name(value: Any) -> tuple[str, str] | None:
+    """The name of something that is part of Python, NumPy, SciPy or letrec."""
+    name = name_of(value) if is_foreign(module_of(value)) else None
+    return name if name and is_foreign(name[0]) else None
 
 
 def plain(value: Any) -> Any:
@@ -119,7 +125,7 @@ def write(value: Any, known: Mapping[int, int]) -> Any:
         return [cls.__name__, *each(value)]
     if cls is partial:
         return ["partial", *each([value.func, value.args, tuple(value.keywords.items())])]
-    if is_foreign(module_of(value)) and (name := name_of(value)) and is_foreign(name[0]):
+    if name := foreign_name(value):
         return ["name", *name]
     if isinstance(value, Enum) and is_foreign(cls.__module__) and value.name in cls.__members__:
         return ["attribute", *each([cls, value.name])]
@@ -127,16 +133,19 @@ def write(value: Any, known: Mapping[int, int]) -> Any:
     if is_bound and getattr(value.__self__, value.__name__, None) == value:
         return ["attribute", *each([value.__self__, value.__name__])]
     if is_ours(cls.__module__) and _is_all_fields(value):
-        return ["record", *each([cls, *(getattr(value, f.name) for f in dataclasses.fields(cls))])]
+        return ["record", *each([cls, *(getattr(value, name) for name in _fields(cls))])]
     raise Uncacheable(f"it refers to {describe(value)}")
+
+
+@cache
+def _fields(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
 
 
 def _is_all_fields(value: Any) -> bool:
     """Whether calling the class on an object's fields gives one that is just as good."""
     parameters = vars(type(value)).get("__dataclass_params__")
-    return bool(parameters and parameters.frozen) and all(
-        field.init and not field.kw_only for field in dataclasses.fields(value)
-    )
+    return bool(parameters and parameters.frozen) and all(f.init for f in dataclasses.fields(value))
 
 
 def describe(value: Any) -> str:
@@ -172,5 +181,5 @@ def follow(recipe: Any, known: Sequence[Any]) -> Any:
     if kind == "attribute":
         return getattr(*parts)
     if kind == "record":
-        return parts[0](*parts[1:])
+        return parts[0](**dict(zip(_fields(parts[0]), parts[1:], strict=True)))
     return _CONTAINERS[kind](parts)

@@ -134,6 +134,8 @@ class Program:
         self.externals: dict[Binding, str] = {}
         self.guards: dict[Binding, Any] = {}
         """Outside names whose values were compiled in."""
+        self.assumed: dict[Binding, None] = {}
+        """Names of NumPy's and Python's own, which are taken not to change within a process."""
         self.assigned: set[Binding] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""

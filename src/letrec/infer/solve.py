@@ -35,6 +35,7 @@ class Inferred:
     externals: dict[str, Binding]
     assigned: dict[str, Binding]
     guards: dict[Binding, Any]
+    assumed: list[Binding]
     literals: dict[int, Any]
 
 
@@ -115,6 +116,7 @@ def _solve(
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},
         program.guards,
+        list(program.assumed),
         fixed,
     )
 

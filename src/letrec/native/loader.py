@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from letrec.cache import environment, folder, recipes
-from letrec.locks import compiling
+from letrec.locks import compiling, uninterrupted
 from letrec.native import linker
 from letrec.native.target import Target
 
@@ -64,7 +64,7 @@ class Shared:
 
     def addresses(self) -> dict[str, int]:
         if self not in _loaded:
-            with compiling:
+            with compiling, uninterrupted():
                 if self not in _loaded:
                     image = self._image()
                     library = image.link(RUNTIME.addresses() if self.uses_runtime else {})

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
+from letrec.analysis.buffers import Buffers, written_arrays
 from letrec.analysis.components import reachable
-from letrec.autodiff.buffers import Buffers, written_arrays
 from letrec.autodiff.flow import (
     Flow,
     Holder,

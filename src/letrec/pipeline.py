@@ -1,26 +1,36 @@
 """The passes that follow inference, in order. Each edits the typed IR in place."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from letrec.autodiff import differentiate
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.ir.verifier import verify
+from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import simplify
 from letrec.transforms.tracebacks import note_callers
 
 PASSES: dict[str, Callable[[Graph], object]] = {
     "infer": lambda function: None,
     "simplify": simplify,
+    "shorten": shorten,
     "differentiate": differentiate,
     "optimize": simplify,
 }
 
 
-def run_passes(function: Graph, until: str = "optimize") -> None:
-    """Run the passes up to the one named. With `LETREC_VERIFY` set, the verifier follows each."""
-    for name, run in PASSES.items():
+def run_passes(
+    function: Graph, until: str = "optimize", sample: Sequence[Any] | None = None
+) -> None:
+    """Run the passes up to the one named. With `LETREC_VERIFY` set, the verifier follows each.
+
+    Given a `sample` of its arguments, the function may be tuned to their short axes. It then
+    raises `Mismatch` for others.
+    """
+    for name, run in (PASSES | {"shorten": partial(shorten, sample=sample)}).items():
         run(function)
         if os.environ.get("LETREC_VERIFY"):
             try:

@@ -1,5 +1,6 @@
 """Questions about tuples, unions, objects and arrays that the way they were made answers."""
 
+from letrec.analysis.extents import origin_of_extent
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Effect
@@ -10,7 +11,7 @@ from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE
 from letrec.primitives.failure import MATCHES, NEW_EXCEPTION
-from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
+from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
 
@@ -109,36 +110,10 @@ def known_extent(node: Apply, simplifier: Simplifier) -> Node | None:
 
     Programs do not ask for the extents of a view of `NULL`: a shadow has those of its primal.
     """
-    (value,), axis = node.args, int(node.attr)
-    source = producer(value)
-    if source is None:
-        return None
-
-    def extent(of: Node, along: int) -> Node:
-        return simplifier.manager.builder(node).emit(array.EXTENT, of, attr=along)
-
-    op, args, attr = source.op, source.args, source.attr
-    if op is array.ZEROS:
-        return args[axis]
-    if op is array.RESHAPE or op is array.RESTRIDE:
-        return args[1 + axis]
-    if op is array.PART or op is array.READ_ONLY:
-        return extent(args[0], axis)
-    if op is array.MATMUL:
-        return extent(args[axis], axis)
-    if op is array.TRANSPOSE:
-        return extent(args[0], attr[axis])
-    if op is array.INDEX:
-        return extent(args[0], axis + (axis >= attr))
-    if op is array.SLICE:
-        return args[2] if axis == attr else extent(args[0], axis)
-    if op is array.EXPAND:
-        return constant(1) if axis == attr else extent(args[0], axis - (axis > attr))
-    if op is KERNEL or op is UPDATE:
-        sinks = [sink for sink in attr.sinks if not isinstance(sink, Into)]
-        sink = next(s for s, result in zip(sinks, source.results, strict=True) if result is value)
-        return constant(1) if isinstance(sink, Reduce) and axis in (sink.axes or ()) else args[axis]
-    return None
+    origin = origin_of_extent(node.args[0], int(node.attr))
+    if isinstance(origin, tuple):
+        return simplifier.manager.builder(node).emit(array.EXTENT, origin[0], attr=origin[1])
+    return origin
 
 
 @rule(array.INDEX, array.TRANSPOSE, array.SLICE)

@@ -13,6 +13,7 @@ from letrec.transforms.inlining import (
     inline_small_callees,
     propagate_arguments,
 )
+from letrec.transforms.promotion import promote_objects
 from letrec.transforms.redundancy import remove_redundancy
 from letrec.transforms.simplifier import Simplifier
 
@@ -59,6 +60,7 @@ def simplify(function: Graph, *, validate: bool = False) -> list[Firing]:
 def _simplify_function(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
     inline_small_callees(simplifier, function)
     for _ in range(_MOST_ROUNDS):
+        promote_objects(simplifier, function)
         start = len(simplifier.trace)
         remove_redundancy(simplifier, function, effects)
         # Only what the rules made of its findings can give the walk more to find.

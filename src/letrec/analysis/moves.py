@@ -1,0 +1,115 @@
+"""Where values go unchanged: through jumps, calls, tuples, unions and the fields of objects.
+
+A path names one leaf of a value. It gives the key of the member at every level, whether or not
+that level is a union, so a leaf keeps its path when its value is retagged. All objects of one heap
+type share their slots, and all calls of a function its parameters.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from letrec.analysis.type_properties import contents
+from letrec.ir.components import reachable
+from letrec.ir.control import BLOCK, CALL, EXIT, LOOP, REPEAT, RETURN, callee
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.types import ITEM, Heap, Static, Tuple, Type
+from letrec.primitives import heap
+from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
+
+Path = tuple[Hashable, ...]
+
+
+class Slot(NamedTuple):
+    owner: Heap
+    name: str
+
+
+Holder = Node | Graph | Slot
+"""A function stands for its result."""
+Location = tuple[Holder, Path]
+
+
+def type_of(holder: Holder) -> Type:
+    if isinstance(holder, Slot):
+        return holder.owner.fields[holder.name]
+    return holder.result_type if isinstance(holder, Graph) else holder.type
+
+
+@lru_cache(maxsize=4096)
+def all_leaves(type_: Type) -> Mapping[Path, Type]:
+    """What a value of this type may hold, however deep in tuples and unions."""
+    found: dict[Path, Type] = {}
+    for member in type_.members:
+        if isinstance(member, Tuple):
+            for index, item in enumerate(member.items):
+                for path, leaf in all_leaves(item).items():
+                    found[member.key, index, *path] = leaf
+        elif not isinstance(member, Static):
+            found[(member.key,)] = member
+    return found
+
+
+def whole(node: Node) -> Location:
+    """The location of a node that is itself a leaf."""
+    return node, (node.type.key,)
+
+
+def slots_within(types: Iterable[Type]) -> list[Slot]:
+    """The slots of all the objects that values of these types can lead to."""
+    heaps = [type_ for type_ in reachable(types, contents) if isinstance(type_, Heap)]
+    return [Slot(owner, name) for owner in heaps for name in owner.fields]
+
+
+class Move(NamedTuple):
+    """The part of `source` below one path becomes the part of `receiver` below another."""
+
+    source: Holder
+    receiver: Holder
+    taken: Path = ()
+    put: Path = ()
+
+    def paths(self) -> Iterator[tuple[Path, Path, Type]]:
+        """For each leaf that moves, its path on either side, and its type."""
+        kept, depth = all_leaves(type_of(self.receiver)), len(self.taken)
+        for path, leaf in all_leaves(type_of(self.source)).items():
+            if path[:depth] == self.taken and (new := self.put + path[depth:]) in kept:
+                yield path, new, leaf
+
+
+def moves(node: Apply, function: Graph) -> list[Move] | None:
+    """What a node of `function` passes on, or None if it is not one that only passes values on."""
+    op, args = node.op, node.args
+    if op is EXIT:
+        return _each(args, node.attr.results)
+    if op is LOOP or op is BLOCK or op is REPEAT:
+        return _each(args, (node.attr if op is REPEAT else node).regions[0].parameters)
+    if op is RETURN:
+        return [Move(args[0], function)]
+    if op is CALL and (target := callee(node)):
+        return [*_each(args[1:], target.parameters), Move(target, node)]
+    if op is MAKE_TUPLE:
+        return [Move(arg, node, put=(node.type.key, index)) for index, arg in enumerate(args)]
+    if op is TUPLE_GET:
+        return [Move(args[0], node, taken=(args[0].type.key, node.attr))]
+    if op is RETAG:
+        return [Move(args[0], node)]
+    if op is heap.NEW_RECORD or op is heap.NEW_LIST:
+        assert isinstance(node.type, Heap)
+        names = node.type.fields if op is heap.NEW_RECORD else [ITEM] * len(args)
+        return _each(args, [Slot(node.type, name) for name in names])
+    if op is heap.GET_FIELD or op is heap.GET_ITEM or op is heap.POP:
+        return [Move(_slot(node), node)]
+    if op is heap.SET_FIELD or op is heap.SET_ITEM or op is heap.APPEND:
+        return [Move(args[-1], _slot(node))]
+    return None
+
+
+def _each(sources: Iterable[Holder], receivers: Iterable[Holder]) -> list[Move]:
+    return [Move(*pair) for pair in zip(sources, receivers, strict=True)]
+
+
+def _slot(access: Apply) -> Slot:
+    owner = access.args[0].type
+    assert isinstance(owner, Heap)
+    return Slot(owner, ITEM if access.attr is None else access.attr)

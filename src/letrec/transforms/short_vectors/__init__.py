@@ -1,0 +1,39 @@
+"""Short vectors in registers.
+
+An array operation costs an allocation and a call, which is most of its time if the array has three
+elements. Where extents are constant and small, kernels become scalar code, arrays are passed round
+as tuples, and promotion then removes what is left of them. This comes before differentiation, so
+that their adjoints are scalars too.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from letrec.analysis.extents import Extents
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Constant, Graph
+from letrec.ir.traversal import functions
+from letrec.transforms.short_vectors import speculation
+from letrec.transforms.short_vectors.expansion import EXPANDABLE, expand_short_operations
+from letrec.transforms.short_vectors.passing import pass_by_value
+from letrec.transforms.simplify import simplify
+
+
+def shorten(entry: Graph, sample: Sequence[Any] | None = None) -> None:
+    """Given a `sample` of its arguments, the entry may come to refuse those of other shapes."""
+    if not any(node.op in EXPANDABLE for graph in functions(entry) for node in graph.walk()):
+        return
+    assumed, extents = speculation.choose(entry, sample)
+    if expand_short_operations(extents):
+        extents = Extents(entry, assumed)
+        _fold_numbers(extents)
+        pass_by_value(entry, extents)
+        speculation.guard(entry, assumed)
+        simplify(entry)
+
+
+def _fold_numbers(extents: Extents) -> None:
+    for node in extents.reached:
+        for index, arg in enumerate(node.args):
+            if not isinstance(arg, Constant) and (number := extents.number(arg)) is not None:
+                node.args[index] = constant(number, arg.type)

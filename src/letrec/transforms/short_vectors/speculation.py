@@ -1,0 +1,143 @@
+"""Assuming that the short axes of a call's arrays will be the same in later calls.
+
+The entry checks that before it does anything else, and raises `Mismatch` if not. Nothing is assumed
+unless it lets an operation in a loop or a recursion be written out. Nor is anything assumed inside
+a recursive type, where the check would have to remember what it has seen.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from letrec.analysis.extents import Extents, Shape
+from letrec.analysis.moves import Holder, Location, Path, Slot, all_leaves, slots_within, type_of
+from letrec.analysis.repetition import repeated_nodes
+from letrec.analysis.type_properties import contents
+from letrec.entry import Mismatch
+from letrec.ir.builder import Builder, constant
+from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.nodes import Graph, Node
+from letrec.ir.types import ITEM, Array, Heap, List, Tuple, Type, Union
+from letrec.primitives import heap
+from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
+from letrec.primitives.array import EXTENT
+from letrec.primitives.crossing import Crossing
+from letrec.primitives.failure import CHECK, Failure
+from letrec.primitives.scalar import ADD, EQUAL, LESS
+from letrec.transforms.promotion import MOST_ELEMENTS
+from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_extents
+
+Assumptions = Mapping[Location, Shape]
+
+_OTHER_SHAPE = Failure(Mismatch, "an array has another shape")
+
+
+def choose(entry: Graph, sample: Sequence[Any] | None) -> tuple[Assumptions, Extents]:
+    """What to assume, and what then holds."""
+    certain = Extents(entry)
+    if sample is None:
+        return {}, certain
+    slow = [
+        node
+        for node in repeated_nodes(entry)
+        if node.op in EXPANDABLE and node in certain.reached and not short_extents(node, certain)
+    ]
+    if slow and (assumed := _short_axes(entry, sample)):
+        hoped = Extents(entry, assumed)
+        if any(node in hoped.reached and short_extents(node, hoped) for node in slow):
+            return assumed, hoped
+    return {}, certain
+
+
+def _leading_to(holders: Sequence[Holder], types: Sequence[Type]) -> set[Holder]:
+    """Those of the holders whose values can lead to one of the types."""
+    return {h for h in holders if not set(reachable([type_of(h)], contents)).isdisjoint(types)}
+
+
+def _short_axes(entry: Graph, sample: Sequence[Any]) -> Assumptions:
+    types = [parameter.type for parameter in entry.parameters]
+    cycles = [group for group in strongly_connected(types, contents) if len(group) > 1]
+    recursive = set(reachable((type_ for group in cycles for type_ in group), contents))
+    slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
+    arrays = [
+        (holder, path)
+        for holder in (*entry.parameters, *slots)
+        for path, leaf in all_leaves(type_of(holder)).items()
+        if isinstance(leaf, Array)
+    ]
+    wanted = _on_the_way(entry, arrays)
+    given = [(p, value) for p, value in zip(entry.parameters, sample, strict=True) if p in wanted]
+    values = Crossing().enter(tuple(value for _, value in given), [p.type for p, _ in given])
+    todo: list[tuple[Holder, Path, Type, Any]] = [
+        (parameter, (), parameter.type, value)
+        for (parameter, _), value in zip(given, values, strict=True)
+    ]
+    shapes: dict[Location, Shape] = {}
+    seen = set()
+    while todo:
+        holder, path, type_, value = todo.pop()
+        if isinstance(type_, Union):
+            type_, value = type_.member(value.key), value.value  # type: ignore[assignment]
+        path = (*path, type_.key)
+        if isinstance(type_, Array):
+            known = zip(shapes.get((holder, path), value.shape), value.shape, strict=True)
+            shapes[holder, path] = tuple(
+                new if old == new and 0 < new <= MOST_ELEMENTS else None for old, new in known
+            )
+        elif isinstance(type_, Tuple):
+            todo += [(holder, (*path, i), item, value[i]) for i, item in enumerate(type_.items)]
+        elif isinstance(type_, Heap) and value not in seen:
+            seen.add(value)
+            for name, field in type_.fields.items():
+                if Slot(type_, name) in wanted:
+                    items = value.contents if isinstance(type_, List) else [value.contents[name]]
+                    todo += [(Slot(type_, name), (), field, item) for item in items]
+    return {location: shape for location, shape in shapes.items() if any(shape)}
+
+
+def _on_the_way(entry: Graph, locations: Sequence[Location]) -> set[Holder]:
+    """The parameters and slots that hold these locations, or lead to objects that do."""
+    holders = {holder for holder, _ in locations}
+    owners = [holder.owner for holder in holders if isinstance(holder, Slot)]
+    slots = slots_within(parameter.type for parameter in entry.parameters)
+    return holders | _leading_to([*entry.parameters, *slots], owners)
+
+
+def guard(entry: Graph, assumed: Assumptions) -> None:
+    """Make the entry check what was assumed."""
+    builder = Builder(entry, entry.body.first)
+    wanted = _on_the_way(entry, list(assumed))
+
+    def visit(holder: Holder, value: Node) -> None:
+        if holder in wanted:
+            check(holder, (), value)
+
+    def check(holder: Holder, path: Path, value: Node) -> tuple[()]:
+        type_ = value.type
+        if isinstance(type_, Union):
+            for member in type_.members:
+                builder.branch(
+                    builder.emit(HAS_TAG, value, attr=(member.key,)),
+                    lambda: check(holder, path, builder.emit(RETAG, value, type=member)),  # noqa: B023
+                )
+        elif isinstance(type_, Tuple):
+            for index in range(len(type_.items)):
+                check(holder, (*path, type_.key, index), builder.emit(TUPLE_GET, value, attr=index))
+        elif isinstance(type_, Array):
+            for axis, extent in enumerate(assumed.get((holder, (*path, type_.key)), ())):
+                if extent:
+                    actual = builder.emit(EXTENT, value, attr=axis)
+                    builder.emit(CHECK, builder.apply(EQUAL, actual, extent), attr=_OTHER_SHAPE)
+        elif isinstance(type_, List) and Slot(type_, ITEM) in wanted:
+            with builder.loop([constant(0)]) as loop:
+                (index_,) = builder.graph.parameters
+                more = builder.emit(LESS, index_, builder.emit(heap.LENGTH, value))
+                builder.branch(more, tuple, lambda: builder.exit(loop))
+                visit(Slot(type_, ITEM), builder.emit(heap.GET_ITEM, value, index_))
+                builder.repeat(loop, [builder.apply(ADD, index_, 1)])
+        elif isinstance(type_, Heap) and not isinstance(type_, List):
+            for name in type_.fields:
+                visit(Slot(type_, name), builder.emit(heap.GET_FIELD, value, attr=name))
+        return ()
+
+    for parameter in entry.parameters:
+        visit(parameter, parameter)

@@ -14,6 +14,7 @@ from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce
 from letrec.primitives.scalar import ADD, CAST, MINIMUM, MULTIPLY, SUBTRACT
+from letrec.transforms.data_rules import base
 from letrec.transforms.promotion import MOST_ELEMENTS
 
 EXPANDABLE = frozenset({KERNEL, UPDATE, MATMUL})
@@ -25,7 +26,7 @@ _MOST_CALLS = 4
 Point = tuple[int, ...]
 
 
-def short_extents(node: Apply, extents: Extents) -> list[int] | None:
+def _short_extents(node: Apply, extents: Extents) -> list[int] | None:
     """The extents of an operation's loops, if it is better written out."""
     if node.op not in EXPANDABLE:
         return None
@@ -50,10 +51,25 @@ def short_extents(node: Apply, extents: Extents) -> list[int] | None:
     return None if chooses and math.prod(known) > 2 else known
 
 
+def short_operations(extents: Extents) -> dict[Apply, list[int]]:
+    """The operations to write out, with the extents of their loops."""
+    short: dict[Apply, list[int]] = {}
+    in_memory: set[Node] = set()
+    for node in reversed(extents.reached):
+        known = _short_extents(node, extents)
+        # A longer result that a kernel reads is needed in memory, where a kernel puts it sooner.
+        feeds_kernel = not in_memory.isdisjoint((node, *node.results))
+        if known and not (feeds_kernel and math.prod(known) > _MOST_CALLS):
+            short[node] = known
+        elif node.op in EXPANDABLE:
+            in_memory.update(map(base, node.args))
+    return dict(reversed(short.items()))
+
+
 def expand_short_operations(extents: Extents) -> bool:
     """Gives whether there were any."""
     replaced: dict[Node, Node] = {}
-    short = {node: known for node in extents.reached if (known := short_extents(node, extents))}
+    short = short_operations(extents)
     for node, known in short.items():
         assert node.graph
         writer = _Writer(Builder(node.graph, node, node.position), extents)

@@ -1,7 +1,7 @@
 """Assuming that the short axes of a call's arrays will be the same in later calls.
 
 The entry checks that before it does anything else, and raises `Mismatch` if not. Nothing is assumed
-unless it lets an operation in a loop or a recursion be written out. Nor is anything assumed inside
+unless it helps to write out an operation in a loop or a recursion. Nor is anything assumed inside
 a recursive type, where the check would have to remember what it has seen.
 """
 
@@ -15,7 +15,7 @@ from letrec.analysis.type_properties import contents
 from letrec.entry import Mismatch
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable, strongly_connected
-from letrec.ir.nodes import Graph, Node
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import ITEM, Array, Heap, List, Tuple, Type, Union
 from letrec.primitives import heap
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
@@ -24,7 +24,7 @@ from letrec.primitives.crossing import Crossing
 from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.scalar import ADD, EQUAL, LESS
 from letrec.transforms.promotion import MOST_ELEMENTS
-from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_extents
+from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_operations
 
 Assumptions = Mapping[Location, Shape]
 
@@ -36,16 +36,24 @@ def choose(entry: Graph, sample: Sequence[Any] | None) -> tuple[Assumptions, Ext
     certain = Extents(entry)
     if sample is None:
         return {}, certain
+    short = short_operations(certain)
     slow = [
         node
         for node in repeated_nodes(entry)
-        if node.op in EXPANDABLE and node in certain.reached and not short_extents(node, certain)
+        if node.op in EXPANDABLE and node in certain.reached
+        if node not in short or _unknowns(node, certain)
     ]
     if slow and (assumed := _short_axes(entry, sample)):
         hoped = Extents(entry, assumed)
-        if any(node in hoped.reached and short_extents(node, hoped) for node in slow):
+        short = short_operations(hoped)
+        if any(n in short and _unknowns(n, hoped) < _unknowns(n, certain) for n in slow):
             return assumed, hoped
     return {}, certain
+
+
+def _unknowns(node: Apply, extents: Extents) -> int:
+    """How many extents of its operands are not constant."""
+    return sum(extents.shape(arg).count(None) for arg in node.args if isinstance(arg.type, Array))
 
 
 def _leading_to(holders: Sequence[Holder], types: Sequence[Type]) -> set[Holder]:

@@ -12,7 +12,7 @@ from letrec.wrappers import Data
 POOL = "_letrec_pool"
 """The attribute in which a function holds its compiled code."""
 
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)
 _FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
 
@@ -55,7 +55,8 @@ def is_record_class(cls: type) -> bool:
         for name in ("__getattr__", "__getattribute__", "__setattr__", "__del__")
         if name in vars(base)
     ]
-    in_python = all(base.__flags__ & _HEAP_TYPE for base in bases)
+    # An extension may put its types on the heap too, as Cython does that of its functions.
+    in_python = all(b.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for b in bases)
     return in_python and all(map(is_generated, hooks))
 
 

@@ -14,6 +14,7 @@ from letrec.infer.lattice import heaps_in
 from letrec.ir.types import (
     STR,
     Array,
+    Handle,
     Heap,
     Origin,
     Record,
@@ -85,7 +86,7 @@ def methods_of(type_: Type) -> type:
             return np.ndarray
         case Static():
             return type(type_.value)
-        case Heap(cls=type() as cls) | Tuple(kind=type() as cls):
+        case Handle(cls=cls) | Heap(cls=type() as cls) | Tuple(kind=type() as cls):
             return cls
         case Tuple(kind=Function()):
             return FunctionType

@@ -25,6 +25,7 @@ from letrec.ir.types import (
     NONE,
     STR,
     Array,
+    Handle,
     Heap,
     List,
     Record,
@@ -60,8 +61,17 @@ def leaf_type(value: Any) -> Type | None:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":
         return Scalar(value.dtype.str)
+    if _is_random_state(cls):
+        return Handle(cls)
     composite = cls in (list, tuple, Snapshot) or kind_of_class(cls) or cls in STAND_INS
     return None if composite or is_record_class(cls) else Static(value)
+
+
+def _is_random_state(cls: type) -> bool:
+    """The name comes first, since reading `np.random` imports it."""
+    return cls.__module__.startswith("numpy.random.") and issubclass(
+        cls, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence
+    )
 
 
 def _is_fixed(value: tuple[Any, ...]) -> bool:

@@ -41,7 +41,7 @@ class _Interned(Type):
     _table: ClassVar[weakref.WeakValueDictionary[Any, _Interned]] = weakref.WeakValueDictionary()
 
     @classmethod
-    def _intern(cls, identity: Hashable, **attributes: Any) -> Self:
+    def _intern(cls, identity: Hashable, /, **attributes: Any) -> Self:
         found = cls._table.get((cls, identity))
         if found is None:
             found = object.__new__(cls)

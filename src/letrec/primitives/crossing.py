@@ -14,6 +14,7 @@ from letrec.ir.types import (
     STR,
     UNBOUND,
     Array,
+    Handle,
     Heap,
     List,
     Origin,
@@ -52,6 +53,8 @@ def _is_a(value: Any, type_: Type) -> bool:
             return fits and bool(value.flags.aligned)
         case Static():
             return value is type_.value
+        case Handle():
+            return cls is type_.cls
         case Tuple():
             return cls is class_of_kind(type_.kind) and (
                 cls is not tuple or len(value) == len(type_.items)

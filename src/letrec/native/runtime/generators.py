@@ -13,7 +13,7 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import propagate_if
 
 _COLD = "cold noinline optnone"
-# An entry of the context's `LOCKS`. Those in use come first, and each owns its lock's reference.
+# An entry of the context's `LOCKS`. Those in use come first, and each owns its references.
 _GENERATOR, _BITS, _LOCK = (Field(8 * index, PTR, s.LOCKS.region) for index in range(3))
 
 
@@ -40,6 +40,7 @@ def unlock_generators(f: Code) -> None:
         release = cpython.get_attribute(f, entry[_LOCK], f.module.name(f, "release"))
         for python in (cpython.call_object(f, release, 0), release, entry[_LOCK]):
             cpython.decref(f, python)
+        cpython.decref(f, entry[_GENERATOR])
         entry[_GENERATOR] = 0
     f.context[s.LOCK_COUNT] = f.context[s.UNLOCK] = 0
     cpython.restore_error(f, *(part[s.POINTER] for part in error))
@@ -67,6 +68,7 @@ def lock_generator(f: Code, generator: Value) -> None:
         unlock_generators(f)
         attempt(wait=True)
     entry = _entry(f, f.context[s.LOCK_COUNT])
+    cpython.incref(f, generator)  # or a new one could get its address
     entry[_GENERATOR], entry[_LOCK] = generator, lock
     entry[_BITS] = cpython.capsule_content(f, capsule, f.module.string(f, "BitGenerator"))
     f.context[s.LOCK_COUNT] += 1

@@ -23,6 +23,9 @@ from letrec.wrappers import Lowered, position_of
 
 STAGES = ["parse", *PASSES, "llvm"]
 
+_MOST_TUNED_VERSIONS = 2
+"""How many versions of one signature may be tuned to short axes, before one serves all sizes."""
+
 
 def _infer(
     task: Task, values: Sequence[Any], keywords: tuple[str, ...], earlier: Sequence[Inputs] = ()
@@ -41,10 +44,12 @@ def specialize(
 ) -> Specialization:
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
     inferred = _infer(task, values, keywords, [known.inputs for known in current if known.inputs])
-    run_passes(inferred.entry.function)
+    signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
+    may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
+    run_passes(inferred.entry.function, sample=_sample(inferred, values) if may_tune else None)
     compiled = task.target and compile_entry(inferred.entry, task.target)
     made = Specialization(
-        f"({', '.join(map(repr, inferred.inputs.args[1:]))})",
+        signature,
         len(values),
         keywords,
         inferred.literals,
@@ -60,6 +65,11 @@ def specialize(
 
         store(task, values, made, compiled.executable, partial(_reading, inferred))
     return made
+
+
+def _sample(inferred: Inferred, values: Sequence[Any]) -> list[Any]:
+    """The arguments of the entry for this call."""
+    return [{name: binding.get() for name, binding in inferred.externals.items()}, *values]
 
 
 def _interpreted(entry: Entry) -> Callable[..., Any]:
@@ -116,8 +126,9 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     if stage == "parse":
         is_lowered = isinstance(source, Lowered)
         return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
-    entry = _infer(task, values, keywords).entry
-    run_passes(entry.function, until=stage)
+    inferred = _infer(task, values, keywords)
+    entry = inferred.entry
+    run_passes(entry.function, stage, _sample(inferred, values))
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
     return show(entry.function)

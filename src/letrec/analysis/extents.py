@@ -21,12 +21,12 @@ from letrec.analysis.moves import (
 )
 from letrec.ir.builder import constant
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT
-from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node, Parameter
+from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import named_graph, producer
-from letrec.ir.types import Array, Scalar, Type
+from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives import array
-from letrec.primitives.derivative import GRADIENT
+from letrec.primitives.derivative import GRADIENT, REQUESTS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
 from letrec.primitives.scalar import SELECT, Elementwise
@@ -182,7 +182,7 @@ class Extents:
                     self._join(value, (value.type.key,), shape)
                 else:
                     self._forget([value])
-        elif op is GRADIENT:
+        elif op in REQUESTS:
             self._differentiate(node)
         else:
             self._assume_anything(node)
@@ -209,19 +209,23 @@ class Extents:
         return origin and self.number(origin)
 
     def _differentiate(self, node: Apply) -> None:
-        """A gradient is a call, and has the shapes of its argument."""
+        """It is a call, and each derivative has the shapes of what it belongs to."""
         function, args = named_graph(node.args[0]), node.args[1:]
         assert function
         self._enter(function)
-        for arg, parameter in zip(args, function.parameters, strict=True):
+        for arg, parameter in zip(args, function.parameters, strict=False):
             self._move(Move(arg, parameter))
-        self._move(Move(function, node, put=(node.type.key, 0)))
-        gradients = node.type.items[1].key  # type: ignore[attr-defined]
-        for position, index in enumerate(node.attr):
-            self._move(Move(args[index], node, put=(node.type.key, 1, gradients, position)))
+        if not isinstance(pair := node.type, Tuple):
+            return
+        self._move(Move(function, node, put=(pair.key, 0)))
+        if node.op is GRADIENT:
+            for position, index in enumerate(node.attr):
+                self._move(Move(args[index], node, put=(pair.key, 1, pair.items[1].key, position)))
+        else:
+            self._move(Move(function, node, (pair.items[0].key, 0), (pair.key, 1)))
 
     def _assume_anything(self, node: Apply) -> None:
-        values: list[Node | Parameter] = [node, *node.results]
+        values: list[Node] = [node, *node.results]
         for function in filter(None, map(named_graph, node.args)):
             self._enter(function)
             values += function.parameters

@@ -7,57 +7,28 @@ read, it is first made an array again, which promotion then removes.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from letrec.analysis.buffers import Buffers, written_arrays
+from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases, arrays_in
 from letrec.analysis.extents import Extents
-from letrec.analysis.moves import (
-    Holder,
-    Location,
-    Path,
-    Slot,
-    all_leaves,
-    moves,
-    slots_within,
-    type_of,
-    whole,
-)
+from letrec.analysis.moves import Holder, Location, Path, Slot, all_leaves, moves, type_of, whole
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
-from letrec.ir.control import IF
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.traversal import definitions, functions, named_graph, producer
+from letrec.ir.traversal import definitions, producer
 from letrec.ir.types import Array, Tuple, Type, Union, union
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, TUPLE_GET
-from letrec.primitives.derivative import GRADIENT
-from letrec.primitives.heap import LENGTH, SAME_OBJECT
-from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.transforms.promotion import MOST_CHOICES, MOST_ELEMENTS
 from letrec.transforms.short_vectors.expansion import array_of
 
-_OUTSIDE: Location = Graph("outside"), ()
-"""Stands for the memory of the caller, and whatever else the program did not allocate."""
-_BLIND = frozenset({IF, HAS_TAG, LENGTH, SAME_OBJECT, array.EXTENT})
-_ON_MEMORY = frozenset(
-    {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.STORE, array.ZEROS, array.LOAD}
-    | {array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS}
-)
-
 
 def pass_by_value(entry: Graph, extents: Extents) -> None:
-    graphs = functions(entry)
-    if shapes := _Flow(entry, graphs, extents).by_value():
-        _Rewriting(shapes).run(graphs)
-
-
-def _arrays(holders: Iterable[Holder]) -> Iterator[Location]:
-    for holder in holders:
-        for path, leaf in all_leaves(type_of(holder)).items():
-            if isinstance(leaf, Array):
-                yield holder, path
+    aliases = Aliases(entry)
+    if shapes := _choose(aliases, extents):
+        _Rewriting(shapes).run(aliases.functions)
 
 
 def _is_bare(holder: Holder) -> bool:
@@ -65,137 +36,65 @@ def _is_bare(holder: Holder) -> bool:
     return isinstance(holder, Node) and isinstance(holder.type, Array)
 
 
-class _Flow:
-    """Where each array, or a view of it, can go."""
+def _choose(aliases: Aliases, extents: Extents) -> dict[Location, tuple[int, ...]]:
+    """The locations that will hold tuples, with the shapes of their arrays."""
+    nodes = (node for function in aliases.functions for node in function.walk())
+    in_memory = [*aliases.exposed, *(at for n in nodes for at in _demands(n, aliases, extents))]
+    new = aliases.destinations(whole(a) for a, base in aliases.buffers.base.items() if a is base)
+    shapes: dict[Location, tuple[int, ...]] = {}
+    bound: defaultdict[Location, list[Location]] = defaultdict(list)
+    for source, receiver in aliases.moved:
+        for location in (source, receiver):
+            if _makes_its_array(location[0]):
+                continue
+            shape = _short_shape(location, extents)
+            if shape is not None and location in new and location not in aliases.unstable:
+                shapes[location] = shape
+            else:
+                in_memory.append(location)
+        if extents.at(source) != extents.at(receiver):
+            in_memory.append(source)
+        if not _is_bare(source[0]):
+            bound[source].append(receiver)
+    excluded = set(reachable(in_memory, lambda at: [*aliases.previous(at), *bound[at]]))
+    return {location: shape for location, shape in shapes.items() if location not in excluded}
 
-    def __init__(self, entry: Graph, graphs: list[Graph], extents: Extents) -> None:
-        self.extents, self.buffers = extents, Buffers(graphs)
-        self.onward: defaultdict[Location, list[Location]] = defaultdict(list)
-        self.back: defaultdict[Location, list[Location]] = defaultdict(list)
-        self.moved: list[tuple[Location, Location]] = []
-        self.written: list[Location] = []
-        self.in_memory: list[Location] = []
-        self.overlap_tests: list[Apply] = []
-        self._come_in(entry.parameters)
-        self.in_memory += _arrays([entry])
-        for function in graphs:
-            for node in function.walk():
-                self._add(node, function)
 
-    def _link(self, source: Location, receiver: Location) -> None:
-        self.onward[source].append(receiver)
-        self.back[receiver].append(source)
+def _demands(node: Apply, aliases: Aliases, extents: Extents) -> Iterator[Location]:
+    """The operands that a node needs as real arrays."""
+    op, args = node.op, node.args
+    if op is array.OVERLAPS:
+        # An array that is not written overlaps none that is, and nor does its copy.
+        for one, other in (args, args[::-1]):
+            if not (
+                whole(other) in aliases.written or aliases.buffers.is_written_after(other, node)
+            ):
+                yield whole(one)
+    elif op is array.LOAD:
+        axes = zip(extents.shape(args[0]), args[1:], strict=True)
+        choices = [extent or 0 for extent, index in axes if extents.number(index) is None]
+        if not 0 < math.prod(choices) <= MOST_CHOICES:
+            yield whole(args[0])
+    elif op in array.VIEWS or op is array.CAN_RESHAPE:
+        if None in map(extents.number, args[1:]):
+            yield whole(args[0])
+    elif op in ON_ELEMENTS or op in ON_LAYOUT:
+        yield from arrays_in(args)
 
-    def _come_in(self, holders: Iterable[Holder]) -> None:
-        holders = list(holders)
-        for location in _arrays([*holders, *slots_within(map(type_of, holders))]):
-            self._link(_OUTSIDE, location)
-            self.in_memory.append(location)
 
-    def _add(self, node: Apply, function: Graph) -> None:
-        op, args = node.op, node.args
-        if (passed := moves(node, function)) is not None:
-            for move in passed:
-                for taken, put, leaf in move.paths():
-                    if isinstance(leaf, Array):
-                        self._link((move.source, taken), (move.receiver, put))
-                        self.moved.append(((move.source, taken), (move.receiver, put)))
-        elif op in array.VIEWS:
-            self._link(whole(args[0]), whole(node))
-            if None in map(self.extents.number, args[1:]):
-                self.in_memory.append(whole(args[0]))
-        elif op in _ON_MEMORY:
-            self._add_access(node)
-        elif op is GRADIENT:
-            self._add_gradient(node)
-        elif op not in _BLIND and (arrays := self._all_arrays(node)):
-            # Nothing is known of what it does: it may keep, write or give back any of them.
-            for location in arrays:
-                self._link(_OUTSIDE, location)
-            self.written += arrays
-            self.in_memory += arrays
-
-    def _all_arrays(self, node: Apply) -> list[Location]:
-        holders: list[Holder] = [node, *node.results, *node.args]
-        for function in filter(None, map(named_graph, node.args)):
-            holders += [function, *function.parameters]
-        return list(_arrays([*holders, *slots_within(map(type_of, holders))]))
-
-    def _add_access(self, node: Apply) -> None:
-        op, args = node.op, node.args
-        self.written += [
-            whole(target)
-            for target in written_arrays(node)
-            if not self.buffers.is_initialized(target)
-        ]
-        if op is array.OVERLAPS:
-            self.overlap_tests.append(node)
-        elif op is array.LOAD or op is array.CAN_RESHAPE:
-            axes = zip(self.extents.shape(args[0]), args[1:], strict=False)
-            choices = [n for n, index in axes if self.extents.number(index) is None]
-            if None in choices or math.prod(choices) > MOST_CHOICES:  # type: ignore[arg-type]
-                self.in_memory.append(whole(args[0]))
-        else:
-            self.in_memory += _arrays(args)
-
-    def _add_gradient(self, node: Apply) -> None:
-        """It is a call that keeps its signature. The gradients are arrays from outside."""
-        function = named_graph(node.args[0])
-        assert function
-        for arg, parameter in zip(node.args[1:], function.parameters, strict=True):
-            for _, path in _arrays([arg]):
-                self._link((arg, path), (parameter, path))
-        for _, path in _arrays([function]):
-            self._link((function, path), (node, (node.type.key, 0, *path)))
-        for index in node.attr:  # it may share with its argument what holds no floats
-            for _, path in _arrays([node.args[1 + index]]):
-                self._link((node.args[1 + index], path), _OUTSIDE)
-        self.in_memory += _arrays([function, *function.parameters, *node.args[1:]])
-        self._come_in([node])
-
-    def by_value(self) -> dict[Location, tuple[int, ...]]:
-        """The locations that will hold tuples, with the shapes of their arrays."""
-        written = set(reachable(self.written, self.back.__getitem__))
-        unstable = set(reachable(written, self.onward.__getitem__))
-        allocations = [whole(value) for value, base in self.buffers.base.items() if value is base]
-        new = set(reachable(allocations, self.onward.__getitem__))
-        for test in self.overlap_tests:
-            for one, other in (test.args, test.args[::-1]):
-                # An array that is not written overlaps none that is, and nor does its copy.
-                if not (whole(other) in written or self.buffers.is_written_after(other, test)):
-                    self.in_memory.append(whole(one))
-
-        shapes: dict[Location, tuple[int, ...]] = {}
-        bound: defaultdict[Location, list[Location]] = defaultdict(list)
-        for source, receiver in self.moved:
-            for location in (source, receiver):
-                if _makes_its_array(location[0]):
-                    continue
-                shape = self._short_shape(location)
-                if shape is not None and location in new and location not in unstable:
-                    shapes[location] = shape
-                else:
-                    self.in_memory.append(location)
-            if self.extents.at(source) != self.extents.at(receiver):
-                self.in_memory.append(source)
-            if not _is_bare(source[0]):
-                bound[source].append(receiver)
-        in_memory = set(reachable(self.in_memory, lambda at: [*self.back[at], *bound[at]]))
-        return {location: shape for location, shape in shapes.items() if location not in in_memory}
-
-    def _short_shape(self, location: Location) -> tuple[int, ...] | None:
-        holder, path = location
-        leaf, shape = all_leaves(type_of(holder))[path], self.extents.at(location)
-        assert isinstance(leaf, Array)
-        if isinstance(holder, Slot | Constant) or leaf.is_complex or not shape:
-            return None
-        known = tuple(max(extent or 0, 0) for extent in shape)
-        return known if 0 < math.prod(known) <= MOST_ELEMENTS else None
+def _short_shape(location: Location, extents: Extents) -> tuple[int, ...] | None:
+    holder, path = location
+    leaf, shape = all_leaves(type_of(holder))[path], extents.at(location)
+    assert isinstance(leaf, Array)
+    if isinstance(holder, Slot | Constant) or leaf.is_complex or not shape:
+        return None
+    known = tuple(max(extent or 0, 0) for extent in shape)
+    return known if 0 < math.prod(known) <= MOST_ELEMENTS else None
 
 
 def _makes_its_array(holder: Holder) -> bool:
     source = producer(holder) if isinstance(holder, Node) else None
-    return source is not None and (source.op in array.VIEWS or source.op in _ON_MEMORY)
+    return source is not None and (source.op in array.VIEWS or source.op in ON_ELEMENTS)
 
 
 class _Rewriting:

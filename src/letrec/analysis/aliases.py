@@ -1,0 +1,121 @@
+"""Where each array, or a view of it, can go, and which arrays can change once they have gone."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from letrec.analysis.buffers import Buffers, written_arrays
+from letrec.analysis.moves import Holder, Location, all_leaves, moves, slots_within, type_of, whole
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.primitive import Effect
+from letrec.ir.traversal import functions, named_graph
+from letrec.ir.types import Array
+from letrec.primitives import array
+from letrec.primitives.aggregate import HAS_TAG
+from letrec.primitives.derivative import REQUESTS
+from letrec.primitives.heap import ADDRESS, LENGTH, SAME_OBJECT
+from letrec.primitives.kernel import KERNEL, UPDATE
+
+ON_ELEMENTS = frozenset(
+    {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
+)
+ON_LAYOUT = frozenset({array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS})
+_BLIND = frozenset({HAS_TAG, LENGTH, SAME_OBJECT, ADDRESS, array.EXTENT})
+
+_OUTSIDE: Location = Graph("outside"), ()
+"""Stands for the memory of the caller, and whatever else the program did not allocate."""
+
+
+def arrays_in(holders: Iterable[Holder]) -> Iterator[Location]:
+    for holder in holders:
+        for path, leaf in all_leaves(type_of(holder)).items():
+            if isinstance(leaf, Array):
+                yield holder, path
+
+
+def arrays_within(holders: Iterable[Holder]) -> list[Location]:
+    """The arrays in these holders, and in the objects that they lead to."""
+    holders = list(holders)
+    return list(arrays_in([*holders, *slots_within(map(type_of, holders))]))
+
+
+class Aliases:
+    """The analysis of one call of `root`. Any two arrays that it is given may overlap."""
+
+    def __init__(self, root: Graph) -> None:
+        self.functions = functions(root)
+        self.buffers = Buffers(self.functions)
+        self.moved: list[tuple[Location, Location]] = []
+        """The steps that an array takes unchanged."""
+        self.exposed: list[Location] = list(arrays_in([root]))
+        """Where code that is not analysed sees an array, or gives one."""
+        self._onward: defaultdict[Location, list[Location]] = defaultdict(list)
+        self._back: defaultdict[Location, list[Location]] = defaultdict(list)
+        self._targets: list[Location] = []
+        self._come_in(root.parameters)
+        for function in self.functions:
+            for node in function.walk():
+                self._add(node, function)
+        self.written = self.sources(self._targets)
+        """Where an array is that may go on to be written, other than by the code that made it."""
+        self.unstable = self.destinations(self.written)
+        """Every place where such an array may be."""
+
+    def sources(self, locations: Iterable[Location]) -> set[Location]:
+        """These locations, and all from which an array can come to one of them."""
+        return set(reachable(locations, self._back.__getitem__))
+
+    def destinations(self, locations: Iterable[Location]) -> set[Location]:
+        return set(reachable(locations, self._onward.__getitem__))
+
+    def previous(self, location: Location) -> list[Location]:
+        return self._back[location]
+
+    def _link(self, source: Location, receiver: Location) -> None:
+        self._onward[source].append(receiver)
+        self._back[receiver].append(source)
+
+    def _come_in(self, holders: Iterable[Holder]) -> None:
+        for location in arrays_within(holders):
+            self._link(_OUTSIDE, location)
+            self.exposed.append(location)
+
+    def _add(self, node: Apply, function: Graph) -> None:
+        if (passed := moves(node, function)) is not None:
+            for move in passed:
+                for taken, put, leaf in move.paths():
+                    if isinstance(leaf, Array):
+                        self._link((move.source, taken), (move.receiver, put))
+                        self.moved.append(((move.source, taken), (move.receiver, put)))
+        elif node.op in array.VIEWS:
+            self._link(whole(node.args[0]), whole(node))
+        elif node.op in ON_ELEMENTS:
+            targets = written_arrays(node)
+            self._targets += [whole(a) for a in targets if not self.buffers.is_initialized(a)]
+        elif node.op in REQUESTS:
+            self._add_derivative(node)
+        elif not (node.op in _BLIND or node.op in ON_LAYOUT or node.regions):
+            self._add_unknown(node)
+
+    def _add_derivative(self, node: Apply) -> None:
+        """It is a call, whose derivatives may share with the arguments what holds no floats."""
+        function, args = named_graph(node.args[0]), node.args[1:]
+        assert function
+        for arg, parameter in zip(args, function.parameters, strict=False):
+            for _, path in arrays_in([arg]):
+                self._link((arg, path), (parameter, path))
+        for location in arrays_in([function, *(args[index] for index in node.attr)]):
+            self._link(location, _OUTSIDE)
+        self.exposed += arrays_in([function, *function.parameters, *args])
+        self._come_in([node])
+
+    def _add_unknown(self, node: Apply) -> None:
+        """It may give back any array that it can reach, and write it if it writes at all."""
+        holders: list[Holder] = [node, *node.results, *node.args]
+        for function in filter(None, map(named_graph, node.args)):
+            holders += [function, *function.parameters]
+        self._come_in(holders)
+        for location in arrays_within(holders):
+            self._link(location, _OUTSIDE)
+            if node.op.effect & Effect.WRITE:
+                self._targets.append(location)

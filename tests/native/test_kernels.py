@@ -10,27 +10,41 @@ from letrec.ir.types import INT, Array, Scalar
 from letrec.native import Target
 from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel
-from letrec.primitives.scalar import ADD, GREATER, MAXIMUM, MINIMUM, MULTIPLY, POWER, SELECT
+from letrec.primitives.scalar import (
+    ADD,
+    EXP,
+    GREATER,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    POWER,
+    SELECT,
+    SUBTRACT,
+)
 
 VECTOR = Array(np.float64, 1)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rank", "target"),
+    ("dtype", "rank", "target", "masked"),
     [
-        (np.float32, 1, Target()),
-        (np.float64, 2, Target()),
-        (np.float32, 2, Target("generic")),
-        (np.int16, 3, Target()),
+        (np.float32, 1, Target(), False),
+        (np.float64, 2, Target(), False),
+        (np.float64, 2, Target(), True),
+        (np.float32, 2, Target("generic"), False),
+        (np.float32, 1, Target("generic"), True),
+        (np.int16, 3, Target(), False),
     ],
 )
-def test_every_sink_over_random_layouts(dtype, rank, target):
+def test_every_sink_over_random_layouts(dtype, rank, target, masked):
     axes = [(0,), (rank - 1,), tuple(range(rank))]
     sinks = [Fresh(), Into(), Into(add=True), Reduce(ADD), *(Reduce(ADD, a) for a in axes)]
 
     def build(b, *args):
         def body(x, y, z):
             value = b.emit(ADD, b.emit(MULTIPLY, x, y), z)
+            if masked:  # a factor of exactly one
+                value = b.emit(MULTIPLY, value, b.emit(EXP, b.emit(SUBTRACT, x, x)))
             return [b.emit(SELECT, b.emit(GREATER, x, y), value, x), *[value] * (len(sinks) - 1)]
 
         return emit_kernel(b, args[:rank], args[rank:-2], sinks, body, args[-2:])

@@ -3,6 +3,9 @@
 Scalar loops run over the outer axes. Each row has a vector loop, taken where the strides allow,
 and a scalar loop that finishes its tail or does all of a strided or short row. Both come from one
 description, `_step`, at two widths.
+
+A kernel that calls `exp` or its like takes two registers at a time, since each call has to load its
+constants, and does its tail in one masked step, since each element would be a call.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +23,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native import linker
-from letrec.native.assembly import I32, I64, Code, Routine, Value, Variable, aggregate, vector
+from letrec.native.assembly import I32, I64, VOID, Code, Routine, Value, Variable, aggregate, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
@@ -31,6 +35,7 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 
 _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
+_TOTALS = 4
 _SCALAR_ONLY = {
     ops.FLOOR_DIVIDE,
     ops.REMAINDER,
@@ -68,6 +73,12 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     return results
 
 
+def _first_lanes(count: Value, lanes: int) -> Value:
+    numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
+    limit = count.convert("trunc", I32).splat(lanes)
+    return Value(count.code, limit.type, f"<{numbers}>") < limit
+
+
 def _result_extents(sink: Sink, extents: Sequence[Value]) -> list[Value]:
     reduced = sink.axes or () if isinstance(sink, Reduce) else ()
     return [extent.like(1) if axis in reduced else extent for axis, extent in enumerate(extents)]
@@ -84,6 +95,19 @@ class _Stream:
     def at(self, index: Value) -> _Stream:
         return _Stream(self.dtype, self.data + index * self.strides[0], self.strides[1:])
 
+    def load(self, index: Value, lanes: int, mask: Value | None) -> Value:
+        f, address = index.code, self.at(index).data
+        if mask is None:
+            return load_element(address, self.dtype, lanes)
+        zeros = f.value(vector(scalar_type(self.dtype), lanes), 0)
+        return f.call(zeros.type, "@llvm.masked.load", [address, mask, zeros])
+
+    def store(self, index: Value, value: Value, mask: Value | None) -> None:
+        if mask is None:
+            store_element(self.at(index).data, self.dtype, value)
+        else:
+            index.code.call(VOID, "@llvm.masked.store", [value, self.at(index).data, mask])
+
     def after(self, count: Value) -> _Stream:
         """What is left of a row once `count` elements have been done."""
         return replace(self, data=self.data + count * self.strides[0])
@@ -95,24 +119,33 @@ class _Stream:
 
 
 class _Accumulator:
-    """Combines values in registers. Sums of float32 are kept in float64, to stay accurate."""
+    """Combines values in registers. Sums of float32 are kept in float64, to stay accurate.
+
+    Vectors of floats go to several totals in turn, so that no step waits for the one before it.
+    """
 
     def __init__(self, f: Code, op: Primitive, dtype: np.dtype[Any], lanes: int = 1) -> None:
         self.op, self.dtype = op, dtype
         self.wide = np.dtype(np.float64) if op is ops.ADD and dtype.kind == "f" else dtype
-        self.total = Variable(f.value(vector(scalar_type(self.wide), lanes), _identity(op, dtype)))
+        start = f.value(vector(scalar_type(self.wide), lanes), _identity(op, dtype))
+        count = _TOTALS if lanes > 1 and dtype.kind == "f" else 1
+        self.total, *self.waiting = (Variable(start) for _ in range(count))
 
     def _combine(self, a: Value, b: Value) -> Value:
         return scalars.apply(self.op, self.wide, a, b)
 
-    def add(self, value: Value) -> None:
-        self.total.value = self._combine(
-            self.total.value, scalars.cast(value, self.dtype, self.wide)
-        )
+    def add(self, value: Value, mask: Value | None = None) -> None:
+        if mask is not None:
+            value = mask.select(value, _identity(self.op, self.dtype))
+        updated = self._combine(self.total.value, scalars.cast(value, self.dtype, self.wide))
+        queue = [*(total.value for total in self.waiting), updated]
+        for total, moved in zip([self.total, *self.waiting], queue, strict=True):
+            total.value = moved
 
     def absorb(self, other: _Accumulator) -> None:
         """Take in every lane of another accumulator."""
-        value, f = other.total.value, other.total.value.code
+        value = reduce(self._combine, (total.value for total in [other.total, *other.waiting]))
+        f = value.code
         while (lanes := value.lanes // 2) > 1:
             halves = []
             for start in (0, lanes):
@@ -168,6 +201,11 @@ class _Writer:
         values = [*self.body.parameters, *self.steps, *self.produced]
         widest = max([4, *(dtype_of(value).itemsize for value in values)])
         self.lanes = linker.vector_bytes(unit.target) // widest if self._vectorises() else 1
+        calls_out = self.lanes > 1 and any(step.op in vector_math.FUNCTIONS for step in self.steps)
+        streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, _Stream)]
+        stored = [*(x.dtype for x in streams), *map(dtype_of, self.produced)]
+        self.masks = calls_out and all(dtype.itemsize >= 4 for dtype in stored)
+        self.lanes *= 2 if self.masks and linker.vector_bytes(unit.target) < 64 else 1
 
     def _operands(self) -> list[Input]:
         f, words = self.f, iter(self.f.parameters)
@@ -300,8 +338,9 @@ class _Writer:
         f = self.f
         done = f.variable(I64)
         if self.lanes > 1:
-            with f.when(f.all([length >= self.lanes, *self._unit_stride_tests(inputs, outputs)])):
-                done.value = length & -self.lanes
+            is_long = length >= (2 if self.masks else self.lanes)
+            with f.when(f.all([is_long, *self._unit_stride_tests(inputs, outputs)])):
+                done.value = length if self.masks else length & -self.lanes
                 self._vector_loop(done.value, inputs, outputs)
         with f.range(done.value, length) as index:
             self._step(index, 1, inputs, outputs)
@@ -324,8 +363,12 @@ class _Writer:
             for o in outputs
             for a in [o.accumulator]
         ]
-        with f.range(0, end, lanes) as index:
+        with f.range(0, whole := end & -lanes, lanes) as index:
             self._step(index, lanes, wide_inputs, wide_outputs)
+        if self.masks:
+            with f.when(whole.ne(end)):
+                mask = _first_lanes(end - whole, lanes)
+                self._step(whole, lanes, wide_inputs, wide_outputs, mask)
         for output, wide in zip(outputs, wide_outputs, strict=True):
             if output.accumulator and wide.accumulator:
                 output.accumulator.absorb(wide.accumulator)
@@ -340,11 +383,16 @@ class _Writer:
         return replace(operand, data=operand.strides[0].eq(0).select(copies, operand.data))
 
     def _step(
-        self, index: Value, lanes: int, inputs: Sequence[Input], outputs: Sequence[_Output]
+        self,
+        index: Value,
+        lanes: int,
+        inputs: Sequence[Input],
+        outputs: Sequence[_Output],
+        mask: Value | None = None,
     ) -> None:
-        """The body at `lanes` adjacent points."""
+        """The body at `lanes` adjacent points, or at those of them that are in the mask."""
         known: dict[Node, Value] = {
-            parameter: x if isinstance(x, Value) else load_element(x.at(index).data, x.dtype, lanes)
+            parameter: x if isinstance(x, Value) else x.load(index, lanes, mask)
             for parameter, x in zip(self.body.parameters, inputs, strict=True)
         }
 
@@ -359,24 +407,21 @@ class _Writer:
             else:
                 known[step] = scalars.compute(step, args)
         for output, produced in zip(outputs, self.produced, strict=True):
-            self._deliver(output, index, value(produced))
+            self._deliver(output, index, value(produced), mask)
 
-    def _deliver(self, output: _Output, index: Value, value: Value) -> None:
+    def _deliver(self, output: _Output, index: Value, value: Value, mask: Value | None) -> None:
         f, stream = self.f, output.stream
         if stream is None:
             assert output.accumulator
-            output.accumulator.add(value)
+            output.accumulator.add(value, mask)
         elif output.op and output.accumulator:
             with f.either(stream.strides[0].eq(0)) as otherwise:
-                output.accumulator.add(value)
+                output.accumulator.add(value, mask)
                 otherwise()
-                address = stream.at(index).data
-                old = load_element(address, stream.dtype, value.lanes)
-                store_element(
-                    address, stream.dtype, scalars.apply(output.op, stream.dtype, old, value)
-                )
+                old = stream.load(index, value.lanes, mask)
+                stream.store(index, scalars.apply(output.op, stream.dtype, old, value), mask)
         elif output.is_target:
             with f.when(stream.data.ne(0)):
-                store_element(stream.at(index).data, stream.dtype, value)
+                stream.store(index, value, mask)
         else:
-            store_element(stream.at(index).data, stream.dtype, value)
+            stream.store(index, value, mask)

@@ -31,12 +31,18 @@ _FORMATS = {
 }
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Horner's rule, with the constant term first in `coefficients`."""
+def _horner(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = result.intrinsic("fmuladd", x, coefficient)
     return result
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """The constant term comes first. Even and odd powers are two chains that run side by side."""
+    square = x * x
+    even, odd = _horner(square, coefficients[::2]), _horner(square, coefficients[1::2])
+    return odd.intrinsic("fmuladd", x, even)
 
 
 def _reduce(x: Value, form: _Format) -> tuple[Value, Value]:
@@ -65,8 +71,13 @@ def _exp(x: Value, form: _Format) -> Value:
     limit = (form.bias + form.mantissa_bits + 3) * math.log(2)
     n, fraction = _reduce(_at_most((x < -limit).select(x.like(-limit), x), limit), form)
     # Scaling in two steps reaches both the subnormals and infinity.
-    half = n >> 1
-    return (fraction + 1) * _two_to(half, x.element) * _two_to(n - half, x.element)
+    exponents = n + 2 * form.bias
+    half = exponents.binary("lshr", 1)
+    first, second = (
+        (part << form.mantissa_bits).convert("bitcast", x.element)
+        for part in (half, exponents - half)
+    )
+    return fraction.intrinsic("fmuladd", first, first) * second
 
 
 def _tanh(x: Value, form: _Format) -> Value:

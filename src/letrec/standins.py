@@ -1,5 +1,6 @@
 """Library classes that take the place of Python's containers in compiled code."""
 
+import gc
 import threading
 from typing import Any, ClassVar, Self
 
@@ -44,10 +45,29 @@ def write_later(cls: type[StandIn], target: Any) -> StandIn:
     That waits until all objects are complete, since only then can they be hashed.
     """
     blank = object.__new__(cls)
-    vars(_pending).setdefault("writes", []).append((blank, target))
+    queue_write(blank, target)
     return blank
 
 
+def queue_write(stand_in: StandIn, target: Any) -> None:
+    vars(_pending).setdefault("writes", []).append((stand_in, target))
+
+
 def finish_writes() -> None:
-    for stand_in, target in vars(_pending).pop("writes", ()):
-        stand_in.write(target)
+    writes = vars(_pending).pop("writes", ())
+    frozen = {id(write[1]): write for write in writes if type(write[1]) is frozenset}
+    # A frozenset keeps its first hash, so it is filled before anything that holds it.
+    todo, seen = [(target, False) for _, target in frozen.values()], set()
+    while todo:
+        value, is_ready = todo.pop()
+        if is_ready:
+            frozen[id(value)][0].write(value)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            if id(value) in frozen:
+                todo += [(value, True), *((key, False) for key in frozen[id(value)][0].contents())]
+            elif type(value).__hash__ not in (None, object.__hash__):
+                todo += [(part, False) for part in gc.get_referents(value)]
+    for stand_in, target in writes:
+        if id(target) not in frozen:
+            stand_in.write(target)

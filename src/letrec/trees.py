@@ -1,6 +1,6 @@
 """`tree_map` as CPython runs it."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from letrec.reflection import attribute_names, is_named_tuple, is_record_class
 
 T = TypeVar("T")
 
-_DICTS = (dict, defaultdict, Counter)
+_DICTS = (dict, defaultdict, Counter, OrderedDict)
 
 
 def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:

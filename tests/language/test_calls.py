@@ -64,6 +64,21 @@ def matches_mappings(shape):
     return None
 
 
+def recovering(xs):
+    for x in xs:
+        try:
+            yield 1 / x
+        except ZeroDivisionError:
+            yield math.inf
+            if len(xs) > 2:
+                raise
+
+
+@programs([0.0, 2.0], [1.0, 0.0, 2.0])
+def pauses_in_a_handler(xs):
+    return list(zip(range(9), recovering(xs), strict=False))
+
+
 def smoother(rate):
     level = yield
     while True:

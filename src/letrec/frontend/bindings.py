@@ -66,3 +66,11 @@ class Keys(Binding):
 
     def get(self) -> Any:
         return tuple(super().get())
+
+
+@dataclass(frozen=True, eq=False)
+class EmptyCache(Binding):
+    """The results of a cached function from outside, which last for one compiled call."""
+
+    def get(self) -> Any:
+        return {}

@@ -55,6 +55,12 @@ _UNSUPPORTED: dict[type[ast.AST], str] = {
 }
 
 
+def _is_literal(node: ast.expr) -> bool:
+    if isinstance(node, ast.Tuple):
+        return all(map(_is_literal, node.elts))
+    return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
+
+
 class Expressions(Emitter, ABC):
     @abstractmethod
     def closure(self, node: Definition) -> Node:
@@ -110,7 +116,12 @@ class Expressions(Emitter, ABC):
             case ast.List(items):
                 return self._list(items)
             case ast.Set(items):
-                return self.apply(set, self._call(ops.BUILD_TUPLE, items, lower=self.value))
+                keys = self._call(ops.BUILD_TUPLE, items, lower=self.value)
+                # These are the steps by which CPython makes a constant, and they fix its order.
+                folded = len(items) > 2 and all(map(_is_literal, items))
+                for step in (frozenset, tuple, frozenset) if folded else ():
+                    keys = self.apply(step, keys)
+                return self.apply(set, keys)
             case ast.Dict():
                 return self._dict(node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp():
@@ -182,6 +193,9 @@ class Expressions(Emitter, ABC):
 
     def _compare(self, node: ast.Compare) -> Node:
         left = self.value(node.left)
+        match node.ops, node.comparators:
+            case [ast.In() | ast.NotIn()], [ast.Set(items)] if all(map(_is_literal, items)):
+                return self._relate(node.ops[0], left, self._call(ops.BUILD_TUPLE, items))
         if len(node.ops) == 1:
             return self._relate(node.ops[0], left, self.value(node.comparators[0]))
         result = self.temporary()

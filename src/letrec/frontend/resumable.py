@@ -7,7 +7,7 @@ that hold it. The marks of the yields are static values, so inference sees which
 
 import ast
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from letrec.errors import CompileError, Position
@@ -121,7 +121,8 @@ class _Machine:
     def __init__(self, locate: _Locate) -> None:
         self.locate = locate
         self.marks: list[_Mark] = []
-        self.cursors: list[str] = []
+        self.hidden: list[str] = []
+        """The variables that the machine adds to the function's own."""
         self.receives = False
         self.manages_context = False
         """Whether it is always run to its end, so that its `finally` is sure to be reached."""
@@ -138,7 +139,7 @@ class _Machine:
         decorators = [ast.unparse(decorator) for decorator in function.decorator_list]
         self.manages_context = any(name.endswith("contextmanager") for name in decorators)
         body, _ = self._block(function.body)
-        variables += self.cursors
+        variables += self.hidden
         if self.receives:
             # In a cell, it has one type for both `next` and `send`.
             variables.append(_RECEIVED)
@@ -184,6 +185,28 @@ class _Machine:
         self.marks.append(_Mark())
         return self.marks[-1]
 
+    def _hoisted(self, arms: Sequence[ast.match_case | ast.ExceptHandler]) -> list[ast.stmt]:
+        """The bodies of arms that cannot be entered again. Each is left to say it was chosen."""
+        chain: list[ast.stmt] = []
+        for arm in reversed(arms):
+            body, marks = self._block(arm.body)
+            arm.body = [_set(_SEEKING, _value(chosen := _Mark()))]
+            begin = ast.If(_seeking(chosen), [_set(_SEEKING, _value(None))], [])
+            chain = [ast.If(_seeking(chosen, *marks), [begin, *body], chain)]
+        return chain
+
+    def _name_exception(self, handler: ast.ExceptHandler) -> None:
+        """Outside the handler, a bare `raise` has to say what it raises."""
+        todo: list[ast.AST] = [*handler.body]
+        while todo:
+            if isinstance(node := todo.pop(), ast.Raise) and not node.exc:
+                if not handler.name:
+                    handler.name = f".error{len(self.hidden)}"
+                    self.hidden.append(handler.name)
+                node.exc = _name(handler.name)
+            elif not isinstance(node, Definition | ast.ExceptHandler):
+                todo += ast.iter_child_nodes(node)
+
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         arrive = _set(_SEEKING, _value(None))
         match node:
@@ -205,31 +228,30 @@ class _Machine:
                 body, marks = self._block(then)
                 return [type(node)(_enters(marks, test), body, self._block(otherwise)[0])]
             case ast.For(target, source, then, otherwise) if not _yields(source):
-                self.cursors.append(cursor := f".cursor{len(self.cursors)}")
+                self.hidden.append(cursor := f".cursor{len(self.hidden)}")
                 step = ast.Call(ast.Attribute(_name(cursor), "step", ast.Load()), [], [])
                 taken = ast.NamedExpr(ast.Name(_ITEM, ast.Store()), step)
                 more = ast.Compare(taken, [ast.IsNot()], [_value(ops.EXHAUSTED)])
                 bind = ast.Assign([target], _call(ops.PRESENT, _name(_ITEM)))
                 start = ast.If(_seeking(None), [_set(cursor, _call(ops.CURSOR, source))], [])
                 return [start, *self._statement(ast.While(more, [bind, *then], otherwise))]
-            case ast.Try(then, handlers, otherwise, []) if not _yields(*handlers):
-                return [ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])]
-            case ast.Try(then, handlers, [], final) if self.manages_context and not _yields(
-                *handlers, *final
+            case ast.Try(then, handlers, otherwise, []):
+                attempt = ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])
+                pausing = [handler for handler in handlers if _yields(handler)]
+                for handler in pausing:
+                    self._name_exception(handler)
+                return [attempt, *self._hoisted(pausing)]
+            case ast.Try(then, handlers, otherwise, final) if self.manages_context and not _yields(
+                *final
             ):
-                body, marks = self._block(then)
-                pausing = _call(ops.IS_ONE_OF, _name(_PAUSED_AT), *map(_value, marks))
-                return [ast.Try(body, handlers, [], [ast.If(pausing, [ast.Pass()], final)])]
+                inner = ast.copy_location(ast.Try(then, handlers, otherwise, []), node)
+                body, marks = self._block([inner] if handlers else then)
+                paused = _call(ops.IS_ONE_OF, _name(_PAUSED_AT), *map(_value, marks))
+                return [ast.Try(body, [], [], [ast.If(paused, [ast.Pass()], final)])]
             case ast.Match(subject, cases) if not _yields(subject):
-                chain: list[ast.stmt] = []
-                for case in reversed(cases):
-                    body, marks = self._block(case.body)
-                    case.body = [_set(_SEEKING, _value(chosen := _Mark()))]
-                    begin = ast.If(_seeking(chosen), [arrive], [])
-                    chain = [ast.If(_seeking(chosen, *marks), [begin, *body], chain)]
-                return [ast.If(_seeking(None), [node], []), *chain]
+                return [ast.If(_seeking(None), [node], []), *self._hoisted(cases)]
         raise CompileError(
             "a `yield` in this place is not supported",
             self.locate(node),
-            "make it a statement of its own, outside `except`, `finally` and `with`",
+            "make it a statement of its own, outside `finally` and `with`",
         )

@@ -5,15 +5,20 @@ import functools
 import heapq
 import itertools
 import operator
+import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from letrec.frontend.ops import EXHAUSTED
-from letrec.library.cursors import cursor, present
-from letrec.library.intrinsics import as_index, unrolled
+from letrec.frontend.ops import EXHAUSTED, Intrinsic
+from letrec.library.cursors import Cursor, cursor, present
+from letrec.library.intrinsics import as_index, is_fixed, unrolled
 from letrec.library.iteration import ABSENT
 from letrec.library.registry import compile_time, implements, outlined, takes_unions
-from letrec.library.sequences import each
+from letrec.library.sequences import alike, each
+
+is_known = Intrinsic("is_known")
+"""`(value)`: whether it is a constant here."""
 
 
 @implements(itertools.pairwise)
@@ -105,6 +110,85 @@ def dropping_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
             yield item
 
 
+@implements(itertools.filterfalse)
+def rejected(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+    for item in iterable:
+        if not (item if predicate is None else predicate(item)):
+            yield item
+
+
+@implements(itertools.compress)
+def selected(data: Any, selectors: Any) -> Iterator[Any]:
+    for item, wanted in zip(data, selectors, strict=False):
+        if wanted:
+            yield item
+
+
+def batches(iterable: Any, n: int) -> Iterator[Any]:
+    if n < 1:
+        raise ValueError("n must be at least one")
+    batch = []
+    for item in iterable:
+        batch.append(item)
+        if len(batch) == n:
+            yield tuple(batch)
+            batch.clear()
+    if batch:
+        yield tuple(batch)
+
+
+if sys.version_info >= (3, 12):
+    implements(itertools.batched)(batches)
+
+
+@implements(itertools.tee)
+def copies(iterable: Any, n: int = 2, /) -> Any:
+    source, queues = cursor(iterable), [deque() for _ in range(n)]  # type: ignore[var-annotated]
+
+    def reader(place: int) -> Any:
+        def step() -> Any:
+            if not queues[place]:
+                if (item := source.step()) is EXHAUSTED:
+                    return EXHAUSTED
+                for queue in queues:
+                    queue.append(item)
+            return queues[place].popleft()
+
+        return Cursor(step)
+
+    return each(reader, unrolled(n))
+
+
+@implements(itertools.groupby)
+def grouped(iterable: Any, key: Any = None) -> Any:
+    """A group reads from the source itself, and ends when the next one is asked for."""
+    source, number = cursor(iterable), 0
+    waiting: list[Any] = []  # the key and item that have been read and not yet given
+
+    def is_waiting() -> bool:
+        if not waiting and (item := source.step()) is not EXHAUSTED:
+            waiting.append((item if key is None else key(item), item))
+        return len(waiting) > 0
+
+    def group(shared: Any, own: int) -> Any:
+        def step() -> Any:
+            goes_on = own == number and is_waiting() and alike(shared, waiting[0][0])
+            return waiting.pop()[1] if goes_on else EXHAUSTED
+
+        return Cursor(step)
+
+    def groups() -> Iterator[Any]:
+        nonlocal number
+        while is_waiting():
+            shared = waiting[0][0]
+            yield shared, group(shared, number)
+            number += 1
+            while is_waiting() and alike(shared, waiting[0][0]):
+                waiting.pop()
+
+    return groups()
+
+
 @implements(itertools.starmap)
 def star_mapped(function: Any, iterable: Any, /) -> Iterator[Any]:
     for args in iterable:
@@ -121,7 +205,7 @@ def _zipped_longest(cursors: Any, fillvalue: Any) -> Iterator[Any]:
         row = each(_step, cursors)
         if all(item is EXHAUSTED for item in row):
             return
-        yield each(_filled, row, fillvalue)
+        yield tuple(each(_filled, row, fillvalue))
 
 
 def _step(source: Any) -> Any:
@@ -139,8 +223,29 @@ def _repeated(count: int, repeat: int) -> tuple[int, ...]:
 
 @implements(itertools.product)
 def cartesian_product(*iterables: Any, repeat: int = 1) -> Any:
+    if repeat < 0:
+        raise ValueError("repeat argument cannot be negative")
     pools = each(list, iterables)
+    if not (is_fixed(pools) and _is_few(repeat)):
+        return _counted_out(list(pools) * repeat)
     return _tuples_from(each(pools.__getitem__, _repeated(len(pools), repeat)))
+
+
+def _is_few(count: Any) -> bool:
+    """Whether tuples of this length are better typed item by item, with a loop for each."""
+    return is_known(count) and count <= 4
+
+
+def _counted_out(pools: Any) -> Iterator[Any]:
+    """A product of any number of lists, by counting with a digit for each."""
+    digits, more = [0] * len(pools), all(len(pool) > 0 for pool in pools)
+    while more:
+        yield tuple([pools[place][digit] for place, digit in enumerate(digits)])
+        more = False
+        for place in reversed(range(len(pools))):
+            digits[place] = (digits[place] + 1) % len(pools[place])
+            if more := digits[place] > 0:
+                break
 
 
 def _tuples_from(pools: Any) -> Iterator[Any]:
@@ -164,18 +269,33 @@ def _choices(pool: Any, start: int, levels: Any, gap: int) -> Iterator[Any]:
 
 @implements(itertools.combinations)
 def combinations(iterable: Any, r: int) -> Any:
-    return _choices(list(iterable), 0, _levels(r), 1)
+    return _chosen(list(iterable), r, 1)
 
 
 @implements(itertools.combinations_with_replacement)
 def combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _choices(list(iterable), 0, _levels(r), 0)
+    return _chosen(list(iterable), r, 0)
 
 
-def _levels(r: int) -> Any:
+def _chosen(pool: Any, r: Any, gap: int) -> Any:
     if r < 0:
         raise ValueError("r must be non-negative")
-    return unrolled(r)
+    return _choices(pool, 0, unrolled(r), gap) if _is_few(r) else _advancing(pool, r, gap)
+
+
+def _advancing(pool: Any, count: Any, gap: int) -> Iterator[Any]:
+    """`_choices` for any count: the last index that can move does, and the rest close up."""
+    indices = [place * gap for place in range(count)]
+    while count == 0 or indices[-1] < len(pool):
+        yield tuple([pool[index] for index in indices])
+        place = count - 1
+        while place >= 0 and indices[place] == len(pool) - 1 - (count - 1 - place) * gap:
+            place -= 1
+        if place < 0:
+            return
+        indices[place] += 1
+        for later in range(place + 1, count):
+            indices[later] = indices[later - 1] + gap
 
 
 @implements(itertools.permutations)
@@ -256,6 +376,23 @@ def heap_push_pop(heap: Any, item: Any, /) -> Any:
 def heapify(heap: Any, /) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
         _settle(heap, top)
+
+
+@implements(heapq.merge)
+def merged(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[Any]:
+    heads = []
+    for iterable in iterables:
+        if (item := (source := cursor(iterable)).step()) is not EXHAUSTED:
+            heads.append((source, item))
+    while heads:
+        keys = [item if key is None else key(item) for _, item in heads]
+        place = keys.index(max(keys) if reverse else min(keys))
+        source, item = heads[place]
+        yield item
+        if (item := source.step()) is EXHAUSTED:
+            del heads[place]
+        else:
+            heads[place] = source, item
 
 
 @implements(heapq.nsmallest)

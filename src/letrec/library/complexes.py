@@ -147,8 +147,8 @@ def exp(z: Any, /) -> Any:
 
 
 @implements(cmath.log)
-def log(z: Any, /) -> Any:
-    return pair(math.log(abs(z)), phase(z))
+def log(z: Any, base: Any = None, /) -> Any:
+    return pair(math.log(abs(z)), phase(z)) if base is None else log(z) / log(base)
 
 
 @implements(cmath.sqrt)
@@ -180,3 +180,92 @@ def cos(z: Any, /) -> Any:
 def sin(z: Any, /) -> Any:
     turned = sinh(complex(-z.imag, z.real))
     return pair(turned.imag, -turned.real)
+
+
+@implements(cmath.tanh)
+def tanh(z: Any, /) -> Any:
+    """Kahan's form, which neither overflows nor cancels."""
+    real, imag = math.tanh(z.real), math.tan(z.imag)
+    secant = 1 / math.cosh(z.real) if abs(z.real) < 700 else 0.0
+    scale = 1 + (real * imag) ** 2
+    return pair(real * (1 + imag * imag) / scale, imag / scale * secant * secant)
+
+
+def _turned(function: Any, z: Any) -> Any:
+    """`function(i z) / i`, which keeps the signs of zeros."""
+    result = function(complex(-float(z.imag), z.real))
+    return pair(result.imag, -result.real)
+
+
+@implements(cmath.tan)
+def tan(z: Any, /) -> Any:
+    return _turned(tanh, z)
+
+
+@implements(cmath.log10)
+def log10(z: Any, /) -> Any:
+    return log(z) / math.log(10)
+
+
+@implements(cmath.acos)
+def acos(z: Any, /) -> Any:
+    below, above = sqrt(complex(1 - z.real, -float(z.imag))), sqrt(complex(1 + z.real, z.imag))
+    imag = math.asinh(above.real * below.imag - above.imag * below.real)
+    return pair(2 * math.atan2(below.real, above.real), imag)
+
+
+@implements(cmath.acosh)
+def acosh(z: Any, /) -> Any:
+    below, above = sqrt(complex(z.real - 1, z.imag)), sqrt(complex(z.real + 1, z.imag))
+    real = math.asinh(below.real * above.real + below.imag * above.imag)
+    return pair(real, 2 * math.atan2(below.imag, above.real))
+
+
+@implements(cmath.asinh)
+def asinh(z: Any, /) -> Any:
+    a, b = sqrt(complex(1 + z.imag, -float(z.real))), sqrt(complex(1 - z.imag, z.real))
+    real = math.asinh(a.real * b.imag - b.real * a.imag)
+    return pair(real, math.atan2(z.imag, a.real * b.real - a.imag * b.imag))
+
+
+@implements(cmath.asin)
+def asin(z: Any, /) -> Any:
+    return _turned(asinh, z)
+
+
+@implements(cmath.atanh)
+def atanh(z: Any, /) -> Any:
+    sign = math.copysign(1.0, z.real)
+    x, y = sign * z.real, sign * z.imag
+    if x == 1 and y == 0:
+        raise ValueError("math domain error")
+    real = math.log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4
+    return complex(sign * real, sign * math.atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
+
+
+@implements(cmath.atan)
+def atan(z: Any, /) -> Any:
+    return _turned(atanh, z)
+
+
+@implements(cmath.isnan)
+def is_nan(z: Any, /) -> bool:
+    return math.isnan(z.real) or math.isnan(z.imag)
+
+
+@implements(cmath.isinf)
+def is_infinite(z: Any, /) -> bool:
+    return math.isinf(z.real) or math.isinf(z.imag)
+
+
+@implements(cmath.isfinite)
+def is_finite(z: Any, /) -> bool:
+    return math.isfinite(z.real) and math.isfinite(z.imag)
+
+
+@implements(cmath.isclose)
+def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return bool(a == b) or (bool(near) and is_finite(a) and is_finite(b))

@@ -258,3 +258,123 @@ def inverse_tanh(x: Any, /) -> float:
     if abs(x) >= 1:
         raise ValueError("math domain error")
     return float(np.arctanh(float(x)))
+
+
+@implements(math.cbrt)
+def cube_root(x: Any, /) -> float:
+    return float(np.cbrt(float(x)))
+
+
+@implements(math.exp2)
+def power_of_two(x: Any, /) -> float:
+    return math.pow(2.0, x)
+
+
+@implements(math.nextafter)
+def next_after(x: Any, y: Any, /) -> float:
+    return float(np.nextafter(float(x), float(y)))
+
+
+@implements(math.ulp)
+def spacing(x: Any, /) -> float:
+    size = abs(float(x))
+    return (
+        math.ldexp(1.0, max(math.frexp(size)[1] - 53, -1074) if size else -1074)
+        if is_finite(size)
+        else size
+    )
+
+
+@implements(math.modf)
+def fraction_and_whole(number: Any, /) -> Any:
+    x = float(number)
+    whole = float(np.trunc(x))
+    return math.copysign(0.0, x) if whole == x and not is_finite(x) else x - whole, whole
+
+
+@implements(math.remainder)
+def nearest_remainder(number: Any, divisor: Any, /) -> float:
+    x, size = float(number), abs(float(divisor))
+    # The rest after an even multiple shows which way a tie goes.
+    rest = math.fmod(x, 2 * size)
+    step = size if x > 0 else -size
+    if abs(rest) > size / 2:
+        rest -= step
+        if rest / step >= 0.5:
+            rest -= step
+    return rest
+
+
+def _scaled(x: float, exponent: int) -> float:
+    """`x * 2**exponent`, in steps that are each a float. Only the last of them can round."""
+    exponent = min(max(exponent, -3000), 3000)
+    steps = exponent // 1000 if exponent > 0 else -(-exponent // 1000)
+    x *= 2.0 ** (exponent - 1000 * steps)
+    for _ in range(abs(steps)):
+        x *= 2.0**1000 if steps > 0 else 2.0**-1000
+    return x
+
+
+@implements(math.ldexp)
+def from_binary(x: Any, i: Any, /) -> float:
+    result = _scaled(float(x), as_index(i))
+    if is_finite(x) and not is_finite(result):
+        raise OverflowError("math range error")
+    return result
+
+
+@implements(math.frexp)
+def to_binary(number: Any, /) -> Any:
+    x = float(number)
+    if x == 0 or not is_finite(x):
+        return x, 0
+    exponent = math.floor(math.log2(abs(x))) + 1
+    fraction = _scaled(x, -exponent)
+    # Just below a power of two, the logarithm rounds up.
+    return (2 * fraction, exponent - 1) if abs(fraction) < 0.5 else (fraction, exponent)
+
+
+@implements(int.bit_count)
+def bit_count(n: Any, /) -> int:
+    count, rest = 0, abs(n)
+    while rest:
+        count, rest = count + 1, rest & rest - 1
+    return count
+
+
+@outlined
+def _product_modulo(a: int, b: int, modulus: int) -> int:
+    """By doubling where the product would not fit."""
+    if modulus <= 2**31:
+        return a * b % modulus
+    result = 0
+    while b:
+        if b & 1:
+            result = result - (modulus - a) if result >= modulus - a else result + a
+        a, b = a - (modulus - a) if a >= modulus - a else a + a, b >> 1
+    return result
+
+
+@implements(builtins.pow)
+def power(base: Any, exp: Any, mod: Any = None) -> Any:
+    return base**exp if mod is None else _power_modulo(as_index(base), as_index(exp), as_index(mod))
+
+
+@outlined
+def _power_modulo(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size = abs(modulus)
+    base, result = base % size, 1 % size
+    if exponent < 0:
+        rest, inverse, other = size, 0, 1
+        while base:
+            rest, base, inverse, other = base, rest % base, other, inverse - rest // base * other
+        if rest != 1:
+            raise ValueError("base is not invertible for the given modulus")
+        base, exponent = inverse % size, -exponent
+    while exponent:
+        if exponent & 1:
+            result = _product_modulo(result, base, size)
+        base, exponent = _product_modulo(base, base, size), exponent >> 1
+    return result % modulus

@@ -13,7 +13,6 @@ from letrec.library.intrinsics import (
     is_fixed,
     primitive,
     push,
-    refuse,
     replace_item,
     span,
     unrolled,
@@ -101,7 +100,8 @@ def delete_item(items: Any, index: Any) -> None:
     elif index.step is None:
         items[index] = ()
     else:
-        refuse("`del` of a slice with a step")
+        doomed = range(len(items))[index]
+        items[:] = [item for at, item in enumerate(items) if at not in doomed]
 
 
 @implements(list.append)
@@ -203,15 +203,20 @@ def contains(sequence: Any, item: Any) -> bool:
     return any(alike(candidate, item) for candidate in sequence)
 
 
-@implements(list.index, tuple.index)
-def index_of(sequence: Any, item: Any, /) -> int:
-    for index, candidate in enumerate(sequence):
-        if alike(candidate, item):
-            return index
+@implements(list.index, tuple.index, range.index)
+def index_of(sequence: Any, item: Any, start: Any = None, stop: Any = None, /) -> int:
+    if start is None:
+        for index, candidate in enumerate(sequence):
+            if alike(candidate, item):
+                return index
+    else:
+        for index in range(len(sequence))[start:stop]:
+            if alike(sequence[index], item):
+                return index
     raise ValueError("the item is not in the sequence")
 
 
-@implements(list.count, tuple.count)
+@implements(list.count, tuple.count, range.count)
 def count_of(sequence: Any, item: Any, /) -> int:
     return sum(1 for candidate in sequence if alike(candidate, item))
 
@@ -307,3 +312,18 @@ def with_item(items: Any, at: int, value: Any) -> Any:
     for index in unrolled(len(items)):
         result += (value if index == at else items[index],)
     return result
+
+
+@implements(slice.indices)
+def indices(key: Any, length: Any, /) -> Any:
+    step = 1 if key.step is None else as_index(key.step)
+    if step == 0 or length < 0:
+        raise ValueError("the step must not be zero, nor the length negative")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    ends: Any = ()
+    for end, default in (
+        (key.start, low if step > 0 else high),
+        (key.stop, high if step > 0 else low),
+    ):
+        ends += (default if end is None else min(max(end + length * (end < 0), low), high),)
+    return (*ends, step)

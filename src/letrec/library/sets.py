@@ -1,218 +1,431 @@
-"""Sets, which are tables without values and so keep the order of insertion, and deques."""
+"""Sets. Keys take the places that they take in CPython's table, and so iterate in its order."""
 
-import collections
+import ctypes
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from letrec.library.intrinsics import empty_sequence
-from letrec.library.iteration import ABSENT, map_items
-from letrec.library.registry import implements, takes_unions
-from letrec.library.sequences import position_in
-from letrec.library.tables import Hashed, Table, put, take
+from letrec.library.hashing import hash_of, hash_unordered, right, wrapped
+from letrec.library.intrinsics import push, replace_item
+from letrec.library.iteration import item_at
+from letrec.library.registry import implements, outlined, takes_unions
+from letrec.library.sequences import alike, truncate
 from letrec.standins import StandIn
 
+_FREE, _SMALLEST, _NEIGHBOURS = -1, 8, 9
+_INIT_SLOT = 60
 
-class Set(Hashed, StandIn):
-    stands_for: ClassVar[type] = set
+
+class _Header(ctypes.Structure):
+    """The start of CPython's set. Its table holds pairs of key and hash."""
+
+    _fields_ = (
+        ("object", ctypes.c_byte * object.__basicsize__),
+        *((name, ctypes.c_ssize_t) for name in ("fill", "used", "mask")),
+        ("table", ctypes.POINTER(ctypes.c_ssize_t)),
+        *((name, ctypes.c_ssize_t) for name in ("hash", "finger")),
+    )
+
+
+# A frozenset exists before its keys do. It has a set's layout, so a set's `__init__` can fill it.
+_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+_initialise_set = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.py_object] * 2, ctypes.c_void_p)(
+    _slot_of(("PyType_GetSlot", ctypes.pythonapi))(set, _INIT_SLOT)
+)
+
+
+@dataclass(eq=False)
+class Members:
+    """Entries in the order of insertion, and the index of an entry in each slot that is taken.
+
+    The slot of a removed key keeps its entry, marked dead, until another key takes both.
+    """
+
+    _keys: Any = field(default_factory=list)
+    _hashes: Any = field(default_factory=list)
+    _alive: Any = field(default_factory=list)
+    _slots: Any = field(default_factory=list)
+    _size: int = 0
+    _finger: int = 0
+    """Where `pop` looks first."""
+    _unchecked: bool = False
+    """Whether the hashes are of other objects than the keys, which may go by their addresses."""
 
     @classmethod
     def read(cls, source: Any) -> Self:
-        return cls(**vars(Table.read(dict.fromkeys(source))))
+        header, keys = _Header.from_address(id(source)), list(source)
+        table = header.table[: 2 * header.mask + 2]
+        living = [at for at in range(header.mask + 1) if table[2 * at] and table[2 * at + 1] != -1]
+        dead = [at for at in range(header.mask + 1) if table[2 * at + 1] == -1] if keys else []
+        slots = [_FREE] * (header.mask + 1)
+        for index, at in enumerate(living + dead):
+            slots[at] = index
+        hashes = [table[2 * at + 1] for at in living + dead]
+        alive = [True] * len(living) + [False] * len(dead)
+        return cls(
+            keys + keys[:1] * len(dead), hashes, alive, slots, len(keys), header.finger, True
+        )
 
-    def write(self, target: Any) -> None:
-        target.clear()
-        target.update(key for key, alive in zip(self._keys, self._alive, strict=True) if alive)
+    def contents(self) -> list[Any]:
+        return [key for key, alive in zip(self._keys, self._alive, strict=True) if alive]
 
-    @takes_unions
-    def add(self, key: Any, /) -> None:
-        put(self, key, None)
+    def forget_hashes(self) -> None:
+        self._unchecked = True
 
-    def remove(self, key: Any, /) -> None:
-        take(self, key, ABSENT)
+    def __len__(self) -> int:
+        return self._size
 
-    def discard(self, key: Any, /) -> None:
-        take(self, key, None)
+    def __iter__(self) -> Iterator[Any]:
+        size, slot = self._size, 0
+        while slot < len(self._slots):
+            if (index := item_at(self._slots, slot)) != _FREE and item_at(self._alive, index):
+                yield item_at(self._keys, index)
+                if self._size != size:
+                    raise RuntimeError("Set changed size during iteration")
+            slot += 1
 
-    def pop(self) -> Any:
-        for key in self:
-            self.remove(key)
-            return key
-        raise KeyError("pop from an empty set")
+    def __contains__(self, key: Any) -> bool:
+        return _find(self, key) != _FREE
 
     def copy(self) -> Any:
-        return new_set(self)
-
-    def update(self, *others: Any) -> None:
-        for other in others:
-            for key in other:
-                self.add(key)
+        return _like(self, self)
 
     def union(self, *others: Any) -> Any:
-        result = new_set(self)
-        result.update(*others)
+        result = _like(self, self)
+        for other in others:
+            _update(result, other)
         return result
 
-    def intersection(self, other: Any, /) -> Any:
-        return new_set(key for key in other if key in self)
+    def intersection(self, *others: Any) -> Any:
+        result = self if others else self.copy()
+        for other in others:
+            result = _common(result, other)
+        return result
 
-    def difference(self, other: Any, /) -> Any:
-        dropped = other if isinstance(other, set) else new_set(other)
-        return new_set(key for key in self if key not in dropped)
+    def difference(self, *others: Any) -> Any:
+        result = _without(self, others[0]) if others else self.copy()
+        for other in others[1:]:
+            _subtract(result, other)
+        return result
+
+    def symmetric_difference(self, other: Any, /) -> Any:
+        result = _like(self, other)
+        _toggle(result, self)
+        return result
 
     def issubset(self, other: Any, /) -> bool:
-        return len(self.difference(other)) == 0
+        return _all_in(self, other if is_set(other) else new_set(other))
 
     def issuperset(self, other: Any, /) -> bool:
-        return all(key in self for key in other)
+        return _all_in(other, self)
 
     def isdisjoint(self, other: Any, /) -> bool:
         return not any(key in self for key in other)
 
     def __or__(self, other: Any) -> Any:
-        return self.union(other) if isinstance(other, set) else NotImplemented
+        return self.union(other) if is_set(other) else NotImplemented
 
     def __and__(self, other: Any) -> Any:
-        return self.intersection(other) if isinstance(other, set) else NotImplemented
+        return _common(self, other) if is_set(other) else NotImplemented
 
     def __sub__(self, other: Any) -> Any:
-        return self.difference(other) if isinstance(other, set) else NotImplemented
+        return _without(self, other) if is_set(other) else NotImplemented
 
     def __xor__(self, other: Any) -> Any:
-        return (self - other) | (other - self)
-
-    def __ior__(self, other: Any) -> Any:
-        return _become(self, self | other)
-
-    def __iand__(self, other: Any) -> Any:
-        return _become(self, self & other)
-
-    def __isub__(self, other: Any) -> Any:
-        return _become(self, self - other)
-
-    def __ixor__(self, other: Any) -> Any:
-        return _become(self, self ^ other)
+        return self.symmetric_difference(other) if is_set(other) else NotImplemented
 
     def __eq__(self, other: Any) -> Any:
-        return isinstance(other, set) and len(self) == len(other) and self.issuperset(other)
+        return len(self) == len(other) and _all_in(self, other) if is_set(other) else NotImplemented
 
     def __le__(self, other: Any) -> Any:
-        return self.issubset(other) if isinstance(other, set) else NotImplemented
+        return _all_in(self, other) if is_set(other) else NotImplemented
 
     def __ge__(self, other: Any) -> Any:
-        return self.issuperset(other) if isinstance(other, set) else NotImplemented
+        return _all_in(other, self) if is_set(other) else NotImplemented
 
     def __lt__(self, other: Any) -> Any:
-        return self <= other and len(self) < len(other)
+        return len(self) < len(other) and _all_in(self, other) if is_set(other) else NotImplemented
 
     def __gt__(self, other: Any) -> Any:
-        return self >= other and len(self) > len(other)
+        return len(self) > len(other) and _all_in(other, self) if is_set(other) else NotImplemented
 
 
-def _become(target: Any, source: Any) -> Any:
-    target.clear()
-    target.update(source)
-    return target
+class FrozenSet(Members, StandIn):
+    stands_for: ClassVar[type] = frozenset
+
+    def write(self, target: Any) -> None:
+        """Only a new one is filled. That it has been searched counts as a change, and is none."""
+        if not target:
+            _initialise_set(target, (self.contents(),), None)
+
+    def __hash__(self) -> int:
+        return hash_unordered(self)
+
+
+class Set(Members, StandIn):
+    stands_for: ClassVar[type] = set
+
+    def write(self, target: Any) -> None:
+        keys = self.contents()
+        if len(keys) != len(target) or {*map(id, keys)} != {*map(id, target)}:
+            target.clear()
+            target.update(keys)
+
+    @takes_unions
+    def add(self, key: Any, /) -> None:
+        _add(self, key)
+
+    def remove(self, key: Any, /) -> None:
+        if not _discard(self, key):
+            raise KeyError(key)
+
+    def discard(self, key: Any, /) -> None:
+        _discard(self, key)
+
+    def pop(self) -> Any:
+        if self._size == 0:
+            raise KeyError("pop from an empty set")
+        while True:
+            slot = self._finger & len(self._slots) - 1
+            self._finger = slot + 1
+            if (index := self._slots[slot]) != _FREE and self._alive[index]:
+                self._alive[index] = False
+                self._size -= 1
+                return self._keys[index]
+
+    def clear(self) -> None:
+        _empty(self, _SMALLEST)
+
+    def update(self, *others: Any) -> None:
+        for other in others:
+            _update(self, other)
+
+    def intersection_update(self, *others: Any) -> None:
+        _become(self, self.intersection(*others))
+
+    def difference_update(self, *others: Any) -> None:
+        for other in others:
+            _subtract(self, other)
+
+    def symmetric_difference_update(self, other: Any, /) -> None:
+        _toggle(self, other if is_set(other) or isinstance(other, dict) else new_set(other))
+
+    def __ior__(self, other: Any) -> Any:
+        return self.update(other) or self if is_set(other) else NotImplemented
+
+    def __iand__(self, other: Any) -> Any:
+        return self.intersection_update(other) or self if is_set(other) else NotImplemented
+
+    def __isub__(self, other: Any) -> Any:
+        return self.difference_update(other) or self if is_set(other) else NotImplemented
+
+    def __ixor__(self, other: Any) -> Any:
+        return self.symmetric_difference_update(other) or self if is_set(other) else NotImplemented
+
+
+def is_set(value: Any) -> bool:
+    return isinstance(value, (set, frozenset))
+
+
+def _all_in(keys: Any, members: Any) -> bool:
+    return all(key in members for key in keys)
+
+
+def _probes(members: Any, code: int) -> Iterator[int]:
+    """The slots for a hash: runs of neighbours, and jumps that bring in its higher bits."""
+    mask, rest = len(members._slots) - 1, code
+    start = slot = code & mask
+    while True:
+        yield slot
+        if slot < start + _NEIGHBOURS <= mask:
+            slot += 1
+        else:
+            rest = right(rest, 5)
+            start = slot = wrapped(start, 5, rest + 1) & mask
+
+
+@takes_unions
+@outlined
+def _search(members: Any, key: Any, code: int) -> int:
+    """The slot that has a key, or else the one that it would take."""
+    vacated = _FREE
+    for slot in _probes(members, code):
+        if (index := item_at(members._slots, slot)) == _FREE:
+            return slot if vacated == _FREE else vacated
+        if not item_at(members._alive, index):
+            vacated = slot
+        elif item_at(members._hashes, index) == code and alike(item_at(members._keys, index), key):
+            return slot
+    return _FREE
+
+
+@takes_unions
+def _find(members: Any, key: Any) -> int:
+    if members._unchecked:
+        _check(members)
+    index = item_at(members._slots, _search(members, key, hash_of(key)))
+    return index if index != _FREE and item_at(members._alive, index) else _FREE
+
+
+@outlined
+def _check(members: Any) -> None:
+    members._unchecked = stale = False
+    for index, key in enumerate(members._keys):
+        if members._alive[index] and (code := hash_of(key)) != members._hashes[index]:
+            members._hashes[index], stale = code, True
+    if stale:
+        _resize(members, len(members._slots) - 1)
+
+
+@takes_unions
+@outlined
+def _add(members: Any, key: Any) -> None:
+    if members._unchecked:
+        _check(members)
+    slot = _search(members, key, code := hash_of(key))
+    if (index := item_at(members._slots, slot)) == _FREE:
+        members._slots[slot] = len(members._keys)
+        _append(members, key, code)
+        if _is_crowded(members, 0):
+            _resize(members, _roomy(members._size))
+    elif not item_at(members._alive, index):
+        replace_item(members._keys, index, key)
+        members._hashes[index], members._alive[index] = code, True
+        members._size += 1
+
+
+@takes_unions
+def _append(members: Any, key: Any, code: int) -> None:
+    push(members._keys, key)
+    push(members._hashes, code)
+    push(members._alive, True)
+    members._size += 1
+
+
+@takes_unions
+@outlined
+def _discard(members: Any, key: Any) -> bool:
+    if (index := _find(members, key)) != _FREE:
+        replace_item(members._alive, index, False)
+        members._size -= 1
+    return index != _FREE
+
+
+def _is_crowded(members: Any, coming: int) -> bool:
+    return (len(members._keys) + coming) * 5 >= (len(members._slots) - 1) * 3
+
+
+def _roomy(size: int) -> int:
+    return size * (2 if size > 50_000 else 4)
+
+
+def _empty(members: Any, slots: int) -> None:
+    for column in (members._keys, members._hashes, members._alive, members._slots):
+        truncate(column, 0)
+    for _ in range(slots):
+        push(members._slots, _FREE)
+    members._size = 0
+
+
+@outlined
+def _resize(members: Any, beyond: int) -> None:
+    """Drop the dead entries, and place the others in the order of their old slots."""
+    capacity, kept, renumbered = _SMALLEST, 0, []
+    while capacity <= beyond:
+        capacity *= 2
+    order = [index for index in members._slots if index != _FREE and members._alive[index]]
+    for index, alive in enumerate(members._alive):
+        renumbered.append(kept)
+        if alive:
+            replace_item(members._keys, kept, item_at(members._keys, index))
+            members._hashes[kept], members._alive[kept] = members._hashes[index], True
+            kept += 1
+    for column in (members._keys, members._hashes, members._alive):
+        truncate(column, kept)
+    truncate(members._slots, 0)
+    for _ in range(capacity):
+        push(members._slots, _FREE)
+    for old in order:
+        for slot in _probes(members, members._hashes[renumbered[old]]):
+            if item_at(members._slots, slot) == _FREE:
+                replace_item(members._slots, slot, renumbered[old])
+                break
+
+
+@outlined
+def _become(members: Any, other: Any) -> None:
+    _empty(members, 0)
+    members._keys.extend(other._keys)
+    members._hashes.extend(other._hashes)
+    members._alive.extend(other._alive)
+    members._slots.extend(other._slots)
+    members._size, members._unchecked = other._size, other._unchecked
+
+
+def _update(members: Any, other: Any) -> None:
+    if is_set(other) and (len(other) == 0 or other is members):
+        return
+    if (is_set(other) or type(other) is dict) and _is_crowded(members, len(other)):
+        _resize(members, (len(members) + len(other)) * 2)
+    if is_set(other) and len(members._keys) == len(other._keys) - len(other) == 0:  # noqa: SIM102
+        if len(members._slots) == len(other._slots):
+            _become(members, other)
+            return
+    for key in other:
+        _add(members, key)
+
+
+def _common(members: Any, other: Any) -> Any:
+    if other is members:
+        return members.copy()
+    result = _like(members, ())
+    if is_set(other) and len(other) > len(members):
+        _update(result, (key for key in members if key in other))
+    else:
+        _update(result, (key for key in other if key in members))
+    return result
+
+
+def _without(members: Any, other: Any) -> Any:
+    if (is_set(other) or type(other) is dict) and len(members) >> 2 <= len(other):
+        return _like(members, (key for key in members if key not in other))
+    result = _like(members, members)
+    _subtract(result, other)
+    return result
+
+
+def _subtract(members: Any, other: Any) -> None:
+    if other is members:
+        _empty(members, _SMALLEST)
+    for key in other:
+        _discard(members, key)
+    if len(members._keys) - len(members) > (len(members._slots) - 1) // 4:
+        _resize(members, _roomy(len(members)))
+
+
+def _toggle(members: Any, other: Any) -> None:
+    if other is members:
+        _empty(members, _SMALLEST)
+    for key in other:
+        if not _discard(members, key):
+            _add(members, key)
+
+
+def _like(members: Any, iterable: Any) -> Any:
+    return new_set(iterable) if isinstance(members, set) else new_frozen_set(iterable)
+
+
+def _filled(members: Any, iterable: Any) -> Any:
+    _empty(members, _SMALLEST)
+    _update(members, iterable)
+    return members
 
 
 @implements(set)
 def new_set(iterable: Any = (), /) -> Any:
-    made = Set()
-    made.update(iterable)
-    return made
+    return _filled(Set(), iterable)
 
 
-@dataclass(eq=False)
-class Deque(StandIn):
-    """Two stacks back to back: `_halves[0]` is the front, reversed."""
-
-    stands_for: ClassVar[type] = collections.deque
-
-    _halves: Any
-    _changes: int
-    maxlen: Any
-
-    @classmethod
-    def read(cls, source: Any) -> Self:
-        return cls([[], list(source)], 0, source.maxlen)
-
-    def write(self, target: Any) -> None:
-        target.__init__([*reversed(self._halves[0]), *self._halves[1]], self.maxlen)
-
-    def __len__(self) -> int:
-        return len(self._halves[0]) + len(self._halves[1])
-
-    def __getitem__(self, index: Any) -> Any:
-        half, at = _place(self, index)
-        return half[at]
-
-    def __setitem__(self, index: Any, item: Any) -> None:
-        half, at = _place(self, index)
-        half[at] = item
-        self._changes += 0  # tells the boundary that the deque has changed
-
-    def __iter__(self) -> Iterator[Any]:
-        changes = self._changes
-        for index in range(len(self)):
-            yield self[index]
-            if self._changes != changes:
-                raise RuntimeError("deque mutated during iteration")
-
-    def __eq__(self, other: Any) -> Any:
-        return isinstance(other, collections.deque) and list(self) == list(other)
-
-    @takes_unions
-    def append(self, item: Any, /) -> None:
-        _add(self, 1, item)
-
-    @takes_unions
-    def appendleft(self, item: Any, /) -> None:
-        _add(self, 0, item)
-
-    def extend(self, iterable: Any, /) -> None:
-        for item in list(iterable):
-            self.append(item)
-
-    def pop(self) -> Any:
-        return _remove(self, 1)
-
-    def popleft(self) -> Any:
-        return _remove(self, 0)
-
-
-def _place(deque: Any, index: Any) -> Any:
-    front, back = deque._halves
-    at = position_in(deque, index) - len(front)
-    return (back, at) if at >= 0 else (front, -1 - at)
-
-
-@takes_unions
-def _add(deque: Any, end: int, item: Any) -> None:
-    deque._changes += 1
-    deque._halves[end].append(item)
-    if (limit := deque.maxlen) is not None and len(deque) > limit:
-        _remove(deque, 1 - end)
-
-
-def _remove(deque: Any, end: int) -> Any:
-    near, far = deque._halves[end], deque._halves[1 - end]
-    if len(near) == 0:
-        # Moving half keeps the cost constant, amortised, whichever ends are used.
-        half = (len(far) + 1) // 2
-        near.extend(far[:half][::-1])
-        del far[:half]
-    deque._changes += 1
-    return near.pop()
-
-
-@implements(collections.deque)
-def new_deque(iterable: Any = (), maxlen: Any = None) -> Any:
-    if maxlen is not None and maxlen < 0:
-        raise ValueError("maxlen must be non-negative")
-    deque = Deque([[], []], 0, maxlen)
-    deque.extend(iterable)
-    return deque
-
-
-def map_deque(function: Any, deque: Any, *others: Any) -> Any:
-    return new_deque(map_items(function, empty_sequence(list), deque, *others), deque.maxlen)
+@implements(frozenset)
+def new_frozen_set(iterable: Any = (), /) -> Any:
+    return _filled(FrozenSet(), iterable)

@@ -1,41 +1,21 @@
 """Hash tables: dicts whose keys are only known at run time, and what is built like them."""
 
 import collections
-import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from letrec.frontend.ops import WITHOUT_KEYS, Intrinsic
+from letrec.frontend.ops import WITHOUT_KEYS
+from letrec.library.hashing import hash_of
 from letrec.library.intrinsics import primitive, push, refuse, replace_item
 from letrec.library.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
 from letrec.library.sequences import alike, each, truncate
-from letrec.primitives.derivative import NO_DERIVATIVE
 from letrec.primitives.scalar import ADD, MULTIPLY
 from letrec.standins import StandIn
 
-hash_of = Intrinsic("hash")
-"""`(key)`: an int that equal keys share."""
-cache_of = Intrinsic("cache")
-"""`(function)`: the table of a function that `functools.cache` wrapped outside compiled code."""
 _FREE = -1
-
-
-def hash_number(number: Any) -> int:
-    real = float(number)
-    if not abs(real) < 2.0**62:
-        return 0
-    return int(real) ^ int(math.fmod(real, 1.0) * 2.0**52)
-
-
-def hash_items(items: Any) -> int:
-    mixed = 0
-    for item in items:
-        mixed = primitive(ADD, None, primitive(MULTIPLY, None, mixed, 1_000_003), hash_of(item))
-    return mixed
 
 
 @dataclass(eq=False)
@@ -51,6 +31,11 @@ class Hashed:
     _alive: Any = field(default_factory=list)
     _slots: Any = field(default_factory=list)
     _size: int = 0
+    _oldest: int = 0
+    """No entry before this one is alive."""
+
+    def forget_hashes(self) -> None:
+        truncate(self._slots, 0)
 
     def __len__(self) -> int:
         return self._size
@@ -65,7 +50,7 @@ class Hashed:
     def clear(self) -> None:
         for column in (self._keys, self._values, self._alive, self._slots):
             truncate(column, 0)
-        self._size = 0
+        self._size = self._oldest = 0
 
 
 class Table(Hashed, StandIn):
@@ -118,10 +103,12 @@ class Table(Hashed, StandIn):
         return take(self, key, default)
 
     def popitem(self) -> Any:
-        for index in range(len(self._keys) - 1, -1, -1):
-            if self._alive[index]:
-                return self._keys[index], take(self, self._keys[index], ABSENT)
-        raise KeyError("popitem(): dictionary is empty")
+        if self._size == 0:
+            raise KeyError("popitem(): dictionary is empty")
+        while not self._alive[-1]:
+            _drop_newest(self)
+        self._size -= 1
+        return _drop_newest(self)
 
     def update(self, other: Any = (), /, **named: Any) -> None:
         fill(self, other)
@@ -133,7 +120,7 @@ class Table(Hashed, StandIn):
 
 def entries(table: Any) -> Iterator[int]:
     """The indices of the entries that are alive."""
-    size, index = table._size, 0
+    size, index = table._size, table._oldest
     while index < len(table._alive):
         if item_at(table._alive, index):
             yield index
@@ -143,11 +130,16 @@ def entries(table: Any) -> Iterator[int]:
 
 
 @takes_unions
+def _first_slot(key: Any) -> int:
+    return primitive(MULTIPLY, None, hash_of(key), 0x2545F4914F6CDD1D) >> 32
+
+
+@takes_unions
 @outlined
 def _slot(table: Any, key: Any) -> int:
     """Where the index has `key`, or the free place at which it would go."""
     mask = len(table._slots) - 1
-    slot = primitive(MULTIPLY, None, hash_of(key), 0x2545F4914F6CDD1D) >> 32
+    slot = _first_slot(key)
     while (index := item_at(table._slots, slot & mask)) != _FREE:
         if item_at(table._alive, index) and alike(item_at(table._keys, index), key):
             break
@@ -166,7 +158,7 @@ def rebuild(table: Any) -> None:
             kept = primitive(ADD, None, kept, 1)
     for column in (table._keys, table._values, table._alive):
         truncate(column, kept)
-    capacity = 8
+    table._oldest, capacity = 0, 8
     while capacity >> 2 < kept:
         capacity = primitive(ADD, None, capacity, capacity)
     truncate(table._slots, 0)
@@ -207,10 +199,25 @@ def take(table: Any, key: Any, default: Any) -> Any:
     if (index := find(table, key)) != _FREE:
         replace_item(table._alive, index, False)
         table._size -= 1
+        while table._oldest < len(table._alive) and not item_at(table._alive, table._oldest):
+            table._oldest += 1
         return item_at(table._values, index)
     if default is ABSENT:
         raise KeyError(key)
     return default
+
+
+@outlined
+def _drop_newest(table: Any) -> Any:
+    """No search passes through the slot of the newest entry, so it can simply be freed."""
+    key = table._keys.pop()
+    if len(table._slots) > 0:
+        mask, slot = len(table._slots) - 1, _first_slot(key)
+        while table._slots[slot & mask] != len(table._keys):
+            slot += 1
+        table._slots[slot & mask] = _FREE
+    table._alive.pop()
+    return key, table._values.pop()
 
 
 def fill(table: Any, source: Any) -> Any:
@@ -240,10 +247,71 @@ class Values:
             yield value
 
     def __eq__(self, other: Any) -> Any:
-        return refuse("comparing a view of a dict")
+        return refuse("comparing the values of a dict")
 
 
-class Keys(Values):
+class SetLike(Values):
+    def _relate(self, other: Any, relation: Any) -> Any:
+        if not isinstance(other, (SetLike, set, frozenset)):
+            return NotImplemented
+        if relation in (operator.gt, operator.ge):
+            return relation(len(self), len(other)) and all(key in self for key in other)
+        return relation(len(self), len(other)) and all(key in other for key in self)
+
+    def __eq__(self, other: Any) -> Any:
+        return self._relate(other, operator.eq)
+
+    def __lt__(self, other: Any) -> Any:
+        return self._relate(other, operator.lt)
+
+    def __le__(self, other: Any) -> Any:
+        return self._relate(other, operator.le)
+
+    def __gt__(self, other: Any) -> Any:
+        return self._relate(other, operator.gt)
+
+    def __ge__(self, other: Any) -> Any:
+        return self._relate(other, operator.ge)
+
+    def isdisjoint(self, other: Any, /) -> bool:
+        return not any(key in self for key in other)
+
+    def __and__(self, other: Any) -> Any:
+        if isinstance(other, set) and len(self) <= len(other):
+            return other.intersection(self)
+        if isinstance(other, SetLike) and len(other) > len(self):
+            return {key for key in self if key in other}
+        return {key for key in other if key in self}
+
+    def __rand__(self, other: Any) -> Any:
+        return self & other
+
+    def __or__(self, other: Any) -> Any:
+        return _changed(self, "update", other)
+
+    def __ror__(self, other: Any) -> Any:
+        return _changed(other, "update", self)
+
+    def __sub__(self, other: Any) -> Any:
+        return _changed(self, "difference_update", other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _changed(other, "difference_update", self)
+
+    def __xor__(self, other: Any) -> Any:
+        return _changed(self, "symmetric_difference_update", other)
+
+    def __rxor__(self, other: Any) -> Any:
+        return _changed(other, "symmetric_difference_update", self)
+
+
+def _changed(first: Any, method: str, second: Any) -> Any:
+    result = set(first.table if isinstance(first, Keys) else first)
+    getattr(result, method)(second)
+    return result
+
+
+class Keys(SetLike):
     def __iter__(self) -> Iterator[Any]:
         yield from self.table
 
@@ -251,7 +319,7 @@ class Keys(Values):
         return key in self.table
 
 
-class Items(Values):
+class Items(SetLike):
     def __iter__(self) -> Iterator[Any]:
         table = self.table
         if hasattr(table, "_keys"):
@@ -360,14 +428,55 @@ class Tally(Table):
         return all(self[key] == other[key] for table in (self, other) for key in table)
 
     def __or__(self, other: Any) -> Any:
-        return refuse("`|` on a `Counter`")
+        return _tallied(self, other, max)
+
+    def __and__(self, other: Any) -> Any:
+        return _tallied(self, other, min)
+
+    def __add__(self, other: Any) -> Any:
+        return _tallied(self, other, operator.add)
+
+    def __sub__(self, other: Any) -> Any:
+        return _tallied(self, other, operator.sub)
 
     def __ior__(self, other: Any) -> Any:
-        return self | other
+        return _tally_into(self, other, max)
 
-    def update(self, other: Any = (), /) -> None:  # type: ignore[override]
-        for key, count in other.items() if isinstance(other, dict) else ((x, 1) for x in other):
-            self[key] += count
+    def __iand__(self, other: Any) -> Any:
+        return _tally_into(self, other, min)
+
+    def __iadd__(self, other: Any) -> Any:
+        return _tally_into(self, other, operator.add)
+
+    def __isub__(self, other: Any) -> Any:
+        return _tally_into(self, other, operator.sub)
+
+    def __pos__(self) -> Any:
+        return self + Tally()
+
+    def __neg__(self) -> Any:
+        return Tally() - self
+
+    def __le__(self, other: Any) -> Any:
+        return all(self[key] <= other[key] for table in (self, other) for key in table)
+
+    def __lt__(self, other: Any) -> Any:
+        return self <= other and self != other
+
+    def update(self, other: Any = (), /, **named: Any) -> None:
+        for source in (other, named):
+            for key, count in _counts(source):
+                self[key] += count
+
+    def subtract(self, other: Any = (), /, **named: Any) -> None:
+        for source in (other, named):
+            for key, count in _counts(source):
+                self[key] -= count
+
+    def elements(self) -> Iterator[Any]:
+        for key, count in Items(self):
+            for _ in range(count):
+                yield key
 
     def copy(self) -> Any:
         return fill(Tally(), self)
@@ -380,11 +489,71 @@ class Tally(Table):
         return ranked if n is None else ranked[: max(n, 0)]
 
 
-@implements(collections.Counter)
-def new_tally(source: Any = (), /) -> Any:
-    tally = Tally()
-    tally.update(source)
+def _counts(source: Any) -> Any:
+    return source.items() if isinstance(source, dict) else ((key, 1) for key in source)
+
+
+def _tally_into(tally: Any, other: Any, combine: Any) -> Any:
+    for key in dict.fromkeys([*tally, *other]):
+        if (count := combine(tally[key], other.get(key, 0))) > 0:
+            tally[key] = count
+        else:
+            del tally[key]
     return tally
+
+
+def _tallied(tally: Any, other: Any, combine: Any) -> Any:
+    if not isinstance(other, collections.Counter):
+        return NotImplemented
+    return _tally_into(tally.copy(), other, combine)
+
+
+@implements(collections.Counter)
+def new_tally(source: Any = (), /, **named: Any) -> Any:
+    tally = Tally()
+    tally.update(source, **named)
+    return tally
+
+
+@dataclass(eq=False)
+class OrderedTable(Table):
+    stands_for = collections.OrderedDict
+
+    def keys(self) -> Any:
+        return Keys(self)
+
+    def values(self) -> Any:
+        return Values(self)
+
+    def items(self) -> Any:
+        return Items(self)
+
+    def copy(self) -> Any:
+        return fill(OrderedTable(), self)
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, collections.OrderedDict) and list(self) != list(other):
+            return False
+        return equal(self, other)
+
+    def popitem(self, last: bool = True) -> Any:
+        if last or len(self) == 0:
+            return Table.popitem(self)
+        key = self._keys[self._oldest]
+        return key, take(self, key, ABSENT)
+
+    def move_to_end(self, key: Any, last: bool = True) -> None:
+        value, others = take(self, key, ABSENT), []
+        if not last:
+            others.extend(Items(self))
+            self.clear()
+        put(self, key, value)
+        fill(self, others)
+
+
+@implements(collections.OrderedDict)
+def new_ordered_table(source: Any = (), /, **named: Any) -> Any:
+    return fill(fill(OrderedTable(), source), named)
 
 
 def map_table(function: Any, table: Any, *others: Any) -> Any:
@@ -395,40 +564,13 @@ def map_table(function: Any, table: Any, *others: Any) -> Any:
     mapped = {key: function(value, *each(lookup_in, others, key)) for key, value in table.items()}
     if isinstance(table, collections.defaultdict):
         return new_default_table(table.default_factory, mapped)
+    if isinstance(table, collections.OrderedDict):
+        return new_ordered_table(mapped)
     return fill(Tally(), mapped) if isinstance(table, collections.Counter) else mapped
 
 
 def lookup_in(table: Any, key: Any) -> Any:
     return table[key]
-
-
-def _as_key(value: Any) -> Any:
-    """A result found under an equal float would pass its gradient to that float, not this one."""
-    if isinstance(value, (float, np.floating)):
-        return primitive(NO_DERIVATIVE, "functools.cache by a float", value)
-    return tuple(each(_as_key, value)) if isinstance(value, tuple) else value
-
-
-def memoized(function: Any, table: Any) -> Any:
-    """`functools.cache`, with its results in `table`."""
-
-    def recall(*args: Any, **named: Any) -> Any:
-        # CPython keeps a lone int apart from an equal float or bool.
-        key = (*args, len(args) == 1 and type(args[0]) is int)
-        for entry in named.items():
-            key += (entry,)
-        key = _as_key(key)
-        if (index := find(table, key)) != _FREE:
-            return item_at(table._values, index)
-        put(table, key, result := function(*args, **named))
-        return result
-
-    return recall
-
-
-@takes_unions
-def call_cached(cached: Any, /, *args: Any, **named: Any) -> Any:
-    return memoized(cached.__wrapped__, cache_of(cached))(*args, **named)
 
 
 @implements(WITHOUT_KEYS)

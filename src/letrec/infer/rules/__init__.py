@@ -5,9 +5,14 @@ from letrec.infer.rules import (
     attributes,
     callables,
     containers,
+    contexts,
+    copies,
+    decorators,
     derivatives,
     dicts,
     exceptions,
+    hashing,
+    host,
     indexing,
     numbers,
     objects,
@@ -19,6 +24,10 @@ from letrec.infer.rules import (
 )
 from letrec.library import algorithms, cursors, sets
 from letrec.library import arrays as numpy_library
+from letrec.library.registry import DEFERRED
+
+DEFERRED["numpy.random"] = f"{__name__}.generators"
+DEFERRED["statistics"] = "letrec.library.statistics"
 
 __all__ = [
     "algorithms",
@@ -26,10 +35,15 @@ __all__ = [
     "attributes",
     "callables",
     "containers",
+    "contexts",
+    "copies",
     "cursors",
+    "decorators",
     "derivatives",
     "dicts",
     "exceptions",
+    "hashing",
+    "host",
     "indexing",
     "numbers",
     "numpy_library",

@@ -7,7 +7,6 @@ from types import FunctionType
 from letrec.frontend.bindings import MISSING, Binding, Keys
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
 from letrec.infer.classes import class_of
-from letrec.infer.rules import contexts  # noqa: F401
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
 from letrec.infer.rules.exceptions import new_exception
@@ -16,8 +15,8 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
 from letrec.library.contexts import generator_context
+from letrec.library.functions import call_cached
 from letrec.library.registry import takes_unions
-from letrec.library.tables import call_cached
 from letrec.reflection import (
     is_foreign,
     is_generated,

@@ -9,6 +9,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, ITEM, NONE, List, Tuple
 from letrec.library import complexes, intrinsics, sequences
+from letrec.library.algorithms import is_known
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
 from letrec.primitives import scalar as s
@@ -162,3 +163,8 @@ def _is_one_of(e: Caller, value: Node, *statics: Node) -> Node:
 @rule(ops.IS_GENERATOR)
 def _is_generator(e: Caller, value: Node) -> Node:
     return constant(isinstance(e.known(value), Generator))
+
+
+@rule(is_known)
+def _is_known(e: Caller, value: Node) -> Node:
+    return constant(e.known(value) is not MISSING)

@@ -2,27 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
-from letrec.infer.classes import class_of
 from letrec.infer.kinds import Keywords
-from letrec.infer.rules.attributes import refuse_opaque
-from letrec.infer.rules.objects import compared_fields
-from letrec.infer.rules.parts import is_number, parts
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, STR, Heap, Record, Scalar, Static, Tuple
+from letrec.ir.types import BOOL, STR, Record, Tuple
 from letrec.library import tables
 from letrec.library.registry import takes_unions
-from letrec.primitives.heap import ADDRESS
 from letrec.primitives.scalar import STR_EQUAL
-from letrec.reflection import is_generated
 
 
 def _keys(entries: Node) -> tuple[str, ...]:
@@ -111,58 +103,3 @@ def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoRetur
     if isinstance(entries.type, Record):
         e.program.choices.open([_keys(entries)])
     e.unsupported("changing the keywords of a library call is not supported")
-
-
-@rule(tables.hash_of)
-def _hash(e: Caller, key: Node) -> Node:
-    type_, cls = key.type, class_of(key.type)
-    refuse_opaque(e, key)
-    if is_number(type_):
-        return e.call(tables.hash_number, parts(e, key)[0])
-    if isinstance(type_, Static):
-        members = list(cls) if issubclass(cls, Enum) else []
-        return constant(members.index(type_.value) if type_.value in members else 0)
-    method = e.class_member(cls, "__hash__")
-    if method is None:
-        e.invalid(TypeError, f"unhashable type: '{cls.__name__}'")
-    if type_ is STR or (isinstance(type_, Heap) and method is object.__hash__):
-        return e.emit(ADDRESS, key)
-    if issubclass(cls, tuple):
-        return e.call(tables.hash_items, key)
-    if is_generated(method):
-        return e.call(tables.hash_items, compared_fields(e, key, method))
-    return e.call(method, key)
-
-
-@rule(hash)
-def _hash_for_table(e: Caller, key: Node, /) -> Node:
-    """These hashes are not Python's, so only a table may see them."""
-    if e.specialization.body.name != "__hash__":
-        e.unsupported("`hash` is only supported inside a `__hash__` method")
-    return _hash(e, key)
-
-
-@rule(functools.cache)
-@takes_unions
-def _cache(e: Caller, function: Node, /) -> Node:
-    return e.call(tables.memoized, function, e.call(tables.new_table, ()))
-
-
-@rule(functools.lru_cache)
-def _lru_cache(e: Caller, maxsize: Node | None = None) -> Node:
-    """A bound on the size only saves memory, so there is none."""
-    decorates = maxsize and not isinstance(maxsize.type, Scalar) and e.known(maxsize) is not None
-    return _cache(e, maxsize) if maxsize and decorates else constant(functools.cache)
-
-
-@dataclass(frozen=True, eq=False)
-class _EmptyCache(Binding):
-    """The results of a cached function from outside, which last for one compiled call."""
-
-    def get(self) -> Any:
-        return {}
-
-
-@rule(tables.cache_of)
-def _cache_of(e: Caller, cached: Node) -> Node:
-    return e.external(_EmptyCache(e.known(cached), "cache"), "cache")

@@ -210,7 +210,6 @@ for _name in _BINARY:
     rule(getattr(operator, f"__{_name}__"))(partial(_binary, _name))
     if _name not in _MIRRORED:
         rule(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
-rule(pow)(partial(_binary, "pow"))
 
 
 def _unary(name: str, op: Elementwise | None, e: Caller, x: Node, /) -> Node:

@@ -1,5 +1,14 @@
 """From typed IR with its counts placed to LLVM text. Importing a module registers its rules."""
 
-from letrec.native.lowering import arrays, exceptions, foreign, kernels, matmul, objects, scalars
+from letrec.native.lowering import (
+    arrays,
+    exceptions,
+    foreign,
+    kernels,
+    matmul,
+    objects,
+    scalars,
+    text,
+)
 
-__all__ = ["arrays", "exceptions", "foreign", "kernels", "matmul", "objects", "scalars"]
+__all__ = ["arrays", "exceptions", "foreign", "kernels", "matmul", "objects", "scalars", "text"]

@@ -15,6 +15,7 @@ from letrec.native.runtime import cycles, heap, images
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
 from letrec.native.runtime.structures import shared
+from letrec.standins import finish_writes, queue_write
 
 # An entry of the memo or of one of the context's lists. Its routine takes the other two.
 _PYTHON, NATIVE, _ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)
@@ -143,7 +144,7 @@ def drain(f: Code) -> None:
 
 @shared(VOID, PTR, PTR, PTR)
 def write_later(f: Code, stand_in: Value, target: Value, write: Value) -> None:
-    """Has `complete` call `write(stand_in, target)`: only complete objects can be hashed."""
+    """Has `complete` write a stand-in to its target: only complete objects can be hashed."""
     _add_entry(f, s.STAND_INS, stand_in, target, write)
 
 
@@ -152,7 +153,9 @@ def complete(f: Code) -> None:
     """Finishes all the Python objects that have been begun."""
     drain_to(f, 0)
     with _each_entry(f, s.STAND_INS) as entry:
-        hold(f, cpython.call_with(f, entry[_ROUTINE], entry, 2, 0))
+        hold(f, cpython.call_with(f, f.module.object(f, queue_write), entry, 2, 0))
+    with f.when((f.context + s.STAND_INS.offset)[s.LENGTH].ne(0)):
+        hold(f, cpython.call_object(f, f.module.object(f, finish_writes), 0))
     _clear(f, s.STAND_INS)
 
 

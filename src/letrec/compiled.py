@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial, update_wrapper
+from functools import cached_property, partial, reduce, update_wrapper
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -18,6 +18,8 @@ from letrec.wrappers import Derivative, Lowered, Request, Transparent
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+
+_DOUBLE = "._double"
 
 
 class Compiled(Transparent, Generic[P, R]):
@@ -70,11 +72,14 @@ class Compiled(Transparent, Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where that finds this object, as for a function, and otherwise by its parts."""
-        if _named(self) is not self:
-            return Compiled, (self.function, self._target)
-        if self.__module__ != "__main__" or not isinstance(self._dispatcher.source, FunctionType):
-            return self.__qualname__
-        return _restore, (self._double, self._dispatcher.task.requests, self._target)
+        from letrec.frontend.travel import texts_for
+
+        function = self.function
+        if _named(self) is self:
+            if self.__module__ != "__main__" or not hasattr(self._dispatcher.source, "__closure__"):
+                return self.__qualname__
+            function = reduce(Derivative, self._dispatcher.task.requests, self._double)
+        return _restore, (function, self._target, texts_for(function))
 
     @cached_property
     def _double(self) -> FunctionType:
@@ -87,7 +92,7 @@ class Compiled(Transparent, Generic[P, R]):
         double = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
         double.__kwdefaults__, double.__annotations__ = f.__kwdefaults__, f.__annotations__
         double.__module__, double.__doc__ = f.__module__, f.__doc__
-        double.__qualname__ = f"{f.__qualname__}._double"
+        double.__qualname__ = f.__qualname__ + _DOUBLE
         return double
 
     @property
@@ -127,12 +132,15 @@ def _named(function: Any, suffix: str = "") -> Any:
     return None
 
 
-def _restore(double: FunctionType, requests: tuple[Request, ...], target: str | Target) -> Any:
-    original = _named(double, "._double")
-    if isinstance(original, Compiled) and vars(original).get("_double") is double:
-        return original
-    double.__qualname__ = double.__qualname__.removesuffix("._double")
-    function: Any = double
-    for request in requests:
-        function = Derivative(function, request)
-    return Compiled(function, target)
+def _restore(function: Any, target: str | Target, texts: tuple[str, ...]) -> Any:
+    from letrec.frontend.travel import receive
+
+    receive(texts)
+    restored: Compiled[..., Any] = Compiled(function, target)
+    source = restored._dispatcher.source
+    if getattr(source, "__qualname__", "").endswith(_DOUBLE):
+        original = _named(source, _DOUBLE)
+        if isinstance(original, Compiled) and vars(original).get("_double") is source:
+            return original
+        restored.__qualname__ = source.__qualname__ = source.__qualname__.removesuffix(_DOUBLE)
+    return restored

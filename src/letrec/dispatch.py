@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from letrec.cache import environment, folder  # noqa: F401  (it notes the time of the import)
 from letrec.entry import Mismatch
-from letrec.errors import CompileError
+from letrec.errors import CompileError, Position
+from letrec.frontend.defaults import Default
 from letrec.locks import compiling, log, uninterrupted
 from letrec.pools import KEPT_SPECIALIZATIONS, pool_of
 from letrec.specialization import Specialization, Task, same
@@ -28,24 +29,36 @@ def compiler(source: Any) -> Iterator[None]:
     """One compilation at a time, with room for passes that recurse on the nesting of the source."""
     with compiling:
         limit, collecting, position = sys.getrecursionlimit(), gc.isenabled(), position_of(source)
+        handled = sys.exception()
         try:
             sys.setrecursionlimit(limit + _COMPILER_FRAMES)
             # The passes make many objects and few cycles, and a collection walks the user's too.
             gc.disable()
             yield
-        except CompileError as error:
-            # A new exception, so that its traceback holds none of the compiler's frames.
-            where = error.position or position
-            raise CompileError(error.message, where, error.hint, error.callers) from None
-        except RecursionError:
-            raise CompileError("this program is nested too deeply to compile", position) from None
         except Exception as error:
-            # As itself, it would look like an exception of the user's program.
-            raise CompileError(f"internal error in letrec: {error!r}", position) from error
+            raise _as_the_user_sees(error, handled, position) from None
         finally:
             sys.setrecursionlimit(limit)
             if collecting:
                 gc.enable()
+
+
+def _as_the_user_sees(
+    error: Exception, handled: BaseException | None, position: Position | None
+) -> BaseException:
+    """What to raise for a compilation that failed while the caller was handling `handled`."""
+    earlier = error.__context__
+    while isinstance(earlier, Exception) and earlier is not handled:
+        earlier = earlier.__context__
+    if earlier is not None and earlier is not handled:
+        return earlier  # Ctrl-C, after which a pass could not tidy up what is dropped anyway
+    if isinstance(error, CompileError):
+        # A new exception, so that its traceback holds none of the compiler's frames.
+        return CompileError(error.message, error.position or position, error.hint, error.callers)
+    if isinstance(error, RecursionError):
+        return CompileError("this program is nested too deeply to compile", position)
+    # As itself, it would look like an exception of the user's program.
+    raise CompileError(f"internal error in letrec: {error!r}", position) from error
 
 
 def load_compiler() -> None:
@@ -64,7 +77,8 @@ def _stored() -> Any:
 def _row(made: Specialization, values: Sequence[Any]) -> "Row":
     from letrec.native.choosing import row
 
-    conditions = list(map(type, values)), made.keywords, made.literals, made.guards
+    guards = {key: value for key, value in made.guards.items() if type(key) is not Default}
+    conditions = list(map(type, values)), made.keywords, made.literals, guards
     if made.assigned:  # they are stored back by Python
         return row(lambda _, *values: made(*values), *conditions, {})
     return row(made.code, *conditions, made.externals)

@@ -9,6 +9,7 @@ import hashlib
 import linecache
 import sys
 import typing
+from abc import ABC
 from collections import namedtuple
 from collections.abc import Iterator, Mapping
 from enum import Enum, EnumType
@@ -79,7 +80,9 @@ def fingerprint(value: Any) -> Fingerprint | None:
 
 def _class(cls: type) -> Fingerprint:
     names = cls.__module__, cls.__qualname__, cls.__name__
-    return Fingerprint(("class", type(cls), cls.__mro__[1:], names), _attributes(vars(cls)))
+    # What counts as a subclass of `ABC` depends on all that the process has imported.
+    bases = tuple("ABC" if base is ABC else base for base in cls.__mro__[1:])
+    return Fingerprint(("class", type(cls), bases, names), _attributes(vars(cls)))
 
 
 def _function(function: FunctionType) -> Fingerprint:

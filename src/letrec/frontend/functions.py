@@ -4,12 +4,13 @@ import ast
 from collections.abc import Mapping
 from functools import cache
 from inspect import Parameter, Signature
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, NoneType
 from typing import Any
 
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.bindings import Binding
+from letrec.frontend.defaults import default_bindings
 from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.ops import Function, Slot
@@ -47,10 +48,7 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
     graph.outlined = hasattr(function, "outlined")
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
-    positional = reversed(code.co_varnames[: code.co_argcount])
-    values = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-    holder = SimpleNamespace(**values, **(function.__kwdefaults__ or {}))
-    given = {name: _default(holder, name) for name in vars(holder)}
+    given = {name: _default(binding) for name, binding in default_bindings(function).items()}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
     close(graph)
     return graph
@@ -59,10 +57,10 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
 _lower_once = cache(_lower)
 
 
-def _default(holder: SimpleNamespace, name: str) -> Any:
-    value = getattr(holder, name)
-    plain = type(value) in (bool, float, str) or (type(value) is int and abs(value) < 2**63)
-    return constant(value) if plain else Binding(holder, name)
+def _default(binding: Binding) -> Any:
+    value = binding.get()
+    is_int = type(value) is int and abs(value) < 2**63
+    return constant(value) if is_int or type(value) in (bool, float, str, NoneType) else binding
 
 
 def _signature(node: Definition, given: Mapping[str, Any]) -> Signature:

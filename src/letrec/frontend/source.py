@@ -10,8 +10,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from letrec.errors import CompileError, Position
+from letrec.frontend.travel import RECEIVED
 
 Definition = ast.FunctionDef | ast.Lambda
+
+MAX_LINES = 20_000
 
 _Place = tuple[str, int]
 
@@ -24,8 +27,14 @@ def definition(function: FunctionType, *, verify: bool = True) -> Definition:
     code = function.__code__
     name, place = function.__qualname__, (code.co_name, code.co_firstlineno)
     position = Position(code.co_filename, code.co_firstlineno)
+    if _is_too_long(code):
+        raise CompileError(
+            f"`{name}` is too large to compile: it has more than {MAX_LINES:,} lines of code",
+            position,
+            "write what repeats as a loop, and keep data in arrays",
+        )
     linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__)) or _received(code)
     if not text:
         raise CompileError(
             f"the source of `{name}` is not available",
@@ -50,6 +59,16 @@ def definition(function: FunctionType, *, verify: bool = True) -> Definition:
     if isinstance(node, ast.AsyncFunctionDef):
         raise CompileError(f"`{name}` is an async function, which is not supported", position)
     return node
+
+
+def _received(code: CodeType) -> str:
+    place = code.co_name, code.co_firstlineno
+    return next((text for text in RECEIVED if _matches(code, _compiled(text).get(place, []))), "")
+
+
+def _is_too_long(code: CodeType) -> bool:
+    lines = {line for inner in _nested(code) for _, _, line in inner.co_lines() if line}
+    return len(lines) > MAX_LINES
 
 
 @lru_cache(maxsize=64)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,9 @@ class Activation(Frame):
     consumer: Callable[[Node], Any] | None = None
     called_at: Position | None = None
     """Where it is written out, unless it is the specialization itself."""
+
+
+_MAX_COPIES = 10_000
 
 
 class Elaborator(Memory):
@@ -85,9 +89,10 @@ class Elaborator(Memory):
     def _iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
         type_, path, handler = iterable.type, self.path, self.handler
         if isinstance(type_, Tuple) and type_.kind in (tuple, list):
-            for index, item in enumerate(self.unpack(iterable)):
-                self.path = path / index
-                consumer(item)
+            with self._unrolling(len(type_.items)):
+                for index, item in enumerate(self.unpack(iterable)):
+                    self.path = path / index
+                    consumer(item)
             self.path = path
         elif isinstance(type_, Static) and isinstance(generator := type_.value, Generator):
             if generator.consumed or generator.loop_depth < self.loop_depth:
@@ -108,6 +113,22 @@ class Elaborator(Memory):
             self.run_function(generator.function, generator.args, generator, resume)
         else:
             self.iterate(self.call(iterate, iterable), consumer)
+
+    _copies = 1
+    """How many times the loops around this place write it out."""
+
+    @contextmanager
+    def _unrolling(self, count: int) -> Iterator[None]:
+        if self._copies > 1 and self._copies * count > _MAX_COPIES:
+            self.unsupported(
+                f"nested loops over tuples would write this out more than {_MAX_COPIES:,} times",
+                "loop over `list(...)` of one of them",
+            )
+        outer, self._copies = self._copies, self._copies * count
+        try:
+            yield
+        finally:
+            self._copies = outer
 
     def _keep(self, frame: Activation | None = None, at: Apply | Graph | None = None) -> Keep:
         """Which variables matter on reaching `at`, or after the code about to be written."""

@@ -53,6 +53,7 @@ Variable = tuple[Path, Slot]
 Keep = Callable[[Variable], bool]
 
 _MAX_LOOP_PASSES = 40
+_MAX_TUPLE_BREADTH = 100_000
 
 
 class Diverged(Exception):
@@ -126,7 +127,13 @@ class Flow(ABC):
         raise Diverged
 
     def pack(self, items: Iterable[Node], kind: Hashable = None) -> Node:
-        return self.emit(MAKE_TUPLE, *items, attr=None if kind is tuple else kind)
+        packed = self.emit(MAKE_TUPLE, *items, attr=None if kind is tuple else kind)
+        if packed.type.breadth > _MAX_TUPLE_BREADTH:
+            self.unsupported(
+                f"this tuple holds more than {_MAX_TUPLE_BREADTH:,} values, with those it nests",
+                "use a list or an array",
+            )
+        return packed
 
     def unpack(self, value: Node) -> list[Node]:
         """The items of a value of `Tuple` type."""

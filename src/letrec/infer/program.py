@@ -18,7 +18,9 @@ from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
-MAX_STEPS = 2_000_000
+MAX_GROWTH = 1_000
+"""Values that the arguments of a function may gain on the way down its recursion."""
+MAX_STEPS = 500_000
 """Untyped nodes that one compilation may visit."""
 
 
@@ -149,7 +151,8 @@ class Program:
         self.choices.steps += 1
         if self.choices.steps > MAX_STEPS:
             raise CompileError(
-                "this program is too large to compile, or has too many combinations of types",
+                "this program is too large to compile, or has too many combinations of types: "
+                f"inference has taken {MAX_STEPS:,} steps",
                 hint="give each variable fewer types, and use lists in place of long tuples",
             )
 
@@ -165,8 +168,9 @@ class Program:
             )
         if function not in self._functions:
             # Reloaders give a function new code and keep the object.
-            for name in ("__code__", "__defaults__")[: 1 + bool(function.__defaults__)]:
-                self.guards[Binding(function, name)] = getattr(function, name)
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                if value := getattr(function, name):
+                    self.guards[Binding(function, name)] = value
             here = frozenset(place for place in chosen if isinstance(place, Position))
             self._functions[function] = lower(function, here)
         return self._functions[function]
@@ -207,7 +211,7 @@ class Program:
                 return outer
         key = self._key(body, types, literals, catching)
         if key not in self._specializations:
-            self._refuse_growth(body, types, position)
+            self._refuse_growth(body, types, enclosing, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
             home = enclosing[-1].path if enclosing else path
@@ -216,11 +220,28 @@ class Program:
             self._specializations[key] = made
         return self._specializations[key]
 
-    def _refuse_growth(self, body: Body, types: Sequence[Type], position: Position | None) -> None:
-        count = sum(other.body == body for other in self._specializations.values())
-        if count >= MAX_SPECIALIZATIONS or any(tuple_depth(t) > MAX_TYPE_DEPTH for t in types):
-            raise CompileError(
-                f"`{body.name}` is called with ever new types or constants",
-                position,
-                "pass what grows in a list or a dataclass, whose type does not depend on its size",
-            )
+    def _refuse_growth(
+        self,
+        body: Body,
+        types: Sequence[Type],
+        enclosing: Sequence[Specialization],
+        position: Position | None,
+    ) -> None:
+        growth = _breadth(types) - _breadth(enclosing[-1].types) if enclosing else 0
+        if growth > MAX_GROWTH:
+            cause = f"its tuples have grown by more than {MAX_GROWTH:,} values"
+        elif any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in types):
+            cause = f"its tuples are nested more than {MAX_TYPE_DEPTH} deep"
+        elif sum(s.body == body for s in self._specializations.values()) >= MAX_SPECIALIZATIONS:
+            cause = f"it would need more than {MAX_SPECIALIZATIONS} specializations"
+        else:
+            return
+        raise CompileError(
+            f"`{body.name}` is called with ever new types or constants: {cause}",
+            position,
+            "pass what grows in a list or a dataclass, whose type does not depend on its size",
+        )
+
+
+def _breadth(types: Sequence[Type]) -> int:
+    return sum(type_.breadth for type_ in types)

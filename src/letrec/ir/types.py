@@ -10,6 +10,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
+from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -31,6 +32,11 @@ class Type:
     def members(self) -> tuple[Type, ...]:
         """The alternatives of a union; for any other type, itself."""
         return (self,)
+
+    @property
+    def breadth(self) -> int:
+        """How many values one of this type holds by value, counting through tuples."""
+        return 1
 
     def member(self, key: Hashable) -> Type | None:
         """The alternative with this tag, if there is one."""
@@ -159,6 +165,10 @@ class Tuple(_Interned):
         items = tuple(items)
         return cls._intern((items, kind), items=items, kind=kind, key=("tuple", kind, len(items)))
 
+    @cached_property
+    def breadth(self) -> int:
+        return sum(item.breadth for item in self.items) or 1
+
     def __repr__(self) -> str:
         name = getattr(self.kind, "__name__", None) or getattr(self.kind, "name", self.kind)
         return f"{name}[{', '.join(map(repr, self.items)) or '()'}]"
@@ -172,6 +182,10 @@ class Union(_Interned):
     @property
     def members(self) -> tuple[Type, ...]:
         return self._members
+
+    @cached_property
+    def breadth(self) -> int:
+        return sum(member.breadth for member in self._members)
 
     def __repr__(self) -> str:
         return " | ".join(map(repr, self._members)) or "never"

@@ -1,0 +1,107 @@
+"""Whatever is edited between two runs, the second gives what CPython gives."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from cache.edits import EDITS, count_versions, load, load_program, outcome, version
+
+import letrec
+
+pytestmark = pytest.mark.usefixtures("cache")
+REFUSED = {"global that is missing", "slots"}
+"""One version of each is a compile error, where CPython raises."""
+
+
+def run(module):
+    """What CPython gives, once compiled code has given the same."""
+    got = outcome(letrec.jit(module.f), module.ARGS)
+    assert got == outcome(module.f, module.ARGS)
+    return got
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_is_seen_and_undoing_it_is_a_hit(name, tmp_path, events):
+    texts = [version(EDITS[name], choice) for choice in range(count_versions(EDITS[name]))]
+    if name in REFUSED:
+        texts.sort(key=lambda text: "slots=True" in text or "J = 1" in text)
+        results = [run(load_program(tmp_path, texts[0]))]
+        with pytest.raises(letrec.CompileError):
+            letrec.jit((module := load_program(tmp_path, texts[1])).f)(*module.ARGS)
+    else:
+        results = [run(load_program(tmp_path, text)) for text in texts]
+        assert len(set(results)) == len(texts)
+    assert set(events()) <= {"compiled", "loaded"}
+    assert run(load_program(tmp_path, texts[0])) == results[0]
+    assert set(events()) == {"loaded"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_random_history_of_edits_to_a_program_of_many_files(seed, tmp_path, events):
+    rng = random.Random(seed)
+    names = rng.sample(sorted(EDITS.keys() - REFUSED), 3)
+    calls = ", ".join(f"part{index}.f(*part{index}.ARGS)" for index in range(len(names)))
+    choices, history = [0] * len(names), []
+    for _ in range(10):
+        parts = {
+            f"part{index}": load_program(tmp_path, version(EDITS[name], choice), f"part{index}")
+            for index, (name, choice) in enumerate(zip(names, choices, strict=True))
+        }
+        run(load(tmp_path, "whole", f"def f(x): return [({calls})]", **parts))
+        assert set(events()) == {"loaded"} or choices not in history
+        history.append(list(choices))
+        index = rng.randrange(len(names))
+        choices[index] = rng.randrange(count_versions(EDITS[names[index]]))
+
+
+@pytest.mark.parametrize(("module", "name"), [(math, "math"), (np, "np")])
+def test_a_patch_to_a_library_is_neither_missed_nor_kept(module, name, tmp_path, monkeypatch):
+    text = f"def f(x): return {name}.floor(x) * {name}.pi"
+    results = [run(load_program(tmp_path, text))]
+    for attribute, value in [("pi", 3.0), ("floor", module.ceil)]:
+        with monkeypatch.context() as patch:
+            patch.setattr(module, attribute, value)
+            results.append(run(load_program(tmp_path, text)))
+    assert len(set(results)) == 3
+    assert run(load_program(tmp_path, text)) == results[0]
+
+
+def test_data_is_no_part_of_the_key(tmp_path, events):
+    for scale in (2.0, 3.0):
+        text = f"W = np.full({int(scale)}, {scale})\ndef f(x): return W.sum() * x\n# {scale}"
+        run(load_program(tmp_path, text))
+    assert events() == ["compiled", "loaded"]
+
+
+def test_code_from_the_cache_keeps_its_guards_and_writes_its_globals(tmp_path, events):
+    text = "N = 0\ndef g(): return 1\ndef f():\n global N\n N += g()"
+    for _ in range(2):
+        module = load_program(tmp_path, text)
+        (compiled := letrec.jit(module.f))()
+        compiled()
+    assert (module.N, events()) == (2, ["compiled", "loaded"])
+    module.g = int
+    compiled()
+    assert module.N == 2
+
+
+def test_what_has_no_fingerprint_is_not_cached(tmp_path, cache, caplog, events):
+    text = "TOKEN = object()\ndef f(x): return TOKEN is None"
+    for _ in range(2):
+        run(load_program(tmp_path, text))
+        assert "not cached, because it depends on an object of the class `object`" in caplog.text
+        assert "compiled" in events()
+    assert not list(cache.glob("program-*"))
+
+
+def test_an_earlier_process_cannot_turn_floats_into_numpys(tmp_path):
+    text = "def f(xs): return xs[0] * 2"
+    assert letrec.jit(load_program(tmp_path, text).f)([1.0, np.float64(2)]) == 2
+    assert type(letrec.jit(load_program(tmp_path, text).f)([1.0])) is float
+
+
+def test_a_moved_function_reuses_llvms_work(tmp_path, cache):
+    for padding in ("", "\n"):
+        run(load_program(tmp_path, padding + "def f(x): return x / (x + 7)"))
+    assert [len(list(cache.glob(kind))) for kind in ("program-*", "object-*")] == [2, 1]

@@ -1,0 +1,95 @@
+"""Programs past a limit of the compiler are refused by name, before the work has grown large."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import letrec
+from letrec.infer import program
+
+
+def nests(x):
+    return nests((x, x))
+
+
+def widens(x):
+    return widens((x, x, x, x, x, x))
+
+
+def doubles(x):
+    return doubles(x + x)
+
+
+def gains_an_axis(x):
+    return gains_an_axis(x[None])
+
+
+def shuffles(x):
+    a, b, c, d, e, f, g, h, last = x
+    if last:
+        return 0
+    return shuffles((1.0, a, b, c, d, e, f, g, h)) + shuffles((None, a, b, c, d, e, f, g, h))
+
+
+def squares(x):
+    x = (x, x, x, x, x, x, x, x, x, x)
+    x = (x, x, x, x, x, x, x, x, x, x)
+    x = (x, x, x, x, x, x, x, x, x, x)
+    x = (x, x, x, x, x, x, x, x, x, x)
+    x = (x, x, x, x, x, x, x, x, x, x)
+    return (x, x)
+
+
+def unrolls(t):
+    return sum(a * b * c * d * e for a in t for b in t for c in t for d in t for e in t)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Inference's count of its own work, which stands in for the time."""
+    counts, count_step = [], program.Program.count_step
+    monkeypatch.setattr(program.Program, "count_step", lambda p: counts.append(count_step(p)))
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "cause"),
+    [
+        (nests, 1, "`nests` is called with ever new types or constants: its tuples have grown"),
+        (widens, 1, "grown by more than 1,000 values"),
+        (doubles, (1,), "grown by more than 1,000 values"),
+        (gains_an_axis, np.ones(1), "more than 200 specializations"),
+        (shuffles, (1,) * 9, "more than 200 specializations"),
+        (squares, 1, "more than 100,000 values"),
+        (unrolls, (1.0,) * 10, "more than 10,000 times"),
+    ],
+)
+def test_what_grows_without_end_is_refused_early(function, argument, cause, steps):
+    with pytest.raises(letrec.CompileError, match=cause) as caught:
+        letrec.jit(function)(argument)
+    assert caught.value.position.file == __file__
+    assert 0 < len(steps) < 50_000
+
+
+def test_tuples_that_only_grow_deeper_are_refused():
+    def wraps(x):
+        return wraps((x,))
+
+    with pytest.raises(letrec.CompileError, match="nested more than 12 deep"):
+        letrec.jit(wraps)(1)
+
+
+def test_a_function_past_the_stated_length_is_refused_unread(tmp_path):
+    (path := tmp_path / "long.py").write_text("def f(x):\n" + "    x += 1\n" * 20_001)
+    function = runpy.run_path(str(path))["f"]
+    path.unlink()
+    with pytest.raises(letrec.CompileError, match=r"`f` is too large.*20,000 lines"):
+        letrec.jit(function)(1)
+
+
+def test_inference_stops_at_its_budget(monkeypatch, steps):
+    monkeypatch.setattr(program, "MAX_STEPS", 1_000)
+    with pytest.raises(letrec.CompileError, match=r"too large to compile.*1,000 steps"):
+        letrec.jit(unrolls)((1.0,) * 5)
+    assert len(steps) == 1_000

@@ -16,9 +16,14 @@ pytest.register_assert_rewrite("support")
 import letrec  # noqa: E402
 
 
+def pytest_addoption(parser):
+    about = "load the programs that the last run compiled, to test the cache on all of them"
+    parser.addoption("--warm-cache", action="store_true", help=about)
+
+
 def pytest_sessionstart(session):
     """Every run compiles each program and library from its source."""
-    if not hasattr(session.config, "workerinput"):
+    if not hasattr(session.config, "workerinput") and not session.config.option.warm_cache:
         for entry in [*CACHE.glob("program-*"), *CACHE.glob("library-*")]:
             entry.unlink(missing_ok=True)
 

@@ -157,6 +157,15 @@ def test_a_second_object_for_a_function_compiles_nothing(compilations):
     assert len(compilations()) == 5
 
 
+def test_a_new_object_sees_a_patch_to_a_library(monkeypatch):
+    def f():
+        return math.pi
+
+    assert letrec.jit(f)() == math.pi
+    monkeypatch.setattr(math, "pi", 3.0)
+    assert letrec.jit(f)() == 3.0
+
+
 def test_code_goes_when_its_function_does(monkeypatch):
     def f(x):
         return x - 1

@@ -54,6 +54,7 @@ def specialize(
         keywords,
         inferred.literals,
         inferred.guards,
+        {binding: binding.get() for binding in inferred.assumed},
         inferred.externals,
         inferred.assigned,
         compiled.call if compiled else _interpreted(inferred.entry),

@@ -142,7 +142,8 @@ class Dispatcher:
             for known in (*self.used, *self._pool[self.task]):
                 if known not in seen:
                     seen.add(known)
-                    if not known.objection(values, keywords):
+                    is_stale = known not in self.used and known.was_patched()
+                    if not (is_stale or known.objection(values, keywords)):
                         yield known, None
             with compiler(self.source):
                 if not seen.issuperset(self._pool[self.task]):

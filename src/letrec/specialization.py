@@ -51,6 +51,8 @@ class Specialization:
     keywords: tuple[str, ...]
     literals: dict[int, Any]
     guards: dict[Binding, Any]
+    assumed: dict[Binding, Any]
+    """Names of NumPy's and Python's own. Only a function's first call of this code checks them."""
     externals: dict[str, Binding]
     assigned: dict[str, Binding]
     code: Callable[..., Any]
@@ -69,6 +71,13 @@ class Specialization:
         if not all(same(values[index], value) for index, value in self.literals.items()):
             return "an argument that is compiled in has changed"
         return None
+
+    def was_patched(self) -> bool:
+        """Whether an assumed name has changed. A method is a new object whenever it is read."""
+        return not all(
+            same(now := binding.get(), value) or (callable(now) and now == value)
+            for binding, value in self.assumed.items()
+        )
 
     def differs_only_in_sizes(self, other: Specialization) -> bool:
         """Whether the two were compiled for the same types and constants."""

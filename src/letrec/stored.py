@@ -72,6 +72,7 @@ def _load(
     literals, guarded, externals, assigned = recipes.follow(header["conditions"], world.objects)
     if not all(same(values[index], value) for index, value in literals):
         return None
+    guarded = dict.fromkeys(guarded)
     image = Image.follow(header["image"], code, world.objects)
     return Specialization(
         header["signature"],
@@ -79,6 +80,7 @@ def _load(
         keywords,
         dict(literals),
         {binding: world.read[binding] for binding in guarded},
+        {binding: value for binding, value in world.read.items() if binding not in guarded},
         dict(externals),
         dict(assigned),
         Executable(image, recipes.follow(header["explain"], world.objects)).load(),

@@ -35,8 +35,10 @@ _attribute = foreign("PyObject_GetAttr", PTR, PTR, PTR)
 _error_occurred = foreign("PyErr_Occurred", PTR)
 
 
-def _read(f: Code, read: Value, values: Value, failed: Label) -> Value:
-    """A new reference to the value that a read gives."""
+def _read(
+    f: Code, read: Value, values: Value, failed: Label, as_expected: Label | None = None
+) -> Value:
+    """A new reference to the value that a read gives. A guard that holds can mostly do without."""
     borrowed, owned = f.label([PTR]), f.label([PTR])
     holder, name, source = read[_HOLDER], read[_NAME], read[_SOURCE]
 
@@ -66,23 +68,26 @@ def _read(f: Code, read: Value, values: Value, failed: Label) -> Value:
     take(_call(f, read[_GET], 0, 0, 0), owned)
     f.jump(failed)
     (value,) = f.place(borrowed)
+    if as_expected:
+        f.leave_if(value.eq(read[_SUBJECT]), as_expected)
     cpython.incref(f, value)
     f.jump(owned, [value])
     return f.place(owned)[0]
 
 
-def _holds(f: Code, read: Value, values: Value, same: Value, failed: Label) -> Value:
-    value, expected = _read(f, read, values, failed), read[_SUBJECT]
-    holds = f.variable(I1, value.eq(expected))
-    with f.when(~holds.value & value[cpython.CLASS].eq(expected[cpython.CLASS])):
-        answer = _call(f, same, f.spill([value, expected]), 2, 0)
-        with f.when(answer.eq(0)):
-            cpython.decref(f, value)
-            f.jump(failed)
-        holds.value = answer.eq(f.module.object(f, True))
-        cpython.decref(f, answer)
-    cpython.decref(f, value)
-    return holds.value
+def _guard(f: Code, read: Value, values: Value, same: Value, unfit: Label, failed: Label) -> None:
+    with f.block() as passed:
+        value, expected = _read(f, read, values, failed, passed), read[_SUBJECT]
+        holds = f.variable(I1, value.eq(expected))
+        with f.when(~holds.value & value[cpython.CLASS].eq(expected[cpython.CLASS])):
+            answer = _call(f, same, f.spill([value, expected]), 2, 0)
+            with f.when(answer.eq(0)):
+                cpython.decref(f, value)
+                f.jump(failed)
+            holds.value = answer.eq(f.module.object(f, True))
+            cpython.decref(f, answer)
+        cpython.decref(f, value)
+        f.leave_if(~holds.value, unfit)
 
 
 def _externals(f: Code, reads: Value, count: Value, values: Value, failed: Label) -> Value:
@@ -109,7 +114,7 @@ def _try_row(
     values, count = operands + 8, row[_COUNT]
     guards = row + _HEADER_SIZE + count * 8
     with f.range(0, row[_GUARDS]) as index:
-        f.leave_if(~_holds(f, guards + index * _READ_SIZE, values, same, failed), unfit)
+        _guard(f, guards + index * _READ_SIZE, values, same, unfit, failed)
     operands[_ITEM], has_externals = row[_NO_EXTERNALS], row[_EXTERNALS].ne(0)
     with f.when(has_externals):
         reads = guards + row[_GUARDS] * _READ_SIZE

@@ -3,7 +3,8 @@
 import dataclasses
 import sys
 from enum import Enum
-from types import FunctionType, MemberDescriptorType
+from functools import cached_property
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from letrec.closures import Captured
@@ -39,7 +40,12 @@ def is_generated(method: Any) -> bool:
 def is_record_class(cls: type) -> bool:
     """Whether instances are nothing but their attributes, and so can be compiled as records."""
     in_library = cls.__module__.startswith("letrec.library")
-    if is_named_tuple(cls) or issubclass(cls, Captured | Data) or in_library:
+    if (
+        is_named_tuple(cls)
+        or issubclass(cls, Captured | Data)
+        or in_library
+        or cls is SimpleNamespace
+    ):
         return True
     if issubclass(cls, Enum) or is_foreign(cls.__module__):
         return False
@@ -80,6 +86,22 @@ def attribute_names(value: object) -> list[str]:
 
 
 def has_loose_attributes(cls: Any) -> bool:
-    """Whether nothing says which attributes the instances of a record class have."""
-    declared = dataclasses.is_dataclass(cls) or issubclass(cls, tuple | Captured)
-    return bool(cls.__dictoffset__) and not declared
+    """Whether instances of a record class can have attributes that their type does not know."""
+    return bool(cls.__dictoffset__) and not issubclass(cls, tuple | Captured)
+
+
+def has_cached_properties(cls: type) -> bool:
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    return any(isinstance(member, cached_property) for member in members)
+
+
+def stored_attributes(value: object) -> SimpleNamespace:
+    """What an object holds, where reading an attribute that it lacks would compute one."""
+    names = (name for name in attribute_names(value) if hasattr(value, name))
+    return SimpleNamespace(**{name: getattr(value, name) for name in names})
+
+
+def builtin_new(cls: type) -> Any:
+    """The nearest `__new__` that is written in C: it sets up the object, and runs no user code."""
+    makers = (vars(base).get("__new__") for base in cls.__mro__)
+    return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))

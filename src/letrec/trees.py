@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from letrec.reflection import attribute_names, is_named_tuple, is_record_class
+from letrec.reflection import attribute_names, builtin_new, is_named_tuple, is_record_class
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ def _visit(
         return deque(children.values(), value.maxlen)
     if issubclass(cls, list | tuple):
         return getattr(cls, "_make", cls)(children.values())
-    rebuilt = object.__new__(cls)
+    rebuilt = builtin_new(cls)(cls)
     for name, child in children.items():
         object.__setattr__(rebuilt, name, child)
     return rebuilt

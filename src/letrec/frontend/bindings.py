@@ -6,7 +6,7 @@ from typing import Any
 
 from letrec.unbound import MISSING
 
-__all__ = ["MISSING", "Binding", "ClassMember", "Keys", "OwnAttribute"]
+__all__ = ["MISSING", "Binding", "ClassMember", "EmptyCache", "Entries", "Keys", "OwnAttribute"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +74,11 @@ class EmptyCache(Binding):
 
     def get(self) -> Any:
         return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Entries(Binding):
+    """The keys and values of a mapping that is an attribute."""
+
+    def get(self) -> Any:
+        return tuple(super().get().items())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial, reduce
 from inspect import Parameter, Signature, isgeneratorfunction, signature
 from types import FunctionType, MethodType
@@ -204,6 +205,8 @@ class Caller(Starred):
             keywords = {key: self.allocated(value) for key, value in keywords.items()}
 
         def run(*values: Node) -> Node | None:
+            if _computes_on_values(implementation.target):
+                values = tuple(map(self.plain, values))
             given, named = (
                 values[: len(args)],
                 dict(zip(keywords, values[len(args) :], strict=True)),
@@ -225,6 +228,22 @@ class Caller(Starred):
         if hasattr(function, "takes_unions") or isgeneratorfunction(function):
             return run(*values) or constant(None)
         return self.split_all(values, run)
+
+    def plain(self, value: Node) -> Node:
+        """A value with each member of an enum of numbers or strings replaced by its own value."""
+        type_ = value.type
+        mixed = (
+            p.value for p in parts(type_) if isinstance(p, Static) and isinstance(p.value, Enum)
+        )
+        if not any(isinstance(member, int | float | str) for member in mixed):
+            return value
+        if isinstance(type_, Tuple):
+            return self.pack(map(self.plain, self.unpack(value)), type_.kind)
+        return (
+            self.lift(type_.value.value)
+            if isinstance(type_, Static)
+            else self.split(value, self.plain)
+        )
 
     def _evaluate(self, function: Callable[..., Any], args: Sequence[Node]) -> Node:
         names = function.__code__.co_varnames
@@ -379,6 +398,16 @@ def _is_users_function(target: Any) -> bool:
     if not isinstance(target, FunctionType) or is_generated(target):
         return False
     return not is_foreign(target.__globals__.get("__name__"))
+
+
+def _computes_on_values(target: Any) -> bool:
+    """Whether a callable treats a member of `IntEnum` or its like as the value that it is."""
+    owner = getattr(target, "__objclass__", target)
+    module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
+    is_method = owner is not target and owner in (int, float, str) and target is not str.format
+    return module.partition(".")[0] in ("numpy", "math") or (
+        is_method and target is not str.__mod__
+    )
 
 
 def _reads_list_literals(target: Any) -> bool:

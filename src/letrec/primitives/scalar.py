@@ -211,6 +211,13 @@ ERF = _define(
     name="erf",
     arity=1,
 )
+ERFC = _define(
+    lambda x: np.vectorize(math.erfc, otypes=[x.dtype])(x)[()],
+    partials=lambda y, x: (-2 / math.sqrt(math.pi) * EXP(-x * x),),
+    libm="erfc",
+    name="erfc",
+    arity=1,
+)
 
 
 def _overflows(name: str, exact: Callable[[int, int], int]) -> Elementwise:

@@ -2,7 +2,8 @@
 
 import dataclasses
 from enum import Enum, EnumType
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from logging import Logger
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -22,11 +23,14 @@ from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.kinds import thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.rules.exceptions import require_exact
+from letrec.infer.rules.host import LOGGING
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Record, Static, Tuple
+from letrec.library import records
 from letrec.library.arrays.assignment import assign_attribute
+from letrec.library.functions import clear_cache
 from letrec.library.registry import implementation_of, takes_unions
 from letrec.reflection import (
     is_foreign,
@@ -35,6 +39,7 @@ from letrec.reflection import (
 
 Cached: Any = type(cache(len))
 """The class of a function that `functools.cache` has wrapped."""
+_OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": records.entries_of}
 
 
 def refuse_opaque(e: Caller, value: Node) -> None:
@@ -79,6 +84,9 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
     """What a class's member is when it is reached through an instance."""
     if isinstance(member, property):
         return e.call(member.fget, receiver)
+    if isinstance(member, cached_property):
+        e.set_field(receiver, name, value := e.call(member.func, receiver))
+        return value
     if name == "__class__":
         return e.call(type, receiver)
     if isinstance(member, MemberDescriptorType) and isinstance(receiver.type, Record):
@@ -95,7 +103,9 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
     if not hasattr(member, "__get__"):
         return _from_holder(e, owner, name)
     if not callable(member):
-        e.unsupported(f"the descriptor `{owner.__name__}.{name}` is not supported")
+        e.unsupported(
+            f"the descriptor `{owner.__name__}.{name}` is not supported", "make it a `property`"
+        )
     return e.pack([constant(member), receiver], MethodType)
 
 
@@ -105,6 +115,14 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return e.pack([e.lift(member.__func__), value], MethodType)
     if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
         return constant(member)
+    if is_named_tuple(holder) and name == "_make":
+        return e.call(partial, records.from_items, value)
+    if isinstance(holder, Cached) and name == "cache_clear":
+        return e.call(partial, clear_cache, value)
+    if isinstance(holder, dataclasses.Field) and name == "name":
+        return constant(holder.name)
+    if isinstance(holder, Logger) and name in LOGGING:
+        return e.pack([constant(getattr(Logger, name)), value], MethodType)
     if isinstance(holder, EnumType) and name == "__iter__":
         return e.call(partial, tuple, tuple(holder))
     if isinstance(holder, Enum) and name in ("name", "value", *vars(holder)):
@@ -129,8 +147,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
             known if isinstance(known := e.known(value), type) else class_of(value.type)
         ).__mro__
         cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
-    if name == "_replace" and is_named_tuple(cls):
-        return e.pack([constant(dataclasses.replace), value], MethodType)
+    if name in _OF_NAMED_TUPLES and is_named_tuple(cls):
+        return e.pack([constant(_OF_NAMED_TUPLES[name]), value], MethodType)
     member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
 
     def from_class() -> Node:
@@ -141,7 +159,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     if not isinstance(type_, Record) or cls is dict or isinstance(member, property):
         return from_class()
     if name not in e.field_names(type_):
-        if member is not MISSING or assigned or is_named_tuple(cls) or is_foreign(cls.__module__):
+        elsewhere = assigned or (member is not MISSING and not isinstance(member, cached_property))
+        if elsewhere or is_named_tuple(cls) or is_foreign(cls.__module__):
             return from_class()
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)

@@ -1,14 +1,17 @@
 """Calls of what is not a function: classes, instances, partial applications and wrappers."""
 
 from contextlib import contextmanager
-from functools import partial
+from enum import EnumType
+from functools import partial, singledispatch
 from types import FunctionType
+from typing import Any
 
-from letrec.frontend.bindings import MISSING, Binding, Keys
+from letrec.frontend.bindings import MISSING, Binding, Entries, Keys
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
+from letrec.infer.rules.enums import member_by_value
 from letrec.infer.rules.exceptions import new_exception
 from letrec.infer.rules.objects import construct, initialise
 from letrec.ir.builder import constant
@@ -26,6 +29,7 @@ from letrec.wrappers import Derivative, Request, Transparent
 
 _CONTEXT_FACTORY = contextmanager(iter).__code__
 """The code of every function that `contextmanager` has decorated."""
+_DISPATCHER = singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
 @rule(CALL_OBJECT)
@@ -63,6 +67,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(constant(call_cached), callee)
         case FunctionType() if target.__code__ is _CONTEXT_FACTORY:
             return forward(constant(generator_context), part("__wrapped__"))
+        case FunctionType() if target.__code__ is _DISPATCHER and args:
+            return e.split(args.pop(0), lambda first: forward(_handler(e, target, first), first))
+        case EnumType() if len(args) == 1:
+            return e.split(args[0], partial(member_by_value, e, target))
         case partial():
             e.program.guards[Keys(target, "keywords")] = tuple(target.keywords)
             preset_values = {
@@ -91,6 +99,13 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             "call it outside the compiled function",
         )
     e.invalid(TypeError, f"{type_} is not callable")
+
+
+def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:
+    """The function that `singledispatch` chooses."""
+    registry = Entries(dispatcher, "registry")
+    e.program.guards[registry] = registry.get()
+    return constant(dispatcher.dispatch(class_of(first.type)))
 
 
 @rule(partial)

@@ -1,15 +1,18 @@
 """Calls of `grad` and `value_and_grad`, which become `gradient` nodes."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from letrec.analysis import TypeProperties
 from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.flow import Label
+from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import heaps_in
 from letrec.infer.rules.numbers import as_scalar
 from letrec.infer.rules.trees import snapshot
-from letrec.ir.builder import constant
+from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Scalar, Tuple, Type
+from letrec.ir.types import FLOAT, NEVER, Scalar, Tuple, Type
 from letrec.primitives.derivative import GRADIENT
 from letrec.standins import stand_in_for
 from letrec.wrappers import Request
@@ -21,10 +24,28 @@ class _Objective(Wrapper):
 
     has_aux: bool
     keywords: tuple[str, ...]
+    catches: bool = False
+    """Whether an exception comes back in place of the aux, beside a constant."""
     name = "objective"
 
     def write(self, e: Caller, args: list[Node]) -> Node:
-        function, *args = args
+        if not self.catches:
+            return self._evaluate(e, *args)
+        scalars: list[Type] = [FLOAT]
+
+        def attempt(done: Label, handler: Label) -> None:
+            e.handler = handler
+            pair = self._evaluate(e, *args)
+            scalars.append(e.unpack(pair)[0].type.members[0])
+            e.jump(done, pair)
+
+        def guard(done: Label) -> Node:
+            exception = e.labelled(partial(attempt, done))
+            return e.pack([null(scalars[-1]), e.pack([exception], RAISED)])
+
+        return e.labelled(guard)
+
+    def _evaluate(self, e: Caller, function: Node, *args: Node) -> Node:
         result = e.apply(
             function, args, [*[None] * (len(args) - len(self.keywords)), *self.keywords]
         )
@@ -76,8 +97,6 @@ def make_derivative(
 def call_derivative(
     e: Caller, request: Request, function: Node, args: list[Node], keywords: dict[str, Node]
 ) -> Node:
-    if e.handler:
-        e.unsupported("a gradient inside `try` is not supported", "move it out of the `try`")
     if not all(-len(args) <= index < len(args) for index in request.indices):
         e.invalid(
             TypeError,
@@ -98,8 +117,10 @@ def call_derivative(
     tables = [h for h in heaps_in([varied]) if stand_in_for(h.cls)]
     if any("_keys" in table.fields and _holds_float(e, table.fields["_keys"]) for table in tables):
         e.unsupported("there is no gradient with respect to the floats in a set or a dict's keys")
-    body = _Objective(request.has_aux, tuple(keywords))
+    body = _Objective(request.has_aux, tuple(keywords), e.handler is not None)
+    handler, e.handler = e.handler, None
     callee, operands = e.specialize(body, [function, *args, *keywords.values()])
+    e.handler = handler
     result = e.lattice.canonical(callee.graph.result_type)
     if result is NEVER:
         return e.call_specialization(body, [function, *args, *keywords.values()])
@@ -108,6 +129,7 @@ def call_derivative(
     type_ = Tuple([result, Tuple(operands[index + 1].type for index in parameters)])
     pair, gradients = e.unpack(e.emit(GRADIENT, *operands, attr=parameters, type=type_))
     value, aux = e.unpack(pair)
+    pair = e.pack([value, aux := e.unless_raised(aux)])
     if tables:  # a gradient shares what holds no floats with its argument, the keys of a table too
         gradients = snapshot(e, gradients)
     gradient = gradients if isinstance(request.argnums, tuple) else e.unpack(gradients)[0]

@@ -75,6 +75,7 @@ def _item(e: Caller, entries: Node, key: Node) -> Node:
     def absent() -> NoReturn:
         e.throw(e.call(KeyError, key))
 
+    key = e.plain(key)
     names = _keys(entries) if key.type is STR else ()
     if (known := e.known(key)) is not MISSING:
         return read(known) if known in names else absent()
@@ -88,7 +89,7 @@ def _item(e: Caller, entries: Node, key: Node) -> Node:
 @rule(dict.__setitem__)
 @takes_unions
 def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
-    name = e.known(key)
+    name = e.known(e.plain(key))
     if not (isinstance(entries.type, Record) and isinstance(name, str) and name in _keys(entries)):
         _open(e, entries)
     e.set_field(entries, name, value)

@@ -1,5 +1,8 @@
 """Handing values to Python for one call: the ground of `print`, `callback` and most of `str`."""
 
+import logging
+import time
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +15,7 @@ from letrec.infer.rules.copies import snapshot
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, NONE, Heap, Static, Tuple, Type, parts, union
+from letrec.ir.types import EXCEPTION, FLOAT, NONE, Heap, Static, Tuple, Type, parts, union
 from letrec.library.registry import takes_unions
 from letrec.primitives.failure import ERROR, NEW_EXCEPTION, Failure
 from letrec.primitives.host import CALL_HOST
@@ -20,6 +23,7 @@ from letrec.wrappers import callback
 
 FAILURES = (IndexError, KeyError, OverflowError, TypeError, ValueError)
 """What Python's routines for strings and numbers raise."""
+LOGGING = ("debug", "info", "warning", "error", "critical", "log")
 
 
 def call_host(
@@ -67,13 +71,6 @@ def from_python(e: Caller, error: Node) -> Node:
     return e.emit(NEW_EXCEPTION, error, attr=Failure(Exception, with_arguments), type=EXCEPTION)
 
 
-@rule(print)
-@takes_any_count
-@takes_unions
-def _print(e: Caller, *values: Node, **options: Node) -> Node:
-    return call_host(e, print, NONE, values, options)
-
-
 @rule(callback)
 @takes_any_count
 @takes_unions
@@ -84,3 +81,21 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
     return call_host(e, f.type.value, result, args, raises=(Exception,))
+
+
+def _effect(
+    function: Callable[..., Any], result: Type, e: Caller, *args: Node, **named: Node
+) -> Node:
+    return call_host(e, function, result, args, named)
+
+
+def _leave_to_python(result: Type, *functions: Any) -> None:
+    for function in functions:
+        rule(function)(takes_any_count(takes_unions(partial(_effect, function, result))))
+
+
+_leave_to_python(NONE, print, warnings.warn)
+_leave_to_python(
+    NONE, *(getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING)
+)
+_leave_to_python(FLOAT, time.monotonic, time.perf_counter, time.process_time, time.time)

@@ -150,7 +150,7 @@ _OUTSIDE_DOMAIN: dict[Elementwise, Callable[..., Term]] = {
     ),
 }
 _OVERFLOWING = (s.EXP, s.EXPM1, s.SINH, s.COSH)
-for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, s.ARCTAN, s.ARCTAN2, s.TANH, s.ERF):
+for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, s.ARCTAN, s.ARCTAN2, s.TANH, s.ERF, s.ERFC):
     rule(getattr(math, _op.libm or _op.name))(partial(_math_function, _op, _op in _OVERFLOWING))
 
 
@@ -174,10 +174,10 @@ def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
 
 
 def as_scalar(e: Caller, value: Node) -> Node:
-    """The element of an array without axes. Any other value is unchanged."""
+    """The element of an array without axes, or the number that an `IntEnum` has."""
     if isinstance(value.type, Array) and value.type.rank == 0:
         return load(e, value)
-    return value
+    return e.plain(value)
 
 
 def real_number(e: Caller, x: Node) -> Node:
@@ -196,7 +196,9 @@ def _to_float(e: Caller, x: Node | None = None, /) -> Node:
 
 
 @rule(int)
-def _to_int(e: Caller, x: Node | None = None, /) -> Node:
+def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> Node:
+    if x and base:
+        return e.call(parse_number, int, x, base)
     x = as_scalar(e, x or constant(0))
     if x.type is STR:
         return e.call(parse_number, int, x)

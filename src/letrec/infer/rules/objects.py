@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from letrec.frontend.bindings import MISSING, Binding
@@ -16,7 +16,9 @@ from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND
+from letrec.library import records
 from letrec.library.cursors import has_own_iterator
+from letrec.library.registry import takes_unions
 from letrec.reflection import (
     declared_fields,
     is_foreign,
@@ -154,3 +156,31 @@ def _has_own_iterator(e: Caller, value: Node) -> Node:
     return constant(
         own and not inspect.isgeneratorfunction(method) and not hasattr(cls, "__next__")
     )
+
+
+def _class_named(e: Caller, value: Node) -> type:
+    return known if isinstance(known := e.known(value), type) else class_of(value.type)
+
+
+@rule(records.field_names)
+def _field_names(e: Caller, value: Node) -> Node:
+    return e.lift(tuple(declared_fields(class_of(value.type))))
+
+
+@rule(dataclasses.is_dataclass)
+def _is_dataclass(e: Caller, obj: Node) -> Node:
+    return constant(dataclasses.is_dataclass(_class_named(e, obj)))
+
+
+@rule(dataclasses.fields)
+def _fields(e: Caller, class_or_instance: Node) -> Node:
+    try:
+        return e.lift(dataclasses.fields(_class_named(e, class_or_instance)))
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
+
+
+@rule(SimpleNamespace)
+@takes_unions
+def _namespace(e: Caller, /, **attributes: Node) -> Node:
+    return e.new_record(SimpleNamespace, attributes)

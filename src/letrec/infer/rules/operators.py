@@ -14,6 +14,7 @@ from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import Template
 from letrec.infer.rules.attributes import refuse_opaque
+from letrec.infer.rules.enums import on_members
 from letrec.infer.rules.numbers import formula, python_arithmetic
 from letrec.infer.rules.objects import compared_fields
 from letrec.infer.rules.parts import is_number, is_numeric
@@ -116,6 +117,8 @@ def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str
 
 def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     symbol, op = _BINARY[name]
+    if result := on_members(e, getattr(operator, f"__{name}__"), a, b):
+        return result
     if op and _is_python_number(a) and _is_python_number(b):
         return python_arithmetic(e, op, a, b)
     if op and _numpy_operates(name, a, b):
@@ -217,6 +220,8 @@ def _unary(name: str, op: Elementwise | None, e: Caller, x: Node, /) -> Node:
         return python_arithmetic(e, op, x) if op else e.cast(x, INT) if x.type is BOOL else x
     if _is_numpy(x):
         return apply_ufunc(e, op, x) if op else positive(e, x)
+    if result := on_members(e, getattr(operator, name), x):
+        return result
     return _call_special(e, f"__{name}__", x, otherwise=f"does not support `{name}`")
 
 
@@ -266,6 +271,8 @@ def _member_truth(e: Caller, x: Node) -> Node:
         return truth(e, e.call(np.ndarray.item, x))
     if x.type is STR:
         return _binary("ne", e, x, constant(""))
+    if result := on_members(e, bool, x):
+        return result
     method = special_method(e, x, "__bool__")
     use_length = method is MISSING or class_of(x.type) is range
     return truth(e, _length(e, x) if use_length else e.call(method, x))

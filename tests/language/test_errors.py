@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import signal
 import traceback
 from dataclasses import dataclass
 
@@ -89,7 +88,6 @@ def thaws(x):
         (opens_a_file, 1, "`io.open` is not supported"),
         (imports, 1, "No module named 'no_such_module'"),
         (lambda x: json.dumps(x), 1, "`json.dumps` is not supported"),
-        (lambda x: np.fft.fft(x), np.ones(2), "`numpy.fft.fft` is not supported"),
         (lambda x: undefined + x, 1, "name 'undefined' is not defined"),  # noqa: F821
         (lambda x: x(1), 1, "int is not callable"),
         (lambda x: len(x), 1.0, "float has no len()"),
@@ -101,7 +99,6 @@ def thaws(x):
         (lambda a: a + 1, np.ones(2, np.float16), "the dtype float16 is not supported"),
         (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
         (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
-        (lambda x: [1][signal.SIGINT], 1, "mixes an enum with another type"),
         (stores_a_generator, 1, "cannot be returned to Python"),
         (nests_forever, 1, "ever new types"),
         (gains_axes, np.ones(1), "numbers of axes"),

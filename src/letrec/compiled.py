@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial, reduce, update_wrapper
+from functools import cached_property, reduce, update_wrapper
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from letrec.cache.recipes import Absent, find
 from letrec.dispatch import Dispatcher, compiler, load_compiler
+from letrec.native.forwarding import forwarding
 from letrec.native.target import Target
 from letrec.specialization import Task
 from letrec.wrappers import Derivative, Lowered, Request, Transparent
@@ -22,6 +22,7 @@ R = TypeVar("R")
 _DOUBLE = "._double"
 
 
+@forwarding
 class Compiled(Transparent, Generic[P, R]):
     """A function that is compiled for the types of its arguments when it is called."""
 
@@ -54,9 +55,9 @@ class Compiled(Transparent, Generic[P, R]):
         self._target = target
         machine = Target() if target == "native" else target if isinstance(target, Target) else None
         in_python = may_disable and not requests and not isinstance(source, Lowered)
-        task, publish = Task(requests, machine), partial(_route_calls, weakref.ref(self))
-        self._dispatcher = Dispatcher(source, task, publish, runs_in_python=in_python)
-        publish(self._dispatcher.call)
+        task = Task(requests, machine)
+        self._dispatcher = Dispatcher(self, source, task, runs_in_python=in_python)
+        object.__setattr__(self, "__call__", self._dispatcher.call)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -118,11 +119,6 @@ class Compiled(Transparent, Generic[P, R]):
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
             return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
-
-
-def _route_calls(compiled: weakref.ref[Any], call: Callable[..., Any]) -> None:
-    if (alive := compiled()) is not None:
-        alive.__call__ = call
 
 
 def _named(function: Any, suffix: str = "") -> Any:

@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -91,17 +92,15 @@ def _is_jit_disabled() -> bool:
 class Dispatcher:
     """Calls one function for one task.
 
-    `call` serves every case. Whenever it has found new machine code, it gives `publish` a builtin
-    that serves the same calls without it.
+    `call` serves every case. Whenever it has found new machine code, it has `front`, the object
+    that the user holds, serve the same calls without it.
     """
 
-    def __init__(
-        self, source: Any, task: Task, publish: Callable[[Any], None], *, runs_in_python: bool
-    ) -> None:
+    def __init__(self, front: Any, source: Any, task: Task, *, runs_in_python: bool) -> None:
         self.source, self.task = source, task
         self.used: tuple[Specialization, ...] = ()
         """The specializations that have served a call, the newest first."""
-        self._publish, self._runs_in_python = publish, runs_in_python
+        self._front, self._runs_in_python = weakref.ref(front), runs_in_python
         self._pool = pool_of(source)
 
     @property
@@ -164,15 +163,14 @@ class Dispatcher:
             log.info("loaded %s%s from the cache", self._name, made.signature)
             self._pool.add(self.task, made)
             folder.mark_used(entry)
-        if self.task.target:
-            made.row = made.row or _row(made, values)
-        self.used, published = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
-        while self.task.target and published is not self.used:  # threads may race to get here
-            from letrec.native.choosing import chooser
+        self.used, installed = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
+        if self.task.target and (front := self._front()) is not None:
+            from letrec.native.choosing import install
 
-            published = self.used
-            rows = [known.row for known in published if known.row]
-            self._publish(chooser(self.source, rows, same, self.call))
+            made.row = made.row or _row(made, values)
+            while installed is not self.used:  # threads may race to get here
+                installed = self.used
+                install(front, self.source, [s.row for s in installed if s.row], same, self.call)
 
     def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import time
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -15,33 +16,34 @@ _IMPORTED_AT = time.time_ns()
 _NO_BEARING_ON_CODE = {"LETREC_CACHE_DIR", "LETREC_CACHE_MB"}
 
 
-def _source_files() -> list[str]:
-    files = []
-    for folder, folders, names in os.walk(_PACKAGE):
-        folders[:] = set(folders) - {"__pycache__"}
-        files += [os.path.join(folder, name) for name in names]
-    return sorted(files)
+def _source_files(folder: str) -> Iterator[os.DirEntry[str]]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not entry.is_dir():
+            yield entry
+        elif entry.name != "__pycache__":
+            yield from _source_files(entry.path)
 
 
 def is_as_imported() -> bool:
     """Whether letrec's files are those that this process runs. An upgrade under it changes them."""
     try:
-        changes = [os.stat(file).st_ctime_ns for file in _source_files()]
+        return all(file.stat().st_ctime_ns < _IMPORTED_AT for file in _source_files(_PACKAGE))
     except OSError:
         return False
-    return bool(changes) and max(changes) < _IMPORTED_AT
 
 
 @cache
 def _source() -> str | None:
     hashed = hashlib.sha256()
     try:
-        for name in _source_files():
-            with open(name, "rb") as file:
-                hashed.update(f"\0{name.removeprefix(_PACKAGE)}\0".encode() + file.read())
+        for entry in _source_files(_PACKAGE):
+            with open(entry, "rb", buffering=0) as file:
+                hashed.update(f"\0{entry.path.removeprefix(_PACKAGE)}\0".encode() + file.read())
+                if os.fstat(file.fileno()).st_ctime_ns >= _IMPORTED_AT:
+                    return None
     except OSError:
         return None
-    return hashed.hexdigest() if is_as_imported() else None
+    return hashed.hexdigest()
 
 
 def key(*facts: object) -> str | None:

@@ -5,7 +5,8 @@ import builtins
 from letrec.entry import Mismatch
 from letrec.native import cpython, linker
 from letrec.native.assembly import I1, I32, I64, PTR, Code, Field, Label, Module, Value, foreign
-from letrec.native.choosing import MOST_VALUES, NAME, Source
+from letrec.native.choosing import FORWARD, MOST_VALUES, NAME, Source
+from letrec.native.fields import peek
 from letrec.native.loader import Image
 from letrec.native.target import Target
 from letrec.unbound import MISSING
@@ -156,12 +157,27 @@ def _choose(f: Code, state: Value, args: Value, positional: Value, keywords: Val
     f.ret(f.value(PTR, 0))
 
 
-def image() -> Image:
+def _forward(f: Code, call_offset: int, instance: Value, *call: Value) -> None:
+    function = instance[Field(call_offset, PTR)]
+    with f.when(function.eq(0)):
+        error, text = f.module.object(f, TypeError), "`__call__` has been deleted"
+        cpython.set_error_text(f, error, f.module.string(f, text))
+        f.ret(function)
+    cpython.incref(f, function)  # the call may put another in its place
+    result = _call(f, function, *call)
+    cpython.decref(f, function)
+    f.ret(result)
+
+
+def image(call_offset: int) -> Image:
     sample = b"words" * 3
     cpython.check_layouts()
-    assert cpython.peek(id(sample) + _CONTENT) == int.from_bytes(sample[:8], "little")
+    assert peek(id(sample) + _CONTENT) == int.from_bytes(sample[:8], "little")
     module = Module()
     f = Code(module, [PTR, PTR, I64, PTR], context=False)
     _choose(f, *f.parameters)
     module.define(NAME, PTR, f)
-    return Image.of(module, linker.assemble(Target("generic"), module.text()), NAME)
+    f = Code(module, [PTR, PTR, I64, PTR], context=False)
+    _forward(f, call_offset, *f.parameters)
+    module.define(FORWARD, PTR, f)
+    return Image.of(module, linker.assemble(Target("generic"), module.text()), NAME, FORWARD)

@@ -16,9 +16,10 @@ from typing import Any
 
 from letrec.frontend.bindings import Binding, ClassMember
 from letrec.native.capi import MethodDefinition
+from letrec.native.forwarding import call_offset, forward
 from letrec.native.loader import Shared
 
-NAME = "letrec.choose"
+NAME, FORWARD = "letrec.choose", "letrec.forward"
 MOST_VALUES = 64
 """A call with more arguments is left to Python."""
 
@@ -83,21 +84,24 @@ def row(
 
 
 @cache
-def _definition() -> MethodDefinition:
-    library = Shared("letrec.native.chooser", "image", uses_runtime=False)
-    return MethodDefinition(library.address(NAME), keywords=True)
+def _routines(call_offset: int) -> tuple[MethodDefinition, int]:
+    library = Shared("letrec.native.chooser", "image", (call_offset,), uses_runtime=False)
+    return MethodDefinition(library.address(NAME), keywords=True), library.address(FORWARD)
 
 
-def chooser(
+def install(
+    front: Any,
     function: Any,
     rows: Sequence[Row],
     same: Callable[[Any, Any], bool],
     otherwise: Callable[..., Any],
-) -> Any:
-    """A builtin that calls `code(externals, function, *args)` of the first row that takes them.
+) -> None:
+    """Have calls of `front` run `code(externals, function, *args)` of the first row that fits.
 
-    `same` judges a guard whose value is another object of the same class.
+    `front` is an instance of a `forwarding` class. `same` judges a guard whose value is another
+    object of the same class.
     """
-    definition = _definition()
+    definition, routine = _routines(call_offset(type(front)))
     table = tuple(row.words for row in rows)
-    return definition.bind((function, table, same, otherwise, tuple(rows), definition))
+    front.__call__ = definition.bind((function, table, same, otherwise, tuple(rows), definition))
+    forward(front, routine)

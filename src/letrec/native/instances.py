@@ -8,13 +8,11 @@ version where that fails, attributes are read by `getattr`.
 import array
 import ctypes
 import sys
-import sysconfig
 from enum import IntEnum
 from functools import cache
 from types import MemberDescriptorType
 
-from letrec.native.assembly import I8, I32, I64, PTR, Field
-from letrec.native.cpython import peek
+from letrec.native.fields import I8, I32, I64, PTR, Field, peek
 
 VALUES_ARE_TAGGED = sys.version_info[:2] == (3, 12)
 VALUES_ARE_INLINE = sys.version_info >= (3, 13)
@@ -93,7 +91,7 @@ def _keys(keys: int) -> list[str]:
 
 @cache
 def _layouts_agree() -> bool:
-    if sys.version_info >= (3, 14) or sysconfig.get_config_var("Py_GIL_DISABLED"):
+    if sys.version_info >= (3, 14) or "t" in sys.abiflags:
         return False
 
     class Slotted:

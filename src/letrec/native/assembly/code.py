@@ -7,17 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from letrec.native.assembly.values import (
-    I1,
-    I64,
-    PTR,
-    VOID,
-    Field,
-    Operand,
-    Value,
-    aggregate,
-    literal,
-)
+from letrec.native.assembly.values import Operand, Value, aggregate, literal
+from letrec.native.fields import I1, I64, PTR, VOID, Field
 
 if TYPE_CHECKING:
     from letrec.native.assembly.module import Module

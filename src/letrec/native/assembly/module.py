@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from letrec.native.assembly.code import Code
-from letrec.native.assembly.values import PTR, Operand, Region, Value
+from letrec.native.assembly.values import Operand, Value
+from letrec.native.fields import PTR, Region
 
 
 @dataclass(frozen=True)

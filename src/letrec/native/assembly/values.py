@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import IntEnum
 from typing import TYPE_CHECKING
+
+from letrec.native.fields import F32, F64, I1, I32, I64, PTR, VOID, Field
 
 if TYPE_CHECKING:
     from letrec.native.assembly.code import Code
-
-I1, I8, I16, I32, I64 = "i1", "i8", "i16", "i32", "i64"
-F32, F64, PTR, VOID = "float", "double", "ptr", "void"
 
 
 def vector(element: str, lanes: int) -> str:
@@ -40,25 +37,6 @@ def literal(type_: str, number: float) -> str:
     if element in (F32, F64):
         return "0x" + struct.pack(">d", number).hex()
     return "null" if element == PTR else str(int(number))
-
-
-class Region(IntEnum):
-    """A kind of memory. LLVM is told that accesses to different regions never overlap."""
-
-    HEADER = 1
-    CONTEXT = 2
-    FIELD = 3
-    ELEMENT = 4
-    TAPE = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    """A place at a fixed offset: `pointer[field]` loads it, and assignment stores it."""
-
-    offset: int
-    type: str
-    region: Region | None = None
 
 
 class Value:

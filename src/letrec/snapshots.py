@@ -1,7 +1,7 @@
 """`put`: a read-only copy of a data set, which compiled code converts once."""
 
 import weakref
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,8 @@ READ_ONLY = (
     "compiled code wrote to a value from `letrec.put`, which is read-only: "
     "write to a copy, or pass the value itself"
 )
-_DICTS = (dict, defaultdict, Counter)
+_DICTS = (dict, defaultdict, Counter, OrderedDict)
+_ATOMS = {bool, int, float, str, type(None)}
 
 
 class Snapshot(Generic[T]):
@@ -68,40 +69,43 @@ def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return np.ndarray(array.shape, array.dtype, array.tobytes())
 
 
-def _parts(value: Any) -> dict[Any, Any] | None:
-    """What a container or object holds. A dict's keys are at even places, and its values at odd."""
+def _parts(value: Any) -> tuple[list[str], list[Any]] | None:
+    """The names of an object's attributes, and all that it holds: for a dict, keys then values."""
     cls = type(value)
     if cls in _DICTS:
-        return dict(enumerate(part for item in value.items() for part in item))
+        return [], [*value, *value.values()]
     if cls in (list, tuple, set, deque) or is_named_tuple(cls):
-        return dict(enumerate(value))
+        return [], list(value)
     if not (isinstance(value, Closure) or is_record_class(cls)):
         return None
-    return {name: getattr(value, name) for name in attribute_names(value) if hasattr(value, name)}
+    names = [name for name in attribute_names(value) if hasattr(value, name)]
+    return names, [getattr(value, name) for name in names]
 
 
 def _copy(root: Any, copy_array: Callable[[Any], Any]) -> Any:
     """A deep copy with the same sharing and cycles, made without recursion or users' code."""
     copies: dict[int, Any] = {}
-    found: dict[int, tuple[Any, dict[Any, Any]]] = {}
-    todo = [root := contents(root)]
+    found: dict[int, tuple[Any, list[str], list[Any]]] = {}
+    todo = [root]
     while todo:
         value = contents(todo.pop())
         if id(value) in copies or id(value) in found:
             continue
         if type(value) is np.ndarray and not value.dtype.hasobject:
             copies[id(value)] = copy_array(value)
-        elif (parts := _parts(value)) is not None:
-            found[id(value)] = value, parts
-            todo += parts.values()
+        elif parts := _parts(value):
+            found[id(value)] = value, *parts
+            todo += [part for part in parts[1] if type(part) not in _ATOMS]
             if not isinstance(value, tuple):
                 copies[id(value)] = _blank(value)
 
     def copy_of(value: Any) -> Any:
+        if type(value) in _ATOMS:
+            return value
         return copies.get(id(value := contents(value)), value)
 
     # A tuple is made from its items, so those that are tuples come first.
-    todo = [value for value, _ in found.values() if isinstance(value, tuple)]
+    todo = [value for value, _, _ in found.values() if isinstance(value, tuple)]
     while todo:
         value = todo[-1]
         if id(value) in copies:
@@ -111,8 +115,8 @@ def _copy(root: Any, copy_array: Callable[[Any], Any]) -> Any:
         else:
             copies[id(value)] = tuple.__new__(type(value), map(copy_of, value))
     # What hashes its parts is filled last, when they are complete.
-    for value, parts in sorted(found.values(), key=lambda pair: isinstance(pair[0], dict | set)):
-        _fill(copies[id(value)], {name: copy_of(part) for name, part in parts.items()})
+    for value, names, held in sorted(found.values(), key=lambda x: isinstance(x[0], dict | set)):
+        _fill(copies[id(value)], names, list(map(copy_of, held)))
     return copy_of(root)
 
 
@@ -125,14 +129,14 @@ def _blank(value: Any) -> Any:
     return cls() if cls in (list, set, *_DICTS) else object.__new__(cls)
 
 
-def _fill(target: Any, parts: dict[Any, Any]) -> None:
-    items = list(parts.values())
+def _fill(target: Any, names: list[str], parts: list[Any]) -> None:
     if isinstance(target, dict):
-        dict.update(target, zip(items[::2], items[1::2], strict=True))
+        for key, value in zip(parts, parts[len(parts) // 2 :], strict=False):
+            target[key] = value
     elif isinstance(target, set):
-        target.update(items)
+        target.update(parts)
     elif isinstance(target, list | deque):
-        target.extend(items)
+        target.extend(parts)
     elif not isinstance(target, tuple):
-        for name, part in parts.items():
+        for name, part in zip(names, parts, strict=True):
             object.__setattr__(target, name, part)

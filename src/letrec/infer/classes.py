@@ -61,10 +61,13 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
         return None
     if cls is np.ndarray and value.dtype in DTYPES:
         return "an array that is not aligned is not supported", "pass a copy of it"
+    if cls is np.ndarray and not value.dtype.isnative:
+        hint = "convert it with `x.astype(x.dtype.newbyteorder())`"
+        return f"a byte-swapped array, of dtype {value.dtype}, is not supported", hint
     if cls is np.ndarray or isinstance(value, np.generic):
         return f"the dtype {value.dtype} is not supported", "convert it with `astype`"
-    hint = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
-    return f"values of type `{cls.__name__}` are not supported", hint
+    repair = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
+    return f"values of type `{cls.__name__}` are not supported", repair
 
 
 def class_of(type_: Type) -> type:

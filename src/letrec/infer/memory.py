@@ -34,11 +34,22 @@ from letrec.primitives.scalar import Elementwise
 from letrec.reflection import is_foreign
 from letrec.standins import stand_in_for
 
+_MAX_LITERAL_PARTS = 100_000
+"""Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
+
 
 def is_literal(value: Any) -> bool:
-    """Whether a Python value is immutable all the way down, and so can be a constant."""
-    if type(value) is tuple:
-        return all(map(is_literal, value))
+    """Whether a Python value is small and immutable all the way down, and so can be a constant."""
+    parts = [value]
+    for part in parts:
+        if type(part) is tuple:
+            parts += part
+        if len(parts) > _MAX_LITERAL_PARTS:
+            return False
+    return all(type(part) is tuple or _is_atom(part) for part in parts)
+
+
+def _is_atom(value: Any) -> bool:
     if type(value) is int:
         return -(2**63) <= value < 2**63
     type_ = leaf_type(value)

@@ -19,7 +19,7 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.iteration import item_at
 from letrec.library.registry import implements, outlined, takes_unions
-from letrec.primitives.heap import POP
+from letrec.primitives.heap import EXPECT_ITEMS, POP
 
 is_same_object = Intrinsic("is")
 """`(a, b)`: whether they are one object on the heap."""
@@ -38,6 +38,8 @@ def _class(sequence: Any) -> Any:
 
 @implements(list, list.copy)
 def new_list(iterable: Any = ()) -> Any:
+    if isinstance(iterable, range):
+        primitive(EXPECT_ITEMS, None, len(iterable), 1)
     return collect(list, iterable)
 
 
@@ -179,6 +181,7 @@ def ranges_equal(a: Any, b: Any) -> Any:
 
 @implements(list.__mul__, list.__rmul__)
 def repeated(sequence: Any, count: Any) -> Any:
+    primitive(EXPECT_ITEMS, None, as_index(count), len(sequence))
     return collect(_class(sequence), (x for _ in range(as_index(count)) for x in sequence))
 
 

@@ -32,13 +32,16 @@ from letrec.ir.types import (
     Union,
     parts,
 )
-from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, Value
+from letrec.native.assembly import F32, F64, I1, I8, I16, I32, I64, PTR, Code, Field, Region, Value
 from letrec.native.runtime import structures as s
 from letrec.primitives.failure import ERROR
 
 Words = list[Value]
 REFERENCE = "reference"
 """The kind of a counted pointer. Every other kind of word is an LLVM type."""
+_TAG = I32
+_NARROW = {I1: 1, I8: 1, I16: 2, I32: 4, F32: 4}
+"""The bytes of the words that have fewer than eight."""
 
 
 def is_python_object(type_: Type) -> bool:
@@ -66,7 +69,7 @@ def _llvm_type(kind: str) -> str:
 
 @dataclass(frozen=True)
 class Packing:
-    """Words in memory, eight bytes each. References come first, where the runtime finds them."""
+    """Words in memory: references first, where the runtime finds them, and the rest by size."""
 
     places: list[list[Field]]
     """For each of the values, the places of its words."""
@@ -131,7 +134,7 @@ class Layouts:
                 slots: Counter[str] = Counter()
                 for member in type_.members:
                     slots |= Counter(self.kinds(member))
-                return [I64, *sorted(slots.elements())] if type_.members else []
+                return [_TAG, *sorted(slots.elements())] if type_.members else []
         if is_python_object(type_):
             return [PTR, REFERENCE]
         if is_counted(type_):
@@ -158,7 +161,7 @@ class Layouts:
     def retag(self, f: Code, words: Words, source: Type, target: Type) -> Words:
         """A value at another type of which it is a member: the same words, padded or cut."""
         kinds, wanted = self.kinds(source), self.kinds(target)
-        tag = f.value(I64, 0 if isinstance(source, Union) else self.tag(source.key))
+        tag = f.value(_TAG, 0 if isinstance(source, Union) else self.tag(source.key))
         if isinstance(source, Union) and words:
             tag, words, kinds = words[0], words[1:], kinds[1:]
         result = [tag] if isinstance(target, Union) and wanted else []
@@ -170,15 +173,15 @@ class Layouts:
         return result
 
     def pack(self, types: Sequence[Type], start: int, region: Region = Region.FIELD) -> Packing:
-        references = sum(self.kinds(type_).count(REFERENCE) for type_ in types)
-        offsets = {True: start, False: start + 8 * references}
-        places: list[list[Field]] = []
-        for type_ in types:
-            places.append([])
-            for kind in self.kinds(type_):
-                places[-1].append(Field(offsets[kind == REFERENCE], _llvm_type(kind), region))
-                offsets[kind == REFERENCE] += 8
-        return Packing(places, references, offsets[False])
+        kinds = [kind for type_ in types for kind in self.kinds(type_)]
+        sizes = [_NARROW.get(kind, 8) for kind in kinds]
+        places, end = {}, start
+        for index in sorted(range(len(kinds)), key=lambda i: (kinds[i] != REFERENCE, -sizes[i])):
+            places[index] = Field(end, _llvm_type(kinds[index]), region)
+            end += sizes[index]
+        in_order = (places[index] for index in range(len(kinds)))
+        grouped = [[next(in_order) for _ in self.kinds(type_)] for type_ in types]
+        return Packing(grouped, kinds.count(REFERENCE), end + -end % 8)
 
     def shape(self, type_: Heap) -> Shape:
         if type_ not in self._shapes:

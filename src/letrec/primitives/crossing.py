@@ -73,8 +73,7 @@ class Crossing:
         self._outside: dict[HeapValue, Any] = {}
         self._entered: dict[HeapValue, dict[str, Any]] = {}
         self._todo: list[tuple[HeapValue, Any]] = []
-        self._of_snapshots: dict[HeapValue, tuple[Any, list[Any]]] = {}
-        """The parts of snapshots: where each came from, and what it held then."""
+        self._of_snapshots: set[HeapValue] = set()
 
     def enter(self, args: tuple[Any, ...], types: list[Type]) -> list[Any]:
         if len(args) != len(types):
@@ -82,8 +81,8 @@ class Crossing:
         values = list(map(self._enter, args, types))
         while self._todo:
             made, source = self._todo.pop()
-            fields, in_snapshot = made.type.fields, made not in self._outside
-            enter = partial(self._enter, in_snapshot=in_snapshot)
+            fields = made.type.fields
+            enter = partial(self._enter, in_snapshot=made in self._of_snapshots)
             if isinstance(made.type, List):
                 made.contents = [enter(item, fields[ITEM]) for item in source]
             else:
@@ -94,8 +93,6 @@ class Crossing:
                 read = source.get if type(source) is dict else partial(getattr, source)
                 made.contents = {n: enter(read(n, UNBOUND.value), t) for n, t in fields.items()}
                 self._entered[made] = dict(made.contents)
-            if in_snapshot:
-                self._of_snapshots[made] = source, _contents(made)
         return values
 
     def _enter(self, value: Any, type_: Type, in_snapshot: bool = False) -> Any:
@@ -115,7 +112,9 @@ class Crossing:
         elif isinstance(member, Heap):
             if id(value) not in self._inside:
                 self._inside[id(value)] = made = HeapValue(member, None)
-                if not in_snapshot:  # whose parts only go out as copies
+                if in_snapshot:  # whose parts only go out as copies
+                    self._of_snapshots.add(made)
+                else:
                     self._outside[made] = value
                 self._todo.append((made, value))
             value = self._inside[id(value)]
@@ -138,13 +137,8 @@ class Crossing:
                 self._make_objects(_contents(made))
                 self._fill(made, names)
         private = lists_of_stand_ins({made.type for made in self._of_snapshots})
-        for made, (_, before) in self._of_snapshots.items():
-            after = _contents(made)
-            same = len(before) == len(after) and all(
-                old is new for (old, _), (new, _) in zip(before, after, strict=True)
-            )
-            if not same and made.type not in private:
-                raise TypeError(READ_ONLY)
+        if any(made.was_written and made.type not in private for made in self._of_snapshots):
+            raise TypeError(READ_ONLY)
 
     def _make_objects(self, todo: list[tuple[Any, Type]]) -> None:
         """Give a Python object to each heap value in reach that has none."""

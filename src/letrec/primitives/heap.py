@@ -63,6 +63,15 @@ def _same_object(node: Apply) -> Type:
     return BOOL
 
 
+def _expect_items(node: Apply) -> Type:
+    _require_operands(node, INT, INT)
+    return NONE
+
+
+def _run_expect_items(node: Apply, count: Any, times: Any) -> None:
+    np.empty(min(max(int(count), 0) * max(int(times), 0), 1 << 50), np.intp)
+
+
 def _run_new_record(node: Any, *values: Any) -> HeapValue:
     return HeapValue(node.type, dict(zip(node.type.fields, values, strict=True)))
 
@@ -76,7 +85,7 @@ GET_FIELD = Primitive(
 SET_FIELD = Primitive(
     "record.set",
     _set_field,
-    lambda node, record, value: record.contents.__setitem__(node.attr, value),
+    lambda node, record, value: record.to_write().__setitem__(node.attr, value),
     Effect.WRITE,
 )
 """`record.set[name](record, value)`."""
@@ -99,22 +108,27 @@ GET_ITEM = Primitive(
 SET_ITEM = Primitive(
     "list.set",
     _on_list(lambda item: ([INT, item], NONE)),
-    lambda node, items, index, value: items.contents.__setitem__(index, value),
+    lambda node, items, index, value: items.to_write().__setitem__(index, value),
     Effect.WRITE,
 )
 APPEND = Primitive(
     "list.append",
     _on_list(lambda item: ([item], NONE)),
-    lambda node, items, value: items.contents.append(value),
+    lambda node, items, value: items.to_write().append(value),
     Effect.WRITE,
 )
 POP = Primitive(
     "list.pop",
     _on_list(lambda item: ([], item)),
-    lambda node, items: items.contents.pop(),
+    lambda node, items: items.to_write().pop(),
     Effect.READ | Effect.WRITE,
 )
 """Removes and gives the last item of a list that has one."""
+EXPECT_ITEMS = Primitive("list.expect", _expect_items, _run_expect_items, Effect.RAISE)
+"""`list.expect(count, times)` raises `MemoryError` if no list could have the product's length.
+
+A list that grew there item by item would take all the memory of the machine first.
+"""
 SAME_OBJECT = Primitive("same_object", _same_object, lambda node, a, b: np.bool_(a is b))
 ADDRESS = Primitive(
     "address", lambda node: INT, lambda node, x: np.int64(hash(x) if type(x) is str else id(x))

@@ -26,6 +26,11 @@ class HeapValue:
 
     type: Heap
     contents: Any
+    was_written: bool = False
+
+    def to_write(self) -> Any:
+        self.was_written = True
+        return self.contents
 
 
 def empty(type_: Type) -> Any:

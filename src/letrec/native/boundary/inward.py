@@ -34,7 +34,6 @@ from letrec.native.boundary.outward import UNOPTIMISED, tuple_item
 from letrec.native.layout import Words, is_python_object, scalar_type, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import attributes, crossing, heap, ndarrays
-from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
 from letrec.primitives.failure import ERROR
@@ -145,7 +144,7 @@ class Inward:
                     for word in self.read(item_type, item, is_shared | _has_others(item, 1))
                 ]
             case Record() if type_.cls is dict and not type_.fields and not self._leaves(type_):
-                return [heap.allocate(f, s.PAYLOAD, s.header())]  # a program that reads no globals
+                return self.layouts.null(f, type_)  # the globals of a program that reads none
             case Heap() if isinstance(type_.cls, type):
                 if type_.cls is tuple:  # the empty tuple is one object, at any number of types
                     is_shared &= python[cpython.SIZE].ne(0)

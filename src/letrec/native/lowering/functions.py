@@ -25,7 +25,6 @@ class Signature:
     convention: str
     result: list[str]
     in_registers: bool
-    is_recursive: bool
 
     @property
     def returned(self) -> str:
@@ -61,17 +60,25 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
                 unit.module.unique(f"def_{function.name}"),
                 "tailcc" if jumps else "fastcc",
             )
-            signatures[function] = Signature(name, convention, result, fits, bool(inner))
+            signatures[function] = Signature(name, convention, result, fits)
         for function in component:
-            _Function(unit, signatures, function).write()
+            _Function(unit, signatures, function, set(inner)).write()
     return signatures[entry]
 
 
 class _Function:
-    def __init__(self, unit: Unit, signatures: dict[Graph, Signature], graph: Graph) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        signatures: dict[Graph, Signature],
+        graph: Graph,
+        recursive_calls: set[Apply],
+    ) -> None:
         self.unit, self.layouts = unit, unit.layouts
         self.signatures, self.signature = signatures, signatures[graph]
-        self.graph = graph
+        self.graph, self.recursive_calls = graph, recursive_calls
+        self.checked: set[Graph] = set()
+        """Where the stack has been checked on every path to the node that is being written."""
         parameters = self._types(graph.parameters) + [PTR] * (not self.signature.in_registers)
         self.f = Code(unit.module, parameters)
         self.values: dict[Node, Words] = {}
@@ -86,8 +93,6 @@ class _Function:
     def write(self) -> None:
         f, signature = self.f, self.signature
         self._bind(self.graph.parameters, f.parameters)
-        if signature.is_recursive:
-            calls.check_stack_and_spend(f)
         for node in self.graph.walk():
             graph = node.graph
             if graph is not self.graph and graph not in self.starts:
@@ -97,6 +102,11 @@ class _Function:
             elif node.prev in self.ends:
                 self._bind(node.prev.results, f.place(self.ends[node.prev]))
                 self.values[node.prev] = []
+            if graph in self.checked:
+                self.checked.update(node.regions)
+            elif node in self.recursive_calls:  # and not on entry, so base cases pay nothing
+                calls.check_stack_and_spend(f)
+                self.checked.add(graph)
             self._lower(node, [self._words(arg) for arg in node.args[node.op is CALL :]])
         prefix = f"internal {signature.convention} {signature.returned}"
         self.unit.module.define(signature.name, prefix, f)

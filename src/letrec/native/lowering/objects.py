@@ -128,6 +128,12 @@ def new_list(f: Code, unit: Unit, node: Apply, *values: Words) -> Words:
     return [items]
 
 
+@lowers(objects.EXPECT_ITEMS)
+def expect_items(f: Code, unit: Unit, node: Apply, count: Words, times: Words) -> None:
+    with f.when((count[0] | times[0]) >= 1 << 10):
+        heap.expect_items(f, count[0], times[0])
+
+
 @lowers(objects.LENGTH)
 def length(f: Code, unit: Unit, node: Apply, items: Words) -> Words:
     return [items[0][s.LENGTH]]

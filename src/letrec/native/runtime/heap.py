@@ -6,6 +6,7 @@ other big blocks are `large`'s.
 
 from letrec.native import cpython
 from letrec.native.assembly import (
+    F64,
     I1,
     I64,
     PTR,
@@ -237,6 +238,14 @@ def grow_list(f: Code, items: Value, item_size: Value, capacity: Value) -> None:
     items[s.STORAGE] = storage
     items[s.CAPACITY] = capacity
     items[s.ITEM_SIZE] = item_size
+
+
+@shared(VOID, I64, I64)
+def expect_items(f: Code, count: Value, times: Value) -> None:
+    """Asks for the memory of a very long list, only to fail early if there is none."""
+    size = count.convert("sitofp", F64) * times.convert("sitofp", F64) * 8
+    with f.when(size > LARGEST_SPARE):
+        free_large(f, new_large(f, size.intrinsic("minnum", ABSURD).convert("fptosi", I64), False))
 
 
 def item_address(items: Value, index: Value, item_size: Operand) -> Value:

@@ -1,0 +1,106 @@
+"""Time what it costs to enter and leave compiled code.
+
+    python benchmarks/boundary.py
+
+Each time is the best of several rounds, in process CPU time, beside the same call in CPython.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from timeit import Timer
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import letrec
+
+ROUNDS, BURST_SECONDS, DEPTH = 15, 0.01, 11
+NODES = 2 ** (DEPTH + 1) - 1
+
+
+@dataclass(frozen=True)
+class Node:
+    value: float
+    left: "Node | None"
+    right: "Node | None"
+
+
+@dataclass(frozen=True, slots=True)
+class SlottedNode:
+    value: float
+    left: "SlottedNode | None"
+    right: "SlottedNode | None"
+
+
+class TupleNode(NamedTuple):
+    value: float
+    left: "TupleNode | None"
+    right: "TupleNode | None"
+
+
+class PlainNode:
+    def __init__(self, value: float, left: Any, right: Any) -> None:
+        self.value, self.left, self.right = value, left, right
+
+
+def build(cls: Any, depth: int) -> Any:
+    return cls(1.0, build(cls, depth - 1), build(cls, depth - 1)) if depth >= 0 else None
+
+
+def grow(depth: int) -> Any:
+    return Node(1.0, grow(depth - 1), grow(depth - 1)) if depth >= 0 else None
+
+
+def total(tree: Any) -> float:
+    return 0.0 if tree is None else tree.value + total(tree.left) + total(tree.right)
+
+
+def multiply(x: Any, y: Any) -> Any:
+    return x * y
+
+
+def first(x: Any) -> Any:
+    return x[0]
+
+
+def nanoseconds(function: Callable[..., Any], args: tuple[Any, ...]) -> float:
+    names = {f"a{index}": arg for index, arg in enumerate(args)}
+    statement = f"f({', '.join(names)})"
+    timer = Timer(statement, timer=time.process_time, globals={"f": function, **names})
+    count = 1
+    while timer.timeit(count) < BURST_SECONDS:
+        count *= 2
+    return 1e9 * min(timer.repeat(ROUNDS, count)) / count
+
+
+def report(name: str, function: Any, *args: Any, per: int = 1, put: bool = False) -> None:
+    compiled, given = letrec.jit(function), tuple(map(letrec.put, args)) if put else args
+    if not np.array_equal(compiled(*given), function(*args)):
+        sys.exit(f"{name}: letrec and CPython disagree")
+    ours, theirs = nanoseconds(compiled, given) / per, nanoseconds(function, args) / per
+    print(f"| {name} | {ours:.0f} | {theirs:.0f} |", flush=True)
+
+
+def main() -> None:
+    print("| Call | letrec, ns | CPython, ns |")
+    print("| --- | --: | --: |")
+    report("Two floats in, one out", multiply, 2.0, 3.0)
+    report("An array in, an element out", first, np.ones(8))
+    report("Two arrays of 8 in, one out", multiply, np.ones(8), np.ones(8))
+    classes = {
+        "dataclasses": Node,
+        "dataclasses with slots": SlottedNode,
+        "named tuples": TupleNode,
+        "plain objects": PlainNode,
+    }
+    for name, cls in classes.items():
+        report(f"Summing a tree of {name}, per node", total, build(cls, DEPTH), per=NODES)
+    report("The same from `put`, per node", total, build(Node, DEPTH), per=NODES, put=True)
+    report("A list from `put` in, an item out", first, [1.0] * NODES, put=True)
+    report("Building a tree and returning it, per node", grow, DEPTH, per=NODES)
+
+
+if __name__ == "__main__":
+    main()

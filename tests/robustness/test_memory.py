@@ -1,0 +1,323 @@
+"""What is freed, and when it goes back to the system."""
+
+import gc
+import sys
+import threading
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from robustness.support import MB, Link, chain, limit_address_space, memory, total
+
+import letrec
+
+
+def parity(n):
+    def even(k):
+        return k == 0 or odd(k - 1)
+
+    def odd(k):
+        return k != 0 and even(k - 1 + n - n)
+
+    return [even, odd]
+
+
+def make_closures(n):
+    return sum(parity(i)[i % 2](3) for i in range(n))
+
+
+def test_recursive_closures_make_no_cycles():
+    run = letrec.jit(make_closures)
+    assert run(10) == make_closures(10)
+    assert "new_tracked" not in run.ir(10, stage="llvm")
+    assert "new_tracked" in letrec.jit(make_cycles).ir(10, 0, stage="llvm")
+
+
+@dataclass(eq=False)
+class Family:
+    parent: "Family | None"
+    children: list
+
+
+def through_a_cell(i):
+    again = None
+
+    def count(n):
+        return i if n == 0 else again(n - 1)
+
+    again = count
+    return [count]
+
+
+def with_a_parent(i):
+    root = Family(None, [])
+    root.children.append(Family(root, []))
+    return root
+
+
+def inside_itself(i):
+    items = [i]
+    items.append(items)
+    return items
+
+
+def make_cycles(n, kind):
+    """Each cycle is stored, so that it has to be made."""
+    seen, cells, roots, lists = 0, through_a_cell(0), [with_a_parent(0)], [inside_itself(0)]
+    for i in range(n):
+        if kind == 0:
+            seen += cells[0](2)
+            cells = through_a_cell(i)
+        elif kind == 1:
+            seen += len(roots[0].children[0].parent.children)
+            roots[0] = with_a_parent(i)
+        else:
+            seen += len(lists[0])
+            lists[0] = inside_itself(i)
+    return seen
+
+
+def test_cycles_are_collected_during_a_call():
+    run = letrec.jit(make_cycles)
+    for kind, n in enumerate([10**7, 3 * 10**6, 3 * 10**6]):
+        assert run(50_000, kind) == make_cycles(50_000, kind)
+        with memory() as growth:
+            assert run(n, kind) == [(n - 1) * (n - 2) // 2, n, 2 * n][kind]
+        assert growth.peak < 16
+
+
+@dataclass(eq=False)
+class Hoarder:
+    data: np.ndarray
+    itself: "Hoarder | None"
+
+
+def hoard(n):
+    last = [Hoarder(np.ones(1), None)]
+    for _ in range(n):
+        last[0] = Hoarder(np.ones(100_000), None)
+        last[0].itself = last[0]
+    return last[0].itself.data.sum()
+
+
+def test_a_few_cycles_that_hold_large_arrays_are_collected():
+    run = letrec.jit(hoard)
+    run(1)
+    with memory() as growth:
+        assert run(1000) == 100_000
+    assert growth.peak < 32
+
+
+@dataclass(eq=False)
+class Vertex:
+    label: int
+    edges: list
+
+
+def churn(vertices, steps):
+    """Rewires a random graph, of which much is garbage at any time, and reads what is not."""
+    state, digest = 1, 0
+    for step in range(steps):
+        state = state * 48271 % 2147483647
+        a, b = vertices[state % len(vertices)], vertices[state // 64 % len(vertices)]
+        match state // 4096 % 5:
+            case 0:
+                vertices[state % len(vertices)] = Vertex(step, [b] if step % 3 else [])
+            case 1:
+                a.edges = [b, a][: step % 3]
+            case 2 if a.edges:
+                vertices[state % len(vertices)] = a.edges.pop()
+            case _:
+                a.edges.append(Vertex(step, [a, b]))
+        for _ in range(4):
+            a = a.edges[state % len(a.edges)] if a.edges else a
+        digest = (digest * 31 + a.label) % 1_000_003
+    return digest, vertices
+
+
+def test_the_collector_frees_nothing_that_is_in_use():
+    def start():
+        vertices = [Vertex(-i, []) for i in range(50)]
+        vertices[0].edges.append(vertices[0])
+        return vertices
+
+    def outline(vertices):
+        return [(v.label, [w.label for w in v.edges]) for v in vertices]
+
+    (got, ours), (want, theirs) = (f(start(), 100_000) for f in (letrec.jit(churn), churn))
+    assert got == want and outline(ours) == outline(theirs)
+
+
+def spell(n):
+    text, kept = "", []
+    for i in range(n):
+        text += "0123456789"
+        if i % 100 == 0:
+            kept.append(f"{i}")
+        try:
+            raise ValueError(text + "!")
+        except ValueError:
+            pass
+    return len(text), kept
+
+
+def fresh(x):
+    return np.ones(100_000) * x[0]
+
+
+def call_back(n):
+    x, first = np.ones(100_000), None
+    for _ in range(n):
+        x = letrec.callback(fresh, x + 1, result_like=x)
+        first = x if first is None else first
+    return x[-1], first[-1]
+
+
+def test_what_python_returns_to_a_call_is_freed_during_it():
+    texts, arrays = letrec.jit(spell), letrec.jit(call_back)
+    texts(1), arrays(1)
+    with memory() as growth:
+        assert texts(5000) == spell(5000)
+        assert arrays(300) == (301, 2)
+    assert growth.peak < 32
+
+
+def fragile(w, link, fails_at):
+    h, tape = w, []
+    while link is not None:
+        h = np.tanh(h * link.value)
+        tape.append(h)
+        if len(tape) == fails_at:
+            raise ArithmeticError(f"at {len(tape)}")
+        link = link.next
+    return h.sum()
+
+
+def test_an_exception_at_any_point_of_the_forward_sweep_frees_everything():
+    run, w, data = letrec.grad(fragile), np.ones(2000), chain(50)
+    want, counts = run(w, data, 0), [sys.getrefcount(x) for x in (w, data, data.next)]
+    with memory() as growth:
+        for point in list(range(1, 51)) * 10:
+            with pytest.raises(ArithmeticError, match=f"at {point}"):
+                run(w, data, point)
+    assert growth.peak < 16
+    assert [sys.getrefcount(x) for x in (w, data, data.next)] == counts
+    np.testing.assert_array_equal(run(w, data, 0), want)
+
+
+def allocate(n, m):
+    return np.zeros((n, m))
+
+
+def repeat(n):
+    return [0.0] * n if n > 0 else list(range(-n))
+
+
+def grow_forever(x):
+    links = None
+    while True:
+        links = Link(x, links)
+        if links.value < 0:
+            return links
+
+
+def test_an_absurd_or_failed_allocation_is_a_memory_error():
+    arrays, lists, endless = map(letrec.jit, (allocate, repeat, grow_forever))
+    arrays(1, 1), lists(1), endless(-1.0)
+    limit_address_space(200 * MB)
+    with memory() as growth:
+        for call in [(arrays, 10**6, 10**6), (arrays, 2**40, 2**40), (arrays, 2**31, 2**30)]:
+            with pytest.raises(MemoryError):
+                call[0](*call[1:])
+        for n in (10**12, 2**61, -(10**12)):
+            with pytest.raises(MemoryError):
+                lists(n)
+    assert growth.peak < 16
+    with pytest.raises(MemoryError):
+        endless(1.0)
+    assert arrays(1000, 1000).sum() == 0 and lists(3) == [0.0] * 3
+
+
+def build_up(links, arrays, size):
+    kept = [np.ones(size) for _ in range(arrays)]
+    return total(chain(links)) + sum(x[-1] for x in kept)
+
+
+def test_memory_goes_back_after_a_large_call():
+    run = letrec.jit(build_up)
+    run(1, 1, 1)
+    with memory() as growth:
+        for args in [(5 * 10**6, 0, 0), (0, 30_000, 1000), (0, 2, 2 * 10**7), (5 * 10**6, 0, 0)]:
+            assert run(*args) == args[0] * (args[0] - 1) / 2 + args[1]
+    assert growth.peak > 250 and growth.stayed < 80
+
+
+def scale(x, k):
+    return x * k, (x * k)[1:]
+
+
+def anonymous_code():
+    """The bytes of executable memory that no file backs."""
+    rows = [line.split() for line in Path("/proc/self/maps").read_text().splitlines()]
+    spans = [row[0].split("-") for row in rows if "x" in row[1] and len(row) == 5]
+    return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
+
+def test_code_goes_with_its_function_and_results_stay_valid_in_any_thread():
+    def function(x, k):
+        return scale(x, k)
+
+    before = anonymous_code()
+    run = letrec.jit(function)
+    results = [run(np.arange(float(size)), 2.0) for size in (5, 10**7)]
+    assert anonymous_code() > before
+    gone = weakref.ref(function)
+    del run, function
+    gc.collect()
+    assert gone() is None and anonymous_code() == before
+    for whole, tail in results:
+        assert whole[-1] == tail[-1] == 2 * (len(whole) - 1)
+    del whole, tail
+    with memory() as growth:
+        thread = threading.Thread(target=results.clear)
+        thread.start()
+        thread.join()
+    assert growth.stayed < -70
+
+
+def tally(words, counts):
+    for word in words:
+        counts[word + "s"] = counts.get(word + "s", 0) + 1
+    return {word: len(word) for word in words}
+
+
+def adder(x):
+    return lambda y: x + y
+
+
+def test_a_hundred_thousand_mixed_calls_leave_memory_flat():
+    slope, w, data = letrec.value_and_grad(fragile), np.ones(600), chain(4)
+    cycles, count, close, arrays = map(letrec.jit, (make_cycles, tally, adder, scale))
+    snapshot = letrec.put(data)
+
+    def fail():
+        with pytest.raises(ArithmeticError):
+            slope(w, data, 2)
+
+    def mix(rounds):
+        for i in range(rounds):
+            slope(w, data, 0), slope(w, snapshot, 0), fail()
+            cycles(5, i % 3), cycles(1, 0)
+            count([f"word {i}", "other"], {1: 1})
+            assert close(float(i))(1.0) == i + 1
+            arrays(w, 2.0), arrays(w[:5], 2.0)
+
+    mix(500)
+    gc.collect()
+    blocks = sys.getallocatedblocks()
+    with memory() as growth:
+        mix(10_000)
+        gc.collect()
+    assert growth.stayed < 1 and sys.getallocatedblocks() < blocks + 500

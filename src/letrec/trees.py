@@ -11,6 +11,9 @@ from letrec.reflection import attribute_names, builtin_new, is_named_tuple, is_r
 T = TypeVar("T")
 
 _DICTS = (dict, defaultdict, Counter, OrderedDict)
+_MEASURED_AFTER = 1 << 14
+_ALWAYS_UNFOLDED, _MOST_GROWTH = 1 << 23, 16
+"""Past that many parts, a value may grow only by this factor when its sharing is undone."""
 
 
 def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
@@ -22,6 +25,7 @@ def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
     # Generators on a stack of our own, because a tree may be deeper than Python's.
     stack, result = [_visit(f, value, others)], None
     active = {id(value): None}
+    visits = 0
     while stack:
         try:
             child, *peers = stack[-1].send(result)
@@ -32,9 +36,32 @@ def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
         else:
             if id(child) in active:
                 raise ValueError(f"tree_map met a cycle through a {type(child).__name__}")
+            if (visits := visits + 1) == _MEASURED_AFTER:
+                _require_modest_unfolding(value)
             active[id(child)], result = None, None
             stack.append(_visit(f, child, tuple(peers)))
     return result  # type: ignore[return-value]
+
+
+def _require_modest_unfolding(root: Any) -> None:
+    """Counts the parts of the result, in time linear in those of the value."""
+    met: dict[int, tuple[Any, list[Any]]] = {}
+    sizes: dict[int, int] = {}
+    todo = [(root, False)]
+    while todo:
+        value, is_ready = todo.pop()
+        if is_ready:
+            size = 1 + sum(sizes.get(id(part), 1) for part in met[id(value)][1])
+            sizes[id(value)] = min(size, 1 << 60)
+        elif id(value) not in met and (children := _children(value)):
+            met[id(value)] = value, (parts := list(children.values()))
+            todo += [(value, True), *((part, False) for part in parts if type(part) is not float)]
+    present = sum(len(parts) for _, parts in met.values())
+    if sizes[id(root)] > max(_ALWAYS_UNFOLDED, _MOST_GROWTH * present):
+        raise ValueError(
+            "tree_map maps each occurrence of a part, and this value shares its parts in so many "
+            "ways that the result would be exponentially larger"
+        )
 
 
 def _children(value: Any) -> dict[Any, Any] | None:

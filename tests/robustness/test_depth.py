@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import UserList
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -191,3 +192,41 @@ def test_a_cyclic_input_works(target):
     assert letrec.jit(walk, target=target)(ours, 10) is ours.next
     walk(theirs, 10)
     assert [x.value for x in (ours, ours.next)] == [x.value for x in (theirs, theirs.next)]
+
+
+def halve(tree):
+    return letrec.tree_map(lambda x: x / 2, tree)
+
+
+def test_tree_map_survives_deep_cyclic_and_shared_values():
+    ring = Link(0.0, None)
+    ring.next = ring
+    letrec.stack_limit(64 * MB)
+    for run, error in [(halve, ValueError), (letrec.jit(halve), RecursionError)]:
+        assert total(run(chain(5000))) == total(chain(5000)) / 2
+        assert leftmost(run(doubled(Fork, 14))) == (0.75, 14)
+        with pytest.raises(error):
+            run(ring)
+    with pytest.raises(ValueError, match="shares its parts"):
+        halve(doubled(Fork))
+
+
+def negate(x):
+    return -x
+
+
+def along(x, axis):
+    return x.sum(axis=axis)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_an_error_message_does_not_unfold_its_subject(kind):
+    shared = doubled(MAKERS[kind])
+    for function, args in [
+        (negate, [shared]),
+        (negate, [UserList([shared])]),
+        (along, [np.ones(3), shared]),
+    ]:
+        with pytest.raises((letrec.CompileError, TypeError)) as caught:
+            letrec.jit(function)(*args)
+        assert len(str(caught.value)) < 5000

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property
+from types import EllipsisType, NoneType
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -124,7 +125,10 @@ class Static(_Interned):
         return cls._intern(id(value), value=value, key=("static", id(value)))
 
     def __repr__(self) -> str:
-        return str(getattr(self.value, "__name__", None) or repr(self.value))
+        if isinstance(self.value, Enum | np.dtype | np.generic | NoneType | EllipsisType):
+            return repr(self.value)
+        # The text of any other object may be endless, or hold an address.
+        return str(getattr(self.value, "__name__", None) or type(self.value).__name__)
 
 
 class Opaque(_Interned):

@@ -158,7 +158,9 @@ def rebuild(table: Any) -> None:
             kept = primitive(ADD, None, kept, 1)
     for column in (table._keys, table._values, table._alive):
         truncate(column, kept)
-    table._oldest, capacity = 0, 8
+    if table._oldest != 0:  # an assignment would make a mere search count as a change
+        table._oldest = 0
+    capacity = 8
     while capacity >> 2 < kept:
         capacity = primitive(ADD, None, capacity, capacity)
     truncate(table._slots, 0)

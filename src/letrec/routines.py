@@ -21,6 +21,13 @@ def capsule_address(capsule: object) -> int:
     return int(content(capsule, name))
 
 
+def numpy_routine(index: int) -> int:
+    """The address of an entry of NumPy's C API."""
+    core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
+    table = capsule_address(core._multiarray_umath._ARRAY_API)
+    return ctypes.c_size_t.from_address(table + 8 * index).value
+
+
 @cache
 def _scipy_capsules(module: str) -> Any:
     """The extension is loaded by itself, since importing `scipy.linalg` takes 200 ms."""
@@ -66,3 +73,23 @@ class Foreign:
 
     def __repr__(self) -> str:
         return self.name
+
+
+_ARRAY_FUNCTIONS = 365
+"""The entry of NumPy's C API that gives the `PyArray_ArrFuncs` of a dtype."""
+_SORT_SLOTS = {"sort": 33, "stable_sort": 35, "argsort": 36, "stable_argsort": 38}
+
+
+@dataclass(frozen=True)
+class Sorter(Foreign):
+    """One of NumPy's sorts for the dtype that `module` names.
+
+    A sort takes `(values, count, 0)`, and an argsort `(values, indices, count, 0)`.
+    """
+
+    def address(self) -> int:
+        lookup = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object)
+        functions = lookup(numpy_routine(_ARRAY_FUNCTIONS))(np.dtype(self.module))
+        if not (address := functions[_SORT_SLOTS[self.name]]):
+            raise RuntimeError(f"this version of NumPy does not export its {self.name}")
+        return int(address)

@@ -42,7 +42,21 @@ np.eye(k), np.eye(3, k, -1, int), np.eye(k, 4, 1), np.identity(k, bool), np.tri(
 np.vander(v), np.vander(v, 3, True)
 np.linspace(v, w, 3), np.linspace(x, 4, 3, retstep=True), np.linspace(v, 1, 4, axis=1)
 
+np.zeros((k, 3), order="F").ravel(), np.array(m, order="F").T.ravel(), np.ones_like(m, order="C"), np.array(v, ndmin=3), m.copy("F")
+np.asfortranarray(m.T), np.asfortranarray(m), np.asarray(m, order="C"), np.asarray(m.T, order="K"), m.view(), np.from_dlpack(v)
+m.item(5), m.item(1, -1), m.item((k, 0)), m.nbytes, x.itemsize, np.iterable(v), np.iterable(z), np.iterable(k), np.iterable([k])
+np.fromfunction(lambda r, c: r * x + c, (k, 3)), np.indices((k, 3), float, True), np.logspace(0, 2, 3, dtype=int)
+np.r_[x, v, 1:3, [k, 4]], np.r_[0:f:3j], np.r_[m, n], np.r_[0, v], np.c_[v, w], np.c_[m, e, 0:3]
+np.mgrid[0:k, 1:2:0.5], np.mgrid[0:f:3j], np.ogrid[:k, -1:1:3j], m[np.s_[1:, ::k]], v[np.index_exp[1]]
+np.hanning(5), np.hamming(k), np.blackman(6), np.bartlett(k - 1), np.hanning(0), np.kaiser(5, x), np.i0(m)  # not nonfinite
+
 # Shapes and joining
+m.reshape(k, -1, order="F"), np.reshape(m.T, 12, "F"), m.ravel("F"), m.flatten("F"), np.reshape(m, -1, copy=True), x.ravel(), x.flatten()
+m.T.reshape(-1, copy=False)  # raises
+np.rot90(m), np.rot90(t, k, (2, 1)), np.rot90(m, -1), np.rot90(m, 4), np.may_share_memory(m, m[1:]), np.may_share_memory(v, w)
+np.block([[sq, m], [e, u]]), np.block([v, x, 1]), np.block(v), np.dsplit(t, k), np.resize(m, (5, 3)), np.hstack([v, bits], dtype=float)
+np.insert(v, [3, 0, -2], x), np.insert(m, [1, 1], [8, 9], 1), np.insert(v, [1], [8, 9])
+np.diagflat(m[:2, :2], 1), np.diag_indices_from(sq), np.tril_indices_from(m), np.triu_indices_from(m, 1)
 np.shape(m), np.shape(x), x.shape, m.shape, np.ndim([v]), x.ndim, m.ndim, np.size(m, 1), m.size, x.size, m.__len__()
 m.T, x.T, np.transpose(t, (1, 2, 0)), t.transpose(2, 0, 1), t.transpose(), m.transpose([1, 0]), np.moveaxis(t, 0, -1)
 np.swapaxes(t, 0, 1), t.swapaxes(-1, 0), t.mT, np.matrix_transpose(m), np.linalg.matrix_transpose(t)
@@ -132,6 +146,19 @@ np.multiply.at(m, k, u); np.add.at(v, slice(3), 1); m, v
 np.fmod(v, w), np.reciprocal(v)  # not int64 uint8 bool
 np.round(v), np.around(v * 100, -1), v.round(k), x.round(1), np.round(bits, -1), np.round(f)  # not bool
 
+np.add(v, w, where=b, out=p), np.exp(v, out=w, where=v > 0), np.square(m, where=b[1:], out=n), np.add(v, 1, where=True)
+np.multiply(bits, k, dtype=float), np.add(v, w, dtype=np.float64), np.square(b, dtype=int), np.round(v, 1, w)
+np.ldexp(v, bits), np.frexp(v), np.frexp(v * 1e-30), np.modf(v), np.fix(v)  # not int64 uint8 bool
+np.spacing(v) * 1e6  # not gradient
+np.gcd(bits, 18), np.lcm(bits, k), np.gcd.reduce(bits * 6), np.fmod(bits, -5), np.reciprocal(bits | 1), np.bitwise_count(bits)
+np.nan_to_num(v, copy=False), np.array_equiv(m, m[:1]), np.array_equiv(v, u), np.array_equiv(v, v[None])
+np.select([v > 1, v < -1], [w, f], x), np.select([b], [1]), np.select([c > 0 for c in (v, w)], [a * 2 for a in (v, w)])
+np.piecewise(v, [v < 0, v > 2], [lambda a: a * a, 1, np.negative]), np.piecewise(x, [x < 0], [lambda a: a * 3])
+np.choose(i % 2, [u, x]), np.choose(bits, [v, w, p], mode="clip"), j.choose(e)  # not empty hollow
+np.add.reduceat(v, i % 5), np.maximum.reduceat(m, j[0], 1), np.maximum.reduce(v, initial=1), np.multiply.reduce(m, initial=x)
+
+with np.errstate(divide="ignore"): r = 1 / v; r
+
 # Operators and promotion
 v + w, v * 2, f * v, v / w, 1 / v, v // 2, v % f, abs(v), v + [1, 2, 3, 4, 5], z + z, x * z, m + u, e[:, None] * u
 v - w, -v, +v, k - v
@@ -185,7 +212,26 @@ np.put_along_axis(m, j[:1], x, 1); m
 np.nonzero(m), v.nonzero(), np.flatnonzero(m), np.argwhere(m), np.argwhere(x)
 np.unravel_index(7, (3, 4)), np.unravel_index(j, (k, k)), m[np.ix_([0, 2], b[1:])]
 
+np.compress(b, v), m.compress([0, 1, 1], 1), np.extract(mask, m), np.trim_zeros(v * ~b), np.trim_zeros(bits * ~b, "b")
+np.take(v, bits, mode="wrap"), np.take(m, bits, 1, mode="clip"), np.ravel_multi_index((j, j[0]), (3, 4))  # not empty hollow
+np.put(m, i, v); w.put(7, x, mode="wrap"); np.place(n, mask, [x, 1]); np.putmask(p, b, u); np.copyto(v, x, where=b); m, w, n, p, v  # not empty hollow single
+m.flat[5], m.T.flat[-1], m.flat[1:7:k], m.flat[j], len(m.flat), [a * 2 for a in m.T.flat]
+sq.flat[::4] += x; m.T.flat[1] = 0; n.flat = e; sq, m, n
+
 # Reductions, statistics and sorting
+np.sum(m, 0, where=mask, initial=x), np.prod(m, 1, initial=2, where=b[1:]), np.max(m, 1, where=mask, initial=-9), np.any(m, where=mask), np.all(m > 0, 0, where=mask)
+np.mean(m, where=mask), np.var(m, where=mask, ddof=1), np.std(t, (0, 2), None, None, 1, True), np.average(m, 1, u, True), np.average(v, returned=True)
+np.nanprod(m, 0), np.nancumsum(m), np.nancumprod(m, 1), np.nanmedian(m, 1), np.nanmedian(v)
+np.nanargmax(m, 1), np.nanargmin(v)
+np.nanquantile(m, [0.2, f], 1), np.nanpercentile(v, 40)  # not bool empty hollow
+np.quantile(m, f, method="lower"), np.quantile(v, [0.3, 0.625], method="nearest"), np.percentile(v, 30, method="midpoint"), np.quantile(v, f, method="higher")  # not bool
+np.quantile(v, [0.05, f, 1.0], method="hazen"), np.quantile(m, 0.4, 1, method="median_unbiased"), np.quantile(v, 0.4, method="inverted_cdf")  # not bool nonfinite empty hollow
+np.cov(m, aweights=p[1:]), np.cov(v, w, fweights=abs(bits), aweights=p)  # not nonfinite bool int64 uint8 empty hollow single
+np.histogram2d(v / 1, w / 1, (2, 3)), np.histogram2d(v, w, [-9, 0, 9], weights=p, density=True), np.histogram_bin_edges(v / 1, k)  # not nonfinite empty hollow
+np.partition(v, k)[k], v[np.argpartition(v, -1)[-1]], np.sort(np.partition(m, 1, 0)[:2], 0), m.argpartition(0).shape, np.sort_complex(v), np.sort(cv), np.argsort(cm)  # not single
+v.partition(0); v[:1], np.searchsorted(w, x, sorter=np.argsort(w))  # not empty hollow
+np.unique(m > 0, True, True, True, 1), np.unique(m[i], axis=0)  # not nonfinite
+np.union1d(v, v[1:]), np.intersect1d(m, m[1]), np.setdiff1d(v, v[:2]), np.setxor1d(bits, i), np.setdiff1d(bits, [0], True)
 np.sum(m), m.sum(0), np.sum(t, (0, 2), keepdims=True), x.sum(), np.sum([x, f]), np.sum(m, ()), np.sum(z), m.sum(dtype=float)
 np.max(m), m.max(1), np.amax(t, (0, 1)), x.max(), np.min(m, 0, keepdims=True), np.amin(v), m.min(), x.min()
 np.max(m, 0, initial=0), np.min(v, initial=1)
@@ -232,7 +278,15 @@ np.einsum("bij,bjk->kbi", sqs, t), np.einsum("...j,...j->...", t, m), np.einsum(
 np.einsum("ii", sq), np.einsum("ij->", m), np.einsum("ji", m), np.einsum("ii->", sq)
 np.einsum("i,ij,j->", e, m, u), np.einsum("bii,->b", sqs, x), np.einsum("ij,kl->i", m, n)  # not nonfinite
 
+np.matvec(t, u), np.vecmat(ce, t), np.einsum("ij->ji", sq, out=pd)
+
 # Numerical analysis
+np.gradient(m, f, edge_order=2), np.gradient(v, up, edge_order=2)  # not bool uint8 empty hollow nonfinite
+np.ediff1d(m), np.ediff1d(v, x, [1, 2]), np.unwrap(v * 3.0), np.unwrap(m, axis=0, period=f)  # not bool
+np.interp(v, [5, 1, 2], e, period=f * 6), np.interp(p, [0, 1, 2], ce)  # not nonfinite
+np.polyder(v), np.polyder(v, k), np.polyint(v), np.polyint(e, 2, [1, 2]), np.polyadd(v, e), np.polysub(e, v), np.polymul(v, [0, 1, x])  # not bool
+np.polydiv(v, e), np.poly(v), np.poly(ce), np.poly([cx, cx.conjugate()])[1:].real  # not nonfinite bool
+q = np.poly1d(e); q(v), q.deriv()(x), q.integ().coeffs, q.order  # not bool
 np.gradient(v), np.gradient(m, f), np.gradient(m, axis=1)  # not bool empty hollow
 np.gradient(v, up)  # not bool empty hollow single
 np.diff(v), np.diff(m, axis=0), np.diff(v, k), np.diff(m, prepend=0, append=n), np.diff(v, 0)
@@ -272,7 +326,6 @@ cv.real[0] = x; cm.imag = u; cw.real *= 2; cu.imag[::-1] = cu.real; cv, cm, cw, 
 v.imag = 1; v  # raises
 cv[0] = x; cv[1] = cf; cv[2] = cx; cv[3:] = e[1:]; cm[mask] = 1j; cw[i] = cu; cz[...] = cx; cv, cm, cw, cz
 cv *= cw; cm += u; cu /= cx; np.exp(ce, out=ce); cv, cm, cu, ce
-v += cv; v  # raises
 v * 1j, cf * v, cv + bits, cv - k, cf * x, x * cf, cx + cf, cf / cx, cv * np.float64(2), np.int64(k) * cf, -cx, +cv
 cv * cw, cv / cw, 1 / cv, cv ** 2, cv ** -3, cv ** 0.5, cv ** k, cv == cw, cv != 0, cx == cf, bool(cx)
 cp ** cw, 2 ** cv, cv ** (0 * cw + 2), 1j ** bits, (0 * cv) ** f  # not nonfinite

@@ -112,7 +112,7 @@ class Case:
     def parts(self):
         """A case for each item, if this is nothing but a tuple."""
         first, *rest = ast.parse(self.text).body
-        several = not rest and isinstance(first.value, ast.Tuple)
+        several = not rest and isinstance(first, ast.Expr) and isinstance(first.value, ast.Tuple)
         items = first.value.elts if several else []
         return [Case(ast.unparse(item), self.without) for item in items]
 

@@ -68,8 +68,13 @@ def test_scipy_special_is_not_imported_with_letrec():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("np.sum(m, where=mask)", "this form of `numpy.sum` is not supported"),
-        ("np.zeros(3, float, 'F')", "this form of `numpy.zeros` is not supported"),
+        ("np.zeros(3, like=v)", "this form of `numpy.zeros` is not supported"),
+        ("m.ravel('K')", "in the order 'K' is not supported"),
+        ("v += cv; v", "cannot cast a result of dtype complex128"),
+        ("v[:] = cv; v", "would drop their imaginary parts"),
+        ("v[0] = cx; v", "would drop their imaginary parts"),
+        ("cv.astype(float)", "would drop their imaginary parts"),
+        ("np.max(cv)", "the maximum of complex numbers is not supported"),
         ("np.sum(m, int(v[0]))", "`axis` must be known at compile time"),
         ("np.sum(m, keepdims=v[0] > 0)", "must be known at compile time"),
         ("np.sum(bits, out=z)", "an `out` whose dtype is not that of the result"),

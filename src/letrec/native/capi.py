@@ -5,16 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from letrec.routines import capsule_address, python_api, scipy_routine
-
-
-def numpy_routine(index: int) -> int:
-    """The address of an entry of NumPy's C API."""
-    core: Any = np._core  # type: ignore[attr-defined, unused-ignore]
-    table = capsule_address(core._multiarray_umath._ARRAY_API)
-    return ctypes.c_size_t.from_address(table + 8 * index).value
+from letrec.routines import python_api, scipy_routine
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,22 @@ call that passes it a compile error.
 from letrec.library.arrays import (
     complex_parts,
     contractions,
+    distinct,
     elementwise,
     fourier,
     grids,
+    histograms,
+    index_tricks,
     linalg,
+    missing,
     numerics,
+    polynomials,
+    quantiles,
+    selection,
     spectra,
     statistics,
     ufunc_methods,
+    windows,
 )
 from letrec.library.registry import DEFERRED
 
@@ -23,12 +31,20 @@ DEFERRED["scipy.special"] = f"{__name__}.special"
 __all__ = [
     "complex_parts",
     "contractions",
+    "distinct",
     "elementwise",
     "fourier",
     "grids",
+    "histograms",
+    "index_tricks",
     "linalg",
+    "missing",
     "numerics",
+    "polynomials",
+    "quantiles",
+    "selection",
     "spectra",
     "statistics",
     "ufunc_methods",
+    "windows",
 ]

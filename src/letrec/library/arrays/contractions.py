@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import asarray, unwrapped
+from letrec.library.arrays.assignment import into
+from letrec.library.arrays.creation import array, asarray, unwrapped
 from letrec.library.arrays.matrices import diagonal_view
 from letrec.library.arrays.products import matmul
 from letrec.library.arrays.reductions import total
@@ -126,7 +127,7 @@ def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
 
 
 @implements(np.einsum)
-def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = False) -> Any:
+def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: Any = False) -> Any:
     arrays = each(asarray, operands)
     inputs, output = _parse(subscripts, each(rank_of, arrays))
     arrays = each(asarray, arrays, promoted(*arrays))
@@ -137,4 +138,5 @@ def einsum(subscripts: str, /, *operands: ArrayLike, optimize: Any = False) -> A
         roles = _roles(labels, its_labels, later)
         result = _contracted(result, labels, operand, its_labels, roles)
         labels = (*roles[0], *roles[1], *roles[2])
-    return unwrapped(_aligned(result, labels, output))
+    result = _aligned(result, labels, output)
+    return unwrapped(result) if out is None else into(out, array(result))

@@ -10,16 +10,21 @@ from letrec.library.intrinsics import (
     allocate,
     as_index,
     convert,
+    expand,
     fill,
     holds_scalars,
     is_fixed,
     pick,
+    primitive,
     promoted,
     refuse,
     store,
     stored_as,
+    unrolled,
 )
+from letrec.library.registry import compile_time
 from letrec.library.sequences import each
+from letrec.primitives.array import CONTIGUOUS
 
 
 def as_shape(shape: Any) -> Any:
@@ -30,19 +35,29 @@ def as_shape(shape: Any) -> Any:
     return (as_index(shape),)
 
 
+@compile_time
+def is_fortran(order: Any) -> bool:
+    """Whether a new array goes in Fortran order. Keeping an operand's order is not attempted."""
+    if order not in (None, *"CFAKcfak"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    return order in ("F", "f")
+
+
 @implements(np.zeros, np.empty)
-def zeros(shape: Any, dtype: Any = None) -> Any:
+def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
     extents = as_shape(shape)
     for extent in extents:
         if extent < 0:
             raise ValueError("negative dimensions are not allowed")
+    if order is not None and is_fortran(order):
+        return allocate(extents[::-1], as_dtype(dtype)).T
     return allocate(extents, as_dtype(dtype))
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Any:
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = None) -> Any:
     value = as_operand(fill_value)
-    result = zeros(shape, promoted(value) if dtype is None else dtype)
+    result = zeros(shape, promoted(value) if dtype is None else dtype, order)
     if isinstance(value, np.ndarray):
         result[...] = value
     else:
@@ -51,39 +66,59 @@ def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Any:
 
 
 @implements(np.ones)
-def ones(shape: Any, dtype: Any = None) -> Any:
-    return full(shape, 1, as_dtype(dtype))
+def ones(shape: Any, dtype: Any = None, order: Any = None) -> Any:
+    return full(shape, 1, as_dtype(dtype), order)
 
 
 @implements(np.zeros_like, np.empty_like)
-def zeros_like(a: ArrayLike, /, dtype: Any = None, *, shape: Any = None) -> Any:
+def zeros_like(a: ArrayLike, /, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Any:
     model = asarray(a)
     chosen = model.dtype if dtype is None else as_dtype(dtype)
-    return allocate(model.shape, chosen) if shape is None else zeros(shape, chosen)
+    if shape is None and order is None:
+        return allocate(model.shape, chosen)
+    return zeros(model.shape if shape is None else shape, chosen, order)
 
 
 @implements(np.full_like)
-def full_like(a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None
+) -> Any:
     model = asarray(a)
     extents = model.shape if shape is None else shape
-    return full(extents, fill_value, model.dtype if dtype is None else dtype)
+    return full(extents, fill_value, model.dtype if dtype is None else dtype, order)
 
 
 @implements(np.ones_like)
-def ones_like(a: ArrayLike, dtype: Any = None, *, shape: Any = None) -> Any:
-    return full_like(a, 1, dtype, shape=shape)
+def ones_like(a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Any:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 @implements(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
-    if not copy:
-        return asarray(object, dtype, copy=copy)
+def new_array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = None
+) -> Any:
+    if copy and order is not None and is_fortran(order):
+        result = array(asarray(object, dtype).T).T
+    else:
+        result = array(object, dtype) if copy else as_array(object, dtype, order, copy=copy)
+    return result if ndmin is None else with_rank(result, ndmin)
+
+
+def array(object: Any, dtype: Any = None) -> Any:
+    """A new array in C order."""
     if not is_fixed(object) and isinstance(object, np.ndarray):
         return copy_as(object, object.dtype if dtype is None else as_dtype(dtype))
     if not is_listed(object):
         return full((), object, dtype)
     items = (*object,) if is_fixed(object) else object
     return zeros(0, dtype) if len(items) == 0 else from_items(items, dtype)
+
+
+def with_rank(a: Any, rank: int) -> Any:
+    """`a` with leading axes of extent one until it has at least this rank."""
+    for _ in unrolled(rank - a.ndim):
+        a = expand(a, 0)
+    return a
 
 
 def is_listed(value: Any) -> bool:
@@ -127,13 +162,38 @@ def copy_as(a: Any, dtype: Any) -> Any:
     return result
 
 
-@implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
-    if isinstance(a, np.ndarray) and not copy and (dtype is None or a.dtype is as_dtype(dtype)):
+def asarray(a: Any, dtype: Any = None) -> Any:
+    if isinstance(a, np.ndarray) and (dtype is None or a.dtype is as_dtype(dtype)):
         return a
+    return array(a, dtype)
+
+
+@compile_time
+def _keeps_order(order: Any) -> bool:
+    return not is_fortran(order) and order not in ("C", "c")
+
+
+@implements(np.asarray, np.asanyarray)
+def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    fits = isinstance(a, np.ndarray) and (dtype is None or a.dtype is as_dtype(dtype))
+    if fits and not copy:
+        if order is None or _keeps_order(order):
+            return a
+        if primitive(CONTIGUOUS, None, a.T if is_fortran(order) else a):
+            return a
     if copy is not None and not copy:
         raise ValueError("unable to avoid a copy while making this array")
-    return array(a, dtype)
+    return array(a, dtype) if order is None else new_array(a, dtype, order=order)
+
+
+@implements(np.asfortranarray)
+def in_fortran_order(a: ArrayLike, dtype: Any = None) -> Any:
+    return with_rank(as_array(a, dtype, "F"), 1)
+
+
+@implements(np.ndarray.view, np.from_dlpack)
+def same_elements(a: Any, /) -> Any:
+    return a[...]
 
 
 def as_operand(value: Any) -> Any:
@@ -172,29 +232,40 @@ def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
 
 
 @implements(np.copy)
-def copy(a: ArrayLike) -> Any:
-    return array(a)
+def copy(a: ArrayLike, order: Any = None) -> Any:
+    return new_array(a, order=order)
 
 
 @implements(np.ndarray.copy, np.generic.copy)
-def copy_method(a: Any, /) -> Any:
-    return array(a) if isinstance(a, np.ndarray) else a
+def copy_method(a: Any, /, order: Any = None) -> Any:
+    return new_array(a, order=order) if isinstance(a, np.ndarray) else a
 
 
-@implements(np.astype, np.ndarray.astype, np.generic.astype)
-def astype(a: Any, /, dtype: Any, *, copy: bool = True) -> Any:
+@implements(np.astype)
+def converted(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
+    return astype(x, dtype, copy=copy)
+
+
+@implements(np.ndarray.astype, np.generic.astype)
+def astype(a: Any, /, dtype: Any, order: Any = None, *, copy: bool = True) -> Any:
     if isinstance(a, np.generic):
         return convert(a, as_dtype(dtype))
     if not isinstance(a, np.ndarray):
         raise TypeError("`astype` needs an array or a NumPy scalar")
-    return array(a, as_dtype(dtype)) if copy else asarray(a, as_dtype(dtype))
+    return new_array(a, as_dtype(dtype), copy=True if copy else None, order=order)
 
 
 @implements(np.ndarray.item, np.generic.item)
-def item(a: Any, /) -> Any:
-    if a.size != 1:
+def item(a: Any, /, *index: Any) -> Any:
+    if len(index) > 0:
+        key = index[0] if len(index) == 1 else index
+        value = a[key] if isinstance(key, tuple) else a.flat[as_index(key)]
+        if isinstance(value, np.ndarray):
+            raise ValueError("incorrect number of indices for array")
+    elif a.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
-    value = a[(0,) * a.ndim] if isinstance(a, np.ndarray) else a
+    else:
+        value = a[(0,) * a.ndim] if isinstance(a, np.ndarray) else a
     if a.dtype.kind == "c":
         return complex(value)
     return (

@@ -111,6 +111,16 @@ def _item_size(dtype: Any) -> int:
     return dtype.itemsize
 
 
-@implements(np.ndarray.itemsize)
+@implements(np.ndarray.itemsize, np.generic.itemsize)
 def item_size(a: Any) -> int:
     return _item_size(a.dtype)
+
+
+@implements(np.ndarray.nbytes)
+def byte_count(a: Any) -> int:
+    return a.size * item_size(a)
+
+
+@implements(np.iterable)
+def is_iterable(y: Any) -> bool:
+    return y.ndim > 0 if isinstance(y, np.ndarray) else hasattr(y, "__iter__")

@@ -9,16 +9,18 @@ import numpy as np
 
 from letrec.library import registry
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.assignment import spread_into
+from letrec.library.arrays.assignment import into, spread_into
 from letrec.library.arrays.complex_math import on_complex
 from letrec.library.arrays.creation import array, as_operand, asarray, unwrapped
-from letrec.library.arrays.dtypes import BOOL, float_limits, integer_limits
+from letrec.library.arrays.dtypes import BOOL, FLOAT, float_limits, integer_limits
 from letrec.library.intrinsics import (
     as_index,
     call_formula,
     convert,
     from_parts,
     is_complex,
+    known,
+    promoted,
     refuse,
     select,
 )
@@ -73,9 +75,7 @@ def square(x: Any) -> Any:
 @on_complex(np.reciprocal)
 @formula_for(np.reciprocal)
 def reciprocal(x: Any) -> Any:
-    if x.dtype.kind not in ("f", "c"):
-        refuse("`np.reciprocal` of integers")
-    return 1 / x
+    return 1 / x if x.dtype.kind in ("f", "c") else select(abs(x) == 1, x, 0)
 
 
 @formula_for(np.fabs)
@@ -150,6 +150,61 @@ def next_after(x: Any, toward: Any) -> Any:
     finite = select(abs(x) < 2 * limits.tiny, copy_sign(small, select(x == 0, small, x)), normal)
     moved = select(is_infinite(x), -direction * limits.max, finite)
     return select((x == toward) | (toward != toward), toward, moved)
+
+
+@formula_for(np.spacing)
+def spacing(x: Any) -> Any:
+    return next_after(x, select(x < 0, -math.inf, convert(math.inf, x.dtype))) - x
+
+
+@formula_for(np.ldexp)
+def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
+    # In three steps, since the whole power may overflow where the result does not.
+    whole = np.minimum(np.maximum(convert(exponent, FLOAT), -3000), 3000)
+    third = np.trunc(whole / 3)
+    return convert(convert(x, FLOAT) * 2**third * 2**third * 2 ** (whole - 2 * third), x.dtype)
+
+
+@implements(np.frexp)
+def mantissa_and_exponent(x: ArrayLike, /) -> Any:
+    size = select(np.isfinite(x) & (x != 0), np.fabs(x), 0.5)
+    rough = convert(np.floor(np.log2(size)) + 1, np.dtype(np.intc))
+    exponent = rough - (np.ldexp(size, -rough) < 0.5)  # the logarithm may have been rounded up
+    return np.ldexp(x, -exponent), exponent
+
+
+@implements(np.modf)
+def fraction_and_whole(x: ArrayLike, /) -> Any:
+    x = np.copysign(x, x)
+    return np.copysign(select(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+@implements(np.fix)
+def toward_zero(x: ArrayLike) -> Any:
+    return np.trunc(x)
+
+
+@formula_for(np.bitwise_count)
+def bit_count(x: Any) -> Any:
+    bits = np.uint64(select(x < 0, -np.int64(x), np.int64(x)))
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        bits = (bits & mask) + (bits >> width & mask)
+    return np.uint8(bits * 0x0101010101010101 >> 56)
+
+
+@implements(np.gcd)
+def greatest_common_divisor(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    if promoted(x1, x2).kind not in ("i", "u"):
+        raise TypeError("`gcd` and `lcm` take integers")
+    a, b = abs(x1 | x2 & np.False_), abs(x2 | x1 & np.False_)
+    while np.any(b):
+        a, b = select(b == 0, a, b), a % b
+    return a
+
+
+@implements(np.lcm)
+def least_common_multiple(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    return abs(x1 // greatest_common_divisor(x1, x2) * x2)
 
 
 @formula_for(np.heaviside)
@@ -290,7 +345,9 @@ def clip_method(
 
 
 @implements(np.round, np.around, np.ndarray.round, np.generic.round)
-def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
+def rounded(a: ArrayLike, /, decimals: Any = 0, out: Any = None) -> Any:
+    if out is not None:
+        return into(out, rounded(a, decimals))
     a, digits = asarray(a), as_index(decimals)
     if is_complex(a):
         return from_parts(rounded(a.real, digits), rounded(a.imag, digits))
@@ -304,7 +361,11 @@ def rounded(a: ArrayLike, /, decimals: Any = 0) -> Any:
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: ArrayLike, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not known(copy) and isinstance(x, np.ndarray):
+        return unwrapped(into(x, nan_to_num(x, True, nan, posinf, neginf)))
     x = asarray(x)
     if is_complex(x):
         real = nan_to_num(x.real, nan=nan, posinf=posinf, neginf=neginf)
@@ -340,3 +401,11 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: Any = False) -> bool:
     if a.ndim != b.ndim or a.shape != b.shape:
         return False
     return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
+
+
+@implements(np.array_equiv)
+def array_equivalent(a1: ArrayLike, a2: ArrayLike) -> bool:
+    try:
+        return bool(np.all(np.equal(a1, a2)))
+    except ValueError:
+        return False

@@ -101,11 +101,16 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: ArrayLike, stop: ArrayLike, num: Any = 50, endpoint: bool = True, base: ArrayLike = 10.0
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: Any = None,
 ) -> Any:
     if np.ndim(base) > 0:
         refuse("`np.logspace` with several bases")
-    return np.power(base, linspace(start, stop, num, endpoint))
+    return asarray(np.power(base, linspace(start, stop, num, endpoint)), dtype)
 
 
 @compile_time
@@ -128,12 +133,22 @@ def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> Any:
 
 
 @implements(np.indices)
-def indices(dimensions: Any, dtype: Any = int) -> Any:
-    return array(meshgrid(*each(arange, as_shape(dimensions)), indexing="ij"), dtype)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    lines = each(asarray, each(arange, as_shape(dimensions)), dtype)
+    grids = meshgrid(*lines, sparse=sparse, indexing="ij")
+    return grids if known(sparse) else array(grids)
+
+
+@implements(np.fromfunction)
+def from_function(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    lines = each(asarray, each(arange, as_shape(shape)), dtype)
+    return function(*meshgrid(*lines, indexing="ij"), **kwargs)
 
 
 @implements(np.geomspace)
-def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None
+) -> Any:
     if np.ndim(start) > 0 or np.ndim(stop) > 0:
         refuse("`np.geomspace` between arrays")
     if start == 0 or stop == 0:
@@ -143,7 +158,7 @@ def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> An
     samples[:1] = start
     if endpoint and num > 1:
         samples[-1] = stop
-    return samples
+    return asarray(samples, dtype)
 
 
 @implements(np.ndindex)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.assignment import as_source, fitted, require_writable
-from letrec.library.arrays.creation import array, asarray, from_items, is_listed
+from letrec.library.arrays.assignment import as_source, fitted, into, require_writable
+from letrec.library.arrays.creation import array, as_shape, asarray, from_items, is_listed
 from letrec.library.arrays.dtypes import BOOL, INT
 from letrec.library.arrays.shapes import (
     as_vector,
@@ -75,6 +75,19 @@ def unravel_index(indices: Any, shape: Any) -> Any:
     if np.any((flat < 0) | (flat >= np.prod(extents))):
         raise ValueError(f"an index is out of bounds for the shape {extents}")
     return unravelled(convert(flat, INT), extents)
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
+    extents, flat = as_shape(dims), np.int64(0)
+    if len(multi_index) != len(extents):
+        raise ValueError(f"there must be an index for each axis of the shape {extents}")
+    for axis in unrolled(len(extents)):
+        indices = in_range(integer_indices(multi_index[axis]), extents[axis], mode)
+        if np.any((indices < 0) | (indices >= extents[axis])):
+            raise ValueError("invalid entry in coordinates array")
+        flat = flat * extents[axis] + indices
+    return flat
 
 
 def integer_indices(indices: Any) -> Any:
@@ -229,13 +242,30 @@ def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
 
 
 @implements(np.take, np.ndarray.take)
-def take(a: ArrayLike, /, indices: Any, axis: Any = None) -> Any:
+def take(
+    a: ArrayLike, /, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise"
+) -> Any:
     if axis is None:
-        return take(as_vector(a), indices, 0)
-    return _take(asarray(a), integer_indices(indices), axis)
+        return into(out, _take(as_vector(a), integer_indices(indices), 0, mode))
+    return into(out, _take(asarray(a), integer_indices(indices), axis, mode))
 
 
-def _take(a: Any, chosen: Any, axis: int) -> Any:
+@compile_time
+def _index_mode(mode: str) -> str:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be one of 'clip', 'raise', or 'wrap', not {mode!r}")
+    return mode
+
+
+def in_range(indices: Any, extent: int, mode: str) -> Any:
+    """Indices after wrapping or clipping. In the mode "raise", using them does the check."""
+    if _index_mode(mode) == "raise":
+        return indices
+    return asarray(indices % extent if mode == "wrap" else np.clip(indices, 0, extent - 1))
+
+
+def _take(a: Any, chosen: Any, axis: int, mode: str) -> Any:
+    chosen = in_range(chosen, a.shape[one_axis(axis, a.ndim)], mode)
     taken = a[(*(slice(None),) * one_axis(axis, a.ndim), chosen)]
     return array(taken) if chosen.ndim == 0 and a.ndim > 1 else taken
 

@@ -6,9 +6,17 @@ import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
-from letrec.library.arrays.creation import array, as_shape, asarray, ones
+from letrec.library.arrays.creation import (
+    array,
+    as_shape,
+    asarray,
+    is_listed,
+    ones,
+    with_rank,
+    zeros,
+)
 from letrec.library.arrays.dtypes import BOOL, INT, as_dtype, require_castable, widest_dtype
-from letrec.library.arrays.indexing import integer_indices, take
+from letrec.library.arrays.indexing import as_key, integer_indices, take
 from letrec.library.arrays.shapes import (
     as_vector,
     at_least_1d,
@@ -20,7 +28,6 @@ from letrec.library.arrays.shapes import (
     reshaped,
     sliced,
     stretched,
-    with_rank,
 )
 from letrec.library.intrinsics import (
     allocate,
@@ -29,7 +36,7 @@ from letrec.library.intrinsics import (
     fill,
     load,
     narrow,
-    refuse,
+    promoted,
     select,
     store,
     unrolled,
@@ -80,16 +87,51 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> 
 
 
 @implements(np.vstack)
-def stack_rows(tup: Any) -> Any:
-    return concatenate(each(at_least_2d, tup))
+def stack_rows(tup: Any, *, dtype: Any = None) -> Any:
+    return concatenate(each(at_least_2d, tup), dtype=dtype)
 
 
 @implements(np.hstack)
-def stack_across(tup: Any) -> Any:
+def stack_across(tup: Any, *, dtype: Any = None) -> Any:
     parts = each(at_least_1d, tup)
     if len(parts) == 0:
         raise ValueError("need at least one array to concatenate")
-    return concatenate(parts) if parts[0].ndim == 1 else concatenate(parts, 1)
+    if parts[0].ndim == 1:
+        return concatenate(parts, dtype=dtype)
+    return concatenate(parts, 1, dtype=dtype)
+
+
+def _depth(blocks: Any) -> int:
+    return 1 + _depth(blocks[0]) if is_listed(blocks) else 0
+
+
+def _blocks_joined(blocks: Any, depth: int, rank: int) -> Any:
+    if is_listed(blocks) != (depth > 0):
+        raise ValueError("the lists given to `block` must all have one depth")
+    if depth == 0:
+        return with_rank(asarray(blocks), rank)
+    return concatenate(each(_blocks_joined, blocks, depth - 1, rank), -depth)
+
+
+def _highest_rank(blocks: Any) -> int:
+    if not is_listed(blocks):
+        return np.ndim(blocks)
+    rank = _highest_rank(blocks[0])
+    for block in blocks:
+        rank = _larger(rank, _highest_rank(block))
+    return rank
+
+
+@compile_time
+def _larger(rank: int, other: int) -> int:
+    return max(rank, other)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    if not is_listed(arrays):
+        return array(arrays)
+    return _blocks_joined(arrays, _depth(arrays), _larger(_depth(arrays), _highest_rank(arrays)))
 
 
 @implements(np.dstack)
@@ -156,6 +198,19 @@ def split_rows(ary: ArrayLike, indices_or_sections: Any) -> Any:
 @implements(np.hsplit)
 def split_across(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
+
+
+@implements(np.dsplit)
+def split_in_depth(ary: ArrayLike, indices_or_sections: Any) -> Any:
+    return split(ary, indices_or_sections, 2)
+
+
+@implements(np.resize)
+def resized(a: ArrayLike, new_shape: Any) -> Any:
+    vector, result = as_vector(a), zeros(new_shape, promoted(a))
+    if len(vector) == 0:
+        return result
+    return reshaped(take(vector, np.arange(result.size), mode="wrap"), *result.shape)
 
 
 @implements(np.unstack)
@@ -297,10 +352,10 @@ def delete(arr: ArrayLike, obj: Any, axis: Any = None) -> Any:
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any:
     if axis is None:
         return insert(as_vector(arr), obj, values, 0)
-    if not isinstance(obj, (int, np.integer)):
-        refuse("`np.insert` at several positions")
     arr = asarray(arr)
     axis = one_axis(axis, arr.ndim)
+    if not isinstance(obj, (int, np.integer)):
+        return _inserted_at_several(arr, as_vector(as_key(obj)), values, axis)
     if not -arr.shape[axis] <= obj <= arr.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
     given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
@@ -308,14 +363,30 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any
     return concatenate((sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)), axis)
 
 
+def _inserted_at_several(a: Any, places: Any, values: Any, axis: int) -> Any:
+    extent, before = a.shape[axis], (slice(None),) * axis
+    places = np.flatnonzero(places) if places.dtype is BOOL else integer_indices(places)
+    if np.any((places < -extent) | (places > extent)):
+        raise IndexError(f"an index is out of bounds for an axis of size {extent}")
+    if len(places) == 1:  # all the values go in there
+        given = with_rank(asarray(values), a.ndim)
+        places = np.repeat(places, given.shape[axis])
+    places = select(places < 0, places + extent, places)
+    places[np.argsort(places, stable=True)] += np.arange(len(places))
+    result = allocate(with_item(a.shape, axis, extent + len(places)), a.dtype)
+    result[(*before, places)] = values
+    result[(*before, delete(np.arange(result.shape[axis]), places))] = a
+    return result
+
+
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any) -> Any:
+def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
     axis = one_axis(axis, arr.ndim)
     vectors = move_axis(arr, axis, -1)
     if 0 in vectors.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     indices = np.ndindex(vectors.shape[:-1])
-    parts = [array(func1d(vectors[(*index, ...)], *args)) for index in indices]
+    parts = [array(func1d(vectors[(*index, ...)], *args, **kwargs)) for index in indices]
     return _assembled(parts, parts[0], vectors.shape[:-1], axis)
 
 

@@ -30,8 +30,8 @@ from letrec.primitives.array import RESTRIDE
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
-    result, offset = zeros((N, N if M is None else M), dtype), as_index(k)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: Any = None) -> Any:
+    result, offset = zeros((N, N if M is None else M), dtype, order), as_index(k)
     for row in range(max(-offset, 0), min(result.shape[0], result.shape[1] - offset)):
         store(result, row, row + offset, convert(1, result.dtype))
     return result
@@ -93,6 +93,11 @@ def diag(v: ArrayLike, k: Any = 0) -> Any:
     return result
 
 
+@implements(np.diagflat)
+def flat_diag(v: ArrayLike, k: Any = 0) -> Any:
+    return diag(as_vector(v), k)
+
+
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: ArrayLike) -> None:
     if a.ndim != 2:
@@ -106,6 +111,13 @@ def fill_diagonal(a: Any, val: ArrayLike) -> None:
 @implements(np.diag_indices)
 def diagonal_indices(n: Any, ndim: int = 2) -> Any:
     return (np.arange(n),) * known(ndim)
+
+
+@implements(np.diag_indices_from)
+def diagonal_indices_from(arr: Any) -> Any:
+    if arr.ndim < 2 or min(arr.shape) != max(arr.shape):
+        raise ValueError("the array must have at least two axes, all of one length")
+    return diagonal_indices(len(arr), arr.ndim)
 
 
 def _below(rows: Any, columns: Any, offset: Any) -> Any:
@@ -138,6 +150,18 @@ def lower_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
 @implements(np.triu_indices)
 def upper_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return nonzero(~_below(n, m, k - 1))
+
+
+@implements(np.tril_indices_from)
+def lower_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return lower_indices(rows, k, columns)
+
+
+@implements(np.triu_indices_from)
+def upper_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = arr.shape
+    return upper_indices(rows, k, columns)
 
 
 @implements(np.vander)

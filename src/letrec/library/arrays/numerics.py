@@ -1,16 +1,24 @@
 """Differences, integrals, interpolation, polynomials and convolution."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.complex_parts import conjugated
-from letrec.library.arrays.creation import as_floats, as_inexact, as_operand, asarray, zeros_like
+from letrec.library.arrays.creation import (
+    array,
+    as_floats,
+    as_inexact,
+    as_operand,
+    asarray,
+)
 from letrec.library.arrays.dtypes import BOOL, FLOAT
 from letrec.library.arrays.joining import concatenate
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import (
+    as_vector,
     at_least_1d,
     expand_dims,
     move_axis,
@@ -25,10 +33,11 @@ from letrec.library.intrinsics import (
     fill,
     from_parts,
     is_complex,
+    known,
     load,
     narrow,
-    pick,
     promoted,
+    select,
     store,
     unrolled,
 )
@@ -72,7 +81,7 @@ def _listed_axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 @implements(np.gradient)
-def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None, edge_order: int = 1) -> Any:
     f = asarray(f)
     if f.dtype is BOOL:
         raise TypeError("the gradient of booleans is not defined")
@@ -82,28 +91,57 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None) -> Any:
     slopes: Any = ()
     for index in unrolled(len(axes)):
         spacing = as_operand(varargs[index % len(varargs)]) if varargs else 1.0
-        slopes += (_slopes(as_inexact(f), spacing, axes[index]),)
+        slopes += (_slopes(as_inexact(f), spacing, axes[index], edge_order),)
     return slopes[0] if len(slopes) == 1 else slopes
 
 
-def _slopes(f: Any, spacing: Any, axis: int) -> Any:
+def _slopes(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
     result = allocate(f.shape, f.dtype)
     y, slopes = move_axis(f, axis, -1), move_axis(result, axis, -1)
     if np.ndim(spacing) > 0 and spacing.shape != y.shape[-1:]:
         raise ValueError("distances must be scalars, or vectors as long as their axis")
-    if y.shape[-1] < 2:
-        raise ValueError("a numerical gradient needs at least 2 elements along each axis")
+    if edge_order > 2 or y.shape[-1] <= edge_order:
+        raise ValueError("`edge_order` must be 1 or 2, and less than the length of each axis")
     if np.ndim(spacing) == 0:
-        first, last = spacing, spacing
+        steps = spacing, spacing
         fill(slopes[..., 1:-1], (y[..., 2:] - y[..., :-2]) / (2.0 * spacing))
     else:
         steps = _difference(as_floats(spacing), 0)
-        first, last, back, ahead = steps[0], steps[-1], steps[:-1], steps[1:]
+        back, ahead = steps[:-1], steps[1:]
         before = -ahead / (back * (back + ahead)) * y[..., :-2]
         middle = (ahead - back) / (back * ahead) * y[..., 1:-1]
         fill(slopes[..., 1:-1], before + middle + back / (ahead * (back + ahead)) * y[..., 2:])
-    fill(slopes[..., 0], (y[..., 1] - y[..., 0]) / first)
-    fill(slopes[..., -1], (y[..., -1] - y[..., -2]) / last)
+    fill(slopes[..., 0], _first_slope(y, steps, edge_order))
+    fill(slopes[..., -1], -_first_slope(y[..., ::-1], steps[::-1], edge_order))
+    return result
+
+
+def _first_slope(y: Any, steps: Any, order: int) -> Any:
+    """That of the line or parabola through the first points."""
+    slope = (y[..., 1] - y[..., 0]) / steps[0]
+    if known(order) == 1:
+        return slope
+    return slope + (slope - (y[..., 2] - y[..., 1]) / steps[1]) * (steps[0] / (steps[0] + steps[1]))
+
+
+@implements(np.ediff1d)
+def flat_differences(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Any:
+    vector = as_vector(ary)
+    pieces = (vector[1:] - vector[:-1],)
+    pieces = pieces if to_begin is None else (to_begin, *pieces)
+    return concatenate(pieces if to_end is None else (*pieces, to_end), None, dtype=vector.dtype)
+
+
+@implements(np.unwrap)
+def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    result = array(p, promoted(p, period))
+    along, half = one_axis(axis, result.ndim), period / 2
+    steps = _difference(result, along)
+    shortest = (steps + half) % period - half
+    shortest = select((shortest == -half) & (steps > 0), half, shortest)
+    corrections = select(abs(steps) < (half if discont is None else discont), 0, shortest - steps)
+    later = sliced(result, along, 1, None)
+    fill(later, later + np.cumsum(corrections, along))
     return result
 
 
@@ -121,8 +159,25 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
 
 @implements(np.interp)
 def interpolate(
-    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: Any = None, right: Any = None
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: Any = None,
+    right: Any = None,
+    period: Any = None,
 ) -> Any:
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        if xp.shape != fp.shape:
+            raise ValueError("fp and xp must be vectors of the same length")
+        knots, span = asarray(xp, FLOAT) % abs(period), abs(period)
+        order = np.argsort(knots)
+        knots, values = knots[order], fp[order]
+        knots = concatenate((knots[-1:] - span, knots, knots[:1] + span))
+        return interpolate(
+            asarray(x, FLOAT) % span, knots, concatenate((values[-1:], values, values[:1]))
+        )
     if is_complex(fp):
         real = interpolate(x, xp, fp.real, _part(left, "real"), _part(right, "real"))
         return from_parts(
@@ -158,18 +213,6 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
         return value
     # Next to an infinite value, the other end may still give a number.
     return y0 if x == x0 or y0 == y1 else slope * (x - x1) + y1
-
-
-@implements(np.polyval)
-def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
-    coefficients, x = asarray(p), asarray(x)
-    result = zeros_like(x)
-    if len(coefficients) == 0:
-        return result
-    value = result * x + coefficients[0]
-    for index in range(1, len(coefficients)):
-        value = value * x + pick(coefficients, 0, index)
-    return value
 
 
 @compile_time

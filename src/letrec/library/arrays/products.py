@@ -7,7 +7,7 @@ import numpy as np
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.complex_parts import conjugated
-from letrec.library.arrays.creation import array, asarray
+from letrec.library.arrays.creation import array, asarray, with_rank
 from letrec.library.arrays.dtypes import float_limits
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import (
@@ -15,7 +15,6 @@ from letrec.library.arrays.shapes import (
     broadcast_shapes,
     move_axis,
     reshaped,
-    with_rank,
 )
 from letrec.library.intrinsics import (
     allocate,
@@ -118,6 +117,16 @@ def vector_dot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
     return total(conjugated(a) * b, -1, promoted(a, b))
+
+
+@implements(np.matvec)
+def matrices_times_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    return matmul(x1, expand(x2, x2.ndim))[..., 0]
+
+
+@implements(np.vecmat)
+def vectors_times_matrices(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    return matmul(expand(conjugated(x1), x1.ndim - 1), x2)[..., 0, :]
 
 
 @implements(np.outer)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.assignment import into
+from letrec.library.arrays.assignment import as_mask, into
 from letrec.library.arrays.creation import asarray, unwrapped
-from letrec.library.arrays.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype
+from letrec.library.arrays.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype, float_limits
 from letrec.library.arrays.shapes import (
     as_vector,
     at_least_1d,
@@ -17,6 +17,7 @@ from letrec.library.arrays.shapes import (
     one_axis,
     size_of,
     some_axes,
+    stretched,
 )
 from letrec.library.intrinsics import (
     allocate,
@@ -27,6 +28,7 @@ from letrec.library.intrinsics import (
     pick,
     reduce_axes,
     refuse,
+    select,
     store,
 )
 from letrec.library.sequences import with_item
@@ -67,34 +69,65 @@ def _each_vector(function: Any, result: Any, vectors: Any, *args: Any) -> None:
             _each_vector(function, pick(result, 0, index), pick(vectors, 0, index), *args)
 
 
+def masked(a: Any, where: Any, neutral: Any) -> Any:
+    """`a`, with a value that changes nothing in the places that `where` leaves out."""
+    if where is None:
+        return a
+    return asarray(select(stretched(as_mask(where), a.shape), a, convert(neutral, a.dtype)))
+
+
 @implements(np.sum, np.ndarray.sum, np.generic.sum)
 def total(
-    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
 ) -> Any:
-    a = asarray(a)
+    a = masked(asarray(a), where, 0)
     if accumulator(dtype, a.dtype) is BOOL:
-        return any_true(a, axis, out, keepdims)
-    return into(out, reduced(np.add, asarray(a, accumulator(dtype, a.dtype)), axis, keepdims))
+        result = any_true(a, axis, None, keepdims)
+    else:
+        result = reduced(np.add, asarray(a, accumulator(dtype, a.dtype)), axis, keepdims)
+    return into(out, result if initial is None else result + convert(initial, result.dtype))
 
 
 @implements(np.max, np.amax, np.ndarray.max, np.generic.max)
 def largest(
-    a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
 ) -> Any:
-    return into(out, _extreme(np.maximum, asarray(a), axis, keepdims, initial))
+    return into(out, extreme(np.maximum, asarray(a), axis, keepdims, initial, where))
 
 
 @implements(np.min, np.amin, np.ndarray.min, np.generic.min)
 def smallest(
-    a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
 ) -> Any:
-    return into(out, _extreme(np.minimum, asarray(a), axis, keepdims, initial))
+    return into(out, extreme(np.minimum, asarray(a), axis, keepdims, initial, where))
 
 
-def _extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool, initial: Any) -> Any:
-    if initial is None:
-        return reduced(ufunc, a, axis, keepdims)
-    return along(fold, a, axis, a.dtype, keepdims, ufunc, convert(initial, a.dtype))
+def extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
+    if initial is not None:
+        start = convert(initial, a.dtype)
+        return along(fold, masked(a, where, start), axis, a.dtype, keepdims, ufunc, start)
+    if where is not None:
+        raise ValueError("a reduction that has no identity needs `initial` to use `where`")
+    return reduced(ufunc, a, axis, keepdims)
 
 
 def fold(vector: Any, ufunc: Any, result: Any) -> Any:
@@ -105,12 +138,20 @@ def fold(vector: Any, ufunc: Any, result: Any) -> Any:
 
 @implements(np.prod, np.ndarray.prod, np.generic.prod)
 def product(
-    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = 1,
+    where: ArrayLike = None,
 ) -> Any:
     a = asarray(a)
     dtype = accumulator(dtype, a.dtype)
+    factors = masked(asarray(a, dtype), where, 1)
     return into(
-        out, along(fold, asarray(a, dtype), axis, dtype, keepdims, np.multiply, convert(1, dtype))
+        out, along(fold, factors, axis, dtype, keepdims, np.multiply, convert(initial, dtype))
     )
 
 
@@ -120,13 +161,37 @@ def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 @implements(np.any, np.ndarray.any, np.generic.any)
-def any_true(a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return into(out, count_nonzero(a, axis, keepdims=keepdims) > 0)
+def any_true(
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, count_nonzero(masked(asarray(a), where, 0), axis, keepdims=keepdims) > 0)
 
 
 @implements(np.all, np.ndarray.all, np.generic.all)
-def all_true(a: ArrayLike, /, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    return into(out, count_nonzero(np.logical_not(a), axis, keepdims=keepdims) == 0)
+def all_true(
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, ~any_true(np.logical_not(a), axis, None, keepdims, where=where))
+
+
+def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
+    """How many elements go into each result of a reduction."""
+    if where is None:
+        return size_of(a, axis)
+    counted = stretched(as_mask(where), a.shape)
+    return total(counted, axis, float_limits(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
 
 
 def averaging_dtype(given: Any, dtype: Any) -> Any:
@@ -139,11 +204,19 @@ def averaging_dtype(given: Any, dtype: Any) -> Any:
 
 @implements(np.mean, np.ndarray.mean, np.generic.mean)
 def mean(
-    a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
 ) -> Any:
     a = asarray(a)
-    summed = total(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims)
-    return into(out, summed / size_of(a, axis))
+    summed = total(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims, None, where)
+    count = count_of(a, axis, keepdims, where)
+    return into(out, summed / (count if where is None else convert(count, summed.real.dtype)))
 
 
 def _first_extreme(vector: Any, beats: Any) -> int:
@@ -164,13 +237,13 @@ def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @implements(np.argmax, np.ndarray.argmax)
-def argmax(a: ArrayLike, /, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _index_of_extreme(np.greater, asarray(a), axis, keepdims)
+def argmax(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return into(out, _index_of_extreme(np.greater, asarray(a), axis, keepdims))
 
 
 @implements(np.argmin, np.ndarray.argmin)
-def argmin(a: ArrayLike, /, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _index_of_extreme(np.less, asarray(a), axis, keepdims)
+def argmin(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return into(out, _index_of_extreme(np.less, asarray(a), axis, keepdims))
 
 
 def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:

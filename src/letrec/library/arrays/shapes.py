@@ -9,7 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import fitted
-from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped
+from letrec.library.arrays.creation import (
+    array,
+    as_shape,
+    asarray,
+    is_fortran,
+    unwrapped,
+    with_rank,
+)
 from letrec.library.intrinsics import (
     broadcast_shape,
     expand,
@@ -20,7 +27,15 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.registry import compile_time
 from letrec.library.sequences import each, with_item
-from letrec.primitives.array import CAN_RESHAPE, CONTIGUOUS, READ_ONLY, RESHAPE, RESTRIDE, TRANSPOSE
+from letrec.primitives.array import (
+    CAN_RESHAPE,
+    CONTIGUOUS,
+    OVERLAPS,
+    READ_ONLY,
+    RESHAPE,
+    RESTRIDE,
+    TRANSPOSE,
+)
 
 
 @compile_time
@@ -114,9 +129,18 @@ def reshaped(a: Any, *extents: Any) -> Any:
     return primitive(RESHAPE, None, source, *extents)
 
 
+@compile_time
+def _reads_by_columns(order: Any) -> bool:
+    if order in (*"AKak",):
+        raise NotImplementedError(f"reading elements in the order {order!r} is not supported")
+    return is_fortran(order)
+
+
 @implements(np.reshape)
-def reshape(a: ArrayLike, /, shape: Any) -> Any:
+def reshape(a: ArrayLike, /, shape: Any, order: Any = None, *, copy: Any = None) -> Any:
     a, wanted = asarray(a), as_shape(shape)
+    if order is not None and _reads_by_columns(order):
+        return reshape(a.T, wanted[::-1], copy=copy).T
     known, unknown = 1, 0
     for extent in wanted:
         known, unknown = (known, unknown + 1) if extent < 0 else (known * extent, unknown)
@@ -126,22 +150,24 @@ def reshape(a: ArrayLike, /, shape: Any) -> Any:
     extents: Any = ()
     for extent in wanted:
         extents += (a.size // known if extent < 0 else extent,)
-    return reshaped(a, *extents)
+    if copy is not None and not copy and not primitive(CAN_RESHAPE, None, a, *extents):
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return reshaped(array(a) if copy else a, *extents)
 
 
 @implements(np.ndarray.reshape, np.generic.reshape)
-def reshape_method(a: Any, first: Any, /, *others: Any) -> Any:
-    return reshape(a, (first, *others) if others else first)
+def reshape_method(a: Any, first: Any, /, *others: Any, order: Any = None, copy: Any = None) -> Any:
+    return reshape(a, (first, *others) if others else first, order, copy=copy)
 
 
-@implements(np.ndarray.flatten)
-def flatten(a: Any, /) -> Any:
-    return primitive(RESHAPE, None, array(a), a.size)
+@implements(np.ndarray.flatten, np.generic.flatten)
+def flatten(a: Any, /, order: Any = None) -> Any:
+    return primitive(RESHAPE, None, array(a.T if _reads_by_columns(order) else a), a.size)
 
 
-@implements(np.ravel, np.ndarray.ravel)
-def ravel(a: ArrayLike, /) -> Any:
-    a = contiguous(a)
+@implements(np.ravel, np.ndarray.ravel, np.generic.ravel)
+def ravel(a: ArrayLike, /, order: Any = None) -> Any:
+    a = contiguous(transpose(a) if _reads_by_columns(order) else a)
     return primitive(RESHAPE, None, a, a.size)
 
 
@@ -162,13 +188,6 @@ def expand_dims(a: ArrayLike, axis: Any) -> Any:
     a = asarray(a)
     for index in some_axes(axis, _rank_after_expanding(axis, a.ndim)):
         a = expand(a, index)
-    return a
-
-
-def with_rank(a: Any, rank: int) -> Any:
-    """`a` with leading axes of extent one until it has at least this rank."""
-    for _ in unrolled(rank - a.ndim):
-        a = expand(a, 0)
     return a
 
 
@@ -235,6 +254,20 @@ def flip_rows(m: ArrayLike) -> Any:
 @implements(np.fliplr)
 def flip_columns(m: ArrayLike) -> Any:
     return flip(m, 1)
+
+
+@implements(np.rot90)
+def quarter_turns(m: ArrayLike, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    m, (first, second) = asarray(m), axes
+    turned = flip(m, (first, second))
+    if k % 2 == 0:
+        return turned if k % 4 else m[...]
+    return swap_axes(flip(m, second) if k % 4 == 1 else flip(m, first), first, second)
+
+
+@implements(np.may_share_memory)
+def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
+    return primitive(OVERLAPS, None, asarray(a), asarray(b))
 
 
 def read_only(a: Any) -> Any:
@@ -316,13 +349,15 @@ def _common_shape(a: Any, b: Any) -> Any:
     return common
 
 
-def over_stacks(rank: int, function: Any, first: Any, *others: Any) -> None:
+def over_stacks(rank: int, function: Any, first: Any, *others: Any, **options: Any) -> None:
     """Call `function` on each part of `first` that has this rank, and the others' at that place."""
     if first.ndim == rank:
-        function(first, *others)
+        function(first, *others, **options)
     else:
         for index in range(len(first)):
-            over_stacks(rank, function, pick(first, 0, index), *each(pick, others, 0, index))
+            over_stacks(
+                rank, function, pick(first, 0, index), *each(pick, others, 0, index), **options
+            )
 
 
 def axes_last(a: Any, axis: Any) -> Any:

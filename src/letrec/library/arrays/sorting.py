@@ -1,4 +1,4 @@
-"""Sorting, and what is found by sorting. NaN comes last, and equal elements keep their order."""
+"""Sorting and searching. The sorts are NumPy's own routines, so ties fall as they do there."""
 
 from typing import Any
 
@@ -6,98 +6,137 @@ import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import assign
-from letrec.library.arrays.creation import asarray, unwrapped
-from letrec.library.arrays.dtypes import BOOL, INT
-from letrec.library.arrays.shapes import as_vector, axes_last, one_axis, over_stacks, reshaped
+from letrec.library.arrays.creation import array, asarray, unwrapped
+from letrec.library.arrays.dtypes import COMPLEX, INT
+from letrec.library.arrays.shapes import (
+    as_vector,
+    axes_last,
+    contiguous,
+    move_axis,
+    one_axis,
+    over_stacks,
+    reshaped,
+)
 from letrec.library.intrinsics import (
     allocate,
+    as_index,
     convert,
-    fill,
-    known,
+    is_complex,
     load,
+    primitive,
     refuse,
     store,
 )
-from letrec.library.registry import compile_time, outlined
+from letrec.library.registry import compile_time
+from letrec.primitives.foreign import FOREIGN
+from letrec.routines import Sorter
 
 
 def _precedes(a: Any, b: Any) -> Any:
     return (a < b) | (b != b) & (a == a)
 
 
-@outlined
-def _merge_sort(vector: Any) -> Any:
-    """The indices that sort a vector."""
-    length, width = len(vector), 1
-    order, merged = np.arange(length), allocate((length,), INT)
-    while width < length:
-        start = 0
-        while start < length:
-            middle, end = min(start + width, length), min(start + 2 * width, length)
-            _merge(vector, order, merged, start, middle, end)
-            start = end
-        order, merged, width = merged, order, 2 * width
+@compile_time
+def _sorter(name: str, dtype: Any, stable: bool) -> Sorter:
+    return Sorter(dtype.name, f"stable_{name}" if stable else name, np.dtype(np.intc))
+
+
+@compile_time
+def _is_stable(kind: Any, stable: Any) -> bool:
+    np.sort([0], kind=kind, stable=stable)  # NumPy's own checks
+    return bool(stable) or (kind or "q")[0] in "sSmM"
+
+
+def _run_sort(name: str, stable: bool, vector: Any, *order: Any) -> None:
+    routine = _sorter(name, vector.dtype, stable)
+    if len(vector) > 1 and primitive(FOREIGN, routine, vector, *order, len(vector), 0) < 0:
+        raise MemoryError("there is not enough memory to sort this array")
+
+
+def _order_into(vector: Any, order: Any, stable: bool) -> None:
+    for index in range(len(order)):
+        store(order, index, np.int64(index))
+    _run_sort("argsort", stable, vector, order)
+
+
+def sorting_order(a: Any, stable: bool) -> Any:
+    """The indices that sort each vector along the last axis."""
+    order = allocate(a.shape, INT)
+    over_stacks(1, _order_into, contiguous(a), order, stable=stable)
     return order
 
 
-def _merge(vector: Any, order: Any, merged: Any, start: int, middle: int, end: int) -> None:
-    left, right = start, middle
-    while start < end:
-        from_right = left == middle
-        if left < middle and right < end:
-            first, second = load(vector, load(order, left)), load(vector, load(order, right))
-            from_right = bool(_precedes(second, first))
-        store(merged, start, load(order, right if from_right else left))
-        start, left, right = start + 1, left + (not from_right), right + from_right
-
-
-def sorting_order(vector: Any) -> Any:
-    return _merge_sort(vector)
-
-
-def _permuted(vector: Any, order: Any, result: Any) -> Any:
+def permuted(vector: Any, order: Any, result: Any) -> Any:
     for index in range(len(order)):
         store(result, index, load(vector, load(order, index)))
     return result
 
 
-def _order_into(vector: Any, result: Any) -> None:
-    fill(result, sorting_order(vector))
+def _sort_in_place(vector: Any, stable: bool) -> None:
+    _run_sort("sort", stable, vector)
 
 
-def _sort_into(vector: Any, result: Any) -> None:
-    _permuted(vector, sorting_order(vector), result)
-
-
-@compile_time
-def _check_kind(kind: Any, stable: Any) -> None:
-    np.sort([0], kind=kind, stable=stable)
-
-
-def _sort_along(function: Any, a: Any, axis: Any, dtype: Any) -> Any:
-    if axis is None:
-        return _sort_along(function, as_vector(a), 0, dtype)
-    axis, result = one_axis(axis, a.ndim), allocate(a.shape, dtype)
-    over_stacks(1, function, axes_last(a, axis), axes_last(result, axis))
+def _sorted(a: Any, stable: bool) -> Any:
+    if a.dtype.kind in ("f", "c"):
+        result = allocate(a.shape, a.dtype)
+        over_stacks(1, permuted, a, sorting_order(a, stable), result)
+        return result
+    result = array(a)
+    over_stacks(1, _sort_in_place, result, stable=stable)
     return result
+
+
+def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:
+    if axis is None:
+        return function(as_vector(a), stable)
+    result = function(axes_last(a, one_axis(axis, a.ndim)), stable)
+    return result if one_axis(axis, a.ndim) == a.ndim - 1 else array(move_axis(result, -1, axis))
 
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: ArrayLike, /, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    _check_kind(kind, stable)
-    return _sort_along(_order_into, np.atleast_1d(a), axis, INT)
+    return _along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable))
 
 
 @implements(np.sort)
 def sort(a: ArrayLike, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    _check_kind(kind, stable)
-    a = asarray(a)
-    return _sort_along(_sort_into, a, axis, a.dtype)
+    return _along(_sorted, asarray(a), axis, _is_stable(kind, stable))
 
 
 @implements(np.ndarray.sort)
 def sort_in_place(a: Any, /, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
     assign(a, sort(a, one_axis(axis, a.ndim), kind, stable=stable))
+
+
+@implements(np.sort_complex)
+def sort_complex(a: ArrayLike) -> Any:
+    if not is_complex(a) and a.dtype.kind in ("i", "u") and a.dtype.itemsize < 4:
+        return asarray(sort(a), np.complex64)
+    return sort(a) if is_complex(a) else asarray(sort(a), COMPLEX)
+
+
+def _require_places(a: Any, kth: Any, axis: Any) -> None:
+    extent = np.size(a, axis)
+    for place in as_vector(kth):
+        if a.size > 0 and not -extent <= as_index(place) < extent:
+            raise ValueError(f"kth(={place}) out of bounds ({extent})")
+
+
+@implements(np.partition)
+def partition(a: ArrayLike, kth: ArrayLike, axis: Any = -1) -> Any:
+    _require_places(a, kth, axis)
+    return sort(a, axis)
+
+
+@implements(np.ndarray.partition)
+def partition_in_place(a: Any, kth: ArrayLike, /, axis: int = -1) -> None:
+    assign(a, partition(a, kth, one_axis(axis, a.ndim)))
+
+
+@implements(np.argpartition, np.ndarray.argpartition)
+def partitioning_order(a: ArrayLike, /, kth: ArrayLike, axis: Any = -1) -> Any:
+    _require_places(a, kth, axis)
+    return argsort(a, axis)
 
 
 @compile_time
@@ -128,8 +167,10 @@ def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
 
 
 @implements(np.searchsorted, np.ndarray.searchsorted)
-def search_sorted(a: ArrayLike, v: ArrayLike, /, side: str = "left") -> Any:
-    a = asarray(a)
+def search_sorted(
+    a: ArrayLike, v: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
+) -> Any:
+    a = asarray(a) if sorter is None else asarray(a)[sorter]
     if a.ndim != 1:
         raise ValueError("`searchsorted` needs a vector to search in")
     return map_elements(insertion_point, asarray(v), INT, a, _after_equals(side))
@@ -147,77 +188,10 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     return len(bins) - map_elements(insertion_point, x, INT, bins[::-1], not right)
 
 
-def _is_among(value: Any, ordered: Any) -> Any:
-    place = insertion_point(value, ordered, False)
-    return place < len(ordered) and bool(load(ordered, place) == value)
-
-
-@implements(np.isin)
-def is_in(
-    element: ArrayLike, test_elements: ArrayLike, assume_unique: Any = False, invert: Any = False
-) -> Any:
-    found = map_elements(_is_among, asarray(element), BOOL, sort(test_elements, None))
-    return asarray(found != bool(invert))
-
-
-def _distinct(a: Any, equal_nan: Any) -> Any:
-    """The distinct values, where each is first found, which each element is, and their counts."""
-    vector = as_vector(a)
-    order, found = sorting_order(vector), 0
-    firsts, counts = allocate(vector.shape, INT), allocate(vector.shape, INT)
-    inverse = allocate(vector.shape, INT)
-    for place in range(len(order)):
-        index = load(order, place)
-        value, last = load(vector, index), load(vector, load(order, max(place - 1, 0)))
-        if place == 0 or (value != last and not (equal_nan and last != last)):
-            store(firsts, found, index)
-            found += 1
-        store(counts, found - 1, load(counts, found - 1) + 1)
-        store(inverse, index, found - 1)
-    values = _permuted(vector, firsts[:found], allocate((found,), a.dtype))
-    return values, firsts[:found], reshaped(inverse, *a.shape), counts[:found]
-
-
-@implements(np.unique)
-def unique(
-    ar: ArrayLike,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    values, firsts, inverse, counts = _distinct(asarray(ar), equal_nan)
-    extras: Any = (firsts,) if known(return_index) else ()
-    extras += (inverse,) if known(return_inverse) else ()
-    extras += (counts,) if known(return_counts) else ()
-    return (values, *extras) if extras else values
-
-
 @compile_time
 def result_class(function: Any) -> type:
     """The named tuple that a function of NumPy's returns. It has no public name."""
     return type(function(np.eye(1)))
-
-
-@implements(np.unique_values)
-def unique_values(x: ArrayLike) -> Any:
-    return unique(x, equal_nan=False)
-
-
-@implements(np.unique_counts)
-def unique_counts(x: ArrayLike) -> Any:
-    return result_class(np.unique_counts)(*unique(x, return_counts=True, equal_nan=False))
-
-
-@implements(np.unique_inverse)
-def unique_inverse(x: ArrayLike) -> Any:
-    return result_class(np.unique_inverse)(*unique(x, return_inverse=True, equal_nan=False))
-
-
-@implements(np.unique_all)
-def unique_all(x: ArrayLike) -> Any:
-    return result_class(np.unique_all)(*_distinct(asarray(x), False))
 
 
 @implements(np.lexsort)
@@ -235,4 +209,4 @@ def _refined(order: Any, key: Any) -> Any:
         refuse("`np.lexsort` by anything but vectors")
     if len(key) != len(order):
         raise ValueError("all keys need to be the same shape")
-    return order[sorting_order(key[order])]
+    return order[sorting_order(key[order], True)]

@@ -5,14 +5,23 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.assignment import require_writable
+from letrec.library.arrays.assignment import into, require_writable
 from letrec.library.arrays.creation import asarray
-from letrec.library.arrays.indexing import as_key, combine_at
+from letrec.library.arrays.indexing import as_key, combine_at, integer_indices
 from letrec.library.arrays.reductions import along, fold, reduced, scan, total
 from letrec.library.arrays.shapes import expand_dims, one_axis, size_of
-from letrec.library.intrinsics import load, narrow, unrolled
+from letrec.library.intrinsics import (
+    allocate,
+    as_index,
+    convert,
+    fill,
+    load,
+    narrow,
+    pick,
+    unrolled,
+)
 from letrec.library.registry import compile_time
-from letrec.library.sequences import each
+from letrec.library.sequences import each, with_item
 
 
 @compile_time
@@ -33,27 +42,58 @@ def _fold_from_first(vector: Any, ufunc: Any) -> Any:
 
 @implements(np.ufunc.reduce)
 def reduce(
-    ufunc: Any, array: ArrayLike, /, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False
+    ufunc: Any,
+    array: ArrayLike,
+    /,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
 ) -> Any:
-    a = asarray(array)
+    return into(out, _reduce(ufunc, asarray(array), axis, dtype, keepdims, initial))
+
+
+def _reduce(ufunc: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, initial: Any) -> Any:
     if ufunc is np.add:
-        return total(a, axis, dtype, None, keepdims)
+        return total(a, axis, dtype, None, keepdims, initial)
     dtype = _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)
-    a, identity = asarray(a, dtype), _identity(ufunc, dtype)
-    if ufunc is np.maximum or ufunc is np.minimum or a.ndim == 0:
+    a, start = asarray(a, dtype), _identity(ufunc, dtype) if initial is None else initial
+    if initial is None and (ufunc is np.maximum or ufunc is np.minimum or a.ndim == 0):
         return reduced(ufunc, a, axis, keepdims)
-    if identity is not None:
-        return along(fold, a, axis, dtype, keepdims, ufunc, identity)
+    if start is not None:
+        return along(fold, a, axis, dtype, keepdims, ufunc, convert(start, dtype))
     if size_of(a, axis) == 0:
         raise ValueError("zero-size array to a reduction that has no identity")
     return along(_fold_from_first, a, axis, dtype, keepdims, ufunc)
 
 
+@implements(np.ufunc.reduceat)
+def reduce_segments(
+    ufunc: Any, array: ArrayLike, /, indices: Any, axis: int = 0, dtype: Any = None
+) -> Any:
+    a, starts = asarray(array), integer_indices(indices)
+    axis = one_axis(axis, a.ndim)
+    extent, dtype = a.shape[axis], _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)
+    if np.any((starts < 0) | (starts >= extent)):
+        raise IndexError(f"an index of `reduceat` is out of bounds for an axis of size {extent}")
+    result = allocate(with_item(a.shape, axis, len(starts)), dtype)
+    for index in range(len(starts)):
+        start = as_index(starts[index])
+        stop = as_index(starts[index + 1]) if index + 1 < len(starts) else extent
+        segment = narrow(a, axis, start, max(stop - start, 1))
+        fill(pick(result, axis, index), _reduce(ufunc, segment, axis, dtype, False, None))
+    return result
+
+
 @implements(np.ufunc.accumulate)
-def accumulate(ufunc: Any, array: ArrayLike, /, axis: int = 0, dtype: Any = None) -> Any:
+def accumulate(
+    ufunc: Any, array: ArrayLike, /, axis: int = 0, dtype: Any = None, out: Any = None
+) -> Any:
     a = asarray(array)
     axis = one_axis(axis, a.ndim)
-    return scan(ufunc, a, axis, _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim))
+    return into(out, scan(ufunc, a, axis, _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)))
 
 
 @implements(np.ufunc.outer)

@@ -3,7 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
-from letrec.api import grad, jit, value_and_grad
+from letrec.api import jit
+from letrec.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
+from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
 from letrec.errors import CompileError
 from letrec.native import Target, live_objects
 from letrec.settings import stack_limit
@@ -16,13 +18,22 @@ __all__ = [
     "Snapshot",
     "Target",
     "callback",
+    "checkpoint",
+    "custom_jvp",
+    "custom_vjp",
     "grad",
+    "hessian",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
     "live_objects",
     "put",
     "stack_limit",
+    "stop_gradient",
     "tree_map",
     "value_and_grad",
+    "vjp",
 ]
 
 _TOOLKIT = ("analysis", "interpreter", "ir", "primitives", "relay")

@@ -26,6 +26,8 @@ class Request:
     argnums: int | tuple[int, ...]
     has_aux: bool
     with_value: bool
+    mode: str = "grad"
+    """Or else "jvp", "vjp", "jacfwd", "jacrev", "hessian" or "checkpoint"."""
 
     def __post_init__(self) -> None:
         if not self.indices or not all(type(index) is int for index in self.indices):
@@ -33,7 +35,7 @@ class Request:
 
     @property
     def name(self) -> str:
-        return "value_and_grad" if self.with_value else "grad"
+        return "value_and_grad" if self.with_value else self.mode
 
     @property
     def indices(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG
-from letrec.primitives.derivative import REQUESTS
+from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.heap import ADDRESS, LENGTH, SAME_OBJECT
 from letrec.primitives.kernel import KERNEL, UPDATE
 
@@ -92,7 +92,7 @@ class Aliases:
         elif node.op in ON_ELEMENTS:
             targets = written_arrays(node)
             self._targets += [whole(a) for a in targets if not self.buffers.is_initialized(a)]
-        elif node.op in REQUESTS:
+        elif node.op in (GRADIENT, JVP):
             self._add_derivative(node)
         elif not (node.op in _BLIND or node.op in ON_LAYOUT or node.regions):
             self._add_unknown(node)

@@ -15,6 +15,7 @@ from letrec.primitives.array import MATMUL_ADD, STORE
 from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.kernel import UPDATE
+from letrec.primitives.replay import CHECKPOINT
 
 ELEMENTS = "array elements"
 """The one place that stands for the memory of all arrays, since any two may overlap."""
@@ -25,7 +26,7 @@ Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
 
 _ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD})
-_CALLERS = REQUESTS | CUSTOM
+_CALLERS = REQUESTS | CUSTOM | {CHECKPOINT}
 _NO_PLACE = _CALLERS | {PUSH, TAKE, CLAIM}
 _NOTHING: frozenset[Place] = frozenset()
 

@@ -26,7 +26,7 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import named_graph, producer
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives import array
-from letrec.primitives.derivative import GRADIENT, REQUESTS
+from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
 from letrec.primitives.scalar import SELECT, Elementwise
@@ -182,7 +182,7 @@ class Extents:
                     self._join(value, (value.type.key,), shape)
                 else:
                     self._forget([value])
-        elif op in REQUESTS:
+        elif op in (GRADIENT, JVP):
             self._differentiate(node)
         else:
             self._assume_anything(node)

@@ -30,7 +30,6 @@ from letrec.autodiff.leaves import Path, is_float, leaves
 from letrec.autodiff.places import Places, accessed_slots
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError
-from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array, Heap, Scalar, Type
 from letrec.primitives.array import MATMUL
@@ -38,6 +37,7 @@ from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.replay import CALLS
 
 
 def has_derivative(location: Location, leaf: Type) -> bool:
@@ -80,7 +80,7 @@ class Activity:
             at for at, leaf in self.varied.leaves.items() if has_derivative(at, leaf)
         ]
         self._active = set(reachable(seeds, self._activated_by))
-        self.receivers = self.fixed.leading_to(lambda at, _: _Inside(at) in self._active)
+        self.receivers = self.fixed.sharing(lambda at, _: _Inside(at) in self._active)
         """The parts of the other arguments that need shadows, since active values go into them."""
 
         self.written = self._sources(
@@ -173,7 +173,7 @@ class Activity:
         for function in everything:
             for node in function.walk():
                 shared = (a for a in written_arrays(node) if not self.buffers.is_local(a))
-                if node.op is CALL:
+                if node.op in CALLS:
                     callers[self.flow.callee(node)].append(function)
                 elif self._changes_active_slot(node) or any(map(self.has_shadow, shared)):
                     direct.append(function)
@@ -206,7 +206,7 @@ class Activity:
 
     def touches_shadows(self, node: Apply) -> bool:
         """Whether `node` must be reversed even if none of its floats has an adjoint."""
-        if node.op is CALL:
+        if node.op in CALLS:
             target = self.flow.callee(node)
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))
         if node.op in CUSTOM:

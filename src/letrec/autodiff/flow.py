@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from letrec.analysis.components import reachable
 from letrec.autodiff.leaves import Path, is_float, is_null, leaves
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
+from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.types import ITEM, Heap, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
@@ -40,6 +41,7 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import Elementwise
 
 
@@ -103,11 +105,11 @@ def destinations(kernel: Apply) -> list[Node]:
 
 def callees(function: Graph) -> Iterator[Graph]:
     """The functions whose derivatives are part of this one's."""
-    return filter(None, (callee(node) for node in function.walk() if node.op is CALL))
+    return filter(None, (callee(node) for node in function.walk() if node.op in CALLS))
 
 
 def _run_by(function: Graph) -> Iterator[Graph]:
-    return filter(None, (callee(node) for node in function.walk() if node.op in (CALL, *CUSTOM)))
+    return filter(None, (callee(node) for node in function.walk() if node.op in CALLS | CUSTOM))
 
 
 class Flow:
@@ -126,6 +128,7 @@ class Flow:
         """The arrays and objects that some node changes."""
         self.passive_writes: list[Node] = []
         self.assigned: set[Slot] = set()
+        self.views: set[Primitive] = set()
         self.reshaped: list[Location] = []
         self.nulls: list[Location] = []
         self.opaque: list[Apply] = []
@@ -173,6 +176,7 @@ class Flow:
         elif op in (KERNEL, UPDATE):
             self._add_kernel(node)
         elif op in VIEWS:
+            self.views.add(op)
             self._link(whole(args[0]), whole(node), node.type)
         elif op is MAKE_TUPLE:
             for index, arg in enumerate(args):
@@ -190,7 +194,7 @@ class Flow:
             self._move(args[1:], self._channel(node.attr, args[1:]))
         elif op is TAKE:
             self._move(self._channel(node.attr, node.results), node.results)
-        elif op is CALL:
+        elif op in CALLS:
             target = self.callee(node)
             self._move(args[1:], target.parameters)
             self._move([target], [node])

@@ -2,22 +2,33 @@
 
 from collections.abc import Sequence
 
+from letrec.analysis.components import reachable
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments import Arguments
+from letrec.autodiff.flow import callees
 from letrec.autodiff.idioms import accumulate
+from letrec.autodiff.journal import Answers, asking_python, with_journal
 from letrec.autodiff.rules import RULES
 from letrec.autodiff.single_exit import endings
 from letrec.autodiff.sweep import Adjoint, Derivatives
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import UNREACHABLE
+from letrec.ir.control import UNREACHABLE, callee
 from letrec.ir.nodes import Graph, Node
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import NEW_TAPE
+from letrec.primitives.heap import NEW_LIST
+from letrec.primitives.replay import ANSWER, CHECKPOINT
 
 
 def write_gradient(
     builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
 ) -> None:
+    nodes = (node for graph in reachable([function], callees) for node in graph.walk())
+    repeated = filter(None, (callee(node) for node in nodes if node.op is CHECKPOINT))
+    if askers := asking_python(repeated):
+        answers = builder.emit(NEW_LIST, type=Answers(ANSWER))
+        function, journal = with_journal(builder, function, askers, answers)
+        args = [*args, journal]
     activity = Activity(function, indices)
     activity.require_derivatives()
     arguments = Arguments(builder, activity, indices, args)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import NULL, Constant, Node
-from letrec.ir.types import Array, Heap, Scalar, Tuple, Type, Union
+from letrec.ir.types import Array, Handle, Heap, Scalar, Tuple, Type, Union
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import TAPE
 
@@ -18,14 +18,14 @@ Path = tuple[Hashable, ...]
 
 @lru_cache(maxsize=4096)
 def leaves(type_: Type) -> Mapping[Path, Type]:
-    """The float scalars, arrays, heap objects and tapes that a value of this type may hold."""
+    """The float scalars, arrays, objects and tapes that a value of this type may hold."""
     found: dict[Path, Type] = {}
     for member in type_.members:
         if isinstance(member, Tuple):
             for index, item in enumerate(member.items):
                 for path, leaf in leaves(item).items():
                     found[member.key, index, *path] = leaf
-        elif is_float(member) or isinstance(member, Array | Heap) or member is TAPE:
+        elif is_float(member) or isinstance(member, Array | Handle | Heap) or member is TAPE:
             found[(member.key,)] = member
     return found
 

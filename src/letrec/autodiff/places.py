@@ -10,6 +10,7 @@ from letrec.ir.traversal import functions
 from letrec.ir.types import Heap, Type
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
 
+_Choice = Callable[[Location, Type], bool]
 _WRITES = frozenset({SET_FIELD, SET_ITEM, APPEND, POP})
 _ACCESSES = _WRITES | {GET_FIELD, GET_ITEM, LENGTH}
 
@@ -49,12 +50,20 @@ class Places:
         for location, leaf in self.objects.items():
             self._holding[leaf].append(location)
 
-    def leading_to(self, wanted: Callable[[Location, Type], bool]) -> dict[Location, Type]:
+    def leading_to(self, wanted: _Choice) -> dict[Location, Type]:
         """The wanted leaves, and the objects on the way to them."""
+        return self._found(wanted, self._owners)
 
-        def outward(location: Location) -> list[Location]:
-            holder, _ = location
-            return self._holding[holder.owner] if isinstance(holder, Slot) else []
+    def sharing(self, wanted: _Choice) -> dict[Location, Type]:
+        """Like `leading_to`, with every other way by which one of those objects may be reached."""
+        return self._found(wanted, lambda at: self._owners(at) + self._holding[self.leaves[at]])
 
-        found = reachable((at for at, leaf in self.leaves.items() if wanted(at, leaf)), outward)
+    def _owners(self, location: Location) -> list[Location]:
+        holder, _ = location
+        return self._holding[holder.owner] if isinstance(holder, Slot) else []
+
+    def _found(
+        self, wanted: _Choice, more: Callable[[Location], list[Location]]
+    ) -> dict[Location, Type]:
+        found = reachable((at for at, leaf in self.leaves.items() if wanted(at, leaf)), more)
         return {location: self.leaves[location] for location in found}

@@ -7,18 +7,22 @@ from typing import Any
 from letrec.analysis import CallGraph
 from letrec.autodiff.forward import write_jvp
 from letrec.autodiff.gradient import write_gradient
+from letrec.autodiff.replays import write_record, write_replay
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder
-from letrec.ir.control import callee
+from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP
+from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT
 
 _WRITERS: dict[Primitive, Callable[[Builder, Graph, Any, Sequence[Node]], None]] = {
     GRADIENT: write_gradient,
     JVP: write_jvp,
+    RECORD: write_record,
+    REPLAY: write_replay,
 }
 
 
@@ -79,10 +83,12 @@ def _expand(node: Apply) -> Graph:
 def _drop_rules(manager: Manager) -> None:
     """With the last derivative taken, what only spoke to derivatives means just its value."""
     with manager.transaction(validate=False):
-        for node in _nodes(manager, STOP_GRADIENT, *CUSTOM):
+        for node in _nodes(manager, STOP_GRADIENT, CHECKPOINT, *CUSTOM):
             builder = manager.builder(node)
             if node.op is STOP_GRADIENT:
                 _replace(manager, node, builder.emit(CAST, *node.args, type=node.type))
+            elif node.op is CHECKPOINT:
+                _replace(manager, node, builder.emit(CALL, *node.args))
             else:
                 (primal, *_), operands, _ = node.attr.split(node)
                 _replace(manager, node, builder.call(primal, *operands))

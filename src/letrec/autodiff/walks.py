@@ -5,15 +5,18 @@ A walk visits only the wanted locations, and has one function for each heap type
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 
+from letrec import replaying
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
 from letrec.autodiff.idioms import copy_array, count_up, unless_null
+from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import Path, map_leaves, read_leaf
 from letrec.autodiff.memo import Memo
 from letrec.autodiff.places import recursive_types
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Graph, Node
-from letrec.ir.types import Array, Heap, List, Record, Type
+from letrec.ir.types import Array, Handle, Heap, List, Record, Type
 from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.heap import (
     APPEND,
@@ -54,9 +57,13 @@ class Walk:
     def run(self, holder: Holder, value: Node, *peers: Node) -> Node:
         """The new form of `value`, which is at the locations of `holder`."""
         result = self.walk(holder, value, *peers)
+        self.finish()
+        return result
+
+    def finish(self) -> None:
+        """Writes the functions that `walk` has called."""
         while self._unbuilt:
             self._build(self._unbuilt.pop())
-        return result
 
     def walk(self, holder: Holder, value: Node, *peers: Node) -> Node:
         def change(path: Path, leaf: Node) -> Node:
@@ -145,7 +152,8 @@ class OnceWalk(Walk):
         super().__init__(builder, wanted)
         once = _met_once(wanted)
         self._memo, self._recursive = Memo(), recursive_types(self.heaps)
-        self._repeating = [heap for heap in self.heaps if heap not in once]
+        handles = dict.fromkeys(t for t in wanted.values() if isinstance(t, Handle))
+        self._repeating = [*(heap for heap in self.heaps if heap not in once), *handles]
         if self._repeating:
             self.context[Memo] = self._memo.new(builder)
         for heap in self._repeating:
@@ -154,14 +162,12 @@ class OnceWalk(Walk):
     def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
         if heap not in self._repeating:
             return self.first_visit(heap, value, *peers)
-        builder, table, results = self.builder, self.context[Memo], self.context[heap]
+        return self.once(value, lambda remember: self._first_of_many(heap, remember, value, *peers))
+
+    def once(self, value: Node, make: Callable[[Callable[[Node], Node]], Node]) -> Node:
+        """What `make` gave for this value before, or else what it gives and has remembered now."""
+        builder, table, results = self.builder, self.context[Memo], self.context[value.type]
         number = self._memo.get(builder, table, value)
-        builder.branch(
-            builder.apply(GREATER, number, 0),
-            lambda: builder.ret(
-                builder.emit(GET_ITEM, results, builder.apply(SUBTRACT, number, 1))
-            ),
-        )
 
         def remember(result: Node) -> Node:
             number = builder.apply(ADD, builder.emit(LENGTH, results), 1)
@@ -169,6 +175,16 @@ class OnceWalk(Walk):
             builder.emit(APPEND, results, result)
             return result
 
+        return builder.branch(
+            builder.apply(GREATER, number, 0),
+            lambda: [builder.emit(GET_ITEM, results, builder.apply(SUBTRACT, number, 1))],
+            lambda: [make(remember)],
+        )[0]
+
+    def _first_of_many(
+        self, heap: Heap, remember: Callable[[Node], Node], value: Node, *peers: Node
+    ) -> Node:
+        builder = self.builder
         if not self.rebuilds:
             return self.first_visit(heap, remember(value), *peers)
         if heap not in self._recursive:
@@ -188,11 +204,13 @@ class OnceWalk(Walk):
 
 
 class Snapshot(OnceWalk):
-    """Copies the wanted arrays and objects."""
+    """Copies the wanted arrays, objects and random generators."""
 
     name = "snapshot"
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
-        if not isinstance(value.type, Array):
-            return value
-        return self.if_present(location, value, lambda: copy_array(self.builder, value))
+        builder = self.builder
+        if isinstance(value.type, Array):
+            return self.if_present(location, value, lambda: copy_array(builder, value))
+        copy = partial(call_python, builder, replaying.copy_generator, value.type, value)
+        return self.once(value, lambda remember: remember(copy()))

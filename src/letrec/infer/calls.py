@@ -165,7 +165,7 @@ class Caller(Starred):
             if isinstance(target, Lowered):
                 self.require_counted(args, keywords, "a Relay function")
                 return target.write_call(self, args, keywords)
-            if _is_users_function(target):
+            if is_users_function(target):
                 return self._invoke(
                     self.program.function(target, self.builder.position), [], args, keywords
                 )
@@ -275,7 +275,7 @@ class Caller(Starred):
         if not function.in_library or function.outlined:
             args = list(map(self.allocated, args))
             keywords = {key: self.allocated(value) for key, value in keywords.items()}
-        values = [*environment, *self._bind(function, args, keywords)]
+        values = [*environment, *self.bind(function, args, keywords)]
         if function.is_generator:
             place = function.position
             origin = (place, self.builder.position) if function.in_library else place
@@ -293,7 +293,7 @@ class Caller(Starred):
 
     _inlining: tuple[tuple[Any, ...], ...] = ()
 
-    def _bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
+    def bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
         parameters = function.signature.parameters
         plain = all(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in parameters.values())
         if plain and not keywords and len(args) == len(parameters):
@@ -342,6 +342,7 @@ class Caller(Starred):
             self.path,
             self.builder.position,
         )
+        callee.call_at(self.specialization.order)
         if not callee.assumptions:
             elaborate(self.program, callee)
         result = callee.graph.result_type
@@ -394,7 +395,7 @@ def _signature(implementation: Implementation) -> Signature:
     return Signature(parameters[implementation.is_rule :])
 
 
-def _is_users_function(target: Any) -> bool:
+def is_users_function(target: Any) -> bool:
     if not isinstance(target, FunctionType) or is_generated(target):
         return False
     return not is_foreign(target.__globals__.get("__name__"))

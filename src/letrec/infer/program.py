@@ -18,6 +18,8 @@ from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
+MAX_ORDER = 32
+"""Only a derivative that takes itself, which is refused later, gets as far as this."""
 MAX_GROWTH = 1_000
 """Values that the arguments of a function may gain on the way down its recursion."""
 MAX_STEPS = 500_000
@@ -87,6 +89,20 @@ class Specialization:
     """What the graph was written on. When one no longer holds, it is written again."""
     callees: dict[Specialization, None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    order: float = 0
+    """The most derivatives that are taken of it. Each uses up a level of the user's own rules, so
+    this says how far to write them: a rule may call for ever new rules. A half is a transposition.
+    """
+
+    def call_at(self, order: float) -> None:
+        """Take note of a caller of this order."""
+        todo = [(self, order)]
+        while todo:
+            callee, order = todo.pop()
+            order = min(getattr(callee.body, "inner_order", float)(order), MAX_ORDER)
+            if order > callee.order:
+                callee.order = order
+                todo += [(inner, order) for inner in callee.callees]
 
     def lineage(self) -> list[Specialization]:
         """This specialization and those whose calls first asked for it, innermost first."""
@@ -141,6 +157,7 @@ class Program:
         self.assigned: set[Binding] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
+        self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
         self.class_unions: dict[Any, Any] = {}
         self._functions: dict[FunctionType, Function] = {}

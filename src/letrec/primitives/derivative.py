@@ -11,6 +11,7 @@ from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import BOOL, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
+from letrec.primitives.replay import RECORD, REPLAY
 
 TAPE = Opaque("tape")
 CLAIMS = Opaque("claims")
@@ -139,7 +140,7 @@ CUSTOM_VJP = Primitive("custom_vjp", _custom, effect=~Effect.NONE)
 """
 CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
 
-REQUESTS = frozenset({GRADIENT, JVP})
+REQUESTS = frozenset({GRADIENT, JVP, RECORD, REPLAY})
 """What differentiation expands, innermost first."""
 
 NEW_TAPE = Primitive("tape.new", lambda node: TAPE, lambda node: [], Effect.ALLOCATE)

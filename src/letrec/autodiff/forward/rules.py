@@ -9,7 +9,7 @@ from letrec.autodiff.idioms import become_item, zeros_like
 from letrec.autodiff.partials import Partials
 from letrec.autodiff.sweep import add_shadow, shadow_name
 from letrec.ir.builder import Builder
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN
+from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
@@ -25,6 +25,7 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
+from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import ABSORBING_MULTIPLY, ADD, ELEMENTWISE
 
 
@@ -170,6 +171,6 @@ RULES: dict[Primitive, Rule] = {
     ZEROS: _zeros,
     PUSH: _push,
     TAKE: _take,
-    CALL: _call,
+    **dict.fromkeys(CALLS, _call),
     RETURN: _return,
 }

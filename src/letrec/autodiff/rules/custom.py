@@ -39,7 +39,7 @@ def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
 
     # The globals and the rules themselves stay live, so that a rule can report to the outside.
     holders = backward.parameters[2 : count + 1]
-    snapshot = Snapshot(builder, Places(holders).leading_to(sweep.activity.is_changeable))
+    snapshot = Snapshot(builder, Places(holders).sharing(sweep.activity.is_changeable))
     kept = [
         *operands[:2],
         *map(snapshot.run, holders, [*operands[2:count], items(builder, pair)[1]]),

@@ -6,11 +6,13 @@ from functools import partial, singledispatch
 from types import FunctionType
 from typing import Any
 
+from letrec.custom import Checkpointed, Custom
 from letrec.frontend.bindings import MISSING, Binding, Entries, Keys
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
+from letrec.infer.rules.derivatives.custom import CHECKPOINTED, call_decorated
 from letrec.infer.rules.enums import member_by_value
 from letrec.infer.rules.exceptions import new_exception
 from letrec.infer.rules.objects import construct, initialise
@@ -61,6 +63,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     match target:
         case Derivative():
             return call_derivative(e, target.request, part("function"), args, keywords)
+        case Custom():
+            return call_decorated(e, callee, args, keywords)
+        case Checkpointed():
+            return forward(e.pack([part("function")], CHECKPOINTED))
         case Transparent():
             return forward(part("function"))
         case _ if isinstance(target, Cached):

@@ -1,0 +1,100 @@
+"""The derivatives of a function. Each is compiled, for the target of the function if it has one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ParamSpec
+
+from letrec.compiled import Compiled
+from letrec.library.registry import takes_unions, when_compiling
+from letrec.wrappers import Derivative, Request
+
+P = ParamSpec("P")
+
+
+def grad(
+    f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Compiled[P, Any]:
+    """A compiled function that gives the gradient of the scalar that `f` returns.
+
+    The gradient has the structure and classes of the argument at `argnums`, or is a tuple of
+    gradients if that is a tuple. With `has_aux`, `f` returns `(scalar, aux)` and the result is
+    `(gradient, aux)`.
+    """
+    return _derivative("grad", f, argnums, has_aux)
+
+
+def value_and_grad(
+    f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Compiled[P, tuple[Any, Any]]:
+    """Like `grad`, but the result is `(value, gradient)`, or `((value, aux), gradient)`."""
+    return _derivative("grad", f, argnums, has_aux, with_value=True)
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)` and its derivative in the direction of `tangents`, by forward mode.
+
+    With `has_aux`, `fun` returns `(value, aux)` and the result is `(value, tangent, aux)`.
+    """
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("the primals and tangents must be tuples, as in `jvp(f, (x,), (dx,))`")
+    if len(primals) != len(tangents):
+        raise TypeError(f"there are {len(primals)} primals but {len(tangents)} tangents")
+    return _derivative("jvp", fun, 0, has_aux)(*primals, *tangents)  # type: ignore[no-any-return]
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)` and its pullback, which maps a cotangent to a tuple with one for each primal.
+
+    The pullback may be called any number of times, and later writes do not change it. With
+    `has_aux`, `fun` returns `(value, aux)` and the result is `(value, pullback, aux)`.
+    """
+    return _derivative("vjp", fun, 0, has_aux)(*primals)  # type: ignore[no-any-return]
+
+
+def jacfwd(
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Compiled[P, Any]:
+    """The Jacobian of `fun`, by one forward pass for each float of the input.
+
+    It has the result's structure. In place of each leaf is the argument's structure, whose leaves
+    have the axes of the result's leaf and then those of the argument's.
+    """
+    return _derivative("jacfwd", fun, argnums, has_aux)
+
+
+def jacrev(
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Compiled[P, Any]:
+    """Like `jacfwd`, but by one reverse pass for each float of the result."""
+    return _derivative("jacrev", fun, argnums, has_aux)
+
+
+def hessian(
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Compiled[P, Any]:
+    """`jacfwd(jacrev(fun))`."""
+    return _derivative("hessian", fun, argnums, has_aux)
+
+
+def _derivative(
+    mode: str, f: Callable[P, Any], argnums: Any, has_aux: bool, *, with_value: bool = False
+) -> Compiled[P, Any]:
+    argnums = tuple(argnums) if isinstance(argnums, list | range) else argnums
+    request = Request(argnums, bool(has_aux), with_value, mode)
+    return Compiled(Derivative(f, request), f._target if isinstance(f, Compiled) else "native")
+
+
+@when_compiling
+def _add_rules() -> None:
+    from letrec.infer.calls import rule
+    from letrec.infer.rules import derivatives
+
+    for function in (grad, jacfwd, jacrev, hessian):
+        rule(function)(partial(derivatives.make_derivative, function.__name__, False))
+    rule(value_and_grad)(partial(derivatives.make_derivative, "grad", True))
+    rule(jvp)(derivatives.jvp)
+    rule(vjp)(takes_unions(derivatives.vjp))

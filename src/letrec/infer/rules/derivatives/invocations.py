@@ -1,0 +1,97 @@
+"""What all derivatives have in common: the call of the function, and the choice of arguments."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.flow import Label
+from letrec.infer.kinds import RAISED
+from letrec.infer.lattice import heaps_in
+from letrec.infer.rules.derivatives.leaves import contents, holds_float
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import NEVER, Tuple, Type
+from letrec.standins import stand_in_for
+
+
+@dataclass(frozen=True)
+class Invocation(Wrapper):
+    """Calls its first argument on the others, and gives the pair of a value and the aux."""
+
+    keywords: tuple[str, ...]
+    has_aux: bool
+    name = "call"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        function, *args = args
+        labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
+        result = e.apply(function, args, labels)
+        if not self.has_aux:
+            return e.pack([result, constant(None)])
+
+        def as_pair(result: Node) -> Node:
+            pair = e.fixed_items(result)
+            if pair is None or len(pair) != 2:
+                message = f"with `has_aux` the function must return a pair, not {result.type}"
+                e.invalid(TypeError, message)
+            return e.pack(pair)
+
+        return e.split(result, as_pair)
+
+
+class Differentiated(Wrapper):
+    """The body of a function whose derivative is taken."""
+
+    def inner_order(self, order: float) -> float:
+        return order + 1
+
+
+def is_raised(type_: Type) -> bool:
+    return isinstance(type_, Tuple) and type_.kind is RAISED
+
+
+def attempt(e: Caller, body: Callable[[], Node]) -> Node:
+    """The value of `body`, or else its exception, as a function under `try` returns that."""
+
+    def run(done: Label) -> Node:
+        def guarded(handler: Label) -> None:
+            e.handler = handler
+            e.jump(done, body())
+
+        return e.pack([e.labelled(guarded)], RAISED)
+
+    return e.labelled(run)
+
+
+@contextmanager
+def outside_try(e: Caller) -> Iterator[None]:
+    """For code that runs after the function has returned, which no handler is ready for."""
+    handler, e.handler = e.handler, None
+    try:
+        yield
+    finally:
+        e.handler = handler
+
+
+def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) -> list[int]:
+    """The places of the differentiated arguments among the operands of an `Invocation`."""
+    shown = argnums[0] if len(argnums) == 1 else tuple(argnums)
+    if not all(-len(args) <= index < len(args) for index in argnums):
+        e.invalid(TypeError, f"argnums is {shown}, but there are {len(args)} positional arguments")
+    indices = [index % len(args) for index in argnums]
+    if len(set(indices)) < len(indices):
+        e.invalid(TypeError, f"argnums {shown} names an argument twice")
+    varied = Tuple(args[index].type for index in indices)
+    # A container that has only been seen empty may be meant for floats.
+    if not holds_float(e, varied) and NEVER not in contents(e, varied):
+        types = " and ".join(map(str, varied.items)) or "the empty list of arguments"
+        e.invalid(
+            TypeError,
+            f"there is nothing to differentiate with respect to: {types} holds no floats",
+            "pass floats, such as 2.0 for 2, or choose another argument with `argnums`",
+        )
+    tables = [heap for heap in heaps_in([varied]) if stand_in_for(heap.cls)]
+    if any("_keys" in table.fields and holds_float(e, table.fields["_keys"]) for table in tables):
+        e.unsupported("there is no gradient with respect to the floats in a set or a dict's keys")
+    return [index + 1 for index in indices]

@@ -1,0 +1,232 @@
+"""What derivatives do to whole structures: ravel them, check tangents, cut Jacobians into blocks.
+
+A complex number counts as two floats, and a complex array has all its real parts first.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend.ops import Intrinsic
+from letrec.library.registry import takes_unions
+from letrec.trees import tree_map
+
+stopped = Intrinsic("stop_gradient")
+"""`(leaf)`: a copy that has no derivative."""
+pull_back = Intrinsic("pullback")
+"""`(saved, cotangent)`."""
+call_custom = Intrinsic("call")
+"""`(function, args, keywords)`, for a function that has been given its rules in compiled code."""
+
+
+def _count(leaf: Any) -> int:
+    return np.size(leaf) * (2 if np.iscomplexobj(leaf) else 1)
+
+
+@takes_unions
+def count_floats(tree: Any) -> int:
+    count = 0
+
+    def add(leaf: Any) -> None:
+        nonlocal count
+        count += _count(leaf)
+
+    tree_map(add, tree)
+    return count
+
+
+def _put(flat: Any, start: int, leaf: Any) -> None:
+    if np.iscomplexobj(leaf):
+        _put(flat, start, leaf.real)
+        _put(flat, start + np.size(leaf), leaf.imag)
+    elif isinstance(leaf, np.ndarray):
+        flat[start : start + leaf.size].reshape(leaf.shape)[...] = leaf
+    else:
+        flat[start] = leaf
+
+
+@takes_unions
+def ravel_into(flat: Any, tree: Any) -> None:
+    start = 0
+
+    def put(leaf: Any) -> None:
+        nonlocal start
+        _put(flat, start, leaf)
+        start += _count(leaf)
+
+    if isinstance(tree, np.ndarray) and tree.dtype.kind == "f":
+        _put(flat, 0, tree)
+    else:
+        tree_map(put, tree)
+
+
+@takes_unions
+def ravel(tree: Any) -> Any:
+    flat = np.zeros(count_floats(tree))
+    ravel_into(flat, tree)
+    return flat
+
+
+def _taken(flat: Any, start: int, like: Any) -> Any:
+    if not isinstance(like, np.ndarray):
+        if np.iscomplexobj(like):
+            return type(like)(complex(flat[start], flat[start + 1]))
+        return type(like)(flat[start])
+    if like.dtype.kind == "f":
+        return flat[start : start + like.size].reshape(like.shape).astype(like.dtype)
+    leaf = np.zeros(like.shape, like.dtype)
+    leaf.real[...] = _taken(flat, start, like.real)
+    leaf.imag[...] = _taken(flat, start + like.size, like.imag)
+    return leaf
+
+
+@takes_unions
+def unravel(like: Any, flat: Any) -> Any:
+    start = 0
+
+    def take(leaf: Any) -> Any:
+        nonlocal start
+        start += _count(leaf)
+        return _taken(flat, start - _count(leaf), leaf)
+
+    return tree_map(take, like)
+
+
+def _same(leaf: Any) -> Any:
+    return leaf
+
+
+@takes_unions
+def rebuilt(tree: Any) -> Any:
+    return tree_map(_same, tree)
+
+
+def _zero(like: Any) -> Any:
+    return np.zeros(like.shape, like.dtype) if isinstance(like, np.ndarray) else type(like)(0)
+
+
+def _conform_leaf(what: str, like: Any, given: Any) -> Any:
+    if given is None:
+        return _zero(like)
+    if np.ndim(given) != np.ndim(like) or np.shape(given) != np.shape(like):
+        raise ValueError(f"{what} has shape {np.shape(given)}, but its value has {np.shape(like)}")
+    return np.array(given, like.dtype) if isinstance(like, np.ndarray) else type(like)(given)
+
+
+@takes_unions
+def conform(like: Any, given: Any, what: str) -> Any:
+    """A new tangent or cotangent with the classes and dtypes of its value. None stands for zero."""
+    if given is None:
+        return tree_map(_zero, like)
+    return tree_map(partial(_conform_leaf, what), like, given)
+
+
+def inner_product(a: Any, b: Any) -> Any:
+    if np.iscomplexobj(a):
+        return np.sum(a.real * b.real) + np.sum(a.imag * b.imag)
+    return np.sum(a * b)
+
+
+@takes_unions
+def entry(tree: Any, index: int) -> Any:
+    return ravel(tree)[index]
+
+
+@takes_unions
+def basis(like: Any, index: int) -> Any:
+    flat = np.zeros(count_floats(like))
+    flat[index] = 1
+    return unravel(like, flat)
+
+
+@takes_unions
+def set_line(lines: Any, index: int, tree: Any) -> None:
+    ravel_into(lines[index], tree)
+
+
+def _block(rows: Any, output: Any, given: Any, is_reverse: bool) -> Any:
+    dtype = np.result_type(given if is_reverse else output)
+    shape = np.shape(output) + np.shape(given)
+    if np.iscomplexobj(output):
+        count = np.size(output)
+        block = np.array(rows[:count] + 1j * rows[count:], np.result_type(output))
+    else:
+        block = np.array(rows, dtype)
+    return block.reshape(shape) if len(shape) else block[0, 0]
+
+
+@takes_unions
+def blocks(lines: Any, outputs: Any, inputs: Any, is_reverse: bool) -> Any:
+    """A Jacobian with the structure of the outputs, and inside that the structure of the inputs."""
+    matrix, top = lines if is_reverse else lines.T, 0
+
+    def by_inputs(reverse: Any, output: Any) -> Any:
+        nonlocal top
+        rows, left = matrix[top : top + _count(output)], 0
+        top += len(rows)
+
+        def by_input(given: Any) -> Any:
+            nonlocal left
+            left += np.size(given)
+            return _block(rows[:, left - np.size(given) : left], output, given, reverse is not None)
+
+        return tree_map(by_input, inputs)
+
+    # As a type, the mode is still known inside the closures.
+    return tree_map(partial(by_inputs, ... if is_reverse else None), outputs)
+
+
+def make_pullback(saved: Any) -> Any:
+    def pullback(cotangent: Any) -> Any:
+        return pull_back(saved, cotangent)
+
+    return pullback
+
+
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+def _add_terms(total: Any, partials: Any, tangents: Any, value: Any, primals: Any) -> Any:
+    if len(partials) == 0:
+        return total
+    if partials[0] is not None:
+        term = partials[0](tangents[0], value, *primals)
+        total = term if total is None else tree_map(_add, total, term)
+    return _add_terms(total, partials[1:], tangents[1:], value, primals)
+
+
+def sum_of_partials(function: Any, partials: Any) -> Any:
+    """The rule that `defjvps` stands for."""
+
+    def jvp(primals: Any, tangents: Any) -> Any:
+        if len(partials) != len(primals):
+            raise TypeError(f"`defjvps` got {len(partials)} rules for {len(primals)} arguments")
+        value = function(*primals)
+        return value, _add_terms(None, partials, tangents, value, primals)
+
+    return jvp
+
+
+class _WithRules:
+    def __init__(self, function: Any, form: Any) -> None:
+        self.function, self.form = function, form
+        self.rules: Any = None
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return call_custom(self, args, keywords)
+
+
+class WithJvp(_WithRules):
+    def defjvp(self, jvp: Any) -> Any:
+        self.rules = (jvp,)
+        return jvp
+
+    def defjvps(self, *jvps: Any) -> None:
+        self.rules = (sum_of_partials(self, jvps),)
+
+
+class WithVjp(_WithRules):
+    def defvjp(self, fwd: Any, bwd: Any) -> None:
+        self.rules = (fwd, bwd)

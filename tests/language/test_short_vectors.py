@@ -106,6 +106,15 @@ def other_dtypes(v):
     return v.sum(), (v > 3).any(), v.max()
 
 
+@programs((V,))
+def flags_of_python_and_numpy_meet(v):
+    seen = False
+    for _ in range(12):
+        v = v * (0.5 if seen else 2)
+        seen = seen or v.sum() > 20
+    return v
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_short_arrays_agree_with_numpy(function, calls, target):
     agrees(function, target, *calls)

@@ -13,7 +13,7 @@ from letrec.analysis.type_properties import contents
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import ITEM, Heap, Static, Tuple, Type
+from letrec.ir.types import ITEM, Heap, Origin, Scalar, Static, Tuple, Type
 from letrec.primitives import heap
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 
@@ -73,7 +73,14 @@ class Move(NamedTuple):
         """For each leaf that moves, its path on either side, and its type."""
         kept, depth = all_leaves(type_of(self.receiver)), len(self.taken)
         for path, leaf in all_leaves(type_of(self.source)).items():
-            if path[:depth] == self.taken and (new := self.put + path[depth:]) in kept:
+            if path[:depth] != self.taken:
+                continue
+            new = self.put + path[depth:]
+            # An `int` may stand for an `np.int64`, though their keys differ.
+            if new not in kept and isinstance(leaf, Scalar):
+                other = Origin.NUMPY if leaf.origin is Origin.PYTHON else Origin.PYTHON
+                new = (*new[:-1], Scalar(leaf.dtype, other).key)
+            if new in kept:
                 yield path, new, leaf
 
 

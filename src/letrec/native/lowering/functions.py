@@ -1,7 +1,7 @@
 """Functions, calls and control flow. Each word of a value is an SSA value of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from letrec.analysis.components import strongly_connected
@@ -15,6 +15,9 @@ from letrec.native.layout import Words, load, scalar_type, store
 from letrec.native.lowering.unit import RULES, Unit
 from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
 from letrec.native.runtime import calls, heap
+
+_MOST_UNROLLED = 100
+"""The nodes of a function, times its calls of itself, up to which two levels share a frame."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,28 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
                 "tailcc" if jumps else "fastcc",
             )
             signatures[function] = Signature(name, convention, result, fits)
+        size = sum(node.op not in (RETAIN, RELEASE) for node in component[0].walk())
+        if (
+            len(component) == 1
+            and not jumps
+            and len(inner) > 1
+            and size * len(inner) <= _MOST_UNROLLED
+        ):
+            _write_unrolled(unit, signatures, function, set(inner))
+            continue
         for function in component:
-            _Function(unit, signatures, function, set(inner)).write()
+            _Function(unit, signatures, function, set(inner)).write(signatures[function].name)
     return signatures[entry]
+
+
+def _write_unrolled(
+    unit: Unit, signatures: dict[Graph, Signature], function: Graph, inner: set[Apply]
+) -> None:
+    """A function that calls an inlined twin, which halves the calls and the checks of the stack."""
+    twin = replace(signatures[function], name=f"{signatures[function].name}.twin")
+    _Function(unit, signatures, function, set()).write(twin.name, "alwaysinline")
+    outer = _Function(unit, signatures | {function: twin}, function, inner)
+    outer.write(signatures[function].name, "noinline")
 
 
 class _Function:
@@ -90,7 +112,7 @@ class _Function:
         widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
 
-    def write(self) -> None:
+    def write(self, name: str, attributes: str = "") -> None:
         f, signature = self.f, self.signature
         self._bind(self.graph.parameters, f.parameters)
         for node in self.graph.walk():
@@ -109,7 +131,7 @@ class _Function:
                 self.checked.add(graph)
             self._lower(node, [self._words(arg) for arg in node.args[node.op is CALL :]])
         prefix = f"internal {signature.convention} {signature.returned}"
-        self.unit.module.define(signature.name, prefix, f)
+        self.unit.module.define(name, prefix, f, attributes)
 
     def _types(self, values: Sequence[Node]) -> list[str]:
         return self.layouts.types(*(value.type for value in values))

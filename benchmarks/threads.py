@@ -1,0 +1,60 @@
+"""How much more work two threads do than one, on independent inputs.
+
+    python benchmarks/threads.py
+
+It needs two idle cores. Each figure is from the best of several interleaved rounds, by the wall
+clock, with a call that takes some tens of milliseconds.
+"""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+import letrec
+
+SIZES = {"binary_trees": 11, "closures": 50, "soft_dtw": 60, "tree_rnn": 40, "tree_lstm": 12}
+ROUNDS, CALLS = 5, 4
+
+
+def seconds(threads: int, function: Callable[..., Any], inputs: list[Any]) -> float:
+    def work(args: Any) -> None:
+        for _ in range(CALLS):
+            function(*args)
+
+    with ThreadPoolExecutor(threads) as pool:
+        start = time.perf_counter()
+        list(pool.map(work, inputs))
+        return time.perf_counter() - start
+
+
+def main() -> None:
+    print("| Program | One call, ms | Two threads over one |")
+    print("| --- | --: | --: |")
+    for name, size in SIZES.items():
+        program = importlib.import_module(f"workloads.programs.{name}")
+        has_gradient = hasattr(program, "loss")
+        function = letrec.value_and_grad(program.loss) if has_gradient else letrec.jit(program.run)
+        inputs = [program.inputs(0, size) for _ in range(2)]
+
+        def value(args: Any, f: Any = function, has_gradient: bool = has_gradient) -> Any:
+            return f(*args)[0] if has_gradient else f(*args)
+
+        alone = list(map(value, inputs))
+        with ThreadPoolExecutor(2) as pool:
+            if list(pool.map(value, inputs)) != alone:
+                sys.exit(f"{name}: the result in a thread differs")
+        rounds = [[seconds(n, function, inputs) for n in (1, 2)] for _ in range(ROUNDS)]
+        one, two = map(min, zip(*rounds, strict=True))
+        print(f"| `{name}` | {1e3 * one / (2 * CALLS):.1f} | {one / two:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from letrec.analysis.buffers import Buffers, written_arrays
 from letrec.analysis.components import reachable
+from letrec.autodiff.families import separate
 from letrec.autodiff.flow import (
     Flow,
     Holder,
@@ -27,11 +28,11 @@ from letrec.autodiff.flow import (
     whole,
 )
 from letrec.autodiff.leaves import Path, is_float, leaves
-from letrec.autodiff.places import Places, accessed_slots
+from letrec.autodiff.places import Places
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import Array, Heap, Scalar, Type
+from letrec.ir.types import NONE, Array, Heap, Scalar, Type
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
@@ -65,6 +66,7 @@ class Activity:
     ) -> None:
         copies: dict[Graph, Graph] = {}
         reachable([function], lambda original: callees(copies.setdefault(original, copy(original))))
+        separate(function, copies)
         self.original = function
         self.function = copies[function]
         self.flow = flow = Flow(copies)
@@ -136,6 +138,7 @@ class Activity:
             if any(map(self.is_active, (node, *node.results, *node.args))):
                 what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
                 raise CompileError(f"`{what}` has no derivative", node.position)
+        self._refuse_text()
         for node in self.flow.custom:
             if self.captures_active(node):
                 raise CompileError(
@@ -152,16 +155,35 @@ class Activity:
                     "let it write to a copy, and return that",
                 )
 
+    def _refuse_text(self) -> None:
+        """Strings are not followed, so any that is kept may be the one that a float is read from."""
+        nodes = [node for function in self.flow.copies.values() for node in function.walk()]
+        hosts = [node for node in nodes if node.op is CALL_HOST]
+        parsers = [node for node in hosts if node.attr.function is float]
+        if not parsers:
+            return
+        kept = {
+            arg for node in nodes if node.type is not NONE or node not in hosts for arg in node.args
+        }
+        for node in hosts:
+            if node in kept and any(map(self.is_active, node.args)):
+                raise CompileError(
+                    "this float may be read from the text of a value being differentiated, "
+                    "which has no derivative",
+                    parsers[0].position,
+                    "pass the value itself, or `stop_gradient` of it",
+                )
+
     def captures_active(self, custom: Apply) -> bool:
         """Whether a function with its own rules reads active values that are not its arguments."""
         graphs, operands, _ = custom.attr.split(custom)
-        captured = Places(operands[: custom.attr.fixed], accessed_slots(*graphs).__contains__)
+        captured = Places(operands[: custom.attr.fixed], self.flow.slots_used(graphs).__contains__)
         return not self._active.isdisjoint(captured.leaves.keys() - captured.objects.keys())
 
     def _writes_active(self, custom: Apply) -> bool:
         graphs, operands, _ = custom.attr.split(custom)
         written = self._sources(map(whole, self.flow.passive_writes))
-        assigned = {s.owner for s in accessed_slots(*graphs, only_writes=True) if self.is_active(s)}
+        assigned = {s.owner for s in self.flow.slots_written(graphs) if self.is_active(s)}
         return any(
             at in written and (leaf in assigned if isinstance(leaf, Heap) else at in self._active)
             for at, leaf in Places(operands).leaves.items()

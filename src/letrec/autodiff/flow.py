@@ -17,6 +17,7 @@ from letrec.autodiff.leaves import Path, is_float, is_null, leaves
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
+from letrec.ir.traversal import functions
 from letrec.ir.types import ITEM, Heap, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
@@ -34,6 +35,7 @@ from letrec.primitives.heap import (
     APPEND,
     GET_FIELD,
     GET_ITEM,
+    LENGTH,
     NEW_LIST,
     NEW_RECORD,
     POP,
@@ -108,10 +110,6 @@ def callees(function: Graph) -> Iterator[Graph]:
     return filter(None, (callee(node) for node in function.walk() if node.op in CALLS))
 
 
-def _run_by(function: Graph) -> Iterator[Graph]:
-    return filter(None, (callee(node) for node in function.walk() if node.op in CALLS | CUSTOM))
-
-
 class Flow:
     """The edges of a set of functions, which are copies, keyed by their originals."""
 
@@ -137,18 +135,29 @@ class Flow:
         self._known_slots: set[Slot] = set()
         self.custom: list[Apply] = []
         """The calls of functions with rules of their own."""
+        self._used: defaultdict[Graph, dict[Slot, bool]] = defaultdict(dict)
+        """The slots that each function uses, and whether it writes them."""
+        self._runs: defaultdict[Graph, list[Graph]] = defaultdict(list)
         self._is_passive = False
         self._add_all(copies.values())
         rules = (graph for node in self.custom for graph in node.attr.split(node)[0])
-        self.passive = reachable(rules, _run_by)
+        self.passive = functions(*rules)
         self._is_passive = True
         self._add_all(self.passive)
         self._is_passive = False
 
-    def _add_all(self, functions: Iterable[Graph]) -> None:
-        for function in functions:
+    def _add_all(self, graphs: Iterable[Graph]) -> None:
+        for function in graphs:
             for node in function.walk():
                 self._add(node, function)
+
+    def slots_used(self, graphs: Iterable[Graph]) -> set[Slot]:
+        """The slots that some copies or passive functions read or write, with all that they run."""
+        return {slot for f in reachable(graphs, self._runs.__getitem__) for slot in self._used[f]}
+
+    def slots_written(self, graphs: Iterable[Graph]) -> set[Slot]:
+        reached = reachable(graphs, self._runs.__getitem__)
+        return {slot for f in reached for slot, writes in self._used[f].items() if writes}
 
     def add_slot(self, slot: Slot) -> Slot:
         """An object or tape needs a shadow if anything in it is active."""
@@ -189,17 +198,21 @@ class Flow:
         elif op in (NEW_RECORD, NEW_LIST):
             self._move(args, map(self.add_slot, filled_slots(node)))
         elif op in (GET_FIELD, GET_ITEM, POP, SET_FIELD, SET_ITEM, APPEND):
-            self._add_access(node, self.add_slot(accessed_slot(node)))
+            self._add_access(node, function, self.add_slot(accessed_slot(node)))
+        elif op is LENGTH:
+            self._used[function].setdefault(accessed_slot(node), False)
         elif op is PUSH:
             self._move(args[1:], self._channel(node.attr, args[1:]))
         elif op is TAKE:
             self._move(self._channel(node.attr, node.results), node.results)
         elif op in CALLS:
             target = self.callee(node)
+            self._runs[function].append(target)
             self._move(args[1:], target.parameters)
             self._move([target], [node])
         elif op in CUSTOM:
             self._add_custom(node)
+            self._runs[function] += node.attr.split(node)[0]
         elif op is RETURN:
             self._move(args, [function])
         elif op is EXIT:
@@ -243,7 +256,8 @@ class Flow:
         for sink, value, destination in outputs:
             (self._write if isinstance(sink, Into) else self._derive)([value], destination)
 
-    def _add_access(self, node: Apply, slot: Slot) -> None:
+    def _add_access(self, node: Apply, function: Graph, slot: Slot) -> None:
+        self._used[function].setdefault(slot, False)
         stored = node.args[-1:] if node.op in (SET_FIELD, SET_ITEM, APPEND) else []
         if stored:
             self._move(stored, [slot])
@@ -252,6 +266,7 @@ class Flow:
         if stored or node.op is POP:
             self._write(stored, node.args[0])
             self.assigned.add(slot)
+            self._used[function][slot] = True
 
     def _channel(self, channel: Channel, values: Iterable[Node]) -> list[Slot]:
         if channel not in self.pushed:

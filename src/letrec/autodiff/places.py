@@ -4,22 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from letrec.analysis.components import reachable, strongly_connected
-from letrec.autodiff.flow import Holder, Location, Slot, accessed_slot, locations, slots
-from letrec.ir.nodes import Graph
-from letrec.ir.traversal import functions
+from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
 from letrec.ir.types import Heap, Type
-from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
 
 _Choice = Callable[[Location, Type], bool]
-_WRITES = frozenset({SET_FIELD, SET_ITEM, APPEND, POP})
-_ACCESSES = _WRITES | {GET_FIELD, GET_ITEM, LENGTH}
-
-
-def accessed_slots(*roots: Graph, only_writes: bool = False) -> set[Slot]:
-    """The slots that these functions, and all that they reach, read or write."""
-    ops = _WRITES if only_writes else _ACCESSES
-    nodes = (node for function in functions(*roots) for node in function.walk())
-    return {accessed_slot(node) for node in nodes if node.op in ops}
 
 
 def _heaps_below(heap: Heap) -> list[Heap]:

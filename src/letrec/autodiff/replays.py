@@ -8,7 +8,7 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments import Arguments
 from letrec.autodiff.flow import Location
 from letrec.autodiff.journal import asking_python, may_draw, with_journal
-from letrec.autodiff.places import Places, accessed_slots
+from letrec.autodiff.places import Places
 from letrec.autodiff.walks import Snapshot
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder
@@ -27,7 +27,8 @@ def _snapshots(
 ) -> list[Node]:
     """Copies of what the function writes or, if `lasting`, of all that anyone could."""
     function, parameters = activity.original, activity.function.parameters
-    draws, seen = may_draw(function), accessed_slots(function).union(activity.varied.holders)
+    draws = may_draw(function)
+    seen = activity.flow.slots_used([activity.function]).union(activity.varied.holders)
 
     def is_copied(location: Location, leaf: Type) -> bool:
         if isinstance(leaf, Handle):

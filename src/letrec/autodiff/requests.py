@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from letrec.analysis import CallGraph
+from letrec.autodiff.families import reunite
 from letrec.autodiff.forward import write_jvp
 from letrec.autodiff.gradient import write_gradient
 from letrec.autodiff.replays import write_record, write_replay
@@ -77,6 +78,7 @@ def _expand(node: Apply) -> Graph:
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name
     _WRITERS[node.op](Builder(graph, position=node.position), function, node.attr, args)
+    reunite(graph)
     return graph
 
 

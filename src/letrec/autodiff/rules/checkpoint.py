@@ -10,7 +10,7 @@ of the first run, and are moved over from all that it returned or stored in olde
 from letrec.autodiff.flow import Holder, Location, Slot, slots
 from letrec.autodiff.idioms import become_item, count_up
 from letrec.autodiff.journal import Answers, may_draw
-from letrec.autodiff.places import Places, accessed_slots
+from letrec.autodiff.places import Places
 from letrec.autodiff.rewinding import Rewinder, Transfer
 from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder
@@ -34,9 +34,10 @@ class _Checkpoint:
         self.derivative = sweep.derivatives.of(activity.flow.callee(node))
         self.shadows = list(map(sweep.shadow, self.args))
 
-        seen = {s for s in accessed_slots(original) if not isinstance(s.owner, Answers)}
-        changed, draws = seen & activity.flow.assigned, may_draw(original)
-        self.mirrored = set(filter(activity.is_active, accessed_slots(original, only_writes=True)))
+        flow, function = activity.flow, self.derivative.forward
+        seen = {s for s in flow.slots_used([function]) if not isinstance(s.owner, Answers)}
+        changed, draws = seen & flow.assigned, may_draw(original)
+        self.mirrored = set(filter(activity.is_active, flow.slots_written([function])))
         """The slots of shadows that the function changes."""
 
         def may_change(location: Location, leaf: Type) -> bool:
@@ -44,7 +45,7 @@ class _Checkpoint:
                 return not changed.isdisjoint(slots(leaf))
             return draws if isinstance(leaf, Handle) else activity.is_changeable(location, leaf)
 
-        holders = self.derivative.forward.parameters[: len(self.args)]
+        holders = function.parameters[: len(self.args)]
         places = Places(holders, seen.__contains__)
         values = {at: leaf for at, leaf in places.leaves.items() if may_change(at, leaf)}
         shadows = {

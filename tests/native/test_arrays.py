@@ -104,8 +104,8 @@ def products(dtype, target=None):
 )
 def test_products_over_random_layouts(dtype, target):
     run, rng = products(dtype, target), np.random.default_rng(0)
-    buffers = rng.integers(-3, 4, (3, 20_000)).astype(dtype)
-    for m, k, n in list(itertools.product([0, 1, 2, 5, 35, 64], repeat=3)) * 8:
+    buffers = rng.integers(-3, 4, (3, 90_000)).astype(dtype)
+    for m, k, n in list(itertools.product([0, 1, 2, 5, 35, 64, 131], repeat=3)) * 5:
         memory, want = buffers.copy(), buffers.copy()
         views = [layout(rng, shape, False) for shape in [(m, n), (m, k), (k, n)]]
         c, a, b = (view(row) for view, row in zip(views, memory, strict=True))

@@ -1,7 +1,7 @@
 """The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
 
-Large products of two matrices go to SciPy's BLAS. Products with a vector do not: they are bound by
-memory, where the loops below are as fast as BLAS and need no import of SciPy.
+Products that are large in every direction go to SciPy's BLAS. The others would not repay its
+packing of the operands, and the loops below need no import of SciPy.
 """
 
 from __future__ import annotations
@@ -42,13 +42,21 @@ _NAME = "letrec.product"
 _PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
 """m, k and n; the address and strides of C, A and B; whether to add. If not, C is fresh."""
 _TINY = 16
-_LARGE = 1 << 14
-"""Bounds on m k n: up to the first a plain loop is fastest, and from the second BLAS is."""
+"""The m k n up to which a plain loop is fastest."""
+_THIN = 64
+"""The shortest of m, k and n up to which the loops below are faster than BLAS."""
 _BLAS_LIMIT = 1 << 31
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
 _ROWS = 4
 """Rows that are worked on together, to share loads and to hide the latency of additions."""
+_DOTS = 4, 3
+_TILE = 6, 2
+"""Rows by columns of dots, and rows by vectors of C: twelve sums fill sixteen registers."""
+_LONG_DOT = 128
+"""Below this length, adding up the lanes of each dot costs more than transposing an operand."""
+_DEPTH = 128
+"""How many rows of B a tile sums at a time, so that they stay in the first cache."""
 
 
 def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
@@ -99,7 +107,7 @@ class _Writer:
         a = _Matrix(rest[3], m, k, rest[4], rest[5])
         b = _Matrix(rest[6], k, n, rest[7], rest[8])
         work = m * k * n
-        is_large = f.all([work >= _LARGE, *((x > 1) & (x < _BLAS_LIMIT) for x in (m, k, n))])
+        is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
 
         with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
             self._add_through_copy(c, a, b)
@@ -112,8 +120,20 @@ class _Writer:
             with self._case((k > 1) & self._dense(a) & self._dense(b.T)):
                 with self._case(n > m):
                     self._again(c.T, b.T, a.T, add)
+                with f.when((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
+                    with self._case((k < _LONG_DOT) & (m >= _LONG_DOT) & (n >= self.lanes)):
+                        self._transposing(c, a, b, add)
+                    self._by_blocks_of_dots(c, a, b, add)
+                    f.ret()
                 self._by_dots(c, a, b, add)
             with self._case(self._dense(b) & self._dense(c)):
+                with self._case((m > 1) & (k > 1) & self._is_spaced(c)):
+                    with (
+                        self._case((n < self.lanes) & (k > n * 4) & self._dense(a)),
+                        self._packed(b.T) as columns,
+                    ):
+                        self._again(c, a, columns.T, add)
+                    self._by_tiles(c, a, b, add)
                 with f.when(~add):
                     cpython.memset(f, c.data, 0, m * n * self.size)
                 with self._case(k.eq(1)):
@@ -195,9 +215,19 @@ class _Writer:
             self._again(product, a, b, False)
             self._copy(c, product, add=True)
 
+    def _transposing(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        """Restates the product for `_by_tiles`, which needs dense rows of both B and C."""
+        with self._case(self._dense(c)), self._packed(b) as rows:
+            self._again(c, a, rows, add)
+        with self._packed(a.T) as rows:
+            self._again(c.T, b.T, rows, add)
+
+    def _is_spaced(self, x: _Matrix) -> Value:
+        """Whether its rows are dense and apart, so that it shows no place twice."""
+        return self._dense(x) & (x.row_stride >= x.columns * self.size)
+
     def _suits_blas(self, x: _Matrix) -> Value:
-        spaced = (x.row_stride >= x.columns * self.size) & (x.row_stride < _BLAS_LIMIT * self.size)
-        return self._dense(x) & spaced
+        return self._is_spaced(x) & (x.row_stride < _BLAS_LIMIT * self.size)
 
     def _large(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
         f, suits = self.f, self._suits_blas
@@ -236,9 +266,15 @@ class _Writer:
         with f.range(0, whole * self.size, self.lanes * self.size) as offset:
             step(_Lanes(self.vector, offset, None))
         with f.when(whole.ne(length)):
-            numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
-            left = (length - whole).convert("trunc", I32).splat(self.lanes)
-            step(_Lanes(self.vector, whole * self.size, Value(f, left.type, f"<{numbers}>") < left))
+            step(self._masked(whole, length))
+
+    def _masked(self, start: Value, length: Value) -> _Lanes:
+        """The vector of a row from the element `start`, as far as the row goes."""
+        numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+        left = (length - start).convert("trunc", I32).splat(self.lanes)
+        return _Lanes(
+            self.vector, start * self.size, Value(self.f, left.type, f"<{numbers}>") < left
+        )
 
     def _in_groups(self, count: Value, work: Callable[[list[Value]], None]) -> None:
         grouped = count & -_ROWS
@@ -262,12 +298,71 @@ class _Writer:
 
             self._sweep(a.columns, step)
             for i, total in zip(rows, totals, strict=True):
-                args = [f.value(self.scalar.type, -0.0), total.value]
-                dot = f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
-                self._deliver(c.at(i, j), dot, add)
+                self._deliver(c.at(i, j), self._sum(total.value), add)
 
         with f.range(0, c.columns) as j:
             self._in_groups(c.rows, dots)
+
+    def _sum(self, lanes: Value) -> Value:
+        args = [self.f.value(self.scalar.type, -0.0), lanes]
+        return self.f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
+
+    def _by_blocks_of_dots(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        f = self.f
+        with f.range(0, c.rows, _DOTS[0]) as top, f.range(0, c.columns, _DOTS[1]) as left:
+            rows, columns = _block(top, _DOTS[0], c.rows), _block(left, _DOTS[1], c.columns)
+            totals = [[f.variable(self.vector.type) for _ in columns] for _ in rows]
+            row_starts, column_starts = [a.at(i, 0) for i in rows], [b.at(0, j) for j in columns]
+
+            def step(lanes: _Lanes) -> None:
+                ys = [lanes.load(start) for start in column_starts]
+                for start, sums in zip(row_starts, totals, strict=True):
+                    x = lanes.load(start)
+                    for y, total in zip(ys, sums, strict=True):
+                        total.value = x.intrinsic("fmuladd", y, total.value)
+
+            self._sweep(a.columns, step)
+            places = [c.at(i, j) for i in rows for j in columns]
+            dots = [self._sum(total.value) for sums in totals for total in sums]
+            with f.either(add) as otherwise:
+                sums = [place[self.scalar] + dot for place, dot in zip(places, dots, strict=True)]
+                for place, value in zip(places, sums, strict=True):
+                    place[self.scalar] = value
+                otherwise()
+                for place, value in zip(places, dots, strict=True):
+                    place[self.scalar] = value
+
+    def _by_tiles(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+        """Each tile of C is summed in registers, from dense rows of B."""
+        f, width = self.f, _TILE[1] * self.lanes
+        whole = c.columns & -width
+        with f.range(0, a.columns, _DEPTH) as first, f.range(0, c.rows, _TILE[0]) as top:
+            rows, stop = (
+                _block(top, _TILE[0], c.rows),
+                (first + _DEPTH).intrinsic("smin", a.columns),
+            )
+            targets = [c.at(i, 0) for i in rows]
+
+            def tile(vectors: list[_Lanes]) -> None:
+                places = [(target, lanes) for target in targets for lanes in vectors]
+                totals = [f.variable(self.vector.type) for _ in places]
+                with f.when(add | first.ne(0)):
+                    for total, (target, lanes) in zip(totals, places, strict=True):
+                        total.value = lanes.load(target)
+                with f.range(first, stop) as p:
+                    ys, sums = [lanes.load(b.at(p, 0)) for lanes in vectors], iter(totals)
+                    for i in rows:
+                        x = a.at(i, p)[self.scalar].splat(self.lanes)
+                        for y, total in zip(ys, sums, strict=False):
+                            total.value = x.intrinsic("fmuladd", y, total.value)
+                for total, (target, lanes) in zip(totals, places, strict=True):
+                    lanes.store(target, total.value)
+
+            with f.range(0, whole, width) as left:
+                starts = [left + index * self.lanes for index in range(_TILE[1])]
+                tile([_Lanes(self.vector, start * self.size, None) for start in starts])
+            with f.range(whole, c.columns, self.lanes) as left:
+                tile([self._masked(left, c.columns)])
 
     def _add_outer(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
         """Adds to each dense row of C a multiple of the one dense row of B."""
@@ -304,6 +399,11 @@ class _Writer:
         with f.range(0, c.rows) as i:
             row = c.at(i, 0)
             self._in_groups(a.columns, accumulate)
+
+
+def _block(first: Value, size: int, count: Value) -> list[Value]:
+    """Indices from `first`. At the end the last one repeats, and its results are stored twice."""
+    return [(first + offset).intrinsic("smin", count - 1) for offset in range(size)]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 Everything starts out dead and is marked from the effects backwards, over the whole program. So a
 value that only feeds itself goes too: a counter round a loop, a parameter passed down a recursion,
-a residual that is saved and never used.
+a residual that is saved and never used, an item of a result that no caller takes.
 """
 
 from collections import defaultdict
@@ -12,11 +12,16 @@ from letrec.analysis.effects import Effects
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
+from letrec.ir.types import Tuple
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.transforms.control_rules import exits, keep_results, keep_variables
 from letrec.transforms.simplifier import Simplifier
 
 _LABELS = (IF, BLOCK, LOOP)
+
+_Item = tuple[Graph, int]
+"""An item of the tuple that a function returns."""
 
 
 def remove_dead_code(simplifier: Simplifier, effects: Effects) -> None:
@@ -25,6 +30,8 @@ def remove_dead_code(simplifier: Simplifier, effects: Effects) -> None:
     with simplifier.step("remove_dead_code", manager.roots[0]):
         for function in manager.graphs:
             _sweep(manager, function, liveness)
+        for function in liveness.itemised:
+            _narrow_result(manager, function, liveness)
 
 
 class _Liveness:
@@ -33,25 +40,44 @@ class _Liveness:
         calls = CallGraph(manager)
         self.calls = {f: calls.calls(f) for f in manager.graphs if calls.only_called(f)}
         self.tape: dict[Channel, list[Apply]] = defaultdict(list)
-        self.live: set[Node] = set()
-        self.todo: list[Node] = []
+        self.live: set[Node | _Item] = set()
+        self.todo: list[Node | _Item] = []
         nodes = [node for function in manager.graphs for node in function.walk()]
         for node in nodes:
             if node.op is PUSH or node.op is TAKE:
                 self.tape[node.attr].append(node)
         # A channel with one end in another program must keep its layout.
         self.tape = {c: ends for c, ends in self.tape.items() if len({n.op for n in ends}) == 2}
+        self.returns: dict[Graph, list[Apply]] = defaultdict(list)
+        for function in manager.graphs:
+            self.returns[function] = [node for node in function.walk() if node.op is RETURN]
+        self.itemised = dict.fromkeys(filter(self.is_itemised, self.calls))
+        """The functions whose results are only ever packed and taken apart."""
+        self.packed = {end.args[0] for f in self.itemised for end in self.returns[f]}
         self.todo += [node for node in nodes if node.op is RETURN or effects.needed(node)]
         while self.todo:
             value = self.todo.pop()
             if value not in self.live:
                 self.live.add(value)
-                if isinstance(value, Apply):
+                if isinstance(value, tuple):
+                    self.todo += [_made(end).args[value[1]] for end in self.returns[value[0]]]
+                elif isinstance(value, Apply):
                     self.mark_node(value)
                 elif isinstance(value, Result):
                     self.mark_result(value)
                 elif isinstance(value, Parameter):
                     self.mark_parameter(value)
+
+    def is_itemised(self, function: Graph) -> bool:
+        made = [end.args[0] for end in self.returns[function]]
+        users = [user for call in self.calls[function] for user, _ in self.manager.users(call)]
+        return (
+            bool(made)
+            and all(
+                value.is_call(MAKE_TUPLE) and self.manager.use_count(value) == 1 for value in made
+            )
+            and all(user.op is TUPLE_GET for user in users)
+        )
 
     def receivers(self, node: Apply) -> list[Node] | None:
         """The values that the last operands of `node` are only passed on to, if they are."""
@@ -70,8 +96,13 @@ class _Liveness:
             self.todo += self.manager.jumps(node)
         else:
             self.todo += [step for region in node.regions for step in region.body]
+        source = node.args[0] if node.op is TUPLE_GET else None
+        if isinstance(source, Apply) and source.op is CALL and (target := callee(source)):
+            self.todo += [(target, node.attr)] * (target in self.itemised)
         if node.op is PUSH and node.attr in self.tape:
             self.todo.append(node.args[0])
+        elif node in self.packed:
+            pass
         elif (receivers := self.receivers(node)) is None:
             self.todo += node.args
         else:
@@ -120,6 +151,28 @@ def _sweep(manager: Manager, function: Graph, liveness: _Liveness) -> None:
             if call in manager:
                 manager.set_operands(call, [call.args[0], *(call.args[1 + i] for i in kept)])
         manager.set_parameters(function, [function.parameters[index] for index in kept])
+
+
+def _made(end: Apply) -> Apply:
+    assert isinstance(end.args[0], Apply)
+    return end.args[0]
+
+
+def _narrow_result(manager: Manager, function: Graph, liveness: _Liveness) -> None:
+    old = function.result_type
+    assert isinstance(old, Tuple)
+    kept = [index for index in range(len(old.items)) if (function, index) in liveness.live]
+    if len(kept) == len(old.items):
+        return
+    function.result_type = new = Tuple(old.items[index] for index in kept)
+    for made in map(_made, liveness.returns[function]):
+        manager.set_operands(made, [made.args[index] for index in kept])
+        manager.set_attribute(made, None)
+        made.type = Tuple(arg.type for arg in made.args)
+    for call in liveness.calls[function]:
+        call.type = new
+        for user, _ in manager.users(call):
+            manager.set_attribute(user, kept.index(user.attr))
 
 
 def _narrow_channel(manager: Manager, ends: list[Apply], kept: list[int]) -> None:

@@ -17,16 +17,20 @@ R = TypeVar("R")
 
 
 @overload
-def jit(f: Callable[P, R], *, target: str | Target = ...) -> Compiled[P, R]: ...
+def jit(f: Callable[P, R], *, target: str | Target = ..., batch: bool = ...) -> Compiled[P, R]: ...
 @overload
-def jit(*, target: str | Target = ...) -> Callable[[Callable[P, R]], Compiled[P, R]]: ...
-def jit(f: Any = None, *, target: str | Target = "native") -> Any:
+def jit(
+    *, target: str | Target = ..., batch: bool = ...
+) -> Callable[[Callable[P, R]], Compiled[P, R]]: ...
+def jit(f: Any = None, *, target: str | Target = "native", batch: bool = True) -> Any:
     """Compile `f`, and whatever it calls, on its first call with each combination of types.
 
     `target` is "native" for this machine, a `Target` for a named CPU, or "interpret" for the
-    reference interpreter. Works as a decorator, with or without arguments.
+    reference interpreter. `batch=False` turns automatic batching off. Works as a decorator, with or
+    without arguments.
     """
-    return partial(Compiled, target=target) if f is None else Compiled(f, target)
+    make = partial(Compiled, target=target, batch=batch)
+    return make if f is None else make(f)
 
 
 Closure.call = Compiled(operator.call, may_disable=False)
@@ -36,4 +40,4 @@ Closure.call = Compiled(operator.call, may_disable=False)
 def _add_rules() -> None:
     from letrec.infer.calls import rule
 
-    rule(jit)(takes_unions(lambda e, f, *, target=None: f))
+    rule(jit)(takes_unions(lambda e, f, *, target=None, batch=None: f))

@@ -46,7 +46,8 @@ def specialize(
     inferred = _infer(task, values, keywords, [known.inputs for known in current if known.inputs])
     signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
     may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
-    run_passes(inferred.entry.function, sample=_sample(inferred, values) if may_tune else None)
+    sample = _sample(inferred, values) if may_tune else None
+    run_passes(inferred.entry.function, sample=sample, batching=task.batch)
     compiled = task.target and compile_entry(inferred.entry, task.target)
     made = Specialization(
         signature,
@@ -129,7 +130,15 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
         return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
     inferred = _infer(task, values, keywords)
     entry = inferred.entry
-    run_passes(entry.function, stage, _sample(inferred, values))
+    run_passes(entry.function, stage, _sample(inferred, values), task.batch)
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
     return show(entry.function)
+
+
+def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
+    """What batching makes of a call."""
+    if not task.batch:
+        return "Nothing is batched: `batch=False` has turned it off."
+    inferred = _infer(task, values, keywords)
+    return str(run_passes(inferred.entry.function, "batch", _sample(inferred, values)))

@@ -39,7 +39,12 @@ class Compiled(Transparent, Generic[P, R]):
     meaning = ("function",)
 
     def __init__(
-        self, function: Any, target: str | Target = "native", *, may_disable: bool = True
+        self,
+        function: Any,
+        target: str | Target = "native",
+        *,
+        batch: bool = True,
+        may_disable: bool = True,
     ) -> None:
         if target not in ("native", "interpret") and not isinstance(target, Target):
             raise ValueError(f'target must be "native", "interpret" or a Target, not {target!r}')
@@ -47,6 +52,7 @@ class Compiled(Transparent, Generic[P, R]):
         requests: tuple[Request, ...] = ()
         while type(source) in (Derivative, Compiled):
             requests = (source.request, *requests) if type(source) is Derivative else requests
+            batch = batch and (type(source) is Derivative or source._dispatcher.task.batch)
             source = source.function
         if not callable(source):
             raise TypeError(f"a function is needed here, not {type(source).__name__}")
@@ -55,7 +61,7 @@ class Compiled(Transparent, Generic[P, R]):
         self._target = target
         machine = Target() if target == "native" else target if isinstance(target, Target) else None
         in_python = may_disable and not requests and not isinstance(source, Lowered)
-        task = Task(requests, machine)
+        task = Task(requests, machine, bool(batch))
         self._dispatcher = Dispatcher(self, source, task, runs_in_python=in_python)
         object.__setattr__(self, "__call__", self._dispatcher.call)
 
@@ -80,7 +86,7 @@ class Compiled(Transparent, Generic[P, R]):
             if self.__module__ != "__main__" or not hasattr(self._dispatcher.source, "__closure__"):
                 return self.__qualname__
             function = reduce(Derivative, self._dispatcher.task.requests, self._double)
-        return _restore, (function, self._target, texts_for(function))
+        return _restore, (function, self._target, self._dispatcher.task.batch, texts_for(function))
 
     @cached_property
     def _double(self) -> FunctionType:
@@ -109,7 +115,8 @@ class Compiled(Transparent, Generic[P, R]):
     def ir(self, *args: Any, stage: str = "optimize", **kwargs: Any) -> str:
         """The program for these arguments as text, after one of the stages.
 
-        They are "parse", "infer", "simplify", "differentiate", "optimize" and "llvm".
+        They are "parse", "infer", "simplify", "shorten", "batch", "differentiate", "optimize" and
+        "llvm".
         """
         load_compiler()
         from letrec.compilation import STAGES, text
@@ -120,6 +127,15 @@ class Compiled(Transparent, Generic[P, R]):
         with compiler(source):
             return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
 
+    def explain(self, *args: Any, **kwargs: Any) -> str:
+        """Which products are batched for these arguments and, with the line, what prevents it."""
+        load_compiler()
+        from letrec.compilation import explanation
+
+        source, task = self._dispatcher.source, self._dispatcher.task
+        with compiler(source):
+            return explanation(task, (source, *args, *kwargs.values()), tuple(kwargs))
+
 
 def _named(function: Any, suffix: str = "") -> Any:
     """What now goes by a function's name."""
@@ -128,11 +144,11 @@ def _named(function: Any, suffix: str = "") -> Any:
     return None
 
 
-def _restore(function: Any, target: str | Target, texts: tuple[str, ...]) -> Any:
+def _restore(function: Any, target: str | Target, batch: bool, texts: tuple[str, ...]) -> Any:
     from letrec.frontend.travel import receive
 
     receive(texts)
-    restored: Compiled[..., Any] = Compiled(function, target)
+    restored: Compiled[..., Any] = Compiled(function, target, batch=batch)
     source = restored._dispatcher.source
     if getattr(source, "__qualname__", "").endswith(_DOUBLE):
         original = _named(source, _DOUBLE)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from letrec.autodiff import differentiate
+from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.ir.verifier import verify
@@ -17,21 +18,26 @@ PASSES: dict[str, Callable[[Graph], object]] = {
     "infer": lambda function: None,
     "simplify": simplify,
     "shorten": shorten,
+    "batch": batch,
     "differentiate": differentiate,
     "optimize": simplify,
 }
 
 
 def run_passes(
-    function: Graph, until: str = "optimize", sample: Sequence[Any] | None = None
-) -> None:
-    """Run the passes up to the one named. With `LETREC_VERIFY` set, the verifier follows each.
+    function: Graph,
+    until: str = "optimize",
+    sample: Sequence[Any] | None = None,
+    batching: bool = True,
+) -> object:
+    """Run the passes up to the one named, and give what that one reports.
 
     Given a `sample` of its arguments, the function may be tuned to their short axes. It then
-    raises `Mismatch` for others.
+    raises `Mismatch` for others. With `LETREC_VERIFY` set, the verifier follows each pass.
     """
-    for name, run in (PASSES | {"shorten": partial(shorten, sample=sample)}).items():
-        run(function)
+    passes = PASSES | {"shorten": partial(shorten, sample=sample)}
+    for name, run in passes.items():
+        report = run(function) if batching or name != "batch" else None
         if os.environ.get("LETREC_VERIFY"):
             try:
                 verify(function)
@@ -40,3 +46,4 @@ def run_passes(
         if name == until:
             break
     note_callers(function)
+    return report

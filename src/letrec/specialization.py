@@ -26,6 +26,7 @@ class Task:
     requests: tuple[Request, ...]
     target: Target | None
     """None for the interpreter."""
+    batch: bool = True
 
 
 def same(a: Any, b: Any) -> bool:

@@ -19,7 +19,9 @@ from letrec.primitives.kernel import KERNEL, UPDATE
 ON_ELEMENTS = frozenset(
     {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
 )
-ON_LAYOUT = frozenset({array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS})
+ON_LAYOUT = frozenset(
+    {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS}
+)
 _BLIND = frozenset({HAS_TAG, LENGTH, SAME_OBJECT, ADDRESS, array.EXTENT})
 
 _OUTSIDE: Location = Graph("outside"), ()

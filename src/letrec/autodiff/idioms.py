@@ -8,9 +8,9 @@ from letrec.ir.control import IF, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import NONE, Array, Tuple
 from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
-from letrec.primitives.array import EXTENT, LOAD, STORE, ZEROS, real_views
+from letrec.primitives.array import EXTENT, LOAD, SAME_VIEW, STORE, ZEROS, real_views
 from letrec.primitives.kernel import Fresh, Into, emit_kernel
-from letrec.primitives.scalar import ADD, EQUAL, LESS, NOT_EQUAL, OR
+from letrec.primitives.scalar import ADD, AND, EQUAL, LESS, NOT_EQUAL, OR
 
 
 def unless_null(builder: Builder, value: Node, body: Callable[[], Sequence[Node]]) -> list[Node]:
@@ -95,3 +95,10 @@ def accumulate(builder: Builder, shadow: Node, adjoint: Mapping[Path, Node]) -> 
     return map_leaves(
         builder, shadow, adjoint, lambda path, total: builder.emit(ADD, total, adjoint[path])
     )
+
+
+def also_compare(node: Apply, shadows: Sequence[Node]) -> None:
+    """Makes an `array.same` hold only if it does of the shadows or tangents too."""
+    assert node.graph
+    builder = Builder(node.graph, node, node.position)
+    node.op, node.args = AND, [builder.emit(SAME_VIEW, *pair) for pair in (node.args, shadows)]

@@ -146,6 +146,12 @@ def _run_can_reshape(node: Apply, array: Any, *extents: Any) -> np.bool_:
     return np.True_
 
 
+def _run_same_view(node: Apply, a: Any, b: Any) -> np.bool_:
+    if a is NULL or b is NULL:
+        return np.bool_(a is b)
+    return np.bool_((a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides))
+
+
 def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
     if target is not NULL:
         add_in_place(target, a @ b)
@@ -219,6 +225,9 @@ OVERLAPS = Primitive(
     "array.overlaps", _test, lambda node, a, b: np.bool_(np.may_share_memory(a, b))
 )
 """Whether the address ranges of two arrays meet."""
+
+SAME_VIEW = Primitive("array.same", _test, _run_same_view)
+"""Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
 
 MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
 """The product of two matrices of any strides. A vector enters as a view with an axis of one."""

@@ -106,6 +106,17 @@ def emit_kernel(
     return list(node.results)
 
 
+def inline_body(builder: Builder, kernel: Apply, inputs: Sequence[Node]) -> list[Node]:
+    """Add a copy of a kernel's body on these scalars, and give the values that it produces."""
+    (body,) = kernel.regions
+    known = dict[Node, Node](zip(body.parameters, inputs, strict=True))
+    *steps, produce = body.body
+    for step in steps:
+        args = [known.get(arg, arg) for arg in step.args]
+        known[step] = builder.emit(step.op, *args, attr=step.attr, type=step.type)
+    return [known.get(arg, arg) for arg in produce.args]
+
+
 def _typing(node: Apply) -> Type:
     kernel, (body,) = node.attr, node.regions
     extents, inputs, targets = kernel.split(node.args)

@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from letrec.autodiff.flow import accessed_slot
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import become_item, zeros_like
+from letrec.autodiff.idioms import also_compare, become_item, zeros_like
 from letrec.autodiff.partials import Partials
 from letrec.autodiff.sweep import add_shadow, shadow_name
 from letrec.ir.builder import Builder
@@ -13,7 +13,16 @@ from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
-from letrec.primitives.array import LOAD, MATMUL, MATMUL_ADD, READ_ONLY, STORE, VIEWS, ZEROS
+from letrec.primitives.array import (
+    LOAD,
+    MATMUL,
+    MATMUL_ADD,
+    READ_ONLY,
+    SAME_VIEW,
+    STORE,
+    VIEWS,
+    ZEROS,
+)
 from letrec.primitives.derivative import PUSH, TAKE
 from letrec.primitives.heap import (
     APPEND,
@@ -169,6 +178,7 @@ RULES: dict[Primitive, Rule] = {
     **dict.fromkeys((IF, BLOCK, LOOP), _construct),
     **dict.fromkeys((EXIT, REPEAT), _jump),
     ZEROS: _zeros,
+    SAME_VIEW: lambda p, node: also_compare(node, list(map(p.tangent, node.args))),
     PUSH: _push,
     TAKE: _take,
     **dict.fromkeys(CALLS, _call),

@@ -7,7 +7,7 @@ changed by then keeps a copy, which costs no more than the operation did.
 from collections.abc import Sequence
 
 from letrec.autodiff.flow import whole
-from letrec.autodiff.idioms import copy_array, unless_null
+from letrec.autodiff.idioms import also_compare, copy_array, unless_null
 from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
@@ -17,6 +17,7 @@ from letrec.primitives.array import (
     MATMUL,
     MATMUL_ADD,
     READ_ONLY,
+    SAME_VIEW,
     STORE,
     TRANSPOSE,
     VIEWS,
@@ -121,7 +122,12 @@ def _reverse_product(sweep: Sweep, node: Apply) -> None:
         add_share(b, a, cotangent_first=False)
 
 
+def _mirror_same_view(sweep: Sweep, node: Apply) -> None:
+    also_compare(node, list(map(sweep.shadow, node.args)))
+
+
 RULES = {
+    SAME_VIEW: Rule(_mirror_same_view),
     ZEROS: Rule(lambda sweep, node: allocate_shadow(sweep, node, node.args)),
     LOAD: Rule(reverse=_reverse_load),
     STORE: Rule(reverse=_reverse_store),

@@ -221,6 +221,11 @@ def writable(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
     return [array[0][s.FLAGS].ne(s.READ_ONLY)]
 
 
+@lowers(ops.SAME_VIEW)
+def same_view(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
+    return [f.all([ours.eq(theirs) for ours, theirs in zip(a[1:], b[1:], strict=True)])]
+
+
 @lowers(ops.OVERLAPS)
 def overlaps(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
     a_start, a_end = View.of(node.args[0], a).bounds()

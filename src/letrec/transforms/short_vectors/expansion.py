@@ -12,7 +12,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
-from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, inline_body
 from letrec.primitives.scalar import ADD, CAST, MINIMUM, MULTIPLY, SUBTRACT
 from letrec.transforms.data_rules import base
 from letrec.transforms.promotion import MOST_ELEMENTS
@@ -123,7 +123,10 @@ class _Writer:
         """Gives its results. Everything is read before anything is written."""
         _, inputs, targets = node.attr.split(node.args)
         points = list(np.ndindex(*shape))
-        produced = [self._body(node, [self._read(x, point) for x in inputs]) for point in points]
+        produced = [
+            inline_body(self.builder, node, [self._read(x, point) for x in inputs])
+            for point in points
+        ]
         results: list[Node] = []
         for sink, values in zip(node.attr.sinks, zip(*produced, strict=True), strict=True):
             at = dict(zip(points, values, strict=True))
@@ -132,15 +135,6 @@ class _Writer:
             else:
                 results.append(self._result(sink, node.results[len(results)], shape, at))
         return results
-
-    def _body(self, node: Apply, inputs: list[Node]) -> list[Node]:
-        (body,) = node.regions
-        known = dict[Node, Node](zip(body.parameters, inputs, strict=True))
-        *steps, produce = body.body
-        for step in steps:
-            args = [known.get(arg, arg) for arg in step.args]
-            known[step] = self.emit(step.op, *args, attr=step.attr, type=step.type)
-        return [known.get(arg, arg) for arg in produce.args]
 
     def _indices(self, array: Node, point: Point) -> list[Node]:
         """Where a point of the kernel falls in an array that broadcasts against it."""

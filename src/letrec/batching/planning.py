@@ -1,0 +1,239 @@
+"""The plan: the program without its deferred and late work, which notes tasks instead.
+
+It has no effect that can be seen, and it never raises. Where it would, or where the ledger grows
+past its limits, it is abandoned, and the program runs as it was written.
+"""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from letrec.analysis.moves import Holder, moves
+from letrec.batching.copying import Copier
+from letrec.batching.handles import Handle, PlanTypes, convert, original_key
+from letrec.batching.ledger import (
+    ABANDONED,
+    DEEPEST,
+    KINDS,
+    LAST,
+    QUEUE,
+    SERIAL,
+    Ledger,
+    Place,
+    Task,
+    dtype_of,
+    rank_of,
+)
+from letrec.batching.segments import Segment, Segmentation
+from letrec.batching.writer import Writer
+from letrec.ir.builder import constant, null
+from letrec.ir.control import CALL, RAISE, RETURN, UNREACHABLE, callee
+from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
+from letrec.ir.types import NONE, Array, Scalar, Type
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE
+from letrec.primitives.array import EXTENT, SAME_VIEW
+from letrec.primitives.failure import CHECK
+from letrec.primitives.heap import LENGTH
+from letrec.primitives.scalar import (
+    ADD,
+    AND,
+    EQUAL,
+    GREATER,
+    INVERT,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    OR,
+)
+
+MOST_ELEMENTS = 1 << 26
+"""Of an arena. The program as written may need no memory at all for what the arena keeps."""
+MOST_TASKS = 1 << 22
+MOST_KINDS = 64
+"""Of a segment. Finding a task's kind is a linear search."""
+
+
+class Planner(Copier):
+    def __init__(self, segmentation: Segmentation, ledger: Ledger) -> None:
+        super().__init__(segmentation, ledger, "plan", [ledger.numbers, ledger.operands])
+        self.types = PlanTypes(self.staging)
+        self._offsets: dict[Node, Node] = {}
+        self._levels: dict[Node, Node] = {}
+        """For each output of a task, a variable: the level of the last task that touched it."""
+
+    def start(self, w: Writer, args: Sequence[Node]) -> list[Node]:
+        """Write all functions of the plan, and a call of the first. Gives the two records."""
+        root = self.staging.root
+        opening = Graph(f"{root.name}.start", root.position)
+        given = [opening.add_parameter(value.type) for value in args]
+        self.extra = [opening.add_parameter(t) for t in (self.ledger.numbers, self.ledger.operands)]
+        self.w, opening.result_type = Writer(opening), NONE
+        converted = [self._convert(arg, p) for arg, p in zip(given, root.parameters, strict=True)]
+        self.w.call(self.function(root), *converted, *self.extra)
+        self.w.ret(constant(None))
+        self.write_functions()
+        records = self.ledger.open(w)
+        w.call(opening, *args, *records)
+        return records
+
+    def type_of(self, holder: Holder) -> Type:
+        return self.types.of(holder)
+
+    def operand(self, value: Node) -> Node:
+        if isinstance(value, Constant):
+            return null(self.type_of(value)) if value.value is NULL else value
+        if value in self._offsets:
+            return self._handle(value.type, self._place(value), self._level(value))
+        return self.values[value]
+
+    def own_extent(self, value: Node, axis: int) -> Node:
+        if self.staging.is_deferred(value):
+            return self.w.items(self.values[value])[2 + axis]
+        return super().own_extent(value, axis)
+
+    def step(self, node: Apply) -> None:
+        w, op = self.w, node.op
+        if node in self.staging.late:
+            self.values.update(
+                (value, null(self.type_of(value))) for value in (node, *node.results)
+            )
+            if op.terminates:
+                self._give_nothing()
+        elif op is RAISE or op is UNREACHABLE:
+            self._abandon()
+        elif op is CHECK:
+            self._abandon_if(w.emit(INVERT, self.operand(node.args[0])))
+        elif op is CALL:
+            self._call(node)
+        else:
+            copy = self.copy(node, self._operands(node))
+            if op is HAS_TAG:
+                members = copy.args[0].type.members
+                copy.attr = tuple(m.key for m in members if original_key(m) in node.attr)
+
+    def _operands(self, node: Apply) -> list[Node]:
+        """What a node passes on are its last operands."""
+        args = list(map(self.operand, node.args))
+        passed = [m for m in moves(node, self.original) or () if isinstance(m.source, Node)]
+        for index, move in enumerate(passed, len(args) - len(passed)):
+            if move.receiver is not node:
+                args[index] = self._convert(args[index], move.receiver)
+        return args
+
+    def _convert(self, value: Node, receiver: Holder) -> Node:
+        def upload(known: Node) -> Node:
+            return self._handle(known.type, self._upload(known), constant(0))
+
+        return convert(self.w, value, self.type_of(receiver), upload)
+
+    def _call(self, node: Apply) -> None:
+        target, after = callee(node), node.next
+        assert target and after
+        call = self.w.call(self.function(target), *self._operands(node)[1:], *self.extra)
+        self.values[node] = call
+        is_tail = after.op is RETURN and after.args[0] is node
+        if not (is_tail and call.type is self.type_of(self.original)):
+            with self.w.when(self.w.get(self.extra[0], ABANDONED)):
+                self._give_nothing()
+
+    def _give_nothing(self) -> None:
+        self.w.ret(null(self.type_of(self.original)))
+
+    def _abandon(self) -> None:
+        self.w.set(self.extra[0], constant(True), ABANDONED)
+        self._give_nothing()
+
+    def _abandon_if(self, test: Node) -> None:
+        with self.w.when(test):
+            self._abandon()
+
+    # Deferred values.
+
+    def _handle(self, type_: Type, place: Place, level: Node) -> Node:
+        return self.w.emit(MAKE_TUPLE, place.offset, level, *place.shape, attr=Handle(type_.key))
+
+    def _shape(self, value: Node) -> list[Node]:
+        return [self.extent(value, axis) for axis in range(rank_of(value))]
+
+    def _place(self, value: Node) -> Place:
+        if not self.staging.is_deferred(value):
+            return self._upload(self.operand(value))
+        offset = self._offsets.get(value) or self.w.items(self.values[value])[0]
+        return Place(offset, self._shape(value))
+
+    def _level(self, value: Node) -> Node:
+        if value in self._levels:
+            return self.w.get(self._levels[value])
+        return (
+            self.w.items(self.values[value])[1] if self.staging.is_deferred(value) else constant(0)
+        )
+
+    def _allocate(self, like: Node, shape: list[Node]) -> Place:
+        """Extents are capped, so that no product of them overflows to a size that seems to fit."""
+        w, size = self.w, constant(1)
+        for extent in shape:
+            size = w.apply(MULTIPLY, size, w.apply(MINIMUM, extent, MOST_ELEMENTS + 1))
+            size = w.apply(MINIMUM, size, MOST_ELEMENTS + 1)
+        return Place(w.advance(self.extra[0], size, self.ledger.arena(dtype_of(like))), shape)
+
+    def _upload(self, known: Node) -> Place:
+        w = self.w
+        place = self._allocate(
+            known, [w.emit(EXTENT, known, attr=i) for i in range(rank_of(known))]
+        )
+        type_ = known.type if isinstance(known.type, Array) else Scalar(dtype_of(known))
+        w.add_row(w.get(self.extra[1], self.ledger.upload(type_)), [known, place.offset])
+        return place
+
+    def task(self, segment: Segment) -> None:
+        w, ledger = self.w, self.extra[0]
+        inputs = list(map(self._place, segment.inputs))
+        outputs = [self._allocate(value, self._shape(value)) for value in segment.outputs]
+        level = reduce(partial(w.emit, MAXIMUM), map(self._level, segment.inputs), constant(0))
+        if segment.is_last:
+            level = constant(LAST)
+        else:
+            if segment.is_batched:
+                level = w.apply(ADD, level, 1)
+                w.set(ledger, w.emit(MAXIMUM, w.get(ledger, DEEPEST), level), DEEPEST)
+            # Whatever next touches an array that is still being written must come after this.
+            for value in segment.inputs:
+                if self.staging.buffers.is_written_after(value, segment.members[0]):
+                    w.set(self._levels[value], level)
+        for value, place in zip(segment.outputs, outputs, strict=True):
+            self._offsets[value], self._levels[value] = place.offset, w.variable(level)
+
+        kind = self._kind(segment, inputs)
+        row = Task(inputs, list(map(self.operand, segment.numbers)), outputs).row()
+        index = w.add_row(w.get(ledger, self.ledger.tasks(segment)), row)
+        count = w.add_row(w.get(ledger, QUEUE), [level, kind, index])
+        self._abandon_if(
+            reduce(
+                partial(w.emit, OR),
+                (w.apply(GREATER, place.offset, MOST_ELEMENTS) for place in inputs + outputs),
+                w.apply(GREATER, count, MOST_TASKS),
+            )
+        )
+
+    def _kind(self, segment: Segment, inputs: list[Place]) -> Node:
+        w, (ledger, operands) = self.w, self.extra
+        key = list(map(self.operand, segment.shared))
+        key += [extent for place in inputs for extent in place.shape if segment.is_batched]
+        kinds = w.get(operands, self.ledger.kinds(segment))
+        with w.block() as found:
+            count = w.emit(LENGTH, kinds)
+            with w.each(count) as index:
+                kind, *other = w.row(kinds, index)
+                tests = (
+                    w.emit(SAME_VIEW if isinstance(a.type, Array) else EQUAL, a, b)
+                    for a, b in zip(key, other, strict=True)
+                )
+                with w.when(reduce(partial(w.emit, AND), tests, constant(True))):
+                    w.exit(found, [kind])
+            self._abandon_if(w.apply(EQUAL, count, MOST_KINDS))
+            sizes = [w.product(self._shape(matrix)) for matrix in segment.weights]
+            size = reduce(partial(w.emit, ADD), sizes) if sizes else constant(SERIAL)
+            number = constant(self.ledger.segments.index(segment))
+            kind = w.add_row(w.get(ledger, KINDS), [number, count, size])
+            w.add_row(kinds, [kind, *key])
+            w.exit(found, [kind])
+        return found.results[0]

@@ -1,0 +1,82 @@
+"""Writing IR in an imperative style. Its variables are records, which promotion turns into SSA."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+
+from letrec.ir.builder import Builder, constant
+from letrec.ir.control import IF
+from letrec.ir.nodes import Node
+from letrec.ir.types import NONE, Record, Tuple
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.array import RESHAPE, SLICE
+from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_RECORD, SET_FIELD
+from letrec.primitives.kernel import Fresh, Into, emit_kernel
+from letrec.primitives.scalar import ADD, GREATER_EQUAL, MULTIPLY
+
+_VALUE = "value"
+
+
+class Writer(Builder):
+    @contextmanager
+    def when(self, test: Node) -> Iterator[None]:
+        node = self.emit(IF, test, type=NONE)
+        then, otherwise = node.add_region(), node.add_region()
+        with self.inside(then):
+            yield
+            if not then.terminator:
+                self.exit(node)
+        Builder(otherwise).exit(node)
+
+    @contextmanager
+    def each(self, count: Node) -> Iterator[Node]:
+        """A loop over the numbers below `count`."""
+        with self.loop([constant(0)]) as loop:
+            (index,) = self.graph.parameters
+            with self.when(self.emit(GREATER_EQUAL, index, count)):
+                self.exit(loop)
+            yield index
+            self.repeat(loop, [self.apply(ADD, index, 1)])
+
+    def variable(self, first: Node) -> Node:
+        return self.emit(NEW_RECORD, first, type=Record("variable", {_VALUE: first.type}))
+
+    def get(self, record: Node, name: str = _VALUE) -> Node:
+        return self.emit(GET_FIELD, record, attr=name)
+
+    def set(self, record: Node, value: Node, name: str = _VALUE) -> None:
+        self.emit(SET_FIELD, record, value, attr=name)
+
+    def advance(self, record: Node, amount: Node | int, name: str = _VALUE) -> Node:
+        """Adds to a field, and gives what it was before."""
+        before = self.get(record, name)
+        self.set(record, self.apply(ADD, before, amount), name)
+        return before
+
+    def product(self, factors: Sequence[Node]) -> Node:
+        return reduce(partial(self.emit, MULTIPLY), factors, constant(1))
+
+    def items(self, value: Node) -> list[Node]:
+        assert isinstance(value.type, Tuple)
+        return [self.emit(TUPLE_GET, value, attr=i) for i in range(len(value.type.items))]
+
+    def row(self, rows: Node, index: Node) -> list[Node]:
+        """An item of a list of tuples."""
+        return self.items(self.emit(GET_ITEM, rows, index))
+
+    def add_row(self, rows: Node, items: Sequence[Node]) -> Node:
+        """Appends to a list of tuples, and gives the index."""
+        index = self.emit(LENGTH, rows)
+        self.emit(APPEND, rows, self.emit(MAKE_TUPLE, *items))
+        return index
+
+    def window(self, arena: Node, offset: Node, shape: Sequence[Node]) -> Node:
+        """The array that lies in an arena at an offset."""
+        flat = self.emit(SLICE, arena, offset, self.product(shape), constant(1), attr=0)
+        return flat if len(shape) == 1 else self.emit(RESHAPE, flat, *shape)
+
+    def copy(self, shape: Sequence[Node], source: Node) -> Node:
+        return emit_kernel(self, shape, [source], [Fresh()], lambda x: [x])[0]
+
+    def copy_into(self, target: Node, shape: Sequence[Node], source: Node) -> None:
+        emit_kernel(self, shape, [source], [Into()], lambda x: [x], [target])

@@ -16,6 +16,7 @@ from letrec.errors import CompileError, Position
 from letrec.frontend.defaults import Default
 from letrec.locks import compiling, log, uninterrupted
 from letrec.pools import KEPT_SPECIALIZATIONS, pool_of
+from letrec.snapshots import thawed
 from letrec.specialization import Specialization, Task, same
 from letrec.wrappers import position_of
 
@@ -112,7 +113,8 @@ class Dispatcher:
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         if not self.used and self._runs_in_python and _is_jit_disabled():
-            return self.source(*args, **kwargs)
+            named = {name: thawed(value) for name, value in kwargs.items()}
+            return self.source(*map(thawed, args), **named)
         values, keywords = (self.source, *args, *kwargs.values()), tuple(kwargs)
         for specialization, entry in self._candidates(values, keywords):
             fits = True

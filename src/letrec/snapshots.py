@@ -55,6 +55,11 @@ def contents(value: Any) -> Any:
     return value._value if type(value) is Snapshot else value
 
 
+def thawed(value: Any) -> Any:
+    """What CPython should see for a value."""
+    return value.get() if type(value) is Snapshot else value
+
+
 def find_image(snapshot: Snapshot[Any], program: object, reader: int) -> list[Any]:
     """The native form that a program has made of a snapshot, or else a new empty list."""
     return snapshot._images.get(program, {}).get(reader, [])

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from letrec.reflection import attribute_names, builtin_new, is_named_tuple, is_record_class
+from letrec.snapshots import thawed
 
 T = TypeVar("T")
 
@@ -22,13 +23,14 @@ def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
     `f` also gets the leaf at the same place in each of `others`. Tuples, lists, dicts and objects
     are rebuilt with their classes; ints, strings and all else are kept. It compiles, too.
     """
+    value, *rest = map(thawed, (value, *others))
     # Generators on a stack of our own, because a tree may be deeper than Python's.
-    stack, result = [_visit(f, value, others)], None
+    stack, result = [_visit(f, value, tuple(rest))], None
     active = {id(value): None}
     visits = 0
     while stack:
         try:
-            child, *peers = stack[-1].send(result)
+            child, *peers = map(thawed, stack[-1].send(result))
         except StopIteration as finished:
             stack.pop()
             active.popitem()

@@ -184,24 +184,40 @@ def test_what_python_returns_to_a_call_is_freed_during_it():
     assert growth.peak < 32
 
 
+@letrec.custom_vjp
+def trap(h, is_set):
+    return h * 1.0
+
+
+def spring(is_set, cotangent):
+    if is_set:
+        raise ArithmeticError("in reverse")
+    return cotangent, None
+
+
+trap.defvjp(lambda h, is_set: (h * 1.0, is_set), spring)
+
+
 def fragile(w, link, fails_at):
+    """Fails at a step of the forward sweep, or for a negative number of the reverse."""
     h, tape = w, []
     while link is not None:
-        h = np.tanh(h * link.value)
         tape.append(h)
+        h = trap(np.tanh(h * link.value), len(tape) == -fails_at)
         if len(tape) == fails_at:
             raise ArithmeticError(f"at {len(tape)}")
         link = link.next
     return h.sum()
 
 
-def test_an_exception_at_any_point_of_the_forward_sweep_frees_everything():
+def test_an_exception_at_any_point_of_either_sweep_frees_everything():
     run, w, data = letrec.grad(fragile), np.ones(2000), chain(50)
     want, counts = run(w, data, 0), [sys.getrefcount(x) for x in (w, data, data.next)]
     with memory() as growth:
-        for point in list(range(1, 51)) * 10:
-            with pytest.raises(ArithmeticError, match=f"at {point}"):
+        for point in [*range(-50, 0), *range(1, 51)] * 3:
+            with pytest.raises(ArithmeticError, match=f"at {point}" if point > 0 else "reverse"):
                 run(w, data, point)
+    gc.collect()
     assert growth.peak < 16
     assert [sys.getrefcount(x) for x in (w, data, data.next)] == counts
     np.testing.assert_array_equal(run(w, data, 0), want)
@@ -285,6 +301,21 @@ def test_code_goes_with_its_function_and_results_stay_valid_in_any_thread():
         thread.start()
         thread.join()
     assert growth.stayed < -70
+
+
+def test_a_gradient_of_a_method_goes_with_its_class():
+    class Model:
+        def __init__(self):
+            self.scale = np.ones(2)
+
+        def loss(self, x):
+            return sum(y * x for y in self.scale)
+
+    assert letrec.grad(Model().loss)(2.0) == 2
+    gone = weakref.ref(Model.loss)
+    del Model
+    gc.collect()
+    assert gone() is None
 
 
 def tally(words, counts):

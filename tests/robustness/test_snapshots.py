@@ -70,6 +70,12 @@ def test_a_snapshot_serves_any_function_and_can_be_differentiated():
         assert_same(function(*map(letrec.put, args)), function(*args))
 
 
+def test_code_that_runs_in_cpython_gets_a_copy(monkeypatch):
+    assert letrec.tree_map(lambda x, y: x + y, [DATA], letrec.put([[1.0, 1.0]])) == [[2.0, 3.0]]
+    monkeypatch.setenv("LETREC_DISABLE_JIT", "1")
+    assert letrec.jit(identity)(DATA) == letrec.jit(identity)(x=DATA) == [1.0, 2.0]
+
+
 class Counted:
     """A descriptor that stores its value in the instance, and counts the reads."""
 

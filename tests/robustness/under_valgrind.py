@@ -11,7 +11,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 TESTS = Path(__file__).parent.parent
@@ -65,8 +64,12 @@ def run():
     planned, fault = list(calls()), faulty(RELEASE)
     print(BEGIN, end="", file=sys.stderr, flush=True)
     for function, args in planned:
-        with suppress(ArithmeticError, ValueError):  # some of the inputs are meant to fail
+        try:
             function(*args)
+        except (letrec.CompileError, SystemError):
+            raise
+        except Exception as error:  # some of the inputs are meant to fail
+            print(f"{function.__module__}: {error!r}")
     print(f"{len(planned)} calls, {letrec.live_objects()} objects leaked")
     if os.environ["LETREC_MALLOC"] == "malloc":
         print(FAULT, end="", file=sys.stderr, flush=True)

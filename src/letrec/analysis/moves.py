@@ -6,14 +6,13 @@ type share their slots, and all calls of a function its parameters.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 from letrec.analysis.type_properties import contents
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import ITEM, Heap, Origin, Scalar, Static, Tuple, Type
+from letrec.ir.types import ITEM, Heap, Origin, Scalar, Static, Tuple, Type, kept_on_type
 from letrec.primitives import heap
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 
@@ -36,7 +35,7 @@ def type_of(holder: Holder) -> Type:
     return holder.result_type if isinstance(holder, Graph) else holder.type
 
 
-@lru_cache(maxsize=4096)
+@kept_on_type
 def all_leaves(type_: Type) -> Mapping[Path, Type]:
     """What a value of this type may hold, however deep in tuples and unions."""
     found: dict[Path, Type] = {}

@@ -5,18 +5,17 @@ a union, so a leaf keeps its path when its value is retagged.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import lru_cache
 
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import NULL, Constant, Node
-from letrec.ir.types import Array, Handle, Heap, Scalar, Tuple, Type, Union
+from letrec.ir.types import Array, Handle, Heap, Scalar, Tuple, Type, Union, kept_on_type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import TAPE
 
 Path = tuple[Hashable, ...]
 
 
-@lru_cache(maxsize=4096)
+@kept_on_type
 def leaves(type_: Type) -> Mapping[Path, Type]:
     """The float scalars, arrays, objects and tapes that a value of this type may hold."""
     found: dict[Path, Type] = {}

@@ -8,16 +8,18 @@ recurs, so a walk that stops at heap types always ends.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, wraps
 from types import EllipsisType, NoneType
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from letrec.unbound import MISSING
+
+T = TypeVar("T")
 
 
 class Type:
@@ -44,7 +46,23 @@ class Type:
         return next((member for member in self.members if member.key == key), None)
 
 
+def kept_on_type(compute: Callable[[Type], T]) -> Callable[[Type], T]:
+    """A cache that dies with each type. Any other would keep the functions that types name."""
+    name = f"{compute.__module__}.{compute.__name__}"
+
+    @wraps(compute)
+    def cached(type_: Type) -> T:
+        known = vars(type_)
+        if name not in known:
+            known[name] = compute(type_)
+        return cast(T, known[name])
+
+    return cached
+
+
 class _Interned(Type):
+    """The table knows the types inside one by `id`, so that it keeps no function alive."""
+
     _table: ClassVar[weakref.WeakValueDictionary[Any, _Interned]] = weakref.WeakValueDictionary()
 
     @classmethod
@@ -167,7 +185,9 @@ class Tuple(_Interned):
 
     def __new__(cls, items: Iterable[Type], kind: Hashable = tuple) -> Self:
         items = tuple(items)
-        return cls._intern((items, kind), items=items, kind=kind, key=("tuple", kind, len(items)))
+        return cls._intern(
+            (*map(id, items), kind), items=items, kind=kind, key=("tuple", kind, len(items))
+        )
 
     @cached_property
     def breadth(self) -> int:
@@ -202,8 +222,8 @@ def union(types: Iterable[Type]) -> Type:
         return members[0]
     if len({member.key for member in members}) != len(members):
         raise ValueError(f"members of a union must have distinct keys: {members}")
-    identity = frozenset(members)
-    return Union._intern(identity, _members=tuple(sorted(members, key=repr)), key=identity)
+    identity, key = frozenset(map(id, members)), frozenset(members)
+    return Union._intern(identity, _members=tuple(sorted(members, key=repr)), key=key)
 
 
 class Heap(Type):

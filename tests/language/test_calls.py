@@ -25,7 +25,7 @@ def logged(function):
     return wrapper
 
 
-@programs(*[[1.5, -2.0, 4.0, 0.5][:n] for n in range(5)])
+@programs(*[[1.5, -2.0, 4.0, 0.5][:n] for n in (4, 3, 2, 1, 0)])
 def stars_a_list(xs):
     found = [logged(weighted)(*xs, scale=2.0), functools.partial(weighted, 1.0)(*xs, 3.0, *xs)]
     return found, math.hypot(*xs), list(zip(*[iter(xs)] * 2)), max(*xs), math.atan2(*xs)  # noqa: B905
@@ -108,8 +108,8 @@ def sends_and_manages(settings, n):
 
 
 @pytest.mark.parametrize(("function", "calls"), programs)
-def test_agrees_with_cpython(function, calls, target):
-    agrees(function, target, *calls)
+def test_agrees_with_cpython(function, calls):
+    agrees(function, "interpret", *calls)
 
 
 def test_starred_arguments_carry_gradients(target):

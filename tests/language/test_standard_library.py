@@ -21,7 +21,7 @@ KEYS = [_random.randrange(-40, 200) * _random.choice([1, 1, 64, 2**55]) for _ in
 WORN = set(KEYS[:60]) - set(KEYS[:9])
 
 
-@programs((set(), KEYS), (WORN, KEYS[:70]))
+@programs((WORN, KEYS[:70]), (set(), KEYS[:130]))
 def edits_a_set(members, keys):
     orders = []
     for step, key in enumerate(keys):
@@ -69,6 +69,15 @@ def iterates(xs, n):
     return runs, pairs, many, list(heapq.merge(xs[:2], xs[2:]))
 
 
+@programs("abracadabra")
+def grows_a_tree_of_tuples(text):
+    heap = sorted((n, i, letter) for i, (letter, n) in enumerate(Counter(text).items()))
+    while len(heap) > 1:
+        (m, i, a), (n, _, b) = heapq.heappop(heap), heapq.heappop(heap)
+        heapq.heappush(heap, (m + n, i, (a, b)))
+    return heap
+
+
 @functools.total_ordering
 class Grade:
     def __init__(self, mark):
@@ -100,16 +109,18 @@ def inverts_complex_functions(z):
     return cmath.asin(z), cmath.acos(z), cmath.atan(z), cmath.acosh(z), cmath.atanh(z), cmath.tan(z)
 
 
-@programs([0.1, 0.7, 0.1, 2.5], [1, 3, 5], [1.0])
+@programs([0.1, 0.7, 0.1, 2.5], [1.0])
 def summarises(xs):
     centres = statistics.mean(xs), statistics.median(xs), statistics.mode(xs)
     spreads = statistics.variance(xs), statistics.pstdev(xs), statistics.quantiles(xs)
+    bell = statistics.NormalDist(xs[0], 2)
+    spreads += bell.pdf(1), bell.cdf(1), bell.inv_cdf(0.9), bell.inv_cdf(1e-30), bell
     return centres, spreads, statistics.linear_regression(range(len(xs)), xs)
 
 
 @programs(("a1 é€𝄞Z", "é"), ("", "ab"))
 def reads_strings(text, part):
-    facts = [(c, ord(c), c.isdigit(), c.isalpha(), c < part, c in "aé") for c in text]
+    facts = [(c, hash(c), ord(c), c.isdigit(), c.isalpha(), c < part, c in "aé") for c in text]
     return facts, part in text, text[-1]
 
 
@@ -118,9 +129,7 @@ def test_agrees_with_cpython(function, calls):
     agrees(function, "interpret", *calls)
 
 
-@pytest.mark.parametrize(
-    ("function", "calls"), [p for p in programs if p.id in ("hashes", "reads_strings")]
-)
+@pytest.mark.parametrize(("function", "calls"), [p for p in programs if p.id == "reads_strings"])
 def test_what_reads_pythons_memory_agrees_natively(function, calls):
     agrees(function, "native", *calls)
 

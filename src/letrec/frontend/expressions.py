@@ -309,6 +309,7 @@ class Expressions(Emitter, ABC):
         generator = self.emit(
             ops.GENERATOR, self.apply(ops.START, self.value(node.generators[0].iter))
         )
+        generator.attr = len(node.generators) == 1 and not node.generators[0].ifs
         with self.region(generator) as body:
             outer, self.slot_scope = self.slot_scope, body
             iterable = body.add_parameter()

@@ -92,7 +92,7 @@ APPLY = _op("apply")
 FOR = _op("for")
 """`for(iterable) {body}`. The body takes the item, and exits this node to ask for the next."""
 GENERATOR = _op("generator")
-"""`generator(iterable) {body}`: a generator expression, whose body takes the iterable."""
+"""`generator[one for each](iterable) {body}`: a generator expression.."""
 YIELD = _op("yield")
 TRY = _op("try")
 """`try(needed) {body} {handler}`. The handler takes the exception, if it is `needed` at all."""

@@ -5,7 +5,7 @@ class meet. What they hold only ever grows. A recursive type is what results whe
 one that it contains.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 
 from letrec.errors import CompileError
 from letrec.ir.types import (
@@ -55,6 +55,14 @@ def tuple_depth(type_: Type) -> int:
     return depth
 
 
+def _looks_endless(type_: Type, beside: Collection[Hashable]) -> bool:
+    """Whether a tuple is very deep, or an item repeats the choice that it is a member of."""
+    assert isinstance(type_, Tuple)
+    choices = ({member.key for member in item.members} for item in type_.items)
+    repeats = len(beside) > 1 and any(choice.issuperset(beside) for choice in choices)
+    return repeats or tuple_depth(type_) > _MAX_TUPLE_DEPTH
+
+
 def blank_like(heap: Heap) -> Heap:
     """A new heap type of the same class, whose fields hold nothing yet."""
     if isinstance(heap, List):
@@ -101,7 +109,7 @@ class Lattice:
                 hint="keep the number of axes of each variable fixed",
             )
         tuples = [member for member in members.values() if is_plain_tuple(member)]
-        deep = tuples and a is not NEVER and tuple_depth(tuples[0]) > _MAX_TUPLE_DEPTH
+        deep = tuples and a is not NEVER and _looks_endless(tuples[0], members)
         if len(tuples) + (SEQUENCE in members) > 1 or (deep and tuples[0] not in a.members):
             sequence = members.setdefault(SEQUENCE, self._sequence(site))
             assert isinstance(sequence, List)

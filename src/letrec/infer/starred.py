@@ -16,8 +16,9 @@ from letrec.infer.elaborate import Elaborator
 from letrec.infer.kinds import Keywords
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import ITEM, NEVER, UNBOUND, List, Record, Tuple
+from letrec.ir.types import ITEM, NEVER, NONE, UNBOUND, List, Record, Tuple
 from letrec.library import keywords as library
+from letrec.library.iteration import item_at
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
@@ -161,25 +162,34 @@ class Starred(Elaborator):
         if is_open and not missing:
             return then(args)
 
-        def with_length(length: Node) -> Node:
-            count = len(self.unpack(length))
-            taken = [self.call(operator.getitem, items, index) for index in range(count)]
-            if is_open and count == missing:
-                rest = self.call(operator.getitem, items, self.call(slice, count, None))
-                taken.append(self.pack([rest], REST))
-            return then([*before, *taken])
+        def longer() -> Node:
+            if not is_open:
+                self.fail(TypeError, "too many arguments after `*`")
+            rest = self.call(operator.getitem, items, self.call(slice, missing, None))
+            return then([*before, *self._first(items, missing), self.pack([rest], REST)])
 
-        # As members of a union, the lengths that the callee refuses raise only if they occur.
+        return self.for_each_length(items, missing - is_open, lambda x: then(before + x), longer)
+
+    def _first(self, items: Node, count: int) -> list[Node]:
+        return [self.call(item_at, items, index) for index in range(count)]
+
+    def for_each_length(
+        self, items: Node, most: int, then: Callable[[list[Node]], Node], longer: Callable[[], Node]
+    ) -> Node:
+        """Write `then` for the items of a sequence at each length up to `most`."""
         size = self.call(len, items)
+        # As members of a union, the lengths that are invalid raise only if they occur.
         lengths = [
-            (
-                self.call(operator.ge if is_open and n == missing else operator.eq, size, n),
-                partial(self.pack, [constant(None)] * n, len),
-            )
-            for n in range(missing + 1)
+            (self.call(operator.eq, size, n), partial(self.pack, [constant(None)] * n, len))
+            for n in range(most + 1)
         ]
-        too_many = partial(self.fail, TypeError, "too many arguments after `*`")
-        return self.split(self.first_case(lengths, too_many), with_length)
+
+        def with_length(length: Node) -> Node:
+            if length.type is NONE:
+                return longer()
+            return then(self._first(items, len(self.unpack(length))))
+
+        return self.split(self.first_case(lengths, lambda: constant(None)), with_length)
 
     def _fit_more(
         self, signature: Signature, keywords: dict[str, Node], then: Arguments, args: list[Node]

@@ -73,6 +73,7 @@ def hash_items(items: Any) -> int:
     return wrapped(mixed, 1, len(items) ^ _PRIME_5 ^ 3527539)
 
 
+@outlined
 def hash_unordered(keys: Any) -> int:
     mixed = wrapped(len(keys) + 1, 1927868237, 0)
     for key in keys:

@@ -106,10 +106,10 @@ def zipped(*iterables: Any, strict: bool = False) -> Any:
     followers: Any = ()
     for other in iterables[1:]:
         followers += (_follower(other),)
-    return _rows(iterables[0], followers, strict)
+    return rows(iterables[0], followers, strict)
 
 
-def _rows(leader: Any, followers: Any, strict: bool) -> Iterator[Any]:
+def rows(leader: Any, followers: Any, strict: bool) -> Iterator[Any]:
     index = 0
     for item in leader:
         if not _all_have_items(followers, index):
@@ -139,19 +139,19 @@ def _row(item: Any, followers: Any, index: int) -> Any:
     return row
 
 
-def _columns(rows: Any, strict: bool) -> Iterator[Any]:
-    """`zip(*rows)`, where only the run knows how many rows there are."""
-    if len(rows) == 0:
+def _columns(sources: Any, strict: bool) -> Iterator[Any]:
+    """`zip(*sources)`, where only the run knows how many there are."""
+    if len(sources) == 0:
         return
-    if is_fixed(rows[0]):
-        for index in unrolled(len(rows[0])):
-            yield tuple([row[index] for row in rows])
+    if is_fixed(sources[0]):
+        for index in unrolled(len(sources[0])):
+            yield tuple([row[index] for row in sources])
         return
     index = 0
-    while _all_have_items(rows, index):
-        yield tuple([_follow(row, index) for row in rows])
+    while _all_have_items(sources, index):
+        yield tuple([_follow(row, index) for row in sources])
         index += 1
-    if strict and any(_is_longer(row, index) for row in rows):
+    if strict and any(_is_longer(row, index) for row in sources):
         raise ValueError("zip() has arguments of different lengths")
 
 

@@ -23,6 +23,8 @@ from letrec.primitives.heap import EXPECT_ITEMS, POP
 
 is_same_object = Intrinsic("is")
 """`(a, b)`: whether they are one object on the heap."""
+is_written_out = Intrinsic("is_written_out")
+"""`(iterable)`: whether a loop over it unrolls, to a number of items that is known now."""
 
 
 def collect(cls: Any, iterable: Any) -> Any:
@@ -45,7 +47,14 @@ def new_list(iterable: Any = ()) -> Any:
 
 @implements(tuple)
 def new_tuple(iterable: Any = ()) -> Any:
-    return (*iterable,) if is_fixed(iterable) else collect(tuple, iterable)
+    if is_fixed(iterable):
+        return (*iterable,)
+    if not is_written_out(iterable):
+        return collect(tuple, iterable)
+    items: Any = ()
+    for item in iterable:
+        items = (*items, item)
+    return items
 
 
 def position_in(sequence: Any, index: Any) -> int:

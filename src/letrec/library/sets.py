@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from letrec.library.hashing import hash_of, hash_unordered, right, wrapped
@@ -41,15 +41,15 @@ class Members:
     The slot of a removed key keeps its entry, marked dead, until another key takes both.
     """
 
-    _keys: Any = field(default_factory=list)
-    _hashes: Any = field(default_factory=list)
-    _alive: Any = field(default_factory=list)
-    _slots: Any = field(default_factory=list)
+    _keys: Any
+    _hashes: Any
+    _alive: Any
+    _slots: Any
     _size: int = 0
     _finger: int = 0
     """Where `pop` looks first."""
-    _unchecked: bool = False
-    """Whether the hashes are of other objects than the keys, which may go by their addresses."""
+    _unchecked: Any = None
+    """Whether the hashes may go by the addresses of other objects. None if they never do."""
 
     @classmethod
     def read(cls, source: Any) -> Self:
@@ -194,7 +194,7 @@ class Set(Members, StandIn):
                 return self._keys[index]
 
     def clear(self) -> None:
-        _empty(self, _SMALLEST)
+        _empty(self)
 
     def update(self, *others: Any) -> None:
         for other in others:
@@ -231,9 +231,9 @@ def _all_in(keys: Any, members: Any) -> bool:
     return all(key in members for key in keys)
 
 
-def _probes(members: Any, code: int) -> Iterator[int]:
+def _probes(slots: Any, code: int) -> Iterator[int]:
     """The slots for a hash: runs of neighbours, and jumps that bring in its higher bits."""
-    mask, rest = len(members._slots) - 1, code
+    mask, rest = len(slots) - 1, code
     start = slot = code & mask
     while True:
         yield slot
@@ -249,7 +249,7 @@ def _probes(members: Any, code: int) -> Iterator[int]:
 def _search(members: Any, key: Any, code: int) -> int:
     """The slot that has a key, or else the one that it would take."""
     vacated = _FREE
-    for slot in _probes(members, code):
+    for slot in _probes(members._slots, code):
         if (index := item_at(members._slots, slot)) == _FREE:
             return slot if vacated == _FREE else vacated
         if not item_at(members._alive, index):
@@ -271,8 +271,9 @@ def _find(members: Any, key: Any) -> int:
 def _check(members: Any) -> None:
     members._unchecked = stale = False
     for index, key in enumerate(members._keys):
-        if members._alive[index] and (code := hash_of(key)) != members._hashes[index]:
-            members._hashes[index], stale = code, True
+        if item_at(members._alive, index):
+            stale |= (code := hash_of(key)) != item_at(members._hashes, index)
+            replace_item(members._hashes, index, code)
     if stale:
         _resize(members, len(members._slots) - 1)
 
@@ -284,13 +285,14 @@ def _add(members: Any, key: Any) -> None:
         _check(members)
     slot = _search(members, key, code := hash_of(key))
     if (index := item_at(members._slots, slot)) == _FREE:
-        members._slots[slot] = len(members._keys)
+        replace_item(members._slots, slot, len(members._keys))
         _append(members, key, code)
         if _is_crowded(members, 0):
             _resize(members, _roomy(members._size))
     elif not item_at(members._alive, index):
         replace_item(members._keys, index, key)
-        members._hashes[index], members._alive[index] = code, True
+        replace_item(members._hashes, index, code)
+        replace_item(members._alive, index, True)
         members._size += 1
 
 
@@ -319,46 +321,68 @@ def _roomy(size: int) -> int:
     return size * (2 if size > 50_000 else 4)
 
 
-def _empty(members: Any, slots: int) -> None:
-    for column in (members._keys, members._hashes, members._alive, members._slots):
+@outlined
+def _empty(members: Any) -> None:
+    for column in (members._keys, members._hashes, members._alive):
         truncate(column, 0)
-    for _ in range(slots):
-        push(members._slots, _FREE)
+    _free(members._slots, _SMALLEST)
     members._size = 0
 
 
-@outlined
 def _resize(members: Any, beyond: int) -> None:
+    _drop_dead(members._keys, members._alive)
+    _place_anew(members._hashes, members._alive, members._slots, beyond)
+
+
+@outlined
+def _drop_dead(column: Any, alive: Any) -> None:
+    kept = 0
+    for index, is_alive in enumerate(alive):
+        if is_alive:
+            replace_item(column, kept, item_at(column, index))
+            kept += 1
+    truncate(column, kept)
+
+
+@outlined
+def _place_anew(hashes: Any, alive: Any, slots: Any, beyond: int) -> None:
     """Drop the dead entries, and place the others in the order of their old slots."""
-    capacity, kept, renumbered = _SMALLEST, 0, []
+    capacity, places = _SMALLEST, [0]
     while capacity <= beyond:
         capacity *= 2
-    order = [index for index in members._slots if index != _FREE and members._alive[index]]
-    for index, alive in enumerate(members._alive):
-        renumbered.append(kept)
-        if alive:
-            replace_item(members._keys, kept, item_at(members._keys, index))
-            members._hashes[kept], members._alive[kept] = members._hashes[index], True
-            kept += 1
-    for column in (members._keys, members._hashes, members._alive):
-        truncate(column, kept)
-    truncate(members._slots, 0)
-    for _ in range(capacity):
-        push(members._slots, _FREE)
-    for old in order:
-        for slot in _probes(members, members._hashes[renumbered[old]]):
-            if item_at(members._slots, slot) == _FREE:
-                replace_item(members._slots, slot, renumbered[old])
+    for is_alive in alive:
+        push(places, item_at(places, len(places) - 1) + is_alive)
+    order = [item_at(places, at) for at in slots if at != _FREE and item_at(alive, at)]
+    _drop_dead(hashes, alive)
+    truncate(alive, 0)
+    _free(slots, capacity)
+    for index in order:
+        push(alive, True)
+        for slot in _probes(slots, item_at(hashes, index)):
+            if item_at(slots, slot) == _FREE:
+                replace_item(slots, slot, index)
                 break
 
 
 @outlined
+def _free(slots: Any, count: int) -> None:
+    truncate(slots, 0)
+    while len(slots) < count:
+        push(slots, _FREE)
+
+
+@outlined
+def _overwrite(column: Any, source: Any) -> None:
+    truncate(column, 0)
+    for item in source:
+        push(column, item)
+
+
 def _become(members: Any, other: Any) -> None:
-    _empty(members, 0)
-    members._keys.extend(other._keys)
-    members._hashes.extend(other._hashes)
-    members._alive.extend(other._alive)
-    members._slots.extend(other._slots)
+    _overwrite(members._keys, other._keys)
+    _overwrite(members._hashes, other._hashes)
+    _overwrite(members._alive, other._alive)
+    _overwrite(members._slots, other._slots)
     members._size, members._unchecked = other._size, other._unchecked
 
 
@@ -396,7 +420,7 @@ def _without(members: Any, other: Any) -> Any:
 
 def _subtract(members: Any, other: Any) -> None:
     if other is members:
-        _empty(members, _SMALLEST)
+        _empty(members)
     for key in other:
         _discard(members, key)
     if len(members._keys) - len(members) > (len(members._slots) - 1) // 4:
@@ -405,7 +429,7 @@ def _subtract(members: Any, other: Any) -> None:
 
 def _toggle(members: Any, other: Any) -> None:
     if other is members:
-        _empty(members, _SMALLEST)
+        _empty(members)
     for key in other:
         if not _discard(members, key):
             _add(members, key)
@@ -415,17 +439,23 @@ def _like(members: Any, iterable: Any) -> Any:
     return new_set(iterable) if isinstance(members, set) else new_frozen_set(iterable)
 
 
-def _filled(members: Any, iterable: Any) -> Any:
-    _empty(members, _SMALLEST)
+@outlined
+def _new_index() -> Any:
+    """Made in one place, these lists have one type in all sets, which then share code."""
+    return [], [], [_FREE] * _SMALLEST
+
+
+def _filled(cls: Any, iterable: Any) -> Any:
+    members = cls([], *_new_index())
     _update(members, iterable)
     return members
 
 
 @implements(set)
 def new_set(iterable: Any = (), /) -> Any:
-    return _filled(Set(), iterable)
+    return _filled(Set, iterable)
 
 
 @implements(frozenset)
 def new_frozen_set(iterable: Any = (), /) -> Any:
-    return _filled(FrozenSet(), iterable)
+    return _filled(FrozenSet, iterable)

@@ -3,10 +3,12 @@
 import math
 import statistics
 from collections import Counter
+from dataclasses import dataclass
 from statistics import StatisticsError
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from letrec.library.registry import implements
+from letrec.library.registry import implements, outlined
+from letrec.standins import StandIn
 
 _Line = type(statistics.linear_regression([0, 1], [0, 1]))
 
@@ -180,3 +182,54 @@ def correlation(x: Any, y: Any, /) -> float:
 def fitted_line(x: Any, y: Any, /) -> Any:
     slope = _divided(_products(_at_least(2, x), y), _products(x, x))
     return _Line(slope, float_mean(y) - slope * float_mean(x))
+
+
+@dataclass(frozen=True)
+class Normal(StandIn):
+    stands_for: ClassVar[type] = statistics.NormalDist
+
+    mean: float = 0.0
+    stdev: float = 1.0
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        return cls(source.mean, source.stdev)
+
+    def write(self, target: Any) -> None:
+        target.__init__(self.mean, self.stdev)
+
+    @property
+    def variance(self) -> float:
+        return self.stdev * self.stdev
+
+    def zscore(self, x: Any) -> Any:
+        return _divided(x - self.mean, self.stdev)
+
+    def pdf(self, x: Any) -> float:
+        return math.exp(-(self.zscore(x) ** 2) / 2) / (self.stdev * math.sqrt(math.tau))
+
+    def cdf(self, x: Any) -> float:
+        return math.erfc(-self.zscore(x) / math.sqrt(2)) / 2
+
+    def inv_cdf(self, p: Any) -> float:
+        if not 0 < p < 1:
+            raise StatisticsError("p must be in the range 0.0 < p < 1.0")
+        z = _lower_quantile(float(p)) if p <= 0.5 else -_lower_quantile(float(1 - p))
+        return self.mean + self.stdev * z
+
+
+@outlined
+def _lower_quantile(p: float) -> float:
+    """Newton's method on the logarithm of the tail, which is concave, from a point below."""
+    z = -math.sqrt(-2 * math.log(p))
+    for _ in range(8):
+        tail = math.erfc(-z / math.sqrt(2)) / 2
+        z -= math.log(tail / p) * tail * math.sqrt(math.tau) / math.exp(-z * z / 2)
+    return z
+
+
+@implements(statistics.NormalDist)
+def normal(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+    if sigma < 0:
+        raise StatisticsError("sigma must be non-negative")
+    return Normal(float(mu), float(sigma))

@@ -1,9 +1,11 @@
 """Reading and assigning attributes."""
 
 import dataclasses
+from collections.abc import Callable
 from enum import Enum, EnumType
 from functools import cache, cached_property, partial
 from logging import Logger
+from operator import eq
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -27,7 +29,7 @@ from letrec.infer.rules.host import LOGGING
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Record, Static, Tuple
+from letrec.ir.types import STR, UNBOUND, Record, Static, Tuple
 from letrec.library import records
 from letrec.library.arrays.assignment import assign_attribute
 from letrec.library.functions import clear_cache
@@ -39,6 +41,7 @@ from letrec.reflection import (
 
 Cached: Any = type(cache(len))
 """The class of a function that `functools.cache` has wrapped."""
+_LACKS = "the object has no attribute '{}'"
 _OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": records.entries_of}
 
 
@@ -174,12 +177,41 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     )
 
 
+def _by_name(
+    e: Caller,
+    value: Node,
+    name: Node,
+    each: Callable[[str], Node | None],
+    other: Callable[[], Node],
+) -> Node:
+    """Write `each` for a name that is known, and otherwise for all that an object's class has."""
+    name = e.plain(e.allocated(name))
+    if e.known(name) is not MISSING or name.type is not STR or not isinstance(value.type, Record):
+        return each(e.literal(name, "the name of an attribute")) or constant(None)
+    e.want(name)
+    bases = [base for base in class_of(value.type).__mro__ if not is_foreign(base.__module__)]
+    members = [
+        n for base in bases for n in vars(base) if not n.startswith(("__", "_abc", "_field"))
+    ]
+    # As members of a union, the names for which the operation is invalid raise only if they occur.
+    cases = [
+        (e.call(eq, name, text), partial(e.pack, [], text))
+        for text in dict.fromkeys([*e.field_names(value.type), *members])
+    ]
+    chosen = e.first_case(cases, lambda: constant(None))
+    return e.split(
+        chosen, lambda case: each(str(case.type.kind)) if isinstance(case.type, Tuple) else other()
+    )
+
+
 @rule(getattr)
 def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
-    text = e.literal(name, "the name of an attribute")
-    found = _attribute(e, value, text)
+    found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     if default:
         return e.call(ops.OR_DEFAULT, found, default)
+    if (text := e.known(name)) is MISSING:
+        e.check(e.has_type(found, lambda m: m is not UNBOUND), AttributeError, _LACKS, name)
+        return e.narrow(found, (member for member in found.type.members if member is not UNBOUND))
     if found.type is UNBOUND and text == "__iter__":
         if isinstance(value.type, Record) and hasattr(class_of(value.type), "__getitem__"):
             e.unsupported("iterating by `__getitem__` is not supported", "define `__iter__`")
@@ -191,7 +223,7 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
 
 @rule(hasattr)
 def _has_attribute(e: Caller, value: Node, name: Node, /) -> Node:
-    found = _attribute(e, value, e.literal(name, "the name of an attribute"))
+    found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     return e.has_type(found, lambda member: member is not UNBOUND)
 
 
@@ -211,7 +243,13 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 @rule(object.__setattr__)
 @takes_unions
 def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
-    text, cls = e.literal(name, "the name of an attribute"), methods_of(target.type)
+    message = "compiled code cannot add the attribute '{}', whose name it did not know"
+    unknown = partial(e.fail, NotImplementedError, message, name)
+    _by_name(e, target, name, lambda text: _store(e, target, text, value), unknown)
+
+
+def _store(e: Caller, target: Node, text: str, value: Node) -> None:
+    cls = methods_of(target.type)
     if isinstance(holder := e.known(target), ModuleType):
         e.set_external(Binding(vars(holder), text), text, value)
         return
@@ -236,7 +274,7 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
             "use a class of exception that has its own `__init__`",
         )
     elif cls is np.ndarray and text in ("real", "imag", "flat"):
-        e.call(assign_attribute, target, name, value)
+        e.call(assign_attribute, target, text, value)
     elif member is not MISSING and cls is np.ndarray:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:

@@ -8,7 +8,7 @@ from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, ITEM, NONE, List, Tuple
-from letrec.library import complexes, intrinsics, sequences
+from letrec.library import complexes, intrinsics, iteration, sequences
 from letrec.library.algorithms import is_known
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
@@ -16,6 +16,7 @@ from letrec.primitives import scalar as s
 from letrec.primitives.heap import APPEND, LENGTH, SET_ITEM
 
 _MAX_REPEATED_TUPLE = 32
+_MAX_WRITTEN_OUT = 8
 
 
 @rule(ops.BUILD_TUPLE)
@@ -44,6 +45,8 @@ def _or_default(e: Caller, argument: Node, default: Node) -> Node:
 
 @rule(ops.UNPACK)
 def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) -> Node:
+    if isinstance(e.known(value), Generator) and _has_known_length(e, value):
+        value = e.call(tuple, value)
     items = e.fixed_items(value)
     if items is not None and not starred:
         if len(items) != e.known(count):
@@ -168,3 +171,24 @@ def _is_generator(e: Caller, value: Node) -> Node:
 @rule(is_known)
 def _is_known(e: Caller, value: Node) -> Node:
     return constant(e.known(value) is not MISSING)
+
+
+@rule(sequences.is_written_out)
+def _is_written_out(e: Caller, iterable: Node) -> Node:
+    return constant(_has_known_length(e, iterable))
+
+
+def _has_known_length(e: Caller, value: Node) -> bool:
+    if not isinstance(generator := e.known(value), Generator):
+        return (items := e.fixed_items(value)) is not None and len(items) <= _MAX_WRITTEN_OUT
+    sources = generator.args[:1]
+    if generator.scope.owner:
+        if not generator.scope.owner.attr:
+            return False
+    elif generator.function is e.program.function(iteration.rows):  # type: ignore[arg-type]
+        sources += e.unpack(generator.args[1])
+    elif generator.function is e.program.function(iteration.mapped):  # type: ignore[arg-type]
+        sources = e.fixed_items(generator.args[1]) or generator.args[1:]
+    elif generator.function is not e.program.function(iteration.numbered):  # type: ignore[arg-type]
+        return False
+    return all(_has_known_length(e, source) for source in sources)

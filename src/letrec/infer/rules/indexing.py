@@ -1,6 +1,7 @@
 """Basic indexing of arrays: integers, slices, `None` and `...`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from letrec.infer.rules.numbers import as_index, as_scalar, formula, kind_of
 from letrec.infer.rules.parts import is_number, load, store
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import NONE, Array, List, Scalar, Static, Tuple
+from letrec.ir.types import ITEM, NONE, Array, List, Scalar, Static, Tuple
 from letrec.library import intrinsics
 from letrec.library.arrays.assignment import assign, require_writable
 from letrec.library.arrays.indexing import gather, scatter
@@ -107,9 +108,13 @@ def view_of(e: Caller, array: Node, *keys: Node) -> Node:
     return array
 
 
-def _with_keys(e: Caller, key: Node, then: Callable[..., Node | None]) -> Node:
+def _with_keys(e: Caller, array: Node, key: Node, then: Callable[..., Node | None]) -> Node:
     if isinstance(key.type, List) and key.type.cls is tuple:
-        e.unsupported("indexing an array with a tuple of unknown length is not supported")
+        assert isinstance(array.type, Array)
+        if any(isinstance(m, Static) for m in e.field_type(key.type, ITEM).members):
+            e.unsupported("`None` or `...` in an index of unknown length is not supported")
+        too_many = partial(e.fail, IndexError, "too many indices for the array")
+        return e.for_each_length(key, array.type.rank, lambda k: e.split_all(k, then), too_many)
     several = (
         e.fixed_items(key) if not (isinstance(key.type, Tuple) and key.type.kind is list) else None
     )
@@ -137,7 +142,7 @@ def _get(e: Caller, array: Node, key: Node) -> Node:
             return load(e, array, *(_checked(e, array, i, key) for i, key in enumerate(keys)))
         return view_of(e, array, *keys)
 
-    return _with_keys(e, key, read)
+    return _with_keys(e, array, key, read)
 
 
 @rule(np.ndarray.__setitem__)
@@ -155,4 +160,4 @@ def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
         else:
             e.call(assign, view_of(e, array, *keys), value)
 
-    return _with_keys(e, key, write)
+    return _with_keys(e, array, key, write)

@@ -25,11 +25,12 @@ from letrec.ir.types import (
 from letrec.library import strings
 from letrec.library.numbers import parse_number, round_to_digits
 from letrec.library.registry import takes_unions
+from letrec.library.tables import new_table
 
 _METHODS: dict[Type, str] = {
     STR: "__add__ __getitem__ __mod__ __mul__ __rmul__ capitalize casefold center expandtabs "
-    "format ljust lower lstrip removeprefix removesuffix replace rjust rstrip strip swapcase "
-    "title upper zfill",
+    "format format_map ljust lower lstrip removeprefix removesuffix replace rjust rstrip strip "
+    "swapcase title translate upper zfill",
     BOOL: "__contains__ endswith isalnum isalpha isascii isdecimal isdigit "
     "isidentifier islower isnumeric isprintable isspace istitle isupper startswith",
     INT: "count find index rfind rindex",
@@ -123,3 +124,9 @@ def _parse_number(e: Caller, cls: Node, *text: Node) -> Node:
 @rule(round_to_digits)
 def _round_to_digits(e: Caller, number: Node, digits: Node) -> Node:
     return _pure(round, INT if number.type is BOOL else number.type, e, number, digits)
+
+
+@rule(str.maketrans)
+def _translation(e: Caller, *args: Node) -> Node:
+    table = e.call(new_table, ((0, None), (0, 0), (0, ""))).type
+    return call_host(e, str.maketrans, table, args)

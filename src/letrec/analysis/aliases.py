@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from letrec.analysis.buffers import Buffers, written_arrays
-from letrec.analysis.moves import Holder, Location, all_leaves, moves, slots_within, type_of, whole
+from letrec.analysis.moves import Holder, Location, all_leaves, moves, type_of, whole, with_slots
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect
@@ -13,8 +13,10 @@ from letrec.ir.types import Array
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG
 from letrec.primitives.derivative import GRADIENT, JVP
+from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import ADDRESS, LENGTH, SAME_OBJECT
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.scalar import ELEMENTWISE
 
 ON_ELEMENTS = frozenset(
     {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
@@ -22,7 +24,9 @@ ON_ELEMENTS = frozenset(
 ON_LAYOUT = frozenset(
     {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS}
 )
-_BLIND = frozenset({HAS_TAG, LENGTH, SAME_OBJECT, ADDRESS, array.EXTENT})
+_BLIND = frozenset(
+    {*ELEMENTWISE.values(), CHECK, HAS_TAG, LENGTH, SAME_OBJECT, ADDRESS, array.EXTENT}
+)
 
 _OUTSIDE: Location = Graph("outside"), ()
 """Stands for the memory of the caller, and whatever else the program did not allocate."""
@@ -33,12 +37,6 @@ def arrays_in(holders: Iterable[Holder]) -> Iterator[Location]:
         for path, leaf in all_leaves(type_of(holder)).items():
             if isinstance(leaf, Array):
                 yield holder, path
-
-
-def arrays_within(holders: Iterable[Holder]) -> list[Location]:
-    """The arrays in these holders, and in the objects that they lead to."""
-    holders = list(holders)
-    return list(arrays_in([*holders, *slots_within(map(type_of, holders))]))
 
 
 class Aliases:
@@ -78,7 +76,7 @@ class Aliases:
         self._back[receiver].append(source)
 
     def _come_in(self, holders: Iterable[Holder]) -> None:
-        for location in arrays_within(holders):
+        for location in arrays_in(with_slots(holders)):
             self._link(_OUTSIDE, location)
             self.exposed.append(location)
 
@@ -117,7 +115,7 @@ class Aliases:
         for function in filter(None, map(named_graph, node.args)):
             holders += [function, *function.parameters]
         self._come_in(holders)
-        for location in arrays_within(holders):
+        for location in arrays_in(with_slots(holders)):
             self._link(location, _OUTSIDE)
             if node.op.effect & Effect.WRITE:
                 self._targets.append(location)

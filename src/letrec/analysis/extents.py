@@ -18,6 +18,7 @@ from letrec.analysis.moves import (
     moves,
     slots_within,
     type_of,
+    with_slots,
 )
 from letrec.ir.builder import constant
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT
@@ -83,7 +84,7 @@ class Extents:
         self._left: set[Apply] = set()
         self._entered: set[Graph] = set()
         self._todo: dict[Graph, None] = {}
-        for holder in (*entry.parameters, *slots_within(p.type for p in entry.parameters)):
+        for holder in with_slots(entry.parameters):
             for path, leaf in all_leaves(type_of(holder)).items():
                 self._join(holder, path, assumed.get((holder, path), _unknown(leaf)))
         self._enter(entry)
@@ -206,7 +207,7 @@ class Extents:
         origin = origin_of_extent(value, axis)
         if isinstance(origin, tuple):
             return self.shape(origin[0])[origin[1]]
-        return origin and self.number(origin)
+        return self.number(origin) if origin else None
 
     def _differentiate(self, node: Apply) -> None:
         """It is a call, and each derivative has the shapes of what it belongs to."""

@@ -60,6 +60,12 @@ def slots_within(types: Iterable[Type]) -> list[Slot]:
     return [Slot(owner, name) for owner in heaps for name in owner.fields]
 
 
+def with_slots(holders: Iterable[Holder]) -> list[Holder]:
+    """These holders, and the slots of all the objects that they can lead to."""
+    holders = list(holders)
+    return [*holders, *slots_within(map(type_of, holders))]
+
+
 class Move(NamedTuple):
     """The part of `source` below one path becomes the part of `receiver` below another."""
 

@@ -106,7 +106,7 @@ def convert(w: Writer, value: Node, wanted: Type, upload: Callable[[Node], Node]
         for member in given.members:
             with w.when(w.emit(HAS_TAG, value, attr=(member.key,))):
                 narrow = w.emit(RETAG, value, type=member)
-                narrow = convert(w, narrow, targets[original_key(member)], upload)
-                w.exit(done, [w.emit(RETAG, narrow, type=wanted)])
+                converted = convert(w, narrow, targets[original_key(member)], upload)
+                w.exit(done, [w.emit(RETAG, converted, type=wanted)])
         w.exit(done, [null(wanted)])
     return done.results[0]

@@ -45,7 +45,7 @@ class Place:
     """Where a deferred value is."""
 
     offset: Node
-    shape: list[Node]
+    shape: Sequence[Node]
 
 
 @dataclass

@@ -5,7 +5,6 @@ past its limits, it is abandoned, and the program runs as it was written.
 """
 
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from letrec.analysis.moves import Holder, moves
 from letrec.batching.copying import Copier
@@ -42,7 +41,6 @@ from letrec.primitives.scalar import (
     MAXIMUM,
     MINIMUM,
     MULTIPLY,
-    OR,
 )
 
 MOST_ELEMENTS = 1 << 26
@@ -169,7 +167,8 @@ class Planner(Copier):
 
     def _allocate(self, like: Node, shape: list[Node]) -> Place:
         """Extents are capped, so that no product of them overflows to a size that seems to fit."""
-        w, size = self.w, constant(1)
+        w = self.w
+        size: Node = constant(1)
         for extent in shape:
             size = w.apply(MULTIPLY, size, w.apply(MINIMUM, extent, MOST_ELEMENTS + 1))
             size = w.apply(MINIMUM, size, MOST_ELEMENTS + 1)
@@ -188,7 +187,7 @@ class Planner(Copier):
         w, ledger = self.w, self.extra[0]
         inputs = list(map(self._place, segment.inputs))
         outputs = [self._allocate(value, self._shape(value)) for value in segment.outputs]
-        level = reduce(partial(w.emit, MAXIMUM), map(self._level, segment.inputs), constant(0))
+        level = w.combine(MAXIMUM, 0, map(self._level, segment.inputs))
         if segment.is_last:
             level = constant(LAST)
         else:
@@ -206,13 +205,9 @@ class Planner(Copier):
         row = Task(inputs, list(map(self.operand, segment.numbers)), outputs).row()
         index = w.add_row(w.get(ledger, self.ledger.tasks(segment)), row)
         count = w.add_row(w.get(ledger, QUEUE), [level, kind, index])
-        self._abandon_if(
-            reduce(
-                partial(w.emit, OR),
-                (w.apply(GREATER, place.offset, MOST_ELEMENTS) for place in inputs + outputs),
-                w.apply(GREATER, count, MOST_TASKS),
-            )
-        )
+        end = w.combine(MAXIMUM, 0, (place.offset for place in inputs + outputs))
+        self._abandon_if(w.apply(GREATER, end, MOST_ELEMENTS))
+        self._abandon_if(w.apply(GREATER, count, MOST_TASKS))
 
     def _kind(self, segment: Segment, inputs: list[Place]) -> Node:
         w, (ledger, operands) = self.w, self.extra
@@ -227,11 +222,11 @@ class Planner(Copier):
                     w.emit(SAME_VIEW if isinstance(a.type, Array) else EQUAL, a, b)
                     for a, b in zip(key, other, strict=True)
                 )
-                with w.when(reduce(partial(w.emit, AND), tests, constant(True))):
+                with w.when(w.combine(AND, True, tests)):
                     w.exit(found, [kind])
             self._abandon_if(w.apply(EQUAL, count, MOST_KINDS))
             sizes = [w.product(self._shape(matrix)) for matrix in segment.weights]
-            size = reduce(partial(w.emit, ADD), sizes) if sizes else constant(SERIAL)
+            size = w.combine(ADD, 0, sizes) if sizes else constant(SERIAL)
             number = constant(self.ledger.segments.index(segment))
             kind = w.add_row(w.get(ledger, KINDS), [number, count, size])
             w.add_row(kinds, [kind, *key])

@@ -23,7 +23,7 @@ def matrix_position(node: Apply) -> int | None:
     """Which operand is the matrix, if a node is the product of a matrix and a vector."""
     if node.op is MATMUL:
         vectors = [
-            arg.is_call(EXPAND) and arg.attr == position  # type: ignore[attr-defined]
+            isinstance(arg, Apply) and arg.op is EXPAND and arg.attr == position
             for position, arg in enumerate(node.args)
         ]
         if vectors.count(True) == 1:
@@ -56,9 +56,10 @@ def varying_values(staging: Staging) -> set[Holder]:
             inputs[receiver].append(source)
             users[source].append(receiver)
     # What picks the weights, such as a layer or its number, is the same wherever they are.
+    weights: list[Holder] = list(filter(None, map(staging.weights, staging.nodes)))
     pickers = set(
         reachable(
-            filter(None, map(staging.weights, staging.nodes)),
+            weights,
             lambda holder: () if isinstance(holder, Slot) or _is_number(holder) else inputs[holder],
         )
     )

@@ -8,7 +8,7 @@ depends on something that must happen only once. Values only ever move later, so
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from letrec.analysis.aliases import ON_ELEMENTS, Aliases
+from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases
 from letrec.analysis.buffers import written_arrays
 from letrec.analysis.effects import SIZE, Effects
 from letrec.analysis.moves import (
@@ -233,7 +233,14 @@ class Staging:
         acts = op.effect & (Effect.WRITE | Effect.RAISE) and op is not CHECK
         if acts or any(map(named_graph, args)):
             return Reason(f"`{op}` must happen in its turn", node.position)
-        return self._why_unknown(args, node, "a check" if op is CHECK else f"`{op}`")
+        what = (
+            "a check"
+            if op is CHECK
+            else "a choice of view or copy"
+            if op in ON_LAYOUT
+            else f"`{op}`"
+        )
+        return self._why_unknown(args, node, what)
 
     def _objection_to_arithmetic(self, node: Apply) -> Reason | None:
         data, places = split_operands(node)

@@ -1,12 +1,12 @@
 """Writing IR in an imperative style. Its variables are records, which promotion turns into SSA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import IF
 from letrec.ir.nodes import Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.types import NONE, Record, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import RESHAPE, SLICE
@@ -53,8 +53,14 @@ class Writer(Builder):
         self.set(record, self.apply(ADD, before, amount), name)
         return before
 
+    def combine(self, op: Primitive, first: bool | int, values: Iterable[Node]) -> Node:
+        total: Node = constant(first)
+        for value in values:
+            total = self.emit(op, total, value)
+        return total
+
     def product(self, factors: Sequence[Node]) -> Node:
-        return reduce(partial(self.emit, MULTIPLY), factors, constant(1))
+        return self.combine(MULTIPLY, 1, factors)
 
     def items(self, value: Node) -> list[Node]:
         assert isinstance(value.type, Tuple)

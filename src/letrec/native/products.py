@@ -168,7 +168,8 @@ class _Writer:
     def _in_halves(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
         """C is cut across its rows where it has several, so that a fresh one stays contiguous."""
         with self._case((a.columns >= c.rows) & (a.columns >= c.columns)):
-            for left, right, adds in zip(a.T.halves(), b.halves(), (add, True), strict=True):
+            flags = add, add.like(True)
+            for left, right, adds in zip(a.T.halves(), b.halves(), flags, strict=True):
                 self._again(c, left.T, right, adds)
         with self._case(c.rows > 1):
             for target, left in zip(c.halves(), a.halves(), strict=True):

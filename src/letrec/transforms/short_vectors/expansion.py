@@ -12,7 +12,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
-from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, inline_body
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, element_type, inline_body
 from letrec.primitives.scalar import ADD, CAST, MINIMUM, MULTIPLY, SUBTRACT
 from letrec.transforms.data_rules import base
 from letrec.transforms.promotion import MOST_ELEMENTS
@@ -43,10 +43,10 @@ def _short_extents(node: Apply, extents: Extents) -> list[int] | None:
     if any(isinstance(arg, Constant) and arg.value is NULL for arg in node.args):
         return None
     # A chain of maxima would not split the gradient evenly among three that tie.
-    produced = zip(node.attr.sinks, node.regions[0].terminator.args, strict=True)  # type: ignore[union-attr]
+    *_, produce = node.regions[0].body
     chooses = any(
-        isinstance(sink, Reduce) and sink.op is not ADD and value.type.is_float  # type: ignore[attr-defined]
-        for sink, value in produced
+        isinstance(sink, Reduce) and sink.op is not ADD and element_type(value.type).is_float
+        for sink, value in zip(node.attr.sinks, produce.args, strict=True)
     )
     return None if chooses and math.prod(known) > 2 else known
 

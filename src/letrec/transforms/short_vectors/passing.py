@@ -132,7 +132,7 @@ class _Rewriting:
         assert value.graph and isinstance(value.type, Array)
         source, shape = producer(value), self.shapes[whole(value)]
         before = source.next if source else value.graph.body.first
-        builder = Builder(value.graph, before, before and before.position)
+        builder = Builder(value.graph, before, before.position if before else None)
         elements = [
             builder.emit(TUPLE_GET, value, attr=index, type=value.type.element)
             for index in range(math.prod(shape))

@@ -8,8 +8,17 @@ a recursive type, where the check would have to remember what it has seen.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from letrec.analysis.aliases import arrays_in
 from letrec.analysis.extents import Extents, Shape
-from letrec.analysis.moves import Holder, Location, Path, Slot, all_leaves, slots_within, type_of
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    Path,
+    Slot,
+    slots_within,
+    type_of,
+    with_slots,
+)
 from letrec.analysis.repetition import repeated_nodes
 from letrec.analysis.type_properties import contents
 from letrec.entry import Mismatch
@@ -66,13 +75,7 @@ def _short_axes(entry: Graph, sample: Sequence[Any]) -> Assumptions:
     cycles = [group for group in strongly_connected(types, contents) if len(group) > 1]
     recursive = set(reachable((type_ for group in cycles for type_ in group), contents))
     slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
-    arrays = [
-        (holder, path)
-        for holder in (*entry.parameters, *slots)
-        for path, leaf in all_leaves(type_of(holder)).items()
-        if isinstance(leaf, Array)
-    ]
-    wanted = _on_the_way(entry, arrays)
+    wanted = _on_the_way(entry, list(arrays_in([*entry.parameters, *slots])))
     given = [(p, value) for p, value in zip(entry.parameters, sample, strict=True) if p in wanted]
     values = Crossing().enter(tuple(value for _, value in given), [p.type for p, _ in given])
     todo: list[tuple[Holder, Path, Type, Any]] = [
@@ -106,8 +109,7 @@ def _on_the_way(entry: Graph, locations: Sequence[Location]) -> set[Holder]:
     """The parameters and slots that hold these locations, or lead to objects that do."""
     holders = {holder for holder, _ in locations}
     owners = [holder.owner for holder in holders if isinstance(holder, Slot)]
-    slots = slots_within(parameter.type for parameter in entry.parameters)
-    return holders | _leading_to([*entry.parameters, *slots], owners)
+    return holders | _leading_to(with_slots(entry.parameters), owners)
 
 
 def guard(entry: Graph, assumed: Assumptions) -> None:

@@ -1,0 +1,163 @@
+"""Batching changes no effect, exception or derivative, and says what it did."""
+
+import math
+
+import numpy as np
+import pytest
+from batching import models
+from batching.models import Leaf, Pair
+from support import agrees, assert_same
+
+import letrec
+
+RNG = np.random.default_rng(0)
+P = models.parameters(RNG)
+ROWS = RNG.normal(size=(30, models.H))
+
+
+def test_effects_happen_once_and_in_order(products, capsys):
+    def classify(w, rows, seen):
+        states = []
+        for index, row in enumerate(rows):
+            states.append(np.tanh(w @ row))
+            if states[-1][0] > 0.5:
+                seen.append(index)
+                print(index)
+        return states
+
+    agrees(classify, "interpret", (P["a"], ROWS, [-1]))
+    printed = capsys.readouterr().out.split()
+    assert printed
+    assert printed[: len(printed) // 2] == printed[len(printed) // 2 :]
+    assert len(products) == 1
+
+
+def test_the_first_failure_in_program_order_is_raised(target):
+    def total(w, rows, picks):
+        result = 0.0
+        for pick in picks:
+            result += math.log(np.sum((w @ rows[pick]) ** 2))
+        return result
+
+    rows, fine = np.vstack([ROWS, np.zeros(models.H)]), list(range(30))
+    picks = [fine, [*fine, 30, 99], [*fine, 99, 30], [*fine, 30]]
+    agrees(total, target, *((P["a"], rows, each) for each in picks), (P["a"][:, 1:], rows, fine))
+
+
+def test_a_buffer_that_is_used_again_keeps_each_of_its_values(products):
+    def reuse(w, rows):
+        scratch, total = np.zeros(w.shape[1]), 0.0
+        for row in rows:
+            scratch[:] = row
+            first = w @ scratch
+            scratch[0] += 1
+            total += first @ np.tanh(w @ scratch)
+        return total
+
+    def own_buffer(w, rows):
+        total = 0.0
+        for row in rows:
+            x = row * 2
+            first = w @ x
+            x[1:] = np.tanh(first[1:])
+            total += np.sum(first * (w @ x))
+        return total
+
+    agrees(reuse, "interpret", (P["a"], ROWS))
+    products.clear()
+    agrees(own_buffer, "interpret", (P["a"], ROWS))
+    assert len(products) == 2
+
+
+def test_weights_that_the_loop_changes_are_not_batched():
+    def learn(w, rows):
+        for row in rows:
+            w -= 0.01 * np.outer(w @ row, row)
+        return w
+
+    compiled = agrees(learn, "interpret", (P["a"].copy(), ROWS))
+    assert "not batched: it uses an array that the program writes" in compiled.explain(P["a"], ROWS)
+
+
+def test_each_occurrence_of_tied_weights_gets_its_own_derivative(target, products):
+    def loss(layers, rows):
+        total = 0.0
+        for index, row in enumerate(rows):
+            total += (1 + index % 2) * np.sum(np.tanh(layers[index % 2] @ row))
+        return total
+
+    tied = [P["a"], P["a"]]
+    want = [(1 + k) * (1 - np.tanh(ROWS[k::2] @ P["a"].T) ** 2).T @ ROWS[k::2] for k in (0, 1)]
+    np.testing.assert_allclose(letrec.jit(letrec.grad(loss), target=target)(tied, ROWS), want)
+
+    def forward(layers, tangents):
+        return letrec.jvp(lambda each: loss(each, ROWS), (layers,), (tangents,))[1]
+
+    got = letrec.jit(forward, target=target)(tied, [P["b"], P["c"]])
+    assert got == pytest.approx(np.vdot(want[0], P["b"]) + np.vdot(want[1], P["c"]))
+    assert len(products) == (4 if target == "interpret" else 0)
+
+
+def test_a_chain_ten_thousand_deep_beside_small_trees():
+    def encode(p, tree):
+        if isinstance(tree, Leaf):
+            return p["embed"][tree.word]
+        return np.tanh(p["a"] @ (encode(p, tree.left) + encode(p, tree.right)))
+
+    def loss(p, forest):
+        return sum(encode(p, tree)[0] for tree in forest)
+
+    chain = Leaf(0)
+    for word in range(10_000):
+        chain = Pair(chain, Leaf(word % 7))
+    batched, plain = (letrec.jit(letrec.value_and_grad(loss), batch=b) for b in (True, False))
+    for forest in ([chain] * 12 + models.binary_forest(RNG, 9), [chain], [Leaf(1)]):
+        assert_same(batched(P, forest), plain(P, forest))
+
+
+def test_few_tasks_and_too_many_shapes_take_the_plain_path(products):
+    def ragged(w, rows):
+        return [w[:, : len(row)] @ row for row in rows]
+
+    wide = RNG.normal(size=(12, 100))
+    compiled = agrees(ragged, "interpret", (wide, [wide[0, :n] for n in range(11, 100)] * 5))
+    assert len(products) == 89 * 5
+    products.clear()
+    compiled(wide, [wide[0, :20]] * 2)
+    assert len(products) == 2
+    products.clear()
+    agrees(ragged, "interpret", (wide, [wide[0, :20], wide[1, :30]] * 20))
+    assert len(products) == 2
+
+
+def test_batch_false_turns_it_off_under_a_gradient_too(products):
+    def loss(w, rows):
+        return sum(np.sum((w @ row) ** 2) for row in rows)
+
+    plain = letrec.grad(letrec.jit(loss, target="interpret", batch=False))
+    np.testing.assert_allclose(plain(P["a"], ROWS), 2 * P["a"] @ ROWS.T @ ROWS)
+    assert len(products) == len(ROWS)
+    assert "batch=False" in plain.explain(P["a"], ROWS)
+
+
+def test_explain_names_what_was_batched_and_the_line_that_prevents_it():
+    def halting(p, rows):
+        total = 0.0
+        for h in rows:
+            while np.sum(h * h) > 0.1:
+                h = 0.5 * np.tanh(p["a"] @ h)
+            total += h[0]
+        return total
+
+    def chain(p, h):
+        for _ in range(50):
+            h = np.tanh(p["a"] @ h)
+        return h
+
+    text = letrec.jit(halting).explain(P, ROWS)
+    assert text.index('p["a"] @ h') < text.index("a branch needs") < text.index("while np.sum")
+    assert "waits for the one before" in letrec.jit(chain).explain(P, ROWS[0])
+    assert "Nothing to batch" in letrec.jit(models.sigmoid).explain(ROWS)
+    text = letrec.jit(models.ragged).explain(P, [[1, 2]])
+    for verdict in ("one group at the start", "level by level", "one group at the end"):
+        assert text.count(verdict) == 1

@@ -1,13 +1,17 @@
-"""Closures of compiled code as Python holds them, once they have been returned to it.
+"""Closures as plain data: those that compiled code has returned, and those of Python's own.
 
-They are plain data: passed back in or called, they are compiled like any other argument.
+Passed in or called, they are compiled like any other argument.
 """
 
-from collections.abc import Callable
-from types import MethodType
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from types import CodeType, FunctionType, MethodType
 from typing import Any, ClassVar
 
 import numpy as np
+
+from letrec.unbound import MISSING
 
 
 class Captured:
@@ -56,3 +60,67 @@ def attributes_of_kind(kind: Any) -> tuple[str, ...]:
 def kind_of_class(cls: Any) -> Any:
     """The inverse of `class_of_kind`, but for `tuple`."""
     return cls.graph if issubclass(cls, Closure) else cls if cls in _ATTRIBUTES else None
+
+
+@dataclass(frozen=True, eq=False)
+class PythonFunction:
+    """The kind of a `lambda` or local function of Python's, which a program may make afresh.
+
+    Its items are the function itself, what it captures and its defaults. So all functions of one
+    definition have one type, and share the code that is compiled for them.
+    """
+
+    code: CodeType
+    globals: dict[str, Any]
+    defaults: tuple[str, ...]
+    """The parameters that have one."""
+
+    @classmethod
+    def of(cls, function: FunctionType) -> "PythonFunction":
+        return cls(function.__code__, function.__globals__, tuple(defaults_of(function)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PythonFunction) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[Any, ...]:
+        return id(self.code), id(self.globals), self.defaults
+
+    @property
+    def name(self) -> str:
+        return self.code.co_name
+
+    def items(self, function: FunctionType) -> tuple[Any, ...] | None:
+        """Those of a function, if it is of this kind."""
+        if function.__code__ is not self.code or function.__globals__ is not self.globals:
+            return None
+        defaults = defaults_of(function)
+        if tuple(defaults) != self.defaults:
+            return None
+        captured = (Itself.FUNCTION if x is function else x for x in captured_by(function))
+        return (function, *captured, *defaults.values())
+
+    @staticmethod
+    def python_class(function: FunctionType, *others: Any) -> FunctionType:
+        return function
+
+
+class Itself(Enum):
+    FUNCTION = "what a recursive function captures under its own name"
+
+
+def captured_by(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            yield MISSING
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    code, values = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
+    return dict(zip(names, values, strict=False)) | (function.__kwdefaults__ or {})

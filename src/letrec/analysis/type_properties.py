@@ -7,8 +7,7 @@ component at a time, so an answer is never cut short by a cycle and "no" is as f
 from collections.abc import Callable, Iterable
 
 from letrec.ir.components import strongly_connected
-from letrec.ir.types import CODE, STR, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
-from letrec.primitives.failure import ERROR
+from letrec.ir.types import CODE, OBJECT, STR, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
 
 
 def contents(type_: Type) -> Iterable[Type]:
@@ -63,7 +62,7 @@ def holding(
 
 
 def _is_reference(type_: Type) -> bool:
-    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR, ERROR)
+    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR, OBJECT)
 
 
 class TypeProperties:

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Mapping
 from functools import cache
 from inspect import Parameter, Signature
-from types import FunctionType, NoneType
+from types import CellType, FunctionType, NoneType
 from typing import Any
 
+from letrec.closures import PythonFunction
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.bindings import Binding
@@ -32,12 +33,26 @@ def lower(function: FunctionType, resumable: frozenset[Position] = frozenset()) 
     return (_lower_once if is_library(function) else _lower)(function, resumable)
 
 
+def lower_closure(kind: PythonFunction, resumable: frozenset[Position]) -> Function:
+    """The IR of all functions of one kind. Its first parameters take captures and defaults."""
+    code = kind.code
+    function = FunctionType(code, kind.globals, closure=tuple(CellType() for _ in code.co_freevars))
+    node, graph, home = _prepare(function, resumable)
+    outer = {name: graph.add_parameter(name=name) for name in code.co_freevars}
+    given = {name: graph.add_parameter(name=name) for name in kind.defaults}
+    _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
+    close(graph)
+    return graph
+
+
 def is_library(function: FunctionType) -> bool:
     """Whether a function is one of letrec's own that are written in the compiled subset."""
     return str(function.__globals__.get("__package__")).startswith("letrec.library")
 
 
-def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
+def _prepare(
+    function: FunctionType, resumable: frozenset[Position]
+) -> tuple[Definition, Function, Home]:
     in_library = is_library(function)
     code = function.__code__
     node = definition(function, verify=not in_library)
@@ -46,6 +61,12 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
         node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)
     graph.outlined = hasattr(function, "outlined")
+    return node, graph, home
+
+
+def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
+    node, graph, home = _prepare(function, resumable)
+    code = function.__code__
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
     given = {name: _default(binding) for name, binding in default_bindings(function).items()}

@@ -46,13 +46,13 @@ class Function(Graph):
         """The slots that may yet be read after each structured node, and on entering a region."""
 
     @property
-    def has_environment(self) -> bool:
-        """Whether closure conversion has given it a first parameter for what it captures."""
-        return len(self.parameters) > len(self.signature.parameters)
+    def hidden(self) -> int:
+        """How many parameters come before those of its signature, for what it captures."""
+        return len(self.parameters) - len(self.signature.parameters)
 
     @property
     def attributes(self) -> tuple[str, ...]:
-        return ("environment",) if self.has_environment else ()
+        return ("environment",) if self.hidden else ()
 
     @cached_property
     def python_class(self) -> type[Closure]:

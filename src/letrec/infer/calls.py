@@ -12,12 +12,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from letrec.closures import Itself, PythonFunction
 from letrec.errors import CompileError
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.infer.flow import Label
+from letrec.infer.functions import is_users_function
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
@@ -29,7 +31,6 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implementation_of, implements
-from letrec.reflection import is_foreign, is_generated
 from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
@@ -150,6 +151,9 @@ class Caller(Starred):
         type_ = callee.type
         if isinstance(type_, Tuple) and isinstance(type_.kind, Function):
             return self._invoke(type_.kind, self.unpack(callee), args, keywords)
+        if isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction):
+            held = [callee if x.type is Static(Itself.FUNCTION) else x for x in self.unpack(callee)]
+            return self._invoke(self.program.closure(type_.kind), held[1:], args, keywords)
         if isinstance(type_, Tuple) and type_.kind is MethodType:
             method, receiver = self.unpack(callee)
             return self.split(method, lambda m: self._dispatch(m, [receiver, *args], keywords))
@@ -393,12 +397,6 @@ def _signature(implementation: Implementation) -> Signature:
         return signature(lambda a=0, b=0, c=0, /: None)  # these rules count for themselves
     parameters = list(signature(implementation.function).parameters.values())
     return Signature(parameters[implementation.is_rule :])
-
-
-def is_users_function(target: Any) -> bool:
-    if not isinstance(target, FunctionType) or is_generated(target):
-        return False
-    return not is_foreign(target.__globals__.get("__name__"))
 
 
 def _computes_on_values(target: Any) -> bool:

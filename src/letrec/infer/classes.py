@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import class_of_kind
+from letrec.closures import PythonFunction, class_of_kind
 from letrec.frontend.ops import Function
 from letrec.infer.kinds import InlinedGenerator, Keywords, Thrown
 from letrec.infer.lattice import heaps_in
@@ -51,8 +51,6 @@ def _is_internal(type_: Type) -> bool:
 def why_opaque(value: Any) -> tuple[str, str | None] | None:
     """Why compiled code cannot look into a value that it only knows by identity, and a repair."""
     cls = type(value)
-    if isinstance(value, int | float | str) and isinstance(value, Enum):
-        return f"`{cls.__name__}` mixes an enum with another type, which is not supported", None
     if value is None or callable(value) or isinstance(value, Enum | ModuleType | np.dtype):
         return None
     if value is Ellipsis or value is NotImplemented or isinstance(value, InlinedGenerator):
@@ -91,7 +89,7 @@ def methods_of(type_: Type) -> type:
             return type(type_.value)
         case Handle(cls=cls) | Heap(cls=type() as cls) | Tuple(kind=type() as cls):
             return cls
-        case Tuple(kind=Function()):
+        case Tuple(kind=Function() | PythonFunction()):
             return FunctionType
         case Tuple(kind=Thrown(cls=cls)):
             return cls

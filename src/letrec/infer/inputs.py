@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import attributes_of_kind, kind_of_class
+from letrec.closures import PythonFunction, attributes_of_kind, kind_of_class
 from letrec.errors import CompileError
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.infer.classes import DTYPES
+from letrec.infer.functions import is_plain_closure
 from letrec.infer.lattice import Lattice, Transfer, heaps_in
 from letrec.ir.types import (
     BOOL,
@@ -23,19 +24,28 @@ from letrec.ir.types import (
     ITEM,
     NEVER,
     NONE,
+    OBJECT,
     STR,
     Array,
     Handle,
     Heap,
     List,
+    Origin,
     Record,
     Scalar,
     Static,
     Tuple,
     Type,
+    parts,
     union,
 )
-from letrec.reflection import attribute_names, declared_fields, is_record_class
+from letrec.reflection import (
+    attribute_names,
+    declared_fields,
+    has_cached_properties,
+    is_record_class,
+    stored_attributes,
+)
 from letrec.snapshots import Snapshot, contents
 from letrec.standins import STAND_INS, stand_in_for
 
@@ -46,6 +56,9 @@ _MAX_KEY_SETS = 4
 _MAX_NESTED_LISTS = 6
 
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
+
+
+_EITHER = Scalar(np.float64, Origin.EITHER)
 
 
 class Revised(Exception):
@@ -94,7 +107,10 @@ class Inputs:
         hints: Sequence[Any],
         earlier: Sequence["Inputs"],
         open_dicts: set[tuple[str, ...]],
+        closures_by_value: bool,
     ) -> None:
+        self._closures_by_value = closures_by_value
+        self.has_closures = self._mixes_floats = False
         self._open_dicts = open_dicts
         self.count = len(args)
         self.has_snapshots = False
@@ -115,6 +131,15 @@ class Inputs:
     def args(self) -> list[Type]:
         return [self.lattice.canonical(type_) for type_ in self._args]
 
+    @property
+    def mixes_floats(self) -> bool:
+        """Whether `float` and `np.float64` meet. A snapshot is read once, and cannot tell."""
+        return self._mixes_floats and not self.has_snapshots
+
+    def takes_apart(self, value: Any) -> bool:
+        """Whether this is a function that is not known by identity."""
+        return self._closures_by_value and is_plain_closure(value)
+
     def forget_values(self) -> None:
         """Let go of the arguments, once their types are all that is needed."""
         self._seen.clear()
@@ -123,12 +148,16 @@ class Inputs:
         if binding not in self.externals:
             new = self._describe(binding.get(), binding, None)
             old = self._earlier.externals.get(binding) if self._earlier else None
-            widens = old and _are_variants(new, old)
+            widens = old and _are_variants(new, old) and self._may_widen(self._earlier)
             self.externals[binding] = self._absorb(new, old) if old and widens else new
         return self.externals[binding]
 
     def _is_variant_of(self, other: "Inputs") -> bool:
-        return len(other.args) == len(self.args) and all(map(_are_variants, self.args, other.args))
+        alike = len(other.args) == len(self.args) and all(map(_are_variants, self.args, other.args))
+        return alike and self._may_widen(other)
+
+    def _may_widen(self, other: "Inputs | None") -> bool:
+        return self._mixes_floats or not (other and other._mixes_floats)
 
     def _absorb(self, new: Type, old: Type) -> Type:
         return self._generalise(self.lattice.join(new, self._older(old)))
@@ -137,11 +166,20 @@ class Inputs:
         type_ = self._type(value, root, root, 0)
         while self._todo:
             self._fill(*self._todo.pop())
+        held = [type_, *(field for heap in heaps_in([type_]) for field in heap.fields.values())]
+        self._mixes_floats |= any(_EITHER in parts(holder) for holder in held)
         return self._generalise(self._seed_all(type_, hint, root))
 
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:
         if type(value) is Snapshot:
             value, self.has_snapshots = contents(value), True
+        if self.takes_apart(value):
+            self.has_closures, definition = True, PythonFunction.of(value)
+            # What it captures is as unrelated as two arguments are.
+            places = [
+                ((root, definition, i), x) for i, x in enumerate(definition.items(value) or ())
+            ]
+            return Tuple([OBJECT, *(self._type(x, at, at, 0) for at, x in places[1:])], definition)
         if leaf := leaf_type(value):
             return leaf
         cls: Any = type(value)
@@ -194,15 +232,16 @@ class Inputs:
 
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
         if isinstance(heap, List):
-            parts = [(ITEM, item) for item in value]
+            held = [(ITEM, item) for item in value]
         elif stand_in := stand_in_for(heap.cls):
-            parts = list(vars(stand_in.read(value)).items())
+            held = list(vars(stand_in.read(value)).items())
         elif heap.cls is dict:
-            parts = list(value.items())
+            held = list(value.items())
         else:
             names = dict.fromkeys([*heap.fields, *attribute_names(value)])
-            parts = [(name, getattr(value, name, MISSING)) for name in names]
-        for name, item in parts:
+            holder = stored_attributes(value) if has_cached_properties(heap.cls) else value
+            held = [(name, getattr(holder, name, MISSING)) for name in names]
+        for name, item in held:
             type_ = self._type(item, root, heap if name is ITEM else (heap, name), depth)
             if type_ not in heap.fields.get(name, NEVER).members:
                 self.lattice.widen(heap, name, type_)

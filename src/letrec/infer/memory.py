@@ -17,6 +17,7 @@ from letrec.ir.types import (
     ITEM,
     NEVER,
     NONE,
+    OBJECT,
     STR,
     UNBOUND,
     Heap,
@@ -26,6 +27,7 @@ from letrec.ir.types import (
     Static,
     Tuple,
     Type,
+    parts,
 )
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
@@ -199,10 +201,17 @@ class Memory(Flow, ABC):
         """Data comes in afresh with each call. Functions and classes are compiled in, guarded."""
         program, value = self.program, binding.get()
         fixed = isinstance(leaf_type(value), Static) or self.is_among(program.wanted, binding)
+        fixed = fixed and not program.inputs.takes_apart(value)
         if fixed and not self.is_among(program.assigned, binding) and is_literal(value):
             program.guards[binding] = value
             return self.lift(value)
         return self.get_field(self.globals, program.external(binding, name))
+
+    def require_identity(self, type_: Type) -> None:
+        """Start again if this holds a function that was typed by its definition."""
+        fields = (field for heap in heaps_in([type_]) for field in heap.fields.values())
+        if any(OBJECT in parts(holder) for holder in (type_, *fields)):
+            self.program.choices.know_closures_by_identity()
 
     def set_external(self, binding: Binding, name: str, value: Node) -> None:
         self.program.assigned.add(binding)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, Protocol
 
+from letrec.closures import PythonFunction
 from letrec.errors import CompileError, Position
 from letrec.frontend.bindings import Binding
-from letrec.frontend.functions import is_library, lower
+from letrec.frontend.functions import is_library, lower, lower_closure
 from letrec.frontend.ops import Function
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
@@ -113,7 +114,7 @@ class Specialization:
 
     def error(self, problem: Problem) -> CompileError:
         callers = [
-            f"in `{s.body.name}`({', '.join(map(repr, s.types))})"
+            f"in `{s.body.name}`({', '.join(map(repr, s.types[s.body.hidden :]))})"
             + (f", called at {s.called_at}" if s.called_at else "")
             for s in self.lineage()
             if isinstance(s.body, Function) and not s.body.in_library
@@ -130,7 +131,13 @@ class Choices:
     """Generators that must be state machines: by position, and in the library by caller too."""
     open_dicts: set[tuple[str, ...]] = field(default_factory=set)
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
+    closures_by_value: bool = True
     steps: int = 0
+
+    def know_closures_by_identity(self) -> None:
+        if self.closures_by_value:
+            self.closures_by_value = False
+            raise Revised
 
     def open(self, key_sets: Iterable[tuple[str, ...]]) -> None:
         """Start again with these dicts as tables, unless they already are."""
@@ -159,8 +166,10 @@ class Program:
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
+        self.copied: dict[Type, int] = {}
+        """A number for each type that `deepcopy` has met."""
         self.class_unions: dict[Any, Any] = {}
-        self._functions: dict[FunctionType, Function] = {}
+        self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
 
@@ -191,6 +200,12 @@ class Program:
             here = frozenset(place for place in chosen if isinstance(place, Position))
             self._functions[function] = lower(function, here)
         return self._functions[function]
+
+    def closure(self, definition: PythonFunction) -> Function:
+        if definition not in self._functions:
+            here = frozenset(at for at in self.choices.resumable if isinstance(at, Position))
+            self._functions[definition] = lower_closure(definition, here)
+        return self._functions[definition]
 
     def external(self, binding: Binding, name: str) -> str:
         """The field of `globals` that carries a binding's value."""

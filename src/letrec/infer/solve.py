@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import CellType
 from typing import Any
 
 import letrec.infer.rules  # noqa: F401  (registers them)
@@ -14,7 +15,7 @@ from letrec.infer.classes import missing_in_python
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
-from letrec.infer.program import Choices, Literal, Path, Program, Specialization
+from letrec.infer.program import MAX_STEPS, Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
@@ -62,15 +63,21 @@ def infer(
     requests: tuple[Request, ...],
     args: Sequence[Any],
     keywords: tuple[str, ...],
-    describe: Callable[[set[tuple[str, ...]]], Inputs],
+    describe: Callable[[set[tuple[str, ...]], bool], Inputs],
     position: Position | None,
 ) -> Inferred:
-    """Type a call of `args[0]` on the other `args`. `describe(open_dicts)` gives their types."""
+    """Type a call of `args[0]` on the other `args`. `describe` gives their types."""
     choices = Choices()
     while True:
         with suppress(Revised):
-            program = Program(describe(choices.open_dicts), choices)
-            return _solve(program, _Root(requests, keywords), args, position)
+            program = Program(describe(choices.open_dicts, choices.closures_by_value), choices)
+            try:
+                return _solve(program, _Root(requests, keywords), args, position)
+            except CompileError:
+                # What a closure captures may have to be a constant, or it may be hashed or named.
+                if program.inputs.has_closures and choices.steps <= MAX_STEPS:
+                    choices.know_closures_by_identity()
+                raise
 
 
 def _solve(
@@ -79,7 +86,8 @@ def _solve(
     path, inputs = Path(), program.inputs
     types = [program.adopt(type_) for type_ in inputs.args]
     for _ in range(_MAX_ROUNDS):
-        fixed = {i: v for i, v in enumerate(args) if (root, i) in program.wanted and is_literal(v)}
+        wanted = {i: value for i, value in enumerate(args) if (root, i) in program.wanted}
+        fixed = {i: v for i, v in wanted.items() if is_literal(v) and not inputs.takes_apart(v)}
         literals = tuple(
             Literal(fixed[i], repr(fixed[i])) if i in fixed else None for i in range(len(args))
         )
@@ -99,6 +107,8 @@ def _solve(
     for specialization in reached:
         if specialization.problems:
             raise specialization.error(specialization.problems[0])
+    if inputs.has_closures and any(type(b.holder) is CellType for b in program.assigned):
+        program.choices.know_closures_by_identity()  # one of them may share the cell
     program.lattice.finish(
         [program.globals, *program.heaps.values(), *program.adopt.copies.values()]
     )
@@ -111,7 +121,7 @@ def _solve(
         )
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, _written(reached), inputs.has_snapshots),
+        Entry(entry.graph, _written(reached), inputs.has_snapshots, inputs.mixes_floats),
         inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},

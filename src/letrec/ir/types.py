@@ -311,6 +311,8 @@ INT = Scalar(np.int64, Origin.PYTHON)
 FLOAT = Scalar(np.float64, Origin.PYTHON)
 STR = Opaque("str")
 EXCEPTION = Opaque("exception")
+OBJECT = Opaque("object")
+"""An object of Python's that compiled code can only pass on."""
 CODE = Opaque("code")
 """The type of a constant that names a graph."""
 ANY = Opaque("any")

@@ -18,7 +18,8 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     function = entry.function
     owned = place_counts(function)
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
-    unit = Unit(target, layouts, entry.written, number_sites(function), entry.takes_snapshots)
+    flags = entry.takes_snapshots, entry.mixes_floats
+    unit = Unit(target, layouts, entry.written, number_sites(function), *flags)
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

@@ -19,6 +19,7 @@ from letrec.ir.types import (
     CODE,
     INT,
     ITEM,
+    OBJECT,
     STR,
     Array,
     Handle,
@@ -34,7 +35,6 @@ from letrec.ir.types import (
 )
 from letrec.native.assembly import F32, F64, I1, I8, I16, I32, I64, PTR, Code, Field, Region, Value
 from letrec.native.runtime import structures as s
-from letrec.primitives.failure import ERROR
 
 Words = list[Value]
 REFERENCE = "reference"
@@ -46,7 +46,7 @@ _NARROW = {I1: 1, I8: 1, I16: 2, I32: 4, F32: 4}
 
 def is_python_object(type_: Type) -> bool:
     """Such a value is the object and an owner. What lasts the whole call has a null owner."""
-    return type_ in (STR, ERROR) or isinstance(type_, Handle)
+    return type_ in (STR, OBJECT) or isinstance(type_, Handle)
 
 
 def is_counted(type_: Type) -> bool:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from letrec.closures import attributes_of_kind, class_of_kind
+from letrec.closures import PythonFunction, attributes_of_kind, class_of_kind
 from letrec.entry import Mismatch, require_no_other_attributes
 from letrec.ir.types import (
     EXCEPTION,
     ITEM,
+    OBJECT,
     STR,
     UNBOUND,
     Array,
@@ -24,9 +26,14 @@ from letrec.ir.types import (
     Type,
     Union,
 )
-from letrec.primitives.failure import ERROR, python_scalar
+from letrec.primitives.failure import python_scalar
 from letrec.primitives.values import HeapValue, Tagged
-from letrec.reflection import has_loose_attributes
+from letrec.reflection import (
+    builtin_new,
+    has_cached_properties,
+    has_loose_attributes,
+    stored_attributes,
+)
 from letrec.snapshots import READ_ONLY, Snapshot, contents
 from letrec.standins import class_in_python, stand_in_for, write_later
 
@@ -55,6 +62,8 @@ def _is_a(value: Any, type_: Type) -> bool:
             return value is type_.value
         case Handle():
             return cls is type_.cls
+        case Tuple(kind=PythonFunction() as kind):
+            return cls is FunctionType and kind.items(value) is not None
         case Tuple():
             return cls is class_of_kind(type_.kind) and (
                 cls is not tuple or len(value) == len(type_.items)
@@ -62,13 +71,15 @@ def _is_a(value: Any, type_: Type) -> bool:
         case Heap():
             has_keys = type_.cls is not dict or (cls is dict and list(value) == list(type_.fields))
             return cls is class_in_python(type_.cls) and has_keys
-    return type_ is ERROR or (type_ is STR and cls is str)
+    return type_ is OBJECT or (type_ is STR and cls is str)
 
 
 class Crossing:
     """The objects of one call on both sides. Work lists stand in for recursion on their depth."""
 
     def __init__(self) -> None:
+        self.saw_numpy_float = False
+        """Whether one has entered where a `float` would have done."""
         self._inside: dict[int, HeapValue] = {}
         self._outside: dict[HeapValue, Any] = {}
         self._entered: dict[HeapValue, dict[str, Any]] = {}
@@ -88,6 +99,8 @@ class Crossing:
             else:
                 if stand_in := stand_in_for(made.type.cls):
                     source = stand_in.read(source)
+                elif has_cached_properties(made.type.cls):
+                    require_no_other_attributes(fields, source := stored_attributes(source))
                 elif has_loose_attributes(made.type.cls):
                     require_no_other_attributes(fields, source)
                 read = source.get if type(source) is dict else partial(getattr, source)
@@ -104,9 +117,12 @@ class Crossing:
         if member is None:
             raise Mismatch
         if isinstance(member, Scalar):
+            self.saw_numpy_float |= member.origin is Origin.EITHER and type(value) is not float
             value = member.dtype.type(value)
         elif isinstance(member, Tuple):
-            if member.kind is not tuple:
+            if isinstance(member.kind, PythonFunction):
+                value = member.kind.items(value)
+            elif member.kind is not tuple:
                 value = [getattr(value, name) for name in attributes_of_kind(member.kind)]
             value = tuple(map(partial(self._enter, in_snapshot=in_snapshot), value, member.items))
         elif isinstance(member, Heap):
@@ -206,9 +222,7 @@ class Crossing:
 def _shell(cls: Any) -> Any:
     if stand_in := stand_in_for(cls):
         return stand_in.stands_for()
-    if issubclass(cls, BaseException):
-        return BaseException.__new__(cls)
-    return cls() if cls in (list, dict) else object.__new__(cls)
+    return builtin_new(cls)(cls)
 
 
 def _contents(value: HeapValue) -> list[tuple[Any, Type]]:

@@ -17,18 +17,15 @@ from letrec.ir.types import (
     BOOL,
     EXCEPTION,
     NONE,
+    OBJECT,
     STR,
-    Opaque,
     Origin,
     Scalar,
     Type,
     same_representation,
 )
 
-__all__ = ["CHECK", "ERROR", "MATCHES", "NEW_EXCEPTION", "Failure", "Pending", "python_scalar"]
-
-ERROR = Opaque("error")
-"""An exception object that Python has made. Compiled code can only pass it on."""
+__all__ = ["CHECK", "MATCHES", "NEW_EXCEPTION", "Failure", "Pending", "python_scalar"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def python_scalar(value: Any, type_: Type) -> Any:
 
 def _require_payload(node: Apply, skip: int) -> None:
     plain = all(
-        isinstance(arg.type, Scalar) or arg.type in (STR, ERROR) for arg in node.args[skip:]
+        isinstance(arg.type, Scalar) or arg.type in (STR, OBJECT) for arg in node.args[skip:]
     )
     require(plain and isinstance(node.attr, Failure), node, "a failure with scalars or strings")
 

@@ -130,7 +130,11 @@ EXPECT_ITEMS = Primitive("list.expect", _expect_items, _run_expect_items, Effect
 A list that grew there item by item would take all the memory of the machine first.
 """
 SAME_OBJECT = Primitive("same_object", _same_object, lambda node, a, b: np.bool_(a is b))
-ADDRESS = Primitive(
-    "address", lambda node: INT, lambda node, x: np.int64(hash(x) if type(x) is str else id(x))
-)
-"""A number that an object keeps while it lives, and that equal strings share."""
+
+
+def _run_address(node: Apply, value: Any) -> Any:
+    return np.int64(value.ctypes.data if isinstance(value, np.ndarray) else id(value))
+
+
+ADDRESS = Primitive("address", lambda node: INT, _run_address)
+"""A number that an object keeps while it lives, or where the elements of an array start."""

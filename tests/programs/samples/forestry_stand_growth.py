@@ -47,7 +47,12 @@ def inputs():
     return [
         (
             Rates(0.4, 0.7),
-            [Tree(s, d) for s, d in zip(["oak", "pine"] * 3, [31.0, 22.0, 18.0, 27.5, 12.0, 15.0])],
+            [
+                Tree(s, d)
+                for s, d in zip(
+                    ["oak", "pine"] * 3, [31.0, 22.0, 18.0, 27.5, 12.0, 15.0], strict=True
+                )
+            ],
             11,
         )
     ]

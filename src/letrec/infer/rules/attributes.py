@@ -114,12 +114,12 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
 
 def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
     holder = e.known(value)
+    if is_named_tuple(holder) and name == "_make":
+        return e.call(partial, records.from_items, value)
     if isinstance(holder, type) and isinstance(member := e.class_member(holder, name), classmethod):
         return e.pack([e.lift(member.__func__), value], MethodType)
     if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
         return constant(member)
-    if is_named_tuple(holder) and name == "_make":
-        return e.call(partial, records.from_items, value)
     if isinstance(holder, Cached) and name == "cache_clear":
         return e.call(partial, clear_cache, value)
     if isinstance(holder, dataclasses.Field) and name == "name":
@@ -144,6 +144,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
     require_exact(e, value)
+    if cls is FunctionType:
+        e.require_identity(type_)
     if isinstance(type_, Tuple) and type_.kind is super:
         start, value = e.unpack(value)
         order = (
@@ -250,6 +252,8 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
 
 def _store(e: Caller, target: Node, text: str, value: Node) -> None:
     cls = methods_of(target.type)
+    if cls is FunctionType:
+        e.require_identity(target.type)
     if isinstance(holder := e.known(target), ModuleType):
         e.set_external(Binding(vars(holder), text), text, value)
         return

@@ -3,21 +3,28 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import getitem
+from types import FunctionType
 
 import numpy as np
 
+from letrec.closures import PythonFunction
 from letrec.frontend.bindings import MISSING
-from letrec.frontend.ops import SNAPSHOT
+from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
 from letrec.infer.calls import Caller, Wrapper, rule
-from letrec.infer.classes import class_of
+from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import thrown
 from letrec.infer.lattice import blank_like
 from letrec.ir.builder import null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple, parts
+from letrec.ir.types import UNBOUND, Array, Handle, Heap, List, Record, Tuple, parts
+from letrec.library.copying import Memo, copied_array, copy_with
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
-from letrec.primitives.heap import NEW_LIST, NEW_RECORD
+from letrec.library.tables import new_table, put
+from letrec.primitives.heap import ADDRESS, NEW_LIST, NEW_RECORD
+from letrec.reflection import is_foreign
 from letrec.standins import STAND_INS
 
 
@@ -73,3 +80,77 @@ def rebuilt(e: Caller, source: Heap, result: Heap, field: Callable[[str], Node])
         e.lattice.widen(result, name, fields[name].type)
     stored = [e.storable(result, n, fields.get(n, null(UNBOUND))) for n in e.field_names(result)]
     return e.emit(NEW_RECORD, *stored, type=result)
+
+
+@rule(copy.deepcopy)
+@takes_unions
+def _deep_copy(e: Caller, x: Node) -> Node:
+    return _copied(e, e.new_record(Memo, {}, by_content=False), x)
+
+
+@rule(copy_with)
+@takes_unions
+def _copied(e: Caller, memo: Node, value: Node) -> Node:
+    if not any(isinstance(part, Heap | Array | Handle) for part in parts(value.type)):
+        return value
+    return e.call_specialization(_DeepCopy(), [memo, value])
+
+
+@dataclass(frozen=True)
+class _DeepCopy(Wrapper):
+    """The memo has a table for each type, so that copying lets no two types meet."""
+
+    name = "deepcopy"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        return e.split(args[1], partial(self._member, e, args[0]))
+
+    def _member(self, e: Caller, memo: Node, value: Node) -> Node:
+        type_ = value.type
+        if isinstance(type_, Tuple) and not isinstance(type_.kind, Function | PythonFunction):
+            return e.pack([_copied(e, memo, item) for item in e.unpack(value)], type_.kind)
+        if isinstance(type_, Handle):
+            e.unsupported(f"a deep copy of a {type_} is not supported", "copy it outside")
+        if not isinstance(type_, Heap | Array):
+            return value
+        for hook in ("__deepcopy__", "__getstate__", "__setstate__", "__reduce__"):
+            if isinstance(e.class_member(methods_of(type_), hook), FunctionType) and not is_foreign(
+                class_of(type_).__module__
+            ):
+                e.unsupported(f"a deep copy of a class with `{hook}` is not supported", "call it")
+        name = str(e.program.copied.setdefault(type_, len(e.program.copied)))
+        assert isinstance(memo.type, Record)
+        if name not in e.field_names(memo.type):
+            e.lattice.widen(memo.type, name, UNBOUND)
+        outer, e.path = e.path, e.path / name
+        table = e.or_default(e.get_field(memo, name), lambda: _new_table(e, memo, name))
+        e.path = outer
+        if isinstance(type_, Array):
+            return e.call(copied_array, table, value)
+        address = e.emit(ADDRESS, value)
+        return e.branch(
+            e.call(CONTAINS, address, table),
+            lambda: e.call(getitem, table, address),
+            lambda: self._object(e, memo, value, table, address),
+        )
+
+    def _object(self, e: Caller, memo: Node, value: Node, table: Node, address: Node) -> Node:
+        """It is entered in the memo before it is filled, since it may hold itself."""
+        type_ = value.type
+        if isinstance(type_, List):
+            e.call(put, table, address, made := e.emit(NEW_LIST, type=type_))
+            return e.call(map_items, e.call(partial, copy_with, memo), made, value)
+        assert isinstance(type_, Record)
+        fields = {name: e.get_field(value, name) for name in e.field_names(type_)}
+        e.call(put, table, address, made := e.emit(NEW_RECORD, *fields.values(), type=type_))
+        for name, field in fields.items():
+            if (copied := _copied(e, memo, field)) is not field:
+                e.set_field(made, name, copied)
+        if hasattr(type_.cls, "forget_hashes"):
+            e.call(type_.cls.forget_hashes, made)
+        return made
+
+
+def _new_table(e: Caller, memo: Node, name: str) -> Node:
+    e.set_field(memo, name, table := e.call(new_table, ()))
+    return table

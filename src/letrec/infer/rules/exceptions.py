@@ -25,9 +25,21 @@ from letrec.infer.kinds import Template, Thrown, thrown
 from letrec.infer.rules.host import call_host, from_python
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, EXCEPTION, NONE, STR, Record, Scalar, Static, Tuple, Type, Union
+from letrec.ir.types import (
+    BOOL,
+    EXCEPTION,
+    NONE,
+    OBJECT,
+    STR,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    Union,
+)
 from letrec.library.registry import takes_unions
-from letrec.primitives.failure import ERROR, NEW_EXCEPTION, Failure
+from letrec.primitives.failure import NEW_EXCEPTION, Failure
 
 _UNCATCHABLE = (MemoryError, RecursionError, KeyboardInterrupt)
 _TEXT = Static(Part.TEXT)
@@ -98,7 +110,7 @@ def _escaping(e: Caller, exception: Node) -> Node:
     first, *items = e.unpack(exception)
     if all(_is_plain(member) for item in items for member in item.type.members):
         return first
-    return from_python(e, call_host(e, with_arguments, ERROR, [exception], raises=()))
+    return from_python(e, call_host(e, with_arguments, OBJECT, [exception], raises=()))
 
 
 def _is_exception_class(value: Any) -> bool:
@@ -130,7 +142,7 @@ def _as_exception(e: Caller, value: Node, cause: Node | None = None) -> Node:
         return exception
     first, *items = e.unpack(exception)
     cause = cause if cause.type is NONE else _instance(e, cause)
-    linked = call_host(e, with_cause, ERROR, [first, cause], raises=())
+    linked = call_host(e, with_cause, OBJECT, [first, cause], raises=())
     return e.pack([from_python(e, linked), *items], thrown(exception.type))
 
 

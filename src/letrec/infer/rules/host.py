@@ -15,9 +15,9 @@ from letrec.infer.rules.copies import snapshot
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, FLOAT, NONE, Heap, Static, Tuple, Type, parts, union
+from letrec.ir.types import EXCEPTION, FLOAT, NONE, OBJECT, Heap, Static, Tuple, Type, parts, union
 from letrec.library.registry import takes_unions
-from letrec.primitives.failure import ERROR, NEW_EXCEPTION, Failure
+from letrec.primitives.failure import NEW_EXCEPTION, Failure
 from letrec.primitives.host import CALL_HOST
 from letrec.wrappers import callback
 
@@ -47,7 +47,7 @@ def call_host(
     host = Host(name, partial(spread, function) if starred else function, tuple(named), catches)
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
-    outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), ERROR])])
+    outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
     return e.split(e.emit(CALL_HOST, *values, attr=host, type=outcomes), partial(_finish, e))
 
 
@@ -67,7 +67,7 @@ def _finish(e: Caller, outcome: Node) -> Node:
 
 
 def from_python(e: Caller, error: Node) -> Node:
-    """The `EXCEPTION` for an `ERROR`."""
+    """The `EXCEPTION` for an `OBJECT`."""
     return e.emit(NEW_EXCEPTION, error, attr=Failure(Exception, with_arguments), type=EXCEPTION)
 
 
@@ -75,6 +75,7 @@ def from_python(e: Caller, error: Node) -> Node:
 @takes_any_count
 @takes_unions
 def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
+    e.require_identity(f.type)
     if not isinstance(f.type, Static):
         e.unsupported("`callback` needs a function from outside", "define it outside compiled code")
     result = e.allocated(result_like).type if result_like else NONE

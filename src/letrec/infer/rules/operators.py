@@ -4,6 +4,7 @@ import operator
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -287,6 +288,8 @@ def _not(e: Caller, x: Node, /) -> Node:
 @rule(operator.is_)
 @takes_unions
 def _is(e: Caller, a: Node, b: Node, /) -> Node:
+    if all(any(class_of(m) is FunctionType for m in x.type.members) for x in (a, b)):
+        e.require_identity(Tuple([a.type, b.type]))
     for single, other in ((a, b), (b, a)):
         if isinstance(single.type, Static):
             return e.has_type(other, lambda member: member is single.type)  # noqa: B023

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import attributes_of_kind, class_of_kind
+from letrec.closures import PythonFunction, attributes_of_kind, class_of_kind
 from letrec.entry import Mismatch
 from letrec.ir.types import (
     ITEM,
+    OBJECT,
     STR,
     UNBOUND,
     Array,
@@ -30,14 +31,20 @@ from letrec.ir.types import (
 )
 from letrec.native import cpython
 from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Label, Routine, Value
+from letrec.native.boundary import functions
 from letrec.native.boundary.outward import UNOPTIMISED, tuple_item
 from letrec.native.layout import Words, is_python_object, scalar_type, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import attributes, crossing, heap, ndarrays
+from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import takes_any_contents
-from letrec.primitives.failure import ERROR
-from letrec.reflection import has_loose_attributes, is_named_tuple
+from letrec.reflection import (
+    has_cached_properties,
+    has_loose_attributes,
+    is_named_tuple,
+    stored_attributes,
+)
 from letrec.standins import class_in_python, stand_in_for
 
 _PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
@@ -106,13 +113,15 @@ class Inward:
                 return is_a(type_.cls)
             case Tuple() if type_.kind is tuple:
                 return self._accepts_tuple(is_a(tuple), type_, python, thorough)
+            case Tuple(kind=PythonFunction() as kind):
+                return functions.is_of_kind(python, kind)
             case Tuple() if class_of_kind(type_.kind):
                 return is_a(class_of_kind(type_.kind))
             case Record() if type_.cls is dict:
                 return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
             case Heap() if isinstance(type_.cls, type):
                 return is_a(class_in_python(type_.cls))
-        return is_a(str) if type_ is STR else f.value(I1, type_ is ERROR)
+        return is_a(str) if type_ is STR else f.value(I1, type_ is OBJECT)
 
     def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
         f = python.code
@@ -135,6 +144,10 @@ class Inward:
                 words = f.reserve(f"[{len(kinds)} x i64]")
                 ndarrays.read_array(f, python, words, self.copies)
                 return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
+            case Tuple(kind=PythonFunction() as kind):
+                # Two closures may share a cell, so what it holds may be met again.
+                items = zip(type_.items, functions.items(python, kind), strict=True)
+                return [word for item in items for word in self.read(*item, f.value(I1, True))]
             case Tuple() if class_of_kind(type_.kind):
                 items = zip(type_.items, self._items(type_, python), strict=True)
                 # Each copy of a shared tuple meets the same items again.
@@ -177,6 +190,8 @@ class Inward:
             return python.eq(f.module.object(f, True))
         if type_.origin is Origin.PYTHON and kind == "i":
             return crossing.read_int(f, python)
+        if type_.origin is Origin.EITHER:
+            f.context[s.SAW_NUMPY_FLOAT] |= python[cpython.CLASS].ne(f.module.object(f, float))
         if kind == "b":
             return python[Field(cpython.NUMBER_OFFSET, I8)].ne(0)
         return python[Field(cpython.NUMBER_OFFSET, scalar_type(type_.dtype))]
@@ -192,6 +207,9 @@ class Inward:
                 return
             if stand_in := stand_in_for(type_.cls):
                 read = f.module.object(f, stand_in.read)
+                python = crossing.hold(f, cpython.call_with_one(f, read, python))
+            elif has_cached_properties(type_.cls):
+                read = f.module.object(f, stored_attributes)
                 python = crossing.hold(f, cpython.call_with_one(f, read, python))
             for name, words in self._fields(type_, python, is_shared):
                 store(native, self.layouts.shape(type_).places[name], words)

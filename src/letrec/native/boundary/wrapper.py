@@ -5,6 +5,7 @@ Arguments and result pass between the phases in native records, which the runtim
 
 from collections.abc import Sequence
 
+from letrec.entry import Mismatch
 from letrec.ir.nodes import Graph, Parameter
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.boundary.arguments import Arguments
@@ -14,6 +15,7 @@ from letrec.native.lowering.functions import Signature
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, entering, heap
 from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import fail
 
 NAME = "letrec.entry"
 
@@ -35,10 +37,13 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
-        is_shared = f.value(I1, True)
+        is_shared, f.context[s.SAW_NUMPY_FLOAT] = f.value(I1, True), False
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
         f.context[s.ARGUMENTS] = _box(f, arguments, values)
         crossing.drain(f)
+        if unit.mixes_floats:
+            with f.when(~f.context[s.SAW_NUMPY_FLOAT]):
+                fail(f, Mismatch, "only floats of Python's")
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from letrec.ir.nodes import Apply
-from letrec.ir.types import ITEM, Heap, Tuple, Type
+from letrec.ir.types import ITEM, Array, Heap, Tuple, Type
 from letrec.native.assembly import I1, I64, Code, Field, Region, Value
 from letrec.native.layout import Shape, Words, load, store
 from letrec.native.lowering.unit import Unit, lowers
@@ -53,7 +53,7 @@ def same_object(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
 
 @lowers(objects.ADDRESS)
 def address(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
-    return [value[0].convert("ptrtoint", I64)]
+    return [value[isinstance(node.args[0].type, Array)].convert("ptrtoint", I64)]
 
 
 @lowers(NO_DERIVATIVE)

@@ -15,7 +15,8 @@ from letrec import custom
 from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
-from letrec.infer.calls import Caller, Wrapper, is_users_function, rule
+from letrec.infer.calls import Caller, Wrapper, rule
+from letrec.infer.functions import is_users_function
 from letrec.infer.rules.derivatives.invocations import attempt, is_raised, outside_try
 from letrec.infer.rules.derivatives.leaves import (
     Layout,
@@ -166,6 +167,7 @@ def _innermost(target: Any) -> Any:
 
 
 def _source(e: Caller, function: Node) -> Function | None:
+    e.require_identity(function.type)
     kind, target = getattr(function.type, "kind", None), _innermost(e.known(function))
     if isinstance(target, FunctionType) and (is_library(target) or is_users_function(target)):
         return e.program.function(target)

@@ -83,6 +83,7 @@ def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) ->
     if len(set(indices)) < len(indices):
         e.invalid(TypeError, f"argnums {shown} names an argument twice")
     varied = Tuple(args[index].type for index in indices)
+    e.require_identity(varied)  # what a function captures is no part of the argument
     # A container that has only been seen empty may be meant for floats.
     if not holds_float(e, varied) and NEVER not in contents(e, varied):
         types = " and ".join(map(str, varied.items)) or "the empty list of arguments"

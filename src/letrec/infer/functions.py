@@ -1,0 +1,56 @@
+"""Which of Python's functions are typed by their definition and what they capture."""
+
+import dis
+from functools import lru_cache
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from letrec.closures import captured_by, defaults_of
+from letrec.ir.components import reachable
+from letrec.reflection import POOL, is_foreign, is_generated
+
+_MOST_NESTED = 8
+
+
+def is_users_function(target: Any) -> bool:
+    if not isinstance(target, FunctionType) or is_generated(target):
+        return False
+    return not is_foreign(target.__globals__.get("__name__"))
+
+
+def is_plain_closure(value: Any) -> bool:
+    """Whether a function may be made afresh, and is no more than its code and what it reads."""
+    if not _is_local(value):
+        return False
+    inner = reachable(_held(value), _held)
+    return value not in inner and len(inner) <= _MOST_NESTED
+
+
+def _is_local(value: Any) -> bool:
+    if not is_users_function(value) or vars(value).keys() - {POOL}:
+        return False
+    return "<" in value.__code__.co_qualname and not _assigns_captured(value.__code__)
+
+
+def _held(function: FunctionType) -> list[FunctionType]:
+    """The other such functions that one holds by value, which its type has to spell out."""
+    todo, found = [x for x in captured_by(function) if x is not function], []
+    todo += defaults_of(function).values()
+    while todo:
+        if type(value := todo.pop()) is tuple:
+            todo += value
+        elif type(value) is MethodType:
+            todo.append(value.__func__)
+        elif _is_local(value):
+            found.append(value)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _assigns_captured(code: CodeType) -> bool:
+    nested = reachable([code], lambda c: [x for x in c.co_consts if isinstance(x, CodeType)])
+    return any(
+        step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
+        for inner in nested
+        for step in dis.get_instructions(inner)
+    )

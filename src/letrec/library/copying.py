@@ -1,0 +1,24 @@
+"""The parts of `copy.deepcopy` that need no types."""
+
+from typing import Any
+
+from letrec.frontend.ops import Intrinsic
+from letrec.library.intrinsics import pick, primitive, unrolled
+from letrec.primitives.heap import ADDRESS
+
+copy_with = Intrinsic("deepcopy")
+"""`(memo, value)`."""
+
+
+class Memo:
+    """What has been copied so far. Inference gives it its fields."""
+
+
+def copied_array(copies: Any, array: Any) -> Any:
+    """An array has no identity, so two that show the same elements alike count as one."""
+    key = (primitive(ADDRESS, None, array), *array.shape)
+    for axis in unrolled(array.ndim):
+        key += (primitive(ADDRESS, None, pick(array, axis, 1)) if array.shape[axis] > 1 else 0,)
+    if key not in copies:
+        copies[key] = array.copy()
+    return copies[key]

@@ -5,7 +5,6 @@ derivative, the weights of a model would then seem to be written whenever their 
 while it works, each *family* of objects has a type of its own. The arguments keep theirs.
 """
 
-import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -121,7 +120,8 @@ class _Families:
         if family.is_original:
             return family.heap
         if family not in self._types:
-            self._types[family] = made = copy.copy(family.heap)
+            self._types[family] = made = object.__new__(type(family.heap))
+            made.cls, made.key = family.heap.cls, family.heap.key
             _ORIGINALS[made] = family.heap
             self._unfilled.append(family)
         return self._types[family]

@@ -29,7 +29,7 @@ def jit(f: Any = None, *, target: str | Target = "native", batch: bool = True) -
     reference interpreter. `batch=False` turns automatic batching off. Works as a decorator, with or
     without arguments.
     """
-    make = partial(Compiled, target=target, batch=batch)
+    make: Any = partial(Compiled, target=target, batch=batch)
     return make if f is None else make(f)
 
 

@@ -84,7 +84,7 @@ class Compiled(Transparent, Generic[P, R]):
         function = self.function
         if _named(self) is self:
             if self.__module__ != "__main__" or not hasattr(self._dispatcher.source, "__closure__"):
-                return self.__qualname__
+                return str(self.__qualname__)
             function = reduce(Derivative, self._dispatcher.task.requests, self._double)
         return _restore, (function, self._target, self._dispatcher.task.batch, texts_for(function))
 

@@ -38,6 +38,10 @@ def same(a: Any, b: Any) -> bool:
     return isinstance(a, int | float | str | np.generic) and repr(a) == repr(b)
 
 
+def _same_items(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
+    return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+
+
 @dataclass(eq=False)
 class Specialization:
     """Code for one kind of call.
@@ -82,9 +86,10 @@ class Specialization:
 
     def differs_only_in_sizes(self, other: Specialization) -> bool:
         """Whether the two were compiled for the same types and constants."""
-        return (self.signature, self.keywords) == (other.signature, other.keywords) and all(
-            ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
-            for ours, theirs in [(self.literals, other.literals), (self.guards, other.guards)]
+        return (
+            (self.signature, self.keywords) == (other.signature, other.keywords)
+            and _same_items(self.literals, other.literals)
+            and _same_items(self.guards, other.guards)
         )
 
     def __call__(self, *values: Any) -> Any:

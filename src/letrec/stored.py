@@ -34,8 +34,8 @@ def _prefix(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str
     else:
         name = str(getattr(function, "__name__", ""))
     classes = [type(value).__qualname__ for value in values]
-    requests = recipes.write((task.requests, task.batch), {})
-    key = environment.key(linker.identity(task.target), name, requests, classes, keywords)
+    wanted = recipes.write(task, {})
+    key = environment.key(linker.identity(task.target), name, wanted, classes, keywords)
     return key and f"program-{key}-"
 
 

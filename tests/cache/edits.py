@@ -78,6 +78,16 @@ g = functools.partial(h, «a|b»=1)
 def f(x): return g(x)""",
     "argnums": "g = letrec.grad(lambda a, b: a * b * b, «0|1»)\ndef f(x): return g(x, 5.0)",
     "inner jit": "g = letrec.jit(lambda x: x + «1|2»)\ndef f(x): return g(x)",
+    "custom rule": """
+g = letrec.custom_vjp(lambda x: x)
+def a(_, ct): return (ct,)
+def b(_, ct): return (2 * ct,)
+g.defvjp(lambda x: (x, None), «a|b»)
+def f(x): return letrec.grad(g)(x)""",
+    "table": "def f(x): return len({k: x for k in range(«2|3»)})",
+    "default of a named tuple": """
+class P(typing.NamedTuple): a: float = «1.0|2.0»
+def f(x): return P().a""",
     "cached callee": "@functools.cache\ndef g(n): return n + «1|2»\ndef f(x): return g(3)",
     "method": "class A:\n def m(self): return «1|2»\ndef f(a): return a.m()\nARGS = (A(),)",
     "override": """

@@ -11,7 +11,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from letrec.locks import log
@@ -126,7 +126,7 @@ def write(name: str, header: Any, code: bytes) -> None:
     try:
         with _opened(create=True) as folder:
             try:
-                with open(draft, "xb", opener=lambda *a: os.open(*a, 0o600, dir_fd=folder)) as f:
+                with open(draft, "xb", opener=partial(os.open, mode=0o600, dir_fd=folder)) as f:
                     f.write(_checksum(name, content) + content)
                 os.replace(draft, name + _SUFFIX, src_dir_fd=folder, dst_dir_fd=folder)
             finally:

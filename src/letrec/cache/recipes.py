@@ -62,8 +62,8 @@ def find(module: str, path: str) -> Any:
 def name_of(value: Any) -> tuple[str, str] | None:
     """The arguments with which `find` gives this very object."""
     if isinstance(value, ModuleType):
-        module = module_of(value) or ""
-        return (module, "") if sys.modules.get(module) is value else None
+        own = module_of(value) or ""
+        return (own, "") if sys.modules.get(own) is value else None
     if not (callable(value) or is_foreign(module_of(value))):
         return None
     owner = getattr(value, "__objclass__", value)
@@ -116,7 +116,7 @@ def write(value: Any, known: Mapping[int, int]) -> Any:
     def each(values: Any) -> list[Any]:
         return [write(item, known) for item in values]
 
-    cls = type(value)
+    cls: Any = type(value)
     if id(value) in known:
         return ["known", known[id(value)]]
     if found := plain(value):

@@ -82,7 +82,7 @@ class World:
         self._facts.append(self._refer(value))
         while len(self._parts) < len(self.objects):
             found = fingerprint(value := self.objects[len(self._parts)])
-            self._parts.append(found and found.parts)
+            self._parts.append(found.parts if found else None)
             self._facts.append(self._refer((found.parts, found.holds) if found else type(value)))
 
     def _refer(self, value: Any) -> Any:

@@ -21,7 +21,9 @@ def texts_for(function: Any) -> tuple[str, ...]:
             continue
         seen[id(value)] = value
         if isinstance(value, Transparent | Derivative):
-            todo.append(value.function)
+            todo += (getattr(value, name) for name in getattr(value, "meaning", ["function"]))
+        elif type(value) is tuple:
+            todo += value
         elif isinstance(value, partial):
             todo += value.func, *value.args, *value.keywords.values()
         elif isinstance(value, MethodType | staticmethod | classmethod):

@@ -44,6 +44,9 @@ class MethodDefinition(ctypes.Structure):
 
     def bind(self, owner: object) -> Any:
         """A builtin function whose `self` is `owner`, which must keep this definition alive."""
-        types = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        make = python_api("PyCFunction_NewEx", ctypes.py_object, *types)
-        return make(ctypes.addressof(self), owner, None)
+        return _new_builtin(ctypes.addressof(self), owner, None)
+
+
+_new_builtin = python_api(
+    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, Routine, foreign
+from letrec.native.fields import peek
 from letrec.routines import numpy_routine
 
 REFERENCES = Field(0, I64)
@@ -82,11 +83,6 @@ set_item = foreign("PyDict_SetItem", I32, PTR, PTR, PTR)
 delete_item = foreign("PyDict_DelItem", I32, PTR, PTR)
 new_capsule = foreign("PyCapsule_New", PTR, PTR, PTR, PTR)
 capsule_content = foreign("PyCapsule_GetPointer", PTR, PTR, PTR)
-
-
-def peek(address: int, type_: str = PTR) -> int:
-    """The unsigned integer at an address."""
-    return int.from_bytes(ctypes.string_at(address, {I8: 1, I32: 4}.get(type_, 8)), "little")
 
 
 def _numpy(name: str, index: int, result: str, *parameters: str) -> Routine:

@@ -56,7 +56,7 @@ class _Loaded:
     def __init__(self, executable: Executable) -> None:
         self.executable = executable
         self.library = executable.image.link(RUNTIME.addresses())
-        self.definition = MethodDefinition(*self.library.addresses.values())
+        self.definition = MethodDefinition(self.library.addresses[executable.image.exports[0]])
 
     def __call__(self, address: int) -> BaseException:
         return self.executable.explain(address)

@@ -9,6 +9,7 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.defaults import Default
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.rules.attributes import get_attribute
@@ -56,8 +57,11 @@ def _initial_fields(
     def default(name: str) -> Node:
         field = getattr(cls, "__dataclass_fields__", {}).get(name)
         if field is None:
-            return e.external(Binding(cls._field_defaults, name), name)  # type: ignore[attr-defined]
+            e.program.guards[Binding(initialiser, "__defaults__")] = initialiser.__defaults__
+            return e.external(Default(initialiser, name), name)
         if field.default is not dataclasses.MISSING:
+            if is_foreign(cls.__module__):  # one of the library's, whose defaults are constants
+                return e.lift(field.default)
             return e.external(Binding(field, "default"), name)
         if field.default_factory is dataclasses.MISSING:
             return null(UNBOUND)

@@ -37,6 +37,15 @@ def _warn(e: Caller, message: Node) -> Node:
     return call_host(e, warnings.warn, NONE, [message, e.lift(RuntimeWarning)])
 
 
+def _refuse_legacy(e: Caller, /, *args: Node, **keywords: Node) -> Node:
+    e.unsupported(
+        "NumPy's global random state and `RandomState` are not supported",
+        "draw from a generator: `rng = np.random.default_rng(seed)`",
+    )
+
+
+_LEGACY = [method for name, method in vars(random.RandomState).items() if name in random.__all__]
+rule(random.RandomState, random.seed, *_LEGACY)(_refuse_legacy)
 for _cls in (random.Generator, random.SeedSequence, *_BIT_GENERATORS):
     rule(_cls)(partial(_make, _cls, _cls))
 for _parent in (random.Generator, random.SeedSequence, random.BitGenerator):

@@ -58,7 +58,7 @@ def multivariate_normal(
     method = _one_of("method", method, ("svd", "eigh", "cholesky"))
     reaction = _one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
     mean, cov = asarray(mean), asarray(cov, FLOAT)
-    if mean.ndim != 1 or cov.ndim != 2 or cov.shape != (len(mean), len(mean)):
+    if mean.ndim != 1 or cov.ndim != 2 or cov.shape != (len(mean), len(mean)) or not len(mean):
         raise ValueError("mean must be a vector, and cov a square matrix of the same length")
     noise = standard("standard_normal", self, (*_leading(size), len(mean)))
     root, exists = _root(cov, method, tol)

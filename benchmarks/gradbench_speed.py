@@ -1,0 +1,84 @@
+"""Time GradBench's problems at a middle size, on one thread.
+
+    python benchmarks/gradbench_speed.py [PROBLEM ...] [--no-jax]
+
+Jitted JAX is checked and timed too on three of them, if it is installed. Each time is the best of
+several interleaved rounds, in process CPU time.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
+if hasattr(os, "sched_setaffinity"):  # JAX sizes its pools of threads by this
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import numpy as np
+from gradbench_problems import NAMES, load
+
+import letrec
+
+IN_JAX = ("llsq", "lse", "gmm")
+ROUNDS, BURST_SECONDS = 5, 0.04
+
+
+def seconds_per_call(call: Callable[[], object]) -> float:
+    start, count, batch = time.process_time(), 0, 1
+    while (elapsed := time.process_time() - start) < BURST_SECONDS:
+        for _ in range(batch):  # reading the clock takes longer than the shortest call
+            call()
+        count, batch = count + batch, 1 + count // 4
+    return elapsed / count
+
+
+def best_milliseconds(calls: list[Callable[[], object]]) -> list[float]:
+    rounds = [[seconds_per_call(call) for call in calls] for _ in range(ROUNDS)]
+    return [1e3 * min(times) for times in zip(*rounds, strict=True)]
+
+
+def jax_calls(name: str, args: tuple[Any, ...], results: list[Any]) -> list[Callable[[], object]]:
+    from gradbench_jax import calls
+
+    theirs = calls(name, args)
+    for call, result in zip(theirs, results, strict=True):
+        letrec.tree_map(partial(np.testing.assert_allclose, rtol=1e-8), result, call())
+    return theirs
+
+
+def row(name: str, with_jax: bool) -> list[str]:
+    problem = load(name)
+    args = problem.read(problem.example(np.random.default_rng(0)))
+    calls = [partial(function, *args) for function in problem.FUNCTIONS.values()]
+    results = [call() for call in calls]
+    if len(calls) > 2:  # an optimiser, in each pair of modes
+        times = zip(problem.FUNCTIONS, best_milliseconds(calls), strict=True)
+        return ["", ", ".join(f"{mode} {time:.3g}" for mode, time in times), "", "", ""]
+    value, derivative, *jax = best_milliseconds(
+        calls + (jax_calls(name, args, results) if with_jax and name in IN_JAX else [])
+    )
+    cells = [f"{figure:.3g}" for figure in (value, derivative, derivative / value, *jax)]
+    return cells + [""] * (5 - len(cells))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("problems", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument("--no-jax", action="store_true", help="leave out JAX")
+    options = parser.parse_args()
+    if unknown := set(options.problems) - set(NAMES):
+        parser.error(f"there is no problem {unknown.pop()!r}")
+    with_jax = not options.no_jax and find_spec("jax") is not None
+    print("| Problem | Value, ms | Derivative, ms | Ratio | JAX value, ms | JAX derivative, ms |")
+    print("| --- | --: | --: | --: | --: | --: |")
+    for name in options.problems or NAMES:
+        print(f"| `{name}` | {' | '.join(row(name, with_jax))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -313,6 +313,15 @@ np.linalg.svdvals(m), np.linalg.svd(t.mT, compute_uv=False), np.linalg.matrix_ra
 np.linalg.norm(m, 2), np.linalg.norm(t, "nuc", (2, 0)), np.linalg.matrix_norm(t, ord=-2)  # not nonfinite
 np.linalg.pinv(m / 1), np.linalg.pinv(np.outer(u, e / 1), 1e-6)  # not nonfinite
 np.linalg.lstsq(m.T, u), np.linalg.lstsq(m, sq, rcond=None)  # not nonfinite
+np.linalg.pinv(sqs, rtol=0.4), np.linalg.pinv(pd, hermitian=True), np.linalg.matrix_rank(sqs, None, True, rtol=0.3)  # not nonfinite empty
+np.linalg.eigh(sq), np.linalg.eigh(sqs, "U")  # not nonfinite
+np.linalg.eigh(csq), np.linalg.cholesky(cpd, upper=True), np.linalg.qr(cm.T, "complete")  # not nonfinite
+np.linalg.solve(csq, e), np.linalg.det(csq), np.linalg.slogdet(csq), np.linalg.lstsq(cm.T, u), np.linalg.norm(cv)  # not nonfinite
+np.linalg.svd(m.real), np.linalg.svd(t.mT.real, False)  # not nonfinite
+left, s, right = np.linalg.svd(cm, False); s, left[:, 1:2] * right[1]  # not nonfinite
+np.linalg.eig(sq), np.linalg.eigvals(sqs)  # not nonfinite
+np.linalg.eig(pd)  # not nonfinite
+np.linalg.cond(m), np.linalg.cond(sqs, 1), np.linalg.cond(np.zeros((k, k)), "fro") == np.inf  # not nonfinite
 np.polyfit(up, v, k)  # not nonfinite
 np.linalg.norm(v), np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm([x, f])
 np.linalg.norm(v, 1), np.linalg.norm(v, np.inf), np.linalg.norm(m, 0, 1), np.linalg.norm(v, k), np.linalg.vector_norm(m, ord=3)
@@ -345,6 +354,10 @@ np.fft.fft(v, k - 2)  # raises
 np.fft.fftfreq(5, f), np.fft.fftfreq(2 * k), np.fft.rfftfreq(5, x), np.fft.fftshift(m), np.fft.ifftshift(t, 1)
 
 # SciPy
+linalg.solve_triangular(sq, e), linalg.solve_triangular(sq, m, "T", True, True)  # not bool uint8
+linalg.cho_factor(pd), linalg.cho_solve(linalg.cho_factor(pd, True), m), linalg.cholesky(pd)  # not bool uint8
+linalg.solve(sq, e), linalg.inv(sq), linalg.det(sq)  # not bool uint8
+linalg.expm(sqs / 2)  # not nonfinite
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
 special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)
 special.logsumexp(m, 1), special.logsumexp([x, f]), special.logsumexp(v), special.logsumexp(m, 0, keepdims=True)

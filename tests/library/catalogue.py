@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 import letrec  # noqa: F401  (fills the registry)
 from letrec.library.registry import implementation_of
@@ -18,6 +18,7 @@ NAMESPACES = {
     "np.ndarray": np.ndarray,
     "np.generic": np.generic,
     "np.ufunc": np.ufunc,
+    "scipy.linalg": linalg,
     "scipy.special": special,
 }
 _HEADINGS = {
@@ -29,6 +30,7 @@ _HEADINGS = {
     "np.ndarray": "On arrays",
     "np.generic": "On NumPy's scalars",
     "np.ufunc": "On ufuncs",
+    "scipy.linalg": "`scipy.linalg`",
     "scipy.special": "`scipy.special`",
 }
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 import letrec
 
@@ -47,7 +47,13 @@ FLOATS |= {f"c{name}": FLOATS[name] + 1j * _IMAGINARY[name] for name in FLOATS}
 """`cv` is `v` with imaginary parts, and so on. Each real input becomes that in a complex run."""
 OTHERS["cf"] = 0.3 - 1.1j
 FLOATS["cz"] = np.asarray(FLOATS["cz"])
-GLOBALS = {"np": np, "special": special, "stride_tricks": np.lib.stride_tricks, "__name__": "cases"}
+GLOBALS = {
+    "np": np,
+    "linalg": linalg,
+    "special": special,
+    "stride_tricks": np.lib.stride_tricks,
+    "__name__": "cases",
+}
 _SINGLE = 3e-5
 _ODD = np.array([np.nan, np.inf, 0.0, -np.inf, -0.0, 1.0, np.inf, -1.0])
 

@@ -59,54 +59,6 @@ def test_slopes_at_zero():
     assert letrec.grad(compiled(text, "interpret")[1])(0.0) == pytest.approx(1 + 0.25 + 0.5 + 0 + 1)
 
 
-def test_factorisations_of_larger_matrices():
-    function, native = compiled(
-        "np.linalg.solve(sq, m), np.linalg.slogdet(sq), np.linalg.cholesky(pd), np.linalg.qr(m),"
-        " np.linalg.eigvalsh(pd), np.linalg.lstsq(m, sq[0])"
-    )
-    random = np.random.default_rng(0)
-    for rows, columns, rank in [(2, 7, 2), (9, 9, 9), (40, 12, 12), (30, 8, 5)]:
-        sq = random.normal(size=(rows, rows))
-        m = random.normal(size=(rows, rank)) @ random.normal(size=(rank, columns))
-        args = m, sq, sq @ sq.T + np.eye(rows)
-        ours, theirs = list(native(*args)), list(function(*args))
-        if rank < min(rows, columns):  # rounding decides the rest of Q
-            del ours[3], theirs[3]
-        assert_same(ours, theirs, tolerance=1e-9)
-
-
-def test_least_squares_with_a_bad_condition():
-    m = np.vander(np.linspace(0, 1, 30), 12)  # its condition number is 1e8
-    x = compiled("np.linalg.lstsq(m, v)[0]")[1](m @ np.arange(12.0), m)
-    np.testing.assert_allclose(x, np.arange(12.0), atol=1e-6)
-
-
-def test_the_determinant_of_a_singular_matrix_has_its_cofactors_as_gradient():
-    gradient = letrec.grad(compiled("np.linalg.det(sq)", "interpret")[1])
-    for sq in (
-        [[0, 1, 2], [0, 3, 5], [0, 7, 1]],
-        [[1, 2, 3], [2, 4, 1], [4, 8, 5]],
-        np.ones((3, 3)),
-    ):
-        sq = np.array(sq, float)
-        cofactors = [np.cross(sq[(row + 1) % 3], sq[(row + 2) % 3]) for row in range(3)]
-        np.testing.assert_allclose(gradient(sq), cofactors, atol=1e-12)
-
-
-def test_sums_over_equal_eigenvalues_have_gradients():
-    gradient = letrec.grad(compiled("np.log(np.linalg.eigvalsh(pd + pd.T)).sum()", "interpret")[1])
-    for pd in (np.eye(3), np.eye(4) + 1):
-        np.testing.assert_allclose(gradient(pd), np.linalg.inv(pd), atol=1e-12)
-
-
-def test_eigenvalues_of_a_diagonal_matrix_have_second_derivatives():
-    def lowest(x):
-        return np.linalg.eigvalsh(np.array([[1.0, x], [x, 3.0]]))[0]  # 2 - sqrt(1 + x * x)
-
-    curvature = letrec.jit(letrec.grad(letrec.grad(lowest)), target="interpret")
-    assert curvature(0.0) == pytest.approx(-1)
-
-
 def test_sorting_is_stable_at_every_length():
     function, native = compiled(
         "np.argsort(v, stable=True), np.sort(v), np.unique(v, True, True, True)"

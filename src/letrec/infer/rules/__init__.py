@@ -22,7 +22,7 @@ from letrec.infer.rules import (
     type_tests,
     ufuncs,
 )
-from letrec.library import algorithms, cursors, sets
+from letrec.library import algorithms, cursors, linalg, sets
 from letrec.library import arrays as numpy_library
 from letrec.library.registry import DEFERRED
 
@@ -45,6 +45,7 @@ __all__ = [
     "hashing",
     "host",
     "indexing",
+    "linalg",
     "numbers",
     "numpy_library",
     "objects",

@@ -1,0 +1,98 @@
+"""Norms of vectors and matrices, and condition numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.complex_parts import squared_size
+from letrec.library.arrays.creation import as_inexact, asarray
+from letrec.library.arrays.reductions import largest, smallest, total
+from letrec.library.arrays.shapes import expand_dims, move_axis, size_of, some_axes
+from letrec.library.intrinsics import known, select
+from letrec.library.linalg.singular_values import singular_values
+from letrec.library.linalg.stacks import matrices, square_matrices
+from letrec.library.linalg.systems import identity_like, solve_each, solve_unchecked
+from letrec.library.registry import compile_time
+
+
+def length(x: Any, axis: Any, keepdims: bool) -> Any:
+    squares = total(squared_size(x), axis, None, None, keepdims)
+    # The choice gives the norm a slope of zero at the origin, as `abs` has.
+    return select(squares == 0, 0, np.sqrt(squares))
+
+
+def _peak(sizes: Any, order: Any, axis: Any, keepdims: bool) -> Any:
+    """The largest size for a positive order, which is zero if there is none, else the smallest."""
+    if order < 0:
+        return smallest(sizes, axis, None, keepdims)
+    if size_of(sizes, axis) == 0:
+        return total(sizes, axis, None, None, keepdims)
+    return largest(sizes, axis, None, keepdims)
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: ArrayLike, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = as_inexact(x)
+    if isinstance(ord, str):
+        raise ValueError("Invalid norm order for vectors")
+    if ord is None or ord == 2:
+        return length(x, axis, keepdims)
+    if abs(ord) == math.inf:
+        return _peak(abs(x), ord, axis, keepdims)
+    if ord == 0 or ord == 1:
+        sizes = abs(x) if ord == 1 else asarray(x != 0, x.real.dtype)
+        return total(sizes, axis, None, None, keepdims)
+    powers = total(abs(x) ** float(ord), axis, None, None, keepdims)
+    return select(powers == 0, 0 if ord > 0 else math.inf, powers ** (1 / float(ord)))
+
+
+@compile_time
+def _matrix_order(order: Any) -> Any:
+    if order not in (None, "fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    return None if order in ("fro", "f") else order
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, _matrix_order(ord), (-2, -1), keepdims)
+
+
+@implements(np.linalg.norm)
+def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = as_inexact(x)
+    if ord is None and axis is None:
+        return length(x, None, keepdims)
+    axes = some_axes(axis, x.ndim)
+    if len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    order = _matrix_order(ord)
+    if order is None:
+        return length(x, axes, keepdims)
+    stack = x if axis is None else move_axis(x, axis, (-2, -1))
+    if isinstance(order, str):
+        value = total(singular_values(stack), -1)
+    elif abs(order) == 2:
+        value = _peak(singular_values(stack), order, -1, False)
+    else:
+        value = _peak(total(abs(stack), -2 if abs(order) == 1 else -1), order, -1, False)
+    return expand_dims(value, axes) if known(keepdims) else value
+
+
+@implements(np.linalg.cond)
+def condition(x: ArrayLike, p: Any = None) -> Any:
+    a = matrices(x)
+    if a.shape[-1] == 0 or a.shape[-2] == 0:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if known(p) in (None, 2, -2):
+        s = singular_values(a)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        inverse = solve_each(solve_unchecked, square_matrices(a), identity_like(a))
+        ratio = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+    return select(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), math.inf, ratio)

@@ -2,6 +2,7 @@
 
 from letrec.entry import Entry
 from letrec.native import linker
+from letrec.native.accumulation import accumulate_sums
 from letrec.native.boundary import reach, wrapper
 from letrec.native.executable import Executable
 from letrec.native.layout import Layouts
@@ -16,6 +17,7 @@ from letrec.native.target import Target
 def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     """The code of an entry, and its LLVM text."""
     function = entry.function
+    accumulate_sums(function)
     owned = place_counts(function)
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
     flags = entry.takes_snapshots, entry.mixes_floats

@@ -2,6 +2,7 @@
 
 from letrec.native.lowering import (
     arrays,
+    depth,
     exceptions,
     foreign,
     kernels,
@@ -11,4 +12,14 @@ from letrec.native.lowering import (
     text,
 )
 
-__all__ = ["arrays", "exceptions", "foreign", "kernels", "matmul", "objects", "scalars", "text"]
+__all__ = [
+    "arrays",
+    "depth",
+    "exceptions",
+    "foreign",
+    "kernels",
+    "matmul",
+    "objects",
+    "scalars",
+    "text",
+]

@@ -96,6 +96,12 @@ def spend(f: Code, work: Operand = 1) -> None:
         poll(f)
 
 
+def require_stack(f: Code, size: Value) -> None:
+    """Raise `RecursionError` unless the stack could grow by so many bytes."""
+    with f.when((_stack_pointer(f) + size * -1).compare("ult", f.context[s.STACK_FLOOR])):
+        out_of_stack(f)
+
+
 def check_stack_and_spend(f: Code) -> None:
     """What a recursive function does on entry."""
     f.context[s.FUEL] = fuel = f.context[s.FUEL] - 1

@@ -1,0 +1,15 @@
+"""The depth of calls that have become jumps."""
+
+from letrec.ir.nodes import Apply
+from letrec.native.accumulation import DEEPEN
+from letrec.native.assembly import Code
+from letrec.native.layout import Words
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.runtime import calls
+
+_SMALLEST_FRAME = 16
+
+
+@lowers(DEEPEN)
+def deepen(f: Code, unit: Unit, node: Apply, frames: Words) -> None:
+    calls.require_stack(f, frames[0] * _SMALLEST_FRAME)

@@ -13,12 +13,14 @@ from letrec.ir.verifier import verify
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import simplify
 from letrec.transforms.tracebacks import note_callers
+from letrec.transforms.vectorization import vectorize
 
 PASSES: dict[str, Callable[[Graph], object]] = {
     "infer": lambda function: None,
     "simplify": simplify,
     "shorten": shorten,
     "batch": batch,
+    "vectorize": vectorize,
     "differentiate": differentiate,
     "optimize": simplify,
 }

@@ -93,3 +93,14 @@ class Sorter(Foreign):
         if not (address := functions[_SORT_SLOTS[self.name]]):
             raise RuntimeError(f"this version of NumPy does not export its {self.name}")
         return int(address)
+
+
+@dataclass(frozen=True)
+class SpecialFunction(Foreign):
+    """A function of `scipy.special` on doubles. Cython adds a last parameter: pass an `int` 0."""
+
+    def address(self) -> int:
+        capsules = import_module(self.module).__pyx_capi__
+        names = [self.name, *(f"__pyx_fuse_{variant}{self.name}" for variant in range(3))]
+        found = (capsules[name] for name in names if name in capsules)
+        return next(capsule_address(capsule) for capsule in found if '"double (' in repr(capsule))

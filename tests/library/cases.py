@@ -155,7 +155,7 @@ np.nan_to_num(v, copy=False), np.array_equiv(m, m[:1]), np.array_equiv(v, u), np
 np.select([v > 1, v < -1], [w, f], x), np.select([b], [1]), np.select([c > 0 for c in (v, w)], [a * 2 for a in (v, w)])
 np.piecewise(v, [v < 0, v > 2], [lambda a: a * a, 1, np.negative]), np.piecewise(x, [x < 0], [lambda a: a * 3])
 np.choose(i % 2, [u, x]), np.choose(bits, [v, w, p], mode="clip"), j.choose(e)  # not empty hollow
-np.add.reduceat(v, i % 5), np.maximum.reduceat(m, j[0], 1), np.maximum.reduce(v, initial=1), np.multiply.reduce(m, initial=x)
+np.add.reduceat(v, [0, 3, 1]), np.maximum.reduceat(m, j[0], 1), np.maximum.reduce(v, initial=1), np.multiply.reduce(m, initial=x)
 
 with np.errstate(divide="ignore"): r = 1 / v; r
 
@@ -247,9 +247,11 @@ np.nansum(m, 0), np.nanmean(m, 1), np.nanmax(m), np.nanmin(m, 0), np.nanvar(m, 0
 np.histogram(v, 3, (-4, 4)), np.histogram(m, [-1, 0, 5], weights=n)  # not bool nonfinite
 np.histogram(v / 1, 3, density=True), np.lexsort((v, w > 0))
 np.apply_along_axis(np.sum, 0, m), np.apply_along_axis(lambda a, c: np.outer(a, a) * c, 1, t, f)
+np.vectorize(lambda a, c: a * c if a > 0 else -a)(m, u), vectorized(v, x), np.vectorize(abs, otypes="f")(k)  # not bool
+x.argmax(), x.argmin(), x.cumsum(), x.std(), x.var(), x.transpose(), x.__getitem__(None), np.hypot(*v[:2]), np.logaddexp(*m[:2])  # not empty hollow single
 np.median(v), np.median(m, 1), np.median(t, 0, keepdims=True)
-np.cov(m), np.cov(v), np.cov(v, w, ddof=0), np.cov(m, rowvar=False, bias=True)
-np.corrcoef(m), np.corrcoef(v, w)
+np.cov(m), np.cov(v), np.cov(v, w, ddof=0), np.cov(m, rowvar=False, bias=True)  # not complex-empty
+np.corrcoef(m), np.corrcoef(v, w)  # not complex-empty
 np.bincount(abs(bits)), np.bincount(abs(i), u, 5), np.bincount(b)
 np.bincount(bits)  # raises
 np.sort(v), np.sort(m, 0), np.sort(m, None)
@@ -296,6 +298,9 @@ np.polyval(e, m), np.polyval([1, 2, 3], x), np.polyval(u, f)
 np.convolve(v, e), np.convolve(u, v, "same"), np.convolve(v, u, "same"), np.convolve(e, v, "valid")
 np.correlate(v, e), np.correlate(u, v, "same"), np.correlate(v, u, "same"), np.correlate(e, v, "full")
 np.interp(v, up, w)  # not nonfinite
+
+np.polynomial.polynomial.polyval(m, e), np.polynomial.chebyshev.chebval(x, v), np.polynomial.legendre.legval(p, u), np.polynomial.hermite.hermval(f, u)  # not nonfinite empty hollow bool uint8
+np.polynomial.legendre.leggauss(5), np.polynomial.hermite.hermgauss(20), np.polynomial.hermite_e.hermegauss(k - 1), np.polynomial.laguerre.laggauss(6)
 
 # Linear algebra. What LAPACK makes of infinity and NaN depends on its build.
 np.linalg.solve(sq, e), np.linalg.solve(sqs, m), np.linalg.inv(pd)  # not nonfinite
@@ -345,11 +350,15 @@ total = 0j; terms = [(total := total + a * a) for a in cv]; np.array(terms), np.
 cm.sum(0), np.mean(cm), np.prod(cv), np.cumsum(cv), np.var(cm, 1), np.trace(csq), np.allclose(cv, cv + 1e-9j), np.any(cv)
 csq @ cm, sq @ ce, cm @ u, cv @ cw, np.vdot(cm, cn), np.outer(cv, v), np.kron(csq, ce), np.einsum("ij,kj->ik", cm, cn.conj())  # not nonfinite
 
+np.array([1, cx] + [f] * k), np.concatenate([a for a in (v, cv)] * k)
+
 # Fourier transforms. Which sums an infinity reaches depends on the algorithm.
 np.fft.fft(cv), np.fft.ifft(cu), np.fft.fft(m, 8, 0, "ortho"), np.fft.ifft(t, 2, 1, "forward")  # not nonfinite
 np.fft.rfft(v), np.fft.rfft(m, axis=0), np.fft.irfft(cv), np.fft.irfft(cm, 5), np.fft.hfft(ce, 7), np.fft.ihfft(u)  # not nonfinite empty hollow
 np.fft.fft2(cm), np.fft.ifft2(m, (2, 5)), np.fft.rfft2(t), np.fft.irfft2(cm)  # not nonfinite
 np.fft.fftn(t), np.fft.ifftn(cm, axes=[0]), np.fft.rfftn(m, (-1, 3), (0, 1)), np.fft.irfftn(cm, norm="ortho")  # not nonfinite
+fft.fft(cu), fft.ifft(cu), fft.rfft(u), fft.irfft(ce), fft.hfft(ce), fft.ihfft(u), fft.fftfreq(3), fft.rfftfreq(3), fft.fftshift(u), fft.ifftshift(e)  # not nonfinite empty hollow single
+fft.fft2(m), fft.ifft2(m), fft.rfft2(m), fft.irfft2(m), fft.fftn(u), fft.ifftn(u), fft.rfftn(u), fft.irfftn(u)  # not nonfinite empty hollow single
 np.fft.fft(v, k - 2)  # raises
 np.fft.fftfreq(5, f), np.fft.fftfreq(2 * k), np.fft.rfftfreq(5, x), np.fft.fftshift(m), np.fft.ifftshift(t, 1)
 
@@ -359,6 +368,11 @@ linalg.cho_factor(pd), linalg.cho_solve(linalg.cho_factor(pd, True), m), linalg.
 linalg.solve(sq, e), linalg.inv(sq), linalg.det(sq)  # not bool uint8
 linalg.expm(sqs / 2)  # not nonfinite
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
+special.erfc(v), special.ndtr(v), special.entr(p), special.rel_entr(p, p[::-1]), special.xlog1py(v, p), special.digamma(m)
+special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8
+special.gamma(m), special.factorial(k), special.factorial(p), special.comb(5, bits), special.binom(f, v), special.gammainc(k, p), special.gammaincc(f, p)  # not nonfinite empty hollow
+special.erfinv(p), special.ndtri(p), special.log_ndtr(v), special.exp1(p), special.gamma(f)
+special.j0(v), special.j1(v), special.jv(bits, x), special.i0(v), special.i1(v), special.iv(k, v), special.kv(f, p)
 special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)
 special.logsumexp(m, 1), special.logsumexp([x, f]), special.logsumexp(v), special.logsumexp(m, 0, keepdims=True)
 special.logsumexp(v, b=p)

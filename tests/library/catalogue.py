@@ -4,20 +4,23 @@ import re
 from pathlib import Path
 
 import numpy as np
-from scipy import linalg, special
+from scipy import fft, linalg, special
 
 import letrec  # noqa: F401  (fills the registry)
 from letrec.library.registry import implementation_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "library.md"
+_SERIES = "polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre"
 NAMESPACES = {
     "np": np,
     "np.linalg": np.linalg,
     "np.fft": np.fft,
     "np.lib.stride_tricks": np.lib.stride_tricks,
+    **{f"np.polynomial.{name}": getattr(np.polynomial, name) for name in _SERIES},
     "np.ndarray": np.ndarray,
     "np.generic": np.generic,
     "np.ufunc": np.ufunc,
+    "scipy.fft": fft,
     "scipy.linalg": linalg,
     "scipy.special": special,
 }
@@ -27,9 +30,11 @@ _HEADINGS = {
     "np.linalg": "`np.linalg`",
     "np.fft": "`np.fft`",
     "np.lib.stride_tricks": "`np.lib.stride_tricks`",
+    "np.polynomial": "`np.polynomial`",
     "np.ndarray": "On arrays",
     "np.generic": "On NumPy's scalars",
     "np.ufunc": "On ufuncs",
+    "scipy.fft": "`scipy.fft`",
     "scipy.linalg": "`scipy.linalg`",
     "scipy.special": "`scipy.special`",
 }
@@ -50,6 +55,8 @@ def table():
     for prefix, name, target in entries():
         if not name.startswith("_"):
             group = "ufuncs" if prefix == "np" and isinstance(target, np.ufunc) else prefix
+            if prefix.startswith("np.polynomial."):
+                group, name = "np.polynomial", f"{prefix.rpartition('.')[2]}.{name}"
             rows[group].append(f"`{name}`")
     lines = [f"| {_HEADINGS[group]} | {' '.join(names)} |\n" for group, names in rows.items()]
     return "| Where | Names |\n| --- | --- |\n" + "".join(lines)

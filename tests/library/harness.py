@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, special
+from scipy import fft, linalg, special
 
 import letrec
 
@@ -47,11 +47,20 @@ FLOATS |= {f"c{name}": FLOATS[name] + 1j * _IMAGINARY[name] for name in FLOATS}
 """`cv` is `v` with imaginary parts, and so on. Each real input becomes that in a complex run."""
 OTHERS["cf"] = 0.3 - 1.1j
 FLOATS["cz"] = np.asarray(FLOATS["cz"])
+
+
+def _shrunk(a, by):
+    return a - by if a > by else 0
+
+
 GLOBALS = {
+    "letrec": letrec,
     "np": np,
+    "fft": fft,
     "linalg": linalg,
     "special": special,
     "stride_tricks": np.lib.stride_tricks,
+    "vectorized": np.vectorize(_shrunk, otypes=[float]),
     "__name__": "cases",
 }
 _SINGLE = 3e-5
@@ -218,6 +227,8 @@ def check_values(case, compiled, dtype=np.float64):
     """Compare results, effects on the arguments, and which results are views, on every variant."""
     for variant in VARIANTS if case.floats else ["plain"]:
         finite_only = "nonfinite" in case.without or np.dtype(dtype).kind != "f"
+        if np.dtype(dtype).kind == "c" and f"complex-{variant}" in case.without:
+            continue
         if variant in case.without or (finite_only and variant in _NOT_FINITE):
             continue
         theirs, ours = case.arguments(variant, dtype), case.arguments(variant, dtype)
@@ -250,7 +261,7 @@ def _float_paths(value, path):
     return [(path, value)] if is_double else []
 
 
-def _random_like(random, value):
+def random_like(random, value):
     made = random.normal(size=np.shape(value))
     return made + 1j * random.normal(size=np.shape(value)) if np.iscomplexobj(value) else made
 
@@ -264,7 +275,7 @@ def weighted_sum(case, dtype=np.float64):
     terms = [f"np.sum(weights[{at}] * {path}).real" for at, (path, _) in enumerate(paths)]
     lines = [*statements, f"result = {last}", f"return {' + '.join(terms)}"]
     random = np.random.default_rng(1)
-    weights = tuple(np.asarray(_random_like(random, value)) for _, value in paths)
+    weights = tuple(np.asarray(random_like(random, value)) for _, value in paths)
     return define("loss", [*case.parameters, "weights"], lines), weights
 
 

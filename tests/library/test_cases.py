@@ -1,8 +1,9 @@
 """The table of cases against NumPy and against finite differences.
 
 Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
-in double precision. Other dtypes and native code get a sample. With `LETREC_EXHAUSTIVE` set they
-get every case, and each expression also runs alone, so that one that raises hides no other.
+in double precision. Other dtypes, forward mode, second derivatives and native code get a sample.
+With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs alone, so that one
+that raises hides no other.
 """
 
 import os
@@ -10,7 +11,8 @@ import os
 import numpy as np
 import pytest
 from library.cases import CASES
-from library.harness import Case, check_gradient, check_values, weighted_sum
+from library.harness import Case, check_as_complex, check_gradient, check_values, weighted_sum
+from library.higher import check_higher_derivatives
 
 import letrec
 
@@ -31,6 +33,9 @@ def runs(cases, *settings):
 
 
 DIFFERENTIABLE = [case for case in CASES if weighted_sum(case)]
+REAL = [
+    case for case in taking(complex) if not (case.raises or any(n[0] == "c" for n in case.floats))
+]
 PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
 
 
@@ -58,12 +63,26 @@ def test_gradient(case, target):
 
 
 @pytest.mark.parametrize(
+    ("case", "target"),
+    [*runs(sample(DIFFERENTIABLE, 48, 7), "interpret"), *runs(DIFFERENTIABLE[11::160], "native")],
+)
+def test_forward_mode_and_second_derivatives(case, target):
+    check_higher_derivatives(case, target)
+
+
+@pytest.mark.parametrize(("case", "target"), runs(sample(REAL, 40, 2), "interpret"))
+def test_complex_inputs_are_right_or_refused(case, target):
+    check_as_complex(case, target, gradient=True)
+
+
+@pytest.mark.parametrize(
     "wrong",
     [
         lambda m: m[0] + 1e-9,
         lambda m: m[0].copy(),
         lambda m: m[0].astype(np.float32),
         lambda m: m[:1],
+        lambda m: np.broadcast_to(m[0], m.shape[1:]),
         lambda m: m[0] if len(m) else 1 // 0,
         lambda m: np.nan_to_num(m[0], copy=False),
     ],
@@ -71,3 +90,9 @@ def test_gradient(case, target):
 def test_the_harness_notices(wrong):
     with pytest.raises(AssertionError):
         check_values(Case("m[0]"), wrong)
+
+
+@pytest.mark.parametrize("wrong", [lambda cv: cv.conj(), lambda cv: cv.real + 0j])
+def test_the_harness_notices_imaginary_parts(wrong):
+    with pytest.raises(AssertionError):
+        check_values(Case("cv * 1"), wrong)

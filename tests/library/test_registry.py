@@ -12,7 +12,7 @@ from library.catalogue import DOCS, entries, with_current_table
 from library.harness import FLOATS, GLOBALS, OTHERS, Case
 
 import letrec
-from letrec.library.registry import implementation_of
+from letrec.library.registry import IMPLEMENTATIONS, implementation_of
 
 
 def named_in(case):
@@ -32,6 +32,19 @@ def test_every_entry_has_a_case():
         f"{prefix}.{name}" for prefix, name, target in entries() if id(target) not in covered
     ]
     assert not missing
+
+
+def test_nothing_is_registered_outside_the_catalogue():
+    """But for `np.random`, which has its own tests, and subscripts such as `np.r_`."""
+    listed = {id(target) for _, _, target in entries()}
+    for implementation in IMPLEMENTATIONS.values():
+        target = implementation.target
+        owner = getattr(target, "__objclass__", target)
+        module = (
+            "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
+        )
+        if module.startswith(("numpy", "scipy")) and not module.startswith("numpy.random"):
+            assert id(target) in listed or target.__name__ == "__getitem__", target
 
 
 def test_arguments_have_numpys_names_and_positions():
@@ -74,6 +87,7 @@ def test_scipy_special_is_not_imported_with_letrec():
         ("v[:] = cv; v", "would drop their imaginary parts"),
         ("v[0] = cx; v", "would drop their imaginary parts"),
         ("cv.astype(float)", "would drop their imaginary parts"),
+        ("letrec.grad(lambda a: special.jv(a, 1.0))(f)", "derivative"),
         ("np.max(cv)", "the maximum of complex numbers is not supported"),
         ("np.sum(m, int(v[0]))", "`axis` must be known at compile time"),
         ("np.sum(m, keepdims=v[0] > 0)", "must be known at compile time"),

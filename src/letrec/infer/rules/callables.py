@@ -6,6 +6,8 @@ from functools import partial, singledispatch
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from letrec.custom import Checkpointed, Custom
 from letrec.frontend.bindings import MISSING, Binding, Entries, Keys
 from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
@@ -19,6 +21,7 @@ from letrec.infer.rules.objects import construct, initialise
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
+from letrec.library.arrays.mapping import call_vectorized
 from letrec.library.contexts import generator_context
 from letrec.library.functions import call_cached
 from letrec.library.registry import takes_unions
@@ -75,6 +78,9 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(constant(generator_context), part("__wrapped__"))
         case FunctionType() if target.__code__ is _DISPATCHER and args:
             return e.split(args.pop(0), lambda first: forward(_handler(e, target, first), first))
+        case np.vectorize():
+            settings = map(part, ("pyfunc", "otypes", "signature", "excluded"))
+            return forward(constant(call_vectorized), *settings)
         case EnumType() if len(args) == 1:
             return e.split(args[0], partial(member_by_value, e, target))
         case partial():

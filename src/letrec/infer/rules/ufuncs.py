@@ -124,11 +124,17 @@ def _call(
 def _call_primitive(
     op: Elementwise,
     e: Caller,
-    *args: Node,
+    first: Node,
+    second: Node | None = None,
+    third: Node | None = None,
+    /,
+    *,
     out: Node | None = None,
     where: Node | None = None,
     dtype: Node | None = None,
 ) -> Node:
+    """The operands are named so that `np.hypot(*v)` can take them from a vector."""
+    args = [arg for arg in (first, second, third) if arg]
     return _call(getattr(np, op.name), partial(_primitive, e, op), e, args, out, where, dtype)
 
 

@@ -13,6 +13,7 @@ from letrec.library.arrays import (
     grids,
     histograms,
     index_tricks,
+    mapping,
     missing,
     numerics,
     polynomials,
@@ -25,6 +26,8 @@ from letrec.library.arrays import (
 from letrec.library.registry import DEFERRED
 
 DEFERRED["scipy.special"] = f"{__name__}.special"
+DEFERRED["scipy.fft"] = f"{__name__}.scipy_fft"
+DEFERRED["numpy.polynomial"] = f"{__name__}.series"
 
 __all__ = [
     "complex_parts",
@@ -35,6 +38,7 @@ __all__ = [
     "grids",
     "histograms",
     "index_tricks",
+    "mapping",
     "missing",
     "numerics",
     "polynomials",

@@ -13,6 +13,7 @@ from letrec.library.intrinsics import (
     expand,
     fill,
     holds_scalars,
+    is_complex,
     is_fixed,
     pick,
     primitive,
@@ -129,16 +130,32 @@ def is_listed(value: Any) -> bool:
 def from_items(items: Any, dtype: Any) -> Any:
     """The array for a sequence that is not empty."""
     if holds_scalars(items):
-        return _from_scalars(items, widest_dtype(items) if dtype is None else as_dtype(dtype))
+        if dtype is None:
+            return _from_scalars(items, widest_dtype(items), True)
+        return _from_scalars(items, as_dtype(dtype), False)
     rows = each(asarray, items, dtype)
     return _from_rows(rows, rows[0], widest_dtype(rows))
 
 
-def _from_scalars(items: Any, dtype: Any) -> Any:
+def can_widen(value: Any, dtype: Any) -> bool:
+    """Whether a value can be among those whose widest dtype this is.
+
+    For a list of real and complex values, inference tries each value with each dtype. A complex one
+    with a real dtype never happens, and must not be refused.
+    """
+    return dtype.kind == "c" or not is_complex(value)
+
+
+def _from_scalars(items: Any, dtype: Any, is_widest: bool) -> Any:
     result = allocate((len(items),), dtype)
     for index, item in enumerate(items):
-        store(result, index, stored_as(item, dtype))
+        _store_item(result, index, item, is_widest)
     return result
+
+
+def _store_item(result: Any, index: int, item: Any, is_widest: bool) -> None:
+    if not is_widest or can_widen(item, result.dtype):
+        store(result, index, stored_as(item, result.dtype))
 
 
 def _from_rows(rows: Any, first: Any, dtype: Any) -> Any:
@@ -151,7 +168,8 @@ def _from_rows(rows: Any, first: Any, dtype: Any) -> Any:
 def _copy_row(target: Any, row: Any) -> None:
     if row.shape != target.shape:
         raise ValueError(f"arrays of shapes {target.shape} and {row.shape} do not stack")
-    fill(target, row)
+    if can_widen(row, target.dtype):
+        fill(target, row)
 
 
 def copy_as(a: Any, dtype: Any) -> Any:
@@ -228,7 +246,7 @@ def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
                 break
     if len(items) < count:
         raise ValueError(f"the iterator has {len(items)} items, not {count}")
-    return _from_scalars(items, as_dtype(dtype))
+    return _from_scalars(items, as_dtype(dtype), False)
 
 
 @implements(np.copy)

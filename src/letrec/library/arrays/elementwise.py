@@ -35,14 +35,20 @@ def _call_formula(
     ufunc: Any,
     function: Any,
     caller: Any,
-    *args: Any,
+    first: Any,
+    second: Any = None,
+    third: Any = None,
+    /,
+    *,
     out: Any = None,
     where: Any = None,
     dtype: Any = None,
 ) -> Any:
     options = {"out": out, "where": where, "dtype": dtype}
     given = {name: value for name, value in options.items() if value}
-    return caller.call(call_formula, ufunc, function, *args, **given)
+    return caller.call(
+        call_formula, ufunc, function, *filter(None, (first, second, third)), **given
+    )
 
 
 def formula_for(*ufuncs: Any) -> Callable[[F], F]:

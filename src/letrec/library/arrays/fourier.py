@@ -1,6 +1,6 @@
 """`np.fft`.
 
-Lengths that are powers of two take Stockham's passes, and others Bluestein's convolution. Both
+A length with small factors takes Stockham's passes, and any other Bluestein's convolution. Both
 work in double precision on *planes*: an array of shape `(2, length, count)` that holds the real
 parts of `count` transforms and then their imaginary parts, so that each pass is one vector loop.
 Exchanging the planes before and after a transform makes it the inverse one.
@@ -34,6 +34,9 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.registry import compile_time, outlined
 
+_LARGEST_FACTOR = 100
+"""A pass for a prime is a product with a matrix of that size, so beyond this it does not pay."""
+
 
 def _planes(a: Any) -> Any:
     return pick(a, 0, 0), pick(a, 0, 1)
@@ -65,7 +68,7 @@ def _twiddles(length: int) -> Any:
     fine, angle = 1, -2 * math.pi / length
     while 4 * fine * fine < length:
         fine *= 2
-    coarse = length // (2 * fine)
+    coarse = length // (2 * fine) + 1
     table = allocate((2, coarse, fine), FLOAT)
     steps = _roots(np.arange(fine), angle, 1.0).mT
     _multiply(table, _roots(np.arange(coarse), angle * fine, 1.0), steps)
@@ -81,12 +84,59 @@ def _oriented(a: Any, turned: bool) -> Any:
     return _planes(a.mT if turned else a)
 
 
+def _odd_factor(length: int) -> int:
+    """The least odd prime that divides the length, or zero if there is no small one."""
+    while length % 2 == 0:
+        length //= 2
+    for factor in range(3, min(length, _LARGEST_FACTOR) + 1, 2):
+        if length % factor == 0:
+            return factor
+    return 0
+
+
 @outlined
-def _stockham(x: Any) -> Any:
-    """Each pass joins the transforms in the two halves of the columns into ones twice as long."""
+def _powers(rows: int, columns: int, order: int) -> Any:
+    """The planes of `w ** (row * column)`, where `w` is the root of unity of this order."""
+    exponents = np.outer(np.arange(rows), np.arange(columns)) % order
+    roots = _roots(reshaped(exponents, rows * columns), -2 * math.pi / order, 1.0)
+    return reshaped(roots, 2, rows, columns)
+
+
+def _odd_pass(x: Any, factor: int) -> Any:
+    done, width = x.shape[1], x.shape[2] // factor
+    twiddles, turned = (
+        expand(_powers(factor, done, factor * done), 3),
+        allocate((2, factor, done, width), FLOAT),
+    )
+    for part in range(factor):
+        _multiply(pick(turned, 1, part), narrow(x, 2, part * width, width), pick(twiddles, 1, part))
+    cos, sin = _planes(_powers(factor, factor, factor))
+    joined = np.block([[cos, -sin], [sin, cos]]) @ reshaped(turned, 2 * factor, done * width)
+    return reshaped(joined, 2, factor * done, width)
+
+
+@outlined
+def _transform(x: Any) -> Any:
     _, length, count = x.shape
-    twiddles, done, width = _twiddles(length), 1, length * count
-    x = reshaped(x, 2, 1, width)
+    rest = length
+    while factor := _odd_factor(rest):
+        rest //= factor
+    if rest & (rest - 1):
+        return _bluestein(x)
+    x = reshaped(x, 2, 1, length * count)
+    while factor := _odd_factor(length // x.shape[1]):
+        x = _odd_pass(x, factor)
+    return _even_passes(x, length)
+
+
+def _power_of_two(x: Any) -> Any:
+    return _even_passes(reshaped(x, 2, 1, x.shape[1] * x.shape[2]), x.shape[1])
+
+
+@outlined
+def _even_passes(x: Any, length: int) -> Any:
+    """Each joins the transforms in the two halves of the columns into ones twice as long."""
+    twiddles, (_, done, width) = _twiddles(length), x.shape
     while done < length:
         width //= 2
         turned = done > width  # the longer axis goes innermost, in the loop and in memory
@@ -98,7 +148,7 @@ def _stockham(x: Any) -> Any:
             _butterfly,
             *_oriented(narrow(x, 2, 0, width), turned),
             *_oriented(narrow(x, 2, width, width), turned),
-            *_oriented(twiddles[:, :: length // (2 * done)], turned),
+            *_oriented(narrow(twiddles[:, :: length // (2 * done)], 1, 0, done), turned),
         )
         x, done = joined, 2 * done
     return x
@@ -116,9 +166,11 @@ def _bluestein(x: Any) -> Any:
     chirp = _roots(narrow(squares, 0, 0, length), -math.pi / length, 1.0)
     signal, product = allocate((2, padded, count), FLOAT), allocate((2, padded, count), FLOAT)
     _multiply(narrow(signal, 1, 0, length), x, chirp)
-    _multiply(product, _stockham(signal), _stockham(_roots(squares, math.pi / length, 1 / padded)))
+    _multiply(
+        product, _power_of_two(signal), _power_of_two(_roots(squares, math.pi / length, 1 / padded))
+    )
     result = allocate(x.shape, FLOAT)
-    _multiply(result, narrow(_stockham(product[::-1])[::-1], 1, 0, length), chirp)
+    _multiply(result, narrow(_power_of_two(product[::-1])[::-1], 1, 0, length), chirp)
     return result
 
 
@@ -145,8 +197,7 @@ def _spectrum(a: Any, length: int, axis: int, inverse: bool, scaling: float) -> 
     for index in unrolled(len(parts(source))):
         fill(narrow(pick(planes, 0, index), 0, 0, kept), narrow(parts(source)[index], 0, 0, kept))
     x = reshaped(planes, 2, length, math.prod(rest))
-    x = x[::-1] if inverse else x
-    x = _bluestein(x) if length & (length - 1) else _stockham(x)
+    x = _transform(x[::-1] if inverse else x)
     real, imag = _planes(reshaped(x[::-1] if inverse else x, 2, length, *rest))
     dtype = float_limits(promoted(a, 1j)).dtype
     return (
@@ -179,32 +230,32 @@ def _to_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
 
 
 @implements(np.fft.fft)
-def fft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def fft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _complex(asarray(a), n, axis, False, norm)
 
 
 @implements(np.fft.ifft)
-def ifft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def ifft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _complex(asarray(a), n, axis, True, norm)
 
 
 @implements(np.fft.rfft)
-def rfft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def rfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _from_real(asarray(a), n, axis, False, norm)
 
 
 @implements(np.fft.irfft)
-def irfft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def irfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _to_real(asarray(a), n, axis, _scaling(norm, True))
 
 
 @implements(np.fft.hfft)
-def hfft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def hfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _to_real(conjugated(asarray(a)), n, axis, _scaling(norm, False))
 
 
 @implements(np.fft.ihfft)
-def ihfft(a: ArrayLike, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def ihfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return _from_real(asarray(a), n, axis, True, norm)
 
 
@@ -233,44 +284,44 @@ def _along_all(a: Any, plan: Any, inverse: bool, norm: Any) -> Any:
 
 
 @implements(np.fft.fftn)
-def fftn(a: ArrayLike, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def fftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return _along_all(asarray(a), _plan(asarray(a), s, axes), False, norm)
 
 
 @implements(np.fft.ifftn)
-def ifftn(a: ArrayLike, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def ifftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     return _along_all(asarray(a), _plan(asarray(a), s, axes), True, norm)
 
 
 @implements(np.fft.rfftn)
-def rfftn(a: ArrayLike, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def rfftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     plan = _plan(asarray(a), s, axes)
     return _along_all(rfft(a, *plan[-1], norm), plan[:-1], False, norm)
 
 
 @implements(np.fft.irfftn)
-def irfftn(a: ArrayLike, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def irfftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     plan = _plan(asarray(a), s, axes)
     return irfft(_along_all(asarray(a), plan[:-1], True, norm), *plan[-1], norm)
 
 
 @implements(np.fft.fft2)
-def fft2(a: ArrayLike, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def fft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return fftn(a, s, axes, norm)
 
 
 @implements(np.fft.ifft2)
-def ifft2(a: ArrayLike, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def ifft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return ifftn(a, s, axes, norm)
 
 
 @implements(np.fft.rfft2)
-def rfft2(a: ArrayLike, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def rfft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return rfftn(a, s, axes, norm)
 
 
 @implements(np.fft.irfft2)
-def irfft2(a: ArrayLike, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def irfft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
     return irfftn(a, s, axes, norm)
 
 

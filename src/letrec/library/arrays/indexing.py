@@ -90,6 +90,11 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
     return flat
 
 
+@implements(np.generic.__getitem__)
+def index_scalar(a: Any, key: Any, /) -> Any:
+    return array(a)[key]
+
+
 def integer_indices(indices: Any) -> Any:
     """An array of indices, for a function that does not read booleans as a mask."""
     return _integers(asarray(as_key(indices)))

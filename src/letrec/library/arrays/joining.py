@@ -10,6 +10,7 @@ from letrec.library.arrays.creation import (
     array,
     as_shape,
     asarray,
+    can_widen,
     is_listed,
     ones,
     with_rank,
@@ -77,7 +78,8 @@ def _extent_beside(part: Any, first: Any, axis: int) -> Any:
 
 
 def _place(result: Any, axis: int, start: int, part: Any) -> Any:
-    fill(narrow(result, axis, start, part.shape[axis]), part)
+    if can_widen(part, result.dtype):
+        fill(narrow(result, axis, start, part.shape[axis]), part)
     return part.shape[axis]
 
 
@@ -377,24 +379,3 @@ def _inserted_at_several(a: Any, places: Any, values: Any, axis: int) -> Any:
     result[(*before, places)] = values
     result[(*before, delete(np.arange(result.shape[axis]), places))] = a
     return result
-
-
-@implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
-    axis = one_axis(axis, arr.ndim)
-    vectors = move_axis(arr, axis, -1)
-    if 0 in vectors.shape[:-1]:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    indices = np.ndindex(vectors.shape[:-1])
-    parts = [array(func1d(vectors[(*index, ...)], *args, **kwargs)) for index in indices]
-    return _assembled(parts, parts[0], vectors.shape[:-1], axis)
-
-
-def _assembled(parts: Any, first: Any, outer: Any, axis: int) -> Any:
-    """The first part decides the dtype and shape, and the parts' axes go where `axis` was."""
-    rows = allocate((len(parts), *first.shape), first.dtype)
-    for index, part in enumerate(parts):
-        rows[index, ...] = part
-    result = reshaped(rows, *outer, *first.shape)
-    inner = unrolled(result.ndim)[len(outer) :]
-    return move_axis(result, inner, unrolled(axis + first.ndim)[axis:])

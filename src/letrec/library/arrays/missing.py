@@ -18,6 +18,7 @@ from letrec.library.arrays.reductions import (
     running_sum,
     total,
 )
+from letrec.library.arrays.statistics import flat_root
 from letrec.library.arrays.ufunc_methods import reduce
 from letrec.library.intrinsics import convert, select
 
@@ -71,7 +72,7 @@ def nan_variance(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: boo
 
 @implements(np.nanstd)
 def nan_deviation(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(nan_variance(a, axis, ddof=ddof, keepdims=keepdims))
+    return flat_root(nan_variance(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @implements(np.nanmax)

@@ -236,12 +236,12 @@ def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     return along(_first_extreme, a, axis, INT, keepdims, beats)
 
 
-@implements(np.argmax, np.ndarray.argmax)
+@implements(np.argmax, np.ndarray.argmax, np.generic.argmax)
 def argmax(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     return into(out, _index_of_extreme(np.greater, asarray(a), axis, keepdims))
 
 
-@implements(np.argmin, np.ndarray.argmin)
+@implements(np.argmin, np.ndarray.argmin, np.generic.argmin)
 def argmin(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     return into(out, _index_of_extreme(np.less, asarray(a), axis, keepdims))
 
@@ -272,7 +272,7 @@ def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
     )
 
 
-@implements(np.cumsum, np.ndarray.cumsum)
+@implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum)
 def running_sum(a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.add, a, axis, dtype))
 

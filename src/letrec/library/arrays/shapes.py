@@ -103,7 +103,7 @@ def transpose(a: ArrayLike, axes: Any = None) -> Any:
     return primitive(TRANSPOSE, _permutation(axes, a.ndim), a)
 
 
-@implements(np.ndarray.transpose, np.ndarray.T, np.generic.T)
+@implements(np.ndarray.transpose, np.generic.transpose, np.ndarray.T, np.generic.T)
 def transpose_method(a: Any, first: Any = None, /, *others: Any) -> Any:
     return transpose(a, (first, *others) if others else first)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.custom import custom_jvp
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import assign
 from letrec.library.arrays.creation import array, asarray, unwrapped
@@ -66,24 +67,39 @@ def sorting_order(a: Any, stable: bool) -> Any:
     return order
 
 
-def permuted(vector: Any, order: Any, result: Any) -> Any:
+def _permute(vector: Any, order: Any, result: Any) -> None:
     for index in range(len(order)):
         store(result, index, load(vector, load(order, index)))
-    return result
 
 
 def _sort_in_place(vector: Any, stable: bool) -> None:
     _run_sort("sort", stable, vector)
 
 
-def _sorted(a: Any, stable: bool) -> Any:
-    if a.dtype.kind in ("f", "c"):
-        result = allocate(a.shape, a.dtype)
-        over_stacks(1, permuted, a, sorting_order(a, stable), result)
-        return result
+def _sorted_copy(stable: bool, a: Any) -> Any:
     result = array(a)
     over_stacks(1, _sort_in_place, result, stable=stable)
     return result
+
+
+_sorted_floats = custom_jvp(_sorted_copy, nondiff_argnums=(0,))
+
+
+@_sorted_floats.defjvp
+def _sorted_tangent(stable: bool, primals: Any, tangents: Any) -> Any:
+    """Only a derivative needs the order, which takes several times as long to find."""
+    order = sorting_order(primals[0], stable)
+    return _in_order(primals[0], order), _in_order(tangents[0], order)
+
+
+def _in_order(a: Any, order: Any) -> Any:
+    result = allocate(a.shape, a.dtype)
+    over_stacks(1, _permute, a, order, result)
+    return result
+
+
+def _sorted(a: Any, stable: bool) -> Any:
+    return _sorted_floats(stable, a) if a.dtype.kind in ("f", "c") else _sorted_copy(stable, a)
 
 
 def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from letrec.library.arrays import special_routines  # noqa: F401
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, asarray
 from letrec.library.arrays.dtypes import FLOAT
@@ -13,12 +14,13 @@ from letrec.library.arrays.elementwise import formula_for, log_add_exp
 from letrec.library.arrays.reductions import largest, total
 from letrec.library.arrays.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
 from letrec.library.intrinsics import convert, known, primitive, promoted, select, unrolled
-from letrec.primitives.scalar import ERF
+from letrec.primitives.scalar import ERF, ERFC
 
 _STIRLING_FROM = 10
 _STIRLING = tuple(float(b) / (n * (n - 1)) for n, b in enumerate(special.bernoulli(16)) if n > 1)[
     ::2
 ]
+_STIRLING_SLOPES = tuple((2 * n + 1) * term for n, term in enumerate(_STIRLING))
 _AROUND_TWO = (1 - np.euler_gamma, *((-1) ** k * float(special.zetac(k)) / k for k in range(2, 27)))
 """The Taylor coefficients of log Γ(2 + z) / z, enough of them for |z| ≤ 1/2."""
 
@@ -26,6 +28,33 @@ _AROUND_TWO = (1 - np.euler_gamma, *((-1) ** k * float(special.zetac(k)) / k for
 @formula_for(special.erf)
 def error_function(x: Any) -> Any:
     return primitive(ERF, None, x)
+
+
+@formula_for(special.erfc)
+def error_complement(x: Any) -> Any:
+    return primitive(ERFC, None, x)
+
+
+@formula_for(special.ndtr)
+def normal_distribution(x: Any) -> Any:
+    return error_complement(x * -math.sqrt(0.5)) / 2
+
+
+@formula_for(special.entr)
+def entropy_term(x: Any) -> Any:
+    return select(x < 0, -math.inf, -x_log_y(x, x))
+
+
+@formula_for(special.rel_entr)
+def relative_entropy_term(x: Any, y: Any) -> Any:
+    outside = select((x == 0) & (y >= 0), 0, convert(math.inf, x.dtype))
+    return select((x <= 0) & (y == y) | (y <= 0) & (x == x), outside, x * np.log(x / y))
+
+
+@formula_for(special.xlog1py)
+def x_log_1_plus_y(x: Any, y: Any) -> Any:
+    log = np.log1p(y)
+    return select((x == 0) & (y == y) & ~np.isfinite(log), 0, x * log)
 
 
 @formula_for(special.expit)
@@ -79,6 +108,26 @@ def log_gamma(given: Any) -> Any:
     value = _log_gamma_of_positive(abs(x))
     reflected = math.log(math.pi) - np.log(abs(np.sin(math.pi * (x - np.rint(x))))) - np.log(-x)
     return convert(select(np.isinf(x), x, select(x < 0, reflected - value, value)), given.dtype)
+
+
+@formula_for(special.digamma)
+def digamma(given: Any) -> Any:
+    """Stirling's series, reached by ψ(x + 1) = ψ(x) + 1 / x and, from below zero, by reflection."""
+    x = convert(given, FLOAT)
+    start = select(x < 0, 1 - x, x)
+    far = start + _STIRLING_FROM
+    value = np.log(far) - 0.5 / far - _horner(_STIRLING_SLOPES, 1 / (far * far)) / (far * far)
+    for step in unrolled(_STIRLING_FROM):
+        value = value - 1 / (start + step if step else start)
+    turn = x - np.rint(x)
+    reflected = select(turn == 0, math.nan, value - math.pi / np.tan(math.pi * turn))
+    return convert(select(x < 0, reflected, value), given.dtype)
+
+
+@formula_for(special.betaln)
+def log_beta(a: Any, b: Any) -> Any:
+    x, y = convert(a, FLOAT), convert(b, FLOAT)
+    return convert(log_gamma(x) + log_gamma(y) - log_gamma(x + y), a.dtype)
 
 
 def _finite_peak(x: Any, axis: Any) -> Any:

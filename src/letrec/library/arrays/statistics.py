@@ -26,10 +26,19 @@ from letrec.library.arrays.shapes import (
     some_axes,
     squeeze,
 )
-from letrec.library.intrinsics import as_index, convert, expand, fill, known, parts, promoted
+from letrec.library.intrinsics import (
+    as_index,
+    convert,
+    expand,
+    fill,
+    known,
+    parts,
+    promoted,
+    select,
+)
 
 
-@implements(np.var, np.ndarray.var)
+@implements(np.var, np.ndarray.var, np.generic.var)
 def variance(
     a: ArrayLike,
     /,
@@ -52,7 +61,7 @@ def variance(
     return into(out, squares / convert(np.maximum(freedom, 0), dtype))
 
 
-@implements(np.std, np.ndarray.std)
+@implements(np.std, np.ndarray.std, np.generic.std)
 def deviation(
     a: ArrayLike,
     /,
@@ -66,7 +75,12 @@ def deviation(
     correction: Any = None,
 ) -> Any:
     spread = variance(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
-    return into(out, np.sqrt(spread))
+    return into(out, flat_root(spread))
+
+
+def flat_root(spread: Any) -> Any:
+    """A square root whose slope at zero is zero, as that of a norm is."""
+    return select(spread == 0, 0, np.sqrt(spread))
 
 
 @implements(np.ptp)

@@ -115,8 +115,8 @@ class Compiled(Transparent, Generic[P, R]):
     def ir(self, *args: Any, stage: str = "optimize", **kwargs: Any) -> str:
         """The program for these arguments as text, after one of the stages.
 
-        They are "parse", "infer", "simplify", "shorten", "batch", "differentiate", "optimize" and
-        "llvm".
+        They are "parse", "infer", "simplify", "shorten", "batch", "vectorize", "differentiate",
+        "optimize" and "llvm".
         """
         load_compiler()
         from letrec.compilation import STAGES, text

@@ -157,6 +157,18 @@ def test_a_second_object_for_a_function_compiles_nothing(compilations):
     assert len(compilations()) == 5
 
 
+def test_the_code_of_a_lambda_is_kept_once_it_recurs_but_not_its_data(compilations):
+    def step(batch):
+        return letrec.grad(lambda w: (w * batch).sum())(1.0)
+
+    for size in range(20, 25):
+        reference = weakref.ref(batch := np.ones(size))
+        assert step(batch) == size
+    del batch
+    gc.collect()
+    assert (len(compilations()), reference()) == (2, None)
+
+
 def test_a_new_object_sees_a_patch_to_a_library(monkeypatch):
     def f():
         return math.pi

@@ -81,6 +81,8 @@ def _interpreted(entry: Entry) -> Callable[..., Any]:
 
 
 def _reading(inferred: Inferred) -> Reading:
+    if inferred.unrepeatable:
+        raise Uncacheable(inferred.unrepeatable)
     inputs = inferred.inputs
     data: dict[Binding | None, list[Any]] = {None: _mentioned(inputs.args)}
     for binding in inferred.externals.values():

@@ -28,6 +28,7 @@ def g(x): return h(x)
 ---
 g = other.g
 def f(x): return g(x)""",
+    "import in a function": "def g(): return «1|2»\n---\ndef f(x):\n from edited_other import g\n return g()",
     "rebound callee": """
 def a(x): return x + 1
 def b(x): return x + 2

@@ -40,7 +40,7 @@ def test_an_edit_is_seen_and_undoing_it_is_a_hit(name, tmp_path, events):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_random_history_of_edits_to_a_program_of_many_files(seed, tmp_path, events):
     rng = random.Random(seed)
-    names = rng.sample(sorted(EDITS.keys() - REFUSED), 3)
+    names = rng.sample(sorted(EDITS.keys() - REFUSED - {"import in a function"}), 3)
     calls = ", ".join(f"part{index}.f(*part{index}.ARGS)" for index in range(len(names)))
     choices, history = [0] * len(names), []
     for _ in range(10):
@@ -93,6 +93,23 @@ def test_what_has_no_fingerprint_is_not_cached(tmp_path, cache, caplog, events):
         assert "not cached, because it depends on an object of the class `object`" in caplog.text
         assert "compiled" in events()
     assert not list(cache.glob("program-*"))
+
+
+def test_a_failed_import_is_tried_again(tmp_path):
+    text = "def f(x):\n try:\n  import arrives\n except ImportError:\n  return 0\n return 1"
+    before = run(load_program(tmp_path, text))
+    load(tmp_path, "arrives", "")
+    assert (before, run(load_program(tmp_path, text))) == ("0", "1")
+
+
+def test_code_that_an_enum_ran_while_compiling_is_run_again(tmp_path):
+    text = """K = «1|2»
+class C(enum.Enum):
+    R, G = 1, 2
+    @classmethod
+    def _missing_(cls, value): return cls(K)
+def f(x): return C(7).value"""
+    assert [run(load_program(tmp_path, version(text, k))) for k in (0, 1)] == ["1", "2"]
 
 
 def test_an_earlier_process_cannot_turn_floats_into_numpys(tmp_path):

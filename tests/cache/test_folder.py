@@ -248,6 +248,7 @@ class Node:
     right: "Node | str"
 
 WORDS = {"a": 0, "b": 1}
+KNOWN = {"x", "y", "z"}
 
 def encode(p, tree):
     if isinstance(tree, str):
@@ -255,7 +256,7 @@ def encode(p, tree):
     return np.tanh(encode(p, tree.left) @ p["w"] + encode(p, tree.right))
 
 def loss(p, tree):
-    return encode(p, tree).sum()
+    return encode(p, tree).sum() + ("y" in KNOWN) + hash("y") % 1000
 
 rng = np.random.default_rng(int(sys.argv[1]))
 p = {"embed": rng.normal(size=(2, 30, 30)), "w": rng.normal(size=(30, 30))}
@@ -265,7 +266,7 @@ try:
     compiled(p, Node("a", "c"))
 except KeyError as error:
     print(error)
-print("letrec.ir" in sys.modules)
+print("letrec.infer" in sys.modules)
 """
 
 

@@ -56,7 +56,7 @@ def fingerprint(value: Any) -> Fingerprint | None:
         return Fingerprint(("module", vars(value).get("__name__")), (vars(value),))
     if name := foreign_name(value):
         package = vars(sys.modules[name[0].partition(".")[0]])
-        members = tuple(value.__members__.items()) if isinstance(value, EnumType) else ()
+        members: Any = isinstance(value, EnumType) and tuple(value.__members__.items())
         return Fingerprint(("foreign", name, str(package.get("__version__")), members))
     if isinstance(value, type):
         return None if is_foreign(value.__module__) else _class(value)

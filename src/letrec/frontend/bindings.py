@@ -6,7 +6,16 @@ from typing import Any
 
 from letrec.unbound import MISSING
 
-__all__ = ["MISSING", "Binding", "ClassMember", "EmptyCache", "Entries", "Keys", "OwnAttribute"]
+__all__ = [
+    "MISSING",
+    "Binding",
+    "ClassMember",
+    "EmptyCache",
+    "Entries",
+    "Keys",
+    "LoadedModule",
+    "OwnAttribute",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,3 +91,11 @@ class Entries(Binding):
 
     def get(self) -> Any:
         return tuple(super().get().items())
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModule(Binding):
+    """The module that an `import` would give without running anything. The holder is `sys`."""
+
+    def get(self) -> Any:
+        return self.holder.modules.get(self.name, MISSING)

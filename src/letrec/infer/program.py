@@ -161,6 +161,8 @@ class Program:
         """Outside names whose values were compiled in."""
         self.assumed: dict[Binding, None] = {}
         """Names of NumPy's and Python's own, which are taken not to change within a process."""
+        self.unrepeatable: str | None = None
+        """Something that compiling did whose outcome no binding tells, so it cannot be cached."""
         self.assigned: set[Binding] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""

@@ -37,6 +37,7 @@ class Inferred:
     assigned: dict[str, Binding]
     guards: dict[Binding, Any]
     assumed: list[Binding]
+    unrepeatable: str | None
     literals: dict[int, Any]
 
 
@@ -127,6 +128,7 @@ def _solve(
         {name: binding for name, binding in externals.items() if binding in program.assigned},
         program.guards,
         list(program.assumed),
+        program.unrepeatable,
         fixed,
     )
 

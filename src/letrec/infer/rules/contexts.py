@@ -1,9 +1,13 @@
 """`import` inside a function, and the context managers that are not the user's own."""
 
 import importlib
+import sys
 from contextlib import suppress
+from importlib.util import resolve_name
+from typing import NoReturn
 
 from letrec.frontend import ops
+from letrec.frontend.bindings import LoadedModule
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import refuse_opaque
@@ -16,15 +20,22 @@ from letrec.library.registry import takes_unions
 @rule(ops.IMPORT)
 def _import(e: Caller, path: Node, package: Node, name: Node | None = None) -> Node:
     """The module is imported while compiling, which is sooner than CPython would."""
+
+    def fail(cls: type[ImportError], message: str) -> NoReturn:
+        e.program.unrepeatable = f"an import failed: {message}"
+        e.invalid(cls, message)
+
     try:
         module = importlib.import_module(e.known(path), e.known(package))
     except ImportError as error:
-        e.invalid(type(error), str(error))
+        fail(type(error), str(error))
     if name and not hasattr(module, wanted := e.known(name)):
         with suppress(ModuleNotFoundError):
             importlib.import_module(f"{module.__name__}.{wanted}")
         if not hasattr(module, wanted):
-            e.invalid(ImportError, f"cannot import name '{wanted}' from '{module.__name__}'")
+            fail(ImportError, f"cannot import name '{wanted}' from '{module.__name__}'")
+    absolute = resolve_name(e.known(path), e.known(package))
+    e.program.assumed[LoadedModule(sys, absolute)] = None
     return constant(module)
 
 

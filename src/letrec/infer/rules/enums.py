@@ -72,6 +72,8 @@ def member_by_value(e: Caller, cls: Any, value: Node) -> Node:
     lenient = issubclass(cls, int) if issubclass(cls, Flag) else "_missing_" in vars(cls)
     too_many = issubclass(cls, Flag) and len(cls) > _MOST_FLAGS
     if lenient or too_many or not all(is_literal(member.value) for member in members):
+        if not is_foreign(cls._missing_.__module__):
+            e.program.unrepeatable = f"compiling it ran `{cls.__name__}._missing_`"
         return _evaluated(cls, e, value)
     return _chosen(e, value, {member.value: member for member in members}, ValueError)
 

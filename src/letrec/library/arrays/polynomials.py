@@ -8,7 +8,9 @@ from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, as_inexact, asarray, zeros, zeros_like
 from letrec.library.arrays.numerics import convolve
 from letrec.library.arrays.shapes import at_least_1d
-from letrec.library.intrinsics import as_index, is_complex, pick, promoted, refuse
+from letrec.library.intrinsics import as_index, is_complex, pick, promoted, refuse, unrolled
+
+_STEPS_PER_PASS = 4
 
 
 class Polynomial:
@@ -44,8 +46,13 @@ def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
     result = zeros_like(x)
     if len(coefficients) == 0:
         return result
-    value = result * x + coefficients[0]
-    for index in range(1, len(coefficients)):
+    value, done = result * x + coefficients[0], 1
+    # Several steps fuse into one pass over `x`, where a single one would wait for memory.
+    while done + _STEPS_PER_PASS <= len(coefficients):
+        for offset in unrolled(_STEPS_PER_PASS):
+            value = value * x + pick(coefficients, 0, done + offset)
+        done += _STEPS_PER_PASS
+    for index in range(done, len(coefficients)):
         value = value * x + pick(coefficients, 0, index)
     return value
 

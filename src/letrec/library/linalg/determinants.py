@@ -7,18 +7,29 @@ import numpy as np
 
 from letrec.custom import custom_jvp, stop_gradient
 from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.creation import array
 from letrec.library.arrays.sorting import result_class
-from letrec.library.intrinsics import allocate, convert, is_complex, load, select
+from letrec.library.intrinsics import (
+    allocate,
+    convert,
+    expand,
+    fill,
+    is_complex,
+    load,
+    select,
+    store,
+)
 from letrec.library.linalg import lapack
 from letrec.library.linalg.stacks import (
     EPSILON,
     doubled,
     for_each_matrix,
+    identity_like,
     precision,
     real_precision,
     square_matrices,
 )
-from letrec.library.linalg.systems import identity_like, solved
+from letrec.library.linalg.systems import solved
 from letrec.library.registry import outlined
 
 _SAFE_PIVOTS = 2.0**-16
@@ -60,12 +71,21 @@ def _determinant(factors: Any, a: Any) -> Any:
 @_determinant.defjvp
 def _determinant_tangent(factors: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
-    determinant, pivots = _determinant(factors, a), abs(np.diagonal(factors[0]))
-    if np.all(pivots > _SAFE_PIVOTS * np.max(pivots, initial=0)) and 0 < abs(determinant) < np.inf:
+    determinant = _determinant(factors, a)
+    if 0 < abs(determinant) < np.inf and _has_safe_pivots(factors[0]):
         adjugate = determinant * solved(factors, False, a, identity_like(a))
     else:
         adjugate = _by_elimination(a, abs(stop_gradient(a)))[1]
     return determinant, np.sum(adjugate.T * da)
+
+
+@outlined
+def _has_safe_pivots(packed: Any) -> bool:
+    least, greatest = np.inf, 0.0
+    for k in range(len(packed)):
+        size = float(abs(load(packed, k, k)))
+        least, greatest = min(least, size), max(greatest, size)
+    return least > _SAFE_PIVOTS * greatest
 
 
 def _by_traces(a: Any) -> Any:
@@ -78,28 +98,44 @@ def _by_traces(a: Any) -> Any:
 
 
 @outlined
+def _to_corner(a: Any, row: int, column: int) -> None:
+    """Exchanges a row and a column with the first ones."""
+    for matrix, other in ((a, row), (a.T, column)):
+        for index in range(len(a)):
+            first, second = load(matrix, 0, index), load(matrix, other, index)
+            store(matrix, 0, index, second)
+            store(matrix, other, index, first)
+
+
+@outlined
 def _by_elimination(a: Any, sizes: Any) -> Any:
     """The determinant and adjugate, by complete pivoting until nothing but zeros is left.
 
     `sizes` bounds the terms that each element is a sum of. An element that is lost in their
     rounding becomes zero and keeps its derivative, so that nothing is divided by noise.
     """
-    n = len(a)
+    n, row, column = len(a), 0, 0
     a = a - stop_gradient(select(abs(a) <= 2 * EPSILON * sizes, a, 0))
-    if n < 2 or not np.any(a != 0):
+    for i in range(n):
+        for j in range(n):
+            if abs(load(a, i, j)) > abs(load(a, row, column)):
+                row, column = i, j
+    if n < 2 or load(a, row, column) == 0:
         return _by_traces(a)
-    row, column = divmod(int(np.argmax(abs(a))), n)
-    rows, columns = np.arange(n), np.arange(n)
-    rows[0], rows[row], columns[0], columns[column] = row, 0, column, 0
-    a, sizes = a[rows][:, columns], sizes[rows][:, columns]
-    pivot, right, below = a[0, 0], a[0, 1:], a[1:, 0]
-    taken = below[:, None] * (right / pivot)
+    sizes = array(sizes)
+    _to_corner(a, row, column)
+    _to_corner(sizes, row, column)
+    pivot, right, below = load(a, 0, 0), a[0, 1:], a[1:, 0]
+    taken = expand(below, 1) * (right / pivot)
     rest, inner = _by_elimination(a[1:, 1:] - taken, sizes[1:, 1:] + abs(stop_gradient(taken)))
-    adjugate = allocate(a.shape, a.dtype)
-    adjugate[0, 0], adjugate[0, 1:] = rest + right @ inner @ below / pivot, -right @ inner
-    adjugate[1:, 0], adjugate[1:, 1:] = -inner @ below, pivot * inner
+    adjugate, side = allocate(a.shape, a.dtype), np.sum(inner * below, 1)
+    store(adjugate, 0, 0, rest + np.sum(right * side) / pivot)
+    fill(adjugate[0, 1:], -np.sum(inner.T * right, 1))
+    fill(adjugate[1:, 0], -side)
+    fill(adjugate[1:, 1:], pivot * inner)
+    _to_corner(adjugate, column, row)
     sign = 1.0 if (row == 0) == (column == 0) else -1.0
-    return sign * pivot * rest, sign * adjugate[columns][:, rows]
+    return sign * pivot * rest, sign * adjugate
 
 
 @implements(np.linalg.det)

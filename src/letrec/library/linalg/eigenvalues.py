@@ -15,6 +15,7 @@ from letrec.library.intrinsics import is_complex, select
 from letrec.library.linalg import lapack
 from letrec.library.linalg.stacks import (
     adjoint,
+    diagonal_of,
     doubled,
     for_each_matrix,
     hermitian,
@@ -50,7 +51,7 @@ def _hermitian_pairs_tangent(found: Any, lower: bool, primals: Any, tangents: An
     if is_complex(a):
         anchors = np.arange(len(a))[:, None] == (0 if lower else len(a) - 1)
         turn = _keeping_real(vectors, turn, anchors)
-    return (values, vectors), (array(np.diagonal(inside).real), turn)
+    return (values, vectors), (diagonal_of(inside.real), turn)
 
 
 @partial(custom_jvp, nondiff_argnums=(0, 1))
@@ -108,7 +109,7 @@ def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     turn = turn - vectors * np.sum((conjugated(vectors) * turn).real, 0)  # the lengths stay one
     sizes = select(vectors.imag == 0, abs(vectors.real), 0)
     anchors = sizes == np.max(sizes, 0, initial=0)
-    return (values, vectors), (array(np.diagonal(inside)), _keeping_real(vectors, turn, anchors))
+    return (values, vectors), (diagonal_of(inside), _keeping_real(vectors, turn, anchors))
 
 
 @partial(custom_jvp, nondiff_argnums=(0,))
@@ -120,7 +121,7 @@ def _values(found: Any, a: Any) -> Any:
 def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     values, vectors = _pairs(lapack.eig(a, True), a)
-    return values, array(np.diagonal(solve_unchecked(vectors, da @ vectors)))
+    return values, diagonal_of(solve_unchecked(vectors, da @ vectors))
 
 
 @compile_time

@@ -8,26 +8,29 @@ import numpy as np
 from letrec.custom import custom_jvp
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array
-from letrec.library.arrays.matrices import eye
 from letrec.library.arrays.sorting import result_class
-from letrec.library.intrinsics import is_complex
+from letrec.library.intrinsics import is_complex, select
 from letrec.library.linalg import lapack
 from letrec.library.linalg.stacks import (
     adjoint,
+    depths,
     doubled,
     for_each_matrix,
     hermitian,
+    identity_like,
+    lower_part,
     matrices,
     precision,
     square_matrices,
+    upper_part,
 )
-from letrec.library.linalg.systems import identity_like, solve_triangle, solve_unchecked
+from letrec.library.linalg.systems import solve_triangle, solve_unchecked
 from letrec.library.registry import compile_time
 
 
 @partial(custom_jvp, nondiff_argnums=(0,))
 def _cholesky(found: Any, a: Any) -> Any:
-    return np.tril(found)
+    return lower_part(found)
 
 
 @_cholesky.defjvp
@@ -35,7 +38,7 @@ def _cholesky_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     factor = _cholesky(found, a)
     inside = solve_triangle(factor, True, adjoint(solve_triangle(factor, True, hermitian(da))))
-    return factor, factor @ (inside * (np.tri(len(a)) - eye(len(a)) / 2))
+    return factor, factor @ select(depths(a) == 0, inside / 2, lower_part(inside))
 
 
 def cholesky_factor(a: Any, upper: bool) -> Any:
@@ -56,16 +59,16 @@ def _turn(q: Any, r: Any, da: Any) -> Any:
     k = len(r)
     scaled = adjoint(solve_triangle(adjoint(r[:, :k]), True, adjoint(da[:, :k])))
     inside = adjoint(q) @ scaled
-    below = np.tril(inside, -1)
+    below = select(depths(inside) > 0, inside, 0)
     spin = below - adjoint(below)
     if is_complex(q):  # the diagonal of `r` stays real
-        spin = spin + 1j * eye(k) * inside.imag
-    return scaled - q @ (inside - spin), np.triu(adjoint(q) @ da - spin @ r)
+        spin = spin + 1j * select(depths(inside) == 0, inside.imag, 0)
+    return scaled - q @ (inside - spin), upper_part(adjoint(q) @ da - spin @ r)
 
 
 @partial(custom_jvp, nondiff_argnums=(0, 1))
 def _qr(reflections: Any, packed: Any, a: Any) -> Any:
-    return array(reflections), np.triu(packed[: reflections.shape[1]])
+    return array(reflections), upper_part(packed[: reflections.shape[1]])
 
 
 @_qr.defjvp
@@ -86,7 +89,7 @@ def _qr_tangent(reflections: Any, packed: Any, primals: Any, tangents: Any) -> A
 
 @partial(custom_jvp, nondiff_argnums=(0,))
 def _triangle(found: Any, a: Any) -> Any:
-    return np.triu(found[0][: min(a.shape)])
+    return upper_part(found[0][: min(a.shape)])
 
 
 @_triangle.defjvp

@@ -12,9 +12,18 @@ from letrec.library.arrays.creation import asarray
 from letrec.library.intrinsics import select
 from letrec.library.linalg import factors
 from letrec.library.linalg.determinants import determinant
-from letrec.library.linalg.stacks import adjoint, doubled, for_each_matrix, precision
-from letrec.library.linalg.systems import (
+from letrec.library.linalg.stacks import (
+    adjoint,
+    depths,
+    diagonal_of,
+    doubled,
+    for_each_matrix,
     identity_like,
+    lower_part,
+    precision,
+    upper_part,
+)
+from letrec.library.linalg.systems import (
     inverse,
     solve,
     solve_each,
@@ -77,10 +86,10 @@ def solve_triangular(
     mode = _transposition(trans)
 
     def substitute(a: Any, b: Any) -> Any:
-        a = np.tril(a) if lower else np.triu(a)
+        a = lower_part(a) if lower else upper_part(a)
         if unit_diagonal:
-            a = select(np.eye(len(a), dtype=bool), 1, a)
-        if b.size > 0 and np.any(np.diagonal(a) == 0):
+            a = select(depths(a) == 0, 1, a)
+        if b.size > 0 and np.any(diagonal_of(a) == 0):
             raise LinAlgError("singular matrix")
         if mode == "N":
             return solve_triangle(a, bool(lower), b)
@@ -112,7 +121,7 @@ def solve_by_cholesky(
     c, lower = c_and_lower
 
     def substitute(c: Any, b: Any) -> Any:
-        factor = np.tril(c if lower else adjoint(c))
+        factor = lower_part(c if lower else adjoint(c))
         return solve_triangle(adjoint(factor), False, solve_triangle(factor, True, b))
 
     return solve_each(substitute, _square(c, check_finite), _checked(b, check_finite))

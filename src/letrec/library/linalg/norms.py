@@ -13,8 +13,12 @@ from letrec.library.arrays.reductions import largest, smallest, total
 from letrec.library.arrays.shapes import expand_dims, move_axis, size_of, some_axes
 from letrec.library.intrinsics import known, select
 from letrec.library.linalg.singular_values import singular_values
-from letrec.library.linalg.stacks import matrices, square_matrices
-from letrec.library.linalg.systems import identity_like, solve_each, solve_unchecked
+from letrec.library.linalg.stacks import (
+    identity_like,
+    matrices,
+    square_matrices,
+)
+from letrec.library.linalg.systems import solve_each, solve_unchecked
 from letrec.library.registry import compile_time
 
 

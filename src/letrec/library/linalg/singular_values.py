@@ -15,6 +15,8 @@ from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.linalg import lapack, stacks
 from letrec.library.linalg.stacks import (
     adjoint,
+    depths,
+    diagonal_of,
     doubled,
     for_each_matrix,
     inverse_gaps,
@@ -28,7 +30,7 @@ def _turn(basis: Any, other: Any, s: Any, da: Any, inside: Any, phases: Any) -> 
     """The tangent of the left vectors. Those beyond the thin ones do not turn among themselves."""
     k = len(s)
     thin, scaled = basis[:, :k], inside * s
-    sums = select(np.eye(k, dtype=bool), 1, s + s[:, None])
+    sums = select(depths(inside) == 0, 1, s + s[:, None])
     turn = thin @ ((scaled + adjoint(scaled)) * (inverse_gaps(s) / sums))
     if is_complex(basis):
         turn = turn + 1j * thin * phases
@@ -42,7 +44,7 @@ def _turn(basis: Any, other: Any, s: Any, da: Any, inside: Any, phases: Any) -> 
 def triple_tangents(u: Any, s: Any, vh: Any, da: Any) -> Any:
     v, k = adjoint(vh), len(s)
     inside = adjoint(u[:, :k]) @ da @ v[:, :k]
-    changes = np.diagonal(inside)
+    changes = diagonal_of(inside)
     phases = changes.imag / (2 * s) if is_complex(u) else 0.0
     du = _turn(u, v, s, da, inside, phases)
     dv = _turn(v, u, s, adjoint(da), adjoint(inside), -phases)

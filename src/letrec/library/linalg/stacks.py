@@ -7,9 +7,20 @@ from numpy.linalg import LinAlgError
 
 from letrec.library.arrays.complex_parts import conjugated
 from letrec.library.arrays.creation import asarray
-from letrec.library.arrays.dtypes import FLOAT, common_dtype, float_limits
+from letrec.library.arrays.dtypes import FLOAT, INT, common_dtype, float_limits
 from letrec.library.arrays.shapes import over_stacks
-from letrec.library.intrinsics import allocate, convert, fill, is_complex, select, unrolled
+from letrec.library.intrinsics import (
+    allocate,
+    convert,
+    expand,
+    fill,
+    is_complex,
+    load,
+    select,
+    store,
+    unrolled,
+)
+from letrec.library.registry import outlined
 
 EPSILON = 2.0**-52
 
@@ -71,12 +82,48 @@ def adjoint(a: Any) -> Any:
     return conjugated(a.mT)
 
 
+@outlined
+def _places(count: int) -> Any:
+    places = allocate((count,), INT)
+    for index in range(count):
+        store(places, index, index)
+    return places
+
+
+def depths(a: Any) -> Any:
+    """How far each element is below the diagonal. It compiles faster than `np.tril` and its kin."""
+    return expand(_places(a.shape[-2]), 1) - _places(a.shape[-1])
+
+
+def lower_part(a: Any) -> Any:
+    return select(depths(a) >= 0, a, 0)
+
+
+def upper_part(a: Any) -> Any:
+    return select(depths(a) <= 0, a, 0)
+
+
+@outlined
+def diagonal_of(a: Any) -> Any:
+    diagonal = allocate((len(a),), a.dtype)
+    for index in range(len(a)):
+        store(diagonal, index, load(a, index, index))
+    return diagonal
+
+
+@outlined
+def identity_like(a: Any) -> Any:
+    identity = allocate((a.shape[-1], a.shape[-1]), a.dtype)
+    for index in range(len(identity)):
+        store(identity, index, index, convert(1, a.dtype))
+    return identity
+
+
 def hermitian(a: Any, lower: bool = True) -> Any:
     """The matrix that one triangle of `a` stands for."""
     read = a if lower else adjoint(a)
-    rows, columns = np.arange(a.shape[-1])[:, None], np.arange(a.shape[-1])
-    whole = select(rows >= columns, read, adjoint(read))
-    return select(rows == columns, a.real, whole) if is_complex(a) else whole
+    whole = select(depths(a) >= 0, read, adjoint(read))
+    return select(depths(a) == 0, a.real, whole) if is_complex(a) else whole
 
 
 def inverse_gaps(values: Any) -> Any:
@@ -85,6 +132,6 @@ def inverse_gaps(values: Any) -> Any:
     Values that differ only by rounding count as equal. Their vectors then have derivatives that
     are infinite or NaN, where they would otherwise be finite and meaningless.
     """
-    gaps, places = values - values[:, None], np.arange(len(values))
+    gaps = values - expand(values, 1)
     is_tie = abs(gaps) <= 8 * EPSILON * abs(values)
-    return select(places == places[:, None], 0, select(is_tie, np.inf, 1 / gaps))
+    return select(depths(gaps) == 0, 0, select(is_tie, np.inf, 1 / gaps))

@@ -8,7 +8,6 @@ from numpy.linalg import LinAlgError
 from letrec.custom import custom_jvp, custom_vjp
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import array, asarray
-from letrec.library.arrays.matrices import eye
 from letrec.library.arrays.products import matmul
 from letrec.library.arrays.shapes import broadcast_shapes, broadcast_to
 from letrec.library.intrinsics import as_index, expand, pick
@@ -17,6 +16,7 @@ from letrec.library.linalg.stacks import (
     adjoint,
     doubled,
     for_each_matrix,
+    identity_like,
     precision,
     square_matrices,
 )
@@ -66,10 +66,6 @@ def solve_triangle(a: Any, lower: bool, b: Any) -> Any:
 def solve_unchecked(a: Any, b: Any) -> Any:
     """A singular `a` gives infinity or NaN."""
     return solved(lapack.lu(a)[0], False, a, b)
-
-
-def identity_like(a: Any) -> Any:
-    return eye(a.shape[-1], dtype=a.dtype)
 
 
 def _solve_one(a: Any, b: Any) -> Any:

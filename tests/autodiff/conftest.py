@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -50,19 +51,36 @@ def central_differences(function, first, rest, step=1e-6):
 def compiled(request):
     """`jit` for each target. Native code must free its shadows and its tape."""
     before = letrec.live_objects()
-    yield lambda function: letrec.jit(function, target=request.param)
+    compiled = functools.partial(letrec.jit, target=request.param)
+    compiled.target = request.param
+    yield compiled
     assert letrec.live_objects() == before
 
 
 @pytest.fixture
-def check(compiled):
+def interpreted():
+    """For what happens before a program has a target."""
+    return lambda function: letrec.jit(function, target="interpret")
+
+
+@pytest.fixture
+def check(compiled, interpreted):
     """Holds value, gradient and effects against CPython. The first argument is differentiated."""
+
+    def check_forward(function, first, rest, slopes):
+        direction = np.cos(np.arange(len(slopes)))
+        others = [rebuild(value, np.zeros_like) for value in rest]
+        tangents = (unflatten(first, direction), *others)
+        _, slope = letrec.jvp(interpreted(function), (first, *rest), tangents)
+        assert slope == pytest.approx(direction @ slopes, rel=1e-5, abs=1e-6)
 
     def check(function, first, *rest):
         before, expected_rest = flatten(first), copy.deepcopy(rest)
         slopes = central_differences(function, first, rest)
         expected = function(unflatten(first, before), *expected_rest)
         rest = copy.deepcopy(rest)
+        if compiled.target == "interpret":
+            check_forward(function, first, rest, slopes)
         value, gradient = compiled(letrec.value_and_grad(function))(first, *rest)
         assert value == pytest.approx(expected, rel=1e-10)
         assert rebuild(gradient, np.shape) == rebuild(first, np.shape)

@@ -1,11 +1,13 @@
 """What a gradient makes of its arguments: identities, sharing, and what it refuses."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 
 import letrec
+from letrec import grad
 
 
 @dataclass
@@ -94,3 +96,78 @@ def test_strided_buffer_that_is_written_and_reshaped_is_refused(compiled):
     assert gradient(3.0, np.zeros((2, 2))) == 6
     with pytest.raises(ValueError, match="C-contiguous"):
         gradient(3.0, np.zeros((2, 2)).T)
+
+
+@dataclass(eq=False)
+class Vertex:
+    total: float = 0.0
+    parent: "Vertex | None" = None
+    neighbours: "list[Vertex]" = field(default_factory=list)
+
+
+def test_shared_and_cyclic_data_may_be_written(compiled):
+    def f(x, vertices, root):
+        for vertex in vertices:
+            vertex.total += x
+            for other in vertex.neighbours:
+                other.total += math.sin(vertex.total)
+        return root.total * vertices[-1].parent.total
+
+    def ring(n=40):
+        vertices = [Vertex(0.1 * i) for i in range(n)]
+        for i, vertex in enumerate(vertices):
+            vertex.parent, vertex.neighbours = vertices[i // 2], [vertices[i - 1], vertices[i // 3]]
+        return vertices, vertices[0]
+
+    found, expected = ring(), ring()
+    value, slope = compiled(letrec.value_and_grad(f))(0.3, *found)
+    assert value == pytest.approx(f(0.3, *expected))
+    assert slope == pytest.approx((f(0.3 + 1e-6, *ring()) - f(0.3 - 1e-6, *ring())) / 2e-6)
+    assert [v.total for v in found[0]] == pytest.approx([v.total for v in expected[0]])
+
+
+@dataclass(frozen=True)
+class Fork:
+    weight: float
+    left: "Fork | None"
+    right: "Fork | None"
+
+
+def doubling(depth):
+    tree = None
+    for _ in range(depth):
+        tree = Fork(2.0, tree, tree)
+    return tree
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_exponential_unfolding_is_refused(mode):
+    def f(tree):
+        return 1.0 if tree is None else tree.weight * f(tree.left)
+
+    def derivative(tree):
+        return grad(f)(tree).weight if mode == "reverse" else letrec.jvp(f, (tree,), (tree,))[1]
+
+    assert derivative(doubling(13)) == (2**12 if mode == "reverse" else 13 * 2**13)
+    with pytest.raises(ValueError, match="exponentially"):
+        derivative(doubling(60))
+
+
+def test_gradient_shares_no_array_or_list_with_its_argument(interpreted):
+    p = {"scale": 2.0, "counts": np.array([4, 5]), "order": [1, 0], "blocks": [np.arange(2)]}
+    gradient = interpreted(grad(lambda p: p["scale"] * p["counts"][p["order"][0]]))(p)
+    gradient["counts"][:] = gradient["blocks"][0][:] = 0
+    gradient["order"].clear()
+    assert (p["counts"].tolist(), p["order"], p["blocks"][0].tolist()) == ([4, 5], [1, 0], [0, 1])
+
+
+def test_function_that_always_raises_leaves_the_argument_alone(interpreted):
+    def f(x):
+        x[0] = 5.0
+        raise KeyError("no")
+
+    x = np.ones(2)
+    for call in (grad(interpreted(f)), lambda x: letrec.jvp(interpreted(f), (x,), (x,))):
+        with pytest.raises(KeyError):
+            call(x)
+    assert x.tolist() == [1, 1]

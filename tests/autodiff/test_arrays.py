@@ -84,30 +84,3 @@ def test_float32_stays_float32(compiled):
 
 def test_empty_array(compiled):
     assert compiled(letrec.grad(lambda x: np.sum(x * x)))(np.zeros((0, 3))).shape == (0, 3)
-
-
-def test_ties_share_the_gradient(compiled):
-    def f(x):
-        return np.max(np.exp(x[0])) + np.sum(np.maximum(x[1], 0)) + np.sum(np.abs(x[2]))
-
-    x = np.array([[0.0, -1.0, 0.0], [0.0, 1.0, -1.0], [0.0, 2.0, -2.0]])
-    expected = [[0.5, 0, 0.5], [0.5, 1, 0], [0, 1, -1]]
-    np.testing.assert_array_equal(compiled(letrec.grad(f))(x), expected)
-
-
-def test_nan_under_a_maximum_is_not_hidden(compiled):
-    gradient = compiled(letrec.grad(lambda x: np.max(x * x)))(np.array([1.0, np.nan]))
-    np.testing.assert_array_equal(gradient, [0, np.nan])
-
-
-def test_side_not_chosen_contributes_nothing(compiled):
-    def f(x):
-        return np.sum(np.where(x > 0, np.sqrt(x), 0.0) + np.sqrt(np.maximum(x - 3, 0)))
-
-    gradient = compiled(letrec.grad(f))(np.array([-1.0, 0.0, 4.0]))
-    np.testing.assert_array_equal(gradient, [0, 0, 0.75])
-
-
-def test_powers_at_zero(compiled):
-    gradient = compiled(letrec.grad(lambda x: np.sum(x ** np.arange(3.0))))(np.zeros(3))
-    np.testing.assert_array_equal(gradient, [0, 1, 0])

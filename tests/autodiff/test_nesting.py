@@ -1,5 +1,6 @@
 """Gradients inside compiled code, and gradients of gradients."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import letrec
-from letrec import grad
+from letrec import grad, jacfwd, jvp
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,71 @@ def test_order_that_depends_on_the_run_is_refused():
     with pytest.raises(letrec.CompileError, match="through recursion") as raised:
         letrec.jit(f, target="interpret")(1.0, 2)
     assert "grad(f)(x, n - 1)" in str(raised.value)
+
+
+def forward(f):
+    return lambda x: jvp(f, (x,), (1.0,))[1]
+
+
+@pytest.mark.parametrize("outer, inner", list(itertools.product([forward, grad], repeat=2)))
+def test_perturbations_do_not_mix_in_any_pair_of_modes(interpreted, outer, inner):
+    def f(x):
+        return x * inner(lambda y: x + y)(x) + inner(lambda y: x * y * y)(x)
+
+    assert interpreted(lambda x: outer(f)(x))(3.0) == 1 + 4 * 3.0
+
+
+def test_fourth_derivative_in_alternating_modes(compiled):
+    def power(x, n=6):
+        return 1.0 if n == 0 else x * power(x, n - 1)
+
+    assert compiled(lambda x: grad(forward(grad(forward(power))))(x))(2.0) == 360 * 2.0**2
+
+
+@pytest.mark.parametrize("outer, inner", list(itertools.product([jacfwd, grad], repeat=2)))
+def test_optimiser_inside_an_optimiser(outer, inner):
+    def argmin(derivative, f, x):
+        while abs(slope := derivative(f)(x)) > 1e-9:
+            x -= 0.25 * slope
+        return x
+
+    def solve(target):
+        def leader(a):
+            follower = argmin(inner, lambda b: (b - a / 2) ** 2, 0.0)
+            return (follower - target) ** 2 + a * a
+
+        return argmin(outer, leader, 1.0)
+
+    assert letrec.jit(solve)(5.0) == pytest.approx(2.0)
+
+
+def test_hessian_product_with_tied_weights(compiled):
+    def loss(layers, x):
+        for layer in layers:
+            x = np.tanh(layer.w @ x) * layer.gain
+        return x @ x
+
+    w, x = np.array([[0.5, -0.8], [0.9, 0.4]]), np.array([0.3, -1.2])
+    direction = [Layer(np.eye(2), 0.0), Layer(np.zeros((2, 2)), 1.0)]
+
+    def product(layers):
+        return jvp(lambda layers: grad(loss)(layers, x), (layers,), (direction,))[1][1].w
+
+    def slope(layers):
+        first, second = grad(loss)(layers, x)
+        return np.trace(first.w) + second.gain
+
+    def moved(h):
+        return compiled(grad(loss))([Layer(w + h * np.eye(2), 1.5), Layer(w, 0.7 + h)], x)[1].w
+
+    tied, expected = [Layer(w, 1.5), Layer(w, 0.7)], (moved(1e-6) - moved(-1e-6)) / 2e-6
+    np.testing.assert_allclose(compiled(product)(tied), expected, rtol=1e-6)
+    np.testing.assert_allclose(compiled(grad(slope))(tied)[1].w, expected, rtol=1e-6)
+
+
+def test_forward_derivative_that_takes_itself_is_refused(interpreted):
+    def f(x, n):
+        return x * x if n == 0 else jvp(f, (x, n - 1), (1.0, 0))[1]
+
+    with pytest.raises(letrec.CompileError, match="through recursion"):
+        interpreted(f)(1.0, 2)

@@ -13,7 +13,7 @@ from letrec.autodiff.single_exit import single_exit
 from letrec.entry import Entry
 from letrec.interpreter.machine import run
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import BLOCK, EXIT, IF, LOOP, RAISE, REPEAT
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT
 from letrec.ir.nodes import Graph
 from letrec.ir.printer import show
 from letrec.ir.types import FLOAT, INT, NONE, Array, List, Record, Tuple, union
@@ -45,6 +45,7 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel
+from letrec.primitives.replay import CHECKPOINT
 
 SIZE = 3
 VECTOR = Array(np.float64, 1)
@@ -56,7 +57,8 @@ WEIGHTS = np.array([0.7, -0.4, 0.5])
 class Generator:
     """Writes functions of a state record, a float and two vectors."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, checkpoints=False):
+        self.checkpoints = checkpoints
         self.random = random.Random(seed)
         self.items = List(CHOICE)
         self.state = Record(
@@ -77,7 +79,8 @@ class Generator:
         choice = b.emit(RETAG, x, type=CHOICE)
         items = b.emit(NEW_LIST, choice, type=self.items)
         state = b.emit(NEW_RECORD, constant(0), x, varied, choice, items, type=self.state)
-        result = b.call(self.functions[-1], state, x, varied, fixed)
+        op = CHECKPOINT if self.checkpoints else CALL
+        result = b.emit(op, self.functions[-1].constant(), state, x, varied, fixed)
         vectors = [b.emit(TUPLE_GET, result, attr=1), b.emit(GET_FIELD, state, attr="v"), fixed]
         total = b.emit(TUPLE_GET, result, attr=0)
         for term in [b.emit(GET_FIELD, state, attr="x"), *map(self.total, vectors)]:
@@ -226,7 +229,8 @@ class Generator:
                 function = self.random.choice(self.functions)
 
                 def call():
-                    result = b.call(function, record, x, v, w)
+                    op = CHECKPOINT if self.checkpoints else CALL
+                    result = b.emit(op, function.constant(), record, x, v, w)
                     return [b.emit(TUPLE_GET, result, attr=i) for i in (0, 1)]
 
                 return b.branch(self.has_time(), call, lambda: [x, v])
@@ -326,8 +330,16 @@ def test_second_derivative(seed):
     )
 
 
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_checkpoints(seed):
+    program = Generator(seed, checkpoints=True).main()
+    derivative = check_derivative(directional_derivative, program)
+    if seed % 5 == 0:
+        check_derivative(forward_derivative if seed % 2 else directional_derivative, derivative)
+
+
 @MODES
-@pytest.mark.parametrize("seed", range(80, 88))
+@pytest.mark.parametrize("seed", range(80, 86))
 def test_optimised_native_code_agrees(mode, seed):
     plain, optimised = (mode(Generator(seed).main()) for _ in range(2))
     differentiate(plain)

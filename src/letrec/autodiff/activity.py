@@ -156,7 +156,7 @@ class Activity:
                 )
 
     def _refuse_text(self) -> None:
-        """Strings are not followed, so any that is kept may be the one that a float is read from."""
+        """Strings are not followed, so any that is kept may be where a float is read from."""
         nodes = [node for function in self.flow.copies.values() for node in function.walk()]
         hosts = [node for node in nodes if node.op is CALL_HOST]
         parsers = [node for node in hosts if node.attr.function is float]

@@ -9,13 +9,15 @@ from letrec.autodiff.families import reunite
 from letrec.autodiff.forward import write_jvp
 from letrec.autodiff.gradient import write_gradient
 from letrec.autodiff.replays import write_record, write_replay
+from letrec.autodiff.unfolding import require_trees
 from letrec.errors import CompileError
-from letrec.ir.builder import Builder
+from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
-from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP
+from letrec.ir.types import NONE
+from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, REQUIRE_TREE
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT
 
@@ -30,6 +32,9 @@ _WRITERS: dict[Primitive, Callable[[Builder, Graph, Any, Sequence[Node]], None]]
 def differentiate(entry: Graph) -> None:
     """Replace every request that `entry` reaches by a call, innermost first."""
     manager = Manager(entry)
+    with manager.transaction(validate=False):
+        for node in _nodes(manager, REQUIRE_TREE):
+            _replace(manager, node, manager.builder(node).call(_tree_check(node), *node.args))
     while pending := _nodes(manager, *_WRITERS):
         expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
         with manager.transaction(validate=False):
@@ -80,6 +85,14 @@ def _expand(node: Apply) -> Graph:
     _WRITERS[node.op](Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
     return graph
+
+
+def _tree_check(node: Apply) -> Graph:
+    builder = Builder(Graph("require_tree", node.position), position=node.position)
+    value, builder.graph.result_type = builder.graph.add_parameter(node.args[0].type), NONE
+    require_trees(builder, {value: value}, lambda location, leaf: True)
+    builder.ret(constant(None))
+    return builder.graph
 
 
 def _drop_rules(manager: Manager) -> None:

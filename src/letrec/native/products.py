@@ -39,7 +39,7 @@ from letrec.native.runtime.geometry import byte_bounds
 from letrec.native.target import Target
 
 _NAME = "letrec.product"
-_PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
+PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
 """m, k and n; the address and strides of C, A and B; whether to add. If not, C is fresh."""
 _TINY = 16
 """The m k n up to which a plain loop is fastest."""
@@ -61,19 +61,19 @@ _DEPTH = 128
 
 def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
     address = partial(Shared(__name__, "image", (dtype.name, target)).address, _NAME)
-    return Routine(f"{_NAME}.{dtype.name}", VOID, _PARAMETERS, address=address)
+    return Routine(f"{_NAME}.{dtype.name}", VOID, PARAMETERS, address=address)
 
 
 def image(dtype_name: str, target: Target) -> Image:
     dtype, module = np.dtype(dtype_name), Module()
-    code = Code(module, _PARAMETERS)
-    _Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
+    code = Code(module, PARAMETERS)
+    Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
     module.define(_NAME, VOID, code)
     return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
 
 @dataclass(frozen=True)
-class _Matrix:
+class Matrix:
     data: Value
     rows: Value
     columns: Value
@@ -81,19 +81,19 @@ class _Matrix:
     column_stride: Value
 
     @property
-    def T(self) -> _Matrix:
-        return _Matrix(self.data, self.columns, self.rows, self.column_stride, self.row_stride)
+    def T(self) -> Matrix:
+        return Matrix(self.data, self.columns, self.rows, self.column_stride, self.row_stride)
 
     def at(self, row: Operand, column: Operand) -> Value:
         return self.data + (self.row_stride * row + self.column_stride * column)
 
-    def halves(self) -> tuple[_Matrix, _Matrix]:
+    def halves(self) -> tuple[Matrix, Matrix]:
         """The upper rows and the lower."""
         half = self.rows >> 1
         return replace(self, rows=half), replace(self, data=self.at(half, 0), rows=self.rows - half)
 
 
-class _Writer:
+class Writer:
     def __init__(self, f: Code, dtype: np.dtype[Any], lanes: int) -> None:
         self.f, self.dtype, self.lanes = f, dtype, lanes
         self.size = dtype.itemsize
@@ -103,9 +103,9 @@ class _Writer:
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
         """Each case either does the product or restates it as a better one, and returns."""
         f, add = self.f, rest[-1]
-        c = _Matrix(rest[0], m, n, rest[1], rest[2])
-        a = _Matrix(rest[3], m, k, rest[4], rest[5])
-        b = _Matrix(rest[6], k, n, rest[7], rest[8])
+        c = Matrix(rest[0], m, n, rest[1], rest[2])
+        a = Matrix(rest[3], m, k, rest[4], rest[5])
+        b = Matrix(rest[6], k, n, rest[7], rest[8])
         work = m * k * n
         is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
 
@@ -160,12 +160,12 @@ class _Writer:
             yield
             self.f.ret()
 
-    def _again(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Operand) -> None:
+    def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
         matrices = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
         args = [self.f.context, a.rows, a.columns, b.columns, *matrices, self.f.value(I1, add)]
         self.f.call(VOID, f"@{_NAME}", args)
 
-    def _in_halves(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _in_halves(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """C is cut across its rows where it has several, so that a fresh one stays contiguous."""
         with self._case((a.columns >= c.rows) & (a.columns >= c.columns)):
             flags = add, add.like(True)
@@ -177,11 +177,11 @@ class _Writer:
         for target, right in zip(c.T.halves(), b.T.halves(), strict=True):
             self._again(target.T, a, right.T, add)
 
-    def _dense(self, x: _Matrix) -> Value:
+    def _dense(self, x: Matrix) -> Value:
         """Whether a row's elements are adjacent. They are not if there is only one."""
         return x.column_stride.eq(self.size)
 
-    def _overlaps(self, x: _Matrix, y: _Matrix) -> Value:
+    def _overlaps(self, x: Matrix, y: Matrix) -> Value:
         (x_start, x_end), (y_start, y_end) = (
             byte_bounds(z.data, [z.rows, z.columns], [z.row_stride, z.column_stride], self.size)
             for z in (x, y)
@@ -192,45 +192,45 @@ class _Writer:
         address[self.scalar] = add.select(address[self.scalar] + value, value)
 
     @contextmanager
-    def _scratch(self, like: _Matrix) -> Iterator[_Matrix]:
+    def _scratch(self, like: Matrix) -> Iterator[Matrix]:
         rows, columns, zero = like.rows, like.columns, self.f.value(I64, 0)
         buffer = heap.new_buffer(self.f, rows * columns, self.size, False)
         row_stride = rows.eq(1).select(zero, columns * self.size)
         column_stride = columns.eq(1).select(zero, self.size)
-        yield _Matrix(buffer + s.ELEMENTS, rows, columns, row_stride, column_stride)
+        yield Matrix(buffer + s.ELEMENTS, rows, columns, row_stride, column_stride)
         heap.destroy(self.f, buffer)
 
-    def _copy(self, target: _Matrix, source: _Matrix, add: bool) -> None:
+    def _copy(self, target: Matrix, source: Matrix, add: bool) -> None:
         f = self.f
         with f.range(0, source.rows) as i, f.range(0, source.columns) as j:
             self._deliver(target.at(i, j), source.at(i, j)[self.scalar], f.value(I1, add))
 
     @contextmanager
-    def _packed(self, x: _Matrix) -> Iterator[_Matrix]:
+    def _packed(self, x: Matrix) -> Iterator[Matrix]:
         with self._scratch(x) as copy:
             self._copy(copy, x, add=False)
             yield copy
 
-    def _add_through_copy(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+    def _add_through_copy(self, c: Matrix, a: Matrix, b: Matrix) -> None:
         with self._scratch(c) as product:
             self._again(product, a, b, False)
             self._copy(c, product, add=True)
 
-    def _transposing(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _transposing(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Restates the product for `_by_tiles`, which needs dense rows of both B and C."""
         with self._case(self._dense(c)), self._packed(b) as rows:
             self._again(c, a, rows, add)
         with self._packed(a.T) as rows:
             self._again(c.T, b.T, rows, add)
 
-    def _is_spaced(self, x: _Matrix) -> Value:
+    def _is_spaced(self, x: Matrix) -> Value:
         """Whether its rows are dense and apart, so that it shows no place twice."""
         return self._dense(x) & (x.row_stride >= x.columns * self.size)
 
-    def _suits_blas(self, x: _Matrix) -> Value:
+    def _suits_blas(self, x: Matrix) -> Value:
         return self._is_spaced(x) & (x.row_stride < _BLAS_LIMIT * self.size)
 
-    def _large(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _large(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         f, suits = self.f, self._suits_blas
         with self._case(~suits(c)):
             with self._case(suits(c.T)):
@@ -249,7 +249,7 @@ class _Writer:
         def integer(value: Value) -> Value:
             return f.spill([value.convert("trunc", I32)])
 
-        def operand(x: _Matrix) -> list[Value]:
+        def operand(x: Matrix) -> list[Value]:
             spacing = suits(x).select(x.row_stride, x.column_stride)
             return [x.data, integer(spacing.binary("udiv", self.size))]
 
@@ -261,19 +261,19 @@ class _Writer:
         args = [*modes, *extents, alpha, *operand(b), *operand(a), beta, *operand(c)]
         f.call(VOID, slot[s.POINTER].text, args)
 
-    def _sweep(self, length: Value, step: Callable[[_Lanes], None]) -> None:
+    def _sweep(self, length: Value, step: Callable[[Lanes], None]) -> None:
         """Runs `step` on each whole vector of a row, and then masked on what is left."""
         f, whole = self.f, length & -self.lanes
         with f.range(0, whole * self.size, self.lanes * self.size) as offset:
-            step(_Lanes(self.vector, offset, None))
+            step(Lanes(self.vector, offset, None))
         with f.when(whole.ne(length)):
             step(self._masked(whole, length))
 
-    def _masked(self, start: Value, length: Value) -> _Lanes:
+    def _masked(self, start: Value, length: Value) -> Lanes:
         """The vector of a row from the element `start`, as far as the row goes."""
         numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
         left = (length - start).convert("trunc", I32).splat(self.lanes)
-        return _Lanes(
+        return Lanes(
             self.vector, start * self.size, Value(self.f, left.type, f"<{numbers}>") < left
         )
 
@@ -284,7 +284,7 @@ class _Writer:
         with self.f.range(grouped, count) as index:
             work([index])
 
-    def _by_dots(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _by_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Each element of C from a dense row of A and a dense column of B."""
         f = self.f
 
@@ -292,7 +292,7 @@ class _Writer:
             totals = [f.variable(self.vector.type) for _ in rows]
             starts, column = [a.at(i, 0) for i in rows], b.at(0, j)
 
-            def step(lanes: _Lanes) -> None:
+            def step(lanes: Lanes) -> None:
                 y = lanes.load(column)
                 for total, start in zip(totals, starts, strict=True):
                     total.value = lanes.load(start).intrinsic("fmuladd", y, total.value)
@@ -308,14 +308,14 @@ class _Writer:
         args = [self.f.value(self.scalar.type, -0.0), lanes]
         return self.f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
 
-    def _by_blocks_of_dots(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _by_blocks_of_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         f = self.f
         with f.range(0, c.rows, _DOTS[0]) as top, f.range(0, c.columns, _DOTS[1]) as left:
             rows, columns = _block(top, _DOTS[0], c.rows), _block(left, _DOTS[1], c.columns)
             totals = [[f.variable(self.vector.type) for _ in columns] for _ in rows]
             row_starts, column_starts = [a.at(i, 0) for i in rows], [b.at(0, j) for j in columns]
 
-            def step(lanes: _Lanes) -> None:
+            def step(lanes: Lanes) -> None:
                 ys = [lanes.load(start) for start in column_starts]
                 for start, sums in zip(row_starts, totals, strict=True):
                     x = lanes.load(start)
@@ -333,7 +333,7 @@ class _Writer:
                 for place, value in zip(places, dots, strict=True):
                     place[self.scalar] = value
 
-    def _by_tiles(self, c: _Matrix, a: _Matrix, b: _Matrix, add: Value) -> None:
+    def _by_tiles(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Each tile of C is summed in registers, from dense rows of B."""
         f, width = self.f, _TILE[1] * self.lanes
         whole = c.columns & -width
@@ -344,7 +344,7 @@ class _Writer:
             )
             targets = [c.at(i, 0) for i in rows]
 
-            def tile(vectors: list[_Lanes]) -> None:
+            def tile(vectors: list[Lanes]) -> None:
                 places = [(target, lanes) for target in targets for lanes in vectors]
                 totals = [f.variable(self.vector.type) for _ in places]
                 with f.when(add | first.ne(0)):
@@ -361,18 +361,18 @@ class _Writer:
 
             with f.range(0, whole, width) as left:
                 starts = [left + index * self.lanes for index in range(_TILE[1])]
-                tile([_Lanes(self.vector, start * self.size, None) for start in starts])
+                tile([Lanes(self.vector, start * self.size, None) for start in starts])
             with f.range(whole, c.columns, self.lanes) as left:
                 tile([self._masked(left, c.columns)])
 
-    def _add_outer(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+    def _add_outer(self, c: Matrix, a: Matrix, b: Matrix) -> None:
         """Adds to each dense row of C a multiple of the one dense row of B."""
 
         def update(rows: list[Value]) -> None:
             factors = [a.at(i, 0)[self.scalar].splat(self.lanes) for i in rows]
             starts = [c.at(i, 0) for i in rows]
 
-            def step(lanes: _Lanes) -> None:
+            def step(lanes: Lanes) -> None:
                 y = lanes.load(b.data)
                 for factor, start in zip(factors, starts, strict=True):
                     lanes.store(start, y.intrinsic("fmuladd", factor, lanes.load(start)))
@@ -381,7 +381,7 @@ class _Writer:
 
         self._in_groups(c.rows, update)
 
-    def _add_rows(self, c: _Matrix, a: _Matrix, b: _Matrix) -> None:
+    def _add_rows(self, c: Matrix, a: Matrix, b: Matrix) -> None:
         """Adds to each dense row of C a weighted sum of the dense rows of B."""
         f = self.f
 
@@ -389,7 +389,7 @@ class _Writer:
             factors = [a.at(i, p)[self.scalar].splat(self.lanes) for p in rows]
             starts = [b.at(p, 0) for p in rows]
 
-            def step(lanes: _Lanes) -> None:
+            def step(lanes: Lanes) -> None:
                 total = lanes.load(row)
                 for factor, start in zip(factors, starts, strict=True):
                     total = lanes.load(start).intrinsic("fmuladd", factor, total)
@@ -408,7 +408,7 @@ def _block(first: Value, size: int, count: Value) -> list[Value]:
 
 
 @dataclass(frozen=True)
-class _Lanes:
+class Lanes:
     """One vector's worth of a row: `offset` bytes into it, and only the lanes in `mask`, if any."""
 
     place: Field

@@ -153,8 +153,14 @@ def _run_same_view(node: Apply, a: Any, b: Any) -> np.bool_:
 
 
 def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
-    if target is not NULL:
-        add_in_place(target, a @ b)
+    if target is NULL:
+        return
+    product = a @ b
+    for i, j in np.argwhere(np.isnan(product)) if node.attr else ():
+        factors = a[i], b[:, j]
+        counted = np.all([factors[guard] != 0 for guard in node.attr], axis=0)
+        product[i, j] = factors[0][counted] @ factors[1][counted]
+    add_in_place(target, product)
 
 
 ZEROS = Primitive(
@@ -232,4 +238,7 @@ SAME_VIEW = Primitive("array.same", _test, _run_same_view)
 MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
 """The product of two matrices of any strides. A vector enters as a view with an axis of one."""
 MATMUL_ADD = Primitive("matmul.add", _matrices, _run_matmul_add, Effect.READ | Effect.WRITE)
-"""`matmul.add(target, a, b)` does `target += a @ b`, and nothing if the target is `NULL`."""
+"""`matmul.add[guards](target, a, b)` does `target += a @ b`, and nothing if the target is `NULL`.
+
+The guards, if any, name the factors (0 or 1) whose zeros give zero even against infinity or NaN.
+"""

@@ -143,6 +143,9 @@ CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
 REQUESTS = frozenset({GRADIENT, JVP, RECORD, REPLAY})
 """What differentiation expands, innermost first."""
 
+REQUIRE_TREE = Primitive("require_tree", lambda node: NONE, effect=Effect.READ | Effect.RAISE)
+"""`require_tree(value)` raises if to visit every occurrence of its parts would take for ever."""
+
 NEW_TAPE = Primitive("tape.new", lambda node: TAPE, lambda node: [], Effect.ALLOCATE)
 PUSH = Primitive(
     "tape.push", _on_tape, lambda node, tape, *values: tape.append(values), Effect.WRITE

@@ -18,7 +18,9 @@ from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, NEW_TAPE
 
 def _set_tangents(p: Pass, node: Apply, tangents: Sequence[Node]) -> None:
     assert isinstance(node.type, Tuple)
-    p.set_tangent(node, p.builder.emit(MAKE_TUPLE, null(node.type.items[0]), *tangents))
+    p.set_tangent(
+        node, p.builder.emit(MAKE_TUPLE, null(node.type.items[0]), *tangents, attr=node.type.kind)
+    )
 
 
 def _jvp(p: Pass, node: Apply) -> None:

@@ -95,7 +95,7 @@ def _product(p: Pass, node: Apply) -> None:
         p.set_tangent(node, zeros_like(p.builder, node))
 
     def add(*factors: Node) -> list[Node]:
-        p.builder.emit(MATMUL_ADD, p.tangent(product), *factors)
+        p.builder.emit(MATMUL_ADD, p.tangent(product), *factors, attr=(0, 1))
         return []
 
     if a in p.tangents:

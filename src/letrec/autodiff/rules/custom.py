@@ -18,7 +18,10 @@ from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP
 
 def _set_shadows(sweep: Sweep, node: Apply, shadows: Sequence[Node]) -> None:
     assert isinstance(node.type, Tuple)
-    sweep.set_shadow(node, sweep.forward.emit(MAKE_TUPLE, null(node.type.items[0]), *shadows))
+    sweep.set_shadow(
+        node,
+        sweep.forward.emit(MAKE_TUPLE, null(node.type.items[0]), *shadows, attr=node.type.kind),
+    )
 
 
 def _give(sweep: Sweep, leaf: Node, share: Node) -> None:

@@ -1,7 +1,8 @@
 """Matrix products: a call of the routine that `letrec.native.products` makes for the dtype."""
 
 from letrec.ir.nodes import Apply
-from letrec.native.assembly import Code
+from letrec.native.assembly import Code, Value
+from letrec.native.guarded_products import guarded_routine
 from letrec.native.layout import Words
 from letrec.native.lowering.arrays import View, new_buffer
 from letrec.native.lowering.unit import Unit, lowers
@@ -9,9 +10,9 @@ from letrec.native.products import product_routine
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 
 
-def _multiply(f: Code, unit: Unit, c: View, a: View, b: View, add: bool) -> None:
+def _operands(c: View, a: View, b: View) -> list[Value]:
     matrices = [word for view in (c, a, b) for word in (view.data, *view.strides)]
-    product_routine(a.dtype, unit.target)(f, *a.extents, b.extents[1], *matrices, add)
+    return [*a.extents, b.extents[1], *matrices]
 
 
 @lowers(MATMUL)
@@ -19,7 +20,7 @@ def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     a, b = map(View.of, node.args, operands)
     extents = [a.extents[0], b.extents[1]]
     c = View.fresh(a.dtype, new_buffer(f, a.dtype, extents, zeroed=False), extents)
-    _multiply(f, unit, c, a, b, add=False)
+    product_routine(a.dtype, unit.target)(f, *_operands(c, a, b), False)
     return c.words
 
 
@@ -27,4 +28,7 @@ def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 def matmul_add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     c, a, b = map(View.of, node.args, operands)
     with f.when(c.owner.ne(0)):
-        _multiply(f, unit, c, a, b, add=True)
+        if guards := node.attr:
+            guarded_routine(a.dtype, unit.target)(f, *_operands(c, a, b), 0 in guards, 1 in guards)
+        else:
+            product_routine(a.dtype, unit.target)(f, *_operands(c, a, b), True)

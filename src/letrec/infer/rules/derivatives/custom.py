@@ -17,13 +17,22 @@ from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.functions import is_users_function
-from letrec.infer.rules.derivatives.invocations import attempt, is_raised, outside_try
+from letrec.infer.rules.derivatives.invocations import (
+    attempt,
+    is_raised,
+    outside_try,
+    reraise,
+    without_exceptions,
+)
 from letrec.infer.rules.derivatives.leaves import (
+    BUNDLE,
     Layout,
+    bundle,
     leaf_types,
     leaves_like,
     leaves_of,
     require_open,
+    require_tree,
     with_layout,
     with_leaves,
 )
@@ -73,10 +82,6 @@ class _Part(Wrapper):
     def name(self) -> str:  # type: ignore[override]
         return f"{self.call.name}.{type(self).__name__.strip('_').lower()}"
 
-    @property
-    def output(self) -> Type:
-        return Tuple([self.layout.type, *self.layout.leaves])
-
     def declare(self, e: Caller, result: Type) -> None:
         """The graphs must agree on their types, even if one of them always raises."""
         graph = e.specialization.graph
@@ -87,7 +92,7 @@ class _Part(Wrapper):
 
         def call() -> Node:
             result = e.apply(function, args, ())
-            return e.split(result, check_pair) if extra else e.pack([result, constant(None)])
+            return e.split(result, check_pair) if extra else bundle(e, result, constant(None))
 
         def check_pair(result: Node) -> Node:
             pair = e.fixed_items(result)
@@ -96,19 +101,19 @@ class _Part(Wrapper):
                     f"the rule of `{self.call.name}` must return a pair of the result and its "
                     f"{extra}, not {result.type}"
                 )
-            return e.pack([pair[0], e.pack(pair[1:])])
+            return bundle(e, pair[0], bundle(e, pair[1]))
 
         outcome = attempt(e, call) if e.handler else call()
-        pair = e.split(outcome, lambda m: e.pack([m, constant(None)]) if is_raised(m.type) else m)
+        pair = e.split(outcome, lambda m: bundle(e, m, constant(None)) if is_raised(m.type) else m)
         value, rest = e.unpack(pair)
         value, e.handler = self.layout.fit(e, value), None
         require_open(e, value, f"the result of `{self.call.name}`")
-        return [e.pack([value, *leaves_of(e, value)]), rest]
+        return [bundle(e, value, *leaves_of(e, value)), rest]
 
 
 class _Primal(_Part):
     def write(self, e: Caller, args: list[Node]) -> Node:
-        self.declare(e, self.output)
+        self.declare(e, self.layout.output)
         (function, *_), fixed, varied = self.call.split(e, args)
         return self.run(e, function, self.call.arguments(fixed, varied), None)[0]
 
@@ -119,14 +124,14 @@ class _Jvp(_Part):
         return math.floor(order) - 0.5
 
     def write(self, e: Caller, args: list[Node]) -> Node:
-        self.declare(e, Tuple([self.output, Tuple(self.layout.leaves)]))
+        self.declare(e, Tuple([self.layout.output, Tuple(self.layout.leaves)], BUNDLE))
         (_, jvp), fixed, varied = self.call.split(e, args)
         with outside_try(e):
             tangents = with_leaves(e, e.pack(varied), args[len(self.call.types) :])
         output, rest = self.run(e, jvp, [*fixed, e.pack(varied), tangents], "tangent")
         tangent = e.split(rest, lambda m: m if m.type is NONE else e.unpack(m)[0])
         what = f"the tangent from the rule of `{self.call.name}`"
-        return e.pack([output, e.pack(leaves_like(e, e.unpack(output)[0], tangent, what))])
+        return bundle(e, output, e.pack(leaves_like(e, e.unpack(output)[0], tangent, what)))
 
 
 class _Pullback(_Part):
@@ -136,10 +141,10 @@ class _Pullback(_Part):
 
 class _Forward(_Pullback):
     def write(self, e: Caller, args: list[Node]) -> Node:
-        self.declare(e, Tuple([self.output, NEVER]))
+        self.declare(e, Tuple([self.layout.output, NEVER], BUNDLE))
         (_, forward, _), fixed, varied = self.call.split(e, args)
         output, rest = self.run(e, forward, self.call.arguments(fixed, varied), "residuals")
-        return e.pack([output, e.pack([rest, e.unpack(output)[0], e.pack(varied)])])
+        return bundle(e, output, bundle(e, rest, e.unpack(output)[0], e.pack(varied)))
 
 
 class _Backward(_Pullback):
@@ -152,8 +157,7 @@ class _Backward(_Pullback):
         def pull_back(rest: Node) -> Node:
             if rest.type is NONE:
                 return rest
-            cotangent = with_leaves(e, value, leaves)
-            cotangent = e.narrow(cotangent, (m for m in cotangent.type.members if not is_raised(m)))
+            cotangent = without_exceptions(e, with_leaves(e, value, leaves))
             return e.apply(backward, [*fixed, e.unpack(rest)[0], cotangent], ())
 
         what = f"the cotangent from the backward rule of `{self.call.name}`"
@@ -218,6 +222,7 @@ def call_custom(
     fixed = [_stopped(e, args[i]) if _is_float(args[i]) else args[i] for i in form.fixed]
     varied = e.pack(arg for index, arg in enumerate(args) if index not in form.fixed)
     require_open(e, varied, f"an argument of `{name}`", "name it in `nondiff_argnums`")
+    require_tree(e, varied)
 
     def with_rules(rules: Node) -> Node:
         if rules.type is NONE:
@@ -252,11 +257,11 @@ def _emit(e: Caller, call: _Call, is_jvp: bool, args: list[Node], leaves: list[N
     layout, operands = with_layout(e, (call, is_jvp, e.handler is None), specialize)
     # The hidden globals are a fixed operand too.
     attr = Custom(call.name, len(call.fixed) + 2, len(leaves))
-    op, type_ = CUSTOM_JVP if is_jvp else CUSTOM_VJP, Tuple([layout.type, *layout.leaves])
+    op, type_ = CUSTOM_JVP if is_jvp else CUSTOM_VJP, layout.output
     value, *results = e.unpack(e.emit(op, *operands, *leaves, attr=attr, type=type_))
     with outside_try(e):
         value = with_leaves(e, value, results)
-    return e.unless_raised(value)
+    return reraise(e, value)
 
 
 def call_decorated(e: Caller, callee: Node, args: list[Node], keywords: dict[str, Node]) -> Node:
@@ -343,4 +348,5 @@ def _stop_gradient(e: Caller, x: Node) -> Node:
     if _is_float(x) or (isinstance(x.type, Array) and x.type.is_float):
         return _stopped(e, x)
     require_open(e, x := e.allocated(x), "the argument of `stop_gradient`")
+    require_tree(e, x)
     return e.call(tree_map, library.stopped, x)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.rules.copies import snapshot
-from letrec.infer.rules.derivatives.invocations import Differentiated, attempt, is_raised
+from letrec.infer.rules.derivatives.invocations import Differentiated, attempt, is_raised, reraise
+from letrec.infer.rules.derivatives.leaves import bundle
 from letrec.infer.rules.numbers import as_scalar
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -26,11 +27,11 @@ class _Objective(Differentiated):
     def write(self, e: Caller, args: list[Node]) -> Node:
         def run() -> Node:
             value, aux = e.unpack(self.call.write(e, args))
-            return e.pack([e.split(value, lambda member: _scalar(e, member)), aux])
+            return bundle(e, e.split(value, lambda member: _scalar(e, member)), aux)
 
         outcome = attempt(e, run) if e.handler else run()
         value = e.split(outcome, lambda m: constant(0) if is_raised(m.type) else e.unpack(m)[0])
-        return e.pack([value, outcome])
+        return bundle(e, value, outcome)
 
 
 def _scalar(e: Caller, value: Node) -> Node:
@@ -56,7 +57,7 @@ def gradients(
     varied = Tuple(operands[index + 1].type for index in parameters)
     type_ = NEVER if result is NEVER else Tuple([result, varied])
     pair, found = e.unpack(e.emit(GRADIENT, *operands, attr=parameters, type=type_))
-    pair = e.unless_raised(e.unpack(pair)[1])
+    pair = reraise(e, e.unpack(pair)[1])
     # A gradient may share what holds no floats with its argument, and a table must own its keys.
     has_tables = any(stand_in_for(heap.cls) for heap in heaps_in([varied]))
     return pair, snapshot(e, found) if has_tables else found
@@ -69,5 +70,5 @@ def call_gradient(
     value, aux = e.unpack(pair)
     gradient = found if isinstance(request.argnums, tuple) else e.unpack(found)[0]
     if request.with_value:
-        return e.pack([pair if request.has_aux else value, gradient])
+        return e.pack([e.pack([value, aux]) if request.has_aux else value, gradient])
     return e.pack([gradient, aux]) if request.has_aux else gradient

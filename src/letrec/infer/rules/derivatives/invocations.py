@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.flow import Label
-from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import heaps_in
-from letrec.infer.rules.derivatives.leaves import contents, holds_float
+from letrec.infer.rules.derivatives.leaves import CAUGHT, bundle, contents, holds_float
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple, Type
@@ -28,14 +27,14 @@ class Invocation(Wrapper):
         labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
         result = e.apply(function, args, labels)
         if not self.has_aux:
-            return e.pack([result, constant(None)])
+            return bundle(e, result, constant(None))
 
         def as_pair(result: Node) -> Node:
             pair = e.fixed_items(result)
             if pair is None or len(pair) != 2:
                 message = f"with `has_aux` the function must return a pair, not {result.type}"
                 e.invalid(TypeError, message)
-            return e.pack(pair)
+            return bundle(e, *pair)
 
         return e.split(result, as_pair)
 
@@ -48,20 +47,33 @@ class Differentiated(Wrapper):
 
 
 def is_raised(type_: Type) -> bool:
-    return isinstance(type_, Tuple) and type_.kind is RAISED
+    return isinstance(type_, Tuple) and type_.kind is CAUGHT
 
 
 def attempt(e: Caller, body: Callable[[], Node]) -> Node:
-    """The value of `body`, or else its exception, as a function under `try` returns that."""
+    """The value of `body`, or else its exception."""
 
     def run(done: Label) -> Node:
         def guarded(handler: Label) -> None:
             e.handler = handler
             e.jump(done, body())
 
-        return e.pack([e.labelled(guarded)], RAISED)
+        return e.pack([e.labelled(guarded)], CAUGHT)
 
     return e.labelled(run)
+
+
+def without_exceptions(e: Caller, outcome: Node) -> Node:
+    """An outcome that is known to be a value."""
+    return e.settle(e.narrow(outcome, (m for m in outcome.type.members if not is_raised(m))))
+
+
+def reraise(e: Caller, outcome: Node) -> Node:
+    """The inverse of `attempt`."""
+    if raised := list(filter(is_raised, outcome.type.members)):
+        failed = e.has_type(outcome, is_raised)
+        e.branch(failed, lambda: e.throw(e.unpack(e.narrow(outcome, raised))[0]))
+    return without_exceptions(e, outcome)
 
 
 @contextmanager

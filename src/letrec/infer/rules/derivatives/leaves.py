@@ -13,17 +13,25 @@ import numpy as np
 from letrec.analysis import TypeProperties
 from letrec.infer.calls import Caller
 from letrec.infer.classes import class_of
-from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import heaps_in, is_plain_tuple
 from letrec.infer.rules.numbers import as_scalar
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, NONE, Array, Heap, Record, Scalar, Tuple, Type
 from letrec.library import derivatives as library
+from letrec.primitives.derivative import REQUIRE_TREE
 
 T = TypeVar("T")
 
 VECTOR = Array(np.float64, 1)
+CAUGHT = "caught"
+"""The kind of the tuple in which an exception passes through a derivative, as any value does."""
+BUNDLE = "bundle"
+"""The kind of the tuples that wrappers return. Unlike plain ones, they never become sequences."""
+
+
+def bundle(e: Caller, *items: Node) -> Node:
+    return e.pack(items, BUNDLE)
 
 
 def contents(e: Caller, type_: Type) -> list[Type]:
@@ -48,9 +56,15 @@ def require_open(e: Caller, value: Node, what: str, hint: str | None = None) -> 
                 e.unsupported(f"{what} has floats inside a {closed}, which is not supported", hint)
 
 
+def require_tree(e: Caller, value: Node) -> None:
+    """`tree_map` visits every occurrence, so it must meet no cycle and no exponential sharing."""
+    if any(heaps_in(contents(e, value.type)[1:])):
+        e.emit(REQUIRE_TREE, value)
+
+
 def _is_closed(type_: Type) -> bool:
     if isinstance(type_, Tuple):
-        return type_.kind is not RAISED and not issubclass(class_of(type_), complex | np.inexact)
+        return type_.kind is not CAUGHT and not issubclass(class_of(type_), complex | np.inexact)
     return isinstance(type_, Record) and class_of(type_) in (set, frozenset)
 
 
@@ -131,6 +145,11 @@ class Layout:
     def of(cls, e: Caller, cell: Heap) -> Self:
         type_ = e.field_type(cell, "value")
         return cls(cell, type_, leaf_types(e, type_))
+
+    @property
+    def output(self) -> Type:
+        """The type of a value that is followed by its leaves."""
+        return Tuple([self.type, *self.leaves], BUNDLE)
 
     def fit(self, e: Caller, value: Node) -> Node:
         """A result at the type that all of them have."""

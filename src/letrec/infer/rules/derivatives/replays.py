@@ -15,8 +15,8 @@ from letrec.infer.rules.derivatives.invocations import (
     Invocation,
     attempt,
     choose_arguments,
-    is_raised,
     outside_try,
+    without_exceptions,
 )
 from letrec.infer.rules.derivatives.leaves import leaves_like, leaves_of, require_open
 from letrec.ir.builder import constant, null
@@ -43,8 +43,10 @@ class Replay(Wrapper):
             type_ = e.lattice.canonical(callee.graph.result_type)
             return e.emit(REPLAY, graph, outside, *operands, journal, type=type_)
 
-        outcome = attempt(e, run) if self.was_under_try else run()
-        return e.settle(e.narrow(outcome, (m for m in outcome.type.members if not is_raised(m))))
+        if not self.was_under_try:
+            return run()
+        # The same code as before must run, which returns its exceptions, though it will have none.
+        return without_exceptions(e, attempt(e, lambda: e.unless_raised(run())))
 
 
 def record(
@@ -93,7 +95,8 @@ def call_vjp(e: Caller, call: Invocation, args: Sequence[Node]) -> Node:
     program = e.program
     members = {"replay": replay, "count": len(kept)}
     cls = program.made_classes.setdefault(
-        tuple(members.values()),
+        # The levels of a recursion share their types, unless the classes differ.
+        (replay, *(repr(value.type) for value in kept)),
         type(
             "saved", (_Saved,), members | {"externals": program.externals, "guards": program.guards}
         ),

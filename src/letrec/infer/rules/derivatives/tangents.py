@@ -11,11 +11,15 @@ from letrec.infer.rules.derivatives.invocations import (
     attempt,
     choose_arguments,
     is_raised,
+    reraise,
+    without_exceptions,
 )
 from letrec.infer.rules.derivatives.leaves import (
     Layout,
+    bundle,
     leaves_of,
     require_open,
+    require_tree,
     with_layout,
     with_leaves,
 )
@@ -48,7 +52,7 @@ class _Pushforward(Differentiated):
         value = self.layout.fit(e, _value(e, outcome))
         require_open(e, value, "the result of a function under `jvp`")
         e.handler = None
-        return e.pack([e.pack(leaves_of(e, value)), e.pack([value, outcome])])
+        return bundle(e, e.pack(leaves_of(e, value)), bundle(e, value, outcome))
 
 
 def push_forward(
@@ -58,6 +62,7 @@ def push_forward(
     args, fitted = list(args), {}
     for index, given in tangents.items():
         require_open(e, args[index], "an argument of `jvp`")
+        require_tree(e, args[index])
         if any(stand_in_for(heap.cls) for heap in heaps_in([args[index].type])):
             # A tangent is read by position, so the two tables must have the same history.
             args[index] = e.call(library.rebuilt, args[index])
@@ -75,9 +80,8 @@ def push_forward(
     node = e.emit(JVP, *operands, attr=tuple(index + 1 for index in fitted), type=type_)
     both, leaves = e.unpack(node)
     value, outcome = e.unpack(e.unpack(both)[1])
-    pair = e.unless_raised(outcome)
-    tangent = with_leaves(e, value, e.unpack(leaves))
-    return pair, e.narrow(tangent, (m for m in tangent.type.members if not is_raised(m)))
+    pair = reraise(e, outcome)
+    return pair, without_exceptions(e, with_leaves(e, value, e.unpack(leaves)))
 
 
 def call_jvp(e: Caller, call: Invocation, function: Node, primals: Node, tangents: Node) -> Node:

@@ -1,0 +1,105 @@
+"""Every occurrence of a part has a derivative of its own, which some values make impossible."""
+
+from collections.abc import Callable, Mapping
+
+from letrec.autodiff.flow import Location
+from letrec.autodiff.memo import Memo
+from letrec.autodiff.places import Places, recursive_types
+from letrec.autodiff.walks import Walk
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.nodes import Node
+from letrec.ir.types import INT, Heap, Record, Type
+from letrec.primitives.failure import CHECK, Failure
+from letrec.primitives.heap import GET_FIELD, NEW_RECORD, SET_FIELD
+from letrec.primitives.scalar import (
+    ADD,
+    GREATER,
+    GREATER_EQUAL,
+    LESS_EQUAL,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    SUBTRACT,
+)
+
+_CYCLE = Failure(
+    ValueError,
+    "cannot differentiate: an argument contains itself, through a cycle of references that "
+    "holds values to differentiate or to write",
+)
+_UNFOLDING = Failure(
+    ValueError,
+    "cannot differentiate: an argument shares its parts in so many ways that a derivative for "
+    "each occurrence would be exponentially larger; keep the floats in one array, and index it",
+)
+
+_VISITS_WITHOUT_MEMO = 2048
+_ALWAYS_UNFOLDED = 1 << 23
+_MOST_GROWTH = 16
+"""Past `_ALWAYS_UNFOLDED` objects, the unfolding may be this many times the argument."""
+
+
+class _Measure(Walk):
+    """Counts the objects that unfolding would give, in time linear in those that there are."""
+
+    name = "measure"
+    rebuilds = False
+
+    def __init__(self, builder: Builder, wanted: Mapping[Location, Type]) -> None:
+        super().__init__(builder, wanted)
+        self._memo, self._recursive = Memo(), recursive_types(self.heaps)
+        counts = Record("counts", {"visits": INT, "size": INT})
+        self.context["counts"] = builder.emit(NEW_RECORD, null(INT), null(INT), type=counts)
+        self.context[Memo] = self._memo.new(builder)
+
+    def _count(self, name: str, more: Node | None = None) -> Node:
+        builder, counts = self.builder, self.context["counts"]
+        count = builder.emit(GET_FIELD, counts, attr=name)
+        if more:
+            builder.emit(SET_FIELD, counts, builder.emit(ADD, count, more), attr=name)
+        return count
+
+    def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
+        builder, memo, table = self.builder, self._memo, self.context[Memo]
+        is_large = builder.apply(GREATER, self._count("visits", constant(1)), _VISITS_WITHOUT_MEMO)
+
+        def reuse(size: Node) -> None:
+            self._count("size", size)
+            builder.ret(value)
+
+        def look_up() -> None:
+            size = memo.get(builder, table, value)
+            builder.emit(CHECK, builder.apply(GREATER_EQUAL, size, 0), attr=_CYCLE)
+            builder.branch(builder.apply(GREATER, size, 0), lambda: reuse(size))
+            memo.put(builder, table, value, constant(-1))
+
+        def note(start: Node) -> None:
+            size = builder.emit(SUBTRACT, self._count("size"), start)
+            memo.put(builder, table, value, builder.apply(MINIMUM, size, 1 << 36))
+
+        if heap not in self._recursive:
+            return super().visit_object(heap, value)
+        builder.branch(is_large, look_up)
+        start = self._count("size", constant(1))
+        super().visit_object(heap, value)
+        builder.branch(is_large, lambda: note(start))
+        return value
+
+    def require_modest(self) -> None:
+        builder = self.builder
+        allowed = builder.apply(MULTIPLY, self._count("visits"), _MOST_GROWTH)
+        limit = builder.apply(MAXIMUM, allowed, _ALWAYS_UNFOLDED)
+        builder.emit(CHECK, builder.emit(LESS_EQUAL, self._count("size"), limit), attr=_UNFOLDING)
+
+
+def require_trees(
+    builder: Builder, values: Mapping[Node, Node], unfolded: Callable[[Location, Type], bool]
+) -> None:
+    """Writes the check for cycles and for exponential sharing. The values are keyed by holder."""
+    places = Places(values)
+    recursive, on_the_way = recursive_types(places.objects.values()), places.leading_to(unfolded)
+    if wanted := places.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive):
+        measure = _Measure(builder, wanted)
+        for holder, value in values.items():
+            measure.run(holder, value)
+        measure.require_modest()

@@ -1,0 +1,182 @@
+"""`jvp`, `vjp` and Jacobians: their structures, and what running a function again must not show."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import letrec
+from letrec import grad, hessian, jacfwd, jacrev, jvp, vjp
+
+X = np.array([0.3, -1.2, 0.7])
+SCALE = 2.0
+
+
+@dataclass
+class Model:
+    w: np.ndarray
+    gain: float
+    depth: int
+
+
+def test_jvp_over_structures(compiled):
+    def f(model, y):
+        return {"out": model.w * model.gain, "more": [y * model.gain], "n": model.depth}, "aux"
+
+    primals, tangents = (Model(X, 2.0, 3), 1.5), (Model(np.ones(3), 10.0, 0), 1)
+    value, tangent, aux = jvp(compiled(f), primals, tangents, has_aux=True)
+    assert (value["more"], tangent["more"], tangent["n"], aux) == ([3], [17], 3, "aux")
+    np.testing.assert_allclose(tangent["out"], 2 + 10 * X)
+
+
+def test_jvp_by_tables_with_a_history(interpreted):
+    def f(x):
+        table, queue = {1: x, 2: 2 * x, 3: 3 * x}, deque([x, 2 * x], 2)
+        del table[1]
+        queue.append(5 * x)
+        tangents = ({3: 1.0, 2: 0.0}, deque([0.0, 1.0]))
+        return jvp(lambda t, q: t[2] * t[3] + 7 * q[1] + q[0], [table, queue], tangents)[1]
+
+    assert interpreted(f)(1.0) == 2 + 7
+
+
+def test_jvp_leaves_primals_and_tangents_alone(interpreted):
+    def f(x):
+        x *= x
+        return x
+
+    x = X.copy()
+    np.testing.assert_allclose(jvp(interpreted(f), (x,), (x,)), [X * X, 2 * X * X])
+    np.testing.assert_array_equal(x, X)
+
+
+def test_jvp_keeps_no_tape_and_tail_calls_stay_jumps():
+    def count_down(x, n):
+        return x if n == 0 else count_down(x + 1e-9 * x, n - 1)
+
+    def slope(x, n):
+        return jvp(count_down, (x, n), (1.0, 0))[1]
+
+    assert "tape" not in letrec.jit(slope).ir(1.0, 2)
+    assert letrec.jit(slope)(1.0, 10**8) == pytest.approx(math.exp(0.1))
+
+
+def test_tangents_must_fit(interpreted):
+    f = interpreted(lambda x: x)
+    with pytest.raises(ValueError, match=r"a tangent has shape \(2,\), but its value has \(3,\)"):
+        jvp(f, (X,), (np.ones(2),))
+    with pytest.raises(ValueError, match="shorter"):
+        jvp(f, ([1.0, 2.0],), ([1.0],))
+    with pytest.raises(TypeError, match="must be tuples"):
+        jvp(f, X, X)
+    with pytest.raises(ValueError, match="a cotangent has shape"):
+        interpreted(lambda x: vjp(f, x)[1](x[:2]))(X)
+
+
+def test_pullback_in_python_owns_what_it_read(compiled, monkeypatch):
+    model, x, log = Model(np.array([1.0, 2.0, 3.0]), 1.0, 0), X.copy(), []
+
+    def f(x):
+        log.append(len(log))
+        model.gain += 1
+        return np.sin(x) * model.w * model.gain * SCALE * len(log), "aux"
+
+    value, pullback, aux = vjp(compiled(f), x, has_aux=True)
+    np.testing.assert_allclose(value, np.sin(X) * [4, 8, 12])
+    x[:] = model.w[:] = value[:] = 0
+    monkeypatch.setitem(globals(), "SCALE", 100.0)
+    for cotangent in (np.ones(3), X):
+        np.testing.assert_allclose(
+            compiled(pullback)(cotangent), [cotangent * np.cos(X) * [4, 8, 12]]
+        )
+    assert (log, model.gain, aux) == ([0], 2, "aux")
+
+
+def test_pullback_whose_code_has_been_rebound_is_refused(interpreted):
+    activation = np.sin
+    _, pullback = vjp(interpreted(lambda x: activation(x)), 1.0)
+    assert pullback(1.0) == (math.cos(1.0),)
+    activation = np.cos
+    with pytest.raises(letrec.CompileError, match="has changed since"):
+        pullback(1.0)
+
+
+def test_pullback_in_compiled_code_is_differentiable(interpreted):
+    def f(scale):
+        x = np.array([1.0, 2.0])
+        _, pullback = vjp(lambda x, y: (scale * x * x, {"y": y * scale}), x, scale)
+        x[:] = 0
+        first, second = pullback((np.ones(2), {"y": 0.0})), pullback((None, {"y": scale}))
+        return first[0].sum() + second[1]
+
+    assert interpreted(letrec.value_and_grad(f))(3.0) == (6 * 3 + 3**2, 6 + 2 * 3)
+
+
+@pytest.mark.parametrize("jacobian", [jacfwd, jacrev])
+def test_jacobian_has_the_input_inside_the_output(interpreted, jacobian):
+    def f(model, axis, y):
+        return {"sums": np.outer(model.w, y).sum(axis=axis) * model.gain, "one": model.gain}, axis
+
+    y = np.array([2.0, 5.0], np.float32)
+    found, aux = interpreted(jacobian(f, (0, 2), has_aux=True))(Model(X, 3.0, 4), 0, y)
+    by_model, by_y = found["sums"]
+    np.testing.assert_allclose(by_model.w, 3 * np.outer(y, np.ones(3)))
+    np.testing.assert_allclose(by_model.gain, X.sum() * y)
+    np.testing.assert_allclose(by_y, 3 * X.sum() * np.eye(2), rtol=1e-6)
+    assert by_y.dtype == (np.float32 if jacobian is jacrev else np.float64)
+    assert (found["one"][0].gain, found["one"][0].w.tolist()) == (1, [0, 0, 0])
+    assert (by_model.depth, aux) == (4, 0)
+
+
+def test_hessian_by_two_arguments(compiled):
+    (xx, xy), (yx, yy) = compiled(hessian(lambda x, y: np.sum(x**3) * y * y, (0, 1)))(X, 2.0)
+    np.testing.assert_allclose(xx, np.diag(24 * X))
+    np.testing.assert_allclose([xy, yx], [12 * X**2] * 2)
+    assert yy == pytest.approx(2 * np.sum(X**3))
+
+
+def ticket(counter=iter(range(1, 10**9))):  # noqa: B008
+    return float(next(counter))
+
+
+@pytest.mark.parametrize("jacobian", [jacfwd, jacrev])
+def test_effects_of_a_jacobian_happen_once(compiled, capsys, jacobian):
+    def f(x, calls, rng):
+        calls[0] += 1
+        print("called")
+        factor = letrec.callback(ticket, result_like=0.0) * rng.random() * calls[0]
+        return x * factor, factor
+
+    calls, rng, twin = np.zeros(1), np.random.default_rng(1), np.random.default_rng(1)
+    before = ticket()
+    found, factor = compiled(jacobian(f, has_aux=True))(X, calls, rng)
+    np.testing.assert_array_equal(found, factor * np.eye(3))
+    assert factor == (before + 1) * twin.random()
+    assert (ticket(), calls[0], rng.random()) == (before + 2, 1, twin.random())
+    assert capsys.readouterr().out == "called\n"
+
+
+def test_pullback_in_python_repeats_no_callback(interpreted):
+    before = ticket()
+    _, pullback = vjp(interpreted(lambda x: x * letrec.callback(ticket, result_like=0.0)), 1.0)
+    assert pullback(1.0) == pullback(1.0) == (before + 1,)
+    assert ticket() == before + 2
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [grad, jacfwd, lambda f: lambda x: vjp(f, x)[1](1.0)[0], lambda f: lambda x: jacfwd(f)([x])[0]],
+)
+def test_exception_reaches_a_handler_around_the_derivative(interpreted, derivative):
+    def root(x):
+        return math.sqrt(x[0] if isinstance(x, list) else x)
+
+    def f(x):
+        try:
+            return derivative(root)(x)
+        except ValueError:
+            return -1.0
+
+    assert [interpreted(f)(x) for x in (4.0, -4.0)] == [0.25, -1]

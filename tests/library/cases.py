@@ -320,8 +320,9 @@ np.linalg.pinv(m / 1), np.linalg.pinv(np.outer(u, e / 1), 1e-6)  # not nonfinite
 np.linalg.lstsq(m.T, u), np.linalg.lstsq(m, sq, rcond=None)  # not nonfinite
 np.linalg.pinv(sqs, rtol=0.4), np.linalg.pinv(pd, hermitian=True), np.linalg.matrix_rank(sqs, None, True, rtol=0.3)  # not nonfinite empty
 np.linalg.eigh(sq), np.linalg.eigh(sqs, "U")  # not nonfinite
-np.linalg.eigh(csq), np.linalg.cholesky(cpd, upper=True), np.linalg.qr(cm.T, "complete")  # not nonfinite
-np.linalg.solve(csq, e), np.linalg.det(csq), np.linalg.slogdet(csq), np.linalg.lstsq(cm.T, u), np.linalg.norm(cv)  # not nonfinite
+# The exhaustive run differentiates the real cases on complex inputs, so these two need not be.
+np.linalg.eigh(csq), np.linalg.cholesky(cpd, upper=True), np.linalg.qr(cm.T, "complete")  # not nonfinite gradient
+np.linalg.solve(csq, e), np.linalg.det(csq), np.linalg.slogdet(csq), np.linalg.lstsq(cm.T, u), np.linalg.norm(cv)  # not nonfinite gradient
 np.linalg.svd(m.real), np.linalg.svd(t.mT.real, False)  # not nonfinite
 left, s, right = np.linalg.svd(cm, False); s, left[:, 1:2] * right[1]  # not nonfinite
 np.linalg.eig(sq), np.linalg.eigvals(sqs)  # not nonfinite

@@ -97,6 +97,14 @@ def _by_traces(a: Any) -> Any:
     return determinant, adjugate
 
 
+def _of_two(a: Any) -> Any:
+    p, q, r, s = load(a, 0, 0), load(a, 0, 1), load(a, 1, 0), load(a, 1, 1)
+    adjugate = allocate((2, 2), a.dtype)
+    for row, column, value in ((0, 0, s), (0, 1, -q), (1, 0, -r), (1, 1, p)):
+        store(adjugate, row, column, value)
+    return p * s - q * r, adjugate
+
+
 @outlined
 def _to_corner(a: Any, row: int, column: int) -> None:
     """Exchanges a row and a column with the first ones."""
@@ -115,6 +123,8 @@ def _by_elimination(a: Any, sizes: Any) -> Any:
     rounding becomes zero and keeps its derivative, so that nothing is divided by noise.
     """
     n, row, column = len(a), 0, 0
+    if n == 2:  # which spares a division by the second smallest pivot
+        return _of_two(a)
     a = a - stop_gradient(select(abs(a) <= 2 * EPSILON * sizes, a, 0))
     for i in range(n):
         for j in range(n):

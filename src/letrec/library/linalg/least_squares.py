@@ -23,6 +23,7 @@ from letrec.library.linalg.stacks import (
     matrices,
     precision,
 )
+from letrec.library.registry import outlined
 
 _NEGLIGIBLE = 2.0**-30
 """A value that is cut off and is less than this share of those kept counts as zero."""
@@ -55,6 +56,7 @@ def _with_tangent(found: Any, rank: int, a: Any, da: Any) -> Any:
     return p, change
 
 
+@outlined
 def _chain(x: Any, y: Any, z: Any) -> Any:
     """A product of three in the order that makes the smaller square."""
     return x @ y @ z if len(x) <= z.shape[1] else x @ (y @ z)

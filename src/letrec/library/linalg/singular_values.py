@@ -24,8 +24,10 @@ from letrec.library.linalg.stacks import (
     precision,
     real_precision,
 )
+from letrec.library.registry import outlined
 
 
+@outlined
 def _turn(basis: Any, other: Any, s: Any, da: Any, inside: Any, phases: Any) -> Any:
     """The tangent of the left vectors. Those beyond the thin ones do not turn among themselves."""
     k = len(s)

@@ -212,6 +212,7 @@ def f(x):
     "line of a failure": "def g(x):«|\n»\n    raise ValueError('no')\ndef f(x): return g(x)",
     "line of a function": "«|\n»def g(x): raise ValueError('no')\n---\ndef f(x): return other.g(x)",
     "callback": "def g(x): return x + «1|2»\ndef f(x): return letrec.callback(g, x, result_like=x)",
+    "short axis": "def f(v): return v @ v\nARGS = (np.ones(«2|3»),)",
     "keys of a dict": "def f(d): return d['a']\nARGS = (dict(zip('«ab|ba»', (1, 2.5))),)",
     "dtype deep in an argument": "def f(d): return d[0][0].sum()\nARGS = ([[np.ones(2, '«f4|f8»')]],)",
 }  # fmt: skip

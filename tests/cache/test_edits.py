@@ -95,6 +95,17 @@ def test_what_has_no_fingerprint_is_not_cached(tmp_path, cache, caplog, events):
     assert not list(cache.glob("program-*"))
 
 
+def test_snapshots_and_generators_reach_code_from_the_cache(tmp_path, events):
+    text = "class A: k = 2\ndef f(xs, rng): return xs[1].k + rng.integers(1000)"
+    for seed in (1, 2):
+        module, new_rng = load_program(tmp_path, text), np.random.default_rng
+        data = [module.A(), module.A()]
+        assert letrec.jit(module.f)(letrec.put(data), new_rng(seed)) == module.f(
+            data, new_rng(seed)
+        )
+    assert events() == ["compiled", "loaded"]
+
+
 def test_a_failed_import_is_tried_again(tmp_path):
     text = "def f(x):\n try:\n  import arrives\n except ImportError:\n  return 0\n return 1"
     before = run(load_program(tmp_path, text))

@@ -91,7 +91,7 @@ def _as_class(limits: Any, dtype: Any) -> type:
     source = limits(dtype)
     names = [name for name in dir(source) if not name.startswith("_")]
     attributes = {name: getattr(source, name) for name in names}
-    return type(limits.__name__, (), {"__module__": "numpy", **attributes})
+    return type(limits.__name__, (), {"__module__": "letrec.limits", **attributes})
 
 
 @implements(np.finfo)

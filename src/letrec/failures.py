@@ -69,6 +69,9 @@ class Part(Enum):
     PAYLOAD = "the next value of the payload"
     TEXT = "the argument that the exception has in this place"
 
+    def __repr__(self) -> str:
+        return self.name.lower()
+
 
 @dataclass(frozen=True)
 class Formatted:

@@ -78,6 +78,21 @@ def copies_deeply(a):
     return other.state, twin.links[other][0] is twin, twin.links[other][1].state, first.state
 
 
+class Settings:
+    def __init__(self, **given):
+        self.__dict__.update(given)
+
+    def __getitem__(self, index):
+        return getattr(self, ("rate", "steps")[index])
+
+
+@programs((Settings(rate=0.5, steps=3, label="a"), "steps"), (Settings(label="b"), "other"))
+def reflects(settings, name):
+    del settings.label
+    other = Settings(rate=vars(settings).get("rate", 1.0), steps=len(dict(vars(settings))))
+    return list(other), hasattr(other, name.lower()), len({id(x) for x in (other, settings, other)})
+
+
 @functools.singledispatch
 def size(value):
     return abs(value)

@@ -124,6 +124,15 @@ def reads_strings(text, part):
     return facts, part in text, text[-1]
 
 
+@programs((7, 0.5), (2**40, 2.0))
+def draws(seed, scale):
+    rng, deck = random.Random(seed), list(range(30))
+    rng.shuffle(deck)
+    reals = [rng.gauss(0, scale) for _ in range(3)], rng.normalvariate(), rng.expovariate(scale)
+    picks = rng.sample(deck, 3), rng.sample(deck, 9), rng.choices("ab", [1, scale], k=4)
+    return reals, picks, rng.randint(1, 2**50)
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls):
     agrees(function, "interpret", *calls)

@@ -4,10 +4,12 @@ import ast
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from letrec.frontend import ops
+from letrec.frontend.bindings import Binding
 from letrec.frontend.emitter import Emitter
 from letrec.frontend.ops import Slot
 from letrec.frontend.scopes import Comprehension, InlineDefinition, targets
@@ -78,10 +80,18 @@ class Expressions(Emitter, ABC):
                 return self._constant(-number)
             case ast.Name(name):
                 return self.load(name)
+            case ast.Attribute(base, "items" | "keys" | "values" | "get" | "copy" as name):
+                return self.apply(getattr, self._mapping(base), name)
             case ast.Attribute(base, name):
                 return self.apply(getattr, self.value(base), self.home.mangled(name))
             case ast.Subscript(base, index):
-                return self.apply(operator.getitem, self.value(base), self.operand(index))
+                return self.apply(operator.getitem, self._mapping(base), self.operand(index))
+            case ast.Call(ast.Attribute(base, "update"), args, keywords) if self._owner(base):
+                update = self.apply(partial, ops.SET_ATTRIBUTES, self._owner_value(base))
+                return self._call(update, args, keywords)
+            case ast.Call(ast.Name("dict") as function, [source], keywords) if self._owner(source):
+                copy = self.apply(partial, self.value(function), self._mapping(source))
+                return self._call(copy, [], keywords)
             case ast.Slice(lower, upper, step):
                 return self.apply(
                     slice, *(part and self.value(part) for part in (lower, upper, step))
@@ -150,6 +160,25 @@ class Expressions(Emitter, ABC):
                 return self._call(ops.LIST_LITERAL, node.elts)
         return self.value(node)
 
+    def _owner(self, node: ast.expr) -> ast.expr | None:
+        """The `o` of `vars(o)` or `o.__dict__`."""
+        match node:
+            case ast.Attribute(owner, "__dict__"):
+                return owner
+            case ast.Call(ast.Name("vars"), [owner], []):
+                place = self.place("vars")
+                return owner if isinstance(place, Binding) and place.get() is vars else None
+        return None
+
+    def _owner_value(self, node: ast.expr) -> Node:
+        return self.value(self._owner(node) or node)
+
+    def _mapping(self, node: ast.expr, lower: Callable[[ast.expr], Node] | None = None) -> Node:
+        """A value that is only read, and at once, so that a copy will do for `vars(o)`."""
+        if self._owner(node):
+            return self.apply(ops.ATTRIBUTES, self._owner_value(node))
+        return (lower or self.value)(node)
+
     def _constant(self, value: Any) -> Node:
         if isinstance(value, complex):
             return self.apply(complex, value.real, value.imag)
@@ -170,7 +199,10 @@ class Expressions(Emitter, ABC):
         labels += [keyword.arg or "**" for keyword in keywords]
         sources = [arg.value if isinstance(arg, ast.Starred) else arg for arg in args]
         sources += [keyword.value for keyword in keywords]
-        return self.apply(function, *map(lower or self.operand, sources), labels=labels)
+        lower = lower or self.operand
+        pairs = zip(labels, sources, strict=True)
+        values = [self._mapping(x, lower) if label == "**" else lower(x) for label, x in pairs]
+        return self.apply(function, *values, labels=labels)
 
     def _template(self, node: ast.expr, values: list[Node]) -> str:
         """An f-string as a `str.format` template. What it shows is added to `values`."""
@@ -197,7 +229,7 @@ class Expressions(Emitter, ABC):
             case [ast.In() | ast.NotIn()], [ast.Set(items)] if all(map(_is_literal, items)):
                 return self._relate(node.ops[0], left, self._call(ops.BUILD_TUPLE, items))
         if len(node.ops) == 1:
-            return self._relate(node.ops[0], left, self.value(node.comparators[0]))
+            return self._relate(node.ops[0], left, self._mapping(node.comparators[0]))
         result = self.temporary()
         with self.block() as done:
             for op, source in zip(node.ops, node.comparators, strict=True):
@@ -258,6 +290,10 @@ class Expressions(Emitter, ABC):
                     self.store(name, value)
                 case ast.Attribute(base, name):
                     self.apply(setattr, self.value(base), self.home.mangled(name), value)
+                case ast.Subscript(base, index) if self._owner(base):
+                    self.apply(
+                        object.__setattr__, self._owner_value(base), self.value(index), value
+                    )
                 case ast.Subscript(base, index):
                     self.apply(operator.setitem, self.value(base), self.operand(index), value)
                 case ast.Tuple(parts) | ast.List(parts):
@@ -286,7 +322,7 @@ class Expressions(Emitter, ABC):
             if key:
                 self._add_entry(entries, self.value(key), self.value(item))
                 continue
-            pairs = self.apply(self.apply(getattr, self.value(item), "items"))
+            pairs = self.apply(self.apply(getattr, self._mapping(item), "items"))
             with self.region(self.emit(ops.FOR, pairs)) as body:
                 pair = body.add_parameter()
                 self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))

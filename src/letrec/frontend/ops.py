@@ -128,6 +128,10 @@ IMPORT = Intrinsic("import")
 """`(module, package, *names)`: the module, with these of its submodules loaded."""
 START = Intrinsic("generator expression")
 """`(iterable)`: what to iterate later, once its `__iter__` has had its effects."""
+ATTRIBUTES = Intrinsic("vars")
+"""`(object)`: a new dict of its attributes."""
+SET_ATTRIBUTES = Intrinsic("vars")
+"""`(object, ...)`: takes the arguments of `dict.update`."""
 WITHOUT_KEYS = Intrinsic("mapping pattern")
 """`(dict, *keys)`: a new dict with its other entries."""
 MATCH_ARGUMENT = Intrinsic("class pattern")

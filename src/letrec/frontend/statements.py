@@ -32,7 +32,8 @@ class Statements(Expressions):
             ast.Return: lambda: self.builder.ret(self.get(self._returned))
         }
         self._handling: Slot | None = None
-        self._before_finally = False
+        self._clean_ups: list[Node] = []
+        """For each `finally` and `with` around this place, whether it has anything to do."""
 
     @abstractmethod
     def define(self, node: ast.FunctionDef) -> None:
@@ -62,13 +63,11 @@ class Statements(Expressions):
                 self._statement(ast.Expr(source))
                 for target in targets:
                     self.assign(target, constant(None))
-            case ast.Expr(ast.Yield() | ast.YieldFrom()) if self._before_finally:
-                self.unsupported("`yield` under `finally` or `with`", "collect the items in a list")
             case ast.Expr(ast.Yield(source)):
-                self.emit(ops.YIELD, self.value(source) if source else constant(None))
+                self._yield(self.value(source) if source else constant(None))
             case ast.Expr(ast.YieldFrom(source)):
                 with self.region(self.emit(ops.FOR, self.value(source))) as body:
-                    self.emit(ops.YIELD, body.add_parameter())
+                    self._yield(body.add_parameter())
             case ast.Expr(source):
                 self.value(source)
             case ast.Assign(targets, source):
@@ -114,6 +113,14 @@ class Statements(Expressions):
             case _:
                 self.unsupported(*_UNSUPPORTED.get(type(node), ("this statement", None)))
 
+    def _yield(self, item: Node) -> None:
+        # A generator that is dropped half way would have to clean up as it is freed.
+        for is_needed in self._clean_ups:
+            with self.block() as harmless:
+                self.exit_if(is_needed, False, harmless)
+                self.unsupported("`yield` under `finally` or `with`", "collect the items in a list")
+        self.emit(ops.YIELD, item)
+
     def _augment(self, node: ast.AugAssign) -> None:
         function = getattr(operator, f"i{BINARY[type(node.op)]}")
         match node.target:
@@ -140,8 +147,13 @@ class Statements(Expressions):
             self.store(target.id, null(UNBOUND))
         elif isinstance(target, ast.Subscript):
             self.apply(operator.delitem, self.value(target.value), self.value(target.slice))
+        elif isinstance(target, ast.Attribute):
+            self.apply(delattr, self.value(target.value), self.home.mangled(target.attr))
+        elif isinstance(target, ast.Tuple | ast.List):
+            for part in target.elts:
+                self._delete(part)
         else:
-            self.unsupported("this kind of `del`")
+            self.unsupported("`del` of a variable from outside", "assign None to it")
 
     @contextmanager
     def _redirect(self, ways_out: dict[type[ast.stmt], Callable[[], Any]]) -> Iterator[None]:
@@ -301,9 +313,9 @@ class Statements(Expressions):
             ways_out = {kind: blocks.enter_context(intercept(kind)) for kind in self._ways_out}
             attempt = self.emit(ops.TRY, catches)
             with self.region(attempt), self._redirect(ways_out):
-                outer, self._before_finally = self._before_finally, True
+                self._clean_ups.append(catches)
                 body()
-                self._before_finally = outer
+                self._clean_ups.pop()
             with self._handler(attempt) as exception:
                 on_exception(exception, done)
             clean_up()

@@ -1,6 +1,7 @@
 """Iterators that exist at run time, for where a loop cannot be written out at compile time."""
 
 import builtins
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from letrec.frontend import ops
 from letrec.frontend.ops import EXHAUSTED
 from letrec.library.iteration import ABSENT, is_sequence, item_at
 from letrec.library.registry import implements, takes_unions
+from letrec.library.sequences import alike
 
 has_own_iterator = ops.Intrinsic("has_own_iterator")
 """`(value)`: whether its `__iter__` is a function of the user's, and no generator function."""
@@ -89,8 +91,15 @@ def started(iterable: Any) -> Any:
 
 
 @implements(builtins.iter)
-def iterator_of(iterable: Any, /) -> Any:
+def iterator_of(iterable: Any, sentinel: Any = ABSENT, /) -> Any:
+    if sentinel is not ABSENT:
+        return cursor(_until(iterable, sentinel))
     return iterable if ops.IS_GENERATOR(iterable) else cursor(iterable)
+
+
+def _until(function: Any, sentinel: Any) -> Iterator[Any]:
+    while not alike(item := function(), sentinel):
+        yield item
 
 
 @implements(builtins.next)

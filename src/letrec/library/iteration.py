@@ -59,6 +59,18 @@ def _by_index(sequence: Any) -> Iterator[Any]:
         index = primitive(ADD, None, index, 1)
 
 
+def by_subscripts(value: Any) -> Iterator[Any]:
+    """The items of an object that has `__getitem__` and no `__iter__`."""
+    index = 0
+    while True:
+        try:
+            item = value[index]
+        except (IndexError, StopIteration):
+            return
+        yield item
+        index += 1
+
+
 def iterator(value: Any) -> Iterator[Any]:
     yield from value
 

@@ -40,11 +40,18 @@ def shifted_left(value: int, count: int) -> int:
 
 @implements(builtins.divmod)
 def quotient_and_remainder(a: Any, b: Any, /) -> Any:
-    return a // b, a % b
+    return a.__divmod__(b) if _defines(a, "__divmod__") else (a // b, a % b)
+
+
+def _defines(value: Any, method: str) -> bool:
+    """Whether something other than a number or array has a special method."""
+    return not isinstance(value, (int, float, np.generic, np.ndarray)) and hasattr(value, method)
 
 
 @implements(builtins.round)
 def rounded(number: Any, ndigits: Any = None) -> Any:
+    if _defines(number, "__round__"):
+        return number.__round__() if ndigits is None else number.__round__(ndigits)
     if ndigits is not None:
         return round_to_digits(number, as_index(ndigits))
     return int(np.rint(number)) if isinstance(number, (float, np.floating)) else as_index(number)
@@ -52,11 +59,15 @@ def rounded(number: Any, ndigits: Any = None) -> Any:
 
 @implements(math.floor)
 def floor(x: Any, /) -> Any:
+    if _defines(x, "__floor__") or _defines(x, "__float__"):
+        return x.__floor__() if hasattr(x, "__floor__") else floor(float(x))
     return int(np.floor(x)) if isinstance(x, (float, np.floating)) else as_index(x)
 
 
 @implements(math.ceil)
 def ceil(x: Any, /) -> Any:
+    if _defines(x, "__ceil__") or _defines(x, "__float__"):
+        return x.__ceil__() if hasattr(x, "__ceil__") else ceil(float(x))
     return int(np.ceil(x)) if isinstance(x, (float, np.floating)) else as_index(x)
 
 

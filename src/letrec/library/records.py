@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from typing import Any
 
-from letrec.frontend.ops import Intrinsic
+from letrec.frontend.ops import SET_ATTRIBUTES, Intrinsic
 from letrec.library.registry import implements
 from letrec.library.sequences import each
 
@@ -53,3 +53,21 @@ def as_dict(obj: Any) -> Any:
 @implements(dataclasses.astuple)
 def as_tuple(obj: Any) -> Any:
     return _converted(_instance(obj), False)
+
+
+@implements(SET_ATTRIBUTES)
+def set_attributes(owner: Any, source: Any = (), /, **named: Any) -> None:
+    for entries in (source, named):
+        for name, value in entries.items() if isinstance(entries, dict) else entries:
+            object.__setattr__(owner, name, value)
+
+
+class Unique:
+    """An object with nothing but its identity."""
+
+    __slots__ = ()
+
+
+@implements(object)
+def new_object() -> Any:
+    return Unique()

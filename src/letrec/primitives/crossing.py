@@ -203,6 +203,8 @@ class Crossing:
                 target[name] = item
             elif item is not UNBOUND.value:
                 object.__setattr__(target, name, item)
+            elif name in getattr(target, "__dict__", ()):
+                object.__delattr__(target, name)
 
     def _python(self, value: Any, type_: Type) -> Any:
         if isinstance(type_, Union):

@@ -22,7 +22,7 @@ from letrec.infer.rules import (
     type_tests,
     ufuncs,
 )
-from letrec.library import algorithms, cursors, linalg, sets
+from letrec.library import algorithms, cursors, linalg, sets, twister
 from letrec.library import arrays as numpy_library
 from letrec.library.registry import DEFERRED
 
@@ -53,6 +53,7 @@ __all__ = [
     "sets",
     "text",
     "trees",
+    "twister",
     "type_tests",
     "ufuncs",
 ]

@@ -1,6 +1,7 @@
 """Reading and assigning attributes."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from enum import Enum, EnumType
 from functools import cache, cached_property, partial
@@ -33,6 +34,7 @@ from letrec.ir.types import STR, UNBOUND, Record, Static, Tuple
 from letrec.library import records
 from letrec.library.arrays.assignment import assign_attribute
 from letrec.library.functions import clear_cache
+from letrec.library.iteration import by_subscripts
 from letrec.library.registry import implementation_of, takes_unions
 from letrec.reflection import (
     is_foreign,
@@ -96,7 +98,10 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
         return null(UNBOUND)
     if isinstance(member, GetSetDescriptorType | MemberDescriptorType):
         if not implementation_of(member):
-            e.unsupported(f"the attribute `{name}` of {receiver.type} is not supported")
+            hint = (
+                "copy it with `dict(...)`" if name == "__dict__" else "read it outside, and pass it"
+            )
+            e.unsupported(f"the attribute `{name}` of {receiver.type} is not supported", hint)
         return e.call(member, receiver)
     if isinstance(member, staticmethod):
         return e.lift(member.__func__)
@@ -132,6 +137,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return _from_holder(e, holder, name)
     if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | Cached):
         return _from_holder(e, holder, name)
+    if holder is sys.float_info:
+        return e.lift(getattr(holder, name, MISSING))
     if isinstance(holder, Generator) and name == "send":
         e.make_resumable(holder)
     refuse_opaque(e, value)
@@ -216,7 +223,7 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
         return e.narrow(found, (member for member in found.type.members if member is not UNBOUND))
     if found.type is UNBOUND and text == "__iter__":
         if isinstance(value.type, Record) and hasattr(class_of(value.type), "__getitem__"):
-            e.unsupported("iterating by `__getitem__` is not supported", "define `__iter__`")
+            return e.call(partial, by_subscripts, value)
         e.invalid(TypeError, f"{value.type} is not iterable")
     if found.type is UNBOUND and text == "__next__":
         e.invalid(TypeError, f"{value.type} is not an iterator")

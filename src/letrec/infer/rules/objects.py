@@ -10,22 +10,27 @@ from typing import Any
 
 from letrec.frontend.bindings import MISSING, Binding
 from letrec.frontend.defaults import Default
+from letrec.frontend.ops import ATTRIBUTES, BUILD_DICT
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.rules.attributes import get_attribute
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND
+from letrec.ir.types import UNBOUND, Heap, Record
 from letrec.library import records
 from letrec.library.cursors import has_own_iterator
 from letrec.library.registry import takes_unions
+from letrec.library.tables import new_table, put
+from letrec.primitives.heap import ADDRESS
 from letrec.reflection import (
     declared_fields,
+    has_loose_attributes,
     is_foreign,
     is_generated,
     is_named_tuple,
 )
+from letrec.standins import stand_in_for
 
 
 @rule(object.__init__)
@@ -188,3 +193,42 @@ def _fields(e: Caller, class_or_instance: Node) -> Node:
 @takes_unions
 def _namespace(e: Caller, /, **attributes: Node) -> Node:
     return e.new_record(SimpleNamespace, attributes)
+
+
+@rule(ATTRIBUTES)
+def _attributes(e: Caller, owner: Node) -> Node:
+    cls = methods_of(owner.type)
+    if not isinstance(owner.type, Record) or not has_loose_attributes(cls) or stand_in_for(cls):
+        e.unsupported(f"`vars` of a {owner.type} is not supported")
+    fields = {name: e.get_field(owner, name) for name in e.field_names(owner.type)}
+    if all(UNBOUND not in value.type.members for value in fields.values()):
+        return e.call(BUILD_DICT, e.pack_keywords(fields))
+    table = e.call(new_table, ())
+    for name, value in fields.items():
+        bound = [member for member in value.type.members if member is not UNBOUND]
+        present = e.has_type(value, bound.__contains__)
+        e.branch(present, lambda: e.call(put, table, name, e.narrow(value, bound)))  # noqa: B023
+    return table
+
+
+@rule(vars)
+def _vars(e: Caller, *args: Node) -> Node:
+    e.unsupported("keeping the dict of `vars` is not supported", "copy it with `dict(vars(...))`")
+
+
+@rule(delattr)
+def _delete_attribute(e: Caller, owner: Node, name: Node, /) -> None:
+    text = e.literal(name, "the name of an attribute")
+    if not isinstance(owner.type, Record) or hasattr(methods_of(owner.type), text):
+        e.unsupported(
+            f"deleting `{text}` from a {owner.type} is not supported", "assign None to it"
+        )
+    get_attribute(e, owner, name)
+    e.call(setattr, owner, name, null(UNBOUND))
+
+
+@rule(id)
+def _identity(e: Caller, value: Node, /) -> Node:
+    if not isinstance(value.type, Heap):
+        e.unsupported(f"the identity of {value.type} values is not available", "compare with `==`")
+    return e.emit(ADDRESS, value)

@@ -1,6 +1,7 @@
 """Operators and truth: numbers directly, and everything else by Python's special methods."""
 
 import operator
+from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -43,7 +44,7 @@ from letrec.library.sequences import contains, is_same_object
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
-from letrec.reflection import is_generated
+from letrec.reflection import is_foreign, is_generated
 
 _NOT_IMPLEMENTED = Static(NotImplemented)
 
@@ -329,6 +330,9 @@ def _length(e: Caller, x: Node, /) -> Node:
 def _get_item(e: Caller, x: Node, key: Node, /) -> Node:
     if isinstance(x.type, Tuple) and x.type.kind is list:  # a list literal, inside the library
         x = e.pack(e.unpack(x))
+    if type(cls := e.known(x)) in (type, ABCMeta) and hasattr(cls, "__class_getitem__"):
+        generic = is_foreign(getattr(cls.__class_getitem__, "__module__", None) or "builtins")
+        return x if generic else e.call(e.call(getattr, x, "__class_getitem__"), key)
     return _call_special(e, "__getitem__", x, key, otherwise="is not subscriptable")
 
 

@@ -45,7 +45,7 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
         class_of(type_), float | np.inexact
     ):
         return e.call(f, value, *others)
-    if class_of(type_) in (set, frozenset):
+    if stand_in_for(getattr(type_, "cls", None)) and not issubclass(class_of(type_), dict | deque):
         return value
     if not isinstance(type_, Heap) and not (
         isinstance(type_, Tuple) and type_.kind in (tuple, complex)

@@ -8,12 +8,12 @@ from pathlib import Path
 import letrec
 
 LAYERS = [
-    "errors", "locks", "settings", "routines", "unbound", "closures", "standins", "failures", "ir",
-    "entry", "wrappers", "reflection", "snapshots", "trees", "custom", "replaying", "primitives",
-    "analysis", "interpreter", "transforms", "batching",
-    "autodiff", "frontend", "library", "infer", "cache",
-    "native", "pipeline", "specialization", "stored", "compilation", "pools", "dispatch",
-    "compiled", "api", "derivatives", "relay", "cli", "__init__", "__main__",
+    "errors", "locks", "settings", "routines", "unbound", "closures", "standins", "failures",
+    "callouts", "ir", "entry", "wrappers", "reflection", "snapshots", "trees", "custom",
+    "replaying", "primitives", "analysis", "interpreter", "transforms", "batching", "autodiff",
+    "frontend", "library", "infer", "cache", "native", "pipeline", "specialization", "stored",
+    "compilation", "pools", "dispatch", "compiled", "api", "derivatives", "relay", "cli",
+    "__init__", "__main__",
 ]  # fmt: skip
 
 

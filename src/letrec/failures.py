@@ -11,7 +11,6 @@ from types import TracebackType
 from typing import Any
 
 from letrec.errors import ROUTINE, Position
-from letrec.standins import finish_writes
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,43 +131,3 @@ def with_cause(error: BaseException, cause: BaseException | None) -> BaseExcepti
 
 def text_argument(error: BaseException, index: int) -> str:
     return str(error.args[index])
-
-
-@dataclass(frozen=True, eq=False)
-class Host:
-    """A Python callable. Its arguments are fresh copies, and its result has the node's type.
-
-    The last arguments are passed by the names in `keywords`. If it `catches` some classes, it gives
-    its result alone in a tuple, or else the first of those that fits and the exception.
-    """
-
-    name: str
-    function: Callable[..., Any]
-    keywords: tuple[str, ...] = ()
-    catches: tuple[type[BaseException], ...] = ()
-    position: Position | None = None
-
-    def __call__(self, *args: Any) -> Any:
-        finish_writes()
-        try:
-            if names := self.keywords:
-                named = dict(zip(names, args[-len(names) :], strict=True))
-                result = self.function(*args[: -len(names)], **named)
-            else:
-                result = self.function(*args)
-        except Exception as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            locate(error, self.position)
-            for cls in self.catches:
-                if isinstance(error, cls):
-                    return cls, error
-            raise
-        return (result,) if self.catches else result
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-def spread(function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-    """A call whose last positional argument is starred."""
-    return function(*args[:-1], *args[-1], **named)

@@ -54,9 +54,15 @@ def queue_write(stand_in: StandIn, target: Any) -> None:
 
 
 def finish_writes() -> None:
-    writes = vars(_pending).pop("writes", ())
-    frozen = {id(write[1]): write for write in writes if type(write[1]) is frozenset}
-    # A frozenset keeps its first hash, so it is filled before anything that holds it.
+    if writes := vars(_pending).pop("writes", None):
+        _fill_frozen({id(write[1]): write for write in writes if type(write[1]) is frozenset})
+        for stand_in, target in writes:
+            if type(target) is not frozenset:
+                stand_in.write(target)
+
+
+def _fill_frozen(frozen: dict[int, tuple[Any, Any]]) -> None:
+    """A frozenset keeps its first hash, so it is filled before anything that holds it."""
     todo, seen = [(target, False) for _, target in frozen.values()], set()
     while todo:
         value, is_ready = todo.pop()
@@ -66,8 +72,5 @@ def finish_writes() -> None:
             seen.add(id(value))
             if id(value) in frozen:
                 todo += [(value, True), *((key, False) for key in frozen[id(value)][0].contents())]
-            elif type(value).__hash__ not in (None, object.__hash__):
+            elif getattr(type(value), "__hash__", None) not in (None, object.__hash__):
                 todo += [(part, False) for part in gc.get_referents(value)]
-    for stand_in, target in writes:
-        if id(target) not in frozen:
-            stand_in.write(target)

@@ -183,3 +183,58 @@ def test_hundreds_of_branches_compile(tmp_path, target):
     path = tmp_path / "long.py"
     path.write_text(f"def f(x):\n    if x < 0:\n        y = 0\n{cases}{guards}    return x * y\n")
     assert letrec.jit(letrec.value_and_grad(load(path).f), target=target)(9.0) == (729.0, 81.0)
+
+
+def stars_a_shape(sizes):
+    return np.meshgrid(*sizes)
+
+
+def keeps_vars(x):
+    attributes = vars(Frozen(x))
+    return attributes["x"]
+
+
+def defines_a_class(x):
+    class Local:
+        pass
+
+
+def cleans_up_after_yield(x):
+    def items():
+        try:
+            yield x
+        finally:
+            print()
+
+    return list(items())
+
+
+def wants_numpy_to_raise(x):
+    with np.errstate(all="raise"):
+        return x
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "span", "types", "hint"),
+    [
+        (lambda x: 1 + json.loads(x), "1", "json.loads(x)", "str", "`letrec.callback`"),
+        (stars_a_shape, [np.ones(2)], "np.meshgrid(*sizes)", "list[float64[:]]", "use a tuple"),
+        (keeps_vars, 1.0, "vars(Frozen(x))", "float", "dict(vars(...))"),
+        (defines_a_class, 1, "class Local:", "int", "define it outside"),
+        (cleans_up_after_yield, 1, "yield x", "int", "in a list"),
+        (wants_numpy_to_raise, 1, 'np.errstate(all="raise")', "int", "`np.isfinite`"),
+        (thaws, 1.0, "Frozen(x).x", "float", "`dataclasses.replace`"),
+        (lambda a: a is a.T, np.ones(2), "a is a.T", "float64[:]", "compare with `==`"),
+        (lambda a: a.sum(len(a)), np.ones(2), "a.sum(len(a))", "float64[:]", "a constant"),
+    ],
+)
+def test_a_refusal_has_carets_callers_types_and_a_repair(function, argument, span, types, hint):
+    def caller(value):
+        return function(value)
+
+    _, _, line, carets, inner, outer, repair = refusal(caller, argument).splitlines()
+    assert "".join(c for c, mark in zip(line, carets, strict=False) if mark == "^") == span
+    here = f"{__file__}:{caller.__code__.co_firstlineno + 1}"
+    assert inner == f"  in `{function.__name__}`({types}), called at {here}"
+    assert outer.startswith(f"  in `caller`({types})")
+    assert repair.startswith("hint: ") and hint in repair

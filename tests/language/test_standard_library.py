@@ -146,3 +146,13 @@ def test_what_reads_pythons_memory_agrees_natively(function, calls):
 def test_statistics_have_derivatives():
     slope = letrec.jit(letrec.grad(statistics.variance), target="interpret")
     assert slope([1.0, 2.0, 6.0]) == pytest.approx([-2.0, -1.0, 3.0])
+
+
+def test_draws_from_the_modules_own_stream_advance_it(target):
+    def draw():
+        return random.random(), random.uniform(1, 2)
+
+    random.seed(3)
+    wanted = [draw(), draw()]
+    random.seed(3)
+    assert [letrec.jit(draw, target=target)(), draw()] == wanted

@@ -14,7 +14,7 @@ from letrec.primitives import heap
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import LOAD, ZEROS
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE, Channel
-from letrec.primitives.failure import CHECK, MATCHES, NEW_EXCEPTION, Failure
+from letrec.primitives.failure import CHECK, NEW_EXCEPTION, Failure
 from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
 
 VECTOR = Array(np.float64, 1)
@@ -135,10 +135,10 @@ def test_exceptions_are_values_until_raised():
 
         (error,) = b.branch(first, arm(KeyError), arm(TypeError))
         b.branch(raises, never)
-        return b.emit(MATCHES, error, attr=(LookupError, OSError))
+        return error
 
     run = program([BOOL, BOOL], build)
-    assert run(True, False) and not run(False, False)
+    assert (type(run(True, False)), type(run(False, False))) == (KeyError, TypeError)
     with pytest.raises(ValueError, match="got True"):
         run(True, True)
 

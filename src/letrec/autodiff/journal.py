@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from letrec import replaying
 from letrec.analysis.components import reachable
 from letrec.autodiff.flow import callees
-from letrec.failures import Host
+from letrec.callouts import Host
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import callee

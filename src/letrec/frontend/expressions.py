@@ -129,8 +129,8 @@ class Expressions(Emitter, ABC):
                 keys = self._call(ops.BUILD_TUPLE, items, lower=self.value)
                 # These are the steps by which CPython makes a constant, and they fix its order.
                 folded = len(items) > 2 and all(map(_is_literal, items))
-                for step in (frozenset, tuple, frozenset) if folded else ():
-                    keys = self.apply(step, keys)
+                for cls in (frozenset, tuple, frozenset) if folded else ():
+                    keys = self.apply(cls, keys)
                 return self.apply(set, keys)
             case ast.Dict():
                 return self._dict(node)

@@ -255,7 +255,7 @@ class Caller(Starred):
         try:
             return self.lift(function(*values))
         except NotImplementedError as error:
-            self.unsupported(str(error))
+            self.unsupported(*error.args)
         except (TypeError, ValueError, IndexError) as error:
             self.invalid(type(error), str(error))
 

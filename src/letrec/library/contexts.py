@@ -31,7 +31,8 @@ class Inert:
 @compile_time
 def _require_quiet(treatments: tuple[str | None, ...]) -> None:
     for treatment in set(treatments) - {None, "ignore", "warn"}:
-        raise NotImplementedError(f"`np.errstate` with '{treatment}' is not supported")
+        message = f"`np.errstate` with '{treatment}' is not supported"
+        raise NotImplementedError(message, "test the result with `np.isfinite`")
 
 
 @implements(np.errstate)

@@ -126,7 +126,8 @@ def concatenated(a: Any, b: Any, /) -> Any:
 
 @implements(operator.iconcat)
 def extended(a: Any, b: Any, /) -> Any:
-    return operator.iadd(a, b)
+    a += b
+    return a
 
 
 @implements(operator.inv)
@@ -136,3 +137,28 @@ def inverted(a: Any, /) -> Any:
 
 implements(operator.countOf)(count_of)
 implements(operator.indexOf)(index_of)
+
+
+@implements(operator.call)
+@takes_unions
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
+    return function(*args, **keywords)
+
+
+@implements(operator.itemgetter)
+def item_getter(*items: Any) -> Any:
+    return _getter(operator.getitem, items)
+
+
+@implements(operator.attrgetter)
+def attribute_getter(*names: Any) -> Any:
+    return _getter(getattr, names)
+
+
+def _getter(get: Any, keys: Any) -> Any:
+    # Partial applications keep their arguments constant, where a closure would not.
+    return functools.partial(_get, get, keys)
+
+
+def _get(get: Any, keys: Any, value: Any) -> Any:
+    return get(value, keys[0]) if len(keys) == 1 else each(functools.partial(get, value), keys)

@@ -211,16 +211,23 @@ class Set(Members, StandIn):
         _toggle(self, other if is_set(other) or isinstance(other, dict) else new_set(other))
 
     def __ior__(self, other: Any) -> Any:
-        return self.update(other) or self if is_set(other) else NotImplemented
+        return _in_place(self, Set.update, other)
 
     def __iand__(self, other: Any) -> Any:
-        return self.intersection_update(other) or self if is_set(other) else NotImplemented
+        return _in_place(self, Set.intersection_update, other)
 
     def __isub__(self, other: Any) -> Any:
-        return self.difference_update(other) or self if is_set(other) else NotImplemented
+        return _in_place(self, Set.difference_update, other)
 
     def __ixor__(self, other: Any) -> Any:
-        return self.symmetric_difference_update(other) or self if is_set(other) else NotImplemented
+        return _in_place(self, Set.symmetric_difference_update, other)
+
+
+def _in_place(members: Any, change: Any, other: Any) -> Any:
+    if not is_set(other):
+        return NotImplemented
+    change(members, other)
+    return members
 
 
 def is_set(value: Any) -> bool:

@@ -148,7 +148,7 @@ def sample(self: Any, population: Any, k: Any) -> Any:
             chosen.append(pool[at := _below(self, left)])
             pool[at] = pool[left - 1]
     else:
-        seen = {}
+        seen: dict[int, None] = {}
         while len(seen) < k:
             seen[_below(self, count)] = None
         chosen.extend(seen)

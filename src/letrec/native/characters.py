@@ -2,8 +2,9 @@
 
 import ctypes
 import sys
+from typing import Any
 
-_STRINGS = [sys.intern(chr(code)) for code in range(256)]
+_STRINGS: list[Any] = [sys.intern(chr(code)) for code in range(256)]
 _ADDRESSES = (ctypes.py_object * len(_STRINGS))(*_STRINGS)
 
 

@@ -7,8 +7,6 @@ object is only made if it reaches the caller.
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from letrec.errors import Position
 from letrec.failures import Failure
 from letrec.ir.nodes import Apply
@@ -25,7 +23,7 @@ from letrec.ir.types import (
     same_representation,
 )
 
-__all__ = ["CHECK", "MATCHES", "NEW_EXCEPTION", "Failure", "Pending", "python_scalar"]
+__all__ = ["CHECK", "NEW_EXCEPTION", "Failure", "Pending", "python_scalar"]
 
 
 @dataclass(frozen=True)
@@ -73,18 +71,7 @@ def _run_check(node: Apply, holds: Any, *payload: Any) -> None:
         raise _pending(node, *payload).exception()
 
 
-def _matches(node: Apply) -> Type:
-    require(node.args[0].type is EXCEPTION, node, "an exception")
-    return BOOL
-
-
 CHECK = Primitive("check", _check, _run_check, Effect.RAISE)
 """`check[failure](holds, *payload)` raises unless `holds`."""
 NEW_EXCEPTION = Primitive("exception.new", _new_exception, _pending)
 """`exception.new[failure](*payload)`."""
-MATCHES = Primitive(
-    "exception.matches",
-    _matches,
-    lambda node, pending: np.bool_(issubclass(pending.failure.cls, node.attr)),
-)
-"""`exception.matches[classes](exception)`."""

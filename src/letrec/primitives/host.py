@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from letrec.callouts import Host
 from letrec.entry import Mismatch
-from letrec.failures import Host
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.primitives.crossing import Crossing
+from letrec.standins import finish_writes
 
 WRONG_RESULT = "a function called from compiled code returned a value of an unexpected type"
 
@@ -19,6 +20,7 @@ def _typing(node: Apply) -> Any:
 def _run(node: Apply, *values: Any) -> Any:
     crossing = Crossing()
     args = [crossing.leave(value, arg.type) for value, arg in zip(values, node.args, strict=True)]
+    finish_writes()
     result = node.attr(*args)
     try:
         return Crossing().enter((result,), [node.type])[0]

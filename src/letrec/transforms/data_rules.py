@@ -10,7 +10,6 @@ from letrec.ir.types import Union
 from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE
-from letrec.primitives.failure import MATCHES, NEW_EXCEPTION
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
@@ -138,14 +137,6 @@ def undone_view(node: Apply, simplifier: Simplifier) -> Node | None:
     return None
 
 
-@rule(MATCHES)
-def known_exception(node: Apply, simplifier: Simplifier) -> Node | None:
-    (error,) = node.args
-    if isinstance(error, Apply) and error.op is NEW_EXCEPTION:
-        return constant(issubclass(error.attr.cls, node.attr))
-    return None
-
-
 @rule(heap.APPEND)
 def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
     """If the first use of a new list is to append to it, it may as well start with that item."""
@@ -196,7 +187,6 @@ RULES = (
     property_of_new_array,
     known_extent,
     undone_view,
-    known_exception,
     longer_literal,
     pop_after_push,
     never_read,

@@ -22,7 +22,7 @@ from letrec.infer.rules import (
     type_tests,
     ufuncs,
 )
-from letrec.library import algorithms, cursors, linalg, sets, twister
+from letrec.library import algorithms, cursors, heaps, linalg, sets, twister
 from letrec.library import arrays as numpy_library
 from letrec.library.registry import DEFERRED
 
@@ -43,6 +43,7 @@ __all__ = [
     "dicts",
     "exceptions",
     "hashing",
+    "heaps",
     "host",
     "indexing",
     "linalg",

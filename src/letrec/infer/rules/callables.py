@@ -3,8 +3,9 @@
 from contextlib import contextmanager
 from enum import EnumType
 from functools import partial, singledispatch
-from types import FunctionType
-from typing import Any
+from random import Random
+from types import BuiltinMethodType, FunctionType
+from typing import Any, is_typeddict
 
 import numpy as np
 
@@ -81,6 +82,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         case np.vectorize():
             settings = map(part, ("pyfunc", "otypes", "signature", "excluded"))
             return forward(constant(call_vectorized), *settings)
+        case BuiltinMethodType(__self__=Random()):
+            return forward(e.call(getattr, part("__self__"), target.__name__))
+        case type() if is_typeddict(target):
+            return forward(constant(dict))
         case EnumType() if len(args) == 1:
             return e.split(args[0], partial(member_by_value, e, target))
         case partial():
@@ -108,7 +113,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     if isinstance(type_, Static) and callable(target):
         e.unsupported(
             f"{describe(target)} is not supported in compiled code",
-            "call it outside the compiled function",
+            "call it outside the compiled function, or through `letrec.callback`",
         )
     e.invalid(TypeError, f"{type_} is not callable")
 

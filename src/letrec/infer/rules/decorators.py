@@ -39,5 +39,5 @@ def _derived_order(given: str, wanted: str, e: Caller, a: Node, b: Node, /) -> N
 
 
 for _given, _wanted in permutations(("lt", "le", "gt", "ge"), 2):
-    _ordered = functools.total_ordering(type("ordered", (), {f"__{_given}__": None}))
+    _ordered: type = functools.total_ordering(type("ordered", (), {f"__{_given}__": None}))
     rule(getattr(_ordered, f"__{_wanted}__"))(functools.partial(_derived_order, _given, _wanted))

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.failures import Host, Part, spread, with_arguments
+from letrec.callouts import Host, spread
+from letrec.failures import Part, with_arguments
 from letrec.infer.calls import Caller, describe, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.kinds import Thrown

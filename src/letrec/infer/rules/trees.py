@@ -15,8 +15,8 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple
 from letrec.library.deques import map_deque
 from letrec.library.iteration import map_items
+from letrec.library.mappings import map_table
 from letrec.library.registry import takes_unions
-from letrec.library.tables import map_table
 from letrec.primitives.heap import NEW_LIST
 from letrec.standins import stand_in_for
 from letrec.trees import tree_map

@@ -5,8 +5,6 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
-from types import BuiltinFunctionType
-from typing import Any
 
 from letrec.closures import class_of_kind
 from letrec.ir.types import (
@@ -31,21 +29,15 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap, ndarrays, snapshots
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
-from letrec.reflection import is_named_tuple
+from letrec.reflection import builtin_new, is_named_tuple
 from letrec.standins import stand_in_for
 
 UNOPTIMISED = "noinline optnone"
 """Conversions spend their time in Python's API, so optimising them would only slow compilation."""
 
 
-def _builtin_new(cls: type) -> Any:
-    """The nearest `__new__` that is written in C: it sets up the object, and runs no user code."""
-    makers = (vars(base).get("__new__") for base in cls.__mro__)
-    return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))
-
-
 def _new_blank(f: Code, cls: type) -> Value:
-    return cpython.call_with_one(f, f.module.object(f, _builtin_new(cls)), f.module.object(f, cls))
+    return cpython.call_with_one(f, f.module.object(f, builtin_new(cls)), f.module.object(f, cls))
 
 
 def tuple_item(index: int) -> Field:
@@ -161,7 +153,7 @@ class Outward:
             else:
                 if stand_in_for(type_.cls):
                     target, python = python, crossing.hold(f, _new_blank(f, type_.cls))
-                    crossing.write_later(f, python, target, f.module.object(f, type_.cls.write))
+                    crossing.write_later(f, python, target)
                 for name in type_.fields:
                     value = self._field(type_, name, native)
                     with f.when(value.ne(0)):

@@ -13,7 +13,7 @@ from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import FINAL, throw
-from letrec.primitives.failure import CHECK, MATCHES, NEW_EXCEPTION
+from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 
 
 def number_sites(entry: Graph) -> dict[Apply, int]:
@@ -72,9 +72,3 @@ def check(f: Code, unit: Unit, node: Apply, holds: Words, *payload: Words) -> No
 @lowers(RAISE)
 def raise_(f: Code, unit: Unit, node: Apply, exception: Words) -> None:
     throw(f, exception[0])
-
-
-@lowers(MATCHES)
-def matches(f: Code, unit: Unit, node: Apply, exception: Words) -> Words:
-    table = bytes(issubclass(site.attr.cls, node.attr) for site in unit.sites)
-    return [(unit.module.data(f, table) + exception[0][s.SITE])[Field(0, I8)].ne(0)]

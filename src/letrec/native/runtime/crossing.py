@@ -142,10 +142,10 @@ def drain(f: Code) -> None:
     drain_to(f, 0)
 
 
-@shared(VOID, PTR, PTR, PTR)
-def write_later(f: Code, stand_in: Value, target: Value, write: Value) -> None:
+@shared(VOID, PTR, PTR)
+def write_later(f: Code, stand_in: Value, target: Value) -> None:
     """Has `complete` write a stand-in to its target: only complete objects can be hashed."""
-    _add_entry(f, s.STAND_INS, stand_in, target, write)
+    _add_entry(f, s.STAND_INS, stand_in, target, 0)
 
 
 @shared(VOID)

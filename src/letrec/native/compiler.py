@@ -10,7 +10,7 @@ from letrec.native.loader import Image
 from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import place_counts
+from letrec.native.ownership import overwritten_fields, place_counts
 from letrec.native.target import Target
 
 
@@ -21,7 +21,9 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     owned = place_counts(function)
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
     flags = entry.takes_snapshots, entry.mixes_floats
-    unit = Unit(target, layouts, entry.written, number_sites(function), *flags)
+    unit = Unit(
+        target, layouts, entry.written, overwritten_fields(function), number_sites(function), *flags
+    )
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

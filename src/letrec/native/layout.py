@@ -88,6 +88,7 @@ class Shape:
     python: Field | None
     """Where an object keeps its Python counterpart, if it can leave compiled code."""
     is_tracked: bool
+    references: int
 
 
 def load(address: Value, places: Iterable[Field]) -> Words:
@@ -197,5 +198,7 @@ class Layouts:
                 places = {ITEM: packing.places[0]}
             python = Field(size, PTR, Region.FIELD) if type_ in self._outgoing else None
             header, size = s.header(kind, packing.references, is_tracked), size + 8 * bool(python)
-            self._shapes[type_] = Shape(places, header, size, item_size, python, is_tracked)
+            self._shapes[type_] = Shape(
+                places, header, size, item_size, python, is_tracked, packing.references
+            )
         return self._shapes[type_]

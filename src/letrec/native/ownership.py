@@ -68,6 +68,12 @@ def field_of(node: Apply) -> tuple[Type, str]:
     return node.args[0].type, node.attr if node.op in (GET_FIELD, SET_FIELD) else ITEM
 
 
+def overwritten_fields(entry: Graph) -> set[tuple[Type, str]]:
+    """The fields that may lose a value while their object lives."""
+    nodes = (node for function in functions(entry) for node in function.walk())
+    return {field_of(node) for node in nodes if node.op in (SET_FIELD, SET_ITEM, POP)}
+
+
 def _callee(node: Apply) -> Graph:
     graph = named_graph(node.args[0])
     assert graph, "native code calls only known functions"
@@ -79,12 +85,7 @@ class _Program:
 
     def __init__(self, entry: Graph) -> None:
         self.owned_parameters: set[Parameter] = set()
-        self.overwritten = {
-            field_of(node)
-            for function in functions(entry)
-            for node in function.walk()
-            if node.op in (SET_FIELD, SET_ITEM, POP)
-        }
+        self.overwritten = overwritten_fields(entry)
         self._counted: dict[Type, bool] = {}
 
     def counted(self, values: Iterable[Node]) -> list[Node]:

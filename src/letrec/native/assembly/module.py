@@ -31,6 +31,7 @@ class Routine:
     shared: bool = False
     context: bool = True
     address: Callable[[], int] | None = None
+    convention: str = "ccc"
 
     def pointer(self, code: Code) -> Value:
         code.module.require(self)
@@ -39,7 +40,7 @@ class Routine:
     def __call__(self, code: Code, *operands: Operand) -> Value:
         args = [code.value(*pair) for pair in zip(self.parameters, operands, strict=True)]
         args = [code.context, *args] if self.context else args
-        result = code.call(self.result, self.pointer(code).text, args)
+        result = code.call(self.result, self.pointer(code).text, args, f"call {self.convention}")
         if "noreturn" in self.attributes:
             code.end("unreachable")
         return result
@@ -143,9 +144,8 @@ class Module:
         if routine.address:
             self.symbols[routine.name] = routine.address
         parameters = ", ".join([PTR] * routine.context + list(routine.parameters))
-        self.add(
-            f"declare {routine.result} @{routine.name}({parameters}) nounwind {routine.attributes}"
-        )
+        prefix = f"{routine.convention} {routine.result}"
+        self.add(f"declare {prefix} @{routine.name}({parameters}) nounwind {routine.attributes}")
 
     def text(self) -> str:
         while self._unwritten:
@@ -155,7 +155,8 @@ class Module:
             routine.body(code, *code.parameters)
             linkage = "" if routine.shared else "internal "
             inline = "" if routine.shared or routine.attributes else "alwaysinline"
-            self.define(routine.name, linkage + routine.result, code, routine.attributes or inline)
+            prefix = f"{linkage}{routine.convention} {routine.result}"
+            self.define(routine.name, prefix, code, routine.attributes or inline)
         return "\n\n".join([*self._entries, _METADATA])
 
 

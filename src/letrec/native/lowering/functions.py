@@ -12,9 +12,11 @@ from letrec.ir.traversal import mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
 from letrec.native.layout import Words, load, scalar_type, store
+from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.unit import RULES, Unit
 from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
-from letrec.native.runtime import calls, heap
+from letrec.native.runtime import calls
+from letrec.primitives.heap import GET_FIELD
 
 _MOST_UNROLLED = 100
 """The nodes of a function, times its calls of itself, up to which two levels share a frame."""
@@ -106,8 +108,7 @@ class _Function:
         self.values: dict[Node, Words] = {}
         self.starts: dict[Graph, Label] = {}
         self.ends: dict[Apply, Label] = {}
-        self.retained: Words = []
-        self.released: Words = []
+        self.counts = Counts(self.f, unit)
         # One buffer serves every call, which keeps the frames of deep recursion small.
         widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
@@ -126,6 +127,8 @@ class _Function:
                 self.values[node.prev] = []
             if graph in self.checked:
                 self.checked.update(node.regions)
+            elif node in self.recursive_calls and self._jump_target(node):
+                calls.spend(f)
             elif node in self.recursive_calls:  # and not on entry, so base cases pay nothing
                 calls.check_stack_and_spend(f)
                 self.checked.add(graph)
@@ -154,13 +157,14 @@ class _Function:
     def _lower(self, node: Apply, operands: list[Words]) -> None:
         f, op, words = self.f, node.op, list(chain.from_iterable(operands))
         if op is RETAIN or op is RELEASE:
-            pending = self.retained if op is RETAIN else self.released
-            pending += self.layouts.references(node.args[0].type, words)
+            self.counts.add(node, words)
             return
-        self._settle_counts()
+        self.counts.settle()
         if op in RULES:
             words = RULES[op](f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
+            if op is GET_FIELD:
+                self.counts.note_read(node, operands[0][0], words)
         elif op is IF or op is LOOP or op is BLOCK:
             labels = [f.label(self._types(region.parameters)) for region in node.regions]
             self.starts.update(zip(node.regions, labels, strict=True))
@@ -182,21 +186,6 @@ class _Function:
             f.end("unreachable")
         else:
             raise IRError(f"native code cannot run {op.name}")
-
-    def _settle_counts(self) -> None:
-        """Emit a run of counts, but for those that cancel, as when a view outlives its base."""
-        released = []
-        for word in self.released:
-            twin = next((other for other in self.retained if other.text == word.text), None)
-            if twin is None:
-                released.append(word)
-            else:
-                self.retained.remove(twin)
-        for word in self.retained:
-            heap.retain(self.f, word)
-        for word in released:
-            heap.release(self.f, word)
-        self.retained, self.released = [], []
 
     def _jump_target(self, node: Apply) -> Signature | None:
         """The callee, if this is a call that can be a jump."""

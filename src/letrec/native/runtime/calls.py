@@ -71,7 +71,9 @@ def call_python(f: Code, function: Value) -> None:
 
 # It writes only the context, so that a loop that polls still keeps its loads in registers.
 @shared(
-    VOID, attributes="cold noinline memory(read, argmem: readwrite, inaccessiblemem: readwrite)"
+    VOID,
+    attributes="cold noinline memory(read, argmem: readwrite, inaccessiblemem: readwrite)",
+    is_detour=True,
 )
 def poll(f: Code) -> None:
     """Lets Ctrl-C and other threads in. A short call never gets here, and keeps the GIL."""
@@ -103,7 +105,7 @@ def require_stack(f: Code, size: Value) -> None:
 
 
 def check_stack_and_spend(f: Code) -> None:
-    """What a recursive function does on entry."""
+    """What comes before a recursive call."""
     f.context[s.FUEL] = fuel = f.context[s.FUEL] - 1
     with f.when((fuel < 0) | _is_below(f, s.STACK_LIMIT)):
         poll(f)

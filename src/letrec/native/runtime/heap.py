@@ -29,7 +29,7 @@ _CHUNK = 256 << 10
 _ZEROED_INLINE = 128
 
 
-@shared(PTR, I64, attributes="noinline")
+@shared(PTR, I64, attributes="noinline", is_detour=True)
 def carve(f: Code, size: Value) -> None:
     """A small block that no free list had."""
     with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
@@ -213,6 +213,22 @@ def destroy(f: Code, block: Value) -> None:
         f.ret()
     f.context[s.LIVE] -= 1
     free_block(f, block)
+
+
+@shared(VOID, PTR, attributes="cold", is_detour=True)
+def free_unpooled(f: Code, block: Value) -> None:
+    free_large(f, block)
+
+
+def free_emptied(f: Code, block: Value, size: int) -> None:
+    """Free a small record, of a size known now, that no longer owns anything."""
+    f.context[s.LIVE] -= 1
+    with f.either(f.context[s.POOLED_SIZES].ne(0)) as otherwise:
+        base, first = _free_list(f, f.value(I64, (size + 15) & -16))
+        block[s.LINK] = base[first]
+        base[first] = block
+        otherwise()
+        free_unpooled(f, block)
 
 
 @local(VOID, PTR)

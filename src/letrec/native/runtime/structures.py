@@ -10,27 +10,37 @@ SHARED: list[Routine] = []
 
 
 def shared(
-    result: str, *parameters: str, attributes: str = "", context: bool = True
+    result: str,
+    *parameters: str,
+    attributes: str = "",
+    context: bool = True,
+    is_detour: bool = False,
 ) -> Callable[[Callable[..., None]], Routine]:
-    """Makes a routine of the runtime from a Python function that writes its body."""
+    """Makes a routine of the runtime from a Python function that writes its body.
+
+    One that `is_detour` from a fast path saves the registers itself, so that its callers need not.
+    """
 
     def define(body: Callable[..., None]) -> Routine:
         name = f"letrec.{body.__name__}"
-        SHARED.append(Routine(name, result, parameters, attributes, body, True, context))
+        convention = "preserve_mostcc" if is_detour else "ccc"
+        SHARED.append(
+            Routine(name, result, parameters, attributes, body, True, context, None, convention)
+        )
         return SHARED[-1]
 
     return define
 
 
 class _Structure:
-    """Lays fields out one after another, by default in whole words."""
+    """Lays fields out one after another, aligned, and by default in whole words."""
 
     def __init__(self, start: int, region: Region) -> None:
         self.size = start
         self._region = region
 
     def field(self, type_: str, size: int = 8) -> Field:
-        self.size += size
+        self.size += -self.size % min(size, 8) + size
         return Field(self.size - size, type_, self._region)
 
 

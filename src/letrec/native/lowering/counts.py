@@ -1,0 +1,81 @@
+"""Runs of `retain` and `release`, written with as little counting as will do.
+
+Taking a record apart is the *drop specialisation* of Reinking, Xie, de Moura and Leijen, "Perceus"
+(2021): if the record was the last owner of a field that is retained, the reference just moves.
+"""
+
+from letrec.ir.nodes import Apply
+from letrec.ir.types import Record
+from letrec.native.assembly import PTR, Code, Field, Region, Value
+from letrec.native.layout import Shape, Words
+from letrec.native.lowering.unit import Unit
+from letrec.native.ownership import RETAIN, field_of
+from letrec.native.runtime import heap
+from letrec.native.runtime import structures as s
+
+
+class Counts:
+    """The counts of one function that are yet to be written."""
+
+    def __init__(self, f: Code, unit: Unit) -> None:
+        self.f, self.unit = f, unit
+        self._retained: Words = []
+        self._released: Words = []
+        self._sources: dict[str, tuple[str, int]] = {}
+        """For a word read from a field that never changes, the record and the offset."""
+        self._shapes: dict[str, Shape] = {}
+
+    def add(self, node: Apply, words: Words) -> None:
+        pending = self._retained if node.op is RETAIN else self._released
+        pending += self.unit.layouts.references(node.args[0].type, words)
+
+    def note_read(self, node: Apply, record: Value, words: Words) -> None:
+        type_, name = field_of(node)
+        assert isinstance(type_, Record)
+        shape = self.unit.layouts.shape(type_)
+        if (type_, name) in self.unit.overwritten or shape.is_tracked or shape.size > s.SMALL:
+            return
+        self._shapes[record.text] = shape
+        for word, place in zip(words, shape.places[name], strict=True):
+            self._sources[word.text] = record.text, place.offset
+
+    def settle(self) -> None:
+        """Write them, but for those that cancel, as when a view outlives its base."""
+        released = []
+        for word in self._released:
+            twin = next((other for other in self._retained if other.text == word.text), None)
+            if twin is None:
+                released.append(word)
+            else:
+                self._retained.remove(twin)
+        heirs = [self._take_fields(word) for word in released]
+        for word in self._retained:
+            heap.retain(self.f, word)
+        for word, fields in zip(released, heirs, strict=True):
+            if fields:
+                self._take_apart(word, fields)
+            else:
+                heap.release(self.f, word)
+        self._retained, self._released = [], []
+
+    def _take_fields(self, record: Value) -> dict[int, Value]:
+        """Remove from the pending retains one for each field of the record, and give them."""
+        found: dict[int, Value] = {}
+        for word in list(self._retained):
+            source, offset = self._sources.get(word.text, (None, 0))
+            if source == record.text and offset not in found:
+                found[offset] = word
+                self._retained.remove(word)
+        return found
+
+    def _take_apart(self, record: Value, kept: dict[int, Value]) -> None:
+        f, shape = self.f, self._shapes[record.text]
+        with f.either((count := record[s.COUNT]).eq(1)) as otherwise:
+            for offset in range(s.PAYLOAD, s.PAYLOAD + 8 * shape.references, 8):
+                if offset not in kept:
+                    heap.release(f, record[Field(offset, PTR, Region.FIELD)])
+            heap.free_emptied(f, record, shape.size)
+            otherwise()
+            record[s.COUNT] = count - 1
+            for word in kept.values():
+                heap.retain(f, word)

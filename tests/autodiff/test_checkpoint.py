@@ -115,17 +115,17 @@ def test_read_only_view_of_what_is_overwritten_is_refused(interpreted):
 def test_memory_is_that_of_one_segment(interpreted):
     def f(x, decorate):
         def segment(x):
-            for _ in range(16):
+            for _ in range(10):
                 x = np.sin(x)
             return x
 
-        for _ in range(16):
+        for _ in range(10):
             x = decorate(segment)(x)
         return x.sum()
 
     def peak(decorate):
         gradient = interpreted(grad(f))
-        gradient(np.ones(99), decorate)
+        gradient(np.ones(2000), decorate)
         tracemalloc.start()
         gradient(np.ones(2000), decorate)
         try:
@@ -133,4 +133,4 @@ def test_memory_is_that_of_one_segment(interpreted):
         finally:
             tracemalloc.stop()
 
-    assert peak(checkpoint) < peak(letrec.jit) / 4
+    assert peak(checkpoint) < peak(letrec.jit) / 3

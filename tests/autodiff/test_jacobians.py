@@ -12,6 +12,7 @@ from letrec import grad, hessian, jacfwd, jacrev, jvp, vjp
 
 X = np.array([0.3, -1.2, 0.7])
 SCALE = 2.0
+ACTIVATION = np.sin
 
 
 @dataclass
@@ -94,13 +95,22 @@ def test_pullback_in_python_owns_what_it_read(compiled, monkeypatch):
     assert (log, model.gain, aux) == ([0], 2, "aux")
 
 
-def test_pullback_whose_code_has_been_rebound_is_refused(interpreted):
-    activation = np.sin
-    _, pullback = vjp(interpreted(lambda x: activation(x)), 1.0)
+def test_pullback_whose_code_has_been_rebound_is_refused(interpreted, monkeypatch):
+    _, pullback = vjp(interpreted(lambda x: ACTIVATION(x)), 1.0)
     assert pullback(1.0) == (math.cos(1.0),)
-    activation = np.cos
-    with pytest.raises(letrec.CompileError, match="has changed since"):
+    monkeypatch.setitem(globals(), "ACTIVATION", np.cos)
+    with pytest.raises(letrec.CompileError, match="`ACTIVATION` was compiled into this pullback"):
         pullback(1.0)
+
+
+def test_pullbacks_of_closures_made_in_a_loop():
+    pullbacks = []
+    for scale in (2.0, 3.0):
+        inner = [lambda x: x * scale]  # noqa: B023
+        pullbacks.append(vjp(lambda x: x * scale, 1.0)[1])  # noqa: B023
+        pullbacks.append(vjp(lambda x: inner[0](x), 1.0)[1])  # noqa: B023
+    scale = 0.0
+    assert [pullback(1.0)[0] for pullback in pullbacks] == [2, 2, 3, 3]
 
 
 def test_pullback_in_compiled_code_is_differentiable(interpreted):

@@ -63,7 +63,7 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
         function = callee(node)
         assert function
         if not calls.reaches_derivative(function):
-            alike[node.op, function, node.attr].append(node)
+            alike[node.op, function, node.attr, *(arg.type for arg in node.args)].append(node)
     if not alike:
         raise CompileError(
             "this derivative is of a function that, through recursion, takes it again, so "

@@ -5,7 +5,8 @@ from letrec.infer.rules.derivatives import custom
 from letrec.infer.rules.derivatives.gradients import call_gradient
 from letrec.infer.rules.derivatives.invocations import Invocation, choose_arguments
 from letrec.infer.rules.derivatives.jacobians import call_jacobian
-from letrec.infer.rules.derivatives.replays import call_checkpoint, call_vjp
+from letrec.infer.rules.derivatives.pullbacks import call_vjp
+from letrec.infer.rules.derivatives.replays import call_checkpoint
 from letrec.infer.rules.derivatives.tangents import call_jvp
 from letrec.ir.nodes import Node
 from letrec.wrappers import Request

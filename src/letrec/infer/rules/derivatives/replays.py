@@ -1,29 +1,18 @@
 """Running a function again: the ground of pullbacks, Jacobians and checkpoints."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
 
-from letrec.closures import Captured
-from letrec.frontend.bindings import Binding
-from letrec.infer.calls import Caller, Wrapper, rule
-from letrec.infer.classes import class_of
-from letrec.infer.rules.derivatives.gradients import gradients
+from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.rules.derivatives.invocations import (
     Invocation,
     attempt,
-    choose_arguments,
-    outside_try,
     without_exceptions,
 )
-from letrec.infer.rules.derivatives.leaves import leaves_like, leaves_of, require_open
-from letrec.ir.builder import constant, null
+from letrec.infer.rules.derivatives.leaves import require_open
 from letrec.ir.nodes import Node
-from letrec.ir.types import ITEM, NEVER, STR, UNBOUND, List, Record, Scalar, Static, Tuple, parts
-from letrec.library import derivatives as library
-from letrec.primitives.heap import NEW_LIST, NEW_RECORD
+from letrec.ir.types import NEVER, STR, List, Scalar, Static, Tuple, parts
+from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.replay import ANSWER, CHECKPOINT, RECORD, REPLAY, Recording
 
 
@@ -75,95 +64,6 @@ def record(
         for arg, copy in zip([e.globals, *args], e.unpack(frozen), strict=True)
     ]
     return pair, Replay(call, e.handler is not None), [journal, *kept]
-
-
-class _Saved(Captured):
-    """What a pullback holds. Each subclass belongs to the program that made it.
-
-    Python may keep a pullback and hand it to another program, which must know the outside names.
-    """
-
-    replay: ClassVar[Replay]
-    count: ClassVar[int]
-    externals: ClassVar[dict[Binding, str]]
-    guards: ClassVar[dict[Binding, Any]]
-
-
-def call_vjp(e: Caller, call: Invocation, args: Sequence[Node]) -> Node:
-    indices = choose_arguments(e, range(len(args) - 1), args[1:])
-    pair, replay, (journal, outside, *kept) = record(e, call, args, indices, lasting=True)
-    program = e.program
-    members = {"replay": replay, "count": len(kept)}
-    cls = program.made_classes.setdefault(
-        # The levels of a recursion share their types, unless the classes differ.
-        (replay, *(repr(value.type) for value in kept)),
-        type(
-            "saved", (_Saved,), members | {"externals": program.externals, "guards": program.guards}
-        ),
-    )
-    fields = {"journal": journal, **{str(index): value for index, value in enumerate(kept)}}
-    fields |= {f"global {n}": e.get_field(outside, n) for n in e.field_names(program.globals)}
-    pullback = e.call(library.make_pullback, e.new_record(cls, fields))
-    value, aux = e.unpack(pair)
-    return e.pack([value, pullback, aux] if call.has_aux else [value, pullback])
-
-
-def _saved_globals(e: Caller, saved: Node, cls: type[_Saved]) -> Node:
-    """This program's record of the world outside, as it was when the pullback was made."""
-    program, record = e.program, saved.type
-    assert isinstance(record, Record)
-    names = dict(cls.externals)
-    if cls.externals is not program.externals:
-        for binding, then in cls.guards.items():
-            if (now := binding.get()) is not then and (type(now) is not type(then) or now != then):
-                e.unsupported(
-                    f"`{binding.name}` was compiled into this pullback, and has changed since",
-                    "call `vjp` again",
-                )
-        program.guards |= cls.guards
-        names = {binding: name for binding, name in names.items() if binding not in cls.guards}
-        # As if assigned, so that none of them is taken for a constant.
-        program.assigned.update(names)
-    values = {}
-    for binding, name in names.items():
-        is_there = (field := f"global {name}") in e.field_names(record)
-        value = e.get_field(saved, field) if is_there else null(UNBOUND)
-        if is_there or cls.externals is not program.externals:
-            values[program.external(binding, name)] = value
-    stored = [
-        e.storable(program.globals, name, values.get(name) or e.get_field(e.globals, name))
-        for name in e.field_names(program.globals)
-    ]
-    return e.emit(NEW_RECORD, *stored, type=program.globals)
-
-
-@dataclass(frozen=True)
-class _Contraction(Wrapper):
-    """The inner product of a cotangent, its first argument, with what `call` gives."""
-
-    call: Wrapper
-    name = "contraction"
-
-    def write(self, e: Caller, args: list[Node]) -> Node:
-        value, _ = e.unpack(self.call.write(e, args[1:]))
-        cotangents = leaves_like(e, value, args[0], "a cotangent")
-        total: Node = constant(0.0)
-        for term in map(partial(e.call, library.inner_product), leaves_of(e, value), cotangents):
-            total = e.call(operator.add, total, term)
-        return e.pack([total, constant(None)])
-
-
-@rule(library.pull_back)
-def _pull_back(e: Caller, saved: Node, cotangent: Node) -> Node:
-    cls = class_of(saved.type)
-    assert issubclass(cls, _Saved)
-    journal = e.get_field(saved, "journal")
-    assert isinstance(journal.type, List)
-    e.lattice.widen(journal.type, ITEM, ANSWER)  # an empty one comes from Python with no type
-    args = [e.allocated(cotangent), journal, _saved_globals(e, saved, cls)]
-    args += [e.get_field(saved, str(index)) for index in range(cls.count)]
-    with outside_try(e):
-        return gradients(e, _Contraction(cls.replay), args, range(4, len(args)))[1]
 
 
 def call_checkpoint(e: Caller, call: Invocation, args: Sequence[Node]) -> Node:

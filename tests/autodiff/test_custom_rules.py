@@ -158,14 +158,15 @@ def test_forward_mode_transposes_a_vjp_rule(compiled):
     assert jvp(compiled(f), (X,), (X,))[1] == pytest.approx(slope(X) @ X)
 
 
-def test_function_with_both_rules(interpreted):
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_function_with_both_rules(interpreted, is_direct):
     """Linear in `b`, and opaque, as a solver from a library is."""
 
     @custom_vjp
     def opaque(a, b):
         return letrec.callback(np.divide, b, a, result_like=b)
 
-    solve = custom_jvp(opaque)
+    solve = custom_jvp(opaque if is_direct else lambda a, b: opaque(a, b))
 
     def backward(saved, g):
         a, x = saved

@@ -231,16 +231,17 @@ class Flow:
         return original if self._is_passive else self.copies[original]
 
     def _add_custom(self, node: Apply) -> None:
-        (primal, rule, *backward), operands, inputs = node.attr.split(node)
+        (primal, *rules), operands, inputs = node.attr.split(node)
         was_passive, self._is_passive = self._is_passive, True
         self._move(operands, primal.parameters)
         self._move([primal], [node])
-        self._move(operands, rule.parameters[: len(operands)])
-        self._move_item(rule, 0, node)
+        for rule in rules[::2]:
+            self._move(operands, rule.parameters[: len(operands)])
+            self._move_item(rule, 0, node)
         if node.op is CUSTOM_VJP:
-            *fixed, residual = backward[0].parameters[: node.attr.fixed + 1]
+            *fixed, residual = rules[1].parameters[: node.attr.fixed + 1]
             self._move(operands[: len(fixed)], fixed)
-            self._move_item(rule, 1, residual)
+            self._move_item(rules[0], 1, residual)
         self._is_passive = was_passive
         if not was_passive:
             self.custom.append(node)

@@ -106,20 +106,20 @@ def _zero(like: Any) -> Any:
     return np.zeros(like.shape, like.dtype) if isinstance(like, np.ndarray) else type(like)(0)
 
 
-def _conform_leaf(what: str, like: Any, given: Any) -> Any:
+def _conform_leaf(what: str, to_array: Any, like: Any, given: Any) -> Any:
     if given is None:
         return _zero(like)
     if np.ndim(given) != np.ndim(like) or np.shape(given) != np.shape(like):
         raise ValueError(f"{what} has shape {np.shape(given)}, but its value has {np.shape(like)}")
-    return np.array(given, like.dtype) if isinstance(like, np.ndarray) else type(like)(given)
+    return to_array(given, like.dtype) if isinstance(like, np.ndarray) else type(like)(given)
 
 
 @takes_unions
-def conform(like: Any, given: Any, what: str) -> Any:
-    """A new tangent or cotangent with the classes and dtypes of its value. None stands for zero."""
+def conform(like: Any, given: Any, what: str, to_array: Any) -> Any:
+    """A tangent or cotangent with the classes and dtypes of its value. None stands for zero."""
     if given is None:
         return tree_map(_zero, like)
-    return tree_map(partial(_conform_leaf, what), like, given)
+    return tree_map(partial(_conform_leaf, what, to_array), like, given)
 
 
 def inner_product(a: Any, b: Any) -> Any:

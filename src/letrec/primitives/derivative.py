@@ -76,7 +76,7 @@ def _jvp(node: Apply) -> Type:
 
 def _custom(node: Apply) -> Type:
     (primal, *rules), operands, _ = node.attr.split(node)
-    require(len(rules) == (1 if node.op is CUSTOM_JVP else 2), node, "its rules")
+    require(len(rules) in ((1,) if node.op is CUSTOM_JVP else (2, 3)), node, "its rules")
     require_flow(node, operands, primal.parameters)
     return primal.result_type  # type: ignore[no-any-return]
 
@@ -136,7 +136,8 @@ CUSTOM_VJP = Primitive("custom_vjp", _custom, effect=~Effect.NONE)
 """`custom_vjp[custom](primal, forward, backward, *operands, *leaves)` is like `custom_jvp`.
 
 `forward(*operands)` gives the pair of the result and a residual, and
-`backward(*fixed operands, residual, *cotangents)` gives a cotangent for each of the leaves.
+`backward(*fixed operands, residual, *cotangents)` gives a cotangent for each of the leaves. A
+rule for forward mode may follow them.
 """
 CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
 

@@ -26,7 +26,7 @@ def _set_tangents(p: Pass, node: Apply, tangents: Sequence[Node]) -> None:
 def _jvp(p: Pass, node: Apply) -> None:
     if not p.activity.is_active(node):
         return
-    (_, rule), operands, leaves = node.attr.split(node)
+    (*_, rule), operands, leaves = node.attr.split(node)
     assert node.graph
     builder = Builder(node.graph, node, node.position)
     # Copies, because the rule may write to them.
@@ -42,10 +42,11 @@ def _jvp(p: Pass, node: Apply) -> None:
 
 
 def _vjp(p: Pass, node: Apply) -> None:
-    """The transpose of the backward rule takes tangents to tangents."""
-    if not p.activity.is_active(node):
+    """For want of a forward rule, the transpose of the backward rule takes tangents to tangents."""
+    (_, forward, backward, *own), operands, leaves = node.attr.split(node)
+    if own or not p.activity.is_active(node):
+        _jvp(p, node)
         return
-    (_, forward, backward), operands, leaves = node.attr.split(node)
     assert node.graph
     first = node.attr.fixed + 1
     indices = range(first, len(backward.parameters))

@@ -34,7 +34,7 @@ def _give(sweep: Sweep, leaf: Node, share: Node) -> None:
 def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
     if not sweep.touches_shadows(node):
         return
-    (_, forward, backward), operands, leaves = node.attr.split(node)
+    (_, forward, backward, *_), operands, leaves = node.attr.split(node)
     assert node.graph
     builder, count = Builder(node.graph, node, node.position), node.attr.fixed
     pair = builder.emit(CALL, forward.constant(), *operands, type=forward.result_type)

@@ -4,12 +4,14 @@ A rule is only written where a derivative may need it: see `Specialization.order
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from inspect import Parameter
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from letrec import custom
 from letrec.frontend.bindings import Binding
@@ -51,14 +53,30 @@ from letrec.wrappers import Request, Transparent
 
 @dataclass(frozen=True)
 class _Call:
-    """One kind of call. Its operands are the function and its rules in a tuple, the arguments
-    at the positions `fixed`, and the others."""
+    """One kind of call.
+
+    Its operands are a tuple of the function and its rules, the arguments at the positions `fixed`,
+    and the others. The rules are a jvp rule, a forward and a backward rule, or those and then that.
+    """
 
     name: str
     fixed: tuple[int, ...]
     types: tuple[Type, ...]
     """Part of the identity, so that a recursive call is never served by wider wrappers."""
     leaves: tuple[Type, ...]
+
+    @property
+    def has_vjp(self) -> bool:
+        return len(self._functions) > 2
+
+    @property
+    def has_jvp(self) -> bool:
+        return len(self._functions) != 3
+
+    @property
+    def _functions(self) -> tuple[Type, ...]:
+        assert isinstance(self.types[0], Tuple)
+        return self.types[0].items
 
     def split(self, e: Caller, operands: list[Node]) -> tuple[list[Node], list[Node], list[Node]]:
         count = len(self.fixed) + 1
@@ -120,12 +138,12 @@ class _Primal(_Part):
 
 class _Jvp(_Part):
     def inner_order(self, order: float) -> float:
-        """Reverse mode transposes the rule, and so still has use for a `custom_vjp` in it."""
-        return math.floor(order) - 0.5
+        """Where reverse mode transposes the rule, it still has use for a `custom_vjp` in it."""
+        return math.ceil(order) - 1 if self.call.has_vjp else math.floor(order) - 0.5
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         self.declare(e, Tuple([self.layout.output, Tuple(self.layout.leaves)], BUNDLE))
-        (_, jvp), fixed, varied = self.call.split(e, args)
+        (*_, jvp), fixed, varied = self.call.split(e, args)
         with outside_try(e):
             tangents = with_leaves(e, e.pack(varied), args[len(self.call.types) :])
         output, rest = self.run(e, jvp, [*fixed, e.pack(varied), tangents], "tangent")
@@ -142,7 +160,7 @@ class _Pullback(_Part):
 class _Forward(_Pullback):
     def write(self, e: Caller, args: list[Node]) -> Node:
         self.declare(e, Tuple([self.layout.output, NEVER], BUNDLE))
-        (_, forward, _), fixed, varied = self.call.split(e, args)
+        (_, forward, *_), fixed, varied = self.call.split(e, args)
         output, rest = self.run(e, forward, self.call.arguments(fixed, varied), "residuals")
         return bundle(e, output, bundle(e, rest, e.unpack(output)[0], e.pack(varied)))
 
@@ -150,7 +168,7 @@ class _Forward(_Pullback):
 class _Backward(_Pullback):
     def write(self, e: Caller, args: list[Node]) -> Node:
         self.declare(e, Tuple(self.call.leaves))
-        (_, _, backward), fixed, _ = self.call.split(e, args)
+        (_, _, backward, *_), fixed, _ = self.call.split(e, args)
         residual, *leaves = args[len(fixed) + 1 :]
         rest, value, varied = e.unpack(residual)
 
@@ -194,7 +212,7 @@ def call_custom(
     e: Caller,
     form: custom.Form,
     function: Node,
-    rules: Any,
+    rules: Callable[[], Node],
     args: list[Node],
     keywords: dict[str, Node],
 ) -> Node:
@@ -211,10 +229,8 @@ def call_custom(
 
     e.require_counted(args, keywords, "a function with a rule of its own")
     source = _source(e, function)
-    name, args = (
-        source.name if source else str(function.type),
-        _by_position(e, source, args, keywords),
-    )
+    name = source.name if source else str(function.type)
+    args = _by_position(e, source, args, keywords)
     if not all(0 <= index < len(args) for index in form.fixed):
         e.invalid(
             TypeError, f"nondiff_argnums is {form.fixed}, but `{name}` got {len(args)} arguments"
@@ -233,33 +249,36 @@ def call_custom(
         call = _Call(name, form.fixed, types, leaf_types(e, varied.type))
         with outside_try(e):
             leaves = leaves_of(e, varied)
-        return _emit(e, call, form.is_jvp, operands, leaves)
+        return _emit(e, call, operands, leaves)
 
     return e.split(rules(), with_rules)
 
 
-def _emit(e: Caller, call: _Call, is_jvp: bool, args: list[Node], leaves: list[Node]) -> Node:
+def _emit(e: Caller, call: _Call, args: list[Node], leaves: list[Node]) -> Node:
     def specialize(layout: Layout) -> tuple[Layout, list[Node]]:
         _, (primal, *operands) = e.specialize(_Primal(call, layout), args)
         if Layout.of(e, layout.cell) != layout:
             return layout, []
-        if is_jvp:
-            graphs = [e.specialize(_Jvp(call, layout), [*args, *leaves])[0].graph]
-        else:
-            graphs = [e.specialize(_Forward(call, layout), args)[0].graph]
+        graphs = []
+        if call.has_vjp:
+            graphs.append(e.specialize(_Forward(call, layout), args)[0].graph)
             pair = e.lattice.canonical(graphs[0].result_type)
             assert isinstance(pair, Tuple)
             given = [*args[: len(call.fixed) + 1], *map(null, [pair.items[1], *layout.leaves])]
             with outside_try(e):
                 graphs.append(e.specialize(_Backward(call, layout), given)[0].graph)
+        if call.has_jvp:
+            graphs.append(e.specialize(_Jvp(call, layout), [*args, *leaves])[0].graph)
         return layout, [primal, *(graph.constant() for graph in graphs), *operands]
 
-    layout, operands = with_layout(e, (call, is_jvp, e.handler is None), specialize)
+    layout, operands = with_layout(e, (call, e.handler is None), specialize)
     # The hidden globals are a fixed operand too.
     attr = Custom(call.name, len(call.fixed) + 2, len(leaves))
-    op, type_ = CUSTOM_JVP if is_jvp else CUSTOM_VJP, layout.output
+    op, type_ = CUSTOM_VJP if call.has_vjp else CUSTOM_JVP, layout.output
     value, *results = e.unpack(e.emit(op, *operands, *leaves, attr=attr, type=type_))
     with outside_try(e):
+        # New arrays, which have the layout of their shadows and which no residual shares.
+        results = [e.call(np.array, v) if isinstance(v.type, Array) else v for v in results]
         value = with_leaves(e, value, results)
     return reraise(e, value)
 
@@ -269,19 +288,35 @@ def call_decorated(e: Caller, callee: Node, args: list[Node], keywords: dict[str
     target = e.known(callee)
     function = _innermost(target)
 
-    def part(name: str) -> Node:
+    def part(owner: Any, name: str) -> Node:
         if isinstance(function, FunctionType) and is_library(function):
-            return e.lift(getattr(target, name))
-        binding = Binding(target, name)
+            return e.lift(getattr(owner, name))
+        binding = Binding(owner, name)
         e.program.wanted.add(binding)  # a tuple of functions, which need not travel as data
         return e.external(binding, name)
 
-    def rules() -> Node:
-        if target.form.is_jvp and (partials := part("partials")).type is not NONE:
+    def own_rules() -> Node:
+        if target.form.is_jvp and (partials := part(target, "partials")).type is not NONE:
             return e.pack([e.call(library.sum_of_partials, callee, partials)])
-        return part("rules")
+        return part(target, "rules")
 
-    return call_custom(e, target.form, part("function"), rules, args, keywords)
+    def both_rules() -> Node:
+        vjp, jvp = part(inner, "rules"), own_rules()
+        return vjp if vjp.type is NONE else e.split(jvp, partial(_after, e, vjp))
+
+    body = part(target, "function")
+    inner = e.known(body)
+    if (
+        target.form.is_jvp
+        and isinstance(inner, custom.custom_vjp)
+        and inner.form.fixed == target.form.fixed
+    ):
+        return call_custom(e, inner.form, part(inner, "function"), both_rules, args, keywords)
+    return call_custom(e, target.form, body, own_rules, args, keywords)
+
+
+def _after(e: Caller, first: Node, second: Node) -> Node:
+    return first if second.type is NONE else e.pack([*e.unpack(first), *e.unpack(second)])
 
 
 @rule(library.call_custom)

@@ -104,7 +104,7 @@ def leaves_like(e: Caller, like: Node, given: Node, what: str) -> list[Node]:
                 e.invalid(TypeError, f"{what} must be a tuple of {count} here, not {given.type}")
             pairs = zip(e.unpack(like), items, strict=True)
             return e.pack(leaf for pair in pairs for leaf in leaves_like(e, *pair, what))
-        fitted = e.call(library.conform, like, given, what)
+        fitted = e.call(library.conform, like, given, what, np.asarray)
         return e.pack(
             leaves_of(e, fitted) if _is_leaf(like.type) else [e.call(library.ravel, fitted)]
         )
@@ -113,7 +113,7 @@ def leaves_like(e: Caller, like: Node, given: Node, what: str) -> list[Node]:
 
 
 def with_leaves(e: Caller, like: Node, leaves: Sequence[Node]) -> Node:
-    """A new value with the structure of `like`, and copies of these leaves."""
+    """A new value with the structure of `like`, and these leaves."""
 
     def rebuild(like: Node, leaves: Iterator[Node]) -> Node:
         if is_plain_tuple(like.type):
@@ -124,7 +124,7 @@ def with_leaves(e: Caller, like: Node, leaves: Sequence[Node]) -> Node:
             )
         if isinstance(like.type, Scalar):
             return e.cast(next(leaves), like.type)
-        return e.call(np.array, next(leaves))
+        return e.call(np.asarray, next(leaves))
 
     return rebuild(like, iter(leaves))
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.rules.derivatives.invocations import (
@@ -66,7 +68,7 @@ def push_forward(
         if any(stand_in_for(heap.cls) for heap in heaps_in([args[index].type])):
             # A tangent is read by position, so the two tables must have the same history.
             args[index] = e.call(library.rebuilt, args[index])
-        fitted[index] = e.call(library.conform, args[index], given, "a tangent")
+        fitted[index] = e.call(library.conform, args[index], given, "a tangent", np.array)
         # A tangent has the very type of its value.
         args[index] = e.coerce(args[index], e.lattice.join(args[index].type, fitted[index].type))
     identity = (call, e.handler is None, *(e.lattice.canonical(arg.type) for arg in args))

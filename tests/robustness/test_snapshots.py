@@ -76,6 +76,19 @@ def test_code_that_runs_in_cpython_gets_a_copy(monkeypatch):
     assert letrec.jit(identity)(DATA) == letrec.jit(identity)(x=DATA) == [1.0, 2.0]
 
 
+def test_mixed_floats_in_a_snapshot_compile_once():
+    run, snapshot = letrec.jit(lambda items: items[0] + items[1]), letrec.put([1.0, np.float64(2)])
+    assert [run(snapshot) for _ in range(3)] == [3, 3, 3] and len(run.specializations) == 1
+
+
+def test_a_closure_in_a_snapshot_sees_its_variables_as_they_are_now():
+    scale = 2.0
+    run, snapshot = letrec.jit(lambda fs: fs[0](1.0)), letrec.put([lambda x: x * scale])
+    assert run(snapshot) == 2
+    scale = 3.0
+    assert run(snapshot) == snapshot.get()[0](1.0) == 3
+
+
 class Counted:
     """A descriptor that stores its value in the instance, and counts the reads."""
 

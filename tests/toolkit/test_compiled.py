@@ -96,4 +96,4 @@ def stack(n):
 def test_only_a_program_with_a_cyclic_type_collects_cycles(function, collects):
     compiled = letrec.jit(function)
     assert compiled(3).rest.rest is not None
-    assert ("expect_cycles" in compiled.ir(3, stage="llvm")) == collects
+    assert ("new_tracked" in compiled.ir(3, stage="llvm")) == collects

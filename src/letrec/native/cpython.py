@@ -21,6 +21,13 @@ TUPLE_ITEMS_OFFSET = tuple.__basicsize__
 TUPLE_HASH = Field(24, I64) if sys.version_info >= (3, 14) else None
 """Where a tuple remembers its hash, or -1 until it is asked for."""
 
+FUNCTION_GLOBALS = Field(16, PTR)
+FUNCTION_CODE = Field(48, PTR)
+FUNCTION_DEFAULTS = Field(56, PTR)
+FUNCTION_KEYWORD_DEFAULTS = Field(64, PTR)
+FUNCTION_CELLS = Field(72, PTR)
+CELL_CONTENTS = Field(16, PTR)
+
 ARRAY_DATA = Field(16, PTR)
 ARRAY_RANK = Field(24, I32)
 ARRAY_EXTENTS = Field(32, PTR)
@@ -107,12 +114,25 @@ def check_layouts() -> None:
     item = object()
     items, array = [item, item, item], np.zeros((3, 10), np.float32)[:, ::2]
     pair = (item, items)
+
+    def function(a: int = 0, *, b: int = 0) -> object:
+        return pair
+
+    parts: dict[Field, Any] = {
+        FUNCTION_GLOBALS: function.__globals__,
+        FUNCTION_CODE: function.__code__,
+        FUNCTION_DEFAULTS: function.__defaults__,
+        FUNCTION_KEYWORD_DEFAULTS: function.__kwdefaults__,
+        FUNCTION_CELLS: function.__closure__,
+    }
     agrees = (
         read(item, CLASS) == id(object)
         and peek(id(item)) == 5
         and (read(items, SIZE), read(pair, SIZE)) == (3, 2)
         and peek(id(pair) + TUPLE_ITEMS_OFFSET) == id(item)
         and peek(read(items, LIST_ITEMS)) == id(item)
+        and all(read(function, place) == id(part) for place, part in parts.items())
+        and read(parts[FUNCTION_CELLS][0], CELL_CONTENTS) == id(pair)
         and all(map(holds, [0.1, np.float32(0.1), np.int16(-3), np.True_]))
         and (read(array, ARRAY_DATA), read(array, ARRAY_RANK)) == (array.ctypes.data, 2)
         and read(array, ARRAY_DTYPE) == id(array.dtype)

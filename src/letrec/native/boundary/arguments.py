@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from letrec.analysis.type_properties import holding
+from letrec.closures import PythonFunction
 from letrec.entry import Mismatch
-from letrec.ir.types import Heap, Type
+from letrec.ir.types import Heap, Tuple, Type
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Label, Routine, Value
 from letrec.native.boundary import reach
@@ -15,6 +17,10 @@ from letrec.native.runtime import crossing, heap, snapshots
 from letrec.native.runtime import structures as s
 from letrec.primitives.crossing import lists_of_stand_ins
 from letrec.snapshots import Snapshot
+
+
+def _is_python_function(type_: Type) -> bool:
+    return isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction)
 
 
 class Arguments(Inward):
@@ -61,10 +67,12 @@ class Arguments(Inward):
             name = self.unit.module.unique(f"open_{type_}")
             self._readers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, read)
         is_written = not {heap for heap, _ in self.unit.written}.isdisjoint(reach.within([type_]))
+        # A function is not copied into a snapshot, so what it captures may change.
+        per_call = is_written or holding(_is_python_function)(type_)
         with f.when(python[cpython.CLASS].eq(f.module.object(f, Snapshot))):
             layout = packing.end, s.header(references=packing.references)
             reader = self._readers[type_].pointer(f)
-            box = snapshots.open_snapshot(f, python, reader, *layout, is_written)
+            box = snapshots.open_snapshot(f, python, reader, *layout, per_call)
             words = load(box, packing.places[0])
             for reference in self.layouts.references(type_, words):
                 heap.retain(f, reference)

@@ -4,15 +4,10 @@ from types import FunctionType
 
 from letrec.closures import Itself, PythonFunction
 from letrec.native import cpython
-from letrec.native.assembly import I1, PTR, Field, Value
+from letrec.native.assembly import I1, Value
 from letrec.native.boundary.outward import tuple_item
 from letrec.native.runtime import crossing
 from letrec.unbound import MISSING
-
-_GLOBALS, _CODE, _DEFAULTS, _KEYWORD_DEFAULTS, _CELLS = (
-    Field(at, PTR) for at in (16, 48, 56, 64, 72)
-)
-_CONTENTS = Field(16, PTR)
 
 
 def _defaults(kind: PythonFunction) -> tuple[int, tuple[str, ...]]:
@@ -26,16 +21,19 @@ def is_of_kind(python: Value, kind: PythonFunction) -> Value:
     accepted = f.variable(I1, False)
     with f.block() as no:
         f.leave_if(python[cpython.CLASS].ne(f.module.object(f, FunctionType)), no)
-        f.leave_if(python[_CODE].ne(f.module.object(f, kind.code)), no)
-        f.leave_if(python[_GLOBALS].ne(f.module.object(f, kind.globals)), no)
-        for field, wanted in ((_DEFAULTS, count), (_KEYWORD_DEFAULTS, names)):
+        f.leave_if(python[cpython.FUNCTION_CODE].ne(f.module.object(f, kind.code)), no)
+        f.leave_if(python[cpython.FUNCTION_GLOBALS].ne(f.module.object(f, kind.globals)), no)
+        for field, wanted in (
+            (cpython.FUNCTION_DEFAULTS, count),
+            (cpython.FUNCTION_KEYWORD_DEFAULTS, names),
+        ):
             if wanted:
                 f.leave_if(python[field].eq(0), no)
-        with f.when(python[_DEFAULTS].ne(0)):
-            f.leave_if(python[_DEFAULTS][cpython.SIZE].ne(count), no)
-        with f.when(python[_KEYWORD_DEFAULTS].ne(0)):
+        with f.when(python[cpython.FUNCTION_DEFAULTS].ne(0)):
+            f.leave_if(python[cpython.FUNCTION_DEFAULTS][cpython.SIZE].ne(count), no)
+        with f.when(python[cpython.FUNCTION_KEYWORD_DEFAULTS].ne(0)):
             keys = f.module.object(f, names)
-            f.leave_if(~crossing.is_dict_of(f, python[_KEYWORD_DEFAULTS], keys), no)
+            f.leave_if(~crossing.is_dict_of(f, python[cpython.FUNCTION_KEYWORD_DEFAULTS], keys), no)
         accepted.value = True
     return accepted.value
 
@@ -45,11 +43,14 @@ def items(python: Value, kind: PythonFunction) -> list[Value]:
     f, (count, names) = python.code, _defaults(kind)
     found = []
     for index in range(len(kind.code.co_freevars)):
-        held = python[_CELLS][tuple_item(index)][_CONTENTS]
+        held = python[cpython.FUNCTION_CELLS][tuple_item(index)][cpython.CELL_CONTENTS]
         held = held.eq(python).select(f.module.object(f, Itself.FUNCTION), held)
         found.append(held.eq(0).select(f.module.object(f, MISSING), held))
-    found += [python[_DEFAULTS][tuple_item(index)] for index in range(count)]
-    found += [crossing.dict_item(f, python[_KEYWORD_DEFAULTS], f.module.name(f, n)) for n in names]
+    found += [python[cpython.FUNCTION_DEFAULTS][tuple_item(index)] for index in range(count)]
+    found += [
+        crossing.dict_item(f, python[cpython.FUNCTION_KEYWORD_DEFAULTS], f.module.name(f, n))
+        for n in names
+    ]
     for item in found:
         crossing.keep(f, item)
     return [python, *found]

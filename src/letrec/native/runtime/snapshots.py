@@ -2,13 +2,15 @@
 
 from letrec import snapshots
 from letrec.native import cpython
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value
 from letrec.native.runtime import crossing, heap, images
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.native.runtime.structures import shared
 
 _MEMO = (s.MEMO, s.MEMO_COUNT, s.MEMO_MASK)
+_HAS_NUMPY_FLOAT = Field(s.FLAGS.offset, I1)
+"""Of the record in an image: what converting it showed, for the calls that do not."""
 
 
 def _convert(f: Code, snapshot: Value, read: Value, box: Value) -> None:
@@ -39,26 +41,30 @@ def _image(f: Code, snapshot: Value, read: Value, size: Value) -> Value:
     image = _call(f, snapshots.find_image, *key)
     with f.when(image[cpython.SIZE].eq(0)):
         held = (f.context + s.HELD.offset)[s.LENGTH]
-        _convert(f, snapshot, read, images.begin(f, image, size))
+        seen, f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], False
+        _convert(f, snapshot, read, box := images.begin(f, image, size))
+        box[_HAS_NUMPY_FLOAT], f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], seen
         f.context[s.IMAGE] = 0
         _call(f, snapshots.keep_image, *key, image)
         crossing.drop_held(f, held)
-    return images.first_object(image)
+    box = images.first_object(image)
+    f.context[s.SAW_NUMPY_FLOAT] |= box[_HAS_NUMPY_FLOAT]
+    return box
 
 
 @shared(PTR, PTR, PTR, I64, I64, I1)
 def open_snapshot(
-    f: Code, snapshot: Value, read: Value, size: Value, header: Value, is_written: Value
+    f: Code, snapshot: Value, read: Value, size: Value, header: Value, per_call: Value
 ) -> None:
     """A record, borrowed, that `read(value, record)` has filled with the value of a snapshot.
 
-    Calls share one, unless the program may write to objects of its types.
+    Calls share one, unless it has to be made `per_call`.
     """
     crossing.keep(f, snapshot)
     with f.when((known := crossing.remember(f, snapshot, read)[crossing.NATIVE]).ne(0)):
         f.ret(known)
     box = f.variable(PTR)
-    with f.either(is_written) as otherwise:
+    with f.either(per_call) as otherwise:
         box.value = heap.new_object(f, size, header, False)
         crossing.own(f, box.value)
         _convert(f, snapshot, read, box.value)

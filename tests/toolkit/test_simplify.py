@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -222,7 +223,8 @@ def test_a_residual_that_is_never_used_is_not_saved():
     tape, channels = b.emit(NEW_TAPE), (Channel(), Channel())
     b.emit(PUSH, tape, b.emit(scalar.EXP, x), b.emit(scalar.SIN, x), attr=channels[0])
     b.emit(PUSH, tape, b.emit(scalar.COS, x), attr=channels[1])
-    b.emit(CHECK, b.apply(scalar.LESS, x, 9.0), attr=Failure(ValueError, "in between"))
+    check = partial(b.emit, CHECK, attr=Failure(ValueError, "in between"))
+    b.branch(b.apply(scalar.LESS, x, 1.0), lambda: check(b.apply(scalar.LESS, 0.0, x)) and ())
     b.emit(TAKE, tape, attr=channels[1]).add_result(FLOAT)
     take = b.emit(TAKE, tape, attr=channels[0])
     b.ret([take.add_result(FLOAT) for _ in range(2)][1])
@@ -234,8 +236,9 @@ def test_what_is_popped_as_soon_as_pushed_needs_no_tape():
     b, main, x = declare(FLOAT, x=FLOAT)
     tape, channel = b.emit(NEW_TAPE), Channel()
     b.emit(PUSH, tape, x, attr=channel)
+    b.emit(CHECK, b.apply(scalar.LESS, x, 9.0), attr=Failure(ValueError, "in between"))
     b.ret(b.emit(TAKE, tape, attr=channel).add_result(FLOAT))
-    assert simplified(main, [0.5]) == {"return": 1}
+    assert simplified(main, [0.5]) == {"less": 1, "check": 1, "return": 1}
 
 
 def test_an_unknown_writer_may_change_whatever_it_is_given():

@@ -9,7 +9,7 @@ from letrec.ir.traversal import ancestor_in, producer, visible
 from letrec.ir.types import Union
 from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
-from letrec.primitives.derivative import PUSH, TAKE
+from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
@@ -155,9 +155,19 @@ def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
 
 @rule(TAKE)
 def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
-    """Values that are popped as soon as they are pushed need no tape."""
-    push = node.prev
-    while push and push.op.effect is Effect.NONE and not push.regions:
+    """Values that are popped before anything else happens to the tape need none."""
+    tape, push = node.args[0], node.prev
+    # A new tape that is never passed on has no other name, and no callee can reach it.
+    is_private = getattr(tape, "op", None) is NEW_TAPE and all(
+        user.op in (PUSH, TAKE) and index == 0 for user, index in simplifier.manager.users(tape)
+    )
+
+    def leaves_alone(other: Apply) -> bool:
+        if other.regions and other.op not in (KERNEL, UPDATE):
+            return False
+        return tape not in other.args if is_private else other.op.effect is Effect.NONE
+
+    while push and leaves_alone(push):
         push = push.prev
     if push and push.op is PUSH and (push.attr, push.args[0]) == (node.attr, node.args[0]):
         for result, value in zip(node.results, push.args[1:], strict=True):

@@ -36,6 +36,7 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
 _TOTALS = 4
+"""Shared by the reductions of a kernel, or they would not fit in the registers."""
 _SCALAR_ONLY = {
     ops.FLOOR_DIVIDE,
     ops.REMAINDER,
@@ -124,12 +125,15 @@ class _Accumulator:
     Vectors of floats go to several totals in turn, so that no step waits for the one before it.
     """
 
-    def __init__(self, f: Code, op: Primitive, dtype: np.dtype[Any], lanes: int = 1) -> None:
+    def __init__(
+        self, f: Code, op: Primitive, dtype: np.dtype[Any], lanes: int = 1, totals: int = 1
+    ) -> None:
         self.op, self.dtype = op, dtype
         self.wide = np.dtype(np.float64) if op is ops.ADD and dtype.kind == "f" else dtype
         start = f.value(vector(scalar_type(self.wide), lanes), _identity(op, dtype))
-        count = _TOTALS if lanes > 1 and dtype.kind == "f" else 1
-        self.total, *self.waiting = (Variable(start) for _ in range(count))
+        self.total, *self.waiting = (
+            Variable(start) for _ in range(totals if dtype.kind == "f" else 1)
+        )
 
     def _combine(self, a: Value, b: Value) -> Value:
         return scalars.apply(self.op, self.wide, a, b)
@@ -358,8 +362,9 @@ class _Writer:
     def _vector_loop(self, end: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
         f, lanes = self.f, self.lanes
         wide_inputs = [self._widen(operand) for operand in inputs]
+        totals = max(_TOTALS // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
         wide_outputs = [
-            replace(o, accumulator=a and _Accumulator(f, a.op, a.dtype, lanes))
+            replace(o, accumulator=a and _Accumulator(f, a.op, a.dtype, lanes, totals))
             for o in outputs
             for a in [o.accumulator]
         ]

@@ -100,17 +100,16 @@ def test_kmeans_steps_to_the_means_of_the_clusters(load):
 
 def test_ba(load):
     ba = load("ba")
-    (*variables, seen), rows = prepared(ba, 8)
-    ends = np.cumsum([x.size for x in variables])
+    (scene,), rows = prepared(ba, 8)
+    cameras = np.hstack([scene.rotations, scene.centres, scene.lenses])
 
     def residuals(flat):
-        parts = (
-            part.reshape(x.shape)
-            for part, x in zip(np.split(flat, ends[:-1]), variables, strict=True)
-        )
-        return np.concatenate(ba.residuals(*parts, seen), axis=None)
+        whole, points, weights = np.split(flat, [cameras.size, flat.size - 8])
+        parts = np.hsplit(whole.reshape(-1, 11), [3, 6])
+        moved = ba.Scene(*parts, points.reshape(-1, 3), weights, scene.seen)
+        return np.concatenate(ba.residuals(moved), axis=None)
 
-    expected = differences(residuals, np.concatenate(variables, axis=None))
+    expected = differences(residuals, np.concatenate([cameras, scene.points, scene.weights], None))
     assert_close(sparse.csr_array((rows["vals"], rows["cols"], rows["rows"])).toarray(), expected)
 
 
@@ -125,8 +124,8 @@ def test_ht(load):
 def test_the_particle_lands_at_the_origin(load):
     particle = load("particle")
 
-    def by_differences(f):
-        return lambda x: tuple(optimize.approx_fprime(x, lambda x: f(tuple(x))))
+    def by_differences(f, x):
+        return tuple(optimize.approx_fprime(x, lambda x: f(tuple(x))))
 
     assert particle.miss(by_differences, 0.0) > 1e-3
     assert particle.miss(by_differences, particle.FUNCTIONS["fr"](0.0)) < 1e-8

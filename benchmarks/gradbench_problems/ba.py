@@ -1,14 +1,17 @@
 """Bundle adjustment: how far each camera's picture of a point is from where it was seen."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import letrec
 
+Array = np.ndarray
 
-def rotate(r: np.ndarray, v: np.ndarray) -> np.ndarray:
+
+def rotate(r: Array, v: Array) -> Array:
     """Rodrigues' formula, for a rotation about `r` by its length."""
     squared = r @ r
     if squared == 0:
@@ -18,43 +21,65 @@ def rotate(r: np.ndarray, v: np.ndarray) -> np.ndarray:
     return v * cosine + np.cross(axis, v) * math.sin(angle) + axis * (axis @ v * (1 - cosine))
 
 
-def residual(camera: np.ndarray, point: np.ndarray, weight: float, seen: np.ndarray) -> np.ndarray:
-    y = rotate(camera[:3], point[:3] - camera[3:6])
+def residual(
+    rotation: Array, centre: Array, lens: Array, point: Array, weight: float, seen: Array
+) -> Array:
+    y = rotate(rotation, point - centre)
     u = y[:2] / y[2]
     s = u @ u
-    distortion = 1 + camera[9] * s + camera[10] * s * s
-    return weight * (u * (distortion * camera[6]) + camera[7:9] - seen[:2])
+    distortion = 1 + lens[3] * s + lens[4] * s * s
+    return weight * (u * (distortion * lens[0]) + lens[1:3] - seen)
 
 
 def weight_residual(weight: float) -> float:
     return 1 - weight * weight
 
 
-def residuals(
-    cameras: np.ndarray, points: np.ndarray, weights: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    errors, weight_errors = np.empty((len(weights), 2)), np.empty(len(weights))
-    for i, weight in enumerate(weights):
-        errors[i] = residual(cameras[i % len(cameras)], points[i % len(points)], weight, seen[i])
-        weight_errors[i] = weight_residual(weight)
-    return errors, weight_errors
+@dataclass
+class Scene:
+    """The first three arrays have a row for each camera."""
+
+    rotations: Array
+    centres: Array
+    lenses: Array
+    points: Array
+    weights: Array
+    seen: Array
+
+    def observation(self, i: int) -> tuple[Any, ...]:
+        c, x = i % len(self.lenses), i % len(self.points)
+        camera = self.rotations[c], self.centres[c], self.lenses[c]
+        return *camera, self.points[x], self.weights[i], self.seen[i]
 
 
-def jacobian(
-    cameras: np.ndarray, points: np.ndarray, weights: np.ndarray, seen: np.ndarray
-) -> dict[str, np.ndarray]:
+def residuals(scene: Scene) -> tuple[Array, Array]:
+    errors = np.empty_like(scene.seen)
+    for i in range(len(errors)):
+        errors[i] = residual(*scene.observation(i))
+    return errors, weight_residual(scene.weights)
+
+
+def component(axis: int, *observation: Any) -> float:
+    return residual(*observation)[axis]
+
+
+def jacobian(scene: Scene) -> dict[str, Array]:
     """In compressed sparse rows: two rows of 15 for each observation, and then one of one."""
-    n, m, p = len(cameras), len(points), len(weights)
+    n, m, p = len(scene.lenses), len(scene.points), len(scene.weights)
     values, columns = np.empty(31 * p), np.empty(31 * p, np.int32)
-    blocks, places = values[: 30 * p].reshape(p, 2, 15), columns[: 30 * p].reshape(p, 2, 15)
-    for i, weight in enumerate(weights):
-        c, x = i % n, i % m
-        by = letrec.jacrev(residual, argnums=(0, 1, 2))(cameras[c], points[x], weight, seen[i])
-        blocks[i, :, :11], blocks[i, :, 11:14], blocks[i, :, 14] = by
-        values[30 * p + i] = letrec.grad(weight_residual)(weight)
-        places[i, :, :11] = 11 * c + np.arange(11)
-        places[i, :, 11:14] = 11 * n + 3 * x + np.arange(3)
-        places[i, :, 14] = columns[30 * p + i] = 11 * n + 3 * m + i
+    for i in range(p):
+        starts = 11 * (i % n), 11 * n + 3 * (i % m), 11 * n + 3 * m + i
+        for axis in range(2):
+            by = letrec.grad(component, (1, 2, 3, 4, 5))(axis, *scene.observation(i))
+            at = row = 15 * (2 * i + axis)
+            for vector in by[:4]:
+                for slope in vector:
+                    values[at], at = slope, at + 1
+            values[at], columns[at] = by[4], starts[2]
+            for j in range(14):
+                columns[row + j] = starts[0] + j if j < 11 else starts[1] + j - 11
+        values[30 * p + i] = letrec.grad(weight_residual)(scene.weights[i])
+        columns[30 * p + i] = starts[2]
     rows = np.concatenate([np.arange(0, 30 * p, 15), np.arange(30 * p, 31 * p + 1)])
     return {"rows": rows, "cols": columns, "vals": values}
 
@@ -65,7 +90,8 @@ FUNCTIONS = {"objective": letrec.jit(residuals), "jacobian": letrec.jit(jacobian
 def read(given: dict[str, Any]) -> tuple[Any, ...]:
     """The input holds one of each, to be repeated."""
     counts = {"cam": "n", "x": "m", "w": "p", "feat": "p"}
-    return tuple(np.array([given[name]] * given[count], float) for name, count in counts.items())
+    cameras, *rest = (np.array([given[name]] * given[n], float) for name, n in counts.items())
+    return (Scene(*np.hsplit(cameras, [3, 6]), *rest),)
 
 
 def write(name: str, result: Any) -> Any:

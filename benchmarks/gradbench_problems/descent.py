@@ -9,10 +9,23 @@ import letrec
 
 Point = tuple[float, ...]
 Objective = Callable[[Point], float]
-Mode = Callable[[Objective], Callable[[Point], Point]]
+Mode = Callable[[Objective, Point], Point]
 
 TOLERANCE = 1e-5
-MODES: dict[str, Any] = {"f": letrec.jacfwd, "r": letrec.grad}
+
+
+def forward_gradient(f: Objective, x: Point) -> Point:
+    """For points of one or two coordinates."""
+    if len(x) == 1:
+        return (letrec.jvp(f, (x,), ((1.0,),))[1],)
+    return letrec.jvp(f, (x,), ((1.0, 0.0),))[1], letrec.jvp(f, (x,), ((0.0, 1.0),))[1]
+
+
+def reverse_gradient(f: Objective, x: Point) -> Point:
+    return letrec.grad(f)(x)
+
+
+MODES: dict[str, Mode] = {"f": forward_gradient, "r": reverse_gradient}
 
 
 def in_all_modes(solve: Callable[..., Any]) -> dict[str, Any]:
@@ -29,7 +42,7 @@ def step(x: Point, rate: float, direction: Point) -> Point:
 
 
 def argmin(mode: Mode, f: Objective, x: Point) -> Point:
-    value, gradient, rate, streak = f(x), mode(f)(x), 1e-5, 0
+    value, gradient, rate, streak = f(x), mode(f, x), 1e-5, 0
     while length(gradient) > TOLERANCE:
         if streak == 10:
             rate, streak = 2 * rate, 0
@@ -37,7 +50,7 @@ def argmin(mode: Mode, f: Objective, x: Point) -> Point:
         if length(step(x, -1.0, proposal)) <= TOLERANCE:
             break
         if (proposed := f(proposal)) < value:
-            x, value, gradient, streak = proposal, proposed, mode(f)(proposal), streak + 1
+            x, value, gradient, streak = proposal, proposed, mode(f, proposal), streak + 1
         else:
             rate, streak = rate / 2, 0
     return x

@@ -18,7 +18,7 @@ def miss(mode: Mode, w: float) -> float:
 
     x, velocity = (0.0, 8.0), (0.75, 0.0)
     while True:
-        slope = mode(potential)(x)
+        slope = mode(potential, x)
         x = step(x, TIME_STEP, velocity)
         if x[1] <= 0:
             return (x[0] - velocity[0] * x[1] / velocity[1]) ** 2

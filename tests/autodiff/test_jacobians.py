@@ -190,3 +190,24 @@ def test_exception_reaches_a_handler_around_the_derivative(interpreted, derivati
             return -1.0
 
     assert [interpreted(f)(x) for x in (4.0, -4.0)] == [0.25, -1]
+
+
+@dataclass(frozen=True)
+class Product:
+    left: "Product | float"
+    right: "Product | float"
+
+
+def test_hessian_by_a_tree_is_a_tree_of_trees(interpreted):
+    def evaluate(tree):
+        return tree if isinstance(tree, float) else evaluate(tree.left) * evaluate(tree.right)
+
+    found = interpreted(hessian(evaluate))(Product(Product(2.0, 3.0), 5.0))
+    assert found.left.left == Product(Product(0, 5), 3)
+    assert found.right == Product(Product(3, 2), 0)
+
+
+@pytest.mark.parametrize("jacobian", [jacfwd, jacrev])
+def test_int_in_place_of_a_float_has_a_row_of_zeros(interpreted, jacobian):
+    found = interpreted(jacobian(lambda x: (max(0, x[0]), max(0, x[1]))))(X)
+    np.testing.assert_array_equal(found, [[1, 0, 0], [0, 0, 0]])

@@ -163,3 +163,28 @@ def test_forward_derivative_that_takes_itself_is_refused(interpreted):
 
     with pytest.raises(letrec.CompileError, match="through recursion"):
         interpreted(f)(1.0, 2)
+
+
+def test_one_helper_at_two_levels_is_no_recursion(interpreted):
+    def partials(f):
+        def at(x):
+            def along(*direction):
+                return jvp(f, (x,), (direction,))[1]
+
+            return along(1.0, 0.0), along(0.0, 1.0)
+
+        return at
+
+    def f(x, scale):
+        first = partials(lambda x: scale * x[0] ** 2 * x[1])
+        return partials(lambda x: first(x)[0])(x)
+
+    assert interpreted(f)((2.0, 3.0), 5.0) == (30, 20)
+
+
+def test_order_that_grows_with_a_closure_is_refused(interpreted):
+    def f(g, x, n):
+        return g(x) if n == 0 else grad(lambda y: f(lambda z: g(z) * y, y, n - 1))(x)
+
+    with pytest.raises(letrec.CompileError, match="through recursion"):
+        interpreted(f)(math.sin, 1.0, 2)

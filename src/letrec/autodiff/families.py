@@ -80,7 +80,11 @@ class _Families:
             a, b = sorted((family.find() for family in todo.pop()), key=lambda f: not f.is_original)
             if a is not b:
                 b.leader = a
-                todo += [(self._inside(a, *key, held.heap), held) for key, held in b.held.items()]
+                for key, held in b.held.items():
+                    own = (
+                        self._original(held.heap) if a.is_original else a.held.setdefault(key, held)
+                    )
+                    todo.append((own, held))
 
     def keep_original(self, values: Iterable[Node]) -> None:
         for value in values:

@@ -19,6 +19,7 @@ from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
+_MOST_NESTED = 16
 MAX_ORDER = 32
 """Only a derivative that takes itself, which is refused later, gets as far as this."""
 MAX_GROWTH = 1_000
@@ -146,6 +147,14 @@ class Choices:
             raise Revised
 
 
+def _within_derivative(body: Body, caller: Specialization | None) -> list[Specialization]:
+    """The callers as far as the nearest derivative: to nest a few of those is no recursion."""
+    lineage = caller.lineage() if caller else []
+    bodies = [body, *(s.body for s in lineage)]
+    starts = [index for index, each in enumerate(bodies) if hasattr(each, "starts_derivative")]
+    return lineage[: starts[0]] if 0 < len(starts) <= _MOST_NESTED else lineage
+
+
 class Program:
     """The state that all elaborations of one compilation share. All of it only ever grows."""
 
@@ -248,7 +257,8 @@ class Program:
             self._refuse_growth(body, types, enclosing, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
-            home = enclosing[-1].path if enclosing else path
+            kin = [s for s in _within_derivative(body, caller) if s.body == body]
+            home = kin[-1].path if kin else path
             made = Specialization(body, tuple(types), literals, catching, home, caller, position)
             made.graph.name, made.graph.result_type = body.name, NEVER
             self._specializations[key] = made

@@ -28,9 +28,10 @@ def _count(leaf: Any) -> int:
 def count_floats(tree: Any) -> int:
     count = 0
 
-    def add(leaf: Any) -> None:
+    def add(leaf: Any) -> int:
         nonlocal count
         count += _count(leaf)
+        return 0
 
     tree_map(add, tree)
     return count
@@ -50,10 +51,11 @@ def _put(flat: Any, start: int, leaf: Any) -> None:
 def ravel_into(flat: Any, tree: Any) -> None:
     start = 0
 
-    def put(leaf: Any) -> None:
+    def put(leaf: Any) -> int:
         nonlocal start
         _put(flat, start, leaf)
         start += _count(leaf)
+        return 0
 
     if isinstance(tree, np.ndarray) and tree.dtype.kind == "f":
         _put(flat, 0, tree)

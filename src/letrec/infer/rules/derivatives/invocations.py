@@ -21,6 +21,7 @@ class Invocation(Wrapper):
     keywords: tuple[str, ...]
     has_aux: bool
     name = "call"
+    starts_derivative = True
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         function, *args = args
@@ -41,6 +42,8 @@ class Invocation(Wrapper):
 
 class Differentiated(Wrapper):
     """The body of a function whose derivative is taken."""
+
+    starts_derivative = True
 
     def inner_order(self, order: float) -> float:
         return order + 1

@@ -9,7 +9,7 @@ from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import class_of
 from letrec.infer.rules.derivatives.gradients import call_gradient, gradients
 from letrec.infer.rules.derivatives.invocations import Invocation, outside_try
-from letrec.infer.rules.derivatives.leaves import contents, holds_float
+from letrec.infer.rules.derivatives.leaves import contents, holds_float, promoted
 from letrec.infer.rules.derivatives.replays import record
 from letrec.infer.rules.derivatives.tangents import push_forward
 from letrec.ir.builder import constant
@@ -28,7 +28,7 @@ class _Entry(Wrapper):
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         value, _ = e.unpack(self.call.write(e, args[1:]))
-        return e.pack([e.call(library.entry, value, args[0]), constant(None)])
+        return e.pack([e.call(library.entry, promoted(e, value), args[0]), constant(None)])
 
 
 def _is_number(type_: Type) -> bool:
@@ -88,7 +88,7 @@ def _by_replays(
     is_reverse: bool,
 ) -> tuple[Node, Node]:
     pair, replay, kept = record(e, call, args, indices, lasting=False)
-    value, _ = e.unpack(pair)
+    value = promoted(e, e.unpack(pair)[0])
     _require_floats(e, value)
     places = [index + 2 for index in indices]
     varied = e.pack(kept[place] for place in places)

@@ -74,6 +74,24 @@ def _is_leaf(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.is_float
 
 
+def _promoted_type(type_: Type) -> Type:
+    if isinstance(type_, Tuple) and is_plain_tuple(type_):
+        return Tuple(map(_promoted_type, type_.items))
+    floats = list(filter(_is_leaf, type_.members))
+    are_numbers = all(isinstance(member, Scalar) for member in type_.members)
+    return floats[0] if are_numbers and len(floats) == 1 else type_
+
+
+def promoted(e: Caller, value: Node) -> Node:
+    """An int where a float may be, as in `max(0, x)`, counts as one, so that it has a tangent."""
+    wanted = _promoted_type(value.type)
+    if wanted is value.type:
+        return value
+    if isinstance(wanted, Scalar):
+        return e.split(value, lambda member: e.cast(member, wanted))
+    return e.pack([promoted(e, item) for item in e.unpack(value)])
+
+
 def leaf_types(e: Caller, type_: Type) -> tuple[Type, ...]:
     if isinstance(type_, Tuple) and is_plain_tuple(type_):
         return tuple(leaf for item in type_.items for leaf in leaf_types(e, item))
@@ -143,7 +161,7 @@ class Layout:
 
     @classmethod
     def of(cls, e: Caller, cell: Heap) -> Self:
-        type_ = e.field_type(cell, "value")
+        type_ = _promoted_type(e.field_type(cell, "value"))
         return cls(cell, type_, leaf_types(e, type_))
 
     @property
@@ -156,7 +174,7 @@ class Layout:
         value = e.storable(self.cell, "value", value)
         if Layout.of(e, self.cell) != self:
             e.stop(UNREACHABLE)
-        return value
+        return promoted(e, value)
 
 
 def with_layout(e: Caller, identity: Hashable, specialize: Callable[[Layout], T]) -> T:

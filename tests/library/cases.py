@@ -35,7 +35,7 @@ np.arange(k), np.arange(1, 9, k), np.arange(5, k, -1), np.arange(0, 3, f), np.ar
 np.arange(k, step=f), np.arange(0, 5, 1.5, int), np.arange(np.float32(3))
 np.linspace(0, 1, k), np.linspace(f, 3, 4, False), np.linspace(0, 9, 4, dtype=int), np.linspace(1, 2, k - 1), np.linspace(1, 2, 0)
 np.logspace(0, f, 3), np.logspace(1, 3, 3, base=k)
-np.meshgrid(v, u), np.meshgrid(v, u, e, indexing="ij"), np.meshgrid(v, u, sparse=True)
+np.meshgrid(v, u), np.meshgrid(v, u, e, indexing="ij"), np.meshgrid(v, u, sparse=True), np.meshgrid(v, u, copy=False)[0] * 1
 np.indices((k, 3)), np.geomspace(f, 1000, 4), np.geomspace(-1, -k, 3, False), np.arange(start=1, stop=k)
 [at for at in np.ndindex(k, 2)], [a * row for (row, _), a in np.ndenumerate(m)]
 np.eye(k), np.eye(3, k, -1, int), np.eye(k, 4, 1), np.identity(k, bool), np.tri(3, k), np.tri(k, k=-1, dtype=int)
@@ -65,7 +65,7 @@ m.reshape(5, -1)  # raises
 m.flatten(), m.ravel(), np.ravel(m.T), np.ravel(x), np.ascontiguousarray(m), np.ascontiguousarray(z)
 np.expand_dims(m, -1), np.expand_dims(v, (0, 2)), np.squeeze(m[:1]), m[:, None].squeeze(1), x.squeeze()
 np.squeeze(m, 0)  # raises
-np.atleast_1d(x), np.atleast_2d(v), np.atleast_3d(v), np.atleast_3d(m), np.atleast_2d(z)
+np.atleast_1d(x), np.atleast_2d(v), np.atleast_3d(v), np.atleast_3d(m), np.atleast_2d(z), np.atleast_1d(x, v)
 np.flip(m), np.flip(t, (0, 2)), np.flipud(m), np.fliplr(m), np.flip(z)
 np.broadcast_shapes(m.shape, (2, 1, 1), 4), np.broadcast_shapes()
 np.concatenate([v, u]), np.concatenate((m, n), axis=-1), np.concatenate([m, v], None), np.concatenate([v, [1, k]])
@@ -90,6 +90,12 @@ np.tril(m), np.triu(m, 1), np.tril(t, -1), np.triu(v)
 np.tril_indices(3), np.triu_indices(3, 1, 4), np.diag_indices(k)
 np.trace(m), m.trace(1), np.trace(t, 0, 1, 2), np.linalg.trace(t, offset=-1), np.diag(v), np.diag(e, -k)
 np.fill_diagonal(m, x); np.fill_diagonal(sq, [1, 2]); m, sq
+
+# Axes that only the run knows
+sum(np.roll(m, 1, a) * np.cumsum(m, -1 - a) for a in range(m.ndim)), [np.stack((v, w), a).sum(a) for a in range(-2, 2)], np.concatenate([m, n], i[1])
+np.sum(m, i[0])  # raises
+np.transpose(t, (i[0], i[1], 1)), np.moveaxis(t, i[1], i[2]), np.moveaxis(t, (0, i[0]), (1, 0)), t.swapaxes(i[1], -1), np.tensordot(m, t, ([1], [i[0]]))
+t.transpose(i[0], i[2], 0)  # raises
 
 # `out` of another dtype is refused
 np.sum(m, 0, out=u); np.cumsum(v, out=w); u, w  # not bool uint8
@@ -144,7 +150,7 @@ np.add.accumulate(m), np.maximum.accumulate(m, 1), np.subtract.outer(v, m), np.a
 np.add.at(v, i, i * x); np.maximum.at(m, (j, 1), x); v, m
 np.multiply.at(m, k, u); np.add.at(v, slice(3), 1); m, v
 np.fmod(v, w), np.reciprocal(v)  # not int64 uint8 bool
-np.round(v), np.around(v * 100, -1), v.round(k), x.round(1), np.round(bits, -1), np.round(f)  # not bool
+np.round(v), np.around(v * 100, -1), v.round(k), x.round(1), np.round(bits, -1), np.round(f)  # not bool second
 
 np.add(v, w, where=b, out=p), np.exp(v, out=w, where=v > 0), np.square(m, where=b[1:], out=n), np.add(v, 1, where=True)
 np.multiply(bits, k, dtype=float), np.add(v, w, dtype=np.float64), np.square(b, dtype=int), np.round(v, 1, w)
@@ -215,7 +221,7 @@ np.unravel_index(7, (3, 4)), np.unravel_index(j, (k, k)), m[np.ix_([0, 2], b[1:]
 np.compress(b, v), m.compress([0, 1, 1], 1), np.extract(mask, m), np.trim_zeros(v * ~b), np.trim_zeros(bits * ~b, "b")
 np.take(v, bits, mode="wrap"), np.take(m, bits, 1, mode="clip"), np.ravel_multi_index((j, j[0]), (3, 4))  # not empty hollow
 np.put(m, i, v); w.put(7, x, mode="wrap"); np.place(n, mask, [x, 1]); np.putmask(p, b, u); np.copyto(v, x, where=b); m, w, n, p, v  # not empty hollow single
-m.flat[5], m.T.flat[-1], m.flat[1:7:k], m.flat[j], len(m.flat), [a * 2 for a in m.T.flat]
+m.flat[5], m.T.flat[-1], m.flat[1:7:k], m.flat[j], len(m.flat), np.sum(m.flat), [a * 2 for a in m.T.flat]
 sq.flat[::4] += x; m.T.flat[1] = 0; n.flat = e; sq, m, n
 
 # Reductions, statistics and sorting
@@ -288,6 +294,7 @@ np.ediff1d(m), np.ediff1d(v, x, [1, 2]), np.unwrap(v * 3.0), np.unwrap(m, axis=0
 np.interp(v, [5, 1, 2], e, period=f * 6), np.interp(p, [0, 1, 2], ce)  # not nonfinite
 np.polyder(v), np.polyder(v, k), np.polyint(v), np.polyint(e, 2, [1, 2]), np.polyadd(v, e), np.polysub(e, v), np.polymul(v, [0, 1, x])  # not bool
 np.polydiv(v, e), np.poly(v), np.poly(ce), np.poly([cx, cx.conjugate()])[1:].real  # not nonfinite bool
+np.roots(v), np.roots([0, 1, -3, k, 0]), np.roots(ce)  # not nonfinite
 q = np.poly1d(e); q(v), q.deriv()(x), q.integ().coeffs, q.order  # not bool
 np.gradient(v), np.gradient(m, f), np.gradient(m, axis=1)  # not bool empty hollow
 np.gradient(v, up)  # not bool empty hollow single

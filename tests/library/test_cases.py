@@ -36,6 +36,7 @@ DIFFERENTIABLE = [case for case in CASES if weighted_sum(case)]
 REAL = [
     case for case in taking(complex) if not (case.raises or any(n[0] == "c" for n in case.floats))
 ]
+SMOOTH = [case for case in DIFFERENTIABLE if "second" not in case.without]
 PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
 
 
@@ -64,7 +65,7 @@ def test_gradient(case, target):
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    [*runs(sample(DIFFERENTIABLE, 48, 7), "interpret"), *runs(DIFFERENTIABLE[11::160], "native")],
+    [*runs(sample(SMOOTH, 48, 7), "interpret"), *runs(SMOOTH[11::160], "native")],
 )
 def test_forward_mode_and_second_derivatives(case, target):
     check_higher_derivatives(case, target)

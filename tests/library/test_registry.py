@@ -89,7 +89,7 @@ def test_scipy_special_is_not_imported_with_letrec():
         ("cv.astype(float)", "would drop their imaginary parts"),
         ("letrec.grad(lambda a: special.jv(a, 1.0))(f)", "derivative"),
         ("np.max(cv)", "the maximum of complex numbers is not supported"),
-        ("np.sum(m, int(v[0]))", "`axis` must be known at compile time"),
+        ("np.sum(t, (0, int(v[0])))", "`axis` must be known at compile time"),
         ("np.sum(m, keepdims=v[0] > 0)", "must be known at compile time"),
         ("np.sum(bits, out=z)", "an `out` whose dtype is not that of the result"),
         ("np.linalg.qr(m, 'raw')", "with mode 'raw' is not supported"),

@@ -9,12 +9,19 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.assignment import into
-from letrec.library.arrays.creation import array, asarray, unwrapped
+from letrec.library.arrays.creation import array, as_shape, asarray, unwrapped
 from letrec.library.arrays.matrices import diagonal_view
 from letrec.library.arrays.products import matmul
 from letrec.library.arrays.reductions import total
-from letrec.library.arrays.shapes import expand_dims, other_axes, rank_of, reshaped, transpose
-from letrec.library.intrinsics import promoted, unrolled
+from letrec.library.arrays.shapes import (
+    expand_dims,
+    move_axis,
+    other_axes,
+    rank_of,
+    reshaped,
+    transpose,
+)
+from letrec.library.intrinsics import is_constant, promoted, unrolled
 from letrec.library.registry import compile_time
 from letrec.library.sequences import each
 
@@ -30,9 +37,12 @@ def _summed_axes(axes: Any, rank_a: int, rank_b: int) -> Any:
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Any:
     a, b = asarray(a), asarray(b)
-    of_a, of_b = _summed_axes(axes, a.ndim, b.ndim)
-    a = transpose(a, (*other_axes(of_a, a.ndim), *of_a))
-    b = transpose(b, (*of_b, *other_axes(of_b, b.ndim)))
+    if is_constant(axes) or isinstance(axes, (int, np.integer)):
+        of_a, of_b = _summed_axes(axes, a.ndim, b.ndim)
+    else:
+        of_a, of_b = each(as_shape, axes)
+    a = move_axis(a, of_a, unrolled(a.ndim)[a.ndim - len(of_a) :])
+    b = move_axis(b, of_b, unrolled(len(of_b)))
     rows, inner = a.shape[: a.ndim - len(of_a)], a.shape[a.ndim - len(of_a) :]
     columns, size = b.shape[len(of_b) :], math.prod(inner)
     if inner != b.shape[: len(of_b)]:

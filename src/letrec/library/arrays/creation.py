@@ -109,6 +109,8 @@ def array(object: Any, dtype: Any = None) -> Any:
     """A new array in C order."""
     if not is_fixed(object) and isinstance(object, np.ndarray):
         return copy_as(object, object.dtype if dtype is None else as_dtype(dtype))
+    if has_array_method(object):
+        return array(object.__array__(), dtype)
     if not is_listed(object):
         return full((), object, dtype)
     items = (*object,) if is_fixed(object) else object
@@ -125,6 +127,12 @@ def with_rank(a: Any, rank: int) -> Any:
 def is_listed(value: Any) -> bool:
     """Whether this is a sequence of Python's. Asking `is_fixed` first spares a literal its list."""
     return is_fixed(value) or isinstance(value, (list, tuple, range))
+
+
+def has_array_method(value: Any) -> bool:
+    """Whether this is an object that converts itself, such as `a.flat`."""
+    plain = is_fixed(value) or isinstance(value, (np.ndarray, np.generic, int, float, complex))
+    return not plain and hasattr(value, "__array__")
 
 
 def from_items(items: Any, dtype: Any) -> Any:
@@ -216,7 +224,7 @@ def same_elements(a: Any, /) -> Any:
 
 def as_operand(value: Any) -> Any:
     """A scalar or array: what a ufunc takes."""
-    return array(value) if is_listed(value) else value
+    return array(value) if is_listed(value) or has_array_method(value) else value
 
 
 def as_floats(a: Any) -> Any:

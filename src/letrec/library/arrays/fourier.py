@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.complex_parts import conjugated
 from letrec.library.arrays.creation import as_shape, asarray
 from letrec.library.arrays.dtypes import FLOAT, float_limits
@@ -230,22 +230,22 @@ def _to_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
 
 
 @implements(np.fft.fft)
-def fft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def fft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
     return _complex(asarray(a), n, axis, False, norm)
 
 
 @implements(np.fft.ifft)
-def ifft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def ifft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
     return _complex(asarray(a), n, axis, True, norm)
 
 
 @implements(np.fft.rfft)
-def rfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def rfft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
     return _from_real(asarray(a), n, axis, False, norm)
 
 
 @implements(np.fft.irfft)
-def irfft(a: ArrayLike, /, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def irfft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
     return _to_real(asarray(a), n, axis, _scaling(norm, True))
 
 

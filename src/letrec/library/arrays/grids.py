@@ -15,6 +15,7 @@ from letrec.library.arrays.shapes import (
     expand_dims,
     move_axis,
     other_axes,
+    read_only,
     stretched,
 )
 from letrec.library.intrinsics import (
@@ -122,13 +123,14 @@ def _grid_axes(count: int, indexing: str) -> tuple[int, ...]:
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> Any:
+def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     vectors, axes = each(as_vector, xi), _grid_axes(len(xi), indexing)
     shape = each(len, each(vectors.__getitem__, axes))
     grids: Any = ()
     for index in unrolled(len(xi)):
         line = expand_dims(vectors[index], other_axes((axes[index],), len(xi)))
-        grids += (array(line if known(sparse) else stretched(line, shape)),)
+        grid = line if known(sparse) else stretched(line, shape)
+        grids += (array(grid) if known(copy) else grid if sparse else read_only(grid),)
     return grids
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.assignment import as_source, fitted, into, require_writable
 from letrec.library.arrays.creation import array, as_shape, asarray, from_items, is_listed
 from letrec.library.arrays.dtypes import BOOL, INT
@@ -248,7 +248,7 @@ def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
 
 @implements(np.take, np.ndarray.take)
 def take(
-    a: ArrayLike, /, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise"
+    a: ArrayLike, /, indices: Any, axis: Axis = None, out: Any = None, mode: str = "raise"
 ) -> Any:
     if axis is None:
         return into(out, _take(as_vector(a), integer_indices(indices), 0, mode))
@@ -291,7 +291,7 @@ def _along_axis(a: Any, indices: Any, axis: int) -> Any:
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def take_along_axis(arr: Any, indices: Any, axis: Axis = -1) -> Any:
     if axis is None:
         return take_along_axis(as_vector(arr), indices, 0)
     return arr[_along_axis(arr, indices, axis)]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, NewAxis, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.creation import (
     array,
@@ -47,7 +47,7 @@ from letrec.library.sequences import each, with_item
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Any:
+def concatenate(arrays: Any, /, axis: Axis = 0, out: Any = None, *, dtype: Any = None) -> Any:
     parts = each(as_vector if axis is None else asarray, arrays)
     if len(parts) == 0:
         raise ValueError("need at least one array to concatenate")
@@ -84,7 +84,7 @@ def _place(result: Any, axis: int, start: int, part: Any) -> Any:
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Any:
+def stack(arrays: Any, axis: NewAxis = 0, out: Any = None, *, dtype: Any = None) -> Any:
     return concatenate(each(expand_dims, arrays, axis), axis, out, dtype=dtype)
 
 
@@ -152,12 +152,12 @@ def stack_columns(tup: Any) -> Any:
 
 
 @implements(np.append)
-def appended(arr: ArrayLike, values: ArrayLike, axis: Any = None) -> Any:
+def appended(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Any:
     return concatenate((arr, values), axis)
 
 
 @implements(np.split)
-def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> Any:
+def split(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
     if not isinstance(indices_or_sections, (int, np.integer)):
         return split_unevenly(ary, indices_or_sections, axis)
     axis, sections = one_axis(axis, ary.ndim), as_index(indices_or_sections)
@@ -170,7 +170,7 @@ def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 @implements(np.array_split)
-def split_unevenly(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> Any:
+def split_unevenly(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
     ary = asarray(ary)
     axis = one_axis(axis, ary.ndim)
     if isinstance(indices_or_sections, (int, np.integer)):
@@ -216,7 +216,7 @@ def resized(a: ArrayLike, new_shape: Any) -> Any:
 
 
 @implements(np.unstack)
-def unstack(x: Any, /, *, axis: int = 0) -> Any:
+def unstack(x: Any, /, *, axis: Axis = 0) -> Any:
     return tuple(move_axis(x, axis, 0))
 
 
@@ -235,7 +235,7 @@ def tile(A: ArrayLike, reps: Any) -> Any:
 
 
 @implements(np.repeat, np.ndarray.repeat)
-def repeat(a: ArrayLike, /, repeats: Any, axis: Any = None) -> Any:
+def repeat(a: ArrayLike, /, repeats: Any, axis: Axis = None) -> Any:
     if axis is None:
         return repeat(as_vector(a), repeats, 0)
     a = asarray(a)
@@ -261,7 +261,7 @@ def repeat(a: ArrayLike, /, repeats: Any, axis: Any = None) -> Any:
 
 
 @implements(np.roll)
-def roll(a: ArrayLike, shift: Any, axis: Any = None) -> Any:
+def roll(a: ArrayLike, shift: Any, axis: Axis = None) -> Any:
     a = asarray(a)
     if axis is None:
         return reshaped(roll(as_vector(a), shift, 0), *a.shape)
@@ -341,7 +341,7 @@ def _padding_sources(extent: int, before: int, after: int, mode: str) -> Any:
 
 
 @implements(np.delete)
-def delete(arr: ArrayLike, obj: Any, axis: Any = None) -> Any:
+def delete(arr: ArrayLike, obj: Any, axis: Axis = None) -> Any:
     if axis is None:
         return delete(as_vector(arr), obj, 0)
     arr = asarray(arr)
@@ -351,7 +351,7 @@ def delete(arr: ArrayLike, obj: Any, axis: Any = None) -> Any:
 
 
 @implements(np.insert)
-def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Any = None) -> Any:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> Any:
     if axis is None:
         return insert(as_vector(arr), obj, values, 0)
     arr = asarray(arr)

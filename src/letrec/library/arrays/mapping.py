@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.creation import array, asarray
 from letrec.library.arrays.dtypes import as_dtype
 from letrec.library.arrays.shapes import move_axis, one_axis, reshaped, stretched
@@ -21,7 +21,7 @@ from letrec.library.sequences import each
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+def apply_along_axis(func1d: Any, axis: Axis, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
     axis = one_axis(axis, arr.ndim)
     vectors = move_axis(arr, axis, -1)
     if 0 in vectors.shape[:-1]:

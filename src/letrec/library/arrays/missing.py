@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.complex_parts import squared_size
 from letrec.library.arrays.creation import as_inexact, asarray
 from letrec.library.arrays.reductions import (
@@ -30,7 +30,7 @@ def _replaced(a: Any, value: Any) -> Any:
 
 @implements(np.nansum)
 def nan_sum(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     return total(_replaced(a, 0), axis, dtype, out, keepdims)
 
@@ -54,7 +54,7 @@ def nan_running_product(a: ArrayLike, axis: Any = None, dtype: Any = None, out: 
 
 @implements(np.nanmean)
 def nan_mean(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     a = asarray(a)
     return mean(a, axis, dtype, out, keepdims, where=a == a)
@@ -77,14 +77,14 @@ def nan_deviation(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bo
 
 @implements(np.nanmax)
 def nan_max(
-    a: ArrayLike, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return reduce(np.fmax, a, axis, None, out, keepdims=keepdims, initial=initial)
 
 
 @implements(np.nanmin)
 def nan_min(
-    a: ArrayLike, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
+    a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return reduce(np.fmin, a, axis, None, out, keepdims=keepdims, initial=initial)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.complex_parts import conjugated
 from letrec.library.arrays.creation import (
     array,
@@ -47,7 +47,7 @@ from letrec.library.sequences import with_item
 
 @implements(np.diff)
 def differences(
-    a: ArrayLike, n: Any = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+    a: ArrayLike, n: Any = 1, axis: Axis = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Any:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
@@ -81,7 +81,7 @@ def _listed_axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 @implements(np.gradient)
-def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int = 1) -> Any:
     f = asarray(f)
     if f.dtype is BOOL:
         raise TypeError("the gradient of booleans is not defined")
@@ -133,7 +133,7 @@ def flat_differences(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLi
 
 
 @implements(np.unwrap)
-def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+def unwrap(p: ArrayLike, discont: Any = None, axis: Axis = -1, *, period: Any = 2 * math.pi) -> Any:
     result = array(p, promoted(p, period))
     along, half = one_axis(axis, result.ndim), period / 2
     steps = _difference(result, along)
@@ -146,7 +146,7 @@ def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: Any = 2
 
 
 @implements(np.trapezoid)
-def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: Axis = -1) -> Any:
     y = asarray(y)
     along = one_axis(axis, y.ndim)
     if x is not None:

@@ -132,3 +132,17 @@ def from_roots(seq_of_zeros: ArrayLike) -> Any:
         result[1 : index + 2] -= root * result[: index + 1]
     in_pairs = is_complex(roots) and np.all(np.sort(roots) == np.sort(np.conj(roots)))
     return array(result.real) if in_pairs else result
+
+
+@implements(np.roots)
+def polynomial_roots(p: ArrayLike) -> Any:
+    """The eigenvalues of the companion matrix, and a zero for each trailing zero."""
+    if np.ndim(p) > 1:
+        raise ValueError("Input must be a rank-1 array.")
+    given = np.trim_zeros(as_inexact(at_least_1d(p)), "f")
+    kept = np.trim_zeros(given)
+    if len(kept) < 2:
+        return zeros(len(given) - len(kept))
+    companion = np.eye(len(kept) - 1, k=-1, dtype=kept.dtype)
+    companion[0] = -kept[1:] / kept[0]
+    return np.pad(np.linalg.eigvals(companion), (0, len(given) - len(kept)))

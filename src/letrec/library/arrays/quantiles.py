@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.creation import as_floats, as_operand, asarray, unwrapped
 from letrec.library.arrays.dtypes import FLOAT
 from letrec.library.arrays.shapes import as_vector, axes_last, reshaped, size_of, some_axes
@@ -129,7 +129,7 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan
 
 
 @implements(np.median)
-def median(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return _medians(a, axis, keepdims, False)
 
 
@@ -140,7 +140,7 @@ def nan_median(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any
 
 @implements(np.quantile)
 def quantile(
-    a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    a: ArrayLike, q: ArrayLike, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
     return _quantiles(a, q, axis, method, keepdims, False)
 
@@ -154,7 +154,7 @@ def nan_quantile(
 
 @implements(np.percentile)
 def percentile(
-    a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    a: ArrayLike, q: ArrayLike, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
     return _quantiles(a, q / 100, axis, method, keepdims, False)
 

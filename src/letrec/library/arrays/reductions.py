@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.assignment import as_mask, into
 from letrec.library.arrays.creation import asarray, unwrapped
 from letrec.library.arrays.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype, float_limits
@@ -80,7 +80,7 @@ def masked(a: Any, where: Any, neutral: Any) -> Any:
 def total(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
@@ -99,7 +99,7 @@ def total(
 def largest(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
@@ -112,7 +112,7 @@ def largest(
 def smallest(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
@@ -140,7 +140,7 @@ def fold(vector: Any, ufunc: Any, result: Any) -> Any:
 def product(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
@@ -156,7 +156,7 @@ def product(
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return total(asarray(a, BOOL), axis, keepdims=keepdims)
 
 
@@ -164,7 +164,7 @@ def count_nonzero(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> 
 def any_true(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Any = None,
     keepdims: bool = False,
     *,
@@ -177,7 +177,7 @@ def any_true(
 def all_true(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     out: Any = None,
     keepdims: bool = False,
     *,
@@ -206,7 +206,7 @@ def averaging_dtype(given: Any, dtype: Any) -> Any:
 def mean(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
@@ -237,12 +237,12 @@ def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @implements(np.argmax, np.ndarray.argmax, np.generic.argmax)
-def argmax(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+def argmax(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
     return into(out, _index_of_extreme(np.greater, asarray(a), axis, keepdims))
 
 
 @implements(np.argmin, np.ndarray.argmin, np.generic.argmin)
-def argmin(a: ArrayLike, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
     return into(out, _index_of_extreme(np.less, asarray(a), axis, keepdims))
 
 
@@ -273,12 +273,12 @@ def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
 
 
 @implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum)
-def running_sum(a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def running_sum(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.add, a, axis, dtype))
 
 
 @implements(np.cumprod, np.ndarray.cumprod)
-def running_product(a: ArrayLike, /, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def running_product(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.multiply, a, axis, dtype))
 
 
@@ -295,13 +295,13 @@ def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, first: Any) -> Any:
 
 @implements(np.cumulative_sum)
 def cumulative_sum(
-    x: ArrayLike, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.add, x, axis, dtype, 0 if include_initial else None)
 
 
 @implements(np.cumulative_prod)
 def cumulative_product(
-    x: ArrayLike, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.multiply, x, axis, dtype, 1 if include_initial else None)

@@ -174,6 +174,9 @@ class Flat:
     def __len__(self) -> int:
         return self.base.size
 
+    def __array__(self) -> Any:
+        return self.base.flatten()
+
     def __iter__(self) -> Iterator[Any]:
         for index in range(self.base.size):
             yield self.base[_place_of(self.base, index)]

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, NewAxis, implements
 from letrec.library.arrays.assignment import fitted
 from letrec.library.arrays.creation import (
     array,
@@ -18,8 +19,10 @@ from letrec.library.arrays.creation import (
     with_rank,
 )
 from letrec.library.intrinsics import (
+    as_index,
     broadcast_shape,
     expand,
+    is_constant,
     pick,
     primitive,
     unrolled,
@@ -88,7 +91,7 @@ def rank_of(a: ArrayLike) -> int:
 
 
 @implements(np.size, np.ndarray.size, np.generic.size)
-def size_of(a: ArrayLike, axis: Any = None) -> Any:
+def size_of(a: ArrayLike, axis: Axis = None) -> Any:
     shape = shape_of(a)
     if axis is None:
         return math.prod(shape)
@@ -100,7 +103,33 @@ def transpose(a: ArrayLike, axes: Any = None) -> Any:
     if isinstance(a, np.generic):
         return a
     a = asarray(a)
+    if not is_constant(axes):
+        return _transposed_at_run_time(a, axes)
     return primitive(TRANSPOSE, _permutation(axes, a.ndim), a)
+
+
+def axis_at_run_time(axis: Any, rank: int) -> int:
+    if not -rank <= as_index(axis) < rank:
+        raise AxisError(f"axis {axis} is out of bounds for array of dimension {rank}")
+    return as_index(axis) % rank
+
+
+def _transposed_at_run_time(a: Any, axes: Any) -> Any:
+    """Brings each axis forward in turn. Those still to come stay in their old order."""
+    if len(axes) != a.ndim:
+        raise ValueError("axes don't match array")
+    placed: Any = ()
+    for place in unrolled(a.ndim):
+        axis, now = axis_at_run_time(axes[place], a.ndim), 0
+        for earlier in placed:
+            if earlier == axis:
+                raise ValueError("repeated axis in transpose")
+            now += earlier > axis
+        for source in unrolled(a.ndim)[place + 1 :]:
+            if axis + now == source:
+                a = primitive(TRANSPOSE, _moved(source, place, a.ndim), a)
+        placed += (axis,)
+    return a
 
 
 @implements(np.ndarray.transpose, np.generic.transpose, np.ndarray.T, np.generic.T)
@@ -110,12 +139,25 @@ def transpose_method(a: Any, first: Any = None, /, *others: Any) -> Any:
 
 @implements(np.moveaxis)
 def move_axis(a: ArrayLike, source: Any, destination: Any) -> Any:
-    return transpose(a, _moved(source, destination, np.ndim(a)))
+    if is_constant(source) and is_constant(destination):
+        return transpose(a, _moved(source, destination, np.ndim(a)))
+    sources = each(axis_at_run_time, as_shape(source), a.ndim)
+    places = each(axis_at_run_time, as_shape(destination), a.ndim)
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(a, order)
 
 
 @implements(np.swapaxes, np.ndarray.swapaxes)
 def swap_axes(a: ArrayLike, /, axis1: int, axis2: int) -> Any:
-    return transpose(a, _swapped(axis1, axis2, np.ndim(a)))
+    if is_constant((axis1, axis2)):
+        return transpose(a, _swapped(axis1, axis2, np.ndim(a)))
+    first, second = axis_at_run_time(axis1, a.ndim), axis_at_run_time(axis2, a.ndim)
+    order: Any = ()
+    for axis in unrolled(a.ndim):
+        order += (second if axis == first else first if axis == second else axis,)
+    return transpose(a, order)
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
@@ -184,7 +226,7 @@ def contiguous(a: ArrayLike, dtype: Any = None) -> Any:
 
 
 @implements(np.expand_dims)
-def expand_dims(a: ArrayLike, axis: Any) -> Any:
+def expand_dims(a: ArrayLike, axis: NewAxis) -> Any:
     a = asarray(a)
     for index in some_axes(axis, _rank_after_expanding(axis, a.ndim)):
         a = expand(a, index)
@@ -199,7 +241,7 @@ def drop_axes(a: Any, axes: tuple[int, ...]) -> Any:
 
 
 @implements(np.squeeze, np.ndarray.squeeze, np.generic.squeeze)
-def squeeze(a: ArrayLike, /, axis: Any = None) -> Any:
+def squeeze(a: ArrayLike, /, axis: Axis = None) -> Any:
     if isinstance(a, np.generic) and axis is None:
         return a
     a = asarray(a)
@@ -217,20 +259,36 @@ def _squeezed(a: Any, axis: int) -> Any:
     return pick(a, axis, 0) if a.shape[axis] == 1 else a
 
 
-@implements(np.atleast_1d)
+def _one_or_several(function: Any, *arys: Any) -> Any:
+    return function(arys[0]) if len(arys) == 1 else each(function, arys)
+
+
 def at_least_1d(a: ArrayLike, /) -> Any:
     return with_rank(asarray(a), 1)
 
 
-@implements(np.atleast_2d)
 def at_least_2d(a: ArrayLike, /) -> Any:
     return with_rank(asarray(a), 2)
 
 
-@implements(np.atleast_3d)
 def at_least_3d(a: ArrayLike, /) -> Any:
     a = at_least_2d(a)
     return a if a.ndim > 2 else expand(a, 2)
+
+
+@implements(np.atleast_1d)
+def all_at_least_1d(*arys: ArrayLike) -> Any:
+    return _one_or_several(at_least_1d, *arys)
+
+
+@implements(np.atleast_2d)
+def all_at_least_2d(*arys: ArrayLike) -> Any:
+    return _one_or_several(at_least_2d, *arys)
+
+
+@implements(np.atleast_3d)
+def all_at_least_3d(*arys: ArrayLike) -> Any:
+    return _one_or_several(at_least_3d, *arys)
 
 
 def sliced(a: Any, axis: int, start: Any, stop: Any, step: Any = None) -> Any:
@@ -239,7 +297,7 @@ def sliced(a: Any, axis: int, start: Any, stop: Any, step: Any = None) -> Any:
 
 
 @implements(np.flip)
-def flip(m: ArrayLike, axis: Any = None) -> Any:
+def flip(m: ArrayLike, axis: Axis = None) -> Any:
     m = asarray(m)
     for index in some_axes(axis, m.ndim):
         m = sliced(m, index, None, None, -1)
@@ -307,7 +365,7 @@ def _window_sources(axes: tuple[int, ...], rank: int) -> tuple[tuple[int, ...], 
 
 
 @implements(sliding_window_view)
-def windows(x: ArrayLike, window_shape: Any, axis: Any = None) -> Any:
+def windows(x: ArrayLike, window_shape: Any, axis: Axis = None) -> Any:
     x, widths = asarray(x), as_shape(window_shape)
     axes, counts = _window_axes(axis, x.ndim), x.shape
     if len(widths) != len(axes):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from letrec.custom import custom_jvp
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.assignment import assign
 from letrec.library.arrays.creation import array, asarray, unwrapped
 from letrec.library.arrays.dtypes import COMPLEX, INT
@@ -110,12 +110,12 @@ def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:
 
 
 @implements(np.argsort, np.ndarray.argsort)
-def argsort(a: ArrayLike, /, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def argsort(a: ArrayLike, /, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
     return _along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable))
 
 
 @implements(np.sort)
-def sort(a: ArrayLike, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+def sort(a: ArrayLike, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
     return _along(_sorted, asarray(a), axis, _is_stable(kind, stable))
 
 

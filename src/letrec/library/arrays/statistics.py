@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.assignment import into
 from letrec.library.arrays.complex_parts import conjugated, squared_size
 from letrec.library.arrays.creation import as_inexact, asarray
@@ -42,7 +42,7 @@ from letrec.library.intrinsics import (
 def variance(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     dtype: Any = None,
     out: Any = None,
     ddof: Any = 0,
@@ -65,7 +65,7 @@ def variance(
 def deviation(
     a: ArrayLike,
     /,
-    axis: Any = None,
+    axis: Axis = None,
     dtype: Any = None,
     out: Any = None,
     ddof: Any = 0,
@@ -84,14 +84,14 @@ def flat_root(spread: Any) -> Any:
 
 
 @implements(np.ptp)
-def peak_to_peak(a: ArrayLike, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def peak_to_peak(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
     return into(out, largest(a, axis, None, keepdims) - smallest(a, axis, None, keepdims))
 
 
 @implements(np.average)
 def average(
     a: ArrayLike,
-    axis: Any = None,
+    axis: Axis = None,
     weights: ArrayLike = None,
     returned: bool = False,
     *,

@@ -33,7 +33,7 @@ from letrec.primitives import array, heap, scalar
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.derivative import GRADIENT, NEW_TAPE, PUSH, TAKE, Channel
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.kernel import Fresh, Reduce, emit_kernel
+from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel
 from letrec.primitives.values import Tagged
 from letrec.transforms.simplify import simplify
 
@@ -295,6 +295,17 @@ def test_a_kernel_does_not_move_past_a_write():
     b.emit(array.STORE, x, constant(0), constant(9.0))
     b.ret(elementwise(b, scalar.ADD, before, x))
     assert simplified(main, [[1.0, 2.0]])["kernel"] == 2
+
+
+@pytest.mark.parametrize(("is_newer", "kernels"), [(True, 0), (False, 1)])
+def test_a_kernel_is_stored_directly_only_into_an_array_that_it_cannot_read(is_newer, kernels):
+    b, main, x = declare(VECTOR, x=VECTOR)
+    value, extent = elementwise(b, scalar.NEGATIVE, x), b.emit(array.EXTENT, x, attr=0)
+    target = b.emit(array.ZEROS, extent, type=VECTOR) if is_newer else x
+    for source in (constant(9.0), value):
+        emit_kernel(b, [extent], [source], [Into()], lambda e: [e], [target])
+    b.ret(target)
+    assert simplified(main, [[1.0, 2.0]]).get("kernel", 0) == kernels
 
 
 def test_an_unused_sink_goes():

@@ -10,11 +10,13 @@ from letrec.ir.builder import null
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node, Parameter, Result
 from letrec.ir.rewrite import rule
+from letrec.primitives.array import VIEWS, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 from letrec.primitives.scalar import ADD
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
 
+_FARTHEST_SOURCE = 100
 _MOST_INPUTS = 24
 """Past this many streams a loop runs out of registers, and LLVM slows down."""
 
@@ -71,27 +73,54 @@ def fuse_kernels(simplifier: Simplifier, function: Graph, effects: Effects) -> N
     writes_before: dict[Apply, int] = {}
     writes = 0
     for node in function.walk():
-        if node.op is KERNEL:
+        if node.op is KERNEL or node.op is UPDATE:
             writes_before[node] = writes
         writes += ELEMENTS in effects.writes(node)
     with simplifier.step("fuse_kernels", function):
         # Readers go first, so that each body moves once.
         for reader in reversed(writes_before):
             if reader in manager and not _selects_an_input(reader):
-                while source := _next_source(manager, reader, writes_before):
+                while source := _next_source(manager, reader, writes_before, effects):
                     _merge(manager, source, reader)
 
 
-def _next_source(manager: Manager, reader: Apply, writes_before: dict[Apply, int]) -> Apply | None:
+def _writes_only_newer_arrays(source: Apply, reader: Apply, effects: Effects) -> bool:
+    """Whether all that is written from `source` to `reader` was allocated after `source` ran.
+
+    Then none of it is an input of `source`. This is how `np.concatenate` fills its result.
+    """
+    newer: set[Node] = set()
+    node = source
+    for _ in range(_FARTHEST_SOURCE):
+        assert node.next
+        node = node.next
+        if node.op is ZEROS or (node.op in VIEWS and node.args[0] in newer):
+            newer.add(node)
+        elif node.op is UPDATE:
+            if not newer.issuperset(node.attr.split(node.args)[2]):
+                return False
+        else:
+            steps = [node, *(step for region in node.regions for step in region.walk())]
+            if any(ELEMENTS in effects.writes(step) for step in steps):
+                return False
+        if node is reader:
+            return True
+    return False
+
+
+def _next_source(
+    manager: Manager, reader: Apply, writes_before: dict[Apply, int], effects: Effects
+) -> Apply | None:
     """A kernel that `reader` could compute for itself."""
     extents, inputs, _ = reader.attr.split(reader.args)
     for value in inputs:
         if not isinstance(value, Result) or value.graph is not reader.graph:
             continue
         source = value.source
-        if writes_before.get(source) != writes_before[reader]:
+        if source.op is not KERNEL or source.attr != Kernel(len(extents), (Fresh(),)):
             continue
-        if source.attr != Kernel(len(extents), (Fresh(),)):
+        is_undisturbed = reader.op is KERNEL and writes_before[source] == writes_before[reader]
+        if not (is_undisturbed or _writes_only_newer_arrays(source, reader, effects)):
             continue
         own_extents, own_inputs, _ = source.attr.split(source.args)
         pairs = zip(own_extents, extents, strict=True)
@@ -104,7 +133,7 @@ def _next_source(manager: Manager, reader: Apply, writes_before: dict[Apply, int
 
 def _merge(manager: Manager, source: Apply, reader: Apply) -> None:
     (inner,), (body,), (result,) = source.regions, reader.regions, source.results
-    extents, inputs, _ = reader.attr.split(reader.args)
+    extents, inputs, targets = reader.attr.split(reader.args)
     produce, start = inner.terminator, body.body.first
     assert produce and start
     pairs = list(zip(inputs, body.parameters, strict=True))
@@ -120,5 +149,5 @@ def _merge(manager: Manager, source: Apply, reader: Apply) -> None:
         if value is result:
             manager.redirect(parameter, produce.args[0])
     manager.set_parameters(body, [parameter for _, parameter in kept])
-    manager.set_operands(reader, [*extents, *(value for value, _ in kept)])
+    manager.set_operands(reader, [*extents, *(value for value, _ in kept), *targets])
     manager.remove(source)

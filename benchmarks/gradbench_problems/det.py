@@ -1,13 +1,17 @@
 """A determinant, by expansion in minors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import letrec
 
+LARGEST_TAPED = 8
+"""Reverse mode keeps one minor of this size at a time. All those of 11 rows would take gigabytes."""
 
-def minor(a: np.ndarray, row: int, following: np.ndarray) -> float:
+
+def expand(a: np.ndarray, row: int, following: np.ndarray, minor: Callable[..., float]) -> float:
     """The determinant of the rows from `row` on, and of the columns that are still linked.
 
     `following[j]` is the column after `j`, in a ring that starts and ends at `len(a)`.
@@ -25,7 +29,22 @@ def minor(a: np.ndarray, row: int, following: np.ndarray) -> float:
     return total
 
 
+def small_minor(a: np.ndarray, row: int, following: np.ndarray) -> float:
+    return expand(a, row, following, small_minor)
+
+
+@letrec.checkpoint
+def replayed_minor(a: np.ndarray, row: int, following: np.ndarray) -> float:
+    return small_minor(a, row, following.copy())
+
+
+def large_minor(a: np.ndarray, row: int, following: np.ndarray) -> float:
+    is_last = len(a) - row == LARGEST_TAPED + 1
+    return expand(a, row, following, replayed_minor if is_last else large_minor)
+
+
 def determinant(entries: np.ndarray, n: int) -> float:
+    minor = large_minor if n > LARGEST_TAPED else small_minor
     return minor(entries.reshape(n, n), 0, np.arange(1, n + 2) % (n + 1))
 
 

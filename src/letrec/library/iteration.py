@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import CURSOR, EXHAUSTED, NEW_ITERATOR, PRESENT
-from letrec.library.intrinsics import as_index, is_fixed, pick, primitive, push, unrolled
+from letrec.library.intrinsics import as_index, is_fixed, load, pick, primitive, push, unrolled
 from letrec.library.registry import implements, takes_unions
-from letrec.primitives.array import LOAD
 from letrec.primitives.heap import GET_ITEM
 from letrec.primitives.scalar import ADD, MULTIPLY
 
@@ -31,7 +30,7 @@ def item_at(sequence: Any, index: int) -> Any:
     """`sequence[index]`, for an index that is known to be in range."""
     if isinstance(sequence, np.ndarray):
         if sequence.ndim == 1:
-            return primitive(LOAD, None, sequence, index)
+            return load(sequence, index)
         return pick(sequence, 0, index)
     if isinstance(sequence, range):
         offset = primitive(MULTIPLY, None, index, sequence.step)

@@ -5,12 +5,12 @@ import numpy as np
 from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.elements import broadcast, extents, supported
-from letrec.infer.rules.parts import dtype_of, is_number, load, parts
+from letrec.infer.rules.parts import dtype_of, is_number, parts
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import LOAD, ZEROS
+from letrec.primitives.array import ZEROS
 from letrec.primitives.heap import GET_ITEM, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
@@ -19,8 +19,6 @@ from letrec.primitives.scalar import ADD, ELEMENTWISE
 @rule(intrinsics.primitive)
 def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
     primitive, source = e.known(op), operands[0].type
-    if primitive is LOAD:
-        return load(e, *operands)
     if primitive in (GET_ITEM, POP) and isinstance(source, List):
         return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
     return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))

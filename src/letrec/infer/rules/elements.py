@@ -31,7 +31,7 @@ from letrec.library.arrays.creation import as_operand
 from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import EXTENT, ZEROS
-from letrec.primitives.kernel import Fresh, Into, emit_kernel
+from letrec.primitives.kernel import Fresh, Into, Sink, emit_kernel
 
 
 def extents(e: Caller, value: Node) -> list[Node]:
@@ -146,7 +146,7 @@ def _loop_over(
             nodes.remove(node)
         return results
 
-    sinks = [Into()] * len(targets) or [Fresh()]
+    sinks: Sequence[Sink] = [Into()] * len(targets) if targets else [Fresh()]
     return emit_kernel(e.builder, shape, inputs, sinks, compute, targets)
 
 

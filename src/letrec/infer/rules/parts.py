@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Scalar, Tuple, Type
@@ -30,7 +31,7 @@ def is_numeric(type_: Type) -> bool:
 
 def dtype_of(type_: Any) -> np.dtype[Any]:
     """The dtype of a number or an array."""
-    return np.dtype(type_.kind) if isinstance(type_, Tuple) else type_.dtype  # type: ignore[call-overload]
+    return np.dtype(class_of(type_)) if isinstance(type_, Tuple) else type_.dtype
 
 
 def is_complex(type_: Type) -> bool:
@@ -49,7 +50,8 @@ def joined(e: Caller, scalars: Sequence[Node]) -> Node:
     """The NumPy scalar that has these parts."""
     if len(scalars) == 1:
         return scalars[0]
-    return e.pack(scalars, np.promote_types(dtype_of(scalars[0].type), np.complex64).type)
+    kind: Any = np.promote_types(dtype_of(scalars[0].type), np.complex64).type
+    return e.pack(scalars, kind)
 
 
 @rule(intrinsics.load)

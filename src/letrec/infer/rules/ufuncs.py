@@ -33,7 +33,9 @@ def _loop(
     compares = ELEMENTWISE.get(ufunc.__name__) in COMPARISONS
     if compares and all(np.dtype(type_).kind in "biu" for type_ in given):
         given = [np.dtype(type_) for type_ in given]  # Python's integers need not fit the other
-    chosen = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
+    chosen: dict[str, Any] = (
+        {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
+    )
     try:
         return ufunc.resolve_dtypes((*given, None), **chosen)
     except TypeError:

@@ -189,7 +189,7 @@ def logarithm_of_one_plus(z: Any) -> Any:
 
 
 @compile_time
-def _whole(real: Any, imag: Any) -> int | None:
+def _whole(real: Any, imag: Any) -> Any:
     return int(real) if imag == 0 and abs(real) < _MULTIPLIED_BELOW and real % 1 == 0 else None
 
 

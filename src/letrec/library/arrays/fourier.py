@@ -97,7 +97,8 @@ def _odd_factor(length: int) -> int:
 @outlined
 def _powers(rows: int, columns: int, order: int) -> Any:
     """The planes of `w ** (row * column)`, where `w` is the root of unity of this order."""
-    exponents = np.outer(np.arange(rows), np.arange(columns)) % order
+    half = order // 2  # angles within half a turn of zero are rounded least
+    exponents = (np.outer(np.arange(rows), np.arange(columns)) + half) % order - half
     roots = _roots(reshaped(exponents, rows * columns), -2 * math.pi / order, 1.0)
     return reshaped(roots, 2, rows, columns)
 
@@ -296,13 +297,15 @@ def ifftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) ->
 @implements(np.fft.rfftn)
 def rfftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     plan = _plan(asarray(a), s, axes)
-    return _along_all(rfft(a, *plan[-1], norm), plan[:-1], False, norm)
+    n, axis = plan[-1]
+    return _along_all(rfft(a, n, axis, norm), plan[:-1], False, norm)
 
 
 @implements(np.fft.irfftn)
 def irfftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     plan = _plan(asarray(a), s, axes)
-    return irfft(_along_all(asarray(a), plan[:-1], True, norm), *plan[-1], norm)
+    n, axis = plan[-1]
+    return irfft(_along_all(asarray(a), plan[:-1], True, norm), n, axis, norm)
 
 
 @implements(np.fft.fft2)

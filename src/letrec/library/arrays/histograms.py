@@ -97,7 +97,9 @@ def joint_histogram(
         raise ValueError("x and y must be vectors of the same length")
     if is_fixed(bins):
         bins = (*bins,)
-    across, down = (bins[0], bins[1]) if np.iterable(bins) and len(bins) == 2 else (bins, bins)
+    across, down = (
+        (bins[0], bins[1]) if bool(np.iterable(bins)) and len(bins) == 2 else (bins, bins)
+    )
     x, y = asarray(x, promoted(x, y)), asarray(y, promoted(x, y))
     x_edges = np.histogram_bin_edges(x, across, None if range is None else range[0])
     y_edges = np.histogram_bin_edges(y, down, None if range is None else range[1])

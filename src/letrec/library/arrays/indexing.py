@@ -90,7 +90,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
     return flat
 
 
-@implements(np.generic.__getitem__)
+@implements(vars(np.generic)["__getitem__"])
 def index_scalar(a: Any, key: Any, /) -> Any:
     return array(a)[key]
 

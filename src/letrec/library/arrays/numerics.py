@@ -127,7 +127,7 @@ def _first_slope(y: Any, steps: Any, order: int) -> Any:
 @implements(np.ediff1d)
 def flat_differences(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Any:
     vector = as_vector(ary)
-    pieces = (vector[1:] - vector[:-1],)
+    pieces: Any = (vector[1:] - vector[:-1],)
     pieces = pieces if to_begin is None else (to_begin, *pieces)
     return concatenate(pieces if to_end is None else (*pieces, to_end), None, dtype=vector.dtype)
 

@@ -119,14 +119,17 @@ def vector_dot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     return total(conjugated(a) * b, -1, promoted(a, b))
 
 
-@implements(np.matvec)
 def matrices_times_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     return matmul(x1, expand(x2, x2.ndim))[..., 0]
 
 
-@implements(np.vecmat)
 def vectors_times_matrices(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     return matmul(expand(conjugated(x1), x1.ndim - 1), x2)[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # from NumPy 2.2 on
+    implements(np.matvec)(matrices_times_vectors)
+    implements(np.vecmat)(vectors_times_matrices)
 
 
 @implements(np.outer)

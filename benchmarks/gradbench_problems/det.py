@@ -8,7 +8,7 @@ import numpy as np
 import letrec
 
 LARGEST_TAPED = 8
-"""Reverse mode keeps one minor of this size at a time. All those of 11 rows would take gigabytes."""
+"""Reverse mode keeps one minor of this size at a time. A whole expansion can take gigabytes."""
 
 
 def expand(a: np.ndarray, row: int, following: np.ndarray, minor: Callable[..., float]) -> float:

@@ -15,7 +15,7 @@ from letrec.frontend.functions import lower
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.printer import show
-from letrec.ir.types import Array, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
+from letrec.ir.types import Array, Handle, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
 from letrec.pipeline import PASSES, run_passes
 from letrec.specialization import Specialization, Task
@@ -105,6 +105,8 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
                 raise Uncacheable("its input mixes `float` and `np.float64` in one place")
             case Static():
                 found.append(item.value)
+            case Handle():
+                todo.append(item.cls)
             case Heap():
                 todo += item.cls, *item.fields.values()
             case Tuple():

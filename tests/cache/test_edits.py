@@ -123,6 +123,15 @@ def f(x): return C(7).value"""
     assert [run(load_program(tmp_path, version(text, k))) for k in (0, 1)] == ["1", "2"]
 
 
+def test_a_program_that_draws_and_calls_lapack_is_a_hit(tmp_path, events):
+    text = """def f(rng):
+    return np.linalg.det(rng.random((2, 2))) + np.random.default_rng(1).spawn(1)[0].normal()"""
+    for expected in ("compiled", "loaded"):
+        f = load_program(tmp_path, text).f
+        assert letrec.jit(f)(np.random.default_rng(0)) == pytest.approx(f(np.random.default_rng(0)))
+        assert events() == [expected]
+
+
 def test_an_earlier_process_cannot_turn_floats_into_numpys(tmp_path):
     text = "def f(xs): return xs[0] * 2"
     assert letrec.jit(load_program(tmp_path, text).f)([1.0, np.float64(2)]) == 2

@@ -137,7 +137,8 @@ def wander(walker, seed, names):
     for step in range(3):
         for rng in streams:
             walker.position += rng.normal() + np.random.default_rng([seed, step]).random()
-    np.random.default_rng(own).shuffle(names)
+    assert np.random.default_rng(own) is own and own is not walker.rng
+    own.shuffle(names)
     return str(own.choice(names)), own
 
 

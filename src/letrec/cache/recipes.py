@@ -42,7 +42,8 @@ def module_of(value: Any) -> str | None:
         return vars(value).get("__name__")
     if isinstance(value, FunctionType):  # `functools.wraps` overwrites `__module__`
         return value.__globals__.get("__name__")
-    name = value.__module__ if isinstance(value, type) else type(value).__module__
+    has_own = isinstance(value, type) or type(value).__name__ == "cython_function_or_method"
+    name = value.__module__ if has_own else type(value).__module__
     return name if isinstance(name, str) else None
 
 

@@ -30,6 +30,7 @@ from letrec.ir.types import (
     NONE,
     STR,
     Array,
+    Handle,
     Heap,
     Origin,
     Record,
@@ -42,7 +43,7 @@ from letrec.library.arrays.assignment import update
 from letrec.library.registry import IMPLEMENTATIONS, takes_unions
 from letrec.library.sequences import contains, is_same_object
 from letrec.primitives import scalar as s
-from letrec.primitives.heap import SAME_OBJECT
+from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
 from letrec.reflection import is_foreign, is_generated
 
@@ -304,6 +305,8 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
         return e.emit(s.EQUAL, a, b)
     if isinstance(a.type, Heap) and isinstance(b.type, Heap):
         return e.emit(SAME_OBJECT, a, b)
+    if isinstance(a.type, Handle):
+        return e.emit(s.EQUAL, e.emit(ADDRESS, a), e.emit(ADDRESS, b))
     if isinstance(a.type, Tuple) and a.type.key != b.type.key:
         return constant(False)
     e.unsupported(f"the identity of {a.type} values is not available", "compare with `==`")

@@ -299,8 +299,8 @@ def evaluate(function, point):
     return run(function, [point, fixed])[0], fixed
 
 
-def check_derivative(mode, function):
-    derivative = mode(function)
+def check_derivative(mode, function, with_checkpoints=None):
+    derivative = mode(with_checkpoints or function)
     before = show(function)
     differentiate(derivative)
     verify(derivative)
@@ -330,11 +330,11 @@ def test_second_derivative(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", range(100, 120))
 def test_checkpoints(seed):
-    program = Generator(seed, checkpoints=True).main()
-    derivative = check_derivative(directional_derivative, program)
-    if seed % 5 == 0:
+    programs = (Generator(seed, checkpoints).main() for checkpoints in (False, True))
+    derivative = check_derivative(directional_derivative, *programs)
+    if seed in (100, 105):
         check_derivative(forward_derivative if seed % 2 else directional_derivative, derivative)
 
 

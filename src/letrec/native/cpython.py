@@ -21,6 +21,12 @@ TUPLE_ITEMS_OFFSET = tuple.__basicsize__
 TUPLE_HASH = Field(24, I64) if sys.version_info >= (3, 14) else None
 """Where a tuple remembers its hash, or -1 until it is asked for."""
 
+TEXT_LENGTH, TEXT_HASH, TEXT_STATE = Field(16, I64), Field(24, I64), Field(32, I8)
+IS_ASCII = 1 << 6
+"""In a string's state, whose bits 2 to 4 give the bytes of a character."""
+ASCII_HEADER = sys.getsizeof("") - 1
+OTHER_HEADER = sys.getsizeof(chr(256) * 2) - 3 * 2
+
 FUNCTION_GLOBALS = Field(16, PTR)
 FUNCTION_CODE = Field(48, PTR)
 FUNCTION_DEFAULTS = Field(56, PTR)
@@ -111,6 +117,13 @@ def check_layouts() -> None:
         content = np.asarray(number).tobytes()
         return ctypes.string_at(id(number) + NUMBER_OFFSET, len(content)) == content
 
+    def spells(text: str, width: int) -> bool:
+        state, hashed = read(text, TEXT_STATE), hash(text) % 2**64
+        first = id(text) + (ASCII_HEADER if state & IS_ASCII else OTHER_HEADER)
+        found = read(text, TEXT_LENGTH), read(text, TEXT_HASH), state >> 2 & 7
+        code = int.from_bytes(ctypes.string_at(first, width), "little")
+        return found == (len(text), hashed, width) and code == ord(text[0])
+
     item = object()
     items, array = [item, item, item], np.zeros((3, 10), np.float32)[:, ::2]
     pair = (item, items)
@@ -133,6 +146,7 @@ def check_layouts() -> None:
         and peek(read(items, LIST_ITEMS)) == id(item)
         and all(read(function, place) == id(part) for place, part in parts.items())
         and read(parts[FUNCTION_CELLS][0], CELL_CONTENTS) == id(pair)
+        and all(map(spells, ["abc", "\xe9bc", "\u0100bc", "\U00010000bc"], [1, 1, 2, 4]))
         and all(map(holds, [0.1, np.float32(0.1), np.int16(-3), np.True_]))
         and (read(array, ARRAY_DATA), read(array, ARRAY_RANK)) == (array.ctypes.data, 2)
         and read(array, ARRAY_DTYPE) == id(array.dtype)

@@ -1,36 +1,34 @@
 """Reading Python's strings in place. They never change, so this needs no GIL."""
 
-import sys
-
 from letrec.ir.nodes import Apply
 from letrec.ir.types import STR
+from letrec.native import cpython
 from letrec.native.assembly import I8, I16, I32, I64, PTR, Code, Field
 from letrec.native.characters import table_address
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives.text import CHARACTER, STR_CODE, STR_HASH, STR_LENGTH
 
-_LENGTH, _HASH, _STATE = Field(16, I64), Field(24, I64), Field(32, I8)
-_IS_ASCII = 1 << 6
-_ASCII_HEADER = sys.getsizeof("") - 1
-_OTHER_HEADER = sys.getsizeof(chr(256) * 2) - 3 * 2
-
 
 @lowers(STR_LENGTH)
 def length(f: Code, unit: Unit, node: Apply, text: Words) -> Words:
-    return [text[0][_LENGTH]]
+    return [text[0][cpython.TEXT_LENGTH]]
 
 
 @lowers(STR_HASH)
 def hash_(f: Code, unit: Unit, node: Apply, text: Words) -> Words:
     """Interning has computed it."""
-    return [text[0][_HASH]]
+    return [text[0][cpython.TEXT_HASH]]
 
 
 @lowers(STR_CODE)
 def code_point(f: Code, unit: Unit, node: Apply, text: Words, index: Words) -> Words:
-    state, code = text[0][_STATE], f.variable(I64, 0)
-    header = (state & _IS_ASCII).ne(0).select(f.value(I64, _ASCII_HEADER), _OTHER_HEADER)
+    state, code = text[0][cpython.TEXT_STATE], f.variable(I64, 0)
+    header = (
+        (state & cpython.IS_ASCII)
+        .ne(0)
+        .select(f.value(I64, cpython.ASCII_HEADER), cpython.OTHER_HEADER)
+    )
     for width, unit_type in ((1, I8), (2, I16), (4, I32)):
         with f.when((state >> 2 & 7).eq(width)):
             place = text[0] + (header + index[0] * width)

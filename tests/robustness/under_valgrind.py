@@ -1,4 +1,4 @@
-"""Run the test programs and their gradients under Valgrind, which takes a few minutes.
+"""Run the test programs and their gradients under Valgrind, which takes about two minutes.
 
     python tests/robustness/under_valgrind.py
 
@@ -83,7 +83,8 @@ def main():
         command = [sys.executable, __file__, "--run"]
         shared = os.environ | {"LETREC_CACHE_DIR": cache, "OPENBLAS_NUM_THREADS": "1"}
         subprocess.run(command, env=shared | {"LETREC_MALLOC": "debug"}, check=True)
-        watched = shared | {"LETREC_MALLOC": "malloc", "PYTHONMALLOC": "malloc"}
+        # With plain "malloc", CPython 3.11 itself reads an unset digit of every zero.
+        watched = shared | {"LETREC_MALLOC": "malloc", "PYTHONMALLOC": "malloc_debug"}
         valgrind = ["valgrind", "--quiet", "--error-limit=no", *command]
         log = subprocess.run(valgrind, env=watched, stderr=subprocess.PIPE, text=True).stderr
     real, _, planted = log.partition(BEGIN)[2].partition(FAULT)

@@ -60,7 +60,7 @@ def visit_python(f: Code, function: Value) -> None:
 
 @shared(VOID, PTR, PTR, attributes="noinline")
 def on_thread_stack(f: Code, routine: Value, argument: Value) -> None:
-    _on_stack(f, routine, argument, f.context[s.THREAD_STACK] + -256, f.reserve(PTR))
+    _on_stack(f, routine, argument, f.context[s.THREAD_STACK], f.reserve(PTR))
 
 
 @shared(VOID, PTR, attributes="cold noinline")

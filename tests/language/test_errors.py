@@ -95,7 +95,11 @@ def thaws(x):
         (lambda x: Frozen(x, x), 1.0, "Frozen(): too many positional arguments"),
         (thaws, 1.0, "cannot assign to field 'x' of the frozen Frozen"),
         (lambda a: a[0, 0], np.ones(2), "too many indices"),
-        (lambda a: a.sum(axis=int(a[0, 0])), np.ones((2, 2)), "must be known at compile time"),
+        (
+            lambda a: a.sum(0, keepdims=a[0, 0] > 0),
+            np.ones((2, 2)),
+            "must be known at compile time",
+        ),
         (lambda a: a + 1, np.ones(2, np.float16), "the dtype float16 is not supported"),
         (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
         (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
@@ -209,6 +213,19 @@ def cleans_up_after_yield(x):
     return list(items())
 
 
+class Clamped:
+    def __set__(self, owner, value):
+        vars(owner)["level"] = min(value, 1.0)
+
+
+class Tank:
+    level = Clamped()
+
+
+def sets_a_descriptor(x):
+    Tank().level = x
+
+
 def wants_numpy_to_raise(x):
     with np.errstate(all="raise"):
         return x
@@ -223,9 +240,16 @@ def wants_numpy_to_raise(x):
         (defines_a_class, 1, "class Local:", "int", "define it outside"),
         (cleans_up_after_yield, 1, "yield x", "int", "in a list"),
         (wants_numpy_to_raise, 1, 'np.errstate(all="raise")', "int", "`np.isfinite`"),
+        (sets_a_descriptor, 2.0, "Tank().level", "float", "`property`"),
         (thaws, 1.0, "Frozen(x).x", "float", "`dataclasses.replace`"),
         (lambda a: a is a.T, np.ones(2), "a is a.T", "float64[:]", "compare with `==`"),
-        (lambda a: a.sum(len(a)), np.ones(2), "a.sum(len(a))", "float64[:]", "a constant"),
+        (
+            lambda a: a.sum(0, keepdims=a[0] > 0),
+            np.ones(2),
+            "a.sum(0, keepdims=a[0] > 0)",
+            "float64[:]",
+            "a constant",
+        ),
     ],
 )
 def test_a_refusal_has_carets_callers_types_and_a_repair(function, argument, span, types, hint):

@@ -83,6 +83,14 @@ def manages_contexts(n, log, swallow):
     return None
 
 
+@programs((1, 0), (1.0, 0))
+def quotes_a_division_by_zero(a, b):
+    try:
+        return a % b
+    except ZeroDivisionError as error:
+        return str(error)
+
+
 @programs(1, 2)
 def stops_inside_a_generator(n):
     source = iter([1.0] * n)

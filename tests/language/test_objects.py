@@ -93,6 +93,25 @@ def reflects(settings, name):
     return list(other), hasattr(other, name.lower()), len({id(x) for x in (other, settings, other)})
 
 
+class Measurer:
+    def visit(self, node):
+        return getattr(self, f"visit_{type(node).__name__}", lambda node: 0)(node)
+
+    def visit_Point(self, node):
+        return node.x
+
+    def visit_list(self, node):
+        return sum(map(self.visit, node))
+
+
+@programs([Point(1.0, 2.0), [None, Point(3.0, 0.0)]])
+def visits_by_name(tree):
+    def measure():
+        return Measurer().visit(tree)
+
+    return {measure.__name__: measure()}
+
+
 @functools.singledispatch
 def size(value):
     return abs(value)

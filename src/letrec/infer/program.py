@@ -177,6 +177,8 @@ class Program:
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
+        self.called: set[Hashable] = set()
+        """Library functions whose use anywhere bears on other code."""
         self.copied: dict[Type, int] = {}
         """A number for each type that `deepcopy` has met."""
         self.class_unions: dict[Any, Any] = {}

@@ -53,14 +53,8 @@ def clear_cache(cached: Any) -> None:
     cache_of(cached).clear()
 
 
-@implements(functools.wraps)
-def wrapping(wrapped: Any) -> Any:
-    """A function made in compiled code has no name or text to copy."""
-    return _itself
-
-
 @takes_unions
-def _itself(value: Any) -> Any:
+def itself(value: Any) -> Any:
     return value
 
 

@@ -85,7 +85,7 @@ class Members:
             slot += 1
 
     def __contains__(self, key: Any) -> bool:
-        return _find(self, key) != _FREE
+        return _find(self, frozenset(key) if isinstance(key, set) else key) != _FREE
 
     def copy(self) -> Any:
         return _like(self, self)

@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable
 from enum import Enum, EnumType
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, wraps
 from logging import Logger
 from operator import eq
 from types import (
@@ -21,6 +21,7 @@ import numpy as np
 
 from letrec.frontend import ops
 from letrec.frontend.bindings import MISSING, Binding, OwnAttribute
+from letrec.frontend.ops import Function
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.kinds import thrown
@@ -85,6 +86,14 @@ def _class_data(e: Caller, cls: type, name: str) -> Node | None:
     return search(places)
 
 
+def _refuse_descriptor(e: Caller, member: Any, owner: type, name: str) -> None:
+    """One of the user's that has `__set__` comes before the attributes of an instance."""
+    if hasattr(type(member), "__set__") and not is_foreign(type(member).__module__):
+        e.unsupported(
+            f"the descriptor `{owner.__name__}.{name}` is not supported", "make it a `property`"
+        )
+
+
 def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
     """What a class's member is when it is reached through an instance."""
     if isinstance(member, property):
@@ -125,6 +134,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return e.pack([e.lift(member.__func__), value], MethodType)
     if isinstance(holder, type) and isinstance(member, ClassMethodDescriptorType):
         return constant(member)
+    if isinstance(holder, type | FunctionType) and name == "__name__":
+        e.program.wanted.add(Binding(holder, name))  # programs build the names of methods from it
     if isinstance(holder, Cached) and name == "cache_clear":
         return e.call(partial, clear_cache, value)
     if isinstance(holder, dataclasses.Field) and name == "name":
@@ -153,6 +164,9 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     require_exact(e, value)
     if cls is FunctionType:
         e.require_identity(type_)
+        is_local = isinstance(type_, Tuple) and isinstance(type_.kind, Function)
+        if is_local and name == "__name__" and not e.is_among(e.program.called, wraps):
+            return constant(type_.kind.name)  # type: ignore[attr-defined]
     if isinstance(type_, Tuple) and type_.kind is super:
         start, value = e.unpack(value)
         order = (
@@ -162,6 +176,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     if name in _OF_NAMED_TUPLES and is_named_tuple(cls):
         return e.pack([constant(_OF_NAMED_TUPLES[name]), value], MethodType)
     member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
+    _refuse_descriptor(e, member, cls, name)
 
     def from_class() -> Node:
         return assigned or (
@@ -274,11 +289,17 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
         )
     refuse_opaque(e, target)
     member = e.class_member(cls, text)
+    _refuse_descriptor(e, member, cls, text)
     has_room = cls.__dictoffset__ or isinstance(member, MemberDescriptorType)
     if isinstance(member, property) and member.fset:
         e.call(member.fset, target, value)
     elif isinstance(target.type, Record) and has_room and not isinstance(member, property):
         e.set_field(target, text, value)
+    elif cls is FunctionType:
+        e.unsupported(
+            "assigning to an attribute of a local function is not supported",
+            "keep the value in a variable, and assign it with `nonlocal`",
+        )
     elif thrown(target.type):
         e.unsupported(
             f"assigning to an attribute of this {cls.__name__} is not supported",

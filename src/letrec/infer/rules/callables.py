@@ -5,7 +5,7 @@ from enum import EnumType
 from functools import partial, singledispatch
 from random import Random
 from types import BuiltinMethodType, FunctionType
-from typing import Any, is_typeddict
+from typing import Any, get_origin, is_typeddict
 
 import numpy as np
 
@@ -84,6 +84,8 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(constant(call_vectorized), *settings)
         case BuiltinMethodType(__self__=Random()):
             return forward(e.call(getattr, part("__self__"), target.__name__))
+        case _ if isinstance(origin := get_origin(target), type):
+            return forward(constant(origin))
         case type() if is_typeddict(target):
             return forward(constant(dict))
         case EnumType() if len(args) == 1:

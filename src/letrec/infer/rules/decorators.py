@@ -41,3 +41,11 @@ def _derived_order(given: str, wanted: str, e: Caller, a: Node, b: Node, /) -> N
 for _given, _wanted in permutations(("lt", "le", "gt", "ge"), 2):
     _ordered: type = functools.total_ordering(type("ordered", (), {f"__{_given}__": None}))
     rule(getattr(_ordered, f"__{_wanted}__"))(functools.partial(_derived_order, _given, _wanted))
+
+
+@rule(functools.wraps)
+@takes_unions
+def _wraps(e: Caller, wrapped: Node) -> Node:
+    """It copies nothing, and so the names of local functions can no longer be read."""
+    e.program.called.add(functools.wraps)
+    return constant(functions.itself)

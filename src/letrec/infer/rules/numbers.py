@@ -56,7 +56,7 @@ def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
     args = tuple(e.cast(arg, FLOAT if floating else INT) for arg in args)
     if op in (s.DIVIDE, s.FLOOR_DIVIDE, s.REMAINDER):
         nonzero = formula(e, lambda b: s.NOT_EQUAL(b, 0), args[1])
-        e.check(nonzero, ZeroDivisionError, "division by zero")
+        e.check(nonzero, ZeroDivisionError, _by_zero(op, 1.0 if "f" in kinds else 1))
     if op is s.POWER:
         return _float_power(e, *args) if floating else e.call(integer_power, *args)
     if op is s.LEFT_SHIFT:
@@ -64,6 +64,15 @@ def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
     if not floating:
         _check_integers(e, op, *args)
     return e.emit(op, *args)
+
+
+def _by_zero(op: Elementwise, one: float) -> str:
+    """What this version of CPython says."""
+    divide = {s.DIVIDE: operator.truediv, s.FLOOR_DIVIDE: operator.floordiv}.get(op, operator.mod)
+    try:
+        return str(divide(one, 0))
+    except ZeroDivisionError as error:
+        return str(error)
 
 
 def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:

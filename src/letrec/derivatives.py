@@ -55,6 +55,14 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     return _derivative("vjp", fun, 0, has_aux)(*primals)  # type: ignore[no-any-return]
 
 
+def borrowing_vjp(fun: Callable[P, Any], argnums: Sequence[int]) -> Compiled[P, tuple[Any, Any]]:
+    """Gives `fun`'s result and its pullback to some arguments. Keywords are numbered last.
+
+    The pullback has no copy of a read-only array, so the caller must see that those do not change.
+    """
+    return _derivative("borrowing_vjp", fun, tuple(argnums), False)
+
+
 def jacfwd(
     fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Compiled[P, Any]:

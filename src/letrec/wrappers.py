@@ -27,7 +27,7 @@ class Request:
     has_aux: bool
     with_value: bool
     mode: str = "grad"
-    """Or else "jvp", "vjp", "jacfwd", "jacrev", "hessian" or "checkpoint"."""
+    """Or else "jvp", "vjp", "borrowing_vjp", "jacfwd", "jacrev", "hessian" or "checkpoint"."""
 
     def __post_init__(self) -> None:
         if not self.indices or not all(type(index) is int for index in self.indices):

@@ -23,10 +23,11 @@ from letrec.standins import stand_in_for
 
 
 def _snapshots(
-    builder: Builder, activity: Activity, args: Sequence[Node], *, lasting: bool
+    builder: Builder, activity: Activity, args: Sequence[Node], recording: Recording
 ) -> list[Node]:
-    """Copies of what the function writes or, if `lasting`, of all that anyone could."""
+    """Copies of what the function writes or, if they are to last, of all that anyone could."""
     function, parameters = activity.original, activity.function.parameters
+    lasting = recording.lasting
     draws = may_draw(function)
     seen = activity.flow.slots_used([activity.function]).union(activity.varied.holders)
 
@@ -38,6 +39,8 @@ def _snapshots(
         return location in activity.written or (lasting and isinstance(leaf, Array))
 
     snapshot = Snapshot(builder, Places(parameters, seen.__contains__).sharing(is_copied))
+    if recording.borrows:
+        snapshot.borrowed = snapshot.wanted.keys() - activity.written
     _refuse_identity_keys(builder, function, snapshot.heaps)
     return list(map(snapshot.run, parameters, args))
 
@@ -71,7 +74,7 @@ def write_record(
     *args, answers = args
     activity = Activity(function, recording.indices)
     arguments = Arguments(builder, activity, recording.indices, args)
-    kept = _snapshots(builder, activity, args, lasting=recording.lasting)
+    kept = _snapshots(builder, activity, args, recording)
     result = _call(builder, function, arguments.primals(), answers)
     if result.type is NEVER:
         builder.emit(UNREACHABLE)
@@ -81,5 +84,5 @@ def write_record(
 
 def write_replay(builder: Builder, function: Graph, _: None, args: Sequence[Node]) -> None:
     *args, answers = args
-    copies = _snapshots(builder, Activity(function, ()), args, lasting=False)
+    copies = _snapshots(builder, Activity(function, ()), args, Recording((), lasting=False))
     builder.ret(_call(builder, function, copies, answers))

@@ -4,7 +4,7 @@ A walk visits only the wanted locations, and has one function for each heap type
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 
 from letrec import replaying
@@ -18,6 +18,7 @@ from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import Array, Handle, Heap, List, Record, Type
 from letrec.primitives.aggregate import IS_NULL
+from letrec.primitives.array import WRITABLE
 from letrec.primitives.heap import (
     APPEND,
     GET_FIELD,
@@ -207,10 +208,19 @@ class Snapshot(OnceWalk):
     """Copies the wanted arrays, objects and random generators."""
 
     name = "snapshot"
+    borrowed: Container[Location] = ()
+    """Where an array that is read-only is kept as it is."""
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         builder = self.builder
         if isinstance(value.type, Array):
-            return self.if_present(location, value, lambda: copy_array(builder, value))
+            return self.if_present(location, value, partial(self._array, location, value))
         copy = partial(call_python, builder, replaying.copy_generator, value.type, value)
         return self.once(value, lambda remember: remember(copy()))
+
+    def _array(self, location: Location, array: Node) -> Node:
+        builder = self.builder
+        if location not in self.borrowed:
+            return copy_array(builder, array)
+        may_change = builder.emit(WRITABLE, array)
+        return builder.branch(may_change, lambda: [copy_array(builder, array)], lambda: [array])[0]

@@ -22,6 +22,8 @@ class Recording:
 
     indices: tuple[int, ...]
     lasting: bool
+    borrows: bool = False
+    """Whether the caller sees to it that read-only arrays do not change, so they need no copy."""
 
 
 def _replay(node: Apply) -> Type:

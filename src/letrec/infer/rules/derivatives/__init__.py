@@ -54,6 +54,8 @@ def call_derivative(
             return call_jvp(e, call, function, e.pack(args[:half]), e.pack(args[half:]))
         case "vjp":
             return call_vjp(e, call, operands)
+        case "borrowing_vjp":
+            return call_vjp(e, call, operands, request.indices, borrows=True)
         case "checkpoint":
             return call_checkpoint(e, call, operands)
     indices = choose_arguments(e, request.indices, args)

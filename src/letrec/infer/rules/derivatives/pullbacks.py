@@ -18,14 +18,15 @@ from letrec.infer.rules.derivatives.invocations import Invocation, choose_argume
 from letrec.infer.rules.derivatives.leaves import leaves_like, leaves_of
 from letrec.infer.rules.derivatives.replays import Replay, record
 from letrec.ir.builder import constant, null
-from letrec.ir.nodes import Node
+from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, OBJECT, UNBOUND, List, Record, Tuple
 from letrec.library import derivatives as library
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.replay import ANSWER
+from letrec.unbound import MISSING
 
-_Outline = str | tuple[Hashable, tuple["_Outline", ...]] | None
-"""The field that holds a value, or the kind and the items of a tuple."""
+_Outline = str | tuple[Hashable, tuple["_Outline", ...]] | Constant | None
+"""The field that holds a value, the kind and the items of a tuple, or a literal."""
 
 
 class _Saved(Captured):
@@ -33,6 +34,7 @@ class _Saved(Captured):
 
     replay: ClassVar[Replay]
     arguments: ClassVar[tuple[_Outline, ...]]
+    indices: ClassVar[tuple[int, ...]]
     outside: ClassVar[dict[Binding, _Outline]]
     guards: ClassVar[dict[Binding, Any]]
 
@@ -49,23 +51,57 @@ def _take_apart(e: Caller, value: Node, name: str, fields: dict[str, Node]) -> _
     return name
 
 
+def _literal(e: Caller, value: Node) -> _Outline:
+    if isinstance(value, Constant):
+        return value
+    assert isinstance(value.type, Tuple)
+    return value.type.kind, tuple(_literal(e, item) for item in e.unpack(value))
+
+
 def _assemble(e: Caller, saved: Node, outline: _Outline) -> Node:
     assert isinstance(saved.type, Record)
     if isinstance(outline, tuple):
         return e.pack([_assemble(e, saved, item) for item in outline[1]], outline[0])
+    if isinstance(outline, Constant):
+        return outline
     if outline is None:
         return null(OBJECT)
     return e.get_field(saved, outline) if outline in e.field_names(saved.type) else null(UNBOUND)
 
 
-def call_vjp(e: Caller, call: Invocation, args: Sequence[Node]) -> Node:
-    indices = choose_arguments(e, range(len(args) - 1), args[1:])
-    pair, replay, (journal, outside, *kept) = record(e, call, args, indices, lasting=True)
+def call_vjp(
+    e: Caller,
+    call: Invocation,
+    args: Sequence[Node],
+    argnums: Sequence[int] = (),
+    *,
+    borrows: bool = False,
+) -> Node:
+    """The pullback is to the arguments at `argnums`, where keywords count too, or else to all."""
+    indices = choose_arguments(e, argnums or range(len(args) - 1), args[1:])
+    pair, replay, (journal, outside, *kept) = record(
+        e, call, args, indices, lasting=True, borrows=borrows
+    )
     program, fields = e.program, {"journal": journal}
-    arguments = tuple(_take_apart(e, value, str(i), fields) for i, value in enumerate(kept))
+    # What had to be known at compile time, such as an `axis`, must be known to the replay too.
+    literals = {
+        i: repr(known)
+        for i, value in enumerate(kept)
+        if e.is_among(program.wanted, (call, i)) and (known := e.known(value)) is not MISSING
+    }
+    arguments = tuple(
+        _literal(e, value) if i in literals else _take_apart(e, value, str(i), fields)
+        for i, value in enumerate(kept)
+    )
     members = {"replay": replay, "arguments": arguments, "guards": program.guards, "outside": {}}
+    members["indices"] = tuple(indices)
     # The levels of a recursion share their types, unless the classes differ.
-    key = (replay, *(e.lattice.canonical(value.type) for value in kept))
+    key = (
+        replay,
+        *indices,
+        *literals.items(),
+        *(e.lattice.canonical(value.type) for value in kept),
+    )
     cls = program.made_classes.setdefault(key, type("saved", (_Saved,), members))
     assert issubclass(cls, _Saved)
     e.field_names(program.globals)  # this is written again if there come to be more
@@ -126,6 +162,7 @@ def _pull_back(e: Caller, saved: Node, cotangent: Node) -> Node:
     assert isinstance(journal.type, List)
     e.lattice.widen(journal.type, ITEM, ANSWER)  # an empty one comes from Python with no type
     args = [e.allocated(cotangent), journal, _saved_globals(e, saved, cls)]
+    indices = [len(args) + index for index in cls.indices]
     args += [_assemble(e, saved, outline) for outline in cls.arguments]
     with outside_try(e):
-        return gradients(e, _Contraction(cls.replay), args, range(4, len(args)))[1]
+        return gradients(e, _Contraction(cls.replay), args, indices)[1]

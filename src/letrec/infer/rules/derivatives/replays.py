@@ -39,7 +39,13 @@ class Replay(Wrapper):
 
 
 def record(
-    e: Caller, call: Invocation, args: Sequence[Node], indices: Sequence[int], *, lasting: bool
+    e: Caller,
+    call: Invocation,
+    args: Sequence[Node],
+    indices: Sequence[int],
+    *,
+    lasting: bool,
+    borrows: bool = False,
 ) -> tuple[Node, Replay, list[Node]]:
     """Calls a function, and gives its pair, a `Replay` and the arguments for that.
 
@@ -52,7 +58,7 @@ def record(
     answers = e.heap_type(List(ANSWER), RECORD)
     journal = e.emit(NEW_LIST, type=answers)
     type_ = NEVER if result is NEVER else Tuple([result, Tuple(v.type for v in operands)])
-    recording = Recording(tuple(index + 1 for index in indices), lasting)
+    recording = Recording(tuple(index + 1 for index in indices), lasting, borrows)
     outcome, frozen = e.unpack(
         e.emit(RECORD, graph, *operands, journal, attr=recording, type=type_)
     )

@@ -12,7 +12,7 @@ LAYERS = [
     "callouts", "ir", "entry", "wrappers", "reflection", "snapshots", "trees", "custom",
     "replaying", "primitives", "analysis", "interpreter", "transforms", "batching", "autodiff",
     "frontend", "library", "infer", "cache", "native", "pipeline", "specialization", "stored",
-    "compilation", "pools", "dispatch", "compiled", "api", "derivatives", "relay", "cli",
+    "compilation", "pools", "dispatch", "compiled", "api", "derivatives", "interop", "relay", "cli",
     "__init__", "__main__",
 ]  # fmt: skip
 

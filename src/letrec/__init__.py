@@ -7,6 +7,7 @@ from letrec.api import jit
 from letrec.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
 from letrec.errors import CompileError
+from letrec.interop import ravel, to_jax, to_torch
 from letrec.native import Target, live_objects
 from letrec.settings import stack_limit
 from letrec.snapshots import Snapshot, put
@@ -29,8 +30,11 @@ __all__ = [
     "jvp",
     "live_objects",
     "put",
+    "ravel",
     "stack_limit",
     "stop_gradient",
+    "to_jax",
+    "to_torch",
     "tree_map",
     "value_and_grad",
     "vjp",

@@ -21,7 +21,9 @@ def stop_gradient(x: R) -> R:
     return tree_map(copy.copy, x)
 
 
-class _Decorated(Transparent, Generic[P, R]):
+class Decorated(Transparent, Generic[P, R]):
+    """A wrapper with its function's name and signature, which works as a method too."""
+
     meaning: tuple[str, ...] = ("function",)
 
     def __init__(self, function: Callable[P, R]) -> None:
@@ -49,7 +51,7 @@ class Form:
         return cls(is_jvp, tuple(sorted({operator.index(index) for index in nondiff_argnums})))
 
 
-class Custom(_Decorated[P, R]):
+class Custom(Decorated[P, R]):
     """A function with a rule of its own."""
 
     meaning = ("function", "form", "rules", "partials")
@@ -88,7 +90,7 @@ class custom_vjp(Custom[P, R]):
         self.rules = (fwd, bwd)
 
 
-class Checkpointed(_Decorated[P, R]):
+class Checkpointed(Decorated[P, R]):
     """What `checkpoint` returns."""
 
 

@@ -55,7 +55,7 @@ def _require_modest_unfolding(root: Any) -> None:
         if is_ready:
             size = 1 + sum(sizes.get(id(part), 1) for part in met[id(value)][1])
             sizes[id(value)] = min(size, 1 << 60)
-        elif id(value) not in met and (children := _children(value)):
+        elif id(value) not in met and (children := children_of(value)):
             met[id(value)] = value, (parts := list(children.values()))
             todo += [(value, True), *((part, False) for part in parts if type(part) is not float)]
     present = sum(len(parts) for _, parts in met.values())
@@ -66,7 +66,8 @@ def _require_modest_unfolding(root: Any) -> None:
         )
 
 
-def _children(value: Any) -> dict[Any, Any] | None:
+def children_of(value: Any) -> dict[Any, Any] | None:
+    """The parts of a container or object, by key, position or name."""
     cls = type(value)
     if cls in _DICTS:
         return dict(value)
@@ -86,11 +87,11 @@ def _visit(
         isinstance(value, np.ndarray) and value.dtype.kind in "fc"
     ):
         return f(value, *others)
-    children = _children(value)
+    children = children_of(value)
     cls: Any = type(value)
     if children is None:
         return value
-    peers = [_children(other) or {} for other in others]
+    peers = [children_of(other) or {} for other in others]
     for other, peer in zip(others, peers, strict=True):
         if type(other) is not cls or peer.keys() != children.keys():
             raise ValueError(
@@ -99,6 +100,12 @@ def _visit(
             )
     for key, child in children.items():
         children[key] = yield (child, *(peer[key] for peer in peers))
+    return with_children(value, children)
+
+
+def with_children(value: Any, children: dict[Any, Any]) -> Any:
+    """A new container or object like `value`, with other parts."""
+    cls: Any = type(value)
     if cls in _DICTS:
         return cls(value.default_factory, children) if cls is defaultdict else cls(children)
     if cls is complex:

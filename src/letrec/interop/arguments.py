@@ -1,0 +1,84 @@
+"""A call whose arguments hold another library's arrays, as a function of those arrays alone."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from letrec.compiled import Compiled
+from letrec.custom import Decorated
+from letrec.derivatives import borrowing_vjp
+from letrec.interop.places import Places
+
+
+class Exported(Decorated[..., Any]):
+    """A function for another library to call. Compiled code sees through it, so it may recurse."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._compiled = function if isinstance(function, Compiled) else Compiled(function)
+        self._recorders: dict[tuple[int, ...], Compiled[..., Any]] = {}
+
+    def _recorder(self, argnums: tuple[int, ...]) -> Compiled[..., Any]:
+        if argnums not in self._recorders:
+            self._recorders[argnums] = borrowing_vjp(self._compiled, argnums)
+        return self._recorders[argnums]
+
+
+class Call:
+    """The arguments of one call, of which the instances of `cls` are the `leaves`."""
+
+    def __init__(
+        self, function: Exported, args: Sequence[Any], keywords: dict[str, Any], cls: type
+    ) -> None:
+        self._function, self._keywords = function, tuple(keywords)
+        self._places: list[Places] = []
+        self._templates: list[Any] = []
+        self._owners: list[int] = []
+        """For each leaf, the position of its argument."""
+        self.leaves: list[Any] = []
+        for position, value in enumerate([*args, *keywords.values()]):
+            self._places.append(places := Places(value, (cls,)))
+            self.leaves += (leaves := places.take(value))
+            self._owners += [position] * len(leaves)
+            # Under JAX a call outlives its leaves, which may be tracers.
+            self._templates.append(places.fill(value, [None] * len(leaves)))
+
+    def run(self, arrays: Sequence[Any]) -> Any:
+        """The result, with these NumPy arrays in place of the leaves."""
+        return self._apply(self._function._compiled, arrays)
+
+    def record(
+        self, arrays: Sequence[Any], varied: Sequence[int]
+    ) -> tuple[Any, Callable[[Any], dict[int, Any]]]:
+        """The result, and a function from its cotangent to those of the `varied` leaves."""
+        argnums = tuple(sorted({self._owners[index] for index in varied}))
+        result, pullback = self._apply(self._function._recorder(argnums), arrays)
+        ways = [(self._places[position], self._owners.index(position)) for position in argnums]
+
+        def pull(cotangent: Any) -> dict[int, Any]:
+            found: dict[int, Any] = {}
+            for (places, first), gradient in zip(ways, pullback(cotangent), strict=True):
+                found.update(enumerate(places.take(gradient), first))
+            return {index: found[index] for index in varied}
+
+        return result, pull
+
+    def _apply(self, function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+        leaves = map(borrowed, arrays)
+        values = [
+            places.fill(template, islice(leaves, self._owners.count(position)))
+            for position, (places, template) in enumerate(
+                zip(self._places, self._templates, strict=True)
+            )
+        ]
+        count = len(values) - len(self._keywords)
+        return function(*values[:count], **dict(zip(self._keywords, values[count:], strict=True)))
+
+
+def borrowed(array: Any) -> Any:
+    """A read-only view, since its owner would not see a write. A scalar if it has no axes."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view if view.ndim else view[()]

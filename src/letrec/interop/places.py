@@ -1,0 +1,101 @@
+"""Finding and replacing another library's arrays in a nested value."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from letrec.reflection import is_record_class
+from letrec.trees import children_of, with_children
+
+_MOST_PLACES = 1 << 20
+_ATOMS = frozenset({bool, int, float, str, type(None)})
+
+_Reader = Callable[[Any], Iterable[tuple[Any, Any]]]
+
+
+class _Step(NamedTuple):
+    parent: int
+    key: Any
+    cls: type | None
+    """That of the container or object that is there. None for a leaf."""
+
+
+class Places:
+    """The ways from the top of a value down to each occurrence of a leaf of some classes.
+
+    Only what is on those ways is ever rebuilt. The rest, such as a tree of ints, keeps its
+    identity, its sharing and its cycles.
+    """
+
+    def __init__(self, value: Any, classes: tuple[type, ...]) -> None:
+        self._steps = steps = list[_Step]()
+        """In preorder."""
+        readers: dict[type, _Reader | None] = {}
+        atoms = _ATOMS.difference(classes)
+        barren: dict[int, Any] = {}
+        is_in_cycle: dict[int, bool] = {}  # has the objects that are being walked
+        stack: list[tuple[int, Any, Iterator[Any]]] = [(-1, None, iter([(None, value)]))]
+        while stack:
+            index, whole, parts = stack[-1]
+            for key, part in parts:
+                if (cls := type(part)) in atoms or id(part) in barren:
+                    continue
+                if isinstance(part, classes):
+                    steps.append(_Step(index, key, None))
+                elif id(part) in is_in_cycle:
+                    is_in_cycle[id(part)] = True
+                elif read := readers.get(cls) or readers.setdefault(cls, _reader(part)):
+                    is_in_cycle[id(part)] = False
+                    stack.append((len(steps), part, iter(read(part))))
+                    steps.append(_Step(index, key, cls))
+                    break
+            else:
+                stack.pop()
+                has_cycle = is_in_cycle.pop(id(whole), False)
+                if stack and index == len(steps) - 1:
+                    barren[id(whole)] = whole
+                    steps.pop()
+                elif has_cycle:
+                    raise ValueError(f"a {type(whole).__name__} that holds arrays contains itself")
+                elif len(steps) > _MOST_PLACES:
+                    raise ValueError(
+                        f"more than {_MOST_PLACES:,} places in this value hold an array, counting "
+                        "a shared part each time it occurs: stack the arrays, and link by index"
+                    )
+
+    def take(self, value: Any) -> list[Any]:
+        """What is at these places in a value of the same structure."""
+        found, _ = self._follow(value)
+        return [part for step, part in zip(self._steps, found, strict=True) if step.cls is None]
+
+    def fill(self, value: Any, leaves: Iterable[Any]) -> Any:
+        """A value like this one, with other leaves at these places."""
+        (found, children), leaves = self._follow(value), list(leaves)
+        for index, (parent, key, cls) in reversed(list(enumerate(self._steps))):
+            new = with_children(found[index], children[index]) if cls else leaves.pop()
+            children[parent][key] = new
+        return children[-1][None]
+
+    def _follow(self, value: Any) -> tuple[list[Any], dict[int, dict[Any, Any]]]:
+        """The part that each step reaches, and the children of those that are not leaves."""
+        found, children = [], {-1: {None: value}}
+        for index, (parent, key, cls) in enumerate(self._steps):
+            if key not in children[parent]:
+                raise TypeError(f"a {type(found[parent]).__name__} lacks the part {key!r}")
+            found.append(part := children[parent][key])
+            if cls:
+                if type(part) is not cls:
+                    raise TypeError(f"expected a {cls.__name__}, not a {type(part).__name__}")
+                children[index] = children_of(part) or {}
+        return found, children
+
+
+def _reader(example: Any) -> _Reader | None:
+    """How to read the parts of a class's instances. A data set has many, so this is done once."""
+    cls = type(example)
+    if children_of(example) is None:
+        return None
+    if isinstance(example, list | tuple):
+        return enumerate
+    if is_record_class(cls) and not any(hasattr(base, "__slots__") for base in cls.__mro__):
+        return lambda value: vars(value).items()
+    return lambda value: (children_of(value) or {}).items()

@@ -21,8 +21,8 @@ def _typing(node: Apply) -> Type:
 
 @cache
 def _function(routine: Foreign) -> Any:
-    returns = routine.result is not None and not routine.is_fortran
-    result = np.ctypeslib.as_ctypes_type(routine.result) if returns else None
+    dtype = None if routine.is_fortran else routine.result
+    result = None if dtype is None else np.ctypeslib.as_ctypes_type(dtype)
     return ctypes.CFUNCTYPE(result)(routine.address())
 
 

@@ -95,7 +95,7 @@ def _triangle(found: Any, a: Any) -> Any:
 @_triangle.defjvp
 def _triangle_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
-    q, r = _qr(lapack.reflections(*found, min(a.shape)), found[0], a)
+    q, r = _qr(lapack.reflections(found[0], found[1], min(a.shape)), found[0], a)
     return r, _turn(q, r, da)[1]
 
 

@@ -29,7 +29,7 @@ def _substitute(factors: Any, flipped: bool, a: Any, b: Any) -> Any:
     """
     if isinstance(factors[1], np.ndarray):
         return array(lapack.solve_by_lu(factors, b, flipped))
-    return array(lapack.solve_by_triangle(*factors, b, flipped))
+    return array(lapack.solve_by_triangle(factors[0], factors[1], b, flipped))
 
 
 # The tangent is linear only through another solution, so reverse mode needs a rule of its own.

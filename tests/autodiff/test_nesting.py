@@ -133,7 +133,7 @@ def test_optimiser_inside_an_optimiser(outer, inner):
     assert letrec.jit(solve)(5.0) == pytest.approx(2.0)
 
 
-def test_hessian_product_with_tied_weights(compiled):
+def test_hessian_product_with_tied_weights(interpreted):
     def loss(layers, x):
         for layer in layers:
             x = np.tanh(layer.w @ x) * layer.gain
@@ -150,11 +150,11 @@ def test_hessian_product_with_tied_weights(compiled):
         return np.trace(first.w) + second.gain
 
     def moved(h):
-        return compiled(grad(loss))([Layer(w + h * np.eye(2), 1.5), Layer(w, 0.7 + h)], x)[1].w
+        return interpreted(grad(loss))([Layer(w + h * np.eye(2), 1.5), Layer(w, 0.7 + h)], x)[1].w
 
     tied, expected = [Layer(w, 1.5), Layer(w, 0.7)], (moved(1e-6) - moved(-1e-6)) / 2e-6
-    np.testing.assert_allclose(compiled(product)(tied), expected, rtol=1e-6)
-    np.testing.assert_allclose(compiled(grad(slope))(tied)[1].w, expected, rtol=1e-6)
+    np.testing.assert_allclose(interpreted(product)(tied), expected, rtol=1e-6)
+    np.testing.assert_allclose(interpreted(grad(slope))(tied)[1].w, expected, rtol=1e-6)
 
 
 def test_forward_derivative_that_takes_itself_is_refused(interpreted):

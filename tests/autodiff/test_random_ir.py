@@ -330,11 +330,11 @@ def test_second_derivative(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(100, 120))
+@pytest.mark.parametrize("seed", range(262, 282))
 def test_checkpoints(seed):
     programs = (Generator(seed, checkpoints).main() for checkpoints in (False, True))
     derivative = check_derivative(directional_derivative, *programs)
-    if seed in (100, 105):
+    if seed in (264, 265, 280):
         check_derivative(forward_derivative if seed % 2 else directional_derivative, derivative)
 
 

@@ -173,7 +173,7 @@ class Arguments:
         self.activity = activity
         pairs = list(zip(activity.function.parameters, args, strict=True))
         self._all = dict(pairs)
-        self._varied = dict(pairs[index] for index in indices)
+        self._varied: dict[Node, Node] = dict(pairs[index] for index in indices)
         self._copy = _Copy(builder, activity)
         self._zeros = _Zeros(builder, _gradient_parts(activity, list(self._varied)))
         contested = _contested(activity)

@@ -4,7 +4,7 @@ Each first looks at a cursor into the journal. At the journal's end it calls Pyt
 answer. Anywhere else it is being replayed, and takes the answer from there.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from letrec import replaying
 from letrec.analysis.components import reachable
@@ -29,8 +29,9 @@ class Answers(List):
     """The journal of a gradient's checkpoints, which is the one thing that they do not rewind."""
 
 
-def call_python(builder: Builder, function: object, result: Type, *args: Node) -> Node:
-    assert callable(function)
+def call_python(
+    builder: Builder, function: Callable[..., object], result: Type, *args: Node
+) -> Node:
     return builder.emit(CALL_HOST, *args, attr=Host(function.__name__, function), type=result)
 
 
@@ -73,8 +74,8 @@ def with_journal(
         Cloner().copy([(original, copy)])
         journal = copy.add_parameter(type_, "journal")
         for node in list(copy.walk()):
-            if node.op in CALLS and (called := copies.get(callee(node))):  # type: ignore[arg-type]
-                node.args = [called.constant(), *node.args[1:], journal]
+            if node.op in CALLS and (target := callee(node)) and target in copies:
+                node.args = [copies[target].constant(), *node.args[1:], journal]
             elif original in askers and _asks_python(node):
                 _ask_once(node, journal)
     return copies[function], builder.emit(NEW_RECORD, answers, null(INT), type=type_)

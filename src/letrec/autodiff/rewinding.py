@@ -1,7 +1,7 @@
 """Putting arrays and objects back as they were, in place, so that all their aliases follow."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from letrec import replaying
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
@@ -98,7 +98,7 @@ class Rewinder:
         return [walk.context["found", type_] for type_ in dict.fromkeys(self._chosen.values())]
 
     def capture(self, builder: Builder, parts: Sequence[Node]) -> list[Node]:
-        state = [builder.emit(NEW_LIST, type=found.type) for found in parts]
+        state: list[Node] = [builder.emit(NEW_LIST, type=found.type) for found in parts]
         self._for_each(builder, self._capture, parts, state)
         return state
 
@@ -235,4 +235,4 @@ class Transfer(OnceWalk):
             if isinstance(slot.owner, Record):
                 transfer(slot)
             else:
-                count_up(b, b.emit(LENGTH, target), lambda index, slot=slot: transfer(slot, index))
+                count_up(b, b.emit(LENGTH, target), partial(transfer, slot))

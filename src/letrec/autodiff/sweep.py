@@ -25,12 +25,13 @@ from letrec.autodiff.leaves import Path, leaves
 from letrec.autodiff.residuals import Residuals
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder, null
-from letrec.ir.control import CALL
+from letrec.ir.cloning import Cloner
+from letrec.ir.control import CALL, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
-from letrec.primitives.derivative import TAPE, Channel
+from letrec.primitives.derivative import PUSH, TAPE, Channel
 from letrec.primitives.scalar import ADD
 
 Adjoint = dict[Path, Node]
@@ -103,9 +104,12 @@ class Derivative:
     def forward_args(self, args: Sequence[Node], shadows: Sequence[Node], tape: Node) -> list[Node]:
         return [*args, *(shadows[index] for index in self.shadowed), tape]
 
-    def call_forward(self, builder: Builder, args: Sequence[Node]) -> tuple[Node, Node]:
+    def call_forward(
+        self, builder: Builder, args: Sequence[Node], variant: Graph | None = None
+    ) -> tuple[Node, Node]:
         """The result and its shadow. The arguments are those that `forward_args` gives."""
-        result = builder.emit(CALL, self.forward.constant(), *args, type=self.forward_type)
+        function = (variant or self.forward).constant()
+        result = builder.emit(CALL, function, *args, type=self.forward_type)
         value, shadow = items(builder, result) if self.gives_shadow else (result, null(result.type))
         return value, shadow
 
@@ -131,6 +135,8 @@ class Derivatives:
         self.channels: defaultdict[Hashable, Channel] = defaultdict(Channel)
         self._declared: dict[Graph, Derivative] = {}
         self._unbuilt: list[Derivative] = []
+        self._untaped: dict[Graph, Graph] = {}
+        self._uncopied: list[Graph] = []
         self.transposes: dict[tuple[Graph, tuple[int, ...]], Derivative] = {}
 
     def of(self, function: Graph) -> Derivative:
@@ -139,12 +145,32 @@ class Derivatives:
             self._unbuilt.append(self._declared[function])
         return self._declared[function]
 
+    def untaped(self, forward: Graph) -> Graph:
+        """A variant of a forward function that pushes nothing, for a run that is not reversed."""
+        if forward not in self._untaped:
+            self._untaped[forward] = Graph(f"{forward.name}.untaped", forward.position)
+            self._uncopied.append(forward)
+        return self._untaped[forward]
+
+    def _copy_untaped(self, forward: Graph) -> None:
+        copy = self._untaped[forward]
+        copy.result_type = forward.result_type
+        Cloner().copy([(forward, copy)])
+        tape = copy.parameters[-1]
+        for node in list(copy.walk()):
+            if node.op is PUSH and node.args[0] is tape and node.graph:
+                node.graph.body.remove(node)
+            elif node.op is CALL and node.args[-1] is tape and (called := callee(node)):
+                node.args[0] = self.untaped(called).constant()
+
     def build(self) -> None:
         while self._unbuilt:
             Sweep(self, self._unbuilt.pop()).run()
         # Last, because the analysis finds the leaves of a function's result through its type.
         for function, derivative in self._declared.items():
             function.result_type = derivative.forward_type
+        while self._uncopied:
+            self._copy_untaped(self._uncopied.pop())
 
 
 class Sweep:

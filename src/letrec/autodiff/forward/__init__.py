@@ -42,7 +42,7 @@ def write_jvp(
     dual = duals.of(activity.function)
     duals.build()
 
-    result = builder.call(dual.function, *dual.args(primals, tangents))
+    result: Node = builder.call(dual.function, *dual.args(primals, tangents))
     result, tangent = items(builder, result) if dual.gives_tangent else (result, null(result.type))
     pairs = zip(*(items(builder, items(builder, v)[0]) for v in (tangent, result)), strict=True)
     dense = [dense_copy(builder, t, leaf) if isinstance(t.type, Array) else t for t, leaf in pairs]

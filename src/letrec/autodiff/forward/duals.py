@@ -91,7 +91,8 @@ class Pass:
         return self.tangents.get(value) or null(value.type)
 
     def set_tangent(self, value: Node, tangent: Node) -> None:
-        tangent.name = tangent.name or (tangent.graph and shadow_name(value))
+        if tangent.graph and not tangent.name:
+            tangent.name = shadow_name(value)
         self.tangents[value] = tangent
 
     def if_present(self, reference: Node, body: Callable[[], Sequence[Node]]) -> list[Node]:

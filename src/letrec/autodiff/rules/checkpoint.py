@@ -1,4 +1,4 @@
-"""A checkpoint throws its tape away, and its reverse makes the tape again.
+"""A checkpoint runs without a tape, and its reverse runs it again with one.
 
 The forward sweep saves what the function can read and anyone may change. The reverse sweep puts
 that back, runs the function, and restores the present, so each write is left as it was made once.
@@ -13,13 +13,13 @@ from letrec.autodiff.journal import Answers, may_draw
 from letrec.autodiff.places import Places
 from letrec.autodiff.rewinding import Rewinder, Transfer
 from letrec.autodiff.sweep import Rule, Sweep
-from letrec.ir.builder import Builder
+from letrec.ir.builder import Builder, null
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Handle, Heap, List, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import READ_ONLY
-from letrec.primitives.derivative import NEW_TAPE
+from letrec.primitives.derivative import NEW_TAPE, TAPE
 from letrec.primitives.heap import GET_ITEM, LENGTH
 from letrec.primitives.replay import CHECKPOINT
 
@@ -61,8 +61,9 @@ class _Checkpoint:
             [parts, self.values.capture(builder, parts)],
             [objects, self.objects.capture(builder, objects)],
         ]
-        args = self.derivative.forward_args(self.args, self.shadows, builder.emit(NEW_TAPE))
-        result, self.shadow = self.derivative.call_forward(builder, args)
+        args = self.derivative.forward_args(self.args, self.shadows, null(TAPE))
+        untaped = sweep.derivatives.untaped(function)
+        result, self.shadow = self.derivative.call_forward(builder, args, untaped)
         become_item(node, builder.emit(MAKE_TUPLE, result), 0)
         if self.derivative.gives_shadow:
             sweep.set_shadow(node, self.shadow)

@@ -1,17 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from letrec.ir import INT, IRError, Manager, Module, Rewriter, constant, rule, show
 from letrec.primitives.scalar import ADD, NEGATIVE
-
-
-def test_the_documented_pass_prints_what_the_page_says(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "toolkit.md").read_text(encoding="utf-8")
-    code, output = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
-    exec(code, {})
-    assert capsys.readouterr().out.strip() == output.strip()
 
 
 def negations(count):

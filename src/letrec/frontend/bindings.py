@@ -25,6 +25,9 @@ class Binding:
     holder: Any
     name: str
 
+    def __repr__(self) -> str:
+        return self.name
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Binding) or type(other) is not type(self):
             return False

@@ -1,0 +1,45 @@
+site_name: letrec
+site_description: A compiler for differentiable Python and NumPy programs
+strict: true
+theme:
+  name: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_source: false
+            show_root_heading: true
+            show_bases: false
+            heading_level: 2
+            filters: ["!^_"]
+nav:
+  - index.md
+  - tutorial.md
+  - Reference:
+      - language.md
+      - library.md
+      - linalg.md
+      - random.md
+      - derivatives.md
+      - batching.md
+      - interoperation.md
+      - cache.md
+      - safety.md
+      - relay.md
+      - api.md
+  - Results:
+      - speed.md
+      - gradbench.md
+      - tree-lstm.md
+  - Internals:
+      - tour.md
+      - architecture.md
+      - native.md
+      - toolkit.md
+      - interpreter.md

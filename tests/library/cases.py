@@ -235,7 +235,7 @@ np.quantile(v, [0.05, f, 1.0], method="hazen"), np.quantile(m, 0.4, 1, method="m
 np.cov(m, aweights=p[1:]), np.cov(v, w, fweights=abs(bits), aweights=p)  # not nonfinite bool int64 uint8 empty hollow single
 np.histogram2d(v / 1, w / 1, (2, 3)), np.histogram2d(v, w, [-9, 0, 9], weights=p, density=True), np.histogram_bin_edges(v / 1, k)  # not nonfinite empty hollow
 np.partition(v, k)[k], v[np.argpartition(v, -1)[-1]], np.sort(np.partition(m, 1, 0)[:2], 0), m.argpartition(0).shape, np.sort_complex(v), np.sort(cv), np.argsort(cm)  # not single
-v.partition(0); v[:1], np.searchsorted(w, x, sorter=np.argsort(w))  # not empty hollow
+v.partition(0); v[1:].sort(); np.searchsorted(w, x, sorter=np.argsort(w))  # not empty hollow
 np.unique(m > 0, True, True, True, 1), np.unique(m[i], axis=0)  # not nonfinite
 np.union1d(v, v[1:]), np.intersect1d(m, m[1]), np.setdiff1d(v, v[:2]), np.setxor1d(bits, i), np.setdiff1d(bits, [0], True)
 np.sum(m), m.sum(0), np.sum(t, (0, 2), keepdims=True), x.sum(), np.sum([x, f]), np.sum(m, ()), np.sum(z), m.sum(dtype=float)
@@ -378,7 +378,7 @@ linalg.expm(sqs / 2)  # not nonfinite
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
 special.erfc(v), special.ndtr(v), special.entr(p), special.rel_entr(p, p[::-1]), special.xlog1py(v, p), special.digamma(m)
 special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8
-special.gamma(m), special.factorial(k), special.factorial(p), special.comb(5, bits), special.binom(f, v), special.gammainc(k, p), special.gammaincc(f, p)  # not nonfinite empty hollow
+special.gamma(m), special.factorial(k), special.factorial(p), special.comb(5, bits), special.binom(f, v), special.gammainc(k, p), special.gammaincc(f, p)  # not bool nonfinite empty hollow
 special.erfinv(p), special.ndtri(p), special.log_ndtr(v), special.exp1(p), special.gamma(f)
 special.j0(v), special.j1(v), special.jv(bits, x), special.i0(v), special.i1(v), special.iv(k, v), special.kv(f, p)
 special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)

@@ -5,6 +5,7 @@ call that passes it a compile error.
 """
 
 from letrec.library.arrays import (
+    bounding,
     complex_parts,
     contractions,
     distinct,
@@ -16,6 +17,7 @@ from letrec.library.arrays import (
     mapping,
     missing,
     numerics,
+    padding,
     polynomials,
     quantiles,
     selection,
@@ -30,6 +32,7 @@ DEFERRED["scipy.fft"] = f"{__name__}.scipy_fft"
 DEFERRED["numpy.polynomial"] = f"{__name__}.series"
 
 __all__ = [
+    "bounding",
     "complex_parts",
     "contractions",
     "distinct",
@@ -41,6 +44,7 @@ __all__ = [
     "mapping",
     "missing",
     "numerics",
+    "padding",
     "polynomials",
     "quantiles",
     "selection",

@@ -184,7 +184,11 @@ class Flat:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, (int, np.integer)):
             return self.base[_place_of(self.base, as_index(key))]
-        return take(self.base, self._places(key))
+        places, size = self._places(key), self.base.size
+        if np.any((places < -size) | (places >= size)):
+            raise IndexError(f"an index is out of bounds for size {size}")
+        base = at_least_1d(self.base)
+        return base[unravelled(places % size, base.shape)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, (int, np.integer)):

@@ -129,6 +129,18 @@ def messages(p, parents):
     return sum(state[2] for state in states) + 0.0
 
 
+def state_table(p, parents):
+    states = np.zeros((len(parents), len(p["bias"])))
+    for node, sources in enumerate(parents):
+        heard = p["bias"] * 1.0
+        for source in sources:
+            heard += np.einsum("ij,j->i", p["c"], states[source])
+        states[node] = np.tanh(p["a"] @ heard)
+        if node % 16 == 15:
+            states[sources[0] if sources else 0] *= 0.5
+    return np.sum(states**2)
+
+
 def parameters(rng, size=H):
     shapes = {"embed": (7, size), "wide": (2 * size, 2 * size), "bias": (size,)}
     shapes |= dict.fromkeys("abc", (size, size))
@@ -175,4 +187,5 @@ MODELS = [
     (ragged, sentences),
     (layered, sentences),
     (messages, graph),
+    (state_table, graph),
 ]

@@ -98,6 +98,22 @@ def test_each_occurrence_of_tied_weights_gets_its_own_derivative(target, product
     assert len(products) == (4 if target == "interpret" else 0)
 
 
+def test_second_derivatives_are_those_of_finite_differences(products):
+    forest = models.binary_forest(RNG, 12)
+
+    def loss(scale, p):
+        return models.methods({**p, "wide": scale * p["wide"]}, forest)
+
+    def curvatures(scale, p):
+        slope = letrec.grad(lambda s: loss(s, p))
+        return letrec.grad(slope)(scale), letrec.jvp(slope, (scale,), (1.0,))[1]
+
+    want = np.diff([loss(1 + k * 1e-4, P) for k in (-1, 0, 1)], 2)[0] / 1e-8
+    got = letrec.jit(curvatures, target="interpret")(1.0, P)
+    np.testing.assert_allclose(got, want, rtol=1e-4)
+    assert max(a[0] for a, _ in products) > 20
+
+
 def test_a_chain_ten_thousand_deep_beside_small_trees():
     def encode(p, tree):
         if isinstance(tree, Leaf):

@@ -62,6 +62,19 @@ def test_the_loop_gains_a_kernel(function):
     assert "kernel" in compiled.ir(*args, stage="vectorize")
 
 
+def test_an_update_of_a_row_is_one_kernel(target):
+    def sweep(grid):
+        rows = np.ones(grid.shape)
+        for i in range(len(rows)):
+            rows[i] *= np.sin(rows[i]) + grid[i]
+        return np.sum(rows[1:] * rows[:-1])
+
+    assert agrees(sweep, target, (GRID,)).ir(GRID).count("= kernel") <= 2
+    step = 1e-6 * np.cos(GRID)
+    slope = np.vdot(letrec.jit(letrec.grad(sweep), target=target)(GRID), step)
+    assert slope == pytest.approx((sweep(GRID + step) - sweep(GRID - step)) / 2, rel=1e-6)
+
+
 def test_the_gradient_of_a_loop_that_became_a_kernel(target):
     def heat(u):
         new = np.zeros(len(u))

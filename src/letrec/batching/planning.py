@@ -22,6 +22,7 @@ from letrec.batching.ledger import (
     dtype_of,
     rank_of,
 )
+from letrec.batching.levels import Levels
 from letrec.batching.segments import Segment, Segmentation
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
@@ -29,7 +30,7 @@ from letrec.ir.control import CALL, RAISE, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Array, Scalar, Type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE
-from letrec.primitives.array import EXTENT, SAME_VIEW
+from letrec.primitives.array import EXTENT, SAME_VIEW, ZEROS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import LENGTH
 from letrec.primitives.scalar import (
@@ -55,8 +56,9 @@ class Planner(Copier):
         super().__init__(segmentation, ledger, "plan", [ledger.numbers, ledger.operands])
         self.types = PlanTypes(self.staging)
         self._offsets: dict[Node, Node] = {}
-        self._levels: dict[Node, Node] = {}
-        """For each output of a task, a variable: the level of the last task that touched it."""
+        self._levels: dict[Node, Node | Levels] = {}
+        """For each output of a task: its level, or the record of those that go on to write it."""
+        self._segmentation = segmentation
 
     def start(self, w: Writer, args: Sequence[Node]) -> list[Node]:
         """Write all functions of the plan, and a call of the first. Gives the two records."""
@@ -155,15 +157,45 @@ class Planner(Copier):
     def _place(self, value: Node) -> Place:
         if not self.staging.is_deferred(value):
             return self._upload(self.operand(value))
-        offset = self._offsets.get(value) or self.w.items(self.values[value])[0]
-        return Place(offset, self._shape(value))
+        shape = self._shape(value)
+        if isinstance(value, Apply) and self._segmentation.is_row(value):
+            table, index = value.args
+            skipped = self.w.product([self.operand(index), *shape])
+            return Place(self.w.emit(ADD, self._offsets[table], skipped), shape)
+        return Place(self._offsets.get(value) or self.w.items(self.values[value])[0], shape)
 
-    def _level(self, value: Node) -> Node:
-        if value in self._levels:
-            return self.w.get(self._levels[value])
-        return (
-            self.w.items(self.values[value])[1] if self.staging.is_deferred(value) else constant(0)
-        )
+    def _record(self, value: Node) -> Node | Levels | None:
+        if isinstance(value, Apply) and self._segmentation.is_row(value):
+            record = self._levels[value.args[0]]
+            return record.row(self.operand(value.args[1])) if isinstance(record, Levels) else record
+        return self._levels.get(value)
+
+    def _level(self, value: Node, writes: bool = False) -> Node:
+        if record := self._record(value):
+            return record.awaited(self.w, writes) if isinstance(record, Levels) else record
+        is_handle = self.staging.is_deferred(value)
+        return self.w.items(self.values[value])[1] if is_handle else constant(0)
+
+    def _task_level(self, segment: Segment) -> Node:
+        w, ledger = self.w, self.extra[0]
+        if segment.is_last:
+            return constant(LAST)
+        written = {a for node in segment.members for a in self._segmentation.written_by(node)}
+        level = w.combine(MAXIMUM, 0, (self._level(v, v in written) for v in segment.inputs))
+        if segment.is_batched:
+            level = w.apply(ADD, level, 1)
+            w.set(ledger, w.emit(MAXIMUM, w.get(ledger, DEEPEST), level), DEEPEST)
+        for value in segment.inputs:
+            if isinstance(record := self._record(value), Levels):
+                record.note(w, level, value in written)
+        return level
+
+    def _note_output(self, value: Node, place: Place, level: Node, segment: Segment) -> None:
+        self._offsets[value], self._levels[value] = place.offset, level
+        if self.staging.buffers.is_written_after(value, segment.before):
+            rows = place.shape[0] if value.is_call(ZEROS) and rank_of(value) > 1 else constant(1)
+            self._levels[value] = record = Levels.new(self.w, rows)
+            record.note(self.w, level, writes=True)
 
     def _allocate(self, like: Node, shape: list[Node]) -> Place:
         """Extents are capped, so that no product of them overflows to a size that seems to fit."""
@@ -187,26 +219,15 @@ class Planner(Copier):
         w, ledger = self.w, self.extra[0]
         inputs = list(map(self._place, segment.inputs))
         outputs = [self._allocate(value, self._shape(value)) for value in segment.outputs]
-        level = w.combine(MAXIMUM, 0, map(self._level, segment.inputs))
-        if segment.is_last:
-            level = constant(LAST)
-        else:
-            if segment.is_batched:
-                level = w.apply(ADD, level, 1)
-                w.set(ledger, w.emit(MAXIMUM, w.get(ledger, DEEPEST), level), DEEPEST)
-            # Whatever next touches an array that is still being written must come after this.
-            for value in segment.inputs:
-                if self.staging.buffers.is_written_after(value, segment.members[0]):
-                    w.set(self._levels[value], level)
+        end = w.combine(MAXIMUM, 0, (w.get(ledger, name) for name in self.ledger.arenas.values()))
+        self._abandon_if(w.apply(GREATER, end, MOST_ELEMENTS))
+        level = self._task_level(segment)
         for value, place in zip(segment.outputs, outputs, strict=True):
-            self._offsets[value], self._levels[value] = place.offset, w.variable(level)
-
+            self._note_output(value, place, level, segment)
         kind = self._kind(segment, inputs)
         row = Task(inputs, list(map(self.operand, segment.numbers)), outputs).row()
         index = w.add_row(w.get(ledger, self.ledger.tasks(segment)), row)
         count = w.add_row(w.get(ledger, QUEUE), [level, kind, index])
-        end = w.combine(MAXIMUM, 0, (place.offset for place in inputs + outputs))
-        self._abandon_if(w.apply(GREATER, end, MOST_ELEMENTS))
         self._abandon_if(w.apply(GREATER, count, MOST_TASKS))
 
     def _kind(self, segment: Segment, inputs: list[Place]) -> Node:

@@ -17,9 +17,9 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Array, Scalar
-from letrec.primitives.array import EXPAND, EXTENT, LOAD, MATMUL, VIEWS
+from letrec.primitives.array import EXPAND, EXTENT, INDEX, LOAD, MATMUL, VIEWS, ZEROS
 
-_NO_GAIN = Reason("no product waits for it")
+_NO_GAIN = Reason("it uses work that had to be left until after the batches")
 
 
 @dataclass(eq=False)
@@ -83,10 +83,24 @@ class Segmentation:
     def views_of(self, value: Node) -> Iterator[Apply]:
         """The views, outermost first, that a task makes for itself to get at `value`."""
         while isinstance(value, Apply) and value.op in VIEWS:
-            if not (self.staging.is_deferred(value) or value.op is EXPAND):
+            if self.is_row(value) or not (self.staging.is_deferred(value) or value.op is EXPAND):
                 break
             yield value
             value = value.args[0]
+
+    def is_row(self, value: Node) -> bool:
+        """Whether it is a row of a table that tasks fill, and so has a place of its own."""
+        if not (isinstance(value, Apply) and value.op is INDEX and value.attr == 0):
+            return False
+        table = value.args[0]
+        is_table = table.is_call(ZEROS) and self.staging.is_deferred(table)
+        return is_table and table.graph is not value.graph and value not in self._passed_views
+
+    def written_by(self, node: Apply) -> list[Node]:
+        return [self.source(target) for target in written_arrays(node)]
+
+    def _base(self, value: Node) -> Node:
+        return self.staging.buffers.base.get(value) or self.source(value)
 
     def source(self, value: Node) -> Node:
         views = list(self.views_of(value))
@@ -131,7 +145,7 @@ class Segmentation:
         """The locations that some product waits for."""
 
     def _changed_by(self, node: Apply) -> list[Node]:
-        return [*results_of(node), *map(self.source, written_arrays(node))]
+        return [*results_of(node), *map(self._base, written_arrays(node))]
 
     def _is_member(self, node: Apply) -> bool:
         return self.staging.in_task(node) and (node.op not in VIEWS or node in self._passed_views)
@@ -161,13 +175,13 @@ class Segmentation:
                 stretch.is_serial |= self._is_serial(node, stretch)
                 stretch.members.append(node)
                 stretch.made.update(results_of(node))
-                stretch.written.update(map(self.source, written_arrays(node)))
+                stretch.written.update(map(self._base, written_arrays(node)))
 
     def _is_serial(self, node: Apply, stretch: _Stretch) -> bool:
         """Whether it has no batched form: it writes another task's result, or has no weights."""
         if node.op is MATMUL:
             return not self.staging.weights(node)
-        return any(self.source(target) not in stretch.made for target in written_arrays(node))
+        return not stretch.made.issuperset(self.written_by(node))
 
     def _ends(self, stretch: _Stretch, node: Apply, is_member: bool) -> bool:
         if is_member:
@@ -179,7 +193,7 @@ class Segmentation:
         pending = stretch.made | stretch.written
         return any(
             self._is_member(step)
-            or not pending.isdisjoint((*step.args, *map(self.source, step.args)))
+            or not pending.isdisjoint((*step.args, *map(self._base, step.args)))
             for step in subtree(node)
             if not self._only_looks(step)
         )

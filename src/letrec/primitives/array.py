@@ -231,6 +231,8 @@ OVERLAPS = Primitive(
     "array.overlaps", _test, lambda node, a, b: np.bool_(np.may_share_memory(a, b))
 )
 """Whether the address ranges of two arrays meet."""
+UNLESS_SAME = "unless same"
+"""As the attribute of `array.overlaps`: of an array and itself, either answer will do."""
 
 SAME_VIEW = Primitive("array.same", _test, _run_same_view)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""

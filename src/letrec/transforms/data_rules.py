@@ -94,7 +94,8 @@ def property_of_new_array(node: Apply, simplifier: Simplifier) -> Node | None:
     """A new array is present, writable, in C order and apart from all older ones."""
     value = node.args[0]
     if node.op is array.OVERLAPS:
-        return constant(False) if disjoint(*node.args) else None
+        is_harmless = node.attr == array.UNLESS_SAME and value is node.args[1]
+        return constant(False) if is_harmless or disjoint(*node.args) else None
     if node.op is IS_NULL:
         value = base(value)
     elif node.op is array.WRITABLE:

@@ -10,9 +10,11 @@ from letrec.ir.builder import null
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node, Parameter, Result
 from letrec.ir.rewrite import rule
-from letrec.primitives.array import VIEWS, ZEROS
+from letrec.ir.types import Array
+from letrec.primitives.array import RESTRIDE, VIEWS, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 from letrec.primitives.scalar import ADD
+from letrec.transforms.data_rules import allocation, disjoint
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
 
@@ -65,7 +67,17 @@ def needless_sink(node: Apply, simplifier: Simplifier) -> None:
         manager.set_results(node, used)
 
 
-RULES = (needless_input, needless_sink)
+@rule(UPDATE)
+def store_of_itself(node: Apply, simplifier: Simplifier) -> None:
+    """`a[i] += b` ends by storing the view that it has changed into itself."""
+    (body,), (_, inputs, targets) = node.regions, node.attr.split(node.args)
+    first = body.body.first
+    copies = first and first.op.terminates and first.args == body.parameters
+    if copies and node.attr.sinks == (Into(),) and inputs == targets:
+        simplifier.manager.remove(node)
+
+
+RULES = (needless_input, needless_sink, store_of_itself)
 
 
 def fuse_kernels(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
@@ -108,6 +120,22 @@ def _writes_only_newer_arrays(source: Apply, reader: Apply, effects: Effects) ->
     return False
 
 
+def _may_store_while_reading(source: Apply, reader: Apply) -> bool:
+    """Whether each input of `source` is apart from the target, or is it, as in `a += b * c`.
+
+    An array from elsewhere may show one element in several places, so it is never read in place.
+    """
+    view = target = reader.args[-1]
+    inputs = source.attr.split(source.args)[1]
+    while isinstance(view, Apply) and view.op in VIEWS - {RESTRIDE}:
+        view = view.args[0]
+    return reader.attr.sinks == (Into(),) and all(
+        (value is target and allocation(view)) or disjoint(value, target)
+        for value in inputs
+        if isinstance(value.type, Array)
+    )
+
+
 def _next_source(
     manager: Manager, reader: Apply, writes_before: dict[Apply, int], effects: Effects
 ) -> Apply | None:
@@ -119,7 +147,9 @@ def _next_source(
         source = value.source
         if source.op is not KERNEL or source.attr != Kernel(len(extents), (Fresh(),)):
             continue
-        is_undisturbed = reader.op is KERNEL and writes_before[source] == writes_before[reader]
+        is_undisturbed = writes_before[source] == writes_before[reader] and (
+            reader.op is KERNEL or _may_store_while_reading(source, reader)
+        )
         if not (is_undisturbed or _writes_only_newer_arrays(source, reader, effects)):
             continue
         own_extents, own_inputs, _ = source.attr.split(source.args)

@@ -18,7 +18,7 @@ from letrec.library.intrinsics import (
     stored_as,
     unrolled,
 )
-from letrec.primitives.array import OVERLAPS, WRITABLE
+from letrec.primitives.array import OVERLAPS, UNLESS_SAME, WRITABLE
 
 
 def require_writable(a: Any) -> None:
@@ -45,7 +45,7 @@ def _assign(target: Any, source: Any) -> None:
     if isinstance(source, np.ndarray):
         source = fitted(source, target.shape)
         # NumPy acts as if the source were read before anything is written.
-        if primitive(OVERLAPS, None, target, source):
+        if primitive(OVERLAPS, UNLESS_SAME, target, source):
             source = array(source)
     fill(target, source)
 

@@ -132,6 +132,11 @@ def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
         right = _aligned(b, of_b, (*both, *summed, *columns))
         if left.shape[-1] == right.shape[-2]:  # otherwise one may still broadcast
             return matmul(left, right)
+    elif len(kept) == len(summed) == 1 and len(both) == 0:
+        left = _aligned(a, of_a, (*rows, *summed))
+        right = _aligned(b, of_b, (*summed, *columns))
+        if left.shape[-1] == right.shape[0]:
+            return matmul(left, right)
     product = _aligned(a, of_a, (*kept, *summed)) * _aligned(b, of_b, (*kept, *summed))
     return _summed(asarray(product), len(summed))
 

@@ -1,0 +1,52 @@
+"""Keeping the order of tasks on an array that tasks write, such as a sum or a table of states.
+
+A read waits for earlier writes, and a write for earlier reads too. A table is followed row by row,
+so nodes of a graph that keep their states in one array are still independent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from letrec.batching.writer import Writer
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import Array
+from letrec.primitives.array import LOAD, STORE, ZEROS
+from letrec.primitives.scalar import ADD, MAXIMUM
+
+_WRITTEN, _TOUCHED = 0, 1
+
+
+@dataclass(frozen=True)
+class Levels:
+    """For each of `count` rows from `first`, the levels of the last write and the last access."""
+
+    table: Node
+    first: Node
+    count: Node
+
+    @classmethod
+    def new(cls, w: Writer, rows: Node) -> "Levels":
+        return cls(w.emit(ZEROS, rows, constant(2), type=Array(np.int64, 2)), constant(0), rows)
+
+    def row(self, index: Node) -> "Levels":
+        return Levels(self.table, index, constant(1))
+
+    def awaited(self, w: Writer, writes: bool) -> Node:
+        """The level that a task must not come before."""
+        latest = w.variable(constant(0))
+        with w.each(self.count) as row:
+            place = (
+                self.table,
+                w.emit(ADD, self.first, row),
+                constant(_TOUCHED if writes else _WRITTEN),
+            )
+            w.set(latest, w.emit(MAXIMUM, w.get(latest), w.emit(LOAD, *place)))
+        return w.get(latest)
+
+    def note(self, w: Writer, level: Node, writes: bool) -> None:
+        with w.each(self.count) as row:
+            for column in (_WRITTEN, _TOUCHED) if writes else (_TOUCHED,):
+                place = self.table, w.emit(ADD, self.first, row), constant(column)
+                w.emit(STORE, *place, w.emit(MAXIMUM, w.emit(LOAD, *place), level))

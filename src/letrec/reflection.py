@@ -30,11 +30,11 @@ def is_named_tuple(cls: Any) -> bool:
 def is_generated(method: Any) -> bool:
     """Whether `dataclasses` or `namedtuple` wrote this method, so that it has no source."""
     method = getattr(method, "__wrapped__", method)
-    return (
-        isinstance(method, FunctionType)
-        and method.__code__.co_filename == "<string>"
-        and method.__name__.startswith("__")
-    )
+    if not isinstance(method, FunctionType) or not method.__name__.startswith("__"):
+        return False
+    # Not by the name of its file, which cloudpickle replaces.
+    is_of_dataclass = method.__code__.co_qualname.startswith("__create_fn__.")
+    return is_of_dataclass or str(method.__module__).startswith("namedtuple_")
 
 
 def is_record_class(cls: type) -> bool:

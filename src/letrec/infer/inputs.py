@@ -270,8 +270,9 @@ class Inputs:
         trusted = type_ is NEVER or len(classes) > 0
         for choice in choices:
             if trusted and isinstance(choice, type) and choice in _PLAIN:
-                numeric = any(isinstance(member, Scalar) for member in type_.members)
-                type_ = type_ if numeric else self.lattice.join(type_, _PLAIN[choice])
+                has_number = any(isinstance(member, Scalar) for member in type_.members)
+                if not (has_number and isinstance(_PLAIN[choice], Scalar)):
+                    type_ = self.lattice.join(type_, _PLAIN[choice])
             elif typing.get_origin(choice) is list and typing.get_args(choice):
                 items = type_.member(List().key) or (List() if type_ is NEVER else None)
                 item_hint = typing.get_args(choice)[0]

@@ -8,7 +8,6 @@ import argparse
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import numpy as np
 import syntax_trees
 import treebank
 from corpus import Corpus, CorpusError, Leaf, Tree
+from fitting import at_least
 from tqdm import tqdm
 
 import letrec
@@ -71,14 +71,19 @@ def loss(model: Model, trees: list[Tree]) -> float:
 
 
 @letrec.jit
-def adagrad_step(model: Model, squares: Model, trees: list[Tree]) -> tuple[float, Model, Model]:
-    """The loss, a better model, and the running sum of squared gradients."""
-    value, gradient = letrec.value_and_grad(loss)(model, trees)
+def adagrad(model: Model, squares: Model, gradient: Model) -> tuple[Model, Model]:
+    """A better model, and the running sum of squared gradients."""
     squares = letrec.tree_map(lambda s, g: s + g * g, squares, gradient)
     model = letrec.tree_map(
         lambda w, g, s: w - LEARNING_RATE * g / np.sqrt(s + 1e-8), model, gradient, squares
     )
-    return value, model, squares
+    return model, squares
+
+
+@letrec.jit
+def adagrad_step(model: Model, squares: Model, trees: list[Tree]) -> tuple[float, Model, Model]:
+    value, gradient = letrec.value_and_grad(loss)(model, trees)
+    return value, *adagrad(model, squares, gradient)
 
 
 @letrec.jit
@@ -132,29 +137,26 @@ def train(model: Model, corpus: Corpus, epochs: int, rng: np.random.Generator) -
     return best
 
 
-def at_least(low: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < low:
-            raise argparse.ArgumentTypeError(f"must be at least {low}, not {text}")
-        return int(text)
-
-    return integer
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def command_line(about: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=about)
     option = parser.add_argument
     option("--trees", type=Path, metavar="DIR", help="holds train.txt, dev.txt and test.txt")
     option("--epochs", type=at_least(1), default=3, help="default: %(default)s")
     option("--hidden", type=at_least(1), default=48, help="size of a state, default: %(default)s")
     option("--seed", type=at_least(0), default=0, help="default: %(default)s")
-    args = parser.parse_args()
+    return parser
 
+
+def load(directory: Path | None, program: str) -> Corpus:
     try:
-        corpus = treebank.load(args.trees) if args.trees else syntax_trees.load()
+        return treebank.load(directory) if directory else syntax_trees.load()
     except CorpusError as error:
-        sys.exit(f"{parser.prog}: error: {error}")
-    print(corpus)
+        sys.exit(f"{program}: error: {error}")
+
+
+def main() -> None:
+    args = (parser := command_line(__doc__)).parse_args()
+    print(corpus := load(args.trees, parser.prog))
 
     rng = np.random.default_rng(args.seed)
     model = train(random_model(corpus, args.hidden, rng), corpus, args.epochs, rng)

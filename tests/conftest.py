@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ import letrec  # noqa: E402
 def pytest_addoption(parser):
     about = "load the programs that the last run compiled, to test the cache on all of them"
     parser.addoption("--warm-cache", action="store_true", help=about)
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
 
 
 def pytest_sessionstart(session):
@@ -26,6 +28,25 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput") and not session.config.option.warm_cache:
         for entry in [*CACHE.glob("program-*"), *CACHE.glob("library-*")]:
             entry.unlink(missing_ok=True)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.option.no_skips and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nfailed: with --no-skips, no test may be skipped", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def example():
+    """Imports an example, and leaves its directory out of the path that new processes inherit."""
+
+    def load(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(Path(__file__).parent.parent / "examples")
+            return import_module(name)
+
+    return load
 
 
 @pytest.fixture(autouse=True)

@@ -33,8 +33,9 @@ def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     assert upward == []
 
 
-def test_importing_letrec_loads_neither_the_compiler_nor_llvm_nor_scipy():
-    code = "import letrec, sys; print(sorted({'letrec.ir', 'llvmlite', 'scipy'} & {*sys.modules}))"
+def test_importing_letrec_loads_neither_the_compiler_nor_any_heavy_library():
+    heavy = {"letrec.ir", "llvmlite", "scipy", "jax", "torch"}
+    code = f"import letrec, sys; print(sorted({heavy} & {{*sys.modules}}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 

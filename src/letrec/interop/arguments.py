@@ -1,11 +1,13 @@
 """A call whose arguments hold another library's arrays, as a function of those arrays alone."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
+from letrec.cache.recipes import Absent, find
 from letrec.compiled import Compiled
 from letrec.custom import Decorated
 from letrec.derivatives import borrowing_vjp
@@ -19,6 +21,14 @@ class Exported(Decorated[..., Any]):
         super().__init__(function)
         self._compiled = function if isinstance(function, Compiled) else Compiled(function)
         self._recorders: dict[tuple[int, ...], Compiled[..., Any]] = {}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """By name if it has taken its function's, unless the reader may have another `__main__`."""
+        with suppress(Absent, AttributeError):
+            name: str = vars(self).get("__qualname__", "")
+            if self.__module__ != "__main__" and find(self.__module__, name) is self:
+                return name
+        return super().__reduce_ex__(protocol)
 
     def _recorder(self, argnums: tuple[int, ...]) -> Compiled[..., Any]:
         if argnums not in self._recorders:

@@ -77,7 +77,7 @@ class Places:
 
     def _follow(self, value: Any) -> tuple[list[Any], dict[int, dict[Any, Any]]]:
         """The part that each step reaches, and the children of those that are not leaves."""
-        found, children = [], {-1: {None: value}}
+        found, children = list[Any](), {-1: {None: value}}
         for index, (parent, key, cls) in enumerate(self._steps):
             if key not in children[parent]:
                 raise TypeError(f"a {type(found[parent]).__name__} lacks the part {key!r}")

@@ -45,7 +45,7 @@ class _Operation:
         self.places = Places(like, (*_ARRAYS, jax.ShapeDtypeStruct, jax.Array))
         self._types = [_type_of(leaf) for leaf in self.places.take(like)]
 
-    def primal(self, *arrays: Any) -> list[Any]:
+    def primal(self, *arrays: Any) -> Any:
         return _on_host(lambda xs: self._declared(self._call.run(xs)), self._types, arrays)
 
     def forward(self, *primals: Any) -> tuple[list[Any], Any]:

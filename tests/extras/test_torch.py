@@ -1,6 +1,7 @@
 """`to_torch`, held against PyTorch's own autograd and its finite differences."""
 
 import copy
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,7 @@ def vector(*items, requires_grad=True):
 
 def test_gradcheck_on_nested_tensors_beside_a_tree():
     assert (encode.__name__, encode.__doc__) == ("encode", "A vector for a tree.")
+    assert pickle.loads(pickle.dumps(encode)) is encode
     p = nested(*parameters())
     torch.testing.assert_close(encode(p, TREE), encode_in_torch(p, TREE))
     assert torch.autograd.gradcheck(lambda *xs: encode(nested(*xs), TREE), parameters())
@@ -93,7 +95,7 @@ def test_a_module_trains_step_for_step_as_it_does_in_pytorch():
         assert model.inner[0].grad is None
         return losses
 
-    losses = train(copy.deepcopy(Encoder(encode)))
+    losses = train(Encoder(encode))
     np.testing.assert_allclose(losses, train(Encoder(encode_in_torch)), rtol=1e-7)
     assert losses[-1] < losses[0] / 10
 
@@ -159,17 +161,15 @@ def test_a_change_in_place_before_the_backward_pass_is_detected():
 
 
 def test_a_function_cannot_write_to_a_tensor():
-    @letrec.to_torch
     def clear(x):
         x[0] = 0
 
     data = vector(3, 4, requires_grad=False)
     with pytest.raises(ValueError, match="read-only"):
-        clear(data)
+        copy.deepcopy(letrec.to_torch(clear))(data)
     assert data.tolist() == [3, 4]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_what_cannot_be_done_is_refused():
     x = vector(1, 2)
     with pytest.raises(ValueError, match="CPU, but a tensor is on the device 'meta'"):

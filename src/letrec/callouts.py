@@ -21,6 +21,7 @@ class Host:
     keywords: tuple[str, ...] = ()
     catches: tuple[type[BaseException], ...] = ()
     position: Position | None = None
+    is_callback: bool = False
 
     def __call__(self, *args: Any) -> Any:
         try:

@@ -44,6 +44,102 @@ def test_the_first_failure_in_program_order_is_raised(target):
     agrees(total, target, *((P["a"], rows, each) for each in picks), (P["a"][:, 1:], rows, fine))
 
 
+def test_a_test_that_waits_for_a_product_still_guards_what_follows_it():
+    def reports_the_total(w, rows):
+        total = 0.0
+        for index in range(40):
+            if not index < len(rows):
+                raise ValueError(total)
+            total += np.sum(w @ rows[index])
+
+    def tests_both(w, rows):
+        total = 0.0
+        for row in rows:
+            if total > 1e9 or row is None:
+                raise ValueError("bad row")
+            total += np.sum(w @ row)
+
+    def tests_the_exponent(w, rows):
+        total = 0.0
+        for row in rows:
+            exponent = np.sum(w @ row > 0) - 100
+            if exponent < 0:
+                raise KeyError(exponent)
+            total += np.sum(w @ (row * np.int64(2) ** exponent))
+
+    for function in (reports_the_total, tests_the_exponent):
+        agrees(function, "interpret", (P["a"], list(ROWS)))
+    agrees(tests_both, "interpret", (P["a"], [*ROWS, None]))
+
+
+def test_a_set_of_new_objects_gives_each_its_own_result():
+    class Item:
+        def __init__(self, index):
+            self.index = index
+
+    def weighted(w, rows):
+        items = [Item(index) for index in range(len(rows))]
+        return sum(item.index * (w @ rows[item.index]) for item in set(items)), len(items)
+
+    agrees(weighted, "interpret", (P["a"], ROWS))
+
+
+def test_flags_and_counts_are_taken_from_batched_products(products):
+    def fold(w, rows):
+        if len(rows) == 1:
+            h = w @ rows[0]
+            return h, h[0] > 0
+        (a, p), (b, q) = fold(w, rows[:1]), fold(w, rows[1:])
+        return a + b, p ^ q
+
+    def count(w, rows):
+        return sum(3 * int((w @ row)[0] > 0) + 1 for row in rows)
+
+    for function in (fold, count):
+        products.clear()
+        agrees(function, "interpret", (P["a"], ROWS))
+        assert len(products) == 1
+
+
+def test_arrays_without_axes_meet_batched_products(products):
+    def scaled(w, rows, scale):
+        return [w @ np.append((w @ row)[1:] * scale[None], 1.0) for row in rows]
+
+    agrees(scaled, "interpret", (P["a"], ROWS, np.array(2.0)))
+    assert len(products) == 2
+
+
+def test_views_of_one_result_still_share_it():
+    def prefixes(w, rows):
+        found = []
+        for row in rows:
+            h = w @ row
+            for start in range(len(rows) // 15):
+                found.append(h[start:])
+        return found
+
+    first, second, *_ = letrec.jit(prefixes, target="interpret")(P["a"], ROWS)
+    assert np.shares_memory(first, second)
+
+
+def test_what_a_callback_writes_to_an_array_is_seen_from_then_on(target):
+    def grow():
+        w[0] += 1
+
+    def run(w, rows):
+        total = 0.0
+        for row in rows:
+            before = 2 * w[0]
+            letrec.callback(grow)
+            total += np.sum(w @ row) + np.sum(before * w[0])
+        return total
+
+    w = P["a"].copy()
+    want = run(w, ROWS)
+    w[:] = P["a"]
+    assert letrec.jit(run, target=target)(w, ROWS) == pytest.approx(want)
+
+
 def test_a_buffer_that_is_used_again_keeps_each_of_its_values(products):
     def reuse(w, rows):
         scratch, total = np.zeros(w.shape[1]), 0.0

@@ -1,5 +1,6 @@
 """Arrays of a few elements become scalars, and must still behave as arrays."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -115,9 +116,38 @@ def flags_of_python_and_numpy_meet(v):
     return v
 
 
+def through_copies(a, b, depth):
+    if depth:
+        return through_copies(a, b, depth - 1) + through_copies(b, a, depth - 1)
+    first, second = copy.deepcopy((a, b))
+    first[0] = 7
+    return second[0]
+
+
+@programs((V,))
+def a_deep_copy_shares_what_was_shared(v):
+    a = 2 * np.array([v[0], v[1]])
+    return through_copies(a, a, 1), through_copies(a, a + 0, 1)
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_short_arrays_agree_with_numpy(function, calls, target):
     agrees(function, target, *calls)
+
+
+def test_short_arrays_in_a_ring_of_objects():
+    class Link:
+        def __init__(self, v):
+            self.v, self.next = v, self
+
+    def circle(link, steps):
+        total = link.v
+        for _ in range(steps):
+            link = link.next
+            total = total + link.v
+        return total
+
+    np.testing.assert_allclose(letrec.jit(circle, target="interpret")(Link(V), 4), 5 * V)
 
 
 def orbit(state, steps):

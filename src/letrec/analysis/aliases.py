@@ -15,6 +15,7 @@ from letrec.primitives.aggregate import HAS_TAG
 from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import ADDRESS, LENGTH, SAME_OBJECT
+from letrec.primitives.host import may_write_arrays
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.scalar import ELEMENTWISE
 
@@ -22,11 +23,9 @@ ON_ELEMENTS = frozenset(
     {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
 )
 ON_LAYOUT = frozenset(
-    {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS}
+    {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS, ADDRESS}
 )
-_BLIND = frozenset(
-    {*ELEMENTWISE.values(), CHECK, HAS_TAG, LENGTH, SAME_OBJECT, ADDRESS, array.EXTENT}
-)
+_BLIND = frozenset({*ELEMENTWISE.values(), CHECK, HAS_TAG, LENGTH, SAME_OBJECT, array.EXTENT})
 
 _OUTSIDE: Location = Graph("outside"), ()
 """Stands for the memory of the caller, and whatever else the program did not allocate."""
@@ -115,6 +114,8 @@ class Aliases:
         for function in filter(None, map(named_graph, node.args)):
             holders += [function, *function.parameters]
         self._come_in(holders)
+        if may_write_arrays(node):
+            self._targets.append(_OUTSIDE)
         for location in arrays_in(with_slots(holders)):
             self._link(location, _OUTSIDE)
             if node.op.effect & Effect.WRITE:

@@ -14,6 +14,7 @@ from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.array import MATMUL_ADD, STORE
 from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.host import may_write_arrays
 from letrec.primitives.kernel import UPDATE
 from letrec.primitives.replay import CHECKPOINT
 
@@ -103,4 +104,4 @@ class Effects:
         types = reachable((arg.type for arg in node.args), contents)
         fields = [(t, name) for t in types if isinstance(t, Heap) for name in (*t.fields, SIZE)]
         arrays = any(self._types.holds_array(arg.type) for arg in node.args)
-        return [*fields, ELEMENTS] if arrays else fields
+        return [*fields, ELEMENTS] if arrays or may_write_arrays(node) else fields

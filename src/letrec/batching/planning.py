@@ -26,10 +26,11 @@ from letrec.batching.levels import Levels
 from letrec.batching.segments import Segment, Segmentation
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
+from letrec.ir.components import reachable
 from letrec.ir.control import CALL, RAISE, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Array, Scalar, Type
-from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXTENT, SAME_VIEW, ZEROS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import LENGTH
@@ -43,6 +44,7 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
+from letrec.transforms.redundancy import implied_tests
 
 MOST_ELEMENTS = 1 << 26
 """Of an arena. The program as written may need no memory at all for what the arena keeps."""
@@ -91,24 +93,46 @@ class Planner(Copier):
         return super().own_extent(value, axis)
 
     def step(self, node: Apply) -> None:
-        w, op = self.w, node.op
+        op = node.op
         if node in self.staging.late:
             self.values.update(
                 (value, null(self.type_of(value))) for value in (node, *node.results)
             )
             if op.terminates:
                 self._give_nothing()
+            elif op is CHECK:
+                self._check(node.args[0])
         elif op is RAISE or op is UNREACHABLE:
             self._abandon()
         elif op is CHECK:
-            self._abandon_if(w.emit(INVERT, self.operand(node.args[0])))
+            self._check(node.args[0])
         elif op is CALL:
             self._call(node)
         else:
+            if op is RETAG:
+                self._check_tag(node)
             copy = self.copy(node, self._operands(node))
             if op is HAS_TAG:
                 members = copy.args[0].type.members
                 copy.attr = tuple(m.key for m in members if original_key(m) in node.attr)
+
+    def _check(self, holds: Node) -> None:
+        """Test what is known even of a late check, since what follows may have no check left."""
+        for test, truth in reachable([(holds, True)], self._parts_of_unknown):
+            if self.staging.is_known(test):
+                found = self.operand(test)
+                self._abandon_if(self.w.emit(INVERT, found) if truth else found)
+
+    def _parts_of_unknown(self, fact: tuple[Node, bool]) -> list[tuple[Node, bool]]:
+        return [] if self.staging.is_known(fact[0]) else implied_tests(*fact)
+
+    def _check_tag(self, node: Apply) -> None:
+        """The test that allows a union to be narrowed may be part of a late branch that raises."""
+        if all(node.type.member(member.key) for member in node.args[0].type.members):
+            return
+        value = self.operand(node.args[0])
+        others = tuple(m.key for m in value.type.members if not node.type.member(original_key(m)))
+        self._abandon_if(self.w.emit(HAS_TAG, value, attr=others))
 
     def _operands(self, node: Apply) -> list[Node]:
         """What a node passes on are its last operands."""
@@ -117,6 +141,9 @@ class Planner(Copier):
         for index, move in enumerate(passed, len(args) - len(passed)):
             if move.receiver is not node:
                 args[index] = self._convert(args[index], move.receiver)
+            elif self.staging.is_deferred(value := node.args[index]):
+                stays = self.staging.is_deferred_at((node, (*move.put, value.type.key)))
+                args[index] = args[index] if stays else null(value.type)
         return args
 
     def _convert(self, value: Node, receiver: Holder) -> Node:

@@ -83,7 +83,8 @@ class Segmentation:
     def views_of(self, value: Node) -> Iterator[Apply]:
         """The views, outermost first, that a task makes for itself to get at `value`."""
         while isinstance(value, Apply) and value.op in VIEWS:
-            if self.is_row(value) or not (self.staging.is_deferred(value) or value.op is EXPAND):
+            gains_axis = value.op is EXPAND and not _is_0d(value.args[0])
+            if self.is_row(value) or not (self.staging.is_deferred(value) or gains_axis):
                 break
             yield value
             value = value.args[0]
@@ -155,8 +156,12 @@ class Segmentation:
         staging = self.staging
         exposed = staging.aliases.sources(staging.aliases.exposed)
         for view in self._passed_views:
-            is_alone = all(staging.manager.use_count(v.args[0]) == 1 for v in self.views_of(view))
-            is_alone = is_alone and self.source(view) in staging.buffers.base
+            base = staging.buffers.base.get(view)
+            is_alone = (
+                self.source(view) is base
+                and base.graph is view.graph
+                and all(staging.manager.use_count(v.args[0]) == 1 for v in self.views_of(view))
+            )
             if staging.buffers.is_written_after(view, view) or (
                 whole(view) in exposed and not is_alone
             ):
@@ -293,6 +298,11 @@ class Segmentation:
             for value in results_of(node):
                 if node.op in VIEWS or any(map(leaves_segment, reachable([value], views))):
                     yield value
+
+
+def _is_0d(value: Node) -> bool:
+    """The ledger would take such an array for a number."""
+    return isinstance(value.type, Array) and not value.type.rank
 
 
 def _is_float(value: Node) -> bool:

@@ -31,17 +31,19 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import ancestor_in, named_graph, subtree
 from letrec.ir.types import Array, Heap, List, Scalar, Type
-from letrec.primitives import array, heap
+from letrec.primitives import array, heap, scalar
 from letrec.primitives.aggregate import HAS_TAG, RETAG
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import KERNEL, UPDATE
-from letrec.primitives.scalar import Elementwise
 
 LABELS = (IF, LOOP, BLOCK)
 
 _STORES = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND})
 _ACCESSES = _STORES | {heap.GET_FIELD, heap.GET_ITEM, heap.POP, heap.LENGTH}
-_NOT_IN_TASKS = frozenset({array.MATMUL_ADD, array.RESTRIDE, array.PART, array.READ_ONLY})
+_NOT_IN_TASKS = frozenset(
+    {array.MATMUL_ADD, array.RESTRIDE, array.PART, array.READ_ONLY}
+    | {scalar.ADD_OVERFLOWS, scalar.SUBTRACT_OVERFLOWS, scalar.MULTIPLY_OVERFLOWS}
+)
 _TAGS = "tags"
 
 
@@ -53,7 +55,9 @@ class Reason:
 
 def computes(node: Apply) -> bool:
     """Whether it is arithmetic on numbers or arrays, which is all that a task can do."""
-    return isinstance(node.op, Elementwise) or node.op in ON_ELEMENTS or node.op in array.VIEWS
+    return (
+        isinstance(node.op, scalar.Elementwise) or node.op in ON_ELEMENTS or node.op in array.VIEWS
+    )
 
 
 def split_operands(node: Apply) -> tuple[list[Node], list[Node]]:
@@ -96,6 +100,8 @@ class Staging:
         self._effects = Effects(self.manager)
         self._deferred: set[Location] = set()
         self._outside = {slot.owner for slot in slots_within(p.type for p in root.parameters)}
+        nodes = (node for function in aliases.functions for node in function.walk())
+        self._made = {node.type for node in nodes if node.op in (heap.NEW_RECORD, heap.NEW_LIST)}
 
     def solve(self) -> None:
         count = -1
@@ -110,6 +116,9 @@ class Staging:
     def is_deferred(self, value: Node) -> bool:
         """Whether a value that is itself a number or an array is."""
         return self.is_deferred_at(whole(value))
+
+    def is_known(self, value: Node) -> bool:
+        return whole(value) not in self._deferred and whole(value) not in self.late
 
     def in_task(self, node: Apply) -> bool:
         values = (node, *node.results, *written_arrays(node))
@@ -222,6 +231,9 @@ class Staging:
             return self._why_late(args)
         if op is RETAG or op is HAS_TAG:
             return self.late.get((args[0], _TAGS))
+        if op is heap.ADDRESS and args[0].type in self._made:
+            # The plan's objects are not the replay's, and a set is in the order of their addresses.
+            return Reason("it needs the identity of a new object", node.position)
         if op in _ACCESSES:
             owner = args[0].type
             if op.effect & Effect.WRITE and owner in self._outside:
@@ -237,7 +249,7 @@ class Staging:
             "a check"
             if op is CHECK
             else "a choice of view or copy"
-            if op in ON_LAYOUT
+            if op in ON_LAYOUT - {heap.ADDRESS}
             else f"`{op}`"
         )
         return self._why_unknown(args, node, what)
@@ -249,6 +261,8 @@ class Staging:
             return reason
         if not any(map(self.is_deferred, values)):
             return None
+        if any(map(_is_integer_power, subtree(node))):
+            return Reason("it must wait for the check of its exponent", node.position)
         arrays = [value.type for value in values if isinstance(value.type, Array)]
         if node.op in _NOT_IN_TASKS or any(a.is_complex or not a.rank for a in arrays):
             return Reason("an operation on its result has no batched form", node.position)
@@ -278,6 +292,10 @@ class Staging:
                 elif isinstance(leaf, Scalar) and not leaf.is_float:
                     text = "a flag or an integer that depends on a product is passed on"
                     self.late.setdefault((receiver, put), Reason(text, node.position))
+
+
+def _is_integer_power(node: Apply) -> bool:
+    return node.op is scalar.POWER and isinstance(node.type, Scalar) and not node.type.is_float
 
 
 def _nested(type_: Type) -> list[Type]:

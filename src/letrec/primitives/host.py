@@ -30,3 +30,8 @@ def _run(node: Apply, *values: Any) -> Any:
 
 CALL_HOST = Primitive("host", _typing, _run, ~Effect.NONE)
 """`host[function](*args)`."""
+
+
+def may_write_arrays(node: Apply) -> bool:
+    """Whether the node runs the user's code, which can reach the caller's arrays by other names."""
+    return node.op is CALL_HOST and node.attr.is_callback

@@ -36,6 +36,15 @@ def remove_redundancy(simplifier: Simplifier, function: Graph, effects: Effects)
                 scopes.pop()
 
 
+def implied_tests(test: Node, truth: bool) -> list[tuple[Node, bool]]:
+    """The operands of a test whose values follow from its own, with those values."""
+    if isinstance(test, Apply) and test.op is scalar.INVERT:
+        return [(test.args[0], not truth)]
+    if isinstance(test, Apply) and test.op is (scalar.AND if truth else scalar.OR):
+        return [(arg, truth) for arg in test.args]
+    return []
+
+
 @cache
 def _pure(op: Primitive) -> bool:
     # An exception carries the position of the node that made it.
@@ -76,13 +85,9 @@ class _Walk:
         todo = [(test, truth)]
         while todo:
             test, truth = todo.pop()
-            if isinstance(test, Constant) or test in self.known:
-                continue
-            self.learn(test, constant(truth, test.type))
-            if isinstance(test, Apply) and test.op is scalar.INVERT:
-                todo.append((test.args[0], not truth))
-            elif isinstance(test, Apply) and test.op is (scalar.AND if truth else scalar.OR):
-                todo += [(arg, truth) for arg in test.args]
+            if not (isinstance(test, Constant) or test in self.known):
+                self.learn(test, constant(truth, test.type))
+                todo += implied_tests(test, truth)
 
     def visit(self, node: Apply) -> None:
         for index, arg in enumerate(node.args):

@@ -34,6 +34,7 @@ def call_host(
     args: Sequence[Node],
     named: dict[str, Node] | None = None,
     raises: tuple[type[Exception], ...] = FAILURES,
+    is_callback: bool = False,
 ) -> Node:
     """Call a Python function on copies of the arguments. `try` sees what it `raises`."""
     named, starred = named or {}, has_rest(args)
@@ -45,7 +46,8 @@ def call_host(
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")
     catches = raises if e.handler else ()
     name = getattr(function, "__name__", "call")
-    host = Host(name, partial(spread, function) if starred else function, tuple(named), catches)
+    target = partial(spread, function) if starred else function
+    host = Host(name, target, tuple(named), catches, is_callback=is_callback)
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
     outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
@@ -82,7 +84,7 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     result = e.allocated(result_like).type if result_like else NONE
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
-    return call_host(e, f.type.value, result, args, raises=(Exception,))
+    return call_host(e, f.type.value, result, args, raises=(Exception,), is_callback=True)
 
 
 def _effect(

@@ -72,7 +72,8 @@ def _leading_to(holders: Sequence[Holder], types: Sequence[Type]) -> set[Holder]
 
 def _short_axes(entry: Graph, sample: Sequence[Any]) -> Assumptions:
     types = [parameter.type for parameter in entry.parameters]
-    cycles = [group for group in strongly_connected(types, contents) if len(group) > 1]
+    groups = strongly_connected(types, contents)
+    cycles = [group for group in groups if len(group) > 1 or group[0] in contents(group[0])]
     recursive = set(reachable((type_ for group in cycles for type_ in group), contents))
     slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
     wanted = _on_the_way(entry, list(arrays_in([*entry.parameters, *slots])))

@@ -21,6 +21,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - examples.md
   - Reference:
       - language.md
       - library.md

@@ -81,7 +81,8 @@ class Memory(Flow, ABC):
         if type(value) is tuple:
             return self.pack(map(self.lift, value))
         if isinstance(value, complex | np.complexfloating):
-            return self.pack(map(self.lift, (value.real, value.imag)), type(value))
+            kind: type = type(value)
+            return self.pack(map(self.lift, (value.real, value.imag)), kind)
         if isinstance(value, np.dtype) and value.kind in "biufc":
             return constant(np.dtype(value.str))  # equal dtypes need not be one object
         return constant(value, leaf_type(value))

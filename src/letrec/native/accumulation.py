@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, RETURN, UNREACHABLE, callee
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import functions, mentioned

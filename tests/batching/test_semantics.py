@@ -9,6 +9,7 @@ from batching.models import Leaf, Pair
 from support import agrees, assert_same
 
 import letrec
+from letrec.batching import planning
 
 RNG = np.random.default_rng(0)
 P = models.parameters(RNG)
@@ -70,6 +71,30 @@ def test_a_test_that_waits_for_a_product_still_guards_what_follows_it():
     for function in (reports_the_total, tests_the_exponent):
         agrees(function, "interpret", (P["a"], list(ROWS)))
     agrees(tests_both, "interpret", (P["a"], [*ROWS, None]))
+
+
+def test_an_exception_may_be_all_that_ends_a_loop_or_a_recursion(monkeypatch):
+    def diverging(w, rows):
+        total = sum(np.sum((w @ row) ** 2) for row in rows)
+        while True:
+            total *= 2
+            if total > 1e9:
+                raise OverflowError("diverged")
+
+    def walk(w, rows, children, is_open, node):
+        if is_open[node]:
+            raise ValueError("a cycle")
+        is_open[node], h = True, rows[node]
+        for child in children[node]:
+            h = h + w @ walk(w, rows, children, is_open, child)
+        is_open[node] = False
+        return h
+
+    monkeypatch.setattr(planning, "MOST_SKIPPED", 1000)
+    agrees(diverging, "interpret", (P["a"], ROWS))
+    monkeypatch.undo()
+    monkeypatch.setattr(planning, "MOST_DEPTH", 100)
+    agrees(walk, "interpret", (P["a"], ROWS, [[1], [0]], [False, False], 0))
 
 
 def test_a_set_of_new_objects_gives_each_its_own_result():

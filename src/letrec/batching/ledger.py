@@ -21,6 +21,8 @@ from letrec.primitives.heap import NEW_LIST, NEW_RECORD
 ABANDONED = "abandoned"
 DEEPEST = "deepest"
 """The highest level. A batched task is a level above all that it waits for."""
+SKIPPED = "skipped"
+"""How often the plan has gone past late work that might have raised."""
 QUEUE = "queue"
 """Every task in program order: its level, its kind, and its index among those of its segment."""
 KINDS = "kinds"
@@ -79,7 +81,8 @@ class Ledger:
         self.segments = list(segments)
         self.numbers = Record(
             "ledger",
-            {ABANDONED: BOOL, DEEPEST: INT, QUEUE: _rows([INT] * 3), KINDS: _rows([INT] * 3)},
+            {ABANDONED: BOOL, DEEPEST: INT, SKIPPED: INT}
+            | {QUEUE: _rows([INT] * 3), KINDS: _rows([INT] * 3)},
         )
         self.operands = Record("operands")
         self.arenas: dict[np.dtype[Any], str] = {}

@@ -16,6 +16,7 @@ from letrec.batching.ledger import (
     LAST,
     QUEUE,
     SERIAL,
+    SKIPPED,
     Ledger,
     Place,
     Task,
@@ -29,7 +30,9 @@ from letrec.ir.builder import constant, null
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, RAISE, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
-from letrec.ir.types import NONE, Array, Scalar, Type
+from letrec.ir.primitive import Effect
+from letrec.ir.traversal import subtree
+from letrec.ir.types import INT, NONE, Array, Scalar, Type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXTENT, SAME_VIEW, ZEROS
 from letrec.primitives.failure import CHECK
@@ -51,11 +54,14 @@ MOST_ELEMENTS = 1 << 26
 MOST_TASKS = 1 << 22
 MOST_KINDS = 64
 """Of a segment. Finding a task's kind is a linear search."""
+MOST_SKIPPED = 1 << 24
+MOST_DEPTH = 1 << 16
+"""Of calls, where late work is skipped that might have raised."""
 
 
 class Planner(Copier):
     def __init__(self, segmentation: Segmentation, ledger: Ledger) -> None:
-        super().__init__(segmentation, ledger, "plan", [ledger.numbers, ledger.operands])
+        super().__init__(segmentation, ledger, "plan", [ledger.numbers, ledger.operands, INT])
         self.types = PlanTypes(self.staging)
         self._offsets: dict[Node, Node] = {}
         self._levels: dict[Node, Node | Levels] = {}
@@ -70,7 +76,7 @@ class Planner(Copier):
         self.extra = [opening.add_parameter(t) for t in (self.ledger.numbers, self.ledger.operands)]
         self.w, opening.result_type = Writer(opening), NONE
         converted = [self._convert(arg, p) for arg, p in zip(given, root.parameters, strict=True)]
-        self.w.call(self.function(root), *converted, *self.extra)
+        self.w.call(self.function(root), *converted, *self.extra, constant(0))
         self.w.ret(constant(None))
         self.write_functions()
         records = self.ledger.open(w)
@@ -100,8 +106,8 @@ class Planner(Copier):
             )
             if op.terminates:
                 self._give_nothing()
-            elif op is CHECK:
-                self._check(node.args[0])
+            elif any(step.op.effect & Effect.RAISE for step in subtree(node)):
+                self._skip(node)
         elif op is RAISE or op is UNREACHABLE:
             self._abandon()
         elif op is CHECK:
@@ -115,6 +121,14 @@ class Planner(Copier):
             if op is HAS_TAG:
                 members = copy.args[0].type.members
                 copy.attr = tuple(m.key for m in members if original_key(m) in node.attr)
+
+    def _skip(self, node: Apply) -> None:
+        """Its exception may be all that ends a loop, or a recursion round a cycle."""
+        w, (ledger, _, depth) = self.w, self.extra
+        self._abandon_if(w.apply(GREATER, w.advance(ledger, 1, SKIPPED), MOST_SKIPPED))
+        self._abandon_if(w.apply(GREATER, depth, MOST_DEPTH))
+        if node.op is CHECK:
+            self._check(node.args[0])
 
     def _check(self, holds: Node) -> None:
         """Test what is known even of a late check, since what follows may have no check left."""
@@ -155,9 +169,10 @@ class Planner(Copier):
     def _call(self, node: Apply) -> None:
         target, after = callee(node), node.next
         assert target and after
-        call = self.w.call(self.function(target), *self._operands(node)[1:], *self.extra)
-        self.values[node] = call
         is_tail = after.op is RETURN and after.args[0] is node
+        *records, depth = self.extra
+        args = [*self._operands(node)[1:], *records, self.w.apply(ADD, depth, int(not is_tail))]
+        self.values[node] = call = self.w.call(self.function(target), *args)
         if not (is_tail and call.type is self.type_of(self.original)):
             with self.w.when(self.w.get(self.extra[0], ABANDONED)):
                 self._give_nothing()
@@ -258,7 +273,7 @@ class Planner(Copier):
         self._abandon_if(w.apply(GREATER, count, MOST_TASKS))
 
     def _kind(self, segment: Segment, inputs: list[Place]) -> Node:
-        w, (ledger, operands) = self.w, self.extra
+        w, (ledger, operands, _) = self.w, self.extra
         key = list(map(self.operand, segment.shared))
         key += [extent for place in inputs for extent in place.shape if segment.is_batched]
         kinds = w.get(operands, self.ledger.kinds(segment))

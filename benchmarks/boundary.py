@@ -7,11 +7,12 @@ Each time is the best of several rounds, in process CPU time, beside the same ca
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from timeit import Timer
 from typing import Any, NamedTuple
 
+import harness  # before NumPy
 import numpy as np
 
 import letrec
@@ -75,20 +76,18 @@ def nanoseconds(function: Callable[..., Any], args: tuple[Any, ...]) -> float:
     return 1e9 * min(timer.repeat(ROUNDS, count)) / count
 
 
-def report(name: str, function: Any, *args: Any, per: int = 1, put: bool = False) -> None:
+def row(name: str, function: Any, *args: Any, per: int = 1, put: bool = False) -> list[str]:
     compiled, given = letrec.jit(function), tuple(map(letrec.put, args)) if put else args
     if not np.array_equal(compiled(*given), function(*args)):
         sys.exit(f"{name}: letrec and CPython disagree")
     ours, theirs = nanoseconds(compiled, given) / per, nanoseconds(function, args) / per
-    print(f"| {name} | {ours:.0f} | {theirs:.0f} |", flush=True)
+    return [name, f"{ours:.0f}", f"{theirs:.0f}"]
 
 
-def main() -> None:
-    print("| Call | letrec, ns | CPython, ns |")
-    print("| --- | --: | --: |")
-    report("Two floats in, one out", multiply, 2.0, 3.0)
-    report("An array in, an element out", first, np.ones(8))
-    report("Two arrays of 8 in, one out", multiply, np.ones(8), np.ones(8))
+def rows() -> Iterator[list[str]]:
+    yield row("Two floats in, one out", multiply, 2.0, 3.0)
+    yield row("An array in, an element out", first, np.ones(8))
+    yield row("Two arrays of 8 in, one out", multiply, np.ones(8), np.ones(8))
     classes = {
         "dataclasses": Node,
         "dataclasses with slots": SlottedNode,
@@ -96,10 +95,16 @@ def main() -> None:
         "plain objects": PlainNode,
     }
     for name, cls in classes.items():
-        report(f"Summing a tree of {name}, per node", total, build(cls, DEPTH), per=NODES)
-    report("The same from `put`, per node", total, build(Node, DEPTH), per=NODES, put=True)
-    report("A list from `put` in, an item out", first, [1.0] * NODES, put=True)
-    report("Building a tree and returning it, per node", grow, DEPTH, per=NODES)
+        yield row(f"Summing a tree of {name}, per node", total, build(cls, DEPTH), per=NODES)
+    yield row("The same from `put`, per node", total, build(Node, DEPTH), per=NODES, put=True)
+    yield row("A list from `put` in, an item out", first, [1.0] * NODES, put=True)
+    yield row("Building a tree and returning it, per node", grow, DEPTH, per=NODES)
+
+
+def main() -> None:
+    options = harness.parser(__doc__).parse_args()
+    head = ["Call", "letrec, ns", "CPython, ns"]
+    harness.publish({"boundary": harness.table(head, rows())}, options.write)
 
 
 if __name__ == "__main__":

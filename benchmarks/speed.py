@@ -1,68 +1,113 @@
-"""Time the ten test programs in letrec beside CPython, on one thread.
+"""Check the ten test programs, then time them in letrec beside C, JAX, PyTorch, Numba and CPython.
 
-    python benchmarks/speed.py
-
-letrec computes the value and the gradient, from Python objects to Python objects. CPython computes
-the value alone. Each time is the best of several interleaved rounds, in process CPU time.
+The method is in docs/speed.md. A peer that is not installed is skipped.
 """
 
-import importlib
-import math
-import os
+import argparse
 import sys
-import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import harness  # before NumPy
 
-import letrec
+# isort: split
+import memory
+import peers
+from checks import leaves, require_close, require_slope
+from peers import PEERS, Calls
+from speed_report import Results, sections
 
-SIZES = {
-    "tree_lstm": 10,
-    "tree_rnn": 10,
-    "adaptive_ode": 10,
-    "adaptive_quad": 7,
-    "soft_dtw": 20,
-    "expr_fit": 10,
-    "ray_trace": 8,
-    "mlp": 20,
-    "binary_trees": 10,
-    "closures": 20,
-}
-ROUNDS, BURST_SECONDS = 5, 0.05
+_OPTIONS = {peer.lower().replace(" ", "-"): peer for peer in PEERS if peer != "letrec"}
 
 
-def seconds_per_call(call: Callable[[], object]) -> float:
-    start, count = time.process_time(), 0
-    while (elapsed := time.process_time() - start) < BURST_SECONDS:
-        call()
-        count += 1
-    return elapsed / count
+def check(name: str, args: tuple[object, ...], cases: dict[str, Calls]) -> None:
+    """Every value against CPython's, and every gradient against letrec's, which is checked."""
+    program, ours = harness.program(name), cases["letrec"]
+    wanted, gradient = peers.build("CPython", name, args).main(), []
+    if ours.gradient:
+        gradient = ours.gradient()[1]
+        require_slope(f"{name}: letrec", gradient, program.loss, *args)
+    for peer, calls in cases.items():
+        if calls.value and peer != "CPython":
+            require_close(f"{name}: {peer}'s value", calls.value(), wanted)
+        if calls.gradient:
+            value, theirs = calls.gradient()
+            require_close(f"{name}: {peer}'s value", value, wanted)
+            if peer != "letrec":
+                for leaf, our_leaf in zip(theirs, leaves(gradient), strict=True):
+                    require_close(f"{name}: {peer}'s gradient", leaf, our_leaf)
+
+
+def measure(
+    name: str, work: int, chosen: list[str], options: argparse.Namespace
+) -> Iterator[tuple[str, str, float]]:
+    """What was measured, whose it is, and the figure."""
+    args = harness.program(name).inputs(0, options.size, work)
+    cases = {peer: peers.build(peer, name, args) for peer in chosen if name in peers.programs(peer)}
+    check(name, args, cases)
+    calls = {
+        (task, peer): call
+        for task, peer in product(("gradient", "value"), cases)
+        if (call := getattr(cases[peer], task))
+    }
+    for (task, peer), time in harness.best_milliseconds(calls, options.rounds).items():
+        yield task, peer, time
+    if options.memory:
+        for peer in cases:
+            if peer not in ("Numba", "CPython"):  # they have no gradient to compare
+                yield "memory", peer, memory.peak_megabytes(peer, name, options.size, work)
+
+
+def parse() -> argparse.Namespace:
+    parser = harness.parser(__doc__)
+    add = parser.add_argument
+    add("programs", nargs="*", metavar="PROGRAM", help=f"any of {', '.join(harness.PROGRAMS)}")
+    add("--peers", nargs="*", choices=_OPTIONS, default=list(_OPTIONS), help="all by default")
+    add("--size", type=int, default=harness.USUAL_SIZE, help="of the models and data, from 1")
+    add("--more", type=int, default=10, help="multiple of the work in the second run; 1 for none")
+    add("--rounds", type=int, default=harness.ROUNDS)
+    add("--no-memory", dest="memory", action="store_false", help="measure only time")
+    add("--chart", type=Path, metavar="FILE", help="draw the times, as SVG or PNG")
+    options = parser.parse_args()
+    if unknown := set(options.programs) - set(harness.PROGRAMS):
+        parser.error(f"there is no program {min(unknown)!r}")
+    if min(options.size, options.more, options.rounds) < 1:
+        parser.error("--size, --more and --rounds must be at least 1")
+    if options.write and sys.argv[1:] != ["--write"]:
+        parser.error("--write takes no other arguments, since the page describes the whole run")
+    if options.write:
+        options.chart = harness.PAGE.with_suffix(".svg")
+    if options.chart and not find_spec("matplotlib"):
+        parser.error("the chart needs matplotlib: pip install '.[peers]'")
+    return options
 
 
 def main() -> None:
-    print("| Program | CPython, ms | letrec, ms | Speed-up | First call, s |")
-    print("| --- | --: | --: | --: | --: |")
-    for name, size in SIZES.items():
-        program = importlib.import_module(f"workloads.programs.{name}")
-        has_gradient, args = hasattr(program, "loss"), program.inputs(0, size)
-        function = program.loss if has_gradient else program.run
-        compiled = (letrec.value_and_grad if has_gradient else letrec.jit)(function)
+    options, chosen = parse(), ["letrec"]
+    for peer in (peer for option, peer in _OPTIONS.items() if option in options.peers):
+        if missing := PEERS[peer].missing:
+            print(f"Skipped {peer}: {missing} is not installed.")
+        else:
+            chosen.append(peer)
+    if options.memory and not memory.IS_AVAILABLE:
+        print("Skipped memory: it is measured only on Linux with glibc.")
+        options.memory = False
+    harness.use_one_core()
+    results: Results = {}
+    for name, work in product(options.programs or harness.PROGRAMS, sorted({1, options.more})):
+        print(f"{name}, work {work}", file=sys.stderr, flush=True)
+        for task, peer, figure in measure(name, work, chosen, options):
+            results.setdefault((task, work), {}).setdefault(name, {})[peer] = figure
+    harness.publish(sections(results, options.more), options.write)
+    if options.chart:
+        from chart import draw
 
-        start = time.process_time()
-        result = compiled(*args)
-        first_call = time.process_time() - start
-        if not math.isclose(result[0] if has_gradient else result, function(*args), rel_tol=1e-4):
-            sys.exit(f"{name}: letrec and CPython disagree")
-
-        calls = [partial(function, *args), partial(compiled, *args)]
-        rounds = [[seconds_per_call(call) for call in calls] for _ in range(ROUNDS)]
-        python, native = (1e3 * min(times) for times in zip(*rounds, strict=True))
-        print(
-            f"| `{name}` | {python:.3g} | {native:.3g} | {python / native:.3g} | {first_call:.1f} |"
+        titles = {"gradient": "Value and gradient", "value": "Value alone"}
+        draw(
+            {titles[task]: results[task, 1] for task in titles if (task, 1) in results},
+            options.chart,
         )
 
 

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import SIZES
+from harness import PROGRAMS, USUAL_SIZE
 
 FIRST_CALL = """
 import importlib, sys, time, numpy
@@ -31,7 +31,7 @@ print(imported - start, time.process_time() - imported)
 def first_call(name: str, cache: str) -> list[float]:
     """Seconds for the import, and for the call."""
     output = subprocess.check_output(
-        [sys.executable, "-c", FIRST_CALL, name, str(SIZES[name])],
+        [sys.executable, "-c", FIRST_CALL, name, str(USUAL_SIZE)],
         cwd=Path(__file__).parent.parent / "tests",
         env=os.environ | {"LETREC_CACHE_DIR": cache},
     )
@@ -40,7 +40,7 @@ def first_call(name: str, cache: str) -> list[float]:
 
 def main(names: list[str]) -> None:
     print(f"{'':14} {'import, s':>10} {'cold, s':>10} {'cached, s':>10} {'ratio':>7}")
-    for name in names or SIZES:
+    for name in names or PROGRAMS:
         with tempfile.TemporaryDirectory() as cache:
             cold = first_call(name, cache)[1]
             runs = [first_call(name, cache) for _ in range(3)]

@@ -6,21 +6,17 @@ It needs two idle cores. Each figure is from the best of several interleaved rou
 clock, with a call that takes some tens of milliseconds.
 """
 
-import importlib
-import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import harness  # before NumPy
 
 import letrec
 
-SIZES = {"binary_trees": 11, "closures": 50, "soft_dtw": 60, "tree_rnn": 40, "tree_lstm": 12}
+WORK = {"binary_trees": 4, "closures": 5, "soft_dtw": 10, "tree_rnn": 40, "tree_lstm": 2}
 ROUNDS, CALLS = 5, 4
 
 
@@ -35,14 +31,12 @@ def seconds(threads: int, function: Callable[..., Any], inputs: list[Any]) -> fl
         return time.perf_counter() - start
 
 
-def main() -> None:
-    print("| Program | One call, ms | Two threads over one |")
-    print("| --- | --: | --: |")
-    for name, size in SIZES.items():
-        program = importlib.import_module(f"workloads.programs.{name}")
+def rows() -> Iterator[list[str]]:
+    for name, work in WORK.items():
+        program = harness.program(name)
         has_gradient = hasattr(program, "loss")
         function = letrec.value_and_grad(program.loss) if has_gradient else letrec.jit(program.run)
-        inputs = [program.inputs(0, size) for _ in range(2)]
+        inputs = [program.inputs(0, harness.USUAL_SIZE, work) for _ in range(2)]
 
         def value(args: Any, f: Any = function, has_gradient: bool = has_gradient) -> Any:
             return f(*args)[0] if has_gradient else f(*args)
@@ -53,7 +47,13 @@ def main() -> None:
                 sys.exit(f"{name}: the result in a thread differs")
         rounds = [[seconds(n, function, inputs) for n in (1, 2)] for _ in range(ROUNDS)]
         one, two = map(min, zip(*rounds, strict=True))
-        print(f"| `{name}` | {1e3 * one / (2 * CALLS):.1f} | {one / two:.2f} |", flush=True)
+        yield [f"`{name}`", f"{1e3 * one / (2 * CALLS):.1f}", f"{one / two:.2f}"]
+
+
+def main() -> None:
+    options = harness.parser(__doc__).parse_args()
+    head = ["Program", "One call, ms", "Two threads over one"]
+    harness.publish({"threads": harness.table(head, rows())}, options.write)
 
 
 if __name__ == "__main__":

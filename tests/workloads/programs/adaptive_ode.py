@@ -50,13 +50,15 @@ def loss(params: Params, y0: np.ndarray, observed: np.ndarray, span: float, tol:
     return total
 
 
-def inputs(seed: int, size: int) -> tuple[Params, np.ndarray, np.ndarray, float, float]:
+def inputs(
+    seed: int, size: int, work: int = 1
+) -> tuple[Params, np.ndarray, np.ndarray, float, float]:
     rng = np.random.RandomState(seed)
     rates = np.array([1.5, 1.0, 3.0, 1.0]) + 0.05 * rng.randn(4)
     return (
         Params(*rates.tolist()),
         np.array([1.0, 1.0]),
-        rng.uniform(0.5, 5, (size, 2)),
+        rng.uniform(0.5, 5, (size * work, 2)),
         1.0,
         1e-3 / size**3,
     )

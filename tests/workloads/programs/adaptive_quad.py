@@ -42,7 +42,8 @@ def loss(params: Params, lo: float, hi: float, tol: float) -> float:
     return integrate(signal, lo, hi, tol)
 
 
-def inputs(seed: int, size: int) -> tuple[Params, float, float, float]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[Params, float, float, float]:
     rng = np.random.RandomState(seed)
     values = np.array([2.0, 0.3, 5.0, 3.0, 0.05]) * (1 + 0.05 * rng.randn(5))
-    return Params(*values.tolist()), 0.0, 10.0, 10.0 ** -(2 + size)
+    # Simpson's rule is of fourth order.
+    return Params(*values.tolist()), 0.0, 10.0, 10.0 ** -min(2 + size, 9) / work**4

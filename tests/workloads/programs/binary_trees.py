@@ -33,5 +33,5 @@ def run(depth: int, count: int, start: int) -> int:
     return total + fold(kept)
 
 
-def inputs(seed: int, size: int) -> tuple[int, int, int]:
-    return 4 + size, 1 + size, seed + 1
+def inputs(seed: int, size: int, work: int = 1) -> tuple[int, int, int]:
+    return 4 + size, (6 + size) * work - 1, seed + 1

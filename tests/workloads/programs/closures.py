@@ -28,5 +28,5 @@ def run(start: int, count: int) -> int:
     return sum(score(i) for i in range(start, start + count))
 
 
-def inputs(seed: int, size: int) -> tuple[int, int]:
-    return seed + 1, 15 * size**2
+def inputs(seed: int, size: int, work: int = 1) -> tuple[int, int]:
+    return seed + 1, (10 + 4 * size) * size**2 * work

@@ -68,7 +68,7 @@ def loss(constants: np.ndarray, expr: Expr, xs: np.ndarray, ys: np.ndarray) -> f
     return total / len(xs)
 
 
-def inputs(seed: int, size: int) -> tuple[np.ndarray, Expr, np.ndarray, np.ndarray]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[np.ndarray, Expr, np.ndarray, np.ndarray]:
     rng = np.random.RandomState(seed)
 
     def grow(depth: int) -> Expr:
@@ -80,5 +80,5 @@ def inputs(seed: int, size: int) -> tuple[np.ndarray, Expr, np.ndarray, np.ndarr
         return kind(*[grow(depth - 1) for _ in range(arity)])
 
     expr = grow(4 + size // 4)
-    xs = rng.uniform(-2, 2, 10 * size)
+    xs = rng.uniform(-2, 2, 10 * size**2 * work)
     return rng.uniform(-1, 1, 16), expr, xs, np.cos(2 * xs) + 0.1 * rng.randn(len(xs))

@@ -22,17 +22,18 @@ def loss(layers: list[Layer], images: np.ndarray, labels: np.ndarray) -> float:
     return np.mean(log_norm - shifted[np.arange(len(labels)), labels])
 
 
-def inputs(seed: int, size: int) -> tuple[list[Layer], np.ndarray, np.ndarray]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[list[Layer], np.ndarray, np.ndarray]:
     rng = np.random.RandomState(seed)
+    pixels, hidden, batch = 78 * size + 4, 25 * size + 6, (12 * size + 8) * work
     layers = [
         Layer(
             w=(rng.randn(n, m) * np.sqrt(2 / n)).astype(np.float32),
             b=(0.1 * rng.randn(m)).astype(np.float32),
         )
-        for n, m in pairwise([30 * size, *[12 * size] * (1 + size % 3), 10])
+        for n, m in pairwise([pixels, *[hidden] * (1 + size % 3), 10])
     ]
     return (
         layers,
-        rng.rand(8 * size, 30 * size).astype(np.float32),
-        rng.randint(10, size=8 * size, dtype=np.int64),
+        rng.rand(batch, pixels).astype(np.float32),
+        rng.randint(10, size=batch, dtype=np.int64),
     )

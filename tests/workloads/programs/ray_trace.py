@@ -65,7 +65,7 @@ def loss(scene: Scene, target: np.ndarray) -> float:
     return total / (height * width)
 
 
-def inputs(seed: int, size: int) -> tuple[Scene, np.ndarray]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[Scene, np.ndarray]:
     rng = np.random.RandomState(seed)
     layout = [
         ([0.0, -101.0, 5.0], 100.0),
@@ -84,4 +84,5 @@ def inputs(seed: int, size: int) -> tuple[Scene, np.ndarray]:
         for center, radius in layout
     ]
     scene = Scene(spheres, light=np.array([4.0, 6.0, -1.0]), sky=np.array([0.4, 0.6, 0.9]))
-    return scene, rng.rand(3 + size, 4 + size, 3)
+    side = round((3 * size + 2) * math.sqrt(work))
+    return scene, rng.rand(side - size % 2, side, 3)

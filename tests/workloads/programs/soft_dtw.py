@@ -22,9 +22,9 @@ def loss(x: np.ndarray, y: np.ndarray, gamma: float) -> float:
     return table[n, m]
 
 
-def inputs(seed: int, size: int) -> tuple[np.ndarray, np.ndarray, float]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[np.ndarray, np.ndarray, float]:
     rng = np.random.RandomState(seed)
-    s, t = np.linspace(0, 1, 10 * size), np.linspace(0, 1, 7 * size)
+    s, t = (np.linspace(0, 1, round(n * math.sqrt(work))) for n in (20 * size, 21 * size - 10))
     return (
         np.sin(12 * s) + 0.2 * rng.randn(len(s)),
         np.sin(12 * t**2) + 0.2 * rng.randn(len(t)),

@@ -47,9 +47,9 @@ def loss(params: Params, trees: list[Tree]) -> float:
     return sum(encode(params, tree)[2] for tree in trees) / len(trees)
 
 
-def inputs(seed: int, size: int) -> tuple[Params, list[Tree]]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[Params, list[Tree]]:
     rng = np.random.RandomState(seed)
-    words, width, hidden = 10 * size, 30 * size, 15 * size
+    words, width, hidden = 18 * size**3, 30 * size, 15 * size
 
     def normal(scale: float, *shape: int) -> np.ndarray:
         return (scale * rng.randn(*shape)).astype(np.float32)
@@ -63,4 +63,4 @@ def inputs(seed: int, size: int) -> tuple[Params, list[Tree]]:
         w_out=normal(0.1, CLASSES, hidden),
         b_out=normal(0.1, CLASSES),
     )
-    return params, random_trees(rng, 2 * size, words)
+    return params, random_trees(rng, 5 * size // 2 * work, 20 + 2 * size, words)

@@ -42,9 +42,9 @@ def loss(params: Params, trees: list[Tree]) -> float:
     return total / len(trees)
 
 
-def inputs(seed: int, size: int) -> tuple[Params, list[Tree]]:
+def inputs(seed: int, size: int, work: int = 1) -> tuple[Params, list[Tree]]:
     rng = np.random.RandomState(seed)
-    words, hidden = 10 * size, 4 * size
+    words, hidden = 18 * size**3, 3 * size + 2
 
     def normal(scale: float, *shape: int) -> np.ndarray:
         return (scale * rng.randn(*shape)).astype(np.float32)
@@ -56,4 +56,4 @@ def inputs(seed: int, size: int) -> tuple[Params, list[Tree]]:
         w_out=normal(0.2, CLASSES, hidden),
         b_out=normal(0.1, CLASSES),
     )
-    return params, random_trees(rng, 2 * size, words)
+    return params, random_trees(rng, 5 * size // 2 * work, 20 + 2 * size, words)

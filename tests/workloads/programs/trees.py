@@ -29,9 +29,11 @@ def random_tree(rng: np.random.RandomState, leaves: int, words: int) -> Tree:
     label = rng.randint(CLASSES)
     if leaves == 1:
         return Leaf(label, rng.randint(words))
-    left = rng.randint(1, leaves)
+    left = 1 + int((leaves - 1) * rng.rand() ** 3)  # English branches to the right
     return Node(label, random_tree(rng, left, words), random_tree(rng, leaves - left, words))
 
 
-def random_trees(rng: np.random.RandomState, count: int, words: int) -> list[Tree]:
-    return [random_tree(rng, rng.randint(1, 20), words) for _ in range(count)]
+def random_trees(rng: np.random.RandomState, count: int, limit: int, words: int) -> list[Tree]:
+    """Trees with fewer than `limit` leaves, whose sizes are spread evenly."""
+    sizes = 1 + (np.arange(count) + 0.5) * (limit - 1) // count
+    return [random_tree(rng, int(leaves), words) for leaves in rng.permutation(sizes)]

@@ -1,0 +1,93 @@
+"""Timing and tables for docs/speed.md. Import it before NumPy, which reads the thread limits."""
+
+import argparse
+import gc
+import importlib
+import math
+import os
+import re
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+for _library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+    os.environ[f"{_library}_NUM_THREADS"] = "1"
+_ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(_ROOT / "tests"))
+
+from workloads.programs import USUAL_SIZE as USUAL_SIZE  # noqa: E402
+
+Key = TypeVar("Key")
+
+PAGE = _ROOT / "docs" / "speed.md"
+PROGRAMS = (
+    *("tree_lstm", "tree_rnn", "adaptive_ode", "adaptive_quad", "soft_dtw"),
+    *("expr_fit", "ray_trace", "mlp", "binary_trees", "closures"),
+)
+ROUNDS = 5
+_BURST_SECONDS, _ENOUGH_SECONDS = 0.02, 0.5
+
+
+def program(name: str) -> ModuleType:
+    return importlib.import_module(f"workloads.programs.{name}")
+
+
+def use_one_core() -> None:
+    """JAX has no limit on its threads but this."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> dict[Key, float]:
+    """The least CPU time of each call. A round gives each in turn a burst of repeats."""
+    best = dict.fromkeys(calls, math.inf)
+    gc.freeze()  # or CPython's collector would walk all that the peers have imported
+    for done in range(rounds):
+        for key, call in calls.items():
+            if done and done * best[key] > _ENOUGH_SECONDS:
+                continue
+            deadline = time.process_time() + _BURST_SECONDS
+            while (start := time.process_time()) < deadline:
+                call()
+                best[key] = min(best[key], time.process_time() - start)
+    gc.unfreeze()
+    return {key: 1e3 * seconds for key, seconds in best.items()}
+
+
+def figure(number: float | None) -> str:
+    """Three digits and no exponent, or an empty cell."""
+    if number is None:
+        return ""
+    return f"{number:,.0f}" if number >= 99.95 else f"{number:#.3g}"
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 100, subsequent_indent=indent)
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Markdown, with all columns but the first aligned right."""
+    lines = [head, ["---", *["--:"] * (len(head) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--write", action="store_true", help="put the results into docs/speed.md")
+    return made
+
+
+def publish(sections: Mapping[str, str], write: bool) -> None:
+    """Print each section and, to `write`, put it between the page's comments of that name."""
+    page = PAGE.read_text(encoding="utf-8") if write else ""
+    for name, text in sections.items():
+        print(f"\n## {name}\n\n{text}", flush=True)
+        if write:
+            before, _, after = re.split(f"<!-- /?{name} -->", page)
+            page = f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}"
+    if write:
+        PAGE.write_text(page, encoding="utf-8")

@@ -1,0 +1,45 @@
+"""How far the resident memory of a fresh process rises during calls. It needs Linux and glibc."""
+
+import ctypes
+import gc
+import multiprocessing
+import platform
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import harness
+import peers
+
+IS_AVAILABLE = platform.system() == "Linux" and platform.libc_ver()[0] == "glibc"
+_CALLS = 2
+_M_MMAP_THRESHOLD = -3
+
+
+def peak_megabytes(peer: str, name: str, size: int, work: int) -> float:
+    # The server only imports, so a case inherits no memory that another has freed.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["jax", "torch", "scipy.linalg", "llvmlite.binding"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_measure, peer, name, size, work).result()
+
+
+def _measure(peer: str, name: str, size: int, work: int) -> float:
+    inputs, libc = harness.program(name).inputs, ctypes.CDLL(None)
+    # Left to adapt, malloc keeps freed arrays, and the peak varies by half with where they lie.
+    libc.mallopt(_M_MMAP_THRESHOLD, 128 << 10)
+    if peers.PEERS[peer].starts_on_first_call:
+        # On a tiny input, since what an allocator keeps from a real call would hide the next.
+        peers.build(peer, name, inputs(0, 1)).main()
+    call = peers.build(peer, name, inputs(0, size, work)).main
+    gc.collect()
+    libc.malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _kibibytes("VmRSS") - _kibibytes("RssFile")
+    for _ in range(_CALLS):
+        call()
+    # Pages of machine code come in on first use, and are not the program's data.
+    return max(0, _kibibytes("VmHWM") - _kibibytes("RssFile") - before) * 1024 / 1e6
+
+
+def _kibibytes(field: str) -> int:
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])

@@ -3,6 +3,7 @@
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.entry import Entry
+from letrec.errors import CompileError
 from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import lower
 from letrec.infer.inputs import Inputs, type_hints
@@ -39,15 +41,38 @@ def _infer(
     return infer(task.requests, values, keywords, describe, position_of(source))
 
 
+def _run_passes(
+    task: Task,
+    inferred: Inferred,
+    infer_again: Callable[[], Inferred],
+    sample: Sequence[Any] | None,
+    until: str = "optimize",
+) -> Inferred:
+    """Gives the program that the passes have edited.
+
+    Batching keeps constants in one array with what is being differentiated. A derivative may then
+    refuse, say, to round one of them, and only the program as written shows whether it must.
+    """
+    if task.batch:
+        with suppress(CompileError):
+            run_passes(inferred.entry.function, until, sample)
+            return inferred
+        inferred = infer_again()
+    run_passes(inferred.entry.function, until, sample, batching=False)
+    return inferred
+
+
 def specialize(
     task: Task, values: Sequence[Any], keywords: tuple[str, ...], current: Sequence[Specialization]
 ) -> Specialization:
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
-    inferred = _infer(task, values, keywords, [known.inputs for known in current if known.inputs])
+    earlier = [known.inputs for known in current if known.inputs]
+    infer_call = partial(_infer, task, values, keywords, earlier)
+    inferred = infer_call()
     signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
     may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
     sample = _sample(inferred, values) if may_tune else None
-    run_passes(inferred.entry.function, sample=sample, batching=task.batch)
+    inferred = _run_passes(task, inferred, infer_call, sample)
     compiled = task.target and compile_entry(inferred.entry, task.target)
     made = Specialization(
         signature,
@@ -132,9 +157,9 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     if stage == "parse":
         is_lowered = isinstance(source, Lowered)
         return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
-    inferred = _infer(task, values, keywords)
-    entry = inferred.entry
-    run_passes(entry.function, stage, _sample(inferred, values), task.batch)
+    infer_call = partial(_infer, task, values, keywords)
+    inferred = infer_call()
+    entry = _run_passes(task, inferred, infer_call, _sample(inferred, values), stage).entry
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
     return show(entry.function)

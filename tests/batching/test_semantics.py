@@ -235,6 +235,19 @@ def test_second_derivatives_are_those_of_finite_differences(products):
     assert max(a[0] for a, _ in products) > 20
 
 
+def test_a_constant_result_of_a_product_may_go_where_no_derivative_can():
+    def weighted(w, rows):
+        total = 0.0
+        for row in rows:
+            error = np.sum(w @ row)
+            total += error * round(letrec.stop_gradient(error), 1)
+        return total
+
+    want = np.round((ROWS @ P["a"].T).sum(axis=1), 1) @ ROWS
+    got = letrec.jit(letrec.grad(weighted), target="interpret")(P["a"], ROWS)
+    np.testing.assert_allclose(got, np.broadcast_to(want, got.shape))
+
+
 def test_a_chain_ten_thousand_deep_beside_small_trees():
     def encode(p, tree):
         if isinstance(tree, Leaf):

@@ -2,7 +2,7 @@
 
 `# not` lists the variants, dtypes and checks that do not apply. Those are where letrec refuses,
 where the docs list a difference, or where NumPy's answer is an accident: which of two errors comes
-first, or how a sum of infinities is grouped.
+first, how a sum of infinities is grouped, or SciPy's own rounding in `expm` of a large matrix.
 """
 
 # ruff: noqa: E501
@@ -374,7 +374,7 @@ np.fft.fftfreq(5, f), np.fft.fftfreq(2 * k), np.fft.rfftfreq(5, x), np.fft.fftsh
 linalg.solve_triangular(sq, e), linalg.solve_triangular(sq, m, "T", True, True)  # not bool uint8
 linalg.cho_factor(pd), linalg.cho_solve(linalg.cho_factor(pd, True), m), linalg.cholesky(pd)  # not bool uint8
 linalg.solve(sq, e), linalg.inv(sq), linalg.det(sq)  # not bool uint8
-linalg.expm(sqs / 2)  # not nonfinite
+linalg.expm(sqs / 2)  # not nonfinite uint8
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
 special.erfc(v), special.ndtr(v), special.entr(p), special.rel_entr(p, p[::-1]), special.xlog1py(v, p), special.digamma(m)
 special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8

@@ -285,6 +285,7 @@ def test_code_goes_with_its_function_and_results_stay_valid_in_any_thread():
     def function(x, k):
         return scale(x, k)
 
+    gc.collect()  # the code of earlier tests
     before = anonymous_code()
     run = letrec.jit(function)
     results = [run(np.arange(float(size)), 2.0) for size in (5, 10**7)]

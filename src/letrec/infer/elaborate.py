@@ -24,6 +24,8 @@ from letrec.ir.types import UNBOUND, Static, Tuple
 from letrec.library.iteration import iterate
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
 
+_NOTHING = constant(None)
+
 
 @dataclass(eq=False)
 class Activation(Frame):
@@ -159,7 +161,7 @@ class Elaborator(Memory):
             if node.position and not frame.function.in_library:
                 self.builder.position = node.position.called_from(frame.called_at)
             operands = [self._operand(frame, arg) for arg in node.args]
-            frame.values[node] = self._step(frame, node, operands) or constant(None)
+            frame.values[node] = self._step(frame, node, operands) or _NOTHING
         self.path, self.builder.position = path, position
 
     def _operand(self, frame: Frame, node: Node) -> Node:

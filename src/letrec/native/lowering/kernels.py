@@ -11,7 +11,7 @@ constants, and does its tail in one masked step, since each element would be a c
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
@@ -31,6 +32,7 @@ from letrec.native.lowering.scalars import dtype_of
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
 from letrec.primitives import scalar as ops
+from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink
 
 _STRIP = 1 << 16
@@ -85,16 +87,37 @@ def _result_extents(sink: Sink, extents: Sequence[Value]) -> list[Value]:
     return [extent.like(1) if axis in reduced else extent for axis, extent in enumerate(extents)]
 
 
+def _extent_root(extent: Node | tuple[Node, int]) -> Hashable:
+    """A key that two extents share only if they are equal."""
+    while True:
+        if isinstance(extent, Apply) and extent.op is EXTENT:
+            extent = extent.args[0], extent.attr
+        if not (isinstance(extent, tuple) and (origin := origin_of_extent(*extent))):
+            return int(extent.value) if isinstance(extent, Constant) else extent
+        extent = origin
+
+
+def _spans_rows(kernel: Apply, operand: Node) -> bool:
+    """Whether an array is known not to be broadcast along the kernel's last axis."""
+    assert isinstance(operand.type, Array)
+    last, length = operand.type.rank - 1, kernel.args[kernel.attr.rank - 1]
+    return last >= 0 and _extent_root((operand, last)) == _extent_root(length)
+
+
 @dataclass(frozen=True)
 class _Stream:
-    """An array as the loops see it: a stride for each axis of the kernel that is left to run."""
+    """An array as the loops see it: a stride for each axis of the kernel that is left to run.
+
+    A target that `spans` the rows needs no code for summing a whole row into one place.
+    """
 
     dtype: np.dtype[Any]
     data: Value
     strides: list[Value]
+    spans: bool = False
 
     def at(self, index: Value) -> _Stream:
-        return _Stream(self.dtype, self.data + index * self.strides[0], self.strides[1:])
+        return replace(self, data=self.data + index * self.strides[0], strides=self.strides[1:])
 
     def load(self, index: Value, lanes: int, mask: Value | None) -> Value:
         f, address = index.code, self.at(index).data
@@ -218,7 +241,8 @@ class _Writer:
             if isinstance(arg.type, Array):
                 data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
                 leading = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank)
-                operands.append(_Stream(arg.type.dtype, data, leading + strides))
+                spans = _spans_rows(self.node, arg)
+                operands.append(_Stream(arg.type.dtype, data, leading + strides, spans))
             else:
                 operands.append(
                     self._constant(arg, 1) if isinstance(arg, Constant) else next(words)
@@ -321,7 +345,7 @@ class _Writer:
         f = self.f
         outputs = [
             replace(o, accumulator=_Accumulator(f, o.op, o.stream.dtype))
-            if o.op and o.stream
+            if o.op and o.stream and not o.stream.spans
             else o
             for o in outputs
         ]
@@ -352,10 +376,10 @@ class _Writer:
     def _unit_stride_tests(self, inputs: Sequence[Input], outputs: Sequence[_Output]) -> Words:
         """Elements must be adjacent, or else be one place that is read or combined into."""
         streams = [x for x in inputs if isinstance(x, _Stream)]
-        streams += [o.stream for o in outputs if o.stream and o.op]
+        streams += [o.stream for o in outputs if o.stream and o.accumulator]
         tests = [(x.strides[0] & ~x.dtype.itemsize).eq(0) for x in streams]
         for output in outputs:
-            if (stream := output.stream) and output.is_target and not output.op:
+            if (stream := output.stream) and output.is_target and not output.accumulator:
                 tests.append(stream.strides[0].eq(stream.dtype.itemsize) | stream.data.eq(0))
         return tests
 
@@ -427,6 +451,9 @@ class _Writer:
                 stream.store(index, scalars.apply(output.op, stream.dtype, old, value), mask)
         elif output.is_target:
             with f.when(stream.data.ne(0)):
+                if output.op:
+                    old = stream.load(index, value.lanes, mask)
+                    value = scalars.apply(output.op, stream.dtype, old, value)
                 stream.store(index, value, mask)
         else:
             stream.store(index, value, mask)

@@ -23,7 +23,7 @@ def test_mutual_recursion_jumps():
     assert "tail call tailcc" in compiled.ir(7, stage="llvm")
 
 
-def test_only_a_sum_that_the_program_makes_can_overflow():
+def test_a_partial_sum_may_overflow_but_not_the_whole():
     compiled, big = letrec.jit(total), 2**62
     assert compiled([big, big, big, -big, -big], 0) == big
     for terms in ([big, big], [1, big, big, -big, big]):

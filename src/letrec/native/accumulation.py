@@ -5,18 +5,22 @@ would have had is still counted, so runaway recursion ends as before. This is do
 leaves no other recursive call.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, RETURN, callee
+from letrec.ir.control import CALL, EXIT, IF, RETURN, callee
+from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.rewrite import Rewriter
 from letrec.ir.traversal import functions, mentioned
 from letrec.ir.types import INT, NONE
 from letrec.native.ownership import is_tail_call
 from letrec.primitives.failure import CHECK
-from letrec.primitives.scalar import ADD, ADD_OVERFLOWS, INVERT
+from letrec.primitives.scalar import ADD, ADD_OVERFLOWS, EQUAL, INVERT, SIGN
+from letrec.transforms.control_rules import never_left
 
 DEEPEN = Primitive("deepen", lambda node: NONE, lambda node, frames: None, Effect.RAISE)
 """`deepen(frames)` raises `RecursionError` unless the stack has room for so many more calls."""
@@ -43,7 +47,7 @@ def accumulate_sums(entry: Graph) -> None:
 def _site(call: Apply) -> _Site | None:
     value: Node = call
     node = call.next
-    while node and node.op is EXIT and node.attr.op in (IF, BLOCK) and node.args == [value]:
+    while node and node.op is EXIT and node.attr.op is IF and node.args == [value]:
         value, node = node.attr.results[0], node.attr.next
     steps = []
     for op in (ADD_OVERFLOWS, INVERT, CHECK, ADD, RETURN):
@@ -63,42 +67,44 @@ def _site(call: Apply) -> _Site | None:
 
 
 def _rewrite(entry: Graph, group: list[Graph], sites: dict[Apply, _Site]) -> None:
+    """A partial sum may overflow though the whole does not, so it wraps and counts its carries."""
     model = next(iter(sites.values())).check
     for caller in functions(entry):
         for node in caller.walk() if caller not in group else ():
             if node.op is CALL and callee(node) in group:
-                node.args += [constant(0), constant(0)]
+                node.args += [constant(0)] * 3
     for function in group:
-        total, depth = function.add_parameter(INT, "total"), function.add_parameter(INT, "depth")
+        *sum_, depth = (function.add_parameter(INT, name) for name in ("total", "carries", "depth"))
         for node in list(function.walk()):
-            assert node.graph
+            if not node.graph:
+                continue
             builder = Builder(node.graph, node, node.position)
             if node in sites:
-                _jump_unless_overflow(builder, node, sites[node].addend, total, depth)
+                deeper = builder.apply(ADD, depth, 1)
+                builder.emit(DEEPEN, deeper)
+                node.args += [*_add(builder, sum_, sites[node].addend), deeper]
+                while node.next:
+                    node.graph.body.remove(node.next)
+                Builder(node.graph, position=node.position).ret(node)
             elif node.op is CALL and callee(node) in group:
-                node.args += [total, depth]
+                node.args += [*sum_, depth]
             elif node.op is RETURN and not _passes_on(node, group):
                 builder.position = model.position
-                overflows = builder.emit(ADD_OVERFLOWS, total, *node.args)
-                builder.emit(CHECK, builder.emit(INVERT, overflows), attr=model.attr)
-                node.args = [builder.emit(ADD, total, *node.args)]
+                total, carries = _add(builder, sum_, node.args[0])
+                builder.emit(CHECK, builder.apply(EQUAL, carries, 0), attr=model.attr)
+                node.args = [total]
+    Rewriter(Manager(entry), [never_left], validate=False).run(*group)
 
 
 def _passes_on(end: Apply, group: list[Graph]) -> bool:
     return end.prev is not None and is_tail_call(end.prev) and callee(end.prev) in group
 
 
-def _jump_unless_overflow(
-    builder: Builder, call: Apply, addend: Node, total: Node, depth: Node
-) -> None:
-    """A partial sum may overflow though the whole does not. Then the call is made as it was."""
-    deeper = builder.apply(ADD, depth, 1)
+def _add(builder: Builder, sum_: Sequence[Node], addend: Node) -> list[Node]:
+    total, carries = sum_
 
-    def jump() -> None:
-        builder.emit(DEEPEN, deeper)
-        builder.ret(
-            builder.emit(CALL, *call.args, builder.emit(ADD, total, addend), deeper, type=INT)
-        )
+    def carry() -> list[Node]:
+        return [builder.emit(ADD, carries, builder.emit(SIGN, addend))]
 
-    builder.branch(builder.emit(ADD_OVERFLOWS, total, addend), tuple, jump)
-    call.args += [constant(0), depth]
+    counted = builder.branch(builder.emit(ADD_OVERFLOWS, total, addend), carry, lambda: [carries])
+    return [builder.emit(ADD, total, addend), *counted]

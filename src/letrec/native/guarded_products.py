@@ -13,7 +13,8 @@ import numpy as np
 from letrec.native import linker
 from letrec.native.assembly import I1, VOID, Code, Module, Operand, Routine, Value
 from letrec.native.loader import Image, Shared
-from letrec.native.products import PARAMETERS, Lanes, Matrix, Writer, product_routine
+from letrec.native.product_loops import Lanes, Matrix
+from letrec.native.products import PARAMETERS, Writer, product_routine
 from letrec.native.runtime import calls
 from letrec.native.target import Target
 

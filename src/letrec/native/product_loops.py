@@ -1,0 +1,227 @@
+"""The vector loops of matrix products, each for one layout of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from letrec.native.assembly import (
+    I32,
+    VOID,
+    Code,
+    Field,
+    Operand,
+    Value,
+    vector,
+)
+from letrec.native.layout import scalar_type
+
+_ROWS = 4
+"""Rows that are worked on together, to share loads and to hide the latency of additions."""
+_DOTS = 4, 3
+_TILE = 6, 2
+"""Rows by columns of dots, and rows by vectors of C: twelve sums fill sixteen registers."""
+_DEPTH = 128
+"""How many rows of B a tile sums at a time, so that they stay in the first cache."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    data: Value
+    rows: Value
+    columns: Value
+    row_stride: Value
+    column_stride: Value
+
+    @property
+    def T(self) -> Matrix:
+        return Matrix(self.data, self.columns, self.rows, self.column_stride, self.row_stride)
+
+    def at(self, row: Operand, column: Operand) -> Value:
+        return self.data + (self.row_stride * row + self.column_stride * column)
+
+    def halves(self) -> tuple[Matrix, Matrix]:
+        """The upper rows and the lower."""
+        half = self.rows >> 1
+        return replace(self, rows=half), replace(self, data=self.at(half, 0), rows=self.rows - half)
+
+
+class Loops:
+    def __init__(self, f: Code, dtype: np.dtype[Any], lanes: int) -> None:
+        self.f, self.dtype, self.lanes = f, dtype, lanes
+        self.size = dtype.itemsize
+        self.scalar = Field(0, scalar_type(dtype))
+        self.vector = Field(0, vector(self.scalar.type, lanes))
+
+    def _deliver(self, address: Value, value: Value, add: Value) -> None:
+        address[self.scalar] = add.select(address[self.scalar] + value, value)
+
+    def _sweep(self, length: Value, step: Callable[[Lanes], None]) -> None:
+        """Runs `step` on each whole vector of a row, and then masked on what is left."""
+        f, whole = self.f, length & -self.lanes
+        with f.range(0, whole * self.size, self.lanes * self.size) as offset:
+            step(Lanes(self.vector, offset, None))
+        with f.when(whole.ne(length)):
+            step(self._masked(whole, length))
+
+    def _masked(self, start: Value, length: Value) -> Lanes:
+        """The vector of a row from the element `start`, as far as the row goes."""
+        numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+        left = (length - start).convert("trunc", I32).splat(self.lanes)
+        return Lanes(
+            self.vector, start * self.size, Value(self.f, left.type, f"<{numbers}>") < left
+        )
+
+    def _in_groups(self, count: Value, work: Callable[[list[Value]], None]) -> None:
+        grouped = count & -_ROWS
+        with self.f.range(0, grouped, _ROWS) as first:
+            work([first + offset for offset in range(_ROWS)])
+        with self.f.range(grouped, count) as index:
+            work([index])
+
+    def _by_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Each element of C from a dense row of A and a dense column of B."""
+        f = self.f
+
+        def dots(rows: list[Value]) -> None:
+            totals = [f.variable(self.vector.type) for _ in rows]
+            starts, column = [a.at(i, 0) for i in rows], b.at(0, j)
+
+            def step(lanes: Lanes) -> None:
+                y = lanes.load(column)
+                for total, start in zip(totals, starts, strict=True):
+                    total.value = lanes.load(start).intrinsic("fmuladd", y, total.value)
+
+            self._sweep(a.columns, step)
+            for i, total in zip(rows, totals, strict=True):
+                self._deliver(c.at(i, j), self._sum(total.value), add)
+
+        with f.range(0, c.columns) as j:
+            self._in_groups(c.rows, dots)
+
+    def _sum(self, lanes: Value) -> Value:
+        args = [self.f.value(self.scalar.type, -0.0), lanes]
+        return self.f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
+
+    def _by_blocks_of_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        f = self.f
+        with f.range(0, c.rows, _DOTS[0]) as top, f.range(0, c.columns, _DOTS[1]) as left:
+            rows, columns = _block(top, _DOTS[0], c.rows), _block(left, _DOTS[1], c.columns)
+            totals = [[f.variable(self.vector.type) for _ in columns] for _ in rows]
+            row_starts, column_starts = [a.at(i, 0) for i in rows], [b.at(0, j) for j in columns]
+
+            def step(lanes: Lanes) -> None:
+                ys = [lanes.load(start) for start in column_starts]
+                for start, sums in zip(row_starts, totals, strict=True):
+                    x = lanes.load(start)
+                    for y, total in zip(ys, sums, strict=True):
+                        total.value = x.intrinsic("fmuladd", y, total.value)
+
+            self._sweep(a.columns, step)
+            places = [c.at(i, j) for i in rows for j in columns]
+            dots = [self._sum(total.value) for sums in totals for total in sums]
+            with f.either(add) as otherwise:
+                sums = [place[self.scalar] + dot for place, dot in zip(places, dots, strict=True)]
+                for place, value in zip(places, sums, strict=True):
+                    place[self.scalar] = value
+                otherwise()
+                for place, value in zip(places, dots, strict=True):
+                    place[self.scalar] = value
+
+    def _by_tiles(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Each tile of C is summed in registers, from dense rows of B."""
+        f, width = self.f, _TILE[1] * self.lanes
+        whole = c.columns & -width
+        with f.range(0, a.columns, _DEPTH) as first, f.range(0, c.rows, _TILE[0]) as top:
+            rows, stop = (
+                _block(top, _TILE[0], c.rows),
+                (first + _DEPTH).intrinsic("smin", a.columns),
+            )
+            targets = [c.at(i, 0) for i in rows]
+
+            def tile(vectors: list[Lanes]) -> None:
+                places = [(target, lanes) for target in targets for lanes in vectors]
+                totals = [f.variable(self.vector.type) for _ in places]
+                with f.when(add | first.ne(0)):
+                    for total, (target, lanes) in zip(totals, places, strict=True):
+                        total.value = lanes.load(target)
+                with f.range(first, stop) as p:
+                    ys, sums = [lanes.load(b.at(p, 0)) for lanes in vectors], iter(totals)
+                    for i in rows:
+                        x = a.at(i, p)[self.scalar].splat(self.lanes)
+                        for y, total in zip(ys, sums, strict=False):
+                            total.value = x.intrinsic("fmuladd", y, total.value)
+                for total, (target, lanes) in zip(totals, places, strict=True):
+                    lanes.store(target, total.value)
+
+            with f.range(0, whole, width) as left:
+                starts = [left + index * self.lanes for index in range(_TILE[1])]
+                tile([Lanes(self.vector, start * self.size, None) for start in starts])
+            with f.range(whole, c.columns, self.lanes) as left:
+                tile([self._masked(left, c.columns)])
+
+    def _add_outer(self, c: Matrix, a: Matrix, b: Matrix) -> None:
+        """Adds to each dense row of C a multiple of the one dense row of B."""
+
+        def update(rows: list[Value]) -> None:
+            factors = [a.at(i, 0)[self.scalar].splat(self.lanes) for i in rows]
+            starts = [c.at(i, 0) for i in rows]
+
+            def step(lanes: Lanes) -> None:
+                y = lanes.load(b.data)
+                for factor, start in zip(factors, starts, strict=True):
+                    lanes.store(start, y.intrinsic("fmuladd", factor, lanes.load(start)))
+
+            self._sweep(c.columns, step)
+
+        self._in_groups(c.rows, update)
+
+    def _add_rows(self, c: Matrix, a: Matrix, b: Matrix) -> None:
+        """Adds to each dense row of C a weighted sum of the dense rows of B."""
+        f = self.f
+
+        def accumulate(rows: list[Value]) -> None:
+            factors = [a.at(i, p)[self.scalar].splat(self.lanes) for p in rows]
+            starts = [b.at(p, 0) for p in rows]
+
+            def step(lanes: Lanes) -> None:
+                total = lanes.load(row)
+                for factor, start in zip(factors, starts, strict=True):
+                    total = lanes.load(start).intrinsic("fmuladd", factor, total)
+                lanes.store(row, total)
+
+            self._sweep(c.columns, step)
+
+        with f.range(0, c.rows) as i:
+            row = c.at(i, 0)
+            self._in_groups(a.columns, accumulate)
+
+
+def _block(first: Value, size: int, count: Value) -> list[Value]:
+    """Indices from `first`. At the end the last one repeats, and its results are stored twice."""
+    return [(first + offset).intrinsic("smin", count - 1) for offset in range(size)]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """One vector's worth of a row: `offset` bytes into it, and only the lanes in `mask`, if any."""
+
+    place: Field
+    offset: Value
+    mask: Value | None
+
+    def load(self, row: Value) -> Value:
+        f, address = row.code, row + self.offset
+        if self.mask is None:
+            return address[self.place]
+        zeros = f.value(self.place.type, 0)
+        return f.call(zeros.type, "@llvm.masked.load", [address, self.mask, zeros])
+
+    def store(self, row: Value, value: Value) -> None:
+        if self.mask is None:
+            (row + self.offset)[self.place] = value
+        else:
+            row.code.call(VOID, "@llvm.masked.store", [value, row + self.offset, self.mask])

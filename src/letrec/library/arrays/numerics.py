@@ -186,9 +186,15 @@ def interpolate(
     knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must be vectors of the same length")
-    if len(knots) == 0:
+    if len(knots) == 0 and (np.size(x) > 0 or _always_needs_knots()):
         raise ValueError("array of sample points is empty")
     return map_elements(_interpolated, asarray(x, FLOAT), FLOAT, knots, values, left, right)
+
+
+@compile_time
+def _always_needs_knots() -> bool:
+    """Later versions of NumPy need none where there is nothing to interpolate."""
+    return np.lib.NumpyVersion(np.__version__) < "2.5.0"
 
 
 def _part(value: Any, name: str) -> Any:

@@ -145,4 +145,5 @@ def polynomial_roots(p: ArrayLike) -> Any:
         return zeros(len(given) - len(kept))
     companion = np.eye(len(kept) - 1, k=-1, dtype=kept.dtype)
     companion[0] = -kept[1:] / kept[0]
-    return np.pad(np.linalg.eigvals(companion), (0, len(given) - len(kept)))
+    roots = np.pad(np.linalg.eigvals(companion), (0, len(given) - len(kept)))
+    return roots.real.copy() if np.isrealobj(kept) and np.all(roots.imag == 0) else roots

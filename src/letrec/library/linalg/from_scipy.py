@@ -105,12 +105,20 @@ def cholesky(
     return factors.cholesky(_square(a, check_finite), upper=not lower)
 
 
+@compile_time
+def _keeps_other_triangle() -> bool:
+    """Whether this version of SciPy leaves it as it was, or clears it."""
+    return bool(linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
+
+
 @implements(linalg.cho_factor)
 def cholesky_pair(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    """As in SciPy, the other triangle is left as it was."""
-    factor, below = cholesky(a, lower, False, check_finite), np.tri(np.shape(a)[-1], dtype=bool)
+    factor = cholesky(a, lower, False, check_finite)
+    if not _keeps_other_triangle():
+        return factor, lower
+    below = np.tri(np.shape(a)[-1], dtype=bool)
     return select(below if lower else below.T, factor, asarray(a, factor.dtype)), lower
 
 

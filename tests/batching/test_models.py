@@ -33,6 +33,7 @@ def test_products_are_batched(loss, data, products):
     assert len(products) < vectors / 8
 
 
+@pytest.mark.slow
 @each_model
 def test_values_and_gradients_on_inputs_of_every_size(loss, data):
     rng = np.random.default_rng(2)

@@ -157,6 +157,7 @@ def test_tail_calls_take_no_space_and_the_hook_sees_every_step(module):
     assert repr(steps[2]) == "subtract(1, 1)"
 
 
+@pytest.mark.slow
 def test_a_million_calls_deep(module):
     assert eval_function(module, "total")(1_000_000) == 500_000_500_000
 

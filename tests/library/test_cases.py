@@ -1,7 +1,8 @@
 """The table of cases against NumPy and against finite differences.
 
 Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
-in double precision. Other dtypes, forward mode, second derivatives and native code get a sample.
+in double precision. Most of those runs are marked `slow`, and left to CI or `pytest -m slow`.
+Other dtypes, forward mode, second derivatives and native code get a sample.
 With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs alone, so that one
 that raises hides no other.
 """
@@ -27,9 +28,17 @@ def taking(dtype):
     return [case for case in CASES if case.floats and np.dtype(dtype).name not in case.without]
 
 
-def runs(cases, *settings):
+def runs(cases, *settings, quick_one_in=1):
     names = [getattr(setting, "__name__", setting) for setting in settings]
-    return [pytest.param(case, *settings, id="-".join([*names, case.text[:50]])) for case in cases]
+    return [
+        pytest.param(
+            case,
+            *settings,
+            id="-".join([*names, case.text[:50]]),
+            marks=[pytest.mark.slow] if index % quick_one_in else [],
+        )
+        for index, case in enumerate(cases)
+    ]
 
 
 DIFFERENTIABLE = [case for case in CASES if weighted_sum(case)]
@@ -43,7 +52,7 @@ PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
 @pytest.mark.parametrize(
     ("case", "dtype", "target"),
     [
-        *runs(CASES, np.float32, "interpret"),
+        *runs(CASES, np.float32, "interpret", quick_one_in=5),
         *runs(PARTS, np.float64, "interpret"),
         *runs(sample(taking(np.int64), 20), np.int64, "interpret"),
         *runs(sample(taking(np.bool_), 40, 4), np.bool_, "interpret"),
@@ -57,7 +66,10 @@ def test_value(case, dtype, target):
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    [*runs(DIFFERENTIABLE, "interpret"), *runs(sample(DIFFERENTIABLE, 48, 5), "native")],
+    [
+        *runs(DIFFERENTIABLE, "interpret", quick_one_in=9),
+        *runs(sample(DIFFERENTIABLE, 48, 5), "native"),
+    ],
 )
 def test_gradient(case, target):
     check_gradient(case, target)

@@ -111,15 +111,22 @@ def _keeps_other_triangle() -> bool:
     return bool(linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
 
 
+@compile_time
+def _gives_side_as_array() -> bool:
+    """Whether this version of SciPy returns `lower` as an array, with one item for each matrix."""
+    return isinstance(linalg.cho_factor(np.eye(2))[1], np.ndarray)
+
+
 @implements(linalg.cho_factor)
 def cholesky_pair(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
     factor = cholesky(a, lower, False, check_finite)
+    side = np.full(factor.shape[:-2], lower) if _gives_side_as_array() else lower
     if not _keeps_other_triangle():
-        return factor, lower
+        return factor, side
     below = np.tri(np.shape(a)[-1], dtype=bool)
-    return select(below if lower else below.T, factor, asarray(a, factor.dtype)), lower
+    return select(below if lower else below.T, factor, asarray(a, factor.dtype)), side
 
 
 @implements(linalg.cho_solve)

@@ -1,6 +1,6 @@
 """Hold random programs against CPython and finite differences.
 
-cd tests && python -m random_programs.fuzz 0 100 [--small] [--target interpret] [--second-order]
+cd tests && python -m random_programs.fuzz 0 100 [--small] [--target interpret] [--all-modes]
 """
 
 import argparse
@@ -86,6 +86,31 @@ def check_gradients(module, compiled, points):
     return compared
 
 
+def floats(x, items, array, box):
+    return np.array([x, *items, *array, box.value, *box.items, box.link.value, *box.link.items])
+
+
+def check_forward(module, target, value_and_grad, points):
+    """Hold forward mode against reverse mode, along one direction at each point."""
+
+    def along(primals, tangents, case):
+        return letrec.jvp(lambda *primals: module.main(*primals, case), primals, tangents)
+
+    compiled, compared = letrec.jit(along, target=target), 0
+    for case, point in enumerate(points):
+        tangents = arguments(module, np.random.default_rng(case).normal(size=FLOATS), case)[:-1]
+        want = outcome(value_and_grad, arguments(module, point, case))[1]
+        got = outcome(compiled, (arguments(module, point, case)[:-1], tangents, case))[1]
+        if isinstance(want, type) or isinstance(got, type):
+            assert got is want, (case, got, want)
+            continue
+        assert_same(got[0], want[0])
+        slope = floats(*want[1]) @ floats(*tangents)
+        np.testing.assert_allclose(got[1], slope, rtol=1e-9, atol=1e-12)
+        compared += 1
+    return compared
+
+
 def check_curvature(module, target, points):
     """Hold the second derivative by the first argument against CPython's second differences."""
     compiled = letrec.jit(letrec.grad(letrec.grad(module.main)), target=target)
@@ -103,7 +128,7 @@ def check_curvature(module, target, points):
     return compared
 
 
-def check(seed, directory, targets=TARGETS, second_order=False, small=False):
+def check(seed, directory, targets=TARGETS, all_modes=False, small=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
     path = Path(directory, f"random_{seed}.py")
     path.write_text(program(seed, small))
@@ -114,7 +139,8 @@ def check(seed, directory, targets=TARGETS, second_order=False, small=False):
         value, value_and_grad = compile_both(module.main, target)
         check_values(module, value, points, sharing=seed % 2)
         compared += check_gradients(module, value_and_grad, points)
-        if second_order:
+        if all_modes:
+            compared += check_forward(module, target, value_and_grad, points)
             compared += check_curvature(module, target, points)
     assert letrec.live_objects() == before
     return compared
@@ -126,7 +152,7 @@ def main():
     parser.add_argument("stop", type=int)
     parser.add_argument("--target", choices=TARGETS, action="append")
     parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
-    parser.add_argument("--second-order", action="store_true")
+    parser.add_argument("--all-modes", action="store_true", help="forward and second order too")
     parser.add_argument("--small", action="store_true", help="programs that compile quickly")
     options = parser.parse_args()
     os.environ.setdefault("LETREC_VERIFY", "1")
@@ -137,7 +163,7 @@ def main():
             print(seed, end=" ", flush=True)
             try:
                 folder, targets = options.keep or scratch, options.target or TARGETS
-                slopes = check(seed, folder, targets, options.second_order, options.small)
+                slopes = check(seed, folder, targets, options.all_modes, options.small)
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

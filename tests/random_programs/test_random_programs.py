@@ -9,7 +9,7 @@ import letrec
 
 @pytest.mark.parametrize("seed", [1008, 1011])
 def test_a_random_program_agrees(seed, target, tmp_path):
-    assert fuzz.check(seed, tmp_path, [target], second_order=True) > 0
+    assert fuzz.check(seed, tmp_path, [target], all_modes=True) > 0
 
 
 def test_a_seed_always_gives_the_same_valid_program():
@@ -36,3 +36,15 @@ def test_a_wrong_compiler_is_noticed(spoiled, monkeypatch, tmp_path):
     monkeypatch.setattr(letrec, "jit", faulty_jit)
     with pytest.raises(AssertionError, match="rtol=1e-12" if spoiled == "value" else "rtol=0.0001"):
         fuzz.check(1010, tmp_path, ["interpret"])
+
+
+def test_a_wrong_tangent_is_noticed(monkeypatch, tmp_path):
+    jvp = letrec.jvp
+
+    def faulty_jvp(function, primals, tangents):
+        value, tangent = jvp(function, primals, tangents)
+        return value, tangent * 1.000001
+
+    monkeypatch.setattr(letrec, "jvp", faulty_jvp)
+    with pytest.raises(AssertionError, match="rtol=1e-09"):
+        fuzz.check(0, tmp_path, ["interpret"], all_modes=True, small=True)

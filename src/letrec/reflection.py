@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from collections import Counter, OrderedDict, defaultdict
 from enum import Enum
 from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, SimpleNamespace
@@ -12,6 +13,7 @@ from letrec.wrappers import Data
 
 POOL = "_letrec_pool"
 """The attribute in which a function holds its compiled code."""
+DICTS = (dict, defaultdict, Counter, OrderedDict)
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)

@@ -1,14 +1,14 @@
 """`put`: a read-only copy of a data set, which compiled code converts once."""
 
 import weakref
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from letrec.closures import Closure
-from letrec.reflection import attribute_names, is_named_tuple, is_record_class
+from letrec.reflection import DICTS, attribute_names, builtin_new, is_named_tuple, is_record_class
 
 T = TypeVar("T")
 
@@ -16,7 +16,6 @@ READ_ONLY = (
     "compiled code wrote to a value from `letrec.put`, which is read-only: "
     "write to a copy, or pass the value itself"
 )
-_DICTS = (dict, defaultdict, Counter, OrderedDict)
 _ATOMS = {bool, int, float, str, type(None)}
 
 
@@ -77,7 +76,7 @@ def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 def _parts(value: Any) -> tuple[list[str], list[Any]] | None:
     """The names of an object's attributes, and all that it holds: for a dict, keys then values."""
     cls = type(value)
-    if cls in _DICTS:
+    if cls in DICTS:
         return [], [*value, *value.values()]
     if cls in (list, tuple, set, deque) or is_named_tuple(cls):
         return [], list(value)
@@ -131,7 +130,7 @@ def _blank(value: Any) -> Any:
         return defaultdict(value.default_factory)
     if cls is deque:
         return deque(maxlen=value.maxlen)
-    return cls() if cls in (list, set, *_DICTS) else object.__new__(cls)
+    return cls() if cls in (list, set, *DICTS) else builtin_new(cls)(cls)
 
 
 def _fill(target: Any, names: list[str], parts: list[Any]) -> None:

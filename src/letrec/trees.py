@@ -1,17 +1,16 @@
 """`tree_map` as CPython runs it."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from letrec.reflection import attribute_names, builtin_new, is_named_tuple, is_record_class
+from letrec.reflection import DICTS, attribute_names, builtin_new, is_named_tuple, is_record_class
 from letrec.snapshots import thawed
 
 T = TypeVar("T")
 
-_DICTS = (dict, defaultdict, Counter, OrderedDict)
 _MEASURED_AFTER = 1 << 14
 _ALWAYS_UNFOLDED, _MOST_GROWTH = 1 << 23, 16
 """Past that many parts, a value may grow only by this factor when its sharing is undone."""
@@ -69,7 +68,7 @@ def _require_modest_unfolding(root: Any) -> None:
 def children_of(value: Any) -> dict[Any, Any] | None:
     """The parts of a container or object, by key, position or name."""
     cls = type(value)
-    if cls in _DICTS:
+    if cls in DICTS:
         return dict(value)
     if cls is complex:
         return {"real": value.real, "imag": value.imag}
@@ -106,7 +105,7 @@ def _visit(
 def with_children(value: Any, children: dict[Any, Any]) -> Any:
     """A new container or object like `value`, with other parts."""
     cls: Any = type(value)
-    if cls in _DICTS:
+    if cls in DICTS:
         return cls(value.default_factory, children) if cls is defaultdict else cls(children)
     if cls is complex:
         return complex(**children)

@@ -4,6 +4,7 @@ import gc
 import sys
 from collections import Counter, defaultdict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -163,3 +164,17 @@ def test_the_native_form_goes_with_the_snapshot_or_with_the_function():
     del run, last
     gc.collect()
     assert sys.getrefcount(array) == held - 1
+
+
+class Overdrawn(Exception):
+    def __init__(self, x):
+        self.x = x
+
+
+@pytest.mark.parametrize("cls", [SimpleNamespace, Overdrawn])
+def test_a_record_whose_class_has_a_builtin_base_is_copied(cls):
+    value = cls(x=1.5)
+    snapshot = letrec.put(value)
+    value.x = 0.0
+    assert type(snapshot.get()) is cls
+    assert letrec.jit(lambda record: record.x * 2)(snapshot) == 3.0

@@ -27,7 +27,7 @@ from letrec.ir.traversal import mentioned
 from letrec.pipeline import PASSES
 from letrec.reflection import declared_fields, is_foreign, is_record_class
 from letrec.relay.walking import Walk, finish
-from letrec.wrappers import Derivative, Transparent
+from letrec.wrappers import unwrapped
 
 
 class _Mistake(Exception):
@@ -94,18 +94,12 @@ class _Program:
         """The untyped IR of every function that the file defines."""
         if isinstance(self.functions, relay.Module):
             return dict(self.functions.ir)
-        sources = {name: _source(value) for name, value in self.functions.items()}
+        sources = {name: unwrapped(value) for name, value in self.functions.items()}
         return {
             name: lower(source)
             for name, source in sources.items()
             if inspect.isfunction(source) and source.__module__ == self.functions["__name__"]
         }
-
-
-def _source(function: Any) -> Any:
-    while isinstance(function, Transparent | Derivative):
-        function = function.function
-    return function
 
 
 def _load(options: Any) -> _Program:

@@ -6,7 +6,7 @@ import os
 from enum import IntEnum
 
 TOO_DEEP = "maximum recursion depth exceeded in compiled code (see `letrec.stack_limit`)"
-_SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
+SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
 
 
 class Allocator(IntEnum):
@@ -44,7 +44,7 @@ def stack_limit(size: int | None = None) -> int:
     """
     previous: int = current.stack_limit
     if size is not None:
-        if not _SMALLEST_STACK <= operator.index(size) <= _LARGEST_STACK:
+        if not SMALLEST_STACK <= operator.index(size) <= _LARGEST_STACK:
             raise ValueError(f"the stack limit is in bytes, from 2**16 to 2**44, not {size}")
         current.stack_limit = size
     return previous

@@ -17,16 +17,14 @@ from letrec.native import linker
 from letrec.native.executable import Executable
 from letrec.native.loader import Image
 from letrec.specialization import Specialization, Task, same
-from letrec.wrappers import Derivative, Transparent
+from letrec.wrappers import unwrapped
 
 _KEPT_VARIANTS = 16
 
 
 def _prefix(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str | None:
     assert task.target
-    function = values[0]
-    while isinstance(function, Transparent | Derivative):
-        function = function.function
+    function = unwrapped(values[0])
     for holder in ("func", "__func__"):
         function = getattr(function, holder, function)
     if isinstance(function, FunctionType):

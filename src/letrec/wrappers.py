@@ -68,6 +68,13 @@ class Data:
     """The base of those of letrec's own classes that compile as a user's classes do."""
 
 
+def unwrapped(function: Any) -> Any:
+    """The callable under all of letrec's wrappers and derivatives."""
+    while isinstance(function, Transparent | Derivative):
+        function = function.function
+    return function
+
+
 def position_of(function: Any) -> Position | None:
     code = getattr(function, "__code__", None)
     return Position(code.co_filename, code.co_firstlineno) if code else None

@@ -4,18 +4,14 @@ import builtins
 
 from letrec.entry import Mismatch
 from letrec.native import cpython, linker
-from letrec.native.assembly import I1, I32, I64, PTR, Code, Field, Label, Module, Value, foreign
+from letrec.native.assembly import I1, I64, PTR, Code, Field, Label, Module, Value
 from letrec.native.choosing import FORWARD, MOST_VALUES, NAME, Source
-from letrec.native.fields import peek
 from letrec.native.loader import Image
 from letrec.native.target import Target
 from letrec.unbound import MISSING
 
 _ITEM = Field(0, PTR)
-_CONTENT = bytes.__basicsize__ - 1
-_FUNCTION, _TABLE, _SAME, _OTHERWISE = (
-    Field(cpython.TUPLE_ITEMS_OFFSET + 8 * index, PTR) for index in range(4)
-)
+_FUNCTION, _TABLE, _SAME, _OTHERWISE = map(cpython.tuple_item, range(4))
 _CODE, _KEYWORDS, _NO_EXTERNALS = (Field(8 * index, PTR) for index in range(3))
 _COUNT, _GUARDS, _EXTERNALS = (Field(8 * index, I64) for index in range(3, 6))
 _HEADER_SIZE = 48
@@ -23,17 +19,6 @@ _SOURCE, _INDEX = Field(0, I64), Field(8, I64)
 _HOLDER, _NAME, _GET, _SUBJECT = (Field(8 * index, PTR) for index in range(1, 5))
 _READ_SIZE = 40
 _EQUAL = 2
-
-_call = foreign("PyObject_Vectorcall", PTR, PTR, PTR, I64, PTR)
-_compare = foreign("PyObject_RichCompareBool", I32, PTR, PTR, I32)
-_dict_item = foreign("PyDict_GetItemWithError", PTR, PTR, PTR)
-_module_dict = foreign("PyModule_GetDict", PTR, PTR)
-_cell_content = foreign("PyCell_Get", PTR, PTR)
-_code_of = foreign("PyFunction_GetCode", PTR, PTR)
-_defaults_of = foreign("PyFunction_GetDefaults", PTR, PTR)
-_class_member = foreign("_PyType_Lookup", PTR, PTR, PTR)
-_attribute = foreign("PyObject_GetAttr", PTR, PTR, PTR)
-_error_occurred = foreign("PyErr_Occurred", PTR)
 
 
 def _read(
@@ -48,25 +33,26 @@ def _read(
             f.jump(label, [value])
 
     with f.when(source.eq(Source.CODE)):
-        take(_code_of(f, holder))
+        take(cpython.function_code(f, holder))
     with f.when(source.eq(Source.GLOBAL)):
-        take(_dict_item(f, holder, name))
-        take(_dict_item(f, _module_dict(f, f.module.object(f, builtins)), name))
+        take(cpython.borrow_item_or_error(f, holder, name))
+        builtin_names = cpython.module_dict(f, f.module.object(f, builtins))
+        take(cpython.borrow_item_or_error(f, builtin_names, name))
     with f.when(source.eq(Source.MEMBER)):
-        take(_class_member(f, holder, name))
+        take(cpython.class_member(f, holder, name))
         f.jump(borrowed, [f.module.object(f, MISSING)])
     with f.when(source.eq(Source.CELL)):
-        take(_cell_content(f, holder), owned)
+        take(cpython.cell_content(f, holder), owned)
     with f.when(source.eq(Source.DEFAULTS)):
-        take(_defaults_of(f, holder))
+        take(cpython.function_defaults(f, holder))
     with f.when(source.eq(Source.ARGUMENT)):
         f.jump(borrowed, [(values + read[_INDEX] * 8)[_ITEM]])
     with f.when(source.eq(Source.ATTRIBUTE)):
-        take(_attribute(f, holder, name), owned)
-    with f.when(_error_occurred(f).ne(0)):
+        take(cpython.get_attribute(f, holder, name), owned)
+    with f.when(cpython.error_occurred(f).ne(0)):
         f.leave_if(cpython.error_matches(f, f.module.object(f, Exception)).eq(0), failed)
         cpython.clear_error(f)
-    take(_call(f, read[_GET], 0, 0, 0), owned)
+    take(cpython.call_with(f, read[_GET], 0, 0, 0), owned)
     f.jump(failed)
     (value,) = f.place(borrowed)
     if as_expected:
@@ -81,7 +67,7 @@ def _guard(f: Code, read: Value, values: Value, same: Value, unfit: Label, faile
         value, expected = _read(f, read, values, failed, passed), read[_SUBJECT]
         holds = f.variable(I1, value.eq(expected))
         with f.when(~holds.value & value[cpython.CLASS].eq(expected[cpython.CLASS])):
-            answer = _call(f, same, f.spill([value, expected]), 2, 0)
+            answer = cpython.call_with(f, same, f.spill([value, expected]), 2, 0)
             with f.when(answer.eq(0)):
                 cpython.decref(f, value)
                 f.jump(failed)
@@ -120,7 +106,7 @@ def _try_row(
     with f.when(has_externals):
         reads = guards + row[_GUARDS] * _READ_SIZE
         operands[_ITEM] = _externals(f, reads, row[_EXTERNALS], values, failed)
-    result = _call(f, row[_CODE], operands, count + 1, 0)
+    result = cpython.call_with(f, row[_CODE], operands, count + 1, 0)
     with f.when(has_externals):
         cpython.decref(f, operands[_ITEM])
     with f.when(result.ne(0)):
@@ -140,11 +126,12 @@ def _choose(f: Code, state: Value, args: Value, positional: Value, keywords: Val
         with f.range(1, count.value) as index:
             (values + index * 8)[_ITEM] = (args + index * 8)[Field(-8, PTR)]
         with f.range(0, 2) as round_, f.range(0, table[cpython.SIZE]) as at, f.block() as unfit:
-            row = (table + at * 8)[Field(cpython.TUPLE_ITEMS_OFFSET, PTR)] + _CONTENT
+            row = (table + at * 8)[cpython.tuple_item(0)] + cpython.BYTES_CONTENT_OFFSET
             f.leave_if(row[_COUNT].ne(count.value), unfit)
             with f.when(row[_KEYWORDS].ne(keywords)):
                 f.leave_if(row[_KEYWORDS].eq(0) | keywords.eq(0), unfit)
-                f.leave_if((equal := _compare(f, row[_KEYWORDS], keywords, _EQUAL)) < 0, failed)
+                equal = cpython.compare(f, row[_KEYWORDS], keywords, _EQUAL)
+                f.leave_if(equal < 0, failed)
                 f.leave_if(equal.eq(0), unfit)
             is_likely = f.variable(I1, True)
             with f.range(1, count.value) as index:
@@ -152,7 +139,7 @@ def _choose(f: Code, state: Value, args: Value, positional: Value, keywords: Val
                 is_likely.value &= (values + index * 8)[_ITEM][cpython.CLASS].eq(cls)
             f.leave_if(is_likely.value.ne(round_.eq(0)), unfit)
             _try_row(f, row, operands, state[_SAME], unfit, failed)
-    f.ret(_call(f, state[_OTHERWISE], args, positional, keywords))
+    f.ret(cpython.call_with(f, state[_OTHERWISE], args, positional, keywords))
     f.place(failed)
     f.ret(f.value(PTR, 0))
 
@@ -164,15 +151,13 @@ def _forward(f: Code, call_offset: int, instance: Value, *call: Value) -> None:
         cpython.set_error_text(f, error, f.module.string(f, text))
         f.ret(function)
     cpython.incref(f, function)  # the call may put another in its place
-    result = _call(f, function, *call)
+    result = cpython.call_with(f, function, *call)
     cpython.decref(f, function)
     f.ret(result)
 
 
 def image(call_offset: int) -> Image:
-    sample = b"words" * 3
     cpython.check_layouts()
-    assert peek(id(sample) + _CONTENT) == int.from_bytes(sample[:8], "little")
     module = Module()
     f = Code(module, [PTR, PTR, I64, PTR], context=False)
     _choose(f, *f.parameters)

@@ -21,6 +21,8 @@ TUPLE_ITEMS_OFFSET = tuple.__basicsize__
 TUPLE_HASH = Field(24, I64) if sys.version_info >= (3, 14) else None
 """Where a tuple remembers its hash, or -1 until it is asked for."""
 
+BYTES_CONTENT_OFFSET = bytes.__basicsize__ - 1
+
 TEXT_LENGTH, TEXT_HASH, TEXT_STATE = Field(16, I64), Field(24, I64), Field(32, I8)
 IS_ASCII = 1 << 6
 """In a string's state, whose bits 2 to 4 give the bytes of a character."""
@@ -66,6 +68,7 @@ release_gil = foreign("PyEval_SaveThread", PTR)
 acquire_gil = foreign("PyEval_RestoreThread", VOID, PTR)
 check_signals = foreign("PyErr_CheckSignals", I32)
 error_matches = foreign("PyErr_ExceptionMatches", I32, PTR)
+error_occurred = foreign("PyErr_Occurred", PTR)
 clear_error = foreign("PyErr_Clear", VOID)
 fetch_error = foreign("PyErr_Fetch", VOID, PTR, PTR, PTR)
 restore_error = foreign("PyErr_Restore", VOID, PTR, PTR, PTR)
@@ -76,6 +79,12 @@ call_with_one = foreign("PyObject_CallOneArg", PTR, PTR, PTR)
 call_with = foreign("PyObject_Vectorcall", PTR, PTR, PTR, I64, PTR)
 get_attribute = foreign("PyObject_GetAttr", PTR, PTR, PTR)
 set_attribute = foreign("PyObject_GenericSetAttr", I32, PTR, PTR, PTR)
+class_member = foreign("_PyType_Lookup", PTR, PTR, PTR)
+module_dict = foreign("PyModule_GetDict", PTR, PTR)
+cell_content = foreign("PyCell_Get", PTR, PTR)
+function_code = foreign("PyFunction_GetCode", PTR, PTR)
+function_defaults = foreign("PyFunction_GetDefaults", PTR, PTR)
+compare = foreign("PyObject_RichCompareBool", I32, PTR, PTR, I32)
 new_instance = foreign("PyType_GenericAlloc", PTR, PTR, I64)
 new_bool = foreign("PyBool_FromLong", PTR, I64)
 new_int = foreign("PyLong_FromLongLong", PTR, I64)
@@ -91,11 +100,15 @@ new_dict = foreign("PyDict_New", PTR)
 dict_size = foreign("PyDict_Size", I64, PTR)
 dict_next = foreign("PyDict_Next", I32, PTR, PTR, PTR, PTR)
 borrow_item = foreign("PyDict_GetItem", PTR, PTR, PTR)
-get_item = foreign("PyObject_GetItem", PTR, PTR, PTR)
+borrow_item_or_error = foreign("PyDict_GetItemWithError", PTR, PTR, PTR)
 set_item = foreign("PyDict_SetItem", I32, PTR, PTR, PTR)
 delete_item = foreign("PyDict_DelItem", I32, PTR, PTR)
 new_capsule = foreign("PyCapsule_New", PTR, PTR, PTR, PTR)
 capsule_content = foreign("PyCapsule_GetPointer", PTR, PTR, PTR)
+
+
+def tuple_item(index: int) -> Field:
+    return Field(TUPLE_ITEMS_OFFSET + 8 * index, PTR)
 
 
 def _numpy(name: str, index: int, result: str, *parameters: str) -> Routine:
@@ -114,8 +127,8 @@ def check_layouts() -> None:
         return peek(id(value) + place.offset, place.type)
 
     def holds(number: Any) -> bool:
-        content = np.asarray(number).tobytes()
-        return ctypes.string_at(id(number) + NUMBER_OFFSET, len(content)) == content
+        packed = np.asarray(number).tobytes()
+        return ctypes.string_at(id(number) + NUMBER_OFFSET, len(packed)) == packed
 
     def spells(text: str, width: int) -> bool:
         state, hashed = read(text, TEXT_STATE), hash(text) % 2**64
@@ -126,7 +139,7 @@ def check_layouts() -> None:
 
     item = object()
     items, array = [item, item, item], np.zeros((3, 10), np.float32)[:, ::2]
-    pair = (item, items)
+    pair, content = (item, items), b"words"
 
     def function(a: int = 0, *, b: int = 0) -> object:
         return pair
@@ -143,6 +156,7 @@ def check_layouts() -> None:
         and peek(id(item)) == 5
         and (read(items, SIZE), read(pair, SIZE)) == (3, 2)
         and peek(id(pair) + TUPLE_ITEMS_OFFSET) == id(item)
+        and ctypes.string_at(id(content) + BYTES_CONTENT_OFFSET, len(content)) == content
         and peek(read(items, LIST_ITEMS)) == id(item)
         and all(read(function, place) == id(part) for place, part in parts.items())
         and read(parts[FUNCTION_CELLS][0], CELL_CONTENTS) == id(pair)

@@ -14,7 +14,7 @@ from letrec.native import linker
 from letrec.native.assembly import I1, VOID, Code, Module, Operand, Routine, Value
 from letrec.native.loader import Image, Shared
 from letrec.native.product_loops import Lanes, Matrix
-from letrec.native.products import PARAMETERS, Writer, product_routine
+from letrec.native.products import PARAMETERS, Writer, matrices_of, product_routine, words_of
 from letrec.native.runtime import calls
 from letrec.native.target import Target
 
@@ -47,9 +47,7 @@ class _GuardedWriter(Writer):
 
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
         f, (guards_a, guards_b) = self.f, rest[-2:]
-        c = Matrix(rest[0], m, n, rest[1], rest[2])
-        a = Matrix(rest[3], m, k, rest[4], rest[5])
-        b = Matrix(rest[6], k, n, rest[7], rest[8])
+        c, a, b = matrices_of(m, k, n, *rest)
 
         # To look at a factor is cheap if the product uses each of its elements several times.
         is_reused = guards_a.select(n, m) > 1
@@ -76,8 +74,7 @@ class _GuardedWriter(Writer):
             self._copy(c, product, add=True)
 
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
-        matrices = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
-        self.plain(self.f, a.rows, a.columns, b.columns, *matrices, add)
+        self.plain(self.f, *words_of(c, a, b), add)
 
     def _any(self, x: Matrix, test: Callable[[Value], Value]) -> Value:
         f, x = self.f, _choose(self._dense(x), x, x.T)

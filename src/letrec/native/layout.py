@@ -91,6 +91,11 @@ class Shape:
     references: int
 
 
+def word_places(types: Iterable[str]) -> list[Field]:
+    """The places of words in a buffer that gives each eight bytes."""
+    return [Field(8 * index, type_) for index, type_ in enumerate(types)]
+
+
 def load(address: Value, places: Iterable[Field]) -> Words:
     return [address[place] for place in places]
 

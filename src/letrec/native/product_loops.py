@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.native.assembly import (
-    I32,
-    VOID,
-    Code,
-    Field,
-    Operand,
-    Value,
-    vector,
-)
+from letrec.native.assembly import VOID, Code, Field, Operand, Value, vector
 from letrec.native.layout import scalar_type
 
 _ROWS = 4
@@ -69,11 +61,7 @@ class Loops:
 
     def _masked(self, start: Value, length: Value) -> Lanes:
         """The vector of a row from the element `start`, as far as the row goes."""
-        numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
-        left = (length - start).convert("trunc", I32).splat(self.lanes)
-        return Lanes(
-            self.vector, start * self.size, Value(self.f, left.type, f"<{numbers}>") < left
-        )
+        return Lanes(self.vector, start * self.size, (length - start).first_lanes(self.lanes))
 
     def _in_groups(self, count: Value, work: Callable[[list[Value]], None]) -> None:
         grouped = count & -_ROWS

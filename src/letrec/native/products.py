@@ -62,15 +62,28 @@ def image(dtype_name: str, target: Target) -> Image:
     return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
 
+def matrices_of(m: Value, k: Value, n: Value, *rest: Value) -> tuple[Matrix, Matrix, Matrix]:
+    """C, A and B, from the `PARAMETERS`."""
+    return (
+        Matrix(rest[0], m, n, rest[1], rest[2]),
+        Matrix(rest[3], m, k, rest[4], rest[5]),
+        Matrix(rest[6], k, n, rest[7], rest[8]),
+    )
+
+
+def words_of(c: Matrix, a: Matrix, b: Matrix) -> list[Value]:
+    """The inverse of `matrices_of`."""
+    places = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
+    return [a.rows, a.columns, b.columns, *places]
+
+
 class Writer(Loops):
     """Chooses the loop, or BLAS, that suits the extents and the strides."""
 
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
         """Each case either does the product or restates it as a better one, and returns."""
         f, add = self.f, rest[-1]
-        c = Matrix(rest[0], m, n, rest[1], rest[2])
-        a = Matrix(rest[3], m, k, rest[4], rest[5])
-        b = Matrix(rest[6], k, n, rest[7], rest[8])
+        c, a, b = matrices_of(m, k, n, *rest)
         work = m * k * n
         is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
 
@@ -126,8 +139,7 @@ class Writer(Loops):
             self.f.ret()
 
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
-        matrices = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
-        args = [self.f.context, a.rows, a.columns, b.columns, *matrices, self.f.value(I1, add)]
+        args = [self.f.context, *words_of(c, a, b), self.f.value(I1, add)]
         self.f.call(VOID, f"@{_NAME}", args)
 
     def _in_halves(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:

@@ -101,6 +101,12 @@ class Value:
         order = f"{vector(I32, lanes)} zeroinitializer"
         return self.code.emit(type_, f"shufflevector {first}, {type_} poison, {order}")
 
+    def first_lanes(self, lanes: int) -> Value:
+        """The mask of so many lanes, of which this number are set."""
+        numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
+        limit = self.convert("trunc", I32).splat(lanes)
+        return Value(self.code, limit.type, f"<{numbers}>") < limit
+
     def unpack(self, types: Sequence[str]) -> list[Value]:
         """The words of a value of type `aggregate(types)`."""
         if len(types) == 1:

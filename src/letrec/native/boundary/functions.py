@@ -5,7 +5,6 @@ from types import FunctionType
 from letrec.closures import Itself, PythonFunction
 from letrec.native import cpython
 from letrec.native.assembly import I1, Value
-from letrec.native.boundary.outward import tuple_item
 from letrec.native.runtime import crossing
 from letrec.unbound import MISSING
 
@@ -43,10 +42,12 @@ def items(python: Value, kind: PythonFunction) -> list[Value]:
     f, (count, names) = python.code, _defaults(kind)
     found = []
     for index in range(len(kind.code.co_freevars)):
-        held = python[cpython.FUNCTION_CELLS][tuple_item(index)][cpython.CELL_CONTENTS]
+        held = python[cpython.FUNCTION_CELLS][cpython.tuple_item(index)][cpython.CELL_CONTENTS]
         held = held.eq(python).select(f.module.object(f, Itself.FUNCTION), held)
         found.append(held.eq(0).select(f.module.object(f, MISSING), held))
-    found += [python[cpython.FUNCTION_DEFAULTS][tuple_item(index)] for index in range(count)]
+    found += [
+        python[cpython.FUNCTION_DEFAULTS][cpython.tuple_item(index)] for index in range(count)
+    ]
     found += [
         crossing.dict_item(f, python[cpython.FUNCTION_KEYWORD_DEFAULTS], f.module.name(f, n))
         for n in names

@@ -5,24 +5,20 @@ from itertools import chain
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Tuple
 from letrec.native import cpython
-from letrec.native.assembly import I1, PTR, VOID, Code, Field, Routine, Value
+from letrec.native.assembly import I1, PTR, VOID, Code, Routine, Value
 from letrec.native.boundary.inward import Inward
 from letrec.native.boundary.outward import UNOPTIMISED, Outward
-from letrec.native.layout import Words, load, store
+from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls, crossing
 from letrec.native.runtime import structures as s
 from letrec.primitives.host import CALL_HOST, WRONG_RESULT
 
 
-def _places(types: list[str]) -> list[Field]:
-    return [Field(8 * index, type_) for index, type_ in enumerate(types)]
-
-
 @lowers(CALL_HOST)
 def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     arguments = Tuple(arg.type for arg in node.args)
-    given, made = (_places(unit.layouts.types(type_)) for type_ in (arguments, node.type))
+    given, made = (word_places(unit.layouts.types(type_)) for type_ in (arguments, node.type))
     outward = Outward(unit)
     inward = Inward(unit, (TypeError, WRONG_RESULT))
 

@@ -32,8 +32,8 @@ from letrec.ir.types import (
 from letrec.native import cpython
 from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Label, Routine, Value
 from letrec.native.boundary import functions
-from letrec.native.boundary.outward import UNOPTIMISED, tuple_item
-from letrec.native.layout import Words, is_python_object, scalar_type, store
+from letrec.native.boundary.outward import UNOPTIMISED
+from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import attributes, crossing, heap, ndarrays
 from letrec.native.runtime import structures as s
@@ -128,7 +128,9 @@ class Inward:
         accepted = f.variable(I1, False)
         with f.when(is_tuple), f.when(python[cpython.SIZE].eq(len(type_.items))):
             refusals = [
-                f.all([~self._accepts(m, python[tuple_item(i)], True) for m in item.members])
+                f.all(
+                    [~self._accepts(m, python[cpython.tuple_item(i)], True) for m in item.members]
+                )
                 for i, item in enumerate(type_.items if thorough else ())
             ]
             accepted.value = f.all([~refusal for refusal in refusals])
@@ -143,7 +145,7 @@ class Inward:
                 kinds = self.layouts.types(type_)
                 words = f.reserve(f"[{len(kinds)} x i64]")
                 ndarrays.read_array(f, python, words, self.copies)
-                return [words[Field(8 * index, kind)] for index, kind in enumerate(kinds)]
+                return load(words, word_places(kinds))
             case Tuple(kind=PythonFunction() as kind):
                 # Two closures may share a cell, so what it holds may be met again.
                 items = zip(type_.items, functions.items(python, kind), strict=True)
@@ -180,7 +182,7 @@ class Inward:
     def _items(self, type_: Tuple, python: Value) -> list[Value]:
         f = python.code
         if type_.kind is tuple:
-            return [python[tuple_item(index)] for index in range(len(type_.items))]
+            return [python[cpython.tuple_item(index)] for index in range(len(type_.items))]
         names = attributes_of_kind(type_.kind)
         return [crossing.attribute(f, python, f.module.object(f, name)) for name in names]
 
@@ -227,7 +229,7 @@ class Inward:
             if type_.cls is list:
                 item = crossing.list_item(f, python, index)
             else:
-                item = (python + index * 8)[tuple_item(0)]
+                item = (python + index * 8)[cpython.tuple_item(0)]
             words = self.read(type_.item, *self._borrowed(item, is_shared))
             store(heap.item_address(native, index, shape.item_size), shape.places[ITEM], words)
 
@@ -236,7 +238,7 @@ class Inward:
         if is_named_tuple(cls):
             with f.when(python[cpython.SIZE].ne(len(cls._fields))):
                 fail(f, Mismatch, f"a {type_} has the wrong length")
-            items = [python[tuple_item(cls._fields.index(name))] for name in names]
+            items = [python[cpython.tuple_item(cls._fields.index(name))] for name in names]
         elif cls is dict:
             items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in names]
         else:
@@ -244,7 +246,7 @@ class Inward:
             wanted, missing = f.module.object(f, names), f.module.object(f, UNBOUND.value)
             is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
             attributes.read_fields(f, python, plan, wanted, missing, is_loose, found)
-            items = [found[Field(8 * index, PTR)] for index in range(len(names))]
+            items = load(found, word_places([PTR] * len(names)))
         borrowed = [self._borrowed(item, is_shared) for item in items]
         for (name, field), item in zip(type_.fields.items(), borrowed, strict=True):
             yield name, self.read(field, *item)

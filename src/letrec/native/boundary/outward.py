@@ -22,7 +22,7 @@ from letrec.ir.types import (
     Union,
 )
 from letrec.native import cpython
-from letrec.native.assembly import I8, I64, PTR, VOID, Code, Field, Routine, Value
+from letrec.native.assembly import I8, I64, PTR, VOID, Code, Routine, Value
 from letrec.native.layout import Words, is_python_object, load
 from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
@@ -40,14 +40,10 @@ def _new_blank(f: Code, cls: type) -> Value:
     return cpython.call_with_one(f, f.module.object(f, builtin_new(cls)), f.module.object(f, cls))
 
 
-def tuple_item(index: int) -> Field:
-    return Field(cpython.TUPLE_ITEMS_OFFSET + 8 * index, PTR)
-
-
 def _set_items(python: Value, items: Sequence[Value]) -> None:
     for index, item in enumerate(items):
         cpython.incref(python.code, item)
-        python[tuple_item(index)] = item
+        python[cpython.tuple_item(index)] = item
 
 
 class Outward:
@@ -166,7 +162,11 @@ class Outward:
 
     def _fill_list(self, type_: List, python: Value, native: Value) -> None:
         f, shape = python.code, self.layouts.shape(type_)
-        items = python[cpython.LIST_ITEMS] if type_.cls is list else python + tuple_item(0).offset
+        items = (
+            python[cpython.LIST_ITEMS]
+            if type_.cls is list
+            else python + cpython.tuple_item(0).offset
+        )
         with f.range(0, native[s.LENGTH]) as index:
             words = load(heap.item_address(native, index, shape.item_size), shape.places[ITEM])
             item = self.write(f, type_.item, words)

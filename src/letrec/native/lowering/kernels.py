@@ -76,12 +76,6 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     return results
 
 
-def _first_lanes(count: Value, lanes: int) -> Value:
-    numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
-    limit = count.convert("trunc", I32).splat(lanes)
-    return Value(count.code, limit.type, f"<{numbers}>") < limit
-
-
 def _result_extents(sink: Sink, extents: Sequence[Value]) -> list[Value]:
     reduced = sink.axes or () if isinstance(sink, Reduce) else ()
     return [extent.like(1) if axis in reduced else extent for axis, extent in enumerate(extents)]
@@ -396,7 +390,7 @@ class _Writer:
             self._step(index, lanes, wide_inputs, wide_outputs)
         if self.masks:
             with f.when(whole.ne(end)):
-                mask = _first_lanes(end - whole, lanes)
+                mask = (end - whole).first_lanes(lanes)
                 self._step(whole, lanes, wide_inputs, wide_outputs, mask)
         for output, wide in zip(outputs, wide_outputs, strict=True):
             if output.accumulator and wide.accumulator:

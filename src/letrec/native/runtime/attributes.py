@@ -27,9 +27,8 @@ def _version(cls: Value) -> Value:
 @local(VOID, PTR, PTR, PTR, I1, attributes="cold noinline")
 def make_plan(f: Code, plan: Value, cls: Value, names: Value, is_loose: Value) -> None:
     flag = crossing.hold(f, cpython.new_bool(f, is_loose.convert("zext", I64)))
-    make, args = f.module.object(f, instances.plan), f.spill([cls, names, flag])
-    words = crossing.hold(f, cpython.call_with(f, make, args, 3, 0))
-    cpython.memcpy(f, plan, words + (bytes.__basicsize__ - 1), words[cpython.SIZE])
+    words = crossing.call(f, instances.plan, cls, names, flag)
+    cpython.memcpy(f, plan, words + cpython.BYTES_CONTENT_OFFSET, words[cpython.SIZE])
     plan[_VERSION] |= _IS_MADE
 
 
@@ -75,8 +74,7 @@ def read_fields(
             (out + index * 8)[s.POINTER] = value
         f.ret()
     with f.when(is_loose):
-        check, args = f.module.object(f, require_no_other_attributes), f.spill([names, python])
-        crossing.hold(f, cpython.call_with(f, check, args, 2, 0))
+        crossing.call(f, require_no_other_attributes, names, python)
     with f.range(0, count) as index:
         name = (names + cpython.TUPLE_ITEMS_OFFSET + index * 8)[s.POINTER]
         found = crossing.attribute(f, python, name)

@@ -18,7 +18,6 @@ _STACK_MARGIN = 2 << 20
 """Room below the limit for functions that do not check it, BLAS among them."""
 _WARM_STACK = 4 << 20
 """How much of a stack keeps its pages between calls."""
-_SMALLEST_STACK = 1 << 16
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
@@ -42,7 +41,7 @@ def new_context(f: Code) -> None:
     context = cpython.calloc(f, 1, s.CONTEXT_SIZE)
     limit = f.variable(I64, _setting(f, "stack_limit"))
     with f.loop() as failed:
-        f.leave_if(context.eq(0) | (limit.value < _SMALLEST_STACK), failed)
+        f.leave_if(context.eq(0) | (limit.value < settings.SMALLEST_STACK), failed)
         size = (limit.value & -64) + _STACK_MARGIN
         with f.when((probe := _map(f, size * 4, 0)).ne(0)):
             cpython.munmap(f, probe, size * 4)

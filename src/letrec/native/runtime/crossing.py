@@ -56,6 +56,11 @@ def hold(f: Code, new: Value) -> None:
     f.ret(new)
 
 
+def call(f: Code, function: object, *args: Value) -> Value:
+    """What a Python function returns, held."""
+    return hold(f, cpython.call_with(f, f.module.object(f, function), f.spill(args), len(args), 0))
+
+
 @shared(VOID, PTR, attributes="alwaysinline")
 def keep(f: Code, borrowed: Value) -> None:
     heap.append(f, f.context + s.HELD.offset, 8)[s.POINTER] = borrowed
@@ -321,10 +326,7 @@ def is_dict_of(f: Code, python: Value, keys: Value) -> None:
         position, slot = f.spill([f.value(I64, 0)]), f.reserve(PTR)
         with f.range(0, keys[cpython.SIZE]) as index:
             cpython.dict_next(f, python, position, slot, 0)
-            key, wanted = (
-                slot[s.POINTER],
-                (keys + index * 8)[Field(cpython.TUPLE_ITEMS_OFFSET, PTR)],
-            )
+            key, wanted = slot[s.POINTER], (keys + index * 8)[cpython.tuple_item(0)]
             with f.when(key.ne(wanted)):
                 f.leave_if(key[cpython.CLASS].ne(f.module.object(f, str)), no)
                 f.leave_if(cpython.compare_strings(f, key, wanted).ne(0), no)

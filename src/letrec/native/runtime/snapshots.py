@@ -30,22 +30,17 @@ def _convert(f: Code, snapshot: Value, read: Value, box: Value) -> None:
         f.context[field] = word
 
 
-def _call(f: Code, function: object, *args: Value) -> Value:
-    callee = f.module.object(f, function)
-    return crossing.hold(f, cpython.call_with(f, callee, f.spill(args), len(args), 0))
-
-
 def _image(f: Code, snapshot: Value, read: Value, size: Value) -> Value:
     reader = crossing.hold(f, cpython.new_int(f, read.convert("ptrtoint", I64)))
     key = snapshot, f.context[s.PROGRAM], reader
-    image = _call(f, snapshots.find_image, *key)
+    image = crossing.call(f, snapshots.find_image, *key)
     with f.when(image[cpython.SIZE].eq(0)):
         held = (f.context + s.HELD.offset)[s.LENGTH]
         seen, f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], False
         _convert(f, snapshot, read, box := images.begin(f, image, size))
         box[_HAS_NUMPY_FLOAT], f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], seen
         f.context[s.IMAGE] = 0
-        _call(f, snapshots.keep_image, *key, image)
+        crossing.call(f, snapshots.keep_image, *key, image)
         crossing.drop_held(f, held)
     box = images.first_object(image)
     f.context[s.SAW_NUMPY_FLOAT] |= box[_HAS_NUMPY_FLOAT]

@@ -10,11 +10,9 @@ constants, and does its tail in one masked step, since each element would be a c
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,10 +22,11 @@ from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native import linker
-from letrec.native.assembly import I32, I64, VOID, Code, Routine, Value, Variable, aggregate, vector
+from letrec.native.assembly import I64, VOID, Code, Routine, Value, aggregate, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
+from letrec.native.lowering.reductions import Accumulator, identity
 from letrec.native.lowering.scalars import dtype_of
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
@@ -136,61 +135,6 @@ class _Stream:
         return replace(self, strides=[*self.strides[:-1], inner])
 
 
-class _Accumulator:
-    """Combines values in registers. Sums of float32 are kept in float64, to stay accurate.
-
-    Vectors of floats go to several totals in turn, so that no step waits for the one before it.
-    """
-
-    def __init__(
-        self, f: Code, op: Primitive, dtype: np.dtype[Any], lanes: int = 1, totals: int = 1
-    ) -> None:
-        self.op, self.dtype = op, dtype
-        self.wide = np.dtype(np.float64) if op is ops.ADD and dtype.kind == "f" else dtype
-        start = f.value(vector(scalar_type(self.wide), lanes), _identity(op, dtype))
-        self.total, *self.waiting = (
-            Variable(start) for _ in range(totals if dtype.kind == "f" else 1)
-        )
-
-    def _combine(self, a: Value, b: Value) -> Value:
-        return scalars.apply(self.op, self.wide, a, b)
-
-    def add(self, value: Value, mask: Value | None = None) -> None:
-        if mask is not None:
-            value = mask.select(value, _identity(self.op, self.dtype))
-        updated = self._combine(self.total.value, scalars.cast(value, self.dtype, self.wide))
-        queue = [*(total.value for total in self.waiting), updated]
-        for total, moved in zip([self.total, *self.waiting], queue, strict=True):
-            total.value = moved
-
-    def absorb(self, other: _Accumulator) -> None:
-        """Take in every lane of another accumulator."""
-        value = reduce(self._combine, (total.value for total in [other.total, *other.waiting]))
-        f = value.code
-        while (lanes := value.lanes // 2) > 1:
-            halves = []
-            for start in (0, lanes):
-                order = ", ".join(f"i32 {start + lane}" for lane in range(lanes))
-                shuffle = f"shufflevector {value}, {value}, {vector(I32, lanes)} <{order}>"
-                halves.append(f.emit(vector(value.element, lanes), shuffle))
-            value = self._combine(*halves)
-        last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
-        self.total.value = self._combine(self.total.value, self._combine(*last))
-
-    def result(self) -> Value:
-        return scalars.cast(self.total.value, self.wide, self.dtype)
-
-
-def _identity(op: Primitive, dtype: np.dtype[Any]) -> float:
-    if op is ops.ADD:
-        return 0
-    if dtype.kind in "fb":
-        low, high = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
-    else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return low if op is ops.MAXIMUM else high
-
-
 @dataclass(frozen=True)
 class _Output:
     """Where the values of a sink go. They are stored if there is no `op`, and else combined.
@@ -202,7 +146,7 @@ class _Output:
     op: Primitive | None
     stream: _Stream | None
     is_target: bool = False
-    accumulator: _Accumulator | None = None
+    accumulator: Accumulator | None = None
 
 
 Input = _Stream | Value
@@ -286,23 +230,23 @@ class _Writer:
         f.ret(*words)
         return words
 
-    def _outputs(self) -> tuple[list[_Output], list[Value | _Accumulator]]:
+    def _outputs(self) -> tuple[list[_Output], list[Value | Accumulator]]:
         f, targets = self.f, iter(self.targets)
         outputs: list[_Output] = []
-        results: list[Value | _Accumulator] = []
+        results: list[Value | Accumulator] = []
         for sink, value in zip(self.kernel.sinks, self.produced, strict=True):
             dtype = dtype_of(value)
             if isinstance(sink, Into):
                 outputs.append(_Output(ops.ADD if sink.add else None, next(targets), True))
             elif isinstance(sink, Reduce) and sink.axes is None:
-                results.append(total := _Accumulator(f, sink.op, dtype))
+                results.append(total := Accumulator(f, sink.op, dtype))
                 outputs.append(_Output(sink.op, None, accumulator=total))
             else:
                 op = None if isinstance(sink, Fresh) else sink.op
                 extents = _result_extents(sink, self.extents)
                 view = View.fresh(dtype, new_buffer(f, dtype, extents, op is ops.ADD), extents)
                 if op and op is not ops.ADD:
-                    self._fill(view, _identity(op, dtype))
+                    self._fill(view, identity(op, dtype))
                 results.append(view.owner)
                 outputs.append(_Output(op, _Stream(dtype, view.data, view.strides)))
         return outputs, results
@@ -338,7 +282,7 @@ class _Writer:
     def _row(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
         f = self.f
         outputs = [
-            replace(o, accumulator=_Accumulator(f, o.op, o.stream.dtype))
+            replace(o, accumulator=Accumulator(f, o.op, o.stream.dtype))
             if o.op and o.stream and not o.stream.spans
             else o
             for o in outputs
@@ -382,7 +326,7 @@ class _Writer:
         wide_inputs = [self._widen(operand) for operand in inputs]
         totals = max(_TOTALS // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
         wide_outputs = [
-            replace(o, accumulator=a and _Accumulator(f, a.op, a.dtype, lanes, totals))
+            replace(o, accumulator=a and Accumulator(f, a.op, a.dtype, lanes, totals))
             for o in outputs
             for a in [o.accumulator]
         ]

@@ -156,3 +156,11 @@ def test_draws_from_the_modules_own_stream_advance_it(target):
     wanted = [draw(), draw()]
     random.seed(3)
     assert [letrec.jit(draw, target=target)(), draw()] == wanted
+
+
+@pytest.mark.parametrize("x", [-2.0, -0.0, 2.0, -2.5, -math.inf])
+def test_zeros_have_the_signs_of_cpython(x):
+    def f(x):
+        return math.modf(x), cmath.sin(1), cmath.cos(1)
+
+    assert repr(letrec.jit(f, target="interpret")(x)) == repr(f(x))

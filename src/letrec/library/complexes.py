@@ -173,13 +173,18 @@ def sinh(z: Any, /) -> Any:
 
 @implements(cmath.cos)
 def cos(z: Any, /) -> Any:
-    return cosh(complex(-z.imag, z.real))
+    return cosh(complex(-float(z.imag), z.real))
+
+
+def _turned(function: Any, z: Any) -> Any:
+    """`function(i z) / i`, which keeps the signs of zeros."""
+    result = function(complex(-float(z.imag), z.real))
+    return pair(result.imag, -result.real)
 
 
 @implements(cmath.sin)
 def sin(z: Any, /) -> Any:
-    turned = sinh(complex(-z.imag, z.real))
-    return pair(turned.imag, -turned.real)
+    return _turned(sinh, z)
 
 
 @implements(cmath.tanh)
@@ -189,12 +194,6 @@ def tanh(z: Any, /) -> Any:
     secant = 1 / math.cosh(z.real) if abs(z.real) < 700 else 0.0
     scale = 1 + (real * imag) ** 2
     return pair(real * (1 + imag * imag) / scale, imag / scale * secant * secant)
-
-
-def _turned(function: Any, z: Any) -> Any:
-    """`function(i z) / i`, which keeps the signs of zeros."""
-    result = function(complex(-float(z.imag), z.real))
-    return pair(result.imag, -result.real)
 
 
 @implements(cmath.tan)

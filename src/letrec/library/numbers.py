@@ -300,7 +300,10 @@ def spacing(x: Any, /) -> float:
 def fraction_and_whole(number: Any, /) -> Any:
     x = float(number)
     whole = float(np.trunc(x))
-    return math.copysign(0.0, x) if whole == x and not is_finite(x) else x - whole, whole
+    if is_infinite(x):
+        return math.copysign(0.0, x), whole
+    # A fraction of zero has the sign of `x` too, and `copysign` would cut its slope.
+    return x - whole if math.copysign(1.0, x) > 0 else -(whole - x), whole
 
 
 @implements(math.remainder)

@@ -85,3 +85,11 @@ def known(value: Any) -> Any:
 @compile_time
 def refuse(what: str) -> Any:
     raise NotImplementedError(f"{what} is not supported")
+
+
+@compile_time
+def one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
+    """An option, which has to be a constant among these."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    return value

@@ -194,13 +194,11 @@ def map_table(function: Any, table: Any, *others: Any) -> Any:
     for other in others:
         if len(other) != len(table) or not all(key in other for key in table):
             raise ValueError("tree_map needs values of one structure, but the keys of dicts differ")
-    mapped = {key: function(value, *each(lookup_in, others, key)) for key, value in table.items()}
+    mapped = {
+        key: function(value, *each(operator.getitem, others, key)) for key, value in table.items()
+    }
     if isinstance(table, collections.defaultdict):
         return new_default_table(table.default_factory, mapped)
     if isinstance(table, collections.OrderedDict):
         return new_ordered_table(mapped)
     return fill(Tally(), mapped) if isinstance(table, collections.Counter) else mapped
-
-
-def lookup_in(table: Any, key: Any) -> Any:
-    return table[key]

@@ -227,6 +227,12 @@ def as_operand(value: Any) -> Any:
     return array(value) if is_listed(value) or has_array_method(value) else value
 
 
+def scalar_like(value: Any, number: int) -> Any:
+    """`number` as a scalar that is promoted as the operand `value` is."""
+    is_numpy = isinstance(value, (np.ndarray, np.generic))
+    return convert(number, value.dtype) if is_numpy else type(value)(number)
+
+
 def as_floats(a: Any) -> Any:
     """An array of floats, in double precision unless it has a precision of its own."""
     a = asarray(a)
@@ -242,6 +248,12 @@ def as_inexact(a: Any) -> Any:
 def unwrapped(a: Any) -> Any:
     """A scalar for an array without axes, which is what most of NumPy returns."""
     return a[()] if a.ndim == 0 else a
+
+
+@compile_time
+def result_class(function: Any) -> type:
+    """The named tuple that a function of NumPy's returns. It has no public name."""
+    return type(function(np.eye(1)))
 
 
 @implements(np.fromiter)

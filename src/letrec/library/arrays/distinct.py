@@ -6,18 +6,12 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import asarray
+from letrec.library.arrays.creation import asarray, result_class
 from letrec.library.arrays.dtypes import BOOL, INT
 from letrec.library.arrays.joining import concatenate
+from letrec.library.arrays.mapping import map_elements
 from letrec.library.arrays.shapes import as_vector, move_axis, reshaped
-from letrec.library.arrays.sorting import (
-    insertion_point,
-    lexsort,
-    map_elements,
-    result_class,
-    sort,
-    sorting_order,
-)
+from letrec.library.arrays.sorting import insertion_point, lexsort, sort, sorting_order
 from letrec.library.intrinsics import allocate, known, load, store
 
 

@@ -23,6 +23,7 @@ from letrec.library.intrinsics import (
     fill,
     is_fixed,
     load,
+    one_of,
     pick,
     primitive,
     refuse,
@@ -255,16 +256,9 @@ def take(
     return into(out, _take(asarray(a), integer_indices(indices), axis, mode))
 
 
-@compile_time
-def _index_mode(mode: str) -> str:
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be one of 'clip', 'raise', or 'wrap', not {mode!r}")
-    return mode
-
-
 def in_range(indices: Any, extent: int, mode: str) -> Any:
     """Indices after wrapping or clipping. In the mode "raise", using them does the check."""
-    if _index_mode(mode) == "raise":
+    if one_of("mode", mode, ("clip", "raise", "wrap")) == "raise":
         return indices
     return asarray(indices % extent if mode == "wrap" else np.clip(indices, 0, extent - 1))
 

@@ -1,4 +1,4 @@
-"""Calling a function of the user's on each element or vector of an array."""
+"""Calling a function on each element or vector of an array."""
 
 from functools import partial
 from typing import Any
@@ -6,18 +6,29 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, Axis, implements
-from letrec.library.arrays.creation import array, asarray
+from letrec.library.arrays.creation import array, asarray, unwrapped
 from letrec.library.arrays.dtypes import as_dtype
-from letrec.library.arrays.shapes import move_axis, one_axis, reshaped, stretched
+from letrec.library.arrays.shapes import as_vector, move_axis, one_axis, reshaped, stretched
 from letrec.library.intrinsics import (
     allocate,
     broadcast_shape,
+    convert,
     is_fixed,
+    load,
     promoted,
     refuse,
+    store,
     unrolled,
 )
 from letrec.library.sequences import each
+
+
+def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
+    """`function(element, *args)` for each element, where that is more than a formula."""
+    elements, result = as_vector(a), allocate((a.size,), dtype)
+    for index in range(len(elements)):
+        store(result, index, convert(function(load(elements, index), *args), dtype))
+    return unwrapped(reshaped(result, *a.shape))
 
 
 @implements(np.apply_along_axis)

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import (
-    asarray,
-)
+from letrec.library.arrays.creation import asarray
 from letrec.library.arrays.indexing import take
 from letrec.library.arrays.joining import place_along
 from letrec.library.intrinsics import (

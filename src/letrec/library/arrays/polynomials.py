@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, implements
+from letrec.library.arrays.convolution import convolve
 from letrec.library.arrays.creation import array, as_inexact, asarray, zeros, zeros_like
-from letrec.library.arrays.numerics import convolve
 from letrec.library.arrays.shapes import at_least_1d
 from letrec.library.intrinsics import as_index, is_complex, pick, promoted, refuse, unrolled
 

@@ -47,9 +47,15 @@ def one_axis(axis: int, rank: int) -> int:
 
 
 @compile_time
+def listed_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """The axes that an `axis` argument names, in its own order."""
+    return normalize_axis_tuple(range(rank) if axis is None else axis, rank)
+
+
+@compile_time
 def some_axes(axis: Any, rank: int) -> tuple[int, ...]:
-    """The axes that an `axis` argument names, in order."""
-    return tuple(sorted(normalize_axis_tuple(range(rank) if axis is None else axis, rank)))
+    """The same axes, ascending."""
+    return tuple(sorted(listed_axes(axis, rank)))
 
 
 @compile_time

@@ -7,8 +7,9 @@ import numpy as np
 from letrec.custom import custom_jvp
 from letrec.library.arrays.arguments import ArrayLike, Axis, implements
 from letrec.library.arrays.assignment import assign
-from letrec.library.arrays.creation import array, asarray, unwrapped
+from letrec.library.arrays.creation import array, asarray
 from letrec.library.arrays.dtypes import COMPLEX, INT
+from letrec.library.arrays.mapping import map_elements
 from letrec.library.arrays.shapes import (
     as_vector,
     axes_last,
@@ -16,12 +17,10 @@ from letrec.library.arrays.shapes import (
     move_axis,
     one_axis,
     over_stacks,
-    reshaped,
 )
 from letrec.library.intrinsics import (
     allocate,
     as_index,
-    convert,
     is_complex,
     load,
     primitive,
@@ -174,14 +173,6 @@ def insertion_point(value: Any, vector: Any, after_equals: bool) -> int:
     return low
 
 
-def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
-    """`function(element, *args)` for each element, where that is more than a formula."""
-    elements, result = as_vector(a), allocate((a.size,), dtype)
-    for index in range(len(elements)):
-        store(result, index, convert(function(load(elements, index), *args), dtype))
-    return unwrapped(reshaped(result, *a.shape))
-
-
 @implements(np.searchsorted, np.ndarray.searchsorted)
 def search_sorted(
     a: ArrayLike, v: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
@@ -202,12 +193,6 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     if np.any(bins[1:] > bins[:-1]):
         raise ValueError("bins must be monotonically increasing or decreasing")
     return len(bins) - map_elements(insertion_point, x, INT, bins[::-1], not right)
-
-
-@compile_time
-def result_class(function: Any) -> type:
-    """The named tuple that a function of NumPy's returns. It has no public name."""
-    return type(function(np.eye(1)))
 
 
 @implements(np.lexsort)

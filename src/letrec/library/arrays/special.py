@@ -17,9 +17,7 @@ from letrec.library.intrinsics import convert, known, primitive, promoted, selec
 from letrec.primitives.scalar import ERF, ERFC
 
 _STIRLING_FROM = 10
-_STIRLING = tuple(float(b) / (n * (n - 1)) for n, b in enumerate(special.bernoulli(16)) if n > 1)[
-    ::2
-]
+_STIRLING = tuple(float(special.bernoulli(16)[n]) / (n * (n - 1)) for n in range(2, 17, 2))
 _STIRLING_SLOPES = tuple((2 * n + 1) * term for n, term in enumerate(_STIRLING))
 _AROUND_TWO = (1 - np.euler_gamma, *((-1) ** k * float(special.zetac(k)) / k for k in range(2, 27)))
 """The Taylor coefficients of log Γ(2 + z) / z, enough of them for |z| ≤ 1/2."""

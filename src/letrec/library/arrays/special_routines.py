@@ -14,13 +14,12 @@ from scipy import special
 from letrec.custom import custom_jvp
 from letrec.library import registry
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import as_operand, asarray, unwrapped
+from letrec.library.arrays.creation import as_operand, asarray, scalar_like, unwrapped
 from letrec.library.arrays.dtypes import FLOAT
 from letrec.library.arrays.shapes import as_vector, reshaped, stretched
 from letrec.library.intrinsics import (
     allocate,
     broadcast_shape,
-    convert,
     load,
     primitive,
     select,
@@ -67,20 +66,14 @@ def _result_dtype(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     return ufunc(*operands).dtype
 
 
-def _sample(value: Any) -> Any:
-    """A constant that is promoted as this operand is."""
-    return (
-        convert(1, value.dtype) if isinstance(value, (np.ndarray, np.generic)) else type(value)(1)
-    )
-
-
 def _doubles(value: Any, shape: Any) -> Any:
     return as_vector(stretched(asarray(value, FLOAT), shape))
 
 
 def _apply(ufunc: Any, *given: Any) -> Any:
     operands = each(as_operand, given)
-    dtype, shape = _result_dtype(ufunc, each(_sample, operands)), broadcast_shape(*operands)
+    dtype = _result_dtype(ufunc, each(scalar_like, operands, 1))
+    shape = broadcast_shape(*operands)
     vectors = each(_doubles, operands, shape)
     result = _evaluate(ufunc, vectors[:-1], vectors[-1])
     return unwrapped(asarray(reshaped(result, *shape), dtype))

@@ -79,7 +79,7 @@ def deviation(
 
 
 def flat_root(spread: Any) -> Any:
-    """A square root whose slope at zero is zero, as that of a norm is."""
+    """A square root whose slope at zero is zero, as that of `abs` is."""
     return select(spread == 0, 0, np.sqrt(spread))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats
 from letrec.library.arrays.dtypes import FLOAT
-from letrec.library.arrays.sorting import map_elements
+from letrec.library.arrays.mapping import map_elements
 from letrec.library.intrinsics import convert
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from letrec.custom import custom_jvp, stop_gradient
 from letrec.library.arrays.arguments import ArrayLike, implements
-from letrec.library.arrays.creation import array
-from letrec.library.arrays.sorting import result_class
+from letrec.library.arrays.creation import array, result_class
 from letrec.library.intrinsics import (
     allocate,
     convert,

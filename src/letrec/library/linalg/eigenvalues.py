@@ -8,9 +8,8 @@ import numpy as np
 from letrec.custom import custom_jvp
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.complex_parts import conjugated
-from letrec.library.arrays.creation import array
+from letrec.library.arrays.creation import array, result_class
 from letrec.library.arrays.dtypes import COMPLEX, common_dtype
-from letrec.library.arrays.sorting import result_class
 from letrec.library.intrinsics import is_complex, select
 from letrec.library.linalg import lapack
 from letrec.library.linalg.stacks import (

@@ -11,6 +11,7 @@ from letrec.library.arrays.complex_parts import squared_size
 from letrec.library.arrays.creation import as_inexact, asarray
 from letrec.library.arrays.reductions import largest, smallest, total
 from letrec.library.arrays.shapes import expand_dims, move_axis, size_of, some_axes
+from letrec.library.arrays.statistics import flat_root
 from letrec.library.intrinsics import known, select
 from letrec.library.linalg.singular_values import singular_values
 from letrec.library.linalg.stacks import (
@@ -23,9 +24,7 @@ from letrec.library.registry import compile_time
 
 
 def length(x: Any, axis: Any, keepdims: bool) -> Any:
-    squares = total(squared_size(x), axis, None, None, keepdims)
-    # The choice gives the norm a slope of zero at the origin, as `abs` has.
-    return select(squares == 0, 0, np.sqrt(squares))
+    return flat_root(total(squared_size(x), axis, None, None, keepdims))
 
 
 def _peak(sizes: Any, order: Any, axis: Any, keepdims: bool) -> Any:

@@ -8,9 +8,8 @@ import numpy as np
 from letrec.custom import custom_jvp, stop_gradient
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.complex_parts import conjugated
-from letrec.library.arrays.creation import array, asarray
+from letrec.library.arrays.creation import array, asarray, result_class
 from letrec.library.arrays.dtypes import float_limits
-from letrec.library.arrays.sorting import result_class
 from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.linalg import lapack, stacks
 from letrec.library.linalg.stacks import (

@@ -9,10 +9,10 @@ from letrec.frontend.ops import Intrinsic
 from letrec.library.arrays.creation import array, as_shape, asarray, zeros
 from letrec.library.arrays.dtypes import FLOAT, INT
 from letrec.library.arrays.shapes import broadcast_shapes, broadcast_to, over_stacks
-from letrec.library.intrinsics import fill, load, store
+from letrec.library.intrinsics import fill, load, one_of, store
 from letrec.library.random.discrete import binomial_setup
 from letrec.library.random.draws import call, counts, inactive, require, standard
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import implements
 from letrec.library.sequences import each
 
 warn = Intrinsic("warn")
@@ -24,13 +24,6 @@ _INDEFINITE = "covariance is not symmetric positive-semidefinite."
 
 def _leading(size: Any) -> Any:
     return () if size is None else as_shape(size)
-
-
-@compile_time
-def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}")
-    return value
 
 
 def _root(cov: Any, method: str, tol: Any) -> Any:
@@ -55,8 +48,8 @@ def multivariate_normal(
     *,
     method: str = "svd",
 ) -> Any:
-    method = _one_of("method", method, ("svd", "eigh", "cholesky"))
-    reaction = _one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
+    method = one_of("method", method, ("svd", "eigh", "cholesky"))
+    reaction = one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
     mean, cov = asarray(mean), asarray(cov, FLOAT)
     if mean.ndim != 1 or cov.ndim != 2 or cov.shape != (len(mean), len(mean)) or not len(mean):
         raise ValueError("mean must be a vector, and cov a square matrix of the same length")

@@ -1,4 +1,4 @@
-"""Differences, integrals, interpolation, polynomials and convolution."""
+"""Differences along an axis, and the slopes and integrals of samples."""
 
 import math
 from typing import Any
@@ -6,42 +6,28 @@ from typing import Any
 import numpy as np
 
 from letrec.library.arrays.arguments import ArrayLike, Axis, implements
-from letrec.library.arrays.complex_parts import conjugated
-from letrec.library.arrays.creation import (
-    array,
-    as_floats,
-    as_inexact,
-    as_operand,
-    asarray,
-)
-from letrec.library.arrays.dtypes import BOOL, FLOAT
+from letrec.library.arrays.creation import array, as_floats, as_inexact, as_operand, asarray
+from letrec.library.arrays.dtypes import BOOL
 from letrec.library.arrays.joining import concatenate
 from letrec.library.arrays.reductions import total
 from letrec.library.arrays.shapes import (
     as_vector,
-    at_least_1d,
     expand_dims,
+    listed_axes,
     move_axis,
     one_axis,
     other_axes,
     sliced,
     stretched,
 )
-from letrec.library.arrays.sorting import insertion_point, map_elements
 from letrec.library.intrinsics import (
     allocate,
     fill,
-    from_parts,
-    is_complex,
     known,
-    load,
-    narrow,
     promoted,
     select,
-    store,
     unrolled,
 )
-from letrec.library.registry import compile_time
 from letrec.library.sequences import with_item
 
 
@@ -75,17 +61,12 @@ def _difference(a: Any, axis: int) -> Any:
     return later != earlier if a.dtype is BOOL else later - earlier
 
 
-@compile_time
-def _listed_axes(axis: Any, rank: int) -> tuple[int, ...]:
-    return np.lib.array_utils.normalize_axis_tuple(range(rank) if axis is None else axis, rank)
-
-
 @implements(np.gradient)
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int = 1) -> Any:
     f = asarray(f)
     if f.dtype is BOOL:
         raise TypeError("the gradient of booleans is not defined")
-    axes = _listed_axes(axis, f.ndim)
+    axes = listed_axes(axis, f.ndim)
     if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0]) > 0):
         raise TypeError("invalid number of arguments")
     slopes: Any = ()
@@ -155,106 +136,3 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: Axis
         else:
             dx = differences(x, 1, axis)
     return total(dx * (sliced(y, along, 1, None) + sliced(y, along, None, -1)) / 2.0, axis)
-
-
-@implements(np.interp)
-def interpolate(
-    x: ArrayLike,
-    xp: ArrayLike,
-    fp: ArrayLike,
-    left: Any = None,
-    right: Any = None,
-    period: Any = None,
-) -> Any:
-    if period is not None:
-        if period == 0:
-            raise ValueError("period must be a non-zero value")
-        if xp.shape != fp.shape:
-            raise ValueError("fp and xp must be vectors of the same length")
-        knots, span = asarray(xp, FLOAT) % abs(period), abs(period)
-        order = np.argsort(knots)
-        knots, values = knots[order], fp[order]
-        knots = concatenate((knots[-1:] - span, knots, knots[:1] + span))
-        return interpolate(
-            asarray(x, FLOAT) % span, knots, concatenate((values[-1:], values, values[:1]))
-        )
-    if is_complex(fp):
-        real = interpolate(x, xp, fp.real, _part(left, "real"), _part(right, "real"))
-        return from_parts(
-            real, interpolate(x, xp, fp.imag, _part(left, "imag"), _part(right, "imag"))
-        )
-    knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
-    if knots.ndim != 1 or knots.shape != values.shape:
-        raise ValueError("fp and xp must be vectors of the same length")
-    if len(knots) == 0 and (np.size(x) > 0 or _always_needs_knots()):
-        raise ValueError("array of sample points is empty")
-    return map_elements(_interpolated, asarray(x, FLOAT), FLOAT, knots, values, left, right)
-
-
-@compile_time
-def _always_needs_knots() -> bool:
-    """Later versions of NumPy need none where there is nothing to interpolate."""
-    return np.lib.NumpyVersion(np.__version__) < "2.5.0"
-
-
-def _part(value: Any, name: str) -> Any:
-    return None if value is None else getattr(value, name)
-
-
-def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
-    last = len(knots) - 1
-    if x != x and last > 0:
-        return x
-    if x < load(knots, 0):
-        return load(values, 0) if left is None else np.float64(left)
-    if x > load(knots, last) and right is not None:
-        return np.float64(right)
-    at = max(insertion_point(x, knots, True) - 1, 0)
-    if at == last:
-        return load(values, last)
-    x0, x1, y0, y1 = load(knots, at), load(knots, at + 1), load(values, at), load(values, at + 1)
-    slope = (y1 - y0) / (x1 - x0)
-    value = slope * (x - x0) + y0
-    if value == value:
-        return value
-    # Next to an infinite value, the other end may still give a number.
-    return y0 if x == x0 or y0 == y1 else slope * (x - x1) + y1
-
-
-@compile_time
-def _convolution_mode(mode: str) -> str:
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f"mode must be one of 'valid', 'same', or 'full', not {mode!r}")
-    return mode
-
-
-def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
-    """The sums of `a[k + i] * v[i]`. `round_up` says where the middle of an even overhang is."""
-    if a.ndim != 1 or v.ndim != 1 or len(a) == 0 or len(v) == 0:
-        raise ValueError("convolution and correlation need two vectors that are not empty")
-    overhang, longest = min(len(a), len(v)) - 1, max(len(a), len(v))
-    if mode == "full":
-        skipped, count = 0, longest + overhang
-    elif mode == "same":
-        skipped, count = (overhang + round_up) // 2, longest
-    else:
-        skipped, count = overhang, longest - overhang
-    result = allocate((count,), promoted(a, v))
-    for index in range(count):
-        shift = index + skipped - (len(v) - 1)
-        first = max(-shift, 0)
-        size = min(len(v), len(a) - shift) - first
-        products = narrow(a, 0, shift + first, size) * narrow(v, 0, first, size)
-        store(result, index, total(products, dtype=result.dtype))
-    return result
-
-
-@implements(np.convolve)
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Any:
-    return _correlated(at_least_1d(a), at_least_1d(v)[::-1], _convolution_mode(mode), False)
-
-
-@implements(np.correlate)
-def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Any:
-    a, v = asarray(a), asarray(v)
-    return _correlated(a, conjugated(v), _convolution_mode(mode), a.size < v.size)

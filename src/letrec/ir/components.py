@@ -1,4 +1,4 @@
-"""Strongly connected components: the one routine behind every question about cycles."""
+"""Algorithms on any directed graph: strongly connected components, reach and fixed points."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator

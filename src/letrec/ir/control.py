@@ -6,8 +6,9 @@ restart, which may lie several levels out, so `break` and an early `return` copy
 
 from collections.abc import Sequence
 
-from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.traversal import named_graph
 from letrec.ir.types import ANY, EXCEPTION, NONE, Scalar, Type, same_representation
 
 
@@ -27,10 +28,7 @@ def require_flow(node: Apply, values: Sequence[Node], targets: Sequence[Node]) -
 
 def callee(node: Apply) -> Graph | None:
     """The graph that the first operand names, if it is a constant."""
-    function = node.args[0]
-    if isinstance(function, Constant) and isinstance(function.value, Graph):
-        return function.value
-    return None
+    return named_graph(node.args[0])
 
 
 def _call(node: Apply) -> Type:
@@ -81,7 +79,7 @@ CALL = Primitive("call", _call, effect=~Effect.NONE)
 IF = Primitive("if", _if)
 """`if(test) {then} {else}`."""
 BLOCK = Primitive("block", _one_region)
-"""`block {body}`: a label to exit to."""
+"""`block(*values) {body}`: a label to exit to. The body's parameters take the values."""
 LOOP = Primitive("loop", _one_region)
 """`loop(*initial) {body}`: the body's parameters are the variables that go round."""
 EXIT = Primitive("exit", _exit, terminates=True)

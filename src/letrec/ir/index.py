@@ -20,7 +20,7 @@ Use = tuple[Apply, int]
 """A node, and the index of one of its operands."""
 
 
-class Record:
+class FunctionRecord:
     """What is known of one managed function, regions included. Dicts serve as ordered sets.
 
     A function that is no root has a mentioner of lower `rank`. That proves it reachable, so the
@@ -31,8 +31,8 @@ class Record:
         self.graph = graph
         self.serial = serial
         self.rank = rank
-        self.mentions: dict[Record, int] = {}
-        self.mentioners: dict[Record, int] = {}
+        self.mentions: dict[FunctionRecord, int] = {}
+        self.mentioners: dict[FunctionRecord, int] = {}
         self.sites: dict[Use, None] = {}
         self.captures: dict[Node, dict[Use, None]] = {}
         self.primitives: dict[Primitive, int] = {}
@@ -45,21 +45,23 @@ class Summary(Generic[T]):
     all that it mentions have, so forgetting stops at the first mentioner that has none.
     """
 
-    def __init__(self, solve: Callable[[list[Record], dict[Record, T]], None]) -> None:
+    def __init__(
+        self, solve: Callable[[list[FunctionRecord], dict[FunctionRecord, T]], None]
+    ) -> None:
         self._solve = solve
-        self._known: dict[Record, T] = {}
+        self._known: dict[FunctionRecord, T] = {}
 
-    def __getitem__(self, record: Record) -> T:
+    def __getitem__(self, record: FunctionRecord) -> T:
         known = self._known
         if record not in known:
             for component in strongly_connected([record], self._unknown):
                 self._solve(component, known)
         return known[record]
 
-    def _unknown(self, record: Record) -> list[Record]:
+    def _unknown(self, record: FunctionRecord) -> list[FunctionRecord]:
         return [other for other in record.mentions if other not in self._known]
 
-    def forget(self, record: Record) -> None:
+    def forget(self, record: FunctionRecord) -> None:
         if record not in self._known:
             return
         todo = [record]
@@ -103,16 +105,16 @@ class Index:
 
     def __init__(self) -> None:
         self._roots: dict[Graph, None] = {}
-        self._records: dict[Graph, Record] = {}
-        self._home: dict[Apply, Record] = {}
+        self._records: dict[Graph, FunctionRecord] = {}
+        self._home: dict[Apply, FunctionRecord] = {}
         self._users: dict[Node, dict[Use, None]] = {}
         self._jumps: dict[Apply, dict[Apply, None]] = {}
         self._capture_count = 0
         # A function that a rollback brings back keeps its place in the order.
         self._serials: WeakKeyDictionary[Graph, int] = WeakKeyDictionary()
         self._next_serial = count()
-        self._unread: list[Record] = []
-        self._suspects: list[Record] = []
+        self._unread: list[FunctionRecord] = []
+        self._suspects: list[FunctionRecord] = []
         self._touched: list[Apply] = []
         self._released: list[Node] = []
         self._new_sites: list[Use] = []
@@ -182,35 +184,35 @@ class Index:
             graph = graph.owner.graph
         return graph
 
-    def _record(self, graph: Graph) -> Record:
+    def _record(self, graph: Graph) -> FunctionRecord:
         if graph not in self._records:
             raise IRError(f"{graph!r} is not a function of this manager")
         return self._records[graph]
 
-    def _record_around(self, graph: Graph) -> Record | None:
+    def _record_around(self, graph: Graph) -> FunctionRecord | None:
         return self._home.get(graph.owner) if graph.owner else self._records.get(graph)
 
     @staticmethod
-    def _graphs(records: Iterable[Record]) -> list[Graph]:
+    def _graphs(records: Iterable[FunctionRecord]) -> list[Graph]:
         return [record.graph for record in sorted(records, key=lambda record: record.serial)]
 
-    def _counted(self, counts: dict[Record, int]) -> dict[Graph, int]:
+    def _counted(self, counts: dict[FunctionRecord, int]) -> dict[Graph, int]:
         return {graph: counts[self._records[graph]] for graph in self._graphs(counts)}
 
     # What the analyses are told. `members` is false when only a count has changed.
 
-    def _mentions_changed(self, record: Record, members: bool) -> None:
+    def _mentions_changed(self, record: FunctionRecord, members: bool) -> None:
         raise NotImplementedError
 
-    def _captures_changed(self, record: Record, members: bool) -> None:
+    def _captures_changed(self, record: FunctionRecord, members: bool) -> None:
         raise NotImplementedError
 
-    def _primitives_changed(self, record: Record) -> None:
+    def _primitives_changed(self, record: FunctionRecord) -> None:
         raise NotImplementedError
 
     # Edges.
 
-    def _link(self, record: Record, use: Use, value: Node) -> None:
+    def _link(self, record: FunctionRecord, use: Use, value: Node) -> None:
         if uses := self._users.get(value):
             uses[use] = None
         else:
@@ -225,7 +227,7 @@ class Index:
         elif value.graph is not use[0].graph:
             self._note_capture(record, use, value)
 
-    def _unlink(self, record: Record, use: Use, value: Node) -> None:
+    def _unlink(self, record: FunctionRecord, use: Use, value: Node) -> None:
         _discard(self._users, value, use)
         if type(value) is not Constant:
             self._released.append(value)
@@ -238,13 +240,13 @@ class Index:
             if _count(target.mentioners, record, -1):
                 self._suspects.append(target)
 
-    def _note_capture(self, record: Record, use: Use, value: Node) -> None:
+    def _note_capture(self, record: FunctionRecord, use: Use, value: Node) -> None:
         if self.function_of(value) not in (record.graph, None):
             self._captures_changed(record, value not in record.captures)
             record.captures.setdefault(value, {})[use] = None
             self._capture_count += 1
 
-    def _forget_capture(self, record: Record, use: Use, value: Node) -> None:
+    def _forget_capture(self, record: FunctionRecord, use: Use, value: Node) -> None:
         if use in record.captures.get(value, ()):
             self._captures_changed(record, _discard(record.captures, value, use))
             self._capture_count -= 1
@@ -262,7 +264,7 @@ class Index:
 
     # Nodes.
 
-    def _enter(self, record: Record, nodes: Iterable[Apply]) -> None:
+    def _enter(self, record: FunctionRecord, nodes: Iterable[Apply]) -> None:
         for node in nodes:
             self._home[node] = record
             self._touched.append(node)
@@ -273,7 +275,7 @@ class Index:
             if _count(record.primitives, node.op, 1):
                 self._primitives_changed(record)
 
-    def _leave(self, record: Record, nodes: Iterable[Apply]) -> None:
+    def _leave(self, record: FunctionRecord, nodes: Iterable[Apply]) -> None:
         for node in nodes:
             del self._home[node]
             for index, value in enumerate(node.args):
@@ -348,10 +350,10 @@ class Index:
 
     # Functions.
 
-    def _acquire(self, graph: Graph, rank: int) -> Record:
+    def _acquire(self, graph: Graph, rank: int) -> FunctionRecord:
         if graph not in self._records:
             serial = self._serials.setdefault(graph, next(self._next_serial))
-            self._records[graph] = Record(graph, serial, rank)
+            self._records[graph] = FunctionRecord(graph, serial, rank)
             self._unread.append(self._records[graph])
         return self._records[graph]
 
@@ -367,7 +369,7 @@ class Index:
         reachable is gone, then rank again those that a proven function mentions.
         """
         todo, self._suspects = self._suspects, []
-        lost: dict[Record, None] = {}
+        lost: dict[FunctionRecord, None] = {}
         while todo:
             record = todo.pop()
             if record in lost or record.graph in self._roots:

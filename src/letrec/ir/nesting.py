@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from letrec.ir.components import fixed_point, reachable
-from letrec.ir.index import Index, Record, Summary
+from letrec.ir.index import FunctionRecord, Index, Summary
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.primitive import IRError, Primitive
 
@@ -43,22 +43,22 @@ class Nesting(Index):
         )
         self._known_well_nested = False
 
-    def _mentions_changed(self, record: Record, members: bool) -> None:
+    def _mentions_changed(self, record: FunctionRecord, members: bool) -> None:
         self._captures_changed(record, members)
         if members:
             self._groups.forget(record)
             self._primitives.forget(record)
 
-    def _captures_changed(self, record: Record, members: bool) -> None:
+    def _captures_changed(self, record: FunctionRecord, members: bool) -> None:
         self._answers.forget(record)
         if members:
             self._captured.forget(record)
             self._enclosing.forget(record)
 
-    def _primitives_changed(self, record: Record) -> None:
+    def _primitives_changed(self, record: FunctionRecord) -> None:
         self._primitives.forget(record)
 
-    def _cached(self, graph: Graph, question: str, answer: Callable[[Record], T]) -> T:
+    def _cached(self, graph: Graph, question: str, answer: Callable[[FunctionRecord], T]) -> T:
         record = self._record(graph)
         answers = self._answers[record]
         if question not in answers:
@@ -70,7 +70,7 @@ class Nesting(Index):
     def graphs_used_total(self, graph: Graph) -> list[Graph]:
         """The functions one or more mentions away: `graph` itself only if it is recursive."""
 
-        def search(record: Record) -> list[Graph]:
+        def search(record: FunctionRecord) -> list[Graph]:
             return self._graphs(reachable(record.mentions, lambda other: other.mentions))
 
         return list(self._cached(graph, "used", search))
@@ -88,14 +88,14 @@ class Nesting(Index):
         return self._primitives[self._record(graph)]
 
     def _solve_groups(
-        self, component: list[Record], known: dict[Record, tuple[Graph, ...]]
+        self, component: list[FunctionRecord], known: dict[FunctionRecord, tuple[Graph, ...]]
     ) -> None:
         cyclic = len(component) > 1 or component[0] in component[0].mentions
         known.update(dict.fromkeys(component, tuple(self._graphs(component)) if cyclic else ()))
 
     @staticmethod
     def _solve_primitives(
-        component: list[Record], known: dict[Record, frozenset[Primitive]]
+        component: list[FunctionRecord], known: dict[FunctionRecord, frozenset[Primitive]]
     ) -> None:
         found: set[Primitive] = set()
         for record in component:
@@ -125,7 +125,7 @@ class Nesting(Index):
     def children(self, graph: Graph) -> list[Graph]:
         """The functions whose parent is `graph`."""
 
-        def search(record: Record) -> list[Graph]:
+        def search(record: FunctionRecord) -> list[Graph]:
             bit = 1 << record.serial
             inner = reachable([record], lambda r: (m for m in r.mentions if self._mask(m) & bit))
             return [other for other in self._graphs(inner) if self.parent(other) is graph]
@@ -136,10 +136,10 @@ class Nesting(Index):
         """`graph` and all its descendants."""
         return list(self._cached(graph, "scope", self._scope))
 
-    def _scope(self, record: Record) -> list[Graph]:
+    def _scope(self, record: FunctionRecord) -> list[Graph]:
         inside = 0
 
-        def nested(outer: Record) -> list[Record]:
+        def nested(outer: FunctionRecord) -> list[FunctionRecord]:
             nonlocal inside
             inside |= 1 << outer.serial
             return [other for other in outer.mentions if self._mask(other) & inside]
@@ -149,7 +149,7 @@ class Nesting(Index):
     def free_variables_total(self, graph: Graph) -> dict[Node | Graph, int]:
         """The values and closures from outside the scope of `graph` that it uses, and how often."""
 
-        def search(record: Record) -> Counter[Node | Graph]:
+        def search(record: FunctionRecord) -> Counter[Node | Graph]:
             scope = self.scope(graph)
             inside = {None, *scope}
             found: Counter[Node | Graph] = Counter()
@@ -168,7 +168,7 @@ class Nesting(Index):
         """The values that a closure of `graph` must hold, for what it mentions too."""
         return list(self._captured[self._record(graph)]) if self._capture_count else []
 
-    def _mask(self, record: Record) -> int:
+    def _mask(self, record: FunctionRecord) -> int:
         if not self._capture_count:
             return 0
         if not self._known_well_nested:
@@ -193,7 +193,9 @@ class Nesting(Index):
             "which does not enclose it"
         )
 
-    def _solve_enclosing(self, component: list[Record], known: dict[Record, int]) -> None:
+    def _solve_enclosing(
+        self, component: list[FunctionRecord], known: dict[FunctionRecord, int]
+    ) -> None:
         masks = dict.fromkeys(component, 0)
         for record in component:
             for value in record.captures:
@@ -204,7 +206,7 @@ class Nesting(Index):
                 masks[record] |= 1 << self._serials[owner]
         known.update(masks)
 
-        def update(record: Record) -> bool:
+        def update(record: FunctionRecord) -> bool:
             mask = before = known[record]
             for other in record.mentions:
                 mask |= known[other]
@@ -214,12 +216,12 @@ class Nesting(Index):
         fixed_point(reversed(component), update, self._mentioners_if_cyclic(component))
 
     def _solve_captured(
-        self, component: list[Record], known: dict[Record, dict[Node, None]]
+        self, component: list[FunctionRecord], known: dict[FunctionRecord, dict[Node, None]]
     ) -> None:
         for record in component:
             known[record] = dict.fromkeys(self.free_variables(record.graph))
 
-        def update(record: Record) -> bool:
+        def update(record: FunctionRecord) -> bool:
             values, size = known[record], len(known[record])
             for other in self.graphs_used(record.graph):
                 needed = known[self._records[other]]
@@ -229,5 +231,5 @@ class Nesting(Index):
         fixed_point(reversed(component), update, self._mentioners_if_cyclic(component))
 
     @staticmethod
-    def _mentioners_if_cyclic(component: list[Record]) -> Callable[[Record], Any]:
+    def _mentioners_if_cyclic(component: list[FunctionRecord]) -> Callable[[FunctionRecord], Any]:
         return lambda record: record.mentioners if len(component) > 1 else ()

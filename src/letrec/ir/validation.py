@@ -80,7 +80,7 @@ class Validation:
                 todo += [site for site, _ in self.manager.graph_users(function)]
 
     def had(self, function: Graph, value: Node) -> bool:
-        """Whether an untouched node already captures `value`, which was checked in its day."""
+        """Whether an untouched node already captures `value`, and so was checked earlier."""
         uses = self.manager._records[function].captures.get(value, ())
         return any(user not in self.nodes for user, _ in uses)
 

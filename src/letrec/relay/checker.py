@@ -27,6 +27,7 @@ from letrec.relay.types import (
     Type,
     head,
     holes_in,
+    require_small,
     resolved,
     unify,
     widest,
@@ -240,7 +241,7 @@ class _Checker:
             case s.TupleOf():
                 found = Compound("tuple", tuple((yield self._types(node.items))))
                 with at(node.place):
-                    holes_in(found)
+                    require_small(found)
             case s.Projection():
                 found = self._projection(node, (yield self.type(node.source)))
             case s.RefOperation():
@@ -293,7 +294,7 @@ class _Checker:
 
         def result() -> Type:
             type_, call.operation = operator.apply(list(map(resolved, operands)), attributes)
-            holes_in(type_)
+            require_small(type_)
             return type_
 
         def holes() -> list[Hole]:

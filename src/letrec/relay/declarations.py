@@ -21,6 +21,7 @@ from letrec.relay.types import (
     Unfit,
     holes_in,
     is_dtype,
+    require_small,
 )
 
 
@@ -78,7 +79,7 @@ class Declarations:
             return Hole()
         with at(annotation.place):
             found = self._type(annotation, scope, 0)
-            holes_in(found)
+            require_small(found)
             return found
 
     def _type(self, node: Any, scope: Mapping[str, Parameter], depth: int) -> Type:

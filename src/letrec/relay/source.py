@@ -9,11 +9,11 @@ MAX_CHARACTERS = 8_000_000
 """Of program text. The metadata section, which holds the weights, does not count."""
 MAX_NESTING = 200
 
-NAME = r"(?:\w|/+(?=\w))+"
+_NAME = r"(?:\w|/+(?=\w))+"
 """A name may hold slashes, but not those that start a comment after it."""
 
 _LANDMARK = re.compile(
-    rf'[%@]{NAME}|"[^"\n]*"|//[^\n]*|/\*|#\[metadata\]|[(\[{{]|[)\]}}]', re.ASCII
+    rf'[%@]{_NAME}|"[^"\n]*"|//[^\n]*|/\*|#\[metadata\]|[(\[{{]|[)\]}}]', re.ASCII
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _CONTEXT = 60

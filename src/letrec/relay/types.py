@@ -155,6 +155,12 @@ def holes_in(type_: Type) -> list[Hole]:
     return [part for part in walk(type_) if isinstance(part, Hole)]
 
 
+def require_small(type_: Type) -> None:
+    """Raise `Unfit` if a type has too many parts, or nests too deep."""
+    for _ in walk(type_):
+        pass
+
+
 def resolved(type_: Type, chosen: Mapping[Parameter, Type] | None = None) -> Type:
     """A type without filled holes, and with some parameters replaced."""
 
@@ -164,7 +170,7 @@ def resolved(type_: Type, chosen: Mapping[Parameter, Type] | None = None) -> Typ
             return replace(part, parts=tuple([rebuild(inner) for inner in part.parts]))
         return chosen.get(part, part) if chosen and isinstance(part, Parameter) else part
 
-    holes_in(type_)
+    require_small(type_)
     return rebuild(type_)
 
 

@@ -6,17 +6,8 @@ from typing import Any
 import numpy as np
 
 from letrec.library.relay import elementwise as run
-from letrec.relay.operators.table import (
-    Dtype,
-    Ints,
-    Plan,
-    broadcast,
-    operator,
-    product,
-    require,
-    require_kind,
-    some_axes,
-)
+from letrec.relay.operators.checks import Ints, broadcast, product, require, require_kind, some_axes
+from letrec.relay.operators.table import Dtype, Plan, operator
 from letrec.relay.types import Tensor
 
 
@@ -95,12 +86,8 @@ def _reduction(name: str, function: Callable[..., Any], kinds: str) -> None:
         is_empty = product(tuple(x.shape[a] for a in axes)) == 0
         require(name in ("sum", "mean") or not is_empty, "there are no elements to choose from")
         shape = [1 if a in axes else x.shape[a] for a in range(x.rank) if keepdims or a not in axes]
-        return (
-            Tensor(tuple(shape), "int32" if name == "argmax" else x.dtype),
-            function,
-            axes,
-            keepdims,
-        )
+        dtype = "int32" if name == "argmax" else x.dtype
+        return Tensor(tuple(shape), dtype), function, axes, keepdims
 
 
 _reduction("sum", run.total, "if")

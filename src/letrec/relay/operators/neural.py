@@ -7,18 +7,16 @@ import numpy as np
 
 from letrec.library.relay import neural as run
 from letrec.library.relay.elementwise import mean
-from letrec.relay.operators.table import (
-    Dtype,
+from letrec.relay.operators.checks import (
     Ints,
-    Pairs,
-    Plan,
+    as_ints,
     broadcast,
     one_axis,
-    operator,
     require,
     require_kind,
     same_extent,
 )
+from letrec.relay.operators.table import Dtype, Pairs, Plan, operator
 from letrec.relay.types import Compound, Extent, Shape, Tensor
 
 
@@ -145,14 +143,14 @@ def _image(shape: Shape, dtype: str, layout: str, out_layout: str) -> tuple[Tens
 
 
 def _pair(value: Ints | int, name: str) -> Ints:
-    found = (value,) if isinstance(value, int) else value
+    found = as_ints(value)
     require(len(found) in (1, 2) and min(found) > 0, f"`{name}` must be two positive integers")
     return found[0], found[-1]
 
 
 def _padding(value: Ints | int) -> Pairs:
     """The widths before and after, for the height and then the width."""
-    found = (value,) if isinstance(value, int) else value
+    found = as_ints(value)
     require(len(found) in (1, 2, 4) and min(found) >= 0, "`padding` must be 1, 2 or 4 widths")
     top, left, bottom, right = (found * 4)[:4]
     return (top, bottom), (left, right)
@@ -242,9 +240,8 @@ def _max_pool2d(
     dtype = np.dtype(require_kind("if", x))
     lowest = dtype.type(-np.inf if dtype.kind == "f" else np.iinfo(dtype).min)
     layouts = layout, out_layout
-    return *_pool(
-        run.max_pool2d, x, pool_size, strides, dilation, padding, layouts, ceil_mode
-    ), lowest
+    plan = _pool(run.max_pool2d, x, pool_size, strides, dilation, padding, layouts, ceil_mode)
+    return *plan, lowest
 
 
 @operator("nn.avg_pool2d", is_large=True)

@@ -5,21 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from letrec.library.relay import shapes as run
-from letrec.relay.operators.table import (
-    Dtype,
+from letrec.relay.operators.checks import (
     Ints,
-    Pairs,
-    Plan,
-    Tensors,
+    as_ints,
     broadcast,
     one_axis,
-    operator,
     product,
     require,
     require_kind,
     same_extent,
     some_axes,
 )
+from letrec.relay.operators.table import Dtype, Pairs, Plan, Tensors, operator
 from letrec.relay.types import MAX_PARTS, MAX_RANK, Compound, Extent, Shape, Tensor, agree
 
 _Recipe = tuple[Ints, int, int]
@@ -30,31 +27,27 @@ def _with(x: Tensor, axis: int, *extents: Extent) -> Tensor:
     return replace(x, shape=(*x.shape[:axis], *extents, *x.shape[axis + 1 :]))
 
 
-def _ints(value: Ints | int) -> Ints:
-    return (value,) if isinstance(value, int) else value
-
-
 @operator("zeros")
 def _zeros(*, shape: Ints | int, dtype: Dtype) -> Plan:
-    return Tensor(_ints(shape), dtype), np.zeros, _ints(shape), np.dtype(dtype)
+    return Tensor(as_ints(shape), dtype), np.zeros, as_ints(shape), np.dtype(dtype)
 
 
 @operator("ones")
 def _ones(*, shape: Ints | int, dtype: Dtype) -> Plan:
-    return Tensor(_ints(shape), dtype), np.ones, _ints(shape), np.dtype(dtype)
+    return Tensor(as_ints(shape), dtype), np.ones, as_ints(shape), np.dtype(dtype)
 
 
 @operator("full")
 def _full(value: Tensor, *, shape: Ints | int, dtype: Dtype | None = None) -> Plan:
     require(value.rank == 0, "the value must be a scalar")
-    result = Tensor(_ints(shape), dtype or value.dtype)
+    result = Tensor(as_ints(shape), dtype or value.dtype)
     return result, run.spread, result.shape, np.dtype(result.dtype)
 
 
 @operator("broadcast_to")
 def _broadcast_to(x: Tensor, *, shape: Ints | int, dtype: Dtype | None = None) -> Plan:
     require(dtype in (None, x.dtype), "it does not change the dtype")
-    result = Tensor(_ints(shape), x.dtype)
+    result = Tensor(as_ints(shape), x.dtype)
     require(agree(broadcast(x.shape, result.shape), result.shape), f"it does not fit in {result}")
     return result, run.spread, result.shape, np.dtype(x.dtype)
 
@@ -90,7 +83,7 @@ def _recipes(codes: Ints, rank: int) -> list[_Recipe]:
 @operator("reshape")
 def _reshape(x: Tensor, *, newshape: Ints | int, allowzero: bool = False) -> Plan:
     require(not allowzero, "`allowzero` is not supported")
-    recipes = _recipes(_ints(newshape), x.rank)
+    recipes = _recipes(as_ints(newshape), x.rank)
     shape: list[Extent] = []
     for axes, times, over in recipes:
         extent = product((*(x.shape[axis] for axis in axes), times))

@@ -5,14 +5,25 @@ that level is a union, so a leaf keeps its path when its value is retagged. All 
 type share their slots, and all calls of a function its parameters.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from letrec.analysis.type_properties import contents
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import ITEM, Heap, Origin, Scalar, Static, Tuple, Type, kept_on_type
+from letrec.ir.types import (
+    ITEM,
+    Heap,
+    Origin,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    Union,
+    kept_on_type,
+    union,
+)
 from letrec.primitives import heap
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 
@@ -47,6 +58,17 @@ def all_leaves(type_: Type) -> Mapping[Path, Type]:
         elif not isinstance(member, Static):
             found[(member.key,)] = member
     return found
+
+
+def replace_leaves(type_: Type, change: Callable[[Path, Type], Type], path: Path = ()) -> Type:
+    """The type with the same tuples and unions, and `change` applied to all else in them."""
+    if isinstance(type_, Union):
+        return union(replace_leaves(member, change, path) for member in type_.members)
+    path = (*path, type_.key)
+    if isinstance(type_, Tuple):
+        items = (replace_leaves(item, change, (*path, i)) for i, item in enumerate(type_.items))
+        return Tuple(items, type_.kind)
+    return change(path, type_)
 
 
 def whole(node: Node) -> Location:
@@ -89,13 +111,18 @@ class Move(NamedTuple):
                 yield path, new, leaf
 
 
+def receivers(jump: Apply) -> Sequence[Node]:
+    """What the operands of an `exit` or `repeat`, or of the loop or block itself, are bound to."""
+    if jump.op is EXIT:
+        return list(jump.attr.results)
+    return (jump.attr if jump.op is REPEAT else jump).regions[0].parameters
+
+
 def moves(node: Apply, function: Graph) -> list[Move] | None:
     """What a node of `function` passes on, or None if it is not one that only passes values on."""
     op, args = node.op, node.args
-    if op is EXIT:
-        return _each(args, node.attr.results)
-    if op is LOOP or op is BLOCK or op is REPEAT:
-        return _each(args, (node.attr if op is REPEAT else node).regions[0].parameters)
+    if op is EXIT or op is REPEAT or op is LOOP or op is BLOCK:
+        return _each(args, receivers(node))
     if op is RETURN:
         return [Move(args[0], function)]
     if op is CALL and (target := callee(node)):
@@ -117,8 +144,8 @@ def moves(node: Apply, function: Graph) -> list[Move] | None:
     return None
 
 
-def _each(sources: Iterable[Holder], receivers: Iterable[Holder]) -> list[Move]:
-    return [Move(*pair) for pair in zip(sources, receivers, strict=True)]
+def _each(sources: Iterable[Holder], targets: Iterable[Holder]) -> list[Move]:
+    return [Move(*pair) for pair in zip(sources, targets, strict=True)]
 
 
 def _slot(access: Apply) -> Slot:

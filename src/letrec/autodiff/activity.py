@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from letrec.analysis.buffers import Buffers, written_arrays
-from letrec.analysis.components import reachable
+from letrec.analysis.moves import Path
 from letrec.autodiff.families import separate
 from letrec.autodiff.flow import (
     Flow,
@@ -27,10 +27,11 @@ from letrec.autodiff.flow import (
     type_of,
     whole,
 )
-from letrec.autodiff.leaves import Path, is_float, leaves
+from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.places import Places
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
 from letrec.primitives.array import MATMUL

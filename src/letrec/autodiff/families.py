@@ -10,13 +10,23 @@ from dataclasses import dataclass, field
 from functools import cache
 from weakref import WeakKeyDictionary
 
-from letrec.analysis.components import reachable
-from letrec.analysis.moves import Holder, Move, Path, Slot, all_leaves, moves, slots_within, type_of
+from letrec.analysis.moves import (
+    Holder,
+    Move,
+    Path,
+    Slot,
+    all_leaves,
+    moves,
+    replace_leaves,
+    slots_within,
+    type_of,
+)
 from letrec.analysis.type_properties import contents
+from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import definitions, functions
-from letrec.ir.types import Heap, Tuple, Type, Union, union
+from letrec.ir.types import Heap, Type
 from letrec.primitives.derivative import CUSTOM, NEW_TAPE, PUSH, TAKE
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
 from letrec.primitives.replay import CALLS
@@ -28,13 +38,8 @@ def _heaps(type_: Type) -> Iterator[tuple[Path, Heap]]:
     return ((path, leaf) for path, leaf in all_leaves(type_).items() if isinstance(leaf, Heap))
 
 
-def _replaced(type_: Type, choose: Callable[[Path, Heap], Heap], path: Path = ()) -> Type:
-    if isinstance(type_, Union):
-        return union(_replaced(member, choose, path) for member in type_.members)
-    if isinstance(type_, Tuple):
-        items = (_replaced(t, choose, (*path, type_.key, i)) for i, t in enumerate(type_.items))
-        return Tuple(items, type_.kind)
-    return choose((*path, type_.key), type_) if isinstance(type_, Heap) else type_
+def _replace_heaps(type_: Type, choose: Callable[[Path, Heap], Heap]) -> Type:
+    return replace_leaves(type_, lambda path, t: choose(path, t) if isinstance(t, Heap) else t)
 
 
 @dataclass(eq=False)
@@ -133,7 +138,7 @@ class _Families:
     def type_of(self, holder: Holder) -> Type:
         if not any(_heaps(type_ := type_of(holder))):
             return type_
-        type_ = _replaced(type_, lambda path, heap: self._heap_of(self.at(holder, path, heap)))
+        type_ = _replace_heaps(type_, lambda path, heap: self._heap_of(self.at(holder, path, heap)))
         while self._unfilled:
             family = self._unfilled.pop()
             self._types[family].fields = {
@@ -146,7 +151,7 @@ class _Families:
             held = family.held.get((name, path))
             return self._heap_of(held.find()) if held else heap
 
-        return _replaced(type_, choose)
+        return _replace_heaps(type_, choose)
 
 
 def _retype(function: Graph, new_type: Callable[[Holder], Type]) -> None:
@@ -187,7 +192,7 @@ def reunite(root: Graph) -> None:
     @cache
     def original(type_: Type) -> Type:
         seen.append(type_)
-        return _replaced(type_, lambda _, heap: _ORIGINALS.get(heap, heap))
+        return _replace_heaps(type_, lambda _, heap: _ORIGINALS.get(heap, heap))
 
     seen: list[Type] = []
     for function in functions(root):

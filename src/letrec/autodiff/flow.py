@@ -12,8 +12,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from letrec.analysis.components import reachable
-from letrec.autodiff.leaves import Path, is_float, is_null, leaves
+from letrec.analysis.moves import Path, receivers
+from letrec.autodiff.leaves import is_float, is_null, leaves
+from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
@@ -215,10 +216,8 @@ class Flow:
             self._runs[function] += node.attr.split(node)[0]
         elif op is RETURN:
             self._move(args, [function])
-        elif op is EXIT:
-            self._move(args, node.attr.results)
-        elif op in (BLOCK, LOOP, REPEAT):
-            self._move(args, (node.attr if op is REPEAT else node).regions[0].parameters)
+        elif op in (EXIT, REPEAT, LOOP, BLOCK):
+            self._move(args, receivers(node))
         elif op in (IF, ZEROS, NEW_TAPE) or self._is_passive:
             pass
         elif any(leaves(value.type) for value in (node, *node.results)):
@@ -275,8 +274,8 @@ class Flow:
             self.pushed[channel] = list(map(self.add_slot, found))
         return self.pushed[channel]
 
-    def _move(self, sources: Iterable[Holder], receivers: Iterable[Holder]) -> None:
-        for source, receiver in zip(sources, receivers, strict=True):
+    def _move(self, sources: Iterable[Holder], targets: Iterable[Holder]) -> None:
+        for source, receiver in zip(sources, targets, strict=True):
             kept = leaves(type_of(receiver))
             for path, leaf in leaves(type_of(source)).items():
                 if path in kept:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from letrec.analysis.components import reachable
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments import Arguments
 from letrec.autodiff.flow import callees
@@ -12,6 +11,7 @@ from letrec.autodiff.rules import RULES
 from letrec.autodiff.single_exit import endings
 from letrec.autodiff.sweep import Adjoint, Derivatives
 from letrec.ir.builder import Builder, constant
+from letrec.ir.components import reachable
 from letrec.ir.control import UNREACHABLE, callee
 from letrec.ir.nodes import Graph, Node
 from letrec.primitives.aggregate import MAKE_TUPLE

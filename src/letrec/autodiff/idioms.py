@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from letrec.autodiff.leaves import Path, map_leaves
+from letrec.analysis.moves import Path
+from letrec.autodiff.leaves import map_leaves
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import IF, UNREACHABLE
-from letrec.ir.nodes import Apply, Node
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NONE, Array, Tuple
 from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD, SAME_VIEW, STORE, ZEROS, real_views
 from letrec.primitives.kernel import Fresh, Into, emit_kernel
 from letrec.primitives.scalar import ADD, AND, EQUAL, LESS, NOT_EQUAL, OR
+
+
+def shadow_name(value: Node) -> str | None:
+    return value.name and f"d_{value.name}"
+
+
+def add_shadow(graph: Graph, parameter: Node) -> Node:
+    return graph.add_parameter(parameter.type, shadow_name(parameter))
 
 
 def unless_null(builder: Builder, value: Node, body: Callable[[], Sequence[Node]]) -> list[Node]:
@@ -31,6 +40,10 @@ def extents(builder: Builder, array: Node) -> list[Node]:
 
 def zeros_like(builder: Builder, array: Node) -> Node:
     return builder.emit(ZEROS, *extents(builder, array), type=array.type)
+
+
+def zero_like(builder: Builder, leaf: Node) -> Node:
+    return zeros_like(builder, leaf) if isinstance(leaf.type, Array) else null(leaf.type)
 
 
 def copy_array(builder: Builder, array: Node) -> Node:

@@ -7,11 +7,11 @@ answer. Anywhere else it is being replayed, and takes the answer from there.
 from collections.abc import Callable, Collection, Iterable
 
 from letrec import replaying
-from letrec.analysis.components import reachable
 from letrec.autodiff.flow import callees
 from letrec.callouts import Host
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
+from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions

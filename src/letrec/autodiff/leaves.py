@@ -1,32 +1,23 @@
-"""The leaves of a value: its floats and references, however deep in tuples and unions.
-
-A path names one leaf. It gives the key of the member at every level, whether or not that level is
-a union, so a leaf keeps its path when its value is retagged.
-"""
+"""The leaves that matter to a derivative, and code that reads or changes one by its path."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
+from letrec.analysis.moves import Path, all_leaves
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import NULL, Constant, Node
 from letrec.ir.types import Array, Handle, Heap, Scalar, Tuple, Type, Union, kept_on_type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import TAPE
 
-Path = tuple[Hashable, ...]
-
 
 @kept_on_type
 def leaves(type_: Type) -> Mapping[Path, Type]:
     """The float scalars, arrays, objects and tapes that a value of this type may hold."""
-    found: dict[Path, Type] = {}
-    for member in type_.members:
-        if isinstance(member, Tuple):
-            for index, item in enumerate(member.items):
-                for path, leaf in leaves(item).items():
-                    found[member.key, index, *path] = leaf
-        elif is_float(member) or isinstance(member, Array | Handle | Heap) or member is TAPE:
-            found[(member.key,)] = member
-    return found
+    return {
+        path: leaf
+        for path, leaf in all_leaves(type_).items()
+        if is_float(leaf) or isinstance(leaf, Array | Handle | Heap) or leaf is TAPE
+    }
 
 
 def is_float(type_: Type) -> bool:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from letrec.analysis.components import reachable, strongly_connected
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
+from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.types import Heap, Type
 
 _Choice = Callable[[Location, Type], bool]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from letrec.analysis.components import reachable
 from letrec.analysis.type_properties import assignable, contents
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments import Arguments
@@ -12,6 +11,7 @@ from letrec.autodiff.places import Places
 from letrec.autodiff.walks import Snapshot
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder
+from letrec.ir.components import reachable
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.traversal import functions

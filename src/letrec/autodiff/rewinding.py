@@ -1,7 +1,7 @@
 """Putting arrays and objects back as they were, in place, so that all their aliases follow."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from letrec import replaying
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
@@ -161,7 +161,7 @@ class Rewinder:
         def require_same(*addresses: list[Node]) -> None:
             now, then = (b.emit(LOAD, *address) for address in addresses)
             same = [b.emit(EQUAL, now, then), b.emit(NOT_EQUAL, then, then)]
-            b.emit(CHECK, reduce(lambda x, y: b.emit(OR, x, y), same), attr=_READ_ONLY)
+            b.emit(CHECK, b.emit(OR, *same), attr=_READ_ONLY)
 
         if isinstance(part.type, Array):
             arrays = [part, b.emit(GET_ITEM, copies, index)]

@@ -18,10 +18,11 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from letrec.analysis.moves import Path
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.flow import Holder, Location, whole
-from letrec.autodiff.idioms import items, unless_null
-from letrec.autodiff.leaves import Path, leaves
+from letrec.autodiff.idioms import add_shadow, items, shadow_name, unless_null
+from letrec.autodiff.leaves import leaves
 from letrec.autodiff.residuals import Residuals
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder, null
@@ -297,11 +298,3 @@ class Sweep:
         if self.activity.may_lack_shadow(value):
             return unless_null(builder, shadow, body)
         return list(body())
-
-
-def shadow_name(value: Node) -> str | None:
-    return value.name and f"d_{value.name}"
-
-
-def add_shadow(graph: Graph, parameter: Node) -> Node:
-    return graph.add_parameter(parameter.type, shadow_name(parameter))

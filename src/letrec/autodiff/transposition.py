@@ -8,15 +8,12 @@ from collections.abc import Mapping, Sequence
 
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.flow import whole
-from letrec.autodiff.idioms import zeros_like
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.autodiff.sweep import Derivative, Derivatives, Rule
 from letrec.errors import CompileError
-from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL, IF
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.types import Array
 from letrec.primitives import scalar
 from letrec.primitives.derivative import CUSTOM_JVP
 from letrec.primitives.failure import CHECK
@@ -24,8 +21,9 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Reduce
 
 _KINKS = frozenset({scalar.MAXIMUM, scalar.MINIMUM, scalar.ABSOLUTE, scalar.SIGN})
 _LOGIC = frozenset({scalar.AND, scalar.OR, scalar.INVERT})
-_TESTS = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL}).union(
-    {scalar.GREATER, scalar.GREATER_EQUAL}
+_TESTS = frozenset(
+    {scalar.EQUAL, scalar.NOT_EQUAL}
+    | {scalar.LESS, scalar.LESS_EQUAL, scalar.GREATER, scalar.GREATER_EQUAL}
 )
 
 
@@ -49,10 +47,6 @@ def transpose(
     derivative = derivatives.of(activity.function)
     derivatives.build()
     return derivative
-
-
-def zero_like(builder: Builder, leaf: Node) -> Node:
-    return zeros_like(builder, leaf) if isinstance(leaf.type, Array) else null(leaf.type)
 
 
 def _refusal(call: Apply, fault: str, culprit: Apply) -> CompileError:

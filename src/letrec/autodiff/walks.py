@@ -8,10 +8,11 @@ from collections.abc import Callable, Container, Mapping
 from functools import partial
 
 from letrec import replaying
+from letrec.analysis.moves import Path
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
 from letrec.autodiff.idioms import copy_array, count_up, unless_null
 from letrec.autodiff.journal import call_python
-from letrec.autodiff.leaves import Path, map_leaves, read_leaf
+from letrec.autodiff.leaves import map_leaves, read_leaf
 from letrec.autodiff.memo import Memo
 from letrec.autodiff.places import recursive_types
 from letrec.ir.builder import Builder, null

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
-from letrec.analysis.moves import Holder, Path, Slot, all_leaves, type_of
+from letrec.analysis.moves import Holder, Path, Slot, all_leaves, replace_leaves, type_of
 from letrec.analysis.type_properties import holding
 from letrec.batching.staging import Staging
 from letrec.batching.writer import Writer
@@ -19,9 +20,7 @@ from letrec.ir.types import (
     Record,
     Tuple,
     Type,
-    Union,
     same_representation,
-    union,
 )
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 
@@ -60,15 +59,9 @@ class PlanTypes:
     def of(self, holder: Holder) -> Type:
         """A plan always returns, even where the function that it copies cannot."""
         type_ = type_of(holder)
-        return NONE if type_ is NEVER else self._type(holder, type_, ())
+        return NONE if type_ is NEVER else replace_leaves(type_, partial(self._leaf, holder))
 
-    def _type(self, holder: Holder, type_: Type, path: Path) -> Type:
-        if isinstance(type_, Union):
-            return union(self._type(holder, member, path) for member in type_.members)
-        path = (*path, type_.key)
-        if isinstance(type_, Tuple):
-            items = enumerate(type_.items)
-            return Tuple((self._type(holder, item, (*path, i)) for i, item in items), type_.kind)
+    def _leaf(self, holder: Holder, path: Path, type_: Type) -> Type:
         if isinstance(type_, Heap):
             return self._twin(type_) if self._needs_twin(type_) else type_
         if self._staging.is_deferred_at((holder, path)):
@@ -81,7 +74,7 @@ class PlanTypes:
             twin = List(cls=heap.cls) if isinstance(heap, List) else Record(heap.cls, heap.fields)
             self._twins[heap] = twin
             for name, field in heap.fields.items():
-                twin.fields[name] = self._type(Slot(heap, name), field, ())
+                twin.fields[name] = replace_leaves(field, partial(self._leaf, Slot(heap, name)))
         return self._twins[heap]
 
 

@@ -268,8 +268,7 @@ class Segmentation:
             if isinstance(value, Constant) or value in shared or producer(value) in segment.members:
                 continue
             # Two equal floats may have different derivatives, so floats are never shared.
-            comparable = isinstance(value.type, Array) or not _is_float(value)
-            if comparable and not self.staging.is_deferred(value) and value not in varying:
+            if not (_is_float(value) or self.staging.is_deferred(value) or value in varying):
                 shared[value] = None
             else:
                 segment.inputs.append(value)

@@ -9,7 +9,7 @@ Paths that raise release nothing, because a failed call drops its whole heap.
 
 from collections.abc import Iterable
 
-from letrec.analysis.components import strongly_connected
+from letrec.ir.components import strongly_connected
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive

@@ -1,0 +1,1 @@
+"""Closure conversion and the optimisations. `pipeline.py` gives their order."""

@@ -23,6 +23,11 @@ def exits(manager: Manager, label: Apply) -> list[Apply]:
     return [jump for jump in manager.jumps(label) if jump.op is EXIT]
 
 
+def binders(manager: Manager, label: Apply) -> list[Apply]:
+    """The nodes whose operands become the variables of a loop or block: itself and its repeats."""
+    return [label, *(jump for jump in manager.jumps(label) if jump.op is REPEAT)]
+
+
 def _last(graph: Graph | None) -> Apply:
     assert graph and graph.body.last
     return graph.body.last
@@ -41,9 +46,8 @@ def _end_after(manager: Manager, node: Apply) -> None:
         manager.insert(Apply(UNREACHABLE, type=NONE, position=node.position), node.graph)
 
 
-def _take_over(simplifier: Simplifier, old: Apply, new: Apply) -> None:
+def _take_over(manager: Manager, old: Apply, new: Apply) -> None:
     """Make the label `new` stand for `old`: its exits and its results."""
-    manager = simplifier.manager
     manager.set_results(new, [Result(new, result.type, result.name) for result in old.results])
     for jump in exits(manager, old):
         manager.set_attribute(jump, new)
@@ -74,7 +78,7 @@ def _unwrap(simplifier: Simplifier, node: Apply, region: Graph) -> None:
         manager.move(last, _placeholder(manager, block.add_region()))
         _remove_rest(manager, last)
         manager.move_nodes(region, last)
-        _take_over(simplifier, node, block)
+        _take_over(manager, node, block)
     manager.remove(node)
 
 
@@ -138,7 +142,7 @@ def keep_variables(manager: Manager, node: Apply, kept: Sequence[int]) -> None:
     """Keep only these variables of a loop or block, and the operands that are bound to them."""
     (body,) = node.regions
     if len(kept) < len(body.parameters):
-        for binder in (node, *(jump for jump in manager.jumps(node) if jump.op is REPEAT)):
+        for binder in binders(manager, node):
             manager.set_operands(binder, [binder.args[index] for index in kept])
         manager.set_parameters(body, [body.parameters[index] for index in kept])
 
@@ -163,9 +167,9 @@ def settled_result(node: Apply, simplifier: Simplifier) -> None:
 def unchanging_variable(node: Apply, simplifier: Simplifier) -> None:
     """A loop variable that each iteration passes on, or sets to its first value, is that value."""
     manager, kept = simplifier.manager, []
-    repeats = [jump for jump in manager.jumps(node) if jump.op is REPEAT]
+    bound_by = binders(manager, node)
     for index, variable in enumerate(node.regions[0].parameters):
-        values = [binder.args[index] for binder in (node, *repeats)]
+        values = [binder.args[index] for binder in bound_by]
         if value := static_value(variable) or sole_value(v for v in values if v is not variable):
             simplifier.replace(variable, value)
         else:
@@ -283,7 +287,7 @@ def block_around_label(node: Apply, simplifier: Simplifier) -> None:
         return
     if all(ancestor_in(body, jump) is inner for jump in exits(manager, node)):
         manager.move_nodes(body, node)
-        _take_over(simplifier, node, inner)
+        _take_over(manager, node, inner)
         manager.remove(node)
 
 

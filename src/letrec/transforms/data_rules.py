@@ -3,7 +3,7 @@
 from letrec.analysis.extents import origin_of_extent
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import NULL, Apply, Constant, Node
-from letrec.ir.primitive import Effect
+from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in, producer, visible
 from letrec.ir.types import Union
@@ -73,9 +73,9 @@ def allocation(value: Node) -> Apply | None:
     return source if source and source.op in _ALLOCATORS else None
 
 
-def base(value: Node) -> Node:
+def base(value: Node, stop_at: Primitive | None = None) -> Node:
     """The array that `value` is known to be a view of, or else itself."""
-    while isinstance(value, Apply) and value.op in array.VIEWS:
+    while isinstance(value, Apply) and value.op in array.VIEWS and value.op is not stop_at:
         value = value.args[0]
     return value
 
@@ -99,8 +99,7 @@ def property_of_new_array(node: Apply, simplifier: Simplifier) -> Node | None:
     if node.op is IS_NULL:
         value = base(value)
     elif node.op is array.WRITABLE:
-        while isinstance(value, Apply) and value.op in array.VIEWS - {array.READ_ONLY}:
-            value = value.args[0]
+        value = base(value, stop_at=array.READ_ONLY)
     return constant(node.op is not IS_NULL) if allocation(value) else None
 
 

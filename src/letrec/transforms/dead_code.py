@@ -6,16 +6,18 @@ a residual that is saved and never used, an item of a result that no caller take
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from letrec.analysis.call_graph import CallGraph
 from letrec.analysis.effects import Effects
+from letrec.analysis.moves import receivers
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
-from letrec.transforms.control_rules import exits, keep_results, keep_variables
+from letrec.transforms.control_rules import binders, exits, keep_results, keep_variables
 from letrec.transforms.simplifier import Simplifier
 
 _LABELS = (IF, BLOCK, LOOP)
@@ -48,9 +50,7 @@ class _Liveness:
                 self.tape[node.attr].append(node)
         # A channel with one end in another program must keep its layout.
         self.tape = {c: ends for c, ends in self.tape.items() if len({n.op for n in ends}) == 2}
-        self.returns: dict[Graph, list[Apply]] = defaultdict(list)
-        for function in manager.graphs:
-            self.returns[function] = [node for node in function.walk() if node.op is RETURN]
+        self.returns = {f: [n for n in f.walk() if n.op is RETURN] for f in manager.graphs}
         self.itemised = dict.fromkeys(filter(self.is_itemised, self.calls))
         """The functions whose results are only ever packed and taken apart."""
         self.packed = {end.args[0] for f in self.itemised for end in self.returns[f]}
@@ -79,14 +79,12 @@ class _Liveness:
             and all(user.op is TUPLE_GET for user in users)
         )
 
-    def receivers(self, node: Apply) -> list[Node] | None:
+    def passed_to(self, node: Apply) -> Sequence[Node] | None:
         """The values that the last operands of `node` are only passed on to, if they are."""
-        if node.op is EXIT:
-            return list(node.attr.results)
-        if node.op in (BLOCK, LOOP, REPEAT):
-            return list((node.attr if node.op is REPEAT else node).regions[0].parameters)
+        if node.op in (EXIT, REPEAT, LOOP, BLOCK):
+            return receivers(node)
         if node.op is CALL and (function := callee(node)) and function in self.calls:
-            return list(function.parameters)
+            return function.parameters
         return None
 
     def mark_node(self, node: Apply) -> None:
@@ -97,17 +95,18 @@ class _Liveness:
         else:
             self.todo += [step for region in node.regions for step in region.body]
         source = node.args[0] if node.op is TUPLE_GET else None
-        if isinstance(source, Apply) and source.op is CALL and (target := callee(source)):
-            self.todo += [(target, node.attr)] * (target in self.itemised)
+        target = callee(source) if isinstance(source, Apply) and source.op is CALL else None
+        if target and target in self.itemised:
+            self.todo.append((target, node.attr))
         if node.op is PUSH and node.attr in self.tape:
             self.todo.append(node.args[0])
         elif node in self.packed:
             pass
-        elif (receivers := self.receivers(node)) is None:
+        elif (targets := self.passed_to(node)) is None:
             self.todo += node.args
         else:
-            passed = node.args[len(node.args) - len(receivers) :]
-            self.todo += [v for v, to in zip(passed, receivers, strict=True) if to in self.live]
+            passed = node.args[len(node.args) - len(targets) :]
+            self.todo += [v for v, to in zip(passed, targets, strict=True) if to in self.live]
 
     def mark_result(self, result: Result) -> None:
         node = result.source
@@ -126,8 +125,7 @@ class _Liveness:
             calls = self.calls.get(graph, ())
             self.todo += [call.args[1 + index] for call in calls if call in self.live]
         elif owner.op in _LABELS:
-            repeats = [jump for jump in self.manager.jumps(owner) if jump.op is REPEAT]
-            self.todo += [binder.args[index] for binder in (owner, *repeats)]
+            self.todo += [binder.args[index] for binder in binders(self.manager, owner)]
 
     def kept(self, values: list[Parameter] | list[Result]) -> list[int]:
         return [index for index, value in enumerate(values) if value in self.live]

@@ -14,7 +14,7 @@ from letrec.ir.types import Array
 from letrec.primitives.array import RESTRIDE, VIEWS, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 from letrec.primitives.scalar import ADD
-from letrec.transforms.data_rules import allocation, disjoint
+from letrec.transforms.data_rules import allocation, base, disjoint
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
 
@@ -125,12 +125,11 @@ def _may_store_while_reading(source: Apply, reader: Apply) -> bool:
 
     An array from elsewhere may show one element in several places, so it is never read in place.
     """
-    view = target = reader.args[-1]
+    target = reader.args[-1]
     inputs = source.attr.split(source.args)[1]
-    while isinstance(view, Apply) and view.op in VIEWS - {RESTRIDE}:
-        view = view.args[0]
+    is_own = allocation(base(target, stop_at=RESTRIDE))
     return reader.attr.sinks == (Into(),) and all(
-        (value is target and allocation(view)) or disjoint(value, target)
+        (value is target and is_own) or disjoint(value, target)
         for value in inputs
         if isinstance(value.type, Array)
     )

@@ -20,7 +20,7 @@ from letrec.ir.types import Array, Record, Type
 from letrec.primitives import array, heap
 from letrec.primitives.scalar import AND, EQUAL, SELECT
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.simplifier import Simplifier, walk_scopes
 
 MOST_ELEMENTS = 9
 """The size of a short array: a 3 x 3 matrix. Longer code would gain little and compile slowly."""
@@ -116,12 +116,7 @@ class _Promotion:
         for found in self.objects.values():
             for question, answer in found.answers.items():
                 self.manager.redirect(question, constant(answer, question.type))
-        scopes = [self._body(function)]
-        while scopes:
-            if region := next(scopes[-1], None):
-                scopes.append(self._body(region))
-            else:
-                scopes.pop()
+        walk_scopes(function, self._body)
 
     def _body(self, graph: Graph) -> Iterator[Graph]:
         """Rewrites one body, and yields each region at the point where it must be rewritten."""

@@ -18,7 +18,7 @@ from letrec.ir.types import ITEM, Record
 from letrec.primitives import heap, scalar
 from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
-from letrec.transforms.simplifier import Simplifier, identity
+from letrec.transforms.simplifier import Simplifier, identity, walk_scopes
 
 _READS = frozenset({LOAD, heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH})
 _READ_OF_WRITE = {STORE: LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
@@ -27,13 +27,7 @@ _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR,
 
 def remove_redundancy(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
     with simplifier.step("remove_redundancy", function):
-        walk = _Walk(simplifier, effects)
-        scopes = [walk.scope(function)]
-        while scopes:
-            if region := next(scopes[-1], None):
-                scopes.append(walk.scope(region))
-            else:
-                scopes.pop()
+        walk_scopes(function, _Walk(simplifier, effects).scope)
 
 
 def implied_tests(test: Node, truth: bool) -> list[tuple[Node, bool]]:

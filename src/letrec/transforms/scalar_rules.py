@@ -18,7 +18,7 @@ from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
 from letrec.transforms.simplifier import Simplifier, identity, ignores_origin
 
-_OVERFLOW_TESTS = (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS)
+OVERFLOW_TESTS = (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS)
 _OPPOSITE = {
     op.EQUAL: op.NOT_EQUAL,
     op.NOT_EQUAL: op.EQUAL,
@@ -108,7 +108,7 @@ def float_factor(node: Apply, simplifier: Simplifier) -> Node | None:
     return None
 
 
-@rule(*_OVERFLOW_TESTS)
+@rule(*OVERFLOW_TESTS)
 def cannot_overflow(node: Apply, simplifier: Simplifier) -> Node | None:
     """Adding 0 or multiplying by 0 or 1 is safe, and so is the difference of two sizes."""
     a, b = node.args

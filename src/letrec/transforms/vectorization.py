@@ -19,7 +19,7 @@ from letrec.primitives import array, heap
 from letrec.primitives import scalar as op
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import Into, emit_kernel
-from letrec.transforms.scalar_rules import number
+from letrec.transforms.scalar_rules import OVERFLOW_TESTS, number
 from letrec.transforms.simplifier import identity
 from letrec.transforms.simplify import simplify
 
@@ -29,7 +29,6 @@ _LARGEST_INDEX = 2**31
 """Integers below this in three trips have not wrapped round in any, nor changed sign by a cast."""
 
 _ORDERINGS = frozenset({op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATER_EQUAL})
-_OVERFLOWS = frozenset({op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS})
 _READS = frozenset({heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH})
 
 
@@ -101,7 +100,7 @@ class _ElementLoop:
         if _Role.DATA in roles:
             return None
         is_linear = roles.count(_Role.STEPPING) == 1
-        if node.op in _ORDERINGS or node.op in _OVERFLOWS:
+        if node.op in _ORDERINGS or node.op in OVERFLOW_TESTS:
             return _Role.FIXED if is_linear or node.op is not op.MULTIPLY_OVERFLOWS else None
         keeps_step = node.op in (op.ADD, op.SUBTRACT, op.NEGATIVE, op.SELECT, op.CAST)
         is_whole = isinstance(node.type, Scalar) and node.type.dtype in ("int64", "uint64")
@@ -172,7 +171,7 @@ class _Shortcut:
             for known in self.samples[: 3 if moves else 1]
         ]
         first, last = copies[0], copies[-1]
-        if moves and node.op in _OVERFLOWS:
+        if moves and node.op in OVERFLOW_TESTS:
             self._require(builder.emit(op.INVERT, builder.emit(op.OR, first, last)))
         elif moves and node.op in _ORDERINGS:
             self._require(builder.emit(op.EQUAL, first, last))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from letrec.autodiff import rules as reverse
 from letrec.autodiff.flow import item_paths
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_into, become_item, dense_copy, items
-from letrec.autodiff.transposition import transpose, zero_like
+from letrec.autodiff.idioms import add_into, become_item, dense_copy, items, zero_like
+from letrec.autodiff.transposition import transpose
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Node

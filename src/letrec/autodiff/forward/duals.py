@@ -13,9 +13,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.idioms import unless_null
+from letrec.autodiff.idioms import add_shadow, shadow_name, unless_null
 from letrec.autodiff.leaves import is_null
-from letrec.autodiff.sweep import add_shadow, shadow_name
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive

@@ -2,8 +2,7 @@
 
 from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import extents, is_chosen
-from letrec.autodiff.sweep import add_shadow
+from letrec.autodiff.idioms import add_shadow, extents, is_chosen
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from letrec.analysis.moves import receivers
 from letrec.autodiff.flow import accessed_slot
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import also_compare, become_item, zeros_like
+from letrec.autodiff.idioms import add_shadow, also_compare, become_item, shadow_name, zeros_like
 from letrec.autodiff.partials import Partials
-from letrec.autodiff.sweep import add_shadow, shadow_name
 from letrec.ir.builder import Builder
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
@@ -150,9 +150,7 @@ def _return(p: Pass, node: Apply) -> None:
 
 
 def _jump(p: Pass, node: Apply) -> None:
-    label = node.attr or node
-    receivers = label.results if node.op is EXIT else label.regions[0].parameters
-    pairs = zip(node.args, receivers, strict=False)  # the receivers already have their tangents
+    pairs = zip(node.args, receivers(node), strict=False)  # the receivers have their tangents
     node.args += [p.tangent(value) for value, receiver in pairs if receiver in p.tangents]
 
 

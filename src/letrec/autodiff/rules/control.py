@@ -4,12 +4,13 @@ A reversed `if` takes the same arm and yields what that arm adds to the values a
 loop counts the trips back down, carrying the adjoints of its variables and those same sums.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from letrec.analysis.moves import receivers
 from letrec.autodiff.flow import Location
-from letrec.autodiff.idioms import become_item
+from letrec.autodiff.idioms import add_shadow, become_item, shadow_name
 from letrec.autodiff.single_exit import endings, final_branch
-from letrec.autodiff.sweep import Rule, Sweep, add_shadow, shadow_name
+from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
@@ -66,19 +67,13 @@ def _reverse_return(sweep: Sweep, node: Apply) -> None:
     sweep.add(value, sweep.arriving[sweep.derivative.forward])
 
 
-def _receivers(jump: Apply) -> Sequence[Node]:
-    if jump.op is EXIT:
-        return list(jump.attr.results)
-    return (jump if jump.op is LOOP else jump.attr).regions[0].parameters
-
-
 def _mirror_jump(sweep: Sweep, node: Apply) -> None:
-    pairs = zip(node.args, _receivers(node), strict=False)  # the receivers have their shadows
+    pairs = zip(node.args, receivers(node), strict=False)  # the receivers have their shadows
     node.args += [sweep.shadow(value) for value, receiver in pairs if receiver in sweep.shadows]
 
 
 def _reverse_jump(sweep: Sweep, node: Apply) -> None:
-    for value, receiver in zip(node.args, _receivers(node), strict=True):
+    for value, receiver in zip(node.args, receivers(node), strict=True):
         sweep.add(value, sweep.arriving.get(receiver, {}))
 
 

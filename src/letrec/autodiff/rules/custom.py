@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from letrec.autodiff.flow import item_paths, whole
-from letrec.autodiff.idioms import add_into, become_item, items
+from letrec.autodiff.idioms import add_into, become_item, items, zero_like
 from letrec.autodiff.places import Places
 from letrec.autodiff.sweep import Rule, Sweep
-from letrec.autodiff.transposition import transpose, zero_like
+from letrec.autodiff.transposition import transpose
 from letrec.autodiff.walks import Snapshot
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL

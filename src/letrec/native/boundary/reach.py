@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from letrec.analysis.components import reachable, strongly_connected
 from letrec.analysis.type_properties import TypeProperties
 from letrec.entry import Entry
+from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
 from letrec.ir.types import Heap, Type, parts

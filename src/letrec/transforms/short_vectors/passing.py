@@ -13,12 +13,22 @@ import numpy as np
 
 from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases, arrays_in
 from letrec.analysis.extents import Extents
-from letrec.analysis.moves import Holder, Location, Path, Slot, all_leaves, moves, type_of, whole
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    Path,
+    Slot,
+    all_leaves,
+    moves,
+    replace_leaves,
+    type_of,
+    whole,
+)
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import definitions, producer
-from letrec.ir.types import Array, Tuple, Type, Union, union
+from letrec.ir.types import Array, Tuple, Type
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, TUPLE_GET
 from letrec.transforms.promotion import MOST_CHOICES, MOST_ELEMENTS
@@ -104,29 +114,26 @@ class _Rewriting:
         self.unpacked: dict[Node, Node] = {}
 
     def run(self, graphs: list[Graph]) -> None:
-        types = {holder: self._type(holder, type_of(holder), ()) for holder in self.holders}
+        types = {holder: self._type(holder, type_of(holder)) for holder in self.holders}
         for function in graphs:
             nodes = list(function.walk())
             for value in list(definitions(function)):
                 if value in self.holders and _is_bare(value):
                     self._unpack(value)
             for node in nodes:
-                self._operands(node, function, types)
+                self._operands(node, function)
         for holder, type_ in types.items():
             if isinstance(holder, Graph):
                 holder.result_type = type_
             elif isinstance(holder, Node):
                 holder.type = type_
 
-    def _type(self, holder: Holder, type_: Type, path: Path) -> Type:
-        if isinstance(type_, Union):
-            return union(self._type(holder, member, path) for member in type_.members)
-        path = (*path, type_.key)
-        if isinstance(type_, Tuple):
-            items = enumerate(type_.items)
-            return Tuple((self._type(holder, item, (*path, i)) for i, item in items), type_.kind)
-        shape = self.shapes.get((holder, path))
-        return type_ if shape is None else _packed(type_, shape)
+    def _type(self, holder: Holder, type_: Type) -> Type:
+        def change(path: Path, leaf: Type) -> Type:
+            shape = self.shapes.get((holder, path))
+            return leaf if shape is None else _packed(leaf, shape)
+
+        return replace_leaves(type_, change)
 
     def _unpack(self, value: Node) -> None:
         assert value.graph and isinstance(value.type, Array)
@@ -139,11 +146,11 @@ class _Rewriting:
         ]
         self.unpacked[value] = array_of(builder, value.type, shape, elements)
 
-    def _operands(self, node: Apply, function: Graph, types: dict[Holder, Type]) -> None:
+    def _operands(self, node: Apply, function: Graph) -> None:
         passed = moves(node, function)
         if node.op is HAS_TAG and node.args[0] in self.holders:
             (value,) = node.args
-            keys = {m.key: self._type(value, m, ()).key for m in value.type.members}
+            keys = {m.key: self._type(value, m).key for m in value.type.members}
             node.attr = type(node.attr)(keys.get(key, key) for key in node.attr)
         elif passed is None:
             node.args = [self.unpacked.get(arg, arg) for arg in node.args]

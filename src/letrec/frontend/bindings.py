@@ -6,17 +6,6 @@ from typing import Any
 
 from letrec.unbound import MISSING
 
-__all__ = [
-    "MISSING",
-    "Binding",
-    "ClassMember",
-    "EmptyCache",
-    "Entries",
-    "Keys",
-    "LoadedModule",
-    "OwnAttribute",
-]
-
 
 @dataclass(frozen=True, eq=False)
 class Binding:

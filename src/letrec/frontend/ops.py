@@ -92,7 +92,10 @@ APPLY = _op("apply")
 FOR = _op("for")
 """`for(iterable) {body}`. The body takes the item, and exits this node to ask for the next."""
 GENERATOR = _op("generator")
-"""`generator[one for each](iterable) {body}`: a generator expression.."""
+"""`generator[one_for_each](iterable) {body}`: a generator expression.
+
+With `one_for_each` it has one `for` and no `if`, and so gives as many items as the iterable.
+"""
 YIELD = _op("yield")
 TRY = _op("try")
 """`try(needed) {body} {handler}`. The handler takes the exception, if it is `needed` at all."""

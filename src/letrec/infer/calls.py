@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from functools import partial, reduce
 from inspect import Parameter, Signature, isgeneratorfunction, signature
@@ -15,7 +15,7 @@ import numpy as np
 from letrec.closures import Itself, PythonFunction
 from letrec.errors import CompileError
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.infer.flow import Label
@@ -24,6 +24,7 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
 from letrec.infer.starred import MORE, Starred, has_rest
+from letrec.infer.targets import computes_on_values, describe, reads_list_literals
 from letrec.infer.values import Generator, generators_in
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
@@ -31,6 +32,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implementation_of, implements
+from letrec.unbound import MISSING
 from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
@@ -80,6 +82,9 @@ def elaborate(program: Program, specialization: Specialization) -> None:
 
 class Caller(Starred):
     """The whole elaborator, as rules see it."""
+
+    _inlining: tuple[tuple[Any, ...], ...] = ()
+    """The functions that are being written out in place, each with its argument types."""
 
     def write(self) -> None:
         specialization, graph = self.specialization, self.specialization.graph
@@ -147,6 +152,10 @@ class Caller(Starred):
             function, lambda callee: self._dispatch(callee, list(args[:count]), keywords)
         )
 
+    def apply_named(self, function: Node, args: Sequence[Node], names: Collection[str]) -> Node:
+        """A call whose last arguments are passed by these names."""
+        return self.apply(function, args, [*[None] * (len(args) - len(names)), *names])
+
     def _dispatch(self, callee: Node, args: list[Node], keywords: dict[str, Node]) -> Node:
         type_ = callee.type
         if isinstance(type_, Tuple) and isinstance(type_.kind, Function):
@@ -204,12 +213,12 @@ class Caller(Starred):
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
     ) -> Node:
         function = implementation.function
-        if not _reads_list_literals(implementation.target):
+        if not reads_list_literals(implementation.target):
             args = list(map(self.allocated, args))
             keywords = {key: self.allocated(value) for key, value in keywords.items()}
 
         def run(*values: Node) -> Node | None:
-            if _computes_on_values(implementation.target):
+            if computes_on_values(implementation.target):
                 values = tuple(map(self.plain, values))
             given, named = (
                 values[: len(args)],
@@ -295,8 +304,6 @@ class Caller(Starred):
         finally:
             self._inlining = saved
 
-    _inlining: tuple[tuple[Any, ...], ...] = ()
-
     def bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
         parameters = function.signature.parameters
         plain = all(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in parameters.values())
@@ -379,16 +386,6 @@ CALL_OBJECT = ops.Intrinsic("call")
 """`(callee, args, keywords)`: a call of anything but a function."""
 
 
-def describe(target: Any) -> str:
-    """A callable as a user would name it."""
-    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
-    module = getattr(target, "__module__", None) or (
-        "numpy" if isinstance(target, np.ufunc) else ""
-    )
-    hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
-    return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"
-
-
 def _signature(implementation: Implementation) -> Signature:
     """The parameters that a starred call fills."""
     target = implementation.target
@@ -397,22 +394,3 @@ def _signature(implementation: Implementation) -> Signature:
         return signature(lambda a=0, b=0, c=0, /: None)  # these rules count for themselves
     parameters = list(signature(implementation.function).parameters.values())
     return Signature(parameters[implementation.is_rule :])
-
-
-def _computes_on_values(target: Any) -> bool:
-    """Whether a callable treats a member of `IntEnum` or its like as the value that it is."""
-    owner = getattr(target, "__objclass__", target)
-    module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
-    is_method = owner is not target and owner in (int, float, str) and target is not str.format
-    return module.partition(".")[0] in ("numpy", "math") or (
-        is_method and target is not str.__mod__
-    )
-
-
-def _reads_list_literals(target: Any) -> bool:
-    """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
-    if isinstance(target, FunctionType) and is_library(target) and "." in target.__qualname__:
-        return False  # a method of a container
-    owner = getattr(target, "__objclass__", target)
-    module = "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
-    return module.startswith(("numpy", "letrec", "_operator")) and target is not ops.BUILD_LIST

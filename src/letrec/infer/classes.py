@@ -10,7 +10,7 @@ import numpy as np
 from letrec.closures import PythonFunction, class_of_kind
 from letrec.frontend.ops import Function
 from letrec.infer.kinds import InlinedGenerator, Keywords, Thrown
-from letrec.infer.lattice import heaps_in
+from letrec.infer.lattice import with_fields
 from letrec.ir.types import (
     STR,
     Array,
@@ -32,8 +32,7 @@ _INDEX_TRICKS = (np.r_, np.c_, np.mgrid, np.ogrid, np.s_, np.index_exp)
 
 def missing_in_python(types: Iterable[Type]) -> Type | None:
     """Something within these types that Python has no object for, such as an iterator."""
-    todo = list(types)
-    todo += [field for heap in heaps_in(todo) for field in heap.fields.values()]
+    todo = with_fields(types)
     while todo:
         for member in todo.pop().members:
             if isinstance(member, Tuple) and class_of_kind(member.kind):

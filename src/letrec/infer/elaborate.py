@@ -11,7 +11,6 @@ from typing import Any
 from letrec.closures import Cell
 from letrec.errors import Position
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING
 from letrec.frontend.ops import Function, Slot
 from letrec.infer.flow import Keep, Label, Variable
 from letrec.infer.memory import Memory
@@ -23,8 +22,10 @@ from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import UNBOUND, Static, Tuple
 from letrec.library.iteration import iterate
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
+from letrec.unbound import MISSING
 
 _NOTHING = constant(None)
+_MAX_COPIES = 10_000
 
 
 @dataclass(eq=False)
@@ -39,13 +40,12 @@ class Activation(Frame):
     """Where it is written out, unless it is the specialization itself."""
 
 
-_MAX_COPIES = 10_000
-
-
 class Elaborator(Memory):
     def __init__(self, program: Program, specialization: Specialization) -> None:
         super().__init__(program, specialization)
         self.running: list[Activation] = []
+        self._copies = 1
+        """How many times the loops around this place write it out."""
 
     @abstractmethod
     def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
@@ -115,9 +115,6 @@ class Elaborator(Memory):
             self.run_function(generator.function, generator.args, generator, resume)
         else:
             self.iterate(self.call(iterate, iterable), consumer)
-
-    _copies = 1
-    """How many times the loops around this place write it out."""
 
     @contextmanager
     def _unrolling(self, count: int) -> Iterator[None]:

@@ -161,6 +161,10 @@ class Flow(ABC):
             return null(narrowed)
         return value if narrowed is value.type else self.emit(RETAG, value, type=narrowed)
 
+    def without(self, value: Node, absent: Type) -> Node:
+        """`value`, where a test has shown that it is not of this one type."""
+        return self.narrow(value, (member for member in value.type.members if member is not absent))
+
     def coerce(self, value: Node, wide: Type) -> Node:
         """`value` at a type that has been joined with its own."""
         source = value.type

@@ -9,7 +9,7 @@ from letrec.closures import captured_by, defaults_of
 from letrec.ir.components import reachable
 from letrec.reflection import POOL, is_foreign, is_generated
 
-_MOST_NESTED = 8
+_MAX_HELD_CLOSURES = 8
 
 
 def is_users_function(target: Any) -> bool:
@@ -23,7 +23,7 @@ def is_plain_closure(value: Any) -> bool:
     if not _is_local(value):
         return False
     inner = reachable(_held(value), _held)
-    return value not in inner and len(inner) <= _MOST_NESTED
+    return value not in inner and len(inner) <= _MAX_HELD_CLOSURES
 
 
 def _is_local(value: Any) -> bool:

@@ -13,10 +13,10 @@ import numpy as np
 
 from letrec.closures import PythonFunction, attributes_of_kind, kind_of_class
 from letrec.errors import CompileError
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import Binding
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
-from letrec.infer.lattice import Lattice, Transfer, heaps_in
+from letrec.infer.lattice import Lattice, Transfer, heaps_in, with_fields
 from letrec.ir.types import (
     BOOL,
     FLOAT,
@@ -48,6 +48,7 @@ from letrec.reflection import (
 )
 from letrec.snapshots import Snapshot, contents
 from letrec.standins import STAND_INS, stand_in_for
+from letrec.unbound import MISSING
 
 MAX_ALTERNATIVES = 64
 _MAX_FIXED_TUPLE = 32
@@ -56,8 +57,6 @@ _MAX_KEY_SETS = 4
 _MAX_NESTED_LISTS = 6
 
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
-
-
 _EITHER = Scalar(np.float64, Origin.EITHER)
 
 
@@ -166,8 +165,7 @@ class Inputs:
         type_ = self._type(value, root, root, 0)
         while self._todo:
             self._fill(*self._todo.pop())
-        held = [type_, *(field for heap in heaps_in([type_]) for field in heap.fields.values())]
-        self._mixes_floats |= any(_EITHER in parts(holder) for holder in held)
+        self._mixes_floats |= any(_EITHER in parts(holder) for holder in with_fields([type_]))
         return self._generalise(self._seed_all(type_, hint, root))
 
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:

@@ -47,6 +47,12 @@ def heaps_in(types: Iterable[Type]) -> Iterator[Heap]:
                 yield part
 
 
+def with_fields(types: Iterable[Type]) -> list[Type]:
+    """These types, and those of all the fields that they lead to."""
+    given = list(types)
+    return given + [field for heap in heaps_in(given) for field in heap.fields.values()]
+
+
 def tuple_depth(type_: Type) -> int:
     """How deeply tuples nest in a type, without looking into the heap."""
     depth, level = 0, {type_}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from letrec.frontend.bindings import MISSING, Binding, ClassMember
+from letrec.frontend.bindings import Binding, ClassMember
 from letrec.infer.flow import Flow
 from letrec.infer.inputs import leaf_type
 from letrec.infer.kinds import Template
-from letrec.infer.lattice import heaps_in, is_plain_tuple
+from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Node, Parameter
 from letrec.ir.types import (
@@ -35,6 +35,7 @@ from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
 from letrec.reflection import is_foreign
 from letrec.standins import stand_in_for
+from letrec.unbound import MISSING
 
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
@@ -42,13 +43,13 @@ _MAX_LITERAL_PARTS = 100_000
 
 def is_literal(value: Any) -> bool:
     """Whether a Python value is small and immutable all the way down, and so can be a constant."""
-    parts = [value]
-    for part in parts:
+    found = [value]
+    for part in found:
         if type(part) is tuple:
-            parts += part
-        if len(parts) > _MAX_LITERAL_PARTS:
+            found += part
+        if len(found) > _MAX_LITERAL_PARTS:
             return False
-    return all(type(part) is tuple or _is_atom(part) for part in parts)
+    return all(type(part) is tuple or _is_atom(part) for part in found)
 
 
 def _is_atom(value: Any) -> bool:
@@ -194,7 +195,7 @@ class Memory(Flow, ABC):
         if value.type is UNBOUND:
             self.invalid(cls, message)
         self.check(self.has_type(value, lambda member: member is not UNBOUND), cls, message)
-        return self.narrow(value, (m for m in value.type.members if m is not UNBOUND))
+        return self.without(value, UNBOUND)
 
     # The world outside
 
@@ -210,8 +211,7 @@ class Memory(Flow, ABC):
 
     def require_identity(self, type_: Type) -> None:
         """Start again if this holds a function that was typed by its definition."""
-        fields = (field for heap in heaps_in([type_]) for field in heap.fields.values())
-        if any(OBJECT in parts(holder) for holder in (type_, *fields)):
+        if any(OBJECT in parts(holder) for holder in with_fields([type_])):
             self.program.choices.know_closures_by_identity()
 
     def set_external(self, binding: Binding, name: str, value: Node) -> None:

@@ -19,7 +19,7 @@ from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
-_MOST_NESTED = 16
+_MAX_NESTED_DERIVATIVES = 16
 MAX_ORDER = 32
 """Only a derivative that takes itself, which is refused later, gets as far as this."""
 MAX_GROWTH = 1_000
@@ -135,6 +135,10 @@ class Choices:
     closures_by_value: bool = True
     steps: int = 0
 
+    @property
+    def users_resumable(self) -> frozenset[Position]:
+        return frozenset(place for place in self.resumable if isinstance(place, Position))
+
     def know_closures_by_identity(self) -> None:
         if self.closures_by_value:
             self.closures_by_value = False
@@ -152,7 +156,7 @@ def _within_derivative(body: Body, caller: Specialization | None) -> list[Specia
     lineage = caller.lineage() if caller else []
     bodies = [body, *(s.body for s in lineage)]
     starts = [index for index, each in enumerate(bodies) if hasattr(each, "starts_derivative")]
-    return lineage[: starts[0]] if 0 < len(starts) <= _MOST_NESTED else lineage
+    return lineage[: starts[0]] if 0 < len(starts) <= _MAX_NESTED_DERIVATIVES else lineage
 
 
 class Program:
@@ -196,28 +200,22 @@ class Program:
             )
 
     def function(self, function: FunctionType, called_at: Position | None = None) -> Function:
-        chosen = self.choices.resumable
         if is_library(function):
             plain = lower(function)
-            resumable = plain.position and (plain.position, called_at) in chosen
-            return (
-                lower(function, frozenset({plain.position}))
-                if plain.position and resumable
-                else plain
-            )
+            if plain.position and (plain.position, called_at) in self.choices.resumable:
+                return lower(function, frozenset({plain.position}))
+            return plain
         if function not in self._functions:
             # Reloaders give a function new code and keep the object.
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
                 if value := getattr(function, name):
                     self.guards[Binding(function, name)] = value
-            here = frozenset(place for place in chosen if isinstance(place, Position))
-            self._functions[function] = lower(function, here)
+            self._functions[function] = lower(function, self.choices.users_resumable)
         return self._functions[function]
 
     def closure(self, definition: PythonFunction) -> Function:
         if definition not in self._functions:
-            here = frozenset(at for at in self.choices.resumable if isinstance(at, Position))
-            self._functions[definition] = lower_closure(definition, here)
+            self._functions[definition] = lower_closure(definition, self.choices.users_resumable)
         return self._functions[definition]
 
     def external(self, binding: Binding, name: str) -> str:

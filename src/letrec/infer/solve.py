@@ -56,8 +56,7 @@ class _Root(Wrapper):
         function, *args = args
         for request in self.requests:
             function = e.pack([function], request)
-        labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
-        return e.apply(function, args, labels)
+        return e.apply_named(function, args, self.keywords)
 
 
 def infer(

@@ -24,6 +24,7 @@ Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 REST = "*"
 MORE = "** more"
+_BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 Arguments = Callable[[list[Node], dict[str, Node]], Node]
 """Writes the rest of a call, given its positional and keyword arguments."""
@@ -222,9 +223,5 @@ class Starred(Elaborator):
         """An argument, or the default where there is none or it is unbound."""
         if given is None:
             return default()
-        bound = [member for member in given.type.members if member is not UNBOUND]
         absent = self.has_type(given, lambda member: member is UNBOUND)
-        return self.branch(absent, default, lambda: self.narrow(given, bound))
-
-
-_BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+        return self.branch(absent, default, lambda: self.without(given, UNBOUND))

@@ -6,15 +6,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from letrec.frontend.ops import EXHAUSTED, Intrinsic
+from letrec.frontend.ops import EXHAUSTED
 from letrec.library.cursors import Cursor, cursor, present
-from letrec.library.intrinsics import as_index, is_fixed, unrolled
+from letrec.library.intrinsics import as_index, is_constant, is_fixed, unrolled
 from letrec.library.iteration import ABSENT
 from letrec.library.registry import compile_time, implements
 from letrec.library.sequences import alike, each
-
-is_known = Intrinsic("is_known")
-"""`(value)`: whether it is a constant here."""
 
 
 @implements(itertools.pairwise)
@@ -229,7 +226,7 @@ def cartesian_product(*iterables: Any, repeat: int = 1) -> Any:
 
 def _is_few(count: Any) -> bool:
     """Whether tuples of this length are better typed item by item, with a loop for each."""
-    return is_known(count) and count <= 4
+    return is_constant(count) and count <= 4
 
 
 def _counted_out(pools: Any) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from letrec.ir.types import BOOL, INT, NONE, Heap, List, Record, Type, same_repr
 from letrec.primitives.values import HeapValue
 
 
-def _require_operands(node: Apply, *wanted: Type) -> None:
+def require_operands(node: Apply, *wanted: Type) -> None:
     found = [arg.type for arg in node.args]
     matches = len(found) == len(wanted) and all(map(same_representation, found, wanted))
     if not matches:
@@ -21,7 +21,7 @@ def _require_operands(node: Apply, *wanted: Type) -> None:
 def _new_record(node: Apply) -> Type:
     require(isinstance(node.type, Record), node, "a record type")
     assert isinstance(node.type, Record)
-    _require_operands(node, *node.type.fields.values())
+    require_operands(node, *node.type.fields.values())
     return node.type
 
 
@@ -33,14 +33,14 @@ def _field(node: Apply) -> Type:
 
 
 def _set_field(node: Apply) -> Type:
-    _require_operands(node, node.args[0].type, _field(node))
+    require_operands(node, node.args[0].type, _field(node))
     return NONE
 
 
 def _new_list(node: Apply) -> Type:
     require(isinstance(node.type, List), node, "a list type")
     assert isinstance(node.type, List)
-    _require_operands(node, *[node.type.item] * len(node.args))
+    require_operands(node, *[node.type.item] * len(node.args))
     return node.type
 
 
@@ -52,7 +52,7 @@ def _on_list(signature: Callable[[Type], tuple[list[Type], Type]]) -> Callable[[
         require(isinstance(items, List), node, "a list")
         assert isinstance(items, List)
         operands, result = signature(items.item)
-        _require_operands(node, items, *operands)
+        require_operands(node, items, *operands)
         return result
 
     return typing
@@ -64,7 +64,7 @@ def _same_object(node: Apply) -> Type:
 
 
 def _expect_items(node: Apply) -> Type:
-    _require_operands(node, INT, INT)
+    require_operands(node, INT, INT)
     return NONE
 
 

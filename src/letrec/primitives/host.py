@@ -6,13 +6,14 @@ from letrec.callouts import Host
 from letrec.entry import Mismatch
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.types import Type
 from letrec.primitives.crossing import Crossing
 from letrec.standins import finish_writes
 
 WRONG_RESULT = "a function called from compiled code returned a value of an unexpected type"
 
 
-def _typing(node: Apply) -> Any:
+def _typing(node: Apply) -> Type:
     require(isinstance(node.attr, Host), node, "a Python callable")
     return node.type
 

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect, Primitive, require
-from letrec.ir.types import INT, STR, Type, same_representation
+from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.types import INT, STR, Type
+from letrec.primitives.heap import require_operands
 
 
 def _primitive(name: str, operands: list[Type], result: Type, run: Callable[..., Any]) -> Primitive:
     def typing(node: Apply) -> Type:
-        found = [arg.type for arg in node.args]
-        fits = len(found) == len(operands) and all(map(same_representation, found, operands))
-        require(fits, node, f"operands of types {operands}")
+        require_operands(node, *operands)
         return result
 
     convert = np.int64 if result is INT else str

@@ -26,7 +26,7 @@ from letrec.library import algorithms, cursors, heaps, linalg, sets, twister
 from letrec.library import arrays as numpy_library
 from letrec.library.registry import DEFERRED
 
-DEFERRED["numpy.random"] = f"{__name__}.generators"
+DEFERRED["numpy.random"] = f"{__name__}.random_states"
 DEFERRED["statistics"] = "letrec.library.statistics"
 
 __all__ = [

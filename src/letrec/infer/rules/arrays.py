@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.elements import broadcast, extents, supported
 from letrec.infer.rules.parts import dtype_of, is_number, parts
@@ -14,6 +13,7 @@ from letrec.primitives.array import ZEROS
 from letrec.primitives.heap import GET_ITEM, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
+from letrec.unbound import MISSING
 
 
 @rule(intrinsics.primitive)

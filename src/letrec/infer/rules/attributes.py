@@ -15,12 +15,12 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING, Binding, OwnAttribute
+from letrec.frontend.bindings import Binding, OwnAttribute
 from letrec.frontend.ops import Function
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
@@ -37,10 +37,8 @@ from letrec.library.arrays.assignment import assign_attribute
 from letrec.library.functions import clear_cache
 from letrec.library.iteration import by_subscripts
 from letrec.library.registry import implementation_of, takes_unions
-from letrec.reflection import (
-    is_foreign,
-    is_named_tuple,
-)
+from letrec.reflection import is_foreign, is_named_tuple
+from letrec.unbound import MISSING
 
 Cached: Any = type(cache(len))
 """The class of a function that `functools.cache` has wrapped."""
@@ -52,6 +50,11 @@ def refuse_opaque(e: Caller, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
     if isinstance(value.type, Static) and (reason := why_opaque(value.type.value)):
         e.unsupported(*reason)
+
+
+def class_named(e: Caller, value: Node) -> type:
+    """A value that is a class, or else the class of the value."""
+    return known if isinstance(known := e.known(value), type) else class_of(value.type)
 
 
 def _from_holder(e: Caller, holder: Any, name: str) -> Node:
@@ -86,12 +89,15 @@ def _class_data(e: Caller, cls: type, name: str) -> Node | None:
     return search(places)
 
 
-def _refuse_descriptor(e: Caller, member: Any, owner: type, name: str) -> None:
+def _unsupported_descriptor(e: Caller, owner: type, name: str) -> NoReturn:
+    message = f"the descriptor `{owner.__name__}.{name}` is not supported"
+    e.unsupported(message, "make it a `property`")
+
+
+def _refuse_data_descriptor(e: Caller, member: Any, owner: type, name: str) -> None:
     """One of the user's that has `__set__` comes before the attributes of an instance."""
     if hasattr(type(member), "__set__") and not is_foreign(type(member).__module__):
-        e.unsupported(
-            f"the descriptor `{owner.__name__}.{name}` is not supported", "make it a `property`"
-        )
+        _unsupported_descriptor(e, owner, name)
 
 
 def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
@@ -120,9 +126,7 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
     if not hasattr(member, "__get__"):
         return _from_holder(e, owner, name)
     if not callable(member):
-        e.unsupported(
-            f"the descriptor `{owner.__name__}.{name}` is not supported", "make it a `property`"
-        )
+        _unsupported_descriptor(e, owner, name)
     return e.pack([constant(member), receiver], MethodType)
 
 
@@ -169,14 +173,12 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
             return constant(type_.kind.name)  # type: ignore[attr-defined]
     if isinstance(type_, Tuple) and type_.kind is super:
         start, value = e.unpack(value)
-        order = (
-            known if isinstance(known := e.known(value), type) else class_of(value.type)
-        ).__mro__
+        order = class_named(e, value).__mro__
         cls = next((c for c in order[order.index(e.known(start)) + 1 :] if name in vars(c)), object)
     if name in _OF_NAMED_TUPLES and is_named_tuple(cls):
         return e.pack([constant(_OF_NAMED_TUPLES[name]), value], MethodType)
     member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
-    _refuse_descriptor(e, member, cls, name)
+    _refuse_data_descriptor(e, member, cls, name)
 
     def from_class() -> Node:
         return assigned or (
@@ -192,12 +194,11 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)
     field = e.get_field(value, name)
-    present = [member for member in field.type.members if member is not UNBOUND]
     absent = e.has_type(field, lambda member: member is UNBOUND)
     return (
         field
         if member is MISSING and not assigned
-        else e.branch(absent, from_class, lambda: e.narrow(field, present))
+        else e.branch(absent, from_class, lambda: e.without(field, UNBOUND))
     )
 
 
@@ -235,7 +236,7 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
         return e.call(ops.OR_DEFAULT, found, default)
     if (text := e.known(name)) is MISSING:
         e.check(e.has_type(found, lambda m: m is not UNBOUND), AttributeError, _LACKS, name)
-        return e.narrow(found, (member for member in found.type.members if member is not UNBOUND))
+        return e.without(found, UNBOUND)
     if found.type is UNBOUND and text == "__iter__":
         if isinstance(value.type, Record) and hasattr(class_of(value.type), "__getitem__"):
             return e.call(partial, by_subscripts, value)
@@ -289,7 +290,7 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
         )
     refuse_opaque(e, target)
     member = e.class_member(cls, text)
-    _refuse_descriptor(e, member, cls, text)
+    _refuse_data_descriptor(e, member, cls, text)
     has_room = cls.__dictoffset__ or isinstance(member, MemberDescriptorType)
     if isinstance(member, property) and member.fset:
         e.call(member.fset, target, value)

@@ -10,8 +10,8 @@ from typing import Any, get_origin, is_typeddict
 import numpy as np
 
 from letrec.custom import Checkpointed, Custom
-from letrec.frontend.bindings import MISSING, Binding, Entries, Keys
-from letrec.infer.calls import CALL_OBJECT, Caller, describe, rule
+from letrec.frontend.bindings import Binding, Entries, Keys
+from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
@@ -19,6 +19,7 @@ from letrec.infer.rules.derivatives.custom import CHECKPOINTED, call_decorated
 from letrec.infer.rules.enums import member_by_value
 from letrec.infer.rules.exceptions import new_exception
 from letrec.infer.rules.objects import construct, initialise
+from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
@@ -26,11 +27,8 @@ from letrec.library.arrays.mapping import call_vectorized
 from letrec.library.contexts import generator_context
 from letrec.library.functions import call_cached
 from letrec.library.registry import takes_unions
-from letrec.reflection import (
-    is_foreign,
-    is_generated,
-    is_record_class,
-)
+from letrec.reflection import is_foreign, is_generated, is_record_class
+from letrec.unbound import MISSING
 from letrec.wrappers import Derivative, Request, Transparent
 
 _CONTEXT_FACTORY = contextmanager(iter).__code__
@@ -54,8 +52,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         if preset:
             e.require_counted([], keywords, "a `partial` that has keywords")
         named = preset | keywords
-        labels = [*[None] * (len(first) + len(args)), *named]
-        return e.apply(function, [*first, *args, *named.values()], labels)
+        return e.apply_named(function, [*first, *args, *named.values()], named)
 
     if raises or isinstance(target, Derivative) or isinstance(getattr(type_, "kind", 0), Request):
         e.require_counted(args, keywords, "an exception class" if raises else "a derivative")

@@ -1,7 +1,6 @@
-"""Tuples, lists, ranges, and dicts with fixed string keys."""
+"""Tuples, lists and ranges, and what the library asks about iterables."""
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.numbers import as_index, formula
 from letrec.infer.values import Generator
@@ -9,11 +8,11 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, ITEM, NONE, List, Tuple
 from letrec.library import complexes, intrinsics, iteration, sequences
-from letrec.library.algorithms import is_known
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import APPEND, LENGTH, SET_ITEM
+from letrec.unbound import MISSING
 
 _MAX_REPEATED_TUPLE = 32
 _MAX_WRITTEN_OUT = 8
@@ -166,11 +165,6 @@ def _is_one_of(e: Caller, value: Node, *statics: Node) -> Node:
 @rule(ops.IS_GENERATOR)
 def _is_generator(e: Caller, value: Node) -> Node:
     return constant(isinstance(e.known(value), Generator))
-
-
-@rule(is_known)
-def _is_known(e: Caller, value: Node) -> Node:
-    return constant(e.known(value) is not MISSING)
 
 
 @rule(sequences.is_written_out)

@@ -10,7 +10,6 @@ from types import FunctionType
 import numpy as np
 
 from letrec.closures import PythonFunction
-from letrec.frontend.bindings import MISSING
 from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
@@ -26,6 +25,7 @@ from letrec.library.tables import new_table, put
 from letrec.primitives.heap import ADDRESS, NEW_LIST, NEW_RECORD
 from letrec.reflection import is_foreign
 from letrec.standins import STAND_INS
+from letrec.unbound import MISSING
 
 
 @rule(copy.copy)
@@ -65,11 +65,15 @@ def _snapshot_member(e: Caller, value: Node) -> Node:
         return e.pack([snapshot(e, item) for item in e.unpack(value)], type_.kind)
     if not isinstance(type_, Heap):
         return value
-    # One result type for each source type keeps a recursive type recursive, and others apart.
-    result = e.heap_type(blank_like(type_), (e.specialization.path, e.lattice.find(type_)))
+    result = counterpart(e, type_)
     if isinstance(type_, List):
         return e.call(map_items, SNAPSHOT, e.emit(NEW_LIST, type=result), value)
     return rebuilt(e, type_, result, lambda name: snapshot(e, e.get_field(value, name)))
+
+
+def counterpart(e: Caller, source: Heap) -> Heap:
+    """One result type for each source type keeps a recursive type recursive, and others apart."""
+    return e.heap_type(blank_like(source), (e.specialization.path, e.lattice.find(source)))
 
 
 def rebuilt(e: Caller, source: Heap, result: Heap, field: Callable[[str], Node]) -> Node:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.kinds import Keywords
 from letrec.infer.starred import takes_any_count
@@ -15,6 +14,7 @@ from letrec.ir.types import BOOL, STR, Record, Tuple
 from letrec.library import tables
 from letrec.library.registry import takes_unions
 from letrec.primitives.scalar import STR_EQUAL
+from letrec.unbound import MISSING
 
 
 def _keys(entries: Node) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ from letrec.failures import (
     with_cause,
 )
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import ESCAPING, Caller, rule
 from letrec.infer.classes import class_of, missing_in_python
 from letrec.infer.kinds import Template, Thrown, thrown
@@ -40,6 +39,7 @@ from letrec.ir.types import (
 )
 from letrec.library.registry import takes_unions
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
+from letrec.unbound import MISSING
 
 _UNCATCHABLE = (MemoryError, RecursionError, KeyboardInterrupt)
 _TEXT = Static(Part.TEXT)

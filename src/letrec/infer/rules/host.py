@@ -9,11 +9,12 @@ from typing import Any
 
 from letrec.callouts import Host, spread
 from letrec.failures import Part, with_arguments
-from letrec.infer.calls import Caller, describe, rule
+from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.kinds import Thrown
 from letrec.infer.rules.copies import snapshot
 from letrec.infer.starred import has_rest, takes_any_count
+from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, FLOAT, NONE, OBJECT, Heap, Static, Tuple, Type, parts, union

@@ -8,12 +8,12 @@ from inspect import Parameter
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from letrec.frontend.bindings import MISSING, Binding
+from letrec.frontend.bindings import Binding
 from letrec.frontend.defaults import Default
 from letrec.frontend.ops import ATTRIBUTES, BUILD_DICT
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
-from letrec.infer.rules.attributes import get_attribute
+from letrec.infer.rules.attributes import class_named, get_attribute
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
@@ -31,6 +31,7 @@ from letrec.reflection import (
     is_named_tuple,
 )
 from letrec.standins import stand_in_for
+from letrec.unbound import MISSING
 
 
 @rule(object.__init__)
@@ -133,8 +134,7 @@ def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node])
             e, initialiser, cls, args, keywords, lambda fields: e.new_record(cls, preset | fields)
         )
     instance = e.new_record(cls, preset, by_content=False)
-    labels = [*[None] * (1 + len(args)), *keywords]
-    e.apply(constant(initialiser), [instance, *args, *keywords.values()], labels)
+    e.apply_named(constant(initialiser), [instance, *args, *keywords.values()], keywords)
     return instance
 
 
@@ -167,10 +167,6 @@ def _has_own_iterator(e: Caller, value: Node) -> Node:
     )
 
 
-def _class_named(e: Caller, value: Node) -> type:
-    return known if isinstance(known := e.known(value), type) else class_of(value.type)
-
-
 @rule(records.field_names)
 def _field_names(e: Caller, value: Node) -> Node:
     return e.lift(tuple(declared_fields(class_of(value.type))))
@@ -178,13 +174,13 @@ def _field_names(e: Caller, value: Node) -> Node:
 
 @rule(dataclasses.is_dataclass)
 def _is_dataclass(e: Caller, obj: Node) -> Node:
-    return constant(dataclasses.is_dataclass(_class_named(e, obj)))
+    return constant(dataclasses.is_dataclass(class_named(e, obj)))
 
 
 @rule(dataclasses.fields)
 def _fields(e: Caller, class_or_instance: Node) -> Node:
     try:
-        return e.lift(dataclasses.fields(_class_named(e, class_or_instance)))
+        return e.lift(dataclasses.fields(class_named(e, class_or_instance)))
     except TypeError as error:
         e.invalid(TypeError, str(error))
 
@@ -205,9 +201,8 @@ def _attributes(e: Caller, owner: Node) -> Node:
         return e.call(BUILD_DICT, e.pack_keywords(fields))
     table = e.call(new_table, ())
     for name, value in fields.items():
-        bound = [member for member in value.type.members if member is not UNBOUND]
-        present = e.has_type(value, bound.__contains__)
-        e.branch(present, lambda: e.call(put, table, name, e.narrow(value, bound)))  # noqa: B023
+        present = e.has_type(value, lambda member: member is not UNBOUND)
+        e.branch(present, lambda: e.call(put, table, name, e.without(value, UNBOUND)))  # noqa: B023
     return table
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import Template
@@ -21,7 +20,7 @@ from letrec.infer.rules.numbers import formula, python_arithmetic
 from letrec.infer.rules.objects import compared_fields
 from letrec.infer.rules.parts import is_number, is_numeric
 from letrec.infer.rules.type_tests import class_union
-from letrec.infer.rules.ufuncs import apply_ufunc, positive
+from letrec.infer.rules.ufuncs import apply_ufunc
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import (
@@ -46,6 +45,7 @@ from letrec.primitives import scalar as s
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
 from letrec.reflection import is_foreign, is_generated
+from letrec.unbound import MISSING
 
 _NOT_IMPLEMENTED = Static(NotImplemented)
 
@@ -171,11 +171,10 @@ def _first_implemented(
     if not attempts:
         return last_resort()
     result = _attempt(e, *attempts[0])
-    given = [member for member in result.type.members if member is not _NOT_IMPLEMENTED]
     return e.branch(
         e.has_type(result, lambda member: member is _NOT_IMPLEMENTED),
         lambda: _first_implemented(e, attempts[1:], last_resort),
-        lambda: e.narrow(result, given),
+        lambda: e.without(result, _NOT_IMPLEMENTED),
     )
 
 
@@ -222,7 +221,7 @@ def _unary(name: str, op: Elementwise | None, e: Caller, x: Node, /) -> Node:
     if _is_python_number(x):
         return python_arithmetic(e, op, x) if op else e.cast(x, INT) if x.type is BOOL else x
     if _is_numpy(x):
-        return apply_ufunc(e, op, x) if op else positive(e, x)
+        return apply_ufunc(e, op, x) if op else e.call(np.positive, x)
     if result := on_members(e, getattr(operator, name), x):
         return result
     return _call_special(e, f"__{name}__", x, otherwise=f"does not support `{name}`")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.frontend.bindings import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.host import FAILURES, call_host
 from letrec.infer.starred import takes_any_count
@@ -26,6 +25,7 @@ from letrec.library import strings
 from letrec.library.numbers import parse_number, round_to_digits
 from letrec.library.registry import takes_unions
 from letrec.library.tables import new_table
+from letrec.unbound import MISSING
 
 _METHODS: dict[Type, str] = {
     STR: "__add__ __getitem__ __mod__ __mul__ __rmul__ capitalize casefold center expandtabs "
@@ -80,9 +80,9 @@ def _ascii_bits(test: Callable[[str], bool], start: int) -> int:
 
 def _pieces(method: Callable[..., Any], e: Caller, *args: Node, **named: Node) -> Node:
     """A method that gives a list of strings, which the program may go on to fill with more."""
-    strings = e.heap_type(List())
-    e.lattice.widen(strings, ITEM, STR)
-    return call_host(e, method, strings, args, named)
+    pieces = e.heap_type(List())
+    e.lattice.widen(pieces, ITEM, STR)
+    return call_host(e, method, pieces, args, named)
 
 
 for _splitter in (str.split, str.rsplit, str.splitlines):

@@ -8,8 +8,7 @@ import numpy as np
 
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
-from letrec.infer.lattice import blank_like
-from letrec.infer.rules.copies import rebuilt, snapshot
+from letrec.infer.rules.copies import counterpart, rebuilt
 from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple
@@ -20,8 +19,6 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.heap import NEW_LIST
 from letrec.standins import stand_in_for
 from letrec.trees import tree_map
-
-__all__ = ["snapshot"]
 
 
 @dataclass(frozen=True)
@@ -73,8 +70,7 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     if isinstance(type_, Tuple):
         items = [_tree_map(e, f, *row) for row in zip(*map(e.unpack, values), strict=True)]
         return e.pack(items) if type_.kind is tuple else e.call(complex, *items)
-    # One result type for each source type keeps a recursive type recursive, and others apart.
-    result = e.heap_type(blank_like(type_), (e.specialization.path, e.lattice.find(type_)))
+    result = counterpart(e, type_)
     if isinstance(type_, List):
         return e.call(
             map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values

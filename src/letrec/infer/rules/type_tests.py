@@ -2,9 +2,7 @@
 
 from functools import reduce
 from operator import or_
-from types import (
-    NoneType,
-)
+from types import NoneType, UnionType
 
 from letrec.frontend import ops
 from letrec.infer.calls import Caller, rule
@@ -62,7 +60,7 @@ def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
 def class_union(e: Caller, a: Node, b: Node) -> Node | None:
     """`A | B` on classes, which is only ever given to `isinstance`."""
     values = [e.known(a), e.known(b)]
-    if not all(isinstance(value, type | NoneType | type(int | str)) for value in values):
+    if not all(isinstance(value, type | NoneType | UnionType) for value in values):
         return None
     made = reduce(or_, (NoneType if value is None else value for value in values))
     return constant(e.program.class_unions.setdefault(made, made))

@@ -159,7 +159,3 @@ def _call_formula(
         return elementwise(e, values, elements, partial(e.call, function))
 
     return _call(e.known(ufunc), real, e, args, out, where, dtype)
-
-
-def positive(e: Caller, x: Node, /) -> Node:
-    return e.call(np.positive, x)

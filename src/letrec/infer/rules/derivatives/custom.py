@@ -224,8 +224,7 @@ def call_custom(
 
     if is_plain():
         specialization.assumptions.append(is_plain)
-        labels = [*[None] * len(args), *keywords]
-        return e.apply(function, [*args, *keywords.values()], labels)
+        return e.apply_named(function, [*args, *keywords.values()], keywords)
 
     e.require_counted(args, keywords, "a function with a rule of its own")
     source = _source(e, function)

@@ -25,8 +25,7 @@ class Invocation(Wrapper):
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         function, *args = args
-        labels = [*[None] * (len(args) - len(self.keywords)), *self.keywords]
-        result = e.apply(function, args, labels)
+        result = e.apply_named(function, args, self.keywords)
         if not self.has_aux:
             return bundle(e, result, constant(None))
 

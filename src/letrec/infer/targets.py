@@ -1,0 +1,41 @@
+"""What inference needs to know of a builtin or library callable, beyond its implementation."""
+
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend import ops
+from letrec.frontend.functions import is_library
+
+
+def describe(target: Any) -> str:
+    """A callable as a user would name it."""
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
+    module = getattr(target, "__module__", None) or (
+        "numpy" if isinstance(target, np.ufunc) else ""
+    )
+    hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
+    return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"
+
+
+def computes_on_values(target: Any) -> bool:
+    """Whether a callable treats a member of `IntEnum` or its like as the value that it is."""
+    if getattr(target, "__objclass__", None) in (int, float, str):
+        return target is not str.format and target is not str.__mod__
+    return _home_module(target).partition(".")[0] in ("numpy", "math")
+
+
+def reads_list_literals(target: Any) -> bool:
+    """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
+    if isinstance(target, FunctionType) and is_library(target) and "." in target.__qualname__:
+        return False  # a method of a container
+    only_reads = _home_module(target).startswith(("numpy", "letrec", "_operator"))
+    return only_reads and target is not ops.BUILD_LIST
+
+
+def _home_module(target: Any) -> str:
+    """The module of a callable or, for a method of a builtin class, of that class."""
+    if isinstance(target, np.ufunc):
+        return "numpy"
+    return getattr(getattr(target, "__objclass__", target), "__module__", None) or ""

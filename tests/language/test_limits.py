@@ -93,3 +93,16 @@ def test_inference_stops_at_its_budget(monkeypatch, steps):
     with pytest.raises(letrec.CompileError, match=r"too large to compile.*1,000 steps"):
         letrec.jit(unrolls)((1.0,) * 5)
     assert len(steps) == 1_000
+
+
+@pytest.mark.parametrize("start", [-2, -1])
+def test_a_range_too_long_for_64_bits_raises_and_is_not_empty(start, target):
+    def first(start, stop):
+        for index in range(start, stop):
+            return index
+        return None
+
+    compiled = letrec.jit(first, target=target)
+    assert compiled(start, start + 2**63 - 1) == start
+    with pytest.raises(OverflowError, match="length of the range"):
+        compiled(start, 2**63 - 1)

@@ -176,7 +176,10 @@ def mantissa_and_exponent(x: ArrayLike, /) -> Any:
 @implements(np.modf)
 def fraction_and_whole(x: ArrayLike, /) -> Any:
     x = np.copysign(x, x)
-    return np.copysign(select(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+    whole = np.trunc(x)
+    # A fraction of zero has the sign of `x` too, and `copysign` would turn its slope round.
+    fraction = select(np.signbit(x), -(whole - x), x - whole)
+    return select(np.isinf(x), np.copysign(0, whole), fraction), whole
 
 
 @implements(np.fix)

@@ -222,3 +222,15 @@ def test_code_for_a_mix_of_floats_does_not_serve_pythons_alone(target):
     assert compiled([np.float64(1), 0.0]) == np.inf
     with pytest.raises(ZeroDivisionError):
         compiled([1.0, 0.0])
+
+
+__offset, _Shifter__offset = 1, 2
+
+
+class Shifter:
+    def shift(self, x):
+        return x + __offset
+
+
+def test_a_private_global_is_mangled_inside_a_class(target):
+    assert letrec.jit(lambda s: s.shift(1), target=target)(Shifter()) == Shifter().shift(1) == 3

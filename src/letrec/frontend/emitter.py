@@ -40,12 +40,12 @@ class Home:
     in_library: bool
     qualified_name: str
 
-    def mangled(self, attribute: str) -> str:
-        """An attribute's real name: inside a class, `__x` stands for `_Class__x`."""
+    def mangled(self, name: str) -> str:
+        """An attribute's or a global's real name: inside a class, `__x` stands for `_Class__x`."""
         names = self.qualified_name.split(".")
         owners = [a.lstrip("_") for a, b in pairwise(names) if "<locals>" not in (a, b)]
-        private = attribute.startswith("__") and not attribute.endswith("__")
-        return f"_{owners[-1]}{attribute}" if private and owners else attribute
+        private = name.startswith("__") and not name.endswith("__")
+        return f"_{owners[-1]}{name}" if private and owners else name
 
     def position(
         self, node: ast.expr | ast.stmt | ast.pattern, function: str | None = None
@@ -84,7 +84,7 @@ class Emitter:
         self.builder.position = saved
 
     def place(self, name: str) -> Place:
-        place = self.places.get(name) or Binding(self.home.globals, name)
+        place = self.places.get(name) or Binding(self.home.globals, self.home.mangled(name))
         if isinstance(place, Slot) and place.scope is not self.slot_scope:
             place.pinned = True
         return place

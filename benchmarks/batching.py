@@ -35,6 +35,7 @@ CASES: dict[str, dict[str, tuple[Callable[..., Any], Callable[[], tuple[Any, ...
             models.dag_messages,
             partial(models.graph, 150, 500),
         ),
+        "The same at hidden size 300": (models.dag_messages, partial(models.graph, 300, 500)),
     },
     "small": {
         "LSTM, one sentence of 8 words, hidden size 16": (

@@ -183,3 +183,17 @@ def test_a_traceback_has_the_frames_that_cpythons_has(target):
     compiled = letrec.jit(model, target=target)
     for args in [(np.ones(3), n, "x") for n in (1, 2, 4, 0)]:
         assert frames(compiled, *args) == frames(model, *args)
+
+
+def test_the_name_of_a_caught_exception_ends_with_its_clause(target):
+    def f(x, leave):
+        error = 1
+        for _ in range(2):
+            try:
+                x = 1 / x
+            except ZeroDivisionError as error:  # noqa: F841
+                if leave:
+                    break
+        return error
+
+    agrees(f, target, (2.0, False), (0.0, False), (0.0, True))

@@ -5,6 +5,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from letrec.frontend import ops
@@ -241,6 +242,21 @@ class Statements(Expressions):
                 self.emit(RAISE, self.get(self._handling))
             self._handling = outer
 
+    @contextmanager
+    def _unbinding(self, name: str | None) -> Iterator[None]:
+        """The name in `except ... as name` lasts only as long as its clause."""
+
+        def unbind(go_on: Callable[[], Any] = lambda: None) -> None:
+            if name and name in self.scope.locals:
+                self.store(name, null(UNBOUND))
+            go_on()
+
+        jumps = {k: go_on for k, go_on in self._ways_out.items() if k is not ast.Return}
+        with self._redirect({kind: partial(unbind, go_on) for kind, go_on in jumps.items()}):
+            yield
+        if not self.builder.graph.terminator:
+            unbind()
+
     def _try(self, node: ast.Try) -> None:
         with self.block() as done:
             attempt = self.emit(ops.TRY, constant(True))
@@ -255,7 +271,8 @@ class Statements(Expressions):
                             self.exit_if(caught, False, unmatched)
                         if handler.name:
                             self.store(handler.name, self.apply(ops.CAUGHT, self.get(exception)))
-                        self.body(handler.body)
+                        with self._unbinding(handler.name):
+                            self.body(handler.body)
                         if not self.builder.graph.terminator:
                             self.builder.exit(done)
             self.body(node.orelse)

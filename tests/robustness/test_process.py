@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -162,9 +162,9 @@ def test_fork_works_while_other_threads_compile_and_run():
 
 
 def test_spawn_takes_functions_gradients_and_snapshots():
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert pool.apply(cube, [2.0]) == 8
-        assert pool.apply(letrec.grad(weigh, 1), [letrec.put([1.0, 2.0]), 5.0]) == 3
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(cube, 2.0).result() == 8
+        assert pool.submit(letrec.grad(weigh, 1), letrec.put([1.0, 2.0]), 5.0).result() == 3
 
 
 def nest(n):

@@ -47,7 +47,8 @@ def test_a_last_use_moves():
     assert counts(graph) == []
 
 
-def test_a_wrong_count_shows_in_live_objects():
+def test_a_wrong_count_shows_in_live_objects(monkeypatch):
+    monkeypatch.delenv("LETREC_MALLOC", raising=False)  # the debug allocator would raise instead
     script = """
 from native.support import program
 from native.test_ownership import RETAIN, VECTOR, np

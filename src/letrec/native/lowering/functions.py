@@ -11,7 +11,7 @@ from letrec.ir.primitive import IRError
 from letrec.ir.traversal import mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
-from letrec.native.layout import Words, load, scalar_type, store
+from letrec.native.layout import Words, load, scalar_type, store, word_places
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.unit import RULES, Unit
 from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
@@ -37,7 +37,7 @@ class Signature:
 
     @property
     def places(self) -> list[Field]:
-        return [Field(8 * index, type_) for index, type_ in enumerate(self.result)]
+        return word_places(self.result)
 
     def call(self, f: Code, args: Words, buffer: Value) -> Words:
         """`buffer` has room for the result."""

@@ -22,15 +22,14 @@ from letrec.infer.rules import (
     type_tests,
     ufuncs,
 )
-from letrec.library import algorithms, cursors, heaps, linalg, sets, twister
 from letrec.library import arrays as numpy_library
+from letrec.library import cursors, heaps, itertools, linalg, sets, twister
 from letrec.library.registry import DEFERRED
 
 DEFERRED["numpy.random"] = f"{__name__}.random_states"
 DEFERRED["statistics"] = "letrec.library.statistics"
 
 __all__ = [
-    "algorithms",
     "arrays",
     "attributes",
     "callables",
@@ -46,6 +45,7 @@ __all__ = [
     "heaps",
     "host",
     "indexing",
+    "itertools",
     "linalg",
     "numbers",
     "numpy_library",

@@ -42,6 +42,7 @@ from letrec.infer.rules.elements import extents
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, NONE, UNBOUND, Array, Scalar, Tuple, Type
+from letrec.library import custom_rules
 from letrec.library import derivatives as library
 from letrec.library.registry import takes_unions
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
@@ -296,7 +297,7 @@ def call_decorated(e: Caller, callee: Node, args: list[Node], keywords: dict[str
 
     def own_rules() -> Node:
         if target.form.is_jvp and (partials := part(target, "partials")).type is not NONE:
-            return e.pack([e.call(library.sum_of_partials, callee, partials)])
+            return e.pack([e.call(custom_rules.sum_of_partials, callee, partials)])
         return part(target, "rules")
 
     def both_rules() -> Node:
@@ -318,7 +319,7 @@ def _after(e: Caller, first: Node, second: Node) -> Node:
     return first if second.type is NONE else e.pack([*e.unpack(first), *e.unpack(second)])
 
 
-@rule(library.call_custom)
+@rule(custom_rules.call_custom)
 @takes_unions
 def _call_local(e: Caller, own: Node, args: Node, keywords: Node) -> Node:
     """A call of a function that was given its rules inside compiled code."""
@@ -340,17 +341,17 @@ _shared_form = cache(custom.Form.of)
 
 def _decorate(e: Caller, cls: type, fun: Node, nondiff_argnums: Node | None) -> Node:
     fixed = e.literal(nondiff_argnums, "`nondiff_argnums`") if nondiff_argnums else ()
-    return e.call(cls, fun, constant(_shared_form(cls is library.WithJvp, fixed)))
+    return e.call(cls, fun, constant(_shared_form(cls is custom_rules.WithJvp, fixed)))
 
 
 @rule(custom.custom_jvp)
 def _custom_jvp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> Node:
-    return _decorate(e, library.WithJvp, fun, nondiff_argnums)
+    return _decorate(e, custom_rules.WithJvp, fun, nondiff_argnums)
 
 
 @rule(custom.custom_vjp)
 def _custom_vjp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> Node:
-    return _decorate(e, library.WithVjp, fun, nondiff_argnums)
+    return _decorate(e, custom_rules.WithVjp, fun, nondiff_argnums)
 
 
 CHECKPOINTED = Request(0, has_aux=False, with_value=False, mode="checkpoint")

@@ -26,15 +26,15 @@ from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 
 
 @dataclass(frozen=True)
-class Handle:
+class HandleKind:
     """The kind of the tuple that stands for a deferred value whose type has this key."""
 
     key: Hashable
     name = "handle"
 
 
-def _handle_of(type_: Type) -> Handle | None:
-    return type_.kind if isinstance(type_, Tuple) and isinstance(type_.kind, Handle) else None
+def _handle_of(type_: Type) -> HandleKind | None:
+    return type_.kind if isinstance(type_, Tuple) and isinstance(type_.kind, HandleKind) else None
 
 
 def original_key(type_: Type) -> Hashable:
@@ -66,7 +66,7 @@ class PlanTypes:
             return self._twin(type_) if self._needs_twin(type_) else type_
         if self._staging.is_deferred_at((holder, path)):
             rank = type_.rank if isinstance(type_, Array) else 0
-            return Tuple([INT] * (2 + rank), Handle(type_.key))
+            return Tuple([INT] * (2 + rank), HandleKind(type_.key))
         return type_
 
     def _twin(self, heap: Heap) -> Heap:

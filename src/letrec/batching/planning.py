@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from letrec.analysis.moves import Holder, moves
 from letrec.batching.copying import Copier
-from letrec.batching.handles import Handle, PlanTypes, convert, original_key
+from letrec.batching.handles import HandleKind, PlanTypes, convert, original_key
 from letrec.batching.ledger import (
     ABANDONED,
     DEEPEST,
@@ -191,7 +191,9 @@ class Planner(Copier):
     # Deferred values.
 
     def _handle(self, type_: Type, place: Place, level: Node) -> Node:
-        return self.w.emit(MAKE_TUPLE, place.offset, level, *place.shape, attr=Handle(type_.key))
+        return self.w.emit(
+            MAKE_TUPLE, place.offset, level, *place.shape, attr=HandleKind(type_.key)
+        )
 
     def _shape(self, value: Node) -> list[Node]:
         return [self.extent(value, axis) for axis in range(rank_of(value))]

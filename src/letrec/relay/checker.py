@@ -32,7 +32,7 @@ from letrec.relay.types import (
     unify,
     widest,
 )
-from letrec.relay.walking import Walk, finish
+from letrec.relay.walking import Walk, each, finish
 
 
 @dataclass(eq=False)
@@ -239,19 +239,21 @@ class _Checker:
             case s.Call():
                 found = yield self._call(node)
             case s.TupleOf():
-                found = Compound("tuple", tuple((yield self._types(node.items))))
+                found = Compound("tuple", tuple((yield each(self.type, node.items))))
                 with at(node.place):
                     require_small(found)
             case s.Projection():
                 found = self._projection(node, (yield self.type(node.source)))
             case s.RefOperation():
-                found = self._reference(node, (yield self._types(node.args)))
+                found = self._reference(node, (yield each(self.type, node.args)))
             case s.Lambda():
                 scheme = self._signature(node)
                 yield self.function(node)
                 found = self._instance(scheme, node, node.place)
             case s.If():
-                test, then, otherwise = yield self._types([node.test, node.then, node.otherwise])
+                test, then, otherwise = yield each(
+                    self.type, [node.test, node.then, node.otherwise]
+                )
                 self.expect(test, BOOL, node.test.place, "the condition")
                 arms = [(then, node.then.place), (otherwise, node.otherwise.place)]
                 found = self._joined(arms, "this branch")
@@ -261,18 +263,12 @@ class _Checker:
                 raise CompileError("a string or a list can only be an attribute", node.place)
         return found
 
-    def _types(self, nodes: Sequence[s.Syntax]) -> Walk[list[Type]]:
-        types = []
-        for node in nodes:
-            types.append((yield self.type(node)))
-        return types
-
     def _call(self, call: s.Call) -> Walk[Type]:
         callee = head((yield self.type(call.callee)))
         if call.attributes:
             raise CompileError("only an operator takes attributes", call.attributes[0].place)
         name = f"`{call.callee.text}`" if isinstance(call.callee, s.Name) else "the function"
-        args = yield self._types(call.args)
+        args = yield each(self.type, call.args)
         target = getattr(call.callee, "target", None)
         if isinstance(target, Constructor) and not target.fields and not args:
             return callee
@@ -290,7 +286,7 @@ class _Checker:
     def _operator(self, call: s.Call, name: str) -> Walk[Type]:
         operator = OPERATORS[name]
         attributes = attribute_values(call, operator, self.declarations.metadata)
-        operands = yield self._types(call.args)
+        operands = yield each(self.type, call.args)
 
         def result() -> Type:
             type_, call.operation = operator.apply(list(map(resolved, operands)), attributes)

@@ -19,7 +19,7 @@ from letrec.relay.sharing import Placement, Scope
 from letrec.relay.source import Place
 from letrec.relay.types import Constructor, Hole, Parameter, resolved, walk
 from letrec.relay.values import Value
-from letrec.relay.walking import Walk, finish
+from letrec.relay.walking import Walk, each, finish
 
 
 @dataclass(frozen=True)
@@ -165,11 +165,13 @@ class _Lowering:
             case s.Call():
                 found = yield self.call(node)
             case s.TupleOf():
-                found = self.emit(place, p.TUPLE, *(yield self.each(node.items)))
+                found = self.emit(place, p.TUPLE, *(yield each(self.value, node.items)))
             case s.Projection():
                 found = self.emit(place, p.ITEM, (yield self.value(node.source)), attr=node.index)
             case s.RefOperation():
-                found = self.emit(place, p.REFERENCES[node.kind], *(yield self.each(node.args)))
+                found = self.emit(
+                    place, p.REFERENCES[node.kind], *(yield each(self.value, node.args))
+                )
             case s.Block():
                 for statement in node.statements:
                     if not isinstance(statement, s.Shared):
@@ -191,12 +193,6 @@ class _Lowering:
                 found = yield self.match(node)
         return found
 
-    def each(self, nodes: Sequence[s.Syntax]) -> Walk[list[Node]]:
-        values = []
-        for node in nodes:
-            values.append((yield self.value(node)))
-        return values
-
     def name(self, name: s.Name) -> Walk[Node]:
         target = name.target
         if isinstance(target, s.Definition):
@@ -216,11 +212,11 @@ class _Lowering:
     def call(self, call: s.Call) -> Walk[Node]:
         callee = call.callee
         if call.operation:
-            args = yield self.each(call.args)
+            args = yield each(self.value, call.args)
             return self.emit(call.place, p.OPERATOR, *args, attr=p.Computing(call.operation))
         if isinstance(callee, s.Name) and isinstance(callee.target, Constructor):
-            return self.construct(callee, (yield self.each(call.args)))
-        return self.emit(call.place, CALL, *(yield self.each([callee, *call.args])))
+            return self.construct(callee, (yield each(self.value, call.args)))
+        return self.emit(call.place, CALL, *(yield each(self.value, [callee, *call.args])))
 
     def making(self, name: s.Name) -> p.Making:
         with at(name.place):

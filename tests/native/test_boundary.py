@@ -33,7 +33,7 @@ from letrec.primitives import array as arrays
 from letrec.primitives import heap
 from letrec.primitives.aggregate import RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.scalar import STR_EQUAL
+from letrec.primitives.text import STR_EQUAL
 
 VECTOR = Array(np.float64, 1)
 

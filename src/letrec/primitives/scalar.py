@@ -14,7 +14,7 @@ import numpy as np
 
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive, require
-from letrec.ir.types import BOOL, STR, Scalar, Type
+from letrec.ir.types import BOOL, Scalar, Type
 
 
 @dataclass(frozen=True)
@@ -246,11 +246,6 @@ def _cast(node: Apply) -> Type:
     return node.type
 
 
-def _str_equal(node: Apply) -> Type:
-    require([arg.type for arg in node.args] == [STR, STR], node, "two strings")
-    return BOOL
-
-
 SELECT: Elementwise = Elementwise(
     "select",
     _select,
@@ -265,5 +260,3 @@ CAST = Elementwise(
 )
 """Converts to the node's type, as `astype` does."""
 ELEMENTWISE.update(select=SELECT, cast=CAST)
-
-STR_EQUAL = Primitive("str.equal", _str_equal, lambda node, a, b: np.bool_(a == b))

@@ -7,7 +7,7 @@ import numpy as np
 
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive
-from letrec.ir.types import INT, STR, Type
+from letrec.ir.types import BOOL, INT, STR, Type
 from letrec.primitives.heap import require_operands
 
 
@@ -28,3 +28,11 @@ STR_CODE = _primitive("str.code", [STR, INT], INT, lambda text, index: ord(text[
 """`str.code(text, index)`: the code point."""
 CHARACTER = _primitive("str.character", [INT], STR, chr)
 """The string of one code point below 256."""
+
+
+def _equal(node: Apply) -> Type:
+    require_operands(node, STR, STR)
+    return BOOL
+
+
+STR_EQUAL = Primitive("str.equal", _equal, lambda node, a, b: np.bool_(a == b))

@@ -16,6 +16,7 @@ from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar
 from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
+from letrec.primitives.text import STR_EQUAL
 from letrec.transforms.simplifier import Simplifier, identity, ignores_origin
 
 OVERFLOW_TESTS = (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS)
@@ -42,7 +43,7 @@ def kind(value: Node) -> str:
     return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
 
 
-@rule(*op.ELEMENTWISE.values(), op.STR_EQUAL, *_TAKE_APART, *array.VIEWS)
+@rule(*op.ELEMENTWISE.values(), STR_EQUAL, *_TAKE_APART, *array.VIEWS)
 def fold_constants(node: Apply, simplifier: Simplifier) -> Node | None:
     """A pure node of constants is a constant. One whose meaning refuses them is left to run."""
     values = [arg.value for arg in node.args if isinstance(arg, Constant)]

@@ -13,7 +13,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Record, Tuple
 from letrec.library import tables
 from letrec.library.registry import takes_unions
-from letrec.primitives.scalar import STR_EQUAL
+from letrec.primitives.text import STR_EQUAL
 from letrec.unbound import MISSING
 
 

@@ -44,6 +44,7 @@ from letrec.library.sequences import contains, is_same_object
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
+from letrec.primitives.text import STR_EQUAL
 from letrec.reflection import is_foreign, is_generated
 from letrec.unbound import MISSING
 
@@ -129,7 +130,7 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     a, b = (e.allocated(x) if class_of(x.type) is Template else x for x in (a, b))
     if a.type is b.type is STR and name in ("eq", "ne"):
         both = isinstance(a, Constant) and isinstance(b, Constant)
-        same = constant(e.known(a) == e.known(b)) if both else e.emit(s.STR_EQUAL, a, b)
+        same = constant(e.known(a) == e.known(b)) if both else e.emit(STR_EQUAL, a, b)
         return same if name == "eq" else e.negate(same)
     if name in ("eq", "ne") and (dtype := _dtype_comparison(e, a, b)) is not None:
         return constant(dtype is (name == "eq"))

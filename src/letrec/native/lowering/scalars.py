@@ -223,8 +223,3 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
 @lowers(*ops.ELEMENTWISE.values())
 def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     return [compute(node, [word for (word,) in operands])]
-
-
-@lowers(ops.STR_EQUAL)
-def str_equal(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
-    return [a[0].eq(b[0])]

@@ -7,7 +7,7 @@ from letrec.native.assembly import I8, I16, I32, I64, PTR, Code, Field
 from letrec.native.characters import table_address
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
-from letrec.primitives.text import CHARACTER, STR_CODE, STR_HASH, STR_LENGTH
+from letrec.primitives.text import CHARACTER, STR_CODE, STR_EQUAL, STR_HASH, STR_LENGTH
 
 
 @lowers(STR_LENGTH)
@@ -40,3 +40,8 @@ def code_point(f: Code, unit: Unit, node: Apply, text: Words, index: Words) -> W
 def character(f: Code, unit: Unit, node: Apply, code: Words) -> Words:
     string = (f.module.symbol(f, table_address) + code[0] * 8)[Field(0, PTR)]
     return [string, *unit.layouts.null(f, STR)[1:]]
+
+
+@lowers(STR_EQUAL)
+def str_equal(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
+    return [a[0].eq(b[0])]

@@ -218,7 +218,7 @@ np.put_along_axis(m, j[:1], x, 1); m
 np.nonzero(m), v.nonzero(), np.flatnonzero(m), np.argwhere(m), np.argwhere(x)
 np.unravel_index(7, (3, 4)), np.unravel_index(j, (k, k)), m[np.ix_([0, 2], b[1:])]
 
-np.compress(b, v), m.compress([0, 1, 1], 1), np.extract(mask, m), np.trim_zeros(v * ~b), np.trim_zeros(bits * ~b, "b")
+np.compress(b, v), m.compress([0, 1, 1], 1), np.extract(mask, m), np.trim_zeros(v * ~b), np.trim_zeros(bits * ~b, "b"), np.trim_zeros(v * b, "BF"), np.trim_zeros(v * ~b, "Fb")
 np.take(v, bits, mode="wrap"), np.take(m, bits, 1, mode="clip"), np.ravel_multi_index((j, j[0]), (3, 4))  # not empty hollow
 np.put(m, i, v); w.put(7, x, mode="wrap"); np.place(n, mask, [x, 1]); np.putmask(p, b, u); np.copyto(v, x, where=b); m, w, n, p, v  # not empty hollow single
 m.flat[5], m.T.flat[-1], m.flat[1:7:k], m.flat[j], len(m.flat), np.sum(m.flat), [a * 2 for a in m.T.flat]

@@ -112,7 +112,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Any:
 
 @implements(np.trim_zeros)
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    if trim not in ("f", "b", "fb", "bf", "F", "B", "FB"):
+    if trim not in ("f", "F", "b", "B", "fb", "fB", "Fb", "FB", "bf", "bF", "Bf", "BF"):
         raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")
     if np.ndim(filt) != 1:
         refuse("`np.trim_zeros` of anything but a vector")

@@ -197,3 +197,66 @@ def test_the_name_of_a_caught_exception_ends_with_its_clause(target):
         return error
 
     agrees(f, target, (2.0, False), (0.0, False), (0.0, True))
+
+
+def outlives_a_raise(how, log):
+    try:
+        try:
+            raise KeyError(how)
+        except KeyError as error:  # noqa: F841
+            if how == 0:
+                return log[5]
+            if how == 1:
+                raise
+            return 1
+    except IndexError:
+        log.append("index")
+        return error.args  # noqa: F821
+    finally:
+        try:
+            log.append(error.args)
+        except NameError:
+            log.append("unbound")
+
+
+def outlives_in_a_cell(how, log):
+    error = KeyError(7)
+
+    def fail():
+        nonlocal error
+        try:
+            raise KeyError(how)
+        except KeyError as error:  # noqa: F841
+            return 1 / how
+
+    with contextlib.suppress(ZeroDivisionError):
+        log.append(fail())
+    return error.args
+
+
+def outlives_in_a_stored_generator(how, log):
+    def steps():
+        error = KeyError(7)
+        try:
+            try:
+                log.append([1, 2][how] // how)
+            except ZeroDivisionError as error:
+                yield len(error.args)
+                yield len(error.args)
+                error = None
+                raise
+            except IndexError as error:  # noqa: F841
+                pass
+        except ArithmeticError:
+            yield -1
+        yield len(error.args)
+
+    for item in [steps()].pop():
+        log.append(item)
+
+
+@pytest.mark.parametrize(
+    "function", [outlives_a_raise, outlives_in_a_cell, outlives_in_a_stored_generator]
+)
+def test_the_name_ends_however_the_clause_is_left(function, target):
+    agrees(function, target, (0, []), (1, []), (2, []))

@@ -5,7 +5,6 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from letrec.errors import Position
@@ -38,14 +37,6 @@ class Home:
     file: str
     globals: dict[str, Any]
     in_library: bool
-    qualified_name: str
-
-    def mangled(self, name: str) -> str:
-        """An attribute's or a global's real name: inside a class, `__x` stands for `_Class__x`."""
-        names = self.qualified_name.split(".")
-        owners = [a.lstrip("_") for a, b in pairwise(names) if "<locals>" not in (a, b)]
-        private = name.startswith("__") and not name.endswith("__")
-        return f"_{owners[-1]}{name}" if private and owners else name
 
     def position(
         self, node: ast.expr | ast.stmt | ast.pattern, function: str | None = None
@@ -84,7 +75,7 @@ class Emitter:
         self.builder.position = saved
 
     def place(self, name: str) -> Place:
-        place = self.places.get(name) or Binding(self.home.globals, self.home.mangled(name))
+        place = self.places.get(name) or Binding(self.home.globals, name)
         if isinstance(place, Slot) and place.scope is not self.slot_scope:
             place.pinned = True
         return place

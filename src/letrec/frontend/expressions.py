@@ -83,7 +83,7 @@ class Expressions(Emitter, ABC):
             case ast.Attribute(base, "items" | "keys" | "values" | "get" | "copy" as name):
                 return self.apply(getattr, self._mapping(base), name)
             case ast.Attribute(base, name):
-                return self.apply(getattr, self.value(base), self.home.mangled(name))
+                return self.apply(getattr, self.value(base), name)
             case ast.Subscript(base, index):
                 return self.apply(operator.getitem, self._mapping(base), self.operand(index))
             case ast.Call(ast.Attribute(base, "update"), args, keywords) if self._owner(base):
@@ -289,7 +289,7 @@ class Expressions(Emitter, ABC):
                 case ast.Name(name):
                     self.store(name, value)
                 case ast.Attribute(base, name):
-                    self.apply(setattr, self.value(base), self.home.mangled(name), value)
+                    self.apply(setattr, self.value(base), name, value)
                 case ast.Subscript(base, index) if self._owner(base):
                     self.apply(
                         object.__setattr__, self._owner_value(base), self.value(index), value

@@ -14,6 +14,7 @@ from letrec.frontend.bindings import Binding
 from letrec.frontend.defaults import default_bindings
 from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
+from letrec.frontend.mangling import written_name
 from letrec.frontend.ops import Function, Slot
 from letrec.frontend.resumable import RESUME, make_resumable
 from letrec.frontend.scopes import Scope, defaults, only_reads_keywords, parameters
@@ -56,7 +57,7 @@ def _prepare(
     in_library = is_library(function)
     code = function.__code__
     node = definition(function, verify=not in_library)
-    home = Home(code.co_filename, function.__globals__, in_library, code.co_qualname)
+    home = Home(code.co_filename, function.__globals__, in_library)
     if resumable:
         node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)
@@ -156,15 +157,18 @@ class _FunctionLowering(Statements):
     def _group(self, nodes: list[Definition], *, linked: bool) -> list[Function]:
         home = self.home
         functions = [
-            Function(
-                getattr(node, "name", "<lambda>"), home.position(node), in_library=home.in_library
-            )
+            Function(written_name(node), home.position(node), in_library=home.in_library)
             for node in nodes
         ]
-        shared: dict[str, Place | Node] = {f.name: f for f in functions if linked}
+        shared: dict[str, Place | Node] = {
+            node.name: function
+            for node, function in zip(nodes, functions, strict=True)
+            if linked and isinstance(node, ast.FunctionDef)
+        }
         for node, function in zip(nodes, functions, strict=True):
             if function.name == RESUME:
                 function.name, function.resumes_generator = self.function.name, True
+                function.generator_variables = frozenset(self.scope.locals)
             given = {name: self.value(value) for name, value in defaults(node).items()}
             scope = self.scope.children[node]
             for name in scope.free:

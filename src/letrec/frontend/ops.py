@@ -40,6 +40,8 @@ class Function(Graph):
         self.in_library = in_library
         self.is_generator = False
         self.resumes_generator = False
+        self.generator_variables: frozenset[str] = frozenset()
+        """Those of the generator that it resumes, which it holds as cells."""
         self.outlined = False
         self.signature = Signature()
         self.live: dict[Apply | Graph, frozenset[Slot]] = {}

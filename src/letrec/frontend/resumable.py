@@ -17,6 +17,7 @@ from letrec.frontend.source import Definition
 
 # No program can spell these names.
 _PAUSED_AT, _SEEKING, _ITEM, RESUME = ".paused_at", ".seeking", ".item", ".resume"
+_CAUGHT = ".caught"
 
 _SOURCE = "_generator_source"  # a parameter, which must be an identifier
 
@@ -126,6 +127,8 @@ class _Machine:
         self.receives = False
         self.manages_context = False
         """Whether it is always run to its end, so that its `finally` is sure to be reached."""
+        self.unbinding: set[ast.Try] = set()
+        """Those whose `finally` only ends a name, which a dropped generator need not do."""
 
     def rewrite(self, function: ast.FunctionDef) -> None:
         variables, given = Scope(function).locals, [arg.arg for arg in parameters(function)]
@@ -195,17 +198,23 @@ class _Machine:
             chain = [ast.If(_seeking(chosen, *marks), [begin, *body], chain)]
         return chain
 
-    def _name_exception(self, handler: ast.ExceptHandler) -> None:
-        """Outside the handler, a bare `raise` has to say what it raises."""
+    def _keep_exception(self, handler: ast.ExceptHandler) -> list[ast.stmt]:
+        """Prepares a clause to run outside its `try`, and gives what must still be done inside."""
+        names = [handler.name] if handler.name else []
         todo: list[ast.AST] = [*handler.body]
         while todo:
             if isinstance(node := todo.pop(), ast.Raise) and not node.exc:
-                if not handler.name:
-                    handler.name = f".error{len(self.hidden)}"
-                    self.hidden.append(handler.name)
-                node.exc = _name(handler.name)
+                names.append(f".error{len(self.hidden)}")
+                self.hidden.append(names[-1])
+                node.exc = _name(names[-1])
             elif not isinstance(node, Definition | ast.ExceptHandler):
                 todo += ast.iter_child_nodes(node)
+        if name := handler.name:
+            unbind = [_set(name, _value(None)), ast.Delete([ast.Name(name, ast.Del())])]
+            handler.body = [clause := ast.Try(handler.body, [], [], unbind)]
+            self.unbinding.add(ast.copy_location(clause, handler))
+        handler.name = _CAUGHT if names else None
+        return [_set(name, _name(_CAUGHT)) for name in names]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         arrive = _set(_SEEKING, _value(None))
@@ -238,11 +247,13 @@ class _Machine:
             case ast.Try(then, handlers, otherwise, []):
                 attempt = ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])
                 pausing = [handler for handler in handlers if _yields(handler)]
-                for handler in pausing:
-                    self._name_exception(handler)
-                return [attempt, *self._hoisted(pausing)]
-            case ast.Try(then, handlers, otherwise, final) if self.manages_context and not _yields(
-                *final
+                kept = list(map(self._keep_exception, pausing))
+                clauses = self._hoisted(pausing)
+                for handler, assignments in zip(pausing, kept, strict=True):
+                    handler.body += assignments
+                return [attempt, *clauses]
+            case ast.Try(then, handlers, otherwise, final) if node in self.unbinding or (
+                self.manages_context and not _yields(*final)
             ):
                 inner = ast.copy_location(ast.Try(then, handlers, otherwise, []), node)
                 body, marks = self._block([inner] if handlers else then)

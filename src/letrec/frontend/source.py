@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from letrec.errors import CompileError, Position
+from letrec.frontend.mangling import parse, written_name
 from letrec.frontend.travel import RECEIVED
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -74,12 +75,12 @@ def _is_too_long(code: CodeType) -> bool:
 @lru_cache(maxsize=64)
 def _definitions(text: str) -> dict[_Place, list[Definition | ast.AsyncFunctionDef]]:
     found: dict[_Place, list[Definition | ast.AsyncFunctionDef]] = {}
-    for node in ast.walk(ast.parse(text)):
+    for node in ast.walk(parse(text)):
         if isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            found.setdefault((node.name, line), []).append(node)
+            found.setdefault((written_name(node), line), []).append(node)
     return found
 
 

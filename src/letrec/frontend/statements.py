@@ -5,11 +5,10 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 from letrec.frontend import ops
-from letrec.frontend.emitter import Home
+from letrec.frontend.emitter import Cell, Home
 from letrec.frontend.expressions import BINARY, Expressions
 from letrec.frontend.ops import Function, Slot
 from letrec.frontend.patterns import match_pattern
@@ -35,6 +34,8 @@ class Statements(Expressions):
         self._handling: Slot | None = None
         self._clean_ups: list[Node] = []
         """For each `finally` and `with` around this place, whether it has anything to do."""
+        self._attempts = 0
+        """How many handlers of this function an exception raised here would pass."""
 
     @abstractmethod
     def define(self, node: ast.FunctionDef) -> None:
@@ -129,12 +130,7 @@ class Statements(Expressions):
                 self.store(name, self.apply(function, self.load(name), self.value(node.value)))
                 return
             case ast.Attribute(base, name):
-                access: tuple[Any, ...] = (
-                    getattr,
-                    setattr,
-                    self.value(base),
-                    self.home.mangled(name),
-                )
+                access: tuple[Any, ...] = (getattr, setattr, self.value(base), name)
             case ast.Subscript(base, index):
                 access = (operator.getitem, operator.setitem, self.value(base), self.value(index))
         read, write, *where = access
@@ -143,13 +139,13 @@ class Statements(Expressions):
         )
 
     def _delete(self, target: ast.expr) -> None:
-        if isinstance(target, ast.Name) and target.id in self.scope.locals:
+        if isinstance(target, ast.Name) and isinstance(self.place(target.id), Slot | Cell):
             self.load(target.id)
             self.store(target.id, null(UNBOUND))
         elif isinstance(target, ast.Subscript):
             self.apply(operator.delitem, self.value(target.value), self.value(target.slice))
         elif isinstance(target, ast.Attribute):
-            self.apply(delattr, self.value(target.value), self.home.mangled(target.attr))
+            self.apply(delattr, self.value(target.value), target.attr)
         elif isinstance(target, ast.Tuple | ast.List):
             for part in target.elts:
                 self._delete(part)
@@ -242,25 +238,35 @@ class Statements(Expressions):
                 self.emit(RAISE, self.get(self._handling))
             self._handling = outer
 
-    @contextmanager
-    def _unbinding(self, name: str | None) -> Iterator[None]:
+    def _clause(self, handler: ast.ExceptHandler, exception: Slot) -> None:
         """The name in `except ... as name` lasts only as long as its clause."""
+        if not (name := handler.name):
+            self.body(handler.body)
+            return
 
-        def unbind(go_on: Callable[[], Any] = lambda: None) -> None:
-            if name and name in self.scope.locals:
-                self.store(name, null(UNBOUND))
-            go_on()
+        def unbind(*_: object) -> None:
+            self.store(name, null(UNBOUND))
 
-        jumps = {k: go_on for k, go_on in self._ways_out.items() if k is not ast.Return}
-        with self._redirect({kind: partial(unbind, go_on) for kind, go_on in jumps.items()}):
+        place = self.place(name)
+        if not isinstance(place, Slot | Cell):
+            self.unsupported("`except ... as` with a global name", "assign it in the clause")
+        self.store(name, self.apply(ops.CAUGHT, self.get(exception)))
+        # A slot ends with the call, so only a handler in this function could still read it.
+        is_seen = self._attempts > 0 or isinstance(place, Cell)
+        self._protect(lambda: self.body(handler.body), unbind, unbind, constant(is_seen))
+
+    @contextmanager
+    def _attempt(self, attempt: Apply) -> Iterator[None]:
+        """The first region of a `try`."""
+        self._attempts += 1
+        with self.region(attempt):
             yield
-        if not self.builder.graph.terminator:
-            unbind()
+        self._attempts -= 1
 
     def _try(self, node: ast.Try) -> None:
         with self.block() as done:
             attempt = self.emit(ops.TRY, constant(True))
-            with self.region(attempt):
+            with self._attempt(attempt):
                 self.body(node.body)
             with self._handler(attempt) as exception:
                 for handler in node.handlers:
@@ -269,21 +275,20 @@ class Statements(Expressions):
                             classes = self.value(handler.type)
                             caught = self.apply(ops.CATCHES, self.get(exception), classes)
                             self.exit_if(caught, False, unmatched)
-                        if handler.name:
-                            self.store(handler.name, self.apply(ops.CAUGHT, self.get(exception)))
-                        with self._unbinding(handler.name):
-                            self.body(handler.body)
+                        self._clause(handler, exception)
                         if not self.builder.graph.terminator:
                             self.builder.exit(done)
             self.body(node.orelse)
 
     def _finally(self, node: ast.Try) -> None:
-        self._protect(
-            lambda: self._try(node) if node.handlers else self.body(node.body),
-            lambda: self.body(node.finalbody),
-            lambda exception, done: self.body(node.finalbody),
-            constant(True),
-        )
+        def clean_up(*_: object) -> None:
+            self.body(node.finalbody)
+
+        def run() -> None:
+            with self._owing_clean_up(constant(True)):
+                self._try(node) if node.handlers else self.body(node.body)
+
+        self._protect(run, clean_up, clean_up, constant(True))
 
     def _with(self, body: list[ast.stmt], item: ast.withitem, *others: ast.withitem) -> None:
         with self.at(item.context_expr):
@@ -295,13 +300,20 @@ class Statements(Expressions):
         def run() -> None:
             if item.optional_vars:
                 self.assign(item.optional_vars, entered)
-            self._with(body, *others) if others else self.body(body)
+            with self._owing_clean_up(watchful):
+                self._with(body, *others) if others else self.body(body)
 
         def report(exception: Slot, done: Apply) -> None:
             error = self.apply(ops.CAUGHT, self.get(exception))
             self.exit_if(self.apply(leave, self.apply(type, error), error, None), True, done)
 
         self._protect(run, lambda: self.apply(leave, None, None, None), report, watchful)
+
+    @contextmanager
+    def _owing_clean_up(self, is_needed: Node) -> Iterator[None]:
+        self._clean_ups.append(is_needed)
+        yield
+        self._clean_ups.pop()
 
     def _protect(
         self,
@@ -329,10 +341,8 @@ class Statements(Expressions):
         with self.block() as done, ExitStack() as blocks:
             ways_out = {kind: blocks.enter_context(intercept(kind)) for kind in self._ways_out}
             attempt = self.emit(ops.TRY, catches)
-            with self.region(attempt), self._redirect(ways_out):
-                self._clean_ups.append(catches)
+            with self._attempt(attempt), self._redirect(ways_out):
                 body()
-                self._clean_ups.pop()
             with self._handler(attempt) as exception:
                 on_exception(exception, done)
             clean_up()

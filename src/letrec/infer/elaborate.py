@@ -219,7 +219,10 @@ class Elaborator(Memory):
 
     def _read_cell(self, frame: Activation, node: Apply, cell: Node) -> Node:
         value = self.get_field(cell, "value")
-        error = UnboundLocalError if node.args[0].is_call(ops.NEW_CELL) else NameError
+        is_own = (
+            node.args[0].is_call(ops.NEW_CELL) or node.attr in frame.function.generator_variables
+        )
+        error = UnboundLocalError if is_own else NameError
         return self.bound(value, error, f"variable '{node.attr}' is read before it is assigned")
 
     def _closure_step(self, node: Apply, args: list[Node]) -> Node:

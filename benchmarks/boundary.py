@@ -67,6 +67,7 @@ def first(x: Any) -> Any:
 
 
 def nanoseconds(function: Callable[..., Any], args: tuple[Any, ...]) -> float:
+    """Unlike the harness, `Timer` puts nothing around the call, which at 100 ns would show."""
     names = {f"a{index}": arg for index, arg in enumerate(args)}
     statement = f"f({', '.join(names)})"
     timer = Timer(statement, timer=time.process_time, globals={"f": function, **names})

@@ -7,23 +7,21 @@ in process CPU time. Each memory figure is from a process of its own.
 """
 
 import math
-import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
+import harness  # before NumPy
 import numpy as np
+from memory import kibibytes, reset_peak
 
 import letrec
 
 SIZE, WIDTH, STEPS = 10_000, 16, 1_000_000
-ROUNDS, BURST_SECONDS = 5, 0.02
 
 
 def element_reads(x: Any) -> Any:
@@ -109,14 +107,6 @@ PROGRAMS: dict[Callable[[Any], Any], Callable[[int], Any]] = {
 }
 
 
-def seconds_per_call(call: Callable[[], object]) -> float:
-    start, count = time.process_time(), 0
-    while (elapsed := time.process_time() - start) < BURST_SECONDS:
-        call()
-        count += 1
-    return elapsed / count
-
-
 def ratios(program: Callable[[Any], Any], x: Any) -> list[float]:
     """The times of the gradient and of forward mode, over that of the value."""
     compiled = letrec.jit(program), letrec.grad(program)
@@ -127,8 +117,7 @@ def ratios(program: Callable[[Any], Any], x: Any) -> list[float]:
     if not np.allclose([value, slope], [compiled[0](x), total]):
         sys.exit(f"{program.__name__}: the two modes disagree")
     calls = [partial(function, x) for function in (*compiled, forward)]
-    rounds = [[seconds_per_call(call) for call in calls] for _ in range(ROUNDS)]
-    plain, *others = map(min, zip(*rounds, strict=True))
+    plain, *others = harness.best_mean_seconds(calls)
     return [other / plain for other in others]
 
 
@@ -153,35 +142,34 @@ def memory(program: Callable[..., Any], steps: int) -> tuple[float, float, Any]:
     """The growth of peak memory in MB, the seconds, and the gradient. It needs Linux."""
     gradient, rate = letrec.grad(program), vector(32)
     gradient(rate, 4)
-    with open("/proc/self/clear_refs", "w") as counters:
-        counters.write("5")  # forget the peak that compiling reached
-    before, start = peak_kilobytes(), time.process_time()
+    reset_peak()  # which compiling has raised
+    before, start = kibibytes("VmHWM"), time.process_time()
     result = gradient(rate, steps)
-    return (peak_kilobytes() - before) / 1024, time.process_time() - start, result
+    return (kibibytes("VmHWM") - before) / 1024, time.process_time() - start, result
 
 
-def peak_kilobytes() -> int:
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-
-
-def main() -> None:
-    print("| Program | `grad`, n | `grad`, 10n | `jvp`, n | `jvp`, 10n |")
-    print("| --- | --: | --: | --: | --: |")
+def time_rows() -> Iterator[list[str]]:
     for program, make in PROGRAMS.items():
         by_size = [ratios(program, make(n)) for n in (SIZE, 10 * SIZE)]
-        cells = " | ".join(f"{ratio:.1f}" for mode in zip(*by_size, strict=True) for ratio in mode)
-        print(f"| {program.__name__.replace('_', ' ').capitalize()} | {cells} |")
+        cells = [f"{ratio:.1f}" for mode in zip(*by_size, strict=True) for ratio in mode]
+        yield [program.__name__.replace("_", " ").capitalize(), *cells]
 
-    print("\n| Steps | Plain, MB | Checkpoints, MB | Plain, s | Checkpoints, s |")
-    print("| --: | --: | --: | --: | --: |")
+
+def memory_rows() -> Iterator[list[str]]:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for steps in (STEPS // 100, STEPS):
             plain, saving = pool.map(memory, (whole, in_segments), (steps, steps))
             if not np.allclose(plain[2], saving[2]):
                 sys.exit("checkpoints changed the gradient")
             cells = [f"{plain[0]:.1f}", f"{saving[0]:.1f}", f"{plain[1]:.3f}", f"{saving[1]:.3f}"]
-            print(f"| {steps:,} | {' | '.join(cells)} |")
+            yield [f"{steps:,}", *cells]
+
+
+def main() -> None:
+    head = ["Program", "`grad`, n", "`grad`, 10n", "`jvp`, n", "`jvp`, 10n"]
+    print(harness.table(head, time_rows()), end="\n\n", flush=True)
+    head = ["Steps", "Plain, MB", "Checkpoints, MB", "Plain, s", "Checkpoints, s"]
+    print(harness.table(head, memory_rows()))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Three of GradBench's problems in JAX, by the same methods, for `gradbench_speed.py` to time."""
 
 import math
+import os
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import logsumexp, multigammaln
 
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
 jax.config.update("jax_enable_x64", True)
 
 

@@ -7,39 +7,22 @@ several interleaved rounds, in process CPU time.
 """
 
 import argparse
-import os
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false"
-if hasattr(os, "sched_setaffinity"):  # JAX sizes its pools of threads by this
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
+import harness  # before NumPy
 import numpy as np
 from gradbench_problems import NAMES, load
 
 import letrec
 
 IN_JAX = ("llsq", "lse", "gmm")
-ROUNDS, BURST_SECONDS = 5, 0.04
 
 
-def seconds_per_call(call: Callable[[], object]) -> float:
-    start, count, batch = time.process_time(), 0, 1
-    while (elapsed := time.process_time() - start) < BURST_SECONDS:
-        for _ in range(batch):  # reading the clock takes longer than the shortest call
-            call()
-        count, batch = count + batch, 1 + count // 4
-    return elapsed / count
-
-
-def best_milliseconds(calls: list[Callable[[], object]]) -> list[float]:
-    rounds = [[seconds_per_call(call) for call in calls] for _ in range(ROUNDS)]
-    return [1e3 * min(times) for times in zip(*rounds, strict=True)]
+def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
+    return [1e3 * seconds for seconds in harness.best_mean_seconds(calls)]
 
 
 def jax_calls(name: str, args: tuple[Any, ...], results: list[Any]) -> list[Callable[[], object]]:
@@ -57,9 +40,9 @@ def row(name: str, with_jax: bool) -> list[str]:
     calls = [partial(function, *args) for function in problem.FUNCTIONS.values()]
     results = [call() for call in calls]
     if len(calls) > 2:  # an optimiser, in each pair of modes
-        times = zip(problem.FUNCTIONS, best_milliseconds(calls), strict=True)
+        times = zip(problem.FUNCTIONS, milliseconds(calls), strict=True)
         return ["", ", ".join(f"{mode} {time:.3g}" for mode, time in times), "", "", ""]
-    value, derivative, *jax = best_milliseconds(
+    value, derivative, *jax = milliseconds(
         calls + (jax_calls(name, args, results) if with_jax and name in IN_JAX else [])
     )
     cells = [f"{figure:.3g}" for figure in (value, derivative, derivative / value, *jax)]
@@ -73,6 +56,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.problems) - set(NAMES):
         parser.error(f"there is no problem {unknown.pop()!r}")
+    harness.use_one_core()
     with_jax = not options.no_jax and find_spec("jax") is not None
     print("| Problem | Value, ms | Derivative, ms | Ratio | JAX value, ms | JAX derivative, ms |")
     print("| --- | --: | --: | --: | --: | --: |")

@@ -1,4 +1,4 @@
-"""Timing and tables for docs/speed.md. Import it before NumPy, which reads the thread limits."""
+"""Timing and tables for the docs. Import it before NumPy, which reads the thread limits."""
 
 import argparse
 import gc
@@ -56,6 +56,21 @@ def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> di
                 best[key] = min(best[key], time.process_time() - start)
     gc.unfreeze()
     return {key: 1e3 * seconds for key, seconds in best.items()}
+
+
+def best_mean_seconds(calls: Sequence[Callable[[], object]]) -> list[float]:
+    """The mean CPU time of each call in its best burst, for calls too short to time singly."""
+    rounds = [list(map(_mean_seconds, calls)) for _ in range(ROUNDS)]
+    return list(map(min, zip(*rounds, strict=True)))
+
+
+def _mean_seconds(call: Callable[[], object]) -> float:
+    start, count, batch = time.process_time(), 0, 1
+    while (elapsed := time.process_time() - start) < _BURST_SECONDS:
+        for _ in range(batch):  # reading the clock takes longer than the shortest call
+            call()
+        count, batch = count + batch, 1 + count // 4
+    return elapsed / count
 
 
 def figure(number: float | None) -> str:

@@ -33,13 +33,17 @@ def _measure(peer: str, name: str, size: int, work: int) -> float:
     call = peers.build(peer, name, inputs(0, size, work)).main
     gc.collect()
     libc.malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _kibibytes("VmRSS") - _kibibytes("RssFile")
+    reset_peak()
+    before = kibibytes("VmRSS") - kibibytes("RssFile")
     for _ in range(_CALLS):
         call()
     # Pages of machine code come in on first use, and are not the program's data.
-    return max(0, _kibibytes("VmHWM") - _kibibytes("RssFile") - before) * 1024 / 1e6
+    return max(0, kibibytes("VmHWM") - kibibytes("RssFile") - before) * 1024 / 1e6
 
 
-def _kibibytes(field: str) -> int:
+def reset_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def kibibytes(field: str) -> int:
     return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])

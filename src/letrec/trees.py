@@ -14,6 +14,10 @@ T = TypeVar("T")
 _MEASURED_AFTER = 1 << 14
 _ALWAYS_UNFOLDED, _MOST_GROWTH = 1 << 23, 16
 """Past that many parts, a value may grow only by this factor when its sharing is undone."""
+TOO_MUCH_SHARING = (
+    "tree_map maps each occurrence of a part, and this value shares its parts in so many "
+    "ways that the result would be exponentially larger"
+)
 
 
 def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
@@ -59,10 +63,7 @@ def _require_modest_unfolding(root: Any) -> None:
             todo += [(value, True), *((part, False) for part in parts if type(part) is not float)]
     present = sum(len(parts) for _, parts in met.values())
     if sizes[id(root)] > max(_ALWAYS_UNFOLDED, _MOST_GROWTH * present):
-        raise ValueError(
-            "tree_map maps each occurrence of a part, and this value shares its parts in so many "
-            "ways that the result would be exponentially larger"
-        )
+        raise ValueError(TOO_MUCH_SHARING)
 
 
 def children_of(value: Any) -> dict[Any, Any] | None:

@@ -1,5 +1,6 @@
 """Deep recursion, and deep, shared and cyclic data."""
 
+import signal
 import sys
 import time
 from collections import UserList
@@ -201,14 +202,61 @@ def halve(tree):
 def test_tree_map_survives_deep_cyclic_and_shared_values():
     ring = Link(0.0, None)
     ring.next = ring
-    letrec.stack_limit(64 * MB)
-    for run, error in [(halve, ValueError), (letrec.jit(halve), RecursionError)]:
+    for run in (halve, letrec.jit(halve)):
         assert total(run(chain(5000))) == total(chain(5000)) / 2
         assert leftmost(run(doubled(Fork, 14))) == (0.75, 14)
-        with pytest.raises(error):
+        with pytest.raises(ValueError, match="cycle"):
             run(ring)
-    with pytest.raises(ValueError, match="shares its parts"):
-        halve(doubled(Fork))
+        for make in MAKERS.values():
+            with memory() as growth, pytest.raises(ValueError, match="shares its parts"):
+                run(doubled(make))
+            assert growth.peak < 64
+
+
+class Peer:
+    def __init__(self, value):
+        self.value, self.friends, self.rank, self.next = value, {self}, {self: 1.0}, None
+        self.ask = self.answer
+
+    def answer(self):
+        return self.value
+
+
+def test_tree_map_passes_over_cycles_in_what_it_keeps():
+    first = Peer(0.0)
+    for index in range(3000):  # short chains are not searched for cycles
+        first, first.next = Peer(float(index)), first
+    assert total(letrec.jit(halve)(first)) == total(first) / 2
+
+
+def is_doubled(tree):
+    left, right = (tree.left, tree.right) if isinstance(tree, Fork) else (tree[0], tree[1])
+    return leftmost(tree)[1] if left is right else -1
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_the_copy_for_a_callback_keeps_its_sharing(kind, target):
+    run = letrec.jit(lambda x: letrec.callback(is_doubled, x, result_like=0), target=target)
+    assert run(doubled(MAKERS[kind])) == 60
+
+
+def show(items):
+    items.append(items)
+    return f"{items} {len(items)}"
+
+
+def test_a_cyclic_value_is_shown_as_python_shows_it(target):
+    assert letrec.jit(show, target=target)([1.5, {"a": [2]}]) == show([1.5, {"a": [2]}])
+
+
+def test_an_interrupt_stops_the_printing_of_countless_leaves():
+    run, shared = letrec.jit(lambda x: len(str(x))), doubled(MAKERS["lists"])
+    assert run(small := doubled(MAKERS["lists"], 12)) == len(str(small))
+    signal.signal(signal.SIGPROF, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_PROF, 0.1)
+    with memory() as growth, pytest.raises(KeyboardInterrupt):
+        run(shared)
+    assert growth.peak < 64 and len(run.specializations) == 1
 
 
 def negate(x):

@@ -90,7 +90,7 @@ def _expand(node: Apply) -> Graph:
 def _tree_check(node: Apply) -> Graph:
     builder = Builder(Graph("require_tree", node.position), position=node.position)
     value, builder.graph.result_type = builder.graph.add_parameter(node.args[0].type), NONE
-    require_trees(builder, {value: value}, lambda location, leaf: True)
+    require_trees(builder, {value: value}, lambda location, leaf: True, node.attr)
     builder.ret(constant(None))
     return builder.graph
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 
-from letrec.autodiff.flow import Location
+from letrec.autodiff.flow import Location, Slot
 from letrec.autodiff.memo import Memo
 from letrec.autodiff.places import Places, recursive_types
 from letrec.autodiff.walks import Walk
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, Heap, Record, Type
-from letrec.primitives.failure import CHECK, Failure
+from letrec.primitives.derivative import FOR_DERIVATIVES, Unfolding
+from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import (
     ADD,
@@ -20,17 +21,6 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
     SUBTRACT,
-)
-
-_CYCLE = Failure(
-    ValueError,
-    "cannot differentiate: an argument contains itself, through a cycle of references that "
-    "holds values to differentiate or to write",
-)
-_UNFOLDING = Failure(
-    ValueError,
-    "cannot differentiate: an argument shares its parts in so many ways that a derivative for "
-    "each occurrence would be exponentially larger; keep the floats in one array, and index it",
 )
 
 _VISITS_WITHOUT_MEMO = 2048
@@ -45,8 +35,9 @@ class _Measure(Walk):
     name = "measure"
     rebuilds = False
 
-    def __init__(self, builder: Builder, wanted: Mapping[Location, Type]) -> None:
+    def __init__(self, builder: Builder, wanted: Mapping[Location, Type], how: Unfolding) -> None:
         super().__init__(builder, wanted)
+        self._how = how
         self._memo, self._recursive = Memo(), recursive_types(self.heaps)
         counts = Record("counts", {"visits": INT, "size": INT})
         self.context["counts"] = builder.emit(NEW_RECORD, null(INT), null(INT), type=counts)
@@ -69,7 +60,7 @@ class _Measure(Walk):
 
         def look_up() -> None:
             size = memo.get(builder, table, value)
-            builder.emit(CHECK, builder.apply(GREATER_EQUAL, size, 0), attr=_CYCLE)
+            builder.emit(CHECK, builder.apply(GREATER_EQUAL, size, 0), attr=self._how.cycle)
             builder.branch(builder.apply(GREATER, size, 0), lambda: reuse(size))
             memo.put(builder, table, value, constant(-1))
 
@@ -89,17 +80,29 @@ class _Measure(Walk):
         builder = self.builder
         allowed = builder.apply(MULTIPLY, self._count("visits"), _MOST_GROWTH)
         limit = builder.apply(MAXIMUM, allowed, _ALWAYS_UNFOLDED)
-        builder.emit(CHECK, builder.emit(LESS_EQUAL, self._count("size"), limit), attr=_UNFOLDING)
+        is_modest = builder.emit(LESS_EQUAL, self._count("size"), limit)
+        builder.emit(CHECK, is_modest, attr=self._how.explosion)
+
+
+def _is_entered(location: Location, how: Unfolding) -> bool:
+    holder, path = location
+    if isinstance(holder, Slot) and not how.enters_field(holder.owner, holder.name):  # type: ignore[arg-type]
+        return False
+    return all(how.enters_tuple(key[1]) for key in path[:-1:2])  # type: ignore[index]
 
 
 def require_trees(
-    builder: Builder, values: Mapping[Node, Node], unfolded: Callable[[Location, Type], bool]
+    builder: Builder,
+    values: Mapping[Node, Node],
+    unfolded: Callable[[Location, Type], bool],
+    how: Unfolding = FOR_DERIVATIVES,
 ) -> None:
     """Writes the check for cycles and for exponential sharing. The values are keyed by holder."""
     places = Places(values)
     recursive, on_the_way = recursive_types(places.objects.values()), places.leading_to(unfolded)
     if wanted := places.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive):
-        measure = _Measure(builder, wanted)
+        entered = {at: leaf for at, leaf in wanted.items() if _is_entered(at, how)}
+        measure = _Measure(builder, entered, how)
         for holder, value in values.items():
             measure.run(holder, value)
         measure.require_modest()

@@ -1,4 +1,4 @@
-"""The parts of `copy.deepcopy` that need no types."""
+"""The parts of `copy.deepcopy` and of snapshots that need no types."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ from letrec.library.intrinsics import pick, primitive, unrolled
 from letrec.primitives.heap import ADDRESS
 
 copy_with = Intrinsic("deepcopy")
-"""`(memo, value)`."""
+snapshot_with = Intrinsic("snapshot")
+"""Both take `(memo, value)`."""
 
 
 class Memo:

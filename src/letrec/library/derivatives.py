@@ -10,8 +10,9 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.library.registry import takes_unions
-from letrec.trees import tree_map
 
+map_tree = Intrinsic("tree_map")
+"""`tree_map`, without its check for cycles and exponential sharing."""
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""
 pull_back = Intrinsic("pullback")
@@ -31,7 +32,7 @@ def count_floats(tree: Any) -> int:
         count += _count(leaf)
         return 0
 
-    tree_map(add, tree)
+    map_tree(add, tree)
     return count
 
 
@@ -58,7 +59,7 @@ def ravel_into(flat: Any, tree: Any) -> None:
     if isinstance(tree, np.ndarray) and tree.dtype.kind == "f":
         _put(flat, 0, tree)
     else:
-        tree_map(put, tree)
+        map_tree(put, tree)
 
 
 @takes_unions
@@ -90,7 +91,7 @@ def unravel(like: Any, flat: Any) -> Any:
         start += _count(leaf)
         return _taken(flat, start - _count(leaf), leaf)
 
-    return tree_map(take, like)
+    return map_tree(take, like)
 
 
 def _same(leaf: Any) -> Any:
@@ -99,7 +100,7 @@ def _same(leaf: Any) -> Any:
 
 @takes_unions
 def rebuilt(tree: Any) -> Any:
-    return tree_map(_same, tree)
+    return map_tree(_same, tree)
 
 
 def _zero(like: Any) -> Any:
@@ -118,8 +119,8 @@ def _conform_leaf(what: str, to_array: Any, like: Any, given: Any) -> Any:
 def conform(like: Any, given: Any, what: str, to_array: Any) -> Any:
     """A tangent or cotangent with the classes and dtypes of its value. None stands for zero."""
     if given is None:
-        return tree_map(_zero, like)
-    return tree_map(partial(_conform_leaf, what, to_array), like, given)
+        return map_tree(_zero, like)
+    return map_tree(partial(_conform_leaf, what, to_array), like, given)
 
 
 def inner_product(a: Any, b: Any) -> Any:
@@ -171,10 +172,10 @@ def blocks(lines: Any, outputs: Any, inputs: Any, is_reverse: bool) -> Any:
             left += np.size(given)
             return _block(rows[:, left - np.size(given) : left], output, given, reverse is not None)
 
-        return tree_map(by_input, inputs)
+        return map_tree(by_input, inputs)
 
     # As a type, the mode is still known inside the closures.
-    return tree_map(partial(by_inputs, ... if is_reverse else None), outputs)
+    return map_tree(partial(by_inputs, ... if is_reverse else None), outputs)
 
 
 def make_pullback(saved: Any) -> Any:

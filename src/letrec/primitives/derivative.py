@@ -1,5 +1,6 @@
 """Requests for derivatives, rules of the user's own, and the tape that residuals are kept on."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import BOOL, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
+from letrec.primitives.failure import Failure
 from letrec.primitives.replay import RECORD, REPLAY
 
 TAPE = Opaque("tape")
@@ -144,8 +146,35 @@ CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
 REQUESTS = frozenset({GRADIENT, JVP, RECORD, REPLAY})
 """What differentiation expands, innermost first."""
 
+
+@dataclass(frozen=True, repr=False)
+class Unfolding:
+    """A walk over every occurrence of the parts of a value, and what it raises if it cannot end."""
+
+    cycle: Failure
+    explosion: Failure
+    enters_field: Callable[[Heap, str], bool] = lambda heap, name: True
+    enters_tuple: Callable[[Hashable], bool] = lambda kind: True
+
+    def __repr__(self) -> str:
+        return ""
+
+
+FOR_DERIVATIVES = Unfolding(
+    Failure(
+        ValueError,
+        "cannot differentiate: an argument contains itself, through a cycle of references that "
+        "holds values to differentiate or to write",
+    ),
+    Failure(
+        ValueError,
+        "cannot differentiate: an argument shares its parts in so many ways that a derivative for "
+        "each occurrence would be exponentially larger; keep the floats in one array, and index it",
+    ),
+)
+
 REQUIRE_TREE = Primitive("require_tree", lambda node: NONE, effect=Effect.READ | Effect.RAISE)
-"""`require_tree(value)` raises if to visit every occurrence of its parts would take for ever."""
+"""`require_tree[unfolding](value)` raises if that `Unfolding` would take for ever."""
 
 NEW_TAPE = Primitive("tape.new", lambda node: TAPE, lambda node: [], Effect.ALLOCATE)
 PUSH = Primitive(

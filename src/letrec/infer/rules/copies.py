@@ -14,11 +14,24 @@ from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.kinds import thrown
-from letrec.infer.lattice import blank_like
-from letrec.ir.builder import null
+from letrec.infer.lattice import blank_like, heaps_in
+from letrec.ir.builder import constant, null
+from letrec.ir.components import strongly_connected
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Array, Handle, Heap, List, Record, Tuple, parts
-from letrec.library.copying import Memo, copied_array, copy_with
+from letrec.ir.types import (
+    NEVER,
+    NONE,
+    UNBOUND,
+    Array,
+    Handle,
+    Heap,
+    List,
+    Record,
+    Tuple,
+    Type,
+    parts,
+)
+from letrec.library.copying import Memo, copied_array, copy_with, snapshot_with
 from letrec.library.iteration import map_items
 from letrec.library.registry import takes_unions
 from letrec.library.tables import new_table, put
@@ -26,6 +39,9 @@ from letrec.primitives.heap import ADDRESS, NEW_LIST, NEW_RECORD
 from letrec.reflection import is_foreign
 from letrec.standins import STAND_INS
 from letrec.unbound import MISSING
+
+_Enter = Callable[[Node], Node]
+"""Puts a copy in the memo before it is filled, since it may hold itself."""
 
 
 @rule(copy.copy)
@@ -40,35 +56,73 @@ def _shallow_copy(e: Caller, value: Node, /) -> Node:
     return e.emit(NEW_RECORD, *(e.get_field(value, n) for n in e.field_names(type_)), type=type_)
 
 
+def holds_recursive_type(e: Caller, type_: Type) -> bool:
+    """Whether a value may be of any depth, and so cyclic, or shared in exponentially many ways."""
+
+    def below(heap: Heap) -> list[Heap]:
+        fields = (e.field_type(heap, name) for name in e.field_names(heap))
+        return [part for field in fields for part in parts(field) if isinstance(part, Heap)]
+
+    groups = strongly_connected(heaps_in([e.lattice.canonical(type_)]), below)
+    return any(len(group) > 1 or group[0] in below(group[0]) for group in groups)
+
+
 @rule(SNAPSHOT)
 @takes_unions
 def snapshot(e: Caller, value: Node) -> Node:
     """A copy that shares no object or array with the value, nor a type with its objects."""
+    return _snapshot_with(e, constant(None), value)
+
+
+@rule(snapshot_with)
+@takes_unions
+def _snapshot_with(e: Caller, memo: Node, value: Node) -> Node:
     if not any(isinstance(part, Heap | Array) for part in parts(value.type)):
         return value
-    return e.call_specialization(_Snapshot(), [value])
+    return e.call_specialization(_Snapshot(), [memo, value])
 
 
 @dataclass(frozen=True)
 class _Snapshot(Wrapper):
+    """Only recursive types get a memo, since it takes long to compile."""
+
     name = "snapshot"
 
     def write(self, e: Caller, args: list[Node]) -> Node:
-        return e.split(args[0], lambda member: _snapshot_member(e, member))
+        memo, value = args
+        if memo.type is NONE and holds_recursive_type(e, value.type):
+            return _snapshot_with(e, _new_memo(e), value)
+        return e.split(value, partial(self._member, e, memo))
 
+    def _member(self, e: Caller, memo: Node, value: Node) -> Node:
+        type_ = value.type
+        if isinstance(type_, Array):
+            return e.call(np.array, value)
+        if isinstance(type_, Tuple) and (type_.kind is tuple or thrown(type_)):
+            return e.pack([_snapshot_with(e, memo, item) for item in e.unpack(value)], type_.kind)
+        if not isinstance(type_, Heap):
+            return value
+        result = counterpart(e, type_)
+        if memo.type is not NONE and holds_recursive_type(e, type_):
+            return _once(e, memo, value, partial(self._object, e, memo, value, result))
+        if isinstance(type_, List):
+            return self._object(e, memo, value, result, lambda made: made)
+        return rebuilt(e, type_, result, lambda n: _snapshot_with(e, memo, e.get_field(value, n)))
 
-def _snapshot_member(e: Caller, value: Node) -> Node:
-    type_ = value.type
-    if isinstance(type_, Array):
-        return e.call(np.array, value)
-    if isinstance(type_, Tuple) and (type_.kind is tuple or thrown(type_)):
-        return e.pack([snapshot(e, item) for item in e.unpack(value)], type_.kind)
-    if not isinstance(type_, Heap):
-        return value
-    result = counterpart(e, type_)
-    if isinstance(type_, List):
-        return e.call(map_items, SNAPSHOT, e.emit(NEW_LIST, type=result), value)
-    return rebuilt(e, type_, result, lambda name: snapshot(e, e.get_field(value, name)))
+    def _object(self, e: Caller, memo: Node, value: Node, result: Heap, enter: _Enter) -> Node:
+        if isinstance(result, List):
+            made = enter(e.emit(NEW_LIST, type=result))
+            return e.call(map_items, e.call(partial, snapshot_with, memo), made, value)
+        assert isinstance(value.type, Record)
+        names = e.field_names(value.type)
+        for name in names:
+            e.lattice.widen(result, name, NEVER)
+        blanks = [null(e.field_type(result, name)) for name in e.field_names(result)]
+        made = enter(e.emit(NEW_RECORD, *blanks, type=result))
+        for name in e.field_names(result):
+            field = e.get_field(value, name) if name in names else null(UNBOUND)
+            e.set_field(made, name, _snapshot_with(e, memo, field))
+        return made
 
 
 def counterpart(e: Caller, source: Heap) -> Heap:
@@ -89,7 +143,7 @@ def rebuilt(e: Caller, source: Heap, result: Heap, field: Callable[[str], Node])
 @rule(copy.deepcopy)
 @takes_unions
 def _deep_copy(e: Caller, x: Node) -> Node:
-    return _copied(e, e.new_record(Memo, {}, by_content=False), x)
+    return _copied(e, _new_memo(e), x)
 
 
 @rule(copy_with)
@@ -102,8 +156,6 @@ def _copied(e: Caller, memo: Node, value: Node) -> Node:
 
 @dataclass(frozen=True)
 class _DeepCopy(Wrapper):
-    """The memo has a table for each type, so that copying lets no two types meet."""
-
     name = "deepcopy"
 
     def write(self, e: Caller, args: list[Node]) -> Node:
@@ -122,37 +174,52 @@ class _DeepCopy(Wrapper):
                 class_of(type_).__module__
             ):
                 e.unsupported(f"a deep copy of a class with `{hook}` is not supported", "call it")
-        name = str(e.program.copied.setdefault(type_, len(e.program.copied)))
-        assert isinstance(memo.type, Record)
-        if name not in e.field_names(memo.type):
-            e.lattice.widen(memo.type, name, UNBOUND)
-        outer, e.path = e.path, e.path / name
-        table = e.or_default(e.get_field(memo, name), lambda: _new_table(e, memo, name))
-        e.path = outer
         if isinstance(type_, Array):
-            return e.call(copied_array, table, value)
-        address = e.emit(ADDRESS, value)
-        return e.branch(
-            e.call(CONTAINS, address, table),
-            lambda: e.call(getitem, table, address),
-            lambda: self._object(e, memo, value, table, address),
-        )
+            return e.call(copied_array, _table_for(e, memo, type_), value)
+        return _once(e, memo, value, partial(self._object, e, memo, value))
 
-    def _object(self, e: Caller, memo: Node, value: Node, table: Node, address: Node) -> Node:
-        """It is entered in the memo before it is filled, since it may hold itself."""
+    def _object(self, e: Caller, memo: Node, value: Node, enter: _Enter) -> Node:
         type_ = value.type
         if isinstance(type_, List):
-            e.call(put, table, address, made := e.emit(NEW_LIST, type=type_))
+            made = enter(e.emit(NEW_LIST, type=type_))
             return e.call(map_items, e.call(partial, copy_with, memo), made, value)
         assert isinstance(type_, Record)
         fields = {name: e.get_field(value, name) for name in e.field_names(type_)}
-        e.call(put, table, address, made := e.emit(NEW_RECORD, *fields.values(), type=type_))
+        made = enter(e.emit(NEW_RECORD, *fields.values(), type=type_))
         for name, field in fields.items():
             if (copied := _copied(e, memo, field)) is not field:
                 e.set_field(made, name, copied)
         if hasattr(type_.cls, "forget_hashes"):
             e.call(type_.cls.forget_hashes, made)
         return made
+
+
+def _new_memo(e: Caller) -> Node:
+    return e.new_record(Memo, {}, by_content=False)
+
+
+def _once(e: Caller, memo: Node, value: Node, make: Callable[[_Enter], Node]) -> Node:
+    """The copy of an object that the memo has, or else the one that `make` gives."""
+    table, address = _table_for(e, memo, value.type), e.emit(ADDRESS, value)
+
+    def enter(made: Node) -> Node:
+        e.call(put, table, address, made)
+        return made
+
+    is_known = e.call(CONTAINS, address, table)
+    return e.branch(is_known, lambda: e.call(getitem, table, address), lambda: make(enter))
+
+
+def _table_for(e: Caller, memo: Node, type_: Type) -> Node:
+    """The memo has a table for each type, so that copying lets no two types meet."""
+    name = str(e.program.copied.setdefault(type_, len(e.program.copied)))
+    assert isinstance(memo.type, Record)
+    if name not in e.field_names(memo.type):
+        e.lattice.widen(memo.type, name, UNBOUND)
+    outer, e.path = e.path, e.path / name
+    table = e.or_default(e.get_field(memo, name), lambda: _new_table(e, memo, name))
+    e.path = outer
+    return table
 
 
 def _new_table(e: Caller, memo: Node, name: str) -> Node:

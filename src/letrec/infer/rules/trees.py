@@ -8,17 +8,20 @@ import numpy as np
 
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
-from letrec.infer.rules.copies import counterpart, rebuilt
+from letrec.infer.rules.copies import counterpart, holds_recursive_type, rebuilt
 from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple
 from letrec.library.deques import map_deque
+from letrec.library.derivatives import map_tree
 from letrec.library.iteration import map_items
 from letrec.library.mappings import map_table
 from letrec.library.registry import takes_unions
+from letrec.primitives.derivative import REQUIRE_TREE, Unfolding
+from letrec.primitives.failure import Failure
 from letrec.primitives.heap import NEW_LIST
 from letrec.standins import stand_in_for
-from letrec.trees import tree_map
+from letrec.trees import TOO_MUCH_SHARING, tree_map
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,23 @@ class _TreeMap(Wrapper):
         return e.split(value, lambda member: _map_member(e, f, member, others))
 
 
+_UNFOLDING = Unfolding(
+    Failure(ValueError, "tree_map met a cycle"),
+    Failure(ValueError, TOO_MUCH_SHARING),
+    enters_field=lambda heap, name: not (stand_in_for(heap.cls) and name == "_keys"),
+    enters_tuple=lambda kind: kind is tuple,
+)
+
+
 @rule(tree_map)
+@takes_unions
+def _checked_tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
+    if holds_recursive_type(e, (value := e.allocated(value)).type):
+        e.emit(REQUIRE_TREE, value, attr=_UNFOLDING)
+    return _tree_map(e, f, value, *others)
+
+
+@rule(map_tree)
 @takes_unions
 def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
     return e.call_specialization(_TreeMap(), [f, *map(e.allocated, (value, *others))])
@@ -73,14 +92,14 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
     result = counterpart(e, type_)
     if isinstance(type_, List):
         return e.call(
-            map_items, e.call(partial, tree_map, f), e.emit(NEW_LIST, type=result), *values
+            map_items, e.call(partial, map_tree, f), e.emit(NEW_LIST, type=result), *values
         )
     assert isinstance(type_, Record)
     if stand_in_for(type_.cls):
         e.path /= result
         return e.call(
             map_deque if class_of(type_) is deque else map_table,
-            e.call(partial, tree_map, f),
+            e.call(partial, map_tree, f),
             *values,
         )
 

@@ -48,7 +48,6 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import STOP_GRADIENT
-from letrec.trees import tree_map
 from letrec.wrappers import Request, Transparent
 
 
@@ -384,4 +383,4 @@ def _stop_gradient(e: Caller, x: Node) -> Node:
         return _stopped(e, x)
     require_open(e, x := e.allocated(x), "the argument of `stop_gradient`")
     require_tree(e, x)
-    return e.call(tree_map, library.stopped, x)
+    return e.call(library.map_tree, library.stopped, x)

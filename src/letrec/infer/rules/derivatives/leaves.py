@@ -19,7 +19,7 @@ from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, NONE, Array, Heap, Record, Scalar, Tuple, Type
 from letrec.library import derivatives as library
-from letrec.primitives.derivative import REQUIRE_TREE
+from letrec.primitives.derivative import FOR_DERIVATIVES, REQUIRE_TREE
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ def require_open(e: Caller, value: Node, what: str, hint: str | None = None) -> 
 def require_tree(e: Caller, value: Node) -> None:
     """`tree_map` visits every occurrence, so it must meet no cycle and no exponential sharing."""
     if any(heaps_in(contents(e, value.type)[1:])):
-        e.emit(REQUIRE_TREE, value)
+        e.emit(REQUIRE_TREE, value, attr=FOR_DERIVATIVES)
 
 
 def _is_closed(type_: Type) -> bool:

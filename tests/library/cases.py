@@ -1,4 +1,4 @@
-"""The table that the harness runs: a case to a line, on the inputs that `harness` names.
+"""The table that the harness runs: a case to a line, on the inputs that `inputs` names.
 
 `# not` lists the variants, dtypes and checks that do not apply. Those are where letrec refuses,
 where the docs list a difference, or where NumPy's answer is an accident: which of two errors comes

@@ -7,17 +7,13 @@ With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs 
 that raises hides no other.
 """
 
-import os
-
 import numpy as np
 import pytest
 from library.cases import CASES
-from library.harness import Case, check_as_complex, check_gradient, check_values, weighted_sum
-from library.higher import check_higher_derivatives
+from library.derivatives import check_gradient, check_higher_derivatives, weighted_sum
+from library.harness import EXHAUSTIVE, Case, Refused, check_values, outcome
 
 import letrec
-
-EXHAUSTIVE = bool(os.environ.get("LETREC_EXHAUSTIVE"))
 
 
 def sample(cases, step, start=0):
@@ -83,9 +79,23 @@ def test_forward_mode_and_second_derivatives(case, target):
     check_higher_derivatives(case, target)
 
 
+def check_as_complex(case, target, dtype=np.complex128):
+    """On complex inputs, each expression of a real case is right or is refused by name."""
+    try:
+        check_values(case, letrec.jit(case.function, target=target), dtype)
+        works = not isinstance(outcome(case.function, case.arguments(dtype=dtype)), Exception)
+    except Refused:
+        works = False
+    if not works:
+        for part in case.parts():
+            check_as_complex(part, target, dtype)
+    elif weighted_sum(case, dtype):
+        check_gradient(case, target, dtype)
+
+
 @pytest.mark.parametrize(("case", "target"), runs(sample(REAL, 40, 2), "interpret"))
 def test_complex_inputs_are_right_or_refused(case, target):
-    check_as_complex(case, target, gradient=True)
+    check_as_complex(case, target)
 
 
 @pytest.mark.parametrize(

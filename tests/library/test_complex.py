@@ -8,8 +8,6 @@ from library.harness import Case
 
 import letrec
 
-TARGETS = ["interpret", "native"]
-
 
 def test_functions_are_accurate_on_both_sides_of_their_cuts():
     names = "sqrt log log1p arcsin arccos arctan arcsinh arccosh arctanh abs sign reciprocal tanh"
@@ -26,7 +24,6 @@ def test_functions_are_accurate_on_both_sides_of_their_cuts():
         np.testing.assert_allclose(ours, theirs, 4e-15, 3e-16 * (name == "log1p"), err_msg=name)
 
 
-@pytest.mark.parametrize("target", TARGETS)
 def test_transforms_of_every_kind_of_length(target):
     transform = letrec.jit(Case("np.fft.fft(cm)").function, target=target)
     random = np.random.default_rng(0)
@@ -47,7 +44,6 @@ def turn(mode):
     return mode.amplitudes, mode.amplitudes.real, mode.amplitudes.imag
 
 
-@pytest.mark.parametrize("target", TARGETS)
 def test_fields_are_written_and_parts_come_back_as_views(target):
     for length in (1, 3):
         ours, theirs = (Mode(np.arange(length, dtype=np.complex64) + 2j, 1j) for _ in range(2))

@@ -1,10 +1,9 @@
 """Random indices, read and written, against NumPy."""
 
-import os
 import random
 
 import pytest
-from library.harness import Case, check_values
+from library.harness import EXHAUSTIVE, Case, check_values
 
 import letrec
 
@@ -26,7 +25,7 @@ _KEYS = [
 _MASKS = ["b[:2]", "b[:3]", "b[1:]", "mask"]
 
 
-@pytest.mark.parametrize("seed", range(400 if os.environ.get("LETREC_EXHAUSTIVE") else 8))
+@pytest.mark.parametrize("seed", range(400 if EXHAUSTIVE else 8))
 def test_random_index(seed):
     choose = random.Random(seed)
     while True:

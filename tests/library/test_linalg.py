@@ -2,21 +2,14 @@
 
 import itertools
 import math
-import os
 
 import numpy as np
 import pytest
-from library.harness import Case, assert_same, define, outcome
+from library.harness import EXHAUSTIVE, Case, assert_same, compiled, define, outcome
 
 import letrec
 
-EXHAUSTIVE = bool(os.environ.get("LETREC_EXHAUSTIVE"))
 DTYPES = [float, complex] if EXHAUSTIVE else [float]
-
-
-def compiled(text, target="native"):
-    function = Case(text).function
-    return function, letrec.jit(function, target=target)
 
 
 def random_matrix(random, shape, dtype=float):
@@ -101,8 +94,7 @@ def test_second_derivatives_along_a_path_in_each_pair_of_modes(at, dtype):
     text, shapes = PATHS[at]
     lines = ["a = start + t * direction", f"results = {text}"]
     lines += ["return sum(np.sum(np.sin(r)).real for r in parts(results))"]
-    f = define("f", ["t", "start", "direction"], lines)
-    f.__globals__["parts"] = flattened
+    f = define("f", ["t", "start", "direction"], lines, parts=flattened)
     outer, inner = MODES[at % len(MODES)]
     curvature = letrec.jit(outer(inner(f)), target="interpret")
     for shape in shapes:

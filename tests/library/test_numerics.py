@@ -2,15 +2,10 @@
 
 import numpy as np
 import pytest
-from library.harness import Case, assert_same
+from library.harness import assert_same, compiled
 from scipy import special
 
 import letrec
-
-
-def compiled(text, target="native"):
-    function = Case(text).function
-    return function, letrec.jit(function, target=target)
 
 
 def test_formulas_are_accurate_from_tiny_to_huge():

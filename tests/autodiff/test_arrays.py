@@ -1,4 +1,4 @@
-"""Gradients of array code, and the conventions where there is no derivative."""
+"""Gradients of array code."""
 
 import numpy as np
 import pytest

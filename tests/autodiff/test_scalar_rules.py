@@ -52,13 +52,15 @@ def partial(function, index):
 
 def check_partials(function, arity, order):
     for index in range(arity):
-        derivative = partial(function, index)
+        derivative, compared = partial(function, index), 0
         for point in np.array([[0.7, 0.3], [0.2, 0.9], [-0.6, 2.0]]):
             step = 1e-6 * np.eye(2)[index]
             above, below = (run(function, [point + h])[0] for h in (step, -step))
             if np.isfinite(above - below):
                 slope = pytest.approx((above - below) / 2e-6, rel=1e-6, abs=1e-8)
                 assert run(derivative, [point])[0] == slope
+                compared += 1
+        assert compared
         if order > 1:
             check_partials(derivative, arity, order - 1)
 

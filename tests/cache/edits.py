@@ -5,16 +5,7 @@ In each, `«this|that»` marks the edit. What precedes a line `---` is a second 
 
 # ruff: noqa: E501
 
-import linecache
 import re
-import sys
-import traceback
-import types
-
-PRELUDE = (
-    "import abc, dataclasses, enum, functools, math, numbers, typing, numpy as np, letrec\n"
-    "from dataclasses import dataclass, field\n"
-)
 
 EDITS = {
     "constant": "def f(x): return x * «2|3»",
@@ -130,7 +121,7 @@ def f(x): return A.m()""",
     "callable": "class A:\n def «__call__|__ball__»(self): pass\ndef f(x): return callable(A())",
     "order of fields": "@dataclass\nclass P: «a: int; b: int|b: int; a: int»\ndef f(x): return P(1, 2).a",
     "slots": """
-@dataclass(slots=«True|False»)
+@dataclass(slots=«False|True»)
 class P: a: int
 def f(p):
     p.b = 1
@@ -227,28 +218,3 @@ def count_versions(template):
 
 def version(template, choice):
     return _CHOICE.sub(lambda match: match[1].split("|")[choice], template)
-
-
-def load(folder, name, text, **names):
-    """A module that shares no object with the last one of its name, as in a new process."""
-    (path := folder / f"{name}.py").write_text(PRELUDE + text + "\n", encoding="utf-8")
-    linecache.cache.pop(str(path), None)
-    sys.modules[name] = module = types.ModuleType(name)
-    vars(module).update(names, ARGS=(1.5,))
-    exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
-    return module
-
-
-def load_program(folder, text, name="edited"):
-    first, _, second = text.rpartition("\n---\n")
-    return load(folder, name, second, other=load(folder, f"{name}_other", first))
-
-
-def outcome(function, args):
-    """The result with its classes, or the exception and, if the program raised it, its line."""
-    try:
-        return repr(function(*args))
-    except (NameError, AttributeError) as error:
-        return type(error).__name__
-    except ValueError as error:
-        return type(error).__name__, str(error), traceback.extract_tb(error.__traceback__)[-1][:2]

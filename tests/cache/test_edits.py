@@ -2,16 +2,28 @@
 
 import math
 import random
+import traceback
 
 import numpy as np
 import pytest
-from cache.edits import EDITS, count_versions, load, load_program, outcome, version
+from cache.edits import EDITS, count_versions, version
+from cache.modules import load, load_program
 
 import letrec
 
 pytestmark = pytest.mark.usefixtures("cache")
 REFUSED = {"global that is missing", "slots"}
-"""One version of each is a compile error, where CPython raises."""
+"""The second version of each is a compile error, where CPython raises."""
+
+
+def outcome(function, args):
+    """The result with its classes, or the exception and, if the program raised it, its line."""
+    try:
+        return repr(function(*args))
+    except (NameError, AttributeError) as error:
+        return type(error).__name__
+    except ValueError as error:
+        return type(error).__name__, str(error), traceback.extract_tb(error.__traceback__)[-1][:2]
 
 
 def run(module):
@@ -25,7 +37,6 @@ def run(module):
 def test_an_edit_is_seen_and_undoing_it_is_a_hit(name, tmp_path, events):
     texts = [version(EDITS[name], choice) for choice in range(count_versions(EDITS[name]))]
     if name in REFUSED:
-        texts.sort(key=lambda text: "slots=True" in text or "J = 1" in text)
         results = [run(load_program(tmp_path, texts[0]))]
         with pytest.raises(letrec.CompileError):
             letrec.jit((module := load_program(tmp_path, texts[1])).f)(*module.ARGS)

@@ -11,7 +11,7 @@ import sys
 
 import platformdirs
 import pytest
-from cache.edits import load_program
+from cache.modules import load_program
 
 import letrec
 from letrec.cache import environment, folder

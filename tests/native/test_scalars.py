@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from native.support import program
 
-from letrec.ir.builder import constant
+from letrec.ir.builder import Builder, constant
+from letrec.ir.nodes import Graph
 from letrec.ir.types import FLOAT, INT, Array, Scalar
 from letrec.primitives import scalar as ops
 from letrec.primitives.array import EXTENT
@@ -63,7 +64,7 @@ def mapped(types, body):
 
     def build(b, *arrays):
         extent = b.emit(EXTENT, arrays[0], attr=0)
-        count = len(body(type(b)(type(b.graph)()), *(constant(0, x.type.element) for x in arrays)))
+        count = len(body(Builder(Graph()), *(constant(0, x.type.element) for x in arrays)))
         return emit_kernel(b, [extent], arrays, [Fresh()] * count, lambda *xs: body(b, *xs))
 
     return program([Array(dtype, 1) for dtype in types], build)

@@ -69,7 +69,8 @@ def parse(n):
 
 def test_a_handler_for_a_known_exception_is_chosen_at_compile_time():
     compiled = letrec.jit(parse, target="interpret")
-    assert "matches" not in compiled.ir(1)
+    assert "exception" in compiled.ir(1, stage="infer")
+    assert "exception" not in compiled.ir(1)
     assert [compiled(n) for n in (-3, 4)] == [parse(n) for n in (-3, 4)]
 
 

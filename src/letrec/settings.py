@@ -20,7 +20,11 @@ class Allocator(IntEnum):
 
 
 class Settings(ctypes.Structure):
-    _fields_ = (("stack_limit", ctypes.c_int64), ("allocator", ctypes.c_int64))
+    _fields_ = (
+        ("stack_limit", ctypes.c_int64),
+        ("allocator", ctypes.c_int64),
+        ("blas_has_threads", ctypes.c_int64),
+    )
 
 
 def _chosen_allocator() -> Allocator:
@@ -30,7 +34,10 @@ def _chosen_allocator() -> Allocator:
     return Allocator[name.upper()]
 
 
-current = Settings(stack_limit=1 << 30, allocator=_chosen_allocator())
+_BLAS_THREADS = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
+current = Settings(
+    stack_limit=1 << 30, allocator=_chosen_allocator(), blas_has_threads=_BLAS_THREADS != "1"
+)
 
 
 def address() -> int:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from native.support import function, in_fresh_process, layout, native, program
 
+from letrec import settings
 from letrec.interpreter.machine import run as interpret
 from letrec.ir.builder import constant, null
 from letrec.ir.types import INT, Array
@@ -116,6 +117,22 @@ def test_products_over_random_layouts(dtype, target):
         assert np.array_equal(memory, want)
 
 
+@pytest.mark.parametrize("blas_has_threads", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
+    monkeypatch.setattr(settings.current, "blas_has_threads", blas_has_threads)
+    run, rng = products(dtype), np.random.default_rng(1)
+    for m, k, n in [(390, 70, 131), (70, 645, 66), (19, 321, 41), (7, 5, 27), (66, 131, 400)]:
+        for orders in itertools.product("CF", repeat=3):
+            c, a, b = (
+                rng.integers(-3, 4, shape).astype(dtype, order=order)
+                for shape, order in zip([(m, n), (m, k), (k, n)], orders, strict=True)
+            )
+            want = c + a @ b
+            np.testing.assert_array_equal(run(c, a, b), a @ b, strict=True)
+            np.testing.assert_array_equal(c, want)
+
+
 @pytest.mark.parametrize("size", [2, 9, 40])
 def test_a_product_may_be_added_to_its_own_operand(size):
     x = np.random.default_rng(0).integers(-3, 4, (size, size)).astype(float)
@@ -128,11 +145,11 @@ def test_scipy_is_imported_by_the_first_large_product():
     script = """
 import sys, numpy as np
 from native.test_arrays import products
-run, x = products(np.float64), np.ones((300, 300))
-run(np.zeros((300, 1)), x, x[:, :1])
+run, x = products(np.float64), np.ones((600, 600))
+run(np.zeros((600, 1)), x, x[:, :1])
 print("scipy" in sys.modules)
 kept = run(x.copy(), x, x)
-print("scipy" in sys.modules, "scipy.linalg" in sys.modules, (kept == 300).all())
+print("scipy" in sys.modules, "scipy.linalg" in sys.modules, (kept == 600).all())
 import scipy.linalg.cython_blas
 print("dgemm" in scipy.linalg.cython_blas.__pyx_capi__)
 """

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from letrec.native import linker
-from letrec.native.assembly import I1, VOID, Code, Module, Operand, Routine, Value
+from letrec.native.assembly import I1, I32, VOID, Code, Module, Operand, Routine, Value, vector
 from letrec.native.loader import Image, Shared
 from letrec.native.product_loops import Lanes, Matrix
 from letrec.native.products import PARAMETERS, Writer, matrices_of, product_routine, words_of
@@ -55,10 +55,11 @@ class _GuardedWriter(Writer):
             has_zero = self._any(_choose(guards_a, a, b), lambda x: x.eq(0))
             with self._case(~has_zero):
                 self._again(c, a, b, True)
-        with f.when((m + n) * 4 <= m * n):
-            is_odd = [self._any(factor, lambda x: (x - x).ne(0)) for factor in (a, b)]
-            with self._case(~(is_odd[0] | is_odd[1])):
-                self._again(c, a, b, True)
+        with f.block() as unproved, self._case((m + n) * 4 <= m * n):
+            for factor, meets_zeros in ((a, guards_b), (b, guards_a)):
+                with f.when(meets_zeros):
+                    f.leave_if(self._any(factor, lambda x: (x - x).ne(0)), unproved)
+            self._again(c, a, b, True)
 
         with self._scratch(c) as product:
             self._again(product, a, b, False)
@@ -78,16 +79,19 @@ class _GuardedWriter(Writer):
 
     def _any(self, x: Matrix, test: Callable[[Value], Value]) -> Value:
         f, x = self.f, _choose(self._dense(x), x, x.T)
-        found = f.variable(I1)
+        found, in_lane = f.variable(I1), f.variable(vector(I32, self.lanes))
 
         def step(lanes: Lanes) -> None:
             holds = test(lanes.load(x.at(i, 0)))
             holds = holds if lanes.mask is None else holds & lanes.mask
-            found.value |= f.call(I1, "@llvm.vector.reduce.or", [holds])
+            in_lane.value |= holds.convert("sext", I32)
 
-        with f.range(0, x.rows) as i, f.either(self._dense(x)) as otherwise:
-            self._sweep(x.columns, step)
-            otherwise()
-            with f.range(0, x.columns) as j:
-                found.value |= test(x.at(i, j)[self.scalar])
+        with f.block() as done, f.range(0, x.rows) as i:
+            with f.either(self._dense(x)) as otherwise:
+                self._sweep(x.columns, step)
+                found.value = f.call(I32, "@llvm.vector.reduce.or", [in_lane.value]).ne(0)
+                otherwise()
+                with f.range(0, x.columns) as j:
+                    found.value |= test(x.at(i, j)[self.scalar])
+            f.leave_if(found.value, done)
         return found.value

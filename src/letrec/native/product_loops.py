@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.native.assembly import VOID, Code, Field, Operand, Value, vector
+from letrec.native.assembly import I64, Code, Field, Operand, Value, vector
 from letrec.native.layout import scalar_type
 
 _ROWS = 4
@@ -18,6 +18,10 @@ _TILE = 6, 2
 """Rows by columns of dots, and rows by vectors of C: twelve sums fill sixteen registers."""
 _DEPTH = 128
 """How many rows of B a tile sums at a time, so that they stay in the first cache."""
+_PANEL_BYTES = 20 << 10
+"""A B that is one tile wide stays there to this size."""
+_SHUFFLED_BYTES = 16
+"""Shuffles are cheap within each part of a register of this size."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,13 @@ class Matrix:
     def at(self, row: Operand, column: Operand) -> Value:
         return self.data + (self.row_stride * row + self.column_stride * column)
 
+    def rows_from(self, first: Value, most: Operand) -> Matrix:
+        rows = (self.rows - first).intrinsic("smin", most)
+        return replace(self, data=self.at(first, 0), rows=rows)
+
+    def columns_from(self, first: Value, most: Operand) -> Matrix:
+        return self.T.rows_from(first, most).T
+
     def halves(self) -> tuple[Matrix, Matrix]:
         """The upper rows and the lower."""
         half = self.rows >> 1
@@ -47,6 +58,8 @@ class Loops:
         self.size = dtype.itemsize
         self.scalar = Field(0, scalar_type(dtype))
         self.vector = Field(0, vector(self.scalar.type, lanes))
+        self.panel_width = _TILE[1] * lanes
+        self.panel_depth = _PANEL_BYTES // (self.panel_width * self.size)
 
     def _deliver(self, address: Value, value: Value, add: Value) -> None:
         address[self.scalar] = add.select(address[self.scalar] + value, value)
@@ -58,6 +71,9 @@ class Loops:
             step(Lanes(self.vector, offset, None))
         with f.when(whole.ne(length)):
             step(self._masked(whole, length))
+
+    def _whole(self, start: Value) -> Lanes:
+        return Lanes(self.vector, start * self.size, None)
 
     def _masked(self, start: Value, length: Value) -> Lanes:
         """The vector of a row from the element `start`, as far as the row goes."""
@@ -121,13 +137,12 @@ class Loops:
 
     def _by_tiles(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Each tile of C is summed in registers, from dense rows of B."""
-        f, width = self.f, _TILE[1] * self.lanes
+        f, width = self.f, self.panel_width
         whole = c.columns & -width
-        with f.range(0, a.columns, _DEPTH) as first, f.range(0, c.rows, _TILE[0]) as top:
-            rows, stop = (
-                _block(top, _TILE[0], c.rows),
-                (first + _DEPTH).intrinsic("smin", a.columns),
-            )
+        depth = (c.columns <= width).select(whole.like(self.panel_depth), _DEPTH)
+        with f.range(0, a.columns, depth) as first, f.range(0, c.rows, _TILE[0]) as top:
+            rows = _block(top, _TILE[0], c.rows)
+            stop = (first + depth).intrinsic("smin", a.columns)
             targets = [c.at(i, 0) for i in rows]
 
             def tile(vectors: list[Lanes]) -> None:
@@ -146,10 +161,46 @@ class Loops:
                     lanes.store(target, total.value)
 
             with f.range(0, whole, width) as left:
-                starts = [left + index * self.lanes for index in range(_TILE[1])]
-                tile([Lanes(self.vector, start * self.size, None) for start in starts])
-            with f.range(whole, c.columns, self.lanes) as left:
-                tile([self._masked(left, c.columns)])
+                tile([self._whole(left), self._whole(left + self.lanes)])
+            with f.when(whole.ne(c.columns)), f.either(c.columns - whole > self.lanes) as otherwise:
+                tile([self._whole(whole), self._masked(whole + self.lanes, c.columns)])
+                otherwise()
+                tile([self._masked(whole, c.columns)])
+
+    def _pack(self, panel: Matrix, b: Matrix) -> None:
+        """Copies B, whose rows are dense, into a panel at least as wide."""
+        f = self.f
+        starts = [f.value(I64, start) for start in range(0, self.panel_width, self.lanes)]
+        vectors = [self._masked(start, b.columns) for start in starts]
+        with f.range(0, b.rows) as p:
+            for lanes in vectors:
+                (panel.at(p, 0) + lanes.offset)[self.vector] = lanes.load(b.at(p, 0))
+
+    def _pack_columns(self, panel: Matrix, b: Matrix) -> None:
+        """The same for dense columns, of at least four rows. Each part of a register is a square
+        to transpose, which interleaving does in as many rounds as its side has bits."""
+        f, side = self.f, _SHUFFLED_BYTES // self.size
+        part, half = Field(0, vector(self.scalar.type, side)), side // 2
+        low = [
+            start + index + other
+            for start in range(0, self.lanes, side)
+            for index in range(half)
+            for other in (0, self.lanes)
+        ]
+        with f.range(0, b.columns, self.lanes) as left:
+            columns = [b.at(0, j) for j in _block(left, self.lanes, b.columns)]
+            with f.range(0, b.rows, side) as top:
+                first = top.intrinsic("smin", b.rows - side)
+                parts = [(column + first * self.size)[part] for column in columns]
+                rows = [_joined(parts[index::side]) for index in range(side)]
+                for _ in range(half.bit_length()):
+                    rows = [
+                        x.shuffle(y, [position + shift for position in low])
+                        for x, y in zip(rows[:half], rows[half:], strict=True)
+                        for shift in (0, half)
+                    ]
+                for index, row in enumerate(rows):
+                    panel.at(first + index, left)[self.vector] = row
 
     def _add_outer(self, c: Matrix, a: Matrix, b: Matrix) -> None:
         """Adds to each dense row of C a multiple of the one dense row of B."""
@@ -188,6 +239,13 @@ class Loops:
             self._in_groups(a.columns, accumulate)
 
 
+def _joined(parts: list[Value]) -> Value:
+    if len(parts) == 1:
+        return parts[0]
+    x, y = _joined(parts[: len(parts) // 2]), _joined(parts[len(parts) // 2 :])
+    return x.shuffle(y, range(2 * x.lanes))
+
+
 def _block(first: Value, size: int, count: Value) -> list[Value]:
     """Indices from `first`. At the end the last one repeats, and its results are stored twice."""
     return [(first + offset).intrinsic("smin", count - 1) for offset in range(size)]
@@ -202,14 +260,13 @@ class Lanes:
     mask: Value | None
 
     def load(self, row: Value) -> Value:
-        f, address = row.code, row + self.offset
+        address = row + self.offset
         if self.mask is None:
             return address[self.place]
-        zeros = f.value(self.place.type, 0)
-        return f.call(zeros.type, "@llvm.masked.load", [address, self.mask, zeros])
+        return address.load_masked(self.place.type, self.mask)
 
     def store(self, row: Value, value: Value) -> None:
         if self.mask is None:
             (row + self.offset)[self.place] = value
         else:
-            row.code.call(VOID, "@llvm.masked.store", [value, row + self.offset, self.mask])
+            (row + self.offset).store_masked(value, self.mask)

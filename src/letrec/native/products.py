@@ -1,13 +1,14 @@
 """The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
 
-Products that are large in every direction go to SciPy's BLAS. The others would not repay its
-packing of the operands, and our own loops need no import of SciPy.
+Products that are large in every direction go to SciPy's BLAS, if they are huge or it has threads.
+On the others our own loops are as quick, and they need no import of SciPy.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,7 @@ from letrec.native.loader import Image, Shared
 from letrec.native.product_loops import Loops, Matrix
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
+from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.geometry import byte_bounds
 from letrec.native.target import Target
 
@@ -43,8 +45,15 @@ _TINY = 16
 _THIN = 64
 """The shortest of m, k and n up to which our own loops are faster than BLAS."""
 _BLAS_LIMIT = 1 << 31
+_MODERATE = 1 << 27
+"""The m k n up to which they keep up with a BLAS that has one thread."""
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
+_FIRST_CACHE = 32 << 10
+_ROWS_IN_CACHE = 384
+"""Of A, for the second cache."""
+_SOME_ROWS, _MANY_ROWS = 6, 18
+"""How many rows of A repay transposing B: where that spares short dots, and otherwise."""
 _LONG_DOT = 128
 """Below this length, adding up the lanes of each dot costs more than transposing an operand."""
 
@@ -86,21 +95,25 @@ class Writer(Loops):
         c, a, b = matrices_of(m, k, n, *rest)
         work = m * k * n
         is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
+        is_large &= setting(f, "blas_has_threads").ne(0) | (work > _MODERATE)
 
         with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
             self._add_through_copy(c, a, b)
         with f.when(work > _TINY):
-            with self._case((work > _UNINTERRUPTED) & ~is_large):
+            with self._case(is_large):
+                calls.spend(f, work >> 5)
+                self._large(c, a, b, add)
+            with self._case(self._repays_panels(c, a, b)):
+                self._by_panels(c, a, b, add)
+            with self._case(self._repays_panels(c.T, b.T, a.T)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case(work > _UNINTERRUPTED):
                 self._in_halves(c, a, b, add)
             calls.spend(f, work >> 5)
-            with self._case(is_large):
-                self._large(c, a, b, add)
             with self._case((k > 1) & self._dense(a) & self._dense(b.T)):
                 with self._case(n > m):
                     self._again(c.T, b.T, a.T, add)
                 with f.when((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
-                    with self._case((k < _LONG_DOT) & (m >= _LONG_DOT) & (n >= self.lanes)):
-                        self._transposing(c, a, b, add)
                     self._by_blocks_of_dots(c, a, b, add)
                     f.ret()
                 self._by_dots(c, a, b, add)
@@ -190,12 +203,39 @@ class Writer(Loops):
             self._again(product, a, b, False)
             self._copy(c, product, add=True)
 
-    def _transposing(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
-        """Restates the product for `_by_tiles`, which needs dense rows of both B and C."""
-        with self._case(self._dense(c)), self._packed(b) as rows:
-            self._again(c, a, rows, add)
-        with self._packed(a.T) as rows:
-            self._again(c.T, b.T, rows, add)
+    def _repays_panels(self, c: Matrix, a: Matrix, b: Matrix) -> Value:
+        """Whether B is too large or too crooked to be read where it is, and is read often."""
+        m, k, n = c.rows, a.columns, c.columns
+        is_large = (n > self.panel_width) & (k * n * self.size > _FIRST_CACHE) & (m > _THIN)
+        is_reused = (m >= _MANY_ROWS) | (m >= _SOME_ROWS) & (k < _LONG_DOT)
+        is_crooked = self._dense(b.T) & is_reused & (n >= self.lanes) & (k >= 4)
+        return self._is_spaced(c) & self._dense(b).select(is_large, is_crooked)
+
+    def _by_panels(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Copies B a narrow panel at a time, which stays in the first cache while A passes."""
+        f, k = self.f, a.columns
+        width = k.like(self.panel_width)
+        # Each column of a transposed A takes a line of that cache too.
+        depth = self._dense(a).select(k.like(self.panel_depth), self.panel_depth * 2 // 5)
+        parts = (k + depth - 1).binary("udiv", depth)
+        with (
+            self._scratch(replace(b, rows=depth, columns=width)) as panel,
+            f.range(0, c.rows, _ROWS_IN_CACHE) as top,
+            f.range(0, parts) as part,
+            f.range(0, c.columns, width) as left,
+        ):
+            first, stop = ((k * index).binary("udiv", parts) for index in (part, part + 1))
+            piece = b.rows_from(first, stop - first).columns_from(left, width)
+            with f.either(self._dense(b)) as otherwise:
+                self._pack(panel, piece)
+                otherwise()
+                self._pack_columns(panel, piece)
+            self._again(
+                c.rows_from(top, _ROWS_IN_CACHE).columns_from(left, width),
+                a.rows_from(top, _ROWS_IN_CACHE).columns_from(first, piece.rows),
+                replace(panel, rows=piece.rows, columns=piece.columns),
+                add | part.ne(0),
+            )
 
     def _is_spaced(self, x: Matrix) -> Value:
         """Whether its rows are dense and apart, so that it shows no place twice."""

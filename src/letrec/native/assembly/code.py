@@ -185,7 +185,7 @@ class Code:
             self.jump(head)
 
     @contextmanager
-    def range(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[Value]:
+    def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         head, after = self.label([I64]), self.label()
         self.jump(head, [self.value(I64, start)])
         (index,) = self.place(head)

@@ -101,6 +101,12 @@ class Value:
         order = f"{vector(I32, lanes)} zeroinitializer"
         return self.code.emit(type_, f"shufflevector {first}, {type_} poison, {order}")
 
+    def shuffle(self, other: Value, order: Sequence[int]) -> Value:
+        """The lanes at these positions of this vector followed by `other`."""
+        positions = ", ".join(f"i32 {position}" for position in order)
+        instruction = f"shufflevector {self}, {other}, {vector(I32, len(order))} <{positions}>"
+        return self.code.emit(vector(self.element, len(order)), instruction)
+
     def first_lanes(self, lanes: int) -> Value:
         """The mask of so many lanes, of which this number are set."""
         numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
@@ -184,6 +190,13 @@ class Value:
 
     def __setitem__(self, place: Field, value: Operand) -> None:
         self.code.do(f"store {self.code.value(place.type, value)}, {self._access(place)}")
+
+    def load_masked(self, type_: str, mask: Value) -> Value:
+        """The vector at this address. Lanes outside the mask are not read, and give zero."""
+        return self.code.call(type_, "@llvm.masked.load", [self, mask, self.code.value(type_, 0)])
+
+    def store_masked(self, value: Value, mask: Value) -> None:
+        self.code.call(VOID, "@llvm.masked.store", [value, self, mask])
 
 
 Operand = Value | float

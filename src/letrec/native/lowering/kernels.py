@@ -22,7 +22,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native import linker
-from letrec.native.assembly import I64, VOID, Code, Routine, Value, aggregate, vector
+from letrec.native.assembly import I64, Code, Routine, Value, aggregate, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
@@ -113,17 +113,16 @@ class _Stream:
         return replace(self, data=self.data + index * self.strides[0], strides=self.strides[1:])
 
     def load(self, index: Value, lanes: int, mask: Value | None) -> Value:
-        f, address = index.code, self.at(index).data
+        address = self.at(index).data
         if mask is None:
             return load_element(address, self.dtype, lanes)
-        zeros = f.value(vector(scalar_type(self.dtype), lanes), 0)
-        return f.call(zeros.type, "@llvm.masked.load", [address, mask, zeros])
+        return address.load_masked(vector(scalar_type(self.dtype), lanes), mask)
 
     def store(self, index: Value, value: Value, mask: Value | None) -> None:
         if mask is None:
             store_element(self.at(index).data, self.dtype, value)
         else:
-            index.code.call(VOID, "@llvm.masked.store", [value, self.at(index).data, mask])
+            self.at(index).data.store_masked(value, mask)
 
     def after(self, count: Value) -> _Stream:
         """What is left of a row once `count` elements have been done."""

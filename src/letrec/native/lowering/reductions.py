@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I32, Code, Value, Variable, vector
+from letrec.native.assembly import Code, Value, Variable, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.primitives import scalar as ops
@@ -47,11 +47,7 @@ class Accumulator:
         value = reduce(self._combine, (total.value for total in [other.total, *other.waiting]))
         f = value.code
         while (lanes := value.lanes // 2) > 1:
-            halves = []
-            for start in (0, lanes):
-                order = ", ".join(f"i32 {start + lane}" for lane in range(lanes))
-                shuffle = f"shufflevector {value}, {value}, {vector(I32, lanes)} <{order}>"
-                halves.append(f.emit(vector(value.element, lanes), shuffle))
+            halves = [value.shuffle(value, range(start, start + lanes)) for start in (0, lanes)]
             value = self._combine(*halves)
         last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
         self.total.value = self._combine(self.total.value, self._combine(*last))

@@ -25,7 +25,7 @@ def _pool(f: Code) -> Value:
     return Value(f, PTR, "@letrec.pool")
 
 
-def _setting(f: Code, name: str) -> Value:
+def setting(f: Code, name: str) -> Value:
     return f.module.symbol(f, settings.address)[Field(getattr(Settings, name).offset, I64)]
 
 
@@ -39,7 +39,7 @@ def _map(f: Code, size: Value, access: int) -> Value:
 def new_context(f: Code) -> None:
     """Null if there is no memory. Under `ulimit -v`, the stack leaves most of it to the heap."""
     context = cpython.calloc(f, 1, s.CONTEXT_SIZE)
-    limit = f.variable(I64, _setting(f, "stack_limit"))
+    limit = f.variable(I64, setting(f, "stack_limit"))
     with f.loop() as failed:
         f.leave_if(context.eq(0) | (limit.value < settings.SMALLEST_STACK), failed)
         size = (limit.value & -64) + _STACK_MARGIN
@@ -51,8 +51,8 @@ def new_context(f: Code) -> None:
                 context[s.WARM_FLOOR] = bottom + (size - _WARM_STACK).intrinsic(
                     "smax", _STACK_MARGIN
                 )
-                context[s.STACK_ASKED] = _setting(f, "stack_limit")
-                context[s.ALLOCATOR] = allocator = _setting(f, "allocator")
+                context[s.STACK_ASKED] = setting(f, "stack_limit")
+                context[s.ALLOCATOR] = allocator = setting(f, "allocator")
                 context[s.POOLED_SIZES] = allocator.eq(Allocator.POOLS).select(
                     f.value(I64, s.SMALL), 0
                 )
@@ -79,8 +79,8 @@ def take(f: Code) -> None:
         f.leave_if(f.context.eq(0), empty)
         _pool(f)[_FIRST_IDLE] = f.context[s.NEXT_CONTEXT]
         _pool(f)[_IDLE_COUNT] -= 1
-        has_stack = f.context[s.STACK_ASKED].eq(_setting(f, "stack_limit"))
-        with f.when(has_stack & f.context[s.ALLOCATOR].eq(_setting(f, "allocator"))):
+        has_stack = f.context[s.STACK_ASKED].eq(setting(f, "stack_limit"))
+        with f.when(has_stack & f.context[s.ALLOCATOR].eq(setting(f, "allocator"))):
             f.jump(found, [f.context])
         free_context(f)
     f.context = f.value(PTR, 0)

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from native.support import program
-from robustness import test_memory
+from robustness.allocating import call_back, check_churn, make_cycles, spell
 
 import letrec
 from letrec import settings
@@ -46,16 +46,17 @@ def test_it_finds_a_leak_a_release_too_many_and_an_overrun():
 
 def test_it_finds_nothing_wrong_with_the_collector_or_with_calls_out():
     settings.current.allocator = settings.Allocator.DEBUG
-    test_memory.test_the_collector_frees_nothing_that_is_in_use()
+    check_churn()
     for kind in range(3):
-        assert letrec.jit(test_memory.make_cycles)(99, kind) == test_memory.make_cycles(99, kind)
-    assert letrec.jit(test_memory.spell)(500) == test_memory.spell(500)
-    assert letrec.jit(test_memory.call_back)(5) == (6, 2)
+        assert letrec.jit(make_cycles)(99, kind) == make_cycles(99, kind)
+    assert letrec.jit(spell)(500) == spell(500)
+    assert letrec.jit(call_back)(5) == (6, 2)
 
 
-@pytest.mark.parametrize(("name", "said"), [("debug", "1"), ("dbeug", "LETREC_MALLOC must be")])
+@pytest.mark.parametrize(("name", "said"), [("debug", "DEBUG"), ("dbeug", "LETREC_MALLOC must be")])
 def test_an_environment_variable_chooses_it(name, said):
-    command = [sys.executable, "-c", "import letrec; print(letrec.settings.current.allocator)"]
+    script = "import letrec.settings as s; print(s.Allocator(s.current.allocator).name)"
+    command = [sys.executable, "-c", script]
     environment = os.environ | {"LETREC_MALLOC": name}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert said in (done.stdout + done.stderr).splitlines()[-1]

@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scripts import TESTS
 
 import letrec
 
@@ -198,6 +199,5 @@ def test_the_process_exits_cleanly_while_a_daemon_thread_runs_compiled_code():
                 sleep(0.2)
         slow = Slow()
     """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=TESTS, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

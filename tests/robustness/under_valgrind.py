@@ -28,7 +28,7 @@ def pretend_one_processor():
 
 def calls():
     import numpy as np
-    from robustness import test_memory as memory
+    from robustness import allocating
     from robustness import test_snapshots as snapshots
     from robustness.support import chain
 
@@ -45,11 +45,11 @@ def calls():
         elif hasattr(program, "run"):
             yield letrec.jit(program.run), program.inputs(0, 3)
     for kind in range(3):
-        yield letrec.jit(memory.make_cycles), (100, kind)
-    yield letrec.jit(memory.churn), ([memory.Vertex(i, []) for i in range(20)], 3000)
-    yield letrec.jit(memory.spell), (300,)
-    yield letrec.jit(memory.call_back), (3,)
-    yield letrec.grad(memory.fragile), (np.ones(9), chain(5), 3)
+        yield letrec.jit(allocating.make_cycles), (100, kind)
+    yield letrec.jit(allocating.churn), ([allocating.Vertex(i, []) for i in range(20)], 3000)
+    yield letrec.jit(allocating.spell), (300,)
+    yield letrec.jit(allocating.call_back), (3,)
+    yield letrec.grad(allocating.fragile), (np.ones(9), chain(5), 3)
     for snapshot in [letrec.put(snapshots.medley())] * 2:
         yield letrec.jit(snapshots.identity), (snapshot,)
 

@@ -81,6 +81,13 @@ def test_the_expansion_in_minors_is_the_determinant(load):
     assert load("det").determinant(a.ravel(), 5) == pytest.approx(np.linalg.det(a))
 
 
+def test_a_determinant_past_the_largest_taped_minor_has_its_cofactors(load, monkeypatch):
+    monkeypatch.setattr(load("det"), "LARGEST_TAPED", 2)
+    (entries, n), gradient = prepared(load("det"), 4)
+    a = entries.reshape(n, n)
+    assert_close(gradient, np.linalg.det(a) * np.linalg.inv(a).T)
+
+
 def test_gmm(load):
     gmm = load("gmm")
     (p, *rest), gradient = prepared(gmm, 3)

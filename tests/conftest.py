@@ -1,5 +1,4 @@
 import os
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -35,18 +34,6 @@ def pytest_sessionfinish(session):
     if session.config.option.no_skips and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nfailed: with --no-skips, no test may be skipped", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-
-@pytest.fixture(scope="session")
-def example():
-    """Imports an example, and leaves its directory out of the path that new processes inherit."""
-
-    def load(name):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.syspath_prepend(Path(__file__).parent.parent / "examples")
-            return import_module(name)
-
-    return load
 
 
 @pytest.fixture(autouse=True)

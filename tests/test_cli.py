@@ -110,9 +110,3 @@ def test_mistakes(letrec, args, cause):
 def test_as_a_module():
     command = [sys.executable, "-m", "letrec", "run", PROGRAMS / "mutual_globals.rly"]
     assert subprocess.check_output(command, text=True) == "[true, false, true]\n"
-
-
-def test_importing_letrec_leaves_the_parser_out():
-    subprocess.run(
-        [sys.executable, "-c", "import letrec, sys; exit('lark' in sys.modules)"], check=True
-    )

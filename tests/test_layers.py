@@ -1,9 +1,10 @@
 """Imports point one way."""
 
 import ast
-import subprocess
-import sys
 from pathlib import Path
+
+import pytest
+from scripts import in_fresh_process
 
 import letrec
 
@@ -33,13 +34,20 @@ def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     assert upward == []
 
 
-def test_importing_letrec_loads_neither_the_compiler_nor_any_heavy_library():
-    heavy = {"letrec.ir", "llvmlite", "scipy", "jax", "torch"}
-    code = f"import letrec, sys; print(sorted({heavy} & {{*sys.modules}}))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [
+        ("letrec", {"letrec.ir", "llvmlite", "lark", "scipy", "jax", "torch"}),
+        ("letrec.compilation", {"lark", "scipy", "jax", "torch"}),
+    ],
+    ids=["package", "compiler"],
+)
+def test_an_import_loads_nothing_heavy_that_it_does_not_need(module, heavy):
+    code = f"import {module}, sys; print(sorted({heavy} & {{*sys.modules}}))"
+    assert in_fresh_process(code) == "[]\n"
 
 
 def test_the_toolkit_is_there_without_an_import_of_its_own():
     names = ["ir.Graph", "analysis.CallGraph", "interpreter.evaluate", "primitives.scalar.ADD"]
     code = f"import letrec; {', '.join(f'letrec.{name}' for name in names)}; print(dir(letrec))"
-    assert "'relay'" in subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "'relay'" in in_fresh_process(code)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from batching import generator, models
-from random_programs.fuzz import load
+from scripts import load
 
 import letrec
 

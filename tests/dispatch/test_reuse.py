@@ -1,26 +1,15 @@
-"""From a call to its code: sharing, native guards, threads, forks, signals and pickles."""
+"""From a call to its code: what is shared, what the guards see, and what is kept alive."""
 
-import copy
 import functools
 import gc
-import logging
 import math
-import multiprocessing
-import os
-import pickle
-import signal
-import subprocess
 import sys
-import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
-import cloudpickle
 import numpy as np
 import pytest
 
 import letrec
-from letrec import compilation
 from letrec.native import linker
 
 SCALE = 2.0
@@ -31,21 +20,8 @@ def helper(x, by=math.sqrt):
     return abs(by(x)) * SCALE
 
 
-@letrec.jit
-def cube(x):
-    return x**3
-
-
 def square(x):
     return x * x
-
-
-@pytest.fixture
-def compilations(caplog, monkeypatch):
-    """With the disk cache off, a function that gives the reasons logged so far."""
-    monkeypatch.setenv("LETREC_CACHE_MB", "0")
-    caplog.set_level(logging.INFO, "letrec")
-    return lambda: [text for text in caplog.messages if text.startswith("compiling")]
 
 
 def python_frames(function, *args, **keywords):
@@ -106,7 +82,7 @@ def test_native_guards_see_every_kind_of_change(monkeypatch):
         assert results[-1] == f(4.0, axis) != results[-2]
     assert compiled(4.0, 1) == f(4.0, 1) != results[-1]
     monkeypatch.undo()
-    assert python_frames(compiled, 4.0, axis)[0] == results[0]
+    assert compiled(4.0, axis) == results[0]
 
 
 def test_an_equal_constant_is_the_same_and_one_of_another_class_is_not(compilations):
@@ -229,113 +205,3 @@ def test_jit_can_be_disabled_but_derivatives_still_compile(monkeypatch):
     monkeypatch.setenv("LETREC_DISABLE_JIT", "1")
     assert letrec.jit(f)(1) == ("f", 1 + 2**70)
     assert letrec.jit(letrec.grad(letrec.jit(square)))(3.0) == 6.0
-
-
-def test_threads_that_call_at_once_compile_once(compilations):
-    def f(x):
-        return x * 5
-
-    compiled, barrier = letrec.jit(f), threading.Barrier(6)
-
-    def work(index):
-        barrier.wait()
-        function = compiled if index % 2 else letrec.jit(f)
-        return [function(x) for x in (index, float(index)) * 200]
-
-    with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(work, range(6))) == [[5 * index] * 400 for index in range(6)]
-    assert (len(compilations()), len(compiled.specializations)) == (2, 2)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_fork_while_another_thread_compiles(compilations, monkeypatch):
-    inside, run_passes = threading.Event(), compilation.run_passes
-
-    def slowly(*args, **options):
-        inside.set()
-        threading.Event().wait(0.2)
-        run_passes(*args, **options)
-
-    monkeypatch.setattr(compilation, "run_passes", slowly)
-    limit = sys.getrecursionlimit()
-
-    def child():
-        is_normal = gc.isenabled() and sys.getrecursionlimit() == limit
-        os._exit(letrec.jit(lambda x: x + 3)(4) if is_normal else 1)
-
-    with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(letrec.jit(lambda x: x + 2), 4)
-        inside.wait()
-        (process := multiprocessing.get_context("fork").Process(target=child, daemon=True)).start()
-        process.join(30)
-        assert (process.exitcode, result.result()) == (7, 6)
-
-
-def test_ctrl_c_at_any_point_of_a_compilation_leaves_all_usable(compilations):
-    def run(stop_at):
-        """Interrupts the nth Python call of a compilation, and gives the number of calls."""
-        count = 0
-
-        def profile(frame, event, _):
-            nonlocal count
-            if event == "call" and (count := count + 1) == stop_at:
-                signal.raise_signal(signal.SIGINT)
-
-        def f(x):
-            return math.sin(x) * x
-
-        compiled = letrec.grad(functools.partial(f))
-        sys.setprofile(profile)
-        try:
-            compiled(0.0)
-        except KeyboardInterrupt:
-            interrupted.append(stop_at)
-        finally:
-            sys.setprofile(None)
-        assert compiled(1.0) == pytest.approx(math.cos(1) + math.sin(1))
-        return count
-
-    interrupted = []
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    state = sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT)
-    run(0)
-    total = run(0)
-    points = [int(total * fraction) for fraction in (0.01, 0.2, 0.4, 0.6, 0.8, 0.95, 0.98)]
-    for point in points:
-        run(point)
-    assert len(interrupted) >= len(points) - 1  # Python drops one that lands in a finalizer
-    assert state == (sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT))
-
-
-def test_pickles_and_copies():
-    assert pickle.loads(pickle.dumps(cube)) is copy.deepcopy(cube) is cube
-    assert pickle.loads(pickle.dumps(letrec.value_and_grad(square)))(3.0) == (9.0, 6.0)
-    assert pickle.loads(pickle.dumps(letrec.grad(cube)))(2.0) == 12.0
-    local = letrec.jit(lambda x: x + 1, target="interpret")
-    assert local(1) == pickle.loads(cloudpickle.dumps(local))(1) == 2
-
-
-MAIN = """
-import multiprocessing, pickle, sys, cloudpickle, letrec
-
-def less(n):
-    return n - 1
-
-@letrec.jit
-def factorial(n):
-    return n * factorial(less(n)) if n else 1
-
-if __name__ == "__main__":
-    print(factorial(4), pickle.loads(pickle.dumps(factorial)) is factorial)
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(*pool.map(factorial, [5]))
-    open(sys.argv[1], "wb").write(cloudpickle.dumps(factorial))
-"""
-
-
-def test_a_function_of_a_script_reaches_other_processes(tmp_path):
-    (script := tmp_path / "script.py").write_text(MAIN)
-    command = [sys.executable, script, tmp_path / "sent"]
-    assert subprocess.check_output(command, text=True).split() == ["24", "True", "120"]
-    received = pickle.loads((tmp_path / "sent").read_bytes())
-    assert (received(6), received.__qualname__) == (720, "factorial")

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
+from scripts import example
 
 
 @pytest.fixture
-def run(example, capsys, tmp_path):
+def run(capsys, tmp_path):
     def run(name, flags):
         example(name).main([*flags.split(), "--plot", str(tmp_path / "plot.png")])
         assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
@@ -30,7 +31,7 @@ def test_the_parameters_are_recovered(run, name, flags, count, relative, absolut
     np.testing.assert_allclose(found, true, relative, absolute)
 
 
-def test_symbolic_regression_finds_the_formula_with_one_compilation(run, example):
+def test_symbolic_regression_finds_the_formula_with_one_compilation(run):
     best = run("symbolic_regression", "--points 50 --starts 3")[0]
     match = re.fullmatch(r" *\S+  (\S+) \+ (\S+) \* exp\((\S+) \* x\) \* sin\((\S+) \* x\)", best)
     offset, height, decay, frequency = map(float, match.groups())
@@ -47,7 +48,7 @@ def test_symbolic_regression_finds_the_formula_with_one_compilation(run, example
         ("--counts=0", "must be at least 2, not 0"),
     ],
 )
-def test_a_mistaken_flag_is_refused_before_any_work(example, capsys, flag, message):
+def test_a_mistaken_flag_is_refused_before_any_work(capsys, flag, message):
     with pytest.raises(SystemExit):
         example("ode_fit").main([flag])
     assert capsys.readouterr().err.endswith(f"{message}\n")

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from scripts import example
 
 import letrec
 
@@ -33,7 +34,7 @@ def listening_hosts():
     return {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
 
-def test_two_workers_train_and_give_the_gradient_of_one_process(example, tmp_path, capsys):
+def test_two_workers_train_and_give_the_gradient_of_one_process(tmp_path, capsys):
     """One test, because the cluster and its compilations are what takes the time."""
     script, tree_lstm = example("data_parallel"), example("tree_lstm")
     # The label of a sentence is that of its last word.
@@ -71,7 +72,7 @@ def test_two_workers_train_and_give_the_gradient_of_one_process(example, tmp_pat
             assert len(before.keys() & client.nthreads().keys()) == 1
 
 
-def test_an_address_that_is_none_gets_a_message(example, tmp_path):
+def test_an_address_that_is_none_gets_a_message(tmp_path):
     for split in ("train", "dev", "test"):
         (tmp_path / f"{split}.txt").write_text("(1 word)")
     with pytest.raises(SystemExit, match=r"no scheduler at tpc:\S+: .*tpc"):

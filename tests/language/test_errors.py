@@ -1,12 +1,12 @@
 """What is refused, and what the refusal says."""
 
-import importlib.util
 import json
 import traceback
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scripts import load
 
 import letrec
 
@@ -150,13 +150,6 @@ def test_a_run_time_exception_has_its_message_and_the_users_line(target):
     with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
         compiled(np.ones(2), 0.5)
     assert traceback.extract_tb(caught.tb)[-1].line == "return a[5]"
-
-
-def load(path):
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def test_a_function_without_source_is_refused():

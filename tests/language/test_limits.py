@@ -1,9 +1,8 @@
 """Programs past a limit of the compiler are refused by name, before the work has grown large."""
 
-import runpy
-
 import numpy as np
 import pytest
+from scripts import load
 
 import letrec
 from letrec.infer import program
@@ -82,7 +81,7 @@ def test_tuples_that_only_grow_deeper_are_refused():
 
 def test_a_function_past_the_stated_length_is_refused_unread(tmp_path):
     (path := tmp_path / "long.py").write_text("def f(x):\n" + "    x += 1\n" * 20_001)
-    function = runpy.run_path(str(path))["f"]
+    function = load(path).f
     path.unlink()
     with pytest.raises(letrec.CompileError, match=r"`f` is too large.*20,000 lines"):
         letrec.jit(function)(1)

@@ -2,8 +2,6 @@
 
 import ast
 import inspect
-import subprocess
-import sys
 
 import numpy as np
 from library.cases import CASES
@@ -70,8 +68,3 @@ def test_arguments_have_numpys_names_and_positions():
 def test_the_table_in_the_docs_is_current():
     text = DOCS.read_text()
     assert text == with_current_table(text), "run `python tests/library/catalogue.py`"
-
-
-def test_scipy_special_is_not_imported_with_letrec():
-    program = "import sys, letrec; sys.exit('scipy.special' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 0

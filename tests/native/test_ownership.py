@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from native.random_ownership import CELL, ONE, VECTOR, ZERO, random_program
-from native.support import declare, function, in_fresh_process, native
+from native.support import declare, function, native
+from scripts import in_fresh_process
 
 from letrec.interpreter.machine import run as interpret
 from letrec.ir.types import INT, NONE, Record, union

@@ -2,7 +2,8 @@ import platform
 
 import numpy as np
 import pytest
-from native.support import in_fresh_process, program
+from native.support import program
+from scripts import in_fresh_process
 
 from letrec.ir.types import Array
 from letrec.native import Target

@@ -4,17 +4,16 @@ cd tests && python -m random_programs.fuzz 0 100 [--small] [--target interpret] 
 """
 
 import argparse
-import importlib.util
 import os
 import sys
 import tempfile
 import traceback
-import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from random_programs.generator import program
+from scripts import load
 from support import assert_same, outcome
 
 import letrec
@@ -22,14 +21,6 @@ import letrec
 TARGETS = ("interpret", "native")
 CASES = range(5)
 FLOATS = 12
-
-
-def load(path):
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-        spec.loader.exec_module(module)
-    return module
 
 
 def arguments(module, point, case, shared=False):

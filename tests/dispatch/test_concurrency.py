@@ -1,0 +1,92 @@
+"""Threads, forks and signals while a function compiles."""
+
+import functools
+import gc
+import math
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import letrec
+from letrec import compilation
+
+
+def test_threads_that_call_at_once_compile_once(compilations):
+    def f(x):
+        return x * 5
+
+    compiled, barrier = letrec.jit(f), threading.Barrier(6)
+
+    def work(index):
+        barrier.wait()
+        function = compiled if index % 2 else letrec.jit(f)
+        return [function(x) for x in (index, float(index)) * 200]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [[5 * index] * 400 for index in range(6)]
+    assert (len(compilations()), len(compiled.specializations)) == (2, 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_another_thread_compiles(compilations, monkeypatch):
+    inside, run_passes = threading.Event(), compilation.run_passes
+
+    def slowly(*args, **options):
+        inside.set()
+        threading.Event().wait(0.2)
+        run_passes(*args, **options)
+
+    monkeypatch.setattr(compilation, "run_passes", slowly)
+    limit = sys.getrecursionlimit()
+
+    def child():
+        is_normal = gc.isenabled() and sys.getrecursionlimit() == limit
+        os._exit(letrec.jit(lambda x: x + 3)(4) if is_normal else 1)
+
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(letrec.jit(lambda x: x + 2), 4)
+        inside.wait()
+        (process := multiprocessing.get_context("fork").Process(target=child, daemon=True)).start()
+        process.join(30)
+        assert (process.exitcode, result.result()) == (7, 6)
+
+
+def test_ctrl_c_at_any_point_of_a_compilation_leaves_all_usable(compilations):
+    def run(stop_at):
+        """Interrupts the nth Python call of a compilation, and gives the number of calls."""
+        count = 0
+
+        def profile(frame, event, _):
+            nonlocal count
+            if event == "call" and (count := count + 1) == stop_at:
+                signal.raise_signal(signal.SIGINT)
+
+        def f(x):
+            return math.sin(x) * x
+
+        compiled = letrec.grad(functools.partial(f))
+        sys.setprofile(profile)
+        try:
+            compiled(0.0)
+        except KeyboardInterrupt:
+            interrupted.append(stop_at)
+        finally:
+            sys.setprofile(None)
+        assert compiled(1.0) == pytest.approx(math.cos(1) + math.sin(1))
+        return count
+
+    interrupted = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    state = sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT)
+    run(0)
+    total = run(0)
+    points = [int(total * fraction) for fraction in (0.01, 0.2, 0.4, 0.6, 0.8, 0.95, 0.98)]
+    for point in points:
+        run(point)
+    assert len(interrupted) >= len(points) - 1  # Python drops one that lands in a finalizer
+    assert state == (sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT))

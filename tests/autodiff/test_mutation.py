@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
+
+import letrec
 
 X = np.array([0.4, -0.9, 1.3, 0.6])
 
@@ -153,3 +156,70 @@ def test_other_argument_overwritten_with_constants(check):
         return total
 
     check(f, X, X + 2)
+
+
+SCRATCH, LOG = np.ones(12), np.zeros(1)
+
+
+def flip():
+    SCRATCH[:] = -SCRATCH
+
+
+def note(step):
+    LOG[0] += step
+
+
+def refill(step):
+    SCRATCH[:] = step
+    return SCRATCH
+
+
+def flips_and_flips_back(x):
+    first = x * SCRATCH
+    letrec.callback(flip)
+    second = np.sin(x * SCRATCH)
+    letrec.callback(flip)
+    return np.sum(first * second)
+
+
+def flips_what_it_has_written(x):
+    SCRATCH[:] = x * x
+    letrec.callback(flip)
+    return SCRATCH.sum()
+
+
+def flips_its_argument(x):
+    letrec.callback(flip)
+    return np.sum(x * x)
+
+
+def flips_in_a_checkpoint(x):
+    return letrec.checkpoint(flips_and_flips_back)(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "derivative"),
+    [
+        (flips_and_flips_back, letrec.grad),
+        (flips_and_flips_back, letrec.jacfwd),
+        (flips_and_flips_back, letrec.hessian),
+        (flips_what_it_has_written, letrec.grad),
+        (flips_its_argument, letrec.grad),
+        (flips_in_a_checkpoint, letrec.grad),
+    ],
+)
+def test_a_callback_that_writes_what_a_derivative_reads_raises(function, derivative, compiled):
+    SCRATCH[:] = 1
+    with pytest.raises(ValueError, match="a callback writes to an array"):
+        compiled(derivative(function))(SCRATCH if function is flips_its_argument else np.ones(12))
+
+
+def test_a_callback_may_write_other_arrays_and_return_one_buffer_again(check):
+    def f(x, weights):
+        total = 0.0
+        for step in range(3):
+            letrec.callback(note, step)
+            total += np.sum(np.sin(x * letrec.callback(refill, step, result_like=weights)))
+        return total * weights[0]
+
+    check(f, np.linspace(0, 1, 12), np.array([2.0, np.inf]))

@@ -60,25 +60,37 @@ def with_journal(
     builder: Builder, function: Graph, askers: Collection[Graph], answers: Node
 ) -> tuple[Graph, Node]:
     """A copy of `function` in which `askers` keep the journal, and its new last argument."""
+    type_ = Record("journal", {"answers": answers.type, "cursor": INT})
+    copy = with_parameter(function, askers, type_, _asks_python, _ask_once)
+    return copy, builder.emit(NEW_RECORD, answers, null(INT), type=type_)
+
+
+def with_parameter(
+    function: Graph,
+    users: Collection[Graph],
+    type_: Type,
+    needs_it: Callable[[Apply], bool],
+    rewrite: Callable[[Apply, Node], None],
+) -> Graph:
+    """A copy of `function` that hands a new last argument down to some nodes of `users`."""
     everything = reachable([function], callees)
     callers: dict[Graph, list[Graph]] = {graph: [] for graph in everything}
     for graph in everything:
         for called in callees(graph):
             callers[called].append(graph)
-    type_ = Record("journal", {"answers": answers.type, "cursor": INT})
     copies = {
-        graph: Graph(graph.name, graph.position) for graph in reachable(askers, callers.__getitem__)
+        graph: Graph(graph.name, graph.position) for graph in reachable(users, callers.__getitem__)
     }
     for original, copy in copies.items():
         copy.result_type = original.result_type
         Cloner().copy([(original, copy)])
-        journal = copy.add_parameter(type_, "journal")
+        added = copy.add_parameter(type_)
         for node in list(copy.walk()):
             if node.op in CALLS and (target := callee(node)) and target in copies:
-                node.args = [copies[target].constant(), *node.args[1:], journal]
-            elif original in askers and _asks_python(node):
-                _ask_once(node, journal)
-    return copies[function], builder.emit(NEW_RECORD, answers, null(INT), type=type_)
+                node.args = [copies[target].constant(), *node.args[1:], added]
+            elif original in users and needs_it(node):
+                rewrite(node, added)
+    return copies[function]
 
 
 def _ask_once(node: Apply, journal: Node) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from letrec.analysis import CallGraph
+from letrec.autodiff.callbacks import callbacks_of, watching
 from letrec.autodiff.families import reunite
 from letrec.autodiff.forward import write_jvp
 from letrec.autodiff.gradient import write_gradient
@@ -82,9 +83,10 @@ def _expand(node: Apply) -> Graph:
     args = [graph.add_parameter(value.type) for value in node.args[1:]]
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name
+    callbacks = set() if node.op is REPLAY else callbacks_of(function)
     _WRITERS[node.op](Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
-    return graph
+    return watching(graph, callbacks) if callbacks else graph
 
 
 def _tree_check(node: Apply) -> Graph:

@@ -1,6 +1,7 @@
 """Putting arrays and objects back as they were, in place, so that all their aliases follow."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from letrec import replaying
@@ -28,12 +29,17 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.kernel import Into, emit_kernel
-from letrec.primitives.scalar import ADD, EQUAL, NOT_EQUAL, OR
+from letrec.primitives.scalar import ADD, AND, EQUAL, NOT_EQUAL, OR
 
 _READ_ONLY = Failure(
     ValueError,
     "cannot differentiate: a checkpoint reads a read-only view of an array that has been written "
     "since; give it a copy of the view",
+)
+_CALLBACK_WRITES = Failure(
+    ValueError,
+    "cannot differentiate: a callback writes to an array that the function was given or "
+    "captures; let it return the new values",
 )
 
 
@@ -111,6 +117,14 @@ class Rewinder:
         """A read-only view can only be put back through another name for its memory."""
         self._for_each(builder, self._compare, parts, state)
 
+    @contextmanager
+    def forbidding_writes(self, builder: Builder, arrays: Sequence[Node]) -> Iterator[None]:
+        """Raises if a callback within changes one. Those that are read-only cost nothing."""
+        state: list[Node] = [builder.emit(NEW_LIST, type=found.type) for found in arrays]
+        self._for_each(builder, self._capture_writable, arrays, state)
+        yield
+        self._for_each(builder, self._compare_writable, arrays, state)
+
     def _for_each(
         self,
         builder: Builder,
@@ -157,15 +171,29 @@ class Rewinder:
             count_up(b, b.emit(LENGTH, part), lambda _: b.emit(POP, part))
             _extend(b, part, copy)
 
-    def _compare(self, b: Builder, part: Node, copies: Node, index: Node) -> None:
-        def require_same(*addresses: list[Node]) -> None:
-            now, then = (b.emit(LOAD, *address) for address in addresses)
-            same = [b.emit(EQUAL, now, then), b.emit(NOT_EQUAL, then, then)]
-            b.emit(CHECK, b.emit(OR, *same), attr=_READ_ONLY)
+    def _capture_writable(self, b: Builder, part: Node, copies: Node, index: Node) -> None:
+        (copy,) = b.branch(b.emit(WRITABLE, part), lambda: [copy_array(b, part)], lambda: [part])
+        b.emit(APPEND, copies, copy)
 
+    def _compare(self, b: Builder, part: Node, copies: Node, index: Node) -> None:
         if isinstance(part.type, Array):
-            arrays = [part, b.emit(GET_ITEM, copies, index)]
-            b.branch(b.emit(WRITABLE, part), tuple, lambda: _each_element(b, arrays, require_same))
+            copy = b.emit(GET_ITEM, copies, index)
+            b.branch(
+                b.emit(WRITABLE, part), tuple, partial(_require_same, b, part, copy, _READ_ONLY)
+            )
+
+    def _compare_writable(self, b: Builder, part: Node, copies: Node, index: Node) -> None:
+        copy = b.emit(GET_ITEM, copies, index)
+        b.branch(b.emit(WRITABLE, part), partial(_require_same, b, part, copy, _CALLBACK_WRITES))
+
+
+def _require_same(b: Builder, array: Node, copy: Node, failure: Failure) -> None:
+    def compare(*addresses: list[Node]) -> None:
+        now, then = (b.emit(LOAD, *address) for address in addresses)
+        both_nan = b.emit(AND, b.emit(NOT_EQUAL, now, now), b.emit(NOT_EQUAL, then, then))
+        b.emit(CHECK, b.emit(OR, b.emit(EQUAL, now, then), both_nan), attr=failure)
+
+    _each_element(b, [array, copy], compare)
 
 
 def _extend(builder: Builder, items: Node, more: Node) -> None:

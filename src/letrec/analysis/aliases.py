@@ -21,6 +21,7 @@ from letrec.primitives.scalar import ELEMENTWISE
 
 ON_ELEMENTS = frozenset(
     {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
+    | {array.GATHER, array.SCATTER}
 )
 ON_LAYOUT = frozenset(
     {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS, ADDRESS}

@@ -11,11 +11,11 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array
 from letrec.primitives import array
 from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import MATMUL, MATMUL_ADD, STORE, VIEWS, ZEROS
+from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER, STORE, VIEWS, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 _BORROWERS = frozenset(
-    {KERNEL, UPDATE, MATMUL, MATMUL_ADD, STORE, IS_NULL}
+    {KERNEL, UPDATE, MATMUL, MATMUL_ADD, GATHER, SCATTER, STORE, IS_NULL}
     | {array.LOAD, array.EXTENT, array.CAN_RESHAPE, array.CONTIGUOUS, array.WRITABLE}
     | {array.OVERLAPS}
 )
@@ -25,7 +25,7 @@ _BORROWERS = frozenset(
 def written_arrays(node: Apply) -> list[Node]:
     if node.op is UPDATE:
         return list(node.attr.split(node.args)[2])
-    return node.args[:1] if node.op in (STORE, MATMUL_ADD) else []
+    return node.args[:1] if node.op in (STORE, MATMUL_ADD, SCATTER) else []
 
 
 class Buffers:
@@ -34,6 +34,7 @@ class Buffers:
     def __init__(self, functions: Iterable[Graph]) -> None:
         self.base: dict[Node, Node] = {}
         """The allocation behind each array that is one, or a view of one."""
+        self.writers: dict[Node, list[Apply]] = {}
         self._order: dict[Apply, int] = {}
         self._last_write: dict[Node, int] = {}
         self._first_escape: dict[Node, int] = {}
@@ -43,7 +44,7 @@ class Buffers:
 
     def _add(self, node: Apply) -> None:
         self._order[node] = len(self._order)
-        if node.op in (ZEROS, MATMUL, KERNEL, UPDATE):
+        if node.op in (ZEROS, MATMUL, GATHER, KERNEL, UPDATE):
             self.base.update((v, v) for v in (node, *node.results) if isinstance(v.type, Array))
         for base in filter(None, map(self.base.get, node.args)):
             if node.op in VIEWS:
@@ -52,6 +53,7 @@ class Buffers:
                 self._first_escape.setdefault(base, self._time(node, base))
         for base in filter(None, map(self.base.get, written_arrays(node))):
             self._last_write[base] = self._time(node, base)
+            self.writers.setdefault(base, []).append(node)
 
     def _time(self, use: Apply, base: Node) -> int:
         """When `use` runs. All that is in a loop which `base` outlives happens at once."""

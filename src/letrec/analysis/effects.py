@@ -11,7 +11,7 @@ from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import ITEM, Heap, Type
-from letrec.primitives.array import MATMUL_ADD, STORE
+from letrec.primitives.array import MATMUL_ADD, SCATTER, STORE
 from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.host import may_write_arrays
@@ -26,7 +26,7 @@ SIZE = "size"
 Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
 
-_ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD})
+_ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD, SCATTER})
 _CALLERS = REQUESTS | CUSTOM | {CHECKPOINT}
 _NO_PLACE = _CALLERS | {PUSH, TAKE, CLAIM}
 _NOTHING: frozenset[Place] = frozenset()

@@ -50,6 +50,8 @@ def origin_of_extent(value: Node, axis: int) -> Node | tuple[Node, int] | None:
         return args[0], axis
     if op is array.MATMUL:
         return args[axis], axis
+    if op is array.GATHER:
+        return args[2] if axis else (args[1], 0)
     if op is array.TRANSPOSE:
         return args[0], attr[axis]
     if op is array.INDEX:
@@ -236,4 +238,4 @@ class Extents:
             self._forget(slots_within(value.type for value in changed))
 
 
-_MAKE_ARRAYS = array.VIEWS | {array.ZEROS, array.MATMUL, KERNEL, UPDATE}
+_MAKE_ARRAYS = array.VIEWS | {array.ZEROS, array.MATMUL, array.GATHER, KERNEL, UPDATE}

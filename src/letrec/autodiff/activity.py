@@ -34,7 +34,7 @@ from letrec.errors import CompileError
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
-from letrec.primitives.array import MATMUL
+from letrec.primitives.array import GATHER, MATMUL
 from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.host import CALL_HOST
@@ -234,7 +234,7 @@ class Activity:
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))
         if node.op in CUSTOM:
             return self.is_active(node)
-        if node.op in (KERNEL, UPDATE, MATMUL, NEW_RECORD, NEW_LIST):
+        if node.op in (KERNEL, UPDATE, MATMUL, GATHER, NEW_RECORD, NEW_LIST):
             return any(map(self.has_shadow, (node, *node.results, *written_arrays(node))))
         return self._changes_active_slot(node) or any(map(self.has_shadow, written_arrays(node)))
 

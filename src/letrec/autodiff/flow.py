@@ -23,10 +23,12 @@ from letrec.ir.types import ITEM, Heap, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
     CAN_RESHAPE,
+    GATHER,
     LOAD,
     MATMUL,
     MATMUL_ADD,
     RESHAPE,
+    SCATTER,
     STORE,
     VIEWS,
     ZEROS,
@@ -179,9 +181,9 @@ class Flow:
         if isinstance(op, Elementwise):
             if op.partials:
                 self._derive(args, node)
-        elif op in (LOAD, MATMUL):
+        elif op in (LOAD, MATMUL, GATHER):
             self._derive(args, node)
-        elif op in (STORE, MATMUL_ADD):
+        elif op in (STORE, MATMUL_ADD, SCATTER):
             self._write(args[1:], args[0])
         elif op in (KERNEL, UPDATE):
             self._add_kernel(node)

@@ -1,5 +1,7 @@
 """Running the schedule: each batch gathers rows from the arenas, computes, and scatters rows."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,26 @@ from letrec.batching.scheduling import Schedule
 from letrec.batching.segments import Segment
 from letrec.batching.vectorising import Batch, OneTask
 from letrec.batching.writer import Writer
+from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array
-from letrec.primitives.array import EXTENT, INDEX, LOAD, STORE, VIEWS, ZEROS
+from letrec.primitives.array import (
+    EXPAND,
+    EXTENT,
+    FIRST,
+    GATHER,
+    INDEX,
+    LOAD,
+    RESHAPE,
+    RESTRIDE,
+    SCATTER,
+    SETTLED,
+    STORE,
+    VIEWS,
+    ZEROS,
+)
 from letrec.primitives.heap import LENGTH
-from letrec.primitives.scalar import ADD, EQUAL
+from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
 
 
 class Executor:
@@ -75,33 +92,47 @@ class Executor:
 
     def _batch(self, segment: Segment, shared: dict[Node, Node], start: Node, count: Node) -> None:
         w, first = self.w, self._task(segment, start, 0)
-        shapes = {v: place.shape for v, place in zip(segment.inputs, first.inputs, strict=True)}
-        shapes |= {number: [] for number in segment.numbers}
-        rows = {
-            value: w.emit(ZEROS, count, *shape, type=Array(dtype_of(value), 1 + len(shape)))
-            for value, shape in shapes.items()
+        places = Array(np.int64, 2)
+        table = w.emit(ZEROS, constant(len(first.inputs + first.outputs)), count, type=places)
+        rows: dict[Node, Node] = {
+            number: w.emit(ZEROS, count, type=Array(dtype_of(number), 1))
+            for number in segment.numbers
         }
         with w.each(count) as row:
             task = self._task(segment, start, row)
-            for value, place in zip(segment.inputs, task.inputs, strict=True):
-                found = self._read(Place(place.offset, shapes[value]), value)
-                if place.shape:
-                    w.copy_into(w.emit(INDEX, rows[value], row, attr=0), shapes[value], found)
-                else:
-                    w.emit(STORE, rows[value], row, found)
+            for index, place in enumerate(task.inputs + task.outputs):
+                w.emit(STORE, table, constant(index), row, place.offset)
             for value, number in zip(segment.numbers, task.numbers, strict=True):
                 w.emit(STORE, rows[value], row, number)
 
-        evaluation = Batch(w, shared, dict[Node, Node](rows), count)
+        offsets = (w.emit(INDEX, table, constant(index), attr=0) for index in itertools.count())
+        for value, model in zip(segment.inputs, first.inputs, strict=True):
+            windows, width = self._windows(value, model.shape)
+            settled = SETTLED if value in segment.settled else None
+            flat = w.emit(GATHER, windows, next(offsets), width, attr=settled)
+            rows[value] = _unflattened(w, flat, [count, *model.shape])
+        evaluation = Batch(w, shared, rows, count)
         _evaluate(evaluation, segment)
-        results = list(map(evaluation.value, segment.outputs))
-        with w.each(count) as row:
-            places = self._task(segment, start, row).outputs
-            for result, place, model in zip(results, places, first.outputs, strict=True):
-                part = (
-                    w.emit(INDEX, result, row, attr=0) if model.shape else w.emit(LOAD, result, row)
-                )
-                self._write(Place(place.offset, model.shape), part)
+        for value, model in zip(segment.outputs, first.outputs, strict=True):
+            result, (windows, width) = evaluation.value(value), self._windows(value, model.shape)
+            if len(model.shape) > 1:
+                result = w.emit(RESHAPE, w.copy([count, *model.shape], result), count, width)
+            elif not model.shape:
+                result = w.emit(EXPAND, result, attr=1)
+            w.emit(SCATTER, windows, next(offsets), result, attr=FIRST)
+
+    def _windows(self, like: Node, shape: Sequence[Node]) -> tuple[Node, Node]:
+        """The matrix whose row at each offset is a value that lies there, and its width."""
+        w, arena = self.w, self.arenas[dtype_of(like)]
+        width = w.product(shape)
+        count = w.emit(SUBTRACT, w.apply(ADD, w.emit(EXTENT, arena, attr=0), 1), width)
+        return w.emit(RESTRIDE, arena, count, width, attr=((0,), (0,))), width
+
+
+def _unflattened(w: Writer, rows: Node, shape: Sequence[Node]) -> Node:
+    if len(shape) == 1:
+        return w.emit(INDEX, rows, constant(0), attr=1)
+    return rows if len(shape) == 2 else w.emit(RESHAPE, rows, *shape)
 
 
 def _evaluate(evaluation: OneTask, segment: Segment) -> None:

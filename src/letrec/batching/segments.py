@@ -36,6 +36,8 @@ class Segment:
     is_last: bool = False
     inputs: list[Node] = field(default_factory=list)
     """What a task reads from the arena: results of other tasks, and known data of its own."""
+    settled: set[Node] = field(default_factory=set)
+    """Those of the inputs that no later task writes to."""
     shared: list[Node] = field(default_factory=list)
     """Known values that must be the same for all the tasks of a batch."""
     numbers: list[Node] = field(default_factory=list)
@@ -83,7 +85,8 @@ class Segmentation:
     def views_of(self, value: Node) -> Iterator[Apply]:
         """The views, outermost first, that a task makes for itself to get at `value`."""
         while isinstance(value, Apply) and value.op in VIEWS:
-            gains_axis = value.op is EXPAND and not _is_0d(value.args[0])
+            # The ledger would take an array with no axes for a number.
+            gains_axis = value.op is EXPAND and not _has_rank(value.args[0], 0)
             if self.is_row(value) or not (self.staging.is_deferred(value) or gains_axis):
                 break
             yield value
@@ -270,11 +273,23 @@ class Segmentation:
             # Two equal floats may have different derivatives, so floats are never shared.
             if not (_is_float(value) or self.staging.is_deferred(value) or value in varying):
                 shared[value] = None
+            elif lookup := self._lookup(value, varying):
+                shared[lookup.args[0]] = numbers[lookup.args[1]] = None
             else:
                 segment.inputs.append(value)
+        is_written = self.staging.buffers.is_written_after
+        segment.settled = {v for v in segment.inputs if not is_written(v, segment.before)}
         segment.shared = [value for value in shared if not isinstance(value, Constant)]
         taken = {*shared, *segment.inputs}
         segment.numbers = [n for n in numbers if not isinstance(n, Constant) and n not in taken]
+
+    def _lookup(self, value: Node, varying: set[Holder]) -> Apply | None:
+        """A row of a matrix that tasks share, such as an embedding, is read from there."""
+        if isinstance(value, Apply) and value.op is INDEX and value.attr == 0:
+            table = value.args[0]
+            is_shared = self.staging.is_known(table) and table not in varying
+            return value if is_shared and _has_rank(table, 2) else None
+        return None
 
     def _outputs(self, segment: Segment) -> Iterator[Node]:
         users, members = self.staging.manager.users, set(segment.members)
@@ -299,9 +314,8 @@ class Segmentation:
                     yield value
 
 
-def _is_0d(value: Node) -> bool:
-    """The ledger would take such an array for a number."""
-    return isinstance(value.type, Array) and not value.type.rank
+def _has_rank(value: Node, rank: int) -> bool:
+    return isinstance(value.type, Array) and value.type.rank == rank
 
 
 def _is_float(value: Node) -> bool:

@@ -41,7 +41,7 @@ LABELS = (IF, LOOP, BLOCK)
 _STORES = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND})
 _ACCESSES = _STORES | {heap.GET_FIELD, heap.GET_ITEM, heap.POP, heap.LENGTH}
 _NOT_IN_TASKS = frozenset(
-    {array.MATMUL_ADD, array.RESTRIDE, array.PART, array.READ_ONLY}
+    {array.MATMUL_ADD, array.GATHER, array.SCATTER, array.RESTRIDE, array.PART, array.READ_ONLY}
     | {scalar.ADD_OVERFLOWS, scalar.SUBTRACT_OVERFLOWS, scalar.MULTIPLY_OVERFLOWS}
 )
 _TAGS = "tags"

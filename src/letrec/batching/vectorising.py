@@ -71,7 +71,7 @@ class Batch(OneTask):
 
     def run(self, node: Apply) -> None:
         w, op, args = self.w, node.op, list(map(self.value, node.args))
-        if op in array.VIEWS and node.args[0] not in self.has_rows:
+        if op in array.VIEWS and self.has_rows.isdisjoint(node.args):
             super().run(node)
             return
         w.position = node.position
@@ -99,6 +99,8 @@ class Batch(OneTask):
             return self._product(node, args)
         if op is array.LOAD:
             return self._elements(node, args)
+        if op is array.INDEX and node.args[0] not in self.has_rows:
+            return w.emit(array.GATHER, *args, w.emit(array.EXTENT, args[0], attr=1))
         if op is array.RESHAPE:
             return w.emit(op, args[0], self.count, *args[1:])
         if op is array.TRANSPOSE:

@@ -6,7 +6,7 @@ from typing import Any
 
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect
-from letrec.primitives.array import MATMUL, MATMUL_ADD, ZEROS
+from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 _WORD = 8
@@ -37,6 +37,8 @@ def _words(node: Apply, operands: list[Any]) -> int:
         return math.prod(map(int, operands))
     if op is KERNEL or op is UPDATE:
         return math.prod(map(int, operands[: node.attr.rank])) * len(node.attr.sinks)
+    if op is GATHER:
+        return len(operands[1]) * int(operands[2])
     if op is MATMUL or op is MATMUL_ADD:
         return len(operands[-2]) * len(operands[-1].T)
     return len(operands) if op.effect & (Effect.ALLOCATE | Effect.WRITE) else 0

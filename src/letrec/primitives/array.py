@@ -95,6 +95,17 @@ def _matrices(node: Apply) -> Type:
     return array if node.op is MATMUL else NONE
 
 
+def _rows(node: Apply) -> Type:
+    table = _real_array(node)
+    has_indices = node.args[1].type is Array(np.int64, 1)
+    require(table.rank == 2 and has_indices, node, "a matrix and a vector of 64-bit integers")
+    if node.op is GATHER:
+        require_ints(node, node.args[2:], 1)
+        return table
+    require(node.args[2].type is table, node, "rows of the table's type")
+    return NONE
+
+
 def _view(name: str, typing: Callable[[Apply], Type], meaning: Callable[..., Any]) -> Primitive:
     def run(node: Apply, array: Any, *ints: Any) -> Any:
         return NULL if array is NULL else meaning(node.attr, array, *map(int, ints))
@@ -161,6 +172,20 @@ def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
         counted = np.all([factors[guard] != 0 for guard in node.attr], axis=0)
         product[i, j] = factors[0][counted] @ factors[1][counted]
     add_in_place(target, product)
+
+
+def _run_gather(node: Apply, table: Any, indices: Any, width: Any) -> Any:
+    return np.zeros((len(indices), width), node.type.dtype) if table is NULL else table[indices]
+
+
+def _run_scatter(node: Apply, table: Any, indices: Any, rows: Any) -> None:
+    if table is NULL or rows is NULL:
+        return
+    for index, row in zip(indices, rows, strict=True):
+        if node.attr == FIRST:
+            table[index] = row
+        else:
+            add_in_place(table[index], row)
 
 
 ZEROS = Primitive(
@@ -236,6 +261,18 @@ UNLESS_SAME = "unless same"
 
 SAME_VIEW = Primitive("array.same", _test, _run_same_view)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
+
+GATHER = Primitive("array.gather", _rows, _run_gather, Effect.READ | Effect.ALLOCATE)
+"""`array.gather(table, indices, width)`: `table[indices]`, or zeros if the table is `NULL`."""
+SETTLED = "settled"
+"""As the attribute of `array.gather`: the rows that it reads are never written afterwards."""
+SCATTER = Primitive("array.scatter", _rows, _run_scatter, Effect.READ | Effect.WRITE)
+"""`array.scatter(table, indices, rows)` adds each row to that of the table at its index.
+
+The rows do not overlap the table. Nothing happens if either is `NULL`.
+"""
+FIRST = "first"
+"""As the attribute of `array.scatter`: nothing has used those places yet, so it stores."""
 
 MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
 """The product of two matrices of any strides. A vector enters as a view with an axis of one."""

@@ -15,7 +15,9 @@ from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
 
 _LONGEST_LITERAL = 16
-_ALLOCATORS = frozenset({array.ZEROS, array.MATMUL, KERNEL, UPDATE, heap.NEW_RECORD, heap.NEW_LIST})
+_ALLOCATORS = frozenset(
+    {array.ZEROS, array.MATMUL, array.GATHER, KERNEL, UPDATE, heap.NEW_RECORD, heap.NEW_LIST}
+)
 
 
 @rule(TUPLE_GET, RETAG, heap.GET_FIELD, heap.GET_ITEM)

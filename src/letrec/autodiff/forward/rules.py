@@ -14,11 +14,13 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
+    GATHER,
     LOAD,
     MATMUL,
     MATMUL_ADD,
     READ_ONLY,
     SAME_VIEW,
+    SCATTER,
     STORE,
     VIEWS,
     ZEROS,
@@ -104,6 +106,17 @@ def _product(p: Pass, node: Apply) -> None:
         p.if_present(b, lambda: add(a, p.tangent(b)))
 
 
+def _gather(p: Pass, node: Apply) -> None:
+    if p.activity.is_active(node):
+        p.set_tangent(node, _again(p, node, p.tangent(node.args[0]), *node.args[1:]))
+
+
+def _scatter(p: Pass, node: Apply) -> None:
+    table, indices, rows = node.args
+    if rows in p.tangents:
+        _again(p, node, p.tangent(table), indices, p.tangent(rows))
+
+
 def _varied_on_tape(p: Pass, node: Apply, values: Sequence[Node]) -> list[Node]:
     """The tape of an inner gradient carries tangents beside their values."""
     slots = p.activity.flow.pushed[node.attr]
@@ -176,6 +189,8 @@ RULES: dict[Primitive, Rule] = {
     **dict.fromkeys((IF, BLOCK, LOOP), _construct),
     **dict.fromkeys((EXIT, REPEAT), _jump),
     ZEROS: _zeros,
+    GATHER: _gather,
+    SCATTER: _scatter,
     SAME_VIEW: lambda p, node: also_compare(node, list(map(p.tangent, node.args))),
     PUSH: _push,
     TAKE: _take,

@@ -8,12 +8,10 @@ from letrec.autodiff.rules import (
     custom,
     heap,
     kernel,
+    rows,
     scalar,
     tape,
 )
 
-RULES = {
-    op: rule
-    for subject in (aggregate, array, checkpoint, control, custom, heap, kernel, scalar, tape)
-    for op, rule in subject.RULES.items()
-}
+_SUBJECTS = aggregate, array, checkpoint, control, custom, heap, kernel, rows, scalar, tape
+RULES = {op: rule for subject in _SUBJECTS for op, rule in subject.RULES.items()}

@@ -131,7 +131,6 @@ def _mirror_same_view(sweep: Sweep, node: Apply) -> None:
 
 RULES = {
     SAME_VIEW: Rule(_mirror_same_view),
-    ZEROS: Rule(lambda sweep, node: allocate_shadow(sweep, node, node.args)),
     LOAD: Rule(reverse=_reverse_load),
     STORE: Rule(reverse=_reverse_store),
     MATMUL: Rule(_mirror_matmul, _reverse_product),

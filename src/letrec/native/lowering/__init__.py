@@ -8,6 +8,7 @@ from letrec.native.lowering import (
     kernels,
     matmul,
     objects,
+    rows,
     scalars,
     text,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "kernels",
     "matmul",
     "objects",
+    "rows",
     "scalars",
     "text",
 ]

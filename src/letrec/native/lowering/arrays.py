@@ -14,7 +14,7 @@ import numpy as np
 
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
-from letrec.native.assembly import I1, I8, I64, PTR, Code, Field, Region, Value, vector
+from letrec.native.assembly import I1, I8, I64, PTR, Code, Field, Operand, Region, Value, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import geometry, heap
@@ -74,7 +74,7 @@ def _stride(extent: Value, stride: Value) -> Value:
     return extent.eq(1).select(stride.like(0), stride)
 
 
-def new_buffer(f: Code, dtype: np.dtype[Any], extents: Sequence[Value], zeroed: bool) -> Value:
+def new_buffer(f: Code, dtype: np.dtype[Any], extents: Sequence[Value], zeroed: Operand) -> Value:
     """The owner of a new array. A product that overflows saturates, and so is refused."""
     count = extents[0] if extents else f.value(I64, 1)
     for extent in extents[1:]:

@@ -74,3 +74,10 @@ class Programs(list):
             return function
 
         return add
+
+
+def refusal(function, *args):
+    """The text of the `CompileError` that a call raises."""
+    with pytest.raises(letrec.CompileError) as caught:
+        letrec.jit(function, target="interpret")(*args)
+    return str(caught.value)

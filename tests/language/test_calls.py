@@ -1,6 +1,5 @@
-"""Starred arguments, class attributes, and generators that are sent values."""
+"""Positional, keyword and starred arguments."""
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -12,6 +11,26 @@ from support import Programs, agrees
 import letrec
 
 programs = Programs()
+
+
+def keywords(a, b=2, /, c=3, *rest, d, e=5.0, **more):
+    return a, b, c, rest, d, e, len(more), more.get("z", -1)
+
+
+@programs(1)
+def every_kind_of_argument(x):
+    options = {"d": 4, "z": x}
+    return keywords(x, d=0), keywords(*(x, 1, 2, 3, 4), **options), keywords(x, c=None, d="d")
+
+
+def affine(x, scale, shift=0.0):
+    return x * scale + shift
+
+
+@programs(*[([2.0, 3.0, 4.0][:n], [(1, 0.5), (2, 1.5)][:n]) for n in range(4)])
+def starred_lists(values, pairs):
+    counts, weights = zip(*pairs, strict=True)
+    return counts, weights, list(zip(*[values, values[1:]])), affine(5, *values)  # noqa: B905
 
 
 def weighted(first, second=10.0, *others, scale=1.0):
@@ -54,62 +73,9 @@ def stars_a_dict(names):
     return spring, Spring(**options(**table)), dataclasses.replace(spring, **changes), options(a=1)
 
 
-@programs(({"kind": "circle", "r": 2.0, "name": "c"},), ({"kind": "point"},), ({1: 2},), (3,))
-def matches_mappings(shape):
-    match shape:
-        case {"kind": "circle", "r": r, **rest}:
-            return r, rest
-        case {"kind": kind}:
-            return kind
-    return None
-
-
-def recovering(xs):
-    for x in xs:
-        try:
-            yield 1 / x
-        except ZeroDivisionError:
-            yield math.inf
-            if len(xs) > 2:
-                raise
-
-
-@programs([0.0, 2.0], [1.0, 0.0, 2.0])
-def pauses_in_a_handler(xs):
-    return list(zip(range(9), recovering(xs), strict=False))
-
-
-def smoother(rate):
-    level = yield
-    while True:
-        sample = yield level
-        level += rate * (sample - level)
-
-
-@contextlib.contextmanager
-def scaled(settings, factor):
-    settings[0] *= factor
-    try:
-        yield settings[0]
-    except KeyError:
-        settings.append(-1.0)
-    finally:
-        settings[0] /= factor
-
-
-@programs(([1.0], 0), ([1.0], 1), ([1.0], 2))
-def sends_and_manages(settings, n):
-    filtered = smoother(0.5)
-    next(filtered)
-    levels = [filtered.send(x) for x in (1.0, 3.0, 7.0)]
-    with scaled(settings, 4.0) as now:
-        levels.append(now / {0: 2.0, 1: 0.0}[n])
-    return levels
-
-
 @pytest.mark.parametrize(("function", "calls"), programs)
-def test_agrees_with_cpython(function, calls):
-    agrees(function, "interpret", *calls)
+def test_agrees_with_cpython(function, calls, target):
+    agrees(function, target, *calls)
 
 
 def test_starred_arguments_carry_gradients(target):
@@ -131,25 +97,3 @@ def test_a_keyword_added_to_a_partial_is_seen():
     assert compiled() == 21.0
     preset.keywords["scale"] = 2.0
     assert compiled() == 42.0
-
-
-def test_attributes_of_classes_and_functions_are_assigned(target):
-    class Particle:
-        made = 0
-
-        def __init__(self):
-            type(self).made += 1
-            Particle.latest = self.made
-
-    class Ion(Particle):
-        pass
-
-    def make(cls):
-        make.calls += 1
-        return cls().latest
-
-    make.calls = 0
-    compiled = letrec.jit(lambda: [make(cls) for cls in (Particle, Ion, Ion)], target=target)
-    assert [compiled(), compiled(), compiled()] == [[1, 2, 3], [2, 4, 5], [3, 6, 7]]
-    assert (Particle.made, Ion.made, make.calls) == (3, 7, 9)
-    assert len(compiled.specializations) <= 2

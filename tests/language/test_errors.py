@@ -1,20 +1,13 @@
 """What is refused, and what the refusal says."""
 
 import json
-import traceback
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from scripts import load
+from support import refusal
 
 import letrec
-
-
-def refusal(function, *args):
-    with pytest.raises(letrec.CompileError) as caught:
-        letrec.jit(function, target="interpret")(*args)
-    return str(caught.value)
 
 
 def test_an_error_shows_line_span_types_and_callers():
@@ -135,51 +128,6 @@ def test_unsupported_code_on_a_path_that_cannot_run_is_no_error():
         return x
 
     assert letrec.jit(careful, target="interpret")(1) == 1
-
-
-def test_a_run_time_exception_has_its_message_and_the_users_line(target):
-    def picky(a, x):
-        if x > 1:
-            raise ValueError(f"{x:.2f} is too much for {a.shape} {{cells}}", 3)
-        return a[5]
-
-    compiled = letrec.jit(picky, target=target)
-    with pytest.raises(ValueError) as caught:
-        compiled(np.ones(2), 1.5)
-    assert caught.value.args == ("1.50 is too much for (2,) {cells}", 3)
-    with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
-        compiled(np.ones(2), 0.5)
-    assert traceback.extract_tb(caught.tb)[-1].line == "return a[5]"
-
-
-def test_a_function_without_source_is_refused():
-    assert "source of `<lambda>` is not available" in refusal(eval("lambda x: x"), 1)
-
-
-@pytest.mark.parametrize(
-    "edited",
-    ["    if x:\n        x += 20\n        x *= 2\n", "    if x:\n        x += 1\n    x *= 2\n"],
-)
-def test_a_file_that_changed_after_import_is_refused(edited, tmp_path):
-    path = tmp_path / "edited.py"
-    path.write_text("def f(x):\n    if x:\n        x += 1\n        x *= 2\n    return x\n")
-    module = load(path)
-    path.write_text(f"def f(x):\n{edited}    return x\n")
-    assert "has changed since it was imported" in refusal(module.f, 1)
-
-
-def test_source_may_have_a_byte_order_mark_crlf_and_tabs(tmp_path):
-    path = tmp_path / "windows.py"
-    path.write_bytes("\ufeffdef f(größe):\r\n\r\n\treturn größe + 1\r\n".encode())
-    assert letrec.jit(load(path).f)(1) == 2
-
-
-def test_hundreds_of_branches_compile(tmp_path, target):
-    cases = "".join(f"    elif x == {i}:\n        y = {i * i}\n" for i in range(150))
-    guards = "".join(f"    if y == {i}.5:\n        return x * {i}\n" for i in range(150))
-    path = tmp_path / "long.py"
-    path.write_text(f"def f(x):\n    if x < 0:\n        y = 0\n{cases}{guards}    return x * y\n")
-    assert letrec.jit(letrec.value_and_grad(load(path).f), target=target)(9.0) == (729.0, 81.0)
 
 
 def stars_a_shape(sizes):

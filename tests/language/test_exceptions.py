@@ -1,4 +1,4 @@
-"""Exceptions as values, context managers, and tracebacks."""
+"""Handlers, exceptions as values, context managers, and tracebacks."""
 
 import contextlib
 import math
@@ -12,6 +12,82 @@ from support import Programs, agrees
 import letrec
 
 programs = Programs()
+
+
+class Refused(ValueError):
+    pass
+
+
+def fails_in_some_way(log, x):
+    log.append(x)
+    if x == 1:
+        raise Refused(f"{x} is refused")
+    if x == 2:
+        raise KeyError
+    return 12 // (x - 3) + [10, 20][x % 5]
+
+
+@programs(*range(6))
+def handlers(x):
+    log, stage = [], "start"
+    try:
+        try:
+            stage = 1
+            stage = fails_in_some_way(log, x)
+        except ValueError:
+            log.append(-1)
+        except (ZeroDivisionError, OverflowError) as error:
+            log.append(-2)
+            raise error
+        else:
+            log.append(-3)
+        finally:
+            log.append(-4)
+    except ArithmeticError:
+        log.append(-5)
+    return log, stage
+
+
+@programs(([], 0), ([], 1), ([], 2), ([], 3))
+def finally_on_every_way_out(log, way):
+    for i in range(2):
+        try:
+            if way == 0:
+                continue
+            if way == 1:
+                break
+            if way == 2:
+                return i
+            raise TypeError
+        finally:
+            log.append(i)
+    return -1
+
+
+@programs(3, 0)
+def exception_through_recursion(n):
+    def descend(k):
+        assert k != 1, "hit one"
+        return 0 if k == 0 else 1 + descend(k - 1)
+
+    try:
+        return descend(n)
+    except AssertionError:
+        return None
+
+
+@programs(0, 1)
+def what_finally_interrupts_goes_on(n):
+    try:
+        return 1 // n
+    except Exception as error:
+        return isinstance(error, int | ArithmeticError), isinstance(error, KeyError)
+    finally:
+        for _ in range(1):
+            try:
+                return 2  # noqa: B012
+            finally:
+                break  # noqa: B012
 
 
 class Stalled(ArithmeticError):
@@ -143,6 +219,17 @@ def test_a_gradient_passes_through_an_exception(target):
     assert [slope(x) for x in (4.0, 2.5, 1.5)] == [2.0, 5.0, 6.75]
 
 
+def test_a_gradient_inside_try_hands_its_exception_to_the_handler(target):
+    def newton_step(x):
+        try:
+            return letrec.grad(lambda y: y / (y - 1))(x)
+        except ZeroDivisionError as error:
+            return type(error).__name__
+
+    compiled = letrec.jit(newton_step, target=target)
+    assert (compiled(3.0), compiled(1.0)) == (-0.25, "ZeroDivisionError")
+
+
 def test_what_a_callback_raises_can_be_caught(target):
     def lookup(n):
         return [1.0, 0.0][n] ** -1
@@ -154,6 +241,21 @@ def test_what_a_callback_raises_can_be_caught(target):
             return str(error)
 
     agrees(guarded, target, (0,), (1,), (2,))
+
+
+def test_a_run_time_exception_has_its_message_and_the_users_line(target):
+    def picky(a, x):
+        if x > 1:
+            raise ValueError(f"{x:.2f} is too much for {a.shape} {{cells}}", 3)
+        return a[5]
+
+    compiled = letrec.jit(picky, target=target)
+    with pytest.raises(ValueError) as caught:
+        compiled(np.ones(2), 1.5)
+    assert caught.value.args == ("1.50 is too much for (2,) {cells}", 3)
+    with pytest.raises(IndexError, match="index 5 is out of bounds") as caught:
+        compiled(np.ones(2), 0.5)
+    assert traceback.extract_tb(caught.tb)[-1].line == "return a[5]"
 
 
 def test_a_traceback_has_the_frames_that_cpythons_has(target):

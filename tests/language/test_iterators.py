@@ -1,9 +1,11 @@
-"""Generators that are stored, shared or recursive, and the modules built on iterators."""
+"""Generators, iterators, and the modules built on them."""
 
 import bisect
+import contextlib
 import functools
 import heapq
 import itertools
+import math
 import operator
 
 import pytest
@@ -11,7 +13,58 @@ from support import Programs, agrees
 
 import letrec
 
-program = Programs()
+programs = Programs()
+
+
+def squares(limit):
+    for i in range(limit):
+        if i == 4:
+            return
+        yield i
+        yield i * 0.5
+    yield from (None, -1)
+
+
+@programs(0, 2, 9)
+def generators(n):
+    taken = []
+    for value in squares(n):
+        if value == 3:
+            break
+        taken.append(value)
+    return taken, list(squares(n)), next((i for i in range(n) if i > 3), "none")
+
+
+@programs(([3, 1, 2], [0.5, 1.5]), ([], [1.0]))
+def iterator_builtins(a, b):
+    pairs = [(i, x, y) for i, (x, y) in enumerate(zip(a, b, strict=False), start=2)]
+    mapped = list(map(lambda x, y: x * y, a, b))
+    extremes = min(a, default=None), max(b, key=lambda y: -y), max(1, 2.5, 2)
+    return pairs, mapped, extremes, list(filter(None, reversed(a))), any(a), all(x > 1 for x in a)
+
+
+@programs(([1, 2], [3, 4]), ([1], [3, 4]), ([1, 2], [3]))
+def strict_zip(a, b):
+    return sum(x * y for x, y in zip(a, b, strict=True))
+
+
+@programs([0, 1])
+def list_grows_under_its_loop(queue):
+    for item in queue:
+        if item < 4:
+            queue.append(item + 2)
+    return len(queue)
+
+
+@programs(2)
+def a_generator_does_not_catch_for_its_consumer(n):
+    def guarded():
+        try:
+            yield n
+        except ZeroDivisionError:
+            yield -1
+
+    return [1 / (x - 2) for x in guarded()]
 
 
 def noisy(log, limit):
@@ -45,14 +98,14 @@ def noisy(log, limit):
     yield from (10, 20)
 
 
-@program(*[([], limit, taken) for limit, taken in [(0, 1), (3, 2), (3, 9), (9, 9), (9, 20)]])
+@programs(*[([], limit, taken) for limit, taken in [(0, 1), (3, 2), (3, 9), (9, 9), (9, 20)]])
 def a_generator_runs_only_as_far_as_it_is_asked(log, limit, taken):
     source = noisy(log, limit)
     log.append(-4)
     return [next(source, "end") for _ in range(taken)]
 
 
-@program(5)
+@programs(5)
 def a_generator_is_consumed_once(n):
     squares = (i * i for i in range(n))
     for first in squares:
@@ -61,7 +114,7 @@ def a_generator_is_consumed_once(n):
     return first, list(squares), sum(squares)
 
 
-@program(3)
+@programs(3)
 def generator_expressions_bind_late_but_for_their_source(n):
     made = [(i * k for i in range(k)) for k in range(1, n + 1)]
     return [list(generator) for generator in made]
@@ -75,7 +128,7 @@ def flatten(tree):
         yield tree
 
 
-@program([1.0, [2.0, [], [[3.0], 4.0]]])
+@programs([1.0, [2.0, [], [[3.0], 4.0]]])
 def recursive_generator(tree):
     return list(flatten(tree))
 
@@ -84,12 +137,55 @@ def evens(limit):
     return (2 * i for i in range(limit))
 
 
-@program(0, 5)
+@programs(0, 5)
 def iterators_as_values(n):
     numbers = iter(range(n))
     pairs = list(zip(numbers, numbers, strict=False))
     chosen = evens(n) if n else map(abs, [-1])
     return pairs, list(zip(evens(n), itertools.count(1), chosen, strict=False)), next(numbers)
+
+
+def recovering(xs):
+    for x in xs:
+        try:
+            yield 1 / x
+        except ZeroDivisionError:
+            yield math.inf
+            if len(xs) > 2:
+                raise
+
+
+@programs([0.0, 2.0], [1.0, 0.0, 2.0])
+def pauses_in_a_handler(xs):
+    return list(zip(range(9), recovering(xs), strict=False))
+
+
+def smoother(rate):
+    level = yield
+    while True:
+        sample = yield level
+        level += rate * (sample - level)
+
+
+@contextlib.contextmanager
+def scaled(settings, factor):
+    settings[0] *= factor
+    try:
+        yield settings[0]
+    except KeyError:
+        settings.append(-1.0)
+    finally:
+        settings[0] /= factor
+
+
+@programs(([1.0], 0), ([1.0], 1), ([1.0], 2))
+def sends_and_manages(settings, n):
+    filtered = smoother(0.5)
+    next(filtered)
+    levels = [filtered.send(x) for x in (1.0, 3.0, 7.0)]
+    with scaled(settings, 4.0) as now:
+        levels.append(now / {0: 2.0, 1: 0.0}[n])
+    return levels
 
 
 class Countdown:
@@ -106,12 +202,12 @@ class Countdown:
         return self.left
 
 
-@program(3)
+@programs(3)
 def iterator_protocol(n):
     return list(Countdown(n)), list(zip("abcd", Countdown(n), strict=False)), next(Countdown(0), -1)
 
 
-@program([3, 1, 2], [])
+@programs([3, 1, 2], [])
 def combinatorics(xs):
     return (
         list(itertools.product(xs, (0.5, 1.5))),
@@ -123,7 +219,7 @@ def combinatorics(xs):
     )
 
 
-@program([3, 1, 2, 5], [])
+@programs([3, 1, 2, 5], [])
 def streams(xs):
     return (
         list(itertools.accumulate(xs)),
@@ -139,7 +235,7 @@ def streams(xs):
     )
 
 
-@program([5, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+@programs([5, 1, 4, 1, 5, 9, 2, 6, 5, 3])
 def heaps_and_bisection(xs):
     heapq.heapify(xs)
     heapq.heappush(xs, 0)
@@ -155,7 +251,7 @@ def paths(rows, columns):
     return 1 if min(rows, columns) == 0 else paths(rows - 1, columns) + paths(rows, columns - 1)
 
 
-@program(30)
+@programs(30)
 def caching_makes_exponential_recursion_finish(n):
     @functools.lru_cache(maxsize=None)  # noqa: UP033
     def fib(k):
@@ -164,7 +260,7 @@ def caching_makes_exponential_recursion_finish(n):
     return fib(2 * n), paths(n, n)
 
 
-@pytest.mark.parametrize(("function", "calls"), program)
+@pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)
 

@@ -87,6 +87,14 @@ def test_a_function_past_the_stated_length_is_refused_unread(tmp_path):
         letrec.jit(function)(1)
 
 
+def test_hundreds_of_branches_compile(tmp_path, target):
+    cases = "".join(f"    elif x == {i}:\n        y = {i * i}\n" for i in range(150))
+    guards = "".join(f"    if y == {i}.5:\n        return x * {i}\n" for i in range(150))
+    path = tmp_path / "long.py"
+    path.write_text(f"def f(x):\n    if x < 0:\n        y = 0\n{cases}{guards}    return x * y\n")
+    assert letrec.jit(letrec.value_and_grad(load(path).f), target=target)(9.0) == (729.0, 81.0)
+
+
 def test_inference_stops_at_its_budget(monkeypatch, steps):
     monkeypatch.setattr(program, "MAX_STEPS", 1_000)
     with pytest.raises(letrec.CompileError, match=r"too large to compile.*1,000 steps"):

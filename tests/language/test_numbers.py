@@ -129,3 +129,11 @@ def test_complex_numbers(target):
         return parts, waves, z**3, z**w, w / z, z / w
 
     agrees(mix, target, *itertools.product([1 - 2j, -3 + 0.5j, 0j], [2, -0.5, 1j, 0]))
+
+
+@pytest.mark.parametrize("x", [-2.0, -0.0, 2.0, -2.5, -math.inf])
+def test_zeros_have_the_signs_of_cpython(x):
+    def f(x):
+        return math.modf(x), cmath.sin(1), cmath.cos(1)
+
+    assert repr(letrec.jit(f, target="interpret")(x)) == repr(f(x))

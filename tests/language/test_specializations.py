@@ -1,7 +1,5 @@
 """When compiled code is reused, and how it keeps up with the Python world around it."""
 
-import functools
-import inspect
 import math
 import sys
 from dataclasses import dataclass
@@ -103,6 +101,13 @@ def test_each_class_of_number_has_its_own_specialization():
     assert compiled.specializations == ["(float32)", "(float64)", "(float)", "(int)"]
 
 
+def test_code_for_a_mix_of_floats_does_not_serve_pythons_alone(target):
+    compiled = letrec.jit(lambda xs: xs[0] / xs[1], target=target)
+    assert compiled([np.float64(1), 0.0]) == np.inf
+    with pytest.raises(ZeroDivisionError):
+        compiled([1.0, 0.0])
+
+
 @dataclass
 class Bare:
     left: object
@@ -118,85 +123,6 @@ def test_a_tree_without_annotations_widens_once():
     assert compiled(Bare(Bare(1, 2), Bare(3, 4))) == 4
     assert [compiled(tree) for tree in (Bare(1, Bare(Bare(1, 2), 3)), Bare(1, 2), 7)] == [4, 2, 1]
     assert compiled.specializations == ["(Bare | int)", "(Bare)"]
-
-
-def test_two_lambdas_on_one_line():
-    first, second = (lambda x: x + 1), (lambda x: lambda y: x * y)
-    assert (letrec.jit(first)(2), letrec.jit(second(3))(2)) == (3, 6)
-
-
-def test_keywords_partials_and_nested_jit(target):
-    inner = letrec.jit(lambda x, *, by: x * by)
-    compiled = letrec.jit(
-        functools.partial(lambda a, b, c: inner(a - b, by=c), 5, c=2), target=target
-    )
-    assert (compiled(1), compiled(b=2), compiled(c=3, b=1)) == (8, 6, 12)
-
-
-def test_grad_has_jaxs_signature(target):
-    def f(x, y, *, scale):
-        return scale * x * y**2, {"product": x * y}
-
-    def run(transform, **options):
-        return letrec.jit(transform(f, has_aux=True, **options), target=target)(2.0, 3.0, scale=10)
-
-    aux = {"product": 6.0}
-    assert run(letrec.grad) == (90.0, aux)
-    assert run(letrec.grad, argnums=(1, 0)) == ((120.0, 90.0), aux)
-    assert run(letrec.value_and_grad, argnums=-1) == ((180.0, aux), 120.0)
-
-
-def test_a_compiled_function_keeps_its_name_doc_and_signature():
-    def f(x, y=1):
-        """Adds."""
-        return x + y
-
-    compiled = letrec.jit(f)
-    assert (compiled.__name__, compiled.__doc__) == ("f", "Adds.")
-    assert inspect.signature(compiled) == inspect.signature(f)
-
-
-def test_ir_shows_each_stage():
-    def f(angle):
-        return math.sin(angle)
-
-    text = functools.partial(letrec.grad(f).ir, 1.0)
-    assert "apply" in text(stage="parse")
-    assert "angle" in text(stage="infer")
-    assert "gradient" in text(stage="simplify")
-    assert "cos" in text(stage="differentiate")
-    assert "gradient[" not in text()
-    assert "define" in text(stage="llvm")
-
-
-@pytest.mark.parametrize(
-    ("call", "error"),
-    [
-        (lambda: letrec.jit(3), TypeError),
-        (lambda: letrec.jit(abs, target="gpu"), ValueError),
-        (lambda: letrec.grad(abs, argnums="x"), TypeError),
-        (lambda: letrec.jit(abs).ir(1, stage="late"), ValueError),
-        (lambda: letrec.jit(abs)(2**70), OverflowError),
-    ],
-)
-def test_bad_arguments_to_the_api(call, error):
-    with pytest.raises(error):
-        call()
-
-
-def test_returned_closures_share_their_cells_and_can_be_passed_back(target):
-    def account(balance):
-        def deposit(amount, times=1):
-            nonlocal balance
-            balance += amount * times
-
-        return deposit, lambda: balance, lambda x: x * x
-
-    deposit, peek, square = letrec.jit(account, target=target)(1.0)
-    deposit(2.0, times=3)
-    assert peek() == 7.0
-    letrec.jit(lambda f: f(0.5), target=target)(deposit)
-    assert (peek(), letrec.grad(square)(3.0)) == (7.5, 6.0)
 
 
 def test_a_function_whose_code_is_replaced_compiles_again(monkeypatch):

@@ -10,7 +10,6 @@ import random
 import statistics
 from collections import Counter, OrderedDict, deque
 
-import numpy as np
 import pytest
 from support import Programs, agrees
 
@@ -157,18 +156,3 @@ def test_draws_from_the_modules_own_stream_advance_it(target):
     wanted = [draw(), draw()]
     random.seed(3)
     assert [letrec.jit(draw, target=target)(), draw()] == wanted
-
-
-@pytest.mark.parametrize("x", [-2.0, -0.0, 2.0, -2.5, -math.inf])
-def test_zeros_have_the_signs_of_cpython(x):
-    def f(x):
-        return math.modf(x), cmath.sin(1), cmath.cos(1)
-
-    assert repr(letrec.jit(f, target="interpret")(x)) == repr(f(x))
-
-
-def test_a_fraction_keeps_its_sign_and_its_slope_at_whole_numbers(target):
-    x = np.array([-2.0, -0.0, 0.0, 2.0, -2.5, -math.inf, math.inf])
-    assert repr(letrec.jit(lambda x: np.modf(x), target=target)(x)) == repr(np.modf(x))
-    slopes = letrec.jit(letrec.grad(lambda x: np.modf(x)[0].sum()), target=target)(x[:5])
-    assert slopes.tolist() == [1] * 5

@@ -4,19 +4,18 @@ import random
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
-import numpy as np
 import pytest
 from support import Programs, agrees
 
 import letrec
 
-program = Programs()
+programs = Programs()
 
 _random = random.Random(0)
 EDITS = [(_random.randrange(5), _random.randrange(40)) for _ in range(600)]
 
 
-@program(({}, EDITS), ({3: 0.5, 7: 1.5}, EDITS[:9]), ({1: 1.0}, []))
+@programs(({}, EDITS), ({3: 0.5, 7: 1.5}, EDITS[:9]), ({1: 1.0}, []))
 def random_edits_of_a_dict(table, edits):
     seen = []
     for step, (action, key) in enumerate(edits):
@@ -31,7 +30,7 @@ def random_edits_of_a_dict(table, edits):
     return seen, list(table.items()), len(table), table, table[1]
 
 
-@program(({"a": 1.0, "b": 2.0}, "c"), ({"a": 1.0, "b": 2.0}, "a"))
+@programs(({"a": 1.0, "b": 2.0}, "c"), ({"a": 1.0, "b": 2.0}, "a"))
 def a_dict_with_string_keys_can_gain_one(table, key):
     made = {"x": 1}
     made[key] = 2
@@ -46,20 +45,20 @@ class Cell:
     name: str
 
 
-@program(2)
+@programs(2)
 def keys_of_every_kind(n):
     table = {1: "int", (n, "a"): "tuple", None: "none", Cell(n, "b"): "cell", 2.5: "float"}
     table[1.0] = "same"
     return table, table[True], table[2, "a"], table[Cell(2, "b")], Cell(1, "b") in table
 
 
-@program({1: 2})
+@programs({1: 2})
 def growing_under_a_loop_raises(table):
     for key in table:
         table[key + 1] = 0
 
 
-@program((["to", "be", "or", "not", "to", "be"], defaultdict(list), Counter("aab")))
+@programs((["to", "be", "or", "not", "to", "be"], defaultdict(list), Counter("aab")))
 def default_dicts_and_counters(words, places, letters):
     for index, word in enumerate(words):
         places[word].append(index)
@@ -70,7 +69,7 @@ def default_dicts_and_counters(words, places, letters):
     return counts, counts.most_common(2), sums, dict.fromkeys(words, 0), letters.total()
 
 
-@program(({1, 2, 3}, [3, 4, 4]))
+@programs(({1, 2, 3}, [3, 4, 4]))
 def sets(given, items):
     made = {x + 0 for x in items}
     results = given | made, given & made, given - made, given ^ made
@@ -79,7 +78,7 @@ def sets(given, items):
     return results, made <= given, made == {4, 3}, sorted(given), 9 in given, given.remove(77)
 
 
-@program((deque([1, 2]), EDITS), (deque(maxlen=3), EDITS[:40]))
+@programs((deque([1, 2]), EDITS), (deque(maxlen=3), EDITS[:40]))
 def random_edits_of_a_deque(queue, edits):
     seen = []
     for action, item in edits:
@@ -91,17 +90,7 @@ def random_edits_of_a_deque(queue, edits):
     return seen, list(queue), deque(seen, 2)
 
 
-@program(({1: 2.0, 5: np.ones(2)}, {5: np.ones(2), 1: 3.0}), ({1: 2.0}, {2: 2.0}))
-def tree_map_matches_keys(a, b):
-    return letrec.tree_map(lambda x, y: x * y, a, b)
-
-
-@program(({"a": 1.0, "b": 2.0}, {"b": 3.0, "a": 4.0}))
-def tree_map_matches_keys_in_any_order(a, b):
-    return letrec.tree_map(lambda x, y: x * y, a, b)
-
-
-@pytest.mark.parametrize(("function", "calls"), program)
+@pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)
 
@@ -117,17 +106,3 @@ def test_gradient_through_and_by_a_table(target):
     gradient = letrec.jit(letrec.grad(score), target=target)(weights, [4, 7, 4])
     assert gradient == {4: 16.0, 7: 8.0, 9: 0.0}
     assert weights == {4: 1.0, 7: 2.0, 9: 3.0}
-
-
-def test_tree_map_reaches_every_float_that_has_a_gradient(target):
-    def loss(p):
-        sums, counts, queue, z = p
-        return sums[1] * counts["a"] * queue[0] * z.imag
-
-    def step(p):
-        return letrec.tree_map(lambda x, g: x - g, p, letrec.grad(loss)(p))
-
-    start = (defaultdict(float, {1: 2.0}), Counter(a=3.0), deque([1.0], 4), 1 + 5j)
-    expected = (defaultdict(float, {1: -13.0}), Counter(a=-7.0), deque([-29.0], 4), 1 - 1j)
-    for run in (step, letrec.jit(step, target=target)):
-        assert repr(run(start)) == repr(expected)

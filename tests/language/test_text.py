@@ -1,6 +1,7 @@
-"""Strings, `print` and `callback`."""
+"""Strings, and the ways out to Python: `print`, warnings and `callback`."""
 
 import json
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,10 @@ from support import Programs, agrees
 
 import letrec
 
-program = Programs()
+programs = Programs()
 
 
-@program(("größe = 12, x", 2), ("", 0))
+@programs(("größe = 12, x", 2), ("", 0))
 def strings(text, n):
     pieces = [piece.strip().upper() for piece in text.split(",")]
     shown = f"{text!r:>{n + 20}} {n / 3:.2f} {pieces} {(n, None)}" + "%d%%" % n + "ab" * n  # noqa: UP031
@@ -20,7 +21,7 @@ def strings(text, n):
     return "|".join(pieces), shown, tests, [ord(c) for c in text[::-3]], len(text), text[n]
 
 
-@program("12", "1.5", "x")
+@programs("12", "1.5", "x")
 def parsing_fails_as_in_cpython(text):
     try:
         return int(text)
@@ -28,7 +29,7 @@ def parsing_fails_as_in_cpython(text):
         return round(float(text) / 7, 3)
 
 
-@pytest.mark.parametrize(("function", "calls"), program)
+@pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)
 
@@ -54,6 +55,13 @@ def test_print_shows_each_value_as_it_was_once(transform, size, target, capsys):
     expected = capsys.readouterr().out
     letrec.jit(transform(report), target=target)(1.5, State(np.zeros(size), {}))
     assert capsys.readouterr().out == expected
+
+
+def test_a_warning_is_issued():
+    with pytest.warns(RuntimeWarning, match="after 3 steps"):
+        letrec.jit(
+            lambda n: warnings.warn(f"after {n} steps", RuntimeWarning, 1), target="interpret"
+        )(3)
 
 
 def median_and_size(values, text):

@@ -1,5 +1,7 @@
 """Accuracy over whole ranges, harder matrices, and derivatives where an algorithm branches."""
 
+import math
+
 import numpy as np
 import pytest
 from library.harness import assert_same, compiled
@@ -52,6 +54,13 @@ def test_next_after_is_exact(dtype):
 def test_slopes_at_zero():
     text = "np.arcsinh(x) + special.expit(x) + np.logaddexp(x, 0) + np.sinc(x) + np.arctanh(x)"
     assert letrec.grad(compiled(text, "interpret")[1])(0.0) == pytest.approx(1 + 0.25 + 0.5 + 0 + 1)
+
+
+def test_a_fraction_keeps_its_sign_and_its_slope_at_whole_numbers(target):
+    x = np.array([-2.0, -0.0, 0.0, 2.0, -2.5, -math.inf, math.inf])
+    assert repr(letrec.jit(lambda x: np.modf(x), target=target)(x)) == repr(np.modf(x))
+    slopes = letrec.jit(letrec.grad(lambda x: np.modf(x)[0].sum()), target=target)(x[:5])
+    assert slopes.tolist() == [1] * 5
 
 
 def test_sorting_is_stable_at_every_length():

@@ -47,7 +47,12 @@ def logged(function):
 @programs(*[[1.5, -2.0, 4.0, 0.5][:n] for n in (4, 3, 2, 1, 0)])
 def stars_a_list(xs):
     found = [logged(weighted)(*xs, scale=2.0), functools.partial(weighted, 1.0)(*xs, 3.0, *xs)]
-    return found, math.hypot(*xs), list(zip(*[iter(xs)] * 2)), max(*xs), math.atan2(*xs)  # noqa: B905
+    return found, math.hypot(*xs), list(zip(*[iter(xs)] * 2)), max(*xs)  # noqa: B905
+
+
+@programs([1.5], [1.5, -2.0], [1.5, -2.0, 4.0])
+def stars_a_list_into_two_parameters(xs):
+    return math.atan2(*xs)
 
 
 @dataclass

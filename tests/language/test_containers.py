@@ -28,7 +28,10 @@ def list_slices(items, a, b, k):
     seen = items[a:b:k], items[a:], items[::k], list(range(9)[a:b:k])
     items[a:b] = [7, 8]
     del items[b:]
-    return seen, items[a]
+    try:
+        return seen, items[a]
+    except IndexError:
+        return seen, None
 
 
 @programs([(2, 1.0), (1, 5.0), (2, 0.5), (0, 5.0)], [])

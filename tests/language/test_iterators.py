@@ -137,12 +137,13 @@ def evens(limit):
     return (2 * i for i in range(limit))
 
 
-@programs(0, 5)
+@programs(0, 1, 5)
 def iterators_as_values(n):
     numbers = iter(range(n))
     pairs = list(zip(numbers, numbers, strict=False))
     chosen = evens(n) if n else map(abs, [-1])
-    return pairs, list(zip(evens(n), itertools.count(1), chosen, strict=False)), next(numbers)
+    spent = next(numbers) if n == 1 else next(numbers, "end")
+    return pairs, list(zip(evens(n), itertools.count(1), chosen, strict=False)), spent
 
 
 def recovering(xs):

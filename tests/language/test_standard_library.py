@@ -118,10 +118,10 @@ def summarises(xs):
     return centres, spreads, statistics.linear_regression(range(len(xs)), xs)
 
 
-@programs(("a1 é€𝄞Z", "é"), ("", "ab"))
+@programs(("a1 é€𝄞Z", "é"), ("", "ab"), ("", ""))
 def reads_strings(text, part):
     facts = [(c, hash(c), ord(c), c.isdigit(), c.isalpha(), c < part, c in "aé") for c in text]
-    return facts, part in text, text[-1]
+    return facts, part in text, text[-1] if text or not part else None
 
 
 @programs((7, 0.5), (2**40, 2.0))

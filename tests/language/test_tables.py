@@ -69,16 +69,16 @@ def default_dicts_and_counters(words, places, letters):
     return counts, counts.most_common(2), sums, dict.fromkeys(words, 0), letters.total()
 
 
-@programs(({1, 2, 3}, [3, 4, 4]))
-def sets(given, items):
+@programs(({1, 2, 3}, [3, 4, 4], 2), ({1, 2, 3}, [3, 4, 4], 77))
+def sets(given, items, removed):
     made = {x + 0 for x in items}
     results = given | made, given & made, given - made, given ^ made
     given.discard(1)
     given |= {9}
-    return results, made <= given, made == {4, 3}, sorted(given), 9 in given, given.remove(77)
+    return results, made <= given, made == {4, 3}, sorted(given), 9 in given, given.remove(removed)
 
 
-@programs((deque([1, 2]), EDITS), (deque(maxlen=3), EDITS[:40]))
+@programs((deque([1, 2]), EDITS), *[(deque(maxlen=3), EDITS[:n]) for n in (40, 43)])
 def random_edits_of_a_deque(queue, edits):
     seen = []
     for action, item in edits:

@@ -13,12 +13,12 @@ import letrec
 programs = Programs()
 
 
-@programs(("größe = 12, x", 2), ("", 0))
+@programs(("größe = 12, x", 2), ("", 0), ("a", 5))
 def strings(text, n):
     pieces = [piece.strip().upper() for piece in text.split(",")]
     shown = f"{text!r:>{n + 20}} {n / 3:.2f} {pieces} {(n, None)}" + "%d%%" % n + "ab" * n  # noqa: UP031
     tests = text < "h", "=" in text, text.startswith(("g", "x")), bool(text), f"{n}" == "2"
-    return "|".join(pieces), shown, tests, [ord(c) for c in text[::-3]], len(text), text[n]
+    return "|".join(pieces), shown, tests, [ord(c) for c in text[::-3]], len(text), text and text[n]
 
 
 @programs("12", "1.5", "x")

@@ -48,6 +48,11 @@ def tree_map(f: Callable[..., Any], value: T, *others: Any) -> T:
     return result  # type: ignore[return-value]
 
 
+def map_tree(f: Callable[..., Any], value: Any, *others: Any) -> Any:
+    """For the library. In compiled code it leaves out the check for cycles and sharing."""
+    return tree_map(f, value, *others)
+
+
 def _require_modest_unfolding(root: Any) -> None:
     """Counts the parts of the result, in time linear in those of the value."""
     met: dict[int, tuple[Any, list[Any]]] = {}

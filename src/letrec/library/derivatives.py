@@ -10,9 +10,8 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.library.registry import takes_unions
+from letrec.trees import map_tree
 
-map_tree = Intrinsic("tree_map")
-"""`tree_map`, without its check for cycles and exponential sharing."""
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""
 pull_back = Intrinsic("pullback")

@@ -13,7 +13,6 @@ from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Tuple
 from letrec.library.deques import map_deque
-from letrec.library.derivatives import map_tree
 from letrec.library.iteration import map_items
 from letrec.library.mappings import map_table
 from letrec.library.registry import takes_unions
@@ -21,7 +20,7 @@ from letrec.primitives.derivative import REQUIRE_TREE, Unfolding
 from letrec.primitives.failure import Failure
 from letrec.primitives.heap import NEW_LIST
 from letrec.standins import stand_in_for
-from letrec.trees import TOO_MUCH_SHARING, tree_map
+from letrec.trees import TOO_MUCH_SHARING, map_tree, tree_map
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From a call to a specialization. Importing this module loads the whole compiler."""
+"""From a call to a specialization. Importing this module loads the core of the compiler."""
 
 import inspect
 from collections import deque

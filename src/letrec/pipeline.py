@@ -9,7 +9,6 @@ from letrec.autodiff import differentiate
 from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
-from letrec.ir.verifier import verify
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import simplify
 from letrec.transforms.tracebacks import note_callers
@@ -41,6 +40,8 @@ def run_passes(
     for name, run in passes.items():
         report = run(function) if batching or name != "batch" else None
         if os.environ.get("LETREC_VERIFY"):
+            from letrec.ir.verifier import verify
+
             try:
                 verify(function)
             except IRError as error:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy import fft, linalg, special
 
-import letrec  # noqa: F401  (fills the registry)
-from letrec.library.registry import implementation_of
+import letrec.infer.rules  # noqa: F401  (registers them)
+from letrec.infer.implementations import implementation_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "library.md"
 _SERIES = "polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre"

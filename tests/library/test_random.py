@@ -10,7 +10,7 @@ from library.harness import assert_same, define, outcome
 from numpy.random import Generator
 
 import letrec
-from letrec.library.registry import implementation_of
+from letrec.infer.implementations import implementation_of
 
 SMOOTH = """
 rng.uniform(), rng.uniform(-x, x), rng.uniform(v, 9, (2, 3)), rng.normal(), rng.normal(x, x, ())

@@ -9,7 +9,8 @@ from library.catalogue import DOCS, entries, with_current_table
 from library.harness import GLOBALS
 from library.inputs import FLOATS, OTHERS
 
-from letrec.library.registry import IMPLEMENTATIONS, implementation_of
+from letrec.infer.implementations import implementation_of
+from letrec.library.registry import IMPLEMENTATIONS
 
 
 def named_in(case):

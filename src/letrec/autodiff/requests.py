@@ -6,11 +6,6 @@ from typing import Any
 
 from letrec.analysis import CallGraph
 from letrec.autodiff.callbacks import callbacks_of, watching
-from letrec.autodiff.families import reunite
-from letrec.autodiff.forward import write_jvp
-from letrec.autodiff.gradient import write_gradient
-from letrec.autodiff.replays import write_record, write_replay
-from letrec.autodiff.unfolding import require_trees
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, callee
@@ -22,12 +17,7 @@ from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, REQUIRE_TREE
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT
 
-_WRITERS: dict[Primitive, Callable[[Builder, Graph, Any, Sequence[Node]], None]] = {
-    GRADIENT: write_gradient,
-    JVP: write_jvp,
-    RECORD: write_record,
-    REPLAY: write_replay,
-}
+_Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 
 
 def differentiate(entry: Graph) -> None:
@@ -36,7 +26,7 @@ def differentiate(entry: Graph) -> None:
     with manager.transaction(validate=False):
         for node in _nodes(manager, REQUIRE_TREE):
             _replace(manager, node, manager.builder(node).call(_tree_check(node), *node.args))
-    while pending := _nodes(manager, *_WRITERS):
+    while pending := _nodes(manager, GRADIENT, JVP, RECORD, REPLAY):
         expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
@@ -75,7 +65,24 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
     return list(alike.values())
 
 
+def _writer(op: Primitive) -> _Writer:
+    """Only the modes that a program asks for are imported."""
+    if op is GRADIENT:
+        from letrec.autodiff.gradient import write_gradient
+
+        return write_gradient
+    if op is JVP:
+        from letrec.autodiff.forward import write_jvp
+
+        return write_jvp
+    from letrec.autodiff.replays import write_record, write_replay
+
+    return write_record if op is RECORD else write_replay
+
+
 def _expand(node: Apply) -> Graph:
+    from letrec.autodiff.families import reunite
+
     function = callee(node)
     assert function
     graph = Graph(f"{function.name}.{node.op}", node.position)
@@ -84,12 +91,14 @@ def _expand(node: Apply) -> Graph:
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name
     callbacks = set() if node.op is REPLAY else callbacks_of(function)
-    _WRITERS[node.op](Builder(graph, position=node.position), function, node.attr, args)
+    _writer(node.op)(Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
     return watching(graph, callbacks) if callbacks else graph
 
 
 def _tree_check(node: Apply) -> Graph:
+    from letrec.autodiff.unfolding import require_trees
+
     builder = Builder(Graph("require_tree", node.position), position=node.position)
     value, builder.graph.result_type = builder.graph.add_parameter(node.args[0].type), NONE
     require_trees(builder, {value: value}, lambda location, leaf: True, node.attr)

@@ -3,13 +3,15 @@
 These are guesses about speed. The plan tests at run time what tasks really share.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from letrec.analysis.aliases import Aliases
 from letrec.analysis.moves import Holder, Slot, moves, whole
 from letrec.analysis.repetition import repeated_nodes
-from letrec.batching.staging import Staging
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
@@ -17,6 +19,9 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import mentioned, producer
 from letrec.ir.types import Scalar
 from letrec.primitives.array import EXPAND, MATMUL
+
+if TYPE_CHECKING:
+    from letrec.batching.staging import Staging
 
 
 def matrix_position(node: Apply) -> int | None:

@@ -1,11 +1,17 @@
 """What became of each product of a matrix and a vector, for `f.explain`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from letrec.analysis.repetition import repeated_nodes
 from letrec.batching.products import matrix_position
-from letrec.batching.segments import Segment, Segmentation
 from letrec.errors import Position
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
+
+if TYPE_CHECKING:
+    from letrec.batching.segments import Segment, Segmentation
 
 _FRESH_MATRIX = "not batched: its matrix is made anew each time"
 _CHAIN = "not batched: each of these products waits for the one before"

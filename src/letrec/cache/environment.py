@@ -24,6 +24,13 @@ def _source_files(folder: str) -> Iterator[os.DirEntry[str]]:
             yield from _source_files(entry.path)
 
 
+def is_file_as_imported(path: str) -> bool:
+    try:
+        return os.stat(path).st_ctime_ns < _IMPORTED_AT
+    except OSError:
+        return False
+
+
 def is_as_imported() -> bool:
     """Whether letrec's files are those that this process runs. An upgrade under it changes them."""
     try:

@@ -16,7 +16,6 @@ from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.mangling import written_name
 from letrec.frontend.ops import Function, Slot
-from letrec.frontend.resumable import RESUME, make_resumable
 from letrec.frontend.scopes import Scope, defaults, only_reads_keywords, parameters
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
@@ -56,9 +55,11 @@ def _prepare(
 ) -> tuple[Definition, Function, Home]:
     in_library = is_library(function)
     code = function.__code__
-    node = definition(function, verify=not in_library)
+    node = definition(function, in_library=in_library)
     home = Home(code.co_filename, function.__globals__, in_library)
     if resumable:
+        from letrec.frontend.resumable import make_resumable
+
         node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)
     graph.outlined = hasattr(function, "outlined")
@@ -166,7 +167,7 @@ class _FunctionLowering(Statements):
             if linked and isinstance(node, ast.FunctionDef)
         }
         for node, function in zip(nodes, functions, strict=True):
-            if function.name == RESUME:
+            if function.name == ops.RESUME:
                 function.name, function.resumes_generator = self.function.name, True
                 function.generator_variables = frozenset(self.scope.locals)
             given = {name: self.value(value) for name, value in defaults(node).items()}

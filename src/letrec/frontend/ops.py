@@ -15,6 +15,9 @@ from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import ANY
 
+RESUME = ".resume"
+"""The name of the local function that a generator becomes, as a state machine."""
+
 
 @dataclass(eq=False)
 class Slot:

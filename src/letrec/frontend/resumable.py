@@ -16,8 +16,7 @@ from letrec.frontend.scopes import InlineDefinition, Scope, parameters
 from letrec.frontend.source import Definition
 
 # No program can spell these names.
-_PAUSED_AT, _SEEKING, _ITEM, RESUME = ".paused_at", ".seeking", ".item", ".resume"
-_CAUGHT = ".caught"
+_PAUSED_AT, _SEEKING, _ITEM, _CAUGHT = ".paused_at", ".seeking", ".item", ".caught"
 
 _SOURCE = "_generator_source"  # a parameter, which must be an identifier
 
@@ -164,8 +163,8 @@ class _Machine:
                 if name not in given
             ),
             _set(_PAUSED_AT, _value(None)),
-            _function(RESUME, [_SENT, _THROWN], resume, optional=2),
-            ast.Return(_call(ops.NEW_ITERATOR, _name(RESUME))),
+            _function(ops.RESUME, [_SENT, _THROWN], resume, optional=2),
+            ast.Return(_call(ops.NEW_ITERATOR, _name(ops.RESUME))),
         ]
 
     def _block(self, statements: list[ast.stmt]) -> tuple[list[ast.stmt], list[_Mark]]:

@@ -23,7 +23,7 @@ _Place = tuple[str, int]
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 
 
-def definition(function: FunctionType, *, verify: bool = True) -> Definition:
+def definition(function: FunctionType, *, in_library: bool = False) -> Definition:
     """The `def` or `lambda` that made `function`, refusing source that no longer matches it."""
     code = function.__code__
     name, place = function.__qualname__, (code.co_name, code.co_firstlineno)
@@ -43,8 +43,9 @@ def definition(function: FunctionType, *, verify: bool = True) -> Definition:
             "define it in a file or a notebook cell",
         )
     try:
-        candidates = _definitions(text).get(place, [])
-        if verify and not _matches(code, _compiled(text).get(place, [])):
+        part = _paragraph(text, code.co_firstlineno) if in_library else text
+        candidates = _definitions(part).get(place, [])
+        if not in_library and not _matches(code, _compiled(text).get(place, [])):
             candidates = []
     except SyntaxError:
         candidates = []
@@ -60,6 +61,16 @@ def definition(function: FunctionType, *, verify: bool = True) -> Definition:
     if isinstance(node, ast.AsyncFunctionDef):
         raise CompileError(f"`{name}` is an async function, which is not supported", position)
     return node
+
+
+def _paragraph(text: str, line: int) -> str:
+    """The top-level definition round a line, in its place. The formatter has set each apart."""
+    lines_before = 0
+    for paragraph in text.split("\n\n\n"):
+        if line <= (end := lines_before + paragraph.count("\n") + 3):
+            return "\n" * lines_before + paragraph
+        lines_before = end
+    return ""
 
 
 def _received(code: CodeType) -> str:

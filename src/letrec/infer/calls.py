@@ -20,6 +20,7 @@ from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
+from letrec.infer.implementations import implementation_of
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
@@ -31,7 +32,7 @@ from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
-from letrec.library.registry import Implementation, implementation_of, implements
+from letrec.library.registry import Implementation, implements
 from letrec.unbound import MISSING
 from letrec.wrappers import Lowered
 

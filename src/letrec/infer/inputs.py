@@ -16,6 +16,7 @@ from letrec.errors import CompileError
 from letrec.frontend.bindings import Binding
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
+from letrec.infer.implementations import stand_in_of
 from letrec.infer.lattice import Lattice, Transfer, heaps_in, with_fields
 from letrec.ir.types import (
     BOOL,
@@ -47,7 +48,7 @@ from letrec.reflection import (
     stored_attributes,
 )
 from letrec.snapshots import Snapshot, contents
-from letrec.standins import STAND_INS, stand_in_for
+from letrec.standins import stand_in_for
 from letrec.unbound import MISSING
 
 MAX_ALTERNATIVES = 64
@@ -75,7 +76,7 @@ def leaf_type(value: Any) -> Type | None:
         return Scalar(value.dtype.str)
     if _is_random_state(cls):
         return Handle(cls)
-    composite = cls in (list, tuple, Snapshot) or kind_of_class(cls) or cls in STAND_INS
+    composite = cls in (list, tuple, Snapshot) or kind_of_class(cls) or stand_in_of(cls)
     return None if composite or is_record_class(cls) else Static(value)
 
 
@@ -195,9 +196,11 @@ class Inputs:
             )
             heap = place if folded else self._heaps.setdefault((place, cls), List(cls=cls))
             depth = -1 if tree or depth < 0 else depth + 1
-        elif cls in STAND_INS and not (cls is dict and self._has_fixed_keys(value, place)):
+        elif (stand_in := stand_in_of(cls)) and not (
+            cls is dict and self._has_fixed_keys(value, place)
+        ):
             # Tables in tables fold as lists in lists do.
-            stand_in, within = STAND_INS[cls], place if depth < _MAX_NESTED_LISTS else root
+            within = place if depth < _MAX_NESTED_LISTS else root
             heap = self._record(stand_in, within, declared_fields(stand_in))
         else:
             heap, depth = (

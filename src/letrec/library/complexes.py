@@ -4,12 +4,8 @@ import cmath
 import math
 from typing import Any
 
-from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import is_complex
+from letrec.library.intrinsics import is_complex, pair
 from letrec.library.registry import implements
-
-pair = Intrinsic("complex")
-"""`(real, imag)`: the number with these two floats as its parts."""
 
 
 def _is_number(value: Any) -> bool:

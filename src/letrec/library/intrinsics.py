@@ -18,6 +18,8 @@ parts = Intrinsic("parts")
 """`(value)`: the real and imaginary parts of a complex value, or a real one alone in a tuple."""
 from_parts = Intrinsic("from_parts")
 """`(real, imag)`: a complex NumPy scalar or new array, in the precision of the two."""
+pair = Intrinsic("complex")
+"""`(real, imag)`: the Python `complex` with these two floats as its parts."""
 holds_scalars = Intrinsic("holds_scalars")
 """`(sequence)`: whether its type admits nothing but numbers."""
 as_index = Intrinsic("as_index")

@@ -1,14 +1,13 @@
 """What stands in for a Python callable in compiled code.
 
 The key is the object itself (`np.sum`, `list.append`, the descriptor `np.ndarray.shape`), so it
-does not matter how a program came by it.
+does not matter how a program came by it. A module registers as it is imported, so import one under
+`uninterrupted`: half of it would stay registered.
 """
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -37,9 +36,6 @@ def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}
 
-DEFERRED: dict[str, str] = {}
-"""For a module that is slow to import, the library module that covers it and so imports it."""
-
 
 _waiting: list[Callable[[], None]] = []
 
@@ -49,15 +45,10 @@ def when_compiling(register: Callable[[], None]) -> None:
     _waiting.append(register)
 
 
-def implementation_of(target: Any) -> Implementation | None:
-    """What stands in for `target`. A program that has one has already imported its module."""
-    for module in DEFERRED.keys() & sys.modules.keys():
-        with uninterrupted():
-            import_module(DEFERRED.pop(module))
+def run_waiting() -> None:
     while _waiting:
         with uninterrupted():
             _waiting.pop()()
-    return IMPLEMENTATIONS.get(id(target))
 
 
 def implements(*targets: Any, is_rule: bool = False) -> Callable[[F], F]:

@@ -121,7 +121,7 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
         folder.mark_used(name)
         return entry[1]
     code = _generate(target, tuned, program)
-    if environment.is_as_imported():
+    if environment.is_file_as_imported(__file__):
         folder.write(name, None, code)
     return code
 

@@ -1,6 +1,7 @@
 """Running calls on constants at compile time, in the reference interpreter."""
 
-from letrec.interpreter import Step, evaluate
+from typing import TYPE_CHECKING
+
 from letrec.ir import control
 from letrec.ir.builder import constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
@@ -9,6 +10,9 @@ from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar, Static
 from letrec.primitives import aggregate, array, failure, heap, kernel, scalar
 from letrec.transforms.simplifier import Simplifier
+
+if TYPE_CHECKING:
+    from letrec.interpreter import Step
 
 STEPS = 2_000
 MEMORY = 1 << 16
@@ -38,13 +42,15 @@ def fold_calls(node: Apply, simplifier: Simplifier) -> Node | None:
         return None
     if not manager.primitives_total(function) <= _SELF_CONTAINED:
         return None
+    from letrec.interpreter import evaluate
+
     try:
         return constant(evaluate(node, steps=STEPS, memory=MEMORY, hook=_stop_at_raise), node.type)
     except Exception:  # out of budget, or a failed check of any class
         return None
 
 
-def _stop_at_raise(step: Step) -> None:
+def _stop_at_raise(step: "Step") -> None:
     """Making a user's exception runs its constructor, which is an effect."""
     if step.node.op is control.RAISE:
         raise RuntimeError("the call raises")

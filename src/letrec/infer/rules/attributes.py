@@ -24,6 +24,7 @@ from letrec.frontend.bindings import Binding, OwnAttribute
 from letrec.frontend.ops import Function
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
+from letrec.infer.implementations import implementation_of
 from letrec.infer.kinds import thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.rules.exceptions import require_exact
@@ -34,9 +35,9 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import STR, UNBOUND, Record, Static, Tuple
 from letrec.library import records
 from letrec.library.arrays.assignment import assign_attribute
-from letrec.library.functions import clear_cache
 from letrec.library.iteration import by_subscripts
-from letrec.library.registry import implementation_of, takes_unions
+from letrec.library.registry import takes_unions
+from letrec.locks import uninterrupted
 from letrec.reflection import is_foreign, is_named_tuple
 from letrec.unbound import MISSING
 
@@ -141,6 +142,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
     if isinstance(holder, type | FunctionType) and name == "__name__":
         e.program.wanted.add(Binding(holder, name))  # programs build the names of methods from it
     if isinstance(holder, Cached) and name == "cache_clear":
+        with uninterrupted():
+            from letrec.library.functions import clear_cache
         return e.call(partial, clear_cache, value)
     if isinstance(holder, dataclasses.Field) and name == "name":
         return constant(holder.name)

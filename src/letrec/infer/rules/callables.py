@@ -15,7 +15,7 @@ from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.rules.attributes import Cached
 from letrec.infer.rules.derivatives import call_derivative
-from letrec.infer.rules.derivatives.custom import CHECKPOINTED, call_decorated
+from letrec.infer.rules.derivatives.invocations import CHECKPOINTED
 from letrec.infer.rules.enums import member_by_value
 from letrec.infer.rules.exceptions import new_exception
 from letrec.infer.rules.objects import construct, initialise
@@ -23,10 +23,8 @@ from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
-from letrec.library.arrays.mapping import call_vectorized
-from letrec.library.contexts import generator_context
-from letrec.library.functions import call_cached
 from letrec.library.registry import takes_unions
+from letrec.locks import uninterrupted
 from letrec.reflection import is_foreign, is_generated, is_record_class
 from letrec.unbound import MISSING
 from letrec.wrappers import Derivative, Request, Transparent
@@ -65,18 +63,26 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         case Derivative():
             return call_derivative(e, target.request, part("function"), args, keywords)
         case Custom():
+            with uninterrupted():
+                from letrec.infer.rules.derivatives.custom import call_decorated
             return call_decorated(e, callee, args, keywords)
         case Checkpointed():
             return forward(e.pack([part("function")], CHECKPOINTED))
         case Transparent():
             return forward(part("function"))
         case _ if isinstance(target, Cached):
+            with uninterrupted():
+                from letrec.library.functions import call_cached
             return forward(constant(call_cached), callee)
         case FunctionType() if target.__code__ is _CONTEXT_FACTORY:
+            with uninterrupted():
+                from letrec.library.contexts import generator_context
             return forward(constant(generator_context), part("__wrapped__"))
         case FunctionType() if target.__code__ is _DISPATCHER and args:
             return e.split(args.pop(0), lambda first: forward(_handler(e, target, first), first))
         case np.vectorize():
+            with uninterrupted():
+                from letrec.library.arrays.mapping import call_vectorized
             settings = map(part, ("pyfunc", "otypes", "signature", "excluded"))
             return forward(constant(call_vectorized), *settings)
         case BuiltinMethodType(__self__=Random()):

@@ -7,7 +7,7 @@ from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, ITEM, NONE, List, Tuple
-from letrec.library import complexes, intrinsics, iteration, sequences
+from letrec.library import intrinsics, iteration, sequences
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
 from letrec.primitives import scalar as s
@@ -154,7 +154,7 @@ def _third(e: Caller, value: Node) -> Node:
     return e.unpack(value)[2]
 
 
-@rule(complexes.pair)
+@rule(intrinsics.pair)
 def _complex(e: Caller, real: Node, imag: Node) -> Node:
     return e.pack([real, imag], complex)
 

@@ -13,6 +13,7 @@ from letrec.closures import PythonFunction
 from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
+from letrec.infer.implementations import stand_in_of
 from letrec.infer.kinds import thrown
 from letrec.infer.lattice import blank_like, heaps_in
 from letrec.ir.builder import constant, null
@@ -37,7 +38,6 @@ from letrec.library.registry import takes_unions
 from letrec.library.tables import new_table, put
 from letrec.primitives.heap import ADDRESS, NEW_LIST, NEW_RECORD
 from letrec.reflection import is_foreign
-from letrec.standins import STAND_INS
 from letrec.unbound import MISSING
 
 _Enter = Callable[[Node], Node]
@@ -47,7 +47,7 @@ _Enter = Callable[[Node], Node]
 @rule(copy.copy)
 def _shallow_copy(e: Caller, value: Node, /) -> Node:
     type_ = value.type
-    if isinstance(type_, Array) or class_of(type_) in (list, *STAND_INS):
+    if isinstance(type_, Array) or class_of(type_) is list or stand_in_of(class_of(type_)):
         return e.call(e.call(getattr, value, "copy"))
     if not isinstance(type_, Record):
         return value

@@ -12,13 +12,13 @@ from letrec.failures import Part, with_arguments
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.kinds import Thrown
-from letrec.infer.rules.copies import snapshot
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import EXCEPTION, FLOAT, NONE, OBJECT, Heap, Static, Tuple, Type, parts, union
 from letrec.library.registry import takes_unions
+from letrec.locks import uninterrupted
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
 from letrec.primitives.host import CALL_HOST
 from letrec.wrappers import callback
@@ -42,6 +42,8 @@ def call_host(
     e.require_counted([], named, describe(function))
     if starred:
         args = [*args[:-1], *e.unpack(args[-1])]
+    with uninterrupted():
+        from letrec.infer.rules.copies import snapshot
     values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
     if stranger := missing_in_python(value.type for value in values):
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")

@@ -21,7 +21,7 @@ from letrec.ir.types import UNBOUND, Heap, Record
 from letrec.library import records
 from letrec.library.cursors import has_own_iterator
 from letrec.library.registry import takes_unions
-from letrec.library.tables import new_table, put
+from letrec.locks import uninterrupted
 from letrec.primitives.heap import ADDRESS
 from letrec.reflection import (
     declared_fields,
@@ -199,6 +199,8 @@ def _attributes(e: Caller, owner: Node) -> Node:
     fields = {name: e.get_field(owner, name) for name in e.field_names(owner.type)}
     if all(UNBOUND not in value.type.members for value in fields.values()):
         return e.call(BUILD_DICT, e.pack_keywords(fields))
+    with uninterrupted():
+        from letrec.library.tables import new_table, put
     table = e.call(new_table, ())
     for name, value in fields.items():
         present = e.has_type(value, lambda member: member is not UNBOUND)

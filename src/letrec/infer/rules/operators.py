@@ -13,6 +13,7 @@ import numpy as np
 from letrec.frontend import ops
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
+from letrec.infer.implementations import implementation_of
 from letrec.infer.kinds import Template
 from letrec.infer.rules.attributes import refuse_opaque
 from letrec.infer.rules.enums import on_members
@@ -39,7 +40,7 @@ from letrec.ir.types import (
     Type,
 )
 from letrec.library.arrays.assignment import update
-from letrec.library.registry import IMPLEMENTATIONS, takes_unions
+from letrec.library.registry import takes_unions
 from letrec.library.sequences import contains, is_same_object
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
@@ -181,7 +182,7 @@ def _first_implemented(
 
 def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
     method = special_method(e, a, f"__{name}__")
-    builtin = not hasattr(method, "__code__") and id(method) not in IMPLEMENTATIONS
+    builtin = not hasattr(method, "__code__") and not implementation_of(method)
     if name == "ne" and (method is MISSING or builtin):
         equal = _attempt(e, "eq", a, b)
         return e.split(equal, lambda x: x if x.type is _NOT_IMPLEMENTED else _not(e, x))

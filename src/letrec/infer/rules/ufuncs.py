@@ -14,7 +14,7 @@ from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import NONE, Array, Scalar
 from letrec.library import intrinsics
 from letrec.library.arrays.assignment import spread_into
-from letrec.library.arrays.complex_math import FORMULAS
+from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise
 
@@ -52,6 +52,8 @@ def _apply(
         elements = [supported(e, type_) for type_ in taken]
         if taken[0].kind != "c":
             return real(values, elements)
+        with uninterrupted():
+            from letrec.library.arrays.complex_math import FORMULAS
         if ufunc not in FORMULAS:
             hint = "take `.real`, `.imag` or `abs` first"
             e.unsupported(f"`{ufunc.__name__}` of complex numbers is not supported", hint)

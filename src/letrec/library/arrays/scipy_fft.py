@@ -1,8 +1,9 @@
-"""`scipy.fft`: the transforms that it shares with `np.fft`. Loaded once a program imports it."""
+"""`scipy.fft`: the transforms that it shares with `np.fft`."""
 
 import numpy as np
 from scipy import fft
 
+from letrec.library.arrays import fourier  # noqa: F401
 from letrec.library.registry import IMPLEMENTATIONS, implements
 
 for _name in np.fft.__all__:

@@ -1,7 +1,4 @@
-"""`np.polynomial`: series with the lowest degree first, and Gauss's quadrature rules.
-
-This module is only loaded once a program has imported that one.
-"""
+"""`np.polynomial`: series with the lowest degree first, and Gauss's quadrature rules."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""`scipy.special`. This module is only loaded once a program has imported that one."""
+"""`scipy.special`."""
 
 import math
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from letrec.library.arrays import special_routines  # noqa: F401
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.creation import as_floats, asarray
 from letrec.library.arrays.dtypes import FLOAT

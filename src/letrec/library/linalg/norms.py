@@ -1,10 +1,9 @@
-"""Norms of vectors and matrices, and condition numbers."""
+"""Norms of vectors and matrices."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from letrec.library.arrays.arguments import ArrayLike, implements
 from letrec.library.arrays.complex_parts import squared_size
@@ -13,13 +12,6 @@ from letrec.library.arrays.reductions import largest, smallest, total
 from letrec.library.arrays.shapes import expand_dims, move_axis, size_of, some_axes
 from letrec.library.arrays.statistics import flat_root
 from letrec.library.intrinsics import known, select
-from letrec.library.linalg.singular_values import singular_values
-from letrec.library.linalg.stacks import (
-    identity_like,
-    matrices,
-    square_matrices,
-)
-from letrec.library.linalg.systems import solve_each, solve_unchecked
 from letrec.library.registry import compile_time
 
 
@@ -79,23 +71,9 @@ def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False
         return length(x, axes, keepdims)
     stack = x if axis is None else move_axis(x, axis, (-2, -1))
     if isinstance(order, str):
-        value = total(singular_values(stack), -1)
+        value = total(np.linalg.svdvals(stack), -1)
     elif abs(order) == 2:
-        value = _peak(singular_values(stack), order, -1, False)
+        value = _peak(np.linalg.svdvals(stack), order, -1, False)
     else:
         value = _peak(total(abs(stack), -2 if abs(order) == 1 else -1), order, -1, False)
     return expand_dims(value, axes) if known(keepdims) else value
-
-
-@implements(np.linalg.cond)
-def condition(x: ArrayLike, p: Any = None) -> Any:
-    a = matrices(x)
-    if a.shape[-1] == 0 or a.shape[-2] == 0:
-        raise LinAlgError("cond is not defined on empty arrays")
-    if known(p) in (None, 2, -2):
-        s = singular_values(a)
-        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
-    else:
-        inverse = solve_each(solve_unchecked, square_matrices(a), identity_like(a))
-        ratio = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
-    return select(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), math.inf, ratio)

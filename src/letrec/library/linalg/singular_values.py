@@ -1,9 +1,11 @@
-"""The singular value decomposition, and the rank."""
+"""The singular value decomposition, the rank and the condition number."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from letrec.custom import custom_jvp, stop_gradient
 from letrec.library.arrays.arguments import ArrayLike, implements
@@ -12,17 +14,21 @@ from letrec.library.arrays.creation import array, asarray, result_class
 from letrec.library.arrays.dtypes import float_limits
 from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.linalg import lapack, stacks
+from letrec.library.linalg.norms import norm
 from letrec.library.linalg.stacks import (
     adjoint,
     depths,
     diagonal_of,
     doubled,
     for_each_matrix,
+    identity_like,
     inverse_gaps,
     matrices,
     precision,
     real_precision,
+    square_matrices,
 )
+from letrec.library.linalg.systems import solve_each, solve_unchecked
 from letrec.library.registry import outlined
 
 
@@ -111,3 +117,17 @@ def matrix_rank(
         share = max(a.shape[-2:]) * float_limits(s.dtype).eps if rtol is None else rtol
         tol = np.max(s, -1, initial=0) * share
     return np.sum(s > asarray(tol)[..., None], -1)
+
+
+@implements(np.linalg.cond)
+def condition(x: ArrayLike, p: Any = None) -> Any:
+    a = matrices(x)
+    if a.shape[-1] == 0 or a.shape[-2] == 0:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if known(p) in (None, 2, -2):
+        s = singular_values(a)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        inverse = solve_each(solve_unchecked, square_matrices(a), identity_like(a))
+        ratio = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+    return select(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), math.inf, ratio)

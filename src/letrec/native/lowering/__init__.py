@@ -1,27 +1,30 @@
 """From typed IR with its counts placed to LLVM text. Importing a module registers its rules."""
 
-from letrec.native.lowering import (
-    arrays,
-    depth,
-    exceptions,
-    foreign,
-    kernels,
-    matmul,
-    objects,
-    rows,
-    scalars,
-    text,
-)
+from importlib import import_module
 
-__all__ = [
-    "arrays",
-    "depth",
-    "exceptions",
-    "foreign",
-    "kernels",
-    "matmul",
-    "objects",
-    "rows",
-    "scalars",
-    "text",
-]
+from letrec.ir.primitive import Primitive
+from letrec.locks import uninterrupted
+from letrec.native.lowering import arrays, depth, exceptions, objects, scalars, text
+from letrec.native.lowering.unit import RULES, Rule
+from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
+from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.kernel import KERNEL, UPDATE
+
+__all__ = ["arrays", "depth", "exceptions", "objects", "rule_for", "scalars", "text"]
+
+_IMPORTED_ON_DEMAND = {
+    KERNEL: "kernels",
+    UPDATE: "kernels",
+    MATMUL: "matmul",
+    MATMUL_ADD: "matmul",
+    GATHER: "rows",
+    SCATTER: "rows",
+    FOREIGN: "foreign",
+}
+
+
+def rule_for(op: Primitive) -> Rule | None:
+    if op not in RULES and op in _IMPORTED_ON_DEMAND:
+        with uninterrupted():
+            import_module(f"{__name__}.{_IMPORTED_ON_DEMAND[op]}")
+    return RULES.get(op)

@@ -12,8 +12,9 @@ from letrec.ir.traversal import mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
 from letrec.native.layout import Words, load, scalar_type, store, word_places
+from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
-from letrec.native.lowering.unit import RULES, Unit
+from letrec.native.lowering.unit import Unit
 from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
 from letrec.native.runtime import calls
 from letrec.primitives.heap import GET_FIELD
@@ -160,8 +161,8 @@ class _Function:
             self.counts.add(node, words)
             return
         self.counts.settle()
-        if op in RULES:
-            words = RULES[op](f, self.unit, node, *operands) or []
+        if rule := rule_for(op):
+            words = rule(f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
             if op is GET_FIELD:
                 self.counts.note_read(node, operands[0][0], words)

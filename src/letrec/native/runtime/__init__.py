@@ -1,6 +1,6 @@
 """The routines that all programs share. `loader.RUNTIME` loads them on first use."""
 
-from importlib import resources
+from pathlib import Path
 
 from letrec.native import cpython, linker
 from letrec.native.assembly import Module
@@ -25,7 +25,7 @@ def image() -> Image:
     module = Module(is_runtime=True)
     module.add(contexts.GLOBALS)
     module.add(entering.GLOBALS)
-    module.add(resources.files(__name__).joinpath("stack.ll").read_text())
+    module.add(Path(__file__).with_name("stack.ll").read_text())
     for routine in SHARED:
         module.require(routine)
     code = linker.assemble(Target("generic"), module.text())

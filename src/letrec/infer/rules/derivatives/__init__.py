@@ -1,17 +1,13 @@
 """The derivatives of functions, as compiled code makes and calls them."""
 
 from letrec.infer.calls import Caller
-from letrec.infer.rules.derivatives import custom
 from letrec.infer.rules.derivatives.gradients import call_gradient
 from letrec.infer.rules.derivatives.invocations import Invocation, choose_arguments
-from letrec.infer.rules.derivatives.jacobians import call_jacobian
-from letrec.infer.rules.derivatives.pullbacks import call_vjp
-from letrec.infer.rules.derivatives.replays import call_checkpoint
-from letrec.infer.rules.derivatives.tangents import call_jvp
 from letrec.ir.nodes import Node
+from letrec.locks import uninterrupted
 from letrec.wrappers import Request
 
-__all__ = ["call_derivative", "custom", "jvp", "make_derivative", "vjp"]
+__all__ = ["call_derivative", "jvp", "make_derivative", "vjp"]
 
 
 def _flag(e: Caller, has_aux: Node | None) -> bool:
@@ -36,11 +32,14 @@ def make_derivative(
 
 
 def jvp(e: Caller, fun: Node, primals: Node, tangents: Node, has_aux: Node | None = None) -> Node:
+    from letrec.infer.rules.derivatives.tangents import call_jvp
+
     return call_jvp(e, Invocation((), _flag(e, has_aux)), fun, primals, tangents)
 
 
 def vjp(e: Caller, fun: Node, *primals: Node, has_aux: Node | None = None) -> Node:
-    return call_vjp(e, Invocation((), _flag(e, has_aux)), [fun, *map(e.allocated, primals)])
+    request = Request(0, _flag(e, has_aux), with_value=False, mode="vjp")
+    return call_derivative(e, request, fun, list(map(e.allocated, primals)), {})
 
 
 def call_derivative(
@@ -49,15 +48,24 @@ def call_derivative(
     call = Invocation(tuple(keywords), request.has_aux)
     operands = [function, *args, *keywords.values()]
     match request.mode:
+        case "grad":
+            indices = choose_arguments(e, request.indices, args)
+            return call_gradient(e, request, call, operands, indices)
         case "jvp":
+            from letrec.infer.rules.derivatives.tangents import call_jvp
+
             half = len(args) // 2
             return call_jvp(e, call, function, e.pack(args[:half]), e.pack(args[half:]))
-        case "vjp":
-            return call_vjp(e, call, operands)
-        case "borrowing_vjp":
+        case "vjp" | "borrowing_vjp":
+            with uninterrupted():
+                from letrec.infer.rules.derivatives.pullbacks import call_vjp
+            if request.mode == "vjp":
+                return call_vjp(e, call, operands)
             return call_vjp(e, call, operands, request.indices, borrows=True)
         case "checkpoint":
+            from letrec.infer.rules.derivatives.replays import call_checkpoint
+
             return call_checkpoint(e, call, operands)
-    indices = choose_arguments(e, request.indices, args)
-    write = call_gradient if request.mode == "grad" else call_jacobian
-    return write(e, request, call, operands, indices)
+    from letrec.infer.rules.derivatives.jacobians import call_jacobian
+
+    return call_jacobian(e, request, call, operands, choose_arguments(e, request.indices, args))

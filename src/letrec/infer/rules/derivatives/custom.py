@@ -20,6 +20,7 @@ from letrec.frontend.ops import Function
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.functions import is_users_function
 from letrec.infer.rules.derivatives.invocations import (
+    CHECKPOINTED,
     attempt,
     is_raised,
     outside_try,
@@ -48,7 +49,7 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import STOP_GRADIENT
-from letrec.wrappers import Request, Transparent
+from letrec.wrappers import Transparent
 
 
 @dataclass(frozen=True)
@@ -351,9 +352,6 @@ def _custom_jvp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> No
 @rule(custom.custom_vjp)
 def _custom_vjp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> Node:
     return _decorate(e, custom_rules.WithVjp, fun, nondiff_argnums)
-
-
-CHECKPOINTED = Request(0, has_aux=False, with_value=False, mode="checkpoint")
 
 
 @rule(custom.checkpoint)

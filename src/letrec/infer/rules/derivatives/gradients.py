@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
-from letrec.infer.rules.copies import snapshot
 from letrec.infer.rules.derivatives.invocations import Differentiated, attempt, is_raised, reraise
 from letrec.infer.rules.derivatives.leaves import bundle
 from letrec.infer.rules.numbers import as_scalar
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Scalar, Tuple
+from letrec.locks import uninterrupted
 from letrec.primitives.derivative import GRADIENT
 from letrec.standins import stand_in_for
 from letrec.wrappers import Request
@@ -59,8 +59,11 @@ def gradients(
     pair, found = e.unpack(e.emit(GRADIENT, *operands, attr=parameters, type=type_))
     pair = reraise(e, e.unpack(pair)[1])
     # A gradient may share what holds no floats with its argument, and a table must own its keys.
-    has_tables = any(stand_in_for(heap.cls) for heap in heaps_in([varied]))
-    return pair, snapshot(e, found) if has_tables else found
+    if any(stand_in_for(heap.cls) for heap in heaps_in([varied])):
+        with uninterrupted():
+            from letrec.infer.rules.copies import snapshot
+        found = snapshot(e, found)
+    return pair, found
 
 
 def call_gradient(

@@ -12,6 +12,9 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple, Type
 from letrec.standins import stand_in_for
+from letrec.wrappers import Request
+
+CHECKPOINTED = Request(0, has_aux=False, with_value=False, mode="checkpoint")
 
 
 @dataclass(frozen=True)

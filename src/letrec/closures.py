@@ -124,3 +124,11 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
     code, values = function.__code__, function.__defaults__ or ()
     names = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
     return dict(zip(names, values, strict=False)) | (function.__kwdefaults__ or {})
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of each function, class and comprehension inside it at any depth."""
+    todo = [code]
+    while todo:
+        yield (code := todo.pop())
+        todo += [value for value in code.co_consts if isinstance(value, CodeType)]

@@ -11,7 +11,7 @@ import sys
 import typing
 from abc import ABC
 from collections import namedtuple
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from enum import Enum, EnumType
 from functools import cache, cached_property, partial
 from types import (
@@ -27,6 +27,7 @@ from types import (
 from typing import Any
 
 from letrec.cache.recipes import foreign_name, is_ours
+from letrec.closures import nested_code
 from letrec.reflection import POOL, is_foreign
 from letrec.wrappers import Transparent
 
@@ -154,13 +155,6 @@ def _table(value: Any) -> Any:
     return ("list", *value) if type(value) is list else value
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    todo = [code]
-    while todo:
-        yield (code := todo.pop())
-        todo += [value for value in code.co_consts if type(value) is CodeType]
-
-
 def code_digest(code: CodeType) -> str:
     """Stands for what code does and where it is written."""
 
@@ -171,12 +165,12 @@ def code_digest(code: CodeType) -> str:
 
     facts = [
         [*(getattr(c, f"co_{name}") for name in _CODE_FIELDS.split()), *map(constant, c.co_consts)]
-        for c in _nested(code)
+        for c in nested_code(code)
     ]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
 def _source(code: CodeType) -> str:
     """It is the source that is compiled, and after an import hook the two need not agree."""
-    last = max(end or 0 for inner in _nested(code) for _, end, _, _ in inner.co_positions())
+    last = max(end or 0 for inner in nested_code(code) for _, end, _, _ in inner.co_positions())
     return "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last])

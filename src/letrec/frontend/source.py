@@ -4,11 +4,11 @@ import ast
 import dis
 import linecache
 from bisect import bisect_left
-from collections.abc import Iterator
 from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
+from letrec.closures import nested_code
 from letrec.errors import CompileError, Position
 from letrec.frontend.mangling import parse, written_name
 from letrec.frontend.travel import RECEIVED
@@ -79,7 +79,7 @@ def _received(code: CodeType) -> str:
 
 
 def _is_too_long(code: CodeType) -> bool:
-    lines = {line for inner in _nested(code) for _, _, line in inner.co_lines() if line}
+    lines = {line for inner in nested_code(code) for _, _, line in inner.co_lines() if line}
     return len(lines) > MAX_LINES
 
 
@@ -99,21 +99,14 @@ def _definitions(text: str) -> dict[_Place, list[Definition | ast.AsyncFunctionD
 def _compiled(text: str) -> dict[_Place, list[CodeType]]:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     found: dict[_Place, list[CodeType]] = {}
-    for code in _nested(compile(text, "<source>", "exec", flags, dont_inherit=True)):
+    for code in nested_code(compile(text, "<source>", "exec", flags, dont_inherit=True)):
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    todo = [code]
-    while todo:
-        yield (code := todo.pop())
-        todo += [value for value in code.co_consts if isinstance(value, CodeType)]
-
-
 def _matches(code: CodeType, recompiled: list[CodeType]) -> bool:
     # Names that no source can spell come from an import hook that rewrote the code.
-    if any(not name.isidentifier() for inner in _nested(code) for name in inner.co_names):
+    if any(not name.isidentifier() for inner in nested_code(code) for name in inner.co_names):
         return bool(recompiled)
     return _fingerprint(code) in map(_fingerprint, recompiled)
 
@@ -121,7 +114,7 @@ def _matches(code: CodeType, recompiled: list[CodeType]) -> bool:
 def _fingerprint(code: CodeType) -> list[Any]:
     """What code does, without what depends on the rest of its module or on the process."""
     found: list[Any] = []
-    for inner in _nested(code):
+    for inner in nested_code(code):
         bytecode = dis.Bytecode(inner)
         steps = [step for step in bytecode if step.opname not in _INCIDENTAL]
         index_of = partial(bisect_left, [step.offset for step in steps])

@@ -3,9 +3,10 @@
 import linecache
 from collections.abc import Iterable, Iterator
 from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
+from letrec.closures import nested_code
 from letrec.frontend.bindings import Binding
 from letrec.wrappers import Derivative, Transparent
 
@@ -44,9 +45,7 @@ def texts_for(function: Any) -> tuple[str, ...]:
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
-    codes = [function.__code__]
-    for code in codes:
-        codes += [value for value in code.co_consts if isinstance(value, CodeType)]
+    for code in nested_code(function.__code__):
         yield from map(function.__globals__.get, code.co_names)
     yield from (Binding(cell, "cell_contents").get() for cell in function.__closure__ or ())
     yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())

@@ -5,7 +5,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from letrec.closures import captured_by, defaults_of
+from letrec.closures import captured_by, defaults_of, nested_code
 from letrec.ir.components import reachable
 from letrec.reflection import POOL, is_foreign, is_generated
 
@@ -48,9 +48,8 @@ def _held(function: FunctionType) -> list[FunctionType]:
 
 @lru_cache(maxsize=1024)
 def _assigns_captured(code: CodeType) -> bool:
-    nested = reachable([code], lambda c: [x for x in c.co_consts if isinstance(x, CodeType)])
     return any(
         step.opname in ("STORE_DEREF", "DELETE_DEREF") and step.argval in code.co_freevars
-        for inner in nested
+        for inner in nested_code(code)
         for step in dis.get_instructions(inner)
     )

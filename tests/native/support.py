@@ -1,9 +1,5 @@
 """Building small typed programs by hand."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 
 from letrec.entry import Entry
@@ -57,9 +53,3 @@ def layout(rng, shape, may_broadcast=True):
     whole = [shape[axis] * abs(steps[axis]) for axis in order]
     index = tuple(slice(None, None, step) for step in steps)
     return lambda buffer: buffer[: np.prod(whole)].reshape(whole).transpose(order.argsort())[index]
-
-
-def in_fresh_process(script):
-    """What a script prints."""
-    command = [sys.executable, "-c", script]
-    return subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)

@@ -2,7 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from native.support import function, in_fresh_process, layout, native, program
+from native.support import function, layout, native, program
+from scripts import in_fresh_process
 
 from letrec import settings
 from letrec.interpreter.machine import run as interpret

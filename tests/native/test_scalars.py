@@ -136,12 +136,13 @@ def test_scalars_match_the_math_module_exactly():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_vector_functions_are_within_four_ulp(dtype):
-    chosen = {ops.EXP: np.exp, ops.LOG: np.log, ops.TANH: np.tanh}
+    chosen = {ops.EXP: np.exp, ops.LOG: np.log, ops.TANH: np.tanh, ops.SIN: np.sin, ops.COS: np.cos}
     run = mapped([dtype], lambda b, x: [b.emit(op, x) for op in chosen])
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     reach = 1.2 * np.log(info.max)
     anything = np.frombuffer(rng.bytes(400_000), dtype)
-    spans = [rng.uniform(-size, size, 100_000) for size in (0.01, 1, 3, 25, reach)]
+    spans = [rng.uniform(-size, size, 100_000) for size in (0.01, 1, 3, 25, reach, 2e6)]
+    spans.append(np.pi / 2 * rng.integers(-700_000, 700_000, 100_000))
     with np.errstate(all="ignore"):
         x = np.concatenate([anything, *spans, 1 + spans[0], spans[1] * info.tiny], dtype=dtype)
         for exact, got, backwards in zip(chosen.values(), run(x), run(x[::-1]), strict=True):

@@ -1,4 +1,4 @@
-"""`exp`, `log` and `tanh` without branches, for any number of lanes.
+"""`exp`, `log`, `tanh`, `sin` and `cos` for any number of lanes.
 
 LLVM would call the C library once per lane. A kernel uses these in its scalar loop too, so that an
 element's result does not depend on where in the array it lies.
@@ -7,10 +7,11 @@ element's result does not depend on where in the array it lies.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import F32, F64, I32, I64, Code, Value, local
-from letrec.primitives.scalar import EXP, LOG, TANH
+from letrec.native.assembly import F32, F64, I1, I32, I64, Code, Value, local
+from letrec.primitives.scalar import COS, EXP, LOG, SIN, TANH
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,19 @@ class _Format:
     bias: int
     exp_degree: int
     log_terms: int
+    sine_terms: int
     ln2_high: float
     """The leading bits of ln 2, few enough that a product with any exponent is exact."""
     ln2_low: float
 
 
 _FORMATS = {
-    F32: _Format(I32, 23, 127, 7, 4, 0.693359375, -2.1219444005469057e-4),
-    F64: _Format(I64, 52, 1023, 13, 10, 0.6931471803691238, 1.9082149292705877e-10),
+    F32: _Format(I32, 23, 127, 7, 4, 5, 0.693359375, -2.1219444005469057e-4),
+    F64: _Format(I64, 52, 1023, 13, 10, 8, 0.6931471803691238, 1.9082149292705877e-10),
 }
+_QUARTER_TURN = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
+"""Three parts of pi/2. The first two have 33 bits, so their products with n are exact."""
+_LARGEST_REDUCED = 2.0**20
 
 
 def _horner(x: Value, coefficients: Sequence[float]) -> Value:
@@ -106,7 +111,39 @@ def _log(x: Value, form: _Format) -> Value:
     return ((x > 0) & (x < math.inf)).select(result, special)
 
 
-FUNCTIONS: dict[Primitive, Callable[[Value, _Format], Value]] = {EXP: _exp, LOG: _log, TANH: _tanh}
+def _sine(x: Value, form: _Format, quarter_turns: int) -> Value:
+    """With x = n pi/2 + r, it is the sine or the cosine of r. Only huge angles go to `libm`."""
+    f, wide = x.code, x.convert("fpext", F64)
+    shifter = wide.like(1.5 * 2**52)
+    shifted = wide.intrinsic("fmuladd", 2 / math.pi, shifter)
+    n, r = shifted - shifter, wide
+    for part in _QUARTER_TURN:
+        r = n.intrinsic("fmuladd", -part, r)
+    r = r.convert("fptrunc", x.element)
+    z, terms = r * r, range(form.sine_terms)
+    odd, even = (
+        _polynomial(z, [(-1) ** (k + 1) / math.factorial(2 * k + first) for k in terms])
+        for first in (3, 2)
+    )
+    sine = (r * z).intrinsic("fmuladd", odd, r).intrinsic("copysign", r)
+    quadrant = shifted.convert("bitcast", I64).convert("trunc", form.integer) + quarter_turns
+    chosen = (quadrant & 1).eq(0).select(sine, z.intrinsic("fmuladd", even, 1))
+    result = f.variable(x.type, (quadrant & 2).eq(0).select(chosen, -chosen))
+    is_huge = x.intrinsic("fabs") > _LARGEST_REDUCED
+    any_is = f.call(I1, "@llvm.vector.reduce.or", [is_huge]) if x.lanes > 1 else is_huge
+    with f.when(any_is):
+        exact = wide.intrinsic("cos" if quarter_turns else "sin").convert("fptrunc", x.element)
+        result.value = is_huge.select(exact, result.value)
+    return result.value
+
+
+FUNCTIONS: dict[Primitive, Callable[[Value, _Format], Value]] = {
+    EXP: _exp,
+    LOG: _log,
+    TANH: _tanh,
+    SIN: partial(_sine, quarter_turns=0),
+    COS: partial(_sine, quarter_turns=1),
+}
 
 
 def apply(op: Primitive, x: Value) -> Value:

@@ -2,8 +2,10 @@
 
 Taking a record apart is the *drop specialisation* of Reinking, Xie, de Moura and Leijen, "Perceus"
 (2021): if the record was the last owner of a field that is retained, the reference just moves.
+So is *reuse*: a record of its size that is made next takes its block.
 """
 
+from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Record
 from letrec.native.assembly import PTR, Code, Field, Region, Value
@@ -12,6 +14,7 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.ownership import RETAIN, field_of
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
+from letrec.primitives.heap import NEW_RECORD
 
 
 class Counts:
@@ -39,8 +42,8 @@ class Counts:
         for word, place in zip(words, shape.places[name], strict=True):
             self._sources[word.text] = record.text, place.offset
 
-    def settle(self) -> None:
-        """Write them, but for those that cancel, as when a view outlives its base."""
+    def settle(self, following: Apply) -> None:
+        """Write them ahead of a node, but for those that cancel, as when a view outlives its base."""
         released = []
         for word in self._released:
             twin = next((other for other in self._retained if other.text == word.text), None)
@@ -53,7 +56,7 @@ class Counts:
             heap.retain(self.f, word)
         for word, fields in zip(released, heirs, strict=True):
             if fields:
-                self._take_apart(word, fields)
+                self._take_apart(word, fields, following)
             else:
                 heap.release(self.f, word)
         self._retained, self._released = [], []
@@ -68,14 +71,31 @@ class Counts:
                 self._retained.remove(word)
         return found
 
-    def _take_apart(self, record: Value, kept: dict[int, Value]) -> None:
+    def _take_apart(self, record: Value, kept: dict[int, Value], following: Apply) -> None:
         f, shape = self.f, self._shapes[record.text]
+        successor, block = self._successor(shape, following), f.variable(PTR)
         with f.either((count := record[s.COUNT]).eq(1)) as otherwise:
             for offset in range(s.PAYLOAD, s.PAYLOAD + 8 * shape.references, 8):
                 if offset not in kept:
                     heap.release(f, record[Field(offset, PTR, Region.FIELD)])
-            heap.free_emptied(f, record, shape.size)
+            if successor:
+                block.value = record
+            else:
+                heap.free_emptied(f, record, shape.size)
             otherwise()
             record[s.COUNT] = count - 1
             for word in kept.values():
                 heap.retain(f, word)
+        if successor:
+            self.unit.reused[successor] = block.value
+
+    def _successor(self, shape: Shape, node: Apply | None) -> Apply | None:
+        """A new record with the same header that is sure to be made, unless the call fails."""
+        while node and not node.regions and node.op is not CALL:
+            if node.op is NEW_RECORD and node not in self.unit.reused:
+                assert isinstance(node.type, Record)
+                other = self.unit.layouts.shape(node.type)
+                if (other.header, other.size) == (shape.header, shape.size):
+                    return node
+            node = node.next
+        return None

@@ -8,8 +8,10 @@ from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
 
 _SMALLEST_FRAME = 16
+_FRAMES_PER_CHECK = 256
 
 
 @lowers(DEEPEN)
 def deepen(f: Code, unit: Unit, node: Apply, frames: Words) -> None:
-    calls.require_stack(f, frames[0] * _SMALLEST_FRAME)
+    with f.when((frames[0] & _FRAMES_PER_CHECK - 1).eq(0)):
+        calls.require_stack(f, frames[0] * _SMALLEST_FRAME)

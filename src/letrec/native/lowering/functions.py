@@ -129,7 +129,8 @@ class _Function:
             if graph in self.checked:
                 self.checked.update(node.regions)
             elif node in self.recursive_calls and self._jump_target(node):
-                calls.spend(f)
+                if self._leads_back(node):
+                    calls.spend(f)
             elif node in self.recursive_calls:  # and not on entry, so base cases pay nothing
                 calls.check_stack_and_spend(f)
                 self.checked.add(graph)
@@ -160,7 +161,7 @@ class _Function:
         if op is RETAIN or op is RELEASE:
             self.counts.add(node, words)
             return
-        self.counts.settle()
+        self.counts.settle(node)
         if rule := rule_for(op):
             words = rule(f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
@@ -195,6 +196,11 @@ class _Function:
         ours, theirs = self.signature, self.signatures[node.args[0].value]  # type: ignore[attr-defined]
         alike = ours.convention == theirs.convention == "tailcc" and ours.result == theirs.result
         return theirs if alike else None
+
+    def _leads_back(self, call: Apply) -> bool:
+        """Every cycle of jumps has one to a function that is no later, so only those count work."""
+        target = next(g for g in self.signatures if g in (self.graph, named_graph(call.args[0])))
+        return target is named_graph(call.args[0])
 
     def _call(self, node: Apply, args: Words) -> None:
         f = self.f

@@ -4,7 +4,7 @@ from itertools import chain
 
 from letrec.ir.nodes import Apply
 from letrec.ir.types import ITEM, Array, Heap, Tuple, Type
-from letrec.native.assembly import I1, I64, Code, Field, Region, Value
+from letrec.native.assembly import I1, I64, Code, Field, Region, Value, Variable
 from letrec.native.layout import Shape, Words, load, store
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.ownership import field_of
@@ -66,8 +66,17 @@ def _shape(unit: Unit, type_: Type) -> Shape:
     return unit.layouts.shape(type_)
 
 
-def _allocate(f: Code, shape: Shape) -> Value:
-    block = (cycles.new_tracked if shape.is_tracked else heap.allocate)(f, shape.size, shape.header)
+def _allocate(f: Code, shape: Shape, reused: Value | None = None) -> Value:
+    new = cycles.new_tracked if shape.is_tracked else heap.allocate
+    if reused is None:
+        block = new(f, shape.size, shape.header)
+    else:
+        found = Variable(reused)
+        with f.either(reused.eq(0)) as otherwise:
+            found.value = new(f, shape.size, shape.header)
+            otherwise()
+            reused[s.FLAGS] = 0
+        block = found.value
     if shape.python:
         block[shape.python] = 0
     return block
@@ -88,7 +97,7 @@ def _replace(unit: Unit, node: Apply, address: Value, places: list[Field], new: 
 @lowers(objects.NEW_RECORD)
 def new_record(f: Code, unit: Unit, node: Apply, *fields: Words) -> Words:
     shape = _shape(unit, node.type)
-    record = _allocate(f, shape)
+    record = _allocate(f, shape, unit.reused.pop(node, None))
     for places, words in zip(shape.places.values(), fields, strict=True):
         store(record, places, words)
     return [record]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Heap, Type
-from letrec.native.assembly import Module
+from letrec.native.assembly import Module, Value
 from letrec.native.layout import Layouts, Words
 from letrec.native.target import Target
 
@@ -27,6 +27,8 @@ class Unit:
     mixes_floats: bool
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)
+    reused: dict[Apply, Value] = field(default_factory=dict)
+    """For a record that is about to be made, the block of one that has just died, or null."""
 
     def written_flag(self, type_: Type, name: str) -> int:
         """The bit of an object's flags that says this field was assigned, or 0 if none must."""

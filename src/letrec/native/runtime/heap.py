@@ -26,12 +26,13 @@ from letrec.native.runtime.structures import shared
 from letrec.settings import Allocator
 
 _CHUNK = 256 << 10
+_RUN = 1 << 10
 _ZEROED_INLINE = 128
 
 
 @shared(PTR, I64, attributes="noinline", is_detour=True)
 def carve(f: Code, size: Value) -> None:
-    """A small block that no free list had."""
+    """A small block that its free list lacked. A run of those that follow it goes on that list."""
     with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
         f.ret(new_large(f, size, False))
     with f.when(f.context[s.CHUNK_END] - f.context[s.CHUNK_TOP] < size):
@@ -40,7 +41,15 @@ def carve(f: Code, size: Value) -> None:
         f.context[s.CHUNK_TOP] = chunk
         f.context[s.CHUNK_END] = chunk + _CHUNK
     block = f.context[s.CHUNK_TOP]
-    f.context[s.CHUNK_TOP] = block + size
+    room = (f.context[s.CHUNK_END] - block).intrinsic("smin", _RUN)
+    base, first = _free_list(f, size)
+    link, top = f.variable(PTR, base + first.offset), f.variable(PTR, block + size)
+    with f.loop() as done:
+        f.leave_if(top.value - block + size > room, done)
+        link.value[s.LINK] = top.value
+        link.value, top.value = top.value, top.value + size
+    link.value[s.LINK] = 0
+    f.context[s.CHUNK_TOP] = top.value
     f.ret(block)
 
 
@@ -74,13 +83,20 @@ def new_block(f: Code, size: Value, zeroed: Value) -> None:
     f.ret(block)
 
 
+def _block_size(block: Value) -> Value:
+    return block[s.BLOCK_SIZE].convert("zext", I64)
+
+
+def _is_pooled(block: Value) -> Value:
+    return (_block_size(block) - 1).compare("ult", block.code.context[s.POOLED_SIZES])
+
+
 @shared(VOID, PTR, attributes="alwaysinline")
 def free_block(f: Code, block: Value) -> None:
-    size = block[s.BLOCK_SIZE].convert("zext", I64)
-    with f.when((size - 1).compare("uge", f.context[s.POOLED_SIZES])):
+    with f.when(~_is_pooled(block)):
         free_large(f, block)
         f.ret()
-    base, first = _free_list(f, size)
+    base, first = _free_list(f, _block_size(block))
     block[s.LINK] = base[first]
     base[first] = block
 
@@ -162,7 +178,7 @@ def list_at(block: Value, index: Value) -> None:
 
 @local(PTR, PTR, PTR, attributes="noinline")
 def dismantle(f: Code, block: Value, waiting: Value) -> None:
-    """Empties any object but a plain record. Gives `waiting` with the newly dead added."""
+    """Empties any object. Gives `waiting` with the newly dead added."""
     dead, kind = Variable(waiting), block[s.KIND] & ~s.IS_TRACKED
     references = block[s.REFERENCE_COUNT].convert("zext", I64)
     with f.when((block[s.KIND] & s.IS_TRACKED).ne(0)):
@@ -188,18 +204,35 @@ def dismantle(f: Code, block: Value, waiting: Value) -> None:
     f.ret(dead.value)
 
 
+def _destroy_alike(record: Value, dead: Variable, freed: Variable) -> None:
+    """Frees a small record, and the next of the dead for as long as they have its header."""
+    f, header = record.code, record[s.HEADER]
+    references = record[s.REFERENCE_COUNT].convert("zext", I64)
+    base, first = _free_list(f, _block_size(record))
+    current, free = Variable(record), Variable(base[first])
+    with f.loop() as done:
+        block = current.value
+        _drop_references(block + s.PAYLOAD, references, dead)
+        block[s.LINK], free.value = free.value, block
+        freed.value += 1
+        f.leave_if(dead.value.eq(0), done)
+        f.leave_if(dead.value[s.HEADER].ne(header), done)
+        current.value, dead.value = dead.value, dead.value[s.LINK]
+    base[first] = free.value
+
+
 @local(VOID, PTR, PTR, attributes="noinline")
 def destroy_all(f: Code, first: Value, others: Value) -> None:
     """The dead wait on a list threaded through their counts, so depth costs no stack."""
     current, dead, freed = Variable(first), Variable(others), f.variable(I64)
     with f.loop() as done:
         block = current.value
-        with f.either(block[s.KIND].eq(s.Kind.RECORD)) as otherwise:
-            _drop_references(block + s.PAYLOAD, block[s.REFERENCE_COUNT].convert("zext", I64), dead)
+        with f.either(block[s.KIND].eq(s.Kind.RECORD) & _is_pooled(block)) as otherwise:
+            _destroy_alike(block, dead, freed)
             otherwise()
             dead.value = dismantle(f, block, dead.value)
-        free_block(f, block)
-        freed.value += 1
+            free_block(f, block)
+            freed.value += 1
         f.leave_if(dead.value.eq(0), done)
         current.value, dead.value = dead.value, dead.value[s.LINK]
     f.context[s.LIVE] -= freed.value

@@ -16,6 +16,8 @@ from letrec.settings import Allocator
 
 LARGEST_SPARE = 16 << 20
 _SPARE_BUDGET = 64 << 20
+_CLASSES_SEARCHED = 5
+"""The size class of a request and those of the next doubling."""
 _HUGE_PAGES_FROM = 4 << 20
 ABSURD = 1 << 47
 """A size beyond the address space."""
@@ -112,14 +114,16 @@ def new_large(f: Code, size: Value, zeroed: Value) -> None:
     with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
         f.ret(_adopt(f, _new_exact(f, size, zeroed)))
     rounded, spares = _size_class(size)
-    spare = spares[s.POINTER]
-    with f.when(spare.ne(0)):
-        spares[s.POINTER] = spare[_NEXT]
-        f.context[s.SPARE_BYTES] -= rounded
-        with f.when(zeroed):
-            cpython.memset(f, spare, 0, size)
-        f.ret(_adopt(f, spare))
+    # A spare has its pages already, so even one that is too large adds less than a new block.
     is_kept = size <= LARGEST_SPARE
+    with f.range(0, is_kept.select(size.like(_CLASSES_SEARCHED * 8), 0), 8) as offset:
+        spare = (spares + offset)[s.POINTER]
+        with f.when(spare.ne(0)):
+            (spares + offset)[s.POINTER] = spare[_NEXT]
+            f.context[s.SPARE_BYTES] -= spare[_BYTES]
+            with f.when(zeroed):
+                cpython.memset(f, spare, 0, size)
+            f.ret(_adopt(f, spare))
     # A miss among many spares means that they have the sizes of some earlier program.
     with f.when(is_kept & (f.context[s.SPARE_BYTES] > _SPARE_BUDGET - LARGEST_SPARE)):
         drop_spares(f)

@@ -4,6 +4,7 @@ from letrec.analysis.aliases import Aliases
 from letrec.analysis.repetition import repeated_nodes
 from letrec.batching.executing import Executor
 from letrec.batching.independence import has_independent_products
+from letrec.batching.joins import finish_in_arms
 from letrec.batching.ledger import ABANDONED, Ledger
 from letrec.batching.planning import Planner
 from letrec.batching.products import matrix_position, repeated_products
@@ -71,9 +72,11 @@ class _Choice:
                         node.args[0] = self.version_of(target).constant()
 
     def _batched(self, root: Graph) -> Graph | None:
-        own = (node for graph in reachable([root], _called) for node in graph.walk())
-        if all(matrix_position(node) is None for node in own):
+        own = reachable([root], _called)
+        if all(matrix_position(node) is None for graph in own for node in graph.walk()):
             return None
+        for graph in own:
+            finish_in_arms(graph)
         aliases = Aliases(root)
         segmentation = Segmentation(Staging(root, aliases, repeated_products(root, aliases)))
         is_independent = has_independent_products(segmentation)

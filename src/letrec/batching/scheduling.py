@@ -18,7 +18,7 @@ from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, STORE, ZEROS
 from letrec.primitives.heap import LENGTH, NEW_LIST
 
-MOST_IN_A_BATCH = 512
+MOST_IN_A_BATCH = 256
 """A longer product is no quicker, and its rows fall out of the cache."""
 
 # The cost model, in nanoseconds on a CPU with AVX2.

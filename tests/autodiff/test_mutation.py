@@ -223,3 +223,27 @@ def test_a_callback_may_write_other_arrays_and_return_one_buffer_again(check):
         return total * weights[0]
 
     check(f, np.linspace(0, 1, 12), np.array([2.0, np.inf]))
+
+
+def test_arrays_rearranged_in_objects_by_callees(check):
+    def rotate(items, depth):
+        if depth:
+            items.append(items.pop(0))
+            items[0], items[1] = items[1], items[0]
+            rotate(items, depth - 1)
+
+    def grow(items, body, depth):
+        if depth:
+            items.append(np.sin(items[0]) * body.charge)
+            body.position = items[-1]
+            grow(items, body, depth - 1)
+
+    def f(x):
+        items, body = [x, x * x, np.cos(x)], Body(x, x[0])
+        for depth in range(3):
+            rotate(items, depth + 2)
+            grow(items, body, depth)
+            body.charge *= body.position[1]
+        return sum(weight * item[weight % 4] for weight, item in enumerate(items)) + body.charge
+
+    check(f, X)

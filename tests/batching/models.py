@@ -53,6 +53,22 @@ def methods(p, trees):
     return sum(cross_entropy(p, tree.encode(p).h, 1) for tree in trees) + 0.0
 
 
+def cell(p, tree):
+    """Both arms end in the same work, and the state is a matrix."""
+    if isinstance(tree, Leaf):
+        gate = c = p["a"] @ p["embed"][tree.word]
+    else:
+        left, right = cell(p, tree.left), cell(p, tree.right)
+        gate, new = np.split(p["wide"] @ np.concatenate([left[0], right[1]]), 2)
+        c = np.tanh(new) + left[1]
+    h = sigmoid(gate) * np.tanh(c)
+    return np.stack([h, h * h + c])
+
+
+def joined(p, trees):
+    return sum(np.sum(cell(p, tree)) for tree in trees) + 0.0
+
+
 def child_sum_state(p, tree):
     x, states = p["embed"][tree.word], [child_sum_state(p, child) for child in tree.children]
     total, kept = np.zeros(len(x)), np.zeros(len(x))
@@ -181,6 +197,7 @@ def graph(rng, count):
 
 MODELS = [
     (methods, binary_forest),
+    (joined, binary_forest),
     (child_sum, rose_forest),
     (mutual, rose_forest),
     (attention, rose_forest),

@@ -219,6 +219,23 @@ def test_each_occurrence_of_tied_weights_gets_its_own_derivative(target, product
     assert len(products) == (4 if target == "interpret" else 0)
 
 
+def test_a_gradient_uses_rows_of_a_table_as_they_were_when_they_were_read(target):
+    def score(w, table, words):
+        return sum(np.sum(np.tanh(w @ table[word])) for word in words)
+
+    def loss(w, table, words):
+        own = table.copy()
+        first = score(w, own, words)
+        own *= 3.0
+        return first + score(w, own, words)
+
+    words = RNG.integers(len(ROWS), size=300).tolist()
+    used = np.concatenate([ROWS[words], 3 * ROWS[words]])
+    want = (1 - np.tanh(used @ P["a"].T) ** 2).T @ used
+    got = letrec.jit(letrec.grad(loss), target=target)(P["a"], ROWS, words)
+    np.testing.assert_allclose(got, want)
+
+
 def test_second_derivatives_are_those_of_finite_differences(products):
     forest = models.binary_forest(RNG, 12)
 

@@ -91,6 +91,30 @@ def test_zeros_are_zero_in_reused_memory_and_absurd_sizes_are_refused():
             run(*shape)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_])
+def test_rows_are_gathered_and_scattered_in_any_layout(dtype):
+    def build(b, table, sums, indices):
+        width = b.emit(ops.EXTENT, table, attr=1)
+        rows, zeros = (
+            b.emit(ops.GATHER, source, indices, width, attr=ops.Rows(0))
+            for source in (table, null(table.type))
+        )
+        for target in (sums, null(sums.type)):
+            b.emit(ops.SCATTER, target, indices, rows, attr=ops.Rows(0))
+        return [rows, zeros]
+
+    run = program([Array(dtype, 2), Array(dtype, 2), Array(np.int64, 1)], build)
+    rng = np.random.default_rng(0)
+    for width, count, orders in itertools.product([0, 1, 7, 70], [0, 1, 9], ["CC", "CF", "FC"]):
+        table, sums = (rng.integers(3, size=(5, width)).astype(dtype, order=o) for o in orders)
+        indices, want = rng.integers(5, size=count)[::-1], sums.copy()
+        np.add.at(want, indices, table[indices])
+        rows, zeros = run(table, sums, indices)
+        np.testing.assert_array_equal(rows, table[indices], strict=True)
+        np.testing.assert_array_equal(zeros, np.zeros_like(rows), strict=True)
+        np.testing.assert_array_equal(sums, want)
+
+
 def products(dtype, target=None):
     def build(b, c, x, y):
         product = b.emit(ops.MATMUL, x, y)

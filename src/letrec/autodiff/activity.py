@@ -228,7 +228,7 @@ class Activity:
         return not all(is_float(leaf) for _, leaf in self._active_leaves(holder))
 
     def touches_shadows(self, node: Apply) -> bool:
-        """Whether `node` must be reversed even if none of its floats has an adjoint."""
+        """Whether `node` makes or changes a shadow."""
         if node.op in CALLS:
             target = self.flow.callee(node)
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))

@@ -24,6 +24,7 @@ from letrec.autodiff.flow import Holder, Location, whole
 from letrec.autodiff.idioms import add_shadow, items, shadow_name, unless_null
 from letrec.autodiff.leaves import leaves
 from letrec.autodiff.residuals import Residuals
+from letrec.autodiff.reversals import nodes_to_reverse
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder, null
 from letrec.ir.cloning import Cloner
@@ -48,7 +49,7 @@ class Rule:
     """The derivative of a primitive.
 
     `mirror` runs for every node, with `sweep.forward` just after it. `reverse` runs for the nodes
-    that have an adjoint or touch shadows.
+    that have an adjoint, and those that `reversals` names.
     """
 
     mirror: Callable[[Sweep, Apply], None] = _nothing
@@ -133,6 +134,7 @@ class Derivatives:
     def __init__(self, activity: Activity, rules: Mapping[Primitive, Rule]) -> None:
         self.activity = activity
         self.rules = rules
+        self.to_reverse = nodes_to_reverse(activity)
         self.channels: defaultdict[Hashable, Channel] = defaultdict(Channel)
         self._declared: dict[Graph, Derivative] = {}
         self._unbuilt: list[Derivative] = []
@@ -241,8 +243,8 @@ class Sweep:
                 self.forward.position = node.position
                 with self.forward.inside(region, node if node.op.terminates else node.next):
                     rule.mirror(self, node)
-            if region.owner and node in self._touching_shadows:
-                self._touching_shadows.add(region.owner)
+            if region.owner and node in self.derivatives.to_reverse:
+                self.derivatives.to_reverse.add(region.owner)
 
     def touches_shadows(self, node: Apply) -> bool:
         return node in self._touching_shadows
@@ -250,7 +252,7 @@ class Sweep:
     def reverse_steps(self, steps: Sequence[Apply]) -> None:
         for node in reversed(steps):
             values = (node, *node.results)
-            needed = node.op.terminates or self.touches_shadows(node)
+            needed = node.op.terminates or node in self.derivatives.to_reverse
             if needed or any((v, p) in self.adjoints for v in values for p in leaves(v.type)):
                 self.reverse.position = node.position
                 self._rules[node].reverse(self, node)

@@ -17,17 +17,16 @@ from letrec.ir.types import Array
 from letrec.primitives.array import (
     EXPAND,
     EXTENT,
-    FIRST,
     GATHER,
     INDEX,
     LOAD,
     RESHAPE,
     RESTRIDE,
     SCATTER,
-    SETTLED,
     STORE,
     VIEWS,
     ZEROS,
+    Rows,
 )
 from letrec.primitives.heap import LENGTH
 from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
@@ -108,8 +107,7 @@ class Executor:
         offsets = (w.emit(INDEX, table, constant(index), attr=0) for index in itertools.count())
         for value, model in zip(segment.inputs, first.inputs, strict=True):
             windows, width = self._windows(value, model.shape)
-            settled = SETTLED if value in segment.settled else None
-            flat = w.emit(GATHER, windows, next(offsets), width, attr=settled)
+            flat = w.emit(GATHER, windows, next(offsets), width, attr=_promise(segment, value))
             rows[value] = _unflattened(w, flat, [count, *model.shape])
         evaluation = Batch(w, shared, rows, count)
         _evaluate(evaluation, segment)
@@ -119,7 +117,9 @@ class Executor:
                 result = w.emit(RESHAPE, w.copy([count, *model.shape], result), count, width)
             elif not model.shape:
                 result = w.emit(EXPAND, result, attr=1)
-            w.emit(SCATTER, windows, next(offsets), result, attr=FIRST)
+            w.emit(
+                SCATTER, windows, next(offsets), result, attr=Rows.FIRST | _promise(segment, value)
+            )
 
     def _windows(self, like: Node, shape: Sequence[Node]) -> tuple[Node, Node]:
         """The matrix whose row at each offset is a value that lies there, and its width."""
@@ -127,6 +127,10 @@ class Executor:
         width = w.product(shape)
         count = w.emit(SUBTRACT, w.apply(ADD, w.emit(EXTENT, arena, attr=0), 1), width)
         return w.emit(RESTRIDE, arena, count, width, attr=((0,), (0,))), width
+
+
+def _promise(segment: Segment, value: Node) -> Rows:
+    return Rows.SETTLED if value in segment.settled else Rows(0)
 
 
 def _unflattened(w: Writer, rows: Node, shape: Sequence[Node]) -> Node:

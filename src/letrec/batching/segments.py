@@ -36,13 +36,13 @@ class Segment:
     is_last: bool = False
     inputs: list[Node] = field(default_factory=list)
     """What a task reads from the arena: results of other tasks, and known data of its own."""
-    settled: set[Node] = field(default_factory=set)
-    """Those of the inputs that no later task writes to."""
     shared: list[Node] = field(default_factory=list)
     """Known values that must be the same for all the tasks of a batch."""
     numbers: list[Node] = field(default_factory=list)
     """Known integers that each task has for itself."""
     outputs: list[Node] = field(default_factory=list)
+    settled: set[Node] = field(default_factory=set)
+    """Those of the inputs and outputs that no later task writes to."""
 
     @property
     def is_batched(self) -> bool:
@@ -81,6 +81,11 @@ class Segmentation:
         for segment in self.segments:
             self._find_operands(segment, varying)
             segment.outputs = list(self._outputs(segment))
+            segment.settled = {
+                value
+                for value in segment.inputs + segment.outputs
+                if not staging.buffers.is_written_after(value, segment.before)
+            }
 
     def views_of(self, value: Node) -> Iterator[Apply]:
         """The views, outermost first, that a task makes for itself to get at `value`."""
@@ -277,8 +282,6 @@ class Segmentation:
                 shared[lookup.args[0]] = numbers[lookup.args[1]] = None
             else:
                 segment.inputs.append(value)
-        is_written = self.staging.buffers.is_written_after
-        segment.settled = {v for v in segment.inputs if not is_written(v, segment.before)}
         segment.shared = [value for value in shared if not isinstance(value, Constant)]
         taken = {*shared, *segment.inputs}
         segment.numbers = [n for n in numbers if not isinstance(n, Constant) and n not in taken]

@@ -100,7 +100,9 @@ class Batch(OneTask):
         if op is array.LOAD:
             return self._elements(node, args)
         if op is array.INDEX and node.args[0] not in self.has_rows:
-            return w.emit(array.GATHER, *args, w.emit(array.EXTENT, args[0], attr=1))
+            return w.emit(
+                array.GATHER, *args, w.emit(array.EXTENT, args[0], attr=1), attr=array.Rows(0)
+            )
         if op is array.RESHAPE:
             return w.emit(op, args[0], self.count, *args[1:])
         if op is array.TRANSPOSE:

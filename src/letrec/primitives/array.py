@@ -4,6 +4,7 @@ A view of a `NULL` array is `NULL`, so the operations that made a view also make
 """
 
 from collections.abc import Callable, Sequence
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -175,6 +176,7 @@ def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
 
 
 def _run_gather(node: Apply, table: Any, indices: Any, width: Any) -> Any:
+    assert isinstance(node.type, Array)
     return np.zeros((len(indices), width), node.type.dtype) if table is NULL else table[indices]
 
 
@@ -182,7 +184,7 @@ def _run_scatter(node: Apply, table: Any, indices: Any, rows: Any) -> None:
     if table is NULL or rows is NULL:
         return
     for index, row in zip(indices, rows, strict=True):
-        if node.attr == FIRST:
+        if Rows.FIRST in node.attr:
             table[index] = row
         else:
             add_in_place(table[index], row)
@@ -263,16 +265,25 @@ SAME_VIEW = Primitive("array.same", _test, _run_same_view)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
 
 GATHER = Primitive("array.gather", _rows, _run_gather, Effect.READ | Effect.ALLOCATE)
-"""`array.gather(table, indices, width)`: `table[indices]`, or zeros if the table is `NULL`."""
-SETTLED = "settled"
-"""As the attribute of `array.gather`: the rows that it reads are never written afterwards."""
+"""`array.gather[Rows](table, indices, width)`: `table[indices]`, or zeros if the table is `NULL`."""
 SCATTER = Primitive("array.scatter", _rows, _run_scatter, Effect.READ | Effect.WRITE)
-"""`array.scatter(table, indices, rows)` adds each row to that of the table at its index.
+"""`array.scatter[Rows](table, indices, rows)` adds each row to that of the table at its index.
 
 The rows do not overlap the table. Nothing happens if either is `NULL`.
 """
-FIRST = "first"
-"""As the attribute of `array.scatter`: nothing has used those places yet, so it stores."""
+
+
+class Rows(Flag):
+    """What the attribute of a gather or a scatter promises of the table's rows that it names."""
+
+    FIRST = auto()
+    """Nothing has used them yet, so a scatter may store."""
+    SETTLED = auto()
+    """They are never written afterwards."""
+
+    def __repr__(self) -> str:
+        return (self.name or "any").lower()
+
 
 MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
 """The product of two matrices of any strides. A vector enters as a view with an axis of one."""

@@ -1,17 +1,18 @@
 """Gathering and scattering rows, each of which is the other's reverse.
 
-Gathered rows are copies, and so is an array that is joined from them. The reverse sweep makes them
-again from their source, rather than keep them.
+Rows that are gathered or scattered have their like in the table. The reverse sweep reads them from
+there again rather than keep them, and so too an array that is joined from them.
 """
 
 from functools import partial
 
+from letrec.analysis.extents import origin_of_extent
 from letrec.autodiff.idioms import extents
 from letrec.autodiff.rules.array import allocate_shadow, is_zero, restore_contents
 from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
-from letrec.primitives.array import EXTENT, GATHER, SCATTER, SETTLED, ZEROS
+from letrec.primitives.array import EXTENT, GATHER, SCATTER, ZEROS, Rows
 from letrec.primitives.kernel import UPDATE, Into, emit_kernel
 
 
@@ -19,7 +20,7 @@ def _can_gather_again(sweep: Sweep, value: Node | None) -> bool:
     if not (isinstance(value, Apply) and value.op is GATHER):
         return False
     source, indices, _ = value.args
-    needed = [value, indices] if value.attr == SETTLED else [value, indices, source]
+    needed = [value, indices] if Rows.SETTLED in value.attr else [value, indices, source]
     return not any(sweep.activity.may_change(array, value) for array in needed)
 
 
@@ -66,7 +67,24 @@ def _reverse_gather(sweep: Sweep, node: Apply) -> None:
     source, indices, _ = node.args
     if sweep.activity.has_shadow(source) and not is_zero(sweep, node):
         args = sweep.restore_shadow(source), restore_contents(sweep, indices, node)
-        sweep.reverse.emit(SCATTER, *args, sweep.restore_shadow(node))
+        sweep.reverse.emit(SCATTER, *args, sweep.restore_shadow(node), attr=Rows(0))
+
+
+def _scatters_whole(sweep: Sweep, scatter: Apply) -> bool:
+    rows = scatter.args[2]
+    return sweep.activity.buffers.base.get(rows) is rows and rows.graph is scatter.graph
+
+
+def _mirror_scatter(sweep: Sweep, node: Apply) -> None:
+    table, indices, rows = node.args
+    changes = any(sweep.activity.may_change(array, node) for array in (indices, rows))
+    is_only_write = node.attr == Rows.FIRST | Rows.SETTLED
+    width = origin_of_extent(rows, 1)
+    if is_only_write and _scatters_whole(sweep, node) and isinstance(width, Node) and not changes:
+        args = table, indices, width
+        sweep.residuals.recipes[rows] = lambda builder: builder.emit(
+            GATHER, *map(sweep.restore, args), attr=Rows.SETTLED
+        )
 
 
 def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
@@ -76,9 +94,8 @@ def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
     assert node.graph
     width = Builder(node.graph, node, node.position).emit(EXTENT, rows, attr=1)
     args = sweep.restore_shadow(target), restore_contents(sweep, indices, node)
-    shares = builder.emit(GATHER, *args, sweep.restore(width))
-    is_whole = sweep.activity.buffers.base.get(rows) is rows and rows.graph is node.graph
-    if is_whole and is_zero(sweep, rows):
+    shares = builder.emit(GATHER, *args, sweep.restore(width), attr=Rows(0))
+    if _scatters_whole(sweep, node) and is_zero(sweep, rows):
         sweep.residuals.restored[sweep.shadow(rows)] = shares
     else:
         shadow = sweep.restore_shadow(rows)
@@ -90,5 +107,5 @@ def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
 RULES = {
     ZEROS: Rule(_mirror_zeros),
     GATHER: Rule(_mirror_gather, _reverse_gather),
-    SCATTER: Rule(reverse=_reverse_scatter),
+    SCATTER: Rule(_mirror_scatter, _reverse_scatter),
 }

@@ -12,7 +12,7 @@ from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
-from letrec.primitives.array import FIRST, GATHER, SCATTER
+from letrec.primitives.array import GATHER, SCATTER, Rows
 from letrec.primitives.scalar import ADD
 
 _Way = Literal["gather", "store", "add"]
@@ -66,5 +66,5 @@ def gather(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 @lowers(SCATTER)
 def scatter(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     _move_rows(
-        f, unit, "store" if node.attr == FIRST else "add", *map(View.of, node.args, operands)
+        f, unit, "store" if Rows.FIRST in node.attr else "add", *map(View.of, node.args, operands)
     )

@@ -1,0 +1,40 @@
+"""Which of the nodes that touch shadows have anything to do in the reverse sweep.
+
+That sweep reads a shadow object only where it holds a float, so a write of other things need not
+be undone. The exceptions are the shadows of the arguments, which are the gradient, and all shadows
+when there is a checkpoint, which walks them.
+"""
+
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.flow import accessed_slot
+from letrec.ir.components import reachable
+from letrec.ir.control import CALL
+from letrec.ir.nodes import Apply, Graph
+from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.replay import CHECKPOINT
+
+
+def nodes_to_reverse(activity: Activity) -> set[Apply]:
+    """Those that must be reversed even if none of their floats has an adjoint."""
+    homes = {node: f for f in activity.flow.copies.values() for node in f.walk()}
+    has_checkpoint = any(node.op is CHECKPOINT for node in homes)
+    given = {*activity.varied.objects.values(), *activity.fixed.objects.values()}
+
+    def only_arranges(node: Apply) -> bool:
+        if node.op in (NEW_RECORD, NEW_LIST):
+            return not any(map(activity.floats, node.args))
+        if has_checkpoint or node.op not in (SET_FIELD, SET_ITEM, APPEND, POP):
+            return False
+        slot = accessed_slot(node)
+        return not activity.floats(slot) and slot.owner not in given
+
+    touching = list(filter(activity.touches_shadows, homes))
+    own = [node for node in touching if node.op is not CALL and not only_arranges(node)]
+    calls: dict[Graph, list[Apply]] = {function: [] for function in homes.values()}
+    for node in touching:
+        if node.op is CALL:
+            calls[activity.flow.callee(node)].append(node)
+    # A function that is left out pushes nothing, so the tape stays in step.
+    working = [*(homes[node] for node in own), *filter(activity.is_active, calls)]
+    reached = reachable(working, lambda function: [homes[call] for call in calls[function]])
+    return {*own, *(call for function in reached for call in calls[function])}

@@ -56,6 +56,8 @@ class Code:
         self.context = Value(self, PTR, "%context")
         self.parameters = [Value(self, type_, f"%p{i}") for i, type_ in enumerate(parameters)]
         self.signature = [self.context, *self.parameters] if context else self.parameters
+        self.is_compact = False
+        """Whether the routines that are called next stay out of line."""
         self._locals: list[str] = []
         self._lines: list[str | Label] = []
         self._block: str | None = "start"
@@ -81,8 +83,11 @@ class Code:
         )
         return value
 
-    def call(self, result: str, function: str, args: Sequence[Value], how: str = "call") -> Value:
-        return self.emit(result, f"{how} {result} {function}({', '.join(map(str, args))})")
+    def call(
+        self, result: str, function: str, args: Sequence[Value], how: str = "call", tail: str = ""
+    ) -> Value:
+        """`how` goes before the result type, and `tail`, the call's attributes, at the end."""
+        return self.emit(result, f"{how} {result} {function}({', '.join(map(str, args))}){tail}")
 
     def reserve(self, type_: str) -> Value:
         """The address of a slot in the function's frame."""

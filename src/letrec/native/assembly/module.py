@@ -40,7 +40,8 @@ class Routine:
     def __call__(self, code: Code, *operands: Operand) -> Value:
         args = [code.value(*pair) for pair in zip(self.parameters, operands, strict=True)]
         args = [code.context, *args] if self.context else args
-        result = code.call(self.result, self.pointer(code).text, args, f"call {self.convention}")
+        how, tail = f"call {self.convention}", " noinline" if code.is_compact else ""
+        result = code.call(self.result, self.pointer(code).text, args, how, tail)
         if "noreturn" in self.attributes:
             code.end("unreachable")
         return result

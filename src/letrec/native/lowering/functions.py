@@ -14,6 +14,7 @@ from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Valu
 from letrec.native.layout import Words, load, scalar_type, store, word_places
 from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
+from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
 from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
 from letrec.native.runtime import calls
@@ -77,7 +78,9 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             _write_unrolled(unit, signatures, function, set(inner))
             continue
         for function in component:
-            _Function(unit, signatures, function, set(inner)).write(signatures[function].name)
+            runs_once = function is entry and not inner
+            writer = _Function(unit, signatures, function, set(inner), runs_once)
+            writer.write(signatures[function].name)
     return signatures[entry]
 
 
@@ -98,10 +101,12 @@ class _Function:
         signatures: dict[Graph, Signature],
         graph: Graph,
         recursive_calls: set[Apply],
+        runs_once: bool = False,
     ) -> None:
         self.unit, self.layouts = unit, unit.layouts
         self.signatures, self.signature = signatures, signatures[graph]
         self.graph, self.recursive_calls = graph, recursive_calls
+        self.compact = compact_regions(graph, runs_once)
         self.checked: set[Graph] = set()
         """Where the stack has been checked on every path to the node that is being written."""
         parameters = self._types(graph.parameters) + [PTR] * (not self.signature.in_registers)
@@ -121,6 +126,7 @@ class _Function:
             graph = node.graph
             if graph is not self.graph and graph not in self.starts:
                 continue  # the body of a kernel
+            f.is_compact = graph in self.compact
             if node.prev is None and graph in self.starts:
                 self._bind(graph.parameters, f.place(self.starts[graph]))
             elif node.prev in self.ends:

@@ -1,17 +1,29 @@
+import numpy as np
 import pytest
 
 from letrec.primitives.array import MATMUL
+from letrec.primitives.scalar import SIN
+
+
+def noting_shapes(primitive):
+    shapes, meaning = [], primitive.meaning
+
+    def noting(node, *operands):
+        shapes.append(tuple(map(np.shape, operands)))
+        return meaning(node, *operands)
+
+    object.__setattr__(primitive, "meaning", noting)
+    yield shapes
+    object.__setattr__(primitive, "meaning", meaning)
 
 
 @pytest.fixture
 def products():
     """The operands' shapes of each product that the interpreter runs."""
-    shapes, meaning = [], MATMUL.meaning
+    yield from noting_shapes(MATMUL)
 
-    def noting(node, a, b):
-        shapes.append((a.shape, b.shape))
-        return meaning(node, a, b)
 
-    object.__setattr__(MATMUL, "meaning", noting)
-    yield shapes
-    object.__setattr__(MATMUL, "meaning", meaning)
+@pytest.fixture
+def sines():
+    """The same for each sine, whether of a number or in a kernel."""
+    yield from noting_shapes(SIN)

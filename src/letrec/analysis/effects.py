@@ -1,19 +1,19 @@
 """What running a node or a function can do, counting everything that it calls."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
-from letrec.ir.nodes import Apply, Graph
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import ITEM, Heap, Type
-from letrec.primitives.array import MATMUL_ADD, SCATTER, STORE
+from letrec.primitives.array import LOAD, MATMUL_ADD, SCATTER, STORE
 from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
-from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.host import may_write_arrays
 from letrec.primitives.kernel import UPDATE
 from letrec.primitives.replay import CHECKPOINT
@@ -26,10 +26,18 @@ SIZE = "size"
 Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
 
+READS = frozenset({LOAD, GET_FIELD, GET_ITEM, LENGTH})
+"""The primitives that read one place, and do nothing else."""
+
 _ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD, SCATTER})
 _CALLERS = REQUESTS | CUSTOM | {CHECKPOINT}
 _NO_PLACE = _CALLERS | {PUSH, TAKE, CLAIM}
 _NOTHING: frozenset[Place] = frozenset()
+
+
+def place_read(op: Primitive, attr: str | None, args: Sequence[Node]) -> Place:
+    field = attr if attr is not None else SIZE if op is LENGTH else ITEM
+    return ELEMENTS if op is LOAD else (args[0].type, field)
 
 
 @cache

@@ -1,9 +1,11 @@
-"""Which nodes can run many times in one call."""
+"""Which nodes can run many times in one call, and how control leaves them."""
+
+from collections.abc import Iterator
 
 from letrec.ir.components import reachable, strongly_connected
-from letrec.ir.control import LOOP
+from letrec.ir.control import EXIT, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import mentioned, named_graph
+from letrec.ir.traversal import mentioned, named_graph, subtree
 
 
 def repeated_nodes(entry: Graph) -> list[Apply]:
@@ -11,7 +13,7 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
     found: dict[Apply, None] = {}
     repeated: list[Graph] = []
     for group in strongly_connected([entry], mentioned):
-        if len(group) > 1 or group[0] in mentioned(group[0]):
+        if is_recursive(group):
             repeated += group
             continue
         for node in group[0].walk():
@@ -20,3 +22,21 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
                 found[node] = None
                 repeated += filter(None, map(named_graph, node.args))
     return [*found, *(n for graph in reachable(repeated, mentioned) for n in graph.walk())]
+
+
+def is_recursive(group: list[Graph]) -> bool:
+    """Whether a strongly connected component of functions has a cycle."""
+    return len(group) > 1 or group[0] in mentioned(group[0])
+
+
+def is_in_loop(node: Apply) -> bool:
+    owner = node.graph.owner if node.graph else None
+    return owner is not None and (owner.op is LOOP or is_in_loop(owner))
+
+
+def jumps_out(node: Apply) -> Iterator[Apply]:
+    """The jumps by which control can leave a node other than at its end."""
+    inside = set(subtree(node))
+    for step in subtree(node):
+        if step.op is RETURN or (step.op in (EXIT, REPEAT) and step.attr not in inside):
+            yield step

@@ -8,18 +8,43 @@ A function that can gain is replaced by one that does this:
 4. *Replay*: follow the course again with the results at hand, for the effects and the value.
 
 If the plan fails or would not pay, the function runs as it was written. All of this is ordinary IR,
-which differentiation needs no rules for.
+and is differentiated as such. Calls of a recursion at many points are left to `lanes`.
 """
 
+from letrec.analysis.repetition import is_recursive
 from letrec.batching.report import Report
-from letrec.ir.nodes import Graph
+from letrec.ir.components import strongly_connected
+from letrec.ir.control import CALL, LOOP, callee
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.traversal import mentioned
+from letrec.ir.types import Scalar
 
 
 def batch(entry: Graph) -> Report:
-    """Batch the outermost functions that allow it, and say what became of each product."""
+    """Batch the outermost functions that allow it, and say what became of each candidate."""
     report = Report(entry)
     if not report.is_empty:
         from letrec.batching.choice import batch_functions
 
         batch_functions(entry, report)
+    if calls := _calls_at_points(entry):
+        from letrec.batching.lanes import run_across_lanes
+
+        run_across_lanes(entry, calls, report)
     return report
+
+
+def _calls_at_points(entry: Graph) -> list[Apply]:
+    """The calls in every trip of a loop that give a float, from a recursion other than its own."""
+    recursing: set[Graph] = set()
+    found: list[Apply] = []
+    for group in strongly_connected([entry], mentioned):
+        calls = [n for f in group for n in f.walk() if n.op is CALL and callee(n) in recursing]
+        if calls or is_recursive(group):
+            recursing.update(group)
+        for call in calls:
+            owner = call.graph.owner if call.graph else None
+            gives_float = any(isinstance(m, Scalar) and m.is_float for m in call.type.members)
+            if owner and owner.op is LOOP and gives_float:
+                found.append(call)
+    return found

@@ -1,6 +1,7 @@
 """Whether any two tasks could ever share a batch. If not, batching would only double the code."""
 
 from letrec.analysis.moves import all_leaves, whole
+from letrec.analysis.repetition import is_in_loop
 from letrec.batching.segments import Segmentation
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
@@ -29,7 +30,7 @@ def has_independent_products(segmentation: Segmentation) -> bool:
     forks = set()
     for group in strongly_connected(calls, callers):
         inner = [call for f in group for call in calls[f] if staging.nodes[call] in group]
-        if len(inner) > len(group) or any(_is_in_loop(call) for call in inner):
+        if len(inner) > len(group) or any(is_in_loop(call) for call in inner):
             forks.update(inner)
     for product in filter(staging.weights, staging.nodes):
         if whole(product) not in reachable(
@@ -46,8 +47,3 @@ def _target(call: Apply) -> Graph:
     function = callee(call)
     assert function
     return function
-
-
-def _is_in_loop(node: Apply) -> bool:
-    owner = node.graph.owner if node.graph else None
-    return owner is not None and (owner.op is LOOP or _is_in_loop(owner))

@@ -55,17 +55,16 @@ def _move(function: Graph, branch: Apply, exits: list[Apply], nodes: list[Apply]
     # A view or a weight that came out of the branch would no longer be seen for what it is.
     if not all(isinstance(value.type, Scalar) or producer(value) is not value for value in made):
         return
-    tail, kept = Graph(), [*(value for value in branch.results if value in used), *made]
+    kept = [*(value for value in branch.results if value in used), *made]
     for node in nodes:
         assert node.graph
         node.graph.body.remove(node)
-        tail.body.insert(node)
     for jump in exits:
         cloner, arm = Cloner(), jump.graph
         assert arm
         cloner.values.update(zip(branch.results, jump.args, strict=True))
         arm.body.remove(jump)
-        cloner.copy([(tail, arm)])
+        cloner.copy_nodes(nodes, arm)
         jump.args = [cloner.values[value] for value in kept]
         arm.body.insert(jump)
     branch.results = []

@@ -1,4 +1,4 @@
-"""What became of each product of a matrix and a vector, for `f.explain`."""
+"""What became of each product with a vector and each call at many points, for `f.explain`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from letrec.analysis.repetition import repeated_nodes
 from letrec.batching.products import matrix_position
 from letrec.errors import Position
-from letrec.ir.nodes import Graph
+from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class Report:
             if staging.weights(node) and node in homes:
                 verdict = _batched(homes[node], segmentation) if is_independent else _CHAIN
             elif reason := staging.why_left_out(node):
-                place = f" at\n{reason.position.excerpt()}" if reason.position else ""
-                verdict = f"not batched: {reason.text}{place}"
+                verdict = f"not batched: {reason.text}{_at(reason.position)}"
             elif node in staging.nodes:
                 verdict = _FRESH_MATRIX
             else:
@@ -50,11 +49,20 @@ class Report:
                 self._verdicts[node.position] = verdict
                 self._judged.add(node.position)
 
+    def note_call(self, call: Apply, obstacle: str = "", position: Position | None = None) -> None:
+        place = _at(position) if position != call.position else ""
+        verdict = f"not run across lanes: {obstacle}{place}" if obstacle else "run across lanes"
+        self._verdicts.setdefault(call.position, verdict)
+
     def __str__(self) -> str:
         if self.is_empty:
             return "Nothing to batch: no loop or recursion multiplies a vector by a large matrix."
         known = sorted(filter(None, self._verdicts), key=lambda at: (at.file, at.line))
         return "\n\n".join(f"{at.excerpt()}\n  {self._verdicts[at]}" for at in known)
+
+
+def _at(position: Position | None) -> str:
+    return f" at\n{position.excerpt()}" if position else ""
 
 
 def _batched(segment: Segment, segmentation: Segmentation) -> str:

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 
 from letrec.analysis.buffers import written_arrays
 from letrec.analysis.moves import Holder, Location, moves, whole
+from letrec.analysis.repetition import jumps_out
 from letrec.batching.products import varying_values
-from letrec.batching.staging import Reason, Staging, jumps_out, results_of, split_operands
+from letrec.batching.staging import Reason, Staging, results_of, split_operands
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import producer, subtree

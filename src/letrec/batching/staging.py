@@ -5,7 +5,7 @@ A value is *known* while planning unless it depends on a product with shared wei
 depends on something that must happen only once. Values only ever move later, so this settles.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases
@@ -22,10 +22,11 @@ from letrec.analysis.moves import (
     type_of,
     whole,
 )
+from letrec.analysis.repetition import jumps_out
 from letrec.analysis.type_properties import contents
 from letrec.errors import Position
 from letrec.ir.components import reachable
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
+from letrec.ir.control import BLOCK, CALL, IF, LOOP, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
@@ -74,14 +75,6 @@ def split_operands(node: Apply) -> tuple[list[Node], list[Node]]:
 
 def results_of(node: Apply) -> list[Node]:
     return [value for value in (node, *node.results) if all_leaves(value.type)]
-
-
-def jumps_out(node: Apply) -> Iterator[Apply]:
-    """The jumps by which control can leave a node other than at its end."""
-    inside = set(subtree(node))
-    for step in subtree(node):
-        if step.op is RETURN or (step.op in (EXIT, REPEAT) and step.attr not in inside):
-            yield step
 
 
 class Staging:

@@ -10,19 +10,18 @@ from letrec.batching.products import matrix_position
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Constant, Node
-from letrec.ir.types import Array, Scalar
+from letrec.ir.types import Array
 from letrec.primitives import array
 from letrec.primitives.kernel import (
     KERNEL,
     UPDATE,
-    Fresh,
     Into,
     Reduce,
     Sink,
     emit_kernel,
     inline_body,
 )
-from letrec.primitives.scalar import CAST, Elementwise
+from letrec.primitives.scalar import Elementwise
 
 
 class OneTask:
@@ -89,10 +88,7 @@ class Batch(OneTask):
     def _one_value(self, node: Apply, args: list[Node]) -> Node:
         w, op = self.w, node.op
         if isinstance(op, Elementwise):
-            type_ = Scalar(dtype_of(node)) if op is CAST else None
-            return emit_kernel(
-                w, [self.count], args, [Fresh()], lambda *x: [w.emit(op, *x, type=type_)]
-            )[0]
+            return w.on_rows(node, args, self.count)
         if op is array.ZEROS:
             return w.emit(op, self.count, *args, type=Array(dtype_of(node), 1 + len(args)))
         if op is array.MATMUL:
@@ -100,9 +96,7 @@ class Batch(OneTask):
         if op is array.LOAD:
             return self._elements(node, args)
         if op is array.INDEX and node.args[0] not in self.has_rows:
-            return w.emit(
-                array.GATHER, *args, w.emit(array.EXTENT, args[0], attr=1), attr=array.Rows(0)
-            )
+            return w.gather(*args)
         if op is array.RESHAPE:
             return w.emit(op, args[0], self.count, *args[1:])
         if op is array.TRANSPOSE:

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import IF
-from letrec.ir.nodes import Node
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import NONE, Record, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
-from letrec.primitives.array import RESHAPE, SLICE
+from letrec.primitives.array import EXTENT, GATHER, RESHAPE, SLICE, Rows
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_RECORD, SET_FIELD
-from letrec.primitives.kernel import Fresh, Into, emit_kernel
-from letrec.primitives.scalar import ADD, GREATER_EQUAL, MULTIPLY
+from letrec.primitives.kernel import Fresh, Into, element_type, emit_kernel
+from letrec.primitives.scalar import ADD, CAST, GREATER_EQUAL, MULTIPLY
 
 _VALUE = "value"
 
@@ -80,6 +80,16 @@ class Writer(Builder):
         """The array that lies in an arena at an offset."""
         flat = self.emit(SLICE, arena, offset, self.product(shape), constant(1), attr=0)
         return flat if len(shape) == 1 else self.emit(RESHAPE, flat, *shape)
+
+    def gather(self, table: Node, indices: Node) -> Node:
+        return self.emit(GATHER, table, indices, self.emit(EXTENT, table, attr=1), attr=Rows(0))
+
+    def on_rows(self, node: Apply, args: Sequence[Node], count: Node) -> Node:
+        """What a scalar operation gives for each of `count` rows. Some operands are vectors."""
+        type_ = element_type(node.type) if node.op is CAST else None
+        return emit_kernel(
+            self, [count], args, [Fresh()], lambda *x: [self.emit(node.op, *x, type=type_)]
+        )[0]
 
     def copy(self, shape: Sequence[Node], source: Node) -> Node:
         return emit_kernel(self, shape, [source], [Fresh()], lambda x: [x])[0]

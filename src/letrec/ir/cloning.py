@@ -26,19 +26,25 @@ class Cloner:
 
     def copy(self, pairs: Iterable[tuple[Graph, Graph]]) -> None:
         """Give each target the parameters and nodes of its source, after any that it has."""
-        values, todo = self.values, list(pairs)
-        copies = []
-        for source, target in todo:
-            for parameter in source.parameters:
+        self._copy([(source.parameters, source.body, target) for source, target in pairs])
+
+    def copy_nodes(self, nodes: Iterable[Apply], target: Graph) -> None:
+        """Add copies of these nodes to the end of a graph."""
+        self._copy([((), nodes, target)])
+
+    def _copy(self, todo: list[tuple[Iterable[Node], Iterable[Apply], Graph]]) -> None:
+        values, copies = self.values, []
+        for parameters, nodes, target in todo:
+            for parameter in parameters:
                 if parameter not in values:
                     values[parameter] = target.add_parameter(parameter.type, parameter.name)
-            for node in source.body:
+            for node in nodes:
                 values[node] = copy = Apply(node.op, node.args, node.attr, node.type, node.position)
                 copy.name = node.name
                 for result in node.results:
                     values[result] = copy.add_result(result.type, result.name)
                 for region in node.regions:
-                    todo.append((region, copy.add_region(region.name)))
+                    todo.append((region.parameters, region.body, copy.add_region(region.name)))
                 target.body.insert(copy)
                 copies.append(copy)
         # Operands come last: a closure may be copied before a value that it captures.

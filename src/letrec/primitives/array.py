@@ -265,7 +265,7 @@ SAME_VIEW = Primitive("array.same", _test, _run_same_view)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
 
 GATHER = Primitive("array.gather", _rows, _run_gather, Effect.READ | Effect.ALLOCATE)
-"""`array.gather[Rows](table, indices, width)`: `table[indices]`, or zeros if the table is `NULL`."""
+"""`array.gather[Rows](table, indices, width)`: `table[indices]`, or zeros for a `NULL` table."""
 SCATTER = Primitive("array.scatter", _rows, _run_scatter, Effect.READ | Effect.WRITE)
 """`array.scatter[Rows](table, indices, rows)` adds each row to that of the table at its index.
 

@@ -9,18 +9,17 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from itertools import count
 
-from letrec.analysis.effects import ELEMENTS, SIZE, Effects, Place
+from letrec.analysis.effects import READS, Effects, Place, place_read
 from letrec.ir.builder import constant
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
-from letrec.ir.types import ITEM, Record
+from letrec.ir.types import Record
 from letrec.primitives import heap, scalar
 from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.transforms.simplifier import Simplifier, identity, walk_scopes
 
-_READS = frozenset({LOAD, heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH})
 _READ_OF_WRITE = {STORE: LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
 
@@ -88,7 +87,7 @@ class _Walk:
             if arg in self.known:
                 self.simplifier.manager.set_edge(node, index, self.known[arg])
         op = node.op
-        if op in _READS:
+        if op in READS:
             self.reuse(node, self.read(op, node.attr, node.args))
         elif op is CHECK:
             self.assume(node.args[0], True)
@@ -114,8 +113,7 @@ class _Walk:
             self.learn(key, node)
 
     def read(self, op: Primitive, attr: str | None, args: Sequence[Node]) -> Hashable:
-        field = attr if attr is not None else SIZE if op is heap.LENGTH else ITEM
-        place: Place = ELEMENTS if op is LOAD else (args[0].type, field)
+        place = place_read(op, attr, args)
         version = 0
         if place in self.effects.written:
             version = max(self.versions.get(place, 0), self.loop_entered)

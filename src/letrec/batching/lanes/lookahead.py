@@ -1,0 +1,104 @@
+"""Rewriting a loop so that its call takes results that were worked out a strip at a time."""
+
+from letrec.batching.lanes.sites import Site
+from letrec.batching.lanes.values import float_in, wide_type
+from letrec.batching.lanes.widening import Widener
+from letrec.batching.writer import Writer
+from letrec.ir.builder import constant, null
+from letrec.ir.cloning import Cloner
+from letrec.ir.control import CALL, EXIT, RAISE, RETURN, UNREACHABLE
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import Array
+from letrec.primitives import scalar as op
+from letrec.primitives.aggregate import RETAG
+from letrec.primitives.array import LOAD, SLICE, STORE, ZEROS
+from letrec.primitives.failure import CHECK
+from letrec.primitives.kernel import element_type
+
+STRIP = 256
+"""Lanes at a time: the arrays of a walk then stay in the cache."""
+FIRST_ALONE = 16
+"""Trips that run as written, so that a short loop pays nothing for looking ahead."""
+
+
+def look_ahead(site: Site, widener: Widener) -> None:
+    call, loop = site.call, site.loop
+    number = float_in(call.type)
+    assert loop.graph and number
+    w = Writer(loop.graph, loop, call.position)
+    state = widener.open(w)
+    strip = w.variable(null(wide_type(number)))
+    place, end = w.variable(constant(-FIRST_ALONE)), w.variable(constant(0))
+
+    w = Writer(site.body, call, call.position)
+    with w.when(w.emit(op.EQUAL, w.get(place), w.get(end))):
+        args, count = _coming_arguments(w, site)
+        results, is_done = widener.call(w, state, args, count)
+        w.set(strip, results)
+        w.set(place, constant(0))
+        # No place is ever -1 again, so a loop that has given up does not try twice.
+        w.set(end, w.emit(op.SELECT, is_done, count, constant(-1)))
+    index = w.advance(place, 1)
+    is_ready = w.emit(
+        op.AND, w.apply(op.GREATER_EQUAL, index, 0), w.emit(op.LESS, index, w.get(end))
+    )
+
+    def take() -> list[Node]:
+        found = w.emit(op.CAST, w.emit(LOAD, w.get(strip), index), type=number)
+        return [found if number is call.type else w.emit(RETAG, found, type=call.type)]
+
+    (result,) = w.branch(is_ready, take, lambda: [w.emit(CALL, *call.args)])
+    site.body.body.remove(call)
+    for node in site.body.walk():
+        node.args = [result if arg is call else arg for arg in node.args]
+
+
+def _coming_arguments(w: Writer, site: Site) -> tuple[list[Node], Node]:
+    """The arguments of this trip and the next ones, as far as they are sure, and their count."""
+    # A row is told by its index.
+    noted = [
+        a.args[1] if isinstance(a, Apply) and isinstance(a.type, Array) else a for a in site.varying
+    ]
+    columns = [
+        w.emit(ZEROS, constant(STRIP), type=Array(element_type(value.type).dtype, 1))
+        for value in noted
+    ]
+    with w.loop([*site.variables, constant(0)]) as ahead:
+        *variables, lane = w.graph.parameters
+        with w.when(w.apply(op.EQUAL, lane, STRIP)):
+            w.exit(ahead, [lane])
+        cloner = Cloner()
+        cloner.values.update(zip(site.variables, variables, strict=True))
+        cloner.copy_nodes(site.course, w.graph)
+        _stop_instead(ahead, lane)
+        for column, value in zip(columns, noted, strict=True):
+            w.emit(STORE, column, lane, cloner.values.get(value, value))
+        following = map(site.next_value, site.variables)
+        w.repeat(ahead, [*(cloner.values.get(v, v) for v in following), w.apply(op.ADD, lane, 1)])
+
+    (count,) = ahead.results
+    wide: dict[Node, Node] = {}
+    for arg, column in zip(site.varying, columns, strict=True):
+        wide[arg] = filled = w.emit(SLICE, column, constant(0), count, constant(1), attr=0)
+        if isinstance(arg, Apply) and isinstance(arg.type, Array):
+            wide[arg] = w.gather(arg.args[0], filled)
+    return [wide.get(arg, arg) for arg in site.call.args[1:]], count
+
+
+def _stop_instead(ahead: Apply, lane: Node) -> None:
+    """Where a trip would raise or leave its loop, looking ahead ends."""
+    nodes = list(ahead.regions[0].walk())
+    own = {ahead, *nodes}
+    for node in nodes:
+        assert node.graph
+        w = Writer(node.graph, node, node.position)
+        if node.op is CHECK:
+            with w.when(w.emit(op.INVERT, node.args[0])):
+                w.exit(ahead, [lane])
+        elif node.op in (RAISE, RETURN, UNREACHABLE) or (
+            node.op.terminates and node.attr not in own
+        ):
+            w.emit(EXIT, lane, attr=ahead)
+        else:
+            continue
+        node.graph.body.remove(node)

@@ -112,7 +112,7 @@ class Layouts:
     """
 
     def __init__(self, outgoing: Iterable[Heap], tracked: Iterable[Heap]) -> None:
-        self._outgoing, self._tracked = set(outgoing), set(tracked)
+        self._outgoing, self.tracked = set(outgoing), set(tracked)
         self._kinds: dict[Type, tuple[str, ...]] = {}
         self._tags: dict[Hashable, int] = {}
         self._shapes: dict[Heap, Shape] = {}
@@ -191,7 +191,7 @@ class Layouts:
 
     def shape(self, type_: Heap) -> Shape:
         if type_ not in self._shapes:
-            is_tracked = type_ in self._tracked
+            is_tracked = type_ in self.tracked
             if isinstance(type_, Record):
                 # The collector's word is the first after the references.
                 packing = self.pack([*[INT] * is_tracked, *type_.fields.values()], s.PAYLOAD)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from letrec.native.assembly.code import Code
 from letrec.native.assembly.values import Operand, Value
 from letrec.native.fields import PTR, Region
+
+UNOPTIMISED = "noinline optnone"
+"""For a routine that is rare or spends its time in another library: it compiles twice as fast."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,11 @@ def local(
 class Module:
     """A unit of compilation. It is linked against `objects`, and what `symbols` find."""
 
-    def __init__(self, is_runtime: bool = False) -> None:
-        self.is_runtime = is_runtime
+    def __init__(self, shared: Iterable[str] = ()) -> None:
+        """A part of the runtime is given the names of the `shared` routines that it defines."""
+        self._shared = frozenset(shared)
         # The runtime frees and reuses memory within one function, which moves it between regions.
-        self.uses_regions = not is_runtime
+        self.uses_regions = not self._shared
         self.symbols: dict[str, Callable[[], int]] = {}
         self.objects: dict[str, Any] = {}
         self._entries: list[str] = []
@@ -139,7 +143,7 @@ class Module:
         if routine.name in self._required:
             return
         self._required.add(routine.name)
-        if routine.body and (self.is_runtime or not routine.shared):
+        if routine.body and (routine.name in self._shared or not routine.shared):
             self._unwritten.append(routine)
             return
         if routine.address:

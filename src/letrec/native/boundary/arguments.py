@@ -7,10 +7,10 @@ from letrec.closures import PythonFunction
 from letrec.entry import Mismatch
 from letrec.ir.types import Heap, Tuple, Type
 from letrec.native import cpython
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Label, Routine, Value
+from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Label, Routine, Value
 from letrec.native.boundary import reach
 from letrec.native.boundary.inward import Inward
-from letrec.native.boundary.outward import UNOPTIMISED, Outward
+from letrec.native.boundary.outward import Outward
 from letrec.native.layout import load, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import crossing, heap, snapshots

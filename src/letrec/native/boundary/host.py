@@ -5,9 +5,9 @@ from itertools import chain
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Tuple
 from letrec.native import cpython
-from letrec.native.assembly import I1, PTR, VOID, Code, Routine, Value
+from letrec.native.assembly import I1, PTR, UNOPTIMISED, VOID, Code, Routine, Value
 from letrec.native.boundary.inward import Inward
-from letrec.native.boundary.outward import UNOPTIMISED, Outward
+from letrec.native.boundary.outward import Outward
 from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls, crossing

@@ -30,9 +30,19 @@ from letrec.ir.types import (
     Type,
 )
 from letrec.native import cpython
-from letrec.native.assembly import I1, I8, PTR, VOID, Code, Field, Label, Routine, Value
+from letrec.native.assembly import (
+    I1,
+    I8,
+    PTR,
+    UNOPTIMISED,
+    VOID,
+    Code,
+    Field,
+    Label,
+    Routine,
+    Value,
+)
 from letrec.native.boundary import functions
-from letrec.native.boundary.outward import UNOPTIMISED
 from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import attributes, crossing, heap, ndarrays

@@ -22,7 +22,7 @@ from letrec.ir.types import (
     Union,
 )
 from letrec.native import cpython
-from letrec.native.assembly import I8, I64, PTR, VOID, Code, Routine, Value
+from letrec.native.assembly import I8, I64, PTR, UNOPTIMISED, VOID, Code, Routine, Value
 from letrec.native.layout import Words, is_python_object, load
 from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
@@ -31,9 +31,6 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
 from letrec.reflection import builtin_new, is_named_tuple
 from letrec.standins import stand_in_for
-
-UNOPTIMISED = "noinline optnone"
-"""Conversions spend their time in Python's API, so optimising them would only slow compilation."""
 
 
 def _new_blank(f: Code, cls: type) -> Value:

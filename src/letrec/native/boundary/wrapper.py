@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from letrec.entry import Mismatch
 from letrec.ir.nodes import Graph, Parameter
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.boundary.arguments import Arguments
-from letrec.native.boundary.outward import UNOPTIMISED, Outward
+from letrec.native.boundary.outward import Outward
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import crossing, entering, heap
+from letrec.native.runtime import crossing, cycles, entering, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 
@@ -37,6 +37,8 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
+        if layouts.tracked:
+            f.context[s.COLLECT] = cycles.collect_fully.pointer(f)
         is_shared, f.context[s.SAW_NUMPY_FLOAT] = f.value(I1, True), False
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
         f.context[s.ARGUMENTS] = _box(f, arguments, values)

@@ -1,4 +1,4 @@
-"""The routines that all programs share. `loader.RUNTIME` loads them on first use."""
+"""The routines that all programs share. `loader.RUNTIME` loads their core on first use."""
 
 from pathlib import Path
 
@@ -14,19 +14,21 @@ from letrec.native.runtime import (
     ndarrays,
     snapshots,
 )
-from letrec.native.runtime.structures import SHARED
+from letrec.native.runtime.structures import CORE, SHARED
 from letrec.native.target import Target
 
 __all__ = ["attributes", "calls", "geometry", "image", "ndarrays", "snapshots"]
 
 
-def image() -> Image:
-    cpython.check_layouts()
-    module = Module(is_runtime=True)
-    module.add(contexts.GLOBALS)
-    module.add(entering.GLOBALS)
-    module.add(Path(__file__).with_name("stack.ll").read_text())
-    for routine in SHARED:
+def image(part: str = CORE) -> Image:
+    exports = [routine.name for routine in SHARED[part]]
+    module = Module(exports)
+    for routine in SHARED[part]:
         module.require(routine)
-    code = linker.assemble(Target("generic"), module.text())
-    return Image.of(module, code, "letrec.leaked", *(routine.name for routine in SHARED))
+    if part == CORE:
+        cpython.check_layouts()
+        module.add(contexts.GLOBALS)
+        module.add(entering.GLOBALS)
+        module.add(Path(__file__).with_name("stack.ll").read_text())
+        exports.append("letrec.leaked")
+    return Image.of(module, linker.assemble(Target("generic"), module.text()), *exports)

@@ -2,7 +2,7 @@
 
 from letrec.entry import require_no_other_attributes
 from letrec.native import cpython, instances
-from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I1, I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import crossing
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
@@ -24,7 +24,7 @@ def _version(cls: Value) -> Value:
     return cls[Field(instances.TYPE_VERSION, I32)].convert("zext", I64) | _IS_MADE
 
 
-@local(VOID, PTR, PTR, PTR, I1, attributes="cold noinline")
+@local(VOID, PTR, PTR, PTR, I1, attributes=f"cold {UNOPTIMISED}")
 def make_plan(f: Code, plan: Value, cls: Value, names: Value, is_loose: Value) -> None:
     flag = crossing.hold(f, cpython.new_bool(f, is_loose.convert("zext", I64)))
     words = crossing.call(f, instances.plan, cls, names, flag)

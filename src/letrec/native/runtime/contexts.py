@@ -5,7 +5,7 @@ import sys
 
 from letrec import settings
 from letrec.native import cpython
-from letrec.native.assembly import I32, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import large
 from letrec.native.runtime import structures as s
 from letrec.settings import Allocator, Settings
@@ -35,7 +35,7 @@ def _map(f: Code, size: Value, access: int) -> Value:
     return address.convert("ptrtoint", I64).ne(-1).select(address, 0)
 
 
-@local(PTR, attributes="noinline")
+@local(PTR, attributes=UNOPTIMISED)
 def new_context(f: Code) -> None:
     """Null if there is no memory. Under `ulimit -v`, the stack leaves most of it to the heap."""
     context = cpython.calloc(f, 1, s.CONTEXT_SIZE)
@@ -62,7 +62,7 @@ def new_context(f: Code) -> None:
     f.ret(f.value(PTR, 0))
 
 
-@local(VOID, attributes="noinline")
+@local(VOID, attributes=UNOPTIMISED)
 def free_context(f: Code) -> None:
     large.free_all(f)
     large.drop_spares(f)

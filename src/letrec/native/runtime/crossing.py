@@ -221,7 +221,7 @@ def _make_room_in_memo(f: Code) -> None:
             heap.free_block(f, old)
 
 
-@local(PTR, PTR, PTR, attributes="noinline")
+@shared(PTR, PTR, PTR, attributes="noinline")
 def remember(f: Code, key: Value, fill: Value) -> None:
     """The entry of an object in the memo. Its `NATIVE` is null the first time."""
     _make_room_in_memo(f)

@@ -85,6 +85,7 @@ def collect(f: Code) -> None:
     f.context[s.FUEL] -= count
 
 
+@shared(VOID, part="cycles")
 def collect_fully(f: Code) -> None:
     """Garbage may hold, through untracked objects, a cycle that only the next round finds."""
     with f.loop() as done:
@@ -99,7 +100,7 @@ def track(f: Code, block: Value) -> None:
     heap.list_at(block, _tracked(f)[s.LENGTH] - 1)
 
 
-@shared(PTR, I64, I64, attributes="noinline")
+@shared(PTR, I64, I64, attributes="noinline", part="cycles")
 def new_tracked(f: Code, size: Value, header: Value) -> None:
     """Like `heap.allocate`. It may collect, so all other objects must be complete."""
     is_debugging = f.context[s.ALLOCATOR].ne(Allocator.POOLS)

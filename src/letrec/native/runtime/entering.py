@@ -2,8 +2,8 @@
 
 from letrec.entry import Mismatch
 from letrec.native import cpython
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value, local
-from letrec.native.runtime import calls, contexts, crossing, cycles, heap, large
+from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
+from letrec.native.runtime import calls, contexts, crossing, heap, large
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 from letrec.settings import Allocator
@@ -50,7 +50,8 @@ def run_phases(f: Code, plan: Value) -> None:
     f.call(VOID, write.text, [f.context, f.value(PTR, 0)])
 
 
-def _write_back_after_failure(f: Code) -> None:
+@local(VOID, attributes=UNOPTIMISED)
+def write_back_after_failure(f: Code) -> None:
     """The error of the call waits meanwhile, and gives way to one from writing back."""
     slots = [f.reserve(PTR) for _ in range(3)]
     cpython.fetch_error(f, *slots)
@@ -68,7 +69,8 @@ def _release_all(f: Code) -> None:
     heap.release(f, f.context[s.ARGUMENTS])
     heap.release(f, f.context[s.RESULT])
     crossing.stop_watching(f)
-    cycles.collect_fully(f)
+    with f.when(f.context[s.COLLECT].ne(0)):
+        f.call(VOID, f.context[s.COLLECT].text, [f.context])
     with f.when((f.context + s.TIED.offset)[s.LENGTH].ne(0)):
         crossing.untie_unused(f)
     with f.when(f.context[s.LIVE].ne(0) & ~f.context[s.MAY_CYCLE]):
@@ -101,7 +103,7 @@ def enter(
         _release_all(f)
         otherwise()
         with f.when(f.context[s.OWES_WRITES]):
-            _write_back_after_failure(f)
+            write_back_after_failure(f)
     crossing.let_go(f)
     with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
         large.end_quarantine(f)

@@ -22,7 +22,7 @@ def byte_bounds(
     return is_filled.select(start, 0), is_filled.select(end, 0)
 
 
-@shared(I1, PTR, I64, PTR, I64, I64)
+@shared(I1, PTR, I64, PTR, I64, I64, part="geometry")
 def restride(f: Code, old: Value, old_rank: Value, new: Value, rank: Value, size: Value) -> None:
     """Finds the strides of a reshaped view, if there is one. `size` is that of an element.
 
@@ -58,19 +58,19 @@ _START, _END, _IS_WRITTEN = Field(0, I64), Field(8, I64), Field(16, I1)
 _CLAIM = 24
 
 
-@shared(VOID, PTR, I64, I64, I1)
+@shared(VOID, PTR, I64, I64, I1, part="geometry")
 def claim(f: Code, claims: Value, start: Value, end: Value, is_written: Value) -> None:
     with f.when(start.ne(0) & start.ne(end)):
         entry = heap.append(f, claims, _CLAIM)
         entry[_START], entry[_END], entry[_IS_WRITTEN] = start, end, is_written
 
 
-@shared(I32, PTR, PTR, context=False)
+@shared(I32, PTR, PTR, context=False, part="geometry")
 def compare_claims(f: Code, a: Value, b: Value) -> None:
     f.ret(f.call(I32, "@llvm.scmp", [a[_START], b[_START]]))
 
 
-@shared(I1, PTR)
+@shared(I1, PTR, part="geometry")
 def are_exclusive(f: Code, claims: Value) -> None:
     count = claims[s.LENGTH]
     cpython.qsort(f, claims[s.STORAGE] + s.PAYLOAD, count, _CLAIM, compare_claims.pointer(f))

@@ -221,7 +221,7 @@ def _destroy_alike(record: Value, dead: Variable, freed: Variable) -> None:
     base[first] = free.value
 
 
-@local(VOID, PTR, PTR, attributes="noinline")
+@shared(VOID, PTR, PTR, attributes="noinline")
 def destroy_all(f: Code, first: Value, others: Value) -> None:
     """The dead wait on a list threaded through their counts, so depth costs no stack."""
     current, dead, freed = Variable(first), Variable(others), f.variable(I64)

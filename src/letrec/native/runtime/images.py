@@ -6,7 +6,7 @@ zero, whatever updates are lost between threads.
 """
 
 from letrec.native import cpython
-from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, Variable, local
+from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, Variable
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_memory, propagate_if
 from letrec.native.runtime.structures import shared
@@ -17,7 +17,7 @@ _FIRST_OBJECT = 16
 _FIRST_CHUNK, _LARGEST_CHUNK = 512, 1 << 20
 
 
-@shared(VOID, PTR, context=False)
+@shared(VOID, PTR, context=False, part="snapshots")
 def free_image(f: Code, capsule: Value) -> None:
     chunk = Variable(cpython.capsule_content(f, capsule, 0))
     with f.loop() as done:
@@ -59,7 +59,7 @@ def keep(f: Code, python: Value) -> None:
         propagate_if(f, cpython.append_item(f, f.context[s.IMAGE], python).ne(0))
 
 
-@local(PTR, I64, I64, attributes="noinline")
+@shared(PTR, I64, I64, attributes="noinline")
 def new_immortal(f: Code, size: Value, header: Value) -> None:
     last = f.context[s.IMAGE_CHUNK]
     with f.when(f.context[s.IMAGE_USED] + size > last[_SIZE]):

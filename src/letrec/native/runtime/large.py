@@ -9,7 +9,7 @@ import mmap
 import sys
 
 from letrec.native import cpython
-from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I1, I8, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_memory
 from letrec.settings import Allocator
@@ -211,7 +211,7 @@ def _quarantine(f: Code, block: Value) -> None:
     f.context[s.QUARANTINED_BYTES] += block[_BYTES]
 
 
-@local(VOID, attributes="noinline")
+@local(VOID, attributes=UNOPTIMISED)
 def end_quarantine(f: Code) -> None:
     with f.loop() as done:
         block = f.context[s.QUARANTINE]

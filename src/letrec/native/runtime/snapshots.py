@@ -47,7 +47,7 @@ def _image(f: Code, snapshot: Value, read: Value, size: Value) -> Value:
     return box
 
 
-@shared(PTR, PTR, PTR, I64, I64, I1)
+@shared(PTR, PTR, PTR, I64, I64, I1, part="snapshots")
 def open_snapshot(
     f: Code, snapshot: Value, read: Value, size: Value, header: Value, per_call: Value
 ) -> None:
@@ -69,13 +69,13 @@ def open_snapshot(
     f.ret(box.value)
 
 
-@shared(VOID, PTR, PTR)
+@shared(VOID, PTR, PTR, part="snapshots")
 def refuse_write(f: Code, python: Value, native: Value) -> None:
     """Stands in for the routine that would write a part of a snapshot back."""
     fail(f, TypeError, snapshots.READ_ONLY)
 
 
-@shared(PTR, PTR, PTR)
+@shared(PTR, PTR, PTR, part="snapshots")
 def counterpart_place(f: Code, native: Value, own: Value) -> None:
     """Where an object keeps its Python counterpart: for a part of a snapshot, in the memo."""
     with f.when(own[s.INTEGER].ne(s.OF_SNAPSHOT)):

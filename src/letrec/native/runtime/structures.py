@@ -1,12 +1,16 @@
 """The memory layouts that generated code and the runtime share, and how a routine joins it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 
 from letrec.native.assembly import I1, I8, I16, I32, I64, PTR, Field, Region, Routine
+from letrec.native.loader import Shared
 
-SHARED: list[Routine] = []
-"""What the runtime exports."""
+CORE = "core"
+SHARED: defaultdict[str, list[Routine]] = defaultdict(list)
+"""What each part of the runtime exports."""
 
 
 def shared(
@@ -15,19 +19,23 @@ def shared(
     attributes: str = "",
     context: bool = True,
     is_detour: bool = False,
+    part: str = CORE,
 ) -> Callable[[Callable[..., None]], Routine]:
     """Makes a routine of the runtime from a Python function that writes its body.
 
     One that `is_detour` from a fast path saves the registers itself, so that its callers need not.
+    A `part` other than the core is compiled when a program first calls it. The core cannot.
     """
 
     def define(body: Callable[..., None]) -> Routine:
         name = f"letrec.{body.__name__}"
         convention = "preserve_mostcc" if is_detour else "ccc"
-        SHARED.append(
-            Routine(name, result, parameters, attributes, body, True, context, None, convention)
+        library = Shared(__package__, "image", (part,))
+        address = None if part == CORE else partial(library.address, name)
+        SHARED[part].append(
+            Routine(name, result, parameters, attributes, body, True, context, address, convention)
         )
-        return SHARED[-1]
+        return SHARED[part][-1]
 
     return define
 
@@ -142,6 +150,8 @@ MEMO_COUNT = _context.field(I64)
 MEMO_MASK = _context.field(I64)
 IMAGE = _context.field(PTR)
 """The image of a snapshot, while it is being made."""
+COLLECT = _context.field(PTR)
+"""The cycle collector, if the program has types that are tracked."""
 SURVIVING_WEIGHT = _context.field(I64)
 UNTIE_CREDIT = _context.field(I64)
 GIVEN_BACK = _context.field(I64)

@@ -49,7 +49,6 @@ def _machine(target: Target) -> Any:
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if target.cpu == "host" else target.cpu,
         features=_features(target),
-        opt=1,  # 2 only adds scheduling after register allocation, which the processor redoes
         reloc="pic",
         codemodel="small",
     )

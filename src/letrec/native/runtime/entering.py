@@ -69,7 +69,7 @@ def _release_all(f: Code) -> None:
     heap.release(f, f.context[s.ARGUMENTS])
     heap.release(f, f.context[s.RESULT])
     crossing.stop_watching(f)
-    with f.when(f.context[s.COLLECT].ne(0)):
+    with f.when((f.context + s.TRACKED.offset)[s.LENGTH].ne(0)):
         f.call(VOID, f.context[s.COLLECT].text, [f.context])
     with f.when((f.context + s.TIED.offset)[s.LENGTH].ne(0)):
         crossing.untie_unused(f)

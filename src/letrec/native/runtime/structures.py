@@ -150,8 +150,6 @@ MEMO_COUNT = _context.field(I64)
 MEMO_MASK = _context.field(I64)
 IMAGE = _context.field(PTR)
 """The image of a snapshot, while it is being made."""
-COLLECT = _context.field(PTR)
-"""The cycle collector, if the program has types that are tracked."""
 SURVIVING_WEIGHT = _context.field(I64)
 UNTIE_CREDIT = _context.field(I64)
 GIVEN_BACK = _context.field(I64)
@@ -203,4 +201,6 @@ SPARE_BYTES = _context.field(I64)
 SPARE_TAPE_SIZE = _context.field(I64)
 SPARE_BLOCKS = _context.field(PTR, 8 * 256)
 JUMP_BUFFER = _context.field(PTR, 512)
+COLLECT = _context.field(PTR)
+"""The cycle collector, set by each program that has tracked types."""
 CONTEXT_SIZE = _context.size

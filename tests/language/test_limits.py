@@ -48,7 +48,9 @@ def unrolls(t):
 def steps(monkeypatch):
     """Inference's count of its own work, which stands in for the time."""
     counts, count_step = [], program.Program.count_step
-    monkeypatch.setattr(program.Program, "count_step", lambda p: counts.append(count_step(p)))
+    monkeypatch.setattr(
+        program.Program, "count_step", lambda *args: counts.append(count_step(*args))
+    )
     return counts
 
 
@@ -69,6 +71,31 @@ def test_what_grows_without_end_is_refused_early(function, argument, cause, step
         letrec.jit(function)(argument)
     assert caught.value.position.file == __file__
     assert 0 < len(steps) < 50_000
+
+
+def blends(xs):
+    a, b, c, d = xs
+    return np.where(a > b, np.clip(a, c, d), np.einsum("...,...,...,...", a, b, c, d))
+
+
+def permutes(a, b, c, d):
+    x = np.linalg.norm(np.sin(a) * b + np.ones(2)) + np.median(c * d)
+    return (
+        x
+        if x > 0
+        else permutes(b, c, d, a) + permutes(np.float32(x), a, b, c) + permutes(np.ones(2), a, b, c)
+    )
+
+
+MIXED = [1, 2.0, np.float32(1), np.ones(2), np.ones(2, "f"), np.ones((2, 2)), np.ones(2, int), True]
+
+
+@pytest.mark.parametrize(("function", "args"), [(blends, [MIXED]), (permutes, MIXED[:4])])
+def test_types_that_multiply_are_refused_long_before_the_budget(function, args, steps):
+    with pytest.raises(letrec.CompileError, match="compiled for too many combinations") as caught:
+        letrec.jit(function)(*args)
+    assert caught.value.position.file == __file__
+    assert len(steps) < program.MAX_STEPS / 3
 
 
 def test_tuples_that_only_grow_deeper_are_refused():

@@ -14,7 +14,7 @@ from letrec.frontend import ops
 from letrec.frontend.ops import Function, Slot
 from letrec.infer.flow import Keep, Label, Variable
 from letrec.infer.memory import Memory
-from letrec.infer.program import Path, Program, Specialization
+from letrec.infer.program import USUAL_COMBINATIONS, Path, Program, Specialization
 from letrec.infer.values import Frame, Generator, generators_in
 from letrec.ir import control
 from letrec.ir.builder import constant, null
@@ -149,11 +149,12 @@ class Elaborator(Memory):
         frame.values.update(zip(graph.parameters, args, strict=True))
         path: Path = self.path
         position = self.builder.position
+        is_multiplied = self.combinations > USUAL_COMBINATIONS or self.specialization.is_one_of_many
         for node in graph.body:
             if node.op is control.EXIT and node.attr is graph.owner:
                 break
             self.path = path / node
-            self.program.count_step()
+            self.program.count_step(is_multiplied)
             # Library code has no lines that a user could act on.
             if node.position and not frame.function.in_library:
                 self.builder.position = node.position.called_from(frame.called_at)

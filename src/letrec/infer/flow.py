@@ -101,6 +101,8 @@ class Flow(ABC):
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
         self.problems = specialization.problems
         self.loop_depth = 0
+        self.combinations = 1
+        """How many times the splits around this place write it out."""
         self.operands: Sequence[Node] = ()
         """Those of the rule that is running."""
         self._edges: list[Edge] = []
@@ -375,9 +377,11 @@ class Flow(ABC):
             self.variables = before
             arm(done, members[-1])
 
+        self.combinations *= len(members)
         try:
             return self.labelled(choose, keep)
         finally:
+            self.combinations //= len(members)
             if any(valid):
                 found = self.problems[first_problem:]
                 self.problems[first_problem:] = [p for p in found if not p.forgivable]

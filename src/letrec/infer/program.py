@@ -26,6 +26,10 @@ MAX_GROWTH = 1_000
 """Values that the arguments of a function may gain on the way down its recursion."""
 MAX_STEPS = 500_000
 """Untyped nodes that one compilation may visit."""
+MAX_MULTIPLIED_STEPS = 50_000
+"""Those of them in code that is written for unusually many combinations of types."""
+USUAL_COMBINATIONS = 64
+_USUAL_SPECIALIZATIONS = 32
 
 
 class Path:
@@ -91,6 +95,7 @@ class Specialization:
     """What the graph was written on. When one no longer holds, it is written again."""
     callees: dict[Specialization, None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    is_one_of_many: bool = False
     order: float = 0
     """The most derivatives that are taken of it. Each uses up a level of the user's own rules, so
     this says how far to write them: a rule may call for ever new rules. A half is a transposition.
@@ -134,6 +139,11 @@ class Choices:
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
     closures_by_value: bool = True
     steps: int = 0
+    multiplied_steps: int = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.steps > MAX_STEPS or self.multiplied_steps > MAX_MULTIPLIED_STEPS
 
     @property
     def users_resumable(self) -> frozenset[Position]:
@@ -190,13 +200,19 @@ class Program:
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
 
-    def count_step(self) -> None:
+    def count_step(self, is_multiplied: bool) -> None:
+        """A short program may need many steps, but not many of the kind that multiply."""
         self.choices.steps += 1
+        self.choices.multiplied_steps += is_multiplied
+        if self.choices.multiplied_steps > MAX_MULTIPLIED_STEPS:
+            raise CompileError(
+                "this code would be compiled for too many combinations of types",
+                hint="give its operands fewer types, for example with `np.asarray(x, float)`",
+            )
         if self.choices.steps > MAX_STEPS:
             raise CompileError(
-                "this program is too large to compile, or has too many combinations of types: "
-                f"inference has taken {MAX_STEPS:,} steps",
-                hint="give each variable fewer types, and use lists in place of long tuples",
+                f"this program is too large to compile: inference has taken {MAX_STEPS:,} steps",
+                hint="compile it in parts, and use lists in place of long tuples",
             )
 
     def function(self, function: FunctionType, called_at: Position | None = None) -> Function:
@@ -254,37 +270,41 @@ class Program:
                 return outer
         key = self._key(body, types, literals, catching)
         if key not in self._specializations:
-            self._refuse_growth(body, types, enclosing, position)
+            siblings = sum(s.body == body for s in self._specializations.values())
+            _refuse_growth(body, types, enclosing, siblings, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
             kin = [s for s in _within_derivative(body, caller) if s.body == body]
             home = kin[-1].path if kin else path
             made = Specialization(body, tuple(types), literals, catching, home, caller, position)
             made.graph.name, made.graph.result_type = body.name, NEVER
+            is_users = isinstance(body, Function) and not body.in_library
+            made.is_one_of_many = is_users and siblings >= _USUAL_SPECIALIZATIONS
             self._specializations[key] = made
         return self._specializations[key]
 
-    def _refuse_growth(
-        self,
-        body: Body,
-        types: Sequence[Type],
-        enclosing: Sequence[Specialization],
-        position: Position | None,
-    ) -> None:
-        growth = _breadth(types) - _breadth(enclosing[-1].types) if enclosing else 0
-        if growth > MAX_GROWTH:
-            cause = f"its tuples have grown by more than {MAX_GROWTH:,} values"
-        elif any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in types):
-            cause = f"its tuples are nested more than {MAX_TYPE_DEPTH} deep"
-        elif sum(s.body == body for s in self._specializations.values()) >= MAX_SPECIALIZATIONS:
-            cause = f"it would need more than {MAX_SPECIALIZATIONS} specializations"
-        else:
-            return
-        raise CompileError(
-            f"`{body.name}` is called with ever new types or constants: {cause}",
-            position,
-            "pass what grows in a list or a dataclass, whose type does not depend on its size",
-        )
+
+def _refuse_growth(
+    body: Body,
+    types: Sequence[Type],
+    enclosing: Sequence[Specialization],
+    siblings: int,
+    position: Position | None,
+) -> None:
+    growth = _breadth(types) - _breadth(enclosing[-1].types) if enclosing else 0
+    if growth > MAX_GROWTH:
+        cause = f"its tuples have grown by more than {MAX_GROWTH:,} values"
+    elif any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in types):
+        cause = f"its tuples are nested more than {MAX_TYPE_DEPTH} deep"
+    elif siblings >= MAX_SPECIALIZATIONS:
+        cause = f"it would need more than {MAX_SPECIALIZATIONS} specializations"
+    else:
+        return
+    raise CompileError(
+        f"`{body.name}` is called with ever new types or constants: {cause}",
+        position,
+        "pass what grows in a list or a dataclass, whose type does not depend on its size",
+    )
 
 
 def _breadth(types: Sequence[Type]) -> int:

@@ -15,7 +15,7 @@ from letrec.infer.classes import missing_in_python
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
-from letrec.infer.program import MAX_STEPS, Choices, Literal, Path, Program, Specialization
+from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
@@ -75,7 +75,7 @@ def infer(
                 return _solve(program, _Root(requests, keywords), args, position)
             except CompileError:
                 # What a closure captures may have to be a constant, or it may be hashed or named.
-                if program.inputs.has_closures and choices.steps <= MAX_STEPS:
+                if program.inputs.has_closures and not choices.is_exhausted:
                     choices.know_closures_by_identity()
                 raise
 

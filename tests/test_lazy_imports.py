@@ -131,6 +131,7 @@ PROGRAMS = [
     (lambda x: letrec.checkpoint(doubled)(x), 1.0),
     (lambda x: letrec.tree_map(doubled, [x]), 1.0),
     (stored_generator, 3),
+    (lambda v: v[v > 1], np.arange(4)),
     (lambda m: m @ m, np.eye(10)),
     (lambda m: m[np.array([1, 0])], np.eye(10)),
 ]
@@ -147,8 +148,10 @@ def each_program_compiles_first():
 
 
 def a_plain_gradient_imports_no_extras():
+    del os.environ["LETREC_VERIFY"]
     assert letrec.grad(lambda v: np.sum(v * v))(np.ones(20))[0] == 2
-    extras = """autodiff.forward batching.planning frontend.resumable interpreter library.sets
+    extras = """autodiff.forward autodiff.rewinding ir.printer
+        batching.planning frontend.resumable interpreter library.sets
         library.arrays.sorting library.linalg library.tables infer.rules.derivatives.custom"""
     assert [name for name in extras.split() if f"letrec.{name}" in sys.modules] == []
 

@@ -16,7 +16,6 @@ from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import lower
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
-from letrec.ir.printer import show
 from letrec.ir.types import Array, Handle, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
 from letrec.pipeline import PASSES, run_passes
@@ -153,6 +152,8 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
 
 def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
     """The program for a call after one of the `STAGES`."""
+    from letrec.ir.printer import show
+
     source = values[0]
     if stage == "parse":
         is_lowered = isinstance(source, Lowered)

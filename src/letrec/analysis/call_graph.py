@@ -1,17 +1,18 @@
 """Who calls whom. Any mention of a function counts as a call, since its value may be called."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL
-from letrec.ir.drawing import Drawing, digraph, group_colour, quoted
 from letrec.ir.manager import Manager
 from letrec.ir.module import Module
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import IRError
-from letrec.ir.printer import Printer
 from letrec.primitives.derivative import REQUESTS
+
+if TYPE_CHECKING:
+    from letrec.ir.drawing import Drawing
 
 
 class CallGraph:
@@ -133,8 +134,10 @@ class CallGraph:
             lines.append(name(function) + mark + (called and f" -> {called}"))
         return "\n".join(lines)
 
-    def draw(self) -> Drawing:
+    def draw(self) -> "Drawing":
         """One box for each function, with each recursive group in a coloured cluster."""
+        from letrec.ir.drawing import Drawing, digraph, group_colour, quoted
+
         names = self._names()
         ids = {function: f"f{number}" for number, function in enumerate(names)}
         lines: list[str] = []
@@ -153,6 +156,8 @@ class CallGraph:
         return Drawing(digraph(lines), str(self))
 
     def _names(self) -> dict[Graph, str]:
+        from letrec.ir.printer import Printer
+
         printer = Printer()
         return {function: printer.function_name(function) for function in self.functions}
 

@@ -9,7 +9,6 @@ from letrec.autodiff.idioms import become_item, copy_array
 from letrec.autodiff.journal import with_parameter
 from letrec.autodiff.leaves import leaves, map_leaves
 from letrec.autodiff.places import Places
-from letrec.autodiff.rewinding import Rewinder
 from letrec.callouts import Host
 from letrec.ir.builder import Builder
 from letrec.ir.components import reachable
@@ -28,6 +27,8 @@ def callbacks_of(function: Graph) -> set[Host]:
 
 def watching(derivative: Graph, callbacks: set[Host]) -> Graph:
     """The same function, with the check around each of these callbacks."""
+    from letrec.autodiff.rewinding import Rewinder
+
     graph = Graph(derivative.name, derivative.position)
     graph.result_type = derivative.result_type
     args = [graph.add_parameter(p.type, p.name) for p in derivative.parameters]

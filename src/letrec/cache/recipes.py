@@ -78,7 +78,7 @@ def name_of(value: Any) -> tuple[str, str] | None:
     for home in filter(sys.modules.__contains__, _HOMES):
         members = vars(sys.modules[home])
         # `builtins._` is whatever the prompt printed last.
-        if names := [name for name in members if members[name] is value and name != "_"]:
+        if names := [name for name, member in members.items() if member is value and name != "_"]:
             return home, min(names)
     return None
 

@@ -86,12 +86,20 @@ def _is_too_long(code: CodeType) -> bool:
 @lru_cache(maxsize=64)
 def _definitions(text: str) -> dict[_Place, list[Definition | ast.AsyncFunctionDef]]:
     found: dict[_Place, list[Definition | ast.AsyncFunctionDef]] = {}
-    for node in ast.walk(parse(text)):
+    for node in (ast.walk if "lambda" in text else _statements)(parse(text)):
         if isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             found.setdefault((written_name(node), line), []).append(node)
+    return found
+
+
+def _statements(tree: ast.AST) -> list[ast.AST]:
+    """Like `ast.walk`, but without the expressions, which are most of a tree."""
+    found = [tree]
+    for node in found:
+        found += (part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.expr))
     return found
 
 

@@ -6,7 +6,7 @@ argument share a type, so a tree is a recursive type however deep it is.
 
 import typing
 from collections.abc import Hashable, Sequence
-from types import NoneType, UnionType
+from types import BuiltinFunctionType, FunctionType, NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from letrec.closures import PythonFunction, attributes_of_kind, kind_of_class
 from letrec.errors import CompileError
 from letrec.frontend.bindings import Binding
+from letrec.frontend.ops import Intrinsic
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
 from letrec.infer.implementations import stand_in_of
@@ -58,6 +59,8 @@ _MAX_KEY_SETS = 4
 _MAX_NESTED_LISTS = 6
 
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
+_CALLABLES = {FunctionType, BuiltinFunctionType, Intrinsic, np.ufunc, type}
+"""What most names stand for. The tests that follow would say the same of them, but slowly."""
 _EITHER = Scalar(np.float64, Origin.EITHER)
 
 
@@ -70,6 +73,8 @@ def leaf_type(value: Any) -> Type | None:
     cls = type(value)
     if cls in _PLAIN:
         return _PLAIN[cls]
+    if cls in _CALLABLES:
+        return Static(value)
     if cls is np.ndarray and value.dtype in DTYPES and value.flags.aligned:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":

@@ -12,12 +12,13 @@ from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import ANY, BOOL, FLOAT, INT, NONE, STR, Scalar, Static, Type
 
+_LITERALS: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR}
+
 
 def constant(value: Any, type: Type | None = None) -> Constant:
     """A constant. Numbers are kept as NumPy scalars of the type's dtype."""
     if type is None:
-        known: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR}
-        type = known.get(value.__class__) or Static(value)
+        type = _LITERALS.get(value.__class__) or Static(value)
     return Constant(type.dtype.type(value) if isinstance(type, Scalar) else value, type)
 
 

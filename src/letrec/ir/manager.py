@@ -19,7 +19,6 @@ from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
 from letrec.ir.primitive import IRError, Primitive
 from letrec.ir.traversal import ancestor_in, named_graph, producer, visible
 from letrec.ir.types import ANY, Type
-from letrec.ir.validation import Validation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -293,6 +292,8 @@ class Manager(Nesting):
                 if (node := self._unused(value)) and removable(node):
                     self._relocate(node, None, None)
         if validate:
+            from letrec.ir.validation import Validation
+
             Validation(self, self._moved).run(self._bodies, self._new_roots)
         else:
             self._known_well_nested = False

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from letrec.ir.builder import Builder
-from letrec.ir.drawing import draw
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
-from letrec.ir.printer import show
 from letrec.ir.types import ANY, Record, Type
 
 
@@ -58,10 +56,14 @@ class Module(Mapping[str, Graph]):
         return len(self._functions)
 
     def __str__(self) -> str:
+        from letrec.ir.printer import show
+
         types = "".join(f"type {name} = {_definition(t)}\n" for name, t in self.types.items())
         return (types and types + "\n") + show(*self.values())
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from letrec.ir.drawing import draw
+
         return draw(*self.values())._repr_mimebundle_()
 
 

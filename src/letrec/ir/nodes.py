@@ -43,8 +43,7 @@ class Constant(Node):
     __slots__ = ("value",)
 
     def __init__(self, value: Any, type: Type) -> None:
-        super().__init__(type)
-        self.value = value
+        self.value, self.type, self.name = value, type, None
 
     def __repr__(self) -> str:
         return f"<constant {self.value!r}>"
@@ -116,7 +115,7 @@ class Apply(Node):
         type: Type = ANY,
         position: Position | None = None,
     ) -> None:
-        super().__init__(type)
+        self.type, self.name = type, None
         self.op = op
         self.args = list(args)
         self.attr = attr
@@ -172,8 +171,10 @@ class Body:
             before.prev = node
         else:
             self.last = node
-        if after:
+        if after and before:
             self._number(after)
+        elif after:
+            node.order = after.order + _GAP
         else:
             node.order = before.order - _GAP if before else 0
 
@@ -245,15 +246,18 @@ class Graph:
 
     def walk(self) -> Iterator[Apply]:
         """Every node of the body and of its regions, in source order."""
-        todo = [iter(self.body)]
+        # Every pass spends its time here, so the lists are followed without `Body.__iter__`.
+        todo: list[Graph | Apply | None] = [self]
         while todo:
-            for node in todo[-1]:
+            start = todo.pop()
+            node = start.body.first if isinstance(start, Graph) else start
+            while node:
+                following = node.next
                 yield node
                 if node.regions:
-                    todo += [iter(region.body) for region in reversed(node.regions)]
+                    todo += following, *reversed(node.regions)
                     break
-            else:
-                todo.pop()
+                node = following
 
     def __repr__(self) -> str:
         return f"<graph {self.name}>"

@@ -17,8 +17,8 @@ def mentioned(function: Graph) -> Iterator[Graph]:
     """The functions that the operands of `function` name, once for each mention."""
     for node in function.walk():
         for arg in node.args:
-            if graph := named_graph(arg):
-                yield graph
+            if type(arg) is Constant and isinstance(arg.value, Graph):
+                yield arg.value
 
 
 def functions(*roots: Graph) -> list[Graph]:

@@ -11,7 +11,6 @@ from letrec.autodiff.flow import Holder, Location, Slot, slots
 from letrec.autodiff.idioms import become_item, count_up
 from letrec.autodiff.journal import Answers, may_draw
 from letrec.autodiff.places import Places
-from letrec.autodiff.rewinding import Rewinder, Transfer
 from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import callee
@@ -28,6 +27,8 @@ class _Checkpoint:
     """Making this mirrors the node."""
 
     def __init__(self, sweep: Sweep, node: Apply) -> None:
+        from letrec.autodiff.rewinding import Rewinder
+
         activity, original, self.args = sweep.activity, callee(node), node.args[1:]
         assert original and node.graph
         self.sweep, self.node = sweep, node
@@ -99,6 +100,8 @@ class _Checkpoint:
         ]
         results: list[Holder] = [self.node] if self.derivative.gives_shadow else []
         places = Places([*results, *(slot for group in changed for slot in group)])
+        from letrec.autodiff.rewinding import Transfer
+
         walk = Transfer(builder, places.leading_to(lambda at, _: activity.is_active_at(at)))
         for result in results:
             walk.run(result, shadow, self.sweep.restore(self.shadow))

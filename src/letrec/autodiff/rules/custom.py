@@ -6,7 +6,6 @@ from letrec.autodiff.flow import item_paths, whole
 from letrec.autodiff.idioms import add_into, become_item, items, zero_like
 from letrec.autodiff.places import Places
 from letrec.autodiff.sweep import Rule, Sweep
-from letrec.autodiff.transposition import transpose
 from letrec.autodiff.walks import Snapshot
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL
@@ -73,6 +72,8 @@ def _mirror_jvp(sweep: Sweep, node: Apply) -> None:
     builder, derivatives = Builder(node.graph, node, node.position), sweep.derivatives
     active = {i: v for i, v in enumerate(leaves, len(operands)) if sweep.activity.is_active(v)}
     if (key := (rule, tuple(active))) not in derivatives.transposes:
+        from letrec.autodiff.transposition import transpose
+
         derivatives.transposes[key] = transpose(node, *key, derivatives.rules, sweep.activity)
     derivative = derivatives.transposes[key]
 

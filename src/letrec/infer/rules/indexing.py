@@ -14,7 +14,7 @@ from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, NONE, Array, List, Scalar, Static, Tuple
 from letrec.library import intrinsics
 from letrec.library.arrays.assignment import assign, require_writable
-from letrec.library.arrays.indexing import gather, scatter
+from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.array import EXPAND, EXTENT, INDEX, SLICE
 
@@ -137,6 +137,8 @@ def _names_element(array: Node, keys: tuple[Node, ...]) -> bool:
 def _get(e: Caller, array: Node, key: Node) -> Node:
     def read(*keys: Node) -> Node:
         if any(map(_is_advanced, keys)):
+            with uninterrupted():
+                from letrec.library.arrays.indexing import gather
             return e.call(gather, array, *keys)
         if _names_element(array, keys):
             return load(e, array, *(_checked(e, array, i, key) for i, key in enumerate(keys)))
@@ -150,6 +152,8 @@ def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
     def write(*keys: Node) -> None:
         assert isinstance(array.type, Array)
         if any(map(_is_advanced, keys)):
+            with uninterrupted():
+                from letrec.library.arrays.indexing import scatter
             e.call(scatter, array, value, *keys)
         elif _names_element(array, keys) and is_number(value.type):
             e.call(require_writable, array)

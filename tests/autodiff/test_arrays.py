@@ -84,3 +84,24 @@ def test_float32_stays_float32(compiled):
 
 def test_empty_array(compiled):
     assert compiled(letrec.grad(lambda x: np.sum(x * x)))(np.zeros((0, 3))).shape == (0, 3)
+
+
+def test_stencils_that_read_one_array_at_several_shifts(check):
+    def f(u):
+        for _ in range(2):
+            u = u.copy()
+            u[1:-1, 1:-1] += u[2:, 1:-1] * u[1:-1, 2:] - np.sin(u[1:-1, :-2]) * u[0, 1:-1]
+        row = u[1]
+        return np.sum(u[:, 1:] * u[:, :-1] * u[:, 2:3]) + np.sum(
+            np.ones((2, 1)) * row[1:] * row[:-1]
+        )
+
+    check(f, np.random.default_rng(0).normal(size=(4, 13)))
+
+
+def test_a_new_array_beside_a_slice_of_itself(check):
+    def f(x):
+        y = np.sin(x)
+        return np.sum(y * y[1:2])
+
+    check(f, np.linspace(-1, 2, 20))

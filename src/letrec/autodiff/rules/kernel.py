@@ -4,7 +4,7 @@ It reads the shadows of the outputs, works out again what it needs of the body, 
 shadows of the inputs. An input that was broadcast is now a target with a short axis, and so sums.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from letrec.autodiff.flow import destinations, whole
 from letrec.autodiff.idioms import is_chosen
@@ -14,6 +14,7 @@ from letrec.autodiff.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Array, Type
+from letrec.primitives.array import SLICE
 from letrec.primitives.kernel import (
     KERNEL,
     PRODUCE,
@@ -26,9 +27,11 @@ from letrec.primitives.kernel import (
     element_type,
     emit_kernel,
 )
-from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, MINIMUM, SELECT
+from letrec.transforms.simplifier import identity
 
 _STORE = Into(add=False)
+_STENCIL_REACH = 8
 
 
 def _mirror(sweep: Sweep, node: Apply) -> None:
@@ -49,6 +52,31 @@ def _same_extents(these: Sequence[Node], those: Sequence[Node]) -> bool:
         return [int(n.value) if isinstance(n, Constant) else n for n in extents]
 
     return known(these) == known(those)
+
+
+def _is_near_zero(start: Node) -> bool:
+    if isinstance(start, Apply) and start.op is MINIMUM:
+        return any(map(_is_near_zero, start.args))
+    if isinstance(start, Apply) and start.op is SELECT:
+        return all(map(_is_near_zero, start.args[1:]))
+    return isinstance(start, Constant) and 0 <= start.value <= _STENCIL_REACH
+
+
+def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
+    """Those that show an earlier one's array from a few elements along, as in a stencil.
+
+    To add to both in one loop would stall it, since each load would straddle the last store.
+    """
+    first_starts: dict[Node, Hashable] = {}
+    for array in arrays:
+        root = array
+        start: Node = constant(0)
+        while isinstance(root, Apply) and root.op is SLICE and isinstance(root.type, Array):
+            root, start = root.args[0], root.args[1] if root.attr == root.type.rank - 1 else start
+        if _is_near_zero(start) and first_starts.setdefault(root, identity(start)) != identity(
+            start
+        ):
+            yield array
 
 
 class _Reversal:
@@ -177,6 +205,11 @@ class _Reversal:
         assert isinstance(shadow, Apply)
         return shadow.graph is self.node.graph and _same_extents(shadow.args, self.extents)
 
+    def add_apart(self, array: Node, share: Node) -> None:
+        sweep = self.sweep
+        extents, target = list(map(sweep.restore, self.extents)), sweep.restore_shadow(array)
+        emit_kernel(sweep.reverse, extents, [share], [Into(add=True)], lambda x: [x], [target])
+
     def emit(self, overwritten: list[Node], shares: dict[Node, Node]) -> None:
         sweep = self.sweep
         # Stores go first, since a target may also be an input under another name.
@@ -185,10 +218,11 @@ class _Reversal:
             for target in overwritten
         ]
         made: list[tuple[Sink, Node]] = []
+        shifted = set(_shifted(shares))
         for value in sorted(shares, key=self.covers):
             if not isinstance(value.type, Array):
                 made.append((Reduce(ADD), value))
-            elif self.covers(value):
+            elif value in shifted or self.covers(value):
                 made.append((Fresh(), value))
             else:
                 writes.append((Into(add=True), sweep.restore_shadow(value), shares[value]))
@@ -205,11 +239,18 @@ class _Reversal:
         )
         node.regions.append(self.body.graph)
         self.body.graph.owner = node
+        # A shadow that this kernel makes whole must be there before anything adds to a view of it.
+        apart = []
         for _, value in made:
-            if isinstance(value.type, Array):
+            if value in shifted:
+                everything = Array(element_type(value.type).dtype, len(self.extents))
+                apart.append((value, node.add_result(everything)))
+            elif isinstance(value.type, Array):
                 sweep.residuals.restored[sweep.shadow(value)] = node.add_result(value.type)
             else:
                 sweep.add_at(whole(value), node.add_result(element_type(value.type)))
+        for value, share in apart:
+            self.add_apart(value, share)
 
 
 RULES = dict.fromkeys(

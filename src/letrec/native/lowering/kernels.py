@@ -385,6 +385,8 @@ class _Writer:
                 output.accumulator.add(value, mask)
                 otherwise()
                 old = stream.load(index, value.lanes, mask)
+                # Or LLVM would make a maximum a masked store, which AMD's processors do slowly.
+                old = f.emit(old.type, f"freeze {old}")
                 stream.store(index, scalars.apply(output.op, stream.dtype, old, value), mask)
         elif output.is_target:
             with f.when(stream.data.ne(0)):

@@ -62,6 +62,15 @@ def _is_near_zero(start: Node) -> bool:
     return isinstance(start, Constant) and 0 <= start.value <= _STENCIL_REACH
 
 
+def _unsliced(array: Node) -> tuple[Node, Node]:
+    """What an array was sliced from, and where along the last axis."""
+    start: Node = constant(0)
+    last = array.type.rank - 1 if isinstance(array.type, Array) else None
+    while isinstance(array, Apply) and array.op is SLICE:
+        array, start = array.args[0], array.args[1] if array.attr == last else start
+    return array, start
+
+
 def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
     """Those that show an earlier one's array from a few elements along, as in a stencil.
 
@@ -69,13 +78,9 @@ def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
     """
     first_starts: dict[Node, Hashable] = {}
     for array in arrays:
-        root = array
-        start: Node = constant(0)
-        while isinstance(root, Apply) and root.op is SLICE and isinstance(root.type, Array):
-            root, start = root.args[0], root.args[1] if root.attr == root.type.rank - 1 else start
-        if _is_near_zero(start) and first_starts.setdefault(root, identity(start)) != identity(
-            start
-        ):
+        root, start = _unsliced(array)
+        key = identity(start)
+        if _is_near_zero(start) and first_starts.setdefault(root, key) != key:
             yield array
 
 

@@ -67,7 +67,8 @@ def _unsliced(array: Node) -> tuple[Node, Node]:
     start: Node = constant(0)
     last = array.type.rank - 1 if isinstance(array.type, Array) else None
     while isinstance(array, Apply) and array.op is SLICE:
-        array, start = array.args[0], array.args[1] if array.attr == last else start
+        start = array.args[1] if array.attr == last else start
+        array = array.args[0]
     return array, start
 
 

@@ -31,4 +31,5 @@ def image(part: str = CORE) -> Image:
         module.add(entering.GLOBALS)
         module.add(Path(__file__).with_name("stack.ll").read_text())
         exports.append("letrec.leaked")
-    return Image.of(module, linker.assemble(Target("generic"), module.text()), *exports)
+    code = linker.assemble(Target("generic"), module.text(), combine=True)
+    return Image.of(module, code, *exports)

@@ -261,6 +261,91 @@ def caching_makes_exponential_recursion_finish(n):
     return fib(2 * n), paths(n, n)
 
 
+def averager(count):
+    total = 0.0
+    for _ in range(count):
+        term = yield total
+        total += term
+    return total / count if count else None
+
+
+def delegator(count):
+    first = yield from averager(count)
+    yield from [first] * (count - 1)
+    return (yield from averager(1))
+
+
+def passes_on(count):
+    yield from averager(count)
+
+
+@programs((0, 1.5), (1, 1.5), (2, 2.5))
+def sends_and_results_pass_through_yield_from(count, x):
+    log = []
+    for source in (delegator(count), passes_on(count), averager(count)):
+        for step in range(6):
+            try:
+                log.append(source.send(x * step) if step else next(source))
+            except StopIteration as stop:
+                log.append((stop.value, len(stop.args)))
+            except AttributeError:
+                log.append("a list cannot be sent anything")
+    return log
+
+
+@programs(0, 1)
+def a_generator_that_is_consumed_at_once_keeps_its_result(count):
+    def numbers():
+        yield from range(count)
+        return "done"
+
+    try:
+        return next(numbers())
+    except StopIteration as stop:
+        return stop.value, sum(numbers())
+
+
+def forgiving(log):
+    try:
+        yield
+    except KeyError:
+        log.append("forgiven")
+
+
+@contextlib.contextmanager
+def through_a_delegate(log):
+    yield from forgiving(log)
+
+
+@programs((0, []), (1, []))
+def an_exception_is_passed_on_by_yield_from(key, log):
+    with through_a_delegate(log):
+        log.append({0: "found"}[key])
+
+
+class Halving:
+    def __init__(self, x):
+        self.x = x
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.x /= 2
+        if self.x < 0.1:
+            raise StopIteration(self.x)
+        return self.x
+
+
+@programs(1.3)
+def yield_from_takes_the_result_of_any_iterator(x):
+    def halves():
+        last = yield from Halving(x)
+        yield -last
+
+    return list(halves())
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

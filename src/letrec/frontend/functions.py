@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Mapping
 from functools import cache
-from inspect import Parameter, Signature
+from inspect import CO_GENERATOR, Parameter, Signature
 from types import CellType, FunctionType, NoneType
 from typing import Any
 
-from letrec.closures import PythonFunction
+from letrec.closures import PythonFunction, nested_code
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.bindings import Binding
@@ -16,7 +16,13 @@ from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.mangling import written_name
 from letrec.frontend.ops import Function, Slot
-from letrec.frontend.scopes import Scope, defaults, only_reads_keywords, parameters
+from letrec.frontend.scopes import (
+    Scope,
+    defaults,
+    generators_with_results,
+    only_reads_keywords,
+    parameters,
+)
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
 from letrec.ir.builder import constant, null
@@ -57,6 +63,9 @@ def _prepare(
     code = function.__code__
     node = definition(function, in_library=in_library)
     home = Home(code.co_filename, function.__globals__, in_library)
+    if not in_library and any(inner.co_flags & CO_GENERATOR for inner in nested_code(code)):
+        # Code that is written out in its consumer has nowhere to leave a result.
+        resumable |= set(map(home.position, generators_with_results(node)))
     if resumable:
         from letrec.frontend.resumable import make_resumable
 

@@ -148,14 +148,16 @@ MATCH_ARGUMENT = Intrinsic("class pattern")
 # What a generator is made of once it is a state machine.
 EXHAUSTED = type("exhausted", (), {})
 """What a step of an iterator gives in place of an item when there are no more."""
-EXHAUSTED_AFTER = Intrinsic("return")
-"""`(value)`: drops the value and gives `EXHAUSTED`."""
+RELAY = Intrinsic("yield from")
+"""`(cursor, sent, thrown)`: the step of an iterator to which a generator passes these on."""
+RESULT = Intrinsic("result")
+"""`(cursor)`: what its generator returned in the latest step."""
 PRESENT = Intrinsic("item")
 """`(step)`: what a step gave, known not to be `EXHAUSTED`."""
 CURSOR = Intrinsic("cursor")
-"""`(iterable)`: an iterator with a `step` method."""
+"""`(iterable, is_delegate=None)`: an iterator with a `step` method."""
 NEW_ITERATOR = Intrinsic("generator")
-"""`(step)`: the iterator with this function as its `step`."""
+"""`(step, result)`: the iterator with these functions. Without `result` it returns None."""
 IS_ONE_OF = Intrinsic("is one of")
 """`(value, *statics)`."""
 IS_GENERATOR = Intrinsic("is generator")

@@ -7,16 +7,17 @@ that hold it. The marks of the yields are static values, so inference sees which
 
 import ast
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from letrec.errors import CompileError, Position
 from letrec.frontend import ops
-from letrec.frontend.scopes import InlineDefinition, Scope, parameters
+from letrec.frontend.scopes import InlineDefinition, Scope, own_nodes, parameters, yields
 from letrec.frontend.source import Definition
 
 # No program can spell these names.
 _PAUSED_AT, _SEEKING, _ITEM, _CAUGHT = ".paused_at", ".seeking", ".item", ".caught"
+_RESULT = ".result"
 
 _SOURCE = "_generator_source"  # a parameter, which must be an identifier
 
@@ -103,18 +104,18 @@ def _enters(marks: list[_Mark], test: ast.expr) -> ast.expr:
     return ast.BoolOp(ast.Or(), [_seeking(*marks), ast.BoolOp(ast.And(), [_seeking(None), test])])
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """A statement's nodes, without those of functions defined in it."""
-    todo = [node]
-    while todo:
-        yield (node := todo.pop())
-        if not isinstance(node, Definition):
-            todo += ast.iter_child_nodes(node)
+class _Returns(ast.NodeTransformer):
+    """A step that returns gives `EXHAUSTED`, and leaves the value in a variable."""
 
+    has_result = False
 
-def _yields(*nodes: ast.AST) -> bool:
-    inner = (part for node in nodes for part in _own_nodes(node))
-    return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in inner)
+    def visit_Return(self, node: ast.Return) -> list[ast.stmt]:
+        self.has_result |= node.value is not None
+        kept = [ast.copy_location(_set(_RESULT, node.value), node)] if node.value else []
+        return [*kept, ast.copy_location(ast.Return(_value(ops.EXHAUSTED)), node)]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        return node
 
 
 class _Machine:
@@ -123,7 +124,7 @@ class _Machine:
         self.marks: list[_Mark] = []
         self.hidden: list[str] = []
         """The variables that the machine adds to the function's own."""
-        self.receives = False
+        self.receives = self.relays = False
         self.manages_context = False
         """Whether it is always run to its end, so that its `finally` is sure to be reached."""
         self.unbinding: set[ast.Try] = set()
@@ -132,12 +133,11 @@ class _Machine:
     def rewrite(self, function: ast.FunctionDef) -> None:
         variables, given = Scope(function).locals, [arg.arg for arg in parameters(function)]
         for statement in function.body:
-            for node in _own_nodes(statement):
+            for node in own_nodes(statement):
                 match node:
                     case ast.Call(ast.Name("super"), []) if given:
                         node.args = [_name("__class__"), _name(given[0])]
-                    case ast.Return(value):
-                        node.value = _call(ops.EXHAUSTED_AFTER, value or _value(None))
+        (returns := _Returns()).generic_visit(function)
         decorators = [ast.unparse(decorator) for decorator in function.decorator_list]
         self.manages_context = any(name.endswith("contextmanager") for name in decorators)
         body, _ = self._block(function.body)
@@ -145,9 +145,16 @@ class _Machine:
         if self.receives:
             # In a cell, it has one type for both `next` and `send`.
             variables.append(_RECEIVED)
+            body.insert(0, _set(_RECEIVED, _name(_SENT)))
+        if self.receives or self.relays:
             unstarted = ast.BoolOp(ast.And(), [_seeking(None), _is_given(_SENT)])
             early = _call(TypeError, _value("a value is sent to a generator that has not started"))
-            body[:0] = [ast.If(unstarted, [ast.Raise(early)], []), _set(_RECEIVED, _name(_SENT))]
+            body.insert(0, ast.If(unstarted, [ast.Raise(early)], []))
+        result: list[ast.expr] = []
+        if returns.has_result:
+            variables.append(_RESULT)
+            body.insert(0, _set(_RESULT, _value(None)))
+            result.append(InlineDefinition(_function(_RESULT, [], [ast.Return(_name(_RESULT))])))
         resume = [
             ast.Nonlocal([_PAUSED_AT, *variables]),
             _set(_SEEKING, _name(_PAUSED_AT)),
@@ -164,7 +171,7 @@ class _Machine:
             ),
             _set(_PAUSED_AT, _value(None)),
             _function(ops.RESUME, [_SENT, _THROWN], resume, optional=2),
-            ast.Return(_call(ops.NEW_ITERATOR, _name(ops.RESUME))),
+            ast.Return(_call(ops.NEW_ITERATOR, _name(ops.RESUME), *result)),
         ]
 
     def _block(self, statements: list[ast.stmt]) -> tuple[list[ast.stmt], list[_Mark]]:
@@ -172,7 +179,7 @@ class _Machine:
         guarded: list[ast.stmt] = []
         first, plain = len(self.marks), None
         for statement in statements:
-            if _yields(statement):
+            if yields(statement):
                 start, plain = len(self.marks), None
                 body = self._statement(statement)
                 guard = ast.If(_seeking(None, *self.marks[start:]), body, [])
@@ -215,10 +222,31 @@ class _Machine:
         handler.name = _CAUGHT if names else None
         return [_set(name, _name(_CAUGHT)) for name in names]
 
+    def _relay(self, source: ast.expr) -> tuple[list[ast.stmt], ast.expr]:
+        """The statements of `yield from`, and its value."""
+        self.relays = True
+        self.hidden.append(cursor := f".cursor{len(self.hidden)}")
+
+        def step(sent: ast.expr, thrown: ast.expr) -> ast.stmt:
+            return _set(_ITEM, _call(ops.RELAY, _name(cursor), sent, thrown))
+
+        begin = [
+            _set(cursor, _call(ops.CURSOR, source, _value(True))),
+            step(_value(None), _value(None)),
+        ]
+        go_on = [_set(_SEEKING, _value(None)), step(_name(_SENT), _name(_THROWN))]
+        more = ast.Compare(_name(_ITEM), [ast.IsNot()], [_value(ops.EXHAUSTED)])
+        pause = [
+            _set(_PAUSED_AT, _value(self._mark())),
+            ast.Return(_call(ops.PRESENT, _name(_ITEM))),
+        ]
+        statements: list[ast.stmt] = [ast.If(_seeking(None), begin, go_on), ast.If(more, pause, [])]
+        return statements, _call(ops.RESULT, _name(cursor))
+
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         arrive = _set(_SEEKING, _value(None))
         match node:
-            case ast.Expr(ast.Yield(item)) if not (item and _yields(item)):
+            case ast.Expr(ast.Yield(item)) if not (item and yields(item)):
                 pause = [_set(_ITEM, item or _value(None)), _set(_PAUSED_AT, _value(self._mark()))]
                 fail = ast.If(_is_given(_THROWN), [ast.Raise(_name(_THROWN))], [])
                 return [ast.If(_seeking(None), [*pause, ast.Return(_name(_ITEM))], [arrive, fail])]
@@ -227,15 +255,19 @@ class _Machine:
             ):
                 self.receives, node.value = True, _name(_RECEIVED)
                 return [*self._statement(ast.copy_location(ast.Expr(source), node)), node]
-            case ast.Expr(ast.YieldFrom(source)):
-                relay = ast.copy_location(ast.Expr(ast.Yield(_name(_ITEM))), node)
-                return self._statement(ast.For(ast.Name(_ITEM, ast.Store()), source, [relay], []))
-            case ast.If(test, then, otherwise) | ast.While(test, then, otherwise) if not _yields(
+            case ast.Expr(ast.YieldFrom(source)) if not yields(source):
+                return self._relay(source)[0]
+            case (
+                ast.Assign(value=ast.YieldFrom(source)) | ast.AnnAssign(value=ast.YieldFrom(source))
+            ) if not yields(source):
+                relay, node.value = self._relay(source)
+                return [*relay, node]
+            case ast.If(test, then, otherwise) | ast.While(test, then, otherwise) if not yields(
                 test
             ):
                 body, marks = self._block(then)
                 return [type(node)(_enters(marks, test), body, self._block(otherwise)[0])]
-            case ast.For(target, source, then, otherwise) if not _yields(source):
+            case ast.For(target, source, then, otherwise) if not yields(source):
                 self.hidden.append(cursor := f".cursor{len(self.hidden)}")
                 step = ast.Call(ast.Attribute(_name(cursor), "step", ast.Load()), [], [])
                 taken = ast.NamedExpr(ast.Name(_ITEM, ast.Store()), step)
@@ -245,20 +277,20 @@ class _Machine:
                 return [start, *self._statement(ast.While(more, [bind, *then], otherwise))]
             case ast.Try(then, handlers, otherwise, []):
                 attempt = ast.Try(self._block(then)[0], handlers, self._block(otherwise)[0], [])
-                pausing = [handler for handler in handlers if _yields(handler)]
+                pausing = [handler for handler in handlers if yields(handler)]
                 kept = list(map(self._keep_exception, pausing))
                 clauses = self._hoisted(pausing)
                 for handler, assignments in zip(pausing, kept, strict=True):
                     handler.body += assignments
                 return [attempt, *clauses]
             case ast.Try(then, handlers, otherwise, final) if node in self.unbinding or (
-                self.manages_context and not _yields(*final)
+                self.manages_context and not yields(*final)
             ):
                 inner = ast.copy_location(ast.Try(then, handlers, otherwise, []), node)
                 body, marks = self._block([inner] if handlers else then)
                 paused = _call(ops.IS_ONE_OF, _name(_PAUSED_AT), *map(_value, marks))
                 return [ast.Try(body, [], [], [ast.If(paused, [ast.Pass()], final)])]
-            case ast.Match(subject, cases) if not _yields(subject):
+            case ast.Match(subject, cases) if not yields(subject):
                 return [ast.If(_seeking(None), [node], []), *self._hoisted(cases)]
         raise CompileError(
             "a `yield` in this place is not supported",

@@ -7,6 +7,7 @@ and makes no cycle.
 
 import ast
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -40,6 +41,34 @@ def defaults(node: Definition) -> dict[str, ast.expr]:
         *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
     ]
     return {arg.arg: value for arg, value in pairs if value}
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """A statement's nodes, without those of functions defined in it."""
+    todo = [node]
+    while todo:
+        yield (node := todo.pop())
+        if not isinstance(node, Definition):
+            todo += ast.iter_child_nodes(node)
+
+
+def yields(*nodes: ast.AST) -> bool:
+    inner = (part for node in nodes for part in own_nodes(node))
+    return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in inner)
+
+
+def generators_with_results(node: Definition) -> Iterator[ast.FunctionDef]:
+    """Those that return a value or take one from `yield from`."""
+
+    def has_result(part: ast.AST) -> bool:
+        if isinstance(part, ast.Assign | ast.AnnAssign):
+            return isinstance(part.value, ast.YieldFrom)
+        return isinstance(part, ast.Return) and part.value is not None
+
+    for function in ast.walk(node):
+        if isinstance(function, ast.FunctionDef) and yields(*function.body):  # noqa: SIM102
+            if any(has_result(part) for line in function.body for part in own_nodes(line)):
+                yield function
 
 
 def targets(node: Comprehension) -> list[str]:

@@ -22,6 +22,8 @@ class Cursor:
     step: Any
     pending: Any = EXHAUSTED
     """The item that `zip` has taken and not yet used."""
+    result: Any = None
+    """Of a generator, a function that gives what it returned in the latest step."""
 
     def __iter__(self) -> Any:
         return self
@@ -31,12 +33,41 @@ class Cursor:
 
     @takes_unions
     def send(self, value: Any, /) -> Any:
-        return present(self.step(value))
+        if (item := self.step(value)) is EXHAUSTED:
+            _stop(self)
+        return present(item)
+
+
+def _nothing() -> None:
+    return None
 
 
 @implements(ops.NEW_ITERATOR)
-def new_iterator(step: Any) -> Any:
-    return Cursor(step)
+def new_iterator(step: Any, result: Any = None) -> Any:
+    return Cursor(step, EXHAUSTED, _nothing if result is None else result)
+
+
+@implements(ops.RESULT)
+def result_of(source: Any) -> Any:
+    result = source.result
+    return None if result is None else result()
+
+
+def _stop(source: Any) -> None:
+    if (value := result_of(source)) is None:
+        raise StopIteration
+    raise StopIteration(value)
+
+
+@implements(ops.RELAY)
+def relay(source: Any, sent: Any, thrown: Any) -> Any:
+    if sent is None and thrown is None:
+        return source.step()
+    if source.result is not None:
+        return source.step(sent, thrown)
+    if thrown is not None:
+        raise thrown
+    raise AttributeError("the iterator of `yield from` has no attribute 'send'")
 
 
 @implements(ops.PRESENT)
@@ -47,14 +78,8 @@ def present(item: Any) -> Any:
     return item
 
 
-@implements(ops.EXHAUSTED_AFTER)
-@takes_unions
-def exhausted_after(value: Any) -> Any:
-    return EXHAUSTED
-
-
 @implements(ops.CURSOR)
-def cursor(iterable: Any) -> Any:
+def cursor(iterable: Any, is_delegate: Any = None) -> Any:
     if isinstance(iterable, Cursor):
         return iterable
     if is_sequence(iterable):
@@ -62,8 +87,8 @@ def cursor(iterable: Any) -> Any:
     if ops.IS_GENERATOR(iterable):
         return Cursor(iterable)  # storing it has inference make a state machine of it
     if hasattr(iterable, "__next__"):
-        return _over_iterator(iterable)
-    return cursor(iterable.__iter__())
+        return _over_iterator(iterable) if is_delegate is None else _over_delegate(iterable)
+    return cursor(iterable.__iter__(), is_delegate)
 
 
 def _over_sequence(sequence: Any) -> Any:
@@ -82,6 +107,23 @@ def _over_sequence(sequence: Any) -> Any:
 
 def _over_iterator(iterator: Any) -> Any:
     return Cursor(lambda: following(iterator, EXHAUSTED))
+
+
+def _over_delegate(iterator: Any) -> Any:
+    """For `yield from`, which takes the value of its `StopIteration`."""
+    result = None
+
+    def step(sent: Any = None, thrown: Any = None) -> Any:
+        nonlocal result
+        if thrown is not None:
+            raise thrown
+        try:
+            return iterator.__next__() if sent is None else iterator.send(sent)
+        except StopIteration as stop:
+            result = stop.value
+            return EXHAUSTED
+
+    return Cursor(step, EXHAUSTED, lambda: result)
 
 
 @implements(ops.START)
@@ -110,6 +152,8 @@ def following(iterator: Any, default: Any = ABSENT, /) -> Any:
     elif isinstance(iterator, Cursor):
         if (item := iterator.step()) is not EXHAUSTED:
             return present(item)
+        if default is ABSENT:
+            _stop(iterator)
     else:
         try:
             return iterator.__next__()

@@ -44,6 +44,7 @@ class Elaborator(Memory):
     def __init__(self, program: Program, specialization: Specialization) -> None:
         super().__init__(program, specialization)
         self.running: list[Activation] = []
+        specialization.multiplied_steps = 0
         self._copies = 1
         """How many times the loops around this place write it out."""
 
@@ -149,12 +150,12 @@ class Elaborator(Memory):
         frame.values.update(zip(graph.parameters, args, strict=True))
         path: Path = self.path
         position = self.builder.position
-        is_multiplied = self.combinations > USUAL_COMBINATIONS or self.specialization.is_one_of_many
+        is_multiplied = self.combinations > USUAL_COMBINATIONS
         for node in graph.body:
             if node.op is control.EXIT and node.attr is graph.owner:
                 break
             self.path = path / node
-            self.program.count_step(is_multiplied)
+            self.program.count_step(self.specialization, is_multiplied)
             # Library code has no lines that a user could act on.
             if node.position and not frame.function.in_library:
                 self.builder.position = node.position.called_from(frame.called_at)

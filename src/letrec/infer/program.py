@@ -96,6 +96,8 @@ class Specialization:
     callees: dict[Specialization, None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     is_one_of_many: bool = False
+    multiplied_steps: int = 0
+    """Those of its latest elaboration that were under splits into unusually many cases."""
     order: float = 0
     """The most derivatives that are taken of it. Each uses up a level of the user's own rules, so
     this says how far to write them: a rule may call for ever new rules. A half is a transposition.
@@ -139,11 +141,8 @@ class Choices:
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
     closures_by_value: bool = True
     steps: int = 0
-    multiplied_steps: int = 0
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self.steps > MAX_STEPS or self.multiplied_steps > MAX_MULTIPLIED_STEPS
+    is_exhausted: bool = False
+    """Whether a limit on the steps was reached, which a new start would only reach again."""
 
     @property
     def users_resumable(self) -> frozenset[Position]:
@@ -199,17 +198,21 @@ class Program:
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
+        self._steps_of_many = 0
 
-    def count_step(self, is_multiplied: bool) -> None:
-        """A short program may need many steps, but not many of the kind that multiply."""
+    def count_step(self, specialization: Specialization, is_multiplied: bool) -> None:
+        """A short program may need many steps, but not many of the kinds that multiply."""
         self.choices.steps += 1
-        self.choices.multiplied_steps += is_multiplied
-        if self.choices.multiplied_steps > MAX_MULTIPLIED_STEPS:
+        self._steps_of_many += specialization.is_one_of_many
+        specialization.multiplied_steps += is_multiplied
+        if max(self._steps_of_many, specialization.multiplied_steps) > MAX_MULTIPLIED_STEPS:
+            self.choices.is_exhausted = True
             raise CompileError(
                 "this code would be compiled for too many combinations of types",
                 hint="give its operands fewer types, for example with `np.asarray(x, float)`",
             )
         if self.choices.steps > MAX_STEPS:
+            self.choices.is_exhausted = True
             raise CompileError(
                 f"this program is too large to compile: inference has taken {MAX_STEPS:,} steps",
                 hint="compile it in parts, and use lists in place of long tuples",

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from robustness.support import Link, chain, total
+from scripts import in_fresh_process
 
 import letrec
 
@@ -95,3 +96,19 @@ def test_private_layouts_are_tested_before_they_are_read():
     assert storage() == instances.Storage.VALUES or sys.version_info >= (3, 14)
     instances._SHARED_KEYS -= 8
     assert storage() == instances.Storage.UNKNOWN
+
+
+def test_a_first_call_refuses_to_run_on_a_layout_that_it_does_not_know(tmp_path, monkeypatch):
+    monkeypatch.setenv("LETREC_CACHE_DIR", str(tmp_path))  # stored code has passed the test
+    script = """if True:
+        import letrec
+        from letrec.native import cpython
+        from letrec.native.assembly import I32, Field
+        from robustness.support import chain, total
+        cpython.ARRAY_FLAGS = Field(cpython.ARRAY_FLAGS.offset + 8, I32)
+        try:
+            letrec.jit(total)(chain(3))
+        except Exception as error:
+            print(error)
+    """
+    assert "not laid out" in in_fresh_process(script)

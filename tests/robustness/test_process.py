@@ -81,6 +81,26 @@ def test_an_interrupt_stops_compiled_code_within_a_fifth_of_a_second(name):
     assert run(*short) == pytest.approx(function(*short))
 
 
+@letrec.custom_vjp
+def slow_in_reverse(x, n):
+    return x
+
+
+slow_in_reverse.defvjp(lambda x, n: (x, n), lambda n, cotangent: (cotangent * spin(n, [0]), None))
+
+
+def test_an_interrupt_stops_a_reverse_sweep_and_frees_its_tape():
+    slope = letrec.grad(lambda x, n: slow_in_reverse(np.sin(x) * x, n).sum())
+    want = slope(np.ones(100), 1)
+    signal.signal(signal.SIGPROF, signal.default_int_handler)
+    started = time.process_time()
+    signal.setitimer(signal.ITIMER_PROF, 0.02)
+    with pytest.raises(KeyboardInterrupt):
+        slope(np.ones(100), -1)
+    assert time.process_time() - started < 0.02 + 0.2
+    np.testing.assert_array_equal(slope(np.ones(100), 1), want)
+
+
 def wait_for(flags, log):
     log.append("began")
     flags[0] = 1

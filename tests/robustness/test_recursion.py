@@ -45,6 +45,18 @@ def test_tail_calls_run_in_constant_memory():
     assert growth.peak < 8
 
 
+def retry(n):
+    try:
+        return 1 // (n == 0)
+    except ZeroDivisionError as error:
+        return retry(n - len(error.args))
+
+
+def test_a_tail_call_from_an_except_clause_takes_no_stack():
+    letrec.stack_limit(1 << 16)
+    assert letrec.jit(retry)(10**5) == 1
+
+
 def depth(n):
     return 0 if n == 0 else depth(n - 1) % 10**9 + 1
 

@@ -78,6 +78,18 @@ def stars_a_dict(names):
     return spring, Spring(**options(**table)), dataclasses.replace(spring, **changes), options(a=1)
 
 
+@programs((1.5, [2.0, 3.0]), (1.5, []))
+def partials_of_any_number_of_arguments_meet(x, more):
+    def weigh(*terms, by=1.0):
+        return by * sum(index * term for index, term in enumerate(terms, 1))
+
+    def bind(*args):
+        return functools.partial(weigh, *args)
+
+    waiting = [bind(), bind(x), bind(x, x), bind(*more), functools.partial(weigh, x, by=2.0)]
+    return [(call(), call(7.0), call(*more, by=3.0)) for call in waiting]
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

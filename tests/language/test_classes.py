@@ -150,6 +150,25 @@ def enums(colour):
     return other, other.name, colour.value, other == Colour.RED, [c.value for c in Colour]
 
 
+class Branch:
+    def __init__(self, key, left=None, right=None):
+        self.key, self.left, self.right = key, left, right
+
+
+@programs(*[(Branch(2.0, Branch(1.0)), side) for side in ("left", "right", "key")])
+def rotates_by_the_name_of_a_side(node, side):
+    other = "right" if side == "left" else "left"
+    child = getattr(node, side.lower())
+    setattr(node, side, getattr(child, other, None))
+    setattr(child, other, node)
+    return child
+
+
+@programs(Branch(1.0, Branch(2.0)))
+def none_has_an_identity_of_its_own(node):
+    return len({id(part) for part in (node, node.left, node.right, node.left.left)})
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

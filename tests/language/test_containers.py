@@ -91,6 +91,28 @@ def views_alias(a):
     return row, a
 
 
+@programs(np.array([0.5, 1.5, 2.0, 4.0, 8.0, 9.0]))
+def a_tree_of_tuples_holds_numpy_numbers(heights):
+    def total(tree):
+        return 0 if isinstance(tree, int) else tree[2] + total(tree[0]) + total(tree[1])
+
+    trees = list(range(len(heights) + 1))
+    for height in heights:
+        trees.insert(0, (trees.pop(), trees.pop(), height))
+    return total(trees[0])
+
+
+@programs([np.ones((2, 3)), np.arange(2.0), np.ones((1, 2, 2))])
+def arrays_of_several_ranks_lend_their_shapes(arrays):
+    shapes, flat = [a.shape for a in arrays], np.concatenate([a.ravel() for a in arrays])
+    rng, made = np.random.default_rng(0), []
+    for shape in shapes:
+        size = np.zeros(shape).size
+        made.append(flat[:size].reshape(shape) + rng.normal(size=shape))
+        flat = flat[size:]
+    return made
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

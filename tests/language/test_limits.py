@@ -140,3 +140,12 @@ def test_a_range_too_long_for_64_bits_raises_and_is_not_empty(start, target):
     assert compiled(start, start + 2**63 - 1) == start
     with pytest.raises(OverflowError, match="length of the range"):
         compiled(start, 2**63 - 1)
+
+
+def test_a_long_table_of_numbers_is_not_written_out_for_each_item(tmp_path, steps, target):
+    table = np.random.default_rng(0).random((40, 30))
+    source = f"import numpy as np\ndef f(x):\n    return np.array({table.tolist()}) * x\n"
+    (path := tmp_path / "table.py").write_text(source)
+    found = letrec.jit(load(path).f, target=target)(2.0)
+    np.testing.assert_array_equal(found, 2 * table, strict=True)
+    assert len(steps) < 3 * table.size

@@ -1,7 +1,7 @@
 """Dicts with any keys, sets and deques."""
 
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 
 import pytest
@@ -88,6 +88,19 @@ def random_edits_of_a_deque(queue, edits):
             seen.append(queue.pop() if action == 3 else queue.popleft())
     queue[-1] = queue[0]
     return seen, list(queue), deque(seen, 2)
+
+
+@programs(*[(index, [None, 3, {1: 2}, {1}]) for index in range(4)])
+def joins_what_may_be_no_container(index, values):
+    try:
+        return values[index] | {5: 6}
+    except TypeError:
+        return values[index] | {5}
+
+
+@programs({"a": 1.0, "b": 2.0})
+def a_subclass_on_the_right_decides_the_class_of_a_union(plain):
+    return plain | defaultdict(float, b=3.0, c=4.0), {"z": 0.5} | OrderedDict(plain)
 
 
 @pytest.mark.parametrize(("function", "calls"), programs)

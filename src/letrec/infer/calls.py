@@ -25,7 +25,7 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
 from letrec.infer.starred import MORE, Starred, has_rest
-from letrec.infer.targets import computes_on_values, describe, reads_list_literals
+from letrec.infer.targets import computes_on_values, describe, is_of_numpy, reads_list_literals
 from letrec.infer.values import Generator, generators_in
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
@@ -238,10 +238,13 @@ class Caller(Starred):
             return self._enter(graph, [], list(given), named)
 
         values = [*args, *keywords.values()]
+        write: Callable[..., Node | None] = run
+        if is_of_numpy(implementation.target):
+            write = partial(self.with_fixed_shapes, run)
         # A generator for each member of a union could not be inlined, so its body splits them.
         if hasattr(function, "takes_unions") or isgeneratorfunction(function):
-            return run(*values) or constant(None)
-        return self.split_all(values, run)
+            return write(*values) or constant(None)
+        return self.split_all(values, write)
 
     def plain(self, value: Node) -> Node:
         """A value with each member of an enum of numbers or strings replaced by its own value."""

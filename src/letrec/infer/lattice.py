@@ -29,7 +29,7 @@ SEQUENCE = List(cls=tuple).key
 """The tag of a tuple whose length is only known at run time."""
 
 _MAX_TUPLE_DEPTH = 4
-_MAX_RANKS = 4
+MAX_RANKS = 4
 
 
 def is_plain_tuple(type_: Type) -> bool:
@@ -84,6 +84,7 @@ class Lattice:
         self._leader: dict[Heap, Heap] = {}
         self._followers: dict[Heap, list[Heap]] = {}
         self._sequences: dict[Hashable, List] = {}
+        self._lengths: dict[Heap, set[int]] = {}
         self._pending: list[tuple[Heap, str, Type]] = []
         self._widening = False
 
@@ -109,7 +110,7 @@ class Lattice:
             other = members.setdefault(member.key, member)
             members[member.key] = self._join_alike(other, member, site)
         ranks = {member.rank for member in members.values() if isinstance(member, Array)}
-        if len(ranks) > _MAX_RANKS:
+        if len(ranks) > MAX_RANKS:
             raise CompileError(
                 f"one value is an array of any of {len(ranks)} numbers of axes",
                 hint="keep the number of axes of each variable fixed",
@@ -122,9 +123,15 @@ class Lattice:
             for member in tuples:
                 assert isinstance(member, Tuple)
                 del members[member.key]
+                self._lengths.setdefault(sequence, set()).add(len(member.items))
                 for item in member.items:
                     self.widen(sequence, ITEM, item)
         return union(map(self.canonical, members.values()))
+
+    def lengths(self, sequence: Heap) -> list[int]:
+        """Those of the fixed tuples that have been joined into it. It may have others too."""
+        kin = [leader := self.find(sequence), *self._followers.get(leader, ())]
+        return sorted({length for heap in kin for length in self._lengths.get(heap, ())})
 
     def _sequence(self, site: Hashable) -> List:
         made = List(cls=tuple)

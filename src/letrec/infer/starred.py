@@ -5,7 +5,7 @@ argument of the kind `REST` or a keyword named `MORE`, until the parameters of t
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from inspect import Parameter, Signature
 from typing import TypeVar
@@ -14,9 +14,10 @@ from letrec.frontend import ops
 from letrec.infer.classes import class_of
 from letrec.infer.elaborate import Elaborator
 from letrec.infer.kinds import Keywords
+from letrec.infer.lattice import MAX_RANKS
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import ITEM, NEVER, NONE, UNBOUND, List, Record, Tuple
+from letrec.ir.types import ITEM, NEVER, NONE, UNBOUND, List, Record, Tuple, Type
 from letrec.library import keywords as library
 from letrec.library.iteration import item_at
 
@@ -24,6 +25,7 @@ Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 REST = "*"
 MORE = "** more"
+_OTHER_LENGTH = "a shape whose number of axes was not known while compiling is not supported"
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 Arguments = Callable[[list[Node], dict[str, Node]], Node]
@@ -178,19 +180,50 @@ class Starred(Elaborator):
         self, items: Node, most: int, then: Callable[[list[Node]], Node], longer: Callable[[], Node]
     ) -> Node:
         """Write `then` for the items of a sequence at each length up to `most`."""
-        size = self.call(len, items)
-        # As members of a union, the lengths that are invalid raise only if they occur.
-        lengths = [
-            (self.call(operator.eq, size, n), partial(self.pack, [constant(None)] * n, len))
-            for n in range(most + 1)
-        ]
 
         def with_length(length: Node) -> Node:
             if length.type is NONE:
                 return longer()
             return then(self._first(items, len(self.unpack(length))))
 
-        return self.split(self.first_case(lengths, lambda: constant(None)), with_length)
+        return self.split(self._length_among(items, range(most + 1)), with_length)
+
+    def with_fixed_shapes(self, then: Callable[..., Node | None], *values: Node) -> Node:
+        """The shapes of arrays of several ranks join into a sequence. This parts them again."""
+        found = ((at, self._lengths_as_shape(value.type)) for at, value in enumerate(values))
+        at, lengths = next((pair for pair in found if pair[1]), (0, []))
+        if not lengths:
+            return then(*values) or constant(None)
+        value = values[at]
+
+        def with_length(length: Node) -> Node:
+            if length.type is NONE:
+                self.fail(NotImplementedError, _OTHER_LENGTH)
+            fixed = self.pack(self._first(value, len(self.unpack(length))))
+            return self.with_fixed_shapes(then, *values[:at], fixed, *values[at + 1 :])
+
+        return self.split(self._length_among(value, lengths), with_length)
+
+    def _lengths_as_shape(self, type_: Type) -> list[int]:
+        if not (isinstance(type_, List) and type_.cls is tuple):
+            return []
+        if not self.is_among(self.program.wanted, self.lattice.find(type_)):
+            return []
+        lengths = self.lattice.lengths(type_)
+        self.specialization.assumptions.append(lambda: self.lattice.lengths(type_) == lengths)
+        return lengths if len(lengths) <= MAX_RANKS else []
+
+    def _length_among(self, items: Node, lengths: Iterable[int]) -> Node:
+        """A union with a tuple of each length, and None for all others.
+
+        As its members, the lengths that are invalid raise only if they occur.
+        """
+        size = self.call(len, items)
+        cases = [
+            (self.call(operator.eq, size, n), partial(self.pack, [constant(None)] * n, len))
+            for n in lengths
+        ]
+        return self.first_case(cases, lambda: constant(None))
 
     def _fit_more(
         self, signature: Signature, keywords: dict[str, Node], then: Arguments, args: list[Node]

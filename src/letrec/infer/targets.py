@@ -34,6 +34,10 @@ def reads_list_literals(target: Any) -> bool:
     return only_reads and target is not ops.BUILD_LIST
 
 
+def is_of_numpy(target: Any) -> bool:
+    return _home_module(target).startswith("numpy")
+
+
 def _home_module(target: Any) -> str:
     """The module of a callable or, for a method of a builtin class, of that class."""
     if isinstance(target, np.ufunc):

@@ -22,6 +22,10 @@ pair = Intrinsic("complex")
 """`(real, imag)`: the Python `complex` with these two floats as its parts."""
 holds_scalars = Intrinsic("holds_scalars")
 """`(sequence)`: whether its type admits nothing but numbers."""
+require_depth = Intrinsic("require_depth")
+"""`(sequence)`: refuses one whose type lets it nest to any depth."""
+want_fixed = Intrinsic("want_fixed")
+"""`(value)`: asks that calls of NumPy be written for each length that this tuple may have."""
 as_index = Intrinsic("as_index")
 """`(value)`: an integer of any class as an `int`."""
 span = Intrinsic("span")

@@ -38,10 +38,16 @@ class DefaultTable(Table):
     def copy(self) -> Any:
         return new_default_table(self.default_factory, self)
 
+    def __ror__(self, other: Any) -> Any:
+        if not isinstance(other, dict):
+            return NotImplemented
+        return fill(new_default_table(self.default_factory, other), self)
+
 
 @implements(collections.defaultdict)
-def new_default_table(default_factory: Any = None, source: Any = (), /) -> Any:
-    return fill(DefaultTable(default_factory=default_factory), source)
+def new_default_table(default_factory: Any = None, source: Any = (), /, **named: Any) -> Any:
+    table = fill(DefaultTable(default_factory=default_factory), source)
+    return fill(table, named) if named else table
 
 
 @dataclass(eq=False)
@@ -162,6 +168,9 @@ class OrderedTable(Table):
 
     def copy(self) -> Any:
         return fill(OrderedTable(), self)
+
+    def __ror__(self, other: Any) -> Any:
+        return fill(new_ordered_table(other), self) if isinstance(other, dict) else NotImplemented
 
     def __eq__(self, other: Any) -> Any:
         if isinstance(other, collections.OrderedDict) and list(self) != list(other):

@@ -249,6 +249,11 @@ def merged(a: Any, b: Any, /) -> Any:
     return {**a, **b} if isinstance(b, dict) else NotImplemented
 
 
+@implements(dict.__ror__)
+def merged_into(a: Any, b: Any, /) -> Any:
+    return merged(b, a) if isinstance(b, dict) else NotImplemented
+
+
 @implements(dict.__contains__)
 def has_key(table: Any, key: Any, /) -> bool:
     return key in table.__iter__()

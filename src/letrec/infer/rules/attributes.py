@@ -28,11 +28,11 @@ from letrec.infer.implementations import implementation_of
 from letrec.infer.kinds import thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.rules.exceptions import require_exact
-from letrec.infer.rules.host import LOGGING
+from letrec.infer.rules.host import LOGGING, call_host
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import STR, UNBOUND, Record, Static, Tuple
+from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Record, Scalar, Static, Tuple
 from letrec.library import records
 from letrec.library.arrays.assignment import assign_attribute
 from letrec.library.iteration import by_subscripts
@@ -44,6 +44,7 @@ from letrec.unbound import MISSING
 Cached: Any = type(cache(len))
 """The class of a function that `functools.cache` has wrapped."""
 _LACKS = "the object has no attribute '{}'"
+_UNKNOWN_NAME = "the attribute '{}' of a number or None needs a name that is known at compile time"
 _OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": records.entries_of}
 
 
@@ -214,6 +215,13 @@ def _by_name(
 ) -> Node:
     """Write `each` for a name that is known, and otherwise for all that an object's class has."""
     name = e.plain(e.allocated(name))
+    is_atom = value.type is NONE or isinstance(value.type, Scalar)
+    if is_atom and name.type is STR and e.known(name) is MISSING:
+        # Such a value is usually a member of a union that never gets here.
+        e.want(name)
+        has_it = call_host(e, hasattr, BOOL, [constant(class_of(value.type)), name], raises=())
+        e.check(e.negate(has_it), NotImplementedError, _UNKNOWN_NAME, name)
+        return other()
     if e.known(name) is not MISSING or name.type is not STR or not isinstance(value.type, Record):
         return each(e.literal(name, "the name of an attribute")) or constant(None)
     e.want(name)
@@ -273,6 +281,8 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
     message = "compiled code cannot add the attribute '{}', whose name it did not know"
     unknown = partial(e.fail, NotImplementedError, message, name)
+    if not isinstance(target.type, Record):
+        unknown = partial(e.fail, AttributeError, _LACKS, name)
     _by_name(e, target, name, lambda text: _store(e, target, text, value), unknown)
 
 

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from enum import EnumType
 from functools import partial, singledispatch
+from operator import add
 from random import Random
 from types import BuiltinMethodType, FunctionType
 from typing import Any, get_origin, is_typeddict
@@ -19,6 +20,7 @@ from letrec.infer.rules.derivatives.invocations import CHECKPOINTED
 from letrec.infer.rules.enums import member_by_value
 from letrec.infer.rules.exceptions import new_exception
 from letrec.infer.rules.objects import construct, initialise
+from letrec.infer.starred import REST, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -47,10 +49,20 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         return e.external(Binding(target, name), name)
 
     def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
+        return call_with(function, [*first, *args], preset)
+
+    def call_with(function: Node, positional: list[Node], preset: dict[str, Node]) -> Node:
         if preset:
             e.require_counted([], keywords, "a `partial` that has keywords")
         named = preset | keywords
-        return e.apply_named(function, [*first, *args, *named.values()], named)
+        return e.apply_named(function, [*positional, *named.values()], named)
+
+    def with_presets(function: Node, first: Node, preset: Node) -> Node:
+        if (items := e.fixed_items(first)) is not None:
+            return forward(function, *items, **e.unpack_keywords(preset))
+        # Partials with different numbers of arguments have met, so these are a sequence.
+        whole = e.pack([e.call(add, first, e.as_args(args))], REST)
+        return call_with(function, [whole], e.unpack_keywords(preset))
 
     if raises or isinstance(target, Derivative) or isinstance(getattr(type_, "kind", 0), Request):
         e.require_counted(args, keywords, "an exception class" if raises else "a derivative")
@@ -58,7 +70,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
     if isinstance(type_, Tuple) and type_.kind is partial:
         function, first, preset = e.unpack(callee)
-        return forward(function, *e.unpack(first), **e.unpack_keywords(preset))
+        return e.split_all([first, preset], partial(with_presets, function))
     match target:
         case Derivative():
             return call_derivative(e, target.request, part("function"), args, keywords)
@@ -131,6 +143,8 @@ def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:
 
 
 @rule(partial)
+@takes_any_count
 @takes_unions
 def _partial(e: Caller, function: Node, /, *args: Node, **keywords: Node) -> Node:
-    return e.pack([function, e.pack(args), e.pack_keywords(keywords)], partial)
+    e.require_counted([], keywords, "`partial`")
+    return e.pack([function, e.as_args(args), e.pack_keywords(keywords)], partial)

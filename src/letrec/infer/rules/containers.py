@@ -5,8 +5,9 @@ from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.numbers import as_index, formula
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
-from letrec.ir.types import INT, ITEM, NONE, List, Tuple
+from letrec.ir.types import INT, ITEM, NONE, List, Scalar, Tuple, Type, parts
 from letrec.library import intrinsics, iteration, sequences
 from letrec.library.iteration import unpack
 from letrec.library.registry import takes_unions
@@ -16,6 +17,7 @@ from letrec.unbound import MISSING
 
 _MAX_REPEATED_TUPLE = 32
 _MAX_WRITTEN_OUT = 8
+_LONGEST_LITERAL = 128
 
 
 @rule(ops.BUILD_TUPLE)
@@ -27,7 +29,13 @@ def _build_tuple(e: Caller, *items: Node) -> Node:
 @rule(ops.LIST_LITERAL)
 @takes_unions
 def _list_literal(e: Caller, *items: Node) -> Node:
-    return e.pack(items, list)
+    literal = e.pack(items, list)
+    # What takes a literal is written out for each item, which is too slow for a table of numbers.
+    is_table = literal.type.breadth > _LONGEST_LITERAL and all(
+        isinstance(part, Scalar) or (isinstance(part, Tuple) and part.kind is list)
+        for part in parts(literal.type)
+    )
+    return e.allocated(literal) if is_table else literal
 
 
 @rule(ops.BUILD_LIST)
@@ -57,6 +65,25 @@ def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) ->
 @rule(intrinsics.is_fixed)
 def _is_fixed(e: Caller, value: Node) -> Node:
     return constant(e.fixed_items(value) is not None)
+
+
+@rule(intrinsics.want_fixed)
+def _want_fixed(e: Caller, value: Node) -> None:
+    if isinstance(value.type, List):
+        e.program.wanted.add(e.lattice.find(value.type))
+
+
+@rule(intrinsics.require_depth)
+def _require_depth(e: Caller, sequence: Node) -> None:
+    """A tree of tuples has one type for all its items, so this is often a case that never runs."""
+
+    def inner(outer: Type) -> list[Type]:
+        items = e.field_type(outer, ITEM) if isinstance(outer, List) else outer
+        return [part for part in parts(items) if isinstance(part, List)]
+
+    if any(level in reachable(inner(level), inner) for level in inner(sequence.type)):
+        message = "an array of sequences that may nest to any depth is not supported"
+        e.invalid(NotImplementedError, message, "keep the numbers apart from the subtrees")
 
 
 @rule(intrinsics.empty_sequence)

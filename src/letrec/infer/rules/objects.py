@@ -17,7 +17,7 @@ from letrec.infer.rules.attributes import class_named, get_attribute
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import UNBOUND, Heap, Record
+from letrec.ir.types import NONE, UNBOUND, Heap, Record
 from letrec.library import records
 from letrec.library.cursors import has_own_iterator
 from letrec.library.registry import takes_unions
@@ -226,6 +226,8 @@ def _delete_attribute(e: Caller, owner: Node, name: Node, /) -> None:
 
 @rule(id)
 def _identity(e: Caller, value: Node, /) -> Node:
+    if value.type is NONE:
+        return constant(0)  # no object is at this address
     if not isinstance(value.type, Heap):
         e.unsupported(f"the identity of {value.type} values is not available", "compare with `==`")
     return e.emit(ADDRESS, value)

@@ -72,6 +72,7 @@ _BINARY: dict[str, tuple[str, Elementwise | None]] = {
     "gt": (">", s.GREATER),
     "ge": (">=", s.GREATER_EQUAL),
 }
+_REFLECTED = {f"r{name}" for name in _BINARY}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -191,6 +192,8 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
     else:
         # Numbers, None and classes take no other operand than those that were handled before.
         declines = builtin and isinstance(a.type, Scalar | Array | Static)
+        # A container on the right takes only its own kind, which would have taken it, or a count.
+        declines |= builtin and isinstance(a.type, Heap) and name in _REFLECTED - {"rmul"}
     if method is MISSING or declines:
         return constant(NotImplemented)
     if is_generated(method):

@@ -19,9 +19,11 @@ from letrec.library.intrinsics import (
     primitive,
     promoted,
     refuse,
+    require_depth,
     store,
     stored_as,
     unrolled,
+    want_fixed,
 )
 from letrec.library.registry import compile_time
 from letrec.library.sequences import each
@@ -32,6 +34,7 @@ def as_shape(shape: Any) -> Any:
     if is_fixed(shape):
         return each(as_index, shape)
     if is_listed(shape) or (isinstance(shape, np.ndarray) and shape.ndim > 0):
+        want_fixed(shape)
         refuse("a shape whose number of axes is only known at run time")
     return (as_index(shape),)
 
@@ -141,6 +144,7 @@ def from_items(items: Any, dtype: Any) -> Any:
         if dtype is None:
             return _from_scalars(items, widest_dtype(items), True)
         return _from_scalars(items, as_dtype(dtype), False)
+    require_depth(items)
     rows = each(asarray, items, dtype)
     return _from_rows(rows, rows[0], widest_dtype(rows))
 

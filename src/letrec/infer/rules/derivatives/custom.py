@@ -49,6 +49,7 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import STOP_GRADIENT
+from letrec.trees import map_tree
 from letrec.wrappers import Transparent
 
 
@@ -381,4 +382,4 @@ def _stop_gradient(e: Caller, x: Node) -> Node:
         return _stopped(e, x)
     require_open(e, x := e.allocated(x), "the argument of `stop_gradient`")
     require_tree(e, x)
-    return e.call(library.map_tree, library.stopped, x)
+    return e.call(map_tree, library.stopped, x)

@@ -67,6 +67,15 @@ def test_second_derivative_of_the_side_not_chosen(interpreted, outer, inner):
     np.testing.assert_array_equal(found, np.diag([0, 0, -1 / 32]))
 
 
+@pytest.mark.parametrize("outer, inner", [(jacfwd, grad), (jacrev, grad), (jacrev, jacfwd)])
+def test_second_derivative_of_a_chain_of_nans_not_chosen(interpreted, outer, inner):
+    def f(x):
+        return np.sum(np.where(x > 0, np.exp(2 * np.log(x)) * x, 0))
+
+    found = interpreted(outer(inner(f)))(np.array([-1.0, 0.0, -np.inf, 4.0]))
+    np.testing.assert_allclose(found, np.diag([0, 0, 0, 24]), atol=1e-12)
+
+
 def test_least_squares_hessian_where_the_residual_is_zero(compiled):
     a, x = np.array([[1.0, 2.0], [0.0, 3.0], [4.0, 1.0]]), np.array([1.0, -2.0])
     b = a @ x

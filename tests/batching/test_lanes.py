@@ -164,6 +164,39 @@ def test_points_that_the_loop_never_reaches_may_recur_for_ever(target):
     assert "not run" not in compiled.explain(endless, xs)
 
 
+def test_points_that_the_loop_never_reaches_leave_no_nan_in_a_derivative(target):
+    def root(x, depth):
+        return np.log(root(x, depth - 1)) * x if depth else np.sqrt(x)
+
+    def loss(scale, xs, depth):
+        total = 0.0
+        for x in xs:
+            total += root(scale * x, depth)
+            if x == 2:
+                break
+        return total
+
+    xs = np.concatenate([np.linspace(3, 2, 40), [-1, 0, np.inf, np.nan] * 20])
+    curvature = letrec.jit(letrec.grad(letrec.grad(loss)), target=target)
+    want = np.diff([loss(1 + k * 1e-4, xs, 1) for k in (-1, 0, 1)], 2)[0] / 1e-8
+    assert curvature(1.0, xs, 1) == pytest.approx(want, rel=1e-5)
+    assert "not run" not in curvature.explain(1.0, xs, 1)
+
+
+@pytest.mark.parametrize("trips", [17, 33, 70, 300])
+def test_a_loop_that_a_result_ends_wastes_at_most_as_many_points_as_it_takes(trips, sines):
+    def search(t, limit):
+        total = 0.0
+        for i in range(10_000):
+            total += 1 + evaluate(t, WEIGHTS, 0.01 * i) / 1e6
+            if total > limit:
+                break
+        return total
+
+    agrees(search, "interpret", (term("sin", X), trips - 0.5))
+    assert trips <= sum(math.prod(shape) for (shape,) in sines) <= 2 * trips
+
+
 def test_trips_that_change_what_later_ones_read_run_as_written():
     def spreading(t, xs):
         for i in range(len(xs) - 1):
@@ -231,6 +264,18 @@ def test_rows_of_a_matrix_through_methods(dtype, target):
     assert "not run" not in across.explain(rows, tree)
     with pytest.raises(IndexError):
         across(rows, Split(tree, Feature(0), Feature(3)))
+
+
+def test_only_the_columns_that_are_read_are_touched(target):
+    def total(rows, tree):
+        return sum(tree.at(row) for row in rows)
+
+    # A strip of whole rows would not fit in memory.
+    rows = np.broadcast_to(XS[:, None], (len(XS), 1 << 40))
+    tree = Split(Feature(1 << 39), Feature(-1), Feature(0))
+    compiled = letrec.jit(total, target=target)
+    assert compiled(rows, tree) == pytest.approx(total(rows, tree), rel=1e-12)
+    assert "not run" not in compiled.explain(rows, tree)
 
 
 def test_integers_among_the_results_stay_integers(target):

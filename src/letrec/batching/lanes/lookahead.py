@@ -10,7 +10,7 @@ from letrec.ir.control import CALL, EXIT, RAISE, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
 from letrec.primitives import scalar as op
-from letrec.primitives.aggregate import RETAG
+from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
 from letrec.primitives.array import LOAD, SLICE, STORE, ZEROS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import element_type
@@ -19,6 +19,8 @@ STRIP = 256
 """Lanes at a time: the arrays of a walk then stay in the cache."""
 FIRST_ALONE = 16
 """Trips that run as written, so that a short loop pays nothing for looking ahead."""
+SHORTEST_STRIP = 32
+"""A loop that may end unseen looks only as far ahead as it has come, so at most half is wasted."""
 
 
 def look_ahead(site: Site, widener: Widener) -> None:
@@ -28,11 +30,13 @@ def look_ahead(site: Site, widener: Widener) -> None:
     w = Writer(loop.graph, loop, call.position)
     state = widener.open(w)
     strip = w.variable(null(wide_type(number)))
-    place, end = w.variable(constant(-FIRST_ALONE)), w.variable(constant(0))
+    alone, first = (SHORTEST_STRIP,) * 2 if site.may_end_unseen else (FIRST_ALONE, STRIP)
+    place, end, reach = (w.variable(constant(start)) for start in (-alone, 0, first))
 
     w = Writer(site.body, call, call.position)
     with w.when(w.emit(op.EQUAL, w.get(place), w.get(end))):
-        args, count = _coming_arguments(w, site)
+        args, count = _coming_arguments(w, site, w.get(reach))
+        w.set(reach, w.apply(op.MINIMUM, w.apply(op.MULTIPLY, w.get(reach), 2), STRIP))
         results, is_done = widener.call(w, state, args, count)
         w.set(strip, results)
         w.set(place, constant(0))
@@ -53,19 +57,18 @@ def look_ahead(site: Site, widener: Widener) -> None:
         node.args = [result if arg is call else arg for arg in node.args]
 
 
-def _coming_arguments(w: Writer, site: Site) -> tuple[list[Node], Node]:
+def _coming_arguments(w: Writer, site: Site, most: Node) -> tuple[list[Node], Node]:
     """The arguments of this trip and the next ones, as far as they are sure, and their count."""
     # A row is told by its index.
     noted = [
         a.args[1] if isinstance(a, Apply) and isinstance(a.type, Array) else a for a in site.varying
     ]
     columns = [
-        w.emit(ZEROS, constant(STRIP), type=Array(element_type(value.type).dtype, 1))
-        for value in noted
+        w.emit(ZEROS, most, type=Array(element_type(value.type).dtype, 1)) for value in noted
     ]
     with w.loop([*site.variables, constant(0)]) as ahead:
         *variables, lane = w.graph.parameters
-        with w.when(w.apply(op.EQUAL, lane, STRIP)):
+        with w.when(w.emit(op.EQUAL, lane, most)):
             w.exit(ahead, [lane])
         cloner = Cloner()
         cloner.values.update(zip(site.variables, variables, strict=True))
@@ -81,7 +84,7 @@ def _coming_arguments(w: Writer, site: Site) -> tuple[list[Node], Node]:
     for arg, column in zip(site.varying, columns, strict=True):
         wide[arg] = filled = w.emit(SLICE, column, constant(0), count, constant(1), attr=0)
         if isinstance(arg, Apply) and isinstance(arg.type, Array):
-            wide[arg] = w.gather(arg.args[0], filled)
+            wide[arg] = w.emit(MAKE_TUPLE, arg.args[0], filled)
     return [wide.get(arg, arg) for arg in site.call.args[1:]], count
 
 

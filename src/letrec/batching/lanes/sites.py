@@ -26,7 +26,9 @@ class Site:
         assert body and body.owner and body.body.last
         self.call, self.body, self.loop, self.again = call, body, body.owner, body.body.last
         nodes = list(body.body)
-        self.head = nodes[: nodes.index(call)]
+        self.head, tail = nodes[: nodes.index(call)], nodes[nodes.index(call) + 1 : -1]
+        self.may_end_unseen = any(any(jumps_out(node)) for node in tail)
+        """Whether a trip may leave the loop after its call, where looking ahead cannot tell."""
         if [n for n in body.walk() if n.op is REPEAT and n.attr is self.loop] != [self.again]:
             raise Unfit(_UNFORESEEN, call)
         needed = {*reachable([*call.args, *filter(_may_stop, self.head)], self._inputs)}

@@ -1,13 +1,15 @@
 """How lanes hold a value that varies.
 
-A number or a row gains a first axis. A union, such as the `int | float` of a `sum`, varies only in
-its float: it becomes a pair of itself, which has the tag that all lanes share, and their floats.
+A number becomes a vector. Anything else becomes a pair: what all lanes share, and a vector. For a
+row those are its matrix and its indices, so that no column is read before it is needed. A union,
+such as the `int | float` of a `sum`, varies only in its float: its pair is itself, for the tag, and
+the floats.
 """
 
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import Array, Scalar, Tuple, Type, Union
+from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXPAND, INDEX
 
@@ -19,8 +21,10 @@ def float_in(type_: Type) -> Scalar | None:
 
 
 def wide_type(type_: Type) -> Type:
-    if isinstance(type_, Scalar | Array):
-        return Array(type_.dtype, 1 + isinstance(type_, Array))
+    if isinstance(type_, Scalar):
+        return Array(type_.dtype, 1)
+    if isinstance(type_, Array):
+        return Tuple([Array(type_.dtype, 2), wide_type(INT)])
     member = float_in(type_)
     assert member
     return Tuple([type_, wide_type(member)])
@@ -53,11 +57,15 @@ def retagged(w: Writer, wide: Node, source: Type, target: Type) -> Node:
 def taken(w: Writer, wide: Node, lanes: Node) -> Node:
     """The value in some of the lanes."""
     if not isinstance(wide.type, Array):
-        tagged, floats = w.items(wide)
-        return w.emit(MAKE_TUPLE, tagged, taken(w, floats, lanes))
-    if wide.type.rank == 2:
-        return w.gather(wide, lanes)
+        shared, own = w.items(wide)
+        return w.emit(MAKE_TUPLE, shared, taken(w, own, lanes))
     return w.emit(INDEX, w.gather(w.emit(EXPAND, wide, attr=1), lanes), constant(0), attr=1)
+
+
+def element(w: Writer, wide: Node, column: Node) -> Node:
+    """One element of each lane's row."""
+    matrix, indices = w.items(wide)
+    return taken(w, w.emit(INDEX, matrix, column, attr=1), indices)
 
 
 def floats_of(w: Writer, wide: Node) -> tuple[Node, Node]:

@@ -11,7 +11,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from letrec.analysis.moves import Holder, receivers, type_of
-from letrec.batching.lanes.values import float_in, floats_of, retagged, spread, taken, wide_type
+from letrec.batching.lanes.values import (
+    element,
+    float_in,
+    floats_of,
+    retagged,
+    spread,
+    taken,
+    wide_type,
+)
 from letrec.batching.lanes.variation import Unfit, Variation
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
@@ -171,9 +179,9 @@ class Widener:
         if node.op is RETAG:
             return retagged(w, args[0], node.args[0].type, node.type)
         if node.op is array.EXTENT:
-            return w.emit(node.op, *args, attr=1)
+            return w.emit(node.op, w.items(args[0])[0], attr=1)
         if node.op is array.LOAD:
-            return w.emit(array.INDEX, *args, attr=1)
+            return element(w, *args)
         return w.on_rows(node, args, side.count)
 
     def _label(self, node: Apply, side: _Side) -> None:

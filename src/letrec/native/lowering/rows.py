@@ -6,7 +6,7 @@ import numpy as np
 
 from letrec.ir.nodes import Apply
 from letrec.native import linker
-from letrec.native.assembly import I64, PTR, VOID, Code, Routine, Value
+from letrec.native.assembly import I64, PTR, VOID, Code, Operand, Routine, Value
 from letrec.native.layout import Words
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
@@ -26,21 +26,29 @@ def _write(f: Code, dtype: np.dtype[Any], lanes: int, way: _Way) -> None:
     is_dense = table_step.eq(dtype.itemsize) & row_step.eq(dtype.itemsize)
     whole = is_dense.select(width & -lanes, 0)
 
-    def move(column: Value, lanes: int) -> None:
-        places = [there + column * table_step, here + column * row_step]
+    def starts(row: Value) -> tuple[Value, Value]:
+        index = load_element(indices + row * index_stride, np.dtype(np.int64))
+        return table + index * table_stride, rows + row * row_stride
+
+    def move(there: Value, here: Value, column: Operand, lanes: int) -> None:
+        places = [there + table_step * column, here + row_step * column]
         source, target = places if way == "gather" else places[::-1]
         value = load_element(source, dtype, lanes)
         if way == "add":
             value = scalars.apply(ADD, dtype, load_element(target, dtype, lanes), value)
         store_element(target, dtype, value)
 
+    with f.when(width.eq(1)):
+        with f.range(0, count) as row:
+            move(*starts(row), 0, 1)
+        calls.spend(f, count >> 3)
+        f.ret()
     with f.range(0, count) as row:
-        index = load_element(indices + row * index_stride, np.dtype(np.int64))
-        there, here = table + index * table_stride, rows + row * row_stride
+        there, here = starts(row)
         with f.range(0, whole, lanes) as column:
-            move(column, lanes)
+            move(there, here, column, lanes)
         with f.range(whole, width) as column:
-            move(column, 1)
+            move(there, here, column, 1)
         calls.spend(f, (width >> 3) + 1)
 
 

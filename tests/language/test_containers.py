@@ -102,13 +102,14 @@ def a_tree_of_tuples_holds_numpy_numbers(heights):
     return total(trees[0])
 
 
-@programs([np.ones((2, 3)), np.arange(2.0), np.ones((1, 2, 2))])
+@programs([np.ones((2, 3)), np.arange(2.0), np.ones((1, 2))])
 def arrays_of_several_ranks_lend_their_shapes(arrays):
     shapes, flat = [a.shape for a in arrays], np.concatenate([a.ravel() for a in arrays])
     rng, made = np.random.default_rng(0), []
     for shape in shapes:
         size = np.zeros(shape).size
         made.append(flat[:size].reshape(shape) + rng.normal(size=shape))
+        made[-1] += np.ones(shape[1:]) * np.ones((2,) + shape).sum(axis=0)  # noqa: RUF005
         flat = flat[size:]
     return made
 

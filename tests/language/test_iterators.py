@@ -346,6 +346,28 @@ def yield_from_takes_the_result_of_any_iterator(x):
     return list(halves())
 
 
+@programs(*[(taken, []) for taken in range(5)])
+def a_generator_can_be_closed_at_any_point(taken, log):
+    def steps():
+        log.append("started")
+        try:
+            yield 1
+        except Exception:
+            log.append("the wrong handler")
+        try:
+            yield 2
+        except GeneratorExit:
+            log.append("closing")
+            raise
+        yield from [3]
+
+    source = steps()
+    for _ in range(taken):
+        next(source, None)
+    source.close()
+    return list(source)
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

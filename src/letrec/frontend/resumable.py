@@ -150,6 +150,8 @@ class _Machine:
             unstarted = ast.BoolOp(ast.And(), [_seeking(None), _is_given(_SENT)])
             early = _call(TypeError, _value("a value is sent to a generator that has not started"))
             body.insert(0, ast.If(unstarted, [ast.Raise(early)], []))
+        closed = ast.BoolOp(ast.And(), [_is_given(_THROWN), _seeking(None)])
+        body.insert(0, ast.If(closed, [ast.Raise(_name(_THROWN))], []))
         result: list[ast.expr] = []
         if returns.has_result:
             variables.append(_RESULT)

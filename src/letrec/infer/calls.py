@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from functools import partial, reduce
 from inspect import Parameter, Signature, isgeneratorfunction, signature
+from operator import add, getitem
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -238,9 +239,12 @@ class Caller(Starred):
             return self._enter(graph, [], list(given), named)
 
         values = [*args, *keywords.values()]
+        slices = implementation.target is getitem and getattr(values[-1].type, "kind", 0) is slice
         write: Callable[..., Node | None] = run
         if is_of_numpy(implementation.target):
-            write = partial(self.with_fixed_shapes, run)
+            write = partial(self.with_fixed_shapes, True, run)
+        elif slices or implementation.target is add:
+            write = partial(self.with_fixed_shapes, False, run)
         # A generator for each member of a union could not be inlined, so its body splits them.
         if hasattr(function, "takes_unions") or isgeneratorfunction(function):
             return write(*values) or constant(None)

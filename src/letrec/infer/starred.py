@@ -25,6 +25,8 @@ Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 REST = "*"
 MORE = "** more"
+SHAPES = "shapes"
+"""What is wanted once any sequence has been used as a shape."""
 _OTHER_LENGTH = "a shape whose number of axes was not known while compiling is not supported"
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
@@ -188,26 +190,32 @@ class Starred(Elaborator):
 
         return self.split(self._length_among(items, range(most + 1)), with_length)
 
-    def with_fixed_shapes(self, then: Callable[..., Node | None], *values: Node) -> Node:
-        """The shapes of arrays of several ranks join into a sequence. This parts them again."""
-        found = ((at, self._lengths_as_shape(value.type)) for at, value in enumerate(values))
+    def with_fixed_shapes(
+        self, is_taken: bool, then: Callable[..., Node | None], *values: Node, start: int = 0
+    ) -> Node:
+        """The shapes of arrays of several ranks join into a sequence. This parts them again.
+
+        Unless the call `is_taken` to need a shape, it may be making one out of another.
+        """
+        found = ((at, self._lengths(values[at].type, is_taken)) for at in range(start, len(values)))
         at, lengths = next((pair for pair in found if pair[1]), (0, []))
         if not lengths:
             return then(*values) or constant(None)
-        value = values[at]
 
         def with_length(length: Node) -> Node:
-            if length.type is NONE:
+            given = list(values)
+            if length.type is not NONE:
+                given[at] = self.pack(self._first(values[at], len(self.unpack(length))))
+            elif is_taken:
                 self.fail(NotImplementedError, _OTHER_LENGTH)
-            fixed = self.pack(self._first(value, len(self.unpack(length))))
-            return self.with_fixed_shapes(then, *values[:at], fixed, *values[at + 1 :])
+            return self.with_fixed_shapes(is_taken, then, *given, start=at + 1)
 
-        return self.split(self._length_among(value, lengths), with_length)
+        return self.split(self._length_among(values[at], lengths), with_length)
 
-    def _lengths_as_shape(self, type_: Type) -> list[int]:
+    def _lengths(self, type_: Type, is_taken: bool) -> list[int]:
         if not (isinstance(type_, List) and type_.cls is tuple):
             return []
-        if not self.is_among(self.program.wanted, self.lattice.find(type_)):
+        if not self.is_among(self.program.wanted, self.lattice.find(type_) if is_taken else SHAPES):
             return []
         lengths = self.lattice.lengths(type_)
         self.specialization.assumptions.append(lambda: self.lattice.lengths(type_) == lengths)

@@ -37,6 +37,14 @@ class Cursor:
             _stop(self)
         return present(item)
 
+    def close(self) -> None:
+        try:
+            item = self.step(None, GeneratorExit())
+        except GeneratorExit:
+            return
+        if item is not EXHAUSTED:
+            raise RuntimeError("generator ignored GeneratorExit")
+
 
 def _nothing() -> None:
     return None

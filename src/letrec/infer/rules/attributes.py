@@ -158,7 +158,7 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return _from_holder(e, holder, name)
     if holder is sys.float_info:
         return e.lift(getattr(holder, name, MISSING))
-    if isinstance(holder, Generator) and name == "send":
+    if isinstance(holder, Generator) and name in ("send", "close"):
         e.make_resumable(holder)
     refuse_opaque(e, value)
     return None

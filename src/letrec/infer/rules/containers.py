@@ -3,6 +3,7 @@
 from letrec.frontend import ops
 from letrec.infer.calls import Caller, rule
 from letrec.infer.rules.numbers import as_index, formula
+from letrec.infer.starred import SHAPES
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
@@ -70,7 +71,7 @@ def _is_fixed(e: Caller, value: Node) -> Node:
 @rule(intrinsics.want_fixed)
 def _want_fixed(e: Caller, value: Node) -> None:
     if isinstance(value.type, List):
-        e.program.wanted.add(e.lattice.find(value.type))
+        e.program.wanted |= {SHAPES, e.lattice.find(value.type)}
 
 
 @rule(intrinsics.require_depth)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scripts import load
 from support import agrees, assert_same
 
 import letrec
@@ -303,6 +304,34 @@ def test_integers_among_the_results_stay_integers(target):
     across, alone = (letrec.jit(letrec.grad(total), target=target, batch=b) for b in (True, False))
     for t in terms:
         assert_same(across(xs, t), alone(xs, t))
+
+
+IN_A_ROW = "    if x < {0} / 50:\n        return x * {0}.5"
+SIDE_BY_SIDE = "    if kind == {0}:\n        return x * {0}.5 if x < 0.5 else math.sin(x)"
+
+
+@pytest.mark.parametrize(
+    "piece, count, fits",
+    [
+        (IN_A_ROW, 12, True),
+        (IN_A_ROW, 13, False),
+        (SIDE_BY_SIDE, 14, True),
+        (SIDE_BY_SIDE, 49, False),
+    ],
+)
+def test_the_code_for_dividing_is_bounded(piece, count, fits, tmp_path):
+    lines = ["import math", "def pieces(x, kind, depth):", "    if depth:"]
+    lines += ["        return x * pieces(x / 2, kind, depth - 1)", *map(piece.format, range(count))]
+    path = tmp_path / f"pieces_{count}.py"
+    path.write_text("\n".join([*lines, "    return x"]))
+    pieces = load(path).pieces
+
+    def values(xs, kind, depth):
+        return [pieces(x, kind, depth) for x in xs]
+
+    args = XS[:60], 2, 1
+    verdict = "  run across lanes" if fits else "the points can part ways too often"
+    assert verdict in agrees(values, "interpret", args).explain(*args)
 
 
 def test_lanes_that_keep_parting_are_given_up(sines):

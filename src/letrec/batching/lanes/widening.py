@@ -42,7 +42,9 @@ _CREDIT = 2048
 
 _MOST_STEPS, _MOST_DEPTH = 1 << 18, 1 << 10
 """They bound the work for trips that the loop may never reach."""
-_MOST_GROWTH = 4
+_MOST_GROWTH, _MOST_DIVISIONS, _MOST_NESTED = 4, 48, 12
+"""They bound the code. A division takes long to compile, and longer within others."""
+_TOO_OFTEN = "the points can part ways too often"
 
 _GAIN, _STEPS = "gain", "steps"
 """What a loop has saved so far, which is negative once it has given up, and a strip's steps."""
@@ -58,6 +60,10 @@ class _Side:
     origin: tuple[_Side, Node, Apply] | None = None
     """The side that this one split from, which of its lanes it took, and the block that it is."""
 
+    @property
+    def nesting(self) -> int:
+        return self.origin[0].nesting + 1 if self.origin else 0
+
 
 class Widener:
     def __init__(self, variation: Variation) -> None:
@@ -65,6 +71,7 @@ class Widener:
         self._state = Record("lanes", {_GAIN: INT, _STEPS: INT})
         self._copies = {function: self._declare(function) for function in variation.functions}
         self._left: set[Apply] = set()
+        self._divisions = 0
         for function in variation.functions:
             self._write(function)
 
@@ -136,7 +143,7 @@ class Widener:
             assert node
             self._room -= 1
             if self._room < 0:
-                raise Unfit("the points can part ways too often", node)
+                raise Unfit(_TOO_OFTEN, node)
             self.w.position = node.position
             node = self._step(node, side)
 
@@ -215,6 +222,9 @@ class Widener:
 
     def _divide(self, branch: Apply, side: _Side) -> Node:
         w = self.w
+        self._divisions += 1
+        if self._divisions > _MOST_DIVISIONS or side.nesting == _MOST_NESTED:
+            raise Unfit(_TOO_OFTEN, branch)
         w.advance(self._record, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
         self._give_up_if_losing()
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)

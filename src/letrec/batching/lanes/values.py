@@ -11,7 +11,7 @@ from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
-from letrec.primitives.array import EXPAND, INDEX
+from letrec.primitives.array import EXPAND, GATHER, INDEX, Rows
 
 
 def float_in(type_: Type) -> Scalar | None:
@@ -59,7 +59,12 @@ def taken(w: Writer, wide: Node, lanes: Node) -> Node:
     if not isinstance(wide.type, Array):
         shared, own = w.items(wide)
         return w.emit(MAKE_TUPLE, shared, taken(w, own, lanes))
-    return w.emit(INDEX, w.gather(w.emit(EXPAND, wide, attr=1), lanes), constant(0), attr=1)
+    return w.emit(
+        INDEX,
+        w.emit(GATHER, w.emit(EXPAND, wide, attr=1), lanes, constant(1), attr=Rows(0)),
+        constant(0),
+        attr=1,
+    )
 
 
 def element(w: Writer, wide: Node, column: Node) -> Node:

@@ -38,7 +38,7 @@ _BREAK_EVEN = 16
 """The cost of a step, however few its lanes."""
 _COST_OF_COLLECTING, _COST_OF_DIVIDING = 2, 3
 """For each lane."""
-_CREDIT = 2048
+_CREDIT, _GIVEN_UP = 2048, -(1 << 62)
 
 _MOST_STEPS, _MOST_DEPTH = 1 << 18, 1 << 10
 """They bound the work for trips that the loop may never reach."""
@@ -90,7 +90,7 @@ class Widener:
         w.set(state, constant(0), _STEPS)
         w.advance(state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
         with w.when(w.apply(op.LESS, count, _BREAK_EVEN)):
-            w.set(state, constant(-1), _GAIN)
+            w.set(state, constant(_GIVEN_UP), _GAIN)
         results = w.call(self._copies[root], *args, count, constant(0), state)
         floats, are_all = floats_of(w, results)
         return floats, w.emit(op.AND, are_all, w.apply(op.GREATER_EQUAL, w.get(state, _GAIN), 0))
@@ -113,7 +113,6 @@ class Widener:
         self._room = _MOST_GROWTH * sum(1 for _ in function.walk())
         *given, count, self._depth, self._record = self.w.graph.parameters
         side = _Side(count, dict(zip(function.parameters, given, strict=True)))
-        self._give_up_if(self.w.apply(op.GREATER, self._depth, _MOST_DEPTH))
         self._count_step(side)
         self._run(function.body.first, side)
 
@@ -172,7 +171,9 @@ class Widener:
             side.values[node] = w.call(
                 self._copies[target], *args, side.count, deeper, self._record
             )
-            self._give_up_if_losing()
+            # Floats that were given up read as zeros, which will do until the next step ends it.
+            if not (node in self._varying and float_in(node.type) is node.type):
+                self._give_up_if(self._is_losing())
         else:
             side.values[node] = self._compute(node, side)
         return node.next
@@ -226,7 +227,6 @@ class Widener:
         if self._divisions > _MOST_DIVISIONS or side.nesting == _MOST_NESTED:
             raise Unfit(_TOO_OFTEN, branch)
         w.advance(self._record, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
-        self._give_up_if_losing()
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)
         type_ = self._function.result_type
         number = float_in(type_) or type_
@@ -271,14 +271,15 @@ class Widener:
     def _count_step(self, side: _Side) -> None:
         w, record = self.w, self._record
         w.advance(record, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
-        self._give_up_if(w.apply(op.GREATER, w.advance(record, 1, _STEPS), _MOST_STEPS))
-        self._give_up_if_losing()
+        is_long = w.apply(op.GREATER, w.advance(record, 1, _STEPS), _MOST_STEPS)
+        is_deep = w.apply(op.GREATER, self._depth, _MOST_DEPTH)
+        self._give_up_if(w.combine(op.OR, False, [is_long, is_deep, self._is_losing()]))
 
-    def _give_up_if_losing(self) -> None:
-        self._give_up_if(self.w.apply(op.LESS, self.w.get(self._record, _GAIN), 0))
+    def _is_losing(self) -> Node:
+        return self.w.apply(op.LESS, self.w.get(self._record, _GAIN), 0)
 
     def _give_up(self) -> None:
-        self.w.set(self._record, constant(-1), _GAIN)
+        self.w.set(self._record, constant(_GIVEN_UP), _GAIN)
         self.w.ret(null(self._type(self._function)))
 
     def _give_up_if(self, test: Node) -> None:

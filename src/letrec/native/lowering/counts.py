@@ -43,7 +43,7 @@ class Counts:
             self._sources[word.text] = record.text, place.offset
 
     def settle(self, following: Apply) -> None:
-        """Write them ahead of a node, but for those that cancel, as when a view outlives its base."""
+        """Write them ahead of a node, but for those that cancel, as for a view and its base."""
         released = []
         for word in self._released:
             twin = next((other for other in self._retained if other.text == word.text), None)

@@ -54,7 +54,7 @@ class Site:
             if not fits:
                 raise Unfit("its arguments differ by more than floats or rows of a matrix", call)
         if not self.varying:
-            raise Unfit("its arguments never change", call)
+            raise Unfit("no argument is a point that changes", call)
 
     def _inputs(self, value: Node) -> Iterator[Node]:
         """What a value of the body is worked out from, in this trip or the one before."""

@@ -110,7 +110,7 @@ class Variation:
         if isinstance(node.op, Elementwise) and node.op not in OVERFLOW_TESTS:
             return
         if not self.varying.isdisjoint(node.args[node.op is LOAD :]):
-            raise Unfit("a value that depends on the point is used other than in arithmetic", node)
+            raise Unfit("an operation on the point has no form for lanes", node)
 
 
 def _is_number(type_: Type) -> bool:

@@ -38,7 +38,8 @@ _BREAK_EVEN = 16
 """The cost of a step, however few its lanes."""
 _COST_OF_COLLECTING, _COST_OF_DIVIDING = 2, 3
 """For each lane."""
-_CREDIT, _GIVEN_UP = 2048, -(1 << 62)
+_CREDIT, _NEEDED_TO_START, _GIVEN_UP = 2048, 1536, -(1 << 62)
+"""A strip may draw on the credit, but the next one starts only if most has been paid back."""
 
 _MOST_STEPS, _MOST_DEPTH = 1 << 18, 1 << 10
 """They bound the work for trips that the loop may never reach."""
@@ -88,8 +89,9 @@ class Widener:
             for arg, p in pairs
         ]
         w.set(state, constant(0), _STEPS)
-        w.advance(state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
-        with w.when(w.apply(op.LESS, count, _BREAK_EVEN)):
+        gain = w.advance(state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
+        has_lost = w.apply(op.LESS, gain, _NEEDED_TO_START)
+        with w.when(w.emit(op.OR, has_lost, w.apply(op.LESS, count, _BREAK_EVEN))):
             w.set(state, constant(_GIVEN_UP), _GAIN)
         results = w.call(self._copies[root], *args, count, constant(0), state)
         floats, are_all = floats_of(w, results)

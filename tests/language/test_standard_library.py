@@ -78,6 +78,26 @@ def grows_a_tree_of_tuples(text):
     return heap
 
 
+class Job:
+    def __init__(self, size):
+        self.size = size
+
+    def doubled(self):
+        return 2 * self.size
+
+
+@programs((6, 1), (6, 9))
+def queues_tasks_that_have_no_order(count, ties):
+    jobs, notes, events = [], [], []
+    for i in range(count):
+        heapq.heappush(jobs, (i * 5 % 3, i // ties, Job(i)))
+        heapq.heappush(notes, (i * 5 % 3, i, {"size": i}, 1j * i))
+        actions = lambda size=i: size, Job(i).doubled, functools.partial(abs, -i)
+        heapq.heappush(events, (i * 5 % 3, i, actions[i % 3]))
+    taken = [heapq.heappop(events)[2]() for _ in range(count)]
+    return heapq.heappop(jobs)[2].size, max(notes), taken
+
+
 @functools.total_ordering
 class Grade:
     def __init__(self, mark):

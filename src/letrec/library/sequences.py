@@ -2,6 +2,8 @@
 
 import builtins
 import operator
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import (
     as_index,
     empty_sequence,
+    is_constant,
     is_fixed,
     primitive,
     push,
@@ -25,6 +28,8 @@ is_same_object = Intrinsic("is")
 """`(a, b)`: whether they are one object on the heap."""
 is_written_out = Intrinsic("is_written_out")
 """`(iterable)`: whether a loop over it unrolls, to a number of items that is known now."""
+
+_FUNCTIONS = FunctionType, MethodType, partial
 
 
 def collect(cls: Any, iterable: Any) -> Any:
@@ -243,9 +248,26 @@ def compare(a: Any, b: Any, relation: Any) -> Any:
     if not isinstance(b, _class(a)):
         return NotImplemented
     for x, y in zip(a, b, strict=False):
-        if not alike(x, y):
-            return False if relation is operator.eq else relation(x, y)
+        if relation is operator.eq:
+            if not alike(x, y):
+                return False
+        elif not (_is_same_function(x, y) if isinstance(x, _FUNCTIONS) else alike(x, y)):
+            return _order(x, y, relation)
     return relation(len(a), len(b))
+
+
+def _is_same_function(x: Any, y: Any) -> bool:
+    if is_constant(x) or is_constant(y) or not isinstance(y, _FUNCTIONS):
+        return x is y
+    raise NotImplementedError("sequences that tie up to two closures cannot be ordered")
+
+
+def _order(x: Any, y: Any, relation: Any) -> Any:
+    """Items without an order are no `CompileError`: in `(cost, count, task)` none is reached."""
+    try:
+        return relation(x, y)
+    except TypeError:
+        raise
 
 
 @implements(list.__eq__, tuple.__eq__)

@@ -73,6 +73,7 @@ _BINARY: dict[str, tuple[str, Elementwise | None]] = {
     "ge": (">=", s.GREATER_EQUAL),
 }
 _REFLECTED = {f"r{name}" for name in _BINARY}
+_ORDERINGS = "lt", "le", "gt", "ge"
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -194,6 +195,7 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
         declines = builtin and isinstance(a.type, Scalar | Array | Static)
         # A container on the right takes only its own kind, which would have taken it, or a count.
         declines |= builtin and isinstance(a.type, Heap) and name in _REFLECTED - {"rmul"}
+        declines |= builtin and name in _ORDERINGS and issubclass(class_of(a.type), dict | complex)
     if method is MISSING or declines:
         return constant(NotImplemented)
     if is_generated(method):

@@ -148,15 +148,16 @@ class Loops:
             def tile(vectors: list[Lanes]) -> None:
                 places = [(target, lanes) for target in targets for lanes in vectors]
                 totals = [f.variable(self.vector.type) for _ in places]
-                with f.when(add | first.ne(0)):
-                    for total, (target, lanes) in zip(totals, places, strict=True):
-                        total.value = lanes.load(target)
                 with f.range(first, stop) as p:
                     ys, sums = [lanes.load(b.at(p, 0)) for lanes in vectors], iter(totals)
                     for i in rows:
                         x = a.at(i, p)[self.scalar].splat(self.lanes)
                         for y, total in zip(ys, sums, strict=False):
                             total.value = x.intrinsic("fmuladd", y, total.value)
+                # C is read last, so that the next tile can start while its lines arrive.
+                with f.when(add | first.ne(0)):
+                    for total, (target, lanes) in zip(totals, places, strict=True):
+                        total.value += lanes.load(target)
                 for total, (target, lanes) in zip(totals, places, strict=True):
                     lanes.store(target, total.value)
 

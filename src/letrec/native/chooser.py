@@ -165,5 +165,5 @@ def image(call_offset: int) -> Image:
     f = Code(module, [PTR, PTR, I64, PTR], context=False)
     _forward(f, call_offset, *f.parameters)
     module.define(FORWARD, PTR, f)
-    code = linker.assemble(Target("generic"), module.text(), combine=True)
+    code = linker.assemble(Target("generic"), module.text())
     return Image.of(module, code, NAME, FORWARD)

@@ -74,12 +74,7 @@ class Packing:
     places: list[list[Field]]
     """For each of the values, the places of its words."""
     references: int
-    last: int
-    """Where the last word ends."""
-
-    @property
-    def end(self) -> int:
-        return self.last + -self.last % 8
+    end: int
 
 
 @dataclass(frozen=True)
@@ -192,7 +187,7 @@ class Layouts:
             end += sizes[index]
         in_order = (places[index] for index in range(len(kinds)))
         grouped = [[next(in_order) for _ in self.kinds(type_)] for type_ in types]
-        return Packing(grouped, kinds.count(REFERENCE), end)
+        return Packing(grouped, kinds.count(REFERENCE), end + -end % 8)
 
     def shape(self, type_: Heap) -> Shape:
         if type_ not in self._shapes:

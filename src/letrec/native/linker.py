@@ -87,12 +87,11 @@ def _parse(text: str, machine: Any, context: Any) -> Any:
     return module
 
 
-def _tidy(module: Any, machine: Any, combine: bool) -> None:
+def _tidy(module: Any, machine: Any) -> None:
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
-    if combine:
-        passes.add_instruction_combine_pass()
+    passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
     passes.add_simplify_cfg_pass()
@@ -107,32 +106,31 @@ def _optimise(module: Any, machine: Any) -> None:
     _run(builder.getModulePassManager(), module, builder)
 
 
-def assemble(target: Target, tuned: str, program: str = "", *, combine: bool = False) -> bytes:
+def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     """The object code of two modules.
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
-    run, vectors included, and a few cheap passes do as much for it in a tenth of the time. The
-    dearest of those, to `combine` instructions, only pays on scalar code such as the runtime's.
+    run, vectors included, and a few cheap passes do as much for it in a tenth of the time.
 
     The result is cached by the text, which serves a program that has only moved in its file, and
     one that cannot be cached as a whole.
     """
     texts = [hashlib.sha256(text.encode()).hexdigest() for text in (tuned, program)]
-    name = f"object-{folder.digest(identity(target), _OWN_SOURCE, texts, combine)}"
+    name = f"object-{folder.digest(identity(target), _OWN_SOURCE, texts)}"
     if entry := folder.read(name):
         folder.mark_used(name)
         return entry[1]
-    code = _generate(target, tuned, program, combine)
+    code = _generate(target, tuned, program)
     if environment.is_file_as_imported(__file__):
         folder.write(name, None, code)
     return code
 
 
 @uninterrupted()  # llvmlite would free twice what LLVM had just taken over
-def _generate(target: Target, tuned: str, program: str, combine: bool) -> bytes:
+def _generate(target: Target, tuned: str, program: str) -> bytes:
     machine = _machine(target)
     with llvm.create_context() as context, _parse(tuned, machine, context) as module:
-        _tidy(module, machine, combine)
+        _tidy(module, machine)
         if program:
             _optimise(other := _parse(program, machine, context), machine)
             module.link_in(other)

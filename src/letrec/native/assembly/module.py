@@ -167,9 +167,8 @@ class Module:
 
 _METADATA = "\n".join(
     [
-        # Without the first, LLVM splits 512-bit vectors in two on Intel processors. Without the
-        # second, it schedules code twice for AMD's, which takes time and gains nothing.
-        'attributes #0 = { "prefer-vector-width"="512" "tune-cpu"="generic" }',
+        # Without this LLVM splits 512-bit vectors in two on Intel processors.
+        'attributes #0 = { "prefer-vector-width"="512" }',
         '!0 = !{!"letrec"}',
         *(f'!10{r.value} = !{{!"{r.name.lower()}", !0, i64 0}}' for r in Region),
         *(f"!{r.value} = !{{!10{r.value}, !10{r.value}, i64 0}}" for r in Region),

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from letrec.native.fields import F32, F64, I1, I32, I64, PTR, VOID, Field, Region
+from letrec.native.fields import F32, F64, I1, I32, I64, PTR, VOID, Field
 
 if TYPE_CHECKING:
     from letrec.native.assembly.code import Code
@@ -179,7 +179,7 @@ class Value:
 
     def _access(self, place: Field) -> str:
         text = str(self + place.offset)
-        if place.type[0] == "<" or place.region is Region.TAPE:
+        if place.type[0] == "<":
             text += ", align 1"
         if place.region and self.code.module.uses_regions:
             text += f", !tbaa !{place.region.value}"

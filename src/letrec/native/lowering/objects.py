@@ -192,8 +192,7 @@ class _TapeEntry:
         packing = unit.layouts.pack(types, 0, Region.TAPE)
         self.places = list(chain.from_iterable(packing.places))
         self.reference_bytes = 8 * packing.references
-        # Unpadded, since most entries are the one byte that says which way a branch went.
-        self.plain_bytes = packing.last - self.reference_bytes
+        self.plain_bytes = packing.end - self.reference_bytes
 
     def bases(self, references: Value, plain: Value) -> list[Value]:
         """For each word, the address that its place is relative to."""

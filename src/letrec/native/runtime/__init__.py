@@ -31,5 +31,5 @@ def image(part: str = CORE) -> Image:
         module.add(entering.GLOBALS)
         module.add(Path(__file__).with_name("stack.ll").read_text())
         exports.append("letrec.leaked")
-    code = linker.assemble(Target("generic"), module.text(), combine=True)
+    code = linker.assemble(Target("generic"), module.text())
     return Image.of(module, code, *exports)

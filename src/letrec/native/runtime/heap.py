@@ -316,7 +316,7 @@ def grow_tape(f: Code, tape: Value, needed: Value) -> None:
     old = tape[s.STORAGE]
     plain = old.ne(0).select(tape[s.PLAIN_TOP] - old - s.PAYLOAD, 0)
     references = tape[s.TAPE_END] - tape[s.REFERENCE_TOP]
-    size = f.variable(I64, (tape[s.TAPE_END] - old + needed) * 2 + 512 & -8)
+    size = f.variable(I64, (tape[s.TAPE_END] - old + needed) * 2 + 512)
     # A long tape moves straight into the block of the last one, whose pages are still warm.
     with f.when((size.value > s.SMALL) & (size.value <= f.context[s.SPARE_TAPE_SIZE])):
         size.value = f.context[s.SPARE_TAPE_SIZE]

@@ -45,7 +45,7 @@ _TINY = 16
 _THIN = 64
 """The shortest of m, k and n up to which our own loops are faster than BLAS."""
 _BLAS_LIMIT = 1 << 31
-_MODERATE = 1 << 27
+_MODERATE = 1 << 26
 """The m k n up to which they keep up with a BLAS that has one thread."""
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""

@@ -7,7 +7,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from types import TracebackType
+from types import CodeType, TracebackType
 from typing import Any
 
 from letrec.errors import ROUTINE, Position
@@ -54,12 +54,17 @@ def _entry(position: Position, inner: TracebackType | None) -> TracebackType:
         vars(node).update(col_offset=position.column if end else -1, end_col_offset=end or -1)
     name = position.function or ""
     code = compile(tree, position.file, "exec").replace(co_name=name, co_qualname=name)
+    (made,) = _raised_in(code)
+    return TracebackType(inner, made.tb_frame, made.tb_lasti, made.tb_lineno)
+
+
+def _raised_in(code: CodeType) -> Iterator[TracebackType]:
+    """A frame keeps its callers as far as a generator. Ours hold the exception: that is a cycle."""
     try:
         exec(code, {"error": LookupError})
     except LookupError as error:
-        made = error.__traceback__ and error.__traceback__.tb_next
-    assert made
-    return TracebackType(inner, made.tb_frame, made.tb_lasti, made.tb_lineno)
+        assert error.__traceback__ and error.__traceback__.tb_next
+        yield error.__traceback__.tb_next
 
 
 class Part(Enum):

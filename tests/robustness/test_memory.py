@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,43 @@ def test_an_exception_at_any_point_of_either_sweep_frees_everything():
     assert growth.peak < 16
     assert [sys.getrefcount(x) for x in (w, data, data.next)] == counts
     np.testing.assert_array_equal(run(w, data, 0), want)
+
+
+def missing(w):
+    return w[len(w)]
+
+
+def refused(w):
+    raise ValueError("refused", len(w))
+
+
+def unparsed(w):
+    return float(f"{len(w)} items")
+
+
+def singular(w):
+    return np.linalg.inv(np.outer(w, w))
+
+
+def passed_on(w):
+    return letrec.callback(refused, w, result_like=0.0)
+
+
+@pytest.mark.parametrize("target", ["native", "interpret"])
+@pytest.mark.parametrize("function", [missing, refused, unparsed, singular, passed_on])
+def test_a_caught_exception_frees_its_frames_without_the_collector(function, target):
+    compiled = letrec.jit(function, target=target)
+
+    def fail():
+        w = np.ones(3)
+        with suppress(IndexError, ValueError):
+            compiled(w)
+            pytest.fail("nothing was raised")
+        return weakref.ref(w)
+
+    fail()
+    gc.disable()
+    assert fail()() is None
 
 
 def allocate(n, m):

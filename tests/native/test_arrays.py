@@ -147,7 +147,14 @@ def test_products_over_random_layouts(dtype, target):
 def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
     monkeypatch.setattr(settings.current, "blas_has_threads", blas_has_threads)
     run, rng = products(dtype), np.random.default_rng(1)
-    for m, k, n in [(390, 70, 131), (70, 645, 66), (19, 321, 41), (7, 5, 27), (66, 131, 400)]:
+    for m, k, n in [
+        (390, 70, 131),
+        (70, 645, 66),
+        (19, 321, 41),
+        (7, 5, 27),
+        (66, 131, 400),
+        (9, 9, 123),
+    ]:
         for orders in itertools.product("CF", repeat=3):
             c, a, b = (
                 rng.integers(-3, 4, shape).astype(dtype, order=order)

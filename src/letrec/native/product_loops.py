@@ -14,12 +14,13 @@ from letrec.native.layout import scalar_type
 _ROWS = 4
 """Rows that are worked on together, to share loads and to hide the latency of additions."""
 _DOTS = 4, 3
-_TILE = 6, 2
-"""Rows by columns of dots, and rows by vectors of C: twelve sums fill sixteen registers."""
+"""Rows by columns of dots: twelve sums fill sixteen registers."""
+_TILE_ROWS = 6
+"""Of C. A tile is two vectors wide, or four under AVX-512, which has twice the registers."""
 _DEPTH = 128
 """How many rows of B a tile sums at a time, so that they stay in the first cache."""
-_PANEL_BYTES = 20 << 10
-"""A B that is one tile wide stays there to this size."""
+PANEL_DEPTH = 320
+"""The same for a B that is one tile wide. Under AVX-512 it overflows, but the second keeps up."""
 _SHUFFLED_BYTES = 16
 """Shuffles are cheap within each part of a register of this size."""
 
@@ -58,8 +59,7 @@ class Loops:
         self.size = dtype.itemsize
         self.scalar = Field(0, scalar_type(dtype))
         self.vector = Field(0, vector(self.scalar.type, lanes))
-        self.panel_width = _TILE[1] * lanes
-        self.panel_depth = _PANEL_BYTES // (self.panel_width * self.size)
+        self.panel_width = lanes * (4 if lanes * self.size == 64 else 2)
 
     def _deliver(self, address: Value, value: Value, add: Value) -> None:
         address[self.scalar] = add.select(address[self.scalar] + value, value)
@@ -139,9 +139,9 @@ class Loops:
         """Each tile of C is summed in registers, from dense rows of B."""
         f, width = self.f, self.panel_width
         whole = c.columns & -width
-        depth = (c.columns <= width).select(whole.like(self.panel_depth), _DEPTH)
-        with f.range(0, a.columns, depth) as first, f.range(0, c.rows, _TILE[0]) as top:
-            rows = _block(top, _TILE[0], c.rows)
+        depth = (c.columns <= width).select(whole.like(PANEL_DEPTH), _DEPTH)
+        with f.range(0, a.columns, depth) as first, f.range(0, c.rows, _TILE_ROWS) as top:
+            rows = _block(top, _TILE_ROWS, c.rows)
             stop = (first + depth).intrinsic("smin", a.columns)
             targets = [c.at(i, 0) for i in rows]
 
@@ -162,11 +162,14 @@ class Loops:
                     lanes.store(target, total.value)
 
             with f.range(0, whole, width) as left:
-                tile([self._whole(left), self._whole(left + self.lanes)])
-            with f.when(whole.ne(c.columns)), f.either(c.columns - whole > self.lanes) as otherwise:
-                tile([self._whole(whole), self._masked(whole + self.lanes, c.columns)])
+                tile([self._whole(left + start) for start in range(0, width, self.lanes)])
+            with (
+                f.range(whole, c.columns, 2 * self.lanes) as left,
+                f.either(c.columns - left > self.lanes) as otherwise,
+            ):
+                tile([self._whole(left), self._masked(left + self.lanes, c.columns)])
                 otherwise()
-                tile([self._masked(whole, c.columns)])
+                tile([self._masked(left, c.columns)])
 
     def _pack(self, panel: Matrix, b: Matrix) -> None:
         """Copies B, whose rows are dense, into a panel at least as wide."""

@@ -30,7 +30,7 @@ from letrec.native.assembly import (
 )
 from letrec.native.capi import ScipyRoutine
 from letrec.native.loader import Image, Shared
-from letrec.native.product_loops import Loops, Matrix
+from letrec.native.product_loops import PANEL_DEPTH, Loops, Matrix
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
@@ -212,11 +212,11 @@ class Writer(Loops):
         return self._is_spaced(c) & self._dense(b).select(is_large, is_crooked)
 
     def _by_panels(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
-        """Copies B a narrow panel at a time, which stays in the first cache while A passes."""
+        """Copies B a narrow panel at a time, which stays in cache while A passes."""
         f, k = self.f, a.columns
         width = k.like(self.panel_width)
         # Each column of a transposed A takes a line of that cache too.
-        depth = self._dense(a).select(k.like(self.panel_depth), self.panel_depth * 2 // 5)
+        depth = self._dense(a).select(k.like(PANEL_DEPTH), PANEL_DEPTH * 2 // 5)
         parts = (k + depth - 1).binary("udiv", depth)
         with (
             self._scratch(replace(b, rows=depth, columns=width)) as panel,

@@ -84,6 +84,30 @@ def test_extremes(dtype):
             np.testing.assert_array_equal(got, want, strict=True)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_short_rows_that_are_done_by_columns(order):
+    def build(b, x, row, column, totals):
+        extents = [b.emit(EXTENT, x, attr=axis) for axis in (0, 1)]
+        sinks = [Fresh(), Reduce(ADD, (0,)), Reduce(MAXIMUM, (1,)), Into(add=True)]
+
+        def body(x, y, z):
+            return [b.emit(ADD, b.emit(MULTIPLY, x, y), z)] * 4
+
+        return emit_kernel(b, extents, [x, row, column], sinks, body, [totals])
+
+    matrix, rng = Array(np.float64, 2), np.random.default_rng(0)
+    run = program([matrix, VECTOR, matrix, VECTOR], build)
+    for m, n in itertools.product([3, 8, 100, 4096, 4097], [2, 7, 8]):
+        x, row, column = (
+            rng.integers(-9, 9, shape).astype(float, order=order) for shape in [(m, n), n, (m, 1)]
+        )
+        want, totals = x * row + column, np.zeros(n)
+        fresh, sums, largest = run(x, row, column, totals)
+        assert fresh.flags.c_contiguous and np.array_equal(fresh, want)
+        assert np.array_equal(sums[0], want.sum(0)) and np.array_equal(totals, want.sum(0))
+        assert np.array_equal(largest[:, 0], want.max(1))
+
+
 def test_long_float32_sums_stay_accurate():
     def build(b, x, target):
         sinks = [Reduce(ADD), Reduce(ADD, (0,)), Into(add=True)]

@@ -11,7 +11,7 @@ constants, and does its tail in one masked step, since each element would be a c
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +36,8 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 
 _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
+_SHORT_ROW, _ROWS_IN_CACHE = 8, 1 << 12
+"""Shorter rows are done by columns, if there are so few that each column finds them in cache."""
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
 _SCALAR_ONLY = {
@@ -133,6 +135,15 @@ class _Stream:
         inner = test.select(self.strides[axis], self.strides[-1])
         return replace(self, strides=[*self.strides[:-1], inner])
 
+    def transposed(self, test: Value) -> _Stream:
+        """This stream, but with its last two axes exchanged if `test` holds."""
+        return replace(self, strides=_exchanged(self.strides, test))
+
+
+def _exchanged(values: Sequence[Value], test: Value) -> list[Value]:
+    *others, x, y = values
+    return [*others, test.select(y, x), test.select(x, y)]
+
 
 @dataclass(frozen=True)
 class _Output:
@@ -169,6 +180,7 @@ class _Writer:
         streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, _Stream)]
         stored = [*(x.dtype for x in streams), *map(dtype_of, self.produced)]
         self.masks = calls_out and all(dtype.itemsize >= 4 for dtype in stored)
+        self.may_transpose = self.kernel.rank > 1 and not self.masks
         self.lanes *= 2 if self.masks and linker.vector_bytes(unit.target) < 64 else 1
 
     def _operands(self) -> list[Input]:
@@ -220,6 +232,13 @@ class _Writer:
         outputs, results = self._outputs()
         with f.when(f.all([extent.ne(0) for extent in self.extents])), ExitStack() as loops:
             outer, length, inputs, outputs = self._join_rows(outputs)
+            if self.may_transpose:
+                test = (length < _SHORT_ROW) & (outer[-1] > length) & (outer[-1] <= _ROWS_IN_CACHE)
+                *outer, length = _exchanged([*outer, length], test)
+                inputs = [x.transposed(test) if isinstance(x, _Stream) else x for x in inputs]
+                outputs = [
+                    replace(o, stream=o.stream and o.stream.transposed(test)) for o in outputs
+                ]
             for extent in outer:
                 index = loops.enter_context(f.range(0, extent))
                 inputs = [x.at(index) if isinstance(x, _Stream) else x for x in inputs]
@@ -316,14 +335,16 @@ class _Writer:
         streams += [o.stream for o in outputs if o.stream and o.accumulator]
         tests = [(x.strides[0] & ~x.dtype.itemsize).eq(0) for x in streams]
         for output in outputs:
-            if (stream := output.stream) and output.is_target and not output.accumulator:
+            may_be_strided = output.is_target or self.may_transpose
+            if (stream := output.stream) and may_be_strided and not output.accumulator:
                 tests.append(stream.strides[0].eq(stream.dtype.itemsize) | stream.data.eq(0))
         return tests
 
     def _vector_loop(self, end: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
         f, lanes = self.f, self.lanes
         wide_inputs = [self._widen(operand) for operand in inputs]
-        totals = max(_TOTALS // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
+        room = 1 if self.masks else _TOTALS  # a call leaves no register as it was
+        totals = max(room // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
         wide_outputs = [
             replace(o, accumulator=a and Accumulator(f, a.op, a.dtype, lanes, totals))
             for o in outputs
@@ -337,16 +358,19 @@ class _Writer:
                 self._step(whole, lanes, wide_inputs, wide_outputs, mask)
         for output, wide in zip(outputs, wide_outputs, strict=True):
             if output.accumulator and wide.accumulator:
-                output.accumulator.absorb(wide.accumulator)
+                stream = output.stream
+                with f.when(stream.strides[0].eq(0)) if stream else nullcontext():
+                    output.accumulator.absorb(wide.accumulator)
 
     def _widen(self, operand: Input) -> Input:
         """An input that is constant along the row is read from a vector of copies instead."""
         if isinstance(operand, Value):
             return operand.splat(self.lanes)
         copies = self.f.reserve(f"[{self.lanes} x i64]")
-        first = load_element(operand.data, operand.dtype)
-        store_element(copies, operand.dtype, first.splat(self.lanes))
-        return replace(operand, data=operand.strides[0].eq(0).select(copies, operand.data))
+        with self.f.when(is_constant := operand.strides[0].eq(0)):
+            first = load_element(operand.data, operand.dtype)
+            store_element(copies, operand.dtype, first.splat(self.lanes))
+        return replace(operand, data=is_constant.select(copies, operand.data))
 
     def _step(
         self,

@@ -149,7 +149,7 @@ SIGN: Elementwise = _define(np.sign, _NUMBER)
 MAXIMUM = _define(np.maximum, _ALL, lambda y, a, b: (_larger(a, b), _larger(b, a)))
 MINIMUM = _define(np.minimum, _ALL, lambda y, a, b: (_larger(b, a), _larger(a, b)))
 GUARDED_MULTIPLY = _define(
-    lambda g, x: _where(g == 0, g, g * x),
+    lambda g, x: _where((g == 0) & ~np.isfinite(x), g, g * x),
     partials=lambda y, g, x: (x, g),
     name="guarded_multiply",
     arity=2,

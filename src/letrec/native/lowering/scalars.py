@@ -140,7 +140,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.SIGN: lambda x: (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x.intrinsic("fabs"))),
     ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),
     ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
-    ops.GUARDED_MULTIPLY: lambda g, x: g.eq(0).select(g, g * x),
+    ops.GUARDED_MULTIPLY: lambda g, x: ((p := g * x).ne(p) & g.eq(0)).select(g, p),
     ops.ABSORBING_MULTIPLY: lambda a, b: (a.eq(0) | b.eq(0)).select(a.like(0), a * b),
     ops.STOP_GRADIENT: lambda x: x,
     ops.FLOOR: _intrinsic("floor"),
@@ -222,4 +222,17 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
 
 @lowers(*ops.ELEMENTWISE.values())
 def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
-    return [compute(node, [word for (word,) in operands])]
+    args = [word for (word,) in operands]
+    return [
+        _guarded_by_branch(f, *args) if node.op is ops.GUARDED_MULTIPLY else compute(node, args)
+    ]
+
+
+def _guarded_by_branch(f: Code, g: Value, x: Value) -> Value:
+    """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
+    product, done = g * x, f.label([g.type])
+    with f.when(product.ne(product)):
+        f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
+        f.jump(done, [g.eq(0).select(g, product)])
+    f.jump(done, [product])
+    return f.place(done)[0]

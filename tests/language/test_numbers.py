@@ -3,6 +3,7 @@
 import cmath
 import itertools
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ def test_math_raises_where_cpython_does(target):
 
     agrees(unary, target, *itertools.product(range(len(functions)), [*FLOATS, -1.0]))
     agrees(binary, target, *itertools.product(range(len(pairs)), FLOATS, FLOATS))
+
+
+def test_only_a_finite_argument_overflows(target):
+    functions = (math.exp, math.expm1, math.sinh, math.cosh)
+
+    def unary(which, x):
+        return functions[which](x)
+
+    sizes = (709.78, 709.79, 710.47, 710.48, sys.float_info.max, math.inf, math.nan)
+    agrees(unary, target, *((which, x * s) for which in range(4) for x in sizes for s in (1, -1)))
 
 
 @pytest.mark.parametrize("which", range(8))

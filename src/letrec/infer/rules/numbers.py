@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -140,7 +141,10 @@ def _math_function(op: Elementwise, overflows: bool, e: Caller, *args: Node) -> 
     values = [real_number(e, arg) for arg in args]
     result = e.emit(op, *values)
     if overflows:
-        _unless_finite(e, result, values, lambda: e.fail(OverflowError, "math range error"))
+        # An infinite or NaN argument makes this NaN or negative, and so one test does for both.
+        excess = formula(e, lambda y, x: s.ABSOLUTE(y) - s.ABSOLUTE(x), result, *values)
+        overflowed = formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess)
+        e.check(e.negate(overflowed), OverflowError, "math range error")
     elif op in _OUTSIDE_DOMAIN:
         outside = formula(e, _OUTSIDE_DOMAIN[op], *values)
         e.check(e.negate(outside), ValueError, "math domain error")

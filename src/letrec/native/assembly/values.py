@@ -113,6 +113,10 @@ class Value:
         limit = self.convert("trunc", I32).splat(lanes)
         return Value(self.code, limit.type, f"<{numbers}>") < limit
 
+    def prefetch(self) -> None:
+        """Any address will do: it cannot fault."""
+        self.code.do(f"call void @llvm.prefetch({self}, i32 0, i32 3, i32 1)")
+
     def unpack(self, types: Sequence[str]) -> list[Value]:
         """The words of a value of type `aggregate(types)`."""
         if len(types) == 1:

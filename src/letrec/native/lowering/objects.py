@@ -224,5 +224,6 @@ def take(f: Code, unit: Unit, node: Apply, operand: Words) -> Words:
         tape[s.REFERENCE_TOP] = references + entry.reference_bytes
     if entry.plain_bytes:
         tape[s.PLAIN_TOP] = plain
+        (plain + -heap.LOOKAHEAD).prefetch()
     bases = entry.bases(references, plain)
     return [base[place] for base, place in zip(bases, entry.places, strict=True)]

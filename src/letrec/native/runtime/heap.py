@@ -28,6 +28,8 @@ from letrec.settings import Allocator
 _CHUNK = 256 << 10
 _RUN = 1 << 10
 _ZEROED_INLINE = 128
+LOOKAHEAD = 512
+"""How far ahead to fetch when walking down through memory, which processors foresee badly."""
 
 
 @shared(PTR, I64, attributes="noinline", is_detour=True)
@@ -212,6 +214,7 @@ def _destroy_alike(record: Value, dead: Variable, freed: Variable) -> None:
     current, free = Variable(record), Variable(base[first])
     with f.loop() as done:
         block = current.value
+        (block + -LOOKAHEAD).prefetch()  # its parts were made before it, and so mostly lie below
         _drop_references(block + s.PAYLOAD, references, dead)
         block[s.LINK], free.value = free.value, block
         freed.value += 1

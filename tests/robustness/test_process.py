@@ -32,6 +32,18 @@ def fib(n):
     return n if n < 2 else fib(n - 1) + fib(n - 2)
 
 
+def length(n):
+    return 0 if n == 0 else 1 + length(n - 1)
+
+
+def lengths(n):
+    """Each call is too shallow to check the stack."""
+    total = 0
+    for i in range(n):
+        total += length(200 + i % 2)
+    return total
+
+
 def sines(x):
     return np.sin(x).sum()
 
@@ -59,6 +71,7 @@ ENDLESS = {
     "loop": (spin, (1, []), (-1, [])),
     "tail recursion": (tail, (1,), (-1,)),
     "recursion": (fib, (5,), (90,)),
+    "short sums": (lengths, (5,), (10**15,)),
     "one long row": (sines, (ones(3),), (ones(10**15),)),
     "many rows": (distances, (ones(3),), (ones(10**7),)),
     "product": (dot, (ones(3),), (ones(10**15),)),

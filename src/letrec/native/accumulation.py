@@ -24,6 +24,8 @@ from letrec.transforms.control_rules import never_left
 
 DEEPEN = Primitive("deepen", lambda node: NONE, lambda node, frames: None, Effect.RAISE)
 """`deepen(frames)` raises `RecursionError` unless the stack has room for so many more calls."""
+SURFACE = Primitive("surface", lambda node: NONE, lambda node, frames: None, Effect.RAISE)
+"""`surface(frames)` stands for their returns, and like them gives Ctrl-C a chance."""
 
 
 @dataclass(frozen=True)
@@ -81,14 +83,15 @@ def _rewrite(entry: Graph, group: list[Graph], sites: dict[Apply, _Site]) -> Non
             builder = Builder(node.graph, node, node.position)
             if node in sites:
                 deeper = builder.apply(ADD, depth, 1)
-                builder.emit(DEEPEN, deeper)
                 node.args += [*_add(builder, sum_, sites[node].addend), deeper]
+                builder.emit(DEEPEN, deeper)
                 while node.next:
                     node.graph.body.remove(node.next)
                 Builder(node.graph, position=node.position).ret(node)
             elif node.op is CALL and callee(node) in group:
                 node.args += [*sum_, depth]
             elif node.op is RETURN and not _passes_on(node, group):
+                builder.emit(SURFACE, depth)
                 builder.position = model.position
                 total, carries = _add(builder, sum_, node.args[0])
                 builder.emit(CHECK, builder.apply(EQUAL, carries, 0), attr=model.attr)

@@ -1,7 +1,7 @@
-"""The depth of calls that have become jumps."""
+"""The depth of calls that have become jumps. It also counts their work."""
 
 from letrec.ir.nodes import Apply
-from letrec.native.accumulation import DEEPEN
+from letrec.native.accumulation import DEEPEN, SURFACE
 from letrec.native.assembly import Code
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
@@ -15,3 +15,9 @@ _FRAMES_PER_CHECK = 256
 def deepen(f: Code, unit: Unit, node: Apply, frames: Words) -> None:
     with f.when((frames[0] & _FRAMES_PER_CHECK - 1).eq(0)):
         calls.require_stack(f, frames[0] * _SMALLEST_FRAME)
+        calls.spend(f, _FRAMES_PER_CHECK)
+
+
+@lowers(SURFACE)
+def surface(f: Code, unit: Unit, node: Apply, frames: Words) -> None:
+    calls.spend(f, frames[0] & _FRAMES_PER_CHECK - 1)

@@ -10,9 +10,11 @@ from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.traversal import mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static
+from letrec.native.accumulation import DEEPEN
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
 from letrec.native.layout import Words, load, scalar_type, store, word_places
 from letrec.native.lowering import rule_for
+from letrec.native.lowering.base_cases import BaseCase, base_case
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
@@ -89,7 +91,12 @@ def _write_unrolled(
 ) -> None:
     """A function that calls an inlined twin, which halves the calls and the checks of the stack."""
     twin = replace(signatures[function], name=f"{signatures[function].name}.twin")
-    _Function(unit, signatures, function, set()).write(twin.name, "alwaysinline")
+    callee = signatures[function]
+    if base := base_case(function):
+        callee = replace(callee, name=f"{callee.name}.head")
+        _Function(unit, signatures, function, set()).write_head(callee.name, base)
+    inlined = _Function(unit, signatures | {function: callee}, function, set())
+    inlined.write(twin.name, "alwaysinline")
     outer = _Function(unit, signatures | {function: twin}, function, inner)
     outer.write(signatures[function].name, "noinline")
 
@@ -120,7 +127,7 @@ class _Function:
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
 
     def write(self, name: str, attributes: str = "") -> None:
-        f, signature = self.f, self.signature
+        f = self.f
         self._bind(self.graph.parameters, f.parameters)
         for node in self.graph.walk():
             graph = node.graph
@@ -135,14 +142,31 @@ class _Function:
             if graph in self.checked:
                 self.checked.update(node.regions)
             elif node in self.recursive_calls and self._jump_target(node):
-                if self._leads_back(node):
+                if self._leads_back(node) and not (node.prev and node.prev.op is DEEPEN):
                     calls.spend(f)
             elif node in self.recursive_calls:  # and not on entry, so base cases pay nothing
                 calls.check_stack_and_spend(f)
                 self.checked.add(graph)
-            self._lower(node, [self._words(arg) for arg in node.args[node.op is CALL :]])
-        prefix = f"internal {signature.convention} {signature.returned}"
-        self.unit.module.define(name, prefix, f, attributes)
+            self._lower(node)
+        self._define(name, attributes)
+
+    def write_head(self, name: str, base: BaseCase) -> None:
+        """Does the base case where it is inlined, and calls the whole function for the others."""
+        f = self.f
+        self._bind(self.graph.parameters, f.parameters)
+        for node in base.tests:
+            self._lower(node)
+        (test,) = self._words(base.condition)
+        with f.when(test if base.outcome else ~test):
+            for node in base.steps:
+                self._lower(node)
+        args = [word for parameter in self.graph.parameters for word in self.values[parameter]]
+        self._give(self.signature.call(f, args, self.buffer))
+        self._define(name, "alwaysinline")
+
+    def _define(self, name: str, attributes: str) -> None:
+        prefix = f"internal {self.signature.convention} {self.signature.returned}"
+        self.unit.module.define(name, prefix, self.f, attributes)
 
     def _types(self, values: Sequence[Node]) -> list[str]:
         return self.layouts.types(*(value.type for value in values))
@@ -162,7 +186,8 @@ class _Function:
             return [self.unit.module.name(self.f, value.value), self.f.value(PTR, 0)]
         raise IRError(f"native code has no constants of type {value.type}")
 
-    def _lower(self, node: Apply, operands: list[Words]) -> None:
+    def _lower(self, node: Apply) -> None:
+        operands = [self._words(arg) for arg in node.args[node.op is CALL :]]
         f, op, words = self.f, node.op, list(chain.from_iterable(operands))
         if op is RETAIN or op is RELEASE:
             self.counts.add(node, words)
@@ -189,7 +214,8 @@ class _Function:
         elif op is CALL:
             self._call(node, words)
         elif op is RETURN:
-            self._return(node, words)
+            if not (node.prev and self._jump_target(node.prev)):
+                self._give(words)
         elif op is UNREACHABLE:
             f.end("unreachable")
         else:
@@ -222,9 +248,7 @@ class _Function:
             assert graph
             self.values[node] = self.signatures[graph].call(f, args, self.buffer)
 
-    def _return(self, node: Apply, words: Words) -> None:
-        if node.prev and self._jump_target(node.prev):
-            return
+    def _give(self, words: Words) -> None:
         if self.signature.in_registers:
             self.f.ret(*words)
         else:

@@ -18,6 +18,8 @@ from letrec.native.target import Target
 held_over_fork.append(llvm.ffi.lib._lock._lock)
 _serial = itertools.count()
 _OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+_SLOW_AT_CROSSING_JUMPS = {"skylake", "skylake-avx512", "cascadelake", "cooperlake"}
+"""These decode a jump afresh each time if it touches a 32-byte boundary: Intel's JCC erratum."""
 
 
 def _features(target: Target) -> str:
@@ -46,6 +48,8 @@ def identity(target: Target) -> tuple[Any, ...]:
 def _machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    if llvm.get_host_cpu_name() in _SLOW_AT_CROSSING_JUMPS:
+        llvm.set_option("", "-x86-branches-within-32B-boundaries")  # LLVM has no narrower switch
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if target.cpu == "host" else target.cpu,
         features=_features(target),

@@ -16,6 +16,7 @@ from letrec.transforms.inlining import (
 from letrec.transforms.promotion import promote_objects
 from letrec.transforms.redundancy import remove_redundancy
 from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.zero_cotangents import skip_zero_cotangents
 
 RULES = (
     *scalar_rules.RULES,
@@ -67,3 +68,4 @@ def _simplify_function(simplifier: Simplifier, function: Graph, effects: Effects
         if len(simplifier.trace) <= start + 1:
             break
     fusion.fuse_kernels(simplifier, function, effects)
+    skip_zero_cotangents(simplifier, function)

@@ -1,5 +1,6 @@
 """Tail calls, deep recursion, and the limit on the stack."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,6 +44,28 @@ def test_tail_calls_run_in_constant_memory():
     with memory() as growth:
         assert run(10**8) == (10**8, True, 10**8)
     assert growth.peak < 8
+
+
+def outside(codes, i, seen):
+    if i == len(codes):
+        return seen
+    return inside(codes, i + 1, seen) if codes[i] == 1 else outside(codes, i + 1, seen)
+
+
+def inside(codes, i, seen):
+    return outside(codes, i + 1, seen + codes[i])
+
+
+def scan(codes, is_inside):
+    return inside(codes, 0, 0) if is_inside else outside(codes, 0, 0)
+
+
+def test_a_state_machine_that_is_inlined_takes_no_stack():
+    run, codes = letrec.jit(scan), [2, 1, 5, 0]
+    assert [run(codes * 9, x) for x in (False, True)] == [scan(codes * 9, x) for x in (False, True)]
+    assert re.search(r"@def_inside.*alwaysinline", run.ir(codes, True, stage="llvm"))
+    letrec.stack_limit(1 << 16)
+    assert run(codes * 10**6, True) == 2 + 5 * 10**6
 
 
 def retry(n):

@@ -79,11 +79,26 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
         ):
             _write_unrolled(unit, signatures, function, set(inner))
             continue
+        inlined = _inlined_states(component, inner) if jumps else set()
         for function in component:
             runs_once = function is entry and not inner
             writer = _Function(unit, signatures, function, set(inner), runs_once)
-            writer.write(signatures[function].name)
+            writer.write(signatures[function].name, "alwaysinline" * (function in inlined))
     return signatures[entry]
+
+
+def _inlined_states(component: list[Graph], inner: list[Apply]) -> set[Graph]:
+    """Of a few small functions that only jump to one another, enough to make loops of the rest."""
+    nodes = [node for function in component for node in function.walk()]
+    if len(nodes) > _MOST_UNROLLED or not isinstance(component[0].result_type, Scalar):
+        return set()
+    if not all(node in inner and is_tail_call(node) for node in nodes if node.op is CALL):
+        return set()
+    chosen: set[Graph] = set()
+    for function in component:
+        if {function, *chosen}.isdisjoint(mentioned(function)):
+            chosen.add(function)
+    return chosen
 
 
 def _write_unrolled(

@@ -10,7 +10,7 @@ from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.transforms.short_vectors import shorten
-from letrec.transforms.simplify import simplify
+from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
 from letrec.transforms.vectorization import vectorize
 
@@ -21,7 +21,7 @@ PASSES: dict[str, Callable[[Graph], object]] = {
     "batch": batch,
     "vectorize": vectorize,
     "differentiate": differentiate,
-    "optimize": simplify,
+    "optimize": optimize,
 }
 
 

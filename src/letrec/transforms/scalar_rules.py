@@ -98,14 +98,14 @@ def integer_neutral(node: Apply, simplifier: Simplifier) -> Node | None:
 
 @rule(op.MULTIPLY, op.DIVIDE, op.GUARDED_MULTIPLY)
 def float_factor(node: Apply, simplifier: Simplifier) -> Node | None:
-    """x * 1 and x / 1 are x. A constant cotangent settles the guard of its product."""
+    """x * 1 and x / 1 are x. A constant cotangent other than zero needs no guard."""
     a, b = node.args
     if number(b) == 1:
         return a
     if node.op is op.MULTIPLY and number(a) == 1:
         return b
-    if node.op is op.GUARDED_MULTIPLY and number(a) is not None:
-        return a if number(a) == 0 else simplifier.manager.builder(node).emit(op.MULTIPLY, a, b)
+    if node.op is op.GUARDED_MULTIPLY and number(a):
+        return simplifier.manager.builder(node).emit(op.MULTIPLY, a, b)
     return None
 
 

@@ -16,7 +16,7 @@ from letrec.transforms.inlining import (
 from letrec.transforms.promotion import promote_objects
 from letrec.transforms.redundancy import remove_redundancy
 from letrec.transforms.simplifier import Simplifier
-from letrec.transforms.zero_cotangents import skip_zero_cotangents
+from letrec.transforms.zero_cotangents import skip_zero_cotangents, zero_cotangent
 
 RULES = (
     *scalar_rules.RULES,
@@ -35,8 +35,21 @@ def simplify(function: Graph, *, validate: bool = False) -> list[Firing]:
 
     With `validate`, each firing is checked, so that a faulty rule is caught in the act.
     """
+    return _simplify(Simplifier(Manager(function), RULES, validate=validate))
+
+
+def optimize(function: Graph) -> None:
+    """`simplify`, for after differentiation: the sign of a zero cotangent may change."""
     manager = Manager(function)
-    simplifier = Simplifier(manager, RULES, validate=validate)
+    simplifier = Simplifier(manager, (*RULES, zero_cotangent), validate=False)
+    _simplify(simplifier)
+    for graph in manager.graphs:
+        if graph in manager:
+            skip_zero_cotangents(simplifier, graph)
+
+
+def _simplify(simplifier: Simplifier) -> list[Firing]:
+    manager = simplifier.manager
     with manager.transaction(validate=False):
         manager.remove_unused_nodes()
     simplifier.run()
@@ -68,4 +81,3 @@ def _simplify_function(simplifier: Simplifier, function: Graph, effects: Effects
         if len(simplifier.trace) <= start + 1:
             break
     fusion.fuse_kernels(simplifier, function, effects)
-    skip_zero_cotangents(simplifier, function)

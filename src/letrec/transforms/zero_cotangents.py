@@ -2,12 +2,15 @@
 
 An early return in the source leaves an `if` in the sweep, one arm of which yields zero cotangents.
 The work that follows on them moves into the other arm, so that skipping it takes no further test.
+
+This can change the sign of a zero, which is why `simplify` leaves it to `optimize`.
 """
 
 from letrec.ir.builder import null
 from letrec.ir.control import IF
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Result
+from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in
 from letrec.primitives import array, heap
 from letrec.primitives import scalar as op
@@ -18,6 +21,11 @@ from letrec.transforms.simplifier import Simplifier, identity
 _READ_OF = {array.STORE: array.LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
 _HARMLESS = {*_READ_OF.values(), *array.VIEWS, array.EXTENT, *op.ELEMENTWISE.values()}
 _KEEP_ZEROS = {op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT}
+
+
+@rule(op.GUARDED_MULTIPLY)
+def zero_cotangent(node: Apply, simplifier: Simplifier) -> Node | None:
+    return node.args[0] if _is_zero(node.args[0]) else None
 
 
 def skip_zero_cotangents(simplifier: Simplifier, function: Graph) -> None:

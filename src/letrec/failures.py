@@ -54,17 +54,23 @@ def _entry(position: Position, inner: TracebackType | None) -> TracebackType:
         vars(node).update(col_offset=position.column if end else -1, end_col_offset=end or -1)
     name = position.function or ""
     code = compile(tree, position.file, "exec").replace(co_name=name, co_qualname=name)
-    (made,) = _raised_in(code)
+    made = next(caller := _raised_in(code))
+    made.tb_frame.f_globals["__caller__"] = caller  # so that it waits as long as the frame lives
     return TracebackType(inner, made.tb_frame, made.tb_lasti, made.tb_lineno)
 
 
 def _raised_in(code: CodeType) -> Iterator[TracebackType]:
-    """A frame keeps its callers as far as a generator. Ours hold the exception: that is a cycle."""
+    """A frame keeps its callers, and ours hold the exception, which would make a cycle.
+
+    A generator has no caller while it waits. This one must neither go on nor keep what it gives.
+    """
+    made = []
     try:
         exec(code, {"error": LookupError})
     except LookupError as error:
         assert error.__traceback__ and error.__traceback__.tb_next
-        yield error.__traceback__.tb_next
+        made.append(error.__traceback__.tb_next)
+    yield made.pop()
 
 
 class Part(Enum):

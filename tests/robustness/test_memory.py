@@ -176,6 +176,17 @@ def tally(words, counts):
     return {word: len(word) for word in words}
 
 
+def test_ever_new_strings_are_freed():
+    count = letrec.jit(tally)
+    count(["first", "other"], {1: 1})
+    gc.collect()
+    blocks = sys.getallocatedblocks()
+    for i in range(10_000):
+        count([f"word {i}", "other"], {1: 1})
+    gc.collect()
+    assert sys.getallocatedblocks() < blocks + 500
+
+
 def adder(x):
     return lambda y: x + y
 
@@ -184,6 +195,8 @@ def test_a_hundred_thousand_mixed_calls_leave_memory_flat():
     slope, w, data = letrec.value_and_grad(fragile), np.ones(600), chain(4)
     cycles, count, close, arrays = map(letrec.jit, (make_cycles, tally, adder, scale))
     snapshot = letrec.put(data)
+    # While these live, CPython has no cause to rebuild its table of interned strings: a megabyte.
+    words = [sys.intern(f"word {i}{end}") for i in range(100) for end in ("", "s")]
 
     def fail():
         with pytest.raises(ArithmeticError):
@@ -193,7 +206,7 @@ def test_a_hundred_thousand_mixed_calls_leave_memory_flat():
         for i in range(rounds):
             slope(w, data, 0), slope(w, snapshot, 0), fail()
             cycles(5, i % 3), cycles(1, 0)
-            count([f"word {i}", "other"], {1: 1})
+            assert words[i % 100 * 2] in count([f"word {i % 100}", "other"], {1: 1})
             assert close(float(i))(1.0) == i + 1
             arrays(w, 2.0), arrays(w[:5], 2.0)
 

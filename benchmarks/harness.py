@@ -43,17 +43,21 @@ def use_one_core() -> None:
 
 
 def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> dict[Key, float]:
-    """The least CPU time of each call. A round gives each in turn a burst of repeats."""
+    """The least time of each call. A round gives each in turn a burst of repeats.
+
+    It is by the wall clock, which errs only upwards. A virtual machine's CPU clock can read zero
+    for a short call, and a minimum would keep that reading.
+    """
     best = dict.fromkeys(calls, math.inf)
     gc.freeze()  # or CPython's collector would walk all that the peers have imported
     for done in range(rounds):
         for key, call in calls.items():
             if done and done * best[key] > _ENOUGH_SECONDS:
                 continue
-            deadline = time.process_time() + _BURST_SECONDS
-            while (start := time.process_time()) < deadline:
+            deadline = time.perf_counter() + _BURST_SECONDS
+            while (start := time.perf_counter()) < deadline:
                 call()
-                best[key] = min(best[key], time.process_time() - start)
+                best[key] = min(best[key], time.perf_counter() - start)
     gc.unfreeze()
     return {key: 1e3 * seconds for key, seconds in best.items()}
 

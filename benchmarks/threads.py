@@ -17,7 +17,7 @@ import harness  # before NumPy
 import letrec
 
 WORK = {"binary_trees": 4, "closures": 5, "soft_dtw": 10, "tree_rnn": 40, "tree_lstm": 2}
-ROUNDS, CALLS = 5, 4
+ROUNDS, CALLS = 20, 4
 
 
 def seconds(threads: int, function: Callable[..., Any], inputs: list[Any]) -> float:

@@ -18,7 +18,6 @@ from peers.as_written import source
 import letrec
 
 _SIZES = list(range(8, 33))
-_ROUNDS = 3 * harness.ROUNDS  # small differences matter here
 
 # By the name of a group and then of a row: a loss, and what makes its arguments.
 CASES: dict[str, dict[str, tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]]] = {
@@ -87,7 +86,7 @@ def row(name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> list[
         return None
     calls = {batch: partial(version, *args) for batch, version in versions.items()}
     check(name, function, args, *(call() for call in calls.values()))
-    plain, batched = harness.best_milliseconds(calls, _ROUNDS).values()
+    plain, batched = harness.best_milliseconds(calls, harness.ROUNDS).values()
     return [name, figure(plain), figure(batched), f"{plain / batched:.2f}x"]
 
 

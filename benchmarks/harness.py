@@ -28,7 +28,8 @@ PROGRAMS = (
     *("tree_lstm", "tree_rnn", "adaptive_ode", "adaptive_quad", "soft_dtw"),
     *("expr_fit", "ray_trace", "mlp", "binary_trees", "closures"),
 )
-ROUNDS = 5
+ROUNDS = 100  # a shared host slows a core for seconds at a time
+_MEAN_ROUNDS = 5
 _BURST_SECONDS, _ENOUGH_SECONDS = 0.02, 0.5
 
 
@@ -64,7 +65,7 @@ def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> di
 
 def best_mean_seconds(calls: Sequence[Callable[[], object]]) -> list[float]:
     """The mean CPU time of each call in its best burst, for calls too short to time singly."""
-    rounds = [list(map(_mean_seconds, calls)) for _ in range(ROUNDS)]
+    rounds = [list(map(_mean_seconds, calls)) for _ in range(_MEAN_ROUNDS)]
     return list(map(min, zip(*rounds, strict=True)))
 
 

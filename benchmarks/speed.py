@@ -19,7 +19,6 @@ from checks import leaves, require_close, require_slope
 from peers import PEERS, Calls
 from speed_report import Results, sections
 
-_ROUNDS = 100  # a shared host slows a core for seconds at a time
 _OPTIONS = {peer.lower().replace(" ", "-"): peer for peer in PEERS if peer != "letrec"}
 
 
@@ -68,7 +67,7 @@ def parse() -> argparse.Namespace:
     add("--peers", nargs="*", choices=_OPTIONS, default=list(_OPTIONS), help="all by default")
     add("--size", type=int, default=harness.USUAL_SIZE, help="of the models and data, from 1")
     add("--more", type=int, default=10, help="multiple of the work in the second run; 1 for none")
-    add("--rounds", type=int, default=_ROUNDS)
+    add("--rounds", type=int, default=harness.ROUNDS)
     add("--no-memory", dest="memory", action="store_false", help="measure only time")
     add("--chart", type=Path, metavar="FILE", help="draw the times, as SVG or PNG")
     options = parser.parse_args()

@@ -9,13 +9,17 @@ from scripts import in_fresh_process
 import letrec
 
 LAYERS = [
-    "errors", "locks", "settings", "routines", "unbound", "closures", "standins", "failures",
-    "callouts", "ir", "entry", "wrappers", "reflection", "snapshots", "trees", "custom",
-    "replaying", "primitives", "analysis", "interpreter", "transforms", "batching", "autodiff",
-    "frontend", "library", "infer", "cache", "native", "pipeline", "specialization", "stored",
-    "compilation", "pools", "dispatch", "compiled", "api", "derivatives", "interop", "relay", "cli",
-    "__init__", "__main__",
+    "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
+    "interpreter", "transforms", "vectorize", "batching", "autodiff", "frontend", "library",
+    "infer", "semantics", "cache", "native", "pipeline", "driver", "api", "derivatives", "interop",
+    "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
+
+
+def layer_of(parts):
+    """The place of a module in the order: its own if it has one, and otherwise its package's."""
+    module = ".".join(parts[:2])
+    return LAYERS.index(module if module in LAYERS else parts[0])
 
 
 def layers_imported_by(path):
@@ -23,14 +27,14 @@ def layers_imported_by(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = [prefix + alias.name for alias in node.names]
-            yield from (name.split(".")[1] for name in names if name.startswith("letrec."))
+            yield from (layer_of(n.split(".")[1:]) for n in names if n.startswith("letrec."))
 
 
 def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     root, upward = Path(letrec.__file__).parent, []
     for path in root.rglob("*.py"):
-        own = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
-        upward += [(path, layer) for layer in layers_imported_by(path) if LAYERS.index(layer) > own]
+        own = layer_of(path.relative_to(root).with_suffix("").parts)
+        upward += [(path, LAYERS[layer]) for layer in layers_imported_by(path) if layer > own]
     assert upward == []
 
 
@@ -38,7 +42,7 @@ def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
     ("module", "heavy"),
     [
         ("letrec", {"letrec.ir", "llvmlite", "lark", "scipy", "jax", "torch"}),
-        ("letrec.compilation", {"lark", "scipy", "jax", "torch"}),
+        ("letrec.driver.compilation", {"lark", "scipy", "jax", "torch"}),
     ],
     ids=["package", "compiler"],
 )

@@ -37,7 +37,7 @@ def failures_in_forks(function, items):
 
 
 def library_and_rules():
-    packages = map(importlib.import_module, ("letrec.library", "letrec.infer.rules"))
+    packages = map(importlib.import_module, ("letrec.library", "letrec.semantics"))
     found = (pkgutil.walk_packages(p.__path__, f"{p.__name__}.") for p in packages)
     return [module.name for modules in found for module in modules if "relay" not in module.name]
 
@@ -56,9 +56,9 @@ def everything_registered_is_found():
             super().__setitem__(key, implementation)
 
     registry.IMPLEMENTATIONS = Watched()
-    importlib.import_module("letrec.compilation")
+    importlib.import_module("letrec.driver.compilation")
+    from letrec.host.standins import STAND_INS
     from letrec.infer.implementations import _STAND_IN_MODULES, modules_for
-    from letrec.standins import STAND_INS
 
     core = set(sys.modules)
     for name in library_and_rules():
@@ -87,7 +87,7 @@ def every_lowering_is_found():
 
 
 def each_module_imports_first():
-    importlib.import_module("letrec.compilation")
+    importlib.import_module("letrec.driver.compilation")
     import scipy.fft
     import scipy.linalg
     import scipy.special  # noqa: F401  (once, and not in each fork)
@@ -150,16 +150,17 @@ def each_program_compiles_first():
 def a_plain_gradient_imports_no_extras():
     del os.environ["LETREC_VERIFY"]
     assert letrec.grad(lambda v: np.sum(v * v))(np.ones(20))[0] == 2
-    extras = """autodiff.forward autodiff.rewinding ir.printer
-        batching.planning frontend.resumable interpreter library.sets
-        library.arrays.sorting library.linalg library.tables infer.rules.derivatives.custom"""
+    extras = """autodiff.forward autodiff.replay.rewinding ir.printer
+        batching.planning frontend.resumable interpreter library.python.sets
+        library.numpy.sorting library.numpy.linalg library.python.tables
+        semantics.derivatives.custom"""
     assert [name for name in extras.split() if f"letrec.{name}" in sys.modules] == []
 
 
 def a_patch_is_not_taken_for_what_it_replaces():
     pad, np.sort = np.pad, doubled
     assert letrec.jit(lambda v: pad(v, 1))(np.ones(1)).tolist() == [0, 1, 0]
-    assert "letrec.library.arrays.sorting" in sys.modules
+    assert "letrec.library.numpy.sorting" in sys.modules
     assert letrec.jit(lambda v: np.sort(v))(np.ones(1)).tolist() == [2]
 
 

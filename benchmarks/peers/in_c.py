@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from checks import leaves
 
-from letrec.routines import scipy_routine
+from letrec.host.routines import scipy_routine
 from peers import Calls
 from peers.flattening import by_level, instructions, postorder
 

@@ -4,15 +4,15 @@ import importlib as _importlib
 import typing as _typing
 
 from letrec.api import jit
-from letrec.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
 from letrec.errors import CompileError
+from letrec.host.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
+from letrec.host.snapshots import Snapshot, put
+from letrec.host.trees import tree_map
+from letrec.host.wrappers import callback
 from letrec.interop import ravel, to_jax, to_torch
 from letrec.native import Target, live_objects
 from letrec.settings import stack_limit
-from letrec.snapshots import Snapshot, put
-from letrec.trees import tree_map
-from letrec.wrappers import callback
 
 __all__ = [
     "CompileError",

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
-from letrec.closures import Closure
-from letrec.compiled import Compiled
+from letrec.driver.compiled import Compiled
+from letrec.host.closures import Closure
 from letrec.library.registry import takes_unions, when_compiling
 from letrec.native import Target
 

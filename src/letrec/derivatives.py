@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ParamSpec
 
-from letrec.compiled import Compiled
+from letrec.driver.compiled import Compiled
+from letrec.host.wrappers import Derivative, Request
 from letrec.library.registry import takes_unions, when_compiling
-from letrec.wrappers import Derivative, Request
 
 P = ParamSpec("P")
 
@@ -99,7 +99,7 @@ def _derivative(
 @when_compiling
 def _add_rules() -> None:
     from letrec.infer.calls import rule
-    from letrec.infer.rules import derivatives
+    from letrec.semantics import derivatives
 
     for function in (grad, jacfwd, jacrev, hessian):
         rule(function)(partial(derivatives.make_derivative, function.__name__, False))

@@ -12,7 +12,7 @@ from letrec.ir.primitive import IRError
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
-from letrec.transforms.vectorization import vectorize
+from letrec.vectorize.loops import vectorize
 
 PASSES: dict[str, Callable[[Graph], object]] = {
     "infer": lambda function: None,

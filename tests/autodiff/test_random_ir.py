@@ -6,7 +6,7 @@ from autodiff.random_ir import SIZE, VECTOR, Generator
 
 from letrec.autodiff import differentiate
 from letrec.autodiff.single_exit import single_exit
-from letrec.entry import Entry
+from letrec.host.entry import Entry
 from letrec.interpreter.machine import run
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import BLOCK

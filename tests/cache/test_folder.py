@@ -16,7 +16,7 @@ from cache.modules import load_program
 import letrec
 from letrec.cache import environment, folder
 from letrec.cli import main
-from letrec.native import linker
+from letrec.native.jit import linker
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import letrec
-from letrec import compilation
+from letrec.driver import compilation
 
 
 def test_threads_that_call_at_once_compile_once(compilations):

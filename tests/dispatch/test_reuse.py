@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import letrec
-from letrec.native import linker
+from letrec.native.jit import linker
 
 SCALE = 2.0
 AXIS = 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import fft, linalg, special
 
-import letrec.infer.rules  # noqa: F401  (registers them)
+import letrec.semantics  # noqa: F401  (registers them)
 from letrec.infer.implementations import implementation_of
 
 DOCS = Path(__file__).parents[2] / "docs" / "library.md"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from letrec.entry import Entry
+from letrec.host.entry import Entry
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph
 from letrec.ir.types import NONE

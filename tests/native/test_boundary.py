@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from native.support import identity, program
 
-from letrec.entry import Mismatch
+from letrec.host.entry import Mismatch
 from letrec.ir.builder import constant
 from letrec.ir.types import (
     BOOL,

@@ -14,7 +14,7 @@ import letrec
 from letrec import settings
 from letrec.ir.builder import constant
 from letrec.ir.types import INT, Array
-from letrec.native.loader import RUNTIME
+from letrec.native.jit.loader import RUNTIME
 from letrec.native.ownership import RELEASE, RETAIN
 from letrec.primitives.array import LOAD, STORE, ZEROS
 

@@ -28,8 +28,8 @@ from letrec.autodiff.flow import (
     whole,
 )
 from letrec.autodiff.leaves import is_float, leaves
-from letrec.autodiff.places import Places
 from letrec.autodiff.single_exit import endings, single_exit
+from letrec.autodiff.walks.places import Places
 from letrec.errors import CompileError
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node

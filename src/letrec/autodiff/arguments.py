@@ -10,9 +10,9 @@ from letrec.analysis import TypeProperties
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.flow import Location
 from letrec.autodiff.idioms import copy_array, zeros_like
-from letrec.autodiff.places import Places, recursive_types
-from letrec.autodiff.unfolding import require_trees
-from letrec.autodiff.walks import OnceWalk, Walk
+from letrec.autodiff.walks.places import Places, recursive_types
+from letrec.autodiff.walks.traversals import OnceWalk, Walk
+from letrec.autodiff.walks.unfolding import require_trees
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, List, Scalar, Type

@@ -6,9 +6,9 @@ answer. Anywhere else it is being replayed, and takes the answer from there.
 
 from collections.abc import Callable, Collection, Iterable
 
-from letrec import replaying
 from letrec.autodiff.flow import callees
-from letrec.callouts import Host
+from letrec.host import replay
+from letrec.host.callouts import Host
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
@@ -102,16 +102,14 @@ def _ask_once(node: Apply, journal: Node) -> None:
     def recall() -> list[Node]:
         if node.type is NONE:
             return [constant(None)]
-        return [
-            call_python(b, replaying.recall_answer, node.type, b.emit(GET_ITEM, answers, cursor))
-        ]
+        return [call_python(b, replay.recall_answer, node.type, b.emit(GET_ITEM, answers, cursor))]
 
     def ask() -> list[Node]:
         answer = b.emit(CALL_HOST, *node.args, attr=node.attr, type=node.type)
         if node.type is NONE:
             b.emit(APPEND, answers, b.emit(ZEROS, constant(0), type=ANSWER))
         else:
-            b.emit(APPEND, answers, call_python(b, replaying.keep_answer, ANSWER, answer))
+            b.emit(APPEND, answers, call_python(b, replay.keep_answer, ANSWER, answer))
         return [answer]
 
     answer = b.branch(b.emit(LESS, cursor, b.emit(LENGTH, answers)), recall, ask)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from letrec.analysis import CallGraph
-from letrec.autodiff.callbacks import callbacks_of, watching
+from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, callee
@@ -68,14 +68,14 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
 def _writer(op: Primitive) -> _Writer:
     """Only the modes that a program asks for are imported."""
     if op is GRADIENT:
-        from letrec.autodiff.gradient import write_gradient
+        from letrec.autodiff.reverse.gradient import write_gradient
 
         return write_gradient
     if op is JVP:
         from letrec.autodiff.forward import write_jvp
 
         return write_jvp
-    from letrec.autodiff.replays import write_record, write_replay
+    from letrec.autodiff.replay.recording import write_record, write_replay
 
     return write_record if op is RECORD else write_replay
 
@@ -97,7 +97,7 @@ def _expand(node: Apply) -> Graph:
 
 
 def _tree_check(node: Apply) -> Graph:
-    from letrec.autodiff.unfolding import require_trees
+    from letrec.autodiff.walks.unfolding import require_trees
 
     builder = Builder(Graph("require_tree", node.position), position=node.position)
     value, builder.graph.result_type = builder.graph.add_parameter(node.args[0].type), NONE

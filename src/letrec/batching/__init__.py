@@ -24,7 +24,7 @@ def batch(entry: Graph) -> Report:
     """Batch the outermost functions that allow it, and say what became of each candidate."""
     report = Report(entry)
     if not report.is_empty:
-        from letrec.batching.choice import batch_functions
+        from letrec.batching.selection import batch_functions
 
         batch_functions(entry, report)
     if calls := _calls_at_points(entry):

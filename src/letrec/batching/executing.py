@@ -9,7 +9,7 @@ import numpy as np
 from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of, rank_of
 from letrec.batching.scheduling import Schedule
 from letrec.batching.segments import Segment
-from letrec.batching.vectorising import Batch, OneTask
+from letrec.batching.stacking import Batch, OneTask
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node

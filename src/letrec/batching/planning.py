@@ -47,7 +47,7 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
-from letrec.transforms.redundancy import implied_tests
+from letrec.transforms.value_numbering import implied_tests
 
 MOST_ELEMENTS = 1 << 26
 """Of an arena. The program as written may need no memory at all for what the arena keeps."""

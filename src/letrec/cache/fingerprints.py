@@ -27,9 +27,9 @@ from types import (
 from typing import Any
 
 from letrec.cache.recipes import foreign_name, is_ours
-from letrec.closures import nested_code
-from letrec.reflection import POOL, is_foreign
-from letrec.wrappers import Transparent
+from letrec.host.closures import nested_code
+from letrec.host.reflection import POOL, is_foreign
+from letrec.host.wrappers import Transparent
 
 _CACHED: Any = type(cache(len))
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])

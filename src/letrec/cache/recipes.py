@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.reflection import is_foreign
+from letrec.host.reflection import is_foreign
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
 _HOMES = ("builtins", "types", "numpy", "scipy.special", "operator", "dataclasses")

@@ -26,10 +26,10 @@ from letrec.cache import recipes
 from letrec.cache.fingerprints import fingerprint
 from letrec.cache.folder import digest
 from letrec.cache.recipes import Absent, Uncacheable
-from letrec.frontend.bindings import Binding, ClassMember
-from letrec.reflection import is_foreign
-from letrec.unbound import MISSING
-from letrec.wrappers import Transparent
+from letrec.host.bindings import Binding, ClassMember
+from letrec.host.reflection import is_foreign
+from letrec.host.unbound import MISSING
+from letrec.host.wrappers import Transparent
 
 _MOST_SEARCHED = 200_000
 _LEAVES = {bool, int, float, str, NoneType, np.ndarray}

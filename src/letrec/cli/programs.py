@@ -11,9 +11,9 @@ from typing import Any
 from letrec import ir, relay
 from letrec.frontend import ops
 from letrec.frontend.functions import lower
+from letrec.host.wrappers import unwrapped
 from letrec.ir.components import reachable
 from letrec.ir.traversal import mentioned
-from letrec.wrappers import unwrapped
 
 
 class Mistake(Exception):

@@ -11,8 +11,8 @@ import numpy as np
 
 from letrec import relay
 from letrec.cli.programs import Mistake
+from letrec.host.reflection import declared_fields, is_foreign, is_record_class
 from letrec.interpreter import ConstructorValue, Reference
-from letrec.reflection import declared_fields, is_foreign, is_record_class
 from letrec.relay.walking import Walk, finish
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from letrec.frontend.bindings import Binding
-from letrec.unbound import MISSING
+from letrec.host.bindings import Binding
+from letrec.host.unbound import MISSING
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import Any
 
 from letrec.errors import Position
 from letrec.frontend import ops
-from letrec.frontend.bindings import Binding
 from letrec.frontend.ops import Function, Slot
 from letrec.frontend.scopes import Scope
+from letrec.host.bindings import Binding
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import BLOCK, IF
 from letrec.ir.nodes import Apply, Graph, Node

@@ -9,11 +9,11 @@ from itertools import takewhile
 from typing import Any
 
 from letrec.frontend import ops
-from letrec.frontend.bindings import Binding
 from letrec.frontend.emitter import Emitter
 from letrec.frontend.ops import Slot
 from letrec.frontend.scopes import Comprehension, InlineDefinition, targets
 from letrec.frontend.source import Definition
+from letrec.host.bindings import Binding
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 

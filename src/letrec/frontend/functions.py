@@ -7,10 +7,8 @@ from inspect import CO_GENERATOR, Parameter, Signature
 from types import CellType, FunctionType, NoneType
 from typing import Any
 
-from letrec.closures import PythonFunction, nested_code
 from letrec.errors import Position
 from letrec.frontend import ops
-from letrec.frontend.bindings import Binding
 from letrec.frontend.defaults import default_bindings
 from letrec.frontend.emitter import Cell, Home, Place
 from letrec.frontend.liveness import find_live_slots
@@ -25,6 +23,8 @@ from letrec.frontend.scopes import (
 )
 from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
+from letrec.host.bindings import Binding
+from letrec.host.closures import PythonFunction, nested_code
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND

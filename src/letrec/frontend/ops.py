@@ -9,8 +9,8 @@ from functools import cached_property
 from inspect import Signature
 from typing import Any
 
-from letrec.closures import Closure
 from letrec.errors import Position
+from letrec.host.closures import Closure
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import ANY

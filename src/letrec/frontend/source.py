@@ -8,10 +8,10 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
-from letrec.closures import nested_code
 from letrec.errors import CompileError, Position
 from letrec.frontend.mangling import parse, written_name
 from letrec.frontend.travel import RECEIVED
+from letrec.host.closures import nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
 

@@ -6,9 +6,9 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from letrec.closures import nested_code
-from letrec.frontend.bindings import Binding
-from letrec.wrappers import Derivative, Transparent
+from letrec.host.bindings import Binding
+from letrec.host.closures import nested_code
+from letrec.host.wrappers import Derivative, Transparent
 
 RECEIVED: dict[str, None] = {}
 """The texts that have come with functions. They are matched to those by their bytecode."""

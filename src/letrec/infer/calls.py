@@ -13,12 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from letrec.closures import Itself, PythonFunction
 from letrec.errors import CompileError
 from letrec.frontend import ops
-from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
+from letrec.host.bindings import Binding
+from letrec.host.closures import Itself, PythonFunction
+from letrec.host.unbound import MISSING
+from letrec.host.wrappers import Lowered
 from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
 from letrec.infer.implementations import implementation_of
@@ -34,8 +36,6 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implements
-from letrec.unbound import MISSING
-from letrec.wrappers import Lowered
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 

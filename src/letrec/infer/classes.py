@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import PythonFunction, class_of_kind
 from letrec.frontend.ops import Function
+from letrec.host.closures import PythonFunction, class_of_kind
+from letrec.host.standins import class_in_python
+from letrec.host.wrappers import Request
 from letrec.infer.kinds import InlinedGenerator, Keywords, Thrown
 from letrec.infer.lattice import with_fields
 from letrec.ir.types import (
@@ -23,8 +25,6 @@ from letrec.ir.types import (
     Tuple,
     Type,
 )
-from letrec.standins import class_in_python
-from letrec.wrappers import Request
 
 DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfdFD")
 _INDEX_TRICKS = (np.r_, np.c_, np.mgrid, np.ogrid, np.s_, np.index_exp)

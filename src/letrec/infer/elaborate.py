@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from letrec.closures import Cell
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.ops import Function, Slot
+from letrec.host.closures import Cell
+from letrec.host.unbound import MISSING
 from letrec.infer.flow import Keep, Label, Variable
 from letrec.infer.memory import Memory
 from letrec.infer.program import USUAL_COMBINATIONS, Path, Program, Specialization
@@ -20,9 +21,8 @@ from letrec.ir import control
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import UNBOUND, Static, Tuple
-from letrec.library.iteration import iterate
+from letrec.library.python.iteration import iterate
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
-from letrec.unbound import MISSING
 
 _NOTHING = constant(None)
 _MAX_COPIES = 10_000

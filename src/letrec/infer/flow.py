@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from letrec.errors import ROUTINE, CompileError
-from letrec.failures import Part
 from letrec.frontend.ops import Slot
+from letrec.host.failures import Part
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown

@@ -5,9 +5,9 @@ from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from letrec.closures import captured_by, defaults_of, nested_code
+from letrec.host.closures import captured_by, defaults_of, nested_code
+from letrec.host.reflection import POOL, is_foreign, is_generated
 from letrec.ir.components import reachable
-from letrec.reflection import POOL, is_foreign, is_generated
 
 _MAX_HELD_CLOSURES = 8
 

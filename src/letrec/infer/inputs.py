@@ -11,10 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import PythonFunction, attributes_of_kind, kind_of_class
 from letrec.errors import CompileError
-from letrec.frontend.bindings import Binding
 from letrec.frontend.ops import Intrinsic
+from letrec.host.bindings import Binding
+from letrec.host.closures import PythonFunction, attributes_of_kind, kind_of_class
+from letrec.host.reflection import (
+    attribute_names,
+    declared_fields,
+    has_cached_properties,
+    is_record_class,
+    stored_attributes,
+)
+from letrec.host.snapshots import Snapshot, contents
+from letrec.host.standins import stand_in_for
+from letrec.host.unbound import MISSING
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
 from letrec.infer.implementations import stand_in_of
@@ -41,16 +51,6 @@ from letrec.ir.types import (
     parts,
     union,
 )
-from letrec.reflection import (
-    attribute_names,
-    declared_fields,
-    has_cached_properties,
-    is_record_class,
-    stored_attributes,
-)
-from letrec.snapshots import Snapshot, contents
-from letrec.standins import stand_in_for
-from letrec.unbound import MISSING
 
 MAX_ALTERNATIVES = 64
 _MAX_FIXED_TUPLE = 32

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from letrec.failures import with_arguments, with_history
+from letrec.host.failures import with_arguments, with_history
 from letrec.ir.types import Tuple, Type
 
 

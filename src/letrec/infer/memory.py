@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from letrec.frontend.bindings import Binding, ClassMember
+from letrec.host.bindings import Binding, ClassMember
+from letrec.host.reflection import is_foreign
+from letrec.host.standins import stand_in_for
+from letrec.host.unbound import MISSING
 from letrec.infer.flow import Flow
 from letrec.infer.inputs import leaf_type
 from letrec.infer.kinds import Template
@@ -33,9 +36,6 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
-from letrec.reflection import is_foreign
-from letrec.standins import stand_in_for
-from letrec.unbound import MISSING
 
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""

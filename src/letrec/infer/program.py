@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, Protocol
 
-from letrec.closures import PythonFunction
 from letrec.errors import CompileError, Position
-from letrec.frontend.bindings import Binding
 from letrec.frontend.functions import is_library, lower, lower_closure
 from letrec.frontend.ops import Function
+from letrec.host.bindings import Binding
+from letrec.host.closures import PythonFunction
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.ir.nodes import Graph

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
-import letrec.infer.rules  # noqa: F401  (registers them)
-from letrec.entry import Entry
 from letrec.errors import CompileError, Position
-from letrec.frontend.bindings import Binding
+from letrec.host.bindings import Binding
+from letrec.host.entry import Entry
+from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper, elaborate
 from letrec.infer.classes import missing_in_python
 from letrec.infer.inputs import Inputs, Revised
@@ -19,7 +19,6 @@ from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, Type
 from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
-from letrec.wrappers import Request
 
 _MAX_ROUNDS = 200
 

@@ -18,8 +18,8 @@ from letrec.infer.lattice import MAX_RANKS
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, NEVER, NONE, UNBOUND, List, Record, Tuple, Type
-from letrec.library import keywords as library
-from letrec.library.iteration import item_at
+from letrec.library.python import keywords as library
+from letrec.library.python.iteration import item_at
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from letrec.host.snapshots import thawed
 from letrec.library.registry import takes_unions, when_compiling
-from letrec.snapshots import thawed
 
 P = ParamSpec("P")
 T = TypeVar("T")

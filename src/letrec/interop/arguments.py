@@ -8,9 +8,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from letrec.cache.recipes import Absent, find
-from letrec.compiled import Compiled
-from letrec.custom import Decorated
 from letrec.derivatives import borrowing_vjp
+from letrec.driver.compiled import Compiled
+from letrec.host.custom import Decorated
 from letrec.interop.places import Places
 
 

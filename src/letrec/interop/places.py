@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from letrec.reflection import is_record_class
-from letrec.trees import children_of, with_children
+from letrec.host.reflection import is_record_class
+from letrec.host.trees import children_of, with_children
 
 _MOST_PLACES = 1 << 20
 _ATOMS = frozenset({bool, int, float, str, type(None)})

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from letrec.entry import Entry, Mismatch
+from letrec.host.entry import Entry, Mismatch
 from letrec.interpreter.machine import run
 from letrec.primitives.crossing import Crossing
 

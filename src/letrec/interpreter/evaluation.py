@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from letrec.host.wrappers import Lowered
 from letrec.interpreter.budget import Budget
 from letrec.interpreter.closures import Captures
 from letrec.interpreter.kernels import Kernels, Target
@@ -20,7 +21,6 @@ from letrec.ir.primitive import IRError, Primitive
 from letrec.ir.traversal import producer
 from letrec.ir.types import Scalar
 from letrec.primitives.heap import SAME_OBJECT
-from letrec.wrappers import Lowered
 
 Functions = Mapping[str, Graph] | Mapping[str, Lowered]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from letrec.entry import Entry
+from letrec.host.entry import Entry
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Primitive

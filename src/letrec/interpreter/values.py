@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.wrappers import Data
 from letrec.ir.nodes import NULL, Apply
 from letrec.ir.types import ANY, STR, Array, List, Record, Scalar, Static, Tuple, Type, Union
 from letrec.primitives.values import HeapValue, Tagged
-from letrec.wrappers import Data
 
 _REFERENCE = "ref"
 _MOST_SHOWN = 1000

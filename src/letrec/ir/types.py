@@ -17,7 +17,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from letrec.unbound import MISSING
+from letrec.host.unbound import MISSING
 
 T = TypeVar("T")
 

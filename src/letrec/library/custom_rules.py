@@ -3,7 +3,7 @@
 from typing import Any
 
 from letrec.frontend.ops import Intrinsic
-from letrec.trees import tree_map
+from letrec.host.trees import tree_map
 
 call_custom = Intrinsic("call")
 """`(function, args, keywords)`, for a function that has been given its rules in compiled code."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import Intrinsic
+from letrec.host.trees import map_tree
 from letrec.library.registry import takes_unions
-from letrec.trees import map_tree
 
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""

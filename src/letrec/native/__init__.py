@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from letrec.entry import Entry
+from letrec.host.entry import Entry
 from letrec.locks import compiling, uninterrupted
 from letrec.native.target import Target
 
 if TYPE_CHECKING:
-    from letrec.native.executable import Executable
+    from letrec.native.python.executable import Executable
 
 __all__ = ["Compiled", "Target", "compile_entry", "live_objects"]
 
@@ -44,7 +44,7 @@ def compile_entry(entry: Entry, target: Target | None = None) -> Compiled:
 
 def live_objects() -> int:
     """The number of native objects that calls have failed to free: zero, unless letrec is wrong."""
-    loader = sys.modules.get("letrec.native.loader")  # importing it would load LLVM
+    loader = sys.modules.get("letrec.native.jit.loader")  # importing it would load LLVM
     if loader is None or not loader.RUNTIME.is_loaded:
         return 0
     return ctypes.c_int64.from_address(loader.RUNTIME.address("letrec.leaked")).value

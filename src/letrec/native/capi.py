@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from letrec.routines import python_api, scipy_routine
+from letrec.host.routines import python_api, scipy_routine
 
 
 @dataclass(frozen=True)

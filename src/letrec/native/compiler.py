@@ -1,16 +1,16 @@
 """The stages from an entry to machine code."""
 
-from letrec.entry import Entry
-from letrec.native import linker
+from letrec.host.entry import Entry
 from letrec.native.accumulation import accumulate_sums
-from letrec.native.boundary import reach, wrapper
-from letrec.native.executable import Executable
+from letrec.native.jit import linker
+from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
-from letrec.native.loader import Image
 from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
 from letrec.native.ownership import overwritten_fields, place_counts
+from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
+from letrec.native.python.executable import Executable
 from letrec.native.target import Target
 
 

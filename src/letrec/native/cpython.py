@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.routines import numpy_routine
 from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, Routine, foreign
 from letrec.native.fields import peek
-from letrec.routines import numpy_routine
 
 REFERENCES = Field(0, I64)
 CLASS = Field(8, PTR)

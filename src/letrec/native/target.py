@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from letrec.entry import Entry
+    from letrec.host.entry import Entry
 
 
 @dataclass(frozen=True)

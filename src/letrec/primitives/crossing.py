@@ -7,8 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from letrec.closures import PythonFunction, attributes_of_kind, class_of_kind
-from letrec.entry import Mismatch, require_no_other_attributes
+from letrec.host.closures import PythonFunction, attributes_of_kind, class_of_kind
+from letrec.host.entry import Mismatch, require_no_other_attributes
+from letrec.host.reflection import (
+    builtin_new,
+    has_cached_properties,
+    has_loose_attributes,
+    stored_attributes,
+)
+from letrec.host.snapshots import READ_ONLY, Snapshot, contents
+from letrec.host.standins import class_in_python, stand_in_for, write_later
 from letrec.ir.types import (
     EXCEPTION,
     ITEM,
@@ -28,14 +36,6 @@ from letrec.ir.types import (
 )
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.values import HeapValue, Tagged
-from letrec.reflection import (
-    builtin_new,
-    has_cached_properties,
-    has_loose_attributes,
-    stored_attributes,
-)
-from letrec.snapshots import READ_ONLY, Snapshot, contents
-from letrec.standins import class_in_python, stand_in_for, write_later
 
 
 def takes_any_contents(member: Type) -> bool:

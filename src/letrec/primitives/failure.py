@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from letrec.errors import Position
-from letrec.failures import Failure
+from letrec.host.failures import Failure
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import (

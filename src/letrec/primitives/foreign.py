@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.routines import Foreign
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import NONE, Array, Handle, Scalar, Type
-from letrec.routines import Foreign
 
 
 def _typing(node: Apply) -> Type:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from letrec.callouts import Host
-from letrec.entry import Mismatch
+from letrec.host.callouts import Host
+from letrec.host.entry import Mismatch
+from letrec.host.standins import finish_writes
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import Type
 from letrec.primitives.crossing import Crossing
-from letrec.standins import finish_writes
 
 WRONG_RESULT = "a function called from compiled code returned a value of an unexpected type"
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.wrappers import Lowered
 from letrec.infer.calls import Caller
-from letrec.infer.rules.elements import extents, supported, to_element
-from letrec.infer.rules.numbers import as_scalar
 from letrec.interpreter import Closure, Reference
 from letrec.ir import types as ir
 from letrec.ir.builder import constant
@@ -22,7 +21,8 @@ from letrec.relay.source import Place
 from letrec.relay.types import Compound, Tensor, Type, agree
 from letrec.relay.values import Value
 from letrec.relay.walking import Walk
-from letrec.wrappers import Lowered
+from letrec.semantics.elements import extents, supported, to_element
+from letrec.semantics.numbers import as_scalar
 
 _PYTHON_KINDS = {bool: "b", int: "iuf", float: "f"}
 """The kinds of dtype that each of Python's numbers may stand for."""

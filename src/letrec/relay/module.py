@@ -14,6 +14,7 @@ from letrec import ir
 from letrec.api import jit
 from letrec.errors import CompileError, Position
 from letrec.frontend import ops
+from letrec.host.wrappers import Lowered
 from letrec.infer.calls import Caller
 from letrec.interpreter import eval_function
 from letrec.relay import syntax as s
@@ -28,7 +29,6 @@ from letrec.relay.source import Source
 from letrec.relay.types import Compound, Scheme, Type, resolved
 from letrec.relay.values import Value, value_class
 from letrec.relay.walking import finish
-from letrec.wrappers import Lowered
 
 T = TypeVar("T")
 

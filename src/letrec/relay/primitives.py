@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from letrec.api import jit
-from letrec.frontend.bindings import Binding
+from letrec.host.bindings import Binding
 from letrec.infer.calls import Caller, Wrapper, rule
-from letrec.infer.rules.elements import elementwise
 from letrec.interpreter.kernels import Operator
 from letrec.interpreter.values import Reference
 from letrec.ir import types as ir
@@ -28,6 +27,7 @@ from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.scalar import ERF
 from letrec.relay.operators import Operation
 from letrec.relay.values import MatchError, Value
+from letrec.semantics.elements import elementwise
 
 _NO_MATCH = "no clause of this `match?` fits the value"
 

@@ -8,7 +8,7 @@ references frees them all. The pass looks at no primitive, and so runs before in
 from dataclasses import dataclass
 from functools import cached_property
 
-from letrec.closures import Captured
+from letrec.host.closures import Captured
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Primitive

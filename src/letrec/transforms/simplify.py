@@ -13,9 +13,9 @@ from letrec.transforms.inlining import (
     inline_small_callees,
     propagate_arguments,
 )
-from letrec.transforms.promotion import promote_objects
-from letrec.transforms.redundancy import remove_redundancy
+from letrec.transforms.scalar_replacement import promote_objects
 from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.value_numbering import remove_redundancy
 from letrec.transforms.zero_cotangents import skip_zero_cotangents, zero_cotangent
 
 RULES = (

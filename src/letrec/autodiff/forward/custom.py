@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from letrec.autodiff import rules as reverse
 from letrec.autodiff.flow import item_paths
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import add_into, become_item, dense_copy, items, zero_like
-from letrec.autodiff.transposition import transpose
+from letrec.autodiff.reverse import rules as reverse
+from letrec.autodiff.reverse.transposition import transpose
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Node

@@ -6,10 +6,10 @@ from letrec.ir.control import RAISE
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 from letrec.ir.types import Origin, Scalar
-from letrec.native import executable
 from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, Value, local
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.python import executable
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import FINAL, throw

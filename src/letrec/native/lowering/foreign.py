@@ -2,6 +2,7 @@
 
 import math
 
+from letrec.host.routines import Foreign
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array, Handle
 from letrec.native.assembly import I64, VOID, Code, Field, Value, foreign
@@ -10,7 +11,6 @@ from letrec.native.lowering.arrays import View
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls, generators
 from letrec.primitives.foreign import FOREIGN
-from letrec.routines import Foreign
 
 
 @lowers(FOREIGN)

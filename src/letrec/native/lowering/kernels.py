@@ -21,8 +21,8 @@ from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
-from letrec.native import linker
 from letrec.native.assembly import I64, Code, Routine, Value, aggregate, vector
+from letrec.native.jit import linker
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element

@@ -1,12 +1,12 @@
-"""Matrix products: a call of the routine that `letrec.native.products` makes for the dtype."""
+"""Matrix products: a call of the routine that `products.plain` makes for the dtype."""
 
 from letrec.ir.nodes import Apply
 from letrec.native.assembly import Code, Value
-from letrec.native.guarded_products import guarded_routine
 from letrec.native.layout import Words
 from letrec.native.lowering.arrays import View, new_buffer
 from letrec.native.lowering.unit import Unit, lowers
-from letrec.native.products import product_routine
+from letrec.native.products.guarded import guarded_routine
+from letrec.native.products.plain import product_routine
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 
 

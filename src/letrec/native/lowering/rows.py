@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 
 from letrec.ir.nodes import Apply
-from letrec.native import linker
 from letrec.native.assembly import I64, PTR, VOID, Code, Operand, Routine, Value
+from letrec.native.jit import linker
 from letrec.native.layout import Words
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element

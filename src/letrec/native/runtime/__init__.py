@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from letrec.native import cpython, linker
+from letrec.native import cpython
 from letrec.native.assembly import Module
-from letrec.native.loader import Image
+from letrec.native.jit import linker
+from letrec.native.jit.loader import Image
 from letrec.native.runtime import (
     attributes,
     calls,

@@ -1,6 +1,6 @@
 """Reading the fields of an object, straight from its memory where `instances` knows the way."""
 
-from letrec.entry import require_no_other_attributes
+from letrec.host.entry import require_no_other_attributes
 from letrec.native import cpython, instances
 from letrec.native.assembly import I1, I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import crossing

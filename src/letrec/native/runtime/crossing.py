@@ -8,14 +8,14 @@ point without leaking one. What must outlast a call out is *tied* to a native ob
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from letrec.entry import Mismatch
+from letrec.host.entry import Mismatch
+from letrec.host.standins import finish_writes, queue_write
 from letrec.native import cpython
 from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
 from letrec.native.runtime import cycles, heap, images
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail, propagate_if
 from letrec.native.runtime.structures import shared
-from letrec.standins import finish_writes, queue_write
 
 # An entry of the memo or of one of the context's lists. Its routine takes the other two.
 _PYTHON, NATIVE, _ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)

@@ -1,6 +1,6 @@
 """One call from Python, from taking a context to giving it back."""
 
-from letrec.entry import Mismatch
+from letrec.host.entry import Mismatch
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
 from letrec.native.runtime import calls, contexts, crossing, heap, large

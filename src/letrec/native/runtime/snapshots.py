@@ -1,6 +1,6 @@
 """Reading a `Snapshot` where an argument is expected."""
 
-from letrec import snapshots
+from letrec.host import snapshots
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value
 from letrec.native.runtime import crossing, heap, images

@@ -6,7 +6,7 @@ from enum import IntEnum
 from functools import partial
 
 from letrec.native.assembly import I1, I8, I16, I32, I64, PTR, Field, Region, Routine
-from letrec.native.loader import Shared
+from letrec.native.jit.loader import Shared
 
 CORE = "core"
 SHARED: defaultdict[str, list[Routine]] = defaultdict(list)

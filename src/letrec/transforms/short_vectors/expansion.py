@@ -15,7 +15,7 @@ from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, element_type, inline_body
 from letrec.primitives.scalar import ADD, CAST, MINIMUM, MULTIPLY, SUBTRACT
 from letrec.transforms.data_rules import base
-from letrec.transforms.promotion import MOST_ELEMENTS
+from letrec.transforms.scalar_replacement import MOST_ELEMENTS
 
 EXPANDABLE = frozenset({KERNEL, UPDATE, MATMUL})
 

@@ -31,7 +31,7 @@ from letrec.ir.traversal import definitions, producer
 from letrec.ir.types import Array, Tuple, Type
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, TUPLE_GET
-from letrec.transforms.promotion import MOST_CHOICES, MOST_ELEMENTS
+from letrec.transforms.scalar_replacement import MOST_CHOICES, MOST_ELEMENTS
 from letrec.transforms.short_vectors.expansion import array_of
 
 

@@ -21,7 +21,7 @@ from letrec.analysis.moves import (
 )
 from letrec.analysis.repetition import repeated_nodes
 from letrec.analysis.type_properties import contents
-from letrec.entry import Mismatch
+from letrec.host.entry import Mismatch
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.nodes import Apply, Graph, Node
@@ -32,7 +32,7 @@ from letrec.primitives.array import EXTENT
 from letrec.primitives.crossing import Crossing
 from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.scalar import ADD, EQUAL, LESS
-from letrec.transforms.promotion import MOST_ELEMENTS
+from letrec.transforms.scalar_replacement import MOST_ELEMENTS
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_operations
 
 Assumptions = Mapping[Location, Shape]

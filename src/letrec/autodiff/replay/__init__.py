@@ -1,0 +1,1 @@
+"""Running a function again without repeating its effects."""

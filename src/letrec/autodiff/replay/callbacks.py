@@ -1,0 +1,60 @@
+"""A callback can reach the caller's arrays by other names, and no derivative sees what it writes.
+
+So each compares the arrays that the derivative was given before and after it, and raises if one
+has changed. Its results are copied, since a later callback may fill the same buffer again.
+"""
+
+from letrec.autodiff.flow import callees
+from letrec.autodiff.idioms import become_item, copy_array
+from letrec.autodiff.journal import with_parameter
+from letrec.autodiff.leaves import leaves, map_leaves
+from letrec.autodiff.walks.places import Places
+from letrec.host.callouts import Host
+from letrec.ir.builder import Builder
+from letrec.ir.components import reachable
+from letrec.ir.control import UNREACHABLE
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.types import NEVER, Array
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.host import CALL_HOST, may_write_arrays
+
+
+def callbacks_of(function: Graph) -> set[Host]:
+    """Without those of functions that have rules of their own, which have to be pure."""
+    nodes = (node for graph in reachable([function], callees) for node in graph.walk())
+    return {node.attr for node in nodes if may_write_arrays(node)}
+
+
+def watching(derivative: Graph, callbacks: set[Host]) -> Graph:
+    """The same function, with the check around each of these callbacks."""
+    from letrec.autodiff.replay.rewinding import Rewinder
+
+    graph = Graph(derivative.name, derivative.position)
+    graph.result_type = derivative.result_type
+    args = [graph.add_parameter(p.type, p.name) for p in derivative.parameters]
+    builder, places = Builder(graph, position=graph.position), Places(args)
+    arrays = {at: leaf for at, leaf in places.leaves.items() if isinstance(leaf, Array)}
+    rewinder = Rewinder(places, arrays, ())
+    parts = rewinder.collect(builder, args, args)
+    watched = builder.emit(MAKE_TUPLE, *parts)
+
+    def is_callback(node: Apply) -> bool:
+        return node.op is CALL_HOST and node.attr in callbacks
+
+    def watch(node: Apply, watched: Node) -> None:
+        assert node.graph
+        b = Builder(node.graph, node, node.position)
+        lists = [b.emit(TUPLE_GET, watched, attr=index) for index in range(len(parts))]
+        with rewinder.forbidding_writes(b, lists):
+            answer = b.emit(CALL_HOST, *node.args, attr=node.attr, type=node.type)
+        paths = [path for path, leaf in leaves(node.type).items() if isinstance(leaf, Array)]
+        copied = map_leaves(b, answer, paths, lambda _, array: copy_array(b, array))
+        become_item(node, b.emit(MAKE_TUPLE, copied), 0)
+
+    callers = [f for f in reachable([derivative], callees) if any(map(is_callback, f.walk()))]
+    if not callers:
+        return derivative
+    checked = with_parameter(derivative, callers, watched.type, is_callback, watch)
+    result = builder.call(checked, *args, watched)
+    builder.emit(UNREACHABLE) if result.type is NEVER else builder.ret(result)
+    return graph

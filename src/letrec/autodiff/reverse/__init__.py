@@ -1,0 +1,1 @@
+"""Reverse mode: `sweep` applies the `rules` and saves `residuals`, and `gradient` runs it."""

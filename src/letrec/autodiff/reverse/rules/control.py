@@ -1,0 +1,196 @@
+"""Calls, branches and loops, in single-exit form.
+
+A reversed `if` takes the same arm and yields what that arm adds to the values around it. A reversed
+loop counts the trips back down, carrying the adjoints of its variables and those same sums.
+"""
+
+from collections.abc import Callable
+
+from letrec.analysis.moves import receivers
+from letrec.autodiff.flow import Location
+from letrec.autodiff.idioms import add_shadow, become_item, shadow_name
+from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.single_exit import endings, final_branch
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import INT, NONE, Scalar
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.scalar import ADD, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
+
+
+def _call_forward(sweep: Sweep, node: Apply) -> None:
+    """Makes `node` a call of its callee's forward function."""
+    derivative = sweep.derivatives.of(sweep.activity.flow.callee(node))
+    shadows = list(map(sweep.shadow, node.args[1:]))
+    args = derivative.forward_args(node.args[1:], shadows, sweep.forward_tape)
+    sweep.calls[node] = derivative, args
+    node.args = [derivative.forward.constant(), *args]
+    if derivative.gives_shadow:
+        assert node.graph
+        builder = Builder(node.graph, node, node.position)
+        pair = builder.emit(CALL, *node.args, type=derivative.forward_type)
+        sweep.set_shadow(node, builder.emit(TUPLE_GET, pair, attr=1))
+        become_item(node, pair, 0)
+
+
+def _mirror_call(sweep: Sweep, node: Apply) -> None:
+    if sweep.touches_shadows(node):
+        _call_forward(sweep, node)
+
+
+def _reverse_call(sweep: Sweep, node: Apply) -> None:
+    # A call that only gives floats stays as it is unless one of them turns out to have an adjoint.
+    if node not in sweep.calls:
+        _call_forward(sweep, node)
+    derivative, args = sweep.calls[node]
+    adjoints = derivative.call_reverse(
+        sweep.reverse,
+        sweep.reverse_tape,
+        lambda index: sweep.restore(args[index]),
+        sweep.take(node),
+    )
+    for index, adjoint in adjoints.items():
+        sweep.add(args[index], adjoint)
+
+
+def _mirror_return(sweep: Sweep, node: Apply) -> None:
+    if sweep.derivative.gives_shadow:
+        node.args = [sweep.forward.emit(MAKE_TUPLE, node.args[0], sweep.shadow(node.args[0]))]
+
+
+def _reverse_return(sweep: Sweep, node: Apply) -> None:
+    (value,) = node.args
+    if sweep.derivative.gives_shadow:
+        assert isinstance(value, Apply)
+        value = value.args[0]
+    sweep.add(value, sweep.arriving[sweep.derivative.forward])
+
+
+def _mirror_jump(sweep: Sweep, node: Apply) -> None:
+    pairs = zip(node.args, receivers(node), strict=False)  # the receivers have their shadows
+    node.args += [sweep.shadow(value) for value, receiver in pairs if receiver in sweep.shadows]
+
+
+def _reverse_jump(sweep: Sweep, node: Apply) -> None:
+    for value, receiver in zip(node.args, receivers(node), strict=True):
+        sweep.add(value, sweep.arriving.get(receiver, {}))
+
+
+def _mirror_construct(sweep: Sweep, node: Apply) -> None:
+    for result in list(filter(sweep.activity.has_shadow, node.results)):
+        sweep.shadows[result] = node.add_result(result.type, shadow_name(result))
+    if node.op is LOOP:
+        (body,) = node.regions
+        for variable in list(filter(sweep.activity.has_shadow, body.parameters)):
+            sweep.shadows[variable] = add_shadow(body, variable)
+        _mirror_jump(sweep, node)
+    for region in node.regions:
+        sweep.mirror_region(region)
+
+
+def _reverse_arms(sweep: Sweep, node: Apply, test: Node) -> None:
+    builder = sweep.reverse
+    mirror = builder.emit(IF, test, type=NONE)
+    added = []
+    for arm in node.regions:
+        with sweep.reversing(arm, mirror.add_region()) as adjoints:
+            sweep.reverse_steps(sweep.steps(arm))
+        added.append(adjoints)
+    yielded = added[0] | added[1]
+    for arm, adjoints in zip(mirror.regions, added, strict=True):
+        with builder.inside(arm):
+            builder.exit(mirror, [adjoints.get(at) or null(yielded[at].type) for at in yielded])
+    for location, amount in zip(yielded, mirror.results, strict=True):
+        sweep.add_at(location, amount)
+
+
+def _reverse_if(sweep: Sweep, node: Apply) -> None:
+    sweep.arriving.update((result, sweep.take(result)) for result in node.results)
+    _reverse_arms(sweep, node, sweep.restore(node.args[0]))
+
+
+def _count_trips(loop: Apply) -> Node:
+    """Makes the loop count how many times it repeats."""
+    (body,) = loop.regions
+    count = body.add_parameter(INT, "trip")
+    loop.args.append(constant(0))
+    for jump in endings(body):
+        assert jump.graph
+        builder = Builder(jump.graph, jump, jump.position)
+        jump.args.append(builder.emit(ADD, count, constant(1)) if jump.op is REPEAT else count)
+    return loop.add_result(INT, "trips")
+
+
+def _find_indices(sweep: Sweep, loop: Apply, again: Apply, trip: Node) -> None:
+    """A variable that moves by a fixed step follows from the trip, and is never saved."""
+
+    def recipe(start: Node, step: Apply) -> Callable[[Builder], Node]:
+        return lambda builder: builder.emit(
+            step.op, sweep.restore(start), builder.emit(MULTIPLY, trip, sweep.restore(step.args[1]))
+        )
+
+    variables = zip(loop.regions[0].parameters, loop.args, again.args, strict=True)
+    for variable, start, step in variables:
+        is_index = isinstance(variable.type, Scalar) and variable.type.dtype == INT.dtype
+        if not (is_index and isinstance(step, Apply) and step.op in (ADD, SUBTRACT)):
+            continue
+        if step.args[0] is variable and sweep.residuals.is_in_scope(step.args[1]):
+            sweep.residuals.recipes[variable] = recipe(start, step)
+
+
+def _reverse_loop(sweep: Sweep, node: Apply) -> None:
+    builder, (body,) = sweep.reverse, node.regions
+    branch = final_branch(body)
+    jumps = endings(body)
+    repeats_if_true = jumps[0].op is REPEAT
+    sweep.arriving.update((result, sweep.take(result)) for result in node.results)
+    trips = sweep.restore(_count_trips(node))
+
+    mirror = builder.emit(LOOP, trips, type=NONE)
+    reverse = mirror.add_region()
+    trip = reverse.add_parameter(INT, "trip")
+    _find_indices(sweep, node, jumps[0 if repeats_if_true else 1], trip)
+
+    def carry(like: Node) -> Node:
+        """A new variable of the reversed loop, which starts from zero."""
+        mirror.args.append(null(like.type))
+        return reverse.add_parameter(like.type)
+
+    carried: dict[Location, Node] = {}
+    for variable in body.parameters:
+        floats = sweep.activity.floats(variable)
+        sweep.arriving[variable] = {path: carry(null(leaf)) for path, leaf in floats.items()}
+        carried.update(((variable, path), null(leaf)) for path, leaf in floats.items())
+
+    with sweep.reversing(body, reverse) as adjoints:
+        # Only the last trip left the loop, so the branch needs no record.
+        _reverse_arms(
+            sweep, branch, builder.emit(NOT_EQUAL if repeats_if_true else EQUAL, trip, trips)
+        )
+        sweep.reverse_steps(sweep.steps(body)[:-2])
+        for location, amount in adjoints.items():
+            is_variable = location in carried
+            carried[location] = amount if is_variable else builder.emit(ADD, carry(amount), amount)
+        values = list(carried.values())
+
+        def go_round() -> None:
+            builder.repeat(mirror, [builder.emit(SUBTRACT, trip, constant(1)), *values])
+
+        is_first = builder.emit(EQUAL, trip, constant(0))
+        builder.branch(is_first, lambda: builder.exit(mirror, values), go_round)
+        builder.emit(UNREACHABLE)
+
+    initial: dict[object, Node] = dict(zip(body.parameters, node.args, strict=True))
+    for (holder, path), amount in zip(carried, mirror.results, strict=True):
+        sweep.add_at((initial.get(holder, holder), path), amount)
+
+
+RULES = {
+    CALL: Rule(_mirror_call, _reverse_call),
+    RETURN: Rule(_mirror_return, _reverse_return),
+    IF: Rule(_mirror_construct, _reverse_if),
+    LOOP: Rule(_mirror_construct, _reverse_loop),
+    EXIT: Rule(_mirror_jump, _reverse_jump),
+    REPEAT: Rule(_mirror_jump, _reverse_jump),
+}

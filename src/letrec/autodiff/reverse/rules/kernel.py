@@ -1,0 +1,264 @@
+"""A kernel reverses to one kernel over the same extents.
+
+It reads the shadows of the outputs, works out again what it needs of the body, and adds into the
+shadows of the inputs. An input that was broadcast is now a target with a short axis, and so sums.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from letrec.autodiff.flow import destinations, whole
+from letrec.autodiff.idioms import is_chosen
+from letrec.autodiff.reverse.rules.array import allocate_shadow, is_zero, restore_contents
+from letrec.autodiff.reverse.rules.scalar import pull_back
+from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.types import NONE, Array, Type
+from letrec.primitives.array import SLICE
+from letrec.primitives.kernel import (
+    KERNEL,
+    PRODUCE,
+    UPDATE,
+    Fresh,
+    Into,
+    Kernel,
+    Reduce,
+    Sink,
+    element_type,
+    emit_kernel,
+)
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, MINIMUM, SELECT
+from letrec.transforms.simplifier import identity
+
+_STORE = Into(add=False)
+_STENCIL_REACH = 8
+
+
+def _mirror(sweep: Sweep, node: Apply) -> None:
+    extents = node.attr.split(node.args)[0]
+    for sink, output in zip(node.attr.sinks, destinations(node), strict=True):
+        if not isinstance(sink, Into) and isinstance(output.type, Array):
+            reduced = sink.axes if isinstance(sink, Reduce) and sink.axes else ()
+            shape = [constant(1) if axis in reduced else n for axis, n in enumerate(extents)]
+            allocate_shadow(sweep, output, shape)
+
+
+def _zero(array: Node) -> Node:
+    return null(element_type(array.type))
+
+
+def _same_extents(these: Sequence[Node], those: Sequence[Node]) -> bool:
+    def known(extents: Sequence[Node]) -> list[object]:
+        return [int(n.value) if isinstance(n, Constant) else n for n in extents]
+
+    return known(these) == known(those)
+
+
+def _is_near_zero(start: Node) -> bool:
+    if isinstance(start, Apply) and start.op is MINIMUM:
+        return any(map(_is_near_zero, start.args))
+    if isinstance(start, Apply) and start.op is SELECT:
+        return all(map(_is_near_zero, start.args[1:]))
+    return isinstance(start, Constant) and 0 <= start.value <= _STENCIL_REACH
+
+
+def _unsliced(array: Node) -> tuple[Node, Node]:
+    """What an array was sliced from, and where along the last axis."""
+    start: Node = constant(0)
+    last = array.type.rank - 1 if isinstance(array.type, Array) else None
+    while isinstance(array, Apply) and array.op is SLICE:
+        start = array.args[1] if array.attr == last else start
+        array = array.args[0]
+    return array, start
+
+
+def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
+    """Those that show an earlier one's array from a few elements along, as in a stencil.
+
+    To add to both in one loop would stall it, since each load would straddle the last store.
+    """
+    first_starts: dict[Node, Hashable] = {}
+    for array in arrays:
+        root, start = _unsliced(array)
+        key = identity(start)
+        if _is_near_zero(start) and first_starts.setdefault(root, key) != key:
+            yield array
+
+
+class _Reversal:
+    """Builds the reverse of one kernel: its body first, which says what operands it needs."""
+
+    def __init__(self, sweep: Sweep, node: Apply) -> None:
+        self.sweep = sweep
+        self.node = node
+        self.extents, inputs, _ = node.attr.split(node.args)
+        *self.steps, self.produce = node.regions[0].body
+        self.inputs: dict[Node, Node] = dict(zip(node.regions[0].parameters, inputs, strict=True))
+        self.outputs = list(
+            zip(node.attr.sinks, self.produce.args, destinations(node), strict=True)
+        )
+        self.kept = {
+            value: result
+            for sink, value, result in self.outputs
+            if isinstance(sink, Fresh) and not sweep.activity.may_change(result, node)
+        }
+        """The values of the body that can be read back from a result."""
+
+        self.body = Builder(Graph(position=node.position), position=node.position)
+        self.operands: dict[Node, Node] = {}
+        self.primals: dict[Node, Node] = {}
+        self.adjoints: dict[Node, Node] = {}
+
+    def run(self) -> None:
+        overwritten = self.seed()
+        for step in reversed(self.steps):
+            if cotangent := self.adjoints.get(step):
+                for operand, share in pull_back(
+                    self.sweep, self.body, step, cotangent, self.primal
+                ):
+                    self.add(self.adjoints, operand, share)
+        shares: dict[Node, Node] = {}
+        for parameter, value in self.inputs.items():
+            if parameter in self.adjoints:
+                self.add(shares, value, self.adjoints[parameter])
+        if shares or overwritten:
+            self.emit(overwritten, shares)
+
+    def add(self, totals: dict[Node, Node], key: Node, amount: Node) -> None:
+        totals[key] = self.body.emit(ADD, totals[key], amount) if key in totals else amount
+
+    def read(self, operand: Node) -> Node:
+        """An element of `operand`, a value of the reverse sweep, inside the new body."""
+        if isinstance(operand, Constant) and not isinstance(operand.type, Array):
+            return operand
+        if operand not in self.operands:
+            self.operands[operand] = self.body.graph.add_parameter(element_type(operand.type))
+        return self.operands[operand]
+
+    def primal(self, value: Node) -> Node:
+        """What a value of the forward body was at this point."""
+        if isinstance(value, Constant):
+            return value
+        if value not in self.primals:
+            if value in self.kept:
+                found = self.read(self.sweep.restore(self.kept[value]))
+            elif isinstance(value, Apply):
+                found = self.body.emit(value.op, *map(self.primal, value.args), type=value.type)
+            else:
+                found = self.read(restore_contents(self.sweep, self.inputs[value], self.node))
+            self.primals[value] = found
+        return self.primals[value]
+
+    def seed(self) -> list[Node]:
+        """Gives each output its cotangent. Returns the active targets that were stored into."""
+        overwritten: list[Node] = []
+        for sink, value, output in reversed(self.outputs):
+            if output in overwritten or not self.sweep.activity.is_active(output):
+                continue
+            if sink == _STORE:
+                overwritten.append(output)
+            if not self.sweep.activity.is_active(value):
+                continue
+            if not isinstance(output.type, Array):
+                cotangent = self.sweep.take_float(output)
+            elif isinstance(sink, Into) or not is_zero(self.sweep, output):
+                cotangent = self.sweep.restore_shadow(output)
+            else:
+                continue
+            if cotangent and isinstance(sink, Reduce) and sink.op is not ADD:
+                self.add(
+                    self.adjoints, value, self.share_among_ties(sink, value, output, cotangent)
+                )
+            elif cotangent:
+                self.add(self.adjoints, value, self.read(cotangent))
+        return overwritten
+
+    def add_output(self, sink: Sink, value: Node, type_: Type) -> Node:
+        """Gives the forward kernel one more result, which nothing else sees."""
+        kernel = self.node.attr
+        self.node.attr = Kernel(kernel.rank, (*kernel.sinks, sink))
+        self.produce.args.append(value)
+        return self.node.add_result(type_)
+
+    def share_among_ties(self, sink: Reduce, value: Node, result: Node, cotangent: Node) -> Node:
+        """The cotangent of a maximum or minimum, split evenly among the elements that equal it."""
+        sweep, element = self.sweep, element_type(value.type)
+        if sweep.activity.may_change(result, self.node):
+            result = self.add_output(sink, value, result.type)
+        if isinstance(value, Apply) and value not in self.kept:
+            # Worked out again it might round differently, and then equal nothing.
+            everything = Array(element.dtype, len(self.extents))
+            self.kept[value] = self.add_output(Fresh(), value, everything)
+        candidate = self.primal(value)
+        candidates = next(outer for outer, inner in self.operands.items() if inner is candidate)
+        best, builder = sweep.restore(result), sweep.reverse
+        (ties,) = emit_kernel(
+            builder,
+            list(map(sweep.restore, self.extents)),
+            [candidates, best],
+            [Reduce(ADD, sink.axes)],
+            lambda a, b: [builder.emit(CAST, is_chosen(builder, a, b), type=element)],
+        )
+        share = self.body.emit(DIVIDE, self.read(cotangent), self.read(ties))
+        is_best = is_chosen(self.body, candidate, self.read(best))
+        return self.body.emit(SELECT, is_best, share, null(element))
+
+    def covers(self, array: Node) -> bool:
+        """Whether this kernel is the first to add to a new shadow, and visits each element once."""
+        shadow = self.sweep.shadow(array)
+        if not is_zero(self.sweep, array) or self.sweep.activity.buffers.base[array] is not array:
+            return False
+        assert isinstance(shadow, Apply)
+        return shadow.graph is self.node.graph and _same_extents(shadow.args, self.extents)
+
+    def add_apart(self, array: Node, share: Node) -> None:
+        sweep = self.sweep
+        extents, target = list(map(sweep.restore, self.extents)), sweep.restore_shadow(array)
+        emit_kernel(sweep.reverse, extents, [share], [Into(add=True)], lambda x: [x], [target])
+
+    def emit(self, overwritten: list[Node], shares: dict[Node, Node]) -> None:
+        sweep = self.sweep
+        # Stores go first, since a target may also be an input under another name.
+        writes = [
+            (_STORE, sweep.restore_shadow(target), shares.pop(target, _zero(target)))
+            for target in overwritten
+        ]
+        made: list[tuple[Sink, Node]] = []
+        shifted = set(_shifted(shares))
+        for value in sorted(shares, key=self.covers):
+            if not isinstance(value.type, Array):
+                made.append((Reduce(ADD), value))
+            elif value in shifted or self.covers(value):
+                made.append((Fresh(), value))
+            else:
+                writes.append((Into(add=True), sweep.restore_shadow(value), shares[value]))
+
+        self.body.emit(PRODUCE, *(share for _, _, share in writes), *(shares[v] for _, v in made))
+        sinks = (*(sink for sink, _, _ in writes), *(sink for sink, _ in made))
+        node = sweep.reverse.emit(
+            UPDATE if writes else KERNEL,
+            *map(sweep.restore, self.extents),
+            *self.operands,
+            *(target for _, target, _ in writes),
+            attr=Kernel(len(self.extents), sinks),
+            type=NONE,
+        )
+        node.regions.append(self.body.graph)
+        self.body.graph.owner = node
+        # A shadow that this kernel makes whole must be there before anything adds to a view of it.
+        apart = []
+        for _, value in made:
+            if value in shifted:
+                everything = Array(element_type(value.type).dtype, len(self.extents))
+                apart.append((value, node.add_result(everything)))
+            elif isinstance(value.type, Array):
+                sweep.residuals.restored[sweep.shadow(value)] = node.add_result(value.type)
+            else:
+                sweep.add_at(whole(value), node.add_result(element_type(value.type)))
+        for value, share in apart:
+            self.add_apart(value, share)
+
+
+RULES = dict.fromkeys(
+    (KERNEL, UPDATE), Rule(_mirror, lambda sweep, node: _Reversal(sweep, node).run())
+)

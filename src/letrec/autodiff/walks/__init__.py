@@ -1,0 +1,1 @@
+"""Generated code that walks values of any type."""

@@ -1,0 +1,175 @@
+"""From a call to a specialization. Importing this module loads the core of the compiler."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import partial
+from typing import Any
+
+import letrec.semantics  # noqa: F401  (registers the rules)
+from letrec.cache.recipes import Uncacheable
+from letrec.cache.world import Reading
+from letrec.driver.specialization import Specialization, Task
+from letrec.errors import CompileError
+from letrec.frontend.functions import lower
+from letrec.host.bindings import Binding
+from letrec.host.entry import Entry
+from letrec.host.wrappers import Lowered, position_of
+from letrec.infer.inputs import Inputs, type_hints
+from letrec.infer.solve import Inferred, infer
+from letrec.ir.types import Array, Handle, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
+from letrec.native import Target, compile_entry
+from letrec.pipeline import PASSES, run_passes
+
+STAGES = ["parse", *PASSES, "llvm"]
+
+_MOST_TUNED_VERSIONS = 2
+"""How many versions of one signature may be tuned to short axes, before one serves all sizes."""
+
+
+def _infer(
+    task: Task, values: Sequence[Any], keywords: tuple[str, ...], earlier: Sequence[Inputs] = ()
+) -> Inferred:
+    source, hints = values[0], []
+    if inspect.isfunction(source):
+        known, code = type_hints(source), source.__code__
+        names = code.co_varnames[: min(code.co_argcount, len(values) - 1 - len(keywords))]
+        hints = [known.get(name) for name in names]
+    describe = partial(Inputs, values, [None, *hints, *[None] * len(values)], earlier)
+    return infer(task.requests, values, keywords, describe, position_of(source))
+
+
+def _run_passes(
+    task: Task,
+    inferred: Inferred,
+    infer_again: Callable[[], Inferred],
+    sample: Sequence[Any] | None,
+    until: str = "optimize",
+) -> Inferred:
+    """Gives the program that the passes have edited.
+
+    Batching keeps constants in one array with what is being differentiated. A derivative may then
+    refuse, say, to round one of them, and only the program as written shows whether it must.
+    """
+    if task.batch:
+        with suppress(CompileError):
+            run_passes(inferred.entry.function, until, sample)
+            return inferred
+        inferred = infer_again()
+    run_passes(inferred.entry.function, until, sample, batching=False)
+    return inferred
+
+
+def specialize(
+    task: Task, values: Sequence[Any], keywords: tuple[str, ...], current: Sequence[Specialization]
+) -> Specialization:
+    """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
+    earlier = [known.inputs for known in current if known.inputs]
+    infer_call = partial(_infer, task, values, keywords, earlier)
+    inferred = infer_call()
+    signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
+    may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
+    sample = _sample(inferred, values) if may_tune else None
+    inferred = _run_passes(task, inferred, infer_call, sample)
+    compiled = task.target and compile_entry(inferred.entry, task.target)
+    made = Specialization(
+        signature,
+        len(values),
+        keywords,
+        inferred.literals,
+        inferred.guards,
+        {binding: binding.get() for binding in inferred.assumed},
+        inferred.externals,
+        inferred.assigned,
+        compiled.call if compiled else _interpreted(inferred.entry),
+        inferred.inputs,
+    )
+    inferred.inputs.forget_values()
+    if compiled:
+        from letrec.driver.stored import store
+
+        store(task, values, made, compiled.executable, partial(_reading, inferred))
+    return made
+
+
+def _sample(inferred: Inferred, values: Sequence[Any]) -> list[Any]:
+    """The arguments of the entry for this call."""
+    return [{name: binding.get() for name, binding in inferred.externals.items()}, *values]
+
+
+def _interpreted(entry: Entry) -> Callable[..., Any]:
+    from letrec.interpreter.boundary import interpret
+
+    return partial(interpret, entry)
+
+
+def _reading(inferred: Inferred) -> Reading:
+    if inferred.unrepeatable:
+        raise Uncacheable(inferred.unrepeatable)
+    inputs = inferred.inputs
+    data: dict[Binding | None, list[Any]] = {None: _mentioned(inputs.args)}
+    for binding in inferred.externals.values():
+        data[binding] = _mentioned([inputs.externals[binding]])
+    return Reading([*inferred.guards, *inferred.assumed], data)
+
+
+def _mentioned(types: Iterable[Type]) -> list[Any]:
+    """The classes and other objects in some types, and in all that those hold."""
+    todo: deque[Any] = deque(types)
+    found, seen = [], set()
+    while todo:
+        if id(item := todo.popleft()) in seen:
+            continue
+        seen.add(id(item))
+        match item:
+            case Scalar(origin=Origin.EITHER):
+                # Such code also takes plain floats, which would then act as NumPy's or not
+                # depending on what some other process once ran.
+                raise Uncacheable("its input mixes `float` and `np.float64` in one place")
+            case Static():
+                found.append(item.value)
+            case Handle():
+                todo.append(item.cls)
+            case Heap():
+                todo += item.cls, *item.fields.values()
+            case Tuple():
+                todo += item.kind, *item.items
+            case Union():
+                todo += item.members
+            case Scalar() | Array() | Opaque():
+                pass
+            case Type():
+                todo += (part for name, part in vars(item).items() if name != "key")
+            case _ if is_dataclass(item) and not isinstance(item, type):
+                todo += (getattr(item, field.name) for field in fields(item))
+            case _ if type(item) is tuple:
+                todo += item
+            case _:
+                found.append(item)
+    return found
+
+
+def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
+    """The program for a call after one of the `STAGES`."""
+    from letrec.ir.printer import show
+
+    source = values[0]
+    if stage == "parse":
+        is_lowered = isinstance(source, Lowered)
+        return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
+    infer_call = partial(_infer, task, values, keywords)
+    inferred = infer_call()
+    entry = _run_passes(task, inferred, infer_call, _sample(inferred, values), stage).entry
+    if stage == "llvm":
+        return compile_entry(entry, task.target or Target()).llvm
+    return show(entry.function)
+
+
+def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
+    """What batching makes of a call."""
+    if not task.batch:
+        return "Nothing is batched: `batch=False` has turned it off."
+    inferred = _infer(task, values, keywords)
+    return str(run_passes(inferred.entry.function, "batch", _sample(inferred, values)))

@@ -1,0 +1,191 @@
+"""From a call to the specialization that serves it: one at hand, one on disk, or a new one."""
+
+import gc
+import os
+import sys
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from letrec.cache import environment, folder  # noqa: F401  (it notes the time of the import)
+from letrec.driver.pools import KEPT_SPECIALIZATIONS, pool_of
+from letrec.driver.specialization import Specialization, Task, same
+from letrec.errors import CompileError, Position
+from letrec.frontend.defaults import Default
+from letrec.host.entry import Mismatch
+from letrec.host.snapshots import thawed
+from letrec.host.wrappers import position_of
+from letrec.locks import compiling, log, uninterrupted
+
+if TYPE_CHECKING:
+    from letrec.native.python.call_table import Row
+
+_COMPILER_FRAMES = 40_000
+
+
+@contextmanager
+def compiler(source: Any) -> Iterator[None]:
+    """One compilation at a time, with room for passes that recurse on the nesting of the source."""
+    with compiling:
+        limit, collecting, position = sys.getrecursionlimit(), gc.isenabled(), position_of(source)
+        handled = sys.exception()
+        try:
+            sys.setrecursionlimit(limit + _COMPILER_FRAMES)
+            # The passes make many objects and few cycles, and a collection walks the user's too.
+            gc.disable()
+            yield
+        except Exception as error:
+            raise _as_the_user_sees(error, handled, position) from None
+        finally:
+            sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()
+
+
+def _as_the_user_sees(
+    error: Exception, handled: BaseException | None, position: Position | None
+) -> BaseException:
+    """What to raise for a compilation that failed while the caller was handling `handled`."""
+    earlier = error.__context__
+    while isinstance(earlier, Exception) and earlier is not handled:
+        earlier = earlier.__context__
+    if earlier is not None and earlier is not handled:
+        return earlier  # Ctrl-C, after which a pass could not tidy up what is dropped anyway
+    if isinstance(error, CompileError):
+        # A new exception, so that its traceback holds none of the compiler's frames.
+        return CompileError(error.message, error.position or position, error.hint, error.callers)
+    if isinstance(error, RecursionError):
+        return CompileError("this program is nested too deeply to compile", position)
+    # As itself, it would look like an exception of the user's program.
+    raise CompileError(f"internal error in letrec: {error!r}", position) from error
+
+
+def load_compiler() -> None:
+    """Rules register as they are imported, so an import must not stop half way."""
+    with compiling, uninterrupted():
+        import_module("letrec.driver.compilation")
+
+
+def _stored() -> Any:
+    if "letrec.driver.stored" not in sys.modules:
+        with uninterrupted():
+            import_module("letrec.driver.stored")
+    return sys.modules["letrec.driver.stored"]
+
+
+def _row(made: Specialization, values: Sequence[Any]) -> "Row":
+    from letrec.native.python.call_table import row
+
+    guards = {key: value for key, value in made.guards.items() if type(key) is not Default}
+    conditions = list(map(type, values)), made.keywords, made.literals, guards
+    if made.assigned:  # they are stored back by Python
+        return row(lambda _, *values: made(*values), *conditions, {})
+    return row(made.code, *conditions, made.externals)
+
+
+def _is_jit_disabled() -> bool:
+    return os.environ.get("LETREC_DISABLE_JIT", "") not in ("", "0")
+
+
+class Dispatcher:
+    """Calls one function for one task.
+
+    `call` serves every case. Whenever it has found new machine code, it has `front`, the object
+    that the user holds, serve the same calls without it.
+    """
+
+    def __init__(self, front: Any, source: Any, task: Task, *, runs_in_python: bool) -> None:
+        self.source, self.task = source, task
+        self.used: tuple[Specialization, ...] = ()
+        """The specializations that have served a call, the newest first."""
+        self._front, self._runs_in_python = weakref.ref(front), runs_in_python
+        self._pool = pool_of(source)
+
+    @property
+    def _name(self) -> str:
+        name = str(getattr(self.source, "__qualname__", type(self.source).__qualname__))
+        for request in self.task.requests:
+            name = f"{request.name}({name})"
+        return name
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self.used and self._runs_in_python and _is_jit_disabled():
+            named = {name: thawed(value) for name, value in kwargs.items()}
+            return self.source(*map(thawed, args), **named)
+        values, keywords = (self.source, *args, *kwargs.values()), tuple(kwargs)
+        for specialization, entry in self._candidates(values, keywords):
+            fits = True
+            try:
+                return specialization(*values)
+            except Mismatch:
+                fits = False
+            finally:
+                if fits and specialization not in self.used:
+                    self._adopt(specialization, entry, values)
+        raise CompileError(
+            "the arguments changed while they were being read, or are not the data they seem",
+            position_of(self.source),
+        )
+
+    def _candidates(
+        self, values: Sequence[Any], keywords: tuple[str, ...]
+    ) -> Iterator[tuple[Specialization, str | None]]:
+        """Code that is right if the types are, the cheapest first, with its name if from disk.
+
+        No lock is held at a `yield`.
+        """
+        seen: set[Specialization] = set()
+        entries: list[str] | None = None if self.task.target else []
+        while True:
+            for known in (*self.used, *self._pool[self.task]):
+                if known not in seen:
+                    seen.add(known)
+                    is_stale = known not in self.used and known.was_patched()
+                    if not (is_stale or known.objection(values, keywords)):
+                        yield known, None
+            with compiler(self.source):
+                if not seen.issuperset(self._pool[self.task]):
+                    continue  # another thread was first
+                if entries is None:
+                    entries = _stored().variants(self.task, values, keywords)
+                if entry := entries.pop(0) if entries else None:
+                    made = _stored().load(entry, values, keywords)
+                else:
+                    self._pool.add(self.task, made := self._compile(values, keywords))
+            if made:
+                yield made, entry
+            if not entry:
+                return
+
+    def _adopt(self, made: Specialization, entry: str | None, values: Sequence[Any]) -> None:
+        if entry:
+            log.info("loaded %s%s from the cache", self._name, made.signature)
+            self._pool.add(self.task, made)
+            folder.mark_used(entry)
+        self.used, installed = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
+        if self.task.target and (front := self._front()) is not None:
+            from letrec.native.python.call_table import install
+
+            made.row = made.row or _row(made, values)
+            while installed is not self.used:  # threads may race to get here
+                installed = self.used
+                install(front, self.source, [s.row for s in installed if s.row], same, self.call)
+
+    def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
+        started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]
+        current = [known for known in at_hand if not known.objection(values, keywords)]
+        if current:
+            reason: str | None = "the arguments or the globals have new types"
+        else:
+            reason = at_hand[0].objection(values, keywords) if at_hand else "first call"
+        log.info("compiling %s: %s", self._name, reason)
+        load_compiler()
+        from letrec.driver.compilation import specialize
+
+        made = specialize(self.task, values, keywords, current)
+        seconds = time.perf_counter() - started
+        log.info("compiled %s%s in %.2f s", self._name, made.signature, seconds)
+        return made

@@ -1,0 +1,1 @@
+"""Python's objects as the compiler sees them."""

@@ -1,0 +1,134 @@
+"""Closures as plain data: those that compiled code has returned, and those of Python's own.
+
+Passed in or called, they are compiled like any other argument.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from types import CodeType, FunctionType, MethodType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from letrec.host.unbound import MISSING
+
+
+class Captured:
+    """A cell, or the environment of a group of closures."""
+
+
+class Cell(Captured):
+    """A variable that closures share and assign."""
+
+
+class Closure:
+    """A function that compiled code made. Each has a subclass, whose `graph` is its untyped IR."""
+
+    graph: ClassVar[Any]
+    call: ClassVar[Callable[..., Any]]
+    """The compiled function `(closure, *args, **keywords)` that runs them all."""
+
+    def __init__(self, environment: Captured | None = None) -> None:
+        self.environment = environment
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return Closure.call(self, *args, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<compiled closure {type(self).__name__}>"
+
+
+_ATTRIBUTES: dict[Any, tuple[str, ...]] = {
+    range: ("start", "stop", "step"),
+    slice: ("start", "stop", "step"),
+    **dict.fromkeys((complex, np.complex64, np.complex128), ("real", "imag")),
+    MethodType: ("__func__", "__self__"),
+}
+
+
+def class_of_kind(kind: Any) -> Any:
+    """What makes the Python object for a kind of `Tuple` from its items, if there is one."""
+    return kind if kind is tuple or kind in _ATTRIBUTES else getattr(kind, "python_class", None)
+
+
+def attributes_of_kind(kind: Any) -> tuple[str, ...]:
+    """Where an instance of that class keeps the items, unless it is a tuple."""
+    return _ATTRIBUTES.get(kind) or kind.attributes
+
+
+def kind_of_class(cls: Any) -> Any:
+    """The inverse of `class_of_kind`, but for `tuple`."""
+    return cls.graph if issubclass(cls, Closure) else cls if cls in _ATTRIBUTES else None
+
+
+@dataclass(frozen=True, eq=False)
+class PythonFunction:
+    """The kind of a `lambda` or local function of Python's, which a program may make afresh.
+
+    Its items are the function itself, what it captures and its defaults. So all functions of one
+    definition have one type, and share the code that is compiled for them.
+    """
+
+    code: CodeType
+    globals: dict[str, Any]
+    defaults: tuple[str, ...]
+    """The parameters that have one."""
+
+    @classmethod
+    def of(cls, function: FunctionType) -> "PythonFunction":
+        return cls(function.__code__, function.__globals__, tuple(defaults_of(function)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PythonFunction) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[Any, ...]:
+        return id(self.code), id(self.globals), self.defaults
+
+    @property
+    def name(self) -> str:
+        return self.code.co_name
+
+    def items(self, function: FunctionType) -> tuple[Any, ...] | None:
+        """Those of a function, if it is of this kind."""
+        if function.__code__ is not self.code or function.__globals__ is not self.globals:
+            return None
+        defaults = defaults_of(function)
+        if tuple(defaults) != self.defaults:
+            return None
+        captured = (Itself.FUNCTION if x is function else x for x in captured_by(function))
+        return (function, *captured, *defaults.values())
+
+    @staticmethod
+    def python_class(function: FunctionType, *others: Any) -> FunctionType:
+        return function
+
+
+class Itself(Enum):
+    FUNCTION = "what a recursive function captures under its own name"
+
+
+def captured_by(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            yield MISSING
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    code, values = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
+    return dict(zip(names, values, strict=False)) | (function.__kwdefaults__ or {})
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of each function, class and comprehension inside it at any depth."""
+    todo = [code]
+    while todo:
+        yield (code := todo.pop())
+        todo += [value for value in code.co_consts if isinstance(value, CodeType)]

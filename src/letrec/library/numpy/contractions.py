@@ -1,0 +1,157 @@
+"""`tensordot` and `einsum`. What goes where is worked out while compiling."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from letrec.library.intrinsics import is_constant, promoted, unrolled
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.assignment import into
+from letrec.library.numpy.creation import array, as_shape, asarray, unwrapped
+from letrec.library.numpy.matrices import diagonal_view
+from letrec.library.numpy.products import matmul
+from letrec.library.numpy.reductions import total
+from letrec.library.numpy.shapes import (
+    expand_dims,
+    move_axis,
+    other_axes,
+    rank_of,
+    reshaped,
+    transpose,
+)
+from letrec.library.python.sequences import each
+from letrec.library.registry import compile_time
+
+Labels = tuple[str, ...]
+
+
+@compile_time
+def _summed_axes(axes: Any, rank_a: int, rank_b: int) -> Any:
+    of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    return normalize_axis_tuple(of_a, rank_a), normalize_axis_tuple(of_b, rank_b)
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Any:
+    a, b = asarray(a), asarray(b)
+    if is_constant(axes) or isinstance(axes, (int, np.integer)):
+        of_a, of_b = _summed_axes(axes, a.ndim, b.ndim)
+    else:
+        of_a, of_b = each(as_shape, axes)
+    a = move_axis(a, of_a, unrolled(a.ndim)[a.ndim - len(of_a) :])
+    b = move_axis(b, of_b, unrolled(len(of_b)))
+    rows, inner = a.shape[: a.ndim - len(of_a)], a.shape[a.ndim - len(of_a) :]
+    columns, size = b.shape[len(of_b) :], math.prod(inner)
+    if inner != b.shape[: len(of_b)]:
+        raise ValueError("shape-mismatch for sum")
+    product = matmul(reshaped(a, math.prod(rows), size), reshaped(b, size, math.prod(columns)))
+    return reshaped(product, *rows, *columns)
+
+
+@compile_time
+def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
+    """The labels of each operand's axes and of the result's. Those of `...` are numbers."""
+    np.einsum(subscripts, *(np.empty((1,) * rank) for rank in ranks))  # NumPy's own checks
+
+    def labels(term: str, rank: int) -> Labels:
+        before, dots, after = term.partition("...")
+        count = rank - len(before + after) if dots else 0
+        return (*before, *map(str, range(-count, 0)), *after)
+
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    operands = tuple(map(labels, inputs.split(","), ranks))
+    counts = Counter(label for operand in operands for label in operand)
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in counts if c.isalpha() and counts[c] == 1))
+    unnamed = sum(not label.isalpha() for label in counts)
+    return operands, labels(output, unnamed + len(output.replace("...", "")))
+
+
+@compile_time
+def _repeated(labels: Labels) -> Any:
+    """Two axes with one label and the labels of their diagonal, or None."""
+    for second, label in enumerate(labels):
+        if (first := labels.index(label)) < second:
+            rest = (labels[axis] for axis in other_axes((first, second), len(labels)))
+            return first, second, (*rest, label)
+    return None
+
+
+def _without_repeats(a: Any, labels: Labels) -> Any:
+    if _repeated(labels) is None:
+        return a, labels
+    first, second, remaining = _repeated(labels)
+    if a.shape[first] != a.shape[second]:
+        raise ValueError(f"einsum: axes of different sizes share a label in shape {a.shape}")
+    return _without_repeats(diagonal_view(a, 0, first, second), remaining)
+
+
+@compile_time
+def _alignment(labels: Labels, wanted: Labels) -> Any:
+    order = tuple(labels.index(label) for label in wanted if label in labels)
+    return order, tuple(axis for axis, label in enumerate(wanted) if label not in labels)
+
+
+def _aligned(a: Any, labels: Labels, wanted: Labels) -> Any:
+    """A view with its axes in the order wanted, and an axis of one for each label that it lacks."""
+    order, missing = _alignment(labels, wanted)
+    return expand_dims(transpose(a, order), missing)
+
+
+@compile_time
+def _roles(a: Labels, b: Labels, later: tuple[Labels, ...]) -> tuple[Labels, ...]:
+    """The labels that are kept from both operands, from `a` alone, from `b` alone, and summed."""
+    needed = {label for labels in later for label in labels}
+    both = tuple(label for label in a if label in b and label in needed)
+    rows = tuple(label for label in a if label not in b and label in needed)
+    columns = tuple(label for label in b if label not in a and label in needed)
+    summed = tuple(label for label in dict.fromkeys(a + b) if label not in needed)
+    return both, rows, columns, summed
+
+
+def _summed(a: Any, count: int) -> Any:
+    """The sum over the last axes."""
+    return a if count == 0 else asarray(total(a, unrolled(a.ndim)[-count:], a.dtype))
+
+
+def _simplified(a: Any, labels: Labels, elsewhere: tuple[Labels, ...]) -> Any:
+    """An operand and its labels, after the diagonals and sums that concern it alone."""
+    a, labels = _without_repeats(a, labels)
+    _, kept, _, summed = _roles(labels, (), elsewhere)
+    return _summed(_aligned(a, labels, (*kept, *summed)), len(summed)), kept
+
+
+def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
+    both, rows, columns, summed = roles
+    kept = (*both, *rows, *columns)
+    if len(rows) == len(columns) == len(summed) == 1:
+        left = _aligned(a, of_a, (*both, *rows, *summed))
+        right = _aligned(b, of_b, (*both, *summed, *columns))
+        if left.shape[-1] == right.shape[-2]:  # otherwise one may still broadcast
+            return matmul(left, right)
+    elif len(kept) == len(summed) == 1 and len(both) == 0:
+        left = _aligned(a, of_a, (*rows, *summed))
+        right = _aligned(b, of_b, (*summed, *columns))
+        if left.shape[-1] == right.shape[0]:
+            return matmul(left, right)
+    product = _aligned(a, of_a, (*kept, *summed)) * _aligned(b, of_b, (*kept, *summed))
+    return _summed(asarray(product), len(summed))
+
+
+@implements(np.einsum)
+def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: Any = False) -> Any:
+    arrays = each(asarray, operands)
+    inputs, output = _parse(subscripts, each(rank_of, arrays))
+    arrays = each(asarray, arrays, promoted(*arrays))
+    result, labels = _simplified(arrays[0], inputs[0], (*inputs[1:], output))
+    for index in unrolled(len(arrays))[1:]:
+        later = (*inputs[index + 1 :], output)
+        operand, its_labels = _simplified(arrays[index], inputs[index], (labels, *later))
+        roles = _roles(labels, its_labels, later)
+        result = _contracted(result, labels, operand, its_labels, roles)
+        labels = (*roles[0], *roles[1], *roles[2])
+    result = _aligned(result, labels, output)
+    return unwrapped(result) if out is None else into(out, array(result))

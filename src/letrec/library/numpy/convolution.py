@@ -1,0 +1,48 @@
+"""Convolution and correlation of vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import allocate, narrow, one_of, promoted, store
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.creation import asarray
+from letrec.library.numpy.reductions import total
+from letrec.library.numpy.shapes import at_least_1d
+
+
+def _mode(mode: str) -> str:
+    return one_of("mode", mode, ("valid", "same", "full"))
+
+
+def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
+    """The sums of `a[k + i] * v[i]`. `round_up` says where the middle of an even overhang is."""
+    if a.ndim != 1 or v.ndim != 1 or len(a) == 0 or len(v) == 0:
+        raise ValueError("convolution and correlation need two vectors that are not empty")
+    overhang, longest = min(len(a), len(v)) - 1, max(len(a), len(v))
+    if mode == "full":
+        skipped, count = 0, longest + overhang
+    elif mode == "same":
+        skipped, count = (overhang + round_up) // 2, longest
+    else:
+        skipped, count = overhang, longest - overhang
+    result = allocate((count,), promoted(a, v))
+    for index in range(count):
+        shift = index + skipped - (len(v) - 1)
+        first = max(-shift, 0)
+        size = min(len(v), len(a) - shift) - first
+        products = narrow(a, 0, shift + first, size) * narrow(v, 0, first, size)
+        store(result, index, total(products, dtype=result.dtype))
+    return result
+
+
+@implements(np.convolve)
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Any:
+    return _correlated(at_least_1d(a), at_least_1d(v)[::-1], _mode(mode), False)
+
+
+@implements(np.correlate)
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Any:
+    a, v = asarray(a), asarray(v)
+    return _correlated(a, conjugated(v), _mode(mode), a.size < v.size)

@@ -1,0 +1,311 @@
+"""Elementwise functions that are formulas in others. Each becomes one loop."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.library import registry
+from letrec.library.intrinsics import (
+    call_formula,
+    convert,
+    promoted,
+    select,
+)
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_math import on_complex
+from letrec.library.numpy.creation import asarray
+from letrec.library.numpy.dtypes import BOOL, FLOAT, float_limits
+from letrec.library.registry import F
+
+_LOG_2 = math.log(2)
+_HUGE = 2.0**28
+"""Beyond this, adding one to a square changes nothing."""
+
+
+def _call_formula(
+    ufunc: Any,
+    function: Any,
+    caller: Any,
+    first: Any,
+    second: Any = None,
+    third: Any = None,
+    /,
+    *,
+    out: Any = None,
+    where: Any = None,
+    dtype: Any = None,
+) -> Any:
+    options = {"out": out, "where": where, "dtype": dtype}
+    given = {name: value for name, value in options.items() if value}
+    return caller.call(
+        call_formula, ufunc, function, *filter(None, (first, second, third)), **given
+    )
+
+
+def formula_for(*ufuncs: Any) -> Callable[[F], F]:
+    """Register a function of real scalars as a ufunc.
+
+    Its operands arrive in the dtypes of the loop that NumPy would choose. It becomes the body of a
+    kernel, so it may branch only on what is known while compiling, and otherwise uses `select`.
+    """
+
+    def register(function: F) -> F:
+        for ufunc in ufuncs:
+            registry.implements(ufunc, is_rule=True)(partial(_call_formula, ufunc, function))
+        return function
+
+    return register
+
+
+@on_complex(np.positive)
+@formula_for(np.positive, np.conjugate)
+def unchanged(x: Any) -> Any:
+    return x
+
+
+@on_complex(np.square)
+@formula_for(np.square)
+def square(x: Any) -> Any:
+    return x * x
+
+
+@on_complex(np.reciprocal)
+@formula_for(np.reciprocal)
+def reciprocal(x: Any) -> Any:
+    return 1 / x if x.dtype.kind in ("f", "c") else select(abs(x) == 1, x, 0)
+
+
+@formula_for(np.fabs)
+def magnitude(x: Any) -> Any:
+    return abs(x)
+
+
+@formula_for(np.float_power)
+def float_power(base: Any, exponent: Any) -> Any:
+    return np.power(base, exponent)
+
+
+@formula_for(np.exp2)
+def power_of_two(x: Any) -> Any:
+    return np.power(2, x)
+
+
+@formula_for(np.cbrt)
+def cube_root(x: Any) -> Any:
+    size = abs(x)
+    rough = size ** (1 / 3)
+    # One step of Newton's method makes up for a third not being a float.
+    root = rough - (rough - size / (rough * rough)) / 3
+    return select((size > 0) & (size < math.inf), select(x < 0, -root, root), x)
+
+
+@on_complex(np.isnan)
+@formula_for(np.isnan)
+def is_nan(x: Any) -> Any:
+    return x != x
+
+
+@formula_for(np.isinf)
+def is_infinite(x: Any) -> Any:
+    return abs(x) == math.inf
+
+
+@formula_for(np.isfinite)
+def is_finite(x: Any) -> Any:
+    return abs(x) < math.inf
+
+
+@implements(np.isposinf)
+def is_plus_infinity(x: ArrayLike) -> Any:
+    return np.isinf(x) & ~np.signbit(np.multiply(x, 1.0))
+
+
+@implements(np.isneginf)
+def is_minus_infinity(x: ArrayLike) -> Any:
+    return np.isinf(x) & np.signbit(np.multiply(x, 1.0))
+
+
+@formula_for(np.signbit)
+def sign_bit(x: Any) -> Any:
+    return (x < 0) | (1 / x < 0)
+
+
+@formula_for(np.copysign)
+def copy_sign(size: Any, sign: Any) -> Any:
+    return select(sign_bit(size) == sign_bit(sign), size, -size)
+
+
+@formula_for(np.nextafter)
+def next_after(x: Any, toward: Any) -> Any:
+    # Just over half a unit in the last place rounds to the neighbour (Rump and others, 2009).
+    # Small numbers are scaled up first, so that this step does not underflow.
+    limits = float_limits(x.dtype)
+    half, direction = limits.eps / 2, select(toward > x, convert(1, x.dtype), -1)
+    scale = select(abs(x) < limits.tiny / half, 1 / half, 1)
+    normal = (x * scale + direction * (half * (1 + limits.eps) * abs(x * scale))) / scale
+    small = x + direction * limits.smallest_subnormal
+    finite = select(abs(x) < 2 * limits.tiny, copy_sign(small, select(x == 0, small, x)), normal)
+    moved = select(is_infinite(x), -direction * limits.max, finite)
+    return select((x == toward) | (toward != toward), toward, moved)
+
+
+@formula_for(np.spacing)
+def spacing(x: Any) -> Any:
+    return next_after(x, select(x < 0, -math.inf, convert(math.inf, x.dtype))) - x
+
+
+@formula_for(np.ldexp)
+def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
+    # In three steps, since the whole power may overflow where the result does not.
+    whole = np.minimum(np.maximum(convert(exponent, FLOAT), -3000), 3000)
+    third = np.trunc(whole / 3)
+    return convert(convert(x, FLOAT) * 2**third * 2**third * 2 ** (whole - 2 * third), x.dtype)
+
+
+@implements(np.frexp)
+def mantissa_and_exponent(x: ArrayLike, /) -> Any:
+    size = select(np.isfinite(x) & (x != 0), np.fabs(x), 0.5)
+    rough = convert(np.floor(np.log2(size)) + 1, np.dtype(np.intc))
+    exponent = rough - (np.ldexp(size, -rough) < 0.5)  # the logarithm may have been rounded up
+    return np.ldexp(x, -exponent), exponent
+
+
+@implements(np.modf)
+def fraction_and_whole(x: ArrayLike, /) -> Any:
+    x = np.copysign(x, x)
+    whole = np.trunc(x)
+    # A fraction of zero has the sign of `x` too, and `copysign` would turn its slope round.
+    fraction = select(np.signbit(x), -(whole - x), x - whole)
+    return select(np.isinf(x), np.copysign(0, whole), fraction), whole
+
+
+@implements(np.fix)
+def toward_zero(x: ArrayLike) -> Any:
+    return np.trunc(x)
+
+
+@formula_for(np.bitwise_count)
+def bit_count(x: Any) -> Any:
+    bits = np.uint64(select(x < 0, -np.int64(x), np.int64(x)))
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        bits = (bits & mask) + (bits >> width & mask)
+    return np.uint8(bits * 0x0101010101010101 >> 56)
+
+
+@implements(np.gcd)
+def greatest_common_divisor(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    if promoted(x1, x2).kind not in ("i", "u"):
+        raise TypeError("`gcd` and `lcm` take integers")
+    a, b = abs(x1 | x2 & np.False_), abs(x2 | x1 & np.False_)
+    while np.any(b):
+        a, b = select(b == 0, a, b), a % b
+    return a
+
+
+@implements(np.lcm)
+def least_common_multiple(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    return abs(x1 // greatest_common_divisor(x1, x2) * x2)
+
+
+@formula_for(np.heaviside)
+def step(x: Any, at_zero: Any) -> Any:
+    return select(x == 0, at_zero, np.maximum(np.sign(x), 0))
+
+
+@formula_for(np.fmax)
+def larger_number(a: Any, b: Any) -> Any:
+    return select(a != a, b, select(b != b, a, np.maximum(a, b)))
+
+
+@formula_for(np.fmin)
+def smaller_number(a: Any, b: Any) -> Any:
+    return select(a != a, b, select(b != b, a, np.minimum(a, b)))
+
+
+@on_complex(np.logical_not)
+@formula_for(np.logical_not)
+def logical_not(x: Any) -> Any:
+    return ~convert(x, BOOL)
+
+
+@on_complex(np.logical_and)
+@formula_for(np.logical_and)
+def logical_and(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) & convert(b, BOOL)
+
+
+@on_complex(np.logical_or)
+@formula_for(np.logical_or)
+def logical_or(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) | convert(b, BOOL)
+
+
+@on_complex(np.logical_xor)
+@formula_for(np.logical_xor)
+def logical_xor(a: Any, b: Any) -> Any:
+    return convert(a, BOOL) ^ convert(b, BOOL)
+
+
+@formula_for(np.radians, np.deg2rad)
+def radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@formula_for(np.degrees, np.rad2deg)
+def degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+def _top_and_gap(a: Any, b: Any) -> Any:
+    top, bottom = select(a > b, a, b), select(a > b, b, a)
+    # Equal infinities would otherwise give NaN.
+    return top, select(is_infinite(top) & (top == bottom), 0, bottom - top)
+
+
+@formula_for(np.logaddexp)
+def log_add_exp(a: Any, b: Any) -> Any:
+    top, gap = _top_and_gap(a, b)
+    return top + np.log1p(np.exp(gap))
+
+
+@formula_for(np.logaddexp2)
+def log_add_exp2(a: Any, b: Any) -> Any:
+    top, gap = _top_and_gap(a, b)
+    return top + np.log1p(np.power(2, gap)) / _LOG_2
+
+
+@formula_for(np.arcsinh)
+def inverse_sinh(x: Any) -> Any:
+    size = select(x < 0, -x, x)  # `abs` has no slope at zero
+    small = np.log1p(size * (1 + size / (1 + np.sqrt(1 + size * size))))
+    value = select(size > _HUGE, np.log(size) + _LOG_2, small)
+    return select(x < 0, -value, value)
+
+
+@formula_for(np.arccosh)
+def inverse_cosh(x: Any) -> Any:
+    excess = x - 1
+    small = np.log1p(excess + np.sqrt(excess) * np.sqrt(excess + 2))
+    return select(x > _HUGE, np.log(x) + _LOG_2, small)
+
+
+@formula_for(np.arctanh)
+def inverse_tanh(x: Any) -> Any:
+    return (np.log1p(x) - np.log1p(-x)) / 2
+
+
+@implements(np.divmod, np.ndarray.__divmod__)
+def quotient_and_remainder(a: ArrayLike, b: ArrayLike, /) -> Any:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+@implements(np.sinc)
+def sinc(x: ArrayLike) -> Any:
+    angle = math.pi * asarray(x)
+    square = angle * angle
+    # Near zero the quotient's derivatives cancel, and the series is as exact.
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+    return select(abs(square) < 1e-4, series, np.sin(angle) / angle)

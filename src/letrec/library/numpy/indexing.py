@@ -1,0 +1,304 @@
+"""Indexing by arrays of integers or booleans."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import (
+    allocate,
+    as_index,
+    broadcast_shape,
+    convert,
+    fill,
+    is_fixed,
+    load,
+    one_of,
+    pick,
+    primitive,
+    refuse,
+    select,
+    store,
+    unrolled,
+    view_of,
+)
+from letrec.library.numpy.arguments import ArrayLike, Axis, implements
+from letrec.library.numpy.assignment import as_source, fitted, into, require_writable
+from letrec.library.numpy.creation import array, as_shape, asarray, from_items, is_listed
+from letrec.library.numpy.dtypes import BOOL, INT
+from letrec.library.numpy.shapes import as_vector, expand_dims, one_axis, other_axes, transpose
+from letrec.library.python.sequences import each
+from letrec.library.registry import compile_time
+from letrec.primitives.array import RESHAPE
+
+
+@implements(np.flatnonzero)
+def flat_nonzero(a: ArrayLike) -> Any:
+    vector = as_vector(a)
+    found, count = allocate((as_index(np.count_nonzero(vector)),), INT), 0
+    for index in range(len(vector)):
+        if load(vector, index):
+            store(found, count, index)
+            count += 1
+    return found
+
+
+def unravelled(flat: Any, shape: Any) -> Any:
+    indices: Any = ()
+    for extent in shape[:0:-1]:
+        indices, flat = (flat % extent, *indices), flat // extent
+    return (flat, *indices)
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(a: ArrayLike, /) -> Any:
+    a = asarray(a)
+    if a.ndim == 0:
+        raise ValueError("`nonzero` needs an array with at least one axis")
+    return unravelled(flat_nonzero(a), a.shape)
+
+
+@implements(np.argwhere)
+def nonzero_rows(a: ArrayLike) -> Any:
+    if np.ndim(a) == 0:
+        return allocate((1 if a else 0, 0), INT)
+    return np.stack(nonzero(a), 1)
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Any, shape: Any) -> Any:
+    flat, extents = integer_indices(indices), shape if isinstance(shape, tuple) else (*shape,)
+    if np.any((flat < 0) | (flat >= np.prod(extents))):
+        raise ValueError(f"an index is out of bounds for the shape {extents}")
+    return unravelled(convert(flat, INT), extents)
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
+    extents, flat = as_shape(dims), np.int64(0)
+    if len(multi_index) != len(extents):
+        raise ValueError(f"there must be an index for each axis of the shape {extents}")
+    for axis in unrolled(len(extents)):
+        indices = in_range(integer_indices(multi_index[axis]), extents[axis], mode)
+        if np.any((indices < 0) | (indices >= extents[axis])):
+            raise ValueError("invalid entry in coordinates array")
+        flat = flat * extents[axis] + indices
+    return flat
+
+
+@implements(vars(np.generic)["__getitem__"])
+def index_scalar(a: Any, key: Any, /) -> Any:
+    return array(a)[key]
+
+
+def integer_indices(indices: Any) -> Any:
+    """An array of indices, for a function that does not read booleans as a mask."""
+    return _integers(asarray(as_key(indices)))
+
+
+def _integers(given: Any) -> Any:
+    if given.dtype.kind in ("f", "c"):
+        raise TypeError("indices must be integers")
+    return asarray(given, INT)
+
+
+def as_key(key: Any) -> Any:
+    if not is_listed(key):
+        return key
+    items = (*key,) if is_fixed(key) else key
+    return allocate((0,), INT) if len(items) == 0 else from_items(items, None)
+
+
+def _role(key: Any) -> Any:
+    """What a key does, and how many axes of the array it takes."""
+    if key is None or key is Ellipsis:
+        return ("new", 0) if key is None else ("rest", 0)
+    if isinstance(key, slice):
+        return "slice", 1
+    kind = np.result_type(key).kind
+    if kind in ("f", "c"):
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    if kind == "b" and np.ndim(key) == 0:
+        refuse("indexing an array with a single bool")
+    return "pick", key.ndim if kind == "b" else 1
+
+
+@compile_time
+def _layout(roles: Any, rank: int) -> Any:
+    """Each key's first axis in the view that slices make, that view's axes with the picked ones
+    first, and how many unpicked axes come before the picked block in the result."""
+    rest, axis = rank - sum(width for _, width in roles), 0
+    starts: list[int] = []
+    picked: list[int] = []
+    if rest < 0:
+        raise IndexError("too many indices for array")
+    for role, width in roles:
+        starts.append(axis)
+        picked += range(axis, axis + width) if role == "pick" else []
+        axis += rest if role == "rest" else max(width, 1)
+    places = [index for index, (role, _) in enumerate(roles) if role == "pick"]
+    adjacent = places == list(range(places[0], places[-1] + 1))
+    view_rank = rank + sum(role == "new" for role, _ in roles)
+    return tuple(starts), (*picked, *other_axes(picked, view_rank)), picked[0] if adjacent else 0
+
+
+def _selection(a: Any, keys: Any) -> Any:
+    """A view with the picked axes first, a vector of indices for each, their shape, and where
+    that shape goes among the other axes."""
+    roles = each(_role, keys)
+    starts, order, place = _layout(roles, a.ndim)
+    basic: Any = ()
+    for at in unrolled(len(keys)):
+        basic += (slice(None),) * roles[at][1] if roles[at][0] == "pick" else (keys[at],)
+    view = view_of(a, *basic)
+    indices: Any = ()
+    for at in unrolled(len(keys)):
+        key, start = keys[at], starts[at]
+        if isinstance(key, np.ndarray) and key.dtype is BOOL:
+            _require_mask(key, view.shape[start : start + key.ndim])
+            indices += nonzero(key)
+        elif roles[at][0] == "pick":
+            if np.ndim(key) == 0:
+                view_of(view, *(slice(None),) * start, key)  # checked even if nothing is picked
+            indices += (key,)
+    if len(indices) == 1 and np.ndim(indices[0]) > 0:
+        return transpose(view, order), (as_vector(indices[0]),), indices[0].shape, place
+    try:
+        shape = broadcast_shape(*indices)
+    except ValueError:
+        raise IndexError("the index arrays could not be broadcast together") from None
+    return transpose(view, order), each(_flat, indices, shape), shape, place
+
+
+def _require_mask(mask: Any, shape: Any) -> None:
+    for axis in unrolled(mask.ndim):
+        if mask.shape[axis] != shape[axis] and mask.shape[axis] != 0:
+            raise IndexError(f"a mask of shape {mask.shape} does not match axes of shape {shape}")
+
+
+def _flat(indices: Any, shape: Any) -> Any:
+    spread = allocate(shape, INT)
+    fill(spread, indices)
+    return primitive(RESHAPE, None, spread, spread.size)
+
+
+@compile_time
+def _result_order(picked: int, place: int, rank: int) -> tuple[int, ...]:
+    return (*range(picked, picked + place), *range(picked), *range(picked + place, rank))
+
+
+def gather(a: Any, *keys: Any) -> Any:
+    """`a[keys]`, where at least one key is an array or a list."""
+    return _gather(a, *each(as_key, keys))
+
+
+def _gather(a: Any, *keys: Any) -> Any:
+    view, indices, shape, place = _selection(a, keys)
+    rest = view.shape[len(indices) :]
+    rows = allocate((len(indices[0]), *rest), a.dtype)
+    for position in range(len(rows)):
+        if len(rest) == 0:
+            store(rows, position, view[each(load, indices, position)])
+        else:
+            fill(pick(rows, 0, position), view[each(load, indices, position)])
+    result = rows if len(shape) == 1 else primitive(RESHAPE, None, rows, *shape, *rest)
+    return (
+        result if place == 0 else transpose(result, _result_order(len(shape), place, result.ndim))
+    )
+
+
+def scatter(a: Any, value: Any, *keys: Any) -> None:
+    """`a[keys] = value`, where at least one key is an array or a list."""
+    require_writable(a)
+    _scatter(a, as_source(value, a.dtype), *each(as_key, keys))
+
+
+def _scatter(a: Any, value: Any, *keys: Any) -> None:
+    key = keys[0]
+    if len(keys) == 1 and key.dtype is BOOL and key.ndim == a.ndim:
+        if value.ndim > 1:
+            raise TypeError("assignment through a mask needs a value with at most one axis")
+        if value.ndim == 0 and key.shape == a.shape:
+            fill(a, select(key, convert(value, a.dtype), a))
+            return
+    combine_at(None, a, asarray(value, a.dtype), *keys)
+
+
+def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
+    """At each place that the keys name in turn, store the value or combine it by `ufunc`."""
+    view, indices, shape, place = _selection(a, keys)
+    rest = view.shape[len(indices) :]
+    # Copies, since writing to `a` may change the values or the indices.
+    values, indices = allocate((*shape, *rest), value.dtype), each(array, indices)
+    ordered = transpose(values, _result_order(len(shape), place, values.ndim))
+    fill(ordered, fitted(value, ordered.shape))
+    rows = primitive(RESHAPE, None, values, len(indices[0]), *rest)
+    # NumPy checks every index before it writes anything.
+    for position in range(len(rows)):
+        view_of(view, *each(load, indices, position))
+    for position in range(len(rows)):
+        target = view_of(view, *each(load, indices, position))
+        row = load(rows, position) if len(rest) == 0 else pick(rows, 0, position)
+        fill(target, row if ufunc is None else ufunc(target, row))
+
+
+@implements(np.take, np.ndarray.take)
+def take(
+    a: ArrayLike, /, indices: Any, axis: Axis = None, out: Any = None, mode: str = "raise"
+) -> Any:
+    if axis is None:
+        return into(out, _take(as_vector(a), integer_indices(indices), 0, mode))
+    return into(out, _take(asarray(a), integer_indices(indices), axis, mode))
+
+
+def in_range(indices: Any, extent: int, mode: str) -> Any:
+    """Indices after wrapping or clipping. In the mode "raise", using them does the check."""
+    if one_of("mode", mode, ("clip", "raise", "wrap")) == "raise":
+        return indices
+    return asarray(indices % extent if mode == "wrap" else np.clip(indices, 0, extent - 1))
+
+
+def _take(a: Any, chosen: Any, axis: int, mode: str) -> Any:
+    chosen = in_range(chosen, a.shape[one_axis(axis, a.ndim)], mode)
+    taken = a[(*(slice(None),) * one_axis(axis, a.ndim), chosen)]
+    return array(taken) if chosen.ndim == 0 and a.ndim > 1 else taken
+
+
+def _along_axis(a: Any, indices: Any, axis: int) -> Any:
+    """The keys that pick `indices` along one axis and every position along the others."""
+    if indices.dtype.kind != "i" and indices.dtype.kind != "u":
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != a.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    keys: Any = ()
+    for other in unrolled(a.ndim):
+        if other == one_axis(axis, a.ndim):
+            keys += (indices,)
+        else:
+            keys += (expand_dims(np.arange(a.shape[other]), other_axes((other,), a.ndim)),)
+    return keys
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Axis = -1) -> Any:
+    if axis is None:
+        return take_along_axis(as_vector(arr), indices, 0)
+    return arr[_along_axis(arr, indices, axis)]
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    arr[_along_axis(arr, indices, axis)] = values
+
+
+@implements(np.ix_)
+def open_mesh(*args: Any) -> Any:
+    keys: Any = ()
+    for axis in unrolled(len(args)):
+        keys += (_mesh_key(as_key(args[axis]), other_axes((axis,), len(args))),)
+    return keys
+
+
+def _mesh_key(key: Any, others: Any) -> Any:
+    if key.ndim != 1:
+        raise ValueError("Cross index must be 1 dimensional")
+    return expand_dims(flat_nonzero(key) if key.dtype is BOOL else key, others)

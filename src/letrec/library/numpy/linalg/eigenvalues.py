@@ -1,0 +1,154 @@
+"""Eigenvalues and eigenvectors."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.host.custom import custom_jvp
+from letrec.library.intrinsics import is_complex, select
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.creation import array, result_class
+from letrec.library.numpy.dtypes import COMPLEX, common_dtype
+from letrec.library.numpy.linalg import lapack
+from letrec.library.numpy.linalg.stacks import (
+    adjoint,
+    diagonal_of,
+    doubled,
+    for_each_matrix,
+    hermitian,
+    inverse_gaps,
+    precision,
+    real_precision,
+    square_matrices,
+)
+from letrec.library.numpy.linalg.systems import solve_unchecked
+from letrec.library.registry import compile_time
+
+_NEGLIGIBLE = 2.0**-26
+
+
+def _keeping_real(vectors: Any, tangent: Any, anchors: Any) -> Any:
+    """Adds the change of phase that keeps one element of each vector real, as LAPACK has it."""
+    sizes = np.sum(anchors * vectors.real, 0)
+    weights = select(abs(sizes) < _NEGLIGIBLE, 0, 1 / sizes)
+    return tangent - 1j * vectors * (np.sum(anchors * tangent.imag, 0) * weights)
+
+
+@partial(custom_jvp, nondiff_argnums=(0, 1))
+def _hermitian_pairs(found: Any, lower: bool, a: Any) -> Any:
+    return array(found[0]), array(found[1])
+
+
+@_hermitian_pairs.defjvp
+def _hermitian_pairs_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
+    (a,), (da,) = primals, tangents
+    values, vectors = _hermitian_pairs(found, lower, a)
+    inside = adjoint(vectors) @ hermitian(da, lower) @ vectors
+    turn = vectors @ (inverse_gaps(values) * inside)
+    if is_complex(a):
+        anchors = np.arange(len(a))[:, None] == (0 if lower else len(a) - 1)
+        turn = _keeping_real(vectors, turn, anchors)
+    return (values, vectors), (diagonal_of(inside.real), turn)
+
+
+@partial(custom_jvp, nondiff_argnums=(0, 1))
+def _hermitian_values(found: Any, lower: bool, a: Any) -> Any:
+    return array(found)
+
+
+@_hermitian_values.defjvp
+def _hermitian_values_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
+    (a,), (da,) = primals, tangents
+    vectors = _hermitian_pairs(lapack.eigh(a, lower, True), lower, a)[1]
+    change = np.sum((conjugated(vectors) * (hermitian(da, lower) @ vectors)).real, 0)
+    return _hermitian_values(found, lower, a), change
+
+
+@compile_time
+def _reads_lower(triangle: str) -> bool:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return triangle.upper() == "L"
+
+
+@implements(np.linalg.eigh)
+def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
+    a, lower = square_matrices(a), _reads_lower(UPLO)
+
+    def decompose(a: Any) -> Any:
+        return _hermitian_pairs(lapack.eigh(a, lower, True), lower, a)
+
+    results = (a.shape[-1:], real_precision(a)), (a.shape[-2:], precision(a))
+    return result_class(np.linalg.eigh)(*for_each_matrix(decompose, results, doubled(a)))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Any:
+    a, lower = square_matrices(a), _reads_lower(UPLO)
+
+    def decompose(a: Any) -> Any:
+        return (_hermitian_values(lapack.eigh(a, lower, False)[0], lower, a),)
+
+    return for_each_matrix(decompose, ((a.shape[-1:], real_precision(a)),), doubled(a))[0]
+
+
+@partial(custom_jvp, nondiff_argnums=(0,))
+def _pairs(found: Any, a: Any) -> Any:
+    return array(found[0]), array(found[1])
+
+
+@_pairs.defjvp
+def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+    (a,), (da,) = primals, tangents
+    values, vectors = _pairs(found, a)
+    inside = solve_unchecked(vectors, da @ vectors)
+    turn = vectors @ (inverse_gaps(values) * inside)
+    turn = turn - vectors * np.sum((conjugated(vectors) * turn).real, 0)  # the lengths stay one
+    sizes = select(vectors.imag == 0, abs(vectors.real), 0)
+    anchors = sizes == np.max(sizes, 0, initial=0)
+    return (values, vectors), (diagonal_of(inside), _keeping_real(vectors, turn, anchors))
+
+
+@partial(custom_jvp, nondiff_argnums=(0,))
+def _values(found: Any, a: Any) -> Any:
+    return array(found)
+
+
+@_values.defjvp
+def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+    (a,), (da,) = primals, tangents
+    values, vectors = _pairs(lapack.eig(a, True), a)
+    return values, diagonal_of(solve_unchecked(vectors, da @ vectors))
+
+
+@compile_time
+def _real_spectra_stay_real() -> bool:
+    """Whether this version of NumPy gives real arrays where it can."""
+    return np.linalg.eigvals(np.eye(1)).dtype != COMPLEX
+
+
+def _is_real(a: Any, values: Any) -> Any:
+    return _real_spectra_stay_real() and not is_complex(a) and np.all(values.imag == 0)
+
+
+def _complex_precision(a: Any) -> Any:
+    return common_dtype(precision(a), np.complex64)
+
+
+@implements(np.linalg.eig)
+def eig(a: ArrayLike) -> Any:
+    a = square_matrices(a)
+    results = (a.shape[-1:], _complex_precision(a)), (a.shape[-2:], _complex_precision(a))
+    w, v = for_each_matrix(lambda a: _pairs(lapack.eig(a, True), a), results, doubled(a))
+    pair = result_class(np.linalg.eig)
+    return pair(array(w.real), array(v.real)) if _is_real(a, w) else pair(w, v)
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: ArrayLike) -> Any:
+    a = square_matrices(a)
+    results = ((a.shape[-1:], _complex_precision(a)),)
+    (w,) = for_each_matrix(lambda a: (_values(lapack.eig(a, False)[0], a),), results, doubled(a))
+    return array(w.real) if _is_real(a, w) else w

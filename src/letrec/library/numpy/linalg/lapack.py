@@ -1,0 +1,211 @@
+"""The routines that NumPy calls, on one matrix of `float64` or `complex128`, without derivatives.
+
+LAPACK counts in columns and overwrites what it is given, so it gets copies. The matrices that come
+back are transposed views.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from letrec.host.custom import stop_gradient
+from letrec.host.routines import Foreign
+from letrec.library.intrinsics import allocate, fill, is_complex, load, primitive, stored_as
+from letrec.library.numpy.dtypes import COMPLEX, FLOAT
+from letrec.library.numpy.matrices import eye
+from letrec.library.python.sequences import each
+from letrec.library.registry import compile_time, outlined
+from letrec.primitives.foreign import FOREIGN
+
+_INT = np.dtype(np.int32)
+_COMPLEX_NAMES = {"syevd": "heevd", "orgqr": "ungqr"}
+_LEVELS = 32
+"""More than divide and conquer can need, which sizes some workspaces."""
+
+
+@cache
+def _interned(name: str) -> Foreign:
+    in_blas = name[1:] == "trsm"
+    return Foreign("cython_blas" if in_blas else "cython_lapack", name, None if in_blas else _INT)
+
+
+@compile_time
+def _routine(name: str, dtype: Any) -> Foreign:
+    return _interned(f"d{name}" if dtype == FLOAT else f"z{_COMPLEX_NAMES.get(name, name)}")
+
+
+@compile_time
+def _letter(text: str) -> Any:
+    return np.uint8(ord(text))
+
+
+def _either(test: bool, then: str, otherwise: str) -> Any:
+    return _letter(then) if test else _letter(otherwise)
+
+
+def _operand(value: Any) -> Any:
+    if isinstance(value, str):
+        return _letter(value)
+    return stored_as(value, _INT) if isinstance(value, int) else value
+
+
+def _call(name: str, dtype: Any, *args: Any) -> Any:
+    """Gives `info`."""
+    return primitive(FOREIGN, _routine(name, dtype), *each(_operand, args))
+
+
+def _call_with_workspace(name: str, dtype: Any, args: Any, *after: Any) -> Any:
+    """Asks the routine how much room it wants, and then calls it with that."""
+    wanted = allocate((1,), dtype)
+    _call(name, dtype, *args, wanted, -1, *after)
+    size = max(int(load(wanted, 0).real), 1)
+    return _call(name, dtype, *args, allocate((size,), dtype), size, *after)
+
+
+def _if_complex(a: Any, size: int) -> Any:
+    """The real workspace that only the complex routines take."""
+    return (allocate((size,), FLOAT),) if is_complex(a) else ()
+
+
+def _room(rows: int, columns: int, dtype: Any) -> Any:
+    return allocate((columns, rows), dtype).T
+
+
+def by_columns(a: Any) -> Any:
+    """A copy in LAPACK's order."""
+    return stop_gradient(a.T).T
+
+
+def _matrix(a: Any) -> Any:
+    """The two arguments that stand for a matrix: its elements, and the spacing of its columns."""
+    return a, max(len(a), 1)
+
+
+def require_finite(a: Any, complaint: str) -> None:
+    """Some of LAPACK's iterations never end on infinity."""
+    if not np.all(np.isfinite(a)):
+        raise LinAlgError(complaint)
+
+
+@outlined
+def lu(a: Any) -> Any:
+    """The packed factors with their exchanges of rows, and whether no pivot is zero."""
+    packed, exchanges = by_columns(a), allocate((len(a),), _INT)
+    info = _call("getrf", a.dtype, len(a), len(a), *_matrix(packed), exchanges)
+    return (packed, exchanges), info == 0
+
+
+@outlined
+def solve_by_lu(factors: Any, b: Any, adjoint: bool) -> Any:
+    (packed, exchanges), x = factors, by_columns(b)
+    mode = _either(adjoint, "C", "N")
+    _call("getrs", b.dtype, mode, *b.shape, *_matrix(packed), exchanges, *_matrix(x))
+    return x
+
+
+@outlined
+def solve_by_triangle(a: Any, lower: bool, b: Any, adjoint: bool) -> Any:
+    """`a` must come from `by_columns`."""
+    modes = "L", _either(lower, "L", "U"), _either(adjoint, "C", "N"), "N"
+    x, one = by_columns(b), np.ones(1, b.dtype)
+    _call("trsm", b.dtype, *modes, *b.shape, one, *_matrix(a), *_matrix(x))
+    return x
+
+
+@outlined
+def cholesky(a: Any) -> Any:
+    """Only the lower triangle is read, and only that of the result means anything."""
+    factor = by_columns(a)
+    if _call("potrf", a.dtype, "L", len(a), *_matrix(factor)) != 0:
+        raise LinAlgError("Matrix is not positive definite")
+    return factor
+
+
+@outlined
+def householder(a: Any) -> Any:
+    """R with the reflections packed below it, and their scales."""
+    packed, scales = by_columns(a), allocate((min(a.shape),), a.dtype)
+    if a.size > 0:
+        _call_with_workspace("geqrf", a.dtype, (*a.shape, *_matrix(packed), scales))
+    return packed, scales
+
+
+@outlined
+def reflections(packed: Any, scales: Any, width: int) -> Any:
+    """The first columns of Q."""
+    q, count = _room(len(packed), width, packed.dtype), len(scales)
+    fill(q.T[:count], packed.T[:count])
+    _call_with_workspace("orgqr", q.dtype, (*q.shape, count, *_matrix(q), scales))
+    return q
+
+
+@outlined
+def eigh(a: Any, lower: bool, with_vectors: bool) -> Any:
+    n, vectors = len(a), by_columns(a)
+    values, integers = allocate((n,), FLOAT), allocate((3 + 5 * n,), _INT)
+    reals = 1 + 5 * n + (2 * n * n if with_vectors else 0)
+    rest = (*_if_complex(a, reals), reals) if is_complex(a) else ()
+    modes = _either(with_vectors, "V", "N"), _either(lower, "L", "U")
+    args = *modes, n, *_matrix(vectors), values
+    if _call_with_workspace("syevd", a.dtype, args, *rest, integers, len(integers)) != 0:
+        raise LinAlgError("Eigenvalues did not converge")
+    return values, vectors
+
+
+@outlined
+def eig(a: Any, with_vectors: bool) -> Any:
+    """The values and the right vectors, as complex numbers."""
+    require_finite(a, "Array must not contain infs or NaNs")
+    n, vectors = len(a), _room(len(a), len(a) if with_vectors else 1, a.dtype)
+    first, second = allocate((n,), a.dtype), allocate((n,), a.dtype)
+    values = (first,) if is_complex(a) else (first, second)
+    modes = "N", _either(with_vectors, "V", "N")
+    args = *modes, n, *_matrix(by_columns(a)), *values, *_matrix(vectors), *_matrix(vectors)
+    if _call_with_workspace("geev", a.dtype, args, *_if_complex(a, 2 * n)) != 0:
+        raise LinAlgError("Eigenvalues did not converge")
+    if is_complex(a):
+        return first, vectors
+    # A conjugate pair of vectors comes as the real and the imaginary part of the first.
+    paired = vectors.astype(COMPLEX)
+    for j in range(n if with_vectors else 0):
+        if load(second, j) > 0:
+            fill(paired.imag[:, j], vectors[:, j + 1])
+        elif load(second, j) < 0:
+            fill(paired.real[:, j], vectors[:, j - 1])
+            fill(paired.imag[:, j], -vectors[:, j])
+    return first + 1j * second, paired
+
+
+@outlined
+def svd(a: Any, with_vectors: bool, full: bool) -> Any:
+    require_finite(a, "SVD did not converge")
+    (m, n), k = a.shape, min(a.shape)
+    kept = k if with_vectors else 0
+    width, height = (m, n) if full else (kept, kept)
+    if k == 0:
+        return eye(m, width, 0, a.dtype), allocate((0,), FLOAT), eye(height, n, 0, a.dtype)
+    u, s, vh = _room(m, width, a.dtype), allocate((k,), FLOAT), _room(height, n, a.dtype)
+    job = _either(full, "A", "S") if with_vectors else _letter("N")
+    args = job, m, n, *_matrix(by_columns(a)), s, *_matrix(u), *_matrix(vh)
+    reals = _if_complex(a, 7 * k + kept * (5 * k + 2 * max(m, n)))
+    if _call_with_workspace("gesdd", a.dtype, args, *reals, allocate((8 * k,), _INT)) != 0:
+        raise LinAlgError("SVD did not converge")
+    return u, s, vh
+
+
+@outlined
+def least_squares(a: Any, b: Any, cutoff: Any) -> Any:
+    """The shortest of the best solutions, the rank, and the singular values."""
+    require_finite(a, "SVD did not converge in Linear Least Squares")
+    (m, n), k, count = a.shape, min(a.shape), max(b.shape[1], 1)
+    x, s, rank = _room(max(m, n), count, a.dtype), allocate((k,), FLOAT), allocate((1,), _INT)
+    if k > 0:
+        fill(x[:m, : b.shape[1]].T, stop_gradient(b).T)
+        args = m, n, count, *_matrix(by_columns(a)), *_matrix(x), s, stop_gradient(cutoff), rank
+        reals = _if_complex(a, (60 + 8 * _LEVELS) * k + (77 + n) * count + n + 26**2)
+        integers = allocate(((11 + 3 * _LEVELS) * k,), _INT)
+        if _call_with_workspace("gelsd", a.dtype, args, *reals, integers) != 0:
+            raise LinAlgError("SVD did not converge in Linear Least Squares")
+    return x[:n, : b.shape[1]], load(rank, 0), s

@@ -1,0 +1,126 @@
+"""The pseudo-inverse and least squares. They are differentiated at constant rank."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from letrec.host.custom import custom_jvp
+from letrec.library.intrinsics import as_index, expand, pick
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_parts import squared_size
+from letrec.library.numpy.creation import array, as_floats, asarray
+from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.linalg import lapack, stacks
+from letrec.library.numpy.linalg.norms import length
+from letrec.library.numpy.linalg.singular_values import triple, triple_tangents, values_of
+from letrec.library.numpy.linalg.stacks import (
+    EPSILON,
+    adjoint,
+    doubled,
+    for_each_matrix,
+    matrices,
+    precision,
+)
+from letrec.library.registry import outlined
+
+_NEGLIGIBLE = 2.0**-30
+"""A value that is cut off and is less than this share of those kept counts as zero."""
+
+
+@partial(custom_jvp, nondiff_argnums=(0, 1))
+def _inverse(found: Any, rank: int, a: Any) -> Any:
+    u, s, vh = found
+    return adjoint(vh[:rank]) / s[:rank] @ adjoint(u[:, :rank])
+
+
+def _with_tangent(found: Any, rank: int, a: Any, da: Any) -> Any:
+    p, sizes = _inverse(found, rank, a), found[1]
+    if rank == 0:
+        return p, np.zeros_like(p)
+    if rank < len(sizes) and sizes[rank] > _NEGLIGIBLE * sizes[rank - 1]:
+        u, s, vh = triple(found, a)
+        du, ds, dvh = triple_tangents(u, s, vh, da)
+        right, s = adjoint(vh[:rank]) / s[:rank], s[:rank]
+        change = (adjoint(dvh[:rank]) - right * ds[:rank]) / s
+        return p, change @ adjoint(u[:, :rank]) + right @ adjoint(du[:, :rank])
+    # Golub and Pereyra's formula, which holds where singular values coincide too.
+    change = -_chain(p, da, p)
+    if rank < a.shape[0]:
+        leaving = _chain(p, adjoint(p), adjoint(da))
+        change = change + leaving - _chain(leaving, a, p)
+    if rank < a.shape[1]:
+        entering = _chain(adjoint(da), adjoint(p), p)
+        change = change + entering - _chain(p, a, entering)
+    return p, change
+
+
+@outlined
+def _chain(x: Any, y: Any, z: Any) -> Any:
+    """A product of three in the order that makes the smaller square."""
+    return x @ y @ z if len(x) <= z.shape[1] else x @ (y @ z)
+
+
+@_inverse.defjvp
+def _inverse_tangent(found: Any, rank: int, primals: Any, tangents: Any) -> Any:
+    return _with_tangent(found, rank, *primals, *tangents)
+
+
+def _invert(a: Any, cutoff: Any) -> Any:
+    found = lapack.svd(a, True, False)
+    return (_inverse(found, int(np.sum(found[1] > cutoff * np.max(found[1], initial=0))), a),)
+
+
+@implements(np.linalg.pinv)
+def pseudo_inverse(
+    a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = ...
+) -> Any:
+    a = stacks.hermitian(stacks.square_matrices(a)) if hermitian else matrices(a)
+    if rcond is None:
+        automatic = max(a.shape[-2:]) * float_limits(precision(a)).eps
+        rcond = 1e-15 if rtol is ... else automatic if rtol is None else rtol
+    elif rtol is not ...:
+        raise ValueError("`rtol` and `rcond` can't be both set.")
+    results, cutoffs = ((a.mT.shape[-2:], precision(a)),), np.broadcast_to(rcond, a.shape[:-2])
+    return for_each_matrix(_invert, results, doubled(a), cutoffs)[0]
+
+
+@partial(custom_jvp, nondiff_argnums=(0, 1))
+def _solution(found: Any, rank: int, a: Any, b: Any) -> Any:
+    return array(found)
+
+
+@_solution.defjvp
+def _solution_tangent(found: Any, rank: int, primals: Any, tangents: Any) -> Any:
+    (a, b), (da, db) = primals, tangents
+    p, dp = _with_tangent(lapack.svd(a, True, False), rank, a, da)
+    return _solution(found, rank, a, b), dp @ b + p @ db
+
+
+@implements(np.linalg.lstsq)
+def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
+    a, b = asarray(a), asarray(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise LinAlgError(f"lstsq: shapes {a.shape} and {b.shape} are not aligned")
+    (m, n), dtype = a.shape, precision(a, b)
+    matrix, targets = doubled(a, b), doubled(b if b.ndim == 2 else expand(b, 1), a)
+    cutoff = np.float64(EPSILON * max(m, n) if rcond is None else rcond)
+    found, rank, s = lapack.least_squares(matrix, targets, cutoff)
+    x, real = _solution(found, int(rank), matrix, targets), float_limits(dtype).dtype
+    residuals = np.sum(squared_size(targets - matrix @ x), 0) if rank == n < m else np.zeros(0)
+    x = asarray(x if b.ndim == 2 else pick(x, 1, 0), dtype)
+    return x, asarray(residuals, real), rank, asarray(values_of(s, matrix), real)
+
+
+@implements(np.polyfit)
+def polynomial_fit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or y.ndim not in (1, 2) or len(x) != len(y) or len(x) == 0:
+        raise TypeError("`polyfit` needs a vector of points, and a value or a row for each")
+    x = as_floats(x)
+    powers = np.vander(x, as_index(deg) + 1)
+    scale = length(powers, 0, False)
+    scaled = least_squares(powers / scale, y, len(x) * float_limits(x.dtype).eps)[0]
+    return (scaled.T / scale).T

@@ -1,0 +1,133 @@
+"""The singular value decomposition, the rank and the condition number."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from letrec.host.custom import custom_jvp, stop_gradient
+from letrec.library.intrinsics import is_complex, known, select
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.creation import array, asarray, result_class
+from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.linalg import lapack, stacks
+from letrec.library.numpy.linalg.norms import norm
+from letrec.library.numpy.linalg.stacks import (
+    adjoint,
+    depths,
+    diagonal_of,
+    doubled,
+    for_each_matrix,
+    identity_like,
+    inverse_gaps,
+    matrices,
+    precision,
+    real_precision,
+    square_matrices,
+)
+from letrec.library.numpy.linalg.systems import solve_each, solve_unchecked
+from letrec.library.registry import outlined
+
+
+@outlined
+def _turn(basis: Any, other: Any, s: Any, da: Any, inside: Any, phases: Any) -> Any:
+    """The tangent of the left vectors. Those beyond the thin ones do not turn among themselves."""
+    k = len(s)
+    thin, scaled = basis[:, :k], inside * s
+    sums = select(depths(inside) == 0, 1, s + s[:, None])
+    turn = thin @ ((scaled + adjoint(scaled)) * (inverse_gaps(s) / sums))
+    if is_complex(basis):
+        turn = turn + 1j * thin * phases
+    if len(basis) == k:
+        return turn
+    outward = da @ other[:, :k]
+    further = -thin @ adjoint(adjoint(basis[:, k:]) @ outward / s)
+    return np.concatenate([turn + (outward - thin @ inside) / s, further], 1)
+
+
+def triple_tangents(u: Any, s: Any, vh: Any, da: Any) -> Any:
+    v, k = adjoint(vh), len(s)
+    inside = adjoint(u[:, :k]) @ da @ v[:, :k]
+    changes = diagonal_of(inside)
+    phases = changes.imag / (2 * s) if is_complex(u) else 0.0
+    du = _turn(u, v, s, da, inside, phases)
+    dv = _turn(v, u, s, adjoint(da), adjoint(inside), -phases)
+    return du, array(changes.real), array(adjoint(dv))
+
+
+@partial(custom_jvp, nondiff_argnums=(0,))
+def triple(found: Any, a: Any) -> Any:
+    return array(found[0]), array(found[1]), array(found[2])
+
+
+@triple.defjvp
+def _triple_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+    u, s, vh = triple(found, *primals)
+    return (u, s, vh), triple_tangents(u, s, vh, *tangents)
+
+
+@partial(custom_jvp, nondiff_argnums=(0,))
+def values_of(found: Any, a: Any) -> Any:
+    return array(found)
+
+
+@values_of.defjvp
+def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+    (a,), (da,) = primals, tangents
+    u, _, vh = triple(lapack.svd(a, True, False), a)
+    return values_of(found, a), np.sum((conjugated(u) * (da @ adjoint(vh))).real, 0)
+
+
+@implements(np.linalg.svdvals)
+def singular_values(x: ArrayLike, /) -> Any:
+    def decompose(a: Any) -> Any:
+        return (values_of(lapack.svd(a, False, False)[1], a),)
+
+    a = matrices(x)
+    return for_each_matrix(decompose, (((min(a.shape[-2:]),), real_precision(a)),), doubled(a))[0]
+
+
+@implements(np.linalg.svd)
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if not known(compute_uv):
+        return singular_values(a)
+    a, full = matrices(a), bool(full_matrices)
+    m, n = a.shape[-2:]
+    k = min(m, n)
+    u, vh = ((m, m if full else k), precision(a)), ((n if full else k, n), precision(a))
+    results = u, ((k,), real_precision(a)), vh
+    found = for_each_matrix(lambda a: triple(lapack.svd(a, True, full), a), results, doubled(a))
+    return result_class(np.linalg.svd)(*found)
+
+
+@implements(np.linalg.matrix_rank)
+def matrix_rank(
+    A: ArrayLike, tol: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = None
+) -> Any:
+    if tol is not None and rtol is not None:
+        raise ValueError("`tol` and `rtol` can't be both set.")
+    a = stop_gradient(asarray(A))
+    if a.ndim < 2:
+        return int(np.any(a))
+    s = singular_values(stacks.hermitian(stacks.square_matrices(a)) if hermitian else a)
+    if tol is None:
+        share = max(a.shape[-2:]) * float_limits(s.dtype).eps if rtol is None else rtol
+        tol = np.max(s, -1, initial=0) * share
+    return np.sum(s > asarray(tol)[..., None], -1)
+
+
+@implements(np.linalg.cond)
+def condition(x: ArrayLike, p: Any = None) -> Any:
+    a = matrices(x)
+    if a.shape[-1] == 0 or a.shape[-2] == 0:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if known(p) in (None, 2, -2):
+        s = singular_values(a)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        inverse = solve_each(solve_unchecked, square_matrices(a), identity_like(a))
+        ratio = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+    return select(np.isnan(ratio) & ~np.any(np.isnan(a), (-2, -1)), math.inf, ratio)

@@ -1,0 +1,149 @@
+"""Polynomials, with the highest power first."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import as_index, is_complex, pick, promoted, refuse, unrolled
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.convolution import convolve
+from letrec.library.numpy.creation import array, as_inexact, asarray, zeros, zeros_like
+from letrec.library.numpy.shapes import at_least_1d
+
+_STEPS_PER_PASS = 4
+
+
+class Polynomial:
+    """`np.poly1d`, to evaluate, differentiate and integrate."""
+
+    def __init__(self, coefficients: Any) -> None:
+        self.c = self.coef = self.coeffs = self.coefficients = _trimmed(coefficients)
+        self.order = len(self.c) - 1
+
+    def __call__(self, val: Any) -> Any:
+        return np.polyval(self.c, val)
+
+    def deriv(self, m: Any = 1) -> Any:
+        return Polynomial(derivative(self.c, m))
+
+    def integ(self, m: Any = 1, k: Any = 0) -> Any:
+        return Polynomial(np.polyint(self.c, m, k))
+
+
+@implements(np.poly1d)
+def polynomial_object(c_or_r: ArrayLike, /) -> Any:
+    return Polynomial(at_least_1d(c_or_r))
+
+
+def _trimmed(p: Any) -> Any:
+    kept = np.trim_zeros(p, "f")
+    return kept if len(kept) else zeros(1, p.dtype)
+
+
+@implements(np.polyval)
+def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
+    coefficients, x = asarray(p), asarray(x)
+    result = zeros_like(x)
+    if len(coefficients) == 0:
+        return result
+    value, done = result * x + coefficients[0], 1
+    # Several steps fuse into one pass over `x`, where a single one would wait for memory.
+    while done + _STEPS_PER_PASS <= len(coefficients):
+        for offset in unrolled(_STEPS_PER_PASS):
+            value = value * x + pick(coefficients, 0, done + offset)
+        done += _STEPS_PER_PASS
+    for index in range(done, len(coefficients)):
+        value = value * x + pick(coefficients, 0, index)
+    return value
+
+
+@implements(np.polyder)
+def derivative(p: ArrayLike, m: Any = 1) -> Any:
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    if m == 0:
+        return asarray(p)
+    result = array(p, promoted(p, np.int64(0)))
+    for _ in range(as_index(m)):
+        result = result[:-1] * np.arange(len(result) - 1, 0, -1)
+    return result
+
+
+@implements(np.polyint)
+def integral(p: ArrayLike, m: Any = 1, k: ArrayLike = None) -> Any:
+    constants = zeros(1) if k is None else at_least_1d(k)
+    if m < 0 or 1 != len(constants) < m:
+        raise ValueError(
+            "the order must not be negative, and `k` must be one constant or `m` of them"
+        )
+    if m == 0:
+        return asarray(p)
+    result = array(p, promoted(p, np.float64(0), constants))
+    for index in range(as_index(m)):
+        result = np.append(
+            result / np.arange(len(result), 0, -1), constants[index % len(constants)]
+        )
+    return result
+
+
+def _aligned(a1: Any, a2: Any) -> Any:
+    a, b = at_least_1d(a1), at_least_1d(a2)
+    return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
+
+
+@implements(np.polyadd)
+def polynomial_sum(a1: ArrayLike, a2: ArrayLike) -> Any:
+    return np.add(*_aligned(a1, a2))
+
+
+@implements(np.polysub)
+def polynomial_difference(a1: ArrayLike, a2: ArrayLike) -> Any:
+    return np.subtract(*_aligned(a1, a2))
+
+
+@implements(np.polymul)
+def polynomial_product(a1: ArrayLike, a2: ArrayLike) -> Any:
+    return convolve(_trimmed(at_least_1d(a1)), _trimmed(at_least_1d(a2)))
+
+
+@implements(np.polydiv)
+def polynomial_quotient(u: ArrayLike, v: ArrayLike) -> Any:
+    u, v = at_least_1d(u) + 0.0, at_least_1d(v) + 0.0
+    rest, scale = array(u, (u[0] + v[0]).dtype), 1.0 / v[0]
+    quotient = zeros(max(len(u) - len(v) + 1, 1), rest.dtype)
+    for index in range(len(u) - len(v) + 1):
+        quotient[index] = scale * rest[index]
+        rest[index : index + len(v)] -= quotient[index] * v
+    while len(rest) > 1 and abs(rest[0]) <= 1e-8:
+        rest = rest[1:]
+    return quotient, rest
+
+
+@implements(np.poly)
+def from_roots(seq_of_zeros: ArrayLike) -> Any:
+    roots = as_inexact(at_least_1d(seq_of_zeros))
+    if roots.ndim > 1:
+        refuse("`np.poly` of a matrix")
+    if len(roots) == 0:
+        return 1.0
+    result = zeros(len(roots) + 1, roots.dtype)
+    result[0] = 1
+    for index, root in enumerate(roots):
+        result[1 : index + 2] -= root * result[: index + 1]
+    in_pairs = is_complex(roots) and np.all(np.sort(roots) == np.sort(np.conj(roots)))
+    return array(result.real) if in_pairs else result
+
+
+@implements(np.roots)
+def polynomial_roots(p: ArrayLike) -> Any:
+    """The eigenvalues of the companion matrix, and a zero for each trailing zero."""
+    if np.ndim(p) > 1:
+        raise ValueError("Input must be a rank-1 array.")
+    given = np.trim_zeros(as_inexact(at_least_1d(p)), "f")
+    kept = np.trim_zeros(given)
+    if len(kept) < 2:
+        return zeros(len(given) - len(kept))
+    companion = np.eye(len(kept) - 1, k=-1, dtype=kept.dtype)
+    companion[0] = -kept[1:] / kept[0]
+    roots = np.pad(np.linalg.eigvals(companion), (0, len(given) - len(kept)))
+    return roots.real.copy() if np.isrealobj(kept) and np.all(roots.imag == 0) else roots

@@ -1,0 +1,239 @@
+"""Distributions of floats.
+
+Where NumPy computes a draw as a smooth function of the parameters and of noise that does not depend
+on them, that function is written out here, which makes the draw differentiable.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from letrec.library.intrinsics import convert, known, primitive, select
+from letrec.library.numpy.assignment import update
+from letrec.library.numpy.creation import as_shape, asarray
+from letrec.library.numpy.dtypes import FLOAT, as_dtype
+from letrec.library.numpy.random.draws import (
+    anywhere,
+    draw,
+    finished,
+    floats,
+    is_many,
+    named,
+    non_negative,
+    positive,
+    shape_for,
+    standard,
+)
+from letrec.library.registry import implements
+from letrec.primitives.array import CONTIGUOUS, WRITABLE
+
+
+def _size_with(size: Any, dtype: Any, out: Any) -> Any:
+    """The size of the draws, which is that of `out` if there is one."""
+    if out is None:
+        return size
+    if not (primitive(CONTIGUOUS, None, out) and primitive(WRITABLE, None, out)):
+        raise ValueError("Supplied output array must be C-contiguous and writable")
+    if out.dtype is not dtype:
+        raise TypeError("Supplied output array has the wrong type")
+    if size is not None and as_shape(size) != out.shape:
+        raise ValueError("size must match out.shape when used together")
+    return out.shape
+
+
+def _standard(name: str, rng: Any, size: Any, dtype: Any, out: Any) -> Any:
+    shape = shape_for(_size_with(size, as_dtype(dtype), out))
+    result = finished(standard(name, rng, shape, as_dtype(dtype)), shape)
+    return result if out is None else update(out, result)
+
+
+@implements(Generator.random)
+def random(self: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None) -> Any:
+    return _standard("standard_uniform", self, size, dtype, out)
+
+
+@implements(Generator.standard_normal)
+def standard_normal(self: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None) -> Any:
+    return _standard("standard_normal", self, size, dtype, out)
+
+
+@implements(Generator.standard_exponential)
+def standard_exponential(
+    self: Any, size: Any = None, dtype: Any = FLOAT, method: str = "zig", out: Any = None
+) -> Any:
+    if known(method) == "zig":
+        return _standard("standard_exponential", self, size, dtype, out)
+    if size is None and out is None:  # NumPy has this method only for arrays
+        return float(_standard("standard_exponential_inv", self, (), dtype, out))
+    return _standard("standard_exponential_inv", self, size, dtype, out)
+
+
+@implements(Generator.standard_gamma)
+def standard_gamma(
+    self: Any, shape: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None
+) -> Any:
+    k, dtype = non_negative("shape", shape), as_dtype(dtype)
+    k = asarray(k, dtype) if is_many(k) else convert(k, dtype)
+    extents = shape_for(_size_with(size, dtype, out), k)
+    result = finished(draw(named("standard_gamma", "", dtype), dtype, self, extents, k), extents)
+    return result if out is None else update(out, result)
+
+
+# Differentiable in their parameters
+
+
+@implements(Generator.uniform)
+def uniform(self: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    low = floats(low)
+    width = floats(high) - low
+    if anywhere(~np.isfinite(width)):
+        raise OverflowError("high - low range exceeds valid bounds")
+    shape = shape_for(size, non_negative("high - low", width))
+    return finished(low + width * standard("standard_uniform", self, shape), shape)
+
+
+@implements(Generator.normal)
+def normal(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    loc, scale = floats(loc), non_negative("scale", scale)
+    shape = shape_for(size, loc, scale)
+    return finished(loc + scale * standard("standard_normal", self, shape), shape)
+
+
+@implements(Generator.lognormal)
+def lognormal(self: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    mean, sigma = floats(mean), non_negative("sigma", sigma)
+    shape = shape_for(size, mean, sigma)
+    return finished(np.exp(mean + sigma * standard("standard_normal", self, shape)), shape)
+
+
+@implements(Generator.exponential)
+def exponential(self: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    scale = non_negative("scale", scale)
+    shape = shape_for(size, scale)
+    return finished(scale * standard("standard_exponential", self, shape), shape)
+
+
+@implements(Generator.rayleigh)
+def rayleigh(self: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    scale = non_negative("scale", scale)
+    shape = shape_for(size, scale)
+    return finished(scale * np.sqrt(2 * standard("standard_exponential", self, shape)), shape)
+
+
+@implements(Generator.pareto)
+def pareto(self: Any, a: Any, size: Any = None) -> Any:
+    a = positive("a", a)
+    shape = shape_for(size, a)
+    return finished(np.expm1(standard("standard_exponential", self, shape) / a), shape)
+
+
+@implements(Generator.power)
+def power(self: Any, a: Any, size: Any = None) -> Any:
+    a = positive("a", a)
+    shape = shape_for(size, a)
+    return finished((-np.expm1(-standard("standard_exponential", self, shape))) ** (1 / a), shape)
+
+
+@implements(Generator.weibull)
+def weibull(self: Any, a: Any, size: Any = None) -> Any:
+    a = non_negative("a", a)
+    shape = shape_for(size, a)
+    # Where `a` is zero NumPy draws nothing and gives zero.
+    return finished(draw("weibull", FLOAT, self, shape, floats(a != 0)) ** (1 / a), shape)
+
+
+def _shifted(name: str, rng: Any, loc: Any, scale: Any, size: Any) -> Any:
+    loc, scale = floats(loc), non_negative("scale", scale)
+    shape = shape_for(size, loc, scale)
+    return finished(loc + scale * draw(name, FLOAT, rng, shape, rest=(0.0, 1.0)), shape)
+
+
+@implements(Generator.laplace)
+def laplace(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _shifted("laplace", self, loc, scale, size)
+
+
+@implements(Generator.gumbel)
+def gumbel(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _shifted("gumbel", self, loc, scale, size)
+
+
+@implements(Generator.logistic)
+def logistic(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _shifted("logistic", self, loc, scale, size)
+
+
+@implements(Generator.triangular)
+def triangular(self: Any, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    left, mode, right = floats(left), floats(mode), floats(right)
+    if anywhere((left > mode) | (mode > right) | (left == right)):
+        raise ValueError("left <= mode <= right and left < right must hold")
+    shape = shape_for(size, left, mode, right)
+    u, base = standard("standard_uniform", self, shape), right - left
+    rising = left + np.sqrt(u * ((mode - left) * base))
+    falling = right - np.sqrt((1 - u) * ((right - mode) * base))
+    return finished(select(u <= (mode - left) / base, rising, falling), shape)
+
+
+@implements(Generator.gamma)
+def gamma(self: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    """Differentiable in `scale` only."""
+    k, scale = non_negative("shape", shape), non_negative("scale", scale)
+    extents = shape_for(size, k, scale)
+    return finished(scale * draw("gamma", FLOAT, self, extents, k, rest=(1.0,)), extents)
+
+
+# Drawn by rejection, and so not differentiable
+
+
+def _drawn(name: str, rng: Any, size: Any, *parameters: Any) -> Any:
+    shape = shape_for(size, *parameters)
+    return finished(draw(name, FLOAT, rng, shape, *parameters), shape)
+
+
+@implements(Generator.beta)
+def beta(self: Any, a: Any, b: Any, size: Any = None) -> Any:
+    return _drawn("beta", self, size, positive("a", a), positive("b", b))
+
+
+@implements(Generator.chisquare)
+def chisquare(self: Any, df: Any, size: Any = None) -> Any:
+    return _drawn("chisquare", self, size, positive("df", df))
+
+
+@implements(Generator.noncentral_chisquare)
+def noncentral_chisquare(self: Any, df: Any, nonc: Any, size: Any = None) -> Any:
+    parameters = positive("df", df), non_negative("nonc", nonc)
+    return _drawn("noncentral_chisquare", self, size, *parameters)
+
+
+@implements(Generator.f)
+def f(self: Any, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+    return _drawn("f", self, size, positive("dfnum", dfnum), positive("dfden", dfden))
+
+
+@implements(Generator.noncentral_f)
+def noncentral_f(self: Any, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
+    parameters = positive("dfnum", dfnum), positive("dfden", dfden), non_negative("nonc", nonc)
+    return _drawn("noncentral_f", self, size, *parameters)
+
+
+@implements(Generator.standard_cauchy)
+def standard_cauchy(self: Any, size: Any = None) -> Any:
+    return _drawn("standard_cauchy", self, size)
+
+
+@implements(Generator.standard_t)
+def standard_t(self: Any, df: Any, size: Any = None) -> Any:
+    return _drawn("standard_t", self, size, positive("df", df))
+
+
+@implements(Generator.vonmises)
+def vonmises(self: Any, mu: Any, kappa: Any, size: Any = None) -> Any:
+    return _drawn("vonmises", self, size, floats(mu), non_negative("kappa", kappa))
+
+
+@implements(Generator.wald)
+def wald(self: Any, mean: Any, scale: Any, size: Any = None) -> Any:
+    return _drawn("wald", self, size, positive("mean", mean), positive("scale", scale))

@@ -1,0 +1,307 @@
+"""Reductions and scans."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.library.intrinsics import (
+    allocate,
+    convert,
+    fill,
+    known,
+    load,
+    pick,
+    reduce_axes,
+    refuse,
+    select,
+    store,
+)
+from letrec.library.numpy.arguments import ArrayLike, Axis, implements
+from letrec.library.numpy.assignment import as_mask, into
+from letrec.library.numpy.creation import asarray, unwrapped
+from letrec.library.numpy.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype, float_limits
+from letrec.library.numpy.shapes import (
+    as_vector,
+    at_least_1d,
+    axes_last,
+    drop_axes,
+    expand_dims,
+    one_axis,
+    size_of,
+    some_axes,
+    stretched,
+)
+from letrec.library.python.sequences import with_item
+
+
+def reduced(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    """A sum, maximum or minimum: the reductions that a kernel can do."""
+    if a.ndim == 0:
+        some_axes(axis, 1)  # NumPy lets a scalar pass for a vector here
+        return a[()]
+    axes = some_axes(axis, a.ndim)
+    if ufunc is not np.add:
+        for index in axes:
+            if a.shape[index] == 0:
+                raise ValueError("zero-size array to a reduction that has no identity")
+    if known(keepdims):
+        return reduce_axes(ufunc, a, axes)
+    if len(axes) == a.ndim:
+        return reduce_axes(ufunc, a, None)
+    return drop_axes(reduce_axes(ufunc, a, axes), axes)
+
+
+def along(function: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, *args: Any) -> Any:
+    """Any other reduction: `function(vector, *args)` for each vector along the axes."""
+    vectors = axes_last(a, axis)
+    if vectors.ndim == 1 and not known(keepdims):
+        return convert(function(vectors, *args), dtype)
+    result = allocate(vectors.shape[:-1], dtype)
+    _each_vector(function, result, vectors, *args)
+    return unwrapped(expand_dims(result, some_axes(axis, a.ndim)) if known(keepdims) else result)
+
+
+def _each_vector(function: Any, result: Any, vectors: Any, *args: Any) -> None:
+    if vectors.ndim == 1:
+        fill(result, function(vectors, *args))
+    else:
+        for index in range(len(vectors)):
+            _each_vector(function, pick(result, 0, index), pick(vectors, 0, index), *args)
+
+
+def masked(a: Any, where: Any, neutral: Any) -> Any:
+    """`a`, with a value that changes nothing in the places that `where` leaves out."""
+    if where is None:
+        return a
+    return asarray(select(stretched(as_mask(where), a.shape), a, convert(neutral, a.dtype)))
+
+
+@implements(np.sum, np.ndarray.sum, np.generic.sum)
+def total(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
+) -> Any:
+    a = masked(asarray(a), where, 0)
+    if accumulator(dtype, a.dtype) is BOOL:
+        result = any_true(a, axis, None, keepdims)
+    else:
+        result = reduced(np.add, asarray(a, accumulator(dtype, a.dtype)), axis, keepdims)
+    return into(out, result if initial is None else result + convert(initial, result.dtype))
+
+
+@implements(np.max, np.amax, np.ndarray.max, np.generic.max)
+def largest(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, extreme(np.maximum, asarray(a), axis, keepdims, initial, where))
+
+
+@implements(np.min, np.amin, np.ndarray.min, np.generic.min)
+def smallest(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, extreme(np.minimum, asarray(a), axis, keepdims, initial, where))
+
+
+def extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
+    if initial is not None:
+        start = convert(initial, a.dtype)
+        return along(fold, masked(a, where, start), axis, a.dtype, keepdims, ufunc, start)
+    if where is not None:
+        raise ValueError("a reduction that has no identity needs `initial` to use `where`")
+    return reduced(ufunc, a, axis, keepdims)
+
+
+def fold(vector: Any, ufunc: Any, result: Any) -> Any:
+    for index in range(len(vector)):
+        result = ufunc(result, load(vector, index))
+    return result
+
+
+@implements(np.prod, np.ndarray.prod, np.generic.prod)
+def product(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = 1,
+    where: ArrayLike = None,
+) -> Any:
+    a = asarray(a)
+    dtype = accumulator(dtype, a.dtype)
+    factors = masked(asarray(a, dtype), where, 1)
+    return into(
+        out, along(fold, factors, axis, dtype, keepdims, np.multiply, convert(initial, dtype))
+    )
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    return total(asarray(a, BOOL), axis, keepdims=keepdims)
+
+
+@implements(np.any, np.ndarray.any, np.generic.any)
+def any_true(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, count_nonzero(masked(asarray(a), where, 0), axis, keepdims=keepdims) > 0)
+
+
+@implements(np.all, np.ndarray.all, np.generic.all)
+def all_true(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Any:
+    return into(out, ~any_true(np.logical_not(a), axis, None, keepdims, where=where))
+
+
+def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
+    """How many elements go into each result of a reduction."""
+    if where is None:
+        return size_of(a, axis)
+    counted = stretched(as_mask(where), a.shape)
+    return total(counted, axis, float_limits(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
+
+
+def averaging_dtype(given: Any, dtype: Any) -> Any:
+    if given is None:
+        return dtype if dtype.kind in ("f", "c") else FLOAT
+    if as_dtype(given).kind not in ("f", "c"):
+        refuse("an average whose `dtype` is not a float")
+    return as_dtype(given)
+
+
+@implements(np.mean, np.ndarray.mean, np.generic.mean)
+def mean(
+    a: ArrayLike,
+    /,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = None,
+) -> Any:
+    a = asarray(a)
+    summed = total(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims, None, where)
+    count = count_of(a, axis, keepdims, where)
+    return into(out, summed / (count if where is None else convert(count, summed.real.dtype)))
+
+
+def _first_extreme(vector: Any, beats: Any) -> int:
+    best, record = 0, load(vector, 0)
+    for index in range(len(vector)):
+        value = load(vector, index)
+        if value != value:
+            return index
+        if beats(value, record):
+            best, record = index, value
+    return best
+
+
+def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    if size_of(a, None if axis is None else one_axis(axis, a.ndim)) == 0:
+        raise ValueError("attempt to get argmax or argmin of an empty sequence")
+    return along(_first_extreme, a, axis, INT, keepdims, beats)
+
+
+@implements(np.argmax, np.ndarray.argmax, np.generic.argmax)
+def argmax(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return into(out, _index_of_extreme(np.greater, asarray(a), axis, keepdims))
+
+
+@implements(np.argmin, np.ndarray.argmin, np.generic.argmin)
+def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    return into(out, _index_of_extreme(np.less, asarray(a), axis, keepdims))
+
+
+def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
+    """The running results of `ufunc` along an axis."""
+    source, result = asarray(a, dtype), allocate(a.shape, dtype)
+    _scan_into(ufunc, axes_last(result, axis), axes_last(source, axis))
+    return result
+
+
+def _scan_into(ufunc: Any, result: Any, source: Any) -> None:
+    if source.ndim > 1:
+        for index in range(len(source)):
+            _scan_into(ufunc, pick(result, 0, index), pick(source, 0, index))
+    elif len(source) > 0:
+        running = load(source, 0)
+        store(result, 0, running)
+        for index in range(1, len(source)):
+            running = convert(ufunc(running, load(source, index)), result.dtype)
+            store(result, index, running)
+
+
+def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
+    a = as_vector(a) if axis is None else at_least_1d(a)
+    return scan(
+        ufunc, a, 0 if axis is None else one_axis(axis, a.ndim), accumulator(dtype, a.dtype)
+    )
+
+
+@implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum)
+def running_sum(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
+    return into(out, _running(np.add, a, axis, dtype))
+
+
+@implements(np.cumprod, np.ndarray.cumprod)
+def running_product(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
+    return into(out, _running(np.multiply, a, axis, dtype))
+
+
+def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, first: Any) -> Any:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError("an array of several axes needs an `axis`")
+    result = _running(ufunc, x, axis, dtype)
+    if first is None:
+        return result
+    axis = 0 if axis is None else one_axis(axis, result.ndim)
+    start = np.full(with_item(result.shape, axis, 1), first, result.dtype)
+    return np.concatenate((start, result), axis)
+
+
+@implements(np.cumulative_sum)
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    return _cumulative(np.add, x, axis, dtype, 0 if include_initial else None)
+
+
+@implements(np.cumulative_prod)
+def cumulative_product(
+    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    return _cumulative(np.multiply, x, axis, dtype, 1 if include_initial else None)

@@ -1,0 +1,213 @@
+"""Sorting and searching. The sorts are NumPy's own routines, so ties fall as they do there."""
+
+from typing import Any
+
+import numpy as np
+
+from letrec.host.custom import custom_jvp
+from letrec.host.routines import Sorter
+from letrec.library.intrinsics import (
+    allocate,
+    as_index,
+    is_complex,
+    load,
+    primitive,
+    refuse,
+    store,
+)
+from letrec.library.numpy.arguments import ArrayLike, Axis, implements
+from letrec.library.numpy.assignment import assign
+from letrec.library.numpy.creation import array, asarray
+from letrec.library.numpy.dtypes import COMPLEX, INT
+from letrec.library.numpy.mapping import map_elements
+from letrec.library.numpy.shapes import (
+    as_vector,
+    axes_last,
+    contiguous,
+    move_axis,
+    one_axis,
+    over_stacks,
+)
+from letrec.library.registry import compile_time
+from letrec.primitives.foreign import FOREIGN
+
+
+def _precedes(a: Any, b: Any) -> Any:
+    return (a < b) | (b != b) & (a == a)
+
+
+@compile_time
+def _sorter(name: str, dtype: Any, stable: bool) -> Sorter:
+    return Sorter(dtype.name, f"stable_{name}" if stable else name, np.dtype(np.intc))
+
+
+@compile_time
+def _is_stable(kind: Any, stable: Any) -> bool:
+    np.sort([0], kind=kind, stable=stable)  # NumPy's own checks
+    return bool(stable) or (kind or "q")[0] in "sSmM"
+
+
+def _run_sort(name: str, stable: bool, vector: Any, *order: Any) -> None:
+    routine = _sorter(name, vector.dtype, stable)
+    if len(vector) > 1 and primitive(FOREIGN, routine, vector, *order, len(vector), 0) < 0:
+        raise MemoryError("there is not enough memory to sort this array")
+
+
+def _order_into(vector: Any, order: Any, stable: bool) -> None:
+    for index in range(len(order)):
+        store(order, index, np.int64(index))
+    _run_sort("argsort", stable, vector, order)
+
+
+def sorting_order(a: Any, stable: bool) -> Any:
+    """The indices that sort each vector along the last axis."""
+    order = allocate(a.shape, INT)
+    over_stacks(1, _order_into, contiguous(a), order, stable=stable)
+    return order
+
+
+def _permute(vector: Any, order: Any, result: Any) -> None:
+    for index in range(len(order)):
+        store(result, index, load(vector, load(order, index)))
+
+
+def _sort_in_place(vector: Any, stable: bool) -> None:
+    _run_sort("sort", stable, vector)
+
+
+def _sorted_copy(stable: bool, a: Any) -> Any:
+    result = array(a)
+    over_stacks(1, _sort_in_place, result, stable=stable)
+    return result
+
+
+_sorted_floats = custom_jvp(_sorted_copy, nondiff_argnums=(0,))
+
+
+@_sorted_floats.defjvp
+def _sorted_tangent(stable: bool, primals: Any, tangents: Any) -> Any:
+    """Only a derivative needs the order, which takes several times as long to find."""
+    order = sorting_order(primals[0], stable)
+    return _in_order(primals[0], order), _in_order(tangents[0], order)
+
+
+def _in_order(a: Any, order: Any) -> Any:
+    result = allocate(a.shape, a.dtype)
+    over_stacks(1, _permute, a, order, result)
+    return result
+
+
+def _sorted(a: Any, stable: bool) -> Any:
+    return _sorted_floats(stable, a) if a.dtype.kind in ("f", "c") else _sorted_copy(stable, a)
+
+
+def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:
+    if axis is None:
+        return function(as_vector(a), stable)
+    result = function(axes_last(a, one_axis(axis, a.ndim)), stable)
+    return result if one_axis(axis, a.ndim) == a.ndim - 1 else array(move_axis(result, -1, axis))
+
+
+@implements(np.argsort, np.ndarray.argsort)
+def argsort(a: ArrayLike, /, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable))
+
+
+@implements(np.sort)
+def sort(a: ArrayLike, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return _along(_sorted, asarray(a), axis, _is_stable(kind, stable))
+
+
+@implements(np.ndarray.sort)
+def sort_in_place(a: Any, /, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+    assign(a, sort(a, one_axis(axis, a.ndim), kind, stable=stable))
+
+
+@implements(np.sort_complex)
+def sort_complex(a: ArrayLike) -> Any:
+    if not is_complex(a) and a.dtype.kind in ("i", "u") and a.dtype.itemsize < 4:
+        return asarray(sort(a), np.complex64)
+    return sort(a) if is_complex(a) else asarray(sort(a), COMPLEX)
+
+
+def _require_places(a: Any, kth: Any, axis: Any) -> None:
+    extent = np.size(a, axis)
+    for place in as_vector(kth):
+        if a.size > 0 and not -extent <= as_index(place) < extent:
+            raise ValueError(f"kth(={place}) out of bounds ({extent})")
+
+
+@implements(np.partition)
+def partition(a: ArrayLike, kth: ArrayLike, axis: Any = -1) -> Any:
+    _require_places(a, kth, axis)
+    return sort(a, axis)
+
+
+@implements(np.ndarray.partition)
+def partition_in_place(a: Any, kth: ArrayLike, /, axis: int = -1) -> None:
+    assign(a, partition(a, kth, one_axis(axis, a.ndim)))
+
+
+@implements(np.argpartition, np.ndarray.argpartition)
+def partitioning_order(a: ArrayLike, /, kth: ArrayLike, axis: Any = -1) -> Any:
+    _require_places(a, kth, axis)
+    return argsort(a, axis)
+
+
+@compile_time
+def _after_equals(side: str) -> bool:
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right', not {side!r}")
+    return side == "right"
+
+
+def insertion_point(value: Any, vector: Any, after_equals: bool) -> int:
+    low, high = 0, len(vector)
+    while low < high:
+        middle = (low + high) >> 1
+        probe = load(vector, middle)
+        if not _precedes(value, probe) if after_equals else _precedes(probe, value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@implements(np.searchsorted, np.ndarray.searchsorted)
+def search_sorted(
+    a: ArrayLike, v: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
+) -> Any:
+    a = asarray(a) if sorter is None else asarray(a)[sorter]
+    if a.ndim != 1:
+        raise ValueError("`searchsorted` needs a vector to search in")
+    return map_elements(insertion_point, asarray(v), INT, a, _after_equals(side))
+
+
+@implements(np.digitize)
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
+    x, bins = asarray(x), asarray(bins)
+    if bins.ndim != 1:
+        raise ValueError("bins must be a vector")
+    if not np.any(bins[1:] < bins[:-1]):
+        return map_elements(insertion_point, x, INT, bins, not right)
+    if np.any(bins[1:] > bins[:-1]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(bins) - map_elements(insertion_point, x, INT, bins[::-1], not right)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any) -> Any:
+    if len(keys) == 0:
+        raise TypeError("`lexsort` needs at least one key")
+    order = np.arange(len(keys[0]))
+    for key in keys:
+        order = _refined(order, asarray(key))
+    return order
+
+
+def _refined(order: Any, key: Any) -> Any:
+    if key.ndim != 1:
+        refuse("`np.lexsort` by anything but vectors")
+    if len(key) != len(order):
+        raise ValueError("all keys need to be the same shape")
+    return order[sorting_order(key[order], True)]

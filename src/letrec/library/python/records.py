@@ -1,0 +1,73 @@
+"""Dataclasses and named tuples as dicts and tuples."""
+
+import copy
+import dataclasses
+from typing import Any
+
+from letrec.frontend.ops import SET_ATTRIBUTES, Intrinsic
+from letrec.library.python.sequences import each
+from letrec.library.registry import implements
+
+field_names = Intrinsic("field_names")
+"""`(value)`: those of a dataclass or named tuple."""
+
+
+def from_items(cls: Any, iterable: Any) -> Any:
+    return cls(*iterable)
+
+
+def entries_of(value: Any) -> Any:
+    return {name: getattr(value, name) for name in field_names(value)}
+
+
+def _converted(value: Any, as_dicts: bool) -> Any:
+    if dataclasses.is_dataclass(value):
+        if as_dicts:
+            return {name: _converted(getattr(value, name), True) for name in field_names(value)}
+        return each(_converted_field, field_names(value), value)
+    if type(value) is list:
+        return [_converted(item, as_dicts) for item in value]
+    if isinstance(value, tuple):
+        items = each(_converted, value, as_dicts)
+        return tuple(items) if type(value) is tuple else type(value)(*items)
+    if type(value) is dict:
+        return {key: _converted(item, as_dicts) for key, item in value.items()}
+    return copy.deepcopy(value)
+
+
+def _converted_field(name: str, value: Any) -> Any:
+    return _converted(getattr(value, name), False)
+
+
+def _instance(value: Any) -> Any:
+    if isinstance(value, type) or not dataclasses.is_dataclass(value):
+        raise TypeError("an instance of a dataclass is needed here")
+    return value
+
+
+@implements(dataclasses.asdict)
+def as_dict(obj: Any) -> Any:
+    return _converted(_instance(obj), True)
+
+
+@implements(dataclasses.astuple)
+def as_tuple(obj: Any) -> Any:
+    return _converted(_instance(obj), False)
+
+
+@implements(SET_ATTRIBUTES)
+def set_attributes(owner: Any, source: Any = (), /, **named: Any) -> None:
+    for entries in (source, named):
+        for name, value in entries.items() if isinstance(entries, dict) else entries:
+            object.__setattr__(owner, name, value)
+
+
+class Unique:
+    """An object with nothing but its identity."""
+
+    __slots__ = ()
+
+
+@implements(object)
+def new_object() -> Any:
+    return Unique()

@@ -1,0 +1,363 @@
+"""Lists, tuples and ranges."""
+
+import builtins
+import operator
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from letrec.frontend.ops import Intrinsic
+from letrec.library.intrinsics import (
+    as_index,
+    empty_sequence,
+    is_constant,
+    is_fixed,
+    primitive,
+    push,
+    replace_item,
+    span,
+    unrolled,
+)
+from letrec.library.python.iteration import item_at
+from letrec.library.registry import implements, outlined, takes_unions
+from letrec.primitives.heap import EXPECT_ITEMS, POP
+
+is_same_object = Intrinsic("is")
+"""`(a, b)`: whether they are one object on the heap."""
+is_written_out = Intrinsic("is_written_out")
+"""`(iterable)`: whether a loop over it unrolls, to a number of items that is known now."""
+
+_FUNCTIONS = FunctionType, MethodType, partial
+
+
+def collect(cls: Any, iterable: Any) -> Any:
+    items = empty_sequence(cls)
+    for item in iterable:
+        push(items, item)
+    return items
+
+
+def _class(sequence: Any) -> Any:
+    return list if isinstance(sequence, list) else tuple
+
+
+@implements(list, list.copy)
+def new_list(iterable: Any = ()) -> Any:
+    if isinstance(iterable, range):
+        primitive(EXPECT_ITEMS, None, len(iterable), 1)
+    return collect(list, iterable)
+
+
+@implements(tuple)
+def new_tuple(iterable: Any = ()) -> Any:
+    if is_fixed(iterable):
+        return (*iterable,)
+    if not is_written_out(iterable):
+        return collect(tuple, iterable)
+    items: Any = ()
+    for item in iterable:
+        items = (*items, item)
+    return items
+
+
+def position_in(sequence: Any, index: Any) -> int:
+    position, length = as_index(index), len(sequence)
+    if not -length <= position < length:
+        raise IndexError(f"index {position} is out of range for length {length}")
+    return position + length if position < 0 else position
+
+
+@implements(list.__getitem__, range.__getitem__)
+def get_item(sequence: Any, index: Any) -> Any:
+    if not isinstance(index, slice):
+        return item_at(sequence, position_in(sequence, index))
+    start, count, step = span(index, len(sequence))
+    if isinstance(sequence, range):
+        first, stride = item_at(sequence, start), step * sequence.step
+        return range(first, first + count * stride, stride)
+    return collect(_class(sequence), (item_at(sequence, start + i * step) for i in range(count)))
+
+
+@implements(list.__setitem__)
+def set_item(items: Any, index: Any, value: Any) -> None:
+    if not isinstance(index, slice):
+        replace_item(items, position_in(items, index), value)
+    else:
+        _set_slice(items, index, value)
+
+
+@outlined
+def _set_slice(items: Any, index: slice, value: Any) -> None:
+    start, count, step = span(index, len(items))
+    values = list(value)
+    if step != 1:
+        if len(values) != count:
+            raise ValueError(f"cannot assign {len(values)} items to an extended slice of {count}")
+        for i, item in enumerate(values):
+            replace_item(items, start + i * step, item)
+        return
+    before = len(items[: index.start]) if index.start is not None else 0
+    values += items[before + count :]
+    truncate(items, before)
+    extend(items, values)
+
+
+def truncate(items: Any, length: int) -> None:
+    while len(items) > length:
+        primitive(POP, None, items)
+
+
+@implements(list.__delitem__)
+def delete_item(items: Any, index: Any) -> None:
+    if not isinstance(index, slice):
+        pop(items, index)
+    elif index.step is None:
+        items[index] = ()
+    else:
+        doomed = range(len(items))[index]
+        items[:] = [item for at, item in enumerate(items) if at not in doomed]
+
+
+@implements(list.append)
+@takes_unions
+def append(items: Any, item: Any, /) -> None:
+    push(items, item)
+
+
+@implements(list.extend)
+def extend(items: Any, iterable: Any, /) -> None:
+    if isinstance(iterable, list):
+        # A list that is extended by itself must not chase its own end.
+        for index in range(len(iterable)):
+            push(items, item_at(iterable, index))
+    else:
+        for item in iterable:
+            push(items, item)
+
+
+@implements(list.__iadd__)
+def extend_in_place(items: Any, iterable: Any) -> Any:
+    extend(items, iterable)
+    return items
+
+
+@implements(list.pop)
+def pop(items: Any, index: Any = None, /) -> Any:
+    if len(items) == 0:
+        raise IndexError("pop from empty list")
+    if index is None:
+        return primitive(POP, None, items)
+    position = position_in(items, index)
+    item = item_at(items, position)
+    for i in range(position + 1, len(items)):
+        replace_item(items, i - 1, item_at(items, i))
+    primitive(POP, None, items)
+    return item
+
+
+@implements(list.insert)
+def insert(items: Any, index: Any, item: Any, /) -> None:
+    items[index:index] = (item,)
+
+
+@implements(list.clear)
+def clear(items: Any, /) -> None:
+    truncate(items, 0)
+
+
+@implements(list.reverse)
+def reverse(items: Any, /) -> None:
+    items[:] = items[::-1]
+
+
+@implements(list.__add__, tuple.__add__)
+def joined(a: Any, b: Any) -> Any:
+    if not isinstance(b, _class(a)):
+        return NotImplemented
+    if is_fixed(a) and is_fixed(b):
+        return (*a, *b)
+    items = collect(_class(a), a)
+    extend(items, b)
+    return items
+
+
+@implements(range.__eq__)
+def ranges_equal(a: Any, b: Any) -> Any:
+    if not isinstance(b, range):
+        return NotImplemented
+    length = len(a)
+    return (
+        length == len(b) and (length < 1 or a.start == b.start) and (length < 2 or a.step == b.step)
+    )
+
+
+@implements(list.__mul__, list.__rmul__)
+def repeated(sequence: Any, count: Any) -> Any:
+    primitive(EXPECT_ITEMS, None, as_index(count), len(sequence))
+    return collect(_class(sequence), (x for _ in range(as_index(count)) for x in sequence))
+
+
+@implements(list.__imul__)
+def repeat_in_place(items: Any, count: Any) -> Any:
+    items[:] = repeated(items, count)
+    return items
+
+
+@takes_unions
+def alike(a: Any, b: Any) -> bool:
+    """How containers compare their items."""
+    return is_same_object(a, b) or bool(a == b)
+
+
+@implements(list.__contains__, tuple.__contains__, range.__contains__)
+def contains(sequence: Any, item: Any) -> bool:
+    if isinstance(sequence, range) and isinstance(item, (int, np.integer)):
+        start, stop, step, number = sequence.start, sequence.stop, sequence.step, int(item)
+        inside = start <= number < stop if step > 0 else stop < number <= start
+        return inside and (number - start) % step == 0
+    return any(alike(candidate, item) for candidate in sequence)
+
+
+@implements(list.index, tuple.index, range.index)
+def index_of(sequence: Any, item: Any, start: Any = None, stop: Any = None, /) -> int:
+    if start is None:
+        for index, candidate in enumerate(sequence):
+            if alike(candidate, item):
+                return index
+    else:
+        for index in range(len(sequence))[start:stop]:
+            if alike(sequence[index], item):
+                return index
+    raise ValueError("the item is not in the sequence")
+
+
+@implements(list.count, tuple.count, range.count)
+def count_of(sequence: Any, item: Any, /) -> int:
+    return sum(1 for candidate in sequence if alike(candidate, item))
+
+
+@implements(list.remove)
+def remove(items: Any, item: Any, /) -> None:
+    pop(items, index_of(items, item))
+
+
+def compare(a: Any, b: Any, relation: Any) -> Any:
+    """Compare two sequences by the first items that differ."""
+    if not isinstance(b, _class(a)):
+        return NotImplemented
+    for x, y in zip(a, b, strict=False):
+        if relation is operator.eq:
+            if not alike(x, y):
+                return False
+        elif not (_is_same_function(x, y) if isinstance(x, _FUNCTIONS) else alike(x, y)):
+            return _order(x, y, relation)
+    return relation(len(a), len(b))
+
+
+def _is_same_function(x: Any, y: Any) -> bool:
+    if is_constant(x) or is_constant(y) or not isinstance(y, _FUNCTIONS):
+        return x is y
+    raise NotImplementedError("sequences that tie up to two closures cannot be ordered")
+
+
+def _order(x: Any, y: Any, relation: Any) -> Any:
+    """Items without an order are no `CompileError`: in `(cost, count, task)` none is reached."""
+    try:
+        return relation(x, y)
+    except TypeError:
+        raise
+
+
+@implements(list.__eq__, tuple.__eq__)
+def equal(a: Any, b: Any) -> Any:
+    if isinstance(b, _class(a)) and len(a) != len(b):
+        return False
+    return compare(a, b, operator.eq)
+
+
+@implements(list.__lt__, tuple.__lt__)
+def less(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.lt)
+
+
+@implements(list.__le__, tuple.__le__)
+def less_equal(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.le)
+
+
+@implements(list.__gt__, tuple.__gt__)
+def greater(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.gt)
+
+
+@implements(list.__ge__, tuple.__ge__)
+def greater_equal(a: Any, b: Any) -> Any:
+    return compare(a, b, operator.ge)
+
+
+@outlined
+def sorted_order(keys: Any) -> Any:
+    """The indices that sort `keys`, by a stable bottom-up merge that only asks `<`."""
+    length, width = len(keys), 1
+    order, merged = list(range(length)), list(range(length))
+    while width < length:
+        for start in range(0, length, 2 * width):
+            middle, end = min(start + width, length), min(start + 2 * width, length)
+            left, right = start, middle
+            for place in range(start, end):
+                if right < end and (left == middle or keys[order[right]] < keys[order[left]]):
+                    merged[place], right = order[right], right + 1
+                else:
+                    merged[place], left = order[left], left + 1
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@implements(builtins.sorted)
+def in_order(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = list(iterable)
+    keys = items if key is None else [key(item) for item in items]
+    if not reverse:
+        return [item_at(items, index) for index in sorted_order(keys)]
+    # Reversing before and after keeps equal items in their first order.
+    return [items[-1 - index] for index in reversed(sorted_order(keys[::-1]))]
+
+
+@implements(list.sort)
+def sort(items: Any, /, *, key: Any = None, reverse: bool = False) -> None:
+    items[:] = in_order(items, key=key, reverse=reverse)
+
+
+def each(function: Any, items: Any, *args: Any) -> Any:
+    """`function(item, *args)` for each item: a fixed tuple if `items` is fixed, else a list."""
+    if not is_fixed(items):
+        return [function(item, *args) for item in items]
+    results: Any = ()
+    for item in items:
+        results += (function(item, *args),)
+    return results
+
+
+def with_item(items: Any, at: int, value: Any) -> Any:
+    """A fixed tuple with one item replaced."""
+    result: Any = ()
+    for index in unrolled(len(items)):
+        result += (value if index == at else items[index],)
+    return result
+
+
+@implements(slice.indices)
+def indices(key: Any, length: Any, /) -> Any:
+    step = 1 if key.step is None else as_index(key.step)
+    if step == 0 or length < 0:
+        raise ValueError("the step must not be zero, nor the length negative")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    ends: Any = ()
+    for end, default in (
+        (key.start, low if step > 0 else high),
+        (key.stop, high if step > 0 else low),
+    ):
+        ends += (default if end is None else min(max(end + length * (end < 0), low), high),)
+    return (*ends, step)

@@ -1,0 +1,468 @@
+"""Sets. Keys take the places that they take in CPython's table, and so iterate in its order."""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from letrec.host.standins import StandIn
+from letrec.library.intrinsics import push, replace_item
+from letrec.library.python.hashing import hash_of, hash_unordered, right, wrapped
+from letrec.library.python.iteration import item_at
+from letrec.library.python.sequences import alike, truncate
+from letrec.library.registry import implements, outlined, takes_unions
+
+_FREE, _SMALLEST, _NEIGHBOURS = -1, 8, 9
+_INIT_SLOT = 60
+
+
+class _Header(ctypes.Structure):
+    """The start of CPython's set. Its table holds pairs of key and hash."""
+
+    _fields_ = (
+        ("object", ctypes.c_byte * object.__basicsize__),
+        *((name, ctypes.c_ssize_t) for name in ("fill", "used", "mask")),
+        ("table", ctypes.POINTER(ctypes.c_ssize_t)),
+        *((name, ctypes.c_ssize_t) for name in ("hash", "finger")),
+    )
+
+
+# A frozenset exists before its keys do. It has a set's layout, so a set's `__init__` can fill it.
+_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+_initialise_set = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.py_object] * 2, ctypes.c_void_p)(
+    _slot_of(("PyType_GetSlot", ctypes.pythonapi))(set, _INIT_SLOT)
+)
+
+
+@dataclass(eq=False)
+class Members:
+    """Entries in the order of insertion, and the index of an entry in each slot that is taken.
+
+    The slot of a removed key keeps its entry, marked dead, until another key takes both.
+    """
+
+    _keys: Any
+    _hashes: Any
+    _alive: Any
+    _slots: Any
+    _size: int = 0
+    _finger: int = 0
+    """Where `pop` looks first."""
+    _unchecked: Any = None
+    """Whether the hashes may go by the addresses of other objects. None if they never do."""
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        header, keys = _Header.from_address(id(source)), list(source)
+        table = header.table[: 2 * header.mask + 2]
+        living = [at for at in range(header.mask + 1) if table[2 * at] and table[2 * at + 1] != -1]
+        dead = [at for at in range(header.mask + 1) if table[2 * at + 1] == -1] if keys else []
+        slots = [_FREE] * (header.mask + 1)
+        for index, at in enumerate(living + dead):
+            slots[at] = index
+        hashes = [table[2 * at + 1] for at in living + dead]
+        alive = [True] * len(living) + [False] * len(dead)
+        return cls(
+            keys + keys[:1] * len(dead), hashes, alive, slots, len(keys), header.finger, True
+        )
+
+    def contents(self) -> list[Any]:
+        return [key for key, alive in zip(self._keys, self._alive, strict=True) if alive]
+
+    def forget_hashes(self) -> None:
+        self._unchecked = True
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        size, slot = self._size, 0
+        while slot < len(self._slots):
+            if (index := item_at(self._slots, slot)) != _FREE and item_at(self._alive, index):
+                yield item_at(self._keys, index)
+                if self._size != size:
+                    raise RuntimeError("Set changed size during iteration")
+            slot += 1
+
+    def __contains__(self, key: Any) -> bool:
+        return _find(self, frozenset(key) if isinstance(key, set) else key) != _FREE
+
+    def copy(self) -> Any:
+        return _like(self, self)
+
+    def union(self, *others: Any) -> Any:
+        result = _like(self, self)
+        for other in others:
+            _update(result, other)
+        return result
+
+    def intersection(self, *others: Any) -> Any:
+        result = self if others else self.copy()
+        for other in others:
+            result = _common(result, other)
+        return result
+
+    def difference(self, *others: Any) -> Any:
+        result = _without(self, others[0]) if others else self.copy()
+        for other in others[1:]:
+            _subtract(result, other)
+        return result
+
+    def symmetric_difference(self, other: Any, /) -> Any:
+        result = _like(self, other)
+        _toggle(result, self)
+        return result
+
+    def issubset(self, other: Any, /) -> bool:
+        return _all_in(self, other if is_set(other) else new_set(other))
+
+    def issuperset(self, other: Any, /) -> bool:
+        return _all_in(other, self)
+
+    def isdisjoint(self, other: Any, /) -> bool:
+        return not any(key in self for key in other)
+
+    def __or__(self, other: Any) -> Any:
+        return self.union(other) if is_set(other) else NotImplemented
+
+    def __and__(self, other: Any) -> Any:
+        return _common(self, other) if is_set(other) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return _without(self, other) if is_set(other) else NotImplemented
+
+    def __xor__(self, other: Any) -> Any:
+        return self.symmetric_difference(other) if is_set(other) else NotImplemented
+
+    def __eq__(self, other: Any) -> Any:
+        return len(self) == len(other) and _all_in(self, other) if is_set(other) else NotImplemented
+
+    def __le__(self, other: Any) -> Any:
+        return _all_in(self, other) if is_set(other) else NotImplemented
+
+    def __ge__(self, other: Any) -> Any:
+        return _all_in(other, self) if is_set(other) else NotImplemented
+
+    def __lt__(self, other: Any) -> Any:
+        return len(self) < len(other) and _all_in(self, other) if is_set(other) else NotImplemented
+
+    def __gt__(self, other: Any) -> Any:
+        return len(self) > len(other) and _all_in(other, self) if is_set(other) else NotImplemented
+
+
+class FrozenSet(Members, StandIn):
+    stands_for: ClassVar[type] = frozenset
+
+    def write(self, target: Any) -> None:
+        """Only a new one is filled. That it has been searched counts as a change, and is none."""
+        if not target:
+            _initialise_set(target, (self.contents(),), None)
+
+    def __hash__(self) -> int:
+        return hash_unordered(self)
+
+
+class Set(Members, StandIn):
+    stands_for: ClassVar[type] = set
+
+    def write(self, target: Any) -> None:
+        keys = self.contents()
+        if len(keys) != len(target) or {*map(id, keys)} != {*map(id, target)}:
+            target.clear()
+            target.update(keys)
+
+    @takes_unions
+    def add(self, key: Any, /) -> None:
+        _add(self, key)
+
+    def remove(self, key: Any, /) -> None:
+        if not _discard(self, key):
+            raise KeyError(key)
+
+    def discard(self, key: Any, /) -> None:
+        _discard(self, key)
+
+    def pop(self) -> Any:
+        if self._size == 0:
+            raise KeyError("pop from an empty set")
+        while True:
+            slot = self._finger & len(self._slots) - 1
+            self._finger = slot + 1
+            if (index := self._slots[slot]) != _FREE and self._alive[index]:
+                self._alive[index] = False
+                self._size -= 1
+                return self._keys[index]
+
+    def clear(self) -> None:
+        _empty(self)
+
+    def update(self, *others: Any) -> None:
+        for other in others:
+            _update(self, other)
+
+    def intersection_update(self, *others: Any) -> None:
+        _become(self, self.intersection(*others))
+
+    def difference_update(self, *others: Any) -> None:
+        for other in others:
+            _subtract(self, other)
+
+    def symmetric_difference_update(self, other: Any, /) -> None:
+        _toggle(self, other if is_set(other) or isinstance(other, dict) else new_set(other))
+
+    def __ior__(self, other: Any) -> Any:
+        return _in_place(self, Set.update, other)
+
+    def __iand__(self, other: Any) -> Any:
+        return _in_place(self, Set.intersection_update, other)
+
+    def __isub__(self, other: Any) -> Any:
+        return _in_place(self, Set.difference_update, other)
+
+    def __ixor__(self, other: Any) -> Any:
+        return _in_place(self, Set.symmetric_difference_update, other)
+
+
+def _in_place(members: Any, change: Any, other: Any) -> Any:
+    if not is_set(other):
+        return NotImplemented
+    change(members, other)
+    return members
+
+
+def is_set(value: Any) -> bool:
+    return isinstance(value, (set, frozenset))
+
+
+def _all_in(keys: Any, members: Any) -> bool:
+    return all(key in members for key in keys)
+
+
+def _probes(slots: Any, code: int) -> Iterator[int]:
+    """The slots for a hash: runs of neighbours, and jumps that bring in its higher bits."""
+    mask, rest = len(slots) - 1, code
+    start = slot = code & mask
+    while True:
+        yield slot
+        if slot < start + _NEIGHBOURS <= mask:
+            slot += 1
+        else:
+            rest = right(rest, 5)
+            start = slot = wrapped(start, 5, rest + 1) & mask
+
+
+@takes_unions
+@outlined
+def _search(members: Any, key: Any, code: int) -> int:
+    """The slot that has a key, or else the one that it would take."""
+    vacated = _FREE
+    for slot in _probes(members._slots, code):
+        if (index := item_at(members._slots, slot)) == _FREE:
+            return slot if vacated == _FREE else vacated
+        if not item_at(members._alive, index):
+            vacated = slot
+        elif item_at(members._hashes, index) == code and alike(item_at(members._keys, index), key):
+            return slot
+    return _FREE
+
+
+@takes_unions
+def _find(members: Any, key: Any) -> int:
+    if members._unchecked:
+        _check(members)
+    index = item_at(members._slots, _search(members, key, hash_of(key)))
+    return index if index != _FREE and item_at(members._alive, index) else _FREE
+
+
+@outlined
+def _check(members: Any) -> None:
+    members._unchecked = stale = False
+    for index, key in enumerate(members._keys):
+        if item_at(members._alive, index):
+            stale |= (code := hash_of(key)) != item_at(members._hashes, index)
+            replace_item(members._hashes, index, code)
+    if stale:
+        _resize(members, len(members._slots) - 1)
+
+
+@takes_unions
+@outlined
+def _add(members: Any, key: Any) -> None:
+    if members._unchecked:
+        _check(members)
+    slot = _search(members, key, code := hash_of(key))
+    if (index := item_at(members._slots, slot)) == _FREE:
+        replace_item(members._slots, slot, len(members._keys))
+        _append(members, key, code)
+        if _is_crowded(members, 0):
+            _resize(members, _roomy(members._size))
+    elif not item_at(members._alive, index):
+        replace_item(members._keys, index, key)
+        replace_item(members._hashes, index, code)
+        replace_item(members._alive, index, True)
+        members._size += 1
+
+
+@takes_unions
+def _append(members: Any, key: Any, code: int) -> None:
+    push(members._keys, key)
+    push(members._hashes, code)
+    push(members._alive, True)
+    members._size += 1
+
+
+@takes_unions
+@outlined
+def _discard(members: Any, key: Any) -> bool:
+    if (index := _find(members, key)) != _FREE:
+        replace_item(members._alive, index, False)
+        members._size -= 1
+    return index != _FREE
+
+
+def _is_crowded(members: Any, coming: int) -> bool:
+    return (len(members._keys) + coming) * 5 >= (len(members._slots) - 1) * 3
+
+
+def _roomy(size: int) -> int:
+    return size * (2 if size > 50_000 else 4)
+
+
+@outlined
+def _empty(members: Any) -> None:
+    for column in (members._keys, members._hashes, members._alive):
+        truncate(column, 0)
+    _free(members._slots, _SMALLEST)
+    members._size = 0
+
+
+def _resize(members: Any, beyond: int) -> None:
+    _drop_dead(members._keys, members._alive)
+    _place_anew(members._hashes, members._alive, members._slots, beyond)
+
+
+@outlined
+def _drop_dead(column: Any, alive: Any) -> None:
+    kept = 0
+    for index, is_alive in enumerate(alive):
+        if is_alive:
+            replace_item(column, kept, item_at(column, index))
+            kept += 1
+    truncate(column, kept)
+
+
+@outlined
+def _place_anew(hashes: Any, alive: Any, slots: Any, beyond: int) -> None:
+    """Drop the dead entries, and place the others in the order of their old slots."""
+    capacity, places = _SMALLEST, [0]
+    while capacity <= beyond:
+        capacity *= 2
+    for is_alive in alive:
+        push(places, item_at(places, len(places) - 1) + is_alive)
+    order = [item_at(places, at) for at in slots if at != _FREE and item_at(alive, at)]
+    _drop_dead(hashes, alive)
+    truncate(alive, 0)
+    _free(slots, capacity)
+    for index in order:
+        push(alive, True)
+        for slot in _probes(slots, item_at(hashes, index)):
+            if item_at(slots, slot) == _FREE:
+                replace_item(slots, slot, index)
+                break
+
+
+@outlined
+def _free(slots: Any, count: int) -> None:
+    truncate(slots, 0)
+    while len(slots) < count:
+        push(slots, _FREE)
+
+
+@outlined
+def _overwrite(column: Any, source: Any) -> None:
+    truncate(column, 0)
+    for item in source:
+        push(column, item)
+
+
+def _become(members: Any, other: Any) -> None:
+    _overwrite(members._keys, other._keys)
+    _overwrite(members._hashes, other._hashes)
+    _overwrite(members._alive, other._alive)
+    _overwrite(members._slots, other._slots)
+    members._size, members._unchecked = other._size, other._unchecked
+
+
+def _update(members: Any, other: Any) -> None:
+    if is_set(other) and (len(other) == 0 or other is members):
+        return
+    if (is_set(other) or type(other) is dict) and _is_crowded(members, len(other)):
+        _resize(members, (len(members) + len(other)) * 2)
+    if is_set(other) and len(members._keys) == len(other._keys) - len(other) == 0:  # noqa: SIM102
+        if len(members._slots) == len(other._slots):
+            _become(members, other)
+            return
+    for key in other:
+        _add(members, key)
+
+
+def _common(members: Any, other: Any) -> Any:
+    if other is members:
+        return members.copy()
+    result = _like(members, ())
+    if is_set(other) and len(other) > len(members):
+        _update(result, (key for key in members if key in other))
+    else:
+        _update(result, (key for key in other if key in members))
+    return result
+
+
+def _without(members: Any, other: Any) -> Any:
+    if (is_set(other) or type(other) is dict) and len(members) >> 2 <= len(other):
+        return _like(members, (key for key in members if key not in other))
+    result = _like(members, members)
+    _subtract(result, other)
+    return result
+
+
+def _subtract(members: Any, other: Any) -> None:
+    if other is members:
+        _empty(members)
+    for key in other:
+        _discard(members, key)
+    if len(members._keys) - len(members) > (len(members._slots) - 1) // 4:
+        _resize(members, _roomy(len(members)))
+
+
+def _toggle(members: Any, other: Any) -> None:
+    if other is members:
+        _empty(members)
+    for key in other:
+        if not _discard(members, key):
+            _add(members, key)
+
+
+def _like(members: Any, iterable: Any) -> Any:
+    return new_set(iterable) if isinstance(members, set) else new_frozen_set(iterable)
+
+
+@outlined
+def _new_index() -> Any:
+    """Made in one place, these lists have one type in all sets, which then share code."""
+    return [], [], [_FREE] * _SMALLEST
+
+
+def _filled(cls: Any, iterable: Any) -> Any:
+    members = cls([], *_new_index())
+    _update(members, iterable)
+    return members
+
+
+@implements(set)
+def new_set(iterable: Any = (), /) -> Any:
+    return _filled(Set, iterable)
+
+
+@implements(frozenset)
+def new_frozen_set(iterable: Any = (), /) -> Any:
+    return _filled(FrozenSet, iterable)

@@ -1,0 +1,1 @@
+"""From LLVM text to code that is loaded in this process."""

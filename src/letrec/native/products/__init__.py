@@ -1,0 +1,1 @@
+"""Matrix products: compiled once for each machine and dtype."""

@@ -1,0 +1,97 @@
+"""`C += A B` in a derivative, where a zero of a guarded factor gives zero even against infinity.
+
+It differs from the plain product only where that is NaN. So it looks for a cheap proof that there
+will be none, and otherwise takes the product apart from C and mends it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.native.assembly import I1, I32, VOID, Code, Module, Operand, Routine, Value, vector
+from letrec.native.jit import linker
+from letrec.native.jit.loader import Image, Shared
+from letrec.native.products.loops import Lanes, Matrix
+from letrec.native.products.plain import PARAMETERS, Writer, matrices_of, product_routine, words_of
+from letrec.native.runtime import calls
+from letrec.native.target import Target
+
+_NAME = "letrec.guarded_product"
+_PARAMETERS = (*PARAMETERS[:-1], I1, I1)
+"""As for the plain product, but ending in whether A is guarded, and whether B is."""
+
+
+def guarded_routine(dtype: np.dtype[Any], target: Target) -> Routine:
+    address = partial(Shared(__name__, "image", (dtype.name, target)).address, _NAME)
+    return Routine(f"{_NAME}.{dtype.name}", VOID, _PARAMETERS, address=address)
+
+
+def image(dtype_name: str, target: Target) -> Image:
+    module = Module()
+    code = Code(module, _PARAMETERS)
+    _GuardedWriter(code, np.dtype(dtype_name), target).write(*code.parameters)
+    module.define(_NAME, VOID, code)
+    return Image.of(module, linker.assemble(target, module.text()), _NAME)
+
+
+def _choose(test: Value, x: Matrix, y: Matrix) -> Matrix:
+    return Matrix(*map(test.select, vars(x).values(), vars(y).values()))
+
+
+class _GuardedWriter(Writer):
+    def __init__(self, f: Code, dtype: np.dtype[Any], target: Target) -> None:
+        super().__init__(f, dtype, linker.vector_bytes(target) // dtype.itemsize)
+        self.plain = product_routine(dtype, target)
+
+    def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
+        f, (guards_a, guards_b) = self.f, rest[-2:]
+        c, a, b = matrices_of(m, k, n, *rest)
+
+        # To look at a factor is cheap if the product uses each of its elements several times.
+        is_reused = guards_a.select(n, m) > 1
+        with f.when((guards_a ^ guards_b) & is_reused):
+            has_zero = self._any(_choose(guards_a, a, b), lambda x: x.eq(0))
+            with self._case(~has_zero):
+                self._again(c, a, b, True)
+        with f.block() as unproved, self._case((m + n) * 4 <= m * n):
+            for factor, meets_zeros in ((a, guards_b), (b, guards_a)):
+                with f.when(meets_zeros):
+                    f.leave_if(self._any(factor, lambda x: (x - x).ne(0)), unproved)
+            self._again(c, a, b, True)
+
+        with self._scratch(c) as product:
+            self._again(product, a, b, False)
+            with f.range(0, m) as i, f.range(0, n) as j:
+                place = product.at(i, j)
+                with f.when(place[self.scalar].ne(place[self.scalar])):
+                    calls.spend(f, k >> 3)
+                    place[self.scalar] = 0
+                    with f.range(0, k) as p:
+                        x, y = a.at(i, p)[self.scalar], b.at(p, j)[self.scalar]
+                        vanishes = (guards_a & x.eq(0)) | (guards_b & y.eq(0))
+                        place[self.scalar] += vanishes.select(x.like(0), x * y)
+            self._copy(c, product, add=True)
+
+    def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
+        self.plain(self.f, *words_of(c, a, b), add)
+
+    def _any(self, x: Matrix, test: Callable[[Value], Value]) -> Value:
+        f, x = self.f, _choose(self._dense(x), x, x.T)
+        found, in_lane = f.variable(I1), f.variable(vector(I32, self.lanes))
+
+        def step(lanes: Lanes) -> None:
+            holds = test(lanes.load(x.at(i, 0)))
+            holds = holds if lanes.mask is None else holds & lanes.mask
+            in_lane.value |= holds.convert("sext", I32)
+
+        with f.block() as done, f.range(0, x.rows) as i:
+            with f.either(self._dense(x)) as otherwise:
+                self._sweep(x.columns, step)
+                found.value = f.call(I32, "@llvm.vector.reduce.or", [in_lane.value]).ne(0)
+                otherwise()
+                with f.range(0, x.columns) as j:
+                    found.value |= test(x.at(i, j)[self.scalar])
+            f.leave_if(found.value, done)
+        return found.value

@@ -1,0 +1,277 @@
+"""The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
+
+Products that are large in every direction go to SciPy's BLAS, if they are huge or it has threads.
+On the others our own loops are as quick, and they need no import of SciPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.native import cpython
+from letrec.native.assembly import (
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    Code,
+    Module,
+    Operand,
+    Routine,
+    Value,
+)
+from letrec.native.capi import ScipyRoutine
+from letrec.native.jit import linker
+from letrec.native.jit.loader import Image, Shared
+from letrec.native.products.loops import PANEL_DEPTH, Loops, Matrix
+from letrec.native.runtime import calls, heap
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.contexts import setting
+from letrec.native.runtime.geometry import byte_bounds
+from letrec.native.target import Target
+
+_NAME = "letrec.product"
+PARAMETERS = (I64, I64, I64, *[PTR, I64, I64] * 3, I1)
+"""m, k and n; the address and strides of C, A and B; whether to add. If not, C is fresh."""
+_TINY = 16
+"""The m k n up to which a plain loop is fastest."""
+_THIN = 64
+"""The shortest of m, k and n up to which our own loops are faster than BLAS."""
+_BLAS_LIMIT = 1 << 31
+_MODERATE = 1 << 26
+"""The m k n up to which they keep up with a BLAS that has one thread."""
+_UNINTERRUPTED = 1 << 22
+"""The most multiplications that generated loops do without a chance for Ctrl-C."""
+_FIRST_CACHE = 32 << 10
+_ROWS_IN_CACHE = 384
+"""Of A, for the second cache."""
+_SOME_ROWS, _MANY_ROWS = 6, 18
+"""How many rows of A repay transposing B: where that spares short dots, and otherwise."""
+_LONG_DOT = 128
+"""Below this length, adding up the lanes of each dot costs more than transposing an operand."""
+
+
+def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
+    address = partial(Shared(__name__, "image", (dtype.name, target)).address, _NAME)
+    return Routine(f"{_NAME}.{dtype.name}", VOID, PARAMETERS, address=address)
+
+
+def image(dtype_name: str, target: Target) -> Image:
+    dtype, module = np.dtype(dtype_name), Module()
+    code = Code(module, PARAMETERS)
+    Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
+    module.define(_NAME, VOID, code)
+    return Image.of(module, linker.assemble(target, module.text()), _NAME)
+
+
+def matrices_of(m: Value, k: Value, n: Value, *rest: Value) -> tuple[Matrix, Matrix, Matrix]:
+    """C, A and B, from the `PARAMETERS`."""
+    return (
+        Matrix(rest[0], m, n, rest[1], rest[2]),
+        Matrix(rest[3], m, k, rest[4], rest[5]),
+        Matrix(rest[6], k, n, rest[7], rest[8]),
+    )
+
+
+def words_of(c: Matrix, a: Matrix, b: Matrix) -> list[Value]:
+    """The inverse of `matrices_of`."""
+    places = [word for x in (c, a, b) for word in (x.data, x.row_stride, x.column_stride)]
+    return [a.rows, a.columns, b.columns, *places]
+
+
+class Writer(Loops):
+    """Chooses the loop, or BLAS, that suits the extents and the strides."""
+
+    def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
+        """Each case either does the product or restates it as a better one, and returns."""
+        f, add = self.f, rest[-1]
+        c, a, b = matrices_of(m, k, n, *rest)
+        work = m * k * n
+        is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
+        is_large &= setting(f, "blas_has_threads").ne(0) | (work > _MODERATE)
+
+        with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
+            self._add_through_copy(c, a, b)
+        with f.when(work > _TINY):
+            with self._case(is_large):
+                calls.spend(f, work >> 5)
+                self._large(c, a, b, add)
+            with self._case(self._repays_panels(c, a, b)):
+                self._by_panels(c, a, b, add)
+            with self._case(self._repays_panels(c.T, b.T, a.T)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case(work > _UNINTERRUPTED):
+                self._in_halves(c, a, b, add)
+            calls.spend(f, work >> 5)
+            with self._case((k > 1) & self._dense(a) & self._dense(b.T)):
+                with self._case(n > m):
+                    self._again(c.T, b.T, a.T, add)
+                with f.when((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
+                    self._by_blocks_of_dots(c, a, b, add)
+                    f.ret()
+                self._by_dots(c, a, b, add)
+            with self._case(self._dense(b) & self._dense(c)):
+                with self._case((m > 1) & (k > 1) & self._is_spaced(c)):
+                    with (
+                        self._case((n < self.lanes) & (k > n * 4) & self._dense(a)),
+                        self._packed(b.T) as columns,
+                    ):
+                        self._again(c, a, columns.T, add)
+                    self._by_tiles(c, a, b, add)
+                with f.when(~add):
+                    cpython.memset(f, c.data, 0, m * n * self.size)
+                with self._case(k.eq(1)):
+                    self._add_outer(c, a, b)
+                self._add_rows(c, a, b)
+            with self._case(self._dense(a.T) & self._dense(c.T)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case(m.eq(1) & (n > 1)):
+                self._again(c.T, b.T, a.T, add)
+            with self._case((k > 1) & self._dense(a)), self._packed(b.T) as columns:
+                self._again(c, a, columns.T, add)
+            with self._case((m > 1) & self._dense(c)), self._packed(b) as rows:
+                self._again(c, a, rows, add)
+        with f.range(0, m) as i, f.range(0, n) as j:
+            total = f.variable(self.scalar.type)
+            with f.range(0, k) as p:
+                x, y = a.at(i, p)[self.scalar], b.at(p, j)[self.scalar]
+                total.value = x.intrinsic("fmuladd", y, total.value)
+            self._deliver(c.at(i, j), total.value, add)
+
+    @contextmanager
+    def _case(self, test: Value) -> Iterator[None]:
+        with self.f.when(test):
+            yield
+            self.f.ret()
+
+    def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
+        args = [self.f.context, *words_of(c, a, b), self.f.value(I1, add)]
+        self.f.call(VOID, f"@{_NAME}", args)
+
+    def _in_halves(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """C is cut across its rows where it has several, so that a fresh one stays contiguous."""
+        with self._case((a.columns >= c.rows) & (a.columns >= c.columns)):
+            flags = add, add.like(True)
+            for left, right, adds in zip(a.T.halves(), b.halves(), flags, strict=True):
+                self._again(c, left.T, right, adds)
+        with self._case(c.rows > 1):
+            for target, left in zip(c.halves(), a.halves(), strict=True):
+                self._again(target, left, b, add)
+        for target, right in zip(c.T.halves(), b.T.halves(), strict=True):
+            self._again(target.T, a, right.T, add)
+
+    def _dense(self, x: Matrix) -> Value:
+        """Whether a row's elements are adjacent. They are not if there is only one."""
+        return x.column_stride.eq(self.size)
+
+    def _overlaps(self, x: Matrix, y: Matrix) -> Value:
+        (x_start, x_end), (y_start, y_end) = (
+            byte_bounds(z.data, [z.rows, z.columns], [z.row_stride, z.column_stride], self.size)
+            for z in (x, y)
+        )
+        return (x_start < y_end) & (y_start < x_end)
+
+    @contextmanager
+    def _scratch(self, like: Matrix) -> Iterator[Matrix]:
+        rows, columns, zero = like.rows, like.columns, self.f.value(I64, 0)
+        buffer = heap.new_buffer(self.f, rows * columns, self.size, False)
+        row_stride = rows.eq(1).select(zero, columns * self.size)
+        column_stride = columns.eq(1).select(zero, self.size)
+        yield Matrix(buffer + s.ELEMENTS, rows, columns, row_stride, column_stride)
+        heap.destroy(self.f, buffer)
+
+    def _copy(self, target: Matrix, source: Matrix, add: bool) -> None:
+        f = self.f
+        with f.range(0, source.rows) as i, f.range(0, source.columns) as j:
+            self._deliver(target.at(i, j), source.at(i, j)[self.scalar], f.value(I1, add))
+
+    @contextmanager
+    def _packed(self, x: Matrix) -> Iterator[Matrix]:
+        with self._scratch(x) as copy:
+            self._copy(copy, x, add=False)
+            yield copy
+
+    def _add_through_copy(self, c: Matrix, a: Matrix, b: Matrix) -> None:
+        with self._scratch(c) as product:
+            self._again(product, a, b, False)
+            self._copy(c, product, add=True)
+
+    def _repays_panels(self, c: Matrix, a: Matrix, b: Matrix) -> Value:
+        """Whether B is too large or too crooked to be read where it is, and is read often."""
+        m, k, n = c.rows, a.columns, c.columns
+        is_large = (n > self.panel_width) & (k * n * self.size > _FIRST_CACHE) & (m > _THIN)
+        is_reused = (m >= _MANY_ROWS) | (m >= _SOME_ROWS) & (k < _LONG_DOT)
+        is_crooked = self._dense(b.T) & is_reused & (n >= self.lanes) & (k >= 4)
+        return self._is_spaced(c) & self._dense(b).select(is_large, is_crooked)
+
+    def _by_panels(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Copies B a narrow panel at a time, which stays in cache while A passes."""
+        f, k = self.f, a.columns
+        width = k.like(self.panel_width)
+        # Each column of a transposed A takes a line of that cache too.
+        depth = self._dense(a).select(k.like(PANEL_DEPTH), PANEL_DEPTH * 2 // 5)
+        parts = (k + depth - 1).binary("udiv", depth)
+        with (
+            self._scratch(replace(b, rows=depth, columns=width)) as panel,
+            f.range(0, c.rows, _ROWS_IN_CACHE) as top,
+            f.range(0, parts) as part,
+            f.range(0, c.columns, width) as left,
+        ):
+            first, stop = ((k * index).binary("udiv", parts) for index in (part, part + 1))
+            piece = b.rows_from(first, stop - first).columns_from(left, width)
+            with f.either(self._dense(b)) as otherwise:
+                self._pack(panel, piece)
+                otherwise()
+                self._pack_columns(panel, piece)
+            self._again(
+                c.rows_from(top, _ROWS_IN_CACHE).columns_from(left, width),
+                a.rows_from(top, _ROWS_IN_CACHE).columns_from(first, piece.rows),
+                replace(panel, rows=piece.rows, columns=piece.columns),
+                add | part.ne(0),
+            )
+
+    def _is_spaced(self, x: Matrix) -> Value:
+        """Whether its rows are dense and apart, so that it shows no place twice."""
+        return self._dense(x) & (x.row_stride >= x.columns * self.size)
+
+    def _suits_blas(self, x: Matrix) -> Value:
+        return self._is_spaced(x) & (x.row_stride < _BLAS_LIMIT * self.size)
+
+    def _large(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        f, suits = self.f, self._suits_blas
+        with self._case(~suits(c)):
+            with self._case(suits(c.T)):
+                self._again(c.T, b.T, a.T, add)
+            self._add_through_copy(c, a, b)  # a fresh result would have suited
+        with self._case(~(suits(a) | suits(a.T))), self._packed(a) as copy:
+            self._again(c, copy, b, add)
+        with self._case(~(suits(b) | suits(b.T))), self._packed(b) as copy:
+            self._again(c, a, copy, add)
+
+        gemm = ScipyRoutine("cython_blas", "sgemm" if self.dtype == np.float32 else "dgemm")
+        slot = f.module.symbol(f, gemm.slot)
+        with f.when(slot[s.POINTER].eq(0)):
+            calls.call_python(f, f.module.object(f, gemm.bind))
+
+        def integer(value: Value) -> Value:
+            return f.spill([value.convert("trunc", I32)])
+
+        def operand(x: Matrix) -> list[Value]:
+            spacing = suits(x).select(x.row_stride, x.column_stride)
+            return [x.data, integer(spacing.binary("udiv", self.size))]
+
+        # BLAS counts in columns, so it sees each matrix transposed and computes C' = B' A'.
+        modes = [f.spill([suits(x).select(f.value(I8, ord("N")), ord("T"))]) for x in (b, a)]
+        extents = map(integer, (c.columns, c.rows, a.columns))
+        one = f.value(self.scalar.type, 1)
+        alpha, beta = f.spill([one]), f.spill([add.select(one, 0)])
+        args = [*modes, *extents, alpha, *operand(b), *operand(a), beta, *operand(c)]
+        f.call(VOID, slot[s.POINTER].text, args)

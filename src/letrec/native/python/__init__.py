@@ -1,0 +1,1 @@
+"""The boundary: calls from Python, conversion of its objects, and calls back into it."""

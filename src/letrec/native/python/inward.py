@@ -1,0 +1,267 @@
+"""From Python's objects to native values.
+
+Whatever is held by value is converted in place. A heap object is allocated at once and filled in
+from a queue, so neither depth nor cycles matter. An object goes through the memo, which makes one
+native object of it however often it is met, only if its reference count says that it may be shared.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from letrec.host.closures import PythonFunction, attributes_of_kind, class_of_kind
+from letrec.host.entry import Mismatch
+from letrec.host.reflection import (
+    has_cached_properties,
+    has_loose_attributes,
+    is_named_tuple,
+    stored_attributes,
+)
+from letrec.host.standins import class_in_python, stand_in_for
+from letrec.ir.types import (
+    ITEM,
+    OBJECT,
+    STR,
+    UNBOUND,
+    Array,
+    Handle,
+    Heap,
+    List,
+    Origin,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+)
+from letrec.native import cpython
+from letrec.native.assembly import (
+    I1,
+    I8,
+    PTR,
+    UNOPTIMISED,
+    VOID,
+    Code,
+    Field,
+    Label,
+    Routine,
+    Value,
+)
+from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
+from letrec.native.lowering.unit import Unit
+from letrec.native.python import functions
+from letrec.native.runtime import attributes, crossing, heap, ndarrays
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import fail
+from letrec.primitives.crossing import takes_any_contents
+
+_PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
+
+
+def _classes(type_: Scalar) -> list[type]:
+    python = [_PYTHON_CLASSES[type_.dtype.kind]] if type_.origin is not Origin.NUMPY else []
+    aliases = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == type_.dtype}
+    return python + (sorted(aliases, key=repr) if type_.origin is not Origin.PYTHON else [])
+
+
+class Inward:
+    """Writes the conversions for what a call out to Python returns: copies, not written back."""
+
+    copies = True
+
+    def __init__(self, unit: Unit, refusal: tuple[type[Exception], str]) -> None:
+        self.refusal = refusal
+        self.unit, self.layouts = unit, unit.layouts
+        self._fillers: dict[Heap, Routine] = {}
+
+    def read(self, type_: Type, python: Value, is_shared: Value) -> Words:
+        """An owned value of this type, or else the call ends in the `refusal`."""
+        f, members = python.code, type_.members
+        done = f.label(self.layouts.types(type_))
+        # A tuple of the right length but the wrong items may still suit a tuple of any length.
+        thorough = any(isinstance(member, List) and member.cls is tuple for member in members)
+        for member in sorted(members, key=takes_any_contents):
+            with f.when(self._accepts(member, python, thorough)):
+                words = self._take(member, python, is_shared)
+                f.jump(done, self.layouts.retag(f, words, member, type_))
+        self._read_other(type_, python, done)
+        fail(f, *self.refusal)
+        return f.place(done)
+
+    def _read_other(self, type_: Type, python: Value, done: Label) -> None:
+        """A last chance to jump to `done` with a value for an object that is no member."""
+
+    def _connect(self, type_: Heap, python: Value, native: Value) -> None:
+        """Connect a new native object to the one that it is made from."""
+        if place := self.layouts.shape(type_).python:
+            native[place] = 0
+
+    def _may_be_on_unknown_cycle(self, type_: Heap) -> bool:
+        return False
+
+    def _borrowed(self, python: Value, within_shared: Value) -> tuple[Value, Value]:
+        """An object that another holds, and whether it may be met again."""
+        return python, within_shared | _has_others(python, 1)
+
+    def _accepts(self, type_: Type, python: Value, thorough: bool) -> Value:
+        """Whether an object looks like this member. If `thorough`, so must a tuple's items."""
+        f = python.code
+
+        def is_a(cls: Any) -> Value:
+            return python[cpython.CLASS].eq(f.module.object(f, cls))
+
+        match type_:
+            case Static():
+                return python.eq(f.module.object(f, type_.value))
+            case Scalar():
+                return ~f.all([~is_a(cls) for cls in _classes(type_)])
+            case Array(dtype=dtype):
+                return ndarrays.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
+            case Handle():
+                return is_a(type_.cls)
+            case Tuple() if type_.kind is tuple:
+                return self._accepts_tuple(is_a(tuple), type_, python, thorough)
+            case Tuple(kind=PythonFunction() as kind):
+                return functions.is_of_kind(python, kind)
+            case Tuple() if class_of_kind(type_.kind):
+                return is_a(class_of_kind(type_.kind))
+            case Record() if type_.cls is dict:
+                return crossing.is_dict_of(f, python, f.module.object(f, tuple(type_.fields)))
+            case Heap() if isinstance(type_.cls, type):
+                return is_a(class_in_python(type_.cls))
+        return is_a(str) if type_ is STR else f.value(I1, type_ is OBJECT)
+
+    def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
+        f = python.code
+        accepted = f.variable(I1, False)
+        with f.when(is_tuple), f.when(python[cpython.SIZE].eq(len(type_.items))):
+            refusals = [
+                f.all(
+                    [~self._accepts(m, python[cpython.tuple_item(i)], True) for m in item.members]
+                )
+                for i, item in enumerate(type_.items if thorough else ())
+            ]
+            accepted.value = f.all([~refusal for refusal in refusals])
+        return accepted.value
+
+    def _take(self, type_: Type, python: Value, is_shared: Value) -> Words:
+        f = python.code
+        match type_:
+            case Scalar():
+                return [self._number(type_, python)]
+            case Array():
+                kinds = self.layouts.types(type_)
+                words = f.reserve(f"[{len(kinds)} x i64]")
+                ndarrays.read_array(f, python, words, self.copies)
+                return load(words, word_places(kinds))
+            case Tuple(kind=PythonFunction() as kind):
+                # Two closures may share a cell, so what it holds may be met again.
+                items = zip(type_.items, functions.items(python, kind), strict=True)
+                return [word for item in items for word in self.read(*item, f.value(I1, True))]
+            case Tuple() if class_of_kind(type_.kind):
+                items = zip(type_.items, self._items(type_, python), strict=True)
+                # Each copy of a shared tuple meets the same items again.
+                return [
+                    word
+                    for item_type, item in items
+                    for word in self.read(item_type, item, is_shared | _has_others(item, 1))
+                ]
+            case Record() if type_.cls is dict and not type_.fields and not self._leaves(type_):
+                return self.layouts.null(f, type_)  # the globals of a program that reads none
+            case Heap() if isinstance(type_.cls, type):
+                if type_.cls is tuple:  # the empty tuple is one object, at any number of types
+                    is_shared &= python[cpython.SIZE].ne(0)
+                shape, fill = self.layouts.shape(type_), self._filler(type_).pointer(f)
+                layout, recurs = (shape.size, shape.header), self._may_be_on_unknown_cycle(type_)
+                memoised = False if self.copies else is_shared
+                return [crossing.adopt(f, python, memoised, fill, *layout, recurs)]
+        if not is_python_object(type_):
+            return self.layouts.null(f, type_)
+        if type_ is STR:
+            python = crossing.read_string(f, python)
+        else:
+            crossing.keep(f, python)
+        size = python[cpython.SIZE] if type_ is STR else 0
+        return [python, crossing.new_owner(f, python, size) if self.copies else f.value(PTR, 0)]
+
+    def _leaves(self, type_: Heap) -> bool:
+        return bool(self.layouts.shape(type_).python)
+
+    def _items(self, type_: Tuple, python: Value) -> list[Value]:
+        f = python.code
+        if type_.kind is tuple:
+            return [python[cpython.tuple_item(index)] for index in range(len(type_.items))]
+        names = attributes_of_kind(type_.kind)
+        return [crossing.attribute(f, python, f.module.object(f, name)) for name in names]
+
+    def _number(self, type_: Scalar, python: Value) -> Value:
+        f, kind = python.code, type_.dtype.kind
+        if type_.origin is Origin.PYTHON and kind == "b":
+            return python.eq(f.module.object(f, True))
+        if type_.origin is Origin.PYTHON and kind == "i":
+            return crossing.read_int(f, python)
+        if type_.origin is Origin.EITHER:
+            f.context[s.SAW_NUMPY_FLOAT] |= python[cpython.CLASS].ne(f.module.object(f, float))
+        if kind == "b":
+            return python[Field(cpython.NUMBER_OFFSET, I8)].ne(0)
+        return python[Field(cpython.NUMBER_OFFSET, scalar_type(type_.dtype))]
+
+    def _filler(self, type_: Heap) -> Routine:
+        def fill(f: Code, python: Value, native: Value) -> None:
+            self._connect(type_, python, native)
+            # A tuple may also be met as a value, with no memo of its own. The call holds it too.
+            is_tuple = issubclass(type_.cls, tuple)
+            is_shared = _has_others(python, 2) if is_tuple else f.value(I1, False)
+            if isinstance(type_, List):
+                self._fill_list(type_, python, native, is_shared)
+                return
+            if stand_in := stand_in_for(type_.cls):
+                read = f.module.object(f, stand_in.read)
+                python = crossing.hold(f, cpython.call_with_one(f, read, python))
+            elif has_cached_properties(type_.cls):
+                read = f.module.object(f, stored_attributes)
+                python = crossing.hold(f, cpython.call_with_one(f, read, python))
+            for name, words in self._fields(type_, python, is_shared):
+                store(native, self.layouts.shape(type_).places[name], words)
+
+        if type_ not in self._fillers:
+            name = self.unit.module.unique(f"read_{type_}")
+            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
+        return self._fillers[type_]
+
+    def _fill_list(self, type_: List, python: Value, native: Value, is_shared: Value) -> None:
+        f, shape = python.code, self.layouts.shape(type_)
+        length = python[cpython.SIZE]
+        crossing.size_list(f, native, shape.item_size, length)
+        with f.range(0, length) as index:
+            if type_.cls is list:
+                item = crossing.list_item(f, python, index)
+            else:
+                item = (python + index * 8)[cpython.tuple_item(0)]
+            words = self.read(type_.item, *self._borrowed(item, is_shared))
+            store(heap.item_address(native, index, shape.item_size), shape.places[ITEM], words)
+
+    def _fields(self, type_: Heap, python: Value, is_shared: Value) -> Iterator[tuple[str, Words]]:
+        f, cls, names = python.code, type_.cls, tuple(map(sys.intern, type_.fields))
+        if is_named_tuple(cls):
+            with f.when(python[cpython.SIZE].ne(len(cls._fields))):
+                fail(f, Mismatch, f"a {type_} has the wrong length")
+            items = [python[cpython.tuple_item(cls._fields.index(name))] for name in names]
+        elif cls is dict:
+            items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in names]
+        else:
+            plan, found = attributes.new_plan(f, len(names)), f.reserve(f"[{len(names)} x ptr]")
+            wanted, missing = f.module.object(f, names), f.module.object(f, UNBOUND.value)
+            is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
+            attributes.read_fields(f, python, plan, wanted, missing, is_loose, found)
+            items = load(found, word_places([PTR] * len(names)))
+        borrowed = [self._borrowed(item, is_shared) for item in items]
+        for (name, field), item in zip(type_.fields.items(), borrowed, strict=True):
+            yield name, self.read(field, *item)
+
+
+def _has_others(python: Value, known: int) -> Value:
+    """Whether an object has references besides the `known` ones."""
+    return python[cpython.REFERENCES] > known

@@ -1,0 +1,84 @@
+"""The intrinsics on arrays that the library is written on, and arrays' own attributes."""
+
+import numpy as np
+
+from letrec.host.unbound import MISSING
+from letrec.infer.calls import Caller, rule
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import ITEM, Array, List
+from letrec.library import intrinsics
+from letrec.primitives.array import ZEROS
+from letrec.primitives.heap import GET_ITEM, POP
+from letrec.primitives.kernel import Reduce, emit_kernel
+from letrec.primitives.scalar import ADD, ELEMENTWISE
+from letrec.semantics.elements import broadcast, extents, supported
+from letrec.semantics.parts import dtype_of, is_number, parts
+
+
+@rule(intrinsics.primitive)
+def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
+    primitive, source = e.known(op), operands[0].type
+    if primitive in (GET_ITEM, POP) and isinstance(source, List):
+        return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
+    return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
+
+
+@rule(intrinsics.allocate)
+def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
+    element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)
+    return e.emit(ZEROS, *sizes, type=Array(element.dtype, len(sizes)))
+
+
+@rule(intrinsics.reduce_axes)
+def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
+    sink = Reduce(ELEMENTWISE[e.known(ufunc).__name__], e.literal(axes, "an axis"))
+    views = parts(e, array)
+    if len(views) > 1 and sink.op is not ADD:
+        hint = "take `.real`, `.imag` or `abs` first"
+        e.unsupported(f"the {sink.op.name} of complex numbers is not supported", hint)
+    results = emit_kernel(e.builder, extents(e, array), views, [sink] * len(views), lambda *x: x)
+    return e.call(intrinsics.from_parts, *results) if len(results) > 1 else results[0]
+
+
+@rule(intrinsics.is_constant)
+def _is_constant(e: Caller, value: Node) -> Node:
+    return constant(e.known(value) is not MISSING)
+
+
+@rule(intrinsics.broadcast_shape)
+def _broadcast_shape(e: Caller, *values: Node) -> Node:
+    return e.pack(broadcast(e, values))
+
+
+@rule(intrinsics.holds_scalars)
+def _holds_scalars(e: Caller, sequence: Node) -> Node:
+    type_ = sequence.type
+    if isinstance(type_, List):
+        types = [e.field_type(type_, ITEM)]
+    else:
+        types = [item.type for item in e.fixed_items(sequence) or ()]
+    return constant(all(is_number(member) for t in types for member in t.members))
+
+
+@rule(np.ndarray.shape)
+def _shape(e: Caller, array: Node) -> Node:
+    return e.pack(extents(e, array))
+
+
+@rule(np.ndarray.ndim)
+def _rank(e: Caller, array: Node) -> Node:
+    assert isinstance(array.type, Array)
+    return constant(array.type.rank)
+
+
+@rule(np.ndarray.dtype, np.generic.dtype)
+def _dtype(e: Caller, value: Node) -> Node:
+    return e.lift(dtype_of(value.type))
+
+
+@rule(np.ndarray.__len__)
+def _length(e: Caller, array: Node) -> Node:
+    if not (shape := extents(e, array)):
+        e.invalid(TypeError, "an array without axes has no length")
+    return shape[0]

@@ -1,0 +1,150 @@
+"""Calls of what is not a function: classes, instances, partial applications and wrappers."""
+
+from contextlib import contextmanager
+from enum import EnumType
+from functools import partial, singledispatch
+from operator import add
+from random import Random
+from types import BuiltinMethodType, FunctionType
+from typing import Any, get_origin, is_typeddict
+
+import numpy as np
+
+from letrec.host.bindings import Binding, Entries, Keys
+from letrec.host.custom import Checkpointed, Custom
+from letrec.host.reflection import is_foreign, is_generated, is_record_class
+from letrec.host.unbound import MISSING
+from letrec.host.wrappers import Derivative, Request, Transparent
+from letrec.infer.calls import CALL_OBJECT, Caller, rule
+from letrec.infer.classes import class_of
+from letrec.infer.starred import REST, takes_any_count
+from letrec.infer.targets import describe
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import Record, Static, Tuple
+from letrec.library.registry import takes_unions
+from letrec.locks import uninterrupted
+from letrec.semantics.attributes import Cached
+from letrec.semantics.derivatives import call_derivative
+from letrec.semantics.derivatives.invocations import CHECKPOINTED
+from letrec.semantics.enums import member_by_value
+from letrec.semantics.exceptions import new_exception
+from letrec.semantics.objects import construct, initialise
+
+_CONTEXT_FACTORY = contextmanager(iter).__code__
+"""The code of every function that `contextmanager` has decorated."""
+_DISPATCHER = singledispatch(len).__code__  # type: ignore[attr-defined]
+
+
+@rule(CALL_OBJECT)
+@takes_unions
+def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -> Node:
+    type_, target = callee.type, e.known(callee)
+    raises = isinstance(target, type) and issubclass(target, BaseException)
+    raises = raises and not is_record_class(target)
+    args = e.unpack(packed) if raises else list(map(e.allocated, e.unpack(packed)))
+    keywords = {name: e.allocated(v) for name, v in e.unpack_keywords(packed_keywords).items()}
+
+    def part(name: str) -> Node:
+        return e.external(Binding(target, name), name)
+
+    def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
+        return call_with(function, [*first, *args], preset)
+
+    def call_with(function: Node, positional: list[Node], preset: dict[str, Node]) -> Node:
+        if preset:
+            e.require_counted([], keywords, "a `partial` that has keywords")
+        named = preset | keywords
+        return e.apply_named(function, [*positional, *named.values()], named)
+
+    def with_presets(function: Node, first: Node, preset: Node) -> Node:
+        if (items := e.fixed_items(first)) is not None:
+            return forward(function, *items, **e.unpack_keywords(preset))
+        # Partials with different numbers of arguments have met, so these are a sequence.
+        whole = e.pack([e.call(add, first, e.as_args(args))], REST)
+        return call_with(function, [whole], e.unpack_keywords(preset))
+
+    if raises or isinstance(target, Derivative) or isinstance(getattr(type_, "kind", 0), Request):
+        e.require_counted(args, keywords, "an exception class" if raises else "a derivative")
+    if isinstance(type_, Tuple) and isinstance(type_.kind, Request):
+        return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
+    if isinstance(type_, Tuple) and type_.kind is partial:
+        function, first, preset = e.unpack(callee)
+        return e.split_all([first, preset], partial(with_presets, function))
+    match target:
+        case Derivative():
+            return call_derivative(e, target.request, part("function"), args, keywords)
+        case Custom():
+            with uninterrupted():
+                from letrec.semantics.derivatives.custom import call_decorated
+            return call_decorated(e, callee, args, keywords)
+        case Checkpointed():
+            return forward(e.pack([part("function")], CHECKPOINTED))
+        case Transparent():
+            return forward(part("function"))
+        case _ if isinstance(target, Cached):
+            with uninterrupted():
+                from letrec.library.python.functions import call_cached
+            return forward(constant(call_cached), callee)
+        case FunctionType() if target.__code__ is _CONTEXT_FACTORY:
+            with uninterrupted():
+                from letrec.library.python.contexts import generator_context
+            return forward(constant(generator_context), part("__wrapped__"))
+        case FunctionType() if target.__code__ is _DISPATCHER and args:
+            return e.split(args.pop(0), lambda first: forward(_handler(e, target, first), first))
+        case np.vectorize():
+            with uninterrupted():
+                from letrec.library.numpy.mapping import call_vectorized
+            settings = map(part, ("pyfunc", "otypes", "signature", "excluded"))
+            return forward(constant(call_vectorized), *settings)
+        case BuiltinMethodType(__self__=Random()):
+            return forward(e.call(getattr, part("__self__"), target.__name__))
+        case _ if isinstance(origin := get_origin(target), type):
+            return forward(constant(origin))
+        case type() if is_typeddict(target):
+            return forward(constant(dict))
+        case EnumType() if len(args) == 1:
+            return e.split(args[0], partial(member_by_value, e, target))
+        case partial():
+            e.program.guards[Keys(target, "keywords")] = tuple(target.keywords)
+            preset_values = {
+                name: e.external(Binding(target.keywords, name), name) for name in target.keywords
+            }
+            return forward(part("func"), *e.fixed_items(part("args")) or (), **preset_values)
+        case type() if raises:
+            return new_exception(e, target, args, keywords)
+        case type() if is_record_class(target):
+            return construct(e, target, args, keywords)
+        case _ if is_generated(target) and target.__name__ == "__init__":
+            return initialise(e, target, args[0], args[1:], keywords)
+    if (
+        isinstance(type_, Record)
+        and (method := e.class_member(class_of(type_), "__call__")) is not MISSING
+    ):
+        return forward(constant(method), callee)
+    if isinstance(target, type) and not is_foreign(target.__module__):
+        e.unsupported(
+            f"the class `{target.__name__}` is not supported in compiled code",
+            "it must not extend a builtin, or define `__getattr__`, `__setattr__` or `__del__`",
+        )
+    if isinstance(type_, Static) and callable(target):
+        e.unsupported(
+            f"{describe(target)} is not supported in compiled code",
+            "call it outside the compiled function, or through `letrec.callback`",
+        )
+    e.invalid(TypeError, f"{type_} is not callable")
+
+
+def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:
+    """The function that `singledispatch` chooses."""
+    registry = Entries(dispatcher, "registry")
+    e.program.guards[registry] = registry.get()
+    return constant(dispatcher.dispatch(class_of(first.type)))
+
+
+@rule(partial)
+@takes_any_count
+@takes_unions
+def _partial(e: Caller, function: Node, /, *args: Node, **keywords: Node) -> Node:
+    e.require_counted([], keywords, "`partial`")
+    return e.pack([function, e.as_args(args), e.pack_keywords(keywords)], partial)

@@ -1,0 +1,220 @@
+"""Tuples, lists and ranges, and what the library asks about iterables."""
+
+from letrec.frontend import ops
+from letrec.host.unbound import MISSING
+from letrec.infer.calls import Caller, rule
+from letrec.infer.starred import SHAPES
+from letrec.infer.values import Generator
+from letrec.ir.builder import constant
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Node
+from letrec.ir.types import INT, ITEM, NONE, List, Scalar, Tuple, Type, parts
+from letrec.library import intrinsics
+from letrec.library.python import iteration, sequences
+from letrec.library.python.iteration import unpack
+from letrec.library.registry import takes_unions
+from letrec.primitives import scalar as s
+from letrec.primitives.heap import APPEND, LENGTH, SET_ITEM
+from letrec.semantics.numbers import as_index, formula
+
+_MAX_REPEATED_TUPLE = 32
+_MAX_WRITTEN_OUT = 8
+_LONGEST_LITERAL = 128
+
+
+@rule(ops.BUILD_TUPLE)
+@takes_unions
+def _build_tuple(e: Caller, *items: Node) -> Node:
+    return e.pack(items)
+
+
+@rule(ops.LIST_LITERAL)
+@takes_unions
+def _list_literal(e: Caller, *items: Node) -> Node:
+    literal = e.pack(items, list)
+    # What takes a literal is written out for each item, which is too slow for a table of numbers.
+    is_table = literal.type.breadth > _LONGEST_LITERAL and all(
+        isinstance(part, Scalar) or (isinstance(part, Tuple) and part.kind is list)
+        for part in parts(literal.type)
+    )
+    return e.allocated(literal) if is_table else literal
+
+
+@rule(ops.BUILD_LIST)
+@takes_unions
+def _build_list(e: Caller, *items: Node) -> Node:
+    return e.new_list(items)
+
+
+@rule(ops.OR_DEFAULT)
+@takes_unions
+def _or_default(e: Caller, argument: Node, default: Node) -> Node:
+    return e.or_default(argument, lambda: default)
+
+
+@rule(ops.UNPACK)
+def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) -> Node:
+    if isinstance(e.known(value), Generator) and _has_known_length(e, value):
+        value = e.call(tuple, value)
+    items = e.fixed_items(value)
+    if items is not None and not starred:
+        if len(items) != e.known(count):
+            e.invalid(ValueError, f"cannot unpack {len(items)} values into {e.known(count)} names")
+        return e.pack(items)
+    return e.call(unpack, value, count, starred)
+
+
+@rule(intrinsics.is_fixed)
+def _is_fixed(e: Caller, value: Node) -> Node:
+    return constant(e.fixed_items(value) is not None)
+
+
+@rule(intrinsics.want_fixed)
+def _want_fixed(e: Caller, value: Node) -> None:
+    if isinstance(value.type, List):
+        e.program.wanted |= {SHAPES, e.lattice.find(value.type)}
+
+
+@rule(intrinsics.require_depth)
+def _require_depth(e: Caller, sequence: Node) -> None:
+    """A tree of tuples has one type for all its items, so this is often a case that never runs."""
+
+    def inner(outer: Type) -> list[Type]:
+        items = e.field_type(outer, ITEM) if isinstance(outer, List) else outer
+        return [part for part in parts(items) if isinstance(part, List)]
+
+    if any(level in reachable(inner(level), inner) for level in inner(sequence.type)):
+        message = "an array of sequences that may nest to any depth is not supported"
+        e.invalid(NotImplementedError, message, "keep the numbers apart from the subtrees")
+
+
+@rule(intrinsics.empty_sequence)
+def _empty_sequence(e: Caller, cls: Node) -> Node:
+    return e.new_list([], e.known(cls))
+
+
+@rule(intrinsics.push)
+@takes_unions
+def _push(e: Caller, items: Node, item: Node) -> None:
+    if not isinstance(items.type, List):
+        e.invalid(TypeError, f"a list is needed here, not {items.type}")
+    e.emit(APPEND, items, e.storable(items.type, ITEM, e.allocated(item)), type=NONE)
+
+
+@rule(intrinsics.replace_item)
+@takes_unions
+def _replace_item(e: Caller, items: Node, index: Node, item: Node) -> None:
+    assert isinstance(items.type, List)
+    e.emit(SET_ITEM, items, index, e.storable(items.type, ITEM, item), type=NONE)
+
+
+@rule(list.__len__, tuple.__len__)
+def _length(e: Caller, value: Node) -> Node:
+    if isinstance(value.type, List):
+        return e.emit(LENGTH, value, type=INT)
+    return constant(len(e.fixed_items(value) or ()))
+
+
+@rule(tuple.__getitem__)
+def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
+    items = e.fixed_items(value)
+    if items is None:
+        return e.call(sequences.get_item, value, key)
+    if isinstance(key.type, Tuple) and key.type.kind is slice:
+        ends = [e.known(end) for end in e.unpack(key)]
+        if all(end is None or isinstance(end, int) for end in ends) and ends[2] != 0:
+            return e.pack(items[slice(*ends)])
+        return e.call(sequences.get_item, e.new_list(items, tuple), key)
+    index, count = as_index(e, key), len(items)
+    if (known := e.known(index)) is not MISSING and -count <= known < count:
+        return items[known]  # type: ignore[no-any-return]
+    cases = [
+        (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
+        for i, item in enumerate(items)
+    ]
+    return e.first_case(cases, lambda: e.fail(IndexError, "tuple index out of range"))
+
+
+@rule(tuple.__mul__, tuple.__rmul__)
+def _repeat_tuple(e: Caller, value: Node, count: Node) -> Node:
+    items, times = e.fixed_items(value), e.known(as_index(e, count))
+    if items is None or times is MISSING or len(items) * times > _MAX_REPEATED_TUPLE:
+        return e.call(sequences.repeated, value, count)
+    return e.pack(items * times)
+
+
+@rule(range)
+def _range(e: Caller, *args: Node) -> Node:
+    if not 1 <= len(args) <= 3:
+        e.invalid(TypeError, "`range` takes one to three arguments")
+    ends = [as_index(e, arg) for arg in args]
+    start, stop, step = [*([constant(0)] if len(ends) == 1 else []), *ends, constant(1)][:3]
+    e.check(
+        formula(e, lambda k: s.NOT_EQUAL(k, 0), step), ValueError, "range() step must not be zero"
+    )
+    message = "the length of the range does not fit in 64 bits"
+    e.check(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, start, stop)), OverflowError, message)
+    # From a negative start the distance may be 2**63, which only fits with its sign turned.
+    if (first := e.known(start)) is MISSING or first < 0:
+        e.check(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, stop, start)), OverflowError, message)
+    return e.pack([start, stop, step], range)
+
+
+@rule(range.__len__)
+def _range_length(e: Caller, value: Node) -> Node:
+    start, stop, step = e.unpack(value)
+    if e.known(step) == 1:
+        return formula(e, lambda a, b: s.MAXIMUM(b - a, 0), start, stop)
+    return formula(e, lambda a, b, k: s.MAXIMUM(-s.FLOOR_DIVIDE(a - b, k), 0), start, stop, step)
+
+
+@rule(range.start, slice.start, complex.real)
+def _first(e: Caller, value: Node) -> Node:
+    return e.unpack(value)[0]
+
+
+@rule(range.stop, slice.stop, complex.imag)
+def _second(e: Caller, value: Node) -> Node:
+    return e.unpack(value)[1]
+
+
+@rule(range.step, slice.step)
+def _third(e: Caller, value: Node) -> Node:
+    return e.unpack(value)[2]
+
+
+@rule(intrinsics.pair)
+def _complex(e: Caller, real: Node, imag: Node) -> Node:
+    return e.pack([real, imag], complex)
+
+
+@rule(ops.IS_ONE_OF)
+@takes_unions
+def _is_one_of(e: Caller, value: Node, *statics: Node) -> Node:
+    return e.has_type(value, [static.type for static in statics].__contains__)
+
+
+@rule(ops.IS_GENERATOR)
+def _is_generator(e: Caller, value: Node) -> Node:
+    return constant(isinstance(e.known(value), Generator))
+
+
+@rule(sequences.is_written_out)
+def _is_written_out(e: Caller, iterable: Node) -> Node:
+    return constant(_has_known_length(e, iterable))
+
+
+def _has_known_length(e: Caller, value: Node) -> bool:
+    if not isinstance(generator := e.known(value), Generator):
+        return (items := e.fixed_items(value)) is not None and len(items) <= _MAX_WRITTEN_OUT
+    sources = generator.args[:1]
+    if generator.scope.owner:
+        if not generator.scope.owner.attr:
+            return False
+    elif generator.function is e.program.function(iteration.rows):  # type: ignore[arg-type]
+        sources += e.unpack(generator.args[1])
+    elif generator.function is e.program.function(iteration.mapped):  # type: ignore[arg-type]
+        sources = e.fixed_items(generator.args[1]) or generator.args[1:]
+    elif generator.function is not e.program.function(iteration.numbered):  # type: ignore[arg-type]
+        return False
+    return all(_has_known_length(e, source) for source in sources)

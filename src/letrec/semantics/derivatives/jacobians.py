@@ -1,0 +1,111 @@
+"""Jacobians: a replay of the function for each column, or for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from letrec.host.wrappers import Request
+from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.classes import class_of
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import NEVER, Array, Scalar, Tuple, Type
+from letrec.library import derivatives as library
+from letrec.semantics.derivatives.gradients import call_gradient, gradients
+from letrec.semantics.derivatives.invocations import Invocation, outside_try
+from letrec.semantics.derivatives.leaves import contents, holds_float, promoted
+from letrec.semantics.derivatives.replay import record
+from letrec.semantics.derivatives.tangents import push_forward
+
+
+@dataclass(frozen=True)
+class _Entry(Wrapper):
+    """One of the floats that `call` gives. The first argument says which."""
+
+    call: Wrapper
+    name = "entry"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        value, _ = e.unpack(self.call.write(e, args[1:]))
+        return e.pack([e.call(library.entry, promoted(e, value), args[0]), constant(None)])
+
+
+def _is_number(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.is_float
+
+
+def _holds_complex(e: Caller, type_: Type) -> bool:
+    todo = contents(e, type_)
+    while todo:
+        for member in todo.pop().members:
+            if isinstance(member, Array) and member.is_complex:
+                return True
+            if isinstance(member, Tuple):
+                if issubclass(class_of(member), complex | np.complexfloating):
+                    return True
+                todo += member.items
+    return False
+
+
+def call_jacobian(
+    e: Caller, request: Request, call: Invocation, args: list[Node], indices: Sequence[int]
+) -> Node:
+    if request.mode == "hessian":
+        args = [e.pack(args[:1], replace(request, mode="jacrev")), *args[1:]]
+    is_reverse = request.mode == "jacrev"
+    varied = e.pack(args[index] for index in indices)
+    inputs = varied if isinstance(request.argnums, tuple) else args[indices[0]]
+    if _holds_complex(e, inputs.type):
+        e.unsupported(
+            "a Jacobian by a complex argument is not supported",
+            "pass its real and imaginary parts",
+        )
+    # With one row or one column, nothing has to run twice.
+    if is_reverse:
+        result = e.specialize(call, args)[0].graph.result_type
+        if isinstance(result, Tuple) and _is_number(result.items[0]):
+            return call_gradient(e, request, call, args, indices)
+    if not is_reverse and _is_number(inputs.type):
+        pair, jacobian = push_forward(e, call, args, {indices[0]: constant(1.0)})
+        _require_floats(e, e.unpack(pair)[0])
+    else:
+        pair, jacobian = _by_replays(e, call, args, indices, inputs, is_reverse)
+    return e.pack([jacobian, e.unpack(pair)[1]]) if request.has_aux else jacobian
+
+
+def _require_floats(e: Caller, value: Node) -> None:
+    if not holds_float(e, value.type) and NEVER not in contents(e, value.type):
+        e.invalid(TypeError, f"a Jacobian needs a result with floats, and {value.type} has none")
+
+
+def _by_replays(
+    e: Caller,
+    call: Invocation,
+    args: list[Node],
+    indices: Sequence[int],
+    inputs: Node,
+    is_reverse: bool,
+) -> tuple[Node, Node]:
+    pair, replay, kept = record(e, call, args, indices, lasting=False)
+    value = promoted(e, e.unpack(pair)[0])
+    _require_floats(e, value)
+    places = [index + 2 for index in indices]
+    varied = e.pack(kept[place] for place in places)
+
+    def row(index: Node) -> Node:
+        return gradients(e, _Entry(replay), [index, *kept], [place + 1 for place in places])[1]
+
+    def column(index: Node) -> Node:
+        basis = e.unpack(e.call(library.basis, varied, index))
+        return push_forward(e, replay, kept, dict(zip(places, basis, strict=True)))[1]
+
+    with outside_try(e):
+        sizes = [e.call(library.count_floats, tree) for tree in (value, inputs)]
+        lines = e.call(np.zeros, e.pack(sizes if is_reverse else sizes[::-1]))
+        line = row if is_reverse else column
+        e.iterate(
+            e.call(range, e.call(len, lines)),
+            lambda index: e.call(library.set_line, lines, index, line(index)),
+        )
+        return pair, e.call(library.blocks, lines, value, inputs, is_reverse)

@@ -1,0 +1,104 @@
+"""Forward mode: calls that become `jvp` nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from letrec.host.standins import stand_in_for
+from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.lattice import heaps_in
+from letrec.ir.nodes import Node
+from letrec.ir.types import NEVER, Tuple
+from letrec.library import derivatives as library
+from letrec.primitives.derivative import JVP
+from letrec.semantics.derivatives.invocations import (
+    Differentiated,
+    Invocation,
+    attempt,
+    choose_arguments,
+    is_raised,
+    reraise,
+    without_exceptions,
+)
+from letrec.semantics.derivatives.leaves import (
+    Layout,
+    bundle,
+    leaves_of,
+    require_open,
+    require_tree,
+    with_layout,
+    with_leaves,
+)
+
+
+def _value(e: Caller, outcome: Node) -> Node:
+    return e.split(
+        outcome, lambda member: member if is_raised(member.type) else e.unpack(member)[0]
+    )
+
+
+@dataclass(frozen=True)
+class _Pushforward(Differentiated):
+    """Gives the leaves of the value that `call` gives, and then that value and the aux."""
+
+    call: Wrapper
+    layout: Layout
+    name = "pushforward"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        def run() -> Node:
+            return self.call.write(e, args)
+
+        outcome = attempt(e, run) if e.handler else run()
+        value = self.layout.fit(e, _value(e, outcome))
+        require_open(e, value, "the result of a function under `jvp`")
+        e.handler = None
+        return bundle(e, e.pack(leaves_of(e, value)), bundle(e, value, outcome))
+
+
+def push_forward(
+    e: Caller, call: Wrapper, args: Sequence[Node], tangents: dict[int, Node]
+) -> tuple[Node, Node]:
+    """The pair that `call` gives, and the tangent of its value, given those of some of `args`."""
+    args, fitted = list(args), {}
+    for index, given in tangents.items():
+        require_open(e, args[index], "an argument of `jvp`")
+        require_tree(e, args[index])
+        if any(stand_in_for(heap.cls) for heap in heaps_in([args[index].type])):
+            # A tangent is read by position, so the two tables must have the same history.
+            args[index] = e.call(library.rebuilt, args[index])
+        fitted[index] = e.call(library.conform, args[index], given, "a tangent", np.array)
+        # A tangent has the very type of its value.
+        args[index] = e.coerce(args[index], e.lattice.join(args[index].type, fitted[index].type))
+    identity = (call, e.handler is None, *(e.lattice.canonical(arg.type) for arg in args))
+    callee, operands = with_layout(
+        e, identity, lambda layout: e.specialize(_Pushforward(call, layout), args)
+    )
+    result = e.lattice.canonical(callee.graph.result_type)
+    type_ = Tuple([result, result.items[0]]) if isinstance(result, Tuple) else NEVER
+    # The graph and the hidden globals come before the arguments.
+    operands += [e.coerce(tangent, operands[index + 2].type) for index, tangent in fitted.items()]
+    node = e.emit(JVP, *operands, attr=tuple(index + 1 for index in fitted), type=type_)
+    both, leaves = e.unpack(node)
+    value, outcome = e.unpack(e.unpack(both)[1])
+    pair = reraise(e, outcome)
+    return pair, without_exceptions(e, with_leaves(e, value, e.unpack(leaves)))
+
+
+def call_jvp(e: Caller, call: Invocation, function: Node, primals: Node, tangents: Node) -> Node:
+    args, given = (
+        list(map(e.allocated, items)) if (items := e.fixed_items(value)) is not None else None
+        for value in (primals, tangents)
+    )
+    if args is None or given is None or len(args) != len(given):
+        e.invalid(
+            TypeError,
+            "the primals and tangents of `jvp` must be tuples of one length, not "
+            f"{primals.type} and {tangents.type}",
+            "write `jvp(f, (x,), (dx,))`",
+        )
+    indices = choose_arguments(e, range(len(args)), args)
+    pair, tangent = push_forward(e, call, [function, *args], dict(zip(indices, given, strict=True)))
+    value, aux = e.unpack(pair)
+    return e.pack([value, tangent, aux] if call.has_aux else [value, tangent])

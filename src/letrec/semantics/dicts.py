@@ -1,0 +1,106 @@
+"""Dicts with fixed string keys, which are records, and the way from them to hash tables."""
+
+import functools
+from collections.abc import Callable
+from typing import NoReturn
+
+from letrec.frontend import ops
+from letrec.host.unbound import MISSING
+from letrec.infer.calls import Caller, rule
+from letrec.infer.kinds import Keywords
+from letrec.infer.starred import takes_any_count
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import BOOL, STR, Record, Tuple
+from letrec.library.python import tables
+from letrec.library.registry import takes_unions
+from letrec.primitives.text import STR_EQUAL
+
+
+def _keys(entries: Node) -> tuple[str, ...]:
+    """The keys of a dict, of `**kwargs`, or of the entries that a dict is being built from."""
+    if isinstance(entries.type, Record):
+        return tuple(entries.type.fields)
+    assert isinstance(entries.type, Tuple)
+    return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
+
+
+@rule(ops.ADD_ENTRY)
+@takes_unions
+def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
+    def add(entries: Node) -> Node:
+        if isinstance(entries.type, Tuple):
+            if key.type is STR and (name := e.known(key)) is not MISSING:
+                return e.pack_keywords(e.unpack_keywords(entries) | {name: value})
+            entries = e.call(tables.new_table, entries)
+        e.call(tables.put, entries, key, value)
+        return entries
+
+    return e.split(entries, add)
+
+
+@rule(ops.BUILD_DICT)
+def _build_dict(e: Caller, entries: Node) -> Node:
+    if not isinstance(entries.type, Tuple):
+        return entries
+    if not _keys(entries) or _keys(entries) in e.program.choices.open_dicts:
+        return e.call(tables.new_table, entries)
+    return e.new_record(dict, e.unpack_keywords(entries))
+
+
+@rule(dict)
+@takes_any_count
+@takes_unions
+def _dict(e: Caller, source: Node | None = None, /, **named: Node) -> Node:
+    entries = e.as_kwargs(named)
+    return e.call(tables.combined, source, entries) if source else _build_dict(e, entries)
+
+
+@rule(dict.__len__)
+def _size(e: Caller, entries: Node) -> Node:
+    return constant(len(_keys(entries)))
+
+
+@rule(dict.__iter__)
+def _iterate_keys(e: Caller, entries: Node) -> Node:
+    return e.lift(_keys(entries))
+
+
+@rule(dict.__getitem__)
+def _item(e: Caller, entries: Node, key: Node) -> Node:
+    def read(name: str) -> Node:
+        is_record = isinstance(entries.type, Record)
+        return e.get_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
+
+    def absent() -> NoReturn:
+        e.throw(e.call(KeyError, key))
+
+    key = e.plain(key)
+    names = _keys(entries) if key.type is STR else ()
+    if (known := e.known(key)) is not MISSING:
+        return read(known) if known in names else absent()
+    cases: list[tuple[Node, Callable[[], Node]]] = [
+        (e.emit(STR_EQUAL, key, constant(name), type=BOOL), functools.partial(read, name))
+        for name in names
+    ]
+    return e.first_case(cases, absent)
+
+
+@rule(dict.__setitem__)
+@takes_unions
+def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
+    name = e.known(e.plain(key))
+    if not (isinstance(entries.type, Record) and isinstance(name, str) and name in _keys(entries)):
+        _open(e, entries)
+    e.set_field(entries, name, value)
+
+
+@rule(
+    dict.pop, dict.popitem, dict.update, dict.setdefault, dict.clear, dict.__delitem__, dict.__ior__
+)
+@takes_unions
+def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoReturn:
+    """The keys of this dict change, so start again with all like it as tables."""
+    if isinstance(entries.type, Record):
+        e.program.choices.open([_keys(entries)])
+    e.unsupported("changing the keywords of a library call is not supported")

@@ -1,0 +1,108 @@
+"""Handing values to Python for one call: the ground of `print`, `callback` and most of `str`."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from letrec.host.callouts import Host, spread
+from letrec.host.failures import Part, with_arguments
+from letrec.host.wrappers import callback
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import missing_in_python
+from letrec.infer.kinds import Thrown
+from letrec.infer.starred import has_rest, takes_any_count
+from letrec.infer.targets import describe
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import EXCEPTION, FLOAT, NONE, OBJECT, Heap, Static, Tuple, Type, parts, union
+from letrec.library.registry import takes_unions
+from letrec.locks import uninterrupted
+from letrec.primitives.failure import NEW_EXCEPTION, Failure
+from letrec.primitives.host import CALL_HOST
+
+FAILURES = (IndexError, KeyError, OverflowError, TypeError, ValueError)
+"""What Python's routines for strings and numbers raise."""
+LOGGING = ("debug", "info", "warning", "error", "critical", "log")
+
+
+def call_host(
+    e: Caller,
+    function: Callable[..., Any],
+    result: Type,
+    args: Sequence[Node],
+    named: dict[str, Node] | None = None,
+    raises: tuple[type[Exception], ...] = FAILURES,
+    is_callback: bool = False,
+) -> Node:
+    """Call a Python function on copies of the arguments. `try` sees what it `raises`."""
+    named, starred = named or {}, has_rest(args)
+    e.require_counted([], named, describe(function))
+    if starred:
+        args = [*args[:-1], *e.unpack(args[-1])]
+    with uninterrupted():
+        from letrec.semantics.copies import snapshot
+    values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
+    if stranger := missing_in_python(value.type for value in values):
+        e.unsupported(f"a value of type {stranger} cannot be handed to Python")
+    catches = raises if e.handler else ()
+    name = getattr(function, "__name__", "call")
+    target = partial(spread, function) if starred else function
+    host = Host(name, target, tuple(named), catches, is_callback=is_callback)
+    if not catches:
+        return e.emit(CALL_HOST, *values, attr=host, type=result)
+    outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
+    return e.split(e.emit(CALL_HOST, *values, attr=host, type=outcomes), partial(_finish, e))
+
+
+def _finish(e: Caller, outcome: Node) -> Node:
+    first, *error = e.unpack(outcome)
+
+    def classified(known: Node) -> Node:
+        cls = e.known(known)
+        if cls is Exception:
+            return e.pack([exception], Thrown(cls, 0, exact=False))
+        return e.pack([exception, constant(Part.TEXT)], Thrown(cls, 1))
+
+    if error:
+        exception = from_python(e, *error)
+        e.throw(e.split(first, classified))
+    return first
+
+
+def from_python(e: Caller, error: Node) -> Node:
+    """The `EXCEPTION` for an `OBJECT`."""
+    return e.emit(NEW_EXCEPTION, error, attr=Failure(Exception, with_arguments), type=EXCEPTION)
+
+
+@rule(callback)
+@takes_any_count
+@takes_unions
+def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
+    e.require_identity(f.type)
+    if not isinstance(f.type, Static):
+        e.unsupported("`callback` needs a function from outside", "define it outside compiled code")
+    result = e.allocated(result_like).type if result_like else NONE
+    if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
+        e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
+    return call_host(e, f.type.value, result, args, raises=(Exception,), is_callback=True)
+
+
+def _effect(
+    function: Callable[..., Any], result: Type, e: Caller, *args: Node, **named: Node
+) -> Node:
+    return call_host(e, function, result, args, named)
+
+
+def _leave_to_python(result: Type, *functions: Any) -> None:
+    for function in functions:
+        rule(function)(takes_any_count(takes_unions(partial(_effect, function, result))))
+
+
+_leave_to_python(NONE, print, warnings.warn)
+_leave_to_python(
+    NONE, *(getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING)
+)
+_leave_to_python(FLOAT, time.monotonic, time.perf_counter, time.process_time, time.time)

@@ -1,0 +1,241 @@
+"""Python's own numbers: the same arithmetic as NumPy's, with Python's checks around it."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from letrec.infer.calls import Caller, rule
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Constant, Node
+from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
+from letrec.library import intrinsics
+from letrec.library.python.numbers import integer_power, parse_number, shifted_left
+from letrec.primitives import scalar as s
+from letrec.primitives.scalar import Elementwise, Term
+from letrec.semantics.parts import load
+
+_TOO_BIG = "the integer does not fit in 64 bits"
+_OVERFLOW_TESTS = {
+    s.ADD: s.ADD_OVERFLOWS,
+    s.SUBTRACT: s.SUBTRACT_OVERFLOWS,
+    s.MULTIPLY: s.MULTIPLY_OVERFLOWS,
+}
+COMPARISONS = (s.EQUAL, s.NOT_EQUAL, s.LESS, s.LESS_EQUAL, s.GREATER, s.GREATER_EQUAL)
+
+
+def formula(e: Caller, build: Callable[..., Term], *operands: Node) -> Node:
+    """The value of a formula over scalars. Its numbers take the type of the first operand."""
+
+    def value(term: Any) -> Node:
+        if not isinstance(term, Term):
+            return constant(term, operands[0].type)
+        return e.emit(term.op, *map(value, term.args)) if term.op else operands[term.args[0]]
+
+    return value(build(*(Term(None, (index,)) for index in range(len(operands)))))
+
+
+def kind_of(value: Node) -> str:
+    """The dtype kind of a scalar, and an empty string for anything else."""
+    return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
+
+
+def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+    """An operator on Python's bools, ints and floats."""
+    kinds = {kind_of(arg) for arg in args}
+    if "f" in kinds and "f" not in op.kinds:
+        e.invalid(TypeError, f"`{op.name}` needs integers, not a float")
+    if kinds == {"b"} and op in (s.AND, s.OR, s.XOR):
+        return e.emit(op, *args)
+    if kinds == {"i", "f"} and op in COMPARISONS:
+        return _compare_exactly(e, op, *args)
+    floating = "f" in kinds or op is s.DIVIDE
+    args = tuple(e.cast(arg, FLOAT if floating else INT) for arg in args)
+    if op in (s.DIVIDE, s.FLOOR_DIVIDE, s.REMAINDER):
+        nonzero = formula(e, lambda b: s.NOT_EQUAL(b, 0), args[1])
+        e.check(nonzero, ZeroDivisionError, _by_zero(op, 1.0 if "f" in kinds else 1))
+    if op is s.POWER:
+        return _float_power(e, *args) if floating else e.call(integer_power, *args)
+    if op is s.LEFT_SHIFT:
+        return e.call(shifted_left, *args)
+    if not floating:
+        _check_integers(e, op, *args)
+    return e.emit(op, *args)
+
+
+def _by_zero(op: Elementwise, one: float) -> str:
+    """What this version of CPython says."""
+    divide = {s.DIVIDE: operator.truediv, s.FLOOR_DIVIDE: operator.floordiv}.get(op, operator.mod)
+    try:
+        return str(divide(one, 0))
+    except ZeroDivisionError as error:
+        return str(error)
+
+
+def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
+    """Compare an int with a float. Rounding the int can only turn an inequality into a tie."""
+    rounded = [e.cast(arg, FLOAT) for arg in args]
+    nearly = e.emit(op, *rounded)
+    if any(isinstance(arg, Constant) and abs(float(arg.value)) < 2**53 for arg in args):
+        return nearly
+    (real,) = (arg for arg in args if kind_of(arg) == "f")
+    as_ints = e.emit(op, *(e.cast(arg, INT) for arg in args))
+    beyond_ints = e.emit(op, *(constant(int(arg is real)) for arg in args))
+    exactly = e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 2.0**63), real), as_ints, beyond_ints)
+    return e.emit(s.SELECT, e.emit(s.EQUAL, *rounded), exactly, nearly)
+
+
+def _check_integers(e: Caller, op: Elementwise, a: Node, b: Node | None = None) -> None:
+    least = np.iinfo(np.int64).min
+    if b is None:
+        if op is not s.INVERT:
+            e.check(formula(e, lambda a: s.NOT_EQUAL(a, least), a), OverflowError, _TOO_BIG)
+    elif op in _OVERFLOW_TESTS:
+        e.check(e.negate(e.emit(_OVERFLOW_TESTS[op], a, b)), OverflowError, _TOO_BIG)
+    elif op is s.FLOOR_DIVIDE and not (isinstance(b, Constant) and b.value != -1):
+        fits = formula(e, lambda a, b: s.OR(s.NOT_EQUAL(a, least), s.NOT_EQUAL(b, -1)), a, b)
+        e.check(fits, OverflowError, _TOO_BIG)
+    elif op is s.RIGHT_SHIFT:
+        e.check(formula(e, lambda b: s.GREATER_EQUAL(b, 0), b), ValueError, "negative shift count")
+
+
+def power(e: Caller, base: Node, exponent: Node) -> Node:
+    """`base ** exponent` on scalars of one dtype. A square is a product, as it is in NumPy."""
+    if isinstance(exponent, Constant) and exponent.value == 2:
+        return e.emit(s.MULTIPLY, base, base)
+    return e.emit(s.POWER, base, exponent)
+
+
+def _float_power(e: Caller, base: Node, exponent: Node) -> Node:
+    def explain() -> NoReturn:
+        nonzero = formula(e, lambda x: s.NOT_EQUAL(x, 0), base)
+        e.check(nonzero, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        message = "a negative number to a fractional power is complex, which is not supported"
+        e.check(e.emit(s.EQUAL, result, result), ValueError, message)
+        e.fail(OverflowError, "numerical result out of range")
+
+    result = power(e, base, exponent)
+    _unless_finite(e, result, [base, exponent], explain)
+    return result
+
+
+def _finite(e: Caller, x: Node) -> Node:
+    return formula(e, lambda x: s.LESS(s.ABSOLUTE(x), math.inf), x)
+
+
+def _unless_finite(e: Caller, result: Node, args: list[Node], fail: Callable[[], NoReturn]) -> None:
+    """Fail where finite arguments gave a result that is not finite."""
+    broken = e.negate(_finite(e, result))
+    for arg in args:
+        broken = e.emit(s.AND, broken, _finite(e, arg))
+    e.branch(broken, fail)
+
+
+def _math_function(op: Elementwise, overflows: bool, e: Caller, *args: Node) -> Node:
+    if len(args) != op.arity:
+        e.invalid(TypeError, f"`math.{op.libm or op.name}` takes {op.arity} arguments")
+    values = [real_number(e, arg) for arg in args]
+    result = e.emit(op, *values)
+    if overflows:
+        # An infinite or NaN argument makes this NaN or negative, and so one test does for both.
+        excess = formula(e, lambda y, x: s.ABSOLUTE(y) - s.ABSOLUTE(x), result, *values)
+        overflowed = formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess)
+        e.check(e.negate(overflowed), OverflowError, "math range error")
+    elif op in _OUTSIDE_DOMAIN:
+        outside = formula(e, _OUTSIDE_DOMAIN[op], *values)
+        e.check(e.negate(outside), ValueError, "math domain error")
+    return result
+
+
+_OUTSIDE_DOMAIN: dict[Elementwise, Callable[..., Term]] = {
+    s.SQRT: lambda x: s.LESS(x, 0),
+    **dict.fromkeys((s.LOG, s.LOG2, s.LOG10), lambda x: s.LESS_EQUAL(x, 0)),
+    s.LOG1P: lambda x: s.LESS_EQUAL(x, -1),
+    **dict.fromkeys((s.SIN, s.COS, s.TAN), lambda x: s.EQUAL(s.ABSOLUTE(x), math.inf)),
+    **dict.fromkeys((s.ARCSIN, s.ARCCOS), lambda x: s.GREATER(s.ABSOLUTE(x), 1)),
+    s.FMOD: lambda a, b: s.OR(
+        s.AND(s.EQUAL(b, 0), s.EQUAL(a, a)),
+        s.AND(s.EQUAL(s.ABSOLUTE(a), math.inf), s.EQUAL(b, b)),
+    ),
+}
+_OVERFLOWING = (s.EXP, s.EXPM1, s.SINH, s.COSH)
+for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, s.ARCTAN, s.ARCTAN2, s.TANH, s.ERF, s.ERFC):
+    rule(getattr(math, _op.libm or _op.name))(partial(_math_function, _op, _op in _OVERFLOWING))
+
+
+@rule(math.log)
+def _logarithm(e: Caller, x: Node, base: Node | None = None, /) -> Node:
+    logs = [_math_function(s.LOG, False, e, arg) for arg in (x, base) if arg]
+    return python_arithmetic(e, s.DIVIDE, *logs) if base else logs[0]
+
+
+@rule(math.pow)
+def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
+    def explain() -> NoReturn:
+        defined = formula(e, lambda r, x: s.AND(s.EQUAL(r, r), s.NOT_EQUAL(x, 0)), result, x)
+        e.check(defined, ValueError, "math domain error")
+        e.fail(OverflowError, "math range error")
+
+    x, y = real_number(e, x), real_number(e, y)
+    result = power(e, x, y)
+    _unless_finite(e, result, [x, y], explain)
+    return result
+
+
+def as_scalar(e: Caller, value: Node) -> Node:
+    """The element of an array without axes, or the number that an `IntEnum` has."""
+    if isinstance(value.type, Array) and value.type.rank == 0:
+        return load(e, value)
+    return e.plain(value)
+
+
+def real_number(e: Caller, x: Node) -> Node:
+    if isinstance(x.type, Record):
+        return e.call(e.call(getattr, x, "__float__"))
+    if not kind_of(x := as_scalar(e, x)):
+        e.invalid(TypeError, f"a real number is needed here, not {x.type}")
+    return e.cast(x, FLOAT)
+
+
+@rule(float)
+def _to_float(e: Caller, x: Node | None = None, /) -> Node:
+    if x and x.type is STR:
+        return e.call(parse_number, float, x)
+    return real_number(e, x or constant(0))
+
+
+@rule(int)
+def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> Node:
+    if x and base:
+        return e.call(parse_number, int, x, base)
+    x = as_scalar(e, x or constant(0))
+    if x.type is STR:
+        return e.call(parse_number, int, x)
+    if isinstance(x.type, Record):
+        return e.call(e.call(getattr, x, "__int__"))
+    if kind_of(x) == "b":
+        return e.cast(x, INT)
+    if kind_of(x) != "f":
+        return as_index(e, x)
+    x = e.cast(x, FLOAT)
+    e.check(e.emit(s.EQUAL, x, x), ValueError, "cannot convert float NaN to integer")
+    fits = formula(e, lambda x: s.AND(s.GREATER_EQUAL(x, -(2.0**63)), s.LESS(x, 2.0**63)), x)
+    e.check(fits, OverflowError, _TOO_BIG)
+    return e.cast(x, INT)
+
+
+@rule(intrinsics.as_index, operator.index)
+def as_index(e: Caller, x: Node, /) -> Node:
+    x = as_scalar(e, x)
+    if isinstance(x.type, Record) and hasattr(x.type.cls, "__index__"):
+        return e.call(operator.index, e.call(e.call(getattr, x, "__index__")))
+    if kind_of(x) not in ("i", "u") and x.type is not BOOL:
+        e.invalid(TypeError, f"an integer is needed here, not {x.type}")
+    index = e.cast(x, INT)
+    if x.type is Scalar(np.uint64):
+        e.check(formula(e, lambda i: s.GREATER_EQUAL(i, 0), index), OverflowError, _TOO_BIG)
+    return index

@@ -1,0 +1,77 @@
+"""Asking what class a value has, directly or in a pattern."""
+
+from functools import reduce
+from operator import or_
+from types import NoneType, UnionType
+
+from letrec.frontend import ops
+from letrec.host.wrappers import Derivative
+from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import Type
+from letrec.library.registry import takes_unions
+from letrec.semantics.attributes import get_attribute
+from letrec.semantics.exceptions import ask_class, is_inexact, require_exact
+
+_SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
+
+
+@rule(type)
+def _type(e: Caller, value: Node, /) -> Node:
+    require_exact(e, value)
+    return constant(class_of(value.type))
+
+
+@rule(issubclass)
+def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
+    try:
+        return constant(
+            issubclass(*(e.literal(x, "a class in `issubclass`") for x in (cls, classes)))
+        )
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
+
+
+@rule(callable)
+@takes_unions
+def _callable(e: Caller, value: Node, /) -> Node:
+    def can_call(member: Type) -> bool:
+        return class_of(member) is Derivative or "__call__" in dir(class_of(member))
+
+    return e.has_type(value, can_call)
+
+
+@rule(isinstance)
+@takes_unions
+def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
+    wanted = e.literal(classes, "the class in `isinstance`")
+    if is_inexact(value.type) and not issubclass(Exception, wanted):
+        return ask_class(e, value, wanted)
+    if any(map(is_inexact, value.type.members)) and not issubclass(Exception, wanted):
+        return e.split(value, lambda member: _is_instance(e, member, classes))
+    try:
+        return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
+    except TypeError as error:
+        e.invalid(TypeError, str(error))
+
+
+def class_union(e: Caller, a: Node, b: Node) -> Node | None:
+    """`A | B` on classes, which is only ever given to `isinstance`."""
+    values = [e.known(a), e.known(b)]
+    if not all(isinstance(value, type | NoneType | UnionType) for value in values):
+        return None
+    made = reduce(or_, (NoneType if value is None else value for value in values))
+    return constant(e.program.class_unions.setdefault(made, made))
+
+
+@rule(ops.MATCH_ARGUMENT)
+def _match_argument(e: Caller, subject: Node, cls: Node, index: Node) -> Node:
+    pattern, position = e.known(cls), e.known(index)
+    names = getattr(pattern, "__match_args__", ())
+    if position < len(names):
+        return get_attribute(e, subject, constant(names[position]))
+    if position > 0 or not issubclass(pattern, _SELF_MATCHING):
+        e.invalid(TypeError, f"{pattern.__name__}() accepts {len(names)} positional sub-patterns")
+    return subject

@@ -1,0 +1,1 @@
+"""Running the trips of a loop side by side."""

@@ -257,7 +257,19 @@ class Flow(ABC):
         if self.handler or isinstance(holds, Constant):
             self.branch(holds, lambda: None, lambda: self.fail(cls, message, *payload))
         else:
+            self.require(holds, cls, message, *payload)
+
+    def abort(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:
+        """End the call at a limit of letrec's. CPython would go on, so no handler may see it."""
+        failure = Failure(cls, message)
+        self.stop(RAISE, self.emit(NEW_EXCEPTION, *payload, attr=failure, type=EXCEPTION))
+
+    def require(self, holds: Node, cls: type[Exception], message: str, *payload: Node) -> None:
+        """`abort` unless `holds`."""
+        if not isinstance(holds, Constant):
             self.emit(CHECK, holds, *payload, attr=Failure(cls, message), type=NONE)
+        elif not holds.value:
+            self.abort(cls, message, *payload)
 
     # Jumps
 

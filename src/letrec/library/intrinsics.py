@@ -8,6 +8,8 @@ from letrec.primitives.array import EXPAND, INDEX, SLICE
 
 primitive = Intrinsic("primitive")
 """`(op, attr, *operands)`: a node of typed IR."""
+abort = Intrinsic("abort")
+"""`(cls, message)`: ends the call at a limit of letrec's, past every handler."""
 is_fixed = Intrinsic("is_fixed")
 """`(value)`: whether it is a tuple or list whose length is part of its type."""
 is_constant = Intrinsic("is_constant")

@@ -153,10 +153,10 @@ def _range(e: Caller, *args: Node) -> Node:
         formula(e, lambda k: s.NOT_EQUAL(k, 0), step), ValueError, "range() step must not be zero"
     )
     message = "the length of the range does not fit in 64 bits"
-    e.check(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, start, stop)), OverflowError, message)
+    e.require(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, start, stop)), OverflowError, message)
     # From a negative start the distance may be 2**63, which only fits with its sign turned.
     if (first := e.known(start)) is MISSING or first < 0:
-        e.check(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, stop, start)), OverflowError, message)
+        e.require(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, stop, start)), OverflowError, message)
     return e.pack([start, stop, step], range)
 
 

@@ -37,6 +37,7 @@ from letrec.ir.types import (
     Type,
     Union,
 )
+from letrec.library import intrinsics
 from letrec.library.registry import takes_unions
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
 from letrec.semantics.host import call_host, from_python
@@ -103,6 +104,11 @@ def _kept(e: Caller, value: Node) -> Node:
         return constant(Part.TEXT)
     value = e.allocated(value)
     return constant(Part.TEXT) if missing_in_python([value.type]) else value
+
+
+@rule(intrinsics.abort)
+def _abort(e: Caller, cls: Node, message: Node) -> None:
+    e.abort(e.known(cls), "{}", e.allocated(message))
 
 
 @rule(ESCAPING)

@@ -14,12 +14,11 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
 from letrec.library import intrinsics
-from letrec.library.python.numbers import integer_power, parse_number, shifted_left
+from letrec.library.python.numbers import TOO_BIG, integer_power, parse_number, shifted_left
 from letrec.primitives import scalar as s
 from letrec.primitives.scalar import Elementwise, Term
 from letrec.semantics.parts import load
 
-_TOO_BIG = "the integer does not fit in 64 bits"
 _OVERFLOW_TESTS = {
     s.ADD: s.ADD_OVERFLOWS,
     s.SUBTRACT: s.SUBTRACT_OVERFLOWS,
@@ -93,12 +92,12 @@ def _check_integers(e: Caller, op: Elementwise, a: Node, b: Node | None = None) 
     least = np.iinfo(np.int64).min
     if b is None:
         if op is not s.INVERT:
-            e.check(formula(e, lambda a: s.NOT_EQUAL(a, least), a), OverflowError, _TOO_BIG)
+            e.require(formula(e, lambda a: s.NOT_EQUAL(a, least), a), OverflowError, TOO_BIG)
     elif op in _OVERFLOW_TESTS:
-        e.check(e.negate(e.emit(_OVERFLOW_TESTS[op], a, b)), OverflowError, _TOO_BIG)
+        e.require(e.negate(e.emit(_OVERFLOW_TESTS[op], a, b)), OverflowError, TOO_BIG)
     elif op is s.FLOOR_DIVIDE and not (isinstance(b, Constant) and b.value != -1):
         fits = formula(e, lambda a, b: s.OR(s.NOT_EQUAL(a, least), s.NOT_EQUAL(b, -1)), a, b)
-        e.check(fits, OverflowError, _TOO_BIG)
+        e.require(fits, OverflowError, TOO_BIG)
     elif op is s.RIGHT_SHIFT:
         e.check(formula(e, lambda b: s.GREATER_EQUAL(b, 0), b), ValueError, "negative shift count")
 
@@ -114,8 +113,8 @@ def _float_power(e: Caller, base: Node, exponent: Node) -> Node:
     def explain() -> NoReturn:
         nonzero = formula(e, lambda x: s.NOT_EQUAL(x, 0), base)
         e.check(nonzero, ZeroDivisionError, "0.0 cannot be raised to a negative power")
-        message = "a negative number to a fractional power is complex, which is not supported"
-        e.check(e.emit(s.EQUAL, result, result), ValueError, message)
+        message = "a negative number to a fractional power is complex: use `complex(x) ** y`"
+        e.require(e.emit(s.EQUAL, result, result), ValueError, message)
         e.fail(OverflowError, "numerical result out of range")
 
     result = power(e, base, exponent)
@@ -223,8 +222,10 @@ def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> No
         return as_index(e, x)
     x = e.cast(x, FLOAT)
     e.check(e.emit(s.EQUAL, x, x), ValueError, "cannot convert float NaN to integer")
+    if e.handler:  # which may catch CPython's error for an infinity
+        e.check(_finite(e, x), OverflowError, "cannot convert float infinity to integer")
     fits = formula(e, lambda x: s.AND(s.GREATER_EQUAL(x, -(2.0**63)), s.LESS(x, 2.0**63)), x)
-    e.check(fits, OverflowError, _TOO_BIG)
+    e.require(fits, OverflowError, TOO_BIG)
     return e.cast(x, INT)
 
 
@@ -237,5 +238,5 @@ def as_index(e: Caller, x: Node, /) -> Node:
         e.invalid(TypeError, f"an integer is needed here, not {x.type}")
     index = e.cast(x, INT)
     if x.type is Scalar(np.uint64):
-        e.check(formula(e, lambda i: s.GREATER_EQUAL(i, 0), index), OverflowError, _TOO_BIG)
+        e.require(formula(e, lambda i: s.GREATER_EQUAL(i, 0), index), OverflowError, TOO_BIG)
     return index

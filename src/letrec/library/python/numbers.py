@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import as_index
+from letrec.library.intrinsics import abort, as_index
 from letrec.library.registry import implements, outlined
+
+TOO_BIG = "the integer does not fit in 64 bits"
 
 parse_number = Intrinsic("parse")
 """`(cls, text)`: `int` or `float` of a string."""
@@ -34,7 +36,7 @@ def shifted_left(value: int, count: int) -> int:
         raise ValueError("negative shift count")
     result = int(np.left_shift(value, count))
     if result >> count != value:
-        raise OverflowError("the integer does not fit in 64 bits")
+        abort(OverflowError, TOO_BIG)
     return result
 
 

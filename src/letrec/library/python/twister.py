@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from letrec.host.standins import StandIn
-from letrec.library.intrinsics import as_index, refuse, replace_item
+from letrec.library.intrinsics import abort, as_index, refuse, replace_item
 from letrec.library.python.iteration import item_at
+from letrec.library.python.numbers import TOO_BIG
 from letrec.library.registry import implements, outlined
 
 _WORDS, _REACH, _MASK = 624, 397, 0xFFFFFFFF
@@ -43,7 +44,7 @@ class Twister(StandIn):
         if k <= 32:
             return _word(self) >> 32 - k if k else 0
         if k > 63:
-            raise OverflowError("the integer does not fit in 64 bits")
+            abort(OverflowError, TOO_BIG)
         return _word(self) | _word(self) >> 64 - k << 32
 
 

@@ -3,30 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from letrec.analysis.buffers import Buffers, written_arrays
+from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import Holder, Location, all_leaves, moves, type_of, whole, with_slots
 from letrec.ir.components import reachable
+from letrec.ir.control import IF
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.primitive import Effect
+from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array
 from letrec.primitives import array
-from letrec.primitives.aggregate import HAS_TAG
 from letrec.primitives.derivative import GRADIENT, JVP
-from letrec.primitives.failure import CHECK
-from letrec.primitives.heap import ADDRESS, LENGTH, SAME_OBJECT
 from letrec.primitives.host import may_write_arrays
-from letrec.primitives.kernel import KERNEL, UPDATE
-from letrec.primitives.scalar import ELEMENTWISE
-
-ON_ELEMENTS = frozenset(
-    {KERNEL, UPDATE, array.MATMUL, array.MATMUL_ADD, array.ZEROS, array.LOAD, array.STORE}
-    | {array.GATHER, array.SCATTER}
-)
-ON_LAYOUT = frozenset(
-    {array.SAME_VIEW, array.CONTIGUOUS, array.WRITABLE, array.CAN_RESHAPE, array.OVERLAPS, ADDRESS}
-)
-_BLIND = frozenset({*ELEMENTWISE.values(), CHECK, HAS_TAG, LENGTH, SAME_OBJECT, array.EXTENT})
 
 _OUTSIDE: Location = Graph("outside"), ()
 """Stands for the memory of the caller, and whatever else the program did not allocate."""
@@ -89,12 +76,12 @@ class Aliases:
                         self.moved.append(((move.source, taken), (move.receiver, put)))
         elif node.op in array.VIEWS:
             self._link(whole(node.args[0]), whole(node))
-        elif node.op in ON_ELEMENTS:
-            targets = written_arrays(node)
+        elif array.works_on_elements(node):
+            targets = array.written_arrays(node)
             self._targets += [whole(a) for a in targets if not self.buffers.is_initialized(a)]
         elif node.op in (GRADIENT, JVP):
             self._add_derivative(node)
-        elif not (node.op in _BLIND or node.op in ON_LAYOUT or node.regions):
+        elif node.op is not IF and (not node.op.roles or node.op.has(Role.KEPT) or node.results):
             self._add_unknown(node)
 
     def _add_derivative(self, node: Apply) -> None:

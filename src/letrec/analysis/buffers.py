@@ -8,24 +8,9 @@ from collections.abc import Iterable
 
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Role
 from letrec.ir.types import Array
-from letrec.primitives import array
-from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER, STORE, VIEWS, ZEROS
-from letrec.primitives.kernel import KERNEL, UPDATE
-
-_BORROWERS = frozenset(
-    {KERNEL, UPDATE, MATMUL, MATMUL_ADD, GATHER, SCATTER, STORE, IS_NULL}
-    | {array.LOAD, array.EXTENT, array.CAN_RESHAPE, array.CONTIGUOUS, array.WRITABLE}
-    | {array.OVERLAPS}
-)
-"""The primitives that keep no reference to their operands."""
-
-
-def written_arrays(node: Apply) -> list[Node]:
-    if node.op is UPDATE:
-        return list(node.attr.split(node.args)[2])
-    return node.args[:1] if node.op in (STORE, MATMUL_ADD, SCATTER) else []
+from letrec.primitives.array import VIEWS, written_arrays
 
 
 class Buffers:
@@ -44,12 +29,12 @@ class Buffers:
 
     def _add(self, node: Apply) -> None:
         self._order[node] = len(self._order)
-        if node.op in (ZEROS, MATMUL, GATHER, KERNEL, UPDATE):
+        if node.op.extent and node.op not in VIEWS:
             self.base.update((v, v) for v in (node, *node.results) if isinstance(v.type, Array))
         for base in filter(None, map(self.base.get, node.args)):
             if node.op in VIEWS:
                 self.base[node] = base
-            elif node.op not in _BORROWERS:
+            elif node.op.roles is None or node.op.has(Role.KEPT | Role.VIEWED):
                 self._first_escape.setdefault(base, self._time(node, base))
         for base in filter(None, map(self.base.get, written_arrays(node))):
             self._last_write[base] = self._time(node, base)

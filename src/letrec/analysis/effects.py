@@ -8,14 +8,16 @@ from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import named_graph
-from letrec.ir.types import ITEM, Heap, Type
-from letrec.primitives.array import LOAD, MATMUL_ADD, SCATTER, STORE
-from letrec.primitives.derivative import CLAIM, CUSTOM, PUSH, REQUESTS, TAKE
-from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
+from letrec.ir.types import ITEM, Array, Heap, Type
+from letrec.primitives.array import written_arrays
+from letrec.primitives.derivative import CUSTOM, REQUESTS
+from letrec.primitives.heap import (
+    APPEND,
+    field_of,
+)
 from letrec.primitives.host import may_write_arrays
-from letrec.primitives.kernel import UPDATE
 from letrec.primitives.replay import CHECKPOINT
 
 ELEMENTS = "array elements"
@@ -26,23 +28,40 @@ SIZE = "size"
 Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
 
-READS = frozenset({LOAD, GET_FIELD, GET_ITEM, LENGTH})
-"""The primitives that read one place, and do nothing else."""
-
-_ARRAY_WRITERS = frozenset({STORE, UPDATE, MATMUL_ADD, SCATTER})
 _CALLERS = REQUESTS | CUSTOM | {CHECKPOINT}
-_NO_PLACE = _CALLERS | {PUSH, TAKE, CLAIM}
 _NOTHING: frozenset[Place] = frozenset()
 
 
+def is_read(node: Apply) -> bool:
+    """Whether a node reads one place, and does nothing else."""
+    return _only_reads(node.op) and isinstance(node.args[0].type, Array | Heap)
+
+
+@cache
+def _only_reads(op: Primitive) -> bool:
+    return op.effect is Effect.READ and op.has(Role.READ)
+
+
 def place_read(op: Primitive, attr: str | None, args: Sequence[Node]) -> Place:
-    field = attr if attr is not None else SIZE if op is LENGTH else ITEM
-    return ELEMENTS if op is LOAD else (args[0].type, field)
+    if isinstance(args[0].type, Array):
+        return ELEMENTS
+    return args[0].type, attr or (ITEM if op.has(Role.INDEX) else SIZE)
+
+
+def assigned_fields(functions: Iterable[Graph], appended: bool = True) -> set[tuple[Heap, str]]:
+    """The fields, and `ITEM` of lists, that these functions assign once an object exists.
+
+    Without those that are only `appended` to, they are the ones that may lose a value.
+    """
+    nodes = (node for function in functions for node in function.walk() if _writes(node.op))
+    return set(
+        filter(None, (field_of(node) for node in nodes if appended or node.op is not APPEND))
+    )
 
 
 @cache
 def _writes(op: Primitive) -> bool:
-    return bool(op.effect & Effect.WRITE) and op not in _NO_PLACE
+    return bool(op.effect & Effect.WRITE) and op not in _CALLERS
 
 
 @cache
@@ -100,14 +119,11 @@ class Effects:
         op = node.op
         if not _writes(op) or (op is CALL and callee(node)):
             return ()
-        if op in _ARRAY_WRITERS:
-            return (ELEMENTS,)
-        if op is SET_FIELD:
-            return ((node.args[0].type, node.attr),)
-        if op is SET_ITEM:
-            return ((node.args[0].type, ITEM),)
-        if op is APPEND or op is POP:
-            return (node.args[0].type, ITEM), (node.args[0].type, SIZE)
+        if op.roles:
+            if not (field := field_of(node)):
+                return (ELEMENTS,) if written_arrays(node) else ()
+            keeps_size = node.attr or op.has(Role.INDEX)
+            return (field,) if keeps_size else (field, (field[0], SIZE))
         # Any other writer may change whatever its operands lead to.
         types = reachable((arg.type for arg in node.args), contents)
         fields = [(t, name) for t in types if isinstance(t, Heap) for name in (*t.fields, SIZE)]

@@ -20,7 +20,6 @@ from letrec.analysis.moves import (
     type_of,
     with_slots,
 )
-from letrec.ir.builder import constant
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
@@ -29,7 +28,6 @@ from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives import array
 from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.failure import CHECK
-from letrec.primitives.kernel import KERNEL, UPDATE, Into, Reduce
 from letrec.primitives.scalar import SELECT, Elementwise
 
 Shape = tuple[int | None, ...]
@@ -39,32 +37,7 @@ Shape = tuple[int | None, ...]
 def origin_of_extent(value: Node, axis: int) -> Node | tuple[Node, int] | None:
     """What an extent of a new array or a view equals: an integer, or an axis of another array."""
     source = producer(value)
-    if source is None:
-        return None
-    op, args, attr = source.op, source.args, source.attr
-    if op is array.ZEROS:
-        return args[axis]
-    if op is array.RESHAPE or op is array.RESTRIDE:
-        return args[1 + axis]
-    if op is array.PART or op is array.READ_ONLY:
-        return args[0], axis
-    if op is array.MATMUL:
-        return args[axis], axis
-    if op is array.GATHER:
-        return args[2] if axis else (args[1], 0)
-    if op is array.TRANSPOSE:
-        return args[0], attr[axis]
-    if op is array.INDEX:
-        return args[0], axis + (axis >= attr)
-    if op is array.SLICE:
-        return args[2] if axis == attr else (args[0], axis)
-    if op is array.EXPAND:
-        return constant(1) if axis == attr else (args[0], axis - (axis > attr))
-    if op is KERNEL or op is UPDATE:
-        sinks = [sink for sink in attr.sinks if not isinstance(sink, Into)]
-        sink = next(s for s, result in zip(sinks, source.results, strict=True) if result is value)
-        return constant(1) if isinstance(sink, Reduce) and axis in (sink.axes or ()) else args[axis]
-    return None
+    return source.op.extent(source, value, axis) if source and source.op.extent else None
 
 
 def _unknown(leaf: Type) -> Shape:
@@ -178,7 +151,7 @@ class Extents:
                 self._join(node, (node.type.key,), (self._compute(node),))
         elif op is array.EXTENT:
             self._join(node, (node.type.key,), (self.shape(node.args[0])[node.attr],))
-        elif op in _MAKE_ARRAYS:
+        elif op.extent:
             for value in values:
                 if isinstance(value.type, Array):
                     shape = tuple(self._extent(value, axis) for axis in range(value.type.rank))
@@ -236,6 +209,3 @@ class Extents:
         changed = [*values, *node.args] if node.op.effect & Effect.WRITE else values
         if not all(isinstance(value.type, Scalar | Array) for value in changed):
             self._forget(slots_within(value.type for value in changed))
-
-
-_MAKE_ARRAYS = array.VIEWS | {array.ZEROS, array.MATMUL, array.GATHER, KERNEL, UPDATE}

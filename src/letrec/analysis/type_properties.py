@@ -69,15 +69,24 @@ class TypeProperties:
     """Cached questions about types, whose fields must not change while this object is in use.
 
     `mutable(heap, field)` says which fields can be assigned after construction. A compiler that
-    sees the whole program can pass a sharper test than the default, `assignable`.
+    sees the whole program can pass a sharper test than the default, `assignable`. `contents` says
+    what a type holds.
     """
 
-    def __init__(self, mutable: Callable[[Heap, str], bool] = assignable) -> None:
+    def __init__(
+        self,
+        mutable: Callable[[Heap, str], bool] = assignable,
+        contents: Callable[[Type], Iterable[Type]] = contents,
+    ) -> None:
         self._mutable = mutable
-        self._array = holding(lambda type_: isinstance(type_, Array))
-        self._float = holding(lambda type_: isinstance(type_, Array | Scalar) and type_.is_float)
+        self._array = holding(lambda type_: isinstance(type_, Array), contents)
+        self._float = holding(
+            lambda type_: isinstance(type_, Array | Scalar) and type_.is_float, contents
+        )
         self._counted = holding(_is_reference, lambda t: () if isinstance(t, Heap) else contents(t))
-        self._cyclic = _Property(self._closes_cycle)
+        self._cyclic = _Property(self._closes_cycle, contents)
+        self._recursive = _Property(lambda c, _: len(c) > 1 or c[0] in contents(c[0]), contents)
+        self._unbounded = holding(self._recursive, contents)
 
     def holds_array(self, type_: Type) -> bool:
         return self._array(type_)
@@ -89,6 +98,14 @@ class TypeProperties:
     def needs_counting(self, type_: Type) -> bool:
         """Whether a value can hold a reference: to an array, a heap object, a tape or the like."""
         return self._counted(type_)
+
+    def recursive(self, type_: Type) -> bool:
+        """Whether a value can hold another of its own type, at any depth."""
+        return self._recursive(type_)
+
+    def unbounded(self, type_: Type) -> bool:
+        """Whether a value can be of any depth, since it is or holds a recursive one."""
+        return self._unbounded(type_)
 
     def cyclic(self, type_: Type) -> bool:
         """Whether a value can lie on a cycle in the heap.

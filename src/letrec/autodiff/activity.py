@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from letrec.analysis.buffers import Buffers, written_arrays
+from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import Path
 from letrec.autodiff.families import separate
 from letrec.autodiff.flow import (
@@ -33,12 +33,12 @@ from letrec.autodiff.walks.places import Places
 from letrec.errors import CompileError
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect, Role
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
-from letrec.primitives.array import GATHER, MATMUL
+from letrec.primitives.array import ZEROS, written_arrays
 from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
-from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
-from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.replay import CALLS
 
 
@@ -205,7 +205,7 @@ class Activity:
     def _changes_active_slot(self, node: Apply) -> bool:
         if node.op in (PUSH, TAKE):
             return any(map(self.is_active, self.flow.pushed[node.attr]))
-        changes = node.op in (SET_FIELD, SET_ITEM, APPEND, POP)
+        changes = node.op.has(Role.WRITTEN) and field_of(node) is not None
         return changes and self.is_active(accessed_slot(node))
 
     def _active_leaves(self, holder: Holder) -> Iterator[tuple[Path, Type]]:
@@ -234,7 +234,7 @@ class Activity:
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))
         if node.op in CUSTOM:
             return self.is_active(node)
-        if node.op in (KERNEL, UPDATE, MATMUL, GATHER, NEW_RECORD, NEW_LIST):
+        if node.op.roles and Effect.ALLOCATE in node.op.effect and node.op is not ZEROS:
             return any(map(self.has_shadow, (node, *node.results, *written_arrays(node))))
         return self._changes_active_slot(node) or any(map(self.has_shadow, written_arrays(node)))
 

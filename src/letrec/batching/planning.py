@@ -28,7 +28,7 @@ from letrec.batching.segments import Segment, Segmentation
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
 from letrec.ir.components import reachable
-from letrec.ir.control import CALL, RAISE, RETURN, UNREACHABLE, callee
+from letrec.ir.control import CALL, RAISE, UNREACHABLE, callee, is_tail_call
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
@@ -167,9 +167,8 @@ class Planner(Copier):
         return convert(self.w, value, self.type_of(receiver), upload)
 
     def _call(self, node: Apply) -> None:
-        target, after = callee(node), node.next
-        assert target and after
-        is_tail = after.op is RETURN and after.args[0] is node
+        target, is_tail = callee(node), is_tail_call(node)
+        assert target
         *records, depth = self.extra
         args = [*self._operands(node)[1:], *records, self.w.apply(ADD, depth, int(not is_tail))]
         self.values[node] = call = self.w.call(self.function(target), *args)

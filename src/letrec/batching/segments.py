@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from letrec.analysis.buffers import written_arrays
 from letrec.analysis.moves import Holder, Location, moves, whole
 from letrec.analysis.repetition import jumps_out
 from letrec.batching.products import varying_values
@@ -18,7 +17,16 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Array, Scalar
-from letrec.primitives.array import EXPAND, EXTENT, INDEX, LOAD, MATMUL, VIEWS, ZEROS
+from letrec.primitives.array import (
+    EXPAND,
+    EXTENT,
+    INDEX,
+    LOAD,
+    MATMUL,
+    VIEWS,
+    ZEROS,
+    written_arrays,
+)
 
 _NO_GAIN = Reason("it uses work that had to be left until after the batches")
 

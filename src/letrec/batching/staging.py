@@ -8,8 +8,7 @@ depends on something that must happen only once. Values only ever move later, so
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases
-from letrec.analysis.buffers import written_arrays
+from letrec.analysis.aliases import Aliases
 from letrec.analysis.effects import SIZE, Effects
 from letrec.analysis.moves import (
     Holder,
@@ -29,23 +28,22 @@ from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, IF, LOOP, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.primitive import Effect
+from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import ancestor_in, named_graph, subtree
 from letrec.ir.types import Array, Heap, List, Scalar, Type
 from letrec.primitives import array, heap, scalar
 from letrec.primitives.aggregate import HAS_TAG, RETAG
+from letrec.primitives.array import written_arrays
 from letrec.primitives.failure import CHECK
-from letrec.primitives.kernel import KERNEL, UPDATE
 
 LABELS = (IF, LOOP, BLOCK)
 
-_STORES = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND})
-_ACCESSES = _STORES | {heap.GET_FIELD, heap.GET_ITEM, heap.POP, heap.LENGTH}
 _NOT_IN_TASKS = frozenset(
     {array.MATMUL_ADD, array.GATHER, array.SCATTER, array.RESTRIDE, array.PART, array.READ_ONLY}
     | {scalar.ADD_OVERFLOWS, scalar.SUBTRACT_OVERFLOWS, scalar.MULTIPLY_OVERFLOWS}
 )
 _TAGS = "tags"
+_WHERE = Role.INDEX | Role.EXTENT
 
 
 @dataclass(frozen=True)
@@ -57,20 +55,15 @@ class Reason:
 def computes(node: Apply) -> bool:
     """Whether it is arithmetic on numbers or arrays, which is all that a task can do."""
     return (
-        isinstance(node.op, scalar.Elementwise) or node.op in ON_ELEMENTS or node.op in array.VIEWS
+        isinstance(node.op, scalar.Elementwise)
+        or array.works_on_elements(node)
+        or node.op in array.VIEWS
     )
 
 
 def split_operands(node: Apply) -> tuple[list[Node], list[Node]]:
     """The data that a node computes with, and the integers that say where: extents and indices."""
-    op, args = node.op, node.args
-    if op is KERNEL or op is UPDATE:
-        return args[node.attr.rank :], args[: node.attr.rank]
-    if op is array.STORE:
-        return [args[0], args[-1]], args[1:-1]
-    if op is array.LOAD or op in array.VIEWS:
-        return args[:1], args[1:]
-    return ([], args) if op is array.ZEROS else (args, [])
+    return node.operands(~_WHERE), [n for n in node.operands(_WHERE) if isinstance(n.type, Scalar)]
 
 
 def results_of(node: Apply) -> list[Node]:
@@ -227,11 +220,11 @@ class Staging:
         if op is heap.ADDRESS and args[0].type in self._made:
             # The plan's objects are not the replay's, and a set is in the order of their addresses.
             return Reason("it needs the identity of a new object", node.position)
-        if op in _ACCESSES:
+        if heap.field_of(node):
             owner = args[0].type
             if op.effect & Effect.WRITE and owner in self._outside:
                 return Reason("a write can be seen from outside", node.position)
-            address = args[:-1] if op in _STORES else args
+            address = node.operands(~Role.KEPT)
             return self._why_unknown(address, node, "an index") or self.late.get((owner, SIZE))
         if op.terminates or moves(node, function) is not None:
             return None
@@ -242,7 +235,7 @@ class Staging:
             "a check"
             if op is CHECK
             else "a choice of view or copy"
-            if op in ON_LAYOUT - {heap.ADDRESS}
+            if op.has(Role.LAYOUT) and op is not heap.ADDRESS
             else f"`{op}`"
         )
         return self._why_unknown(args, node, what)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
+from letrec.analysis.effects import assigned_fields
 from letrec.errors import CompileError, Position
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
@@ -17,8 +18,7 @@ from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
-from letrec.ir.types import ITEM, Heap, Type
-from letrec.primitives.heap import APPEND, POP, SET_FIELD, SET_ITEM
+from letrec.ir.types import Type
 
 _MAX_ROUNDS = 200
 
@@ -118,9 +118,10 @@ def _solve(
             position,
             "return numbers, arrays, strings, and containers or objects of them",
         )
+    written = frozenset(assigned_fields(specialization.graph for specialization in reached))
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, _written(reached), inputs.has_snapshots, inputs.mixes_floats),
+        Entry(entry.graph, written, inputs.has_snapshots, inputs.mixes_floats),
         inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},
@@ -146,13 +147,3 @@ def _callees_first(entry: Specialization) -> list[Specialization]:
 def _types_used(reached: list[Specialization]) -> set[Type]:
     graphs = [specialization.graph for specialization in reached]
     return {node.type for graph in graphs for node in [*graph.parameters, *graph.walk()]}
-
-
-def _written(reached: list[Specialization]) -> frozenset[tuple[Heap, str]]:
-    return frozenset(
-        (heap, node.attr or ITEM)
-        for specialization in reached
-        for node in specialization.graph.walk()
-        if node.op in (SET_FIELD, SET_ITEM, APPEND, POP)
-        and isinstance(heap := node.args[0].type, Heap)
-    )

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect
-from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, ZEROS
-from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.analysis.extents import origin_of_extent
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.primitive import Effect, Role
+from letrec.ir.types import Array
 
 _WORD = 8
 
@@ -31,14 +31,15 @@ class Budget:
 
 
 def _words(node: Apply, operands: list[Any]) -> int:
-    """How many values a node is about to store."""
-    op = node.op
-    if op is ZEROS:
-        return math.prod(map(int, operands))
-    if op is KERNEL or op is UPDATE:
-        return math.prod(map(int, operands[: node.attr.rank])) * len(node.attr.sinks)
-    if op is GATHER:
-        return len(operands[1]) * int(operands[2])
-    if op is MATMUL or op is MATMUL_ADD:
-        return len(operands[-2]) * len(operands[-1].T)
-    return len(operands) if op.effect & (Effect.ALLOCATE | Effect.WRITE) else 0
+    """How many values a node is about to store, or to go over."""
+    if not (node.op.extent and node.op.effect):
+        return len(operands) if node.op.effect & (Effect.ALLOCATE | Effect.WRITE) else 0
+    known: dict[Node | None, Any] = dict(zip(node.args, operands, strict=True))
+
+    def extent(made: Node, axis: int) -> int:
+        at = origin_of_extent(made, axis)
+        return int(known[at[0]].shape[at[1]] if isinstance(at, tuple) else known.get(at, 1))
+
+    ranks = {v: v.type.rank for v in (node, *node.results) if isinstance(v.type, Array)}
+    made = sum(math.prod(extent(v, axis) for axis in range(rank)) for v, rank in ranks.items())
+    return max(made, math.prod(int(known[n]) for n in node.operands(Role.EXTENT)))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from letrec.interpreter.closures import Captures, Closure
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN
-from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, returned_by
+from letrec.ir.nodes import Apply, Constant, Graph
 from letrec.ir.primitive import IRError, Primitive
 from letrec.settings import TOO_DEEP, stack_limit
 
@@ -66,7 +66,7 @@ class Machine:
                 frame[node] = values[0](*values[1:])
                 node = node.next
             elif op is CALL:
-                if not _is_tail_call(node):
+                if not returned_by(node):
                     callers.append((node, frame))
                     if len(callers) > max_depth:
                         raise RecursionError(TOO_DEEP)
@@ -99,12 +99,3 @@ class Machine:
 
 run = Machine().run
 """Runs IR that has no closures, such as all that inference writes."""
-
-
-def _is_tail_call(call: Apply) -> bool:
-    """Whether the value of a call goes straight to a `return`, if need be through exits."""
-    value: Node = call
-    step = call.next
-    while step and step.op is EXIT and value in step.args:
-        value, step = step.attr.results[step.args.index(value)], step.attr.next
-    return step is not None and step.op is RETURN and step.args[0] is value

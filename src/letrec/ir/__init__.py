@@ -9,7 +9,7 @@ from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.manager import Manager
 from letrec.ir.module import Module
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter, Result
-from letrec.ir.primitive import Effect, IRError, Primitive
+from letrec.ir.primitive import Effect, IRError, Primitive, Role, Roles
 from letrec.ir.rewrite import Firing, Rewriter, Rule, rule
 from letrec.ir.types import (
     ANY,
@@ -32,8 +32,8 @@ __all__ = [
     "ANY", "BLOCK", "BOOL", "CALL", "EXIT", "FLOAT", "IF", "INT", "LOOP", "NONE", "REPEAT",
     "RETURN", "STR", "Apply", "Array", "Builder", "Constant", "Drawing", "Effect", "Firing",
     "Graph", "IRError", "List", "Manager", "Module", "Node", "Parameter", "Primitive", "Record",
-    "Result", "Rewriter", "Rule", "Scalar", "Tuple", "Type", "Union", "clone", "constant", "draw",
-    "inline", "rule", "show", "union", "verify",
+    "Result", "Rewriter", "Role", "Roles", "Rule", "Scalar", "Tuple", "Type", "Union", "clone",
+    "constant", "draw", "inline", "rule", "show", "union", "verify",
 ]  # fmt: skip
 
 if _typing.TYPE_CHECKING:

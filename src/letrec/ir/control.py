@@ -7,7 +7,7 @@ restart, which may lie several levels out, so `break` and an early `return` copy
 from collections.abc import Sequence
 
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import ANY, EXCEPTION, NONE, Scalar, Type, same_representation
 
@@ -29,6 +29,20 @@ def require_flow(node: Apply, values: Sequence[Node], targets: Sequence[Node]) -
 def callee(node: Apply) -> Graph | None:
     """The graph that the first operand names, if it is a constant."""
     return named_graph(node.args[0])
+
+
+def returned_by(value: Apply) -> Apply | None:
+    """The `return` that a node's value goes straight to, if need be through exits."""
+    passed: Node = value
+    step = value.next
+    while step and step.op is EXIT and passed in step.args:
+        passed, step = step.attr.results[step.args.index(passed)], step.attr.next
+    return step if step and step.op is RETURN and step.args[0] is passed else None
+
+
+def is_tail_call(node: Apply) -> bool:
+    """Whether it is a call that the next node returns. The simplifier puts tail calls so."""
+    return node.op is CALL and node.next is not None and returned_by(node) is node.next
 
 
 def _call(node: Apply) -> Type:
@@ -74,19 +88,21 @@ def _raise(node: Apply) -> Type:
     return NONE
 
 
+_PASSED_ON = Roles(Role.KEPT, ...)
+
 CALL = Primitive("call", _call, effect=~Effect.NONE)
 """`call(function, *args)`. Its real effect is the callee's, which the effect analysis finds."""
-IF = Primitive("if", _if)
+IF = Primitive("if", _if, roles=Roles(Role.VALUE))
 """`if(test) {then} {else}`."""
-BLOCK = Primitive("block", _one_region)
+BLOCK = Primitive("block", _one_region, roles=_PASSED_ON)
 """`block(*values) {body}`: a label to exit to. The body's parameters take the values."""
-LOOP = Primitive("loop", _one_region)
+LOOP = Primitive("loop", _one_region, roles=_PASSED_ON)
 """`loop(*initial) {body}`: the body's parameters are the variables that go round."""
-EXIT = Primitive("exit", _exit, terminates=True)
+EXIT = Primitive("exit", _exit, terminates=True, roles=_PASSED_ON)
 """`exit[node](*values)` leaves `node`, which then has these results."""
-REPEAT = Primitive("repeat", _repeat, terminates=True)
+REPEAT = Primitive("repeat", _repeat, terminates=True, roles=_PASSED_ON)
 """`repeat[loop](*values)` starts the next iteration."""
-RETURN = Primitive("return", _return, terminates=True)
+RETURN = Primitive("return", _return, terminates=True, roles=_PASSED_ON)
 """`return(value)` leaves the function, from any depth."""
 RAISE = Primitive("raise", _raise, effect=Effect.RAISE, terminates=True)
 """`raise(exception)` ends the whole compiled call. Inference turns what is caught into exits."""

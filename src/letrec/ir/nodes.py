@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from letrec.errors import Position
-from letrec.ir.primitive import Primitive
+from letrec.ir.primitive import Primitive, Role
 from letrec.ir.types import ANY, CODE, Type
 
 _serials = count()
@@ -131,6 +131,14 @@ class Apply(Node):
     @property
     def graph(self) -> Graph | None:
         return self._graph
+
+    def operands(self, role: Role) -> list[Node]:
+        """Those that have this role, or one of these."""
+        roles = self.op.roles
+        if roles is None or not roles.include(role):
+            return []
+        bits = int(role)
+        return [arg for arg, own in zip(self.args, roles.of(self), strict=True) if bits & int(own)]
 
     def add_region(self, name: str = "") -> Graph:
         region = Graph(name, self.position)

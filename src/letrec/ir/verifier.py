@@ -127,6 +127,8 @@ def check_types(function: Graph, node: Apply) -> None:
         fail(function, node, str(error))
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         fail(function, node, f"the operands or the attribute have the wrong form ({error})")
+    if node.op.roles and len(node.op.roles.of(node)) != len(node.args):
+        fail(function, node, "the operands do not match the primitive's roles")
     if not fits(node.type, expected):
         fail(function, node, f"the type is {node.type} but must be {expected}")
     if node.op is RETURN:

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import CALL, EXIT, IF, RETURN, callee
+from letrec.ir.control import CALL, EXIT, IF, RETURN, callee, is_tail_call
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.rewrite import Rewriter
 from letrec.ir.traversal import functions, mentioned
 from letrec.ir.types import INT, NONE
-from letrec.native.ownership import is_tail_call
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import ADD, ADD_OVERFLOWS, EQUAL, INVERT, SIGN
 from letrec.transforms.control_rules import never_left

@@ -1,6 +1,8 @@
 """The stages from an entry to machine code."""
 
+from letrec.analysis.effects import assigned_fields
 from letrec.host.entry import Entry
+from letrec.ir.traversal import functions
 from letrec.native.accumulation import accumulate_sums
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
@@ -8,7 +10,7 @@ from letrec.native.layout import Layouts
 from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import overwritten_fields, place_counts
+from letrec.native.ownership import place_counts
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
 from letrec.native.python.executable import Executable
 from letrec.native.target import Target
@@ -21,9 +23,8 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     owned = place_counts(function)
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
     flags = entry.takes_snapshots, entry.mixes_floats
-    unit = Unit(
-        target, layouts, entry.written, overwritten_fields(function), number_sites(function), *flags
-    )
+    overwritten = assigned_fields(functions(function), appended=False)
+    unit = Unit(target, layouts, entry.written, overwritten, number_sites(function), *flags)
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

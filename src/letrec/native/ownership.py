@@ -9,37 +9,34 @@ Paths that raise release nothing, because a failed call drops its whole heap.
 
 from collections.abc import Iterable
 
+from letrec.analysis.effects import assigned_fields
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, UNREACHABLE
+from letrec.ir.control import (
+    BLOCK,
+    CALL,
+    EXIT,
+    IF,
+    LOOP,
+    RAISE,
+    REPEAT,
+    UNREACHABLE,
+    is_tail_call,
+)
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
-from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import functions, mentioned, named_graph
-from letrec.ir.types import ITEM, NONE, Type
+from letrec.ir.types import NONE, Type
 from letrec.native.layout import is_counted
-from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
-from letrec.primitives.array import READ_ONLY, VIEWS
-from letrec.primitives.derivative import PUSH
+from letrec.primitives.array import READ_ONLY
 from letrec.primitives.heap import (
-    APPEND,
     GET_FIELD,
     GET_ITEM,
-    NEW_LIST,
-    NEW_RECORD,
-    POP,
-    SET_FIELD,
-    SET_ITEM,
+    field_of,
 )
 
 RETAIN = Primitive("retain", lambda node: NONE, lambda node, value: None, Effect.WRITE)
 """`retain(value)` adds one to the count of each reference in the value."""
 RELEASE = Primitive("release", lambda node: NONE, lambda node, value: None, Effect.WRITE)
-
-_PROJECTIONS = (VIEWS - {READ_ONLY}) | {MAKE_TUPLE, TUPLE_GET, RETAG}
-_FIRST_CONSUMED = {
-    **dict.fromkeys([RETURN, EXIT, REPEAT, LOOP, BLOCK, NEW_RECORD, NEW_LIST], 0),
-    **dict.fromkeys([SET_FIELD, SET_ITEM, APPEND, PUSH], 1),
-}
-"""The primitives that consume their operands from some position on."""
 
 Roots = dict[Node, None]
 """A set that keeps its order, so that the same program always gets the same code."""
@@ -58,22 +55,6 @@ def place_counts(function: Graph) -> set[Parameter]:
     return program.owned_parameters
 
 
-def is_tail_call(node: Apply) -> bool:
-    after = node.next
-    return node.op is CALL and after is not None and after.op is RETURN and after.args[0] is node
-
-
-def field_of(node: Apply) -> tuple[Type, str]:
-    """The field that a node on a record or a list reads or writes."""
-    return node.args[0].type, node.attr if node.op in (GET_FIELD, SET_FIELD) else ITEM
-
-
-def overwritten_fields(entry: Graph) -> set[tuple[Type, str]]:
-    """The fields that may lose a value while their object lives."""
-    nodes = (node for function in functions(entry) for node in function.walk())
-    return {field_of(node) for node in nodes if node.op in (SET_FIELD, SET_ITEM, POP)}
-
-
 def _callee(node: Apply) -> Graph:
     graph = named_graph(node.args[0])
     assert graph, "native code calls only known functions"
@@ -85,7 +66,7 @@ class _Program:
 
     def __init__(self, entry: Graph) -> None:
         self.owned_parameters: set[Parameter] = set()
-        self.overwritten = overwritten_fields(entry)
+        self.overwritten = assigned_fields(functions(entry), appended=False)
         self._counted: dict[Type, bool] = {}
 
     def counted(self, values: Iterable[Node]) -> list[Node]:
@@ -102,7 +83,9 @@ class _Program:
         """Whether a node's value lives as long as its operands do."""
         if node.op in (GET_FIELD, GET_ITEM):
             return field_of(node) not in self.overwritten
-        return node.op in _PROJECTIONS
+        return (
+            node.op.has(Role.VIEWED) and node.op is not READ_ONLY
+        )  # which has an owner of its own
 
     def roots(self, function: Graph) -> dict[Node, Roots]:
         """The roots of each counted value. An owned value is its own."""
@@ -144,8 +127,8 @@ class _Program:
             consumed = [arg for arg, parameter in pairs if parameter in self.owned_parameters]
             lent = [arg for arg, parameter in pairs if parameter not in self.owned_parameters]
         else:
-            first = _FIRST_CONSUMED.get(node.op, len(node.args))
-            consumed, lent = node.args[first:], node.args[:first]
+            consumed = node.operands(Role.KEPT)
+            lent = node.operands(~Role.KEPT) if consumed else node.args
         return self.counted(consumed), self.counted(lent)
 
 

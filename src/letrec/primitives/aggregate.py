@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.nodes import NULL, Apply
-from letrec.ir.primitive import Primitive, require
+from letrec.ir.primitive import Primitive, Role, Roles, require
 from letrec.ir.types import BOOL, Array, Heap, Opaque, Tuple, Type, Union, same_representation
 from letrec.primitives.values import Tagged, empty
 
@@ -52,21 +52,27 @@ def _is_null(node: Apply) -> Type:
     return BOOL
 
 
-MAKE_TUPLE = Primitive("tuple", _make_tuple, lambda node, *items: items)
+_SHOWN, _ASKED = Roles(Role.VIEWED, ...), Roles(Role.VALUE)
+
+MAKE_TUPLE = Primitive("tuple", _make_tuple, lambda node, *items: items, roles=_SHOWN)
 """`tuple[kind](*items)`. Without a kind it is a plain tuple."""
 TUPLE_GET = Primitive(
     "tuple.get",
     _tuple_get,
     lambda node, items: empty(node.type) if items is NULL else items[node.attr],
+    roles=_SHOWN,
 )
 """`tuple.get[index](tuple)`."""
-RETAG = Primitive("retag", _retag, _run_retag)
+RETAG = Primitive("retag", _retag, _run_retag, roles=_SHOWN)
 """The same value at the node's type: into a union, out of one, or between two.
 
 The value must be a member of that type, so narrowing stays behind the test that justifies it.
 """
 HAS_TAG = Primitive(
-    "has_tag", _has_tag, lambda node, value: np.bool_(value is not NULL and value.key in node.attr)
+    "has_tag",
+    _has_tag,
+    lambda node, value: np.bool_(value is not NULL and value.key in node.attr),
+    roles=_ASKED,
 )
 """`has_tag[keys](union)`: whether the value is one of the members with these keys."""
-IS_NULL = Primitive("is_null", _is_null, lambda node, value: np.bool_(value is NULL))
+IS_NULL = Primitive("is_null", _is_null, lambda node, value: np.bool_(value is NULL), roles=_ASKED)

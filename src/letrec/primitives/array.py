@@ -5,14 +5,15 @@ A view of a `NULL` array is `NULL`, so the operations that made a view also make
 
 from collections.abc import Callable, Sequence
 from enum import Flag, auto
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from letrec.ir.builder import Builder
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Node
-from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, require
 from letrec.ir.types import BOOL, INT, NONE, Array, Type, same_representation
 
 
@@ -107,11 +108,40 @@ def _rows(node: Apply) -> Type:
     return NONE
 
 
-def _view(name: str, typing: Callable[[Apply], Type], meaning: Callable[..., Any]) -> Primitive:
+VIEWS: set[Primitive] = set()
+"""The primitives that give a view of their first operand."""
+
+
+def _view(
+    name: str,
+    typing: Callable[[Apply], Type],
+    meaning: Callable[..., Any],
+    extent: Callable[[list[Node], Any, int], Node | int],
+    *roles: Role | EllipsisType,
+) -> Primitive:
+    """`extent(integers, attr, axis)` gives one of the integers, or an axis of the operand."""
+
     def run(node: Apply, array: Any, *ints: Any) -> Any:
         return NULL if array is NULL else meaning(node.attr, array, *map(int, ints))
 
-    return Primitive(name, typing, run)
+    def origin(node: Apply, view: Node, axis: int) -> Node | tuple[Node, int]:
+        found = extent(node.args[1:], node.attr, axis)
+        return found if isinstance(found, Node) else (node.args[0], found)
+
+    VIEWS.add(op := Primitive(name, typing, run, roles=Roles(Role.VIEWED, *roles), extent=origin))
+    return op
+
+
+def _given(extents: list[Node], attr: Any, axis: int) -> Node:
+    return extents[axis]
+
+
+def _unchanged(ints: list[Node], attr: Any, axis: int) -> int:
+    return axis
+
+
+def _layout_test(name: str, meaning: Callable[..., Any], *roles: Role | EllipsisType) -> Primitive:
+    return Primitive(name, _test, meaning, roles=Roles(Role.LAYOUT, *roles))
 
 
 def _run_slice(axis: int, array: Any, start: int, count: int, step: int) -> Any:
@@ -191,22 +221,35 @@ def _run_scatter(node: Apply, table: Any, indices: Any, rows: Any) -> None:
 
 
 ZEROS = Primitive(
-    "array.zeros", _zeros, lambda node, *shape: np.zeros(shape, node.type.dtype), Effect.ALLOCATE
+    "array.zeros",
+    _zeros,
+    lambda node, *shape: np.zeros(shape, node.type.dtype),
+    Effect.ALLOCATE,
+    roles=Roles(Role.EXTENT, ...),
+    extent=lambda node, value, axis: node.args[axis],
 )
 """`array.zeros(*extents)`, in C order."""
 EXTENT = Primitive(
     "array.extent",
     _on_axis(0, lambda array: INT),
     lambda node, array: np.int64(0 if array is NULL else array.shape[node.attr]),
+    roles=Roles(Role.VALUE),
 )
 """`array.extent[axis](array)`."""
-LOAD = Primitive("array.load", _load, lambda node, array, *index: array[index], Effect.READ)
+LOAD = Primitive(
+    "array.load",
+    _load,
+    lambda node, array, *index: array[index],
+    Effect.READ,
+    roles=Roles(Role.READ, Role.INDEX, ...),
+)
 """`array.load(array, *indices)`."""
 STORE = Primitive(
     "array.store",
     _store,
     lambda node, array, *rest: array.__setitem__(rest[:-1], rest[-1]),
     Effect.WRITE,
+    roles=Roles(Role.WRITTEN, Role.INDEX, ..., Role.VALUE),
 )
 """`array.store(array, *indices, value)`."""
 
@@ -214,33 +257,64 @@ INDEX = _view(
     "array.index",
     _on_axis(1, lambda array: Array(array.dtype, array.rank - 1)),
     lambda axis, array, index: array[(*(slice(None),) * axis, index, ...)],
+    lambda _, dropped, axis: axis + (axis >= dropped),
+    Role.INDEX,
 )
 """`array.index[axis](array, index)`: the view without that axis."""
-SLICE = _view("array.slice", _on_axis(3, lambda array: array), _run_slice)
+SLICE = _view(
+    "array.slice",
+    _on_axis(3, lambda array: array),
+    _run_slice,
+    lambda ints, sliced, axis: ints[1] if axis == sliced else axis,
+    Role.INDEX,
+    Role.EXTENT,
+    Role.INDEX,
+)
 """`array.slice[axis](array, start, count, step)`. With a count of zero, the start is zero."""
 EXPAND = _view(
     "array.expand",
     _on_axis(0, lambda array: Array(array.dtype, array.rank + 1), spare=1),
     lambda axis, array: np.expand_dims(array, axis),
+    lambda _, new, axis: constant(1) if axis == new else axis - (axis > new),
 )
 """`array.expand[axis](array)`: a new axis of extent one."""
-TRANSPOSE = _view("array.transpose", _transpose, lambda axes, array: array.transpose(axes))
+TRANSPOSE = _view(
+    "array.transpose",
+    _transpose,
+    lambda axes, array: array.transpose(axes),
+    lambda _, axes, axis: axes[axis],
+)
 """`array.transpose[permutation](array)`."""
 RESHAPE = _view(
-    "array.reshape", _reshape, lambda _, array, *shape: np.reshape(array, shape, copy=False)
+    "array.reshape",
+    _reshape,
+    lambda _, array, *shape: np.reshape(array, shape, copy=False),
+    _given,
+    Role.EXTENT,
+    ...,
 )
 """`array.reshape(array, *extents)`, where `array.can_reshape` holds."""
-RESTRIDE = _view("array.restride", _restride, _run_restride)
+RESTRIDE = _view("array.restride", _restride, _run_restride, _given, Role.EXTENT, ...)
 """`array.restride[sources](array, *extents)`: broadcasts, diagonals and windows.
 
 A step along axis `i` is a step along each axis in `sources[i]`, except those of extent one. The
 view may show a place several times, and then may be added to but not stored into.
 """
-PART = _view("array.part", _part, lambda name, array: getattr(array, name))
+PART = _view("array.part", _part, lambda name, array: getattr(array, name), _unchanged)
 """`array.part["real" or "imag"](array)`."""
-READ_ONLY = _view("array.read_only", _array, _run_read_only)
+READ_ONLY = _view("array.read_only", _array, _run_read_only, _unchanged)
 """The same elements, in a view for which `array.writable` does not hold."""
-VIEWS = frozenset({INDEX, SLICE, EXPAND, TRANSPOSE, RESHAPE, RESTRIDE, PART, READ_ONLY})
+
+
+def written_arrays(node: Apply) -> list[Node]:
+    return [arg for arg in node.operands(Role.WRITTEN) if isinstance(arg.type, Array)]
+
+
+def works_on_elements(node: Apply) -> bool:
+    """Whether a node reads or writes the elements of arrays, or makes new ones."""
+    if node.op.extent:
+        return node.op not in VIEWS
+    return any(isinstance(arg.type, Array) for arg in node.operands(Role.READ | Role.WRITTEN))
 
 
 def real_views(builder: Builder, array: Node) -> list[Node]:
@@ -250,23 +324,36 @@ def real_views(builder: Builder, array: Node) -> list[Node]:
     return [array]
 
 
-CAN_RESHAPE = Primitive("array.can_reshape", _test, _run_can_reshape)
+CAN_RESHAPE = _layout_test("array.can_reshape", _run_can_reshape, Role.EXTENT, ...)
 """`array.can_reshape(array, *extents)`: whether NumPy would give a view. The sizes are equal."""
-CONTIGUOUS = Primitive("array.contiguous", _test, lambda node, a: np.bool_(a.flags.c_contiguous))
-WRITABLE = Primitive("array.writable", _test, lambda node, a: np.bool_(a.flags.writeable))
-OVERLAPS = Primitive(
-    "array.overlaps", _test, lambda node, a, b: np.bool_(np.may_share_memory(a, b))
+CONTIGUOUS = _layout_test("array.contiguous", lambda node, a: np.bool_(a.flags.c_contiguous))
+WRITABLE = _layout_test("array.writable", lambda node, a: np.bool_(a.flags.writeable))
+OVERLAPS = _layout_test(
+    "array.overlaps", lambda node, a, b: np.bool_(np.may_share_memory(a, b)), ...
 )
 """Whether the address ranges of two arrays meet."""
 UNLESS_SAME = "unless same"
 """As the attribute of `array.overlaps`: of an array and itself, either answer will do."""
 
-SAME_VIEW = Primitive("array.same", _test, _run_same_view)
+SAME_VIEW = _layout_test("array.same", _run_same_view, ...)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
 
-GATHER = Primitive("array.gather", _rows, _run_gather, Effect.READ | Effect.ALLOCATE)
+GATHER = Primitive(
+    "array.gather",
+    _rows,
+    _run_gather,
+    Effect.READ | Effect.ALLOCATE,
+    roles=Roles(Role.READ, Role.READ | Role.INDEX, Role.EXTENT),
+    extent=lambda node, value, axis: node.args[2] if axis else (node.args[1], 0),
+)
 """`array.gather[Rows](table, indices, width)`: `table[indices]`, or zeros for a `NULL` table."""
-SCATTER = Primitive("array.scatter", _rows, _run_scatter, Effect.READ | Effect.WRITE)
+SCATTER = Primitive(
+    "array.scatter",
+    _rows,
+    _run_scatter,
+    Effect.READ | Effect.WRITE,
+    roles=Roles(Role.READ | Role.WRITTEN, Role.READ | Role.INDEX, Role.READ),
+)
 """`array.scatter[Rows](table, indices, rows)` adds each row to that of the table at its index.
 
 The rows do not overlap the table. Nothing happens if either is `NULL`.
@@ -285,9 +372,22 @@ class Rows(Flag):
         return (self.name or "any").lower()
 
 
-MATMUL = Primitive("matmul", _matrices, lambda node, a, b: a @ b, Effect.READ | Effect.ALLOCATE)
+MATMUL = Primitive(
+    "matmul",
+    _matrices,
+    lambda node, a, b: a @ b,
+    Effect.READ | Effect.ALLOCATE,
+    roles=Roles(Role.READ, ...),
+    extent=lambda node, value, axis: (node.args[axis], axis),
+)
 """The product of two matrices of any strides. A vector enters as a view with an axis of one."""
-MATMUL_ADD = Primitive("matmul.add", _matrices, _run_matmul_add, Effect.READ | Effect.WRITE)
+MATMUL_ADD = Primitive(
+    "matmul.add",
+    _matrices,
+    _run_matmul_add,
+    Effect.READ | Effect.WRITE,
+    roles=Roles(ACCUMULATED, Role.READ, ...),
+)
 """`matmul.add[guards](target, a, b)` does `target += a @ b`, and nothing if the target is `NULL`.
 
 The guards, if any, name the factors (0 or 1) whose zeros give zero even against infinity or NaN.

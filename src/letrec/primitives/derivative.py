@@ -9,7 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from letrec.ir.control import callee, require_flow
 from letrec.ir.nodes import NULL, Apply, Graph, Node
-from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import BOOL, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
 from letrec.primitives.failure import Failure
@@ -178,17 +178,31 @@ REQUIRE_TREE = Primitive("require_tree", lambda node: NONE, effect=Effect.READ |
 
 NEW_TAPE = Primitive("tape.new", lambda node: TAPE, lambda node: [], Effect.ALLOCATE)
 PUSH = Primitive(
-    "tape.push", _on_tape, lambda node, tape, *values: tape.append(values), Effect.WRITE
+    "tape.push",
+    _on_tape,
+    lambda node, tape, *values: tape.append(values),
+    Effect.WRITE,
+    roles=Roles(Role.WRITTEN, Role.KEPT, ...),
 )
 """`tape.push[channel](tape, *values)`."""
-TAKE = Primitive("tape.pop", _on_tape, lambda node, tape: tape.pop(), Effect.READ | Effect.WRITE)
+TAKE = Primitive(
+    "tape.pop",
+    _on_tape,
+    lambda node, tape: tape.pop(),
+    Effect.READ | Effect.WRITE,
+    roles=Roles(Role.READ | Role.WRITTEN),
+)
 """`tape.pop[channel](tape)` has as its results the values of the latest push not yet popped."""
 
 NEW_CLAIMS = Primitive("claims.new", lambda node: CLAIMS, lambda node: [], Effect.ALLOCATE)
 """An empty set of memory ranges, with which a gradient finds shared parts of its arguments."""
-CLAIM = Primitive("claims.add", _claim, _run_claim, Effect.WRITE)
+CLAIM = Primitive(
+    "claims.add", _claim, _run_claim, Effect.WRITE, roles=Roles(Role.WRITTEN, Role.LAYOUT)
+)
 """`claims.add[written](claims, value)` notes the memory of an array or object, unless `NULL`."""
-EXCLUSIVE = Primitive("claims.exclusive", lambda node: BOOL, _run_exclusive, Effect.READ)
+EXCLUSIVE = Primitive(
+    "claims.exclusive", lambda node: BOOL, _run_exclusive, Effect.READ, roles=Roles(Role.READ)
+)
 """Whether no written range meets another range."""
 
 NO_DERIVATIVE = Primitive("no_derivative", lambda node: node.args[0].type, lambda node, x: x)

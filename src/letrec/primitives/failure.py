@@ -10,7 +10,7 @@ from typing import Any
 from letrec.errors import Position
 from letrec.host.failures import Failure
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.types import (
     BOOL,
     EXCEPTION,
@@ -71,7 +71,7 @@ def _run_check(node: Apply, holds: Any, *payload: Any) -> None:
         raise _pending(node, *payload).exception()
 
 
-CHECK = Primitive("check", _check, _run_check, Effect.RAISE)
+CHECK = Primitive("check", _check, _run_check, Effect.RAISE, roles=Roles(Role.VALUE, ...))
 """`check[failure](holds, *payload)` raises unless `holds`."""
 NEW_EXCEPTION = Primitive("exception.new", _new_exception, _pending)
 """`exception.new[failure](*payload)`."""

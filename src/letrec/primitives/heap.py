@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect, Primitive, require
-from letrec.ir.types import BOOL, INT, NONE, Heap, List, Record, Type, same_representation
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
+from letrec.ir.types import BOOL, INT, ITEM, NONE, Heap, List, Record, Type, same_representation
 from letrec.primitives.values import HeapValue
+
+_ACCESSED = Role.READ | Role.WRITTEN
 
 
 def require_operands(node: Apply, *wanted: Type) -> None:
@@ -16,6 +18,12 @@ def require_operands(node: Apply, *wanted: Type) -> None:
     matches = len(found) == len(wanted) and all(map(same_representation, found, wanted))
     if not matches:
         require(False, node, f"operands of types {wanted}")
+
+
+def field_of(node: Apply) -> tuple[Heap, str] | None:
+    """The field, or `ITEM` of a list, that a node reads or writes."""
+    owner = node.args[0].type if node.op.has(_ACCESSED) and node.args else None
+    return (owner, node.attr or ITEM) if isinstance(owner, Heap) else None
 
 
 def _new_record(node: Apply) -> Type:
@@ -76,10 +84,16 @@ def _run_new_record(node: Any, *values: Any) -> HeapValue:
     return HeapValue(node.type, dict(zip(node.type.fields, values, strict=True)))
 
 
-NEW_RECORD = Primitive("record.new", _new_record, _run_new_record, Effect.ALLOCATE)
+NEW_RECORD = Primitive(
+    "record.new", _new_record, _run_new_record, Effect.ALLOCATE, roles=Roles(Role.KEPT, ...)
+)
 """`record.new(*fields)`, in the order of the type's fields."""
 GET_FIELD = Primitive(
-    "record.get", _field, lambda node, record: record.contents[node.attr], Effect.READ
+    "record.get",
+    _field,
+    lambda node, record: record.contents[node.attr],
+    Effect.READ,
+    roles=Roles(Role.READ),
 )
 """`record.get[name](record)`."""
 SET_FIELD = Primitive(
@@ -87,54 +101,68 @@ SET_FIELD = Primitive(
     _set_field,
     lambda node, record, value: record.to_write().__setitem__(node.attr, value),
     Effect.WRITE,
+    roles=Roles(Role.WRITTEN, Role.KEPT),
 )
 """`record.set[name](record, value)`."""
 
 NEW_LIST = Primitive(
-    "list.new", _new_list, lambda node, *items: HeapValue(node.type, list(items)), Effect.ALLOCATE
+    "list.new",
+    _new_list,
+    lambda node, *items: HeapValue(node.type, list(items)),
+    Effect.ALLOCATE,
+    roles=Roles(Role.KEPT, ...),
 )
 LENGTH = Primitive(
     "list.length",
     _on_list(lambda item: ([], INT)),
     lambda node, items: np.int64(len(items.contents)),
     Effect.READ,
+    roles=Roles(Role.READ),
 )
 GET_ITEM = Primitive(
     "list.get",
     _on_list(lambda item: ([INT], item)),
     lambda node, items, index: items.contents[index],
     Effect.READ,
+    roles=Roles(Role.READ, Role.INDEX),
 )
 SET_ITEM = Primitive(
     "list.set",
     _on_list(lambda item: ([INT, item], NONE)),
     lambda node, items, index, value: items.to_write().__setitem__(index, value),
     Effect.WRITE,
+    roles=Roles(Role.WRITTEN, Role.INDEX, Role.KEPT),
 )
 APPEND = Primitive(
     "list.append",
     _on_list(lambda item: ([item], NONE)),
     lambda node, items, value: items.to_write().append(value),
     Effect.WRITE,
+    roles=Roles(Role.WRITTEN, Role.KEPT),
 )
 POP = Primitive(
     "list.pop",
     _on_list(lambda item: ([], item)),
     lambda node, items: items.to_write().pop(),
     Effect.READ | Effect.WRITE,
+    roles=Roles(_ACCESSED),
 )
 """Removes and gives the last item of a list that has one."""
-EXPECT_ITEMS = Primitive("list.expect", _expect_items, _run_expect_items, Effect.RAISE)
+EXPECT_ITEMS = Primitive(
+    "list.expect", _expect_items, _run_expect_items, Effect.RAISE, roles=Roles(Role.VALUE, ...)
+)
 """`list.expect(count, times)` raises `MemoryError` if no list could have the product's length.
 
 A list that grew there item by item would take all the memory of the machine first.
 """
-SAME_OBJECT = Primitive("same_object", _same_object, lambda node, a, b: np.bool_(a is b))
+SAME_OBJECT = Primitive(
+    "same_object", _same_object, lambda node, a, b: np.bool_(a is b), roles=Roles(Role.VALUE, ...)
+)
 
 
 def _run_address(node: Apply, value: Any) -> Any:
     return np.int64(value.ctypes.data if isinstance(value, np.ndarray) else id(value))
 
 
-ADDRESS = Primitive("address", lambda node: INT, _run_address)
+ADDRESS = Primitive("address", lambda node: INT, _run_address, roles=Roles(Role.LAYOUT))
 """A number that an object keeps while it lives, or where the elements of an array start."""

@@ -22,9 +22,9 @@ from typing import Any
 
 import numpy as np
 
-from letrec.ir.builder import Builder
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
-from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, require
 from letrec.ir.types import NONE, Array, Scalar, Type
 from letrec.primitives.array import add_in_place, require_ints
 from letrec.primitives.scalar import ADD, MAXIMUM, Elementwise
@@ -184,8 +184,37 @@ def _run(node: Apply, *operands: Any) -> list[Any]:
     return results
 
 
-KERNEL = Primitive("kernel", _typing, _run, Effect.READ | Effect.ALLOCATE)
+class _KernelRoles(Roles):
+    def of(self, node: Apply) -> tuple[Role, ...]:
+        kernel = node.attr
+        targets = [ACCUMULATED if s.add else Role.WRITTEN for s in kernel.sinks if type(s) is Into]
+        inputs = len(node.args) - kernel.rank - len(targets)
+        return *[Role.EXTENT] * kernel.rank, *[Role.READ] * inputs, *targets
+
+
+def _extent(node: Apply, value: Node, axis: int) -> Node:
+    sinks = [sink for sink in node.attr.sinks if not isinstance(sink, Into)]
+    sink = next(s for s, result in zip(sinks, node.results, strict=True) if result is value)
+    is_reduced = isinstance(sink, Reduce) and axis in (sink.axes or ())
+    return constant(1) if is_reduced else node.args[axis]
+
+
+KERNEL = Primitive(
+    "kernel",
+    _typing,
+    _run,
+    Effect.READ | Effect.ALLOCATE,
+    roles=_KernelRoles(Role.EXTENT, Role.READ),
+    extent=_extent,
+)
 """A kernel without targets. A `NULL` input reads as zeros."""
-UPDATE = Primitive("kernel.update", _typing, _run, Effect.READ | Effect.ALLOCATE | Effect.WRITE)
+UPDATE = Primitive(
+    "kernel.update",
+    _typing,
+    _run,
+    Effect.READ | Effect.ALLOCATE | Effect.WRITE,
+    roles=_KernelRoles(Role.EXTENT, Role.READ, ACCUMULATED),
+    extent=_extent,
+)
 """A kernel with targets."""
-PRODUCE = Primitive("produce", lambda node: NONE, terminates=True)
+PRODUCE = Primitive("produce", lambda node: NONE, terminates=True, roles=Roles(Role.VALUE, ...))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Primitive, require
+from letrec.ir.primitive import Primitive, Role, Roles, require
 from letrec.ir.types import BOOL, Scalar, Type
 
 
@@ -58,6 +58,8 @@ class Term:
 
 Formula = Term | float
 
+_NUMBERS = Roles(Role.VALUE, ...)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Elementwise(Primitive):
@@ -68,6 +70,7 @@ class Elementwise(Primitive):
     that computes it in double precision, where native code calls one.
     """
 
+    roles: Roles = _NUMBERS
     arity: int = 1
     kinds: str = "f"
     partials: Callable[..., tuple[Formula, ...]] | None = field(default=None, repr=False)

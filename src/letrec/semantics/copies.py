@@ -1,7 +1,7 @@
 """Copies: those of the module `copy`, and the snapshots that Python is handed."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from operator import getitem
@@ -9,6 +9,7 @@ from types import FunctionType
 
 import numpy as np
 
+from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
 from letrec.host.closures import PythonFunction
 from letrec.host.reflection import is_foreign
@@ -17,9 +18,8 @@ from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.implementations import stand_in_of
 from letrec.infer.kinds import thrown
-from letrec.infer.lattice import blank_like, heaps_in
+from letrec.infer.lattice import blank_like
 from letrec.ir.builder import constant, null
-from letrec.ir.components import strongly_connected
 from letrec.ir.nodes import Node
 from letrec.ir.types import (
     NEVER,
@@ -59,12 +59,12 @@ def _shallow_copy(e: Caller, value: Node, /) -> Node:
 def holds_recursive_type(e: Caller, type_: Type) -> bool:
     """Whether a value may be of any depth, and so cyclic, or shared in exponentially many ways."""
 
-    def below(heap: Heap) -> list[Heap]:
-        fields = (e.field_type(heap, name) for name in e.field_names(heap))
-        return [part for field in fields for part in parts(field) if isinstance(part, Heap)]
+    def held(part: Type) -> Iterable[Type]:
+        if isinstance(part, Heap):
+            return [e.field_type(part, name) for name in e.field_names(part)]
+        return contents(part)
 
-    groups = strongly_connected(heaps_in([e.lattice.canonical(type_)]), below)
-    return any(len(group) > 1 or group[0] in below(group[0]) for group in groups)
+    return TypeProperties(contents=held).unbounded(e.lattice.canonical(type_))
 
 
 @rule(SNAPSHOT)

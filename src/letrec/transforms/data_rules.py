@@ -3,7 +3,7 @@
 from letrec.analysis.extents import origin_of_extent
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import NULL, Apply, Constant, Node
-from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in, producer, visible
 from letrec.ir.types import Union
@@ -15,9 +15,6 @@ from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
 
 _LONGEST_LITERAL = 16
-_ALLOCATORS = frozenset(
-    {array.ZEROS, array.MATMUL, array.GATHER, KERNEL, UPDATE, heap.NEW_RECORD, heap.NEW_LIST}
-)
 
 
 @rule(TUPLE_GET, RETAG, heap.GET_FIELD, heap.GET_ITEM)
@@ -72,7 +69,7 @@ def known_tag(node: Apply, simplifier: Simplifier) -> Node | None:
 def allocation(value: Node) -> Apply | None:
     """The node that allocates `value` itself, if there is one."""
     source = producer(value)
-    return source if source and source.op in _ALLOCATORS else None
+    return source if source and source.op.roles and Effect.ALLOCATE in source.op.effect else None
 
 
 def base(value: Node, stop_at: Primitive | None = None) -> Node:
@@ -178,14 +175,15 @@ def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
         simplifier.manager.remove(push)
 
 
-_FILLERS = frozenset({heap.SET_FIELD, heap.SET_ITEM, heap.APPEND, array.STORE})
+def _role(user: Apply, index: int) -> Role | None:
+    return user.op.roles.of(user)[index] if user.op.roles else None
 
 
 @rule(heap.NEW_RECORD, heap.NEW_LIST, array.ZEROS)
 def never_read(node: Apply, simplifier: Simplifier) -> None:
     """Writes to a new object that is only ever written have no effect."""
     uses = simplifier.manager.users(node)
-    if all(user.op in _FILLERS and index == 0 for user, index in uses):
+    if all(user.op.effect is Effect.WRITE and _role(user, i) is Role.WRITTEN for user, i in uses):
         for user, _ in uses:
             if not simplifier.manager.use_count(user):
                 simplifier.manager.remove(user)

@@ -16,6 +16,7 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import EXIT, LOOP, REPEAT
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
+from letrec.ir.primitive import Role
 from letrec.ir.types import Array, Record, Type
 from letrec.primitives import array, heap
 from letrec.primitives.scalar import AND, EQUAL, SELECT
@@ -27,8 +28,8 @@ MOST_ELEMENTS = 9
 MOST_CHOICES = 4
 """How many elements an index that is not constant may choose among, at a `select` each."""
 
+
 _QUESTIONS = frozenset({array.EXTENT, array.CAN_RESHAPE, array.CONTIGUOUS, array.WRITABLE})
-_WRITES = frozenset({array.STORE, heap.SET_FIELD})
 
 Place = tuple[Apply, int]
 """An allocation, and the number of one of its fields or elements."""
@@ -106,7 +107,7 @@ class _Promotion:
         """For each construct, the places of older objects that it may assign."""
         for access, found in self.accessed.items():
             graph = access.graph
-            while access.op in _WRITES and graph is not found.allocation.graph:
+            while access.op.has(Role.WRITTEN) and graph is not found.allocation.graph:
                 assert graph and graph.owner
                 for place in map(int, found.accesses[access].flat):
                     self.assigned[graph.owner][found.allocation, place] = found.types[place]
@@ -150,7 +151,7 @@ class _Promotion:
 
     def _access(self, node: Apply, found: _Object) -> None:
         builder, chosen = self.manager.builder(node), found.accesses[node]
-        is_write = node.op in _WRITES
+        is_write = node.op.has(Role.WRITTEN)
         free = [i for i in node.args[1 : len(node.args) - is_write] if not isinstance(i, Constant)]
         value: Node | None = None
         for position, number_ in np.ndenumerate(chosen):

@@ -3,20 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from letrec.ir.builder import constant
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN
+from letrec.ir.control import CALL
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.rewrite import Rewriter
 from letrec.ir.types import Scalar, Static
-from letrec.primitives import aggregate, array, derivative, heap, kernel
+from letrec.primitives import aggregate
 from letrec.primitives.failure import CHECK
-from letrec.primitives.scalar import CAST, ELEMENTWISE
-
-_IGNORE_ORIGIN = frozenset(
-    {BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, *ELEMENTWISE.values(), *array.VIEWS}
-    | {array.ZEROS, array.LOAD, array.STORE, array.CAN_RESHAPE, aggregate.MAKE_TUPLE}
-    | {heap.NEW_RECORD, heap.SET_FIELD, heap.NEW_LIST, heap.GET_ITEM, heap.SET_ITEM, heap.APPEND}
-    | {kernel.KERNEL, kernel.UPDATE, kernel.PRODUCE, derivative.PUSH}
-)
+from letrec.primitives.scalar import CAST
 
 
 def ignores_origin(user: Apply, index: int) -> bool:
@@ -24,7 +17,9 @@ def ignores_origin(user: Apply, index: int) -> bool:
 
     It is not to a `retag`, say, which takes its tag from the operand's type.
     """
-    return user.op in _IGNORE_ORIGIN or (user.op is CHECK and index == 0)
+    if user.op is CHECK:
+        return index == 0
+    return user.op is CALL or (user.op.roles is not None and user.op is not aggregate.RETAG)
 
 
 def identity(value: Node) -> Hashable:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from itertools import count
 
-from letrec.analysis.effects import READS, Effects, Place, place_read
+from letrec.analysis.effects import Effects, Place, is_read, place_read
 from letrec.ir.builder import constant
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -87,7 +87,7 @@ class _Walk:
             if arg in self.known:
                 self.simplifier.manager.set_edge(node, index, self.known[arg])
         op = node.op
-        if op in READS:
+        if is_read(node):
             self.reuse(node, self.read(op, node.attr, node.args))
         elif op is CHECK:
             self.assume(node.args[0], True)

@@ -10,7 +10,8 @@ from letrec.autodiff.flow import accessed_slot
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph
-from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD, POP, SET_FIELD, SET_ITEM
+from letrec.ir.primitive import Role
+from letrec.primitives.heap import NEW_LIST, NEW_RECORD, field_of
 from letrec.primitives.replay import CHECKPOINT
 
 
@@ -23,7 +24,7 @@ def nodes_to_reverse(activity: Activity) -> set[Apply]:
     def only_arranges(node: Apply) -> bool:
         if node.op in (NEW_RECORD, NEW_LIST):
             return not any(map(activity.floats, node.args))
-        if has_checkpoint or node.op not in (SET_FIELD, SET_ITEM, APPEND, POP):
+        if has_checkpoint or not (node.op.has(Role.WRITTEN) and field_of(node)):
             return False
         slot = accessed_slot(node)
         return not activity.floats(slot) and slot.owner not in given

@@ -3,21 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
+from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.types import Heap, Type
 
 _Choice = Callable[[Location, Type], bool]
 
 
-def _heaps_below(heap: Heap) -> list[Heap]:
-    return [leaf for slot in slots(heap) for _, leaf in locations(slot) if isinstance(leaf, Heap)]
-
-
 def recursive_types(heaps: Iterable[Heap]) -> set[Heap]:
     """Of these types and those that they hold, the ones that can hold themselves."""
-    groups = strongly_connected(heaps, _heaps_below)
-    return {heap for g in groups for heap in g if len(g) > 1 or heap in _heaps_below(heap)}
+    found = filter(TypeProperties().recursive, reachable(list[Type](heaps), contents))
+    return {type_ for type_ in found if isinstance(type_, Heap)}
 
 
 class Places:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from letrec.analysis.buffers import Buffers, written_arrays
-from letrec.analysis.effects import READS, Effects, place_read
+from letrec.analysis.buffers import Buffers
+from letrec.analysis.effects import Effects, is_read, place_read
 from letrec.analysis.repetition import jumps_out
 from letrec.batching.lanes.variation import Unfit, only_looks
 from letrec.ir.components import reachable
@@ -11,7 +11,7 @@ from letrec.ir.control import LOOP, RAISE, REPEAT
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Array, Scalar
-from letrec.primitives.array import INDEX
+from letrec.primitives.array import INDEX, written_arrays
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
 
@@ -76,7 +76,7 @@ class Site:
         """The trips must not write what looking ahead reads."""
         steps = [step for node in self.course for step in subtree(node)]
         steps += [node for function in called for node in function.walk()]
-        read = {place_read(node.op, node.attr, node.args) for node in steps if node.op in READS}
+        read = {place_read(node.op, node.attr, node.args) for node in steps if is_read(node)}
         function = self.body
         while function.owner and function.owner.graph:
             function = function.owner.graph

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from letrec.analysis.effects import READS
+from letrec.analysis.effects import is_read
 from letrec.analysis.moves import Holder, Move, moves, type_of
 from letrec.analysis.repetition import is_in_loop, jumps_out
 from letrec.batching.lanes.values import float_in
@@ -31,7 +31,7 @@ class Unfit(Exception):
 
 def only_looks(node: Apply) -> bool:
     """Whether the node itself leaves no trace, if it does not raise."""
-    return node.op.effect is Effect.NONE or node.op in READS or node.op in (CHECK, RAISE)
+    return node.op.effect is Effect.NONE or is_read(node) or node.op in (CHECK, RAISE)
 
 
 def _doomed(graph: Graph) -> Iterator[Apply]:

@@ -11,7 +11,7 @@ from letrec.ir.types import Record
 from letrec.native.assembly import PTR, Code, Field, Region, Value
 from letrec.native.layout import Shape, Words
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import RETAIN, field_of
+from letrec.native.ownership import RETAIN
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives.heap import NEW_RECORD
@@ -33,7 +33,7 @@ class Counts:
         pending += self.unit.layouts.references(node.args[0].type, words)
 
     def note_read(self, node: Apply, record: Value, words: Words) -> None:
-        type_, name = field_of(node)
+        type_, name = node.args[0].type, node.attr
         assert isinstance(type_, Record)
         shape = self.unit.layouts.shape(type_)
         if (type_, name) in self.unit.overwritten or shape.is_tracked or shape.size > s.SMALL:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, is_tail_call
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.traversal import mentioned, named_graph
@@ -18,7 +18,7 @@ from letrec.native.lowering.base_cases import BaseCase, base_case
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import RELEASE, RETAIN, is_tail_call
+from letrec.native.ownership import RELEASE, RETAIN
 from letrec.native.runtime import calls
 from letrec.primitives.heap import GET_FIELD
 

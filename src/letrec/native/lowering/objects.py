@@ -7,7 +7,6 @@ from letrec.ir.types import ITEM, Array, Heap, Tuple, Type
 from letrec.native.assembly import I1, I64, Code, Field, Region, Value, Variable
 from letrec.native.layout import Shape, Words, load, store
 from letrec.native.lowering.unit import Unit, lowers
-from letrec.native.ownership import field_of
 from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
 from letrec.primitives import aggregate, derivative
@@ -83,7 +82,7 @@ def _allocate(f: Code, shape: Shape, reused: Value | None = None) -> Value:
 
 
 def _note_write(unit: Unit, node: Apply, block: Value) -> None:
-    if flag := unit.written_flag(*field_of(node)):
+    if (field := objects.field_of(node)) and (flag := unit.written_flag(*field)):
         block[s.FLAGS] |= flag
 
 

@@ -21,7 +21,7 @@ class Unit:
     target: Target
     layouts: Layouts
     written: frozenset[tuple[Heap, str]]
-    overwritten: set[tuple[Type, str]]
+    overwritten: set[tuple[Heap, str]]
     sites: dict[Apply, int]
     takes_snapshots: bool
     mixes_floats: bool

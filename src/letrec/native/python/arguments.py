@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from letrec.analysis.type_properties import holding
+from letrec.analysis.type_properties import TypeProperties, holding
 from letrec.host.closures import PythonFunction
 from letrec.host.entry import Mismatch
 from letrec.host.snapshots import Snapshot
@@ -30,12 +30,12 @@ class Arguments(Inward):
 
     def __init__(self, unit: Unit, outward: Outward, types: Sequence[Type]) -> None:
         super().__init__(unit, (Mismatch, "another type"))
-        self._outward, self._recursive = outward, reach.recursive(types)
+        self._outward, self._recursive = outward, TypeProperties().recursive
         self._private = lists_of_stand_ins(reach.within(types))
         self._readers: dict[Type, Routine] = {}
 
     def _may_be_on_unknown_cycle(self, type_: Heap) -> bool:
-        return type_ in self._recursive and not self.layouts.shape(type_).is_tracked
+        return self._recursive(type_) and not self.layouts.shape(type_).is_tracked
 
     def _borrowed(self, python: Value, within_shared: Value) -> tuple[Value, Value]:
         found = super()._borrowed(python, within_shared)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
+from letrec.analysis.effects import assigned_fields
 from letrec.analysis.type_properties import TypeProperties
 from letrec.host.entry import Entry
 from letrec.host.standins import stand_in_for
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
 from letrec.ir.types import Heap, Type, parts
-from letrec.native.ownership import field_of
-from letrec.primitives.heap import APPEND, SET_FIELD, SET_ITEM
 from letrec.primitives.host import CALL_HOST
 
 
@@ -36,19 +35,8 @@ def outgoing(entry: Entry) -> list[Heap]:
     return within(roots)
 
 
-def recursive(types: Iterable[Type]) -> set[Heap]:
-    """The heap types within these that can hold themselves."""
-    components = strongly_connected(_held_by(types), _successors)
-    return {t for c in components for t in c if len(c) > 1 or t in _successors(t)}
-
-
 def cyclic(entry: Graph) -> list[Heap]:
     """The heap types that lead back to themselves through a field that the program assigns."""
-    assigned = {
-        field_of(node)
-        for function in functions(entry)
-        for node in function.walk()
-        if node.op in (SET_FIELD, SET_ITEM, APPEND)
-    }
+    assigned = assigned_fields(functions(entry))
     properties = TypeProperties(lambda heap, name: (heap, name) in assigned)
     return list(filter(properties.cyclic, within(type_ for type_, _ in assigned)))

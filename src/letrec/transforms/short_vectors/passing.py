@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from letrec.analysis.aliases import ON_ELEMENTS, ON_LAYOUT, Aliases, arrays_in
+from letrec.analysis.aliases import Aliases, arrays_in
 from letrec.analysis.extents import Extents
 from letrec.analysis.moves import (
     Holder,
@@ -27,6 +27,7 @@ from letrec.analysis.moves import (
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import Role
 from letrec.ir.traversal import definitions, producer
 from letrec.ir.types import Array, Tuple, Type
 from letrec.primitives import array
@@ -88,7 +89,7 @@ def _demands(node: Apply, aliases: Aliases, extents: Extents) -> Iterator[Locati
     elif op in array.VIEWS or op is array.CAN_RESHAPE:
         if None in map(extents.number, args[1:]):
             yield whole(args[0])
-    elif op in ON_ELEMENTS or op in ON_LAYOUT:
+    elif array.works_on_elements(node) or op.has(Role.LAYOUT):
         yield from arrays_in(args)
 
 
@@ -104,7 +105,7 @@ def _short_shape(location: Location, extents: Extents) -> tuple[int, ...] | None
 
 def _makes_its_array(holder: Holder) -> bool:
     source = producer(holder) if isinstance(holder, Node) else None
-    return source is not None and (source.op in array.VIEWS or source.op in ON_ELEMENTS)
+    return source is not None and source.op.extent is not None
 
 
 class _Rewriting:

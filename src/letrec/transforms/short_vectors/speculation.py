@@ -20,10 +20,10 @@ from letrec.analysis.moves import (
     with_slots,
 )
 from letrec.analysis.repetition import repeated_nodes
-from letrec.analysis.type_properties import contents
+from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.host.entry import Mismatch
 from letrec.ir.builder import Builder, constant
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import ITEM, Array, Heap, List, Tuple, Type, Union
 from letrec.primitives import heap
@@ -72,9 +72,8 @@ def _leading_to(holders: Sequence[Holder], types: Sequence[Type]) -> set[Holder]
 
 def _short_axes(entry: Graph, sample: Sequence[Any]) -> Assumptions:
     types = [parameter.type for parameter in entry.parameters]
-    groups = strongly_connected(types, contents)
-    cycles = [group for group in groups if len(group) > 1 or group[0] in contents(group[0])]
-    recursive = set(reachable((type_ for group in cycles for type_ in group), contents))
+    cycles = filter(TypeProperties().recursive, reachable(types, contents))
+    recursive = set(reachable(cycles, contents))
     slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
     wanted = _on_the_way(entry, list(arrays_in([*entry.parameters, *slots])))
     given = [(p, value) for p, value in zip(entry.parameters, sample, strict=True) if p in wanted]

@@ -139,13 +139,18 @@ def _typing(node: Apply) -> Type:
     return NONE
 
 
+def _sums(values: Any, axes: tuple[int, ...]) -> Any:
+    """The axes stay, at extent one. NumPy sums pairwise only along memory, so they go there."""
+    moved = np.moveaxis(values, axes, range(-len(axes), 0)).copy()
+    last = tuple(range(-len(axes), 0))
+    return np.expand_dims(moved.sum(last, values.dtype), axes)
+
+
 def _reduce(sink: Reduce, values: Any) -> Any:
-    options: dict[str, Any] = {"axis": sink.axes, "keepdims": sink.axes is not None}
     if sink.op is ADD:
-        result = np.sum(values, dtype=values.dtype, **options)
-    else:
-        result = (np.max if sink.op is MAXIMUM else np.min)(values, **options)
-    return result if sink.axes is None else np.ascontiguousarray(result)
+        return values.sum(dtype=values.dtype) if sink.axes is None else _sums(values, sink.axes)
+    extreme = np.max if sink.op is MAXIMUM else np.min
+    return extreme(values) if sink.axes is None else extreme(values, sink.axes, keepdims=True)
 
 
 def _write(sink: Into, target: Any, values: Any) -> None:
@@ -154,8 +159,7 @@ def _write(sink: Into, target: Any, values: Any) -> None:
         return
     padded = (1,) * (values.ndim - target.ndim) + target.shape
     short = tuple(axis for axis, extent in enumerate(padded) if extent != values.shape[axis])
-    sums = values.sum(axis=short, dtype=values.dtype, keepdims=True)
-    add_in_place(target, sums.reshape(target.shape))
+    add_in_place(target, _sums(values, short).reshape(target.shape))
 
 
 def _run(node: Apply, *operands: Any) -> list[Any]:

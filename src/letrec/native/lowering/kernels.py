@@ -12,21 +12,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from dataclasses import replace
 
 from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import NULL, Apply, Constant, Node
-from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native.assembly import I64, Code, Routine, Value, aggregate, vector
 from letrec.native.jit import linker
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import scalars, vector_math
 from letrec.native.lowering.arrays import View, load_element, new_buffer, store_element
-from letrec.native.lowering.reductions import Accumulator, identity
+from letrec.native.lowering.nests import Input, Nest, Output, Stream
+from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, identity, needs_blocks
 from letrec.native.lowering.scalars import dtype_of
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
@@ -36,8 +33,6 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 
 _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
-_SHORT_ROW, _ROWS_IN_CACHE = 8, 1 << 12
-"""Shorter rows are done by columns, if there are so few that each column finds them in cache."""
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
 _SCALAR_ONLY = {
@@ -92,81 +87,20 @@ def _extent_root(extent: Node | tuple[Node, int]) -> Hashable:
         extent = origin
 
 
-def _spans_rows(kernel: Apply, operand: Node) -> bool:
-    """Whether an array is known not to be broadcast along the kernel's last axis."""
+def _spans(kernel: Apply, operand: Node) -> bool:
+    """Whether an array is known not to be broadcast along any axis of the kernel."""
     assert isinstance(operand.type, Array)
-    last, length = operand.type.rank - 1, kernel.args[kernel.attr.rank - 1]
-    return last >= 0 and _extent_root((operand, last)) == _extent_root(length)
-
-
-@dataclass(frozen=True)
-class _Stream:
-    """An array as the loops see it: a stride for each axis of the kernel that is left to run.
-
-    A target that `spans` the rows needs no code for summing a whole row into one place.
-    """
-
-    dtype: np.dtype[Any]
-    data: Value
-    strides: list[Value]
-    spans: bool = False
-
-    def at(self, index: Value) -> _Stream:
-        return replace(self, data=self.data + index * self.strides[0], strides=self.strides[1:])
-
-    def load(self, index: Value, lanes: int, mask: Value | None) -> Value:
-        address = self.at(index).data
-        if mask is None:
-            return load_element(address, self.dtype, lanes)
-        return address.load_masked(vector(scalar_type(self.dtype), lanes), mask)
-
-    def store(self, index: Value, value: Value, mask: Value | None) -> None:
-        if mask is None:
-            store_element(self.at(index).data, self.dtype, value)
-        else:
-            self.at(index).data.store_masked(value, mask)
-
-    def after(self, count: Value) -> _Stream:
-        """What is left of a row once `count` elements have been done."""
-        return replace(self, data=self.data + count * self.strides[0])
-
-    def along(self, axis: int, test: Value) -> _Stream:
-        """This stream, but with the stride of `axis` along its rows if `test` holds."""
-        inner = test.select(self.strides[axis], self.strides[-1])
-        return replace(self, strides=[*self.strides[:-1], inner])
-
-    def transposed(self, test: Value) -> _Stream:
-        """This stream, but with its last two axes exchanged if `test` holds."""
-        return replace(self, strides=_exchanged(self.strides, test))
-
-
-def _exchanged(values: Sequence[Value], test: Value) -> list[Value]:
-    *others, x, y = values
-    return [*others, test.select(y, x), test.select(x, y)]
-
-
-@dataclass(frozen=True)
-class _Output:
-    """Where the values of a sink go. They are stored if there is no `op`, and else combined.
-
-    Combining happens in memory, or in `accumulator` where a whole row goes to one place. A
-    reduction to a scalar has no `stream`. That of a target may have null `data`.
-    """
-
-    op: Primitive | None
-    stream: _Stream | None
-    is_target: bool = False
-    accumulator: Accumulator | None = None
-
-
-Input = _Stream | Value
+    return operand.type.rank == kernel.attr.rank and all(
+        _extent_root((operand, axis)) == _extent_root(kernel.args[axis])
+        for axis in range(kernel.attr.rank)
+    )
 
 
 class _Writer:
     """Writes the function for one kernel node."""
 
     def __init__(self, f: Code, unit: Unit, node: Apply) -> None:
-        self.f, self.node = f, node
+        self.f, self.unit, self.node = f, unit, node
         self.kernel: Kernel = node.attr
         (self.body,) = node.regions
         *self.steps, produce = self.body.body
@@ -177,10 +111,9 @@ class _Writer:
         widest = max([4, *(dtype_of(value).itemsize for value in values)])
         self.lanes = linker.vector_bytes(unit.target) // widest if self._vectorises() else 1
         calls_out = self.lanes > 1 and any(step.op in vector_math.FUNCTIONS for step in self.steps)
-        streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, _Stream)]
+        streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, Stream)]
         stored = [*(x.dtype for x in streams), *map(dtype_of, self.produced)]
         self.masks = calls_out and all(dtype.itemsize >= 4 for dtype in stored)
-        self.may_transpose = self.kernel.rank > 1 and not self.masks
         self.lanes *= 2 if self.masks and linker.vector_bytes(unit.target) < 64 else 1
 
     def _operands(self) -> list[Input]:
@@ -190,8 +123,8 @@ class _Writer:
             if isinstance(arg.type, Array):
                 data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
                 leading = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank)
-                spans = _spans_rows(self.node, arg)
-                operands.append(_Stream(arg.type.dtype, data, leading + strides, spans))
+                spans = _spans(self.node, arg)
+                operands.append(Stream(arg.type.dtype, data, leading + strides, spans))
             else:
                 operands.append(
                     self._constant(arg, 1) if isinstance(arg, Constant) else next(words)
@@ -230,35 +163,50 @@ class _Writer:
             with f.when(f.all([target.data.eq(0) for target in self.targets])):
                 f.ret()
         outputs, results = self._outputs()
-        with f.when(f.all([extent.ne(0) for extent in self.extents])), ExitStack() as loops:
-            outer, length, inputs, outputs = self._join_rows(outputs)
-            if self.may_transpose:
-                test = (length < _SHORT_ROW) & (outer[-1] > length) & (outer[-1] <= _ROWS_IN_CACHE)
-                *outer, length = _exchanged([*outer, length], test)
-                inputs = [x.transposed(test) if isinstance(x, _Stream) else x for x in inputs]
-                outputs = [
-                    replace(o, stream=o.stream and o.stream.transposed(test)) for o in outputs
-                ]
-            for extent in outer:
-                index = loops.enter_context(f.range(0, extent))
-                inputs = [x.at(index) if isinstance(x, _Stream) else x for x in inputs]
-                outputs = [replace(o, stream=o.stream and o.stream.at(index)) for o in outputs]
-            self._row(length, inputs, outputs)
+        with f.when(f.all([extent.ne(0) for extent in self.extents])):
+            nest = Nest(self.extents, self.inputs, outputs)
+            if Fresh() not in self.kernel.sinks:  # which would insist on C order
+                nest = nest.following_memory()
+            nest = nest.with_long_rows()
+            self._loops(nest.without_short_rows() if nest.extents[1:] and not self.masks else nest)
         words = [result if isinstance(result, Value) else result.result() for result in results]
         f.ret(*words)
         return words
 
-    def _outputs(self) -> tuple[list[_Output], list[Value | Accumulator]]:
+    def _loops(self, nest: Nest) -> None:
+        totals = {
+            at: RowTotals(self.unit, stream.dtype, stream.data, nest.extents, stream.strides)
+            for at, output in enumerate(nest.outputs)
+            if output.op is ops.ADD and (stream := output.stream) and nest.extents[1:]
+            if stream.dtype.kind == "f" and not stream.spans
+        }
+
+        def sums() -> list[tuple[RowTotals, Stream]]:
+            return [(totals[at], stream) for at in totals if (stream := nest.outputs[at].stream)]
+
+        with ExitStack() as loops:
+            for extent in nest.extents[:-1]:
+                index = loops.enter_context(self.f.range(0, extent))
+                for total, stream in sums():
+                    total.enter(index, extent, stream.strides[0])
+                nest = nest.changed(nest.extents[1:], Stream.at, index)
+            self._row(nest)
+            for total, stream in sums():
+                total.end_row(stream.data, stream.strides[0])
+        for total in totals.values():
+            total.release()
+
+    def _outputs(self) -> tuple[list[Output], list[Value | Accumulator]]:
         f, targets = self.f, iter(self.targets)
-        outputs: list[_Output] = []
+        outputs: list[Output] = []
         results: list[Value | Accumulator] = []
         for sink, value in zip(self.kernel.sinks, self.produced, strict=True):
             dtype = dtype_of(value)
             if isinstance(sink, Into):
-                outputs.append(_Output(ops.ADD if sink.add else None, next(targets), True))
+                outputs.append(Output(ops.ADD if sink.add else None, next(targets), True))
             elif isinstance(sink, Reduce) and sink.axes is None:
                 results.append(total := Accumulator(f, sink.op, dtype))
-                outputs.append(_Output(sink.op, None, accumulator=total))
+                outputs.append(Output(sink.op, None, accumulator=total))
             else:
                 op = None if isinstance(sink, Fresh) else sink.op
                 extents = _result_extents(sink, self.extents)
@@ -266,7 +214,7 @@ class _Writer:
                 if op and op is not ops.ADD:
                     self._fill(view, identity(op, dtype))
                 results.append(view.owner)
-                outputs.append(_Output(op, _Stream(dtype, view.data, view.strides)))
+                outputs.append(Output(op, Stream(dtype, view.data, view.strides)))
         return outputs, results
 
     def _fill(self, view: View, number: float) -> None:
@@ -277,40 +225,21 @@ class _Writer:
             value = self.f.value(scalar_type(view.dtype), number)
             store_element(view.data + offset, view.dtype, value)
 
-    def _join_rows(self, outputs: list[_Output]) -> tuple[Words, Value, list[Input], list[_Output]]:
-        """Makes rows long: an outer axis joins them if it continues them in every array.
-
-        Rows of one element are continued by any axis, and take its stride. Gives the extents left
-        to loop over, the length of a row, and the operands with their strides along it.
-        """
-        *outer, length = self.extents
-        inputs = self.inputs
-        for axis in reversed(range(len(outer))):
-            is_single = length.eq(1)
-            inputs = [x.along(axis, is_single) if isinstance(x, _Stream) else x for x in inputs]
-            outputs = [
-                replace(o, stream=o.stream and o.stream.along(axis, is_single)) for o in outputs
-            ]
-            streams = [x for x in (*inputs, *(o.stream for o in outputs)) if isinstance(x, _Stream)]
-            joins = self.f.all([x.strides[axis].eq(x.strides[-1] * length) for x in streams])
-            length = joins.select(length * outer[axis], length)
-            outer[axis] = joins.select(length.like(1), outer[axis])
-        return outer, length, inputs, outputs
-
-    def _row(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
-        f = self.f
+    def _row(self, nest: Nest) -> None:
+        f, (length,) = self.f, nest.extents
         outputs = [
             replace(o, accumulator=Accumulator(f, o.op, o.stream.dtype))
             if o.op and o.stream and not o.stream.spans
             else o
-            for o in outputs
+            for o in nest.outputs
         ]
-        with f.range(0, length, _STRIP) as start:
-            self._strip(
-                count := (length - start).intrinsic("smin", _STRIP),
-                [x.after(start) if isinstance(x, _Stream) else x for x in inputs],
-                [replace(o, stream=o.stream and o.stream.after(start)) for o in outputs],
-            )
+        nest = replace(nest, outputs=outputs)
+        is_dense = f.all(self._unit_stride_tests(nest.inputs, outputs))
+        with f.range(0, length, most := self._strip_length(outputs, is_dense)) as start:
+            count = (length - start).intrinsic("smin", most)
+            self._strip(nest.changed([count], Stream.after, start), is_dense)
+            for total in filter(None, (output.accumulator for output in outputs)):
+                total.end_block()
             calls.spend(f, (count >> 3) + 1)
         for output in outputs:
             if (stream := output.stream) and (total := output.accumulator):
@@ -318,33 +247,48 @@ class _Writer:
                     total.add(load_element(stream.data, stream.dtype))
                     store_element(stream.data, stream.dtype, total.result())
 
-    def _strip(self, length: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
-        f = self.f
+    def _strip_length(self, outputs: Sequence[Output], is_dense: Value) -> Value:
+        """Where a row is summed in float64, each strip is one block of that sum."""
+        most = self.f.value(I64, _STRIP)
+        registers = self.lanes * self._totals(outputs) if self.lanes > 1 else 1
+        for output in outputs:
+            if (total := output.accumulator) and needs_blocks(total.op, total.dtype):
+                block = is_dense.select(most.like(BLOCK * registers), BLOCK)
+                most = (
+                    output.stream.strides[0].eq(0).select(block, most) if output.stream else block
+                )
+        return most
+
+    def _strip(self, nest: Nest, is_dense: Value) -> None:
+        f, (length,) = self.f, nest.extents
         done = f.variable(I64)
         if self.lanes > 1:
-            is_long = length >= (2 if self.masks else self.lanes)
-            with f.when(f.all([is_long, *self._unit_stride_tests(inputs, outputs)])):
+            with f.when(is_dense & (length >= (2 if self.masks else self.lanes))):
                 done.value = length if self.masks else length & -self.lanes
-                self._vector_loop(done.value, inputs, outputs)
+                self._vector_loop(done.value, nest.inputs, nest.outputs)
         with f.range(done.value, length) as index:
-            self._step(index, 1, inputs, outputs)
+            self._step(index, 1, nest.inputs, nest.outputs)
 
-    def _unit_stride_tests(self, inputs: Sequence[Input], outputs: Sequence[_Output]) -> Words:
+    def _unit_stride_tests(self, inputs: Sequence[Input], outputs: Sequence[Output]) -> Words:
         """Elements must be adjacent, or else be one place that is read or combined into."""
-        streams = [x for x in inputs if isinstance(x, _Stream)]
+        streams = [x for x in inputs if isinstance(x, Stream)]
         streams += [o.stream for o in outputs if o.stream and o.accumulator]
         tests = [(x.strides[0] & ~x.dtype.itemsize).eq(0) for x in streams]
         for output in outputs:
-            may_be_strided = output.is_target or self.may_transpose
+            may_be_strided = output.is_target or self.kernel.rank > 1
             if (stream := output.stream) and may_be_strided and not output.accumulator:
                 tests.append(stream.strides[0].eq(stream.dtype.itemsize) | stream.data.eq(0))
         return tests
 
-    def _vector_loop(self, end: Value, inputs: Sequence[Input], outputs: Sequence[_Output]) -> None:
+    def _totals(self, outputs: Sequence[Output]) -> int:
+        """How many registers each reduction has in the vector loop."""
+        room = 1 if self.masks else _TOTALS  # a call leaves no register as it was
+        return max(room // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
+
+    def _vector_loop(self, end: Value, inputs: Sequence[Input], outputs: Sequence[Output]) -> None:
         f, lanes = self.f, self.lanes
         wide_inputs = [self._widen(operand) for operand in inputs]
-        room = 1 if self.masks else _TOTALS  # a call leaves no register as it was
-        totals = max(room // max(sum(bool(o.accumulator) for o in outputs), 1), 1)
+        totals = self._totals(outputs)
         wide_outputs = [
             replace(o, accumulator=a and Accumulator(f, a.op, a.dtype, lanes, totals))
             for o in outputs
@@ -377,7 +321,7 @@ class _Writer:
         index: Value,
         lanes: int,
         inputs: Sequence[Input],
-        outputs: Sequence[_Output],
+        outputs: Sequence[Output],
         mask: Value | None = None,
     ) -> None:
         """The body at `lanes` adjacent points, or at those of them that are in the mask."""
@@ -399,7 +343,7 @@ class _Writer:
         for output, produced in zip(outputs, self.produced, strict=True):
             self._deliver(output, index, value(produced), mask)
 
-    def _deliver(self, output: _Output, index: Value, value: Value, mask: Value | None) -> None:
+    def _deliver(self, output: Output, index: Value, value: Value, mask: Value | None) -> None:
         f, stream = self.f, output.stream
         if stream is None:
             assert output.accumulator

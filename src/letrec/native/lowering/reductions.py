@@ -1,18 +1,42 @@
-"""The running totals of a kernel's reductions."""
+"""The running totals of a kernel's reductions.
+
+The error of a plain sum grows with its length. So terms are added plainly only in short blocks, and
+the blocks by Kahan's method: what rounding drops from the total starts the next block. The error
+is then that of one block at any length, as it nearly is for NumPy's pairwise sums.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import Code, Value, Variable, vector
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value, Variable, vector
+from letrec.native.jit import linker
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
+from letrec.native.lowering.arrays import load_element, new_buffer, store_element
+from letrec.native.lowering.unit import Unit
+from letrec.native.runtime import heap
+from letrec.native.runtime import structures as s
 from letrec.primitives import scalar as ops
+
+BLOCK = 16
+"""How many terms a register adds plainly. NumPy has the same."""
+_BLOCK_IN_MEMORY, _FEW_ROWS = 32, 128
+"""The same for rows that are added to one row, unless there are few of them in all."""
+
+
+def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """The rounded sum, and what it lacks (Knuth). One that is not finite lacks nothing."""
+    total = a + b
+    share = total - a
+    error = (a - (total - share)) + (b - share)
+    return total, error.eq(error).select(error, 0)
 
 
 class Accumulator:
@@ -30,6 +54,7 @@ class Accumulator:
         self.total, *self.waiting = (
             Variable(start) for _ in range(totals if dtype.kind == "f" else 1)
         )
+        self._settled = Variable(start) if lanes == 1 and needs_blocks(op, dtype) else None
 
     def _combine(self, a: Value, b: Value) -> Value:
         return scalars.apply(self.op, self.wide, a, b)
@@ -52,8 +77,79 @@ class Accumulator:
         last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
         self.total.value = self._combine(self.total.value, self._combine(*last))
 
+    def end_block(self) -> None:
+        if self._settled:
+            self._settled.value, self.total.value = _two_sum(self._settled.value, self.total.value)
+
     def result(self) -> Value:
+        if self._settled:
+            return self._settled.value + self.total.value
         return scalars.cast(self.total.value, self.wide, self.dtype)
+
+
+def needs_blocks(op: Primitive, dtype: np.dtype[Any]) -> bool:
+    """Whether this is a sum of floats for which there is no wider register."""
+    return op is ops.ADD and dtype == np.float64
+
+
+class RowTotals:
+    """Keeps a sum in memory accurate where many rows of a kernel are added to each row of it.
+
+    The destination holds only the present block, and a buffer all earlier ones. `extents` and
+    `strides` are those of the loops, the row's last.
+    """
+
+    def __init__(
+        self,
+        unit: Unit,
+        dtype: np.dtype[Any],
+        data: Value,
+        extents: Sequence[Value],
+        strides: Sequence[Value],
+    ) -> None:
+        f = data.code
+        self._end_block, self._size = _block_routine(unit, dtype), dtype.itemsize
+        self._width = strides[-1].ne(0).select(extents[-1], 1)
+        self._visits, count = f.value(I64, 1), self._width
+        for extent, stride in zip(extents[:-1], strides, strict=False):
+            self._visits *= stride.eq(0).select(extent, 1)
+            count *= stride.ne(0).select(extent, 1)
+        owner = f.variable(PTR)
+        with f.when((self._visits > _FEW_ROWS) & data.ne(0)):
+            owner.value = new_buffer(f, dtype, [count], zeroed=True)
+        self._owner = owner.value
+        self._visit = self._row = f.value(I64, 0)
+
+    def enter(self, index: Value, extent: Value, stride: Value) -> None:
+        """Follows the next of the outer loops."""
+        self._visit = stride.eq(0).select(self._visit * extent + index, self._visit)
+        self._row = stride.ne(0).select(self._row * extent + index, self._row)
+
+    def end_row(self, data: Value, stride: Value) -> None:
+        f, done = data.code, self._visit + 1
+        is_last = done.eq(self._visits)
+        with f.when(self._owner.ne(0) & (is_last | (done & _BLOCK_IN_MEMORY - 1).eq(0))):
+            settled = self._owner + s.ELEMENTS + self._row * self._width * self._size
+            f.call(VOID, self._end_block, [f.context, settled, data, stride, self._width, is_last])
+
+    def release(self) -> None:
+        with self._owner.code.when(self._owner.ne(0)):
+            heap.destroy(self._owner.code, self._owner)
+
+
+def _block_routine(unit: Unit, dtype: np.dtype[Any]) -> str:
+    """Moves a row into its settled totals, or after the last block those into the row."""
+    f, size = Code(unit.kernels, (PTR, PTR, I64, I64, I1)), dtype.itemsize
+    lanes = linker.vector_bytes(unit.target) // size
+    settled, row, stride, width, is_last = f.parameters
+    whole = stride.eq(size).select(width & -lanes, 0)
+    for start, stop, step in ((0, whole, lanes), (whole, width, 1)):
+        with f.range(start, stop, step) as index:
+            places = settled + index * size, row + index * stride
+            total, error = _two_sum(*(load_element(place, dtype, step) for place in places))
+            store_element(places[0], dtype, total)
+            store_element(places[1], dtype, is_last.select(total, error))
+    return "@" + unit.kernels.define_once("end_block", VOID, f)
 
 
 def identity(op: Primitive, dtype: np.dtype[Any]) -> float:

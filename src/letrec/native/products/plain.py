@@ -50,6 +50,8 @@ _MODERATE = 1 << 26
 """The m k n up to which they keep up with a BLAS that has one thread."""
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
+_LONG_SUM = 2048
+"""Longer sums are taken pairwise, since the error of a plain one grows with its length."""
 _FIRST_CACHE = 32 << 10
 _ROWS_IN_CACHE = 384
 """Of A, for the second cache."""
@@ -108,6 +110,8 @@ class Writer(Loops):
                 self._by_panels(c, a, b, add)
             with self._case(self._repays_panels(c.T, b.T, a.T)):
                 self._again(c.T, b.T, a.T, add)
+            with self._case(k > _LONG_SUM):
+                self._pairwise(c, a, b, add)
             with self._case(work > _UNINTERRUPTED):
                 self._in_halves(c, a, b, add)
             calls.spend(f, work >> 5)
@@ -155,6 +159,11 @@ class Writer(Loops):
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
         args = [self.f.context, *words_of(c, a, b), self.f.value(I1, add)]
         self.f.call(VOID, f"@{_NAME}", args)
+
+    def _pairwise(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        (left, right), (upper, lower) = a.T.halves(), b.halves()
+        self._again(c, left.T, upper, add)
+        self._add_through_copy(c, right.T, lower)
 
     def _in_halves(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """C is cut across its rows where it has several, so that a fresh one stays contiguous."""

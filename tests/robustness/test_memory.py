@@ -121,6 +121,21 @@ def test_memory_goes_back_after_a_large_call():
     assert growth.peak > 250 and growth.stayed < 80
 
 
+def iterate(x, steps):
+    for _ in range(steps):
+        x = x * x[0]
+    return x.sum()
+
+
+def test_a_long_tape_goes_back_after_every_call():
+    slope = letrec.grad(iterate)
+    slope(np.ones(20), 1)
+    with memory() as growth:
+        for size, steps in [(2000, 15_000), (2000, 15_000), (100_000, 300)]:
+            assert slope(np.ones(size), steps)[1] == 1
+    assert growth.peak > 200 and growth.stayed < 80
+
+
 def scale(x, k):
     return x * k, (x * k)[1:]
 

@@ -1,12 +1,14 @@
 """Tail calls, deep recursion, and the limit on the stack."""
 
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from robustness.support import MB, limit_address_space, memory
+from scripts import in_fresh_process
 
 import letrec
 
@@ -148,3 +150,40 @@ def test_under_a_limit_on_address_space_the_stack_leaves_room_for_the_heap():
     with pytest.raises(RecursionError):
         run(-1, 1)
     assert run(10**6, 10**7) == 10**6 + 10**7
+
+
+def meet_and_descend(barrier, n):
+    letrec.callback(barrier)
+    return depth(n)
+
+
+def test_under_a_limit_on_address_space_many_threads_have_stacks_and_any_can_go_deep():
+    barrier, lengths = threading.Barrier(1), [1000] * 39 + [10**7]
+
+    def wait():
+        barrier.wait(60)
+
+    run = letrec.jit(meet_and_descend)
+    run(wait, 1)
+    barrier = threading.Barrier(len(lengths))
+    threading.stack_size(MB)
+    with ThreadPoolExecutor(len(lengths)) as pool:
+        list(pool.map(lambda _: wait(), lengths))
+        limit_address_space(1200 * MB)
+        assert list(pool.map(run, [wait] * len(lengths), lengths)) == lengths
+
+
+def solve_below(a, n):
+    return np.linalg.solve(a, a[:, 0])[0] if n == 0 else solve_below(a, n - 1) % 2
+
+
+def test_threaded_lapack_has_room_at_the_end_of_the_stack(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    script = """if True:
+        import letrec, numpy as np
+        from robustness.test_recursion import solve_below
+        letrec.stack_limit(1 << 16)
+        a = np.random.default_rng(0).normal(size=(1200, 1200))
+        print(round(letrec.jit(solve_below)(a, 10), 6))
+    """
+    assert in_fresh_process(script) == "1.0\n"

@@ -26,6 +26,8 @@ BYTES_CONTENT_OFFSET = bytes.__basicsize__ - 1
 TEXT_LENGTH, TEXT_HASH, TEXT_STATE = Field(16, I64), Field(24, I64), Field(32, I8)
 IS_ASCII = 1 << 6
 """In a string's state, whose bits 2 to 4 give the bytes of a character."""
+STRINGS_ARE_INTERNED = sys.version_info[:2] != (3, 12)
+"""Whether equal strings in a call are one object. On 3.12 an interned string is never freed."""
 ASCII_HEADER = sys.getsizeof("") - 1
 OTHER_HEADER = sys.getsizeof(chr(256) * 2) - 3 * 2
 
@@ -57,6 +59,8 @@ malloc_trim = foreign("malloc_trim", I32, I64)
 qsort = foreign("qsort", VOID, PTR, I64, I64, PTR)
 mmap = foreign("mmap", PTR, PTR, I64, I32, I32, I32, I64)
 munmap = foreign("munmap", I32, PTR, I64)
+mprotect = foreign("mprotect", I32, PTR, I64, I32)
+getrlimit = foreign("getrlimit", I32, I32, PTR)
 madvise = foreign("madvise", I32, PTR, I64, I32)
 clock_gettime = foreign("clock_gettime", I32, I32, PTR)
 setjmp = foreign("_setjmp", I32, PTR, attributes="returns_twice")
@@ -90,6 +94,7 @@ new_bool = foreign("PyBool_FromLong", PTR, I64)
 new_int = foreign("PyLong_FromLongLong", PTR, I64)
 new_float = foreign("PyFloat_FromDouble", PTR, F64)
 int_value = foreign("PyLong_AsLongLongAndOverflow", I64, PTR, PTR)
+hash_of = foreign("PyObject_Hash", I64, PTR)
 intern = foreign("PyUnicode_InternInPlace", VOID, PTR)
 compare_strings = foreign("PyUnicode_Compare", I32, PTR, PTR)
 new_tuple = foreign("PyTuple_New", PTR, I64)

@@ -9,7 +9,7 @@ import time
 
 from letrec.native import cpython
 from letrec.native.assembly import I64, PTR, VOID, Code, Field, Operand, Value, local
-from letrec.native.runtime import contexts
+from letrec.native.runtime import stacks
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_stack, propagate_if
 from letrec.native.runtime.structures import shared
@@ -79,9 +79,7 @@ def poll(f: Code) -> None:
     """Lets Ctrl-C and other threads in. A short call never gets here, and keeps the GIL."""
     f.context[s.FUEL] = _FUEL
     with f.when(_is_below(f, s.STACK_LIMIT)):
-        with f.when(_is_below(f, s.STACK_FLOOR)):
-            out_of_stack(f)
-        contexts.open_cold_stack(f)
+        stacks.deepen(f, _stack_pointer(f))
     clock = f.reserve("[2 x i64]")
     cpython.clock_gettime(f, time.CLOCK_MONOTONIC, clock)
     now = clock[s.INTEGER] * 1_000_000_000 + clock[Field(8, I64)]

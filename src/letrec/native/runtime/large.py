@@ -19,6 +19,7 @@ _SPARE_BUDGET = 64 << 20
 _CLASSES_SEARCHED = 5
 """The size class of a request and those of the next doubling."""
 _HUGE_PAGES_FROM = 4 << 20
+_RUNWAY = 24 << 20
 ABSURD = 1 << 47
 """A size beyond the address space."""
 
@@ -67,9 +68,24 @@ def drop_spares(f: Code) -> None:
     f.context[s.SPARE_BYTES] = 0
 
 
+def _clear_runway(f: Code, size: Value) -> None:
+    """Have a heap that grows by modest blocks, as a long tape's does, grow into huge pages too.
+
+    The C library serves the next requests from a block that it has just got back.
+    """
+    f.context[s.GROWTH] = growth = f.context[s.GROWTH] + size
+    with f.when(growth > _RUNWAY - _HUGE_PAGES_FROM):
+        f.context[s.GROWTH] = 0
+        with f.when((runway := cpython.malloc(f, _RUNWAY)).ne(0)):
+            prefer_huge_pages(f, runway, size.like(_RUNWAY))
+            cpython.free(f, runway)
+
+
 @local(PTR, I64, I1, attributes="noinline")
 def from_c_library(f: Code, size: Value, zeroed: Value) -> None:
     """If there is no memory, tries once more without the spares."""
+    with f.when(size < _HUGE_PAGES_FROM):
+        _clear_runway(f, size)
     with f.loop():
         memory = f.variable(PTR)
         with f.either(zeroed) as otherwise:
@@ -165,7 +181,11 @@ def free_all(f: Code) -> None:
         f.leave_if(block.eq(0), done)
         free_large(f, block)
     end_quarantine(f)
-    # Unasked, glibc only returns what lies above every block in use, and the spares are in use.
+    trim(f)
+
+
+def trim(f: Code) -> None:
+    """Unasked, glibc only returns what lies above every block in use, and the spares are in use."""
     if sys.platform == "linux":
         with f.when(f.context[s.GIVEN_BACK] > _SPARE_BUDGET):
             cpython.malloc_trim(f, 0)

@@ -124,7 +124,7 @@ _context = _Structure(0, Region.CONTEXT)
 FUEL = _context.field(I64)
 """Work that may be done before the next poll."""
 STACK_LIMIT = _context.field(PTR)
-"""Recursion polls below this: `WARM_FLOOR` at first, and then `STACK_FLOOR`."""
+"""Recursion polls below this: `WARM_FLOOR` at first, and in the end `STACK_FLOOR`."""
 LIVE = _context.field(I64)
 PROGRAM = _context.field(PTR)
 ARGUMENTS = _context.field(PTR)
@@ -154,6 +154,8 @@ SURVIVING_WEIGHT = _context.field(I64)
 UNTIE_CREDIT = _context.field(I64)
 GIVEN_BACK = _context.field(I64)
 """Bytes that the call has returned to the C library."""
+GROWTH = _context.field(I64)
+"""Bytes that it has taken from there since it last asked for huge pages."""
 PER_CALL_SIZE = _context.size
 
 # The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.
@@ -182,6 +184,8 @@ ALLOCATOR = _context.field(I64)
 NEXT_CONTEXT = _context.field(PTR)
 STACK_ASKED = _context.field(I64)
 STACK_BOTTOM = _context.field(PTR)
+KEPT_BOTTOM = _context.field(PTR)
+"""Where the stack ends between calls."""
 STACK_FLOOR = _context.field(PTR)
 WARM_FLOOR = _context.field(PTR)
 STACK_TOP = _context.field(PTR)

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -79,6 +78,25 @@ def test_attributes_are_found_however_an_instance_stores_them():
     assert ours(chain(5)) == ours(pickle.loads(pickle.dumps(chain(5)))) == 10
 
 
+class Gauge:
+    def __init__(self):
+        self.level, self.capacity = 1.0, 4.0
+
+    def calibrate(self):
+        self.offset = 0.5
+
+
+def reading(gauge):
+    return gauge.level / gauge.capacity + getattr(gauge, "offset", 0.0)
+
+
+def test_an_attribute_that_only_some_instances_have_is_seen():
+    run, plain, calibrated = letrec.jit(reading), Gauge(), Gauge()
+    assert run(plain) == run(calibrated) == 0.25
+    calibrated.calibrate()
+    assert [run(calibrated), run(plain), run(Gauge())] == [0.75, 0.25, 0.25]
+
+
 def test_private_layouts_are_tested_before_they_are_read():
     from letrec.native import cpython, instances
     from letrec.native.assembly import I32, Field
@@ -93,7 +111,7 @@ def test_private_layouts_are_tested_before_they_are_read():
         return np.frombuffer(instances.plan(Link, ("next",), False), np.uint64)[1]
 
     chain(1)
-    assert storage() == instances.Storage.VALUES or sys.version_info >= (3, 14)
+    assert storage() == instances.Storage.VALUES
     instances._SHARED_KEYS -= 8
     assert storage() == instances.Storage.UNKNOWN
 

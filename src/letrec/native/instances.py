@@ -20,7 +20,9 @@ VALUES_ARE_INLINE = sys.version_info >= (3, 13)
 TYPE_VERSION = 384
 """The offset of a number that changes whenever a class or one of its bases does. Zero is none."""
 MANAGED_VALUES, MANAGED_DICT = Field(-32, PTR), Field(-24, PTR)
-INLINE_VALUES_VALID, INLINE_VALUES = Field(19, I8), 24
+BASIC_SIZE = Field(32, I64)
+"""Of a class: where an instance has the header of its inline values."""
+INLINE_COUNT, INLINE_VALUES_VALID, INLINE_VALUES = Field(1, I8), Field(3, I8), 8
 DICT_KEYS, DICT_VALUES = Field(32, PTR), Field(40, PTR)
 KEY_COUNT = Field(24, I64)
 _SHARED_KEYS = 872 if sys.version_info < (3, 12) else 880
@@ -41,7 +43,7 @@ class Storage(IntEnum):
 def plan(cls: type, names: tuple[str, ...], is_loose: bool) -> bytes:
     """Words: the class's version, a `Storage`, its keys, their number, an offset for each name.
 
-    If `is_loose`, there is only a way to read instances that can have no other attributes.
+    If `is_loose`, the way must also show that an instance has no other attributes.
     """
     version = _version(cls)
     words = _locate(cls, names, is_loose) if version and _layouts_agree() else None
@@ -67,7 +69,8 @@ def _locate(cls: type, names: tuple[str, ...], is_loose: bool) -> list[int] | No
     if overrides or not cls.__flags__ & _HAS_VALUES or not (keys := peek(id(cls) + _SHARED_KEYS)):
         return None
     known = _keys(keys)
-    if not set(names) <= set(known) or (is_loose and len(known) > len(names)):
+    may_have_others = len(known) > len(names) and not VALUES_ARE_INLINE  # those are counted
+    if not set(names) <= set(known) or (is_loose and may_have_others):
         return None
     return [Storage.VALUES, keys, len(known), *(8 * known.index(name) for name in names)]
 
@@ -91,15 +94,12 @@ def _keys(keys: int) -> list[str]:
 
 @cache
 def _layouts_agree() -> bool:
-    if sys.version_info >= (3, 14) or "t" in sys.abiflags:
-        return False
-
     class Slotted:
         __slots__ = ("a", "b")
 
     class Plain:
         def __init__(self) -> None:
-            self.b, self.a = Slotted, Plain
+            self.a, self.b = Slotted, Plain  # sorted, as keys are from 3.14 on
 
     before, Plain.changed = _version(Plain), True  # type: ignore[attr-defined]
     if not 0 < before < _version(Plain) or peek(id(Plain) + _SHARED_KEYS - 8) != id(
@@ -108,14 +108,15 @@ def _layouts_agree() -> bool:
         return False
     plain, slotted, keys = Plain(), Slotted(), peek(id(Plain) + _SHARED_KEYS)
     slotted.b = plain  # type: ignore[attr-defined]
-    if peek(keys + KEY_COUNT.offset) != 2 or _key_addresses(keys) != [id("b"), id("a")]:
+    if peek(keys + KEY_COUNT.offset) != 2 or _key_addresses(keys) != [id("a"), id("b")]:
         return False
     in_slots = _locate(Slotted, ("b",), False)
     values = _values(plain)
     return (
-        _locate(Plain, ("a",), False) == [Storage.VALUES, keys, 2, 8]
+        _locate(Plain, ("b",), False) == [Storage.VALUES, keys, 2, 8]
         and bool(in_slots and peek(id(slotted) + in_slots[-1]) == id(plain))
         and bool(values and peek(values + 8) == id(Plain))
+        and (not VALUES_ARE_INLINE or peek(values - INLINE_VALUES + INLINE_COUNT.offset, I8) == 2)
         and peek(id(vars(plain)) + DICT_KEYS.offset) == keys
         and (VALUES_ARE_INLINE or peek(id(vars(plain)) + DICT_VALUES.offset) == values)
         and peek(id(plain) + MANAGED_DICT.offset) == id(vars(plain))
@@ -124,8 +125,8 @@ def _layouts_agree() -> bool:
 
 def _values(instance: object) -> int:
     if VALUES_ARE_INLINE:
-        is_valid = peek(id(instance) + INLINE_VALUES_VALID.offset, I8)
-        return id(instance) + INLINE_VALUES if is_valid else 0
+        header = id(instance) + peek(id(type(instance)) + BASIC_SIZE.offset)
+        return header + INLINE_VALUES if peek(header + INLINE_VALUES_VALID.offset, I8) else 0
     if VALUES_ARE_TAGGED:
         tagged = peek(id(instance) + MANAGED_DICT.offset)
         return tagged + 1 if tagged & 1 else 0

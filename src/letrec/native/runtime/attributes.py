@@ -32,12 +32,17 @@ def make_plan(f: Code, plan: Value, cls: Value, names: Value, is_loose: Value) -
     plan[_VERSION] |= _IS_MADE
 
 
-def _values(python: Value, plan: Value) -> Value:
-    """The array of an instance's attributes, in the order of its class's keys, or null."""
+def _values(python: Value, plan: Value, count: Value, is_loose: Value) -> Value:
+    """The array of an instance's attributes, in the order of its class's keys, or null.
+
+    If the class `is_loose`, it is also null where the instance may have more than `count`.
+    """
     f = python.code
     if instances.VALUES_ARE_INLINE:
-        values = python + instances.INLINE_VALUES
-        return python[instances.INLINE_VALUES_VALID].ne(0).select(values, 0)
+        header = python + python[cpython.CLASS][instances.BASIC_SIZE]
+        has_others = header[instances.INLINE_COUNT].convert("zext", I64).ne(count)
+        is_usable = header[instances.INLINE_VALUES_VALID].ne(0) & ~(is_loose & has_others)
+        return is_usable.select(header + instances.INLINE_VALUES, 0)
     found, held = f.variable(PTR), python[instances.MANAGED_DICT]
     if instances.VALUES_ARE_TAGGED:
         has_dict = (held.convert("ptrtoint", I64) & 1).eq(0)
@@ -47,7 +52,8 @@ def _values(python: Value, plan: Value) -> Value:
         has_dict = found.value.eq(0)
     with f.when(has_dict & held.ne(0)), f.when(held[instances.DICT_KEYS].eq(plan[_KEYS])):
         found.value = held[instances.DICT_VALUES]
-    return found.value
+    has_grown = plan[_KEYS][instances.KEY_COUNT].ne(plan[_KEY_COUNT])
+    return (is_loose & has_grown).select(held.like(0), found.value)
 
 
 @shared(VOID, PTR, PTR, PTR, PTR, I1, PTR)
@@ -65,9 +71,8 @@ def read_fields(
         f.leave_if(plan[_STORAGE].eq(instances.Storage.UNKNOWN), slowly)
         start = f.variable(PTR, python)
         with f.when(plan[_STORAGE].eq(instances.Storage.VALUES)):
-            start.value = _values(python, plan)
-            has_grown = plan[_KEYS][instances.KEY_COUNT].ne(plan[_KEY_COUNT])
-            f.leave_if(start.value.eq(0) | is_loose & has_grown, slowly)
+            start.value = _values(python, plan, count, is_loose)
+            f.leave_if(start.value.eq(0), slowly)
         with f.range(0, count) as index:
             value = (start.value + (plan + _OFFSETS + index * 8)[s.INTEGER])[s.POINTER]
             f.leave_if(value.eq(0), slowly)

@@ -347,6 +347,9 @@ def read_int(f: Code, python: Value) -> None:
 def read_string(f: Code, python: Value) -> None:
     cpython.incref(f, python)
     slot = f.spill([python])
-    cpython.intern(f, slot)
+    if cpython.STRINGS_ARE_INTERNED:
+        cpython.intern(f, slot)
+    else:
+        cpython.hash_of(f, python)
     images.keep(f, hold(f, slot[s.POINTER]))
     f.ret(slot[s.POINTER])

@@ -9,6 +9,7 @@ from scripts import in_fresh_process
 import letrec
 
 LAYERS = [
+    "platforms",
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
     "interpreter", "transforms", "vectorize", "batching", "autodiff", "frontend", "library",
     "infer", "semantics", "cache", "native", "pipeline", "driver", "api", "derivatives", "interop",

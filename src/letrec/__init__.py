@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from letrec import platforms as _platforms  # noqa: F401  # first, to name an unsupported one
 from letrec.api import jit
 from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
 from letrec.errors import CompileError

@@ -103,7 +103,7 @@ def test_private_layouts_are_tested_before_they_are_read():
 
     cpython.check_layouts()
     cpython.ARRAY_FLAGS = Field(cpython.ARRAY_FLAGS.offset + 8, I32)
-    with pytest.raises(RuntimeError, match="not laid out"):
+    with pytest.raises(letrec.CompileError, match="not laid out"):
         cpython.check_layouts()
 
     def storage():

@@ -33,7 +33,11 @@ from letrec.host.wrappers import Transparent
 
 _CACHED: Any = type(cache(len))
 _TUPLE_FIELD = type(vars(namedtuple("Pair", "first"))["first"])
-_IGNORED = {POOL, "__doc__", "__annotations__", "__slotnames__", "_abc_impl"}
+_ANNOTATIONS = {
+    *("__annotations__", "__annotations_cache__"),
+    *("__annotate__", "__annotate_func__", "__classdictcell__"),
+}
+_IGNORED = {POOL, "__doc__", "__slotnames__", "_abc_impl", *_ANNOTATIONS}
 """Attributes that differ from run to run, and that code only reaches through a binding."""
 _CODE_FIELDS = (
     "argcount posonlyargcount kwonlyargcount flags code names varnames freevars cellvars "

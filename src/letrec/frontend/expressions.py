@@ -319,37 +319,47 @@ class Expressions(Emitter, ABC):
     def _dict(self, node: ast.Dict) -> Node:
         entries = self.temporary(self.apply(ops.BUILD_TUPLE))
         for key, item in zip(node.keys, node.values, strict=True):
-            if key:
-                self._add_entry(entries, self.value(key), self.value(item))
-                continue
-            pairs = self.apply(self.apply(getattr, self._mapping(item), "items"))
-            with self.region(self.emit(ops.FOR, pairs)) as body:
-                pair = body.add_parameter()
-                self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))
+            self._add_entries(entries, key, item)
         return self.apply(ops.BUILD_DICT, self.get(entries))
+
+    def _add_entries(self, entries: Slot, key: ast.expr | None, item: ast.expr) -> None:
+        """`key: item`, or without a key, `**item`."""
+        if key:
+            self._add_entry(entries, self.value(key), self.value(item))
+            return
+        pairs = self.apply(self.apply(getattr, self._mapping(item), "items"))
+        with self.region(self.emit(ops.FOR, pairs)) as body:
+            pair = body.add_parameter()
+            self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))
+
+    def _produce(self, element: ast.expr, take: Callable[[Node], Any]) -> None:
+        """The item of a comprehension, which from 3.15 on may be `*items`."""
+        if not isinstance(element, ast.Starred):
+            take(self.value(element))
+            return
+        with self.region(self.emit(ops.FOR, self.value(element.value))) as body:
+            take(body.add_parameter())
 
     def _collect(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> Node:
         iterable = self.value(node.generators[0].iter)
         if isinstance(node, ast.DictComp):
             entries = self.temporary(self.apply(ops.BUILD_TUPLE))
-            key, value = node.key, node.value
-            self._comprehend(
-                node, iterable, lambda: self._add_entry(entries, self.value(key), self.value(value))
-            )
+            key, value = (node.key, node.value) if node.value else (None, node.key)
+            self._comprehend(node, iterable, lambda: self._add_entries(entries, key, value))
             return self.apply(ops.BUILD_DICT, self.get(entries))
         items, item = self.apply(ops.BUILD_LIST), node.elt
-        self._comprehend(node, iterable, lambda: self.apply(list.append, items, self.value(item)))
+        append = partial(self.apply, list.append, items)
+        self._comprehend(node, iterable, lambda: self._produce(item, append))
         return items if isinstance(node, ast.ListComp) else self.apply(set, items)
 
     def _generator(self, node: ast.GeneratorExp) -> Node:
-        generator = self.emit(
-            ops.GENERATOR, self.apply(ops.START, self.value(node.generators[0].iter))
-        )
-        generator.attr = len(node.generators) == 1 and not node.generators[0].ifs
+        first, *others = node.generators
+        generator = self.emit(ops.GENERATOR, self.apply(ops.START, self.value(first.iter)))
+        generator.attr = not (others or first.ifs or isinstance(node.elt, ast.Starred))
         with self.region(generator) as body:
             outer, self.slot_scope = self.slot_scope, body
-            iterable = body.add_parameter()
-            self._comprehend(node, iterable, lambda: self.emit(ops.YIELD, self.value(node.elt)))
+            iterable, give = body.add_parameter(), partial(self.emit, ops.YIELD)
+            self._comprehend(node, iterable, lambda: self._produce(node.elt, give))
             self.slot_scope = outer
         return generator
 

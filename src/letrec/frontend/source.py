@@ -10,7 +10,7 @@ from typing import Any
 
 from letrec.errors import CompileError, Position
 from letrec.frontend.mangling import parse, written_name
-from letrec.frontend.travel import RECEIVED
+from letrec.frontend.travel import RECEIVED, text_around
 from letrec.host.closures import nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -35,7 +35,7 @@ def definition(function: FunctionType, *, in_library: bool = False) -> Definitio
             "write what repeats as a loop, and keep data in arrays",
         )
     linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__)) or _received(code)
+    text = text_around(function) or _received(code)
     if not text:
         raise CompileError(
             f"the source of `{name}` is not available",

@@ -1,7 +1,9 @@
 """Source text that goes with a function when it is pickled by value, since its file does not."""
 
+import inspect
 import linecache
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -12,6 +14,15 @@ from letrec.host.wrappers import Derivative, Transparent
 
 RECEIVED: dict[str, None] = {}
 """The texts that have come with functions. They are matched to those by their bytecode."""
+
+
+def text_around(function: FunctionType) -> str:
+    """The file, cell or input at the prompt that defines a function, or else nothing."""
+    lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    if not lines:
+        with suppress(OSError):  # from 3.13 on, what was typed is kept by code and not by file
+            lines, _ = inspect.findsource(function)
+    return "".join(lines)
 
 
 def texts_for(function: Any) -> tuple[str, ...]:
@@ -38,7 +49,7 @@ def texts_for(function: Any) -> tuple[str, ...]:
         elif isinstance(value, type):
             todo += *value.__bases__, *vars(value).values()
         else:
-            text = "".join(linecache.getlines(value.__code__.co_filename, value.__globals__))
+            text = text_around(value)
             texts |= {text: None} if text else RECEIVED
             todo += _used_by(value)
     return tuple(texts)

@@ -1,10 +1,21 @@
 """Names that a compiled function reads from the Python world around it."""
 
 import builtins
+import types
 from dataclasses import dataclass
 from typing import Any
 
+from letrec.errors import CompileError
 from letrec.host.unbound import MISSING
+
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
+
+
+def _imported(lazy: Any, name: str) -> Any:
+    try:
+        return lazy.resolve()
+    except Exception as error:
+        raise CompileError(f"the lazy import of `{name}` failed: {error}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,8 @@ class Binding:
         """The present value, or `MISSING`."""
         if type(self.holder) is dict:
             value = self.holder.get(self.name, MISSING)
+            if type(value) is _LAZY_IMPORT:
+                value = self.holder[self.name] = _imported(value, self.name)
             return getattr(builtins, self.name, MISSING) if value is MISSING else value
         try:
             return getattr(self.holder, self.name)

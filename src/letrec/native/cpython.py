@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from letrec.errors import CompileError
 from letrec.host.routines import numpy_routine
 from letrec.native.assembly import F64, I8, I32, I64, PTR, VOID, Field, Routine, foreign
 from letrec.native.fields import peek
+from letrec.platforms import NO_MACHINE_CODE
 
 REFERENCES = Field(0, I64)
 CLASS = Field(8, PTR)
@@ -127,6 +129,8 @@ set_base = _numpy("set_base", 282, I32, PTR, PTR)
 
 def check_layouts() -> None:
     """Raise unless objects are laid out as above. A pointer is followed only once it is known."""
+    if NO_MACHINE_CODE:
+        raise CompileError(NO_MACHINE_CODE)
 
     def read(value: object, place: Field) -> int:
         return peek(id(value) + place.offset, place.type)
@@ -176,7 +180,7 @@ def check_layouts() -> None:
         and read(np.dtype(">f4"), DTYPE_ORDER) == ord(">")
     )
     if not agrees:
-        raise RuntimeError(
+        raise CompileError(
             "letrec cannot run native code on this build of Python and NumPy: "
             "their objects are not laid out as it expects"
         )

@@ -9,6 +9,7 @@ from letrec.autodiff import differentiate
 from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
+from letrec.transforms.checks import remove_checks
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
@@ -19,6 +20,7 @@ PASSES: dict[str, Callable[[Graph], object]] = {
     "simplify": simplify,
     "shorten": shorten,
     "batch": batch,
+    "ranges": remove_checks,
     "vectorize": vectorize,
     "differentiate": differentiate,
     "optimize": optimize,

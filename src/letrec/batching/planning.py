@@ -7,6 +7,7 @@ past its limits, it is abandoned, and the program runs as it was written.
 from collections.abc import Sequence
 
 from letrec.analysis.moves import Holder, moves
+from letrec.analysis.ranges import implied_tests
 from letrec.batching.copying import Copier
 from letrec.batching.handles import HandleKind, PlanTypes, convert, original_key
 from letrec.batching.ledger import (
@@ -47,7 +48,6 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
-from letrec.transforms.value_numbering import implied_tests
 
 MOST_ELEMENTS = 1 << 26
 """Of an arena. The program as written may need no memory at all for what the arena keeps."""

@@ -1,6 +1,6 @@
 """Walks over IR that need no manager."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
@@ -31,6 +31,16 @@ def subtree(node: Apply) -> Iterator[Apply]:
     yield node
     for region in node.regions:
         yield from region.walk()
+
+
+def walk_scopes(function: Graph, visit: Callable[[Graph], Iterator[Graph]]) -> None:
+    """Visits a function, and each region when a visit yields it, without recursion."""
+    scopes = [visit(function)]
+    while scopes:
+        if region := next(scopes[-1], None):
+            scopes.append(visit(region))
+        else:
+            scopes.pop()
 
 
 def definitions(function: Graph) -> Iterator[Node]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.analysis.loops import inductions
 from letrec.ir.builder import constant, null
-from letrec.ir.control import LOOP, REPEAT
+from letrec.ir.control import LOOP
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Node, Parameter
 from letrec.ir.primitive import Primitive
@@ -132,20 +133,15 @@ def same_operands(node: Apply, simplifier: Simplifier) -> Node | None:
     return constant(0, node.type) if node.op in (op.SUBTRACT, op.XOR) else a
 
 
-def counts_up(manager: Manager, value: Node) -> bool:
-    """Whether `value` is a loop variable that starts as a constant and rises by one each time."""
+def _is_counter(manager: Manager, value: Node) -> bool:
+    """Whether it rises by one from a constant too small for any loop to count up to overflow."""
     loop = value.graph.owner if isinstance(value, Parameter) else None
-    if not (loop and loop.op is LOOP and isinstance(value, Parameter)):
-        return False
-    index = value.graph.parameters.index(value)
-    steps = [jump.args[index] for jump in manager.jumps(loop) if jump.op is REPEAT]
-    return _small(loop.args[index]) and all(_offset(step) == (value, 1) for step in steps)
+    found = inductions(loop, manager.jumps(loop)).get(value) if loop and loop.op is LOOP else None
+    return found is not None and found.stride == 1 and _small(found.start)
 
 
 def _small(value: Node) -> bool:
-    """A 64-bit constant from which no loop lasts long enough to count up to overflow."""
-    wide = isinstance(value.type, Scalar) and value.type.dtype == np.int64
-    return wide and isinstance(value, Constant) and 0 <= number(value) < 2**31
+    return isinstance(value, Constant) and 0 <= number(value) < 2**31
 
 
 def _offset(value: Node) -> tuple[Node, Any]:
@@ -164,9 +160,9 @@ def non_negative(manager: Manager, value: Node, depth: int = 3) -> bool:
     if isinstance(value, Constant):
         return bool(number(value) >= 0)
     if not isinstance(value, Apply):
-        return counts_up(manager, value)
+        return _is_counter(manager, value)
     if value.op is op.ADD:
-        return any(map(_small, value.args)) and counts_up(manager, _offset(value)[0])
+        return any(map(_small, value.args)) and _is_counter(manager, _offset(value)[0])
     if value.op in (op.SELECT, op.MINIMUM, op.FLOOR_DIVIDE, op.MAXIMUM) and depth:
         signs = (non_negative(manager, arg, depth - 1) for arg in value.args[-2:])
         return any(signs) if value.op is op.MAXIMUM else all(signs)
@@ -233,8 +229,9 @@ def known_choice(node: Apply, simplifier: Simplifier) -> Node | None:
 
 @rule(op.SELECT)
 def choice_of_bools(node: Apply, simplifier: Simplifier) -> Node | None:
-    """select(c, x, False) is c & x, and select(c, True, x) is c | x."""
+    """select(c, x, False) and select(c, x, c) are c & x, and select(c, True, x) is c | x."""
     test, a, b = node.args
+    a, b = constant(True) if a is test else a, constant(False) if b is test else b
     if kind(node) != "b" or not (isinstance(a, Constant) or isinstance(b, Constant)):
         return None
     emit = simplifier.manager.builder(node).emit

@@ -1,10 +1,10 @@
 """The rewriter that letrec's own rules and passes share."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL
-from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
+from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.rewrite import Rewriter
 from letrec.ir.types import Scalar, Static
 from letrec.primitives import aggregate
@@ -43,16 +43,6 @@ def sole_value(values: Iterable[Node]) -> Node | None:
 def static_value(value: Node) -> Constant | None:
     """The constant that a value must be because its type has no other."""
     return Constant(value.type.value, value.type) if isinstance(value.type, Static) else None
-
-
-def walk_scopes(function: Graph, visit: Callable[[Graph], Iterator[Graph]]) -> None:
-    """Visits a function, and each region when a visit yields it, without recursion."""
-    scopes = [visit(function)]
-    while scopes:
-        if region := next(scopes[-1], None):
-            scopes.append(visit(region))
-        else:
-            scopes.pop()
 
 
 class Simplifier(Rewriter):

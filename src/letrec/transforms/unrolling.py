@@ -3,16 +3,14 @@
 `np.split(v, 3)` and `np.array([a, b])` are such loops in the library.
 """
 
+from letrec.analysis.loops import CountedLoop
 from letrec.ir.builder import Builder
 from letrec.ir.cloning import Cloner
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, UNREACHABLE
-from letrec.ir.manager import Manager
-from letrec.ir.nodes import Apply, Constant, Node
+from letrec.ir.control import BLOCK, CALL, EXIT, LOOP, REPEAT, UNREACHABLE
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.rewrite import rule
 from letrec.ir.types import NONE
 from letrec.primitives.kernel import KERNEL, UPDATE
-from letrec.primitives.scalar import LESS
-from letrec.transforms.scalar_rules import counts_up, number
 from letrec.transforms.simplifier import Simplifier
 
 _MOST_TRIPS = 8
@@ -20,29 +18,12 @@ _MOST_NODES = 160
 _TOO_COSTLY_TO_COPY = frozenset({LOOP, CALL, KERNEL, UPDATE})
 
 
-def _trips(manager: Manager, loop: Apply) -> int | None:
-    """The most times that a loop repeats, if it opens with `if counter < constant`."""
-    (body,) = loop.regions
-    test = body.body.first
-    branch = test.next if test else None
-    if not (test and test.op is LESS and branch and branch.op is IF and branch.args[0] is test):
-        return None
-    counter, limit = test.args
-    done = branch.regions[1].body.first
-    leaves = done and done.op.terminates and done.attr is not branch and done.op is not REPEAT
-    if not (leaves and isinstance(limit, Constant) and counter.graph is body):
-        return None
-    if not counts_up(manager, counter):
-        return None
-    start = next(v for v, p in zip(loop.args, body.parameters, strict=True) if p is counter)
-    return max(int(number(limit) - number(start)), 0)
-
-
 @rule(LOOP)
 def unroll_short_loop(node: Apply, simplifier: Simplifier) -> None:
     """Each iteration becomes a block, and its `repeat` an exit to the block of the next."""
     manager, (body,) = simplifier.manager, node.regions
-    trips = _trips(manager, node)
+    counted = CountedLoop.of(node, manager.jumps(node))
+    trips = counted.most_trips if counted else None
     if trips is None or trips > _MOST_TRIPS:
         return
     steps = list(body.walk())

@@ -10,15 +10,17 @@ from functools import cache
 from itertools import count
 
 from letrec.analysis.effects import Effects, Place, is_read, place_read
+from letrec.analysis.ranges import implied_tests
 from letrec.ir.builder import constant
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.traversal import walk_scopes
 from letrec.ir.types import Record
 from letrec.primitives import heap, scalar
 from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
-from letrec.transforms.simplifier import Simplifier, identity, walk_scopes
+from letrec.transforms.simplifier import Simplifier, identity
 
 _READ_OF_WRITE = {STORE: LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
@@ -27,15 +29,6 @@ _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR,
 def remove_redundancy(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
     with simplifier.step("remove_redundancy", function):
         walk_scopes(function, _Walk(simplifier, effects).scope)
-
-
-def implied_tests(test: Node, truth: bool) -> list[tuple[Node, bool]]:
-    """The operands of a test whose values follow from its own, with those values."""
-    if isinstance(test, Apply) and test.op is scalar.INVERT:
-        return [(test.args[0], not truth)]
-    if isinstance(test, Apply) and test.op is (scalar.AND if truth else scalar.OR):
-        return [(arg, truth) for arg in test.args]
-    return []
 
 
 @cache

@@ -25,6 +25,7 @@ _COVERS = {
     "library.python.deques": "collections.deque",
     "library.python.mappings": "collections",
     "library.python.complexes": "cmath builtins.complex builtins.int builtins.float",
+    "library.python.summation": "builtins.sum math.sumprod",
     "library.python.itertools": "itertools",
     "library.python.heaps": "heapq bisect",
     "library.python.functions": "operator functools typing.cast",

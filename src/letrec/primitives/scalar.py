@@ -223,6 +223,20 @@ ERFC = _define(
 )
 
 
+def _product_error(a: Any, b: Any) -> Any:
+    def exactly(a: float, b: float, rounded: float) -> float:
+        if not math.isfinite(rounded):
+            return -rounded if math.isfinite(a) and math.isfinite(b) else math.nan
+        (p, q), (r, s), (t, u) = (float(x).as_integer_ratio() for x in (a, b, rounded))
+        return (p * r * u - t * q * s) / (q * s * u)
+
+    return np.vectorize(exactly, otypes=[a.dtype])(a, b, a * b)[()]
+
+
+PRODUCT_ERROR = _define(_product_error, name="product_error", arity=2)
+"""What `a * b` loses in rounding."""
+
+
 def _overflows(name: str, exact: Callable[[int, int], int]) -> Elementwise:
     def meaning(a: Any, b: Any) -> np.bool_:
         limits = np.iinfo(a.dtype)

@@ -2,10 +2,18 @@
 
 import cmath
 import math
+import sys
 from typing import Any
 
-from letrec.library.intrinsics import is_complex, pair
-from letrec.library.registry import implements
+from letrec.library.intrinsics import is_complex, pair, primitive
+from letrec.library.registry import implements, outlined
+from letrec.primitives.scalar import DIVIDE, STOP_GRADIENT
+
+_FOLLOWS_C = sys.version_info >= (3, 14)
+"""Whether arithmetic is that of C99's Annex G.
+
+There a real operand has no imaginary part, not even a zero, and an infinity is not lost to NaN.
+"""
 
 
 def _is_number(value: Any) -> bool:
@@ -61,9 +69,15 @@ def equal(z: Any, w: Any) -> Any:
     return bool(z.real == w.real and z.imag == w.imag) if _is_number(w) else NotImplemented
 
 
+def _stays_real(w: Any) -> bool:
+    return _FOLLOWS_C and not isinstance(w, complex)
+
+
 @implements(complex.__add__, complex.__radd__)
 def add(z: Any, w: Any) -> Any:
-    return complex(z.real + w.real, z.imag + w.imag) if _is_number(w) else NotImplemented
+    if not _is_number(w):
+        return NotImplemented
+    return complex(z.real + w.real, z.imag if _stays_real(w) else z.imag + w.imag)
 
 
 @implements(complex.__sub__)
@@ -73,32 +87,101 @@ def subtract(z: Any, w: Any) -> Any:
 
 @implements(complex.__rsub__)
 def subtract_from(z: Any, w: Any) -> Any:
-    return complex(w) - z if _is_number(w) else NotImplemented
+    if not _is_number(w):
+        return NotImplemented
+    return complex(w.real - z.real, -z.imag if _stays_real(w) else w.imag - z.imag)
+
+
+def _product(a: float, b: float, c: float, d: float) -> Any:
+    return pair(a * c - b * d, a * d + b * c)
+
+
+def _is_lost(z: Any) -> bool:
+    return _FOLLOWS_C and math.isnan(z.real) & math.isnan(z.imag)
+
+
+def _fixed(z: Any) -> Any:
+    return (
+        pair(_fixed(z.real), _fixed(z.imag))
+        if is_complex(z)
+        else primitive(STOP_GRADIENT, None, float(z))
+    )
+
+
+def _direction(z: Any) -> tuple[float, float]:
+    """The parts of a finite number that points as an infinite one does."""
+    return math.copysign(math.isinf(z.real), z.real), math.copysign(math.isinf(z.imag), z.imag)
+
+
+def _scaled(z: Any, factor: float) -> Any:
+    return pair(z.real * factor, z.imag * factor)
+
+
+def _as_factor(z: Any) -> tuple[float, float]:
+    if is_infinite(z):
+        return _direction(z)
+    return 0.0 if math.isnan(z.real) else z.real, 0.0 if math.isnan(z.imag) else z.imag
+
+
+@outlined
+def _infinite_product(z: Any, w: Any) -> Any:
+    """A product that came out as NaN in both parts."""
+    overflowed = is_infinite(_scaled(z, w.real)) or is_infinite(_scaled(z, w.imag))
+    if is_infinite(z) or is_infinite(w) or overflowed:
+        return _scaled(_product(*_as_factor(z), *_as_factor(w)), math.inf)
+    return pair(math.nan, math.nan)
 
 
 @implements(complex.__mul__, complex.__rmul__)
 def multiply(z: Any, w: Any) -> Any:
     if not _is_number(w):
         return NotImplemented
-    return complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
+    if _stays_real(w):
+        return _scaled(z, float(w))
+    product = _product(z.real, z.imag, float(w.real), float(w.imag))
+    return _infinite_product(_fixed(z), _fixed(complex(w))) if _is_lost(product) else product
+
+
+@outlined
+def _extreme_quotient(z: Any, w: Any) -> Any:
+    """A quotient that came out as NaN in both parts."""
+    if is_infinite(z) and is_finite(w):
+        return _scaled(_product(*_direction(z), w.real, -w.imag), math.inf)
+    if is_infinite(w) and is_finite(z):
+        x, y = _direction(w)
+        return _scaled(pair(x, -y) * z, 0.0)
+    return pair(math.nan, math.nan)
+
+
+def _quotient(z: Any, w: Any) -> Any:
+    """Smith's method, which does not overflow where the quotient would not."""
+    a, b, c, d = float(z.real), float(z.imag), w.real, w.imag
+    if c == 0 and d == 0:
+        raise ZeroDivisionError("complex division by zero")
+    if abs(c) < abs(d):
+        ratio = primitive(DIVIDE, None, c, d)
+        real = a * ratio if _stays_real(z) else a * ratio + b
+        imag, scale = -a if _stays_real(z) else b * ratio - a, c * ratio + d
+    else:
+        ratio = primitive(DIVIDE, None, d, c)
+        real = a if _stays_real(z) else a + b * ratio
+        imag, scale = -a * ratio if _stays_real(z) else b - a * ratio, c + d * ratio
+    quotient = pair(primitive(DIVIDE, None, real, scale), primitive(DIVIDE, None, imag, scale))
+    return _extreme_quotient(_fixed(z), _fixed(w)) if _is_lost(quotient) else quotient
 
 
 @implements(complex.__truediv__)
 def divide(z: Any, w: Any) -> Any:
-    """Smith's method, which does not overflow where the quotient would not."""
     if not _is_number(w):
         return NotImplemented
-    a, b, c, d = z.real, z.imag, float(w.real), float(w.imag)
-    if abs(c) < abs(d):
-        a, b, c, d = b, -a, d, -c
-    ratio = d / c
-    scale = c + d * ratio
-    return pair((a + b * ratio) / scale, (b - a * ratio) / scale)
+    return (
+        pair(z.real / float(w), z.imag / float(w)) if _stays_real(w) else _quotient(z, complex(w))
+    )
 
 
 @implements(complex.__rtruediv__)
 def divide_into(z: Any, w: Any) -> Any:
-    return complex(w) / z if _is_number(w) else NotImplemented
+    return _quotient(w, z) if _is_number(w) else NotImplemented
 
 
 @implements(complex.__pow__)
@@ -109,7 +192,7 @@ def power(z: Any, w: Any) -> Any:
         result, count = 1 + 0j, abs(w)
         while count:
             result, z, count = result * z if count & 1 else result, z * z, count >> 1
-        return result if w >= 0 else 1 / result
+        return result if w >= 0 else (1 + 0j) / result
     if z:
         return exp(w * log(z))
     if w.imag != 0 or w.real < 0:

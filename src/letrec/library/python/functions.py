@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 import typing
 from dataclasses import dataclass
 from typing import Any
@@ -128,6 +129,20 @@ def extended(a: Any, b: Any, /) -> Any:
 def inverted(a: Any, /) -> Any:
     return ~a
 
+
+@takes_unions
+def is_none(a: Any, /) -> bool:
+    return a is None
+
+
+@takes_unions
+def is_not_none(a: Any, /) -> bool:
+    return a is not None
+
+
+if sys.version_info >= (3, 14):
+    implements(operator.is_none)(is_none)
+    implements(operator.is_not_none)(is_not_none)
 
 implements(operator.countOf)(count_of)
 implements(operator.indexOf)(index_of)

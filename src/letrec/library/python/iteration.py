@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import sys
 from collections import deque
 from collections.abc import Iterator
 from functools import reduce
@@ -171,10 +172,16 @@ def _is_longer(follower: Any, length: int) -> bool:
     return pending or _has_item(follower, length)
 
 
-@implements(builtins.map)
-def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
-    for row in zipped(*iterables):
+def mapped(function: Any, *iterables: Any, strict: bool = False) -> Iterator[Any]:
+    for row in zipped(*iterables, strict=strict):
         yield function(*row)
+
+
+def _mapped_without_keywords(function: Any, *iterables: Any) -> Any:
+    return mapped(function, *iterables)
+
+
+implements(builtins.map)(mapped if sys.version_info >= (3, 14) else _mapped_without_keywords)
 
 
 @implements(builtins.filter)
@@ -203,13 +210,6 @@ def _from_the_end(sequence: Any, index: int) -> Iterator[Any]:
         yield item_at(sequence, index) if is_sequence(sequence) else sequence[index]
 
 
-@implements(builtins.sum)
-def total(iterable: Any, /, start: Any = 0) -> Any:
-    for item in iterable:
-        start = start + item
-    return start
-
-
 @implements(math.prod)
 def product(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
@@ -217,13 +217,19 @@ def product(iterable: Any, /, *, start: Any = 1) -> Any:
     return start
 
 
-@implements(reduce)
-def folded(function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+def folded(function: Any, iterable: Any, /, initial: Any = ABSENT) -> Any:
     for item in iterable:
         initial = item if initial is ABSENT else function(initial, item)
     if initial is ABSENT:
         raise TypeError("reduce() of empty iterable with no initial value")
     return initial
+
+
+def _folded_without_keywords(function: Any, iterable: Any, initial: Any = ABSENT, /) -> Any:
+    return folded(function, iterable, initial)
+
+
+implements(reduce)(folded if sys.version_info >= (3, 14) else _folded_without_keywords)
 
 
 @implements(builtins.any)

@@ -117,21 +117,33 @@ def selected(data: Any, selectors: Any) -> Iterator[Any]:
             yield item
 
 
-def batches(iterable: Any, n: int) -> Iterator[Any]:
+def batched(iterable: Any, n: int, *, strict: bool = False) -> Any:
     if n < 1:
         raise ValueError("n must be at least one")
+    return _batches(iterable, n, strict)
+
+
+def _batches(iterable: Any, n: int, strict: bool) -> Iterator[Any]:
     batch = []
     for item in iterable:
         batch.append(item)
         if len(batch) == n:
             yield tuple(batch)
             batch.clear()
+    if batch and strict:
+        raise ValueError("batched(): incomplete batch")
     if batch:
         yield tuple(batch)
 
 
+def _batched_without_strict(iterable: Any, n: int) -> Any:
+    return batched(iterable, n)
+
+
 if sys.version_info >= (3, 12):
-    implements(itertools.batched)(batches)
+    implements(itertools.batched)(
+        batched if sys.version_info >= (3, 13) else _batched_without_strict
+    )
 
 
 @implements(itertools.tee)

@@ -143,6 +143,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.GUARDED_MULTIPLY: lambda g, x: ((p := g * x).ne(p) & g.eq(0)).select(g, p),
     ops.ABSORBING_MULTIPLY: lambda a, b: (a.eq(0) | b.eq(0)).select(a.like(0), a * b),
     ops.STOP_GRADIENT: lambda x: x,
+    ops.PRODUCT_ERROR: lambda a, b: a.intrinsic("fma", b, -(a * b)),
     ops.FLOOR: _intrinsic("floor"),
     ops.CEIL: _intrinsic("ceil"),
     ops.TRUNC: _intrinsic("trunc"),

@@ -75,3 +75,7 @@ class CompileError(Exception):
         if self.hint:
             lines.append(f"hint: {self.hint}")
         return "\n".join(lines)
+
+
+class Unsupported(CompileError, NotImplementedError):
+    """What letrec lacks, on a path that only the run shows to be taken. It ends the call."""

@@ -23,7 +23,6 @@ import letrec
         ("np.linalg.qr(m, 'raw')", "with mode 'raw' is not supported"),
         ("np.pad(v, 1, 'mean')", "with mode 'mean' is not supported"),
         ("np.exp(b)", "the dtype float16 is not supported"),
-        ("m[i, True]", "a single bool"),
         ("np.einsum('ij,jk', v, m)", "too many subscripts"),
     ],
 )

@@ -7,6 +7,7 @@ applies `getattr`. Variables stay in slots, because their types depend on the pa
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Signature
+from pathlib import PurePath
 from typing import Any
 
 from letrec.errors import Position
@@ -54,6 +55,14 @@ class Function(Graph):
     def hidden(self) -> int:
         """How many parameters come before those of its signature, for what it captures."""
         return len(self.parameters) - len(self.signature.parameters)
+
+    @property
+    def is_numerical(self) -> bool:
+        """Whether it is the library's, and stands for part of NumPy or SciPy."""
+        assert self.position
+        return self.in_library and not {"numpy", "scipy"}.isdisjoint(
+            PurePath(self.position.file).parts[-3:-1]
+        )
 
     @property
     def attributes(self) -> tuple[str, ...]:

@@ -28,8 +28,15 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
 from letrec.infer.starred import MORE, Starred, has_rest
-from letrec.infer.targets import computes_on_values, describe, is_of_numpy, reads_list_literals
+from letrec.infer.targets import (
+    computes_on_values,
+    describe,
+    is_of_numpy,
+    reads_list_literals,
+    takes_at_most,
+)
 from letrec.infer.values import Generator, generators_in
+from letrec.infer.witnesses import Operation
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
@@ -149,7 +156,7 @@ class Caller(Starred):
             str(label): arg for label, arg in zip(labels[count:], args[count:], strict=True)
         }
         if len(keywords) < len(args) - count:
-            self.invalid(TypeError, "a keyword argument is given twice")
+            self.invalid(TypeError, "a keyword argument is given twice", certain=True)
         return self.split(
             function, lambda callee: self._dispatch(callee, list(args[:count]), keywords)
         )
@@ -203,13 +210,16 @@ class Caller(Starred):
             try:
                 implementation.check_arguments(len(args), tuple(keywords))
             except TypeError as error:
-                self.invalid(TypeError, str(error))
+                self.invalid(TypeError, f"{describe(implementation.target)}: {error}")
             return self._run_checked(implementation, args, keywords)
 
         shape = _signature(implementation)
-        if MORE in keywords and any(p.default is not p.empty for p in shape.parameters.values()):
+        parameters = shape.parameters.values()
+        is_whole = takes_at_most(implementation.target, len(parameters))
+        is_open = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        if not (is_whole or is_open) or any(p.default is not p.empty for p in parameters):
             self.require_counted([], keywords, describe(implementation.target))
-        return self.fit(shape, args, keywords, run)
+        return self.fit(shape, args, keywords, run, is_whole)
 
     def _run_checked(
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
@@ -226,17 +236,19 @@ class Caller(Starred):
                 values[: len(args)],
                 dict(zip(keywords, values[len(args) :], strict=True)),
             )
-            if implementation.is_rule:
-                outer, self.operands = self.operands, values
-                try:
+            outer, start = (self.operands, self.operations), (self.builder.graph, len(self._edges))
+            self.operations += (Operation(implementation.target, given, named, *start),)
+            try:
+                if implementation.is_rule:
+                    self.operands = values
                     return function(self, *given, **named)  # type: ignore[no-any-return]
-                finally:
-                    self.operands = outer
-            if hasattr(function, "compile_time"):
-                return self._evaluate(function, given)
-            assert isinstance(function, FunctionType)
-            graph = self.program.function(function, self.builder.position)
-            return self._enter(graph, [], list(given), named)
+                if hasattr(function, "compile_time"):
+                    return self._evaluate(function, given)
+                assert isinstance(function, FunctionType)
+                graph = self.program.function(function, self.builder.position)
+                return self._enter(graph, [], list(given), named)
+            finally:
+                self.operands, self.operations = outer
 
         values = [*args, *keywords.values()]
         slices = implementation.target is getitem and getattr(values[-1].type, "kind", 0) is slice
@@ -320,7 +332,7 @@ class Caller(Starred):
         try:
             given = function.signature.bind(*args, **keywords).arguments
         except TypeError as error:
-            self.invalid(TypeError, f"{function.name}(): {error}")
+            self.invalid(TypeError, f"{function.name}(): {error}", certain=not function.in_library)
 
         def default(parameter: Parameter) -> Node:
             if not isinstance(value := parameter.default, Binding):

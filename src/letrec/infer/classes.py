@@ -37,12 +37,12 @@ def missing_in_python(types: Iterable[Type]) -> Type | None:
         for member in todo.pop().members:
             if isinstance(member, Tuple) and class_of_kind(member.kind):
                 todo += member.items
-            elif isinstance(member, Tuple) or _is_internal(member):
+            elif isinstance(member, Tuple) or is_internal(member):
                 return member
     return None
 
 
-def _is_internal(type_: Type) -> bool:
+def is_internal(type_: Type) -> bool:
     """Whether this is one of the library's own classes, such as an iterator."""
     return isinstance(type_, Record) and class_of(type_).__module__.startswith("letrec.library")
 

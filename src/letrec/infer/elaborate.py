@@ -147,6 +147,15 @@ class Elaborator(Memory):
 
     def _run(self, frame: Activation, graph: Graph, args: Sequence[Node] = ()) -> None:
         """Write a region. This returns if control reaches the region's own end."""
+        outer, self.writing = (self.writing, self.operations), frame.function
+        if not frame.function.in_library:
+            self.operations = ()
+        try:
+            self._run_nodes(frame, graph, args)
+        finally:
+            self.writing, self.operations = outer
+
+    def _run_nodes(self, frame: Activation, graph: Graph, args: Sequence[Node]) -> None:
         frame.values.update(zip(graph.parameters, args, strict=True))
         path: Path = self.path
         position = self.builder.position
@@ -238,6 +247,7 @@ class Elaborator(Memory):
 
     def _leave(self, frame: Activation, node: Apply, args: list[Node]) -> None:
         if node.op is control.RAISE:
+            self.doubt_refusal(args[0])
             self.throw(args[0])
         if node.op is control.REPEAT:
             self.jump(frame.repeats[node.attr])

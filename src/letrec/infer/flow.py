@@ -9,21 +9,24 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
-from letrec.errors import ROUTINE, CompileError
-from letrec.frontend.ops import Slot
+from letrec.errors import ROUTINE, CompileError, Unsupported
+from letrec.frontend.ops import Function, Slot
 from letrec.host.failures import Part
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown
 from letrec.infer.lattice import SEQUENCE, tuple_depth
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
+from letrec.infer.targets import describe, is_numerical
 from letrec.infer.values import Generator, generators_in, original
+from letrec.infer.witnesses import NoTrial, Operation
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BLOCK, EXIT, IF, RAISE, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -84,6 +87,10 @@ def _same(a: Node, b: Node) -> bool:
     return a is b
 
 
+def _as_template(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 class Flow(ABC):
     """The control flow of one specialization as it is being written."""
 
@@ -105,6 +112,10 @@ class Flow(ABC):
         """How many times the splits around this place write it out."""
         self.operands: Sequence[Node] = ()
         """Those of the rule that is running."""
+        self.writing: Function | None = None
+        """The function whose own code is being run."""
+        self.operations: tuple[Operation, ...] = ()
+        """The calls between the user's code and this place, outermost first."""
         self._edges: list[Edge] = []
 
     # Values
@@ -222,15 +233,49 @@ class Flow(ABC):
         self.problems.append(Problem(message, self.builder.position, hint, forgivable=False))
         self.stop(UNREACHABLE)
 
-    def invalid(self, cls: type[Exception], message: str, hint: str | None = None) -> NoReturn:
-        """An operation that Python refuses for these types. Under `try` that may be the intent."""
+    def invalid(
+        self, cls: type[Exception], message: str, hint: str | None = None, *, certain: bool = False
+    ) -> NoReturn:
+        """An operation that fails for these types. Under `try` that may be the intent.
+
+        It raises only what Python is known to: because a trial shows it, or because the language
+        itself makes it `certain`. Otherwise it is a gap in letrec, which no handler may see.
+        """
         for operand in self.operands:
             # Python may well accept what is only invalid because compiled code cannot look into it.
             if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
                 self.unsupported(*reason)
         if not self.handler:
             self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
-        self.fail(cls, message.replace("{", "{{").replace("}", "}}"))
+        if raised := self._raised_by_python(cls, certain):
+            self.fail(raised, _as_template(message))
+        self.gap(message)
+
+    def _raised_by_python(self, cls: type[Exception], certain: bool) -> type[Exception] | None:
+        """The outermost call that can be tried decides. Builtins fail as their parts do."""
+        for operation in self.operations:
+            with suppress(NoTrial):
+                error = operation.trial(self.field_type)
+                return next((c for c in (cls, TypeError) if isinstance(error, c)), None)
+            if is_numerical(operation.target):
+                return None
+        return cls if certain and not (self.writing and self.writing.is_numerical) else None
+
+    def doubt_refusal(self, exception: Node) -> None:
+        """The library is about to raise. If it does so for all values, NumPy must raise as well."""
+        call, kind = next(iter(self.operations), None), thrown(exception.type)
+        if not (call and kind and call.graph is self.builder.graph and is_numerical(call.target)):
+            return
+        if all(edge.label is self.handler for edge in self._edges[call.jumps :]):
+            # Samples may be refused for their shapes, but never with a `TypeError`.
+            expected = TypeError if kind.cls is TypeError else Exception
+            with suppress(NoTrial):
+                if not isinstance(call.trial(self.field_type), expected):
+                    self.gap(f"this form of {describe(call.target)} is not supported")
+
+    def gap(self, message: str) -> NoReturn:
+        """End the call, if it gets here, where CPython may well go on."""
+        self.abort(Unsupported, f"in compiled code, {_as_template(message)}")
 
     def fail(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:
         exception = self.emit(NEW_EXCEPTION, *payload, attr=Failure(cls, message), type=EXCEPTION)

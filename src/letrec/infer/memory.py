@@ -193,7 +193,7 @@ class Memory(Flow, ABC):
         if UNBOUND not in value.type.members:
             return value
         if value.type is UNBOUND:
-            self.invalid(cls, message)
+            self.invalid(cls, message, certain=True)
         self.check(self.has_type(value, lambda member: member is not UNBOUND), cls, message)
         return self.without(value, UNBOUND)
 

@@ -100,7 +100,9 @@ class Starred(Elaborator):
         elif isinstance(type_, Record) and type_.cls is dict:
             entries = {name: self.get_field(value, name) for name in type_.fields}
         elif not hasattr(class_of(type_), "keys"):
-            self.invalid(TypeError, f"the argument after ** must be a dict, not {type_}")
+            self.invalid(
+                TypeError, f"the argument after ** must be a dict, not {type_}", certain=True
+            )
         elif self._is_always_empty(value):
             entries = {}
         else:
@@ -145,20 +147,29 @@ class Starred(Elaborator):
             )
 
     def fit(
-        self, signature: Signature, args: list[Node], keywords: dict[str, Node], then: Arguments
+        self,
+        signature: Signature,
+        args: list[Node],
+        keywords: dict[str, Node],
+        then: Arguments,
+        is_whole: bool = True,
     ) -> Node:
         """Take from `REST` and `MORE` what named parameters need, and leave them what remains.
 
-        A keyword whose parameter has a default may come out unbound.
+        A keyword whose parameter has a default may come out unbound. Unless the signature
+        `is_whole`, Python's own has more parameters.
         """
         if has_rest(args):
-            return self._fit_rest(
-                signature, args, partial(self._fit_more, signature, keywords, then)
-            )
+            rest = partial(self._fit_more, signature, keywords, then)
+            return self._fit_rest(signature, args, rest, is_whole)
         return self._fit_more(signature, keywords, then, args)
 
     def _fit_rest(
-        self, signature: Signature, args: list[Node], then: Callable[[list[Node]], Node]
+        self,
+        signature: Signature,
+        args: list[Node],
+        then: Callable[[list[Node]], Node],
+        is_whole: bool,
     ) -> Node:
         kinds = [parameter.kind for parameter in signature.parameters.values()]
         before, (items,) = args[:-1], self.unpack(args[-1])
@@ -169,7 +180,8 @@ class Starred(Elaborator):
 
         def longer() -> Node:
             if not is_open:
-                self.fail(TypeError, "too many arguments after `*`")
+                refuse = partial(self.fail, TypeError) if is_whole else self.gap
+                refuse("too many arguments after `*`")
             rest = self.call(operator.getitem, items, self.call(slice, missing, None))
             return then([*before, *self._first(items, missing), self.pack([rest], REST)])
 
@@ -207,7 +219,7 @@ class Starred(Elaborator):
             if length.type is not NONE:
                 given[at] = self.pack(self._first(values[at], len(self.unpack(length))))
             elif is_taken:
-                self.fail(NotImplementedError, _OTHER_LENGTH)
+                self.gap(_OTHER_LENGTH)
             return self.with_fixed_shapes(is_taken, then, *given, start=at + 1)
 
         return self.split(self._length_among(values[at], lengths), with_length)

@@ -1,12 +1,20 @@
 """What inference needs to know of a builtin or library callable, beyond its implementation."""
 
-from types import FunctionType
+from inspect import signature
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from letrec.frontend import ops
 from letrec.frontend.functions import is_library
+
+_PURE_MODULES = {
+    "bisect", "builtins", "cmath", "collections", "heapq", "itertools", "math", "numpy", "operator",
+    "scipy", "statistics",
+}  # fmt: skip
+_NEVER_TRIED = (print, np.seterr, getattr)
+"""The last is how the library asks for `__iter__`, whose absence is no `AttributeError`."""
 
 
 def describe(target: Any) -> str:
@@ -36,6 +44,29 @@ def reads_list_literals(target: Any) -> bool:
 
 def is_of_numpy(target: Any) -> bool:
     return _home_module(target).startswith("numpy")
+
+
+def is_numerical(target: Any) -> bool:
+    """Whether a callable is of NumPy or SciPy, or of the part of the library that has them."""
+    return _home_module(target).removeprefix("letrec.library.").startswith(("numpy", "scipy"))
+
+
+def takes_at_most(target: Any, count: int) -> bool:
+    """Whether the real callable has no parameters beyond so many, as far as can be told."""
+    try:
+        return len(signature(target).parameters) <= count
+    except ValueError:
+        return not is_numerical(target)
+
+
+def is_harmless(target: Any) -> bool:
+    """Whether a callable is Python's own, and changes nothing but its arguments."""
+    if (
+        not isinstance(getattr(target, "__self__", None), ModuleType | None)
+        or target in _NEVER_TRIED
+    ):
+        return False
+    return _home_module(target).lstrip("_").partition(".")[0] in _PURE_MODULES
 
 
 def _home_module(target: Any) -> str:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from letrec.locks import uninterrupted
 
+C = TypeVar("C")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -35,6 +36,7 @@ def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}
+IMITATED: dict[type, type] = {}
 
 
 _waiting: list[Callable[[], None]] = []
@@ -58,6 +60,16 @@ def implements(*targets: Any, is_rule: bool = False) -> Callable[[F], F]:
         for target in targets:
             IMPLEMENTATIONS[id(target)] = Implementation(target, function, is_rule)
         return function
+
+    return register
+
+
+def imitates(original: type) -> Callable[[type[C]], type[C]]:
+    """Say that a class has only a part of what one of Python's has, so that the rest is refused."""
+
+    def register(cls: type[C]) -> type[C]:
+        IMITATED[cls] = original
+        return cls
 
     return register
 

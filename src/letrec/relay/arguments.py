@@ -145,7 +145,7 @@ def _type_parts(e: Caller, found: ir.Type, wanted: Type, what: str) -> list[tupl
             return list(zip(found.items, wanted.parts, strict=True))
     elif isinstance(found, ir.Record) and (fields := _fields(found.cls, wanted)) is not None:
         return [(e.field_type(found, name), type_) for name, type_ in fields.items()]
-    e.invalid(TypeError, _refusal(what, wanted, found))
+    e.invalid(TypeError, _refusal(what, wanted, found), certain=True)
 
 
 def from_json(data: Any, wanted: Type, classes: Mapping[str, type[Value]]) -> Walk[Any]:

@@ -170,6 +170,6 @@ class Function(Lowered):
         try:
             arguments = self._bind(args, keywords)
         except TypeError as error:
-            e.invalid(TypeError, str(error))
+            e.invalid(TypeError, str(error), certain=True)
         values = [write_admission(e, *argument) for argument in arguments]
         return e.apply(e.pack((), self._closed), values, ())

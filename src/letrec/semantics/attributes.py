@@ -10,6 +10,7 @@ from operator import eq
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
+    GeneratorType,
     GetSetDescriptorType,
     MemberDescriptorType,
     MethodType,
@@ -19,6 +20,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, OwnAttribute
@@ -36,7 +38,7 @@ from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Record, Scalar, Static, Tu
 from letrec.library.numpy.assignment import assign_attribute
 from letrec.library.python import records
 from letrec.library.python.iteration import by_subscripts
-from letrec.library.registry import takes_unions
+from letrec.library.registry import IMITATED, takes_unions
 from letrec.locks import uninterrupted
 from letrec.semantics.exceptions import require_exact
 from letrec.semantics.host import LOGGING, call_host
@@ -158,10 +160,15 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return _from_holder(e, holder, name)
     if holder is sys.float_info:
         return e.lift(getattr(holder, name, MISSING))
-    if isinstance(holder, Generator) and name in ("send", "close"):
+    if isinstance(holder, Generator) and _is_imitated(e, GeneratorType, name):
         e.make_resumable(holder)
     refuse_opaque(e, value)
     return None
+
+
+def _is_imitated(e: Caller, original: type | None, name: str) -> bool:
+    """Whether the user asks for what an object has in Python. The library asks what it has here."""
+    return bool(original and hasattr(original, name) and not (e.writing and e.writing.in_library))
 
 
 def _attribute(e: Caller, value: Node, name: str) -> Node:
@@ -183,6 +190,9 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         return e.pack([constant(_OF_NAMED_TUPLES[name]), value], MethodType)
     member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
     _refuse_data_descriptor(e, member, cls, name)
+    is_lacking = member is MISSING and _is_imitated(e, IMITATED.get(cls), name)
+    if is_lacking and not (isinstance(type_, Record) and name in e.field_names(type_)):
+        e.unsupported(f"the attribute `{name}` of {IMITATED[cls].__name__} is not supported")
 
     def from_class() -> Node:
         return assigned or (
@@ -220,7 +230,7 @@ def _by_name(
         # Such a value is usually a member of a union that never gets here.
         e.want(name)
         has_it = call_host(e, hasattr, BOOL, [constant(class_of(value.type)), name], raises=())
-        e.check(e.negate(has_it), NotImplementedError, _UNKNOWN_NAME, name)
+        e.require(e.negate(has_it), Unsupported, _UNKNOWN_NAME, name)
         return other()
     if e.known(name) is not MISSING or name.type is not STR or not isinstance(value.type, Record):
         return each(e.literal(name, "the name of an attribute")) or constant(None)
@@ -251,10 +261,14 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
     if found.type is UNBOUND and text == "__iter__":
         if isinstance(value.type, Record) and hasattr(class_of(value.type), "__getitem__"):
             return e.call(partial, by_subscripts, value)
-        e.invalid(TypeError, f"{value.type} is not iterable")
+        e.invalid(TypeError, f"{value.type} is not iterable", certain=True)
     if found.type is UNBOUND and text == "__next__":
-        e.invalid(TypeError, f"{value.type} is not an iterator")
-    return e.bound(found, AttributeError, f"{value.type} has no attribute '{text}'")
+        e.invalid(TypeError, f"{value.type} is not an iterator", certain=True)
+    message = f"{value.type} has no attribute '{text}'"
+    is_users = len(e.operations) == 1 and not (e.writing and e.writing.in_library)
+    if found.type is UNBOUND and text.startswith("__") and not is_users:
+        e.invalid(TypeError, message)  # a builtin has other ways than this one special method
+    return e.bound(found, AttributeError, message)
 
 
 @rule(hasattr)
@@ -270,7 +284,8 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
         parameters = getattr(class_of(target.type), "__dataclass_params__", None)
         if parameters and parameters.frozen:
             message = f"cannot assign to field '{e.known(name)}' of the frozen {target.type}"
-            e.invalid(dataclasses.FrozenInstanceError, message, "use `dataclasses.replace`")
+            hint = "use `dataclasses.replace`"
+            e.invalid(dataclasses.FrozenInstanceError, message, hint, certain=True)
         _store_attribute(e, target, name, value)
 
     return e.split(target, assign)
@@ -280,8 +295,8 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 @takes_unions
 def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
     message = "compiled code cannot add the attribute '{}', whose name it did not know"
-    unknown = partial(e.fail, NotImplementedError, message, name)
-    if not isinstance(target.type, Record):
+    unknown = partial(e.abort, Unsupported, message, name)
+    if not (isinstance(target.type, Record) and class_of(target.type).__dictoffset__):
         unknown = partial(e.fail, AttributeError, _LACKS, name)
     _by_name(e, target, name, lambda text: _store(e, target, text, value), unknown)
 
@@ -324,7 +339,8 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
     elif member is not MISSING and cls is np.ndarray:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:
-        e.invalid(AttributeError, f"cannot assign to the attribute '{text}' of {target.type}")
+        message = f"cannot assign to the attribute '{text}' of {target.type}"
+        e.invalid(AttributeError, message, certain=isinstance(target.type, Record))
 
 
 def _assign_to_holder(e: Caller, holder: Any, name: str, value: Node) -> None:

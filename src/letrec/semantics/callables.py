@@ -16,7 +16,7 @@ from letrec.host.reflection import is_foreign, is_generated, is_record_class
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
 from letrec.infer.calls import CALL_OBJECT, Caller, rule
-from letrec.infer.classes import class_of
+from letrec.infer.classes import class_of, is_internal
 from letrec.infer.starred import REST, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
@@ -132,7 +132,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             f"{describe(target)} is not supported in compiled code",
             "call it outside the compiled function, or through `letrec.callback`",
         )
-    e.invalid(TypeError, f"{type_} is not callable")
+    e.invalid(TypeError, f"{type_} is not callable", certain=not is_internal(type_))
 
 
 def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:

@@ -1,5 +1,6 @@
 """Tuples, lists and ranges, and what the library asks about iterables."""
 
+from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
@@ -59,7 +60,8 @@ def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) ->
     items = e.fixed_items(value)
     if items is not None and not starred:
         if len(items) != e.known(count):
-            e.invalid(ValueError, f"cannot unpack {len(items)} values into {e.known(count)} names")
+            message = f"cannot unpack {len(items)} values into {e.known(count)} names"
+            e.invalid(ValueError, message, certain=True)
         return e.pack(items)
     return e.call(unpack, value, count, starred)
 
@@ -85,7 +87,7 @@ def _require_depth(e: Caller, sequence: Node) -> None:
 
     if any(level in reachable(inner(level), inner) for level in inner(sequence.type)):
         message = "an array of sequences that may nest to any depth is not supported"
-        e.invalid(NotImplementedError, message, "keep the numbers apart from the subtrees")
+        e.invalid(Unsupported, message, "keep the numbers apart from the subtrees")
 
 
 @rule(intrinsics.empty_sequence)

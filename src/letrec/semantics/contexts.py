@@ -23,7 +23,7 @@ def _import(e: Caller, path: Node, package: Node, name: Node | None = None) -> N
 
     def fail(cls: type[ImportError], message: str) -> NoReturn:
         e.program.unrepeatable = f"an import failed: {message}"
-        e.invalid(cls, message)
+        e.invalid(cls, message, certain=True)
 
     try:
         module = importlib.import_module(e.known(path), e.known(package))
@@ -45,7 +45,7 @@ def _is_watchful(e: Caller, manager: Node) -> Node:
     def watchful(manager: Node) -> None:
         refuse_opaque(e, manager)
         if not hasattr(class_of(manager.type), "__exit__"):
-            e.invalid(TypeError, f"{manager.type} is not a context manager")
+            e.invalid(TypeError, f"{manager.type} is not a context manager", certain=True)
 
     e.split(manager, watchful)
     return constant(any(class_of(member) is not Inert for member in manager.type.members))

@@ -25,7 +25,7 @@ def _evaluated(function: Callable[..., Any], e: Caller, *args: Node) -> Node:
     try:
         result = function(*values)
     except (TypeError, ValueError, KeyError, ArithmeticError) as error:
-        e.invalid(type(error), str(error))
+        e.invalid(type(error), str(error), certain=True)
     if not is_literal(result):
         e.unsupported(f"this operation on {args[0].type} is not supported")
     return e.lift(result)

@@ -132,9 +132,8 @@ def _instance(e: Caller, value: Node) -> Node:
             "make it in the `raise` statement",
         )
     if not issubclass(class_of(value.type), BaseException):
-        e.invalid(
-            TypeError, f"exceptions must derive from BaseException, and {value.type} does not"
-        )
+        message = f"exceptions must derive from BaseException, and {value.type} does not"
+        e.invalid(TypeError, message, certain=True)
     return value
 
 
@@ -164,7 +163,9 @@ def _catches(e: Caller, exception: Node, classes: Node) -> Node:
     named = e.literal(classes, "the class in `except`")
     named = named if isinstance(named, tuple) else (named,)
     if not all(map(_is_exception_class, named)):
-        e.invalid(TypeError, "only classes that derive from BaseException can be caught")
+        e.invalid(
+            TypeError, "only classes that derive from BaseException can be caught", certain=True
+        )
     for cls in named:
         if cls in _UNCATCHABLE:
             e.unsupported(f"compiled code cannot catch {cls.__name__}", "catch it around the call")

@@ -36,7 +36,7 @@ def _hash(e: Caller, key: Node, /) -> Node:
         return e.call(hashing.hash_complex, key)
     method = e.class_member(cls, "__hash__")
     if method is None:
-        e.invalid(TypeError, f"unhashable type: '{class_of(type_).__name__}'")
+        e.invalid(TypeError, f"unhashable type: '{class_of(type_).__name__}'", certain=True)
     if isinstance(type_, Heap) and method is object.__hash__:
         return e.call(hashing.right, e.emit(ADDRESS, key), 4)
     if method is tuple.__hash__:

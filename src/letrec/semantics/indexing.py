@@ -70,9 +70,7 @@ def _wrapped(e: Caller, index: Node, length: Node) -> Node:
 
 
 def _checked(e: Caller, array: Node, axis: int, key: Node) -> Node:
-    if kind_of(key := as_scalar(e, key)) == "b":
-        e.unsupported("indexing an array with a single bool is not supported", "write `int(...)`")
-    if kind_of(key) not in ("i", "u"):
+    if kind_of(key := as_scalar(e, key)) not in ("i", "u"):
         e.invalid(IndexError, f"an array cannot be indexed with {key.type}")
     given, length = as_index(e, key), e.emit(EXTENT, array, attr=axis)
     index = _wrapped(e, given, length)
@@ -127,6 +125,11 @@ def _is_advanced(key: Node) -> bool:
     return isinstance(key.type, List | Tuple) and not (_is_slice(key) or is_number(key.type))
 
 
+def _is_picked(key: Node) -> bool:
+    """A single bool is a mask too, over no axes."""
+    return _is_advanced(key) or (isinstance(key.type, Scalar | Array) and key.type.dtype == bool)
+
+
 def _names_element(array: Node, keys: tuple[Node, ...]) -> bool:
     assert isinstance(array.type, Array)
     numbers = all(isinstance(key.type, Scalar | Array) for key in keys)
@@ -136,7 +139,7 @@ def _names_element(array: Node, keys: tuple[Node, ...]) -> bool:
 @rule(np.ndarray.__getitem__)
 def _get(e: Caller, array: Node, key: Node) -> Node:
     def read(*keys: Node) -> Node:
-        if any(map(_is_advanced, keys)):
+        if any(map(_is_picked, keys)):
             with uninterrupted():
                 from letrec.library.numpy.indexing import gather
             return e.call(gather, array, *keys)
@@ -151,7 +154,7 @@ def _get(e: Caller, array: Node, key: Node) -> Node:
 def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
     def write(*keys: Node) -> None:
         assert isinstance(array.type, Array)
-        if any(map(_is_advanced, keys)):
+        if any(map(_is_picked, keys)):
             with uninterrupted():
                 from letrec.library.numpy.indexing import scatter
             e.call(scatter, array, value, *keys)

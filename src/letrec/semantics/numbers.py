@@ -9,7 +9,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
+from letrec.infer.classes import class_of
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
@@ -192,9 +194,18 @@ def as_scalar(e: Caller, value: Node) -> Node:
     return e.plain(value)
 
 
+def _converted(e: Caller, x: Node, *names: str) -> Node:
+    """What an object gives through the first of these special methods that it has."""
+    for name in names:
+        if e.class_member(class_of(x.type), name) is not MISSING:
+            return e.call(e.call(getattr, x, name))
+    is_number = any(hasattr(class_of(x.type), name) for name in ("__float__", "__trunc__"))
+    e.invalid(TypeError, f"{x.type} has no `{names[0]}`", certain=not is_number)
+
+
 def real_number(e: Caller, x: Node) -> Node:
     if isinstance(x.type, Record):
-        return e.call(e.call(getattr, x, "__float__"))
+        return e.call(float, _converted(e, x, "__float__", "__index__"))
     if not kind_of(x := as_scalar(e, x)):
         e.invalid(TypeError, f"a real number is needed here, not {x.type}")
     return e.cast(x, FLOAT)
@@ -215,7 +226,7 @@ def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> No
     if x.type is STR:
         return e.call(parse_number, int, x)
     if isinstance(x.type, Record):
-        return e.call(e.call(getattr, x, "__int__"))
+        return _converted(e, x, "__int__", "__index__")
     if kind_of(x) == "b":
         return e.cast(x, INT)
     if kind_of(x) != "f":
@@ -232,8 +243,8 @@ def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> No
 @rule(intrinsics.as_index, operator.index)
 def as_index(e: Caller, x: Node, /) -> Node:
     x = as_scalar(e, x)
-    if isinstance(x.type, Record) and hasattr(x.type.cls, "__index__"):
-        return e.call(operator.index, e.call(e.call(getattr, x, "__index__")))
+    if isinstance(x.type, Record):
+        return e.call(operator.index, _converted(e, x, "__index__"))
     if kind_of(x) not in ("i", "u") and x.type is not BOOL:
         e.invalid(TypeError, f"an integer is needed here, not {x.type}")
     index = e.cast(x, INT)

@@ -58,7 +58,7 @@ def _initial_fields(
     try:
         given = signature.bind(None, *args, **keywords).arguments
     except TypeError as error:
-        e.invalid(TypeError, f"{cls.__name__}(): {error}")
+        e.invalid(TypeError, f"{cls.__name__}(): {error}", certain=True)
 
     def default(name: str) -> Node:
         field = getattr(cls, "__dataclass_fields__", {}).get(name)
@@ -126,7 +126,7 @@ def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node])
             "make the object in `__init__`, or outside compiled code",
         )
     if inspect.isabstract(cls):
-        e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}")
+        e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}", certain=True)
     initialiser = e.class_member(cls, "__init__")
     preset = {"args": e.as_args(args)} if issubclass(cls, BaseException) else {}
     if is_generated(initialiser):
@@ -145,7 +145,9 @@ def _replace(e: Caller, value: Node, /, **changes: Node) -> Node:
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls) if field.init]
     elif not (names := declared_fields(cls)):
-        e.invalid(TypeError, f"replace() needs a dataclass instance, not {value.type}")
+        e.invalid(
+            TypeError, f"replace() needs a dataclass instance, not {value.type}", certain=True
+        )
     signature = inspect.Signature([Parameter(n, Parameter.KEYWORD_ONLY, default=0) for n in names])
 
     def build(args: list[Node], changes: dict[str, Node]) -> Node:
@@ -182,7 +184,7 @@ def _fields(e: Caller, class_or_instance: Node) -> Node:
     try:
         return e.lift(dataclasses.fields(class_named(e, class_or_instance)))
     except TypeError as error:
-        e.invalid(TypeError, str(error))
+        e.invalid(TypeError, str(error), certain=True)
 
 
 @rule(SimpleNamespace)

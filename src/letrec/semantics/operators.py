@@ -5,7 +5,7 @@ from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,8 @@ from letrec.ir.types import (
     Type,
 )
 from letrec.library.numpy.assignment import update
-from letrec.library.python.sequences import contains, is_same_object
-from letrec.library.registry import takes_unions
+from letrec.library.python.sequences import contains, is_same_closure, is_same_object
+from letrec.library.registry import IMITATED, takes_unions
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
@@ -74,6 +74,7 @@ _BINARY: dict[str, tuple[str, Elementwise | None]] = {
 }
 _REFLECTED = {f"r{name}" for name in _BINARY}
 _ORDERINGS = "lt", "le", "gt", "ge"
+_UNORDERED = dict, complex, MethodType
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -108,17 +109,27 @@ def _is_element(value: Node) -> bool:
     )
 
 
+def _converts(a: Node, b: Node) -> bool:
+    """Whether `a` is NumPy's, and may take `b` for an array."""
+    return _is_numpy(a) and any(hasattr(class_of(b.type), n) for n in ("__array__", "__getitem__"))
+
+
 def special_method(e: Caller, value: Node, name: str) -> Any:
     """What the class of a value defines under a special name, unless it is `object`'s or absent."""
     refuse_opaque(e, value)
-    method = e.class_member(methods_of(value.type), name)
-    return MISSING if method is getattr(object, name, None) or method is None else method
+    method = e.class_member(cls := methods_of(value.type), name)
+    inherited = getattr(object, name, None)
+    if method is not MISSING and method is not inherited and method is not None:
+        return method
+    if (original := IMITATED.get(cls)) and vars(original).get(name) and name != "__ne__":
+        e.gap(f"`{name}` of {original.__name__} is not supported")
+    return MISSING
 
 
 def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str) -> Node:
     method = special_method(e, value, name)
     if method is MISSING:
-        e.invalid(TypeError, f"{value.type} {otherwise}")
+        e.invalid(TypeError, f"{value.type} {otherwise}", certain=True)
     return e.call(method, value, *args)
 
 
@@ -146,7 +157,8 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     def last_resort() -> Node:
         opaque = any(isinstance(x.type, Array) for x in (a, b))
         if name not in ("eq", "ne"):
-            e.invalid(TypeError, f"unsupported operand types for {symbol}: {a.type} and {b.type}")
+            message = f"unsupported operand types for {symbol}: {a.type} and {b.type}"
+            e.invalid(TypeError, message, certain=not (_converts(a, b) or _converts(b, a)))
         if opaque:
             e.unsupported(f"comparing {a.type} with {b.type} is not supported")
         return (_is if name == "eq" else _is_not)(e, a, b)
@@ -195,7 +207,7 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
         declines = builtin and isinstance(a.type, Scalar | Array | Static)
         # A container on the right takes only its own kind, which would have taken it, or a count.
         declines |= builtin and isinstance(a.type, Heap) and name in _REFLECTED - {"rmul"}
-        declines |= builtin and name in _ORDERINGS and issubclass(class_of(a.type), dict | complex)
+        declines |= builtin and name in _ORDERINGS and issubclass(class_of(a.type), _UNORDERED)
     if method is MISSING or declines:
         return constant(NotImplemented)
     if is_generated(method):
@@ -322,6 +334,19 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
 def _is_same_object(e: Caller, a: Node, b: Node) -> Node:
     comparable = isinstance(a.type, Heap) and a.type.key == b.type.key
     return e.emit(SAME_OBJECT, a, b) if comparable else constant(False)
+
+
+@rule(is_same_closure)
+def _is_same_closure(e: Caller, a: Node, b: Node) -> Node:
+    if a.type.key != b.type.key:
+        return constant(False)
+    assert isinstance(a.type, Tuple) and isinstance(b.type, Tuple)
+    # A closure has an environment of its own, and a method its receiver.
+    is_bound = isinstance(a.type.kind, ops.Function) or a.type.kind is MethodType
+    parts = (*a.type.items, *b.type.items)
+    if is_bound and parts and all(isinstance(part, Heap | Static) for part in parts):
+        return e.call(all, e.pack(map(partial(_same_member, e), e.unpack(a), e.unpack(b))))
+    e.gap("sequences that tie up to two functions of one definition cannot be ordered")
 
 
 @rule(operator.is_not)

@@ -75,9 +75,8 @@ def _map_member(e: Caller, f: Node, value: Node, others: list[Node]) -> Node:
             ]
             e.program.choices.open(tuple(record.fields) for record in dicts)
         if (member := other.type.member(type_.key)) is None:
-            e.invalid(
-                ValueError, f"tree_map needs values of one structure, not {type_} and {other.type}"
-            )
+            message = f"tree_map needs values of one structure, not {type_} and {other.type}"
+            e.invalid(ValueError, message, certain=True)
         message = (
             f"tree_map needs values of one structure, but only one is a {class_of(type_).__name__}"
         )

@@ -31,7 +31,7 @@ def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
             issubclass(*(e.literal(x, "a class in `issubclass`") for x in (cls, classes)))
         )
     except TypeError as error:
-        e.invalid(TypeError, str(error))
+        e.invalid(TypeError, str(error), certain=True)
 
 
 @rule(callable)
@@ -54,7 +54,7 @@ def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
     try:
         return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
     except TypeError as error:
-        e.invalid(TypeError, str(error))
+        e.invalid(TypeError, str(error), certain=True)
 
 
 def class_union(e: Caller, a: Node, b: Node) -> Node | None:
@@ -73,5 +73,6 @@ def _match_argument(e: Caller, subject: Node, cls: Node, index: Node) -> Node:
     if position < len(names):
         return get_attribute(e, subject, constant(names[position]))
     if position > 0 or not issubclass(pattern, _SELF_MATCHING):
-        e.invalid(TypeError, f"{pattern.__name__}() accepts {len(names)} positional sub-patterns")
+        message = f"{pattern.__name__}() accepts {len(names)} positional sub-patterns"
+        e.invalid(TypeError, message, certain=True)
     return subject

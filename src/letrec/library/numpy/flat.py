@@ -15,6 +15,7 @@ from letrec.library.numpy.creation import array
 from letrec.library.numpy.dtypes import BOOL
 from letrec.library.numpy.indexing import in_range, integer_indices, unravelled
 from letrec.library.numpy.shapes import as_vector, at_least_1d
+from letrec.library.registry import imitates
 
 
 def _place_of(a: Any, index: int) -> Any:
@@ -55,6 +56,7 @@ def put_by_mask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
         put(a, places, values[places % len(values)])
 
 
+@imitates(np.flatiter)
 class Flat:
     """`a.flat`: the elements in C order, to read, write and loop over."""
 

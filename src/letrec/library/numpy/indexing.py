@@ -15,7 +15,6 @@ from letrec.library.intrinsics import (
     one_of,
     pick,
     primitive,
-    refuse,
     select,
     store,
     unrolled,
@@ -118,7 +117,7 @@ def _role(key: Any) -> Any:
     if kind in ("f", "c"):
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     if kind == "b" and np.ndim(key) == 0:
-        refuse("indexing an array with a single bool")
+        return "flag", 0  # a mask over a new axis of extent one
     return "pick", key.ndim if kind == "b" else 1
 
 
@@ -133,11 +132,11 @@ def _layout(roles: Any, rank: int) -> Any:
         raise IndexError("too many indices for array")
     for role, width in roles:
         starts.append(axis)
-        picked += range(axis, axis + width) if role == "pick" else []
+        picked += range(axis, axis + max(width, 1)) if role in ("pick", "flag") else []
         axis += rest if role == "rest" else max(width, 1)
-    places = [index for index, (role, _) in enumerate(roles) if role == "pick"]
+    places = [index for index, (role, _) in enumerate(roles) if role in ("pick", "flag")]
     adjacent = places == list(range(places[0], places[-1] + 1))
-    view_rank = rank + sum(role == "new" for role, _ in roles)
+    view_rank = rank + sum(role in ("new", "flag") for role, _ in roles)
     return tuple(starts), (*picked, *other_axes(picked, view_rank)), picked[0] if adjacent else 0
 
 
@@ -148,12 +147,17 @@ def _selection(a: Any, keys: Any) -> Any:
     starts, order, place = _layout(roles, a.ndim)
     basic: Any = ()
     for at in unrolled(len(keys)):
-        basic += (slice(None),) * roles[at][1] if roles[at][0] == "pick" else (keys[at],)
+        if roles[at][0] == "flag":
+            basic += (None,)
+        else:
+            basic += (slice(None),) * roles[at][1] if roles[at][0] == "pick" else (keys[at],)
     view = view_of(a, *basic)
     indices: Any = ()
     for at in unrolled(len(keys)):
         key, start = keys[at], starts[at]
-        if isinstance(key, np.ndarray) and key.dtype is BOOL:
+        if roles[at][0] == "flag":
+            indices += (allocate((int(key),), INT),)
+        elif isinstance(key, np.ndarray) and key.dtype is BOOL:
             _require_mask(key, view.shape[start : start + key.ndim])
             indices += nonzero(key)
         elif roles[at][0] == "pick":
@@ -214,7 +218,7 @@ def scatter(a: Any, value: Any, *keys: Any) -> None:
 
 def _scatter(a: Any, value: Any, *keys: Any) -> None:
     key = keys[0]
-    if len(keys) == 1 and key.dtype is BOOL and key.ndim == a.ndim:
+    if len(keys) == 1 and np.ndim(key) == a.ndim > 0 and key.dtype is BOOL:
         if value.ndim > 1:
             raise TypeError("assignment through a mask needs a value with at most one axis")
         if value.ndim == 0 and key.shape == a.shape:

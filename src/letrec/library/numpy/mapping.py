@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.errors import Unsupported
 from letrec.library.intrinsics import (
+    abort,
     allocate,
     broadcast_shape,
     convert,
@@ -68,9 +70,7 @@ def call_vectorized(
     if signature is not None:
         refuse("`np.vectorize` with a `signature`")
     if len(excluded) > 0 or (otypes is not None and len(otypes) != 1):
-        raise NotImplementedError(
-            "`np.vectorize` with `excluded` or several results is not supported"
-        )
+        abort(Unsupported, "`np.vectorize` with `excluded` or several results is not supported")
     arrays = each(asarray, args)
     shape = broadcast_shape(*arrays)
     arrays = each(stretched, arrays, shape)

@@ -9,10 +9,12 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.convolution import convolve
 from letrec.library.numpy.creation import array, as_inexact, asarray, zeros, zeros_like
 from letrec.library.numpy.shapes import at_least_1d
+from letrec.library.registry import imitates
 
 _STEPS_PER_PASS = 4
 
 
+@imitates(np.poly1d)
 class Polynomial:
     """`np.poly1d`, to evaluate, differentiate and integrate."""
 

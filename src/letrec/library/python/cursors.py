@@ -3,18 +3,20 @@
 import builtins
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 from letrec.frontend import ops
 from letrec.frontend.ops import EXHAUSTED
 from letrec.library.python.iteration import ABSENT, is_sequence, item_at
 from letrec.library.python.sequences import alike
-from letrec.library.registry import implements, takes_unions
+from letrec.library.registry import imitates, implements, takes_unions
 
 has_own_iterator = ops.Intrinsic("has_own_iterator")
 """`(value)`: whether its `__iter__` is a function of the user's, and no generator function."""
 
 
+@imitates(GeneratorType)
 @dataclass(eq=False)
 class Cursor:
     """An iterator. `step()` gives the next item, or `EXHAUSTED`."""

@@ -8,9 +8,10 @@ from typing import Any
 from letrec.library.intrinsics import refuse
 from letrec.library.python.iteration import item_at
 from letrec.library.python.tables import entries
-from letrec.library.registry import implements
+from letrec.library.registry import imitates, implements
 
 
+@imitates(type({}.values()))
 @dataclass(eq=False)
 class Values:
     """What `values()` gives. It and its subclasses serve dicts with fixed keys too."""
@@ -89,6 +90,7 @@ def _changed(first: Any, method: str, second: Any) -> Any:
     return result
 
 
+@imitates(type({}.keys()))
 class Keys(SetLike):
     def __iter__(self) -> Iterator[Any]:
         yield from self.table
@@ -97,6 +99,7 @@ class Keys(SetLike):
         return key in self.table
 
 
+@imitates(type({}.items()))
 class Items(SetLike):
     def __iter__(self) -> Iterator[Any]:
         table = self.table

@@ -20,12 +20,14 @@ from letrec.library.intrinsics import (
     span,
     unrolled,
 )
-from letrec.library.python.iteration import item_at
+from letrec.library.python.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
 from letrec.primitives.heap import EXPECT_ITEMS, POP
 
 is_same_object = Intrinsic("is")
 """`(a, b)`: whether they are one object on the heap."""
+is_same_closure = Intrinsic("is_same_closure")
+"""`(a, b)`: `a is b` for functions, but it ends the call where that cannot be told."""
 is_written_out = Intrinsic("is_written_out")
 """`(iterable)`: whether a loop over it unrolls, to a number of items that is known now."""
 
@@ -159,7 +161,7 @@ def pop(items: Any, index: Any = None, /) -> Any:
 
 @implements(list.insert)
 def insert(items: Any, index: Any, item: Any, /) -> None:
-    items[index:index] = (item,)
+    items[as_index(index) : as_index(index)] = (item,)
 
 
 @implements(list.clear)
@@ -221,13 +223,13 @@ def contains(sequence: Any, item: Any) -> bool:
 
 
 @implements(list.index, tuple.index, range.index)
-def index_of(sequence: Any, item: Any, start: Any = None, stop: Any = None, /) -> int:
-    if start is None:
+def index_of(sequence: Any, item: Any, start: Any = ABSENT, stop: Any = 2**63 - 1, /) -> int:
+    if start is ABSENT:
         for index, candidate in enumerate(sequence):
             if alike(candidate, item):
                 return index
     else:
-        for index in range(len(sequence))[start:stop]:
+        for index in range(len(sequence))[as_index(start) : as_index(stop)]:
             if alike(sequence[index], item):
                 return index
     raise ValueError("the item is not in the sequence")
@@ -259,7 +261,7 @@ def compare(a: Any, b: Any, relation: Any) -> Any:
 def _is_same_function(x: Any, y: Any) -> bool:
     if is_constant(x) or is_constant(y) or not isinstance(y, _FUNCTIONS):
         return x is y
-    raise NotImplementedError("sequences that tie up to two closures cannot be ordered")
+    return is_same_closure(x, y)
 
 
 def _order(x: Any, y: Any, relation: Any) -> Any:

@@ -76,7 +76,7 @@ def accepted_by_python(which, x, v, name):
             case 6:
                 return np.sum({x, 1.0})
             case 7:
-                setattr(Plain(), name, x)
+                setattr(Plain(), name + str(len(v)), x)
         return 0.0
     except Exception:
         return -1.0

@@ -10,13 +10,15 @@ from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.transforms.checks import remove_checks
+from letrec.transforms.memory_order import arrange
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
 from letrec.vectorize.loops import vectorize
 
-PASSES: dict[str, Callable[[Graph], object]] = {
+PASSES: dict[str, Callable[..., object]] = {
     "infer": lambda function: None,
+    "arrange": arrange,
     "simplify": simplify,
     "shorten": shorten,
     "batch": batch,
@@ -35,10 +37,13 @@ def run_passes(
 ) -> object:
     """Run the passes up to the one named, and give what that one reports.
 
-    Given a `sample` of its arguments, the function may be tuned to their short axes. It then
-    raises `Mismatch` for others. With `LETREC_VERIFY` set, the verifier follows each pass.
+    Given a `sample` of its arguments, the function may be tuned to their memory order and their
+    short axes. It then raises `Mismatch` for others. With `LETREC_VERIFY` set, the verifier follows
+    each pass.
     """
-    passes = PASSES | {"shorten": partial(shorten, sample=sample)}
+    passes = PASSES | {
+        name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")
+    }
     for name, run in passes.items():
         report = run(function) if batching or name != "batch" else None
         if os.environ.get("LETREC_VERIFY"):

@@ -152,6 +152,16 @@ def assert_same(actual, expected, tolerance=1e-12):
         assert actual == expected
 
 
+def memory_order(a):
+    """The axes that have several elements, the outermost first."""
+    axes = [axis for axis in range(a.ndim) if a.shape[axis] > 1 and a.size]
+    return sorted(axes, key=lambda axis: -abs(a.strides[axis]))
+
+
+def memory_orders(result):
+    return [memory_order(leaf) for leaf in leaves(result) if isinstance(leaf, np.ndarray)]
+
+
 def _aliases(result, args):
     """For each array in the result, whether it is writable and which arguments it is a view of."""
     arrays = [leaf for leaf in leaves(result) if isinstance(leaf, np.ndarray)]
@@ -192,6 +202,8 @@ def check_values(case, candidate, dtype=np.float64):
                 assert_same(ours, theirs)
                 if "views" not in case.without:
                     assert _aliases(actual, ours) == _aliases(expected, theirs), "view or copy"
+                if "order" not in case.without:
+                    assert memory_orders(actual) == memory_orders(expected), "memory order"
         except Exception as error:
             error.add_note(f"{case.text}: {variant} {np.dtype(dtype)}")
             raise

@@ -60,6 +60,7 @@ def _with_odd_values(a, start, step):
 VARIANTS = {
     "plain": lambda a, at: a.copy(),
     "strided": lambda a, at: _strided(a),
+    "fortran": lambda a, at: a.copy("F"),
     "empty": lambda a, at: np.zeros((0, *a.shape[1:]), a.dtype) if a.ndim else a.copy(),
     "hollow": lambda a, at: np.zeros((0,) * a.ndim, a.dtype),
     "single": lambda a, at: a[(*[slice(1)] * a.ndim, ...)].copy(),

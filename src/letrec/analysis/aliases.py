@@ -36,6 +36,8 @@ class Aliases:
         """The steps that an array takes unchanged."""
         self.exposed: list[Location] = list(arrays_in([root]))
         """Where code that is not analysed sees an array, or gives one."""
+        self.crossings: dict[Apply, list[Location]] = {}
+        """Those locations by the node that runs such code. The others are the root's own."""
         self._onward: defaultdict[Location, list[Location]] = defaultdict(list)
         self._back: defaultdict[Location, list[Location]] = defaultdict(list)
         self._targets: list[Location] = []
@@ -93,7 +95,9 @@ class Aliases:
                 self._link((arg, path), (parameter, path))
         for location in arrays_in([function, *(args[index] for index in node.attr)]):
             self._link(location, _OUTSIDE)
-        self.exposed += arrays_in([function, *function.parameters, *args])
+        ends: list[Holder] = [function, *function.parameters, *args]
+        self.exposed += arrays_in(ends)
+        self.crossings[node] = list(arrays_in(with_slots([node, *ends])))
         self._come_in([node])
 
     def _add_unknown(self, node: Apply) -> None:
@@ -104,7 +108,8 @@ class Aliases:
         self._come_in(holders)
         if may_write_arrays(node):
             self._targets.append(_OUTSIDE)
-        for location in arrays_in(with_slots(holders)):
+        self.crossings[node] = list(arrays_in(with_slots(holders)))
+        for location in self.crossings[node]:
             self._link(location, _OUTSIDE)
             if node.op.effect & Effect.WRITE:
                 self._targets.append(location)

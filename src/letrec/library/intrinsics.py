@@ -40,12 +40,18 @@ replace_item = Intrinsic("replace_item")
 """`(list, index, item)`."""
 allocate = Intrinsic("allocate")
 """`(shape, dtype)`: an array of zeros."""
+in_order = Intrinsic("in_order")
+"""`(new, *originals)`: a new array, in the order of their copy or concatenation, or else in C's."""
+in_order_of_operands = Intrinsic("in_order_of_operands")
+"""`(new, *operands)`: the same, in the order that a ufunc or a reduction gives its result."""
+in_fortran_order_if = Intrinsic("in_fortran_order_if")
+"""`(new, model)`: the same, in Fortran order if the model is contiguous in that order alone."""
 load = Intrinsic("load")
 """`(array, *indices)`: an element."""
 store = Intrinsic("store")
 """`(array, *indices, value)`, where the value has the array's dtype."""
 convert = Intrinsic("convert")
-"""`(value, dtype)`: a NumPy scalar or a new array."""
+"""`(value, dtype)`: a NumPy scalar, or a new array in the order that a ufunc would give it."""
 stored_as = Intrinsic("stored_as")
 """`(scalar, dtype)`: like `convert`, but it raises where assigning to an element would."""
 call_formula = Intrinsic("call_formula")

@@ -4,7 +4,7 @@ A view of a `NULL` array is `NULL`, so the operations that made a view also make
 """
 
 from collections.abc import Callable, Sequence
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 from types import EllipsisType
 from typing import Any
 
@@ -77,6 +77,11 @@ def _restride(node: Apply) -> Type:
     require(all(0 <= axis < array.rank for axes in node.attr for axis in axes), node, "its axes")
     require_ints(node, node.args[1:], len(node.attr))
     return Array(array.dtype, len(node.attr))
+
+
+def _arrange(node: Apply) -> Type:
+    require_ints(node, node.args[1:], _array(node).rank)
+    return _array(node)
 
 
 def _part(node: Apply) -> Type:
@@ -152,6 +157,15 @@ def _run_slice(axis: int, array: Any, start: int, count: int, step: int) -> Any:
 def _run_restride(sources: tuple[tuple[int, ...], ...], array: Any, *extents: int) -> Any:
     steps = [0 if n == 1 else stride for n, stride in zip(array.shape, array.strides, strict=True)]
     return as_strided(array, extents, [sum(steps[axis] for axis in axes) for axes in sources])
+
+
+def _run_arrange(_: None, array: Any, *places: int) -> Any:
+    return array.reshape([array.shape[axis] for axis in np.argsort(places)]).transpose(places)
+
+
+def _run_stride(node: Apply, array: Any) -> np.int64:
+    is_absent = array is NULL or array.shape[node.attr] == 1
+    return np.int64(0 if is_absent else array.strides[node.attr])
 
 
 def _run_read_only(_: None, array: Any) -> Any:
@@ -300,6 +314,11 @@ RESTRIDE = _view("array.restride", _restride, _run_restride, _given, Role.EXTENT
 A step along axis `i` is a step along each axis in `sources[i]`, except those of extent one. The
 view may show a place several times, and then may be added to but not stored into.
 """
+ARRANGE = _view("array.arrange", _arrange, _run_arrange, _unchanged, Role.INDEX, ...)
+"""`array.arrange(array, *places)`: the memory and extents of an array in C order, in another order.
+
+Each axis has a place in it, and that at place 0 is the outermost.
+"""
 PART = _view("array.part", _part, lambda name, array: getattr(array, name), _unchanged)
 """`array.part["real" or "imag"](array)`."""
 READ_ONLY = _view("array.read_only", _array, _run_read_only, _unchanged)
@@ -327,6 +346,12 @@ def real_views(builder: Builder, array: Node) -> list[Node]:
 CAN_RESHAPE = _layout_test("array.can_reshape", _run_can_reshape, Role.EXTENT, ...)
 """`array.can_reshape(array, *extents)`: whether NumPy would give a view. The sizes are equal."""
 CONTIGUOUS = _layout_test("array.contiguous", lambda node, a: np.bool_(a.flags.c_contiguous))
+SPARES_A_COPY = "spares a copy"
+"""As the attribute of those two: the answer only chooses between the array and a copy of it."""
+STRIDE = Primitive(
+    "array.stride", _on_axis(0, lambda array: INT), _run_stride, roles=Roles(Role.LAYOUT)
+)
+"""`array.stride[axis](array)`, in bytes. It is zero at extent one."""
 WRITABLE = _layout_test("array.writable", lambda node, a: np.bool_(a.flags.writeable))
 OVERLAPS = _layout_test(
     "array.overlaps", lambda node, a, b: np.bool_(np.may_share_memory(a, b)), ...
@@ -357,6 +382,34 @@ SCATTER = Primitive(
 """`array.scatter[Rows](table, indices, rows)` adds each row to that of the table at its index.
 
 The rows do not overlap the table. Nothing happens if either is `NULL`.
+"""
+
+
+class Like(Enum):
+    """NumPy's ways to take the order of a result from other arrays."""
+
+    OPERANDS = auto()
+    """Of a ufunc or a reduction. An array has no say on an axis along which it is broadcast."""
+    ORIGINALS = auto()
+    """Of a copy or a concatenation."""
+    FORTRAN = auto()
+    """The order "A": Fortran's if the model is contiguous in that order alone, and else C's."""
+
+    def __repr__(self) -> str:
+        return self.name.lower()
+
+
+IN_ORDER = Primitive(
+    "array.in_order",
+    _array,
+    effect=Effect.READ | Effect.ALLOCATE,
+    roles=Roles(Role.READ, Role.VALUE, ...),
+    extent=lambda node, value, axis: (node.args[0], axis),
+)
+"""`array.in_order[Like](array, *models)`: a new array, in the memory order that the models give it.
+
+A model is an array, or a list or tuple that holds arrays. With none, this is C order. The first
+operand has no later use. The first pass replaces these nodes.
 """
 
 

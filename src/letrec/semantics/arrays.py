@@ -8,11 +8,11 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import ZEROS
+from letrec.primitives.array import ZEROS, Like
 from letrec.primitives.heap import GET_ITEM, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
-from letrec.semantics.elements import broadcast, extents, supported
+from letrec.semantics.elements import broadcast, extents, in_order, supported
 from letrec.semantics.parts import dtype_of, is_number, parts
 
 
@@ -38,7 +38,8 @@ def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
         hint = "take `.real`, `.imag` or `abs` first"
         e.unsupported(f"the {sink.op.name} of complex numbers is not supported", hint)
     results = emit_kernel(e.builder, extents(e, array), views, [sink] * len(views), lambda *x: x)
-    return e.call(intrinsics.from_parts, *results) if len(results) > 1 else results[0]
+    result = e.call(intrinsics.from_parts, *results) if len(results) > 1 else results[0]
+    return in_order(Like.OPERANDS, e, result, array)
 
 
 @rule(intrinsics.is_constant)

@@ -47,7 +47,9 @@ _Enter = Callable[[Node], Node]
 @rule(copy.copy)
 def _shallow_copy(e: Caller, value: Node, /) -> Node:
     type_ = value.type
-    if isinstance(type_, Array) or class_of(type_) is list or stand_in_of(class_of(type_)):
+    if isinstance(type_, Array):
+        return e.call(np.array, value)
+    if class_of(type_) is list or stand_in_of(class_of(type_)):
         return e.call(e.call(getattr, value, "copy"))
     if not isinstance(type_, Record):
         return value

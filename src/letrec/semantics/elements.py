@@ -13,14 +13,15 @@ import numpy as np
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import DTYPES, class_of
 from letrec.ir.builder import constant
-from letrec.ir.nodes import Constant, Node
+from letrec.ir.nodes import Apply, Constant, Node, Result
+from letrec.ir.traversal import producer
 from letrec.ir.types import Array, Origin, Scalar
 from letrec.library import intrinsics
 from letrec.library.numpy.creation import as_operand
 from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import EXTENT, ZEROS
-from letrec.primitives.kernel import Fresh, Into, Sink, emit_kernel
+from letrec.primitives.array import EXTENT, IN_ORDER, ZEROS, Like
+from letrec.primitives.kernel import KERNEL, Fresh, Into, Sink, emit_kernel
 from letrec.semantics.numbers import as_scalar, formula, kind_of
 from letrec.semantics.parts import (
     dtype_of,
@@ -174,10 +175,33 @@ def elementwise(
     if not (shape := broadcast(e, converted)):
         return joined(e, compute(*converted))
     if result is None or result.kind != "c":
-        return _loop_over(e, shape, converted, compute)[0]
-    array = e.emit(ZEROS, *shape, type=Array(result, len(shape)))
+        return in_order(Like.OPERANDS, e, _loop_over(e, shape, converted, compute)[0], *values)
+    array = in_order(
+        Like.OPERANDS, e, e.emit(ZEROS, *shape, type=Array(result, len(shape))), *values
+    )
     _loop_over(e, shape, converted, compute, parts(e, array))
     return array
+
+
+def _may_have_order(value: Node) -> bool:
+    return value.type.rank > 1 if isinstance(value.type, Array) else not is_number(value.type)
+
+
+def in_order(like: Like, e: Caller, new: Node, *models: Node) -> Node:
+    if not (isinstance(new.type, Array) and new.type.rank > 1):
+        return new
+    if isinstance(new, Apply) and new.op is IN_ORDER and isinstance(new.args[0], Result):
+        new = new.args[0]  # a kernel's, whose first mark is now unused
+    voters = dict.fromkeys(filter(_may_have_order, models))
+    source = producer(new)
+    if not voters and source and source.op in (KERNEL, ZEROS):
+        return new
+    return e.emit(IN_ORDER, new, *voters, attr=like)
+
+
+rule(intrinsics.in_order)(partial(in_order, Like.ORIGINALS))
+rule(intrinsics.in_order_of_operands)(partial(in_order, Like.OPERANDS))
+rule(intrinsics.in_fortran_order_if)(partial(in_order, Like.FORTRAN))
 
 
 @rule(intrinsics.fill)

@@ -9,6 +9,7 @@ from letrec.library.intrinsics import (
     as_index,
     convert,
     from_parts,
+    in_fortran_order_if,
     is_complex,
     known,
     refuse,
@@ -69,7 +70,8 @@ def rounded(a: ArrayLike, /, decimals: Any = 0, out: Any = None) -> Any:
         return convert(a, a.dtype)
     scale = float(np.power(10.0, abs(digits)))
     value = np.rint(a * scale) / scale if digits >= 0 else np.rint(a / scale) * scale
-    return convert(value, a.dtype)
+    result = convert(value, a.dtype)
+    return result if a.ndim < 2 or digits == 0 else in_fortran_order_if(result, a)
 
 
 @implements(np.nan_to_num)

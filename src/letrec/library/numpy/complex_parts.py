@@ -22,7 +22,7 @@ def imaginary_part(val: ArrayLike, /) -> Any:
     if is_complex(val):
         return parts(val)[1]
     if isinstance(val, np.ndarray):
-        return read_only(np.zeros_like(val))
+        return read_only(np.zeros_like(val, order="A"))
     return 0 if isinstance(val, int) else type(val)(0)
 
 
@@ -55,7 +55,7 @@ def has_real_type(x: ArrayLike) -> bool:
 
 @implements(np.iscomplex)
 def has_imaginary_part(x: ArrayLike) -> Any:
-    return np.not_equal(x.imag, 0) if is_complex(x) else np.zeros_like(x, BOOL)[()]
+    return np.not_equal(x.imag, 0) if is_complex(x) else np.zeros_like(x, BOOL, "C")[()]
 
 
 @implements(np.isreal)

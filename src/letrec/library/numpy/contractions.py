@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from letrec.library.intrinsics import is_constant, promoted, unrolled
+from letrec.library.intrinsics import in_order_of_operands, is_constant, promoted, unrolled
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into
 from letrec.library.numpy.creation import array, as_shape, asarray, unwrapped
@@ -15,6 +15,7 @@ from letrec.library.numpy.matrices import diagonal_view
 from letrec.library.numpy.products import matmul
 from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import (
+    drop_axes,
     expand_dims,
     move_axis,
     other_axes,
@@ -154,4 +155,23 @@ def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: 
         result = _contracted(result, labels, operand, its_labels, roles)
         labels = (*roles[0], *roles[1], *roles[2])
     result = _aligned(result, labels, output)
-    return unwrapped(result) if out is None else into(out, array(result))
+    if out is not None:
+        return into(out, array(result))
+    return unwrapped(_in_order_of_loops(result, arrays, inputs, output))
+
+
+@compile_time
+def _loop_labels(inputs: tuple[Labels, ...], output: Labels) -> Labels:
+    return (*output, *sorted({label for labels in inputs for label in labels} - set(output)))
+
+
+def _in_order_of_loops(result: Any, arrays: Any, inputs: Any, output: Labels) -> Any:
+    """NumPy runs one nest of loops over all labels, and orders the result like a reduction's."""
+    labels = _loop_labels(inputs, output)
+    if result.ndim < 2 or (len(arrays) == 1 and len(labels) == len(output)):
+        return result
+    operands: Any = ()
+    for index in unrolled(len(arrays)):
+        operands += (_aligned(*_without_repeats(arrays[index], inputs[index]), labels),)
+    summed = unrolled(len(labels))[len(output) :]
+    return drop_axes(in_order_of_operands(expand_dims(result, summed), operands), summed)

@@ -11,6 +11,8 @@ from letrec.library.intrinsics import (
     expand,
     fill,
     holds_scalars,
+    in_fortran_order_if,
+    in_order,
     is_complex,
     is_fixed,
     pick,
@@ -27,7 +29,7 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.dtypes import FLOAT, as_dtype, widest_dtype
 from letrec.library.python.sequences import each
 from letrec.library.registry import compile_time
-from letrec.primitives.array import CONTIGUOUS
+from letrec.primitives.array import CONTIGUOUS, SPARES_A_COPY
 
 
 def as_shape(shape: Any) -> Any:
@@ -40,19 +42,42 @@ def as_shape(shape: Any) -> Any:
 
 
 @compile_time
-def is_fortran(order: Any) -> bool:
-    """Whether a new array goes in Fortran order. Keeping an operand's order is not attempted."""
+def order_letter(order: Any, default: str) -> str:
     if order not in (None, *"CFAKcfak"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    return order in ("F", "f")
+    return str(order or default).upper()
 
 
-@implements(np.zeros, np.empty)
-def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
+def is_fortran(order: Any) -> bool:
+    return order_letter(order, "C") == "F"
+
+
+def by_columns(new: Any) -> Any:
+    """A new array, in Fortran order."""
+    return in_order(new.T).T
+
+
+def _ordered(new: Any, model: Any, order: Any) -> Any:
+    """A new array in the order that an argument names. By default it is the model's."""
+    letter = "K" if order is None else order_letter(order, "K")
+    if letter == "F":
+        return by_columns(new)
+    if letter == "C" or new.ndim != model.ndim:
+        return in_order(new)
+    return in_order(new, model) if letter == "K" else in_fortran_order_if(new, model)
+
+
+def _checked_shape(shape: Any) -> Any:
     extents = as_shape(shape)
     for extent in extents:
         if extent < 0:
             raise ValueError("negative dimensions are not allowed")
+    return extents
+
+
+@implements(np.zeros, np.empty)
+def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
+    extents = _checked_shape(shape)
     if order is not None and is_fortran(order):
         return allocate(extents[::-1], as_dtype(dtype)).T
     return allocate(extents, as_dtype(dtype))
@@ -61,7 +86,10 @@ def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
 @implements(np.full)
 def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = None) -> Any:
     value = as_operand(fill_value)
-    result = zeros(shape, promoted(value) if dtype is None else dtype, order)
+    return _filled(zeros(shape, promoted(value) if dtype is None else dtype, order), value)
+
+
+def _filled(result: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         result[...] = value
     else:
@@ -78,18 +106,15 @@ def ones(shape: Any, dtype: Any = None, order: Any = None) -> Any:
 def zeros_like(a: ArrayLike, /, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Any:
     model = asarray(a)
     chosen = model.dtype if dtype is None else as_dtype(dtype)
-    if shape is None and order is None:
-        return allocate(model.shape, chosen)
-    return zeros(model.shape if shape is None else shape, chosen, order)
+    extents = model.shape if shape is None else _checked_shape(shape)
+    return _ordered(allocate(extents, chosen), model, order)
 
 
 @implements(np.full_like)
 def full_like(
     a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any = None
 ) -> Any:
-    model = asarray(a)
-    extents = model.shape if shape is None else shape
-    return full(extents, fill_value, model.dtype if dtype is None else dtype, order)
+    return _filled(zeros_like(a, dtype, order, shape=shape), as_operand(fill_value))
 
 
 @implements(np.ones_like)
@@ -101,17 +126,21 @@ def ones_like(a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any 
 def new_array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = None
 ) -> Any:
-    if copy and order is not None and is_fortran(order):
-        result = array(asarray(object, dtype).T).T
-    else:
-        result = array(object, dtype) if copy else as_array(object, dtype, order, copy=copy)
+    result = _copied(object, dtype, order) if copy else as_array(object, dtype, order, copy=copy)
     return result if ndmin is None else with_rank(result, ndmin)
+
+
+def _copied(object: Any, dtype: Any, order: Any) -> Any:
+    result = array(object, dtype)
+    if not is_fixed(object) and isinstance(object, np.ndarray):
+        return _ordered(result, object, order)
+    return by_columns(result) if order is not None and is_fortran(order) else result
 
 
 def array(object: Any, dtype: Any = None) -> Any:
     """A new array in C order."""
     if not is_fixed(object) and isinstance(object, np.ndarray):
-        return copy_as(object, object.dtype if dtype is None else as_dtype(dtype))
+        return in_order(copy_as(object, object.dtype if dtype is None else as_dtype(dtype)))
     if has_array_method(object):
         return array(object.__array__(), dtype)
     if not is_listed(object):
@@ -185,35 +214,33 @@ def _copy_row(target: Any, row: Any) -> None:
 
 
 def copy_as(a: Any, dtype: Any) -> Any:
+    """A new array in the order of `a`."""
     if a.ndim > 0:
-        return convert(a, dtype)
+        return in_order(convert(a, dtype), a)
     result = allocate((), dtype)
     fill(result, a)
     return result
 
 
 def asarray(a: Any, dtype: Any = None) -> Any:
-    if isinstance(a, np.ndarray) and (dtype is None or a.dtype is as_dtype(dtype)):
-        return a
-    return array(a, dtype)
-
-
-@compile_time
-def _keeps_order(order: Any) -> bool:
-    return not is_fortran(order) and order not in ("C", "c")
+    if not isinstance(a, np.ndarray):
+        return array(a, dtype)
+    return a if dtype is None or a.dtype is as_dtype(dtype) else copy_as(a, as_dtype(dtype))
 
 
 @implements(np.asarray, np.asanyarray)
 def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     fits = isinstance(a, np.ndarray) and (dtype is None or a.dtype is as_dtype(dtype))
     if fits and not copy:
-        if order is None or _keeps_order(order):
+        if order is None or order_letter(order, "K") in ("K", "A"):
             return a
-        if primitive(CONTIGUOUS, None, a.T if is_fortran(order) else a):
+        if primitive(
+            CONTIGUOUS, SPARES_A_COPY if copy is None else None, a.T if is_fortran(order) else a
+        ):
             return a
     if copy is not None and not copy:
         raise ValueError("unable to avoid a copy while making this array")
-    return array(a, dtype) if order is None else new_array(a, dtype, order=order)
+    return _copied(a, dtype, order)
 
 
 @implements(np.asfortranarray)
@@ -280,7 +307,7 @@ def copy(a: ArrayLike, order: Any = None) -> Any:
 
 @implements(np.ndarray.copy, np.generic.copy)
 def copy_method(a: Any, /, order: Any = None) -> Any:
-    return new_array(a, order=order) if isinstance(a, np.ndarray) else a
+    return _copied(a, None, order_letter(order, "C")) if isinstance(a, np.ndarray) else a
 
 
 @implements(np.astype)

@@ -8,13 +8,14 @@ import numpy as np
 from letrec.library.intrinsics import (
     allocate,
     fill,
+    in_order,
     known,
     promoted,
     select,
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
-from letrec.library.numpy.creation import array, as_floats, as_inexact, as_operand, asarray
+from letrec.library.numpy.creation import as_floats, as_inexact, as_operand, asarray, copy_as
 from letrec.library.numpy.dtypes import BOOL
 from letrec.library.numpy.joining import concatenate
 from letrec.library.numpy.reductions import total
@@ -77,7 +78,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: i
 
 
 def _slopes(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
-    result = allocate(f.shape, f.dtype)
+    result = in_order(allocate(f.shape, f.dtype), f)
     y, slopes = move_axis(f, axis, -1), move_axis(result, axis, -1)
     if np.ndim(spacing) > 0 and spacing.shape != y.shape[-1:]:
         raise ValueError("distances must be scalars, or vectors as long as their axis")
@@ -115,7 +116,7 @@ def flat_differences(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLi
 
 @implements(np.unwrap)
 def unwrap(p: ArrayLike, discont: Any = None, axis: Axis = -1, *, period: Any = 2 * math.pi) -> Any:
-    result = array(p, promoted(p, period))
+    result = copy_as(asarray(p), promoted(p, period))
     along, half = one_axis(axis, result.ndim), period / 2
     steps = _difference(result, along)
     shortest = (steps + half) % period - half

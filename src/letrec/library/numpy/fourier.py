@@ -19,6 +19,7 @@ from letrec.library.intrinsics import (
     fill,
     fill_each,
     from_parts,
+    in_order,
     is_complex,
     narrow,
     parts,
@@ -209,7 +210,7 @@ def _spectrum(a: Any, length: int, axis: int, inverse: bool, scaling: float) -> 
 
 def _complex(a: Any, n: Any, axis: int, inverse: bool, norm: Any) -> Any:
     length = _length(n, a.shape[axis])
-    return from_parts(*_spectrum(a, length, axis, inverse, _scaling(norm, inverse)))
+    return in_order(from_parts(*_spectrum(a, length, axis, inverse, _scaling(norm, inverse))), a)
 
 
 def _from_real(a: Any, n: Any, axis: int, inverse: bool, norm: Any) -> Any:
@@ -218,7 +219,7 @@ def _from_real(a: Any, n: Any, axis: int, inverse: bool, norm: Any) -> Any:
     length = _length(n, a.shape[axis])
     real, imag = _spectrum(a, length, axis, inverse, _scaling(norm, inverse))
     axis, count = one_axis(axis, a.ndim), length // 2 + 1
-    return from_parts(narrow(real, axis, 0, count), narrow(imag, axis, 0, count))
+    return in_order(from_parts(narrow(real, axis, 0, count), narrow(imag, axis, 0, count)), a)
 
 
 def _to_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
@@ -227,7 +228,8 @@ def _to_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
     half = sliced(move_axis(a, axis, -1), a.ndim - 1, None, length // 2 + 1)
     frequency = np.arange(half.shape[-1])
     counts = convert(1 + ((frequency > 0) & (2 * frequency < length)), promoted(a.real, 1.0))
-    return _spectrum(move_axis(half * counts, -1, axis), length, axis, True, scaling)[0]
+    real = _spectrum(move_axis(half * counts, -1, axis), length, axis, True, scaling)[0]
+    return in_order(real, a)
 
 
 @implements(np.fft.fft)

@@ -10,8 +10,11 @@ from letrec.library.intrinsics import (
     broadcast_shape,
     convert,
     fill,
+    in_order,
+    in_order_of_operands,
     is_fixed,
     load,
+    narrow,
     one_of,
     pick,
     primitive,
@@ -60,7 +63,7 @@ def nonzero(a: ArrayLike, /) -> Any:
 def nonzero_rows(a: ArrayLike) -> Any:
     if np.ndim(a) == 0:
         return allocate((1 if a else 0, 0), INT)
-    return np.stack(nonzero(a), 1)
+    return np.stack(nonzero(a)).T
 
 
 @implements(np.unravel_index)
@@ -205,9 +208,20 @@ def _gather(a: Any, *keys: Any) -> Any:
         else:
             fill(pick(rows, 0, position), view[each(load, indices, position)])
     result = rows if len(shape) == 1 else primitive(RESHAPE, None, rows, *shape, *rest)
+    if len(rest) > 1:
+        result = in_order(result, _unpicked(view, len(indices)))
+    elif len(rest) == 0 and len(shape) > 1:
+        result = in_order_of_operands(result, keys)
     return (
         result if place == 0 else transpose(result, _result_order(len(shape), place, result.ndim))
     )
+
+
+def _unpicked(view: Any, picked: int) -> Any:
+    """A model in which only the axes that are not picked have a say on the order."""
+    for axis in unrolled(picked):
+        view = narrow(view, axis, 0, min(view.shape[axis], 1))
+    return view
 
 
 def scatter(a: Any, value: Any, *keys: Any) -> None:
@@ -264,7 +278,7 @@ def in_range(indices: Any, extent: int, mode: str) -> Any:
 def _take(a: Any, chosen: Any, axis: int, mode: str) -> Any:
     chosen = in_range(chosen, a.shape[one_axis(axis, a.ndim)], mode)
     taken = a[(*(slice(None),) * one_axis(axis, a.ndim), chosen)]
-    return array(taken) if chosen.ndim == 0 and a.ndim > 1 else taken
+    return array(taken) if chosen.ndim == 0 and a.ndim > 1 else in_order(taken)
 
 
 def _along_axis(a: Any, indices: Any, axis: int) -> Any:

@@ -9,6 +9,8 @@ from letrec.library.intrinsics import (
     as_index,
     expand,
     fill,
+    in_fortran_order_if,
+    in_order,
     load,
     narrow,
     promoted,
@@ -62,7 +64,7 @@ def _concatenate(parts: Any, first: Any, dtype: Any, axis: int) -> Any:
     axis, total = one_axis(axis, first.ndim), 0
     for part in parts:
         total += _extent_beside(part, first, axis)
-    result, start = allocate(with_item(first.shape, axis, total), dtype), 0
+    result, start = in_order(allocate(with_item(first.shape, axis, total), dtype), parts), 0
     for part in parts:
         start += place_along(result, axis, start, part)
     return result
@@ -274,7 +276,7 @@ def roll(a: ArrayLike, shift: Any, axis: Axis = None) -> Any:
 
 
 def _rolled(a: Any, shift: int, axis: int) -> Any:
-    extent, result = a.shape[axis], allocate(a.shape, a.dtype)
+    extent, result = a.shape[axis], in_order(allocate(a.shape, a.dtype), a)
     wrapped = shift % extent if extent else 0
     place_along(result, axis, wrapped, narrow(a, axis, 0, extent - wrapped))
     place_along(result, axis, 0, narrow(a, axis, extent - wrapped, wrapped))
@@ -288,7 +290,8 @@ def delete(arr: ArrayLike, obj: Any, axis: Axis = None) -> Any:
     arr = asarray(arr)
     kept = ones(arr.shape[one_axis(axis, arr.ndim)], BOOL)
     kept[obj] = False
-    return take(arr, np.flatnonzero(kept), axis)
+    result = arr[(*(slice(None),) * one_axis(axis, arr.ndim), kept)]
+    return in_fortran_order_if(result, arr) if isinstance(obj, (int, np.integer, slice)) else result
 
 
 @implements(np.insert)
@@ -298,12 +301,15 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> An
     arr = asarray(arr)
     axis = one_axis(axis, arr.ndim)
     if not isinstance(obj, (int, np.integer)):
-        return _inserted_at_several(arr, as_vector(as_key(obj)), values, axis)
+        return in_fortran_order_if(
+            _inserted_at_several(arr, as_vector(as_key(obj)), values, axis), arr
+        )
     if not -arr.shape[axis] <= obj <= arr.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
     given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
     middle = stretched(given, with_item(arr.shape, axis, given.shape[axis]))
-    return concatenate((sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)), axis)
+    pieces = sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)
+    return in_fortran_order_if(concatenate(pieces, axis), arr)
 
 
 def _inserted_at_several(a: Any, places: Any, values: Any, axis: int) -> Any:

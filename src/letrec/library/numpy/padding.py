@@ -8,6 +8,7 @@ from letrec.library.intrinsics import (
     allocate,
     as_index,
     fill,
+    in_fortran_order_if,
     narrow,
     select,
     unrolled,
@@ -43,7 +44,7 @@ def pad(
             result = _pad_with(result, axis, before, after, ends)
         else:
             result = take(result, _padding_sources(result.shape[axis], before, after, mode), axis)
-    return result
+    return in_fortran_order_if(result, asarray(array))
 
 
 def _both_ends(given: Any, axis: int, rank: int) -> Any:

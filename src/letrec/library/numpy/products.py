@@ -9,6 +9,7 @@ from letrec.library.intrinsics import (
     expand,
     fill,
     from_parts,
+    in_order,
     is_complex,
     pick,
     primitive,
@@ -91,7 +92,10 @@ def _layer(stack: Any, rank: int, index: int) -> Any:
 def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim == 0 or b.ndim == 0:
-        return into(out, a * b)
+        return into(
+            out,
+            in_order(a * b) if a.dtype.kind in ("f", "c") and max(a.ndim, b.ndim) <= 2 else a * b,
+        )
     return into(out, np.tensordot(a, b, (-1, -2)) if a.ndim > 1 and b.ndim > 2 else matmul(a, b))
 
 

@@ -9,6 +9,8 @@ from letrec.library.intrinsics import (
     allocate,
     convert,
     expand,
+    in_order,
+    in_order_of_operands,
     known,
     load,
     pick,
@@ -19,7 +21,15 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.creation import as_floats, as_operand, asarray, unwrapped
 from letrec.library.numpy.dtypes import FLOAT
-from letrec.library.numpy.shapes import as_vector, axes_last, reshaped, size_of, some_axes
+from letrec.library.numpy.shapes import (
+    as_vector,
+    axes_last,
+    drop_axes,
+    move_axis,
+    reshaped,
+    size_of,
+    some_axes,
+)
 from letrec.library.numpy.sorting import sort
 from letrec.library.registry import compile_time
 
@@ -104,6 +114,8 @@ def _order_statistics(
             else:
                 store(found, at, index, convert(np.float64(math.nan), dtype))
     result = reshaped(found, *np.shape(levels), *outer)
+    if skips_nan and np.ndim(levels) == 1:  # NumPy then works vector by vector
+        result = move_axis(in_order(move_axis(result, 0, -1)), -1, 0)
     for index in some_axes(axis, a.ndim) if known(keepdims) else ():
         result = expand(result, np.ndim(levels) + index)
     return unwrapped(result)
@@ -111,7 +123,10 @@ def _order_statistics(
 
 def _medians(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
     a = as_floats(a)
-    return _order_statistics(_median_of, a, 0.5, axis, keepdims, skips_nan, a.dtype, None)
+    found = _order_statistics(_median_of, a, 0.5, axis, True, skips_nan, a.dtype, None)
+    if known(keepdims) or a.ndim == 0:
+        return in_order_of_operands(found, a)
+    return unwrapped(drop_axes(in_order_of_operands(found, a), some_axes(axis, a.ndim)))
 
 
 def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan: bool) -> Any:

@@ -8,6 +8,8 @@ from letrec.library.intrinsics import (
     allocate,
     convert,
     fill,
+    in_order,
+    in_order_of_operands,
     known,
     load,
     pick,
@@ -58,7 +60,9 @@ def along(function: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, *args: A
         return convert(function(vectors, *args), dtype)
     result = allocate(vectors.shape[:-1], dtype)
     _each_vector(function, result, vectors, *args)
-    return unwrapped(expand_dims(result, some_axes(axis, a.ndim)) if known(keepdims) else result)
+    axes = some_axes(axis, a.ndim)
+    result = in_order_of_operands(expand_dims(result, axes), a)
+    return unwrapped(result if known(keepdims) else drop_axes(result, axes))
 
 
 def _each_vector(function: Any, result: Any, vectors: Any, *args: Any) -> None:
@@ -233,7 +237,7 @@ def _first_extreme(vector: Any, beats: Any) -> int:
 def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     if size_of(a, None if axis is None else one_axis(axis, a.ndim)) == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")
-    return along(_first_extreme, a, axis, INT, keepdims, beats)
+    return in_order(along(_first_extreme, a, axis, INT, keepdims, beats))
 
 
 @implements(np.argmax, np.ndarray.argmax, np.generic.argmax)
@@ -248,7 +252,7 @@ def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: boo
 
 def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
     """The running results of `ufunc` along an axis."""
-    source, result = asarray(a, dtype), allocate(a.shape, dtype)
+    source, result = asarray(a, dtype), in_order_of_operands(allocate(a.shape, dtype), a)
     _scan_into(ufunc, axes_last(result, axis), axes_last(source, axis))
     return result
 
@@ -289,7 +293,7 @@ def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, first: Any) -> Any:
     if first is None:
         return result
     axis = 0 if axis is None else one_axis(axis, result.ndim)
-    start = np.full(with_item(result.shape, axis, 1), first, result.dtype)
+    start = np.full_like(result, first, shape=with_item(result.shape, axis, 1))
     return np.concatenate((start, result), axis)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from letrec.library.intrinsics import (
     expand,
+    in_order,
     is_fixed,
     promoted,
     refuse,
@@ -41,7 +42,8 @@ def first_that_holds(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> 
         condlist, choicelist = (*condlist,), (*choicelist,)
     else:
         condlist, choicelist = list(condlist), list(choicelist)
-    return _first_that_holds(condlist, choicelist, default, _choice_dtype(choicelist, default))
+    dtype = _choice_dtype(choicelist, default)
+    return in_order(_first_that_holds(condlist, choicelist, default, dtype))
 
 
 def _first_that_holds(conditions: Any, choices: Any, default: Any, dtype: Any) -> Any:
@@ -84,7 +86,7 @@ def choose(a: ArrayLike, /, choices: Any, *, mode: str = "raise") -> Any:
     result = asarray(select(chosen == 0, asarray(choices[0], _choice_dtype(choices, False)), False))
     for index, choice in enumerate(choices):
         result = _unless(chosen == index, choice, result)
-    return unwrapped(result)
+    return unwrapped(in_order(result))
 
 
 @implements(np.compress)

@@ -30,6 +30,7 @@ from letrec.primitives.array import (
     READ_ONLY,
     RESHAPE,
     RESTRIDE,
+    SPARES_A_COPY,
     TRANSPOSE,
 )
 
@@ -166,7 +167,7 @@ def transpose_matrices(x: ArrayLike, /) -> Any:
 
 def reshaped(a: Any, *extents: Any) -> Any:
     """`a` at extents that are known to have its size: a view if possible, else a copy."""
-    source = a if primitive(CAN_RESHAPE, None, a, *extents) else array(a)
+    source = a if primitive(CAN_RESHAPE, SPARES_A_COPY, a, *extents) else array(a)
     return primitive(RESHAPE, None, source, *extents)
 
 
@@ -221,7 +222,7 @@ def as_vector(a: Any) -> Any:
 @implements(np.ascontiguousarray)
 def contiguous(a: ArrayLike, dtype: Any = None) -> Any:
     a = at_least_1d(asarray(a, dtype))
-    return a if primitive(CONTIGUOUS, None, a) else array(a)
+    return a if primitive(CONTIGUOUS, SPARES_A_COPY, a) else array(a)
 
 
 @implements(np.expand_dims)

@@ -9,6 +9,7 @@ from letrec.host.routines import Sorter
 from letrec.library.intrinsics import (
     allocate,
     as_index,
+    in_order,
     is_complex,
     load,
     primitive,
@@ -88,10 +89,10 @@ _sorted_floats = custom_jvp(_sorted_copy, nondiff_argnums=(0,))
 def _sorted_tangent(stable: bool, primals: Any, tangents: Any) -> Any:
     """Only a derivative needs the order, which takes several times as long to find."""
     order = sorting_order(primals[0], stable)
-    return _in_order(primals[0], order), _in_order(tangents[0], order)
+    return _permuted(primals[0], order), _permuted(tangents[0], order)
 
 
-def _in_order(a: Any, order: Any) -> Any:
+def _permuted(a: Any, order: Any) -> Any:
     result = allocate(a.shape, a.dtype)
     over_stacks(1, _permute, a, order, result)
     return result
@@ -105,17 +106,17 @@ def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:
     if axis is None:
         return function(as_vector(a), stable)
     result = function(axes_last(a, one_axis(axis, a.ndim)), stable)
-    return result if one_axis(axis, a.ndim) == a.ndim - 1 else array(move_axis(result, -1, axis))
+    return move_axis(result, -1, axis)
 
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: ArrayLike, /, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return _along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable))
+    return in_order(_along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable)))
 
 
 @implements(np.sort)
 def sort(a: ArrayLike, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return _along(_sorted, asarray(a), axis, _is_stable(kind, stable))
+    return in_order(_along(_sorted, asarray(a), axis, _is_stable(kind, stable)), asarray(a))
 
 
 @implements(np.ndarray.sort)

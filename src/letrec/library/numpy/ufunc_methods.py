@@ -9,6 +9,7 @@ from letrec.library.intrinsics import (
     as_index,
     convert,
     fill,
+    in_order_of_operands,
     load,
     narrow,
     pick,
@@ -78,7 +79,8 @@ def reduce_segments(
     extent, dtype = a.shape[axis], _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)
     if np.any((starts < 0) | (starts >= extent)):
         raise IndexError(f"an index of `reduceat` is out of bounds for an axis of size {extent}")
-    result = allocate(with_item(a.shape, axis, len(starts)), dtype)
+    model = narrow(a, axis, 0, min(extent, 1))  # which has no say on that axis
+    result = in_order_of_operands(allocate(with_item(a.shape, axis, len(starts)), dtype), model)
     for index in range(len(starts)):
         start = as_index(starts[index])
         stop = as_index(starts[index + 1]) if index + 1 < len(starts) else extent

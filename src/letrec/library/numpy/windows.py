@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import convert
+from letrec.library.intrinsics import convert, in_order
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_floats
 from letrec.library.numpy.dtypes import FLOAT
@@ -57,4 +57,4 @@ def _bessel_series(x: Any) -> Any:
 @implements(np.i0)
 def bessel_i0(x: ArrayLike) -> Any:
     x = as_floats(x)
-    return np.asarray(map_elements(_bessel_series, x, x.dtype))
+    return np.asarray(in_order(map_elements(_bessel_series, x, x.dtype), x))

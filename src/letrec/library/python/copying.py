@@ -21,5 +21,5 @@ def copied_array(copies: Any, array: Any) -> Any:
     for axis in unrolled(array.ndim):
         key += (primitive(ADDRESS, None, pick(array, axis, 1)) if array.shape[axis] > 1 else 0,)
     if key not in copies:
-        copies[key] = array.copy()
+        copies[key] = array.copy("K")
     return copies[key]

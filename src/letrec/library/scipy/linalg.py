@@ -7,7 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from letrec.library.intrinsics import select
+from letrec.library.intrinsics import in_order, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.linalg import factors
@@ -67,6 +67,18 @@ def finite_determinant(a: ArrayLike, overwrite_a: bool = False, check_finite: bo
 
 
 @compile_time
+def _gives_columns(name: str) -> bool:
+    """Whether this version of SciPy returns the function's matrices in LAPACK's order."""
+    a = np.eye(2)
+    args = {"cholesky": (a,), "cho_solve": ((a, True), a), "solve_triangular": (a, a)}[name]
+    return bool(getattr(linalg, name)(*args).flags.f_contiguous)
+
+
+def _in_order_of(name: str, result: Any) -> Any:
+    return in_order(result.mT).mT if result.ndim > 1 and _gives_columns(name) else result
+
+
+@compile_time
 def _transposition(trans: Any) -> str:
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError("trans must be 0, 1, 2, 'N', 'T' or 'C'")
@@ -95,14 +107,15 @@ def solve_triangular(
             return solve_triangle(a, bool(lower), b)
         return solve_triangle(a.T if mode == "T" else adjoint(a), not lower, b)
 
-    return solve_each(substitute, _square(a, check_finite), _checked(b, check_finite))
+    x = solve_each(substitute, _square(a, check_finite), _checked(b, check_finite))
+    return _in_order_of("solve_triangular", x)
 
 
 @implements(linalg.cholesky)
 def cholesky(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    return factors.cholesky(_square(a, check_finite), upper=not lower)
+    return _in_order_of("cholesky", factors.cholesky(_square(a, check_finite), upper=not lower))
 
 
 @compile_time
@@ -126,7 +139,8 @@ def cholesky_pair(
     if not _keeps_other_triangle():
         return factor, side
     below = np.tri(np.shape(a)[-1], dtype=bool)
-    return select(below if lower else below.T, factor, asarray(a, factor.dtype)), side
+    whole = select(below if lower else below.T, factor, asarray(a, factor.dtype))
+    return in_order(whole, factor), side
 
 
 @implements(linalg.cho_solve)
@@ -139,7 +153,8 @@ def solve_by_cholesky(
         factor = lower_part(c if lower else adjoint(c))
         return solve_triangle(adjoint(factor), False, solve_triangle(factor, True, b))
 
-    return solve_each(substitute, _square(c, check_finite), _checked(b, check_finite))
+    x = solve_each(substitute, _square(c, check_finite), _checked(b, check_finite))
+    return _in_order_of("cho_solve", x)
 
 
 @outlined

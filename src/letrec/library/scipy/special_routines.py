@@ -17,6 +17,7 @@ from letrec.library import registry
 from letrec.library.intrinsics import (
     allocate,
     broadcast_shape,
+    in_order_of_operands,
     load,
     primitive,
     select,
@@ -76,7 +77,7 @@ def _apply(ufunc: Any, *given: Any) -> Any:
     shape = broadcast_shape(*operands)
     vectors = each(_doubles, operands, shape)
     result = _evaluate(ufunc, vectors[:-1], vectors[-1])
-    return unwrapped(asarray(reshaped(result, *shape), dtype))
+    return unwrapped(in_order_of_operands(asarray(reshaped(result, *shape), dtype), operands))
 
 
 @partial(custom_jvp, nondiff_argnums=(0, 1))

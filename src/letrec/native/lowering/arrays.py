@@ -188,6 +188,23 @@ def restride(f: Code, unit: Unit, node: Apply, array: Words, *operands: Words) -
     return view.with_axes(0, len(view.extents), *zip(extents, strides, strict=True)).words
 
 
+@lowers(ops.ARRANGE)
+def arrange(f: Code, unit: Unit, node: Apply, array: Words, *operands: Words) -> Words:
+    view, places = View.of(node.args[0], array), [place for (place,) in operands]
+    strides = []
+    for own in places:
+        stride = view.owner.ne(0).select(own.like(view.dtype.itemsize), 0)
+        for place, extent in zip(places, view.extents, strict=True):
+            stride *= (place > own).select(extent, 1)
+        strides.append(stride)
+    return view.with_axes(0, len(places), *zip(view.extents, strides, strict=True)).words
+
+
+@lowers(ops.STRIDE)
+def stride(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
+    return [View.of(node.args[0], array).strides[node.attr]]
+
+
 @lowers(ops.PART)
 def part(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
     view = View.of(node.args[0], array)

@@ -27,6 +27,7 @@ from letrec.ir.types import NEVER, NONE, UNBOUND, Array, Scalar, Tuple, Type
 from letrec.library import custom_rules
 from letrec.library import derivatives as library
 from letrec.library.registry import takes_unions
+from letrec.primitives.array import Like
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import STOP_GRADIENT
@@ -50,7 +51,7 @@ from letrec.semantics.derivatives.leaves import (
     with_layout,
     with_leaves,
 )
-from letrec.semantics.elements import extents
+from letrec.semantics.elements import extents, in_order
 
 
 @dataclass(frozen=True)
@@ -373,7 +374,8 @@ def _stopped(e: Caller, leaf: Node) -> Node:
     if not (isinstance(leaf.type, Array) and leaf.type.rank) or leaf.type.is_complex:
         return e.call(library.unravel, leaf, _stopped(e, e.call(library.ravel, leaf)))
     shape = extents(e, leaf)
-    return emit_kernel(e.builder, shape, [leaf], [Fresh()], lambda x: [_stopped(e, x)])[0]
+    (copy,) = emit_kernel(e.builder, shape, [leaf], [Fresh()], lambda x: [_stopped(e, x)])
+    return in_order(Like.ORIGINALS, e, copy, leaf)
 
 
 @rule(custom.stop_gradient)

@@ -1,43 +1,26 @@
 """Assuming that the short axes of a call's arrays will be the same in later calls.
 
-The entry checks that before it does anything else, and raises `Mismatch` if not. Nothing is assumed
-unless it helps to write out an operation in a loop or a recursion. Nor is anything assumed inside
-a recursive type, where the check would have to remember what it has seen.
+Nothing is assumed unless it helps to write out an operation in a loop or a recursion.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from letrec.analysis.aliases import arrays_in
 from letrec.analysis.extents import Extents, Shape
 from letrec.analysis.moves import (
-    Holder,
     Location,
-    Path,
-    Slot,
-    slots_within,
-    type_of,
-    with_slots,
 )
 from letrec.analysis.repetition import repeated_nodes
-from letrec.analysis.type_properties import TypeProperties, contents
-from letrec.host.entry import Mismatch
-from letrec.ir.builder import Builder, constant
-from letrec.ir.components import reachable
+from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import ITEM, Array, Heap, List, Tuple, Type, Union
-from letrec.primitives import heap
-from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
+from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT
-from letrec.primitives.crossing import Crossing
-from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.scalar import ADD, EQUAL, LESS
+from letrec.primitives.scalar import EQUAL
+from letrec.transforms import assumptions
 from letrec.transforms.scalar_replacement import MOST_ELEMENTS
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_operations
 
 Assumptions = Mapping[Location, Shape]
-
-_OTHER_SHAPE = Failure(Mismatch, "an array has another shape")
 
 
 def choose(entry: Graph, sample: Sequence[Any] | None) -> tuple[Assumptions, Extents]:
@@ -65,89 +48,22 @@ def _unknowns(node: Apply, extents: Extents) -> int:
     return sum(extents.shape(arg).count(None) for arg in node.args if isinstance(arg.type, Array))
 
 
-def _leading_to(holders: Sequence[Holder], types: Sequence[Type]) -> set[Holder]:
-    """Those of the holders whose values can lead to one of the types."""
-    return {h for h in holders if not set(reachable([type_of(h)], contents)).isdisjoint(types)}
-
-
 def _short_axes(entry: Graph, sample: Sequence[Any]) -> Assumptions:
-    types = [parameter.type for parameter in entry.parameters]
-    cycles = filter(TypeProperties().recursive, reachable(types, contents))
-    recursive = set(reachable(cycles, contents))
-    slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
-    wanted = _on_the_way(entry, list(arrays_in([*entry.parameters, *slots])))
-    given = [(p, value) for p, value in zip(entry.parameters, sample, strict=True) if p in wanted]
-    values = Crossing().enter(tuple(value for _, value in given), [p.type for p, _ in given])
-    todo: list[tuple[Holder, Path, Type, Any]] = [
-        (parameter, (), parameter.type, value)
-        for (parameter, _), value in zip(given, values, strict=True)
-    ]
     shapes: dict[Location, Shape] = {}
-    seen = set()
-    while todo:
-        holder, path, type_, value = todo.pop()
-        if isinstance(type_, Union):
-            type_, value = type_.member(value.key), value.value  # type: ignore[assignment]
-        path = (*path, type_.key)
-        if isinstance(type_, Array):
-            known = zip(shapes.get((holder, path), value.shape), value.shape, strict=True)
-            shapes[holder, path] = tuple(
-                new if old == new and 0 < new <= MOST_ELEMENTS else None for old, new in known
-            )
-        elif isinstance(type_, Tuple):
-            todo += [(holder, (*path, i), item, value[i]) for i, item in enumerate(type_.items)]
-        elif isinstance(type_, Heap) and value not in seen:
-            seen.add(value)
-            for name, field in type_.fields.items():
-                if Slot(type_, name) in wanted:
-                    items = value.contents if isinstance(type_, List) else [value.contents[name]]
-                    todo += [(Slot(type_, name), (), field, item) for item in items]
+    for location, array in assumptions.sampled_arrays(entry, sample):
+        known = zip(shapes.get(location, array.shape), array.shape, strict=True)
+        shapes[location] = tuple(
+            new if old == new and 0 < new <= MOST_ELEMENTS else None for old, new in known
+        )
     return {location: shape for location, shape in shapes.items() if any(shape)}
-
-
-def _on_the_way(entry: Graph, locations: Sequence[Location]) -> set[Holder]:
-    """The parameters and slots that hold these locations, or lead to objects that do."""
-    holders = {holder for holder, _ in locations}
-    owners = [holder.owner for holder in holders if isinstance(holder, Slot)]
-    return holders | _leading_to(with_slots(entry.parameters), owners)
 
 
 def guard(entry: Graph, assumed: Assumptions) -> None:
     """Make the entry check what was assumed."""
-    builder = Builder(entry, entry.body.first)
-    wanted = _on_the_way(entry, list(assumed))
 
-    def visit(holder: Holder, value: Node) -> None:
-        if holder in wanted:
-            check(holder, (), value)
+    def tests(builder: Builder, location: Location, array: Node) -> Iterator[Node]:
+        for axis, extent in enumerate(assumed[location]):
+            if extent:
+                yield builder.apply(EQUAL, builder.emit(EXTENT, array, attr=axis), extent)
 
-    def check(holder: Holder, path: Path, value: Node) -> tuple[()]:
-        type_ = value.type
-        if isinstance(type_, Union):
-            for member in type_.members:
-                builder.branch(
-                    builder.emit(HAS_TAG, value, attr=(member.key,)),
-                    lambda: check(holder, path, builder.emit(RETAG, value, type=member)),  # noqa: B023
-                )
-        elif isinstance(type_, Tuple):
-            for index in range(len(type_.items)):
-                check(holder, (*path, type_.key, index), builder.emit(TUPLE_GET, value, attr=index))
-        elif isinstance(type_, Array):
-            for axis, extent in enumerate(assumed.get((holder, (*path, type_.key)), ())):
-                if extent:
-                    actual = builder.emit(EXTENT, value, attr=axis)
-                    builder.emit(CHECK, builder.apply(EQUAL, actual, extent), attr=_OTHER_SHAPE)
-        elif isinstance(type_, List) and Slot(type_, ITEM) in wanted:
-            with builder.loop([constant(0)]) as loop:
-                (index_,) = builder.graph.parameters
-                more = builder.emit(LESS, index_, builder.emit(heap.LENGTH, value))
-                builder.branch(more, tuple, lambda: builder.exit(loop))
-                visit(Slot(type_, ITEM), builder.emit(heap.GET_ITEM, value, index_))
-                builder.repeat(loop, [builder.apply(ADD, index_, 1)])
-        elif isinstance(type_, Heap) and not isinstance(type_, List):
-            for name in type_.fields:
-                visit(Slot(type_, name), builder.emit(heap.GET_FIELD, value, attr=name))
-        return ()
-
-    for parameter in entry.parameters:
-        visit(parameter, parameter)
+    assumptions.guard(entry, assumed, tests)

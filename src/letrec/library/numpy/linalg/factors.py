@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from letrec.host.custom import custom_jvp
-from letrec.library.intrinsics import is_complex, select
+from letrec.library.intrinsics import in_order_of_operands, is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, result_class
 from letrec.library.numpy.linalg import lapack
@@ -113,7 +113,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     q, r = ((m, width), precision(a)), ((width, n), precision(a))
     if mode == "r":
         found = for_each_matrix(lambda a: (_triangle(lapack.householder(a), a),), (r,), doubled(a))
-        return found[0]
+        return in_order_of_operands(found[0], a, depths(a))  # as `np.triu` leaves it
 
     def factorise(a: Any) -> Any:
         packed, scales = lapack.householder(a)

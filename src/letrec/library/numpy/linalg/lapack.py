@@ -12,7 +12,15 @@ from numpy.linalg import LinAlgError
 
 from letrec.host.custom import stop_gradient
 from letrec.host.routines import Foreign
-from letrec.library.intrinsics import allocate, fill, is_complex, load, primitive, stored_as
+from letrec.library.intrinsics import (
+    allocate,
+    fill,
+    in_order,
+    is_complex,
+    load,
+    primitive,
+    stored_as,
+)
 from letrec.library.numpy.dtypes import COMPLEX, FLOAT
 from letrec.library.numpy.matrices import eye
 from letrec.library.python.sequences import each
@@ -75,7 +83,7 @@ def _room(rows: int, columns: int, dtype: Any) -> Any:
 
 def by_columns(a: Any) -> Any:
     """A copy in LAPACK's order."""
-    return stop_gradient(a.T).T
+    return in_order(stop_gradient(a.T)).T
 
 
 def _matrix(a: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from letrec.host.custom import custom_jvp, custom_vjp
-from letrec.library.intrinsics import as_index, expand, pick
+from letrec.library.intrinsics import as_index, expand, in_order, pick
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import lapack
@@ -109,7 +109,7 @@ def matrix_power(a: ArrayLike, n: Any) -> Any:
 
 
 def _power(base: Any, exponent: int) -> Any:
-    result, started = array(broadcast_to(identity_like(base), base.shape)), False
+    result, started = in_order(array(broadcast_to(identity_like(base), base.shape)), base), False
     while exponent:
         if exponent & 1:
             result, started = matmul(result, base) if started else base, True

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from letrec.library.intrinsics import allocate, as_index, fill, load, pick, refuse, store
+from letrec.library.intrinsics import allocate, as_index, fill, in_order, load, pick, refuse, store
 from letrec.library.numpy.assignment import assign, require_writable
 from letrec.library.numpy.creation import array, as_shape, asarray, is_listed, zeros
 from letrec.library.numpy.dtypes import FLOAT, INT, float_limits
@@ -60,7 +60,7 @@ def permutation(self: Any, x: Any, axis: int = 0) -> Any:
 
 @implements(Generator.permuted)
 def permuted(self: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
-    result = array(x)
+    result = in_order(array(x), asarray(x))
     if axis is None and result.ndim > 1:
         refuse("`permuted` without an axis, whose result depends on the order of `x` in memory,")
     if out is not None and out.shape != result.shape:

@@ -14,7 +14,7 @@ from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
-from letrec.ir.nodes import Graph
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NEVER, Heap, Record, Type
 
 MAX_SPECIALIZATIONS = 200
@@ -96,6 +96,7 @@ class Specialization:
     callees: dict[Specialization, None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     is_one_of_many: bool = False
+    awaits_interrupts: bool = False
     multiplied_steps: int = 0
     """Those of its latest elaboration that were under splits into unusually many cases."""
     order: float = 0
@@ -140,6 +141,8 @@ class Choices:
     open_dicts: set[tuple[str, ...]] = field(default_factory=set)
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
     closures_by_value: bool = True
+    folds_data: bool = True
+    """Whether a global that is None or a member of an enum is compiled in."""
     steps: int = 0
     is_exhausted: bool = False
     """Whether a limit on the steps was reached, which a new start would only reach again."""
@@ -153,6 +156,13 @@ class Choices:
             self.closures_by_value = False
             raise Revised
 
+    def watch_outside(self, has_closures: bool, has_folded_data: bool) -> None:
+        """Start again if variables that others may assign during the call were taken by value."""
+        if has_closures or has_folded_data:
+            self.closures_by_value &= not has_closures
+            self.folds_data = False
+            raise Revised
+
     def open(self, key_sets: Iterable[tuple[str, ...]]) -> None:
         """Start again with these dicts as tables, unless they already are."""
         if new := set(key_sets) - self.open_dicts:
@@ -160,7 +170,7 @@ class Choices:
             raise Revised
 
 
-def _within_derivative(body: Body, caller: Specialization | None) -> list[Specialization]:
+def within_derivative(body: Body, caller: Specialization | None) -> list[Specialization]:
     """The callers as far as the nearest derivative: to nest a few of those is no recursion."""
     lineage = caller.lineage() if caller else []
     bodies = [body, *(s.body for s in lineage)]
@@ -186,6 +196,10 @@ class Program:
         self.unrepeatable: str | None = None
         """Something that compiling did whose outcome no binding tells, so it cannot be cached."""
         self.assigned: set[Binding] = set()
+        self.has_folded_data = False
+        self.users_loops: dict[Apply, bool] = {}
+        """The loops that run the user's code, and whether each is under a handler."""
+        self.users_tests: set[Node] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
         self.made_classes: dict[Hashable, type] = {}
@@ -237,6 +251,10 @@ class Program:
             self._functions[definition] = lower_closure(definition, self.choices.users_resumable)
         return self._functions[definition]
 
+    def is_closure(self, body: Body) -> bool:
+        """Whether it is the code of functions that are typed by what they capture."""
+        return any(type(k) is PythonFunction and f is body for k, f in self._functions.items())
+
     def external(self, binding: Binding, name: str) -> str:
         """The field of `globals` that carries a binding's value."""
         if binding not in self.externals:
@@ -277,7 +295,7 @@ class Program:
             _refuse_growth(body, types, enclosing, siblings, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
-            kin = [s for s in _within_derivative(body, caller) if s.body == body]
+            kin = [s for s in within_derivative(body, caller) if s.body == body]
             home = kin[-1].path if kin else path
             made = Specialization(body, tuple(types), literals, catching, home, caller, position)
             made.graph.name, made.graph.result_type = body.name, NEVER

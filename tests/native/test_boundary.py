@@ -22,11 +22,11 @@ from letrec.ir.types import (
     UNBOUND,
     Array,
     List,
-    Origin,
     Record,
     Scalar,
     Static,
     Tuple,
+    flagged,
     union,
 )
 from letrec.primitives import array as arrays
@@ -86,9 +86,10 @@ def test_values_come_back_as_they_went_in():
         run()
 
 
-def test_either_kind_of_float_goes_out_as_numpys():
-    run = identity(Scalar(np.float64, Origin.EITHER))
-    assert same(run(1.5), np.float64(1.5)) and same(run(np.float64(2)), np.float64(2))
+def test_a_flagged_scalar_keeps_its_class():
+    run = identity(union([flagged(np.float64), flagged(np.bool_)]))
+    for value in [1.5, np.float64(2), True, False, np.True_, np.False_]:
+        assert same(run(value), value)
 
 
 def test_a_tuple_falls_to_the_member_that_fits_its_items():
@@ -227,7 +228,7 @@ def test_a_cycle_made_natively_comes_out_as_one():
 
 
 def test_writes_reach_the_caller_even_when_the_call_fails():
-    record = Record(Plain, {"a": INT, "b": Scalar(np.float64, Origin.EITHER)})
+    record = Record(Plain, {"a": INT, "b": FLOAT})
     items = List(record)
 
     def build(b, xs, succeeds):

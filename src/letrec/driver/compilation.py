@@ -19,7 +19,7 @@ from letrec.host.entry import Entry
 from letrec.host.wrappers import Lowered, position_of
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
-from letrec.ir.types import Array, Handle, Heap, Opaque, Origin, Scalar, Static, Tuple, Type, Union
+from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
 from letrec.pipeline import PASSES, run_passes
 
@@ -124,10 +124,6 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
             continue
         seen.add(id(item))
         match item:
-            case Scalar(origin=Origin.EITHER):
-                # Such code also takes plain floats, which would then act as NumPy's or not
-                # depending on what some other process once ran.
-                raise Uncacheable("its input mixes `float` and `np.float64` in one place")
             case Static():
                 found.append(item.value)
             case Handle():

@@ -23,9 +23,6 @@ class Entry:
     function: Graph
     written: frozenset[tuple[Heap, str]] = frozenset()
     takes_snapshots: bool = False
-    mixes_floats: bool = False
-    """Whether it was compiled for `float` and `np.float64` in one place. It treats both as NumPy's,
-    so arguments with only Python's there are a mismatch."""
 
 
 class Mismatch(Exception):

@@ -43,12 +43,13 @@ from letrec.ir.types import (
     Tuple,
     Type,
     Union,
-    same_representation,
+    is_mixed,
     union,
 )
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION, Failure
 from letrec.primitives.heap import NEW_LIST
+from letrec.primitives.origins import MIX
 from letrec.primitives.scalar import CAST, INVERT, Elementwise
 
 Variable = tuple[Path, Slot]
@@ -156,7 +157,11 @@ class Flow(ABC):
         return [self.emit(TUPLE_GET, value, attr=i) for i in range(len(value.type.items))]
 
     def cast(self, value: Node, type_: Scalar) -> Node:
-        return value if value.type is type_ else self.emit(CAST, value, type=type_)
+        if value.type is type_:
+            return value
+        if is_mixed(type_):
+            return self.emit(MIX, self.cast(value, Scalar(type_.dtype)), value)
+        return self.emit(CAST, value, type=type_)
 
     def negate(self, test: Node) -> Node:
         return self.emit(INVERT, test)
@@ -185,7 +190,7 @@ class Flow(ABC):
             return value
         if isinstance(source, Union):
             pairs = [(member, wide.member(member.key)) for member in source.members]
-            if all(b and (isinstance(a, Heap) or same_representation(a, b)) for a, b in pairs):
+            if all(b and (isinstance(a, Heap) or a is b) for a, b in pairs):
                 return self.emit(RETAG, value, type=wide)
             return self.split(value, lambda member: self.coerce(member, wide))
         if isinstance(wide, Union):

@@ -28,7 +28,7 @@ from letrec.host.unbound import MISSING
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
 from letrec.infer.implementations import stand_in_of
-from letrec.infer.lattice import Lattice, Transfer, heaps_in, with_fields
+from letrec.infer.lattice import Lattice, Transfer, heaps_in
 from letrec.ir.types import (
     BOOL,
     FLOAT,
@@ -42,13 +42,11 @@ from letrec.ir.types import (
     Handle,
     Heap,
     List,
-    Origin,
     Record,
     Scalar,
     Static,
     Tuple,
     Type,
-    parts,
     union,
 )
 
@@ -61,7 +59,6 @@ _MAX_NESTED_LISTS = 6
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
 _CALLABLES = {FunctionType, BuiltinFunctionType, Intrinsic, np.ufunc, type}
 """What most names stand for. The tests that follow would say the same of them, but slowly."""
-_EITHER = Scalar(np.float64, Origin.EITHER)
 
 
 class Revised(Exception):
@@ -115,7 +112,7 @@ class Inputs:
         closures_by_value: bool,
     ) -> None:
         self._closures_by_value = closures_by_value
-        self.has_closures = self._mixes_floats = False
+        self.has_closures = False
         self._open_dicts = open_dicts
         self.count = len(args)
         self.has_snapshots = False
@@ -136,11 +133,6 @@ class Inputs:
     def args(self) -> list[Type]:
         return [self.lattice.canonical(type_) for type_ in self._args]
 
-    @property
-    def mixes_floats(self) -> bool:
-        """Whether `float` and `np.float64` meet. A snapshot is read once, and cannot tell."""
-        return self._mixes_floats and not self.has_snapshots
-
     def takes_apart(self, value: Any) -> bool:
         """Whether this is a function that is not known by identity."""
         return self._closures_by_value and is_plain_closure(value)
@@ -153,16 +145,12 @@ class Inputs:
         if binding not in self.externals:
             new = self._describe(binding.get(), binding, None)
             old = self._earlier.externals.get(binding) if self._earlier else None
-            widens = old and _are_variants(new, old) and self._may_widen(self._earlier)
+            widens = old and _are_variants(new, old)
             self.externals[binding] = self._absorb(new, old) if old and widens else new
         return self.externals[binding]
 
     def _is_variant_of(self, other: "Inputs") -> bool:
-        alike = len(other.args) == len(self.args) and all(map(_are_variants, self.args, other.args))
-        return alike and self._may_widen(other)
-
-    def _may_widen(self, other: "Inputs | None") -> bool:
-        return self._mixes_floats or not (other and other._mixes_floats)
+        return len(other.args) == len(self.args) and all(map(_are_variants, self.args, other.args))
 
     def _absorb(self, new: Type, old: Type) -> Type:
         return self._generalise(self.lattice.join(new, self._older(old)))
@@ -171,7 +159,6 @@ class Inputs:
         type_ = self._type(value, root, root, 0)
         while self._todo:
             self._fill(*self._todo.pop())
-        self._mixes_floats |= any(_EITHER in parts(holder) for holder in with_fields([type_]))
         return self._generalise(self._seed_all(type_, hint, root))
 
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:

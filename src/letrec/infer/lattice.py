@@ -145,7 +145,7 @@ class Lattice:
         if isinstance(a, Tuple) and isinstance(b, Tuple):
             pairs = enumerate(zip(a.items, b.items, strict=True))
             return Tuple((self.join(x, y, site and (site, i)) for i, (x, y) in pairs), a.kind)
-        assert isinstance(a, Scalar)  # only `float` and `np.float64` share a key
+        assert isinstance(a, Scalar)  # Python's floats and bools share their keys with NumPy's
         return Scalar(a.dtype, Origin.EITHER)
 
     def unify(self, a: Heap, b: Heap) -> Heap:

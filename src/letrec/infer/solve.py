@@ -19,6 +19,7 @@ from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import Type
+from letrec.transforms.origins import resolve_origins
 
 _MAX_ROUNDS = 200
 
@@ -119,9 +120,10 @@ def _solve(
             "return numbers, arrays, strings, and containers or objects of them",
         )
     written = frozenset(assigned_fields(specialization.graph for specialization in reached))
+    resolve_origins(entry.graph)
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, written, inputs.has_snapshots, inputs.mixes_floats),
+        Entry(entry.graph, written, inputs.has_snapshots),
         inputs,
         externals,
         {name: binding for name, binding in externals.items() if binding in program.assigned},

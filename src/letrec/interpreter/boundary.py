@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from letrec.host.entry import Entry, Mismatch
+from letrec.host.entry import Entry
 from letrec.interpreter.machine import run
 from letrec.primitives.crossing import Crossing
 
@@ -11,8 +11,6 @@ def interpret(entry: Entry, *args: Any) -> Any:
     """Run `entry` on Python values. Raises `Mismatch` if they do not have its types."""
     crossing, function = Crossing(), entry.function
     values = crossing.enter(args, [parameter.type for parameter in function.parameters])
-    if entry.mixes_floats and not crossing.saw_numpy_float:
-        raise Mismatch
     try:
         return crossing.leave(run(function, values), function.result_type)
     finally:

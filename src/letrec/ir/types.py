@@ -80,7 +80,7 @@ class Origin(Enum):
 
     PYTHON = "python"
     NUMPY = "numpy"
-    EITHER = "either"  # a `float` met an `np.float64`: takes both, and acts as NumPy's
+    EITHER = "either"  # a *mixed* float or bool, whose class only the run knows
 
 
 class Scalar(_Interned):
@@ -99,6 +99,8 @@ class Scalar(_Interned):
         return self.dtype.kind == "f"
 
     def __repr__(self) -> str:
+        if self.origin is Origin.EITHER:
+            return f"{Scalar(self.dtype, Origin.PYTHON)} | {Scalar(self.dtype)}"
         if self.origin is Origin.PYTHON:
             return {"b": "bool", "i": "int", "f": "float"}[self.dtype.kind]
         return "np.bool" if self.dtype.kind == "b" else self.dtype.name
@@ -285,6 +287,15 @@ def parts(type_: Type) -> Iterator[Type]:
             todo += reversed(part.members)
         else:
             yield part
+
+
+def is_mixed(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.origin is Origin.EITHER
+
+
+def flagged(dtype: DTypeLike) -> Tuple:
+    """What inference leaves of a mixed scalar whose class matters: it, and if it is NumPy's."""
+    return Tuple([Scalar(dtype), BOOL], Scalar(dtype, Origin.EITHER))
 
 
 def same_representation(a: Type, b: Type) -> bool:

@@ -22,9 +22,10 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     accumulate_sums(function)
     owned = place_counts(function)
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
-    flags = entry.takes_snapshots, entry.mixes_floats
     overwritten = assigned_fields(functions(function), appended=False)
-    unit = Unit(target, layouts, entry.written, overwritten, number_sites(function), *flags)
+    unit = Unit(
+        target, layouts, entry.written, overwritten, number_sites(function), entry.takes_snapshots
+    )
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

@@ -33,6 +33,7 @@ from letrec.ir.types import (
     Tuple,
     Type,
     Union,
+    kept_on_type,
 )
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.values import HeapValue, Tagged
@@ -48,13 +49,22 @@ def lists_of_stand_ins(types: Iterable[Heap]) -> set[Type]:
     return {field for field in fields if isinstance(field, List)}
 
 
+@kept_on_type
+def classes_of(type_: Type) -> list[type]:
+    """Those of the objects that a scalar, which may be `flagged`, stands for. Python's is first."""
+    scalar = type_.kind if isinstance(type_, Tuple) else type_
+    assert isinstance(scalar, Scalar)
+    dtype, origin = scalar.dtype, scalar.origin
+    python = [type(dtype.type(0).item())] if origin is not Origin.NUMPY else []
+    aliases = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == dtype}
+    return python + (sorted(aliases, key=repr) if origin is not Origin.PYTHON else [])
+
+
 def _is_a(value: Any, type_: Type) -> bool:
     cls: Any = type(value)
     match type_:
-        case Scalar():
-            python = cls is type(type_.dtype.type(0).item()) and type_.origin is not Origin.NUMPY
-            numpy = isinstance(value, np.generic) and value.dtype == type_.dtype
-            return python or (numpy and type_.origin is not Origin.PYTHON)
+        case Scalar() | Tuple(kind=Scalar()):
+            return cls in classes_of(type_)
         case Array():
             fits = cls is np.ndarray and (value.dtype, value.ndim) == (type_.dtype, type_.rank)
             return fits and bool(value.flags.aligned)
@@ -78,8 +88,6 @@ class Crossing:
     """The objects of one call on both sides. Work lists stand in for recursion on their depth."""
 
     def __init__(self) -> None:
-        self.saw_numpy_float = False
-        """Whether one has entered where a `float` would have done."""
         self._inside: dict[int, HeapValue] = {}
         self._outside: dict[HeapValue, Any] = {}
         self._entered: dict[HeapValue, dict[str, Any]] = {}
@@ -117,8 +125,9 @@ class Crossing:
         if member is None:
             raise Mismatch
         if isinstance(member, Scalar):
-            self.saw_numpy_float |= member.origin is Origin.EITHER and type(value) is not float
             value = member.dtype.type(value)
+        elif isinstance(member, Tuple) and isinstance(member.kind, Scalar):
+            value = member.kind.dtype.type(value), np.bool_(isinstance(value, np.generic))
         elif isinstance(member, Tuple):
             if isinstance(member.kind, PythonFunction):
                 value = member.kind.items(value)
@@ -211,6 +220,9 @@ class Crossing:
             member = type_.member(value.key)
             assert member
             return self._python(value.value, member)
+        if isinstance(type_, Tuple) and isinstance(type_.kind, Scalar):
+            number, is_numpy = value
+            return number if is_numpy else number.item()
         if isinstance(type_, Tuple):
             items = tuple(map(self._python, value, type_.items))
             if not (cls := class_of_kind(type_.kind)):

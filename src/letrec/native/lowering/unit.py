@@ -15,7 +15,7 @@ from letrec.native.target import Target
 class Unit:
     """One program on its way to LLVM.
 
-    `sites` numbers the nodes that make exceptions. `written` and the flags are the entry's.
+    `sites` numbers the nodes that make exceptions. `written` and `takes_snapshots` are the entry's.
     """
 
     target: Target
@@ -24,7 +24,6 @@ class Unit:
     overwritten: set[tuple[Heap, str]]
     sites: dict[Apply, int]
     takes_snapshots: bool
-    mixes_floats: bool
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)
     reused: dict[Apply, Value] = field(default_factory=dict)

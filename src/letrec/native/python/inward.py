@@ -39,7 +39,6 @@ from letrec.ir.types import (
 from letrec.native import cpython
 from letrec.native.assembly import (
     I1,
-    I8,
     PTR,
     UNOPTIMISED,
     VOID,
@@ -53,17 +52,8 @@ from letrec.native.layout import Words, is_python_object, load, scalar_type, sto
 from letrec.native.lowering.unit import Unit
 from letrec.native.python import functions
 from letrec.native.runtime import attributes, crossing, heap, ndarrays
-from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
-from letrec.primitives.crossing import takes_any_contents
-
-_PYTHON_CLASSES = {"b": bool, "i": int, "f": float}
-
-
-def _classes(type_: Scalar) -> list[type]:
-    python = [_PYTHON_CLASSES[type_.dtype.kind]] if type_.origin is not Origin.NUMPY else []
-    aliases = {np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) == type_.dtype}
-    return python + (sorted(aliases, key=repr) if type_.origin is not Origin.PYTHON else [])
+from letrec.primitives.crossing import classes_of, takes_any_contents
 
 
 class Inward:
@@ -115,8 +105,8 @@ class Inward:
         match type_:
             case Static():
                 return python.eq(f.module.object(f, type_.value))
-            case Scalar():
-                return ~f.all([~is_a(cls) for cls in _classes(type_)])
+            case Scalar() | Tuple(kind=Scalar()):
+                return ~f.all([~is_a(cls) for cls in classes_of(type_)])
             case Array(dtype=dtype):
                 return ndarrays.is_array(f, python, ord(dtype.kind), dtype.itemsize, type_.rank)
             case Handle():
@@ -151,6 +141,9 @@ class Inward:
         match type_:
             case Scalar():
                 return [self._number(type_, python)]
+            case Tuple(kind=Scalar() as mixed):
+                is_numpy = python[cpython.CLASS].ne(f.module.object(f, classes_of(mixed)[0]))
+                return [self._number(mixed, python), is_numpy]
             case Array():
                 kinds = self.layouts.types(type_)
                 words = f.reserve(f"[{len(kinds)} x i64]")
@@ -198,14 +191,10 @@ class Inward:
 
     def _number(self, type_: Scalar, python: Value) -> Value:
         f, kind = python.code, type_.dtype.kind
-        if type_.origin is Origin.PYTHON and kind == "b":
-            return python.eq(f.module.object(f, True))
+        if kind == "b":
+            return python.eq(f.module.object(f, True)) | python.eq(f.module.object(f, np.True_))
         if type_.origin is Origin.PYTHON and kind == "i":
             return crossing.read_int(f, python)
-        if type_.origin is Origin.EITHER:
-            f.context[s.SAW_NUMPY_FLOAT] |= python[cpython.CLASS].ne(f.module.object(f, float))
-        if kind == "b":
-            return python[Field(cpython.NUMBER_OFFSET, I8)].ne(0)
         return python[Field(cpython.NUMBER_OFFSET, scalar_type(type_.dtype))]
 
     def _filler(self, type_: Heap) -> Routine:

@@ -75,6 +75,14 @@ class Outward:
                 return [f.module.object(f, type_.value)]
             case Scalar():
                 return [crossing.hold(f, self._number(f, type_, words[0]))]
+            case Tuple(kind=Scalar(dtype=dtype)):
+                number, is_numpy = words
+                made = f.variable(PTR)
+                with f.either(is_numpy) as otherwise:
+                    made.value = self._number(f, Scalar(dtype), number)
+                    otherwise()
+                    made.value = self._number(f, Scalar(dtype, Origin.PYTHON), number)
+                return [crossing.hold(f, made.value)]
             case Array():
                 dtype = f.module.object(f, type_.dtype)
                 return [ndarrays.write_array(f, f.spill(words), dtype, type_.rank)]

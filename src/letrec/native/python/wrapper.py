@@ -5,7 +5,6 @@ Arguments and result pass between the phases in native records, which the runtim
 
 from collections.abc import Sequence
 
-from letrec.host.entry import Mismatch
 from letrec.ir.nodes import Graph, Parameter
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.layout import Packing, Words, load, store
@@ -15,7 +14,6 @@ from letrec.native.python.arguments import Arguments
 from letrec.native.python.outward import Outward
 from letrec.native.runtime import crossing, cycles, entering, heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail
 
 NAME = "letrec.entry"
 
@@ -39,13 +37,10 @@ def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[
     def read_arguments(f: Code, args: Value) -> None:
         if layouts.tracked:
             f.context[s.COLLECT] = cycles.collect_fully.pointer(f)
-        is_shared, f.context[s.SAW_NUMPY_FLOAT] = f.value(I1, True), False
+        is_shared = f.value(I1, True)
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
         f.context[s.ARGUMENTS] = _box(f, arguments, values)
         crossing.drain(f)
-        if unit.mixes_floats:
-            with f.when(~f.context[s.SAW_NUMPY_FLOAT]):
-                fail(f, Mismatch, "only floats of Python's")
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:

@@ -2,15 +2,13 @@
 
 from letrec.host import snapshots
 from letrec.native import cpython
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value
 from letrec.native.runtime import crossing, heap, images
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.native.runtime.structures import shared
 
 _MEMO = (s.MEMO, s.MEMO_COUNT, s.MEMO_MASK)
-_HAS_NUMPY_FLOAT = Field(s.FLAGS.offset, I1)
-"""Of the record in an image: what converting it showed, for the calls that do not."""
 
 
 def _convert(f: Code, snapshot: Value, read: Value, box: Value) -> None:
@@ -36,15 +34,11 @@ def _image(f: Code, snapshot: Value, read: Value, size: Value) -> Value:
     image = crossing.call(f, snapshots.find_image, *key)
     with f.when(image[cpython.SIZE].eq(0)):
         held = (f.context + s.HELD.offset)[s.LENGTH]
-        seen, f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], False
-        _convert(f, snapshot, read, box := images.begin(f, image, size))
-        box[_HAS_NUMPY_FLOAT], f.context[s.SAW_NUMPY_FLOAT] = f.context[s.SAW_NUMPY_FLOAT], seen
+        _convert(f, snapshot, read, images.begin(f, image, size))
         f.context[s.IMAGE] = 0
         crossing.call(f, snapshots.keep_image, *key, image)
         crossing.drop_held(f, held)
-    box = images.first_object(image)
-    f.context[s.SAW_NUMPY_FLOAT] |= box[_HAS_NUMPY_FLOAT]
-    return box
+    return images.first_object(image)
 
 
 @shared(PTR, PTR, PTR, I64, I64, I1, part="snapshots")

@@ -135,7 +135,6 @@ MAY_CYCLE = _context.field(I1, 2)
 """Whether the arguments may have cycles that the collector does not know."""
 WENT_DEEP = _context.field(I1, 2)
 OWES_WRITES = _context.field(I1, 2)
-SAW_NUMPY_FLOAT = _context.field(I1, 2)
 IN_SNAPSHOT = _context.field(I1, 2)
 THREAD_STATE = _context.field(PTR)
 """Set while the GIL is released."""

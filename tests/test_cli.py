@@ -27,6 +27,33 @@ def spare(): return 0
 @letrec.jit
 def fit(p, n): return Fit((p["w"] ** 2).sum()), even(n)
 """,
+    "typed.py": """
+from __future__ import annotations
+import dataclasses, enum
+from collections.abc import Sequence
+from typing import NamedTuple
+import numpy as np
+from numpy.typing import NDArray
+class Mode(enum.Enum):
+    FAST = 1
+class Point(NamedTuple):
+    x: float
+    y: float = 0.5
+@dataclasses.dataclass
+class Tree:
+    value: float
+    rest: list[Tree]
+def same(x): return x
+def parts(z): return z.real, z.imag
+def doubled(
+    a: list[float], b: tuple[int, str], c: NDArray[np.float32], d: Unknown, *e: Sequence[list]
+): return a * 2, b * 2, c * 2, d * 2, e[0] * 2
+def scalars(a: float, b: int, c: float | int, d: str, e: str | None, f: Mode):
+    return a, b, c, d, e, f.value
+def objects(p: Point, tree: Tree, table: dict[int, set[int]]):
+    return p.y, tree.rest[0].value, len(table[7])
+def joined(x: list[float], n: int): return x * n
+""",
     "broken.py": "def f(:",
     "n.json": "\ufeff7\r\n",
     "empty.npy": "",
@@ -68,6 +95,36 @@ def test_python_functions(letrec):
     }
 
 
+def test_a_number_may_be_spelled_in_any_way(letrec):
+    for text in ["-1e-3", "-.5", "5.", "+3", "-1_000", "-0x10", "007", "-inf", "-Infinity", "nan"]:
+        number = {"-0x10": -16, "+3": 3, "-1_000": -1000, "007": 7}.get(text) or float(text)
+        assert letrec("run", "typed.py:same", text)[1] == json.dumps(number) + "\n"
+    assert letrec("run", "typed.py:same", "[.5, -inf, 1.]")[1] == "[0.5, -Infinity, 1.0]\n"
+    assert letrec("run", "typed.py:parts", "--target", "interpret", "-1-2j")[1] == "[-1.0, -2.0]\n"
+    assert letrec("run", "m.rly", "[1,]", "--target=interpret", "-0b1")[1] == "[[2.0], 0]\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "result"),
+    [
+        (
+            ["doubled", "[1]", '[2, "b"]', "[3]", "[4]", "[[5]]"],
+            [[1.0, 1.0], [2, "b", 2, "b"], [6.0], [8], [[5], [5]]],
+        ),
+        (["scalars", "1", "1e3", "2", "-3", "null", "FAST"], [1.0, 1000, 2, "-3", None, 1]),
+        (
+            ["objects", "[1]", '{"value": 1, "rest": [[2, []]]}', '{"7": [1, 1]}'],
+            [0.5, 2.0, 1],
+        ),
+        (["joined", "x.npy", "2"], [1.0, 2.0] * 2),
+        (["joined", "all.npz"], [1.0, 2.0] * 7),
+    ],
+)
+def test_arguments_follow_annotations(letrec, args, result):
+    done = letrec("run", f"typed.py:{args[0]}", *args[1:], "--target=interpret")
+    assert done == (0, json.dumps(result) + "\n", "")
+
+
 def test_calls(capsys):
     assert main(["calls", str(PROGRAMS / "dead_mutual_globals.rly"), "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {
@@ -97,6 +154,9 @@ def test_ir_and_drawings(letrec):
         (["run", "m.rly", "x.npy", "1.5"], "must be int32"),
         (["run", "m.rly", "[1,", "1"], "cannot read the argument '[1,'"),
         (["run", "m.rly", "empty.npy", "1"], "cannot read the argument 'empty.npy'"),
+        (["run", "typed.py:joined", "[1]", "1.5"], "1.5 does not suit the annotation int"),
+        (["run", "typed.py:joined", "3", "1"], "3 does not suit the annotation list[float]"),
+        (["run", "typed.py:same", "word"], "not a number, JSON or a literal"),
         (["run", "m.rly:share", "0"], "ZeroDivisionError"),
         (["run", "m.rly:maker", "--target=interpret"], "JSON cannot show"),
         (["calls", PROGRAMS / "error_scope.rly"], "error_scope.rly:6:49"),

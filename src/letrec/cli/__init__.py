@@ -11,8 +11,9 @@ from typing import Any
 from letrec import ir, relay
 from letrec.api import jit
 from letrec.cache import folder
+from letrec.cli.arguments import is_negative, read_arguments
 from letrec.cli.programs import Mistake, load_program, mentions_of
-from letrec.cli.values import read_arguments, to_json
+from letrec.cli.results import to_json
 from letrec.errors import CompileError
 from letrec.interpreter import eval_function
 from letrec.ir.components import reachable, strongly_connected
@@ -20,7 +21,7 @@ from letrec.pipeline import PASSES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    options = _options(sys.argv[1:] if argv is None else argv)
     try:
         options.command(options)
     except ir.IRError:
@@ -34,6 +35,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _options(words: Sequence[str]) -> argparse.Namespace:
+    """Arguments may stand on both sides of an option, and may begin with a minus."""
+    parser = _parser()
+    # After a space, `argparse` does not take a number such as -1e-3 for an option.
+    options, rest = parser.parse_known_args([f" {w}" if is_negative(w) else w for w in words])
+    if rest and (not hasattr(options, "args") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if hasattr(options, "args"):
+        options.args = [
+            w[1:] if w[:1] == " " and is_negative(w[1:]) else w for w in options.args + rest
+        ]
+    return options
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="letrec", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -45,7 +60,9 @@ def _parser() -> argparse.ArgumentParser:
             "file", metavar="FILE", help="net.rly, net.rly:function or file.py:function"
         )
         if args:
-            about = "JSON text, a .json or .npy file, or an .npz file of arguments by name"
+            about = (
+                "a number, JSON text, a .json or .npy file, or an .npz file of arguments by name"
+            )
             made.add_argument("args", metavar="ARG", nargs="*", help=about)
         made.add_argument("--prelude", action="store_true", help="load Relay's prelude")
         return made

@@ -1,50 +1,14 @@
-"""Arguments from JSON and from NumPy's files, and results as JSON."""
+"""Results as JSON."""
 
-import contextlib
 import json
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from letrec import relay
 from letrec.cli.programs import Mistake
 from letrec.host.reflection import declared_fields, is_foreign, is_record_class
 from letrec.interpreter import ConstructorValue, Reference
 from letrec.relay.walking import Walk, finish
-
-
-def read_arguments(function: Any, texts: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
-    args: list[Any] = []
-    keywords: dict[str, Any] = {}
-    for text in texts:
-        try:
-            if text.endswith(".npz"):
-                with np.load(text) as archive:
-                    keywords |= archive
-            elif text.endswith(".npy"):
-                args.append(np.load(text))
-            else:
-                data = json.loads(Path(text).read_bytes() if text.endswith(".json") else text)
-                args.append(_from_json(function, len(args), data))
-        except (ValueError, TypeError, OverflowError, EOFError, BadZipFile) as error:
-            raise Mistake(f"cannot read the argument {text[:80]!r}: {error}") from None
-    return args, keywords
-
-
-def _from_json(function: Any, position: int, data: Any) -> Any:
-    if isinstance(function, relay.Function):
-        return function._from_json(position, data)
-    if isinstance(data, dict):
-        return {key: _from_json(function, position, value) for key, value in data.items()}
-    if not isinstance(data, list):
-        return data
-    with contextlib.suppress(ValueError):  # a ragged list stays a list
-        if (array := np.array(data)).dtype.kind in "biuf":
-            return array
-    return [_from_json(function, position, item) for item in data]
 
 
 def to_json(value: Any) -> str:

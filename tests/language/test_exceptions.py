@@ -128,6 +128,8 @@ def reads_what_it_catches(x, log):
     except Exception as error:
         if isinstance(error, Found):
             return error.value
+        if isinstance(error, ValueError):  # whose words depend on the version of Python
+            return f"{error}" == error.args[0] != ""
         return type(error).__name__, f"{error}", error.args[0]
 
 

@@ -3,6 +3,7 @@
 import ast
 import dis
 import linecache
+import warnings
 from bisect import bisect_left
 from functools import lru_cache, partial
 from types import CodeType, FunctionType
@@ -107,7 +108,9 @@ def _statements(tree: ast.AST) -> list[ast.AST]:
 def _compiled(text: str) -> dict[_Place, list[CodeType]]:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     found: dict[_Place, list[CodeType]] = {}
-    for code in nested_code(compile(text, "<source>", "exec", flags, dont_inherit=True)):
+    with warnings.catch_warnings(action="ignore"):  # the import has given them
+        module = compile(text, "<source>", "exec", flags, dont_inherit=True)
+    for code in nested_code(module):
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found
 

@@ -142,3 +142,7 @@ def with_cause(error: BaseException, cause: BaseException | None) -> BaseExcepti
 
 def text_argument(error: BaseException, index: int) -> str:
     return str(error.args[index])
+
+
+def class_of_error(error: BaseException) -> type[BaseException]:
+    return type(error)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from letrec.host.failures import with_arguments, with_history
+from letrec.host.failures import class_of_error, with_arguments, with_history
 from letrec.ir.types import Tuple, Type
 
 
@@ -29,20 +29,24 @@ class Thrown:
 
     An argument that is a string stays in the first, and `Part.TEXT` stands for it. An exception
     that `is_object` has one more item in place of arguments, its record. Where the class is not
-    `exact`, the exception came from a callback and only Python knows more.
+    `exact`, the exception came from a callback or a signal handler, and only Python knows more.
+    What `is_class` stands for the class of such a one.
     """
 
     cls: type[BaseException]
     count: int
     is_object: bool = False
     exact: bool = True
+    is_class: bool = False
 
     @property
     def name(self) -> str:
         return self.cls.__name__
 
     @property
-    def python_class(self) -> Callable[..., BaseException]:
+    def python_class(self) -> Callable[..., object]:
+        if self.is_class:
+            return class_of_error
         return with_history if self.is_object else with_arguments
 
     @property

@@ -40,7 +40,7 @@ from letrec.library.python import records
 from letrec.library.python.iteration import by_subscripts
 from letrec.library.registry import IMITATED, takes_unions
 from letrec.locks import uninterrupted
-from letrec.semantics.exceptions import require_exact
+from letrec.semantics.exceptions import is_class_of_inexact, require_exact
 from letrec.semantics.host import LOGGING, call_host
 
 Cached: Any = type(cache(len))
@@ -176,6 +176,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     type_, cls = value.type, methods_of(value.type)
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
+    if is_class_of_inexact(type_) and name in ("__name__", "__qualname__"):
+        return call_host(e, getattr, STR, [value, constant(name)], raises=())
     require_exact(e, value)
     if cls is FunctionType:
         e.require_identity(type_)

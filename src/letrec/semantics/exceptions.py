@@ -23,6 +23,7 @@ from letrec.infer.calls import ESCAPING, Caller, rule
 from letrec.infer.classes import class_of, missing_in_python
 from letrec.infer.kinds import Template, Thrown, thrown
 from letrec.ir.builder import constant
+from letrec.ir.control import RAISE
 from letrec.ir.nodes import Node
 from letrec.ir.types import (
     BOOL,
@@ -176,12 +177,20 @@ def is_inexact(type_: Type) -> bool:
     return (kind := thrown(type_)) is not None and not kind.exact
 
 
+def is_class_of_inexact(type_: Type) -> bool:
+    return (kind := thrown(type_)) is not None and kind.is_class
+
+
 def require_exact(e: Caller, value: Node) -> None:
-    if is_inexact(value.type):
-        e.unsupported(
-            "the class and attributes of an exception from `callback` are not available",
-            "use `isinstance`, `str` or `repr` on it",
-        )
+    if not is_inexact(value.type):
+        return
+    if class_of(value.type) is BaseException:
+        # It takes a signal to get here, which is no reason to refuse the program.
+        e.stop(RAISE, e.unpack(value)[0])
+    e.unsupported(
+        "the attributes of an exception from `callback` are not available",
+        "use `isinstance`, `str` or `repr` on it",
+    )
 
 
 def ask_class(e: Caller, exception: Node, classes: Any) -> Node:

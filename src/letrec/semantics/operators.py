@@ -43,6 +43,8 @@ from letrec.primitives.scalar import Elementwise
 from letrec.primitives.text import STR_EQUAL
 from letrec.semantics.attributes import refuse_opaque
 from letrec.semantics.enums import on_members
+from letrec.semantics.exceptions import is_class_of_inexact
+from letrec.semantics.host import call_host
 from letrec.semantics.numbers import formula, python_arithmetic
 from letrec.semantics.objects import compared_fields
 from letrec.semantics.parts import is_number, is_numeric
@@ -311,6 +313,8 @@ def _is(e: Caller, a: Node, b: Node, /) -> Node:
     if all(any(class_of(m) is FunctionType for m in x.type.members) for x in (a, b)):
         e.require_identity(Tuple([a.type, b.type]))
     for single, other in ((a, b), (b, a)):
+        if isinstance(e.known(single), type) and any(map(is_class_of_inexact, other.type.members)):
+            return call_host(e, operator.is_, BOOL, [a, b], raises=())
         if isinstance(single.type, Static):
             return e.has_type(other, lambda member: member is single.type)  # noqa: B023
     return e.split_all([a, b], partial(_same_member, e))

@@ -1,31 +1,38 @@
 """Asking what class a value has, directly or in a pattern."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from types import NoneType, UnionType
+from typing import Any
 
 from letrec.frontend import ops
 from letrec.host.wrappers import Derivative
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.kinds import thrown
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import Type
+from letrec.ir.types import BOOL, Type
 from letrec.library.registry import takes_unions
 from letrec.semantics.attributes import get_attribute
-from letrec.semantics.exceptions import ask_class, is_inexact, require_exact
+from letrec.semantics.exceptions import ask_class, is_class_of_inexact, is_inexact
+from letrec.semantics.host import call_host
 
 _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
 
 @rule(type)
 def _type(e: Caller, value: Node, /) -> Node:
-    require_exact(e, value)
+    if (kind := thrown(value.type)) and not kind.exact:
+        return e.pack(e.unpack(value), replace(kind, is_class=True))
     return constant(class_of(value.type))
 
 
 @rule(issubclass)
 def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
+    if is_class_of_inexact(cls.type):
+        return call_host(e, issubclass, BOOL, [cls, classes], raises=())
     try:
         return constant(
             issubclass(*(e.literal(x, "a class in `issubclass`") for x in (cls, classes)))
@@ -47,14 +54,19 @@ def _callable(e: Caller, value: Node, /) -> Node:
 @takes_unions
 def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
     wanted = e.literal(classes, "the class in `isinstance`")
-    if is_inexact(value.type) and not issubclass(Exception, wanted):
+    unsure = [m for m in value.type.members if is_inexact(m) and not _is_sure(m, wanted)]
+    if value.type in unsure:
         return ask_class(e, value, wanted)
-    if any(map(is_inexact, value.type.members)) and not issubclass(Exception, wanted):
+    if unsure:
         return e.split(value, lambda member: _is_instance(e, member, classes))
     try:
         return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
     except TypeError as error:
         e.invalid(TypeError, str(error), certain=True)
+
+
+def _is_sure(inexact: Type, wanted: Any) -> bool:
+    return not is_class_of_inexact(inexact) and issubclass(class_of(inexact), wanted)
 
 
 def class_union(e: Caller, a: Node, b: Node) -> Node | None:

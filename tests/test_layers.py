@@ -11,9 +11,9 @@ import letrec
 LAYERS = [
     "platforms",
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
-    "interpreter", "transforms", "vectorize", "batching", "autodiff", "frontend", "library",
-    "infer", "semantics", "cache", "native", "pipeline", "driver", "api", "derivatives", "interop",
-    "relay", "cli", "__init__", "__main__",
+    "interpreter", "transforms", "vectorize", "batching", "autodiff", "pipeline", "frontend",
+    "library", "infer", "semantics", "cache", "native", "driver", "api", "derivatives",
+    "interop", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

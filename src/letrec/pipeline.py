@@ -1,7 +1,7 @@
-"""The passes that follow inference, in order. Each edits the typed IR in place."""
+"""Every pass, in order. Each edits the IR in place, and may give a report."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,21 @@ from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.transforms.checks import remove_checks
+from letrec.transforms.closures import close
 from letrec.transforms.memory_order import arrange
+from letrec.transforms.ownership import place_counts
+from letrec.transforms.recursion import inline_recursions
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
 from letrec.vectorize.loops import vectorize
 
-PASSES: dict[str, Callable[..., object]] = {
+Passes = Mapping[str, Callable[..., Any]]
+
+UNTYPED: Passes = {"close": close}
+"""For each function that a front end has parsed. Inference follows."""
+
+PASSES: dict[str, Callable[..., Any]] = {
     "infer": lambda function: None,
     "arrange": arrange,
     "simplify": simplify,
@@ -26,26 +34,32 @@ PASSES: dict[str, Callable[..., object]] = {
     "vectorize": vectorize,
     "differentiate": differentiate,
     "optimize": optimize,
+    "recursion": inline_recursions,
 }
+"""For the typed program. A pass of your own goes here."""
+
+FINAL: Passes = {"tracebacks": note_callers}
+"""Once no call will move again."""
+
+NATIVE: Passes = {"ownership": place_counts}
+"""For machine code alone."""
+
+_BUILT_IN = list(PASSES.items())
 
 
-def run_passes(
-    function: Graph,
-    until: str = "optimize",
-    sample: Sequence[Any] | None = None,
-    batching: bool = True,
-) -> object:
-    """Run the passes up to the one named, and give what that one reports.
+def is_extended() -> bool:
+    """Whether the passes are no longer letrec's own, which are all that the disk cache knows."""
+    return list(PASSES.items()) != _BUILT_IN
 
-    Given a `sample` of its arguments, the function may be tuned to their memory order and their
-    short axes. It then raises `Mismatch` for others. With `LETREC_VERIFY` set, the verifier follows
-    each pass.
+
+def run(passes: Passes, function: Graph, until: str | None = None) -> dict[str, Any]:
+    """Run the passes up to the one named, and give their reports.
+
+    With `LETREC_VERIFY` set, the verifier follows each.
     """
-    passes = PASSES | {
-        name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")
-    }
-    for name, run in passes.items():
-        report = run(function) if batching or name != "batch" else None
+    reports = {}
+    for name, each in passes.items():
+        reports[name] = each(function)
         if os.environ.get("LETREC_VERIFY"):
             from letrec.ir.verifier import verify
 
@@ -55,5 +69,14 @@ def run_passes(
                 raise IRError(f"after the pass '{name}': {error}") from error
         if name == until:
             break
-    note_callers(function)
-    return report
+    return reports
+
+
+def typed_passes(sample: Sequence[Any] | None = None, batching: bool = True) -> Passes:
+    """Those that both targets need after inference.
+
+    Given a `sample` of its arguments, the function may be tuned to their memory order and their
+    short axes. It then raises `Mismatch` for others.
+    """
+    tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
+    return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}

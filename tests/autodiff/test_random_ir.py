@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from autodiff.random_ir import SIZE, VECTOR, Generator
 
+from letrec import pipeline
 from letrec.autodiff import differentiate
 from letrec.autodiff.single_exit import single_exit
 from letrec.host.entry import Entry
@@ -15,7 +16,6 @@ from letrec.ir.printer import show
 from letrec.ir.types import FLOAT, NONE, Tuple
 from letrec.ir.verifier import verify
 from letrec.native import compile_entry
-from letrec.pipeline import run_passes
 from letrec.primitives import scalar
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import (
@@ -115,7 +115,7 @@ def test_checkpoints(seed):
 def test_optimised_native_code_agrees(mode, seed):
     plain, optimised = (mode(Generator(seed).main()) for _ in range(2))
     differentiate(plain)
-    run_passes(optimised)
+    pipeline.run(pipeline.typed_passes(), optimised)
     point, fixed = np.array([0.31, 0.77, -0.52]), np.array([0.23, -0.61, 0.87])
     expected, expected_fixed = evaluate(plain, point)
     assert compile_entry(Entry(optimised))(point, fixed)[0] == pytest.approx(expected)

@@ -34,14 +34,14 @@ def test_threads_that_call_at_once_compile_once(compilations):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fork_while_another_thread_compiles(compilations, monkeypatch):
-    inside, run_passes = threading.Event(), compilation.run_passes
+    inside, run_passes = threading.Event(), compilation._run_passes
 
     def slowly(*args, **options):
         inside.set()
         threading.Event().wait(0.2)
-        run_passes(*args, **options)
+        return run_passes(*args, **options)
 
-    monkeypatch.setattr(compilation, "run_passes", slowly)
+    monkeypatch.setattr(compilation, "_run_passes", slowly)
     limit = sys.getrecursionlimit()
 
     def child():

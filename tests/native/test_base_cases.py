@@ -61,7 +61,8 @@ def visits(n):
 def test_it_agrees_with_cpython(function):
     compiled, sizes = letrec.jit(function), [*map(float if function is wide else int, range(9))]
     assert list(map(compiled, sizes)) == list(map(function, sizes))
-    assert ".head(" in compiled.ir(sizes[0], stage="llvm")
+    before, after = (compiled.ir(sizes[0], stage=stage) for stage in ("optimize", "recursion"))
+    assert after.count("def @") > before.count("def @") or after.count("if(") > before.count("if(")
 
 
 def test_it_may_raise():

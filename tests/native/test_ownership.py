@@ -6,10 +6,10 @@ from scripts import in_fresh_process
 
 from letrec.interpreter.machine import run as interpret
 from letrec.ir.types import INT, NONE, Record, union
-from letrec.native.ownership import RELEASE, RETAIN, place_counts
 from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, RETAG
 from letrec.primitives.scalar import ADD
+from letrec.transforms.ownership import RELEASE, RETAIN, place_counts
 
 
 def counts(graph):

@@ -15,8 +15,8 @@ from letrec import settings
 from letrec.ir.builder import constant
 from letrec.ir.types import INT, Array
 from letrec.native.jit.loader import RUNTIME
-from letrec.native.ownership import RELEASE, RETAIN
 from letrec.primitives.array import LOAD, STORE, ZEROS
+from letrec.transforms.ownership import RELEASE, RETAIN
 
 
 def faulty(fault):

@@ -1,6 +1,5 @@
 """Tail calls, deep recursion, and the limit on the stack."""
 
-import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +64,8 @@ def scan(codes, is_inside):
 def test_a_state_machine_that_is_inlined_takes_no_stack():
     run, codes = letrec.jit(scan), [2, 1, 5, 0]
     assert [run(codes * 9, x) for x in (False, True)] == [scan(codes * 9, x) for x in (False, True)]
-    assert re.search(r"@def_inside.*alwaysinline", run.ir(codes, True, stage="llvm"))
+    before, after = (run.ir(codes, True, stage=stage) for stage in ("optimize", "recursion"))
+    assert after.count("if(") > before.count("if(")
     letrec.stack_limit(1 << 16)
     assert run(codes * 10**6, True) == 2 + 5 * 10**6
 

@@ -72,6 +72,10 @@ class CallGraph:
         """All functions in strongly connected components, each after the ones that it calls."""
         return strongly_connected(self.functions, self.callees)
 
+    def recursive_groups(self) -> list[list[Graph]]:
+        """The components that have a cycle."""
+        return [group for group in self.components() if self.is_recursive(group[0])]
+
     def topological_order(self) -> list[Graph]:
         """All functions, callers first, with the members of a recursive group side by side."""
         return [function for component in reversed(self.components()) for function in component]

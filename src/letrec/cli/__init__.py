@@ -14,10 +14,10 @@ from letrec.cache import folder
 from letrec.cli.arguments import is_negative, read_arguments
 from letrec.cli.programs import Mistake, load_program, mentions_of
 from letrec.cli.results import to_json
+from letrec.driver.compilation import stages
 from letrec.errors import CompileError
 from letrec.interpreter import eval_function
 from letrec.ir.components import reachable, strongly_connected
-from letrec.pipeline import PASSES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run, show = command(_run, "run", args=True), command(_show, "ir", args=True)
     run.add_argument("--target", choices=["native", "interpret"], default="native")
-    show.add_argument("--stage", choices=["parse", *PASSES, "llvm"], default="parse")
+    show.add_argument("--stage", choices=stages(), default="parse")
     draw, calls = command(_draw, "draw", args=False), command(_calls, "calls", args=False)
     draw.add_argument("-o", "--output", type=Path, required=True, help="an .svg or .dot file")
     calls.add_argument("--json", action="store_true")

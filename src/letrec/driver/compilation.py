@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import letrec.semantics  # noqa: F401  (registers the rules)
+from letrec import pipeline
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.driver.specialization import Specialization, Task
@@ -21,12 +22,13 @@ from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
-from letrec.pipeline import PASSES, run_passes
-
-STAGES = ["parse", *PASSES, "llvm"]
 
 _MOST_TUNED_VERSIONS = 2
 """How many versions of one signature may be tuned to short axes, before one serves all sizes."""
+
+
+def stages() -> list[str]:
+    return ["parse", *pipeline.PASSES, *pipeline.FINAL, *pipeline.NATIVE, "llvm"]
 
 
 def _infer(
@@ -46,7 +48,7 @@ def _run_passes(
     inferred: Inferred,
     infer_again: Callable[[], Inferred],
     sample: Sequence[Any] | None,
-    until: str = "optimize",
+    until: str | None = None,
 ) -> Inferred:
     """Gives the program that the passes have edited.
 
@@ -55,10 +57,10 @@ def _run_passes(
     """
     if task.batch:
         with suppress(CompileError):
-            run_passes(inferred.entry.function, until, sample)
+            pipeline.run(pipeline.typed_passes(sample), inferred.entry.function, until)
             return inferred
         inferred = infer_again()
-    run_passes(inferred.entry.function, until, sample, batching=False)
+    pipeline.run(pipeline.typed_passes(sample, False), inferred.entry.function, until)
     return inferred
 
 
@@ -106,6 +108,8 @@ def _interpreted(entry: Entry) -> Callable[..., Any]:
 
 
 def _reading(inferred: Inferred) -> Reading:
+    if pipeline.is_extended():
+        raise Uncacheable("a pass has been added")
     if inferred.unrepeatable:
         raise Uncacheable(inferred.unrepeatable)
     inputs = inferred.inputs
@@ -148,7 +152,7 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
 
 
 def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
-    """The program for a call after one of the `STAGES`."""
+    """The program for a call after one of the `stages`."""
     from letrec.ir.printer import show
 
     source = values[0]
@@ -160,6 +164,8 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     entry = _run_passes(task, inferred, infer_call, _sample(inferred, values), stage).entry
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
+    if stage in pipeline.NATIVE:
+        pipeline.run(pipeline.NATIVE, entry.function, stage)
     return show(entry.function)
 
 
@@ -168,4 +174,5 @@ def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) ->
     if not task.batch:
         return "Nothing is batched: `batch=False` has turned it off."
     inferred = _infer(task, values, keywords)
-    return str(run_passes(inferred.entry.function, "batch", _sample(inferred, values)))
+    passes = pipeline.typed_passes(_sample(inferred, values))
+    return str(pipeline.run(passes, inferred.entry.function, "batch")["batch"])

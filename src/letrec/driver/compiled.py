@@ -119,10 +119,10 @@ class Compiled(Transparent, Generic[P, R]):
         "optimize" and "llvm".
         """
         load_compiler()
-        from letrec.driver.compilation import STAGES, text
+        from letrec.driver.compilation import stages, text
 
-        if stage not in STAGES:
-            raise ValueError(f"stage must be one of {STAGES}, not {stage!r}")
+        if stage not in stages():
+            raise ValueError(f"stage must be one of {stages()}, not {stage!r}")
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
             return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)

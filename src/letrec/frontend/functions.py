@@ -7,6 +7,7 @@ from inspect import CO_GENERATOR, Parameter, Signature
 from types import CellType, FunctionType, NoneType
 from typing import Any
 
+from letrec import pipeline
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.defaults import default_bindings
@@ -28,7 +29,6 @@ from letrec.host.closures import PythonFunction, nested_code
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND
-from letrec.transforms.closures import close
 
 
 def lower(function: FunctionType, resumable: frozenset[Position] = frozenset()) -> Function:
@@ -47,7 +47,7 @@ def lower_closure(kind: PythonFunction, resumable: frozenset[Position]) -> Funct
     outer = {name: graph.add_parameter(name=name) for name in code.co_freevars}
     given = {name: graph.add_parameter(name=name) for name in kind.defaults}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
-    close(graph)
+    pipeline.run(pipeline.UNTYPED, graph)
     return graph
 
 
@@ -82,7 +82,7 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
     outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
     given = {name: _default(binding) for name, binding in default_bindings(function).items()}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
-    close(graph)
+    pipeline.run(pipeline.UNTYPED, graph)
     return graph
 
 

@@ -10,10 +10,8 @@ from letrec.interpreter.closures import Captures, Closure
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, returned_by
 from letrec.ir.nodes import Apply, Constant, Graph
 from letrec.ir.primitive import IRError, Primitive
-from letrec.settings import TOO_DEEP, stack_limit
-
-_BYTES_PER_CALL = 512
-"""What a call in progress counts for against the stack limit. Tail calls do not add to it."""
+from letrec.primitives.depth import most_calls
+from letrec.settings import TOO_DEEP
 
 Watcher = Callable[[Apply, list[Any], int], object]
 """Sees a node before it runs, with its operands and the number of calls that wait for it."""
@@ -35,7 +33,7 @@ class Machine:
     def _run(self, function: Graph, args: Sequence[Any]) -> Any:
         closures = self.captures.operands if self.captures else {}
         meanings, watcher = self.meanings, self.watcher
-        max_depth = stack_limit() // _BYTES_PER_CALL
+        max_depth = most_calls()
         callers: list[tuple[Apply, dict[Any, Any]]] = []
         frame: dict[Any, Any] = dict(zip(function.parameters, args, strict=True))
         node = function.body.first

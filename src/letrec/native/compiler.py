@@ -1,16 +1,15 @@
 """The stages from an entry to machine code."""
 
+from letrec import pipeline
 from letrec.analysis.effects import assigned_fields
 from letrec.host.entry import Entry
 from letrec.ir.traversal import functions
-from letrec.native.accumulation import accumulate_sums
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
 from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import place_counts
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
 from letrec.native.python.executable import Executable
 from letrec.native.target import Target
@@ -19,8 +18,7 @@ from letrec.native.target import Target
 def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     """The code of an entry, and its LLVM text."""
     function = entry.function
-    accumulate_sums(function)
-    owned = place_counts(function)
+    owned = pipeline.run(pipeline.NATIVE, function)["ownership"]
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
     overwritten = assigned_fields(functions(function), appended=False)
     unit = Unit(

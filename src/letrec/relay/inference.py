@@ -4,6 +4,7 @@ from inspect import Parameter, Signature
 
 import numpy as np
 
+from letrec import pipeline
 from letrec.frontend import ops
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.ops import Function, Slot
@@ -12,7 +13,6 @@ from letrec.ir.control import CALL, EXIT
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import functions
 from letrec.ir.types import ANY, Scalar, Static
-from letrec.transforms.closures import close
 
 
 def prepare(root: Function) -> None:
@@ -30,7 +30,7 @@ def prepare(root: Function) -> None:
     for graph in graphs:
         for node in graph.walk():
             node.args = [reads.get(arg, arg) for arg in node.args]
-    close(root)
+    pipeline.run(pipeline.UNTYPED, root)
     for graph in graphs:
         graph.live = find_live_slots(graph)
 

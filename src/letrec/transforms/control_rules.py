@@ -16,7 +16,7 @@ from letrec.transforms.simplifier import Simplifier, identity, sole_value, stati
 
 _SPECULATED = 3
 """How many nodes an arm may have and still be run unconditionally."""
-_COSTLY = frozenset({scalar.FLOOR_DIVIDE, scalar.REMAINDER, scalar.POWER})
+_COSTLY = frozenset({scalar.FLOOR_DIVIDE, scalar.REMAINDER, scalar.POWER, scalar.SIGN})
 
 
 def exits(manager: Manager, label: Apply) -> list[Apply]:

@@ -1,5 +1,7 @@
 """Which calls to inline, and the constants that reach a function through all its calls."""
 
+from itertools import islice
+
 from letrec.analysis.call_graph import CallGraph
 from letrec.ir.cloning import inline
 from letrec.ir.control import CALL, LOOP, callee
@@ -13,13 +15,13 @@ _SMALL = 80
 _WEIGHTS = {KERNEL: 15, UPDATE: 15, LOOP: 25, MATMUL: 10, MATMUL_ADD: 10, CALL: 4}
 
 
+def weight(function: Graph) -> int:
+    """What a copy of it costs, counted no further than any limit could be."""
+    return sum(_WEIGHTS.get(node.op, 1) for node in islice(function.walk(), 2 * _SMALL))
+
+
 def is_small(function: Graph) -> bool:
-    total = 0
-    for node in function.walk():
-        total += _WEIGHTS.get(node.op, 1)
-        if total > _SMALL:
-            return False
-    return True
+    return weight(function) <= _SMALL
 
 
 def inline_small_callees(simplifier: Simplifier, function: Graph) -> None:

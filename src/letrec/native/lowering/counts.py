@@ -2,7 +2,7 @@
 
 Taking a record apart is the *drop specialisation* of Reinking, Xie, de Moura and Leijen, "Perceus"
 (2021): if the record was the last owner of a field that is retained, the reference just moves.
-So is *reuse*: a record of its size that is made next takes its block.
+So is *reuse*: a record that dies leaves its block to the next one of its size that is made.
 """
 
 from letrec.ir.control import CALL
@@ -11,10 +11,10 @@ from letrec.ir.types import Record
 from letrec.native.assembly import PTR, Code, Field, Region, Value
 from letrec.native.layout import Shape, Words
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import RETAIN
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives.heap import NEW_RECORD
+from letrec.transforms.ownership import RETAIN
 
 
 class Counts:
@@ -31,14 +31,20 @@ class Counts:
     def add(self, node: Apply, words: Words) -> None:
         pending = self._retained if node.op is RETAIN else self._released
         pending += self.unit.layouts.references(node.args[0].type, words)
+        if isinstance(node.args[0].type, Record):
+            self._note_shape(words[0], node.args[0].type)
+
+    def _note_shape(self, record: Value, type_: Record) -> Shape | None:
+        shape = self.unit.layouts.shape(type_)
+        if not shape.is_tracked and shape.size <= s.SMALL:
+            self._shapes[record.text] = shape
+        return self._shapes.get(record.text)
 
     def note_read(self, node: Apply, record: Value, words: Words) -> None:
         type_, name = node.args[0].type, node.attr
         assert isinstance(type_, Record)
-        shape = self.unit.layouts.shape(type_)
-        if (type_, name) in self.unit.overwritten or shape.is_tracked or shape.size > s.SMALL:
+        if (type_, name) in self.unit.overwritten or not (shape := self._note_shape(record, type_)):
             return
-        self._shapes[record.text] = shape
         for word, place in zip(words, shape.places[name], strict=True):
             self._sources[word.text] = record.text, place.offset
 
@@ -55,8 +61,10 @@ class Counts:
         for word in self._retained:
             heap.retain(self.f, word)
         for word, fields in zip(released, heirs, strict=True):
-            if fields:
-                self._take_apart(word, fields, following)
+            shape = self._shapes.get(word.text)
+            successor = self._successor(shape, following) if shape else None
+            if fields or successor:
+                self._take_apart(word, fields, successor)
             else:
                 heap.release(self.f, word)
         self._retained, self._released = [], []
@@ -71,9 +79,9 @@ class Counts:
                 self._retained.remove(word)
         return found
 
-    def _take_apart(self, record: Value, kept: dict[int, Value], following: Apply) -> None:
+    def _take_apart(self, record: Value, kept: dict[int, Value], successor: Apply | None) -> None:
         f, shape = self.f, self._shapes[record.text]
-        successor, block = self._successor(shape, following), f.variable(PTR)
+        block = f.variable(PTR)
         with f.either((count := record[s.COUNT]).eq(1)) as otherwise:
             for offset in range(s.PAYLOAD, s.PAYLOAD + 8 * shape.references, 8):
                 if offset not in kept:

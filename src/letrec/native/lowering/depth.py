@@ -1,11 +1,11 @@
 """The depth of calls that have become jumps. It also counts their work."""
 
 from letrec.ir.nodes import Apply
-from letrec.native.accumulation import DEEPEN, SURFACE
 from letrec.native.assembly import Code
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import calls
+from letrec.primitives.depth import DEEPEN, SURFACE
 
 _SMALLEST_FRAME = 16
 _FRAMES_PER_CHECK = 256

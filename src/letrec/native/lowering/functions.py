@@ -1,29 +1,25 @@
 """Functions, calls and control flow. Each word of a value is an SSA value of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 from letrec.ir.components import strongly_connected
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, is_tail_call
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
-from letrec.ir.traversal import mentioned, named_graph
+from letrec.ir.traversal import ancestor_in, mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static
-from letrec.native.accumulation import DEEPEN
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
 from letrec.native.layout import Words, load, scalar_type, store, word_places
 from letrec.native.lowering import rule_for
-from letrec.native.lowering.base_cases import BaseCase, base_case
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
-from letrec.native.ownership import RELEASE, RETAIN
 from letrec.native.runtime import calls
+from letrec.primitives.depth import DEEPEN
 from letrec.primitives.heap import GET_FIELD
-
-_MOST_UNROLLED = 100
-"""The nodes of a function, times its calls of itself, up to which two levels share a frame."""
+from letrec.transforms.ownership import RELEASE, RETAIN
 
 
 @dataclass(frozen=True)
@@ -70,50 +66,11 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
                 "tailcc" if jumps else "fastcc",
             )
             signatures[function] = Signature(name, convention, result, fits)
-        size = sum(node.op not in (RETAIN, RELEASE) for node in component[0].walk())
-        if (
-            len(component) == 1
-            and not jumps
-            and len(inner) > 1
-            and size * len(inner) <= _MOST_UNROLLED
-        ):
-            _write_unrolled(unit, signatures, function, set(inner))
-            continue
-        inlined = _inlined_states(component, inner) if jumps else set()
         for function in component:
-            runs_once = function is entry and not inner
-            writer = _Function(unit, signatures, function, set(inner), runs_once)
-            writer.write(signatures[function].name, "alwaysinline" * (function in inlined))
+            _Function(
+                unit, signatures, function, set(inner), function is entry and not inner
+            ).write()
     return signatures[entry]
-
-
-def _inlined_states(component: list[Graph], inner: list[Apply]) -> set[Graph]:
-    """Of a few small functions that only jump to one another, enough to make loops of the rest."""
-    nodes = [node for function in component for node in function.walk()]
-    if len(nodes) > _MOST_UNROLLED or not isinstance(component[0].result_type, Scalar):
-        return set()
-    if not all(node in inner and is_tail_call(node) for node in nodes if node.op is CALL):
-        return set()
-    chosen: set[Graph] = set()
-    for function in component:
-        if {function, *chosen}.isdisjoint(mentioned(function)):
-            chosen.add(function)
-    return chosen
-
-
-def _write_unrolled(
-    unit: Unit, signatures: dict[Graph, Signature], function: Graph, inner: set[Apply]
-) -> None:
-    """A function that calls an inlined twin, which halves the calls and the checks of the stack."""
-    twin = replace(signatures[function], name=f"{signatures[function].name}.twin")
-    callee = signatures[function]
-    if base := base_case(function):
-        callee = replace(callee, name=f"{callee.name}.head")
-        _Function(unit, signatures, function, set()).write_head(callee.name, base)
-    inlined = _Function(unit, signatures | {function: callee}, function, set())
-    inlined.write(twin.name, "alwaysinline")
-    outer = _Function(unit, signatures | {function: twin}, function, inner)
-    outer.write(signatures[function].name, "noinline")
 
 
 class _Function:
@@ -123,14 +80,12 @@ class _Function:
         signatures: dict[Graph, Signature],
         graph: Graph,
         recursive_calls: set[Apply],
-        runs_once: bool = False,
+        runs_once: bool,
     ) -> None:
         self.unit, self.layouts = unit, unit.layouts
         self.signatures, self.signature = signatures, signatures[graph]
         self.graph, self.recursive_calls = graph, recursive_calls
         self.compact = compact_regions(graph, runs_once)
-        self.checked: set[Graph] = set()
-        """Where the stack has been checked on every path to the node that is being written."""
         parameters = self._types(graph.parameters) + [PTR] * (not self.signature.in_registers)
         self.f = Code(unit.module, parameters)
         self.values: dict[Node, Words] = {}
@@ -141,8 +96,8 @@ class _Function:
         widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
 
-    def write(self, name: str, attributes: str = "") -> None:
-        f = self.f
+    def write(self) -> None:
+        f, checked = self.f, self._ahead_of_recursion()
         self._bind(self.graph.parameters, f.parameters)
         for node in self.graph.walk():
             graph = node.graph
@@ -154,34 +109,23 @@ class _Function:
             elif node.prev in self.ends:
                 self._bind(node.prev.results, f.place(self.ends[node.prev]))
                 self.values[node.prev] = []
-            if graph in self.checked:
-                self.checked.update(node.regions)
-            elif node in self.recursive_calls and self._jump_target(node):
+            if node in self.recursive_calls and self._jump_target(node):
                 if self._leads_back(node) and not (node.prev and node.prev.op is DEEPEN):
                     calls.spend(f)
-            elif node in self.recursive_calls:  # and not on entry, so base cases pay nothing
+            elif node is checked:
                 calls.check_stack_and_spend(f)
-                self.checked.add(graph)
             self._lower(node)
-        self._define(name, attributes)
-
-    def write_head(self, name: str, base: BaseCase) -> None:
-        """Does the base case where it is inlined, and calls the whole function for the others."""
-        f = self.f
-        self._bind(self.graph.parameters, f.parameters)
-        for node in base.tests:
-            self._lower(node)
-        (test,) = self._words(base.condition)
-        with f.when(test if base.outcome else ~test):
-            for node in base.steps:
-                self._lower(node)
-        args = [word for parameter in self.graph.parameters for word in self.values[parameter]]
-        self._give(self.signature.call(f, args, self.buffer))
-        self._define(name, "alwaysinline")
-
-    def _define(self, name: str, attributes: str) -> None:
         prefix = f"internal {self.signature.convention} {self.signature.returned}"
-        self.unit.module.define(name, prefix, self.f, attributes)
+        self.unit.module.define(self.signature.name, prefix, f)
+
+    def _ahead_of_recursion(self) -> Apply | None:
+        """The last node that comes before every recursive call, so that base cases pay nothing."""
+        nodes = [n for n in self.graph.walk() if n in self.recursive_calls]
+        deeper = [node for node in nodes if not self._jump_target(node)]
+        first = deeper[0] if deeper else None
+        while first and first.graph and not ancestor_in(first.graph, deeper[-1]):
+            first = first.graph.owner
+        return first
 
     def _types(self, values: Sequence[Node]) -> list[str]:
         return self.layouts.types(*(value.type for value in values))

@@ -25,8 +25,7 @@ from letrec.ir.control import (
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import functions, mentioned, named_graph
-from letrec.ir.types import NONE, Type
-from letrec.native.layout import is_counted
+from letrec.ir.types import CODE, NONE, Array, Handle, Heap, Opaque, Type, kept_on_type, parts
 from letrec.primitives.array import READ_ONLY
 from letrec.primitives.heap import (
     GET_FIELD,
@@ -55,6 +54,15 @@ def place_counts(function: Graph) -> set[Parameter]:
     return program.owned_parameters
 
 
+@kept_on_type
+def is_counted(type_: Type) -> bool:
+    """Whether a value of this type can hold a counted reference."""
+    return any(
+        isinstance(part, Array | Handle | Heap | Opaque) and part is not CODE
+        for part in parts(type_)
+    )
+
+
 def _callee(node: Apply) -> Graph:
     graph = named_graph(node.args[0])
     assert graph, "native code calls only known functions"
@@ -67,17 +75,10 @@ class _Program:
     def __init__(self, entry: Graph) -> None:
         self.owned_parameters: set[Parameter] = set()
         self.overwritten = assigned_fields(functions(entry), appended=False)
-        self._counted: dict[Type, bool] = {}
 
     def counted(self, values: Iterable[Node]) -> list[Node]:
         """Those of the values that may need counting. Constants never do."""
-        found = []
-        for value in values:
-            if value.type not in self._counted:
-                self._counted[value.type] = is_counted(value.type)
-            if self._counted[value.type] and value.graph:
-                found.append(value)
-        return found
+        return [value for value in values if value.graph and is_counted(value.type)]
 
     def borrows(self, node: Apply) -> bool:
         """Whether a node's value lives as long as its operands do."""

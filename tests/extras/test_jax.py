@@ -93,10 +93,20 @@ def test_an_integer_that_does_not_fit_is_not_wrapped():
         letrec.to_jax(scaled, 0)(2**20, [2**20])
 
 
-def test_a_change_between_the_passes_is_detected():
+def test_a_change_between_the_passes_has_no_effect_or_is_detected():
+    def f(x):
+        return letrec.to_jax(scaled, x)(x, by)
+
     by = [2.0]
-    _, pullback = jax.vjp(lambda x: letrec.to_jax(scaled, x)(x, by), jnp.ones(2))
-    assert pullback(jnp.ones(2))[0].tolist() == [2, 2]
+    (_, eager), (_, traced) = (jax.vjp(g, jnp.ones(2)) for g in (f, jax.jit(f)))
+    assert traced(jnp.ones(2))[0].tolist() == [2, 2]
     by[0] = 3.0
-    with pytest.raises(RuntimeError, match="must be pure"):
-        pullback(jnp.ones(2))
+    assert eager(jnp.ones(2))[0].tolist() == [2, 2]
+    with pytest.raises(Exception, match="must be pure"):
+        traced(jnp.ones(2))[0].tolist()
+
+
+def test_pythons_numbers_serve_as_primals_and_cotangents():
+    for primal, cotangent in [(4.0, 1.0), (jnp.array(4.0), np.float32(1)), (np.float32(4), 1.0)]:
+        got, want = (jax.vjp(f, primal)[1](cotangent)[0] for f in (square_root, jnp.sqrt))
+        np.testing.assert_allclose(got, want, 1e-4, strict=True)

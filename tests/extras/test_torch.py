@@ -178,3 +178,56 @@ def test_what_cannot_be_done_is_refused():
         torch.autograd.grad(weigh(x, x).sum(), x, create_graph=True)
     with pytest.raises(letrec.CompileError, match="Tensor"):
         letrec.to_torch(lambda y: x * y)(x)
+
+
+def test_a_change_behind_a_read_only_view_is_detected():
+    buffer = np.ones(3)
+    windows = np.lib.stride_tricks.sliding_window_view(buffer, 2)
+    captured = letrec.to_torch(lambda x: x * windows[0])
+    for f in captured, lambda x: weigh(x, np.broadcast_to(buffer[:2], (4, 2))):
+        f(vector(1, 2)).sum().backward()
+        y = f(vector(1, 2)).sum()
+        buffer[0] += 1
+        with pytest.raises(RuntimeError, match="modified through its base"):
+            y.backward()
+
+
+def test_a_write_is_kept_or_refused():
+    @letrec.to_torch
+    def count(x, state):
+        state["calls"] += 1
+        return 2 * x
+
+    x, state = vector(1, requires_grad=False), {"calls": 0}
+    count(x, state)
+    assert state["calls"] == 1
+    with pytest.raises(TypeError, match="changed a dict that holds"):
+        count(x, {"calls": 0, "weights": x})
+
+
+class Squares(torch.nn.Module):
+    def forward(self, x):
+        return weigh(x + 1, x).sin()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tracer_is_refused_and_compile_calls_the_function():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    model, x = Squares(), vector(1, 2)
+    y = model(x).sum()
+    for trace in [
+        lambda: make_fx(model)(x),
+        lambda: make_fx(model, pre_dispatch=True)(x),
+        lambda: make_fx(model, tracing_mode="symbolic")(x),
+        lambda: make_fx(lambda scale: torch.autograd.grad(y, x, scale))(y.detach()),
+        lambda: torch.jit.trace(model, x),
+        lambda: torch.export.export(model, (x,)),
+    ]:
+        with pytest.raises(RuntimeError, match="cannot be recorded"):
+            trace()
+    compiled = torch.compile(model, backend="aot_eager")
+    for x in vector(1, 2), vector(3, 4):
+        got, want = compiled(x), ((x + 1) * x).sin()
+        torch.testing.assert_close(got, want)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (got, want)))

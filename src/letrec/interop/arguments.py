@@ -12,6 +12,7 @@ from letrec.derivatives import borrowing_vjp
 from letrec.driver.compiled import Compiled
 from letrec.host.custom import Decorated
 from letrec.interop.places import Places
+from letrec.interop.watching import watched
 
 
 class Exported(Decorated[..., Any]):
@@ -65,6 +66,7 @@ class Call:
         """The result, and a function from its cotangent to those of the `varied` leaves."""
         argnums = tuple(sorted({self._owners[index] for index in varied}))
         result, pullback = self._apply(self._function._recorder(argnums), arrays)
+        pullback = watched(pullback)
         ways = [(self._places[position], self._owners.index(position)) for position in argnums]
 
         def pull(cotangent: Any) -> dict[int, Any]:
@@ -84,7 +86,11 @@ class Call:
             )
         ]
         count = len(values) - len(self._keywords)
-        return function(*values[:count], **dict(zip(self._keywords, values[count:], strict=True)))
+        checks = list(map(Places.guard, self._places, values))
+        result = function(*values[:count], **dict(zip(self._keywords, values[count:], strict=True)))
+        for check in checks:
+            check()
+        return result
 
 
 def borrowed(array: Any) -> Any:

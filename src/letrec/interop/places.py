@@ -1,15 +1,36 @@
 """Finding and replacing another library's arrays in a nested value."""
 
+import gc
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from operator import is_
 from typing import Any, NamedTuple
 
-from letrec.host.reflection import is_record_class
+from letrec.host.closures import Closure
+from letrec.host.reflection import DICTS, is_record_class
 from letrec.host.trees import children_of, with_children
 
 _MOST_PLACES = 1 << 20
 _ATOMS = frozenset({bool, int, float, str, type(None)})
+_CONTAINERS = (list, tuple, deque, *DICTS)
 
 _Reader = Callable[[Any], Iterable[tuple[Any, Any]]]
+
+
+def instances_in(root: Any, classes: Any) -> Iterator[Any]:
+    """Those anywhere in a value. Going a level at a time leaves most of the walk to C."""
+    has_parts = dict.fromkeys(_CONTAINERS, True)
+    level, seen = [root], set[int]()
+    while level:
+        met = dict(zip(map(type, level), level, strict=True))
+        if wanted := {cls for cls, example in met.items() if isinstance(example, classes)}:
+            yield from (part for part in level if type(part) in wanted)
+        for cls in met.keys() - has_parts.keys():
+            has_parts[cls] = issubclass(cls, Closure) or is_record_class(cls)
+        new = {id(part): part for part in level if has_parts[type(part)] and id(part) not in seen}
+        seen.update(new)
+        level = gc.get_referents(*new.values())
 
 
 class _Step(NamedTuple):
@@ -29,6 +50,8 @@ class Places:
     def __init__(self, value: Any, classes: tuple[type, ...]) -> None:
         self._steps = steps = list[_Step]()
         """In preorder."""
+        if not any(True for _ in instances_in(value, classes)):
+            return
         readers: dict[type, _Reader | None] = {}
         atoms = _ATOMS.difference(classes)
         barren: dict[int, Any] = {}
@@ -75,6 +98,21 @@ class Places:
             children[parent][key] = new
         return children[-1][None]
 
+    def guard(self, filled: Any) -> Callable[[], None]:
+        """A function that raises if a part which `fill` has rebuilt is then written to."""
+        found, children = self._follow(filled)
+
+        def check() -> None:
+            for index, then in children.items():
+                if index >= 0 and _has_changed(found[index], then):
+                    raise TypeError(
+                        f"the function changed a {type(found[index]).__name__} that holds another "
+                        "library's arrays, of which it only gets a copy: return the new values, or "
+                        "keep them in an object without such arrays"
+                    )
+
+        return check
+
     def _follow(self, value: Any) -> tuple[list[Any], dict[int, dict[Any, Any]]]:
         """The part that each step reaches, and the children of those that are not leaves."""
         found, children = list[Any](), {-1: {None: value}}
@@ -87,6 +125,15 @@ class Places:
                     raise TypeError(f"expected a {cls.__name__}, not a {type(part).__name__}")
                 children[index] = children_of(part) or {}
         return found, children
+
+
+def _has_changed(value: Any, then: dict[Any, Any]) -> bool:
+    """A cached property does not count, since it can be computed again."""
+    now = children_of(value) or {}
+    for key in now.keys() - then.keys():
+        if isinstance(getattr(type(value), str(key), None), cached_property):
+            del now[key]
+    return list(now) != list(then) or not all(map(is_, now.values(), then.values()))
 
 
 def _reader(example: Any) -> _Reader | None:

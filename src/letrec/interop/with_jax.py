@@ -1,6 +1,7 @@
 """`to_jax`: a compiled call as a host callback with a reverse-mode rule.
 
-JAX keeps nothing but arrays between its two passes, so the backward pass runs the function again.
+A traced computation keeps nothing but arrays between its two passes, so there the backward pass
+records the function again.
 """
 
 from collections.abc import Callable, Sequence
@@ -42,6 +43,8 @@ class _Operation:
 
     def __init__(self, call: Call, like: Any) -> None:
         self._call = call
+        self._record: tuple[Any, Callable[[Any], dict[int, Any]]] | None = None
+        """That of a forward pass which was not traced, and so is the only one."""
         self.places = Places(like, (*_ARRAYS, jax.ShapeDtypeStruct, jax.Array))
         self._types = [_type_of(leaf) for leaf in self.places.take(like)]
 
@@ -51,10 +54,15 @@ class _Operation:
     def forward(self, *primals: Any) -> tuple[list[Any], Any]:
         arrays = [primal.value for primal in primals]
         varied = [index for index, primal in enumerate(primals) if primal.perturbed]
-        # The code that the backward pass will run, so that the two results can be compared.
-        results = _on_host(
-            lambda xs: self._declared(self._call.record(xs, varied)[0]), self._types, arrays
-        )
+        is_only = not _is_traced(arrays)
+
+        def run(arrays: Any) -> list[Any]:
+            # The code that the backward pass will run, so that the two results can be compared.
+            record = self._call.record(arrays, varied)
+            self._record = record if is_only else None
+            return self._declared(record[0])
+
+        results = _on_host(run, self._types, arrays)
         return results, (arrays, results, dict.fromkeys(varied))  # keys are not traced
 
     def backward(self, residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
@@ -63,8 +71,9 @@ class _Operation:
 
         def pull_back(operands: Any) -> dict[int, Any]:
             arrays, earlier, cotangents = operands
-            result, pull = self._call.record(arrays, list(types))
-            _require_same(self._declared(result), earlier)
+            result, pull = self._record or self._call.record(arrays, list(types))
+            if not self._record:
+                _require_same(self._declared(result), earlier)
             # JAX's complex cotangents are the conjugates of letrec's.
             leaves = (borrowed(np.conj(cotangent)) for cotangent in cotangents)
             found = pull(self.places.fill(result, leaves))
@@ -114,7 +123,7 @@ def _require_same(results: Sequence[Any], earlier: Sequence[Any]) -> None:
 
 def _is_zero(cotangent: Any) -> bool:
     is_symbolic = isinstance(cotangent, jax.custom_derivatives.SymbolicZero)
-    return is_symbolic or cotangent.dtype == jax.dtypes.float0
+    return is_symbolic or getattr(cotangent, "dtype", None) == jax.dtypes.float0
 
 
 def _type_of(leaf: Any) -> Any:
@@ -122,12 +131,23 @@ def _type_of(leaf: Any) -> Any:
     return jax.ShapeDtypeStruct(np.shape(leaf), dtype)
 
 
+def _is_traced(operands: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(operands))
+
+
+def _as_numpy(leaf: Any) -> Any:
+    """JAX passes some of Python's numbers on as they are."""
+    return np.asarray(
+        leaf, _type_of(leaf).dtype if isinstance(leaf, int | float | complex) else None
+    )
+
+
 def _on_host(function: Callable[[Any], Any], types: Any, operands: Any) -> Any:
     """`function` of NumPy's arrays. Untraced it is called at once, and XLA compiles nothing."""
 
     def run(operands: Any) -> Any:
-        return function(jax.tree.map(np.asarray, operands))
+        return function(jax.tree.map(_as_numpy, operands))
 
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(operands)):
+    if _is_traced(operands):
         return jax.pure_callback(run, types, operands, vmap_method="sequential")
     return jax.device_put(run(operands))

@@ -1,6 +1,7 @@
 """`to_torch`: a compiled call as one node of PyTorch's autograd graph."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,37 @@ from letrec.interop.places import Places
 _TENSORS_TO_BE = (np.ndarray, np.inexact, float, complex)
 
 
+_hidden_from_dynamo: dict[Callable[..., Any], Any] = {}
+
+
+def _eager(function: Callable[..., Any]) -> Any:
+    """The function, as one that `torch.compile` calls and does not trace."""
+    # Importing Dynamo takes a second, and until then nothing can be compiling.
+    if "torch._dynamo" in sys.modules and function not in _hidden_from_dynamo:
+        _hidden_from_dynamo[function] = torch.compiler.disable(function)
+    return _hidden_from_dynamo.get(function, function)
+
+
+def _refuse_tracing() -> None:
+    """A tracer would not see the work that is done outside PyTorch, and record a constant."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if torch.jit.is_tracing() or (proxies and proxies.get_proxy_mode()):
+        raise RuntimeError(
+            "a function from `letrec.to_torch` cannot be recorded in a graph, as by `make_fx`, "
+            "`torch.jit.trace` or `torch.export`: call it eagerly, or under `torch.compile`"
+        )
+
+
 class TorchFunction(Exported):
     """What `to_torch` returns."""
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return _eager(TorchFunction._run)(self, args, keywords)
+
+    def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = Call(self, args, keywords, torch.Tensor)
+        if call.leaves:
+            _refuse_tracing()
         for tensor in call.leaves:
             if tensor.device.type != "cpu":
                 raise ValueError(
@@ -38,6 +65,8 @@ class _Letrec(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, task: tuple[Call, list[int], list[Any]], *tensors: Any) -> Any:
         call, varied, results = task
         arrays = [tensor.numpy(force=True) for tensor in tensors]
+        for array in arrays:
+            array.flags.writeable = False  # or it would be watched, as PyTorch does already
         if varied:
             result, ctx.pull = call.record(arrays, varied)
             ctx.save_for_backward(*tensors)
@@ -49,6 +78,11 @@ class _Letrec(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> Any:
+        return _eager(_Letrec._pull_back)(ctx, cotangents)
+
+    @staticmethod
+    def _pull_back(ctx: Any, cotangents: tuple[Any, ...]) -> Any:
+        _refuse_tracing()
         # `once_differentiable` would let a gradient penalty count as a constant.
         if torch.is_grad_enabled():
             raise RuntimeError(

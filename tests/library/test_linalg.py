@@ -144,14 +144,6 @@ def test_sums_over_equal_eigenvalues_have_gradients():
             np.testing.assert_allclose(gradient(pd), np.linalg.inv(pd), atol=1e-12)
 
 
-def test_only_the_vectors_of_equal_eigenvalues_lack_derivatives():
-    gradient = letrec.grad(compiled("np.linalg.eigh(pd)[1][1, k] ** 2", "interpret")[1])
-    pd = np.eye(4) + 1  # 1, 1, 1 and 5
-    assert not np.isfinite(gradient(pd, 0)).all()
-    moved = [np.linalg.eigh(pd + np.diag([h, 0, 0, 0]))[1][1, 3] ** 2 for h in (1e-6, -1e-6)]
-    assert gradient(pd, 3)[0, 0] == pytest.approx((moved[0] - moved[1]) / 2e-6)
-
-
 def test_eigenvalues_of_a_diagonal_matrix_have_second_derivatives():
     def lowest(x):
         return np.linalg.eigvalsh(np.array([[1.0, x], [x, 3.0]]))[0]  # 2 - sqrt(1 + x * x)

@@ -48,7 +48,9 @@ def may_draw(function: Graph) -> bool:
 
 
 def _asks_python(node: Apply) -> bool:
-    return node.op is CALL_HOST and not _uses_generator(node)
+    """A replay inside this one may be left out the next time, so its recalls are not noted."""
+    is_asking = node.op is CALL_HOST and node.attr.function is not replay.recall_answer
+    return is_asking and not _uses_generator(node)
 
 
 def asking_python(roots: Iterable[Graph]) -> set[Graph]:

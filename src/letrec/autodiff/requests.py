@@ -16,6 +16,7 @@ from letrec.ir.types import NONE
 from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, REQUIRE_TREE
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT
+from letrec.primitives.ties import GET_TIES
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 
@@ -33,6 +34,10 @@ def differentiate(entry: Graph) -> None:
                 for node in nodes:
                     _replace(manager, node, manager.builder(node).call(graph, *node.args[1:]))
     _drop_rules(manager)
+    if _nodes(manager, GET_TIES):
+        from letrec.autodiff.ties import place_variables
+
+        place_variables(entry)
 
 
 def _nodes(manager: Manager, *ops: Primitive) -> list[Apply]:

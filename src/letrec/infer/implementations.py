@@ -42,6 +42,7 @@ _COVERS = {
     "semantics.trees": "letrec.frontend letrec.host.trees",
     "semantics.derivatives.custom": "letrec.frontend letrec.host.custom",
     "semantics.derivatives.pullbacks": "letrec.frontend",
+    "semantics.derivatives.ties": "letrec.frontend",
     "library.numpy.shapes": "numpy numpy.linalg.matrix_transpose",
     "library.numpy.reductions": "numpy",
     "library.numpy.products": "numpy numpy.matmul",

@@ -12,7 +12,13 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Scalar, Tuple
 from letrec.locks import uninterrupted
 from letrec.primitives.derivative import GRADIENT
-from letrec.semantics.derivatives.invocations import Differentiated, attempt, is_raised, reraise
+from letrec.semantics.derivatives.invocations import (
+    Differentiated,
+    attempt,
+    is_raised,
+    may_meet_ties,
+    reraise,
+)
 from letrec.semantics.derivatives.leaves import bundle
 from letrec.semantics.numbers import as_scalar
 
@@ -47,10 +53,14 @@ def _scalar(e: Caller, value: Node) -> Node:
 
 
 def gradients(
-    e: Caller, call: Wrapper, args: Sequence[Node], indices: Sequence[int]
+    e: Caller, call: Wrapper, args: Sequence[Node], indices: Sequence[int], watches: bool = True
 ) -> tuple[Node, Node]:
     """The pair that `call` gives, and the tuple of its value's gradients by some of `args`."""
     callee, operands = e.specialize(_Objective(call), args)
+    if watches and may_meet_ties(e, callee):
+        from letrec.semantics.derivatives.ties import across_ties
+
+        return across_ties(e, gradients, call, args, indices)
     result = e.lattice.canonical(callee.graph.result_type)
     # The hidden globals come before the arguments.
     parameters = tuple(index + 1 for index in indices)

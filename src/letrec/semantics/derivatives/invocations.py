@@ -9,9 +9,12 @@ from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.flow import Label
 from letrec.infer.lattice import heaps_in
+from letrec.infer.program import Specialization
 from letrec.ir.builder import constant
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple, Type
+from letrec.primitives.ties import GET_TIES
 from letrec.semantics.derivatives.leaves import CAUGHT, bundle, contents, holds_float
 
 CHECKPOINTED = Request(0, has_aux=False, with_value=False, mode="checkpoint")
@@ -49,6 +52,19 @@ class Differentiated(Wrapper):
 
     def inner_order(self, order: float) -> float:
         return order + 1
+
+
+def may_meet_ties(e: Caller, function: Specialization) -> bool:
+    """Whether its derivative divides by the gaps of a spectrum, and so needs `across_ties`."""
+    called = e.program.called
+
+    def divides() -> bool:
+        reached = reachable([function], lambda s: s.callees) if GET_TIES in called else ()
+        return any((GET_TIES, specialization) in called for specialization in reached)
+
+    if not (found := divides()):
+        e.specialization.assumptions.append(lambda: not divides())
+    return found
 
 
 def is_raised(type_: Type) -> bool:

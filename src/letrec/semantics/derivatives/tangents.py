@@ -18,6 +18,7 @@ from letrec.semantics.derivatives.invocations import (
     attempt,
     choose_arguments,
     is_raised,
+    may_meet_ties,
     reraise,
     without_exceptions,
 )
@@ -71,10 +72,23 @@ def push_forward(
         fitted[index] = e.call(library.conform, args[index], given, "a tangent", np.array)
         # A tangent has the very type of its value.
         args[index] = e.coerce(args[index], e.lattice.join(args[index].type, fitted[index].type))
+    return _jvp(e, call, [*args, *fitted.values()], list(fitted))
+
+
+def _jvp(
+    e: Caller, call: Wrapper, given: Sequence[Node], indices: Sequence[int], watches: bool = True
+) -> tuple[Node, Node]:
+    """What is `given` is the arguments, and then the tangents of those at `indices`."""
+    count = len(given) - len(indices)
+    args, fitted = given[:count], dict(zip(indices, given[count:], strict=True))
     identity = (call, e.handler is None, *(e.lattice.canonical(arg.type) for arg in args))
     callee, operands = with_layout(
         e, identity, lambda layout: e.specialize(_Pushforward(call, layout), args)
     )
+    if watches and may_meet_ties(e, callee):
+        from letrec.semantics.derivatives.ties import across_ties
+
+        return across_ties(e, _jvp, call, given, indices)
     result = e.lattice.canonical(callee.graph.result_type)
     type_ = Tuple([result, result.items[0]]) if isinstance(result, Tuple) else NEVER
     # The graph and the hidden globals come before the arguments.

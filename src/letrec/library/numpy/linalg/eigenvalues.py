@@ -5,25 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from letrec.host.custom import custom_jvp
+from letrec.host.custom import custom_jvp, stop_gradient
 from letrec.library.intrinsics import is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, result_class
 from letrec.library.numpy.dtypes import COMPLEX, common_dtype
 from letrec.library.numpy.linalg import lapack
+from letrec.library.numpy.linalg.splitting import (
+    divisors,
+    inverse_gaps,
+    note_eig,
+    split_eig,
+    split_eigenvalues,
+    unless_probing,
+)
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     diagonal_of,
     doubled,
     for_each_matrix,
     hermitian,
-    inverse_gaps,
     precision,
     real_precision,
     square_matrices,
 )
-from letrec.library.numpy.linalg.systems import solve_unchecked
+from letrec.library.numpy.linalg.systems import solved
 from letrec.library.registry import compile_time
 
 _NEGLIGIBLE = 2.0**-26
@@ -46,7 +53,7 @@ def _hermitian_pairs_tangent(found: Any, lower: bool, primals: Any, tangents: An
     (a,), (da,) = primals, tangents
     values, vectors = _hermitian_pairs(found, lower, a)
     inside = adjoint(vectors) @ hermitian(da, lower) @ vectors
-    turn = vectors @ (inverse_gaps(values) * inside)
+    turn = vectors @ (inverse_gaps(divisors(values)) * inside)
     if is_complex(a):
         anchors = np.arange(len(a))[:, None] == (0 if lower else len(a) - 1)
         turn = _keeping_real(vectors, turn, anchors)
@@ -61,7 +68,7 @@ def _hermitian_values(found: Any, lower: bool, a: Any) -> Any:
 @_hermitian_values.defjvp
 def _hermitian_values_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
-    vectors = _hermitian_pairs(lapack.eigh(a, lower, True), lower, a)[1]
+    vectors = _hermitian_pairs((found, lapack.eigh(a, lower, True)[1]), lower, a)[1]
     change = np.sum((conjugated(vectors) * (hermitian(da, lower) @ vectors)).real, 0)
     return _hermitian_values(found, lower, a), change
 
@@ -78,7 +85,8 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     a, lower = square_matrices(a), _reads_lower(UPLO)
 
     def decompose(a: Any) -> Any:
-        return _hermitian_pairs(lapack.eigh(a, lower, True), lower, a)
+        values, vectors = lapack.eigh(a, lower, True)
+        return _hermitian_pairs((split_eigenvalues(values, 1), vectors), lower, a)
 
     results = (a.shape[-1:], real_precision(a)), (a.shape[-2:], precision(a))
     return result_class(np.linalg.eigh)(*for_each_matrix(decompose, results, doubled(a)))
@@ -89,7 +97,8 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Any:
     a, lower = square_matrices(a), _reads_lower(UPLO)
 
     def decompose(a: Any) -> Any:
-        return (_hermitian_values(lapack.eigh(a, lower, False)[0], lower, a),)
+        values = split_eigenvalues(lapack.eigh(a, lower, False)[0], 2)
+        return (_hermitian_values(values, lower, a),)
 
     return for_each_matrix(decompose, ((a.shape[-1:], real_precision(a)),), doubled(a))[0]
 
@@ -99,11 +108,17 @@ def _pairs(found: Any, a: Any) -> Any:
     return array(found[0]), array(found[1])
 
 
+def _in_eigenbasis(a: Any, da: Any, values: Any, vectors: Any, with_vectors: bool) -> Any:
+    factors = lapack.lu(vectors)[0]
+    note_eig(stop_gradient(a), stop_gradient(values), factors[0], with_vectors)
+    return unless_probing(solved(factors, False, vectors, da @ vectors))
+
+
 @_pairs.defjvp
 def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     values, vectors = _pairs(found, a)
-    inside = solve_unchecked(vectors, da @ vectors)
+    inside = _in_eigenbasis(a, da, values, vectors, True)
     turn = vectors @ (inverse_gaps(values) * inside)
     turn = turn - vectors * np.sum((conjugated(vectors) * turn).real, 0)  # the lengths stay one
     sizes = select(vectors.imag == 0, abs(vectors.real), 0)
@@ -119,8 +134,8 @@ def _values(found: Any, a: Any) -> Any:
 @_values.defjvp
 def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
-    values, vectors = _pairs(lapack.eig(a, True), a)
-    return values, diagonal_of(solve_unchecked(vectors, da @ vectors))
+    values, vectors = _pairs(split_eig(a, True, 0.5), a)
+    return values, diagonal_of(_in_eigenbasis(a, da, values, vectors, False))
 
 
 @compile_time
@@ -141,7 +156,7 @@ def _complex_precision(a: Any) -> Any:
 def eig(a: ArrayLike) -> Any:
     a = square_matrices(a)
     results = (a.shape[-1:], _complex_precision(a)), (a.shape[-2:], _complex_precision(a))
-    w, v = for_each_matrix(lambda a: _pairs(lapack.eig(a, True), a), results, doubled(a))
+    w, v = for_each_matrix(lambda a: _pairs(split_eig(a, True, 1), a), results, doubled(a))
     pair = result_class(np.linalg.eig)
     return pair(array(w.real), array(v.real)) if _is_real(a, w) else pair(w, v)
 
@@ -150,5 +165,5 @@ def eig(a: ArrayLike) -> Any:
 def eigvals(a: ArrayLike) -> Any:
     a = square_matrices(a)
     results = ((a.shape[-1:], _complex_precision(a)),)
-    (w,) = for_each_matrix(lambda a: (_values(lapack.eig(a, False)[0], a),), results, doubled(a))
+    (w,) = for_each_matrix(lambda a: (_values(split_eig(a, False, 1)[0], a),), results, doubled(a))
     return array(w.real) if _is_real(a, w) else w

@@ -14,7 +14,8 @@ from letrec.library.numpy.creation import array, as_floats, asarray
 from letrec.library.numpy.dtypes import float_limits
 from letrec.library.numpy.linalg import lapack, stacks
 from letrec.library.numpy.linalg.norms import length
-from letrec.library.numpy.linalg.singular_values import triple, triple_tangents, values_of
+from letrec.library.numpy.linalg.singular_values import triple, values_of
+from letrec.library.numpy.linalg.splitting import split_singular_values, split_svd
 from letrec.library.numpy.linalg.stacks import (
     EPSILON,
     adjoint,
@@ -35,16 +36,23 @@ def _inverse(found: Any, rank: int, a: Any) -> Any:
     return adjoint(vh[:rank]) / s[:rank] @ adjoint(u[:, :rank])
 
 
+def _leak(found: Any, rank: int, da: Any) -> Any:
+    """What the values that are cut off add to the tangent of the matrix without them."""
+    u, s, vh = found
+    kept, cut = expand(s[:rank], 1), s[rank:]
+    above = _chain(adjoint(u[:, :rank]), da, adjoint(vh[rank:]))
+    below = _chain(vh[:rank], adjoint(da), u[:, rank:])
+    share = cut / (kept * kept - cut * cut)
+    leak = _chain(u[:, :rank], share * (cut * above + kept * below), vh[rank:])
+    return leak + _chain(u[:, rank:], adjoint(share * (cut * below + kept * above)), vh[:rank])
+
+
 def _with_tangent(found: Any, rank: int, a: Any, da: Any) -> Any:
     p, sizes = _inverse(found, rank, a), found[1]
     if rank == 0:
         return p, np.zeros_like(p)
     if rank < len(sizes) and sizes[rank] > _NEGLIGIBLE * sizes[rank - 1]:
-        u, s, vh = triple(found, a)
-        du, ds, dvh = triple_tangents(u, s, vh, da)
-        right, s = adjoint(vh[:rank]) / s[:rank], s[:rank]
-        change = (adjoint(dvh[:rank]) - right * ds[:rank]) / s
-        return p, change @ adjoint(u[:, :rank]) + right @ adjoint(du[:, :rank])
+        da = da + _leak(triple(split_svd(found, 1), a), rank, da)
     # Golub and Pereyra's formula, which holds where singular values coincide too.
     change = -_chain(p, da, p)
     if rank < a.shape[0]:
@@ -110,7 +118,8 @@ def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
     x, real = _solution(found, int(rank), matrix, targets), float_limits(dtype).dtype
     residuals = np.sum(squared_size(targets - matrix @ x), 0) if rank == n < m else np.zeros(0)
     x = asarray(x if b.ndim == 2 else pick(x, 1, 0), dtype)
-    return x, asarray(residuals, real), rank, asarray(values_of(s, matrix), real)
+    s = values_of(split_singular_values(s, 2), matrix)
+    return x, asarray(residuals, real), rank, asarray(s, real)
 
 
 @implements(np.polyfit)

@@ -15,6 +15,12 @@ from letrec.library.numpy.creation import array, asarray, result_class
 from letrec.library.numpy.dtypes import float_limits
 from letrec.library.numpy.linalg import lapack, stacks
 from letrec.library.numpy.linalg.norms import norm
+from letrec.library.numpy.linalg.splitting import (
+    divisors,
+    inverse_gaps,
+    split_singular_values,
+    split_svd,
+)
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     depths,
@@ -22,7 +28,6 @@ from letrec.library.numpy.linalg.stacks import (
     doubled,
     for_each_matrix,
     identity_like,
-    inverse_gaps,
     matrices,
     precision,
     real_precision,
@@ -48,8 +53,10 @@ def _turn(basis: Any, other: Any, s: Any, da: Any, inside: Any, phases: Any) -> 
     return np.concatenate([turn + (outward - thin @ inside) / s, further], 1)
 
 
-def triple_tangents(u: Any, s: Any, vh: Any, da: Any) -> Any:
+def _tangents(u: Any, s: Any, vh: Any, da: Any) -> Any:
     v, k = adjoint(vh), len(s)
+    # A value of zero ties with the further vectors, or leaves a phase open.
+    s = divisors(s[::-1], 0.0 if is_complex(u) or len(u) != len(v) else -math.inf)[::-1]
     inside = adjoint(u[:, :k]) @ da @ v[:, :k]
     changes = diagonal_of(inside)
     phases = changes.imag / (2 * s) if is_complex(u) else 0.0
@@ -66,7 +73,7 @@ def triple(found: Any, a: Any) -> Any:
 @triple.defjvp
 def _triple_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     u, s, vh = triple(found, *primals)
-    return (u, s, vh), triple_tangents(u, s, vh, *tangents)
+    return (u, s, vh), _tangents(u, s, vh, *tangents)
 
 
 @partial(custom_jvp, nondiff_argnums=(0,))
@@ -77,14 +84,15 @@ def values_of(found: Any, a: Any) -> Any:
 @values_of.defjvp
 def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
-    u, _, vh = triple(lapack.svd(a, True, False), a)
+    u, _, vh = lapack.svd(a, True, False)
+    u, _, vh = triple((u, found, vh), a)
     return values_of(found, a), np.sum((conjugated(u) * (da @ adjoint(vh))).real, 0)
 
 
 @implements(np.linalg.svdvals)
 def singular_values(x: ArrayLike, /) -> Any:
     def decompose(a: Any) -> Any:
-        return (values_of(lapack.svd(a, False, False)[1], a),)
+        return (values_of(split_singular_values(lapack.svd(a, False, False)[1], 2), a),)
 
     a = matrices(x)
     return for_each_matrix(decompose, (((min(a.shape[-2:]),), real_precision(a)),), doubled(a))[0]
@@ -99,8 +107,11 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> An
     k = min(m, n)
     u, vh = ((m, m if full else k), precision(a)), ((n if full else k, n), precision(a))
     results = u, ((k,), real_precision(a)), vh
-    found = for_each_matrix(lambda a: triple(lapack.svd(a, True, full), a), results, doubled(a))
-    return result_class(np.linalg.svd)(*found)
+
+    def decompose(a: Any) -> Any:
+        return triple(split_svd(lapack.svd(a, True, full), 1), a)
+
+    return result_class(np.linalg.svd)(*for_each_matrix(decompose, results, doubled(a)))
 
 
 @implements(np.linalg.matrix_rank)

@@ -124,14 +124,3 @@ def hermitian(a: Any, lower: bool = True) -> Any:
     read = a if lower else adjoint(a)
     whole = select(depths(a) >= 0, read, adjoint(read))
     return select(depths(a) == 0, a.real, whole) if is_complex(a) else whole
-
-
-def inverse_gaps(values: Any) -> Any:
-    """`1 / (values[j] - values[i])` off the diagonal.
-
-    Values that differ only by rounding count as equal. Their vectors then have derivatives that
-    are infinite or NaN, where they would otherwise be finite and meaningless.
-    """
-    gaps = values - expand(values, 1)
-    is_tie = abs(gaps) <= 8 * EPSILON * abs(values)
-    return select(depths(gaps) == 0, 0, select(is_tie, np.inf, 1 / gaps))

@@ -6,14 +6,17 @@ import numpy as np
 from numpy.random import Generator
 
 from letrec.frontend.ops import Intrinsic
+from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import fill, load, one_of, store
 from letrec.library.numpy.creation import array, as_shape, asarray, zeros
 from letrec.library.numpy.dtypes import FLOAT, INT
+from letrec.library.numpy.linalg.splitting import has_tie
 from letrec.library.numpy.random.discrete import binomial_setup
 from letrec.library.numpy.random.draws import call, counts, inactive, require, standard
 from letrec.library.numpy.shapes import broadcast_shapes, broadcast_to, over_stacks
 from letrec.library.python.sequences import each
 from letrec.library.registry import implements
+from letrec.library.ties import split_step
 
 warn = Intrinsic("warn")
 """`(message)`: issues a `RuntimeWarning`."""
@@ -26,15 +29,26 @@ def _leading(size: Any) -> Any:
     return () if size is None else as_shape(size)
 
 
+def _unturned(root: Any, vectors: Any, cov: Any) -> Any:
+    """At a tie the vectors jump, so the root moves as the symmetric one does.
+
+    Any root gives the same distribution, and so unbiased derivatives of expectations.
+    """
+    if split_step(1) > 0 and has_tie(cov):
+        return root @ (vectors.T @ stop_gradient(vectors))
+    return root
+
+
 def _root(cov: Any, method: str, tol: Any) -> Any:
     """A matrix whose product with its transpose is `cov`, and whether there is one."""
     if method == "cholesky":
         return np.linalg.cholesky(cov), True
     if method == "eigh":
         values, vectors = np.linalg.eigh(cov)
-        return vectors * np.sqrt(abs(values)), not np.any(values < -tol)
+        root = _unturned(vectors * np.sqrt(abs(values)), vectors, cov)
+        return root, not np.any(values < -tol)
     u, s, vh = np.linalg.svd(cov)
-    return u * np.sqrt(s), np.allclose((vh.T * s) @ vh, cov, tol, tol)
+    return _unturned(u * np.sqrt(s), u, cov), np.allclose((vh.T * s) @ vh, cov, tol, tol)
 
 
 @implements(Generator.multivariate_normal)
@@ -55,6 +69,7 @@ def multivariate_normal(
         raise ValueError("mean must be a vector, and cov a square matrix of the same length")
     noise = standard("standard_normal", self, (*_leading(size), len(mean)))
     root, exists = _root(cov, method, tol)
+    exists = bool(exists) or split_step(1) > 0  # the root of a split spectrum is not quite one
     if not exists and reaction == "raise":
         raise ValueError(_INDEFINITE)
     if not exists and reaction == "warn":

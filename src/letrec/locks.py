@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +18,27 @@ _taken = threading.local()
 
 
 @contextmanager
+def _eager_imports() -> Iterator[None]:
+    """Under `-X lazy_imports=all`, a module that is imported for its rules would never run."""
+    if sys.version_info >= (3, 15) and sys.get_lazy_imports() == "all":
+        sys.set_lazy_imports("normal")
+        try:
+            yield
+        finally:
+            sys.set_lazy_imports("all")
+    else:
+        yield
+
+
+@contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the end of work that cannot be left half done."""
+    """For work that cannot be left half done: Ctrl-C waits until its end, and no import does."""
+    with _eager_imports(), _without_interrupts():
+        yield
+
+
+@contextmanager
+def _without_interrupts() -> Iterator[None]:
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield

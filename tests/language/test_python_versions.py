@@ -1,5 +1,6 @@
 """What differs between versions of Python follows the one that is running."""
 
+import copy
 import functools
 import itertools
 import math
@@ -7,6 +8,8 @@ import operator
 import random
 import subprocess
 import sys
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -90,6 +93,65 @@ def test_complex_arithmetic_has_cpythons_zeros_and_infinities():
         assert_exact(arithmetic, itertools.product(left, right, range(4)))
 
 
+def test_complex_powers_and_moduli_overflow():
+    numbers = [1e200j, 1e200 + 1e200j, 1e-200j, 2 - 1j, complex(math.inf, 1)]
+    assert_exact(lambda z, n: z**n, itertools.product(numbers, [-1, 0, 1, 2, 3]))
+    assert_exact(lambda z: abs(z), [(1.7e308 + 1.7e308j,), (complex(math.inf, 1),), (3 + 4j,)])
+
+
+def look_ahead(items):
+    first, second = itertools.tee(items)
+    seen = [next(first)]
+    third, fourth = itertools.tee(first)
+    return seen, next(third), list(fourth), list(first), list(second)
+
+
+def tally():
+    count = 0
+    try:
+        while True:
+            yield
+            count += 1
+    except GeneratorExit:
+        return count
+
+
+def closed(n):
+    counter = tally()
+    for _ in range(n):
+        next(counter)
+    return counter.close(), counter.close()
+
+
+def test_tee_of_a_tee_and_the_value_of_close(target):
+    agrees(look_ahead, target, ([1, 2, 3, 4],), ([1],))
+    agrees(closed, target, (0,), (3,))
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float = 1.0
+
+
+class Pair(NamedTuple):
+    x: float
+
+
+class Doubling:
+    def __replace__(self, x):
+        return 2 * x
+
+
+def moved(values):
+    return [copy.replace(value, x=2.5) for value in values], [x.is_integer() for x in (1, 1.5)]
+
+
+@since(13)
+def test_replace_and_is_integer():
+    agrees(moved, "interpret", ((Point(0.0), Pair(0.0), Doubling()),), ((3,),))
+
+
 def in_batches(xs, n):
     return [sum(batch) for batch in itertools.batched(xs, n, strict=True)]
 
@@ -130,6 +192,15 @@ def test_unpacking_in_comprehensions_and_lazy_imports(tmp_path):
     assert letrec.jit(module.root)(-4.0) == 2j
     with pytest.raises(letrec.CompileError, match="No module named 'no_such_module'"):
         letrec.jit(module.broken)(1.0)
+
+
+@since(15)
+def test_all_imports_may_be_lazy(tmp_path):
+    (path := tmp_path / "lazy.py").write_text(
+        "import letrec, numpy as np\nprint(letrec.grad(lambda x: np.sort(x)[0])(np.eye(2)[0]))"
+    )
+    command = [sys.executable, "-X", "lazy_imports=all", path]
+    assert subprocess.check_output(command, text=True) == "[0. 1.]\n"
 
 
 @since(13)

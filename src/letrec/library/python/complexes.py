@@ -56,7 +56,10 @@ def same(z: Any) -> Any:
 
 @implements(complex.__abs__)
 def modulus(z: Any) -> float:
-    return math.hypot(z.real, z.imag)
+    size = math.hypot(z.real, z.imag)
+    if size == math.inf and is_finite(z):
+        raise OverflowError("absolute value too large")
+    return size
 
 
 @implements(complex.__bool__)
@@ -192,7 +195,10 @@ def power(z: Any, w: Any) -> Any:
         result, count = 1 + 0j, abs(w)
         while count:
             result, z, count = result * z if count & 1 else result, z * z, count >> 1
-        return result if w >= 0 else (1 + 0j) / result
+        result = result if w >= 0 else (1 + 0j) / result
+        if is_infinite(result):
+            raise OverflowError("complex exponentiation")
+        return result
     if z:
         return exp(w * log(z))
     if w.imag != 0 or w.real < 0:

@@ -1,6 +1,7 @@
 """Iterators that exist at run time, for where a loop cannot be written out at compile time."""
 
 import builtins
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import GeneratorType
@@ -14,6 +15,8 @@ from letrec.library.registry import imitates, implements, takes_unions
 
 has_own_iterator = ops.Intrinsic("has_own_iterator")
 """`(value)`: whether its `__iter__` is a function of the user's, and no generator function."""
+
+_CLOSE_RETURNS = sys.version_info >= (3, 13)
 
 
 @imitates(GeneratorType)
@@ -39,13 +42,14 @@ class Cursor:
             _stop(self)
         return present(item)
 
-    def close(self) -> None:
+    def close(self) -> Any:
         try:
             item = self.step(None, GeneratorExit())
         except GeneratorExit:
-            return
+            return None
         if item is not EXHAUSTED:
             raise RuntimeError("generator ignored GeneratorExit")
+        return result_of(self) if _CLOSE_RETURNS else None
 
 
 def _nothing() -> None:

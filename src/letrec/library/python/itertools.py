@@ -2,8 +2,9 @@
 
 import itertools
 import sys
-from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 from letrec.frontend.ops import EXHAUSTED
@@ -11,7 +12,7 @@ from letrec.library.intrinsics import as_index, is_constant, is_fixed, unrolled
 from letrec.library.python.cursors import Cursor, cursor, present
 from letrec.library.python.iteration import ABSENT
 from letrec.library.python.sequences import alike, each
-from letrec.library.registry import compile_time, implements
+from letrec.library.registry import compile_time, imitates, implements
 
 
 @implements(itertools.pairwise)
@@ -146,22 +147,57 @@ if sys.version_info >= (3, 12):
     )
 
 
+@dataclass(eq=False)
+class _Link:
+    """An item that `tee` has read, or the place for the next one."""
+
+    item: Any = EXHAUSTED
+    rest: Any = None
+
+
+@dataclass(eq=False)
+class _Place:
+    source: Any
+    link: Any
+
+
+@imitates(GeneratorType)
+@dataclass(eq=False)
+class _Branch(Cursor):
+    """One of the iterators of `tee`. Given to `tee` again, it is copied and not read."""
+
+    place: Any = None
+
+
+_SAMPLE = itertools.tee((), 1)[0]
+_FIRST_IS_ORIGINAL = itertools.tee(_SAMPLE, 1)[0] is _SAMPLE
+"""So it was until Python 3.12.8 and 3.13.1."""
+
+
+def _branch(source: Any, link: Any) -> Any:
+    place = _Place(source, link)
+
+    def step() -> Any:
+        link = place.link
+        if link.rest is None:
+            if (item := place.source.step()) is EXHAUSTED:
+                return EXHAUSTED
+            link.item, link.rest = item, _Link()
+        place.link = link.rest
+        return link.item
+
+    return _Branch(step, place=place)
+
+
+def _copy_of(index: int, first: Any, is_reused: bool) -> Any:
+    return first if index == 0 and is_reused else _branch(first.place.source, first.place.link)
+
+
 @implements(itertools.tee)
 def copies(iterable: Any, n: int = 2, /) -> Any:
-    source, queues = cursor(iterable), [deque() for _ in range(n)]  # type: ignore[var-annotated]
-
-    def reader(place: int) -> Any:
-        def step() -> Any:
-            if not queues[place]:
-                if (item := source.step()) is EXHAUSTED:
-                    return EXHAUSTED
-                for queue in queues:
-                    queue.append(item)
-            return queues[place].popleft()
-
-        return Cursor(step)
-
-    return each(reader, unrolled(n))
+    if isinstance(source := cursor(iterable), _Branch):
+        return each(_copy_of, unrolled(n), source, _FIRST_IS_ORIGINAL)
+    return each(_copy_of, unrolled(n), _branch(source, _Link()), True)
 
 
 @implements(itertools.groupby)

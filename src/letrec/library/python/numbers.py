@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -189,6 +190,10 @@ def bit_length(n: Any, /) -> int:
 @implements(float.is_integer)
 def is_integer(x: Any, /) -> bool:
     return is_finite(x) and bool(np.floor(x) == x)
+
+
+if sys.version_info >= (3, 12):
+    implements(int.is_integer)(is_integer)
 
 
 @implements(math.copysign)

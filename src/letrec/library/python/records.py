@@ -2,11 +2,13 @@
 
 import copy
 import dataclasses
+import sys
 from typing import Any
 
 from letrec.frontend.ops import SET_ATTRIBUTES, Intrinsic
+from letrec.host.reflection import is_foreign
 from letrec.library.python.sequences import each
-from letrec.library.registry import implements
+from letrec.library.registry import compile_time, implements
 
 field_names = Intrinsic("field_names")
 """`(value)`: those of a dataclass or named tuple."""
@@ -53,6 +55,23 @@ def as_dict(obj: Any) -> Any:
 @implements(dataclasses.astuple)
 def as_tuple(obj: Any) -> Any:
     return _converted(_instance(obj), False)
+
+
+@compile_time
+def _is_generated(method: Any) -> bool:
+    return hasattr(method, "__globals__") and is_foreign(method.__globals__["__name__"])
+
+
+def replaced(obj: Any, /, **changes: Any) -> Any:
+    if not hasattr(type(obj), "__replace__"):
+        raise TypeError("replace() does not support objects of this class")
+    if _is_generated(type(obj).__replace__):
+        return dataclasses.replace(obj, **changes)
+    return obj.__replace__(**changes)
+
+
+if sys.version_info >= (3, 13):
+    implements(copy.replace)(replaced)
 
 
 @implements(SET_ATTRIBUTES)

@@ -32,6 +32,7 @@ nav:
       - interoperation.md
       - cache.md
       - safety.md
+      - platforms.md
       - relay.md
       - api.md
   - Results:

@@ -25,11 +25,11 @@ def parts(value):
 
 
 def assert_same(got, want):
-    """Equal in class, structure, sharing and value. `np.float64` may stand for `float`."""
+    """Equal in class, structure, sharing and value."""
     todo, paired = [(got, want)], {}
     while todo:
         got, want = todo.pop()
-        assert type(got) is type(want) or (type(got), type(want)) == (np.float64, float)
+        assert type(got) is type(want)
         if isinstance(want, float | complex | np.generic | np.ndarray):
             tolerance = 1e-5 if np.asarray(want).dtype == np.float32 else 1e-12
             np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)

@@ -101,7 +101,7 @@ def test_each_class_of_number_has_its_own_specialization():
     assert compiled.specializations == ["(float32)", "(float64)", "(float)", "(int)"]
 
 
-def test_code_for_a_mix_of_floats_does_not_serve_pythons_alone(target):
+def test_code_for_a_mix_of_floats_serves_pythons_alone(target):
     compiled = letrec.jit(lambda xs: xs[0] / xs[1], target=target)
     assert compiled([np.float64(1), 0.0]) == np.inf
     with pytest.raises(ZeroDivisionError):

@@ -26,6 +26,7 @@ from letrec.infer.functions import is_users_function
 from letrec.infer.implementations import implementation_of
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
+from letrec.infer.origins import told_apart
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
 from letrec.infer.starred import MORE, Starred, has_rest
 from letrec.infer.targets import (
@@ -252,15 +253,24 @@ class Caller(Starred):
 
         values = [*args, *keywords.values()]
         slices = implementation.target is getitem and getattr(values[-1].type, "kind", 0) is slice
-        write: Callable[..., Node | None] = run
+        write: Callable[..., Node | None] = partial(self._by_origin, implementation.target, run)
         if is_of_numpy(implementation.target):
-            write = partial(self.with_fixed_shapes, True, run)
+            write = partial(self.with_fixed_shapes, True, write)
         elif slices or implementation.target is add:
-            write = partial(self.with_fixed_shapes, False, run)
+            write = partial(self.with_fixed_shapes, False, write)
         # A generator for each member of a union could not be inlined, so its body splits them.
         if hasattr(function, "takes_unions") or isgeneratorfunction(function):
             return write(*values) or constant(None)
         return self.split_all(values, write)
+
+    def _by_origin(self, target: Any, run: Callable[..., Node | None], *args: Node) -> Node | None:
+        """Write a call for each origin of the mixed scalars that it can tell apart."""
+        if not (told := told_apart(self, target, args)):
+            return run(*args)
+        before, after = args[: told[0]], args[told[0] + 1 :]
+        return self.split_origin(
+            args[told[0]], lambda arg: self._by_origin(target, run, *before, arg, *after)
+        )
 
     def plain(self, value: Node) -> Node:
         """A value with each member of an enum of numbers or strings replaced by its own value."""

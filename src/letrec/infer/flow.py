@@ -8,11 +8,11 @@ that differ become results of the structured node, at the join of their types.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from letrec.ir.types import (
     UNBOUND,
     Heap,
     List,
+    Origin,
     Scalar,
     Static,
     Tuple,
@@ -49,9 +50,10 @@ from letrec.ir.types import (
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION, Failure
 from letrec.primitives.heap import NEW_LIST
-from letrec.primitives.origins import MIX
+from letrec.primitives.origins import IS_NUMPY, MIX
 from letrec.primitives.scalar import CAST, INVERT, Elementwise
 
+T = TypeVar("T")
 Variable = tuple[Path, Slot]
 """A slot in one activation of its function. Several are live at once where calls are inlined."""
 Keep = Callable[[Variable], bool]
@@ -416,22 +418,47 @@ class Flow(ABC):
         """Write `each` for every member of a union. What fails for only some raises at run time."""
         if not isinstance(value.type, Union):
             return each(value) or constant(None)
-        members, first_problem, valid = value.type.members, len(self.problems), []
+        return self._each_case(
+            {member.key: member for member in value.type.members},
+            lambda member: self.emit(HAS_TAG, value, attr=(member.key,)),
+            lambda member: each(self.narrow(value, [member])),
+            keep,
+        )
 
-        def arm(done: Label, member: Type) -> NoReturn:
+    def split_origin(self, value: Node, each: Callable[[Node], Node | None]) -> Node:
+        """`split`, and write `each` for both of the classes that a mixed scalar may have."""
+        if isinstance(value.type, Union):
+            return self.split(value, lambda member: self.split_origin(member, each))
+        if not (isinstance(value.type, Scalar) and is_mixed(value.type)):
+            return each(value) or constant(None)
+        return self._each_case(
+            {origin: Scalar(value.type.dtype, origin) for origin in (Origin.NUMPY, Origin.PYTHON)},
+            lambda _: self.emit(IS_NUMPY, value),
+            lambda type_: each(self.cast(value, type_)),
+        )
+
+    def _each_case(
+        self,
+        cases: Mapping[Hashable, T],
+        test: Callable[[T], Node],
+        each: Callable[[T], Node | None],
+        keep: Keep | None = None,
+    ) -> Node:
+        """The last case needs no `test`."""
+        members, first_problem, valid = list(cases), len(self.problems), []
+
+        def arm(done: Label, member: Hashable) -> NoReturn:
             count = len(self.problems)
-            self.path /= member.key
+            self.path /= member
             try:
-                self.jump(done, each(self.narrow(value, [member])))
+                self.jump(done, each(cases[member]))
             finally:
                 valid.append(len(self.problems) == count)
 
         def choose(done: Label) -> NoReturn:
             before = self.variables
             for member in members[:-1]:
-                node = self.builder.emit(
-                    IF, self.emit(HAS_TAG, value, attr=(member.key,)), type=NONE
-                )
+                node = self.builder.emit(IF, test(cases[member]), type=NONE)
                 with self.builder.inside(node.add_region()):
                     self.variables = dict(before)
                     self.run_to(done, lambda: arm(done, member))  # noqa: B023

@@ -91,7 +91,7 @@ class Scalar(_Interned):
 
     def __new__(cls, dtype: DTypeLike, origin: Origin = Origin.NUMPY) -> Self:
         dtype = np.dtype(dtype)
-        key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind != "f")
+        key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind == "i")
         return cls._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
 
     @property

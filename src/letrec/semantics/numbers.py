@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -14,10 +14,11 @@ from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar
+from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar, is_mixed
 from letrec.library import intrinsics
 from letrec.library.python.numbers import TOO_BIG, integer_power, parse_number, shifted_left
 from letrec.primitives import scalar as s
+from letrec.primitives.origins import IS_NUMPY, MIX
 from letrec.primitives.scalar import Elementwise, Term
 from letrec.semantics.parts import load
 
@@ -45,22 +46,38 @@ def kind_of(value: Node) -> str:
     return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
 
 
-def python_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+def mixed_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+    """An operator on Python's numbers and mixed ones, whose result has one dtype either way."""
+    result = python_arithmetic(e, op, *args)
+    return e.emit(MIX, result, *(arg for arg in args if is_mixed(arg.type)))
+
+
+def _or_numpys(e: Caller, holds: Node, operands: Sequence[Node]) -> Node:
+    """One of Python's demands of these operands, which NumPy does not make."""
+    if isinstance(holds, Constant) and holds.value:
+        return holds
+    for mixed in dict.fromkeys(x for x in operands if is_mixed(x.type)):
+        holds = e.emit(s.OR, holds, e.emit(IS_NUMPY, mixed))
+    return holds
+
+
+def python_arithmetic(e: Caller, op: Elementwise, *given: Node) -> Node:
     """An operator on Python's bools, ints and floats."""
+    args = given
     kinds = {kind_of(arg) for arg in args}
     if "f" in kinds and "f" not in op.kinds:
         e.invalid(TypeError, f"`{op.name}` needs integers, not a float")
     if kinds == {"b"} and op in (s.AND, s.OR, s.XOR):
-        return e.emit(op, *args)
+        return e.emit(op, *(e.cast(arg, BOOL) for arg in args))
     if kinds == {"i", "f"} and op in COMPARISONS:
         return _compare_exactly(e, op, *args)
     floating = "f" in kinds or op is s.DIVIDE
     args = tuple(e.cast(arg, FLOAT if floating else INT) for arg in args)
     if op in (s.DIVIDE, s.FLOOR_DIVIDE, s.REMAINDER):
-        nonzero = formula(e, lambda b: s.NOT_EQUAL(b, 0), args[1])
+        nonzero = _or_numpys(e, formula(e, lambda b: s.NOT_EQUAL(b, 0), args[1]), given)
         e.check(nonzero, ZeroDivisionError, _by_zero(op, 1.0 if "f" in kinds else 1))
     if op is s.POWER:
-        return _float_power(e, *args) if floating else e.call(integer_power, *args)
+        return _float_power(e, given, *args) if floating else e.call(integer_power, *args)
     if op is s.LEFT_SHIFT:
         return e.call(shifted_left, *args)
     if not floating:
@@ -87,7 +104,8 @@ def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
     as_ints = e.emit(op, *(e.cast(arg, INT) for arg in args))
     beyond_ints = e.emit(op, *(constant(int(arg is real)) for arg in args))
     exactly = e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 2.0**63), real), as_ints, beyond_ints)
-    return e.emit(s.SELECT, e.emit(s.EQUAL, *rounded), exactly, nearly)
+    is_settled = _or_numpys(e, e.emit(s.NOT_EQUAL, *rounded), args)
+    return e.emit(s.SELECT, is_settled, nearly, exactly)
 
 
 def _check_integers(e: Caller, op: Elementwise, a: Node, b: Node | None = None) -> None:
@@ -111,7 +129,7 @@ def power(e: Caller, base: Node, exponent: Node) -> Node:
     return e.emit(s.POWER, base, exponent)
 
 
-def _float_power(e: Caller, base: Node, exponent: Node) -> Node:
+def _float_power(e: Caller, given: Sequence[Node], base: Node, exponent: Node) -> Node:
     def explain() -> NoReturn:
         nonzero = formula(e, lambda x: s.NOT_EQUAL(x, 0), base)
         e.check(nonzero, ZeroDivisionError, "0.0 cannot be raised to a negative power")
@@ -120,7 +138,7 @@ def _float_power(e: Caller, base: Node, exponent: Node) -> Node:
         e.fail(OverflowError, "numerical result out of range")
 
     result = power(e, base, exponent)
-    _unless_finite(e, result, [base, exponent], explain)
+    e.branch(_or_numpys(e, _stays_finite(e, result, base, exponent), given), lambda: None, explain)
     return result
 
 
@@ -128,12 +146,12 @@ def _finite(e: Caller, x: Node) -> Node:
     return formula(e, lambda x: s.LESS(s.ABSOLUTE(x), math.inf), x)
 
 
-def _unless_finite(e: Caller, result: Node, args: list[Node], fail: Callable[[], NoReturn]) -> None:
-    """Fail where finite arguments gave a result that is not finite."""
+def _stays_finite(e: Caller, result: Node, *args: Node) -> Node:
+    """Whether a result is finite, or one of its arguments was not."""
     broken = e.negate(_finite(e, result))
     for arg in args:
         broken = e.emit(s.AND, broken, _finite(e, arg))
-    e.branch(broken, fail)
+    return e.negate(broken)
 
 
 def _math_function(op: Elementwise, overflows: bool, e: Caller, *args: Node) -> Node:
@@ -183,7 +201,7 @@ def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
 
     x, y = real_number(e, x), real_number(e, y)
     result = power(e, x, y)
-    _unless_finite(e, result, [x, y], explain)
+    e.branch(_stays_finite(e, result, x, y), lambda: None, explain)
     return result
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from letrec.infer.calls import Caller, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import NONE, Array, Scalar
+from letrec.ir.types import NONE, Array, Origin, Scalar
 from letrec.library import intrinsics
 from letrec.library.numpy.assignment import spread_into
 from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise
 from letrec.semantics.elements import as_promoted, elementwise, supported, with_operands
-from letrec.semantics.numbers import COMPARISONS, formula, kind_of, power
+from letrec.semantics.numbers import COMPARISONS, formula, kind_of, mixed_arithmetic, power
 
 _ON_BOOLS = {s.ADD: s.OR, s.MULTIPLY: s.AND}
 _EXACT_ON_INTEGERS = (s.FLOOR, s.CEIL, s.TRUNC)
@@ -63,6 +63,9 @@ def _apply(
 
 
 def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
+    """An operator, of whose operands one is NumPy's or may be."""
+    if all(isinstance(x.type, Scalar) and x.type.origin is not Origin.NUMPY for x in values):
+        return mixed_arithmetic(e, op, *values)
     return _apply(e, getattr(np, op.name), partial(_primitive, e, op), values)
 
 

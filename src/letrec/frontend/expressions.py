@@ -185,7 +185,9 @@ class Expressions(Emitter, ABC):
         if isinstance(value, bytes):
             return self.unsupported("the type `bytes`")
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
-            return self.unsupported("an integer beyond 64 bits", "write it as a float")
+            # No constant holds it, but a formula may still bring it back into range.
+            high = self.apply(operator.lshift, self._constant(value >> 62), 62)
+            return self.apply(operator.or_, high, value % 2**62)
         return constant(value)
 
     def _call(

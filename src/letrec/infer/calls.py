@@ -44,6 +44,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implements
+from letrec.transforms.overflow import check_overflow
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
@@ -85,6 +86,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
             raise
         position = error.position or writer.builder.position
         raise specialization.error(Problem(error.message, position, error.hint, False)) from None
+    check_overflow(graph)
     values = (value for node in graph.walk() for value in (node, *node.args, *node.results))
     types = {graph.result_type, *(value.type for value in (*graph.parameters, *values))}
     mentioned.update(part for type_ in types for part in parts(type_) if isinstance(part, Heap))

@@ -16,18 +16,23 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar, is_mixed
 from letrec.library import intrinsics
-from letrec.library.python.numbers import TOO_BIG, integer_power, parse_number, shifted_left
+from letrec.library.python.numbers import integer_power, parse_number
 from letrec.primitives import scalar as s
+from letrec.primitives.integers import (
+    COMPARISONS,
+    EXACT,
+    LONGEST_SHIFT,
+    OPERATORS,
+    TOO_BIG,
+    fits,
+    known_integer,
+)
 from letrec.primitives.origins import IS_NUMPY, MIX
 from letrec.primitives.scalar import Elementwise, Term
 from letrec.semantics.parts import load
 
-_OVERFLOW_TESTS = {
-    s.ADD: s.ADD_OVERFLOWS,
-    s.SUBTRACT: s.SUBTRACT_OVERFLOWS,
-    s.MULTIPLY: s.MULTIPLY_OVERFLOWS,
-}
-COMPARISONS = (s.EQUAL, s.NOT_EQUAL, s.LESS, s.LESS_EQUAL, s.GREATER, s.GREATER_EQUAL)
+_GROWING = s.ADD, s.SUBTRACT, s.MULTIPLY, s.NEGATIVE, s.ABSOLUTE, s.FLOOR_DIVIDE, s.LEFT_SHIFT
+_LONGEST_POWER = 1024
 
 
 def formula(e: Caller, build: Callable[..., Term], *operands: Node) -> Node:
@@ -71,18 +76,13 @@ def python_arithmetic(e: Caller, op: Elementwise, *given: Node) -> Node:
         return e.emit(op, *(e.cast(arg, BOOL) for arg in args))
     if kinds == {"i", "f"} and op in COMPARISONS:
         return _compare_exactly(e, op, *args)
-    floating = "f" in kinds or op is s.DIVIDE
-    args = tuple(e.cast(arg, FLOAT if floating else INT) for arg in args)
+    if "f" not in kinds and op is not s.DIVIDE:
+        return _integer_arithmetic(e, op, *(e.cast(arg, INT) for arg in args))
+    args = tuple(_as_float(e, arg) for arg in args)
     if op in (s.DIVIDE, s.FLOOR_DIVIDE, s.REMAINDER):
         nonzero = _or_numpys(e, formula(e, lambda b: s.NOT_EQUAL(b, 0), args[1]), given)
         e.check(nonzero, ZeroDivisionError, _by_zero(op, 1.0 if "f" in kinds else 1))
-    if op is s.POWER:
-        return _float_power(e, given, *args) if floating else e.call(integer_power, *args)
-    if op is s.LEFT_SHIFT:
-        return e.call(shifted_left, *args)
-    if not floating:
-        _check_integers(e, op, *args)
-    return e.emit(op, *args)
+    return _float_power(e, given, *args) if op is s.POWER else e.emit(op, *args)
 
 
 def _by_zero(op: Elementwise, one: float) -> str:
@@ -96,9 +96,14 @@ def _by_zero(op: Elementwise, one: float) -> str:
 
 def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
     """Compare an int with a float. Rounding the int can only turn an inequality into a tie."""
-    rounded = [e.cast(arg, FLOAT) for arg in args]
+    rounded = [_as_float(e, arg) for arg in args]
     nearly = e.emit(op, *rounded)
     if any(isinstance(arg, Constant) and abs(float(arg.value)) < 2**53 for arg in args):
+        return nearly
+    if any(
+        kind_of(x) == "i" and known_integer(x) == e.known(y)
+        for x, y in zip(args, rounded, strict=True)
+    ):
         return nearly
     (real,) = (arg for arg in args if kind_of(arg) == "f")
     as_ints = e.emit(op, *(e.cast(arg, INT) for arg in args))
@@ -108,18 +113,48 @@ def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
     return e.emit(s.SELECT, is_settled, nearly, exactly)
 
 
-def _check_integers(e: Caller, op: Elementwise, a: Node, b: Node | None = None) -> None:
-    least = np.iinfo(np.int64).min
-    if b is None:
-        if op is not s.INVERT:
-            e.require(formula(e, lambda a: s.NOT_EQUAL(a, least), a), OverflowError, TOO_BIG)
-    elif op in _OVERFLOW_TESTS:
-        e.require(e.negate(e.emit(_OVERFLOW_TESTS[op], a, b)), OverflowError, TOO_BIG)
-    elif op is s.FLOOR_DIVIDE and not (isinstance(b, Constant) and b.value != -1):
-        fits = formula(e, lambda a, b: s.OR(s.NOT_EQUAL(a, least), s.NOT_EQUAL(b, -1)), a, b)
-        e.require(fits, OverflowError, TOO_BIG)
-    elif op is s.RIGHT_SHIFT:
-        e.check(formula(e, lambda b: s.GREATER_EQUAL(b, 0), b), ValueError, "negative shift count")
+def _integer(e: Caller, number: int) -> Node:
+    return constant(number) if fits(number) else e.builder.emit(EXACT, attr=number)
+
+
+def _as_float(e: Caller, x: Node) -> Node:
+    number = known_integer(x) if x.type is INT else None
+    is_known = number is not None and abs(number) < sys.float_info.max
+    return constant(float(number or 0)) if is_known else e.cast(x, FLOAT)
+
+
+def _integer_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+    """What may pass 64 bits is left `exact`, since what it goes into may not need it to fit."""
+    numbers = [known_integer(arg) for arg in args]
+    if op is s.POWER:
+        return _integer_power(e, *args)
+    if op in (s.LEFT_SHIFT, s.RIGHT_SHIFT):
+        is_count = _integer_arithmetic(e, s.GREATER_EQUAL, args[1], constant(0))
+        e.check(is_count, ValueError, "negative shift count")
+    elif op in (s.FLOOR_DIVIDE, s.REMAINDER):
+        nonzero = _integer_arithmetic(e, s.NOT_EQUAL, args[1], constant(0))
+        e.check(nonzero, ZeroDivisionError, _by_zero(op, 1))
+        if (size := numbers[1] or 0) >= 2**63 and size.bit_count() == 1:
+            op, by = (
+                (s.AND, size - 1) if op is s.REMAINDER else (s.RIGHT_SHIFT, size.bit_length() - 1)
+            )
+            return _integer_arithmetic(e, op, args[0], _integer(e, by))
+    if None not in numbers and (op is not s.LEFT_SHIFT or (numbers[1] or 0) <= LONGEST_SHIFT):
+        number = OPERATORS[op](*numbers)
+        return constant(number) if op in COMPARISONS else _integer(e, number)
+    return e.builder.emit(EXACT, *args, attr=op) if op in _GROWING else e.emit(op, *args)
+
+
+def _integer_power(e: Caller, base: Node, exponent: Node) -> Node:
+    """A small constant exponent is written out, so that the power can be part of a formula."""
+    count = known_integer(exponent)
+    if count is None or not 0 <= count <= _LONGEST_POWER:
+        return e.call(integer_power, base, exponent)
+    result = base if count else constant(1)
+    for bit in f"{count:b}"[1:]:
+        result = _integer_arithmetic(e, s.MULTIPLY, result, result)
+        result = _integer_arithmetic(e, s.MULTIPLY, result, base) if bit == "1" else result
+    return result
 
 
 def power(e: Caller, base: Node, exponent: Node) -> Node:
@@ -226,7 +261,7 @@ def real_number(e: Caller, x: Node) -> Node:
         return e.call(float, _converted(e, x, "__float__", "__index__"))
     if not kind_of(x := as_scalar(e, x)):
         e.invalid(TypeError, f"a real number is needed here, not {x.type}")
-    return e.cast(x, FLOAT)
+    return _as_float(e, x)
 
 
 @rule(float)
@@ -253,8 +288,8 @@ def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> No
     e.check(e.emit(s.EQUAL, x, x), ValueError, "cannot convert float NaN to integer")
     if e.handler:  # which may catch CPython's error for an infinity
         e.check(_finite(e, x), OverflowError, "cannot convert float infinity to integer")
-    fits = formula(e, lambda x: s.AND(s.GREATER_EQUAL(x, -(2.0**63)), s.LESS(x, 2.0**63)), x)
-    e.require(fits, OverflowError, TOO_BIG)
+    inside = formula(e, lambda x: s.AND(s.GREATER_EQUAL(x, -(2.0**63)), s.LESS(x, 2.0**63)), x)
+    e.require(inside, OverflowError, TOO_BIG)
     return e.cast(x, INT)
 
 

@@ -8,7 +8,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar, Static
-from letrec.primitives import aggregate, array, failure, heap, kernel, scalar
+from letrec.primitives import aggregate, array, failure, heap, integers, kernel, scalar
 from letrec.transforms.simplifier import Simplifier
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ MEMORY = 1 << 16
 
 _SELF_CONTAINED = frozenset(
     op
-    for family in (control, aggregate, array, failure, heap, kernel, scalar)
+    for family in (control, aggregate, array, failure, heap, integers, kernel, scalar)
     for op in vars(family).values()
     if isinstance(op, Primitive) and op is not heap.ADDRESS
 )
@@ -48,6 +48,15 @@ def fold_calls(node: Apply, simplifier: Simplifier) -> Node | None:
         return constant(evaluate(node, steps=STEPS, memory=MEMORY, hook=_stop_at_raise), node.type)
     except Exception:  # out of budget, or a failed check of any class
         return None
+
+
+@rule(integers.WIDE)
+def fold_wide(node: Apply, simplifier: Simplifier) -> Node | None:
+    values = [arg.value for arg in node.args if isinstance(arg, Constant)]
+    if len(values) < len(node.args) or not node.op.meaning:
+        return None
+    number, fits = node.op.meaning(node, *values)
+    return simplifier.manager.builder(node).apply(aggregate.MAKE_TUPLE, int(number), bool(fits))
 
 
 def _stop_at_raise(step: "Step") -> None:

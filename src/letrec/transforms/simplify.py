@@ -7,7 +7,7 @@ from letrec.ir.nodes import Graph
 from letrec.ir.rewrite import Firing
 from letrec.transforms import control_rules, data_rules, fusion, scalar_rules, unrolling
 from letrec.transforms.dead_code import remove_dead_code
-from letrec.transforms.folding import fold_calls
+from letrec.transforms.folding import fold_calls, fold_wide
 from letrec.transforms.inlining import (
     inline_single_calls,
     inline_small_callees,
@@ -23,6 +23,7 @@ RULES = (
     *data_rules.RULES,
     *control_rules.RULES,
     fold_calls,
+    fold_wide,
     *fusion.RULES,
     *unrolling.RULES,
 )

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import abort, as_index
+from letrec.library.intrinsics import as_index
 from letrec.library.registry import implements, outlined
-
-TOO_BIG = "the integer does not fit in 64 bits"
 
 parse_number = Intrinsic("parse")
 """`(cls, text)`: `int` or `float` of a string."""
@@ -30,15 +28,6 @@ def integer_power(base: int, exponent: int) -> Any:
         if exponent == 0:
             return result
         base *= base
-
-
-def shifted_left(value: int, count: int) -> int:
-    if count < 0:
-        raise ValueError("negative shift count")
-    result = int(np.left_shift(value, count))
-    if result >> count != value:
-        abort(OverflowError, TOO_BIG)
-    return result
 
 
 @implements(builtins.divmod)
@@ -363,19 +352,6 @@ def bit_count(n: Any, /) -> int:
     return count
 
 
-@outlined
-def _product_modulo(a: int, b: int, modulus: int) -> int:
-    """By doubling where the product would not fit."""
-    if modulus <= 2**31:
-        return a * b % modulus
-    result = 0
-    while b:
-        if b & 1:
-            result = result - (modulus - a) if result >= modulus - a else result + a
-        a, b = a - (modulus - a) if a >= modulus - a else a + a, b >> 1
-    return result
-
-
 @implements(builtins.pow)
 def power(base: Any, exp: Any, mod: Any = None) -> Any:
     return base**exp if mod is None else _power_modulo(as_index(base), as_index(exp), as_index(mod))
@@ -396,6 +372,6 @@ def _power_modulo(base: int, exponent: int, modulus: int) -> int:
         base, exponent = inverse % size, -exponent
     while exponent:
         if exponent & 1:
-            result = _product_modulo(result, base, size)
-        base, exponent = _product_modulo(base, base, size), exponent >> 1
+            result = result * base % size
+        base, exponent = base * base % size, exponent >> 1
     return result % modulus

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 from letrec.host.standins import StandIn
 from letrec.library.intrinsics import abort, as_index, refuse, replace_item
 from letrec.library.python.iteration import item_at
-from letrec.library.python.numbers import TOO_BIG
 from letrec.library.registry import implements, outlined
+from letrec.primitives.integers import TOO_BIG
 
 _WORDS, _REACH, _MASK = 624, 397, 0xFFFFFFFF
 

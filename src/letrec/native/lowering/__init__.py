@@ -8,6 +8,7 @@ from letrec.native.lowering import arrays, depth, exceptions, objects, scalars, 
 from letrec.native.lowering.unit import RULES, Rule
 from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
 from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.integers import WIDE
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 __all__ = ["arrays", "depth", "exceptions", "objects", "rule_for", "scalars", "text"]
@@ -20,6 +21,7 @@ _IMPORTED_ON_DEMAND = {
     GATHER: "rows",
     SCATTER: "rows",
     FOREIGN: "foreign",
+    WIDE: "integers",
 }
 
 

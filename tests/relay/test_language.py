@@ -155,3 +155,16 @@ def test_float16_is_interpreted_and_not_compiled():
     assert repr(evaluate("main", module)) == "np.float16(3.0)"
     with pytest.raises(CompileError, match="float16"):
         module["main"]()
+
+
+def test_a_tensor_inside_data_is_held_to_its_extents():
+    module = relay.loads(
+        """def @main(%xs: List[Tensor[(3), float32]], %y: Tensor[(3), float32]) {
+             concatenate((@hd(%xs), %y)) + sum(@hd(%xs) + %y)
+           }""",
+        prelude=True,
+    )
+    cons, nil, y = module.constructors["Cons"], module.constructors["Nil"], np.ones(3, np.float32)
+    assert module["main"](cons(y, nil()), y).tolist() == [7] * 6
+    with pytest.raises(ValueError, match=r"needs Tensor\[\(3\), float32\], not an extent of 1"):
+        module["main"](cons(y[:1], nil()), y)

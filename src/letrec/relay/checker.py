@@ -42,6 +42,8 @@ class Checked:
     signatures: dict[s.Lambda, Scheme] = field(default_factory=dict)
     constructed: dict[s.Name, Type] = field(default_factory=dict)
     """The type of the value that each mention of a constructor makes."""
+    operands: dict[s.Call, list[Type]] = field(default_factory=dict)
+    """The types that each use of an operator was checked for."""
     shared: dict[s.Shared, int] = field(default_factory=dict)
     """The graph bindings, numbered so that each comes after those that it uses."""
 
@@ -289,7 +291,8 @@ class _Checker:
         operands = yield each(self.type, call.args)
 
         def result() -> Type:
-            type_, call.operation = operator.apply(list(map(resolved, operands)), attributes)
+            self.found.operands[call] = known = list(map(resolved, operands))
+            type_, call.operation = operator.apply(known, attributes)
             require_small(type_)
             return type_
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from letrec.errors import CompileError
@@ -17,7 +18,7 @@ from letrec.relay.checker import Checked
 from letrec.relay.declarations import at
 from letrec.relay.sharing import Placement, Scope
 from letrec.relay.source import Place
-from letrec.relay.types import Constructor, Hole, Parameter, resolved, walk
+from letrec.relay.types import Compound, Constructor, Hole, Parameter, Tensor, resolved, walk
 from letrec.relay.values import Value
 from letrec.relay.walking import Walk, each, finish
 
@@ -29,6 +30,21 @@ class Program:
     definitions: Sequence[s.Definition]
     checked: Checked
     classes: Mapping[Constructor, type[Value]]
+
+    @cached_property
+    def unchecked(self) -> set[Tensor]:
+        """The types with known extents that a caller may have put inside data or a reference.
+
+        Compiled code checks those where an operator meets them, which saves a walk in each call.
+        """
+        holders = [field for constructor in self.classes for field in constructor.fields]
+        for definition in self.definitions:
+            with at(definition.place):
+                signature = resolved(self.checked.signatures[definition.function].type)
+            compounds = (part for part in walk(signature) if isinstance(part, Compound))
+            holders += (part for part in compounds if part.head not in ("fn", "tuple"))
+        tensors = (part for holder in holders for part in walk(holder) if isinstance(part, Tensor))
+        return {tensor for tensor in tensors if any(size is not None for size in tensor.shape)}
 
 
 def lower(program: Program) -> dict[str, Function]:
@@ -212,7 +228,10 @@ class _Lowering:
     def call(self, call: s.Call) -> Walk[Node]:
         callee = call.callee
         if call.operation:
-            args = yield each(self.value, call.args)
+            args = list((yield each(self.value, call.args)))
+            for index, type_ in enumerate(self.program.checked.operands[call]):
+                if not self.program.unchecked.isdisjoint(walk(type_)):
+                    args[index] = self.emit(call.place, p.ADMIT, args[index], attr=type_)
             return self.emit(call.place, p.OPERATOR, *args, attr=p.Computing(call.operation))
         if isinstance(callee, s.Name) and isinstance(callee.target, Constructor):
             return self.construct(callee, (yield each(self.value, call.args)))

@@ -25,11 +25,13 @@ from letrec.library.relay.elementwise import as_tensor, erf
 from letrec.native import Target
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.scalar import ERF
+from letrec.relay.arguments import admit, write_admission
 from letrec.relay.operators import Operation
 from letrec.relay.values import MatchError, Value
 from letrec.semantics.elements import elementwise
 
 _NO_MATCH = "no clause of this `match?` fits the value"
+_OPERAND = "an operator on a tensor from data or a reference"
 
 
 def _define(
@@ -162,6 +164,13 @@ ARRAY = _define(
 OPERATOR = _define(
     "operator", Computing.run, _write_operator, Effect.ALLOCATE | Effect.RAISE, Operator
 )
+ADMIT = _define(
+    "admit",
+    lambda wanted, value: admit(value, wanted, _OPERAND, callable),
+    lambda e, wanted, value: write_admission(e, value, wanted, _OPERAND),
+    Effect.RAISE,
+)
+"""`admit[type](value)`: the value, held to the extents of the type."""
 TUPLE = _define("tuple", lambda _, *items: items, lambda e, _, *items: e.pack(items))
 ITEM = _define("item", lambda index, items: items[index], _write_item)
 CONSTRUCT = _define(

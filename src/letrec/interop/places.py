@@ -20,7 +20,7 @@ _Reader = Callable[[Any], Iterable[tuple[Any, Any]]]
 
 def instances_in(root: Any, classes: Any) -> Iterator[Any]:
     """Those anywhere in a value. Going a level at a time leaves most of the walk to C."""
-    has_parts = dict.fromkeys(_CONTAINERS, True)
+    has_parts: dict[type, bool] = dict.fromkeys(_CONTAINERS, True)
     level, seen = [root], set[int]()
     while level:
         met = dict(zip(map(type, level), level, strict=True))

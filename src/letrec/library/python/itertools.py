@@ -169,7 +169,7 @@ class _Branch(Cursor):
     place: Any = None
 
 
-_SAMPLE = itertools.tee((), 1)[0]
+_SAMPLE = itertools.tee("", 1)[0]
 _FIRST_IS_ORIGINAL = itertools.tee(_SAMPLE, 1)[0] is _SAMPLE
 """So it was until Python 3.12.8 and 3.13.1."""
 

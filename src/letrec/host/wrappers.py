@@ -28,6 +28,7 @@ class Request:
     with_value: bool
     mode: str = "grad"
     """Or else "jvp", "vjp", "borrowing_vjp", "jacfwd", "jacrev", "hessian" or "checkpoint"."""
+    allow_int: bool = False
 
     def __post_init__(self) -> None:
         if not self.indices or not all(type(index) is int for index in self.indices):

@@ -95,6 +95,8 @@ class Specialization:
     """What the graph was written on. When one no longer holds, it is written again."""
     callees: dict[Specialization, None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    reviews: list[Callable[[], None]] = field(default_factory=list)
+    """What to ask of the typed program. An answer may raise `Revised`."""
     is_one_of_many: bool = False
     awaits_interrupts: bool = False
     multiplied_steps: int = 0
@@ -140,6 +142,8 @@ class Choices:
     """Generators that must be state machines: by position, and in the library by caller too."""
     open_dicts: set[tuple[str, ...]] = field(default_factory=set)
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
+    verdicts: dict[Hashable, Any] = field(default_factory=dict)
+    """What each derivative makes of its arguments, where that turns on how they are used."""
     closures_by_value: bool = True
     folds_data: bool = True
     """Whether a global that is None or a member of an enum is compiled in."""
@@ -209,6 +213,8 @@ class Program:
         self.copied: dict[Type, int] = {}
         """A number for each type that `deepcopy` has met."""
         self.class_unions: dict[Any, Any] = {}
+        self.last_steps: dict[Callable[[Program, Graph], None], None] = {}
+        """What is still to be done to the entry, once the whole program is typed."""
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0

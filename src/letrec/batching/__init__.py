@@ -17,7 +17,7 @@ from letrec.ir.components import strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import mentioned
-from letrec.ir.types import Scalar
+from letrec.ir.types import Scalar, parts
 
 
 def batch(entry: Graph) -> Report:
@@ -44,7 +44,7 @@ def _calls_at_points(entry: Graph) -> list[Apply]:
             recursing.update(group)
         for call in calls:
             owner = call.graph.owner if call.graph else None
-            gives_float = any(isinstance(m, Scalar) and m.is_float for m in call.type.members)
+            gives_float = any(isinstance(p, Scalar) and p.is_float for p in parts(call.type))
             if owner and owner.op is LOOP and gives_float:
                 found.append(call)
     return found

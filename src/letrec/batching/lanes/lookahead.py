@@ -1,14 +1,14 @@
 """Rewriting a loop so that its call takes results that were worked out a strip at a time."""
 
 from letrec.batching.lanes.sites import Site
-from letrec.batching.lanes.values import float_in, wide_type
+from letrec.batching.lanes.values import assembled, columns, float_in, wide_type
 from letrec.batching.lanes.widening import Widener
 from letrec.batching.writer import Writer
 from letrec.ir.builder import constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import CALL, EXIT, RAISE, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import Array
+from letrec.ir.types import Array, Scalar
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
 from letrec.primitives.array import LOAD, SLICE, STORE, ZEROS
@@ -48,7 +48,8 @@ def look_ahead(site: Site, widener: Widener) -> None:
     )
 
     def take() -> list[Node]:
-        found = w.emit(op.CAST, w.emit(LOAD, w.get(strip), index), type=number)
+        found = assembled(w, number, [w.emit(LOAD, c, index) for c in columns(w, w.get(strip))])
+        found = w.emit(op.CAST, found, type=number) if isinstance(number, Scalar) else found
         return [found if number is call.type else w.emit(RETAG, found, type=call.type)]
 
     (result,) = w.branch(is_ready, take, lambda: [w.emit(CALL, *call.args)])
@@ -63,7 +64,7 @@ def _coming_arguments(w: Writer, site: Site, most: Node) -> tuple[list[Node], No
     noted = [
         a.args[1] if isinstance(a, Apply) and isinstance(a.type, Array) else a for a in site.varying
     ]
-    columns = [
+    vectors = [
         w.emit(ZEROS, most, type=Array(element_type(value.type).dtype, 1)) for value in noted
     ]
     with w.loop([*site.variables, constant(0)]) as ahead:
@@ -74,14 +75,14 @@ def _coming_arguments(w: Writer, site: Site, most: Node) -> tuple[list[Node], No
         cloner.values.update(zip(site.variables, variables, strict=True))
         cloner.copy_nodes(site.course, w.graph)
         _stop_instead(ahead, lane)
-        for column, value in zip(columns, noted, strict=True):
+        for column, value in zip(vectors, noted, strict=True):
             w.emit(STORE, column, lane, cloner.values.get(value, value))
         following = map(site.next_value, site.variables)
         w.repeat(ahead, [*(cloner.values.get(v, v) for v in following), w.apply(op.ADD, lane, 1)])
 
     (count,) = ahead.results
     wide: dict[Node, Node] = {}
-    for arg, column in zip(site.varying, columns, strict=True):
+    for arg, column in zip(site.varying, vectors, strict=True):
         wide[arg] = filled = w.emit(SLICE, column, constant(0), count, constant(1), attr=0)
         if isinstance(arg, Apply) and isinstance(arg.type, Array):
             wide[arg] = w.emit(MAKE_TUPLE, arg.args[0], filled)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from letrec.analysis.effects import is_read
 from letrec.analysis.moves import Holder, Move, moves, type_of
 from letrec.analysis.repetition import is_in_loop, jumps_out
-from letrec.batching.lanes.values import float_in
+from letrec.batching.lanes.values import float_in, floats_in
 from letrec.ir.components import reachable
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee, fits
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
 from letrec.ir.types import Array, Scalar, Type
-from letrec.primitives.aggregate import HAS_TAG, RETAG
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
@@ -87,7 +87,7 @@ class Variation:
         varying.update(m.receiver for m in self._passed(node, function) if m.source in varying)
         if self.divides(node):
             varying.add(function)
-        elif ((isinstance(node.op, Elementwise) or node.op is LOAD) and varying & {*node.args}) or (
+        elif (_computes(node) and varying & {*node.args}) or (
             node.op is RETAG and node.args[0] in varying and float_in(node.type)
         ):
             varying.add(node)
@@ -107,10 +107,17 @@ class Variation:
             return
         if node.op is RETAG and _keeps_float(node.args[0].type, node.type):
             return
-        if isinstance(node.op, Elementwise) and node.op not in OVERFLOW_TESTS:
+        if _computes(node) and node.op is not LOAD and node.op not in OVERFLOW_TESTS:
             return
         if not self.varying.isdisjoint(node.args[node.op is LOAD :]):
             raise Unfit("an operation on the point has no form for lanes", node)
+
+
+def _computes(node: Apply) -> bool:
+    """Whether it makes a number, or a tuple of them, from others."""
+    if node.op is MAKE_TUPLE or node.op is TUPLE_GET:
+        return float_in(node.type if node.op is MAKE_TUPLE else node.args[0].type) is not None
+    return isinstance(node.op, Elementwise) or node.op is LOAD
 
 
 def _is_number(type_: Type) -> bool:
@@ -119,10 +126,5 @@ def _is_number(type_: Type) -> bool:
 
 def _keeps_float(source: Type, target: Type) -> bool:
     """Whether retagging leaves the float that varies as the only one, or leaves none."""
-    before = float_in(source)
-    after = [member for member in target.members if isinstance(member, Scalar) and member.is_float]
-    return (
-        before is not None
-        and all(member.dtype == before.dtype for member in after)
-        and len(after) < 2
-    )
+    before, after = float_in(source), floats_in(target)
+    return before is not None and len(after) < 2 and all(fits(before, member) for member in after)

@@ -12,6 +12,9 @@ import numpy as np
 
 from letrec.analysis.moves import Holder, receivers, type_of
 from letrec.batching.lanes.values import (
+    assembled,
+    blank,
+    columns,
     element,
     float_in,
     floats_of,
@@ -28,7 +31,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import INT, NEVER, NONE, Array, Record, Scalar, Type
 from letrec.primitives import array
 from letrec.primitives import scalar as op
-from letrec.primitives.aggregate import HAS_TAG, RETAG
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.kernel import Reduce, emit_kernel
@@ -174,7 +177,7 @@ class Widener:
                 self._copies[target], *args, side.count, deeper, self._record
             )
             # Floats that were given up read as zeros, which will do until the next step ends it.
-            if not (node in self._varying and float_in(node.type) is node.type):
+            if not (node in self._varying and isinstance(node.type, Scalar) and node.type.is_float):
                 self._give_up_if(self._is_losing())
         else:
             side.values[node] = self._compute(node, side)
@@ -184,6 +187,12 @@ class Widener:
         w, args = self.w, [self._value(side, arg) for arg in node.args]
         if self._varying.isdisjoint(node.args):
             return w.emit(node.op, *args, attr=node.attr, type=node.type)
+        if node.op is MAKE_TUPLE:
+            pairs = zip(node.args, args, strict=True)
+            items = [x if arg in self._varying else spread(w, x, side.count) for arg, x in pairs]
+            return assembled(w, node.type, items)
+        if node.op is TUPLE_GET:
+            return w.emit(TUPLE_GET, args[0], attr=node.attr)
         if node.op is HAS_TAG:
             return w.emit(HAS_TAG, w.items(args[0])[0], attr=node.attr)
         if node.op is RETAG:
@@ -232,7 +241,7 @@ class Widener:
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)
         type_ = self._function.result_type
         number = float_in(type_) or type_
-        merged = w.emit(array.ZEROS, side.count, type=wide_type(number))
+        merged = blank(w, number, side.count)
         spans = (constant(0), split), (split, w.emit(op.SUBTRACT, side.count, split))
         for arm, (start, count) in zip(branch.regions, spans, strict=True):
             with w.when(w.apply(op.GREATER, count, 0)):
@@ -242,8 +251,9 @@ class Widener:
                     self._run(arm.body.first, _Side(count, origin=(side, lanes, block)))
                 floats, are_all = floats_of(w, result)
                 self._give_up_if(w.emit(op.INVERT, are_all))
-                table, rows = (w.emit(array.EXPAND, each, attr=1) for each in (merged, floats))
-                w.emit(array.SCATTER, table, lanes, rows, attr=array.Rows.FIRST)
+                for pair in zip(columns(w, merged), columns(w, floats), strict=True):
+                    table, rows = (w.emit(array.EXPAND, each, attr=1) for each in pair)
+                    w.emit(array.SCATTER, table, lanes, rows, attr=array.Rows.FIRST)
         return merged if number is type_ else retagged(w, merged, number, type_)
 
     def _finish(self, side: _Side, result: Node) -> None:

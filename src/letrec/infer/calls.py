@@ -384,6 +384,7 @@ class Caller(Starred):
             self.specialization,
             self.path,
             self.builder.position,
+            self.error_state,
         )
         callee.call_at(self.specialization.order)
         if not callee.assumptions:

@@ -8,8 +8,8 @@ that differ become results of the structured node, at the join of their types.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NoReturn, TypeVar
@@ -18,6 +18,7 @@ import numpy as np
 
 from letrec.errors import ROUTINE, CompileError, Unsupported
 from letrec.frontend.ops import Function, Slot
+from letrec.host.error_state import Treatments
 from letrec.host.failures import Part
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
@@ -109,6 +110,7 @@ class Flow(ABC):
         self.handler: Label | None = None
         self.generator_entered: tuple[Label | None, ...] = ()
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
+        self.error_state = specialization.error_state
         self.problems = specialization.problems
         self.loop_depth = 0
         self.combinations = 1
@@ -322,6 +324,14 @@ class Flow(ABC):
             self.emit(CHECK, holds, *payload, attr=Failure(cls, message), type=NONE)
         elif not holds.value:
             self.abort(cls, message, *payload)
+
+    @contextmanager
+    def under_error_state(self, treatments: Treatments) -> Iterator[None]:
+        outer, self.error_state = self.error_state, treatments
+        try:
+            yield
+        finally:
+            self.error_state = outer
 
     # Jumps
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from letrec.host.error_state import quietly
 from letrec.interpreter.closures import Captures, Closure
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, returned_by
 from letrec.ir.nodes import Apply, Constant, Graph
@@ -27,7 +26,7 @@ class Machine:
 
     def run(self, function: Graph, args: Sequence[Any]) -> Any:
         """The result of a closed function on values in the interpreter's form."""
-        with np.errstate(all="ignore"):
+        with quietly():
             return self._run(function, args)
 
     def _run(self, function: Graph, args: Sequence[Any]) -> Any:

@@ -141,7 +141,7 @@ def assert_same(actual, expected, tolerance=1e-12):
         actual, expected = np.asarray(actual), np.asarray(expected)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (actual, expected)
         if expected.dtype.kind == "c":
-            # Which part of a number that is not finite is infinite, and which NaN, is left open.
+            # Which parts of a sum or product that overflows are infinite depends on its grouping.
             actual, expected = (np.where(np.isfinite(z), z, np.nan) for z in (actual, expected))
         if expected.dtype.kind in "fc":
             tolerance = _SINGLE if _is_single(expected.dtype) else tolerance

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from library.harness import Case
+from library.harness import Case, compiled
 
 import letrec
 
@@ -67,3 +67,18 @@ def test_a_gradient_points_uphill_in_both_parts(run):
     moved = run(Mode(np.array([3 - 4j, 0]), np.complex128(1)))
     np.testing.assert_allclose(moved.amplitudes, [0, 0], atol=1e-15)
     assert repr(moved.phase) == repr(np.complex128(1 - 0.5j))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_infinities_and_nans_fall_in_the_same_parts_as_numpys(dtype):
+    names = "sqrt exp log sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
+    calls = [f"np.{name}(cv)" for name in names.split()]
+    texts = [*calls, "np.reciprocal(cv)", "cv / (cv * 0).real", "np.power(cv, [-1.5])", "cv**-1"]
+    function, candidate = compiled(", ".join(texts), "interpret")
+    largest = float(np.finfo(dtype).max)
+    parts = 0.0, 1.0, -2.0, np.log(largest) + 0.25, largest * 0.8, np.inf, -np.inf, np.nan
+    z = np.array([complex(x, y) for x in parts for y in parts], dtype)
+    with np.errstate(all="ignore"):
+        for text, got, want in zip(texts, candidate(z), function(z), strict=True):
+            for ours, theirs in (got.real, want.real), (got.imag, want.imag):
+                np.testing.assert_allclose(ours, theirs, 1e-4, 1e-30, err_msg=text)

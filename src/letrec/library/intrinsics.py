@@ -68,6 +68,10 @@ broadcast_shape = Intrinsic("broadcast_shape")
 """`(*values)`: the shape that they broadcast to. This one raises if there is none."""
 promoted = Intrinsic("promoted")
 """`(*values)`: their common dtype, to which Python's numbers adapt."""
+frozen = Intrinsic("frozen")
+"""`(array)`: a read-only view, in place of a broadcast one to which NumPy would let you write."""
+may_be_frozen = Intrinsic("may_be_frozen")
+"""`()`: whether the program makes any such view."""
 view_of = Intrinsic("view_of")
 """`(array, *indices)`: basic indexing, checked, and an array even at rank zero."""
 

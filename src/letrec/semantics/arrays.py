@@ -8,7 +8,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import ZEROS, Like
+from letrec.primitives.array import READ_ONLY, ZEROS, Like
 from letrec.primitives.heap import GET_ITEM, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
@@ -40,6 +40,17 @@ def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
     results = emit_kernel(e.builder, extents(e, array), views, [sink] * len(views), lambda *x: x)
     result = e.call(intrinsics.from_parts, *results) if len(results) > 1 else results[0]
     return in_order(Like.OPERANDS, e, result, array)
+
+
+@rule(intrinsics.frozen)
+def _frozen(e: Caller, array: Node) -> Node:
+    e.program.called.add(intrinsics.frozen)
+    return e.emit(READ_ONLY, array)
+
+
+@rule(intrinsics.may_be_frozen)
+def _may_be_frozen(e: Caller) -> Node:
+    return constant(e.is_among(e.program.called, intrinsics.frozen))
 
 
 @rule(intrinsics.is_constant)

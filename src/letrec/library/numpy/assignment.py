@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from letrec.library.intrinsics import (
+    abort,
     convert,
     fill,
+    may_be_frozen,
     pick,
     primitive,
     promoted,
@@ -20,9 +22,16 @@ from letrec.library.numpy.creation import array, as_operand, is_listed
 from letrec.library.numpy.dtypes import require_castable
 from letrec.primitives.array import OVERLAPS, UNLESS_SAME, WRITABLE
 
+_FROZEN = (
+    "assignment destination is read-only: copy the results of `broadcast_arrays` and "
+    "`meshgrid(copy=False)` before writing to them"
+)
+
 
 def require_writable(a: Any) -> None:
     if not primitive(WRITABLE, None, a):
+        if may_be_frozen():
+            abort(ValueError, _FROZEN)
         raise ValueError("assignment destination is read-only")
 
 

@@ -12,12 +12,13 @@ from letrec.library.intrinsics import (
     in_fortran_order_if,
     is_complex,
     known,
+    promoted,
     refuse,
     select,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into, spread_into
-from letrec.library.numpy.creation import array, as_operand, asarray, unwrapped
+from letrec.library.numpy.creation import array, as_operand, asarray, unwrapped, wrapped
 from letrec.library.numpy.dtypes import BOOL, float_limits, integer_limits
 
 
@@ -25,7 +26,9 @@ from letrec.library.numpy.dtypes import BOOL, float_limits, integer_limits
 def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
     if x is None and y is None:
         return np.nonzero(condition)
-    return asarray(select(as_operand(condition), as_operand(x), as_operand(y)))
+    x, y = as_operand(x), as_operand(y)
+    dtype = promoted(x, y)
+    return asarray(select(as_operand(condition), wrapped(x, dtype), wrapped(y, dtype)))
 
 
 @implements(np.clip)

@@ -3,6 +3,7 @@
 Branch cuts and signed zeros follow Kahan, "Branch Cuts for Complex Elementary Functions" (1987).
 Like any body of a kernel, a formula chooses with `select`. Its choices never cut a smooth
 function's derivative: a size is taken by flipping the sign, since `abs` has no slope at zero.
+At infinities and NaNs the values are those of Annex G of the C standard, as NumPy's are.
 """
 
 import math
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from letrec.library.intrinsics import convert, from_parts, is_constant, parts, select, unrolled
+from letrec.library.numpy.dtypes import float_limits
 from letrec.library.registry import F, compile_time
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {}
 
+_STEP = 64
 _POWER_BITS = 7
 _MULTIPLIED_BELOW = 100
 """NumPy raises to whole powers smaller than this by multiplying."""
@@ -37,6 +40,28 @@ def _sign_of(x: Any) -> Any:
 def _scaled(size: Any, direction: Any) -> Any:
     """A product in which a direction of zero outweighs an infinite size."""
     return select((direction == 0) & ~np.isfinite(size), direction, size * direction)
+
+
+def _largest(x: Any) -> Any:
+    return float_limits(x.dtype).max
+
+
+def _rotated(x_size: Any, y_size: Any, z: Any, spare: Any) -> Any:
+    """`x_size * cos(z.imag)` and `y_size * sin(z.imag)`, for sizes that lack the factor `spare`."""
+    x, y = parts(z)
+    real, imag = x_size * np.cos(y) * spare, _scaled(y_size, np.sin(y)) * spare
+    # Where there is no angle, a size that is exactly zero or infinite still decides a part.
+    decides = ~np.isfinite(y) & ((x == 0) | np.isinf(x))
+    real = select(decides & (x_size != 1), abs(x_size), real)
+    return from_parts(real, select(decides & (y_size == 0), y_size, imag))
+
+
+def _tamed(x: Any, reach: Any) -> Any:
+    """`x` a step nearer to zero if its exponential may overflow, and the factor that this takes."""
+    is_far = (reach > np.log(_largest(x)) - 1) & np.isfinite(x)
+    return select(is_far, x - _STEP * _sign_of(x), x), select(
+        is_far, math.exp(_STEP), convert(1, x.dtype)
+    )
 
 
 def _times_i(z: Any) -> Any:
@@ -86,7 +111,13 @@ def divide(z: Any, w: Any) -> Any:
     (a, b), (c, d) = parts(select(turn, _over_i(z), z)), parts(select(turn, _over_i(w), w))
     ratio = d / select(c == 0, 1, c)
     scale = 1 / select(c == 0, d * d, c + d * ratio)
-    return from_parts((a + b * ratio) * scale, (b - a * ratio) * scale)
+    real, imag = select(w == 0, a, a + b * ratio), select(w == 0, b, b - a * ratio)
+    return from_parts(real * scale, imag * scale)
+
+
+@on_complex(np.reciprocal)
+def reciprocal(z: Any) -> Any:
+    return select(z == 0, complex(math.nan, math.nan), 1 / z)
 
 
 @on_complex(np.equal)
@@ -124,27 +155,36 @@ def modulus(z: Any) -> Any:
     return select(is_infinite(z), math.inf, abs(larger) * np.sqrt(1 + ratio * ratio))
 
 
+def _is_huge(z: Any) -> Any:
+    """Whether its modulus may overflow."""
+    return (abs(z.real) > _largest(z.real) / 4) | (abs(z.imag) > _largest(z.real) / 4)
+
+
 @on_complex(np.sign)
 def direction(z: Any) -> Any:
     x, y = parts(z)
     size = modulus(z)
-    along_axis = from_parts(np.sign(x) * np.isinf(x), np.sign(y) * np.isinf(y))
+    axis = from_parts(select(np.isinf(x), np.sign(x), 0), select(np.isinf(y), np.sign(y), 0))
+    along_axis = select(np.isinf(x) & np.isinf(y), complex(math.nan, math.nan), axis)
     return select(size == 0, 0, select(is_infinite(z), along_axis, from_parts(x / size, y / size)))
 
 
 @on_complex(np.sqrt)
 def square_root(z: Any) -> Any:
     x, y = parts(z)
-    larger = np.sqrt(select(x < 0, -x, x) / 2 + modulus(z) / 2)
+    shrink = select(_is_huge(z), convert(0.25, x.dtype), 1)
+    size = modulus(from_parts(x * shrink, y * shrink))
+    larger = np.sqrt(select(x < 0, -x, x) * shrink / 2 + size / 2) / np.sqrt(shrink)
     smaller, sign = y / (2 * select(larger == 0, 1, larger)), _sign_of(y)
-    return select(x < 0, from_parts(smaller * sign, larger * sign), from_parts(larger, smaller))
+    root = select(x < 0, from_parts(smaller * sign, larger * sign), from_parts(larger, smaller))
+    return select(np.isinf(y), from_parts(abs(y), y), root)
 
 
 @on_complex(np.exp)
 def exponential(z: Any) -> Any:
-    x, y = parts(z)
+    x, spare = _tamed(z.real, z.real)
     size = np.exp(x)
-    return from_parts(size * np.cos(y), _scaled(size, np.sin(y)))
+    return _rotated(size, size, z, spare)
 
 
 @on_complex(np.exp2)
@@ -161,11 +201,19 @@ def exponential_less_one(z: Any) -> Any:
 @on_complex(np.log)
 def logarithm(z: Any) -> Any:
     x, y = parts(z)
-    size = modulus(z)
+    shrink = select(_is_huge(z), convert(0.5, x.dtype), 1)
+    size = modulus(from_parts(x * shrink, y * shrink))
     # Near the unit circle, rounding the modulus would lose the digits of its logarithm.
     larger, smaller = select(abs(x) > abs(y), x, y), select(abs(x) > abs(y), y, x)
     near = np.log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2
-    return from_parts(select(abs(size - 1) < 0.25, near, np.log(size)), np.arctan2(y, x))
+    return from_parts(
+        select(
+            abs(size - 1) < 0.25,
+            near,
+            np.log(size) + select(_is_huge(z), convert(math.log(2), x.dtype), 0),
+        ),
+        np.arctan2(y, x),
+    )
 
 
 def _logarithm_to(base: float, z: Any) -> Any:
@@ -203,7 +251,22 @@ def _constant_power(z: Any, count: int) -> Any:
     for bit in _bits_after_first(count):
         result = multiply(result, result)
         result = multiply(result, z) if bit else result
-    return 1 / result if count < 0 else result
+    return reciprocal(result) if count < 0 else result
+
+
+def _product_of_c(z: Any, w: Any) -> Any:
+    """Unlike NumPy's own product, C's stays infinite if a factor is."""
+
+    def direction(factor: Any) -> Any:
+        x, y = parts(factor)
+        axis = from_parts(np.isinf(x) * _sign_of(x), np.isinf(y) * _sign_of(y))
+        return select(
+            is_infinite(factor), axis, from_parts(select(x != x, 0, x), select(y != y, 0, y))
+        )
+
+    product, (x, y) = multiply(z, w), parts(multiply(direction(z), direction(w)))
+    is_lost = np.isnan(product.real) & np.isnan(product.imag) & (is_infinite(z) | is_infinite(w))
+    return select(is_lost, from_parts(x * math.inf, y * math.inf), product)
 
 
 @on_complex(np.power, np.float_power)
@@ -220,24 +283,25 @@ def power(z: Any, w: Any) -> Any:
     for bit in unrolled(_POWER_BITS):
         product = select(count >> bit & 1, multiply(product, square), product)
         square = multiply(square, square)
-    product = select(whole < 0, 1 / product, product)
+    product = select(whole < 0, reciprocal(product), product)
     # For a whole exponent this factor is one, and carries the derivative by the exponent.
     regular = is_finite(z) & (z != 0) | ~is_whole
-    rest = exponential(multiply(from_parts(c - whole, d), logarithm(select(regular, z, 1))))
+    rest = exponential(_product_of_c(from_parts(c - whole, d), logarithm(select(regular, z, 1))))
     result = select(is_whole, multiply(product, rest), rest)
-    return select((z == 0) & ~is_whole & (c > 0), 0, result)
+    result = select((w == 1) & ~is_finite(z), z, result)
+    return select((z == 0) & ~is_whole, select(c > 0, 0, reciprocal(z)), result)
 
 
 @on_complex(np.sinh)
 def sinh(z: Any) -> Any:
-    x, y = parts(z)
-    return from_parts(np.sinh(x) * np.cos(y), _scaled(np.cosh(x), np.sin(y)))
+    x, spare = _tamed(z.real, abs(z.real))
+    return _rotated(np.sinh(x), np.cosh(x), z, spare)
 
 
 @on_complex(np.cosh)
 def cosh(z: Any) -> Any:
-    x, y = parts(z)
-    return from_parts(np.cosh(x) * np.cos(y), _scaled(np.sinh(x), np.sin(y)))
+    x, spare = _tamed(z.real, abs(z.real))
+    return _rotated(np.cosh(x), np.sinh(x), z, spare)
 
 
 @on_complex(np.tanh)
@@ -246,12 +310,18 @@ def tanh(z: Any) -> Any:
     real, imag = np.tanh(x), np.tan(y)
     product, secant = real * imag, 1 / np.cosh(x)
     scale = 1 + product * product
-    return from_parts(real * (1 + imag * imag) / scale, imag / scale * secant * secant)
+    real, imag = real * (1 + imag * imag) / scale, imag / scale * secant * secant
+    is_lost = ~np.isfinite(y)
+    real = select(is_lost & ((x == 0) | np.isinf(x)), np.tanh(x), real)
+    return from_parts(
+        real, select(is_lost & np.isinf(x) | (y == 0) & (x != x), 0 * _sign_of(y), imag)
+    )
 
 
 @on_complex(np.sin)
 def sin(z: Any) -> Any:
-    return _over_i(sinh(_times_i(z)))
+    x, y = parts(_over_i(sinh(_times_i(z))))
+    return from_parts(x, select(x != x, abs(y), y))
 
 
 @on_complex(np.cos)
@@ -268,25 +338,36 @@ def _root(x: Any, y: Any) -> Any:
     return parts(square_root(from_parts(x, y)))
 
 
+def _log_of_twice(z: Any) -> Any:
+    """The logarithm of twice the modulus, which the inverse functions approach far from zero."""
+    return np.log(modulus(from_parts(z.real / 2, z.imag / 2))) + math.log(4)
+
+
 @on_complex(np.arcsin)
 def arcsin(z: Any) -> Any:
     x, y = parts(z)
     (a, b), (c, d) = _root(1 - x, -y), _root(1 + x, y)
-    return from_parts(np.arctan2(x, a * c - b * d), np.arcsinh(a * d - b * c))
+    near = from_parts(np.arctan2(x, a * c - b * d), np.arcsinh(a * d - b * c))
+    far = from_parts(np.arctan2(x, abs(y)), _log_of_twice(z) * _sign_of(y))
+    return select(_is_huge(z), far, select((x == 0) & (y != y), z, near))
 
 
 @on_complex(np.arccos)
 def arccos(z: Any) -> Any:
     x, y = parts(z)
     (a, b), (c, d) = _root(1 - x, -y), _root(1 + x, y)
-    return from_parts(2 * np.arctan2(a, c), np.arcsinh(c * b - d * a))
+    angle = select((x == 0) & (y != y), math.pi / 2, 2 * np.arctan2(a, c))
+    far = from_parts(np.arctan2(abs(y), x), -_log_of_twice(z) * _sign_of(y))
+    return select(_is_huge(z), far, from_parts(angle, np.arcsinh(c * b - d * a)))
 
 
 @on_complex(np.arccosh)
 def arccosh(z: Any) -> Any:
     x, y = parts(z)
     (a, b), (c, d) = _root(x - 1, y), _root(x + 1, y)
-    return from_parts(np.arcsinh(a * c + b * d), 2 * np.arctan2(b, c))
+    angle = select((x == 0) & (y != y), math.pi / 2, 2 * np.arctan2(b, c))
+    far = from_parts(_log_of_twice(z), np.arctan2(y, x))
+    return select(_is_huge(z), far, from_parts(np.arcsinh(a * c + b * d), angle))
 
 
 @on_complex(np.arctanh)
@@ -295,8 +376,12 @@ def arctanh(z: Any) -> Any:
     x = z.real * sign
     real = np.log1p(4 * x / ((1 - x) ** 2 + y * y)) / 4
     angle = np.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2
-    far = from_parts(0 * sign, _sign_of(y) * (math.pi / 2))
-    return select(is_infinite(z), far, from_parts(real * sign, angle))
+    inverse = select(is_infinite(z), 0 * sign, reciprocal(z * 0.25).real / 4)
+    far = from_parts(inverse, select(y != y, y, _sign_of(y) * (math.pi / 2)))
+    is_far = np.maximum(x, abs(y)) > np.sqrt(_largest(x)) / 4
+    return select(
+        is_far | is_infinite(z), far, from_parts(select((x == 0) & (y != y), x, real) * sign, angle)
+    )
 
 
 @on_complex(np.arcsinh)

@@ -172,6 +172,7 @@ def _in_order_of_loops(result: Any, arrays: Any, inputs: Any, output: Labels) ->
         return result
     operands: Any = ()
     for index in unrolled(len(arrays)):
-        operands += (_aligned(*_without_repeats(arrays[index], inputs[index]), labels),)
+        operand, its_labels = _without_repeats(arrays[index], inputs[index])
+        operands += (_aligned(operand, its_labels, labels),)
     summed = unrolled(len(labels))[len(output) :]
     return drop_axes(in_order_of_operands(expand_dims(result, summed), operands), summed)

@@ -93,7 +93,7 @@ def _filled(result: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         result[...] = value
     else:
-        fill(result, value)
+        fill(result, wrapped(value, result.dtype) if type(value) is float else value)
     return result
 
 
@@ -256,6 +256,13 @@ def same_elements(a: Any, /) -> Any:
 def as_operand(value: Any) -> Any:
     """A scalar or array: what a ufunc takes."""
     return array(value) if is_listed(value) or has_array_method(value) else value
+
+
+def wrapped(value: Any, dtype: Any) -> Any:
+    """An operand, for a function in which Python's numbers need not fit a dtype of integers."""
+    if dtype.kind in ("i", "u") and (type(value) is int or type(value) is float):
+        return convert(np.int64(value) if type(value) is int else np.float64(value), dtype)
+    return value
 
 
 def scalar_like(value: Any, number: int) -> Any:

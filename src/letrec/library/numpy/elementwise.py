@@ -72,10 +72,9 @@ def square(x: Any) -> Any:
     return x * x
 
 
-@on_complex(np.reciprocal)
 @formula_for(np.reciprocal)
 def reciprocal(x: Any) -> Any:
-    return 1 / x if x.dtype.kind in ("f", "c") else select(abs(x) == 1, x, 0)
+    return 1 / x if x.dtype.kind == "f" else select(abs(x) == 1, x, 0)
 
 
 @formula_for(np.fabs)

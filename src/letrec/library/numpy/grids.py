@@ -11,6 +11,7 @@ from letrec.library.intrinsics import (
     as_index,
     convert,
     fill,
+    frozen,
     known,
     pick,
     promoted,
@@ -27,7 +28,6 @@ from letrec.library.numpy.shapes import (
     expand_dims,
     move_axis,
     other_axes,
-    read_only,
     stretched,
 )
 from letrec.library.python.sequences import each
@@ -130,7 +130,7 @@ def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: 
     for index in unrolled(len(xi)):
         line = expand_dims(vectors[index], other_axes((axes[index],), len(xi)))
         grid = line if known(sparse) else stretched(line, shape)
-        grids += (array(grid) if known(copy) else grid if sparse else read_only(grid),)
+        grids += (array(grid) if known(copy) else grid if sparse else frozen(grid),)
     return grids
 
 

@@ -11,6 +11,7 @@ from letrec.library.intrinsics import (
     allocate,
     broadcast_shape,
     convert,
+    in_order_of_operands,
     is_fixed,
     load,
     promoted,
@@ -80,7 +81,7 @@ def call_vectorized(
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
     else:
         dtype = promoted(function(*each(np.ndarray.__getitem__, arrays, (0,) * len(shape))))
-    return _vectorized(function, allocate(shape, dtype), arrays)
+    return _vectorized(function, in_order_of_operands(allocate(shape, dtype), arrays), arrays)
 
 
 def _vectorized(function: Any, result: Any, arrays: Any) -> Any:

@@ -11,6 +11,7 @@ from letrec.library.intrinsics import (
     in_fortran_order_if,
     narrow,
     select,
+    stored_as,
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
@@ -60,8 +61,8 @@ def _both_ends(given: Any, axis: int, rank: int) -> Any:
 def _pad_with(a: Any, axis: int, before: int, after: int, ends: Any) -> Any:
     extent = a.shape[axis]
     result = allocate(with_item(a.shape, axis, before + extent + after), a.dtype)
-    fill(narrow(result, axis, 0, before), ends[0])
-    fill(narrow(result, axis, before + extent, after), ends[1])
+    fill(narrow(result, axis, 0, before), stored_as(asarray(ends[0]), a.dtype))
+    fill(narrow(result, axis, before + extent, after), stored_as(asarray(ends[1]), a.dtype))
     place_along(result, axis, before, a)
     return result
 

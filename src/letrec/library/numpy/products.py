@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from letrec.library.intrinsics import (
+    abort,
     allocate,
     expand,
     fill,
@@ -73,7 +74,7 @@ def _matrices(a: Any, b: Any) -> Any:
     if is_complex(b):
         return from_parts(_matrices(a, array(b.real)), _matrices(a, array(b.imag)))
     if a.dtype.kind != "f":
-        return total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype)
+        return in_order(total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype))
     if a.ndim == 2 and b.ndim == 2:
         return primitive(MATMUL, None, a, b)
     stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -92,10 +93,8 @@ def _layer(stack: Any, rank: int, index: int) -> Any:
 def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim == 0 or b.ndim == 0:
-        return into(
-            out,
-            in_order(a * b) if a.dtype.kind in ("f", "c") and max(a.ndim, b.ndim) <= 2 else a * b,
-        )
+        uses_blas = promoted(a, b).kind in ("f", "c") and a.ndim + b.ndim <= 2
+        return into(out, in_order(a * b) if uses_blas else a * b)
     return into(out, np.tensordot(a, b, (-1, -2)) if a.ndim > 1 and b.ndim > 2 else matmul(a, b))
 
 
@@ -154,7 +153,15 @@ def kronecker(a: ArrayLike, b: ArrayLike) -> Any:
     return reshaped(a * b, *shape) if shape else a * b
 
 
-@implements(np.cross, np.linalg.cross)
+@implements(np.cross)
+def cross_in_any_space(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
+    lengths = move_axis(asarray(a), axis, -1).shape[-1], move_axis(asarray(b), axis, -1).shape[-1]
+    if min(lengths) == 2 and max(lengths) <= 3:
+        abort(ValueError, "`np.cross` of vectors of length 2 is not supported: pad them with zeros")
+    return cross(a, b, axis=axis)
+
+
+@implements(np.linalg.cross)
 def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = move_axis(asarray(a), axis, -1), move_axis(asarray(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:

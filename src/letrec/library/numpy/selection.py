@@ -14,7 +14,14 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.creation import as_operand, asarray, scalar_like, unwrapped, zeros_like
+from letrec.library.numpy.creation import (
+    as_operand,
+    asarray,
+    scalar_like,
+    unwrapped,
+    wrapped,
+    zeros_like,
+)
 from letrec.library.numpy.dtypes import BOOL
 from letrec.library.numpy.indexing import in_range, integer_indices, take
 from letrec.library.numpy.shapes import at_least_1d
@@ -47,7 +54,7 @@ def first_that_holds(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> 
 
 
 def _first_that_holds(conditions: Any, choices: Any, default: Any, dtype: Any) -> Any:
-    result = _unless(conditions[-1], choices[-1], asarray(default, dtype))
+    result = _unless(conditions[-1], choices[-1], asarray(wrapped(default, dtype), dtype))
     for index in (
         unrolled(len(choices))[-2::-1] if is_fixed(choices) else range(-2, ~len(choices), -1)
     ):
@@ -58,7 +65,13 @@ def _first_that_holds(conditions: Any, choices: Any, default: Any, dtype: Any) -
 def _unless(condition: Any, choice: Any, otherwise: Any) -> Any:
     if asarray(condition).dtype is not BOOL:
         raise TypeError("the conditions of `select` must be boolean")
-    return asarray(select(asarray(condition), asarray(choice, otherwise.dtype), otherwise))
+    return asarray(
+        select(
+            asarray(condition),
+            asarray(wrapped(choice, otherwise.dtype), otherwise.dtype),
+            otherwise,
+        )
+    )
 
 
 @implements(np.piecewise)
@@ -83,7 +96,8 @@ def choose(a: ArrayLike, /, choices: Any, *, mode: str = "raise") -> Any:
     if mode == "raise" and np.any((chosen < 0) | (chosen >= len(choices))):
         raise ValueError("invalid entry in choice array")
     chosen = in_range(chosen, len(choices), mode)
-    result = asarray(select(chosen == 0, asarray(choices[0], _choice_dtype(choices, False)), False))
+    dtype = _choice_dtype(choices, False)
+    result = asarray(select(chosen == 0, asarray(wrapped(choices[0], dtype), dtype), False))
     for index, choice in enumerate(choices):
         result = _unless(chosen == index, choice, result)
     return unwrapped(in_order(result))

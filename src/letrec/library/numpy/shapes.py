@@ -12,6 +12,7 @@ from letrec.library.intrinsics import (
     as_index,
     broadcast_shape,
     expand,
+    frozen,
     is_constant,
     pick,
     primitive,
@@ -386,7 +387,7 @@ def broadcast_arrays(*args: ArrayLike) -> Any:
 def _at_shape(a: Any, shape: Any) -> Any:
     if a.ndim == len(shape) and a.shape == shape:
         return a
-    return broadcast_to(a, shape)
+    return frozen(stretched(a, shape))
 
 
 @implements(np.broadcast_shapes)

@@ -53,7 +53,9 @@ class Orders:
 
         Whether it takes a view or a copy matters only if one of the two is written.
         """
-        asked, shared, written = [], [], list(self._aliases.written)
+        asked: list[Location] = []
+        shared: list[Location] = []
+        written = list(self._aliases.written)
         for node in (node for function in self._aliases.functions for node in function.walk()):
             written += map(whole, array.written_arrays(node))
             if node.op in array.VIEWS or is_mark(node):

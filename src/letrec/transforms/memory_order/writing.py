@@ -58,7 +58,8 @@ def is_in_c_order(array: Any) -> bool:
 
 def tests_of_c_order(b: Builder, _: Location, array: Node) -> Iterator[Node]:
     """`is_in_c_order`, as IR."""
-    extents, reach = _extents(b, array), constant(0)
+    extents = _extents(b, array)
+    reach: Node = constant(0)
     is_empty = _any(b, [b.apply(s.EQUAL, extent, 0) for extent in extents])
     for extent, step in zip(extents[::-1], _steps(b, array)[::-1], strict=True):
         yield _any(b, [is_empty, b.apply(s.EQUAL, extent, 1), b.apply(s.GREATER, step, reach)])

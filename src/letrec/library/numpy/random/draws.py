@@ -67,7 +67,7 @@ def anywhere(test: Any) -> Any:
 
 def non_negative(name: str, value: Any) -> Any:
     value = floats(value)
-    if anywhere(np.signbit(value)):
+    if anywhere(np.signbit(value) & (value == value)):
         raise ValueError(f"{name} < 0")
     return value
 

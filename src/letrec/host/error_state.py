@@ -1,13 +1,14 @@
 """What NumPy is to do about floating-point errors: `np.errstate` and `np.seterr`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 from letrec.host.bindings import Binding
 
@@ -40,9 +41,7 @@ def _treatments_in(settings: object) -> Treatments:
 @dataclass(frozen=True, eq=False)
 class _Present(Binding):
     # Every call of NumPy arithmetic reads this, so it is put together from builtins alone.
-    get = staticmethod(  # type: ignore[assignment]
-        partial(next, map(_treatments_in, iter(_extobj_contextvar.get, None)))
-    )
+    get = staticmethod(partial(next, map(_treatments_in, iter(_extobj_contextvar.get, None))))
 
 
 OF_CALLER = _Present(np, "errstate")
@@ -58,7 +57,8 @@ def _errstate(treatments: Sequence[str | None]) -> np.errstate:
 @contextmanager
 def quietly() -> Iterator[None]:
     """For the interpreter, whose NumPy calls are not the program's."""
-    token = _set_aside.set(tuple(map(np.geterr().get, KINDS)))
+    present: Mapping[str, Any] = np.geterr()
+    token = _set_aside.set(tuple(present[kind] for kind in KINDS))
     try:
         with _errstate(QUIET):
             yield

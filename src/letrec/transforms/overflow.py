@@ -58,7 +58,7 @@ def check_overflow(function: Graph) -> None:
 
 
 def _operation(node: Apply) -> Primitive:
-    return node.attr if node.op is EXACT and node.args else node.op  # type: ignore[no-any-return]
+    return node.attr if node.op is EXACT and node.args else node.op
 
 
 def _may_be_wide(node: Apply) -> Sequence[Node]:
@@ -190,7 +190,7 @@ def _check(builder: Builder, node: Apply) -> None:
     if kind is EXACT:
         kind, holds, node.args = op.CAST, constant(False), [constant(0)]
     elif kind in _OVERFLOW_TESTS:
-        holds = builder.emit(op.INVERT, builder.emit(_OVERFLOW_TESTS[kind], *args))  # type: ignore[index]
+        holds = builder.emit(op.INVERT, builder.emit(_OVERFLOW_TESTS[kind], *args))
     elif kind is op.LEFT_SHIFT:
         restored = builder.emit(op.RIGHT_SHIFT, builder.emit(kind, *args), args[1])
         holds = builder.emit(op.EQUAL, restored, args[0])

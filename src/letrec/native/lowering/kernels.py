@@ -238,8 +238,8 @@ class _Writer:
         with f.range(0, length, most := self._strip_length(outputs, is_dense)) as start:
             count = (length - start).intrinsic("smin", most)
             self._strip(nest.changed([count], Stream.after, start), is_dense)
-            for total in filter(None, (output.accumulator for output in outputs)):
-                total.end_block()
+            for running in filter(None, (output.accumulator for output in outputs)):
+                running.end_block()
             calls.spend(f, (count >> 3) + 1)
         for output in outputs:
             if (stream := output.stream) and (total := output.accumulator):

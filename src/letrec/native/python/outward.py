@@ -84,8 +84,8 @@ class Outward:
                     made.value = self._number(f, Scalar(dtype, Origin.PYTHON), number)
                 return [crossing.hold(f, made.value)]
             case Array():
-                dtype = f.module.object(f, type_.dtype)
-                return [ndarrays.write_array(f, f.spill(words), dtype, type_.rank)]
+                described = f.module.object(f, type_.dtype)
+                return [ndarrays.write_array(f, f.spill(words), described, type_.rank)]
             case Tuple() if class_of_kind(type_.kind):
                 values = zip(type_.items, self.layouts.split(type_.items, words), strict=True)
                 items = [self.write(f, *value) for value in values]

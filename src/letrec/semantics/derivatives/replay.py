@@ -16,7 +16,7 @@ from letrec.semantics.derivatives.leaves import require_open
 class Replay(Wrapper):
     """Gives what `call` gave, from the journal, the globals and the arguments that it had then."""
 
-    call: Invocation
+    call: Wrapper
     was_under_try: bool
     name = "replay"
 
@@ -36,7 +36,7 @@ class Replay(Wrapper):
 
 def record(
     e: Caller,
-    call: Invocation,
+    call: Wrapper,
     args: Sequence[Node],
     indices: Sequence[int],
     *,

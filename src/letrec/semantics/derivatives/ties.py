@@ -65,7 +65,7 @@ def _epsilon(e: Caller, *types: Type) -> float:
     """That of the coarsest floats in these types."""
     found = (part for type_ in contents(e, Tuple(types)) for part in parts(type_))
     floats = [part.dtype for part in found if isinstance(part, Scalar | Array) and part.is_float]
-    return max(float(np.finfo(dtype).eps) for dtype in (np.float64, *floats))
+    return max(float(np.finfo(dtype).eps) for dtype in (np.dtype(float), *floats))
 
 
 def across_ties(

@@ -4,6 +4,8 @@ import gc
 import sys
 from collections import Counter, defaultdict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -88,6 +90,31 @@ def test_a_closure_in_a_snapshot_sees_its_variables_as_they_are_now():
     assert run(snapshot) == 2
     scale = 3.0
     assert run(snapshot) == snapshot.get()[0](1.0) == 3
+
+
+@dataclass(frozen=True)
+class Group:
+    members: frozenset
+
+
+def test_keys_and_members_are_copied_before_they_are_hashed():
+    member = Overdrawn(1.0)
+    value = {Group(frozenset({frozenset({member})})): (member, partial(id, member))}
+    copied = letrec.put(value).get()
+    ((key, (same, call)),) = copied.items()
+    assert same is not member and call.args[0] is same
+    assert key == Group(frozenset({frozenset({same})})) and key in copied
+
+
+def test_searching_a_set_is_no_write(target):
+    def found(words, known):
+        numbers, links, first = known
+        return sum(word in numbers for word in words), first in links, len(links | {first})
+
+    links = [Link(1.0, None), Link(2.0, None)]
+    known = {2, 4}, frozenset(links), links[0]
+    run, snapshot = letrec.jit(found, target=target), letrec.put(known)
+    assert run([1, 2, 4], snapshot) == run([1, 2, 4], snapshot) == found([1, 2, 4], known)
 
 
 class Counted:

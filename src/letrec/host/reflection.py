@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, SimpleNamespace
@@ -107,3 +108,19 @@ def builtin_new(cls: type) -> Any:
     """The nearest `__new__` that is written in C: it sets up the object, and runs no user code."""
     makers = (vars(base).get("__new__") for base in cls.__mro__)
     return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))
+
+
+def is_hashed_by_value(value: object) -> bool:
+    return type(value).__hash__ not in (None, object.__hash__)
+
+
+def parts_first(roots: Iterable[Any], parts: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
+    """Each object in reach once, in postorder, however deep they lie."""
+    todo, seen = [(root, False) for root in roots], {}
+    while todo:
+        value, is_ready = todo.pop()
+        if is_ready:
+            yield value
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            todo += [(value, True), *((part, False) for part in parts(value))]

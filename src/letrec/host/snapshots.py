@@ -1,20 +1,16 @@
 """`put`: a read-only copy of a data set, which compiled code converts once."""
 
+import copy
 import weakref
-from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import cache
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from letrec.host.closures import Closure
-from letrec.host.reflection import (
-    DICTS,
-    attribute_names,
-    builtin_new,
-    is_named_tuple,
-    is_record_class,
-)
+from letrec.host.parts import ATOMS, Form, form_of
+from letrec.host.reflection import is_hashed_by_value, parts_first
 
 T = TypeVar("T")
 
@@ -22,7 +18,6 @@ READ_ONLY = (
     "compiled code wrote to a value from `letrec.put`, which is read-only: "
     "write to a copy, or pass the value itself"
 )
-_ATOMS = {bool, int, float, str, type(None)}
 
 
 class Snapshot(Generic[T]):
@@ -76,77 +71,60 @@ def keep_image(snapshot: Snapshot[Any], program: object, reader: int, image: lis
 
 def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """A copy that nobody can make writable, since its memory is a `bytes`."""
-    return np.ndarray(array.shape, array.dtype, array.tobytes())
-
-
-def _parts(value: Any) -> tuple[list[str], list[Any]] | None:
-    """The names of an object's attributes, and all that it holds: for a dict, keys then values."""
-    cls = type(value)
-    if cls in DICTS:
-        return [], [*value, *value.values()]
-    if cls in (list, tuple, set, deque) or is_named_tuple(cls):
-        return [], list(value)
-    if not (isinstance(value, Closure) or is_record_class(cls)):
-        return None
-    names = [name for name in attribute_names(value) if hasattr(value, name)]
-    return names, [getattr(value, name) for name in names]
+    order: Any = "F" if array.flags.fnc else "C"
+    return np.ndarray(array.shape, array.dtype, array.tobytes(order), order=order)
 
 
 def _copy(root: Any, copy_array: Callable[[Any], Any]) -> Any:
-    """A deep copy with the same sharing and cycles, made without recursion or users' code."""
+    """What `copy.deepcopy` gives, but made without recursion or users' code."""
     copies: dict[int, Any] = {}
-    found: dict[int, tuple[Any, list[str], list[Any]]] = {}
-    todo = [root]
+    found: dict[int, tuple[Any, Form]] = {}
+    forms: Callable[[type], Form | None] = cache(form_of)
+
+    def held(value: Any) -> list[Any]:
+        parts = (form := found[id(value)][1]).parts(value)
+        inner = chain.from_iterable(parts) if form.hashes else (part for _, part in parts)
+        return [contents(part) for part in inner if type(part) not in ATOMS]
+
+    def needs(is_needed: Callable[[Any], bool]) -> Callable[[Any], list[Any]]:
+        return lambda value: [x for x in held(value) if id(x) in found and is_needed(x)]
+
+    def copy_of(value: Any) -> Any:
+        return value if type(value) in ATOMS else copies.get(id(value := contents(value)), value)
+
+    def fill(value: Any) -> None:
+        parts = (form := found[id(value)][1]).parts(value)
+        new = ((copy_of(key) if form.hashes else key, copy_of(part)) for key, part in parts)
+        copies[id(value)] = form.fill(copies.get(id(value), value), new)
+
+    todo = [contents(root)]
     while todo:
-        value = contents(todo.pop())
-        if id(value) in copies or id(value) in found:
+        if id(value := todo.pop()) in copies or id(value) in found:
             continue
         if type(value) is np.ndarray and not value.dtype.hasobject:
             copies[id(value)] = copy_array(value)
-        elif parts := _parts(value):
-            found[id(value)] = value, *parts
-            todo += [part for part in parts[1] if type(part) not in _ATOMS]
-            if not isinstance(value, tuple):
-                copies[id(value)] = _blank(value)
+        elif isinstance(value, np.ndarray) or _is_generator_state(value):
+            copies[id(value)] = copy.deepcopy(value)
+        elif form := forms(type(value)):
+            found[id(value)] = value, form
+            todo += held(value)
+            if form.blank:
+                copies[id(value)] = form.blank(value)
 
-    def copy_of(value: Any) -> Any:
-        if type(value) in _ATOMS:
-            return value
-        return copies.get(id(value := contents(value)), value)
-
-    # A tuple is made from its items, so those that are tuples come first.
-    todo = [value for value, _, _ in found.values() if isinstance(value, tuple)]
-    while todo:
-        value = todo[-1]
-        if id(value) in copies:
-            todo.pop()
-        elif waiting := [x for x in map(contents, value) if id(x) in found and id(x) not in copies]:
-            todo += waiting
-        else:
-            copies[id(value)] = tuple.__new__(type(value), map(copy_of, value))
-    # What hashes its parts is filled last, when they are complete.
-    for value, names, held in sorted(found.values(), key=lambda x: isinstance(x[0], dict | set)):
-        _fill(copies[id(value)], names, list(map(copy_of, held)))
+    whole = [value for value, form in found.values() if not form.blank]
+    for value in parts_first(whole, needs(lambda part: id(part) not in copies)):
+        fill(value)
+    for value, form in found.values():
+        if form.blank and not form.hashes:
+            fill(value)
+    # A key is complete before it is hashed, and a frozenset keeps its first hash.
+    tables = [value for value, form in found.values() if form.hashes]
+    for value in parts_first(tables, needs(is_hashed_by_value)):
+        if found[id(value)][1].hashes:
+            fill(value)
     return copy_of(root)
 
 
-def _blank(value: Any) -> Any:
-    cls = type(value)
-    if cls is defaultdict:
-        return defaultdict(value.default_factory)
-    if cls is deque:
-        return deque(maxlen=value.maxlen)
-    return cls() if cls in (list, set, *DICTS) else builtin_new(cls)(cls)
-
-
-def _fill(target: Any, names: list[str], parts: list[Any]) -> None:
-    if isinstance(target, dict):
-        for key, value in zip(parts, parts[len(parts) // 2 :], strict=False):
-            target[key] = value
-    elif isinstance(target, set):
-        target.update(parts)
-    elif isinstance(target, list | deque):
-        target.extend(parts)
-    elif not isinstance(target, tuple):
-        for name, part in zip(names, parts, strict=True):
-            object.__setattr__(target, name, part)
+def _is_generator_state(value: Any) -> bool:
+    module = type(value).__module__
+    return not callable(value) and (module == "random" or module.startswith("numpy.random."))

@@ -4,6 +4,8 @@ import gc
 import threading
 from typing import Any, ClassVar, Self
 
+from letrec.host.reflection import is_hashed_by_value, parts_first
+
 STAND_INS: dict[type, type["StandIn"]] = {}
 """By the class that each stands for."""
 
@@ -63,14 +65,12 @@ def finish_writes() -> None:
 
 def _fill_frozen(frozen: dict[int, tuple[Any, Any]]) -> None:
     """A frozenset keeps its first hash, so it is filled before anything that holds it."""
-    todo, seen = [(target, False) for _, target in frozen.values()], set()
-    while todo:
-        value, is_ready = todo.pop()
-        if is_ready:
+
+    def hashed_with(value: Any) -> list[Any]:
+        if id(value) in frozen:
+            return frozen[id(value)][0].contents()  # type: ignore[no-any-return]
+        return gc.get_referents(value) if is_hashed_by_value(value) else []
+
+    for value in parts_first((target for _, target in frozen.values()), hashed_with):
+        if id(value) in frozen:
             frozen[id(value)][0].write(value)
-        elif id(value) not in seen:
-            seen.add(id(value))
-            if id(value) in frozen:
-                todo += [(value, True), *((key, False) for key in frozen[id(value)][0].contents())]
-            elif getattr(type(value), "__hash__", None) not in (None, object.__hash__):
-                todo += [(part, False) for part in gc.get_referents(value)]

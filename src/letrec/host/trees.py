@@ -1,18 +1,12 @@
 """`tree_map` as CPython runs it."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from letrec.host.reflection import (
-    DICTS,
-    attribute_names,
-    builtin_new,
-    is_named_tuple,
-    is_record_class,
-)
+from letrec.host.parts import ATOMS, children_of, with_children
+from letrec.host.reflection import parts_first
 from letrec.host.snapshots import thawed
 
 T = TypeVar("T")
@@ -61,34 +55,17 @@ def map_tree(f: Callable[..., Any], value: Any, *others: Any) -> Any:
 
 def _require_modest_unfolding(root: Any) -> None:
     """Counts the parts of the result, in time linear in those of the value."""
-    met: dict[int, tuple[Any, list[Any]]] = {}
     sizes: dict[int, int] = {}
-    todo = [(root, False)]
-    while todo:
-        value, is_ready = todo.pop()
-        if is_ready:
-            size = 1 + sum(sizes.get(id(part), 1) for part in met[id(value)][1])
-            sizes[id(value)] = min(size, 1 << 60)
-        elif id(value) not in met and (children := children_of(value)):
-            met[id(value)] = value, (parts := list(children.values()))
-            todo += [(value, True), *((part, False) for part in parts if type(part) is not float)]
-    present = sum(len(parts) for _, parts in met.values())
+    present = 0
+
+    def parts(value: Any) -> Collection[Any]:
+        return (children_of(value) or {}).values()
+
+    for value in parts_first([root], lambda x: (p for p in parts(x) if type(p) not in ATOMS)):
+        present += len(held := parts(value))
+        sizes[id(value)] = min(1 + sum(sizes.get(id(part), 1) for part in held), 1 << 60)
     if sizes[id(root)] > max(_ALWAYS_UNFOLDED, _MOST_GROWTH * present):
         raise ValueError(TOO_MUCH_SHARING)
-
-
-def children_of(value: Any) -> dict[Any, Any] | None:
-    """The parts of a container or object, by key, position or name."""
-    cls = type(value)
-    if cls in DICTS:
-        return dict(value)
-    if cls is complex:
-        return {"real": value.real, "imag": value.imag}
-    if cls in (list, tuple, deque) or is_named_tuple(cls):
-        return dict(enumerate(value))
-    if not is_record_class(cls):
-        return None
-    return {name: getattr(value, name) for name in attribute_names(value) if hasattr(value, name)}
 
 
 def _visit(
@@ -112,20 +89,3 @@ def _visit(
     for key, child in children.items():
         children[key] = yield (child, *(peer[key] for peer in peers))
     return with_children(value, children)
-
-
-def with_children(value: Any, children: dict[Any, Any]) -> Any:
-    """A new container or object like `value`, with other parts."""
-    cls: Any = type(value)
-    if cls in DICTS:
-        return cls(value.default_factory, children) if cls is defaultdict else cls(children)
-    if cls is complex:
-        return complex(**children)
-    if cls is deque:
-        return deque(children.values(), value.maxlen)
-    if issubclass(cls, list | tuple):
-        return getattr(cls, "_make", cls)(children.values())
-    rebuilt = builtin_new(cls)(cls)
-    for name, child in children.items():
-        object.__setattr__(rebuilt, name, child)
-    return rebuilt

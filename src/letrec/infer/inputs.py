@@ -6,6 +6,7 @@ argument share a type, so a tree is a recursive type however deep it is.
 
 import typing
 from collections.abc import Hashable, Sequence
+from itertools import repeat
 from types import BuiltinFunctionType, FunctionType, NoneType, UnionType
 from typing import Any
 
@@ -14,17 +15,14 @@ import numpy as np
 from letrec.errors import CompileError
 from letrec.frontend.ops import Intrinsic
 from letrec.host.bindings import Binding
-from letrec.host.closures import PythonFunction, attributes_of_kind, kind_of_class
+from letrec.host.closures import PythonFunction, kind_of_class
+from letrec.host.parts import fields_of, items_of
 from letrec.host.reflection import (
     attribute_names,
     declared_fields,
-    has_cached_properties,
     is_record_class,
-    stored_attributes,
 )
 from letrec.host.snapshots import Snapshot, contents
-from letrec.host.standins import stand_in_for
-from letrec.host.unbound import MISSING
 from letrec.infer.classes import DTYPES
 from letrec.infer.functions import is_plain_closure
 from letrec.infer.implementations import stand_in_of
@@ -175,7 +173,7 @@ class Inputs:
             return leaf
         cls: Any = type(value)
         if kind := kind_of_class(cls):
-            items = [getattr(value, name) for name in attributes_of_kind(kind)]
+            items = items_of(kind, value)
             return Tuple((self._type(item, root, place, depth) for item in items), kind)
         in_sequence = isinstance(place, List) and place.cls is tuple and cls is tuple
         if cls is tuple and _is_fixed(value) and not (in_sequence and depth < 0):
@@ -224,17 +222,8 @@ class Inputs:
         return self._heaps[key]
 
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
-        if isinstance(heap, List):
-            held = [(ITEM, item) for item in value]
-        elif stand_in := stand_in_for(heap.cls):
-            held = list(vars(stand_in.read(value)).items())
-        elif heap.cls is dict:
-            held = list(value.items())
-        else:
-            names = dict.fromkeys([*heap.fields, *attribute_names(value)])
-            holder = stored_attributes(value) if has_cached_properties(heap.cls) else value
-            held = [(name, getattr(holder, name, MISSING)) for name in names]
-        for name, item in held:
+        fields = None if isinstance(heap, List) else fields_of(heap.cls, value, heap.fields)
+        for name, item in zip(repeat(ITEM), value) if fields is None else fields.items():
             type_ = self._type(item, root, heap if name is ITEM else (heap, name), depth)
             if type_ not in heap.fields.get(name, NEVER).members:
                 self.lattice.widen(heap, name, type_)

@@ -1,33 +1,29 @@
 """Finding and replacing another library's arrays in a nested value."""
 
 import gc
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import is_
 from typing import Any, NamedTuple
 
 from letrec.host.closures import Closure
-from letrec.host.reflection import DICTS, is_record_class
-from letrec.host.trees import children_of, with_children
+from letrec.host.parts import ATOMS, Parts, children_of, form_of, with_children
 
 _MOST_PLACES = 1 << 20
-_ATOMS = frozenset({bool, int, float, str, type(None)})
-_CONTAINERS = (list, tuple, deque, *DICTS)
 
-_Reader = Callable[[Any], Iterable[tuple[Any, Any]]]
+_Reader = Callable[[Any], Parts]
 
 
 def instances_in(root: Any, classes: Any) -> Iterator[Any]:
     """Those anywhere in a value. Going a level at a time leaves most of the walk to C."""
-    has_parts: dict[type, bool] = dict.fromkeys(_CONTAINERS, True)
+    has_parts = dict[type, bool]()
     level, seen = [root], set[int]()
     while level:
         met = dict(zip(map(type, level), level, strict=True))
         if wanted := {cls for cls, example in met.items() if isinstance(example, classes)}:
             yield from (part for part in level if type(part) in wanted)
         for cls in met.keys() - has_parts.keys():
-            has_parts[cls] = issubclass(cls, Closure) or is_record_class(cls)
+            has_parts[cls] = issubclass(cls, Closure) or _reader(cls) is not None
         new = {id(part): part for part in level if has_parts[type(part)] and id(part) not in seen}
         seen.update(new)
         level = gc.get_referents(*new.values())
@@ -53,7 +49,7 @@ class Places:
         if not any(True for _ in instances_in(value, classes)):
             return
         readers: dict[type, _Reader | None] = {}
-        atoms = _ATOMS.difference(classes)
+        atoms = ATOMS.difference(classes)
         barren: dict[int, Any] = {}
         is_in_cycle: dict[int, bool] = {}  # has the objects that are being walked
         stack: list[tuple[int, Any, Iterator[Any]]] = [(-1, None, iter([(None, value)]))]
@@ -66,7 +62,7 @@ class Places:
                     steps.append(_Step(index, key, None))
                 elif id(part) in is_in_cycle:
                     is_in_cycle[id(part)] = True
-                elif read := readers.get(cls) or readers.setdefault(cls, _reader(part)):
+                elif read := readers.get(cls) or readers.setdefault(cls, _reader(cls)):
                     is_in_cycle[id(part)] = False
                     stack.append((len(steps), part, iter(read(part))))
                     steps.append(_Step(index, key, cls))
@@ -136,13 +132,6 @@ def _has_changed(value: Any, then: dict[Any, Any]) -> bool:
     return list(now) != list(then) or not all(map(is_, now.values(), then.values()))
 
 
-def _reader(example: Any) -> _Reader | None:
-    """How to read the parts of a class's instances. A data set has many, so this is done once."""
-    cls = type(example)
-    if children_of(example) is None:
-        return None
-    if isinstance(example, list | tuple):
-        return enumerate
-    if is_record_class(cls) and not any(hasattr(base, "__slots__") for base in cls.__mro__):
-        return lambda value: vars(value).items()
-    return lambda value: (children_of(value) or {}).items()
+def _reader(cls: type) -> _Reader | None:
+    form = form_of(cls)
+    return form.parts if form and form.is_tree else None

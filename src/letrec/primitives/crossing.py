@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from letrec.host.closures import PythonFunction, attributes_of_kind, class_of_kind
-from letrec.host.entry import Mismatch, require_no_other_attributes
-from letrec.host.reflection import (
-    builtin_new,
-    has_cached_properties,
-    has_loose_attributes,
-    stored_attributes,
-)
+from letrec.host.closures import PythonFunction, class_of_kind
+from letrec.host.entry import Mismatch
+from letrec.host.parts import blank_of, fields_of, items_of
 from letrec.host.snapshots import READ_ONLY, Snapshot, contents
 from letrec.host.standins import class_in_python, stand_in_for, write_later
+from letrec.host.unbound import MISSING
 from letrec.ir.types import (
     EXCEPTION,
     ITEM,
@@ -46,7 +42,7 @@ def takes_any_contents(member: Type) -> bool:
 def lists_of_stand_ins(types: Iterable[Heap]) -> set[Type]:
     """The lists that tables, sets and deques are made of, which no user ever sees."""
     fields = (field for heap in types if stand_in_for(heap.cls) for field in heap.fields.values())
-    return {field for field in fields if isinstance(field, List)}
+    return {member for field in fields for member in field.members if isinstance(member, List)}
 
 
 @kept_on_type
@@ -92,7 +88,7 @@ class Crossing:
         self._outside: dict[HeapValue, Any] = {}
         self._entered: dict[HeapValue, dict[str, Any]] = {}
         self._todo: list[tuple[HeapValue, Any]] = []
-        self._of_snapshots: set[HeapValue] = set()
+        self._of_snapshots: dict[HeapValue, Any] = {}
 
     def enter(self, args: tuple[Any, ...], types: list[Type]) -> list[Any]:
         if len(args) != len(types):
@@ -105,14 +101,11 @@ class Crossing:
             if isinstance(made.type, List):
                 made.contents = [enter(item, fields[ITEM]) for item in source]
             else:
-                if stand_in := stand_in_for(made.type.cls):
-                    source = stand_in.read(source)
-                elif has_cached_properties(made.type.cls):
-                    require_no_other_attributes(fields, source := stored_attributes(source))
-                elif has_loose_attributes(made.type.cls):
-                    require_no_other_attributes(fields, source)
-                read = source.get if type(source) is dict else partial(getattr, source)
-                made.contents = {n: enter(read(n, UNBOUND.value), t) for n, t in fields.items()}
+                held = fields_of(made.type.cls, source, fields)
+                # A copy of the object would lack what its type does not know.
+                if any(held[name] is not MISSING for name in held.keys() - fields.keys()):
+                    raise Mismatch
+                made.contents = {name: enter(held[name], t) for name, t in fields.items()}
                 self._entered[made] = dict(made.contents)
         return values
 
@@ -129,18 +122,13 @@ class Crossing:
         elif isinstance(member, Tuple) and isinstance(member.kind, Scalar):
             value = member.kind.dtype.type(value), np.bool_(isinstance(value, np.generic))
         elif isinstance(member, Tuple):
-            if isinstance(member.kind, PythonFunction):
-                value = member.kind.items(value)
-            elif member.kind is not tuple:
-                value = [getattr(value, name) for name in attributes_of_kind(member.kind)]
-            value = tuple(map(partial(self._enter, in_snapshot=in_snapshot), value, member.items))
+            enter = partial(self._enter, in_snapshot=in_snapshot)
+            value = tuple(map(enter, items_of(member.kind, value), member.items))
         elif isinstance(member, Heap):
             if id(value) not in self._inside:
                 self._inside[id(value)] = made = HeapValue(member, None)
-                if in_snapshot:  # whose parts only go out as copies
-                    self._of_snapshots.add(made)
-                else:
-                    self._outside[made] = value
+                # The parts of a snapshot only go out as copies.
+                (self._of_snapshots if in_snapshot else self._outside)[made] = value
                 self._todo.append((made, value))
             value = self._inside[id(value)]
             if value.type is not member:
@@ -182,7 +170,7 @@ class Crossing:
                 if issubclass(cls, tuple):
                     tuples[value] = None
                 else:
-                    self._outside[value] = _shell(cls)
+                    self._outside[value] = blank_of(class_in_python(cls))
                     mutable.append(value)
                 todo += _contents(value)
         # A tuple needs its items first, and those may be tuples that were met before it.
@@ -231,12 +219,6 @@ class Crossing:
         if type_ is EXCEPTION:
             return value.exception()
         return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)
-
-
-def _shell(cls: Any) -> Any:
-    if stand_in := stand_in_for(cls):
-        return stand_in.stands_for()
-    return builtin_new(cls)(cls)
 
 
 def _contents(value: HeapValue) -> list[tuple[Any, Type]]:

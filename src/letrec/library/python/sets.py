@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from letrec.host.parts import fill_set
 from letrec.host.standins import StandIn
 from letrec.library.intrinsics import push, replace_item
 from letrec.library.python.hashing import hash_of, hash_unordered, right, wrapped
@@ -13,7 +14,6 @@ from letrec.library.python.sequences import alike, truncate
 from letrec.library.registry import implements, outlined, takes_unions
 
 _FREE, _SMALLEST, _NEIGHBOURS = -1, 8, 9
-_INIT_SLOT = 60
 
 
 class _Header(ctypes.Structure):
@@ -25,13 +25,6 @@ class _Header(ctypes.Structure):
         ("table", ctypes.POINTER(ctypes.c_ssize_t)),
         *((name, ctypes.c_ssize_t) for name in ("hash", "finger")),
     )
-
-
-# A frozenset exists before its keys do. It has a set's layout, so a set's `__init__` can fill it.
-_slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
-_initialise_set = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.py_object] * 2, ctypes.c_void_p)(
-    _slot_of(("PyType_GetSlot", ctypes.pythonapi))(set, _INIT_SLOT)
-)
 
 
 @dataclass(eq=False)
@@ -49,7 +42,10 @@ class Members:
     _finger: int = 0
     """Where `pop` looks first."""
     _unchecked: Any = None
-    """Whether the hashes may go by the addresses of other objects. None if they never do."""
+    """A list, not empty while the hashes may go by the addresses of other objects.
+
+    None if they never do. Unlike a field, it can change without the set counting as written.
+    """
 
     @classmethod
     def read(cls, source: Any) -> Self:
@@ -62,15 +58,15 @@ class Members:
             slots[at] = index
         hashes = [table[2 * at + 1] for at in living + dead]
         alive = [True] * len(living) + [False] * len(dead)
-        return cls(
-            keys + keys[:1] * len(dead), hashes, alive, slots, len(keys), header.finger, True
-        )
+        unchecked = None if {*map(type, keys)} <= {int, str} else [True]
+        keys += keys[:1] * len(dead)
+        return cls(keys, hashes, alive, slots, len(living), header.finger, unchecked)
 
     def contents(self) -> list[Any]:
         return [key for key, alive in zip(self._keys, self._alive, strict=True) if alive]
 
     def forget_hashes(self) -> None:
-        self._unchecked = True
+        self._unchecked = [True]
 
     def __len__(self) -> int:
         return self._size
@@ -154,9 +150,9 @@ class FrozenSet(Members, StandIn):
     stands_for: ClassVar[type] = frozenset
 
     def write(self, target: Any) -> None:
-        """Only a new one is filled. That it has been searched counts as a change, and is none."""
+        """Only a new one is filled."""
         if not target:
-            _initialise_set(target, (self.contents(),), None)
+            fill_set(target, self.contents())
 
     def __hash__(self) -> int:
         return hash_unordered(self)
@@ -276,7 +272,8 @@ def _find(members: Any, key: Any) -> int:
 
 @outlined
 def _check(members: Any) -> None:
-    members._unchecked = stale = False
+    truncate(members._unchecked, 0)
+    stale = False
     for index, key in enumerate(members._keys):
         if item_at(members._alive, index):
             stale |= (code := hash_of(key)) != item_at(members._hashes, index)
@@ -390,7 +387,9 @@ def _become(members: Any, other: Any) -> None:
     _overwrite(members._hashes, other._hashes)
     _overwrite(members._alive, other._alive)
     _overwrite(members._slots, other._slots)
-    members._size, members._unchecked = other._size, other._unchecked
+    members._size = other._size
+    if other._unchecked:
+        members.forget_hashes()
 
 
 def _update(members: Any, other: Any) -> None:

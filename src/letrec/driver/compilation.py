@@ -170,9 +170,12 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
 
 
 def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
-    """What batching makes of a call."""
-    if not task.batch:
-        return "Nothing is batched: `batch=False` has turned it off."
+    """What batching makes of a call, and the stops that it may reach."""
     inferred = _infer(task, values, keywords)
-    passes = pipeline.typed_passes(_sample(inferred, values))
-    return str(pipeline.run(passes, inferred.entry.function, "batch")["batch"])
+    parts = ["Nothing is batched: `batch=False` has turned it off."]
+    if task.batch:
+        passes = pipeline.typed_passes(_sample(inferred, values))
+        parts = [str(pipeline.run(passes, inferred.entry.function, "batch")["batch"])]
+    return "\n\n".join(
+        [*parts, *(f"The call stops if it gets here: {s()}" for s in inferred.stops)]
+    )

@@ -10,7 +10,7 @@ from enum import Enum
 from types import CodeType, TracebackType
 from typing import Any
 
-from letrec.errors import ROUTINE, Position
+from letrec.errors import ROUTINE, Position, Unsupported
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +30,18 @@ class Failure:
 
     def __repr__(self) -> str:
         return self.cls.__name__
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Stands in place of code that cannot be compiled, and makes the error of reaching it."""
+
+    message: str
+    position: Position | None
+    hint: str | None
+
+    def __call__(self) -> Unsupported:
+        return Unsupported(self.message, self.position, self.hint)
 
 
 def locate(error: BaseException, position: Position | None) -> BaseException:

@@ -42,7 +42,7 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, Heap, Static, Tuple, parts
+from letrec.ir.types import BOOL, NEVER, STR, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implements
 from letrec.transforms.overflow import check_overflow
 
@@ -76,7 +76,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     graph.position = getattr(specialization.body, "position", specialization.called_at)
     mentioned: set[Heap] = set()
     specialization.assumptions = [lambda: all(program.lattice.find(h) is h for h in mentioned)]
-    specialization.callees, specialization.problems = {}, []
+    specialization.callees, specialization.dead_ends, specialization.raises = {}, [], False
     writer = Caller(program, specialization)
     try:
         writer.write()
@@ -174,7 +174,9 @@ class Caller(Starred):
             return self._invoke(type_.kind, self.unpack(callee), args, keywords)
         if isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction):
             held = [callee if x.type is Static(Itself.FUNCTION) else x for x in self.unpack(callee)]
-            return self._invoke(self.program.closure(type_.kind), held[1:], args, keywords)
+            with self.stopping():
+                function = self.program.closure(type_.kind)
+            return self._invoke(function, held[1:], args, keywords)
         if isinstance(type_, Tuple) and type_.kind is MethodType:
             method, receiver = self.unpack(callee)
             return self.split(method, lambda m: self._dispatch(m, [receiver, *args], keywords))
@@ -191,9 +193,9 @@ class Caller(Starred):
                 self.require_counted(args, keywords, "a Relay function")
                 return target.write_call(self, args, keywords)
             if is_users_function(target):
-                return self._invoke(
-                    self.program.function(target, self.builder.position), [], args, keywords
-                )
+                with self.stopping():
+                    function = self.program.function(target, self.builder.position)
+                return self._invoke(function, [], args, keywords)
         return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
 
     def _run_implementation(
@@ -372,7 +374,9 @@ class Caller(Starred):
             self.require_stored(arg)
             wanted = self.is_among(self.program.wanted, (body, index))
             # A flag often chooses between results of different types, so a known one counts.
-            value = self.known(arg) if wanted or arg.type is BOOL else MISSING
+            value = self.known(arg) if wanted or arg.type in (BOOL, STR) else MISSING
+            if type(value) is str and not (wanted or self.program.folds_text(body, index, value)):
+                value = MISSING
             if wanted and value is MISSING:
                 self.want(arg)
             literals.append(None if value is MISSING else Literal(value, repr(value)))
@@ -391,6 +395,8 @@ class Caller(Starred):
             elaborate(self.program, callee)
         result = callee.graph.result_type
         self.specialization.callees[callee] = None
+        if result is NEVER or getattr(result, "kind", None) is RAISED:
+            self.dead_ends.append(callee)
         self.specialization.assumptions.append(lambda: callee.graph.result_type is result)
         types = map(self.lattice.canonical, callee.types)
         return callee, [callee.graph.constant(), self.globals, *map(self.coerce, args, types)]

@@ -247,6 +247,7 @@ class Elaborator(Memory):
 
     def _leave(self, frame: Activation, node: Apply, args: list[Node]) -> None:
         if node.op is control.RAISE:
+            self.specialization.raises |= not (frame.function.in_library or self.handler)
             self.doubt_refusal(args[0])
             self.throw(args[0])
         if node.op is control.REPEAT:

@@ -19,7 +19,7 @@ import numpy as np
 from letrec.errors import ROUTINE, CompileError, Unsupported
 from letrec.frontend.ops import Function, Slot
 from letrec.host.error_state import Treatments
-from letrec.host.failures import Part
+from letrec.host.failures import Part, Stop
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown
@@ -111,7 +111,7 @@ class Flow(ABC):
         self.generator_entered: tuple[Label | None, ...] = ()
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
         self.error_state = specialization.error_state
-        self.problems = specialization.problems
+        self.dead_ends = specialization.dead_ends
         self.loop_depth = 0
         self.combinations = 1
         """How many times the splits around this place write it out."""
@@ -239,8 +239,22 @@ class Flow(ABC):
     # Errors
 
     def unsupported(self, message: str, hint: str | None = None) -> NoReturn:
-        self.problems.append(Problem(message, self.builder.position, hint, forgivable=False))
-        self.stop(UNREACHABLE)
+        """What letrec lacks. It is refused if every path gets here, and is otherwise a stop."""
+        self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=False))
+        self._write_stop(message, hint)
+
+    def _write_stop(self, message: str, hint: str | None) -> NoReturn:
+        failure = Failure(Unsupported, Stop(message, self.builder.position, hint))
+        self.stop(RAISE, self.emit(NEW_EXCEPTION, attr=failure, type=EXCEPTION))
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """Make an error a problem of this path alone. The block must change no type."""
+        try:
+            yield
+        except CompileError as error:
+            self.builder.position = error.position or self.builder.position
+            self.unsupported(error.message, error.hint)
 
     def invalid(
         self, cls: type[Exception], message: str, hint: str | None = None, *, certain: bool = False
@@ -254,11 +268,12 @@ class Flow(ABC):
             # Python may well accept what is only invalid because compiled code cannot look into it.
             if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
                 self.unsupported(*reason)
-        if not self.handler:
-            self.problems.append(Problem(message, self.builder.position, hint, forgivable=True))
-        if raised := self._raised_by_python(cls, certain):
+        raised = self._raised_by_python(cls, certain)
+        if not (self.handler and raised):
+            self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=True))
+        if raised:
             self.fail(raised, _as_template(message))
-        self.gap(message)
+        self._write_stop(f"in compiled code, {message}", hint)
 
     def _raised_by_python(self, cls: type[Exception], certain: bool) -> type[Exception] | None:
         """The outermost call that can be tried decides. Builtins fail as their parts do."""
@@ -280,11 +295,7 @@ class Flow(ABC):
             expected = TypeError if kind.cls is TypeError else Exception
             with suppress(NoTrial):
                 if not isinstance(call.trial(self.field_type), expected):
-                    self.gap(f"this form of {describe(call.target)} is not supported")
-
-    def gap(self, message: str) -> NoReturn:
-        """End the call, if it gets here, where CPython may well go on."""
-        self.abort(Unsupported, f"in compiled code, {_as_template(message)}")
+                    self.unsupported(f"this form of {describe(call.target)} is not supported")
 
     def fail(self, cls: type[Exception], message: str, *payload: Node) -> NoReturn:
         exception = self.emit(NEW_EXCEPTION, *payload, attr=Failure(cls, message), type=EXCEPTION)
@@ -455,15 +466,15 @@ class Flow(ABC):
         keep: Keep | None = None,
     ) -> Node:
         """The last case needs no `test`."""
-        members, first_problem, valid = list(cases), len(self.problems), []
+        members, first_problem, valid = list(cases), len(self.dead_ends), []
 
         def arm(done: Label, member: Hashable) -> NoReturn:
-            count = len(self.problems)
+            count = len(self.dead_ends)
             self.path /= member
             try:
                 self.jump(done, each(cases[member]))
             finally:
-                valid.append(len(self.problems) == count)
+                valid.append(len(self.dead_ends) == count)
 
         def choose(done: Label) -> NoReturn:
             before = self.variables
@@ -481,9 +492,10 @@ class Flow(ABC):
             return self.labelled(choose, keep)
         finally:
             self.combinations //= len(members)
-            if any(valid):
-                found = self.problems[first_problem:]
-                self.problems[first_problem:] = [p for p in found if not p.forgivable]
+            found = self.dead_ends[first_problem:]
+            graver = [end for end in found if not (isinstance(end, Problem) and end.forgivable)]
+            if graver or any(valid):
+                self.dead_ends[first_problem:] = graver
 
     def split_all(self, values: Sequence[Node], each: Callable[..., Node | None]) -> Node:
         """`split` over several values at once."""
@@ -498,7 +510,7 @@ class Flow(ABC):
         graph = self.builder.graph
         entering = {key: value for key, value in self.variables.items() if keep(key)}
         carried: dict[Variable, Type] = self.specialization.loops.setdefault(self.path, {})
-        mark, start, problems = graph.body.last, len(self._edges), len(self.problems)
+        mark, start, problems = graph.body.last, len(self._edges), len(self.dead_ends)
         for _ in range(_MAX_LOOP_PASSES):
             initial = [entering.get(key, null(UNBOUND)) for key in carried]
             for key, value in zip(carried, initial, strict=True):
@@ -519,7 +531,7 @@ class Flow(ABC):
                     self.complete(edge, values, list(carried.values()))
                 return self._merge(node, self.take_edges(done, start), keep_after)
             _move(mark.next if mark else graph.body.first, Graph())
-            del self._edges[start:], self.problems[problems:]
+            del self._edges[start:], self.dead_ends[problems:]
             if any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in carried.values()):
                 break
         self.unsupported(

@@ -6,7 +6,7 @@ argument share a type, so a tree is a recursive type however deep it is.
 
 import typing
 from collections.abc import Hashable, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from types import BuiltinFunctionType, FunctionType, NoneType, UnionType
 from typing import Any
 
@@ -154,9 +154,14 @@ class Inputs:
         return self._generalise(self.lattice.join(new, self._older(old)))
 
     def _describe(self, value: Any, root: Hashable, hint: Any) -> Type:
-        type_ = self._type(value, root, root, 0)
-        while self._todo:
-            self._fill(*self._todo.pop())
+        seen, type_ = len(self._seen), self._type(value, root, root, 0)
+        try:
+            while self._todo:
+                self._fill(*self._todo.pop())
+        except CompileError:
+            # The program may go on without this value.
+            self._todo, self._seen = [], dict(islice(self._seen.items(), seen))
+            raise
         return self._generalise(self._seed_all(type_, hint, root))
 
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:

@@ -81,6 +81,7 @@ class Lattice:
 
     def __init__(self) -> None:
         self.merges = 0
+        self.has_too_many_ranks = False
         self._leader: dict[Heap, Heap] = {}
         self._followers: dict[Heap, list[Heap]] = {}
         self._sequences: dict[Hashable, List] = {}
@@ -111,6 +112,7 @@ class Lattice:
             members[member.key] = self._join_alike(other, member, site)
         ranks = {member.rank for member in members.values() if isinstance(member, Array)}
         if len(ranks) > MAX_RANKS:
+            self.has_too_many_ranks = True
             raise CompileError(
                 f"one value is an array of any of {len(ranks)} numbers of axes",
                 hint="keep the number of axes of each variable fixed",

@@ -201,13 +201,18 @@ class Memory(Flow, ABC):
 
     def external(self, binding: Binding, name: str) -> Node:
         """Data comes in afresh with each call. Functions and classes are compiled in, guarded."""
-        program, value = self.program, binding.get()
+        with self.stopping():
+            program, value = self.program, binding.get()
         fixed = isinstance(leaf_type(value), Static) or self.is_among(program.wanted, binding)
+        if type(value) is bool and binding in program.choices.flags and program.choices.folds_data:
+            fixed = program.has_folded_data = True
         fixed = fixed and not program.inputs.takes_apart(value)
         if fixed and not self.is_among(program.assigned, binding) and is_literal(value):
             program.guards[binding] = value
             return self.lift(value)
-        return self.get_field(self.globals, program.external(binding, name))
+        with self.stopping():
+            field = program.external(binding, name)
+        return self.get_field(self.globals, field)
 
     def require_identity(self, type_: Type) -> None:
         """Start again if this holds a function that was typed by its definition."""

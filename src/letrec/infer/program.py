@@ -31,6 +31,7 @@ MAX_MULTIPLIED_STEPS = 50_000
 """Those of them in code that is written for unusually many combinations of types."""
 USUAL_COMBINATIONS = 64
 _USUAL_SPECIALIZATIONS = 32
+_MAX_FLAG_VALUES = 8
 
 
 class Path:
@@ -57,6 +58,11 @@ class Body(Protocol):
     def __hash__(self) -> int: ...
 
 
+def flag_of(body: Body, index: int) -> Hashable:
+    """The name of a parameter among the `Choices`."""
+    return getattr(body, "position", None), body.name, index
+
+
 @dataclass(frozen=True)
 class Literal:
     """An argument's value, where the callee needs to know it. `text` keeps 1 apart from 1.0."""
@@ -67,7 +73,7 @@ class Literal:
 
 @dataclass(frozen=True)
 class Problem:
-    """A compile error, unless it is `forgivable` and arises for only some members of a union."""
+    """Why a path cannot go on. It is `forgivable` if only some members of a union have it."""
 
     message: str
     position: Position | None
@@ -97,7 +103,10 @@ class Specialization:
     assumptions: list[Callable[[], bool]] = field(default_factory=list)
     """What the graph was written on. When one no longer holds, it is written again."""
     callees: dict[Specialization, None] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
+    dead_ends: list[Problem | Specialization] = field(default_factory=list)
+    """Its problems, and its callees that never return, in the order of writing."""
+    raises: bool = False
+    """Whether a `raise` of the user's may end the call."""
     reviews: list[Callable[[], None]] = field(default_factory=list)
     """What to ask of the typed program. An answer may raise `Revised`."""
     is_one_of_many: bool = False
@@ -147,6 +156,11 @@ class Choices:
     """Dicts with these keys gain or lose some, and so are tables rather than records."""
     verdicts: dict[Hashable, Any] = field(default_factory=dict)
     """What each derivative makes of its arguments, where that turns on how they are used."""
+    flags: set[Hashable] = field(default_factory=set)
+    """Parameters and outside names that guard a stop, and are compiled in where they are known."""
+    endless_types: CompileError | None = None
+    """Set if the types do not settle. It is then a stop in each `except` clause of the user's."""
+    has_handlers: bool = False
     closures_by_value: bool = True
     folds_data: bool = True
     """Whether a global that is None or a member of an enum is compiled in."""
@@ -168,6 +182,17 @@ class Choices:
         if has_closures or has_folded_data:
             self.closures_by_value &= not has_closures
             self.folds_data = False
+            raise Revised
+
+    def fold(self, flags: set[Hashable]) -> None:
+        if not flags <= self.flags:
+            self.flags |= flags
+            raise Revised
+
+    def stop_at_handlers(self, error: CompileError) -> None:
+        """Handlers seldom run, so the types that only they bring in are the first to go."""
+        if self.has_handlers and not self.endless_types:
+            self.endless_types = error
             raise Revised
 
     def open(self, key_sets: Iterable[tuple[str, ...]]) -> None:
@@ -209,6 +234,7 @@ class Program:
         self.users_tests: set[Node] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
+        self._flag_values: dict[Hashable, set[str]] = {}
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
         self.called: set[Hashable] = set()
@@ -241,6 +267,14 @@ class Program:
                 hint="compile it in parts, and use lists in place of long tuples",
             )
 
+    def folds_text(self, body: Body, index: int, text: str) -> bool:
+        """Whether a function gets a specialization for this value of a parameter."""
+        if (flag := flag_of(body, index)) not in self.choices.flags:
+            return False
+        if len(values := self._flag_values.setdefault(flag, set())) < _MAX_FLAG_VALUES:
+            values.add(text)
+        return text in values
+
     def function(self, function: FunctionType, called_at: Position | None = None) -> Function:
         if is_library(function):
             plain = lower(function)
@@ -267,9 +301,9 @@ class Program:
     def external(self, binding: Binding, name: str) -> str:
         """The field of `globals` that carries a binding's value."""
         if binding not in self.externals:
-            taken = name in self.globals.fields
+            type_, taken = self.inputs.external(binding), name in self.globals.fields
             self.externals[binding] = name = f"{name}#{len(self.externals)}" if taken else name
-            self.globals.fields[name] = self.adopt(self.inputs.external(binding))
+            self.globals.fields[name] = self.adopt(type_)
         return self.externals[binding]
 
     def _key(self, body: Body, types: Sequence[Type], *rest: Hashable) -> Hashable:

@@ -10,13 +10,15 @@ from letrec.analysis.effects import assigned_fields
 from letrec.errors import CompileError, Position
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
+from letrec.host.failures import Stop
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper, elaborate
 from letrec.infer.classes import missing_in_python
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
-from letrec.infer.program import Choices, Literal, Path, Program, Specialization
+from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
+from letrec.infer.stops import guarding_flags, problems_in, refusal, stops_in
 from letrec.ir.nodes import Node
 from letrec.ir.types import Type
 from letrec.transforms.origins import resolve_origins
@@ -39,6 +41,9 @@ class Inferred:
     assumed: list[Binding]
     unrepeatable: str | None
     literals: dict[int, Any]
+    stops: list[Stop]
+    problems: set[Position | None]
+    """Where the stops are, and the operations that always raise."""
 
 
 @dataclass(eq=False)
@@ -67,24 +72,35 @@ def infer(
     position: Position | None,
 ) -> Inferred:
     """Type a call of `args[0]` on the other `args`. `describe` gives their types."""
-    choices = Choices()
+    choices, by_value = Choices(), None
     while True:
         with suppress(Revised):
             program = Program(describe(choices.open_dicts, choices.closures_by_value), choices)
             try:
-                return _solve(program, _Root(requests, keywords), args, position)
-            except CompileError:
+                found = _solve(program, _Root(requests, keywords), args, position, not by_value)
+            except CompileError as error:
+                if by_value:
+                    return by_value
                 # What a closure captures may have to be a constant, or it may be hashed or named.
                 if program.inputs.has_closures and not choices.is_exhausted:
                     choices.know_closures_by_identity()
+                if program.lattice.has_too_many_ranks:
+                    choices.stop_at_handlers(error)
                 raise
+            if found.problems and program.inputs.has_closures:
+                by_value = found
+                choices.know_closures_by_identity()
+            # By identity, each new closure compiles again, so that has to gain something.
+            return by_value if by_value and by_value.problems <= found.problems else found
 
 
 def _solve(
-    program: Program, root: _Root, args: Sequence[Any], position: Position | None
+    program: Program, root: _Root, args: Sequence[Any], position: Position | None, folds: bool
 ) -> Inferred:
     path, inputs = Path(), program.inputs
     types = [program.adopt(type_) for type_ in inputs.args]
+    flags = {i for i in range(len(args)) if flag_of(root, i) in program.choices.flags}
+    program.wanted |= {(root, i) for i in flags}
     for _ in range(_MAX_ROUNDS):
         wanted = {i: value for i, value in enumerate(args) if (root, i) in program.wanted}
         fixed = {i: v for i, v in wanted.items() if is_literal(v) and not inputs.takes_apart(v)}
@@ -104,9 +120,10 @@ def _solve(
     else:
         raise CompileError("the types of this program keep growing", position)
 
-    for specialization in reached:
-        if specialization.problems:
-            raise specialization.error(specialization.problems[0])
+    if (stops := stops_in(reached)) and folds:
+        program.choices.fold(guarding_flags(program, reached, args))
+    if error := refusal(reached):
+        raise error
     if inputs.has_closures and any(type(b.holder) is CellType for b in program.assigned):
         program.choices.know_closures_by_identity()  # one of them may share the cell
     program.lattice.finish(
@@ -131,6 +148,8 @@ def _solve(
         list(program.assumed),
         program.unrepeatable,
         fixed,
+        stops,
+        {problem.position for problem in problems_in(reached)},
     )
 
 

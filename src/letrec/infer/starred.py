@@ -180,7 +180,7 @@ class Starred(Elaborator):
 
         def longer() -> Node:
             if not is_open:
-                refuse = partial(self.fail, TypeError) if is_whole else self.gap
+                refuse = partial(self.fail, TypeError) if is_whole else self.unsupported
                 refuse("too many arguments after `*`")
             rest = self.call(operator.getitem, items, self.call(slice, missing, None))
             return then([*before, *self._first(items, missing), self.pack([rest], REST)])
@@ -219,7 +219,7 @@ class Starred(Elaborator):
             if length.type is not NONE:
                 given[at] = self.pack(self._first(values[at], len(self.unpack(length))))
             elif is_taken:
-                self.gap(_OTHER_LENGTH)
+                self.unsupported(_OTHER_LENGTH)
             return self.with_fixed_shapes(is_taken, then, *given, start=at + 1)
 
         return self.split(self._length_among(values[at], lengths), with_length)

@@ -170,7 +170,14 @@ def _catches(e: Caller, exception: Node, classes: Node) -> Node:
     for cls in named:
         if cls in _UNCATCHABLE:
             e.unsupported(f"compiled code cannot catch {cls.__name__}", "catch it around the call")
-    return e.call(isinstance, exception, named)
+    catches, choices = e.call(isinstance, exception, named), e.program.choices
+    if e.writing and not e.writing.in_library:
+        choices.has_handlers = True
+        if error := choices.endless_types:
+            message = f"with this handler, {error.message}"
+            e.branch(catches, lambda: e.unsupported(message, error.hint))
+            return constant(False)
+    return catches
 
 
 def is_inexact(type_: Type) -> bool:

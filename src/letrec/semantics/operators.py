@@ -124,7 +124,7 @@ def special_method(e: Caller, value: Node, name: str) -> Any:
     if method is not MISSING and method is not inherited and method is not None:
         return method
     if (original := IMITATED.get(cls)) and vars(original).get(name) and name != "__ne__":
-        e.gap(f"`{name}` of {original.__name__} is not supported")
+        e.unsupported(f"`{name}` of {original.__name__} is not supported")
     return MISSING
 
 
@@ -350,7 +350,7 @@ def _is_same_closure(e: Caller, a: Node, b: Node) -> Node:
     parts = (*a.type.items, *b.type.items)
     if is_bound and parts and all(isinstance(part, Heap | Static) for part in parts):
         return e.call(all, e.pack(map(partial(_same_member, e), e.unpack(a), e.unpack(b))))
-    e.gap("sequences that tie up to two functions of one definition cannot be ordered")
+    e.unsupported("sequences that tie up to two functions of one definition cannot be ordered")
 
 
 @rule(operator.is_not)

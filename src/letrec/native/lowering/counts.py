@@ -5,10 +5,12 @@ Taking a record apart is the *drop specialisation* of Reinking, Xie, de Moura an
 So is *reuse*: a record that dies leaves its block to the next one of its size that is made.
 """
 
+from contextlib import nullcontext
+
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Record
-from letrec.native.assembly import PTR, Code, Field, Region, Value
+from letrec.native.assembly import PTR, Code, Field, Region, Value, Variable
 from letrec.native.layout import Shape, Words
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import heap
@@ -63,8 +65,14 @@ class Counts:
         for word, fields in zip(released, heirs, strict=True):
             shape = self._shapes.get(word.text)
             successor = self._successor(shape, following) if shape else None
-            if fields or successor:
-                self._take_apart(word, fields, successor)
+            if successor:
+                block = self.f.variable(PTR)
+                # With no field read, it may be a `NULL` shadow.
+                with nullcontext() if fields else self.f.when(word.ne(0)):
+                    self._take_apart(word, fields, block)
+                self.unit.reused[successor] = block.value
+            elif fields:
+                self._take_apart(word, fields, None)
             else:
                 heap.release(self.f, word)
         self._retained, self._released = [], []
@@ -79,23 +87,20 @@ class Counts:
                 self._retained.remove(word)
         return found
 
-    def _take_apart(self, record: Value, kept: dict[int, Value], successor: Apply | None) -> None:
+    def _take_apart(self, record: Value, kept: dict[int, Value], heir: Variable | None) -> None:
         f, shape = self.f, self._shapes[record.text]
-        block = f.variable(PTR)
         with f.either((count := record[s.COUNT]).eq(1)) as otherwise:
             for offset in range(s.PAYLOAD, s.PAYLOAD + 8 * shape.references, 8):
                 if offset not in kept:
                     heap.release(f, record[Field(offset, PTR, Region.FIELD)])
-            if successor:
-                block.value = record
+            if heir:
+                heir.value = record
             else:
                 heap.free_emptied(f, record, shape.size)
             otherwise()
             record[s.COUNT] = count - 1
             for word in kept.values():
                 heap.retain(f, word)
-        if successor:
-            self.unit.reused[successor] = block.value
 
     def _successor(self, shape: Shape, node: Apply | None) -> Apply | None:
         """A new record with the same header that is sure to be made, unless the call fails."""

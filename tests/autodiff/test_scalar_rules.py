@@ -53,7 +53,7 @@ def partial(function, index):
 def check_partials(function, arity, order):
     for index in range(arity):
         derivative, compared = partial(function, index), 0
-        for point in np.array([[0.7, 0.3], [0.2, 0.9], [-0.6, 2.0]]):
+        for point in np.array([[0.7, 0.3], [0.2, 0.9], [-0.6, 2.0], [1.3, 0.4]]):
             step = 1e-6 * np.eye(2)[index]
             above, below = (run(function, [point + h])[0] for h in (step, -step))
             if np.isfinite(above - below):

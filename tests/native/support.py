@@ -1,14 +1,21 @@
 """Building small typed programs by hand."""
 
+import platform
+
 import numpy as np
 
 from letrec.host.entry import Entry
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph
-from letrec.ir.types import NONE
+from letrec.ir.types import NONE, Array
 from letrec.ir.verifier import verify
-from letrec.native import compile_entry
+from letrec.native import Target, compile_entry
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import EXTENT
+from letrec.primitives.kernel import Fresh, emit_kernel
+
+AVX2 = Target("haswell" if platform.machine() == "x86_64" else "host")
+"""Cut down to what the host has."""
 
 
 def declare(name, types, result):
@@ -38,6 +45,17 @@ def native(graph, written=(), target=None):
 
 def program(types, body, written=(), target=None):
     return native(function(types, body), written, target)
+
+
+def mapped(types, body, target=None):
+    """A program that maps `body(builder, *elements)` over vectors."""
+
+    def build(b, *arrays):
+        extent = b.emit(EXTENT, arrays[0], attr=0)
+        count = len(body(Builder(Graph()), *(constant(0, x.type.element) for x in arrays)))
+        return emit_kernel(b, [extent], arrays, [Fresh()] * count, lambda *xs: body(b, *xs))
+
+    return program([Array(dtype, 1) for dtype in types], build, target=target)
 
 
 def identity(type_):

@@ -4,14 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from native.support import program
+from native.support import mapped, program
 
-from letrec.ir.builder import Builder, constant
-from letrec.ir.nodes import Graph
-from letrec.ir.types import FLOAT, INT, Array, Scalar
+from letrec.ir.builder import constant
+from letrec.ir.types import FLOAT, INT, Scalar
 from letrec.primitives import scalar as ops
-from letrec.primitives.array import EXTENT
-from letrec.primitives.kernel import Fresh, emit_kernel
 
 DTYPES = [np.dtype(code) for code in "?bhiqBHIQfd"]
 OVERFLOWS = [ops.ADD_OVERFLOWS, ops.SUBTRACT_OVERFLOWS, ops.MULTIPLY_OVERFLOWS]
@@ -59,17 +56,6 @@ def pairs(dtype):
     return np.array(list(itertools.product(edge_values(dtype), repeat=2)), dtype).T.copy()
 
 
-def mapped(types, body):
-    """A program that maps `body(builder, *elements)` over vectors."""
-
-    def build(b, *arrays):
-        extent = b.emit(EXTENT, arrays[0], attr=0)
-        count = len(body(Builder(Graph()), *(constant(0, x.type.element) for x in arrays)))
-        return emit_kernel(b, [extent], arrays, [Fresh()] * count, lambda *xs: body(b, *xs))
-
-    return program([Array(dtype, 1) for dtype in types], build)
-
-
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_operation_on_scalars(dtype):
     chosen = [op for op in GENERAL if dtype.kind in op.kinds]
@@ -81,13 +67,7 @@ def test_every_operation_on_scalars(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_vector_operation(dtype):
-    scalar_only = [ops.FLOOR_DIVIDE, ops.REMAINDER, *OVERFLOWS]
-    chosen = [
-        op
-        for op in GENERAL
-        if dtype.kind in op.kinds and op not in scalar_only
-        if not op.libm or op in (ops.EXP, ops.LOG, ops.TANH)
-    ]
+    chosen = [op for op in GENERAL if dtype.kind in op.kinds]
     run = mapped([dtype] * 2, lambda b, *xs: [b.emit(op, *xs[: op.arity]) for op in chosen])
     assert "load <" in run.llvm
     a, b = pairs(dtype)
@@ -125,30 +105,10 @@ def test_division_by_constants():
 
 
 def test_scalars_match_the_math_module_exactly():
-    chosen = [ops.EXP, ops.LOG, ops.TANH, ops.SIN, ops.COS]
+    chosen = [ops.EXP, ops.EXP2, ops.LOG, ops.TANH, ops.SIN, ops.COS, ops.ARCSINH, ops.CBRT]
     run = program(
         [FLOAT],
         lambda b, x: [*(b.emit(op, x) for op in chosen), b.emit(ops.POWER, x, constant(0.5))],
     )
     for x in np.random.default_rng(0).uniform(0, 20, 500).tolist():
-        assert run(x) == (*(getattr(math, op.name)(x) for op in chosen), x**0.5)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_vector_functions_are_within_four_ulp(dtype):
-    chosen = {ops.EXP: np.exp, ops.LOG: np.log, ops.TANH: np.tanh, ops.SIN: np.sin, ops.COS: np.cos}
-    run = mapped([dtype], lambda b, x: [b.emit(op, x) for op in chosen])
-    rng, info = np.random.default_rng(0), np.finfo(dtype)
-    reach = 1.2 * np.log(info.max)
-    anything = np.frombuffer(rng.bytes(400_000), dtype)
-    spans = [rng.uniform(-size, size, 100_000) for size in (0.01, 1, 3, 25, reach, 2e6)]
-    spans.append(np.pi / 2 * rng.integers(-700_000, 700_000, 100_000))
-    with np.errstate(all="ignore"):
-        x = np.concatenate([anything, *spans, 1 + spans[0], spans[1] * info.tiny], dtype=dtype)
-        for exact, got, backwards in zip(chosen.values(), run(x), run(x[::-1]), strict=True):
-            want = exact(x.astype(np.longdouble))
-            finite = np.isfinite(want.astype(dtype))
-            error = np.abs(got - want) / np.spacing(np.abs(want.astype(dtype)))
-            assert error[finite].max() <= 4
-            np.testing.assert_array_equal(got[~finite], want.astype(dtype)[~finite])
-            np.testing.assert_array_equal(got, backwards[::-1])
+        assert run(x) == (*(getattr(math, op.libm)(x) for op in chosen), x**0.5)

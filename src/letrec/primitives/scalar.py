@@ -187,7 +187,9 @@ CEIL = _define(np.ceil)
 TRUNC = _define(np.trunc)
 RINT = _define(np.rint)
 SQRT = _define(np.sqrt, "f", lambda y, x: (0.5 / y,))
+CBRT = _define(np.cbrt, "f", lambda y, x: (1 / (3 * y * y),), libm="cbrt")
 EXP = _define(np.exp, "f", lambda y, x: (y,), libm="exp")
+EXP2 = _define(np.exp2, "f", lambda y, x: (math.log(2) * y,), libm="exp2")
 EXPM1 = _define(np.expm1, "f", lambda y, x: (EXP(x),), libm="expm1")
 LOG = _define(np.log, "f", lambda y, x: (1 / x,), libm="log")
 LOG1P = _define(np.log1p, "f", lambda y, x: (1 / (1 + x),), libm="log1p")
@@ -207,6 +209,9 @@ FMOD = _define(np.fmod, "f", lambda y, a, b: (1, -RINT((a - y) / b)), libm="fmod
 SINH = _define(np.sinh, "f", lambda y, x: (COSH(x),), libm="sinh")
 COSH: Elementwise = _define(np.cosh, "f", lambda y, x: (SINH(x),), libm="cosh")
 TANH = _define(np.tanh, "f", lambda y, x: (1 - y * y,), libm="tanh")
+ARCSINH = _define(np.arcsinh, "f", lambda y, x: (1 / HYPOT(x, 1),), libm="asinh")
+ARCCOSH = _define(np.arccosh, "f", lambda y, x: (1 / (SQRT(x - 1) * SQRT(x + 1)),), libm="acosh")
+ARCTANH = _define(np.arctanh, "f", lambda y, x: (1 / ((1 - x) * (1 + x)),), libm="atanh")
 ERF = _define(
     lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x)[()],
     partials=lambda y, x: (2 / math.sqrt(math.pi) * EXP(-x * x),),

@@ -211,13 +211,16 @@ _OUTSIDE_DOMAIN: dict[Elementwise, Callable[..., Term]] = {
     s.LOG1P: lambda x: s.LESS_EQUAL(x, -1),
     **dict.fromkeys((s.SIN, s.COS, s.TAN), lambda x: s.EQUAL(s.ABSOLUTE(x), math.inf)),
     **dict.fromkeys((s.ARCSIN, s.ARCCOS), lambda x: s.GREATER(s.ABSOLUTE(x), 1)),
+    s.ARCCOSH: lambda x: s.LESS(x, 1),
+    s.ARCTANH: lambda x: s.GREATER_EQUAL(s.ABSOLUTE(x), 1),
     s.FMOD: lambda a, b: s.OR(
         s.AND(s.EQUAL(b, 0), s.EQUAL(a, a)),
         s.AND(s.EQUAL(s.ABSOLUTE(a), math.inf), s.EQUAL(b, b)),
     ),
 }
-_OVERFLOWING = (s.EXP, s.EXPM1, s.SINH, s.COSH)
-for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, s.ARCTAN, s.ARCTAN2, s.TANH, s.ERF, s.ERFC):
+_OVERFLOWING = (s.EXP, s.EXP2, s.EXPM1, s.SINH, s.COSH)
+_TOTAL = (s.CBRT, s.ARCTAN, s.ARCTAN2, s.TANH, s.ARCSINH, s.ERF, s.ERFC)
+for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, *_TOTAL):
     rule(getattr(math, _op.libm or _op.name))(partial(_math_function, _op, _op in _OVERFLOWING))
 
 

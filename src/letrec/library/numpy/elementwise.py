@@ -21,8 +21,6 @@ from letrec.library.numpy.dtypes import BOOL, FLOAT, float_limits
 from letrec.library.registry import F
 
 _LOG_2 = math.log(2)
-_HUGE = 2.0**28
-"""Beyond this, adding one to a square changes nothing."""
 
 
 def _call_formula(
@@ -87,20 +85,6 @@ def float_power(base: Any, exponent: Any) -> Any:
     return np.power(base, exponent)
 
 
-@formula_for(np.exp2)
-def power_of_two(x: Any) -> Any:
-    return np.power(2, x)
-
-
-@formula_for(np.cbrt)
-def cube_root(x: Any) -> Any:
-    size = abs(x)
-    rough = size ** (1 / 3)
-    # One step of Newton's method makes up for a third not being a float.
-    root = rough - (rough - size / (rough * rough)) / 3
-    return select((size > 0) & (size < math.inf), select(x < 0, -root, root), x)
-
-
 @on_complex(np.isnan)
 @formula_for(np.isnan)
 def is_nan(x: Any) -> Any:
@@ -161,7 +145,8 @@ def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
     # In three steps, since the whole power may overflow where the result does not.
     whole = np.minimum(np.maximum(convert(exponent, FLOAT), -3000), 3000)
     third = np.trunc(whole / 3)
-    return convert(convert(x, FLOAT) * 2**third * 2**third * 2 ** (whole - 2 * third), x.dtype)
+    step, last = np.exp2(third), np.exp2(whole - 2 * third)
+    return convert(convert(x, FLOAT) * step * step * last, x.dtype)
 
 
 @implements(np.frexp)
@@ -273,27 +258,7 @@ def log_add_exp(a: Any, b: Any) -> Any:
 @formula_for(np.logaddexp2)
 def log_add_exp2(a: Any, b: Any) -> Any:
     top, gap = _top_and_gap(a, b)
-    return top + np.log1p(np.power(2, gap)) / _LOG_2
-
-
-@formula_for(np.arcsinh)
-def inverse_sinh(x: Any) -> Any:
-    size = select(x < 0, -x, x)  # `abs` has no slope at zero
-    small = np.log1p(size * (1 + size / (1 + np.sqrt(1 + size * size))))
-    value = select(size > _HUGE, np.log(size) + _LOG_2, small)
-    return select(x < 0, -value, value)
-
-
-@formula_for(np.arccosh)
-def inverse_cosh(x: Any) -> Any:
-    excess = x - 1
-    small = np.log1p(excess + np.sqrt(excess) * np.sqrt(excess + 2))
-    return select(x > _HUGE, np.log(x) + _LOG_2, small)
-
-
-@formula_for(np.arctanh)
-def inverse_tanh(x: Any) -> Any:
-    return (np.log1p(x) - np.log1p(-x)) / 2
+    return top + np.log1p(np.exp2(gap)) / _LOG_2
 
 
 @implements(np.divmod, np.ndarray.__divmod__)

@@ -248,35 +248,6 @@ def gamma(number: Any, /) -> float:
     return -size if x < 0 and _sin_pi(x) < 0 else size
 
 
-@implements(math.asinh)
-def inverse_sinh(x: Any, /) -> float:
-    return float(np.arcsinh(float(x)))
-
-
-@implements(math.acosh)
-def inverse_cosh(x: Any, /) -> float:
-    if x < 1:
-        raise ValueError("math domain error")
-    return float(np.arccosh(float(x)))
-
-
-@implements(math.atanh)
-def inverse_tanh(x: Any, /) -> float:
-    if abs(x) >= 1:
-        raise ValueError("math domain error")
-    return float(np.arctanh(float(x)))
-
-
-@implements(math.cbrt)
-def cube_root(x: Any, /) -> float:
-    return float(np.cbrt(float(x)))
-
-
-@implements(math.exp2)
-def power_of_two(x: Any, /) -> float:
-    return math.pow(2.0, x)
-
-
 @implements(math.nextafter)
 def next_after(x: Any, y: Any, /) -> float:
     return float(np.nextafter(float(x), float(y)))

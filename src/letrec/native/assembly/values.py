@@ -67,8 +67,13 @@ class Value:
     def is_float(self) -> bool:
         return self.element in (F32, F64)
 
-    def equals_constant(self, number: float) -> bool:
-        return self.text == literal(self.type, number)
+    @property
+    def number(self) -> float | None:
+        """The constant that this value is in every lane, if it is one."""
+        word = self.text.removesuffix(")").rpartition(" ")[2]
+        if word.startswith("0x"):
+            return float(*struct.unpack(">d", bytes.fromhex(word[2:])))
+        return int(word) if word.removeprefix("-").isdigit() else None
 
     def like(self, other: Operand) -> Value:
         """`other` as a value of this type."""
@@ -92,6 +97,10 @@ class Value:
 
     def select(self, then: Value, otherwise: Operand) -> Value:
         return self.code.emit(then.type, f"select {self}, {then}, {then.like(otherwise)}")
+
+    def any(self) -> Value:
+        """Whether this mask has a lane that is set."""
+        return self.code.call(I1, "@llvm.vector.reduce.or", [self]) if self.lanes > 1 else self
 
     def splat(self, lanes: int) -> Value:
         if lanes == 1:

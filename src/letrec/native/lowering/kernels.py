@@ -35,14 +35,6 @@ _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
-_SCALAR_ONLY = {
-    ops.FLOOR_DIVIDE,
-    ops.REMAINDER,
-    ops.ADD_OVERFLOWS,
-    ops.SUBTRACT_OVERFLOWS,
-    ops.MULTIPLY_OVERFLOWS,
-    *(op for op in ops.ELEMENTWISE.values() if op.libm and op not in vector_math.FUNCTIONS),
-}
 
 
 @lowers(KERNEL, UPDATE)
@@ -109,8 +101,8 @@ class _Writer:
         self.inputs = [self._readable(operand) for operand in self.inputs]
         values = [*self.body.parameters, *self.steps, *self.produced]
         widest = max([4, *(dtype_of(value).itemsize for value in values)])
-        self.lanes = linker.vector_bytes(unit.target) // widest if self._vectorises() else 1
-        calls_out = self.lanes > 1 and any(step.op in vector_math.FUNCTIONS for step in self.steps)
+        self.lanes = linker.vector_bytes(unit.target) // widest
+        calls_out = any(map(self._is_call, self.steps))
         streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, Stream)]
         stored = [*(x.dtype for x in streams), *map(dtype_of, self.produced)]
         self.masks = calls_out and all(dtype.itemsize >= 4 for dtype in stored)
@@ -148,13 +140,9 @@ class _Writer:
             value = self.node.args[self.kernel.rank + self.body.parameters.index(value)]
         return value if isinstance(value, Constant) and not isinstance(value.type, Array) else None
 
-    def _vectorises(self) -> bool:
-        for step in self.steps:
-            exponent = self._known(step.args[1]) if step.op is ops.POWER else None
-            is_simple = exponent and scalars.is_simple_power(self._constant(exponent, 1))
-            if step.op in _SCALAR_ONLY and not is_simple:
-                return False
-        return True
+    def _is_call(self, step: Apply) -> bool:
+        last = self._known(step.args[-1])
+        return vector_math.is_call(step, self._constant(last, 1).number if last else None)
 
     def write(self) -> Words:
         """Gives what the function returns: the owner of each new array, and each scalar."""
@@ -250,7 +238,7 @@ class _Writer:
     def _strip_length(self, outputs: Sequence[Output], is_dense: Value) -> Value:
         """Where a row is summed in float64, each strip is one block of that sum."""
         most = self.f.value(I64, _STRIP)
-        registers = self.lanes * self._totals(outputs) if self.lanes > 1 else 1
+        registers = self.lanes * self._totals(outputs)
         for output in outputs:
             if (total := output.accumulator) and needs_blocks(total.op, total.dtype):
                 block = is_dense.select(most.like(BLOCK * registers), BLOCK)
@@ -262,10 +250,9 @@ class _Writer:
     def _strip(self, nest: Nest, is_dense: Value) -> None:
         f, (length,) = self.f, nest.extents
         done = f.variable(I64)
-        if self.lanes > 1:
-            with f.when(is_dense & (length >= (2 if self.masks else self.lanes))):
-                done.value = length if self.masks else length & -self.lanes
-                self._vector_loop(done.value, nest.inputs, nest.outputs)
+        with f.when(is_dense & (length >= (2 if self.masks else self.lanes))):
+            done.value = length if self.masks else length & -self.lanes
+            self._vector_loop(done.value, nest.inputs, nest.outputs)
         with f.range(done.value, length) as index:
             self._step(index, 1, nest.inputs, nest.outputs)
 
@@ -335,11 +322,7 @@ class _Writer:
             return self._constant(constant, lanes) if constant else known[node]
 
         for step in self.steps:
-            args = [value(arg) for arg in step.args]
-            if step.op in vector_math.FUNCTIONS:
-                known[step] = vector_math.apply(step.op, *args)
-            else:
-                known[step] = scalars.compute(step, args)
+            known[step] = vector_math.compute(step, [value(arg) for arg in step.args])
         for output, produced in zip(outputs, self.produced, strict=True):
             self._deliver(output, index, value(produced), mask)
 

@@ -12,7 +12,8 @@ import numpy as np
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Scalar
-from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local
+from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local, vector
+from letrec.native.fields import Field
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import scalar as ops
@@ -34,12 +35,38 @@ def _libm(name: str, *args: Value) -> Value:
     """`nobuiltin` keeps LLVM from trading the call for one that rounds differently."""
     attributes = "nobuiltin willreturn memory(none)"
     function = foreign(name, F64, *[F64] * len(args), attributes=attributes)
-    wide = function(args[0].code, *(arg.convert("fpext", F64) for arg in args))
-    return wide.convert("fptrunc", args[0].type)
+    f, wide = args[0].code, [arg.convert("fpext", F64) for arg in args]
+    if args[0].lanes == 1:
+        return function(f, *wide).convert("fptrunc", args[0].type)
+    whole, lane = Field(0, wide[0].type), Field(0, F64)
+    places = [f.reserve(whole.type) for _ in wide]
+    for place, arg in zip(places, wide, strict=True):
+        place[whole] = arg
+    with f.range(0, 8 * args[0].lanes, 8) as offset:
+        (places[0] + offset)[lane] = function(f, *((place + offset)[lane] for place in places))
+    return places[0][whole].convert("fptrunc", args[0].element)
+
+
+def libm_where(is_hard: Value, easy: Value, name: str, *args: Value) -> Value:
+    """`easy`, but the C library's result in the rare lanes that are hard."""
+    result = easy.code.variable(easy.type, easy)
+    with easy.code.when(is_hard.any()):
+        result.value = is_hard.select(_libm(name, *args), easy)
+    return result.value
+
+
+def _fmod(a: Value, b: Value) -> Value:
+    """Exact wherever the quotient's whole part is a float. Rounding can make that one too large."""
+    size, step = a.intrinsic("fabs"), b.intrinsic("fabs")
+    count = (size / step).intrinsic("trunc")
+    rest = (-count).intrinsic("fma", step, size)
+    rest = (size < step).select(size, (rest < 0).select(rest + step, rest))
+    is_hard = count >= 2.0 ** (52 if a.element == F64 else 23)
+    return libm_where(is_hard, rest.intrinsic("copysign", a), "fmod", a, b)
 
 
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    rest = _libm("fmod", a, b)
+    rest = _fmod(a, b)
     wrong_side = rest.ne(0) & ((b < 0) ^ (rest < 0))
     exact = (a - rest) / b
     exact = wrong_side.select(exact - 1, exact)
@@ -53,8 +80,8 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _signed_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    if b.text.isdigit() and int(b.text).bit_count() == 1:
-        return a >> int(b.text).bit_length() - 1, a & int(b.text) - 1
+    if (size := int(b.number or 0)) > 0 and size.bit_count() == 1:
+        return a >> size.bit_length() - 1, a & size - 1
     traps = b.eq(0) | b.eq(-1)
     divisor = traps.select(b.like(1), b)
     quotient, rest = a.binary("sdiv", divisor), a.binary("srem", divisor)
@@ -68,21 +95,17 @@ def _unsigned_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return b.ne(0).select(a.binary("udiv", divisor), 0), a.binary("urem", divisor)
 
 
-def is_simple_power(exponent: Value) -> bool:
-    return exponent.equals_constant(1) or exponent.equals_constant(2)
-
-
 def _power(a: Value, b: Value) -> Value:
-    if is_simple_power(b):
-        return a * a if b.equals_constant(2) else a
+    if b.number in (1, 2):
+        return a * a if b.number == 2 else a
     if a.is_float:
         return _libm("pow", a, b)
 
-    @local(a.type, a.type, a.type, name=f"power.{a.type}")
+    @local(a.type, a.type, a.type, name=f"power.{a.element}.{a.lanes}")
     def by_squaring(f: Code, a: Value, b: Value) -> None:
         result, base, bits = (f.variable(a.type, start) for start in (1, a, b))
         with f.loop() as done:
-            f.leave_if(bits.value.eq(0), done)
+            f.leave_if(~bits.value.ne(0).any(), done)
             result.value *= (bits.value & 1).ne(0).select(base.value, 1)
             base.value *= base.value
             bits.value = bits.value.binary("lshr", 1)
@@ -97,8 +120,9 @@ def _shift(opcode: str) -> Formula:
 
 def _overflows(name: str) -> Formula:
     def test(a: Value, b: Value) -> Value:
-        pair = a.code.call(f"{{{a.type}, i1}}", f"@llvm.{name}.with.overflow", [a, b])
-        return pair.unpack([a.type, I1])[1]
+        flags = vector(I1, a.lanes)
+        pair = a.code.call(f"{{{a.type}, {flags}}}", f"@llvm.{name}.with.overflow", [a, b])
+        return pair.unpack([a.type, flags])[1]
 
     return test
 
@@ -136,6 +160,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.DIVIDE: Value.__truediv__,
     ops.FLOOR_DIVIDE: lambda a, b: _float_divmod(a, b)[0],
     ops.REMAINDER: lambda a, b: _float_divmod(a, b)[1],
+    ops.FMOD: _fmod,
     ops.ABSOLUTE: _intrinsic("fabs"),
     ops.SIGN: lambda x: (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x.intrinsic("fabs"))),
     ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),

@@ -1,67 +1,87 @@
-"""Finding the syntax tree of a function object."""
+"""Finding the syntax tree of a function object.
+
+Files are edited, and notebooks and reloaders compile text that is in no file. So a place is only a
+guess, and a definition is known by compiling to the function's own bytecode.
+"""
 
 import ast
-import dis
-import linecache
+import os
 import warnings
-from bisect import bisect_left
-from functools import lru_cache, partial
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any
+from weakref import WeakKeyDictionary
 
 from letrec.errors import CompileError, Position
+from letrec.frontend.bytecode import Candidate, is_rewritten, matching, spans
 from letrec.frontend.mangling import parse, written_name
-from letrec.frontend.travel import RECEIVED, text_around
+from letrec.frontend.texts import RECEIVED, text_around, texts_elsewhere
 from letrec.host.closures import nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
 
 MAX_LINES = 20_000
 
-_Place = tuple[str, int]
-
-# How a call is set up depends on what else the module holds, which a notebook cell does not show.
-_INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
+"""A function may have to be compiled again after an edit has replaced its text."""
 
 
 def definition(function: FunctionType, *, in_library: bool = False) -> Definition:
-    """The `def` or `lambda` that made `function`, refusing source that no longer matches it."""
-    code = function.__code__
-    name, place = function.__qualname__, (code.co_name, code.co_firstlineno)
+    """The `def` or `lambda` that made `function`."""
+    if (node := _found.get(function.__code__)) is None:
+        node = _found[function.__code__] = _find(function, in_library)
+    return node
+
+
+def _find(function: FunctionType, in_library: bool) -> Definition:
+    code, name = function.__code__, function.__qualname__
     position = Position(code.co_filename, code.co_firstlineno)
-    if _is_too_long(code):
+    lines = {line for inner in nested_code(code) for _, _, line in inner.co_lines() if line}
+    if len(lines) > MAX_LINES:
         raise CompileError(
             f"`{name}` is too large to compile: it has more than {MAX_LINES:,} lines of code",
             position,
             "write what repeats as a loop, and keep data in arrays",
         )
-    linecache.checkcache(code.co_filename)
-    text = text_around(function) or _received(code)
-    if not text:
-        raise CompileError(
-            f"the source of `{name}` is not available",
-            position,
-            "define it in a file or a notebook cell",
-        )
-    try:
-        part = _paragraph(text, code.co_firstlineno) if in_library else text
-        candidates = _definitions(part).get(place, [])
-        if not in_library and not _matches(code, _compiled(text).get(place, [])):
-            candidates = []
-    except SyntaxError:
-        candidates = []
-    if len(candidates) > 1:
-        candidates = [node for node in candidates if _spans(node, code)]
-    if not candidates:
+    text = text_around(function)
+    with warnings.catch_warnings(action="ignore"):  # the import has given them
+        if in_library or is_rewritten(code):
+            parts = [_paragraph(text, code.co_firstlineno)] if in_library else [text, *RECEIVED]
+            nodes = (node for part in parts for node in _named(part, code))
+            found = (node for node in nodes if _line(node) == code.co_firstlineno)
+        else:
+            found = (node for node, _ in _matches(function, text, max(lines, default=0)))
+        node = next(found, None)
+    if node is None and text and os.path.isfile(code.co_filename):
         raise CompileError(
             f"the file that defines `{name}` has changed since it was imported",
             position,
             "reload the module",
         )
-    node = max(candidates, key=lambda node: node.col_offset)
+    if node is None:
+        raise CompileError(
+            f"the source of `{name}` is not available",
+            position,
+            "define it in a file or a notebook cell",
+        )
     if isinstance(node, ast.AsyncFunctionDef):
         raise CompileError(f"`{name}` is an async function, which is not supported", position)
     return node
+
+
+def text_of(function: FunctionType) -> str:
+    """A text in which `definition` finds a function, if there is one."""
+    own = text_around(function)
+    return next((text for _, text in _matches(function, own, 0)), own)
+
+
+def _matches(function: FunctionType, text: str, last_line: int) -> Iterator[tuple[Candidate, str]]:
+    code = function.__code__
+    for texts in (_block(text, code.co_firstlineno, last_line), text), texts_elsewhere(function):
+        for each in texts:
+            nodes = (matching(node, code) for node in _named(each, code))
+            yield from ((node, each) for node in nodes if node)
 
 
 def _paragraph(text: str, line: int) -> str:
@@ -74,26 +94,44 @@ def _paragraph(text: str, line: int) -> str:
     return ""
 
 
-def _received(code: CodeType) -> str:
-    place = code.co_name, code.co_firstlineno
-    return next((text for text in RECEIVED if _matches(code, _compiled(text).get(place, []))), "")
+def _block(text: str, first: int, last: int) -> str:
+    """A guess at the lines of a definition, in their place. A whole module is slow to parse."""
+    lines = text.split("\n")
+    if not 0 < first <= last <= len(lines):
+        return ""
+    indent = len(lines[first - 1]) - len(lines[first - 1].lstrip())
+    if not lines[first - 1].startswith(("def ", "@"), indent):
+        return ""
+    while last < len(lines) and lines[last][: indent + 1].strip() in ("", ")", "]", "}"):
+        last += 1
+    before = ["if 1:" if indent else "", *[""] * first][: first - 1]
+    return "\n".join([*before, *lines[first - 1 : last]])
 
 
-def _is_too_long(code: CodeType) -> bool:
-    lines = {line for inner in nested_code(code) for _, _, line in inner.co_lines() if line}
-    return len(lines) > MAX_LINES
+def _line(node: Candidate) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _named(text: str, code: CodeType) -> list[Candidate]:
+    """The definitions that have the name of some code, the likeliest first."""
+
+    def has_name(node: Candidate) -> bool:
+        name = written_name(node)
+        return name == code.co_name or (name.startswith("_") and code.co_name.endswith(name))
+
+    def distance(node: Candidate) -> tuple[int, bool, int]:
+        return abs(_line(node) - code.co_firstlineno), not spans(node, code), -node.col_offset
+
+    found = list(filter(has_name, _definitions(text, code.co_name == "<lambda>")))
+    return sorted(found, key=distance) if len(found) > 1 else found
 
 
 @lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[_Place, list[Definition | ast.AsyncFunctionDef]]:
-    found: dict[_Place, list[Definition | ast.AsyncFunctionDef]] = {}
-    for node in (ast.walk if "lambda" in text else _statements)(parse(text)):
-        if isinstance(node, ast.Lambda):
-            found.setdefault(("<lambda>", node.lineno), []).append(node)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            found.setdefault((written_name(node), line), []).append(node)
-    return found
+def _definitions(text: str, with_lambdas: bool) -> list[Candidate]:
+    with suppress(SyntaxError, ValueError):
+        nodes = (ast.walk if with_lambdas else _statements)(parse(text))
+        return [node for node in nodes if isinstance(node, Candidate)]
+    return []
 
 
 def _statements(tree: ast.AST) -> list[ast.AST]:
@@ -102,57 +140,3 @@ def _statements(tree: ast.AST) -> list[ast.AST]:
     for node in found:
         found += (part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.expr))
     return found
-
-
-@lru_cache(maxsize=64)
-def _compiled(text: str) -> dict[_Place, list[CodeType]]:
-    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    found: dict[_Place, list[CodeType]] = {}
-    with warnings.catch_warnings(action="ignore"):  # the import has given them
-        module = compile(text, "<source>", "exec", flags, dont_inherit=True)
-    for code in nested_code(module):
-        found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
-    return found
-
-
-def _matches(code: CodeType, recompiled: list[CodeType]) -> bool:
-    # Names that no source can spell come from an import hook that rewrote the code.
-    if any(not name.isidentifier() for inner in nested_code(code) for name in inner.co_names):
-        return bool(recompiled)
-    return _fingerprint(code) in map(_fingerprint, recompiled)
-
-
-def _fingerprint(code: CodeType) -> list[Any]:
-    """What code does, without what depends on the rest of its module or on the process."""
-    found: list[Any] = []
-    for inner in nested_code(code):
-        bytecode = dis.Bytecode(inner)
-        steps = [step for step in bytecode if step.opname not in _INCIDENTAL]
-        index_of = partial(bisect_left, [step.offset for step in steps])
-        handlers = bytecode.exception_entries  # type: ignore[attr-defined]
-        found += [inner.co_varnames, [list(map(index_of, entry[:3])) for entry in handlers]]
-        for step in steps:
-            operand = index_of(step.argval) if step.opcode in dis.hasjrel else _text(step.argval)
-            found.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
-    return found
-
-
-def _text(operand: object) -> object:
-    if isinstance(operand, frozenset):
-        return sorted(map(repr, operand))
-    return None if isinstance(operand, CodeType) else repr(operand)
-
-
-def _spans(node: Definition | ast.AsyncFunctionDef, code: CodeType) -> bool:
-    """Whether the body of a lambda holds all the instructions of `code`."""
-    if not isinstance(node, ast.Lambda):
-        return True
-    body = node.body
-    first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-    spans = [step.positions for step in dis.get_instructions(code) if step.opname != "RETURN_VALUE"]
-    return all(
-        first <= (span.lineno or 0, span.col_offset or 0)
-        and (span.end_lineno or 0, span.end_col_offset) <= last
-        for span in spans
-        if span and span.end_col_offset
-    )

@@ -1,28 +1,15 @@
 """Source text that goes with a function when it is pickled by value, since its file does not."""
 
-import inspect
-import linecache
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from letrec.frontend.source import text_of
+from letrec.frontend.texts import RECEIVED
 from letrec.host.bindings import Binding
 from letrec.host.closures import nested_code
 from letrec.host.wrappers import Derivative, Transparent
-
-RECEIVED: dict[str, None] = {}
-"""The texts that have come with functions. They are matched to those by their bytecode."""
-
-
-def text_around(function: FunctionType) -> str:
-    """The file, cell or input at the prompt that defines a function, or else nothing."""
-    lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
-    if not lines:
-        with suppress(OSError):  # from 3.13 on, what was typed is kept by code and not by file
-            lines, _ = inspect.findsource(function)
-    return "".join(lines)
 
 
 def texts_for(function: Any) -> tuple[str, ...]:
@@ -49,8 +36,7 @@ def texts_for(function: Any) -> tuple[str, ...]:
         elif isinstance(value, type):
             todo += *value.__bases__, *vars(value).values()
         else:
-            text = text_around(value)
-            texts |= {text: None} if text else RECEIVED
+            texts |= {text: None for text in [text_of(value)] if text}
             todo += _used_by(value)
     return tuple(texts)
 

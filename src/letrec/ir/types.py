@@ -196,6 +196,8 @@ class Tuple(_Interned):
         return sum(item.breadth for item in self.items) or 1
 
     def __repr__(self) -> str:
+        if isinstance(self.kind, Scalar):
+            return f"flagged[{self.items[0]}]"
         name = getattr(self.kind, "__name__", None) or getattr(self.kind, "name", self.kind)
         return f"{name}[{', '.join(map(repr, self.items)) or '()'}]"
 

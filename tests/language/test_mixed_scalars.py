@@ -45,7 +45,7 @@ def observe(which, x, y):
         case 8:
             return round(x, 1), sum([x, y]), max(x, y), math.sqrt(x), float(y), divmod(x, 2)
         case 9:
-            return [1, 2][x > 1], x == (0.0, 2.5)
+            return [1, 2][x > 1], len(range(y > 1)), x == (0.0, 2.5)
         case 10:
             return x + 2**53 == 2**53 + 1
     raise ValueError(x)

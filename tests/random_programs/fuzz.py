@@ -48,7 +48,7 @@ def check_values(module, compiled, points, sharing):
             outcome(function, arguments(module, point, case, shared=sharing and case % 2 == 0))
             for function in (module.main, compiled)
         )
-        assert got[0] == want[0], (case, got[:2], want[:2])
+        assert (got[0], type(got[1])) == (want[0], type(want[1])), (case, got[:2], want[:2])
         assert_same(got, want)
 
 

@@ -41,7 +41,8 @@ def number(value):
     return 0.25 if value is None else value
 """
 
-# x float, n int, u None | int | float, t pair, s list, d dict, r record, o Box, a vector of four
+# x float (or `np.float64`, or at times an int), n int, u None | int | float, t pair, s list,
+# d dict, r record, o Box, a vector of four
 VARIABLES = {kind: [f"{kind}0", f"{kind}1"] for kind in "xnutsdroa"}
 
 LOCALS = """x1, n1 = x0 * 0.7 + 0.1, n0 + 1
@@ -60,15 +61,20 @@ EXPRESSIONS = {
     "x": """@x | 0.37 | -1.21 | math.sin($x) | math.tanh($x * $x) | ($x + $x) / 2 | ($x - $x) / 2
         | math.cos($x * $n) | ($x if $b else $x) | @t[0] | @s[$n % 2] | @s[-1] | @d.get($n, $x)
         | @r['p'] | @r['q'] | @o.value | math.sin(depth($o)) | float($a[$n % 4]) | @o.bump($x)
-        | math.sin(number($u)) | max($x, $x) | abs($x) | math.sin(sum($s)) | min(@s) | $x / @n
+        | math.sin(number($u)) | max($x, $x) | abs($x) | math.sin(sum($s)) | min(@s)
+        | float($x) / @n
         | float(np.tanh($a).mean()) | math.sin($a @ $a) | @d[$n % 2] | (lambda z: z * @x)(0.5)
         | math.sin((@u if $b else $x) + 1) | math.sin(@u or $x) | @o.items[0]
-        | next((z for z in @s if z > 0), $x) | math.sin(weigh(z * @x for z in @s))""",
+        | next((z for z in @s if z > 0), $x) | math.sin(weigh(z * @x for z in @s))
+        | np.float64($x) | np.sin($x) | $a[$n % 4] | ($n % 2 if $b else $x) | max(0, $x) | -$x
+        | math.sin($x ** 2) | (($x > 0.013) + ($x < 0.51)) / 2
+        | ($x * np.float32(2)).itemsize / 8""",
     "n": """@n | 0 | 1 | 3 | -2 | ($n + $n) % 7 | ($n * $n) % 5 | ($n - $n) // 2 | len($s) | @t[1]
         | len(@d) | ($n if $b else $n) | int($b) | 5 % @n | min($n, $n)""",
     "b": """@n > 1 | $x < $x + 0.013 | $n == $n | $n < $n <= $n | @u is None | not $b | ($b and $b)
         | ($b or $b) | isinstance(@u, int) | $n in @d | @s is @s | @o is @o | @o.link is None
-        | any(z > 0.51 for z in @s) | @n % 2 == 0 | bool(@n) | (u0 is not None and u0 > 0.11)""",
+        | any(z > 0.51 for z in @s) | @n % 2 == 0 | bool(@n) | (u0 is not None and u0 > 0.11)
+        | isinstance($x, np.floating) | type($x) is float | math.isfinite($x / @n)""",
     "u": "@u | None | $x | $n | ($u if $b else $u) | @d.get($n) | ($u or $u) | ($u and $u)",
     "t": "@t | ($x, $n) | ($t if $b else $t) | max(($x, $n), ($x, $n))",
     "s": """@s | [$x, $x] | @s[::-1] | @o.items | (@s + @s)[-4:] | sorted(@s) | [$x] * 2
@@ -239,7 +245,8 @@ class Writer:
         # Variables that nobody reads again exercise liveness and dead-code removal.
         read = 0.5 if self.small else 0.7
         terms = [term for term in self.options(SUMMARY, " + ") if self.random.random() < read]
-        lines.append(f"return math.sin(0.1 * ({' + '.join(['x0', *terms])}))")
+        # The product passes on the class of `x0`.
+        lines.append(f"return math.sin(0.1 * ({' + '.join(['x0', *terms])})) + 0 * x0")
         return "\n".join([f"def {name}(x0, s0, a0, o0, n0):", *("    " + line for line in lines)])
 
 

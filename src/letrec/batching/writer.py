@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import IF
@@ -12,7 +13,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import EXTENT, GATHER, RESHAPE, SLICE, Rows
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_RECORD, SET_FIELD
 from letrec.primitives.kernel import Fresh, Into, element_type, emit_kernel
-from letrec.primitives.scalar import ADD, CAST, GREATER_EQUAL, MULTIPLY
+from letrec.primitives.scalar import ADD, CAST, GREATER_EQUAL, MULTIPLY, as_scalar
 
 _VALUE = "value"
 
@@ -84,12 +85,11 @@ class Writer(Builder):
     def gather(self, table: Node, indices: Node) -> Node:
         return self.emit(GATHER, table, indices, self.emit(EXTENT, table, attr=1), attr=Rows(0))
 
-    def on_rows(self, node: Apply, args: Sequence[Node], count: Node) -> Node:
+    def on_rows(self, node: Apply, args: Sequence[Node], count: Node, exact: bool = True) -> Node:
         """What a scalar operation gives for each of `count` rows. Some operands are vectors."""
         type_ = element_type(node.type) if node.op is CAST else None
-        return emit_kernel(
-            self, [count], args, [Fresh()], lambda *x: [self.emit(node.op, *x, type=type_)]
-        )[0]
+        step = partial(self.emit, node.op, attr=as_scalar(node) if exact else None, type=type_)
+        return emit_kernel(self, [count], args, [Fresh()], lambda *x: [step(*x)])[0]
 
     def copy(self, shape: Sequence[Node], source: Node) -> Node:
         return emit_kernel(self, shape, [source], [Fresh()], lambda x: [x])[0]

@@ -26,6 +26,7 @@ _COVERS = {
     "library.python.mappings": "collections",
     "library.python.complexes": "cmath builtins.complex builtins.int builtins.float",
     "library.python.summation": "builtins.sum math.sumprod",
+    "library.python.reals": "math.fsum math.hypot math.dist math.gamma math.lgamma",
     "library.python.itertools": "itertools",
     "library.python.heaps": "heapq bisect",
     "library.python.functions": "operator functools typing.cast",

@@ -15,7 +15,6 @@ from letrec.infer.memory import Memory
 from letrec.infer.targets import is_of_numpy
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Origin, Scalar, Static, Tuple, Type, is_mixed, parts
-from letrec.library.intrinsics import as_index
 
 
 def _operators(names: str) -> set[Any]:
@@ -26,7 +25,7 @@ def _operators(names: str) -> set[Any]:
 _LOGICAL = _operators("and or xor eq ne lt le gt ge")
 _OPERATORS = _LOGICAL | {abs}
 _OPERATORS |= _operators("add sub mul truediv floordiv mod pow lshift rshift neg abs invert")
-_GO_BY_CLASS = (type, getattr, hasattr, operator.pos, operator.index, as_index)
+_GO_BY_CLASS = (type, getattr, hasattr, operator.pos)
 _ONLY_STORE = (np.ndarray.__setitem__, np.ndarray.fill)
 
 

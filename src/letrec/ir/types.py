@@ -90,7 +90,7 @@ class Scalar(_Interned):
     origin: Origin
 
     def __new__(cls, dtype: DTypeLike, origin: Origin = Origin.NUMPY) -> Self:
-        dtype = np.dtype(dtype)
+        dtype = np.dtype(np.dtype(dtype).str)  # `longlong` equals `int64`, and is another class
         key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind == "i")
         return cls._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
 

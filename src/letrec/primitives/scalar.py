@@ -89,6 +89,33 @@ class Elementwise(Primitive):
 ELEMENTWISE: dict[str, Elementwise] = {}
 """Every scalar operation by name."""
 
+AS_SCALAR = "scalar"
+"""The attribute of a node that has moved into a kernel, and must give the bits that it gave before.
+
+A scalar `exp` or `sin` is the C library's, as in `math`. That of a kernel may be a few ulp from it.
+"""
+
+
+def as_scalar(node: Apply) -> str | None:
+    """The attribute for a copy of a scalar node in a kernel."""
+    return AS_SCALAR if isinstance(node.op, Elementwise) and node.op.libm else None
+
+
+def _meaning(function: Callable[..., Any], libm: str | None) -> Callable[..., Any]:
+    def one(*numbers: np.float64) -> np.float64:
+        try:
+            return np.float64(getattr(math, libm or "")(*numbers))
+        except (ValueError, OverflowError):
+            return function(*numbers)  # type: ignore[no-any-return]
+
+    def as_c_library(node: Apply, *values: Any) -> Any:
+        if node and node.attr is AS_SCALAR and values[0].dtype == np.float64:
+            return np.vectorize(one, otypes=[float])(*values)[()]
+        return one(*values) if {*map(type, values)} == {np.float64} else function(*values)
+
+    # `math.hypot` is CPython's own, and NumPy's is the C library's.
+    return as_c_library if libm and libm != "hypot" else lambda node, *values: function(*values)
+
 
 def _define(
     function: Callable[..., Any],
@@ -112,7 +139,7 @@ def _define(
     op = Elementwise(
         name or function.__name__,
         typing,
-        lambda node, *values: function(*values),
+        _meaning(function, libm),
         arity=count,
         kinds=kinds,
         partials=partials,

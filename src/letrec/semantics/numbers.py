@@ -301,6 +301,8 @@ def as_index(e: Caller, x: Node, /) -> Node:
     x = as_scalar(e, x)
     if isinstance(x.type, Record):
         return e.call(operator.index, _converted(e, x, "__index__"))
+    if kind_of(x) == "b" and is_mixed(x.type):
+        return e.split_origin(x, partial(as_index, e))
     if kind_of(x) not in ("i", "u") and x.type is not BOOL:
         e.invalid(TypeError, f"an integer is needed here, not {x.type}")
     index = e.cast(x, INT)

@@ -222,7 +222,9 @@ class _Shortcut:
             known = dict(zip(inputs, elements, strict=True))
             for node in work:
                 args = [known.get(arg, arg) for arg in node.args]
-                known[node] = self.builder.emit(node.op, *args, type=node.type)
+                known[node] = self.builder.emit(
+                    node.op, *args, attr=op.as_scalar(node), type=node.type
+                )
             return [known.get(store.args[-1], store.args[-1]) for store in stores]
 
         targets = [self.views[store] for store in stores]

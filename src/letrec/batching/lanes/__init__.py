@@ -10,6 +10,7 @@ it was written.
 
 from letrec.analysis.effects import Effects
 from letrec.batching.lanes.lookahead import look_ahead
+from letrec.batching.lanes.rounding import Rounding
 from letrec.batching.lanes.sites import Site
 from letrec.batching.lanes.variation import Unfit, Variation
 from letrec.batching.lanes.widening import Widener
@@ -20,13 +21,14 @@ from letrec.transforms.simplify import simplify
 
 
 def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
-    effects, chosen = Effects(Manager(entry)), []
+    effects, rounding, chosen = Effects(Manager(entry)), Rounding(entry), []
     for call in calls:
         try:
             site = Site(call)
             variation = Variation(call, site.varying)
             site.require_no_interference(variation.functions, effects)
-            chosen.append((site, Widener(variation)))
+            exact = not rounding.is_free(site, variation.functions)
+            chosen.append((site, Widener(variation, exact)))
         except Unfit as unfit:
             report.note_call(call, *unfit.args)
         else:

@@ -70,7 +70,8 @@ class _Side:
 
 
 class Widener:
-    def __init__(self, variation: Variation) -> None:
+    def __init__(self, variation: Variation, exact: bool) -> None:
+        self._exact = exact
         self._variation, self._varying = variation, variation.varying
         self._state = Record("lanes", {_GAIN: INT, _STEPS: INT})
         self._copies = {function: self._declare(function) for function in variation.functions}
@@ -201,7 +202,7 @@ class Widener:
             return w.emit(node.op, w.items(args[0])[0], attr=1)
         if node.op is array.LOAD:
             return element(w, *args)
-        return w.on_rows(node, args, side.count)
+        return w.on_rows(node, args, side.count, self._exact)
 
     def _label(self, node: Apply, side: _Side) -> None:
         w, is_branch = self.w, node.op is IF

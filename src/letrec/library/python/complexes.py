@@ -5,6 +5,8 @@ import math
 import sys
 from typing import Any
 
+import numpy as np
+
 from letrec.library.intrinsics import is_complex, pair, primitive
 from letrec.library.registry import implements, outlined
 from letrec.primitives.scalar import DIVIDE, STOP_GRADIENT
@@ -56,7 +58,8 @@ def same(z: Any) -> Any:
 
 @implements(complex.__abs__)
 def modulus(z: Any) -> float:
-    size = math.hypot(z.real, z.imag)
+    # The C library's, as in CPython. The test gives the origin a slope.
+    size = float(np.hypot(z.real, z.imag)) if z.real != 0 else abs(z.imag)
     if size == math.inf and is_finite(z):
         raise OverflowError("absolute value too large")
     return size

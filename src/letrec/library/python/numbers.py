@@ -98,23 +98,6 @@ def degrees(x: Any, /) -> float:
     return float(x) * (180 / math.pi)
 
 
-@implements(math.hypot)
-def hypotenuse(*coordinates: Any) -> float:
-    length = 0.0
-    for x in coordinates:
-        # The test keeps the slope of the other coordinates where the first ones are zero.
-        length = float(np.hypot(length, float(x))) if length != 0 else abs(float(x))
-    return length
-
-
-@implements(math.dist)
-def distance(p: Any, q: Any, /) -> float:
-    length = 0.0
-    for a, b in zip(p, q, strict=True):
-        length = hypotenuse(length, a - b)
-    return length
-
-
 @implements(math.factorial)
 def factorial(n: Any, /) -> Any:
     if as_index(n) < 0:
@@ -199,53 +182,6 @@ def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
     x, y = float(a), float(b)
     near = abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol)
     return x == y or (bool(near) and is_finite(x) and is_finite(y))
-
-
-@implements(math.fsum)
-def compensated_sum(iterable: Any, /) -> float:
-    """Neumaier's sum, which keeps what each addition rounds away."""
-    total = lost = 0.0
-    for number in iterable:
-        x = float(number)
-        large, small = (x, total) if abs(total) < abs(x) else (total, x)
-        total = large + small
-        lost += small - (total - large)
-    return total + lost if is_finite(total) else total
-
-
-@outlined
-def log_gamma_above_zero(x: float) -> float:
-    """Stirling's series, after the recurrence has carried `x` to where that converges."""
-    product = 1.0
-    while x < 12:
-        product, x = product * x, x + 1
-    r = 1 / (x * x)
-    series = 1 / 12 - r * (
-        1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360)))
-    )
-    return (x - 0.5) * math.log(x) - x + math.log(2 * math.pi) / 2 + series / x - math.log(product)
-
-
-@implements(math.lgamma)
-def log_gamma(number: Any, /) -> float:
-    x = float(number)
-    if not is_finite(x):
-        return abs(x)
-    if x > 0:
-        return log_gamma_above_zero(x)
-    return math.log(math.pi) - math.log(abs(_sin_pi(x))) - log_gamma_above_zero(1 - x)
-
-
-def _sin_pi(x: float) -> float:
-    nearest = float(np.rint(x))
-    return math.sin(math.pi * (x - nearest)) * (1 - 2 * (nearest % 2))
-
-
-@implements(math.gamma)
-def gamma(number: Any, /) -> float:
-    x = float(number)
-    size = math.exp(log_gamma(x))
-    return -size if x < 0 and _sin_pi(x) < 0 else size
 
 
 @implements(math.nextafter)

@@ -51,6 +51,8 @@ def is_call(node: Apply, last: float | None) -> bool:
 
 def compute(node: Apply, args: Sequence[Value]) -> Value:
     """Any elementwise node, on operands that all have the same number of lanes."""
+    if node.attr is ops.AS_SCALAR:
+        return scalars.compute(node, args)
     x, last = args[0], args[-1].number
     if not is_call(node, last):
         if node.op is ops.POWER and x.is_float and last is not None:

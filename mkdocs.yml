@@ -26,6 +26,7 @@ nav:
       - language.md
       - library.md
       - linalg.md
+      - scipy.md
       - random.md
       - derivatives.md
       - batching.md

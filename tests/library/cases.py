@@ -381,6 +381,8 @@ special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8
 special.gamma(m), special.factorial(k), special.factorial(p), special.comb(5, bits), special.binom(f, v), special.gammainc(k, p), special.gammaincc(f, p)  # not bool nonfinite empty hollow
 special.erfinv(p), special.ndtri(p), special.log_ndtr(v), special.exp1(p), special.gamma(f)
 special.j0(v), special.j1(v), special.jv(bits, x), special.i0(v), special.i1(v), special.iv(k, v), special.kv(f, p)
+special.perm(5 + p, k), special.lambertw(p), special.lambertw(cv, -1), special.zeta(p), special.zeta(1 + p, p), special.polygamma(k, p), special.multigammaln(p + 1, k)  # not nonfinite bool int64 uint8 complex128
+special.spherical_jn(k, v), special.spherical_yn(1, v, True), special.spherical_in(k, v, True), special.spherical_kn(1, v), special.spherical_kn(k, v, True)  # not nonfinite bool complex128
 special.gammaln(m), special.gammaln(p * 30), special.gammaln(k)
 special.logsumexp(m, 1), special.logsumexp([x, f]), special.logsumexp(v), special.logsumexp(m, 0, keepdims=True)
 special.logsumexp(v, b=p)

@@ -36,8 +36,13 @@ _HEADINGS = {
     "np.ufunc": "On ufuncs",
     "scipy.fft": "`scipy.fft`",
     "scipy.linalg": "`scipy.linalg`",
-    "scipy.special": "`scipy.special`",
+    "scipy.special": "`scipy.special`, besides [all its ufuncs](scipy.md#special-functions)",
 }
+
+
+def is_special_ufunc(target):
+    """These are all registered, and `test_special.py` has them all."""
+    return isinstance(target, np.ufunc) and vars(special._ufuncs).get(target.__name__) is target
 
 
 def entries():
@@ -46,7 +51,7 @@ def entries():
         (prefix, name, target)
         for prefix, namespace in NAMESPACES.items()
         for name, target in sorted(vars(namespace).items())
-        if implementation_of(target)
+        if implementation_of(target) and not is_special_ufunc(target)
     ]
 
 

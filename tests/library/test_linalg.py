@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 from library.harness import EXHAUSTIVE, Case, assert_same, compiled, define, outcome
 
 import letrec
@@ -150,3 +151,13 @@ def test_eigenvalues_of_a_diagonal_matrix_have_second_derivatives():
 
     curvature = letrec.jit(letrec.grad(letrec.grad(lowest)), target="interpret")
     assert curvature(0.0) == pytest.approx(-1)
+
+
+def test_the_exponential_keeps_a_slow_rate_beside_a_fast_one():
+    def amounts(rates):
+        return scipy.linalg.expm(rates)[:, 0]
+
+    fast, left = 1e18, np.exp(-1)
+    rates = np.array([[-fast, 0, 0], [fast, -1, 0], [0, 1, 0]])
+    found, slopes = letrec.jvp(amounts, (rates,), (np.array([[0, 0, 0], [0, -1, 0], [0, 1.0, 0]]),))
+    np.testing.assert_allclose([found, slopes], [[0, left, 1 - left], [0, -left, left]], 1e-13)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 from library.harness import assert_same, compiled
-from scipy import special
 
 import letrec
 
@@ -23,20 +22,6 @@ def test_formulas_are_accurate_from_tiny_to_huge():
     with np.errstate(all="ignore"):
         for ours, theirs in zip(native(v), function(v), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=4e-15, atol=1e-300)
-
-
-def test_log_gamma_and_its_slope():
-    function, log_gamma = compiled("special.gammaln(v)", "interpret")
-    v = np.concatenate([np.logspace(-300, 300, 601), np.linspace(0, 30, 1201)])
-    # Near the roots SciPy's own error is absolute, so the tangents there are the reference.
-    np.testing.assert_allclose(log_gamma(v), function(v), 4e-15, 1e-15)
-    roots, step = np.array([1.0, 2.0]), 2.0**-50
-    np.testing.assert_allclose(log_gamma(roots + step), special.digamma(roots) * step, 1e-14)
-    v = np.linspace(-30, 30, 1201)
-    np.testing.assert_allclose(log_gamma(v), function(v), 1e-13, 1e-13)
-    slope = letrec.grad(compiled("special.gammaln(v).sum()", "interpret")[1])
-    v = v[(v > 0) | (v != np.rint(v))]
-    np.testing.assert_allclose(slope(v), special.digamma(v), 1e-12, 1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

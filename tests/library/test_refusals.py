@@ -15,7 +15,7 @@ import letrec
         ("v[:] = cv; v", "would drop their imaginary parts"),
         ("v[0] = cx; v", "would drop their imaginary parts"),
         ("cv.astype(float)", "would drop their imaginary parts"),
-        ("letrec.grad(lambda a: special.jv(a, 1.0))(f)", "derivative"),
+        ("letrec.grad(lambda a: special.struve(a, 1.0))(f)", "derivative"),
         ("np.max(cv)", "the maximum of complex numbers is not supported"),
         ("np.sum(t, (0, int(v[0])))", "`axis` must be known at compile time"),
         ("np.sum(m, keepdims=v[0] > 0)", "must be known at compile time"),

@@ -5,7 +5,7 @@ import inspect
 
 import numpy as np
 from library.cases import CASES
-from library.catalogue import DOCS, entries, with_current_table
+from library.catalogue import DOCS, entries, is_special_ufunc, with_current_table
 from library.harness import GLOBALS
 from library.inputs import FLOATS, OTHERS
 
@@ -42,7 +42,9 @@ def test_nothing_is_registered_outside_the_catalogue():
             "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
         )
         if module.startswith(("numpy", "scipy")) and not module.startswith("numpy.random"):
-            assert id(target) in listed or target.__name__ == "__getitem__", target
+            assert (
+                id(target) in listed or target.__name__ == "__getitem__" or is_special_ufunc(target)
+            ), target
 
 
 def test_arguments_have_numpys_names_and_positions():

@@ -12,7 +12,7 @@ from letrec.primitives import scalar as ops
 
 DTYPES = [np.dtype(code) for code in "?bhiqBHIQfd"]
 OVERFLOWS = [ops.ADD_OVERFLOWS, ops.SUBTRACT_OVERFLOWS, ops.MULTIPLY_OVERFLOWS]
-GENERAL = [op for op in ops.ELEMENTWISE.values() if op not in (ops.CAST, ops.SELECT)]
+GENERAL = [op for op in ops.ELEMENTWISE.values() if op not in (ops.CAST, ops.SELECT, ops.SPECIAL)]
 
 
 def edge_values(dtype):

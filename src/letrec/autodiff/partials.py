@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from letrec.errors import CompileError
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Scalar, Type
@@ -43,15 +45,18 @@ class Partials:
         assert isinstance(node.op, Elementwise)
         self.builder = builder
         self.node = node
-        self.formulas = node.op.derivative()
+        self.formulas = node.op.derivative(node.attr)
         self.product = product
         self.primal = primal
         self.written: dict[Formula, Node] = {}
 
     def times(self, index: int, amount: Node, type_: Type) -> Node | None:
         """`amount` times the partial by one operand, as a `type_`. None stands for zero."""
+        if isinstance(formula := self.formulas[index], str):
+            hint = "pass that argument through `letrec.stop_gradient`, or write a `custom_jvp`"
+            raise CompileError(formula, self.node.position, hint)
         if self.node.op is not CAST:
-            return self.scale(amount, self.formulas[index])
+            return self.scale(amount, formula)
         same = amount.type.key == type_.key
         return amount if same else self.builder.emit(CAST, amount, type=type_)
 
@@ -61,14 +66,15 @@ class Partials:
         if formula.op is None:
             return self.primal([*self.node.args, self.node][formula.args[0]])
         if formula not in self.written:
-            self.written[formula] = self.apply(formula.op, *map(self.value, formula.args))
+            args = map(self.value, formula.args)
+            self.written[formula] = self.apply(formula.op, *args, attr=formula.attr)
         return self.written[formula]
 
-    def apply(self, op: Elementwise, *args: Node) -> Node:
+    def apply(self, op: Elementwise, *args: Node, attr: Any = None) -> Node:
         known = [arg.value for arg in args if isinstance(arg, Constant)]
         if len(known) == len(args) and op.meaning:
             with np.errstate(all="ignore"):
-                value = op.meaning(self.node, *known)
+                value = op.meaning(Apply(op, (), attr, self.node.type), *known)
             return constant(value, Scalar(value.dtype))
         if op in (GUARDED_MULTIPLY, ABSORBING_MULTIPLY) and any(map(_is_ordinary, args)):
             op = MULTIPLY
@@ -78,7 +84,7 @@ class Partials:
             return args[1]
         if op is MULTIPLY and _is_constant(args[1], -1):
             return self.apply(NEGATIVE, args[0])
-        return self.builder.emit(op, *args)
+        return self.builder.emit(op, *args, attr=attr)
 
     def scale(self, amount: Node, partial: Formula) -> Node | None:
         if isinstance(partial, Term) and partial.op is SELECT:

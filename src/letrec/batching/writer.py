@@ -88,7 +88,8 @@ class Writer(Builder):
     def on_rows(self, node: Apply, args: Sequence[Node], count: Node, exact: bool = True) -> Node:
         """What a scalar operation gives for each of `count` rows. Some operands are vectors."""
         type_ = element_type(node.type) if node.op is CAST else None
-        step = partial(self.emit, node.op, attr=as_scalar(node) if exact else None, type=type_)
+        attr = as_scalar(node) if exact else node.attr
+        step = partial(self.emit, node.op, attr=attr, type=type_)
         return emit_kernel(self, [count], args, [Fresh()], lambda *x: [step(*x)])[0]
 
     def copy(self, shape: Sequence[Node], source: Node) -> Node:

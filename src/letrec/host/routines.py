@@ -95,12 +95,49 @@ class Sorter(Foreign):
         return int(address)
 
 
+class _Ufunc(ctypes.Structure):
+    """How `PyUFuncObject` begins, in NumPy's public header."""
+
+    _fields_ = (
+        ("header", ctypes.c_char * object.__basicsize__),
+        ("counts", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_size_t)),
+        ("data", ctypes.c_size_t),
+    )
+
+
 @dataclass(frozen=True)
-class SpecialFunction(Foreign):
-    """A function of `scipy.special` on doubles. Cython adds a last parameter: pass an `int` 0."""
+class SpecialLoop:
+    """The inner loop of a ufunc of `scipy.special`, for `types` such as "dD->D"."""
+
+    name: str
+    types: str
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        return getattr(import_module("scipy.special._ufuncs"), self.name)  # type: ignore[no-any-return]
+
+    @property
+    def operands(self) -> str:
+        return self.types.partition("->")[0]
+
+    @property
+    def results(self) -> str:
+        return self.types.partition("->")[2]
 
     def address(self) -> int:
-        capsules = import_module(self.module).__pyx_capi__
-        names = [self.name, *(f"__pyx_fuse_{variant}{self.name}" for variant in range(3))]
-        found = (capsules[name] for name in names if name in capsules)
-        return next(capsule_address(capsule) for capsule in found if '"double (' in repr(capsule))
+        functions = _Ufunc.from_address(id(self.ufunc)).functions
+        return int(functions[self.ufunc.types.index(self.types)])
+
+    def data_slot(self) -> int:
+        """Where the last argument of the loop is kept."""
+        data = _Ufunc.from_address(id(self.ufunc)).data
+        return int(data) + 8 * self.ufunc.types.index(self.types)
+
+    def scalar_address(self) -> int:
+        """The function under a loop of doubles, or 0. Cython adds a last `int`, which is unused."""
+        capsules = import_module("scipy.special.cython_special").__pyx_capi__
+        signature = f'"double ({"double, " * len(self.operands)}int '
+        names = self.name, f"__pyx_fuse_0{self.name}", f"__pyx_fuse_1{self.name}"
+        found = [capsules[name] for name in names if signature in repr(capsules.get(name))]
+        return capsule_address(found[0]) if found and set(self.operands) == {"d"} else 0

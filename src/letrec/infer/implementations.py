@@ -87,8 +87,9 @@ _COVERS = {
     "library.numpy.random.sampling": "numpy.random",
     "semantics.random_states": "numpy.random letrec.frontend",
     "library.scipy.fft": "scipy.fft",
-    "library.scipy.special": "scipy.special",
-    "library.scipy.special_routines": "scipy.special",
+    "semantics.special": "scipy.special",
+    "library.scipy.special.formulas": "scipy.special",
+    "library.scipy.special.wrappers": "scipy.special",
     "library.scipy.linalg": "scipy.linalg",
 }
 """The other modules, the most used first, each with how the names of its targets may begin.

@@ -21,7 +21,7 @@ def describe(target: Any) -> str:
     """A callable as a user would name it."""
     name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
     module = getattr(target, "__module__", None) or (
-        "numpy" if isinstance(target, np.ufunc) else ""
+        "numpy" if vars(np).get(name) is target else ""
     )
     hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
     return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"

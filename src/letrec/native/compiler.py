@@ -26,6 +26,7 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     )
     wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
+    unit.module.symbols |= unit.kernels.symbols
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)
     executable = Executable(image, explainer(unit.sites))
     return executable, f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

@@ -17,7 +17,7 @@ from letrec.ir.primitive import Primitive, Role, Roles, require
 from letrec.ir.types import BOOL, Scalar, Type
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Term:
     """A formula over a node's operands and result: how a partial derivative is written down.
 
@@ -27,6 +27,7 @@ class Term:
 
     op: Elementwise | None
     args: tuple[Any, ...]
+    attr: Any = None
 
     def __add__(self, other: Formula) -> Term:
         return ADD(self, other)
@@ -79,8 +80,10 @@ class Elementwise(Primitive):
     def __call__(self, *args: Formula) -> Term:
         return Term(self, args)
 
-    def derivative(self) -> tuple[Formula, ...]:
-        """The partial derivative with respect to each operand."""
+    def derivative(self, attr: Any = None) -> tuple[Formula | str, ...]:
+        """The partial derivative with respect to each operand, or else why there is none."""
+        if self is SPECIAL:
+            return attr.derivative()  # type: ignore[no-any-return]
         if self.partials is None:
             return (0,) * self.arity
         return self.partials(*(Term(None, (index,)) for index in range(-1, self.arity)))
@@ -96,9 +99,9 @@ A scalar `exp` or `sin` is the C library's, as in `math`. That of a kernel may b
 """
 
 
-def as_scalar(node: Apply) -> str | None:
+def as_scalar(node: Apply) -> Any:
     """The attribute for a copy of a scalar node in a kernel."""
-    return AS_SCALAR if isinstance(node.op, Elementwise) and node.op.libm else None
+    return AS_SCALAR if isinstance(node.op, Elementwise) and node.op.libm else node.attr
 
 
 def _meaning(function: Callable[..., Any], libm: str | None) -> Callable[..., Any]:
@@ -308,4 +311,23 @@ CAST = Elementwise(
     "cast", _cast, lambda node, x: x.astype(node.type.dtype), kinds=_ALL, partials=lambda y, x: (1,)
 )
 """Converts to the node's type, as `astype` does."""
-ELEMENTWISE.update(select=SELECT, cast=CAST)
+
+
+def _special(node: Apply) -> Type:
+    doubles = all(isinstance(x.type, Scalar) and x.type.dtype == np.float64 for x in node.args)
+    require(doubles, node, "scalars of float64")
+    return Scalar(np.float64)
+
+
+def _partials_of_attribute(y: Term, *operands: Term) -> tuple[Formula, ...]:
+    return y.attr.partials(y, *operands)  # type: ignore[no-any-return]
+
+
+SPECIAL = Elementwise(
+    "special", _special, lambda node, *x: node.attr(*x), arity=0, partials=_partials_of_attribute
+)
+"""`special[output](*operands)`: one float of what a ufunc of `scipy.special` gives.
+
+The attribute has the `loop` that computes it, its `index` among the floats, and its derivatives.
+"""
+ELEMENTWISE.update(select=SELECT, cast=CAST, special=SPECIAL)

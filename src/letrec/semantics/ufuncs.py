@@ -26,7 +26,7 @@ _Body = Callable[[Sequence[Node], list[Scalar]], Node]
 """Writes a ufunc of real operands, given the types in which it takes them."""
 
 
-def _loop(
+def loop_dtypes(
     e: Caller, ufunc: np.ufunc, values: Sequence[Node], dtype: Any
 ) -> tuple[np.dtype[Any], ...]:
     """The dtypes in which a ufunc takes these values, and that of its result."""
@@ -38,7 +38,7 @@ def _loop(
         {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
     )
     try:
-        return ufunc.resolve_dtypes((*given, None), **chosen)
+        return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **chosen)
     except TypeError:
         types = " and ".join(str(value.type) for value in values)
         result = "" if dtype is None else f" with the dtype {np.dtype(dtype)}"
@@ -49,7 +49,7 @@ def _apply(
     e: Caller, ufunc: np.ufunc, real: _Body, operands: Sequence[Node], dtype: Any = None
 ) -> Node:
     def apply(*values: Node) -> Node:
-        *taken, result = _loop(e, ufunc, values, dtype)
+        *taken, result = loop_dtypes(e, ufunc, values, dtype)
         elements = [supported(e, type_) for type_ in taken]
         if taken[0].kind != "c":
             return real(values, elements)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
+from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import in_order, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
@@ -32,9 +33,10 @@ from letrec.library.numpy.linalg.systems import (
 )
 from letrec.library.registry import compile_time, outlined
 
-_PADE = tuple(math.comb(13, k) / math.perm(26, k) for k in range(14))
-_PADE_RANGE = 4.25
-"""Up to this norm the approximant and its derivative are exact to rounding (Al-Mohy and Higham)."""
+_PADE = tuple(math.comb(9, k) / math.perm(18, k) for k in range(10))
+_PADE_RANGE = 1.25
+"""Up to this norm the approximant and its derivative are exact to rounding (Al-Mohy and Higham),
+and its denominator needs no pivoting, which would mix slow rates with fast ones."""
 
 
 def _checked(a: Any, check_finite: bool) -> Any:
@@ -159,23 +161,28 @@ def solve_by_cholesky(
 
 @outlined
 def _exponential(a: Any) -> Any:
-    """Padé's approximant of degree 13 on a matrix that is halved, and then squared as often."""
+    """Padé's approximant of degree 9 on a matrix that is halved, and then squared as often.
+
+    A one on the diagonal is kept apart from the rest for as long as it is the larger part, since
+    adding it would round a slow rate away.
+    """
     norm = np.max(np.sum(abs(a), 0), initial=0)
     halvings = math.ceil(math.log2(norm / _PADE_RANGE)) if _PADE_RANGE < norm < math.inf else 0
-    a = a * 0.5**halvings
+    a, identity = a * 0.5**halvings, identity_like(a)
     second = a @ a
     fourth = second @ second
-    sixth = fourth @ second
+    sixth, eighth = fourth @ second, fourth @ fourth
 
     def in_squares(c: Any) -> Any:
-        high = sixth @ (c[6] * sixth + c[5] * fourth + c[4] * second)
-        return high + c[3] * sixth + c[2] * fourth + c[1] * second + c[0] * identity_like(a)
+        return c[4] * eighth + c[3] * sixth + c[2] * fourth + c[1] * second + c[0] * identity
 
-    even, odd = in_squares(_PADE[::2]), a @ in_squares(_PADE[1::2])
-    result = solve_unchecked(even - odd, even + odd)
+    odd = a @ in_squares(_PADE[1::2])
+    rest, ones = solve_unchecked(in_squares(_PADE[::2]) - odd, 2 * odd), np.ones(len(a))
     for _ in range(halvings):
-        result = result @ result
-    return result
+        kept = select(stop_gradient(diagonal_of(rest).real) + ones > 0.5, 1.0, 0.0)
+        rest, ones = rest + (ones - kept) * identity, kept
+        rest = rest @ rest + (ones[:, None] + ones) * rest
+    return rest + ones * identity
 
 
 @implements(linalg.expm)

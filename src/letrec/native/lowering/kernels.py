@@ -106,6 +106,8 @@ class _Writer:
         streams = [x for x in (*self.inputs, *self.targets) if isinstance(x, Stream)]
         stored = [*(x.dtype for x in streams), *map(dtype_of, self.produced)]
         self.masks = calls_out and all(dtype.itemsize >= 4 for dtype in stored)
+        # SciPy's routines take one lane at a time, so an idle lane would cost as much as any.
+        self.masks &= not any(step.op is ops.SPECIAL for step in self.steps)
         self.lanes *= 2 if self.masks and linker.vector_bytes(unit.target) < 64 else 1
 
     def _operands(self) -> list[Input]:

@@ -15,6 +15,7 @@ from letrec.ir.types import Scalar
 from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local, vector
 from letrec.native.fields import Field
 from letrec.native.layout import Words, scalar_type
+from letrec.native.lowering.special import call_special
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import scalar as ops
 from letrec.primitives.scalar import Elementwise
@@ -243,6 +244,8 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
     dtype = dtype_of(node.args[-1])
     if node.op is ops.CAST:
         return cast(args[0], dtype, dtype_of(node))
+    if node.op is ops.SPECIAL:
+        return call_special(node.attr.loop, args)[int(node.attr.index)]
     return apply(node.op, dtype, *args)
 
 

@@ -143,7 +143,8 @@ class _Reversal:
             if value in self.kept:
                 found = self.read(self.sweep.restore(self.kept[value]))
             elif isinstance(value, Apply):
-                found = self.body.emit(value.op, *map(self.primal, value.args), type=value.type)
+                args = map(self.primal, value.args)
+                found = self.body.emit(value.op, *args, attr=value.attr, type=value.type)
             else:
                 found = self.read(restore_contents(self.sweep, self.inputs[value], self.node))
             self.primals[value] = found

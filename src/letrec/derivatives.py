@@ -14,26 +14,42 @@ P = ParamSpec("P")
 
 
 def grad(
-    f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    f: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """A compiled function that gives the gradient of the scalar that `f` returns.
 
     The gradient has the structure and classes of the argument at `argnums`, or is a tuple of
     gradients if that is a tuple. With `has_aux`, `f` returns `(scalar, aux)` and the result is
     `(gradient, aux)`.
+
+    An int that `argnums` names, or that is annotated `float`, gets its slope. Any other that `f`
+    only computes with is refused. With `allow_int`, every int comes back as it was.
     """
-    return _derivative("grad", f, argnums, has_aux)
+    return _derivative("grad", f, argnums, has_aux, allow_int)
 
 
 def value_and_grad(
-    f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    f: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> Compiled[P, tuple[Any, Any]]:
     """Like `grad`, but the result is `(value, gradient)`, or `((value, aux), gradient)`."""
-    return _derivative("grad", f, argnums, has_aux, with_value=True)
+    return _derivative("grad", f, argnums, has_aux, allow_int, with_value=True)
 
 
 def jvp(
-    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fun: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> tuple[Any, ...]:
     """`fun(*primals)` and its derivative in the direction of `tangents`, by forward mode.
 
@@ -43,16 +59,18 @@ def jvp(
         raise TypeError("the primals and tangents must be tuples, as in `jvp(f, (x,), (dx,))`")
     if len(primals) != len(tangents):
         raise TypeError(f"there are {len(primals)} primals but {len(tangents)} tangents")
-    return _derivative("jvp", fun, 0, has_aux)(*primals, *tangents)  # type: ignore[no-any-return]
+    return _derivative("jvp", fun, 0, has_aux, allow_int)(*primals, *tangents)  # type: ignore[no-any-return]
 
 
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(
+    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, allow_int: bool = False
+) -> tuple[Any, ...]:
     """`fun(*primals)` and its pullback, which maps a cotangent to a tuple with one for each primal.
 
     The pullback may be called any number of times, and later writes do not change it. With
     `has_aux`, `fun` returns `(value, aux)` and the result is `(value, pullback, aux)`.
     """
-    return _derivative("vjp", fun, 0, has_aux)(*primals)  # type: ignore[no-any-return]
+    return _derivative("vjp", fun, 0, has_aux, allow_int)(*primals)  # type: ignore[no-any-return]
 
 
 def borrowing_vjp(fun: Callable[P, Any], argnums: Sequence[int]) -> Compiled[P, tuple[Any, Any]]:
@@ -60,39 +78,57 @@ def borrowing_vjp(fun: Callable[P, Any], argnums: Sequence[int]) -> Compiled[P, 
 
     The pullback has no copy of a read-only array, so the caller must see that those do not change.
     """
-    return _derivative("borrowing_vjp", fun, tuple(argnums), False)
+    return _derivative("borrowing_vjp", fun, tuple(argnums), False, allow_int=True)
 
 
 def jacfwd(
-    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """The Jacobian of `fun`, by one forward pass for each float of the input.
 
     It has the result's structure. In place of each leaf is the argument's structure, whose leaves
     have the axes of the result's leaf and then those of the argument's.
     """
-    return _derivative("jacfwd", fun, argnums, has_aux)
+    return _derivative("jacfwd", fun, argnums, has_aux, allow_int)
 
 
 def jacrev(
-    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """Like `jacfwd`, but by one reverse pass for each float of the result."""
-    return _derivative("jacrev", fun, argnums, has_aux)
+    return _derivative("jacrev", fun, argnums, has_aux, allow_int)
 
 
 def hessian(
-    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """`jacfwd(jacrev(fun))`."""
-    return _derivative("hessian", fun, argnums, has_aux)
+    return _derivative("hessian", fun, argnums, has_aux, allow_int)
 
 
 def _derivative(
-    mode: str, f: Callable[P, Any], argnums: Any, has_aux: bool, *, with_value: bool = False
+    mode: str,
+    f: Callable[P, Any],
+    argnums: Any,
+    has_aux: bool,
+    allow_int: bool,
+    *,
+    with_value: bool = False,
 ) -> Compiled[P, Any]:
     argnums = tuple(argnums) if isinstance(argnums, list | range) else argnums
-    request = Request(argnums, bool(has_aux), with_value, mode)
+    request = Request(argnums, bool(has_aux), with_value, mode, bool(allow_int))
     return Compiled(Derivative(f, request), f._target if isinstance(f, Compiled) else "native")
 
 

@@ -32,7 +32,7 @@ def test_what_has_no_derivative_comes_back_unchanged(compiled):
         return p["scale"] * p["counts"][1] * p["n"]
 
     p = {"scale": 2.0, "counts": np.array([4, 5]), "n": 3, "name": "a", "unused": np.ones(2)}
-    gradient = compiled(letrec.grad(f))(p)
+    gradient = compiled(letrec.grad(f, allow_int=True))(p)
     assert (gradient["scale"], gradient["n"], gradient["name"]) == (15, 3, "a")
     assert (gradient["counts"].tolist(), gradient["unused"].tolist()) == ([4, 5], [0, 0])
 
@@ -155,7 +155,8 @@ def test_exponential_unfolding_is_refused(mode):
 
 def test_gradient_shares_no_array_or_list_with_its_argument(interpreted):
     p = {"scale": 2.0, "counts": np.array([4, 5]), "order": [1, 0], "blocks": [np.arange(2)]}
-    gradient = interpreted(grad(lambda p: p["scale"] * p["counts"][p["order"][0]]))(p)
+    slope = grad(lambda p: p["scale"] * p["counts"][p["order"][0]], allow_int=True)
+    gradient = interpreted(slope)(p)
     gradient["counts"][:] = gradient["blocks"][0][:] = 0
     gradient["order"].clear()
     assert (p["counts"].tolist(), p["order"], p["blocks"][0].tolist()) == ([4, 5], [1, 0], [0, 1])

@@ -92,7 +92,7 @@ def test_ints_have_no_derivative(interpreted):
     def f(x, n):
         return x**n, n + 1
 
-    assert jvp(interpreted(f), (2.0, 3), (1.0, 100)) == ((8, 4), (12, 4))
+    assert jvp(interpreted(f), (2.0, 3), (1.0, 100), allow_int=True) == ((8, 4), (12, 4))
     assert interpreted(grad(lambda x: int(x) ** 2))(2.5) == 0
 
 
@@ -101,9 +101,9 @@ def test_ints_have_no_derivative(interpreted):
     [
         (lambda: grad(lambda x: x * 2)(np.ones(2)), "returns a scalar"),
         (lambda: grad(lambda x: x * 1j)(1.0), "returns a scalar"),
-        (lambda: grad(lambda n: n * 2.0)(3), "holds no floats"),
-        (lambda: jvp(lambda n: n * 2.0, (3,), (1,)), "holds no floats"),
-        (lambda: letrec.vjp(lambda n: n * 2.0, np.arange(2)), "holds no floats"),
+        (lambda: grad(lambda n: n * 2.0, allow_int=True)(3), "holds no floats"),
+        (lambda: jvp(lambda n: np.ones(n), (3,), (1,)), "holds no floats"),
+        (lambda: letrec.vjp(lambda n: np.ones(2)[n], np.arange(2)), "holds no floats"),
         (lambda: jacfwd(lambda x: len(x))(np.ones(2)), "result with floats"),
         (lambda: jacrev(lambda z: z.real)(np.ones(2, complex)), "complex argument"),
         (lambda: grad(lambda x: float(str(x)))(1.5), "from the text"),

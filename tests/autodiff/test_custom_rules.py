@@ -268,3 +268,69 @@ def doubles(x):
 def test_refusals(interpreted, f, error, message):
     with pytest.raises(error, match=message):
         interpreted(grad(f))(X)
+
+
+MASK, REPORTS = np.zeros(3), [0]
+
+
+def test_a_backward_rule_sees_what_it_captures_as_it_was(compiled):
+    def f(x):
+        scale, total = 1.0, 0.0
+
+        def backward(_, g):
+            REPORTS[0] += 1
+            return (MASK * scale * g,)
+
+        masked = custom_vjp(lambda x: MASK * scale * x)
+        masked.defvjp(lambda x: (masked(x), None), backward)
+        for k in range(3):
+            MASK[:], scale = k, k + 1.0
+            total += masked(x).sum()
+        return total
+
+    REPORTS[0] = 0
+    assert compiled(grad(f))(X).tolist() == [8, 8, 8]
+    assert (MASK.tolist(), REPORTS) == ([2, 2, 2], [3])
+
+
+def test_a_result_that_depends_on_what_a_function_with_a_rule_writes_is_refused(interpreted):
+    @custom_jvp
+    def twice(x):
+        MASK[:] = 2 * x
+        return MASK.sum()
+
+    twice.defjvps(lambda dx, y, x: 2 * dx.sum())
+    assert interpreted(grad(twice))(X).tolist() == [2, 2, 2]
+    with pytest.raises(letrec.CompileError, match="the floats that it writes"):
+        interpreted(grad(lambda x: twice(x) + MASK[0]))(X)
+
+
+@pytest.mark.parametrize("kind", [custom_jvp, custom_vjp])
+def test_a_function_with_a_rule_asks_python_once(interpreted, capsys, kind):
+    draws = []
+
+    def draw(x):
+        draws.append(x)
+        return len(draws) + 1.0
+
+    @kind
+    def noisy(x):
+        print("called")
+        return x * letrec.callback(draw, x, result_like=0.0)
+
+    if kind is custom_jvp:
+        noisy.defjvps(lambda dx, y, x: y / x * dx)
+    else:
+        noisy.defvjp(lambda x: (y := noisy(x), y / x), lambda slope, g: (slope * g,))
+
+    def f(x):
+        return np.array([noisy(x[0]), letrec.callback(draw, 0.0, result_like=0.0) * noisy(x[1])])
+
+    for derivative in (
+        lambda x: jacfwd(f)(x).sum(0),
+        lambda x: vjp(f, x)[1](np.ones(2))[0],
+        grad(lambda x: letrec.checkpoint(f)(x).sum()),
+    ):
+        draws.clear()
+        assert interpreted(derivative)(np.ones(2)).tolist() == [2, 12]
+        assert (len(draws), capsys.readouterr().out) == (3, "called\n" * 2)

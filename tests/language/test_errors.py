@@ -100,7 +100,7 @@ def thaws(x):
         (nests_forever, 1, "ever new types"),
         (gains_axes, np.ones(1), "numbers of axes"),
         (letrec.grad(lambda x: x * np.ones(2)), 1.0, "returns float64[:]"),
-        (letrec.grad(lambda x: x * 2.0), 1, "int holds no floats"),
+        (letrec.grad(lambda n: np.ones(n).sum()), 1, "int holds no floats"),
         (letrec.grad(lambda x: x, argnums=1), 1.0, "argnums is 1"),
         (letrec.grad(lambda x: x, has_aux=True), 1.0, "must return a pair"),
     ],

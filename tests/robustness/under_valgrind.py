@@ -37,7 +37,7 @@ def calls():
     for path in sorted(TESTS.glob("programs/samples/*.py")):
         program = importlib.import_module(f"programs.samples.{path.stem}")
         for args in program.inputs():
-            yield letrec.value_and_grad(program.main, program.WRT), args
+            yield letrec.value_and_grad(program.main, program.WRT, allow_int=True), args
     for path in sorted(TESTS.glob("workloads/programs/*.py")):
         program = importlib.import_module(f"workloads.programs.{path.stem}")
         if hasattr(program, "loss"):

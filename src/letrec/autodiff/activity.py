@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import Path
+from letrec.autodiff.arguments.links import Links
+from letrec.autodiff.arguments.plan import Plan, is_generator
 from letrec.autodiff.families import separate
 from letrec.autodiff.flow import (
     Flow,
@@ -34,9 +36,10 @@ from letrec.errors import CompileError
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
+from letrec.ir.traversal import functions
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
 from letrec.primitives.array import ZEROS, written_arrays
-from letrec.primitives.derivative import CUSTOM, NO_DERIVATIVE, PUSH, TAKE
+from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
@@ -71,6 +74,7 @@ class Activity:
         self.original = function
         self.function = copies[function]
         self.flow = flow = Flow(copies)
+        self.backward_rules = [n.attr.split(n)[0][2] for n in flow.custom if n.op is CUSTOM_VJP]
         self.buffers = Buffers([*copies.values(), *flow.passive])
         parameters = self.function.parameters
         self.varied = Places(parameters[index] for index in indices)
@@ -79,8 +83,12 @@ class Activity:
             if isinstance(holder, Slot):
                 flow.add_slot(holder)
 
+        self.plan = Plan.among(parameters)
+        self.links = Links([parameters[i] for i in indices], self.varied, self.fixed, self.plan)
         seeds: list[Hashable] = [
-            at for at, leaf in self.varied.leaves.items() if has_derivative(at, leaf)
+            at
+            for at, leaf in (self.varied.leaves | self.links.outer).items()
+            if has_derivative(at, leaf) and not is_generator(getattr(at[0], "owner", None))
         ]
         self._active = set(reachable(seeds, self._activated_by))
         self.receivers = self.fixed.sharing(lambda at, _: _Inside(at) in self._active)
@@ -155,6 +163,35 @@ class Activity:
                     node.position,
                     "let it write to a copy, and return that",
                 )
+            if self.is_active(node) and self._leaks(node):
+                raise CompileError(
+                    f"`{node.attr}` has a rule of its own, so the floats that it writes have no "
+                    "derivative, but the result is computed from them",
+                    node.position,
+                    "let it return them, or read them through `stop_gradient`",
+                )
+
+    def written_by(self, graphs: Iterable[Graph]) -> set[Location]:
+        """Every location from which an array may go on to be written by these functions."""
+        nodes = (node for graph in graphs for node in graph.walk())
+        return self._sources(whole(target) for node in nodes for target in written_arrays(node))
+
+    def _leaks(self, custom: Apply) -> bool:
+        """Whether the value depends on a float that a function with rules stores on the side."""
+        (primal, *_), operands, _ = custom.attr.split(custom)
+        arrays, assigned = self.written_by(functions(primal)), self.flow.slots_written([primal])
+        stored = [
+            at
+            for at, leaf in Places(operands).leaves.items()
+            if has_derivative(at, leaf) and (at in arrays or at[0] in assigned)
+        ]
+
+        def onward(vertex: Hashable) -> Iterable[Hashable]:
+            is_own_result = isinstance(vertex, tuple) and vertex[0] is custom
+            return () if is_own_result else self._activated_by(vertex)
+
+        reached = set(reachable(list[Hashable](self._sources(stored)), onward))
+        return any(at in reached for at, _ in locations(self.function) if at[1][1] == 0)
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""

@@ -60,6 +60,29 @@ def copy_array(builder: Builder, array: Node) -> Node:
     return copy
 
 
+def each_element(builder: Builder, arrays: Sequence[Node], body: Callable[..., object]) -> None:
+    """Calls `body` with the address of an element of each array, one element after another."""
+
+    def nest(shape: list[Node], indices: list[Node]) -> None:
+        if shape:
+            count_up(builder, shape[0], lambda index: nest(shape[1:], [*indices, index]))
+        else:
+            for views in zip(*(real_views(builder, array) for array in arrays), strict=True):
+                body(*([view, *indices] for view in views))
+
+    nest(extents(builder, arrays[0]), [])
+
+
+def store_array(builder: Builder, target: Node, source: Node) -> None:
+    if shape := extents(builder, target):
+        sources, targets = real_views(builder, source), real_views(builder, target)
+        emit_kernel(builder, shape, sources, [Into()] * len(targets), lambda *x: x, targets)
+    else:
+        each_element(
+            builder, [target, source], lambda a, b: builder.emit(STORE, *a, builder.emit(LOAD, *b))
+        )
+
+
 def dense_copy(builder: Builder, shadow: Node, like: Node) -> Node:
     """A new array with the elements of `shadow`, which are zeros if it is `NULL`."""
     copy = zeros_like(builder, like)

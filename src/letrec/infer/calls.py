@@ -77,6 +77,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     mentioned: set[Heap] = set()
     specialization.assumptions = [lambda: all(program.lattice.find(h) is h for h in mentioned)]
     specialization.callees, specialization.dead_ends, specialization.raises = {}, [], False
+    specialization.mistakes, specialization.reviews = set(), []
     writer = Caller(program, specialization)
     try:
         writer.write()

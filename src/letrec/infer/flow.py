@@ -268,6 +268,7 @@ class Flow(ABC):
             # Python may well accept what is only invalid because compiled code cannot look into it.
             if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
                 self.unsupported(*reason)
+        self.specialization.mistakes.add(self.builder.position)
         raised = self._raised_by_python(cls, certain)
         if not (self.handler and raised):
             self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=True))
@@ -304,6 +305,8 @@ class Flow(ABC):
     def throw(self, exception: Node) -> NoReturn:
         """Raise a value whose members are all of the kind `Thrown`."""
         classes = [kind.cls for member in exception.type.members if (kind := thrown(member))]
+        if TypeError in classes or IndexError in classes:
+            self.specialization.mistakes.add(self.builder.position)
         stops = self.generator_entered == (self.handler,) and StopIteration in classes
         if self.handler and not stops:
             self.jump(self.handler, exception)

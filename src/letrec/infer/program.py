@@ -107,6 +107,8 @@ class Specialization:
     """Its problems, and its callees that never return, in the order of writing."""
     raises: bool = False
     """Whether a `raise` of the user's may end the call."""
+    mistakes: set[Position | None] = field(default_factory=set)
+    """Where an operation may fail for its types, whether or not a handler sees that."""
     reviews: list[Callable[[], None]] = field(default_factory=list)
     """What to ask of the typed program. An answer may raise `Revised`."""
     is_one_of_many: bool = False

@@ -120,16 +120,17 @@ def _solve(
     else:
         raise CompileError("the types of this program keep growing", position)
 
+    if reviews := [review for specialization in reached for review in specialization.reviews]:
+        _finish_types(program, reached)
+        for review in reviews:
+            review()
     if (stops := stops_in(reached)) and folds:
         program.choices.fold(guarding_flags(program, reached, args))
     if error := refusal(reached):
         raise error
     if inputs.has_closures and any(type(b.holder) is CellType for b in program.assigned):
         program.choices.know_closures_by_identity()  # one of them may share the cell
-    program.lattice.finish(
-        [program.globals, *program.heaps.values(), *program.adopt.copies.values()]
-    )
-    program.lattice.finish(list(heaps_in(_types_used(reached))))
+    _finish_types(program, reached)
     if stranger := missing_in_python([entry.graph.result_type]):
         raise CompileError(
             f"the result holds a {stranger}, which cannot be returned to Python",
@@ -138,6 +139,8 @@ def _solve(
         )
     written = frozenset(assigned_fields(specialization.graph for specialization in reached))
     resolve_origins(entry.graph)
+    for step in program.last_steps:
+        step(program, entry.graph)
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
         Entry(entry.graph, written, inputs.has_snapshots),
@@ -151,6 +154,13 @@ def _solve(
         stops,
         {problem.position for problem in problems_in(reached)},
     )
+
+
+def _finish_types(program: Program, reached: list[Specialization]) -> None:
+    program.lattice.finish(
+        [program.globals, *program.heaps.values(), *program.adopt.copies.values()]
+    )
+    program.lattice.finish(list(heaps_in(_types_used(reached))))
 
 
 def _callees_first(entry: Specialization) -> list[Specialization]:

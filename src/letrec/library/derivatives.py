@@ -93,13 +93,20 @@ def unravel(like: Any, flat: Any) -> Any:
     return map_tree(take, like)
 
 
-def _same(leaf: Any) -> Any:
-    return leaf
-
-
 @takes_unions
-def rebuilt(tree: Any) -> Any:
-    return map_tree(_same, tree)
+def are_close(a: Any, b: Any) -> bool:
+    """Whether two values have the same floats, to the rounding of the coarser."""
+    tolerance = 1e-9
+
+    def note(leaf: Any) -> int:
+        nonlocal tolerance
+        tolerance = max(tolerance, float(np.finfo(np.result_type(leaf)).eps) * 1000)
+        return 0
+
+    map_tree(note, a)
+    x, y = ravel(a), ravel(b)
+    scale = np.max(np.where(np.isfinite(x), np.abs(x), 0), initial=0)
+    return len(x) == len(y) and bool(np.allclose(x, y, 0, tolerance * scale, equal_nan=True))
 
 
 def _zero(like: Any) -> Any:
@@ -120,6 +127,30 @@ def conform(like: Any, given: Any, what: str, to_array: Any) -> Any:
     if given is None:
         return map_tree(_zero, like)
     return map_tree(partial(_conform_leaf, what, to_array), like, given)
+
+
+def align_table(table: Any, tangent: Any) -> None:
+    """A tangent is read by position, so it needs an entry for each that its dict has deleted."""
+    for index, is_alive in enumerate(table._alive):
+        if not is_alive:
+            tangent._values.insert(index, map_tree(_zero, table._values[index]))
+
+
+def align_deque(deque: Any, tangent: Any) -> None:
+    """A new deque has all its items in the back half, and its value may not."""
+    front, back = tangent._halves
+    front += back[: len(deque._halves[0])][::-1]
+    del back[: len(front)]
+
+
+def assign_items(container: Any, other: Any) -> None:
+    """For a list, a deque or a dict of numbers. One that is equal already keeps its ints."""
+    if container != other:
+        container.clear()
+        if isinstance(container, dict):
+            container.update(other)
+        else:
+            container.extend(other)
 
 
 def inner_product(a: Any, b: Any) -> Any:

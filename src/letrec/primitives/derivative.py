@@ -38,6 +38,8 @@ class Custom:
     name: str
     fixed: int
     leaves: int
+    live: int = 2
+    """How many of the fixed operands are never copied: the globals and the rules come first."""
 
     def split(self, node: Apply) -> tuple[list[Graph], list[Node], list[Node]]:
         """The graphs, the operands with which to call them, and the leaves."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.arguments import Arguments
+from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.forward import custom, kernel, rules
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.idioms import dense_copy, items
@@ -43,6 +43,7 @@ def write_jvp(
     duals.build()
 
     result: Node = builder.call(dual.function, *dual.args(primals, tangents))
+    arguments.finish()
     result, tangent = items(builder, result) if dual.gives_tangent else (result, null(result.type))
     pairs = zip(*(items(builder, items(builder, v)[0]) for v in (tangent, result)), strict=True)
     dense = [dense_copy(builder, t, leaf) if isinstance(t.type, Array) else t for t, leaf in pairs]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from letrec.analysis.type_properties import assignable, contents
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.arguments import Arguments
+from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.flow import Location
 from letrec.autodiff.journal import asking_python, may_draw, with_journal
 from letrec.autodiff.walks.places import Places
@@ -74,11 +74,16 @@ def write_record(
     *args, answers = args
     activity = Activity(function, recording.indices)
     arguments = Arguments(builder, activity, recording.indices, args)
+    if recording.lasting:
+        arguments.require_unlinked(
+            t for t in activity.varied.leaves.values() if isinstance(t, Array)
+        )
     kept = _snapshots(builder, activity, args, recording)
     result = _call(builder, function, arguments.primals(), answers)
     if result.type is NEVER:
         builder.emit(UNREACHABLE)
     else:
+        arguments.finish()
         builder.ret(builder.emit(MAKE_TUPLE, result, builder.emit(MAKE_TUPLE, *kept)))
 
 

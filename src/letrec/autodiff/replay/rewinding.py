@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import copy_array, count_up, extents, unless_null
+from letrec.autodiff.idioms import copy_array, count_up, each_element, store_array, unless_null
 from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.walks.places import Places
@@ -14,7 +14,7 @@ from letrec.host import replay
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NONE, Array, Handle, Heap, List, Record, Scalar, Type
-from letrec.primitives.array import LOAD, OVERLAPS, STORE, WRITABLE, real_views
+from letrec.primitives.array import LOAD, OVERLAPS, STORE, WRITABLE
 from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.heap import (
     APPEND,
@@ -28,7 +28,6 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
-from letrec.primitives.kernel import Into, emit_kernel
 from letrec.primitives.scalar import ADD, AND, EQUAL, NOT_EQUAL, OR
 
 _READ_ONLY = Failure(
@@ -41,19 +40,6 @@ _CALLBACK_WRITES = Failure(
     "cannot differentiate: a callback writes to an array that the function was given or "
     "captures; let it return the new values",
 )
-
-
-def _each_element(builder: Builder, arrays: Sequence[Node], body: Callable[..., object]) -> None:
-    """Calls `body` with the address of an element of each array, one element after another."""
-
-    def nest(shape: list[Node], indices: list[Node]) -> None:
-        if shape:
-            count_up(builder, shape[0], lambda index: nest(shape[1:], [*indices, index]))
-        else:
-            for views in zip(*(real_views(builder, array) for array in arrays), strict=True):
-                body(*([view, *indices] for view in views))
-
-    nest(extents(builder, arrays[0]), [])
 
 
 class _Collect(OnceWalk):
@@ -161,7 +147,7 @@ class Rewinder:
     def _assign(self, b: Builder, part: Node, copies: Node, index: Node) -> None:
         type_, copy = part.type, b.emit(GET_ITEM, copies, index)
         if isinstance(type_, Array):
-            b.branch(b.emit(WRITABLE, part), lambda: _store(b, part, copy))
+            b.branch(b.emit(WRITABLE, part), lambda: store_array(b, part, copy))
         elif isinstance(type_, Handle):
             call_python(b, replay.assign_generator, NONE, part, copy)
         elif isinstance(type_, Record):
@@ -193,22 +179,12 @@ def _require_same(b: Builder, array: Node, copy: Node, failure: Failure) -> None
         both_nan = b.emit(AND, b.emit(NOT_EQUAL, now, now), b.emit(NOT_EQUAL, then, then))
         b.emit(CHECK, b.emit(OR, b.emit(EQUAL, now, then), both_nan), attr=failure)
 
-    _each_element(b, [array, copy], compare)
+    each_element(b, [array, copy], compare)
 
 
 def _extend(builder: Builder, items: Node, more: Node) -> None:
     emit = builder.emit
     count_up(builder, emit(LENGTH, more), lambda i: emit(APPEND, items, emit(GET_ITEM, more, i)))
-
-
-def _store(builder: Builder, target: Node, source: Node) -> None:
-    if shape := extents(builder, target):
-        sources, targets = real_views(builder, source), real_views(builder, target)
-        emit_kernel(builder, shape, sources, [Into()] * len(targets), lambda *x: x, targets)
-    else:
-        _each_element(
-            builder, [target, source], lambda a, b: builder.emit(STORE, *a, builder.emit(LOAD, *b))
-        )
 
 
 class Transfer(OnceWalk):
@@ -231,7 +207,7 @@ class Transfer(OnceWalk):
 
         def move_all() -> list[Node]:
             is_older = b.emit(OVERLAPS, value, peer)
-            return b.branch(is_older, tuple, lambda: _each_element(b, [value, peer], move))
+            return b.branch(is_older, tuple, lambda: each_element(b, [value, peer], move))
 
         unless_null(b, value, move_all)
         return value

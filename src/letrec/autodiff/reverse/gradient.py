@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.arguments import Arguments
+from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.flow import callees
 from letrec.autodiff.idioms import accumulate
 from letrec.autodiff.journal import Answers, asking_python, with_journal
@@ -50,5 +50,6 @@ def write_gradient(
         path: constant(1, leaf) for path, leaf in derivative.result_floats.items() if path[1] == 0
     }
     adjoints = derivative.call_reverse(builder, tape, operands.__getitem__, seeds)
+    arguments.finish()
     gradients = [accumulate(builder, shadows[i], adjoints.get(i, {})) for i in indices]
     builder.ret(builder.emit(MAKE_TUPLE, result, builder.emit(MAKE_TUPLE, *gradients)))

@@ -1,6 +1,6 @@
 """Every occurrence of a part has a derivative of its own, which some values make impossible."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from letrec.autodiff.flow import Location, Slot
 from letrec.autodiff.walks.memo import Memo
@@ -96,12 +96,15 @@ def require_trees(
     values: Mapping[Node, Node],
     unfolded: Callable[[Location, Type], bool],
     how: Unfolding = FOR_DERIVATIVES,
+    links: Container[Location] = (),
 ) -> None:
     """Writes the check for cycles and for exponential sharing. The values are keyed by holder."""
     places = Places(values)
     recursive, on_the_way = recursive_types(places.objects.values()), places.leading_to(unfolded)
     if wanted := places.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive):
-        entered = {at: leaf for at, leaf in wanted.items() if _is_entered(at, how)}
+        entered = {
+            at: leaf for at, leaf in wanted.items() if _is_entered(at, how) and at not in links
+        }
         measure = _Measure(builder, entered, how)
         for holder, value in values.items():
             measure.run(holder, value)

@@ -52,7 +52,7 @@ def call_jacobian(
     e: Caller, request: Request, call: Invocation, args: list[Node], indices: Sequence[int]
 ) -> Node:
     if request.mode == "hessian":
-        args = [e.pack(args[:1], replace(request, mode="jacrev")), *args[1:]]
+        args = [e.pack(args[:1], replace(request, mode="jacrev", allow_int=True)), *args[1:]]
     is_reverse = request.mode == "jacrev"
     varied = e.pack(args[index] for index in indices)
     inputs = varied if isinstance(request.argnums, tuple) else args[indices[0]]

@@ -5,7 +5,8 @@ the IR's derivatives never have to match two structures, and all that is left is
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Self, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from letrec.infer.classes import class_of
 from letrec.infer.lattice import heaps_in, is_plain_tuple
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, NONE, Array, Heap, Record, Scalar, Tuple, Type
+from letrec.ir.types import NEVER, NONE, Array, Heap, Record, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
 from letrec.primitives.derivative import FOR_DERIVATIVES, REQUIRE_TREE
 from letrec.semantics.numbers import as_scalar
@@ -28,6 +29,7 @@ CAUGHT = "caught"
 """The kind of the tuple in which an exception passes through a derivative, as any value does."""
 BUNDLE = "bundle"
 """The kind of the tuples that wrappers return. Unlike plain ones, they never become sequences."""
+_AS_TREE_MAP = replace(FOR_DERIVATIVES, enters_tuple=lambda kind: kind is tuple)
 
 
 def bundle(e: Caller, *items: Node) -> Node:
@@ -44,22 +46,38 @@ def holds_float(e: Caller, type_: Type) -> bool:
     return TypeProperties().differentiable(Tuple(contents(e, type_)))
 
 
-def require_open(e: Caller, value: Node, what: str, hint: str | None = None) -> None:
-    """Refuse floats where `tree_map` does not go, since their derivatives would be lost."""
+def require_open(
+    e: Caller, value: Node, what: str, hint: str | None = None, *, has_links: bool = False
+) -> None:
+    """Refuse floats where `tree_map` does not go, since their derivatives would be lost.
+
+    Where the value `has_links`, those of a bound method are reached through its object.
+    """
     todo = contents(e, value.type)
-    while todo:
-        for member in todo.pop().members:
-            if is_plain_tuple(member) and isinstance(member, Tuple):
-                todo += member.items
-            elif _is_closed(member) and holds_float(e, member):
-                closed = class_of(member).__name__
-                e.unsupported(f"{what} has floats inside a {closed}, which is not supported", hint)
+    held = {leaf for type_ in todo for leaf in _open_leaves(type_)}
+    for closed in (leaf for type_ in todo for leaf in _open_leaves(type_) if _is_closed(leaf)):
+        is_link = False
+        if has_links and isinstance(closed, Tuple) and closed.kind is MethodType:
+            is_link = held.issuperset(parts(closed.items[1]))
+        if holds_float(e, closed) and not is_link:
+            e.unsupported(
+                f"{what} has floats inside a {class_of(closed).__name__}, which is not supported",
+                hint or "keep them in a field, a list or a dict, and pass them to it",
+            )
+
+
+def _open_leaves(type_: Type) -> Iterator[Type]:
+    for member in type_.members:
+        if isinstance(member, Tuple) and is_plain_tuple(member):
+            yield from (leaf for item in member.items for leaf in _open_leaves(item))
+        else:
+            yield member
 
 
 def require_tree(e: Caller, value: Node) -> None:
     """`tree_map` visits every occurrence, so it must meet no cycle and no exponential sharing."""
     if any(heaps_in(contents(e, value.type)[1:])):
-        e.emit(REQUIRE_TREE, value, attr=FOR_DERIVATIVES)
+        e.emit(REQUIRE_TREE, value, attr=_AS_TREE_MAP)
 
 
 def _is_closed(type_: Type) -> bool:

@@ -20,6 +20,7 @@ from letrec.ir.types import ITEM, OBJECT, UNBOUND, List, Record, Tuple
 from letrec.library import derivatives as library
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.replay import ANSWER
+from letrec.semantics.derivatives.arguments.plans import add_plans
 from letrec.semantics.derivatives.gradients import gradients
 from letrec.semantics.derivatives.invocations import Invocation, choose_arguments, outside_try
 from letrec.semantics.derivatives.leaves import leaves_like, leaves_of
@@ -164,5 +165,6 @@ def _pull_back(e: Caller, saved: Node, cotangent: Node) -> Node:
     args = [e.allocated(cotangent), journal, _saved_globals(e, saved, cls)]
     indices = [len(args) + index for index in cls.indices]
     args += [_assemble(e, saved, outline) for outline in cls.arguments]
+    e.program.last_steps[add_plans] = None
     with outside_try(e):
         return gradients(e, _Contraction(cls.replay), args, indices)[1]

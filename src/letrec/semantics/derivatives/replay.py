@@ -48,7 +48,7 @@ def record(
     Those are two more than `args`. If they are `lasting`, no later write can change them.
     """
     for index in indices:
-        require_open(e, args[index], "a differentiated argument")
+        require_open(e, args[index], "a differentiated argument", has_links=True)
     callee, (graph, *operands) = e.specialize(call, args)
     result = e.lattice.canonical(callee.graph.result_type)
     answers = e.heap_type(List(ANSWER), RECORD)

@@ -25,6 +25,7 @@ from letrec.semantics.derivatives.invocations import (
 from letrec.semantics.derivatives.leaves import (
     Layout,
     bundle,
+    holds_float,
     leaves_of,
     require_open,
     require_tree,
@@ -58,18 +59,27 @@ class _Pushforward(Differentiated):
         return bundle(e, e.pack(leaves_of(e, value)), bundle(e, value, outcome))
 
 
+def _align(e: Caller, value: Node, tangent: Node) -> None:
+    from letrec.semantics.derivatives.arguments.parts import Part, Site, parts_of, ways_to
+    from letrec.semantics.derivatives.arguments.visits import Align
+
+    def is_tabled(part: Part) -> bool:
+        return bool(stand_in_for(part.attribute[0])) and holds_float(e, part.type)
+
+    Align(*ways_to(e, parts_of(e, value, 0), is_tabled)).run(e, Site(), value, tangent)
+
+
 def push_forward(
     e: Caller, call: Wrapper, args: Sequence[Node], tangents: dict[int, Node]
 ) -> tuple[Node, Node]:
     """The pair that `call` gives, and the tangent of its value, given those of some of `args`."""
     args, fitted = list(args), {}
     for index, given in tangents.items():
-        require_open(e, args[index], "an argument of `jvp`")
+        require_open(e, args[index], "an argument of `jvp`", has_links=True)
         require_tree(e, args[index])
-        if any(stand_in_for(heap.cls) for heap in heaps_in([args[index].type])):
-            # A tangent is read by position, so the two tables must have the same history.
-            args[index] = e.call(library.rebuilt, args[index])
         fitted[index] = e.call(library.conform, args[index], given, "a tangent", np.array)
+        if any(stand_in_for(heap.cls) for heap in heaps_in([args[index].type])):
+            _align(e, args[index], fitted[index])
         # A tangent has the very type of its value.
         args[index] = e.coerce(args[index], e.lattice.join(args[index].type, fitted[index].type))
     return _jvp(e, call, [*args, *fitted.values()], list(fitted))
@@ -100,18 +110,9 @@ def _jvp(
     return pair, without_exceptions(e, with_leaves(e, value, e.unpack(leaves)))
 
 
-def call_jvp(e: Caller, call: Invocation, function: Node, primals: Node, tangents: Node) -> Node:
-    args, given = (
-        list(map(e.allocated, items)) if (items := e.fixed_items(value)) is not None else None
-        for value in (primals, tangents)
-    )
-    if args is None or given is None or len(args) != len(given):
-        e.invalid(
-            TypeError,
-            "the primals and tangents of `jvp` must be tuples of one length, not "
-            f"{primals.type} and {tangents.type}",
-            "write `jvp(f, (x,), (dx,))`",
-        )
+def call_jvp(
+    e: Caller, call: Invocation, function: Node, args: list[Node], given: list[Node]
+) -> Node:
     indices = choose_arguments(e, range(len(args)), args)
     pair, tangent = push_forward(e, call, [function, *args], dict(zip(indices, given, strict=True)))
     value, aux = e.unpack(pair)

@@ -1,18 +1,24 @@
 """Calls of functions that have rules of their own."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from letrec.autodiff.flow import item_paths, whole
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.flow import Location, item_paths, slots, whole
 from letrec.autodiff.idioms import add_into, become_item, items, zero_like
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import Snapshot
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL
-from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import Array, Tuple
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import functions
+from letrec.ir.types import Array, Heap, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP
+
+if TYPE_CHECKING:
+    from letrec.autodiff.replay.rewinding import Rewinder
 
 
 def _set_shadows(sweep: Sweep, node: Apply, shadows: Sequence[Node]) -> None:
@@ -30,21 +36,46 @@ def _give(sweep: Sweep, leaf: Node, share: Node) -> None:
         add_into(sweep.reverse, sweep.restore_shadow(leaf), share, share)
 
 
+def _rewinder(activity: Activity, backward: Graph, live: int) -> "Rewinder":
+    """For what a backward rule captures, which it must see as the forward rule left it.
+
+    What the backward rules write themselves is theirs, and is never put back.
+    """
+    from letrec.autodiff.replay.rewinding import Rewinder
+
+    flow, rules = activity.flow, activity.backward_rules
+    own_arrays = activity.written_by(functions(*rules))
+    seen = flow.slots_used([backward])
+    changed = (seen & flow.assigned) - flow.slots_written(rules)
+
+    def is_rewound(location: Location, leaf: Type) -> bool:
+        if isinstance(leaf, Heap):
+            return not changed.isdisjoint(slots(leaf))
+        return activity.is_changeable(location, leaf) and location not in own_arrays
+
+    places = Places(backward.parameters[:live], seen.__contains__)
+    return Rewinder(places, {a: t for a, t in places.leaves.items() if is_rewound(a, t)}, changed)
+
+
 def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
     if not sweep.touches_shadows(node):
         return
     (_, forward, backward, *_), operands, leaves = node.attr.split(node)
     assert node.graph
     builder, count = Builder(node.graph, node, node.position), node.attr.fixed
+    live = node.attr.live
     pair = builder.emit(CALL, forward.constant(), *operands, type=forward.result_type)
     become_item(node, pair, 0)
 
-    # The globals and the rules themselves stay live, so that a rule can report to the outside.
-    holders = backward.parameters[2 : count + 1]
+    # The globals and the rules themselves are not copied, so that a rule can report to the outside.
+    rewinder = _rewinder(sweep.activity, backward, live)
+    parts = rewinder.collect(builder, backward.parameters[:live], operands[:live])
+    then = rewinder.capture(builder, parts)
+    holders = backward.parameters[live : count + 1]
     snapshot = Snapshot(builder, Places(holders).sharing(sweep.activity.is_changeable))
     kept = [
-        *operands[:2],
-        *map(snapshot.run, holders, [*operands[2:count], items(builder, pair)[1]]),
+        *operands[:live],
+        *map(snapshot.run, holders, [*operands[live:count], items(builder, pair)[1]]),
     ]
     shadows = [zero_like(sweep.forward, leaf) for leaf in items(sweep.forward, node)[1:]]
     _set_shadows(sweep, node, shadows)
@@ -56,9 +87,13 @@ def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
         pairs = zip(item_paths(node.type)[1:], shadows, strict=True)
         cotangents = [adjoint.get(path) or sweep.restore(shadow) for path, shadow in pairs]
         args = [backward.constant(), *map(sweep.restore, kept), *cotangents]
+        changed = list(map(sweep.restore, parts))
+        now = rewinder.capture(sweep.reverse, changed)
+        rewinder.assign(sweep.reverse, changed, list(map(sweep.restore, then)))
         shares = sweep.reverse.emit(CALL, *args, type=backward.result_type)
         for leaf, share in zip(leaves, items(sweep.reverse, shares), strict=True):
             _give(sweep, leaf, share)
+        rewinder.assign(sweep.reverse, changed, now)
 
     sweep.pullbacks[node] = pull_back
 

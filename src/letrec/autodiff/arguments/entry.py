@@ -1,13 +1,16 @@
 """What a derivative does to its arguments on entry: check them, give them shadows, copy them.
 
 A part that occurs twice in a differentiated argument is walked twice, which gives each occurrence
-a derivative of its own. The other arguments keep their sharing and their cycles.
+a derivative of its own, unless it is a link. The other arguments keep their sharing and cycles.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
 
 from letrec.analysis import TypeProperties
 from letrec.autodiff.activity import Activity, has_derivative
+from letrec.autodiff.arguments.copies import Copy, require_layout
+from letrec.autodiff.arguments.links import Linker
 from letrec.autodiff.flow import Location
 from letrec.autodiff.idioms import copy_array, zeros_like
 from letrec.autodiff.walks.places import Places, recursive_types
@@ -16,7 +19,6 @@ from letrec.autodiff.walks.unfolding import require_trees
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, List, Scalar, Type
-from letrec.primitives.array import CONTIGUOUS
 from letrec.primitives.derivative import CLAIM, EXCLUSIVE, NEW_CLAIMS
 from letrec.primitives.failure import CHECK, Failure
 
@@ -25,17 +27,6 @@ _SHARED = Failure(
     "cannot differentiate: the function may write to an array or object that its arguments (or "
     "the variables that it captures) reach in two ways, or that overlaps another; pass a copy",
 )
-_NOT_CONTIGUOUS = Failure(
-    ValueError,
-    "cannot differentiate: the function may both write to and reshape an argument that is not "
-    "C-contiguous; pass np.ascontiguousarray of it",
-)
-
-
-def _require_layout(builder: Builder, activity: Activity, location: Location, array: Node) -> None:
-    """Whether a reshape is a view depends on the strides, which a shadow or copy must match."""
-    if location in activity.reshaped:
-        builder.emit(CHECK, builder.emit(CONTIGUOUS, array), attr=_NOT_CONTIGUOUS)
 
 
 class _Zeros(Walk):
@@ -51,48 +42,35 @@ class _Zeros(Walk):
         return self.if_present(location, value, lambda: copy_array(self.builder, value))
 
 
-class _Scratch(OnceWalk):
-    """The shadow of those parts of another argument into which active values are written."""
+class _Others(OnceWalk):
+    """The shadow of another argument: of its links, and of the parts that active values go into."""
 
-    name = "scratch"
+    name = "shadow"
     keeps_rest = False
 
-    def __init__(self, builder: Builder, activity: Activity) -> None:
-        super().__init__(builder, activity.receivers)
-        self.activity = activity
+    def __init__(self, builder: Builder, activity: Activity, linker: Linker | None) -> None:
+        links = activity.links.outer
+        super().__init__(
+            builder, activity.receivers | activity.fixed.leading_to(lambda at, _: at in links)
+        )
+        self.activity, self.linker = activity, linker
+        self.context |= linker.context if linker else {}
+
+    def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
+        own = partial(super().visit_leaf, location, value)
+        if not self.linker or location not in self.activity.links.outer:
+            return own()
+        is_needed = location in self.activity.receivers
+        return self.linker.follow(
+            self.context, value, own if is_needed else partial(null, value.type)
+        )
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         def shadow() -> Node:
-            _require_layout(self.builder, self.activity, location, value)
+            require_layout(self.builder, self.activity, location, value)
             return zeros_like(self.builder, value)
 
         return self.if_present(location, value, shadow)
-
-
-class _Copy(Walk):
-    """A differentiated argument, with copies of what is written or has the wrong strides."""
-
-    name = "copy"
-
-    def __init__(self, builder: Builder, activity: Activity) -> None:
-        def needs_copy(location: Location, leaf: Type) -> bool:
-            is_reshaped = location in activity.reshaped and has_derivative(location, leaf)
-            return is_reshaped or location in activity.written
-
-        super().__init__(builder, activity.varied.leading_to(needs_copy))
-        self.activity = activity
-
-    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
-        builder = self.builder
-
-        def copy() -> Node:
-            if location in self.activity.written:
-                _require_layout(builder, self.activity, location, value)
-                return copy_array(builder, value)
-            is_fit = builder.emit(CONTIGUOUS, value)
-            return builder.branch(is_fit, lambda: [value], lambda: [copy_array(builder, value)])[0]
-
-        return self.if_present(location, value, copy)
 
 
 class _Claim(OnceWalk):
@@ -102,9 +80,15 @@ class _Claim(OnceWalk):
     rebuilds = False
 
     def __init__(
-        self, builder: Builder, places: Places, written: Mapping[Location, bool], claims: Node
+        self,
+        builder: Builder,
+        places: Places,
+        written: Mapping[Location, bool],
+        links: Container[Location],
+        claims: Node,
     ) -> None:
-        super().__init__(builder, places.leading_to(lambda at, _: at in written))
+        wanted = places.leading_to(lambda at, _: at in written)
+        super().__init__(builder, {at: leaf for at, leaf in wanted.items() if at not in links})
         self.written = written
         self.context["claims"] = claims
 
@@ -135,14 +119,17 @@ class _ClaimEach(_Claim):
         return self.first_visit(heap, value)
 
 
-def _contested(activity: Activity) -> dict[Location, bool]:
+def _contested(activity: Activity, copied: Mapping[Location, Type]) -> dict[Location, bool]:
     """The parts that must not be one with a written part, and whether each is written itself.
 
-    Writes to an object are known by its type, so its sharing matters only if it may be copied.
+    Writes to an object are known by its type, so its sharing matters only if each occurrence has a
+    copy of its own, or a shadow that the writes change.
     """
     places = activity.varied.leaves | activity.fixed.leaves
     written = {leaf for location, leaf in places.items() if location in activity.written}
-    separated = written.intersection(activity.varied.objects.values())
+    mirrored = {slot.owner for slot in activity.flow.assigned if activity.is_active(slot)}
+    apart = mirrored.intersection(activity.varied.objects.values()).union(copied.values())
+    separated = written & apart
     writes_array = any(isinstance(leaf, Array) for leaf in written)
     return {
         location: location in activity.written
@@ -160,7 +147,8 @@ def _gradient_parts(activity: Activity, varied: Sequence[Node]) -> dict[Location
         is_list = isinstance(leaf, List) and leaf.cls is list and leaf not in shared
         return is_list or isinstance(leaf, Scalar | Array)
 
-    return Places(varied, lambda slot: slot.owner not in shared).leading_to(is_own)
+    own = Places(varied, lambda slot: slot.owner not in shared).leading_to(is_own)
+    return {at: leaf for at, leaf in own.items() if at not in activity.links.inner}
 
 
 class Arguments:
@@ -172,30 +160,48 @@ class Arguments:
         self.builder = builder
         self.activity = activity
         pairs = list(zip(activity.function.parameters, args, strict=True))
-        self._all = dict(pairs)
+        self._all: dict[Node, Node] = dict(pairs)
         self._varied: dict[Node, Node] = dict(pairs[index] for index in indices)
-        self._copy = _Copy(builder, activity)
+        self._copy = Copy(builder, activity)
         self._zeros = _Zeros(builder, _gradient_parts(activity, list(self._varied)))
-        contested = _contested(activity)
+        contested, links = _contested(activity, self._copy.wanted), activity.links
         unfolded = {*self._copy.wanted, *self._zeros.wanted, *contested}
-        require_trees(builder, self._varied, lambda location, _: location in unfolded)
+        require_trees(builder, self._varied, lambda at, _: at in unfolded, links=links.inner)
+        self._linker = Linker(builder, links, activity.varied, self._varied) if links else None
+        self.require_unlinked(self._copy.overwritten.values())
         if contested:
             self._require_separate(contested)
 
+    def require_unlinked(self, copied: Iterable[Type]) -> None:
+        """A link to a part of one of these types would go on leading to the original."""
+        activity, types = self.activity, set(copied)
+        for places, links in (
+            (activity.varied, activity.links.inner),
+            (activity.fixed, activity.links.outer),
+        ):
+            if self._linker and (chosen := {at: t for at, t in links.items() if t in types}):
+                self._linker.refuse(places, chosen, self._all)
+
     def _require_separate(self, contested: Mapping[Location, bool]) -> None:
-        builder, claims = self.builder, self.builder.emit(NEW_CLAIMS)
-        each = _ClaimEach(builder, self.activity.varied, contested, claims)
-        once = _ClaimOnce(builder, self.activity.fixed, contested, claims)
+        builder, activity, claims = self.builder, self.activity, self.builder.emit(NEW_CLAIMS)
+        links = activity.links.inner | activity.links.outer
+        objects = {at for at, leaf in links.items() if isinstance(leaf, Heap)}
+        each = _ClaimEach(builder, activity.varied, contested, objects, claims)
+        once = _ClaimOnce(builder, activity.fixed, contested, objects, claims)
         for parameter, value in self._all.items():
             (each if parameter in self._varied else once).run(parameter, value)
         builder.emit(CHECK, builder.emit(EXCLUSIVE, claims), attr=_SHARED)
 
     def primals(self) -> list[Node]:
-        """The values to run the function on."""
+        """The values to run the function on. `finish` must follow the run."""
+        self._copy.require_layouts(self._varied)
         return [
             self._copy.run(parameter, value) if parameter in self._varied else value
             for parameter, value in self._all.items()
         ]
+
+    def finish(self) -> None:
+        self._copy.carry_back(self._all.values())
 
     def zeros(self) -> list[Node]:
         """For each differentiated argument, the shadow that becomes its gradient."""
@@ -203,6 +209,7 @@ class Arguments:
 
     def shadows(self, varied: Sequence[Node]) -> list[Node]:
         """The shadow of every argument, given those of the differentiated ones."""
+        varied = self._linker.join(varied) if self._linker else varied
         given = dict(zip(self._varied, varied, strict=True))
-        scratch = _Scratch(self.builder, self.activity)
-        return [given.get(p) or scratch.run(p, value) for p, value in self._all.items()]
+        others = _Others(self.builder, self.activity, self._linker)
+        return [given.get(p) or others.run(p, value) for p, value in self._all.items()]

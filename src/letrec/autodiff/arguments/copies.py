@@ -1,0 +1,197 @@
+"""Copying the scratch of a differentiated argument, and carrying state back from those copies."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial, reduce
+from typing import cast
+
+from letrec.analysis.moves import Path
+from letrec.autodiff.activity import Activity, has_derivative
+from letrec.autodiff.arguments.plan import Field
+from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
+from letrec.autodiff.idioms import copy_array, count_up, items, store_array, unless_null
+from letrec.autodiff.leaves import map_leaves
+from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.traversals import Walk
+from letrec.ir.builder import Builder, constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import Array, Heap, List, Tuple, Type
+from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import CONTIGUOUS, SAME_VIEW, WRITABLE
+from letrec.primitives.failure import CHECK, Failure
+from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_LIST, POP, SET_FIELD
+from letrec.primitives.scalar import AND, GREATER, LESS, OR, SUBTRACT
+
+_NOT_CONTIGUOUS = Failure(
+    ValueError,
+    "cannot differentiate: the function may both write to and reshape an argument that is not "
+    "C-contiguous; pass np.ascontiguousarray of it",
+)
+
+
+def require_layout(builder: Builder, activity: Activity, location: Location, array: Node) -> None:
+    """Whether a reshape is a view depends on the strides, which a shadow or copy must match."""
+    if location in activity.reshaped:
+        builder.emit(CHECK, builder.emit(CONTIGUOUS, array), attr=_NOT_CONTIGUOUS)
+
+
+def _field(slot: Holder) -> Field:
+    assert isinstance(slot, Slot) and isinstance(slot.owner, Heap)
+    return slot.owner, str(slot.name)
+
+
+def _log(location: Location, leaf: Type) -> Hashable:
+    """The key of the list that pairs originals with their copies."""
+    return leaf if isinstance(leaf, Heap) else location
+
+
+class _RequireLayouts(Walk):
+    name = "layouts"
+    rebuilds = False
+
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
+        def check() -> Node:
+            self.builder.emit(CHECK, self.builder.emit(CONTIGUOUS, value), attr=_NOT_CONTIGUOUS)
+            return value
+
+        return self.if_present(location, value, check)
+
+
+class Copy(Walk):
+    """A differentiated argument, with copies of its scratch and of what has the wrong strides."""
+
+    name = "copy"
+
+    def __init__(self, builder: Builder, activity: Activity) -> None:
+        self.activity, plan, varied = activity, activity.plan, activity.varied
+
+        def is_scratch(location: Location, leaf: Type) -> bool:
+            if location not in activity.written:
+                return False
+            if not isinstance(leaf, Heap):
+                return not self._is_state(location)
+            return plan.scratch is None or any(_field(slot) in plan.scratch for slot in slots(leaf))
+
+        def is_reshaped(location: Location, leaf: Type) -> bool:
+            return location in activity.reshaped and has_derivative(location, leaf)
+
+        def must_stay(location: Location) -> bool:
+            holder, _ = location
+            in_list = isinstance(holder, Slot) and isinstance(holder.owner, List)
+            return self._is_state(location) or (in_list and plan.fates.get(_field(holder)) == [])
+
+        self.overwritten = varied.leading_to(is_scratch)
+        """The scratch, and the objects on the way to it."""
+        self._unmoved = varied.leading_to(lambda at, t: is_reshaped(at, t) and must_stay(at))
+        wanted = varied.leading_to(lambda at, t: is_reshaped(at, t) and not must_stay(at))
+        wanted |= self.overwritten
+        super().__init__(
+            builder, {a: t for a, t in wanted.items() if a not in activity.links.inner}
+        )
+        self._memo = Memo()
+        self._carried = [
+            slot for heap in self.heaps for slot in slots(heap) if _field(slot) in plan.fates
+        ]
+        if self._carried:
+            self.context[Memo] = self._memo.new(builder)
+            for at, leaf in self.wanted.items():
+                if isinstance(leaf, Heap) or at[0] in self._carried:
+                    pairs = builder.emit(NEW_LIST, type=List(Tuple([leaf, leaf])))
+                    self.context.setdefault(_log(at, leaf), pairs)
+
+    def _is_state(self, array: Location) -> bool:
+        holder, path = array
+        parameters = self.activity.function.parameters
+        key = _field(holder) if isinstance(holder, Slot) else parameters.index(holder)  # type: ignore[arg-type]
+        return (key, path) in self.activity.plan.arrays
+
+    def require_layouts(self, values: Mapping[Node, Node]) -> None:
+        """State is not copied, so its strides must be right already."""
+        links = self.activity.links.inner
+        walk = _RequireLayouts(
+            self.builder, {a: t for a, t in self._unmoved.items() if a not in links}
+        )
+        for holder, value in values.items():
+            walk.run(holder, value)
+
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
+        builder = self.builder
+
+        def copy() -> Node:
+            if location in self.activity.written:
+                require_layout(builder, self.activity, location, value)
+                return copy_array(builder, value)
+            is_fit = builder.emit(CONTIGUOUS, value)
+            return builder.branch(is_fit, lambda: [value], lambda: [copy_array(builder, value)])[0]
+
+        return self.if_present(location, value, lambda: self._noted(location, value, copy()))
+
+    def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
+        return self._noted(heap, value, super().visit_object(heap, value))
+
+    def _noted(self, log: Hashable, original: Node, copy: Node) -> Node:
+        b = self.builder
+        if pairs := self.context.get(log):
+            b.emit(APPEND, pairs, b.emit(MAKE_TUPLE, original, copy))
+            self._memo.put(b, self.context[Memo], copy, b.emit(LENGTH, pairs))
+        return copy
+
+    def _originals(self, slot: Slot, value: Node) -> Node:
+        """What a slot of a copy holds, with the originals in place of other copies."""
+        b = self.builder
+
+        def original(path: Path, leaf: Node) -> Node:
+            pairs = self.context[_log((slot, path), leaf.type)]
+
+            def if_same(index: Node) -> list[Node]:
+                old, copy = items(b, b.emit(GET_ITEM, pairs, index))
+                is_array = isinstance(leaf.type, Array)
+                is_same = b.emit(SAME_VIEW, copy, leaf) if is_array else constant(True)
+                return b.branch(is_same, lambda: [old], lambda: [leaf])
+
+            def look_up() -> list[Node]:
+                index = b.apply(SUBTRACT, self._memo.get(b, self.context[Memo], leaf), 1)
+                is_in = b.emit(LESS, index, b.emit(LENGTH, pairs))
+                is_in = b.emit(AND, is_in, b.apply(GREATER, index, -1))
+                return b.branch(is_in, partial(if_same, index), lambda: [leaf])
+
+            return unless_null(b, leaf, look_up)[0]
+
+        paths = [at[1] for at, _ in locations(slot) if at in self.wanted]
+        return map_leaves(b, value, paths, original)
+
+    def carry_back(self, args: Iterable[Node]) -> None:
+        """Gives each original the state that the function has left in its copy."""
+        b, plan = self.builder, self.activity.plan
+
+        def each(log: Hashable, step: Callable[[Node, Node], object]) -> None:
+            pairs = self.context[log]
+            count_up(
+                b, b.emit(LENGTH, pairs), lambda i: step(*items(b, b.emit(GET_ITEM, pairs, i)))
+            )
+
+        def store(original: Node, copy: Node) -> None:
+            b.branch(b.emit(WRITABLE, original), partial(store_array, b, original, copy))
+
+        def assign(slot: Slot, original: Node, copy: Node) -> None:
+            def append(index: Node) -> None:
+                b.emit(APPEND, original, self._originals(slot, b.emit(GET_ITEM, copy, index)))
+
+            if isinstance(slot.owner, List):
+                count_up(b, b.emit(LENGTH, original), lambda _: b.emit(POP, original))
+                count_up(b, b.emit(LENGTH, copy), append)
+            else:
+                field = self._originals(slot, b.emit(GET_FIELD, copy, attr=slot.name))
+                b.emit(SET_FIELD, original, field, attr=slot.name)
+
+        def carry(slot: Slot) -> None:
+            for at, leaf in locations(slot):
+                if isinstance(leaf, Array) and at in self.overwritten:
+                    each(at, store)
+            if slot in self.activity.flow.assigned:
+                each(slot.owner, partial(assign, slot))
+
+        for slot in self._carried:
+            (flags,) = (arg for arg in args if arg.type is plan)
+            raised = (b.emit(GET_FIELD, flags, attr=name) for name in plan.fates[_field(slot)])
+            is_scratch = reduce(partial(b.emit, OR), raised, cast(Node, constant(False)))
+            b.branch(is_scratch, tuple, partial(carry, slot))

@@ -1,0 +1,199 @@
+"""What each value of a function is computed from, ints too, as the user wrote the program.
+
+It decides what a derivative makes of its arguments. That must not turn on what the optimiser
+happens to see through, so this works on the IR that inference gives, where derivatives still nest.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import cast
+
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    Move,
+    all_leaves,
+    moves,
+    slots_within,
+    type_of,
+    whole,
+)
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import functions, named_graph
+from letrec.ir.types import Array, Scalar, Tuple, Type
+from letrec.primitives.array import written_arrays
+from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP
+from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.replay import RECORD
+from letrec.primitives.scalar import REMAINDER, Elementwise
+
+Edges = defaultdict[Location, list[Location]]
+
+
+def kind_of(type_: Type) -> str:
+    """NumPy's letter for a number or an array, with "i" for all ints and "f" for complex too."""
+    kind = type_.dtype.kind if isinstance(type_, Scalar | Array) else ""
+    return {"u": "i", "c": "f"}.get(kind, kind)
+
+
+def leaf_at(location: Location) -> Type:
+    return all_leaves(type_of(location[0]))[location[1]]
+
+
+def numbers_in(holders: Iterable[Holder], kinds: str = "bif") -> Iterator[Location]:
+    for holder in holders:
+        for path, leaf in all_leaves(type_of(holder)).items():
+            if kind_of(leaf) and kind_of(leaf) in kinds:
+                yield holder, path
+
+
+@dataclass(frozen=True)
+class _Inside:
+    """In a search: whatever is written into the array that is here, by any later name."""
+
+    location: Location
+
+
+class Influence:
+    """The edges of a function that returns `(value, aux)`, and of all that it runs."""
+
+    def __init__(self, function: Graph) -> None:
+        self.function = function
+        self.nodes = {graph: list(graph.walk()) for graph in functions(function)}
+        self.origins: Edges = defaultdict(list)
+        """Where a number or an array, or a view of it, comes from unchanged."""
+        self.aliases: Edges = defaultdict(list)
+        self.operands: Edges = defaultdict(list)
+        """What each is computed from in a way that has a slope."""
+        self.steps: Edges = defaultdict(list)
+        """What each is computed from in a way that has none, as by a comparison or a shift."""
+        self.stored: Edges = defaultdict(list)
+        """What is written into each array."""
+        for graph, nodes in self.nodes.items():
+            for node in nodes:
+                self._add(node, graph)
+
+    def value(self) -> list[Location]:
+        """The floats of the function's value, and the value itself if it is an int."""
+        found: list[Location] = []
+        for path, leaf in all_leaves(self.function.result_type).items():
+            is_number = isinstance(leaf, Scalar) and len(path) == 3
+            if path[1] == 0 and (is_number or kind_of(leaf) == "f"):
+                found.append((self.function, path))
+            elif path[1] == 0:
+                found += numbers_in(slots_within([leaf]), "f")
+        return found
+
+    def sources(self, targets: Iterable[Location], ends: Container[Holder] = ()) -> set[Location]:
+        """All that the targets have a slope by. The search does not go on from `ends`."""
+        return self._search(targets, lambda at: at[0] not in ends, (self.operands,))
+
+    def sources_of_kind(self, targets: Iterable[Location], kind: str) -> set[Location]:
+        """The ints, or the bools, from which the targets are computed through no other kind."""
+        return self._search(
+            targets, lambda at: kind_of(leaf_at(at)) == kind, (self.operands, self.steps)
+        )
+
+    def earlier_names(self, arrays: Iterable[Location]) -> set[Location]:
+        return set(reachable(arrays, self.origins.__getitem__))
+
+    def later_names(self, arrays: Iterable[Location]) -> set[Location]:
+        return set(reachable(arrays, self.aliases.__getitem__))
+
+    def _search(
+        self, start: Iterable[Location], admits: Callable[[Location], bool], by: Iterable[Edges]
+    ) -> set[Location]:
+        def before(vertex: Hashable) -> Iterator[Hashable]:
+            if isinstance(vertex, _Inside):
+                yield from self.stored.get(vertex.location, ())
+                yield from map(_Inside, self.aliases.get(vertex.location, ()))
+            elif admits(at := cast(Location, vertex)):
+                for edges in (self.origins, *by):
+                    yield from edges.get(at, ())
+                if isinstance(leaf_at(at), Array):
+                    yield _Inside(at)
+
+        found = reachable(list[Hashable](start), before)
+        return {cast(Location, vertex) for vertex in found if not isinstance(vertex, _Inside)}
+
+    def _add(self, node: Apply, function: Graph) -> None:
+        op, args = node.op, node.args
+        if (passed := moves(node, function)) is not None:
+            self._move(passed)
+        elif isinstance(op, Elementwise):
+            for arg in args:
+                edges = self.operands if _has_slope(node, arg) else self.steps
+                edges[whole(node)].append(whole(arg))
+        elif op in (KERNEL, UPDATE):
+            self._add_kernel(node)
+        elif op.has(Role.VIEWED):
+            self._link(whole(args[0]), whole(node))
+        elif args and named_graph(args[0]):
+            self._add_caller(node)
+        elif not node.regions:
+            read = [a for a in node.operands(Role.READ) if a not in node.operands(Role.INDEX)]
+            read += [a for a in node.operands(Role.VALUE) if isinstance(a.type, Scalar)]
+            given = list(numbers_in(read if op.roles else args))
+            for target in written_arrays(node):
+                self.stored[whole(target)] += given
+            for location in numbers_in([node, *node.results], "bif" if op.roles else "f"):
+                self.operands[location] += given
+
+    def _add_kernel(self, node: Apply) -> None:
+        (body,) = node.regions
+        assert body.terminator
+        _, inputs, written = node.attr.split(node.args)
+        for value, parameter in zip(inputs, body.parameters, strict=True):
+            self.operands[whole(parameter)].append(whole(value))
+        targets, results = iter(written), iter(node.results)
+        for sink, value in zip(node.attr.sinks, body.terminator.args, strict=True):
+            if isinstance(sink, Into):
+                self.stored[whole(next(targets))].append(whole(value))
+            else:
+                self.operands[whole(next(results))].append(whole(value))
+
+    def _add_caller(self, node: Apply) -> None:
+        """A derivative, a checkpoint, a replay, or a function with rules."""
+        graphs = list(filter(None, map(named_graph, node.args)))
+        args, function, pair = node.args[len(graphs) :], graphs[0], node.type
+        for graph in graphs:
+            self._move(map(Move, args, graph.parameters))
+        if node.op not in (GRADIENT, JVP, RECORD) or not isinstance(pair, Tuple):
+            self._move([Move(function, node)])
+        else:
+            self._move([Move(function, node, put=(pair.key, 0))])
+        if not isinstance(pair, Tuple):
+            return
+        if node.op is RECORD:
+            kept = (pair.key, 1, pair.items[1].key)
+            self._move(Move(arg, node, put=(*kept, index)) for index, arg in enumerate(args))
+        elif node.op in (GRADIENT, JVP):
+            given = [at for at in numbers_in([function]) if at[1][1] == 0]
+            given += numbers_in(args[len(function.parameters) :], "f")
+            made = [at for at in numbers_in([node], "f") if at[1][1] == 1]
+            for location in [*made, *numbers_in(slots_within(pair.items[1:]), "f")]:
+                self.operands[location] += given
+        elif node.op in CUSTOM:
+            for location in numbers_in([node], "f"):
+                self.operands[location] += map(whole, node.attr.split(node)[2])
+
+    def _move(self, passed: Iterable[Move]) -> None:
+        for move in passed:
+            for taken, put, leaf in move.paths():
+                if isinstance(leaf, Scalar | Array):
+                    self._link((move.source, taken), (move.receiver, put))
+
+    def _link(self, source: Location, receiver: Location) -> None:
+        self.origins[receiver].append(source)
+        self.aliases[source].append(receiver)
+
+
+def _has_slope(node: Apply, operand: Node) -> bool:
+    """An int's remainder, as in a generator of random numbers, stands for no float's."""
+    assert isinstance(node.op, Elementwise)
+    if kind_of(node.type) == "i" and (node.op is REMAINDER or kind_of(operand.type) == "f"):
+        return False
+    return node.op.partials is not None and kind_of(node.type) != "b"

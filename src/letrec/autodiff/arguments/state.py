@@ -1,0 +1,279 @@
+"""Which writes to a differentiated argument reach the caller.
+
+*Scratch* is what the function overwrites on the way to its value. It is copied, so that the caller
+keeps the point at which the derivative was taken. All else that it writes is *state*.
+
+A field that the value is computed from may still be state: a running mean that only another mode
+reads, or one that is read before it is replaced. So it is *watched* while the function runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+
+from letrec.analysis.moves import Location, Path, Slot, all_leaves, slots_within, type_of, whole
+from letrec.autodiff.arguments.influence import Influence, kind_of, leaf_at, numbers_in
+from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
+from letrec.autodiff.flow import callees
+from letrec.autodiff.journal import with_parameter
+from letrec.autodiff.walks.memo import Memo
+from letrec.host.standins import stand_in_for
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import named_graph
+from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
+from letrec.primitives.aggregate import TUPLE_GET
+from letrec.primitives.array import written_arrays
+from letrec.primitives.derivative import GRADIENT, JVP
+from letrec.primitives.heap import APPEND, GET_FIELD, LENGTH, NEW_RECORD, SET_FIELD, field_of
+from letrec.primitives.replay import RECORD, REPLAY
+from letrec.primitives.scalar import GREATER
+
+
+def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> None:
+    """Gives a `gradient`, `jvp` or `record` a plan, if it needs one."""
+    function, indices = named_graph(request.args[0]), varied_indices(request)
+    assert function and request.graph
+    plan, builder = Plan(), Builder(request.graph, request, request.position)
+    writes = _Writes(function, indices) if may_write else None
+    if not (links or (writes and (writes.fates or writes.arrays))):
+        return
+    watchers = reachable([function], callees) if writes and writes.watched else [function]
+    copy = with_parameter(function, watchers, plan, lambda node: False, lambda node, plan: None)
+    values: list[Node] = []
+    plan.links, plan.scratch = set(links), set()
+    if writes:
+        writes = _Writes(copy, indices) if writes.watched else writes
+        plan.fates = {slot: list(map(writes.flag, by)) for slot, by in writes.fates.items()}
+        plan.scratch = {slot for slot in writes.assignments if plan.fates.get(slot) != []}
+        plan.arrays, values = writes.arrays, _watch(builder, writes, plan)
+    request.args[0] = copy.constant()
+    request.args.insert(len(copy.parameters), builder.emit(NEW_RECORD, *values, type=plan))
+    if request.op is RECORD and isinstance(request.type, Tuple):
+        result, kept = request.type.items
+        assert isinstance(kept, Tuple)
+        request.type = Tuple([result, Tuple([*kept.items, plan])])
+        for user in request.graph.body:
+            if user.op is TUPLE_GET and user.args[0] is request:
+                user.type = request.type.items[user.attr]
+
+
+class _Writes:
+    """The verdict on each part of the differentiated arguments that a function may write."""
+
+    def __init__(self, function: Graph, indices: Sequence[int]) -> None:
+        self.influence = influence = Influence(function)
+        self._parameters = [function.parameters[index] for index in indices]
+        self._slots = slots_within(p.type for p in self._parameters)
+        self.direct = set(reachable([function], callees))
+        """The functions that are not inside another derivative or a rule."""
+        self.reads: defaultdict[Slot, list[tuple[Graph, Apply]]] = defaultdict(list)
+        self.assignments: defaultdict[Slot, list[tuple[Graph, Apply]]] = defaultdict(list)
+        targets: list[Location] = []
+        own_targets: list[Location] = []
+        delegated: set[Slot] = set()
+        for graph, nodes in influence.nodes.items():
+            for node in nodes:
+                targets += (found := list(map(whole, written_arrays(node))))
+                own_targets += found if graph in self.direct else ()
+                if (field := field_of(node)) and node.op.has(Role.WRITTEN):
+                    self.assignments[Slot(*field)].append((graph, node))
+                if field and node.op.has(Role.READ) and node.op is not LENGTH:
+                    self.reads[Slot(*field)].append((graph, node))
+                if node.op in (GRADIENT, JVP, RECORD):
+                    inner = (node.args[index + 1].type for index in varied_indices(node))
+                    delegated.update(slots_within(inner))
+                elif node.op is REPLAY:
+                    delegated.update(self._slots)
+        self._targeted = overwritten = influence.earlier_names(targets)
+        self.overwritten = [
+            at for at in numbers_in([*self._parameters, *self._slots]) if at in overwritten
+        ]
+        self._in_place = {holder for holder, _ in self.overwritten}
+        written = [s for s in self._slots if s in self.assignments or s in self._in_place]
+        # What only an inner derivative or a replay writes, that one copies if it must.
+        own = {holder for holder, _ in influence.earlier_names(own_targets)}
+        own |= {s for s, found in self.assignments.items() if self._is_direct(found, any)}
+        variables = [
+            s for s in written if self._is_variable(s) and (s in own or s not in delegated)
+        ]
+
+        self.watched = list(filter(self._can_watch, variables))
+        scratch, follows = set(variables).difference(self.watched), self._followers(variables)
+        self.fates: dict[Slot, list[Slot]] = {}
+        """For all that may be state, the watched slots that can prove it scratch."""
+        for slot in written:
+            if scratch.isdisjoint(leaders := reachable([slot], follows.__getitem__)):
+                self.fates[slot] = [leader for leader in leaders if leader in self.watched]
+        self.arrays: set[tuple[Hashable, Path]] = {
+            (function.parameters.index(holder) if isinstance(holder, Node) else holder, path)  # type: ignore[arg-type]
+            for holder, path in self.overwritten
+            if self.fates.get(holder) == [] or self._is_state_in_tuple((holder, path))  # type: ignore[arg-type]
+        }
+
+    def flag(self, slot: Slot) -> str:
+        return f"scratch {self.watched.index(slot)}"
+
+    @cached_property
+    def _useful(self) -> set[Location]:
+        return self.influence.sources(self.influence.value())
+
+    def _is_direct(
+        self, found: Iterable[tuple[Graph, Apply]], of: Callable[[Iterable[bool]], bool]
+    ) -> bool:
+        return of(graph in self.direct for graph, _ in found)
+
+    def _is_state_in_tuple(self, location: Location) -> bool:
+        holder, path = location
+        is_variable = kind_of(leaf_at(location)) == "f" and location in self._useful
+        return isinstance(holder, Node) and len(path) > 1 and not is_variable
+
+    def _floats_below(self, holder: Node | Slot) -> Iterator[Location]:
+        below = slots_within([type_of(holder)])
+        return numbers_in((slot for slot in below if not is_generator(slot.owner)), "f")
+
+    def useful_reads(self, slot: Slot, useful: set[Location]) -> list[tuple[Graph, Apply]]:
+        """Those that give a float which is `useful`, or an object whose type holds one."""
+        return [
+            (graph, node)
+            for graph, node in self.reads[slot]
+            if not useful.isdisjoint(numbers_in([node], "f"))
+            or not self._useful.isdisjoint(self._floats_below(node))
+        ]
+
+    def _is_returned(self, slot: Slot) -> bool:
+        return not set(self.influence.value()).isdisjoint(numbers_in([slot], "f"))
+
+    def _is_variable(self, slot: Slot) -> bool:
+        if is_generator(slot.owner) or self._is_cache(slot):
+            return False
+        return self._is_returned(slot) or bool(self.useful_reads(slot, self._useful))
+
+    def _is_cache(self, slot: Slot) -> bool:
+        """Whether it is a dict that grows, or an empty field that is filled, with constants."""
+        assignments = [node for _, node in self.assignments.get(slot, ())]
+        if isinstance(slot.owner, List):
+            is_table = any(
+                stand_in_for(s.owner.cls) and s.name == "_values" and type_of(s) is slot.owner
+                for s in self._slots
+            )
+            fills = is_table and any(node.op is APPEND for node in assignments)
+        else:
+            fills = not {NONE, UNBOUND}.isdisjoint(type_of(slot).members)
+        if not fills or slot in self._in_place or any(self._floats_below(slot)):
+            return False
+        influence, own = self.influence, list(numbers_in([slot], "f"))
+        moved = influence.earlier_names(own)
+        computed = [
+            source for at in influence.later_names(moved) for source in influence.stored.get(at, ())
+        ]
+        computed += [source for at in moved for source in influence.operands.get(at, ())]
+        sources = influence.sources(computed) | moved.difference(own)
+        return sources.isdisjoint(numbers_in([*self._parameters, *self._slots], "f"))
+
+    def _can_watch(self, slot: Slot) -> bool:
+        if slot.owner in _bare_lists(p.type for p in self._parameters) or self._is_returned(slot):
+            return False
+        # Kept, it would cut the next derivative off from the weights that it was computed from.
+        if isinstance(getattr(slot.owner.cls, slot.name, None), cached_property):
+            return False
+        return self._is_direct([*self.changes(slot), *self.useful_reads(slot, self._useful)], all)
+
+    def changes(self, slot: Slot) -> list[tuple[Graph, Apply]]:
+        """The assignments, and the reads of an array that is then written in place."""
+        in_place = (
+            (graph, node)
+            for graph, node in self.reads[slot]
+            if not self._targeted.isdisjoint(numbers_in([node]))
+        )
+        return [*self.assignments.get(slot, ()), *in_place]
+
+    def _followers(self, variables: Sequence[Slot]) -> defaultdict[Slot, list[Slot]]:
+        """Each slot is scratch if one of these is, since apart they would make no sense."""
+        follows: defaultdict[Slot, list[Slot]] = defaultdict(list)
+        for slot in self._slots:
+            below = slots_within([type_of(slot)])
+            if slot in self.assignments:
+                follows[slot] += below
+            for internal in _internals(slot.owner) if stand_in_for(slot.owner.cls) else ():
+                follows[internal] += below
+        for variable in variables:
+            # Such as the index into a stack, or the velocity that goes into a position.
+            sources = self._indices_into(variable)
+            if variable in self.watched:
+                sources |= self.influence.sources(numbers_in([variable], "f"))
+            for slot in self._slots:
+                kinds = "if" if slot in self.watched else "i"
+                if not sources.isdisjoint(numbers_in([slot], kinds)):
+                    follows[slot].append(variable)
+        return follows
+
+    def _indices_into(self, slot: Slot) -> set[Location]:
+        arrays = self.influence.later_names(at for at in self.overwritten if at[0] == slot)
+        indices = [
+            index
+            for nodes in self.influence.nodes.values()
+            for node in nodes
+            if node.op.has(Role.INDEX) and (field_of(node) == slot or whole(node.args[0]) in arrays)
+            for index in node.operands(Role.INDEX)
+        ]
+        return self.influence.sources_of_kind(map(whole, indices), "i")
+
+
+def _bare_lists(types: Iterable[Type]) -> list[List]:
+    """The lists that values of these types lead to through no object."""
+
+    def held(type_: Type) -> list[List]:
+        return [leaf for leaf in all_leaves(type_).values() if isinstance(leaf, List)]
+
+    return reachable(held(Tuple(types)), lambda items: held(items.fields[ITEM]))
+
+
+def _internals(container: Heap) -> Iterator[Slot]:
+    yield from (Slot(container, name) for name in container.fields)
+    yield from (Slot(items, ITEM) for items in _bare_lists(container.fields.values()))
+
+
+def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
+    """Makes the function raise a slot's flag when it proves scratch. Gives the plan's fields.
+
+    It does when that of one object is changed, and then read on the way to the value.
+    """
+    influence, memo, values = writes.influence, Memo(), dict[str, Node]()
+    useful = influence.sources(influence.value(), set(writes.watched))
+    for slot in writes.watched:
+        flag = writes.flag(slot)
+        values[flag], values[changed := f"{flag}, changed"] = null(BOOL), memo.new(builder)
+        plan.fields.update({name: value.type for name, value in values.items()})
+        for accesses, step in (
+            (writes.changes(slot), _note),
+            (writes.useful_reads(slot, useful), _is_noted),
+        ):
+            for function, access in accesses:
+                _ahead_of(access, function.parameters[-1], flag, partial(step, memo, changed))
+    return list(values.values())
+
+
+def _ahead_of(access: Apply, plan: Node, flag: str, step: Callable[..., Node]) -> None:
+    """Until the flag is raised, `step` says whether to raise it."""
+    assert access.graph
+    b = Builder(access.graph, access, access.position)
+
+    def update() -> None:
+        b.emit(SET_FIELD, plan, step(b, plan, access.args[0]), attr=flag)
+
+    b.branch(b.emit(GET_FIELD, plan, attr=flag), tuple, update)
+
+
+def _is_noted(memo: Memo, table: str, b: Builder, plan: Node, record: Node) -> Node:
+    return b.apply(GREATER, memo.get(b, b.emit(GET_FIELD, plan, attr=table), record), 0)
+
+
+def _note(memo: Memo, table: str, b: Builder, plan: Node, record: Node) -> Node:
+    def put() -> None:
+        memo.put(b, b.emit(GET_FIELD, plan, attr=table), record, constant(1))
+
+    b.branch(_is_noted(memo, table, b, plan, record), tuple, put)
+    return constant(False)

@@ -5,6 +5,7 @@ import platform
 import numpy as np
 
 from letrec.host.entry import Entry
+from letrec.host.sharing import Sharing
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph
 from letrec.ir.types import NONE, Array
@@ -40,7 +41,7 @@ def function(types, body):
 
 def native(graph, written=(), target=None):
     verify(graph)
-    return compile_entry(Entry(graph, frozenset(written)), target)
+    return compile_entry(Entry(graph, Sharing(frozenset(written), bool(written))), target)
 
 
 def program(types, body, written=(), target=None):

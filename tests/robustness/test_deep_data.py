@@ -128,7 +128,7 @@ def is_doubled(tree):
 
 
 @pytest.mark.parametrize("kind", MAKERS)
-def test_the_copy_for_a_callback_keeps_its_sharing(kind, target):
+def test_what_a_callback_gets_keeps_its_sharing(kind, target):
     run = letrec.jit(lambda x: letrec.callback(is_doubled, x, result_like=0), target=target)
     assert run(doubled(MAKERS[kind])) == 60
 

@@ -4,7 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from letrec.analysis.buffers import Buffers
-from letrec.analysis.moves import Holder, Location, all_leaves, moves, type_of, whole, with_slots
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    all_leaves,
+    moves,
+    slots_within,
+    type_of,
+    whole,
+    with_slots,
+)
 from letrec.ir.components import reachable
 from letrec.ir.control import IF
 from letrec.ir.nodes import Apply, Graph
@@ -42,6 +51,7 @@ class Aliases:
         self._back: defaultdict[Location, list[Location]] = defaultdict(list)
         self._targets: list[Location] = []
         self._come_in(root.parameters)
+        self._shared = list(arrays_in(slots_within(p.type for p in root.parameters)))
         for function in self.functions:
             for node in function.walk():
                 self._add(node, function)
@@ -107,7 +117,7 @@ class Aliases:
             holders += [function, *function.parameters]
         self._come_in(holders)
         if may_write_arrays(node):
-            self._targets.append(_OUTSIDE)
+            self._targets += [_OUTSIDE, *self._shared]
         self.crossings[node] = list(arrays_in(with_slots(holders)))
         for location in self.crossings[node]:
             self._link(location, _OUTSIDE)

@@ -1,7 +1,7 @@
 """What running a node or a function can do, counting everything that it calls."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.ir.components import reachable, strongly_connected
@@ -17,7 +17,7 @@ from letrec.primitives.heap import (
     APPEND,
     field_of,
 )
-from letrec.primitives.host import may_write_arrays
+from letrec.primitives.host import may_write_arrays, turn_of
 from letrec.primitives.replay import CHECKPOINT
 
 ELEMENTS = "array elements"
@@ -48,13 +48,21 @@ def place_read(op: Primitive, attr: str | None, args: Sequence[Node]) -> Place:
     return args[0].type, attr or (ITEM if op.has(Role.INDEX) else SIZE)
 
 
+def volatile_fields(functions: Iterable[Graph]) -> set[tuple[Heap, str]]:
+    """The fields that other code may assign while these functions run, of the types they use."""
+    types = {node.args[0].type for graph in functions for node in graph.walk() if node.args}
+    return {(heap, name) for heap in types if isinstance(heap, Heap) for name in heap.volatile}
+
+
 def assigned_fields(functions: Iterable[Graph], appended: bool = True) -> set[tuple[Heap, str]]:
     """The fields, and `ITEM` of lists, that these functions assign once an object exists.
 
-    Without those that are only `appended` to, they are the ones that may lose a value.
+    They count the volatile ones, which they assign as they read them again. Without those that
+    are only `appended` to, they are the ones that may lose a value.
     """
+    functions = list(functions)
     nodes = (node for function in functions for node in function.walk() if _writes(node.op))
-    return set(
+    return volatile_fields(functions).union(
         filter(None, (field_of(node) for node in nodes if appended or node.op is not APPEND))
     )
 
@@ -81,8 +89,15 @@ class Effects:
         self._needed: dict[Graph, bool] = {}
         self.written: set[Place] = set()
         """Every place that the program writes. All others keep the values that they start with."""
+        self._manager = manager
         for component in strongly_connected(manager.graphs, manager.graphs_used):
             self._solve(manager, component)
+
+    @cached_property
+    def _outside(self) -> list[Place]:
+        """What other code may write at a turn."""
+        fields = volatile_fields(self._manager.graphs)
+        return [*fields, *((heap, SIZE) for heap, _ in fields), ELEMENTS]
 
     def _solve(self, manager: Manager, component: list[Graph]) -> None:
         places: set[Place] = set()
@@ -108,7 +123,7 @@ class Effects:
 
     def writes(self, node: Apply) -> Iterable[Place]:
         """The places that the node itself, regions apart, may write."""
-        if not _writes(node.op) and node.op not in _CALLERS:
+        if not _writes(node.op) and node.op not in _CALLERS and not turn_of(node):
             return ()
         places = list(self._own_writes(node))
         for function in filter(None, map(named_graph, node.args)):
@@ -116,6 +131,12 @@ class Effects:
         return places
 
     def _own_writes(self, node: Apply) -> Iterable[Place]:
+        if turn := turn_of(node):
+            outside = self._outside if turn.waits else self._outside[:-1]
+            return [*outside, *self._direct_writes(node)]
+        return self._direct_writes(node)
+
+    def _direct_writes(self, node: Apply) -> Iterable[Place]:
         op = node.op
         if not _writes(op) or (op is CALL and callee(node)):
             return ()

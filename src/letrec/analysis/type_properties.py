@@ -4,10 +4,24 @@ A type points at the types of its parts. Every property is found a whole strongl
 component at a time, so an answer is never cut short by a cycle and "no" is as final as "yes".
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from letrec.ir.components import strongly_connected
-from letrec.ir.types import CODE, OBJECT, STR, Array, Heap, List, Opaque, Scalar, Tuple, Type, Union
+from letrec.host.standins import layers_of
+from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.types import (
+    CODE,
+    OBJECT,
+    STR,
+    Array,
+    Heap,
+    List,
+    Opaque,
+    Scalar,
+    Tuple,
+    Type,
+    Union,
+    parts,
+)
 
 
 def contents(type_: Type) -> Iterable[Type]:
@@ -17,6 +31,25 @@ def contents(type_: Type) -> Iterable[Type]:
     if isinstance(type_, Tuple):
         return type_.items
     return type_.members if isinstance(type_, Union) else ()
+
+
+def heaps_within(types: Iterable[Type], but_columns: bool = False) -> list[Heap]:
+    """The heap types that values of these types can reach.
+
+    The *columns* are the lists that tables, sets and deques are made of, which no user ever sees.
+    """
+
+    def held(types: Iterable[Type], layers: int = 0) -> Iterator[Heap]:
+        for part in (part for type_ in types for part in parts(type_)):
+            if layers and isinstance(part, List):
+                yield from held([part.item], layers - 1)
+            elif isinstance(part, Heap):
+                yield part
+
+    def inner(heap: Heap) -> Iterator[Heap]:
+        return held(heap.fields.values(), layers_of(heap) if but_columns else 0)
+
+    return reachable(held(types), inner)
 
 
 def assignable(heap: Heap, field: str) -> bool:

@@ -270,7 +270,7 @@ class _Copier:
         return [receiver.type for receiver in receivers]
 
     def copy_loop(self, node: Apply, initial: Sequence[Node]) -> _Heading:
-        loop = self.builder.emit(LOOP, *initial, type=NONE)
+        loop = self.builder.emit(LOOP, *initial, attr=node.attr, type=NONE)
         outer, self.loop = self.loop, node
         with self.builder.inside(loop.add_region()):
             self.add_parameters(node.regions[0], self.builder.graph)

@@ -16,10 +16,11 @@ from letrec.batching.staging import Staging
 from letrec.batching.writer import Writer
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable, strongly_connected
-from letrec.ir.control import CALL, callee
+from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Body, Graph
 from letrec.ir.traversal import mentioned
 from letrec.primitives.derivative import REQUESTS
+from letrec.primitives.host import turn_of
 from letrec.primitives.scalar import INVERT
 from letrec.transforms.simplify import simplify
 
@@ -75,6 +76,8 @@ class _Choice:
         own = reachable([root], _called)
         if all(matrix_position(node) is None for graph in own for node in graph.walk()):
             return None
+        if any((turn := turn_of(node)) and turn.waits for graph in own for node in graph.walk()):
+            return None
         for graph in own:
             finish_in_arms(graph)
         aliases = Aliases(root)
@@ -99,6 +102,10 @@ def _write(root: Graph, segmentation: Segmentation) -> Graph:
             w.position = None
             w.ret(w.call(replayer.function(root), *args, ledger, *executor.arenas.values()))
             replayer.write_functions()
+    # The plan and the replay have to read the same values.
+    for function in reachable([graph], _called):
+        for node in function.walk():
+            node.attr = None if node.op is LOOP else node.attr
     w.position = None
     w.ret(w.call(root, *args))
     return graph

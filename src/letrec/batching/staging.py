@@ -35,6 +35,7 @@ from letrec.primitives import array, heap, scalar
 from letrec.primitives.aggregate import HAS_TAG, RETAG
 from letrec.primitives.array import written_arrays
 from letrec.primitives.failure import CHECK
+from letrec.primitives.sharing import VISIT
 
 LABELS = (IF, LOOP, BLOCK)
 
@@ -221,6 +222,8 @@ class Staging:
         if op is heap.ADDRESS and args[0].type in self._made:
             # The plan's objects are not the replay's, and a set is in the order of their addresses.
             return Reason("it needs the identity of a new object", node.position)
+        if op is VISIT:
+            return self._why_unknown(args, node, "an index")
         if heap.field_of(node):
             owner = args[0].type
             if op.effect & Effect.WRITE and owner in self._outside:

@@ -84,7 +84,6 @@ def specialize(
         inferred.guards,
         {binding: binding.get() for binding in inferred.assumed},
         inferred.externals,
-        inferred.assigned,
         compiled.call if compiled else _interpreted(inferred.entry),
         inferred.inputs,
     )

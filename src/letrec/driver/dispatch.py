@@ -81,8 +81,6 @@ def _row(made: Specialization, values: Sequence[Any]) -> "Row":
 
     guards = {key: value for key, value in made.guards.items() if type(key) is not Default}
     conditions = list(map(type, values)), made.keywords, made.literals, guards
-    if made.assigned:  # they are stored back by Python
-        return row(lambda _, *values: made(*values), *conditions, {})
     return row(made.code, *conditions, made.externals)
 
 

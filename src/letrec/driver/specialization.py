@@ -10,7 +10,6 @@ import numpy as np
 
 from letrec.host.bindings import Binding
 from letrec.host.standins import finish_writes
-from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Request
 from letrec.native.target import Target
 
@@ -59,7 +58,6 @@ class Specialization:
     assumed: dict[Binding, Any]
     """Names of NumPy's and Python's own. Only a function's first call of this code checks them."""
     externals: dict[str, Binding]
-    assigned: dict[str, Binding]
     code: Callable[..., Any]
     inputs: Inputs | None = None
     """The types, for a later compilation to widen. Code from the cache comes without."""
@@ -94,11 +92,7 @@ class Specialization:
 
     def __call__(self, *values: Any) -> Any:
         outside = {name: binding.get() for name, binding in self.externals.items()}
-        before = dict(outside)
         try:
             return self.code(outside, *values)
         finally:
             finish_writes()
-            for name, binding in self.assigned.items():
-                if outside[name] is not before[name] and outside[name] is not MISSING:
-                    binding.set(outside[name])

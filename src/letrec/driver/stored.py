@@ -67,7 +67,7 @@ def _load(
         world.take(step)
     if world.digest() != header["digest"]:
         return None
-    literals, guarded, externals, assigned = recipes.follow(header["conditions"], world.objects)
+    literals, guarded, externals = recipes.follow(header["conditions"], world.objects)
     if not all(same(values[index], value) for index, value in literals):
         return None
     guarded = dict.fromkeys(guarded)
@@ -80,7 +80,6 @@ def _load(
         {binding: world.read[binding] for binding in guarded},
         {binding: value for binding, value in world.read.items() if binding not in guarded},
         dict(externals),
-        dict(assigned),
         Executable(image, recipes.follow(header["explain"], world.objects)).load(),
     )
 
@@ -113,7 +112,7 @@ def _store(
     world.retrace(reading)
     if objection := made.objection(values, made.keywords):
         raise Uncacheable(f"{objection} meanwhile")
-    parts = made.literals.items(), made.guards, made.externals.items(), made.assigned.items()
+    parts = made.literals.items(), made.guards, made.externals.items()
     header = {
         "signature": made.signature,
         "steps": world.steps,

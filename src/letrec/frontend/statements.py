@@ -1,6 +1,7 @@
 """Lowering statements."""
 
 import ast
+import builtins
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -22,6 +23,26 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str | None]] = {
     ast.ClassDef: ("a class defined inside a compiled function", "define it outside"),
     ast.TryStar: ("`except*`", "use `except`"),
 }
+
+_FAILURES = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    ImportError,
+    LookupError,
+    NameError,
+    StopIteration,
+    TypeError,
+    ValueError,
+)
+
+
+def _is_for_failures(caught: ast.expr | None) -> bool:
+    """Whether a clause only names what operations raise, and so need not see signals."""
+    if isinstance(caught, ast.Tuple):
+        return all(map(_is_for_failures, caught.elts))
+    cls = getattr(builtins, caught.id, None) if isinstance(caught, ast.Name) else None
+    return isinstance(cls, type) and issubclass(cls, _FAILURES)
 
 
 class Statements(Expressions):
@@ -253,7 +274,7 @@ class Statements(Expressions):
         self.store(name, self.apply(ops.CAUGHT, self.get(exception)))
         # A slot ends with the call, so only a handler in this function could still read it.
         is_seen = self._attempts > 0 or isinstance(place, Cell)
-        self._protect(lambda: self.body(handler.body), unbind, unbind, constant(is_seen))
+        self._protect(lambda: self.body(handler.body), unbind, unbind, constant(is_seen), False)
 
     @contextmanager
     def _attempt(self, attempt: Apply) -> Iterator[None]:
@@ -265,20 +286,32 @@ class Statements(Expressions):
 
     def _try(self, node: ast.Try) -> None:
         with self.block() as done:
-            attempt = self.emit(ops.TRY, constant(True))
+            awaits = not all(_is_for_failures(handler.type) for handler in node.handlers)
+            attempt = self.emit(ops.TRY, constant(True), attr=awaits or None)
             with self._attempt(attempt):
                 self.body(node.body)
             with self._handler(attempt) as exception:
                 for handler in node.handlers:
                     with self.block() as unmatched:
                         if handler.type:
-                            classes = self.value(handler.type)
-                            caught = self.apply(ops.CATCHES, self.get(exception), classes)
-                            self.exit_if(caught, False, unmatched)
+                            self._require_class(exception, self.value(handler.type), unmatched)
                         self._clause(handler, exception)
                         if not self.builder.graph.terminator:
                             self.builder.exit(done)
             self.body(node.orelse)
+
+    def _require_class(self, exception: Slot, classes: Node, unmatched: Apply) -> None:
+        """Those whose class only Python knows are set apart, so that tags narrow the others."""
+
+        def test(*which: bool) -> Node:
+            return self.apply(ops.CATCHES, self.get(exception), classes, *which)
+
+        with self.block() as matched:
+            with self.block() as known:
+                self.exit_if(test(True), False, known)
+                self.exit_if(test(), False, unmatched)
+                self.builder.exit(matched)
+            self.exit_if(test(), False, unmatched)
 
     def _finally(self, node: ast.Try) -> None:
         def clean_up(*_: object) -> None:
@@ -321,10 +354,12 @@ class Statements(Expressions):
         clean_up: Callable[[], object],
         on_exception: Callable[[Slot, Apply], None],
         catches: Node,
+        awaits: bool = True,
     ) -> None:
         """Each way out of `body` exits a block of its own, and the clean-up follows it.
 
         After an exception `on_exception` runs instead, and ends it by exiting the node it is given.
+        If it `awaits` them, that holds for the exceptions of signal handlers too.
         """
 
         @contextmanager
@@ -340,7 +375,7 @@ class Statements(Expressions):
 
         with self.block() as done, ExitStack() as blocks:
             ways_out = {kind: blocks.enter_context(intercept(kind)) for kind in self._ways_out}
-            attempt = self.emit(ops.TRY, catches)
+            attempt = self.emit(ops.TRY, catches, attr=awaits or None)
             with self._attempt(attempt), self._redirect(ways_out):
                 body()
             with self._handler(attempt) as exception:

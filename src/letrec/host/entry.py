@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from letrec.host.sharing import Sharing
 
 if TYPE_CHECKING:
     from letrec.ir.nodes import Graph
-    from letrec.ir.types import Heap
 
 
 @dataclass(frozen=True)
 class Entry:
     """A typed function that Python calls.
 
-    `written` holds the fields (`ITEM` for a list) that the user's program may assign. After a
-    call, even a failed one, they are copied back into the caller's objects. Unless it
-    `takes_snapshots`, a `Snapshot` among the arguments is a mismatch, and costs no code.
+    Unless it `takes_snapshots`, a `Snapshot` among the arguments is a mismatch, and costs no code.
     """
 
     function: Graph
-    written: frozenset[tuple[Heap, str]] = frozenset()
+    sharing: Sharing = field(default_factory=Sharing)
     takes_snapshots: bool = False
 
 

@@ -22,7 +22,7 @@ from letrec.host.reflection import (
     is_record_class,
     stored_attributes,
 )
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import read, stand_in_for
 from letrec.host.unbound import MISSING
 
 ATOMS = frozenset({bool, int, float, str, type(None)})
@@ -98,7 +98,7 @@ def fields_of(cls: type, value: Any, names: Iterable[str]) -> dict[str, Any]:
     if cls is dict:
         return value  # type: ignore[no-any-return]
     if stand_in := stand_in_for(cls):
-        value = stand_in.read(value)
+        value = read(stand_in, value)
     holder = stored_attributes(value) if has_cached_properties(cls) else value
     return {name: getattr(holder, name, MISSING) for name in (*names, *attribute_names(value))}
 

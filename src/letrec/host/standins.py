@@ -1,10 +1,16 @@
 """Library classes that take the place of Python's containers in compiled code."""
 
 import gc
+import operator
 import threading
+from functools import cache
+from numbers import Number
 from typing import Any, ClassVar, Self
 
-from letrec.host.reflection import is_hashed_by_value, parts_first
+import numpy as np
+
+from letrec.host.atomic import Steps, do, trace
+from letrec.host.reflection import declared_fields, is_hashed_by_value, parts_first
 
 STAND_INS: dict[type, type["StandIn"]] = {}
 """By the class that each stands for."""
@@ -15,11 +21,19 @@ _pending = threading.local()
 class StandIn:
     """A record whose methods, in the compiled subset, are those of the class `stands_for`.
 
-    `read` and `write` run in CPython, where a call begins and ends. Any change to the contents
-    must assign a field, since that is what gets it written back.
+    `read`, `write`, `shows` and `merge` run in CPython, and all but the last can be traced into
+    `atomic.Steps`. Any change to the contents must assign a field, since that is what gets it
+    written back.
     """
 
     stands_for: ClassVar[type]
+    caches: ClassVar[tuple[str, ...]] = ()
+    """The fields that a mere search may assign."""
+    layers: ClassVar[int] = 1
+    """How many levels of lists in its fields are its own."""
+    is_immutable: ClassVar[bool] = False
+    hashed: ClassVar[str | None] = None
+    """The field with the keys that `write` hashes."""
 
     def __init_subclass__(cls) -> None:
         STAND_INS[cls.stands_for] = cls
@@ -31,10 +45,66 @@ class StandIn:
     def write(self, target: Any) -> None:
         raise NotImplementedError
 
+    def shows(self, source: Any) -> Any:
+        """Whether `source` is surely as it was when this was read from it, or written to it."""
+        return do(bool)
+
+    def merge(self, base: Self, target: Any) -> None:
+        """Do to `target` what has made this of `base`, and keep what others have done to it."""
+        self.write(target)
+
+
+@cache
+def steps_of(cls: Any, method: str) -> Steps:
+    """Those of `read`, `write` or `shows`, which take the arguments that it takes."""
+
+    def read(source: Any) -> None:
+        fields = vars(cls.read(source))
+        made = do(object.__new__, cls)
+        for name, value in fields.items():
+            do(object.__setattr__, made, name, value)
+        do(operator.getitem, [made], 0)
+
+    def other(made: Any, python: Any) -> None:
+        itself = object.__new__(cls)
+        vars(itself).update((name, getattr(made, name)) for name in declared_fields(cls))
+        getattr(itself, method)(python)
+
+    return trace(read, 1) if method == "read" else trace(other, 2)
+
+
+def read(cls: Any, source: Any) -> Any:
+    return steps_of(cls, "read")(source)
+
+
+def are_same(ours: Any, theirs: Any) -> Any:
+    """Whether two lists hold the same objects."""
+    is_as_long = do(operator.eq, do(len, ours), do(len, theirs))
+    return is_as_long & do(all, do(map, operator.is_, ours, theirs))
+
+
+def write_changes(made: StandIn, base: StandIn | None, target: Any) -> None:
+    made.write(target) if base is None else made.merge(base, target)
+
+
+def is_unchanged(new: Any, old: Any) -> bool:
+    """Whether a value has been into compiled code and back, where numbers lose their identity."""
+    if new is old or type(new) is not type(old):
+        return new is old
+    if isinstance(new, tuple):
+        return len(new) == len(old) and all(map(is_unchanged, new, old))
+    is_atom = isinstance(new, Number | str | np.generic)
+    return is_atom and (new == old != 0 or repr(new) == repr(old))
+
 
 def stand_in_for(cls: Any) -> type[StandIn] | None:
     """The class itself if it is a stand-in, for use on the `cls` of a record type."""
     return cls if isinstance(cls, type) and issubclass(cls, StandIn) else None
+
+
+def layers_of(heap: Any) -> int:
+    """How many levels of lists in the fields of a heap type are private to it."""
+    return stand_in.layers if (stand_in := stand_in_for(heap.cls)) else 0
 
 
 def class_in_python(cls: type) -> type:

@@ -13,6 +13,7 @@ from letrec.frontend import ops
 from letrec.frontend.ops import Function, Slot
 from letrec.host.closures import Cell
 from letrec.host.unbound import MISSING
+from letrec.infer import interrupts
 from letrec.infer.flow import Keep, Label, Variable
 from letrec.infer.memory import Memory
 from letrec.infer.program import USUAL_COMBINATIONS, Path, Program, Specialization
@@ -72,6 +73,8 @@ class Elaborator(Memory):
                 self.generator_entered = (self.handler,)
             self.running.append(frame)
             try:
+                if frame.called_at is None and not function.in_library:
+                    interrupts.allow_interrupt(self)
                 self._run(frame, scope, args)
             finally:
                 self.running.pop()
@@ -257,6 +260,7 @@ class Elaborator(Memory):
 
     def _structured(self, frame: Activation, node: Apply, args: list[Node]) -> Node | None:
         region, keep = node.regions[0], self._keep(frame, node)
+        is_users = not frame.function.in_library
 
         def enter(done: Label, *args: Node) -> None:
             frame.labels[node] = done
@@ -264,15 +268,23 @@ class Elaborator(Memory):
 
         def go_round(again: Label, done: Label) -> None:
             frame.repeats[node] = again
+            if is_users:
+                interrupts.begin_trip(self)
             enter(done)
 
         def consume(item: Node) -> None:
+            if is_users:
+                interrupts.begin_trip(self)
             self.labelled(lambda done: enter(done, item), self._keep(frame, node))
             self._forget(self._keep(frame, node))
 
         def attempt(done: Label, handler: Label) -> None:
             self.handler = handler
+            if awaits := is_users and node.attr:
+                interrupts.await_interrupts(self)
             enter(done)
+            if awaits:
+                interrupts.allow_interrupt(self)
             self.jump(done)
 
         def guard(done: Label) -> None:
@@ -284,6 +296,8 @@ class Elaborator(Memory):
 
         match node.op:
             case control.IF:
+                if is_users:
+                    self.program.users_tests.add(args[0])
                 then, otherwise = (lambda r=r: self._run(frame, r) for r in node.regions)
                 return self.branch(args[0], then, otherwise, keep)
             case control.BLOCK:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Hashable, Sequence
+from enum import Enum, EnumType
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,12 @@ def _has_literal(type_: Type) -> bool:
         return False
     inside = type_.kind is tuple and any(map(_has_literal, type_.items))
     return inside or type_.kind is list or isinstance(type_.kind, Template)
+
+
+def _is_setting(binding: Binding, value: Any) -> bool:
+    """Whether a variable holds None or a member of an enum, and so may get another."""
+    is_variable = type(binding) is Binding and not isinstance(binding.holder, EnumType)
+    return is_variable and (value is None or isinstance(value, Enum))
 
 
 class Memory(Flow, ABC):
@@ -203,9 +210,12 @@ class Memory(Flow, ABC):
         """Data comes in afresh with each call. Functions and classes are compiled in, guarded."""
         with self.stopping():
             program, value = self.program, binding.get()
-        fixed = isinstance(leaf_type(value), Static) or self.is_among(program.wanted, binding)
-        if type(value) is bool and binding in program.choices.flags and program.choices.folds_data:
-            fixed = program.has_folded_data = True
+        is_static = isinstance(leaf_type(value), Static)
+        is_flag = type(value) is bool and binding in program.choices.flags
+        if is_flag or _is_setting(binding, value):
+            is_static = program.choices.folds_data
+            program.has_folded_data |= is_static
+        fixed = is_static or self.is_among(program.wanted, binding)
         fixed = fixed and not program.inputs.takes_apart(value)
         if fixed and not self.is_among(program.assigned, binding) and is_literal(value):
             program.guards[binding] = value

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
-from letrec.analysis.effects import assigned_fields
 from letrec.errors import CompileError, Position
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
@@ -18,6 +17,7 @@ from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
+from letrec.infer.sharing import plan_sharing
 from letrec.infer.stops import guarding_flags, problems_in, refusal, stops_in
 from letrec.ir.nodes import Node
 from letrec.ir.types import Type
@@ -36,7 +36,6 @@ class Inferred:
     entry: Entry
     inputs: Inputs
     externals: dict[str, Binding]
-    assigned: dict[str, Binding]
     guards: dict[Binding, Any]
     assumed: list[Binding]
     unrepeatable: str | None
@@ -137,16 +136,15 @@ def _solve(
             position,
             "return numbers, arrays, strings, and containers or objects of them",
         )
-    written = frozenset(assigned_fields(specialization.graph for specialization in reached))
+    sharing = plan_sharing(program, reached)
     resolve_origins(entry.graph)
     for step in program.last_steps:
         step(program, entry.graph)
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, written, inputs.has_snapshots),
+        Entry(entry.graph, sharing, inputs.has_snapshots),
         inputs,
         externals,
-        {name: binding for name, binding in externals.items() if binding in program.assigned},
         program.guards,
         list(program.assumed),
         program.unrepeatable,

@@ -3,15 +3,26 @@
 from typing import Any
 
 from letrec.host.entry import Entry
-from letrec.interpreter.machine import run
+from letrec.interpreter.coherence import Coherence
+from letrec.interpreter.machine import Machine, run
+from letrec.interpreter.signals import Signals
 from letrec.primitives.crossing import Crossing
 
 
 def interpret(entry: Entry, *args: Any) -> Any:
     """Run `entry` on Python values. Raises `Mismatch` if they do not have its types."""
-    crossing, function = Crossing(), entry.function
-    values = crossing.enter(args, [parameter.type for parameter in function.parameters])
-    try:
-        return crossing.leave(run(function, values), function.result_type)
-    finally:
-        crossing.write_back(entry.written)
+    function, sharing = entry.function, entry.sharing
+    types = [parameter.type for parameter in function.parameters]
+    if not (sharing.takes_turns or sharing.defers_signals):
+        crossing = Crossing()
+        return crossing.leave(run(function, crossing.enter(args, types)), function.result_type)
+    signals = Signals(sharing.defers_signals)
+    shared = Coherence(entry, signals)
+    with signals.held_back():
+        try:
+            if sharing.written:
+                shared.lock()
+            result = Machine(None, shared.meanings, shared).run(function, shared.enter(args, types))
+        finally:
+            shared.end_epoch()
+        return shared.leave(result, function.result_type)

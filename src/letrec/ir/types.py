@@ -235,6 +235,8 @@ class Heap(Type):
 
     cls: Any
     fields: dict[str, Type]
+    volatile: frozenset[str] = frozenset()
+    """The fields that Python code may assign while the program runs."""
 
 
 class Record(Heap):

@@ -2,6 +2,7 @@
 
 from letrec import pipeline
 from letrec.analysis.effects import assigned_fields
+from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.host.entry import Entry
 from letrec.ir.traversal import functions
 from letrec.native.jit import linker
@@ -11,6 +12,7 @@ from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
+from letrec.native.python.coherence import Coherence
 from letrec.native.python.executable import Executable
 from letrec.native.target import Target
 
@@ -19,12 +21,22 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
     """The code of an entry, and its LLVM text."""
     function = entry.function
     owned = pipeline.run(pipeline.NATIVE, function)["ownership"]
-    layouts = Layouts(reach.outgoing(entry), reach.cyclic(function))
+    layouts = Layouts(reach.outgoing(entry), reach.cyclic(function), entry.sharing.written)
     overwritten = assigned_fields(functions(function), appended=False)
+    lent = reach.lent(entry)
     unit = Unit(
-        target, layouts, entry.written, overwritten, number_sites(function), entry.takes_snapshots
+        target,
+        layouts,
+        entry.sharing,
+        overwritten,
+        number_sites(function),
+        entry.takes_snapshots,
+        function.parameters[0].type if entry.sharing.bindings else None,
+        set(heaps_within(lent, but_columns=True)),
+        reach.returning(entry),
     )
-    wrapper.write_wrapper(unit, function, lower_functions(unit, function), owned)
+    unit.boundary = boundary = Coherence(unit, any(map(TypeProperties().holds_array, lent)))
+    wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     unit.module.symbols |= unit.kernels.symbols
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)

@@ -8,12 +8,13 @@ counting a union needs no look at its tag.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.host.standins import stand_in_for
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (
     CODE,
@@ -78,6 +79,23 @@ class Packing:
 
 
 @dataclass(frozen=True)
+class Stamps:
+    """What an object has for staying coherent with Python's. See `runtime/turns.py`."""
+
+    own: Field
+    item: Field
+    """In each item of a list."""
+    known: Field
+    """The length that Python's list had in this epoch."""
+    kept: Field
+    """How many of those items have not been popped since."""
+    base: Field
+    """What a stand-in last read or wrote."""
+    assigned: dict[str, Field]
+    """For each field that the program writes, whether it has done so in this epoch."""
+
+
+@dataclass(frozen=True)
 class Shape:
     """The layout of a heap type. The places of a list's `ITEM` are relative to that item."""
 
@@ -89,6 +107,7 @@ class Shape:
     """Where an object keeps its Python counterpart, if it can leave compiled code."""
     is_tracked: bool
     references: int
+    stamps: Stamps | None
 
 
 def word_places(types: Iterable[str]) -> list[Field]:
@@ -109,9 +128,16 @@ class Layouts:
     """The layouts of one program.
 
     Objects of the `outgoing` types may reach Python, and the cycle collector knows the `tracked`.
+    The `written` fields are those that Python may see change.
     """
 
-    def __init__(self, outgoing: Iterable[Heap], tracked: Iterable[Heap]) -> None:
+    def __init__(
+        self,
+        outgoing: Iterable[Heap],
+        tracked: Iterable[Heap],
+        written: Container[tuple[Heap, str]] = (),
+    ) -> None:
+        self._written = written
         self._outgoing, self.tracked = set(outgoing), set(tracked)
         self._kinds: dict[Type, tuple[str, ...]] = {}
         self._tags: dict[Hashable, int] = {}
@@ -203,7 +229,42 @@ class Layouts:
                 places = {ITEM: packing.places[0]}
             python = Field(size, PTR, Region.FIELD) if type_ in self._outgoing else None
             header, size = s.header(kind, packing.references, is_tracked), size + 8 * bool(python)
+            stamps = None
+            written = [name for name in type_.fields if (type_, name) in self._written]
+            if python and (written or type_.volatile):
+                stamps, size = _place_stamps(type_, written, size, item_size)
+                item_size += 8 * (kind is s.Kind.LIST)
             self._shapes[type_] = Shape(
-                places, header, size, item_size, python, is_tracked, packing.references
+                places, header, size, item_size, python, is_tracked, packing.references, stamps
             )
         return self._shapes[type_]
+
+    def stamps(self, type_: Heap) -> Stamps:
+        found = self.shape(type_).stamps
+        assert found
+        return found
+
+
+def _place_stamps(type_: Heap, written: list[str], at: int, item_size: int) -> tuple[Stamps, int]:
+    """They follow all else. A kind of object has room for only those that it uses."""
+    own, known, kept = (Field(at + 8 * index, I64, Region.FIELD) for index in range(3))
+    item, base = Field(item_size, I64, Region.FIELD), Field(at + 8, PTR, Region.FIELD)
+    if not isinstance(type_, Record) or stand_in_for(type_.cls):
+        return Stamps(own, item, known, kept, base, {}), at + 24
+    flags = {name: Field(at + 8 + i, I8, Region.FIELD) for i, name in enumerate(written)}
+    return Stamps(own, item, known, kept, base, flags), at + 8 + len(flags) + -len(flags) % 8
+
+
+def reset_stamps(shape: Shape, type_: Heap, native: Value, stamp: Value) -> None:
+    """Mark an object as having just crossed the boundary. A list's items have their own."""
+    assert shape.stamps
+    native[shape.stamps.own] = stamp
+    for flag in shape.stamps.assigned.values():
+        native[flag] = 0
+    if stand_in_for(type_.cls):
+        native[shape.stamps.base] = 0
+
+
+def base_offset(shape: Shape, type_: Heap) -> int:
+    """Where an object owns a Python object, or else zero."""
+    return shape.stamps.base.offset if shape.stamps and stand_in_for(type_.cls) else 0

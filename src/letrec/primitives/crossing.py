@@ -1,17 +1,19 @@
 """From Python's objects to the interpreter's values, and back."""
 
-from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from letrec.host import standins
 from letrec.host.closures import PythonFunction, class_of_kind
 from letrec.host.entry import Mismatch
 from letrec.host.parts import blank_of, fields_of, items_of
-from letrec.host.snapshots import READ_ONLY, Snapshot, contents
-from letrec.host.standins import class_in_python, stand_in_for, write_later
+from letrec.host.snapshots import Snapshot, contents
+from letrec.host.standins import class_in_python, layers_of, stand_in_for, write_later
 from letrec.host.unbound import MISSING
 from letrec.ir.types import (
     EXCEPTION,
@@ -37,12 +39,6 @@ from letrec.primitives.values import HeapValue, Tagged
 
 def takes_any_contents(member: Type) -> bool:
     return isinstance(member, List) or (isinstance(member, Heap) and bool(stand_in_for(member.cls)))
-
-
-def lists_of_stand_ins(types: Iterable[Heap]) -> set[Type]:
-    """The lists that tables, sets and deques are made of, which no user ever sees."""
-    fields = (field for heap in types if stand_in_for(heap.cls) for field in heap.fields.values())
-    return {member for field in fields for member in field.members if isinstance(member, List)}
 
 
 @kept_on_type
@@ -86,9 +82,8 @@ class Crossing:
     def __init__(self) -> None:
         self._inside: dict[int, HeapValue] = {}
         self._outside: dict[HeapValue, Any] = {}
-        self._entered: dict[HeapValue, dict[str, Any]] = {}
         self._todo: list[tuple[HeapValue, Any]] = []
-        self._of_snapshots: dict[HeapValue, Any] = {}
+        self.of_snapshots: set[HeapValue] = set()
 
     def enter(self, args: tuple[Any, ...], types: list[Type]) -> list[Any]:
         if len(args) != len(types):
@@ -96,18 +91,36 @@ class Crossing:
         values = list(map(self._enter, args, types))
         while self._todo:
             made, source = self._todo.pop()
-            fields = made.type.fields
-            enter = partial(self._enter, in_snapshot=made in self._of_snapshots)
             if isinstance(made.type, List):
-                made.contents = [enter(item, fields[ITEM]) for item in source]
+                enter = partial(self._enter, in_snapshot=made in self.of_snapshots)
+                made.contents = [enter(item, made.type.item) for item in source]
+                base = None
             else:
-                held = fields_of(made.type.cls, source, fields)
-                # A copy of the object would lack what its type does not know.
-                if any(held[name] is not MISSING for name in held.keys() - fields.keys()):
-                    raise Mismatch
-                made.contents = {name: enter(held[name], t) for name, t in fields.items()}
-                self._entered[made] = dict(made.contents)
+                stand_in = stand_in_for(made.type.cls)
+                base = standins.read(stand_in, source) if stand_in else None
+                self.read_fields(made, source if base is None else base)
+            if made not in self.of_snapshots:
+                self.connect(made, source, base)
         return values
+
+    def connect(self, made: HeapValue, python: Any, base: Any) -> None:
+        """Take note of a complete object that is on both sides. A stand-in was read as `base`."""
+        self._inside[id(python)], self._outside[made] = made, python
+
+    def read_fields(self, made: HeapValue, source: Any) -> None:
+        fields, in_snapshot = made.type.fields, made in self.of_snapshots
+
+        def enter(value: Any, type_: Type, layers: int) -> Any:
+            if layers and isinstance(type_, List):
+                return HeapValue(type_, [enter(item, type_.item, layers - 1) for item in value])
+            return self._enter(value, type_, in_snapshot)
+
+        layers = layers_of(made.type)
+        held = vars(source) if layers else fields_of(made.type.cls, source, fields)
+        # A copy of the object would lack what its type does not know.
+        if any(held[name] is not MISSING for name in held.keys() - fields.keys()):
+            raise Mismatch
+        made.contents = {name: enter(held[name], t, layers) for name, t in fields.items()}
 
     def _enter(self, value: Any, type_: Type, in_snapshot: bool = False) -> Any:
         if type(value) is Snapshot:
@@ -127,8 +140,8 @@ class Crossing:
         elif isinstance(member, Heap):
             if id(value) not in self._inside:
                 self._inside[id(value)] = made = HeapValue(member, None)
-                # The parts of a snapshot only go out as copies.
-                (self._of_snapshots if in_snapshot else self._outside)[made] = value
+                if in_snapshot:  # whose parts only go out as copies
+                    self.of_snapshots.add(made)
                 self._todo.append((made, value))
             value = self._inside[id(value)]
             if value.type is not member:
@@ -139,19 +152,10 @@ class Crossing:
         self._make_objects([(value, type_)])
         return self._python(value, type_)
 
-    def write_back(self, written: frozenset[tuple[Heap, str]]) -> None:
-        for made in self._inside.values():
-            if made in self._of_snapshots:
-                continue
-            names = [name for name in made.type.fields if (made.type, name) in written]
-            if made in self._entered and not stand_in_for(made.type.cls):
-                names = [n for n in names if made.contents[n] is not self._entered[made][n]]
-            if names and made.type.cls is not tuple:
-                self._make_objects(_contents(made))
-                self._fill(made, names)
-        private = lists_of_stand_ins({made.type for made in self._of_snapshots})
-        if any(made.was_written and made.type not in private for made in self._of_snapshots):
-            raise TypeError(READ_ONLY)
+    def stand_in(self, value: HeapValue) -> Any:
+        """A new stand-in in Python with the present contents of one."""
+        self._make_objects(_contents(value))
+        return self._with_fields(object.__new__(value.type.cls), value)
 
     def _make_objects(self, todo: list[tuple[Any, Type]]) -> None:
         """Give a Python object to each heap value in reach that has none."""
@@ -185,23 +189,27 @@ class Crossing:
             except KeyError as needed:
                 pending.append(needed.args[0])
         for value in mutable:
-            self._fill(value, list(value.type.fields))
+            self._fill(value, self._outside[value])
+        for value in (*mutable, *tuples):
+            if value not in self.of_snapshots:
+                self.connect(value, self._outside[value], None)
 
-    def _fill(self, value: HeapValue, names: list[str]) -> None:
-        target = self._outside[value]
+    def _fill(self, value: HeapValue, target: Any) -> None:
         if isinstance(value.type, List):
             target[:] = [self._python(*item) for item in _contents(value)]
-            return
-        if stand_in := stand_in_for(value.type.cls):
-            target, names = write_later(stand_in, target), list(value.type.fields)
-        for name in names:
-            item = self._python(value.contents[name], value.type.fields[name])
-            if type(target) is dict:
-                target[name] = item
-            elif item is not UNBOUND.value:
-                object.__setattr__(target, name, item)
-            elif name in getattr(target, "__dict__", ()):
-                object.__delattr__(target, name)
+        else:
+            stand_in = stand_in_for(value.type.cls)
+            self._with_fields(write_later(stand_in, target) if stand_in else target, value)
+
+    def _with_fields(self, target: Any, record: HeapValue) -> Any:
+        def python(value: Any, type_: Type, layers: int) -> Any:
+            if layers and isinstance(type_, List):
+                return [python(item, type_.item, layers - 1) for item in value.contents]
+            return self._python(value, type_)
+
+        for name, type_ in record.type.fields.items():
+            assign(target, name, python(record.contents[name], type_, layers_of(record.type)))
+        return target
 
     def _python(self, value: Any, type_: Type) -> Any:
         if isinstance(type_, Union):
@@ -225,4 +233,19 @@ def _contents(value: HeapValue) -> list[tuple[Any, Type]]:
     fields = value.type.fields
     if isinstance(value.type, List):
         return [(item, fields[ITEM]) for item in value.contents]
-    return [(value.contents[name], type_) for name, type_ in fields.items()]
+    found = [(value.contents[name], type_) for name, type_ in fields.items()]
+    for _ in range(layers_of(value.type)):
+        inner = (_contents(held) if isinstance(t, List) else [(held, t)] for held, t in found)
+        found = list(chain.from_iterable(inner))
+    return found
+
+
+def assign(target: Any, name: str, item: Any) -> None:
+    """Set an item of a dict or an attribute of anything else, or unset it."""
+    if type(target) is dict:
+        target[name] = item
+    elif item is not UNBOUND.value:
+        object.__setattr__(target, name, item)
+    else:
+        with suppress(AttributeError):
+            object.__delattr__(target, name)

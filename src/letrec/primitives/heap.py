@@ -26,6 +26,12 @@ def field_of(node: Apply) -> tuple[Heap, str] | None:
     return (owner, node.attr or ITEM) if isinstance(owner, Heap) else None
 
 
+def is_volatile(node: Apply) -> bool:
+    """Whether a node reads or writes a field that Python code may assign during the call."""
+    field = field_of(node)
+    return field is not None and field[1] in field[0].volatile
+
+
 def _new_record(node: Apply) -> Type:
     require(isinstance(node.type, Record), node, "a record type")
     assert isinstance(node.type, Record)
@@ -99,7 +105,7 @@ GET_FIELD = Primitive(
 SET_FIELD = Primitive(
     "record.set",
     _set_field,
-    lambda node, record, value: record.to_write().__setitem__(node.attr, value),
+    lambda node, record, value: record.contents.__setitem__(node.attr, value),
     Effect.WRITE,
     roles=Roles(Role.WRITTEN, Role.KEPT),
 )
@@ -129,21 +135,21 @@ GET_ITEM = Primitive(
 SET_ITEM = Primitive(
     "list.set",
     _on_list(lambda item: ([INT, item], NONE)),
-    lambda node, items, index, value: items.to_write().__setitem__(index, value),
+    lambda node, items, index, value: items.contents.__setitem__(index, value),
     Effect.WRITE,
     roles=Roles(Role.WRITTEN, Role.INDEX, Role.KEPT),
 )
 APPEND = Primitive(
     "list.append",
     _on_list(lambda item: ([item], NONE)),
-    lambda node, items, value: items.to_write().append(value),
+    lambda node, items, value: items.contents.append(value),
     Effect.WRITE,
     roles=Roles(Role.WRITTEN, Role.KEPT),
 )
 POP = Primitive(
     "list.pop",
     _on_list(lambda item: ([], item)),
-    lambda node, items: items.to_write().pop(),
+    lambda node, items: items.contents.pop(),
     Effect.READ | Effect.WRITE,
     roles=Roles(_ACCESSED),
 )

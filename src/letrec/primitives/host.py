@@ -1,9 +1,12 @@
 """Calling Python from compiled code: for `print`, the methods of `str`, and `callback`."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from letrec.host.callouts import Host
 from letrec.host.entry import Mismatch
+from letrec.host.sharing import Turn
 from letrec.host.standins import finish_writes
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
@@ -19,10 +22,25 @@ def _typing(node: Apply) -> Type:
 
 
 def _run(node: Apply, *values: Any) -> Any:
-    crossing = Crossing()
+    return call_out(node, arguments(node, values, Crossing()))
+
+
+def arguments(node: Apply, values: Sequence[Any], crossing: Crossing) -> list[Any]:
     args = [crossing.leave(value, arg.type) for value, arg in zip(values, node.args, strict=True)]
     finish_writes()
-    result = node.attr(*args)
+    return args
+
+
+def call_out(
+    node: Apply, args: Sequence[Any], around: AbstractContextManager[None] | None = None
+) -> Any:
+    try:
+        with around or nullcontext():
+            result = node.attr(*args)
+    except BaseException as error:
+        if (result := node.attr.failed(error)) is error:
+            del result  # its traceback holds this frame
+            raise
     try:
         return Crossing().enter((result,), [node.type])[0]
     except Mismatch:
@@ -36,3 +54,10 @@ CALL_HOST = Primitive("host", _typing, _run, ~Effect.NONE)
 def may_write_arrays(node: Apply) -> bool:
     """Whether the node runs the user's code, which can reach the caller's arrays by other names."""
     return node.op is CALL_HOST and node.attr.is_callback
+
+
+def turn_of(node: Apply) -> Turn | None:
+    """How other code gets to run at a node, if it does."""
+    if node.op is CALL_HOST:
+        return node.attr.turn  # type: ignore[no-any-return]
+    return node.attr if type(node.attr) is Turn else None

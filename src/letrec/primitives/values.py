@@ -5,7 +5,7 @@ static value is the object itself. The classes here cover the other types.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from letrec.ir.nodes import NULL
@@ -26,11 +26,6 @@ class HeapValue:
 
     type: Heap
     contents: Any
-    was_written: bool = field(default=False, repr=False)
-
-    def to_write(self) -> Any:
-        self.was_written = True
-        return self.contents
 
 
 def empty(type_: Type) -> Any:

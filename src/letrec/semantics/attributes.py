@@ -7,6 +7,7 @@ from enum import Enum, EnumType
 from functools import cache, cached_property, partial, wraps
 from logging import Logger
 from operator import eq
+from threading import Event
 from types import (
     ClassMethodDescriptorType,
     FunctionType,
@@ -152,6 +153,8 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return constant(holder.name)
     if isinstance(holder, Logger) and name in LOGGING:
         return e.pack([constant(getattr(Logger, name)), value], MethodType)
+    if type(holder) is Event and name in ("set", "clear", "is_set"):
+        return e.pack([constant(getattr(Event, name)), value], MethodType)
     if isinstance(holder, EnumType) and name == "__iter__":
         return e.call(partial, tuple, tuple(holder))
     if isinstance(holder, Enum) and name in ("name", "value", *vars(holder)):

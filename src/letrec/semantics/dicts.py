@@ -14,6 +14,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Record, Tuple
 from letrec.library.python import tables
 from letrec.library.registry import takes_unions
+from letrec.primitives.sharing import VISIT
 from letrec.primitives.text import STR_EQUAL
 
 
@@ -23,6 +24,13 @@ def _keys(entries: Node) -> tuple[str, ...]:
         return tuple(entries.type.fields)
     assert isinstance(entries.type, Tuple)
     return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
+
+
+def _all_keys(e: Caller, entries: Node) -> tuple[str, ...]:
+    """The keys, for code that is wrong if others add one during the call."""
+    if isinstance(entries.type, Record):
+        e.emit(VISIT, entries)
+    return _keys(entries)
 
 
 @rule(ops.ADD_ENTRY)
@@ -58,12 +66,12 @@ def _dict(e: Caller, source: Node | None = None, /, **named: Node) -> Node:
 
 @rule(dict.__len__)
 def _size(e: Caller, entries: Node) -> Node:
-    return constant(len(_keys(entries)))
+    return constant(len(_all_keys(e, entries)))
 
 
 @rule(dict.__iter__)
 def _iterate_keys(e: Caller, entries: Node) -> Node:
-    return e.lift(_keys(entries))
+    return e.lift(_all_keys(e, entries))
 
 
 @rule(dict.__getitem__)
@@ -73,6 +81,7 @@ def _item(e: Caller, entries: Node, key: Node) -> Node:
         return e.get_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
 
     def absent() -> NoReturn:
+        _all_keys(e, entries)
         e.throw(e.call(KeyError, key))
 
     key = e.plain(key)

@@ -43,7 +43,7 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
 from letrec.semantics.host import call_host, from_python
 
-_UNCATCHABLE = (MemoryError, RecursionError, KeyboardInterrupt)
+_UNCATCHABLE = (MemoryError, RecursionError)
 _TEXT = Static(Part.TEXT)
 
 
@@ -160,7 +160,8 @@ def _caught(e: Caller, exception: Node) -> Node:
 
 @rule(ops.CATCHES)
 @takes_unions
-def _catches(e: Caller, exception: Node, classes: Node) -> Node:
+def _catches(e: Caller, exception: Node, classes: Node, is_unsure: Node | None = None) -> Node:
+    """With `is_unsure`, it asks instead whether only Python can tell."""
     named = e.literal(classes, "the class in `except`")
     named = named if isinstance(named, tuple) else (named,)
     if not all(map(_is_exception_class, named)):
@@ -170,6 +171,8 @@ def _catches(e: Caller, exception: Node, classes: Node) -> Node:
     for cls in named:
         if cls in _UNCATCHABLE:
             e.unsupported(f"compiled code cannot catch {cls.__name__}", "catch it around the call")
+    if is_unsure:
+        return e.has_type(exception, lambda m: is_inexact(m) and not issubclass(class_of(m), named))
     catches, choices = e.call(isinstance, exception, named), e.program.choices
     if e.writing and not e.writing.in_library:
         choices.has_handlers = True

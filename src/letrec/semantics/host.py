@@ -1,6 +1,7 @@
 """Handing values to Python for one call: the ground of `print`, `callback` and most of `str`."""
 
 import logging
+import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,12 +13,25 @@ from letrec.host.failures import Part, with_arguments
 from letrec.host.wrappers import callback
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
+from letrec.infer.interrupts import is_interruptible
 from letrec.infer.kinds import Thrown
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import EXCEPTION, FLOAT, NONE, OBJECT, Heap, Static, Tuple, Type, parts, union
+from letrec.ir.types import (
+    BOOL,
+    EXCEPTION,
+    FLOAT,
+    NONE,
+    OBJECT,
+    Heap,
+    Static,
+    Tuple,
+    Type,
+    parts,
+    union,
+)
 from letrec.library.registry import takes_unions
 from letrec.locks import uninterrupted
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
@@ -36,21 +50,31 @@ def call_host(
     named: dict[str, Node] | None = None,
     raises: tuple[type[Exception], ...] = FAILURES,
     is_callback: bool = False,
+    lends: bool = False,
+    may_block: bool = False,
 ) -> Node:
-    """Call a Python function on copies of the arguments. `try` sees what it `raises`."""
+    """Call a Python function. `try` sees what it `raises`.
+
+    It gets copies of the arguments, unless the program `lends` them. If it `is_callback`, it runs
+    the user's code, which may read and write whatever it can reach.
+    """
     named, starred = named or {}, has_rest(args)
     e.require_counted([], named, describe(function))
     if starred:
         args = [*args[:-1], *e.unpack(args[-1])]
     with uninterrupted():
         from letrec.semantics.copies import snapshot
-    values = [snapshot(e, e.allocated(value)) for value in (*args, *named.values())]
+    values = [e.allocated(value) for value in (*args, *named.values())]
+    if not lends:
+        values = [snapshot(e, value) for value in values]
     if stranger := missing_in_python(value.type for value in values):
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")
-    catches = raises if e.handler else ()
+    catches: tuple[type[BaseException], ...] = raises if e.handler else ()
+    if catches and is_interruptible(e):
+        catches += (BaseException,)
     name = getattr(function, "__name__", "call")
     target = partial(spread, function) if starred else function
-    host = Host(name, target, tuple(named), catches, is_callback=is_callback)
+    host = Host(name, target, tuple(named), catches, is_callback=is_callback, may_block=may_block)
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
     outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
@@ -62,7 +86,7 @@ def _finish(e: Caller, outcome: Node) -> Node:
 
     def classified(known: Node) -> Node:
         cls = e.known(known)
-        if cls is Exception:
+        if cls in (Exception, BaseException):
             return e.pack([exception], Thrown(cls, 0, exact=False))
         return e.pack([exception, constant(Part.TEXT)], Thrown(cls, 1))
 
@@ -87,22 +111,24 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     result = e.allocated(result_like).type if result_like else NONE
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
-    return call_host(e, f.type.value, result, args, raises=(Exception,), is_callback=True)
+    return call_host(
+        e, f.type.value, result, args, raises=(Exception,), is_callback=True, lends=True
+    )
 
 
 def _effect(
-    function: Callable[..., Any], result: Type, e: Caller, *args: Node, **named: Node
+    function: Callable[..., Any], result: Type, how: Any, e: Caller, *args: Node, **named: Node
 ) -> Node:
-    return call_host(e, function, result, args, named)
+    return call_host(e, function, result, args, named, **how)
 
 
-def _leave_to_python(result: Type, *functions: Any) -> None:
+def _leave_to_python(result: Type, *functions: Any, **how: bool) -> None:
     for function in functions:
-        rule(function)(takes_any_count(takes_unions(partial(_effect, function, result))))
+        rule(function)(takes_any_count(takes_unions(partial(_effect, function, result, how))))
 
 
-_leave_to_python(NONE, print, warnings.warn)
-_leave_to_python(
-    NONE, *(getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING)
-)
+_LOGGERS = [getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING]
+_leave_to_python(NONE, print, warnings.warn, *_LOGGERS, may_block=True)
+_leave_to_python(NONE, threading.Event.set, threading.Event.clear, is_callback=True)
+_leave_to_python(BOOL, threading.Event.is_set, is_callback=True)
 _leave_to_python(FLOAT, time.monotonic, time.perf_counter, time.process_time, time.time)

@@ -1,7 +1,8 @@
 """Assuming that what holds of the arrays of one call will hold in later calls.
 
 The entry checks that before it does anything else, and raises `Mismatch` if not. Nothing is assumed
-inside a recursive type, where the check would have to remember what it has seen.
+inside a recursive type, where the check would have to remember what it has seen, or of what other
+code may replace during the call.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -39,8 +40,9 @@ def sampled_arrays(entry: Graph, sample: Sequence[Any]) -> Iterator[tuple[Locati
     """Each array among the arguments of one call, with its location."""
     types = [parameter.type for parameter in entry.parameters]
     cycles = filter(TypeProperties().recursive, reachable(types, contents))
-    recursive = set(reachable(cycles, contents))
-    slots = [slot for slot in slots_within(types) if slot.owner not in recursive]
+    volatile = [slot for slot in slots_within(types) if slot.name in slot.owner.volatile]
+    excluded = set(reachable([*cycles, *map(type_of, volatile)], contents))
+    slots = [s for s in slots_within(types) if s.owner not in excluded and s not in volatile]
     wanted = _on_the_way(entry, list(arrays_in([*entry.parameters, *slots])))
     given = [(p, value) for p, value in zip(entry.parameters, sample, strict=True) if p in wanted]
     values = Crossing().enter(tuple(value for _, value in given), [p.type for p, _ in given])

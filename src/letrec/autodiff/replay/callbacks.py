@@ -1,8 +1,10 @@
 """A callback can reach the caller's arrays by other names, and no derivative sees what it writes.
 
-So each compares the arrays that the derivative was given before and after it, and raises if one
-has changed. Its results are copied, since a later callback may fill the same buffer again.
+So each compares the arrays that it or the derivative was given before and after it, and raises if
+one has changed. Its results are copied, since a later callback may fill the same buffer again.
 """
+
+from collections.abc import Sequence
 
 from letrec.autodiff.flow import callees
 from letrec.autodiff.idioms import become_item, copy_array
@@ -29,12 +31,15 @@ def watching(derivative: Graph, callbacks: set[Host]) -> Graph:
     """The same function, with the check around each of these callbacks."""
     from letrec.autodiff.replay.rewinding import Rewinder
 
+    def arrays_of(values: Sequence[Node]) -> Rewinder:
+        places = Places(values)
+        arrays = {at: leaf for at, leaf in places.leaves.items() if isinstance(leaf, Array)}
+        return Rewinder(places, arrays, ())
+
     graph = Graph(derivative.name, derivative.position)
     graph.result_type = derivative.result_type
     args = [graph.add_parameter(p.type, p.name) for p in derivative.parameters]
-    builder, places = Builder(graph, position=graph.position), Places(args)
-    arrays = {at: leaf for at, leaf in places.leaves.items() if isinstance(leaf, Array)}
-    rewinder = Rewinder(places, arrays, ())
+    builder, rewinder = Builder(graph, position=graph.position), arrays_of(args)
     parts = rewinder.collect(builder, args, args)
     watched = builder.emit(MAKE_TUPLE, *parts)
 
@@ -45,7 +50,9 @@ def watching(derivative: Graph, callbacks: set[Host]) -> Graph:
         assert node.graph
         b = Builder(node.graph, node, node.position)
         lists = [b.emit(TUPLE_GET, watched, attr=index) for index in range(len(parts))]
-        with rewinder.forbidding_writes(b, lists):
+        own = arrays_of(node.args)
+        given = own.collect(b, node.args, node.args)
+        with rewinder.forbidding_writes(b, lists), own.forbidding_writes(b, given):
             answer = b.emit(CALL_HOST, *node.args, attr=node.attr, type=node.type)
         paths = [path for path, leaf in leaves(node.type).items() if isinstance(leaf, Array)]
         copied = map_leaves(b, answer, paths, lambda _, array: copy_array(b, array))

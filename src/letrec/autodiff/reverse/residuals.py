@@ -19,7 +19,7 @@ from letrec.ir.types import NONE, Scalar
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, VIEWS
 from letrec.primitives.derivative import PUSH, TAKE, Channel
-from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH
+from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH, is_volatile
 from letrec.primitives.scalar import ADD, SUBTRACT, Elementwise
 
 _LOOKAHEAD = 4
@@ -113,7 +113,7 @@ class Residuals:
         if isinstance(node.op, Elementwise):
             return not any(is_float(value.type) for value in (node, *node.args))
         if node.op in (GET_FIELD, GET_ITEM, LENGTH):
-            return accessed_slot(node) not in self._assigned
+            return accessed_slot(node) not in self._assigned and not is_volatile(node)
         return node.op in VIEWS or node.op in (EXTENT, TUPLE_GET, RETAG, HAS_TAG)
 
     def _is_at_hand(self, value: Node, region: Graph | None, depth: int) -> bool:

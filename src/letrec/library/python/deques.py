@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from letrec.host.standins import StandIn
+from letrec.host.atomic import do
+from letrec.host.standins import StandIn, are_same, is_unchanged
 from letrec.library.intrinsics import empty_sequence
 from letrec.library.python.iteration import map_items
 from letrec.library.python.sequences import count_of, index_of, position_in
@@ -17,6 +18,7 @@ class Deque(StandIn):
     """Two stacks back to back: `_halves[0]` is the front, reversed."""
 
     stands_for: ClassVar[type] = collections.deque
+    layers: ClassVar[int] = 2
 
     _halves: Any
     _changes: int
@@ -24,10 +26,32 @@ class Deque(StandIn):
 
     @classmethod
     def read(cls, source: Any) -> Self:
-        return cls([[], list(source)], 0, source.maxlen)
+        return cls([[], do(list, source)], 0, source.maxlen)
 
     def write(self, target: Any) -> None:
-        target.__init__([*reversed(self._halves[0]), *self._halves[1]], self.maxlen)
+        do(collections.deque.__init__, target, self._items(), self.maxlen)
+
+    def _items(self) -> Any:
+        return self._halves[0][::-1] + self._halves[1]
+
+    def shows(self, source: Any) -> Any:
+        return are_same(self._items(), do(list, source))
+
+    def merge(self, base: Self, target: Any) -> None:
+        """Any change is some items taken from the left, and some added on the right."""
+        old, new = base._items(), self._items()
+        if base.shows(target):
+            self.write(target)
+            return
+        starts = range(max(len(old) - len(new), 0), len(old) + 1)
+        taken = next(
+            at
+            for at in starts
+            if all(map(is_unchanged, map(old.__getitem__, range(at, len(old))), new))
+        )
+        for _ in range(min(taken, len(target))):
+            target.popleft()
+        target.extend(new[len(old) - taken :])
 
     def __len__(self) -> int:
         return len(self._halves[0]) + len(self._halves[1])

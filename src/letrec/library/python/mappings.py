@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from letrec.host.atomic import do
 from letrec.library.python.dict_views import Items, Keys, Values
 from letrec.library.python.iteration import ABSENT
 from letrec.library.python.sequences import each
@@ -27,6 +28,14 @@ class DefaultTable(Table):
 
     def write(self, target: Any) -> None:
         super().write(target)
+        do(setattr, target, "default_factory", self.default_factory)
+
+    def shows(self, source: Any) -> Any:
+        has_factory = do(operator.is_, source.default_factory, self.default_factory)
+        return has_factory & super().shows(source)
+
+    def merge(self, base: Self, target: Any) -> None:
+        super().merge(base, target)
         target.default_factory = self.default_factory
 
     def __missing__(self, key: Any) -> Any:
@@ -155,7 +164,7 @@ def new_tally(source: Any = (), /, **named: Any) -> Any:
 
 @dataclass(eq=False)
 class OrderedTable(Table):
-    stands_for = collections.OrderedDict
+    stands_for = _builtin = collections.OrderedDict
 
     def keys(self) -> Any:
         return Keys(self)

@@ -1,12 +1,15 @@
 """Sets. Keys take the places that they take in CPython's table, and so iterate in its order."""
 
 import ctypes
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress, repeat
 from typing import Any, ClassVar, Self
 
+from letrec.host.atomic import do
 from letrec.host.parts import fill_set
-from letrec.host.standins import StandIn
+from letrec.host.standins import StandIn, is_unchanged
 from letrec.library.intrinsics import push, replace_item
 from letrec.library.python.hashing import hash_of, hash_unordered, right, wrapped
 from letrec.library.python.iteration import item_at
@@ -42,31 +45,31 @@ class Members:
     _finger: int = 0
     """Where `pop` looks first."""
     _unchecked: Any = None
-    """A list, not empty while the hashes may go by the addresses of other objects.
-
-    None if they never do. Unlike a field, it can change without the set counting as written.
-    """
+    """Whether the hashes may go by the addresses of other objects. None if they never do."""
 
     @classmethod
     def read(cls, source: Any) -> Self:
-        header, keys = _Header.from_address(id(source)), list(source)
-        table = header.table[: 2 * header.mask + 2]
-        living = [at for at in range(header.mask + 1) if table[2 * at] and table[2 * at + 1] != -1]
-        dead = [at for at in range(header.mask + 1) if table[2 * at + 1] == -1] if keys else []
-        slots = [_FREE] * (header.mask + 1)
-        for index, at in enumerate(living + dead):
-            slots[at] = index
-        hashes = [table[2 * at + 1] for at in living + dead]
-        alive = [True] * len(living) + [False] * len(dead)
-        unchecked = None if {*map(type, keys)} <= {int, str} else [True]
-        keys += keys[:1] * len(dead)
-        return cls(keys, hashes, alive, slots, len(living), header.finger, unchecked)
+        header, keys = do(_Header.from_address, do(id, source)), do(list, source)
+        table = header.table[do(slice, 2 * header.mask + 2)]
+        codes, count = table[1::2], do(len, keys)
+        places = do(range, do(len, codes))
+        is_dead = do(list, do(map, operator.eq, codes, repeat(-1)))
+        is_living = do(map, operator.gt, do(map, bool, table[::2]), is_dead)
+        dead = do(list, do(compress, places, is_dead)) * do(bool, keys)
+        taken, buried = do(list, do(compress, places, is_living)) + dead, do(len, dead)
+        entries = do(dict, do(zip, taken, places))
+        slots = do(list, do(map, entries.get, places, repeat(_FREE)))
+        hashes = do(list, do(map, operator.getitem, do(repeat, codes), taken))
+        alive = [True] * count + [False] * buried
+        is_plain = do(frozenset({int, str}).issuperset, do(map, type, keys))
+        unchecked = do(operator.getitem, (True, None), is_plain)
+        return cls(keys + keys[:1] * buried, hashes, alive, slots, count, header.finger, unchecked)
 
-    def contents(self) -> list[Any]:
-        return [key for key, alive in zip(self._keys, self._alive, strict=True) if alive]
+    def contents(self) -> Any:
+        return do(list, do(compress, self._keys, self._alive))
 
     def forget_hashes(self) -> None:
-        self._unchecked = [True]
+        self._unchecked = True
 
     def __len__(self) -> int:
         return self._size
@@ -148,11 +151,10 @@ class Members:
 
 class FrozenSet(Members, StandIn):
     stands_for: ClassVar[type] = frozenset
+    is_immutable: ClassVar[bool] = True
 
     def write(self, target: Any) -> None:
-        """Only a new one is filled."""
-        if not target:
-            fill_set(target, self.contents())
+        fill_set(target, self.contents())
 
     def __hash__(self) -> int:
         return hash_unordered(self)
@@ -160,12 +162,22 @@ class FrozenSet(Members, StandIn):
 
 class Set(Members, StandIn):
     stands_for: ClassVar[type] = set
+    caches: ClassVar[tuple[str, ...]] = ("_unchecked",)
+    hashed: ClassVar[str | None] = "_keys"
 
     def write(self, target: Any) -> None:
+        target.clear()
+        target.update(self.contents())
+
+    def shows(self, source: Any) -> Any:
+        return do(operator.eq, source, do(set, self.contents()))
+
+    def merge(self, base: Self, target: Any) -> None:
+        old = {key: key for key in base.contents()}
         keys = self.contents()
-        if len(keys) != len(target) or {*map(id, keys)} != {*map(id, target)}:
-            target.clear()
-            target.update(keys)
+        added = [key for key in keys if key not in old or not is_unchanged(key, old[key])]
+        target.difference_update(old.keys() - keys, filter(old.__contains__, added))
+        target.update(added)
 
     @takes_unions
     def add(self, key: Any, /) -> None:
@@ -272,8 +284,7 @@ def _find(members: Any, key: Any) -> int:
 
 @outlined
 def _check(members: Any) -> None:
-    truncate(members._unchecked, 0)
-    stale = False
+    members._unchecked = stale = False
     for index, key in enumerate(members._keys):
         if item_at(members._alive, index):
             stale |= (code := hash_of(key)) != item_at(members._hashes, index)
@@ -387,9 +398,7 @@ def _become(members: Any, other: Any) -> None:
     _overwrite(members._hashes, other._hashes)
     _overwrite(members._alive, other._alive)
     _overwrite(members._slots, other._slots)
-    members._size = other._size
-    if other._unchecked:
-        members.forget_hashes()
+    members._size, members._unchecked = other._size, other._unchecked
 
 
 def _update(members: Any, other: Any) -> None:

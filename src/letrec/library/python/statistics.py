@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import StatisticsError
 from typing import Any, ClassVar, Self
 
+from letrec.host.atomic import do
 from letrec.host.standins import StandIn
 from letrec.library.registry import implements, outlined
 
@@ -187,6 +188,7 @@ def fitted_line(x: Any, y: Any, /) -> Any:
 @dataclass(frozen=True)
 class Normal(StandIn):
     stands_for: ClassVar[type] = statistics.NormalDist
+    is_immutable: ClassVar[bool] = True
 
     mean: float = 0.0
     stdev: float = 1.0
@@ -196,7 +198,7 @@ class Normal(StandIn):
         return cls(source.mean, source.stdev)
 
     def write(self, target: Any) -> None:
-        target.__init__(self.mean, self.stdev)
+        do(statistics.NormalDist.__init__, target, self.mean, self.stdev)
 
     @property
     def variance(self) -> float:

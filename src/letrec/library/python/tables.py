@@ -1,11 +1,14 @@
 """Hash tables: dicts whose keys are only known at run time."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress, islice
 from typing import Any, ClassVar, Self
 
 from letrec.frontend.ops import WITHOUT_KEYS
-from letrec.host.standins import StandIn
+from letrec.host.atomic import do
+from letrec.host.standins import StandIn, are_same, is_unchanged
 from letrec.library.intrinsics import primitive, push, replace_item
 from letrec.library.python.hashing import hash_of
 from letrec.library.python.iteration import ABSENT, item_at
@@ -53,16 +56,47 @@ class Hashed:
 
 class Table(Hashed, StandIn):
     stands_for: ClassVar[type] = dict
+    caches: ClassVar[tuple[str, ...]] = ("_oldest",)
+    hashed: ClassVar[str | None] = "_keys"
+    _builtin: ClassVar[Any] = dict
+    """The class written in C whose methods change it."""
 
     @classmethod
     def read(cls, source: Any) -> Self:
-        return cls(list(source), list(source.values()), [True] * len(source), [], len(source))
+        size = do(len, source)
+        return cls(do(list, source), do(list, source.values()), [True] * size, [], size)
+
+    def _living(self, column: Any) -> Any:
+        return do(list, do(compress, column, self._alive))
 
     def write(self, target: Any) -> None:
-        target.clear()
-        for key, value, alive in zip(self._keys, self._values, self._alive, strict=True):
-            if alive:
+        """Keys that stay in their places are left there, since an iterator may be among them."""
+        keys, home = self._living(self._keys), self._builtin
+        has_moved = do(operator.ne, do(list, do(islice, keys, do(len, target))), do(list, target))
+        do(do(operator.getitem, (len, home.clear), has_moved), target)
+        do(home.update, target, do(zip, keys, self._living(self._values)))
+
+    def shows(self, source: Any) -> Any:
+        has_keys = do(operator.eq, self._living(self._keys), do(list, source))
+        return has_keys & are_same(self._living(self._values), do(list, source.values()))
+
+    def merge(self, base: Self, target: Any) -> None:
+        old = dict(compress(zip(base._keys, base._values, strict=True), base._alive))
+        new = dict(compress(zip(self._keys, self._values, strict=True), self._alive))
+        for key in old.keys() - new.keys():
+            target.pop(key, None)
+        unmoved = iter(old)
+        for key, value in new.items():
+            has_moved = key not in unmoved and key in old
+            if key in old and is_unchanged(value, old[key]):
+                new[key] = old[key]
+                if has_moved and key in target:
+                    target[key] = target.pop(key)
+            else:
+                if has_moved:
+                    target.pop(key, None)
                 target[key] = value
+        self._keys, self._values, self._alive = list(new), list(new.values()), [True] * len(new)
 
     def __getitem__(self, key: Any) -> Any:
         index = find(self, key)

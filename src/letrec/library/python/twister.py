@@ -7,6 +7,7 @@ import random
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from letrec.host.atomic import do
 from letrec.host.standins import StandIn
 from letrec.library.intrinsics import abort, as_index, refuse, replace_item
 from letrec.library.python.iteration import item_at
@@ -14,6 +15,8 @@ from letrec.library.registry import implements, outlined
 from letrec.primitives.integers import TOO_BIG
 
 _WORDS, _REACH, _MASK = 624, 397, 0xFFFFFFFF
+_Generator: Any = random.Random.__base__
+"""The part that is written in C."""
 
 
 @dataclass(eq=False)
@@ -26,11 +29,12 @@ class Twister(StandIn):
 
     @classmethod
     def read(cls, source: Any) -> Self:
-        _, (*words, used), spare = source.getstate()
-        return cls(words, used, spare)
+        state = do(list, do(_Generator.getstate, source))
+        return cls(state[:-1], state[-1], source.gauss_next)
 
     def write(self, target: Any) -> None:
-        target.setstate((target.VERSION, (*self._words, self._used), self.gauss_next))
+        do(_Generator.setstate, target, do(tuple, self._words + [self._used]))  # noqa: RUF005
+        do(setattr, target, "gauss_next", self.gauss_next)
 
     def copy(self) -> Any:
         return Twister(self._words.copy(), self._used, self.gauss_next)

@@ -16,9 +16,10 @@ from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import calls
+from letrec.native.runtime import calls, turns
 from letrec.primitives.depth import DEEPEN
 from letrec.primitives.heap import GET_FIELD
+from letrec.primitives.host import turn_of
 from letrec.transforms.ownership import RELEASE, RETAIN
 
 
@@ -153,6 +154,7 @@ class _Function:
             return
         self.counts.settle(node)
         if rule := rule_for(op):
+            self.unit.boundary.prepare(f, node, operands)
             words = rule(f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
             if op is GET_FIELD:
@@ -169,6 +171,8 @@ class _Function:
             f.jump(self.ends[node.attr], words)
         elif op is REPEAT:
             calls.spend(f)
+            if turn := turn_of(node.attr):
+                turns.offer_turn(f, turn)
             f.jump(self.starts[node.attr.regions[0]], words)
         elif op is CALL:
             self._call(node, words)

@@ -12,6 +12,7 @@ from letrec.native.runtime import structures as s
 from letrec.primitives import aggregate, derivative
 from letrec.primitives import heap as objects
 from letrec.primitives.derivative import NO_DERIVATIVE
+from letrec.primitives.sharing import VISIT
 
 
 @lowers(aggregate.MAKE_TUPLE)
@@ -55,6 +56,11 @@ def address(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
     return [value[isinstance(node.args[0].type, Array)].convert("ptrtoint", I64)]
 
 
+@lowers(VISIT)
+def visit(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
+    """Its whole work is what comes ahead of any read."""
+
+
 @lowers(NO_DERIVATIVE)
 def no_derivative(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
     return value
@@ -71,19 +77,20 @@ def _allocate(f: Code, shape: Shape, reused: Value | None = None) -> Value:
         block = new(f, shape.size, shape.header)
     else:
         found = Variable(reused)
-        with f.either(reused.eq(0)) as otherwise:
+        with f.when(reused.eq(0)):
             found.value = new(f, shape.size, shape.header)
-            otherwise()
-            reused[s.FLAGS] = 0
         block = found.value
     if shape.python:
         block[shape.python] = 0
+    if shape.stamps:
+        block[shape.stamps.own] = s.LOCAL
     return block
 
 
-def _note_write(unit: Unit, node: Apply, block: Value) -> None:
-    if (field := objects.field_of(node)) and (flag := unit.written_flag(*field)):
-        block[s.FLAGS] |= flag
+def _store_new_item(shape: Shape, address: Value, words: Words) -> None:
+    store(address, shape.places[ITEM], words)
+    if shape.stamps:
+        address[shape.stamps.item] = s.LOCAL
 
 
 def _replace(unit: Unit, node: Apply, address: Value, places: list[Field], new: Words) -> None:
@@ -109,7 +116,6 @@ def get_field(f: Code, unit: Unit, node: Apply, record: Words) -> Words:
 
 @lowers(objects.SET_FIELD)
 def set_field(f: Code, unit: Unit, node: Apply, record: Words, value: Words) -> None:
-    _note_write(unit, node, record[0])
     _replace(unit, node, record[0], _shape(unit, node.args[0].type).places[node.attr], value)
 
 
@@ -132,7 +138,7 @@ def new_list(f: Code, unit: Unit, node: Apply, *values: Words) -> Words:
         items[s.LENGTH] = len(values)
         first = items[s.STORAGE] + s.PAYLOAD
         for index, words in enumerate(values):
-            store(first + index * shape.item_size, shape.places[ITEM], words)
+            _store_new_item(shape, first + index * shape.item_size, words)
     return [items]
 
 
@@ -154,20 +160,17 @@ def get_item(f: Code, unit: Unit, node: Apply, items: Words, index: Words) -> Wo
 
 @lowers(objects.SET_ITEM)
 def set_item(f: Code, unit: Unit, node: Apply, items: Words, index: Words, value: Words) -> None:
-    _note_write(unit, node, items[0])
     _replace(unit, node, *_item(unit, node, items[0], index[0]), value)
 
 
 @lowers(objects.APPEND)
 def append(f: Code, unit: Unit, node: Apply, items: Words, value: Words) -> None:
     shape = _shape(unit, node.args[0].type)
-    _note_write(unit, node, items[0])
-    store(heap.append(f, items[0], shape.item_size), shape.places[ITEM], value)
+    _store_new_item(shape, heap.append(f, items[0], shape.item_size), value)
 
 
 @lowers(objects.POP)
 def pop(f: Code, unit: Unit, node: Apply, items: Words) -> Words:
-    _note_write(unit, node, items[0])
     items[0][s.LENGTH] = last = items[0][s.LENGTH] - 1
     return load(*_item(unit, node, items[0], last))
 

@@ -2,39 +2,49 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from letrec.host.sharing import Sharing
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Heap, Type
-from letrec.native.assembly import Module, Value
+from letrec.native.assembly import Code, Module, Value
 from letrec.native.layout import Layouts, Words
 from letrec.native.target import Target
+
+
+class Boundary(Protocol):
+    """What the program's own code needs of the boundary with Python."""
+
+    def prepare(self, f: Code, node: Apply, operands: list[Words]) -> None:
+        """Write what must come ahead of a node that may use an object which Python shares."""
+
+    def export(self, f: Code, type_: Type, words: Words) -> Value:
+        """Python's object for a value."""
 
 
 @dataclass
 class Unit:
     """One program on its way to LLVM.
 
-    `sites` numbers the nodes that make exceptions. `written` and `takes_snapshots` are the entry's.
+    `sites` numbers the nodes that make exceptions. `sharing` and `takes_snapshots` are the entry's,
+    and `outside` is the type of its first parameter. `reach` tells of `lent` and `returning`.
     """
 
     target: Target
     layouts: Layouts
-    written: frozenset[tuple[Heap, str]]
+    sharing: Sharing
     overwritten: set[tuple[Heap, str]]
     sites: dict[Apply, int]
     takes_snapshots: bool
+    outside: Type | None
+    lent: set[Heap]
+    returning: set[Heap]
+    boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""
-
-    def written_flag(self, type_: Type, name: str) -> int:
-        """The bit of an object's flags that says this field was assigned, or 0 if none must."""
-        if not isinstance(type_, Heap) or (type_, name) not in self.written:
-            return 0
-        names = [other for other in type_.fields if (type_, other) in self.written]
-        return 1 << names.index(name) % 8
 
 
 Rule = Callable[..., Words | None]

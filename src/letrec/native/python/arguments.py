@@ -1,22 +1,17 @@
 """Reading the arguments of a call, which keep their identity and may be snapshots."""
 
-from collections.abc import Sequence
-
-from letrec.analysis.type_properties import TypeProperties, holding
+from letrec.analysis.type_properties import TypeProperties, heaps_within, holding
 from letrec.host.closures import PythonFunction
 from letrec.host.entry import Mismatch
 from letrec.host.snapshots import Snapshot
 from letrec.ir.types import Heap, Tuple, Type
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Label, Routine, Value
-from letrec.native.layout import load, store
+from letrec.native.layout import base_offset, load, reset_stamps, store
 from letrec.native.lowering.unit import Unit
-from letrec.native.python import reach
 from letrec.native.python.inward import Inward
-from letrec.native.python.outward import Outward
-from letrec.native.runtime import crossing, heap, snapshots
+from letrec.native.runtime import crossing, heap, snapshots, turns
 from letrec.native.runtime import structures as s
-from letrec.primitives.crossing import lists_of_stand_ins
 
 
 def _is_python_function(type_: Type) -> bool:
@@ -24,14 +19,11 @@ def _is_python_function(type_: Type) -> bool:
 
 
 class Arguments(Inward):
-    """Writes the conversions for arguments of these `types`."""
+    """Writes the conversions for arguments, and for what is read again during the call."""
 
-    copies = False
-
-    def __init__(self, unit: Unit, outward: Outward, types: Sequence[Type]) -> None:
+    def __init__(self, unit: Unit) -> None:
         super().__init__(unit, (Mismatch, "another type"))
-        self._outward, self._recursive = outward, TypeProperties().recursive
-        self._private = lists_of_stand_ins(reach.within(types))
+        self._recursive = TypeProperties().recursive
         self._readers: dict[Type, Routine] = {}
 
     def _may_be_on_unknown_cycle(self, type_: Heap) -> bool:
@@ -43,17 +35,35 @@ class Arguments(Inward):
             crossing.keep(python.code, python)
         return found
 
-    def _connect(self, type_: Heap, python: Value, native: Value) -> None:
-        f, place = python.code, self.layouts.shape(type_).python
+    def _is_passing(self, f: Code) -> Value:
+        if not self.unit.sharing.takes_turns:
+            return f.value(I1, False)
+        return f.context[s.REFUSAL].ne(0) & f.context[s.IMAGE].eq(0)
+
+    def _is_memoised(self, type_: Heap, is_shared: Value) -> Value:
+        return is_shared.like(True) if type_ in self.unit.returning else is_shared
+
+    def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:
+        f, shape = python.code, self.layouts.shape(type_)
         in_snapshot = f.context[s.IN_SNAPSHOT] if self.unit.takes_snapshots else f.value(I1, False)
-        if place:
+        if shape.python:
             mark = f.value(I64, s.OF_SNAPSHOT).convert("inttoptr", PTR)
-            native[place] = in_snapshot.select(mark, python)
-        if update := self._outward.updater(type_):
-            # A search builds a table's index, which is no write to the snapshot that holds it.
-            with f.when(~in_snapshot | (type_ not in self._private)):
-                refusal = snapshots.refuse_write.pointer(f)
-                crossing.watch(f, python, native, in_snapshot.select(refusal, update.pointer(f)))
+            native[shape.python] = in_snapshot.select(mark, python)
+        if shape.stamps:
+            reset_stamps(shape, type_, native, self._stamp(f, type_))
+        keeps_base = shape.stamps and base is not None
+        if type_ in self.unit.returning or keeps_base:
+            with f.when(~in_snapshot):
+                if shape.stamps and base is not None:
+                    cpython.incref(f, base)
+                    native[shape.stamps.base] = base
+                turns.link(f, python, native, 0, base_offset(shape, type_))
+
+    def _stamp(self, f: Code, type_: Heap) -> Value:
+        """The variables were read before the lock was taken, and an image serves many calls."""
+        if type_ is self.unit.outside:
+            return f.value(I64, s.STALE)
+        return f.context[s.IMAGE].eq(0).select(f.context[s.EPOCH], s.LOCAL)
 
     def _read_other(self, type_: Type, python: Value, done: Label) -> None:
         if not self.unit.takes_snapshots:
@@ -66,7 +76,7 @@ class Arguments(Inward):
         if type_ not in self._readers:
             name = self.unit.module.unique(f"open_{type_}")
             self._readers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, read)
-        is_written = not {heap for heap, _ in self.unit.written}.isdisjoint(reach.within([type_]))
+        is_written = not self.unit.sharing.mutated.isdisjoint(heaps_within([type_]))
         # A function is not copied into a snapshot, so what it captures may change.
         per_call = is_written or holding(_is_python_function)(type_)
         with f.when(python[cpython.CLASS].eq(f.module.object(f, Snapshot))):

@@ -2,6 +2,7 @@
 
 from itertools import chain
 
+from letrec.host.callouts import Host
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Tuple
 from letrec.native import cpython
@@ -9,26 +10,27 @@ from letrec.native.assembly import I1, PTR, UNOPTIMISED, VOID, Code, Routine, Va
 from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.python.inward import Inward
-from letrec.native.python.outward import Outward
-from letrec.native.runtime import calls, crossing
+from letrec.native.runtime import calls, crossing, signals, turns
 from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import escape
 from letrec.primitives.host import CALL_HOST, WRONG_RESULT
+from letrec.primitives.sharing import IS_INTERRUPTED, TAKE_INTERRUPT, TURN
 
 
 @lowers(CALL_HOST)
 def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     arguments = Tuple(arg.type for arg in node.args)
     given, made = (word_places(unit.layouts.types(type_)) for type_ in (arguments, node.type))
-    outward = Outward(unit)
     inward = Inward(unit, (TypeError, WRONG_RESULT))
 
     def visit(f: Code, buffer: Value) -> None:
         calls.take_gil(f)
         held = (f.context + s.HELD.offset)[s.LENGTH]
-        args = outward.write(f, arguments, load(buffer, given))
+        args = unit.boundary.export(f, arguments, load(buffer, given))
         crossing.complete(f)
-        result = cpython.call_object(f, f.module.object(f, node.attr), args)
-        store(buffer, made, inward.read(node.type, crossing.hold(f, result), f.value(I1, False)))
+        if turn := node.attr.turn:
+            turns.end_epoch(f, int(turn.pinning))
+        store(buffer, made, inward.read(node.type, _outcome(node.attr, args), f.value(I1, False)))
         crossing.drain(f)
         crossing.end_visit(f, held)
 
@@ -37,3 +39,41 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     routine = Routine(unit.module.unique("host"), VOID, (PTR,), UNOPTIMISED, visit)
     calls.on_thread_stack(f, routine.pointer(f), buffer)
     return load(buffer, made)
+
+
+def _outcome(host: Host, args: Value) -> Value:
+    """A builtin is called with no Python code in between, which would let other threads in."""
+    f, itself = args.code, args.code.module.object(args.code, host)
+    if host.keywords:
+        function = itself
+    else:
+        function = crossing.attribute(f, itself, f.module.name(f, "function"))
+    found = f.variable(PTR, cpython.call_object(f, function, args))
+    with f.either(found.value.eq(0)) as otherwise:
+        error = crossing.hold(f, signals.take_error(f))
+        found.value = crossing.call(f, Host.failed, itself, error)
+        with f.when(found.value.eq(error)):
+            cpython.set_error(f, error[cpython.CLASS], error)
+            escape(f)
+        otherwise()
+        result = crossing.hold(f, found.value)
+        if host.catches and not host.keywords:
+            found.value = crossing.hold(f, cpython.new_tuple(f, 1))
+            cpython.incref(f, result)
+            found.value[cpython.tuple_item(0)] = result
+    return found.value
+
+
+@lowers(TURN)
+def turn(f: Code, unit: Unit, node: Apply) -> None:
+    turns.offer_turn(f, node.attr)
+
+
+@lowers(IS_INTERRUPTED)
+def is_interrupted(f: Code, unit: Unit, node: Apply) -> Words:
+    return [f.context[s.PENDING].ne(0)]
+
+
+@lowers(TAKE_INTERRUPT)
+def take_interrupt(f: Code, unit: Unit, node: Apply) -> Words:
+    return [crossing.hold(f, signals.take_pending(f)), f.value(PTR, 0)]

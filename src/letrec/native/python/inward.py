@@ -19,7 +19,7 @@ from letrec.host.reflection import (
     is_named_tuple,
     stored_attributes,
 )
-from letrec.host.standins import class_in_python, stand_in_for
+from letrec.host.standins import class_in_python, layers_of, stand_in_for
 from letrec.ir.types import (
     ITEM,
     OBJECT,
@@ -50,8 +50,9 @@ from letrec.native.assembly import (
 )
 from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
 from letrec.native.lowering.unit import Unit
-from letrec.native.python import functions
+from letrec.native.python import functions, standins
 from letrec.native.runtime import attributes, crossing, heap, ndarrays
+from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import classes_of, takes_any_contents
 
@@ -59,12 +60,10 @@ from letrec.primitives.crossing import classes_of, takes_any_contents
 class Inward:
     """Writes the conversions for what a call out to Python returns: copies, not written back."""
 
-    copies = True
-
     def __init__(self, unit: Unit, refusal: tuple[type[Exception], str]) -> None:
         self.refusal = refusal
         self.unit, self.layouts = unit, unit.layouts
-        self._fillers: dict[Heap, Routine] = {}
+        self._fillers: dict[tuple[Heap, int], Routine] = {}
 
     def read(self, type_: Type, python: Value, is_shared: Value) -> Words:
         """An owned value of this type, or else the call ends in the `refusal`."""
@@ -83,10 +82,23 @@ class Inward:
     def _read_other(self, type_: Type, python: Value, done: Label) -> None:
         """A last chance to jump to `done` with a value for an object that is no member."""
 
-    def _connect(self, type_: Heap, python: Value, native: Value) -> None:
-        """Connect a new native object to the one that it is made from."""
-        if place := self.layouts.shape(type_).python:
-            native[place] = 0
+    def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:
+        """Connect a new native object to the one that it is made from, a stand-in by a `base`."""
+        self._set_apart(type_, native)
+
+    def _set_apart(self, type_: Heap, native: Value) -> None:
+        shape = self.layouts.shape(type_)
+        if shape.python:
+            native[shape.python] = 0
+        if shape.stamps:
+            native[shape.stamps.own] = s.LOCAL
+
+    def _is_passing(self, f: Code) -> Value:
+        """Whether what is being read is held for less than the whole call."""
+        return f.value(I1, True)
+
+    def _is_memoised(self, type_: Heap, is_shared: Value) -> Value:
+        return is_shared.like(False)
 
     def _may_be_on_unknown_cycle(self, type_: Heap) -> bool:
         return False
@@ -147,7 +159,7 @@ class Inward:
             case Array():
                 kinds = self.layouts.types(type_)
                 words = f.reserve(f"[{len(kinds)} x i64]")
-                ndarrays.read_array(f, python, words, self.copies)
+                ndarrays.read_array(f, python, words, self._is_passing(f))
                 return load(words, word_places(kinds))
             case Tuple(kind=PythonFunction() as kind):
                 # Two closures may share a cell, so what it holds may be met again.
@@ -164,12 +176,10 @@ class Inward:
             case Record() if type_.cls is dict and not type_.fields and not self._leaves(type_):
                 return self.layouts.null(f, type_)  # the globals of a program that reads none
             case Heap() if isinstance(type_.cls, type):
+                is_shared = self._is_memoised(type_, is_shared)
                 if type_.cls is tuple:  # the empty tuple is one object, at any number of types
                     is_shared &= python[cpython.SIZE].ne(0)
-                shape, fill = self.layouts.shape(type_), self._filler(type_).pointer(f)
-                layout, recurs = (shape.size, shape.header), self._may_be_on_unknown_cycle(type_)
-                memoised = False if self.copies else is_shared
-                return [crossing.adopt(f, python, memoised, fill, *layout, recurs)]
+                return [self._adopt(type_, python, is_shared)]
         if not is_python_object(type_):
             return self.layouts.null(f, type_)
         if type_ is STR:
@@ -177,7 +187,20 @@ class Inward:
         else:
             crossing.keep(f, python)
         size = python[cpython.SIZE] if type_ is STR else 0
-        return [python, crossing.new_owner(f, python, size) if self.copies else f.value(PTR, 0)]
+        owner = f.variable(PTR)
+        with f.when(self._is_passing(f)):
+            owner.value = crossing.new_owner(f, python, size)
+        return [python, owner.value]
+
+    def _adopt(self, type_: Heap, python: Value, is_shared: Value, layers: int = 0) -> Value:
+        f, shape = python.code, self.layouts.shape(type_)
+        fill, recurs = self.filler(type_, layers).pointer(f), self._may_be_on_unknown_cycle(type_)
+        return crossing.adopt(f, python, is_shared, fill, shape.size, shape.header, recurs)
+
+    def _read_part(self, type_: Type, python: Value, is_shared: Value, layers: int) -> Words:
+        if layers and isinstance(type_, List):
+            return [self._adopt(type_, python, is_shared.like(False), layers)]
+        return self.read(type_, python, is_shared)
 
     def _leaves(self, type_: Heap) -> bool:
         return bool(self.layouts.shape(type_).python)
@@ -197,40 +220,57 @@ class Inward:
             return crossing.read_int(f, python)
         return python[Field(cpython.NUMBER_OFFSET, scalar_type(type_.dtype))]
 
-    def _filler(self, type_: Heap) -> Routine:
+    def filler(self, type_: Heap, layers: int = 0) -> Routine:
+        """With `layers`, it is for a stand-in's own list, which has no counterpart."""
+
         def fill(f: Code, python: Value, native: Value) -> None:
-            self._connect(type_, python, native)
+            base = None
+            if stand_in := stand_in_for(type_.cls):
+                base = standins.run(f, stand_in, "read", python)
+            if layers:
+                self._set_apart(type_, native)
+            else:
+                self._connect(type_, python, native, base)
             # A tuple may also be met as a value, with no memo of its own. The call holds it too.
             is_tuple = issubclass(type_.cls, tuple)
             is_shared = _has_others(python, 2) if is_tuple else f.value(I1, False)
             if isinstance(type_, List):
-                self._fill_list(type_, python, native, is_shared)
+                self._fill_list(type_, python, native, is_shared, max(layers - 1, 0))
                 return
-            if stand_in := stand_in_for(type_.cls):
-                read = f.module.object(f, stand_in.read)
-                python = crossing.hold(f, cpython.call_with_one(f, read, python))
-            elif has_cached_properties(type_.cls):
-                read = f.module.object(f, stored_attributes)
-                python = crossing.hold(f, cpython.call_with_one(f, read, python))
-            for name, words in self._fields(type_, python, is_shared):
-                store(native, self.layouts.shape(type_).places[name], words)
+            if has_cached_properties(type_.cls):
+                python = crossing.call(f, stored_attributes, python)
+            self.fill_fields(type_, python if base is None else base, native, is_shared)
 
-        if type_ not in self._fillers:
+        if (type_, layers) not in self._fillers:
             name = self.unit.module.unique(f"read_{type_}")
-            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
-        return self._fillers[type_]
+            self._fillers[type_, layers] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
+        return self._fillers[type_, layers]
 
-    def _fill_list(self, type_: List, python: Value, native: Value, is_shared: Value) -> None:
+    def fill_fields(self, type_: Heap, python: Value, native: Value, is_shared: Value) -> None:
+        for name, words in self._fields(type_, python, is_shared):
+            store(native, self.layouts.shape(type_).places[name], words)
+
+    def _fill_list(
+        self, type_: List, python: Value, native: Value, is_shared: Value, layers: int
+    ) -> None:
         f, shape = python.code, self.layouts.shape(type_)
         length = python[cpython.SIZE]
         crossing.size_list(f, native, shape.item_size, length)
+        if stamps := shape.stamps:
+            native[stamps.known] = native[stamps.kept] = length
         with f.range(0, length) as index:
             if type_.cls is list:
                 item = crossing.list_item(f, python, index)
             else:
                 item = (python + index * 8)[cpython.tuple_item(0)]
-            words = self.read(type_.item, *self._borrowed(item, is_shared))
-            store(heap.item_address(native, index, shape.item_size), shape.places[ITEM], words)
+            words = self._read_part(type_.item, *self._borrowed(item, is_shared), layers)
+            store(
+                address := heap.item_address(native, index, shape.item_size),
+                shape.places[ITEM],
+                words,
+            )
+            if stamps:
+                address[stamps.item] = native[stamps.own]
 
     def _fields(self, type_: Heap, python: Value, is_shared: Value) -> Iterator[tuple[str, Words]]:
         f, cls, names = python.code, type_.cls, tuple(map(sys.intern, type_.fields))
@@ -248,7 +288,7 @@ class Inward:
             items = load(found, word_places([PTR] * len(names)))
         borrowed = [self._borrowed(item, is_shared) for item in items]
         for (name, field), item in zip(type_.fields.items(), borrowed, strict=True):
-            yield name, self.read(field, *item)
+            yield name, self._read_part(field, *item, layers_of(type_))
 
 
 def _has_others(python: Value, known: int) -> Value:

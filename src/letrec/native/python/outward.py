@@ -1,4 +1,4 @@
-"""From native values to Python's objects, and the write-back of arguments.
+"""From native values to Python's objects.
 
 A heap object remembers its Python counterpart, so sharing and identity survive. A new counterpart
 starts as an empty shell that the queue fills in, without running `__init__`.
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from letrec.host.closures import class_of_kind
 from letrec.host.reflection import builtin_new, is_named_tuple
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.types import (
     EXCEPTION,
     ITEM,
@@ -25,12 +25,14 @@ from letrec.ir.types import (
 )
 from letrec.native import cpython
 from letrec.native.assembly import I8, I64, PTR, UNOPTIMISED, VOID, Code, Routine, Value
-from letrec.native.layout import Words, is_python_object, load
+from letrec.native.layout import Words, base_offset, is_python_object, load, reset_stamps
 from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import crossing, heap, ndarrays, snapshots
+from letrec.native.python.inward import Inward
+from letrec.native.python.standins import steps
+from letrec.native.runtime import crossing, heap, ndarrays, snapshots, turns
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail, propagate_if
+from letrec.native.runtime.failure import fail
 
 
 def _new_blank(f: Code, cls: type) -> Value:
@@ -46,9 +48,9 @@ def _set_items(python: Value, items: Sequence[Value]) -> None:
 class Outward:
     """Writes the conversions of one program."""
 
-    def __init__(self, unit: Unit) -> None:
-        self.unit, self.layouts = unit, unit.layouts
-        self._fillers: dict[Heap, Routine] = {}
+    def __init__(self, unit: Unit, inward: Inward) -> None:
+        self.unit, self.layouts, self._inward = unit, unit.layouts, inward
+        self._fillers: dict[tuple[Heap, int], Routine] = {}
 
     def write(self, f: Code, type_: Type, words: Words, may_be_unbound: bool = False) -> Value:
         """The object for a value, held by the call. It is complete once the queue is drained.
@@ -122,7 +124,26 @@ class Outward:
         with f.when(address[s.POINTER].eq(0)):
             address[s.POINTER] = shell = self._shell(type_, native)
             crossing.enqueue(f, shell, native, self._filler(type_).pointer(f))
+            if type_ in self.unit.lent:
+                with f.when(~f.context[s.IS_ENDING]):
+                    self._lend(type_, shell, native)
         return address[s.POINTER]
+
+    def _lend(self, type_: Heap, python: Value, native: Value) -> None:
+        """From here on Python shares the object, unless it has got a copy of a snapshot's."""
+        f, shape = native.code, self.layouts.shape(type_)
+        assert shape.python
+        with f.either(native[shape.python].eq(python)) as otherwise:
+            if stamps := shape.stamps:
+                reset_stamps(shape, type_, native, f.context[s.EPOCH])
+                if isinstance(type_, List):
+                    native[stamps.known] = native[stamps.kept] = native[s.LENGTH]
+            fill = self._inward.filler(type_).pointer(f) if type_ in self.unit.returning else 0
+            if type_.cls is tuple and isinstance(fill, Value):
+                fill = native[s.LENGTH].ne(0).select(fill, 0)
+            turns.link(f, python, native, fill, base_offset(shape, type_))
+            otherwise()
+            turns.link(f, python, 0, 0, 0)
 
     def _shell(self, type_: Heap, native: Value) -> Value:
         f, cls = native.code, type_.cls
@@ -141,73 +162,72 @@ class Outward:
             new = _new_blank(f, cls)
         return crossing.hold(f, new)
 
-    def _field(self, type_: Heap, name: str, native: Value) -> Value:
-        words = load(native, self.layouts.shape(type_).places[name])
-        return self.write(native.code, type_.fields[name], words, not is_named_tuple(type_.cls))
+    def _part(self, f: Code, type_: Type, words: Words, layers: int, is_field: bool) -> Value:
+        """A stand-in's own lists are made anew each time, and never known to Python's objects."""
+        if not (layers and isinstance(type_, List)):
+            return self.write(f, type_, words, is_field)
+        shell = self._shell(type_, words[0])
+        crossing.enqueue(f, shell, words[0], self._filler(type_, layers).pointer(f))
+        return shell
 
-    def _filler(self, type_: Heap) -> Routine:
+    def field(self, type_: Heap, name: str, native: Value) -> Value:
+        words = load(native, self.layouts.shape(type_).places[name])
+        is_field = not is_named_tuple(type_.cls)
+        return self._part(native.code, type_.fields[name], words, layers_of(type_), is_field)
+
+    def item(self, type_: Heap, native: Value, index: Value, layers: int = 0) -> Value:
+        shape = self.layouts.shape(type_)
+        words = load(heap.item_address(native, index, shape.item_size), shape.places[ITEM])
+        return self._part(native.code, type_.fields[ITEM], words, layers, False)
+
+    def stand_in(self, type_: Heap, native: Value) -> Value:
+        """A new stand-in in Python with the present contents of one."""
+        made = crossing.hold(native.code, _new_blank(native.code, type_.cls))
+        self._fill_fields(type_, made, native)
+        return made
+
+    def _filler(self, type_: Heap, layers: int = 0) -> Routine:
         def fill(f: Code, python: Value, native: Value) -> None:
             if isinstance(type_, List):
-                self._fill_list(type_, python, native)
+                self.fill_items(type_, python, native, f.value(I64, 0), layers)
             elif is_named_tuple(type_.cls):
-                _set_items(python, [self._field(type_, name, native) for name in type_.cls._fields])
+                _set_items(python, [self.field(type_, name, native) for name in type_.cls._fields])
+            elif stand_in_for(type_.cls):
+                how = 0 if type_.cls.stands_for is frozenset else steps(f, type_.cls, "write")
+                crossing.write_later(f, self.stand_in(type_, native), python, how)
             else:
-                if stand_in_for(type_.cls):
-                    target, python = python, crossing.hold(f, _new_blank(f, type_.cls))
-                    crossing.write_later(f, python, target)
-                for name in type_.fields:
-                    value = self._field(type_, name, native)
-                    with f.when(value.ne(0)):
-                        crossing.assign(f, python, f.module.name(f, name), value)
+                self._fill_fields(type_, python, native)
 
-        if type_ not in self._fillers:
+        if (type_, layers) not in self._fillers:
             name = self.unit.module.unique(f"write_{type_}")
-            self._fillers[type_] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
-        return self._fillers[type_]
+            self._fillers[type_, layers] = Routine(name, VOID, (PTR, PTR), UNOPTIMISED, fill)
+        return self._fillers[type_, layers]
 
-    def _fill_list(self, type_: List, python: Value, native: Value) -> None:
+    def _fill_fields(self, type_: Heap, python: Value, native: Value) -> None:
+        f = python.code
+        for name in type_.fields:
+            value = self.field(type_, name, native)
+            with f.when(value.ne(0)):
+                crossing.assign(f, python, f.module.name(f, name), value)
+
+    def fill_items(
+        self, type_: Heap, python: Value, native: Value, start: Value, layers: int = 0
+    ) -> None:
+        """Fill a blank list or tuple with the items from `start` on."""
         f, shape = python.code, self.layouts.shape(type_)
         items = (
             python[cpython.LIST_ITEMS]
             if type_.cls is list
             else python + cpython.tuple_item(0).offset
         )
-        with f.range(0, native[s.LENGTH]) as index:
-            words = load(heap.item_address(native, index, shape.item_size), shape.places[ITEM])
-            item = self.write(f, type_.item, words)
+        with f.range(start, native[s.LENGTH]) as index:
+            item = self.item(type_, native, index, max(layers - 1, 0))
             cpython.incref(f, item)
-            (items + index * 8)[s.POINTER] = item
-
-    def updater(self, type_: Heap) -> Routine | None:
-        """The routine that copies assigned fields to a Python object, if this type has any.
-
-        It drains the queue before each assignment, so the caller never sees an unfinished shell.
-        """
-        flags = {name: self.unit.written_flag(type_, name) for name in type_.fields}
-        if not any(flags.values()) or issubclass(type_.cls, tuple):
-            return None
-
-        def update(f: Code, python: Value, native: Value) -> None:
-            if isinstance(type_, List):
-                contents = self._shell(type_, native)
-                crossing.enqueue(f, contents, native, self._filler(type_).pointer(f))
-                crossing.drain(f)
-                status = cpython.set_list_slice(f, python, 0, python[cpython.SIZE], contents)
-                propagate_if(f, status.ne(0))
-                return
-            if stand_in_for(type_.cls):
-                crossing.enqueue(f, python, native, self._filler(type_).pointer(f))
-                crossing.drain(f)
-                return
-            for name in filter(flags.get, flags):
-                with f.when((native[s.FLAGS] & flags[name]).ne(0)):
-                    value = self._field(type_, name, native)
-                    crossing.drain(f)
-                    crossing.assign(f, python, f.module.name(f, name), value)
-
-        return Routine(
-            self.unit.module.unique(f"update_{type_}"), VOID, (PTR, PTR), UNOPTIMISED, update
-        )
+            (items + (index - start) * 8)[s.POINTER] = item
+            if shape.stamps and not layers:
+                address = heap.item_address(native, index, shape.item_size)
+                with f.when(native[shape.stamps.own].ne(s.LOCAL)):
+                    address[shape.stamps.item] = f.context[s.EPOCH]
 
 
 def _present(type_: Type, pointer: Value) -> Value:

@@ -1,42 +1,63 @@
 """Which heap types can cross the boundary, and which can be part of a cycle."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from letrec.analysis.effects import assigned_fields
-from letrec.analysis.type_properties import TypeProperties
+from letrec.analysis.type_properties import TypeProperties, heaps_within
+from letrec.host.callouts import Host
 from letrec.host.entry import Entry
 from letrec.host.standins import stand_in_for
-from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
-from letrec.ir.types import Heap, Type, parts
+from letrec.ir.types import Heap, Type
 from letrec.primitives.host import CALL_HOST
 
 
-def _held_by(types: Iterable[Type]) -> list[Heap]:
-    return [part for type_ in types for part in parts(type_) if isinstance(part, Heap)]
-
-
-def _successors(type_: Heap) -> list[Heap]:
-    return _held_by(type_.fields.values())
-
-
-def within(types: Iterable[Type]) -> list[Heap]:
-    """The heap types that values of these types can reach."""
-    return reachable(_held_by(types), _successors)
-
-
 def outgoing(entry: Entry) -> list[Heap]:
-    """The heap types in the result, in what is written back, and in what is given to Python."""
-    roots = [entry.function.result_type, *(type_.fields[name] for type_, name in entry.written)]
-    roots += [type_ for type_, _ in entry.written if stand_in_for(type_.cls)]
+    """The heap types whose objects may have to know a counterpart in Python."""
+    roots = [entry.function.result_type, *_given(entry, lambda host: True)]
+    return [*heaps_within([*roots, *_stored(entry)]), *_stamped(entry)]
+
+
+def _given(entry: Entry, is_chosen: Callable[[Host], bool]) -> list[Type]:
     nodes = (node for function in functions(entry.function) for node in function.walk())
-    roots += [arg.type for node in nodes if node.op is CALL_HOST for arg in node.args]
-    return within(roots)
+    hosts = (node for node in nodes if node.op is CALL_HOST and is_chosen(node.attr))
+    return [arg.type for node in hosts for arg in node.args]
+
+
+def _stored(entry: Entry) -> list[Type]:
+    """What is written back."""
+    written = entry.sharing.written
+    return [heap if stand_in_for(heap.cls) else heap.fields[name] for heap, name in written]
+
+
+def _stamped(entry: Entry) -> list[Heap]:
+    if not entry.sharing.takes_turns:
+        return []
+    roots = [parameter.type for parameter in entry.function.parameters]
+    shared = heaps_within([*roots, *_given(entry, lambda host: host.is_callback)])
+    return [heap for heap in shared if heap.volatile] + [heap for heap, _ in entry.sharing.written]
+
+
+def lent(entry: Entry) -> list[Type]:
+    """The types of what Python gets to keep while the call goes on."""
+    if not entry.sharing.takes_turns:
+        return []
+    return [*_stored(entry), *_given(entry, lambda host: host.is_callback)]
+
+
+def returning(entry: Entry) -> set[Heap]:
+    """The heap types whose objects may be met again when a field is read again."""
+    held = (
+        heap if stand_in_for(heap.cls) else heap.fields[name]
+        for heap in _stamped(entry)
+        for name in heap.volatile
+    )
+    return set(heaps_within(held, but_columns=True))
 
 
 def cyclic(entry: Graph) -> list[Heap]:
     """The heap types that lead back to themselves through a field that the program assigns."""
     assigned = assigned_fields(functions(entry))
     properties = TypeProperties(lambda heap, name: (heap, name) in assigned)
-    return list(filter(properties.cyclic, within(type_ for type_, _ in assigned)))
+    return list(filter(properties.cyclic, heaps_within(type_ for type_, _ in assigned)))

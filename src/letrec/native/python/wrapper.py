@@ -9,9 +9,7 @@ from letrec.ir.nodes import Graph, Parameter
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
-from letrec.native.lowering.unit import Unit
-from letrec.native.python.arguments import Arguments
-from letrec.native.python.outward import Outward
+from letrec.native.python.coherence import Coherence
 from letrec.native.runtime import crossing, cycles, entering, heap
 from letrec.native.runtime import structures as s
 
@@ -25,18 +23,20 @@ def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
     return record
 
 
-def write_wrapper(unit: Unit, function: Graph, signature: Signature, owned: set[Parameter]) -> None:
+def write_wrapper(
+    boundary: Coherence, function: Graph, signature: Signature, owned: set[Parameter]
+) -> None:
     """Add `NAME(program, args, count)`, a `METH_FASTCALL` function, to the module."""
+    unit, inward, outward = boundary.unit, boundary.inward, boundary.outward
     layouts, types = unit.layouts, [parameter.type for parameter in function.parameters]
     arguments = layouts.pack(types, s.PAYLOAD)
     result = layouts.pack([function.result_type], s.PAYLOAD)
-    outward = Outward(unit)
-    inward = Arguments(unit, outward, types)
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
         if layouts.tracked:
             f.context[s.COLLECT] = cycles.collect_fully.pointer(f)
+        boundary.begin(f)
         is_shared = f.value(I1, True)
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
         f.context[s.ARGUMENTS] = _box(f, arguments, values)

@@ -7,9 +7,10 @@ Python, which may check where its stack pointer is.
 import platform
 import time
 
+from letrec.host import sharing
 from letrec.native import cpython
-from letrec.native.assembly import I64, PTR, VOID, Code, Field, Operand, Value, local
-from letrec.native.runtime import stacks
+from letrec.native.assembly import I64, PTR, VOID, Code, Field, Operand, Value
+from letrec.native.runtime import signals, stacks
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_stack, propagate_if
 from letrec.native.runtime.structures import shared
@@ -47,10 +48,11 @@ def take_gil(f: Code) -> None:
         f.call(VOID, f.context[s.UNLOCK].text, [f.context])
 
 
-@local(VOID, PTR)
+@shared(VOID, PTR)
 def visit_python(f: Code, function: Value) -> None:
     take_gil(f)
-    propagate_if(f, cpython.check_signals(f).ne(0))
+    signals.run_handlers(f)
+    signals.raise_unless_deferred(f)
     with f.when(function.ne(0)):
         result = cpython.call_object(f, function, 0)
         propagate_if(f, result.eq(0))
@@ -69,6 +71,27 @@ def call_python(f: Code, function: Value) -> None:
     on_thread_stack(f, visit_python.pointer(f), function)
 
 
+def clock(f: Code, which: int) -> Value:
+    """In nanoseconds."""
+    cpython.clock_gettime(f, which, found := f.reserve("[2 x i64]"))
+    return found[s.INTEGER] * 1_000_000_000 + found[Field(8, I64)]
+
+
+def _watch_the_epoch(f: Code, now: Value) -> None:
+    """Asks for a turn when it is time. Until then, a call that may write keeps the GIL."""
+    is_writer = f.context[s.HOLDS_LOCK]
+    with f.when(f.context[s.NEXT_TURN].eq(0)):
+        length = is_writer.select(now.like(sharing.SLICE_NS), sharing.READERS_SLICE_NS)
+        f.context[s.NEXT_TURN] = now + length
+        with f.when(is_writer):
+            f.context[s.NEXT_SIGNAL_CHECK] = now + sharing.SIGNAL_DELAY_NS
+    f.context[s.IS_DUE] |= now >= f.context[s.NEXT_TURN] + f.context[s.DEBT]
+    with f.when(~is_writer & f.context[s.LEASE].ne(0)):
+        f.context[s.LEASE] -= 1
+        with f.when(f.context[s.LEASE].eq(0)):
+            f.context[s.NEXT_SIGNAL_CHECK] = 0
+
+
 # It writes only the context, so that a loop that polls still keeps its loads in registers.
 @shared(
     VOID,
@@ -80,9 +103,9 @@ def poll(f: Code) -> None:
     f.context[s.FUEL] = _FUEL
     with f.when(_is_below(f, s.STACK_LIMIT)):
         stacks.deepen(f, _stack_pointer(f))
-    clock = f.reserve("[2 x i64]")
-    cpython.clock_gettime(f, time.CLOCK_MONOTONIC, clock)
-    now = clock[s.INTEGER] * 1_000_000_000 + clock[Field(8, I64)]
+    now = clock(f, time.CLOCK_MONOTONIC)
+    with f.when(f.context[s.WRITE_BACK].ne(0)):
+        _watch_the_epoch(f, now)
     # Taking the GIL from a busy thread means a wait, so it is done by the clock.
     with f.when(now >= f.context[s.NEXT_SIGNAL_CHECK]):
         f.context[s.NEXT_SIGNAL_CHECK] = now + _SIGNAL_INTERVAL_NS

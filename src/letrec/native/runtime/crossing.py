@@ -12,40 +12,40 @@ from letrec.host.entry import Mismatch
 from letrec.host.standins import finish_writes, queue_write
 from letrec.native import cpython
 from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
-from letrec.native.runtime import cycles, heap, images
+from letrec.native.runtime import cycles, heap, images, signals
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail, propagate_if
+from letrec.native.runtime.failure import escape, fail, propagate_if
 from letrec.native.runtime.structures import shared
 
 # An entry of the memo or of one of the context's lists. Its routine takes the other two.
-_PYTHON, NATIVE, _ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)
-_ENTRY = 24
+PYTHON, NATIVE, ROUTINE = Field(0, PTR), Field(8, PTR), Field(16, PTR)
+ENTRY = 24
 _UNTIE_AFTER = 1 << 16
 """Bytes tied between two searches for what is no longer used, on top of the cost of a search."""
 _TIE_COST = 64
 
 
-def _set_entry(entry: Value, python: Value, native: Value, routine: Operand) -> None:
-    entry[_PYTHON], entry[NATIVE], entry[_ROUTINE] = python, native, routine
+def set_entry(entry: Value, python: Value, native: Value, routine: Operand) -> None:
+    entry[PYTHON], entry[NATIVE], entry[ROUTINE] = python, native, routine
 
 
-def _add_entry(f: Code, entries: Field, python: Value, native: Value, routine: Operand) -> None:
-    _set_entry(heap.append(f, f.context + entries.offset, _ENTRY), python, native, routine)
+def add_entry(f: Code, entries: Field, python: Value, native: Value, routine: Operand) -> None:
+    set_entry(heap.append(f, f.context + entries.offset, ENTRY), python, native, routine)
 
 
 @contextmanager
-def _each_entry(f: Code, entries: Field) -> Iterator[Value]:
+def each_entry(f: Code, entries: Field) -> Iterator[Value]:
     items = f.context + entries.offset
     with f.range(0, items[s.LENGTH]) as index:
-        yield heap.item_address(items, index, _ENTRY)
+        yield heap.item_address(items, index, ENTRY)
 
 
-def _clear(f: Code, entries: Field) -> None:
+def clear(f: Code, entries: Field) -> None:
     (f.context + entries.offset)[s.LENGTH] = 0
 
 
 def _run_entry(f: Code, entry: Value) -> None:
-    f.call(VOID, entry[_ROUTINE].text, [f.context, entry[_PYTHON], entry[NATIVE]])
+    f.call(VOID, entry[ROUTINE].text, [f.context, entry[PYTHON], entry[NATIVE]])
 
 
 @shared(PTR, PTR, attributes="noinline")
@@ -77,7 +77,7 @@ def drop_held(f: Code, kept: Operand = 0) -> None:
 @shared(VOID, PTR, PTR, I64)
 def tie(f: Code, python: Value, owner: Value, size: Value) -> None:
     """Keeps a Python object, of about `size` bytes, for as long as a native one lives."""
-    _add_entry(f, s.TIED, python, owner, 0)
+    add_entry(f, s.TIED, python, owner, 0)
     cpython.incref(f, python)
     owner[s.COUNT] += 1
     f.context[s.UNTIE_CREDIT] -= size + _TIE_COST
@@ -94,8 +94,8 @@ def new_owner(f: Code, python: Value, size: Value) -> None:
 def untie_unused(f: Code) -> None:
     """Lets go of the objects whose owners nothing else refers to."""
     tied, left = f.context + s.TIED.offset, f.variable(I64)
-    with _each_entry(f, s.TIED) as entry:
-        python, owner = entry[_PYTHON], entry[NATIVE]
+    with each_entry(f, s.TIED) as entry:
+        python, owner = entry[PYTHON], entry[NATIVE]
         with f.either(owner[s.COUNT].eq(1)) as otherwise:
             # A large owner is a buffer that has been handed over, and is Python's to free.
             with f.either(owner[s.BLOCK_SIZE].eq(0)) as if_ours:
@@ -104,7 +104,7 @@ def untie_unused(f: Code) -> None:
                 heap.destroy(f, owner)
             cpython.decref(f, python)
             otherwise()
-            _set_entry(heap.item_address(tied, left.value, _ENTRY), python, owner, 0)
+            set_entry(heap.item_address(tied, left.value, ENTRY), python, owner, 0)
             left.value += 1
     tied[s.LENGTH] = left.value
     f.context[s.UNTIE_CREDIT] = left.value * _TIE_COST + _UNTIE_AFTER
@@ -120,9 +120,9 @@ def end_visit(f: Code, kept: Value) -> None:
 
 def let_go(f: Code) -> None:
     """Drop every Python reference of the call."""
-    with _each_entry(f, s.TIED) as entry:
-        cpython.decref(f, entry[_PYTHON])
-    _clear(f, s.TIED)
+    with each_entry(f, s.TIED) as entry:
+        cpython.decref(f, entry[PYTHON])
+    clear(f, s.TIED)
     drop_held(f)
     with f.when(f.context[s.MEMO].ne(0)):
         heap.free_block(f, f.context[s.MEMO])
@@ -130,7 +130,7 @@ def let_go(f: Code) -> None:
 
 @shared(VOID, PTR, PTR, PTR, attributes="alwaysinline")
 def enqueue(f: Code, python: Value, native: Value, fill: Value) -> None:
-    _add_entry(f, s.QUEUE, python, native, fill)
+    add_entry(f, s.QUEUE, python, native, fill)
 
 
 def drain_to(f: Code, left: Operand) -> None:
@@ -138,7 +138,7 @@ def drain_to(f: Code, left: Operand) -> None:
     with f.loop() as done:
         f.leave_if(queue[s.LENGTH].eq(left), done)
         queue[s.LENGTH] -= 1
-        _run_entry(f, heap.item_address(queue, queue[s.LENGTH], _ENTRY))
+        _run_entry(f, heap.item_address(queue, queue[s.LENGTH], ENTRY))
 
 
 @shared(VOID, attributes="noinline")
@@ -147,51 +147,79 @@ def drain(f: Code) -> None:
     drain_to(f, 0)
 
 
-@shared(VOID, PTR, PTR)
-def write_later(f: Code, stand_in: Value, target: Value) -> None:
-    """Has `complete` write a stand-in to its target: only complete objects can be hashed."""
-    _add_entry(f, s.STAND_INS, stand_in, target, 0)
+@shared(PTR, PTR, PTR, I64, attributes="noinline")
+def call_patiently(f: Code, function: Value, args: Value, count: Value) -> None:
+    """What a Python function gives, held. It is started again if a signal handler stops it."""
+    with f.loop():
+        with f.when((found := cpython.call_with(f, function, args, count, 0)).ne(0)):
+            f.ret(hold(f, found))
+        with f.when(~signals.postpone(f)):
+            escape(f)
+    f.end("unreachable")
+
+
+@shared(PTR, PTR, PTR, I64, attributes="noinline")
+def run_steps(f: Code, steps: Value, args: Value, count: Value) -> None:
+    """What some `atomic.Steps` give, held."""
+    constants, pickers = (steps[cpython.tuple_item(index)] for index in range(2))
+    values = call(f, list, constants)
+    with f.range(0, count) as index:
+        propagate_if(f, cpython.append_item(f, values, (args + index * 8)[s.POINTER]).ne(0))
+    outcome = f.variable(PTR)
+    with f.range(0, pickers[cpython.SIZE]) as index:
+        step = cpython.call_with_one(f, (pickers + index * 8)[cpython.tuple_item(0)], values)
+        propagate_if(f, step.eq(0))
+        given = step + cpython.tuple_item(2).offset, step[cpython.SIZE] - 2
+        outcome.value = cpython.call_with(f, step[cpython.tuple_item(1)], *given, 0)
+        cpython.decref(f, step)
+        propagate_if(f, outcome.value.eq(0))
+        status = cpython.append_item(f, values, outcome.value)
+        cpython.decref(f, outcome.value)
+        propagate_if(f, status.ne(0))
+    keep(f, outcome.value)
+    cpython.set_list_slice(f, values, 0, values[cpython.SIZE], 0)
+    f.ret(outcome.value)
+
+
+@shared(VOID, PTR, PTR, PTR)
+def write_later(f: Code, stand_in: Value, target: Value, steps: Value) -> None:
+    """Has `complete` write a stand-in to its target: only complete objects can be hashed.
+
+    A frozenset has no `steps`, since Python code has to find the order in which to fill those.
+    """
+    add_entry(f, s.STAND_INS, stand_in, target, steps)
 
 
 @shared(VOID)
 def complete(f: Code) -> None:
     """Finishes all the Python objects that have been begun."""
     drain_to(f, 0)
-    with _each_entry(f, s.STAND_INS) as entry:
-        hold(f, cpython.call_with(f, f.module.object(f, queue_write), entry, 2, 0))
-    with f.when((f.context + s.STAND_INS.offset)[s.LENGTH].ne(0)):
+    has_frozen = f.variable(I1, False)
+    with each_entry(f, s.STAND_INS) as entry, f.when(entry[ROUTINE].eq(0)):
+        has_frozen.value = True
+        call_patiently(f, f.module.object(f, queue_write), entry, 2)
+    with f.when(has_frozen.value):
         hold(f, cpython.call_object(f, f.module.object(f, finish_writes), 0))
-    _clear(f, s.STAND_INS)
+    with each_entry(f, s.STAND_INS) as entry, f.when(entry[ROUTINE].ne(0)):
+        run_steps(f, entry[ROUTINE], entry, 2)
+    clear(f, s.STAND_INS)
 
 
 def abandon_unfinished(f: Code) -> None:
-    _clear(f, s.QUEUE)
-    _clear(f, s.STAND_INS)
-
-
-@shared(VOID, PTR, PTR, PTR)
-def watch(f: Code, python: Value, native: Value, update: Value) -> None:
-    """Keeps an argument until the end of the call, when `update` runs if it was written."""
-    native[s.COUNT] += 1
-    _add_entry(f, s.WRITTEN, python, native, update)
+    clear(f, s.QUEUE)
+    clear(f, s.STAND_INS)
 
 
 def own(f: Code, native: Value) -> None:
-    """Have the end of the call release an object that is never written."""
-    _add_entry(f, s.WRITTEN, native.like(0), native, 0)
+    """Have the end of the call release an object."""
+    heap.append(f, f.context + s.OWNED.offset, 8)[s.POINTER] = native
 
 
-@local(VOID, PTR, attributes="noinline")
-def write_back(f: Code, _: Value) -> None:
-    with _each_entry(f, s.WRITTEN) as entry, f.when(entry[NATIVE][s.FLAGS].ne(0)):
-        _run_entry(f, entry)
-    complete(f)
-
-
-def stop_watching(f: Code) -> None:
-    with _each_entry(f, s.WRITTEN) as entry:
-        heap.release(f, entry[NATIVE])
-    _clear(f, s.WRITTEN)
+def disown_all(f: Code) -> None:
+    owned = f.context + s.OWNED.offset
+    with f.range(0, owned[s.LENGTH]) as index:
+        heap.release(f, heap.item_address(owned, index, 8)[s.POINTER])
+    owned[s.LENGTH] = 0
 
 
 @local(PTR, PTR, attributes="noinline")
@@ -200,8 +228,8 @@ def memo_entry(f: Code, python: Value) -> None:
     scrambled = python.convert("ptrtoint", I64) * 0x2545F4914F6CDD1D
     index = f.variable(I64, scrambled >> 24)
     with f.loop():
-        entry = f.context[s.MEMO] + s.PAYLOAD + (index.value & f.context[s.MEMO_MASK]) * _ENTRY
-        with f.when(entry[_PYTHON].eq(python) | entry[_PYTHON].eq(0)):
+        entry = f.context[s.MEMO] + s.PAYLOAD + (index.value & f.context[s.MEMO_MASK]) * ENTRY
+        with f.when(entry[PYTHON].eq(python) | entry[PYTHON].eq(0)):
             f.ret(entry)
         index.value += 1
     f.end("unreachable")
@@ -211,13 +239,13 @@ def _make_room_in_memo(f: Code) -> None:
     old, mask = f.context[s.MEMO], f.context[s.MEMO_MASK]
     with f.when(f.context[s.MEMO_COUNT] * 2 >= mask):
         wider = mask * 4 | 15
-        f.context[s.MEMO] = heap.new_block(f, (wider + 1) * _ENTRY + s.PAYLOAD, True)
+        f.context[s.MEMO] = heap.new_block(f, (wider + 1) * ENTRY + s.PAYLOAD, True)
         f.context[s.MEMO_MASK] = wider
         with f.when(old.ne(0)):
             with f.range(0, mask + 1) as index:
-                entry = old + s.PAYLOAD + index * _ENTRY
-                with f.when(entry[_PYTHON].ne(0)):
-                    cpython.memcpy(f, memo_entry(f, entry[_PYTHON]), entry, _ENTRY)
+                entry = old + s.PAYLOAD + index * ENTRY
+                with f.when(entry[PYTHON].ne(0)):
+                    cpython.memcpy(f, memo_entry(f, entry[PYTHON]), entry, ENTRY)
             heap.free_block(f, old)
 
 
@@ -226,12 +254,20 @@ def remember(f: Code, key: Value, fill: Value) -> None:
     """The entry of an object in the memo. Its `NATIVE` is null the first time."""
     _make_room_in_memo(f)
     entry = memo_entry(f, key)
-    with f.when(entry[_PYTHON].eq(0)):
-        entry[_PYTHON], entry[_ROUTINE] = key, fill
+    with f.when(entry[PYTHON].eq(0)):
+        entry[PYTHON] = key
         f.context[s.MEMO_COUNT] += 1
-    with f.when(entry[_ROUTINE].ne(fill)):
+    with f.when(entry[NATIVE].eq(0)):
+        entry[ROUTINE] = fill
+    with f.when(entry[ROUTINE].ne(fill)):
         fail(f, Mismatch, "one object is given at two types")
     f.ret(entry)
+
+
+def forget(f: Code, python: Value, native: Value) -> None:
+    with f.when(f.context[s.MEMO].ne(0)):
+        entry = memo_entry(f, python)
+        entry[NATIVE] = entry[NATIVE].eq(native).select(native.like(0), entry[NATIVE])
 
 
 @shared(PTR, PTR, I1, PTR, I64, I64, I1)

@@ -3,7 +3,7 @@
 from letrec.host.entry import Mismatch
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
-from letrec.native.runtime import calls, contexts, crossing, heap, large
+from letrec.native.runtime import calls, contexts, crossing, heap, large, signals
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 from letrec.settings import Allocator
@@ -33,7 +33,11 @@ def attempt(f: Code, phase: Value, argument: Value) -> None:
         f.leave_if(error.eq(0), done)
         cpython.set_error(f, error[cpython.CLASS], error)
         cpython.decref(f, error)
-    f.context[s.ERROR_CLASS] = f.context[s.EXCEPTION] = 0
+    is_mismatch = cpython.error_matches(f, f.module.object(f, Mismatch)).ne(0)
+    with f.when(is_mismatch & f.context[s.REFUSAL].ne(0)):  # too late for other code to take over
+        cpython.clear_error(f)
+        cpython.set_error_text(f, f.module.object(f, TypeError), f.context[s.REFUSAL])
+    f.context[s.ERROR_CLASS] = f.context[s.EXCEPTION] = f.context[s.REFUSAL] = 0
     f.ret(f.value(I1, False))
 
 
@@ -41,12 +45,11 @@ def attempt(f: Code, phase: Value, argument: Value) -> None:
 def run_phases(f: Code, plan: Value) -> None:
     args, read, run, write = ((plan + 8 * index)[s.POINTER] for index in range(4))
     f.call(VOID, read.text, [f.context, args])
-    f.context[s.OWES_WRITES] = True
     calls.on_own_stack(f, run)
     calls.take_gil(f)
-    f.context[s.OWES_WRITES] = False
-    with f.when((f.context + s.WRITTEN.offset)[s.LENGTH].ne(0)):
-        crossing.write_back(f, 0)
+    with f.when(f.context[s.WRITE_BACK].ne(0)):
+        f.context[s.IS_ENDING] = True
+        f.call(VOID, f.context[s.WRITE_BACK].text, [f.context, f.value(PTR, 0)])
     f.call(VOID, write.text, [f.context, f.value(PTR, 0)])
 
 
@@ -55,20 +58,27 @@ def write_back_after_failure(f: Code) -> None:
     """The error of the call waits meanwhile, and gives way to one from writing back."""
     slots = [f.reserve(PTR) for _ in range(3)]
     cpython.fetch_error(f, *slots)
-    error = [slot[s.POINTER] for slot in slots]
-    crossing.abandon_unfinished(f)
-    with f.either(attempt(f, crossing.write_back.pointer(f), 0)) as otherwise:
-        cpython.restore_error(f, *error)
-        otherwise()
-        for part in error:
-            cpython.decref(f, part)
+    f.context[s.IS_ENDING] = True
+    with f.loop() as done:  # a write that fails is no reason to lose the others
+        crossing.abandon_unfinished(f)
+        f.leave_if(attempt(f, f.context[s.WRITE_BACK], 0), done)
+        for slot in slots:
+            cpython.decref(f, slot[s.POINTER])
+        cpython.fetch_error(f, *slots)
+    cpython.restore_error(f, *(slot[s.POINTER] for slot in slots))
+
+
+def _stop_sharing(f: Code, finished: bool) -> None:
+    f.call(VOID, f.context[s.STOP_SHARING].text, [f.context, f.value(I1, finished)])
 
 
 def _release_all(f: Code) -> None:
     """Dropping the heap would be quicker, but would hide a wrong count."""
     heap.release(f, f.context[s.ARGUMENTS])
     heap.release(f, f.context[s.RESULT])
-    crossing.stop_watching(f)
+    crossing.disown_all(f)
+    with f.when(f.context[s.WRITE_BACK].ne(0)):
+        _stop_sharing(f, True)
     with f.when((f.context + s.TRACKED.offset)[s.LENGTH].ne(0)):
         f.call(VOID, f.context[s.COLLECT].text, [f.context])
     with f.when((f.context + s.TIED.offset)[s.LENGTH].ne(0)):
@@ -102,8 +112,15 @@ def enter(
         cpython.incref(f, answer.value)
         _release_all(f)
         otherwise()
-        with f.when(f.context[s.OWES_WRITES]):
+        with f.when(f.context[s.WRITE_BACK].ne(0)):
             write_back_after_failure(f)
+            _stop_sharing(f, False)
+    with f.when(f.context[s.PENDING].ne(0)):
+        cpython.clear_error(f)
+        cpython.decref(f, answer.value)
+        answer.value, error = 0, signals.take_pending(f)
+        cpython.set_error(f, error[cpython.CLASS], error)
+        cpython.decref(f, error)
     crossing.let_go(f)
     with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
         large.end_quarantine(f)

@@ -143,6 +143,10 @@ def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
     with f.when(count.compare("uge", ABSURD)):
         out_of_memory(f)
     size = count * item_size + s.ELEMENTS
+    with f.when(f.context[s.LENDS_ARRAYS]):  # only a block of its own can go to NumPy uncopied
+        buffer = new_large(f, size, zeroed)
+        buffer[s.HEADER], buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, 0, size
+        f.ret(_count_new(f, buffer))
     with f.when((size > s.SMALL) | zeroed & (size > _ZEROED_INLINE)):
         buffer = new_object(f, size, 0, zeroed)
         buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, size

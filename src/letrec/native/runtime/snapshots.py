@@ -5,7 +5,6 @@ from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value
 from letrec.native.runtime import crossing, heap, images
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail
 from letrec.native.runtime.structures import shared
 
 _MEMO = (s.MEMO, s.MEMO_COUNT, s.MEMO_MASK)
@@ -61,12 +60,6 @@ def open_snapshot(
         box.value = _image(f, snapshot, read, size)
     crossing.remember(f, snapshot, read)[crossing.NATIVE] = box.value
     f.ret(box.value)
-
-
-@shared(VOID, PTR, PTR, part="snapshots")
-def refuse_write(f: Code, python: Value, native: Value) -> None:
-    """Stands in for the routine that would write a part of a snapshot back."""
-    fail(f, TypeError, snapshots.READ_ONLY)
 
 
 @shared(PTR, PTR, PTR, part="snapshots")

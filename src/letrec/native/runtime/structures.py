@@ -77,6 +77,8 @@ class Kind(IntEnum):
 
 IS_TRACKED = 4
 """Added to the kind of an object that the cycle collector knows."""
+STALE, LOCAL = -1, 2**63 - 1
+"""The stamps of what is older than any epoch, and of what Python does not share."""
 OF_SNAPSHOT = 1
 """In place of its Python counterpart, in an object that goes out as a copy."""
 
@@ -134,7 +136,6 @@ ANSWER = _context.field(PTR)
 MAY_CYCLE = _context.field(I1, 2)
 """Whether the arguments may have cycles that the collector does not know."""
 WENT_DEEP = _context.field(I1, 2)
-OWES_WRITES = _context.field(I1, 2)
 IN_SNAPSHOT = _context.field(I1, 2)
 THREAD_STATE = _context.field(PTR)
 """Set while the GIL is released."""
@@ -155,6 +156,31 @@ GIVEN_BACK = _context.field(I64)
 """Bytes that the call has returned to the C library."""
 GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
+PENDING = _context.field(PTR)
+"""An exception from a signal handler that is yet to be raised."""
+WRITE_BACK = _context.field(PTR)
+STOP_SHARING = _context.field(PTR)
+"""The routines that end a call which takes turns. The fields that follow are for such a one."""
+EPOCH = _context.field(I64)
+FLOOR = _context.field(I64)
+"""The latest epoch that began outside all derivatives."""
+NEXT_TURN = _context.field(I64)
+DEBT = _context.field(I64)
+"""Nanoseconds by which that is put off, to pay for what this epoch has had to convert."""
+SURVIVING_LINKS = _context.field(I64)
+REFUSAL = _context.field(PTR)
+"""While an object is read again, the message for a value of another type."""
+PINNING = _context.field(I8, 1)
+LEASE = _context.field(I8, 1)
+"""Polls until a reader gives up the GIL that it has taken."""
+IS_DUE = _context.field(I1, 1)
+IS_MIXED = _context.field(I1, 1)
+"""Whether other threads may have run between two reads of this epoch."""
+IS_ENDING = _context.field(I1, 1)
+HOLDS_LOCK = _context.field(I1, 1)
+DEFERS_SIGNALS = _context.field(I1, 1)
+WAS_PASSED_OVER = _context.field(I1, 1)
+LENDS_ARRAYS = _context.field(I1, 1)
 PER_CALL_SIZE = _context.size
 
 # The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.
@@ -170,8 +196,13 @@ QUEUE = _context.field(PTR, LIST_SIZE)
 """Objects that have crossed the boundary and are still to be filled in."""
 STAND_INS = _context.field(PTR, LIST_SIZE)
 """Dicts, sets and deques that are to be filled in after that."""
+OWNED = _context.field(PTR, LIST_SIZE)
+"""Native objects that last until the call ends."""
 WRITTEN = _context.field(PTR, LIST_SIZE)
-"""Arguments that may have to be written back."""
+WRITTEN_TABLES = _context.field(PTR, LIST_SIZE)
+"""What the next turn has to write back: by itself, and with the help of Python code."""
+LINKED = _context.field(PTR, LIST_SIZE)
+"""Objects that are on both sides, and may be met again."""
 TRACKED = _context.field(PTR, LIST_SIZE)
 """The objects that may be on a cycle."""
 FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))

@@ -147,7 +147,7 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
     sweep.arriving.update((result, sweep.take(result)) for result in node.results)
     trips = sweep.restore(_count_trips(node))
 
-    mirror = builder.emit(LOOP, trips, type=NONE)
+    mirror = builder.emit(LOOP, trips, attr=node.attr, type=NONE)
     reverse = mirror.add_region()
     trip = reverse.add_parameter(INT, "trip")
     _find_indices(sweep, node, jumps[0 if repeats_if_true else 1], trip)

@@ -1,0 +1,128 @@
+"""Loops that wait for other code: they ask the same question on every trip, to know when to stop.
+
+Any other program that only reads may as well run on the values that it started with.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
+
+from letrec.analysis.repetition import jumps_out
+from letrec.ir.components import reachable
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee
+from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
+from letrec.ir.primitive import Effect
+from letrec.ir.traversal import functions, subtree
+from letrec.primitives.array import LOAD, works_on_elements, written_arrays
+from letrec.primitives.host import CALL_HOST
+from letrec.primitives.sharing import IS_INTERRUPTED
+
+IsOutside = Callable[[Node], bool]
+"""Whether a value is read from where other code can change it."""
+
+
+def is_endless(loop: Apply) -> bool:
+    """Whether a loop has no way out, perhaps because a type has decided its test."""
+    ends = (node for node in subtree(loop) if node.op is EXIT and node.attr is loop)
+    return all(map(_follows_interrupt, (*ends, *jumps_out(loop))))
+
+
+def polled_exits(loop: Apply, tests: Container[Node], is_outside: IsOutside) -> list[Graph]:
+    """The arms, of branches on the user's `tests`, by which others can make a loop end."""
+    steps = list(subtree(loop))
+    branches = [node for node in steps if node.op is IF and node.args[0] in tests]
+    trip = _Trip(loop, steps)
+    steady = (branch for branch in branches if trip.is_steady(branch.args[0], is_outside))
+    return list(filter(None, map(trip.way_out, steady)))
+
+
+def gives_up(branch: Apply) -> bool:
+    """Whether one arm leaves the function at once, with no call on the way."""
+
+    def leaves(node: Apply | None) -> bool:
+        while node and node.op not in (CALL, IF, LOOP, REPEAT, RETURN, RAISE):
+            if node.op is BLOCK:
+                node = node.regions[0].body.first
+            else:
+                node = node.attr.next if node.op is EXIT else node.next
+        return node is not None and node.op in (RETURN, RAISE)
+
+    return any(leaves(region.body.first) for region in branch.regions)
+
+
+def _follows_interrupt(jump: Apply) -> bool:
+    owner = jump.graph.owner if jump.graph else None
+    return bool(owner and owner.op is IF and owner.args[0].is_call(IS_INTERRUPTED))
+
+
+def _is_lookup(function: Graph) -> bool:
+    """Whether it is as light as a property, or the search of a dict."""
+    nodes = (node for graph in functions(function) for node in graph.walk())
+    return not any(node.op is CALL_HOST or works_on_elements(node) for node in nodes)
+
+
+class _Trip:
+    def __init__(self, loop: Apply, steps: list[Apply]) -> None:
+        self._loop, self._inside = loop, set(steps)
+        self._keeps_arrays = not any(node.op is CALL or written_arrays(node) for node in steps)
+        self._exits: defaultdict[Apply, list[Apply]] = defaultdict(list)
+        for node in steps:
+            if node.op is EXIT:
+                self._exits[node.attr].append(node)
+
+    def is_steady(self, test: Node, is_outside: IsOutside) -> bool:
+        """Whether a value changes from trip to trip if, and only if, something outside does."""
+        values = reachable([test], self._sources)
+        if any(map(self._varies, values)):
+            return False
+        reads = [value for value in values if value in self._inside]
+        called = filter(None, (callee(n) for n in reads if isinstance(n, Apply) and n.op is CALL))
+        inner = (node for graph in functions(*called) for node in graph.walk())
+        return any(map(is_outside, (*values, *inner))) or any(n.is_call(LOAD) for n in reads)
+
+    def _sources(self, value: Node) -> Iterator[Node]:
+        if isinstance(value, Result) and value.source in self._inside:
+            index = value.source.results.index(value)
+            for jump in self._exits[value.source]:
+                yield jump.args[index]
+                owner = jump.graph.owner if jump.graph else None
+                if owner and owner.op is IF:
+                    yield owner.args[0]
+        elif isinstance(value, Apply) and value in self._inside:
+            yield from value.args
+
+    def _varies(self, value: Node) -> bool:
+        if isinstance(value, Parameter):
+            return value.graph.owner in self._inside
+        node = value.source if isinstance(value, Result) else value
+        if not isinstance(node, Apply) or node not in self._inside:
+            return False
+        if node.op is CALL and (function := callee(node)):
+            return not _is_lookup(function)
+        if node.op is LOAD:
+            return not self._keeps_arrays
+        return bool(node.op.effect & Effect.WRITE) or works_on_elements(node)
+
+    def way_out(self, branch: Apply) -> Graph | None:
+        """The arm that leads out of the loop, surely or possibly, if the other does not."""
+        first, second = (self._prospect(region.body.first) for region in branch.regions)
+        return None if first == second else branch.regions[first < second]
+
+    def _prospect(self, node: Apply | None) -> tuple[bool, bool]:
+        """Whether the straight way from a node leaves the loop, and whether a side turning does."""
+        may_leave = False
+        while node and not (node.op is REPEAT and node.attr in self._inside):
+            if node.op is EXIT and node.attr is not self._loop and node.attr in self._inside:
+                node = node.attr.next
+            elif node.op.terminates:
+                return True, True
+            elif node.op is BLOCK:
+                node = node.regions[0].body.first
+            else:
+                may_leave |= node.op in (IF, LOOP) and any(map(self._leaves, subtree(node)))
+                node = node.next
+        return False, may_leave
+
+    def _leaves(self, node: Apply) -> bool:
+        if not node.op.terminates or node.op is RAISE:
+            return False
+        return node.attr not in self._inside or (node.op is EXIT and node.attr is self._loop)

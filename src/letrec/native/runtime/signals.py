@@ -1,0 +1,50 @@
+"""An exception from a signal handler, while it waits for a place where it can be raised."""
+
+from letrec.native import cpython
+from letrec.native.assembly import I1, I32, PTR, UNOPTIMISED, VOID, Code, Value, foreign
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.failure import escape
+from letrec.native.runtime.structures import shared
+
+_normalize = foreign("PyErr_NormalizeException", VOID, PTR, PTR, PTR)
+_set_traceback = foreign("PyException_SetTraceback", I32, PTR, PTR)
+
+
+@shared(PTR, attributes=UNOPTIMISED)
+def take_error(f: Code) -> None:
+    """A new reference to the exception that Python has set, which is cleared."""
+    slots = [f.reserve(PTR) for _ in range(3)]
+    cpython.fetch_error(f, *slots)
+    _normalize(f, *slots)
+    cls, error, traceback = (slot[s.POINTER] for slot in slots)
+    with f.when(traceback.ne(0)):
+        _set_traceback(f, error, traceback)
+    cpython.decref(f, cls)
+    cpython.decref(f, traceback)
+    f.ret(error)
+
+
+@shared(I1, attributes=UNOPTIMISED)
+def postpone(f: Code) -> None:
+    """Makes Python's error the pending one. False if another was, so that the call must end."""
+    earlier, f.context[s.PENDING] = f.context[s.PENDING], take_error(f)
+    f.context[s.IS_DUE] = True
+    cpython.decref(f, earlier)
+    f.ret(earlier.eq(0))
+
+
+def run_handlers(f: Code) -> None:
+    with f.when(cpython.check_signals(f).ne(0)), f.when(~postpone(f)):
+        escape(f)
+
+
+def raise_unless_deferred(f: Code) -> None:
+    with f.when(f.context[s.PENDING].ne(0) & ~f.context[s.DEFERS_SIGNALS]):
+        escape(f)
+
+
+def take_pending(f: Code) -> Value:
+    """The pending exception, with its reference."""
+    error, f.context[s.PENDING] = f.context[s.PENDING], 0
+    f.context[s.WAS_PASSED_OVER] = False
+    return error

@@ -1,0 +1,30 @@
+"""What a program asks of the Python code that runs during its call."""
+
+import numpy as np
+
+from letrec.ir.primitive import Effect, Primitive, Role, Roles
+from letrec.ir.types import BOOL, NONE, OBJECT
+
+VISIT = Primitive(
+    "visit",
+    lambda node: NONE,
+    lambda node, *operands: None,
+    Effect.RAISE,
+    roles=Roles(Role.VALUE, ...),
+)
+"""`visit(record)` or `visit(list, index)` reads again what others may have changed.
+
+It stands for a read whose type alone has decided something, and raises if that no longer holds.
+"""
+
+TURN = Primitive("turn", lambda node: NONE, lambda node: None, Effect.WRITE, roles=Roles())
+"""`turn[turn]()` may end the epoch. A loop has no such node, but the `Turn` as its attribute."""
+
+_SIGNALLED = Effect.READ | Effect.WRITE
+IS_INTERRUPTED = Primitive(
+    "interrupt.pending", lambda node: BOOL, lambda node: np.False_, _SIGNALLED, roles=Roles()
+)
+"""Whether a signal handler has raised an exception that is still to be taken."""
+TAKE_INTERRUPT = Primitive(
+    "interrupt.take", lambda node: OBJECT, lambda node: None, _SIGNALLED, roles=Roles()
+)

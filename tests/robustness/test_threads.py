@@ -1,0 +1,246 @@
+"""Calls in several threads act as some order of thread switches in CPython would."""
+
+import math
+import random
+import sys
+import threading
+import time
+from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pytest
+
+import letrec
+
+THREADS = 4
+TICKS = 0
+STOP = False
+
+
+@dataclass
+class Board:
+    slots: list = field(default_factory=lambda: [0] * THREADS)
+    log: list = field(default_factory=lambda: [(0, 0)])
+    keys: dict = field(default_factory=lambda: {-1: 0})
+    tally: Counter = field(default_factory=Counter)
+    seen: set = field(default_factory=lambda: {-1})
+    queue: deque = field(default_factory=lambda: deque([-1]))
+    count: int = 0
+    stop: bool = False
+    answer: float = 0.0
+
+
+def together(*jobs):
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return [future.result(60) for future in [pool.submit(job) for job in jobs]]
+
+
+@pytest.fixture(autouse=True)
+def frequent_switches():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    yield
+    sys.setswitchinterval(before)
+
+
+def busy(trips):
+    return sum(math.sin(index) for index in range(trips))
+
+
+def test_threads_lose_no_write(target):
+    calls, draws = 0, []
+
+    def work(board, own, rounds, trips):
+        global TICKS
+        nonlocal calls
+        for step in range(rounds):
+            board.answer = busy(trips)
+            board.slots[own] += 1
+            board.log.append((own, step))
+            board.keys[own] = step + 1
+            board.tally[step % 2] += 1
+            board.seen.add(own * rounds + step)
+            board.queue.append(own)
+            board.count += 1
+            TICKS += 1
+            calls += 1
+            draws.append(random.random())
+
+    compiled, board = letrec.jit(work, target=target), Board()
+    rounds, trips = (20, 100_000) if target == "native" else (10, 5)
+    compiled(Board(), 0, 1, 1)
+    calls, before = 0, TICKS
+    draws.clear()
+    random.seed(5)
+
+    def long_then_short(own):
+        compiled(board, own, rounds, trips)
+        for _ in range(5):
+            compiled(board, own, 0, 0)
+
+    together(*(lambda own=own: long_then_short(own) for own in range(THREADS)))
+    total = THREADS * rounds
+    assert (board.count, TICKS - before, calls) == (total,) * 3
+    assert board.slots == [rounds] * THREADS
+    assert sorted(board.log[1:]) == [(own, s) for own in range(THREADS) for s in range(rounds)]
+    assert board.keys == {-1: 0} | dict.fromkeys(range(THREADS), rounds)
+    assert board.tally == {0: total // 2, 1: total // 2}
+    assert board.seen == set(range(-1, total))
+    assert Counter(board.queue) == {-1: 1} | dict.fromkeys(range(THREADS), rounds)
+    stream = random.Random(5)
+    assert sorted(draws) == sorted(stream.random() for _ in range(total))
+
+
+def test_a_call_and_a_plain_thread_count_and_draw_together():
+    def work(board, source, out, trips):
+        for _ in range(trips):
+            board.count += 1
+            board.slots[0] += 1
+            board.keys[-1] += 1
+            out.append(source.getrandbits(32))
+
+    compiled, board, source, out = letrec.jit(work), Board(), random.Random(2), [0]
+    compiled(Board(), random.Random(0), [0], 1)
+    done, plain = threading.Event(), []
+
+    def in_python():
+        while not done.is_set():
+            work(board, source, out, 1)
+            plain.append(None)
+
+    together(lambda: (compiled(board, source, out, 400_000), done.set()), in_python)
+    total, stream = 400_000 + len(plain), random.Random(2)
+    assert (board.count, board.slots[0], board.keys[-1]) == (total,) * 3
+    assert sorted(out[1:]) == sorted(stream.getrandbits(32) for _ in range(total))
+
+
+def by_attribute(board):
+    while not board.stop:
+        pass
+    return board.answer
+
+
+def by_global(board):
+    for _ in range(10**15):
+        if STOP:
+            break
+    return board.answer
+
+
+def by_item(board):
+    while board.slots[0] == 0:
+        pass
+    return board.answer
+
+
+def by_entry(board):
+    while not board.keys.get(7, 0):
+        pass
+    return board.answer
+
+
+def is_told(board):
+    return board.stop
+
+
+def by_search(board, depth=200):
+    if board.stop:
+        return board.answer
+    return max(by_search(board, depth - 1), by_search(board, depth - 1)) if depth else 0.0
+
+
+def by_function(board):
+    while True:
+        if is_told(board):
+            return board.answer
+
+
+@pytest.mark.parametrize(
+    "wait", [by_attribute, by_global, by_item, by_entry, by_function, by_search]
+)
+def test_a_loop_sees_a_flag_and_what_was_written_before_it(wait, target, monkeypatch):
+    compiled, board = letrec.jit(wait, target=target), Board()
+    with monkeypatch.context() as patch:
+        patch.setitem(globals(), "STOP", True)
+        compiled(Board(slots=[1], keys={7: 1}, stop=True))
+
+    def tell():
+        time.sleep(0.02)
+        board.answer = 42.0
+        board.stop, board.slots[0], board.keys[7] = True, 1, 1
+        monkeypatch.setitem(globals(), "STOP", True)
+
+    assert together(lambda: compiled(board), tell)[0] == 42.0
+
+
+def test_a_loop_sees_an_event_and_a_captured_variable(target):
+    event, is_over, started = threading.Event(), False, threading.Event()
+
+    def by_event():
+        started.set()
+        while not event.is_set():
+            pass
+
+    def by_cell():
+        while not is_over:
+            pass
+
+    together(letrec.jit(by_event, target=target), lambda: (started.wait(20), event.set()))
+    is_over = True
+    compiled = letrec.jit(by_cell, target=target)
+    compiled()
+    is_over = False
+
+    def end():
+        nonlocal is_over
+        time.sleep(0.02)
+        is_over = True
+
+    assert together(compiled, end) == [None, None]
+
+
+def test_progress_is_seen_and_other_writers_get_their_turn(target):
+    def count(board):
+        while not board.stop:
+            board.count += 1
+
+    def halt(board):
+        board.stop = True
+
+    board, compiled, stop = Board(), *(letrec.jit(f, target=target) for f in (count, halt))
+
+    def watch():
+        seen = set()
+        while len(seen) < 4:
+            seen.add(board.count)
+            time.sleep(0.001)
+        stop(board)
+
+    together(lambda: compiled(board), watch)
+    assert board.count >= 3
+
+
+def test_a_program_that_only_reads_takes_no_turns():
+    def loss(board, scale):
+        total, step = 0.0, 0
+        while step < board.count and not total > board.answer:
+            total, step = total + scale * board.keys[step] * (step in board.seen), step + 1
+        return total
+
+    assert "[turn]" not in letrec.grad(loss, 1).ir(Board(), 1.0)
+    assert "[turn]" in letrec.jit(by_entry).ir(Board())
+
+
+def test_gradients_in_threads_keep_counts_and_slopes(target):
+    def loss(x, board, trips):
+        total = 0.0
+        for _ in range(trips):
+            board.count += 1
+            total += board.answer * x * x
+        return total
+
+    slope, board = letrec.jit(letrec.grad(loss), target=target), Board(answer=0.5)
+    trips = 3_000_000 if target == "native" else 50
+    assert together(*[lambda: slope(2.0, board, trips)] * 3) == [2.0 * trips] * 3
+    assert board.count == 3 * trips

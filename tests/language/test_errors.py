@@ -167,11 +167,6 @@ def sets_a_descriptor(x):
     Tank().level = x
 
 
-def wants_numpy_to_raise(x):
-    with np.errstate(all="raise"):
-        return x
-
-
 @pytest.mark.parametrize(
     ("function", "argument", "span", "types", "hint"),
     [
@@ -180,7 +175,6 @@ def wants_numpy_to_raise(x):
         (keeps_vars, 1.0, "vars(Frozen(x))", "float", "dict(vars(...))"),
         (defines_a_class, 1, "class Local:", "int", "define it outside"),
         (cleans_up_after_yield, 1, "yield x", "int", "in a list"),
-        (wants_numpy_to_raise, 1, 'np.errstate(all="raise")', "int", "`np.isfinite`"),
         (sets_a_descriptor, 2.0, "Tank().level", "float", "`property`"),
         (thaws, 1.0, "Frozen(x).x", "float", "`dataclasses.replace`"),
         (lambda a: a is a.T, np.ones(2), "a is a.T", "float64[:]", "compare with `==`"),

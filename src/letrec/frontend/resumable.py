@@ -245,6 +245,25 @@ class _Machine:
         statements: list[ast.stmt] = [ast.If(_seeking(None), begin, go_on), ast.If(more, pause, [])]
         return statements, _call(ops.RESULT, _name(cursor))
 
+    def _with(self, item: ast.withitem, body: list[ast.stmt]) -> list[ast.stmt]:
+        """The `try` that a `with` stands for."""
+        manager, is_open = f".manager{len(self.hidden)}", f".open{len(self.hidden)}"
+        self.hidden += [manager, is_open]
+
+        def call(method: str, *args: ast.expr) -> ast.expr:
+            return ast.Call(ast.Attribute(_name(manager), method, ast.Load()), list(args), [])
+
+        entered, error = call("__enter__"), _name(_CAUGHT)
+        swallows = call("__exit__", _call(type, error), error, _value(None))
+        report = [_set(is_open, _value(False)), ast.If(swallows, [ast.Pass()], [ast.Raise()])]
+        leave = ast.If(_name(is_open), [ast.Expr(call("__exit__", *[_value(None)] * 3))], [])
+        return [
+            _set(manager, item.context_expr),
+            ast.Assign([item.optional_vars], entered) if item.optional_vars else ast.Expr(entered),
+            _set(is_open, _value(True)),
+            ast.Try(body, [ast.ExceptHandler(_value(BaseException), _CAUGHT, report)], [], [leave]),
+        ]
+
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         arrive = _set(_SEEKING, _value(None))
         match node:
@@ -292,6 +311,10 @@ class _Machine:
                 body, marks = self._block([inner] if handlers else then)
                 paused = _call(ops.IS_ONE_OF, _name(_PAUSED_AT), *map(_value, marks))
                 return [ast.Try(body, [], [], [ast.If(paused, [ast.Pass()], final)])]
+            case ast.With([item, *others], then) if self.manages_context:
+                inner_body = [ast.copy_location(ast.With(others, then), node)] if others else then
+                steps = [ast.copy_location(step, node) for step in self._with(item, inner_body)]
+                return self._block(list(map(ast.fix_missing_locations, steps)))[0]
             case ast.Match(subject, cases) if not yields(subject):
                 return [ast.If(_seeking(None), [node], []), *self._hoisted(cases)]
         raise CompileError(

@@ -1,76 +1,102 @@
 """What NumPy is to do about floating-point errors: `np.errstate` and `np.seterr`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar
+from numpy._core.umath import _extobj_contextvar as SETTINGS  # type: ignore[attr-defined]
 
 from letrec.host.bindings import Binding
+from letrec.host.wrappers import Data
 
 KINDS = "divide", "over", "under", "invalid"
-TREATMENTS = "ignore", "warn", "print", "raise", "call", "log"
+QUIET = "ignore", "warn", "print"
+"""The treatments that change nothing, since compiled code issues no warnings."""
+LOUD = "raise", "call", "log"
 
-Treatments = tuple[str | None, ...]
-"""One for each of the `KINDS`. None leaves it as it is around."""
-UNCHANGED: Treatments = (None,) * len(KINDS)
-QUIET: Treatments = ("ignore",) * len(KINDS)
+Treatments = tuple[str, ...]
+"""One for each of the `KINDS`."""
 
-
-@cache
-def essential(treatments: Treatments) -> Treatments:
-    """Compiled code issues no warnings. Equal results are one object, which guards test quickly."""
-    plain = tuple("ignore" if each in ("warn", "print") else each for each in treatments)
-    return treatments if plain == treatments else essential(plain)
-
-
-def within(inner: Treatments, outer: Treatments) -> Treatments:
-    return tuple(own or other for own, other in zip(inner, outer, strict=True))
+DEFAULT_SETTINGS = Context().run(SETTINGS.get)
+with np.errstate(all="ignore"):
+    _IGNORING = SETTINGS.get()
 
 
 @lru_cache(64)
 def _treatments_in(settings: object) -> Treatments:
     """NumPy keeps its settings in an immutable object, and these are the present ones."""
-    return essential(tuple(map(np.geterr().get, KINDS)))
+    return tuple(map(np.geterr().__getitem__, KINDS))  # type: ignore[arg-type]
+
+
+@lru_cache(64)
+def _is_loud(settings: object) -> bool:
+    return any(each in LOUD for each in _treatments_in(settings))
 
 
 @dataclass(frozen=True, eq=False)
-class _Present(Binding):
-    # Every call of NumPy arithmetic reads this, so it is put together from builtins alone.
-    get = staticmethod(partial(next, map(_treatments_in, iter(_extobj_contextvar.get, None))))
+class CallerIsLoud(Binding):
+    """Whether an error has any effect under this thread's settings."""
+
+    # Calls read this under any `errstate`, so it is put together from builtins alone.
+    get = staticmethod(partial(next, map(_is_loud, iter(SETTINGS.get, None))))  # type: ignore[assignment]
 
 
-OF_CALLER = _Present(np, "errstate")
-"""The treatments in force in this thread."""
+@dataclass(eq=False)
+class State(Data):
+    """That of one call. Its blocks of `errstate` change only this, and so cannot outlast it."""
 
-_set_aside: ContextVar[Treatments] = ContextVar("set_aside", default=UNCHANGED)
+    treatments: Treatments
+    is_loud: bool
+    heeds_underflow: bool
+    depth: int = 0
 
 
-def _errstate(treatments: Sequence[str | None]) -> np.errstate:
-    return np.errstate(**dict(zip(KINDS, treatments, strict=True)))  # type: ignore[arg-type]
+@dataclass(frozen=True, eq=False)
+class StateOfCaller(Binding):
+    def get(self) -> State:
+        treatments = _treatments_in(settings := SETTINGS.get())
+        return State(treatments, _is_loud(settings), treatments[KINDS.index("under")] in LOUD)
+
+
+def call_under(function: Callable[..., Any], treatments: Treatments, /, *args: Any) -> Any:
+    with np.errstate(**dict(zip(KINDS, treatments, strict=True))):  # type: ignore[arg-type]
+        return function(*args)
+
+
+def report(
+    function: Callable[..., Any], treatments: Treatments, /, *args: Any, **named: Any
+) -> None:
+    """Repeat an operation in NumPy, which then raises, calls or logs as it has been told to."""
+    silenced = tuple(each if each in LOUD else "ignore" for each in treatments)
+    call_under(partial(function, **named), silenced, *args)
+
+
+_set_aside: ContextVar[Any] = ContextVar("set_aside")
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     """For the interpreter, whose NumPy calls are not the program's."""
-    present: Mapping[str, Any] = np.geterr()
-    token = _set_aside.set(tuple(present[kind] for kind in KINDS))
+    token = _set_aside.set([SETTINGS.get()])
+    SETTINGS.set(_IGNORING)
     try:
-        with _errstate(QUIET):
-            yield
+        yield
     finally:
+        SETTINGS.set(*_set_aside.get())
         _set_aside.reset(token)
 
 
-def as_for_caller() -> np.errstate:
+@contextmanager
+def as_for_caller() -> Iterator[None]:
     """Undoes `quietly`, for Python code that the program calls."""
-    return _errstate(_set_aside.get())
-
-
-def call_under(treatments: Treatments, function: Callable[..., object], /, *args: object) -> object:
-    with _errstate(treatments):
-        return function(*args)
+    aside = _set_aside.get()
+    SETTINGS.set(*aside)
+    try:
+        yield
+    finally:
+        aside[0] = SETTINGS.get()
+        SETTINGS.set(_IGNORING)

@@ -21,6 +21,7 @@ from letrec.host.bindings import Binding
 from letrec.host.closures import Itself, PythonFunction
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Lowered
+from letrec.infer.float_errors import WATCH, is_watched
 from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
 from letrec.infer.implementations import implementation_of
@@ -242,6 +243,8 @@ class Caller(Starred):
                 values[: len(args)],
                 dict(zip(keywords, values[len(args) :], strict=True)),
             )
+            if is_watched(self, implementation.target, given):
+                return self.call(WATCH, implementation.target, *given, **named)
             outer, start = (self.operands, self.operations), (self.builder.graph, len(self._edges))
             self.operations += (Operation(implementation.target, given, named, *start),)
             try:
@@ -389,7 +392,6 @@ class Caller(Starred):
             self.specialization,
             self.path,
             self.builder.position,
-            self.error_state,
         )
         callee.call_at(self.specialization.order)
         if not callee.assumptions:

@@ -18,7 +18,6 @@ import numpy as np
 
 from letrec.errors import ROUTINE, CompileError, Unsupported
 from letrec.frontend.ops import Function, Slot
-from letrec.host.error_state import Treatments
 from letrec.host.failures import Part, Stop
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
@@ -110,7 +109,6 @@ class Flow(ABC):
         self.handler: Label | None = None
         self.generator_entered: tuple[Label | None, ...] = ()
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
-        self.error_state = specialization.error_state
         self.dead_ends = specialization.dead_ends
         self.loop_depth = 0
         self.combinations = 1
@@ -338,14 +336,6 @@ class Flow(ABC):
             self.emit(CHECK, holds, *payload, attr=Failure(cls, message), type=NONE)
         elif not holds.value:
             self.abort(cls, message, *payload)
-
-    @contextmanager
-    def under_error_state(self, treatments: Treatments) -> Iterator[None]:
-        outer, self.error_state = self.error_state, treatments
-        try:
-            yield
-        finally:
-            self.error_state = outer
 
     # Jumps
 

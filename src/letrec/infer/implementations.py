@@ -30,7 +30,7 @@ _COVERS = {
     "library.python.itertools": "itertools",
     "library.python.heaps": "heapq bisect",
     "library.python.functions": "operator functools typing.cast",
-    "library.python.contexts": "contextlib numpy.errstate",
+    "library.python.contexts": "contextlib",
     "library.python.statistics": "statistics",
     "library.python.twister": "random",
     "semantics.text": """
@@ -86,6 +86,7 @@ _COVERS = {
     "library.numpy.random.multivariate": "numpy.random",
     "library.numpy.random.sampling": "numpy.random",
     "semantics.random_states": "numpy.random letrec.frontend",
+    "semantics.float_errors": "numpy.errstate numpy.geterr numpy.seterr letrec.frontend",
     "library.scipy.fft": "scipy.fft",
     "semantics.special": "scipy.special",
     "library.scipy.special.formulas": "scipy.special",

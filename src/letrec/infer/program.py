@@ -12,7 +12,6 @@ from letrec.frontend.functions import is_library, lower, lower_closure
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction
-from letrec.host.error_state import UNCHANGED, Treatments
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.ir.nodes import Apply, Graph, Node
@@ -95,8 +94,6 @@ class Specialization:
     path: Path
     caller: Specialization | None
     called_at: Position | None
-    error_state: Treatments = UNCHANGED
-    """What the `np.errstate` blocks around its calls have set."""
     graph: Graph = field(default_factory=Graph)
     loops: dict[Path, dict[Any, Type]] = field(default_factory=dict)
     """The types of the variables that go round each loop, kept from one elaboration to the next."""
@@ -320,23 +317,21 @@ class Program:
         caller: Specialization | None,
         path: Path,
         position: Position | None,
-        error_state: Treatments = UNCHANGED,
     ) -> Specialization:
         """The specialization to call. Its parameters may be wider than `types`."""
         if self._keyed_at != self.lattice.merges:
             self._keyed_at = self.lattice.merges
             self._specializations = {
-                self._key(s.body, s.types, s.literals, s.catching, s.error_state): s
+                self._key(s.body, s.types, s.literals, s.catching): s
                 for s in reversed(self._specializations.values())
             }
         enclosing = [s for s in caller.lineage() if s.body == body] if caller else []
-        setting = literals, catching, error_state
         for outer in reversed(enclosing):
-            if (outer.literals, outer.catching, outer.error_state) == setting and all(
+            if (outer.literals, outer.catching) == (literals, catching) and all(
                 map(self.lattice.covers, outer.types, types)
             ):
                 return outer
-        key = self._key(body, types, *setting)
+        key = self._key(body, types, literals, catching)
         if key not in self._specializations:
             siblings = sum(s.body == body for s in self._specializations.values())
             _refuse_growth(body, types, enclosing, siblings, position)
@@ -345,7 +340,6 @@ class Program:
             kin = [s for s in within_derivative(body, caller) if s.body == body]
             home = kin[-1].path if kin else path
             made = Specialization(body, tuple(types), literals, catching, home, caller, position)
-            made.error_state = error_state
             made.graph.name, made.graph.result_type = body.name, NEVER
             is_users = isinstance(body, Function) and not body.in_library
             made.is_one_of_many = is_users and siblings >= _USUAL_SPECIALIZATIONS

@@ -6,6 +6,7 @@ from typing import Any
 
 from letrec.host.callouts import Host
 from letrec.host.entry import Mismatch
+from letrec.host.error_state import as_for_caller
 from letrec.host.sharing import Turn
 from letrec.host.standins import finish_writes
 from letrec.ir.nodes import Apply
@@ -35,7 +36,7 @@ def call_out(
     node: Apply, args: Sequence[Any], around: AbstractContextManager[None] | None = None
 ) -> Any:
     try:
-        with around or nullcontext():
+        with around or nullcontext(), as_for_caller():
             result = node.attr(*args)
     except BaseException as error:
         if (result := node.attr.failed(error)) is error:

@@ -8,11 +8,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from letrec.host.callouts import Host, spread
+from letrec.host.error_state import call_under
 from letrec.host.failures import Part, with_arguments
 from letrec.host.wrappers import callback
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
+from letrec.infer.float_errors import TREATMENTS
 from letrec.infer.interrupts import is_interruptible
 from letrec.infer.kinds import Thrown
 from letrec.infer.starred import has_rest, takes_any_count
@@ -111,9 +115,10 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     result = e.allocated(result_like).type if result_like else NONE
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
-    return call_host(
-        e, f.type.value, result, args, raises=(Exception,), is_callback=True, lends=True
-    )
+    function = f.type.value
+    if e.is_among(e.program.called, np.errstate):
+        function, args = partial(call_under, function), (e.call(TREATMENTS), *args)
+    return call_host(e, function, result, args, raises=(Exception,), is_callback=True, lends=True)
 
 
 def _effect(

@@ -1,13 +1,11 @@
-"""The context managers of `contextlib` and NumPy."""
+"""The context managers of `contextlib`."""
 
 import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from letrec.frontend.ops import EXHAUSTED
-from letrec.library.registry import compile_time, implements, takes_unions
+from letrec.library.registry import implements, takes_unions
 
 
 @implements(contextlib.nullcontext)
@@ -26,21 +24,6 @@ class Inert:
 
     def __exit__(self, cls: Any, error: Any, traceback: Any) -> None:
         pass
-
-
-@compile_time
-def _require_quiet(treatments: tuple[str | None, ...]) -> None:
-    for treatment in set(treatments) - {None, "ignore", "warn"}:
-        message = f"`np.errstate` with '{treatment}' is not supported"
-        raise NotImplementedError(message, "test the result with `np.isfinite`")
-
-
-@implements(np.errstate)
-def error_state(
-    *, all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
-) -> Any:
-    _require_quiet((all, divide, over, under, invalid))
-    return Inert(None)
 
 
 @dataclass(eq=False)

@@ -1,0 +1,145 @@
+"""`np.errstate` and `np.seterr`.
+
+Compiled code computes each result itself. Where a quick test finds that NumPy might object to it,
+NumPy repeats the operation on copies, and so it raises, calls or logs exactly as it would have.
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from letrec.host.error_state import QUIET, StateOfCaller, report
+from letrec.infer.calls import Caller, rule
+from letrec.infer.float_errors import CASTS, IN_PLACE, OPERATORS, TREATMENTS, WATCH, may_be_loud
+from letrec.ir.builder import constant
+from letrec.ir.nodes import Node
+from letrec.ir.types import NONE, Array, List, Origin, Scalar, Tuple, is_mixed
+from letrec.library.numpy import float_errors as tests
+from letrec.library.python.contexts import Inert
+from letrec.library.registry import takes_unions
+from letrec.primitives.scalar import OR
+from letrec.semantics.copies import snapshot
+from letrec.semantics.host import call_host
+from letrec.semantics.parts import dtype_of, is_numeric
+
+_WRAPPING = {"add", "sub", "mul", "neg", "abs"}
+_DIVIDING = {"floordiv", "mod", "divmod", "floor_divide", "remainder", "fmod", "reciprocal"}
+_NEVER_UNDERFLOW = {"add", "sub", "subtract", "floor", "ceil", "rint", "maximum", "minimum"}
+_STORES = {"__setitem__": 2, "copyto": 1, "fill": 1}
+"""The position of the value, which goes into the first argument."""
+
+
+def _state(e: Caller) -> Node:
+    return e.external(StateOfCaller(np, "errstate"), "errstate")
+
+
+@rule(np.errstate)
+@takes_unions
+def _error_state(
+    e: Caller,
+    *,
+    all: Node | None = None,
+    divide: Node | None = None,
+    over: Node | None = None,
+    under: Node | None = None,
+    invalid: Node | None = None,
+) -> Node:
+    changes = [each or constant(None) for each in (all, divide, over, under, invalid)]
+    if {e.known(each) for each in changes} <= {None, *QUIET} and not may_be_loud(e):
+        return e.call(Inert, None)
+    e.program.called.add(np.errstate)
+    return e.call(tests.Block, _state(e), e.pack(changes))
+
+
+@rule(np.geterr)
+def _get_errors(e: Caller) -> Node:
+    return e.call(tests.by_kind, _state(e))
+
+
+@rule(np.seterr)
+@takes_unions
+def _set_errors(
+    e: Caller,
+    all: Node | None = None,
+    divide: Node | None = None,
+    over: Node | None = None,
+    under: Node | None = None,
+    invalid: Node | None = None,
+) -> Node:
+    e.program.called.add(np.errstate)
+    changes = [each or constant(None) for each in (all, divide, over, under, invalid)]
+    before = e.call(tests.by_kind, state := _state(e))
+    e.call(tests.update, state, *changes)
+    # Within a block of `errstate` it lasts only as long as that.
+    lasts = e.call(operator.eq, e.call(getattr, state, "depth"), 0)
+    e.branch(lasts, lambda: call_host(e, _set_for_caller, NONE, [_treatments(e)]))
+    return before
+
+
+def _set_for_caller(treatments: Sequence[Any]) -> None:
+    np.seterr(None, *treatments)
+
+
+@rule(TREATMENTS)
+def _treatments(e: Caller) -> Node:
+    return e.call(getattr, _state(e), "treatments")
+
+
+@rule(WATCH)
+def _watch(e: Caller, target: Node, /, *args: Node, **named: Node) -> Node:
+    function = e.known(target)
+    name = function.__name__.removeprefix("i") if function in IN_PLACE else function.__name__
+    count = function.nin if isinstance(function, np.ufunc) else len(args)
+    writes = function in IN_PLACE or "out" in named or len(args) > count or name == "at"
+    before = [snapshot(e, arg) for arg in args] if writes else list(args)
+    result, state = e.call(function, *args, **named), _state(e)
+
+    def check(value: Node) -> None:
+        if isinstance(value.type, Tuple) and not is_numeric(value.type):
+            found = [_erred(e, function, name, x, before[:count]) for x in e.unpack(value)]
+        else:
+            found = [_erred(e, function, name, value, before[:count])]
+        erred: Node = constant(False)
+        for each in filter(None, found):
+            erred = e.emit(OR, erred, each)
+        given, raises = [_treatments(e), *before], (FloatingPointError,)
+        e.branch(erred, lambda: call_host(e, partial(report, function), NONE, given, named, raises))
+
+    written = args[1] if name == "at" else args[0] if name in _STORES else result
+    e.branch(e.call(getattr, state, "is_loud"), lambda: e.split(written, check))
+    return result
+
+
+def _erred(e: Caller, function: Any, name: str, result: Node, args: Sequence[Node]) -> Node | None:
+    """The test for one result of a call, if it needs one."""
+    operands = [x for x in args if is_numeric(x.type) or isinstance(x.type, List | Tuple)]
+    is_pythons = isinstance(result.type, Scalar) and result.type.origin is Origin.PYTHON
+    if is_pythons or not is_numeric(result.type):
+        return None
+    state, dtype = _state(e), dtype_of(result.type)
+    if is_mixed(result.type):
+        result = e.cast(result, Scalar(dtype))
+    if name in CASTS:
+        source = args[_STORES.get(name, name.startswith("full"))]
+        is_plain = name.endswith("array") and dtype == np.float64
+        if is_plain or source not in operands:
+            return None
+        return e.call(tests.cast_erred, state, source, dtype)
+    is_operator = function in OPERATORS and name not in ("matmul", "round")
+    is_elementwise = is_operator or (isinstance(function, np.ufunc) and not function.signature)
+    if is_elementwise and len(operands) < len(args):
+        return None  # an object of the user's has had its say
+    if dtype.kind == "f" and is_elementwise:
+        return e.call(tests.elements_erred, state, name not in _NEVER_UNDERFLOW, result, *operands)
+    if dtype.kind in "fc":
+        arrays = [x for x in operands if isinstance(x.type, Array) and x.type.is_float]
+        return e.call(tests.steps_erred, state, result, *arrays)
+    if dtype.kind in "iu" and name in _DIVIDING:
+        return e.call(tests.division_erred, result, operands[-1])
+    if dtype.kind in "iu" and is_operator and name in _WRAPPING and isinstance(result.type, Scalar):
+        rough = e.call(function, *(e.call(float, operand) for operand in operands))
+        return e.call(tests.scalar_wrapped, result, rough)
+    return None

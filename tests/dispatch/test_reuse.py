@@ -205,3 +205,14 @@ def test_jit_can_be_disabled_but_derivatives_still_compile(monkeypatch):
     monkeypatch.setenv("LETREC_DISABLE_JIT", "1")
     assert letrec.jit(f)(1) == ("f", 1 + 2**70)
     assert letrec.jit(letrec.grad(letrec.jit(square)))(3.0) == 6.0
+
+
+def test_a_patch_of_a_library_is_seen_by_the_next_call(target, monkeypatch):
+    compiled = letrec.jit(lambda x: np.cbrt(x) + math.pi, target=target)
+    assert compiled(8.0) == compiled(8.0) == 2 + math.pi
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "cbrt", lambda x: -x)
+        assert compiled(8.0) == math.pi - 8
+        patch.setattr(math, "pi", 3.0)
+        assert compiled(8.0) == -5
+    assert compiled(8.0) == 2 + math.pi

@@ -106,6 +106,7 @@ def blocks(a):
     return [*found, raises(a)], old
 
 
+@pytest.mark.slow
 def test_blocks_and_settings_within_a_call(target):
     def run(function):
         with np.errstate(all="ignore"):

@@ -164,6 +164,7 @@ np.choose(i % 2, [u, x]), np.choose(bits, [v, w, p], mode="clip"), j.choose(e)  
 np.add.reduceat(v, [0, 3, 1]), np.maximum.reduceat(m, j[0], 1), np.maximum.reduce(v, initial=1), np.multiply.reduce(m, initial=x)
 
 with np.errstate(divide="ignore"): r = 1 / v; r
+old = np.seterr(divide="ignore"); r = 1 / v; np.seterr(**old); (r, np.geterr() == old)
 
 # Operators and promotion
 v + w, v * 2, f * v, v / w, 1 / v, v // 2, v % f, abs(v), v + [1, 2, 3, 4, 5], z + z, x * z, m + u, e[:, None] * u

@@ -56,7 +56,7 @@ class Specialization:
     literals: dict[int, Any]
     guards: dict[Binding, Any]
     assumed: dict[Binding, Any]
-    """Names of NumPy's and Python's own. Only a function's first call of this code checks them."""
+    """What the library names, and members of Python's classes. Only a first call checks them."""
     externals: dict[str, Binding]
     code: Callable[..., Any]
     inputs: Inputs | None = None

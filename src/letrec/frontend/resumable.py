@@ -245,7 +245,7 @@ class _Machine:
         statements: list[ast.stmt] = [ast.If(_seeking(None), begin, go_on), ast.If(more, pause, [])]
         return statements, _call(ops.RESULT, _name(cursor))
 
-    def _with(self, item: ast.withitem, body: list[ast.stmt]) -> list[ast.stmt]:
+    def _with(self, item: ast.withitem, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         """The `try` that a `with` stands for."""
         manager, is_open = f".manager{len(self.hidden)}", f".open{len(self.hidden)}"
         self.hidden += [manager, is_open]
@@ -256,12 +256,13 @@ class _Machine:
         entered, error = call("__enter__"), _name(_CAUGHT)
         swallows = call("__exit__", _call(type, error), error, _value(None))
         report = [_set(is_open, _value(False)), ast.If(swallows, [ast.Pass()], [ast.Raise()])]
+        handler = ast.ExceptHandler(_value(BaseException), _CAUGHT, report)
         leave = ast.If(_name(is_open), [ast.Expr(call("__exit__", *[_value(None)] * 3))], [])
         return [
             _set(manager, item.context_expr),
             ast.Assign([item.optional_vars], entered) if item.optional_vars else ast.Expr(entered),
             _set(is_open, _value(True)),
-            ast.Try(body, [ast.ExceptHandler(_value(BaseException), _CAUGHT, report)], [], [leave]),
+            ast.Try([*body], [handler], [], [leave]),
         ]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:

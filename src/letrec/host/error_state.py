@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar as SETTINGS  # type: ignore[attr-defined]
+from numpy._core import umath
 
 from letrec.host.bindings import Binding
 from letrec.host.wrappers import Data
@@ -21,6 +21,7 @@ LOUD = "raise", "call", "log"
 Treatments = tuple[str, ...]
 """One for each of the `KINDS`."""
 
+SETTINGS: ContextVar[Any] = vars(umath)["_extobj_contextvar"]
 DEFAULT_SETTINGS = Context().run(SETTINGS.get)
 with np.errstate(all="ignore"):
     _IGNORING = SETTINGS.get()
@@ -42,7 +43,7 @@ class CallerIsLoud(Binding):
     """Whether an error has any effect under this thread's settings."""
 
     # Calls read this under any `errstate`, so it is put together from builtins alone.
-    get = staticmethod(partial(next, map(_is_loud, iter(SETTINGS.get, None))))  # type: ignore[assignment]
+    get = staticmethod(partial(next, map(_is_loud, iter(SETTINGS.get, None))))
 
 
 @dataclass(eq=False)

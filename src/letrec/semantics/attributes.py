@@ -69,7 +69,9 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     )
     fixed = (is_foreign(module) and not isinstance(holder, Cached)) or isinstance(holder, np.dtype)
     if fixed and is_literal(value := getattr(holder, name, MISSING)):
-        if not isinstance(holder, np.dtype) and not str(module).startswith("letrec."):
+        if isinstance(holder, ModuleType) and not (e.writing and e.writing.in_library):
+            e.program.guards[Binding(holder, name)] = value
+        elif not isinstance(holder, np.dtype) and not str(module).startswith("letrec."):
             e.program.assumed[Binding(holder, name)] = None
         return e.lift(value)
     if isinstance(holder, type) and not fixed and (value := _class_data(e, holder, name)):

@@ -11,10 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from types import CellType, FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from letrec.host.bindings import Binding, ClassMember
+from letrec.host.error_state import DEFAULT_SETTINGS, SETTINGS, CallerIsLoud
 from letrec.native.capi import MethodDefinition
 from letrec.native.jit.loader import Shared
 from letrec.native.python.forwarding import call_offset, forward
@@ -31,7 +32,7 @@ class Source(IntEnum):
     value that it expects, and that of an external its key.
     """
 
-    GLOBAL, CELL, CODE, DEFAULTS, MEMBER, ATTRIBUTE, ARGUMENT, PYTHON = range(8)
+    GLOBAL, CELL, CODE, DEFAULTS, MEMBER, ATTRIBUTE, ARGUMENT, ERROR_STATE, PYTHON = range(9)
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,13 @@ class Row:
     objects: tuple[Any, ...]
 
 
+_OF_SUBCLASS: dict[type, Source] = {ClassMember: Source.MEMBER, CallerIsLoud: Source.ERROR_STATE}
+
+
 def _source(binding: Binding) -> Source:
     holder = type(binding.holder)
     if type(binding) is not Binding:
-        return Source.MEMBER if type(binding) is ClassMember else Source.PYTHON
+        return _OF_SUBCLASS.get(type(binding), Source.PYTHON)
     special = {
         (CellType, "cell_contents"): Source.CELL,
         (FunctionType, "__code__"): Source.CODE,
@@ -69,7 +73,12 @@ def row(
         return id(value)
 
     def read(binding: Binding, subject: Any) -> list[int]:
-        parts = binding.holder, sys.intern(binding.name), binding.get, subject
+        is_in_module = type(binding) is Binding and type(binding.holder) is ModuleType
+        if is_in_module and binding.name in vars(binding.holder):
+            binding = Binding(vars(binding.holder), binding.name)  # which is quicker to read
+        parts: tuple[Any, ...] = binding.holder, sys.intern(binding.name), binding.get, subject
+        if type(binding) is CallerIsLoud:  # which is false of NumPy's default settings
+            parts = SETTINGS, DEFAULT_SETTINGS, *parts[2:]
         return [_source(binding), *map(address, parts)]
 
     words = [address(code), address(keywords) if keywords else 0, address({})]

@@ -50,6 +50,13 @@ def _read(
         f.jump(borrowed, [(values + read[_INDEX] * 8)[_ITEM]])
     with f.when(source.eq(Source.ATTRIBUTE)):
         take(cpython.get_attribute(f, holder, name), owned)
+    with f.when(source.eq(Source.ERROR_STATE)):
+        found = f.spill([f.value(PTR, 0)])
+        cpython.context_variable(f, holder, 0, found)
+        with f.when(found[_ITEM].eq(name)):
+            cpython.decref(f, found[_ITEM])
+            f.jump(borrowed, [f.module.object(f, False)])
+        cpython.decref(f, found[_ITEM])
     with f.when(cpython.error_occurred(f).ne(0)):
         f.leave_if(cpython.error_matches(f, f.module.object(f, Exception)).eq(0), failed)
         cpython.clear_error(f)

@@ -251,3 +251,60 @@ def test_a_turn_reads_and_writes_only_what_the_program_uses(target):
     assert letrec.jit(run, target=target)(items) == 5
     assert items == [4.0, 2.5, *["unread"] * 3]
     assert items[1] is untouched
+
+
+class Temporary:
+    """It gets its name when it is first shown."""
+
+    made = 0
+
+    def __init__(self, weight):
+        self.weight, self.name, self.shown = weight, "", [0]
+
+    def __repr__(self):
+        return self.label()
+
+    def label(self):
+        if not self.name:
+            Temporary.made += 1
+            self.name = f"t{Temporary.made}"
+        self.shown.append(len(self.shown))
+        return self.name
+
+
+@dataclass
+class Quiet:
+    value: float
+    parts: list
+
+    @property
+    def size(self):
+        return len(self.parts)
+
+    def __str__(self):
+        return f"{self.value:.1f} of {self.size}: " + ", ".join(str(x).upper() for x in self.parts)
+
+
+def test_the_methods_that_show_an_object_run_on_the_object(target, capsys):
+    def show(x, given):
+        own, other = Temporary(x), Temporary(2.0)
+        text = f"{other} {own!r} {own.label()} {[given, other]}" + "%s" % (own,)  # noqa: UP031
+        print(given, text, own.name, Temporary.made, own.shown)
+        return own.weight * x * len(own.shown)
+
+    def outcome(function):
+        Temporary.made, given = 0, Temporary(1.0)
+        return function(1.5, given), vars(given), capsys.readouterr().out
+
+    value, *effects = outcome(show)
+    both = letrec.jit(letrec.value_and_grad(show), target=target)
+    assert outcome(both) == ((value, 2 * value / 1.5), *effects)
+
+
+def test_showing_that_only_reads_needs_no_turn():
+    def show(value):
+        for _ in value.parts:
+            print(value)
+
+    assert "[turn]" not in letrec.jit(show).ir(Quiet(1.0, [Node(1.0)]))
+    assert "[turn]" in letrec.jit(show).ir(Quiet(1.0, [Temporary(1.0)]))

@@ -6,7 +6,7 @@ component at a time, so an answer is never cut short by a cycle and "no" is as f
 
 from collections.abc import Callable, Iterable, Iterator
 
-from letrec.host.standins import layers_of
+from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.types import (
     CODE,
@@ -58,6 +58,13 @@ def assignable(heap: Heap, field: str) -> bool:
         return heap.cls is not tuple
     frozen = getattr(getattr(heap.cls, "__dataclass_params__", None), "frozen", False)
     return not (frozen or (isinstance(heap.cls, type) and issubclass(heap.cls, tuple)))
+
+
+def is_visible(heap: Heap, name: str) -> bool:
+    """Whether Python can see the field, and may assign it."""
+    if stand_in := stand_in_for(heap.cls):
+        return not stand_in.is_immutable and name not in stand_in.caches
+    return isinstance(heap.cls, type) and assignable(heap, name)
 
 
 class _Property:

@@ -152,9 +152,8 @@ class Expressions(Emitter, ABC):
             with self.at(node):
                 return self._call(ops.BUILD_TUPLE, node.elts)
         if isinstance(node, ast.JoinedStr):
-            values: list[Node] = []
             with self.at(node):
-                return self.apply(ops.FORMAT, self._template(node, values), *values)
+                return self._formatted(node)
         if isinstance(node, ast.List) and not any(isinstance(e, ast.Starred) for e in node.elts):
             with self.at(node):
                 return self._call(ops.LIST_LITERAL, node.elts)
@@ -206,15 +205,22 @@ class Expressions(Emitter, ABC):
         values = [self._mapping(x, lower) if label == "**" else lower(x) for label, x in pairs]
         return self.apply(function, *values, labels=labels)
 
+    def _formatted(self, node: ast.JoinedStr) -> Node:
+        text, values = "", list[Node]()
+        for piece in node.values:
+            if values and any(isinstance(part, ast.Call) for part in ast.walk(piece)):
+                # The call may change what has already been shown.
+                shown = self.apply(ops.FORMAT, text, *values)
+                text, values = "{}", [self.apply(ops.SNAPSHOT, shown)]
+            text += self._template(piece, values)
+        return self.apply(ops.FORMAT, text, *values)
+
     def _template(self, node: ast.expr, values: list[Node]) -> str:
         """An f-string as a `str.format` template. What it shows is added to `values`."""
         match node:
             case ast.JoinedStr(pieces):
                 return "".join(self._template(piece, values) for piece in pieces)
             case ast.FormattedValue(source, conversion, spec):
-                if any(isinstance(part, ast.Call) for part in ast.walk(source)):
-                    # The call may change what has already been shown.
-                    values[:] = [self.apply(ops.SNAPSHOT, value) for value in values]
                 values.append(self.value(source))
                 converted = f"!{chr(conversion)}" if conversion >= 0 else ""
                 return f"{{{converted}:{self._template(spec, values) if spec else ''}}}"

@@ -1,6 +1,7 @@
 """Names that a compiled function reads from the Python world around it."""
 
 import builtins
+import gc
 import types
 from dataclasses import dataclass
 from typing import Any
@@ -88,6 +89,15 @@ class EmptyCache(Binding):
 
     def get(self) -> Any:
         return {}
+
+
+@dataclass(frozen=True, eq=False)
+class CachedResults(Binding):
+    """The dict in which CPython keeps the results of a cached function that has no bound."""
+
+    def get(self) -> Any:
+        held, attributes = gc.get_referents(self.holder), vars(self.holder)
+        return next(part for part in held if type(part) is dict and part is not attributes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from dataclasses import replace
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.polling import gives_up, is_endless, polled_exits
 from letrec.analysis.repetition import is_recursive
-from letrec.analysis.type_properties import TypeProperties, assignable, heaps_within
+from letrec.analysis.type_properties import TypeProperties, heaps_within, is_visible
 from letrec.frontend.ops import Function
-from letrec.host.bindings import Binding, OwnAttribute
+from letrec.host.bindings import Binding, EmptyCache, OwnAttribute
 from letrec.host.sharing import Pinning, Sharing, Turn
 from letrec.host.standins import stand_in_for
 from letrec.infer.program import Program, Specialization
@@ -49,22 +49,17 @@ def _reads(nodes: Iterable[Apply]) -> set[_Field]:
     return set(filter(None, (field_of(node) for node in nodes if node.op.has(Role.READ))))
 
 
-def _is_visible(heap: Heap, name: str) -> bool:
-    """Whether Python can see the field, and may assign it."""
-    if stand_in := stand_in_for(heap.cls):
-        return not stand_in.is_immutable and name not in stand_in.caches
-    return isinstance(heap.cls, type) and assignable(heap, name)
-
-
 class _Planner:
     def __init__(self, program: Program, reached: Sequence[Specialization]) -> None:
         self.program, self.reached, self.entry = program, reached, reached[-1].graph
         self.nodes = {s.graph: list(s.graph.walk()) for s in reached}
         self.everything = [node for nodes in self.nodes.values() for node in nodes]
         self.callbacks = [node for node in self.everything if may_write_arrays(node)]
-        self.roots = [parameter.type for parameter in self.entry.parameters]
+        variables = (n for b, n in program.externals.items() if type(b) is not EmptyCache)
+        self.roots = [parameter.type for parameter in self.entry.parameters[1:]]
+        self.roots += [program.globals.fields[name] for name in variables]
         self.roots += [arg.type for node in self.callbacks for arg in node.args]
-        self.shared = set(heaps_within(self.roots, but_columns=True))
+        self.shared = {program.globals, *heaps_within(self.roots, but_columns=True)}
         self.types = TypeProperties()
         self.exits: dict[Apply, list[Graph]] = {}
         self.waiting = self._find_waiting()
@@ -76,7 +71,7 @@ class _Planner:
         written = {
             (heap, name)
             for heap, name in assigned
-            if heap in self.shared and (_is_visible(heap, name) or _is_frozen_record(heap))
+            if heap in self.shared and (is_visible(heap, name) or _is_frozen_record(heap))
         }
         is_watching = bool(self.callbacks or self.waiting)
         if is_watching:
@@ -137,7 +132,7 @@ class _Planner:
             if isinstance(value, Parameter):
                 return value in captured and value.type is BOOL
             field = field_of(value) if isinstance(value, Apply) else None
-            return bool(field and field[0] in self.shared and _is_visible(*field))
+            return bool(field and field[0] in self.shared and is_visible(*field))
 
         def is_flag(test: Node) -> bool:
             while isinstance(test, Apply) and test.op is INVERT:
@@ -174,11 +169,11 @@ class _Planner:
             is_container = isinstance(heap, List) or stand_in_for(heap.cls)
             return [] if is_container else few(heap.fields.values())
 
-        return set(reachable(few(self.roots), inner))
+        return {self.program.globals, *reachable(few(self.roots), inner)}
 
     def _volatile(self, written: set[_Field], is_watching: bool) -> set[_Field]:
         """A callback may change anything. For others, reading all data again is too dear."""
-        read = {f for f in _reads(self.everything) if f[0] in self.shared and _is_visible(*f)}
+        read = {f for f in _reads(self.everything) if f[0] in self.shared and is_visible(*f)}
         for binding, name in self.program.externals.items():
             if type(binding) not in (Binding, OwnAttribute):
                 read.discard((self.program.globals, name))

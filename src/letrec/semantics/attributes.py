@@ -53,7 +53,9 @@ _OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": 
 
 def refuse_opaque(e: Caller, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
-    if isinstance(value.type, Static) and (reason := why_opaque(value.type.value)):
+    if not isinstance(value.type, Static) or type(value.type.value) is object:  # a mere sentinel
+        return
+    if reason := why_opaque(value.type.value):
         e.unsupported(*reason)
 
 
@@ -149,7 +151,7 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         e.program.wanted.add(Binding(holder, name))  # programs build the names of methods from it
     if isinstance(holder, Cached) and name == "cache_clear":
         with uninterrupted():
-            from letrec.library.python.functions import clear_cache
+            from letrec.library.python.caches import clear_cache
         return e.call(partial, clear_cache, value)
     if isinstance(holder, dataclasses.Field) and name == "name":
         return constant(holder.name)

@@ -84,7 +84,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(part("function"))
         case _ if isinstance(target, Cached):
             with uninterrupted():
-                from letrec.library.python.functions import call_cached
+                from letrec.library.python.caches import call_cached
             return forward(constant(call_cached), callee)
         case FunctionType() if target.__code__ is _CONTEXT_FACTORY:
             with uninterrupted():

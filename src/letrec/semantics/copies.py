@@ -10,14 +10,14 @@ from types import FunctionType
 import numpy as np
 
 from letrec.analysis.type_properties import TypeProperties, contents
-from letrec.frontend.ops import CONTAINS, SNAPSHOT, Function
+from letrec.frontend.ops import CONTAINS, Function
 from letrec.host.closures import PythonFunction
 from letrec.host.reflection import is_foreign
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.implementations import stand_in_of
-from letrec.infer.kinds import thrown
+from letrec.infer.kinds import Template, thrown
 from letrec.infer.lattice import blank_like
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
@@ -69,8 +69,6 @@ def holds_recursive_type(e: Caller, type_: Type) -> bool:
     return TypeProperties(contents=held).unbounded(e.lattice.canonical(type_))
 
 
-@rule(SNAPSHOT)
-@takes_unions
 def snapshot(e: Caller, value: Node) -> Node:
     """A copy that shares no object or array with the value, nor a type with its objects."""
     return _snapshot_with(e, constant(None), value)
@@ -100,7 +98,9 @@ class _Snapshot(Wrapper):
         type_ = value.type
         if isinstance(type_, Array):
             return e.call(np.array, value)
-        if isinstance(type_, Tuple) and (type_.kind is tuple or thrown(type_)):
+        if isinstance(type_, Tuple) and (
+            type_.kind is tuple or isinstance(type_.kind, Template) or thrown(type_)
+        ):
             return e.pack([_snapshot_with(e, memo, item) for item in e.unpack(value)], type_.kind)
         if not isinstance(type_, Heap):
             return value

@@ -4,15 +4,18 @@ import logging
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from letrec.analysis.type_properties import contents
+from letrec.frontend.ops import SNAPSHOT
 from letrec.host.callouts import Host, spread
 from letrec.host.error_state import call_under
 from letrec.host.failures import Part, with_arguments
+from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import callback
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
@@ -22,6 +25,7 @@ from letrec.infer.kinds import Thrown
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
 from letrec.ir.types import (
     BOOL,
@@ -30,6 +34,7 @@ from letrec.ir.types import (
     NONE,
     OBJECT,
     Heap,
+    Record,
     Static,
     Tuple,
     Type,
@@ -66,11 +71,11 @@ def call_host(
     e.require_counted([], named, describe(function))
     if starred:
         args = [*args[:-1], *e.unpack(args[-1])]
-    with uninterrupted():
-        from letrec.semantics.copies import snapshot
     values = [e.allocated(value) for value in (*args, *named.values())]
+    if raises and not lends and _showing_has_effects(e, values):
+        is_callback = lends = True
     if not lends:
-        values = [snapshot(e, value) for value in values]
+        values = [_copy(e, value) for value in values]
     if stranger := missing_in_python(value.type for value in values):
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")
     catches: tuple[type[BaseException], ...] = raises if e.handler else ()
@@ -83,6 +88,36 @@ def call_host(
         return e.emit(CALL_HOST, *values, attr=host, type=result)
     outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
     return e.split(e.emit(CALL_HOST, *values, attr=host, type=outcomes), partial(_finish, e))
+
+
+def _copy(e: Caller, value: Node) -> Node:
+    with uninterrupted():
+        from letrec.semantics.copies import snapshot
+    return snapshot(e, value)
+
+
+def _showing_has_effects(e: Caller, values: Sequence[Node]) -> bool:
+    def inner(type_: Type) -> Iterable[Type]:
+        if isinstance(type_, Heap):
+            return [e.field_type(type_, name) for name in e.field_names(type_)]
+        return contents(type_)
+
+    held = reachable([value.type for value in values], inner)
+    records = [t for t in held if isinstance(t, Record) and not stand_in_for(t.cls)]
+    classes = {r.cls for r in records if isinstance(r.cls, type) and r.cls is not dict}
+    if not classes:
+        return False
+    from letrec.host.showing import showing_has_effects
+
+    fields = {name for record in records for name in record.fields}
+    return showing_has_effects(classes, fields, e.class_member)
+
+
+@rule(SNAPSHOT)
+@takes_unions
+def _shown_so_far(e: Caller, text: Node) -> Node:
+    """The start of an f-string, which later changes to its values leave as it is."""
+    return e.allocated(text) if _showing_has_effects(e, [text]) else _copy(e, text)
 
 
 def _finish(e: Caller, outcome: Node) -> Node:

@@ -7,51 +7,8 @@ import typing
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import primitive
-from letrec.library.python.iteration import item_at
 from letrec.library.python.sequences import count_of, each, index_of
-from letrec.library.python.tables import find, put
 from letrec.library.registry import implements, takes_unions
-from letrec.primitives.derivative import NO_DERIVATIVE
-
-cache_of = Intrinsic("cache")
-"""`(function)`: the table of a function that `functools.cache` wrapped outside compiled code."""
-
-
-def _as_key(value: Any) -> Any:
-    """A result found under an equal float would pass its gradient to that float, not this one."""
-    if isinstance(value, (float, np.floating)):
-        return primitive(NO_DERIVATIVE, "functools.cache by a float", value)
-    return tuple(each(_as_key, value)) if isinstance(value, tuple) else value
-
-
-def memoized(function: Any, table: Any) -> Any:
-    """`functools.cache`, with its results in `table`."""
-
-    def recall(*args: Any, **named: Any) -> Any:
-        # CPython keeps a lone int apart from an equal float or bool.
-        key = (*args, len(args) == 1 and type(args[0]) is int)
-        for entry in named.items():
-            key += (entry,)
-        key = _as_key(key)
-        if (index := find(table, key)) >= 0:
-            return item_at(table._values, index)
-        put(table, key, result := function(*args, **named))
-        return result
-
-    return recall
-
-
-@takes_unions
-def call_cached(cached: Any, /, *args: Any, **named: Any) -> Any:
-    return memoized(cached.__wrapped__, cache_of(cached))(*args, **named)
-
-
-def clear_cache(cached: Any) -> None:
-    cache_of(cached).clear()
 
 
 @takes_unions

@@ -112,6 +112,7 @@ np.broadcast_to(u, (k, 4)), np.broadcast_to(x, 3), np.broadcast_to(m, m.shape), 
 np.broadcast_arrays(m, u, x)  # not views
 np.diagonal(m), m.diagonal(-1), np.diagonal(m.T, k), np.diag(m, 5), np.linalg.diagonal(t), np.diagonal(t, 1, 2, 0)
 stride_tricks.sliding_window_view(v, k), stride_tricks.sliding_window_view(m, (2, 3))[::2], stride_tricks.sliding_window_view(t, (2, 2), (-1, 2))
+np.lib.array_utils.normalize_axis_index(-1, m.ndim), np.lib.array_utils.normalize_axis_tuple((0, -1), 3)
 stride_tricks.sliding_window_view(v, 3) @ e, np.broadcast_to(e, (k, 3)) @ m, np.broadcast_to(u, (3, 4)).reshape(-1)
 a = m * 2; wide = np.broadcast_to(a, (k, 3, 4)); d = np.diagonal(a[::2, ::-1]); a[0] = u; wide * 1, d * 1
 a = v * 2; np.broadcast_to(a, 5), a, np.broadcast_to(a, (k, 5))[0]

@@ -14,6 +14,7 @@ from collections import namedtuple
 from collections.abc import Mapping
 from enum import Enum, EnumType
 from functools import cache, cached_property, partial
+from operator import attrgetter, itemgetter
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -28,7 +29,7 @@ from typing import Any
 
 from letrec.cache.recipes import foreign_name, is_ours
 from letrec.host.closures import nested_code
-from letrec.host.reflection import POOL, is_foreign
+from letrec.host.reflection import POOL, is_foreign, is_struct_sequence, stands_for_module
 from letrec.host.wrappers import Transparent
 
 _CACHED: Any = type(cache(len))
@@ -78,6 +79,12 @@ def fingerprint(value: Any) -> Fingerprint | None:
         return Fingerprint(("cached", _table(value.cache_parameters())), (value.__wrapped__,))
     if cls is UnionType or typing.get_origin(value) is typing.Union:
         return Fingerprint(("union", typing.get_args(value)))
+    if stands_for_module(cls):
+        return Fingerprint(("in place of a module", cls.__qualname__))
+    if is_struct_sequence(cls):
+        return Fingerprint(("struct", cls.__name__, repr(value)))
+    if cls in (itemgetter, attrgetter):
+        return Fingerprint((cls, value.__reduce__()[1]))
     if is_ours(cls.__module__):
         return _wrapper(value)
     return _member(value)

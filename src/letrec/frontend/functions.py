@@ -26,6 +26,7 @@ from letrec.frontend.source import Definition, definition
 from letrec.frontend.statements import Statements
 from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction, nested_code
+from letrec.host.reflection import is_foreign
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND
@@ -71,6 +72,7 @@ def _prepare(
 
         node = make_resumable(node, resumable, home.position)
     graph = Function(code.co_name, home.position(node), in_library=in_library)
+    graph.is_foreign = not in_library and is_foreign(function.__globals__.get("__name__"))
     graph.outlined = hasattr(function, "outlined")
     return node, graph, home
 
@@ -176,6 +178,7 @@ class _FunctionLowering(Statements):
             if linked and isinstance(node, ast.FunctionDef)
         }
         for node, function in zip(nodes, functions, strict=True):
+            function.is_foreign = self.function.is_foreign
             if function.name == ops.RESUME:
                 function.name, function.resumes_generator = self.function.name, True
                 function.generator_variables = frozenset(self.scope.locals)

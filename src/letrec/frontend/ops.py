@@ -42,6 +42,8 @@ class Function(Graph):
     def __init__(self, name: str, position: Position, *, in_library: bool) -> None:
         super().__init__(name, position)
         self.in_library = in_library
+        self.is_foreign = False
+        """Whether it is from the source of Python, NumPy or SciPy."""
         self.is_generator = False
         self.resumes_generator = False
         self.generator_variables: frozenset[str] = frozenset()

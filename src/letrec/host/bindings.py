@@ -114,3 +114,30 @@ class LoadedModule(Binding):
 
     def get(self) -> Any:
         return self.holder.modules.get(self.name, MISSING)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnArray(Binding):
+    """A column of a table as an array or, if the name is empty, all of it."""
+
+    def get(self) -> Any:
+        if self.name and self.name not in self.holder.columns:
+            return MISSING
+        return self._convert(self.holder[self.name] if self.name else self.holder)
+
+    def _convert(self, column: Any) -> Any:
+        return column.to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Length(Binding):
+    """That of the holder."""
+
+    def get(self) -> Any:
+        return len(self.holder)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnValues(ColumnArray):
+    def _convert(self, column: Any) -> Any:
+        return column.values

@@ -138,9 +138,7 @@ def fill_set(target: Any, members: Iterable[Any]) -> Any:
 
 
 def _attributes(value: Any) -> Iterator[tuple[str, Any]]:
-    for name in attribute_names(value):
-        if (part := getattr(value, name, MISSING)) is not MISSING:
-            yield name, part
+    return iter(vars(stored_attributes(value)).items())
 
 
 def _assigned(target: Any, parts: Parts) -> Any:

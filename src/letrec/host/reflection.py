@@ -2,8 +2,9 @@
 
 import dataclasses
 import sys
-from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict
+from collections.abc import Callable, Iterable, Iterator, MappingView
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, SimpleNamespace
@@ -18,12 +19,33 @@ DICTS = (dict, defaultdict, Counter, OrderedDict)
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)
-_FOREIGN = {*sys.stdlib_module_names, "letrec", "numpy", "scipy"}
+_STANDARD = dataclasses.__file__.rpartition("dataclasses")[0]
 
 
 def is_foreign(module: str | None) -> bool:
-    """Whether a module is one whose code is never read, and whose names never change."""
-    return (module or "").partition(".")[0] in _FOREIGN
+    """Whether a module is Python's, NumPy's, SciPy's or ours, so that its names never change."""
+    top = (module or "").partition(".")[0]
+    if top not in sys.stdlib_module_names:
+        return top in ("letrec", "numpy", "scipy")
+    # A module of the user's may have the name of one of Python's.
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    return not file.endswith(".py") or file.startswith(_STANDARD + top)
+
+
+def is_struct_sequence(cls: type) -> bool:
+    """Whether it is a named tuple written in C, such as that of `sys.version_info`."""
+    return issubclass(cls, tuple) and hasattr(cls, "n_sequence_fields")
+
+
+def stands_for_module(cls: type) -> bool:
+    """Whether an instance has taken the place of a module, as packages do to warn of old names."""
+    modules = sys.modules.values() if hasattr(cls, "__getattr__") else ()
+    return cls in map(type, list(modules))
+
+
+def is_table(cls: type) -> bool:
+    """Whether it is a data frame, or a column of one."""
+    return hasattr(cls, "__array__") and hasattr(cls, "to_numpy")
 
 
 def is_named_tuple(cls: Any) -> bool:
@@ -50,7 +72,9 @@ def is_record_class(cls: type) -> bool:
         or cls is SimpleNamespace
     ):
         return True
-    if issubclass(cls, Enum) or is_foreign(cls.__module__):
+    # Python's other classes tend to be sentinels, or to stand for something outside the process.
+    is_container = issubclass(cls, MappingView | UserDict | UserList | ChainMap)
+    if issubclass(cls, Enum) or (is_foreign(cls.__module__) and not is_container):
         return False
     bases = list(cls.__mro__[:-1])
     if issubclass(cls, BaseException):
@@ -61,12 +85,12 @@ def is_record_class(cls: type) -> bool:
     hooks = [
         vars(base)[name]
         for base in bases
-        for name in ("__getattr__", "__getattribute__", "__setattr__", "__del__")
+        for name in ("__getattribute__", "__del__", *(("__getattr__",) if is_table(cls) else ()))
         if name in vars(base)
     ]
     # An extension may put its types on the heap too, as Cython does that of its functions.
     in_python = all(b.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for b in bases)
-    return in_python and all(map(is_generated, hooks))
+    return in_python and not hooks and not stands_for_module(cls)
 
 
 def declared_fields(cls: type) -> list[str]:
@@ -85,7 +109,9 @@ def attribute_names(value: object) -> list[str]:
     members = (item for base in own for item in vars(base).items())
     slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
     slots += ["args"] if isinstance(value, BaseException) else []
-    return list(dict.fromkeys([*declared_fields(cls), *slots, *getattr(value, "__dict__", ())]))
+    return list(
+        dict.fromkeys([*declared_fields(cls), *slots, *(vars(value) if cls.__dictoffset__ else ())])
+    )
 
 
 def has_loose_attributes(cls: Any) -> bool:
@@ -94,14 +120,18 @@ def has_loose_attributes(cls: Any) -> bool:
 
 
 def has_cached_properties(cls: type) -> bool:
+    """Whether reading an attribute that an instance lacks may run the user's code."""
     members = (member for base in cls.__mro__ for member in vars(base).values())
-    return any(isinstance(member, cached_property) for member in members)
+    return hasattr(cls, "__getattr__") or any(isinstance(m, cached_property) for m in members)
 
 
 def stored_attributes(value: object) -> SimpleNamespace:
     """What an object holds, where reading an attribute that it lacks would compute one."""
-    names = (name for name in attribute_names(value) if hasattr(value, name))
-    return SimpleNamespace(**{name: getattr(value, name) for name in names})
+    stored = SimpleNamespace()
+    for name in attribute_names(value):
+        with suppress(AttributeError):
+            setattr(stored, name, object.__getattribute__(value, name))
+    return stored
 
 
 def builtin_new(cls: type) -> Any:

@@ -43,13 +43,14 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, NEVER, STR, Heap, Static, Tuple, parts
+from letrec.ir.types import BOOL, STR, Heap, Static, Tuple, parts
 from letrec.library.registry import Implementation, implements
 from letrec.transforms.overflow import check_overflow
 
 Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 _MAX_INLINE_DEPTH = 40
+_LEFT_OUT = Static(vars(np)["_NoValue"])
 
 
 def rule(*targets: Any) -> Callable[[Rule], Rule]:
@@ -87,6 +88,8 @@ def elaborate(program: Program, specialization: Specialization) -> None:
         if error.callers:
             raise
         position = error.position or writer.builder.position
+        if (gate := specialization.gate) and not program.choices.is_exhausted:
+            program.choices.give_up({gate.target: error.message})
         raise specialization.error(Problem(error.message, position, error.hint, False)) from None
     check_overflow(graph)
     values = (value for node in graph.walk() for value in (node, *node.args, *node.results))
@@ -195,14 +198,26 @@ class Caller(Starred):
                 self.require_counted(args, keywords, "a Relay function")
                 return target.write_call(self, args, keywords)
             if is_users_function(target):
-                with self.stopping():
-                    function = self.program.function(target, self.builder.position)
-                return self._invoke(function, [], args, keywords)
+                return self.call_from_source(target, args, keywords)
         return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
+
+    def call_from_source(
+        self, target: FunctionType, args: list[Node], keywords: dict[str, Node]
+    ) -> Node:
+        if target in self.program.choices.given_up:
+            self.refuse_call(target, self.program.choices.given_up[target])
+        with self.stopping():
+            function = self.program.function(target, self.builder.position)
+        return self._invoke(function, [], args, keywords)
 
     def _run_implementation(
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
     ) -> Node:
+        if self.writing and self.writing.is_foreign:
+            # NumPy's own code passes this on for an argument that was left out.
+            keywords = {name: x for name, x in keywords.items() if x.type is not _LEFT_OUT}
+            if any(_LEFT_OUT in x.type.members for x in (*args, *keywords.values())):
+                self.refuse_call(implementation.target)
         if not has_rest(args) and MORE not in keywords:
             try:
                 implementation.check_arguments(len(args), tuple(keywords))
@@ -398,7 +413,7 @@ class Caller(Starred):
             elaborate(self.program, callee)
         result = callee.graph.result_type
         self.specialization.callees[callee] = None
-        if result is NEVER or getattr(result, "kind", None) is RAISED:
+        if callee.never_returns:
             self.dead_ends.append(callee)
         self.specialization.assumptions.append(lambda: callee.graph.result_type is result)
         types = map(self.lattice.canonical, callee.types)

@@ -9,9 +9,10 @@ import numpy as np
 
 from letrec.frontend.ops import Function
 from letrec.host.closures import PythonFunction, class_of_kind
+from letrec.host.reflection import is_table
 from letrec.host.standins import class_in_python
 from letrec.host.wrappers import Request
-from letrec.infer.kinds import InlinedGenerator, Keywords, Thrown
+from letrec.infer.kinds import Column, InlinedGenerator, Keywords, Thrown
 from letrec.infer.lattice import with_fields
 from letrec.ir.types import (
     STR,
@@ -64,6 +65,7 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
     if cls is np.ndarray or isinstance(value, np.generic):
         return f"the dtype {value.dtype} is not supported", "convert it with `astype`"
     repair = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
+    repair = "convert it with `.to_numpy()`" if is_table(cls) else repair
     return f"values of type `{cls.__name__}` are not supported", repair
 
 
@@ -90,7 +92,7 @@ def methods_of(type_: Type) -> type:
             return cls
         case Tuple(kind=Function() | PythonFunction()):
             return FunctionType
-        case Tuple(kind=Thrown(cls=cls)):
+        case Tuple(kind=Thrown(cls=cls) | Column(cls=cls)):
             return cls
         case Tuple(kind=Keywords()):
             return dict

@@ -58,6 +58,9 @@ Variable = tuple[Path, Slot]
 """A slot in one activation of its function. Several are live at once where calls are inlined."""
 Keep = Callable[[Variable], bool]
 
+NO_RESULT = constant(None)
+"""The None of a `callback` whose result was not described."""
+
 _MAX_LOOP_PASSES = 40
 _MAX_TUPLE_BREADTH = 100_000
 
@@ -238,8 +241,25 @@ class Flow(ABC):
 
     def unsupported(self, message: str, hint: str | None = None) -> NoReturn:
         """What letrec lacks. It is refused if every path gets here, and is otherwise a stop."""
+        if gate := self.specialization.gate:
+            self.builder.position = gate.position
+            self.dead_ends.append(Problem(message, gate.position, hint, forgivable=False))
+            self._write_stop(*self._refusal_of(gate.target, message))
         self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=False))
         self._write_stop(message, hint)
+
+    def refuse_call(self, target: Any, reason: str | None = None) -> NoReturn:
+        self.unsupported(*self._refusal_of(target, reason))
+
+    def _refusal_of(self, target: Any, reason: str | None) -> tuple[str, str]:
+        hint = "call it outside the compiled function, or through `letrec.callback`"
+        if self.specialization.order:
+            hint = (
+                "call it outside what is differentiated, or through `letrec.callback` in a "
+                "function that has a `custom_jvp` rule"
+            )
+        because = f": in its source, {reason}" if reason else ""
+        return f"{describe(target)} is not supported in compiled code{because}", hint
 
     def _write_stop(self, message: str, hint: str | None) -> NoReturn:
         failure = Failure(Unsupported, Stop(message, self.builder.position, hint))
@@ -263,11 +283,18 @@ class Flow(ABC):
         itself makes it `certain`. Otherwise it is a gap in letrec, which no handler may see.
         """
         for operand in self.operands:
+            if operand is NO_RESULT:
+                self.unsupported(
+                    "this `callback` gives None, because it has no `result_like`",
+                    "pass a value of the type of its result as `result_like`",
+                )
             # Python may well accept what is only invalid because compiled code cannot look into it.
             if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
                 self.unsupported(*reason)
         self.specialization.mistakes.add(self.builder.position)
         raised = self._raised_by_python(cls, certain)
+        if self.specialization.gate and not raised:
+            self.unsupported(message, hint)
         if not (self.handler and raised):
             self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=True))
         if raised:

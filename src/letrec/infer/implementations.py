@@ -30,13 +30,14 @@ _COVERS = {
     "library.python.itertools": "itertools",
     "library.python.heaps": "heapq bisect",
     "library.python.functions": "operator functools typing.cast",
-    "library.python.contexts": "contextlib",
+    "library.python.contexts": "contextlib warnings py_warnings",
     "library.python.statistics": "statistics",
     "library.python.twister": "random",
     "semantics.text": """
         letrec.frontend builtins.str builtins.ascii builtins.bin builtins.chr builtins.format
         builtins.hex builtins.oct builtins.ord builtins.repr""",
     "semantics.contexts": "letrec.frontend",
+    "semantics.warning_filters": "letrec.frontend warnings py_warnings",
     "semantics.hashing": "letrec.frontend builtins.hash",
     "semantics.decorators": "functools",
     "semantics.caches": "letrec.frontend functools.cache functools.lru_cache",

@@ -45,6 +45,7 @@ from letrec.ir.types import (
     Static,
     Tuple,
     Type,
+    parts,
     union,
 )
 
@@ -80,6 +81,21 @@ def leaf_type(value: Any) -> Type | None:
     return None if composite or is_record_class(cls) else Static(value)
 
 
+def constant_type(cls: Any, value: Any) -> Type | None:
+    """The type that holds just this value, for a field of `cls`. Such types go by identity."""
+    if type(value) is tuple and len(value) <= _MAX_FIXED_TUPLE:
+        items = [constant_type(tuple, item) for item in value]
+        return Tuple(filter(None, items)) if all(items) else None
+    # The items of a container are also read in bulk, where `is True` would not know this one.
+    is_flag = type(value) is bool and not issubclass(cls, dict | tuple)
+    is_small = type(value) is int and -5 <= value <= 256
+    return Static(value) if is_flag or is_small or type(value) is str else None
+
+
+def has_constants(type_: Type) -> bool:
+    return any(isinstance(p, Static) and type(p.value) in (bool, int, str) for p in parts(type_))
+
+
 def _is_random_state(cls: type) -> bool:
     """The name comes first, since reading `np.random` imports it."""
     return cls.__module__.startswith("numpy.random.") and issubclass(
@@ -108,7 +124,9 @@ class Inputs:
         earlier: Sequence["Inputs"],
         open_dicts: set[tuple[str, ...]],
         closures_by_value: bool,
+        constant_fields: set[tuple[Any, str]],
     ) -> None:
+        self._constant_fields = constant_fields
         self._closures_by_value = closures_by_value
         self.has_closures = False
         self._open_dicts = open_dicts
@@ -229,7 +247,9 @@ class Inputs:
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
         fields = None if isinstance(heap, List) else fields_of(heap.cls, value, heap.fields)
         for name, item in zip(repeat(ITEM), value) if fields is None else fields.items():
-            type_ = self._type(item, root, heap if name is ITEM else (heap, name), depth)
+            is_constant = self._constant_fields and (heap.cls, name) in self._constant_fields
+            type_ = constant_type(heap.cls, item) if is_constant else None
+            type_ = type_ or self._type(item, root, heap if name is ITEM else (heap, name), depth)
             if type_ not in heap.fields.get(name, NEVER).members:
                 self.lattice.widen(heap, name, type_)
                 if len(heap.fields[name].members) > MAX_ALTERNATIVES:
@@ -245,7 +265,7 @@ class Inputs:
             done.update(todo)
             for heap in todo:
                 for name, hint in type_hints(heap.cls).items():
-                    if name in heap.fields:
+                    if name in heap.fields and (heap.cls, name) not in self._constant_fields:
                         self.lattice.widen(heap, name, self._seed(heap.fields[name], hint, root))
         return type_
 
@@ -335,7 +355,8 @@ def _are_variants(new: Type, old: Type) -> bool:
     while todo:
         new, old, in_heap = todo.pop()
         ours, theirs = set(_numbers(new).members), set(_numbers(old).members)
-        if not (ours <= theirs or theirs <= ours):
+        is_fixed = in_heap and new is not old and (has_constants(new) or has_constants(old))
+        if is_fixed or not (ours <= theirs or theirs <= ours):
             return False
         if not in_heap and {m.key for m in new.members} != {m.key for m in old.members}:
             classes = {heap.key for heap in heaps_in([new]) if isinstance(heap, Record)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from letrec.host.bindings import ColumnArray
 from letrec.host.failures import class_of_error, with_arguments, with_history
 from letrec.ir.types import Tuple, Type
 
@@ -21,6 +22,18 @@ class Template:
 
     text: str
     name = "f-string"
+
+
+@dataclass(frozen=True)
+class Column:
+    """The kind of a column of a table from outside, which has no items."""
+
+    cls: type
+    source: ColumnArray
+
+    @property
+    def name(self) -> str:
+        return self.cls.__name__
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from letrec.host.reflection import is_foreign
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.flow import Flow
-from letrec.infer.inputs import leaf_type
+from letrec.infer.inputs import constant_type, has_constants, leaf_type
 from letrec.infer.kinds import Template
 from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
 from letrec.ir.builder import constant, null
@@ -38,6 +38,7 @@ from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
 
+UNKNOWN = "must be known at compile time"
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
 
@@ -124,6 +125,10 @@ class Memory(Flow, ABC):
             ):
                 bindings = {name: binding for binding, name in self.program.externals.items()}
                 self.program.wanted.add(bindings[value.attr])
+            elif isinstance(value, Apply) and value.op is GET_FIELD:
+                cls = getattr(value.args[0].type, "cls", None)
+                if cls is dict or (isinstance(cls, type) and not is_foreign(cls.__module__)):
+                    self.program.wanted_fields.add((cls, value.attr))
             elif isinstance(value, Apply) and (
                 value.op in (MAKE_TUPLE, TUPLE_GET) or isinstance(value.op, Elementwise)
             ):
@@ -135,7 +140,7 @@ class Memory(Flow, ABC):
         if known is MISSING:
             self.want(value)
             self.unsupported(
-                f"{what} must be known at compile time",
+                f"{what} {UNKNOWN}",
                 "write it as a constant, or pass a constant down to it through arguments",
             )
         return known
@@ -156,6 +161,7 @@ class Memory(Flow, ABC):
         self, cls: type | str, fields: dict[str, Node], *, by_content: bool = True
     ) -> Node:
         """Objects that hold the same numbers and arrays share a type, wherever they are made."""
+        fields = {name: self._as_field(cls, name, value) for name, value in fields.items()}
         types = tuple(value.type for value in fields.values())
         flat = by_content and next(heaps_in(types), None) is None
         identity = (tuple(fields), types) if flat else None
@@ -172,8 +178,31 @@ class Memory(Flow, ABC):
         assert isinstance(record.type, Record)
         return self.emit(GET_FIELD, record, attr=name, type=self.field_type(record.type, name))
 
+    def read_field(self, record: Node, name: str) -> Node:
+        """A field as the user sees it. One that is part of its type is a constant."""
+
+        def thawed(value: Node) -> Node:
+            if is_plain_tuple(value.type):
+                return self.pack(self.split(item, thawed) for item in self.unpack(value))
+            return self.lift(value.type.value) if isinstance(value.type, Static) else value
+
+        field = self.get_field(record, name)
+        return self.split(field, thawed) if has_constants(field.type) else field
+
+    def _as_field(self, cls: Any, name: str, value: Node) -> Node:
+        def frozen(type_: Type) -> Node:
+            return self.pack(map(frozen, type_.items)) if isinstance(type_, Tuple) else null(type_)
+
+        if (cls, name) not in self.program.choices.constant_fields or has_constants(value.type):
+            return value
+        if (known := self.known(value)) is MISSING:
+            self.want(value)
+        type_ = None if _has_literal(value.type) else constant_type(cls, known)
+        return frozen(type_) if type_ else value
+
     def set_field(self, record: Node, name: str, value: Node) -> None:
         assert isinstance(record.type, Record)
+        value = self._as_field(record.type.cls, name, value)
         self.emit(SET_FIELD, record, self.storable(record.type, name, value), attr=name, type=NONE)
 
     def new_list(self, items: Sequence[Node], cls: type = list) -> Node:

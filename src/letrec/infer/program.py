@@ -13,6 +13,7 @@ from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction
 from letrec.infer.inputs import Inputs, Revised
+from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NEVER, Heap, Record, Type
@@ -80,6 +81,17 @@ class Problem:
     forgivable: bool
 
 
+@dataclass(frozen=True)
+class Gate:
+    """A call from the user's code into the source of Python, NumPy or SciPy.
+
+    The user cannot mend what goes wrong in there, so it is reported for the call.
+    """
+
+    target: FunctionType
+    position: Position | None
+
+
 @dataclass(eq=False)
 class Specialization:
     """A function at one tuple of argument types.
@@ -108,6 +120,7 @@ class Specialization:
     """Where an operation may fail for its types, whether or not a handler sees that."""
     reviews: list[Callable[[], None]] = field(default_factory=list)
     """What to ask of the typed program. An answer may raise `Revised`."""
+    gate: Gate | None = None
     is_one_of_many: bool = False
     awaits_interrupts: bool = False
     multiplied_steps: int = 0
@@ -116,6 +129,11 @@ class Specialization:
     """The most derivatives that are taken of it. Each uses up a level of the user's own rules, so
     this says how far to write them: a rule may call for ever new rules. A half is a transposition.
     """
+
+    @property
+    def never_returns(self) -> bool:
+        result = self.graph.result_type
+        return result is NEVER or getattr(result, "kind", None) is RAISED
 
     def call_at(self, order: float) -> None:
         """Take note of a caller of this order."""
@@ -157,6 +175,10 @@ class Choices:
     """What each derivative makes of its arguments, where that turns on how they are used."""
     flags: set[Hashable] = field(default_factory=set)
     """Parameters and outside names that guard a stop, and are compiled in where they are known."""
+    given_up: dict[FunctionType, str] = field(default_factory=dict)
+    """Functions behind a `Gate` whose source does not compile, each with the reason."""
+    constant_fields: set[tuple[Any, str]] = field(default_factory=set)
+    """By class and name, those whose values are part of their types."""
     endless_types: CompileError | None = None
     """Set if the types do not settle. It is then a stop in each `except` clause of the user's."""
     has_handlers: bool = False
@@ -186,6 +208,16 @@ class Choices:
     def fold(self, flags: set[Hashable]) -> None:
         if not flags <= self.flags:
             self.flags |= flags
+            raise Revised
+
+    def give_up(self, reasons: dict[FunctionType, str]) -> None:
+        if reasons.keys() - self.given_up.keys():
+            self.given_up |= reasons
+            raise Revised
+
+    def fix_fields(self, fields: set[tuple[Any, str]]) -> None:
+        if not fields <= self.constant_fields:
+            self.constant_fields |= fields
             raise Revised
 
     def stop_at_handlers(self, error: CompileError) -> None:
@@ -233,6 +265,7 @@ class Program:
         self.users_tests: set[Node] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
+        self.wanted_fields: set[tuple[Any, str]] = set()
         self._flag_values: dict[Hashable, set[str]] = {}
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
@@ -342,6 +375,10 @@ class Program:
             made = Specialization(body, tuple(types), literals, catching, home, caller, position)
             made.graph.name, made.graph.result_type = body.name, NEVER
             is_users = isinstance(body, Function) and not body.in_library
+            if not is_users or getattr(body, "is_foreign", False):
+                source = is_users and next((k for k, f in self._functions.items() if f is body), 0)
+                own = Gate(source, position) if isinstance(source, FunctionType) else None
+                made.gate = (caller and caller.gate) or own
             made.is_one_of_many = is_users and siblings >= _USUAL_SPECIALIZATIONS
             self._specializations[key] = made
         return self._specializations[key]

@@ -15,10 +15,10 @@ from letrec.infer.calls import Caller, Wrapper, elaborate
 from letrec.infer.classes import missing_in_python
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
-from letrec.infer.memory import is_literal
+from letrec.infer.memory import UNKNOWN, is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
 from letrec.infer.sharing import plan_sharing
-from letrec.infer.stops import guarding_flags, problems_in, refusal, stops_in
+from letrec.infer.stops import failed_sources, guarding_flags, problems_in, refusal, stops_in
 from letrec.ir.nodes import Node
 from letrec.ir.types import Type
 from letrec.transforms.origins import resolve_origins
@@ -67,14 +67,15 @@ def infer(
     requests: tuple[Request, ...],
     args: Sequence[Any],
     keywords: tuple[str, ...],
-    describe: Callable[[set[tuple[str, ...]], bool], Inputs],
+    describe: Callable[..., Inputs],
     position: Position | None,
 ) -> Inferred:
     """Type a call of `args[0]` on the other `args`. `describe` gives their types."""
     choices, by_value = Choices(), None
     while True:
         with suppress(Revised):
-            program = Program(describe(choices.open_dicts, choices.closures_by_value), choices)
+            forms = choices.open_dicts, choices.closures_by_value, choices.constant_fields
+            program = Program(describe(*forms), choices)
             try:
                 found = _solve(program, _Root(requests, keywords), args, position, not by_value)
             except CompileError as error:
@@ -123,7 +124,11 @@ def _solve(
         _finish_types(program, reached)
         for review in reviews:
             review()
-    if (stops := stops_in(reached)) and folds:
+    if stops := stops_in(reached):
+        if any(stop.message.endswith(UNKNOWN) for stop in stops):
+            program.choices.fix_fields(program.wanted_fields)
+        program.choices.give_up(failed_sources(reached))
+    if stops and folds:
         program.choices.fold(guarding_flags(program, reached, args))
     if error := refusal(reached):
         raise error

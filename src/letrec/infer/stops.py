@@ -4,6 +4,7 @@ A problem ends its path, so the rest of the program is typed as if that path wer
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 from letrec.errors import CompileError
@@ -13,7 +14,7 @@ from letrec.ir.control import CALL, EXIT, IF, RAISE, UNREACHABLE
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter, Result
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import named_graph
-from letrec.ir.types import BOOL, NEVER, STR
+from letrec.ir.types import BOOL, STR
 from letrec.primitives.failure import NEW_EXCEPTION
 from letrec.primitives.heap import GET_FIELD
 
@@ -34,15 +35,30 @@ def stops_in(reached: Sequence[Specialization]) -> list[Stop]:
 
 def refusal(reached: Sequence[Specialization]) -> CompileError | None:
     """The error of a program that can only end at a problem. The entry is the last."""
-    if reached[-1].graph.result_type is not NEVER or any(each.raises for each in reached):
+    if not reached[-1].never_returns or any(each.raises for each in reached):
         return None
-    # What is written last is what the other paths lead to, or go round.
-    todo = [(reached[-1], end) for end in reached[-1].dead_ends]
+    found = _last_problem(reached[-1])
+    return found and found[0].error(found[1])
+
+
+def failed_sources(reached: Sequence[Specialization]) -> dict[FunctionType, str]:
+    """The functions behind a gate that never get past a problem of their own, with that."""
+    return {
+        each.gate.target: found[1].message
+        for each in reached
+        if each.gate and not (each.caller and each.caller.gate) and each.never_returns
+        if (found := _last_problem(each)) and found[0].gate and not found[1].forgivable
+    }
+
+
+def _last_problem(start: Specialization) -> tuple[Specialization, Problem] | None:
+    """What is written last is what the other paths lead to, or go round."""
+    todo = [(start, end) for end in start.dead_ends]
     seen = set()
     while todo:
         owner, end = todo.pop()
         if isinstance(end, Problem):
-            return owner.error(end)
+            return owner, end
         if end not in seen:
             seen.add(end)
             todo += ((end, inner) for inner in end.dead_ends)

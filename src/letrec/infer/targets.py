@@ -1,5 +1,6 @@
 """What inference needs to know of a builtin or library callable, beyond its implementation."""
 
+import sys
 from inspect import signature
 from types import FunctionType, ModuleType
 from typing import Any
@@ -13,18 +14,21 @@ _PURE_MODULES = {
     "bisect", "builtins", "cmath", "collections", "heapq", "itertools", "math", "numpy", "operator",
     "scipy", "statistics",
 }  # fmt: skip
+_UFUNC_HOMES = ("numpy", "scipy.special")
 _NEVER_TRIED = (print, np.seterr, getattr)
 """The last is how the library asks for `__iter__`, whose absence is no `AttributeError`."""
 
 
 def describe(target: Any) -> str:
     """A callable as a user would name it."""
-    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", repr(target))
-    module = getattr(target, "__module__", None) or (
-        "numpy" if vars(np).get(name) is target else ""
-    )
+    name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
+    if not name:
+        return f"a call of an object of the class {describe(type(target))}"
+    module = getattr(target, "__module__", None) or ""
+    if isinstance(target, np.ufunc) and not module:
+        module = next((m for m in _UFUNC_HOMES if hasattr(sys.modules.get(m), name)), "")
     hidden = module in ("", "builtins") or isinstance(target, ops.Intrinsic)
-    return f"`{name}`" if hidden else f"`{module.lstrip('_')}.{name}`"
+    return f"`{name}`" if hidden else f"`{module.lstrip('_').partition('._')[0]}.{name}`"
 
 
 def computes_on_values(target: Any) -> bool:

@@ -1,7 +1,6 @@
 """Reading and assigning attributes."""
 
 import dataclasses
-import sys
 from collections.abc import Callable
 from enum import Enum, EnumType
 from functools import cache, cached_property, partial, wraps
@@ -25,12 +24,13 @@ from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, OwnAttribute
-from letrec.host.reflection import is_foreign, is_named_tuple
+from letrec.host.reflection import is_foreign, is_generated, is_named_tuple, stands_for_module
+from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.implementations import implementation_of
-from letrec.infer.kinds import thrown
+from letrec.infer.kinds import Column, thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
@@ -41,6 +41,7 @@ from letrec.library.python import records
 from letrec.library.python.iteration import by_subscripts
 from letrec.library.registry import IMITATED, takes_unions
 from letrec.locks import uninterrupted
+from letrec.semantics import opaque
 from letrec.semantics.exceptions import is_class_of_inexact, require_exact
 from letrec.semantics.host import LOGGING, call_host
 
@@ -53,6 +54,10 @@ _OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": 
 
 def refuse_opaque(e: Caller, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
+    if isinstance(value.type, Tuple) and isinstance(kind := value.type.kind, Column):
+        e.unsupported(
+            f"this use of a {kind.name} is not supported", "convert it with `.to_numpy()`"
+        )
     if not isinstance(value.type, Static) or type(value.type.value) is object:  # a mere sentinel
         return
     if reason := why_opaque(value.type.value):
@@ -165,10 +170,13 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         return _from_holder(e, holder, name)
     if isinstance(holder, ModuleType | type | np.dtype | FunctionType | np.ufunc | Cached):
         return _from_holder(e, holder, name)
-    if holder is sys.float_info:
-        return e.lift(getattr(holder, name, MISSING))
+    if stands_for_module(type(holder)):
+        return e.external(Binding(holder, name), name)
     if isinstance(holder, Generator) and _is_imitated(e, GeneratorType, name):
         e.make_resumable(holder)
+    is_opaque = why_opaque(holder) or callable(holder)
+    if is_opaque and holder is not MISSING and (found := opaque.stored_attribute(e, holder, name)):
+        return found
     refuse_opaque(e, value)
     return None
 
@@ -183,6 +191,13 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     type_, cls = value.type, methods_of(value.type)
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
+    if isinstance(type_, Tuple) and isinstance(type_.kind, Column):
+        if found := opaque.elements(e, type_.kind.source, name):
+            return found
+        refuse_opaque(e, value)
+    is_private = name.startswith("_") and not name.endswith("__")
+    if is_private and stand_in_for(cls) and e.writing and not e.writing.in_library:
+        e.unsupported(f"the attribute `{name}` of {class_of(type_).__name__} is not supported")
     if is_class_of_inexact(type_) and name in ("__name__", "__qualname__"):
         return call_host(e, getattr, STR, [value, constant(name)], raises=())
     require_exact(e, value)
@@ -216,7 +231,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
             return from_class()
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)
-    field = e.get_field(value, name)
+    field = e.read_field(value, name)
     absent = e.has_type(field, lambda member: member is UNBOUND)
     return (
         field
@@ -259,8 +274,38 @@ def _by_name(
     )
 
 
+def hook_of(e: Caller, value: Node, name: str) -> Any:
+    """The `__getattr__`, `__setattr__` or `__delattr__` that the user has written, if any."""
+    if not isinstance(value.type, Record) or not hasattr(cls := methods_of(value.type), name):
+        return None
+    is_written = isinstance(getattr(cls, name), FunctionType) and not is_generated(
+        getattr(cls, name)
+    )
+    return e.class_member(cls, name) if is_written else None
+
+
+def _hooks_for(e: Caller, value: Node, name: Node) -> Any:
+    """The library's way to an attribute through `__getattr__`, if it may be needed."""
+    # Where the library asks for a special method, Python would ask the class.
+    is_special = e.writing and e.writing.in_library and str(e.known(name)).startswith("__")
+    if is_special or not hook_of(e, value, "__getattr__"):
+        return None
+    with uninterrupted():
+        from letrec.library.python import hooks
+    return hooks
+
+
 @rule(getattr)
 def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
+    if not (hooks := _hooks_for(e, value, name)):
+        return _own_attribute(e, value, name, default)
+    if default:
+        return e.call(hooks.attribute_or, value, name, default)
+    return e.call(hooks.attribute, value, name)
+
+
+@rule(object.__getattribute__)
+def _own_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     if default:
         return e.call(ops.OR_DEFAULT, found, default)
@@ -282,6 +327,8 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
 
 @rule(hasattr)
 def _has_attribute(e: Caller, value: Node, name: Node, /) -> Node:
+    if hooks := _hooks_for(e, value, name):
+        return e.call(hooks.has_attribute, value, name)
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     return e.has_type(found, lambda member: member is not UNBOUND)
 
@@ -295,7 +342,10 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
             message = f"cannot assign to field '{e.known(name)}' of the frozen {target.type}"
             hint = "use `dataclasses.replace`"
             e.invalid(dataclasses.FrozenInstanceError, message, hint, certain=True)
-        _store_attribute(e, target, name, value)
+        if hook := hook_of(e, target, "__setattr__"):
+            e.call(hook, target, name, value)
+        else:
+            _store_attribute(e, target, name, value)
 
     return e.split(target, assign)
 
@@ -349,7 +399,7 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:
         message = f"cannot assign to the attribute '{text}' of {target.type}"
-        e.invalid(AttributeError, message, certain=isinstance(target.type, Record))
+        e.invalid(AttributeError, message, certain=isinstance(target.type, Record) or not has_room)
 
 
 def _assign_to_holder(e: Caller, holder: Any, name: str, value: Node) -> None:

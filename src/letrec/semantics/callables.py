@@ -1,9 +1,11 @@
 """Calls of what is not a function: classes, instances, partial applications and wrappers."""
 
+import inspect
+from _ctypes import CFuncPtr
 from contextlib import contextmanager
 from enum import EnumType
 from functools import partial, singledispatch
-from operator import add
+from operator import add, attrgetter, itemgetter, methodcaller
 from random import Random
 from types import BuiltinMethodType, FunctionType
 from typing import Any, get_origin, is_typeddict
@@ -17,14 +19,15 @@ from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
 from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of, is_internal
+from letrec.infer.memory import is_literal
 from letrec.infer.starred import REST, takes_any_count
-from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
 from letrec.library.registry import takes_unions
 from letrec.locks import uninterrupted
-from letrec.semantics.attributes import Cached
+from letrec.semantics import opaque
+from letrec.semantics.attributes import Cached, refuse_opaque
 from letrec.semantics.derivatives import call_derivative
 from letrec.semantics.derivatives.invocations import CHECKPOINTED
 from letrec.semantics.enums import member_by_value
@@ -34,6 +37,7 @@ from letrec.semantics.objects import construct, initialise
 _CONTEXT_FACTORY = contextmanager(iter).__code__
 """The code of every function that `contextmanager` has decorated."""
 _DISPATCHER = singledispatch(len).__code__  # type: ignore[attr-defined]
+_NUMPY_FUNCTION: Any = type(np.sum)
 
 
 @rule(CALL_OBJECT)
@@ -117,6 +121,19 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return construct(e, target, args, keywords)
         case _ if is_generated(target) and target.__name__ == "__init__":
             return initialise(e, target, args[0], args[1:], keywords)
+        case itemgetter() | attrgetter() | methodcaller() if parts := _made_from(target):
+            maker, given, named = parts
+            return forward(e.call(maker, *given, **named))
+        case CFuncPtr() if not keywords:
+            return opaque.call_c(e, callee, args)
+        case FunctionType() if not (
+            is_generated(target) or target.__globals__["__name__"].startswith("letrec.")
+        ):
+            return e.call_from_source(target, args, keywords)
+        case _ if type(target) is _NUMPY_FUNCTION and not any(map(_overrides_numpy, args)):
+            return forward(constant(target.__wrapped__))
+        case _ if isinstance(type_, Static) and inspect.isfunction(_kept_source(target)):
+            return forward(part("py_func"))
     if (
         isinstance(type_, Record)
         and (method := e.class_member(class_of(type_), "__call__")) is not MISSING
@@ -125,14 +142,30 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     if isinstance(target, type) and not is_foreign(target.__module__):
         e.unsupported(
             f"the class `{target.__name__}` is not supported in compiled code",
-            "it must not extend a builtin, or define `__getattr__`, `__setattr__` or `__del__`",
+            "it must not extend a builtin, or define `__getattribute__` or `__del__`",
         )
     if isinstance(type_, Static) and callable(target):
-        e.unsupported(
-            f"{describe(target)} is not supported in compiled code",
-            "call it outside the compiled function, or through `letrec.callback`",
-        )
+        e.refuse_call(target)
+    if isinstance(type_, Static) and target is not None:
+        refuse_opaque(e, callee)
     e.invalid(TypeError, f"{type_} is not callable", certain=not is_internal(type_))
+
+
+def _made_from(getter: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]] | None:
+    """The call that made one of `operator`'s getters, if its arguments are constants."""
+    maker, given = getter.__reduce__()
+    given, named = (*getattr(maker, "args", ()), *given), getattr(maker, "keywords", {})
+    return (type(getter), given, named) if is_literal((given, *named.values())) else None
+
+
+def _overrides_numpy(value: Node) -> bool:
+    classes = map(class_of, value.type.members)
+    return any(cls is not np.ndarray and hasattr(cls, "__array_function__") for cls in classes)
+
+
+def _kept_source(target: Any) -> Any:
+    """The function that another compiler, such as Numba, has wrapped."""
+    return getattr(target, "__dict__", {}).get("py_func")
 
 
 def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:

@@ -78,7 +78,7 @@ def _iterate_keys(e: Caller, entries: Node) -> Node:
 def _item(e: Caller, entries: Node, key: Node) -> Node:
     def read(name: str) -> Node:
         is_record = isinstance(entries.type, Record)
-        return e.get_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
+        return e.read_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
 
     def absent() -> NoReturn:
         _all_keys(e, entries)

@@ -20,6 +20,7 @@ from letrec.host.wrappers import callback
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.float_errors import TREATMENTS
+from letrec.infer.flow import NO_RESULT
 from letrec.infer.interrupts import is_interruptible
 from letrec.infer.kinds import Thrown
 from letrec.infer.starred import has_rest, takes_any_count
@@ -153,7 +154,8 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     function = f.type.value
     if e.is_among(e.program.called, np.errstate):
         function, args = partial(call_under, function), (e.call(TREATMENTS), *args)
-    return call_host(e, function, result, args, raises=(Exception,), is_callback=True, lends=True)
+    value = call_host(e, function, result, args, raises=(Exception,), is_callback=True, lends=True)
+    return value if result_like else NO_RESULT
 
 
 def _effect(

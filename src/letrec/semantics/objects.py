@@ -17,6 +17,7 @@ from letrec.host.reflection import (
     is_foreign,
     is_generated,
     is_named_tuple,
+    is_record_class,
 )
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
@@ -31,7 +32,7 @@ from letrec.library.python.cursors import has_own_iterator
 from letrec.library.registry import takes_unions
 from letrec.locks import uninterrupted
 from letrec.primitives.heap import ADDRESS
-from letrec.semantics.attributes import class_named, get_attribute
+from letrec.semantics.attributes import class_named, get_attribute, hook_of
 
 
 @rule(object.__init__)
@@ -109,8 +110,9 @@ def initialise(
     """A generated `__init__` on an object that exists, as `super().__init__` calls it."""
 
     def store(fields: dict[str, Node]) -> Node:
+        hook = hook_of(e, instance, "__setattr__")
         for name, value in fields.items():
-            e.set_field(instance, name, value)
+            e.call(hook, instance, name, value) if hook else e.set_field(instance, name, value)
         return instance
 
     _run_generated(e, initialiser, class_of(instance.type), args, keywords, store)
@@ -120,22 +122,48 @@ def initialise(
 def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     if is_named_tuple(cls) and is_generated(cls.__new__):
         return _run_generated(e, cls.__new__, cls, args, keywords, partial(e.new_record, cls))
-    if isinstance(cls.__new__, FunctionType) or type(cls).__call__ is not type.__call__:
+    if type(cls).__call__ is not type.__call__:
         e.unsupported(
-            f"`{cls.__name__}` has its own `__new__` or metaclass, which is not supported",
-            "make the object in `__init__`, or outside compiled code",
+            f"`{cls.__name__}` is made by its metaclass, which is not supported",
+            "make the object outside compiled code",
         )
+    if isinstance(cls.__new__, FunctionType):
+        return _through_new(e, cls, args, keywords)
     if inspect.isabstract(cls):
         e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}", certain=True)
     initialiser = e.class_member(cls, "__init__")
     preset = {"args": e.as_args(args)} if issubclass(cls, BaseException) else {}
-    if is_generated(initialiser):
+    is_hooked = isinstance(cls.__setattr__, FunctionType) and not is_generated(cls.__setattr__)
+    if is_generated(initialiser) and not is_hooked:
         return _run_generated(
             e, initialiser, cls, args, keywords, lambda fields: e.new_record(cls, preset | fields)
         )
     instance = e.new_record(cls, preset, by_content=False)
     e.apply_named(constant(initialiser), [instance, *args, *keywords.values()], keywords)
     return instance
+
+
+def _through_new(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
+    def call(function: Any, first: Node) -> Node:
+        return e.apply_named(constant(function), [first, *args, *keywords.values()], keywords)
+
+    def finish(made: Node) -> Node:
+        initialiser = e.class_member(class_of(made.type), "__init__")
+        if issubclass(class_of(made.type), cls) and initialiser is not object.__init__:
+            call(initialiser, made)
+        return made
+
+    return e.split(call(e.class_member(cls, "__new__").__func__, constant(cls)), finish)
+
+
+@rule(object.__new__)
+def _new_object(e: Caller, cls: Node, /) -> Node:
+    known = e.known(cls)
+    if not is_record_class(known) or issubclass(known, tuple | BaseException):
+        e.unsupported(f"`object.__new__` of {cls.type} is not supported")
+    if inspect.isabstract(known):
+        e.invalid(TypeError, f"cannot instantiate the abstract class {cls.type}", certain=True)
+    return e.new_record(known, {}, by_content=False)
 
 
 @rule(dataclasses.replace)
@@ -198,7 +226,7 @@ def _attributes(e: Caller, owner: Node) -> Node:
     cls = methods_of(owner.type)
     if not isinstance(owner.type, Record) or not has_loose_attributes(cls) or stand_in_for(cls):
         e.unsupported(f"`vars` of a {owner.type} is not supported")
-    fields = {name: e.get_field(owner, name) for name in e.field_names(owner.type)}
+    fields = {name: e.read_field(owner, name) for name in e.field_names(owner.type)}
     if all(UNBOUND not in value.type.members for value in fields.values()):
         return e.call(BUILD_DICT, e.pack_keywords(fields))
     with uninterrupted():
@@ -216,14 +244,20 @@ def _vars(e: Caller, *args: Node) -> Node:
 
 
 @rule(delattr)
+def _delete(e: Caller, owner: Node, name: Node, /) -> None:
+    e.call(hook_of(e, owner, "__delattr__") or object.__delattr__, owner, name)
+
+
+@rule(object.__delattr__)
 def _delete_attribute(e: Caller, owner: Node, name: Node, /) -> None:
     text = e.literal(name, "the name of an attribute")
     if not isinstance(owner.type, Record) or hasattr(methods_of(owner.type), text):
         e.unsupported(
             f"deleting `{text}` from a {owner.type} is not supported", "assign None to it"
         )
-    get_attribute(e, owner, name)
-    e.call(setattr, owner, name, null(UNBOUND))
+    e.call(object.__getattribute__, owner, name)
+    is_hooked = hook_of(e, owner, "__setattr__")
+    e.call(object.__setattr__ if is_hooked else setattr, owner, name, null(UNBOUND))
 
 
 @rule(id)

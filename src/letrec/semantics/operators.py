@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend import ops
-from letrec.host.reflection import is_foreign, is_generated
+from letrec.host.bindings import Length
+from letrec.host.reflection import is_foreign, is_generated, is_struct_sequence, is_table
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
@@ -41,6 +42,7 @@ from letrec.primitives import scalar as s
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
 from letrec.primitives.text import STR_EQUAL
+from letrec.semantics import opaque
 from letrec.semantics.attributes import refuse_opaque
 from letrec.semantics.enums import on_members
 from letrec.semantics.exceptions import is_class_of_inexact
@@ -128,7 +130,14 @@ def special_method(e: Caller, value: Node, name: str) -> Any:
     return MISSING
 
 
+def _as_plain_tuple(e: Caller, value: Node) -> Node:
+    """A constant such as `sys.version_info` as its items, and anything else as it is."""
+    is_named = isinstance(value.type, Static) and is_struct_sequence(type(value.type.value))
+    return e.lift(tuple(e.known(value))) if is_named else value
+
+
 def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str) -> Node:
+    value = _as_plain_tuple(e, value)
     method = special_method(e, value, name)
     if method is MISSING:
         e.invalid(TypeError, f"{value.type} {otherwise}", certain=True)
@@ -143,7 +152,9 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
         return python_arithmetic(e, op, a, b)
     if op and _numpy_operates(name, a, b):
         return apply_ufunc(e, op, a, b)
-    a, b = (e.allocated(x) if class_of(x.type) is Template else x for x in (a, b))
+    a, b = (
+        e.allocated(x) if class_of(x.type) is Template else _as_plain_tuple(e, x) for x in (a, b)
+    )
     if a.type is b.type is STR and name in ("eq", "ne"):
         both = isinstance(a, Constant) and isinstance(b, Constant)
         same = constant(e.known(a) == e.known(b)) if both else e.emit(STR_EQUAL, a, b)
@@ -157,11 +168,11 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     a, b = e.allocated(a), e.allocated(b)
 
     def last_resort() -> Node:
-        opaque = any(isinstance(x.type, Array) for x in (a, b))
+        has_array = any(isinstance(x.type, Array) for x in (a, b))
         if name not in ("eq", "ne"):
             message = f"unsupported operand types for {symbol}: {a.type} and {b.type}"
             e.invalid(TypeError, message, certain=not (_converts(a, b) or _converts(b, a)))
-        if opaque:
+        if has_array:
             e.unsupported(f"comparing {a.type} with {b.type} is not supported")
         return (_is if name == "eq" else _is_not)(e, a, b)
 
@@ -331,6 +342,9 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
         return e.emit(s.EQUAL, e.emit(ADDRESS, a), e.emit(ADDRESS, b))
     if isinstance(a.type, Tuple) and a.type.key != b.type.key:
         return constant(False)
+    is_atom = a.type is STR or isinstance(a.type, Scalar)
+    if is_atom and e.writing and e.writing.is_foreign:
+        return truth(e, _binary("eq", e, a, b))  # there it only spares a comparison
     e.unsupported(f"the identity of {a.type} values is not available", "compare with `==`")
 
 
@@ -361,6 +375,8 @@ def _is_not(e: Caller, a: Node, b: Node, /) -> Node:
 
 @rule(len)
 def _length(e: Caller, x: Node, /) -> Node:
+    if isinstance(x.type, Static) and is_table(type(x.type.value)):
+        return e.external(Length(x.type.value, "length"), "length")
     return _call_special(e, "__len__", x, otherwise="has no len()")
 
 
@@ -371,6 +387,8 @@ def _get_item(e: Caller, x: Node, key: Node, /) -> Node:
     if type(cls := e.known(x)) in (type, ABCMeta) and hasattr(cls, "__class_getitem__"):
         generic = is_foreign(getattr(cls.__class_getitem__, "__module__", None) or "builtins")
         return x if generic else e.call(e.call(getattr, x, "__class_getitem__"), key)
+    if isinstance(x.type, Static) and is_table(type(cls)):
+        return opaque.column(e, cls, key)
     return _call_special(e, "__getitem__", x, key, otherwise="is not subscriptable")
 
 

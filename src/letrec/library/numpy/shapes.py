@@ -36,6 +36,18 @@ from letrec.primitives.array import (
 )
 
 
+@implements(normalize_axis_index)
+@compile_time
+def axis_index(axis: int, ndim: int, msg_prefix: Any = None, /) -> int:
+    return normalize_axis_index(axis, ndim, msg_prefix)
+
+
+@implements(normalize_axis_tuple)
+@compile_time
+def axis_tuple(axis: Any, ndim: int, argname: Any = None, /) -> tuple[int, ...]:
+    return normalize_axis_tuple(axis, ndim, argname)
+
+
 @compile_time
 def one_axis(axis: int, rank: int) -> int:
     return normalize_axis_index(axis, rank)

@@ -1,10 +1,11 @@
-"""The context managers of `contextlib`."""
+"""The context managers of `contextlib` and `warnings`."""
 
 import contextlib
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from letrec.frontend.ops import EXHAUSTED
+from letrec.frontend.ops import EXHAUSTED, Intrinsic
 from letrec.library.registry import implements, takes_unions
 
 
@@ -62,3 +63,28 @@ class Managed:
 @takes_unions
 def generator_context(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return Managed(function(*args, **keywords))
+
+
+save_filters = Intrinsic("save_filters")
+restore_filters = Intrinsic("restore_filters")
+
+
+@dataclass(eq=False)
+class Filtering:
+    action: Any
+    category: Any
+    saved: Any = None
+
+    def __enter__(self) -> None:
+        self.saved = save_filters()
+        if self.action is not None:
+            warnings.simplefilter(self.action, self.category)
+
+    def __exit__(self, cls: Any, error: Any, traceback: Any) -> None:
+        if self.saved is not None:
+            restore_filters(self.saved)
+
+
+@implements(warnings.catch_warnings)
+def catching_warnings(*, action: Any = None, category: Any = Warning) -> Any:
+    return Filtering(action, category)

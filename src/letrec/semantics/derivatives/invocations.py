@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.classes import why_opaque
 from letrec.infer.flow import Label
 from letrec.infer.lattice import heaps_in
 from letrec.infer.program import Specialization
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Tuple, Type
+from letrec.ir.types import NEVER, Static, Tuple, Type
 from letrec.primitives.ties import GET_TIES
 from letrec.semantics.derivatives.leaves import CAUGHT, bundle, contents, holds_float
 
@@ -119,6 +120,9 @@ def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) ->
     e.require_identity(varied)  # what a function captures is no part of the argument
     # A container that has only been seen empty may be meant for floats.
     if not holds_float(e, varied) and NEVER not in contents(e, varied):
+        for arg in (args[index] for index in indices):
+            if isinstance(arg.type, Static) and (reason := why_opaque(arg.type.value)):
+                e.unsupported(*reason)
         types = " and ".join(map(str, varied.items)) or "the empty list of arguments"
         e.invalid(
             TypeError,

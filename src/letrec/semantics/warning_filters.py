@@ -1,0 +1,38 @@
+"""`warnings.catch_warnings` and the filters, which Python keeps."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from letrec.host.filters import SavedFilters
+from letrec.infer.calls import Caller, rule
+from letrec.ir.nodes import Node
+from letrec.ir.types import NONE, OBJECT
+from letrec.library.python import contexts
+from letrec.semantics.host import call_host
+
+
+def _change(
+    function: Callable[..., Any], e: Caller, action: Node, *args: Node, **named: Node
+) -> Node:
+    if e.literal(action, "the action of a filter") == "error":
+        e.unsupported(
+            "turning warnings into errors is not supported, since NumPy's are not issued",
+            'use `np.errstate` with "raise", or test the result',
+        )
+    return call_host(e, function, NONE, [action, *args], named)
+
+
+for _function in (warnings.simplefilter, warnings.filterwarnings):
+    rule(_function)(partial(_change, _function))
+
+
+@rule(contexts.save_filters)
+def _save(e: Caller) -> Node:
+    return call_host(e, SavedFilters, OBJECT, [], raises=())
+
+
+@rule(contexts.restore_filters)
+def _restore(e: Caller, saved: Node) -> Node:
+    return call_host(e, SavedFilters.restore, NONE, [saved], raises=())

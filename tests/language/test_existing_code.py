@@ -1,0 +1,234 @@
+"""Plain Python compiles wherever it lives, with the objects that existing code keeps around it."""
+
+import calendar
+import colorsys
+import ctypes
+import ctypes.util
+import json
+import operator
+import random
+import sys
+import typing
+import warnings
+from collections import UserDict
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scripts import load
+from support import Programs, agrees, refusal
+
+import letrec
+
+program = Programs()
+
+
+@program((2024, 0.9), (1900, 0.1))
+def standard_library(year, red):
+    draw = random.Random(year).betavariate(2.0, 3.0)
+    return calendar.isleap(year), colorsys.rgb_to_hsv(red, 0.2, 0.4), draw
+
+
+@program(np.array([[3.0, 1.0], [-2.0, 0.5]]))
+def numpy_source(x):
+    return np.rollaxis(x, 1), np.isrealobj(x), np.polynomial.polyutils.getdomain(x[0])
+
+
+class Folded(MutableMapping):
+    def __init__(self, data):
+        self.data = {}
+        self.update(data)
+
+    def __getitem__(self, key):
+        return self.data[key.lower()]
+
+    def __setitem__(self, key, value):
+        self.data[key.lower()] = value
+
+    def __delitem__(self, key):
+        del self.data[key.lower()]
+
+    def __iter__(self):
+        return iter(self.data)
+
+    def __len__(self):
+        return len(self.data)
+
+
+class Squares(Sequence):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        if index >= 4:
+            raise IndexError(index)
+        return index * index
+
+
+@program((Folded({"Low": 1.0, "High": 3.0}), UserDict(a=1, b=2)))
+def mixins(gains, counts):
+    gains.setdefault("Mid", 2.0)
+    found = gains.get("HIGH", 0.0), gains.pop("low"), "LOW" in gains, list(gains.items())
+    return found, sum(counts.values()), Squares().index(9), 4 in Squares()
+
+
+class Bag:
+    def __init__(self, **entries):
+        object.__setattr__(self, "entries", entries)
+
+    def __getattr__(self, name):
+        if name != "entries" and name in self.entries:
+            return self.entries[name]
+        raise AttributeError(name)
+
+    def __setattr__(self, name, value):
+        self.entries[name] = 2 * value
+
+    def __delattr__(self, name):
+        del self.entries[name]
+
+    @property
+    def mass(self):
+        return self.absent
+
+
+@program((Bag(mass=1.0, size=2.0), "size"), (Bag(mass=1.0, size=2.0), "colour"))
+def attribute_hooks(bag, name):
+    bag.count = 3.0
+    seen = bag.mass, bag.count, hasattr(bag, "age"), getattr(bag, "age", 0), getattr(bag, name)
+    del bag.size
+    return seen
+
+
+@dataclass
+class Clipped:
+    level: float
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, min(value, 1.0))
+
+
+class Interval:
+    def __new__(cls, low, high):
+        return super().__new__(cls) if low < high else None
+
+    def __init__(self, low, high):
+        self.width = high - low
+
+
+@program(0.5, 3.0)
+def construction_hooks(x):
+    return Clipped(x), Interval(x, 1.0)
+
+
+Real = np.float32 | np.float64
+Whole = typing.Union[int, np.int64]  # noqa: UP007
+SECOND, REAL_PART = operator.itemgetter(1), operator.attrgetter("real")
+SPLIT = operator.methodcaller("split", ",", maxsplit=1)
+
+
+@program(2.0)
+def constant_expressions(x):
+    versions = sys.version_info >= (3, 10), sys.version_info[:2], sys.version_info.major
+    getters = SECOND((1, x)), REAL_PART(x), SPLIT("a,b,c")
+    return versions, getters, np.float32 in Real.__args__, len(Whole.__args__)
+
+
+@pytest.mark.parametrize(("function", "calls"), program)
+def test_program(function, calls):
+    agrees(function, "native" if function is attribute_hooks else "interpret", *calls)
+
+
+@dataclass
+class Pooling:
+    axis: int | tuple[int, ...]
+    keepdims: bool = False
+
+    def __call__(self, x):
+        return x.sum(axis=self.axis, keepdims=self.keepdims)
+
+
+SETTINGS = {"dtype": "float32", "axis": 0}
+
+
+def test_a_field_gives_an_axis_or_a_dtype(monkeypatch):
+    def f(pool, x):
+        return pool(x), Pooling(-1, True)(x), x.astype(SETTINGS["dtype"]).sum(SETTINGS["axis"])
+
+    x = np.arange(6.0).reshape(2, 3)
+    compiled = agrees(f, "interpret", (Pooling(0), x), (Pooling((0, 1), True), x), (Pooling(1), x))
+    monkeypatch.setitem(SETTINGS, "dtype", "int64")
+    assert compiled(Pooling(0), x)[2].dtype == np.int64
+    slope = letrec.grad(lambda x, pool: pool(x * x)[0])
+    np.testing.assert_array_equal(slope(x, Pooling(1)), [[0, 2, 4], [0, 0, 0]])
+    np.testing.assert_array_equal(slope(x, Pooling(0)), [[0, 0, 0], [6, 0, 0]])
+
+
+def test_a_module_with_the_name_of_a_standard_one(tmp_path, monkeypatch):
+    (path := tmp_path / "wave.py").write_text("class Rod: c = 2.0\ndef step(u): return Rod().c * u")
+    monkeypatch.setitem(sys.modules, "wave", wave := load(path))
+    monkeypatch.setattr(wave.Rod, "__module__", "wave")
+    compiled = agrees(wave.step, "interpret", (3.0,))
+    wave.Rod.c = 4.0
+    assert compiled(3.0) == 12
+
+
+def test_an_object_in_place_of_a_module(monkeypatch):
+    class Renaming:
+        __name__, __spec__ = "renaming", None
+
+        def __getattr__(self, name):
+            return getattr(np, {"sine": "sin"}.get(name, name))
+
+    def f(x):
+        from renaming import sine
+
+        return sine(x) + module.pi
+
+    monkeypatch.setitem(sys.modules, "renaming", module := Renaming())
+    agrees(f, "interpret", (1.0,))
+
+
+def test_a_source_that_does_not_compile_is_refused_at_the_users_line():
+    text = refusal(lambda x: json.dumps(x), 1.0)
+    assert text.startswith("`json.dumps` is not supported")
+    assert "lambda x: json.dumps(x)" in text
+    assert "custom_jvp" in refusal(letrec.grad(lambda x: len(json.dumps(x))), 1.0)
+
+
+def test_filters_hold_within_their_block(target):
+    def f(x):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.warn("inside", stacklevel=1)
+            y = json.dumps(x) if x < 0 else 1 / x
+        warnings.warn("outside", stacklevel=1)
+        return y
+
+    compiled = letrec.jit(f, target=target)
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        before = list(warnings.filters)
+        assert compiled(2.0) == 0.5
+        for x, error in (0.0, ZeroDivisionError), (-1.0, letrec.CompileError):
+            with pytest.raises(error):
+                compiled(x)
+            assert warnings.filters == before
+    assert [str(warning.message) for warning in seen] == ["outside"]
+    assert "errors" in refusal(lambda: warnings.simplefilter("error"))
+
+
+def test_a_c_function_on_numbers():
+    scale = ctypes.CDLL(ctypes.util.find_library("m")).ldexp
+    scale.restype, scale.argtypes = ctypes.c_double, [ctypes.c_double, ctypes.c_int]
+    assert letrec.grad(lambda x, n: x * scale(1.5, n))(2.0, 3) == 12
+    assert "no derivative" in refusal(letrec.grad(lambda x: scale(x, 1)), 2.0)
+
+
+def test_messages_name_what_the_user_wrote():
+    from scipy.interpolate import CubicSpline
+
+    spline = CubicSpline([0.0, 1.0, 2.0], [0.0, 1.0, 0.0])
+    assert "the class `scipy.interpolate.CubicSpline`" in refusal(lambda x: spline(x), 0.5)
+    assert "no `result_like`" in refusal(lambda x: letrec.callback(sorted, x)[0], np.ones(2))
+    assert "`MaskedArray` are not" in refusal(letrec.grad(np.sum), np.ma.ones(2))

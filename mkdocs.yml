@@ -30,6 +30,7 @@ nav:
       - random.md
       - derivatives.md
       - batching.md
+      - loops.md
       - interoperation.md
       - cache.md
       - safety.md

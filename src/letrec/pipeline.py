@@ -17,7 +17,7 @@ from letrec.transforms.recursion import inline_recursions
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.tracebacks import note_callers
-from letrec.vectorize.loops import vectorize
+from letrec.vectorize import prevectorize, vectorize
 
 Passes = Mapping[str, Callable[..., Any]]
 
@@ -31,9 +31,10 @@ PASSES: dict[str, Callable[..., Any]] = {
     "shorten": shorten,
     "batch": batch,
     "ranges": remove_checks,
-    "vectorize": vectorize,
+    "prevectorize": prevectorize,
     "differentiate": differentiate,
     "optimize": optimize,
+    "vectorize": vectorize,
     "recursion": inline_recursions,
 }
 """For the typed program. A pass of your own goes here."""

@@ -59,10 +59,18 @@ def on_rows(w, rows):
     return sum(np.tanh(w @ np.tanh(w @ row)).sum() for row in rows)
 
 
+def on_lanes(xs, y):
+    out = np.zeros(len(xs))
+    for i, x in enumerate(xs):
+        out[i] = np.sin(x * y) * i if x > 0 else np.exp(x)
+    return out.sum()
+
+
 def run_programs():
     rng = np.random.default_rng(0)
     m, v = rng.normal(size=(12, 12)), rng.normal(size=12)
     calls = [
+        (letrec.grad(on_lanes, (0, 1)), m.ravel(), 2.0),
         (on_layouts, m.T, (6, 24)),
         (letrec.value_and_grad(on_arrays, (0, 1)), m, v, v * 1j),
         (letrec.grad(on_objects, 1), [Box(1.0), Box(2.0)], 3.0),

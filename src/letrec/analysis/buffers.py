@@ -8,9 +8,37 @@ from collections.abc import Iterable
 
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.primitive import Role
+from letrec.ir.primitive import Effect, Primitive, Role
+from letrec.ir.traversal import producer, visible
 from letrec.ir.types import Array
-from letrec.primitives.array import VIEWS, written_arrays
+from letrec.primitives.array import RESTRIDE, VIEWS, written_arrays
+
+
+def allocation(value: Node) -> Apply | None:
+    """The node that allocates `value` itself, if there is one."""
+    source = producer(value)
+    return source if source and source.op.roles and Effect.ALLOCATE in source.op.effect else None
+
+
+def base(value: Node, stop_at: Primitive | None = None) -> Node:
+    """The array that `value` is known to be a view of, or else itself."""
+    while isinstance(value, Apply) and value.op in VIEWS and value.op is not stop_at:
+        value = value.args[0]
+    return value
+
+
+def disjoint(a: Node, b: Node) -> bool:
+    """Whether two arrays in scope together cannot overlap, as one is newer than the other."""
+    a, b = base(a), base(b)
+    first, second = allocation(a), allocation(b)
+    if first and second:
+        return a is not b
+    return bool((first and visible(b, first)) or (second and visible(a, second)))
+
+
+def has_distinct_elements(array: Node) -> bool:
+    """Whether it is known to show no place twice, as a broadcast or an array of Python's may."""
+    return allocation(base(array, stop_at=RESTRIDE)) is not None
 
 
 class Buffers:

@@ -46,6 +46,14 @@ class Affine:
                 terms[x] = total
         return Affine(self.constant + other.constant * factor, terms)
 
+    def combined(self, operation: str, other: Affine) -> Affine | None:
+        """What the scalar operation of this name would give with no limit on size, if affine."""
+        if operation in ("add", "subtract"):
+            return self.plus(other, 1 if operation == "add" else -1)
+        if operation == "multiply" and not (self.terms and other.terms):
+            return self * other.constant if self.terms else other * self.constant
+        return None
+
     def substituted(self, x: int, value: Affine) -> Affine:
         return self.plus(value - Affine(0, {x: 1}), self.terms.get(x, 0))
 

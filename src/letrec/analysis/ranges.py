@@ -176,7 +176,7 @@ class Ranges:
         a, b = map(self.form, test.args)
         if test.op in _COMPARISONS:
             return _COMPARISONS[test.op](b - a), test.op is not op.NOT_EQUAL
-        exact = _exactly(_TESTED[test.op], a, b)
+        exact = a.combined(_TESTED[test.op].name, b)
         return (_in_range(exact), False) if exact else None
 
     def _bounds_test(self, test: Apply) -> tuple[list[Affine], bool] | None:
@@ -224,7 +224,7 @@ class Ranges:
             return self._quotient(a, 1 << b.constant)
         if kind is op.REMAINDER or kind is op.AND:
             return self._up_to(b - 1 if kind is op.REMAINDER else b)
-        return self._unwrapped(_exactly(kind, a, b))
+        return self._unwrapped(a.combined(kind.name, b))
 
     def _unwrapped(self, exact: Affine | None) -> Affine | None:
         return exact if exact and self._holds(*_in_range(exact)) else None
@@ -259,15 +259,6 @@ class Ranges:
         result = self._system.unknown(0, _MOST)
         self._learn(most - result)
         return result
-
-
-def _exactly(kind: op.Elementwise, a: Affine, b: Affine) -> Affine | None:
-    """What an operation would give with no limit on its size, if that is affine."""
-    if kind is op.ADD or kind is op.SUBTRACT:
-        return a + b if kind is op.ADD else a - b
-    if kind is op.MULTIPLY and not (a.terms and b.terms):
-        return a * b.constant if a.terms else b * a.constant
-    return None
 
 
 def _fits(form: Affine) -> bool:

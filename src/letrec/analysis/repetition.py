@@ -1,6 +1,6 @@
 """Which nodes can run many times in one call, and how control leaves them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.control import EXIT, LOOP, REPEAT, RETURN
@@ -32,6 +32,18 @@ def is_recursive(group: list[Graph]) -> bool:
 def is_in_loop(node: Apply) -> bool:
     owner = node.graph.owner if node.graph else None
     return owner is not None and (owner.op is LOOP or is_in_loop(owner))
+
+
+def doomed(graph: Graph, ends: Callable[[Apply], bool]) -> set[Apply]:
+    """The nodes from which the only way on is by a terminator that `ends`, or to an exception."""
+    found: set[Apply] = set()
+    for last in graph.walk():
+        if last.op.terminates and last not in found:
+            node: Apply | None = last
+            while node and all(map(ends, jumps_out(node))):
+                found.update(subtree(node))
+                node = node.prev
+    return found
 
 
 def jumps_out(node: Apply) -> Iterator[Apply]:

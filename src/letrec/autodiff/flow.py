@@ -46,6 +46,7 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import Elementwise
 
@@ -181,9 +182,9 @@ class Flow:
         if isinstance(op, Elementwise):
             if op.partials:
                 self._derive(args, node)
-        elif op in (LOAD, MATMUL, GATHER):
+        elif op in (LOAD, MATMUL, GATHER, LOAD_LANES, SPLAT, SUM_LANES):
             self._derive(args, node)
-        elif op in (STORE, MATMUL_ADD, SCATTER):
+        elif op in (STORE, MATMUL_ADD, SCATTER, STORE_LANES, ADD_LANES):
             self._write(args[1:], args[0])
         elif op in (KERNEL, UPDATE):
             self._add_kernel(node)

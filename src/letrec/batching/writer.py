@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import IF
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.types import NONE, Record, Tuple
+from letrec.ir.types import Record, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import EXTENT, GATHER, RESHAPE, SLICE, Rows
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_RECORD, SET_FIELD
@@ -19,16 +18,6 @@ _VALUE = "value"
 
 
 class Writer(Builder):
-    @contextmanager
-    def when(self, test: Node) -> Iterator[None]:
-        node = self.emit(IF, test, type=NONE)
-        then, otherwise = node.add_region(), node.add_region()
-        with self.inside(then):
-            yield
-            if not then.terminator:
-                self.exit(node)
-        Builder(otherwise).exit(node)
-
     @contextmanager
     def each(self, count: Node) -> Iterator[Node]:
         """A loop over the numbers below `count`."""

@@ -22,6 +22,7 @@ from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
+from letrec.vectorize import describe
 
 _MOST_TUNED_VERSIONS = 2
 """How many versions of one signature may be tuned to short axes, before one serves all sizes."""
@@ -169,12 +170,12 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
 
 
 def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
-    """What batching makes of a call, and the stops that it may reach."""
+    """What becomes of the loops and products of a call, and the stops that it may reach."""
     inferred = _infer(task, values, keywords)
-    parts = ["Nothing is batched: `batch=False` has turned it off."]
-    if task.batch:
-        passes = pipeline.typed_passes(_sample(inferred, values))
-        parts = [str(pipeline.run(passes, inferred.entry.function, "batch")["batch"])]
+    passes = pipeline.typed_passes(_sample(inferred, values), task.batch)
+    reports = pipeline.run(passes, inferred.entry.function, "vectorize")
+    parts = describe({**reports["vectorize"], **reports["prevectorize"]})
+    parts.append(str(reports["batch"] or "Nothing is batched: `batch=False` has turned it off."))
     return "\n\n".join(
         [*parts, *(f"The call stops if it gets here: {s()}" for s in inferred.stops)]
     )

@@ -103,6 +103,21 @@ class Builder:
         return list(node.results)
 
     @contextmanager
+    def when(self, test: Node) -> Iterator[None]:
+        """An `if` with one arm, which the `with` block builds."""
+        node = self.emit(IF, test, type=NONE)
+        with self.inside(node.add_region()):
+            yield
+            if not self.graph.terminator:
+                self.exit(node)
+        with self.inside(node.add_region()):
+            self.exit(node)
+
+    def exit_if(self, test: Node, target: Apply, values: Sequence[Node] = ()) -> None:
+        with self.when(test):
+            self.exit(target, values)
+
+    @contextmanager
     def block(self) -> Iterator[Apply]:
         """A `block`, whose body the `with` block builds. Exits from it give it its `results`."""
         node = self.emit(BLOCK, type=NONE)

@@ -98,6 +98,10 @@ BLOCK = Primitive("block", _one_region, roles=_PASSED_ON)
 """`block(*values) {body}`: a label to exit to. The body's parameters take the values."""
 LOOP = Primitive("loop", _one_region, roles=_PASSED_ON)
 """`loop(*initial) {body}`: the body's parameters are the variables that go round."""
+BRIEF = "brief"
+"""As the attribute of a loop: it makes a few trips at most, so Ctrl-C can wait for it."""
+REMAINDER = "remainder"
+"""As the attribute of a loop: it makes the trips that vector code ahead of it has left."""
 EXIT = Primitive("exit", _exit, terminates=True, roles=_PASSED_ON)
 """`exit[node](*values)` leaves `node`, which then has these results."""
 REPEAT = Primitive("repeat", _repeat, terminates=True, roles=_PASSED_ON)

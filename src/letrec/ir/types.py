@@ -88,6 +88,7 @@ class Scalar(_Interned):
 
     dtype: np.dtype[Any]
     origin: Origin
+    lanes = 1
 
     def __new__(cls, dtype: DTypeLike, origin: Origin = Origin.NUMPY) -> Self:
         dtype = np.dtype(np.dtype(dtype).str)  # `longlong` equals `int64`, and is another class
@@ -104,6 +105,18 @@ class Scalar(_Interned):
         if self.origin is Origin.PYTHON:
             return {"b": "bool", "i": "int", "f": "float"}[self.dtype.kind]
         return "np.bool" if self.dtype.kind == "b" else self.dtype.name
+
+
+class Vector(Scalar):
+    """A number for each of several *lanes*. Scalar operations work on all of them at once."""
+
+    def __new__(cls, dtype: DTypeLike, lanes: int) -> Self:
+        dtype = np.dtype(dtype)
+        key = ("vector", dtype.str, lanes)
+        return cls._intern(key, dtype=dtype, origin=Origin.NUMPY, lanes=lanes, key=key)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name} x {self.lanes}"
 
 
 class Array(_Interned):
@@ -307,7 +320,7 @@ def same_representation(a: Type, b: Type) -> bool:
     if a is b:
         return True
     if isinstance(a, Scalar) and isinstance(b, Scalar):
-        return a.dtype == b.dtype
+        return a.dtype == b.dtype and a.lanes == b.lanes
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return a.key == b.key and all(map(same_representation, a.items, b.items))
     if isinstance(a, Union) and isinstance(b, Union) and len(a.members) == len(b.members):

@@ -17,7 +17,6 @@ import numpy as np
 from letrec.host.standins import stand_in_for
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (
-    CODE,
     INT,
     ITEM,
     OBJECT,
@@ -25,17 +24,31 @@ from letrec.ir.types import (
     Array,
     Handle,
     Heap,
-    Opaque,
     Record,
     Scalar,
     Static,
     Tuple,
     Type,
     Union,
-    parts,
 )
-from letrec.native.assembly import F32, F64, I1, I8, I16, I32, I64, PTR, Code, Field, Region, Value
+from letrec.native.assembly import (
+    F32,
+    F64,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    PTR,
+    Code,
+    Field,
+    Region,
+    Value,
+    vector,
+)
+from letrec.native.assembly.values import split_type
 from letrec.native.runtime import structures as s
+from letrec.transforms.ownership import is_counted
 
 Words = list[Value]
 REFERENCE = "reference"
@@ -50,18 +63,15 @@ def is_python_object(type_: Type) -> bool:
     return type_ in (STR, OBJECT) or isinstance(type_, Handle)
 
 
-def is_counted(type_: Type) -> bool:
-    """Whether a value of this type can hold a counted reference."""
-    return any(
-        isinstance(part, Array | Handle | Heap | Opaque) and part is not CODE
-        for part in parts(type_)
-    )
-
-
 def scalar_type(dtype: np.dtype[Any]) -> str:
     if dtype.kind == "f":
         return {4: F32, 8: F64}[dtype.itemsize]
     return I1 if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+
+
+def _size(kind: str) -> int:
+    element, lanes = split_type(kind)
+    return _NARROW.get(element, 8) * lanes if element != I1 else -(-lanes // 8)
 
 
 def _llvm_type(kind: str) -> str:
@@ -155,7 +165,7 @@ class Layouts:
     def _find_kinds(self, type_: Type) -> list[str]:
         match type_:
             case Scalar():
-                return [scalar_type(type_.dtype)]
+                return [vector(scalar_type(type_.dtype), type_.lanes)]
             case Array():
                 return [REFERENCE, PTR, *[I64] * (2 * type_.rank)]
             case Static():
@@ -206,7 +216,7 @@ class Layouts:
 
     def pack(self, types: Sequence[Type], start: int, region: Region = Region.FIELD) -> Packing:
         kinds = [kind for type_ in types for kind in self.kinds(type_)]
-        sizes = [_NARROW.get(kind, 8) for kind in kinds]
+        sizes = list(map(_size, kinds))
         places, end = {}, start
         for index in sorted(range(len(kinds)), key=lambda i: (kinds[i] != REFERENCE, -sizes[i])):
             places[index] = Field(end, _llvm_type(kinds[index]), region)

@@ -6,15 +6,15 @@ Each operation means its NumPy ufunc: integers wrap, and nothing raises. Operand
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from letrec.ir.nodes import Apply
+from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Primitive, Role, Roles, require
-from letrec.ir.types import BOOL, Scalar, Type
+from letrec.ir.types import BOOL, Scalar, Type, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +120,17 @@ def _meaning(function: Callable[..., Any], libm: str | None) -> Callable[..., An
     return as_c_library if libm and libm != "hypot" else lambda node, *values: function(*values)
 
 
+def _across(node: Apply, operands: Sequence[Node], type_: Type) -> Type:
+    """A type at the lanes of the operands. A constant suits any number of them."""
+    vector = next((arg.type for arg in operands if isinstance(arg.type, Vector)), None)
+    if vector is None:
+        return type_
+    fit = (getattr(a.type, "lanes", 0) == vector.lanes or isinstance(a, Constant) for a in operands)
+    require(all(fit), node, f"{vector.lanes} lanes")
+    assert isinstance(type_, Scalar)
+    return Vector(type_.dtype, vector.lanes)
+
+
 def _define(
     function: Callable[..., Any],
     kinds: str = "f",
@@ -137,7 +148,7 @@ def _define(
         dtypes = {arg.type.dtype if isinstance(arg.type, Scalar) else None for arg in node.args}
         valid = isinstance(first, Scalar) and first.dtype.kind in kinds and len(dtypes) == 1
         require(valid and len(node.args) == count, node, f"{count} scalars of one dtype")
-        return BOOL if test else first
+        return _across(node, node.args, BOOL if test else first)
 
     op = Elementwise(
         name or function.__name__,
@@ -273,7 +284,9 @@ PRODUCT_ERROR = _define(_product_error, name="product_error", arity=2)
 
 
 def _overflows(name: str, exact: Callable[[int, int], int]) -> Elementwise:
-    def meaning(a: Any, b: Any) -> np.bool_:
+    def meaning(a: Any, b: Any) -> Any:
+        if a.ndim or b.ndim:
+            return np.array([meaning(*pair) for pair in np.broadcast(a, b)])
         limits = np.iinfo(a.dtype)
         return np.bool_(not limits.min <= exact(int(a), int(b)) <= limits.max)
 
@@ -288,7 +301,8 @@ MULTIPLY_OVERFLOWS = _overflows("multiply_overflows", int.__mul__)
 def _select(node: Apply) -> Type:
     test, a, b = (arg.type.dtype if isinstance(arg.type, Scalar) else None for arg in node.args)
     require(test == np.bool_ and a is not None and a == b, node, "a bool and two like scalars")
-    return node.args[1].type
+    # One test may choose for all lanes.
+    return _across(node, node.args[not isinstance(node.args[0].type, Vector) :], node.args[1].type)
 
 
 def _cast(node: Apply) -> Type:

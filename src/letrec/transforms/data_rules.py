@@ -1,11 +1,12 @@
 """Questions about tuples, unions, objects and arrays that the way they were made answers."""
 
+from letrec.analysis.buffers import allocation, base, disjoint
 from letrec.analysis.extents import origin_of_extent
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import NULL, Apply, Constant, Node
-from letrec.ir.primitive import Effect, Primitive, Role
+from letrec.ir.primitive import Effect, Role
 from letrec.ir.rewrite import rule
-from letrec.ir.traversal import ancestor_in, producer, visible
+from letrec.ir.traversal import ancestor_in
 from letrec.ir.types import Union
 from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
@@ -64,28 +65,6 @@ def known_tag(node: Apply, simplifier: Simplifier) -> Node | None:
     if all(value.type.member(key) for key in node.attr):
         simplifier.manager.set_edge(node, 0, value)
     return None
-
-
-def allocation(value: Node) -> Apply | None:
-    """The node that allocates `value` itself, if there is one."""
-    source = producer(value)
-    return source if source and source.op.roles and Effect.ALLOCATE in source.op.effect else None
-
-
-def base(value: Node, stop_at: Primitive | None = None) -> Node:
-    """The array that `value` is known to be a view of, or else itself."""
-    while isinstance(value, Apply) and value.op in array.VIEWS and value.op is not stop_at:
-        value = value.args[0]
-    return value
-
-
-def disjoint(a: Node, b: Node) -> bool:
-    """Whether two arrays in scope together cannot overlap, as one is newer than the other."""
-    a, b = base(a), base(b)
-    first, second = allocation(a), allocation(b)
-    if first and second:
-        return a is not b
-    return bool((first and visible(b, first)) or (second and visible(a, second)))
 
 
 @rule(IS_NULL, array.WRITABLE, array.CONTIGUOUS, array.CAN_RESHAPE, array.OVERLAPS)

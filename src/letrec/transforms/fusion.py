@@ -5,6 +5,7 @@ reads it. Broadcasting composes, so the reader can take the inputs instead. Shap
 of their own and stay where they are.
 """
 
+from letrec.analysis.buffers import allocation, base, disjoint
 from letrec.analysis.effects import ELEMENTS, Effects
 from letrec.ir.builder import null
 from letrec.ir.manager import Manager
@@ -14,7 +15,6 @@ from letrec.ir.types import Array
 from letrec.primitives.array import RESTRIDE, VIEWS, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce
 from letrec.primitives.scalar import ADD
-from letrec.transforms.data_rules import allocation, base, disjoint
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
 

@@ -14,7 +14,7 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Node, Parameter
 from letrec.ir.primitive import Primitive
 from letrec.ir.rewrite import rule
-from letrec.ir.types import Scalar
+from letrec.ir.types import Scalar, same_representation
 from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
 from letrec.primitives.text import STR_EQUAL
@@ -232,7 +232,7 @@ def choice_of_bools(node: Apply, simplifier: Simplifier) -> Node | None:
     """select(c, x, False) and select(c, x, c) are c & x, and select(c, True, x) is c | x."""
     test, a, b = node.args
     a, b = constant(True) if a is test else a, constant(False) if b is test else b
-    if kind(node) != "b" or not (isinstance(a, Constant) or isinstance(b, Constant)):
+    if not same_representation(node.type, test.type) or Constant not in (type(a), type(b)):
         return None
     emit = simplifier.manager.builder(node).emit
     if isinstance(b, Constant):

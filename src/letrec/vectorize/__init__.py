@@ -1,1 +1,52 @@
-"""Running the trips of a loop side by side."""
+"""The loop vectoriser: each trip of a counted loop takes one lane of a vector.
+
+`phases` tells what must stay in order, and `trips` copies the rest. `divergence` and `memory`
+analyse that copy, and `plans` goes round until it fits. If `costs` show a gain, `strips` rewrites
+the loop, with the vector code that `widening` writes.
+"""
+
+from collections.abc import Iterable
+
+from letrec.analysis.loops import CountedLoop
+from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER, callee
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.traversal import functions
+from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.derivative import GRADIENT, PUSH, TAKE
+from letrec.primitives.lanes import ON_LANES
+
+
+def prevectorize(entry: Graph) -> dict[Apply, str]:
+    """The loops under a gradient go first, so that its tape and its reverse sweep hold vectors."""
+    requests = (node for f in functions(entry) for node in f.walk() if node.op is GRADIENT)
+    return _vectorize(entry, functions(*filter(None, map(callee, requests))))
+
+
+def vectorize(entry: Graph) -> dict[Apply, str]:
+    """Gives what became of each loop that was worth a look."""
+    return _vectorize(entry, functions(entry))
+
+
+def describe(verdicts: dict[Apply, str]) -> list[str]:
+    """One paragraph for each line. Of several loops that a line has become, the best counts."""
+    by_line: dict[tuple[str, int], str] = {}
+    for loop, verdict in sorted(verdicts.items(), key=lambda item: item[1]):
+        if at := loop.position:
+            by_line[at.file, at.line] = f"{at.excerpt()}\n  {verdict}"
+    return [by_line[line] for line in sorted(by_line)]
+
+
+def _vectorize(entry: Graph, graphs: Iterable[Graph]) -> dict[Apply, str]:
+    loops = [node for function in graphs for node in function.walk() if node.op is LOOP]
+    if found := [each for loop in filter(_has_work, loops) if (each := CountedLoop.of(loop))]:
+        from letrec.vectorize.selection import vectorize_loops
+
+        return vectorize_loops(entry, found)
+    return {}
+
+
+def _has_work(loop: Apply) -> bool:
+    """Whether it is new to this pass, and does more than to count and to pass things on."""
+    ops = {node.op for node in loop.regions[0].walk()}
+    works = any(op in (LOAD, STORE, LOOP, CALL) or getattr(op, "libm", None) for op in ops)
+    return works and loop.attr not in (BRIEF, REMAINDER) and ops.isdisjoint((PUSH, TAKE, *ON_LANES))

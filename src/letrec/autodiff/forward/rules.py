@@ -12,6 +12,7 @@ from letrec.ir.builder import Builder
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
+from letrec.ir.types import Array
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import (
     GATHER,
@@ -36,6 +37,7 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
+from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, Steps
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import ABSORBING_MULTIPLY, ADD, ELEMENTWISE
 
@@ -50,7 +52,8 @@ def _arithmetic(p: Pass, node: Apply) -> None:
 
 
 def _again(p: Pass, node: Apply, *operands: Node) -> Node:
-    return p.builder.emit(node.op, *operands, attr=node.attr, type=node.type)
+    attr = node.attr.anywhere if isinstance(node.attr, Steps) else node.attr
+    return p.builder.emit(node.op, *operands, attr=attr, type=node.type)
 
 
 def _structure(p: Pass, node: Apply) -> None:
@@ -71,7 +74,7 @@ def _view(p: Pass, node: Apply) -> None:
 
 def _read(p: Pass, node: Apply) -> None:
     source, *address = node.args
-    if p.activity.is_active(source if node.op is LOAD else accessed_slot(node)):
+    if p.activity.is_active(source if isinstance(source.type, Array) else accessed_slot(node)):
         read = p.if_present(source, lambda: [_again(p, node, p.tangent(source), *address)])
         if p.activity.is_active(node):
             p.set_tangent(node, read[0])
@@ -84,7 +87,7 @@ def _write(p: Pass, node: Apply) -> None:
         _again(p, node, p.tangent(target), *address, p.tangent(value))
         return []
 
-    if p.activity.is_active(target if node.op is STORE else accessed_slot(node)):
+    if p.activity.is_active(target if isinstance(target.type, Array) else accessed_slot(node)):
         p.if_present(target, write)
 
 
@@ -182,9 +185,10 @@ def _construct(p: Pass, node: Apply) -> None:
 RULES: dict[Primitive, Rule] = {
     **dict.fromkeys(ELEMENTWISE.values(), _arithmetic),
     **dict.fromkeys((MAKE_TUPLE, TUPLE_GET, RETAG, NEW_RECORD, NEW_LIST), _structure),
+    **dict.fromkeys((SPLAT, SUM_LANES), _structure),
     **dict.fromkeys(VIEWS, _view),
-    **dict.fromkeys((LOAD, GET_FIELD, GET_ITEM, POP), _read),
-    **dict.fromkeys((STORE, SET_FIELD, SET_ITEM, APPEND), _write),
+    **dict.fromkeys((LOAD, LOAD_LANES, GET_FIELD, GET_ITEM, POP), _read),
+    **dict.fromkeys((STORE, STORE_LANES, ADD_LANES, SET_FIELD, SET_ITEM, APPEND), _write),
     **dict.fromkeys((MATMUL, MATMUL_ADD), _product),
     **dict.fromkeys((IF, BLOCK, LOOP), _construct),
     **dict.fromkeys((EXIT, REPEAT), _jump),

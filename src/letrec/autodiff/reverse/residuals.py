@@ -20,6 +20,7 @@ from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, VIEWS
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH, is_volatile
+from letrec.primitives.lanes import ANY_LANE, RAMP, SPLAT
 from letrec.primitives.scalar import ADD, SUBTRACT, Elementwise
 
 _LOOKAHEAD = 4
@@ -97,7 +98,7 @@ class Residuals:
         return frame.take.add_result(value.type, value.name)
 
     def _is_recomputed(self, node: Apply) -> bool:
-        if node in self.deferred or node.op in VIEWS:
+        if node in self.deferred or node.op in (*VIEWS, SPLAT, RAMP):
             return True
         if not self._is_cheap(node):
             return False
@@ -114,7 +115,15 @@ class Residuals:
             return not any(is_float(value.type) for value in (node, *node.args))
         if node.op in (GET_FIELD, GET_ITEM, LENGTH):
             return accessed_slot(node) not in self._assigned and not is_volatile(node)
-        return node.op in VIEWS or node.op in (EXTENT, TUPLE_GET, RETAG, HAS_TAG)
+        return node.op in VIEWS or node.op in (
+            EXTENT,
+            SPLAT,
+            RAMP,
+            ANY_LANE,
+            TUPLE_GET,
+            RETAG,
+            HAS_TAG,
+        )
 
     def _is_at_hand(self, value: Node, region: Graph | None, depth: int) -> bool:
         """Whether restoring `value` saves nothing more each time that `region` runs."""

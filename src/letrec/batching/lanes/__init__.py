@@ -9,8 +9,8 @@ it was written.
 """
 
 from letrec.analysis.effects import Effects
+from letrec.analysis.rounding import Rounding
 from letrec.batching.lanes.lookahead import look_ahead
-from letrec.batching.lanes.rounding import Rounding
 from letrec.batching.lanes.sites import Site
 from letrec.batching.lanes.variation import Unfit, Variation
 from letrec.batching.lanes.widening import Widener
@@ -27,7 +27,7 @@ def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
             site = Site(call)
             variation = Variation(call, site.varying)
             site.require_no_interference(variation.functions, effects)
-            exact = not rounding.is_free(site, variation.functions)
+            exact = not rounding.is_only_summed(site.body, variation.functions)
             chosen.append((site, Widener(variation, exact)))
         except Unfit as unfit:
             report.note_call(call, *unfit.args)

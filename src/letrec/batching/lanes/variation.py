@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from letrec.analysis.effects import is_read
 from letrec.analysis.moves import Holder, Move, moves, type_of
-from letrec.analysis.repetition import is_in_loop, jumps_out
+from letrec.analysis.repetition import doomed, is_in_loop
 from letrec.batching.lanes.values import float_in, floats_in
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee, fits
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import subtree
 from letrec.ir.types import Array, Scalar, Type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD
@@ -32,14 +31,6 @@ class Unfit(Exception):
 def only_looks(node: Apply) -> bool:
     """Whether the node itself leaves no trace, if it does not raise."""
     return node.op.effect is Effect.NONE or is_read(node) or node.op in (CHECK, RAISE)
-
-
-def _doomed(graph: Graph) -> Iterator[Apply]:
-    """The nodes of a body from which the only way on is to an exception."""
-    for node in reversed(graph.body):
-        if any(jumps_out(node)):
-            return
-        yield from subtree(node)
 
 
 class Variation:
@@ -66,9 +57,8 @@ class Variation:
 
     def _add(self, function: Graph) -> Iterator[Graph]:
         """Notes the nodes of a function, and gives those that it calls."""
+        self.doomed |= doomed(function, lambda jump: False)
         for node in function.walk():
-            if node.graph and node.prev is None and node not in self.doomed:
-                self.doomed.update(_doomed(node.graph))
             if node not in self.doomed:
                 self._nodes[node] = function
                 if node.op is CALL and (target := callee(node)):

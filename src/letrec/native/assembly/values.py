@@ -21,7 +21,7 @@ def aggregate(types: Sequence[str]) -> str:
     return types[0] if len(types) == 1 else f"{{{', '.join(types)}}}" if types else VOID
 
 
-def _split(type_: str) -> tuple[str, int]:
+def split_type(type_: str) -> tuple[str, int]:
     if type_[0] != "<":
         return type_, 1
     lanes, _, element = type_[1:-1].split()
@@ -29,7 +29,7 @@ def _split(type_: str) -> tuple[str, int]:
 
 
 def literal(type_: str, number: float) -> str:
-    element, lanes = _split(type_)
+    element, lanes = split_type(type_)
     if lanes > 1:
         return f"splat ({element} {literal(element, number)})"
     if element == F32:
@@ -57,11 +57,11 @@ class Value:
 
     @property
     def element(self) -> str:
-        return _split(self.type)[0]
+        return split_type(self.type)[0]
 
     @property
     def lanes(self) -> int:
-        return _split(self.type)[1]
+        return split_type(self.type)[1]
 
     @property
     def is_float(self) -> bool:
@@ -109,6 +109,12 @@ class Value:
         first = self.code.emit(type_, f"insertelement {type_} poison, {self}, i64 0")
         order = f"{vector(I32, lanes)} zeroinitializer"
         return self.code.emit(type_, f"shufflevector {first}, {type_} poison, {order}")
+
+    def lane(self, index: int) -> Value:
+        return self.code.emit(self.element, f"extractelement {self}, i64 {index}")
+
+    def with_lane(self, index: int, value: Value) -> Value:
+        return self.code.emit(self.type, f"insertelement {self}, {value}, i64 {index}")
 
     def shuffle(self, other: Value, order: Sequence[int]) -> Value:
         """The lanes at these positions of this vector followed by `other`."""

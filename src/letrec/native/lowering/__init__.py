@@ -10,6 +10,7 @@ from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.integers import WIDE
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.lanes import ON_LANES
 
 __all__ = ["arrays", "depth", "exceptions", "objects", "rule_for", "scalars", "text"]
 
@@ -22,6 +23,7 @@ _IMPORTED_ON_DEMAND = {
     SCATTER: "rows",
     FOREIGN: "foreign",
     WIDE: "integers",
+    **dict.fromkeys(ON_LANES, "lanes"),
 }
 
 

@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from itertools import chain
 
 from letrec.ir.components import strongly_connected
-from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, is_tail_call
+from letrec.ir.control import (
+    BLOCK,
+    BRIEF,
+    CALL,
+    EXIT,
+    IF,
+    LOOP,
+    REPEAT,
+    RETURN,
+    UNREACHABLE,
+    is_tail_call,
+)
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.traversal import ancestor_in, mentioned, named_graph
-from letrec.ir.types import STR, Scalar, Static
+from letrec.ir.types import STR, Scalar, Static, Vector
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
-from letrec.native.layout import Words, load, scalar_type, store, word_places
+from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
@@ -20,6 +31,7 @@ from letrec.native.runtime import calls, turns
 from letrec.primitives.depth import DEEPEN
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
+from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
 
 
@@ -141,7 +153,7 @@ class _Function:
         if value.value is NULL or isinstance(value.type, Static):
             return self.layouts.null(self.f, value.type)
         if isinstance(value.type, Scalar):
-            return [self.f.value(scalar_type(value.type.dtype), value.value)]
+            return [self.f.value(self.layouts.types(value.type)[0], value.value)]
         if value.type is STR:
             return [self.unit.module.name(self.f, value.value), self.f.value(PTR, 0)]
         raise IRError(f"native code has no constants of type {value.type}")
@@ -153,7 +165,11 @@ class _Function:
             self.counts.add(node, words)
             return
         self.counts.settle(node)
-        if rule := rule_for(op):
+        if isinstance(node.type, Vector) and isinstance(op, Elementwise):
+            from letrec.native.lowering.lanes import elementwise
+
+            self.values[node] = elementwise(node, words)
+        elif rule := rule_for(op):
             self.unit.boundary.prepare(f, node, operands)
             words = rule(f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
@@ -170,7 +186,8 @@ class _Function:
         elif op is EXIT:
             f.jump(self.ends[node.attr], words)
         elif op is REPEAT:
-            calls.spend(f)
+            if node.attr.attr is not BRIEF:
+                calls.spend(f)
             if turn := turn_of(node.attr):
                 turns.offer_turn(f, turn)
             f.jump(self.starts[node.attr.regions[0]], words)

@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from letrec.analysis.buffers import base
 from letrec.analysis.extents import Extents
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
@@ -14,7 +15,6 @@ from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, element_type, inline_body
 from letrec.primitives.scalar import ADD, CAST, MINIMUM, MULTIPLY, SUBTRACT
-from letrec.transforms.data_rules import base
 from letrec.transforms.scalar_replacement import MOST_ELEMENTS
 
 EXPANDABLE = frozenset({KERNEL, UPDATE, MATMUL})

@@ -8,10 +8,11 @@ from letrec.autodiff.reverse.rules import (
     custom,
     heap,
     kernel,
+    lanes,
     rows,
     scalar,
     tape,
 )
 
-_SUBJECTS = aggregate, array, checkpoint, control, custom, heap, kernel, rows, scalar, tape
+_SUBJECTS = aggregate, array, checkpoint, control, custom, heap, kernel, lanes, rows, scalar, tape
 RULES = {op: rule for subject in _SUBJECTS for op, rule in subject.RULES.items()}

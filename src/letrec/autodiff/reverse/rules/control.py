@@ -6,6 +6,7 @@ loop counts the trips back down, carrying the adjoints of its variables and thos
 
 from collections.abc import Callable
 
+from letrec.analysis.loops import Induction, inductions
 from letrec.analysis.moves import receivers
 from letrec.autodiff.flow import Location
 from letrec.autodiff.idioms import add_shadow, become_item, shadow_name
@@ -14,7 +15,7 @@ from letrec.autodiff.single_exit import endings, final_branch
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import INT, NONE, Scalar
+from letrec.ir.types import INT, NONE
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.scalar import ADD, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
 
@@ -125,18 +126,14 @@ def _count_trips(loop: Apply) -> Node:
 def _find_indices(sweep: Sweep, loop: Apply, again: Apply, trip: Node) -> None:
     """A variable that moves by a fixed step follows from the trip, and is never saved."""
 
-    def recipe(start: Node, step: Apply) -> Callable[[Builder], Node]:
-        return lambda builder: builder.emit(
-            step.op, sweep.restore(start), builder.emit(MULTIPLY, trip, sweep.restore(step.args[1]))
+    def recipe(found: Induction) -> Callable[[Builder], Node]:
+        return lambda b: b.emit(
+            found.op, sweep.restore(found.start), b.emit(MULTIPLY, trip, sweep.restore(found.step))
         )
 
-    variables = zip(loop.regions[0].parameters, loop.args, again.args, strict=True)
-    for variable, start, step in variables:
-        is_index = isinstance(variable.type, Scalar) and variable.type.dtype == INT.dtype
-        if not (is_index and isinstance(step, Apply) and step.op in (ADD, SUBTRACT)):
-            continue
-        if step.args[0] is variable and sweep.residuals.is_in_scope(step.args[1]):
-            sweep.residuals.recipes[variable] = recipe(start, step)
+    for variable, found in inductions(loop, [again]).items():
+        if sweep.residuals.is_in_scope(found.step):
+            sweep.residuals.recipes[variable] = recipe(found)
 
 
 def _reverse_loop(sweep: Sweep, node: Apply) -> None:

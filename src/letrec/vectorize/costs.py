@@ -1,0 +1,116 @@
+"""A rough model of what a trip costs, in cycles, with and without vectors."""
+
+from collections.abc import Callable, Iterable
+
+from letrec.analysis.loops import CountedLoop
+from letrec.ir.control import CALL, EXIT, IF, LOOP, callee
+from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.types import Scalar
+from letrec.primitives import scalar as op
+from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.failure import CHECK
+from letrec.vectorize.divergence import Divergence
+from letrec.vectorize.memory import indices_of
+
+_TRIPS = 48
+"""Assumed of a loop whose bound is not a constant."""
+_PLAIN, _ACCESS, BRANCH, _DIVISION, _FUNCTION = 0.3, 0.6, 2.0, 4.0, 24.0
+_LATENCY = 3.5
+"""Of an operation on floats. A loop that carries one cannot go round faster than its chain."""
+_GAIN = 3.5
+"""How many times less an operation costs for a lane than for a scalar."""
+_ONE_BY_ONE, _WASTE = 1.2, 1.5
+"""What a lane costs in a gather, and the share of a divergent loop that lanes spend waiting."""
+_DIVISIONS = op.DIVIDE, op.SQRT, op.FLOOR_DIVIDE, op.REMAINDER
+
+
+def _is_float(value: Node) -> bool:
+    return isinstance(value.type, Scalar) and value.type.is_float
+
+
+def cost_of(node: Apply) -> float:
+    """Of a scalar operation, regions apart."""
+    is_by_constant = bool(node.args) and isinstance(node.args[-1], Constant)
+    if node.op is op.POWER and is_by_constant and node.args[1].value in (1, 2):  # type: ignore[attr-defined]
+        return _PLAIN
+    if getattr(node.op, "libm", None) or node.op is op.SPECIAL:
+        return _FUNCTION
+    if node.op in _DIVISIONS:
+        return _DIVISION if _is_float(node) or not is_by_constant else 3 * _PLAIN
+    return _ACCESS if node.op in (LOAD, STORE) else 0.0 if node.op.terminates else _PLAIN
+
+
+def trips_of(loop: Apply) -> int:
+    counted = CountedLoop.of(loop)
+    return _TRIPS if not counted or counted.most_trips is None else min(counted.most_trips, _TRIPS)
+
+
+def latency(nodes: Iterable[Apply], variables: Iterable[Node]) -> float:
+    """The longest chain of operations on floats from the variables of a loop."""
+    ready: dict[Node, float] = dict.fromkeys(filter(_is_float, variables), 0.0)
+    for node in nodes:
+        if times := [ready[arg] for arg in node.args if arg in ready]:
+            is_work = isinstance(node.op, op.Elementwise) and node.op is not op.SELECT
+            ready[node] = max(times) + is_work * max(_LATENCY, 3 * cost_of(node))
+        if node.op is EXIT and not ready.keys().isdisjoint(node.args):
+            for arg, result in zip(node.args, node.attr.results, strict=True):
+                ready[result] = max(ready.get(result, 0.0), ready.get(arg, 0.0))
+    return max((time for node, time in ready.items() if _is_float(node)), default=0.0)
+
+
+def scalar_cost(nodes: Iterable[Apply], best: Callable[[Apply], float | None]) -> float:
+    """`best` gives the cost of a trip of those loops that are vectorised themselves."""
+    total = 0.0
+    for node in nodes:
+        inner = [scalar_cost(region.body, best) for region in node.regions]
+        if node.op is LOOP:
+            chain = latency(node.regions[0].walk(), node.regions[0].parameters)
+            total += trips_of(node) * (best(node) or max(*inner, chain))
+        elif node.op is IF:
+            ends = [arm.body.last for arm in node.regions]
+            works = max(inner) > 0 and all(end and end.attr is node for end in ends)
+            total += _PLAIN + works * BRANCH + max(inner) * 0.5 + sum(inner) * 0.25
+        elif node.op is CALL and (function := callee(node)):
+            total += BRANCH + scalar_cost((n for n in function.body if n.op is not CALL), best)
+        else:
+            total += sum(inner) + cost_of(node)
+    return total
+
+
+def vector_cost(graph: Graph, divergence: Divergence) -> float:
+    """For one lane."""
+    total = 0.0
+    for node in graph.body:
+        inner = sum(vector_cost(region, divergence) for region in node.regions)
+        if node.op is LOOP:
+            waste = _WASTE if (EXIT, node) in divergence.divergent else 1
+            total += trips_of(node) * waste * inner
+        elif divergence.goes_by_lane(node):
+            total += _ACCESS + _ONE_BY_ONE * isinstance(node.type, Scalar)
+        elif node.op in (LOAD, STORE) and not divergence.is_uniform(node):
+            *others, last = map(divergence.step, indices_of(node))
+            is_dense = last in (1, -1) and all(step == 0 for step in others)
+            total += _ACCESS / _GAIN if is_dense else _ONE_BY_ONE
+        elif _goes_one_by_one(node) and not divergence.is_uniform(node):
+            total += cost_of(node) + _ONE_BY_ONE
+        else:
+            total += inner + cost_of(node) / _GAIN * (2 if node.op is IF else 1)
+    return total
+
+
+def _goes_one_by_one(node: Apply) -> bool:
+    if node.op in (op.FLOOR_DIVIDE, op.REMAINDER) and not _is_float(node):
+        divisor = node.args[1]
+        return not (isinstance(divisor, Constant) and int(divisor.value).bit_count() == 1)
+    is_exact = node.attr is op.AS_SCALAR and cost_of(node) == _FUNCTION
+    return is_exact or node.op in (op.MULTIPLY_OVERFLOWS, op.SPECIAL)
+
+
+def is_cheaper_than_a_branch(arm: Graph, divergence: Divergence) -> bool:
+    """Whether an arm is short, and does no harm when no lane takes it."""
+    for node in arm.walk():
+        is_masked = node.op in (LOAD, STORE, CHECK) and not divergence.is_uniform(node)
+        is_harmless = isinstance(node.op, op.Elementwise) or node.op.terminates or node.op is IF
+        if not (is_masked or is_harmless) or divergence.goes_by_lane(node):
+            return False
+    return vector_cost(arm, divergence) * _GAIN < _FUNCTION

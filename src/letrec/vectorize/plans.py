@@ -1,0 +1,107 @@
+"""Whether a loop's trips can run across lanes, how, and whether that pays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from letrec.analysis.repetition import is_in_loop
+from letrec.ir.control import EXIT, IF, LOOP, UNREACHABLE
+from letrec.ir.nodes import Apply, Node
+from letrec.primitives.failure import CHECK
+from letrec.vectorize import costs
+from letrec.vectorize.divergence import Divergence
+from letrec.vectorize.memory import Memory
+from letrec.vectorize.phases import Body, Phases, Unfit
+from letrec.vectorize.recurrences import Record
+from letrec.vectorize.trips import Trip
+
+_MOST_ATTEMPTS = 8
+_LANES = 8
+"""With AVX2 that is two registers. A chain of slow steps has twice as many in flight."""
+_HEAVY = 4.0
+"""The cost of a trip from which gaps in the arrays, and lanes left over, no longer matter."""
+_HANDING_OVER = 0.8
+
+
+@dataclass
+class Plan:
+    trip: Trip
+    divergence: Divergence
+    memory: Memory
+    lanes: int
+    has_records: bool
+    reason: Unfit | None
+    """Why the first of what is serial is so, if that is not for the loop's own variables."""
+
+    @cached_property
+    def _parallel_cost(self) -> float:
+        return costs.vector_cost(self.trip.block.regions[0], self.divergence)
+
+    @property
+    def cost(self) -> float:
+        """Of a trip."""
+        phases, body = self.trip.phases, self.trip.body
+        if not phases.kept:
+            return max(self._parallel_cost, _HANDING_OVER / self.lanes)
+        nodes = [node for node in phases.nodes if node not in body.doomed]
+        tops = [node for node in nodes if node.graph and node.graph.owner not in phases.serial]
+        work = costs.scalar_cost(tops, lambda loop: None) + _HANDING_OVER * len(phases.handed)
+        shared = [node for node in body.nodes if node in phases.kept and node not in phases.serial]
+        work += sum(costs.BRANCH if node.op is IF else costs.cost_of(node) for node in shared)
+        return self._parallel_cost + max(work, costs.latency(nodes, body.graph.parameters))
+
+    @property
+    def is_heavy(self) -> bool:
+        return self._parallel_cost > _HEAVY
+
+    @property
+    def fewest_trips(self) -> int:
+        """Below this, the tests cost more than the vectors save."""
+        return 16 * self.lanes if self.has_records else max(self.lanes, 16)
+
+    @cached_property
+    def dense(self) -> list[Apply]:
+        """The accesses for which strips insist on adjacent elements, to spare them a branch."""
+        return [node for node in self.memory.dense if not self.is_heavy or is_in_loop(node)]
+
+    @cached_property
+    def may_give_up(self) -> bool:
+        nodes, memory = self.divergence.nodes, self.memory
+        fails = any(node.op in (CHECK, UNREACHABLE) for node in nodes)
+        tests = bool(memory.hazards) or any(place for place in memory.apart)
+        return fails or tests or self.trip.phases.may_leave
+
+    def may_spin(self, loop: Apply) -> bool:
+        """Whether a later trip could go round this loop for ever, though it should never begin."""
+        region = loop.graph
+        while region and region.owner and not self.divergence.is_masked(region):
+            region = region.owner.graph
+        is_masked = region is not None and region.owner is not None
+        return self.may_give_up and (is_masked or (EXIT, loop) in self.divergence.divergent)
+
+
+def plan(body: Body, records: Sequence[Record] = ()) -> Plan:
+    """Whatever turns out not to fit the lanes becomes serial, and the rest is tried again."""
+    forced: set[Node] = set(() if records else body.carried)
+    first: Unfit | None = None
+    for _ in range(_MOST_ATTEMPTS):
+        try:
+            trip = Trip(Phases(body, forced), records)
+            if not trip.is_fixed(trip.limit):
+                raise Unfit("its bound may change")
+            divergence = Divergence(trip)
+            lanes = _lanes(divergence)
+            memory = Memory(trip, divergence, lanes)
+            return Plan(trip, divergence, memory, lanes, bool(records), first)
+        except Unfit as unfit:
+            first = first or unfit
+            if forced.issuperset(unfit.nodes):
+                break
+            forced.update(unfit.nodes)
+    assert first
+    raise first
+
+
+def _lanes(divergence: Divergence) -> int:
+    is_slow = any(node.op is LOOP or getattr(node.op, "libm", None) for node in divergence.nodes)
+    return _LANES * (2 if is_slow else 1)

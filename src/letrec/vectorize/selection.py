@@ -1,0 +1,130 @@
+"""Choosing the loops to vectorise. An outer one must beat the best use of those inside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from letrec.analysis.effects import Effects
+from letrec.analysis.loops import CountedLoop
+from letrec.analysis.repetition import doomed
+from letrec.analysis.rounding import Rounding
+from letrec.ir.builder import Builder
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, callee
+from letrec.ir.manager import Manager
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.primitive import Effect
+from letrec.ir.types import NONE
+from letrec.primitives.derivative import PUSH, TAKE
+from letrec.primitives.host import turn_of
+from letrec.primitives.lanes import ON_LANES
+from letrec.transforms.simplify import simplify
+from letrec.vectorize import costs
+from letrec.vectorize.phases import Body, Unfit
+from letrec.vectorize.plans import Plan, plan
+from letrec.vectorize.recurrences import Record, Sum
+from letrec.vectorize.strips import make_strips
+
+_LEAST_GAIN, _GREAT_GAIN = 1.4, 2.5
+
+
+def vectorize_loops(entry: Graph, loops: Sequence[CountedLoop]) -> dict[Apply, str]:
+    """The loops come in source order."""
+    selection = _Selection(entry)
+    for counted in reversed(loops):
+        selection.verdicts[counted.node] = selection.consider(counted)
+    for chosen in reversed(selection.plans):
+        make_strips(chosen)
+    if selection.plans:
+        simplify(entry)
+    return selection.verdicts
+
+
+class _Selection:
+    def __init__(self, entry: Graph) -> None:
+        self._effects = Effects(Manager(entry))
+        self._rounding = Rounding(entry)
+        self._is_plain: dict[Graph, bool] = {}
+        self._costs: dict[Apply, float] = {}
+        self._gains: dict[Apply, float] = {}
+        self.verdicts: dict[Apply, str] = {}
+        self.plans: list[Plan] = []
+
+    def consider(self, counted: CountedLoop) -> str:
+        body = Body(counted, self._effects, self._rounding)
+        if not all(map(self._is_scalar_code, {body.loop, *body.nodes} - body.doomed)):
+            return "not vectorised: a trip works on whole arrays, makes objects or recurses"
+        body = self._prepared(counted)
+        chain = costs.latency(body.graph.walk(), body.graph.parameters)
+        before = max(costs.scalar_cost(body.nodes_of(body.graph), self._costs.get), chain)
+        try:
+            found = self._best_plan(body, before)
+        except Unfit as unfit:
+            return f"not vectorised: {unfit.reason}"
+        if counted.most_trips is not None and counted.most_trips < found.fewest_trips:
+            return "not vectorised: it is short"
+        if not found.has_records:  # which only a very long loop gains from
+            self._costs[counted.node] = found.cost
+        self._gains[counted.node] = before / found.cost
+        self.plans = [each for each in self.plans if self._is_worth_keeping(each, body)]
+        self.plans.append(found)
+        return f"vectorised across {found.lanes} lanes"
+
+    def _is_worth_keeping(self, inner: Plan, outer: Body) -> bool:
+        """A loop inside a vectorised one only runs by itself where that has few trips."""
+        loop = inner.trip.body.loop
+        if loop in outer.own and (inner.has_records or self._gains[loop] < _GREAT_GAIN):
+            self.verdicts[loop] = "vectorised as part of the loop around it"
+            return False
+        return True
+
+    def _prepared(self, counted: CountedLoop) -> Body:
+        counted = _with_trip_outside_branch(counted)
+        body = Body(counted, self._effects, self._rounding)
+        for variable in body.carried:
+            if (total := Sum(body, variable)).exists:
+                total.separate()
+                body = Body(counted, self._effects, self._rounding)
+        return body
+
+    def _best_plan(self, body: Body, before: float) -> Plan:
+        found = plan(body)
+        phases = found.trip.phases
+        only_checks = phases.nodes and not (phases.handed or found.memory.cells)
+        if before >= _LEAST_GAIN * found.cost and not only_checks:
+            return found
+        records = [Record(body, variable) for variable in body.carried]
+        if records and all(record.exists for record in records):
+            hopeful = plan(body, records)
+            if not hopeful.trip.phases.kept and before >= _LEAST_GAIN * hopeful.cost:
+                return hopeful
+        waits = "each trip waits for the one before" if records else "it would not pay"
+        raise found.reason or Unfit(waits)
+
+    def _is_scalar_code(self, node: Apply) -> bool:
+        if node.op is CALL and (function := callee(node)):
+            if function not in self._is_plain:
+                self._is_plain[function] = False  # which a recursion will find
+                live = set(function.walk()) - doomed(function, lambda jump: False)
+                self._is_plain[function] = all(map(self._is_scalar_code, live))
+            return self._is_plain[function]
+        if turn := turn_of(node):
+            return node.op is LOOP and not (turn.waits or turn.catches)
+        if node.op in (IF, BLOCK, LOOP) or node.op.terminates:
+            return True
+        is_known = node.op.roles is not None or node.op.effect is Effect.NONE
+        is_wide = node.regions or node.op in (PUSH, TAKE, *ON_LANES)
+        return is_known and not is_wide and Effect.ALLOCATE not in node.op.effect
+
+
+def _with_trip_outside_branch(counted: CountedLoop) -> CountedLoop:
+    """Where the trip is in an arm of the loop's test, that arm becomes a block after the test."""
+    old = counted.branch
+    stay, leave = old.regions
+    assert old.graph and stay.body.first
+    if stay.body.first.op is EXIT and stay.body.first.attr is old and not old.results:
+        return counted
+    builder = Builder(old.graph, old, old.position)
+    new = builder.emit(IF, counted.test, type=NONE)
+    Builder(new.add_region()).exit(new)
+    new.regions.append(leave)
+    leave.owner, old.op, old.args, old.regions = new, BLOCK, [], [stay]
+    return replace(counted, branch=new)

@@ -1,0 +1,147 @@
+"""Random loop nests. Their arithmetic is all exactly rounded, so each result has one value."""
+
+import random
+
+import numpy as np
+
+HEADER = """
+import math
+
+def part(x, y):
+    if x > y:
+        return None
+    return (x * y, x - y) if x > 0.2 else (y, 1.0)
+
+def root(x):
+    while x > 1.5:
+        x *= 0.5
+        if x < 0.8:
+            return -x
+    return math.sqrt(x)
+
+def nest(a, b, c, m, w, picks, points, start, stop, t):
+    total, count, best, seen = 0.5, 0, t, [0.0]
+"""
+
+
+class Nest:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.lines, self.floats, self.counters = [], ["t"], ["i"]
+        self.carries = self.random.random() < 0.6
+        heads = ["range(start, stop)", "range(len(a))", "range(stop - 1, start, -1)", "range(40)"]
+        self.lines.append(f"    for i in {self.pick(*heads)}:")
+        self.block(2, self.random.randint(2, 5))
+        self.text = HEADER + "\n".join([*self.lines, "    return total, count, best, seen\n"])
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def index(self):
+        i, j = self.pick("i", *self.counters), self.pick(*self.counters)
+        near = f"{i} - 1", f"{i} + 1", f"{i} + 9", f"{i} - 17", f"2 * {i}", f"stop - {i}", "start"
+        far = f"picks[{i}]", f"{i} + {j}", f"({i} + 1) % len(a)", "3"
+        return self.pick(i, i, i, i, self.pick(*near), self.pick(*near, *far))
+
+    def element(self, arrays="abcmw"):
+        array, other = self.pick(*arrays), self.pick("0", "1", "start", *self.counters[1:])
+        first, second = self.pick((self.index(), other), (other, self.index()))
+        ways = {"m": f"m[{first}, {second}]", "w": f"w[{first}][{second}]"}
+        return ways.get(array, f"{array}[{self.index()}]")
+
+    def number(self, depth=2):
+        if not depth:
+            listed = f"points[{self.index()}][{self.pick(0, 1)}]"
+            rare = "0.5", listed, self.pick(*self.counters) + " * 0.125"
+            return self.pick(
+                self.element(), self.element("abw"), self.floats[-1], self.pick(*rare, *self.floats)
+            )
+        x, y = self.number(depth - 1), self.number(self.random.randrange(depth))
+        plain = f"({x} + {y})", f"({x} - {y})", f"{x} * {y}", f"{x} / (1 + abs({y}))"
+        return self.pick(
+            *plain,
+            f"min({x}, {y})",
+            self.pick(f"math.sqrt({x} + 0.9)", f"root(min(9.0, abs({x})))"),
+        )
+
+    def test(self):
+        i = self.pick(*self.counters)
+        whole = self.pick(f"{i} % 4 == 1", f"{i} > start + 5", "t > 0.5", f"{i} != i", "i == 21")
+        return self.pick(f"{self.number(1)} > {self.number(0)}", f"{self.number(0)} < 0.5", whole)
+
+    def block(self, depth, length):
+        floats, counters = list(self.floats), list(self.counters)
+        for _ in range(length):
+            self.statement(depth)
+        self.floats, self.counters = floats, counters
+
+    def statement(self, depth):
+        def say(*lines):
+            self.lines += ["    " * depth + line for line in lines]
+
+        name, kinds = f"x{len(self.lines)}", ["let", "let", "store", "update", "leave", "call"]
+        kinds += ["if", "if", "for", "while", "try"] if depth < 5 else []
+        match self.pick(*kinds, *["carry"] * (3 if self.carries else 0)):
+            case "let":
+                say(f"{name} = {self.number()}")
+                self.floats.append(name)
+            case "store":
+                target = self.pick("c[i]", "c[i]", "m[i, 1]", self.element("acm"))
+                say(f"{target} {self.pick('=', '+=')} {self.number()}")
+            case "update":
+                say(f"{self.pick('c[i]', *self.floats[1:][-2:])} += {self.number(1)}")
+            case "leave":
+                rare = f"{self.number(0)} > 0.995"
+                ways = "break", "raise KeyError(i)", "return total, -i, best, seen"
+                test, way = self.pick((self.test(), "continue"), (rare, self.pick(*ways)))
+                say(f"if {test}:", f"    {way}")
+            case "call":
+                say(f"{name} = part({self.number(0)}, {self.number(1)})")
+                say(f"{name} = t if {name} is None else {name}[0] + {name}[1]")
+                self.floats.append(name)
+            case "carry":
+                x = self.number(1)
+                sums = f"total += {x}", f"total -= {x}", "count += 1", f"total = total * 0.5 + {x}"
+                say(self.pick(*sums, f"best = max(best, {x})", f"seen.append({x})", "c[i] = total"))
+            case "if":
+                say(f"if {self.test()}:")
+                self.block(depth + 1, self.random.randint(1, 2))
+                if self.random.random() < 0.5:
+                    say("else:")
+                    self.block(depth + 1, 1)
+            case "for":
+                j = f"j{len(self.lines)}"
+                bounds = self.pick("start + 3", "i % 5", "i, min(i + 3, 40)", "12")
+                say(f"for {j} in range({bounds}):")
+                self.counters.append(j)
+                self.block(depth + 1, self.random.randint(1, 2))
+                self.counters.pop()
+            case "while":
+                say(f"{name} = min(2.0, abs({self.number(1)}))", f"while {name} > 0.1:")
+                say(f"    {name} *= 0.5")
+                self.block(depth + 1, 1)
+                self.floats.append(name)
+            case "try":
+                say("try:", f"    {name} = math.sqrt({self.number(1)})")
+                say("except (ValueError, IndexError):", f"    {name} = -1.0")
+                self.floats.append(name)
+
+
+def arguments(seed):
+    """The vectors may overlap, have gaps or be too short. Every call with one seed is alike."""
+    rng = np.random.default_rng(seed)
+    memory, size = rng.random(600), int(rng.choice([41, 64, 100]))
+    a, b, c = memory[:size], memory[120:240], memory[240:400]
+    m, w = rng.random((2, 120, 120))
+    match seed % 8:
+        case 1:
+            c = memory[int(rng.integers(3)) :][:size]
+        case 2:
+            b, m = memory[120::2], m.T
+        case 3:
+            c, w = m[1], m
+        case 4:
+            b, c = b[:37], np.lib.stride_tricks.as_strided(c, (99,), (0,))
+    points = [tuple(pair) for pair in rng.random((120, 2)).tolist()]
+    start, stop = int(rng.integers(3)), int(rng.choice([5, 19, 33, 40]))
+    return a, b, c, m, w, rng.integers(-5, 40, 120), points, start, stop, float(rng.random())

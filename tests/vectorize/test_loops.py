@@ -1,0 +1,212 @@
+"""Loops run across lanes, and keep their order where the order can be seen."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support import Programs, agrees
+
+import letrec
+
+X = np.random.default_rng(0).normal(size=100)
+GRID = np.random.default_rng(1).normal(size=(30, 40))
+programs = Programs()
+
+
+@programs((X, X * 2, 0.5), (X, X[:60] * 2, 0.5), (X[:5], X[:5] + 1, 2.0))
+def axpy(x, y, a):
+    for i in range(len(x)):
+        y[i] += a * x[i]
+
+
+@programs(*((X, shift, step) for shift in (-120, -50, -1, 0, 1, 70) for step in (-1, 0, 1, 2)))
+def shifted_in_place(x, shift, step):
+    for i in range(40):
+        x[i * step + shift] = 2 * x[i] + x[0]
+
+
+@programs((GRID,), (GRID.T,))
+def stencil(u):
+    new = u.copy()
+    for i in range(1, u.shape[0] - 1):
+        for j in range(1, u.shape[1] - 1):
+            new[i, j] = (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] * u[i, j + 1]) / 4
+            u[i, j] = max(new[i, j], u[i - 1, j])
+    return new
+
+
+@programs((GRID, GRID.T))
+def product(a, b):
+    c = np.zeros((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for k in range(len(b)):
+            for j in range(b.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+    return c
+
+
+@programs((X, 2**62), (X, 3))
+def sieve(x, step):
+    for i in range(30):
+        x[np.int64(i) * step] = 1.0
+
+
+@programs((X, 0.2), (X[::3], 0.0), (X[:17], -9.0))
+def branches(levels, limit):
+    out = np.empty(len(levels))
+    for i, level in enumerate(levels):
+        out[i] = math.log(level / limit) if level > limit else math.exp(-level) * (i % 4)
+    return out
+
+
+@programs((GRID, X), (GRID, X[:25]))
+def pairs(at, charge):
+    out = np.zeros(len(at))
+    for i in range(len(at)):
+        for j in range(len(at)):
+            if i != j:
+                out[i] += charge[j] / math.sqrt((at[i, 0] - at[j, 0]) ** 2 + at[i][1] ** 2)
+    return out
+
+
+def escape(a, b):
+    x = y = 0.0
+    for n in range(50):
+        if x * x + y * y > 4:
+            return n
+        x, y = x * x - y * y + a, 2 * x * y + b
+    return None
+
+
+@programs((X, 0.3))
+def comprehension(xs, b):
+    return [escape(a, b) or -1 for a in xs]
+
+
+LONG = np.random.default_rng(2).normal(size=1000)
+
+
+@programs((LONG,), (np.sort(LONG)[::-1].copy(),), (np.tile([0.0, -0.0, np.nan], 99),))
+def running_minimum(xs):
+    where, least = -1, math.inf
+    for i, x in enumerate(xs):
+        if x * x - x <= least:
+            where, least = i, x * x - x
+    return where, least
+
+
+@programs((LONG, 2.5), (LONG, 99.0), (X[:3], 99.0))
+def search(xs, limit):
+    for i in range(len(xs)):
+        if xs[i] * xs[i] > limit * limit:
+            return i
+    return None
+
+
+@programs((LONG, 0), (LONG, 2**63 - 9999))
+def count_and_sum(xs, count):
+    total = 0.0
+    for x in xs:
+        if x > 0:
+            count += 1
+            total -= x * math.log(x)
+    return count, total
+
+
+@dataclass
+class Point:
+    x: float
+    weights: np.ndarray
+
+
+@programs(([Point(float(x), row) for x, row in zip(X, GRID, strict=False)],))
+def through_objects(points):
+    return [math.exp(p.x) * math.sin(p.weights[1]) + math.tanh(p.x) for p in points]
+
+
+@programs((np.arange(1.0, 60.0),), (np.r_[np.ones(20), 2.0, -1.0, np.inf, np.ones(20)],))
+def raises_before_an_endless_trip(xs):
+    for i, x in enumerate(xs):
+        while x > 1:
+            x /= 2
+        xs[i] = math.sqrt(x)
+
+
+@pytest.mark.parametrize(("function", "calls"), programs)
+def test_loops_agree_with_cpython(function, calls):
+    compiled = agrees(function, "native", *calls)
+    if function not in (shifted_in_place, stencil, sieve):
+        assert "vectorised across" in compiled.explain(*calls[0])
+
+
+def test_a_result_of_math_that_is_compared_keeps_its_bits():
+    def found_again(xs):
+        table = np.empty(len(xs))
+        for i, x in enumerate(xs):
+            table[i] = math.exp(x) + math.sin(x)
+        i = 0
+        while i < len(xs) and table[i] == math.exp(xs[i]) + math.sin(xs[i]):
+            i += 1 + (table[i] > 1e9)
+        return i
+
+    agrees(found_again, "native", (LONG,))
+
+
+def test_explain_says_what_stops_a_loop():
+    def smooth(x):
+        for i in range(1, len(x)):
+            x[i] += 0.5 * x[i - 1]
+
+    assert "a trip may write what another uses" in letrec.jit(smooth).explain(X)
+
+
+def test_an_update_of_a_row_is_one_kernel(target):
+    def sweep(grid):
+        rows = np.ones(grid.shape)
+        for i in range(len(rows)):
+            rows[i] *= np.sin(rows[i]) + grid[i]
+        return np.sum(rows[1:] * rows[:-1])
+
+    assert agrees(sweep, target, (GRID,)).ir(GRID).count("= kernel") <= 2
+    step = 1e-6 * np.cos(GRID)
+    slope = np.vdot(letrec.jit(letrec.grad(sweep), target=target)(GRID), step)
+    assert slope == pytest.approx((sweep(GRID + step) - sweep(GRID - step)) / 2, rel=1e-6)
+
+
+def test_the_gradient_of_a_vectorised_loop(target):
+    def heat(u):
+        new = np.zeros(len(u))
+        for _ in range(3):
+            for i in range(1, len(u) - 1):
+                new[i] = new[i] * u[i] + np.sin(u[i - 1] * u[i + 1])
+            u, new = new, u
+        return u @ u
+
+    got = letrec.jit(letrec.grad(heat), target=target)(X)
+    want = [(heat(X + step) - heat(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))[:9]]
+    np.testing.assert_allclose(got[:9], want, rtol=1e-5, atol=1e-7)
+
+
+def test_second_derivatives_through_masks_gathers_and_inner_loops(target):
+    picks = np.random.default_rng(3).integers(0, 37, 37)
+
+    def energy(x):
+        total, spread = 0.0, np.broadcast_to(x[:1], (37,))
+        for i in range(len(x)):
+            y = x[i] * spread[i] + x[picks[i]] * x[1]
+            while y > 0.3:
+                y = math.log1p(y) * 0.5
+            if x[i] > 0:
+                total += math.sqrt(x[i]) * math.sin(y)
+        return total
+
+    def curvature(x, v):
+        return letrec.jvp(letrec.grad(energy), (x,), (v,))
+
+    x, v, compiled = X[:37], X[40:77], letrec.jit(curvature, target=target)
+    (slope, bend), step = compiled(x, v), 1e-6 * v
+    assert "lanes.add" in compiled.ir(x, v)
+    assert slope @ step == pytest.approx((energy(x + step) - energy(x - step)) / 2, rel=1e-6)
+    ahead, behind = compiled(x + step, v)[0], compiled(x - step, v)[0]
+    np.testing.assert_allclose(bend, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-6)

@@ -1,0 +1,33 @@
+"""Random loop nests give CPython's values, exceptions and writes, bit for bit."""
+
+import runpy
+
+import numpy as np
+import pytest
+from support import outcome
+from vectorize.nests import Nest, arguments
+
+import letrec
+from letrec.vectorize import selection
+
+
+def bits(found):
+    kind, value, args = found
+    if kind == "returned":
+        total, count, best, seen = value
+        value = np.array([total, count, best, *seen], float).tobytes()
+    return kind, value, [array.tobytes() for array in args[:5]]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(s, marks=[pytest.mark.slow] * (s >= 9)) for s in range(30)],
+)
+def test_a_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "_LEAST_GAIN", 0)
+    (path := tmp_path / "nest.py").write_text(text := Nest(seed).text)
+    nest = runpy.run_path(str(path))["nest"]
+    compiled = letrec.jit(nest, target="native" if seed % 3 else "interpret")
+    for inputs in range(seed, seed + 8):
+        want, got = (bits(outcome(f, arguments(inputs))) for f in (nest, compiled))
+        assert got == want, f"{text}\nwith arguments({inputs})"

@@ -56,3 +56,20 @@ def test_the_toolkit_is_there_without_an_import_of_its_own():
     names = ["ir.Graph", "analysis.CallGraph", "interpreter.evaluate", "primitives.scalar.ADD"]
     code = f"import letrec; {', '.join(f'letrec.{name}' for name in names)}; print(dir(letrec))"
     assert "'relay'" in in_fresh_process(code)
+
+
+def test_the_runtime_knows_no_cpython():
+    """Alone, it refers to no Python object, and calls only the C library and itself."""
+    code = """if True:
+        import letrec, re, sys
+        before = set(sys.modules)
+        from letrec.native import libc, runtime
+        from letrec.native.runtime.structures import SHARED
+        module = runtime.module_of([each for part in SHARED.values() for each in part], True)
+        called = set(re.findall(r"declare [^@]*@([\\w.]+)", module.text()))
+        known = {getattr(each, "name", None) for each in vars(libc).values()}
+        print(sorted(x for x in called - known if not x.startswith(("letrec.", "llvm."))))
+        print(module.objects, "malloc" in called)
+        print([x for x in sys.modules.keys() - before if re.match("letrec.native.c?python", x)])
+    """
+    assert in_fresh_process(code).splitlines() == ["[]", "{} True", "[]"]

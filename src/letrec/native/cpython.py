@@ -1,4 +1,4 @@
-"""What generated code knows of CPython, NumPy and the C library: functions and private layouts."""
+"""What generated code knows of CPython and NumPy: functions and private layouts."""
 
 import ctypes
 import sys
@@ -50,23 +50,6 @@ ALIGNED, WRITEABLE = 0x100, 0x400
 DTYPE_KIND = Field(24, I8)
 DTYPE_ORDER = Field(26, I8)
 DTYPE_SIZE = Field(40, I64)
-
-malloc = foreign("malloc", PTR, I64)
-calloc = foreign("calloc", PTR, I64, I64)
-free = foreign("free", VOID, PTR)
-memcpy = foreign("memcpy", PTR, PTR, PTR, I64)
-memset = foreign("memset", PTR, PTR, I32, I64)
-memcmp = foreign("memcmp", I32, PTR, PTR, I64)
-malloc_trim = foreign("malloc_trim", I32, I64)
-qsort = foreign("qsort", VOID, PTR, I64, I64, PTR)
-mmap = foreign("mmap", PTR, PTR, I64, I32, I32, I32, I64)
-munmap = foreign("munmap", I32, PTR, I64)
-mprotect = foreign("mprotect", I32, PTR, I64, I32)
-getrlimit = foreign("getrlimit", I32, I32, PTR)
-madvise = foreign("madvise", I32, PTR, I64, I32)
-clock_gettime = foreign("clock_gettime", I32, I32, PTR)
-setjmp = foreign("_setjmp", I32, PTR, attributes="returns_twice")
-longjmp = foreign("_longjmp", VOID, PTR, I32, attributes="noreturn")
 
 incref = foreign("Py_IncRef", VOID, PTR)
 decref = foreign("Py_DecRef", VOID, PTR)

@@ -90,7 +90,7 @@ class Packing:
 
 @dataclass(frozen=True)
 class Stamps:
-    """What an object has for staying coherent with Python's. See `runtime/turns.py`."""
+    """What an object has for staying coherent with Python's. See `python/routines/turns.py`."""
 
     own: Field
     item: Field

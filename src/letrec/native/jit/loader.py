@@ -88,4 +88,4 @@ class Shared:
 
 _loaded: dict[Shared, tuple[dict[str, int], Image]] = {}
 
-RUNTIME = Shared("letrec.native.runtime", "image", uses_runtime=False)
+RUNTIME = Shared("letrec.native.python.routines", "image", uses_runtime=False)

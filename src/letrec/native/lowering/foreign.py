@@ -9,7 +9,8 @@ from letrec.native.assembly import I64, VOID, Code, Field, Value, foreign
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View
 from letrec.native.lowering.unit import Unit, lowers
-from letrec.native.runtime import calls, generators
+from letrec.native.python.routines import generators
+from letrec.native.runtime import calls
 from letrec.primitives.foreign import FOREIGN
 
 

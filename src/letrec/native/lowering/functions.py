@@ -27,7 +27,7 @@ from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import calls, turns
+from letrec.native.runtime import calls
 from letrec.primitives.depth import DEEPEN
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
@@ -189,7 +189,7 @@ class _Function:
             if node.attr.attr is not BRIEF:
                 calls.spend(f)
             if turn := turn_of(node.attr):
-                turns.offer_turn(f, turn)
+                self.unit.boundary.offer_turn(f, turn)
             f.jump(self.starts[node.attr.regions[0]], words)
         elif op is CALL:
             self._call(node, words)

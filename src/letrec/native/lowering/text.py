@@ -2,7 +2,7 @@
 
 from letrec.ir.nodes import Apply
 from letrec.ir.types import STR
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import I1, I8, I16, I32, I64, PTR, Code, Field, Value, local
 from letrec.native.characters import table_address
 from letrec.native.layout import Words
@@ -52,7 +52,7 @@ def same_text(f: Code, a: Value, b: Value) -> None:
         (ours, width), (theirs, other_width) = _characters(a), _characters(b)
         length = a[cpython.TEXT_LENGTH]
         f.leave_if(length.ne(b[cpython.TEXT_LENGTH]) | width.ne(other_width), decided)
-        f.ret(cpython.memcmp(f, ours, theirs, length * width).eq(0))
+        f.ret(libc.memcmp(f, ours, theirs, length * width).eq(0))
     f.ret(a.eq(b))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from letrec.host.sharing import Sharing
+from letrec.host.sharing import Sharing, Turn
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Heap, Type
@@ -18,6 +18,9 @@ class Boundary(Protocol):
 
     def prepare(self, f: Code, node: Apply, operands: list[Words]) -> None:
         """Write what must come ahead of a node that may use an object which Python shares."""
+
+    def offer_turn(self, f: Code, turn: Turn) -> None:
+        """Write a place where other code may get to run."""
 
     def export(self, f: Code, type_: Type, words: Words) -> Value:
         """Python's object for a value."""

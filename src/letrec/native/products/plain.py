@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import (
     I1,
     I8,
@@ -32,6 +32,7 @@ from letrec.native.capi import ScipyRoutine
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image, Shared
 from letrec.native.products.loops import PANEL_DEPTH, Loops, Matrix
+from letrec.native.python.routines import gil
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
@@ -131,7 +132,7 @@ class Writer(Loops):
                         self._again(c, a, columns.T, add)
                     self._by_tiles(c, a, b, add)
                 with f.when(~add):
-                    cpython.memset(f, c.data, 0, m * n * self.size)
+                    libc.memset(f, c.data, 0, m * n * self.size)
                 with self._case(k.eq(1)):
                     self._add_outer(c, a, b)
                 self._add_rows(c, a, b)
@@ -268,7 +269,7 @@ class Writer(Loops):
         gemm = ScipyRoutine("cython_blas", "sgemm" if self.dtype == np.float32 else "dgemm")
         slot = f.module.symbol(f, gemm.slot)
         with f.when(slot[s.POINTER].eq(0)):
-            calls.call_python(f, f.module.object(f, gemm.bind))
+            gil.call_python(f, f.module.object(f, gemm.bind))
 
         def integer(value: Value) -> Value:
             return f.spill([value.convert("trunc", I32)])

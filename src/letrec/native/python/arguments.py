@@ -10,7 +10,9 @@ from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Label,
 from letrec.native.layout import base_offset, load, reset_stamps, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
-from letrec.native.runtime import crossing, heap, snapshots, turns
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, snapshots, turns
+from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 
 
@@ -38,14 +40,14 @@ class Arguments(Inward):
     def _is_passing(self, f: Code) -> Value:
         if not self.unit.sharing.takes_turns:
             return f.value(I1, False)
-        return f.context[s.REFUSAL].ne(0) & f.context[s.IMAGE].eq(0)
+        return f.context[c.REFUSAL].ne(0) & f.context[c.IMAGE].eq(0)
 
     def _is_memoised(self, type_: Heap, is_shared: Value) -> Value:
         return is_shared.like(True) if type_ in self.unit.returning else is_shared
 
     def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:
         f, shape = python.code, self.layouts.shape(type_)
-        in_snapshot = f.context[s.IN_SNAPSHOT] if self.unit.takes_snapshots else f.value(I1, False)
+        in_snapshot = f.context[c.IN_SNAPSHOT] if self.unit.takes_snapshots else f.value(I1, False)
         if shape.python:
             mark = f.value(I64, s.OF_SNAPSHOT).convert("inttoptr", PTR)
             native[shape.python] = in_snapshot.select(mark, python)
@@ -63,7 +65,7 @@ class Arguments(Inward):
         """The variables were read before the lock was taken, and an image serves many calls."""
         if type_ is self.unit.outside:
             return f.value(I64, s.STALE)
-        return f.context[s.IMAGE].eq(0).select(f.context[s.EPOCH], s.LOCAL)
+        return f.context[c.IMAGE].eq(0).select(f.context[c.EPOCH], s.LOCAL)
 
     def _read_other(self, type_: Type, python: Value, done: Label) -> None:
         if not self.unit.takes_snapshots:

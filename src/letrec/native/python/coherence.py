@@ -1,6 +1,6 @@
 """The tests ahead of each use of an object that Python shares, and what runs when one fails.
 
-`runtime/turns.py` describes the stamps that they read.
+`python/routines/turns.py` describes the stamps that they read.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -34,10 +34,12 @@ from letrec.native.layout import REFERENCE, Words, is_python_object, load, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.arguments import Arguments
 from letrec.native.python.outward import Outward
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, turns
+from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.python.standins import run
-from letrec.native.runtime import calls, crossing, heap, turns
+from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail, propagate_if
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
 from letrec.primitives.sharing import VISIT
 
@@ -63,6 +65,9 @@ class Coherence:
         if self._lends_arrays:
             f.context[s.LENDS_ARRAYS] = True
 
+    def offer_turn(self, f: Code, turn: sharing.Turn) -> None:
+        turns.offer_turn(f, turn)
+
     def export(self, f: Code, type_: Type, words: Words) -> Value:
         return self.outward.write(f, type_, words)
 
@@ -72,7 +77,7 @@ class Coherence:
             return
         if not (stamps := self.layouts.shape(type_).stamps):
             return
-        native, epoch = operands[0][0], s.EPOCH
+        native, epoch = operands[0][0], c.EPOCH
         if op is GET_ITEM or (op is VISIT and isinstance(type_, List)):
             self._before_reading(type_, native, operands[1][0])
         elif op is SET_ITEM:
@@ -111,7 +116,7 @@ class Coherence:
 
     def _before_reading(self, type_: Heap, native: Value, index: Value) -> None:
         f, stamps = native.code, self.layouts.stamps(type_)
-        with f.when(self._item(type_, native, index)[stamps.item] < f.context[s.EPOCH]):
+        with f.when(self._item(type_, native, index)[stamps.item] < f.context[c.EPOCH]):
             self._routine(self._miss_item, type_, I64)(f, native, index)
 
     def _before_popping(self, type_: Heap, native: Value) -> None:
@@ -134,12 +139,12 @@ class Coherence:
                 else self._refresh_fields
             )
             calls.on_thread_stack(f, self._routine(refresh, type_).pointer(f), native)
-        native[self.layouts.stamps(type_).own] = f.context[s.EPOCH]
+        native[self.layouts.stamps(type_).own] = f.context[c.EPOCH]
 
     def _require_item(self, type_: Heap, native: Value, index: Value) -> None:
         """The program's own test of the index may date from an earlier epoch."""
         f = native.code
-        with f.when(native[self.layouts.stamps(type_).own] < f.context[s.EPOCH]):
+        with f.when(native[self.layouts.stamps(type_).own] < f.context[c.EPOCH]):
             self._routine(self._miss, type_)(f, native)
         with f.when(index >= native[s.LENGTH]):
             fail(f, IndexError, sharing.SHRUNK)
@@ -150,7 +155,7 @@ class Coherence:
         with f.when(~self._is_of_snapshot(type_, native)):
             refresh = self._routine(self._refresh_item, type_).pointer(f)
             calls.on_thread_stack(f, refresh, f.spill([native, index]))
-        self._item(type_, native, index)[self.layouts.stamps(type_).item] = f.context[s.EPOCH]
+        self._item(type_, native, index)[self.layouts.stamps(type_).item] = f.context[c.EPOCH]
 
     def _describe(self, type_: Heap, name: str) -> str:
         return sharing.describe(type_, name, self.sharing, self.unit.outside)
@@ -162,12 +167,12 @@ class Coherence:
     def _refreshing(self, f: Code, type_: Heap) -> Iterator[None]:
         writes = any((type_, name) in self.sharing.written for name in type_.fields)
         refusal = self._refusal(f, type_, next(iter(type_.fields)))
-        held, known = turns.begin_refresh(f, writes, refusal), f.context[s.MEMO_COUNT]
+        held, known = turns.begin_refresh(f, writes, refusal), f.context[c.MEMO_COUNT]
         yield
         if self.unit.takes_snapshots:  # one that is new to the call is held until its end
             crossing.drain(f)
-            now = (f.context + s.HELD.offset)[s.LENGTH]
-            held = f.context[s.MEMO_COUNT].eq(known).select(held, now)
+            now = (f.context + c.HELD.offset)[s.LENGTH]
+            held = f.context[c.MEMO_COUNT].eq(known).select(held, now)
         turns.end_refresh(f, held)
 
     def _is_pinned(self, type_: Heap, name: str, stamp: Value) -> Value:
@@ -175,18 +180,18 @@ class Coherence:
         if (type_, name) not in self.sharing.pinned:
             return f.value(I1, False)
         if (type_, name) in self.sharing.written:
-            return turns.is_pinned(f, stamp) & f.context[s.PINNING].eq(Pinning.FORBID)
+            return turns.is_pinned(f, stamp) & f.context[c.PINNING].eq(Pinning.FORBID)
         return turns.is_pinned(f, stamp)
 
     def _forbid(self, type_: Heap, name: str, has_changed: Value) -> None:
         f = has_changed.code
-        with f.when(has_changed & f.context[s.PINNING].eq(Pinning.FORBID)):
+        with f.when(has_changed & f.context[c.PINNING].eq(Pinning.FORBID)):
             fail(f, ValueError, sharing.overwritten(self._describe(type_, name)))
 
     def _replace(self, type_: Heap, name: str, address: Value, python: Value, stamp: Value) -> None:
         f, held = address.code, type_.fields[name]
         places = self.layouts.shape(type_).places[name]
-        f.context[s.REFUSAL] = self._refusal(f, type_, name)
+        f.context[c.REFUSAL] = self._refusal(f, type_, name)
         old, new = load(address, places), self.inward.read(held, python, f.value(I1, True))
         if self.layouts.references(held, new):
             crossing.drain(f)
@@ -216,7 +221,7 @@ class Coherence:
         stamp = native[self.layouts.stamps(type_).own]
         with self._refreshing(f, type_):
             if type_ in self.sharing.keyed:
-                f.context[s.REFUSAL] = f.module.string(f, sharing.rekeyed(type_))
+                f.context[c.REFUSAL] = f.module.string(f, sharing.rekeyed(type_))
                 with f.when(~crossing.is_dict_of(f, python, f.module.object(f, (*type_.fields,)))):
                     fail(f, Mismatch, "other keys")
             if has_cached_properties(type_.cls):
@@ -279,7 +284,7 @@ class Coherence:
         """Comes before the first write of an epoch to a record, or to the length of a list."""
         f, stamp = native.code, self.layouts.stamps(type_).own
         self._require_writable(type_, native)
-        with f.when(native[stamp] < f.context[s.EPOCH]):
+        with f.when(native[stamp] < f.context[c.EPOCH]):
             self._routine(self._miss, type_)(f, native)
         is_stand_in = stand_in_for(type_.cls) is not None
         update = (
@@ -291,7 +296,7 @@ class Coherence:
         )
         routine = self._routine(update, type_, PTR).pointer(f)
         turns.log(f, self._python(type_, native), native, routine, is_stand_in)
-        native[stamp] = f.context[s.EPOCH] + 1
+        native[stamp] = f.context[c.EPOCH] + 1
 
     def _claim_item(self, type_: Heap, native: Value, index: Value) -> None:
         f = native.code
@@ -299,7 +304,7 @@ class Coherence:
         self._require_item(type_, native, index)
         routine = self._routine(self._update_item, type_, PTR).pointer(f)
         turns.log(f, index.convert("inttoptr", PTR), native, routine, False)
-        self._item(type_, native, index)[self.layouts.stamps(type_).item] = f.context[s.EPOCH] + 1
+        self._item(type_, native, index)[self.layouts.stamps(type_).item] = f.context[c.EPOCH] + 1
 
     def _require_writable(self, type_: Heap, native: Value) -> None:
         if self.unit.takes_snapshots:
@@ -363,7 +368,7 @@ class Coherence:
             else:
                 with f.range(0, items[s.LENGTH]) as index:
                     length.value += self._item(column, items, index)[s.POINTER][s.LENGTH]
-            f.context[s.DEBT] += length.value * (2 * turns.MISS_NS)
+            f.context[c.DEBT] += length.value * (2 * turns.MISS_NS)
 
 
 def _shows(type_: Heap, base: Value, python: Value) -> Value:

@@ -6,7 +6,7 @@ from letrec.host.closures import Itself, PythonFunction
 from letrec.host.unbound import MISSING
 from letrec.native import cpython
 from letrec.native.assembly import I1, Value
-from letrec.native.runtime import crossing
+from letrec.native.python.routines import crossing
 
 
 def _defaults(kind: PythonFunction) -> tuple[int, tuple[str, ...]]:

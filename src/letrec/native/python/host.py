@@ -10,7 +10,9 @@ from letrec.native.assembly import I1, PTR, UNOPTIMISED, VOID, Code, Routine, Va
 from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.python.inward import Inward
-from letrec.native.runtime import calls, crossing, signals, turns
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, gil, signals, turns
+from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import escape
 from letrec.primitives.host import CALL_HOST, WRONG_RESULT
@@ -24,8 +26,8 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     inward = Inward(unit, (TypeError, WRONG_RESULT))
 
     def visit(f: Code, buffer: Value) -> None:
-        calls.take_gil(f)
-        held = (f.context + s.HELD.offset)[s.LENGTH]
+        gil.take_gil(f)
+        held = (f.context + c.HELD.offset)[s.LENGTH]
         args = unit.boundary.export(f, arguments, load(buffer, given))
         crossing.complete(f)
         if turn := node.attr.turn:
@@ -71,7 +73,7 @@ def turn(f: Code, unit: Unit, node: Apply) -> None:
 
 @lowers(IS_INTERRUPTED)
 def is_interrupted(f: Code, unit: Unit, node: Apply) -> Words:
-    return [f.context[s.PENDING].ne(0)]
+    return [f.context[c.PENDING].ne(0)]
 
 
 @lowers(TAKE_INTERRUPT)

@@ -51,9 +51,10 @@ from letrec.native.assembly import (
 from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
 from letrec.native.lowering.unit import Unit
 from letrec.native.python import functions, standins
-from letrec.native.runtime import attributes, crossing, heap, ndarrays
+from letrec.native.python.routines import attributes, crossing, ndarrays
+from letrec.native.python.routines.errors import fail
+from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail
 from letrec.primitives.crossing import classes_of, takes_any_contents
 
 

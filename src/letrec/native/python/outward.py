@@ -29,10 +29,12 @@ from letrec.native.layout import Words, base_offset, is_python_object, load, res
 from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, ndarrays, snapshots, turns
+from letrec.native.python.routines.errors import fail
 from letrec.native.python.standins import steps
-from letrec.native.runtime import crossing, heap, ndarrays, snapshots, turns
+from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import fail
 
 
 def _new_blank(f: Code, cls: type) -> Value:
@@ -125,7 +127,7 @@ class Outward:
             address[s.POINTER] = shell = self._shell(type_, native)
             crossing.enqueue(f, shell, native, self._filler(type_).pointer(f))
             if type_ in self.unit.lent:
-                with f.when(~f.context[s.IS_ENDING]):
+                with f.when(~f.context[c.IS_ENDING]):
                     self._lend(type_, shell, native)
         return address[s.POINTER]
 
@@ -135,7 +137,7 @@ class Outward:
         assert shape.python
         with f.either(native[shape.python].eq(python)) as otherwise:
             if stamps := shape.stamps:
-                reset_stamps(shape, type_, native, f.context[s.EPOCH])
+                reset_stamps(shape, type_, native, f.context[c.EPOCH])
                 if isinstance(type_, List):
                     native[stamps.known] = native[stamps.kept] = native[s.LENGTH]
             fill = self._inward.filler(type_).pointer(f) if type_ in self.unit.returning else 0
@@ -227,7 +229,7 @@ class Outward:
             if shape.stamps and not layers:
                 address = heap.item_address(native, index, shape.item_size)
                 with f.when(native[shape.stamps.own].ne(s.LOCAL)):
-                    address[shape.stamps.item] = f.context[s.EPOCH]
+                    address[shape.stamps.item] = f.context[c.EPOCH]
 
 
 def _present(type_: Type, pointer: Value) -> Value:

@@ -5,7 +5,7 @@ from functools import partial
 from letrec.host import standins
 from letrec.host.standins import StandIn
 from letrec.native.assembly import Code, Value
-from letrec.native.runtime import crossing
+from letrec.native.python.routines import crossing
 
 
 def address_of_steps(cls: type, method: str) -> int:

@@ -10,7 +10,9 @@ from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field,
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
 from letrec.native.python.coherence import Coherence
-from letrec.native.runtime import crossing, cycles, entering, heap
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, entering
+from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
 
 NAME = "letrec.entry"
@@ -39,25 +41,25 @@ def write_wrapper(
         boundary.begin(f)
         is_shared = f.value(I1, True)
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
-        f.context[s.ARGUMENTS] = _box(f, arguments, values)
+        f.context[c.ARGUMENTS] = _box(f, arguments, values)
         crossing.drain(f)
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:
         args: Words = []
         for parameter, places in zip(function.parameters, arguments.places, strict=True):
-            args += (words := load(f.context[s.ARGUMENTS], places))
+            args += (words := load(f.context[c.ARGUMENTS], places))
             for reference in (
                 layouts.references(parameter.type, words) if parameter in owned else ()
             ):
                 heap.retain(f, reference)
         buffer = f.reserve(f"[{len(signature.result)} x i64]")
-        f.context[s.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+        f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def write_result(f: Code, _: Value) -> None:
-        words = load(f.context[s.RESULT], result.places[0])
-        f.context[s.ANSWER] = outward.write(f, function.result_type, words)
+        words = load(f.context[c.RESULT], result.places[0])
+        f.context[c.ANSWER] = outward.write(f, function.result_type, words)
         crossing.complete(f)
 
     f = Code(unit.module, [PTR, PTR, I64], context=False)

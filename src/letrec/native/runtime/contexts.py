@@ -1,7 +1,7 @@
-"""Contexts, each with a heap and a stack. Between calls they wait in a pool, under the GIL."""
+"""Contexts, each with a heap and a stack. Between calls they wait in a pool that the host locks."""
 
 from letrec import settings
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import large, stacks
 from letrec.native.runtime import structures as s
@@ -23,13 +23,13 @@ def setting(f: Code, name: str) -> Value:
 @local(PTR, attributes=UNOPTIMISED)
 def new_context(f: Code) -> None:
     """Null if there is no memory."""
-    f.context = cpython.calloc(f, 1, s.CONTEXT_SIZE)
+    f.context = libc.calloc(f, 1, s.CONTEXT_SIZE)
     with f.when(f.context.ne(0)), f.when(stacks.new_stack(f, limit := setting(f, "stack_limit"))):
         f.context[s.STACK_ASKED] = limit
         f.context[s.ALLOCATOR] = allocator = setting(f, "allocator")
         f.context[s.POOLED_SIZES] = allocator.eq(Allocator.POOLS).select(f.value(I64, s.SMALL), 0)
         f.ret(f.context)
-    cpython.free(f, f.context)
+    libc.free(f, f.context)
     f.ret(f.value(PTR, 0))
 
 
@@ -38,7 +38,7 @@ def free_context(f: Code) -> None:
     large.free_all(f)
     large.drop_spares(f)
     stacks.free(f)
-    cpython.free(f, f.context)
+    libc.free(f, f.context)
 
 
 def take(f: Code) -> None:
@@ -80,4 +80,4 @@ def give_back(f: Code, is_clean: Value) -> None:
 
 
 def _zero(f: Code, size: int) -> None:
-    cpython.memset(f, f.context, f.value(I32, 0), size)
+    libc.memset(f, f.context, f.value(I32, 0), size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Value
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
@@ -73,7 +73,7 @@ def compare_claims(f: Code, a: Value, b: Value) -> None:
 @shared(I1, PTR, part="geometry")
 def are_exclusive(f: Code, claims: Value) -> None:
     count = claims[s.LENGTH]
-    cpython.qsort(f, claims[s.STORAGE] + s.PAYLOAD, count, _CLAIM, compare_claims.pointer(f))
+    libc.qsort(f, claims[s.STORAGE] + s.PAYLOAD, count, _CLAIM, compare_claims.pointer(f))
     any_end, written_end = f.variable(I64), f.variable(I64)
     with f.range(0, count) as index:
         entry = heap.item_address(claims, index, _CLAIM)

@@ -4,7 +4,7 @@ A small block comes from the free list of its size, or else from the current chu
 other big blocks are `large`'s.
 """
 
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import (
     F64,
     I1,
@@ -80,7 +80,7 @@ def new_block(f: Code, size: Value, zeroed: Value) -> None:
     size = (size + 15) & -16
     block = _new_small(f, size)
     with f.when(zeroed):
-        cpython.memset(f, block, 0, size)
+        libc.memset(f, block, 0, size)
     block[s.HEADER] = size
     f.ret(block)
 
@@ -145,14 +145,14 @@ def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
     size = count * item_size + s.ELEMENTS
     with f.when(f.context[s.LENDS_ARRAYS]):  # only a block of its own can go to NumPy uncopied
         buffer = new_large(f, size, zeroed)
-        buffer[s.HEADER], buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, 0, size
+        buffer[s.HEADER], buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, 0, size
         f.ret(_count_new(f, buffer))
     with f.when((size > s.SMALL) | zeroed & (size > _ZEROED_INLINE)):
         buffer = new_object(f, size, 0, zeroed)
-        buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, size
+        buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, size
         f.ret(buffer)
     buffer = new_small_object(f, (size + 15) & -16, 0)
-    buffer[s.NDARRAY], buffer[s.BUFFER_END] = 0, size
+    buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, size
     with f.when(zeroed), f.range(s.ELEMENTS, size, 16) as offset:
         (buffer + offset)[Field(0, vector(I64, 2))] = 0
     f.ret(buffer)
@@ -289,7 +289,7 @@ def release(f: Code, block: Value) -> None:
 def grow_list(f: Code, items: Value, item_size: Value, capacity: Value) -> None:
     storage, old = new_block(f, capacity * item_size + s.PAYLOAD, False), items[s.STORAGE]
     with f.when(old.ne(0)):
-        cpython.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, items[s.LENGTH] * item_size)
+        libc.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, items[s.LENGTH] * item_size)
         free_block(f, old)
     items[s.STORAGE] = storage
     items[s.CAPACITY] = capacity
@@ -331,8 +331,8 @@ def grow_tape(f: Code, tape: Value, needed: Value) -> None:
     storage = new_block(f, size.value, False)
     end = storage + size.value
     with f.when(old.ne(0)):
-        cpython.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, plain)
-        cpython.memcpy(f, end + -references, tape[s.REFERENCE_TOP], references)
+        libc.memcpy(f, storage + s.PAYLOAD, old + s.PAYLOAD, plain)
+        libc.memcpy(f, end + -references, tape[s.REFERENCE_TOP], references)
         free_block(f, old)
     tape[s.STORAGE] = storage
     tape[s.PLAIN_TOP] = storage + s.PAYLOAD + plain

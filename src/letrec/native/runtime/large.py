@@ -8,7 +8,7 @@ every block is one of these, whatever its size, and there are no spares.
 import mmap
 import sys
 
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import I1, I8, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_memory
@@ -40,7 +40,7 @@ def prefer_huge_pages(f: Code, start: Value, size: Value) -> None:
     """As NumPy does, because a fault for every 4 KB costs more than filling them."""
     if sys.platform == "linux":
         first = start + (-start.convert("ptrtoint", I64) & mmap.PAGESIZE - 1)
-        cpython.madvise(f, first, size - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+        libc.madvise(f, first, size - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
 
 
 def _size_class(size: Value) -> tuple[Value, Value]:
@@ -53,7 +53,7 @@ def _size_class(size: Value) -> tuple[Value, Value]:
 
 def _give_back(f: Code, block: Value) -> None:
     f.context[s.GIVEN_BACK] += block[_BYTES]
-    cpython.free(f, block[ALLOCATION])
+    libc.free(f, block[ALLOCATION])
 
 
 @local(VOID, attributes="noinline")
@@ -76,9 +76,9 @@ def _clear_runway(f: Code, size: Value) -> None:
     f.context[s.GROWTH] = growth = f.context[s.GROWTH] + size
     with f.when(growth > _RUNWAY - _HUGE_PAGES_FROM):
         f.context[s.GROWTH] = 0
-        with f.when((runway := cpython.malloc(f, _RUNWAY)).ne(0)):
+        with f.when((runway := libc.malloc(f, _RUNWAY)).ne(0)):
             prefer_huge_pages(f, runway, size.like(_RUNWAY))
-            cpython.free(f, runway)
+            libc.free(f, runway)
 
 
 @local(PTR, I64, I1, attributes="noinline")
@@ -89,9 +89,9 @@ def from_c_library(f: Code, size: Value, zeroed: Value) -> None:
     with f.loop():
         memory = f.variable(PTR)
         with f.either(zeroed) as otherwise:
-            memory.value = cpython.calloc(f, 1, size)
+            memory.value = libc.calloc(f, 1, size)
             otherwise()
-            memory.value = cpython.malloc(f, size)
+            memory.value = libc.malloc(f, size)
         with f.when(memory.value.ne(0)):
             with f.when(size >= _HUGE_PAGES_FROM):
                 prefer_huge_pages(f, memory.value, size)
@@ -138,7 +138,7 @@ def new_large(f: Code, size: Value, zeroed: Value) -> None:
             (spares + offset)[s.POINTER] = spare[_NEXT]
             f.context[s.SPARE_BYTES] -= spare[_BYTES]
             with f.when(zeroed):
-                cpython.memset(f, spare, 0, size)
+                libc.memset(f, spare, 0, size)
             f.ret(_adopt(f, spare))
     # A miss among many spares means that they have the sizes of some earlier program.
     with f.when(is_kept & (f.context[s.SPARE_BYTES] > _SPARE_BUDGET - LARGEST_SPARE)):
@@ -188,7 +188,7 @@ def trim(f: Code) -> None:
     """Unasked, glibc only returns what lies above every block in use, and the spares are in use."""
     if sys.platform == "linux":
         with f.when(f.context[s.GIVEN_BACK] > _SPARE_BUDGET):
-            cpython.malloc_trim(f, 0)
+            libc.malloc_trim(f, 0)
 
 
 # The debug allocator. A freed block waits, poisoned, so that a later write to it shows.
@@ -208,15 +208,15 @@ def _new_exact(f: Code, size: Value, zeroed: Value) -> Value:
     memory = from_c_library(f, size + _PREFIX + fence, zeroed)
     block = memory + _PREFIX
     block[ALLOCATION], block[_BYTES] = memory, size
-    cpython.memset(f, block + size, _POISON, fence)
+    libc.memset(f, block + size, _POISON, fence)
     with f.when(_is_debugging(f) & ~zeroed):
-        cpython.memset(f, block, _POISON, _poisoned_bytes(block))
+        libc.memset(f, block, _POISON, _poisoned_bytes(block))
     return block
 
 
 def _expect_poison(f: Code, start: Value, size: Value, fault: str) -> None:
     """It is all poison if the first byte is, and each of the others equals the one before."""
-    differs = cpython.memcmp(f, start, start + 1, size - 1).ne(0)
+    differs = libc.memcmp(f, start, start + 1, size - 1).ne(0)
     with f.when(start[Field(0, I8)].ne(_POISON) | differs):
         f.context[s.FAULT] = f.module.string(f, f"letrec's debug allocator found {fault}")
 
@@ -225,7 +225,7 @@ def _quarantine(f: Code, block: Value) -> None:
     _expect_poison(f, block + block[_BYTES], f.value(I64, _FENCE), "a write past a block's end")
     with f.when(f.context[s.QUARANTINED_BYTES] > _QUARANTINE_BUDGET):
         end_quarantine(f)
-    cpython.memset(f, block, _POISON, _poisoned_bytes(block))
+    libc.memset(f, block, _POISON, _poisoned_bytes(block))
     block[_NEXT] = f.context[s.QUARANTINE]
     f.context[s.QUARANTINE] = block
     f.context[s.QUARANTINED_BYTES] += block[_BYTES]

@@ -8,7 +8,7 @@ import mmap
 import resource
 import sys
 
-from letrec.native import cpython
+from letrec.native import libc
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, Code, Operand, Value, local
 from letrec.native.runtime import large
 from letrec.native.runtime import structures as s
@@ -34,21 +34,21 @@ _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 def map_stack(f: Code, wanted: Value, size: Value) -> None:
     """Memory at the `wanted` address, or anywhere if that is null. Null if there is none."""
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-    address = cpython.mmap(f, wanted, size, _WRITABLE, flags, -1, 0)
+    address = libc.mmap(f, wanted, size, _WRITABLE, flags, -1, 0)
     with f.when(address.convert("ptrtoint", I64).ne(-1)):
         with f.when(wanted.eq(0) | address.eq(wanted)):
             f.ret(address)
-        cpython.munmap(f, address, size)
+        libc.munmap(f, address, size)
     f.ret(f.value(PTR, 0))
 
 
 def _guard(f: Code, bottom: Value, access: Operand = _INACCESSIBLE) -> Value:
-    return cpython.mprotect(f, bottom, _GUARD, access).eq(0)
+    return libc.mprotect(f, bottom, _GUARD, access).eq(0)
 
 
 def _address_space(f: Code) -> Value:
     limits = f.spill([f.value(I64, -1)] * 2)
-    cpython.getrlimit(f, resource.RLIMIT_AS, limits)
+    libc.getrlimit(f, resource.RLIMIT_AS, limits)
     return limits[s.INTEGER].intrinsic("umin", large.ABSURD)
 
 
@@ -72,7 +72,7 @@ def new_stack(f: Code, limit: Value) -> None:
     f.ret(f.value(I1, False))
     bottom, size = f.place(mapped)
     with f.when(~_guard(f, bottom)):
-        cpython.munmap(f, bottom, size)
+        libc.munmap(f, bottom, size)
         f.ret(f.value(I1, False))
     f.context[s.STACK_BOTTOM] = f.context[s.KEPT_BOTTOM] = bottom
     f.context[s.STACK_TOP] = top = bottom + size
@@ -83,7 +83,7 @@ def new_stack(f: Code, limit: Value) -> None:
 
 def free(f: Code) -> None:
     bottom = f.context[s.STACK_BOTTOM]
-    cpython.munmap(f, bottom, f.context[s.STACK_TOP] - bottom)
+    libc.munmap(f, bottom, f.context[s.STACK_TOP] - bottom)
 
 
 def deepen(f: Code, pointer: Value) -> None:
@@ -104,7 +104,7 @@ def _grow(f: Code) -> None:
     old = f.context[s.STACK_BOTTOM]
     with f.when(map_stack(f, old + -(_WARM + _HEADROOM), _WARM + _HEADROOM).eq(0)):
         out_of_stack(f)
-    cpython.munmap(f, old + -(_WARM + _HEADROOM), _HEADROOM)
+    libc.munmap(f, old + -(_WARM + _HEADROOM), _HEADROOM)
     f.context[s.STACK_BOTTOM] = bottom = old + -_WARM
     with f.when(~(_guard(f, bottom) & _guard(f, old, _WRITABLE))):
         out_of_stack(f)
@@ -114,7 +114,7 @@ def cool(f: Code) -> None:
     """After a call that `WENT_DEEP`, return all but the warm part to the system."""
     bottom, kept = f.context[s.STACK_BOTTOM], f.context[s.KEPT_BOTTOM]
     with f.when(bottom.ne(kept)):
-        cpython.munmap(f, bottom, kept - bottom)
+        libc.munmap(f, bottom, kept - bottom)
         _guard(f, kept)
         f.context[s.STACK_BOTTOM] = kept
-    cpython.madvise(f, kept, f.context[s.WARM_FLOOR] - kept, mmap.MADV_DONTNEED)
+    libc.madvise(f, kept, f.context[s.WARM_FLOOR] - kept, mmap.MADV_DONTNEED)

@@ -30,7 +30,7 @@ def shared(
     def define(body: Callable[..., None]) -> Routine:
         name = f"letrec.{body.__name__}"
         convention = "preserve_mostcc" if is_detour else "ccc"
-        library = Shared(__package__, "image", (part,))
+        library = Shared(body.__module__.rpartition(".")[0], "image", (part,))
         address = None if part == CORE else partial(library.address, name)
         SHARED[part].append(
             Routine(name, result, parameters, attributes, body, True, context, address, convention)
@@ -43,13 +43,19 @@ def shared(
 class _Structure:
     """Lays fields out one after another, aligned, and by default in whole words."""
 
-    def __init__(self, start: int, region: Region) -> None:
+    def __init__(self, start: int, region: Region, end: int | None = None) -> None:
         self.size = start
-        self._region = region
+        self._region, self._end = region, end
 
     def field(self, type_: str, size: int = 8) -> Field:
         self.size += -self.size % min(size, 8) + size
+        assert self._end is None or self.size <= self._end, "the room for this field is used up"
         return Field(self.size - size, type_, self._region)
+
+    def room(self, size: int) -> "_Structure":
+        """A part that the host, which calls the program, lays out for itself."""
+        start = self.field(I64, size).offset
+        return _Structure(start, self._region, start + size)
 
 
 POINTER, INTEGER = Field(0, PTR), Field(0, I64)
@@ -78,9 +84,9 @@ class Kind(IntEnum):
 IS_TRACKED = 4
 """Added to the kind of an object that the cycle collector knows."""
 STALE, LOCAL = -1, 2**63 - 1
-"""The stamps of what is older than any epoch, and of what Python does not share."""
+"""The stamps of what is older than any epoch, and of what the host does not share."""
 OF_SNAPSHOT = 1
-"""In place of its Python counterpart, in an object that goes out as a copy."""
+"""In place of its counterpart in the host, in an object that goes out as a copy."""
 
 
 def header(kind: Kind = Kind.RECORD, references: int = 0, is_tracked: bool = False) -> int:
@@ -90,10 +96,10 @@ def header(kind: Kind = Kind.RECORD, references: int = 0, is_tracked: bool = Fal
 
 # The owner of an array: a record without references, which for a native array holds the elements.
 _buffer = _Structure(PAYLOAD, Region.FIELD)
-NDARRAY = _buffer.field(PTR)
+HOST_ARRAY = _buffer.field(PTR)
 """The array that this one came from or has gone out as, if any."""
 DISPLACEMENT = _buffer.field(I64)
-"""Once there is an `NDARRAY`, how far its memory lies from the native elements."""
+"""Once there is a `HOST_ARRAY`, how far its memory lies from the native elements."""
 BUFFER_END = DISPLACEMENT
 """Until then, the offset at which the elements end."""
 ELEMENTS = _buffer.size
@@ -128,59 +134,22 @@ FUEL = _context.field(I64)
 STACK_LIMIT = _context.field(PTR)
 """Recursion polls below this: `WARM_FLOOR` at first, and in the end `STACK_FLOOR`."""
 LIVE = _context.field(I64)
-PROGRAM = _context.field(PTR)
-ARGUMENTS = _context.field(PTR)
-RESULT = _context.field(PTR)
-ANSWER = _context.field(PTR)
-"""The Python object that the call returns."""
-MAY_CYCLE = _context.field(I1, 2)
-"""Whether the arguments may have cycles that the collector does not know."""
 WENT_DEEP = _context.field(I1, 2)
-IN_SNAPSHOT = _context.field(I1, 2)
-THREAD_STATE = _context.field(PTR)
-"""Set while the GIL is released."""
-NEXT_SIGNAL_CHECK = _context.field(I64)
 EXCEPTION = _context.field(PTR)
-ERROR_CLASS = _context.field(PTR)
-ERROR_TEXT = _context.field(PTR)
 FAULT = _context.field(PTR)
 """What the debug allocator has found."""
-MEMO = _context.field(PTR)
-MEMO_COUNT = _context.field(I64)
-MEMO_MASK = _context.field(I64)
-IMAGE = _context.field(PTR)
-"""The image of a snapshot, while it is being made."""
 SURVIVING_WEIGHT = _context.field(I64)
-UNTIE_CREDIT = _context.field(I64)
 GIVEN_BACK = _context.field(I64)
 """Bytes that the call has returned to the C library."""
 GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
-PENDING = _context.field(PTR)
-"""An exception from a signal handler that is yet to be raised."""
-WRITE_BACK = _context.field(PTR)
-STOP_SHARING = _context.field(PTR)
-"""The routines that end a call which takes turns. The fields that follow are for such a one."""
-EPOCH = _context.field(I64)
-FLOOR = _context.field(I64)
-"""The latest epoch that began outside all derivatives."""
-NEXT_TURN = _context.field(I64)
-DEBT = _context.field(I64)
-"""Nanoseconds by which that is put off, to pay for what this epoch has had to convert."""
-SURVIVING_LINKS = _context.field(I64)
-REFUSAL = _context.field(PTR)
-"""While an object is read again, the message for a value of another type."""
-PINNING = _context.field(I8, 1)
-LEASE = _context.field(I8, 1)
-"""Polls until a reader gives up the GIL that it has taken."""
-IS_DUE = _context.field(I1, 1)
-IS_MIXED = _context.field(I1, 1)
-"""Whether other threads may have run between two reads of this epoch."""
-IS_ENDING = _context.field(I1, 1)
-HOLDS_LOCK = _context.field(I1, 1)
-DEFERS_SIGNALS = _context.field(I1, 1)
-WAS_PASSED_OVER = _context.field(I1, 1)
 LENDS_ARRAYS = _context.field(I1, 1)
+"""Whether the host may get to keep an array while the call goes on."""
+FAILURE = _context.field(I8, 1)
+"""What the runtime itself has run out of."""
+HOST_POLL = _context.field(PTR)
+"""The routine with which whoever made the call gets a say, whenever the program polls."""
+HOST_PER_CALL = _context.room(208)
 PER_CALL_SIZE = _context.size
 
 # The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.
@@ -188,24 +157,10 @@ CHUNK_TOP = _context.field(PTR)
 CHUNK_END = _context.field(PTR)
 LARGE_BYTES = _context.field(I64)
 """In large blocks other than chunks."""
-HELD = _context.field(PTR, LIST_SIZE)
-"""Python references that conversions rely on."""
-TIED = _context.field(PTR, LIST_SIZE)
-"""Python references that last as long as a native object."""
-QUEUE = _context.field(PTR, LIST_SIZE)
-"""Objects that have crossed the boundary and are still to be filled in."""
-STAND_INS = _context.field(PTR, LIST_SIZE)
-"""Dicts, sets and deques that are to be filled in after that."""
-OWNED = _context.field(PTR, LIST_SIZE)
-"""Native objects that last until the call ends."""
-WRITTEN = _context.field(PTR, LIST_SIZE)
-WRITTEN_TABLES = _context.field(PTR, LIST_SIZE)
-"""What the next turn has to write back: by itself, and with the help of Python code."""
-LINKED = _context.field(PTR, LIST_SIZE)
-"""Objects that are on both sides, and may be met again."""
 TRACKED = _context.field(PTR, LIST_SIZE)
 """The objects that may be on a cycle."""
 FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))
+HOST_PER_HEAP = _context.room(8 * LIST_SIZE)
 PER_HEAP_SIZE = _context.size
 
 POOLED_SIZES = _context.field(I64)
@@ -220,14 +175,6 @@ STACK_FLOOR = _context.field(PTR)
 WARM_FLOOR = _context.field(PTR)
 STACK_TOP = _context.field(PTR)
 THREAD_STACK = _context.field(PTR)
-IMAGE_CHUNK = _context.field(PTR)
-IMAGE_USED = _context.field(I64)
-MAX_LOCKS, LOCK_SIZE = 8, 24
-LOCKS = _context.field(PTR, MAX_LOCKS * LOCK_SIZE)
-"""The random generators whose locks the call holds."""
-LOCK_COUNT = _context.field(I64)
-UNLOCK = _context.field(PTR)
-"""While it holds any, the routine that releases them."""
 LARGE_BLOCKS = _context.field(PTR)
 QUARANTINE = _context.field(PTR)
 QUARANTINED_BYTES = _context.field(I64)
@@ -237,4 +184,5 @@ SPARE_BLOCKS = _context.field(PTR, 8 * 256)
 JUMP_BUFFER = _context.field(PTR, 512)
 COLLECT = _context.field(PTR)
 """The cycle collector, set by each program that has tracked types."""
+HOST_KEPT = _context.room(224)
 CONTEXT_SIZE = _context.size

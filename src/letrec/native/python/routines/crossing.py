@@ -10,11 +10,14 @@ from contextlib import contextmanager
 
 from letrec.host.entry import Mismatch
 from letrec.host.standins import finish_writes, queue_write
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
-from letrec.native.runtime import cycles, heap, images, signals
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import images, signals
+from letrec.native.python.routines.errors import fail, propagate_if
+from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import escape, fail, propagate_if
+from letrec.native.runtime.failure import escape
 from letrec.native.runtime.structures import shared
 
 # An entry of the memo or of one of the context's lists. Its routine takes the other two.
@@ -52,7 +55,7 @@ def _run_entry(f: Code, entry: Value) -> None:
 def hold(f: Code, new: Value) -> None:
     """Takes over the new reference that a C API call gave, or passes on its failure."""
     propagate_if(f, new.eq(0))
-    heap.append(f, f.context + s.HELD.offset, 8)[s.POINTER] = new
+    heap.append(f, f.context + c.HELD.offset, 8)[s.POINTER] = new
     f.ret(new)
 
 
@@ -63,12 +66,12 @@ def call(f: Code, function: object, *args: Value) -> Value:
 
 @shared(VOID, PTR, attributes="alwaysinline")
 def keep(f: Code, borrowed: Value) -> None:
-    heap.append(f, f.context + s.HELD.offset, 8)[s.POINTER] = borrowed
+    heap.append(f, f.context + c.HELD.offset, 8)[s.POINTER] = borrowed
     cpython.incref(f, borrowed)
 
 
 def drop_held(f: Code, kept: Operand = 0) -> None:
-    held = f.context + s.HELD.offset
+    held = f.context + c.HELD.offset
     with f.range(kept, held[s.LENGTH]) as index:
         cpython.decref(f, heap.item_address(held, index, 8)[s.POINTER])
     held[s.LENGTH] = kept
@@ -77,10 +80,10 @@ def drop_held(f: Code, kept: Operand = 0) -> None:
 @shared(VOID, PTR, PTR, I64)
 def tie(f: Code, python: Value, owner: Value, size: Value) -> None:
     """Keeps a Python object, of about `size` bytes, for as long as a native one lives."""
-    add_entry(f, s.TIED, python, owner, 0)
+    add_entry(f, c.TIED, python, owner, 0)
     cpython.incref(f, python)
     owner[s.COUNT] += 1
-    f.context[s.UNTIE_CREDIT] -= size + _TIE_COST
+    f.context[c.UNTIE_CREDIT] -= size + _TIE_COST
 
 
 @shared(PTR, PTR, I64)
@@ -93,8 +96,8 @@ def new_owner(f: Code, python: Value, size: Value) -> None:
 @shared(VOID)
 def untie_unused(f: Code) -> None:
     """Lets go of the objects whose owners nothing else refers to."""
-    tied, left = f.context + s.TIED.offset, f.variable(I64)
-    with each_entry(f, s.TIED) as entry:
+    tied, left = f.context + c.TIED.offset, f.variable(I64)
+    with each_entry(f, c.TIED) as entry:
         python, owner = entry[PYTHON], entry[NATIVE]
         with f.either(owner[s.COUNT].eq(1)) as otherwise:
             # A large owner is a buffer that has been handed over, and is Python's to free.
@@ -107,34 +110,34 @@ def untie_unused(f: Code) -> None:
             set_entry(heap.item_address(tied, left.value, ENTRY), python, owner, 0)
             left.value += 1
     tied[s.LENGTH] = left.value
-    f.context[s.UNTIE_CREDIT] = left.value * _TIE_COST + _UNTIE_AFTER
+    f.context[c.UNTIE_CREDIT] = left.value * _TIE_COST + _UNTIE_AFTER
 
 
 @shared(VOID, I64)
 def end_visit(f: Code, kept: Value) -> None:
     """Drops what a call out to Python has held, and now and then what earlier ones have tied."""
     drop_held(f, kept)
-    with f.when(f.context[s.UNTIE_CREDIT] < 0):
+    with f.when(f.context[c.UNTIE_CREDIT] < 0):
         untie_unused(f)
 
 
 def let_go(f: Code) -> None:
     """Drop every Python reference of the call."""
-    with each_entry(f, s.TIED) as entry:
+    with each_entry(f, c.TIED) as entry:
         cpython.decref(f, entry[PYTHON])
-    clear(f, s.TIED)
+    clear(f, c.TIED)
     drop_held(f)
-    with f.when(f.context[s.MEMO].ne(0)):
-        heap.free_block(f, f.context[s.MEMO])
+    with f.when(f.context[c.MEMO].ne(0)):
+        heap.free_block(f, f.context[c.MEMO])
 
 
 @shared(VOID, PTR, PTR, PTR, attributes="alwaysinline")
 def enqueue(f: Code, python: Value, native: Value, fill: Value) -> None:
-    add_entry(f, s.QUEUE, python, native, fill)
+    add_entry(f, c.QUEUE, python, native, fill)
 
 
 def drain_to(f: Code, left: Operand) -> None:
-    queue = f.context + s.QUEUE.offset
+    queue = f.context + c.QUEUE.offset
     with f.loop() as done:
         f.leave_if(queue[s.LENGTH].eq(left), done)
         queue[s.LENGTH] -= 1
@@ -187,7 +190,7 @@ def write_later(f: Code, stand_in: Value, target: Value, steps: Value) -> None:
 
     A frozenset has no `steps`, since Python code has to find the order in which to fill those.
     """
-    add_entry(f, s.STAND_INS, stand_in, target, steps)
+    add_entry(f, c.STAND_INS, stand_in, target, steps)
 
 
 @shared(VOID)
@@ -195,28 +198,28 @@ def complete(f: Code) -> None:
     """Finishes all the Python objects that have been begun."""
     drain_to(f, 0)
     has_frozen = f.variable(I1, False)
-    with each_entry(f, s.STAND_INS) as entry, f.when(entry[ROUTINE].eq(0)):
+    with each_entry(f, c.STAND_INS) as entry, f.when(entry[ROUTINE].eq(0)):
         has_frozen.value = True
         call_patiently(f, f.module.object(f, queue_write), entry, 2)
     with f.when(has_frozen.value):
         hold(f, cpython.call_object(f, f.module.object(f, finish_writes), 0))
-    with each_entry(f, s.STAND_INS) as entry, f.when(entry[ROUTINE].ne(0)):
+    with each_entry(f, c.STAND_INS) as entry, f.when(entry[ROUTINE].ne(0)):
         run_steps(f, entry[ROUTINE], entry, 2)
-    clear(f, s.STAND_INS)
+    clear(f, c.STAND_INS)
 
 
 def abandon_unfinished(f: Code) -> None:
-    clear(f, s.QUEUE)
-    clear(f, s.STAND_INS)
+    clear(f, c.QUEUE)
+    clear(f, c.STAND_INS)
 
 
 def own(f: Code, native: Value) -> None:
     """Have the end of the call release an object."""
-    heap.append(f, f.context + s.OWNED.offset, 8)[s.POINTER] = native
+    heap.append(f, f.context + c.OWNED.offset, 8)[s.POINTER] = native
 
 
 def disown_all(f: Code) -> None:
-    owned = f.context + s.OWNED.offset
+    owned = f.context + c.OWNED.offset
     with f.range(0, owned[s.LENGTH]) as index:
         heap.release(f, heap.item_address(owned, index, 8)[s.POINTER])
     owned[s.LENGTH] = 0
@@ -228,7 +231,7 @@ def memo_entry(f: Code, python: Value) -> None:
     scrambled = python.convert("ptrtoint", I64) * 0x2545F4914F6CDD1D
     index = f.variable(I64, scrambled >> 24)
     with f.loop():
-        entry = f.context[s.MEMO] + s.PAYLOAD + (index.value & f.context[s.MEMO_MASK]) * ENTRY
+        entry = f.context[c.MEMO] + s.PAYLOAD + (index.value & f.context[c.MEMO_MASK]) * ENTRY
         with f.when(entry[PYTHON].eq(python) | entry[PYTHON].eq(0)):
             f.ret(entry)
         index.value += 1
@@ -236,16 +239,16 @@ def memo_entry(f: Code, python: Value) -> None:
 
 
 def _make_room_in_memo(f: Code) -> None:
-    old, mask = f.context[s.MEMO], f.context[s.MEMO_MASK]
-    with f.when(f.context[s.MEMO_COUNT] * 2 >= mask):
+    old, mask = f.context[c.MEMO], f.context[c.MEMO_MASK]
+    with f.when(f.context[c.MEMO_COUNT] * 2 >= mask):
         wider = mask * 4 | 15
-        f.context[s.MEMO] = heap.new_block(f, (wider + 1) * ENTRY + s.PAYLOAD, True)
-        f.context[s.MEMO_MASK] = wider
+        f.context[c.MEMO] = heap.new_block(f, (wider + 1) * ENTRY + s.PAYLOAD, True)
+        f.context[c.MEMO_MASK] = wider
         with f.when(old.ne(0)):
             with f.range(0, mask + 1) as index:
                 entry = old + s.PAYLOAD + index * ENTRY
                 with f.when(entry[PYTHON].ne(0)):
-                    cpython.memcpy(f, memo_entry(f, entry[PYTHON]), entry, ENTRY)
+                    libc.memcpy(f, memo_entry(f, entry[PYTHON]), entry, ENTRY)
             heap.free_block(f, old)
 
 
@@ -256,7 +259,7 @@ def remember(f: Code, key: Value, fill: Value) -> None:
     entry = memo_entry(f, key)
     with f.when(entry[PYTHON].eq(0)):
         entry[PYTHON] = key
-        f.context[s.MEMO_COUNT] += 1
+        f.context[c.MEMO_COUNT] += 1
     with f.when(entry[NATIVE].eq(0)):
         entry[ROUTINE] = fill
     with f.when(entry[ROUTINE].ne(fill)):
@@ -265,7 +268,7 @@ def remember(f: Code, key: Value, fill: Value) -> None:
 
 
 def forget(f: Code, python: Value, native: Value) -> None:
-    with f.when(f.context[s.MEMO].ne(0)):
+    with f.when(f.context[c.MEMO].ne(0)):
         entry = memo_entry(f, python)
         entry[NATIVE] = entry[NATIVE].eq(native).select(native.like(0), entry[NATIVE])
 
@@ -282,11 +285,11 @@ def adopt(
     with f.when(is_shared):
         entry.value = remember(f, python, fill)
         with f.when((known := entry.value[NATIVE]).ne(0)):
-            f.context[s.MAY_CYCLE] |= recurs & f.context[s.IMAGE].eq(0)
+            f.context[c.MAY_CYCLE] |= recurs & f.context[c.IMAGE].eq(0)
             known[s.COUNT] += 1
             f.ret(known)
     keep(f, python)
-    with f.either(f.context[s.IMAGE].eq(0)) as otherwise:
+    with f.either(f.context[c.IMAGE].eq(0)) as otherwise:
         native.value = heap.new_object_inline(f, size, header)
         with f.when((header & s.header(is_tracked=True)).ne(0)):
             cycles.track(f, native.value)
@@ -302,7 +305,7 @@ def adopt(
 def size_list(f: Code, items: Value, item_size: Value, length: Value) -> None:
     """Gives an adopted list its length. The items are unset."""
     size = length * item_size + s.PAYLOAD
-    with f.either(f.context[s.IMAGE].eq(0)) as otherwise:
+    with f.either(f.context[c.IMAGE].eq(0)) as otherwise:
         items[s.STORAGE] = heap.new_block(f, size, False)
         otherwise()
         items[s.STORAGE] = images.new_immortal(f, size, 0)

@@ -8,17 +8,18 @@ another, so calls cannot deadlock.
 
 from letrec.native import cpython
 from letrec.native.assembly import I1, PTR, VOID, Code, Field, Value, local
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines.errors import propagate_if
 from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import propagate_if
 
 _COLD = "cold noinline optnone"
 # An entry of the context's `LOCKS`. Those in use come first, and each owns its references.
-_GENERATOR, _BITS, _LOCK = (Field(8 * index, PTR, s.LOCKS.region) for index in range(3))
+_GENERATOR, _BITS, _LOCK = (Field(8 * index, PTR, c.LOCKS.region) for index in range(3))
 
 
 def _entry(f: Code, index: Value | int) -> Value:
-    return f.context + s.LOCKS.offset + index * s.LOCK_SIZE
+    return f.context + c.LOCKS.offset + index * c.LOCK_SIZE
 
 
 def _checked(f: Code, result: Value) -> Value:
@@ -35,24 +36,24 @@ def unlock_generators(f: Code) -> None:
     """Runs no Python code, which a signal could interrupt. An error that is set stays set."""
     error = [f.reserve(PTR) for _ in range(3)]
     cpython.fetch_error(f, *error)
-    with f.range(0, f.context[s.LOCK_COUNT]) as index:
+    with f.range(0, f.context[c.LOCK_COUNT]) as index:
         entry = _entry(f, index)
         release = cpython.get_attribute(f, entry[_LOCK], f.module.name(f, "release"))
         for python in (cpython.call_object(f, release, 0), release, entry[_LOCK]):
             cpython.decref(f, python)
         cpython.decref(f, entry[_GENERATOR])
         entry[_GENERATOR] = 0
-    f.context[s.LOCK_COUNT] = f.context[s.UNLOCK] = 0
+    f.context[c.LOCK_COUNT] = f.context[c.UNLOCK] = 0
     cpython.restore_error(f, *(part[s.POINTER] for part in error))
 
 
 @local(VOID, PTR, attributes=_COLD)
 def lock_generator(f: Code, generator: Value) -> None:
     """Adds an entry for the generator, and leaves the GIL as it was."""
-    thread = f.context[s.THREAD_STATE]
+    thread = f.context[c.THREAD_STATE]
     with f.when(thread.ne(0)):
         cpython.acquire_gil(f, thread)
-        f.context[s.THREAD_STATE] = 0
+        f.context[c.THREAD_STATE] = 0
     source = _attribute(f, generator, "bit_generator")
     lock, capsule = (_attribute(f, source, name) for name in ("lock", "capsule"))
     acquire, taken = _attribute(f, lock, "acquire"), f.variable(I1, False)
@@ -62,31 +63,31 @@ def lock_generator(f: Code, generator: Value) -> None:
         cpython.decref(f, answer)
         return answer.eq(f.module.object(f, True))
 
-    with f.when(f.context[s.LOCK_COUNT] < s.MAX_LOCKS):
+    with f.when(f.context[c.LOCK_COUNT] < c.MAX_LOCKS):
         taken.value = attempt(wait=False)
     with f.when(~taken.value):
         unlock_generators(f)
         attempt(wait=True)
-    entry = _entry(f, f.context[s.LOCK_COUNT])
+    entry = _entry(f, f.context[c.LOCK_COUNT])
     cpython.incref(f, generator)  # or a new one could get its address
     entry[_GENERATOR], entry[_LOCK] = generator, lock
     entry[_BITS] = cpython.capsule_content(f, capsule, f.module.string(f, "BitGenerator"))
-    f.context[s.LOCK_COUNT] += 1
-    f.context[s.UNLOCK] = unlock_generators.pointer(f)
+    f.context[c.LOCK_COUNT] += 1
+    f.context[c.UNLOCK] = unlock_generators.pointer(f)
     for python in (acquire, capsule, source):
         cpython.decref(f, python)
     with f.when(thread.ne(0)):
-        f.context[s.THREAD_STATE] = cpython.release_gil(f)
+        f.context[c.THREAD_STATE] = cpython.release_gil(f)
 
 
 @local(PTR, PTR, attributes="noinline")
 def find_bits(f: Code, generator: Value) -> None:
-    with f.range(0, f.context[s.LOCK_COUNT]) as index:
+    with f.range(0, f.context[c.LOCK_COUNT]) as index:
         entry = _entry(f, index)
         with f.when(entry[_GENERATOR].eq(generator)):
             f.ret(entry[_BITS])
     calls.on_thread_stack(f, lock_generator.pointer(f), generator)
-    f.ret(_entry(f, f.context[s.LOCK_COUNT] - 1)[_BITS])
+    f.ret(_entry(f, f.context[c.LOCK_COUNT] - 1)[_BITS])
 
 
 @local(PTR, PTR)

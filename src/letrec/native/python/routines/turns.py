@@ -9,7 +9,7 @@ from functools import partial
 
 from letrec.host import sharing
 from letrec.host.sharing import Pinning
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import (
     I1,
     I8,
@@ -22,9 +22,11 @@ from letrec.native.assembly import (
     Value,
     local,
 )
-from letrec.native.runtime import calls, crossing, heap, signals
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, gil, signals
+from letrec.native.python.routines.crossing import NATIVE, PYTHON, ROUTINE
+from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.crossing import NATIVE, PYTHON, ROUTINE
 from letrec.native.runtime.failure import escape
 
 shared = partial(s.shared, part="turns")
@@ -61,53 +63,53 @@ def wait_for_lock(f: Code) -> None:
     with f.loop() as done:
         is_queued = _succeeds(f, _QUEUE)
         with f.when(is_queued):
-            f.context[s.HOLDS_LOCK] = _succeeds(f, _LOCK)
+            f.context[c.HOLDS_LOCK] = _succeeds(f, _LOCK)
         may_go_on = f.variable(I1, True)
-        with f.when(~f.context[s.HOLDS_LOCK]):
-            may_go_on.value = signals.postpone(f) & f.context[s.DEFERS_SIGNALS]
+        with f.when(~f.context[c.HOLDS_LOCK]):
+            may_go_on.value = signals.postpone(f) & f.context[c.DEFERS_SIGNALS]
         with f.when(is_queued):
             _succeeds(f, _UNQUEUE)
-        f.leave_if(f.context[s.HOLDS_LOCK], done)
+        f.leave_if(f.context[c.HOLDS_LOCK], done)
         with f.when(~may_go_on.value):
             escape(f)
-    f.context[s.NEXT_TURN] = 0
+    f.context[c.NEXT_TURN] = 0
 
 
 def _unlock(f: Code) -> None:
-    with f.when(f.context[s.HOLDS_LOCK]):
-        f.context[s.HOLDS_LOCK] = False
+    with f.when(f.context[c.HOLDS_LOCK]):
+        f.context[c.HOLDS_LOCK] = False
         _succeeds(f, _UNLOCK)
 
 
 @shared(VOID, I1, I1)
 def begin_sharing(f: Code, writes: Value, defers_signals: Value) -> None:
     """Comes before the arguments are read."""
-    f.context[s.DEFERS_SIGNALS] = defers_signals
-    f.context[s.WRITE_BACK], f.context[s.STOP_SHARING] = flush.pointer(f), stop.pointer(f)
+    f.context[c.DEFERS_SIGNALS] = defers_signals
+    f.context[c.WRITE_BACK], f.context[c.STOP_SHARING] = flush.pointer(f), stop.pointer(f)
     with f.when(writes):
-        f.context[s.HOLDS_LOCK] = _succeeds(f, _LOCK, f.module.object(f, False))
-        with f.when(~f.context[s.HOLDS_LOCK]):
+        f.context[c.HOLDS_LOCK] = _succeeds(f, _LOCK, f.module.object(f, False))
+        with f.when(~f.context[c.HOLDS_LOCK]):
             wait_for_lock(f)
 
 
 @shared(I64, I1, PTR)
 def begin_refresh(f: Code, writes: Value, refusal: Value) -> None:
     """Gets ready to read an object again. Gives what `end_refresh` needs."""
-    has_read = f.context[s.DEBT].ne(0) | f.context[s.EPOCH].eq(0)
-    f.context[s.IS_MIXED] |= has_read & f.context[s.THREAD_STATE].ne(0)
-    calls.take_gil(f)
-    with f.when(writes & ~f.context[s.HOLDS_LOCK]):
+    has_read = f.context[c.DEBT].ne(0) | f.context[c.EPOCH].eq(0)
+    f.context[c.IS_MIXED] |= has_read & f.context[c.THREAD_STATE].ne(0)
+    gil.take_gil(f)
+    with f.when(writes & ~f.context[c.HOLDS_LOCK]):
         wait_for_lock(f)
-    f.context[s.REFUSAL], f.context[s.LEASE] = refusal, 2
-    f.context[s.DEBT] += MISS_NS
-    f.ret((f.context + s.HELD.offset)[s.LENGTH])
+    f.context[c.REFUSAL], f.context[c.LEASE] = refusal, 2
+    f.context[c.DEBT] += MISS_NS
+    f.ret((f.context + c.HELD.offset)[s.LENGTH])
 
 
 @shared(VOID, I64)
 def end_refresh(f: Code, held: Value) -> None:
-    with f.when((f.context + s.QUEUE.offset)[s.LENGTH].ne(0)):
+    with f.when((f.context + c.QUEUE.offset)[s.LENGTH].ne(0)):
         crossing.drain(f)
-    f.context[s.REFUSAL] = 0
+    f.context[c.REFUSAL] = 0
     crossing.end_visit(f, held)
 
 
@@ -115,23 +117,23 @@ def end_refresh(f: Code, held: Value) -> None:
 def log(f: Code, key: Value, native: Value, update: Value, runs_python: Value) -> None:
     """Has the next turn run `update(key, native)`."""
     native[s.COUNT] += 1
-    f.context[s.DEBT] += MISS_NS
+    f.context[c.DEBT] += MISS_NS
     with f.either(runs_python) as otherwise:
-        crossing.add_entry(f, s.WRITTEN_TABLES, key, native, update)
+        crossing.add_entry(f, c.WRITTEN_TABLES, key, native, update)
         otherwise()
-        crossing.add_entry(f, s.WRITTEN, key, native, update)
+        crossing.add_entry(f, c.WRITTEN, key, native, update)
 
 
 @local(VOID, PTR, attributes="noinline")
 def flush(f: Code, _: Value) -> None:
     """Python code lets other threads in, so it comes after all that can be written without."""
-    held = (f.context + s.HELD.offset)[s.LENGTH]
-    for entries in (s.WRITTEN, s.WRITTEN_TABLES):
+    held = (f.context + c.HELD.offset)[s.LENGTH]
+    for entries in (c.WRITTEN, c.WRITTEN_TABLES):
         with crossing.each_entry(f, entries) as entry, f.when((update := entry[ROUTINE]).ne(0)):
             entry[ROUTINE] = 0
             f.call(VOID, update.text, [f.context, entry[PYTHON], entry[NATIVE]])
             heap.release(f, entry[NATIVE])
-            with f.when(~f.context[s.IS_ENDING]):  # else links are no longer made
+            with f.when(~f.context[c.IS_ENDING]):  # else links are no longer made
                 crossing.drop_held(f, held)
         crossing.clear(f, entries)
 
@@ -144,7 +146,7 @@ def link(f: Code, python: Value, native: Value, fill: Value, base_offset: Value)
     """
     cpython.incref(f, python)
     heap.retain(f, native)
-    crossing.add_entry(f, s.LINKED, python, native, base_offset.convert("inttoptr", PTR))
+    crossing.add_entry(f, c.LINKED, python, native, base_offset.convert("inttoptr", PTR))
     with f.when(fill.ne(0)):
         crossing.remember(f, python, fill)[NATIVE] = native
 
@@ -157,8 +159,8 @@ def _unlink(f: Code, entry: Value) -> None:
 
 @local(VOID, attributes="noinline")
 def sweep_links(f: Code) -> None:
-    links, left = f.context + s.LINKED.offset, f.variable(I64)
-    with crossing.each_entry(f, s.LINKED) as entry, f.block() as gone:
+    links, left = f.context + c.LINKED.offset, f.variable(I64)
+    with crossing.each_entry(f, c.LINKED) as entry, f.block() as gone:
         with f.when((native := entry[NATIVE]).ne(0)), f.when(native[s.COUNT].eq(1)):
             crossing.forget(f, entry[PYTHON], native)
             _unlink(f, entry)
@@ -168,12 +170,12 @@ def sweep_links(f: Code) -> None:
         crossing.set_entry(kept, entry[PYTHON], native, entry[ROUTINE])
         left.value += 1
     links[s.LENGTH] = left.value
-    f.context[s.SURVIVING_LINKS] = _weight_of_links(f)
+    f.context[c.SURVIVING_LINKS] = _weight_of_links(f)
 
 
 def _weight_of_links(f: Code) -> Value:
     """What they keep alive counts too: one may hold a long list."""
-    count = (f.context + s.LINKED.offset)[s.LENGTH]
+    count = (f.context + c.LINKED.offset)[s.LENGTH]
     return count + (f.context[s.LARGE_BYTES] >> 10)
 
 
@@ -183,68 +185,68 @@ def stop(f: Code, finished: Value) -> None:
     slots = [f.reserve(PTR) for _ in range(3)]
     cpython.fetch_error(f, *slots)
     _unlock(f)
-    with crossing.each_entry(f, s.LINKED) as entry:
+    with crossing.each_entry(f, c.LINKED) as entry:
         _unlink(f, entry)
         with f.when(finished):
             heap.release(f, entry[NATIVE])
-    crossing.clear(f, s.LINKED)
+    crossing.clear(f, c.LINKED)
     cpython.restore_error(f, *(slot[s.POINTER] for slot in slots))
 
 
 @shared(VOID, I8)
 def end_epoch(f: Code, pinning: Value) -> None:
     """Writes back and gives up the lock. With neither to do, it needs no GIL."""
-    f.context[s.DEBT] = 0
+    f.context[c.DEBT] = 0
     with f.when(_has_business(f)):
         flush(f, 0)
         _unlock(f)
-    f.context[s.EPOCH] += 2
-    f.context[s.IS_MIXED] = False
-    f.context[s.NEXT_TURN], f.context[s.IS_DUE] = 0, f.context[s.PENDING].ne(0)
+    f.context[c.EPOCH] += 2
+    f.context[c.IS_MIXED] = False
+    f.context[c.NEXT_TURN], f.context[c.IS_DUE] = 0, f.context[c.PENDING].ne(0)
     with f.either(pinning.eq(Pinning.NONE)) as otherwise:
-        f.context[s.FLOOR], f.context[s.PINNING] = f.context[s.EPOCH], pinning
+        f.context[c.FLOOR], f.context[c.PINNING] = f.context[c.EPOCH], pinning
         otherwise()
-        f.context[s.PINNING] = pinning.intrinsic("smax", f.context[s.PINNING])
-    has_grown = _weight_of_links(f) > f.context[s.SURVIVING_LINKS] * 2 + _SWEEP_AFTER
-    with f.when(has_grown & f.context[s.THREAD_STATE].eq(0)):
+        f.context[c.PINNING] = pinning.intrinsic("smax", f.context[c.PINNING])
+    has_grown = _weight_of_links(f) > f.context[c.SURVIVING_LINKS] * 2 + _SWEEP_AFTER
+    with f.when(has_grown & f.context[c.THREAD_STATE].eq(0)):
         sweep_links(f)
 
 
 def _has_business(f: Code) -> Value:
-    logs = ((f.context + entries.offset)[s.LENGTH] for entries in (s.WRITTEN, s.WRITTEN_TABLES))
-    return ~f.all([~f.context[s.HOLDS_LOCK], *(length.eq(0) for length in logs)])
+    logs = ((f.context + entries.offset)[s.LENGTH] for entries in (c.WRITTEN, c.WRITTEN_TABLES))
+    return ~f.all([~f.context[c.HOLDS_LOCK], *(length.eq(0) for length in logs)])
 
 
 @local(VOID, PTR)
 def let_others_run(f: Code, pinning: Value) -> None:
     with f.when(_has_business(f)):
-        calls.take_gil(f)
-    held = (f.context + s.HELD.offset)[s.LENGTH]
+        gil.take_gil(f)
+    held = (f.context + c.HELD.offset)[s.LENGTH]
     end_epoch(f, pinning.convert("ptrtoint", I8))
-    with f.when(f.context[s.THREAD_STATE].eq(0)):
+    with f.when(f.context[c.THREAD_STATE].eq(0)):
         crossing.end_visit(f, held)
-        calls.visit_python(f, 0)
+        gil.visit_python(f, 0)
 
 
 @shared(VOID, I8, I1, attributes="cold noinline", is_detour=True)
 def take_turn(f: Code, pinning: Value, catches: Value) -> None:
     """A pending exception has one trip of a loop to get into a `try` that lies inside it."""
-    with f.when(f.context[s.PENDING].ne(0) & ~catches):
-        with f.when(f.context[s.WAS_PASSED_OVER]):
+    with f.when(f.context[c.PENDING].ne(0) & ~catches):
+        with f.when(f.context[c.WAS_PASSED_OVER]):
             escape(f)
-        f.context[s.WAS_PASSED_OVER] = True
+        f.context[c.WAS_PASSED_OVER] = True
     calls.on_thread_stack(f, let_others_run.pointer(f), pinning.convert("inttoptr", PTR))
 
 
 def offer_turn(f: Code, turn: sharing.Turn) -> None:
-    is_due = f.context[s.IS_DUE]
-    with f.when(is_due | f.context[s.IS_MIXED] if turn.is_final else is_due):
+    is_due = f.context[c.IS_DUE]
+    with f.when(is_due | f.context[c.IS_MIXED] if turn.is_final else is_due):
         take_turn(f, int(turn.pinning), turn.catches)
 
 
 def is_pinned(f: Code, stamp: Value) -> Value:
     """Whether a derivative that is in progress may have read what has this stamp."""
-    return f.context[s.PINNING].ne(Pinning.NONE) & (stamp >= f.context[s.FLOOR])
+    return f.context[c.PINNING].ne(Pinning.NONE) & (stamp >= f.context[c.FLOOR])
 
 
 @shared(VOID, PTR, I64, I64)
@@ -257,6 +259,6 @@ def resize(f: Code, items: Value, size: Value, length: Value) -> None:
         item = heap.item_address(items, index, size)
         with f.when(index < old), f.range(0, items[s.REFERENCE_COUNT].convert("zext", I64)) as at:
             heap.release(f, (item + at * 8)[s.POINTER])
-        cpython.memset(f, item, 0, size)
+        libc.memset(f, item, 0, size)
         (item + size)[Field(-8, I64)] = s.STALE
     items[s.LENGTH] = length

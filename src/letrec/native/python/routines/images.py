@@ -5,10 +5,12 @@ are the arrays and strings that these point into. Their counts start so high tha
 zero, whatever updates are lost between threads.
 """
 
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, Variable
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines.errors import propagate_if
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import out_of_memory, propagate_if
+from letrec.native.runtime.failure import out_of_memory
 from letrec.native.runtime.structures import shared
 
 _IMMORTAL = 1 << 62
@@ -23,16 +25,16 @@ def free_image(f: Code, capsule: Value) -> None:
     with f.loop() as done:
         f.leave_if(chunk.value.eq(0), done)
         following = chunk.value[_NEXT]
-        cpython.free(f, chunk.value)
+        libc.free(f, chunk.value)
         chunk.value = following
 
 
 def _new_chunk(f: Code, size: Value) -> Value:
-    chunk = cpython.calloc(f, 1, size + _FIRST_OBJECT)
+    chunk = libc.calloc(f, 1, size + _FIRST_OBJECT)
     with f.when(chunk.eq(0)):
         out_of_memory(f)
     chunk[_SIZE] = size
-    f.context[s.IMAGE_CHUNK], f.context[s.IMAGE_USED] = chunk, 0
+    f.context[c.IMAGE_CHUNK], f.context[c.IMAGE_USED] = chunk, 0
     return chunk
 
 
@@ -44,7 +46,7 @@ def begin(f: Code, image: Value, size: Value) -> Value:
     status = cpython.append_item(f, image, capsule)
     cpython.decref(f, capsule)
     propagate_if(f, status.ne(0))
-    f.context[s.IMAGE] = image
+    f.context[c.IMAGE] = image
     return new_immortal(f, size, s.header())
 
 
@@ -55,17 +57,17 @@ def first_object(image: Value) -> Value:
 
 def keep(f: Code, python: Value) -> None:
     """If an image is being made, have it keep a Python object alive."""
-    with f.when(f.context[s.IMAGE].ne(0)):
-        propagate_if(f, cpython.append_item(f, f.context[s.IMAGE], python).ne(0))
+    with f.when(f.context[c.IMAGE].ne(0)):
+        propagate_if(f, cpython.append_item(f, f.context[c.IMAGE], python).ne(0))
 
 
 @shared(PTR, I64, I64, attributes="noinline")
 def new_immortal(f: Code, size: Value, header: Value) -> None:
-    last = f.context[s.IMAGE_CHUNK]
-    with f.when(f.context[s.IMAGE_USED] + size > last[_SIZE]):
+    last = f.context[c.IMAGE_CHUNK]
+    with f.when(f.context[c.IMAGE_USED] + size > last[_SIZE]):
         doubled = (last[_SIZE] * 2).intrinsic("smin", _LARGEST_CHUNK)
         last[_NEXT] = _new_chunk(f, doubled.intrinsic("smax", size))
-    block = f.context[s.IMAGE_CHUNK] + _FIRST_OBJECT + f.context[s.IMAGE_USED]
-    f.context[s.IMAGE_USED] += size
+    block = f.context[c.IMAGE_CHUNK] + _FIRST_OBJECT + f.context[c.IMAGE_USED]
+    f.context[c.IMAGE_USED] += size
     block[s.COUNT], block[s.HEADER] = _IMMORTAL, header
     f.ret(block)

@@ -2,6 +2,7 @@
 
 from letrec.native import cpython
 from letrec.native.assembly import I1, I32, PTR, UNOPTIMISED, VOID, Code, Value, foreign
+from letrec.native.python.routines import context as c
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import escape
 from letrec.native.runtime.structures import shared
@@ -27,8 +28,8 @@ def take_error(f: Code) -> None:
 @shared(I1, attributes=UNOPTIMISED)
 def postpone(f: Code) -> None:
     """Makes Python's error the pending one. False if another was, so that the call must end."""
-    earlier, f.context[s.PENDING] = f.context[s.PENDING], take_error(f)
-    f.context[s.IS_DUE] = True
+    earlier, f.context[c.PENDING] = f.context[c.PENDING], take_error(f)
+    f.context[c.IS_DUE] = True
     cpython.decref(f, earlier)
     f.ret(earlier.eq(0))
 
@@ -39,12 +40,12 @@ def run_handlers(f: Code) -> None:
 
 
 def raise_unless_deferred(f: Code) -> None:
-    with f.when(f.context[s.PENDING].ne(0) & ~f.context[s.DEFERS_SIGNALS]):
+    with f.when(f.context[c.PENDING].ne(0) & ~f.context[c.DEFERS_SIGNALS]):
         escape(f)
 
 
 def take_pending(f: Code) -> Value:
     """The pending exception, with its reference."""
-    error, f.context[s.PENDING] = f.context[s.PENDING], 0
-    f.context[s.WAS_PASSED_OVER] = False
+    error, f.context[c.PENDING] = f.context[c.PENDING], 0
+    f.context[c.WAS_PASSED_OVER] = False
     return error

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Operand, Value
-from letrec.native.runtime import heap, images, large
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import images
+from letrec.native.python.routines.crossing import hold, keep, tie
+from letrec.native.python.routines.errors import fail, propagate_if
+from letrec.native.runtime import heap, large
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.crossing import hold, keep, tie
-from letrec.native.runtime.failure import fail, out_of_memory, propagate_if
+from letrec.native.runtime.failure import out_of_memory
 from letrec.native.runtime.structures import shared
 
 
@@ -35,13 +38,13 @@ def read_array(f: Code, python: Value, words: Value, is_tied: Value) -> None:
     """Writes the words of an array that shares the memory of `python`."""
     keep(f, python)
     found = f.variable(PTR)
-    with f.either(f.context[s.IMAGE].eq(0)) as otherwise:
+    with f.either(f.context[c.IMAGE].eq(0)) as otherwise:
         found.value = heap.allocate(f, s.ELEMENTS, s.header())
         otherwise()
         images.keep(f, python)
         found.value = images.new_immortal(f, s.ELEMENTS, s.header())
     owner, size = found.value, f.variable(I64, python[cpython.ARRAY_DTYPE][cpython.DTYPE_SIZE])
-    owner[s.NDARRAY], owner[s.DISPLACEMENT] = python, 0
+    owner[s.HOST_ARRAY], owner[s.DISPLACEMENT] = python, 0
     is_writable = (python[cpython.ARRAY_FLAGS] & cpython.WRITEABLE).ne(0)
     owner[s.FLAGS] = is_writable.select(f.value(I8, 0), s.READ_ONLY)
     words[s.POINTER], words[Field(8, PTR)] = owner, python[cpython.ARRAY_DATA]
@@ -58,7 +61,7 @@ def read_array(f: Code, python: Value, words: Value, is_tied: Value) -> None:
 
 @shared(VOID, PTR, context=False)
 def free_capsule(f: Code, capsule: Value) -> None:
-    cpython.free(f, cpython.capsule_content(f, capsule, 0))
+    libc.free(f, cpython.capsule_content(f, capsule, 0))
 
 
 def _hand_over(f: Code, owner: Value) -> Value:
@@ -69,10 +72,10 @@ def _hand_over(f: Code, owner: Value) -> Value:
         memory.value = owner[large.ALLOCATION]
         owner[s.DISPLACEMENT] = 0
         otherwise()
-        memory.value = cpython.malloc(f, size)
+        memory.value = libc.malloc(f, size)
         with f.when(memory.value.eq(0)):
             out_of_memory(f)
-        cpython.memcpy(f, memory.value, owner, size)
+        libc.memcpy(f, memory.value, owner, size)
         owner[s.DISPLACEMENT] = memory.value - owner
     return hold(f, cpython.new_capsule(f, memory.value, 0, free_capsule.pointer(f)))
 
@@ -101,7 +104,7 @@ def write_array(f: Code, words: Value, dtype: Value, rank: Value) -> None:
         fail(f, TypeError, "an absent array cannot leave compiled code")
     flags = owner[s.FLAGS].eq(s.READ_ONLY).select(f.value(I32, 0), cpython.WRITEABLE)
     owner = owner[s.REFERENCE_COUNT].eq(0).select(owner, owner[s.GUARDED])
-    known = owner[s.NDARRAY]
+    known = owner[s.HOST_ARRAY]
     with f.when(known.ne(0)):
         _return_if_same(f, known, data + owner[s.DISPLACEMENT], dtype, flags, rank, shape)
     # An axis of extent one gets the stride that it has in a fresh array of NumPy's.
@@ -121,8 +124,8 @@ def write_array(f: Code, words: Value, dtype: Value, rank: Value) -> None:
     size = owner[s.BUFFER_END]
     is_whole = f.all([is_packed.value, data.eq(owner + s.ELEMENTS), flags.ne(0), known.eq(0)])
     with f.when(is_whole & owner[s.BLOCK_SIZE].ne(0) & size.eq(natural.value + s.ELEMENTS)):
-        owner[s.NDARRAY] = array = new_array(0, 0, 0)
-        cpython.memcpy(f, array[cpython.ARRAY_DATA], data, natural.value)
+        owner[s.HOST_ARRAY] = array = new_array(0, 0, 0)
+        libc.memcpy(f, array[cpython.ARRAY_DATA], data, natural.value)
         owner[s.DISPLACEMENT] = array[cpython.ARRAY_DATA] - data
         tie(f, array, owner, size)
         f.ret(array)
@@ -133,6 +136,6 @@ def write_array(f: Code, words: Value, dtype: Value, rank: Value) -> None:
     cpython.incref(f, base.value)
     propagate_if(f, cpython.set_base(f, array, base.value).ne(0))
     with f.when(known.eq(0)):
-        owner[s.NDARRAY] = array
+        owner[s.HOST_ARRAY] = array
         tie(f, array, owner, size)
     f.ret(array)

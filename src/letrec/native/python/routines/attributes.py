@@ -1,9 +1,9 @@
 """Reading the fields of an object, straight from its memory where `instances` knows the way."""
 
 from letrec.host.entry import require_no_other_attributes
-from letrec.native import cpython, instances
+from letrec.native import cpython, instances, libc
 from letrec.native.assembly import I1, I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
-from letrec.native.runtime import crossing
+from letrec.native.python.routines import crossing
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
@@ -28,7 +28,7 @@ def _version(cls: Value) -> Value:
 def make_plan(f: Code, plan: Value, cls: Value, names: Value, is_loose: Value) -> None:
     flag = crossing.hold(f, cpython.new_bool(f, is_loose.convert("zext", I64)))
     words = crossing.call(f, instances.plan, cls, names, flag)
-    cpython.memcpy(f, plan, words + cpython.BYTES_CONTENT_OFFSET, words[cpython.SIZE])
+    libc.memcpy(f, plan, words + cpython.BYTES_CONTENT_OFFSET, words[cpython.SIZE])
     plan[_VERSION] |= _IS_MADE
 
 

@@ -3,11 +3,13 @@
 from letrec.host import snapshots
 from letrec.native import cpython
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Value
-from letrec.native.runtime import crossing, heap, images
+from letrec.native.python.routines import context as c
+from letrec.native.python.routines import crossing, images
+from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
-_MEMO = (s.MEMO, s.MEMO_COUNT, s.MEMO_MASK)
+_MEMO = (c.MEMO, c.MEMO_COUNT, c.MEMO_MASK)
 
 
 def _convert(f: Code, snapshot: Value, read: Value, box: Value) -> None:
@@ -16,25 +18,25 @@ def _convert(f: Code, snapshot: Value, read: Value, box: Value) -> None:
     outer = [f.context[field] for field in _MEMO]
     for field in _MEMO:
         f.context[field] = 0
-    f.context[s.IN_SNAPSHOT] = True
-    waiting = (f.context + s.QUEUE.offset)[s.LENGTH]
+    f.context[c.IN_SNAPSHOT] = True
+    waiting = (f.context + c.QUEUE.offset)[s.LENGTH]
     f.call(VOID, read.text, [f.context, value, box])
     crossing.drain_to(f, waiting)
-    f.context[s.IN_SNAPSHOT] = False
-    with f.when(f.context[s.MEMO].ne(0)):
-        heap.free_block(f, f.context[s.MEMO])
+    f.context[c.IN_SNAPSHOT] = False
+    with f.when(f.context[c.MEMO].ne(0)):
+        heap.free_block(f, f.context[c.MEMO])
     for field, word in zip(_MEMO, outer, strict=True):
         f.context[field] = word
 
 
 def _image(f: Code, snapshot: Value, read: Value, size: Value) -> Value:
     reader = crossing.hold(f, cpython.new_int(f, read.convert("ptrtoint", I64)))
-    key = snapshot, f.context[s.PROGRAM], reader
+    key = snapshot, f.context[c.PROGRAM], reader
     image = crossing.call(f, snapshots.find_image, *key)
     with f.when(image[cpython.SIZE].eq(0)):
-        held = (f.context + s.HELD.offset)[s.LENGTH]
+        held = (f.context + c.HELD.offset)[s.LENGTH]
         _convert(f, snapshot, read, images.begin(f, image, size))
-        f.context[s.IMAGE] = 0
+        f.context[c.IMAGE] = 0
         crossing.call(f, snapshots.keep_image, *key, image)
         crossing.drop_held(f, held)
     return images.first_object(image)

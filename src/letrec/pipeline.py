@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.autodiff import differentiate
+from letrec.autodiff import differentiate, smooth
 from letrec.batching import batch
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
@@ -28,6 +28,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "infer": lambda function: None,
     "arrange": arrange,
     "simplify": simplify,
+    "smooth": smooth,
     "shorten": shorten,
     "batch": batch,
     "ranges": remove_checks,

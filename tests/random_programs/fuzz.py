@@ -1,6 +1,6 @@
 """Hold random programs against CPython and finite differences.
 
-cd tests && python -m random_programs.fuzz 0 100 [--small] [--target interpret] [--all-modes]
+cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--all-modes] [--kinks]
 """
 
 import argparse
@@ -81,14 +81,14 @@ def floats(x, items, array, box):
     return np.array([x, *items, *array, box.value, *box.items, box.link.value, *box.link.items])
 
 
-def check_forward(module, target, value_and_grad, points):
+def check_forward(module, target, value_and_grad, cases):
     """Hold forward mode against reverse mode, along one direction at each point."""
 
     def along(primals, tangents, case):
         return letrec.jvp(lambda *primals: module.main(*primals, case), primals, tangents)
 
     compiled, compared = letrec.jit(along, target=target), 0
-    for case, point in enumerate(points):
+    for case, point in cases:
         tangents = arguments(module, np.random.default_rng(case).normal(size=FLOATS), case)[:-1]
         want = outcome(value_and_grad, arguments(module, point, case))[1]
         got = outcome(compiled, (arguments(module, point, case)[:-1], tangents, case))[1]
@@ -97,9 +97,16 @@ def check_forward(module, target, value_and_grad, points):
             continue
         assert_same(got[0], want[0])
         slope = floats(*want[1]) @ floats(*tangents)
-        np.testing.assert_allclose(got[1], slope, rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(got[1], slope, rtol=1e-9, atol=1e-12, equal_nan=False)
         compared += 1
     return compared
+
+
+def special_points(seed):
+    """Zeros, and ties with one another and with the constants of the programs."""
+    values = [0.0, 0.0, -0.0, 1.0, 0.5, -0.5]
+    draws = np.random.default_rng(seed).choice(values, (len(CASES), FLOATS))
+    return np.vstack([np.zeros(FLOATS), draws[1:]])
 
 
 def check_curvature(module, target, points):
@@ -119,19 +126,21 @@ def check_curvature(module, target, points):
     return compared
 
 
-def check(seed, directory, targets=TARGETS, all_modes=False, small=False):
+def check(seed, directory, targets=TARGETS, all_modes=False, small=False, kinks=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
     path = Path(directory, f"random_{seed}.py")
-    path.write_text(program(seed, small))
+    path.write_text(program(seed, small, kinks))
     module = load(path)
     points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
     before, compared = letrec.live_objects(), 0
     for target in targets:
         value, value_and_grad = compile_both(module.main, target)
         check_values(module, value, points, sharing=seed % 2)
+        check_values(module, value, special_points(seed), sharing=False)
         compared += check_gradients(module, value_and_grad, points)
         if all_modes:
-            compared += check_forward(module, target, value_and_grad, points)
+            both = [*enumerate(points), *enumerate(special_points(seed))]
+            compared += check_forward(module, target, value_and_grad, both)
             compared += check_curvature(module, target, points)
     assert letrec.live_objects() == before
     return compared
@@ -145,6 +154,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
     parser.add_argument("--all-modes", action="store_true", help="forward and second order too")
     parser.add_argument("--small", action="store_true", help="programs that compile quickly")
+    parser.add_argument("--kinks", action="store_true", help="programs full of kinks and roots")
     options = parser.parse_args()
     os.environ.setdefault("LETREC_VERIFY", "1")
     failures = 0
@@ -154,7 +164,8 @@ def main():
             print(seed, end=" ", flush=True)
             try:
                 folder, targets = options.keep or scratch, options.target or TARGETS
-                slopes = check(seed, folder, targets, options.all_modes, options.small)
+                forms = options.small, options.kinks
+                slopes = check(seed, folder, targets, options.all_modes, *forms)
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

@@ -89,6 +89,16 @@ EXPRESSIONS = {
         | np.concatenate([@a[2:], @a[:2]])""",
 }
 
+# Their kinks and infinite slopes lie at zero and at ties, and ints stand among their floats.
+KINKS = {
+    "x": """abs($x) | max(@x, 0) | min(0, @x) | (@x if @x > 0 else 0) | max($x, $x) | min(1, $x)
+        | (max(x0, 0.0) + math.log1p(math.exp(-abs(x0)))) | math.sin(math.hypot($x, $x))
+        | math.copysign(math.tanh(abs(@x)), @x) | math.sin(math.sqrt(@x ** 2 + x0 ** 2))
+        | float(np.max($a)) | math.sin(np.linalg.norm($a)) | float(np.min(@a, initial=0))""",
+    "a": """np.maximum($a, 0) | abs($a) | np.where(@a >= 0, @a, 0) | np.clip($a, 0, 1)
+        | np.exp(-np.sqrt((@a[:, None] - @a) ** 2)).mean(0) | np.sign(@a) * np.log1p(abs(@a))""",
+}
+
 STATEMENTS = """
     @x = $x | @x = $x | @n = $n | @u = $u | @u = $u | @t = $t | @s = $s | @d = $d | @r = $r
     | @o = $o | @a = $a | @x += $x | @x *= math.sin($x) | @x, @n = $t | @x, @x = $x, $x
@@ -123,9 +133,10 @@ class Place:
 
 
 class Writer:
-    def __init__(self, seed, small):
+    def __init__(self, seed, small, kinks):
         self.random = random.Random(seed)
         self.small = small
+        self.kinks = KINKS if kinks else {}
         self.names = 0
         # Leaving kinds out makes the others meet more often, and the program quicker to compile.
         self.absent = {kind for kind in "utdroa" if self.random.random() < 0.55}
@@ -148,6 +159,8 @@ class Writer:
             if sigil == "@" or (kind != "b" and (depth <= 0 or self.random.random() < 0.35)):
                 return self.random.choice(VARIABLES[kind])
             choices = self.options(EXPRESSIONS[kind])
+            if kind in self.kinks and self.random.random() < 0.5:
+                choices = [f"@{kind}", *self.options(self.kinks[kind])]
             if kind == "x" and place.calls and self.random.random() < 0.25:
                 choices = place.calls
             text = self.fill(
@@ -250,9 +263,9 @@ class Writer:
         return "\n".join([f"def {name}(x0, s0, a0, o0, n0):", *("    " + line for line in lines)])
 
 
-def program(seed, small=False):
+def program(seed, small=False, kinks=False):
     """The source of a module with `main(x0, s0, a0, o0, n0)`. A small one has no dict or sort."""
-    writer = Writer(seed, small)
+    writer = Writer(seed, small, kinks)
     functions, calls = [], ()
     if writer.random.random() < (0.1 if small else 0.3):
         given = ", ".join(f"{k}0" if k in writer.absent else f"${k}" for k in "xsaon")

@@ -12,6 +12,11 @@ def test_a_random_program_agrees(seed, target, tmp_path):
     assert fuzz.check(seed, tmp_path, [target], all_modes=True) > 0
 
 
+@pytest.mark.parametrize("seed", [0, pytest.param(4, marks=pytest.mark.slow)])
+def test_the_modes_agree_at_the_kinks_of_a_random_program(seed, tmp_path):
+    assert fuzz.check(seed, tmp_path, ["interpret"], all_modes=True, small=True, kinks=True) > 5
+
+
 def test_a_seed_always_gives_the_same_valid_program():
     for seed in range(50):
         assert program(seed) == program(seed) != program(seed + 1)

@@ -6,6 +6,6 @@ differentiated `arguments`, and scalar operations go by their `partials`. `forwa
 on generated `walks` over values.
 """
 
-from letrec.autodiff.requests import differentiate
+from letrec.autodiff.requests import differentiate, smooth
 
-__all__ = ["differentiate"]
+__all__ = ["differentiate", "smooth"]

@@ -11,7 +11,6 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Scalar, Type
 from letrec.primitives.scalar import (
-    ABSORBING_MULTIPLY,
     CAST,
     GUARDED_MULTIPLY,
     MULTIPLY,
@@ -34,19 +33,13 @@ def _is_ordinary(node: Node) -> bool:
 
 
 class Partials:
-    """The partial derivatives of one node.
+    """The partial derivatives of one node. `primal` gives the values that they read."""
 
-    `product` scales a tangent or cotangent by one, and `primal` gives the values that they read.
-    """
-
-    def __init__(
-        self, builder: Builder, node: Apply, product: Elementwise, primal: Callable[[Node], Node]
-    ) -> None:
+    def __init__(self, builder: Builder, node: Apply, primal: Callable[[Node], Node]) -> None:
         assert isinstance(node.op, Elementwise)
         self.builder = builder
         self.node = node
         self.formulas = node.op.derivative(node.attr)
-        self.product = product
         self.primal = primal
         self.written: dict[Formula, Node] = {}
 
@@ -76,7 +69,7 @@ class Partials:
             with np.errstate(all="ignore"):
                 value = op.meaning(Apply(op, (), attr, self.node.type), *known)
             return constant(value, Scalar(value.dtype))
-        if op in (GUARDED_MULTIPLY, ABSORBING_MULTIPLY) and any(map(_is_ordinary, args)):
+        if op is GUARDED_MULTIPLY and any(map(_is_ordinary, args)):
             op = MULTIPLY
         if op in (MULTIPLY, POWER) and _is_constant(args[1], 1):
             return args[0]
@@ -93,4 +86,4 @@ class Partials:
             scaled = [self.scale(amount, choice) or null(amount.type) for choice in choices]
             return self.apply(SELECT, self.value(test), *scaled)
         factor = self.value(partial)
-        return None if _is_constant(factor, 0) else self.apply(self.product, amount, factor)
+        return None if _is_constant(factor, 0) else self.apply(GUARDED_MULTIPLY, amount, factor)

@@ -12,13 +12,22 @@ from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
+from letrec.ir.traversal import functions
 from letrec.ir.types import NONE
 from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, REQUIRE_TREE
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
-from letrec.primitives.scalar import CAST, STOP_GRADIENT
+from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
+
+
+def smooth(entry: Graph) -> None:
+    """Prepare the kinks and roots of what `entry` differentiates."""
+    if any(node.op in (GRADIENT, JVP) for graph in functions(entry) for node in graph.walk()):
+        from letrec.autodiff.corners import smooth_corners
+
+        smooth_corners(entry)
 
 
 def differentiate(entry: Graph) -> None:
@@ -114,10 +123,10 @@ def _tree_check(node: Apply) -> Graph:
 def _drop_rules(manager: Manager) -> None:
     """With the last derivative taken, what only spoke to derivatives means just its value."""
     with manager.transaction(validate=False):
-        for node in _nodes(manager, STOP_GRADIENT, CHECKPOINT, *CUSTOM):
+        for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, CHECKPOINT, *CUSTOM):
             builder = manager.builder(node)
-            if node.op is STOP_GRADIENT:
-                _replace(manager, node, builder.emit(CAST, *node.args, type=node.type))
+            if node.op in (STOP_GRADIENT, WITH_SLOPE):
+                _replace(manager, node, builder.emit(CAST, node.args[0], type=node.type))
             elif node.op is CHECKPOINT:
                 _replace(manager, node, builder.emit(CALL, *node.args))
             else:

@@ -177,6 +177,10 @@ def _power_partials(y: Term, a: Term, b: Term) -> tuple[Formula, ...]:
     return GUARDED_MULTIPLY(b, POWER(a, b - 1)), GUARDED_MULTIPLY(y, LOG(a))
 
 
+def _length_partials(y: Term, *sides: Term) -> tuple[Formula, ...]:
+    return tuple(SELECT(EQUAL(y, 0), 0, side / y) for side in sides)
+
+
 _NUMBER, _INTEGER, _BITS, _ALL = "iuf", "iu", "biu", "biuf"
 
 ADD = _define(np.add, _NUMBER, lambda y, a, b: (1, 1))
@@ -193,19 +197,14 @@ SIGN: Elementwise = _define(np.sign, _NUMBER)
 MAXIMUM = _define(np.maximum, _ALL, lambda y, a, b: (_larger(a, b), _larger(b, a)))
 MINIMUM = _define(np.minimum, _ALL, lambda y, a, b: (_larger(b, a), _larger(a, b)))
 GUARDED_MULTIPLY = _define(
-    lambda g, x: _where((g == 0) & ~np.isfinite(x), g, g * x),
-    partials=lambda y, g, x: (x, g),
+    lambda a, b: _where(((a == 0) | (b == 0)) & np.isnan(a * b), np.zeros_like(a), a * b),
+    partials=lambda y, a, b: (b, a),
     name="guarded_multiply",
     arity=2,
 )
-"""`g * x`, but zero where `g` is zero even if `x` is infinite or NaN: how cotangents are scaled."""
-ABSORBING_MULTIPLY = _define(
-    lambda a, b: _where((a == 0) | (b == 0), np.zeros_like(a), a * b),
-    partials=lambda y, a, b: (b, a),
-    name="absorbing_multiply",
-    arity=2,
-)
-"""`a * b`, but zero where either is zero: how tangents are scaled."""
+"""`a * b`, but zero where either is, even against infinity or NaN: how both modes scale."""
+WITH_SLOPE = _define(lambda x, _: x, partials=lambda y, x, s: (0, 1), name="with_slope", arity=2)
+"""The first float, with the derivatives of the second. It goes as `stop_gradient` does."""
 STOP_GRADIENT = _define(lambda x: x, name="stop_gradient", arity=1)
 """The same float, as a constant. It is gone once the last derivative has been taken."""
 
@@ -215,6 +214,7 @@ LESS = _define(np.less, _ALL, test=True)
 LESS_EQUAL = _define(np.less_equal, _ALL, test=True)
 GREATER = _define(np.greater, _ALL, test=True)
 GREATER_EQUAL = _define(np.greater_equal, _ALL, test=True)
+SIGN_BIT = _define(np.signbit, test=True)
 
 AND = _define(np.bitwise_and, _BITS)
 OR = _define(np.bitwise_or, _BITS)
@@ -245,7 +245,7 @@ ARCTAN = _define(np.arctan, "f", lambda y, x: (1 / (1 + x * x),), libm="atan")
 ARCTAN2 = _define(
     np.arctan2, "f", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), libm="atan2"
 )
-HYPOT = _define(np.hypot, "f", lambda y, a, b: (a / y, b / y), libm="hypot")
+HYPOT = _define(np.hypot, "f", _length_partials, libm="hypot")
 FMOD = _define(np.fmod, "f", lambda y, a, b: (1, -RINT((a - y) / b)), libm="fmod")
 SINH = _define(np.sinh, "f", lambda y, x: (COSH(x),), libm="sinh")
 COSH: Elementwise = _define(np.cosh, "f", lambda y, x: (SINH(x),), libm="cosh")

@@ -99,13 +99,13 @@ def integer_neutral(node: Apply, simplifier: Simplifier) -> Node | None:
 
 @rule(op.MULTIPLY, op.DIVIDE, op.GUARDED_MULTIPLY)
 def float_factor(node: Apply, simplifier: Simplifier) -> Node | None:
-    """x * 1 and x / 1 are x. A constant cotangent other than zero needs no guard."""
+    """x * 1 and x / 1 are x. A finite cotangent other than zero needs no guard."""
     a, b = node.args
     if number(b) == 1:
         return a
     if node.op is op.MULTIPLY and number(a) == 1:
         return b
-    if node.op is op.GUARDED_MULTIPLY and number(a):
+    if node.op is op.GUARDED_MULTIPLY and number(a) and np.isfinite(number(a)):
         return simplifier.manager.builder(node).emit(op.MULTIPLY, a, b)
     return None
 

@@ -39,13 +39,13 @@ from letrec.primitives.heap import (
 )
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, Steps
 from letrec.primitives.replay import CALLS
-from letrec.primitives.scalar import ABSORBING_MULTIPLY, ADD, ELEMENTWISE
+from letrec.primitives.scalar import ADD, ELEMENTWISE
 
 
 def _arithmetic(p: Pass, node: Apply) -> None:
     if not p.activity.is_active(node):
         return
-    partials = Partials(p.builder, node, ABSORBING_MULTIPLY, lambda value: value)
+    partials = Partials(p.builder, node, lambda value: value)
     varied = [(index, p.tangents[arg]) for index, arg in enumerate(node.args) if arg in p.tangents]
     if terms := list(filter(None, (partials.times(*each, node.type) for each in varied))):
         p.set_tangent(node, reduce(partial(p.builder.emit, ADD), terms))

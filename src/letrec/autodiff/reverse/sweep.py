@@ -34,7 +34,9 @@ from letrec.ir.primitive import Primitive
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAPE, Channel
-from letrec.primitives.scalar import ADD
+from letrec.primitives.scalar import ADD, ARCCOS, ARCCOSH, ARCSIN, CBRT, POWER, SQRT
+
+_STEEP = (SQRT, CBRT, POWER, ARCSIN, ARCCOS, ARCCOSH)
 
 Adjoint = dict[Path, Node]
 """The adjoint of a value: one node for each float leaf whose adjoint is not zero."""
@@ -135,6 +137,9 @@ class Derivatives:
         self.activity = activity
         self.rules = rules
         self.to_reverse = nodes_to_reverse(activity)
+        nodes = (node for function in activity.flow.copies.values() for node in function.walk())
+        self.has_roots = any(n.op in _STEEP and activity.is_active(n) for n in nodes)
+        """Whether a finite value may have an infinite cotangent."""
         self.channels: defaultdict[Hashable, Channel] = defaultdict(Channel)
         self._declared: dict[Graph, Derivative] = {}
         self._unbuilt: list[Derivative] = []

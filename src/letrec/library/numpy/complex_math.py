@@ -12,7 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import convert, from_parts, is_constant, parts, select, unrolled
+from letrec.library.intrinsics import (
+    convert,
+    from_parts,
+    is_constant,
+    parts,
+    select,
+    unrolled,
+)
 from letrec.library.numpy.dtypes import float_limits
 from letrec.library.registry import F, compile_time
 
@@ -148,11 +155,7 @@ def nearest_integer(z: Any) -> Any:
 
 @on_complex(np.absolute)
 def modulus(z: Any) -> Any:
-    """Like `hypot`, which is a call of the C library and has no slope of zero at the origin."""
-    x, y = parts(z)
-    larger, smaller = select(abs(x) > abs(y), x, y), select(abs(x) > abs(y), y, x)
-    ratio = smaller / select(larger == 0, 1, larger)
-    return select(is_infinite(z), math.inf, abs(larger) * np.sqrt(1 + ratio * ratio))
+    return np.hypot(*parts(z))
 
 
 def _is_huge(z: Any) -> Any:

@@ -111,14 +111,10 @@ def is_minus_infinity(x: ArrayLike) -> Any:
     return np.isinf(x) & np.signbit(np.multiply(x, 1.0))
 
 
-@formula_for(np.signbit)
-def sign_bit(x: Any) -> Any:
-    return (x < 0) | (1 / x < 0)
-
-
 @formula_for(np.copysign)
 def copy_sign(size: Any, sign: Any) -> Any:
-    return select(sign_bit(size) == sign_bit(sign), size, -size)
+    size = select(np.signbit(size), -size, size)  # `abs` has no slope at zero
+    return select(np.signbit(sign), -size, size)
 
 
 @formula_for(np.nextafter)

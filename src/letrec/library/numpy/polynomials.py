@@ -4,12 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import as_index, is_complex, pick, promoted, refuse, unrolled
+from letrec.host.custom import custom_jvp
+from letrec.library.intrinsics import (
+    as_index,
+    is_complex,
+    pick,
+    primitive,
+    promoted,
+    refuse,
+    unrolled,
+)
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.convolution import convolve
 from letrec.library.numpy.creation import array, as_inexact, asarray, zeros, zeros_like
 from letrec.library.numpy.shapes import at_least_1d
 from letrec.library.registry import imitates
+from letrec.primitives.scalar import WITH_SLOPE
 
 _STEPS_PER_PASS = 4
 
@@ -21,15 +31,20 @@ class Polynomial:
     def __init__(self, coefficients: Any) -> None:
         self.c = self.coef = self.coeffs = self.coefficients = _trimmed(coefficients)
         self.order = len(self.c) - 1
+        self._leading = array(coefficients[: -len(self.c)])
+
+    def _untrimmed(self) -> Any:
+        """A leading zero has no part in a value, but has in its slope."""
+        return np.concatenate((self._leading, self.c)) if len(self._leading) else self.c
 
     def __call__(self, val: Any) -> Any:
-        return np.polyval(self.c, val)
+        return np.polyval(self._untrimmed(), val)
 
     def deriv(self, m: Any = 1) -> Any:
-        return Polynomial(derivative(self.c, m))
+        return Polynomial(derivative(self._untrimmed(), m))
 
     def integ(self, m: Any = 1, k: Any = 0) -> Any:
-        return Polynomial(np.polyint(self.c, m, k))
+        return Polynomial(np.polyint(self._untrimmed(), m, k))
 
 
 @implements(np.poly1d)
@@ -39,7 +54,17 @@ def polynomial_object(c_or_r: ArrayLike, /) -> Any:
 
 def _trimmed(p: Any) -> Any:
     kept = np.trim_zeros(p, "f")
-    return kept if len(kept) else zeros(1, p.dtype)
+    if len(kept):
+        return kept
+    return zeros(1, p.dtype) + p[-1:] if len(p) else zeros(1, p.dtype)
+
+
+def _without(dropped: Any, kept: Any) -> Any:
+    """`kept`, with slopes of NaN by coefficients that it has no place for, since they are zero."""
+    if dropped.dtype.kind not in ("f", "c") or len(dropped) == 0:
+        return kept
+    unknown = float(np.sum(dropped.real * np.nan + dropped.imag * np.nan))
+    return kept - primitive(WITH_SLOPE, None, 0.0, unknown)
 
 
 @implements(np.polyval)
@@ -105,7 +130,9 @@ def polynomial_difference(a1: ArrayLike, a2: ArrayLike) -> Any:
 
 @implements(np.polymul)
 def polynomial_product(a1: ArrayLike, a2: ArrayLike) -> Any:
-    return convolve(_trimmed(at_least_1d(a1)), _trimmed(at_least_1d(a2)))
+    a, b = at_least_1d(a1), at_least_1d(a2)
+    p, q = _trimmed(a), _trimmed(b)
+    return _without(a[: -len(p)], _without(b[: -len(q)], convolve(p, q)))
 
 
 @implements(np.polydiv)
@@ -116,9 +143,11 @@ def polynomial_quotient(u: ArrayLike, v: ArrayLike) -> Any:
     for index in range(len(u) - len(v) + 1):
         quotient[index] = scale * rest[index]
         rest[index : index + len(v)] -= quotient[index] * v
-    while len(rest) > 1 and abs(rest[0]) <= 1e-8:
-        rest = rest[1:]
-    return quotient, rest
+    start = 0
+    while start < len(rest) - 1 and abs(rest[start]) <= 1e-8:
+        start += 1
+    # The division itself cancels the first terms, whatever the coefficients are.
+    return quotient, _without(rest[max(len(u) - len(v) + 1, 0) : start], rest[start:])
 
 
 @implements(np.poly)
@@ -138,14 +167,32 @@ def from_roots(seq_of_zeros: ArrayLike) -> Any:
 
 @implements(np.roots)
 def polynomial_roots(p: ArrayLike) -> Any:
-    """The eigenvalues of the companion matrix, and a zero for each trailing zero."""
     if np.ndim(p) > 1:
         raise ValueError("Input must be a rank-1 array.")
-    given = np.trim_zeros(as_inexact(at_least_1d(p)), "f")
+    given = as_inexact(at_least_1d(p))
+    roots = _complex_roots(given)
+    if len(np.trim_zeros(given)) < 2:
+        return array(roots.real, np.float64)
+    return roots.real.copy() if np.isrealobj(given) and np.all(roots.imag == 0) else roots
+
+
+@custom_jvp
+def _complex_roots(p: Any) -> Any:
+    """The eigenvalues of the companion matrix, and a zero for each trailing zero."""
+    given = np.trim_zeros(p, "f")
     kept = np.trim_zeros(given)
-    if len(kept) < 2:
-        return zeros(len(given) - len(kept))
-    companion = np.eye(len(kept) - 1, k=-1, dtype=kept.dtype)
-    companion[0] = -kept[1:] / kept[0]
-    roots = np.pad(np.linalg.eigvals(companion), (0, len(given) - len(kept)))
-    return roots.real.copy() if np.isrealobj(kept) and np.all(roots.imag == 0) else roots
+    roots = zeros(max(len(given) - 1, 0), promoted(p, np.complex64(0)))
+    if len(kept) > 1:
+        companion = np.eye(len(kept) - 1, k=-1, dtype=kept.dtype)
+        companion[0] = -kept[1:] / kept[0]
+        roots[: len(companion)] = np.linalg.eigvals(companion)
+    return roots
+
+
+@_complex_roots.defjvp
+def _roots_jvp(primals: Any, tangents: Any) -> Any:
+    """By the implicit function theorem, which also knows the coefficients that are trimmed."""
+    (p,), (change,) = primals, tangents
+    roots = _complex_roots(p)
+    slopes = -np.polyval(change, roots) / np.polyval(derivative(p), roots)
+    return roots, asarray(slopes, roots.dtype)

@@ -13,6 +13,7 @@ from letrec.library.intrinsics import (
     known,
     load,
     pick,
+    primitive,
     reduce_axes,
     refuse,
     select,
@@ -34,6 +35,7 @@ from letrec.library.numpy.shapes import (
     stretched,
 )
 from letrec.library.python.sequences import with_item
+from letrec.primitives.scalar import WITH_SLOPE
 
 
 def reduced(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
@@ -128,10 +130,27 @@ def smallest(
 def extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
     if initial is not None:
         start = convert(initial, a.dtype)
+        if a.dtype.kind == "f" and a.ndim > 0:
+            a = masked(a, where, -np.inf if ufunc is np.maximum else np.inf)
+            return along(_extreme_with, a, axis, a.dtype, keepdims, ufunc, start)
         return along(fold, masked(a, where, start), axis, a.dtype, keepdims, ufunc, start)
     if where is not None:
         raise ValueError("a reduction that has no identity needs `initial` to use `where`")
     return reduced(ufunc, a, axis, keepdims)
+
+
+def _extreme_with(vector: Any, ufunc: Any, best: Any) -> Any:
+    """A `fold` whose slope is split evenly among ties, where a chain of pairs would halve it."""
+    ties = 1.0
+    for index in range(len(vector)):
+        value = load(vector, index)
+        if value == best:
+            ties += 1
+            best = primitive(WITH_SLOPE, None, best, best + (value - best) / ties)
+        else:
+            ties = ties if ufunc(best, value) == best else 1.0
+            best = ufunc(best, value)
+    return best
 
 
 def fold(vector: Any, ufunc: Any, result: Any) -> Any:

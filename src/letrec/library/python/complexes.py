@@ -206,7 +206,7 @@ def power(z: Any, w: Any) -> Any:
         return exp(w * log(z))
     if w.imag != 0 or w.real < 0:
         raise ZeroDivisionError("zero to a negative or complex power")
-    return complex(w == 0)
+    return z * 1 if w == 1 else z * z if w == 2 else complex(w == 0)  # these have derivatives
 
 
 @implements(complex.__rpow__)
@@ -242,7 +242,7 @@ def log(z: Any, base: Any = None, /) -> Any:
 @implements(cmath.sqrt)
 def sqrt(z: Any, /) -> Any:
     if not z:
-        return complex(0, z.imag)
+        return complex(math.sqrt(z.real + 0.0), math.sqrt(z.imag))  # with infinite slopes
     larger = math.sqrt(abs(z.real) / 2 + abs(z) / 2)
     sign = math.copysign(1.0, z.imag)
     smaller = z.imag * sign / (2 * larger)

@@ -170,9 +170,7 @@ if sys.version_info >= (3, 12):
 
 @implements(math.copysign)
 def with_sign(x: Any, y: Any, /) -> float:
-    # The reciprocal shows the sign of a zero.
-    negative = y < 0 or np.divide(1.0, float(y)) < 0
-    return -abs(float(x)) if negative else abs(float(x))
+    return float(np.copysign(float(x), float(y)))
 
 
 @implements(math.isclose)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import primitive
+from letrec.library.intrinsics import primitive, select
 from letrec.library.registry import implements, outlined
-from letrec.primitives.scalar import PRODUCT_ERROR, STOP_GRADIENT
+from letrec.primitives.scalar import PRODUCT_ERROR, STOP_GRADIENT, WITH_SLOPE
 
 
 def _constant(x: float) -> float:
@@ -16,7 +16,7 @@ def _constant(x: float) -> float:
 
 def _with_slope(value: float, nearby: float) -> float:
     """An exact value, with the derivatives of a smooth formula for it."""
-    return _constant(value) + (nearby - _constant(nearby))
+    return float(primitive(WITH_SLOPE, None, value, nearby))
 
 
 def _two_sum(a: float, b: float) -> tuple[float, float]:
@@ -84,16 +84,16 @@ def _length(coordinates: Any) -> float:
     largest = total = lost = 0.0
     for x in coordinates():
         largest = max(largest, abs(x))
-    scale = 2.0**-600 if largest > 2.0**400 else 2.0**600 if largest < 2.0**-400 else 1.0
+    scale = 2.0**-600 if largest > 2.0**400 else 2.0**600 if 0 < largest < 2.0**-400 else 1.0
     for x in coordinates():
         scaled = x * scale
         total, error = _two_sum(total, scaled * scaled)
         lost += error + float(primitive(PRODUCT_ERROR, None, scaled, scaled))
-    if total == 0 or largest == math.inf:
-        return largest
-    root = float(np.sqrt(total))
-    lost += (total - root * root) - float(primitive(PRODUCT_ERROR, None, root, root))
-    return float(np.divide(root + _constant(np.divide(lost, 2 * root)), scale))
+    root, length = float(np.sqrt(total)), largest
+    if total != 0 and largest != math.inf:
+        lost += (total - root * root) - float(primitive(PRODUCT_ERROR, None, root, root))
+        length = float(np.divide(root + np.divide(lost, 2 * root), scale))
+    return _with_slope(length, float(np.divide(select(total == 0, 0, root), scale)))
 
 
 @implements(math.hypot)

@@ -166,8 +166,9 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.SIGN: lambda x: (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x.intrinsic("fabs"))),
     ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),
     ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
-    ops.GUARDED_MULTIPLY: lambda g, x: ((p := g * x).ne(p) & g.eq(0)).select(g, p),
-    ops.ABSORBING_MULTIPLY: lambda a, b: (a.eq(0) | b.eq(0)).select(a.like(0), a * b),
+    ops.GUARDED_MULTIPLY: lambda a, b: ((p := a * b).eq(p) | (a.ne(0) & b.ne(0))).select(p, 0),
+    ops.WITH_SLOPE: lambda x, _: x,
+    ops.SIGN_BIT: lambda x: x.like(1).intrinsic("copysign", x) < 0,
     ops.STOP_GRADIENT: lambda x: x,
     ops.PRODUCT_ERROR: lambda a, b: a.intrinsic("fma", b, -(a * b)),
     ops.FLOOR: _intrinsic("floor"),
@@ -262,6 +263,6 @@ def _guarded_by_branch(f: Code, g: Value, x: Value) -> Value:
     product, done = g * x, f.label([g.type])
     with f.when(product.ne(product)):
         f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
-        f.jump(done, [g.eq(0).select(g, product)])
+        f.jump(done, [(g.ne(0) & x.ne(0)).select(product, 0)])
     f.jump(done, [product])
     return f.place(done)[0]

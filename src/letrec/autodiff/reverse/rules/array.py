@@ -109,9 +109,10 @@ def _reverse_product(sweep: Sweep, node: Apply) -> None:
         transposed = builder.emit(TRANSPOSE, restore_contents(sweep, other, node), attr=(1, 0))
         factors = (cotangent, transposed) if cotangent_first else (transposed, cotangent)
         target = sweep.restore_shadow(operand)
-        # The other factor keeps its place, and so its guard if it has one.
+        # The other factor keeps its place, and so its guard if it has one. It needs one against
+        # the infinite cotangent of a root.
         own = 0 if cotangent_first else 1
-        guards = (0, 1) if 1 - own in (node.attr or ()) else (own,)
+        guards = (0, 1) if 1 - own in (node.attr or ()) or sweep.derivatives.has_roots else (own,)
 
         def add() -> list[Node]:
             builder.emit(MATMUL_ADD, target, *factors, attr=guards)

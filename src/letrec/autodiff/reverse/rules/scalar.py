@@ -8,20 +8,15 @@ from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
-from letrec.primitives.scalar import ABSORBING_MULTIPLY, ELEMENTWISE, GUARDED_MULTIPLY
-
-_BESIDE_A_GUARD = {(GUARDED_MULTIPLY, 1), (ABSORBING_MULTIPLY, 0), (ABSORBING_MULTIPLY, 1)}
-"""Operands that do not count where the other one is zero, even if the cotangent is NaN."""
+from letrec.primitives.scalar import ELEMENTWISE
 
 
 def pull_back(
     sweep: Sweep, builder: Builder, node: Apply, cotangent: Node, primal: Callable[[Node], Node]
 ) -> Iterator[tuple[Node, Node]]:
     """Each active operand of a scalar operation, with its share of the cotangent."""
-    partials = Partials(builder, node, GUARDED_MULTIPLY, primal)
+    partials = Partials(builder, node, primal)
     for index, operand in enumerate(node.args):
-        keeps_guard = (node.op, index) in _BESIDE_A_GUARD
-        partials.product = ABSORBING_MULTIPLY if keeps_guard else GUARDED_MULTIPLY
         is_active = sweep.activity.is_active_at(whole(operand))
         if is_active and (share := partials.times(index, cotangent, operand.type)):
             yield operand, share

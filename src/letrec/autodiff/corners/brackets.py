@@ -1,0 +1,292 @@
+"""Refuses the derivative of a bracketing search, such as bisection.
+
+Its result depends on the differentiated values only through its tests, so the derivative of the
+path taken is that of the first bracket, and not that of the root. A search is known by its data
+flow, whatever loop, recursion, array or object carries it:
+
+- two *ends* go round, and nothing that is differentiated enters their arithmetic;
+- each is either kept or replaced by a *probe* that is computed from both;
+- a test of the probe, which depends on what is differentiated, decides.
+
+One end and a step that shrinks each time are the same search. The secant method and regula falsi
+compute the probe from the function's values, and so their derivatives converge with them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import permutations
+from typing import NamedTuple
+
+from letrec.analysis.moves import Holder, Location, Slot, whole
+from letrec.autodiff.corners.dependences import Dependences, arms_around, conditions, holds_floats
+from letrec.autodiff.leaves import is_float
+from letrec.errors import CompileError
+from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.control import CALL, LOOP
+from letrec.ir.nodes import Apply, Constant, Graph, Result
+from letrec.ir.primitive import Primitive, Role
+from letrec.primitives import scalar as op
+from letrec.primitives.kernel import KERNEL, Reduce
+from letrec.transforms.scalar_rules import number
+
+_TESTS = frozenset({op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATER_EQUAL, op.SIGN, op.SIGN_BIT})
+_SUMS = frozenset({op.ADD, op.SUBTRACT})
+_SCALINGS = frozenset({op.MULTIPLY, op.DIVIDE})
+_ARITHMETIC = _SUMS | _SCALINGS | {op.NEGATIVE, op.ABSOLUTE, op.SQRT, op.POWER, op.EXP, op.LOG}
+
+
+def refuse_searches(graph: Dependences) -> None:
+    for cycle in _cycles(graph):
+        if test := _Cycle(graph, cycle).search():
+            raise CompileError(
+                "this test steers a bracketing search, such as bisection, whose result depends on "
+                "the differentiated values only through its tests; its derivative would be that "
+                "of the bracket, not of the point found",
+                test.position,
+                "for a root `x` of `f`, write `x = stop_gradient(x)` and then take one Newton "
+                "step, `x - f(x) / grad(f)(x)`, or give the search a `custom_jvp` rule; "
+                "`stop_gradient` alone is enough where only the value at an optimum is used",
+            )
+
+
+def _cycles(graph: Dependences) -> Iterator[list[Location]]:
+    """Each, and its part in each loop or recursion: a search may feed the next one's bracket."""
+    for cycle in strongly_connected(filter(holds_floats, list(graph.computed)), graph.sources):
+        if len(cycle) == 1:
+            continue
+        yield cycle
+        scopes: defaultdict[Graph | None, list[Location]] = defaultdict(list)
+        for at in cycle:
+            scopes[None if at in graph.stored else _scope(at[0])].append(at)
+        memory = scopes.pop(None, [])
+        for members in scopes.values() if len(scopes) > 1 else ():
+            inside = dict.fromkeys(members + memory)
+            edges = {at: [s for s in graph.sources(at) if s in inside] for at in inside}
+            yield from (part for part in strongly_connected(edges, edges.__getitem__) if part[1:])
+
+
+def _scope(holder: Holder) -> Graph | None:
+    """The innermost loop or function."""
+    region = holder if isinstance(holder, Graph) else getattr(holder, "graph", None)
+    while region and region.owner and region.owner.op is not LOOP:
+        region = region.owner.graph
+    return region
+
+
+def _primitive(at: Location) -> Primitive | None:
+    node = at[0]
+    if isinstance(node, Result) and node.source.op is KERNEL:
+        sink = node.source.attr.sinks[node.source.results.index(node)]
+        return sink.op if isinstance(sink, Reduce) else None
+    return node.op if isinstance(node, Apply) else None
+
+
+def _number(at: Location) -> float | None:
+    return number(at[0]) if isinstance(at[0], Constant) else None
+
+
+class _Move(NamedTuple):
+    """A node that replaces an end. An end in memory may be written on every trip."""
+
+    end: int
+    site: Apply
+    is_optional: bool
+
+
+class _Cycle:
+    """Floats that depend on one another from one trip to the next."""
+
+    def __init__(self, graph: Dependences, members: list[Location]) -> None:
+        self.graph = graph
+        self.members = dict.fromkeys(members)
+        self.arithmetic = {at: _primitive(at) for at in members if at in graph.computed}
+
+    def search(self) -> Apply | None:
+        """The test that steers these floats as a search, if one does."""
+        graph, primitives = self.graph, set(self.arithmetic.values())
+        if not primitives or not primitives <= _ARITHMETIC:
+            return None
+        outside = [s for at in self.arithmetic for s in graph.computed[at] if s not in self.members]
+        # Sums alone narrow no bracket, as in Euclid's algorithm, unless their steps shrink.
+        steps = list(filter(self._shrinks, outside)) if primitives <= _SUMS else []
+        if any(at not in steps and at in graph.active for at in outside):
+            return None
+        if primitives <= _SUMS:
+            test = self._steered_by(steps) if steps else None
+        else:
+            test = self._steered_ends() or self._steered_pair() or self._steered_weights(outside)
+        return test if test and self._reaches_result() else None
+
+    def _reaches_result(self) -> bool:
+        def unpolished(at: Location) -> list[Location]:
+            return [] if self._is_newton_step(at) else self.graph.sources(at)
+
+        return any(at in self.members for at in reachable(self.graph.results(), unpolished))
+
+    def _is_newton_step(self, at: Location) -> bool:
+        """`x - f(x) / f'(x)` has the slope of the root, whatever that of `x` is."""
+        graph = self.graph
+        if _primitive(at) is not op.SUBTRACT or at in self.members or at not in graph.computed:
+            return False
+        points, steps = (reachable([side], graph.copies) for side in graph.computed[at])
+        quotients = [step for step in steps if _primitive(step) is op.DIVIDE]
+        if len(quotients) != 1 or quotients[0] in self.members:
+            return False
+        residual, slope = graph.computed[quotients[0]]
+        factors = graph.computed[residual] if _primitive(residual) is op.MULTIPLY else [residual]
+        is_difference = any(_primitive(f) in _SUMS for f in reachable(factors, graph.copies))
+        found = set(filter(graph.sources, points))
+        are_read = all(found.intersection(reachable([v], graph.sources)) for v in (residual, slope))
+        return is_difference and are_read and residual in graph.active
+
+    # Two ends.
+
+    def _copies(self, at: Location) -> list[Location]:
+        return [source for source in self.graph.copies(at) if source in self.members]
+
+    def _variables(self) -> list[list[Location]]:
+        """The sets of locations in which a value can stay from one trip to the next."""
+        parts = strongly_connected(self.members, self._copies)
+        return [p for p in parts if len(p) > 1 or p[0] in self._copies(p[0]) or self._is_stored(p)]
+
+    def _is_stored(self, variable: list[Location]) -> bool:
+        return any(at in self.graph.stored or isinstance(at[0], Slot) for at in variable)
+
+    def _steered_ends(self) -> Apply | None:
+        for first, second in permutations(self._moves_of_ends(), 2):
+            # Adaptive quadrature goes into both halves.
+            are_calls = first.site.op is second.site.op is CALL
+            if first.end == second.end or (are_calls and not _exclude(first.site, second.site)):
+                continue
+            is_chosen = second.is_optional or self._steering(second.site)
+            if is_chosen and (test := self._steering(first.site)):
+                return test
+        return None
+
+    def _moves_of_ends(self) -> Iterator[_Move]:
+        variables = self._variables()
+        owners = {at: index for index, variable in enumerate(variables) for at in variable}
+
+        def within_trip(at: Location) -> list[Location]:
+            return [] if at in owners else [s for s in self.graph.sources(at) if s in self.members]
+
+        for at, end in owners.items():
+            for source in self._copies(at):
+                probe = reachable(reachable([source], self._copies), within_trip)
+                if owners.get(source) != end and len({owners.get(p) for p in probe} - {None}) > 1:
+                    is_optional = not self._is_stored(variables[end])
+                    yield from (_Move(end, s, is_optional) for s in self.graph.sites[source, at])
+
+    def _steered_pair(self) -> Apply | None:
+        """Both ends are in one list or array, and the test says at which the probe is stored."""
+        for at in (at for at in self.members if self._is_stored([at])):
+            for source in self._copies(at):
+                sites = [s for s in self.graph.sites[source, at] if s.op.has(Role.WRITTEN)]
+                places = {tuple(map(number, site.args[1:-1])): site for site in sites}
+                first, second = places.get((0,)), places.get((1,))
+                if first and second and _exclude(first, second) and (test := self._steering(first)):
+                    return test
+                indices = [whole(index) for site in sites for index in site.args[1:-1]]
+                if len(self.arithmetic) <= 3 and (test := self._test_behind(indices)):
+                    return test
+        return None
+
+    def _steered_weights(self, outside: list[Location]) -> Apply | None:
+        """A test may choose by arithmetic: `low = below * middle + (1 - below) * low`."""
+        graph = self.graph
+        factors = [
+            at
+            for at in outside
+            if any(p is op.MULTIPLY and at in graph.computed[m] for m, p in self.arithmetic.items())
+        ]
+        weights = [at for at in reachable(factors, graph.sources) if not holds_floats(at)]
+        is_halved = any(_number(at) in (2, 0.5) for at in outside)
+        is_closed = all(at in factors or _number(at) in (2, 0.5) for at in outside)
+        return self._test_behind(weights) if is_halved and is_closed else None
+
+    # One end and a step.
+
+    def _same_size(self, at: Location) -> list[Location]:
+        """What this is up to its sign, or zero."""
+        graph, primitive = self.graph, _primitive(at)
+        if primitive is op.MULTIPLY:
+            sizes = [factor for factor in graph.computed[at] if not self._is_sign(factor)]
+            return sizes if len(sizes) == 1 else []
+        return graph.computed[at] if primitive is op.NEGATIVE else graph.copies(at)
+
+    def _is_sign(self, at: Location) -> bool:
+        origins = [o for o in reachable([at], self.graph.copies) if not self.graph.copies(o)]
+        return all(_primitive(o) in (op.SIGN, op.CAST) or _number(o) in (-1, 0, 1) for o in origins)
+
+    def _shrinks(self, step: Location) -> bool:
+        """Whether this has the size of a variable that each trip cuts by a constant factor."""
+        graph = self.graph
+        for at in reachable([step], self._same_size):
+            node = at[0]
+            if isinstance(node, Apply) and node.op in _SCALINGS:
+                kept, factor = sorted(node.args, key=lambda arg: number(arg) is not None)
+                ratio = (number(factor) or 1) ** (-1 if node.op is op.DIVIDE else 1)
+                before = reachable([whole(kept)], graph.copies)
+                parts = strongly_connected(before, graph.copies)
+                may_stay = any(len(p) > 1 or p[0] in graph.copies(p[0]) for p in parts)
+                others = [s for b in before if b != at for s in graph.computed.get(b, [])]
+                may_grow = at in reachable(others, graph.sources)
+                if 0 < ratio <= 0.5 and at in before and not (may_stay or may_grow):
+                    return True
+        return False
+
+    def _steered_by(self, steps: list[Location]) -> Apply | None:
+        """A test may choose whether to take a step, or which way."""
+        graph, sizes = self.graph, reachable(steps, self._same_size)
+        sites = [node for at in self.arithmetic if isinstance(node := at[0], Apply)]
+        for at in (*self.members, *sizes):
+            sites += [site for source in graph.copies(at) for site in graph.sites[source, at]]
+        factors = (factor for at in sizes for factor in graph.computed.get(at, []))
+        signs = list(filter(self._is_sign, factors))
+        return next(filter(None, map(self._steering, sites)), None) or self._test_behind(signs)
+
+    # Tests.
+
+    def _steering(self, site: Apply) -> Apply | None:
+        """The comparison of a probe on which it depends whether `site` makes its copy."""
+        return self._test_behind(list(map(whole, conditions(site))))
+
+    def _test_behind(self, choices: list[Location]) -> Apply | None:
+        def logic(at: Location) -> list[Location]:
+            return [] if _as_test(at) else self.graph.causes(at)
+
+        tests = filter(None, map(_as_test, reachable(choices, logic)))
+        return next(filter(self._reads_function_of_probe, tests), None)
+
+    def _reads_function_of_probe(self, test: Apply) -> bool:
+        """To compare the probe itself with a value only finds the cell that the value lies in."""
+        graph = self.graph
+
+        def until_cycle(at: Location) -> list[Location]:
+            return [] if at in self.members else graph.causes(at)
+
+        def meets_cycle(found: list[Location]) -> bool:
+            return any(at in self.members for at in found)
+
+        operands = [whole(arg) for arg in test.args]
+        others = [at for at in operands if not meets_cycle(reachable([at], graph.copies))]
+        read = reachable(others, until_cycle)
+        return meets_cycle(read) and any(a in graph.active and a not in self.members for a in read)
+
+
+def _as_test(at: Location) -> Apply | None:
+    node = at[0]
+    if isinstance(node, Apply) and node.op in _TESTS and is_float(node.args[0].type):
+        return node
+    return None
+
+
+def _exclude(first: Apply, second: Apply) -> bool:
+    """Whether a run of their function reaches at most one of two nodes."""
+    for one, other in ((first, second), (second, first)):
+        around = set(arms_around(other))
+        for arm in set(arms_around(one)) - around:
+            assert arm.owner and arm.terminator
+            if not around.isdisjoint(arm.owner.regions) or arm.terminator.attr is not arm.owner:
+                return True
+    return False

@@ -1,0 +1,189 @@
+"""What each value of a differentiated function depends on, through calls, arrays and objects.
+
+Activity asks only whether a value has a derivative. This also tells a copy from arithmetic, and
+follows what passes through tests and indices.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from letrec.analysis.moves import Location, all_leaves, moves, type_of, whole, with_slots
+from letrec.autodiff.flow import destinations
+from letrec.ir.components import reachable
+from letrec.ir.control import IF, callee
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Role
+from letrec.ir.types import Array, Scalar, Type
+from letrec.primitives import scalar as op
+from letrec.primitives.array import GATHER, LOAD, SCATTER, STORE, VIEWS, ZEROS
+from letrec.primitives.derivative import REQUESTS
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into
+from letrec.primitives.replay import CALLS, RECORD, REPLAY
+
+_Edges = defaultdict[Location, list[Location]]
+_ENTERING = CALLS | REQUESTS
+
+
+def _leaf(at: Location) -> Type | None:
+    return all_leaves(type_of(at[0])).get(at[1])
+
+
+def holds_floats(at: Location) -> bool:
+    return isinstance(leaf := _leaf(at), Scalar | Array) and leaf.is_float
+
+
+def _locations(holder: Node | Graph) -> list[Location]:
+    return [(holder, path) for path in all_leaves(type_of(holder))]
+
+
+def arms_around(node: Apply) -> Iterator[Graph]:
+    region = node.graph
+    while region and region.owner:
+        if region.owner.op is IF:
+            yield region
+        region = region.owner.graph
+
+
+def conditions(node: Apply) -> list[Node]:
+    """What decides whether a node runs, what it chooses, and where it writes."""
+    found = [arm.owner.args[0] for arm in arms_around(node) if arm.owner]
+    if node.op is op.SELECT:
+        found.append(node.args[0])
+    elif node.op.has(Role.WRITTEN) and node.op is not UPDATE:
+        target = node.args[0]
+        found += node.args[1:-1]
+        found += target.args[1:] if isinstance(target, Apply) and target.op in VIEWS else []
+    return found
+
+
+class Dependences:
+    """Those of `function`, which is differentiated by the parameters at `indices`.
+
+    A function with a rule of its own is not entered.
+    """
+
+    def __init__(self, function: Graph, indices: Collection[int]) -> None:
+        self.function = function
+        self.copied: _Edges = defaultdict(list)
+        self.computed: _Edges = defaultdict(list)
+        self.observed: _Edges = defaultdict(list)
+        """Dependences that carry no derivative."""
+        self.sites: defaultdict[tuple[Location, Location], list[Apply]] = defaultdict(list)
+        """The nodes that make each copy."""
+        self.stored: set[Location] = set()
+        """The arrays that are written, and which keep their values until then."""
+        self._seeds = [function.parameters[index] for index in indices]
+        self._writes: list[tuple[Node, Node, Apply]] = []
+        self._nodes: set[Node] = set()
+        for graph in reachable([function], self._entered):
+            for node in graph.walk():
+                self._nodes.add(node)
+                self._add(node, graph)
+        origins = {target: self._origins(target) for _, target, _ in self._writes}
+        for value, target, node in self._writes:
+            for origin in origins[target]:
+                self._copy(whole(value), origin, node)
+                self.stored.add(origin)
+                if not holds_floats(origin):  # as when a mask is turned into indices
+                    self.observed[origin] += map(whole, conditions(node))
+
+    @staticmethod
+    def _entered(graph: Graph) -> Iterator[Graph]:
+        return filter(None, (callee(node) for node in graph.walk() if node.op in _ENTERING))
+
+    def _origins(self, array: Node) -> list[Location]:
+        def behind(at: Location) -> list[Location]:
+            return [source for source in self.copies(at) if isinstance(_leaf(source), Array)]
+
+        return [at for at in reachable([whole(array)], behind) if not behind(at)]
+
+    def _copy(self, source: Location, receiver: Location, site: Apply) -> None:
+        self.copied[receiver].append(source)
+        self.sites[source, receiver].append(site)
+
+    def _add(self, node: Apply, function: Graph) -> None:
+        primitive, args = node.op, node.args
+        if primitive in _ENTERING and (target := callee(node)):
+            self._add_call(node, target)
+        elif (passed := moves(node, function)) is not None:
+            for move in passed:
+                for taken, put, _ in move.paths():
+                    self._copy((move.source, taken), (move.receiver, put), node)
+        elif primitive in (LOAD, GATHER) or primitive in VIEWS:
+            self._copy(whole(args[0]), whole(node), node)
+        elif primitive in (STORE, SCATTER):
+            self._writes.append((args[-1], args[0], node))
+        elif primitive in (KERNEL, UPDATE):
+            self._add_kernel(node)
+        elif primitive in (op.SELECT, op.WITH_SLOPE) or (
+            primitive is op.CAST and holds_floats(whole(node)) and holds_floats(whole(args[0]))
+        ):
+            for value in args[1:] or args:
+                self._copy(whole(value), whole(node), node)
+            self.observed[whole(node)].append(whole(args[0]))
+        elif primitive is IF:
+            for at in (at for result in node.results for at in _locations(result)):
+                self.observed[at].append(whole(args[0]))
+        elif primitive is not op.STOP_GRADIENT and primitive is not ZEROS:
+            is_smooth = getattr(primitive, "partials", True)
+            operands = [at for arg in args for at in _locations(arg)]
+            for at in _locations(node):
+                (self.computed if is_smooth and holds_floats(at) else self.observed)[at] += operands
+
+    def _add_call(self, node: Apply, target: Graph) -> None:
+        for value, parameter in zip(node.args[1:], target.parameters, strict=False):
+            for source, receiver in zip(_locations(value), _locations(parameter), strict=False):
+                self._copy(source, receiver, node)
+        if node.op in CALLS or node.op is REPLAY:
+            for source, receiver in zip(_locations(target), _locations(node), strict=False):
+                self._copy(source, receiver, node)
+            return
+        if node.op is not RECORD:
+            self._seeds += (target.parameters[index] for index in node.attr)
+        operands = _locations(target) + [at for value in node.args[1:] for at in _locations(value)]
+        for at in filter(holds_floats, _locations(node)):
+            self.computed[at] += operands
+
+    def _add_kernel(self, node: Apply) -> None:
+        (body,) = node.regions
+        assert body.terminator
+        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+            self._copy(whole(value), whole(parameter), node)
+        outputs = zip(node.attr.sinks, body.terminator.args, destinations(node), strict=True)
+        for sink, value, destination in outputs:
+            if sink == Into():
+                self._writes.append((value, destination, node))
+            elif sink == Fresh():
+                self._copy(whole(value), whole(destination), node)
+            else:
+                self.computed[whole(destination)].append(whole(value))
+
+    def copies(self, at: Location) -> list[Location]:
+        return self.copied.get(at, [])
+
+    def sources(self, at: Location) -> list[Location]:
+        return self.copies(at) + self.computed.get(at, [])
+
+    def causes(self, at: Location) -> list[Location]:
+        return self.sources(at) + self.observed.get(at, [])
+
+    @cached_property
+    def active(self) -> set[Location]:
+        """The floats that vary with what this derivative, or one inside it, is taken by."""
+        onward: _Edges = defaultdict(list)
+        for at in filter(holds_floats, {**self.copied, **self.computed}):
+            for source in self.sources(at):
+                onward[source].append(at)
+        holders = with_slots(self._seeds)
+        seeds = [(holder, path) for holder in holders for path in all_leaves(type_of(holder))]
+        return set(reachable(filter(holds_floats, seeds), lambda at: onward.get(at, [])))
+
+    def varies(self, value: Node) -> bool:
+        """Whether a float may have a derivative. One in a rule of the user's own may."""
+        is_seen = value.graph is None or value.graph.body.last in self._nodes
+        return not is_seen or whole(value) in self.active
+
+    def results(self) -> list[Location]:
+        """What is differentiated. The function returns `(value, aux)`."""
+        return [at for at in _locations(self.function) if at[1][1:2] == (0,)]

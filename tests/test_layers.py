@@ -13,7 +13,7 @@ LAYERS = [
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
     "interpreter", "transforms", "vectorize", "batching", "autodiff", "pipeline", "frontend",
     "library", "infer", "semantics", "cache", "native", "driver", "api", "derivatives",
-    "interop", "relay", "cli", "__init__", "__main__",
+    "interop", "checking", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

@@ -5,7 +5,8 @@ import typing as _typing
 
 from letrec import platforms as _platforms  # noqa: F401  # first, to name an unsupported one
 from letrec.api import jit
-from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
+from letrec.checking import check_grads
+from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp, vmap
 from letrec.errors import CompileError
 from letrec.host.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.host.snapshots import Snapshot, put
@@ -20,6 +21,7 @@ __all__ = [
     "Snapshot",
     "Target",
     "callback",
+    "check_grads",
     "checkpoint",
     "custom_jvp",
     "custom_vjp",
@@ -39,6 +41,7 @@ __all__ = [
     "tree_map",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 _TOOLKIT = ("analysis", "interpreter", "ir", "primitives", "relay")

@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ParamSpec
 
+import numpy as np
+
 from letrec.driver.compiled import Compiled
+from letrec.host.parts import children_of
 from letrec.host.wrappers import Derivative, Request
 from letrec.library.registry import takes_unions, when_compiling
 
@@ -14,33 +17,36 @@ P = ParamSpec("P")
 
 
 def grad(
-    f: Callable[P, Any],
+    fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
-    *,
+    holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
-    """A compiled function that gives the gradient of the scalar that `f` returns.
+    """A compiled function that gives the gradient of the scalar that `fun` returns.
 
     The gradient has the structure and classes of the argument at `argnums`, or is a tuple of
-    gradients if that is a tuple. With `has_aux`, `f` returns `(scalar, aux)` and the result is
+    gradients if that is a tuple. With `has_aux`, `fun` returns `(scalar, aux)` and the result is
     `(gradient, aux)`.
 
-    An int that `argnums` names, or that is annotated `float`, gets its slope. Any other that `f`
+    An int that `argnums` names, or that is annotated `float`, gets its slope. Any other that `fun`
     only computes with is refused. With `allow_int`, every int comes back as it was.
+
+    With `holomorphic`, the argument and the result are complex, and this gives the complex
+    derivative. That `fun` has one is the caller's promise.
     """
-    return _derivative("grad", f, argnums, has_aux, allow_int)
+    return _derivative("grad", fun, argnums, has_aux, allow_int, holomorphic)
 
 
 def value_and_grad(
-    f: Callable[P, Any],
+    fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
-    *,
+    holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, tuple[Any, Any]]:
     """Like `grad`, but the result is `(value, gradient)`, or `((value, aux), gradient)`."""
-    return _derivative("grad", f, argnums, has_aux, allow_int, with_value=True)
+    return _derivative("grad", fun, argnums, has_aux, allow_int, holomorphic, with_value=True)
 
 
 def jvp(
@@ -85,7 +91,7 @@ def jacfwd(
     fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
-    *,
+    holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """The Jacobian of `fun`, by one forward pass for each float of the input.
@@ -93,29 +99,47 @@ def jacfwd(
     It has the result's structure. In place of each leaf is the argument's structure, whose leaves
     have the axes of the result's leaf and then those of the argument's.
     """
-    return _derivative("jacfwd", fun, argnums, has_aux, allow_int)
+    return _derivative("jacfwd", fun, argnums, has_aux, allow_int, holomorphic)
 
 
 def jacrev(
     fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
-    *,
+    holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """Like `jacfwd`, but by one reverse pass for each float of the result."""
-    return _derivative("jacrev", fun, argnums, has_aux, allow_int)
+    return _derivative("jacrev", fun, argnums, has_aux, allow_int, holomorphic)
 
 
 def hessian(
     fun: Callable[P, Any],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
-    *,
+    holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
     """`jacfwd(jacrev(fun))`."""
-    return _derivative("hessian", fun, argnums, has_aux, allow_int)
+    return _derivative("hessian", fun, argnums, has_aux, allow_int, holomorphic)
+
+
+def vmap(fun: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> Compiled[P, Any]:
+    """A compiled function that calls `fun` at each index along an axis, and stacks the results.
+
+    `in_axes` has the axis of each positional argument, or None for one that is passed whole.
+    Either may stand for all the arrays in a structure. `out_axes` places the result's new axis.
+    """
+    axes = {"in_axes": _frozen(in_axes), "out_axes": _frozen(out_axes)}
+    return _compiled(fun, Request(0, False, False, "vmap", **axes))
+
+
+def _frozen(axes: Any) -> Any:
+    if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
+        return axes if axes is None else int(axes)
+    if isinstance(axes, complex) or (parts := children_of(axes)) is None:
+        raise TypeError(f"the axes of `vmap` must be ints or None, not {axes!r}")
+    return tuple((key, _frozen(part)) for key, part in parts.items())
 
 
 def _derivative(
@@ -124,11 +148,16 @@ def _derivative(
     argnums: Any,
     has_aux: bool,
     allow_int: bool,
+    holomorphic: bool = False,
     *,
     with_value: bool = False,
 ) -> Compiled[P, Any]:
     argnums = tuple(argnums) if isinstance(argnums, list | range) else argnums
-    request = Request(argnums, bool(has_aux), with_value, mode, bool(allow_int))
+    request = Request(argnums, bool(has_aux), with_value, mode, bool(allow_int), bool(holomorphic))
+    return _compiled(f, request)
+
+
+def _compiled(f: Callable[P, Any], request: Request) -> Compiled[P, Any]:
     return Compiled(Derivative(f, request), f._target if isinstance(f, Compiled) else "native")
 
 
@@ -140,5 +169,6 @@ def _add_rules() -> None:
     for function in (grad, jacfwd, jacrev, hessian):
         rule(function)(partial(derivatives.make_derivative, function.__name__, False))
     rule(value_and_grad)(partial(derivatives.make_derivative, "grad", True))
+    rule(vmap)(derivatives.vmap)
     rule(jvp)(derivatives.jvp)
     rule(vjp)(takes_unions(derivatives.vjp))

@@ -140,3 +140,15 @@ def test_zero_times_infinity_in_products_of_any_shape(m, k, n):
             a[-1, -1], b[-1, -1] = np.inf, np.nan
         for found, wanted in zip(grad(f, (0, 1))(a, b, weights), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-12)
+
+
+@pytest.mark.slow
+def test_holomorphic_derivatives(interpreted):
+    f, z, w = interpreted(lambda z, w: z**3 * np.sum(w * w)), 0.3 + 0.7j, np.array([1j, 2.0])
+    for derivative in (grad, jacfwd, jacrev):
+        by_z, by_w = derivative(fun=f, argnums=(0, 1), holomorphic=True)(z, w)
+        np.testing.assert_allclose([by_z, *by_w], [9 * z * z, *(2 * z**3 * w)])
+    with pytest.raises(letrec.CompileError, match="the argument must be complex"):
+        grad(f, holomorphic=True)(1.0, w)
+    with pytest.raises(letrec.CompileError, match="the result must be complex"):
+        grad(interpreted(abs), holomorphic=True)(z)

@@ -334,3 +334,15 @@ def test_a_function_with_a_rule_asks_python_once(interpreted, capsys, kind):
         draws.clear()
         assert interpreted(derivative)(np.ones(2)).tolist() == [2, 12]
         assert (len(draws), capsys.readouterr().out) == (3, "called\n" * 2)
+
+
+def test_arguments_without_derivatives_by_name(interpreted):
+    def f(x):
+        scaled = custom_jvp(lambda x, k: x * k, nondiff_argnames=("k",))
+        scaled.defjvp(lambda k, primals, tangents: (primals[0] * k, 10 * k * tangents[0]))
+        return scaled(x, k=2.0)
+
+    assert interpreted(grad(f))(1.0) == 20
+    assert custom_vjp(lambda x, k: x, nondiff_argnames=["k"]).form.fixed == (1,)
+    with pytest.raises(ValueError, match="'n', which is no positional parameter"):
+        custom_vjp(f, nondiff_argnames=["n"])

@@ -226,6 +226,14 @@ def test_state_moves_on_once_in_every_derivative(interpreted, derivative):
     assert_same_state(model, plain)
 
 
+@pytest.mark.slow
+def test_state_that_only_an_inner_derivative_writes(interpreted):
+    plain, model = Norm(), Norm()
+    plain(X)
+    interpreted(grad(lambda model: grad(lambda x: model(x)[0])(X)[0]))(model)
+    assert_same_state(model, plain)
+
+
 class Statistics:
     def __init__(self):
         self.w, self.means = [np.ones(2), X.copy()], [np.zeros(2), np.zeros(2)]

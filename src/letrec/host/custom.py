@@ -1,6 +1,7 @@
 """Ways to tell letrec how a function is to be differentiated. All of them also run in CPython."""
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -51,6 +52,15 @@ class Form:
         return cls(is_jvp, tuple(sorted({operator.index(index) for index in nondiff_argnums})))
 
 
+def positions_of(names: Iterable[str], parameters: Iterable[Any]) -> list[int]:
+    """Those of some positional parameters."""
+    known = [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+    wanted = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in wanted if name not in known]:
+        raise ValueError(f"nondiff_argnames has {unknown[0]!r}, which is no positional parameter")
+    return list(map(known.index, wanted))
+
+
 class Custom(Decorated[P, R]):
     """A function with a rule of its own."""
 
@@ -58,8 +68,16 @@ class Custom(Decorated[P, R]):
     rules: tuple[Callable[..., Any], ...] | None = None
     partials: tuple[Callable[..., Any] | None, ...] | None = None
 
-    def __init__(self, fun: Callable[P, R], nondiff_argnums: Iterable[int] = ()) -> None:
+    def __init__(
+        self,
+        fun: Callable[P, R],
+        nondiff_argnums: Iterable[int] = (),
+        nondiff_argnames: Iterable[str] = (),
+    ) -> None:
         super().__init__(fun)
+        if nondiff_argnames:
+            parameters = inspect.signature(fun).parameters.values()
+            nondiff_argnums = (*nondiff_argnums, *positions_of(nondiff_argnames, parameters))
         self.form = Form.of(isinstance(self, custom_jvp), nondiff_argnums)
 
 

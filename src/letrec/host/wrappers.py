@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from letrec.errors import Position
 
@@ -19,6 +19,10 @@ class Transparent:
     function: Any
 
 
+Axes: TypeAlias = "int | tuple[tuple[Hashable, Axes], ...] | None"
+"""The axis of all the arrays in a value, or the key and the axes of each of its parts."""
+
+
 @dataclass(frozen=True)
 class Request:
     """Which derivative is asked for, with JAX's meaning for `argnums` and `has_aux`."""
@@ -27,8 +31,11 @@ class Request:
     has_aux: bool
     with_value: bool
     mode: str = "grad"
-    """Or else "jvp", "vjp", "borrowing_vjp", "jacfwd", "jacrev", "hessian" or "checkpoint"."""
+    """Or else the name of another derivative, "borrowing_vjp", "checkpoint" or "vmap"."""
     allow_int: bool = False
+    holomorphic: bool = False
+    in_axes: Axes = None
+    out_axes: Axes = None
 
     def __post_init__(self) -> None:
         if not self.indices or not all(type(index) is int for index in self.indices):

@@ -153,6 +153,15 @@ def assign_items(container: Any, other: Any) -> None:
             container.extend(other)
 
 
+def as_leaf(number: Any) -> Any:
+    """`tree_map` takes Python's complex numbers apart, but not NumPy's."""
+    return np.complex128(number) if isinstance(number, complex) else number
+
+
+def conjugate(number: Any) -> Any:
+    return number.conjugate() if np.iscomplexobj(number) else number
+
+
 def inner_product(a: Any, b: Any) -> Any:
     if np.iscomplexobj(a):
         return np.sum(a.real * b.real) + np.sum(a.imag * b.imag)
@@ -199,8 +208,10 @@ def blocks(lines: Any, outputs: Any, inputs: Any, is_reverse: bool) -> Any:
 
         def by_input(given: Any) -> Any:
             nonlocal left
-            left += np.size(given)
-            return _block(rows[:, left - np.size(given) : left], output, given, reverse is not None)
+            # A complex derivative is the one by the real part.
+            columns = rows[:, left : left + np.size(given)]
+            left += _count(given)
+            return _block(columns, output, given, reverse is not None)
 
         return map_tree(by_input, inputs)
 

@@ -26,9 +26,8 @@ from letrec.ir.traversal import named_graph
 from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.array import written_arrays
-from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.heap import APPEND, GET_FIELD, LENGTH, NEW_RECORD, SET_FIELD, field_of
-from letrec.primitives.replay import RECORD, REPLAY
+from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import GREATER
 
 
@@ -73,7 +72,6 @@ class _Writes:
         self.assignments: defaultdict[Slot, list[tuple[Graph, Apply]]] = defaultdict(list)
         targets: list[Location] = []
         own_targets: list[Location] = []
-        delegated: set[Slot] = set()
         for graph, nodes in influence.nodes.items():
             for node in nodes:
                 targets += (found := list(map(whole, written_arrays(node))))
@@ -82,24 +80,19 @@ class _Writes:
                     self.assignments[Slot(*field)].append((graph, node))
                 if field and node.op.has(Role.READ) and node.op is not LENGTH:
                     self.reads[Slot(*field)].append((graph, node))
-                if node.op in (GRADIENT, JVP, RECORD):
-                    inner = (node.args[index + 1].type for index in varied_indices(node))
-                    delegated.update(slots_within(inner))
-                elif node.op is REPLAY:
-                    delegated.update(self._slots)
         self._targeted = overwritten = influence.earlier_names(targets)
         self.overwritten = [
             at for at in numbers_in([*self._parameters, *self._slots]) if at in overwritten
         ]
         self._in_place = {holder for holder, _ in self.overwritten}
         written = [s for s in self._slots if s in self.assignments or s in self._in_place]
-        # What only an inner derivative or a replay writes, that one copies if it must.
+        # What only an inner derivative or a rule writes cannot be watched, and is left to it.
         own = {holder for holder, _ in influence.earlier_names(own_targets)}
         own |= {s for s, found in self.assignments.items() if self._is_direct(found, any)}
+        self._bare = _bare_lists(p.type for p in self._parameters)
         variables = [
-            s for s in written if self._is_variable(s) and (s in own or s not in delegated)
+            s for s in written if (s in own or s.owner in self._bare) and self._is_variable(s)
         ]
-
         self.watched = list(filter(self._can_watch, variables))
         scratch, follows = set(variables).difference(self.watched), self._followers(variables)
         self.fates: dict[Slot, list[Slot]] = {}
@@ -174,7 +167,7 @@ class _Writes:
         return sources.isdisjoint(numbers_in([*self._parameters, *self._slots], "f"))
 
     def _can_watch(self, slot: Slot) -> bool:
-        if slot.owner in _bare_lists(p.type for p in self._parameters) or self._is_returned(slot):
+        if slot.owner in self._bare or self._is_returned(slot):
             return False
         # Kept, it would cut the next derivative off from the weights that it was computed from.
         if isinstance(getattr(slot.owner.cls, slot.name, None), cached_property):

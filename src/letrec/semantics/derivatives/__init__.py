@@ -13,7 +13,7 @@ from letrec.semantics.derivatives.gradients import call_gradient
 from letrec.semantics.derivatives.invocations import Invocation, choose_arguments
 from letrec.semantics.derivatives.leaves import contents
 
-__all__ = ["call_derivative", "jvp", "make_derivative", "vjp"]
+__all__ = ["call_derivative", "jvp", "make_derivative", "vjp", "vmap"]
 
 
 def _flag(e: Caller, flag: Node | None, name: str) -> bool:
@@ -28,10 +28,10 @@ def make_derivative(
     mode: str,
     with_value: bool,
     e: Caller,
-    f: Node,
+    fun: Node,
     argnums: Node | None = None,
     has_aux: Node | None = None,
-    *,
+    holomorphic: Node | None = None,
     allow_int: Node | None = None,
 ) -> Node:
     """`grad(f)` and its like."""
@@ -41,7 +41,7 @@ def make_derivative(
         request = replace(request, argnums=chosen, with_value=with_value)
     except TypeError as error:
         e.invalid(TypeError, str(error))
-    return e.pack([f], request)
+    return e.pack([fun], replace(request, holomorphic=_flag(e, holomorphic, "holomorphic")))
 
 
 def jvp(
@@ -72,6 +72,14 @@ def vjp(
     return call_derivative(e, request, fun, list(map(e.allocated, primals)), {})
 
 
+def vmap(e: Caller, fun: Node, in_axes: Node | None = None, out_axes: Node | None = None) -> Node:
+    with uninterrupted():
+        from letrec.semantics.derivatives.mapping import literal_axes
+
+    inward, outward = (literal_axes(e, axes) if axes else 0 for axes in (in_axes, out_axes))
+    return e.pack([fun], Request(0, False, False, "vmap", in_axes=inward, out_axes=outward))
+
+
 def call_derivative(
     e: Caller, request: Request, function: Node, args: list[Node], keywords: dict[str, Node]
 ) -> Node:
@@ -81,6 +89,10 @@ def call_derivative(
         from letrec.semantics.derivatives.replay import call_checkpoint
 
         return call_checkpoint(e, call, operands)
+    if request.mode == "vmap":
+        with uninterrupted():
+            from letrec.semantics.derivatives.mapping import call_mapped
+        return call_mapped(e, request, function, args, keywords)
     tangents: dict[int, Node | None]
     if request.mode == "jvp":
         count = len(args) // 2

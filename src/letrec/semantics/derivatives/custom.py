@@ -341,19 +341,26 @@ _shared_form = cache(custom.Form.of)
 """A static value is known by its identity."""
 
 
-def _decorate(e: Caller, cls: type, fun: Node, nondiff_argnums: Node | None) -> Node:
+def _decorate(
+    cls: type,
+    e: Caller,
+    fun: Node,
+    nondiff_argnums: Node | None = None,
+    nondiff_argnames: Node | None = None,
+) -> Node:
     fixed = e.literal(nondiff_argnums, "`nondiff_argnums`") if nondiff_argnums else ()
+    if nondiff_argnames and (names := e.literal(nondiff_argnames, "`nondiff_argnames`")):
+        if not (source := _source(e, fun)):
+            e.unsupported("`nondiff_argnames` needs a plain function", "use `nondiff_argnums`")
+        try:
+            fixed = (*fixed, *custom.positions_of(names, source.signature.parameters.values()))
+        except ValueError as error:
+            e.invalid(ValueError, str(error))
     return e.call(cls, fun, constant(_shared_form(cls is custom_rules.WithJvp, fixed)))
 
 
-@rule(custom.custom_jvp)
-def _custom_jvp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> Node:
-    return _decorate(e, custom_rules.WithJvp, fun, nondiff_argnums)
-
-
-@rule(custom.custom_vjp)
-def _custom_vjp(e: Caller, fun: Node, nondiff_argnums: Node | None = None) -> Node:
-    return _decorate(e, custom_rules.WithVjp, fun, nondiff_argnums)
+rule(custom.custom_jvp)(partial(_decorate, custom_rules.WithJvp))
+rule(custom.custom_vjp)(partial(_decorate, custom_rules.WithVjp))
 
 
 @rule(custom.checkpoint)

@@ -17,9 +17,10 @@ from letrec.semantics.derivatives.invocations import (
     attempt,
     is_raised,
     may_meet_ties,
+    outside_try,
     reraise,
 )
-from letrec.semantics.derivatives.leaves import bundle
+from letrec.semantics.derivatives.leaves import bundle, require_complex
 from letrec.semantics.numbers import as_scalar
 
 
@@ -38,6 +39,20 @@ class _Objective(Differentiated):
         outcome = attempt(e, run) if e.handler else run()
         value = e.split(outcome, lambda m: constant(0) if is_raised(m.type) else e.unpack(m)[0])
         return bundle(e, value, outcome)
+
+
+@dataclass(frozen=True)
+class _RealPart(Wrapper):
+    """Gives that of the value that `call` gives, and the whole pair."""
+
+    call: Wrapper
+    name = "real_part"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        value, _ = e.unpack(pair := self.call.write(e, args))
+        with outside_try(e):
+            require_complex(e, value, "the result")
+        return bundle(e, e.call(getattr, value, "real"), pair)
 
 
 def _scalar(e: Caller, value: Node) -> Node:
@@ -79,7 +94,19 @@ def gradients(
 def call_gradient(
     e: Caller, request: Request, call: Wrapper, args: Sequence[Node], indices: Sequence[int]
 ) -> Node:
-    pair, found = gradients(e, call, args, indices)
+    if request.holomorphic:
+        from letrec.library.derivatives import conjugate
+
+        with uninterrupted():
+            from letrec.semantics.trees import map_numbers
+
+        for index in indices:
+            require_complex(e, args[index], "the argument")
+        pair, found = gradients(e, _RealPart(call), args, indices)
+        # By the Cauchy-Riemann equations, that gradient is the derivative's conjugate.
+        pair, found = e.unpack(pair)[1], e.call(map_numbers, conjugate, found)
+    else:
+        pair, found = gradients(e, call, args, indices)
     value, aux = e.unpack(pair)
     gradient = found if isinstance(request.argnums, tuple) else e.unpack(found)[0]
     if request.with_value:

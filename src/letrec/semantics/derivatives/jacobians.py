@@ -7,16 +7,22 @@ import numpy as np
 
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
-from letrec.infer.classes import class_of
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Array, Scalar, Tuple, Type
+from letrec.ir.types import NEVER, Scalar, Tuple, Type
 from letrec.library import derivatives as library
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
 from letrec.semantics.derivatives.invocations import Invocation, outside_try
-from letrec.semantics.derivatives.leaves import contents, holds_float, promoted
+from letrec.semantics.derivatives.leaves import (
+    contents,
+    float_kinds,
+    holds_float,
+    promoted,
+    require_complex,
+)
 from letrec.semantics.derivatives.replay import record
 from letrec.semantics.derivatives.tangents import push_forward
+from letrec.semantics.trees import map_numbers
 
 
 @dataclass(frozen=True)
@@ -35,19 +41,6 @@ def _is_number(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.is_float
 
 
-def _holds_complex(e: Caller, type_: Type) -> bool:
-    todo = contents(e, type_)
-    while todo:
-        for member in todo.pop().members:
-            if isinstance(member, Array) and member.is_complex:
-                return True
-            if isinstance(member, Tuple):
-                if issubclass(class_of(member), complex | np.complexfloating):
-                    return True
-                todo += member.items
-    return False
-
-
 def call_jacobian(
     e: Caller, request: Request, call: Invocation, args: list[Node], indices: Sequence[int]
 ) -> Node:
@@ -56,10 +49,12 @@ def call_jacobian(
     is_reverse = request.mode == "jacrev"
     varied = e.pack(args[index] for index in indices)
     inputs = varied if isinstance(request.argnums, tuple) else args[indices[0]]
-    if _holds_complex(e, inputs.type):
+    if request.holomorphic:
+        require_complex(e, inputs, "the argument")
+    elif complex in float_kinds(e, inputs.type):
         e.unsupported(
             "a Jacobian by a complex argument is not supported",
-            "pass its real and imaginary parts",
+            "pass its real and imaginary parts, or `holomorphic=True`",
         )
     # With one row or one column, nothing has to run twice.
     if is_reverse:
@@ -71,6 +66,8 @@ def call_jacobian(
         _require_floats(e, e.unpack(pair)[0])
     else:
         pair, jacobian = _by_replays(e, call, args, indices, inputs, is_reverse)
+    if request.holomorphic:
+        require_complex(e, e.unpack(pair)[0], "the result")
     return e.pack([jacobian, e.unpack(pair)[1]]) if request.has_aux else jacobian
 
 
@@ -107,5 +104,9 @@ def _by_replays(
         e.iterate(
             e.call(range, e.call(len, lines)),
             lambda index: e.call(library.set_line, lines, index, line(index)),
+        )
+        value, inputs = (
+            e.call(map_numbers, library.as_leaf, v) if complex in float_kinds(e, v.type) else v
+            for v in (value, inputs)
         )
         return pair, e.call(library.blocks, lines, value, inputs, is_reverse)

@@ -46,6 +46,27 @@ def holds_float(e: Caller, type_: Type) -> bool:
     return TypeProperties().differentiable(Tuple(contents(e, type_)))
 
 
+def float_kinds(e: Caller, type_: Type) -> set[type]:
+    """`float` if the type may hold a real float, and `complex` if a complex one."""
+    found: set[type] = set()
+    todo = contents(e, type_)
+    while todo:
+        for member in todo.pop().members:
+            if isinstance(member, Scalar | Array) and member.is_float:
+                found.add(complex if member.dtype.kind == "c" else float)
+            elif isinstance(member, Tuple):
+                if issubclass(class_of(member), complex | np.complexfloating):
+                    found.add(complex)
+                else:
+                    todo += member.items
+    return found
+
+
+def require_complex(e: Caller, value: Node, what: str) -> None:
+    if float_kinds(e, value.type) != {complex}:
+        e.invalid(TypeError, f"with `holomorphic` {what} must be complex, not {value.type}")
+
+
 def require_open(
     e: Caller, value: Node, what: str, hint: str | None = None, *, has_links: bool = False
 ) -> None:

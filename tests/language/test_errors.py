@@ -177,7 +177,7 @@ def sets_a_descriptor(x):
         (cleans_up_after_yield, 1, "yield x", "int", "in a list"),
         (sets_a_descriptor, 2.0, "Tank().level", "float", "`property`"),
         (thaws, 1.0, "Frozen(x).x", "float", "`dataclasses.replace`"),
-        (lambda a: a is a.T, np.ones(2), "a is a.T", "float64[:]", "compare with `==`"),
+        (lambda t: t is t[:], (1, 2), "t is t[:]", "tuple[int, int]", "compare with `==`"),
         (
             lambda a: a.sum(0, keepdims=a[0] > 0),
             np.ones(2),

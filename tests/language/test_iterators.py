@@ -368,6 +368,17 @@ def a_generator_can_be_closed_at_any_point(taken, log):
     return list(source)
 
 
+def first_above(limit, items):
+    return next(item for item in items if item > limit)
+
+
+@programs(([1, 2],), ([1, 9],), ([8, 1],))
+def stop_iteration_ends_a_map_and_breaks_a_generator(limits):
+    mapped = list(map(lambda limit: first_above(limit, [3, 4]), limits))  # noqa: C417
+    kept = list(filter(lambda limit: first_above(limit, [3, 4]), limits))
+    return mapped, kept, sum(first_above(limit, [3, 9]) for limit in limits)
+
+
 @pytest.mark.parametrize(("function", "calls"), programs)
 def test_agrees_with_cpython(function, calls, target):
     agrees(function, target, *calls)

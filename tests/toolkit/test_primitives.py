@@ -39,7 +39,7 @@ def on_arrays(m, v, z):
 
 def on_layouts(m, shape):
     m[0, 0] = 1.0
-    return m.reshape(shape), m * 2
+    return m.reshape(shape), m * 2, m[0] is m[0]
 
 
 def on_objects(boxes, x):

@@ -41,7 +41,7 @@ LABELS = (IF, LOOP, BLOCK)
 
 _NOT_IN_TASKS = frozenset(
     {array.MATMUL_ADD, array.GATHER, array.SCATTER, array.RESTRIDE, array.PART, array.READ_ONLY}
-    | {array.ARRANGE}
+    | {array.ARRANGE, array.ANEW}
     | {scalar.ADD_OVERFLOWS, scalar.SUBTRACT_OVERFLOWS, scalar.MULTIPLY_OVERFLOWS}
 )
 _TAGS = "tags"

@@ -34,6 +34,7 @@ from letrec.infer.targets import (
     computes_on_values,
     describe,
     is_of_numpy,
+    makes_view,
     reads_list_literals,
     takes_at_most,
 )
@@ -44,6 +45,7 @@ from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, STR, Heap, Static, Tuple, parts
+from letrec.library.intrinsics import anew, object_of
 from letrec.library.registry import Implementation, implements
 from letrec.transforms.overflow import check_overflow
 
@@ -283,8 +285,12 @@ class Caller(Starred):
             write = partial(self.with_fixed_shapes, False, write)
         # A generator for each member of a union could not be inlined, so its body splits them.
         if hasattr(function, "takes_unions") or isgeneratorfunction(function):
-            return write(*values) or constant(None)
-        return self.split_all(values, write)
+            result = write(*values) or constant(None)
+        else:
+            result = self.split_all(values, write)
+        called = self.program.called
+        is_seen = makes_view(implementation.target) and self.is_among(called, object_of)
+        return self.call(anew, result) if is_seen else result
 
     def _by_origin(self, target: Any, run: Callable[..., Node | None], *args: Node) -> Node | None:
         """Write a call for each origin of the mixed scalars that it can tell apart."""
@@ -421,8 +427,21 @@ class Caller(Starred):
 
     def call_specialization(self, body: Body, args: Sequence[Node]) -> Node:
         callee, operands = self.specialize(body, args)
+        if not self.handler and self.is_among(self.program.called, (StopIteration, callee)):
+            if self.generator_entered == (None,):
+                return self._rethrowing(partial(self.call_specialization, body, args))
+            self.program.called.add((StopIteration, self.specialization))
         result = self.emit(CALL, *operands, type=self.lattice.canonical(callee.graph.result_type))
         return self.unless_raised(result)
+
+    def _rethrowing(self, write: Callable[[], Node]) -> Node:
+        """Catch what a call raises and raise it here, where a generator has its say."""
+
+        def attempt(done: Label, handler: Label) -> None:
+            self.handler = handler
+            self.jump(done, write())
+
+        return self.labelled(lambda done: self.throw(self.labelled(partial(attempt, done))))
 
     def unless_raised(self, result: Node) -> Node:
         """What a function gave under `try`. If that is its exception, it is raised here."""

@@ -333,6 +333,10 @@ class Flow(ABC):
         if TypeError in classes or IndexError in classes:
             self.specialization.mistakes.add(self.builder.position)
         stops = self.generator_entered == (self.handler,) and StopIteration in classes
+        if StopIteration in classes and not stops:
+            self.program.called.add(StopIteration)
+            if not self.handler:
+                self.program.called.add((StopIteration, self.specialization))
         if self.handler and not stops:
             self.jump(self.handler, exception)
         if isinstance(exception.type, Union):

@@ -137,6 +137,7 @@ class Inputs:
         self._heaps: dict[Hashable, Heap] = {}
         self._key_sets: dict[Hashable, set[tuple[str, ...]]] = {}
         self._seen: dict[int, tuple[Heap, Any]] = {}
+        self._namespaces: set[int] = set()
         self._todo: list[tuple[Heap, Any, Hashable, int]] = []
         self._args = [self._describe(value, i, hints[i]) for i, value in enumerate(args)]
         self._earlier = next((other for other in earlier if self._is_variant_of(other)), None)
@@ -156,6 +157,7 @@ class Inputs:
     def forget_values(self) -> None:
         """Let go of the arguments, once their types are all that is needed."""
         self._seen.clear()
+        self._namespaces.clear()
 
     def external(self, binding: Binding) -> Type:
         if binding not in self.externals:
@@ -245,6 +247,10 @@ class Inputs:
         return self._heaps[key]
 
     def _fill(self, heap: Heap, value: Any, root: Hashable, depth: int) -> None:
+        if id(getattr(value, "__dict__", None)) in self._seen or id(value) in self._namespaces:
+            message = "an object and its `__dict__` cannot both be among the data of one call"
+            raise CompileError(message, hint="pass the object alone, or a copy of the dict")
+        self._namespaces.update([id(vars(value))] if hasattr(value, "__dict__") else ())
         fields = None if isinstance(heap, List) else fields_of(heap.cls, value, heap.fields)
         for name, item in zip(repeat(ITEM), value) if fields is None else fields.items():
             is_constant = self._constant_fields and (heap.cls, name) in self._constant_fields

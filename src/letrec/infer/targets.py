@@ -15,6 +15,10 @@ _PURE_MODULES = {
     "scipy", "statistics",
 }  # fmt: skip
 _UFUNC_HOMES = ("numpy", "scipy.special")
+_VIEWING = {
+    "T", "__getitem__", "expand_dims", "flip", "fliplr", "flipud", "mT", "matrix_transpose",
+    "moveaxis", "ravel", "reshape", "rot90", "swapaxes", "transpose", "view",
+}  # fmt: skip
 _NEVER_TRIED = (print, np.seterr, getattr)
 """The last is how the library asks for `__iter__`, whose absence is no `AttributeError`."""
 
@@ -48,6 +52,11 @@ def reads_list_literals(target: Any) -> bool:
 
 def is_of_numpy(target: Any) -> bool:
     return _home_module(target).startswith("numpy")
+
+
+def makes_view(target: Any) -> bool:
+    """Whether NumPy gives a new object, which may show just what an older one does."""
+    return getattr(target, "__name__", None) in _VIEWING and is_of_numpy(target)
 
 
 def is_numerical(target: Any) -> bool:

@@ -10,6 +10,12 @@ primitive = Intrinsic("primitive")
 """`(op, attr, *operands)`: a node of typed IR."""
 abort = Intrinsic("abort")
 """`(cls, message)`: ends the call at a limit of letrec's, past every handler."""
+anew = Intrinsic("anew")
+"""`(value)`: an array as a new object, in a program that can tell. Anything else as it is."""
+object_of = Intrinsic("object_of")
+"""`(array)`: a number that differs between objects which are one view of one memory."""
+may_stop = Intrinsic("may_stop")
+"""`()`: whether the program raises `StopIteration` anywhere."""
 is_fixed = Intrinsic("is_fixed")
 """`(value)`: whether it is a tuple or list whose length is part of its type."""
 is_constant = Intrinsic("is_constant")

@@ -323,6 +323,8 @@ PART = _view("array.part", _part, lambda name, array: getattr(array, name), _unc
 """`array.part["real" or "imag"](array)`."""
 READ_ONLY = _view("array.read_only", _array, _run_read_only, _unchanged)
 """The same elements, in a view for which `array.writable` does not hold."""
+ANEW = _view("array.anew", _array, lambda _, array: array.view(), _unchanged)
+"""`array.anew[site](array)`: the same elements, as another object for `address["object"]`."""
 
 
 def written_arrays(node: Apply) -> list[Node]:

@@ -166,8 +166,13 @@ SAME_OBJECT = Primitive(
 )
 
 
+OF_OBJECT = "object"
+"""With this, `address` of an array tells apart the objects that are one view of one memory."""
+
+
 def _run_address(node: Apply, value: Any) -> Any:
-    return np.int64(value.ctypes.data if isinstance(value, np.ndarray) else id(value))
+    is_memory = isinstance(value, np.ndarray) and node.attr is not OF_OBJECT
+    return np.int64(value.ctypes.data if is_memory else id(value))
 
 
 ADDRESS = Primitive("address", lambda node: INT, _run_address, roles=Roles(Role.LAYOUT))

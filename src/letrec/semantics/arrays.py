@@ -8,8 +8,8 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import READ_ONLY, ZEROS, Like
-from letrec.primitives.heap import GET_ITEM, POP
+from letrec.primitives.array import ANEW, READ_ONLY, ZEROS, Like
+from letrec.primitives.heap import ADDRESS, GET_ITEM, OF_OBJECT, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
 from letrec.semantics.elements import broadcast, extents, in_order, supported
@@ -46,6 +46,18 @@ def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
 def _frozen(e: Caller, array: Node) -> Node:
     e.program.called.add(intrinsics.frozen)
     return e.emit(READ_ONLY, array)
+
+
+@rule(intrinsics.anew)
+def _anew(e: Caller, value: Node) -> Node:
+    is_seen = isinstance(value.type, Array) and e.is_among(e.program.called, intrinsics.object_of)
+    return e.emit(ANEW, value, attr=e.path) if is_seen else value
+
+
+@rule(intrinsics.object_of)
+def _object_of(e: Caller, array: Node) -> Node:
+    e.program.called.add(intrinsics.object_of)
+    return e.emit(ADDRESS, array, attr=OF_OBJECT)
 
 
 @rule(intrinsics.may_be_frozen)

@@ -112,6 +112,11 @@ def _abort(e: Caller, cls: Node, message: Node) -> None:
     e.abort(e.known(cls), "{}", e.allocated(message))
 
 
+@rule(intrinsics.may_stop)
+def _may_stop(e: Caller) -> Node:
+    return constant(e.is_among(e.program.called, StopIteration))
+
+
 @rule(ESCAPING)
 def _escaping(e: Caller, exception: Node) -> Node:
     first, *items = e.unpack(exception)

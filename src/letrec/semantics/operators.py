@@ -35,10 +35,12 @@ from letrec.ir.types import (
     Tuple,
     Type,
 )
+from letrec.library.intrinsics import object_of
 from letrec.library.numpy.assignment import update
 from letrec.library.python.sequences import contains, is_same_closure, is_same_object
 from letrec.library.registry import IMITATED, takes_unions
 from letrec.primitives import scalar as s
+from letrec.primitives.array import SAME_VIEW
 from letrec.primitives.heap import ADDRESS, SAME_OBJECT
 from letrec.primitives.scalar import Elementwise
 from letrec.primitives.text import STR_EQUAL
@@ -338,6 +340,8 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
         return e.emit(s.EQUAL, a, b)
     if isinstance(a.type, Heap) and isinstance(b.type, Heap):
         return e.emit(SAME_OBJECT, a, b)
+    if isinstance(a.type, Array):
+        return _is_same_object(e, a, b)
     if isinstance(a.type, Handle):
         return e.emit(s.EQUAL, e.emit(ADDRESS, a), e.emit(ADDRESS, b))
     if isinstance(a.type, Tuple) and a.type.key != b.type.key:
@@ -348,8 +352,20 @@ def _same_member(e: Caller, a: Node, b: Node) -> Node:
     e.unsupported(f"the identity of {a.type} values is not available", "compare with `==`")
 
 
+def _may_be_one_float(a: Type, b: Type) -> bool:
+    if not (isinstance(a, Scalar) and isinstance(b, Scalar) and a.is_float):
+        return False
+    return a.dtype == b.dtype and {a.origin, b.origin} != {Origin.PYTHON, Origin.NUMPY}
+
+
 @rule(is_same_object)
 def _is_same_object(e: Caller, a: Node, b: Node) -> Node:
+    if isinstance(a.type, Array) and a.type is b.type:
+        is_one = e.emit(s.EQUAL, e.call(object_of, a), e.call(object_of, b))
+        return e.emit(s.AND, is_one, e.emit(SAME_VIEW, a, b))
+    if _may_be_one_float(a.type, b.type):
+        # Python leaves the identity of numbers open, and here all NaNs of a class are one.
+        return formula(e, lambda x, y: s.AND(s.NOT_EQUAL(x, x), s.NOT_EQUAL(y, y)), a, b)
     comparable = isinstance(a.type, Heap) and a.type.key == b.type.key
     return e.emit(SAME_OBJECT, a, b) if comparable else constant(False)
 

@@ -9,7 +9,7 @@ import numpy as np
 from letrec.infer.calls import Caller, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
-from letrec.ir.types import NONE, Array, Origin, Scalar
+from letrec.ir.types import INT, NONE, Array, Origin, Scalar
 from letrec.library import intrinsics
 from letrec.library.numpy.assignment import spread_into
 from letrec.locks import uninterrupted
@@ -67,6 +67,9 @@ def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
     """An operator, of whose operands one is NumPy's or may be."""
     if all(isinstance(x.type, Scalar) and x.type.origin is not Origin.NUMPY for x in values):
         return mixed_arithmetic(e, op, *values)
+    is_square = op is s.POWER and values[1].type is INT and e.known(values[1]) == 2
+    if is_square and isinstance(values[0].type, Array) and values[0].type.dtype == np.bool_:
+        return e.call(np.square, values[0])  # as in NumPy, whose `power` would give int64
     return _apply(e, getattr(np, op.name), partial(_primitive, e, op), values)
 
 

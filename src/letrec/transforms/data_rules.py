@@ -168,7 +168,17 @@ def never_read(node: Apply, simplifier: Simplifier) -> None:
                 simplifier.manager.remove(user)
 
 
+@rule(array.ANEW)
+def unseen_identity(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A view whose elements alone are used need not be an object of its own."""
+    users = (user for user, _ in simplifier.manager.users(node))
+    looks = array.EXTENT, array.WRITABLE, array.OVERLAPS, array.CAN_RESHAPE, array.CONTIGUOUS
+    is_unseen = all(array.works_on_elements(u) or u.op in (*looks, *array.VIEWS) for u in users)
+    return node.args[0] if is_unseen else None
+
+
 RULES = (
+    unseen_identity,
     only_value_of_type,
     item_of_tuple,
     direct_retag,

@@ -26,7 +26,7 @@ from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import functions, mentioned, named_graph
 from letrec.ir.types import CODE, NONE, Array, Handle, Heap, Opaque, Type, kept_on_type, parts
-from letrec.primitives.array import READ_ONLY
+from letrec.primitives.array import ANEW, READ_ONLY
 from letrec.primitives.heap import (
     GET_FIELD,
     GET_ITEM,
@@ -84,9 +84,8 @@ class _Program:
         """Whether a node's value lives as long as its operands do."""
         if node.op in (GET_FIELD, GET_ITEM):
             return field_of(node) not in self.overwritten
-        return (
-            node.op.has(Role.VIEWED) and node.op is not READ_ONLY
-        )  # which has an owner of its own
+        # These two views have an owner of their own.
+        return node.op.has(Role.VIEWED) and node.op not in (READ_ONLY, ANEW)
 
     def roots(self, function: Graph) -> dict[Node, Roots]:
         """The roots of each counted value. An owned value is its own."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import pick, primitive, unrolled
+from letrec.library.intrinsics import object_of, pick, primitive, unrolled
 from letrec.primitives.heap import ADDRESS
 
 copy_with = Intrinsic("deepcopy")
@@ -16,8 +16,7 @@ class Memo:
 
 
 def copied_array(copies: Any, array: Any) -> Any:
-    """An array has no identity, so two that show the same elements alike count as one."""
-    key = (primitive(ADDRESS, None, array), *array.shape)
+    key = (object_of(array), primitive(ADDRESS, None, array), *array.shape)
     for axis in unrolled(array.ndim):
         key += (primitive(ADDRESS, None, pick(array, axis, 1)) if array.shape[axis] > 1 else 0,)
     if key not in copies:

@@ -11,7 +11,17 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import CURSOR, EXHAUSTED, NEW_ITERATOR, PRESENT
-from letrec.library.intrinsics import as_index, is_fixed, load, pick, primitive, push, unrolled
+from letrec.library.intrinsics import (
+    anew,
+    as_index,
+    is_fixed,
+    load,
+    may_stop,
+    pick,
+    primitive,
+    push,
+    unrolled,
+)
 from letrec.library.registry import implements, takes_unions
 from letrec.primitives.heap import GET_ITEM
 from letrec.primitives.scalar import ADD, MULTIPLY
@@ -32,7 +42,7 @@ def item_at(sequence: Any, index: int) -> Any:
     if isinstance(sequence, np.ndarray):
         if sequence.ndim == 1:
             return load(sequence, index)
-        return pick(sequence, 0, index)
+        return anew(pick(sequence, 0, index))
     if isinstance(sequence, range):
         offset = primitive(MULTIPLY, None, index, sequence.step)
         return primitive(ADD, None, sequence.start, offset)
@@ -172,9 +182,22 @@ def _is_longer(follower: Any, length: int) -> bool:
     return pending or _has_item(follower, length)
 
 
+@takes_unions
+def unless_stopped(function: Any, /, *args: Any) -> Any:
+    """A `StopIteration` from the function of a builtin iterator is the end of that iterator."""
+    if not may_stop():
+        return function(*args)
+    try:
+        return function(*args)
+    except StopIteration:
+        return EXHAUSTED
+
+
 def mapped(function: Any, *iterables: Any, strict: bool = False) -> Iterator[Any]:
     for row in zipped(*iterables, strict=strict):
-        yield function(*row)
+        if (item := unless_stopped(function, *row)) is EXHAUSTED:
+            return
+        yield item
 
 
 def _mapped_without_keywords(function: Any, *iterables: Any) -> Any:
@@ -187,7 +210,9 @@ implements(builtins.map)(mapped if sys.version_info >= (3, 14) else _mapped_with
 @implements(builtins.filter)
 def filtered(function: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
-        if item if function is None else function(item):
+        if (verdict := item if function is None else unless_stopped(function, item)) is EXHAUSTED:
+            return
+        if verdict:
             yield item
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from letrec.frontend.ops import EXHAUSTED
 from letrec.library.intrinsics import as_index, is_constant, is_fixed, unrolled
 from letrec.library.python.cursors import Cursor, cursor, present
-from letrec.library.python.iteration import ABSENT
+from letrec.library.python.iteration import ABSENT, unless_stopped
 from letrec.library.python.sequences import alike, each
 from letrec.library.registry import compile_time, imitates, implements
 
@@ -233,7 +233,9 @@ def grouped(iterable: Any, key: Any = None) -> Any:
 @implements(itertools.starmap)
 def star_mapped(function: Any, iterable: Any, /) -> Iterator[Any]:
     for args in iterable:
-        yield function(*args)
+        if (item := unless_stopped(lambda row: function(*row), args)) is EXHAUSTED:
+            return
+        yield item
 
 
 @implements(itertools.zip_longest)

@@ -10,6 +10,7 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import (
+    abort,
     as_index,
     empty_sequence,
     is_constant,
@@ -25,11 +26,12 @@ from letrec.library.registry import implements, outlined, takes_unions
 from letrec.primitives.heap import EXPECT_ITEMS, POP
 
 is_same_object = Intrinsic("is")
-"""`(a, b)`: whether they are one object on the heap."""
+"""`(a, b)`: whether they are one object. It is false of numbers other than NaN."""
 is_same_closure = Intrinsic("is_same_closure")
 """`(a, b)`: `a is b` for functions, but it ends the call where that cannot be told."""
 is_written_out = Intrinsic("is_written_out")
 """`(iterable)`: whether a loop over it unrolls, to a number of items that is known now."""
+
 
 _FUNCTIONS = FunctionType, MethodType, partial
 
@@ -299,6 +301,19 @@ def greater_equal(a: Any, b: Any) -> Any:
     return compare(a, b, operator.ge)
 
 
+def _is_nan_between(a: Any, b: Any) -> bool:
+    """Whether comparing two keys comes down to a NaN."""
+    if not (isinstance(a, tuple) and isinstance(b, tuple) and is_fixed(a) and is_fixed(b)):
+        return any(isinstance(x, (float, np.floating)) and x != x for x in (a, b))
+    for index in unrolled(min(len(a), len(b))):
+        x, y = a[index], b[index]
+        if not isinstance(x, (int, float, str, np.number, tuple)):
+            break
+        if not alike(x, y):
+            return _is_nan_between(x, y)
+    return False
+
+
 @outlined
 def sorted_order(keys: Any) -> Any:
     """The indices that sort `keys`, by a stable bottom-up merge that only asks `<`."""
@@ -314,6 +329,11 @@ def sorted_order(keys: Any) -> Any:
                 else:
                     merged[place], left = order[left], left + 1
         order, merged, width = merged, order, 2 * width
+    for place in range(1, length):
+        # Where keys have no order, the result would depend on the algorithm.
+        a, b = item_at(keys, item_at(order, place - 1)), item_at(keys, item_at(order, place))
+        if _is_nan_between(a, b):
+            abort(ValueError, "NaN has no place in a sorted list: filter it out, or use `np.sort`")
     return order
 
 

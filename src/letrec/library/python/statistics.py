@@ -30,11 +30,11 @@ def _like(items: Any, value: float) -> Any:
 
 
 def _centre(items: Any) -> float:
-    """The mean. A second pass takes out the rounding, so that equal items give their value."""
+    """The mean. A second pass finds exactly what the first has rounded away."""
     first = math.fsum(items) / len(items)
-    return (
-        first + math.fsum(x - first for x in items) / len(items) if math.isfinite(first) else first
-    )
+    if not math.isfinite(first):
+        return first
+    return first + math.fsum(term for x in items for term in (float(x), -first)) / len(items)
 
 
 @implements(statistics.fmean)

@@ -214,14 +214,16 @@ def part(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
     return replace(view, data=data).words
 
 
-@lowers(ops.READ_ONLY)
-def read_only(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
-    """Unlike the other views, this one has an owner of its own, which carries the flag."""
+@lowers(ops.READ_ONLY, ops.ANEW)
+def guarded(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
+    """Unlike the other views, these have an owner of their own, which carries the flag."""
     owner = f.variable(PTR, array[0])
-    heap.retain(f, array[0])
-    with f.when(array[0].ne(0)), f.when(array[0][s.FLAGS].ne(s.READ_ONLY)):
+    with f.when(array[0].ne(0)):
+        is_guard = array[0][s.REFERENCE_COUNT].ne(0)
+        heap.retain(f, memory := is_guard.select(array[0][s.GUARDED], array[0]))
         owner.value = guard = heap.allocate(f, s.ELEMENTS, s.header(references=1))
-        guard[s.FLAGS], guard[s.GUARDED] = f.value(I8, s.READ_ONLY), array[0]
+        flags = array[0][s.FLAGS] if node.op is ops.ANEW else f.value(I8, s.READ_ONLY)
+        guard[s.FLAGS], guard[s.GUARDED] = flags, memory
     return [owner.value, *array[1:]]
 
 

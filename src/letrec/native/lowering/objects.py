@@ -53,6 +53,9 @@ def same_object(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
 
 @lowers(objects.ADDRESS)
 def address(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
+    if node.attr is objects.OF_OBJECT:
+        is_view = value[0][s.REFERENCE_COUNT].ne(0)
+        return [is_view.select(value[0], value[0][s.HOST_ARRAY]).convert("ptrtoint", I64)]
     return [value[isinstance(node.args[0].type, Array)].convert("ptrtoint", I64)]
 
 

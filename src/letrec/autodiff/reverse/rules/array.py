@@ -12,6 +12,7 @@ from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import (
+    ANEW,
     EXTENT,
     LOAD,
     MATMUL,
@@ -137,5 +138,5 @@ RULES = {
     MATMUL: Rule(_mirror_matmul, _reverse_product),
     MATMUL_ADD: Rule(reverse=_reverse_product),
     **dict.fromkeys(VIEWS, Rule(_mirror_view)),
-    READ_ONLY: Rule(_share_shadow),
+    **dict.fromkeys((READ_ONLY, ANEW), Rule(_share_shadow)),
 }

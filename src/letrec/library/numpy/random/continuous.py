@@ -33,8 +33,9 @@ def _size_with(size: Any, dtype: Any, out: Any) -> Any:
     """The size of the draws, which is that of `out` if there is one."""
     if out is None:
         return size
-    if not (primitive(CONTIGUOUS, None, out) and primitive(WRITABLE, None, out)):
-        raise ValueError("Supplied output array must be C-contiguous and writable")
+    is_packed = primitive(CONTIGUOUS, None, out) or primitive(CONTIGUOUS, None, out.T)
+    if not (is_packed and primitive(WRITABLE, None, out)):
+        raise ValueError("Supplied output array must be contiguous and writable")
     if out.dtype is not dtype:
         raise TypeError("Supplied output array has the wrong type")
     if size is not None and as_shape(size) != out.shape:
@@ -45,7 +46,14 @@ def _size_with(size: Any, dtype: Any, out: Any) -> Any:
 def _standard(name: str, rng: Any, size: Any, dtype: Any, out: Any) -> Any:
     shape = shape_for(_size_with(size, as_dtype(dtype), out))
     result = finished(standard(name, rng, shape, as_dtype(dtype)), shape)
-    return result if out is None else update(out, result)
+    return result if out is None else _in_memory_order(out, result)
+
+
+def _in_memory_order(out: Any, draws: Any) -> Any:
+    if primitive(CONTIGUOUS, None, out):
+        return update(out, draws)
+    update(out.T, draws.reshape(out.T.shape))
+    return out
 
 
 @implements(Generator.random)

@@ -52,6 +52,13 @@ def check_values(module, compiled, points, sharing):
         assert_same(got, want)
 
 
+def parts_after(function, args):
+    """The outcome of a call, and what it leaves in the objects that it was given."""
+    _, items, array, box, _ = args
+    link, held = box.link, [items, array, box.items, box.link.items]
+    return outcome(function, args)[1], [*held, box.value, link.value]
+
+
 def check_gradients(module, compiled, points):
     """Give the number of slopes compared: a call that raises, or sits on a kink, has none."""
     compared, step = 0, 1e-6
@@ -61,9 +68,13 @@ def check_gradients(module, compiled, points):
             outcome(module.main, arguments(module, point + shift * direction, case))[1]
             for shift in (-step, 0, step)
         )
-        given = arguments(module, point, case)
-        got = outcome(compiled, given)[1]
-        assert_same(given, arguments(module, point, case))
+        got, left = parts_after(compiled, arguments(module, point, case))
+        _, before = parts_after(lambda *args: None, arguments(module, point, case))
+        _, after = parts_after(module.main, arguments(module, point, case))
+        # Scratch stays whole, and state moves on as in CPython.
+        for part, old, new in zip(left, before, after, strict=True):
+            if not np.array_equal(part, old):
+                assert_same(part, new)
         if isinstance(want, type) or isinstance(got, type):
             assert got is want, (case, got, want)
             continue

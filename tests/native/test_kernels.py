@@ -2,13 +2,13 @@ import itertools
 
 import numpy as np
 import pytest
-from native.support import function, layout, native, program
+from native.support import AVX2, function, layout, native, program
 
 from letrec.interpreter.machine import run as interpret
 from letrec.ir.builder import constant, null
 from letrec.ir.types import INT, Array, Scalar
 from letrec.native import Target
-from letrec.primitives.array import EXTENT
+from letrec.primitives.array import EXTENT, real_views
 from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel
 from letrec.primitives.scalar import (
     ADD,
@@ -30,7 +30,7 @@ VECTOR = Array(np.float64, 1)
     [
         (np.float32, 1, Target(), False),
         (np.float64, 2, Target(), False),
-        (np.float64, 2, Target(), True),
+        (np.float64, 2, AVX2, True),
         (np.float32, 2, Target("generic"), False),
         (np.float32, 1, Target("generic"), True),
         (np.int16, 3, Target(), False),
@@ -66,6 +66,50 @@ def test_every_sink_over_random_layouts(dtype, rank, target, masked):
             np.testing.assert_array_equal(got, want, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "rank", "calls", "adds", "target"),
+    [
+        (np.float64, 3, False, False, Target()),
+        (np.float32, 2, True, False, AVX2),
+        (np.complex128, 2, False, False, AVX2),
+        (np.complex64, 2, False, True, Target()),
+        (np.complex128, 1, True, True, Target()),
+    ],
+)
+def test_tiles_panels_and_parts(dtype, rank, calls, adds, target):
+    """The second target may be the first input, so that no element can be done twice."""
+
+    def build(b, *args):
+        x, y, *targets = (real_views(b, array) for array in args[rank:])
+
+        def body(*parts):
+            u, v = parts[: len(x)], parts[len(x) :]
+            values = [b.emit(SUBTRACT, *pair) for pair in zip(u, v[::-1], strict=True)]
+            if calls:  # which only some vectors need
+                one = b.emit(EXP, b.emit(SUBTRACT, u[0], u[0]))
+                values[0] = b.emit(SELECT, b.emit(GREATER, u[0], v[0]), one, values[0])
+            return [*values, *values[::-1]]
+
+        sinks = [Into(adds)] * len(x) + [Into()] * len(x)
+        emit_kernel(b, args[:rank], x + y, sinks, body, targets[0][::-1] + targets[1])
+
+    graph = function([*[INT] * rank, *[Array(dtype, rank)] * 4], build)
+    run, rng = native(graph, target=target), np.random.default_rng(rank)
+    for _ in range(100):
+        shape = rng.choice([1, 2, 3, 9, 19], rank).tolist()
+        shape[rng.integers(rank)] = int(rng.choice([5, 37, 128, 700] * 6 + [9000]))
+        shape = shape if np.prod(shape) < 50_000 else [2] * (rank - 1) + [9000]
+        views = [layout(rng, shape, may) for may in (True, True, adds, False)]
+        start = rng.integers(-3, 4, (4, 2**rank * np.prod(shape) * 2), np.int8)
+        is_in_place, outcomes = rng.random() < 0.3, []
+        for call in (lambda *args: interpret(graph, args), run):
+            memory = start.astype(np.finfo(dtype).dtype).view(dtype)
+            x, y, first, second = (view(row) for view, row in zip(views, memory, strict=True))
+            call(*shape, second if is_in_place else x, y, first, second)
+            outcomes.append(memory)
+        np.testing.assert_array_equal(*outcomes)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8, np.bool_])
 def test_extremes(dtype):
     cases = list(itertools.product([MAXIMUM, MINIMUM], [None, (0,), (1,)]))
@@ -97,7 +141,7 @@ def test_short_rows_that_are_done_by_columns(order):
 
     matrix, rng = Array(np.float64, 2), np.random.default_rng(0)
     run = program([matrix, VECTOR, matrix, VECTOR], build)
-    for m, n in itertools.product([3, 8, 100, 4096, 4097], [2, 7, 8]):
+    for m, n in itertools.product([3, 8, 100, 4096, 4097], [2, 3, 7, 8]):
         x, row, column = (
             rng.integers(-9, 9, shape).astype(float, order=order) for shape in [(m, n), n, (m, 1)]
         )

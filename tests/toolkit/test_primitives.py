@@ -38,7 +38,7 @@ def on_arrays(m, v, z):
 
 
 def on_layouts(m, shape):
-    m[0, 0] = 1.0
+    m[0] = m[1] * 2
     return m.reshape(shape), m * 2, m[0] is m[0]
 
 

@@ -297,15 +297,15 @@ def test_a_kernel_does_not_move_past_a_write():
     assert simplified(main, [[1.0, 2.0]])["kernel"] == 2
 
 
-@pytest.mark.parametrize(("is_newer", "kernels"), [(True, 0), (False, 1)])
-def test_a_kernel_is_stored_directly_only_into_an_array_that_it_cannot_read(is_newer, kernels):
+@pytest.mark.parametrize(("is_newer", "loops"), [(True, 1), (False, 3)])
+def test_a_kernel_is_stored_directly_only_into_an_array_that_it_cannot_read(is_newer, loops):
     b, main, x = declare(VECTOR, x=VECTOR)
     value, extent = elementwise(b, scalar.NEGATIVE, x), b.emit(array.EXTENT, x, attr=0)
     target = b.emit(array.ZEROS, extent, type=VECTOR) if is_newer else x
     for source in (constant(9.0), value):
         emit_kernel(b, [extent], [source], [Into()], lambda e: [e], [target])
     b.ret(target)
-    assert simplified(main, [[1.0, 2.0]]).get("kernel", 0) == kernels
+    assert simplified(main, [[1.0, 2.0]])["produce"] == loops
 
 
 def test_an_unused_sink_goes():

@@ -208,6 +208,13 @@ def _run_same_view(node: Apply, a: Any, b: Any) -> np.bool_:
     return np.bool_((a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides))
 
 
+def _run_clashes(node: Apply, target: Any, source: Any) -> np.bool_:
+    if target is NULL or source is NULL or not np.may_share_memory(target, source):
+        return np.False_
+    is_same = target.dtype == source.dtype and _run_same_view(node, target, source)
+    return np.bool_(not is_same or _may_repeat_places(target))
+
+
 def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
     if target is NULL:
         return
@@ -243,6 +250,8 @@ ZEROS = Primitive(
     extent=lambda node, value, axis: node.args[axis],
 )
 """`array.zeros(*extents)`, in C order."""
+UNSET = "unset"
+"""As the attribute of `array.zeros`: every element is stored before any is read."""
 EXTENT = Primitive(
     "array.extent",
     _on_axis(0, lambda array: INT),
@@ -362,6 +371,11 @@ OVERLAPS = _layout_test(
 UNLESS_SAME = "unless same"
 """As the attribute of `array.overlaps`: of an array and itself, either answer will do."""
 
+CLASHES = _layout_test("array.clashes", _run_clashes, ...)
+"""`array.clashes(target, source)`: false only if a kernel may store into one as it reads the other.
+
+It may if they are apart, or are one view that shows no place twice.
+"""
 SAME_VIEW = _layout_test("array.same", _run_same_view, ...)
 """Whether two arrays are one view of one memory. Under a derivative, so must their shadows be."""
 

@@ -12,10 +12,12 @@ into a target with a short axis sums over that axis.
 
 At each point every input is read before the sinks run, in order. A target may be the very view
 that an input is, and targets that add may overlap each other. Nothing else overlaps a target.
+A kernel without points touches nothing, so its arrays may have any extents.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +79,17 @@ def element_type(type_: Type) -> Scalar:
     """The type at which a kernel's body sees an operand."""
     assert isinstance(type_, Array | Scalar) and type_.dtype.kind != "c"
     return Scalar(type_.dtype)
+
+
+def neutral(op: Primitive, dtype: np.dtype[Any]) -> float:
+    """The value that changes nothing in a reduction."""
+    if op is ADD:
+        return 0
+    if dtype.kind in "fb":
+        low, high = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return low if op is MAXIMUM else high
 
 
 def _result_type(sink: Sink, value: Node, rank: int) -> Type:
@@ -149,8 +162,8 @@ def _sums(values: Any, axes: tuple[int, ...]) -> Any:
 def _reduce(sink: Reduce, values: Any) -> Any:
     if sink.op is ADD:
         return values.sum(dtype=values.dtype) if sink.axes is None else _sums(values, sink.axes)
-    extreme = np.max if sink.op is MAXIMUM else np.min
-    return extreme(values) if sink.axes is None else extreme(values, sink.axes, keepdims=True)
+    extreme, start = np.max if sink.op is MAXIMUM else np.min, neutral(sink.op, values.dtype)
+    return extreme(values, sink.axes, keepdims=sink.axes is not None, initial=start)
 
 
 def _write(sink: Into, target: Any, values: Any) -> None:
@@ -167,6 +180,8 @@ def _run(node: Apply, *operands: Any) -> list[Any]:
     extents, inputs, targets = node.attr.split(operands)
     if not node.results and all(target is NULL for target in targets):
         return []
+    if 0 in extents:
+        inputs, targets = [NULL] * len(inputs), [NULL] * len(targets)
     (body,) = node.regions
     known: dict[Node, Any] = {
         parameter: parameter.type.dtype.type(0) if value is NULL else value  # type: ignore[attr-defined]

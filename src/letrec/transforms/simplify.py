@@ -5,9 +5,13 @@ from letrec.analysis.effects import Effects
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Graph
 from letrec.ir.rewrite import Firing
-from letrec.transforms import control_rules, data_rules, fusion, scalar_rules, unrolling
+from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.masks import COUNT
+from letrec.transforms import control_rules, data_rules, scalar_rules, unrolling
 from letrec.transforms.dead_code import remove_dead_code
 from letrec.transforms.folding import fold_calls, fold_wide
+from letrec.transforms.fusion import rules as kernel_rules
+from letrec.transforms.fusion.merging import fuse_kernels
 from letrec.transforms.inlining import (
     inline_single_calls,
     inline_small_callees,
@@ -24,7 +28,7 @@ RULES = (
     *control_rules.RULES,
     fold_calls,
     fold_wide,
-    *fusion.RULES,
+    *kernel_rules.RULES,
     *unrolling.RULES,
 )
 
@@ -36,7 +40,14 @@ def simplify(function: Graph, *, validate: bool = False) -> list[Firing]:
 
     With `validate`, each firing is checked, so that a faulty rule is caught in the act.
     """
-    return _simplify(Simplifier(Manager(function), RULES, validate=validate))
+    simplifier = Simplifier(Manager(function), RULES, validate=validate)
+    _simplify(simplifier)
+    if COUNT in simplifier.manager.primitives_total(function):
+        from letrec.transforms.fusion.masks import resolve_masks
+
+        resolve_masks(simplifier)
+        _simplify(simplifier)
+    return simplifier.trace
 
 
 def optimize(function: Graph) -> None:
@@ -47,6 +58,12 @@ def optimize(function: Graph) -> None:
     for graph in manager.graphs:
         if graph in manager:
             skip_zero_cotangents(simplifier, graph)
+    if KERNEL in (used := manager.primitives_total(function)) or UPDATE in used:
+        from letrec.transforms.fusion.final import fuse_finally
+
+        effects = Effects(manager)
+        for graph in manager.graphs:
+            fuse_finally(simplifier, graph, effects)
 
 
 def _simplify(simplifier: Simplifier) -> list[Firing]:
@@ -81,4 +98,4 @@ def _simplify_function(simplifier: Simplifier, function: Graph, effects: Effects
         # Only what the rules made of its findings can give the walk more to find.
         if len(simplifier.trace) <= start + 1:
             break
-    fusion.fuse_kernels(simplifier, function, effects)
+    fuse_kernels(simplifier, function, effects)

@@ -10,12 +10,15 @@ from letrec.library.intrinsics import (
     broadcast_shape,
     convert,
     fill,
+    from_parts,
     in_order,
     in_order_of_operands,
+    is_complex,
     is_fixed,
     load,
     narrow,
     one_of,
+    parts,
     pick,
     primitive,
     select,
@@ -31,17 +34,19 @@ from letrec.library.numpy.shapes import as_vector, expand_dims, one_axis, other_
 from letrec.library.python.sequences import each
 from letrec.library.registry import compile_time
 from letrec.primitives.array import RESHAPE
+from letrec.primitives.masks import COMPRESS, COUNT, DEPOSIT
 
 
 @implements(np.flatnonzero)
 def flat_nonzero(a: ArrayLike) -> Any:
     vector = as_vector(a)
-    found, count = allocate((as_index(np.count_nonzero(vector)),), INT), 0
+    total, count = as_index(np.count_nonzero(vector)), 0
+    found = allocate((total + 1,), INT)
     for index in range(len(vector)):
-        if load(vector, index):
-            store(found, count, index)
-            count += 1
-    return found
+        # The next index overwrites this one unless it counts, which spares a branch.
+        store(found, min(count, total), index)
+        count += bool(load(vector, index))
+    return narrow(found, 0, 0, total)
 
 
 def unravelled(flat: Any, shape: Any) -> Any:
@@ -178,7 +183,7 @@ def _selection(a: Any, keys: Any) -> Any:
 
 def _require_mask(mask: Any, shape: Any) -> None:
     for axis in unrolled(mask.ndim):
-        if mask.shape[axis] != shape[axis] and mask.shape[axis] != 0:
+        if (mask.shape[axis] != shape[axis]) & (mask.shape[axis] != 0):
             raise IndexError(f"a mask of shape {mask.shape} does not match axes of shape {shape}")
 
 
@@ -198,7 +203,27 @@ def gather(a: Any, *keys: Any) -> Any:
     return _gather(a, *each(as_key, keys))
 
 
+def _is_whole_mask(a: Any, keys: Any) -> bool:
+    if len(keys) != 1 or not isinstance(keys[0], np.ndarray):
+        return False
+    return keys[0].ndim == a.ndim > 0 and keys[0].dtype is BOOL
+
+
+def _compressed(a: Any, mask: Any) -> Any:
+    count = primitive(COUNT, None, mask)
+    if is_complex(a):
+        real, imag = parts(a)
+        return from_parts(
+            primitive(COMPRESS, None, count, mask, real),
+            primitive(COMPRESS, None, count, mask, imag),
+        )
+    return primitive(COMPRESS, None, count, mask, a)
+
+
 def _gather(a: Any, *keys: Any) -> Any:
+    if _is_whole_mask(a, keys):
+        _require_mask(keys[0], a.shape)
+        return _compressed(a, keys[0])
     view, indices, shape, place = _selection(a, keys)
     rest = view.shape[len(indices) :]
     rows = allocate((len(indices[0]), *rest), a.dtype)
@@ -231,14 +256,21 @@ def scatter(a: Any, value: Any, *keys: Any) -> None:
 
 
 def _scatter(a: Any, value: Any, *keys: Any) -> None:
-    key = keys[0]
-    if len(keys) == 1 and np.ndim(key) == a.ndim > 0 and key.dtype is BOOL:
-        if value.ndim > 1:
-            raise TypeError("assignment through a mask needs a value with at most one axis")
-        if value.ndim == 0 and key.shape == a.shape:
-            fill(a, select(key, convert(value, a.dtype), a))
-            return
-    combine_at(None, a, asarray(value, a.dtype), *keys)
+    if not _is_whole_mask(a, keys):
+        combine_at(None, a, asarray(value, a.dtype), *keys)
+        return
+    mask = keys[0]
+    if value.ndim > 1:
+        raise TypeError("assignment through a mask needs a value with at most one axis")
+    _require_mask(mask, a.shape)
+    if value.ndim == 0:
+        if mask.size > 0:
+            fill(a, select(mask, convert(value, a.dtype), a))
+        return
+    count = primitive(COUNT, None, mask)
+    if (len(value) != count) & (len(value) != 1):
+        raise ValueError(f"cannot assign {len(value)} values where a mask selects {count}")
+    primitive(DEPOSIT, None, count, mask, *parts(asarray(value, a.dtype)), *parts(a))
 
 
 def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:

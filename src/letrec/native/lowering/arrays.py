@@ -69,6 +69,19 @@ class View:
     def bounds(self) -> tuple[Value, Value]:
         return geometry.byte_bounds(self.data, self.extents, self.strides, self.dtype.itemsize)
 
+    def shows_each_place_once(self) -> Value:
+        """It does if each step passes over all the axes that follow, or all those before."""
+        f, axes = self.data.code, list(zip(self.extents, self.strides, strict=True))
+        verdict = f.value(I1, False)
+        for inside_out in axes, axes[::-1]:
+            tests, reach = [], f.value(I64, self.dtype.itemsize)
+            for extent, stride in inside_out:
+                step = stride.intrinsic("smax", -stride)
+                tests.append((step >= reach) | (extent <= 1))
+                reach += step * (extent - 1)
+            verdict |= f.all(tests)
+        return verdict
+
 
 def _stride(extent: Value, stride: Value) -> Value:
     return extent.eq(1).select(stride.like(0), stride)
@@ -105,7 +118,7 @@ def store_element(address: Value, dtype: np.dtype[Any], value: Value) -> None:
 def zeros(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     assert isinstance(node.type, Array)
     dtype, extents = node.type.dtype, [extent for (extent,) in operands]
-    return View.fresh(dtype, new_buffer(f, dtype, extents, zeroed=True), extents).words
+    return View.fresh(dtype, new_buffer(f, dtype, extents, node.attr != ops.UNSET), extents).words
 
 
 @lowers(ops.EXTENT)
@@ -240,16 +253,23 @@ def writable(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
     return [array[0][s.FLAGS].ne(s.READ_ONLY)]
 
 
+def _are_same(a: Words, b: Words) -> Value:
+    return a[0].code.all([ours.eq(theirs) for ours, theirs in zip(a[1:], b[1:], strict=True)])
+
+
 @lowers(ops.SAME_VIEW)
 def same_view(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
-    return [f.all([ours.eq(theirs) for ours, theirs in zip(a[1:], b[1:], strict=True)])]
+    return [_are_same(a, b)]
 
 
-@lowers(ops.OVERLAPS)
+@lowers(ops.OVERLAPS, ops.CLASHES)
 def overlaps(f: Code, unit: Unit, node: Apply, a: Words, b: Words) -> Words:
-    a_start, a_end = View.of(node.args[0], a).bounds()
-    b_start, b_end = View.of(node.args[1], b).bounds()
-    return [(a_start < b_end) & (b_start < a_end)]
+    first, second = map(View.of, node.args, (a, b))
+    (a_start, a_end), (b_start, b_end) = first.bounds(), second.bounds()
+    meets = (a_start < b_end) & (b_start < a_end)
+    if node.op is ops.OVERLAPS or node.args[0].type is not node.args[1].type:
+        return [meets]
+    return [meets & ~(_are_same(a, b) & first.shows_each_place_once())]
 
 
 @lowers(derivative.CLAIM)

@@ -6,76 +6,33 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I1, Value, vector
-from letrec.native.layout import scalar_type
-from letrec.native.lowering.arrays import load_element, store_element
+from letrec.native.assembly import I1, Value
 from letrec.native.lowering.reductions import Accumulator
+from letrec.native.lowering.streams import Stream, exchanged
 
 _SHORT_ROW, _ROWS_IN_CACHE = 8, 1 << 12
-"""Shorter rows are done by columns, if there are so few that each column finds them in cache."""
-
-
-@dataclass(frozen=True)
-class Stream:
-    """An array as the loops see it: a stride for each axis of the kernel that is left to run.
-
-    A target that `spans` the kernel needs no code for summing many values into one place.
-    """
-
-    dtype: np.dtype[Any]
-    data: Value
-    strides: list[Value]
-    spans: bool = False
-
-    def at(self, index: Value) -> Stream:
-        return replace(self, data=self.data + index * self.strides[0], strides=self.strides[1:])
-
-    def load(self, index: Value, lanes: int, mask: Value | None) -> Value:
-        address = self.at(index).data
-        if mask is None:
-            return load_element(address, self.dtype, lanes)
-        return address.load_masked(vector(scalar_type(self.dtype), lanes), mask)
-
-    def store(self, index: Value, value: Value, mask: Value | None) -> None:
-        if mask is None:
-            store_element(self.at(index).data, self.dtype, value)
-        else:
-            self.at(index).data.store_masked(value, mask)
-
-    def after(self, count: Value) -> Stream:
-        """What is left of a row once `count` elements have been done."""
-        return replace(self, data=self.data + count * self.strides[0])
-
-    def along(self, axis: int, test: Value) -> Stream:
-        """This stream, but with the stride of `axis` along its rows if `test` holds."""
-        inner = test.select(self.strides[axis], self.strides[-1])
-        return replace(self, strides=[*self.strides[:-1], inner])
-
-    def exchanged(self, axis: int, test: Value) -> Stream:
-        return replace(self, strides=_exchanged(self.strides, axis, test))
-
-
-def _exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
-    """These values, but with those of `axis` and of the last axis exchanged if `test` holds."""
-    x, y = values[axis], values[-1]
-    return [*values[:axis], test.select(y, x), *values[axis + 1 : -1], test.select(x, y)]
 
 
 @dataclass(frozen=True)
 class Output:
-    """Where the values of a sink go. They are stored if there is no `op`, and else combined.
+    """Where the values of a sink go, or those of the two that are the parts of a complex target.
 
-    Combining happens in memory, or in `accumulator` where a whole row goes to one place. A
-    reduction to a scalar has no `stream`. That of a target may have null `data`.
+    They are stored if there is no `op`, and else combined: in memory, or in `accumulators` where a
+    whole row goes to one place. A reduction to a scalar has no `stream`. That of a target may have
+    null `data`.
     """
 
     op: Primitive | None
     stream: Stream | None
+    sinks: Sequence[int]
     is_target: bool = False
-    accumulator: Accumulator | None = None
+    accumulators: Sequence[Accumulator] = ()
+
+    @property
+    def reduced(self) -> Stream | None:
+        """The stream, if many values may go to one of its places."""
+        return self.stream if self.op and self.stream and not self.stream.spans else None
 
 
 Input = Stream | Value
@@ -101,8 +58,11 @@ class Nest:
             [replace(o, stream=o.stream and change(o.stream, *args)) for o in self.outputs],
         )
 
+    def at(self, index: Value) -> Nest:
+        return self.changed(self.extents[1:], Stream.at, index)
+
     def exchanged(self, axis: int, test: Value) -> Nest:
-        return self.changed(_exchanged(self.extents, axis, test), Stream.exchanged, axis, test)
+        return self.changed(exchanged(self.extents, axis, test), Stream.exchanged, axis, test)
 
     def following_memory(self) -> Nest:
         """Runs the rows along the axis with the shortest strides, if all arrays agree on it.
@@ -135,7 +95,21 @@ class Nest:
             outer[axis] = joins.select(length.like(1), outer[axis])
         return replace(nest, extents=[*outer, length])
 
-    def without_short_rows(self) -> Nest:
+    def keeps(self, axis: int) -> Value:
+        """Whether no array is reduced along an axis."""
+        reduced = filter(None, (output.reduced for output in self.outputs))
+        return self.extents[0].code.all([stream.strides[axis].ne(0) for stream in reduced])
+
+    def without_short_rows(self, least: int) -> Nest:
+        """Goes by columns. Those that are reduced cannot be cut up, and so must stay in cache."""
         *_, rows, length = self.extents
-        test = (length < _SHORT_ROW) & (rows > length) & (rows <= _ROWS_IN_CACHE)
-        return self.exchanged(len(self.extents) - 2, test)
+        is_cached = (rows <= _ROWS_IN_CACHE) | self.keeps(-2)
+        return self.exchanged(len(self.extents) - 2, (length < least) & (rows > length) & is_cached)
+
+    def leaps(self) -> Value:
+        """The bitwise or of the strides along a row that are longer than those to the next row."""
+        leaps = self.extents[0].like(0)
+        for stream in self.streams:
+            *_, across, along = stream.strides
+            leaps |= ((across > 0) & (across < along)).select(along, 0)
+        return leaps

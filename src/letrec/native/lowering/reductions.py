@@ -7,7 +7,6 @@ is then that of one block at any length, as it nearly is for NumPy's pairwise su
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -20,10 +19,12 @@ from letrec.native.jit import linker
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, new_buffer, store_element
+from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives import scalar as ops
+from letrec.primitives.kernel import neutral
 
 BLOCK = 16
 """How many terms a register adds plainly. NumPy has the same."""
@@ -50,7 +51,7 @@ class Accumulator:
     ) -> None:
         self.op, self.dtype = op, dtype
         self.wide = np.dtype(np.float64) if op is ops.ADD and dtype.kind == "f" else dtype
-        start = f.value(vector(scalar_type(self.wide), lanes), identity(op, dtype))
+        start = f.value(vector(scalar_type(self.wide), lanes), neutral(op, dtype))
         self.total, *self.waiting = (
             Variable(start) for _ in range(totals if dtype.kind == "f" else 1)
         )
@@ -61,7 +62,7 @@ class Accumulator:
 
     def add(self, value: Value, mask: Value | None = None) -> None:
         if mask is not None:
-            value = mask.select(value, identity(self.op, self.dtype))
+            value = mask.select(value, neutral(self.op, self.dtype))
         updated = self._combine(self.total.value, scalars.cast(value, self.dtype, self.wide))
         queue = [*(total.value for total in self.waiting), updated]
         for total, moved in zip([self.total, *self.waiting], queue, strict=True):
@@ -87,7 +88,7 @@ class Accumulator:
         return scalars.cast(self.total.value, self.wide, self.dtype)
 
 
-def needs_blocks(op: Primitive, dtype: np.dtype[Any]) -> bool:
+def needs_blocks(op: Primitive | None, dtype: np.dtype[Any]) -> bool:
     """Whether this is a sum of floats for which there is no wider register."""
     return op is ops.ADD and dtype == np.float64
 
@@ -95,19 +96,13 @@ def needs_blocks(op: Primitive, dtype: np.dtype[Any]) -> bool:
 class RowTotals:
     """Keeps a sum in memory accurate where many rows of a kernel are added to each row of it.
 
-    The destination holds only the present block, and a buffer all earlier ones. `extents` and
-    `strides` are those of the loops, the row's last.
+    The destination holds only the present block, and a buffer all earlier ones. `extents` are
+    those of the loops, the row's last.
     """
 
-    def __init__(
-        self,
-        unit: Unit,
-        dtype: np.dtype[Any],
-        data: Value,
-        extents: Sequence[Value],
-        strides: Sequence[Value],
-    ) -> None:
-        f = data.code
+    def __init__(self, unit: Unit, stream: Stream, part: int, extents: Sequence[Value]) -> None:
+        f, dtype, data, strides = stream.data.code, stream.part, stream.data, stream.strides
+        self._part = part
         self._end_block, self._size = _block_routine(unit, dtype), dtype.itemsize
         self._width = strides[-1].ne(0).select(extents[-1], 1)
         self._visits, count = f.value(I64, 1), self._width
@@ -118,6 +113,7 @@ class RowTotals:
         with f.when((self._visits > _FEW_ROWS) & data.ne(0)):
             owner.value = new_buffer(f, dtype, [count], zeroed=True)
         self._owner = owner.value
+        self.is_idle = self._owner.eq(0)
         self._visit = self._row = f.value(I64, 0)
 
     def enter(self, index: Value, extent: Value, stride: Value) -> None:
@@ -125,7 +121,8 @@ class RowTotals:
         self._visit = stride.eq(0).select(self._visit * extent + index, self._visit)
         self._row = stride.ne(0).select(self._row * extent + index, self._row)
 
-    def end_row(self, data: Value, stride: Value) -> None:
+    def end_row(self, row: Stream) -> None:
+        data, (stride,) = row.places(row.data)[self._part], row.strides
         f, done = data.code, self._visit + 1
         is_last = done.eq(self._visits)
         with f.when(self._owner.ne(0) & (is_last | (done & _BLOCK_IN_MEMORY - 1).eq(0))):
@@ -150,13 +147,3 @@ def _block_routine(unit: Unit, dtype: np.dtype[Any]) -> str:
             store_element(places[0], dtype, total)
             store_element(places[1], dtype, is_last.select(total, error))
     return "@" + unit.kernels.define_once("end_block", VOID, f)
-
-
-def identity(op: Primitive, dtype: np.dtype[Any]) -> float:
-    if op is ops.ADD:
-        return 0
-    if dtype.kind in "fb":
-        low, high = (-math.inf, math.inf) if dtype.kind == "f" else (0, 1)
-    else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return low if op is ops.MAXIMUM else high

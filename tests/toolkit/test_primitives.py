@@ -13,6 +13,7 @@ from letrec.autodiff.reverse import rules as reverse
 from letrec.ir import Array, Constant, Primitive, Role, Scalar
 from letrec.native import compiler, lowering  # noqa: F401  (the first registers rules)
 from letrec.primitives.scalar import Elementwise
+from letrec.primitives.sharing import IS_INTERRUPTED, TAKE_INTERRUPT, TURN
 from letrec.primitives.values import HeapValue
 
 MODULES = pkgutil.iter_modules(letrec.primitives.__path__, "letrec.primitives.")
@@ -21,6 +22,8 @@ FOUND = (
 )
 RUNNABLE = list(dict.fromkeys(op for op in FOUND if isinstance(op, Primitive) and op.meaning))
 DECLARED = [op for op in RUNNABLE if op.roles and not isinstance(op, Elementwise)]
+DECLARED = [op for op in DECLARED if op not in (TURN, IS_INTERRUPTED, TAKE_INTERRUPT)]
+"""Those three have no operands to declare anything of."""
 
 
 class Box:
@@ -66,12 +69,19 @@ def on_lanes(xs, y):
     return out.sum()
 
 
+def on_shared(box, options):
+    letrec.callback(len, options, result_like=0)
+    return "stop" in options or box.other is None
+
+
 def run_programs():
     rng = np.random.default_rng(0)
     m, v = rng.normal(size=(12, 12)), rng.normal(size=12)
     calls = [
         (letrec.grad(on_lanes, (0, 1)), m.ravel(), 2.0),
         (on_layouts, m.T, (6, 24)),
+        (on_shared, Box(1.0), {"steps": 1}),
+        (lambda table: table[1], {1: 2.0}),
         (letrec.value_and_grad(on_arrays, (0, 1)), m, v, v * 1j),
         (letrec.grad(on_objects, 1), [Box(1.0), Box(2.0)], 3.0),
         (letrec.grad(on_rows), rng.normal(size=(40, 40)), list(rng.normal(size=(30, 40)))),

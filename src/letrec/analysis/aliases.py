@@ -60,6 +60,11 @@ class Aliases:
         self.unstable = self.destinations(self.written)
         """Every place where such an array may be."""
 
+    @property
+    def writes_outside(self) -> bool:
+        """Whether an array that the root is given may be written."""
+        return _OUTSIDE in self.written
+
     def sources(self, locations: Iterable[Location]) -> set[Location]:
         """These locations, and all from which an array can come to one of them."""
         return set(reachable(locations, self._back.__getitem__))

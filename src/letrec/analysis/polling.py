@@ -14,7 +14,7 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, subtree
 from letrec.primitives.array import LOAD, works_on_elements, written_arrays
 from letrec.primitives.host import CALL_HOST
-from letrec.primitives.sharing import IS_INTERRUPTED
+from letrec.primitives.sharing import IS_INTERRUPTED, IS_REMOTE
 
 IsOutside = Callable[[Node], bool]
 """Whether a value is read from where other code can change it."""
@@ -57,7 +57,10 @@ def _follows_interrupt(jump: Apply) -> bool:
 def _is_lookup(function: Graph) -> bool:
     """Whether it is as light as a property, or the search of a dict."""
     nodes = (node for graph in functions(function) for node in graph.walk())
-    return not any(node.op is CALL_HOST or works_on_elements(node) for node in nodes)
+    return not any(
+        not node.attr.is_lookup if node.op is CALL_HOST else works_on_elements(node)
+        for node in nodes
+    )
 
 
 class _Trip:
@@ -98,6 +101,8 @@ class _Trip:
             return False
         if node.op is CALL and (function := callee(node)):
             return not _is_lookup(function)
+        if node.op is IS_REMOTE or (node.op is CALL_HOST and node.attr.is_lookup):
+            return False
         if node.op is LOAD:
             return not self._keeps_arrays
         return bool(node.op.effect & Effect.WRITE) or works_on_elements(node)

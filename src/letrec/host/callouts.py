@@ -25,6 +25,8 @@ class Host:
     position: Position | None = None
     is_callback: bool = False
     may_block: bool = False
+    is_lookup: bool = False
+    """Whether it reads a table from outside, and so gives what is as much an argument as that."""
     turn: Turn | None = None
 
     def __call__(self, *args: Any) -> Any:

@@ -10,6 +10,7 @@ from letrec.host.sharing import Sharing
 
 if TYPE_CHECKING:
     from letrec.ir.nodes import Graph
+    from letrec.ir.types import Heap
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Entry:
     function: Graph
     sharing: Sharing = field(default_factory=Sharing)
     takes_snapshots: bool = False
+    unconsulted: frozenset[tuple[Heap, str]] = frozenset()
+    """The fields of the caller's objects on whose types the function does not depend."""
 
 
 class Mismatch(Exception):

@@ -81,6 +81,8 @@ class Sharing:
     """The volatile fields that a derivative reads and relies on."""
     keyed: frozenset[Heap] = frozenset()
     """The dicts with fixed keys of which it has assumed that there are no others."""
+    lazy: frozenset[Heap] = frozenset()
+    """The dicts and sets that are converted on demand, by a program that takes no turns."""
 
 
 def describe(heap: Heap, name: str, sharing: Sharing, outside: object) -> str:

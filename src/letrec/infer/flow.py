@@ -213,6 +213,7 @@ class Flow(ABC):
 
     def field_type(self, heap: Heap, name: str) -> Type:
         """What a field holds so far. If that grows, this specialization is written again."""
+        self.program.consulted.add((heap, name))
         seen = self.lattice.canonical(heap.fields[name])
         self.specialization.assumptions.append(
             lambda: self.lattice.canonical(heap.fields[name]) is seen

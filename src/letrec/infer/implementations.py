@@ -38,6 +38,7 @@ _COVERS = {
         builtins.hex builtins.oct builtins.ord builtins.repr""",
     "semantics.contexts": "letrec.frontend",
     "semantics.warning_filters": "letrec.frontend warnings py_warnings",
+    "semantics.lookups": "letrec.frontend",
     "semantics.hashing": "letrec.frontend builtins.hash",
     "semantics.decorators": "functools",
     "semantics.caches": "letrec.frontend functools.cache functools.lru_cache",

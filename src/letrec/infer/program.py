@@ -262,6 +262,8 @@ class Program:
         self.has_folded_data = False
         self.users_loops: dict[Apply, bool] = {}
         """The loops that run the user's code, and whether each is under a handler."""
+        self.consulted: set[tuple[Heap, str]] = set()
+        """The fields whose types any code has depended on."""
         self.users_tests: set[Node] = set()
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""

@@ -14,6 +14,7 @@ from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, EmptyCache, OwnAttribute
 from letrec.host.sharing import Pinning, Sharing, Turn
 from letrec.host.standins import stand_in_for
+from letrec.infer.lookups import plan_lookups
 from letrec.infer.program import Program, Specialization
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable, strongly_connected
@@ -86,8 +87,11 @@ class _Planner:
             heap.volatile |= {*heap.fields}
         if volatile or keyed:
             self._place_visits(keyed_heaps)
+        requests = (node for node in self.everything if node.op in _DERIVING)
+        taken = {arg.type for node in requests for arg in node.args} - {program.globals}
+        lazy = plan_lookups(self.entry, self.everything, not (takes_turns or defers), taken)
         if not (takes_turns or defers):
-            return Sharing(mutated=mutated)
+            return Sharing(mutated=mutated, lazy=lazy)
         deriving, repeating = self._under(_DERIVING), self._under(_REPEATING)
         pinned = self._pinned(deriving, repeating) & volatile
         # A turn could not read such a field again, and would then lose another thread's write.

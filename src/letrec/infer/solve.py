@@ -10,6 +10,7 @@ from letrec.errors import CompileError, Position
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
 from letrec.host.failures import Stop
+from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper, elaborate
 from letrec.infer.classes import missing_in_python
@@ -20,7 +21,7 @@ from letrec.infer.program import Choices, Literal, Path, Program, Specialization
 from letrec.infer.sharing import plan_sharing
 from letrec.infer.stops import failed_sources, guarding_flags, problems_in, refusal, stops_in
 from letrec.ir.nodes import Node
-from letrec.ir.types import Type
+from letrec.ir.types import Heap, Record, Type
 from letrec.transforms.origins import resolve_origins
 
 _MAX_ROUNDS = 200
@@ -147,7 +148,7 @@ def _solve(
         step(program, entry.graph)
     externals = {name: binding for binding, name in program.externals.items()}
     return Inferred(
-        Entry(entry.graph, sharing, inputs.has_snapshots),
+        Entry(entry.graph, sharing, inputs.has_snapshots, _unconsulted(program)),
         inputs,
         externals,
         program.guards,
@@ -157,6 +158,13 @@ def _solve(
         stops,
         {problem.position for problem in problems_in(reached)},
     )
+
+
+def _unconsulted(program: Program) -> frozenset[tuple[Heap, str]]:
+    find = program.lattice.find
+    given = {find(heap) for heap in program.adopt.copies.values() if not stand_in_for(heap.cls)}
+    fields = {(heap, name) for heap in given if isinstance(heap, Record) for name in heap.fields}
+    return frozenset(fields - {(find(heap), name) for heap, name in program.consulted})
 
 
 def _finish_types(program: Program, reached: list[Specialization]) -> None:

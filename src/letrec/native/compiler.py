@@ -34,6 +34,7 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
         function.parameters[0].type if entry.sharing.bindings else None,
         set(heaps_within(lent, but_columns=True)),
         reach.returning(entry),
+        reach.unread(entry),
     )
     unit.boundary = boundary = Coherence(unit, any(map(TypeProperties().holds_array, lent)))
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)

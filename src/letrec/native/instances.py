@@ -38,6 +38,8 @@ class Storage(IntEnum):
     """Offsets are from the object."""
     VALUES = 2
     """Offsets are from its array of values."""
+    DICT = 3
+    """It has a dict of its own. In place of an offset: whether the class has the name too."""
 
 
 def plan(cls: type, names: tuple[str, ...], is_loose: bool) -> bytes:
@@ -66,13 +68,14 @@ def _locate(cls: type, names: tuple[str, ...], is_loose: bool) -> list[int] | No
         offsets = [peek(peek(id(member) + _MEMBER) + _MEMBER_OFFSET) for member in found]
         return [Storage.SLOTS, 0, 0, *offsets]
     overrides = any(hasattr(type(m), hook) for m in found for hook in ("__set__", "__delete__"))
-    if overrides or not cls.__flags__ & _HAS_VALUES or not (keys := peek(id(cls) + _SHARED_KEYS)):
+    if overrides:
         return None
-    known = _keys(keys)
-    may_have_others = len(known) > len(names) and not VALUES_ARE_INLINE  # those are counted
-    if not set(names) <= set(known) or (is_loose and may_have_others):
-        return None
-    return [Storage.VALUES, keys, len(known), *(8 * known.index(name) for name in names)]
+    if cls.__flags__ & _HAS_VALUES and (keys := peek(id(cls) + _SHARED_KEYS)):
+        known = _keys(keys)
+        may_have_others = len(known) > len(names) and not VALUES_ARE_INLINE  # those are counted
+        if set(names) <= set(known) and not (is_loose and may_have_others):
+            return [Storage.VALUES, keys, len(known), *(8 * known.index(name) for name in names)]
+    return [Storage.DICT, 0, 0, *(name in members for name in names)] if is_loose else None
 
 
 def _is_slot(member: object, cls: type) -> bool:

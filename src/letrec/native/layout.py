@@ -98,7 +98,7 @@ class Stamps:
     known: Field
     """The length that Python's list had in this epoch."""
     kept: Field
-    """How many of those items have not been popped since."""
+    """How many of those items have not been popped since. In a lazy table, the searches left."""
     base: Field
     """What a stand-in last read or wrote."""
     assigned: dict[str, Field]

@@ -20,6 +20,15 @@ It stands for a read whose type alone has decided something, and raises if that 
 TURN = Primitive("turn", lambda node: NONE, lambda node: None, Effect.WRITE, roles=Roles())
 """`turn[turn]()` may end the epoch. A loop has no such node, but the `Turn` as its attribute."""
 
+IS_REMOTE = Primitive(
+    "table.remote",
+    lambda node: BOOL,
+    lambda node, table: np.False_,
+    Effect.READ | Effect.WRITE,
+    roles=Roles(Role.VALUE),
+)
+"""Whether to search Python's own dict or set once more, rather than convert it."""
+
 _SIGNALLED = Effect.READ | Effect.WRITE
 IS_INTERRUPTED = Primitive(
     "interrupt.pending", lambda node: BOOL, lambda node: np.False_, _SIGNALLED, roles=Roles()

@@ -11,6 +11,7 @@ from letrec.host.atomic import do
 from letrec.host.parts import fill_set
 from letrec.host.standins import StandIn, is_unchanged
 from letrec.library.intrinsics import push, replace_item
+from letrec.library.python import remote
 from letrec.library.python.hashing import hash_of, hash_unordered, right, wrapped
 from letrec.library.python.iteration import item_at
 from letrec.library.python.sequences import alike, truncate
@@ -84,6 +85,8 @@ class Members:
             slot += 1
 
     def __contains__(self, key: Any) -> bool:
+        if remote.is_remote(self, key):
+            return remote.has_key(self, key)
         return _find(self, frozenset(key) if isinstance(key, set) else key) != _FREE
 
     def copy(self) -> Any:

@@ -10,6 +10,7 @@ from letrec.frontend.ops import WITHOUT_KEYS
 from letrec.host.atomic import do
 from letrec.host.standins import StandIn, are_same, is_unchanged
 from letrec.library.intrinsics import primitive, push, replace_item
+from letrec.library.python import remote
 from letrec.library.python.hashing import hash_of
 from letrec.library.python.iteration import ABSENT, item_at
 from letrec.library.python.sequences import alike, truncate
@@ -46,6 +47,8 @@ class Hashed:
             yield item_at(self._keys, index)
 
     def __contains__(self, key: Any) -> bool:
+        if remote.is_remote(self, key):
+            return remote.has_key(self, key)
         return find(self, key) != _FREE
 
     def clear(self) -> None:
@@ -99,8 +102,12 @@ class Table(Hashed, StandIn):
         self._keys, self._values, self._alive = list(new), list(new.values()), [True] * len(new)
 
     def __getitem__(self, key: Any) -> Any:
-        index = find(self, key)
-        return self.__missing__(key) if index == _FREE else item_at(self._values, index)
+        if remote.is_remote(self, key):
+            if remote.has_key(self, key):
+                return remote.value_at(self, key)
+        elif (index := find(self, key)) != _FREE:
+            return item_at(self._values, index)
+        return self.__missing__(key)
 
     def __missing__(self, key: Any) -> Any:
         raise KeyError(key)
@@ -123,6 +130,8 @@ class Table(Hashed, StandIn):
 
     @takes_unions
     def get(self, key: Any, default: Any = None, /) -> Any:
+        if remote.is_remote(self, key):
+            return remote.value_at(self, key) if remote.has_key(self, key) else default
         index = find(self, key)
         return default if index == _FREE else item_at(self._values, index)
 

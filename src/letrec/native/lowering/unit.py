@@ -22,6 +22,9 @@ class Boundary(Protocol):
     def offer_turn(self, f: Code, turn: Turn) -> None:
         """Write a place where other code may get to run."""
 
+    def adopt(self, type_: Type, python: Value) -> Words:
+        """The value of an object that the arguments hold."""
+
     def export(self, f: Code, type_: Type, words: Words) -> Value:
         """Python's object for a value."""
 
@@ -31,7 +34,7 @@ class Unit:
     """One program on its way to LLVM.
 
     `sites` numbers the nodes that make exceptions. `sharing` and `takes_snapshots` are the entry's,
-    and `outside` is the type of its first parameter. `reach` tells of `lent` and `returning`.
+    and `outside` is the type of its first parameter. `reach` tells of the three that follow.
     """
 
     target: Target
@@ -43,6 +46,7 @@ class Unit:
     outside: Type | None
     lent: set[Heap]
     returning: set[Heap]
+    unread: frozenset[tuple[Heap, str]]
     boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)

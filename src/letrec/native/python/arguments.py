@@ -15,6 +15,9 @@ from letrec.native.python.routines import crossing, snapshots, turns
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 
+_SEARCH_COST, _FREE_SEARCHES = 2, 8
+"""A search in Python costs about as much as converting 2² entries, and 8 as much as starting to."""
+
 
 def _is_python_function(type_: Type) -> bool:
     return isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction)
@@ -53,13 +56,26 @@ class Arguments(Inward):
             native[shape.python] = in_snapshot.select(mark, python)
         if shape.stamps:
             reset_stamps(shape, type_, native, self._stamp(f, type_))
-        keeps_base = shape.stamps and base is not None
+        keeps_base = self.unit.sharing.takes_turns and shape.stamps and base is not None
         if type_ in self.unit.returning or keeps_base:
             with f.when(~in_snapshot):
                 if shape.stamps and base is not None:
                     cpython.incref(f, base)
                     native[shape.stamps.base] = base
                 turns.link(f, python, native, 0, base_offset(shape, type_))
+
+    def _is_needed(self, type_: Heap, name: str) -> bool:
+        return (type_, name) not in self.unit.unread
+
+    def _put_off(self, type_: Heap, python: Value, native: Value) -> None:
+        if type_ in self.unit.sharing.lazy:
+            f, stamps = python.code, self.layouts.stamps(type_)
+            with f.when(~f.context[c.IN_SNAPSHOT]):
+                self._connect(type_, python, native, None)
+                self._blank(type_, native)
+                native[stamps.own] = s.STALE
+                native[stamps.kept] = (cpython.size_of(f, python) >> _SEARCH_COST) + _FREE_SEARCHES
+                f.ret()
 
     def _stamp(self, f: Code, type_: Heap) -> Value:
         """The variables were read before the lock was taken, and an image serves many calls."""

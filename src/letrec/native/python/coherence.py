@@ -35,7 +35,7 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.python.arguments import Arguments
 from letrec.native.python.outward import Outward
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, turns
+from letrec.native.python.routines import crossing, gil, turns
 from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.python.standins import run
 from letrec.native.runtime import calls, heap
@@ -70,6 +70,15 @@ class Coherence:
 
     def export(self, f: Code, type_: Type, words: Words) -> Value:
         return self.outward.write(f, type_, words)
+
+    def adopt(self, type_: Type, python: Value) -> Words:
+        """The call keeps it, since the memo does not."""
+        f = python.code
+        words = self.inward.read(type_, python, f.value(I1, True))
+        for reference in self.layouts.references(type_, words):
+            heap.retain(f, reference)
+            crossing.own(f, reference)
+        return words
 
     def prepare(self, f: Code, node: Apply, operands: list[Words]) -> None:
         op = node.op
@@ -134,6 +143,8 @@ class Coherence:
             refresh = (
                 self._refresh_length
                 if isinstance(type_, List)
+                else self._convert_late
+                if type_ in self.sharing.lazy
                 else self._refresh_contents
                 if stand_in_for(type_.cls)
                 else self._refresh_fields
@@ -257,6 +268,13 @@ class Coherence:
                 fail(f, IndexError, sharing.SHRUNK)
             found = (python[cpython.LIST_ITEMS] + index * 8)[s.POINTER]
             self._replace(type_, ITEM, item, found, item[self.layouts.stamps(type_).item])
+
+    def _convert_late(self, type_: Heap, native: Value) -> None:
+        f = native.code
+        gil.take_gil(f)
+        found = run(f, type_.cls, "read", self._python(type_, native))
+        self.inward.fill_fields(type_, found, native, f.value(I1, False))
+        crossing.drain(f)
 
     def _refresh_contents(self, type_: Heap, native: Value) -> None:
         f, shape, stamps = native.code, self.layouts.shape(type_), self.layouts.stamps(type_)

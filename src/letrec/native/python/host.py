@@ -4,7 +4,7 @@ from itertools import chain
 
 from letrec.host.callouts import Host
 from letrec.ir.nodes import Apply
-from letrec.ir.types import Tuple
+from letrec.ir.types import Heap, Tuple
 from letrec.native import cpython
 from letrec.native.assembly import I1, PTR, UNOPTIMISED, VOID, Code, Routine, Value
 from letrec.native.layout import Words, load, store, word_places
@@ -16,7 +16,7 @@ from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import escape
 from letrec.primitives.host import CALL_HOST, WRONG_RESULT
-from letrec.primitives.sharing import IS_INTERRUPTED, TAKE_INTERRUPT, TURN
+from letrec.primitives.sharing import IS_INTERRUPTED, IS_REMOTE, TAKE_INTERRUPT, TURN
 
 
 @lowers(CALL_HOST)
@@ -32,9 +32,14 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
         crossing.complete(f)
         if turn := node.attr.turn:
             turns.end_epoch(f, int(turn.pinning))
-        store(buffer, made, inward.read(node.type, _outcome(node.attr, args), f.value(I1, False)))
-        crossing.drain(f)
-        crossing.end_visit(f, held)
+        found = _outcome(node.attr, args)
+        if node.attr.is_lookup:  # there are few, and what they give may be met again
+            store(buffer, made, unit.boundary.adopt(node.type, found))
+            crossing.drain(f)
+        else:
+            store(buffer, made, inward.read(node.type, found, f.value(I1, False)))
+            crossing.drain(f)
+            crossing.end_visit(f, held)
 
     buffer = f.reserve(f"[{max(len(given), len(made), 1)} x i64]")
     store(buffer, given, chain.from_iterable(operands))
@@ -46,8 +51,8 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 def _outcome(host: Host, args: Value) -> Value:
     """A builtin is called with no Python code in between, which would let other threads in."""
     f, itself = args.code, args.code.module.object(args.code, host)
-    if host.keywords:
-        function = itself
+    if host.keywords or host.is_lookup:
+        function = itself if host.keywords else f.module.object(f, host.function)
     else:
         function = crossing.attribute(f, itself, f.module.name(f, "function"))
     found = f.variable(PTR, cpython.call_object(f, function, args))
@@ -69,6 +74,17 @@ def _outcome(host: Host, args: Value) -> Value:
 @lowers(TURN)
 def turn(f: Code, unit: Unit, node: Apply) -> None:
     turns.offer_turn(f, node.attr)
+
+
+@lowers(IS_REMOTE)
+def is_remote(f: Code, unit: Unit, node: Apply, table: Words) -> Words:
+    type_ = node.args[0].type
+    assert isinstance(type_, Heap)
+    stamps, answer = unit.layouts.stamps(type_), f.variable(I1, False)
+    with f.when(table[0][stamps.own].eq(s.STALE)):
+        table[0][stamps.kept] = left = table[0][stamps.kept] - 1
+        answer.value = left >= 0
+    return [answer.value]
 
 
 @lowers(IS_INTERRUPTED)

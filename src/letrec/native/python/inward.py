@@ -36,7 +36,7 @@ from letrec.ir.types import (
     Tuple,
     Type,
 )
-from letrec.native import cpython
+from letrec.native import cpython, libc
 from letrec.native.assembly import (
     I1,
     PTR,
@@ -86,6 +86,12 @@ class Inward:
     def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:
         """Connect a new native object to the one that it is made from, a stand-in by a `base`."""
         self._set_apart(type_, native)
+
+    def _put_off(self, type_: Heap, python: Value, native: Value) -> None:
+        """A chance to return from filling an object, and leave that for when it is used."""
+
+    def _is_needed(self, type_: Heap, name: str) -> bool:
+        return True
 
     def _set_apart(self, type_: Heap, native: Value) -> None:
         shape = self.layouts.shape(type_)
@@ -226,6 +232,7 @@ class Inward:
 
         def fill(f: Code, python: Value, native: Value) -> None:
             base = None
+            self._put_off(type_, python, native)
             if stand_in := stand_in_for(type_.cls):
                 base = standins.run(f, stand_in, "read", python)
             if layers:
@@ -248,8 +255,16 @@ class Inward:
         return self._fillers[type_, layers]
 
     def fill_fields(self, type_: Heap, python: Value, native: Value, is_shared: Value) -> None:
-        for name, words in self._fields(type_, python, is_shared):
+        found = dict(self._fields(type_, python, is_shared))
+        if len(found) < len(type_.fields):
+            self._blank(type_, native)
+        for name, words in found.items():
             store(native, self.layouts.shape(type_).places[name], words)
+
+    def _blank(self, type_: Heap, native: Value) -> None:
+        """Unset references would be released."""
+        size = 8 * self.layouts.shape(type_).references
+        libc.memset(native.code, native + s.PAYLOAD, 0, size)
 
     def _fill_list(
         self, type_: List, python: Value, native: Value, is_shared: Value, layers: int
@@ -274,22 +289,24 @@ class Inward:
                 address[stamps.item] = native[stamps.own]
 
     def _fields(self, type_: Heap, python: Value, is_shared: Value) -> Iterator[tuple[str, Words]]:
-        f, cls, names = python.code, type_.cls, tuple(map(sys.intern, type_.fields))
+        f, cls = python.code, type_.cls
+        needed = tuple(sys.intern(name) for name in type_.fields if self._is_needed(type_, name))
         if is_named_tuple(cls):
             with f.when(python[cpython.SIZE].ne(len(cls._fields))):
                 fail(f, Mismatch, f"a {type_} has the wrong length")
-            items = [python[cpython.tuple_item(cls._fields.index(name))] for name in names]
+            items = [python[cpython.tuple_item(cls._fields.index(name))] for name in needed]
         elif cls is dict:
-            items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in names]
+            items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in needed]
         else:
+            is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
+            names = tuple(map(sys.intern, type_.fields)) if is_loose else needed
             plan, found = attributes.new_plan(f, len(names)), f.reserve(f"[{len(names)} x ptr]")
             wanted, missing = f.module.object(f, names), f.module.object(f, UNBOUND.value)
-            is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
             attributes.read_fields(f, python, plan, wanted, missing, is_loose, found)
-            items = load(found, word_places([PTR] * len(names)))
+            items = load(found, [Field(8 * names.index(name), PTR) for name in needed])
         borrowed = [self._borrowed(item, is_shared) for item in items]
-        for (name, field), item in zip(type_.fields.items(), borrowed, strict=True):
-            yield name, self._read_part(field, *item, layers_of(type_))
+        for name, item in zip(needed, borrowed, strict=True):
+            yield name, self._read_part(type_.fields[name], *item, layers_of(type_))
 
 
 def _has_others(python: Value, known: int) -> Value:

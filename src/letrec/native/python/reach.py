@@ -10,6 +10,7 @@ from letrec.host.standins import stand_in_for
 from letrec.ir.nodes import Graph
 from letrec.ir.traversal import functions
 from letrec.ir.types import Heap, Type
+from letrec.primitives.heap import NEW_RECORD, field_of
 from letrec.primitives.host import CALL_HOST
 
 
@@ -33,7 +34,7 @@ def _stored(entry: Entry) -> list[Type]:
 
 def _stamped(entry: Entry) -> list[Heap]:
     if not entry.sharing.takes_turns:
-        return []
+        return list(entry.sharing.lazy)
     roots = [parameter.type for parameter in entry.function.parameters]
     shared = heaps_within([*roots, *_given(entry, lambda host: host.is_callback)])
     return [heap for heap in shared if heap.volatile] + [heap for heap, _ in entry.sharing.written]
@@ -48,12 +49,24 @@ def lent(entry: Entry) -> list[Type]:
 
 def returning(entry: Entry) -> set[Heap]:
     """The heap types whose objects may be met again when a field is read again."""
+    if not entry.sharing.takes_turns:
+        return set()
     held = (
         heap if stand_in_for(heap.cls) else heap.fields[name]
         for heap in _stamped(entry)
         for name in heap.volatile
     )
     return set(heaps_within(held, but_columns=True))
+
+
+def unread(entry: Entry) -> frozenset[tuple[Heap, str]]:
+    """The fields of arguments that need no conversion. A copy of an object needs them all."""
+    if entry.takes_snapshots or not entry.unconsulted:
+        return frozenset()
+    nodes = [node for function in functions(entry.function) for node in function.walk()]
+    made = {node.type for node in nodes if node.op is NEW_RECORD}
+    unused = entry.unconsulted.difference(map(field_of, nodes))
+    return frozenset(field for field in unused if field[0] not in made)
 
 
 def cyclic(entry: Graph) -> list[Heap]:

@@ -56,6 +56,27 @@ def _values(python: Value, plan: Value, count: Value, is_loose: Value) -> Value:
     return (is_loose & has_grown).select(held.like(0), found.value)
 
 
+@local(I1, PTR, PTR, PTR, PTR, PTR, attributes="noinline")
+def read_dict(
+    f: Code, python: Value, plan: Value, names: Value, missing: Value, out: Value
+) -> None:
+    """False if the instance has other attributes or another order, or the class fills a gap."""
+    held = crossing.hold(f, cpython.instance_dict(f, python, 0))
+    position, key, value = f.spill([f.value(I64, 0)]), f.reserve(PTR), f.reserve(PTR)
+    has_entry = f.variable(I1, cpython.dict_next(f, held, position, key, value).ne(0))
+    with f.range(0, names[cpython.SIZE]) as index:
+        name = (names + cpython.TUPLE_ITEMS_OFFSET + index * 8)[s.POINTER]
+        with f.block() as done:
+            with f.when(has_entry.value), f.when(key[s.POINTER].eq(name)):
+                (out + index * 8)[s.POINTER] = value[s.POINTER]
+                has_entry.value = cpython.dict_next(f, held, position, key, value).ne(0)
+                f.jump(done)
+            with f.when((plan + _OFFSETS + index * 8)[s.INTEGER].ne(0)):
+                f.ret(f.value(I1, False))
+            (out + index * 8)[s.POINTER] = missing
+    f.ret(~has_entry.value)
+
+
 @shared(VOID, PTR, PTR, PTR, PTR, I1, PTR)
 def read_fields(
     f: Code, python: Value, plan: Value, names: Value, missing: Value, is_loose: Value, out: Value
@@ -69,14 +90,17 @@ def read_fields(
         make_plan(f, plan, cls, names, is_loose)
     with f.block() as slowly:
         f.leave_if(plan[_STORAGE].eq(instances.Storage.UNKNOWN), slowly)
+        with f.when(plan[_STORAGE].eq(instances.Storage.DICT)):
+            f.leave_if(~read_dict(f, python, plan, names, missing, out), slowly)
+            f.ret()
         start = f.variable(PTR, python)
         with f.when(plan[_STORAGE].eq(instances.Storage.VALUES)):
             start.value = _values(python, plan, count, is_loose)
             f.leave_if(start.value.eq(0), slowly)
         with f.range(0, count) as index:
             value = (start.value + (plan + _OFFSETS + index * 8)[s.INTEGER])[s.POINTER]
-            f.leave_if(value.eq(0), slowly)
-            (out + index * 8)[s.POINTER] = value
+            f.leave_if(value.eq(0) & plan[_STORAGE].ne(instances.Storage.SLOTS), slowly)
+            (out + index * 8)[s.POINTER] = value.eq(0).select(missing, value)
         f.ret()
     with f.when(is_loose):
         crossing.call(f, require_no_other_attributes, names, python)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from functools import cached_property, partial
 
 from letrec.analysis.moves import Location, Path, Slot, all_leaves, slots_within, type_of, whole
+from letrec.analysis.repetition import jumps_out
 from letrec.autodiff.arguments.influence import Influence, kind_of, leaf_at, numbers_in
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees
@@ -22,7 +23,7 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import ancestor_in, named_graph
 from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.array import written_arrays
@@ -93,7 +94,9 @@ class _Writes:
         variables = [
             s for s in written if (s in own or s.owner in self._bare) and self._is_variable(s)
         ]
-        self.watched = list(filter(self._can_watch, variables))
+        candidates = list(filter(self._can_watch, variables))
+        useful = influence.sources(influence.value(), set(candidates))
+        self.watched = [slot for slot in candidates if not self._is_read_back(slot, useful)]
         scratch, follows = set(variables).difference(self.watched), self._followers(variables)
         self.fates: dict[Slot, list[Slot]] = {}
         """For all that may be state, the watched slots that can prove it scratch."""
@@ -174,6 +177,13 @@ class _Writes:
             return False
         return self._is_direct([*self.changes(slot), *self.useful_reads(slot, self._useful)], all)
 
+    def _is_read_back(self, slot: Slot, useful: set[Location]) -> bool:
+        """Whether every change proves it scratch, so that loops are spared the watching."""
+        reads = [read for _, read in self.useful_reads(slot, useful)]
+        return all(
+            any(_leads_to(change, read) for read in reads) for _, change in self.changes(slot)
+        )
+
     def changes(self, slot: Slot) -> list[tuple[Graph, Apply]]:
         """The assignments, and the reads of an array that is then written in place."""
         in_place = (
@@ -215,6 +225,15 @@ class _Writes:
         return self.influence.sources_of_kind(map(whole, indices), "i")
 
 
+def _leads_to(change: Apply, read: Apply) -> bool:
+    """Whether the same object is always read next."""
+    assert read.graph
+    node = ancestor_in(read.graph, change) if change.args[0] is read.args[0] else None
+    while node and node is not read and not any(jumps_out(node)):
+        node = node.next
+    return node is read
+
+
 def _bare_lists(types: Iterable[Type]) -> list[List]:
     """The lists that values of these types lead to through no object."""
 
@@ -240,10 +259,8 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
         flag = writes.flag(slot)
         values[flag], values[changed := f"{flag}, changed"] = null(BOOL), memo.new(builder)
         plan.fields.update({name: value.type for name, value in values.items()})
-        for accesses, step in (
-            (writes.changes(slot), _note),
-            (writes.useful_reads(slot, useful), _is_noted),
-        ):
+        reads = writes.useful_reads(slot, useful)
+        for accesses, step in ((writes.changes(slot) if reads else (), _note), (reads, _is_noted)):
             for function, access in accesses:
                 _ahead_of(access, function.parameters[-1], flag, partial(step, memo, changed))
     return list(values.values())

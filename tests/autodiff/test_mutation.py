@@ -247,3 +247,33 @@ def test_arrays_rearranged_in_objects_by_callees(check):
         return sum(weight * item[weight % 4] for weight, item in enumerate(items)) + body.charge
 
     check(f, X)
+
+
+SEEN = np.zeros(2)
+
+
+def peek():
+    return float(SEEN.sum())
+
+
+def test_a_callback_that_could_read_differentiated_values_is_refused(interpreted):
+    def publish(x):
+        SEEN[:] = x * x
+
+    def f(x, rounds, hold):
+        total = x[0]
+        for _ in range(rounds):
+            total += hold(letrec.callback(peek, result_like=0.0))
+            publish(x)
+        return total
+
+    def asks_first(x):
+        factor = letrec.callback(peek, result_like=0.0)
+        publish(x)
+        return x[0] * factor
+
+    x = np.array([1.0, 2.0])
+    with pytest.raises(letrec.CompileError, match="could read values being differentiated"):
+        interpreted(letrec.grad(f))(x, 2, float)
+    assert interpreted(letrec.grad(f))(x, 2, letrec.stop_gradient).tolist() == [1, 0]
+    assert interpreted(letrec.grad(asks_first))(x).tolist() == [5, 0]

@@ -30,6 +30,7 @@ from letrec.autodiff.flow import (
     whole,
 )
 from letrec.autodiff.leaves import is_float, leaves
+from letrec.autodiff.replay.callbacks import refuse_hidden_reads
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.autodiff.walks.places import Places
 from letrec.errors import CompileError
@@ -148,6 +149,8 @@ class Activity:
                 what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
                 raise CompileError(f"`{what}` has no derivative", node.position)
         self._refuse_text()
+        if self.receivers:
+            refuse_hidden_reads(self)
         for node in self.flow.custom:
             if self.captures_active(node):
                 raise CompileError(
@@ -185,13 +188,28 @@ class Activity:
             for at, leaf in Places(operands).leaves.items()
             if has_derivative(at, leaf) and (at in arrays or at[0] in assigned)
         ]
+        return self.reaches_value(self._sources(stored), avoiding=custom)
+
+    def reaches_value(self, start: Iterable[Location], avoiding: Node | None = None) -> bool:
+        """Whether the function's value would have a derivative by any of these."""
 
         def onward(vertex: Hashable) -> Iterable[Hashable]:
-            is_own_result = isinstance(vertex, tuple) and vertex[0] is custom
-            return () if is_own_result else self._activated_by(vertex)
+            is_avoided = isinstance(vertex, tuple) and vertex[0] is avoiding
+            return () if is_avoided else self._activated_by(vertex)
 
-        reached = set(reachable(list[Hashable](self._sources(stored)), onward))
+        reached = set(reachable(list[Hashable](start), onward))
         return any(at in reached for at, _ in locations(self.function) if at[1][1] == 0)
+
+    def exposers(self) -> set[Apply]:
+        """The nodes that put an active value where the caller's other names can reach it."""
+        outside, types = self._aliases(self.receivers), set(self.receivers.values())
+        return {
+            node
+            for function in self.flow.copies.values()
+            for node in function.walk()
+            if any(whole(array) in outside for array in written_arrays(node))
+            or (self._changes_active_slot(node) and node.args[0].type in types)
+        }
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""

@@ -47,6 +47,7 @@ _COVERS = {
     "semantics.derivatives.custom": "letrec.frontend letrec.host.custom",
     "semantics.derivatives.pullbacks": "letrec.frontend",
     "semantics.derivatives.ties": "letrec.frontend",
+    "semantics.derivatives.mapping": "letrec.frontend",
     "library.numpy.shapes": "numpy numpy.linalg.matrix_transpose",
     "library.numpy.reductions": "numpy",
     "library.numpy.products": "numpy numpy.matmul",

@@ -211,6 +211,19 @@ def test_an_array_with_another_name_is_updated_in_place(target):
     agrees(update, target, (Z, W))
 
 
+def test_a_squared_modulus_takes_no_root():
+    z = np.array([3 + 4j, 0, 1e-200j, 1e200, complex(np.inf, np.nan), complex(np.nan, 1)] * 3)
+    assert "hypot" not in agrees(lambda z: abs(z) ** 2, "native", (z,)).ir(z, stage="optimize")
+
+
+def test_counts_of_masks():
+    def counts(a):
+        return np.count_nonzero(a), (a > 99).sum(dtype=np.int8), (np.sin(a * 1.0) > 0).sum(), a + a
+
+    a = RNG.integers(0, 3, (7, 131)).astype(np.uint8) * 100
+    agrees(counts, "native", (a,), (a[:, ::2],), (a[:, 1:6],))
+
+
 def time_steps(given, steps):
     a, kept = given, [given]
     for step in range(steps):

@@ -41,11 +41,13 @@ from letrec.primitives.masks import COMPRESS, COUNT, DEPOSIT
 def flat_nonzero(a: ArrayLike) -> Any:
     vector = as_vector(a)
     total, count = as_index(np.count_nonzero(vector)), 0
-    found = allocate((total + 1,), INT)
+    found, is_dense = allocate((total + 1,), INT), total > len(vector) >> 4
     for index in range(len(vector)):
-        # The next index overwrites this one unless it counts, which spares a branch.
-        store(found, min(count, total), index)
-        count += bool(load(vector, index))
+        is_set = bool(load(vector, index))
+        # Where a branch could not be predicted, the next index overwrites one that does not count.
+        if is_set | is_dense:
+            store(found, min(count, total), index)
+            count += is_set
     return narrow(found, 0, 0, total)
 
 

@@ -5,21 +5,31 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native.assembly import Code, Value, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.scalars import dtype_of
-from letrec.primitives.scalar import SELECT, SPECIAL
+from letrec.primitives.kernel import Reduce, Sink
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT, SPECIAL, SQRT
 
 _Arms = tuple[tuple[Apply, int], ...]
 """Operands of nested selects, the outermost first."""
 _DEEPEST = 4
+_COSTS: dict[Primitive, int] = {DIVIDE: 12, SQRT: 20, SELECT: 3}
 
 
 def literal(f: Code, value: Constant, lanes: int = 1) -> Value:
     type_ = vector(scalar_type(dtype_of(value)), lanes)
     return f.value(type_, 0 if value.value is NULL else value.value)
+
+
+def _counted(sink: Sink, value: Node) -> Node:
+    if sink == Reduce(ADD) and isinstance(value, Apply) and value.op is CAST:
+        kinds = dtype_of(value.args[0]).kind, dtype_of(value).kind
+        return value.args[0] if kinds == ("b", "i") else value
+    return value
 
 
 class Body:
@@ -29,14 +39,20 @@ class Body:
         """`sources` say which input each parameter is, and which part of that."""
         self.f, (region,), self._sources = f, kernel.regions, sources
         *steps, produce = region.body
-        self.parameters, self.produced = region.parameters, produce.args
+        self.parameters, self.dtypes = region.parameters, list(map(dtype_of, produce.args))
         pairs = zip(region.parameters, kernel.attr.split(kernel.args)[1], strict=True)
         self._constants: dict[Node, Constant] = {
             parameter: value
             for parameter, value in pairs
             if isinstance(value, Constant) and not isinstance(value.type, Array)
         }
+        # A count takes the mask itself, which is narrower than the integers.
+        self.produced = list(map(_counted, kernel.attr.sinks, produce.args))
+        used = {*self.produced, *(arg for step in steps for arg in step.args)}
+        steps = [step for step in steps if step in used]
         self.widest = max(dtype_of(x).itemsize for x in (*self.parameters, *steps, *self.produced))
+        self.cost = sum(_COSTS.get(step.op, 1) for step in steps)
+        """Roughly the instructions for one element in scalar code."""
         self.calls_scalar_code = any(step.op is SPECIAL for step in steps)
         calls = {step for step in steps if step.op is SPECIAL or self._is_call(step)}
         self.calls = bool(calls)

@@ -19,10 +19,9 @@ from letrec.native.assembly import I64, PTR, Code, Routine, Value, aggregate
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View, new_buffer, store_element
 from letrec.native.lowering.bodies import Body, literal
-from letrec.native.lowering.loops import Loops
+from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, Nest, Output
 from letrec.native.lowering.reductions import Accumulator
-from letrec.native.lowering.scalars import dtype_of
 from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
@@ -185,7 +184,7 @@ class _Writer:
             nest = Nest(self.extents, self.inputs, outputs)
             if Fresh() not in self.kernel.sinks:  # which would insist on C order
                 nest = nest.following_memory()
-            Loops(f, self.unit, self.body).write(nest.with_long_rows())
+            write_loops(self.unit, self.body, nest.with_long_rows())
         words = [result if isinstance(result, Value) else result.result() for result in results]
         f.ret(*words)
         return words
@@ -195,7 +194,7 @@ class _Writer:
         outputs: list[Output] = []
         results: list[Value | Accumulator] = []
         for group in self.interface.groups:
-            sink, dtype = self.kernel.sinks[group[0]], dtype_of(self.body.produced[group[0]])
+            sink, dtype = self.kernel.sinks[group[0]], self.body.dtypes[group[0]]
             if isinstance(sink, Into):
                 outputs.append(Output(ADD if sink.add else None, next(targets), group, True))
             elif isinstance(sink, Reduce) and sink.axes is None:

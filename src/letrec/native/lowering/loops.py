@@ -4,8 +4,8 @@ Scalar loops run over the outer axes. Each row has a vector loop, taken where it
 adjacent or broadcast. Where doing an element twice does no harm, its last vector overlaps the one
 before. A second loop does any other tail, and all of a strided or short row.
 
-That second loop is scalar, unless the body calls `exp` or its like: then each element would be a
-call, so it gathers vectors. Such a body also takes two registers at a time.
+That second loop is scalar, unless the body is long or calls `exp` or its like: then it gathers
+vectors. Such a body also takes two registers at a time, so as not to wait on its own latency.
 
 A kernel that reduces nothing goes by tiles, with each of the two loops over all the rows of a tile.
 A short row then costs little more than its vectors.
@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
-from letrec.native.assembly import I1, I64, PTR, Code, Value
+from letrec.native.assembly import I1, I64, PTR, Value
 from letrec.native.jit import linker
 from letrec.native.lowering.arrays import load_element, store_element
 from letrec.native.lowering.bodies import Body
@@ -33,6 +33,8 @@ _COPIES = 256
 """The longest strip where an input that was expected to vary along it is constant."""
 _PANEL, _NARROW_PANEL, _SAME_CACHE_SET = 512, 32, 1024
 """Rows that cross memory are done so many columns at a time, which then stay in cache."""
+_MOST_LANES, _MOST_LANES_IN_A_ROW, _SHORT_ROW = 32, 16, 8
+_COST_OF_A_GATHER = 8
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
 
@@ -43,19 +45,25 @@ def _pieces(first: Value, last: Value, size: Value) -> Iterator[tuple[Value, Val
         yield start, (start + size).intrinsic("smin", last)
 
 
-class Loops:
-    """Writes a nest whose order is settled, and none of whose extents is zero."""
+def write_loops(unit: Unit, body: Body, nest: Nest) -> None:
+    """The order of the nest is settled, and none of its extents is zero."""
+    _Loops(unit, body, nest).write(nest)
 
-    def __init__(self, f: Code, unit: Unit, body: Body) -> None:
-        self.f, self.unit, self.body = f, unit, body
-        self.gathers = body.calls and not body.calls_scalar_code
+
+class _Loops:
+    def __init__(self, unit: Unit, body: Body, nest: Nest) -> None:
+        self.f, self.unit, self.body = body.f, unit, body
+        moved = len(body.parameters) + len(body.produced)
+        is_long = body.calls or body.cost >= _COST_OF_A_GATHER * moved
+        self.gathers = is_long and not body.calls_scalar_code
         width = linker.vector_bytes(unit.target)
-        self.lanes = width // max(body.widest, 4) * (2 if self.gathers and width < 64 else 1)
+        lanes = width // body.widest * (2 if self.gathers and width < 64 else 1)
+        self.lanes = min(lanes, _MOST_LANES_IN_A_ROW if nest.extents[1:] else _MOST_LANES)
 
     def write(self, nest: Nest) -> None:
         f = self.f
         if nest.extents[1:]:
-            nest = nest.without_short_rows(self.lanes)
+            nest = nest.without_short_rows(min(self.lanes, _SHORT_ROW))
         full = [x for x in nest.inputs if isinstance(x, Stream) and x.is_full]
         self._is_dense = f.all(self._tests_of_density(nest))
         self._all_vary = f.all([x.strides[-1].ne(0) for x in full])
@@ -154,7 +162,7 @@ class Loops:
     def _totals(self, outputs: Sequence[Output]) -> int:
         """How many registers each reduction has in the vector loop."""
         count = sum(len(o.sinks) for o in outputs if o.accumulators or o.reduced)
-        room = 1 if self.body.calls else _TOTALS  # a call leaves no register as it was
+        room = 1 if self.gathers or self.body.calls else _TOTALS
         return max(room // max(count, 1), 1)
 
     def _strip_length(self, outputs: Sequence[Output]) -> Value:

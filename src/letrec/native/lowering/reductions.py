@@ -55,18 +55,28 @@ class Accumulator:
         self.total, *self.waiting = (
             Variable(start) for _ in range(totals if dtype.kind == "f" else 1)
         )
+        self._counted = f.variable(start.element)
+        """How many lanes of masks were set."""
         self._settled = Variable(start) if lanes == 1 and needs_blocks(op, dtype) else None
 
     def _combine(self, a: Value, b: Value) -> Value:
         return scalars.apply(self.op, self.wide, a, b)
 
     def add(self, value: Value, mask: Value | None = None) -> None:
+        if value.element == I1 and self.dtype.kind == "i":
+            self._count(value if mask is None else value & mask)
+            return
         if mask is not None:
             value = mask.select(value, neutral(self.op, self.dtype))
         updated = self._combine(self.total.value, scalars.cast(value, self.dtype, self.wide))
         queue = [*(total.value for total in self.waiting), updated]
         for total, moved in zip([self.total, *self.waiting], queue, strict=True):
             total.value = moved
+
+    def _count(self, mask: Value) -> None:
+        bits = mask.code.emit(f"i{mask.lanes}", f"bitcast {mask} to i{mask.lanes}")
+        count = bits.convert("zext", I64).intrinsic("ctpop")
+        self._counted.value += count.convert("trunc", self.total.value.element)
 
     def absorb(self, other: Accumulator) -> None:
         """Take in every lane of another accumulator."""
@@ -77,6 +87,8 @@ class Accumulator:
             value = self._combine(*halves)
         last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
         self.total.value = self._combine(self.total.value, self._combine(*last))
+        if self.dtype.kind == "i":
+            self._counted.value += other._counted.value
 
     def end_block(self) -> None:
         if self._settled:
@@ -85,6 +97,8 @@ class Accumulator:
     def result(self) -> Value:
         if self._settled:
             return self._settled.value + self.total.value
+        if self.dtype.kind == "i":
+            return self.total.value + self._counted.value
         return scalars.cast(self.total.value, self.wide, self.dtype)
 
 

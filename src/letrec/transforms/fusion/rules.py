@@ -1,7 +1,9 @@
 """Rewrites of one kernel."""
 
+import math
+
 from letrec.analysis.buffers import allocation
-from letrec.ir.builder import null
+from letrec.ir.builder import constant, null
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Node, Parameter
 from letrec.ir.primitive import Role
@@ -19,10 +21,11 @@ from letrec.primitives.kernel import (
     emit_kernel,
     inline_body,
 )
-from letrec.primitives.scalar import ADD
+from letrec.primitives.scalar import ABSOLUTE, ADD, EQUAL, HYPOT, MULTIPLY, OR, SELECT
 from letrec.transforms.fusion.definitions import (
     blank_filled,
     covers,
+    is_kernel,
     only_stores,
     part_of,
     role,
@@ -133,4 +136,19 @@ def overwritten_array(node: Apply, simplifier: Simplifier) -> None:
         manager.set_edge(user, index, parts[name] if name else new)
 
 
-RULES = (needless_input, needless_sink, store_of_itself, overwritten_array)
+@rule(MULTIPLY)
+def squared_length(node: Apply, simplifier: Simplifier) -> Node | None:
+    """`abs(z) ** 2` needs no root. Outside kernels, `hypot` keeps the C library's rounding."""
+    length, owner = node.args[0], node.graph.owner if node.graph else None
+    if not (length is node.args[1] and isinstance(length, Apply) and length.op is HYPOT):
+        return None
+    if not (owner and is_kernel(owner)):
+        return None
+    b, infinity = simplifier.manager.builder(node), constant(math.inf, node.type)
+    x, y = (b.emit(MULTIPLY, part, part) for part in length.args)
+    # An infinite part outweighs a NaN.
+    tests = [b.emit(EQUAL, b.emit(ABSOLUTE, part), infinity) for part in length.args]
+    return b.emit(SELECT, b.emit(OR, *tests), infinity, b.emit(ADD, x, y))
+
+
+RULES = (needless_input, needless_sink, store_of_itself, overwritten_array, squared_length)

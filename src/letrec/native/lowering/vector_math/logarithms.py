@@ -6,7 +6,7 @@ With s = f / (2 + f), log(1 + f) is 2 artanh s.
 import math
 from fractions import Fraction
 
-from letrec.native.assembly import I32, Value
+from letrec.native.assembly import Value
 from letrec.native.lowering.vector_math import coefficients
 from letrec.native.lowering.vector_math.floats import (
     LN2,
@@ -27,24 +27,25 @@ _HUGE = 2.0**28
 """Beyond this, adding one to a square changes nothing."""
 
 
-def _split_normal(x: Value) -> tuple[Value, Value]:
-    """The integer k, and f."""
-    bits, width = bits_of(x), format_of(x).mantissa_bits
-    k = (bits - bits_of(x.like(math.sqrt(0.5)))) >> width
-    return k, (bits - (k << width)).convert("bitcast", x.element) - 1
-
-
-def _as_float(k: Value, like: Value) -> Value:
-    return k.convert("trunc", I32).convert("sitofp", like.element)
+def _split_normal(x: Value) -> tuple[Value, Value, Value]:
+    """The floats k and f, and the integer k plus the bias."""
+    form, least = format_of(x), bits_of(x.like(math.sqrt(0.5)))
+    width = form.mantissa_bits
+    moved = bits_of(x) + (bits_of(x.like(1)) - least)
+    biased, whole = moved.binary("lshr", width), x.like(2.0**width)
+    k = (biased | bits_of(whole)).convert("bitcast", x.element) - (2.0**width + form.bias)
+    return k, ((moved & (1 << width) - 1) + least).convert("bitcast", x.element) - 1, biased
 
 
 def split(x: Value) -> tuple[Value, Value]:
     """The floats k and f, for a positive and finite x."""
-    form = format_of(x)
-    is_subnormal = x < form.tiny
-    whole, f = _split_normal(is_subnormal.select(x * 2.0**form.mantissa_bits, x))
-    k = _as_float(whole, x)
-    return is_subnormal.select(k - form.mantissa_bits, k), f
+    f, form = x.code, format_of(x)
+    k, fraction = (f.variable(x.type, part) for part in _split_normal(x)[:2])
+    with f.when((is_subnormal := x < form.tiny).any()):
+        more, scaled, _ = _split_normal(x * 2.0**form.mantissa_bits)
+        k.value = is_subnormal.select(more - form.mantissa_bits, k.value)
+        fraction.value = is_subnormal.select(scaled, fraction.value)
+    return k.value, fraction.value
 
 
 def is_regular(x: Value) -> Value:
@@ -66,8 +67,11 @@ def _assembled(k: Value, f: Value, log_of_base: Fraction = Fraction(1)) -> Value
 
 
 def _at_the_ends(x: Value, result: Value) -> Value:
-    special = x.eq(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
-    return is_regular(x).select(result, special)
+    mended = x.code.variable(x.type, result)
+    with x.code.when((~is_regular(x)).any()):
+        special = x.eq(0).select(x.like(-math.inf), (x < 0).select(x.like(math.nan), x))
+        mended.value = is_regular(x).select(result, special)
+    return mended.value
 
 
 def log(x: Value) -> Value:
@@ -107,10 +111,10 @@ def log_as_pair(x: Value) -> Pair:
 def _log_of_one_plus(x: Value, doubled: Value | None = None) -> Value:
     """log(1 + x), and ln 2 more where `doubled` holds."""
     form, rounded = format_of(x), x + 1
-    whole, f = _split_normal(rounded)
-    exponent = (whole.like(form.bias) - whole).intrinsic("smax", 0)
+    k, f, biased = _split_normal(rounded)
+    # This is 2^-k, or zero where that is too small to matter.
+    exponent = (biased.like(2 * form.bias) - biased).intrinsic("smax", 0)
     scale = (exponent << form.mantissa_bits).convert("bitcast", x.element)
-    k = _as_float(whole, x)
     k = k if doubled is None else doubled.select(k + 1, k)
     return _at_the_ends(rounded, _assembled(k, muladd(x - (rounded - 1), scale, f)))
 

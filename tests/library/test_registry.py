@@ -12,6 +12,8 @@ from library.inputs import FLOATS, OTHERS
 from letrec.infer.implementations import implementation_of
 from letrec.library.registry import IMPLEMENTATIONS
 
+APART = "numpy.random", "scipy.integrate", "scipy.optimize", "scipy.sparse"
+
 
 def named_in(case):
     """The functions, methods and attributes that a case spells out."""
@@ -33,7 +35,7 @@ def test_every_entry_has_a_case():
 
 
 def test_nothing_is_registered_outside_the_catalogue():
-    """But for `np.random`, which has its own tests, and subscripts such as `np.r_`."""
+    """But for the modules that have their own tests, and subscripts such as `np.r_`."""
     listed = {id(target) for _, _, target in entries()}
     for implementation in IMPLEMENTATIONS.values():
         target = implementation.target
@@ -41,7 +43,7 @@ def test_nothing_is_registered_outside_the_catalogue():
         module = (
             "numpy" if isinstance(target, np.ufunc) else getattr(owner, "__module__", None) or ""
         )
-        if module.startswith(("numpy", "scipy")) and not module.startswith("numpy.random"):
+        if module.startswith(("numpy", "scipy")) and not module.startswith(APART):
             assert (
                 id(target) in listed or target.__name__ == "__getitem__" or is_special_ufunc(target)
             ), target

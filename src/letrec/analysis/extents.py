@@ -26,7 +26,7 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import named_graph, producer
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives import array
-from letrec.primitives.derivative import GRADIENT, JVP
+from letrec.primitives.derivative import ANCHOR, CARRIER, DIRECTION, FROZEN, GRADIENT, JVP, VARIES
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import SELECT, Elementwise
 
@@ -160,6 +160,10 @@ class Extents:
                     self._forget([value])
         elif op in (GRADIENT, JVP):
             self._differentiate(node)
+        elif op in (FROZEN, CARRIER):
+            self._move(Move(self._call(node), node))
+        elif op in (VARIES, ANCHOR, DIRECTION):
+            self._forget([node])
         else:
             self._assume_anything(node)
 
@@ -184,13 +188,17 @@ class Extents:
             return self.shape(origin[0])[origin[1]]
         return self.number(origin) if origin else None
 
-    def _differentiate(self, node: Apply) -> None:
-        """It is a call, and each derivative has the shapes of what it belongs to."""
-        function, args = named_graph(node.args[0]), node.args[1:]
+    def _call(self, node: Apply) -> Graph:
+        function = named_graph(node.args[0])
         assert function
         self._enter(function)
-        for arg, parameter in zip(args, function.parameters, strict=False):
+        for arg, parameter in zip(node.args[1:], function.parameters, strict=False):
             self._move(Move(arg, parameter))
+        return function
+
+    def _differentiate(self, node: Apply) -> None:
+        """It is a call, and each derivative has the shapes of what it belongs to."""
+        function, args = self._call(node), node.args[1:]
         if not isinstance(pair := node.type, Tuple):
             return
         self._move(Move(function, node, put=(pair.key, 0)))

@@ -40,7 +40,7 @@ from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
 from letrec.primitives.array import ZEROS, written_arrays
-from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, NO_DERIVATIVE, PUSH, TAKE
+from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, FROZEN, NO_DERIVATIVE, PUSH, TAKE
 from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
@@ -92,6 +92,8 @@ class Activity:
             if has_derivative(at, leaf) and not is_generator(getattr(at[0], "owner", None))
         ]
         self._active = set(reachable(seeds, self._activated_by))
+        for node in flow.marked:
+            node.attr.is_set |= self.is_active(node.args[0])
         self.receivers = self.fixed.sharing(lambda at, _: _Inside(at) in self._active)
         """The parts of the other arguments that need shadows, since active values go into them."""
 
@@ -119,6 +121,9 @@ class Activity:
         held = [at for at in outer._changing if isinstance(at[0], Slot)]
         self._changing |= self._aliases([*given, *held])
         self.flow.assigned |= outer.flow.assigned
+
+    def admit_null_tangents(self) -> None:
+        self._unshadowed |= self._aliases(self.varied.leaves)
 
     def _activated_by(self, vertex: Hashable) -> Iterator[Hashable]:
         if isinstance(vertex, _Inside):
@@ -152,7 +157,14 @@ class Activity:
         if self.receivers:
             refuse_hidden_reads(self)
         for node in self.flow.custom:
-            if self.captures_active(node):
+            if node.op is FROZEN and self._writes_active(node):
+                raise CompileError(
+                    "a function that a solver calls must not write a value that is being "
+                    "differentiated to an array or object from outside it",
+                    node.position,
+                    "let it make a new array, and return that",
+                )
+            if node.op is not FROZEN and self.captures_active(node):
                 raise CompileError(
                     f"`{node.attr}` captures a value that is being differentiated, and its rule "
                     "gives derivatives only by its arguments",
@@ -288,7 +300,7 @@ class Activity:
             target = self.flow.callee(node)
             return bool(endings(target)) and (target in self.mutators or self.has_shadow(target))
         if node.op in CUSTOM:
-            return self.is_active(node)
+            return node.op is not FROZEN and self.is_active(node)
         if node.op.roles and Effect.ALLOCATE in node.op.effect and node.op is not ZEROS:
             return any(map(self.has_shadow, (node, *node.results, *written_arrays(node))))
         return self._changes_active_slot(node) or any(map(self.has_shadow, written_arrays(node)))

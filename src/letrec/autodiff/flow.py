@@ -33,7 +33,17 @@ from letrec.primitives.array import (
     VIEWS,
     ZEROS,
 )
-from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, NEW_TAPE, PUSH, TAKE, TAPE, Channel
+from letrec.primitives.derivative import (
+    ANCHOR,
+    CUSTOM,
+    CUSTOM_VJP,
+    NEW_TAPE,
+    PUSH,
+    TAKE,
+    TAPE,
+    VARIES,
+    Channel,
+)
 from letrec.primitives.heap import (
     APPEND,
     GET_FIELD,
@@ -137,6 +147,7 @@ class Flow:
         """Nodes that give floats or references by no known rule."""
         self.pushed: dict[Channel, list[Slot]] = {}
         self._known_slots: set[Slot] = set()
+        self.marked: list[Apply] = []
         self.custom: list[Apply] = []
         """The calls of functions with rules of their own."""
         self._used: defaultdict[Graph, dict[Slot, bool]] = defaultdict(dict)
@@ -214,6 +225,11 @@ class Flow:
             self._runs[function].append(target)
             self._move(args[1:], target.parameters)
             self._move([target], [node])
+        elif op is VARIES:
+            self.marked += [node] if node.attr else []
+        elif op is ANCHOR:
+            for location, leaf in () if self._is_passive else locations(args[0]):
+                self.influences[influence(location, leaf)].append(whole(node))
         elif op in CUSTOM:
             self._add_custom(node)
             self._runs[function] += node.attr.split(node)[0]

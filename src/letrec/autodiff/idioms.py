@@ -8,7 +8,7 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import IF, UNREACHABLE
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NONE, Array, Tuple
-from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
+from letrec.primitives.aggregate import IS_NULL, MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD, SAME_VIEW, STORE, ZEROS, real_views
 from letrec.primitives.kernel import Fresh, Into, emit_kernel
 from letrec.primitives.scalar import ADD, AND, EQUAL, LESS, NOT_EQUAL, OR
@@ -105,6 +105,11 @@ def items(builder: Builder, value: Node) -> list[Node]:
 def become_item(node: Apply, source: Node, index: int) -> None:
     """Turns a node into `source[index]`, so that those who use it need no change."""
     node.op, node.args, node.attr = TUPLE_GET, [source], index
+
+
+def become_true(node: Apply) -> None:
+    assert node.graph
+    become_item(node, Builder(node.graph, node, node.position).emit(MAKE_TUPLE, constant(True)), 0)
 
 
 def count_up(builder: Builder, count: Node, body: Callable[[Node], object]) -> None:

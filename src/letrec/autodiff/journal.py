@@ -57,6 +57,8 @@ def may_draw(function: Graph) -> bool:
 
 def _asks_python(node: Apply) -> bool:
     """A replay inside this one may be left out the next time, so its recalls are not noted."""
+    if (node.op in CUSTOM or node.op is CALL_HOST) and node.attr.is_repeated:
+        return False
     if node.op in CUSTOM:
         return any(map(_has_effect, _nodes_within(node.attr.split(node)[0])))
     is_asking = node.op is CALL_HOST and node.attr.function not in _BOOKKEEPING

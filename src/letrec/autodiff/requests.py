@@ -7,14 +7,25 @@ from typing import Any
 from letrec.analysis import CallGraph
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
-from letrec.ir.builder import Builder, constant
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import functions
 from letrec.ir.types import NONE
-from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, REQUIRE_TREE
+from letrec.primitives.derivative import (
+    ANCHOR,
+    CARRIER,
+    CUSTOM,
+    DIRECTION,
+    GRADIENT,
+    JVP,
+    REQUESTS,
+    REQUIRE_TREE,
+    VARIES,
+    Probe,
+)
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
@@ -36,7 +47,11 @@ def differentiate(entry: Graph) -> None:
     with manager.transaction(validate=False):
         for node in _nodes(manager, REQUIRE_TREE):
             _replace(manager, node, manager.builder(node).call(_tree_check(node), *node.args))
-    while pending := _nodes(manager, GRADIENT, JVP, RECORD, REPLAY):
+        for node in _nodes(manager, DIRECTION):
+            from letrec.autodiff.solvers import direction
+
+            _replace(manager, node, manager.builder(node).call(direction(node), *node.args))
+    while pending := _nodes(manager, *REQUESTS):
         expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
@@ -89,6 +104,10 @@ def _writer(op: Primitive) -> _Writer:
         from letrec.autodiff.forward import write_jvp
 
         return write_jvp
+    if op is CARRIER:
+        from letrec.autodiff.solvers import write_carrier
+
+        return write_carrier
     from letrec.autodiff.replay.recording import write_record, write_replay
 
     return write_record if op is RECORD else write_replay
@@ -104,7 +123,8 @@ def _expand(node: Apply) -> Graph:
     args = [graph.add_parameter(value.type) for value in node.args[1:]]
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name
-    callbacks = set() if node.op is REPLAY else callbacks_of(function)
+    is_watched_outside = node.op in (REPLAY, CARRIER) or isinstance(node.attr, Probe)
+    callbacks = set() if is_watched_outside else callbacks_of(function)
     _writer(node.op)(Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
     return watching(graph, callbacks) if callbacks else graph
@@ -123,10 +143,13 @@ def _tree_check(node: Apply) -> Graph:
 def _drop_rules(manager: Manager) -> None:
     """With the last derivative taken, what only spoke to derivatives means just its value."""
     with manager.transaction(validate=False):
-        for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, CHECKPOINT, *CUSTOM):
+        for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, CHECKPOINT, VARIES, ANCHOR, *CUSTOM):
             builder = manager.builder(node)
             if node.op in (STOP_GRADIENT, WITH_SLOPE):
                 _replace(manager, node, builder.emit(CAST, node.args[0], type=node.type))
+            elif node.op in (VARIES, ANCHOR):
+                is_set = node.attr and node.attr.is_set
+                _replace(manager, node, constant(True) if is_set else null(node.type))
             elif node.op is CHECKPOINT:
                 _replace(manager, node, builder.emit(CALL, *node.args))
             else:

@@ -161,6 +161,8 @@ class _FunctionLowering(Statements):
             value = self.closure(node)
             for decorator in reversed(decorators):
                 value = self.apply(decorator, value)
+            if node.name in self.scope.given_attributes and not decorators:
+                value = self.apply(ops.WITH_ATTRIBUTES, value)
             self.store(node.name, value)
         elif node is run[0]:
             for member, function in zip(run, self._group(list(run), linked=True), strict=True):

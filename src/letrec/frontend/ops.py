@@ -169,6 +169,8 @@ CURSOR = Intrinsic("cursor")
 """`(iterable, is_delegate=None)`: an iterator with a `step` method."""
 NEW_ITERATOR = Intrinsic("generator")
 """`(step, result)`: the iterator with these functions. Without `result` it returns None."""
+WITH_ATTRIBUTES = Intrinsic("with attributes")
+"""`(function)`: a local function as an object, to which attributes can be assigned."""
 IS_ONE_OF = Intrinsic("is one of")
 """`(value, *statics)`."""
 IS_GENERATOR = Intrinsic("is generator")

@@ -94,6 +94,8 @@ class Scope(ast.NodeVisitor):
         self.globals: set[str] = set()
         self.is_generator = False
         self.captured_targets: set[tuple[Comprehension, str]] = set()
+        self.given_attributes: set[str] = set()
+        """The variables to whose attributes it assigns."""
         self._nonlocals: set[str] = set()
         self._read: dict[str, None] = {}
         self._assigned: defaultdict[str, list[_Event]] = defaultdict(list)
@@ -124,6 +126,8 @@ class Scope(ast.NodeVisitor):
 
     def _can_link(self, node: ast.stmt, written_inside: set[str]) -> bool:
         if not isinstance(node, ast.FunctionDef) or node.decorator_list:
+            return False
+        if node.name in self.given_attributes:
             return False
         first, *others = self._assigned[node.name]
         fixed = node.name in self.locals and node.name not in written_inside
@@ -206,6 +210,11 @@ class Scope(ast.NodeVisitor):
         self.generic_visit(node)
         self._comprehensions.pop()
         self._loops.pop()
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        if isinstance(node.ctx, ast.Store) and isinstance(node.value, ast.Name):
+            self.given_attributes.add(node.value.id)
+        self.generic_visit(node)
 
     def visit_Lambda(self, node: Definition) -> None:
         for value in [*getattr(node, "decorator_list", ()), *defaults(node).values()]:

@@ -93,6 +93,10 @@ class Statements(Expressions):
                     self._yield(body.add_parameter())
             case ast.Expr(source):
                 self.value(source)
+            case ast.Assign([ast.Name(name) as target], ast.Lambda() as source) if (
+                name in self.scope.given_attributes
+            ):
+                self.assign(target, self.apply(ops.WITH_ATTRIBUTES, self.value(source)))
             case ast.Assign(targets, source):
                 value = self.value(source)
                 for target in targets:

@@ -28,6 +28,8 @@ class Host:
     is_lookup: bool = False
     """Whether it reads a table from outside, and so gives what is as much an argument as that."""
     turn: Turn | None = None
+    is_repeated: bool = False
+    """Whether a replay calls it again, rather than take its answer from the journal."""
 
     def __call__(self, *args: Any) -> Any:
         if names := self.keywords:

@@ -3,7 +3,7 @@
 import gc
 import operator
 import threading
-from functools import cache
+from functools import cache, partial
 from numbers import Number
 from typing import Any, ClassVar, Self
 
@@ -34,9 +34,12 @@ class StandIn:
     is_immutable: ClassVar[bool] = False
     hashed: ClassVar[str | None] = None
     """The field with the keys that `write` hashes."""
+    is_plain: ClassVar[bool] = False
+    """Whether its fields are its parts, as those of any object are. Its methods are not traced."""
 
     def __init_subclass__(cls) -> None:
-        STAND_INS[cls.stands_for] = cls
+        if "stands_for" in vars(cls):
+            STAND_INS[cls.stands_for] = cls
 
     @classmethod
     def read(cls, source: Any) -> Self:
@@ -70,6 +73,8 @@ def steps_of(cls: Any, method: str) -> Steps:
         vars(itself).update((name, getattr(made, name)) for name in declared_fields(cls))
         getattr(itself, method)(python)
 
+    if cls.is_plain:
+        return trace(partial(do, getattr(cls, method)), 1 if method == "read" else 2)
     return trace(read, 1) if method == "read" else trace(other, 2)
 
 

@@ -40,7 +40,7 @@ _COVERS = {
     "semantics.warning_filters": "letrec.frontend warnings py_warnings",
     "semantics.lookups": "letrec.frontend",
     "semantics.hashing": "letrec.frontend builtins.hash",
-    "semantics.decorators": "functools",
+    "semantics.decorators": "letrec.frontend functools",
     "semantics.caches": "letrec.frontend functools.cache functools.lru_cache",
     "semantics.copies": "letrec.frontend copy",
     "semantics.trees": "letrec.frontend letrec.host.trees",
@@ -48,6 +48,7 @@ _COVERS = {
     "semantics.derivatives.pullbacks": "letrec.frontend",
     "semantics.derivatives.ties": "letrec.frontend",
     "semantics.derivatives.mapping": "letrec.frontend",
+    "semantics.derivatives.solvers": "letrec.frontend",
     "library.numpy.shapes": "numpy numpy.linalg.matrix_transpose",
     "library.numpy.reductions": "numpy",
     "library.numpy.products": "numpy numpy.matmul",
@@ -96,6 +97,14 @@ _COVERS = {
     "library.scipy.special.formulas": "scipy.special",
     "library.scipy.special.wrappers": "scipy.special",
     "library.scipy.linalg": "scipy.linalg",
+    "library.scipy.optimize.scalar_roots": "scipy.optimize",
+    "library.scipy.optimize.systems": "scipy.optimize",
+    "library.scipy.optimize.stationary": "scipy.optimize",
+    "library.scipy.optimize.least_squares": "scipy.optimize",
+    "library.scipy.optimize.minimization": "scipy.optimize",
+    "library.scipy.integrate.quadrature": "scipy.integrate",
+    "library.scipy.integrate.ivp": "scipy.integrate",
+    "library.scipy.integrate.samples": "scipy.integrate",
 }
 """The other modules, the most used first, each with how the names of its targets may begin.
 
@@ -111,6 +120,10 @@ _STAND_IN_MODULES = {
     ("collections", "defaultdict"): "library.python.mappings",
     ("collections", "deque"): "library.python.deques",
     ("random", "Random"): "library.python.twister",
+    ("scipy.integrate._ivp.ivp", "OdeResult"): "library.scipy.integrate.ivp",
+    ("scipy.optimize._constraints", "Bounds"): "library.scipy.optimize.stationary",
+    ("scipy.optimize._optimize", "OptimizeResult"): "library.scipy.problems",
+    ("scipy.optimize._zeros_py", "RootResults"): "library.scipy.optimize.scalar_roots",
     ("statistics", "NormalDist"): "library.python.statistics",
 }
 

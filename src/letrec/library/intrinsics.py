@@ -80,6 +80,31 @@ may_be_frozen = Intrinsic("may_be_frozen")
 """`()`: whether the program makes any such view."""
 view_of = Intrinsic("view_of")
 """`(array, *indices)`: basic indexing, checked, and an array even at rank zero."""
+call_python = Intrinsic("call_python")
+"""`(function, like, *args)`: runs it in CPython. `like` has its result's type, or is `object`."""
+derivative_order = Intrinsic("derivative_order")
+"""`()`: the most derivatives that may be taken of the code around it, as a constant."""
+varies = Intrinsic("varies")
+"""`(*values)`: whether the derivatives that are being taken may reach any float in them."""
+anchor = Intrinsic("anchor")
+"""`(*values)`: a zero without slope, which counts as depending on them."""
+surroundings = Intrinsic("surroundings")
+"""`(function)`: all that it can read but its arguments, for `varies` and `direction`."""
+frozen_call = Intrinsic("frozen_call")
+"""`(function, *args)`: a call that no derivative enters, so that its result is a constant."""
+carrier_call = Intrinsic("carrier_call")
+"""`(function, *args)`: a call that is only made where something `varies`."""
+value_and_tangent = Intrinsic("value_and_tangent")
+"""`(function, x, tangent)`: `jvp` by one argument."""
+value_and_gradient = Intrinsic("value_and_gradient")
+"""`(function, x)`: `value_and_grad`."""
+direction = Intrinsic("direction")
+"""`(value)`: an arbitrary tangent of what varies in it, which only `probe` may read."""
+probe = Intrinsic("probe")
+"""`(function, direction of its surroundings, primals, tangents)`: its value and the tangent.
+
+Unlike `jvp` it copies nothing, and counts what has no derivative as a constant.
+"""
 
 
 def pick(array: Any, axis: int, index: int) -> Any:

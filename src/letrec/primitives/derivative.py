@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from letrec.ir.control import callee, require_flow
+from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.traversal import named_graph
-from letrec.ir.types import BOOL, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
+from letrec.ir.types import BOOL, FLOAT, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
 from letrec.primitives.failure import Failure
 from letrec.primitives.replay import RECORD, REPLAY
 
@@ -40,6 +40,8 @@ class Custom:
     leaves: int
     live: int = 2
     """How many of the fixed operands are never copied: the globals and the rules come first."""
+    is_repeated: bool = False
+    """As for a `Host`."""
 
     def split(self, node: Apply) -> tuple[list[Graph], list[Node], list[Node]]:
         """The graphs, the operands with which to call them, and the leaves."""
@@ -49,6 +51,15 @@ class Custom:
 
     def __repr__(self) -> str:
         return self.name
+
+
+@dataclass(eq=False)
+class Mark:
+    is_set: bool = False
+
+
+class Probe(tuple[int, ...]):
+    """The indices of a `jvp` that refuses and copies nothing. Its tangents may be `NULL`."""
 
 
 def _function(node: Apply) -> Graph:
@@ -80,7 +91,8 @@ def _jvp(node: Apply) -> Type:
 
 def _custom(node: Apply) -> Type:
     (primal, *rules), operands, _ = node.attr.split(node)
-    require(len(rules) in ((1,) if node.op is CUSTOM_JVP else (2, 3)), node, "its rules")
+    counts = {FROZEN: (0,), CUSTOM_JVP: (1,), CUSTOM_VJP: (2, 3)}
+    require(len(rules) in counts[node.op], node, "its rules")
     require_flow(node, operands, primal.parameters)
     return primal.result_type  # type: ignore[no-any-return]
 
@@ -143,9 +155,23 @@ CUSTOM_VJP = Primitive("custom_vjp", _custom, effect=~Effect.NONE)
 `backward(*fixed operands, residual, *cotangents)` gives a cotangent for each of the leaves. A
 rule for forward mode may follow them.
 """
-CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP})
+FROZEN = Primitive("frozen", _custom, effect=~Effect.NONE)
+"""`frozen[custom](function, *operands)`: a call whose result counts as a constant."""
+CUSTOM = frozenset({CUSTOM_JVP, CUSTOM_VJP, FROZEN})
 
-REQUESTS = frozenset({GRADIENT, JVP, RECORD, REPLAY})
+VARIES = Primitive("varies", lambda node: BOOL, effect=Effect.READ)
+"""`varies(value)` becomes true in a derivative to which the value is active, and else false.
+
+With a `Mark`, one such derivative makes it true everywhere, even in a call that needs none.
+"""
+ANCHOR = Primitive("anchor", lambda node: FLOAT, effect=Effect.READ)
+"""`anchor(value)`: a zero that is active if the value is, so that a rule on it runs."""
+DIRECTION = Primitive("direction", lambda node: node.args[0].type, effect=~Effect.NONE)
+"""`direction(value)`: a tangent that is `NULL` where the value does not vary."""
+CARRIER = Primitive("carrier", CALL.typing, effect=~Effect.NONE)
+"""`carrier(function, *args)`: a call under a test of `varies`, which a replay may add."""
+
+REQUESTS = frozenset({GRADIENT, JVP, RECORD, REPLAY, CARRIER})
 """What differentiation expands, innermost first."""
 
 

@@ -3,11 +3,17 @@
 import functools
 from itertools import permutations
 
+from letrec.frontend.ops import WITH_ATTRIBUTES
 from letrec.infer.calls import Caller, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.library.python import functions
 from letrec.library.registry import takes_unions
+
+
+@rule(WITH_ATTRIBUTES)
+def _with_attributes(e: Caller, function: Node) -> Node:
+    return e.call(functions.WithAttributes, function)
 
 
 def _derived_order(given: str, wanted: str, e: Caller, a: Node, b: Node, /) -> Node:

@@ -42,6 +42,7 @@ from letrec.ir.types import (
     parts,
     union,
 )
+from letrec.library.intrinsics import call_python
 from letrec.library.registry import takes_unions
 from letrec.locks import uninterrupted
 from letrec.primitives.failure import NEW_EXCEPTION, Failure
@@ -156,6 +157,11 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
         function, args = partial(call_under, function), (e.call(TREATMENTS), *args)
     value = call_host(e, function, result, args, raises=(Exception,), is_callback=True, lends=True)
     return value if result_like else NO_RESULT
+
+
+@rule(call_python)
+def _call_python(e: Caller, function: Node, like: Node, *args: Node) -> Node:
+    return call_host(e, e.known(function), OBJECT if e.known(like) is object else like.type, args)
 
 
 def _effect(

@@ -91,7 +91,8 @@ def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Nod
     if is_float:
         return e.call(f, value, *others)
     is_atom = not isinstance(type_, Heap) and getattr(type_, "kind", None) not in (tuple, complex)
-    if stand_in_for(getattr(type_, "cls", None)):
+    stand_in = stand_in_for(getattr(type_, "cls", None))
+    if is_container := stand_in and not stand_in.is_plain:
         is_atom = not issubclass(class_of(type_), dict | deque)
     if is_atom and not (how.takes_all_numbers and others):
         return value
@@ -128,7 +129,7 @@ def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Nod
             e.check(is_as_long, ValueError, "vmap cannot stack lists of different lengths")
         return e.call(map_items, e.call(partial, recur, f), e.emit(NEW_LIST, type=result), *values)
     assert isinstance(type_, Record)
-    if stand_in_for(type_.cls):
+    if is_container:
         e.path /= result
         return e.call(
             map_deque if class_of(type_) is deque else map_table,

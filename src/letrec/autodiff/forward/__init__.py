@@ -13,6 +13,7 @@ from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.derivative import Probe
 
 RULES = rules.RULES | kernel.RULES | custom.RULES
 
@@ -30,9 +31,13 @@ def write_jvp(
 ) -> None:
     count = len(function.parameters)
     activity = Activity(function, indices, _copy)
-    activity.require_derivatives()
-    arguments = Arguments(builder, activity, indices, args[:count])
-    primals, tangents = arguments.primals(), arguments.shadows(args[count:])
+    if isinstance(indices, Probe):
+        activity.admit_null_tangents()
+        primals, tangents = args[:count], args[count:]
+    else:
+        activity.require_derivatives()
+        arguments = Arguments(builder, activity, indices, args[:count])
+        primals, tangents = arguments.primals(), arguments.shadows(args[count:])
     if function.result_type is NEVER:
         builder.call(function, *primals)
         builder.emit(UNREACHABLE)
@@ -43,7 +48,8 @@ def write_jvp(
     duals.build()
 
     result: Node = builder.call(dual.function, *dual.args(primals, tangents))
-    arguments.finish()
+    if not isinstance(indices, Probe):
+        arguments.finish()
     result, tangent = items(builder, result) if dual.gives_tangent else (result, null(result.type))
     pairs = zip(*(items(builder, items(builder, v)[0]) for v in (tangent, result)), strict=True)
     dense = [dense_copy(builder, t, leaf) if isinstance(t.type, Array) else t for t, leaf in pairs]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from letrec.autodiff.flow import item_paths
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_into, become_item, dense_copy, items, zero_like
+from letrec.autodiff.idioms import add_into, become_item, become_true, dense_copy, items, zero_like
 from letrec.autodiff.reverse import rules as reverse
 from letrec.autodiff.reverse.transposition import transpose
 from letrec.ir.builder import Builder, null
@@ -13,7 +13,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, NEW_TAPE
+from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, NEW_TAPE, VARIES
 
 
 def _set_tangents(p: Pass, node: Apply, tangents: Sequence[Node]) -> None:
@@ -77,4 +77,9 @@ def _vjp(p: Pass, node: Apply) -> None:
     _set_tangents(p, node, shadows[first:])
 
 
-RULES: dict[Primitive, Rule] = {CUSTOM_JVP: _jvp, CUSTOM_VJP: _vjp}
+def _varies(p: Pass, node: Apply) -> None:
+    if p.activity.is_active(node.args[0]):
+        become_true(node)
+
+
+RULES: dict[Primitive, Rule] = {CUSTOM_JVP: _jvp, CUSTOM_VJP: _vjp, VARIES: _varies}

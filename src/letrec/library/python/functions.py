@@ -5,10 +5,11 @@ import operator
 import sys
 import typing
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 from letrec.library.python.sequences import count_of, each, index_of
-from letrec.library.registry import implements, takes_unions
+from letrec.library.registry import imitates, implements, takes_unions
 
 
 @takes_unions
@@ -128,3 +129,12 @@ def _getter(get: Any, keys: Any) -> Any:
 
 def _get(get: Any, keys: Any, value: Any) -> Any:
     return get(value, keys[0]) if len(keys) == 1 else each(functools.partial(get, value), keys)
+
+
+@imitates(FunctionType)
+class WithAttributes:
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        return self._function(*args, **named)

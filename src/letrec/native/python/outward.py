@@ -5,8 +5,10 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from letrec.host.closures import class_of_kind
+from letrec.host.parts import blank_of
 from letrec.host.reflection import builtin_new, is_named_tuple
 from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.types import (
@@ -154,7 +156,9 @@ class Outward:
         elif cls is dict:
             new = cpython.new_dict(f)
         elif stand_in := stand_in_for(cls):
-            new = cpython.call_object(f, f.module.object(f, stand_in.stands_for), 0)
+            new = cpython.call_object(
+                f, f.module.object(f, partial(blank_of, stand_in.stands_for)), 0
+            )
         elif is_named_tuple(cls):
             new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))
             if cpython.TUPLE_HASH:

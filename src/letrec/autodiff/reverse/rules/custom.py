@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.flow import Location, item_paths, slots, whole
-from letrec.autodiff.idioms import add_into, become_item, items, zero_like
+from letrec.autodiff.idioms import add_into, become_item, become_true, items, zero_like
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import Snapshot
@@ -15,7 +15,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions
 from letrec.ir.types import Array, Heap, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP
+from letrec.primitives.derivative import ANCHOR, CUSTOM_JVP, CUSTOM_VJP, VARIES
 
 if TYPE_CHECKING:
     from letrec.autodiff.replay.rewinding import Rewinder
@@ -139,4 +139,18 @@ def _reverse(sweep: Sweep, node: Apply) -> None:
     sweep.pullbacks[node]()
 
 
-RULES = {CUSTOM_JVP: Rule(_mirror_jvp, _reverse), CUSTOM_VJP: Rule(_mirror_vjp, _reverse)}
+def _drop_adjoint(sweep: Sweep, node: Apply) -> None:
+    sweep.take(node)
+
+
+def _mirror_varies(sweep: Sweep, node: Apply) -> None:
+    if sweep.activity.is_active(node.args[0]):
+        become_true(node)
+
+
+RULES = {
+    CUSTOM_JVP: Rule(_mirror_jvp, _reverse),
+    CUSTOM_VJP: Rule(_mirror_vjp, _reverse),
+    VARIES: Rule(_mirror_varies),
+    ANCHOR: Rule(reverse=_drop_adjoint),
+}

@@ -1,0 +1,269 @@
+"""Solving an ODE with its outputs and events, and giving those their derivatives.
+
+For a derivative the steps are chosen again, for the state together with a tangent in an arbitrary
+direction. So they resolve the derivative even where the solution is at rest. The carrier then takes
+those steps, with none of the choices.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from letrec.host.custom import stop_gradient
+from letrec.library.intrinsics import (
+    anchor,
+    carrier_call,
+    derivative_order,
+    direction,
+    frozen_call,
+    probe,
+    surroundings,
+    varies,
+)
+from letrec.library.registry import outlined
+from letrec.library.scipy.implicit import FAILED, grafted, implicit
+from letrec.library.scipy.integrate import tables
+from letrec.library.scipy.integrate.control import started
+from letrec.library.scipy.integrate.steps import (
+    Path,
+    correction,
+    explicit_stages,
+    interpolant,
+    interpolated,
+    predicted,
+)
+from letrec.library.scipy.optimize.scalar_roots import brent
+from letrec.library.scipy.problems import EPSILON
+
+WHAT = "the solution of the ODE"
+
+
+class Events(NamedTuple):
+    value: Any
+    """`(index, t, y)`."""
+    directions: Any
+    limits: Any
+    """The occurrence of each that ends the solve."""
+
+
+class Request(NamedTuple):
+    times: Any
+    """None for the ends of all steps."""
+    events: Any
+    is_dense: Any
+    most_steps: int
+    """From one of the times to the next."""
+
+
+class Trajectory(NamedTuple):
+    times: Any
+    states: Any
+    event_times: Any
+    event_states: Any
+    kinds: Any
+    path: Any
+    status: int
+    end: Any
+    counts: Any
+
+
+@outlined
+def _values(events: Any, t: Any, y: Any) -> Any:
+    return [events.value(i, t, y) for i in range(len(events.limits))]
+
+
+@outlined
+def _crossings(events: Any, before: Any, after: Any, solver: Any, curve: Any) -> Any:
+    """The events in the latest step, the earliest first."""
+    start, h, found = solver.earlier_t, solver.t - solver.earlier_t, []
+    for i in range(len(before)):
+        if _crosses(events.directions[i], before[i], after[i]):
+
+            def value(t: Any, i: int = i, at_end: Any = after[i]) -> Any:
+                state = interpolated(curve, (t - start) / h)
+                return at_end if t == solver.t else events.value(i, t, state)
+
+            least = np.float64(4 * EPSILON)
+            found.append(
+                (solver.sign * brent(value, start, solver.t, least, least, 200, False)[0], i)
+            )
+            at = len(found) - 1
+            while at > 0 and found[at][0] < found[at - 1][0]:
+                found[at], found[at - 1], at = found[at - 1], found[at], at - 1
+    return found
+
+
+def _crosses(direction: Any, before: Any, after: Any) -> bool:
+    return bool(
+        (direction >= 0 and before <= 0 <= after) or (direction <= 0 and before >= 0 >= after)
+    )
+
+
+@outlined
+def _stacked(states: Any, n: int) -> Any:
+    made = np.empty((len(states), n))
+    for i in range(len(states)):
+        made[i] = states[i]
+    return made
+
+
+@outlined
+def _floats(items: Any) -> Any:
+    return np.fromiter(items, float, len(items))
+
+
+@outlined
+def _solve(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) -> Any:
+    solver, (wanted, events, is_dense, most_steps) = started(f, settings, start, end, y), request
+    times, states, knots, curves, kinds, event_times, event_states = [], [], [start], [], [], [], []
+    if wanted is None:
+        times.append(start)
+        states.append(y)
+    before: Any = None if events is None else _values(events, start, y)
+    status, t, idle, is_over = 0, start, 0, False
+    while not is_over:
+        if start != end and (idle >= most_steps or not solver.advance()):
+            status = -1
+            break
+        t, state, h = solver.t, solver.y, solver.t - solver.earlier_t
+        is_due = wanted is not None and len(times) < len(wanted)
+        is_due = is_due and wanted is not None and solver.sign * (t - wanted[len(times)]) >= 0
+        after: Any = None if events is None else _values(events, t, state)
+        if events is not None:
+            for i in range(len(after)):
+                is_due = is_due or _crosses(events.directions[i], before[i], after[i])
+        curve = solver.interpolant() if h and (is_due or is_dense) else state[None]
+        if events is not None and is_due and h:
+            for when, kind in _crossings(events, before, after, solver, curve):
+                kinds.append(kind)
+                event_times.append(solver.sign * when)
+                event_states.append(interpolated(curve, (event_times[-1] - solver.earlier_t) / h))
+                if events.limits[kind] > 0 and kinds.count(kind) >= events.limits[kind]:
+                    status, t, state = 1, event_times[-1], event_states[-1]
+                    break
+        before, idle, is_over = after, idle + 1, status == 1 or bool(solver.t == end)
+        if wanted is None:
+            times.append(t)
+            states.append(state)
+        else:
+            while len(times) < len(wanted) and solver.sign * (t - wanted[len(times)]) >= 0:
+                times.append(wanted[len(times)])
+                states.append(interpolated(curve, (times[-1] - solver.earlier_t) / h))
+                idle = 0
+        if is_dense:
+            knots.append(solver.t)
+            curves.append(curve)
+    return Trajectory(
+        _floats(times),
+        _stacked(states, len(y)),
+        _floats(event_times),
+        _stacked(event_states, len(y)),
+        np.fromiter(kinds, np.int64, len(kinds)),
+        Path(_floats(knots), curves),
+        status,
+        t,
+        (solver.calls, solver.jacobians, solver.factorings),
+    )
+
+
+def _with_probe(f: Any, tangent: Any, n: int, t: Any, both: Any) -> Any:
+    """It takes a plain state too, so that one solver is compiled for the two passes."""
+    if len(both) == n:
+        return f(t, both)
+    slopes = np.empty(len(both))
+    value, change = probe(f, tangent, (t, both[:n]), (np.float64(0), both[n:]))
+    for i in range(n):
+        slopes[i], slopes[n + i] = value[i], change[i] if abs(change[i]) < 1e200 else np.float64(0)
+    return slopes
+
+
+@outlined
+def _steps(f: Any, settings: Any, start: Any, end: Any, both: Any) -> Any:
+    """Their ends, for Radau's the matrices and the counts of iterations, and any complaint."""
+    solver = started(f, settings, start, end, both)
+    knots, iterations = [start], []
+    while solver.t != end and solver.advance():
+        knots.append(solver.t)
+        if solver.stiff is not None and solver.is_implicit:
+            iterations.append((solver.stiff.newton, solver.stiff.iterations))
+    return (
+        _floats(knots),
+        iterations,
+        "" if solver.t == end else "its derivative grows without bound",
+    )
+
+
+@outlined
+def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any) -> Any:
+    """The explicit steps come first."""
+    curves, tableau, explicit = [], settings.tableau, len(times) - 1 - len(iterations)
+    if tableau is not None:
+        for k in range(explicit):
+            h, slopes = times[k + 1] - times[k], np.empty((len(tableau.c), len(y)))
+            _, end = explicit_stages(f, tableau, times[k], y, h, slopes, range(len(slopes)))
+            curves.append(interpolant(y, h * (tableau.dense @ slopes)))
+            y = end
+    if settings.jacobian is not None:
+        curve = np.zeros((1, len(y)))
+        for k, (newton, count) in enumerate(iterations, explicit):
+            h = times[k + 1] - times[k]
+            changes = predicted(curve, h / (times[k] - times[k - 1]))
+            # Each order of derivatives converges one iteration after the one before.
+            for _ in range(count + derivative_order() - 1):
+                changes = changes + correction(f, newton, times[k], y, h, changes)
+            curve, y = interpolant(y, tables.RADAU.dense @ changes), y + changes[2]
+            curves.append(curve)
+    if not curves:  # after a failure
+        times = times[0] + np.arange(2)
+        curves.append(y[None])
+    return Path(times, curves)
+
+
+def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, found: Any) -> Any:
+    (f, probed), (start, end) = functions, span
+    fixed, last, state = stop_gradient(start), found.end, stop_gradient(y)
+    if last == fixed:
+        last = fixed + (1e-4 if end >= start else -1e-4) * max(abs(fixed), 1.0)
+    size = np.where(state == 0, np.max(abs(state)) or 1.0, abs(state))
+    seed = size * (1 + np.sin(2.4 * np.arange(len(y))) / 2) * varies(y, start)
+    both = np.concatenate([state, seed])
+    knots, iterations, complaint = frozen_call(
+        _steps, probed, settings, fixed, fixed if found.status < 0 else last, both
+    )
+    complaint, knots = FAILED if found.status < 0 else complaint, knots.copy()
+    knots[0] = start
+    path, events = _retraced(f, settings, knots, iterations, y), request.events
+
+    event_times = found.event_times.copy()
+    if events is not None:
+        for i, kind in enumerate(found.kinds):
+
+            def value(t: Any, kind: Any = kind) -> Any:
+                return events.value(int(kind), t, path.at(t))
+
+            when = found.event_times[i]
+            event_times[i] = implicit(when, value, "the time of an event", not complaint, True)
+    if request.times is None:
+        times = found.times.copy()
+        times[0] = start
+        if found.status >= 0:
+            times[-1] = event_times[-1] if found.status == 1 else end
+    else:
+        times = request.times[: len(found.times)]
+    states = path.at_each(np.concatenate([times, event_times])) + anchor(surroundings(f))
+    states = grafted(np.concatenate([found.states, found.event_states]), WHAT, complaint, states)
+    return (times, states[: len(times)], event_times, states[len(times) :]), (path, complaint)
+
+
+def trajectory(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) -> Any:
+    """It, its first four fields with their derivatives, and the carrier of its path or None."""
+    probed = (
+        partial(_with_probe, f, direction(surroundings(f)), len(y)) if derivative_order() else f
+    )
+    found = frozen_call(_solve, probed, settings, start, end, stop_gradient(y), request)
+    if varies(surroundings(f), start, end, y, request):
+        return found, *carrier_call(
+            _carried, (f, probed), settings, (start, end), y, request, found
+        )
+    return found, (found.times, found.states, found.event_times, found.event_states), None

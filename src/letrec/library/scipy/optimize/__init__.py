@@ -1,0 +1,1 @@
+"""`scipy.optimize`. The answers get their derivatives from `implicit`."""

@@ -27,6 +27,7 @@ nav:
       - library.md
       - linalg.md
       - scipy.md
+      - solvers.md
       - random.md
       - derivatives.md
       - batching.md

@@ -21,7 +21,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions, named_graph
-from letrec.primitives.derivative import GRADIENT, JVP
+from letrec.primitives.derivative import GRADIENT, JVP, Probe
 
 
 def smooth_corners(entry: Graph) -> None:
@@ -29,7 +29,8 @@ def smooth_corners(entry: Graph) -> None:
     requests: defaultdict[Graph | None, list[Apply]] = defaultdict(list)
     for graph in _reached(entry, _is_request):
         for node in filter(_is_request, graph.walk()):
-            requests[callee(node)].append(node)
+            if not isinstance(node.attr, Probe):
+                requests[callee(node)].append(node)
     for function, nodes in requests.items():
         assert function
         graphs = functions(function)

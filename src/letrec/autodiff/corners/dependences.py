@@ -17,7 +17,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.types import Array, Scalar, Type
 from letrec.primitives import scalar as op
 from letrec.primitives.array import GATHER, LOAD, SCATTER, STORE, VIEWS, ZEROS
-from letrec.primitives.derivative import REQUESTS
+from letrec.primitives.derivative import CARRIER, REQUESTS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into
 from letrec.primitives.replay import CALLS, RECORD, REPLAY
 
@@ -135,7 +135,7 @@ class Dependences:
         for value, parameter in zip(node.args[1:], target.parameters, strict=False):
             for source, receiver in zip(_locations(value), _locations(parameter), strict=False):
                 self._copy(source, receiver, node)
-        if node.op in CALLS or node.op is REPLAY:
+        if node.op in CALLS or node.op in (REPLAY, CARRIER):
             for source, receiver in zip(_locations(target), _locations(node), strict=False):
                 self._copy(source, receiver, node)
             return

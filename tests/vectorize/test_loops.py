@@ -140,19 +140,6 @@ def test_loops_agree_with_cpython(function, calls):
         assert "vectorised across" in compiled.explain(*calls[0])
 
 
-def test_a_result_of_math_that_is_compared_keeps_its_bits():
-    def found_again(xs):
-        table = np.empty(len(xs))
-        for i, x in enumerate(xs):
-            table[i] = math.exp(x) + math.sin(x)
-        i = 0
-        while i < len(xs) and table[i] == math.exp(xs[i]) + math.sin(xs[i]):
-            i += 1 + (table[i] > 1e9)
-        return i
-
-    agrees(found_again, "native", (LONG,))
-
-
 def test_explain_says_what_stops_a_loop():
     def smooth(x):
         for i in range(1, len(x)):

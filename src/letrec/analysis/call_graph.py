@@ -9,10 +9,21 @@ from letrec.ir.manager import Manager
 from letrec.ir.module import Module
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import IRError
+from letrec.ir.traversal import mentioned
 from letrec.primitives.derivative import REQUESTS
 
 if TYPE_CHECKING:
     from letrec.ir.drawing import Drawing
+
+
+def call_groups(entry: Graph) -> list[list[Graph]]:
+    """`CallGraph.components` of what a function reaches, for a pass that keeps no manager."""
+    return strongly_connected([entry], mentioned)
+
+
+def is_recursive(group: list[Graph]) -> bool:
+    """Whether a strongly connected component of functions has a cycle."""
+    return len(group) > 1 or group[0] in mentioned(group[0])
 
 
 class CallGraph:

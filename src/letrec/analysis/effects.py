@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
+from letrec.analysis.call_graph import CallGraph
 from letrec.analysis.type_properties import TypeProperties, contents
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
@@ -90,7 +91,7 @@ class Effects:
         self.written: set[Place] = set()
         """Every place that the program writes. All others keep the values that they start with."""
         self._manager = manager
-        for component in strongly_connected(manager.graphs, manager.graphs_used):
+        for component in CallGraph(manager).components():
             self._solve(manager, component)
 
     @cached_property

@@ -16,6 +16,7 @@ from letrec.ir.types import (
     ITEM,
     Heap,
     Origin,
+    Record,
     Scalar,
     Static,
     Tuple,
@@ -31,8 +32,14 @@ Path = tuple[Hashable, ...]
 
 
 class Slot(NamedTuple):
+    """A field of every object of one type."""
+
     owner: Heap
     name: str
+
+    @property
+    def type(self) -> Type:
+        return self.owner.fields[self.name]
 
 
 Holder = Node | Graph | Slot
@@ -41,8 +48,6 @@ Location = tuple[Holder, Path]
 
 
 def type_of(holder: Holder) -> Type:
-    if isinstance(holder, Slot):
-        return holder.owner.fields[holder.name]
     return holder.result_type if isinstance(holder, Graph) else holder.type
 
 
@@ -79,7 +84,7 @@ def whole(node: Node) -> Location:
 def slots_within(types: Iterable[Type]) -> list[Slot]:
     """The slots of all the objects that values of these types can lead to."""
     heaps = [type_ for type_ in reachable(types, contents) if isinstance(type_, Heap)]
-    return [Slot(owner, name) for owner in heaps for name in owner.fields]
+    return [slot for owner in heaps for slot in slots(owner)]
 
 
 def with_slots(holders: Iterable[Holder]) -> list[Holder]:
@@ -126,7 +131,7 @@ def moves(node: Apply, function: Graph) -> list[Move] | None:
     if op is RETURN:
         return [Move(args[0], function)]
     if op is CALL and (target := callee(node)):
-        return [*_each(args[1:], target.parameters), Move(target, node)]
+        return call_moves(node, target)
     if op is MAKE_TUPLE:
         return [Move(arg, node, put=(node.type.key, index)) for index, arg in enumerate(args)]
     if op is TUPLE_GET:
@@ -134,13 +139,11 @@ def moves(node: Apply, function: Graph) -> list[Move] | None:
     if op is RETAG:
         return [Move(args[0], node)]
     if op is heap.NEW_RECORD or op is heap.NEW_LIST:
-        assert isinstance(node.type, Heap)
-        names = node.type.fields if op is heap.NEW_RECORD else [ITEM] * len(args)
-        return _each(args, [Slot(node.type, name) for name in names])
+        return _each(args, filled_slots(node))
     if op is heap.GET_FIELD or op is heap.GET_ITEM or op is heap.POP:
-        return [Move(_slot(node), node)]
+        return [Move(accessed_slot(node), node)]
     if op is heap.SET_FIELD or op is heap.SET_ITEM or op is heap.APPEND:
-        return [Move(args[-1], _slot(node))]
+        return [Move(args[-1], accessed_slot(node))]
     return None
 
 
@@ -148,7 +151,22 @@ def _each(sources: Iterable[Holder], targets: Iterable[Holder]) -> list[Move]:
     return [Move(*pair) for pair in zip(sources, targets, strict=True)]
 
 
-def _slot(access: Apply) -> Slot:
+def call_moves(call: Apply, target: Graph) -> list[Move]:
+    return [*_each(call.args[1:], target.parameters), Move(target, call)]
+
+
+def slots(owner: Heap) -> list[Slot]:
+    return [Slot(owner, name) for name in owner.fields]
+
+
+def filled_slots(node: Apply) -> list[Slot]:
+    """The slot that each operand of a new record or list goes into."""
+    assert isinstance(node.type, Heap)
+    return slots(node.type) * (1 if node.op is heap.NEW_RECORD else len(node.args))
+
+
+def accessed_slot(access: Apply) -> Slot:
+    """The slot that an operation on a record or list reads or writes."""
     owner = access.args[0].type
     assert isinstance(owner, Heap)
-    return Slot(owner, ITEM if access.attr is None else access.attr)
+    return Slot(owner, access.attr if isinstance(owner, Record) else ITEM)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from letrec.ir.components import reachable, strongly_connected
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import mentioned, named_graph, subtree
@@ -12,7 +13,7 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
     """The nodes in a loop or a recursion, and in the functions that those call."""
     found: dict[Apply, None] = {}
     repeated: list[Graph] = []
-    for group in strongly_connected([entry], mentioned):
+    for group in call_groups(entry):
         if is_recursive(group):
             repeated += group
             continue
@@ -22,11 +23,6 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
                 found[node] = None
                 repeated += filter(None, map(named_graph, node.args))
     return [*found, *(n for graph in reachable(repeated, mentioned) for n in graph.walk())]
-
-
-def is_recursive(group: list[Graph]) -> bool:
-    """Whether a strongly connected component of functions has a cycle."""
-    return len(group) > 1 or group[0] in mentioned(group[0])
 
 
 def is_in_loop(node: Apply) -> bool:

@@ -12,23 +12,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from letrec.analysis.buffers import Buffers
-from letrec.analysis.moves import Path
+from letrec.analysis.moves import Holder, Location, Path, Slot, accessed_slot, slots, type_of, whole
 from letrec.autodiff.arguments.links import Links
 from letrec.autodiff.arguments.plan import Plan, is_generator
 from letrec.autodiff.families import separate
-from letrec.autodiff.flow import (
-    Flow,
-    Holder,
-    Location,
-    Slot,
-    accessed_slot,
-    callees,
-    influence,
-    locations,
-    slots,
-    type_of,
-    whole,
-)
+from letrec.autodiff.flow import Flow, callees, influence, locations
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.replay.callbacks import refuse_hidden_reads
 from letrec.autodiff.single_exit import endings, single_exit
@@ -97,14 +85,14 @@ class Activity:
         self.receivers = self.fixed.sharing(lambda at, _: _Inside(at) in self._active)
         """The parts of the other arguments that need shadows, since active values go into them."""
 
-        self.written = self._sources(
+        self.written = self.flow.sources(
             whole(target) for target in flow.writes if not self.buffers.is_initialized(target)
         )
         """Every location from which a reference may go on to be written through."""
-        self.reshaped = self._sources(flow.reshaped)
-        self._changing = self._aliases(self.written)
-        self._absent = self._aliases(flow.nulls)
-        self._unshadowed = self._absent | self._aliases(self._lacking_shadows())
+        self.reshaped = self.flow.sources(flow.reshaped)
+        self._changing = self.flow.destinations(self.written)
+        self._absent = self.flow.destinations(flow.nulls)
+        self._unshadowed = self._absent | self.flow.destinations(self._lacking_shadows())
 
         self.mutators = self._find_mutators(copies.values())
         """The functions that write active memory which their callers may see."""
@@ -119,30 +107,24 @@ class Activity:
             if (original, path) in outer._changing
         ]
         held = [at for at in outer._changing if isinstance(at[0], Slot)]
-        self._changing |= self._aliases([*given, *held])
+        self._changing |= self.flow.destinations([*given, *held])
         self.flow.assigned |= outer.flow.assigned
 
     def admit_null_tangents(self) -> None:
-        self._unshadowed |= self._aliases(self.varied.leaves)
+        self._unshadowed |= self.flow.destinations(self.varied.leaves)
 
     def _activated_by(self, vertex: Hashable) -> Iterator[Hashable]:
         if isinstance(vertex, _Inside):
             yield vertex.location
-            yield from map(_Inside, self.flow.origins.get(vertex.location, ()))
+            yield from map(_Inside, self.flow.back.get(vertex.location, ()))
         else:
             yield from self.flow.influences.get(vertex, ())
             yield from map(_Inside, self.flow.written_into.get(vertex, ()))
 
-    def _sources(self, start: Iterable[Location]) -> set[Location]:
-        return set(reachable(start, lambda location: self.flow.origins.get(location, ())))
-
-    def _aliases(self, start: Iterable[Location]) -> set[Location]:
-        return set(reachable(start, lambda location: self.flow.aliases.get(location, ())))
-
     def _lacking_shadows(self) -> Iterator[Location]:
         yield from (location for location in self.fixed.leaves if location not in self.receivers)
         yield from Places(self.flow.custom).leaves
-        for location in self.flow.aliases:
+        for location in self.flow.onward:
             holder, path = location
             if location not in self._active and isinstance(leaves(type_of(holder))[path], Array):
                 yield location
@@ -189,7 +171,7 @@ class Activity:
     def written_by(self, graphs: Iterable[Graph]) -> set[Location]:
         """Every location from which an array may go on to be written by these functions."""
         nodes = (node for graph in graphs for node in graph.walk())
-        return self._sources(whole(target) for node in nodes for target in written_arrays(node))
+        return self.flow.sources(whole(target) for node in nodes for target in written_arrays(node))
 
     def _leaks(self, custom: Apply) -> bool:
         """Whether the value depends on a float that a function with rules stores on the side."""
@@ -200,7 +182,7 @@ class Activity:
             for at, leaf in Places(operands).leaves.items()
             if has_derivative(at, leaf) and (at in arrays or at[0] in assigned)
         ]
-        return self.reaches_value(self._sources(stored), avoiding=custom)
+        return self.reaches_value(self.flow.sources(stored), avoiding=custom)
 
     def reaches_value(self, start: Iterable[Location], avoiding: Node | None = None) -> bool:
         """Whether the function's value would have a derivative by any of these."""
@@ -214,7 +196,7 @@ class Activity:
 
     def exposers(self) -> set[Apply]:
         """The nodes that put an active value where the caller's other names can reach it."""
-        outside, types = self._aliases(self.receivers), set(self.receivers.values())
+        outside, types = self.flow.destinations(self.receivers), set(self.receivers.values())
         return {
             node
             for function in self.flow.copies.values()
@@ -250,7 +232,7 @@ class Activity:
 
     def _writes_active(self, custom: Apply) -> bool:
         graphs, operands, _ = custom.attr.split(custom)
-        written = self._sources(map(whole, self.flow.passive_writes))
+        written = self.flow.sources(map(whole, self.flow.passive_writes))
         assigned = {s.owner for s in self.flow.slots_written(graphs) if self.is_active(s)}
         return any(
             at in written and (leaf in assigned if isinstance(leaf, Heap) else at in self._active)

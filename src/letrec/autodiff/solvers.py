@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from letrec.analysis.moves import Location
 from letrec.autodiff.activity import has_derivative
-from letrec.autodiff.flow import Location
-from letrec.autodiff.idioms import count_up, extents, zeros_like
 from letrec.autodiff.journal import asking_python, with_parameter
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import OnceWalk
@@ -17,6 +16,7 @@ from letrec.primitives import scalar as s
 from letrec.primitives.array import LOAD, STORE, real_views
 from letrec.primitives.derivative import CUSTOM, VARIES, Mark
 from letrec.primitives.host import CALL_HOST
+from letrec.primitives.idioms import count_up, extents, zeros_like
 
 _GOLDEN_ANGLE = 2.399963229728653
 

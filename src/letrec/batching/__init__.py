@@ -11,12 +11,10 @@ If the plan fails or would not pay, the function runs as it was written. All of 
 and is differentiated as such. Calls of a recursion at many points are left to `lanes`.
 """
 
-from letrec.analysis.repetition import is_recursive
+from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.batching.report import Report
-from letrec.ir.components import strongly_connected
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import mentioned
 from letrec.ir.types import Scalar, parts
 
 
@@ -38,7 +36,7 @@ def _calls_at_points(entry: Graph) -> list[Apply]:
     """The calls in every trip of a loop that give a float, from a recursion other than its own."""
     recursing: set[Graph] = set()
     found: list[Apply] = []
-    for group in strongly_connected([entry], mentioned):
+    for group in call_groups(entry):
         calls = [n for f in group for n in f.walk() if n.op is CALL and callee(n) in recursing]
         if calls or is_recursive(group):
             recursing.update(group)

@@ -8,7 +8,7 @@ from letrec.analysis.extents import origin_of_extent
 from letrec.analysis.moves import Holder, type_of
 from letrec.batching.ledger import Ledger
 from letrec.batching.segments import Segment, Segmentation
-from letrec.batching.writer import Writer
+from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Type
 from letrec.primitives.array import EXTENT
@@ -22,7 +22,7 @@ class Copier(ABC):
     ) -> None:
         self.staging, self.ledger = segmentation.staging, ledger
         self.values: dict[Node, Node] = {}
-        self.w = Writer(Graph())
+        self.w = Builder(Graph())
         self.extra: Sequence[Node] = ()
         self._name, self._extra_types = name, extra
         self._copies: dict[Graph, Graph] = {}
@@ -70,7 +70,7 @@ class Copier(ABC):
     def write_functions(self) -> None:
         while self._unwritten:
             self.original = self._unwritten.pop()
-            self.w = Writer(copy := self._copies[self.original])
+            self.w = Builder(copy := self._copies[self.original])
             self.extra = copy.parameters[len(self.original.parameters) :]
             self._body(self.original)
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of, rank_of
+from letrec.batching.rows import broadcast, copy_into, read_row, window
 from letrec.batching.scheduling import Schedule
 from letrec.batching.segments import Segment
 from letrec.batching.stacking import Batch, OneTask
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array
+from letrec.primitives import idioms
 from letrec.primitives.array import (
     EXPAND,
     EXTENT,
@@ -33,28 +34,30 @@ from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
 
 
 class Executor:
-    def __init__(self, w: Writer, types: Ledger, records: list[Node], schedule: Schedule) -> None:
+    def __init__(self, w: Builder, types: Ledger, records: list[Node], schedule: Schedule) -> None:
         self.w, self.types, self.schedule = w, types, schedule
         self.ledger, self.operands = records
         self.arenas: dict[np.dtype[Any], Node] = {
-            dtype: w.emit(ZEROS, w.get(self.ledger, name), type=Array(dtype, 1))
+            dtype: w.emit(ZEROS, idioms.get(w, self.ledger, name), type=Array(dtype, 1))
             for dtype, name in types.arenas.items()
         }
 
     def run(self) -> None:
         w, groups = self.w, self.schedule.groups
         for name in self.types.uploads.values():
-            uploads = w.get(self.operands, name)
-            with w.each(w.emit(LENGTH, uploads)) as index:
-                value, offset = w.row(uploads, index)
+            uploads = idioms.get(w, self.operands, name)
+            with idioms.each(w, w.emit(LENGTH, uploads)) as index:
+                value, offset = read_row(w, uploads, index)
                 shape = [w.emit(EXTENT, value, attr=axis) for axis in range(rank_of(value))]
                 self._write(Place(offset, shape), value)
-        with w.each(w.emit(LENGTH, groups)) as index:
-            kind, start, count = w.row(groups, index)
-            chosen, variant, _ = w.row(w.get(self.ledger, KINDS), kind)
+        with idioms.each(w, w.emit(LENGTH, groups)) as index:
+            kind, start, count = read_row(w, groups, index)
+            chosen, variant, _ = read_row(w, idioms.get(w, self.ledger, KINDS), kind)
             for number, segment in enumerate(self.types.segments):
                 with w.when(w.apply(EQUAL, chosen, number)):
-                    _, *key = w.row(w.get(self.operands, self.types.kinds(segment)), variant)
+                    _, *key = read_row(
+                        w, idioms.get(w, self.operands, self.types.kinds(segment)), variant
+                    )
                     shared = dict(zip(segment.shared, key, strict=False))
                     run = self._batch if segment.is_batched else self._one_by_one
                     run(segment, shared, start, count)
@@ -62,24 +65,26 @@ class Executor:
     def _task(self, segment: Segment, start: Node, row: Node | int) -> Task:
         w = self.w
         index = w.emit(LOAD, self.schedule.order, w.apply(ADD, start, row))
-        return Task.of(segment, w.row(w.get(self.ledger, self.types.tasks(segment)), index))
+        return Task.of(
+            segment, read_row(w, idioms.get(w, self.ledger, self.types.tasks(segment)), index)
+        )
 
     def _read(self, place: Place, like: Node) -> Node:
         arena = self.arenas[dtype_of(like)]
         if place.shape:
-            return self.w.window(arena, place.offset, place.shape)
+            return window(self.w, arena, place.offset, place.shape)
         return self.w.emit(LOAD, arena, place.offset)
 
     def _write(self, place: Place, value: Node) -> None:
         if place.shape:
-            self.w.copy_into(self._read(place, value), place.shape, value)
+            copy_into(self.w, self._read(place, value), place.shape, value)
         else:
             self.w.emit(STORE, self.arenas[dtype_of(value)], place.offset, value)
 
     def _one_by_one(
         self, segment: Segment, shared: dict[Node, Node], start: Node, count: Node
     ) -> None:
-        with self.w.each(count) as row:
+        with idioms.each(self.w, count) as row:
             task = self._task(segment, start, row)
             values = shared | dict(zip(segment.numbers, task.numbers, strict=True))
             for value, place in zip(segment.inputs, task.inputs, strict=True):
@@ -97,7 +102,7 @@ class Executor:
             number: w.emit(ZEROS, count, type=Array(dtype_of(number), 1))
             for number in segment.numbers
         }
-        with w.each(count) as row:
+        with idioms.each(w, count) as row:
             task = self._task(segment, start, row)
             for index, place in enumerate(task.inputs + task.outputs):
                 w.emit(STORE, table, constant(index), row, place.offset)
@@ -114,7 +119,7 @@ class Executor:
         for value, model in zip(segment.outputs, first.outputs, strict=True):
             result, (windows, width) = evaluation.value(value), self._windows(value, model.shape)
             if len(model.shape) > 1:
-                result = w.emit(RESHAPE, w.copy([count, *model.shape], result), count, width)
+                result = w.emit(RESHAPE, broadcast(w, [count, *model.shape], result), count, width)
             elif not model.shape:
                 result = w.emit(EXPAND, result, attr=1)
             w.emit(
@@ -124,7 +129,7 @@ class Executor:
     def _windows(self, like: Node, shape: Sequence[Node]) -> tuple[Node, Node]:
         """The matrix whose row at each offset is a value that lies there, and its width."""
         w, arena = self.w, self.arenas[dtype_of(like)]
-        width = w.product(shape)
+        width = idioms.product(w, shape)
         count = w.emit(SUBTRACT, w.apply(ADD, w.emit(EXTENT, arena, attr=0), 1), width)
         return w.emit(RESTRIDE, arena, count, width, attr=((0,), (0,))), width
 
@@ -133,7 +138,7 @@ def _promise(segment: Segment, value: Node) -> Rows:
     return Rows.SETTLED if value in segment.settled else Rows(0)
 
 
-def _unflattened(w: Writer, rows: Node, shape: Sequence[Node]) -> Node:
+def _unflattened(w: Builder, rows: Node, shape: Sequence[Node]) -> Node:
     if len(shape) == 1:
         return w.emit(INDEX, rows, constant(0), attr=1)
     return rows if len(shape) == 2 else w.emit(RESHAPE, rows, *shape)

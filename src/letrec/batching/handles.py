@@ -7,8 +7,7 @@ from functools import partial
 from letrec.analysis.moves import Holder, Path, Slot, all_leaves, replace_leaves, type_of
 from letrec.analysis.type_properties import holding
 from letrec.batching.staging import Staging
-from letrec.batching.writer import Writer
-from letrec.ir.builder import null
+from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import NULL, Constant, Node
 from letrec.ir.types import (
     INT,
@@ -22,6 +21,7 @@ from letrec.ir.types import (
     Type,
     same_representation,
 )
+from letrec.primitives import idioms
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 
 
@@ -78,7 +78,7 @@ class PlanTypes:
         return self._twins[heap]
 
 
-def convert(w: Writer, value: Node, wanted: Type, upload: Callable[[Node], Node]) -> Node:
+def convert(w: Builder, value: Node, wanted: Type, upload: Callable[[Node], Node]) -> Node:
     """A value of the plan, at the type of the place where it goes.
 
     What is known becomes a handle by `upload`. A handle that joins late values is dropped.
@@ -91,7 +91,7 @@ def convert(w: Writer, value: Node, wanted: Type, upload: Callable[[Node], Node]
     if _handle_of(wanted):
         return upload(value)
     if isinstance(wanted, Tuple):
-        pairs = zip(w.items(value), wanted.items, strict=True)
+        pairs = zip(idioms.items(w, value), wanted.items, strict=True)
         items = [convert(w, item, type_, upload) for item, type_ in pairs]
         return w.emit(MAKE_TUPLE, *items, attr=wanted.kind)
     targets = {original_key(member): member for member in wanted.members}

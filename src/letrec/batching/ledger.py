@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from letrec.batching.segments import Segment
-from letrec.batching.writer import Writer
-from letrec.ir.builder import null
+from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, Array, List, Record, Scalar, Tuple, Type
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
@@ -118,7 +117,7 @@ class Ledger:
             self.operands.fields[self.uploads[type_]] = _rows([type_, INT])
         return self.uploads[type_]
 
-    def open(self, w: Writer) -> list[Node]:
+    def open(self, w: Builder) -> list[Node]:
         """The two records, empty."""
         return [
             w.emit(

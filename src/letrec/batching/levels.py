@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array
+from letrec.primitives import idioms
 from letrec.primitives.array import LOAD, STORE, ZEROS
 from letrec.primitives.scalar import ADD, MAXIMUM
 
@@ -27,26 +27,26 @@ class Levels:
     count: Node
 
     @classmethod
-    def new(cls, w: Writer, rows: Node) -> "Levels":
+    def new(cls, w: Builder, rows: Node) -> "Levels":
         return cls(w.emit(ZEROS, rows, constant(2), type=Array(np.int64, 2)), constant(0), rows)
 
     def row(self, index: Node) -> "Levels":
         return Levels(self.table, index, constant(1))
 
-    def awaited(self, w: Writer, writes: bool) -> Node:
+    def awaited(self, w: Builder, writes: bool) -> Node:
         """The level that a task must not come before."""
-        latest = w.variable(constant(0))
-        with w.each(self.count) as row:
+        latest = idioms.variable(w, constant(0))
+        with idioms.each(w, self.count) as row:
             place = (
                 self.table,
                 w.emit(ADD, self.first, row),
                 constant(_TOUCHED if writes else _WRITTEN),
             )
-            w.set(latest, w.emit(MAXIMUM, w.get(latest), w.emit(LOAD, *place)))
-        return w.get(latest)
+            idioms.assign(w, latest, w.emit(MAXIMUM, idioms.get(w, latest), w.emit(LOAD, *place)))
+        return idioms.get(w, latest)
 
-    def note(self, w: Writer, level: Node, writes: bool) -> None:
-        with w.each(self.count) as row:
+    def note(self, w: Builder, level: Node, writes: bool) -> None:
+        with idioms.each(w, self.count) as row:
             for column in (_WRITTEN, _TOUCHED) if writes else (_TOUCHED,):
                 place = self.table, w.emit(ADD, self.first, row), constant(column)
                 w.emit(STORE, *place, w.emit(MAXIMUM, w.emit(LOAD, *place), level))

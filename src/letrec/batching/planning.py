@@ -25,15 +25,16 @@ from letrec.batching.ledger import (
     rank_of,
 )
 from letrec.batching.levels import Levels
+from letrec.batching.rows import add_row, read_row
 from letrec.batching.segments import Segment, Segmentation
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant, null
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, RAISE, UNREACHABLE, callee, is_tail_call
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
 from letrec.ir.types import INT, NONE, Array, Scalar, Type
+from letrec.primitives import idioms
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXTENT, SAME_VIEW, ZEROS
 from letrec.primitives.failure import CHECK
@@ -68,13 +69,13 @@ class Planner(Copier):
         """For each output of a task: its level, or the record of those that go on to write it."""
         self._segmentation = segmentation
 
-    def start(self, w: Writer, args: Sequence[Node]) -> list[Node]:
+    def start(self, w: Builder, args: Sequence[Node]) -> list[Node]:
         """Write all functions of the plan, and a call of the first. Gives the two records."""
         root = self.staging.root
         opening = Graph(f"{root.name}.start", root.position)
         given = [opening.add_parameter(value.type) for value in args]
         self.extra = [opening.add_parameter(t) for t in (self.ledger.numbers, self.ledger.operands)]
-        self.w, opening.result_type = Writer(opening), NONE
+        self.w, opening.result_type = Builder(opening), NONE
         converted = [self._convert(arg, p) for arg, p in zip(given, root.parameters, strict=True)]
         self.w.call(self.function(root), *converted, *self.extra, constant(0))
         self.w.ret(constant(None))
@@ -95,7 +96,7 @@ class Planner(Copier):
 
     def own_extent(self, value: Node, axis: int) -> Node:
         if self.staging.is_deferred(value):
-            return self.w.items(self.values[value])[2 + axis]
+            return idioms.items(self.w, self.values[value])[2 + axis]
         return super().own_extent(value, axis)
 
     def step(self, node: Apply) -> None:
@@ -125,7 +126,7 @@ class Planner(Copier):
     def _skip(self, node: Apply) -> None:
         """Its exception may be all that ends a loop, or a recursion round a cycle."""
         w, (ledger, _, depth) = self.w, self.extra
-        self._abandon_if(w.apply(GREATER, w.advance(ledger, 1, SKIPPED), MOST_SKIPPED))
+        self._abandon_if(w.apply(GREATER, idioms.advance(w, ledger, 1, SKIPPED), MOST_SKIPPED))
         self._abandon_if(w.apply(GREATER, depth, MOST_DEPTH))
         if node.op is CHECK:
             self._check(node.args[0])
@@ -173,14 +174,14 @@ class Planner(Copier):
         args = [*self._operands(node)[1:], *records, self.w.apply(ADD, depth, int(not is_tail))]
         self.values[node] = call = self.w.call(self.function(target), *args)
         if not (is_tail and call.type is self.type_of(self.original)):
-            with self.w.when(self.w.get(self.extra[0], ABANDONED)):
+            with self.w.when(idioms.get(self.w, self.extra[0], ABANDONED)):
                 self._give_nothing()
 
     def _give_nothing(self) -> None:
         self.w.ret(null(self.type_of(self.original)))
 
     def _abandon(self) -> None:
-        self.w.set(self.extra[0], constant(True), ABANDONED)
+        idioms.assign(self.w, self.extra[0], constant(True), ABANDONED)
         self._give_nothing()
 
     def _abandon_if(self, test: Node) -> None:
@@ -203,9 +204,9 @@ class Planner(Copier):
         shape = self._shape(value)
         if isinstance(value, Apply) and self._segmentation.is_row(value):
             table, index = value.args
-            skipped = self.w.product([self.operand(index), *shape])
+            skipped = idioms.product(self.w, [self.operand(index), *shape])
             return Place(self.w.emit(ADD, self._offsets[table], skipped), shape)
-        return Place(self._offsets.get(value) or self.w.items(self.values[value])[0], shape)
+        return Place(self._offsets.get(value) or idioms.items(self.w, self.values[value])[0], shape)
 
     def _record(self, value: Node) -> Node | Levels | None:
         if isinstance(value, Apply) and self._segmentation.is_row(value):
@@ -217,17 +218,21 @@ class Planner(Copier):
         if record := self._record(value):
             return record.awaited(self.w, writes) if isinstance(record, Levels) else record
         is_handle = self.staging.is_deferred(value)
-        return self.w.items(self.values[value])[1] if is_handle else constant(0)
+        return idioms.items(self.w, self.values[value])[1] if is_handle else constant(0)
 
     def _task_level(self, segment: Segment) -> Node:
         w, ledger = self.w, self.extra[0]
         if segment.is_last:
             return constant(LAST)
         written = {a for node in segment.members for a in self._segmentation.written_by(node)}
-        level = w.combine(MAXIMUM, 0, (self._level(v, v in written) for v in segment.inputs))
+        level = idioms.combine(
+            w, MAXIMUM, 0, (self._level(v, v in written) for v in segment.inputs)
+        )
         if segment.is_batched:
             level = w.apply(ADD, level, 1)
-            w.set(ledger, w.emit(MAXIMUM, w.get(ledger, DEEPEST), level), DEEPEST)
+            idioms.assign(
+                w, ledger, w.emit(MAXIMUM, idioms.get(w, ledger, DEEPEST), level), DEEPEST
+            )
         for value in segment.inputs:
             if isinstance(record := self._record(value), Levels):
                 record.note(w, level, value in written)
@@ -247,7 +252,9 @@ class Planner(Copier):
         for extent in shape:
             size = w.apply(MULTIPLY, size, w.apply(MINIMUM, extent, MOST_ELEMENTS + 1))
             size = w.apply(MINIMUM, size, MOST_ELEMENTS + 1)
-        return Place(w.advance(self.extra[0], size, self.ledger.arena(dtype_of(like))), shape)
+        return Place(
+            idioms.advance(w, self.extra[0], size, self.ledger.arena(dtype_of(like))), shape
+        )
 
     def _upload(self, known: Node) -> Place:
         w = self.w
@@ -255,44 +262,46 @@ class Planner(Copier):
             known, [w.emit(EXTENT, known, attr=i) for i in range(rank_of(known))]
         )
         type_ = known.type if isinstance(known.type, Array) else Scalar(dtype_of(known))
-        w.add_row(w.get(self.extra[1], self.ledger.upload(type_)), [known, place.offset])
+        add_row(w, idioms.get(w, self.extra[1], self.ledger.upload(type_)), [known, place.offset])
         return place
 
     def task(self, segment: Segment) -> None:
         w, ledger = self.w, self.extra[0]
         inputs = list(map(self._place, segment.inputs))
         outputs = [self._allocate(value, self._shape(value)) for value in segment.outputs]
-        end = w.combine(MAXIMUM, 0, (w.get(ledger, name) for name in self.ledger.arenas.values()))
+        end = idioms.combine(
+            w, MAXIMUM, 0, (idioms.get(w, ledger, name) for name in self.ledger.arenas.values())
+        )
         self._abandon_if(w.apply(GREATER, end, MOST_ELEMENTS))
         level = self._task_level(segment)
         for value, place in zip(segment.outputs, outputs, strict=True):
             self._note_output(value, place, level, segment)
         kind = self._kind(segment, inputs)
         row = Task(inputs, list(map(self.operand, segment.numbers)), outputs).row()
-        index = w.add_row(w.get(ledger, self.ledger.tasks(segment)), row)
-        count = w.add_row(w.get(ledger, QUEUE), [level, kind, index])
+        index = add_row(w, idioms.get(w, ledger, self.ledger.tasks(segment)), row)
+        count = add_row(w, idioms.get(w, ledger, QUEUE), [level, kind, index])
         self._abandon_if(w.apply(GREATER, count, MOST_TASKS))
 
     def _kind(self, segment: Segment, inputs: list[Place]) -> Node:
         w, (ledger, operands, _) = self.w, self.extra
         key = list(map(self.operand, segment.shared))
         key += [extent for place in inputs for extent in place.shape if segment.is_batched]
-        kinds = w.get(operands, self.ledger.kinds(segment))
+        kinds = idioms.get(w, operands, self.ledger.kinds(segment))
         with w.block() as found:
             count = w.emit(LENGTH, kinds)
-            with w.each(count) as index:
-                kind, *other = w.row(kinds, index)
+            with idioms.each(w, count) as index:
+                kind, *other = read_row(w, kinds, index)
                 tests = (
                     w.emit(SAME_VIEW if isinstance(a.type, Array) else EQUAL, a, b)
                     for a, b in zip(key, other, strict=True)
                 )
-                with w.when(w.combine(AND, True, tests)):
+                with w.when(idioms.combine(w, AND, True, tests)):
                     w.exit(found, [kind])
             self._abandon_if(w.apply(EQUAL, count, MOST_KINDS))
-            sizes = [w.product(self._shape(matrix)) for matrix in segment.weights]
-            size = w.combine(ADD, 0, sizes) if sizes else constant(SERIAL)
+            sizes = [idioms.product(w, self._shape(matrix)) for matrix in segment.weights]
+            size = idioms.combine(w, ADD, 0, sizes) if sizes else constant(SERIAL)
             number = constant(self.ledger.segments.index(segment))
-            kind = w.add_row(w.get(ledger, KINDS), [number, count, size])
-            w.add_row(kinds, [kind, *key])
+            kind = add_row(w, idioms.get(w, ledger, KINDS), [number, count, size])
+            add_row(w, kinds, [kind, *key])
             w.exit(found, [kind])
         return found.results[0]

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from letrec.analysis.aliases import Aliases
+from letrec.analysis.call_graph import call_groups
 from letrec.analysis.moves import Holder, Slot, moves, whole
 from letrec.analysis.repetition import repeated_nodes
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import mentioned, producer
+from letrec.ir.traversal import producer
 from letrec.ir.types import Scalar
 from letrec.primitives.array import EXPAND, MATMUL
 
@@ -82,7 +83,7 @@ def _is_number(holder: Holder) -> bool:
 
 def _sources_of_change(staging: Staging) -> Iterator[Holder]:
     repeated = set(repeated_nodes(staging.root))
-    groups = {f: group for group in strongly_connected([staging.root], mentioned) for f in group}
+    groups = {f: group for group in call_groups(staging.root) for f in group}
     for node, function in staging.nodes.items():
         if node.op is LOOP:
             yield from node.regions[0].parameters

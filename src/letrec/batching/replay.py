@@ -6,10 +6,12 @@ so little is left of it: often just the sums of a loss.
 
 from letrec.batching.copying import Copier
 from letrec.batching.ledger import Ledger, Task, dtype_of
+from letrec.batching.rows import broadcast, read_row, window
 from letrec.batching.segments import Segment, Segmentation
 from letrec.ir.control import CALL, callee
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
+from letrec.primitives import idioms
 from letrec.primitives.array import LOAD, VIEWS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import CAST
@@ -39,12 +41,14 @@ class Replayer(Copier):
         if not segment.outputs:
             return
         w, (ledger, *arenas) = self.w, self.extra
-        index = w.advance(ledger, 1, self.ledger.replayed(segment))
-        task = Task.of(segment, w.row(w.get(ledger, self.ledger.tasks(segment)), index))
+        index = idioms.advance(w, ledger, 1, self.ledger.replayed(segment))
+        task = Task.of(
+            segment, read_row(w, idioms.get(w, ledger, self.ledger.tasks(segment)), index)
+        )
         for value, place in zip(segment.outputs, task.outputs, strict=True):
             arena = arenas[list(self.ledger.arenas).index(dtype_of(value))]
             if place.shape:
-                found = w.copy(place.shape, w.window(arena, place.offset, place.shape))
+                found = broadcast(w, place.shape, window(w, arena, place.offset, place.shape))
             else:
                 found = w.emit(CAST, w.emit(LOAD, arena, place.offset), type=value.type)
             is_view = isinstance(value, Apply) and value.op in VIEWS

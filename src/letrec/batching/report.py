@@ -49,6 +49,12 @@ class Report:
                 self._verdicts[node.position] = verdict
                 self._judged.add(node.position)
 
+    def note_refusal(self, function: Graph, cause: Apply) -> None:
+        verdict = f"not batched: a product goes where no derivative can{_at(cause.position)}"
+        for node in (node for graph in functions(function) for node in graph.walk()):
+            if node.position in self._verdicts and matrix_position(node) is not None:
+                self._verdicts[node.position] = verdict
+
     def note_call(self, call: Apply, obstacle: str = "", position: Position | None = None) -> None:
         place = _at(position) if position != call.position else ""
         verdict = f"not run across lanes: {obstacle}{place}" if obstacle else "run across lanes"

@@ -10,10 +10,11 @@ import numpy as np
 
 from letrec.batching.ledger import DEEPEST, KINDS, LAST, QUEUE, SERIAL, Ledger
 from letrec.batching.planning import MOST_ELEMENTS
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant
+from letrec.batching.rows import add_row, read_row
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, Array, List, Tuple
+from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, STORE, ZEROS
 from letrec.primitives.heap import LENGTH, NEW_LIST
@@ -39,15 +40,15 @@ class Schedule:
     pays: Node
 
 
-def schedule(w: Writer, ledger: Node, types: Ledger) -> Schedule:
-    queue, kinds = w.get(ledger, QUEUE), w.get(ledger, KINDS)
+def schedule(w: Builder, ledger: Node, types: Ledger) -> Schedule:
+    queue, kinds = idioms.get(w, ledger, QUEUE), idioms.get(w, ledger, KINDS)
     count, width = w.emit(LENGTH, queue), w.apply(op.ADD, w.emit(LENGTH, kinds), 1)
-    last = w.apply(op.ADD, w.get(ledger, DEEPEST), 1)
+    last = w.apply(op.ADD, idioms.get(w, ledger, DEEPEST), 1)
 
     def bucket(index: Node) -> Node:
-        level, kind, _ = w.row(queue, index)
+        level, kind, _ = read_row(w, queue, index)
         level = w.emit(op.SELECT, w.apply(op.EQUAL, level, LAST), last, level)
-        is_serial = w.apply(op.EQUAL, w.row(kinds, kind)[2], SERIAL)
+        is_serial = w.apply(op.EQUAL, read_row(w, kinds, kind)[2], SERIAL)
         turn = w.emit(op.SELECT, is_serial, w.apply(op.SUBTRACT, width, 1), kind)
         return w.emit(op.ADD, w.emit(op.MULTIPLY, level, width), turn)
 
@@ -55,14 +56,14 @@ def schedule(w: Writer, ledger: Node, types: Ledger) -> Schedule:
     order = _counting_sort(w, count, buckets, bucket)
 
     groups = w.emit(NEW_LIST, type=List(Tuple([INT] * 3)))
-    start, gain = w.variable(constant(0)), w.variable(constant(0))
-    with w.each(count) as position:
-        level, kind, index = w.row(queue, w.emit(LOAD, order, position))
+    start, gain = idioms.variable(w, constant(0)), idioms.variable(w, constant(0))
+    with idioms.each(w, count) as position:
+        level, kind, index = read_row(w, queue, w.emit(LOAD, order, position))
         end = w.apply(op.ADD, position, 1)
         following = w.emit(op.MINIMUM, end, w.apply(op.SUBTRACT, count, 1))
-        next_level, next_kind, _ = w.row(queue, w.emit(LOAD, order, following))
+        next_level, next_kind, _ = read_row(w, queue, w.emit(LOAD, order, following))
         w.emit(STORE, order, position, index)
-        size = w.emit(op.SUBTRACT, end, w.get(start))
+        size = w.emit(op.SUBTRACT, end, idioms.get(w, start))
         changes = w.emit(
             op.OR, w.emit(op.NOT_EQUAL, level, next_level), w.emit(op.NOT_EQUAL, kind, next_kind)
         )
@@ -70,16 +71,18 @@ def schedule(w: Writer, ledger: Node, types: Ledger) -> Schedule:
             op.OR, w.apply(op.EQUAL, size, MOST_IN_A_BATCH), w.emit(op.EQUAL, end, count)
         )
         with w.when(w.emit(op.OR, changes, is_full)):
-            w.add_row(groups, [kind, w.advance(start, size), size])
-            w.advance(gain, _gain(w, size, w.row(kinds, kind)[2]))
+            add_row(w, groups, [kind, idioms.advance(w, start, size), size])
+            idioms.advance(w, gain, _gain(w, size, read_row(w, kinds, kind)[2]))
 
-    pays = w.apply(op.GREATER, w.get(gain), 0)
+    pays = w.apply(op.GREATER, idioms.get(w, gain), 0)
     for name in types.arenas.values():
-        pays = w.emit(op.AND, pays, w.apply(op.LESS_EQUAL, w.get(ledger, name), MOST_ELEMENTS))
+        pays = w.emit(
+            op.AND, pays, w.apply(op.LESS_EQUAL, idioms.get(w, ledger, name), MOST_ELEMENTS)
+        )
     return Schedule(order, groups, pays)
 
 
-def _counting_sort(w: Writer, count: Node, buckets: Node, bucket: Callable[[Node], Node]) -> Node:
+def _counting_sort(w: Builder, count: Node, buckets: Node, bucket: Callable[[Node], Node]) -> Node:
     """The numbers below `count` by their buckets, and otherwise in order."""
     starts, order = (w.emit(ZEROS, size, type=_INDICES) for size in (buckets, count))
 
@@ -89,17 +92,17 @@ def _counting_sort(w: Writer, count: Node, buckets: Node, bucket: Callable[[Node
         w.emit(STORE, starts, chosen, w.apply(op.ADD, turn, 1))
         return turn
 
-    with w.each(count) as index:
+    with idioms.each(w, count) as index:
         take_turn(index)
-    total = w.variable(constant(0))
-    with w.each(buckets) as each:
-        w.emit(STORE, starts, each, w.advance(total, w.emit(LOAD, starts, each)))
-    with w.each(count) as index:
+    total = idioms.variable(w, constant(0))
+    with idioms.each(w, buckets) as each:
+        w.emit(STORE, starts, each, idioms.advance(w, total, w.emit(LOAD, starts, each)))
+    with idioms.each(w, count) as index:
         w.emit(STORE, order, take_turn(index), index)
     return order
 
 
-def _gain(w: Writer, tasks: Node, weights: Node) -> Node:
+def _gain(w: Builder, tasks: Node, weights: Node) -> Node:
     """A batch reads its weights about as often as two lone products do."""
     reading = w.apply(op.FLOOR_DIVIDE, weights, _WEIGHTS_PER_NANOSECOND)
     spared = w.emit(op.MAXIMUM, w.apply(op.SUBTRACT, tasks, 2), constant(0))

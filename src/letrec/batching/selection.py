@@ -1,6 +1,9 @@
 """Which functions are batched, and the function that takes the place of each."""
 
 from letrec.analysis.aliases import Aliases
+from letrec.analysis.call_graph import call_groups
+from letrec.analysis.influence import Influence, numbers_in
+from letrec.analysis.moves import whole, with_slots
 from letrec.analysis.repetition import repeated_nodes
 from letrec.batching.executing import Executor
 from letrec.batching.independence import has_independent_products
@@ -13,14 +16,17 @@ from letrec.batching.report import Report
 from letrec.batching.scheduling import schedule
 from letrec.batching.segments import Segmentation
 from letrec.batching.staging import Staging
-from letrec.batching.writer import Writer
+from letrec.ir.builder import Builder
 from letrec.ir.cloning import Cloner
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
-from letrec.ir.nodes import Body, Graph
-from letrec.ir.traversal import mentioned
-from letrec.primitives.derivative import REQUESTS
+from letrec.ir.nodes import Apply, Body, Graph
+from letrec.ir.traversal import functions
+from letrec.primitives import idioms
+from letrec.primitives.array import MATMUL
+from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.host import turn_of
+from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import INVERT
 from letrec.transforms.simplify import simplify
 
@@ -28,7 +34,7 @@ from letrec.transforms.simplify import simplify
 def batch_functions(entry: Graph, report: Report) -> None:
     plain = _detach(entry)
     choice = _Choice(plain, report)
-    w = Writer(entry, position=None)
+    w = Builder(entry, position=None)
     w.ret(w.call(choice.version_of(plain), *entry.parameters))
     simplify(entry)
 
@@ -45,11 +51,32 @@ def _called(function: Graph) -> list[Graph]:
     return [target for node in function.walk() if node.op is CALL and (target := callee(node))]
 
 
+def _takes_no_derivative(function: Graph) -> Apply | None:
+    """A node that has no derivative, and gets a float that comes from a product.
+
+    Batching keeps all such floats in one array, where constants would count as differentiated.
+    """
+
+    def has_no_rule(node: Apply) -> bool:
+        is_opaque = node.op.roles is None and not (node.op in CALLS or node.op in REQUESTS)
+        return is_opaque and any(numbers_in(with_slots([node, *node.results]), "f"))
+
+    nodes = [node for graph in functions(function) for node in graph.walk()]
+    if not (opaque := list(filter(has_no_rule, nodes))):
+        return None
+    influence, products = Influence(function), [whole(n) for n in nodes if n.op is MATMUL]
+    for node in opaque:
+        operands = node.attr.split(node)[1][: node.attr.fixed] if node.op in CUSTOM else node.args
+        if not influence.float_sources(numbers_in(with_slots(operands), "f")).isdisjoint(products):
+            return node
+    return None
+
+
 class _Choice:
     def __init__(self, entry: Graph, report: Report) -> None:
         self.report = report
         self.versions: dict[Graph, Graph] = {}
-        self.groups = {f: group for group in strongly_connected([entry], mentioned) for f in group}
+        self.groups = {f: group for group in call_groups(entry) for f in group}
 
     def version_of(self, function: Graph) -> Graph:
         """What to call in place of a function, from outside its own recursion."""
@@ -68,8 +95,10 @@ class _Choice:
             for node in graph.walk():
                 if node.op in REQUESTS or (node.op is CALL and not batched):
                     target = callee(node)
-                    if target in self.groups and target not in group:
-                        assert target
+                    if target and target in self.groups and target not in group:
+                        if node.op in REQUESTS and (refusing := _takes_no_derivative(target)):
+                            self.report.note_refusal(target, refusing)
+                            continue
                         node.args[0] = self.version_of(target).constant()
 
     def _batched(self, root: Graph) -> Graph | None:
@@ -91,9 +120,9 @@ def _write(root: Graph, segmentation: Segmentation) -> Graph:
     graph = Graph(f"{root.name}.batched", root.position)
     graph.result_type = root.result_type
     args = [graph.add_parameter(parameter.type, parameter.name) for parameter in root.parameters]
-    w, types = Writer(graph, position=root.position), Ledger(segmentation.segments)
+    w, types = Builder(graph, position=root.position), Ledger(segmentation.segments)
     ledger, _ = records = Planner(segmentation, types).start(w, args)
-    with w.when(w.emit(INVERT, w.get(ledger, ABANDONED))):
+    with w.when(w.emit(INVERT, idioms.get(w, ledger, ABANDONED))):
         groups = schedule(w, ledger, types)
         with w.when(groups.pays):
             executor = Executor(w, types, records, groups)

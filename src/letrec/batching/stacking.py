@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from letrec.batching.ledger import dtype_of, rank_of
 from letrec.batching.products import matrix_position
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant
+from letrec.batching.rows import broadcast, gather_rows, on_rows
+from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Array
-from letrec.primitives import array
+from letrec.primitives import array, idioms
 from letrec.primitives.kernel import (
     KERNEL,
     UPDATE,
@@ -27,7 +27,7 @@ from letrec.primitives.scalar import Elementwise
 class OneTask:
     """`values` has the segment's operands, and gains what its nodes give."""
 
-    def __init__(self, w: Writer, values: dict[Node, Node]) -> None:
+    def __init__(self, w: Builder, values: dict[Node, Node]) -> None:
         self.w, self.values = w, values
 
     def value(self, value: Node) -> Node:
@@ -63,7 +63,7 @@ class Batch(OneTask):
     """All `count` tasks share the operands in `values`, and have their own of those in `rows`."""
 
     def __init__(
-        self, w: Writer, values: dict[Node, Node], rows: dict[Node, Node], count: Node
+        self, w: Builder, values: dict[Node, Node], rows: dict[Node, Node], count: Node
     ) -> None:
         super().__init__(w, values | rows)
         self.count, self.has_rows = count, set(rows)
@@ -88,7 +88,7 @@ class Batch(OneTask):
     def _one_value(self, node: Apply, args: list[Node]) -> Node:
         w, op = self.w, node.op
         if isinstance(op, Elementwise):
-            return w.on_rows(node, args, self.count)
+            return on_rows(w, node, args, self.count)
         if op is array.ZEROS:
             return w.emit(op, self.count, *args, type=Array(dtype_of(node), 1 + len(args)))
         if op is array.MATMUL:
@@ -96,7 +96,7 @@ class Batch(OneTask):
         if op is array.LOAD:
             return self._elements(node, args)
         if op is array.INDEX and node.args[0] not in self.has_rows:
-            return w.gather(*args)
+            return gather_rows(w, *args)
         if op is array.RESHAPE:
             return w.emit(op, args[0], self.count, *args[1:])
         if op is array.TRANSPOSE:
@@ -110,7 +110,7 @@ class Batch(OneTask):
         matrix, vectors, axis = args[position], args[1 - position], 2 - position
         if node.args[1 - position] not in self.has_rows:
             shape = [self.count, *(w.emit(array.EXTENT, vectors, attr=i) for i in (0, 1))]
-            vectors = w.copy(shape, vectors)
+            vectors = broadcast(w, shape, vectors)
         if position == 0:
             matrix = w.emit(array.TRANSPOSE, matrix, attr=(1, 0))
         rows = w.emit(array.INDEX, vectors, constant(0), attr=axis)
@@ -119,7 +119,7 @@ class Batch(OneTask):
     def _elements(self, node: Apply, args: list[Node]) -> Node:
         w = self.w
         found = w.emit(array.ZEROS, self.count, type=Array(dtype_of(node), 1))
-        with w.each(self.count) as row:
+        with idioms.each(w, self.count) as row:
             indices = [
                 w.emit(array.LOAD, index, row) if original in self.has_rows else index
                 for original, index in zip(node.args[1:], args[1:], strict=True)

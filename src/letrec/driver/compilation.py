@@ -3,7 +3,6 @@
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +12,6 @@ from letrec import pipeline
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.driver.specialization import Specialization, Task
-from letrec.errors import CompileError
 from letrec.frontend.functions import lower
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
@@ -44,38 +42,16 @@ def _infer(
     return infer(task.requests, values, keywords, describe, position_of(source))
 
 
-def _run_passes(
-    task: Task,
-    inferred: Inferred,
-    infer_again: Callable[[], Inferred],
-    sample: Sequence[Any] | None,
-    until: str | None = None,
-) -> Inferred:
-    """Gives the program that the passes have edited.
-
-    Batching keeps constants in one array with what is being differentiated. A derivative may then
-    refuse, say, to round one of them, and only the program as written shows whether it must.
-    """
-    if task.batch:
-        with suppress(CompileError):
-            pipeline.run(pipeline.typed_passes(sample), inferred.entry.function, until)
-            return inferred
-        inferred = infer_again()
-    pipeline.run(pipeline.typed_passes(sample, False), inferred.entry.function, until)
-    return inferred
-
-
 def specialize(
     task: Task, values: Sequence[Any], keywords: tuple[str, ...], current: Sequence[Specialization]
 ) -> Specialization:
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
     earlier = [known.inputs for known in current if known.inputs]
-    infer_call = partial(_infer, task, values, keywords, earlier)
-    inferred = infer_call()
+    inferred = _infer(task, values, keywords, earlier)
     signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
     may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
     sample = _sample(inferred, values) if may_tune else None
-    inferred = _run_passes(task, inferred, infer_call, sample)
+    pipeline.run(pipeline.typed_passes(sample, task.batch), inferred.entry.function)
     compiled = task.target and compile_entry(inferred.entry, task.target)
     made = Specialization(
         signature,
@@ -159,9 +135,10 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     if stage == "parse":
         is_lowered = isinstance(source, Lowered)
         return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
-    infer_call = partial(_infer, task, values, keywords)
-    inferred = infer_call()
-    entry = _run_passes(task, inferred, infer_call, _sample(inferred, values), stage).entry
+    entry = (inferred := _infer(task, values, keywords)).entry
+    pipeline.run(
+        pipeline.typed_passes(_sample(inferred, values), task.batch), entry.function, stage
+    )
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
     if stage in pipeline.NATIVE:

@@ -88,6 +88,12 @@ def _is_jit_disabled() -> bool:
     return os.environ.get("LETREC_DISABLE_JIT", "") not in ("", "0")
 
 
+def _has_own_passes() -> bool:
+    """The disk cache knows nothing of a pass that the user has added."""
+    pipeline = sys.modules.get("letrec.pipeline")
+    return bool(pipeline and getattr(pipeline, "is_extended", bool)())
+
+
 class Dispatcher:
     """Calls one function for one task.
 
@@ -148,7 +154,9 @@ class Dispatcher:
                 if not seen.issuperset(self._pool[self.task]):
                     continue  # another thread was first
                 if entries is None:
-                    entries = _stored().variants(self.task, values, keywords)
+                    entries = (
+                        [] if _has_own_passes() else _stored().variants(self.task, values, keywords)
+                    )
                 if entry := entries.pop(0) if entries else None:
                     made = _stored().load(entry, values, keywords)
                 else:

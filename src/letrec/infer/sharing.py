@@ -6,9 +6,9 @@ A program that only reads, waits for nothing and runs none of the user's Python 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.polling import gives_up, is_endless, polled_exits
-from letrec.analysis.repetition import is_recursive
 from letrec.analysis.type_properties import TypeProperties, heaps_within, is_visible
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, EmptyCache, OwnAttribute
@@ -17,11 +17,11 @@ from letrec.host.standins import stand_in_for
 from letrec.infer.lookups import plan_lookups
 from letrec.infer.program import Program, Specialization
 from letrec.ir.builder import constant
-from letrec.ir.components import reachable, strongly_connected
+from letrec.ir.components import reachable
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Primitive, Role
-from letrec.ir.traversal import functions, mentioned, named_graph
+from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import BOOL, NONE, Array, Heap, List, Record, Type, parts
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import CUSTOM, REQUESTS
@@ -115,7 +115,7 @@ class _Planner:
         return set(functions(*filter(None, named)))
 
     def _users_recursions(self) -> list[Specialization]:
-        groups = strongly_connected([self.entry], mentioned)
+        groups = call_groups(self.entry)
         graphs = {graph for group in groups if is_recursive(group) for graph in group}
         return [
             s

@@ -20,7 +20,7 @@ from letrec.analysis.moves import (
 )
 from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.host.entry import Mismatch
-from letrec.ir.builder import Builder, constant
+from letrec.ir.builder import Builder
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import ITEM, Array, Heap, List, Tuple, Type, Union
@@ -28,7 +28,7 @@ from letrec.primitives import heap
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
 from letrec.primitives.crossing import Crossing
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.scalar import ADD, LESS
+from letrec.primitives.idioms import each
 
 Tests = Callable[[Builder, Location, Node], Iterable[Node]]
 """Writes what must hold of an array."""
@@ -105,12 +105,8 @@ def guard(entry: Graph, assumed: Collection[Location], tests: Tests) -> None:
             for test in tests(builder, location, value) if location in assumed else ():
                 builder.emit(CHECK, test, attr=_OTHER_ARRAY)
         elif isinstance(type_, List) and Slot(type_, ITEM) in wanted:
-            with builder.loop([constant(0)]) as loop:
-                (index_,) = builder.graph.parameters
-                more = builder.emit(LESS, index_, builder.emit(heap.LENGTH, value))
-                builder.branch(more, tuple, lambda: builder.exit(loop))
-                visit(Slot(type_, ITEM), builder.emit(heap.GET_ITEM, value, index_))
-                builder.repeat(loop, [builder.apply(ADD, index_, 1)])
+            with each(builder, builder.emit(heap.LENGTH, value)) as place:
+                visit(Slot(type_, ITEM), builder.emit(heap.GET_ITEM, value, place))
         elif isinstance(type_, Heap) and not isinstance(type_, List):
             for name in type_.fields:
                 visit(Slot(type_, name), builder.emit(heap.GET_FIELD, value, attr=name))

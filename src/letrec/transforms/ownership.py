@@ -9,8 +9,8 @@ Paths that raise release nothing, because a failed call drops its whole heap.
 
 from collections.abc import Iterable
 
+from letrec.analysis.call_graph import call_groups
 from letrec.analysis.effects import assigned_fields
-from letrec.ir.components import strongly_connected
 from letrec.ir.control import (
     BLOCK,
     CALL,
@@ -24,7 +24,7 @@ from letrec.ir.control import (
 )
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive, Role
-from letrec.ir.traversal import functions, mentioned, named_graph
+from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import CODE, NONE, Array, Handle, Heap, Opaque, Type, kept_on_type, parts
 from letrec.primitives.array import ANEW, READ_ONLY
 from letrec.primitives.heap import (
@@ -47,7 +47,7 @@ def place_counts(function: Graph) -> set[Parameter]:
     Gives the parameters that their functions consume. The others are borrowed.
     """
     program = _Program(function)
-    for component in strongly_connected([function], mentioned):
+    for component in call_groups(function):
         program.choose_owned_parameters(component)
         for member in component:
             _Placement(program, member).run()

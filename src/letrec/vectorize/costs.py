@@ -1,8 +1,9 @@
 """A rough model of what a trip costs, in cycles, with and without vectors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from letrec.analysis.loops import CountedLoop
+from letrec.analysis.repetition import doomed
 from letrec.ir.control import CALL, EXIT, IF, LOOP, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import Scalar
@@ -58,23 +59,32 @@ def latency(nodes: Iterable[Apply], variables: Iterable[Node]) -> float:
     return max((time for node, time in ready.items() if _is_float(node)), default=0.0)
 
 
-def scalar_cost(nodes: Iterable[Apply], best: Callable[[Apply], float | None]) -> float:
-    """`best` gives the cost of a trip of those loops that are vectorised themselves."""
-    total = 0.0
-    for node in nodes:
-        inner = [scalar_cost(region.body, best) for region in node.regions]
+class ScalarCosts:
+    """`vectorised` has the cost of a trip of those loops that are. Doomed nodes do not count."""
+
+    def __init__(self, doomed: Container[Apply], vectorised: Mapping[Apply, float]) -> None:
+        self._doomed, self._vectorised = doomed, vectorised
+        self._functions: dict[Graph, float] = {}
+
+    def of(self, nodes: Iterable[Apply]) -> float:
+        return sum(self._of_node(node) for node in nodes if node not in self._doomed)
+
+    def _of_node(self, node: Apply) -> float:
+        inner = [self.of(region.body) for region in node.regions]
         if node.op is LOOP:
             chain = latency(node.regions[0].walk(), node.regions[0].parameters)
-            total += trips_of(node) * (best(node) or max(*inner, chain))
-        elif node.op is IF:
+            return trips_of(node) * self._vectorised.get(node, max(*inner, chain))
+        if node.op is IF:
             ends = [arm.body.last for arm in node.regions]
             works = max(inner) > 0 and all(end and end.attr is node for end in ends)
-            total += _PLAIN + works * BRANCH + max(inner) * 0.5 + sum(inner) * 0.25
-        elif node.op is CALL and (function := callee(node)):
-            total += BRANCH + scalar_cost((n for n in function.body if n.op is not CALL), best)
-        else:
-            total += sum(inner) + cost_of(node)
-    return total
+            return _PLAIN + works * BRANCH + max(inner) * 0.5 + sum(inner) * 0.25
+        if node.op is CALL and (function := callee(node)):
+            if function not in self._functions:
+                called = ScalarCosts(doomed(function, lambda jump: False), self._vectorised)
+                called._functions = self._functions
+                self._functions[function] = called.of(function.body)
+            return BRANCH + self._functions[function]
+        return sum(inner) + cost_of(node)
 
 
 def vector_cost(graph: Graph, divergence: Divergence) -> float:

@@ -45,7 +45,7 @@ class Plan:
             return max(self._parallel_cost, _HANDING_OVER / self.lanes)
         nodes = [node for node in phases.nodes if node not in body.doomed]
         tops = [node for node in nodes if node.graph and node.graph.owner not in phases.serial]
-        work = costs.scalar_cost(tops, lambda loop: None) + _HANDING_OVER * len(phases.handed)
+        work = costs.ScalarCosts(body.doomed, {}).of(tops) + _HANDING_OVER * len(phases.handed)
         shared = [node for node in body.nodes if node in phases.kept and node not in phases.serial]
         work += sum(costs.BRANCH if node.op is IF else costs.cost_of(node) for node in shared)
         return self._parallel_cost + max(work, costs.latency(nodes, body.graph.parameters))

@@ -12,6 +12,7 @@ from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect
+from letrec.ir.traversal import subtree
 from letrec.ir.types import NONE
 from letrec.primitives.derivative import PUSH, TAKE
 from letrec.primitives.host import turn_of
@@ -49,12 +50,18 @@ class _Selection:
         self.plans: list[Plan] = []
 
     def consider(self, counted: CountedLoop) -> str:
-        body = Body(counted, self._effects, self._rounding)
-        if not all(map(self._is_scalar_code, {body.loop, *body.nodes} - body.doomed)):
+        nodes = set(subtree(counted.node))
+
+        def leaves(jump: Apply) -> bool:
+            return jump.op is EXIT if jump.attr is counted.node else jump.attr not in nodes
+
+        if not all(map(self._is_scalar_code, nodes - doomed(counted.node.regions[0], leaves))):
             return "not vectorised: a trip works on whole arrays, makes objects or recurses"
         body = self._prepared(counted)
         chain = costs.latency(body.graph.walk(), body.graph.parameters)
-        before = max(costs.scalar_cost(body.nodes_of(body.graph), self._costs.get), chain)
+        before = max(
+            costs.ScalarCosts(body.doomed, self._costs).of(body.nodes_of(body.graph)), chain
+        )
         try:
             found = self._best_plan(body, before)
         except Unfit as unfit:

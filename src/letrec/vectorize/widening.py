@@ -18,10 +18,11 @@ from letrec.ir.control import BRIEF, EXIT, IF, LOOP, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import NONE, Array, Scalar, Type, Vector
+from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, OVERLAPS, STORE
 from letrec.primitives.failure import CHECK
-from letrec.primitives.idioms import Variable, combine, each
+from letrec.primitives.idioms import assign, combine, each, get
 from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT, STORE_LANES, Steps
 from letrec.vectorize.buffers import Buffers
 from letrec.vectorize.costs import is_cheaper_than_a_branch
@@ -33,13 +34,26 @@ _PATIENCE = 1 << 22
 """Trips of inner loops after which a strip is given up: an earlier lane may be about to raise."""
 
 
+class _Variable:
+    def __init__(self, builder: Builder, first: Node) -> None:
+        self._builder, self._record = builder, idioms.variable(builder, first)
+
+    @property
+    def value(self) -> Node:
+        return get(self._builder, self._record)
+
+    @value.setter
+    def value(self, value: Node) -> None:
+        assign(self._builder, self._record, value)
+
+
 class _Waiting:
     """Some lanes, and the values that they have left."""
 
     def __init__(self, builder: Builder, mask: Type, types: Sequence[Type]) -> None:
         self._builder = builder
-        self.mask = Variable(builder, null(mask))
-        self.values = [Variable(builder, null(type_)) for type_ in types]
+        self.mask = _Variable(builder, null(mask))
+        self.values = [_Variable(builder, null(type_)) for type_ in types]
 
     def add(self, mask: Node, values: Sequence[Node]) -> None:
         self.mask.value = self._builder.emit(op.OR, self.mask.value, mask)
@@ -68,8 +82,8 @@ class Widener:
         self._values.update(zip(self._plan.trip.body.graph.parameters, variables, strict=True))
         # The others do no harm, unless they keep a loop going.
         waits = any(label.op is LOOP for _, label in self._divergence.divergent)
-        self._active = Variable(b, fresh if waits else constant(True, self._mask_type))
-        self._patience = Variable(b, constant(_PATIENCE))
+        self._active = _Variable(b, fresh if waits else constant(True, self._mask_type))
+        self._patience = _Variable(b, constant(_PATIENCE))
         for cell in dict.fromkeys(self._memory.cells.values()):
             assert isinstance(cell.array.type, Array)
             self._cells[cell] = _Waiting(b, self._mask_type, [self._wide(cell.array.type.element)])

@@ -4,11 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial, reduce
 from typing import cast
 
-from letrec.analysis.moves import Path
+from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.arguments.plan import Field
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import copy_array, count_up, items, store_array, unless_null
+from letrec.autodiff.flow import locations
 from letrec.autodiff.leaves import map_leaves
 from letrec.autodiff.walks.memo import Memo
 from letrec.autodiff.walks.traversals import Walk
@@ -19,6 +18,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import CONTIGUOUS, SAME_VIEW, WRITABLE
 from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_LIST, POP, SET_FIELD
+from letrec.primitives.idioms import copy_array, count_up, items, store_array, unless_null
 from letrec.primitives.scalar import AND, GREATER, LESS, OR, SUBTRACT
 
 _NOT_CONTIGUOUS = Failure(

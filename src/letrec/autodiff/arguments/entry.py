@@ -8,11 +8,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
 
 from letrec.analysis import TypeProperties
+from letrec.analysis.moves import Location
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.arguments.copies import Copy, require_layout
 from letrec.autodiff.arguments.links import Linker
-from letrec.autodiff.flow import Location
-from letrec.autodiff.idioms import copy_array, zeros_like
 from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import OnceWalk, Walk
 from letrec.autodiff.walks.unfolding import require_trees
@@ -21,6 +20,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, List, Scalar, Type
 from letrec.primitives.derivative import CLAIM, EXCLUSIVE, NEW_CLAIMS
 from letrec.primitives.failure import CHECK, Failure
+from letrec.primitives.idioms import copy_array, zeros_like
 
 _SHARED = Failure(
     ValueError,

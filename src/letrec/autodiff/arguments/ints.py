@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.analysis.influence import Influence, kind_of, numbers_in
 from letrec.analysis.moves import Location, whole
-from letrec.analysis.repetition import is_recursive, jumps_out
-from letrec.autodiff.arguments.influence import Influence, kind_of, numbers_in
-from letrec.ir.components import reachable, strongly_connected
+from letrec.analysis.repetition import jumps_out
+from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, IF, LOOP, RAISE, REPEAT
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Role
-from letrec.ir.traversal import ancestor_in, mentioned
+from letrec.ir.traversal import ancestor_in
 from letrec.primitives import scalar
 from letrec.primitives.failure import NEW_EXCEPTION
 from letrec.primitives.scalar import Elementwise
@@ -40,14 +41,14 @@ def _counters(influence: Influence, nodes: list[Apply]) -> set[Location]:
 
     def before(at: Location) -> list[Location]:
         is_passed_on = at in steps or getattr(at[0], "op", None) in (scalar.CAST, scalar.SELECT)
-        return (influence.operands if is_passed_on else influence.origins).get(at, [])
+        return (influence.operands if is_passed_on else influence.back).get(at, [])
 
     return {step for step in steps if step in reachable(before(step), before)}
 
 
 def _ending_tests(influence: Influence) -> Iterator[Node]:
     """The tests that can leave a loop, and all those of a recursive function."""
-    for group in strongly_connected([influence.function], mentioned):
+    for group in call_groups(influence.function):
         recurs = is_recursive(group)
         for node in (node for graph in group for node in influence.nodes[graph]):
             if node.op is IF and not _guards(node) and (recurs or _leaves_loop(node)):

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MethodType
 
-from letrec.analysis.moves import Path
+from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.arguments.plan import Plan
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import count_up, unless_null, zeros_like
+from letrec.autodiff.flow import locations
 from letrec.autodiff.leaves import map_leaves
 from letrec.autodiff.walks.memo import Memo
 from letrec.autodiff.walks.places import Places
@@ -31,6 +30,7 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
+from letrec.primitives.idioms import count_up, unless_null, zeros_like
 from letrec.primitives.scalar import ADD, EQUAL, GREATER, INVERT, SUBTRACT
 
 _REPAIR = "; let it take the object as an argument, as a method of the class does"

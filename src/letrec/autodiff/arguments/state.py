@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
+from letrec.analysis.influence import Influence, kind_of, leaf_at, numbers_in
 from letrec.analysis.moves import Location, Path, Slot, all_leaves, slots_within, type_of, whole
 from letrec.analysis.repetition import jumps_out
-from letrec.autodiff.arguments.influence import Influence, kind_of, leaf_at, numbers_in
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees
 from letrec.autodiff.journal import with_parameter
@@ -81,21 +81,21 @@ class _Writes:
                     self.assignments[Slot(*field)].append((graph, node))
                 if field and node.op.has(Role.READ) and node.op is not LENGTH:
                     self.reads[Slot(*field)].append((graph, node))
-        self._targeted = overwritten = influence.earlier_names(targets)
+        self._targeted = overwritten = influence.sources(targets)
         self.overwritten = [
             at for at in numbers_in([*self._parameters, *self._slots]) if at in overwritten
         ]
         self._in_place = {holder for holder, _ in self.overwritten}
         written = [s for s in self._slots if s in self.assignments or s in self._in_place]
         # What only an inner derivative or a rule writes cannot be watched, and is left to it.
-        own = {holder for holder, _ in influence.earlier_names(own_targets)}
+        own = {holder for holder, _ in influence.sources(own_targets)}
         own |= {s for s, found in self.assignments.items() if self._is_direct(found, any)}
         self._bare = _bare_lists(p.type for p in self._parameters)
         variables = [
             s for s in written if (s in own or s.owner in self._bare) and self._is_variable(s)
         ]
         candidates = list(filter(self._can_watch, variables))
-        useful = influence.sources(influence.value(), set(candidates))
+        useful = influence.slope_sources(influence.value(), set(candidates))
         self.watched = [slot for slot in candidates if not self._is_read_back(slot, useful)]
         scratch, follows = set(variables).difference(self.watched), self._followers(variables)
         self.fates: dict[Slot, list[Slot]] = {}
@@ -114,7 +114,7 @@ class _Writes:
 
     @cached_property
     def _useful(self) -> set[Location]:
-        return self.influence.sources(self.influence.value())
+        return self.influence.slope_sources(self.influence.value())
 
     def _is_direct(
         self, found: Iterable[tuple[Graph, Apply]], of: Callable[[Iterable[bool]], bool]
@@ -161,12 +161,14 @@ class _Writes:
         if not fills or slot in self._in_place or any(self._floats_below(slot)):
             return False
         influence, own = self.influence, list(numbers_in([slot], "f"))
-        moved = influence.earlier_names(own)
+        moved = influence.sources(own)
         computed = [
-            source for at in influence.later_names(moved) for source in influence.stored.get(at, ())
+            source
+            for at in influence.destinations(moved)
+            for source in influence.stored.get(at, ())
         ]
         computed += [source for at in moved for source in influence.operands.get(at, ())]
-        sources = influence.sources(computed) | moved.difference(own)
+        sources = influence.slope_sources(computed) | moved.difference(own)
         return sources.isdisjoint(numbers_in([*self._parameters, *self._slots], "f"))
 
     def _can_watch(self, slot: Slot) -> bool:
@@ -206,7 +208,7 @@ class _Writes:
             # Such as the index into a stack, or the velocity that goes into a position.
             sources = self._indices_into(variable)
             if variable in self.watched:
-                sources |= self.influence.sources(numbers_in([variable], "f"))
+                sources |= self.influence.slope_sources(numbers_in([variable], "f"))
             for slot in self._slots:
                 kinds = "if" if slot in self.watched else "i"
                 if not sources.isdisjoint(numbers_in([slot], kinds)):
@@ -214,7 +216,7 @@ class _Writes:
         return follows
 
     def _indices_into(self, slot: Slot) -> set[Location]:
-        arrays = self.influence.later_names(at for at in self.overwritten if at[0] == slot)
+        arrays = self.influence.destinations(at for at in self.overwritten if at[0] == slot)
         indices = [
             index
             for nodes in self.influence.nodes.values()
@@ -254,7 +256,7 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
     It does when that of one object is changed, and then read on the way to the value.
     """
     influence, memo, values = writes.influence, Memo(), dict[str, Node]()
-    useful = influence.sources(influence.value(), set(writes.watched))
+    useful = influence.slope_sources(influence.value(), set(writes.watched))
     for slot in writes.watched:
         flag = writes.flag(slot)
         values[flag], values[changed := f"{flag}, changed"] = null(BOOL), memo.new(builder)

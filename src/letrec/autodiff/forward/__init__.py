@@ -6,7 +6,7 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.forward import custom, kernel, rules
 from letrec.autodiff.forward.duals import Duals
-from letrec.autodiff.idioms import dense_copy, items
+from letrec.autodiff.idioms import dense_copy
 from letrec.ir.builder import Builder, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import UNREACHABLE
@@ -14,6 +14,7 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import Probe
+from letrec.primitives.idioms import items
 
 RULES = rules.RULES | kernel.RULES | custom.RULES
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from letrec.autodiff.flow import item_paths
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_into, become_item, become_true, dense_copy, items, zero_like
+from letrec.autodiff.idioms import add_into, become_item, become_true, dense_copy, zero_like
 from letrec.autodiff.reverse import rules as reverse
 from letrec.autodiff.reverse.transposition import transpose
 from letrec.ir.builder import Builder, null
@@ -14,6 +14,7 @@ from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, NEW_TAPE, VARIES
+from letrec.primitives.idioms import items
 
 
 def _set_tangents(p: Pass, node: Apply, tangents: Sequence[Node]) -> None:

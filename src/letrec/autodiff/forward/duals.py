@@ -13,13 +13,14 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.idioms import add_shadow, shadow_name, unless_null
+from letrec.autodiff.idioms import add_shadow, shadow_name
 from letrec.autodiff.leaves import is_null
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Tuple
 from letrec.primitives.derivative import Channel
+from letrec.primitives.idioms import unless_null
 
 Rule = Callable[["Pass", Apply], None]
 """Writes the tangent of a node, with `builder` just after it."""

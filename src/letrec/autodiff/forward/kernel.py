@@ -2,11 +2,12 @@
 
 from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_shadow, extents, is_chosen
+from letrec.autodiff.idioms import add_shadow, is_chosen
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Type
+from letrec.primitives.idioms import extents
 from letrec.primitives.kernel import (
     KERNEL,
     UPDATE,

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from letrec.analysis.moves import receivers
-from letrec.autodiff.flow import accessed_slot
+from letrec.analysis.moves import accessed_slot, receivers
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_shadow, also_compare, become_item, shadow_name, zeros_like
+from letrec.autodiff.idioms import add_shadow, also_compare, become_item, shadow_name
 from letrec.autodiff.partials import Partials
 from letrec.ir.builder import Builder
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
@@ -37,6 +36,7 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
+from letrec.primitives.idioms import zeros_like
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, Steps
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import ADD, ELEMENTWISE

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from letrec.autodiff.flow import callees, locations
-from letrec.autodiff.idioms import become_item, copy_array
+from letrec.autodiff.idioms import become_item
 from letrec.autodiff.journal import with_parameter
 from letrec.autodiff.leaves import leaves, map_leaves
 from letrec.autodiff.walks.places import Places
@@ -22,6 +22,7 @@ from letrec.ir.traversal import subtree
 from letrec.ir.types import NEVER, Array
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.host import CALL_HOST, may_write_arrays
+from letrec.primitives.idioms import copy_array
 from letrec.primitives.replay import CALLS
 
 if TYPE_CHECKING:

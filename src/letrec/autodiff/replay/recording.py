@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from letrec.analysis.moves import Location
 from letrec.analysis.type_properties import assignable, contents
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
-from letrec.autodiff.flow import Location
 from letrec.autodiff.journal import asking_python, may_draw, with_journal
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import Snapshot

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import copy_array, count_up, each_element, store_array, unless_null
+from letrec.analysis.moves import Holder, Location, Slot, slots
+from letrec.autodiff.flow import locations
 from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.walks.places import Places
@@ -28,6 +28,7 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
+from letrec.primitives.idioms import copy_array, count_up, each_element, store_array, unless_null
 from letrec.primitives.scalar import ADD, AND, EQUAL, NOT_EQUAL, OR
 
 _READ_ONLY = Failure(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from letrec.autodiff.flow import Slot, accessed_slot
+from letrec.analysis.moves import Slot, accessed_slot
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder

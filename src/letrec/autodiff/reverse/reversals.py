@@ -5,8 +5,8 @@ be undone. The exceptions are the shadows of the arguments, which are the gradie
 when there is a checkpoint, which walks them.
 """
 
+from letrec.analysis.moves import accessed_slot
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.flow import accessed_slot
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph

@@ -18,10 +18,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from letrec.analysis.moves import Path
+from letrec.analysis.moves import Holder, Location, Path, whole
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.flow import Holder, Location, whole
-from letrec.autodiff.idioms import add_shadow, items, shadow_name, unless_null
+from letrec.autodiff.idioms import add_shadow, shadow_name
 from letrec.autodiff.leaves import leaves
 from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
@@ -34,6 +33,7 @@ from letrec.ir.primitive import Primitive
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAPE, Channel
+from letrec.primitives.idioms import items, unless_null
 from letrec.primitives.scalar import ADD, ARCCOS, ARCCOSH, ARCSIN, CBRT, POWER, SQRT
 
 _STEEP = (SQRT, CBRT, POWER, ARCSIN, ARCCOS, ARCCOSH)

@@ -6,8 +6,8 @@ A rule is linear in its tangents or cotangents, so its transpose is its gradient
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from letrec.analysis.moves import whole
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.flow import whole
 from letrec.autodiff.reverse.sweep import Derivative, Derivatives, Rule
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError

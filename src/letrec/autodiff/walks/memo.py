@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from letrec.autodiff.idioms import count_up
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import INT, NONE, Array, Record, Type
 from letrec.primitives.array import EXTENT, LOAD, STORE, ZEROS
 from letrec.primitives.heap import ADDRESS, GET_FIELD, NEW_RECORD, SET_FIELD
+from letrec.primitives.idioms import count_up
 from letrec.primitives.scalar import ADD, AND, EQUAL, GREATER, MULTIPLY, OR, RIGHT_SHIFT, SUBTRACT
 
 _ROWS = Array(np.int64, 2)

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
+from letrec.analysis.moves import Holder, Location, Slot, slots
 from letrec.analysis.type_properties import TypeProperties, contents
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
+from letrec.autodiff.flow import locations
 from letrec.ir.components import reachable
 from letrec.ir.types import Heap, Type
 

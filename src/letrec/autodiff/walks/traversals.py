@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from functools import partial
 
-from letrec.analysis.moves import Path
-from letrec.autodiff.flow import Holder, Location, Slot, locations, slots
-from letrec.autodiff.idioms import copy_array, count_up, unless_null
+from letrec.analysis.moves import Holder, Location, Path, Slot, slots
+from letrec.autodiff.flow import locations
 from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import map_leaves, read_leaf
 from letrec.autodiff.walks.memo import Memo
@@ -29,6 +28,7 @@ from letrec.primitives.heap import (
     NEW_RECORD,
     SET_FIELD,
 )
+from letrec.primitives.idioms import copy_array, count_up, unless_null
 from letrec.primitives.scalar import ADD, GREATER, SUBTRACT
 
 

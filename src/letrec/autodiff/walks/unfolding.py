@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping
 
-from letrec.autodiff.flow import Location, Slot
+from letrec.analysis.moves import Location, Slot
 from letrec.autodiff.walks.memo import Memo
 from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import Walk
@@ -86,7 +86,7 @@ class _Measure(Walk):
 
 def _is_entered(location: Location, how: Unfolding) -> bool:
     holder, path = location
-    if isinstance(holder, Slot) and not how.enters_field(holder.owner, holder.name):  # type: ignore[arg-type]
+    if isinstance(holder, Slot) and not how.enters_field(holder.owner, holder.name):
         return False
     return all(how.enters_tuple(key[1]) for key in path[:-1:2])  # type: ignore[index]
 

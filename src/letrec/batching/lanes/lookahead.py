@@ -3,12 +3,12 @@
 from letrec.batching.lanes.sites import Site
 from letrec.batching.lanes.values import assembled, columns, float_in, wide_type
 from letrec.batching.lanes.widening import Widener
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant, null
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import CALL, EXIT, RAISE, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array, Scalar
+from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
 from letrec.primitives.array import LOAD, SLICE, STORE, ZEROS
@@ -27,28 +27,32 @@ def look_ahead(site: Site, widener: Widener) -> None:
     call, loop = site.call, site.loop
     number = float_in(call.type)
     assert loop.graph and number
-    w = Writer(loop.graph, loop, call.position)
+    w = Builder(loop.graph, loop, call.position)
     state = widener.open(w)
-    strip = w.variable(null(wide_type(number)))
+    strip = idioms.variable(w, null(wide_type(number)))
     alone, first = (SHORTEST_STRIP,) * 2 if site.may_end_unseen else (FIRST_ALONE, STRIP)
-    place, end, reach = (w.variable(constant(start)) for start in (-alone, 0, first))
+    place, end, reach = (idioms.variable(w, constant(start)) for start in (-alone, 0, first))
 
-    w = Writer(site.body, call, call.position)
-    with w.when(w.emit(op.EQUAL, w.get(place), w.get(end))):
-        args, count = _coming_arguments(w, site, w.get(reach))
-        w.set(reach, w.apply(op.MINIMUM, w.apply(op.MULTIPLY, w.get(reach), 2), STRIP))
+    w = Builder(site.body, call, call.position)
+    with w.when(w.emit(op.EQUAL, idioms.get(w, place), idioms.get(w, end))):
+        args, count = _coming_arguments(w, site, idioms.get(w, reach))
+        idioms.assign(
+            w, reach, w.apply(op.MINIMUM, w.apply(op.MULTIPLY, idioms.get(w, reach), 2), STRIP)
+        )
         results, is_done = widener.call(w, state, args, count)
-        w.set(strip, results)
-        w.set(place, constant(0))
+        idioms.assign(w, strip, results)
+        idioms.assign(w, place, constant(0))
         # No place is ever -1 again, so a loop that has given up does not try twice.
-        w.set(end, w.emit(op.SELECT, is_done, count, constant(-1)))
-    index = w.advance(place, 1)
+        idioms.assign(w, end, w.emit(op.SELECT, is_done, count, constant(-1)))
+    index = idioms.advance(w, place, 1)
     is_ready = w.emit(
-        op.AND, w.apply(op.GREATER_EQUAL, index, 0), w.emit(op.LESS, index, w.get(end))
+        op.AND, w.apply(op.GREATER_EQUAL, index, 0), w.emit(op.LESS, index, idioms.get(w, end))
     )
 
     def take() -> list[Node]:
-        found = assembled(w, number, [w.emit(LOAD, c, index) for c in columns(w, w.get(strip))])
+        found = assembled(
+            w, number, [w.emit(LOAD, c, index) for c in columns(w, idioms.get(w, strip))]
+        )
         found = w.emit(op.CAST, found, type=number) if isinstance(number, Scalar) else found
         return [found if number is call.type else w.emit(RETAG, found, type=call.type)]
 
@@ -58,7 +62,7 @@ def look_ahead(site: Site, widener: Widener) -> None:
         node.args = [result if arg is call else arg for arg in node.args]
 
 
-def _coming_arguments(w: Writer, site: Site, most: Node) -> tuple[list[Node], Node]:
+def _coming_arguments(w: Builder, site: Site, most: Node) -> tuple[list[Node], Node]:
     """The arguments of this trip and the next ones, as far as they are sure, and their count."""
     # A row is told by its index.
     noted = [
@@ -95,7 +99,7 @@ def _stop_instead(ahead: Apply, lane: Node) -> None:
     own = {ahead, *nodes}
     for node in nodes:
         assert node.graph
-        w = Writer(node.graph, node, node.position)
+        w = Builder(node.graph, node, node.position)
         if node.op is CHECK:
             with w.when(w.emit(op.INVERT, node.args[0])):
                 w.exit(ahead, [lane])

@@ -8,10 +8,11 @@ its float: its pair is itself, for the tag, and the floats.
 
 from collections.abc import Sequence
 
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant, null
+from letrec.batching.rows import broadcast
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union
+from letrec.primitives import idioms
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXPAND, GATHER, INDEX, ZEROS, Rows
 
@@ -37,12 +38,12 @@ def float_in(type_: Type) -> Type | None:
     return found[0] if len(found) == 1 else None
 
 
-def columns(w: Writer, value: Node) -> list[Node]:
+def columns(w: Builder, value: Node) -> list[Node]:
     """The parts of a number or of a tuple of them, whether in one lane or in all."""
-    return w.items(value) if isinstance(value.type, Tuple) else [value]
+    return idioms.items(w, value) if isinstance(value.type, Tuple) else [value]
 
 
-def assembled(w: Writer, type_: Type, parts: Sequence[Node]) -> Node:
+def assembled(w: Builder, type_: Type, parts: Sequence[Node]) -> Node:
     """The inverse of `columns`, for a value that has this type in one lane."""
     if not isinstance(type_, Tuple):
         return parts[0]
@@ -50,7 +51,7 @@ def assembled(w: Writer, type_: Type, parts: Sequence[Node]) -> Node:
     return w.emit(MAKE_TUPLE, *parts, attr=kind)
 
 
-def blank(w: Writer, type_: Type, count: Node) -> Node:
+def blank(w: Builder, type_: Type, count: Node) -> Node:
     """Zeros in every lane."""
     return assembled(w, type_, [w.emit(ZEROS, count, type=wide_type(s)) for s in _scalars(type_)])
 
@@ -67,10 +68,10 @@ def wide_type(type_: Type) -> Type:
     return Tuple([type_, wide_type(member)])
 
 
-def spread(w: Writer, value: Node, count: Node) -> Node:
+def spread(w: Builder, value: Node, count: Node) -> Node:
     """The same value in every lane."""
     if not isinstance(value.type, Union):
-        return assembled(w, value.type, [w.copy([count], part) for part in columns(w, value)])
+        return assembled(w, value.type, [broadcast(w, [count], part) for part in columns(w, value)])
     member = float_in(value.type)
     assert member
     (number,) = w.branch(
@@ -81,9 +82,9 @@ def spread(w: Writer, value: Node, count: Node) -> Node:
     return w.emit(MAKE_TUPLE, value, spread(w, number, count))
 
 
-def retagged(w: Writer, wide: Node, source: Type, target: Type) -> Node:
+def retagged(w: Builder, wide: Node, source: Type, target: Type) -> Node:
     """A value of the lanes at another type, at which it no longer varies if that has no float."""
-    tagged, floats = w.items(wide) if isinstance(source, Union) else (null(source), wide)
+    tagged, floats = idioms.items(w, wide) if isinstance(source, Union) else (null(source), wide)
     if not float_in(target):
         return w.emit(RETAG, tagged, type=target)
     if isinstance(target, Union):
@@ -91,12 +92,14 @@ def retagged(w: Writer, wide: Node, source: Type, target: Type) -> Node:
     return floats
 
 
-def taken(w: Writer, wide: Node, lanes: Node) -> Node:
+def taken(w: Builder, wide: Node, lanes: Node) -> Node:
     """The value in some of the lanes."""
     if isinstance(wide.type, Tuple) and wide.type.kind == _COLUMNS:
-        return assembled(w, wide.type, [taken(w, column, lanes) for column in w.items(wide)])
+        return assembled(
+            w, wide.type, [taken(w, column, lanes) for column in idioms.items(w, wide)]
+        )
     if not isinstance(wide.type, Array):
-        shared, own = w.items(wide)
+        shared, own = idioms.items(w, wide)
         return w.emit(MAKE_TUPLE, shared, taken(w, own, lanes))
     return w.emit(
         INDEX,
@@ -106,17 +109,17 @@ def taken(w: Writer, wide: Node, lanes: Node) -> Node:
     )
 
 
-def element(w: Writer, wide: Node, column: Node) -> Node:
+def element(w: Builder, wide: Node, column: Node) -> Node:
     """One element of each lane's row."""
-    matrix, indices = w.items(wide)
+    matrix, indices = idioms.items(w, wide)
     return taken(w, w.emit(INDEX, matrix, column, attr=1), indices)
 
 
-def floats_of(w: Writer, wide: Node) -> tuple[Node, Node]:
+def floats_of(w: Builder, wide: Node) -> tuple[Node, Node]:
     """The numbers in the lanes, and whether they are the value: a union may be another member."""
     if not (isinstance(wide.type, Tuple) and wide.type.kind is tuple):
         return wide, constant(True)
-    tagged, floats = w.items(wide)
+    tagged, floats = idioms.items(w, wide)
     member = float_in(tagged.type)
     assert member
     return floats, w.emit(HAS_TAG, tagged, attr=(member.key,))

@@ -14,6 +14,7 @@ from letrec.ir.types import Array, Scalar, Type
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD
 from letrec.primitives.failure import CHECK
+from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.scalar_rules import OVERFLOW_TESTS
 
@@ -30,6 +31,8 @@ class Unfit(Exception):
 
 def only_looks(node: Apply) -> bool:
     """Whether the node itself leaves no trace, if it does not raise."""
+    if turn := turn_of(node):  # other code can do without this one
+        return node.op is not CALL_HOST and not (turn.waits or turn.catches)
     return node.op.effect is Effect.NONE or is_read(node) or node.op in (CHECK, RAISE)
 
 

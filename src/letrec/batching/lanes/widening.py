@@ -24,17 +24,18 @@ from letrec.batching.lanes.values import (
     wide_type,
 )
 from letrec.batching.lanes.variation import Unfit, Variation
-from letrec.batching.writer import Writer
-from letrec.ir.builder import constant, null
+from letrec.batching.rows import on_rows
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import INT, NEVER, NONE, Array, Record, Scalar, Type
-from letrec.primitives import array
+from letrec.primitives import array, idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.kernel import Reduce, emit_kernel
+from letrec.primitives.sharing import TURN
 
 # The cost model. Its unit is what one lane saves in a step, which is a call or a trip of a loop.
 _BREAK_EVEN = 16
@@ -80,11 +81,11 @@ class Widener:
         for function in variation.functions:
             self._write(function)
 
-    def open(self, w: Writer) -> Node:
+    def open(self, w: Builder) -> Node:
         """The state of one run of a loop."""
         return w.emit(NEW_RECORD, constant(_CREDIT), constant(0), type=self._state)
 
-    def call(self, w: Writer, state: Node, args: list[Node], count: Node) -> tuple[Node, Node]:
+    def call(self, w: Builder, state: Node, args: list[Node], count: Node) -> tuple[Node, Node]:
         """The results for so many lanes of arguments, and whether there are any."""
         root = self._variation.root
         pairs = zip(args, root.parameters, strict=True)
@@ -92,14 +93,16 @@ class Widener:
             spread(w, arg, count) if p in self._varying and arg.type is not self._type(p) else arg
             for arg, p in pairs
         ]
-        w.set(state, constant(0), _STEPS)
-        gain = w.advance(state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
+        idioms.assign(w, state, constant(0), _STEPS)
+        gain = idioms.advance(w, state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
         has_lost = w.apply(op.LESS, gain, _NEEDED_TO_START)
         with w.when(w.emit(op.OR, has_lost, w.apply(op.LESS, count, _BREAK_EVEN))):
-            w.set(state, constant(_GIVEN_UP), _GAIN)
+            idioms.assign(w, state, constant(_GIVEN_UP), _GAIN)
         results = w.call(self._copies[root], *args, count, constant(0), state)
         floats, are_all = floats_of(w, results)
-        return floats, w.emit(op.AND, are_all, w.apply(op.GREATER_EQUAL, w.get(state, _GAIN), 0))
+        return floats, w.emit(
+            op.AND, are_all, w.apply(op.GREATER_EQUAL, idioms.get(w, state, _GAIN), 0)
+        )
 
     def _type(self, holder: Holder) -> Type:
         type_ = type_of(holder)
@@ -115,7 +118,7 @@ class Widener:
         return copy
 
     def _write(self, function: Graph) -> None:
-        self._function, self.w = function, Writer(self._copies[function])
+        self._function, self.w = function, Builder(self._copies[function])
         self._room = _MOST_GROWTH * sum(1 for _ in function.walk())
         *given, count, self._depth, self._record = self.w.graph.parameters
         side = _Side(count, dict(zip(function.parameters, given, strict=True)))
@@ -131,7 +134,7 @@ class Widener:
             found = self._value(parent, value)
             if value in self._varying:
                 assert block.graph
-                found = taken(Writer(block.graph, block, block.position), found, lanes)
+                found = taken(Builder(block.graph, block, block.position), found, lanes)
             side.values[value] = found
         return side.values[value]
 
@@ -180,7 +183,7 @@ class Widener:
             # Floats that were given up read as zeros, which will do until the next step ends it.
             if not (node in self._varying and isinstance(node.type, Scalar) and node.type.is_float):
                 self._give_up_if(self._is_losing())
-        else:
+        elif kind is not TURN:
             side.values[node] = self._compute(node, side)
         return node.next
 
@@ -195,14 +198,14 @@ class Widener:
         if node.op is TUPLE_GET:
             return w.emit(TUPLE_GET, args[0], attr=node.attr)
         if node.op is HAS_TAG:
-            return w.emit(HAS_TAG, w.items(args[0])[0], attr=node.attr)
+            return w.emit(HAS_TAG, idioms.items(w, args[0])[0], attr=node.attr)
         if node.op is RETAG:
             return retagged(w, args[0], node.args[0].type, node.type)
         if node.op is array.EXTENT:
-            return w.emit(node.op, w.items(args[0])[0], attr=1)
+            return w.emit(node.op, idioms.items(w, args[0])[0], attr=1)
         if node.op is array.LOAD:
             return element(w, *args)
-        return w.on_rows(node, args, side.count, self._exact)
+        return on_rows(w, node, args, side.count, self._exact)
 
     def _label(self, node: Apply, side: _Side) -> None:
         w, is_branch = self.w, node.op is IF
@@ -238,7 +241,7 @@ class Widener:
         self._divisions += 1
         if self._divisions > _MOST_DIVISIONS or side.nesting == _MOST_NESTED:
             raise Unfit(_TOO_OFTEN, branch)
-        w.advance(self._record, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
+        idioms.advance(w, self._record, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)
         type_ = self._function.result_type
         number = float_in(type_) or type_
@@ -283,16 +286,16 @@ class Widener:
 
     def _count_step(self, side: _Side) -> None:
         w, record = self.w, self._record
-        w.advance(record, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
-        is_long = w.apply(op.GREATER, w.advance(record, 1, _STEPS), _MOST_STEPS)
+        idioms.advance(w, record, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
+        is_long = w.apply(op.GREATER, idioms.advance(w, record, 1, _STEPS), _MOST_STEPS)
         is_deep = w.apply(op.GREATER, self._depth, _MOST_DEPTH)
-        self._give_up_if(w.combine(op.OR, False, [is_long, is_deep, self._is_losing()]))
+        self._give_up_if(idioms.combine(w, op.OR, False, [is_long, is_deep, self._is_losing()]))
 
     def _is_losing(self) -> Node:
-        return self.w.apply(op.LESS, self.w.get(self._record, _GAIN), 0)
+        return self.w.apply(op.LESS, idioms.get(self.w, self._record, _GAIN), 0)
 
     def _give_up(self) -> None:
-        self.w.set(self._record, constant(_GIVEN_UP), _GAIN)
+        idioms.assign(self.w, self._record, constant(_GIVEN_UP), _GAIN)
         self.w.ret(null(self._type(self._function)))
 
     def _give_up_if(self, test: Node) -> None:
@@ -300,12 +303,15 @@ class Widener:
             self._give_up()
 
 
-def _partition(w: Writer, tests: Node, count: Node) -> tuple[Node, Node]:
+def _partition(w: Builder, tests: Node, count: Node) -> tuple[Node, Node]:
     """The lanes whose test holds and then the others, and how many the first are."""
-    order, ahead = w.emit(array.ZEROS, count, type=Array(np.int64, 1)), w.variable(constant(0))
-    with w.each(count) as lane:
+    order, ahead = (
+        w.emit(array.ZEROS, count, type=Array(np.int64, 1)),
+        idioms.variable(w, constant(0)),
+    )
+    with idioms.each(w, count) as lane:
         holds = w.emit(array.LOAD, tests, lane)
-        before = w.advance(ahead, w.emit(op.CAST, holds, type=INT))
+        before = idioms.advance(w, ahead, w.emit(op.CAST, holds, type=INT))
         behind = w.emit(op.SUBTRACT, w.emit(op.ADD, count, before), w.apply(op.ADD, lane, 1))
         w.emit(array.STORE, order, w.emit(op.SELECT, holds, before, behind), lane)
-    return order, w.get(ahead)
+    return order, idioms.get(w, ahead)

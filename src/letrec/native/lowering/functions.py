@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from letrec.ir.components import strongly_connected
+from letrec.analysis.call_graph import call_groups
 from letrec.ir.control import (
     BLOCK,
     BRIEF,
@@ -63,7 +63,7 @@ class Signature:
 def lower_functions(unit: Unit, entry: Graph) -> Signature:
     """Write `entry` and all that it calls into the module."""
     signatures: dict[Graph, Signature] = {}
-    for component in strongly_connected([entry], mentioned):
+    for component in call_groups(entry):
         members = set(component)
         inner = [
             n for g in component for n in g.walk() if n.args and named_graph(n.args[0]) in members

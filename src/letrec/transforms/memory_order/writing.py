@@ -13,13 +13,12 @@ from letrec.analysis.moves import Holder, Location, Path, Slot
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import ITEM, Array, List, Tuple, Type, Union
-from letrec.primitives import heap
+from letrec.primitives import heap, idioms
 from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
 from letrec.primitives.array import (
     ARRANGE,
     CONTIGUOUS,
-    EXTENT,
     STRIDE,
     TRANSPOSE,
     ZEROS,
@@ -38,10 +37,6 @@ def _rank(value: Node) -> int:
     return value.type.rank
 
 
-def _extents(b: Builder, array: Node) -> list[Node]:
-    return [b.emit(EXTENT, array, attr=axis) for axis in range(_rank(array))]
-
-
 def _steps(b: Builder, array: Node) -> list[Node]:
     return [b.emit(s.ABSOLUTE, b.emit(STRIDE, array, attr=axis)) for axis in range(_rank(array))]
 
@@ -58,7 +53,7 @@ def is_in_c_order(array: Any) -> bool:
 
 def tests_of_c_order(b: Builder, _: Location, array: Node) -> Iterator[Node]:
     """`is_in_c_order`, as IR."""
-    extents = _extents(b, array)
+    extents = idioms.extents(b, array)
     reach: Node = constant(0)
     is_empty = _any(b, [b.apply(s.EQUAL, extent, 0) for extent in extents])
     for extent, step in zip(extents[::-1], _steps(b, array)[::-1], strict=True):
@@ -99,7 +94,7 @@ class Writer:
         places = self._places_of(mark)
         if is_blank:
             return b.emit(ARRANGE, source, *places)
-        extents = _extents(b, source)
+        extents = idioms.extents(b, source)
         result = b.emit(ARRANGE, b.emit(ZEROS, *extents, type=mark.type), *places)
         parts, targets = real_views(b, source), real_views(b, result)
         emit_kernel(b, extents, parts, [Into()] * len(parts), lambda *x: x, targets)
@@ -153,7 +148,7 @@ class Writer:
             steps = [b.apply(s.SUBTRACT, rank, place) for place in self._places_of(model)]
         else:
             steps = _steps(b, model)
-        has_say = [b.apply(s.NOT_EQUAL, extent, 1) for extent in _extents(b, model)]
+        has_say = [b.apply(s.NOT_EQUAL, extent, 1) for extent in idioms.extents(b, model)]
         if mark.attr is Like.OPERANDS:
             moves = (b.apply(s.NOT_EQUAL, step, 0) for step in steps)
             has_say = [b.emit(s.AND, *pair) for pair in zip(has_say, moves, strict=True)]

@@ -67,7 +67,7 @@ def _choose(aliases: Aliases, extents: Extents) -> dict[Location, tuple[int, ...
             in_memory.append(source)
         if not _is_bare(source[0]):
             bound[source].append(receiver)
-    excluded = set(reachable(in_memory, lambda at: [*aliases.previous(at), *bound[at]]))
+    excluded = set(reachable(in_memory, lambda at: [*aliases.back[at], *bound[at]]))
     return {location: shape for location, shape in shapes.items() if location not in excluded}
 
 

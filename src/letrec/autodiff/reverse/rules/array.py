@@ -6,8 +6,8 @@ changed by then keeps a copy, which costs no more than the operation did.
 
 from collections.abc import Sequence
 
-from letrec.autodiff.flow import whole
-from letrec.autodiff.idioms import also_compare, copy_array, unless_null
+from letrec.analysis.moves import whole
+from letrec.autodiff.idioms import also_compare
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
@@ -24,6 +24,7 @@ from letrec.primitives.array import (
     VIEWS,
     ZEROS,
 )
+from letrec.primitives.idioms import copy_array, unless_null
 from letrec.primitives.scalar import ADD
 
 

@@ -7,8 +7,8 @@ The second run makes new shadows for the arrays and objects that it makes. The a
 of the first run, and are moved over from all that it returned or stored in older objects.
 """
 
-from letrec.autodiff.flow import Holder, Location, Slot, slots
-from letrec.autodiff.idioms import become_item, count_up
+from letrec.analysis.moves import Holder, Location, Slot, slots
+from letrec.autodiff.idioms import become_item
 from letrec.autodiff.journal import Answers, may_draw
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.walks.places import Places
@@ -20,6 +20,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import READ_ONLY
 from letrec.primitives.derivative import NEW_TAPE, TAPE
 from letrec.primitives.heap import GET_ITEM, LENGTH
+from letrec.primitives.idioms import count_up
 from letrec.primitives.replay import CHECKPOINT
 
 

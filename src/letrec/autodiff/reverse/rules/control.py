@@ -7,8 +7,7 @@ loop counts the trips back down, carrying the adjoints of its variables and thos
 from collections.abc import Callable
 
 from letrec.analysis.loops import Induction, inductions
-from letrec.analysis.moves import receivers
-from letrec.autodiff.flow import Location
+from letrec.analysis.moves import Location, receivers
 from letrec.autodiff.idioms import add_shadow, become_item, shadow_name
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.single_exit import endings, final_branch

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from letrec.analysis.moves import Location, slots, whole
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.flow import Location, item_paths, slots, whole
-from letrec.autodiff.idioms import add_into, become_item, become_true, items, zero_like
+from letrec.autodiff.flow import item_paths
+from letrec.autodiff.idioms import add_into, become_item, become_true, zero_like
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import Snapshot
@@ -16,6 +17,7 @@ from letrec.ir.traversal import functions
 from letrec.ir.types import Array, Heap, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import ANCHOR, CUSTOM_JVP, CUSTOM_VJP, VARIES
+from letrec.primitives.idioms import items
 
 if TYPE_CHECKING:
     from letrec.autodiff.replay.rewinding import Rewinder

@@ -7,7 +7,7 @@ shadow's slot, and whatever put the float there collects the total.
 
 from collections.abc import Sequence
 
-from letrec.autodiff.flow import Slot, accessed_slot, filled_slots
+from letrec.analysis.moves import Slot, accessed_slot, filled_slots
 from letrec.autodiff.idioms import accumulate
 from letrec.autodiff.leaves import map_leaves, read_leaf
 from letrec.autodiff.reverse.sweep import Rule, Sweep

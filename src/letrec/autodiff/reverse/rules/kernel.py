@@ -6,7 +6,8 @@ shadows of the inputs. An input that was broadcast is now a target with a short 
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from letrec.autodiff.flow import destinations, whole
+from letrec.analysis.moves import whole
+from letrec.autodiff.flow import destinations
 from letrec.autodiff.idioms import is_chosen
 from letrec.autodiff.reverse.rules.array import allocate_shadow, is_zero, restore_contents
 from letrec.autodiff.reverse.rules.scalar import pull_back

@@ -1,6 +1,6 @@
 """Vectors. Each of these operations is linear, and its reverse is another of them."""
 
-from letrec.autodiff.flow import whole
+from letrec.analysis.moves import whole
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node

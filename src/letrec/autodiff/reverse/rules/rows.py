@@ -7,12 +7,12 @@ there again rather than keep them, and so too an array that is joined from them.
 from functools import partial
 
 from letrec.analysis.extents import origin_of_extent
-from letrec.autodiff.idioms import extents
 from letrec.autodiff.reverse.rules.array import allocate_shadow, is_zero, restore_contents
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import EXTENT, GATHER, SCATTER, ZEROS, Rows
+from letrec.primitives.idioms import extents
 from letrec.primitives.kernel import UPDATE, Into, emit_kernel
 
 

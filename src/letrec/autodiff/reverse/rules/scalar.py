@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from letrec.autodiff.flow import whole
+from letrec.analysis.moves import whole
 from letrec.autodiff.partials import Partials
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder

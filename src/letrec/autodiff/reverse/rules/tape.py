@@ -6,7 +6,7 @@ It is then empty, and in the reverse sweep carries adjoints from each pop back t
 
 from collections.abc import Sequence
 
-from letrec.autodiff.flow import Location
+from letrec.analysis.moves import Location
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node

@@ -9,8 +9,8 @@ from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Path, Slot
-from letrec.autodiff.arguments.influence import kind_of
 from letrec.frontend.ops import Function
 from letrec.frontend.source import definition
 from letrec.host.annotations import attribute_hint, item_hint, resolved

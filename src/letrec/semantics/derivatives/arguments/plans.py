@@ -6,16 +6,16 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from letrec.analysis.buffers import Buffers
+from letrec.analysis.call_graph import call_groups
 from letrec.analysis.moves import all_leaves, slots_within, type_of
 from letrec.autodiff.arguments.plan import Field, varied_indices
 from letrec.host.bindings import Binding
 from letrec.host.closures import nested_code
 from letrec.infer.lattice import with_fields
 from letrec.infer.program import Program
-from letrec.ir.components import strongly_connected
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import Role
-from letrec.ir.traversal import functions, mentioned, named_graph
+from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Static, Type, parts
 from letrec.primitives.array import written_arrays
 from letrec.primitives.derivative import GRADIENT, JVP
@@ -25,7 +25,7 @@ from letrec.primitives.replay import RECORD
 
 def add_plans(program: Program, entry: Graph) -> None:
     """Inner derivatives first, since a plan gives an outer one a copy of its function."""
-    for group in strongly_connected([entry], mentioned):
+    for group in call_groups(entry):
         for node in [n for graph in group for n in graph.walk() if n.op in (GRADIENT, JVP, RECORD)]:
             function = named_graph(node.args[0])
             assert function

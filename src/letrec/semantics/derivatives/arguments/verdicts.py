@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from letrec.analysis.effects import assigned_fields
+from letrec.analysis.influence import Influence, numbers_in
 from letrec.analysis.moves import Location, slots_within, type_of, whole
-from letrec.autodiff.arguments.influence import Influence, numbers_in
 from letrec.autodiff.arguments.ints import counting
 from letrec.errors import Position
 from letrec.infer.inputs import Revised
@@ -79,7 +79,7 @@ class _Judge:
     def __init__(self, program: Program, function: Graph) -> None:
         self._program, self._function = program, function
         self._influence = influence = Influence(function)
-        self._useful = influence.sources(influence.value())
+        self._useful = influence.slope_sources(influence.value())
         self._assigned = assigned_fields(influence.nodes)
 
     @cached_property
@@ -122,7 +122,7 @@ class _Judge:
         slots = {step.site.slot for step in steps}.intersection(self._assigned)
         nodes = (node for nodes in self._influence.nodes.values() for node in nodes)
         targets = (whole(array) for node in nodes for array in written_arrays(node))
-        is_overwritten = not self._influence.earlier_names(targets).isdisjoint(ints)
+        is_overwritten = not self._influence.sources(targets).isdisjoint(ints)
         return is_overwritten or any(slot and isinstance(slot[0], List) for slot in slots)
 
     def _linked(self, part: Part) -> set[Heap]:

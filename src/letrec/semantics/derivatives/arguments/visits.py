@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Slot
-from letrec.autodiff.arguments.influence import kind_of
 from letrec.host.standins import stand_in_for
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import class_of

@@ -1,7 +1,6 @@
-"""What each value of a function is computed from, ints too, as the user wrote the program.
+"""What each value of a function is computed from, ints too.
 
-It decides what a derivative makes of its arguments. That must not turn on what the optimiser
-happens to see through, so this works on the IR that inference gives, where derivatives still nest.
+It works at any stage, also on the IR that inference gives, where derivatives still nest.
 """
 
 from collections import defaultdict
@@ -9,12 +8,12 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
+from letrec.analysis.flow_graph import FlowGraph
 from letrec.analysis.moves import (
     Holder,
     Location,
     Move,
     all_leaves,
-    moves,
     slots_within,
     type_of,
     whole,
@@ -25,7 +24,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives.array import written_arrays
-from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP
+from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, PUSH, TAKE, Channel
 from letrec.primitives.kernel import KERNEL, UPDATE, Into
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import REMAINDER, Elementwise
@@ -57,27 +56,28 @@ class _Inside:
     location: Location
 
 
-class Influence:
-    """The edges of a function that returns `(value, aux)`, and of all that it runs."""
+class Influence(FlowGraph):
+    """The edges of a function, and of all that it runs."""
 
     def __init__(self, function: Graph) -> None:
+        super().__init__(lambda leaf: isinstance(leaf, Scalar | Array))
         self.function = function
         self.nodes = {graph: list(graph.walk()) for graph in functions(function)}
-        self.origins: Edges = defaultdict(list)
-        """Where a number or an array, or a view of it, comes from unchanged."""
-        self.aliases: Edges = defaultdict(list)
         self.operands: Edges = defaultdict(list)
         """What each is computed from in a way that has a slope."""
         self.steps: Edges = defaultdict(list)
         """What each is computed from in a way that has none, as by a comparison or a shift."""
         self.stored: Edges = defaultdict(list)
         """What is written into each array."""
+        self._pushed: defaultdict[Channel, list[Apply]] = defaultdict(list)
+        for node in (node for nodes in self.nodes.values() for node in nodes if node.op is PUSH):
+            self._pushed[node.attr].append(node)
         for graph, nodes in self.nodes.items():
             for node in nodes:
                 self._add(node, graph)
 
     def value(self) -> list[Location]:
-        """The floats of the function's value, and the value itself if it is an int."""
+        """Of a result `(value, aux)`, the floats of the value, or the value if it is an int."""
         found: list[Location] = []
         for path, leaf in all_leaves(self.function.result_type).items():
             is_number = isinstance(leaf, Scalar) and len(path) == 3
@@ -87,7 +87,9 @@ class Influence:
                 found += numbers_in(slots_within([leaf]), "f")
         return found
 
-    def sources(self, targets: Iterable[Location], ends: Container[Holder] = ()) -> set[Location]:
+    def slope_sources(
+        self, targets: Iterable[Location], ends: Container[Holder] = ()
+    ) -> set[Location]:
         """All that the targets have a slope by. The search does not go on from `ends`."""
         return self._search(targets, lambda at: at[0] not in ends, (self.operands,))
 
@@ -97,11 +99,12 @@ class Influence:
             targets, lambda at: kind_of(leaf_at(at)) == kind, (self.operands, self.steps)
         )
 
-    def earlier_names(self, arrays: Iterable[Location]) -> set[Location]:
-        return set(reachable(arrays, self.origins.__getitem__))
-
-    def later_names(self, arrays: Iterable[Location]) -> set[Location]:
-        return set(reachable(arrays, self.aliases.__getitem__))
+    def float_sources(
+        self, targets: Iterable[Location], ends: Container[Location] = ()
+    ) -> set[Location]:
+        """The floats from which the targets are computed, with a slope or without."""
+        by = self.operands, self.steps
+        return self._search(targets, lambda at: kind_of(leaf_at(at)) == "f" and at not in ends, by)
 
     def _search(
         self, start: Iterable[Location], admits: Callable[[Location], bool], by: Iterable[Edges]
@@ -109,9 +112,9 @@ class Influence:
         def before(vertex: Hashable) -> Iterator[Hashable]:
             if isinstance(vertex, _Inside):
                 yield from self.stored.get(vertex.location, ())
-                yield from map(_Inside, self.aliases.get(vertex.location, ()))
+                yield from map(_Inside, self.onward.get(vertex.location, ()))
             elif admits(at := cast(Location, vertex)):
-                for edges in (self.origins, *by):
+                for edges in (self.back, *by):
                     yield from edges.get(at, ())
                 if isinstance(leaf_at(at), Array):
                     yield _Inside(at)
@@ -121,16 +124,17 @@ class Influence:
 
     def _add(self, node: Apply, function: Graph) -> None:
         op, args = node.op, node.args
-        if (passed := moves(node, function)) is not None:
-            self._move(passed)
-        elif isinstance(op, Elementwise):
+        if self.follow(node, function):
+            return
+        if isinstance(op, Elementwise):
             for arg in args:
                 edges = self.operands if _has_slope(node, arg) else self.steps
                 edges[whole(node)].append(whole(arg))
         elif op in (KERNEL, UPDATE):
             self._add_kernel(node)
-        elif op.has(Role.VIEWED):
-            self._link(whole(args[0]), whole(node))
+        elif op is TAKE:
+            for push in self._pushed[node.attr]:
+                self.move(map(Move, push.args[1:], node.results))
         elif args and named_graph(args[0]):
             self._add_caller(node)
         elif not node.regions:
@@ -160,16 +164,16 @@ class Influence:
         graphs = list(filter(None, map(named_graph, node.args)))
         args, function, pair = node.args[len(graphs) :], graphs[0], node.type
         for graph in graphs:
-            self._move(map(Move, args, graph.parameters))
+            self.move(map(Move, args, graph.parameters))
         if node.op not in (GRADIENT, JVP, RECORD) or not isinstance(pair, Tuple):
-            self._move([Move(function, node)])
+            self.move([Move(function, node)])
         else:
-            self._move([Move(function, node, put=(pair.key, 0))])
+            self.move([Move(function, node, put=(pair.key, 0))])
         if not isinstance(pair, Tuple):
             return
         if node.op is RECORD:
             kept = (pair.key, 1, pair.items[1].key)
-            self._move(Move(arg, node, put=(*kept, index)) for index, arg in enumerate(args))
+            self.move(Move(arg, node, put=(*kept, index)) for index, arg in enumerate(args))
         elif node.op in (GRADIENT, JVP):
             given = [at for at in numbers_in([function]) if at[1][1] == 0]
             given += numbers_in(args[len(function.parameters) :], "f")
@@ -179,16 +183,6 @@ class Influence:
         elif node.op in CUSTOM:
             for location in numbers_in([node], "f"):
                 self.operands[location] += map(whole, node.attr.split(node)[2])
-
-    def _move(self, passed: Iterable[Move]) -> None:
-        for move in passed:
-            for taken, put, leaf in move.paths():
-                if isinstance(leaf, Scalar | Array):
-                    self._link((move.source, taken), (move.receiver, put))
-
-    def _link(self, source: Location, receiver: Location) -> None:
-        self.origins[receiver].append(source)
-        self.aliases[source].append(receiver)
 
 
 def _has_slope(node: Apply, operand: Node) -> bool:

@@ -42,7 +42,9 @@ def on_arrays(m, v, z):
 
 def on_layouts(m, shape):
     m[0] = m[1] * 2
-    return m.reshape(shape), m * 2, m[0] is m[0]
+    numbers = list(range(len(m)))[1:]
+    numbers.insert(0, 1)
+    return m.reshape(shape), m * 2, m[0] is m[0], numbers
 
 
 def on_objects(boxes, x):

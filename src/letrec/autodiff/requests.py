@@ -26,6 +26,7 @@ from letrec.primitives.derivative import (
     VARIES,
     Probe,
 )
+from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
@@ -51,6 +52,9 @@ def differentiate(entry: Graph) -> None:
             from letrec.autodiff.solvers import direction
 
             _replace(manager, node, manager.builder(node).call(direction(node), *node.args))
+        # Only the loops behind these have derivatives.
+        for node in _nodes(manager, TRY_EXTEND, TRY_MOVE) if _nodes(manager, *REQUESTS) else ():
+            _replace(manager, node, constant(False))
     while pending := _nodes(manager, *REQUESTS):
         expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
         with manager.transaction(validate=False):

@@ -127,6 +127,12 @@ ADD_ENTRY = Intrinsic("dict entry")
 BUILD_DICT = Intrinsic("dict display")
 FORMAT = Intrinsic("f-string")
 """`(template, *values)`: the text, not formatted until something other than `raise` needs it."""
+ADD_PIECE = Intrinsic("+=")
+"""`(text, pieces, piece)`: `text += piece`, but a string may wait in the list of `pieces`."""
+JOIN_PIECES = Intrinsic("+=")
+"""`(text, pieces)`: the text with those that have waited."""
+SET_SHAPE = Intrinsic("shape")
+"""`(target, shape)`: what a variable holds after `target.shape = shape`."""
 SNAPSHOT = Intrinsic("snapshot")
 """`(value)`: a copy that shares no object or array with it."""
 UNPACK = Intrinsic("unpacking")

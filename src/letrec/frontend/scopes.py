@@ -52,6 +52,16 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
             todo += ast.iter_child_nodes(node)
 
 
+def is_only_added_to(name: str, loop: ast.stmt) -> bool:
+    """Whether a loop has `name += ...`, and no other use of the name, and never pauses."""
+    nodes = list(ast.walk(loop))
+    added = {n.target for n in nodes if isinstance(n, ast.AugAssign) and type(n.op) is ast.Add}
+    # Patterns, handlers and imports bind a name without a node for it.
+    uses = [n for n in nodes if not isinstance(n, ast.Constant) and name in vars(n).values()]
+    is_plain = not any(isinstance(node, Definition | InlineDefinition) for node in nodes)
+    return bool(uses) and added.issuperset(uses) and is_plain and not yields(loop)
+
+
 def yields(*nodes: ast.AST) -> bool:
     inner = (part for node in nodes for part in own_nodes(node))
     return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in inner)

@@ -13,7 +13,7 @@ from letrec.frontend.emitter import Cell, Home
 from letrec.frontend.expressions import BINARY, Expressions
 from letrec.frontend.ops import Function, Slot
 from letrec.frontend.patterns import match_pattern
-from letrec.frontend.scopes import Scope
+from letrec.frontend.scopes import Scope, is_only_added_to
 from letrec.ir.builder import constant, null
 from letrec.ir.control import RAISE
 from letrec.ir.nodes import Apply, Node
@@ -55,6 +55,8 @@ class Statements(Expressions):
         self._handling: Slot | None = None
         self._clean_ups: list[Node] = []
         """For each `finally` and `with` around this place, whether it has anything to do."""
+        self._texts: dict[str, Slot | None] = {}
+        """The variables that have been given a string, with the pieces that a loop gathers."""
         self._attempts = 0
         """How many handlers of this function an exception raised here would pass."""
 
@@ -101,6 +103,8 @@ class Statements(Expressions):
                 value = self.value(source)
                 for target in targets:
                     self.assign(target, value)
+                if isinstance(source, ast.JoinedStr) or type(getattr(source, "value", 0)) is str:
+                    self._texts |= {t.id: None for t in targets if isinstance(t, ast.Name)}
             case ast.AnnAssign(target, _, ast.expr() as source):
                 self.assign(target, self.value(source))
             case ast.AugAssign():
@@ -115,9 +119,11 @@ class Statements(Expressions):
             case ast.If(test, then, otherwise):
                 self.choose(test, lambda: self.body(then), lambda: self.body(otherwise))
             case ast.While():
-                self._while(node)
+                with self._gathering_text(node):
+                    self._while(node)
             case ast.For():
-                self._for(node)
+                with self._gathering_text(node):
+                    self._for(node)
             case ast.Match():
                 self._match(node)
             case ast.Raise():
@@ -151,6 +157,10 @@ class Statements(Expressions):
     def _augment(self, node: ast.AugAssign) -> None:
         function = getattr(operator, f"i{BINARY[type(node.op)]}")
         match node.target:
+            case ast.Name(name) if pieces := self._texts.get(name):
+                operands = self.load(name), self.get(pieces), self.value(node.value)
+                self.store(name, self.apply(ops.ADD_PIECE, *operands))
+                return
             case ast.Name(name):
                 self.store(name, self.apply(function, self.load(name), self.value(node.value)))
                 return
@@ -182,6 +192,22 @@ class Statements(Expressions):
         saved, self._ways_out = self._ways_out, self._ways_out | ways_out
         yield
         self._ways_out = saved
+
+    @contextmanager
+    def _gathering_text(self, loop: ast.stmt) -> Iterator[None]:
+        """A string that a loop only adds to is joined once at its end, and not in each trip."""
+        gathered = {}
+        for name in [] if self._attempts or self._clean_ups else self._texts:
+            place = self.places.get(name)
+            is_private = isinstance(place, Slot) and not (place.pinned or self._texts[name])
+            if is_private and is_only_added_to(name, loop):
+                gathered[name] = self.temporary(self.apply(ops.BUILD_LIST))
+        self._texts |= gathered
+        yield
+        self._texts |= dict.fromkeys(gathered)
+        for name, pieces in () if self.builder.graph.terminator else gathered.items():
+            text = self.emit(ops.PEEK, attr=self.places[name])
+            self.store(name, self.apply(ops.JOIN_PIECES, text, self.get(pieces)))
 
     def _while(self, node: ast.While) -> None:
         exit_to = self.builder.exit

@@ -5,6 +5,7 @@ from letrec.native.assembly import I32, I64, PTR, VOID, foreign
 malloc = foreign("malloc", PTR, I64)
 calloc = foreign("calloc", PTR, I64, I64)
 free = foreign("free", VOID, PTR)
+memmove = foreign("memmove", PTR, PTR, PTR, I64)
 memcpy = foreign("memcpy", PTR, PTR, PTR, I64)
 memset = foreign("memset", PTR, PTR, I32, I64)
 memcmp = foreign("memcmp", I32, PTR, PTR, I64)

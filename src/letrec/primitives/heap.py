@@ -154,6 +154,26 @@ POP = Primitive(
     roles=Roles(_ACCESSED),
 )
 """Removes and gives the last item of a list that has one."""
+
+
+def _shortcut(name: str, *roles: Role) -> Primitive:
+    """It may do the work of the loop that follows it, and says whether it has.
+
+    So a pass that knows only that loop is still right, and the interpreter always declines.
+    """
+
+    def typing(node: Apply) -> Type:
+        require(isinstance(node.args[0].type, List), node, "a list")
+        return BOOL
+
+    effect = Effect.READ | Effect.WRITE
+    return Primitive(name, typing, lambda *_: np.False_, effect, roles=Roles(*roles))
+
+
+TRY_MOVE = _shortcut("list.try_move", _ACCESSED, Role.INDEX, Role.INDEX)
+"""`list.try_move(items, old, new)` takes an item to another place, and shifts those between."""
+TRY_EXTEND = _shortcut("list.try_extend", _ACCESSED, Role.READ, *[Role.VALUE] * 3)
+"""`list.try_extend(items, source, start, count, step)` appends a slice that is in range."""
 EXPECT_ITEMS = Primitive(
     "list.expect", _expect_items, _run_expect_items, Effect.RAISE, roles=Roles(Role.VALUE, ...)
 )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from letrec.frontend import ops
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.starred import takes_any_count
@@ -24,7 +25,7 @@ from letrec.ir.types import (
 from letrec.library.python import strings
 from letrec.library.python.numbers import parse_number, round_to_digits
 from letrec.library.python.tables import new_table
-from letrec.library.registry import takes_unions
+from letrec.library.registry import implements, takes_unions
 from letrec.semantics.host import FAILURES, call_host
 
 _METHODS: dict[Type, str] = {
@@ -109,6 +110,14 @@ for _function, _routine in _NATIVE.items():
 def _to_string(e: Caller, value: Node | None = None, /) -> Node:
     value = e.allocated(value or constant(""))
     return value if value.type is STR else _pure(str, STR, e, value)
+
+
+implements(ops.ADD_PIECE)(strings.add_piece)
+
+
+@rule(ops.JOIN_PIECES)
+def _join_pieces(e: Caller, text: Node, pieces: Node) -> Node:
+    return e.call(strings.join_pieces, text, pieces) if text.type is STR else text
 
 
 @rule(str.join)

@@ -21,9 +21,10 @@ from letrec.library.intrinsics import (
     span,
     unrolled,
 )
+from letrec.library.python.hashing import wrapped
 from letrec.library.python.iteration import ABSENT, item_at
 from letrec.library.registry import implements, outlined, takes_unions
-from letrec.primitives.heap import EXPECT_ITEMS, POP
+from letrec.primitives.heap import EXPECT_ITEMS, POP, TRY_EXTEND, TRY_MOVE
 
 is_same_object = Intrinsic("is")
 """`(a, b)`: whether they are one object. It is false of numbers other than NaN."""
@@ -43,6 +44,22 @@ def collect(cls: Any, iterable: Any) -> Any:
     return items
 
 
+def append_run(items: Any, source: Any, start: int, count: int, step: int = 1) -> Any:
+    """Append a slice of a sequence, which is known to be in range."""
+    if is_fixed(source) or not primitive(TRY_EXTEND, None, items, source, start, count, step):
+        for index in range(count):
+            push(items, item_at(source, wrapped(index, step, start)))
+    return items
+
+
+def _move(items: Any, old: int, new: int) -> None:
+    if not primitive(TRY_MOVE, None, items, old, new):
+        item, step = item_at(items, old), 1 if old < new else -1
+        for index in range(old, new, step):
+            replace_item(items, index, item_at(items, index + step))
+        replace_item(items, new, item)
+
+
 def _class(sequence: Any) -> Any:
     return list if isinstance(sequence, list) else tuple
 
@@ -51,6 +68,8 @@ def _class(sequence: Any) -> Any:
 def new_list(iterable: Any = ()) -> Any:
     if isinstance(iterable, range):
         primitive(EXPECT_ITEMS, None, len(iterable), 1)
+    if not is_fixed(iterable) and type(iterable) is list:
+        return append_run(empty_sequence(list), iterable, 0, len(iterable))
     return collect(list, iterable)
 
 
@@ -81,7 +100,7 @@ def get_item(sequence: Any, index: Any) -> Any:
     if isinstance(sequence, range):
         first, stride = item_at(sequence, start), step * sequence.step
         return range(first, first + count * stride, stride)
-    return collect(_class(sequence), (item_at(sequence, start + i * step) for i in range(count)))
+    return append_run(empty_sequence(_class(sequence)), sequence, start, count, step)
 
 
 @implements(list.__setitem__)
@@ -93,19 +112,20 @@ def set_item(items: Any, index: Any, value: Any) -> None:
 
 
 @outlined
-def _set_slice(items: Any, index: slice, value: Any) -> None:
-    start, count, step = span(index, len(items))
-    values = list(value)
-    if step != 1:
-        if len(values) != count:
-            raise ValueError(f"cannot assign {len(values)} items to an extended slice of {count}")
-        for i, item in enumerate(values):
-            replace_item(items, start + i * step, item)
-        return
-    before = len(items[: index.start]) if index.start is not None else 0
-    values += items[before + count :]
-    truncate(items, before)
-    extend(items, values)
+def _set_slice(items: Any, key: slice, value: Any) -> None:
+    start, count, step = span(key, len(items))
+    values = value if type(value) is list and value is not items else list(value)
+    if len(values) == count:
+        for index in range(count):
+            replace_item(items, wrapped(index, step, start), item_at(values, index))
+    elif step != 1:
+        raise ValueError(f"cannot assign {len(values)} items to an extended slice of {count}")
+    else:
+        before = 0 if key.start is None else span(slice(key.start), len(items))[1]
+        rest = items[before + count :]
+        truncate(items, before)
+        extend(items, values)
+        extend(items, rest)
 
 
 def truncate(items: Any, length: int) -> None:
@@ -133,9 +153,7 @@ def append(items: Any, item: Any, /) -> None:
 @implements(list.extend)
 def extend(items: Any, iterable: Any, /) -> None:
     if isinstance(iterable, list):
-        # A list that is extended by itself must not chase its own end.
-        for index in range(len(iterable)):
-            push(items, item_at(iterable, index))
+        append_run(items, iterable, 0, len(iterable))
     else:
         for item in iterable:
             push(items, item)
@@ -153,17 +171,15 @@ def pop(items: Any, index: Any = None, /) -> Any:
         raise IndexError("pop from empty list")
     if index is None:
         return primitive(POP, None, items)
-    position = position_in(items, index)
-    item = item_at(items, position)
-    for i in range(position + 1, len(items)):
-        replace_item(items, i - 1, item_at(items, i))
-    primitive(POP, None, items)
-    return item
+    _move(items, position_in(items, index), len(items) - 1)
+    return primitive(POP, None, items)
 
 
 @implements(list.insert)
 def insert(items: Any, index: Any, item: Any, /) -> None:
-    items[as_index(index) : as_index(index)] = (item,)
+    _, before, _ = span(slice(as_index(index)), len(items))
+    push(items, item)
+    _move(items, len(items) - 1, before)
 
 
 @implements(list.clear)
@@ -173,7 +189,11 @@ def clear(items: Any, /) -> None:
 
 @implements(list.reverse)
 def reverse(items: Any, /) -> None:
-    items[:] = items[::-1]
+    for low in range(len(items) >> 1):
+        high = len(items) - 1 - low
+        item = item_at(items, low)
+        replace_item(items, low, item_at(items, high))
+        replace_item(items, high, item)
 
 
 @implements(list.__add__, tuple.__add__)
@@ -182,7 +202,8 @@ def joined(a: Any, b: Any) -> Any:
         return NotImplemented
     if is_fixed(a) and is_fixed(b):
         return (*a, *b)
-    items = collect(_class(a), a)
+    items = empty_sequence(_class(a))
+    extend(items, a)
     extend(items, b)
     return items
 
@@ -200,7 +221,12 @@ def ranges_equal(a: Any, b: Any) -> Any:
 @implements(list.__mul__, list.__rmul__)
 def repeated(sequence: Any, count: Any) -> Any:
     primitive(EXPECT_ITEMS, None, as_index(count), len(sequence))
-    return collect(_class(sequence), (x for _ in range(as_index(count)) for x in sequence))
+    items, total = empty_sequence(_class(sequence)), max(as_index(count), 0) * len(sequence)
+    if total > 0:
+        extend(items, sequence)
+    while len(items) < total:
+        append_run(items, items, 0, min(len(items), total - len(items)))
+    return items
 
 
 @implements(list.__imul__)

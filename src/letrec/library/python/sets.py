@@ -14,7 +14,7 @@ from letrec.library.intrinsics import push, replace_item
 from letrec.library.python import remote
 from letrec.library.python.hashing import hash_of, hash_unordered, right, wrapped
 from letrec.library.python.iteration import item_at
-from letrec.library.python.sequences import alike, truncate
+from letrec.library.python.sequences import alike, append_run, truncate
 from letrec.library.registry import implements, outlined, takes_unions
 
 _FREE, _SMALLEST, _NEIGHBOURS = -1, 8, 9
@@ -365,17 +365,17 @@ def _drop_dead(column: Any, alive: Any) -> None:
 @outlined
 def _place_anew(hashes: Any, alive: Any, slots: Any, beyond: int) -> None:
     """Drop the dead entries, and place the others in the order of their old slots."""
-    capacity, places = _SMALLEST, [0]
+    capacity, old = _SMALLEST, slots[:]
     while capacity <= beyond:
         capacity *= 2
-    for is_alive in alive:
-        push(places, item_at(places, len(places) - 1) + is_alive)
-    order = [item_at(places, at) for at in slots if at != _FREE and item_at(alive, at)]
-    _drop_dead(hashes, alive)
-    truncate(alive, 0)
+    if not all(alive):
+        _renumber(old, alive)
+        _drop_dead(hashes, alive)
+        _drop_dead(alive, alive)
     _free(slots, capacity)
-    for index in order:
-        push(alive, True)
+    for index in old:
+        if index == _FREE:
+            continue
         for slot in _probes(slots, item_at(hashes, index)):
             if item_at(slots, slot) == _FREE:
                 replace_item(slots, slot, index)
@@ -383,17 +383,28 @@ def _place_anew(hashes: Any, alive: Any, slots: Any, beyond: int) -> None:
 
 
 @outlined
+def _renumber(slots: Any, alive: Any) -> None:
+    places = [0]
+    for is_alive in alive:
+        push(places, item_at(places, len(places) - 1) + is_alive)
+    for slot, at in enumerate(slots):
+        if at != _FREE:
+            replace_item(slots, slot, item_at(places, at) if item_at(alive, at) else _FREE)
+
+
+@outlined
 def _free(slots: Any, count: int) -> None:
-    truncate(slots, 0)
+    truncate(slots, _SMALLEST)
+    for slot in range(_SMALLEST):
+        replace_item(slots, slot, _FREE)
     while len(slots) < count:
-        push(slots, _FREE)
+        append_run(slots, slots, 0, len(slots))
 
 
 @outlined
 def _overwrite(column: Any, source: Any) -> None:
     truncate(column, 0)
-    for item in source:
-        push(column, item)
+    append_run(column, source, 0, len(source))
 
 
 def _become(members: Any, other: Any) -> None:
@@ -404,15 +415,24 @@ def _become(members: Any, other: Any) -> None:
     members._size, members._unchecked = other._size, other._unchecked
 
 
+def _takes_table(members: Any, other: Any, beyond: int) -> bool:
+    """Whether an empty set, once it has room beyond this, would get the very table of another."""
+    if not is_set(other) or len(members._keys) > 0 or len(other._keys) > len(other):
+        return False
+    return len(other._slots) >> 1 <= max(beyond, _SMALLEST - 1) < len(other._slots)
+
+
 def _update(members: Any, other: Any) -> None:
     if is_set(other) and (len(other) == 0 or other is members):
         return
+    wanted = len(members._slots) - 1
     if (is_set(other) or type(other) is dict) and _is_crowded(members, len(other)):
-        _resize(members, (len(members) + len(other)) * 2)
-    if is_set(other) and len(members._keys) == len(other._keys) - len(other) == 0:  # noqa: SIM102
-        if len(members._slots) == len(other._slots):
-            _become(members, other)
-            return
+        wanted = (len(members) + len(other)) * 2
+        if not _takes_table(members, other, wanted):
+            _resize(members, wanted)
+    if _takes_table(members, other, wanted):
+        _become(members, other)
+        return
     for key in other:
         _add(members, key)
 
@@ -460,7 +480,7 @@ def _like(members: Any, iterable: Any) -> Any:
 @outlined
 def _new_index() -> Any:
     """Made in one place, these lists have one type in all sets, which then share code."""
-    return [], [], [_FREE] * _SMALLEST
+    return [], [], [_FREE, _FREE, _FREE, _FREE, _FREE, _FREE, _FREE, _FREE]
 
 
 def _filled(cls: Any, iterable: Any) -> Any:

@@ -3,12 +3,29 @@
 from typing import Any
 
 from letrec.frontend.ops import Intrinsic
-from letrec.library.intrinsics import as_index, primitive
+from letrec.library.intrinsics import as_index, primitive, push
 from letrec.library.registry import outlined
 from letrec.primitives.text import CHARACTER, STR_CODE, STR_LENGTH
 
 in_python = Intrinsic("str")
 """`(function, *args)`: CPython's own routine."""
+
+
+def add_piece(text: Any, pieces: Any, piece: Any) -> Any:
+    if type(text) is str:
+        if type(piece) is str:
+            push(pieces, piece)
+            return text
+        text = join_pieces(text, pieces)
+    text += piece
+    return text
+
+
+def join_pieces(text: str, pieces: Any) -> str:
+    if pieces:
+        text += "".join(pieces)
+        pieces.clear()
+    return text
 
 
 def length(text: Any, /) -> int:

@@ -8,6 +8,7 @@ from letrec.native.lowering import arrays, depth, exceptions, objects, scalars, 
 from letrec.native.lowering.unit import RULES, Rule
 from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
 from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
 from letrec.primitives.integers import WIDE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import ON_LANES
@@ -23,6 +24,8 @@ _IMPORTED_ON_DEMAND = {
     SCATTER: "rows",
     FOREIGN: "foreign",
     WIDE: "integers",
+    TRY_EXTEND: "runs",
+    TRY_MOVE: "runs",
     **dict.fromkeys(ON_LANES, "lanes"),
 }
 

@@ -74,6 +74,25 @@ def test_a_sort_that_depends_on_nan_is_an_error():
             ordered(pairs)
 
 
+def test_the_shape_of_an_array_that_others_hold_cannot_be_assigned():
+    def aliased(a):
+        table = same = a.copy()
+        table.shape = (1, 3)
+        return same
+
+    def stored(a):
+        table = a.copy()
+        kept = [table]
+        table.shape = (1, 3)
+        return kept
+
+    def given(a):
+        a.shape = (1, 3)
+
+    for function in (aliased, stored, given):
+        assert "a.reshape(shape)" in refusal(function, ROW)
+
+
 def test_an_object_beside_its_own_dict_is_refused():
     box = SimpleNamespace(value=1.0)
     for pair in ((box, vars(box)), (vars(box), box)):

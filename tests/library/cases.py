@@ -19,6 +19,8 @@ np.uint8(k), np.uint16(k), np.uint32(bits), np.uint64(k)  # not gradient
 np.int8(k * 100)  # raises  # not gradient
 
 # Making arrays
+np.ndarray((k, 0), int), np.emath.sqrt(v - 1), np.emath.sqrt(v - 1j), v * 1j < v[::-1] * 1j
+t = v * 2; t[:1] = 0; t.shape = (1, -1); t
 np.zeros(k), np.ones((k, 3), int), np.empty((0, k)), np.zeros([k, 1], bool), np.ones(())
 np.zeros(-k)  # raises
 np.full((2, k), x), np.full(k, 7), np.full((2, 5), v), np.full(k, f, int)

@@ -116,9 +116,36 @@ def test_other_draws_refuse_an_active_parameter(text, name):
         gradient(0.5, np.random.default_rng(0))
 
 
-def test_the_global_state_is_refused_with_a_repair():
-    with pytest.raises(letrec.CompileError, match=r"np\.random\.default_rng"):
-        letrec.jit(function_of("np.random.randn(k)"))(None, *GOOD)
+LEGACY = """
+rng.rand(), rng.randn(k, 2), rng.uniform(-x, v), rng.normal(x, x), rng.lognormal(x, size=2)
+rng.exponential(v), rng.random(k), rng.gamma(x), rng.poisson(lam=v), rng.binomial(k, x, (1, 2))
+rng.randint(k), rng.randint(1, k, 2, np.int8), rng.choice(v, 2, False), rng.choice(k, p=v / v.sum())
+rng.permutation(v), rng.shuffle(v), v, rng.seed(k), rng.randn(), np.random.RandomState(k).rand()
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("text", LEGACY)
+def test_a_random_state_gives_numpys_stream(text):
+    function = function_of(text)
+    compiled = letrec.jit(function, target="interpret")
+    for x, k, v in (GOOD, BAD[0]):
+        states = np.random.RandomState(1), np.random.RandomState(1)
+        pairs = zip((compiled, function), states, strict=True)
+        assert_same(*(outcome(f, [state, x, k, v.copy()]) for f, state in pairs), 1e-13)
+        assert states[0].randn() == states[1].randn()
+
+
+def test_the_global_state_moves_on_once_under_a_derivative():
+    def noisy(x):
+        return np.random.normal(x, x) + np.random.rand() * x
+
+    def seeded(function):
+        np.random.seed(0)
+        return function(2.0), np.random.randn()
+
+    value, following = seeded(noisy)
+    assert seeded(letrec.grad(noisy)) == (pytest.approx(value / 2), following)
+    assert seeded(lambda x: letrec.vjp(noisy, x)[1](2.0)) == (pytest.approx((value,)), following)
 
 
 @dataclass

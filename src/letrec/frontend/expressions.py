@@ -296,6 +296,8 @@ class Expressions(Emitter, ABC):
             match target:
                 case ast.Name(name):
                     self.store(name, value)
+                case ast.Attribute(ast.Name(name), "shape") if type(self.place(name)) is Slot:
+                    self.store(name, self.apply(ops.SET_SHAPE, self.load(name), value))
                 case ast.Attribute(base, name):
                     self.apply(setattr, self.value(base), name, value)
                 case ast.Subscript(base, index) if self._owner(base):

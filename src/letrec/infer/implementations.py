@@ -90,6 +90,7 @@ _COVERS = {
     "library.numpy.random.discrete": "numpy.random",
     "library.numpy.random.multivariate": "numpy.random",
     "library.numpy.random.sampling": "numpy.random",
+    "library.numpy.random.legacy": "numpy.random",
     "semantics.random_states": "numpy.random letrec.frontend",
     "semantics.float_errors": "numpy.errstate numpy.geterr numpy.seterr letrec.frontend",
     "library.scipy.fft": "scipy.fft",

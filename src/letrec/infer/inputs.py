@@ -98,9 +98,9 @@ def has_constants(type_: Type) -> bool:
 
 def _is_random_state(cls: type) -> bool:
     """The name comes first, since reading `np.random` imports it."""
-    return cls.__module__.startswith("numpy.random.") and issubclass(
-        cls, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence
-    )
+    names = "Generator", "RandomState", "BitGenerator", "SeedSequence"
+    is_of_random = cls.__module__.startswith("numpy.random.")
+    return is_of_random and any(issubclass(cls, getattr(np.random, name)) for name in names)
 
 
 def _is_fixed(value: tuple[Any, ...]) -> bool:

@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from letrec.frontend import ops
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import producer
 from letrec.ir.types import ITEM, Array, List
 from letrec.library import intrinsics
-from letrec.primitives.array import ANEW, READ_ONLY, ZEROS, Like
+from letrec.library.numpy.assignment import with_shape
+from letrec.primitives.array import ANEW, EXTENT, LOAD, READ_ONLY, STORE, ZEROS, Like
 from letrec.primitives.heap import ADDRESS, GET_ITEM, OF_OBJECT, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE
@@ -88,6 +92,24 @@ def _holds_scalars(e: Caller, sequence: Node) -> Node:
 @rule(np.ndarray.shape)
 def _shape(e: Caller, array: Node) -> Node:
     return e.pack(extents(e, array))
+
+
+@rule(ops.SET_SHAPE)
+def _set_shape(e: Caller, target: Node, shape: Node) -> Node:
+    """An array's shape is held by value, so only a variable that is its one holder can change."""
+    if not (isinstance(target.type, Array) and _is_held_once(e, target)):
+        e.call(setattr, target, "shape", shape)
+        return target
+    return e.call(with_shape, target, shape)
+
+
+def _is_held_once(e: Caller, array: Node) -> bool:
+    made, graph = producer(array), e.builder.graph
+    if not (made and made.graph is graph and made.op.extent):
+        return False
+    users = {node.op for node in graph.walk() if array in node.args} - {EXTENT, LOAD, STORE}
+    is_kept = not all(op.extent or op.has(Role.LAYOUT) for op in users)
+    return not is_kept and sum(value is array for value in e.variables.values()) == 1
 
 
 @rule(np.ndarray.ndim)

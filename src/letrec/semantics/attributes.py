@@ -395,6 +395,9 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
         )
     elif cls is np.ndarray and text in ("real", "imag", "flat"):
         e.call(assign_attribute, target, text, value)
+    elif cls is np.ndarray and text == "shape":
+        message = "assigning to `shape` is only supported for a new array that one variable holds"
+        e.unsupported(message, "use `a = a.reshape(shape)`")
     elif member is not MISSING and cls is np.ndarray:
         e.unsupported(f"assigning to `{text}` of an array is not supported")
     else:

@@ -1,15 +1,19 @@
-"""Making a `np.random.Generator`. Seeding is left to NumPy, and drawing is in the library."""
+"""Making NumPy's random states. Seeding is left to NumPy, and drawing is in the library."""
 
 import warnings
 from functools import partial
+from inspect import signature
 from typing import Any
 
+import numpy as np
 from numpy import random
 
 from letrec.infer.calls import Caller, rule
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, NONE, Handle, List
+from letrec.library.numpy.random import legacy
 from letrec.library.numpy.random.multivariate import warn
+from letrec.library.registry import takes_unions
 from letrec.semantics.host import call_host
 
 _BIT_GENERATORS = (random.MT19937, random.PCG64, random.PCG64DXSM, random.Philox, random.SFC64)
@@ -37,16 +41,34 @@ def _warn(e: Caller, message: Node) -> Node:
     return call_host(e, warnings.warn, NONE, [message, e.lift(RuntimeWarning)])
 
 
-def _refuse_legacy(e: Caller, /, *args: Node, **keywords: Node) -> Node:
-    e.unsupported(
-        "NumPy's global random state and `RandomState` are not supported",
-        "draw from a generator: `rng = np.random.default_rng(seed)`",
-    )
+@rule(legacy.in_numpy)
+@takes_unions
+def _in_numpy(e: Caller, name: Node, like: Node, *args: Node) -> Node:
+    method = getattr(random.RandomState, e.literal(name, "a name"))
+    return call_host(e, method, like.type, args, is_callback=True)
 
 
-_LEGACY = [method for name, method in vars(random.RandomState).items() if name in random.__all__]
-rule(random.RandomState, random.seed, *_LEGACY)(_refuse_legacy)
-for _cls in (random.Generator, random.SeedSequence, *_BIT_GENERATORS):
+def _draw(name: str, dtype: Any, e: Caller, /, *args: Node, **keywords: Node) -> Node:
+    """A distribution of `RandomState` that takes its parameters and then a size."""
+    try:
+        given = signature(getattr(random.RandomState, name)).bind(*args, **keywords)
+    except TypeError as error:
+        e.invalid(TypeError, f"{name}(): {error}", certain=True)
+    given.apply_defaults()
+    state, *parameters, size = given.args
+    return e.call(legacy.drawn, name, dtype, state, size, *parameters)
+
+
+def _seed(function: Any, e: Caller, /, *args: Node, **keywords: Node) -> Node:
+    return call_host(e, function, NONE, args, keywords, is_callback=True)
+
+
+for _names, _dtype in ((legacy.FLOATS, np.dtype(float)), (legacy.INTEGERS, np.dtype(int))):
+    for _name in _names.split():
+        rule(getattr(random.RandomState, _name))(partial(_draw, _name, _dtype))
+for _seeder in (random.seed, random.RandomState.seed):
+    rule(_seeder)(partial(_seed, _seeder))
+for _cls in (random.Generator, random.RandomState, random.SeedSequence, *_BIT_GENERATORS):
     rule(_cls)(partial(_make, _cls, _cls))
 for _parent in (random.Generator, random.SeedSequence, random.BitGenerator):
     rule(_parent.spawn)(partial(_spawn, _parent))

@@ -140,3 +140,11 @@ def assign_attribute(a: Any, name: str, value: Any) -> None:
     if name == "imag" and a.dtype.kind != "c":
         raise TypeError("array does not have imaginary part to set")
     getattr(a, name)[...] = value
+
+
+def with_shape(a: Any, shape: Any) -> Any:
+    """What `a.shape = shape` makes of `a`."""
+    view = np.reshape(a, shape)
+    if a.size > 0 and not np.may_share_memory(a, view):
+        raise AttributeError("Incompatible shape for in-place modification")
+    return view

@@ -133,6 +133,28 @@ def equal(z: Any, w: Any) -> Any:
     return (a == c) & (b == d)
 
 
+@on_complex(np.less)
+def less(z: Any, w: Any) -> Any:
+    """By the real parts, and then by the imaginary ones."""
+    (a, b), (c, d) = parts(z), parts(w)
+    return ((a < c) & (b == b) & (d == d)) | ((a == c) & (b < d))
+
+
+@on_complex(np.less_equal)
+def less_equal(z: Any, w: Any) -> Any:
+    return less(z, w) | equal(z, w)
+
+
+@on_complex(np.greater)
+def greater(z: Any, w: Any) -> Any:
+    return less(w, z)
+
+
+@on_complex(np.greater_equal)
+def greater_equal(z: Any, w: Any) -> Any:
+    return less_equal(w, z)
+
+
 @on_complex(np.not_equal)
 def not_equal(z: Any, w: Any) -> Any:
     return ~equal(z, w)

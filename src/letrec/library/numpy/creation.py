@@ -83,6 +83,11 @@ def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
     return allocate(extents, as_dtype(dtype))
 
 
+@implements(np.ndarray)
+def uninitialised(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
+    return zeros(shape, dtype, order)
+
+
 @implements(np.full)
 def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, order: Any = None) -> Any:
     value = as_operand(fill_value)

@@ -13,6 +13,7 @@ import warnings
 from collections import UserDict
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 
 import numpy as np
 import pytest
@@ -135,9 +136,60 @@ def constant_expressions(x):
     return versions, getters, np.float32 in Real.__args__, len(Whole.__args__)
 
 
+@program(
+    (datetime(2024, 2, 28, 12, 30, fold=1), 29),
+    (datetime(2023, 2, 28, 23), 29),
+    (datetime(2024, 10, 27, 1, tzinfo=UTC), 1),
+)
+def calendar_arithmetic(moment, day):
+    try:
+        later = date(moment.year, moment.month, day) + 2 * timedelta(weeks=1)
+    except ValueError:
+        later = date.max
+    noon = datetime.combine(later, time(12), moment.tzinfo)
+    facts = later.timetuple().tm_yday, later.isocalendar()[1], f"{later:%d %b}", {later: 1}
+    span = (noon - moment).total_seconds(), noon > moment, noon == later, bool(noon - noon)
+    return later, noon, facts, span, moment.replace(day=1).fold, date.fromisoformat("2020-01-02")
+
+
+@program(({"T": 0.0, "x": None}, 2.0))
+def updates_its_defaults(options, x):
+    options.update({"x": [x]}, T=x)
+    other = {"a": 1}
+    other.update(b=x)
+    return other
+
+
 @pytest.mark.parametrize(("function", "calls"), program)
 def test_program(function, calls):
-    agrees(function, "native" if function is attribute_hooks else "interpret", *calls)
+    crosses = function in (attribute_hooks, calendar_arithmetic)
+    agrees(function, "native" if crosses else "interpret", *calls)
+
+
+def test_a_duration_hides_no_derivative():
+    seconds = letrec.grad(lambda x: timedelta(hours=x).total_seconds())
+    assert "`datetime` has no derivative" in refusal(seconds, 1.0)
+
+
+class Solver:
+    def __init__(self, fast):
+        self.mode = "exact"
+        if fast:
+            self.mode = "fast"
+
+    def run(self, x):
+        if self.mode == "fast":
+            return np.sum(np.ones(2) * x)
+        return json.dumps(x) if self.mode == "text" else x
+
+
+def test_a_large_program_drops_the_modes_that_it_never_sets(monkeypatch):
+    def f(x):
+        return Solver(x > 1).run(x)
+
+    assert "json.dumps" in letrec.jit(f).explain(2.0)
+    monkeypatch.setattr("letrec.infer.program._MANY_STEPS", 100)
+    assert "json.dumps" not in agrees(f, "interpret", (2.0,), (0.5,)).explain(2.0)
 
 
 @dataclass

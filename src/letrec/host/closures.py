@@ -6,11 +6,13 @@ Passed in or called, they are compiled like any other argument.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, ClassVar
 
 import numpy as np
 
+from letrec.host import calendars
 from letrec.host.unbound import MISSING
 
 
@@ -44,12 +46,18 @@ _ATTRIBUTES: dict[Any, tuple[str, ...]] = {
     slice: ("start", "stop", "step"),
     **dict.fromkeys((complex, np.complex64, np.complex128), ("real", "imag")),
     MethodType: ("__func__", "__self__"),
+    **calendars.FIELDS,
 }
 
 
 def class_of_kind(kind: Any) -> Any:
     """What makes the Python object for a kind of `Tuple` from its items, if there is one."""
     return kind if kind is tuple or kind in _ATTRIBUTES else getattr(kind, "python_class", None)
+
+
+def maker_of_kind(kind: Any) -> Any:
+    """That, or a function to call in its place if the class takes some items by name."""
+    return partial(calendars.from_fields, kind) if kind in calendars.FIELDS else class_of_kind(kind)
 
 
 def attributes_of_kind(kind: Any) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from letrec.host.closures import PythonFunction, attributes_of_kind, class_of_kind, kind_of_class
+from letrec.host.closures import PythonFunction, attributes_of_kind, kind_of_class, maker_of_kind
 from letrec.host.reflection import (
     DICTS,
     attribute_names,
@@ -162,7 +162,7 @@ _RECORD = Form(_attributes, _assigned, _blank)
 _PLAIN_RECORD = replace(_RECORD, parts=lambda value: vars(value).items())
 _BY_VALUE = Form(
     lambda value: enumerate(items_of(kind_of_class(type(value)), value)),
-    lambda model, parts: class_of_kind(kind_of_class(type(model)))(*_values(parts)),
+    lambda model, parts: maker_of_kind(kind_of_class(type(model)))(*_values(parts)),
     is_tree=False,
 )
 _FORMS: dict[type, Form] = {

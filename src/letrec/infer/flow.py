@@ -22,7 +22,7 @@ from letrec.host.failures import Part, Stop
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown
-from letrec.infer.lattice import SEQUENCE, tuple_depth
+from letrec.infer.lattice import SEQUENCE, tuple_depth, with_fields
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
 from letrec.infer.targets import describe, is_numerical
 from letrec.infer.values import Generator, generators_in, original
@@ -35,6 +35,7 @@ from letrec.ir.types import (
     EXCEPTION,
     NEVER,
     NONE,
+    OBJECT,
     UNBOUND,
     Heap,
     List,
@@ -45,6 +46,7 @@ from letrec.ir.types import (
     Type,
     Union,
     is_mixed,
+    parts,
     union,
 )
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
@@ -58,6 +60,7 @@ Variable = tuple[Path, Slot]
 """A slot in one activation of its function. Several are live at once where calls are inlined."""
 Keep = Callable[[Variable], bool]
 
+UNKNOWN = "must be known at compile time"
 NO_RESULT = constant(None)
 """The None of a `callback` whose result was not described."""
 
@@ -113,6 +116,8 @@ class Flow(ABC):
         self.generator_entered: tuple[Label | None, ...] = ()
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
         self.dead_ends = specialization.dead_ends
+        self.texts: dict[Node, set[str]] = {}
+        """The values that some strings can have."""
         self.loop_depth = 0
         self.combinations = 1
         """How many times the splits around this place write it out."""
@@ -244,10 +249,16 @@ class Flow(ABC):
         """What letrec lacks. It is refused if every path gets here, and is otherwise a stop."""
         if gate := self.specialization.gate:
             self.builder.position = gate.position
-            self.dead_ends.append(Problem(message, gate.position, hint, forgivable=False))
+            self.dead_ends.append(self._problem(message, hint, forgivable=False))
             self._write_stop(*self._refusal_of(gate.target, message))
-        self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=False))
+        self.dead_ends.append(self._problem(message, hint, forgivable=False))
         self._write_stop(message, hint)
+
+    def _problem(self, message: str, hint: str | None, *, forgivable: bool) -> Problem:
+        # What a closure captures may have to be a constant, or it may be hashed or named.
+        types = [arg.type for call in self.operations for arg in call.args]
+        by_value = message.endswith(UNKNOWN) or any(OBJECT in parts(t) for t in with_fields(types))
+        return Problem(message, self.builder.position, hint, forgivable, by_value)
 
     def refuse_call(self, target: Any, reason: str | None = None) -> NoReturn:
         self.unsupported(*self._refusal_of(target, reason))
@@ -297,7 +308,7 @@ class Flow(ABC):
         if self.specialization.gate and not raised:
             self.unsupported(message, hint)
         if not (self.handler and raised):
-            self.dead_ends.append(Problem(message, self.builder.position, hint, forgivable=True))
+            self.dead_ends.append(self._problem(message, hint, forgivable=True))
         if raised:
             self.fail(raised, _as_template(message))
         self._write_stop(f"in compiled code, {message}", hint)

@@ -39,6 +39,7 @@ _COVERS = {
     "semantics.contexts": "letrec.frontend",
     "semantics.warning_filters": "letrec.frontend warnings py_warnings",
     "semantics.lookups": "letrec.frontend",
+    "semantics.calendars": "datetime letrec.frontend",
     "semantics.hashing": "letrec.frontend builtins.hash",
     "semantics.decorators": "letrec.frontend functools",
     "semantics.caches": "letrec.frontend functools.cache functools.lru_cache",

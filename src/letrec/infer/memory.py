@@ -11,7 +11,7 @@ from letrec.host.bindings import Binding, ClassMember
 from letrec.host.reflection import is_foreign
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
-from letrec.infer.flow import Flow
+from letrec.infer.flow import UNKNOWN, Flow
 from letrec.infer.inputs import constant_type, has_constants, leaf_type
 from letrec.infer.kinds import Template
 from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
@@ -38,7 +38,6 @@ from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
 
-UNKNOWN = "must be known at compile time"
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
 
@@ -187,15 +186,31 @@ class Memory(Flow, ABC):
             return self.lift(value.type.value) if isinstance(value.type, Static) else value
 
         field = self.get_field(record, name)
-        return self.split(field, thawed) if has_constants(field.type) else field
+        if not has_constants(field.type):
+            return field
+        value, members = self.split(field, thawed), field.type.members
+        if value.type is STR and STR not in members:
+            self.texts[value] = {member.value for member in members if isinstance(member, Static)}
+        return value
+
+    def may_equal(self, text: Node, other: Node) -> bool:
+        """False if one string is a constant, and the other is from a field that never holds it."""
+        if not isinstance(other, Constant):
+            return not isinstance(text, Constant) or self.may_equal(other, text)
+        if isinstance(text, Apply) and text.op is GET_FIELD:
+            cls = getattr(text.args[0].type, "cls", None)
+            if isinstance(cls, type) and not (is_foreign(cls.__module__) or issubclass(cls, tuple)):
+                self.program.compared_fields.add((cls, text.attr))
+        return text not in self.texts or other.value in self.texts[text]
 
     def _as_field(self, cls: Any, name: str, value: Node) -> Node:
         def frozen(type_: Type) -> Node:
             return self.pack(map(frozen, type_.items)) if isinstance(type_, Tuple) else null(type_)
 
-        if (cls, name) not in self.program.choices.constant_fields or has_constants(value.type):
+        is_needed = self.program.choices.constant_fields.get((cls, name))
+        if is_needed is None or has_constants(value.type):
             return value
-        if (known := self.known(value)) is MISSING:
+        if (known := self.known(value)) is MISSING and is_needed:
             self.want(value)
         type_ = None if _has_literal(value.type) else constant_type(cls, known)
         return frozen(type_) if type_ else value

@@ -32,6 +32,7 @@ MAX_MULTIPLIED_STEPS = 50_000
 USUAL_COMBINATIONS = 64
 _USUAL_SPECIALIZATIONS = 32
 _MAX_FLAG_VALUES = 8
+_MANY_STEPS = 20_000
 
 
 class Path:
@@ -79,6 +80,7 @@ class Problem:
     position: Position | None
     hint: str | None
     forgivable: bool
+    may_need_identity: bool = False
 
 
 @dataclass(frozen=True)
@@ -177,8 +179,8 @@ class Choices:
     """Parameters and outside names that guard a stop, and are compiled in where they are known."""
     given_up: dict[FunctionType, str] = field(default_factory=dict)
     """Functions behind a `Gate` whose source does not compile, each with the reason."""
-    constant_fields: set[tuple[Any, str]] = field(default_factory=set)
-    """By class and name, those whose values are part of their types."""
+    constant_fields: dict[tuple[Any, str], bool] = field(default_factory=dict)
+    """By class and name, those whose values are part of their types, and whether they must be."""
     endless_types: CompileError | None = None
     """Set if the types do not settle. It is then a stop in each `except` clause of the user's."""
     has_handlers: bool = False
@@ -192,6 +194,10 @@ class Choices:
     @property
     def users_resumable(self) -> frozenset[Position]:
         return frozenset(place for place in self.resumable if isinstance(place, Position))
+
+    @property
+    def needed_fields(self) -> set[tuple[Any, str]]:
+        return {key for key, is_needed in self.constant_fields.items() if is_needed}
 
     def know_closures_by_identity(self) -> None:
         if self.closures_by_value:
@@ -215,9 +221,9 @@ class Choices:
             self.given_up |= reasons
             raise Revised
 
-    def fix_fields(self, fields: set[tuple[Any, str]]) -> None:
-        if not fields <= self.constant_fields:
-            self.constant_fields |= fields
+    def fix_fields(self, fields: set[tuple[Any, str]], is_needed: bool) -> None:
+        if new := {key for key in fields if self.constant_fields.get(key, -1) < is_needed}:
+            self.constant_fields |= dict.fromkeys(new, is_needed)
             raise Revised
 
     def stop_at_handlers(self, error: CompileError) -> None:
@@ -268,6 +274,9 @@ class Program:
         self.wanted: set[Hashable] = set()
         """Bindings, and pairs of function and parameter index, whose values must be literals."""
         self.wanted_fields: set[tuple[Any, str]] = set()
+        self.compared_fields: set[tuple[Any, str]] = set()
+        """Those that hold a string which the program compares with constants, such as a mode."""
+        self._first_step = choices.steps
         self._flag_values: dict[Hashable, set[str]] = {}
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
@@ -286,6 +295,10 @@ class Program:
     def count_step(self, specialization: Specialization, is_multiplied: bool) -> None:
         """A short program may need many steps, but not many of the kinds that multiply."""
         self.choices.steps += 1
+        if self.choices.steps == self._first_step + _MANY_STEPS:
+            # Much of a large program tends to be for modes that it never sets.
+            outside = {heap.cls for heap in self.adopt.copies}
+            self.choices.fix_fields({f for f in self.compared_fields if f[0] not in outside}, False)
         self._steps_of_many += specialization.is_one_of_many
         specialization.multiplied_steps += is_multiplied
         if max(self._steps_of_many, specialization.multiplied_steps) > MAX_MULTIPLIED_STEPS:

@@ -14,9 +14,10 @@ from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper, elaborate
 from letrec.infer.classes import missing_in_python
+from letrec.infer.flow import UNKNOWN
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
-from letrec.infer.memory import UNKNOWN, is_literal
+from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
 from letrec.infer.sharing import plan_sharing
 from letrec.infer.stops import failed_sources, guarding_flags, problems_in, refusal, stops_in
@@ -43,7 +44,7 @@ class Inferred:
     literals: dict[int, Any]
     stops: list[Stop]
     problems: set[Position | None]
-    """Where the stops are, and the operations that always raise."""
+    """Where those are that closures may have caused, by being typed by their definitions."""
 
 
 @dataclass(eq=False)
@@ -75,14 +76,13 @@ def infer(
     choices, by_value = Choices(), None
     while True:
         with suppress(Revised):
-            forms = choices.open_dicts, choices.closures_by_value, choices.constant_fields
+            forms = choices.open_dicts, choices.closures_by_value, choices.needed_fields
             program = Program(describe(*forms), choices)
             try:
                 found = _solve(program, _Root(requests, keywords), args, position, not by_value)
             except CompileError as error:
                 if by_value:
                     return by_value
-                # What a closure captures may have to be a constant, or it may be hashed or named.
                 if program.inputs.has_closures and not choices.is_exhausted:
                     choices.know_closures_by_identity()
                 if program.lattice.has_too_many_ranks:
@@ -127,7 +127,7 @@ def _solve(
             review()
     if stops := stops_in(reached):
         if any(stop.message.endswith(UNKNOWN) for stop in stops):
-            program.choices.fix_fields(program.wanted_fields)
+            program.choices.fix_fields(program.wanted_fields, True)
         program.choices.give_up(failed_sources(reached))
     if stops and folds:
         program.choices.fold(guarding_flags(program, reached, args))
@@ -156,7 +156,7 @@ def _solve(
         program.unrepeatable,
         fixed,
         stops,
-        {problem.position for problem in problems_in(reached)},
+        {problem.position for problem in problems_in(reached) if problem.may_need_identity},
     )
 
 

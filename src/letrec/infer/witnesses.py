@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.host.closures import class_of_kind
+from letrec.host.closures import maker_of_kind
 from letrec.host.reflection import is_foreign
 from letrec.infer.classes import class_of
 from letrec.infer.kinds import Template
@@ -72,7 +72,7 @@ def _of_items(kind: Any, items: list[Any]) -> Any:
         return kind(items)
     if isinstance(kind, Template):
         return _TEXT
-    if isinstance(kind, type) and class_of_kind(kind):
+    if isinstance(kind, type) and maker_of_kind(kind) is kind:
         return kind(complex(*items)) if issubclass(kind, np.generic) else kind(*items)
     raise NoTrial
 

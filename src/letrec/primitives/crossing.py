@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from letrec.host import standins
-from letrec.host.closures import PythonFunction, class_of_kind
+from letrec.host.closures import PythonFunction, class_of_kind, maker_of_kind
 from letrec.host.entry import Mismatch
 from letrec.host.parts import blank_of, fields_of, items_of
 from letrec.host.snapshots import Snapshot, contents
@@ -221,7 +221,7 @@ class Crossing:
             return number if is_numpy else number.item()
         if isinstance(type_, Tuple):
             items = tuple(map(self._python, value, type_.items))
-            if not (cls := class_of_kind(type_.kind)):
+            if not (cls := maker_of_kind(type_.kind)):
                 raise TypeError(f"a {type_} cannot be handed to Python")
             return items if cls is tuple else cls(*items)
         if type_ is EXCEPTION:

@@ -24,6 +24,7 @@ from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, OwnAttribute
+from letrec.host.calendars import FIELDS as CALENDAR
 from letrec.host.reflection import is_foreign, is_generated, is_named_tuple, stands_for_module
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
@@ -189,6 +190,11 @@ def _is_imitated(e: Caller, original: type | None, name: str) -> bool:
 def _attribute(e: Caller, value: Node, name: str) -> Node:
     """`value.name`, which is unbound if there is none."""
     type_, cls = value.type, methods_of(value.type)
+    if cls in CALENDAR or (cls is type and e.known(value) in CALENDAR):
+        with uninterrupted():
+            from letrec.semantics import calendars
+        if found := calendars.attribute(e, value, name):
+            return found
     if isinstance(type_, Static) and (found := _static_attribute(e, value, name)):
         return found
     if isinstance(type_, Tuple) and isinstance(type_.kind, Column):

@@ -104,9 +104,21 @@ def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
     e.set_field(entries, name, value)
 
 
-@rule(
-    dict.pop, dict.popitem, dict.update, dict.setdefault, dict.clear, dict.__delitem__, dict.__ior__
-)
+@rule(dict.update)
+@takes_unions
+def _update(e: Caller, entries: Node, /, *sources: Node, **named: Node) -> None:
+    """A dict of defaults keeps its keys, and the types of the values that are not replaced."""
+    is_fixed = all(isinstance(x.type, Record) and x.type.cls is dict for x in (entries, *sources))
+    if not is_fixed or len(sources) > 1:
+        _open(e, entries)
+    given = {name: e.read_field(x, name) for x in sources for name in _keys(x)} | named
+    if given.keys() - _keys(entries):
+        _open(e, entries)
+    for name, value in given.items():
+        e.set_field(entries, name, e.allocated(value))
+
+
+@rule(dict.pop, dict.popitem, dict.setdefault, dict.clear, dict.__delitem__, dict.__ior__)
 @takes_unions
 def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoReturn:
     """The keys of this dict change, so start again with all like it as tables."""

@@ -159,7 +159,8 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     )
     if a.type is b.type is STR and name in ("eq", "ne"):
         both = isinstance(a, Constant) and isinstance(b, Constant)
-        same = constant(e.known(a) == e.known(b)) if both else e.emit(STR_EQUAL, a, b)
+        is_known = both or not e.may_equal(a, b)
+        same = constant(e.known(a) == e.known(b)) if is_known else e.emit(STR_EQUAL, a, b)
         return same if name == "eq" else e.negate(same)
     if name in ("eq", "ne") and (dtype := _dtype_comparison(e, a, b)) is not None:
         return constant(dtype is (name == "eq"))

@@ -7,7 +7,7 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 from collections.abc import Sequence
 from functools import partial
 
-from letrec.host.closures import class_of_kind
+from letrec.host.closures import class_of_kind, maker_of_kind
 from letrec.host.parts import blank_of
 from letrec.host.reflection import builtin_new, is_named_tuple
 from letrec.host.standins import layers_of, stand_in_for
@@ -99,7 +99,7 @@ class Outward:
                 _set_items(python, items)
                 if type_.kind is tuple:
                     return [python]
-                cls = f.module.object(f, class_of_kind(type_.kind))
+                cls = f.module.object(f, maker_of_kind(type_.kind))
                 return [crossing.hold(f, cpython.call_object(f, cls, python))]
             case Heap() if isinstance(type_.cls, type):
                 return [self._counterpart(type_, _present(type_, words[0]))]

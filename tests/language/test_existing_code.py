@@ -172,8 +172,9 @@ def test_a_duration_hides_no_derivative():
 
 
 class Solver:
+    mode = "exact"
+
     def __init__(self, fast):
-        self.mode = "exact"
         if fast:
             self.mode = "fast"
 
@@ -201,12 +202,21 @@ class Pooling:
         return x.sum(axis=self.axis, keepdims=self.keepdims)
 
 
+class Shares:
+    def __init__(self, keepdims):
+        self.keepdims = keepdims
+
+    def __call__(self, x):
+        return x / x.sum(0, keepdims=self.keepdims)
+
+
 SETTINGS = {"dtype": "float32", "axis": 0}
 
 
 def test_a_field_gives_an_axis_or_a_dtype(monkeypatch):
     def f(pool, x):
-        return pool(x), Pooling(-1, True)(x), x.astype(SETTINGS["dtype"]).sum(SETTINGS["axis"])
+        made = Pooling(-1, True)(x), Shares(True)(x)
+        return pool(x), made, x.astype(SETTINGS["dtype"]).sum(SETTINGS["axis"])
 
     x = np.arange(6.0).reshape(2, 3)
     compiled = agrees(f, "interpret", (Pooling(0), x), (Pooling((0, 1), True), x), (Pooling(1), x))

@@ -116,6 +116,8 @@ class Flow(ABC):
         self.generator_entered: tuple[Label | None, ...] = ()
         """Within a user's generator, the handler that a `StopIteration` must not reach."""
         self.dead_ends = specialization.dead_ends
+        self.fields_read: dict[Node, tuple[type, str]] = {}
+        """The class and name of the field that each of these values has come from."""
         self.texts: dict[Node, set[str]] = {}
         """The values that some strings can have."""
         self.loop_depth = 0

@@ -124,10 +124,8 @@ class Memory(Flow, ABC):
             ):
                 bindings = {name: binding for binding, name in self.program.externals.items()}
                 self.program.wanted.add(bindings[value.attr])
-            elif isinstance(value, Apply) and value.op is GET_FIELD:
-                cls = getattr(value.args[0].type, "cls", None)
-                if cls is dict or (isinstance(cls, type) and not is_foreign(cls.__module__)):
-                    self.program.wanted_fields.add((cls, value.attr))
+            elif value in self.fields_read:
+                self.program.wanted_fields.add(self.fields_read[value])
             elif isinstance(value, Apply) and (
                 value.op in (MAKE_TUPLE, TUPLE_GET) or isinstance(value.op, Elementwise)
             ):
@@ -160,7 +158,7 @@ class Memory(Flow, ABC):
         self, cls: type | str, fields: dict[str, Node], *, by_content: bool = True
     ) -> Node:
         """Objects that hold the same numbers and arrays share a type, wherever they are made."""
-        fields = {name: self._as_field(cls, name, value) for name, value in fields.items()}
+        fields = {name: self.as_field(cls, name, value) for name, value in fields.items()}
         types = tuple(value.type for value in fields.values())
         flat = by_content and next(heaps_in(types), None) is None
         identity = (tuple(fields), types) if flat else None
@@ -178,15 +176,21 @@ class Memory(Flow, ABC):
         return self.emit(GET_FIELD, record, attr=name, type=self.field_type(record.type, name))
 
     def read_field(self, record: Node, name: str) -> Node:
-        """A field as the user sees it. One that is part of its type is a constant."""
+        return self.from_field(record, name, self.get_field(record, name))
+
+    def from_field(self, owner: Node, name: Any, field: Node) -> Node:
+        """What was read from a field, as the user sees it. What is part of its type is constant."""
 
         def thawed(value: Node) -> Node:
             if is_plain_tuple(value.type):
                 return self.pack(self.split(item, thawed) for item in self.unpack(value))
             return self.lift(value.type.value) if isinstance(value.type, Static) else value
 
-        field = self.get_field(record, name)
+        cls = owner.type.cls if isinstance(owner.type, Record) else None
+        if not isinstance(cls, type) or (cls is not dict and is_foreign(cls.__module__)):
+            return field
         if not has_constants(field.type):
+            self.fields_read |= {field: (cls, name)} if name is not MISSING else {}
             return field
         value, members = self.split(field, thawed), field.type.members
         if value.type is STR and STR not in members:
@@ -197,13 +201,13 @@ class Memory(Flow, ABC):
         """False if one string is a constant, and the other is from a field that never holds it."""
         if not isinstance(other, Constant):
             return not isinstance(text, Constant) or self.may_equal(other, text)
-        if isinstance(text, Apply) and text.op is GET_FIELD:
-            cls = getattr(text.args[0].type, "cls", None)
-            if isinstance(cls, type) and not (is_foreign(cls.__module__) or issubclass(cls, tuple)):
-                self.program.compared_fields.add((cls, text.attr))
+        if (field := self.fields_read.get(text)) and not issubclass(field[0], tuple | dict):
+            self.program.compared_fields.add(field)
         return text not in self.texts or other.value in self.texts[text]
 
-    def _as_field(self, cls: Any, name: str, value: Node) -> Node:
+    def as_field(self, cls: Any, name: str, value: Node) -> Node:
+        """A value as a field holds it: as a part of the type, if it is that kind of field."""
+
         def frozen(type_: Type) -> Node:
             return self.pack(map(frozen, type_.items)) if isinstance(type_, Tuple) else null(type_)
 
@@ -217,7 +221,7 @@ class Memory(Flow, ABC):
 
     def set_field(self, record: Node, name: str, value: Node) -> None:
         assert isinstance(record.type, Record)
-        value = self._as_field(record.type.cls, name, value)
+        value = self.as_field(record.type.cls, name, value)
         self.emit(SET_FIELD, record, self.storable(record.type, name, value), attr=name, type=NONE)
 
     def new_list(self, items: Sequence[Node], cls: type = list) -> Node:

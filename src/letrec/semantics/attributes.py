@@ -31,6 +31,7 @@ from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.implementations import implementation_of
+from letrec.infer.inputs import constant_type
 from letrec.infer.kinds import Column, thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.values import Generator
@@ -237,12 +238,14 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
             return from_class()
         # As a field that is never there, it makes an instance that does have it recompile.
         e.lattice.widen(type_, name, UNBOUND)
-    field = e.read_field(value, name)
+    field = e.get_field(value, name)
     absent = e.has_type(field, lambda member: member is UNBOUND)
-    return (
-        field
-        if member is MISSING and not assigned
-        else e.branch(absent, from_class, lambda: e.without(field, UNBOUND))
+    if member is MISSING and not assigned:
+        return field
+    if (cls, name) in e.program.choices.constant_fields and constant_type(cls, member):
+        e.program.wanted.add(Binding(cls, name))
+    return e.branch(
+        absent, lambda: e.as_field(cls, name, from_class()), lambda: e.without(field, UNBOUND)
     )
 
 
@@ -312,6 +315,10 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
 
 @rule(object.__getattribute__)
 def _own_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
+    return e.from_field(value, e.known(name), _look_up(e, value, name, default))
+
+
+def _look_up(e: Caller, value: Node, name: Node, default: Node | None) -> Node:
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     if default:
         return e.call(ops.OR_DEFAULT, found, default)

@@ -38,9 +38,9 @@ def attribute(e: Caller, value: Node, name: str) -> Node | None:
     cls = value.type.value if isinstance(value.type, Static) else class_of(value.type)
     if isinstance(value.type, Tuple) and name in FIELDS[cls]:
         return e.unpack(value)[FIELDS[cls].index(name)]
-    if isinstance(member := getattr(cls, name, None), tuple(FIELDS)):
-        items = (e.lift(getattr(member, field)) for field in FIELDS[type(member)])
-        return e.pack(items, type(member))
+    kind: Any = type(member := getattr(cls, name, None))
+    if kind in FIELDS:
+        return e.pack((e.lift(getattr(member, field)) for field in FIELDS[kind]), kind)
     is_method = callable(member) and not name.startswith("__")
     return e.call(partial, _METHOD, e.pack((), name), value) if is_method else None
 
@@ -60,9 +60,8 @@ def _sample(e: Caller, type_: Type) -> Any:
 def _type_of(value: Any) -> Type:
     if isinstance(value, tuple):
         return Tuple(map(_type_of, value))
-    return leaf_type(value) or Tuple(
-        (_type_of(getattr(value, name)) for name in FIELDS[type(value)]), type(value)
-    )
+    kind: Any = type(value)
+    return leaf_type(value) or Tuple((_type_of(getattr(value, n)) for n in FIELDS[kind]), kind)
 
 
 def _call(name: str, e: Caller, /, *args: Node, **named: Node) -> Node:

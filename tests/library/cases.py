@@ -330,14 +330,14 @@ np.linalg.norm(m, 2), np.linalg.norm(t, "nuc", (2, 0)), np.linalg.matrix_norm(t,
 np.linalg.pinv(m / 1), np.linalg.pinv(np.outer(u, e / 1), 1e-6)  # not nonfinite
 np.linalg.lstsq(m.T, u), np.linalg.lstsq(m, sq, rcond=None)  # not nonfinite
 np.linalg.pinv(sqs, rtol=0.4), np.linalg.pinv(pd, hermitian=True), np.linalg.matrix_rank(sqs, None, True, rtol=0.3)  # not nonfinite empty
-np.linalg.eigh(sq), np.linalg.eigh(sqs, "U")  # not nonfinite
+np.linalg.eigh(pd), np.linalg.eigh(sqs, "U")  # not nonfinite
 # The exhaustive run differentiates the real cases on complex inputs, so these two need not be.
 np.linalg.eigh(csq), np.linalg.cholesky(cpd, upper=True), np.linalg.qr(cm.T, "complete")  # not nonfinite gradient
 np.linalg.solve(csq, e), np.linalg.det(csq), np.linalg.slogdet(csq), np.linalg.lstsq(cm.T, u), np.linalg.norm(cv)  # not nonfinite gradient
 np.linalg.svd(m.real), np.linalg.svd(t.mT.real, False)  # not nonfinite
 left, s, right = np.linalg.svd(cm, False); s, left[:, 1:2] * right[1]  # not nonfinite
 np.linalg.eig(sq), np.linalg.eigvals(sqs)  # not nonfinite
-np.linalg.eig(pd)  # not nonfinite
+np.linalg.eig(pd)[1] ** 2  # not nonfinite
 np.linalg.cond(m), np.linalg.cond(sqs, 1), np.linalg.cond(np.zeros((k, k)), "fro") == np.inf  # not nonfinite
 np.polyfit(up, v, k)  # not nonfinite
 np.linalg.norm(v), np.linalg.norm(t), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, "fro"), np.linalg.norm([x, f])
@@ -379,6 +379,15 @@ linalg.solve_triangular(sq, e), linalg.solve_triangular(sq, m, "T", True, True) 
 linalg.cho_factor(pd), linalg.cho_solve(linalg.cho_factor(pd, True), m), linalg.cholesky(pd)  # not bool uint8
 linalg.solve(sq, e), linalg.inv(sq), linalg.det(sq)  # not bool uint8
 linalg.expm(sqs / 2)  # not nonfinite uint8
+linalg.solve(pd, m, assume_a="pos"), linalg.solve(sq, e, True, assume_a="sym"), linalg.solve(sq, e, assume_a="upper triangular", transposed=True)  # not bool uint8 single empty hollow complex128
+linalg.lu(m), linalg.lu(m.T, True), linalg.lu(sq, p_indices=True), linalg.lu_solve(linalg.lu_factor(sq), m), linalg.lu_solve(linalg.lu_factor(sq), e, 2)  # not bool single empty hollow
+linalg.solve_banded((1, 1), m, u), linalg.solve_banded((0, 2), m, n.T), linalg.solveh_banded(m + [[0], [0], [30]], u), linalg.solveh_banded(m[:2] + [[30], [0]], n.T, lower=True)  # not bool uint8 single empty hollow
+linalg.norm(v), linalg.norm(m, 1), linalg.norm(m, axis=0), linalg.svdvals(m), linalg.svd(m, False), linalg.pinv(m), linalg.qr(m.T), linalg.qr(m.T, mode="r"), linalg.lstsq(m.T, u), linalg.lstsq(sq, m)  # not bool uint8 empty hollow
+linalg.eigh(sq), linalg.eigh(sq, pd, lower=False), linalg.eigh(sq, pd, subset_by_index=[0, 1]), linalg.eigvalsh(sq, pd), linalg.eigvals(sq), linalg.eig(pd)  # not bool uint8 single empty hollow
+linalg.sqrtm(pd), linalg.sqrtm(sq), linalg.logm(pd), linalg.logm(sq @ sq)  # not bool uint8 nonfinite empty hollow order
+linalg.polar(m), linalg.polar(sq, "left"), linalg.solve_sylvester(sq, pd, m[:, 1:]), linalg.solve_continuous_lyapunov(sq, pd)  # not bool uint8 single empty hollow nonfinite
+linalg.block_diag(m, e, x), linalg.toeplitz(u, e), linalg.toeplitz(u), linalg.circulant(u)  # not empty hollow
+fft.fft(x=u, workers=2), fft.fftn(m, 5, axes=0), fft.rfft2(m, axes=[1, 0])  # not nonfinite empty hollow single
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
 special.erfc(v), special.ndtr(v), special.entr(p), special.rel_entr(p, p[::-1]), special.xlog1py(v, p), special.digamma(m)
 special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8

@@ -161,3 +161,19 @@ def test_the_exponential_keeps_a_slow_rate_beside_a_fast_one():
     rates = np.array([[-fast, 0, 0], [fast, -1, 0], [0, 1, 0]])
     found, slopes = letrec.jvp(amounts, (rates,), (np.array([[0, 0, 0], [0, -1, 0], [0, 1.0, 0]]),))
     np.testing.assert_allclose([found, slopes], [[0, left, 1 - left], [0, -left, left]], 1e-13)
+
+
+@pytest.mark.slow
+def test_roots_and_logarithms_where_values_repeat_or_are_complex():
+    def identities(a):
+        root = scipy.linalg.sqrtm(a).real
+        u, p = scipy.linalg.polar(a)
+        return root, root @ root, scipy.linalg.expm(scipy.linalg.logm(a).real), u @ p, u.T @ u
+
+    moved = letrec.jit(lambda a, da: letrec.jvp(identities, (a,), (da,)), target="interpret")
+    da = random_matrix(np.random.default_rng(0), (3, 3))
+    turn = np.array([[-1, 2, 0.5], [-3, -1, 1], [0, 0.1, 40]])
+    for a in np.eye(3), 2 * np.eye(3) + np.eye(3, k=1), turn:
+        values, slopes = moved(a, da)
+        np.testing.assert_allclose(values, identities(a), atol=1e-11)
+        np.testing.assert_allclose(slopes[1:], [da, da, da, 0 * da], atol=1e-11)

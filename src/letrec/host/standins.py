@@ -104,7 +104,8 @@ def is_unchanged(new: Any, old: Any) -> bool:
 
 def stand_in_for(cls: Any) -> type[StandIn] | None:
     """The class itself if it is a stand-in, for use on the `cls` of a record type."""
-    return cls if isinstance(cls, type) and issubclass(cls, StandIn) else None
+    is_one = isinstance(cls, type) and issubclass(cls, StandIn) and hasattr(cls, "stands_for")
+    return cls if is_one else None
 
 
 def layers_of(heap: Any) -> int:

@@ -11,7 +11,7 @@ from letrec.frontend.ops import Function
 from letrec.host.closures import PythonFunction, class_of_kind
 from letrec.host.reflection import is_table
 from letrec.host.standins import class_in_python
-from letrec.host.wrappers import Request
+from letrec.host.wrappers import Data, Request
 from letrec.infer.kinds import Column, InlinedGenerator, Keywords, Thrown
 from letrec.infer.lattice import with_fields
 from letrec.ir.types import (
@@ -45,7 +45,8 @@ def missing_in_python(types: Iterable[Type]) -> Type | None:
 
 def is_internal(type_: Type) -> bool:
     """Whether this is one of the library's own classes, such as an iterator."""
-    return isinstance(type_, Record) and class_of(type_).__module__.startswith("letrec.library")
+    is_ours = isinstance(type_, Record) and class_of(type_).__module__.startswith("letrec.library")
+    return is_ours and not issubclass(class_of(type_), Data)
 
 
 def why_opaque(value: Any) -> tuple[str, str | None] | None:

@@ -98,7 +98,6 @@ _COVERS = {
     "semantics.special": "scipy.special",
     "library.scipy.special.formulas": "scipy.special",
     "library.scipy.special.wrappers": "scipy.special",
-    "library.scipy.linalg": "scipy.linalg",
     "library.scipy.optimize.scalar_roots": "scipy.optimize",
     "library.scipy.optimize.systems": "scipy.optimize",
     "library.scipy.optimize.stationary": "scipy.optimize",
@@ -107,6 +106,14 @@ _COVERS = {
     "library.scipy.integrate.quadrature": "scipy.integrate",
     "library.scipy.integrate.ivp": "scipy.integrate",
     "library.scipy.integrate.samples": "scipy.integrate",
+    "library.scipy.linalg.systems": "scipy.linalg",
+    "library.scipy.linalg.spectra": "scipy.linalg",
+    "library.scipy.linalg.functions": "scipy.linalg",
+    "library.scipy.linalg.banded": "scipy.linalg",
+    "library.scipy.linalg.sylvester": "scipy.linalg",
+    "library.scipy.linalg.matrices": "scipy.linalg",
+    "library.scipy.stats.univariate": "scipy.stats",
+    "library.scipy.stats.multivariate": "scipy.stats",
 }
 """The other modules, the most used first, each with how the names of its targets may begin.
 
@@ -127,6 +134,9 @@ _STAND_IN_MODULES = {
     ("scipy.optimize._optimize", "OptimizeResult"): "library.scipy.problems",
     ("scipy.optimize._zeros_py", "RootResults"): "library.scipy.optimize.scalar_roots",
     ("statistics", "NormalDist"): "library.python.statistics",
+    ("scipy.stats._distn_infrastructure", "rv_continuous_frozen"): "library.scipy.stats.univariate",
+    ("scipy.stats._distn_infrastructure", "rv_discrete_frozen"): "library.scipy.stats.univariate",
+    ("scipy.stats._multivariate", "multivariate_normal_frozen"): "library.scipy.stats.multivariate",
 }
 
 

@@ -46,7 +46,7 @@ def reads_list_literals(target: Any) -> bool:
     """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
     if isinstance(target, FunctionType) and is_library(target) and "." in target.__qualname__:
         return False  # a method of a container
-    only_reads = _home_module(target).startswith(("numpy", "letrec", "_operator"))
+    only_reads = _home_module(target).startswith(("numpy", "letrec", "_operator", "scipy.fft"))
     return only_reads and target is not ops.BUILD_LIST
 
 

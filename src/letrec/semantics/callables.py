@@ -19,6 +19,7 @@ from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
 from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of, is_internal
+from letrec.infer.implementations import implementation_of
 from letrec.infer.memory import is_literal
 from letrec.infer.starred import REST, takes_any_count
 from letrec.ir.builder import constant
@@ -145,6 +146,8 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             "it must not extend a builtin, or define `__getattribute__` or `__del__`",
         )
     if isinstance(type_, Static) and callable(target):
+        if implementation_of(method := type(target).__call__):
+            return forward(constant(method), callee)
         e.refuse_call(target)
     if isinstance(type_, Static) and target is not None:
         refuse_opaque(e, callee)

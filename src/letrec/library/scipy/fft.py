@@ -1,7 +1,9 @@
-"""`scipy.fft`: the transforms that it shares with `np.fft`."""
+"""`scipy.fft`: the transforms that it shares with `np.fft`.
 
-from collections.abc import Callable
-from functools import wraps
+Unlike NumPy's, they do not keep the order of their input. `overwrite_x` and `workers` only allow
+something, and change no result.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -9,20 +11,59 @@ from scipy import fft
 
 from letrec.library.intrinsics import in_order
 from letrec.library.numpy import fourier  # noqa: F401
-from letrec.library.registry import IMPLEMENTATIONS, implements
+from letrec.library.numpy.arguments import ArrayLike, Axis, implements
+from letrec.library.registry import IMPLEMENTATIONS, compile_time
+from letrec.library.registry import implements as register
 
 
-def _in_c_order(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """Unlike NumPy's, SciPy's transforms do not keep the order of their input."""
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, (int, np.integer)) else value
 
-    @wraps(rule)
-    def ordered(caller: Any, /, *args: Any, **keywords: Any) -> Any:
-        return caller.call(in_order, rule(caller, *args, **keywords))
 
-    return ordered
+def _along_one_axis(name: str) -> None:
+    same = getattr(np.fft, name)
+
+    @implements(getattr(fft, name))
+    def transform(
+        x: ArrayLike,
+        n: Any = None,
+        axis: Axis = -1,
+        norm: Any = None,
+        overwrite_x: bool = False,
+        workers: Any = None,
+    ) -> Any:
+        return in_order(same(x, n, axis, norm))
+
+
+def _along_axes(name: str, usual: Any) -> None:
+    same = getattr(np.fft, name)
+
+    @implements(getattr(fft, name))
+    def transform(
+        x: ArrayLike,
+        s: Any = None,
+        axes: Any = usual,
+        norm: Any = None,
+        overwrite_x: bool = False,
+        workers: Any = None,
+    ) -> Any:
+        return in_order(same(x, _listed(s), _distinct(_listed(axes), np.ndim(x)), norm))
+
+
+@compile_time
+def _distinct(axes: Any, rank: int) -> Any:
+    if axes is not None and not all(-rank <= axis < rank for axis in axes):
+        raise ValueError("axes exceeds dimensionality of input")
+    if axes is not None and len({axis % rank for axis in axes}) < len(axes):
+        raise ValueError("all axes must be unique")
+    return axes and tuple(axes)
 
 
 for _name in np.fft.__all__:
-    _same = IMPLEMENTATIONS[id(getattr(np.fft, _name))]
-    _function = _same.function if _name.endswith(("freq", "shift")) else _in_c_order(_same.function)
-    implements(getattr(fft, _name), is_rule=_same.is_rule)(_function)
+    if _name.endswith(("freq", "shift")):
+        _same = IMPLEMENTATIONS[id(getattr(np.fft, _name))]
+        register(getattr(fft, _name), is_rule=_same.is_rule)(_same.function)
+    elif _name.endswith("fft"):
+        _along_one_axis(_name)
+    else:
+        _along_axes(_name, (-2, -1) if _name.endswith("2") else None)

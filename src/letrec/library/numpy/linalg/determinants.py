@@ -57,7 +57,7 @@ def _log_determinant(factors: Any, a: Any) -> Any:
 def _log_determinant_tangent(factors: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     sign, log = _log_determinant(factors, a)
-    change = np.sum(solved(factors, False, a, identity_like(a)).T * da)
+    change = np.sum(solved(factors, a, identity_like(a)).T * da)
     return (sign, log), (1j * sign * change.imag if is_complex(a) else np.float64(0), change.real)
 
 
@@ -72,7 +72,7 @@ def _determinant_tangent(factors: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     determinant = _determinant(factors, a)
     if 0 < abs(determinant) < np.inf and _has_safe_pivots(factors[0]):
-        adjugate = determinant * solved(factors, False, a, identity_like(a))
+        adjugate = determinant * solved(factors, a, identity_like(a))
     else:
         adjugate = _by_elimination(a, abs(stop_gradient(a)))[1]
     return determinant, np.sum(adjugate.T * da)

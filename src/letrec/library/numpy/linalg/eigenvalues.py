@@ -111,7 +111,7 @@ def _pairs(found: Any, a: Any) -> Any:
 def _in_eigenbasis(a: Any, da: Any, values: Any, vectors: Any, with_vectors: bool) -> Any:
     factors = lapack.lu(vectors)[0]
     note_eig(stop_gradient(a), stop_gradient(values), factors[0], with_vectors)
-    return unless_probing(solved(factors, False, vectors, da @ vectors))
+    return unless_probing(solved(factors, vectors, da @ vectors))
 
 
 @_pairs.defjvp

@@ -28,7 +28,7 @@ from letrec.library.registry import compile_time, outlined
 from letrec.primitives.foreign import FOREIGN
 
 _INT = np.dtype(np.int32)
-_COMPLEX_NAMES = {"syevd": "heevd", "orgqr": "ungqr"}
+_COMPLEX_NAMES = {"syevd": "heevd", "syevr": "heevr", "orgqr": "ungqr"}
 _LEVELS = 32
 """More than divide and conquer can need, which sizes some workspaces."""
 
@@ -100,8 +100,8 @@ def require_finite(a: Any, complaint: str) -> None:
 @outlined
 def lu(a: Any) -> Any:
     """The packed factors with their exchanges of rows, and whether no pivot is zero."""
-    packed, exchanges = by_columns(a), allocate((len(a),), _INT)
-    info = _call("getrf", a.dtype, len(a), len(a), *_matrix(packed), exchanges)
+    packed, exchanges = by_columns(a), allocate((min(a.shape),), _INT)
+    info = _call("getrf", a.dtype, *a.shape, *_matrix(packed), exchanges)
     return (packed, exchanges), info == 0
 
 
@@ -160,6 +160,93 @@ def eigh(a: Any, lower: bool, with_vectors: bool) -> Any:
     if _call_with_workspace("syevd", a.dtype, args, *rest, integers, len(integers)) != 0:
         raise LinAlgError("Eigenvalues did not converge")
     return values, vectors
+
+
+@outlined
+def some_eigenvectors(a: Any, lower: bool, first: int, count: int) -> Any:
+    """By relatively robust representations, which give other signs than `eigh` does."""
+    n, vectors = len(a), _room(len(a), count, a.dtype)
+    modes = "V", _either(count == n, "A", "I"), _either(lower, "L", "U")
+    chosen = np.float64(0), np.float64(1), first + 1, first + count, np.float64(0)
+    found = allocate((1,), _INT), allocate((n,), FLOAT), *_matrix(vectors), allocate((2 * n,), _INT)
+    rest = (*_if_complex(a, 24 * n), 24 * n) if is_complex(a) else ()
+    args = *modes, n, *_matrix(by_columns(a)), *chosen, *found
+    if n and _call_with_workspace("syevr", a.dtype, args, *rest, allocate((10 * n,), _INT), 10 * n):
+        raise LinAlgError("Eigenvalues did not converge")
+    return vectors
+
+
+@outlined
+def schur(a: Any) -> Any:
+    """The form and the basis. For a real matrix, a complex pair is a block on the diagonal."""
+    n, form, basis = len(a), by_columns(a), _room(len(a), len(a), a.dtype)
+    if not np.all(np.isfinite(form)):
+        return form * np.nan, basis
+    unused, first = allocate((n + 1,), _INT), allocate((n,), a.dtype)
+    values = (first,) if is_complex(a) else (first, allocate((n,), FLOAT))
+    args = "V", "N", unused, n, *_matrix(form), unused, *values, *_matrix(basis)
+    if _call_with_workspace("gees", a.dtype, args, *_if_complex(a, n), unused) != 0:
+        raise LinAlgError("Schur form not found")
+    return form, basis
+
+
+@outlined
+def solve_by_forms(a: Any, b: Any, c: Any, adjoint: bool) -> Any:
+    """`x` in `a @ x + x @ b == c`, for forms from `schur`, and whether it is the only one."""
+    x, scale, mode = by_columns(c), np.ones(1), _either(adjoint, "C", "N")
+    info = _call(
+        "trsyl", c.dtype, mode, mode, 1, *c.shape, *_matrix(a), *_matrix(b), *_matrix(x), scale
+    )
+    return x / load(scale, 0), info == 0
+
+
+@outlined
+def band_lu(band: Any, below: int, above: int) -> Any:
+    """The factors with their exchanges of rows, and whether no pivot is zero."""
+    n, band = band.shape[1], stop_gradient(band)
+    exchanges = allocate((n,), _INT)
+    if below == 1 and above == 1 and n > 2:
+        packed = allocate((4, n), band.dtype)
+        fill(packed[:3], band)
+        info = _call("gttrf", band.dtype, n, *_diagonals(packed), exchanges)
+    else:
+        packed = _room(2 * below + above + 1, n, band.dtype)
+        fill(packed[below:], band)
+        info = _call("gbtrf", band.dtype, n, n, below, above, *_matrix(packed), exchanges)
+    return (packed, exchanges), info == 0
+
+
+def _diagonals(packed: Any) -> Any:
+    return packed[2], packed[1], packed[0, 1:], packed[3]
+
+
+@outlined
+def solve_by_band(factors: Any, below: int, above: int, b: Any, adjoint: bool) -> Any:
+    (packed, exchanges), x, (n, count) = factors, by_columns(b), b.shape
+    mode = _either(adjoint, "C", "N")
+    if below == 1 and above == 1 and n > 2:
+        _call("gttrs", b.dtype, mode, n, count, *_diagonals(packed), exchanges, *_matrix(x))
+    else:
+        _call(
+            "gbtrs", b.dtype, mode, n, below, above, count, *_matrix(packed), exchanges, *_matrix(x)
+        )
+    return x
+
+
+@outlined
+def band_cholesky(band: Any) -> Any:
+    """Of the diagonals on and below the main one."""
+    factor = by_columns(band)
+    if _call("pbtrf", band.dtype, "L", band.shape[1], len(band) - 1, *_matrix(factor)) != 0:
+        raise LinAlgError("Matrix is not positive definite")
+    return factor
+
+
+@outlined
+def solve_by_band_cholesky(factor: Any, b: Any) -> Any:
+    x = by_columns(b)
+    _call("pbtrs", b.dtype, "L", len(b), len(factor) - 1, b.shape[1], *_matrix(factor), *_matrix(x))
+    return x
 
 
 @outlined

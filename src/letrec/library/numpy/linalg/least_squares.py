@@ -75,9 +75,10 @@ def _inverse_tangent(found: Any, rank: int, primals: Any, tangents: Any) -> Any:
     return _with_tangent(found, rank, *primals, *tangents)
 
 
-def _invert(a: Any, cutoff: Any) -> Any:
+def inverse_and_rank(a: Any, cutoff: Any, floor: Any = 0.0) -> Any:
     found = lapack.svd(a, True, False)
-    return (_inverse(found, int(np.sum(found[1] > cutoff * np.max(found[1], initial=0))), a),)
+    rank = int(np.sum(found[1] > floor + cutoff * np.max(found[1], initial=0)))
+    return _inverse(found, rank, a), rank
 
 
 @implements(np.linalg.pinv)
@@ -91,7 +92,7 @@ def pseudo_inverse(
     elif rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     results, cutoffs = ((a.mT.shape[-2:], precision(a)),), np.broadcast_to(rcond, a.shape[:-2])
-    return for_each_matrix(_invert, results, doubled(a), cutoffs)[0]
+    return for_each_matrix(inverse_and_rank, results, doubled(a), cutoffs)[0]
 
 
 @partial(custom_jvp, nondiff_argnums=(0, 1))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from letrec.host.custom import custom_jvp, custom_vjp
 from letrec.library.intrinsics import as_index, expand, in_order, pick
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import lapack
+from letrec.library.numpy.linalg.operators import inverse_of
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     doubled,
@@ -22,57 +22,41 @@ from letrec.library.numpy.products import matmul
 from letrec.library.numpy.shapes import broadcast_shapes, broadcast_to
 
 
-def _substitute(factors: Any, flipped: bool, a: Any, b: Any) -> Any:
-    """`inv(a) @ b`, given the factors of `a` or, if `flipped`, of its adjoint.
-
-    They are those of `lapack.lu`, or a triangular matrix and whether it is the lower triangle.
-    """
+def _substitute(factors: Any, flipped: bool, b: Any) -> Any:
+    """They are those of `lapack.lu`, or a triangular matrix and whether it is the lower one."""
     if isinstance(factors[1], np.ndarray):
         return array(lapack.solve_by_lu(factors, b, flipped))
     return array(lapack.solve_by_triangle(factors[0], factors[1], b, flipped))
 
 
-# The tangent is linear only through another solution, so reverse mode needs a rule of its own.
-_reversible = custom_vjp(_substitute, nondiff_argnums=(0, 1))
-solved = custom_jvp(_reversible, nondiff_argnums=(0, 1))
+def _product(factors: Any, flipped: bool, a: Any, x: Any) -> Any:
+    return (adjoint(a) if flipped else a) @ x
 
 
-def _solved_tangent(factors: Any, flipped: bool, primals: Any, tangents: Any) -> Any:
-    (a, b), (da, db) = primals, tangents
-    x = solved(factors, flipped, a, b)
-    return x, solved(factors, flipped, a, db - da @ x)
+def _outer(factors: Any, y: Any, x: Any) -> Any:
+    return y @ adjoint(x)
 
 
-def _solved_forward(factors: Any, flipped: bool, a: Any, b: Any) -> Any:
-    x = solved(factors, flipped, a, b)
-    return x, (a, x)
-
-
-def _solved_backward(factors: Any, flipped: bool, saved: Any, cotangent: Any) -> Any:
-    a, x = saved
-    by_b = solved(factors, not flipped, adjoint(a), cotangent)
-    return -by_b @ adjoint(x), by_b
-
-
-solved.defjvp(_solved_tangent)
-_reversible.defvjp(_solved_forward, _solved_backward)
+def solved(factors: Any, a: Any, b: Any) -> Any:
+    """`inv(a) @ b`, given the factors of `a`."""
+    return inverse_of((_substitute, _product, _outer, factors), False, a, b)
 
 
 def solve_triangle(a: Any, lower: bool, b: Any) -> Any:
     """`inv(a) @ b`, where the rest of `a` is zero. A singular `a` gives infinity or NaN."""
-    return solved((lapack.by_columns(a), lower), False, a, b)
+    return solved((lapack.by_columns(a), lower), a, b)
 
 
 def solve_unchecked(a: Any, b: Any) -> Any:
     """A singular `a` gives infinity or NaN."""
-    return solved(lapack.lu(a)[0], False, a, b)
+    return solved(lapack.lu(a)[0], a, b)
 
 
 def _solve_one(a: Any, b: Any) -> Any:
     factors, is_regular = lapack.lu(a)
     if not is_regular:
         raise LinAlgError("Singular matrix")
-    return solved(factors, False, a, b)
+    return solved(factors, a, b)
 
 
 def solve_each(method: Any, a: Any, b: Any) -> Any:

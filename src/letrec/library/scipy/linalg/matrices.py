@@ -1,0 +1,49 @@
+"""Matrices that are put together from parts."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from letrec.library.intrinsics import refuse
+from letrec.library.numpy.arguments import ArrayLike, implements
+from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.shapes import at_least_1d, at_least_2d
+from letrec.library.scipy.linalg.conventions import single
+
+
+def _vector(c: Any) -> Any:
+    if np.ndim(c) > 1:
+        refuse("a stack of vectors in this function of `scipy.linalg`")
+    return at_least_1d(c)
+
+
+@implements(linalg.block_diag)
+def block_diagonal(*arrs: Any) -> Any:
+    if len(arrs) == 0:
+        return np.zeros((1, 0))
+    rows, columns, sample = 0, 0, np.zeros(0, np.asarray(arrs[0]).dtype)
+    for given in arrs:
+        block = single(at_least_2d(np.asarray(given)))
+        rows, columns = rows + block.shape[0], columns + block.shape[1]
+        sample = np.zeros(0, np.result_type(sample, block))
+    whole, row, column = np.zeros((rows, columns), sample.dtype), 0, 0
+    for given in arrs:
+        block = at_least_2d(np.asarray(given))
+        whole[row : row + block.shape[0], column : column + block.shape[1]] = block
+        row, column = row + block.shape[0], column + block.shape[1]
+    return whole
+
+
+@implements(linalg.toeplitz)
+def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Any:
+    column = _vector(c)
+    row = conjugated(column) if r is None else _vector(r)
+    places = np.arange(len(row)) - np.arange(len(column))[:, None] + (len(column) - 1)
+    return np.concatenate((column[::-1], row[1:]))[places]
+
+
+@implements(linalg.circulant)
+def circulant(c: ArrayLike) -> Any:
+    places = np.arange(len(column := _vector(c)))
+    return column[places[:, None] - places]

@@ -1,0 +1,1 @@
+"""`scipy.stats`: the common distributions."""

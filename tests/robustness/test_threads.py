@@ -156,14 +156,45 @@ def by_function(board):
             return board.answer
 
 
-@pytest.mark.parametrize(
-    "wait", [by_attribute, by_global, by_item, by_entry, by_function, by_search]
-)
+def by_either(board):
+    for step in range(10**15):
+        if board.stop or math.sin(step) > 2:
+            break
+    return board.answer
+
+
+def by_value(board):
+    for step in range(10**15):
+        is_over = board.stop or math.sin(step) > 2
+        if is_over:
+            break
+    return board.answer
+
+
+def check(board):
+    if board.stop:
+        raise InterruptedError
+
+
+def by_exception(board):
+    try:
+        for _ in range(10**15):
+            check(board)
+    except InterruptedError:
+        return board.answer
+    return 0.0
+
+
+WAITS = [by_attribute, by_global, by_item, by_entry, by_function, by_search]
+
+
+@pytest.mark.parametrize("wait", [*WAITS, by_either, by_value, by_exception])
 def test_a_loop_sees_a_flag_and_what_was_written_before_it(wait, target, monkeypatch):
     compiled, board = letrec.jit(wait, target=target), Board()
     with monkeypatch.context() as patch:
         patch.setitem(globals(), "STOP", True)
-        compiled(Board(slots=[1], keys={7: 1}, stop=True))
+        compiled(told := Board(slots=[1], keys={7: 1}, stop=True))
+        assert "[turn]" in compiled.ir(told), "it would wait for ever"
 
     def tell():
         time.sleep(0.02)

@@ -9,11 +9,13 @@ from collections.abc import Callable, Container, Iterator
 from letrec.analysis.repetition import jumps_out
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee
-from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
+from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter, Result
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, subtree
 from letrec.primitives.array import LOAD, works_on_elements, written_arrays
+from letrec.primitives.failure import NEW_EXCEPTION
 from letrec.primitives.host import CALL_HOST
+from letrec.primitives.scalar import INVERT
 from letrec.primitives.sharing import IS_INTERRUPTED, IS_REMOTE
 
 IsOutside = Callable[[Node], bool]
@@ -31,8 +33,16 @@ def polled_exits(loop: Apply, tests: Container[Node], is_outside: IsOutside) -> 
     steps = list(subtree(loop))
     branches = [node for node in steps if node.op is IF and node.args[0] in tests]
     trip = _Trip(loop, steps)
-    steady = (branch for branch in branches if trip.is_steady(branch.args[0], is_outside))
-    return list(filter(None, map(trip.way_out, steady)))
+    arms = ((branch, trip.way_out(branch)) for branch in branches)
+    return [
+        arm
+        for branch, arm in arms
+        if arm and trip.is_decided(branch.args[0], arm is branch.regions[0], is_outside)
+    ]
+
+
+def raises_if_true(branch: Apply) -> bool:
+    return any(node.op is NEW_EXCEPTION for node in branch.regions[0].body)
 
 
 def gives_up(branch: Apply) -> bool:
@@ -71,6 +81,26 @@ class _Trip:
         for node in steps:
             if node.op is EXIT:
                 self._exits[node.attr].append(node)
+
+    def is_decided(self, test: Node, outcome: bool, is_outside: IsOutside) -> bool:
+        """Whether something outside can give a test this outcome, as in `stop or is_done`."""
+        if self.is_steady(test, is_outside):
+            return True
+        if isinstance(test, Apply) and test.op is INVERT:
+            return self.is_decided(test.args[0], not outcome, is_outside)
+        if not isinstance(test, Result) or test.source.op is LOOP:
+            return False
+        for jump in self._exits[test.source]:
+            value = jump.args[test.source.results.index(test)]
+            owner = jump.graph.owner if jump.graph else None
+            if owner and owner.op is IF and (value is owner.args[0] or isinstance(value, Constant)):
+                is_first = jump.graph is owner.regions[0]
+                given = value.value if isinstance(value, Constant) else is_first
+                if given == outcome and self.is_decided(owner.args[0], is_first, is_outside):
+                    return True
+            elif self.is_decided(value, outcome, is_outside):
+                return True
+        return False
 
     def is_steady(self, test: Node, is_outside: IsOutside) -> bool:
         """Whether a value changes from trip to trip if, and only if, something outside does."""
@@ -112,22 +142,20 @@ class _Trip:
         first, second = (self._prospect(region.body.first) for region in branch.regions)
         return None if first == second else branch.regions[first < second]
 
-    def _prospect(self, node: Apply | None) -> tuple[bool, bool]:
-        """Whether the straight way from a node leaves the loop, and whether a side turning does."""
-        may_leave = False
-        while node and not (node.op is REPEAT and node.attr in self._inside):
-            if node.op is EXIT and node.attr is not self._loop and node.attr in self._inside:
-                node = node.attr.next
-            elif node.op.terminates:
-                return True, True
-            elif node.op is BLOCK:
-                node = node.regions[0].body.first
-            else:
-                may_leave |= node.op in (IF, LOOP) and any(map(self._leaves, subtree(node)))
-                node = node.next
-        return False, may_leave
+    def _prospect(self, start: Apply | None) -> tuple[bool, bool]:
+        """Whether the trip must leave the loop from a node, and whether it can but by an error."""
+        ends = [node for node in reachable(filter(None, [start]), self._next) if self._ends(node)]
+        leaving = [node for node in ends if node.op is not REPEAT or node.attr is not self._loop]
+        must = len(leaving) == len(ends)
+        return must, must or any(node.op is not RAISE for node in leaving)
 
-    def _leaves(self, node: Apply) -> bool:
-        if not node.op.terminates or node.op is RAISE:
-            return False
-        return node.attr not in self._inside or (node.op is EXIT and node.attr is self._loop)
+    def _ends(self, node: Apply) -> bool:
+        return node.op.terminates and (node.attr is self._loop or node.attr not in self._inside)
+
+    def _next(self, node: Apply) -> list[Apply]:
+        if self._ends(node):
+            return []
+        if node.op not in (IF, LOOP, BLOCK, REPEAT):
+            return list(filter(None, [(node.attr if node.op is EXIT else node).next]))
+        regions = (node.attr if node.op is REPEAT else node).regions
+        return list(filter(None, (region.body.first for region in regions)))

@@ -12,16 +12,19 @@ from contextvars import ContextVar, copy_context
 from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
+MOST_OPERANDS = 8
 _recording: ContextVar[list[tuple[Any, ...]] | None] = ContextVar("steps", default=None)
 
 
 class Steps(NamedTuple):
     """A list starts as the `constants` and the arguments, and gains the outcome of each step.
 
-    A step picks `(operator.call, function, *args)` from that list. The last gives the result.
+    In `code`, a step is a count and so many places in that list: of a function and its arguments.
+    The `pickers` say the same to Python. The last step gives the result.
     """
 
     constants: tuple[Any, ...]
+    code: bytes
     pickers: tuple[Callable[[list[Any]], tuple[Any, ...]], ...]
 
     def __call__(self, *args: Any) -> Any:
@@ -95,5 +98,8 @@ def trace(function: Callable[..., Any], count: int) -> Steps:
     def place(value: Any) -> int:
         return len(places) + value._index if type(value) is _Traced else places[id(value)]
 
-    pickers = (operator.itemgetter(*map(place, step)) for step in steps[count:])
-    return Steps(tuple(constants.values()), tuple(pickers))
+    calls = [list(map(place, step)) for step in steps[count:]]
+    assert max(map(len, calls)) <= MOST_OPERANDS
+    code = bytes(byte for _, *call in calls for byte in (len(call), *call))
+    pickers = tuple(operator.itemgetter(*call) for call in calls)
+    return Steps(tuple(constants.values()), code, pickers)

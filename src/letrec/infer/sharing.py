@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.effects import assigned_fields
-from letrec.analysis.polling import gives_up, is_endless, polled_exits
+from letrec.analysis.polling import gives_up, is_endless, polled_exits, raises_if_true
 from letrec.analysis.type_properties import TypeProperties, heaps_within, is_visible
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, EmptyCache, OwnAttribute
@@ -21,7 +21,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Primitive, Role
-from letrec.ir.traversal import functions, named_graph
+from letrec.ir.traversal import functions, named_graph, subtree
 from letrec.ir.types import BOOL, NONE, Array, Heap, List, Record, Type, parts
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import CUSTOM, REQUESTS
@@ -149,18 +149,23 @@ class _Planner:
         loops = (node for node in self.everything if node in self.program.users_loops)
         self.exits = {loop: polled_exits(loop, tests, is_outside) for loop in loops}
         found: set[Apply | Graph] = {x for x, arms in self.exits.items() if arms or is_endless(x)}
-        flagged = {
-            s.graph
+        flagged = [
+            (s, node)
             for s in self.reached
-            if not s.order
             for node in self.nodes[s.graph]
-            if node.op is IF and node.args[0] in tests and is_flag(node.args[0]) and gives_up(node)
-        }
-        return (
-            found.union(s.graph for s in self._users_recursions() if s.graph in flagged)
-            if flagged
-            else found
-        )
+            if node.op is IF and node.args[0] in tests and is_flag(node.args[0])
+        ]
+        if giving_up := {s.graph for s, node in flagged if not s.order and gives_up(node)}:
+            found.update(s.graph for s in self._users_recursions() if s.graph in giving_up)
+        # `if not ready: raise` is a check of the arguments, and no way to stop.
+        if cancelling := {
+            s.graph for s, node in flagged if is_outside(node.args[0]) and raises_if_true(node)
+        }:
+            for loop in self.exits:
+                called = (named_graph(arg) for node in subtree(loop) for arg in node.args)
+                if not cancelling.isdisjoint(functions(*filter(None, called))):
+                    found.add(loop)
+        return found
 
     def _settings(self, lists: bool) -> set[Heap]:
         """The types of which a call has a few objects, and not one for each item of its data."""

@@ -14,6 +14,7 @@ from letrec.host.reflection import has_cached_properties, stored_attributes
 from letrec.host.sharing import Pinning
 from letrec.host.snapshots import READ_ONLY
 from letrec.host.standins import StandIn, stand_in_for
+from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply
 from letrec.ir.types import ITEM, NONE, UNBOUND, Array, Heap, List, Static, Type, parts
 from letrec.native import cpython
@@ -40,10 +41,22 @@ from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.python.standins import run
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
-from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, POP, SET_FIELD, SET_ITEM
+from letrec.primitives.heap import (
+    APPEND,
+    GET_FIELD,
+    GET_ITEM,
+    LENGTH,
+    POP,
+    SET_FIELD,
+    SET_ITEM,
+    field_of,
+    is_volatile,
+)
+from letrec.primitives.host import turn_of
 from letrec.primitives.sharing import VISIT
 
 _ACCESSES = frozenset({GET_FIELD, SET_FIELD, LENGTH, GET_ITEM, SET_ITEM, APPEND, POP, VISIT})
+_LOOKBEHIND = 32
 _COLD = f"cold {UNOPTIMISED}"
 _put_item = foreign("PyList_SetItem", I32, PTR, I64, PTR)
 
@@ -92,16 +105,21 @@ class Coherence:
         elif op is SET_ITEM:
             with f.when(self._item(type_, native, operands[1][0])[stamps.item] <= f.context[epoch]):
                 self._routine(self._claim_item, type_, I64)(f, native, operands[1][0])
-        elif op is LENGTH or op is VISIT or (op is GET_FIELD and node.attr in type_.volatile):
-            with f.when(native[stamps.own] < f.context[epoch]):
-                self._routine(self._miss, type_)(f, native)
-        elif op is not GET_FIELD and (type_, node.attr or ITEM) in self.sharing.written:
-            with f.when(native[stamps.own] <= f.context[epoch]):
-                self._routine(self._claim, type_)(f, native)
+        elif _rereads(node):
+            if not any(_rereads(use) or self._claims(use) for use in _earlier_uses(node)):
+                with f.when(native[stamps.own] < f.context[epoch]):
+                    self._routine(self._miss, type_)(f, native)
+        elif self._claims(node):
+            if not any(map(self._claims, _earlier_uses(node))):
+                with f.when(native[stamps.own] <= f.context[epoch]):
+                    self._routine(self._claim, type_)(f, native)
             if op is POP:
                 self._before_popping(type_, native)
             elif flag := stamps.assigned.get(node.attr):
                 native[flag] = 1
+
+    def _claims(self, node: Apply) -> bool:
+        return node.op in (SET_FIELD, APPEND, POP) and field_of(node) in self.sharing.written
 
     def _routine(self, body: Callable[..., None], type_: Heap, *more: str) -> Routine:
         """The routine that `body(type_, native, *more)` writes."""
@@ -387,6 +405,24 @@ class Coherence:
                 with f.range(0, items[s.LENGTH]) as index:
                     length.value += self._item(column, items, index)[s.POINTER][s.LENGTH]
             f.context[c.DEBT] += length.value * (2 * turns.MISS_NS)
+
+
+def _rereads(node: Apply) -> bool:
+    """Whether it needs the fields of a record, or the length of a list, to be up to date."""
+    if node.op is GET_FIELD:
+        return is_volatile(node)
+    return node.op is LENGTH or (node.op is VISIT and len(node.args) == 1)
+
+
+def _earlier_uses(node: Apply) -> Iterator[Apply]:
+    """The nearest nodes before it that use the same object, surely in the same epoch."""
+    earlier = node.prev
+    for _ in range(_LOOKBEHIND):
+        if not earlier or earlier.regions or earlier.op is CALL or turn_of(earlier):
+            return
+        if earlier.op in _ACCESSES and earlier.args[0] is node.args[0]:
+            yield earlier
+        earlier = earlier.prev
 
 
 def _shows(type_: Heap, base: Value, python: Value) -> Value:

@@ -8,10 +8,11 @@ point without leaking one. What must outlast a call out is *tied* to a native ob
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from letrec.host.atomic import MOST_OPERANDS
 from letrec.host.entry import Mismatch
 from letrec.host.standins import finish_writes, queue_write
 from letrec.native import cpython, libc
-from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
+from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Operand, Value, local
 from letrec.native.python.routines import context as c
 from letrec.native.python.routines import images, signals
 from letrec.native.python.routines.errors import fail, propagate_if
@@ -164,24 +165,30 @@ def call_patiently(f: Code, function: Value, args: Value, count: Value) -> None:
 @shared(PTR, PTR, PTR, I64, attributes="noinline")
 def run_steps(f: Code, steps: Value, args: Value, count: Value) -> None:
     """What some `atomic.Steps` give, held."""
-    constants, pickers = (steps[cpython.tuple_item(index)] for index in range(2))
-    values = call(f, list, constants)
-    with f.range(0, count) as index:
-        propagate_if(f, cpython.append_item(f, values, (args + index * 8)[s.POINTER]).ne(0))
-    outcome = f.variable(PTR)
-    with f.range(0, pickers[cpython.SIZE]) as index:
-        step = cpython.call_with_one(f, (pickers + index * 8)[cpython.tuple_item(0)], values)
-        propagate_if(f, step.eq(0))
-        given = step + cpython.tuple_item(2).offset, step[cpython.SIZE] - 2
-        outcome.value = cpython.call_with(f, step[cpython.tuple_item(1)], *given, 0)
-        cpython.decref(f, step)
-        propagate_if(f, outcome.value.eq(0))
-        status = cpython.append_item(f, values, outcome.value)
-        cpython.decref(f, outcome.value)
-        propagate_if(f, status.ne(0))
-    keep(f, outcome.value)
-    cpython.set_list_slice(f, values, 0, values[cpython.SIZE], 0)
-    f.ret(outcome.value)
+    constants, code = (steps[cpython.tuple_item(index)] for index in range(2))
+    held, start = f.context + c.HELD.offset, (f.context + c.HELD.offset)[s.LENGTH]
+    for items, length in (
+        (constants + cpython.tuple_item(0).offset, constants[cpython.SIZE]),
+        (args, count),
+    ):
+        with f.range(0, length) as index:
+            keep(f, (items + index * 8)[s.POINTER])
+
+    def byte(at: Value) -> Value:
+        return (code + at)[Field(cpython.BYTES_CONTENT_OFFSET, I8)].convert("zext", I64)
+
+    operands = f.reserve(f"[{MOST_OPERANDS} x ptr]")
+    at, outcome = f.variable(I64), f.variable(PTR)
+    with f.loop() as done:
+        with f.range(0, size := byte(at.value)) as index:
+            place = heap.item_address(held, start + byte(at.value + index + 1), 8)
+            (operands + index * 8)[s.POINTER] = place[s.POINTER]
+        found = cpython.call_with(f, operands[s.POINTER], operands + 8, size - 1, 0)
+        outcome.value, at.value = hold(f, found), at.value + size + 1
+        f.leave_if(at.value.eq(code[cpython.SIZE]), done)
+    cpython.incref(f, outcome.value)
+    drop_held(f, start)
+    f.ret(hold(f, outcome.value))
 
 
 @shared(VOID, PTR, PTR, PTR)

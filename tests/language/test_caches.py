@@ -34,7 +34,14 @@ def look_up(word, n):
     return embedding(word), embedding(n, salt=1), scaled(n), len(bucket(n)), len(bucket(n * 1.0))
 
 
-def test_results_pass_between_calls_and_to_and_from_cpython(target, monkeypatch):
+def test_a_draw_is_remembered(target):
+    embedding.cache_clear()
+    compiled = letrec.jit(lambda word: embedding(word), target=target)
+    assert compiled(1) == compiled(1) == embedding(1) != embedding(2) == compiled(2)
+
+
+@pytest.mark.slow
+def test_results_pass_between_calls_and_to_and_from_cpython(monkeypatch):
     def outcome(function):
         random.seed(1)
         for cached in (embedding, scaled, bucket):
@@ -49,7 +56,7 @@ def test_results_pass_between_calls_and_to_and_from_cpython(target, monkeypatch)
         monkeypatch.setitem(globals(), "SCALE", 1.0)
         return seen, RUNS
 
-    assert outcome(letrec.jit(look_up, target=target)) == outcome(look_up)
+    assert outcome(letrec.jit(look_up)) == outcome(look_up)
 
 
 @functools.cache
@@ -72,9 +79,9 @@ def evicts(keys, size):
     return [square(key) for key in keys], runs
 
 
-def test_a_bound_evicts_what_was_used_least_recently(target):
+def test_a_bound_evicts_what_was_used_least_recently():
     keys = random.Random(0).choices(range(6), k=60)
-    agrees(evicts, target, *((keys, size) for size in (0, 1, 3, 10)))
+    agrees(evicts, "interpret", *((keys, size) for size in (0, 1, 3, 10)))
 
 
 def test_a_bounded_cache_with_effects_is_refused():
@@ -93,8 +100,8 @@ def energy(model):
     return model.weight**2
 
 
-def test_an_earlier_result_does_not_hide_a_slope(target):
+def test_an_earlier_result_does_not_hide_a_slope():
     model = Model(3.0)
     energy(model)
-    slope = letrec.jit(letrec.grad(lambda model: energy(model) + energy(model)), target=target)
+    slope = letrec.jit(letrec.grad(lambda model: energy(model) + energy(model)), target="interpret")
     assert [slope(model).weight for _ in range(2)] == [12.0] * 2

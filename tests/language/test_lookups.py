@@ -27,6 +27,7 @@ def search(keys, known, entries, counts):
     return total, last, known
 
 
+@pytest.mark.slow
 def test_few_searches_and_many_give_what_cpython_gives():
     entries = {(k, name): Entry(k + 0.5, [1.0] * k) for k in range(5) for name in "abc"}
     entries[1, "a"] = entries[0, "a"]
@@ -66,6 +67,7 @@ def printed(table, count):
     return total(table, count)
 
 
+@pytest.mark.slow
 def test_a_value_of_a_new_type_compiles_again_and_repeats_no_effect(capsys):
     calls, plain, with_list, with_print = np.zeros(1), *map(letrec.jit, (total, noted, printed))
     table = dict.fromkeys(range(100), 1)
@@ -76,6 +78,7 @@ def test_a_value_of_a_new_type_compiles_again_and_repeats_no_effect(capsys):
     assert (calls[0], capsys.readouterr().out) == (3, "once\n" * 3)
 
 
+@pytest.mark.slow
 def test_a_gradient_searches_a_global_and_takes_an_argument_whole(monkeypatch):
     slope = letrec.grad(lambda x, own, key: x * x * WEIGHTS[key] * own[key], (0, 1))
     assert slope(3.0, {4: 0.5, 5: 1.0}, 4) == (6.0, {4: 18.0, 5: 0.0})

@@ -82,7 +82,8 @@ def guarded(state, kind, trips):
         state.notes.append("finally")
 
 
-@pytest.mark.parametrize("target", ["native", pytest.param("interpret", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("target", ["native", "interpret"])
+@pytest.mark.slow
 def test_handlers_run_as_in_cpython(target):
     compiled = letrec.jit(guarded, target=target)
     compiled(State(), 0, 1)

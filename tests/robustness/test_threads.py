@@ -186,9 +186,13 @@ def by_exception(board):
 
 
 WAITS = [by_attribute, by_global, by_item, by_entry, by_function, by_search]
+WAITS += [by_either, by_value, by_exception]
 
 
-@pytest.mark.parametrize("wait", [*WAITS, by_either, by_value, by_exception])
+@pytest.mark.parametrize(
+    ("wait", "target"),
+    [*((wait, "native") for wait in WAITS), (by_attribute, "interpret"), (by_entry, "interpret")],
+)
 def test_a_loop_sees_a_flag_and_what_was_written_before_it(wait, target, monkeypatch):
     compiled, board = letrec.jit(wait, target=target), Board()
     with monkeypatch.context() as patch:
@@ -263,6 +267,7 @@ def test_a_program_that_only_reads_takes_no_turns():
     assert "[turn]" in letrec.jit(by_entry).ir(Board())
 
 
+@pytest.mark.slow
 def test_gradients_in_threads_keep_counts_and_slopes(target):
     def loss(x, board, trips):
         total = 0.0

@@ -12,7 +12,17 @@ from library.inputs import FLOATS, OTHERS
 from letrec.infer.implementations import implementation_of
 from letrec.library.registry import IMPLEMENTATIONS
 
-APART = "numpy.random", "scipy.integrate", "scipy.optimize", "scipy.sparse"
+APART = (
+    "scipy.stats",
+    "scipy.interpolate",
+    "scipy.ndimage",
+    "scipy.signal",
+    "scipy.spatial",
+    "numpy.random",
+    "scipy.integrate",
+    "scipy.optimize",
+    "scipy.sparse",
+)
 
 
 def named_in(case):

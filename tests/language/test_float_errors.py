@@ -126,3 +126,18 @@ def test_a_gradient_goes_through_a_watched_call():
     slopes = letrec.grad(guarded)
     assert slopes(np.array([0.0, 1.0])) == pytest.approx([1, np.e])
     assert slopes(np.array([0.0, 1000.0])) == pytest.approx([1, 1])
+
+
+def silenced(a, restored=None):
+    old = np.seterr(invalid="ignore")
+    ratio = a / a + 1
+    np.seterr(**old | ({"over": restored} if restored else {}))
+    return ratio
+
+
+def test_a_program_that_only_silences_errors_is_not_watched():
+    compiled, a, before = letrec.jit(silenced, target="interpret"), np.zeros(20), np.geterr()
+    assert np.isnan(compiled(a)).all() and np.geterr() == before
+    assert compiled.ir(a, stage="optimize").count("kernel") == 1
+    with pytest.raises(NotImplementedError, match="as constants"):
+        compiled(a, "raise")

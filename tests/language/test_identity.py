@@ -93,6 +93,27 @@ def test_the_shape_of_an_array_that_others_hold_cannot_be_assigned():
         assert "a.reshape(shape)" in refusal(function, ROW)
 
 
+class Lost(Exception):
+    def __init__(self, box):
+        self.box = box
+
+
+def test_an_exception_holds_the_callers_own_objects(target):
+    def lose(box, is_own):
+        box.value += 1
+        box.seen[is_own] = [box.value]
+        raise Lost(box) if is_own else KeyError(box, [box, box.row, box.seen])
+
+    compiled, box = letrec.jit(lose, target=target), SimpleNamespace(value=1.0, row=ROW, seen={})
+    with pytest.raises(Lost) as own:
+        compiled(box, True)
+    with pytest.raises(KeyError) as built_in:
+        compiled(box, False)
+    first, (second, row, seen) = built_in.value.args
+    assert own.value.box is first is second is box and row is ROW and box.value == 3
+    assert seen is box.seen and seen == {True: [2], False: [3]}
+
+
 def test_an_object_beside_its_own_dict_is_refused():
     box = SimpleNamespace(value=1.0)
     for pair in ((box, vars(box)), (vars(box), box)):

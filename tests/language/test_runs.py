@@ -31,6 +31,7 @@ def edited(items, steps):
     return own
 
 
+@pytest.mark.slow
 def test_random_edits_of_a_list(target):
     items = [[1.0], "a", [2.0], "b", 4.0]
     draw = random.Random(0)

@@ -24,6 +24,8 @@ class Host:
     catches: tuple[type[BaseException], ...] = ()
     position: Position | None = None
     is_callback: bool = False
+    lends: bool = False
+    """Whether its arguments are the program's own objects, and not copies."""
     may_block: bool = False
     is_lookup: bool = False
     """Whether it reads a table from outside, and so gives what is as much an argument as that."""

@@ -114,7 +114,9 @@ class Coherence(Crossing):
         return self._signals.take_pending()
 
     def _call_host(self, node: Apply, *values: Any) -> Any:
-        args = arguments(node, values, self if node.attr.is_callback else Crossing())
+        args = arguments(
+            node, values, self if node.attr.is_callback or node.attr.lends else Crossing()
+        )
         if not (turn := turn_of(node)):
             return call_out(node, args)
         self.end_epoch(turn.pinning)

@@ -122,7 +122,7 @@ def _escaping(e: Caller, exception: Node) -> Node:
     first, *items = e.unpack(exception)
     if all(_is_plain(member) for item in items for member in item.type.members):
         return first
-    return from_python(e, call_host(e, with_arguments, OBJECT, [exception], raises=()))
+    return from_python(e, call_host(e, with_arguments, OBJECT, [exception], raises=(), lends=True))
 
 
 def _is_exception_class(value: Any) -> bool:

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from letrec.errors import Unsupported
 from letrec.host.error_state import QUIET, StateOfCaller, report
+from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.float_errors import CASTS, IN_PLACE, OPERATORS, TREATMENTS, WATCH, may_be_loud
 from letrec.ir.builder import constant
@@ -48,14 +50,22 @@ def _error_state(
     invalid: Node | None = None,
 ) -> Node:
     changes = [each or constant(None) for each in (all, divide, over, under, invalid)]
-    if {e.known(each) for each in changes} <= {None, *QUIET} and not may_be_loud(e):
+    _note(e, changes)
+    if not (may_be_loud(e) or e.is_among(e.program.called, np.seterr)):
         return e.call(Inert, None)
-    e.program.called.add(np.errstate)
+    e.program.called.add(np.seterr)
     return e.call(tests.Block, _state(e), e.pack(changes))
+
+
+def _note(e: Caller, changes: Sequence[Node]) -> None:
+    """`program.called` has `errstate` if the program may be loud, `seterr` if it keeps a state."""
+    if not {e.known(each) for each in changes} <= {None, *QUIET}:
+        e.program.called.add(np.errstate)
 
 
 @rule(np.geterr)
 def _get_errors(e: Caller) -> Node:
+    e.program.called.add(np.seterr)
     return e.call(tests.by_kind, _state(e))
 
 
@@ -69,10 +79,15 @@ def _set_errors(
     under: Node | None = None,
     invalid: Node | None = None,
 ) -> Node:
-    e.program.called.add(np.errstate)
     changes = [each or constant(None) for each in (all, divide, over, under, invalid)]
-    before = e.call(tests.by_kind, state := _state(e))
+    # `np.seterr(**old)` names each kind, and nearly always restores what was there before.
+    if all or any(e.known(each) is not MISSING for each in changes[1:]):
+        _note(e, changes)
+    before, state = _get_errors(e), _state(e)
     e.call(tests.update, state, *changes)
+    if not may_be_loud(e):
+        message = "write the treatments for `np.seterr` as constants, or use `np.errstate`"
+        e.require(e.negate(e.call(getattr, state, "is_loud")), Unsupported, message)
     # Within a block of `errstate` it lasts only as long as that.
     lasts = e.call(operator.eq, e.call(getattr, state, "depth"), 0)
     e.branch(lasts, lambda: call_host(e, _set_for_caller, NONE, [_treatments(e)]))
@@ -124,8 +139,8 @@ def _erred(e: Caller, function: Any, name: str, result: Node, args: Sequence[Nod
         result = e.cast(result, Scalar(dtype))
     if name in CASTS:
         source = args[_STORES.get(name, name.startswith("full"))]
-        is_plain = name.endswith("array") and dtype == np.float64
-        if is_plain or source not in operands:
+        is_exact = is_numeric(source.type) and np.can_cast(dtype_of(source.type), dtype)
+        if is_exact or dtype in (np.float64, np.complex128) or source not in operands:
             return None
         return e.call(tests.cast_erred, state, source, dtype)
     is_operator = function in OPERATORS and name not in ("matmul", "round")

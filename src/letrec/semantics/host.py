@@ -85,7 +85,15 @@ def call_host(
         catches += (BaseException,)
     name = getattr(function, "__name__", "call")
     target = partial(spread, function) if starred else function
-    host = Host(name, target, tuple(named), catches, is_callback=is_callback, may_block=may_block)
+    host = Host(
+        name,
+        target,
+        tuple(named),
+        catches,
+        is_callback=is_callback,
+        lends=lends,
+        may_block=may_block,
+    )
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
     outcomes = union([Tuple([result]), Tuple([union(map(Static, catches)), OBJECT])])
@@ -153,7 +161,7 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")
     function = f.type.value
-    if e.is_among(e.program.called, np.errstate):
+    if e.is_among(e.program.called, np.seterr):
         function, args = partial(call_under, function), (e.call(TREATMENTS), *args)
     value = call_host(e, function, result, args, raises=(Exception,), is_callback=True, lends=True)
     return value if result_like else NO_RESULT

@@ -278,7 +278,7 @@ np.percentile(m, 30, axis=0)  # not bool
 m @ u, e @ m, v @ w, sq @ m, np.matmul(m, n.T), np.linalg.matmul(e, sq), m.__matmul__(u), m.__rmatmul__([1, 2, 3])
 sqs @ t, t @ u, e @ t, sq @ t[None], sqs[:1] @ t
 m @ n  # raises
-np.linalg.multi_dot([e, sq, m, u])
+np.linalg.multi_dot([e, sq, m, u]), np.linalg.multi_dot([sq, m, u])
 np.dot(v, w), m.dot(u), np.dot(x, m), np.dot(f, k), np.dot(sq, t), np.dot(e, t)
 np.matmul(sq, m, out=n); np.dot(sq, e, e.copy()); n
 np.vdot(m, n), np.inner(m, n), np.inner(v, w), np.vecdot(m, u), np.linalg.vecdot(m, n, axis=0)
@@ -287,6 +287,7 @@ np.cross(e, sq[0]), np.cross(sq, e), np.linalg.cross(m, n, axis=0)
 np.tensordot(t, m), np.tensordot(m, t, ([0], [1])), np.tensordot(v, u, 0), np.linalg.tensordot(v, w, axes=1)
 np.einsum("ij,kj->ik", m, n), np.einsum("ij,j", m, u), np.einsum("i,i", v, w), np.einsum("i,j->ji", v, u)
 np.einsum("bij,bjk->kbi", sqs, t), np.einsum("...j,...j->...", t, m), np.einsum("ij,jk", m[:, :1], sq)
+np.einsum("ij,jk,k->i", sq, m, u), np.einsum("bij,kj->bik", t, m), np.einsum("bij,ij", t, m)  # not nonfinite
 np.einsum("ii", sq), np.einsum("ij->", m), np.einsum("ji", m), np.einsum("ii->", sq)
 np.einsum("i,ij,j->", e, m, u), np.einsum("bii,->b", sqs, x), np.einsum("ij,kl->i", m, n)  # not nonfinite
 

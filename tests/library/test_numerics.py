@@ -56,3 +56,15 @@ def test_sorting_is_stable_at_every_length():
     for length in [*range(20), 1000]:
         v = random.choice([np.nan, np.inf, -1, 0, 1, 2, 3], length)
         assert_same(native(v), function(v))
+
+
+def test_values_on_the_edges_of_equal_bins_fall_as_in_numpy():
+    def counts(values, bins, low, high):
+        return np.histogram(values, bins, (low, high))[0]
+
+    compiled = letrec.jit(counts)
+    for bins, low, high in [(1, 0.0, 1.0), (49, 0.1, 0.7), (999, -1e-300, 0.0), (7, 1e9, 1e9 + 1)]:
+        edges = np.linspace(low, high, bins + 1)
+        values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), np.nan]
+        expected = counts(values, bins, low, high)
+        np.testing.assert_array_equal(compiled(values, bins, low, high), expected)

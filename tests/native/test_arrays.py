@@ -154,6 +154,7 @@ def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
         (7, 5, 27),
         (66, 131, 400),
         (9, 9, 123),
+        (2, 300, 1800),
     ]:
         for orders in itertools.product("CF", repeat=3):
             c, a, b = (
@@ -163,6 +164,15 @@ def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
             want = c + a @ b
             np.testing.assert_array_equal(run(c, a, b), a @ b, strict=True)
             np.testing.assert_array_equal(c, want)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_symmetric_products(dtype):
+    run, x = products(dtype), np.random.default_rng(2).integers(-3, 4, (2100, 150)).astype(dtype)
+    for a in (x[:300], x[:300].T, x.T[::2], x[:, :1]):
+        c = np.ones((len(a), len(a)), dtype)
+        np.testing.assert_array_equal(run(c, a, a.T), a @ a.T, strict=True)
+        np.testing.assert_array_equal(c, a @ a.T + 1)
 
 
 @pytest.mark.parametrize("size", [2, 9, 40])

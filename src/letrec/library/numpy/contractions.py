@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -125,19 +126,60 @@ def _simplified(a: Any, labels: Labels, elsewhere: tuple[Labels, ...]) -> Any:
     return _summed(_aligned(a, labels, (*kept, *summed)), len(summed)), kept
 
 
+def _merged(a: Any, stacked: int, down: int) -> Any:
+    """A stack of matrices, each with `down` axes of `a` for its rows and the rest for columns."""
+    if down == 1 and a.ndim == stacked + 2:
+        return a
+    rows, columns = a.shape[stacked : stacked + down], a.shape[stacked + down :]
+    return reshaped(a, *a.shape[:stacked], math.prod(rows), math.prod(columns))
+
+
+@compile_time
+def _next_pair(inputs: tuple[Labels, ...], output: Labels) -> Any:
+    """The two operands whose product has the fewest labels to loop over, and to keep; and the rest.
+
+    Extents are not known yet, so all count alike.
+    """
+
+    def others(pair: tuple[int, int]) -> tuple[int, ...]:
+        return other_axes(pair, len(inputs))
+
+    def cost(pair: tuple[int, int]) -> tuple[bool, int, int]:
+        a, b = (set(inputs[index]) for index in pair)
+        needed = set(output).union(*(inputs[index] for index in others(pair)))
+        return len((a | b) & needed) > max(len(a), len(b)), len(a | b), len((a | b) & needed)
+
+    pair = min(combinations(range(len(inputs)), 2), key=cost)
+    return *pair, others(pair), tuple(inputs[index] for index in others(pair))
+
+
+def _contract_all(arrays: Any, inputs: tuple[Labels, ...], output: Labels) -> Any:
+    if len(arrays) == 1:
+        result, labels = _simplified(arrays[0], inputs[0], (output,))
+        return _aligned(result, labels, output)
+    first, second, others, later = _next_pair(inputs, output)
+    a, of_a = _simplified(arrays[first], inputs[first], (inputs[second], *later, output))
+    b, of_b = _simplified(arrays[second], inputs[second], (of_a, *later, output))
+    roles = _roles(of_a, of_b, (*later, output))
+    rest: Any = (_contracted(a, of_a, b, of_b, roles),)
+    for index in others:
+        rest += (arrays[index],)
+    return _contract_all(rest, ((*roles[0], *roles[1], *roles[2]), *later), output)
+
+
 def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
     both, rows, columns, summed = roles
     kept = (*both, *rows, *columns)
-    if len(rows) == len(columns) == len(summed) == 1:
+    if len(summed) > 0 and (len(rows) * len(columns) > 0 or (len(both) == 0 and len(kept) > 0)):
         left = _aligned(a, of_a, (*both, *rows, *summed))
         right = _aligned(b, of_b, (*both, *summed, *columns))
-        if left.shape[-1] == right.shape[-2]:  # otherwise one may still broadcast
-            return matmul(left, right)
-    elif len(kept) == len(summed) == 1 and len(both) == 0:
-        left = _aligned(a, of_a, (*rows, *summed))
-        right = _aligned(b, of_b, (*summed, *columns))
-        if left.shape[-1] == right.shape[0]:
-            return matmul(left, right)
+        first, inner = len(both), left.shape[-len(summed) :]
+        if inner == right.shape[first : first + len(summed)]:  # otherwise one may still broadcast
+            product = matmul(_merged(left, first, len(rows)), _merged(right, first, len(summed)))
+            if len(rows) == len(columns) == 1:
+                return product
+            down, across = left.shape[first : -len(summed)], right.shape[first + len(summed) :]
+            return reshaped(product, *product.shape[:first], *down, *across)
     product = _aligned(a, of_a, (*kept, *summed)) * _aligned(b, of_b, (*kept, *summed))
     return _summed(asarray(product), len(summed))
 
@@ -147,14 +189,7 @@ def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: 
     arrays = each(asarray, operands)
     inputs, output = _parse(subscripts, each(rank_of, arrays))
     arrays = each(asarray, arrays, promoted(*arrays))
-    result, labels = _simplified(arrays[0], inputs[0], (*inputs[1:], output))
-    for index in unrolled(len(arrays))[1:]:
-        later = (*inputs[index + 1 :], output)
-        operand, its_labels = _simplified(arrays[index], inputs[index], (labels, *later))
-        roles = _roles(labels, its_labels, later)
-        result = _contracted(result, labels, operand, its_labels, roles)
-        labels = (*roles[0], *roles[1], *roles[2])
-    result = _aligned(result, labels, output)
+    result = _contract_all(arrays, inputs, output)
     if out is not None:
         return into(out, array(result))
     return unwrapped(_in_order_of_loops(result, arrays, inputs, output))

@@ -1,5 +1,6 @@
 """Counting values into bins."""
 
+import builtins
 import math
 from typing import Any
 
@@ -55,21 +56,40 @@ def histogram(
     if weights is not None and weights.shape != np.shape(a):
         raise ValueError("weights should have the same shape as a.")
     values, edges = as_vector(a), bin_edges(a, bins, range)
-    count, places = len(edges) - 1, _places(values, edges)
-    inside = np.flatnonzero(places >= 0)
-    chosen = places[inside]
-    if weights is None:
-        counts = bincount(chosen, None, count)
-    else:
-        counts = zeros(count, weights.dtype)
-        np.add.at(counts, chosen, as_vector(weights)[inside])
+    count, places = len(edges) - 1, _places(values, edges, np.ndim(bins) == 0)
+    counts = zeros(count, INT if weights is None else weights.dtype)
+    amounts = None if weights is None else as_vector(weights)
+    for index in builtins.range(len(places)):
+        if (place := load(places, index)) >= 0:
+            amount = 1 if amounts is None else load(amounts, index)
+            store(counts, place, load(counts, place) + amount)
     if known(density):
         return counts / asarray(np.diff(edges), FLOAT) / total(counts), edges
     return counts, edges
 
 
-def _places(values: Any, edges: Any) -> Any:
+def _even_places(values: Any, edges: Any) -> Any:
+    """Arithmetic gives the bin, or in rounding one near it."""
+    places, last = zeros(len(values), INT), len(edges) - 2
+    low, high = load(edges, 0), load(edges, last + 1)
+    scale = np.divide(last + 1, float(high) - float(low))
+    for index in range(len(values)):
+        value, place = load(values, index), -1
+        if low <= value <= high:
+            guess = (float(value) - float(low)) * float(scale)
+            place = int(guess) if guess < last else last
+            while value < load(edges, place):
+                place -= 1
+            while place < last and value >= load(edges, place + 1):
+                place += 1
+        store(places, index, place)
+    return places
+
+
+def _places(values: Any, edges: Any, are_even: bool) -> Any:
     """The bin of each value, or -1. The last bin includes its upper edge."""
+    if are_even:
+        return _even_places(values, edges)
     places = np.minimum(np.searchsorted(edges, values, "right"), len(edges) - 1) - 1
     return select(values <= edges[-1], places, -1)
 
@@ -103,7 +123,10 @@ def joint_histogram(
     x, y = asarray(x, promoted(x, y)), asarray(y, promoted(x, y))
     x_edges = np.histogram_bin_edges(x, across, None if range is None else range[0])
     y_edges = np.histogram_bin_edges(y, down, None if range is None else range[1])
-    rows, columns = _places(x, x_edges), _places(y, y_edges)
+    rows, columns = (
+        _places(x, x_edges, np.ndim(across) == 0),
+        _places(y, y_edges, np.ndim(down) == 0),
+    )
     inside, counts = (rows >= 0) & (columns >= 0), zeros((len(x_edges) - 1, len(y_edges) - 1))
     np.add.at(counts, (rows[inside], columns[inside]), 1.0 if weights is None else weights[inside])
     if density:

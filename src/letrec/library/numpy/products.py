@@ -1,5 +1,6 @@
 """Products of vectors and matrices."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     if a.ndim == 1 and b.ndim == 1:
         return total(a * b, dtype=dtype)
     a, b = _factor(a, dtype), _factor(b, dtype)
+    if is_complex(a) and is_complex(b) and (a.ndim == 1 or b.ndim == 1):
+        # Each element of the matrix is used once, so to copy its parts would not pay.
+        return in_order(total(a * b, -1) if b.ndim == 1 else total(expand(a, 1) * b, -2))
     if a.ndim == 1:
         return pick(_matrices(expand(a, 0), b), b.ndim - 2, 0)
     if b.ndim == 1:
@@ -77,6 +81,9 @@ def _matrices(a: Any, b: Any) -> Any:
         return in_order(total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype))
     if a.ndim == 2 and b.ndim == 2:
         return primitive(MATMUL, None, a, b)
+    if b.ndim == 2:
+        rows = _matrices(reshaped(a, math.prod(a.shape[:-1]), len(b)), b)
+        return reshaped(rows, *a.shape[:-1], b.shape[1])
     stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     result = allocate((*stacks, a.shape[-2], b.shape[-1]), a.dtype)
     for index in range(len(result)):
@@ -182,7 +189,25 @@ def chained_dot(arrays: Any) -> Any:
     factors = each(asarray, arrays)
     if len(factors) < 2:
         raise ValueError("Expecting at least two arrays.")
+    if len(factors) > 2 and _cost(_extents(factors)[::-1]) < _cost(_extents(factors)):
+        product = factors[-1]
+        for factor in factors[-2::-1]:
+            product = dot(factor, product)
+        return product
     product = factors[0]
     for factor in factors[1:]:
         product = dot(product, factor)
     return product
+
+
+def _extents(factors: Any) -> Any:
+    """Of a chain of matrices. A vector at either end is a row or a column."""
+    extents = [len(factors[0]) if factors[0].ndim > 1 else 1]
+    for factor in factors[1:]:
+        extents.append(len(factor) if factor.ndim else 1)
+    return [*extents, factors[-1].shape[-1] if factors[-1].ndim > 1 else 1]
+
+
+def _cost(extents: Any) -> float:
+    """The multiplications that it takes from left to right."""
+    return sum(float(extents[0]) * extents[i] * extents[i + 1] for i in range(1, len(extents) - 1))

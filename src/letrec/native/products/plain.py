@@ -1,7 +1,8 @@
 """The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
 
 Products that are large in every direction go to SciPy's BLAS, if they are huge or it has threads.
-On the others our own loops are as quick, and they need no import of SciPy.
+So do large symmetric ones, and those with a wide operand. On the others our own loops are as quick,
+and they need no import of SciPy.
 """
 
 from __future__ import annotations
@@ -53,11 +54,12 @@ _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
 _LONG_SUM = 2048
 """Longer sums are taken pairwise, since the error of a plain one grows with its length."""
-_FIRST_CACHE = 32 << 10
+_FIRST_CACHE, _SECOND_CACHE = 32 << 10, 2 << 20
 _ROWS_IN_CACHE = 384
 """Of A, for the second cache."""
 _SOME_ROWS, _MANY_ROWS = 6, 18
 """How many rows of A repay transposing B: where that spares short dots, and otherwise."""
+_BAND = 16
 _LONG_DOT = 128
 """Below this length, adding up the lanes of each dot costs more than transposing an operand."""
 
@@ -98,8 +100,12 @@ class Writer(Loops):
         f, add = self.f, rest[-1]
         c, a, b = matrices_of(m, k, n, *rest)
         work = m * k * n
-        is_large = f.all([(x > _THIN) & (x < _BLAS_LIMIT) for x in (m, k, n)])
+        fits_blas = f.all([x < _BLAS_LIMIT for x in (m, k, n)])
+        is_large = f.all([fits_blas, *(x > _THIN for x in (m, k, n))])
         is_large &= setting(f, "blas_has_threads").ne(0) | (work > _MODERATE)
+        is_large |= fits_blas & (self._is_wide(a, b) | self._is_wide(b.T, a.T))
+        is_symmetric = ~add & self._is_transpose(a, b) & (k >= _SOME_ROWS)
+        is_large |= fits_blas & is_symmetric & (n > _THIN // 2) & (work > _UNINTERRUPTED)
 
         with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
             self._add_through_copy(c, a, b)
@@ -181,6 +187,14 @@ class Writer(Loops):
     def _dense(self, x: Matrix) -> Value:
         """Whether a row's elements are adjacent. They are not if there is only one."""
         return x.column_stride.eq(self.size)
+
+    def _is_wide(self, a: Matrix, b: Matrix) -> Value:
+        """Whether tiles would cross the long rows of a B that the caches cannot hold."""
+        is_beyond = b.rows * b.columns * self.size > _SECOND_CACHE
+        return self._dense(b) & is_beyond & (b.columns > _THIN) & (a.rows > 1) & (b.rows > 1)
+
+    def _is_transpose(self, x: Matrix, y: Matrix) -> Value:
+        return self.f.all(list(map(Value.eq, vars(x).values(), vars(y.T).values())))
 
     def _overlaps(self, x: Matrix, y: Matrix) -> Value:
         (x_start, x_end), (y_start, y_end) = (
@@ -266,10 +280,12 @@ class Writer(Loops):
         with self._case(~(suits(b) | suits(b.T))), self._packed(b) as copy:
             self._again(c, a, copy, add)
 
-        gemm = ScipyRoutine("cython_blas", "sgemm" if self.dtype == np.float32 else "dgemm")
-        slot = f.module.symbol(f, gemm.slot)
-        with f.when(slot[s.POINTER].eq(0)):
-            gil.call_python(f, f.module.object(f, gemm.bind))
+        def call(name: str, *args: Value) -> None:
+            routine = ScipyRoutine("cython_blas", ("s" if self.dtype == np.float32 else "d") + name)
+            slot = f.module.symbol(f, routine.slot)
+            with f.when(slot[s.POINTER].eq(0)):
+                gil.call_python(f, f.module.object(f, routine.bind))
+            f.call(VOID, slot[s.POINTER].text, args)
 
         def integer(value: Value) -> Value:
             return f.spill([value.convert("trunc", I32)])
@@ -280,8 +296,19 @@ class Writer(Loops):
 
         # BLAS counts in columns, so it sees each matrix transposed and computes C' = B' A'.
         modes = [f.spill([suits(x).select(f.value(I8, ord("N")), ord("T"))]) for x in (b, a)]
-        extents = map(integer, (c.columns, c.rows, a.columns))
+        n, m, k = map(integer, (c.columns, c.rows, a.columns))
         one = f.value(self.scalar.type, 1)
         alpha, beta = f.spill([one]), f.spill([add.select(one, 0)])
-        args = [*modes, *extents, alpha, *operand(b), *operand(a), beta, *operand(c)]
-        f.call(VOID, slot[s.POINTER].text, args)
+        with self._case(~add & self._is_transpose(a, b)):
+            upper = f.spill([f.value(I8, ord("U"))])
+            call("syrk", upper, modes[0], n, k, alpha, *operand(b), beta, *operand(c))
+            self._mirror_lower(c)
+        call("gemm", *modes, n, m, k, alpha, *operand(b), *operand(a), beta, *operand(c))
+
+    def _mirror_lower(self, c: Matrix) -> None:
+        """A band of rows at a time, so that each line of the cache is filled in one visit."""
+        f = self.f
+        with f.range(0, c.rows, _BAND) as top:
+            stop = (top + _BAND).intrinsic("smin", c.rows)
+            with f.range(0, stop) as j, f.range(top.intrinsic("smax", j + 1), stop) as i:
+                c.at(j, i)[self.scalar] = c.at(i, j)[self.scalar]

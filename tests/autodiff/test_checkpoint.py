@@ -115,11 +115,11 @@ def test_read_only_view_of_what_is_overwritten_is_refused(interpreted):
 def test_memory_is_that_of_one_segment(interpreted):
     def f(x, decorate):
         def segment(x):
-            for _ in range(10):
+            for _ in range(20):
                 x = np.sin(x)
             return x
 
-        for _ in range(10):
+        for _ in range(20):
             x = decorate(segment)(x)
         return x.sum()
 

@@ -41,6 +41,11 @@ def has_distinct_elements(array: Node) -> bool:
     return allocation(base(array, stop_at=RESTRIDE)) is not None
 
 
+def escapes(use: Apply) -> bool:
+    """Whether the arrays that a node is given may come to have names that are not views of them."""
+    return use.op not in VIEWS and (use.op.roles is None or use.op.has(Role.KEPT | Role.VIEWED))
+
+
 class Buffers:
     """When each allocation is last written, and first escapes, by its own name or a view's."""
 
@@ -62,7 +67,7 @@ class Buffers:
         for base in filter(None, map(self.base.get, node.args)):
             if node.op in VIEWS:
                 self.base[node] = base
-            elif node.op.roles is None or node.op.has(Role.KEPT | Role.VIEWED):
+            elif escapes(node):
                 self._first_escape.setdefault(base, self._time(node, base))
         for base in filter(None, map(self.base.get, written_arrays(node))):
             self._last_write[base] = self._time(node, base)
@@ -92,3 +97,9 @@ class Buffers:
         """Whether `use`, or a node after it, writes directly to the array."""
         base = self.base.get(value)
         return base in self._last_write and self._time(use, base) <= self._last_write[base]
+
+    def writers_after(self, value: Node, use: Apply) -> list[Apply]:
+        """The nodes for which `is_written_after` holds."""
+        base = self.base[value]
+        moment = self._time(use, base)
+        return [node for node in self.writers.get(base, []) if moment <= self._time(node, base)]

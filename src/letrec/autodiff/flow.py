@@ -29,7 +29,7 @@ from letrec.ir.control import IF, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive, Role
 from letrec.ir.traversal import functions
-from letrec.ir.types import Heap, Record, Scalar, Tuple, Type
+from letrec.ir.types import Array, Heap, Record, Scalar, Tuple, Type
 from letrec.primitives.array import (
     CAN_RESHAPE,
     GATHER,
@@ -53,6 +53,7 @@ from letrec.primitives.derivative import (
     VARIES,
     Channel,
 )
+from letrec.primitives.fourier import FOURIER
 from letrec.primitives.heap import (
     LENGTH,
     NEW_LIST,
@@ -163,7 +164,7 @@ class Flow(FlowGraph):
         elif isinstance(op, Elementwise):
             if op.partials:
                 self._derive(args, node)
-        elif op in (LOAD, MATMUL, GATHER, LOAD_LANES, SPLAT, SUM_LANES):
+        elif op in (LOAD, MATMUL, FOURIER, GATHER, LOAD_LANES, SPLAT, SUM_LANES):
             self._derive(args, node)
         elif op in (STORE, MATMUL_ADD, SCATTER, STORE_LANES, ADD_LANES):
             self._write(args[1:], args[0])
@@ -244,7 +245,9 @@ class Flow(FlowGraph):
             super().link(source, receiver)
 
     def _derive(self, operands: Iterable[Node], result: Node) -> None:
-        if is_float(getattr(result.type, "element", result.type)) and not self._is_passive:
+        type_ = result.type
+        varies = type_.is_float if isinstance(type_, Array) else is_float(type_)
+        if varies and not self._is_passive:
             for operand in operands:
                 self.influences[whole(operand)].append(whole(result))
 

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, machinery, util
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -107,15 +107,16 @@ class _Ufunc(ctypes.Structure):
 
 
 @dataclass(frozen=True)
-class SpecialLoop:
-    """The inner loop of a ufunc of `scipy.special`, for `types` such as "dD->D"."""
+class _InnerLoop:
+    """That of a ufunc, for `types` such as "dD->D"."""
 
+    module: ClassVar[str]
     name: str
     types: str
 
     @property
     def ufunc(self) -> np.ufunc:
-        return getattr(import_module("scipy.special._ufuncs"), self.name)  # type: ignore[no-any-return]
+        return getattr(import_module(self.module), self.name)  # type: ignore[no-any-return]
 
     @property
     def operands(self) -> str:
@@ -133,6 +134,14 @@ class SpecialLoop:
         """Where the last argument of the loop is kept."""
         data = _Ufunc.from_address(id(self.ufunc)).data
         return int(data) + 8 * self.ufunc.types.index(self.types)
+
+
+class FourierLoop(_InnerLoop):
+    module = "numpy.fft._pocketfft_umath"
+
+
+class SpecialLoop(_InnerLoop):
+    module = "scipy.special._ufuncs"
 
     def scalar_address(self) -> int:
         """The function under a loop of doubles, or 0. Cython adds a last `int`, which is unused."""

@@ -26,6 +26,7 @@ from letrec.primitives.array import (
     ZEROS,
 )
 from letrec.primitives.derivative import PUSH, TAKE
+from letrec.primitives.fourier import FOURIER
 from letrec.primitives.heap import (
     APPEND,
     GET_FIELD,
@@ -109,7 +110,7 @@ def _product(p: Pass, node: Apply) -> None:
         p.if_present(b, lambda: add(a, p.tangent(b)))
 
 
-def _gather(p: Pass, node: Apply) -> None:
+def _linear(p: Pass, node: Apply) -> None:
     if p.activity.is_active(node):
         p.set_tangent(node, _again(p, node, p.tangent(node.args[0]), *node.args[1:]))
 
@@ -193,7 +194,7 @@ RULES: dict[Primitive, Rule] = {
     **dict.fromkeys((IF, BLOCK, LOOP), _construct),
     **dict.fromkeys((EXIT, REPEAT), _jump),
     ZEROS: _zeros,
-    GATHER: _gather,
+    **dict.fromkeys((GATHER, FOURIER), _linear),
     SCATTER: _scatter,
     SAME_VIEW: lambda p, node: also_compare(node, list(map(p.tangent, node.args))),
     PUSH: _push,

@@ -24,6 +24,7 @@ from letrec.autodiff.idioms import add_shadow, shadow_name
 from letrec.autodiff.leaves import leaves
 from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
+from letrec.autodiff.reverse.undoing import undone_arrays
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder, null
 from letrec.ir.cloning import Cloner
@@ -198,8 +199,13 @@ class Sweep:
         self.restore = self.residuals.restore
 
         self.shadows: dict[Node, Node] = dict(derivative.shadows)
+        self.carried: dict[Apply, dict[Node, Node]] = {}
+        """For each loop, its `carried_arrays`."""
+        self.unshared: set[Node] = set()
+        """Those variables and their next values, whose shadows only the reverse sweep has."""
+        self.undone = undone_arrays(self.activity, derivative.forward)
         self.displaced: dict[Apply, Node] = {}
-        """The shadow that a node took out of an object, and that its reverse puts back."""
+        """The shadow or element that a node overwrote, and that its reverse puts back."""
         self.calls: dict[Apply, tuple[Derivative, list[Node]]] = {}
         """The callee and arguments of each call that now goes to a forward function."""
         self.pullbacks: dict[Apply, Callable[[], None]] = {}

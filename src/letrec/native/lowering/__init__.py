@@ -8,6 +8,7 @@ from letrec.native.lowering import arrays, depth, exceptions, objects, scalars, 
 from letrec.native.lowering.unit import RULES, Rule
 from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
 from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.fourier import FOURIER
 from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
 from letrec.primitives.integers import WIDE
 from letrec.primitives.kernel import KERNEL, UPDATE
@@ -23,6 +24,7 @@ _IMPORTED_ON_DEMAND = {
     GATHER: "rows",
     SCATTER: "rows",
     FOREIGN: "foreign",
+    FOURIER: "fourier",
     WIDE: "integers",
     TRY_EXTEND: "runs",
     TRY_MOVE: "runs",

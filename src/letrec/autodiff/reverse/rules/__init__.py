@@ -6,6 +6,7 @@ from letrec.autodiff.reverse.rules import (
     checkpoint,
     control,
     custom,
+    fourier,
     heap,
     kernel,
     lanes,
@@ -14,5 +15,9 @@ from letrec.autodiff.reverse.rules import (
     tape,
 )
 
-_SUBJECTS = aggregate, array, checkpoint, control, custom, heap, kernel, lanes, rows, scalar, tape
+_SUBJECTS = (
+    *(aggregate, control, heap, scalar, tape),
+    *(array, fourier, kernel, lanes, rows),
+    *(checkpoint, custom),
+)
 RULES = {op: rule for subject in _SUBJECTS for op, rule in subject.RULES.items()}

@@ -1,14 +1,16 @@
 """Elements, views and matrix products.
 
-Writes to an array are never undone. An operation whose reverse reads elements that may have
-changed by then keeps a copy, which costs no more than the operation did.
+An operation whose reverse reads elements that may have changed by then keeps a copy, which costs
+no more than the operation did, unless the writes are cheaper to undo.
 """
 
 from collections.abc import Sequence
 
+from letrec.analysis.buffers import base
 from letrec.analysis.moves import whole
 from letrec.autodiff.idioms import also_compare
 from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.undoing import is_only_stored_into
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import (
@@ -30,7 +32,7 @@ from letrec.primitives.scalar import ADD
 
 def _set_shadow(sweep: Sweep, array: Node, shadow: Node) -> None:
     sweep.set_shadow(array, shadow)
-    if sweep.activity.buffers.is_local(array):
+    if sweep.activity.buffers.is_local(array) or base(array) in sweep.unshared:
         sweep.residuals.deferred[shadow] = None
 
 
@@ -47,7 +49,8 @@ def is_zero(sweep: Sweep, array: Node) -> bool:
 
 def restore_contents(sweep: Sweep, value: Node, use: Apply) -> Node:
     """An operand of `use`, with the elements that it had then."""
-    if not sweep.activity.may_change(value, use):
+    is_undone = base(value) in sweep.undone and is_only_stored_into(sweep.activity, value, use)
+    if is_undone or not sweep.activity.may_change(value, use):
         return sweep.restore(value)
     assert use.graph
     builder = Builder(use.graph, use, use.position)
@@ -81,10 +84,18 @@ def _reverse_load(sweep: Sweep, node: Apply) -> None:
     sweep.if_shadowed(builder, array, element[0], add)
 
 
+def _mirror_store(sweep: Sweep, node: Apply) -> None:
+    if base(node.args[0]) in sweep.undone:
+        assert node.graph
+        sweep.displaced[node] = Builder(node.graph, node, node.position).emit(LOAD, *node.args[:-1])
+
+
 def _reverse_store(sweep: Sweep, node: Apply) -> None:
     """The stored value takes `shadow[i]`, and what it overwrote starts again from zero."""
     builder, (array, *indices, value) = sweep.reverse, node.args
     element = [sweep.restore_shadow(array), *map(sweep.restore, indices)]
+    if node in sweep.displaced:
+        builder.emit(STORE, *map(sweep.restore, (array, *indices, sweep.displaced[node])))
 
     def exchange() -> list[Node]:
         amount = builder.emit(LOAD, *element)
@@ -135,7 +146,7 @@ def _mirror_same_view(sweep: Sweep, node: Apply) -> None:
 RULES = {
     SAME_VIEW: Rule(_mirror_same_view),
     LOAD: Rule(reverse=_reverse_load),
-    STORE: Rule(reverse=_reverse_store),
+    STORE: Rule(_mirror_store, _reverse_store),
     MATMUL: Rule(_mirror_matmul, _reverse_product),
     MATMUL_ADD: Rule(reverse=_reverse_product),
     **dict.fromkeys(VIEWS, Rule(_mirror_view)),

@@ -8,7 +8,9 @@ from collections.abc import Callable
 
 from letrec.analysis.loops import Induction, inductions
 from letrec.analysis.moves import Location, receivers
-from letrec.autodiff.idioms import add_shadow, become_item, shadow_name
+from letrec.autodiff.idioms import add_into, add_shadow, become_item, shadow_name
+from letrec.autodiff.reverse.carried import carried_arrays
+from letrec.autodiff.reverse.rules.array import allocate_shadow
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.autodiff.single_exit import endings, final_branch
 from letrec.ir.builder import Builder, constant, null
@@ -16,6 +18,7 @@ from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import INT, NONE
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.idioms import extents
 from letrec.primitives.scalar import ADD, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
 
 
@@ -69,24 +72,51 @@ def _reverse_return(sweep: Sweep, node: Apply) -> None:
 
 def _mirror_jump(sweep: Sweep, node: Apply) -> None:
     pairs = zip(node.args, receivers(node), strict=False)  # the receivers have their shadows
-    node.args += [sweep.shadow(value) for value, receiver in pairs if receiver in sweep.shadows]
+    node.args += [sweep.shadow(value) for value, receiver in pairs if _gets_shadow(sweep, receiver)]
+
+
+def _gets_shadow(sweep: Sweep, receiver: Node) -> bool:
+    """Whether jumps pass it one. That of a carried array, or of what it ends as, is made apart."""
+    shadow = sweep.shadows.get(receiver)
+    return shadow is not None and not isinstance(shadow, Apply)
 
 
 def _reverse_jump(sweep: Sweep, node: Apply) -> None:
     for value, receiver in zip(node.args, receivers(node), strict=True):
         sweep.add(value, sweep.arriving.get(receiver, {}))
+        if value in sweep.unshared and node.op is EXIT:
+            target, source = map(sweep.restore_shadow, (value, receiver))
+            add_into(sweep.reverse, target, source, target)
 
 
 def _mirror_construct(sweep: Sweep, node: Apply) -> None:
+    if node.op is LOOP:
+        _mirror_carried(sweep, node)
     for result in list(filter(sweep.activity.has_shadow, node.results)):
-        sweep.shadows[result] = node.add_result(result.type, shadow_name(result))
+        if result not in sweep.shadows:
+            sweep.shadows[result] = node.add_result(result.type, shadow_name(result))
     if node.op is LOOP:
         (body,) = node.regions
         for variable in list(filter(sweep.activity.has_shadow, body.parameters)):
-            sweep.shadows[variable] = add_shadow(body, variable)
+            if variable not in sweep.shadows:
+                sweep.shadows[variable] = add_shadow(body, variable)
         _mirror_jump(sweep, node)
     for region in node.regions:
         sweep.mirror_region(region)
+
+
+def _mirror_carried(sweep: Sweep, loop: Apply) -> None:
+    (body,) = loop.regions
+    carried = sweep.carried[loop] = carried_arrays(sweep.activity, loop) if endings(body) else {}
+    sweep.unshared.update(carried, carried.values())
+    sweep.steps(body)
+    with sweep.forward.inside(body, body.body.first):
+        for variable in carried:
+            allocate_shadow(sweep, variable, extents(sweep.forward, variable))
+    for jump in endings(body) if carried else ():
+        for value, result in zip(jump.args, receivers(jump), strict=True):
+            if jump.op is EXIT and value in carried:
+                allocate_shadow(sweep, result, extents(sweep.forward, result))
 
 
 def _reverse_arms(sweep: Sweep, node: Apply, test: Node) -> None:
@@ -159,16 +189,27 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
         sweep.arriving[variable] = {path: carry(null(leaf)) for path, leaf in floats.items()}
         carried.update(((variable, path), null(leaf)) for path, leaf in floats.items())
 
+    arrays = sweep.carried[node]
+    arriving = {value: carry(value) for value in arrays.values()}
+
     with sweep.reversing(body, reverse) as adjoints:
+        for value, shadow in arriving.items():
+            if value in arrays:
+                target = sweep.restore_shadow(value)
+                add_into(builder, target, shadow, target)
+            else:
+                sweep.residuals.restored[sweep.shadow(value)] = shadow
         # Only the last trip left the loop, so the branch needs no record.
         _reverse_arms(
             sweep, branch, builder.emit(NOT_EQUAL if repeats_if_true else EQUAL, trip, trips)
         )
         sweep.reverse_steps(sweep.steps(body)[:-2])
+        variables = len(carried)
         for location, amount in adjoints.items():
             is_variable = location in carried
             carried[location] = amount if is_variable else builder.emit(ADD, carry(amount), amount)
         values = list(carried.values())
+        values[variables:variables] = map(sweep.restore_shadow, arrays)
 
         def go_round() -> None:
             builder.repeat(mirror, [builder.emit(SUBTRACT, trip, constant(1)), *values])
@@ -178,7 +219,12 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
         builder.emit(UNREACHABLE)
 
     initial: dict[object, Node] = dict(zip(body.parameters, node.args, strict=True))
-    for (holder, path), amount in zip(carried, mirror.results, strict=True):
+    amounts, shadows = list(mirror.results), slice(variables, variables + len(arrays))
+    for first, shadow in zip(map(initial.__getitem__, arrays), amounts[shadows], strict=True):
+        if sweep.activity.has_shadow(first):
+            add_into(builder, sweep.restore_shadow(first), shadow, shadow)
+    del amounts[shadows]
+    for (holder, path), amount in zip(carried, amounts, strict=True):
         sweep.add_at((initial.get(holder, holder), path), amount)
 
 

@@ -207,8 +207,8 @@ class _Reversal:
 
     def covers(self, array: Node) -> bool:
         """Whether this kernel is the first to add to a new shadow, and visits each element once."""
-        shadow = self.sweep.shadow(array)
-        if not is_zero(self.sweep, array) or self.sweep.activity.buffers.base[array] is not array:
+        shadow, buffers = self.sweep.shadow(array), self.sweep.activity.buffers
+        if not is_zero(self.sweep, array) or buffers.base.get(array) is not array:
             return False
         assert isinstance(shadow, Apply)
         return shadow.graph is self.node.graph and _same_extents(shadow.args, self.extents)

@@ -1,0 +1,111 @@
+"""What the tape does without: the shadows of time steps, copies of histories, and transforms."""
+
+import numpy as np
+import pytest
+
+import letrec
+from letrec import grad, jvp
+
+X = np.linspace(0.1, 0.9, 12)
+
+
+def growth(x, steps):
+    for _ in range(steps):
+        x = x + 0.1 * x * (1 - x)
+    return np.sum(x * x)
+
+
+def leapfrog(x, steps):
+    before, now, total = np.ones(len(x)), x, 0.0
+    for _ in range(steps):
+        after = 2 * now - before
+        after[1:] += 0.1 * np.sin(now[:-1] * x[0])
+        before, now, total = now, after, total + before[2]
+    return now @ before + total
+
+
+def shrinking(x, steps):
+    for _ in range(2):
+        while len(x) > 11 - steps:
+            x = x[1:] * np.cos(x[:-1])
+        x = np.tanh(x)
+    return x.sum()
+
+
+def remembered(x, steps):
+    first, kept = x, [x]
+    for _ in range(steps):
+        x, first = np.sin(x) * first, first
+        kept.append(x)
+    return kept[steps // 2] @ x
+
+
+def renewal(x, steps):
+    cases = np.ones(steps + 1)
+    for day in range(1, steps + 1):
+        cases[day] = cases[:day] @ x[-day:]
+        cases[0] = np.sin(cases[day])
+    return cases @ cases
+
+
+def cholesky(x, steps):
+    a, factor = np.outer(x, x) + np.eye(len(x)), np.zeros((len(x), len(x)))
+    for i in range(steps):
+        for j in range(i + 1):
+            rest = a[i, j] - factor[i, :j] @ factor[j, :j]
+            factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
+    factor[0] *= factor[1]
+    return np.sum(factor * factor[::-1]) + factor.sum()
+
+
+def rewritten(x, steps):
+    state = x.copy()
+    for step in range(steps):
+        state[step] = np.sum(np.sin(state) * x)
+    return state @ state
+
+
+def spectra(x, steps):
+    field = np.outer(x[:3], x[: steps + 4])[:, None] * x[:2, None]
+    padded = np.fft.rfft(field, steps + 6) * (1 + 2j)
+    cut = np.fft.irfft(np.fft.fft(padded, 2, 0, "ortho"), steps + 3)
+    return np.sum(np.sin(cut)) + np.sum(abs(np.fft.ifft(np.fft.ihfft(field, axis=0), axis=1)) ** 2)
+
+
+@pytest.mark.parametrize(
+    "f", [growth, leapfrog, shrinking, remembered, renewal, cholesky, rewritten, spectra]
+)
+def test_the_gradient_of(f):
+    native = f in (leapfrog, renewal, spectra)
+    gradient = letrec.jit(grad(f), target="native" if native else "interpret")
+    for steps in (0, 1, 4):
+        expected = [(f(X + h, steps) - f(X - h, steps)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
+        np.testing.assert_allclose(gradient(X, steps), expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("f", [leapfrog, renewal, spectra])
+def test_the_curvature_of(f, interpreted):
+    def both(x, v, steps):
+        by_reverse = grad(lambda x: grad(f)(x, steps) @ v)(x)
+        return by_reverse, jvp(lambda x: grad(f)(x, steps), (x,), (v,))[1]
+
+    v, h = np.cos(np.arange(len(X))), 1e-4
+    expected = (f(X + h * v, 3) - 2 * f(X, 3) + f(X - h * v, 3)) / h**2
+    by_reverse, by_forward = interpreted(both)(X, v, 3)
+    np.testing.assert_allclose(by_reverse, by_forward, atol=1e-9)
+    assert by_forward @ v == pytest.approx(expected, rel=1e-5)
+
+
+def transforms(x, steps):
+    for _ in range(steps):
+        x = np.fft.irfft(np.fft.rfft(x))
+    return x.sum()
+
+
+@pytest.mark.parametrize("f, arrays", [(growth, 1), (transforms, 0), (renewal, 0)])
+def test_arrays_that_a_step_keeps(f, arrays):
+    text = letrec.jit(grad(f)).ir(X, 3, stage="optimize")
+    taken = [line.split("=")[0] for line in text.splitlines() if "tape.pop" in line]
+    in_loop = [line for line in taken if line.startswith("    ")]
+    assert in_loop and sum(line.count("[:]") for line in in_loop) == arrays

@@ -52,7 +52,8 @@ def place_read(op: Primitive, attr: str | None, args: Sequence[Node]) -> Place:
 def volatile_fields(functions: Iterable[Graph]) -> set[tuple[Heap, str]]:
     """The fields that other code may assign while these functions run, of the types they use."""
     types = {node.args[0].type for graph in functions for node in graph.walk() if node.args}
-    return {(heap, name) for heap in types if isinstance(heap, Heap) for name in heap.volatile}
+    heaps = (heap for heap in types if isinstance(heap, Heap) and not heap.is_lazy)
+    return {(heap, name) for heap in heaps for name in heap.volatile}
 
 
 def assigned_fields(functions: Iterable[Graph], appended: bool = True) -> set[tuple[Heap, str]]:

@@ -37,7 +37,7 @@ def plan_lookups(
             test.args = [constant(False)]
             question.graph.body.remove(question)
     for heap in lazy:
-        heap.volatile |= {*heap.fields}
+        heap.volatile, heap.is_lazy = frozenset(heap.fields), True
     return frozenset(lazy)
 
 

@@ -250,6 +250,8 @@ class Heap(Type):
     fields: dict[str, Type]
     volatile: frozenset[str] = frozenset()
     """The fields that Python code may assign while the program runs."""
+    is_lazy = False
+    """Whether that is only to give them their first values, ahead of the first read."""
 
 
 class Record(Heap):

@@ -415,14 +415,18 @@ def _rereads(node: Apply) -> bool:
 
 
 def _earlier_uses(node: Apply) -> Iterator[Apply]:
-    """The nearest nodes before it that use the same object, surely in the same epoch."""
-    earlier = node.prev
+    """The nearest nodes that use the same object on every way to it, and in the same epoch."""
+    holder = node.args[0]
+    has_epochs, at = not (isinstance(holder.type, Heap) and holder.type.is_lazy), node
     for _ in range(_LOOKBEHIND):
-        if not earlier or earlier.regions or earlier.op is CALL or turn_of(earlier):
+        earlier = at.prev or (at.graph.owner if at.graph else None)
+        if not earlier:
             return
-        if earlier.op in _ACCESSES and earlier.args[0] is node.args[0]:
+        if has_epochs and (earlier.regions or earlier.op is CALL or turn_of(earlier)):
+            return
+        if earlier.op in _ACCESSES and earlier.args[0] is holder:
             yield earlier
-        earlier = earlier.prev
+        at = earlier
 
 
 def _shows(type_: Heap, base: Value, python: Value) -> Value:

@@ -77,6 +77,16 @@ def a(_, ct): return (ct,)
 def b(_, ct): return (2 * ct,)
 g.defvjp(lambda x: (x, None), «a|b»)
 def f(x): return letrec.grad(g)(x)""",
+    "annotation of a field": """
+class P:
+    def __init__(self, n): self.a, self.n = 2.0, n
+P.__annotations__ = {"n": «float|int»}
+p = P(3)
+def f(x): return letrec.grad(lambda p: p.a * p.n)(p).n""",
+    "alias in an annotation": """
+Count = «float|int»
+def g(p: tuple[float, Count]): return p[0] * p[1]
+def f(x): return letrec.grad(g)((2.0, 3))""",
     "table": "def f(x): return len({k: x for k in range(«2|3»)})",
     "default of a named tuple": """
 class P(typing.NamedTuple): a: float = «1.0|2.0»

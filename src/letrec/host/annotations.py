@@ -37,6 +37,18 @@ class Annotation(Binding):
         return repr(attribute_hint(self.holder, self.name))
 
 
+@dataclass(frozen=True, eq=False)
+class Hint(Binding):
+    """What an annotation's text, which is the `name`, means among some globals."""
+
+    @property
+    def value(self) -> Any:
+        return resolved(self.name, self.holder)
+
+    def get(self) -> Any:
+        return repr(self.value)
+
+
 def _choices(hint: Any) -> tuple[Any, ...]:
     is_union = typing.get_origin(hint) in (UnionType, typing.Union)
     return typing.get_args(hint) if is_union else (hint,)

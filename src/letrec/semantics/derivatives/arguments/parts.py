@@ -13,7 +13,7 @@ from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Path, Slot
 from letrec.frontend.ops import Function
 from letrec.frontend.source import definition
-from letrec.host.annotations import attribute_hint, item_hint, resolved
+from letrec.host.annotations import Hint, attribute_hint, item_hint
 from letrec.host.closures import PythonFunction
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request, unwrapped
@@ -147,7 +147,7 @@ def ways_to(
     return targets, frozenset(ways)
 
 
-def parameters_of(e: Caller, function: Node) -> list[tuple[str, Any]]:
+def parameters_of(e: Caller, function: Node) -> list[tuple[str, Hint | None]]:
     """The name and annotation of each positional parameter, as far as they can be found."""
     type_ = function.type
     if isinstance(type_, Record):
@@ -169,7 +169,7 @@ def parameters_of(e: Caller, function: Node) -> list[tuple[str, Any]]:
     return parameters_of(e, inner)[given:]
 
 
-def _of_callable(target: Any) -> list[tuple[str, Any]]:
+def _of_callable(target: Any) -> list[tuple[str, Hint | None]]:
     """From the source, since all closures of one definition share their code."""
     target = unwrapped(target)
     if isinstance(target, partial):
@@ -180,6 +180,6 @@ def _of_callable(target: Any) -> list[tuple[str, Any]]:
         return []
     args = definition(target).args
     return [
-        (arg.arg, arg.annotation and resolved(ast.unparse(arg.annotation), target.__globals__))
+        (arg.arg, arg.annotation and Hint(target.__globals__, ast.unparse(arg.annotation)))
         for arg in (*args.posonlyargs, *args.args)
     ]

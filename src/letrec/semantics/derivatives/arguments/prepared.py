@@ -7,14 +7,13 @@ such call is reviewed at the fixed point, and a new `Verdict` starts inference a
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from letrec.analysis.type_properties import contents
 from letrec.errors import Position
 from letrec.frontend.ops import Function
-from letrec.host.annotations import Annotation, promises
+from letrec.host.annotations import Annotation, Hint, promises
 from letrec.host.closures import PythonFunction
 from letrec.host.wrappers import Request, position_of, unwrapped
 from letrec.infer.calls import Caller
@@ -92,6 +91,7 @@ class Prepared:
         verdict = e.program.choices.verdicts.setdefault(place, Verdict())
         with outside_try(e):
             for position in tangents:
+                self._assume_annotations(position)
                 self._apply(position, verdict)
         if refreshed := frozenset(verdict.refreshed):
             self.call = _Refreshing(call.keywords, call.has_aux, tuple(tangents), refreshed)
@@ -106,12 +106,19 @@ class Prepared:
             for carry in self._carries:
                 carry()
 
-    def _parameter(self, position: int) -> tuple[str, Any]:
+    def _parameter(self, position: int) -> tuple[str, Hint | None]:
         parameters = parameters_of(self._e, self.operands[0])
         return parameters[position] if position < len(parameters) else (f"args[{position}]", None)
 
     def _parts(self, position: int) -> list[Part]:
         return parts_of(self._e, self.operands[position + 1], position)
+
+    def _assume_annotations(self, position: int) -> None:
+        """Those that bear on an int, so that the disk cache notices a change to one."""
+        for part in (part for part in self._parts(position) if part.ints):
+            attribute = next((step.attribute for step in part.lineage() if step.is_attribute), None)
+            if binding := Annotation(*attribute) if attribute else self._parameter(position)[1]:
+                self._e.program.assumed[binding] = None
 
     def _apply(self, position: int, verdict: Verdict) -> None:
         e, value, found = self._e, self.operands[position + 1], self._parts(position)
@@ -169,11 +176,8 @@ class Prepared:
                 or not any(holds_float(e, value.type) for value in varied)
             ):
                 return Claim.NAMED
-        for step in part.lineage():
-            if step.is_attribute:
-                e.program.assumed[Annotation(*step.attribute)] = None
-                break
-        hint = part.hint(self._parameter(position)[1])
+        annotation = self._parameter(position)[1]
+        hint = part.hint(annotation and annotation.value)
         if promises(hint, float, np.floating):
             return Claim.FLOAT
         if promises(hint, int, np.integer):

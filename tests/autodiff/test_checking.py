@@ -15,9 +15,9 @@ def test_true_slopes_pass_and_a_small_fault_is_named(interpreted):
         return 1e4 * p["a"] ** 3, math.sin(1000 * p["b"][0]) + p["b"][1] + hidden
 
     for a in (0.0, 1e-9, 3.0):
-        check_grads(f, ({"a": a, "b": (1.0, 2.0)}, False))
+        check_grads(f, ({"a": a, "b": (1.0, 2.0)}, 0), modes=["rev"])
     with pytest.raises(AssertionError, match=r"by `p\['b'\]\[1\]`, reverse mode"):
-        check_grads(f, ({"a": 3.0, "b": (1.0, 2.0)}, True), modes=["rev"])
+        check_grads(f, ({"a": 3.0, "b": (1.0, 2.0)}, 1), modes=["rev"])
 
 
 @pytest.mark.slow

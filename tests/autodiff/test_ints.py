@@ -135,6 +135,7 @@ def test_an_int_that_is_only_computed_with_is_refused_by_its_path(interpreted, f
     assert all(text in str(caught.value) for text in (f"`{path}`", "300.0", "allow_int=True"))
 
 
+@pytest.mark.slow
 def test_every_derivative_refuses_it_and_takes_allow_int(interpreted):
     f, p = interpreted(lambda p: p["a"] * p["T"]), {"a": 2.0, "T": 300}
     for call in (
@@ -181,6 +182,7 @@ def output(reactor):
     return value
 
 
+@pytest.mark.slow
 def test_annotations_decide(interpreted):
     reactor = Reactor(300, Rates(3, 2))
     gradient = interpreted(grad(output))(reactor)

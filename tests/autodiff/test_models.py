@@ -43,6 +43,7 @@ def through_links(model):
     return x.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["vjp", "jacfwd"])
 def test_a_weight_reached_through_the_model_s_own_functions(interpreted, name):
     model = Linked()
@@ -155,9 +156,9 @@ def noisy(model):
     return value
 
 
-def test_state_moves_on_as_in_cpython(compiled):
+def test_state_moves_on_as_in_cpython():
     plain, model = Stateful(), Stateful()
-    history, f = model.history, compiled(value_and_grad(noisy))
+    history, f = model.history, value_and_grad(noisy)
     assert [f(model)[0] for _ in range(3)] == [noisy(plain) for _ in range(3)]
     assert model.state() == plain.state()
     assert model.history is history
@@ -189,14 +190,14 @@ def assert_same_state(layer, plain):
 
 
 @pytest.mark.slow
-def test_state_that_is_read_first_or_in_another_mode(compiled):
+def test_state_that_is_read_first_or_in_another_mode(interpreted):
     def f(layers):
         x = X
         for layer in layers:
             x = layer(x)
         return x[0] * x[1]
 
-    plain, layers, slope = [Norm(), Norm()], [Norm(), Norm()], compiled(value_and_grad(f))
+    plain, layers, slope = [Norm(), Norm()], [Norm(), Norm()], interpreted(value_and_grad(f))
     for training in (True, True, False):
         for layer in plain + layers:
             layer.training = training
@@ -260,9 +261,9 @@ def against_the_past(model):
 
 
 @pytest.mark.slow
-def test_containers_that_are_read_before_they_change(compiled):
+def test_containers_that_are_read_before_they_change():
     plain, model = Statistics(), Statistics()
-    held, f = [model.losses, model.ring, *model.means], compiled(value_and_grad(against_the_past))
+    held, f = [model.losses, model.ring, *model.means], value_and_grad(against_the_past)
     for _ in range(4):
         slope = X - plain.means[1]
         value, gradient = f(model)

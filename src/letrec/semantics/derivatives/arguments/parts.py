@@ -180,6 +180,6 @@ def _of_callable(target: Any) -> list[tuple[str, Hint | None]]:
         return []
     args = definition(target).args
     return [
-        (arg.arg, arg.annotation and Hint(target.__globals__, ast.unparse(arg.annotation)))
+        (arg.arg, Hint(target.__globals__, ast.unparse(arg.annotation)) if arg.annotation else None)
         for arg in (*args.posonlyargs, *args.args)
     ]

@@ -49,7 +49,7 @@ class Arrivals:
 
     def _unscaled(self, at: Location) -> list[Location]:
         node, graph = at[0], self.graph
-        varied = [source for source in graph.sources(at) if source in graph.active]
+        varied = [source for source in graph.operands(at) if source in graph.active]
         if at not in graph.computed or not isinstance(node, Apply):
             return [] if _is_length(node) or at in graph.computed else varied
         is_numerator = node.op is op.DIVIDE and varied == [whole(node.args[0])]

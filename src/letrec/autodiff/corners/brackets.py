@@ -51,7 +51,7 @@ def refuse_searches(graph: Dependences) -> None:
 
 def _cycles(graph: Dependences) -> Iterator[list[Location]]:
     """Each, and its part in each loop or recursion: a search may feed the next one's bracket."""
-    for cycle in strongly_connected(filter(holds_floats, list(graph.computed)), graph.sources):
+    for cycle in strongly_connected(filter(holds_floats, list(graph.computed)), graph.operands):
         if len(cycle) == 1:
             continue
         yield cycle
@@ -61,7 +61,7 @@ def _cycles(graph: Dependences) -> Iterator[list[Location]]:
         memory = scopes.pop(None, [])
         for members in scopes.values() if len(scopes) > 1 else ():
             inside = dict.fromkeys(members + memory)
-            edges = {at: [s for s in graph.sources(at) if s in inside] for at in inside}
+            edges = {at: [s for s in graph.operands(at) if s in inside] for at in inside}
             yield from (part for part in strongly_connected(edges, edges.__getitem__) if part[1:])
 
 
@@ -119,7 +119,7 @@ class _Cycle:
 
     def _reaches_result(self) -> bool:
         def unpolished(at: Location) -> list[Location]:
-            return [] if self._is_newton_step(at) else self.graph.sources(at)
+            return [] if self._is_newton_step(at) else self.graph.operands(at)
 
         return any(at in self.members for at in reachable(self.graph.results(), unpolished))
 
@@ -135,8 +135,9 @@ class _Cycle:
         residual, slope = graph.computed[quotients[0]]
         factors = graph.computed[residual] if _primitive(residual) is op.MULTIPLY else [residual]
         is_difference = any(_primitive(f) in _SUMS for f in reachable(factors, graph.copies))
-        found = set(filter(graph.sources, points))
-        are_read = all(found.intersection(reachable([v], graph.sources)) for v in (residual, slope))
+        found = set(filter(graph.operands, points))
+        reads = (reachable([side], graph.operands) for side in (residual, slope))
+        are_read = all(map(found.intersection, reads))
         return is_difference and are_read and residual in graph.active
 
     # Two ends.
@@ -168,7 +169,7 @@ class _Cycle:
         owners = {at: index for index, variable in enumerate(variables) for at in variable}
 
         def within_trip(at: Location) -> list[Location]:
-            return [] if at in owners else [s for s in self.graph.sources(at) if s in self.members]
+            return [] if at in owners else [s for s in self.graph.operands(at) if s in self.members]
 
         for at, end in owners.items():
             for source in self._copies(at):
@@ -199,7 +200,7 @@ class _Cycle:
             for at in outside
             if any(p is op.MULTIPLY and at in graph.computed[m] for m, p in self.arithmetic.items())
         ]
-        weights = [at for at in reachable(factors, graph.sources) if not holds_floats(at)]
+        weights = [at for at in reachable(factors, graph.operands) if not holds_floats(at)]
         is_halved = any(_number(at) in (2, 0.5) for at in outside)
         is_closed = all(at in factors or _number(at) in (2, 0.5) for at in outside)
         return self._test_behind(weights) if is_halved and is_closed else None
@@ -230,7 +231,7 @@ class _Cycle:
                 parts = strongly_connected(before, graph.copies)
                 may_stay = any(len(p) > 1 or p[0] in graph.copies(p[0]) for p in parts)
                 others = [s for b in before if b != at for s in graph.computed.get(b, [])]
-                may_grow = at in reachable(others, graph.sources)
+                may_grow = at in reachable(others, graph.operands)
                 if 0 < ratio <= 0.5 and at in before and not (may_stay or may_grow):
                     return True
         return False

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from letrec.analysis.moves import Location, all_leaves, moves, type_of, whole, with_slots
+from letrec.analysis.flow_graph import FlowGraph
+from letrec.analysis.moves import Location, all_leaves, type_of, whole, with_slots
 from letrec.autodiff.flow import destinations
 from letrec.ir.components import reachable
 from letrec.ir.control import IF, callee
@@ -57,15 +58,15 @@ def conditions(node: Apply) -> list[Node]:
     return found
 
 
-class Dependences:
+class Dependences(FlowGraph):
     """Those of `function`, which is differentiated by the parameters at `indices`.
 
     A function with a rule of its own is not entered.
     """
 
     def __init__(self, function: Graph, indices: Collection[int]) -> None:
+        super().__init__(lambda leaf: True)
         self.function = function
-        self.copied: _Edges = defaultdict(list)
         self.computed: _Edges = defaultdict(list)
         self.observed: _Edges = defaultdict(list)
         """Dependences that carry no derivative."""
@@ -79,11 +80,13 @@ class Dependences:
         for graph in reachable([function], self._entered):
             for node in graph.walk():
                 self._nodes.add(node)
+                self._site = node
                 self._add(node, graph)
         origins = {target: self._origins(target) for _, target, _ in self._writes}
         for value, target, node in self._writes:
+            self._site = node
             for origin in origins[target]:
-                self._copy(whole(value), origin, node)
+                self.link(whole(value), origin)
                 self.stored.add(origin)
                 if not holds_floats(origin):  # as when a mask is turned into indices
                     self.observed[origin] += map(whole, conditions(node))
@@ -98,20 +101,18 @@ class Dependences:
 
         return [at for at in reachable([whole(array)], behind) if not behind(at)]
 
-    def _copy(self, source: Location, receiver: Location, site: Apply) -> None:
-        self.copied[receiver].append(source)
-        self.sites[source, receiver].append(site)
+    def link(self, source: Location, receiver: Location, leaf: Type | None = None) -> None:
+        super().link(source, receiver)
+        self.sites[source, receiver].append(self._site)
 
     def _add(self, node: Apply, function: Graph) -> None:
         primitive, args = node.op, node.args
         if primitive in _ENTERING and (target := callee(node)):
             self._add_call(node, target)
-        elif (passed := moves(node, function)) is not None:
-            for move in passed:
-                for taken, put, _ in move.paths():
-                    self._copy((move.source, taken), (move.receiver, put), node)
-        elif primitive in (LOAD, GATHER) or primitive in VIEWS:
-            self._copy(whole(args[0]), whole(node), node)
+        elif self.follow(node, function):
+            return
+        elif primitive in (LOAD, GATHER):
+            self.link(whole(args[0]), whole(node))
         elif primitive in (STORE, SCATTER):
             self._writes.append((args[-1], args[0], node))
         elif primitive in (KERNEL, UPDATE):
@@ -120,7 +121,7 @@ class Dependences:
             primitive is op.CAST and holds_floats(whole(node)) and holds_floats(whole(args[0]))
         ):
             for value in args[1:] or args:
-                self._copy(whole(value), whole(node), node)
+                self.link(whole(value), whole(node))
             self.observed[whole(node)].append(whole(args[0]))
         elif primitive is IF:
             for at in (at for result in node.results for at in _locations(result)):
@@ -134,10 +135,10 @@ class Dependences:
     def _add_call(self, node: Apply, target: Graph) -> None:
         for value, parameter in zip(node.args[1:], target.parameters, strict=False):
             for source, receiver in zip(_locations(value), _locations(parameter), strict=False):
-                self._copy(source, receiver, node)
+                self.link(source, receiver)
         if node.op in CALLS or node.op in (REPLAY, CARRIER):
             for source, receiver in zip(_locations(target), _locations(node), strict=False):
-                self._copy(source, receiver, node)
+                self.link(source, receiver)
             return
         if node.op is not RECORD:
             self._seeds += (target.parameters[index] for index in node.attr)
@@ -149,31 +150,31 @@ class Dependences:
         (body,) = node.regions
         assert body.terminator
         for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
-            self._copy(whole(value), whole(parameter), node)
+            self.link(whole(value), whole(parameter))
         outputs = zip(node.attr.sinks, body.terminator.args, destinations(node), strict=True)
         for sink, value, destination in outputs:
             if sink == Into():
                 self._writes.append((value, destination, node))
             elif sink == Fresh():
-                self._copy(whole(value), whole(destination), node)
+                self.link(whole(value), whole(destination))
             else:
                 self.computed[whole(destination)].append(whole(value))
 
     def copies(self, at: Location) -> list[Location]:
-        return self.copied.get(at, [])
+        return self.back.get(at, [])
 
-    def sources(self, at: Location) -> list[Location]:
+    def operands(self, at: Location) -> list[Location]:
         return self.copies(at) + self.computed.get(at, [])
 
     def causes(self, at: Location) -> list[Location]:
-        return self.sources(at) + self.observed.get(at, [])
+        return self.operands(at) + self.observed.get(at, [])
 
     @cached_property
     def active(self) -> set[Location]:
         """The floats that vary with what this derivative, or one inside it, is taken by."""
         onward: _Edges = defaultdict(list)
-        for at in filter(holds_floats, {**self.copied, **self.computed}):
-            for source in self.sources(at):
+        for at in filter(holds_floats, {**self.back, **self.computed}):
+            for source in self.operands(at):
                 onward[source].append(at)
         holders = with_slots(self._seeds)
         seeds = [(holder, path) for holder in holders for path in all_leaves(type_of(holder))]

@@ -109,3 +109,20 @@ def test_arrays_that_a_step_keeps(f, arrays):
     taken = [line.split("=")[0] for line in text.splitlines() if "tape.pop" in line]
     in_loop = [line for line in taken if line.startswith("    ")]
     assert in_loop and sum(line.count("[:]") for line in in_loop) == arrays
+
+
+def test_a_checkpoint_that_stores_one_element_copies_no_array():
+    def last(x):
+        history = np.zeros(len(x))
+
+        def step(i):
+            history[i] = np.sin(history[i - 1] + x[i])
+
+        for i in range(len(x)):
+            letrec.checkpoint(step)(i)
+        return history[-1]
+
+    gradient = letrec.jit(grad(last), target="interpret")
+    expected = [(last(X + h) - last(X - h)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
+    np.testing.assert_allclose(gradient(X), expected, atol=1e-8)
+    assert "kernel" not in gradient.ir(X, stage="differentiate")

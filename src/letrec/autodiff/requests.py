@@ -8,12 +8,13 @@ from letrec.analysis import CallGraph
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import CALL, callee
+from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import functions
 from letrec.ir.types import NONE
+from letrec.primitives.array import STORE, VIEWS
 from letrec.primitives.derivative import (
     ANCHOR,
     CARRIER,
@@ -26,8 +27,8 @@ from letrec.primitives.derivative import (
     VARIES,
     Probe,
 )
-from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
-from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
+from letrec.primitives.heap import APPEND, SET_ITEM, TRY_EXTEND, TRY_MOVE
+from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
 
@@ -55,6 +56,8 @@ def differentiate(entry: Graph) -> None:
         # Only the loops behind these have derivatives.
         for node in _nodes(manager, TRY_EXTEND, TRY_MOVE) if _nodes(manager, *REQUESTS) else ():
             _replace(manager, node, constant(False))
+        for node in filter(_is_cheaper_on_tape, _nodes(manager, CHECKPOINT)):
+            _replace(manager, node, manager.builder(node).emit(CALL, *node.args))
     while pending := _nodes(manager, *REQUESTS):
         expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
         with manager.transaction(validate=False):
@@ -77,6 +80,16 @@ def _nodes(manager: Manager, *ops: Primitive) -> list[Apply]:
 def _replace(manager: Manager, node: Apply, value: Node) -> None:
     manager.redirect(node, value)
     manager.remove(node)
+
+
+def _is_cheaper_on_tape(checkpoint: Apply) -> bool:
+    """Straight scalar code tapes a few words, where a checkpoint copies all that it writes to."""
+    function = callee(checkpoint)
+    assert function
+    primitives = {node.op for node in function.walk()}
+    is_bounded = primitives.isdisjoint({LOOP, *CALLS, *CUSTOM, *REQUESTS})
+    makes_arrays = any(op.extent and op not in VIEWS for op in primitives)
+    return is_bounded and not makes_arrays and not primitives.isdisjoint({STORE, SET_ITEM, APPEND})
 
 
 def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:

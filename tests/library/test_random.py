@@ -22,6 +22,7 @@ rng.permutation(v), rng.choice(v, 5), rng.permuted(v * v[:, None], axis=0)
 OTHERS = """
 rng.random(), rng.random(k), rng.random((1, k), np.float32), rng.standard_normal(dtype="f4")
 rng.standard_normal(out=v), rng.standard_exponential(2), rng.standard_exponential(method="inv")
+rng.random(out=np.zeros((2, 3), order="F")), k > 9 and rng.standard_gamma(x, out=np.eye(2).T)
 rng.standard_gamma(x), rng.standard_gamma(v, dtype=np.float32), rng.gamma(x, 2), rng.beta(v, x)
 rng.chisquare(x, 2), rng.f(x, 2), rng.standard_t(v), rng.standard_cauchy(), rng.vonmises(1, x)
 rng.wald(x, 2), rng.noncentral_f(1, 2, x), rng.noncentral_chisquare(2, v), rng.weibull([0, x, 0])
@@ -70,7 +71,7 @@ def test_the_stream_and_the_errors_are_numpys(text):
         check(function, compiled, inputs)
 
 
-@pytest.mark.parametrize("text", [SMOOTH[0], OTHERS[0], OTHERS[2], OTHERS[5], *OTHERS[9:11]])
+@pytest.mark.parametrize("text", [SMOOTH[0], OTHERS[0], OTHERS[3], OTHERS[6], *OTHERS[10:12]])
 def test_native_code_draws_from_every_bit_generator(text):
     function = function_of(text)
     compiled = letrec.jit(function)

@@ -29,11 +29,13 @@ from letrec.library.registry import implements
 from letrec.primitives.array import CONTIGUOUS, WRITABLE
 
 
-def _size_with(size: Any, dtype: Any, out: Any) -> Any:
+def _size_with(size: Any, dtype: Any, out: Any, by_columns: bool = False) -> Any:
     """The size of the draws, which is that of `out` if there is one."""
     if out is None:
         return size
-    is_packed = primitive(CONTIGUOUS, None, out) or primitive(CONTIGUOUS, None, out.T)
+    is_packed = primitive(CONTIGUOUS, None, out) or (
+        by_columns and primitive(CONTIGUOUS, None, out.T)
+    )
     if not (is_packed and primitive(WRITABLE, None, out)):
         raise ValueError("Supplied output array must be contiguous and writable")
     if out.dtype is not dtype:
@@ -44,7 +46,7 @@ def _size_with(size: Any, dtype: Any, out: Any) -> Any:
 
 
 def _standard(name: str, rng: Any, size: Any, dtype: Any, out: Any) -> Any:
-    shape = shape_for(_size_with(size, as_dtype(dtype), out))
+    shape = shape_for(_size_with(size, as_dtype(dtype), out, by_columns=True))
     result = finished(standard(name, rng, shape, as_dtype(dtype)), shape)
     return result if out is None else _in_memory_order(out, result)
 

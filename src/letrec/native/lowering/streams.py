@@ -17,6 +17,9 @@ from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
 
+_LEAST_MASKED = 4
+"""AVX2 has masked loads and stores for no smaller elements."""
+
 
 def exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
     """These values, but with those of `axis` and of the last axis exchanged if `test` holds."""
@@ -123,11 +126,14 @@ def _put(place: Value, dtype: np.dtype[Any], value: Value, op: Primitive | None)
 
 
 def _gather(dtype: np.dtype[Any], lanes: int) -> Any:
-    """The lanes past the count repeat the last element, and so are no rarer a case than it is."""
+    """The lanes past the count are zero, or repeat the last element."""
     type_ = vector(scalar_type(dtype), lanes)
 
     @local(type_, PTR, I64, I64, attributes="noinline", name=f"gather.{dtype}.{lanes}")
     def gather(f: Code, start: Value, stride: Value, count: Value) -> None:
+        if dtype.itemsize >= _LEAST_MASKED:
+            with f.when(stride.eq(dtype.itemsize)):
+                f.ret(start.load_masked(type_, count.first_lanes(lanes)))
         found = Value(f, type_, "poison")
         for lane in range(lanes):
             element = load_element(start + (count - 1).intrinsic("smin", lane) * stride, dtype)
@@ -142,6 +148,12 @@ def _scatter(dtype: np.dtype[Any], lanes: int, op: Primitive | None) -> Any:
 
     @local(VOID, PTR, I64, I64, type_, attributes="noinline", name=name)
     def scatter(f: Code, start: Value, stride: Value, count: Value, values: Value) -> None:
+        if dtype.itemsize >= _LEAST_MASKED:
+            with f.when(stride.eq(dtype.itemsize)):
+                mask = count.first_lanes(lanes)
+                old = start.load_masked(type_, mask)
+                start.store_masked(scalars.apply(op, dtype, old, values) if op else values, mask)
+                f.ret()
         store_element(held := f.reserve(f"[{lanes} x i64]"), dtype, values)
         with f.range(0, count) as lane:
             value = load_element(held + lane * dtype.itemsize, dtype)

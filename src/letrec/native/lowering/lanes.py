@@ -8,7 +8,7 @@ from letrec.native.lowering import vector_math
 from letrec.native.lowering.arrays import View
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import lanes as ops
-from letrec.primitives.scalar import GUARDED_MULTIPLY, SELECT
+from letrec.primitives.scalar import SELECT
 
 _NOWHERE = -(2**63)
 
@@ -37,13 +37,7 @@ def _elements(type_: str) -> Field:
 def elementwise(node: Apply, words: Words) -> Words:
     first = int(node.op is SELECT)
     words[first:] = [_spread(word, _lanes(node)) for word in words[first:]]
-    if node.op is not GUARDED_MULTIPLY:
-        return [vector_math.compute(node, words)]
-    f, product = words[0].code, words[0] * words[1]
-    found = f.variable(product.type, product)
-    with f.when(product.ne(product).any()):
-        found.value = vector_math.compute(node, words)
-    return [found.value]
+    return [vector_math.compute(node, words)]
 
 
 @lowers(ops.SPLAT)

@@ -128,6 +128,17 @@ def _overflows(name: str) -> Formula:
     return test
 
 
+def _guarded_multiply(a: Value, b: Value) -> Value:
+    """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
+    f, product = a.code, a * b
+    done = f.label([a.type])
+    with f.when(product.ne(product).any()):
+        f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
+        f.jump(done, [(product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)])
+    f.jump(done, [product])
+    return f.place(done)[0]
+
+
 def _predicates(*names: str) -> dict[Primitive, Formula]:
     order = ops.LESS, ops.LESS_EQUAL, ops.GREATER, ops.GREATER_EQUAL
     return {
@@ -166,7 +177,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.SIGN: lambda x: (x > 0).select(x.like(1), (x < 0).select(x.like(-1), x.intrinsic("fabs"))),
     ops.MAXIMUM: lambda a, b: a.ne(a).select(a, (a > b).select(a, b)),
     ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
-    ops.GUARDED_MULTIPLY: lambda a, b: ((p := a * b).eq(p) | (a.ne(0) & b.ne(0))).select(p, 0),
+    ops.GUARDED_MULTIPLY: _guarded_multiply,
     ops.WITH_SLOPE: lambda x, _: x,
     ops.SIGN_BIT: lambda x: x.like(1).intrinsic("copysign", x) < 0,
     ops.STOP_GRADIENT: lambda x: x,
@@ -252,17 +263,4 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
 
 @lowers(*ops.ELEMENTWISE.values())
 def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
-    args = [word for (word,) in operands]
-    return [
-        _guarded_by_branch(f, *args) if node.op is ops.GUARDED_MULTIPLY else compute(node, args)
-    ]
-
-
-def _guarded_by_branch(f: Code, g: Value, x: Value) -> Value:
-    """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
-    product, done = g * x, f.label([g.type])
-    with f.when(product.ne(product)):
-        f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
-        f.jump(done, [(g.ne(0) & x.ne(0)).select(product, 0)])
-    f.jump(done, [product])
-    return f.place(done)[0]
+    return [compute(node, [word for (word,) in operands])]

@@ -114,6 +114,8 @@ _COVERS = {
     "library.scipy.linalg.matrices": "scipy.linalg",
     "library.scipy.stats.univariate": "scipy.stats",
     "library.scipy.stats.multivariate": "scipy.stats",
+    "library.scipy.sparse.construction": "scipy.sparse scipy._lib._sparse letrec.frontend",
+    "library.scipy.sparse.linalg": "scipy.sparse.linalg",
 }
 """The other modules, the most used first, each with how the names of its targets may begin.
 
@@ -133,6 +135,11 @@ _STAND_IN_MODULES = {
     ("scipy.optimize._constraints", "Bounds"): "library.scipy.optimize.stationary",
     ("scipy.optimize._optimize", "OptimizeResult"): "library.scipy.problems",
     ("scipy.optimize._zeros_py", "RootResults"): "library.scipy.optimize.scalar_roots",
+    **{
+        (f"scipy.sparse._{form}", f"{form}_{kind}"): "library.scipy.sparse.formats"
+        for form in ("coo", "csc", "csr", "dia", "dok", "lil")
+        for kind in ("array", "matrix")
+    },
     ("statistics", "NormalDist"): "library.python.statistics",
     ("scipy.stats._distn_infrastructure", "rv_continuous_frozen"): "library.scipy.stats.univariate",
     ("scipy.stats._distn_infrastructure", "rv_discrete_frozen"): "library.scipy.stats.univariate",

@@ -183,6 +183,8 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     left, right = class_of(a.type), class_of(b.type)
     if left is right and name not in _MIRRORED:
         attempts.pop()
+    elif isinstance(a.type, Array) and isinstance(b.type, Record) and not _is_element(b):
+        attempts.pop(0)
     elif left is not right and issubclass(right, left):
         reflected = f"__{attempts[1][0]}__"
         if name in _MIRRORED or getattr(right, reflected, None) is not getattr(

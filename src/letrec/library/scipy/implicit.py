@@ -98,7 +98,7 @@ _by_product.defvjp(_by_product_forward, _by_product_backward)
 
 
 def _solve(factors: Any, flipped: bool, b: Any) -> Any:
-    return factors.solve(b, flipped)
+    return factors.solve(b, flipped) if np.any(b != 0) else np.zeros_like(b)
 
 
 _solved = custom_vjp(_solve, nondiff_argnums=(0, 1))

@@ -20,6 +20,7 @@ def run(capsys, tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags", "count", "relative", "absolute"),
     [
+        pytest.param("bayesian_model", "--draws 200", 4, 0.3, 0, marks=pytest.mark.slow),
         ("ode_fit", "--counts 60", 6, 0.06, 0),
         ("phylogeny", "--sites 10000", 9, 0.05, 0.004),
         ("ray_tracer", "--width 36", 21, 0, 0.03),

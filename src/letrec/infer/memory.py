@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from letrec.host.bindings import Binding, ClassMember
-from letrec.host.reflection import is_foreign
+from letrec.host.reflection import declared_fields, is_foreign
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.flow import UNKNOWN, Flow
@@ -287,7 +287,7 @@ class Memory(Flow, ABC):
         binding = ClassMember(cls, name)
         value = binding.get()
         inherited = value is MISSING or value is getattr(object, name, MISSING)
-        if inherited and (stand_in := stand_in_for(cls)):
+        if inherited and (stand_in := stand_in_for(cls)) and name not in declared_fields(cls):
             return self.class_member(stand_in.stands_for, name)
         # Data is read through a binding of its own, and may change without a new compilation.
         is_data = not isinstance(leaf_type(value), Static) and not hasattr(value, "__get__")

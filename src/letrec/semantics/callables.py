@@ -18,7 +18,7 @@ from letrec.host.reflection import is_foreign, is_generated, is_record_class
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
 from letrec.infer.calls import CALL_OBJECT, Caller, rule
-from letrec.infer.classes import class_of, is_internal
+from letrec.infer.classes import class_of, is_internal, methods_of
 from letrec.infer.implementations import implementation_of
 from letrec.infer.memory import is_literal
 from letrec.infer.starred import REST, takes_any_count
@@ -137,7 +137,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(part("py_func"))
     if (
         isinstance(type_, Record)
-        and (method := e.class_member(class_of(type_), "__call__")) is not MISSING
+        and (method := e.class_member(methods_of(type_), "__call__")) is not MISSING
     ):
         return forward(constant(method), callee)
     if isinstance(target, type) and not is_foreign(target.__module__):

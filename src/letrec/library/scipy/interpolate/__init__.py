@@ -1,0 +1,1 @@
+"""`scipy.interpolate`. An interpolant is differentiable by its points, its data and its knots."""

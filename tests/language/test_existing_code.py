@@ -18,7 +18,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import numpy as np
 import pytest
 from scripts import load
-from support import Programs, agrees, refusal
+from support import Programs, agrees, assert_same, refusal
 
 import letrec
 
@@ -164,6 +164,43 @@ def updates_its_defaults(options, x):
 def test_program(function, calls):
     crosses = function in (attribute_hooks, calendar_arithmetic)
     agrees(function, "native" if crosses else "interpret", *calls)
+
+
+class Route(list):
+    unit = 1.0
+
+    def __init__(self, legs=(), name=""):
+        super().__init__(legs)
+        self.name = name
+
+    def length(self):
+        return self.unit * sum(self)
+
+
+class Lookup(dict):
+    def key_of(self, value):
+        self.asked = value
+        return next(key for key, found in self.items() if found == value)
+
+
+def extends_builtins(route, names, x):
+    route.append(x)
+    route.unit = 2.0
+    made = Route([x, x], route.name + "!")
+    facts = isinstance(made, list), made == [x, x], made[1:], np.array(route), made.unit
+    facts += (operator.attrgetter("unit")(route), names == {"a": 1})
+    names["b"] = 2
+    return route.length(), made, facts, names.key_of(2), Lookup(c=x)
+
+
+def test_subclasses_of_list_and_dict():
+    def run(f):
+        args = Route([1.0], "way"), Lookup(a=1), 3.0
+        result = f(*args)
+        return result, args, [vars(x) for x in (*args[:2], result[1], result[4])]
+
+    assert_same(run(letrec.jit(extends_builtins)), run(extends_builtins))
+    assert "a subclass of `list`" in refusal(letrec.grad(Route.length), Route([1.0]))
 
 
 def test_a_duration_hides_no_derivative():

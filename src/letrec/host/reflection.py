@@ -19,6 +19,16 @@ DICTS = (dict, defaultdict, Counter, OrderedDict)
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)
+_MAY_BE_ADDED = {
+    "__dict__",
+    "__annotations__",
+    "__doc__",
+    "__init__",
+    "__module__",
+    "__repr__",
+    "__str__",
+}
+_HOOKS = {"__del__", "__getattr__", "__missing__", "__slots__"}
 _STANDARD = dataclasses.__file__.rpartition("dataclasses")[0]
 
 
@@ -41,6 +51,16 @@ def stands_for_module(cls: type) -> bool:
     """Whether an instance has taken the place of a module, as packages do to warn of old names."""
     modules = sys.modules.values() if hasattr(cls, "__getattr__") else ()
     return cls in map(type, list(modules))
+
+
+def extended_builtin(cls: type) -> type | None:
+    """`list` or `dict`, for a class of the user's that only adds methods and attributes to it."""
+    *own, base = cls.__mro__[:-1] or (object,)
+    if base not in (list, dict) or not own or any(is_foreign(c.__module__) for c in own):
+        return None
+    names = {name for each in own for name in vars(each)} - _MAY_BE_ADDED
+    is_taken = any(hasattr(base, name) or name in _HOOKS for name in names)
+    return None if is_taken or any(c.__flags__ & _IMMUTABLE_TYPE for c in own) else base
 
 
 def is_table(cls: type) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from letrec.host.atomic import Steps, do, trace
 from letrec.host.reflection import declared_fields, is_hashed_by_value, parts_first
+from letrec.host.wrappers import Data
 
 STAND_INS: dict[type, type["StandIn"]] = {}
 """By the class that each stands for."""
@@ -55,6 +56,20 @@ class StandIn:
     def merge(self, base: Self, target: Any) -> None:
         """Do to `target` what has made this of `base`, and keep what others have done to it."""
         self.write(target)
+
+
+class Attributes(Data):
+    """Those of an instance of a subclass of `list` or `dict`."""
+
+
+class Extension(StandIn):
+    """Stands for a subclass of the builtin that it `extends`. It has `_attributes`."""
+
+    extends: ClassVar[type]
+
+
+def extension_for(cls: Any) -> type[Extension] | None:
+    return cls if isinstance(cls, type) and issubclass(cls, Extension) else None
 
 
 @cache

@@ -19,6 +19,7 @@ from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
 from letrec.host.closures import Itself, PythonFunction
+from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Lowered
 from letrec.infer.float_errors import WATCH, is_watched
@@ -192,6 +193,13 @@ class Caller(Starred):
             if isinstance(ufunc := getattr(target, "__self__", None), np.ufunc):
                 # `np.add.at` is a new object each time that it is read.
                 target, args = getattr(np.ufunc, target.__name__), [constant(ufunc), *args]
+            extension = args and extension_for(getattr(args[0].type, "cls", None))
+            if extension and getattr(target, "__objclass__", None) is extension.extends:
+                name = "initialise" if target.__name__ == "__init__" else target.__name__
+                if isinstance(own := getattr(extension, name, 0), FunctionType) and is_library(own):
+                    target = own
+                elif extension.extends is list:
+                    self.unsupported(f"`{name}` of a subclass of `list` is not supported")
             if implementation := implementation_of(target):
                 return self._run_implementation(implementation, args, keywords)
             if isinstance(target, FunctionType) and is_library(target):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.reflection import extended_builtin
 from letrec.host.standins import STAND_INS, StandIn
 from letrec.infer.functions import is_users_function
 from letrec.library.registry import IMPLEMENTATIONS, Implementation, run_waiting
@@ -178,6 +179,10 @@ def stand_in_of(cls: type) -> type[StandIn] | None:
     """The class of the library that takes the place of one of Python's."""
     if module := _STAND_IN_MODULES.get((cls.__module__, cls.__name__)):
         _load(module)
+    if cls not in STAND_INS and issubclass(cls, list | dict) and (base := extended_builtin(cls)):
+        _load(module := "library.python.subclasses")
+        made = getattr(sys.modules[f"letrec.{module}"], "OfList" if base is list else "OfDict")
+        made = type(cls.__name__, (made,), {"stands_for": cls, "__module__": made.__module__})
     return STAND_INS.get(cls)
 
 

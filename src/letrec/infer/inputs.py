@@ -77,6 +77,8 @@ def leaf_type(value: Any) -> Type | None:
         return Scalar(value.dtype.str)
     if _is_random_state(cls):
         return Handle(cls)
+    if cls is not dict and isinstance(value, dict) and getattr(value, "__dict__", 0) is value:
+        return Static(value)  # its items are its attributes
     composite = cls in (list, tuple, Snapshot) or kind_of_class(cls) or stand_in_of(cls)
     return None if composite or is_record_class(cls) else Static(value)
 

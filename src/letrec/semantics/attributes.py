@@ -26,7 +26,7 @@ from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, OwnAttribute
 from letrec.host.calendars import FIELDS as CALENDAR
 from letrec.host.reflection import is_foreign, is_generated, is_named_tuple, stands_for_module
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
@@ -188,6 +188,29 @@ def _is_imitated(e: Caller, original: type | None, name: str) -> bool:
     return bool(original and hasattr(original, name) and not (e.writing and e.writing.in_library))
 
 
+def _is_users_part(e: Caller, value: Node, name: str) -> bool:
+    """Whether an attribute is that of a subclass of `list` or `dict`, and not of its stand-in."""
+    if not (isinstance(value.type, Record) and extension_for(value.type.cls)):
+        return False
+    is_ours = name in value.type.fields or hasattr(value.type.cls, name)
+    return not (is_ours and e.writing and e.writing.in_library)
+
+
+def _of_extension(e: Caller, value: Node, name: str) -> Node:
+    """An attribute of an instance of a subclass of `list` or `dict`."""
+    member = e.class_member(cls := class_of(value.type), name)
+    _refuse_data_descriptor(e, member, cls, name)
+    if isinstance(member, cached_property) or _class_data(e, cls, name):
+        _unsupported_descriptor(e, cls, name)
+
+    def from_class() -> Node:
+        return null(UNBOUND) if member is MISSING else _bind_member(e, member, value, cls, name)
+
+    if isinstance(member, property) or name.startswith("__"):
+        return from_class()
+    return e.or_default(_attribute(e, e.get_field(value, "_attributes"), name), from_class)
+
+
 def _attribute(e: Caller, value: Node, name: str) -> Node:
     """`value.name`, which is unbound if there is none."""
     type_, cls = value.type, methods_of(value.type)
@@ -202,6 +225,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         if found := opaque.elements(e, type_.kind.source, name):
             return found
         refuse_opaque(e, value)
+    if _is_users_part(e, value, name):
+        return _of_extension(e, value, name)
     is_private = name.startswith("_") and not name.endswith("__")
     if is_private and stand_in_for(cls) and e.writing and not e.writing.in_library:
         e.unsupported(f"the attribute `{name}` of {class_of(type_).__name__} is not supported")
@@ -389,6 +414,13 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
             "keep the value in a global or in an instance",
         )
     refuse_opaque(e, target)
+    if _is_users_part(e, target, text):
+        if text.startswith("__"):
+            e.unsupported(f"assigning to `{text}` is not supported")
+        if not isinstance(e.class_member(cls := class_of(target.type), text), property):
+            _refuse_data_descriptor(e, e.class_member(cls, text), cls, text)
+            e.set_field(e.get_field(target, "_attributes"), text, value)
+            return
     member = e.class_member(cls, text)
     _refuse_data_descriptor(e, member, cls, text)
     has_room = cls.__dictoffset__ or isinstance(member, MemberDescriptorType)

@@ -15,11 +15,12 @@ import numpy as np
 from letrec.host.bindings import Binding, Entries, Keys
 from letrec.host.custom import Checkpointed, Custom
 from letrec.host.reflection import is_foreign, is_generated, is_record_class
+from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
 from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of, is_internal, methods_of
-from letrec.infer.implementations import implementation_of
+from letrec.infer.implementations import implementation_of, stand_in_of
 from letrec.infer.memory import is_literal
 from letrec.infer.starred import REST, takes_any_count
 from letrec.ir.builder import constant
@@ -118,6 +119,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
             return forward(part("func"), *e.fixed_items(part("args")) or (), **preset_values)
         case type() if raises:
             return new_exception(e, target, args, keywords)
+        case type() if extension := extension_for(stand_in_of(target)):
+            made = construct(e, extension, [], {})
+            forward(constant(e.class_member(target, "__init__")), made)
+            return made
         case type() if is_record_class(target):
             return construct(e, target, args, keywords)
         case _ if is_generated(target) and target.__name__ == "__init__":
@@ -143,7 +148,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     if isinstance(target, type) and not is_foreign(target.__module__):
         e.unsupported(
             f"the class `{target.__name__}` is not supported in compiled code",
-            "it must not extend a builtin, or define `__getattribute__` or `__del__`",
+            "it must not replace a builtin's methods, or define `__getattribute__` or `__del__`",
         )
     if isinstance(type_, Static) and callable(target):
         if implementation_of(method := type(target).__call__):

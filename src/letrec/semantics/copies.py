@@ -13,6 +13,7 @@ from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.frontend.ops import CONTAINS, Function
 from letrec.host.closures import PythonFunction
 from letrec.host.reflection import is_foreign
+from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
@@ -49,6 +50,8 @@ def _shallow_copy(e: Caller, value: Node, /) -> Node:
     type_ = value.type
     if isinstance(type_, Array):
         return e.call(np.array, value)
+    if extension_for(methods_of(type_)):
+        e.unsupported(f"a shallow copy of a `{class_of(type_).__name__}` is not supported")
     if class_of(type_) is list or stand_in_of(class_of(type_)):
         return e.call(e.call(getattr, value, "copy"))
     if not isinstance(type_, Record):

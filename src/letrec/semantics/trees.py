@@ -8,7 +8,7 @@ from operator import eq
 import numpy as np
 
 from letrec.frontend.ops import Intrinsic
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.trees import TOO_MUCH_SHARING, map_tree, tree_map
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
@@ -92,6 +92,8 @@ def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Nod
         return e.call(f, value, *others)
     is_atom = not isinstance(type_, Heap) and getattr(type_, "kind", None) not in (tuple, complex)
     stand_in = stand_in_for(getattr(type_, "cls", None))
+    if extension_for(stand_in):
+        e.unsupported(f"{name} over a subclass of `list` or `dict` is not supported")
     if is_container := stand_in and not stand_in.is_plain:
         is_atom = not issubclass(class_of(type_), dict | deque)
     if is_atom and not (how.takes_all_numbers and others):

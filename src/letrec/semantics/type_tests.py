@@ -59,8 +59,14 @@ def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
         return ask_class(e, value, wanted)
     if unsure:
         return e.split(value, lambda member: _is_instance(e, member, classes))
+
+    def seen(member: Type) -> type:
+        """The library takes a list for one that it can look into."""
+        cls, in_library = class_of(member), e.writing and e.writing.in_library
+        return object if in_library and cls is not list and issubclass(cls, list) else cls
+
     try:
-        return e.has_type(value, lambda member: issubclass(class_of(member), wanted))
+        return e.has_type(value, lambda member: issubclass(seen(member), wanted))
     except TypeError as error:
         e.invalid(TypeError, str(error), certain=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import why_opaque
@@ -130,6 +130,8 @@ def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) ->
             "pass floats, such as 2.0 for 2, or choose another argument with `argnums`",
         )
     tables = [heap for heap in heaps_in([varied]) if stand_in_for(heap.cls)]
+    if any(extension_for(table.cls) for table in tables):
+        e.unsupported("there is no gradient with respect to a subclass of `list` or `dict`")
     if any("_keys" in table.fields and holds_float(e, table.fields["_keys"]) for table in tables):
         e.unsupported("there is no gradient with respect to the floats in a set or a dict's keys")
     return [index + 1 for index in indices]

@@ -1,0 +1,137 @@
+"""The user's subclasses of `list` and `dict`: the contents, and the attributes beside them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from letrec.host.atomic import do
+from letrec.host.standins import Attributes, Extension, are_same
+from letrec.library.python.tables import Table
+from letrec.library.registry import takes_unions
+
+
+def _attributes_of(source: Any) -> Any:
+    """An object with the same `__dict__`, so that what is assigned to it reaches the source."""
+    made = do(Attributes)
+    do(setattr, made, "__dict__", do(vars, source))
+    return made
+
+
+def _give_attributes(target: Any, attributes: Any) -> None:
+    do(object.__setattr__, target, "__dict__", do(vars, attributes))
+
+
+@dataclass(eq=False)
+class OfDict(Table, Extension):
+    extends: ClassVar[type] = dict
+
+    _attributes: Any = field(default_factory=Attributes)
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        table = super().read(source)
+        table._attributes = _attributes_of(source)
+        return table
+
+    def write(self, target: Any) -> None:
+        _give_attributes(target, self._attributes)
+        super().write(target)
+
+    def initialise(self, source: Any = (), /, **named: Any) -> None:
+        Table.update(self, source, **named)
+
+
+@dataclass(eq=False)
+class OfList(Extension):
+    extends: ClassVar[type] = list
+
+    _items: Any = field(default_factory=list)
+    _changes: int = 0
+    _attributes: Any = field(default_factory=Attributes)
+
+    @classmethod
+    def read(cls, source: Any) -> Self:
+        return cls(do(list.copy, source), 0, _attributes_of(source))
+
+    def write(self, target: Any) -> None:
+        _give_attributes(target, self._attributes)
+        do(list.__setitem__, target, slice(None), self._items)
+
+    def shows(self, source: Any) -> Any:
+        return are_same(self._items, do(list.copy, source))
+
+    def initialise(self, source: Any = (), /) -> None:
+        _changing(self)[:] = source
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._items
+
+    def __contains__(self, item: Any) -> bool:
+        return item in self._items
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
+
+    @takes_unions
+    def __setitem__(self, index: Any, item: Any) -> None:
+        _changing(self)[index] = item
+
+    def __delitem__(self, index: Any) -> None:
+        del _changing(self)[index]
+
+    def __eq__(self, other: Any) -> Any:
+        return self._items == other
+
+    def __add__(self, other: Any) -> Any:
+        return self._items + other
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self._items
+
+    def __array__(self) -> Any:
+        return np.array(self._items)
+
+    @takes_unions
+    def append(self, item: Any, /) -> None:
+        _changing(self).append(item)
+
+    @takes_unions
+    def insert(self, index: Any, item: Any, /) -> None:
+        _changing(self).insert(index, item)
+
+    def extend(self, items: Any, /) -> None:
+        _changing(self).extend(list(items))
+
+    def pop(self, index: Any = -1, /) -> Any:
+        return _changing(self).pop(index)
+
+    def remove(self, item: Any, /) -> None:
+        _changing(self).remove(item)
+
+    def clear(self) -> None:
+        _changing(self).clear()
+
+    def reverse(self) -> None:
+        _changing(self).reverse()
+
+    def sort(self, *, key: Any = None, reverse: Any = False) -> None:
+        _changing(self).sort(key=key, reverse=reverse)
+
+    def index(self, *args: Any) -> Any:
+        return self._items.index(*args)
+
+    def count(self, item: Any, /) -> Any:
+        return self._items.count(item)
+
+    def copy(self) -> Any:
+        return self._items.copy()
+
+
+def _changing(extension: Any) -> Any:
+    extension._changes += 0  # tells the boundary that it has changed
+    return extension._items

@@ -196,6 +196,22 @@ def test_a_target_that_repeats_its_places_is_read_first(target):
     assert_same(*memories)
 
 
+def test_a_masked_store_is_refused_where_it_could_undo_itself():
+    def clear(a, mask):
+        a[mask] = 0
+
+    cube = RNG.normal(size=(4, 5, 6))
+    compiled = letrec.jit(clear)
+    for view in cube.transpose(1, 0, 2), cube[::-2, :1, 1::4].T, cube[:0]:
+        wanted = np.where(view > 0.5, 0, view)
+        compiled(view, view > 0.5)
+        assert_same(view, wanted)
+        cube += 1
+    windows = as_strided(cube, (2, 3, 4), (0, 8, 8))
+    with pytest.raises(ValueError, match="nonzero"):
+        compiled(windows, windows > 0)
+
+
 def test_an_array_with_another_name_is_updated_in_place(target):
     def update(z, w):
         x, y, kept = z * w, z.real * 2, []

@@ -58,5 +58,5 @@ DEPOSIT = Primitive(
 )
 """`mask.deposit(count, mask, *values, *targets)`: `target[mask] = values` for each pair.
 
-The values are vectors of that count, or of one element. All is read before anything is written.
+The values are scalars, or vectors of that count or of one. All is read before anything is written.
 """

@@ -21,7 +21,6 @@ from letrec.library.intrinsics import (
     parts,
     pick,
     primitive,
-    select,
     store,
     unrolled,
     view_of,
@@ -265,14 +264,14 @@ def _scatter(a: Any, value: Any, *keys: Any) -> None:
     if value.ndim > 1:
         raise TypeError("assignment through a mask needs a value with at most one axis")
     _require_mask(mask, a.shape)
-    if value.ndim == 0:
-        if mask.size > 0:
-            fill(a, select(mask, convert(value, a.dtype), a))
-        return
     count = primitive(COUNT, None, mask)
-    if (len(value) != count) & (len(value) != 1):
+    if value.ndim == 0:
+        value = convert(value, a.dtype)
+    elif (len(value) != count) & (len(value) != 1):
         raise ValueError(f"cannot assign {len(value)} values where a mask selects {count}")
-    primitive(DEPOSIT, None, count, mask, *parts(asarray(value, a.dtype)), *parts(a))
+    else:
+        value = asarray(value, a.dtype)
+    primitive(DEPOSIT, None, count, mask, *parts(value), *parts(a))
 
 
 def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:

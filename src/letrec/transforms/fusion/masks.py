@@ -8,15 +8,19 @@ operations raise nothing, so the other elements do no harm. What remains becomes
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
+from letrec.analysis.buffers import allocation, base
 from letrec.analysis.effects import Effects
+from letrec.host.failures import Failure
 from letrec.ir.builder import Builder, constant
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import producer, visible
 from letrec.ir.types import INT, Array
+from letrec.primitives import idioms
 from letrec.primitives import scalar as s
-from letrec.primitives.array import EXTENT, INDEX, LOAD, SLICE, STORE, ZEROS
+from letrec.primitives.array import EXTENT, INDEX, LOAD, RESTRIDE, SLICE, STORE, STRIDE, ZEROS
+from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import (
     KERNEL,
     Fresh,
@@ -42,6 +46,13 @@ from letrec.transforms.fusion.definitions import (
 )
 from letrec.transforms.scalar_rules import kind
 from letrec.transforms.simplifier import Simplifier, identity
+
+_REPEATED_PLACES = Failure(
+    ValueError,
+    "cannot assign through a mask to a view whose elements may overlap: "
+    "index it with `np.nonzero(mask)` instead",
+)
+"""An element that is not chosen is stored back, which would undo a store to the same place."""
 
 
 def resolve_masks(simplifier: Simplifier) -> None:
@@ -89,16 +100,6 @@ def _share_counts(manager: Manager, function: Graph, effects: Effects) -> None:
             known[key] = count
 
 
-def _extents(b: Builder, array: Node) -> list[Node]:
-    assert isinstance(array.type, Array)
-    return [b.emit(EXTENT, array, attr=axis) for axis in range(array.type.rank)]
-
-
-def _snapshot(b: Builder, array: Node) -> Node:
-    """Fusion removes it wherever the array does not change in time."""
-    return copy(b, _extents(b, array), array)
-
-
 def _halves(operands: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
     return operands[: len(operands) // 2], operands[len(operands) // 2 :]
 
@@ -110,6 +111,27 @@ def _needs_its_selection(step: Apply) -> bool:
 
 def _takes(user: Apply, index: int, selections: Sequence[Node]) -> bool:
     return user.args[index] in selections and role(user, index) is Role.READ
+
+
+def _shows_each_place_once(b: Builder, array: Node) -> Node:
+    """It does if each step passes over all the axes with shorter steps."""
+    extents = idioms.extents(b, array)
+    steps = [b.emit(s.ABSOLUTE, b.emit(STRIDE, array, attr=axis)) for axis in range(len(extents))]
+    spans = [
+        b.emit(s.MULTIPLY, step, b.apply(s.SUBTRACT, extent, 1))
+        for step, extent in zip(steps, extents, strict=True)
+    ]
+    tests = []
+    for axis, step in enumerate(steps):
+        inside = [
+            b.apply(s.SELECT, b.emit(s.LESS_EQUAL, steps[other], step), span, 0)
+            for other, span in enumerate(spans)
+            if other != axis
+        ]
+        passes = b.emit(s.GREATER, step, idioms.combine(b, s.ADD, 0, inside))
+        tests.append(b.emit(s.OR, passes, b.apply(s.EQUAL, extents[axis], 1)))
+    is_empty = (b.apply(s.EQUAL, extent, 0) for extent in extents)
+    return idioms.combine(b, s.OR, False, [idioms.combine(b, s.AND, True, tests), *is_empty])
 
 
 class _Predication:
@@ -125,7 +147,7 @@ class _Predication:
         if node.op is COMPRESS:
             return [], [node]
         if node.op is DEPOSIT:
-            return _halves(node.args[2:])[0], []
+            return [x for x in _halves(node.args[2:])[0] if isinstance(x.type, Array)], []
         if not (is_kernel(node) and extents_of(node) == [self.count]):
             return None
         if any(map(_needs_its_selection, node.regions[0].body)):
@@ -159,7 +181,7 @@ class _Predication:
         chosen = self._chosen()
         for node in [node for node in function.walk() if node in chosen]:
             b = self.manager.builder(node)
-            extents = _extents(b, self.count.args[0])
+            extents = idioms.extents(b, self.count.args[0])
             if node.op is COMPRESS:
                 self.spread[node] = copy(b, extents, node.args[2])
             elif node.op is DEPOSIT:
@@ -188,12 +210,14 @@ class _Predication:
 
     def _store(self, b: Builder, extents: list[Node], deposit: Apply) -> None:
         values, targets = _halves(deposit.args[2:])
-        pairs = zip((self.spread[value] for value in values), targets, strict=True)
+        pairs = zip(map(self.spread.get, values, values), targets, strict=True)
+        if not allocation(base(targets[0], stop_at=RESTRIDE)):
+            b.emit(CHECK, _shows_each_place_once(b, targets[0]), attr=_REPEATED_PLACES)
         merged = self._choose(b, extents, deposit.args[1], *pairs)
         copy_into(b, extents, merged, targets)
 
     def _reduce(self, b: Builder, extents: list[Node], kernel: Apply) -> None:
-        mask = _snapshot(self.manager.builder(self.count), self.count.args[0])
+        mask = idioms.copy_array(self.manager.builder(self.count), self.count.args[0])
         axes = tuple(range(len(extents)))
         sinks = [Reduce(sink.op, sink.axes and axes) for sink in kernel.attr.sinks]
         pairs = [
@@ -211,7 +235,7 @@ class _Predication:
 
 def _count(b: Builder, mask: Node) -> Node:
     cast = partial(b.emit, s.CAST, type=INT)
-    return emit_kernel(b, _extents(b, mask), [mask], [Reduce(s.ADD)], lambda x: [cast(x)])[0]
+    return emit_kernel(b, idioms.extents(b, mask), [mask], [Reduce(s.ADD)], lambda x: [cast(x)])[0]
 
 
 def _scan(b: Builder, mask: Node, last: Node, visit: Callable[..., object]) -> None:
@@ -232,7 +256,7 @@ def _scan(b: Builder, mask: Node, last: Node, visit: Callable[..., object]) -> N
             b.repeat(loop, [b.apply(s.ADD, index, 1), after])
         return loop.results[0]
 
-    nest(constant(0), _extents(b, mask), [])
+    nest(constant(0), idioms.extents(b, mask), [])
 
 
 def _compress(b: Builder, count: Node, mask: Node, array: Node) -> Node:
@@ -244,7 +268,8 @@ def _compress(b: Builder, count: Node, mask: Node, array: Node) -> Node:
 
 def _deposit(b: Builder, count: Node, mask: Node, *operands: Node) -> None:
     values, targets = _halves(operands)
-    mask, *values = (_snapshot(b, x) for x in (mask, *values))  # the targets may overlap them
+    # The targets may overlap them.
+    mask, *values = (idioms.copy_array(b, x) for x in (mask, *values))
     last = b.apply(s.SUBTRACT, b.emit(EXTENT, values[0], attr=0), 1)
 
     def visit(point: Sequence[Node], is_set: Node, place: Node) -> None:

@@ -32,6 +32,13 @@ def shrinking(x, steps):
     return x.sum()
 
 
+def layers(x, steps):
+    state = np.ones((12, 12))
+    for _ in range(steps):
+        state = np.tanh(state @ np.outer(x, x) / 9)
+    return state.sum() + x[0]
+
+
 def remembered(x, steps):
     first, kept = x, [x]
     for _ in range(steps):
@@ -73,7 +80,7 @@ def spectra(x, steps):
 
 
 @pytest.mark.parametrize(
-    "f", [growth, leapfrog, shrinking, remembered, renewal, cholesky, rewritten, spectra]
+    "f", [growth, leapfrog, shrinking, layers, remembered, renewal, cholesky, rewritten, spectra]
 )
 def test_the_gradient_of(f):
     native = f in (leapfrog, renewal, spectra)
@@ -84,7 +91,7 @@ def test_the_gradient_of(f):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("f", [leapfrog, renewal, spectra])
+@pytest.mark.parametrize("f", [leapfrog, layers, renewal, spectra])
 def test_the_curvature_of(f, interpreted):
     def both(x, v, steps):
         by_reverse = grad(lambda x: grad(f)(x, steps) @ v)(x)

@@ -17,9 +17,9 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import INT, NONE
-from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.aggregate import IS_NULL, MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.idioms import extents
-from letrec.primitives.scalar import ADD, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
+from letrec.primitives.scalar import ADD, AND, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
 
 
 def _call_forward(sweep: Sweep, node: Apply) -> None:
@@ -85,8 +85,18 @@ def _reverse_jump(sweep: Sweep, node: Apply) -> None:
     for value, receiver in zip(node.args, receivers(node), strict=True):
         sweep.add(value, sweep.arriving.get(receiver, {}))
         if value in sweep.unshared and node.op is EXIT:
-            target, source = map(sweep.restore_shadow, (value, receiver))
-            add_into(sweep.reverse, target, source, target)
+            source = sweep.restore_shadow(receiver)
+            _add_to_shadow(sweep, value, source)
+
+
+def _add_to_shadow(sweep: Sweep, array: Node, share: Node) -> None:
+    target = sweep.restore_shadow(array)
+
+    def add() -> list[Node]:
+        add_into(sweep.reverse, target, share, target)
+        return []
+
+    sweep.if_shadowed(sweep.reverse, array, target, add)
 
 
 def _mirror_construct(sweep: Sweep, node: Apply) -> None:
@@ -165,6 +175,24 @@ def _find_indices(sweep: Sweep, loop: Apply, again: Apply, trip: Node) -> None:
             sweep.residuals.recipes[variable] = recipe(found)
 
 
+def _spare_data(sweep: Sweep, variable: Node, first: Node, trip: Node) -> None:
+    """A carried array that starts as data has no shadow on the first trip, which saves work."""
+    shadow = sweep.shadow(variable)
+    assert isinstance(shadow, Apply)
+
+    def recipe(b: Builder) -> Node:
+        shape = list(map(sweep.restore, shadow.args))
+        is_data = b.emit(IS_NULL, sweep.restore_shadow(first))
+        is_spared = b.emit(AND, is_data, b.emit(EQUAL, trip, constant(0)))
+        return b.branch(
+            is_spared,
+            lambda: [null(shadow.type)],
+            lambda: [b.emit(shadow.op, *shape, type=shadow.type)],
+        )[0]
+
+    sweep.residuals.recipes[shadow] = recipe
+
+
 def _reverse_loop(sweep: Sweep, node: Apply) -> None:
     builder, (body,) = sweep.reverse, node.regions
     branch = final_branch(body)
@@ -190,13 +218,15 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
         carried.update(((variable, path), null(leaf)) for path, leaf in floats.items())
 
     arrays = sweep.carried[node]
+    for variable, first in zip(body.parameters, node.args, strict=True):
+        if variable in arrays and sweep.activity.may_lack_shadow(variable):
+            _spare_data(sweep, variable, first, trip)
     arriving = {value: carry(value) for value in arrays.values()}
 
     with sweep.reversing(body, reverse) as adjoints:
         for value, shadow in arriving.items():
             if value in arrays:
-                target = sweep.restore_shadow(value)
-                add_into(builder, target, shadow, target)
+                _add_to_shadow(sweep, value, shadow)
             else:
                 sweep.residuals.restored[sweep.shadow(value)] = shadow
         # Only the last trip left the loop, so the branch needs no record.
@@ -222,7 +252,7 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
     amounts, shadows = list(mirror.results), slice(variables, variables + len(arrays))
     for first, shadow in zip(map(initial.__getitem__, arrays), amounts[shadows], strict=True):
         if sweep.activity.has_shadow(first):
-            add_into(builder, sweep.restore_shadow(first), shadow, shadow)
+            _add_to_shadow(sweep, first, shadow)
     del amounts[shadows]
     for (holder, path), amount in zip(carried, amounts, strict=True):
         sweep.add_at((initial.get(holder, holder), path), amount)

@@ -58,8 +58,7 @@ def same(z: Any) -> Any:
 
 @implements(complex.__abs__)
 def modulus(z: Any) -> float:
-    # The C library's, as in CPython. The test gives the origin a slope.
-    size = float(np.hypot(z.real, z.imag)) if z.real != 0 else abs(z.imag)
+    size = float(np.hypot(z.real, z.imag))  # the C library's, as in CPython
     if size == math.inf and is_finite(z):
         raise OverflowError("absolute value too large")
     return size

@@ -27,7 +27,7 @@ def test_small_calls_fold_and_long_or_large_ones_stay():
     small = letrec.jit(lambda x: x + fib(9) + scratch(3, 4), target="interpret")
     assert "call" not in small.ir(1) and small(1) == 1 + fib(9) + scratch(3, 4)
     assert "call" in letrec.jit(lambda x: x + fib(60)).ir(1)
-    assert "array.zeros" in letrec.jit(lambda x: x + scratch(3, 10**12)).ir(1)
+    assert "call(@scratch" in letrec.jit(lambda x: x + scratch(3, 10**12)).ir(1)
 
 
 def test_an_error_stays_in_its_place():

@@ -203,6 +203,12 @@ def test_subclasses_of_list_and_dict():
     assert "a subclass of `list`" in refusal(letrec.grad(Route.length), Route([1.0]))
 
 
+def test_a_rounded_value_may_choose_a_branch():
+    slope = letrec.grad(lambda x: x * x if round(x, 2) > 1 else x)
+    assert (slope(1.001), slope(1.5)) == (1, 3)
+    assert "`round` has no derivative" in refusal(letrec.grad(lambda x: x * round(x, 2)), 1.0)
+
+
 def test_a_duration_hides_no_derivative():
     seconds = letrec.grad(lambda x: timedelta(hours=x).total_seconds())
     assert "`datetime` has no derivative" in refusal(seconds, 1.0)

@@ -32,6 +32,7 @@ from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, FROZEN, NO_DERIVATI
 from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
+from letrec.primitives.scalar import Elementwise
 
 
 def has_derivative(location: Location, leaf: Type) -> bool:
@@ -133,6 +134,12 @@ class Activity:
         """Refuses an active value that goes where its derivative cannot follow."""
         for node in self.flow.opaque:
             if any(map(self.is_active, (node, *node.results, *node.args))):
+                if (
+                    node.op is CALL_HOST
+                    and node.attr.function is round
+                    and self._only_decides(node)
+                ):
+                    continue
                 what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
                 raise CompileError(f"`{what}` has no derivative", node.position)
         self._refuse_text()
@@ -204,6 +211,15 @@ class Activity:
             if any(whole(array) in outside for array in written_arrays(node))
             or (self._changes_active_slot(node) and node.args[0].type in types)
         }
+
+    def _only_decides(self, value: Apply) -> bool:
+        """Whether a number is only compared, so that its slope cannot matter."""
+        nodes = (node for function in self.flow.copies.values() for node in function.walk())
+        return all(
+            isinstance(node.op, Elementwise) and getattr(node.type, "dtype", None) == "bool"
+            for node in nodes
+            if value in node.args
+        )
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""

@@ -36,19 +36,30 @@ def _image(input: Any, output: Any) -> Any:
     return asarray(input)
 
 
+def _extended(image: Any, axis: int, widths: Any, padding: Any) -> Any:
+    """`np.pad` along one axis, which gathers the margins alone."""
+    sources = np.pad(np.arange(image.shape[axis]), widths, padding)
+    before, after = sources[: widths[0]], sources[len(sources) - widths[1] :]
+    return np.concatenate((np.take(image, before, axis), image, np.take(image, after, axis)), axis)
+
+
 def _filtered(image: Any, weights: Any, mode: str, cval: Any, is_convolution: bool = False) -> Any:
-    weights, widths = asarray(weights, FLOAT), ()
+    weights = asarray(weights, FLOAT)
+    widths: Any = ()
     if weights.ndim != image.ndim or weights.size == 0:
         raise RuntimeError("filter weights array has incorrect shape.")
     if image.size == 0:
         return array(image)
     for size in weights.shape:
         before = (size - is_convolution) // 2
-        widths += ((before, size - 1 - before),)  # type: ignore[assignment]
+        widths += ((before, size - 1 - before),)
     if _padding(mode) == "constant":
         padded = np.pad(asarray(image, FLOAT), widths, constant_values=cval)
     else:
-        padded = np.pad(asarray(image, FLOAT), widths, _padding(mode))
+        padded = asarray(image, FLOAT)
+        for axis in unrolled(image.ndim):
+            if weights.shape[axis] > 1:
+                padded = _extended(padded, axis, widths[axis], _padding(mode))
     return asarray(correlated(padded, np.flip(weights) if is_convolution else weights), image.dtype)
 
 

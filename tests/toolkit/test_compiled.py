@@ -24,7 +24,7 @@ def scaled(scale, chain):
 
 @pytest.mark.parametrize(("weight", "shadowed"), [(2, False), (2.0, True)])
 def test_only_a_structure_that_holds_floats_gets_a_shadow(weight, shadowed):
-    gradient = letrec.grad(scaled, argnums=(0, 1))
+    gradient = letrec.grad(scaled, argnums=(0, 1), allow_int=True)
     text = gradient.ir(1.5, Chain(weight, Chain(weight, None)))
     assert ("record.new" in text) == shadowed
     assert ("record.set" in text) == shadowed

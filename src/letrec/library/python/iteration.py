@@ -39,6 +39,8 @@ def is_sequence(value: Any) -> bool:
 
 def item_at(sequence: Any, index: int) -> Any:
     """`sequence[index]`, for an index that is known to be in range."""
+    if is_fixed(sequence):
+        return sequence[index]
     if isinstance(sequence, np.ndarray):
         if sequence.ndim == 1:
             return load(sequence, index)
@@ -46,7 +48,7 @@ def item_at(sequence: Any, index: int) -> Any:
     if isinstance(sequence, range):
         offset = primitive(MULTIPLY, None, index, sequence.step)
         return primitive(ADD, None, sequence.start, offset)
-    if is_fixed(sequence) or isinstance(sequence, str):
+    if isinstance(sequence, str):
         return sequence[index]
     return primitive(GET_ITEM, None, sequence, index)
 

@@ -19,6 +19,7 @@ def valley(x, a):
     return (a - x[0]) ** 2 + 10 * (x[1] - x[0] ** 2) ** 2
 
 
+@pytest.mark.slow
 def test_a_minimum_moves_with_its_function_and_with_a_bound_that_holds_it():
     def answer(p):
         found = optimize.minimize(

@@ -11,28 +11,34 @@ import letrec
 TIGHT = {"rtol": 1e-9, "atol": 1e-12}
 
 
-def spring(t, y, p):
-    return [y[1], p[1] * np.cos(3 * t) - p[0] ** 2 * y[0] + p[2] * y[0] ** 3]
+def spring(t, y, p, kicks):
+    kick = kicks[0] * (t > 2.1) + kicks[1] * (t > p[0]) + kicks[2] * (y[0] > 0.5)
+    return [y[1], kick + p[1] * np.cos(3 * t) - p[0] ** 2 * y[0] + p[2] * y[0] ** 3]
 
 
-def position(p, end):
-    solution = solve_ivp(spring, (0, end), [p[3], 0], args=(p,), rtol=1e-7, atol=1e-9)
+def position(p, end, kicks):
+    solution = solve_ivp(spring, (0, end), [p[3], 0], args=(p, kicks), rtol=1e-7, atol=1e-9)
     return solution.y[0, -1], solution
 
 
+@pytest.mark.slow
 def test_the_steps_are_scipys_and_the_gradient_is_resolved_even_at_rest():
     compiled = letrec.value_and_grad(position, (0, 1), has_aux=True)
     for start, end in (1.0, 5.0), (0.0, 20.0), (1.0, -2.0):
         p = np.array([2.0, 0.0, 0.0, start])
-        (_, got), (by_p, by_end) = compiled(p, end)
-        want = position(p, end)[1]
+        (_, got), (by_p, by_end) = compiled(p, end, (0.0, 0.0, 0.0))
+        want = position(p, end, (0.0, 0.0, 0.0))[1]
         assert type(got) is type(want) and (got.nfev, got.message) == (want.nfev, want.message)
         np.testing.assert_allclose(got.y, want.y, 1e-6, 1e-9)
         sin, cos = np.sin(2 * end), np.cos(2 * end)
         slopes = -start * end * sin, (cos - np.cos(3 * end)) / 5, cos, -2 * start * sin
         np.testing.assert_allclose([*by_p[[0, 1, 3]], by_end], slopes, atol=2e-5)
     with pytest.raises(RuntimeError, match="the solution of the ODE: it failed"):
-        compiled(np.array([0.0, 0.0, 9.0, 1.0]), 5.0)
+        compiled(np.array([0.0, 0.0, 9.0, 1.0]), 5.0, (0.0, 0.0, 0.0))
+    assert compiled(p, 5.0, (1.0, 0.0, 0.0))[1][0][3] == pytest.approx(np.cos(10), rel=1e-4)
+    for kicks in (0.0, 1.0, 0.0), (0.0, 0.0, 1.0):
+        with pytest.raises(RuntimeError, match="jump at a time that moves"):
+            compiled(p, 5.0, kicks)
 
 
 @pytest.mark.slow

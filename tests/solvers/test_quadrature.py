@@ -32,6 +32,8 @@ def integrand(x, p, case):
         return (1 + x) ** -p
     if case == 7:
         return p * math.log(x) * math.log(1 - x)
+    if case == 9:
+        return 1.0 if x < p else 3.0
     return p / x
 
 
@@ -67,11 +69,15 @@ def test_integrals_and_their_derivatives_have_their_closed_forms():
         assert value == pytest.approx(want[0], rel=2e-8, abs=2e-8), name
         assert [slope, same, bend] == pytest.approx([want[1], *want[1:]], 1e-5, 1e-7), name
     assert compiled(0.3, 5, 0.0, 1.0, 0)[0] == pytest.approx((0.29, -0.4), rel=1e-7)
+    for place in 0.3, 0.5:
+        with pytest.raises(RuntimeError, match="a jump that moves"):
+            compiled(place, 9, 0.0, 1.0, 0)
     with pytest.raises(RuntimeError, match="the integral: it failed"), warnings.catch_warnings():
         warnings.simplefilter("ignore", IntegrationWarning)
         compiled(1.0, 8, 0.0, 1.0, 0)
 
 
+@pytest.mark.slow
 def test_an_integral_that_diverges_warns():
     with pytest.warns(IntegrationWarning):
         letrec.jit(area, target="interpret")(1.0, 8, 0.0, 1.0, 0)

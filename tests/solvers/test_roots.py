@@ -70,6 +70,7 @@ def equations(x, p):
     return [x[0] ** 2 + x[1] ** 2 - p[0], x[0] * np.exp(x[1]) - p[1]]
 
 
+@pytest.mark.slow
 def test_a_system_of_equations():
     def solution(p):
         found = optimize.root(equations, [1, 1], args=(p,))

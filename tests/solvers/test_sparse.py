@@ -23,6 +23,7 @@ def assert_like_scipy(function, *args, target="interpret"):
         np.testing.assert_allclose(got, want, 1e-9, 1e-12, strict=True)
 
 
+@pytest.mark.slow
 def test_products_sums_and_reductions():
     def results(v):
         sums = np.asarray(M.sum(axis=1)).ravel()
@@ -68,6 +69,7 @@ def test_an_entry_of_zero_keeps_its_derivative_and_an_argument_gets_a_sparse_gra
     np.testing.assert_allclose(slopes[1].toarray(), np.outer(V @ DENSE, V) * (DENSE != 0))
 
 
+@pytest.mark.slow
 def test_a_solve_by_each_kind_of_factors():
     def answer(values, rows, columns, load):
         matrix = sparse.coo_array((values, (rows, columns)))

@@ -27,13 +27,14 @@ class _Direction(OnceWalk):
     name = "direction"
     keeps_rest = False
     _count = 0
+    nudge: float | None = None
+    """If it is given, the result is the value itself, moved by so much of that tangent."""
 
     def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
         builder, visit = self.builder, super().visit_leaf
         varies = builder.emit(VARIES, value, attr=Mark())
-        return builder.branch(varies, lambda: [visit(location, value)], lambda: [null(value.type)])[
-            0
-        ]
+        rest = value if self.keeps_rest else null(value.type)
+        return builder.branch(varies, lambda: [visit(location, value)], lambda: [rest])[0]
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         self._count += 1
@@ -67,16 +68,22 @@ class _Direction(OnceWalk):
     def _like(self, number: Node, phase: Node) -> Node:
         """The factors are irregular, so that the effects of two numbers do not cancel."""
         b = self.builder
-        size = b.emit(s.ABSOLUTE, b.emit(s.CAST, b.emit(s.STOP_GRADIENT, number), type=FLOAT))
+        value = b.emit(s.CAST, b.emit(s.STOP_GRADIENT, number), type=FLOAT)
+        size = b.emit(s.ABSOLUTE, value)
         size = b.apply(s.SELECT, b.apply(s.GREATER, size, 0.0), size, 1.0)
         factor = b.apply(s.ADD, b.apply(s.MULTIPLY, b.emit(s.SIN, phase), 0.5), 1.0)
-        return b.emit(s.CAST, b.emit(s.MULTIPLY, size, factor), type=number.type)
+        made = b.emit(s.MULTIPLY, size, factor)
+        if self.nudge:
+            made = b.emit(s.ADD, value, b.apply(s.MULTIPLY, made, self.nudge))
+        return b.emit(s.CAST, made, type=number.type)
 
 
 def direction(node: Apply) -> Graph:
     builder = Builder(Graph("direction", node.position), position=node.position)
     value, builder.graph.result_type = builder.graph.add_parameter(node.type), node.type
-    builder.ret(_Direction(builder, Places([value]).sharing(has_derivative)).run(value, value))
+    walk = _Direction(builder, Places([value]).sharing(has_derivative))
+    walk.nudge, walk.keeps_rest = node.attr, node.attr is not None
+    builder.ret(walk.run(value, value))
     return builder.graph
 
 

@@ -100,6 +100,11 @@ value_and_gradient = Intrinsic("value_and_gradient")
 """`(function, x)`: `value_and_grad`."""
 direction = Intrinsic("direction")
 """`(value)`: an arbitrary tangent of what varies in it, which only `probe` may read."""
+NUDGE = 2e-7
+nudged = Intrinsic("nudged")
+"""`(surroundings)`: a copy that has moved by `NUDGE` times their `direction`."""
+call_in = Intrinsic("call_in")
+"""`(surroundings, *args)`: a call of their function."""
 probe = Intrinsic("probe")
 """`(function, direction of its surroundings, primals, tangents)`: its value and the tangent.
 

@@ -167,7 +167,10 @@ With a `Mark`, one such derivative makes it true everywhere, even in a call that
 ANCHOR = Primitive("anchor", lambda node: FLOAT, effect=Effect.READ)
 """`anchor(value)`: a zero that is active if the value is, so that a rule on it runs."""
 DIRECTION = Primitive("direction", lambda node: node.args[0].type, effect=~Effect.NONE)
-"""`direction(value)`: a tangent that is `NULL` where the value does not vary."""
+"""`direction(value)`: a tangent that is `NULL` where the value does not vary.
+
+With a number as its attribute, it gives a copy of the value that is moved by so much of that.
+"""
 CARRIER = Primitive("carrier", CALL.typing, effect=~Effect.NONE)
 """`carrier(function, *args)`: a call under a test of `varies`, which a replay may add."""
 

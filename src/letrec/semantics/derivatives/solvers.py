@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.ir.builder import constant
+from letrec.ir.control import CALL
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple
 from letrec.library import intrinsics
@@ -109,6 +110,19 @@ def _value_and_gradient(e: Caller, function: Node, x: Node) -> Node:
 @takes_unions
 def _direction(e: Caller, value: Node) -> Node:
     return e.emit(DIRECTION, value)
+
+
+@rule(intrinsics.nudged)
+def _nudged(e: Caller, around: Node) -> Node:
+    return e.emit(DIRECTION, around, attr=intrinsics.NUDGE)
+
+
+@rule(intrinsics.call_in)
+def _call_in(e: Caller, around: Node, *args: Node) -> Node:
+    outside, function = e.unpack(around)
+    callee, (graph, _, *operands) = e.specialize(_Carrier(), [function, *args])
+    type_ = e.lattice.canonical(callee.graph.result_type)
+    return e.unless_raised(e.emit(CALL, graph, outside, *operands, type=type_))
 
 
 @rule(intrinsics.probe)

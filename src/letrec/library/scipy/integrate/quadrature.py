@@ -15,9 +15,11 @@ from scipy import integrate
 from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import (
     anchor,
+    call_in,
     carrier_call,
     direction,
     frozen_call,
+    nudged,
     one_of,
     probe,
     surroundings,
@@ -25,10 +27,12 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.registry import implements, outlined
 from letrec.library.scipy.implicit import FAILED, grafted
+from letrec.library.scipy.integrate.jumps import has_moving_jump
 from letrec.library.scipy.integrate.panels import refined, rule, terms
 from letrec.library.scipy.problems import EPSILON, as_arguments, number, real, vector
 
 _TOLERANCE = 1.49e-8
+_JUMPS = "the integrand has a jump that moves, so give its place in `points`"
 _TROUBLE = (
     "The requested tolerance was not reached. The integral may diverge, or need a larger `limit`, "
     "or `points` at its jumps and singularities."
@@ -57,22 +61,45 @@ def _with_derivative(f: Any, tangent: Any, x: Any) -> Any:
     return value + np.where(np.isfinite(change), change, 0.0)[()]
 
 
-def _for_derivative(f: Any, tangent: Any, cuts: Any, settings: Any, moves: Any, first: Any) -> Any:
+@outlined
+def _between(f: Any, cuts: Any, piece: int, low: Any, high: Any, share: Any) -> Any:
+    return np.ravel(_on_piece(f, cuts, piece, low * (1 - share) + high * share))
+
+
+@outlined
+def _jump_moves(f: Any, other: Any, cuts: Any, panels: Any) -> bool:
+    ends = _ends(cuts)
+    for panel in panels:
+        # At the ends of a piece it may jump, or not be defined.
+        inset = (panel.high - panel.low) / 400
+        low = panel.low + inset * (panel.low == ends[panel.piece, 0])
+        high = panel.high - inset * (panel.high == ends[panel.piece, 1])
+        g = partial(_between, f, cuts, panel.piece, low, high)
+        moved = partial(_between, partial(call_in, other), cuts, panel.piece, low, high)
+        first, last = g(np.float64(0)), g(np.float64(1))
+        if has_moving_jump(g, moved, first, last, np.ones(len(first))):
+            return True
+    return False
+
+
+def _for_derivative(f: Any, changes: Any, cuts: Any, settings: Any, moves: Any, first: Any) -> Any:
+    tangent, other = changes
     ends, (epsabs, epsrel, limit), (converged, panels) = _ends(cuts), settings, first
     if not converged:
         return terms(panels, ends), FAILED
     g = partial(_on_piece, partial(_with_derivative, f, tangent), cuts)
     _, _, converged, finer = refined(g, ends, epsabs, epsrel, 40 * limit, 6)
     if converged:
-        return terms(finer, ends), ""
+        return terms(finer, ends), _JUMPS if _jump_moves(f, other, cuts, finer) else ""
     # A singularity that moves with its limit has an integrable derivative only in the two together.
     is_moving = moves and any(len(panel.weights) for panel in panels)
     return terms(panels, ends), "" if is_moving else "the integral of the derivative diverges"
 
 
 def _carried(value: Any, f: Any, cuts: Any, settings: Any, first: Any) -> Any:
-    fixed, moves, tangent = stop_gradient(cuts), varies(cuts), direction(surroundings(f))
-    chosen, complaint = frozen_call(_for_derivative, f, tangent, fixed, settings, moves, first)
+    fixed, moves = stop_gradient(cuts), varies(cuts)
+    changes = direction(surroundings(f)), nudged(surroundings(f))
+    chosen, complaint = frozen_call(_for_derivative, f, changes, fixed, settings, moves, first)
     (found, reaches), total = chosen, value * 0
 
     def moved(piece: int, t: Any) -> Any:

@@ -12,11 +12,14 @@ import numpy as np
 
 from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import (
+    NUDGE,
     anchor,
+    call_in,
     carrier_call,
     derivative_order,
     direction,
     frozen_call,
+    nudged,
     probe,
     surroundings,
     varies,
@@ -25,6 +28,7 @@ from letrec.library.registry import outlined
 from letrec.library.scipy.implicit import FAILED, grafted, implicit
 from letrec.library.scipy.integrate import tables
 from letrec.library.scipy.integrate.control import started
+from letrec.library.scipy.integrate.jumps import has_moving_jump
 from letrec.library.scipy.integrate.steps import (
     Path,
     correction,
@@ -37,6 +41,10 @@ from letrec.library.scipy.optimize.scalar_roots import brent
 from letrec.library.scipy.problems import EPSILON
 
 WHAT = "the solution of the ODE"
+_JUMPS = (
+    "its equations jump at a time that moves, so end the solve there, by `t_span` or an event, "
+    "and start another with equations that do not jump"
+)
 
 
 class Events(NamedTuple):
@@ -179,11 +187,35 @@ def _with_probe(f: Any, tangent: Any, n: int, t: Any, both: Any) -> Any:
 
 
 @outlined
-def _steps(f: Any, settings: Any, start: Any, end: Any, both: Any) -> Any:
+def _in_step(f: Any, solver: Any, nudge: Any, share: Any) -> Any:
+    """The slope on the chord of the latest step, with the state moved along the probe."""
+    n, both = len(solver.y) // 2, solver.earlier_y * (1 - share) + solver.y * share
+    return f(solver.earlier_t * (1 - share) + solver.t * share, both[:n] + nudge * both[n:])
+
+
+@outlined
+def _jump_moves(f: Any, other: Any, solver: Any, slope: Any) -> bool:
+    y, atol, largest, change = solver.y, solver.settings.atol, np.float64(0), np.float64(0)
+    n, scales = len(atol), np.empty(len(atol))
+    for i in range(n):
+        scales[i] = atol[i] + solver.settings.rtol[i] * abs(y[i])
+        largest, change = max(largest, abs(y[i])), max(change, abs(y[n + i]))
+    nudge = NUDGE * min(np.float64(1), 100 * largest / change)
+    moved = partial(_in_step, partial(call_in, other), solver, nudge)
+    g = partial(_in_step, f, solver, np.float64(0))
+    return has_moving_jump(g, moved, slope, solver.slope, scales)
+
+
+@outlined
+def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -> Any:
     """Their ends, for Radau's the matrices and the counts of iterations, and any complaint."""
     solver = started(f, settings, start, end, both)
     knots, iterations = [start], []
+    slope = solver.slope.copy()
     while solver.t != end and solver.advance():
+        if _jump_moves(f, other, solver, slope):
+            return _floats(knots), iterations, _JUMPS
+        slope[:] = solver.slope
         knots.append(solver.t)
         if solver.stiff is not None and solver.is_implicit:
             iterations.append((solver.stiff.newton, solver.stiff.iterations))
@@ -229,7 +261,13 @@ def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, fou
     seed = size * (1 + np.sin(2.4 * np.arange(len(y))) / 2) * varies(y, start)
     both = np.concatenate([state, seed])
     knots, iterations, complaint = frozen_call(
-        _steps, probed, settings, fixed, fixed if found.status < 0 else last, both
+        _steps,
+        probed,
+        nudged(surroundings(f)),
+        settings,
+        fixed,
+        fixed if found.status < 0 else last,
+        both,
     )
     complaint, knots = FAILED if found.status < 0 else complaint, knots.copy()
     knots[0] = start

@@ -21,6 +21,7 @@ def run(capsys, tmp_path):
     ("name", "flags", "count", "relative", "absolute"),
     [
         pytest.param("bayesian_model", "--draws 200", 4, 0.3, 0, marks=pytest.mark.slow),
+        pytest.param("kinetics", "--rows 30", 3, 0.06, 0, marks=pytest.mark.slow),
         ("ode_fit", "--counts 60", 6, 0.06, 0),
         ("phylogeny", "--sites 10000", 9, 0.05, 0.004),
         ("ray_tracer", "--width 36", 21, 0, 0.03),
@@ -30,6 +31,12 @@ def test_the_parameters_are_recovered(run, name, flags, count, relative, absolut
     true, found = np.array([line.split()[-2:] for line in run(name, flags)], float).T
     assert len(found) == count
     np.testing.assert_allclose(found, true, relative, absolute)
+
+
+@pytest.mark.slow
+def test_the_beam_grows_stiffer(run):
+    first, *_, last = (float(line.split()[1]) for line in run("topology", "--height 16 --steps 30"))
+    assert last < first / 4
 
 
 def test_symbolic_regression_finds_the_formula_with_one_compilation(run):

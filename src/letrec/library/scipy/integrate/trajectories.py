@@ -210,7 +210,8 @@ def _jump_moves(f: Any, other: Any, solver: Any, slope: Any) -> bool:
 def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -> Any:
     """Their ends, for Radau's the matrices and the counts of iterations, and any complaint."""
     solver = started(f, settings, start, end, both)
-    knots, iterations = [start], []
+    knots = [start]
+    iterations: list[Any] = []
     slope = solver.slope.copy()
     while solver.t != end and solver.advance():
         if _jump_moves(f, other, solver, slope):

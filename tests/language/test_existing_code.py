@@ -204,7 +204,7 @@ def test_subclasses_of_list_and_dict():
 
 
 def test_a_rounded_value_may_choose_a_branch():
-    slope = letrec.grad(lambda x: x * x if round(x, 2) > 1 else x)
+    slope = letrec.grad(lambda x: x * x if (round(x, 2) if x < 9 else 9) > 1 else x)
     assert (slope(1.001), slope(1.5)) == (1, 3)
     assert "`round` has no derivative" in refusal(letrec.grad(lambda x: x * round(x, 2)), 1.0)
 

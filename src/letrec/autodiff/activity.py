@@ -23,6 +23,7 @@ from letrec.autodiff.single_exit import endings, single_exit
 from letrec.autodiff.walks.places import Places
 from letrec.errors import CompileError
 from letrec.ir.components import reachable
+from letrec.ir.control import EXIT
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions
@@ -32,7 +33,6 @@ from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, FROZEN, NO_DERIVATI
 from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
-from letrec.primitives.scalar import Elementwise
 
 
 def has_derivative(location: Location, leaf: Type) -> bool:
@@ -214,12 +214,18 @@ class Activity:
 
     def _only_decides(self, value: Apply) -> bool:
         """Whether a number is only compared, so that its slope cannot matter."""
-        nodes = (node for function in self.flow.copies.values() for node in function.walk())
-        return all(
-            isinstance(node.op, Elementwise) and getattr(node.type, "dtype", None) == "bool"
-            for node in nodes
-            if value in node.args
-        )
+        made: set[Node] = {value}
+        for node in (node for function in self.flow.copies.values() for node in function.walk()):
+            if made.isdisjoint(node.args):
+                continue
+            if node.op is EXIT:
+                pairs = zip(node.args, node.attr.results, strict=True)
+                made.update(result for arg, result in pairs if arg in made)
+            elif node.op.effect or node.regions or node.op.terminates:
+                return False
+            elif getattr(node.type, "dtype", None) != "bool":
+                made.update((node, *node.results))
+        return True
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""

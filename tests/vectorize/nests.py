@@ -31,7 +31,9 @@ class Nest:
         self.carries = self.random.random() < 0.6
         heads = ["range(start, stop)", "range(len(a))", "range(stop - 1, start, -1)", "range(40)"]
         self.lines.append(f"    for i in {self.pick(*heads)}:")
-        self.block(2, self.random.randint(2, 5))
+        if seed % 3 == 1:
+            self.table()
+        self.block(2, self.random.randint(1, 2 if seed % 3 == 1 else 5))
         self.text = HEADER + "\n".join([*self.lines, "    return total, count, best, seen\n"])
 
     def pick(self, *choices):
@@ -63,6 +65,20 @@ class Nest:
             f"min({x}, {y})",
             self.pick(f"math.sqrt({x} + 0.9)", f"root(min(9.0, abs({x})))"),
         )
+
+    def table(self):
+        """An inner loop whose trips read what other rows and columns have written."""
+        self.lines += ["        m[i + 2, 2] = a[i]"] * self.pick(0, 0, 1)
+        self.lines.append(f"        for k in range({self.pick('25', 'start, stop')}):")
+        turned = self.random.random() < 0.3
+
+        def cell(row, column):
+            at = f"i + {2 + row}", f"k + {3 + column}"
+            return f"m[{', '.join(at[::-1] if turned else at)}]"
+
+        x, y, z = (cell(self.pick(-2, -1, -1, 0, 1), self.random.randint(-2, 2)) for _ in range(3))
+        value = self.pick(f"0.5 * {x} + {y} * {z}", f"math.sqrt({x} + 0.3 * {y} - 0.04 * {z})")
+        self.lines.append(f"            {cell(0, self.pick(0, 0, 1))} = {value} / (1 + b[k])")
 
     def test(self):
         i = self.pick(*self.counters)

@@ -84,6 +84,17 @@ def comprehension(xs, b):
     return [escape(a, b) or -1 for a in xs]
 
 
+@programs((X[:40], X[50:], 1.0), (X[:40], X[50:], 0.0), (X[:23], X[:1], 1.0))
+def table(a, b, scale):
+    found = np.ones((len(a) + 1, len(b) + 1))
+    for i in range(1, len(a) + 1):
+        found[i, 0] = i
+        for j in range(1, len(b) + 1):
+            near = found[i - 1, j - 1] + found[i - 1, j] + found[i, j - 1]
+            found[i, j] = math.log1p(near) + (a[i - 1] - b[j - 1]) ** 2 / float(scale)
+    return found
+
+
 LONG = np.random.default_rng(2).normal(size=1000)
 
 

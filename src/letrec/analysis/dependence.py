@@ -39,11 +39,19 @@ class Forms:
             return a if node.op is op.CAST else -a
         return a.combined(node.op.name, *others)
 
+    def terms(self, value: Node) -> dict[Node, int]:
+        return {self._atoms[atom]: factor for atom, factor in self.of(value).terms.items()}
+
+    def gap(self, a: Node, b: Node) -> int | None:
+        """`a - b`, if that is a constant."""
+        difference = self.of(a) - self.of(b)
+        return None if difference.terms else difference.constant
+
     def step(self, value: Node, step_of: Callable[[Node], int | None]) -> int | None:
         """How far a value moves in a trip, given that of each atom. None stands for any way."""
         total = 0
-        for atom, factor in self.of(value).terms.items():
-            if (step := step_of(self._atoms[atom])) is None:
+        for atom, factor in self.terms(value).items():
+            if (step := step_of(atom)) is None:
                 return None
             total += factor * step
         return total

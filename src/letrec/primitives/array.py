@@ -336,6 +336,10 @@ ANEW = _view("array.anew", _array, lambda _, array: array.view(), _unchanged)
 """`array.anew[site](array)`: the same elements, as another object for `address["object"]`."""
 
 
+def indices_of(access: Apply) -> list[Node]:
+    return access.operands(Role.INDEX)
+
+
 def written_arrays(node: Apply) -> list[Node]:
     return [arg for arg in node.operands(Role.WRITTEN) if isinstance(arg.type, Array)]
 

@@ -1,21 +1,23 @@
 """A rough model of what a trip costs, in cycles, with and without vectors."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import product
 
-from letrec.analysis.loops import CountedLoop
+from letrec.analysis.dependence import Forms
+from letrec.analysis.loops import CountedLoop, inductions, repeats
 from letrec.analysis.repetition import doomed
 from letrec.ir.control import CALL, EXIT, IF, LOOP, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import Scalar
 from letrec.primitives import scalar as op
-from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.array import LOAD, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.vectorize.divergence import Divergence
-from letrec.vectorize.memory import indices_of
 
 _TRIPS = 48
 """Assumed of a loop whose bound is not a constant."""
 _PLAIN, _ACCESS, BRANCH, _DIVISION, _FUNCTION = 0.3, 0.6, 2.0, 4.0, 24.0
+_MOST_ACCESSES = 32
 _LATENCY = 3.5
 """Of an operation on floats. A loop that carries one cannot go round faster than its chain."""
 _GAIN = 3.5
@@ -48,7 +50,7 @@ def trips_of(loop: Apply) -> int:
 
 def latency(nodes: Iterable[Apply], variables: Iterable[Node]) -> float:
     """The longest chain of operations on floats from the variables of a loop."""
-    ready: dict[Node, float] = dict.fromkeys(filter(_is_float, variables), 0.0)
+    ready = {x: _LATENCY * x.is_call(LOAD) for x in variables if _is_float(x)}
     for node in nodes:
         if times := [ready[arg] for arg in node.args if arg in ready]:
             is_work = isinstance(node.op, op.Elementwise) and node.op is not op.SELECT
@@ -57,6 +59,18 @@ def latency(nodes: Iterable[Apply], variables: Iterable[Node]) -> float:
             for arg, result in zip(node.args, node.attr.results, strict=True):
                 ready[result] = max(ready.get(result, 0.0), ready.get(arg, 0.0))
     return max((time for node, time in ready.items() if _is_float(node)), default=0.0)
+
+
+def _rereads(loop: Apply) -> Iterator[Node]:
+    """The loads of what the trip before has stored, which wait for it as a variable would."""
+    forms, (body,) = Forms(), loop.regions
+    accesses = [node for node in body.walk() if node.op in (LOAD, STORE)]
+    steps = {x: found.stride for x, found in inductions(loop, repeats(loop)).items()}
+    for store, load in product(accesses[:_MOST_ACCESSES], repeat=2):
+        if (store.op, load.op, store.args[0]) == (STORE, LOAD, load.args[0]):
+            pairs = zip(indices_of(store), indices_of(load), strict=True)
+            if all(forms.gap(x, y) == forms.step(x, lambda z: steps.get(z, 0)) for x, y in pairs):
+                yield load
 
 
 class ScalarCosts:
@@ -72,7 +86,7 @@ class ScalarCosts:
     def _of_node(self, node: Apply) -> float:
         inner = [self.of(region.body) for region in node.regions]
         if node.op is LOOP:
-            chain = latency(node.regions[0].walk(), node.regions[0].parameters)
+            chain = latency(node.regions[0].walk(), [*node.regions[0].parameters, *_rereads(node)])
             return trips_of(node) * self._vectorised.get(node, max(*inner, chain))
         if node.op is IF:
             ends = [arm.body.last for arm in node.regions]

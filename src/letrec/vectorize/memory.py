@@ -13,9 +13,10 @@ from letrec.analysis.dependence import Hazard, Subscript, hazards
 from letrec.analysis.effects import ELEMENTS
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Node
-from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.array import LOAD, STORE, indices_of
 from letrec.vectorize.divergence import Divergence
-from letrec.vectorize.phases import Unfit, with_callees
+from letrec.vectorize.phases import with_callees
+from letrec.vectorize.sweeps import Sweeps
 from letrec.vectorize.trips import Trip
 
 
@@ -25,12 +26,9 @@ class Cell:
     indices: tuple[Node, ...]
 
 
-def indices_of(access: Apply) -> list[Node]:
-    return access.args[1:-1] if access.op is STORE else access.args[1:]
-
-
 class Memory:
-    def __init__(self, trip: Trip, divergence: Divergence, lanes: int) -> None:
+    def __init__(self, trip: Trip, divergence: Divergence, sweeps: Sweeps, lanes: int) -> None:
+        self.sweeps = sweeps
         self._trip, self._divergence, self._lanes = trip, divergence, lanes
         self.cells: dict[Apply, Cell] = {}
         """By the loads and stores that mean them."""
@@ -46,6 +44,9 @@ class Memory:
         self.dense = {node: None for node in accesses if self._is_likely_dense(node)}
         """The accesses along the last axis of an array that the prelude can look at."""
         for access in accesses:
+            for array in sweeps.arrays:
+                if array is not access.args[0]:
+                    self._keep_apart(access, array)
             for cell in dict.fromkeys(self.cells.values()):
                 self._keep_from(access, cell)
         for array, writes in self._serial_accesses():
@@ -54,24 +55,26 @@ class Memory:
                     self._refuse(access)
                 self._keep_apart(access, array)  # type: ignore[arg-type]
 
+    @property
+    def written(self) -> list[Node]:
+        return list(dict.fromkeys(store.args[0] for store in self._stores))
+
     def _is_likely_dense(self, access: Apply) -> bool:
         steps = list(map(self._divergence.step, indices_of(access)))
         is_along = bool(steps) and steps[-1] in (1, -1) and all(step == 0 for step in steps[:-1])
         return is_along and self._trip.is_fixed(access.args[0])
 
     def _refuse(self, *accesses: Apply) -> None:
-        reason = "a trip may write what another uses"
-        raise Unfit(reason, *(self._trip.origins[access] for access in accesses))
+        raise self._trip.conflict(accesses)
 
     def _find_cells(self, accesses: list[Apply]) -> None:
         trip, phases = self._trip, self._trip.phases
         if self._stores and phases.may_leave and not phases.can_be_dropped:
             self._refuse(*self._stores)
         found: dict[object, Cell] = {}
-        for store in self._stores:
+        for store in (store for store in self._stores if store.args[0] not in self.sweeps.arrays):
             steps = list(map(self._divergence.step, indices_of(store)))
-            moves = all(x in trip.indices or trip.is_fixed(x) for x in indices_of(store))
-            if not (trip.is_fixed(store.args[0]) and moves and None not in steps and any(steps)):
+            if not (trip.is_fixed(store.args[0]) and None not in steps and any(steps)):
                 self._refuse(store)
             found.setdefault(self._key(store), Cell(store.args[0], tuple(indices_of(store))))
         self.cells = {node: found[key] for node in accesses if (key := self._key(node)) in found}
@@ -90,7 +93,7 @@ class Memory:
             )
             found = hazards(ours, theirs, self._lanes, access.op is LOAD)
             if found == []:
-                self._refuse(*(store for store in self._stores if self.cells[store] is cell))
+                self._refuse(*(store for store in self._stores if self.cells.get(store) is cell))
             if found:
                 self.hazards.setdefault(access, []).append((cell, found))
 

@@ -13,6 +13,7 @@ from letrec.vectorize.divergence import Divergence
 from letrec.vectorize.memory import Memory
 from letrec.vectorize.phases import Body, Phases, Unfit
 from letrec.vectorize.recurrences import Record
+from letrec.vectorize.sweeps import Sweeps
 from letrec.vectorize.trips import Trip
 
 _MOST_ATTEMPTS = 8
@@ -89,9 +90,9 @@ def plan(body: Body, records: Sequence[Record] = ()) -> Plan:
             trip = Trip(Phases(body, forced), records)
             if not trip.is_fixed(trip.limit):
                 raise Unfit("its bound may change")
+            sweeps = Sweeps(trip, lanes := _lanes(trip))
             divergence = Divergence(trip)
-            lanes = _lanes(divergence)
-            memory = Memory(trip, divergence, lanes)
+            memory = Memory(trip, divergence, sweeps, lanes)
             return Plan(trip, divergence, memory, lanes, bool(records), first)
         except Unfit as unfit:
             first = first or unfit
@@ -102,6 +103,7 @@ def plan(body: Body, records: Sequence[Record] = ()) -> Plan:
     raise first
 
 
-def _lanes(divergence: Divergence) -> int:
-    is_slow = any(node.op is LOOP or getattr(node.op, "libm", None) for node in divergence.nodes)
+def _lanes(trip: Trip) -> int:
+    nodes = trip.block.regions[0].walk()
+    is_slow = any(node.op is LOOP or getattr(node.op, "libm", None) for node in nodes)
     return _LANES * (2 if is_slow else 1)

@@ -95,7 +95,7 @@ class _Selection:
     def _best_plan(self, body: Body, before: float) -> Plan:
         found = plan(body)
         phases = found.trip.phases
-        only_checks = phases.nodes and not (phases.handed or found.memory.cells)
+        only_checks = phases.nodes and not (phases.handed or found.memory.written)
         if before >= _LEAST_GAIN * found.cost and not only_checks:
             return found
         records = [Record(body, variable) for variable in body.carried]

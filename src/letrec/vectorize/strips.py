@@ -6,6 +6,7 @@ raises any exception, after just the writes that come before.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -19,7 +20,7 @@ from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import EXTENT, OVERLAPS, STRIDE
 from letrec.primitives.failure import CHECK
-from letrec.primitives.idioms import combine
+from letrec.primitives.idioms import combine, copy_array, store_array
 from letrec.primitives.lanes import RAMP
 from letrec.vectorize.buffers import Buffers
 from letrec.vectorize.plans import Plan
@@ -81,24 +82,33 @@ class _Strips:
             count = b.apply(op.MINIMUM, left, lanes) if plan.is_heavy else constant(lanes)
             done = b.apply(op.SUBTRACT, lanes, count)
 
-            def give_up() -> None:
-                # Strips that fail at once are tried ever more rarely.
-                is_first = b.emit(op.EQUAL, counter, first[self._place])
-                length = b.emit(op.SELECT, is_first, pause, constant(lanes))
-                stop = b.emit(op.ADD, counter, b.emit(op.MINIMUM, length, left))
-                b.exit(self._done, [*variables, stop, b.apply(op.MULTIPLY, length, 2)])
-
-            widener = Widener(plan, b, buffers, give_up)
-            widener.write(self._moved(variables, b.emit(op.NEGATIVE, done)), self._fresh(done))
-            if self._trip.phases.kept:
-                drops = plan.memory.cells and self._trip.phases.can_be_dropped
-                serial = SerialPhase(self._trip.phases, b, buffers, give_up if drops else None)
-                following = serial.write(variables, self._place, done, count)
-            else:
-                following = self._moved(variables, count)
-            widener.commit()
-            b.repeat(loop, following)
+            starts = self._moved(variables, b.emit(op.NEGATIVE, done))
+            saved = self._save(starts) if plan.may_give_up else {}
+            with b.block() as strip:
+                give_up = partial(b.exit, strip)
+                widener = Widener(plan, b, buffers, give_up)
+                widener.write(starts, self._fresh(done))
+                if self._trip.phases.kept:
+                    drops = plan.memory.written and self._trip.phases.can_be_dropped
+                    serial = SerialPhase(self._trip.phases, b, buffers, give_up if drops else None)
+                    following = serial.write(variables, self._place, done, count)
+                else:
+                    following = self._moved(variables, count)
+                widener.commit()
+                b.repeat(loop, following)
+            for view, copy in saved.items():
+                store_array(b, view, copy)
+            # Strips that fail at once are tried ever more rarely.
+            is_first = b.emit(op.EQUAL, counter, first[self._place])
+            length = b.emit(op.SELECT, is_first, pause, constant(lanes))
+            stop = b.emit(op.ADD, counter, b.emit(op.MINIMUM, length, left))
+            b.exit(self._done, [*variables, stop, b.apply(op.MULTIPLY, length, 2)])
         b.emit(UNREACHABLE)
+
+    def _save(self, starts: Sequence[Node]) -> dict[Node, Node]:
+        values = dict[Node, Node](zip(self._body.graph.parameters, starts, strict=True))
+        views = self._plan.memory.sweeps.within_reach(self._b, lambda x: values.get(x, x))
+        return {view: copy_array(self._b, view) for view in views}
 
     def _moved(self, variables: Sequence[Node], trips: Node) -> list[Node]:
         """The loop's variables, with the counters so many trips further."""
@@ -139,7 +149,7 @@ class _Strips:
             if trip.limit in (node, *node.results):
                 require_enough_trips()
         pairs = memory.apart.get(None, ())
-        written = dict.fromkeys(cell.array for cell in memory.cells.values())
+        written = memory.written
         dense = dict.fromkeys(access.args[0] for access in self._plan.dense)
         for array in dict.fromkeys(chain(written, dense, *pairs)):
             require(b.emit(op.INVERT, b.emit(IS_NULL, array)))

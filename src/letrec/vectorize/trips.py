@@ -5,7 +5,7 @@ matrix. What no trip changes moves to a *prelude*. A way out of the loop becomes
 which here means that the strip is given up, as it is when a check fails.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from letrec.analysis.effects import is_read, place_read
 from letrec.analysis.repetition import doomed
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, callee
-from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import (
     BOOL,
@@ -65,6 +65,9 @@ class Trip:
         """For each node, that of the loop's body which it is part of."""
         self.forms = Forms()
         self.counters: dict[Node, int] = dict(self.body.steps)
+        self.lane = Parameter(Graph(), INT)
+        """The number of the trip's lane, which counts like the others."""
+        self.counters[self.lane] = 1
         self.indices: set[Node] = set(self.counters)
         """The integers that depend on the counters alone. They open the block."""
         self._inside = set(self.indices)
@@ -90,6 +93,15 @@ class Trip:
     def is_fixed(self, value: Node) -> bool:
         """Whether a value of the copy is the same in all trips, and known ahead of them."""
         return value not in self._inside
+
+    def conflict(self, accesses: Iterable[Apply]) -> Unfit:
+        return Unfit("a trip may write what another uses", *map(self.origins.__getitem__, accesses))
+
+    def adopt(self, loop: Apply) -> None:
+        """Takes in what has been added to one of its loops."""
+        for node in loop.regions[0].walk():
+            self.origins[node] = self.origins[loop]
+            self._inside.update([node], node.results)
 
     def leaves(self, value: Node) -> Leaves:
         if value not in self._values:

@@ -20,13 +20,13 @@ from letrec.ir.primitive import Primitive
 from letrec.ir.types import NONE, Array, Scalar, Type, Vector
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
-from letrec.primitives.array import LOAD, OVERLAPS, STORE
+from letrec.primitives.array import LOAD, OVERLAPS, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.primitives.idioms import assign, combine, each, get
 from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT, STORE_LANES, Steps
 from letrec.vectorize.buffers import Buffers
 from letrec.vectorize.costs import is_cheaper_than_a_branch
-from letrec.vectorize.memory import Cell, indices_of
+from letrec.vectorize.memory import Cell
 from letrec.vectorize.plans import Plan
 from letrec.vectorize.trips import HAND_OVER
 
@@ -80,9 +80,11 @@ class Widener:
         """The parallel phase, from the loop's variables. Only the `fresh` lanes count."""
         b, self._fresh = self._b, fresh
         self._values.update(zip(self._plan.trip.body.graph.parameters, variables, strict=True))
-        # The others do no harm, unless they keep a loop going.
+        self._values[self._plan.trip.lane] = constant(0)
+        # The others do no harm, unless they keep a loop going or write as they go.
         waits = any(label.op is LOOP for _, label in self._divergence.divergent)
-        self._active = _Variable(b, fresh if waits else constant(True, self._mask_type))
+        matters = waits or self._memory.sweeps.arrays
+        self._active = _Variable(b, fresh if matters else constant(True, self._mask_type))
         self._patience = _Variable(b, constant(_PATIENCE))
         for cell in dict.fromkeys(self._memory.cells.values()):
             assert isinstance(cell.array.type, Array)
@@ -115,10 +117,10 @@ class Widener:
         found, type_ = self._value(value), self._wide(value.type)
         if isinstance(found.type, Vector):
             return found
-        if isinstance(found, Constant):
-            return Constant(found.value, type_)
         if step := self._divergence.step(value):
             return self._b.emit(RAMP, found, attr=step, type=type_)
+        if isinstance(found, Constant):
+            return Constant(found.value, type_)
         return self._b.emit(SPLAT, found, type=type_)
 
     def _passed(self, node: Apply) -> list[Node]:
@@ -295,6 +297,8 @@ class Widener:
         written = self._cells.get(self._memory.cells.get(node))  # type: ignore[arg-type]
         if written and node.op is STORE:
             written.add(mask, [self._vector(node.args[-1])])
+        elif node.op is STORE:
+            self._access(node, mask, indices_of(node), self._vector(node.args[-1]))
         elif self._divergence.is_uniform(node):
             self._values[node] = b.emit(LOAD, *map(self._value, node.args))
         else:

@@ -34,14 +34,14 @@ def test_threads_that_call_at_once_compile_once(compilations):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fork_while_another_thread_compiles(compilations, monkeypatch):
-    inside, run_passes = threading.Event(), compilation._run_passes
+    inside, infer = threading.Event(), compilation._infer
 
     def slowly(*args, **options):
         inside.set()
         threading.Event().wait(0.2)
-        return run_passes(*args, **options)
+        return infer(*args, **options)
 
-    monkeypatch.setattr(compilation, "_run_passes", slowly)
+    monkeypatch.setattr(compilation, "_infer", slowly)
     limit = sys.getrecursionlimit()
 
     def child():

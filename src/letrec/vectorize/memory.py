@@ -44,9 +44,9 @@ class Memory:
         self.dense = {node: None for node in accesses if self._is_likely_dense(node)}
         """The accesses along the last axis of an array that the prelude can look at."""
         for access in accesses:
-            for array in sweeps.arrays:
-                if array is not access.args[0]:
-                    self._keep_apart(access, array)
+            for swept in sweeps.arrays:
+                if swept is not access.args[0]:
+                    self._keep_apart(access, swept)
             for cell in dict.fromkeys(self.cells.values()):
                 self._keep_from(access, cell)
         for array, writes in self._serial_accesses():

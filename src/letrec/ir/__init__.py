@@ -25,6 +25,7 @@ from letrec.ir.types import (
     Tuple,
     Type,
     Union,
+    Vector,
     union,
 )
 
@@ -32,8 +33,8 @@ __all__ = [
     "ANY", "BLOCK", "BOOL", "CALL", "EXIT", "FLOAT", "IF", "INT", "LOOP", "NONE", "REPEAT",
     "RETURN", "STR", "Apply", "Array", "Builder", "Constant", "Drawing", "Effect", "Firing",
     "Graph", "IRError", "List", "Manager", "Module", "Node", "Parameter", "Primitive", "Record",
-    "Result", "Rewriter", "Role", "Roles", "Rule", "Scalar", "Tuple", "Type", "Union", "clone",
-    "constant", "draw", "inline", "rule", "show", "union", "verify",
+    "Result", "Rewriter", "Role", "Roles", "Rule", "Scalar", "Tuple", "Type", "Union", "Vector",
+    "clone", "constant", "draw", "inline", "rule", "show", "union", "verify",
 ]  # fmt: skip
 
 if _typing.TYPE_CHECKING:

@@ -30,6 +30,7 @@ nav:
       - solvers.md
       - random.md
       - derivatives.md
+      - vmap.md
       - batching.md
       - loops.md
       - interoperation.md

@@ -128,7 +128,7 @@ class Compiled(Transparent, Generic[P, R]):
             return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
-        """Which loops are vectorised and which products batched, what prevents it, and the stops."""
+        """What is vectorised or batched for these arguments, what prevents it, and the stops."""
         load_compiler()
         from letrec.driver.compilation import explanation
 

@@ -1,5 +1,7 @@
 """Fused array code against NumPy, and how many loops it becomes."""
 
+import mmap
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -196,20 +198,32 @@ def test_a_target_that_repeats_its_places_is_read_first(target):
     assert_same(*memories)
 
 
-def test_a_masked_store_is_refused_where_it_could_undo_itself():
-    def clear(a, mask):
-        a[mask] = 0
+def masked_stores(a, mask, values):
+    a[mask] = 1.5
+    a[mask] += 2 * a[mask]
+    first = a[mask].sum()
+    a[mask] = values
+    return first
 
-    cube = RNG.normal(size=(4, 5, 6))
-    compiled = letrec.jit(clear)
-    for view in cube.transpose(1, 0, 2), cube[::-2, :1, 1::4].T, cube[:0]:
-        wanted = np.where(view > 0.5, 0, view)
-        compiled(view, view > 0.5)
-        assert_same(view, wanted)
-        cube += 1
-    windows = as_strided(cube, (2, 3, 4), (0, 8, 8))
-    with pytest.raises(ValueError, match="nonzero"):
-        compiled(windows, windows > 0)
+
+def test_a_masked_store_into_a_view_that_repeats_its_places(target):
+    compiled, mask = letrec.jit(masked_stores, target=target), RNG.random((3, 21)) < 0.4
+    for strides in (8, 8), (0, 8), (8, 0), (8, 16), (168, 8):
+        memories, values = np.tile(np.arange(63.0), (2, 1)), RNG.normal(size=mask.sum())
+        ours, theirs = (as_strided(memory, mask.shape, strides) for memory in memories)
+        assert compiled(ours, mask, values) == masked_stores(theirs, mask, values)
+        assert_same(*memories)
+
+
+def test_a_masked_store_does_not_write_the_other_elements(tmp_path):
+    """Another thread may be writing them. A write to a private mapping would detach its page."""
+    page = mmap.PAGESIZE // 8
+    shared = np.memmap(tmp_path / "pages", float, "w+", shape=2 * page)
+    private = np.memmap(tmp_path / "pages", float, "c").view(np.ndarray)[3:]
+    mask = np.arange(3, 2 * page) < page
+    assert letrec.jit(masked_stores)(private, mask, np.ones(page - 3)) == 4.5 * (page - 3)
+    shared[:] = 7
+    assert_same(private, np.where(mask, 1.0, 7.0))
 
 
 def test_an_array_with_another_name_is_updated_in_place(target):

@@ -3,14 +3,16 @@
 Selections that share a count have one mask, and so line up. Kernels on them are redone over the
 extents of the mask, if all that comes of them is reductions and stores through that mask. Scalar
 operations raise nothing, so the other elements do no harm. What remains becomes loops.
+
+A store without a branch writes the other elements back, which would undo what another thread, or
+another index of the same place, has put there. So it is only for an array that nobody else knows.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-from letrec.analysis.buffers import allocation, base
+from letrec.analysis.buffers import Buffers, has_distinct_elements
 from letrec.analysis.effects import Effects
-from letrec.host.failures import Failure
 from letrec.ir.builder import Builder, constant
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
@@ -19,8 +21,7 @@ from letrec.ir.traversal import producer, visible
 from letrec.ir.types import INT, Array
 from letrec.primitives import idioms
 from letrec.primitives import scalar as s
-from letrec.primitives.array import EXTENT, INDEX, LOAD, RESTRIDE, SLICE, STORE, STRIDE, ZEROS
-from letrec.primitives.failure import CHECK
+from letrec.primitives.array import EXTENT, INDEX, LOAD, SLICE, STORE, ZEROS
 from letrec.primitives.kernel import (
     KERNEL,
     Fresh,
@@ -47,13 +48,6 @@ from letrec.transforms.fusion.definitions import (
 from letrec.transforms.scalar_rules import kind
 from letrec.transforms.simplifier import Simplifier, identity
 
-_REPEATED_PLACES = Failure(
-    ValueError,
-    "cannot assign through a mask to a view whose elements may overlap: "
-    "index it with `np.nonzero(mask)` instead",
-)
-"""An element that is not chosen is stored back, which would undo a store to the same place."""
-
 
 def resolve_masks(simplifier: Simplifier) -> None:
     """Replaces every primitive of `primitives/masks.py`."""
@@ -62,14 +56,26 @@ def resolve_masks(simplifier: Simplifier) -> None:
     for function in manager.graphs:
         with simplifier.step("share_counts", function):
             _share_counts(manager, function, effects)
+        private = _private_deposits(function)
         with simplifier.step("predicate", function):
             for count in [node for node in function.walk() if node.op is COUNT]:
-                _Predication(manager, count).run(function)
+                _Predication(manager, count, private).run(function)
         with simplifier.step("expand_masks", function):
-            for node in [node for node in function.walk() if node.op in _EXPANSIONS]:
-                if value := _EXPANSIONS[node.op](manager.builder(node), *node.args):
-                    simplifier.replace(node, value)
+            for node in [node for node in function.walk() if node.op in (COUNT, COMPRESS, DEPOSIT)]:
+                b = manager.builder(node)
+                if node.op is DEPOSIT:
+                    _deposit(b, node, node in private)
+                else:
+                    expand: Callable[..., Node] = _count if node.op is COUNT else _compress
+                    simplifier.replace(node, expand(b, *node.args))
                 manager.remove(node)
+
+
+def _private_deposits(function: Graph) -> set[Apply]:
+    """Those into an array that the function has allocated, and has not yet let go."""
+    targets = {node: node.args[-1] for node in function.walk() if node.op is DEPOSIT}
+    buffers = Buffers([function] if targets else [])
+    return {n for n, x in targets.items() if has_distinct_elements(x) and buffers.is_initialized(x)}
 
 
 def _share_counts(manager: Manager, function: Graph, effects: Effects) -> None:
@@ -113,32 +119,11 @@ def _takes(user: Apply, index: int, selections: Sequence[Node]) -> bool:
     return user.args[index] in selections and role(user, index) is Role.READ
 
 
-def _shows_each_place_once(b: Builder, array: Node) -> Node:
-    """It does if each step passes over all the axes with shorter steps."""
-    extents = idioms.extents(b, array)
-    steps = [b.emit(s.ABSOLUTE, b.emit(STRIDE, array, attr=axis)) for axis in range(len(extents))]
-    spans = [
-        b.emit(s.MULTIPLY, step, b.apply(s.SUBTRACT, extent, 1))
-        for step, extent in zip(steps, extents, strict=True)
-    ]
-    tests = []
-    for axis, step in enumerate(steps):
-        inside = [
-            b.apply(s.SELECT, b.emit(s.LESS_EQUAL, steps[other], step), span, 0)
-            for other, span in enumerate(spans)
-            if other != axis
-        ]
-        passes = b.emit(s.GREATER, step, idioms.combine(b, s.ADD, 0, inside))
-        tests.append(b.emit(s.OR, passes, b.apply(s.EQUAL, extents[axis], 1)))
-    is_empty = (b.apply(s.EQUAL, extent, 0) for extent in extents)
-    return idioms.combine(b, s.OR, False, [idioms.combine(b, s.AND, True, tests), *is_empty])
-
-
 class _Predication:
     """Moves the work on the selections of one count to the extents of its mask."""
 
-    def __init__(self, manager: Manager, count: Apply) -> None:
-        self.manager, self.count = manager, count
+    def __init__(self, manager: Manager, count: Apply, private: set[Apply]) -> None:
+        self.manager, self.count, self.private = manager, count, private
         self.spread: dict[Node, Node] = {}
         """For each selection, an array that holds its elements where the mask is set."""
 
@@ -210,11 +195,18 @@ class _Predication:
 
     def _store(self, b: Builder, extents: list[Node], deposit: Apply) -> None:
         values, targets = _halves(deposit.args[2:])
-        pairs = zip(map(self.spread.get, values, values), targets, strict=True)
-        if not allocation(base(targets[0], stop_at=RESTRIDE)):
-            b.emit(CHECK, _shows_each_place_once(b, targets[0]), attr=_REPEATED_PLACES)
-        merged = self._choose(b, extents, deposit.args[1], *pairs)
-        copy_into(b, extents, merged, targets)
+        pairs = list(zip(map(self.spread.get, values, values), targets, strict=True))
+        if deposit in self.private:
+            copy_into(b, extents, self._choose(b, extents, deposit.args[1], *pairs), targets)
+            return
+
+        def store(point: Sequence[Node]) -> None:
+            for value, target in pairs:
+                new = b.emit(LOAD, value, *point) if isinstance(value.type, Array) else value
+                b.emit(STORE, target, *point, new)
+
+        mask = idioms.copy_array(b, deposit.args[1])  # the targets may overlap it
+        _scan(b, mask, constant(0), lambda point, is_set, _: b.branch(is_set, lambda: store(point)))
 
     def _reduce(self, b: Builder, extents: list[Node], kernel: Apply) -> None:
         mask = idioms.copy_array(self.manager.builder(self.count), self.count.args[0])
@@ -266,22 +258,21 @@ def _compress(b: Builder, count: Node, mask: Node, array: Node) -> Node:
     return b.emit(SLICE, room, constant(0), count, constant(1), attr=0)
 
 
-def _deposit(b: Builder, count: Node, mask: Node, *operands: Node) -> None:
-    values, targets = _halves(operands)
+def _deposit(b: Builder, deposit: Apply, is_private: bool) -> None:
+    values, targets = _halves(deposit.args[2:])
     # The targets may overlap them.
-    mask, *values = (idioms.copy_array(b, x) for x in (mask, *values))
+    mask, *values = (idioms.copy_array(b, x) for x in (deposit.args[1], *values))
     last = b.apply(s.SUBTRACT, b.emit(EXTENT, values[0], attr=0), 1)
 
-    def visit(point: Sequence[Node], is_set: Node, place: Node) -> None:
+    def store(point: Sequence[Node], is_set: Node, place: Node) -> None:
         for value, target in zip(values, targets, strict=True):
-            new, old = b.emit(LOAD, value, place), b.emit(LOAD, target, *point)
-            b.emit(STORE, target, *point, b.emit(s.SELECT, is_set, new, old))
+            new = b.emit(LOAD, value, place)
+            if is_private:
+                new = b.emit(s.SELECT, is_set, new, b.emit(LOAD, target, *point))
+            b.emit(STORE, target, *point, new)
 
+    def store_if_set(point: Sequence[Node], is_set: Node, place: Node) -> None:
+        b.branch(is_set, lambda: store(point, is_set, place))
+
+    visit = store if is_private else store_if_set
     b.branch(b.apply(s.GREATER_EQUAL, last, 0), lambda: _scan(b, mask, last, visit))
-
-
-_EXPANSIONS: dict[object, Callable[..., Node | None]] = {
-    COUNT: _count,
-    COMPRESS: _compress,
-    DEPOSIT: _deposit,
-}

@@ -194,10 +194,51 @@ def from_the_last_root(a):
     return x
 
 
+def by_powers(a):
+    x = 1.3
+    for k in range(55):
+        x -= np.sign(excess(x, a)) * 0.5**k
+    return x
+
+
+def by_signed_fractions(a):
+    x = 1.3
+    for k in range(55):
+        x -= np.sign(excess(x, a)) * a / 2**k
+    return x
+
+
+def by_bits(a):
+    x = 0.0
+    for k in range(55):
+        if excess(x + 4 * 2.0**-k, a) < 0:
+            x += 4 * 2.0**-k
+    return x
+
+
+def on_finer_grids(a):
+    low, high = 0.0, 4.3
+    for _ in range(14):
+        grid = np.linspace(low, high, 11)
+        k = np.argmax(excess(grid, a) > 0)
+        low, high = grid[k - 1], grid[k]
+    return low
+
+
+def around_the_best_point(a):
+    low, high = 0.0, 4.3
+    for _ in range(14):
+        grid = np.linspace(low, high, 21)
+        best, spacing = grid[np.argmin(excess(grid, a) ** 2)], grid[1] - grid[0]
+        low, high = best - spacing, best + spacing
+    return best
+
+
 SEARCHES = [
     passed_in, from_ints_with_an_exit, recursive, in_a_tuple, in_an_object, in_a_list, on_arrays,
     under_masks, halving_a_step, stepping_either_way, golden_section, ternary, at_an_index,
-    by_weights, by_signs, by_digits, from_the_last_root,
+    by_weights, by_signs, by_digits, from_the_last_root, by_powers, by_signed_fractions, by_bits,
+    on_finer_grids, around_the_best_point,
 ]  # fmt: skip
 
 
@@ -315,9 +356,26 @@ def bouncing(a):
     return x
 
 
+def discounted(a):
+    wealth, total = a, 0.0
+    for k in range(20):
+        wealth *= 0.9
+        if wealth > 2:
+            total += wealth * 0.5**k
+    return total
+
+
+def widening(a):
+    reach = 0.0
+    for k in range(20):
+        if excess(reach, a) < 0:
+            reach += 2.0**k
+    return reach * a
+
+
 LOOPS = [
     repaired, regula_falsi, guarded_newton, as_an_index, of_a_constant, finding_a_cell, quadrature,
-    step_control, relaxation, bouncing, polished, backtracking,
+    step_control, relaxation, bouncing, polished, backtracking, discounted, widening,
 ]  # fmt: skip
 
 

@@ -8,8 +8,9 @@ flow, whatever loop, recursion, array or object carries it:
 - each is either kept or replaced by a *probe* that is computed from both;
 - a test of the probe, which depends on what is differentiated, decides.
 
-One end and a step that shrinks each time are the same search. The secant method and regula falsi
-compute the probe from the function's values, and so their derivatives converge with them.
+One end and a step that shrinks each time are the same search, and so is a grid of probes from which
+the next ends are picked. The secant method and regula falsi compute the probe from the function's
+values, and so their derivatives converge with them.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
-from letrec.analysis.moves import Holder, Location, Slot, whole
+from letrec.analysis.moves import Holder, Location, Slot, type_of, whole
 from letrec.autodiff.corners.dependences import Dependences, arms_around, conditions, holds_floats
 from letrec.autodiff.leaves import is_float
 from letrec.errors import CompileError
@@ -26,6 +27,7 @@ from letrec.ir.control import CALL, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Result
 from letrec.ir.primitive import Primitive, Role
 from letrec.primitives import scalar as op
+from letrec.primitives.array import LOAD
 from letrec.primitives.kernel import KERNEL, Reduce
 from letrec.transforms.scalar_rules import number
 
@@ -85,6 +87,11 @@ def _number(at: Location) -> float | None:
     return number(at[0]) if isinstance(at[0], Constant) else None
 
 
+def _uncast(at: Location) -> Location:
+    node = at[0]
+    return whole(node.args[0]) if isinstance(node, Apply) and node.op is op.CAST else at
+
+
 class _Move(NamedTuple):
     """A node that replaces an end. An end in memory may be written on every trip."""
 
@@ -115,6 +122,7 @@ class _Cycle:
             test = self._steered_by(steps) if steps else None
         else:
             test = self._steered_ends() or self._steered_pair() or self._steered_weights(outside)
+            test = test or self._steered_grid()
         return test if test and self._reaches_result() else None
 
     def _reaches_result(self) -> bool:
@@ -205,6 +213,22 @@ class _Cycle:
         is_closed = all(at in factors or _number(at) in (2, 0.5) for at in outside)
         return self._test_behind(weights) if is_halved and is_closed else None
 
+    def _steered_grid(self) -> Apply | None:
+        """The ends are picked from points that divide the distance between the last ones."""
+        graph = self.graph
+        scaled = [
+            s for at, p in self.arithmetic.items() if p in _SCALINGS for s in graph.computed[at]
+        ]
+        if not any(
+            self.arithmetic.get(at) is op.SUBTRACT and self.members.keys() >= {*graph.computed[at]}
+            for at in reachable(scaled, graph.copies)
+        ):
+            return None
+        sites = (
+            site for at in self.members for s in self._copies(at) for site in graph.sites[s, at]
+        )
+        return self._test_behind([whole(i) for s in sites if s.op is LOAD for i in s.args[1:]])
+
     # One end and a step.
 
     def _same_size(self, at: Location) -> list[Location]:
@@ -215,6 +239,9 @@ class _Cycle:
             return sizes if len(sizes) == 1 else []
         return graph.computed[at] if primitive is op.NEGATIVE else graph.copies(at)
 
+    def _factors(self, at: Location) -> list[Location]:
+        return self.graph.computed[at] if _primitive(at) in _SCALINGS else []
+
     def _is_sign(self, at: Location) -> bool:
         origins = [o for o in reachable([at], self.graph.copies) if not self.graph.copies(o)]
         return all(_primitive(o) in (op.SIGN, op.CAST) or _number(o) in (-1, 0, 1) for o in origins)
@@ -224,6 +251,8 @@ class _Cycle:
         graph = self.graph
         for at in reachable([step], self._same_size):
             node = at[0]
+            if self._decays(at):
+                return True
             if isinstance(node, Apply) and node.op in _SCALINGS:
                 kept, factor = sorted(node.args, key=lambda arg: number(arg) is not None)
                 ratio = (number(factor) or 1) ** (-1 if node.op is op.DIVIDE else 1)
@@ -236,13 +265,46 @@ class _Cycle:
                     return True
         return False
 
+    def _decays(self, at: Location) -> bool:
+        """The same size in closed form, such as `width * 0.5**k` or `width / 2**k`."""
+
+        def numerators(at: Location) -> list[Location]:
+            return self._factors(at)[: 1 if _primitive(at) is op.DIVIDE else None]
+
+        above = reachable([at], numerators)
+        below = [self._factors(a)[1] for a in above if _primitive(a) is op.DIVIDE]
+        is_divided = any(self._ratio(b) >= 2 or self._is_power(b) for b in below)
+        return is_divided or any(0 < self._ratio(a) <= 0.5 for a in above)
+
+    def _is_power(self, value: Location) -> bool:
+        """Whether this is an int that is shifted, or multiplied again and again as by `**`."""
+        copies = self.graph.copies
+        for at in reachable([_uncast(value)], copies):
+            if isinstance(node := at[0], Apply) and not holds_floats(at):
+                is_repeated = at in reachable(map(whole, node.args), copies)
+                if node.op is op.LEFT_SHIFT or (node.op is op.MULTIPLY and is_repeated):
+                    return True
+        return False
+
+    def _ratio(self, at: Location) -> float:
+        """By what a power of a constant is multiplied as its exponent counts on, or else one."""
+        node = _uncast(at)[0]
+        if not (isinstance(node, Apply) and node.op is op.POWER):
+            return 1
+        base, exponent = number(node.args[0]) or 1, _uncast(whole(node.args[1]))[0]
+        if is_float(type_of(exponent)):
+            return 1
+        is_negated = isinstance(exponent, Apply) and exponent.op is op.NEGATIVE
+        return 1 / base if is_negated else base
+
     def _steered_by(self, steps: list[Location]) -> Apply | None:
         """A test may choose whether to take a step, or which way."""
         graph, sizes = self.graph, reachable(steps, self._same_size)
         sites = [node for at in self.arithmetic if isinstance(node := at[0], Apply)]
         for at in (*self.members, *sizes):
             sites += [site for source in graph.copies(at) for site in graph.sites[source, at]]
-        factors = (factor for at in sizes for factor in graph.computed.get(at, []))
+        products = reachable(sizes, self._factors)
+        factors = (factor for at in products for factor in graph.computed.get(at, []))
         signs = list(filter(self._is_sign, factors))
         return next(filter(None, map(self._steering, sites)), None) or self._test_behind(signs)
 

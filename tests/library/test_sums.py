@@ -73,6 +73,18 @@ def test_gradients_of_broadcast_operands(dtype, target):
                 assert error(got.ravel(), exact_sum(x, axes)) < 4, (shape, x.strides, axes)
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 3)])
+def test_gradient_of_a_table_that_is_picked_from_often(shape):
+    step = letrec.value_and_grad(lambda table, picks: table[picks].mean())
+    table = np.random.default_rng(0).random(shape, np.float32)
+    for count in 10, 300_000:
+        picks = np.arange(count) % 2
+        value, gradient = step(table, picks)
+        assert value.dtype == gradient.dtype == np.float32
+        assert error(value, table.mean(dtype=EXACT)) < 4
+        assert error(gradient, 1 / table.size) < 4
+
+
 def test_long_products():
     compiled = letrec.jit(lambda a, v: (v @ a, a.T @ v, a.T @ a, v @ v))
     for shape in (300_000, 1, 3), (100_000, 1, 20):

@@ -28,12 +28,14 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import as_source, fitted, into, require_writable
 from letrec.library.numpy.creation import array, as_shape, asarray, from_items, is_listed
-from letrec.library.numpy.dtypes import BOOL, INT
+from letrec.library.numpy.dtypes import BOOL, FLOAT, INT
 from letrec.library.numpy.shapes import as_vector, expand_dims, one_axis, other_axes, transpose
 from letrec.library.python.sequences import each
 from letrec.library.registry import compile_time
 from letrec.primitives.array import RESHAPE
 from letrec.primitives.masks import COMPRESS, COUNT, DEPOSIT
+
+_MANY_PICKS = 4096
 
 
 @implements(np.flatnonzero)
@@ -228,11 +230,11 @@ def _gather(a: Any, *keys: Any) -> Any:
     view, indices, shape, place = _selection(a, keys)
     rest = view.shape[len(indices) :]
     rows = allocate((len(indices[0]), *rest), a.dtype)
-    for position in range(len(rows)):
-        if len(rest) == 0:
-            store(rows, position, view[each(load, indices, position)])
-        else:
-            fill(pick(rows, 0, position), view[each(load, indices, position)])
+    # The gradient of a table is summed in the table's precision, one pick after another.
+    if a.dtype == np.float32 and len(rows) > _MANY_PICKS and rows.size > 8 * view.size:
+        _pick_rows(rows, convert(view, FLOAT), indices)
+    else:
+        _pick_rows(rows, view, indices)
     result = rows if len(shape) == 1 else primitive(RESHAPE, None, rows, *shape, *rest)
     if len(rest) > 1:
         result = in_order(result, _unpicked(view, len(indices)))
@@ -241,6 +243,15 @@ def _gather(a: Any, *keys: Any) -> Any:
     return (
         result if place == 0 else transpose(result, _result_order(len(shape), place, result.ndim))
     )
+
+
+def _pick_rows(rows: Any, table: Any, indices: Any) -> None:
+    for position in range(len(rows)):
+        row = table[each(load, indices, position)]
+        if rows.ndim == 1:
+            store(rows, position, convert(row, rows.dtype))
+        else:
+            fill(pick(rows, 0, position), row)
 
 
 def _unpicked(view: Any, picked: int) -> Any:

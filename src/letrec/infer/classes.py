@@ -1,5 +1,6 @@
 """How the types of the IR look from Python."""
 
+import threading
 from collections.abc import Iterable
 from enum import Enum
 from types import FunctionType, GeneratorType, ModuleType
@@ -49,6 +50,9 @@ def is_internal(type_: Type) -> bool:
     return is_ours and not issubclass(class_of(type_), Data)
 
 
+_LOCKS = (type(threading.Lock()), type(threading.RLock()))
+
+
 def why_opaque(value: Any) -> tuple[str, str | None] | None:
     """Why compiled code cannot look into a value that it only knows by identity, and a repair."""
     cls = type(value)
@@ -67,6 +71,8 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
         return f"the dtype {value.dtype} is not supported", "convert it with `astype`"
     repair = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
     repair = "convert it with `.to_numpy()`" if is_table(cls) else repair
+    if isinstance(value, _LOCKS):
+        repair = "take the lock around the call, or in a function that `callback` calls"
     return f"values of type `{cls.__name__}` are not supported", repair
 
 

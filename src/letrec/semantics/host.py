@@ -156,7 +156,10 @@ def from_python(e: Caller, error: Node) -> Node:
 def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
     e.require_identity(f.type)
     if not isinstance(f.type, Static):
-        e.unsupported("`callback` needs a function from outside", "define it outside compiled code")
+        e.unsupported(
+            "`callback` needs a plain function from outside",
+            "define it outside compiled code; call a method as `callback(Class.method, obj, ...)`",
+        )
     result = e.allocated(result_like).type if result_like else NONE
     if any(isinstance(part, Heap) for part in parts(result)) or missing_in_python([result]):
         e.unsupported("`callback` can only give numbers, arrays, strings and tuples of them")

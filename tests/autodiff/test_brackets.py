@@ -234,11 +234,19 @@ def around_the_best_point(a):
     return best
 
 
+def zooming(a):
+    x, width = 2.3, 2.0
+    for _ in range(14):
+        grid = x + width * np.linspace(-1, 1, 21)
+        x, width = grid[np.argmin(excess(grid, a) ** 2)], width / 10
+    return x
+
+
 SEARCHES = [
     passed_in, from_ints_with_an_exit, recursive, in_a_tuple, in_an_object, in_a_list, on_arrays,
     under_masks, halving_a_step, stepping_either_way, golden_section, ternary, at_an_index,
     by_weights, by_signs, by_digits, from_the_last_root, by_powers, by_signed_fractions, by_bits,
-    on_finer_grids, around_the_best_point,
+    on_finer_grids, around_the_best_point, zooming,
 ]  # fmt: skip
 
 

@@ -120,6 +120,9 @@ class _Cycle:
             return None
         if primitives <= _SUMS:
             test = self._steered_by(steps) if steps else None
+            factors = (factor for at in outside for factor in self._factors(at))
+            if not test and (steps or any(map(self._shrinks, factors))):
+                test = self._steered_pick()
         else:
             test = self._steered_ends() or self._steered_pair() or self._steered_weights(outside)
             test = test or self._steered_grid()
@@ -224,6 +227,11 @@ class _Cycle:
             for at in reachable(scaled, graph.copies)
         ):
             return None
+        return self._steered_pick()
+
+    def _steered_pick(self) -> Apply | None:
+        """The test that says which element of an array goes on to the next trip."""
+        graph = self.graph
         sites = (
             site for at in self.members for s in self._copies(at) for site in graph.sites[s, at]
         )

@@ -118,3 +118,27 @@ def test_an_object_beside_its_own_dict_is_refused():
     box = SimpleNamespace(value=1.0)
     for pair in ((box, vars(box)), (vars(box), box)):
         assert "`__dict__`" in refusal(lambda a, b: 0, *pair)
+
+
+class Plain:
+    def __init__(self, value):
+        self.value = value
+
+
+def test_an_object_beside_its_own_dict_is_refused_by_code_compiled_for_another(target):
+    def add(before, boxes, after):
+        before["value"] += 1
+        after[0][len(after)] = 2.0
+        for box in boxes:
+            box.value += before["value"]
+
+    compiled, boxes = letrec.jit(add, target=target), [Plain(1.0), SimpleNamespace(value=1.0)]
+    spaces = [vars(box) for box in boxes]
+    compiled({"value": 1.0}, boxes, [{"value": 0.0, 1: 0.0}])
+    for space in spaces:
+        for before, after in (space, {"value": 0.0, 1: 0.0}), ({"value": 1.0}, space):
+            with pytest.raises(letrec.CompileError, match="`__dict__`"):
+                compiled(before, boxes, [after])
+    assert spaces == [{"value": 3.0}] * 2
+    compiled({"value": 1.0}, boxes, [{"value": 0.0, 1: 0.0}])
+    assert spaces == [{"value": 5.0}] * 2

@@ -81,6 +81,8 @@ class Sharing:
     """The volatile fields that a derivative reads and relies on."""
     keyed: frozenset[Heap] = frozenset()
     """The dicts with fixed keys of which it has assumed that there are no others."""
+    beside_dicts: frozenset[Heap] = frozenset()
+    """The objects whose `__dict__` could come in as a dict too, and so miss or hide a write."""
     lazy: frozenset[Heap] = frozenset()
     """The dicts and sets that are converted on demand, by a program that takes no turns."""
 

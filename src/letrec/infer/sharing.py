@@ -12,8 +12,9 @@ from letrec.analysis.polling import gives_up, is_endless, polled_exits, raises_i
 from letrec.analysis.type_properties import TypeProperties, heaps_within, is_visible
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, EmptyCache, OwnAttribute
+from letrec.host.reflection import has_loose_attributes
 from letrec.host.sharing import Pinning, Sharing, Turn
-from letrec.host.standins import stand_in_for
+from letrec.host.standins import class_in_python, stand_in_for
 from letrec.infer.lookups import plan_lookups
 from letrec.infer.program import Program, Specialization
 from letrec.ir.builder import constant
@@ -106,7 +107,14 @@ class _Planner:
             {name: binding for binding, name in program.externals.items()},
             frozenset(pinned),
             keyed_heaps,
+            self._beside_dicts() if written else frozenset(),
         )
+
+    def _beside_dicts(self) -> frozenset[Heap]:
+        heaps = (x for x in self.shared - {self.program.globals} if isinstance(x.cls, type))
+        classes = {heap: class_in_python(heap.cls) for heap in heaps}
+        has_dicts = any(issubclass(cls, dict) for cls in classes.values())
+        return frozenset(x for x, cls in classes.items() if has_dicts and has_loose_attributes(cls))
 
     def _under(self, ops: frozenset[Primitive]) -> set[Graph]:
         named = (

@@ -53,6 +53,7 @@ class Coherence(Crossing):
         self._written_types = {heap for heap, _ in self.sharing.written}
         self._links: dict[HeapValue, _Link] = {}
         self._dirty: dict[HeapValue, _Link] = {}
+        self._namespaces: dict[int, Any] = {}
         self._epoch = self._floor = 0
         self._pinning, self._holds_lock, self._was_passed_over = Pinning.NONE, False, False
         self._next_turn = self._spent = 0.0
@@ -64,6 +65,12 @@ class Coherence(Crossing):
 
     def connect(self, made: HeapValue, python: Any, base: Any) -> None:
         super().connect(made, python, base)
+        if made.type in self.sharing.beside_dicts:
+            self._namespaces[id(vars(python))] = vars(python)
+            if id(vars(python)) in self._inside:
+                raise Mismatch
+        if id(python) in self._namespaces:
+            raise Mismatch
         if made.type.volatile or made.type in self._written_types:
             length = len(python) if isinstance(made.type, List) else 0
             epoch = -1 if made.type is self._outside_type else self._epoch

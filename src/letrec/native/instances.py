@@ -28,8 +28,9 @@ KEY_COUNT = Field(24, I64)
 _SHARED_KEYS = 872 if sys.version_info < (3, 12) else 880 if sys.version_info < (3, 15) else 888
 _LOG_INDEX_BYTES, _KEY_INDICES, _KEY_ENTRY = 9, 32, 16
 _MEMBER, _MEMBER_KIND, _MEMBER_OFFSET, _HOLDS_OBJECT = 40, 8, 16, 16
-_HAS_VALUES = 1 << 2 if VALUES_ARE_INLINE else 1 << 4
-"""A bit of a class's flags."""
+_HAS_MANAGED_DICT = 1 << 4
+_HAS_VALUES = 1 << 2 if VALUES_ARE_INLINE else _HAS_MANAGED_DICT
+"""Bits of a class's flags."""
 
 
 class Storage(IntEnum):
@@ -50,6 +51,11 @@ def plan(cls: type, names: tuple[str, ...], is_loose: bool) -> bytes:
     version = _version(cls)
     words = _locate(cls, names, is_loose) if version and _layouts_agree() else None
     return array.array("Q", [version, *(words or [Storage.UNKNOWN])]).tobytes()
+
+
+def has_managed_dict(cls: type) -> bool:
+    """Whether an instance keeps its `__dict__`, once it has one, at `MANAGED_DICT`."""
+    return bool(cls.__flags__ & _HAS_MANAGED_DICT) and _layouts_agree()
 
 
 def _version(cls: type) -> int:

@@ -4,14 +4,15 @@ from letrec.analysis.type_properties import TypeProperties, heaps_within, holdin
 from letrec.host.closures import PythonFunction
 from letrec.host.entry import Mismatch
 from letrec.host.snapshots import Snapshot
+from letrec.host.standins import class_in_python
 from letrec.ir.types import Heap, Tuple, Type
-from letrec.native import cpython
+from letrec.native import cpython, instances
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Label, Routine, Value
 from letrec.native.layout import base_offset, load, reset_stamps, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
+from letrec.native.python.routines import attributes, crossing, snapshots, turns
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, snapshots, turns
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 
@@ -51,6 +52,10 @@ class Arguments(Inward):
     def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:
         f, shape = python.code, self.layouts.shape(type_)
         in_snapshot = f.context[c.IN_SNAPSHOT] if self.unit.takes_snapshots else f.value(I1, False)
+        if type_ in self.unit.sharing.beside_dicts:
+            is_managed = instances.has_managed_dict(class_in_python(type_.cls))
+            with f.when(~in_snapshot):
+                attributes.claim_dict(f, python, native, is_managed, ~self._is_passing(f))
         if shape.python:
             mark = f.value(I64, s.OF_SNAPSHOT).convert("inttoptr", PTR)
             native[shape.python] = in_snapshot.select(mark, python)

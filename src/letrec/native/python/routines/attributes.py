@@ -4,6 +4,7 @@ from letrec.host.entry import require_no_other_attributes
 from letrec.native import cpython, instances, libc
 from letrec.native.assembly import I1, I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.python.routines import crossing
+from letrec.native.python.routines.errors import propagate_if
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
@@ -54,6 +55,29 @@ def _values(python: Value, plan: Value, count: Value, is_loose: Value) -> Value:
         found.value = held[instances.DICT_VALUES]
     has_grown = plan[_KEYS][instances.KEY_COUNT].ne(plan[_KEY_COUNT])
     return (is_loose & has_grown).select(held.like(0), found.value)
+
+
+@local(VOID, PTR, PTR, I1, I1, attributes="noinline")
+def claim_dict(f: Code, python: Value, native: Value, is_managed: Value, lasts: Value) -> None:
+    """It is a mismatch if the call has met an object's `__dict__` as a dict, or later does.
+
+    Only a claim that `lasts` the call can hold the dict, and so keep its address from reuse.
+    """
+    held = f.variable(PTR)
+    with f.either(is_managed) as otherwise:
+        # Asking for the dict would make one, and slow the object down for good.
+        held.value = python[instances.MANAGED_DICT]
+        with f.when(held.value.eq(0) | (held.value.convert("ptrtoint", I64) & 1).ne(0)):
+            f.ret()
+        otherwise()
+        propagate_if(f, (found := cpython.instance_dict(f, python, 0)).eq(0))
+        cpython.decref(f, found)
+        held.value = found
+    with f.when(held.value[cpython.REFERENCES] > 1):
+        entry = crossing.remember(f, held.value, 0)
+        with f.when(lasts):
+            crossing.keep(f, held.value)
+            entry[crossing.NATIVE] = native
 
 
 @local(I1, PTR, PTR, PTR, PTR, PTR, attributes="noinline")

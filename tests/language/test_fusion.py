@@ -201,6 +201,8 @@ def test_a_target_that_repeats_its_places_is_read_first(target):
 def masked_stores(a, mask, values):
     a[mask] = 1.5
     a[mask] += 2 * a[mask]
+    np.copyto(a, a - 1, where=mask)
+    np.add(a.copy(), 1, out=a, where=mask)
     first = a[mask].sum()
     a[mask] = values
     return first

@@ -99,12 +99,25 @@ def spread_into(out: Any, result: Any, where: Any = None) -> Any:
         raise TypeError("`out` must be an array")
     require_castable(result.dtype, target.dtype)
     require_writable(target)
-    if where is not None:
-        result = select(as_mask(where), convert(result, target.dtype), target)
+    if where is not None and np.ndim(where) > target.ndim:
+        raise ValueError(f"a mask of shape {np.shape(where)} does not fit into {target.shape}")
     if result.ndim > target.ndim:
         raise ValueError(f"a result of shape {result.shape} does not fit into {target.shape}")
-    fill(target, fitted(result, target.shape))
+    if where is None:
+        fill(target, fitted(result, target.shape))
+    else:
+        _assign_where(target, convert(result, target.dtype), as_mask(where))
     return target
+
+
+def _assign_where(target: Any, source: Any, mask: Any) -> None:
+    """The other elements are not written, since another thread may be writing them."""
+    chosen = np.broadcast_to(fitted(np.asarray(mask, bool), target.shape), target.shape)
+    values = np.broadcast_to(fitted(np.asarray(source), target.shape), target.shape)
+    if target.ndim > 0:
+        target[chosen] = values[chosen]
+    elif chosen:
+        _assign(target, values)
 
 
 def into(out: Any, result: Any) -> Any:
@@ -132,7 +145,8 @@ def copy_to(dst: Any, src: ArrayLike, *, where: ArrayLike = None) -> None:
     if where is None:
         assign(dst, source)
     else:
-        assign(dst, select(as_mask(where), convert(source, dst.dtype), dst))
+        require_writable(dst)
+        _assign_where(dst, convert(source, dst.dtype), as_mask(where))
 
 
 def assign_attribute(a: Any, name: str, value: Any) -> None:

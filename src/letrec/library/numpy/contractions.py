@@ -175,6 +175,8 @@ def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
         right = _aligned(b, of_b, (*both, *summed, *columns))
         first, inner = len(both), left.shape[-len(summed) :]
         if inner == right.shape[first : first + len(summed)]:  # otherwise one may still broadcast
+            if len(kept) == len(summed) == 1:  # batching looks for a product with a vector
+                return matmul(left, right)
             product = matmul(_merged(left, first, len(rows)), _merged(right, first, len(summed)))
             if len(rows) == len(columns) == 1:
                 return product

@@ -124,3 +124,8 @@ def byte_count(a: Any) -> int:
 @implements(np.iterable)
 def is_iterable(y: Any) -> bool:
     return y.ndim > 0 if isinstance(y, np.ndarray) else hasattr(y, "__iter__")
+
+
+@compile_time
+def numpy_is_at_least(version: str) -> bool:
+    return np.lib.NumpyVersion(np.__version__) >= version

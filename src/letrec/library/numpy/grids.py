@@ -21,7 +21,7 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, as_operand, as_shape, asarray
-from letrec.library.numpy.dtypes import INT, as_dtype, common_dtype
+from letrec.library.numpy.dtypes import INT, as_dtype, common_dtype, numpy_is_at_least
 from letrec.library.numpy.indexing import unravelled
 from letrec.library.numpy.shapes import (
     as_vector,
@@ -86,7 +86,10 @@ def linspace(
     start, stop = as_operand(start), as_operand(stop)
     exact = promoted(start, stop, 1.0)
     first, last, steps = convert(start, exact), convert(stop, exact), count - bool(endpoint)
-    step = (last - first) / max(steps, 1)
+    span = last - first
+    if numpy_is_at_least("2.6.0"):
+        span = np.where((first == last) & np.isinf(first), np.zeros_like(span), span)[()]
+    step = span / max(steps, 1)
     ticks = expand_dims(arange(count, dtype=exact), unrolled(step.ndim + 1)[1:])
     samples = ticks * step + first
     if endpoint and count > 1:

@@ -7,11 +7,10 @@ import numpy as np
 from letrec.library.intrinsics import from_parts, is_complex, load
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.dtypes import FLOAT
+from letrec.library.numpy.dtypes import FLOAT, numpy_is_at_least
 from letrec.library.numpy.joining import concatenate
 from letrec.library.numpy.mapping import map_elements
 from letrec.library.numpy.sorting import insertion_point
-from letrec.library.registry import compile_time
 
 
 @implements(np.interp)
@@ -43,15 +42,9 @@ def interpolate(
     knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must be vectors of the same length")
-    if len(knots) == 0 and (np.size(x) > 0 or _always_needs_knots()):
+    if len(knots) == 0 and (np.size(x) > 0 or not numpy_is_at_least("2.5.0")):
         raise ValueError("array of sample points is empty")
     return map_elements(_interpolated, asarray(x, FLOAT), FLOAT, knots, values, left, right)
-
-
-@compile_time
-def _always_needs_knots() -> bool:
-    """Later versions of NumPy need none where there is nothing to interpolate."""
-    return np.lib.NumpyVersion(np.__version__) < "2.5.0"
 
 
 def _part(value: Any, name: str) -> Any:

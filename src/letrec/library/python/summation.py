@@ -11,7 +11,7 @@ from typing import Any
 
 from letrec.library.intrinsics import pair, primitive
 from letrec.library.registry import implements
-from letrec.primitives.scalar import PRODUCT_ERROR, STOP_GRADIENT
+from letrec.primitives.scalar import PRODUCT_ERROR, SELECT, STOP_GRADIENT
 
 _SINCE_3_14 = sys.version_info >= (3, 14)
 """Whether ints and complex numbers are compensated too."""
@@ -41,7 +41,8 @@ def _error(a: Any, b: Any) -> float:
 
 
 def _corrected(total: float, error: float) -> float:
-    return total + (error if 0 < abs(error) < math.inf else -0.0)
+    counts = (error != 0) & (abs(error) < math.inf)  # with no branch, which lanes would part at
+    return total + primitive(SELECT, None, counts, error, -0.0)
 
 
 def _stage(total: Any) -> int:
@@ -65,22 +66,18 @@ def _stays(total: Any, item: Any) -> bool:
     return type(total) is int and (type(item) is int or type(item) is bool)
 
 
-def _added(total: Any, item: Any, real: float, imag: float, is_staged: bool) -> Any:
-    """The next total, the errors of its parts, and whether it is still in a stage."""
-    if not _stays(total, item):
-        following = _settled(total, real, imag) + item
-        return following, 0.0, 0.0, is_staged and _stage(total) < _stage(following) < _OTHER
-    if type(total) is not int and (_SINCE_3_14 or type(item) is float) and is_staged:
-        real += _error(total.real, item.real)
-        if type(item) is complex:
-            imag += _error(total.imag, item.imag)
-    return total + item, real, imag, is_staged
-
-
 def compensated_sum(iterable: Any, /, start: Any = 0) -> Any:
     real, imag, is_staged = 0.0, 0.0, True
     for item in iterable:
-        start, real, imag, is_staged = _added(start, item, real, imag, is_staged)
+        if not _stays(start, item):
+            stage, start = _stage(start), _settled(start, real, imag) + item
+            real, imag, is_staged = 0.0, 0.0, is_staged and stage < _stage(start) < _OTHER
+            continue
+        if type(start) is not int and (_SINCE_3_14 or type(item) is float) and is_staged:
+            real += _error(start.real, item.real)
+            if type(item) is complex:
+                imag += _error(start.imag, item.imag)
+        start = start + item
     return _settled(start, real, imag)
 
 

@@ -33,7 +33,7 @@ def standard_library(year, red):
 
 @program(np.array([[3.0, 1.0], [-2.0, 0.5]]))
 def numpy_source(x):
-    return np.rollaxis(x, 1), np.isrealobj(x), np.polynomial.polyutils.getdomain(x[0])
+    return np.rollaxis(x, 1), np.isrealobj(x), np.polynomial.polyutils.mapparms(x[0], x[1])
 
 
 class Folded(MutableMapping):
@@ -331,9 +331,9 @@ def test_a_c_function_on_numbers():
 
 
 def test_messages_name_what_the_user_wrote():
-    from scipy.interpolate import CubicSpline
+    from scipy.interpolate import NearestNDInterpolator
 
-    spline = CubicSpline([0.0, 1.0, 2.0], [0.0, 1.0, 0.0])
-    assert "the class `scipy.interpolate.CubicSpline`" in refusal(lambda x: spline(x), 0.5)
+    nearest = NearestNDInterpolator([[0.0, 1.0], [2.0, 0.0]], [0.0, 1.0])
+    assert "`scipy.interpolate.NearestNDInterpolator`" in refusal(lambda x: nearest(x, x), 0.5)
     assert "no `result_like`" in refusal(lambda x: letrec.callback(sorted, x)[0], np.ones(2))
     assert "`MaskedArray` are not" in refusal(letrec.grad(np.sum), np.ma.ones(2))

@@ -69,7 +69,15 @@ def same(a, b):
 
 def test_values_come_back_as_they_went_in():
     values = [None, True, -(2**63), 0.5, "é\0", len, np.True_, np.uint8(200), np.float32(0.1)]
-    types = [NONE, BOOL, INT, FLOAT, STR, Static(len), *(Scalar(v.dtype) for v in values[6:])]
+    types = [
+        NONE,
+        flagged(bool),
+        INT,
+        FLOAT,
+        STR,
+        Static(len),
+        *(Scalar(v.dtype) for v in values[7:]),
+    ]
     values += [(1, ("x", None)), range(1, 9, 2), slice(None, 3, None), np.int64(4)]
     types += [Tuple([INT, Tuple([STR, NONE])]), Tuple([INT] * 3, range)]
     types += [Tuple([NONE, INT, NONE], slice), Scalar(np.int64)]

@@ -151,6 +151,27 @@ def test_loops_agree_with_cpython(function, calls):
         assert "vectorised across" in compiled.explain(*calls[0])
 
 
+def test_a_test_that_leads_to_a_raise_sees_the_bits_of_math():
+    def find(xs, wanted):
+        for x in xs:
+            if math.exp(x) == wanted:
+                raise KeyError
+
+    agrees(find, "native", *((X, math.exp(x)) for x in X))
+
+
+def test_a_trip_may_add_more_than_64_bits_hold_if_the_total_fits():
+    def total(terms):
+        found = -(2**63)
+        for term in terms:
+            if term > 0:
+                found += int(term)
+                found += int(term)
+        return found
+
+    agrees(total, "native", (np.r_[np.zeros(30, int), 2**62 + 5],))
+
+
 def test_explain_says_what_stops_a_loop():
     def smooth(x):
         for i in range(1, len(x)):

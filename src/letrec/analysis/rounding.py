@@ -1,5 +1,6 @@
 """Where vectors may compute `exp` and its like as arrays do, a few ulp from what `math` gives."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -21,6 +22,10 @@ _LOGIC = (op.AND, op.OR, op.INVERT)
 
 def _floats(holders: Iterable[Holder]) -> list[Location]:
     return list(numbers_in(holders, "f"))
+
+
+def _is_pole(value: Node) -> bool:
+    return isinstance(value, Constant) and abs(float(value.value)) in (0, math.inf)
 
 
 class Rounding:
@@ -87,7 +92,9 @@ class Rounding:
         if isinstance(node.type, Scalar) and node.type.is_float and node.op not in _STEPS:
             return False
         tests_for_nan = node.op is op.NOT_EQUAL and node.args[0] is node.args[1]
-        return not (tests_for_nan or node.op in _ORDERINGS or self._only_guards(node))
+        if node.op in (op.EQUAL, op.NOT_EQUAL) and not any(map(_is_pole, node.args)):
+            return not tests_for_nan
+        return not (node.op in _ORDERINGS or self._only_guards(node))
 
     def _only_guards(self, test: Node) -> bool:
         """Whether a test is only one of those for a pole, an infinity or the end of a domain."""

@@ -3,7 +3,7 @@
 from letrec.analysis.moves import receivers
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import EXIT, LOOP, REPEAT
-from letrec.ir.nodes import Apply, Node, Parameter
+from letrec.ir.nodes import Apply, Constant, Node, Parameter
 from letrec.ir.traversal import producer
 from letrec.ir.types import BOOL, Scalar, same_representation
 from letrec.primitives import scalar as op
@@ -11,6 +11,17 @@ from letrec.primitives.failure import CHECK
 from letrec.vectorize.phases import Body
 
 _OVERFLOW_TESTS = op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS
+
+
+def _is_small(term: Node) -> bool:
+    """Whether no number of such terms that a trip could add would overflow."""
+    if isinstance(term, Constant):
+        return bool(abs(float(term.value)) <= 2**16)
+    return (
+        isinstance(term, Apply)
+        and term.op is op.CAST
+        and same_representation(term.args[0].type, BOOL)
+    )
 
 
 def _sources(body: Body, value: Node) -> list[tuple[Apply, Node]]:
@@ -79,6 +90,7 @@ class Sum:
         self._terms: dict[Node, int] = {variable: 0}
         """The most terms that this trip has added to each value of the sum."""
         self._overflow_tests: list[Apply] = []
+        self._has_any_size = False
         self.exists = isinstance(variable.type, Scalar) and self._find()
 
     def _find(self) -> bool:
@@ -96,6 +108,7 @@ class Sum:
                 self._overflow_tests.append(node)
             elif (uses == [0] and node.op is op.SUBTRACT) or (len(uses) == 1 and node.op is op.ADD):
                 terms[node] = terms[node.args[uses[0]]] + 1
+                self._has_any_size |= not _is_small(node.args[1 - uses[0]])
             else:
                 return False
         bound = (x for x in terms if not isinstance(x, Apply))
@@ -105,6 +118,7 @@ class Sum:
         )
         is_plain = all(isinstance(x, Apply) for x in [*terms][1:])
         is_exact = not self._variable.type.is_float or max(terms.values()) == 1  # type: ignore[attr-defined]
+        is_exact = is_exact and not (self._overflow_tests and self._has_any_size)
         return is_closed and is_own and is_exact and not is_plain and self._is_guarded()
 
     def _is_guarded(self) -> bool:

@@ -19,7 +19,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into, spread_into
 from letrec.library.numpy.creation import array, as_operand, asarray, unwrapped, wrapped
-from letrec.library.numpy.dtypes import BOOL, float_limits, integer_limits
+from letrec.library.numpy.dtypes import BOOL, float_limits, integer_limits, numpy_is_at_least
 
 
 @implements(np.where)
@@ -27,8 +27,9 @@ def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> 
     if x is None and y is None:
         return np.nonzero(condition)
     x, y = as_operand(x), as_operand(y)
-    dtype = promoted(x, y)
-    return asarray(select(as_operand(condition), wrapped(x, dtype), wrapped(y, dtype)))
+    if not numpy_is_at_least("2.5.0"):
+        x, y = wrapped(x, promoted(x, y)), wrapped(y, promoted(x, y))
+    return asarray(select(as_operand(condition), x, y))
 
 
 @implements(np.clip)

@@ -20,7 +20,7 @@ from letrec.library.intrinsics import (
     select,
     unrolled,
 )
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import float_limits, numpy_is_at_least
 from letrec.library.registry import F, compile_time
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {}
@@ -122,9 +122,13 @@ def divide(z: Any, w: Any) -> Any:
     return from_parts(real * scale, imag * scale)
 
 
+def _inverse(z: Any) -> Any:
+    return select(z == 0, complex(math.nan, math.nan), 1 / z)
+
+
 @on_complex(np.reciprocal)
 def reciprocal(z: Any) -> Any:
-    return select(z == 0, complex(math.nan, math.nan), 1 / z)
+    return 1 / z if numpy_is_at_least("2.6.0") else _inverse(z)
 
 
 @on_complex(np.equal)
@@ -276,7 +280,7 @@ def _constant_power(z: Any, count: int) -> Any:
     for bit in _bits_after_first(count):
         result = multiply(result, result)
         result = multiply(result, z) if bit else result
-    return reciprocal(result) if count < 0 else result
+    return result if count >= 0 else reciprocal(result) if count == -1 else _inverse(result)
 
 
 def _product_of_c(z: Any, w: Any) -> Any:
@@ -308,13 +312,13 @@ def power(z: Any, w: Any) -> Any:
     for bit in unrolled(_POWER_BITS):
         product = select(count >> bit & 1, multiply(product, square), product)
         square = multiply(square, square)
-    product = select(whole < 0, reciprocal(product), product)
+    product = select(whole < 0, _inverse(product), product)
     # For a whole exponent this factor is one, and carries the derivative by the exponent.
     regular = is_finite(z) & (z != 0) | ~is_whole
     rest = exponential(_product_of_c(from_parts(c - whole, d), logarithm(select(regular, z, 1))))
     result = select(is_whole, multiply(product, rest), rest)
     result = select((w == 1) & ~is_finite(z), z, result)
-    return select((z == 0) & ~is_whole, select(c > 0, 0, reciprocal(z)), result)
+    return select((z == 0) & ~is_whole, select(c > 0, 0, _inverse(z)), result)
 
 
 @on_complex(np.sinh)
@@ -401,7 +405,7 @@ def arctanh(z: Any) -> Any:
     x = z.real * sign
     real = np.log1p(4 * x / ((1 - x) ** 2 + y * y)) / 4
     angle = np.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2
-    inverse = select(is_infinite(z), 0 * sign, reciprocal(z * 0.25).real / 4)
+    inverse = select(is_infinite(z), 0 * sign, _inverse(z * 0.25).real / 4)
     far = from_parts(inverse, select(y != y, y, _sign_of(y) * (math.pi / 2)))
     is_far = np.maximum(x, abs(y)) > np.sqrt(_largest(x)) / 4
     return select(

@@ -22,7 +22,7 @@ from letrec.library.numpy.creation import (
     wrapped,
     zeros_like,
 )
-from letrec.library.numpy.dtypes import BOOL
+from letrec.library.numpy.dtypes import BOOL, numpy_is_at_least
 from letrec.library.numpy.indexing import in_range, integer_indices, take
 from letrec.library.numpy.shapes import at_least_1d
 from letrec.library.python.sequences import each
@@ -74,6 +74,10 @@ def _unless(condition: Any, choice: Any, otherwise: Any) -> Any:
     )
 
 
+def _as_choice(value: Any, dtype: Any) -> Any:
+    return asarray(value if numpy_is_at_least("2.6.0") else wrapped(value, dtype), dtype)
+
+
 @implements(np.piecewise)
 def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any) -> Any:
     x, conditions = asarray(x), asarray(condlist, BOOL)
@@ -97,9 +101,9 @@ def choose(a: ArrayLike, /, choices: Any, *, mode: str = "raise") -> Any:
         raise ValueError("invalid entry in choice array")
     chosen = in_range(chosen, len(choices), mode)
     dtype = _choice_dtype(choices, False)
-    result = asarray(select(chosen == 0, asarray(wrapped(choices[0], dtype), dtype), False))
+    result = asarray(select(chosen == 0, _as_choice(choices[0], dtype), False))
     for index, choice in enumerate(choices):
-        result = _unless(chosen == index, choice, result)
+        result = _unless(chosen == index, _as_choice(choice, dtype), result)
     return unwrapped(in_order(result))
 
 

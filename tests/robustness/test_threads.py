@@ -9,6 +9,7 @@ from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import numpy as np
 import pytest
 
 import letrec
@@ -113,6 +114,23 @@ def test_a_call_and_a_plain_thread_count_and_draw_together():
     total, stream = 400_000 + len(plain), random.Random(2)
     assert (board.count, board.slots[0], board.keys[-1]) == (total,) * 3
     assert sorted(out[1:]) == sorted(stream.getrandbits(32) for _ in range(total))
+
+
+def test_a_long_array_operation_lets_no_thread_in_before_a_write_is_back():
+    def take(work, started, a):
+        job = work.pop()
+        started[0] = 1
+        return job, np.sin(np.exp(a[:, None] * a)).sum()
+
+    def in_python():
+        while not started[0]:
+            time.sleep(0.001)
+        return work.pop()
+
+    compiled, work, started = letrec.jit(take), list(range(5)), np.zeros(1)
+    compiled([1, 2], np.zeros(1), np.ones(20))
+    (job, _), other = together(lambda: compiled(work, started, np.linspace(0, 1, 9000)), in_python)
+    assert (job, other, work) == (4, 3, [0, 1, 2])
 
 
 def by_attribute(board):

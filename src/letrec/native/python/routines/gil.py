@@ -33,12 +33,14 @@ def visit_python(f: Code, function: Value) -> None:
         result = cpython.call_object(f, function, 0)
         propagate_if(f, result.eq(0))
         cpython.decref(f, result)
-    f.context[c.THREAD_STATE] = cpython.release_gil(f)
+    # A writer's copies stand for Python's objects until its next turn, so no thread may use those.
+    with f.when(~f.context[c.HOLDS_LOCK]):
+        f.context[c.THREAD_STATE] = cpython.release_gil(f)
 
 
 @shared(VOID, PTR, attributes="cold noinline")
 def call_python(f: Code, function: Value) -> None:
-    """Runs signal handlers, then `function()` unless it is null, and goes on without the GIL."""
+    """Runs signal handlers, then `function()` unless it is null. Only a writer keeps the GIL."""
     calls.on_thread_stack(f, visit_python.pointer(f), function)
 
 

@@ -151,6 +151,24 @@ def test_every_derivative_refuses_it_and_takes_allow_int(interpreted):
         assert call(allow_int=True) == 300
 
 
+def test_a_count_in_a_list_excuses_no_other_int(compiled):
+    def fixed(p):
+        return sum(p[0] * p[-1] / p[1] for _ in range(p[1])) if p[2] == 7 else 0.0
+
+    def running(p):
+        return sum(p[k] ** 2 for k in range(p[-1]))
+
+    slope = compiled(grad(fixed))
+    assert slope([300.0, 2, 7, 0.5]) == [0.5, 2, 7, 300]
+    for p, path in (([300, 2, 7, 0.5], 0), ([300.0, 2, 7, 5], 3)):
+        with pytest.raises(TypeError, match=rf"`p\[{path}\]` is an int"):
+            slope(p)
+    slope = compiled(grad(running))
+    assert slope([3.0, 4.0, 2]) == [6, 8, 2]
+    with pytest.raises(TypeError, match=r"`p\[1\]` is an int"):
+        slope([3.0, 4, 2])
+
+
 def test_only_an_int_that_is_there_is_refused(compiled):
     def slope(x):
         return grad(lambda p: p[0] * p[1])((x, max(0, x)))

@@ -18,6 +18,19 @@ pull_back = Intrinsic("pullback")
 """`(saved, cotangent)`."""
 
 
+def only_computed_with(items: Any, counting: Any, computing: Any) -> Any:
+    """The entries of a list at the `computing` indices, or else at all, but for the `counting`."""
+
+    def is_among(index: int, indices: Any) -> bool:
+        return index in indices or index - len(items) in indices
+
+    return [
+        (index, item)
+        for index, item in enumerate(items)
+        if (not computing or is_among(index, computing)) and not is_among(index, counting)
+    ]
+
+
 def _count(leaf: Any) -> int:
     return np.size(leaf) * (2 if np.iscomplexobj(leaf) else 1)
 

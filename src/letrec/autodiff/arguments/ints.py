@@ -1,6 +1,6 @@
 """Which of its ints a function indexes or counts with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.influence import Influence, kind_of, numbers_in
@@ -13,6 +13,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.traversal import ancestor_in
 from letrec.primitives import scalar
 from letrec.primitives.failure import NEW_EXCEPTION
+from letrec.primitives.heap import GET_ITEM, LENGTH
 from letrec.primitives.scalar import Elementwise
 
 
@@ -28,6 +29,23 @@ def counting(influence: Influence) -> set[Location]:
             compared = influence.sources_of_kind(numbers_in(node.args, "i"), "i")
             needed += node.args if counters & compared else ()
     return influence.sources_of_kind([*numbers_in(needed, "i"), *counters], "i")
+
+
+def fixed_indices(reads: Iterable[Location]) -> frozenset[int] | None:
+    """Where in a list these were read, as the source says it. None if any place may vary."""
+    found = set()
+    for node, _ in reads:
+        if not (isinstance(node, Apply) and node.op is GET_ITEM):
+            return None
+        index = node.args[1]
+        if isinstance(index, Apply) and index.op is scalar.ADD:  # counted from the end
+            index, length = index.args
+            if not (isinstance(length, Apply) and length.op is LENGTH):
+                return None
+        if not isinstance(index, Constant):
+            return None
+        found.add(int(index.value))
+    return frozenset(found)
 
 
 def _counters(influence: Influence, nodes: list[Apply]) -> set[Location]:

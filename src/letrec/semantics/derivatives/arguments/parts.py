@@ -35,6 +35,14 @@ class Site(NamedTuple):
         return Site(self.slot, (*self.path, type_.key, index))
 
 
+class Places(NamedTuple):
+    """The indices of a list at which a function counts, and those at which it computes."""
+
+    counting: tuple[int, ...]
+    computing: tuple[int, ...]
+    """Empty if it may do so at any."""
+
+
 Route = tuple[Hashable, ...]
 """The steps that lead to a part. Unlike a site, it outlasts a new start of inference."""
 

@@ -127,7 +127,8 @@ class Prepared:
         if any(refused) or any(promoted) or verdict.refreshed:
             require_tree(e, value)
         if any(refused):
-            self._refuse(position, FindInt(*refused))
+            places = ((p.site, verdict.places[p.route]) for p in found if p.route in verdict.places)
+            self._refuse(position, FindInt(*refused, frozenset(places)))
         if any(promoted):
             self.operands[position + 1] = floats = Promote(*promoted).run(e, Site(), value)
             if verdict.assigned:
@@ -141,8 +142,9 @@ class Prepared:
             message = f"`{name}` and its tangent are ints: write either as a float, or give None"
             e.require(e.negate(e.call(bool, e.call(np.any, tangent))), TypeError, message)
             return
+        everywhere = find.targets - dict(find.places).keys()
         for part in inner:
-            if part.site in find.targets and part.ints == list(part.type.members):
+            if part.site in everywhere and part.ints == list(part.type.members):
                 e.unsupported(_AMBIGUOUS.format(name + part.text), _REPAIR)
         rest = find.run(e, Site(), self.operands[position + 1])
         message = f"{_AMBIGUOUS.format(name + '{}')}: {_REPAIR}"

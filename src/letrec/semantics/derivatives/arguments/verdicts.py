@@ -9,7 +9,7 @@ from typing import NamedTuple
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.influence import Influence, numbers_in
 from letrec.analysis.moves import Location, slots_within, type_of, whole
-from letrec.autodiff.arguments.ints import counting
+from letrec.autodiff.arguments.ints import counting, fixed_indices
 from letrec.errors import Position
 from letrec.infer.inputs import Revised
 from letrec.infer.lattice import heaps_in, with_fields
@@ -18,7 +18,7 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import Heap, List, Tuple, Type
 from letrec.primitives.array import written_arrays
-from letrec.semantics.derivatives.arguments.parts import Part, Route, is_number
+from letrec.semantics.derivatives.arguments.parts import Part, Places, Route, is_number
 from letrec.semantics.derivatives.arguments.plans import own_variables
 
 
@@ -46,6 +46,8 @@ class Verdict:
     on_trial: list[Route] = field(default_factory=list)
     kept: set[Route] = field(default_factory=set)
     refused: set[Route] = field(default_factory=set)
+    places: dict[Route, Places] = field(default_factory=dict)
+    """For the items of lists that are refused only at some indices."""
     refreshed: set[tuple[type, str]] = field(default_factory=set)
     assigned: set[tuple[type, str]] = field(default_factory=set)
     """The fields that the function assigns in the objects that hold promoted ints."""
@@ -103,7 +105,12 @@ class _Judge:
         if claim in (Claim.NAMED, Claim.FLOAT):
             if not computes and not self._counting.isdisjoint(ints):
                 return
-        elif not computes or not self._counting.isdisjoint(ints):
+        elif not computes:
+            return
+        elif not self._counting.isdisjoint(ints):
+            if places := self._places(part, ints):
+                verdict.refused.add(part.route)
+                verdict.places[part.route] = places
             return
         holders = {step.container for step in part.lineage() if isinstance(step.container, Heap)}
         # Promotion copies what holds the int, which neither a write nor a link would then reach.
@@ -115,6 +122,17 @@ class _Judge:
             verdict.promoted.add(part.route)
             owners = {*holders, getattr(holder, "owner", None)}
             verdict.assigned |= {(h.cls, name) for h, name in self._assigned if h in owners}
+
+    def _places(self, part: Part, ints: list[Location]) -> Places | None:
+        """The items of a list have one type, but fixed indices tell their uses apart."""
+        if not isinstance(part.container, List) or part.site.slot in self._assigned:
+            return None
+        reads = [read for at in ints for read in self._influence.onward.get(at, ())]
+        counts = fixed_indices(self._counting.intersection(reads))
+        computes = fixed_indices(self._useful.intersection(reads))
+        if not counts or (computes is not None and computes <= counts):
+            return None
+        return Places(tuple(sorted(counts)), tuple(sorted(computes or ())))
 
     def _is_written(self, part: Part, ints: list[Location]) -> bool:
         """Whether the function writes where `Carry` does not go: arrays, and lists of objects."""

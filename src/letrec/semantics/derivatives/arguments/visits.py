@@ -21,7 +21,14 @@ from letrec.library import derivatives as library
 from letrec.library.intrinsics import push
 from letrec.primitives.heap import NEW_LIST
 from letrec.semantics.copies import counterpart, rebuilt
-from letrec.semantics.derivatives.arguments.parts import Site, children, is_number, items_of, label
+from letrec.semantics.derivatives.arguments.parts import (
+    Places,
+    Site,
+    children,
+    is_number,
+    items_of,
+    label,
+)
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,11 @@ def _entries(e: Caller, container: Node) -> Node:
     return e.call(enumerate, container)
 
 
+@dataclass(frozen=True)
 class FindInt(_Visit):
     """Gives the rest of the path to the first int at a target, or else None."""
 
+    places: frozenset[tuple[Site, Places]]
     name = "find_int"
 
     def run(self, e: Caller, site: Site, value: Node) -> Node:
@@ -80,7 +89,14 @@ class FindInt(_Visit):
                 elif isinstance(key, str):
                     at("{}{}", label(type_, key), e.get_field(value, key))
                 else:
-                    e.iterate(_entries(e, value), lambda pair: at("[{!r}]{}", *e.unpack(pair)))  # noqa: B023
+                    places = dict(self.places).get(child)
+                    indices = (e.pack(map(constant, each)) for each in places or ())
+                    entries = (
+                        e.call(library.only_computed_with, value, *indices)
+                        if places
+                        else _entries(e, value)
+                    )
+                    e.iterate(entries, lambda pair: at("[{!r}]{}", *e.unpack(pair)))  # noqa: B023
 
         return e.labelled(search)
 

@@ -242,11 +242,68 @@ def zooming(a):
     return x
 
 
+def clamped(a):
+    low, high = 0.0, 10.0
+    for _ in range(60):
+        middle = np.maximum((low + high) / 2, 1e-9)
+        low, high = (middle, high) if excess(middle, a) < 0 else (low, middle)
+    return low
+
+
+def by_means(a):
+    low, high = 0.0, 10.0
+    for _ in range(60):
+        middle = np.mean([low, high])
+        low, high = (middle, high) if excess(middle, a) < 0 else (low, middle)
+    return low
+
+
+def shrinking_slowly(a):
+    x, step = 0.0, 2.0
+    for _ in range(100):
+        x = x + step if excess(x, a) < 0 else x - step
+        step *= 0.7
+    return x
+
+
+def turning_slowly(a):
+    x, step = 0.0, 2.0
+    for _ in range(100):
+        x += step if excess(x, a) < 0 else -step
+        step /= 1.5
+    return x
+
+
+def trying_ahead(a):
+    x = 0.0
+    for k in range(100):
+        if excess(ahead := x + 0.7**k, a) < 0:
+            x = ahead
+    return x
+
+
+def between_ints(a):
+    low, high = 0, 10**12
+    while high - low > 1:
+        middle = (low + high) // 2
+        if excess(middle * 1e-11, a) < 0:
+            low = middle
+        else:
+            high = middle
+    return low * 1e-11
+
+
+def damped(a):
+    x = passed_in(a)
+    return x - 0.5 * excess(x, a) / (3 * x * x)
+
+
 SEARCHES = [
     passed_in, from_ints_with_an_exit, recursive, in_a_tuple, in_an_object, in_a_list, on_arrays,
     under_masks, halving_a_step, stepping_either_way, golden_section, ternary, at_an_index,
     by_weights, by_signs, by_digits, from_the_last_root, by_powers, by_signed_fractions, by_bits,
-    on_finer_grids, around_the_best_point, zooming,
+    on_finer_grids, around_the_best_point, zooming, clamped, by_means, shrinking_slowly,
+    trying_ahead, between_ints, damped, turning_slowly,
 ]  # fmt: skip
 
 
@@ -279,6 +336,11 @@ def repaired(a):
 def polished(a):
     x = passed_in(a)
     return x - excess(x, a) / (3 * x * x)
+
+
+def polished_with_a_factor(a):
+    x = passed_in(a)
+    return x - 0.5 * excess(x, a) / (0.5 * (3 * x * x))
 
 
 def backtracking(a):
@@ -381,9 +443,44 @@ def widening(a):
     return reach * a
 
 
+def sliding(a):
+    x, v = a / 10, 0.3
+    for _ in range(50):
+        if x * a < 20:
+            x += v
+        v *= 0.95
+    return x * a
+
+
+def interpolating(a):
+    low, high = 0, 64
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if middle * 0.25 < a else (low, middle)
+    return math.sin(low * 0.25) + (a - low * 0.25) * math.cos(low * 0.25)
+
+
+def affordable(a):
+    low, high = 0, 64
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if middle * a < 100 else (low, middle)
+    return low * a
+
+
+def saturating(a):
+    level, flow = a / 10, 0.0
+    for _ in range(30):
+        if level * a > 3:
+            flow = np.minimum(flow + 0.1 * level, 0.5)
+            level = np.maximum(level - 0.1 * flow, 0.0)
+    return level
+
+
 LOOPS = [
     repaired, regula_falsi, guarded_newton, as_an_index, of_a_constant, finding_a_cell, quadrature,
     step_control, relaxation, bouncing, polished, backtracking, discounted, widening,
+    sliding, interpolating, affordable, saturating, polished_with_a_factor,
 ]  # fmt: skip
 
 

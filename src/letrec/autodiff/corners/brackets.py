@@ -15,11 +15,17 @@ values, and so their derivatives converge with them.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from letrec.analysis.moves import Holder, Location, Slot, type_of, whole
-from letrec.autodiff.corners.dependences import Dependences, arms_around, conditions, holds_floats
+from letrec.autodiff.corners.dependences import (
+    Dependences,
+    arms_around,
+    conditions,
+    holds_floats,
+    holds_ints,
+)
 from letrec.autodiff.leaves import is_float
 from letrec.errors import CompileError
 from letrec.ir.components import reachable, strongly_connected
@@ -34,12 +40,15 @@ from letrec.transforms.scalar_rules import number
 _TESTS = frozenset({op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATER_EQUAL, op.SIGN, op.SIGN_BIT})
 _SUMS = frozenset({op.ADD, op.SUBTRACT})
 _SCALINGS = frozenset({op.MULTIPLY, op.DIVIDE})
+_HALVINGS = frozenset({op.FLOOR_DIVIDE, op.RIGHT_SHIFT})
 _ARITHMETIC = _SUMS | _SCALINGS | {op.NEGATIVE, op.ABSOLUTE, op.SQRT, op.POWER, op.EXP, op.LOG}
+_CLAMPS = frozenset({op.MAXIMUM, op.MINIMUM})
+_SLOWEST = 0.999
 
 
 def refuse_searches(graph: Dependences) -> None:
-    for cycle in _cycles(graph):
-        if test := _Cycle(graph, cycle).search():
+    for cycle in chain((_Cycle(graph, each) for each in _cycles(graph)), _grid_cycles(graph)):
+        if test := cycle.search():
             raise CompileError(
                 "this test steers a bracketing search, such as bisection, whose result depends on "
                 "the differentiated values only through its tests; its derivative would be that "
@@ -98,6 +107,7 @@ class _Move(NamedTuple):
     end: int
     site: Apply
     is_optional: bool
+    probes: frozenset[Location]
 
 
 class _Cycle:
@@ -111,7 +121,7 @@ class _Cycle:
     def search(self) -> Apply | None:
         """The test that steers these floats as a search, if one does."""
         graph, primitives = self.graph, set(self.arithmetic.values())
-        if not primitives or not primitives <= _ARITHMETIC:
+        if not primitives or not primitives <= _ARITHMETIC | _CLAMPS:
             return None
         outside = [s for at in self.arithmetic for s in graph.computed[at] if s not in self.members]
         # Sums alone narrow no bracket, as in Euclid's algorithm, unless their steps shrink.
@@ -119,13 +129,15 @@ class _Cycle:
         if any(at not in steps and at in graph.active for at in outside):
             return None
         if primitives <= _SUMS:
-            test = self._steered_by(steps) if steps else None
+            test = self._steered_by(steps) if steps else self._steered_slowly(outside)
             factors = (factor for at in outside for factor in self._factors(at))
             if not test and (steps or any(map(self._shrinks, factors))):
                 test = self._steered_pick()
+        elif primitives & _CLAMPS:
+            test = self._steered_ends(by_one_probe=True)
         else:
             test = self._steered_ends() or self._steered_pair() or self._steered_weights(outside)
-            test = test or self._steered_grid()
+            test = test or self._steered_grid() or self._steered_ends(by_one_probe=True)
         return test if test and self._reaches_result() else None
 
     def _reaches_result(self) -> bool:
@@ -147,11 +159,20 @@ class _Cycle:
         factors = graph.computed[residual] if _primitive(residual) is op.MULTIPLY else [residual]
         is_difference = any(_primitive(f) in _SUMS for f in reachable(factors, graph.copies))
         found = set(filter(graph.operands, points))
-        reads = (reachable([side], graph.operands) for side in (residual, slope))
-        are_read = all(map(found.intersection, reads))
-        return is_difference and are_read and residual in graph.active
+        above, below = (reachable([side], graph.operands) for side in (residual, slope))
+        are_read = all(map(found.intersection, (above, below)))
+        # A constant factor of the function is one of its slope too. Any other damps the step.
+        shared = {_number(at) or at for at in below}
+        is_damped = any(
+            found.isdisjoint(reads) and shared.isdisjoint(_number(at) or at for at in reads)
+            for reads in (reachable([factor], graph.operands) for factor in factors)
+        )
+        return is_difference and are_read and residual in graph.active and not is_damped
 
     # Two ends.
+
+    def _operands(self, at: Location) -> list[Location]:
+        return self.graph.operands(at)
 
     def _copies(self, at: Location) -> list[Location]:
         return [source for source in self.graph.copies(at) if source in self.members]
@@ -164,8 +185,11 @@ class _Cycle:
     def _is_stored(self, variable: list[Location]) -> bool:
         return any(at in self.graph.stored or isinstance(at[0], Slot) for at in variable)
 
-    def _steered_ends(self) -> Apply | None:
-        for first, second in permutations(self._moves_of_ends(), 2):
+    def _steered_ends(self, by_one_probe: bool = False) -> Apply | None:
+        """Time steps clamp and pack their state too, but give no two variables one value."""
+        for first, second in permutations(self._moves_of_ends(unpacks=by_one_probe), 2):
+            if by_one_probe and first.probes.isdisjoint(second.probes):
+                continue
             # Adaptive quadrature goes into both halves.
             are_calls = first.site.op is second.site.op is CALL
             if first.end == second.end or (are_calls and not _exclude(first.site, second.site)):
@@ -175,19 +199,31 @@ class _Cycle:
                 return test
         return None
 
-    def _moves_of_ends(self) -> Iterator[_Move]:
+    def _moves_of_ends(self, unpacks: bool) -> Iterator[_Move]:
         variables = self._variables()
         owners = {at: index for index, variable in enumerate(variables) for at in variable}
 
+        scalars = {at for v in variables if not self._is_stored(v) for at in v}
+
+        def is_packed(at: Location) -> bool:
+            """Whether this only holds copies of the ends, as in `np.mean([low, high])`."""
+            held = reachable([at], lambda a: [] if a in scalars else self._copies(a))
+            return at not in scalars and self.arithmetic.keys().isdisjoint(held)
+
+        stops = {at for at in owners if not (unpacks and is_packed(at))}
+
         def within_trip(at: Location) -> list[Location]:
-            return [] if at in owners else [s for s in self.graph.operands(at) if s in self.members]
+            return [] if at in stops else [s for s in self._operands(at) if s in self.members]
 
         for at, end in owners.items():
             for source in self._copies(at):
                 probe = reachable(reachable([source], self._copies), within_trip)
                 if owners.get(source) != end and len({owners.get(p) for p in probe} - {None}) > 1:
                     is_optional = not self._is_stored(variables[end])
-                    yield from (_Move(end, s, is_optional) for s in self.graph.sites[source, at])
+                    copied = reachable([source], lambda a: [] if a in owners else self._copies(a))
+                    probes = frozenset(self.arithmetic.keys() & copied)
+                    sites = self.graph.sites[source, at]
+                    yield from (_Move(end, site, is_optional, probes) for site in sites)
 
     def _steered_pair(self) -> Apply | None:
         """Both ends are in one list or array, and the test says at which the probe is stored."""
@@ -254,12 +290,12 @@ class _Cycle:
         origins = [o for o in reachable([at], self.graph.copies) if not self.graph.copies(o)]
         return all(_primitive(o) in (op.SIGN, op.CAST) or _number(o) in (-1, 0, 1) for o in origins)
 
-    def _shrinks(self, step: Location) -> bool:
+    def _shrinks(self, step: Location, most: float = 0.5) -> bool:
         """Whether this has the size of a variable that each trip cuts by a constant factor."""
         graph = self.graph
         for at in reachable([step], self._same_size):
             node = at[0]
-            if self._decays(at):
+            if self._decays(at, most):
                 return True
             if isinstance(node, Apply) and node.op in _SCALINGS:
                 kept, factor = sorted(node.args, key=lambda arg: number(arg) is not None)
@@ -269,11 +305,11 @@ class _Cycle:
                 may_stay = any(len(p) > 1 or p[0] in graph.copies(p[0]) for p in parts)
                 others = [s for b in before if b != at for s in graph.computed.get(b, [])]
                 may_grow = at in reachable(others, graph.operands)
-                if 0 < ratio <= 0.5 and at in before and not (may_stay or may_grow):
+                if 0 < ratio <= most and at in before and not (may_stay or may_grow):
                     return True
         return False
 
-    def _decays(self, at: Location) -> bool:
+    def _decays(self, at: Location, most: float) -> bool:
         """The same size in closed form, such as `width * 0.5**k` or `width / 2**k`."""
 
         def numerators(at: Location) -> list[Location]:
@@ -281,8 +317,8 @@ class _Cycle:
 
         above = reachable([at], numerators)
         below = [self._factors(a)[1] for a in above if _primitive(a) is op.DIVIDE]
-        is_divided = any(self._ratio(b) >= 2 or self._is_power(b) for b in below)
-        return is_divided or any(0 < self._ratio(a) <= 0.5 for a in above)
+        is_divided = any(self._ratio(b) >= 1 / most or self._is_power(b) for b in below)
+        return is_divided or any(0 < self._ratio(a) <= most for a in above)
 
     def _is_power(self, value: Location) -> bool:
         """Whether this is an int that is shifted, or multiplied again and again as by `**`."""
@@ -316,6 +352,21 @@ class _Cycle:
         signs = list(filter(self._is_sign, factors))
         return next(filter(None, map(self._steering, sites)), None) or self._test_behind(signs)
 
+    def _steered_slowly(self, outside: list[Location]) -> Apply | None:
+        """Motion under drag has such steps too, but neither turns at a test nor tries ahead."""
+        graph = self.graph
+        steps = [at for at in outside if self._shrinks(at, _SLOWEST)]
+        if not (test := self._steered_by(steps) if steps else None):
+            return None
+        sizes = set(reachable(steps, self._same_size))
+        signs = filter(self._is_sign, (factor for at in sizes for factor in self._factors(at)))
+        ways = {p for at, p in self.arithmetic.items() if sizes.intersection(graph.computed[at])}
+        turns = ways == _SUMS or bool(self._test_behind(list(signs)))
+        turns = turns or any(_primitive(at) is op.NEGATIVE for at in sizes - set(steps))
+        kept = {at for variable in self._variables() for at in variable}
+        read = reachable(map(whole, test.args), lambda at: [] if at in kept else graph.operands(at))
+        return test if turns or (kept.intersection(read) and sizes.intersection(read)) else None
+
     # Tests.
 
     def _steering(self, site: Apply) -> Apply | None:
@@ -343,6 +394,49 @@ class _Cycle:
         others = [at for at in operands if not meets_cycle(reachable([at], graph.copies))]
         read = reachable(others, until_cycle)
         return meets_cycle(read) and any(a in graph.active and a not in self.members for a in read)
+
+
+class _GridCycle(_Cycle):
+    """Ints that a constant scales to points on a grid. Other ints are counts and indices."""
+
+    def _operands(self, at: Location) -> list[Location]:
+        return self.graph.causes(at)
+
+    def search(self) -> Apply | None:
+        graph = self.graph
+        if not (test := self._steered_ends()):
+            return None
+        used = reachable(graph.results(), graph.operands)
+        tried = self._points(reachable(map(whole, test.args), graph.operands))
+        found = {at for at, spacing in self._points(used).items() if spacing in tried.values()}
+        # Interpolation in the cell that was found has a slope, and so has a Newton step.
+        for sides in (graph.computed.get(at, []) for at in used if _primitive(at) is op.SUBTRACT):
+            fixed = [side for side in sides if side not in graph.active]
+            if len(fixed) == 1 and found.intersection(reachable(fixed, graph.operands)):
+                return None
+        return test if found else None
+
+    def _points(self, values: list[Location]) -> dict[Location, object]:
+        """Those that are one of these ints times a spacing, with that spacing."""
+        graph, found = self.graph, dict[Location, object]()
+        for at in values:
+            if at in graph.computed and at not in graph.active and _primitive(at) in _SCALINGS:
+                for count, spacing in permutations(graph.computed[at], 2):
+                    ints = reachable([_uncast(count)], lambda a: _int_causes(graph, a))
+                    if not holds_floats(ints[0]) and not self.members.keys().isdisjoint(ints):
+                        found[at] = _primitive(at), _number(spacing) or spacing
+        return found
+
+
+def _int_causes(graph: Dependences, at: Location) -> list[Location]:
+    return [cause for cause in graph.causes(at) if holds_ints(cause)]
+
+
+def _grid_cycles(graph: Dependences) -> Iterator[_GridCycle]:
+    halvings = [at for at in graph.observed if _primitive(at) in _HALVINGS and holds_ints(at)]
+    for cycle in strongly_connected(halvings, lambda at: _int_causes(graph, at)):
+        if cycle[1:] and any(_primitive(at) in _HALVINGS for at in cycle):
+            yield _GridCycle(graph, cycle)
 
 
 def _as_test(at: Location) -> Apply | None:

@@ -34,6 +34,10 @@ def holds_floats(at: Location) -> bool:
     return isinstance(leaf := _leaf(at), Scalar | Array) and leaf.is_float
 
 
+def holds_ints(at: Location) -> bool:
+    return isinstance(leaf := _leaf(at), Scalar | Array) and leaf.dtype.kind in "iu"
+
+
 def _locations(holder: Node | Graph) -> list[Location]:
     return [(holder, path) for path in all_leaves(type_of(holder))]
 

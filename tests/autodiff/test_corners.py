@@ -216,6 +216,21 @@ def test_both_modes_give_the_slope_of(name):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_a_bound_that_is_applied_twice_splits_the_slope_once(target):
+    def identities(x):
+        clipped = np.clip(np.clip(x[2:], 0, 1), 0, 1)
+        return (
+            np.maximum(np.maximum(x[0], 0), 0)
+            + np.minimum(x[0], 0)
+            + np.minimum(1, 1 + 2 * np.minimum(x[1], 0)) / 2
+            + np.maximum(x[1], 0)
+            + np.sum(clipped + np.minimum(x[2:], 0) + np.maximum(x[2:], 1))
+        )
+
+    for found in both_modes(identities, [0, 0, -1, 0, 0.5, 1, 2], target):
+        np.testing.assert_allclose(found, 1)
+
+
 def swing(frequency, depth):
     return swing(frequency, depth - 1) if depth else math.cos(frequency)
 

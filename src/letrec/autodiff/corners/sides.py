@@ -18,6 +18,7 @@ from letrec.autodiff.corners.switches import (
     choices_by,
     groups,
     is_bent,
+    sure_choice,
     switches,
     switches_of,
 )
@@ -130,10 +131,12 @@ class Sides:
 
     def edits(self) -> Iterator[Callable[[], None]]:
         x = self.expressions
-        for node in x.nodes if self.leaders else ():
+        for node in x.nodes:
             if node in self.steps:
                 continue
-            if node.op in HINGES and node in self.leaders:
+            if (index := sure_choice(x, node)) is not None:
+                yield partial(_take_slope_of_operand, node, index)
+            elif node.op in HINGES and node in self.leaders:
                 yield partial(self._side_hinge, node)
             elif node.op is IF and (test := x.operands[node][0]) in self.leaders:
                 if self._is_continuous(node, self.leaders[test][0]):
@@ -203,6 +206,12 @@ class Sides:
         operands = [self._sided(site, step) if self.steps.get(step) else arg for step, arg in pairs]
         own, other = site.original(), site.emit(x.ops[node], *operands)
         site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, other), other, own), own)
+
+
+def _take_slope_of_operand(node: Apply, index: int) -> None:
+    site = Site(node)
+    own, is_tie = site.original(), site.emit(op.EQUAL, *node.args)
+    site.take_slope_of(site.emit(op.SELECT, is_tie, node.args[index], own), own)
 
 
 def _side(test: Kink) -> bool | None:

@@ -124,6 +124,34 @@ def switches_of(expressions: Expressions, node: Apply) -> list[Kink]:
     ]
 
 
+def _bounds(expressions: Expressions, form: Form, depth: int = _DEEPEST) -> tuple[float, float]:
+    """The least and the most that the hinges among its terms let a sum be."""
+    least = most = form.get(ONE, 0.0)
+    for term in form.keys() - {ONE}:
+        value, ends = expressions.terms[term], (-math.inf, math.inf)
+        if (primitive := expressions.primitive(value)) is op.ABSOLUTE:
+            ends = 0, math.inf
+        elif primitive in HINGES and depth:
+            forms = map(expressions.form, expressions.operands[value])
+            a, b = (_bounds(expressions, each, depth - 1) for each in forms)
+            pick = max if primitive is op.MAXIMUM else min
+            ends = pick(a[0], b[0]), pick(a[1], b[1])
+        low, high = sorted(form[term] * end for end in ends)
+        least, most = least + low, most + high
+    return least, most
+
+
+def sure_choice(expressions: Expressions, node: Apply) -> int | None:
+    """The operand that a maximum or minimum always equals, since the two only touch."""
+    if node.op not in (op.MAXIMUM, op.MINIMUM) or not _is_kink(expressions, node):
+        return None
+    left, right = map(expressions.form, expressions.operands[node])
+    least, most = _bounds(expressions, combine(left, -1, right))
+    if (least == 0) == (most == 0):
+        return None
+    return int((least == 0) != (node.op is op.MAXIMUM))
+
+
 def choices_by(expressions: Expressions, test: Node) -> list[Apply]:
     """The nodes that a test steers, or that take it out of sight. Raising and counting do not."""
 

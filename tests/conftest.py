@@ -5,7 +5,7 @@ import pytest
 
 # One BLAS thread for each test process, and the verifier after every pass.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ["LETREC_VERIFY"] = "1"
+os.environ.setdefault("LETREC_VERIFY", "1")
 # Never the user's cache. LLVM's part of the work is kept from run to run, by the text that it gets.
 CACHE = Path(__file__).parent.parent / ".letrec_cache"
 os.environ["LETREC_CACHE_DIR"] = str(CACHE)

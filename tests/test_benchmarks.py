@@ -12,6 +12,7 @@ import pytest
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
 
+@pytest.mark.slow
 def test_speed_gives_a_time_for_each_peer_task_and_amount_of_work():
     options = ["soft_dtw", "--peers", "cpython", "--size", "1", "--rounds", "1", "--no-memory"]
     output = subprocess.check_output([sys.executable, BENCHMARKS / "speed.py", *options], text=True)

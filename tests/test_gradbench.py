@@ -120,6 +120,7 @@ def test_ba(load):
     assert_close(sparse.csr_array((rows["vals"], rows["cols"], rows["rows"])).toarray(), expected)
 
 
+@pytest.mark.slow
 def test_ht(load):
     ht = load("ht")
     (theta, us, *data), jacobian = prepared(ht, 1)

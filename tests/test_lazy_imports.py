@@ -164,6 +164,7 @@ def a_patch_is_not_taken_for_what_it_replaces():
     assert letrec.jit(lambda v: np.sort(v))(np.ones(1)).tolist() == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check",
     [

@@ -112,6 +112,7 @@ def test_read_only_view_of_what_is_overwritten_is_refused(interpreted):
         interpreted(grad(f))(X)
 
 
+@pytest.mark.slow
 def test_memory_is_that_of_one_segment(interpreted):
     def f(x, decorate):
         def segment(x):

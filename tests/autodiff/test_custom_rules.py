@@ -158,6 +158,7 @@ def test_forward_mode_transposes_a_vjp_rule(compiled):
     assert jvp(compiled(f), (X,), (X,))[1] == pytest.approx(slope(X) @ X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_direct", [True, False])
 def test_function_with_both_rules(interpreted, is_direct):
     """Linear in `b`, and opaque, as a solver from a library is."""

@@ -32,6 +32,7 @@ def test_jvp_over_structures(compiled):
     np.testing.assert_allclose(tangent["out"], 2 + 10 * X)
 
 
+@pytest.mark.slow
 def test_jvp_by_tables_with_a_history(interpreted):
     def f(x):
         table, queue = {1: x, 2: 2 * x, 3: 3 * x}, deque([x, 2 * x], 2)
@@ -103,6 +104,7 @@ def test_pullback_whose_code_has_been_rebound_is_refused(interpreted, monkeypatc
         pullback(1.0)
 
 
+@pytest.mark.slow
 def test_pullbacks_of_closures_made_in_a_loop():
     pullbacks = []
     for scale in (2.0, 3.0):

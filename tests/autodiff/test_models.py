@@ -156,6 +156,7 @@ def noisy(model):
     return value
 
 
+@pytest.mark.slow
 def test_state_moves_on_as_in_cpython():
     plain, model = Stateful(), Stateful()
     history, f = model.history, value_and_grad(noisy)

@@ -111,6 +111,7 @@ def test_batch_false_turns_lanes_off(sines):
     assert len(sines) == 100
 
 
+@pytest.mark.slow
 def test_random_terms_agree_with_cpython_and_with_unbatched_gradients():
     rng, compiled = np.random.default_rng(1), letrec.jit(squares)
     gradient = letrec.value_and_grad(squares, argnums=(0, 1, 2))
@@ -198,6 +199,7 @@ def test_a_loop_that_a_result_ends_wastes_at_most_as_many_points_as_it_takes(tri
     assert trips <= sum(math.prod(shape) for (shape,) in sines) <= 2 * trips
 
 
+@pytest.mark.slow
 def test_trips_that_change_what_later_ones_read_run_as_written():
     def spreading(t, xs):
         for i in range(len(xs) - 1):
@@ -245,6 +247,7 @@ class Split:
         return np.exp(self.high.at(row)) * self.low.at(row)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_rows_of_a_matrix_through_methods(dtype, target):
     def mean(rows, tree):
@@ -279,6 +282,7 @@ def test_only_the_columns_that_are_read_are_touched(target):
     assert "not run" not in compiled.explain(rows, tree)
 
 
+@pytest.mark.slow
 def test_integers_among_the_results_stay_integers(target):
     def value(t, x):
         if t.name == "x":

@@ -24,6 +24,7 @@ def inner(a, b):
     return sum(np.vdot(a[name], b[name]) for name in a)
 
 
+@pytest.mark.slow
 @each_model
 def test_products_are_batched(loss, data, products):
     rng = np.random.default_rng(1)

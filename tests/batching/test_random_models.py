@@ -12,6 +12,7 @@ import letrec
 SEEDS = range(int(os.environ.get("LETREC_MODELS", 4)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_batched_code_agrees_with_unbatched(seed, tmp_path):
     path = tmp_path / f"model_{seed}.py"

@@ -200,6 +200,7 @@ def test_weights_that_the_loop_changes_are_not_batched():
     assert "not batched: it uses an array that the program writes" in compiled.explain(P["a"], ROWS)
 
 
+@pytest.mark.slow
 def test_each_occurrence_of_tied_weights_gets_its_own_derivative(target, products):
     def loss(layers, rows):
         total = 0.0
@@ -219,6 +220,7 @@ def test_each_occurrence_of_tied_weights_gets_its_own_derivative(target, product
     assert len(products) == (4 if target == "interpret" else 0)
 
 
+@pytest.mark.slow
 def test_a_gradient_uses_rows_of_a_table_as_they_were_when_they_were_read(target):
     def score(w, table, words):
         return sum(np.sum(np.tanh(w @ table[word])) for word in words)
@@ -236,6 +238,7 @@ def test_a_gradient_uses_rows_of_a_table_as_they_were_when_they_were_read(target
     np.testing.assert_allclose(got, want)
 
 
+@pytest.mark.slow
 def test_second_derivatives_are_those_of_finite_differences(products):
     forest = models.binary_forest(RNG, 12)
 
@@ -265,6 +268,7 @@ def test_a_constant_result_of_a_product_may_go_where_no_derivative_can():
     np.testing.assert_allclose(got, np.broadcast_to(want, got.shape))
 
 
+@pytest.mark.slow
 def test_a_chain_ten_thousand_deep_beside_small_trees():
     def encode(p, tree):
         if isinstance(tree, Leaf):

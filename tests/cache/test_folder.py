@@ -187,7 +187,7 @@ def test_the_cache_can_be_turned_off(limit, call, cache, monkeypatch):
         lambda patch: patch.setattr(sys, "version", "3.99"),
         lambda patch: patch.setattr("llvmlite.binding.llvm_version_info", (99, 0, 0)),
         lambda patch: patch.setattr("llvmlite.binding.get_host_cpu_name", lambda: "another"),
-        lambda patch: patch.setenv("LETREC_VERIFY", ""),
+        lambda patch: patch.setenv("LETREC_VERIFY", "again"),
     ],
 )
 def test_another_environment_has_other_entries(change, call, monkeypatch):
@@ -270,6 +270,7 @@ print("letrec.infer" in sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_processes_race_to_fill_the_cache_and_a_later_one_needs_no_compiler(cache, tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import cloudpickle
+import pytest
 
 import letrec
 
@@ -45,6 +46,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_function_of_a_script_reaches_other_processes(tmp_path):
     (script := tmp_path / "script.py").write_text(MAIN)
     command = [sys.executable, script, tmp_path / "sent"]

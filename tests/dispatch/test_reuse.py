@@ -52,6 +52,7 @@ def test_a_repeated_call_runs_no_python():
     assert [python_frames(f, *a, **k) for a, k in calls] == [(r, []) for r in results]
 
 
+@pytest.mark.slow
 def test_native_guards_see_every_kind_of_change(monkeypatch):
     class Base:
         def value(self):
@@ -94,6 +95,7 @@ def test_an_equal_constant_is_the_same_and_one_of_another_class_is_not(compilati
         compiled(a, (0, 1.0))
 
 
+@pytest.mark.slow
 def test_dispatch_keeps_no_reference(monkeypatch):
     monkeypatch.setattr(sys.modules[__name__], "SCALE", data := np.ones(2))
     compiled, x = letrec.jit(lambda x: helper(x[0])), np.ones(1)
@@ -111,6 +113,7 @@ def test_a_call_with_very_many_arguments():
     assert [compiled(*range(1, n)) for n in (64, 64, 65, 65)] == [64, 64, 65, 65]
 
 
+@pytest.mark.slow
 def test_a_second_object_for_a_function_compiles_nothing(compilations):
     class Model:
         def __init__(self, k):
@@ -133,6 +136,7 @@ def test_a_second_object_for_a_function_compiles_nothing(compilations):
     assert len(compilations()) == 5
 
 
+@pytest.mark.slow
 def test_the_code_of_a_lambda_is_kept_once_it_recurs_but_not_its_data(compilations):
     def step(batch):
         return letrec.grad(lambda w: (w * batch).sum())(1.0)
@@ -154,6 +158,7 @@ def test_a_new_object_sees_a_patch_to_a_library(monkeypatch):
     assert letrec.jit(f)() == 3.0
 
 
+@pytest.mark.slow
 def test_code_goes_when_its_function_does(monkeypatch):
     def f(x):
         return x - 1

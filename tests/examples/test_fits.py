@@ -39,6 +39,7 @@ def test_the_beam_grows_stiffer(run):
     assert last < first / 4
 
 
+@pytest.mark.slow
 def test_symbolic_regression_finds_the_formula_with_one_compilation(run):
     best = run("symbolic_regression", "--points 50 --starts 3")[0]
     match = re.fullmatch(r" *\S+  (\S+) \+ (\S+) \* exp\((\S+) \* x\) \* sin\((\S+) \* x\)", best)

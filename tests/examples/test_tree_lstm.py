@@ -37,6 +37,7 @@ def write_treebank(directory):
     return labels
 
 
+@pytest.mark.slow
 def test_the_script_learns_a_treebank(tmp_path):
     majority = max(Counter(write_treebank(tmp_path)).values())
     done = run("--trees", ".", "--hidden", "16", "--epochs", "4", cwd=tmp_path)
@@ -51,6 +52,7 @@ def test_the_script_learns_a_treebank(tmp_path):
     assert float(scores[2]) == majority
 
 
+@pytest.mark.slow
 def test_compiled_accuracy_is_that_of_cpython(tmp_path):
     write_treebank(tmp_path)
     data = treebank.load(tmp_path)

@@ -13,6 +13,7 @@ def rosenbrock(x):
     return sum(100 * (x[i + 1] - x[i] ** 2) ** 2 + (1 - x[i]) ** 2 for i in range(len(x) - 1))
 
 
+@pytest.mark.slow
 def test_minimize_takes_the_steps_that_it_takes_with_scipys_own_derivatives():
     start, f = np.array([1.3, 0.7, 0.8]), letrec.value_and_grad(rosenbrock)
     for options, hessians in [

@@ -90,6 +90,7 @@ def permutes(a, b, c, d):
 MIXED = [1, 2.0, np.float32(1), np.ones(2), np.ones(2, "f"), np.ones((2, 2)), np.ones(2, int), True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "args"), [(blends, [MIXED]), (permutes, MIXED[:4])])
 def test_types_that_multiply_are_refused_long_before_the_budget(function, args, steps):
     with pytest.raises(letrec.CompileError, match="compiled for too many combinations") as caught:

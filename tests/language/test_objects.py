@@ -140,6 +140,7 @@ def test_a_deep_copy_keeps_apart_what_was_apart_in_machine_code():
     agrees(copies, "native", (np.eye(2),))
 
 
+@pytest.mark.slow
 def test_a_gradient_passes_through_a_deep_copy_and_a_cached_property():
     def heavier(mesh):
         twin = copy.deepcopy(mesh)

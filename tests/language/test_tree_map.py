@@ -58,6 +58,7 @@ def test_tree_map_goes_deeper_than_pythons_stack_and_refuses_cycles():
         letrec.tree_map(abs, ring())
 
 
+@pytest.mark.slow
 def test_tree_map_reaches_every_float_that_has_a_gradient(target):
     def loss(p):
         sums, counts, queue, z = p

@@ -388,7 +388,7 @@ linalg.eigh(sq), linalg.eigh(sq, pd, lower=False), linalg.eigh(sq, pd, subset_by
 linalg.sqrtm(pd), linalg.sqrtm(sq), linalg.logm(pd), linalg.logm(sq @ sq)  # not bool uint8 nonfinite empty hollow order
 linalg.polar(m), linalg.polar(sq, "left"), linalg.solve_sylvester(sq, pd, m[:, 1:]), linalg.solve_continuous_lyapunov(sq, pd)  # not bool uint8 single empty hollow nonfinite
 linalg.block_diag(m, e, x), linalg.toeplitz(u, e), linalg.toeplitz(u), linalg.circulant(u)  # not empty hollow
-fft.fft(x=u, workers=2), fft.fftn(m, 5, axes=0), fft.rfft2(m, axes=[1, 0])  # not nonfinite empty hollow single
+fft.fft(x=u, workers=2), fft.fftn(m, 5, axes=0), fft.rfft2(m, axes=(1, 0))  # not nonfinite empty hollow single
 special.expit(v), special.log_expit(v), special.logit(p), special.erf(v), special.xlogy(v, p), special.expit(f)
 special.erfc(v), special.ndtr(v), special.entr(p), special.rel_entr(p, p[::-1]), special.xlog1py(v, p), special.digamma(m)
 special.betaln(p, 2 + p)  # not nonfinite bool int64 uint8

@@ -48,7 +48,7 @@ PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
 @pytest.mark.parametrize(
     ("case", "dtype", "target"),
     [
-        *runs(CASES, np.float32, "interpret", quick_one_in=5),
+        *runs(CASES, np.float32, "interpret", quick_one_in=10),
         *runs(PARTS, np.float64, "interpret"),
         *runs(sample(taking(np.int64), 20), np.int64, "interpret"),
         *runs(sample(taking(np.bool_), 40, 4), np.bool_, "interpret"),
@@ -63,7 +63,7 @@ def test_value(case, dtype, target):
 @pytest.mark.parametrize(
     ("case", "target"),
     [
-        *runs(DIFFERENTIABLE, "interpret", quick_one_in=9),
+        *runs(DIFFERENTIABLE, "interpret", quick_one_in=18),
         *runs(sample(DIFFERENTIABLE, 48, 5), "native"),
     ],
 )

@@ -25,6 +25,7 @@ _KEYS = [
 _MASKS = ["b[:2]", "b[:3]", "b[1:]", "mask"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(400 if EXHAUSTIVE else 8))
 def test_random_index(seed):
     choose = random.Random(seed)

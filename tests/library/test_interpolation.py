@@ -79,6 +79,7 @@ def test_gradients(name):
         assert np.sum(found * step) == pytest.approx((up - down) / 2, 1e-5, 1e-13)
 
 
+@pytest.mark.slow
 def test_a_spline_that_is_made_inside_comes_out_as_scipys():
     made = letrec.jit(lambda y: interpolate.CubicHermiteSpline(KNOTS, y, -y), target="interpret")
     expected = interpolate.CubicHermiteSpline(KNOTS, DATA, -DATA)

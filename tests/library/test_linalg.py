@@ -18,6 +18,7 @@ def random_matrix(random, shape, dtype=float):
     return a + 1j * random.normal(size=shape) if dtype is complex else a
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_larger_matrices_give_numpys_factors_signs_included(dtype):
     function, ours = compiled(
@@ -64,6 +65,7 @@ def log_volume(a):
             jitter += 1.0
 
 
+@pytest.mark.slow
 def test_a_failure_can_be_caught_under_a_gradient():
     both = letrec.jit(letrec.value_and_grad(log_volume), target="interpret")
     value, gradient = both(np.diag([-1.5, 2]))
@@ -89,6 +91,7 @@ PATHS = [
 MODES = list(itertools.product([letrec.grad, forward], repeat=2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("at", range(len(PATHS) if EXHAUSTIVE else len(MODES)))
 def test_second_derivatives_along_a_path_in_each_pair_of_modes(at, dtype):
@@ -115,6 +118,7 @@ def by_permutations(a):
     return sum(signs(o) * math.prod(a[i][j] for i, j in enumerate(o)) for o in orders)
 
 
+@pytest.mark.slow
 def test_the_determinant_has_first_and_third_derivatives_at_every_rank():
     def f(t, a, direction):
         return np.linalg.det(a + t * direction)
@@ -131,6 +135,7 @@ def test_the_determinant_has_first_and_third_derivatives_at_every_rank():
         np.testing.assert_allclose(actual, expected, 1e-9, 1e-9)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_determinant_keeps_its_digits_when_rows_differ_in_scale():
     gradient = letrec.grad(Case("np.linalg.det(sq)").function)
     sq = np.array([[1, 2, 3], [2, 4, 1], [4, 9, 5]]) * np.array([[1], [1e-20], [1e-40]])
@@ -138,6 +143,7 @@ def test_the_gradient_of_a_determinant_keeps_its_digits_when_rows_differ_in_scal
     np.testing.assert_allclose(gradient(sq), cofactors, 1e-12)
 
 
+@pytest.mark.slow
 def test_sums_over_equal_eigenvalues_have_gradients():
     for name in ("eigvalsh(pd + pd.T)", "svd(pd + pd.T)[1]"):
         gradient = letrec.grad(compiled(f"np.log(np.linalg.{name}).sum()", "interpret")[1])
@@ -145,6 +151,7 @@ def test_sums_over_equal_eigenvalues_have_gradients():
             np.testing.assert_allclose(gradient(pd), np.linalg.inv(pd), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_eigenvalues_of_a_diagonal_matrix_have_second_derivatives():
     def lowest(x):
         return np.linalg.eigvalsh(np.array([[1.0, x], [x, 3.0]]))[0]  # 2 - sqrt(1 + x * x)

@@ -69,6 +69,7 @@ SMOOTH = [
 ]
 
 
+@pytest.mark.slow
 def test_functions_of_a_matrix_have_gradients_at_ties_and_single_vectors_are_refused():
     f = along_a_line(by_eigenvectors)
     gradient = letrec.grad(f)
@@ -172,6 +173,7 @@ def test_values_of_zero_that_a_function_leaves_out_stay_out():
     assert np.sum(letrec.grad(whitened)(data) * direction) == pytest.approx(wanted, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_effects_happen_once_and_a_draw_moves_with_its_covariance(capsys):
     def spread(model, rng, calls):
         calls.append(len(calls))

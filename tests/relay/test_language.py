@@ -120,6 +120,7 @@ def test_gradients_and_calls_from_compiled_python(trees):
     assert letrec.jit(lambda t, w: weigh(t, w) + 1)(tree, 1.0) == weigh(tree, 1.0) + 1 == 31
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_network_matches_finite_differences():
     rng = np.random.default_rng(1)
     x, w = rng.normal(size=(1, 2, 5, 5)), rng.normal(size=(3, 2, 3, 3))

@@ -299,6 +299,7 @@ def test_run_time_errors_name_their_place(prepare):
         run(j, j[:2])
 
 
+@pytest.mark.slow
 def test_operators_compile_one_by_one_for_a_target():
     module, inputs = module_of("reductions")
     results = eval_function(module, "main", letrec.Target())(**inputs)

@@ -139,6 +139,7 @@ def test_exhaustiveness_agrees_with_trying_every_value():
     assert verdicts == {True, False}
 
 
+@pytest.mark.slow
 def test_a_chain_of_ten_thousand_bindings():
     chain = "".join(f"%{n} = add(%{n - 1}, 1) /* ty=int32 */;\n" for n in range(1, 10_000))
     assert evaluate("main", relay.loads(f"%0 = 1;\n{chain}%9999")) == 10_000

@@ -1,3 +1,4 @@
+import pytest
 from relay.resnet import error, resnet
 
 from letrec.interpreter import eval_function
@@ -8,6 +9,7 @@ def test_resnet_18_at_full_size_in_the_interpreter():
     assert error(eval_function(module, "main")(image), want) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_narrow_resnet_18_in_machine_code():
     module, image, want = resnet(side=40, width=4, classes=10)
     assert error(module["main"](image), want) < 1e-5

@@ -18,6 +18,7 @@ def reverse(link):
     return result
 
 
+@pytest.mark.slow
 def test_a_long_list_goes_in_comes_out_and_is_freed():
     run = letrec.jit(reverse)
     run(chain(3))
@@ -92,6 +93,7 @@ def halve(tree):
     return letrec.tree_map(lambda x: x / 2, tree)
 
 
+@pytest.mark.slow
 def test_tree_map_survives_deep_cyclic_and_shared_values():
     ring = Link(0.0, None)
     ring.next = ring
@@ -142,6 +144,7 @@ def test_a_cyclic_value_is_shown_as_python_shows_it(target):
     assert letrec.jit(show, target=target)([1.5, {"a": [2]}]) == show([1.5, {"a": [2]}])
 
 
+@pytest.mark.slow
 def test_an_interrupt_stops_the_printing_of_countless_leaves():
     run, shared = letrec.jit(lambda x: len(str(x))), doubled(MAKERS["lists"])
     assert run(small := doubled(MAKERS["lists"], 12)) == len(str(small))

@@ -24,6 +24,7 @@ def test_what_python_returns_to_a_call_is_freed_during_it():
     assert growth.peak < 32
 
 
+@pytest.mark.slow
 def test_an_exception_at_any_point_of_either_sweep_frees_everything():
     run, w, data = letrec.grad(fragile), np.ones(2000), chain(50)
     want, counts = run(w, data, 0), [sys.getrefcount(x) for x in (w, data, data.next)]
@@ -147,6 +148,7 @@ def anonymous_code():
     return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
+@pytest.mark.slow
 def test_code_goes_with_its_function_and_results_stay_valid_in_any_thread():
     def function(x, k):
         return scale(x, k)
@@ -170,6 +172,7 @@ def test_code_goes_with_its_function_and_results_stay_valid_in_any_thread():
     assert growth.stayed < -70
 
 
+@pytest.mark.slow
 def test_a_gradient_of_a_method_goes_with_its_class():
     class Model:
         def __init__(self):
@@ -191,6 +194,7 @@ def tally(words, counts):
     return {word: len(word) for word in words}
 
 
+@pytest.mark.slow
 def test_ever_new_strings_are_freed():
     count = letrec.jit(tally)
     count(["first", "other"], {1: 1})
@@ -206,6 +210,7 @@ def adder(x):
     return lambda y: x + y
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_mixed_calls_leave_memory_flat():
     slope, w, data = letrec.value_and_grad(fragile), np.ones(600), chain(4)
     cycles, count, close, arrays = map(letrec.jit, (make_cycles, tally, adder, scale))

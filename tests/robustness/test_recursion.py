@@ -77,6 +77,7 @@ def retry(n):
         return retry(n - len(error.args))
 
 
+@pytest.mark.slow
 def test_a_tail_call_from_an_except_clause_takes_no_stack():
     letrec.stack_limit(1 << 16)
     assert letrec.jit(retry)(10**5) == 1
@@ -177,6 +178,7 @@ def solve_below(a, n):
     return np.linalg.solve(a, a[:, 0])[0] if n == 0 else solve_below(a, n - 1) % 2
 
 
+@pytest.mark.slow
 def test_threaded_lapack_has_room_at_the_end_of_the_stack(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     script = """if True:

@@ -106,6 +106,7 @@ def test_keys_and_members_are_copied_before_they_are_hashed():
     assert key == Group(frozenset({frozenset({same})})) and key in copied
 
 
+@pytest.mark.slow
 def test_searching_a_set_is_no_write(target):
     def found(words, known):
         numbers, links, first = known
@@ -175,6 +176,7 @@ def test_a_write_is_an_error_and_changes_nothing(target):
         letrec.jit(identity, target=target)(snapshots[3]).flags.writeable = True
 
 
+@pytest.mark.slow
 def test_the_native_form_goes_with_the_snapshot_or_with_the_function():
     def last(items):
         return items[-1]

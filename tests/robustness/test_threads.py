@@ -49,6 +49,7 @@ def busy(trips):
     return sum(math.sin(index) for index in range(trips))
 
 
+@pytest.mark.slow
 def test_threads_lose_no_write(target):
     calls, draws = 0, []
 
@@ -93,6 +94,7 @@ def test_threads_lose_no_write(target):
     assert sorted(draws) == sorted(stream.random() for _ in range(total))
 
 
+@pytest.mark.slow
 def test_a_call_and_a_plain_thread_count_and_draw_together():
     def work(board, source, out, trips):
         for _ in range(trips):

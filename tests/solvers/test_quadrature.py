@@ -62,6 +62,7 @@ CLOSED_FORMS = {
 }
 
 
+@pytest.mark.slow
 def test_integrals_and_their_derivatives_have_their_closed_forms():
     compiled = letrec.jit(derivatives)
     for name, (args, want) in CLOSED_FORMS.items():

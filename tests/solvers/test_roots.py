@@ -12,6 +12,7 @@ def cube_root(p):
     return optimize.brentq(lambda x: x**3 - p, 0, 5)
 
 
+@pytest.mark.slow
 def test_a_root_has_derivatives_of_every_order_by_what_the_function_captures(target):
     def derivatives(p):
         return letrec.jvp(letrec.value_and_grad(letrec.grad(cube_root)), (p,), (1.0,))
@@ -43,6 +44,7 @@ def test_a_failure_or_a_jump_has_no_derivative_unless_the_root_is_left_unused():
         slope(8.0, 20.0, 100, 0)
 
 
+@pytest.mark.slow
 def test_a_callback_in_the_function_does_not_upset_the_journal_of_a_replay():
     def total(p):
         root = optimize.bisect(

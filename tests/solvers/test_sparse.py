@@ -60,6 +60,7 @@ def test_assignments_reach_the_callers_matrix(cls):
     np.testing.assert_array_equal(got.toarray(), want)
 
 
+@pytest.mark.slow
 def test_an_entry_of_zero_keeps_its_derivative_and_an_argument_gets_a_sparse_gradient():
     def total(p, matrix):
         return V @ (sparse.csr_array(p) @ (matrix @ V))

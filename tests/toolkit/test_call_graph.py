@@ -23,6 +23,7 @@ def names(functions):
     return [function.name for function in functions]
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.fixed_dictionaries(dict.fromkeys("abcdef", st.text("abcdef", max_size=2))))
 def test_answers_match_their_definitions(calls):

@@ -37,7 +37,7 @@ def on_arrays(m, v, z):
     w[0, 0] = v[3]
     m[2] = m[::-1][3]
     wide = np.broadcast_to(v, m.shape) + np.ascontiguousarray(m.T)
-    return np.sum(w @ wide + m.reshape(-1)[:12] * v[:, None]) + z.real.sum() + len(m)
+    return np.sum(w @ wide + m.reshape(-1)[:12] * v[:, None]) + np.fft.fft(z).real.sum() + len(m)
 
 
 def on_layouts(m, shape):

@@ -19,6 +19,7 @@ from letrec.primitives import scalar as op
 from letrec.primitives.array import EXTENT
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import LENGTH
+from letrec.primitives.integers import WIDE
 
 _LEAST, _MOST = -(2**63), 2**63 - 1
 _MOST_TRIPS = 2**60
@@ -66,6 +67,8 @@ class Ranges:
             """The tests that always give the same answer."""
             self.equals: dict[Node, Node] = {}
             """Values that always equal an earlier one: settled choices, and counters in step."""
+            self.narrow: list[Apply] = []
+            """The wide formulas all of whose steps fit in 64 bits."""
             self.trips: dict[Apply, int] = {}
             """For each loop, the unknown that counts its trips. Older ones are the same in all."""
             self._system = Inequalities()
@@ -146,6 +149,8 @@ class Ranges:
                 stride = self._strides.get(variable)
                 if stride is not None and self.form(value) != self.form(variable) + stride:
                     self._wrapping.add(variable)
+        elif node.op is WIDE:
+            self.narrow += [node] if self._fits_throughout(node) else []
         elif _has_dtype(node, np.int64):
             if form := self._integer(node):
                 self._forms[node] = form
@@ -155,6 +160,26 @@ class Ranges:
                 self.outcomes[node] = meaning
             elif any(self._holds(-form - 1) for form in forms):
                 self.outcomes[node] = not meaning
+
+    def _fits_throughout(self, wide: Apply) -> bool:
+        forms = list(map(self.form, wide.args))
+        for step in wide.attr.steps:
+            if isinstance(step, int):
+                form = self._unwrapped(Affine(step))
+            elif len(step[1]) != 2:
+                return False
+            else:
+                kind, (a, b) = step[0], (forms[place] for place in step[1])
+                if kind is op.REMAINDER or kind is op.AND:
+                    form = self._system.unknown(_LEAST, _MOST)
+                elif kind is op.FLOOR_DIVIDE and not b.terms:
+                    form = self._quotient(a, b.constant)
+                else:
+                    form = self._unwrapped(a.combined(kind.name, b))
+            if form is None:
+                return False
+            forms.append(form)
+        return True
 
     def _assume(self, test: Node, truth: bool) -> None:
         for part in implied_tests(test, truth):

@@ -47,16 +47,20 @@ def _along_axes(name: str, usual: Any) -> None:
         overwrite_x: bool = False,
         workers: Any = None,
     ) -> Any:
-        return in_order(same(x, _listed(s), _distinct(_listed(axes), np.ndim(x)), norm))
+        return in_order(same(x, _listed(s), _distinct(axes, np.ndim(x)), norm))
 
 
 @compile_time
-def _distinct(axes: Any, rank: int) -> Any:
-    if axes is not None and not all(-rank <= axis < rank for axis in axes):
+@compile_time
+def _distinct(axes: Any, rank: int) -> tuple[int, ...] | None:
+    if axes is None:
+        return None
+    chosen = tuple(np.atleast_1d(axes).tolist())
+    if not all(-rank <= axis < rank for axis in chosen):
         raise ValueError("axes exceeds dimensionality of input")
-    if axes is not None and len({axis % rank for axis in axes}) < len(axes):
+    if len({axis % rank for axis in chosen}) < len(chosen):
         raise ValueError("all axes must be unique")
-    return axes and tuple(axes)
+    return chosen
 
 
 for _name in np.fft.__all__:

@@ -384,7 +384,7 @@ linalg.solve(pd, m, assume_a="pos"), linalg.solve(sq, e, True, assume_a="sym"), 
 linalg.lu(m), linalg.lu(m.T, True), linalg.lu(sq, p_indices=True), linalg.lu_solve(linalg.lu_factor(sq), m), linalg.lu_solve(linalg.lu_factor(sq), e, 2)  # not bool single empty hollow
 linalg.solve_banded((1, 1), m, u), linalg.solve_banded((0, 2), m, n.T), linalg.solveh_banded(m + [[0], [0], [30]], u), linalg.solveh_banded(m[:2] + [[30], [0]], n.T, lower=True)  # not bool uint8 single empty hollow
 linalg.norm(v), linalg.norm(m, 1), linalg.norm(m, axis=0), linalg.svdvals(m), linalg.svd(m, False), linalg.pinv(m), linalg.qr(m.T), linalg.qr(m.T, mode="r"), linalg.lstsq(m.T, u), linalg.lstsq(sq, m)  # not bool uint8 empty hollow
-linalg.eigh(sq), linalg.eigh(sq, pd, lower=False), linalg.eigh(sq, pd, subset_by_index=[0, 1]), linalg.eigvalsh(sq, pd), linalg.eigvals(sq), linalg.eig(pd)  # not bool uint8 single empty hollow
+linalg.eigh(sq)[1] ** 2, linalg.eigh(sq, pd, lower=False), linalg.eigh(sq, pd, subset_by_index=[0, 1])[1] ** 2, linalg.eigvalsh(sq, pd), linalg.eigvals(sq), linalg.eig(pd)[0], linalg.eig(pd)[1] ** 2  # not bool uint8 single empty hollow
 linalg.sqrtm(pd), linalg.sqrtm(sq), linalg.logm(pd), linalg.logm(sq @ sq)  # not bool uint8 nonfinite empty hollow order
 linalg.polar(m), linalg.polar(sq, "left"), linalg.solve_sylvester(sq, pd, m[:, 1:]), linalg.solve_continuous_lyapunov(sq, pd)  # not bool uint8 single empty hollow nonfinite
 linalg.block_diag(m, e, x), linalg.toeplitz(u, e), linalg.toeplitz(u), linalg.circulant(u)  # not empty hollow

@@ -1,7 +1,7 @@
 """The table of cases against NumPy and against finite differences.
 
 Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
-in double precision. Most of those runs are marked `slow`, and left to CI or `pytest -m slow`.
+in double precision. Most of those runs are marked `slow`, and two thirds of those `sweep` too.
 Other dtypes, forward mode, second derivatives and native code get a sample.
 With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs alone, so that one
 that raises hides no other.
@@ -31,7 +31,8 @@ def runs(cases, *settings, quick_one_in=1):
             case,
             *settings,
             id="-".join([*names, case.text[:50]]),
-            marks=[pytest.mark.slow] if index % quick_one_in else [],
+            marks=[pytest.mark.slow, *[pytest.mark.sweep] * (index % 3 > 0)]
+            * (index % quick_one_in > 0),
         )
         for index, case in enumerate(cases)
     ]
@@ -48,7 +49,7 @@ PARTS = [part for case in CASES for part in case.parts()] if EXHAUSTIVE else []
 @pytest.mark.parametrize(
     ("case", "dtype", "target"),
     [
-        *runs(CASES, np.float32, "interpret", quick_one_in=10),
+        *runs(CASES, np.float32, "interpret", quick_one_in=9),
         *runs(PARTS, np.float64, "interpret"),
         *runs(sample(taking(np.int64), 20), np.int64, "interpret"),
         *runs(sample(taking(np.bool_), 40, 4), np.bool_, "interpret"),

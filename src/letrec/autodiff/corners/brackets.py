@@ -234,7 +234,7 @@ class _Cycle:
                 first, second = places.get((0,)), places.get((1,))
                 if first and second and _exclude(first, second) and (test := self._steering(first)):
                     return test
-                indices = [whole(index) for site in sites for index in site.args[1:-1]]
+                indices = [whole(index) for site in sites for index in site.operands(Role.INDEX)]
                 if len(self.arithmetic) <= 3 and (test := self._test_behind(indices)):
                     return test
         return None

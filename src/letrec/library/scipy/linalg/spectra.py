@@ -45,7 +45,7 @@ def norm(
         return float(np.linalg.norm(doubled(a) * scale) / scale)
     found = np.linalg.norm(a, ord)
     by_lapack = a.ndim == 2 and known(ord) in (1, math.inf)
-    if by_lapack and (primitive(CONTIGUOUS, None, given) or primitive(CONTIGUOUS, None, given.T)):
+    if by_lapack and primitive(CONTIGUOUS, None, given) != primitive(CONTIGUOUS, None, given.T):
         return float(found)
     return found
 

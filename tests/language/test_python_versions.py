@@ -6,6 +6,7 @@ import itertools
 import math
 import operator
 import random
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -208,3 +209,9 @@ def test_a_function_typed_at_the_prompt():
     typed = "import letrec\ndef cube(x):\n    return x**3\n\nletrec.grad(cube)(2.0)\n"
     done = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True)
     assert done.stdout == "12.0\n", done.stderr
+
+
+def test_statistics_of_zeros_and_of_one_value():
+    samples = [0.0, 2.0], [0.0, -1.0], [0.0, math.inf], [2.0], [2.0, 8.0]
+    agrees(lambda data: statistics.geometric_mean(data), "interpret", *zip(samples))
+    agrees(lambda data: statistics.quantiles(data), "interpret", *zip(samples[-2:]))

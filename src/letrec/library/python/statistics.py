@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from statistics import StatisticsError
@@ -11,6 +12,7 @@ from letrec.host.atomic import do
 from letrec.host.standins import StandIn
 from letrec.library.registry import implements, outlined
 
+_SINCE_3_13 = sys.version_info >= (3, 13)
 _Line = type(statistics.linear_regression([0, 1], [0, 1]))
 
 
@@ -64,8 +66,10 @@ def mean(data: Any) -> Any:
 @implements(statistics.geometric_mean)
 def geometric_mean(data: Any) -> float:
     items = _at_least(1, data)
-    if min(items) <= 0:
+    if any(x < 0 or (x == 0 and not _SINCE_3_13) for x in items):
         raise StatisticsError("geometric mean requires positive numbers")
+    if any(x == 0 for x in items):
+        return 0.0 if all(math.isfinite(x) for x in items) else math.nan
     return math.exp(float_mean(math.log(x) for x in items))
 
 
@@ -112,9 +116,11 @@ def mode(data: Any) -> Any:
 
 @implements(statistics.quantiles)
 def quantiles(data: Any, *, n: int = 4, method: str = "exclusive") -> Any:
-    items, cuts = sorted(_at_least(2, data)), []
+    items, cuts = sorted(_at_least(1 if _SINCE_3_13 else 2, data)), []
     if n < 1:
         raise StatisticsError("n must be at least 1")
+    if _SINCE_3_13 and len(items) == 1:
+        return items * (n - 1)
     if method not in ("inclusive", "exclusive"):
         raise ValueError(f"Unknown method: {method!r}")
     for i in range(1, n):

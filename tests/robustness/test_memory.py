@@ -132,7 +132,7 @@ def test_a_long_tape_goes_back_after_every_call():
     slope = letrec.grad(iterate)
     slope(np.ones(20), 1)
     with memory() as growth:
-        for size, steps in [(2000, 15_000), (2000, 15_000), (100_000, 300)]:
+        for size, steps in [(2000, 22_000), (2000, 22_000), (100_000, 440)]:
             assert slope(np.ones(size), steps)[1] == 1
     assert growth.peak > 200 and growth.stayed < 80
 

@@ -12,7 +12,7 @@ from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, req
 from letrec.ir.types import BOOL, NONE, Array, Scalar, Type, Vector
 
 
-class Steps(NamedTuple):
+class LaneSteps(NamedTuple):
     """For each axis, how far a scalar index moves from one lane to the next."""
 
     axes: tuple[int, ...]
@@ -26,9 +26,9 @@ class Steps(NamedTuple):
         return last if abs(last) == 1 and not any(others) else 0
 
     @property
-    def anywhere(self) -> "Steps":
+    def anywhere(self) -> "LaneSteps":
         """For a shadow or a tangent, which need not lie in memory as its array does."""
-        return Steps(self.axes)
+        return LaneSteps(self.axes)
 
     def __repr__(self) -> str:
         return ", ".join(map(str, self.axes)) + ", dense" * self.is_dense
@@ -110,7 +110,7 @@ LOAD_LANES = Primitive(
     Effect.READ,
     roles=Roles(Role.READ, Role.VALUE, Role.INDEX, ...),
 )
-"""`lanes.load[Steps](array, mask, *indices)`. Lanes outside the mask read nothing, and give zero.
+"""`lanes.load[LaneSteps](array, mask, *indices)`. Lanes outside the mask give zero unread.
 
 An index is a vector, whose step is zero, or else the scalar index of the first lane.
 """
@@ -121,7 +121,7 @@ STORE_LANES = Primitive(
     Effect.WRITE,
     roles=Roles(Role.WRITTEN, Role.VALUE, Role.INDEX, ..., Role.VALUE),
 )
-"""`lanes.store[Steps](array, mask, *indices, value)`. No two lanes have one place."""
+"""`lanes.store[LaneSteps](array, mask, *indices, value)`. No two lanes have one place."""
 ADD_LANES = Primitive(
     "lanes.add",
     _access,

@@ -8,12 +8,12 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Scalar, Vector
 from letrec.primitives.array import LOAD, STORE, ZEROS
-from letrec.primitives.lanes import LOAD_LANES, STORE_LANES, Steps
+from letrec.primitives.lanes import LOAD_LANES, STORE_LANES, LaneSteps
 
-_ADJACENT = Steps((1,), is_dense=True)
+_ADJACENT = LaneSteps((1,), is_dense=True)
 
 
-class Buffers:
+class LaneBuffers:
     """There is one for each key, which is written before it is read."""
 
     def __init__(self, builder: Builder, lanes: int) -> None:

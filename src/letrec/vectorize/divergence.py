@@ -12,7 +12,7 @@ from letrec.ir.types import INT, Scalar, same_representation
 from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
-from letrec.vectorize.phases import Unfit
+from letrec.vectorize.phases import Obstacle
 from letrec.vectorize.trips import HAND_OVER, Trip
 
 
@@ -30,8 +30,8 @@ class Divergence:
         self._steps = dict(trip.counters)
         for node in filter(self._differing.__contains__, self.nodes):
             self._find_step(node)
-        if unfit := [trip.origins[node] for node in self.nodes if not self._fits(node)]:
-            raise Unfit("trips go through different objects", *unfit)
+        if culprits := [trip.origins[node] for node in self.nodes if not self._fits(node)]:
+            raise Obstacle("trips go through different objects", *culprits)
 
     def is_uniform(self, value: Node) -> bool:
         return value not in self._differing

@@ -21,18 +21,18 @@ from letrec.vectorize.trips import Trip
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class TripCell:
     array: Node
     indices: tuple[Node, ...]
 
 
-class Memory:
+class Accesses:
     def __init__(self, trip: Trip, divergence: Divergence, sweeps: Sweeps, lanes: int) -> None:
         self.sweeps = sweeps
         self._trip, self._divergence, self._lanes = trip, divergence, lanes
-        self.cells: dict[Apply, Cell] = {}
+        self.cells: dict[Apply, TripCell] = {}
         """By the loads and stores that mean them."""
-        self.hazards: dict[Apply, list[tuple[Cell, list[Hazard]]]] = {}
+        self.hazards: dict[Apply, list[tuple[TripCell, list[Hazard]]]] = {}
         """For a load or a store, the cells that only a test can tell it from."""
         self.apart: dict[Apply | None, dict[tuple[Node, Node], None]] = {}
         """Arrays that must not overlap: by the load that names one, or by None if all are fixed."""
@@ -71,19 +71,19 @@ class Memory:
         trip, phases = self._trip, self._trip.phases
         if self._stores and phases.may_leave and not phases.can_be_dropped:
             self._refuse(*self._stores)
-        found: dict[object, Cell] = {}
+        found: dict[object, TripCell] = {}
         for store in (store for store in self._stores if store.args[0] not in self.sweeps.arrays):
             steps = list(map(self._divergence.step, indices_of(store)))
             if not (trip.is_fixed(store.args[0]) and None not in steps and any(steps)):
                 self._refuse(store)
-            found.setdefault(self._key(store), Cell(store.args[0], tuple(indices_of(store))))
+            found.setdefault(self._key(store), TripCell(store.args[0], tuple(indices_of(store))))
         self.cells = {node: found[key] for node in accesses if (key := self._key(node)) in found}
 
     def _key(self, access: Apply) -> object:
         forms = map(self._trip.forms.of, indices_of(access))
         return access.args[0], *((form.constant, frozenset(form.terms.items())) for form in forms)
 
-    def _keep_from(self, access: Apply, cell: Cell) -> None:
+    def _keep_from(self, access: Apply, cell: TripCell) -> None:
         if access.args[0] is not cell.array:
             self._keep_apart(access, cell.array)
         elif self.cells.get(access) is not cell:

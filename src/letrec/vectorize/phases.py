@@ -24,7 +24,7 @@ from letrec.vectorize.leaves import are_numbers
 SHARED = (IF, BLOCK)
 
 
-class Unfit(Exception):
+class Obstacle(Exception):
     """Why the trips of a loop cannot run at once, and the nodes of its body that are at fault."""
 
     def __init__(self, reason: str, *nodes: Apply) -> None:
@@ -41,7 +41,7 @@ def with_callees(node: Apply) -> Iterator[Apply]:
         yield from function.walk()
 
 
-class Body:
+class LoopBody:
     """A counted loop whose `branch` holds nothing of a trip."""
 
     def __init__(self, counted: CountedLoop, effects: Effects, rounding: Rounding) -> None:
@@ -79,7 +79,7 @@ class Body:
 class Phases:
     """`serial` has nodes and values. It has those that are `forced`, and all that needs them."""
 
-    def __init__(self, body: Body, forced: Collection[Node]) -> None:
+    def __init__(self, body: LoopBody, forced: Collection[Node]) -> None:
         self.body, self._forced = body, forced
         self.serial: set[Node] = {x for x in body.carried if x in forced}
         self._divide(body.graph)
@@ -166,7 +166,7 @@ class Phases:
         elif are_numbers(value.type) and not self._is_index(value):
             self.handed[value] = None
         elif source.op is CALL or source.op is LOOP:
-            raise Unfit("what it gives is needed in order, and is not a number", source)
+            raise Obstacle("what it gives is needed in order, and is not a number", source)
         else:
             self._keep(value, source)
 

@@ -10,9 +10,9 @@ from letrec.ir.nodes import Apply, Node
 from letrec.primitives.failure import CHECK
 from letrec.vectorize import costs
 from letrec.vectorize.divergence import Divergence
-from letrec.vectorize.memory import Memory
-from letrec.vectorize.phases import Body, Phases, Unfit
-from letrec.vectorize.recurrences import Record
+from letrec.vectorize.memory import Accesses
+from letrec.vectorize.phases import LoopBody, Obstacle, Phases
+from letrec.vectorize.recurrences import RunningBest
 from letrec.vectorize.sweeps import Sweeps
 from letrec.vectorize.trips import Trip
 
@@ -25,13 +25,13 @@ _HANDING_OVER = 0.8
 
 
 @dataclass
-class Plan:
+class StripPlan:
     trip: Trip
     divergence: Divergence
-    memory: Memory
+    memory: Accesses
     lanes: int
     has_records: bool
-    reason: Unfit | None
+    reason: Obstacle | None
     """Why the first of what is serial is so, if that is not for the loop's own variables."""
 
     @cached_property
@@ -81,24 +81,24 @@ class Plan:
         return self.may_give_up and (is_masked or (EXIT, loop) in self.divergence.divergent)
 
 
-def plan(body: Body, records: Sequence[Record] = ()) -> Plan:
+def plan(body: LoopBody, records: Sequence[RunningBest] = ()) -> StripPlan:
     """Whatever turns out not to fit the lanes becomes serial, and the rest is tried again."""
     forced: set[Node] = set(() if records else body.carried)
-    first: Unfit | None = None
+    first: Obstacle | None = None
     for _ in range(_MOST_ATTEMPTS):
         try:
             trip = Trip(Phases(body, forced), records)
             if not trip.is_fixed(trip.limit):
-                raise Unfit("its bound may change")
+                raise Obstacle("its bound may change")
             sweeps = Sweeps(trip, lanes := _lanes(trip))
             divergence = Divergence(trip)
-            memory = Memory(trip, divergence, sweeps, lanes)
-            return Plan(trip, divergence, memory, lanes, bool(records), first)
-        except Unfit as unfit:
-            first = first or unfit
-            if forced.issuperset(unfit.nodes):
+            memory = Accesses(trip, divergence, sweeps, lanes)
+            return StripPlan(trip, divergence, memory, lanes, bool(records), first)
+        except Obstacle as obstacle:
+            first = first or obstacle
+            if forced.issuperset(obstacle.nodes):
                 break
-            forced.update(unfit.nodes)
+            forced.update(obstacle.nodes)
     assert first
     raise first
 

@@ -8,7 +8,7 @@ from letrec.ir.traversal import producer
 from letrec.ir.types import BOOL, Scalar, same_representation
 from letrec.primitives import scalar as op
 from letrec.primitives.failure import CHECK
-from letrec.vectorize.phases import Body
+from letrec.vectorize.phases import LoopBody
 
 _OVERFLOW_TESTS = op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS
 
@@ -24,7 +24,7 @@ def _is_small(term: Node) -> bool:
     )
 
 
-def _sources(body: Body, value: Node) -> list[tuple[Apply, Node]]:
+def _sources(body: LoopBody, value: Node) -> list[tuple[Apply, Node]]:
     """The jumps that bind a result or a variable, each with the value that it gives."""
     label = value.graph.owner if isinstance(value, Parameter) else producer(value)
     assert label
@@ -37,13 +37,13 @@ def _sources(body: Body, value: Node) -> list[tuple[Apply, Node]]:
     ]
 
 
-class Record:
+class RunningBest:
     """A variable that a trip keeps or replaces, as a running minimum is.
 
     In a long loop it seldom changes. So a strip assumes that it stays, and is given up if not.
     """
 
-    def __init__(self, body: Body, variable: Node) -> None:
+    def __init__(self, body: LoopBody, variable: Node) -> None:
         self._body = body
         self._is_kept: dict[Node, bool] = {variable: True}
         self.changes: set[Apply] = set()
@@ -85,7 +85,7 @@ class Sum:
     For floats that gives the same bits if a trip has one term at most.
     """
 
-    def __init__(self, body: Body, variable: Parameter) -> None:
+    def __init__(self, body: LoopBody, variable: Parameter) -> None:
         self._body, self._variable = body, variable
         self._terms: dict[Node, int] = {variable: 0}
         """The most terms that this trip has added to each value of the sum."""

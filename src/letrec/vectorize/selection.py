@@ -19,9 +19,9 @@ from letrec.primitives.host import turn_of
 from letrec.primitives.lanes import ON_LANES
 from letrec.transforms.simplify import simplify
 from letrec.vectorize import costs
-from letrec.vectorize.phases import Body, Unfit
-from letrec.vectorize.plans import Plan, plan
-from letrec.vectorize.recurrences import Record, Sum
+from letrec.vectorize.phases import LoopBody, Obstacle
+from letrec.vectorize.plans import StripPlan, plan
+from letrec.vectorize.recurrences import RunningBest, Sum
 from letrec.vectorize.strips import make_strips
 
 _LEAST_GAIN, _GREAT_GAIN = 1.4, 2.5
@@ -47,7 +47,7 @@ class _Selection:
         self._costs: dict[Apply, float] = {}
         self._gains: dict[Apply, float] = {}
         self.verdicts: dict[Apply, str] = {}
-        self.plans: list[Plan] = []
+        self.plans: list[StripPlan] = []
 
     def consider(self, counted: CountedLoop) -> str:
         nodes = set(subtree(counted.node))
@@ -64,8 +64,8 @@ class _Selection:
         )
         try:
             found = self._best_plan(body, before)
-        except Unfit as unfit:
-            return f"not vectorised: {unfit.reason}"
+        except Obstacle as obstacle:
+            return f"not vectorised: {obstacle.reason}"
         if counted.most_trips is not None and counted.most_trips < found.fewest_trips:
             return "not vectorised: it is short"
         if not found.has_records:  # which only a very long loop gains from
@@ -75,7 +75,7 @@ class _Selection:
         self.plans.append(found)
         return f"vectorised across {found.lanes} lanes"
 
-    def _is_worth_keeping(self, inner: Plan, outer: Body) -> bool:
+    def _is_worth_keeping(self, inner: StripPlan, outer: LoopBody) -> bool:
         """A loop inside a vectorised one only runs by itself where that has few trips."""
         loop = inner.trip.body.loop
         if loop in outer.own and (inner.has_records or self._gains[loop] < _GREAT_GAIN):
@@ -83,28 +83,28 @@ class _Selection:
             return False
         return True
 
-    def _prepared(self, counted: CountedLoop) -> Body:
+    def _prepared(self, counted: CountedLoop) -> LoopBody:
         counted = _with_trip_outside_branch(counted)
-        body = Body(counted, self._effects, self._rounding)
+        body = LoopBody(counted, self._effects, self._rounding)
         for variable in body.carried:
             if (total := Sum(body, variable)).exists:
                 total.separate()
-                body = Body(counted, self._effects, self._rounding)
+                body = LoopBody(counted, self._effects, self._rounding)
         return body
 
-    def _best_plan(self, body: Body, before: float) -> Plan:
+    def _best_plan(self, body: LoopBody, before: float) -> StripPlan:
         found = plan(body)
         phases = found.trip.phases
         only_checks = phases.nodes and not (phases.handed or found.memory.written)
         if before >= _LEAST_GAIN * found.cost and not only_checks:
             return found
-        records = [Record(body, variable) for variable in body.carried]
+        records = [RunningBest(body, variable) for variable in body.carried]
         if records and all(record.exists for record in records):
             hopeful = plan(body, records)
             if not hopeful.trip.phases.kept and before >= _LEAST_GAIN * hopeful.cost:
                 return hopeful
         waits = "each trip waits for the one before" if records else "it would not pay"
-        raise found.reason or Unfit(waits)
+        raise found.reason or Obstacle(waits)
 
     def _is_scalar_code(self, node: Apply) -> bool:
         if node.op is CALL and (function := callee(node)):

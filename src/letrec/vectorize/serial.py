@@ -11,7 +11,7 @@ from letrec.ir.types import NONE
 from letrec.primitives import scalar as op
 from letrec.primitives.failure import CHECK
 from letrec.primitives.host import turn_of
-from letrec.vectorize.buffers import Buffers
+from letrec.vectorize.buffers import LaneBuffers
 from letrec.vectorize.leaves import leaf_types, put_together
 from letrec.vectorize.phases import Phases
 
@@ -23,7 +23,7 @@ class SerialPhase:
         self,
         phases: Phases,
         builder: Builder,
-        buffers: Buffers,
+        buffers: LaneBuffers,
         give_up: Callable[[], None] | None,
     ) -> None:
         self._phases, self._body = phases, phases.body

@@ -22,15 +22,15 @@ from letrec.primitives.array import EXTENT, OVERLAPS, STRIDE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.idioms import combine, copy_array, store_array
 from letrec.primitives.lanes import RAMP
-from letrec.vectorize.buffers import Buffers
-from letrec.vectorize.plans import Plan
+from letrec.vectorize.buffers import LaneBuffers
+from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.serial import SerialPhase
-from letrec.vectorize.widening import Widener
+from letrec.vectorize.widening import ParallelPhase
 
 _ALL = 2**63 - 1
 
 
-def make_strips(plan: Plan) -> None:
+def make_strips(plan: StripPlan) -> None:
     """The loop's node goes round once for each run of strips, and holds the scalar loop."""
     body = plan.trip.body
     outer, counted = body.loop, body.counted
@@ -62,7 +62,7 @@ def make_strips(plan: Plan) -> None:
 class _Strips:
     """`done` gives the loop's variables, where strips may start again, and the next such pause."""
 
-    def __init__(self, plan: Plan, builder: Builder, done: Apply) -> None:
+    def __init__(self, plan: StripPlan, builder: Builder, done: Apply) -> None:
         self._plan, self._b, self._done = plan, builder, done
         self._trip, self._body = plan.trip, plan.trip.body
         self._place = self._body.graph.parameters.index(self._body.counted.counter)  # type: ignore[arg-type]
@@ -70,7 +70,7 @@ class _Strips:
     def write(self, first: Sequence[Node], pause: Node) -> None:
         b, plan, lanes = self._b, self._plan, self._plan.lanes
         self._prepare(first, pause)
-        buffers = Buffers(b, lanes)
+        buffers = LaneBuffers(b, lanes)
         with b.loop(first) as loop:
             loop.attr = self._body.loop.attr
             variables = list(b.graph.parameters)
@@ -86,7 +86,7 @@ class _Strips:
             saved = self._save(starts) if plan.may_give_up else {}
             with b.block() as strip:
                 give_up = partial(b.exit, strip)
-                widener = Widener(plan, b, buffers, give_up)
+                widener = ParallelPhase(plan, b, buffers, give_up)
                 widener.write(starts, self._fresh(done))
                 if self._trip.phases.kept:
                     drops = plan.memory.written and self._trip.phases.can_be_dropped

@@ -33,8 +33,8 @@ from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUP
 from letrec.primitives.failure import CHECK
 from letrec.transforms.simplifier import identity
 from letrec.vectorize.leaves import Leaves, leaf_types, members, split, take_apart
-from letrec.vectorize.phases import Phases, Unfit
-from letrec.vectorize.recurrences import Record
+from letrec.vectorize.phases import Obstacle, Phases
+from letrec.vectorize.recurrences import RunningBest
 
 _MOST_NODES = 4000
 _ON_HEAP = heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH
@@ -56,7 +56,7 @@ class _Axis:
 class Trip:
     """`block` holds the copy, whose free values are the `prelude`'s and the loop's counters."""
 
-    def __init__(self, phases: Phases, records: Sequence[Record]) -> None:
+    def __init__(self, phases: Phases, records: Sequence[RunningBest]) -> None:
         self.phases, self.body = phases, phases.body
         self.prelude = Graph()
         """It may run even if no trip would. Where that is unsafe, one of its checks fails."""
@@ -94,8 +94,10 @@ class Trip:
         """Whether a value of the copy is the same in all trips, and known ahead of them."""
         return value not in self._inside
 
-    def conflict(self, accesses: Iterable[Apply]) -> Unfit:
-        return Unfit("a trip may write what another uses", *map(self.origins.__getitem__, accesses))
+    def conflict(self, accesses: Iterable[Apply]) -> Obstacle:
+        return Obstacle(
+            "a trip may write what another uses", *map(self.origins.__getitem__, accesses)
+        )
 
     def adopt(self, loop: Apply) -> None:
         """Takes in what has been added to one of its loops."""
@@ -106,7 +108,7 @@ class Trip:
     def leaves(self, value: Node) -> Leaves:
         if value not in self._values:
             if value in self.body.own and value not in self.counters:
-                raise Unfit("the loop's bound depends on the trip before")
+                raise Obstacle("the loop's bound depends on the trip before")
             self._values[value] = take_apart(Builder(self.prelude), value)
         return self._values[value]
 
@@ -144,7 +146,7 @@ class Trip:
     def _copy_node(self, node: Apply) -> None:
         kind = node.op
         if len(self.origins) > _MOST_NODES:
-            raise Unfit("it is too long")
+            raise Obstacle("it is too long")
         if kind is RETURN:
             self._jump(EXIT, self._calls[-1][1], self.leaves(node.args[0]))
         elif kind is EXIT or kind is REPEAT:
@@ -195,7 +197,7 @@ class Trip:
     def _inline(self, call: Apply) -> None:
         function = callee(call)
         if function is None or any(function is running for running, _ in self._calls):
-            raise Unfit("it calls a recursion", self._origin)
+            raise Obstacle("it calls a recursion", self._origin)
         self._doomed |= doomed(function, lambda jump: False)
         self._values.update(zip(function.parameters, map(self.leaves, call.args[1:]), strict=True))
         self._calls.append((function, call))
@@ -226,11 +228,11 @@ class Trip:
         kind, operands = node.op, list(map(self.leaves, node.args))
         is_plain = kind.effect is Effect.NONE or kind is array.STORE or is_read(node)
         if kind in _ON_HEAP and place_read(kind, node.attr, node.args) in self.body.written:
-            raise Unfit("it reads what a trip writes", self._origin)
+            raise Obstacle("it reads what a trip writes", self._origin)
         if kind is op.POWER and _is_whole(node.type):
             is_plain = isinstance(node.args[1], Constant) and node.args[1].value >= 0
         if not is_plain or node.regions or any(len(leaves) != 1 for leaves in operands):
-            raise Unfit("an operation has no form for vectors", self._origin)
+            raise Obstacle("an operation has no form for vectors", self._origin)
         args = [leaf for (leaf,) in operands]
         made: Node
         if kind is array.LOAD or kind is array.STORE:

@@ -23,11 +23,11 @@ from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, OVERLAPS, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.primitives.idioms import assign, combine, each, get
-from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT, STORE_LANES, Steps
-from letrec.vectorize.buffers import Buffers
+from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
+from letrec.vectorize.buffers import LaneBuffers
 from letrec.vectorize.costs import is_cheaper_than_a_branch
-from letrec.vectorize.memory import Cell
-from letrec.vectorize.plans import Plan
+from letrec.vectorize.memory import TripCell
+from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.trips import HAND_OVER
 
 _PATIENCE = 1 << 22
@@ -61,11 +61,11 @@ class _Waiting:
             variable.value = self._builder.emit(op.SELECT, mask, value, variable.value)
 
 
-class Widener:
+class ParallelPhase:
     """`give_up` ends the builder's graph."""
 
     def __init__(
-        self, plan: Plan, builder: Builder, buffers: Buffers, give_up: Callable[[], None]
+        self, plan: StripPlan, builder: Builder, buffers: LaneBuffers, give_up: Callable[[], None]
     ) -> None:
         self._plan, self._b, self._buffers, self._give_up = plan, builder, buffers, give_up
         self._divergence, self._memory = plan.divergence, plan.memory
@@ -74,7 +74,7 @@ class Widener:
         self._mask_type = Vector(np.bool_, plan.lanes)
         self._labels: dict[Apply, Apply] = {}
         self._waiting: dict[tuple[Primitive, Apply], _Waiting] = {}
-        self._cells: dict[Cell, _Waiting] = {}
+        self._cells: dict[TripCell, _Waiting] = {}
 
     def write(self, variables: Sequence[Node], fresh: Node) -> None:
         """The parallel phase, from the loop's variables. Only the `fresh` lanes count."""
@@ -308,7 +308,7 @@ class Widener:
             self._values[node] = found
 
     def _access(self, node: Apply, mask: Node, indices: Sequence[Node], *stored: Node) -> Node:
-        steps = Steps(
+        steps = LaneSteps(
             tuple(self._divergence.step(x) or 0 for x in indices), node in self._plan.dense
         )
         array, *places = map(self._value, (node.args[0], *indices))

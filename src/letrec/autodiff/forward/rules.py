@@ -38,7 +38,7 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.idioms import zeros_like
-from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, Steps
+from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, LaneSteps
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import ADD, ELEMENTWISE
 
@@ -53,7 +53,7 @@ def _arithmetic(p: Pass, node: Apply) -> None:
 
 
 def _again(p: Pass, node: Apply, *operands: Node) -> Node:
-    attr = node.attr.anywhere if isinstance(node.attr, Steps) else node.attr
+    attr = node.attr.anywhere if isinstance(node.attr, LaneSteps) else node.attr
     return p.builder.emit(node.op, *operands, attr=attr, type=node.type)
 
 

@@ -114,7 +114,9 @@ class Bare:
     right: object
 
 
-def test_a_tree_without_annotations_widens_once():
+def test_a_tree_without_annotations_widens_once(monkeypatch, tmp_path):
+    monkeypatch.setenv("LETREC_CACHE_DIR", str(tmp_path))  # a warm cache has the wide version
+
     def size(tree):
         return 1 if isinstance(tree, int) else size(tree.left) + size(tree.right)
 

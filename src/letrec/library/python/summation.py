@@ -41,7 +41,7 @@ def _error(a: Any, b: Any) -> float:
 
 
 def _corrected(total: float, error: float) -> float:
-    counts = (error != 0) & (abs(error) < math.inf)  # with no branch, which lanes would part at
+    counts = (abs(error) > 0) & (abs(error) < math.inf)  # with no branch for lanes to part at
     return total + primitive(SELECT, None, counts, error, -0.0)
 
 

@@ -117,7 +117,7 @@ def test_memory_goes_back_after_a_large_call():
     run = letrec.jit(build_up)
     run(1, 1, 1)
     with memory() as growth:
-        for args in [(5 * 10**6, 0, 0), (0, 30_000, 1000), (0, 2, 2 * 10**7), (5 * 10**6, 0, 0)]:
+        for args in [(5 * 10**6, 0, 0), (0, 30_000, 1000), (0, 2, 25 * 10**6), (5 * 10**6, 0, 0)]:
             assert run(*args) == args[0] * (args[0] - 1) / 2 + args[1]
     assert growth.peak > 250 and growth.stayed < 80
 

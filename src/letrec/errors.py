@@ -12,7 +12,7 @@ class Position:
     """A span on one line of a source file. Columns count UTF-8 bytes, as in `ast`.
 
     In Python source, `function` is the name of the one that holds it, and `callers` are calls that
-    are known to lead there, outermost first.
+    are known to lead there, outermost first. The line's part in a reverse sweep `is_reverse`.
     """
 
     file: str
@@ -21,6 +21,7 @@ class Position:
     end_column: int | None = None
     function: str | None = field(default=None, compare=False, repr=False, kw_only=True)
     callers: tuple["Position", ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    is_reverse: bool = field(default=False, compare=False, repr=False, kw_only=True)
 
     @property
     def frames(self) -> tuple["Position", ...]:
@@ -33,7 +34,8 @@ class Position:
             return self
         if self.function == ROUTINE:
             return call
-        return replace(self, callers=(*call.frames, *self.callers))
+        is_reverse = self.is_reverse or call.is_reverse
+        return replace(self, callers=(*call.frames, *self.callers), is_reverse=is_reverse)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

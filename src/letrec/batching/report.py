@@ -60,6 +60,10 @@ class Report:
         verdict = f"not run across lanes: {obstacle}{place}" if obstacle else "run across lanes"
         self._verdicts.setdefault(call.position, verdict)
 
+    @property
+    def verdicts(self) -> dict[Position, str]:
+        return {at: verdict for at, verdict in self._verdicts.items() if at}
+
     def __str__(self) -> str:
         if self.is_empty:
             return "Nothing to batch: no loop or recursion multiplies a vector by a large matrix."

@@ -12,6 +12,7 @@ from letrec import pipeline
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.driver.specialization import Specialization, Task
+from letrec.errors import Position
 from letrec.frontend.functions import lower
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry
@@ -20,7 +21,7 @@ from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
-from letrec.vectorize import describe
+from letrec.vectorize import best_by_line
 
 _MOST_TUNED_VERSIONS = 2
 """How many versions of one signature may be tuned to short axes, before one serves all sizes."""
@@ -127,6 +128,21 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
     return found
 
 
+def prepare(
+    task: Task, values: Sequence[Any], keywords: tuple[str, ...]
+) -> tuple[Inferred, Callable[..., dict[str, Any]]]:
+    """The typed program for one call, and what runs its passes up to a stage."""
+    inferred = _infer(task, values, keywords)
+    passes = pipeline.typed_passes(_sample(inferred, values), task.batch)
+    return inferred, partial(pipeline.run, passes, inferred.entry.function)
+
+
+def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:
+    """What the passes have done with each line, and what has stopped them."""
+    loops = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
+    return [*loops, *(reports["batch"].verdicts.items() if reports["batch"] else ())]
+
+
 def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
     """The program for a call after one of the `stages`."""
     from letrec.ir.printer import show
@@ -135,10 +151,9 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     if stage == "parse":
         is_lowered = isinstance(source, Lowered)
         return show(source.graph if is_lowered else lower(getattr(source, "__func__", source)))
-    entry = (inferred := _infer(task, values, keywords)).entry
-    pipeline.run(
-        pipeline.typed_passes(_sample(inferred, values), task.batch), entry.function, stage
-    )
+    inferred, run_passes = prepare(task, values, keywords)
+    run_passes(stage)
+    entry = inferred.entry
     if stage == "llvm":
         return compile_entry(entry, task.target or Target()).llvm
     if stage in pipeline.NATIVE:
@@ -148,10 +163,10 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
 
 def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
     """What becomes of the loops and products of a call, and the stops that it may reach."""
-    inferred = _infer(task, values, keywords)
-    passes = pipeline.typed_passes(_sample(inferred, values), task.batch)
-    reports = pipeline.run(passes, inferred.entry.function, "vectorize")
-    parts = describe({**reports["vectorize"], **reports["prevectorize"]})
+    inferred, run_passes = prepare(task, values, keywords)
+    reports = run_passes("vectorize")
+    loops = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
+    parts = [f"{at.excerpt()}\n  {verdict}" for at, verdict in loops]
     parts.append(str(reports["batch"] or "Nothing is batched: `batch=False` has turned it off."))
     return "\n\n".join(
         [*parts, *(f"The call stops if it gets here: {s()}" for s in inferred.stops)]

@@ -15,6 +15,9 @@ from letrec.host.wrappers import Derivative, Lowered, Request, Transparent
 from letrec.native.python.forwarding import forwarding
 from letrec.native.target import Target
 
+if TYPE_CHECKING:
+    from letrec.driver.profiles import Profile
+
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
@@ -115,8 +118,7 @@ class Compiled(Transparent, Generic[P, R]):
     def ir(self, *args: Any, stage: str = "optimize", **kwargs: Any) -> str:
         """The program for these arguments as text, after one of the stages.
 
-        They are "parse", "infer", "simplify", "shorten", "batch", "vectorize", "differentiate",
-        "optimize" and "llvm".
+        Among them are "parse", "infer", "simplify", "differentiate", "optimize" and "llvm".
         """
         load_compiler()
         from letrec.driver.compilation import stages, text
@@ -135,6 +137,16 @@ class Compiled(Transparent, Generic[P, R]):
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
             return explanation(task, (source, *args, *kwargs.values()), tuple(kwargs))
+
+    def profile(self, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function, and report its time and tape by the line, the slowest first.
+
+        A quick call that changes nothing is repeated, to gather enough samples.
+        """
+        load_compiler()
+        from letrec.driver.profiling import profile
+
+        return profile(self._dispatcher, args, kwargs)
 
 
 def _named(function: Any, suffix: str = "") -> Any:

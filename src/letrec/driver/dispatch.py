@@ -109,7 +109,7 @@ class Dispatcher:
         self._pool = pool_of(source)
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
         name = str(getattr(self.source, "__qualname__", type(self.source).__qualname__))
         for request in self.task.requests:
             name = f"{request.name}({name})"
@@ -168,7 +168,7 @@ class Dispatcher:
 
     def _adopt(self, made: Specialization, entry: str | None, values: Sequence[Any]) -> None:
         if entry:
-            log.info("loaded %s%s from the cache", self._name, made.signature)
+            log.info("loaded %s%s from the cache", self.name, made.signature)
             self._pool.add(self.task, made)
             folder.mark_used(entry)
         self.used, installed = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
@@ -187,11 +187,11 @@ class Dispatcher:
             reason: str | None = "the arguments or the globals have new types"
         else:
             reason = at_hand[0].objection(values, keywords) if at_hand else "first call"
-        log.info("compiling %s: %s", self._name, reason)
+        log.info("compiling %s: %s", self.name, reason)
         load_compiler()
         from letrec.driver.compilation import specialize
 
         made = specialize(self.task, values, keywords, current)
         seconds = time.perf_counter() - started
-        log.info("compiled %s%s in %.2f s", self._name, made.signature, seconds)
+        log.info("compiled %s%s in %.2f s", self.name, made.signature, seconds)
         return made

@@ -1,5 +1,7 @@
 """The stages from an entry to machine code."""
 
+from typing import TYPE_CHECKING
+
 from letrec import pipeline
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.type_properties import TypeProperties, heaps_within
@@ -16,9 +18,12 @@ from letrec.native.python.coherence import Coherence
 from letrec.native.python.executable import Executable
 from letrec.native.target import Target
 
+if TYPE_CHECKING:
+    from letrec.native.lowering.probes import Probes
 
-def build(entry: Entry, target: Target) -> tuple[Executable, str]:
-    """The code of an entry, and its LLVM text."""
+
+def build(entry: Entry, target: Target, probes: "Probes | None" = None) -> tuple[Executable, str]:
+    """The code of an entry, and its LLVM text. With `probes`, it can be profiled."""
     function = entry.function
     owned = pipeline.run(pipeline.NATIVE, function)["ownership"]
     layouts = Layouts(reach.outgoing(entry), reach.cyclic(function), entry.sharing.written)
@@ -35,6 +40,7 @@ def build(entry: Entry, target: Target) -> tuple[Executable, str]:
         set(heaps_within(lent, but_columns=True)),
         reach.returning(entry),
         reach.unread(entry),
+        probes,
     )
     unit.boundary = boundary = Coherence(unit, any(map(TypeProperties().holds_array, lent)))
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)

@@ -8,6 +8,7 @@ the loop, with the vector code that `widening` writes.
 from collections.abc import Iterable
 
 from letrec.analysis.loops import CountedLoop
+from letrec.errors import Position
 from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER, callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
@@ -27,12 +28,12 @@ def vectorize(entry: Graph) -> dict[Apply, str]:
     return _vectorize(entry, functions(entry))
 
 
-def describe(verdicts: dict[Apply, str]) -> list[str]:
-    """One paragraph for each line. Of several loops that a line has become, the best counts."""
-    by_line: dict[tuple[str, int], str] = {}
+def best_by_line(verdicts: dict[Apply, str]) -> list[tuple[Position, str]]:
+    """Of several loops that a line has become, the best counts."""
+    by_line: dict[tuple[str, int], tuple[Position, str]] = {}
     for loop, verdict in sorted(verdicts.items(), key=lambda item: item[1]):
         if at := loop.position:
-            by_line[at.file, at.line] = f"{at.excerpt()}\n  {verdict}"
+            by_line[at.file, at.line] = at, verdict
     return [by_line[line] for line in sorted(by_line)]
 
 

@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from letrec.analysis.moves import Holder, Location, Path, whole
 from letrec.autodiff.activity import Activity
@@ -26,6 +26,7 @@ from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
 from letrec.autodiff.reverse.undoing import undone_arrays
 from letrec.autodiff.single_exit import endings
+from letrec.errors import Position
 from letrec.ir.builder import Builder, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import CALL, callee
@@ -69,6 +70,16 @@ def _unchanged_by_recursion(
         for index, parameter in enumerate(parameters, 1)
         if calls and all(call.args[index] is parameter for call in calls)
     }
+
+
+def _note_reverse(function: Graph) -> None:
+    """So that a profile tells the sweeps apart once both have been inlined."""
+    known: dict[int, tuple[Position, Position]] = {}
+    for node in function.walk():
+        if at := node.position:
+            if id(at) not in known:
+                known[id(at)] = at, replace(at, is_reverse=True)
+            node.position = known[id(at)][1]
 
 
 class Derivative:
@@ -175,6 +186,8 @@ class Derivatives:
     def build(self) -> None:
         while self._unbuilt:
             Sweep(self, self._unbuilt.pop()).run()
+        for derivative in self._declared.values():
+            _note_reverse(derivative.reverse)
         # Last, because the analysis finds the leaves of a function's result through its type.
         for function, derivative in self._declared.items():
             function.result_type = derivative.forward_type

@@ -210,6 +210,10 @@ class Value:
     def __setitem__(self, place: Field, value: Operand) -> None:
         self.code.do(f"store {self.code.value(place.type, value)}, {self._access(place)}")
 
+    def store_volatile(self, place: Field, value: Value) -> None:
+        """A store that LLVM neither drops nor moves past another of its kind."""
+        self.code.do(f"store volatile {value}, {self._access(place)}")
+
     def load_masked(self, type_: str, mask: Value) -> Value:
         """The vector at this address. Lanes outside the mask are not read, and give zero."""
         return self.code.call(type_, "@llvm.masked.load", [self, mask, self.code.value(type_, 0)])

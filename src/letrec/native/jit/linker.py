@@ -2,6 +2,8 @@
 
 import hashlib
 import itertools
+import os
+import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -141,6 +143,12 @@ def _generate(target: Target, tuned: str, program: str) -> bytes:
         return bytes(machine.emit_object(module))
 
 
+def _is_under_perf() -> bool:
+    """The switches are CPython's own."""
+    is_asked = os.environ.get("PYTHONPERFSUPPORT", "") not in ("", "0") or "perf" in sys._xoptions
+    return is_asked and sys.platform == "linux"
+
+
 class Library:
     """Loaded code, which stays mapped as long as this object lives."""
 
@@ -154,6 +162,10 @@ class Library:
             builder.export_symbol(name)
         self._tracker = builder.link(_jit(), f"letrec{next(_serial)}")
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
+        if _is_under_perf():
+            from letrec.native.jit.perf import announce
+
+            announce(code, self.addresses)
 
     def pin(self) -> None:
         """Never unmap the code: arrays that call it when freed may outlive every module."""

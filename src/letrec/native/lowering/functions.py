@@ -112,6 +112,8 @@ class _Function:
     def write(self) -> None:
         f, checked = self.f, self._ahead_of_recursion()
         self._bind(self.graph.parameters, f.parameters)
+        if probes := self.unit.probes:
+            probes.enter(f)
         for node in self.graph.walk():
             graph = node.graph
             if graph is not self.graph and graph not in self.starts:
@@ -127,6 +129,8 @@ class _Function:
                     calls.spend(f)
             elif node is checked:
                 calls.check_stack_and_spend(f)
+            if probes:
+                probes.before(f, node)
             self._lower(node)
         prefix = f"internal {self.signature.convention} {self.signature.returned}"
         self.unit.module.define(self.signature.name, prefix, f)
@@ -173,6 +177,8 @@ class _Function:
             self.unit.boundary.prepare(f, node, operands)
             words = rule(f, self.unit, node, *operands) or []
             self._bind([node, *node.results], words)
+            if self.unit.probes:
+                self.unit.probes.after(f, self.layouts, node, words)
             if op is GET_FIELD:
                 self.counts.note_read(node, operands[0][0], words)
         elif op is IF or op is LOOP or op is BLOCK:
@@ -217,6 +223,7 @@ class _Function:
     def _call(self, node: Apply, args: Words) -> None:
         f = self.f
         if callee := self._jump_target(node):
+            self._leave()
             args = (
                 [f.context, *args] if callee.in_registers else [f.context, *args, f.parameters[-1]]
             )
@@ -228,7 +235,12 @@ class _Function:
             assert graph
             self.values[node] = self.signatures[graph].call(f, args, self.buffer)
 
+    def _leave(self) -> None:
+        if self.unit.probes:
+            self.unit.probes.leave(self.f)
+
     def _give(self, words: Words) -> None:
+        self._leave()
         if self.signature.in_registers:
             self.f.ret(*words)
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from letrec.host.sharing import Sharing, Turn
 from letrec.ir.nodes import Apply
@@ -11,6 +11,9 @@ from letrec.ir.types import Heap, Type
 from letrec.native.assembly import Code, Module, Value
 from letrec.native.layout import Layouts, Words
 from letrec.native.target import Target
+
+if TYPE_CHECKING:
+    from letrec.native.lowering.probes import Probes
 
 
 class Boundary(Protocol):
@@ -47,6 +50,7 @@ class Unit:
     lent: set[Heap]
     returning: set[Heap]
     unread: frozenset[tuple[Heap, str]]
+    probes: "Probes | None" = None
     boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=Module)

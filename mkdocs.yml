@@ -22,6 +22,7 @@ nav:
   - index.md
   - tutorial.md
   - examples.md
+  - diagnosis.md
   - Reference:
       - language.md
       - library.md

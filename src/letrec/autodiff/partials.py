@@ -2,25 +2,34 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from letrec.errors import CompileError
+from letrec.host.slopes import COLUMNS, Site
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Scalar, Type
 from letrec.primitives.scalar import (
     CAST,
+    ELEMENTWISE,
     GUARDED_MULTIPLY,
     MULTIPLY,
     NEGATIVE,
     POWER,
     SELECT,
+    SPECIAL,
     Elementwise,
     Formula,
     Term,
 )
+from letrec.primitives.slopes import BLAME
+
+ARITHMETIC = (*ELEMENTWISE.values(), BLAME)
+BLAMES: ContextVar[bool] = ContextVar("blames", default=False)
+"""Whether the program that is being differentiated looks for slopes that are not finite."""
 
 
 def _is_constant(node: Node, value: float) -> bool:
@@ -49,9 +58,18 @@ class Partials:
             hint = "pass that argument through `letrec.stop_gradient`, or write a `custom_jvp`"
             raise CompileError(formula, self.node.position, hint)
         if self.node.op is not CAST:
-            return self.scale(amount, formula)
+            share = self.scale(amount, formula)
+            can_fail = isinstance(formula, Term) and formula.op is not SELECT
+            return self._watched(share) if share and can_fail and BLAMES.get() else share
         same = amount.type.key == type_.key
         return amount if same else self.builder.emit(CAST, amount, type=type_)
+
+    def _watched(self, share: Node) -> Node:
+        node = self.node
+        operands = [self.primal(arg) for arg in node.args[: COLUMNS - 2]]
+        name = node.attr.loop.name if node.op is SPECIAL else node.op.name.removeprefix("guarded_")
+        site = Site(name, len(operands), node.position)
+        return self.builder.emit(BLAME, share, *operands, attr=site)
 
     def value(self, formula: Formula) -> Node:
         if not isinstance(formula, Term):

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import copy_context
 from typing import Any
 
 from letrec.analysis import CallGraph
+from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
+from letrec.host.slopes import raise_for
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
@@ -28,6 +31,7 @@ from letrec.primitives.derivative import (
     Probe,
 )
 from letrec.primitives.heap import APPEND, SET_ITEM, TRY_EXTEND, TRY_MOVE
+from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
@@ -58,8 +62,11 @@ def differentiate(entry: Graph) -> None:
             _replace(manager, node, constant(False))
         for node in filter(_is_cheaper_on_tape, _nodes(manager, CHECKPOINT)):
             _replace(manager, node, manager.builder(node).emit(CALL, *node.args))
+    context = copy_context()
+    if any(node.attr.function is raise_for for node in _nodes(manager, CALL_HOST)):
+        context.run(BLAMES.set, True)
     while pending := _nodes(manager, *REQUESTS):
-        expanded = [(_expand(nodes[0]), nodes) for nodes in _innermost(manager, pending)]
+        expanded = [(context.run(_expand, n[0]), n) for n in _innermost(manager, pending)]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:

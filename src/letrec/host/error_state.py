@@ -53,6 +53,8 @@ class State(Data):
     treatments: Treatments
     is_loud: bool
     heeds_underflow: bool
+    heeds_slopes: bool
+    """Whether a result that is not finite raises, or has at any time in the call."""
     depth: int = 0
 
 
@@ -60,7 +62,10 @@ class State(Data):
 class StateOfCaller(Binding):
     def get(self) -> State:
         treatments = _treatments_in(settings := SETTINGS.get())
-        return State(treatments, _is_loud(settings), treatments[KINDS.index("under")] in LOUD)
+        divide, over, under, invalid = treatments
+        return State(
+            treatments, _is_loud(settings), under in LOUD, "raise" in (divide, over, invalid)
+        )
 
 
 def call_under(function: Callable[..., Any], treatments: Treatments, /, *args: Any) -> Any:

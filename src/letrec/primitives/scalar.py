@@ -82,7 +82,7 @@ class Elementwise(Primitive):
 
     def derivative(self, attr: Any = None) -> tuple[Formula | str, ...]:
         """The partial derivative with respect to each operand, or else why there is none."""
-        if self is SPECIAL:
+        if not self.arity:  # the attribute says how many operands there are
             return attr.derivative()  # type: ignore[no-any-return]
         if self.partials is None:
             return (0,) * self.arity

@@ -13,12 +13,14 @@ import numpy as np
 
 from letrec.errors import Unsupported
 from letrec.host.error_state import QUIET, StateOfCaller, report
+from letrec.host.slopes import raise_for
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.float_errors import CASTS, IN_PLACE, OPERATORS, TREATMENTS, WATCH, may_be_loud
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Array, List, Origin, Scalar, Tuple, is_mixed
+from letrec.library.derivatives import ravel, stopped
 from letrec.library.numpy import float_errors as tests
 from letrec.library.python.contexts import Inert
 from letrec.library.registry import takes_unions
@@ -126,6 +128,17 @@ def _watch(e: Caller, target: Node, /, *args: Node, **named: Node) -> Node:
     written = args[1] if name == "at" else args[0] if name in _STORES else result
     e.branch(e.call(getattr, state, "is_loud"), lambda: e.split(written, check))
     return result
+
+
+def watch_slopes(e: Caller, derivative: Node) -> None:
+    def check() -> None:
+        floats = e.call(stopped, e.call(ravel, derivative))
+        faulty = e.negate(e.call(np.all, e.call(np.isfinite, floats)))
+        e.branch(
+            faulty, lambda: call_host(e, raise_for, NONE, [floats], raises=(FloatingPointError,))
+        )
+
+    e.branch(e.call(getattr, _state(e), "heeds_slopes"), check)
 
 
 def _erred(e: Caller, function: Any, name: str, result: Node, args: Sequence[Node]) -> Node | None:

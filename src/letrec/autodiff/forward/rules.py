@@ -6,7 +6,7 @@ from functools import partial, reduce
 from letrec.analysis.moves import accessed_slot, receivers
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import add_shadow, also_compare, become_item, shadow_name
-from letrec.autodiff.partials import Partials
+from letrec.autodiff.partials import ARITHMETIC, Partials
 from letrec.ir.builder import Builder
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
@@ -40,7 +40,7 @@ from letrec.primitives.heap import (
 from letrec.primitives.idioms import zeros_like
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, LaneSteps
 from letrec.primitives.replay import CALLS
-from letrec.primitives.scalar import ADD, ELEMENTWISE
+from letrec.primitives.scalar import ADD
 
 
 def _arithmetic(p: Pass, node: Apply) -> None:
@@ -184,7 +184,7 @@ def _construct(p: Pass, node: Apply) -> None:
 
 
 RULES: dict[Primitive, Rule] = {
-    **dict.fromkeys(ELEMENTWISE.values(), _arithmetic),
+    **dict.fromkeys(ARITHMETIC, _arithmetic),
     **dict.fromkeys((MAKE_TUPLE, TUPLE_GET, RETAG, NEW_RECORD, NEW_LIST), _structure),
     **dict.fromkeys((SPLAT, SUM_LANES), _structure),
     **dict.fromkeys(VIEWS, _view),

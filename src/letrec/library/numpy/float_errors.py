@@ -31,7 +31,9 @@ def _chosen(own: Any, common: Any, present: str) -> str:
 def assign(state: Any, treatments: Any) -> None:
     state.treatments = treatments
     state.is_loud = any(_is_loud(each) for each in treatments)
-    state.heeds_underflow = _is_loud(treatments[2])
+    divide, over, under, invalid = treatments
+    state.heeds_underflow = _is_loud(under)
+    state.heeds_slopes |= "raise" in (divide, over, invalid)
 
 
 @outlined

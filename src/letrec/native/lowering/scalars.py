@@ -19,6 +19,7 @@ from letrec.native.lowering.special import call_special
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import scalar as ops
 from letrec.primitives.scalar import Elementwise
+from letrec.primitives.slopes import BLAME
 
 Formula = Callable[..., Value]
 
@@ -258,9 +259,13 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
         return cast(args[0], dtype, dtype_of(node))
     if node.op is ops.SPECIAL:
         return call_special(node.attr.loop, args)[int(node.attr.index)]
+    if node.op is BLAME:
+        from letrec.native.lowering.slopes import blame
+
+        return blame(node.attr, args)
     return apply(node.op, dtype, *args)
 
 
-@lowers(*ops.ELEMENTWISE.values())
+@lowers(*ops.ELEMENTWISE.values(), BLAME)
 def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     return [compute(node, [word for (word,) in operands])]

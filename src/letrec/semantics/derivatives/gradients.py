@@ -19,6 +19,7 @@ from letrec.semantics.derivatives.invocations import (
     may_meet_ties,
     outside_try,
     reraise,
+    watch,
 )
 from letrec.semantics.derivatives.leaves import bundle, require_complex
 from letrec.semantics.numbers import as_scalar
@@ -108,6 +109,7 @@ def call_gradient(
     else:
         pair, found = gradients(e, call, args, indices)
     value, aux = e.unpack(pair)
+    watch(e, found)
     gradient = found if isinstance(request.argnums, tuple) else e.unpack(found)[0]
     if request.with_value:
         return e.pack([e.pack([value, aux]) if request.has_aux else value, gradient])

@@ -8,6 +8,7 @@ from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import why_opaque
+from letrec.infer.float_errors import may_be_loud
 from letrec.infer.flow import Label
 from letrec.infer.lattice import heaps_in
 from letrec.infer.program import Specialization
@@ -15,6 +16,7 @@ from letrec.ir.builder import constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Static, Tuple, Type
+from letrec.locks import uninterrupted
 from letrec.primitives.ties import GET_TIES
 from letrec.semantics.derivatives.leaves import CAUGHT, bundle, contents, holds_float
 
@@ -106,6 +108,14 @@ def outside_try(e: Caller) -> Iterator[None]:
         yield
     finally:
         e.handler = handler
+
+
+def watch(e: Caller, derivative: Node) -> None:
+    """Under `np.errstate`, it raises unless it is finite. A solver sees to its own derivatives."""
+    if not (e.writing and e.writing.is_numerical) and may_be_loud(e):
+        with uninterrupted():
+            from letrec.semantics.float_errors import watch_slopes
+        watch_slopes(e, derivative)
 
 
 def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) -> list[int]:

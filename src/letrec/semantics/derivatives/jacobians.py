@@ -12,7 +12,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Scalar, Tuple, Type
 from letrec.library import derivatives as library
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
-from letrec.semantics.derivatives.invocations import Invocation, outside_try
+from letrec.semantics.derivatives.invocations import Invocation, outside_try, watch
 from letrec.semantics.derivatives.leaves import (
     contents,
     float_kinds,
@@ -68,6 +68,7 @@ def call_jacobian(
         pair, jacobian = _by_replays(e, call, args, indices, inputs, is_reverse)
     if request.holomorphic:
         require_complex(e, e.unpack(pair)[0], "the result")
+    watch(e, jacobian)
     return e.pack([jacobian, e.unpack(pair)[1]]) if request.has_aux else jacobian
 
 

@@ -22,7 +22,12 @@ from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.replay import ANSWER
 from letrec.semantics.derivatives.arguments.plans import add_plans
 from letrec.semantics.derivatives.gradients import gradients
-from letrec.semantics.derivatives.invocations import Invocation, choose_arguments, outside_try
+from letrec.semantics.derivatives.invocations import (
+    Invocation,
+    choose_arguments,
+    outside_try,
+    watch,
+)
 from letrec.semantics.derivatives.leaves import leaves_like, leaves_of
 from letrec.semantics.derivatives.replay import Replay, record
 
@@ -167,4 +172,6 @@ def _pull_back(e: Caller, saved: Node, cotangent: Node) -> Node:
     args += [_assemble(e, saved, outline) for outline in cls.arguments]
     e.program.last_steps[add_plans] = None
     with outside_try(e):
-        return gradients(e, _Contraction(cls.replay), args, indices)[1]
+        found = gradients(e, _Contraction(cls.replay), args, indices)[1]
+    watch(e, found)
+    return found

@@ -20,6 +20,7 @@ from letrec.semantics.derivatives.invocations import (
     is_raised,
     may_meet_ties,
     reraise,
+    watch,
     without_exceptions,
 )
 from letrec.semantics.derivatives.leaves import (
@@ -116,4 +117,5 @@ def call_jvp(
     indices = choose_arguments(e, range(len(args)), args)
     pair, tangent = push_forward(e, call, [function, *args], dict(zip(indices, given, strict=True)))
     value, aux = e.unpack(pair)
+    watch(e, tangent)
     return e.pack([value, tangent, aux] if call.has_aux else [value, tangent])

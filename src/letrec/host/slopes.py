@@ -1,0 +1,83 @@
+"""Finds the line whose slope has made a derivative infinite or NaN.
+
+Under `np.errstate(...="raise")`, such a slope is noted in a row of `LOG`, and becomes a NaN that
+has the number of that row in its spare bits. Arithmetic hands those bits on, so a NaN that arrives
+in the derivative says where it came from, and one that is discarded on the way does no harm.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from letrec.errors import Position
+from letrec.host.failures import locate
+
+ROWS, COLUMNS = 2**16, 8
+"""The rows are used in turn. Each has a site, a slope and the operands. Row 0 has the count."""
+NAN, SHIFT = 0x7FF8 << 48, 29
+"""The number of a row lies where a conversion to float32 keeps it."""
+
+_sites: dict[int, "Site"] = {}
+
+
+@cache
+def _log() -> np.ndarray:
+    return np.zeros((ROWS, COLUMNS))
+
+
+def address_of_log() -> int:
+    return _log().ctypes.data
+
+
+def _row_of(x: Any) -> Any:
+    return np.where(np.isnan(x), np.asarray(x, float).view(np.int64) >> SHIFT & ROWS - 1, 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Site:
+    """An operation whose slope is watched."""
+
+    name: str
+    arity: int
+    position: Position | None
+
+    @property
+    def digest(self) -> str:
+        frames = self.position.frames if self.position else ()
+        return sha256(ascii((self.name, self.arity, self.position, frames)).encode()).hexdigest()
+
+    def number(self) -> int:
+        _sites[id(self)] = self
+        return id(self)
+
+    def derivative(self) -> tuple[int, ...]:
+        return 1, *[0] * self.arity
+
+    def __call__(self, *values: Any) -> Any:
+        """The first of the values, but for its elements that have just ceased to be finite."""
+        slope, *operands = map(np.array, np.broadcast_arrays(*values))
+        for at in map(tuple, np.argwhere(~np.isfinite(slope) & (_row_of(slope) == 0))):
+            _log()[0, 0] = row = int(_log()[0, 0]) % (ROWS - 1) + 1
+            _log()[row, : 2 + self.arity] = self.number(), slope[at], *(x[at] for x in operands)
+            slope[at] = np.int64(NAN | row << SHIFT).view(float)
+        return slope[()]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def raise_for(floats: np.ndarray) -> None:
+    """Blames the slope behind one of these floats, which are not all finite."""
+    rows = _row_of(floats)
+    if not rows.any():
+        raise FloatingPointError("this derivative is infinite or NaN")
+    number, slope, *operands = _log()[rows[rows != 0][0]].tolist()
+    site = _sites[int(number)]
+    at = ", ".join(map(repr, operands[: site.arity]))
+    state = "NaN" if math.isnan(slope) else "infinite"
+    message = f"the slope of `{site.name}` at ({at}) makes this derivative {state}"
+    raise locate(FloatingPointError(message), site.position)

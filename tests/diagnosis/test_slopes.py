@@ -1,0 +1,100 @@
+"""Under `np.errstate`, a derivative that is not finite raises at the line that is at fault."""
+
+import math
+import traceback
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+import letrec
+
+TARGETS = pytest.mark.parametrize("target", ["native", "interpret"])
+
+
+def blamed(call, *args):
+    with np.errstate(all="raise", under="ignore"), pytest.raises(FloatingPointError) as caught:
+        call(*args)
+    return traceback.extract_tb(caught.tb)[-1].line, str(caught.value)
+
+
+def angles(x):
+    roots = np.where(x > 0, np.sqrt(abs(x)), 0)
+    turns = np.arccos(x)
+    return np.sum(np.tanh(roots + turns) @ np.ones((len(x), 2), x.dtype))
+
+
+DERIVATIVES = {
+    "grad": letrec.grad,
+    "jacfwd": letrec.jacfwd,
+    "hessian": letrec.hessian,
+    "jvp": lambda f: lambda x: letrec.jvp(f, (x,), (np.ones_like(x),)),
+    "vjp": lambda f: lambda x: letrec.vjp(f, x)[1](1.0),
+}
+
+
+@pytest.mark.parametrize(
+    ("mode", "target", "dtype"),
+    [(mode, "interpret", np.float64) for mode in DERIVATIVES]
+    + [("grad", "native", np.float32), ("jvp", "native", np.float64)],
+)
+def test_the_line_and_the_operand_are_named_and_a_discarded_slope_is_not(mode, target, dtype):
+    derivative = DERIVATIVES[mode](letrec.jit(angles, target=target))
+    x = np.resize([0.0, 0.5, -0.25], 37).astype(dtype)
+    with np.errstate(all="raise", under="ignore"):
+        loud = derivative(x)
+    np.testing.assert_allclose(letrec.ravel(loud)[0], letrec.ravel(derivative(x))[0], atol=1e-6)
+    x[20] = -1
+    line, message = blamed(derivative, x)
+    assert line == "turns = np.arccos(x)"
+    assert message == "the slope of `arccos` at (-1.0) makes this derivative infinite"
+
+
+def drain(level, steps):
+    for _ in range(steps):
+        level = level - 0.5
+    return outflow(level)
+
+
+def outflow(level):
+    return 3 * math.pow(level, 0.25)
+
+
+@TARGETS
+def test_scalar_code_has_a_traceback_of_the_users_calls(target):
+    slope = letrec.grad(letrec.jit(drain, target=target))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError) as caught:
+        slope(2.0, 4)
+    assert "`power` at (0.0, 0.25)" in str(caught.value)
+    assert traceback.extract_tb(caught.tb)[-1].name == "outflow"
+    assert slope(2.0, 4) == math.inf
+    with np.errstate(under="raise"):
+        assert not math.isfinite(slope(2.0, 4))
+
+
+@TARGETS
+def test_a_block_inside_compiled_code_can_catch_it(target):
+    def safe_slope(x):
+        try:
+            with np.errstate(all="raise"):
+                return letrec.grad(special.erfinv)(x) + letrec.grad(np.cbrt)(x)
+        except FloatingPointError:
+            return -1.0
+
+    compiled = letrec.jit(safe_slope, target=target)
+    assert compiled(0.0) == -1
+    assert compiled(1e-3) == pytest.approx(math.sqrt(math.pi) / 2 + 100 / 3)
+
+
+def test_a_solver_may_meet_such_slopes_on_its_way():
+    def root(p):
+        return optimize.brentq(lambda x: np.sqrt(x) - p, 0.0, 9.0)
+
+    with np.errstate(all="raise", under="ignore"):
+        assert letrec.grad(letrec.jit(root, target="interpret"))(2.0) == pytest.approx(4)
+
+
+def test_nothing_is_watched_by_default():
+    assert "blame" not in letrec.grad(drain).ir(2.0, 4, stage="differentiate")
+    with np.errstate(invalid="raise"):
+        assert "blame" in letrec.grad(drain).ir(2.0, 4, stage="differentiate")

@@ -39,6 +39,20 @@ def test_types_are_inferred_in_any_order(prepare):
     assert prepare(module)() == (4.0, 3, True)
 
 
+def test_operators_as_values_a_let_in_a_let_and_dtypes_without_a_width(prepare):
+    module = relay.loads("""
+        def @twice[A](%f: fn (A) -> A, %x: A) -> A { %f(%f(%x)) }
+        def @main(%n: int, %x: Tensor[(), float]) -> (int32, float32, int32) {
+          let %plus = add;
+          let %a = let %n2 = %n * %n;
+          %0 = %n2 + 1;
+          let %b = %1 = %0 * 2; let %c = %1; %c;
+          %plus(%b, %0);
+          (%a, @twice(sqrt, %x), (if (%n > 0) { maximum } else { minimum })(%n, 7))
+        }""")
+    assert prepare(module)(3, 16.0) == (30, 2.0, 7)
+
+
 def test_the_rest_of_the_prelude(prepare):
     module = relay.loads(
         """

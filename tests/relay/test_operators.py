@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 import re
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -38,8 +38,11 @@ INPUTS = {
     "f": floats(6, 4, 3, 2),
     "g": floats(6, 2, 3, 2),
     "d": floats(4, 2, 2, 2),
+    "h": np.array([-2.5, -0.5, 0.49999999999999994, 0.5, 1.5, 2.75]),
+    "q": np.array([[2, 0], [1, 1]], np.int32),
+    "y": floats(1, 2, 3, 4, 2),
 }
-a, b, c, p, i, j, k, u, v, t, s, w, x, f, g, d = INPUTS.values()
+a, b, c, p, i, j, k, u, v, t, s, w, x, f, g, d, h, q, y = INPUTS.values()
 
 
 def each(function, *arrays, dtype=None):
@@ -78,6 +81,42 @@ def pooled(combine, shape, size, stride, pad, gap=1):
         return combine(seen, len(places) - len(seen))
 
     return table((2, 4, *shape), at)
+
+
+def slid(image, size, combine):
+    """`combine` gets each window of an image of any dimension, with its batch and channel."""
+    shape = (*image.shape[:2], *(extent - size + 1 for extent in image.shape[2:]))
+    return table(shape, lambda m, n, *at: combine(image[m, n, *(slice(e, e + size) for e in at)]))
+
+
+def sprayed(image, kernel, stride):
+    """A transposed convolution: each pixel adds a copy of the kernel."""
+    space = (np.array(image.shape[2:]) - 1) * stride + kernel.shape[2:]
+    result = np.zeros((len(image), kernel.shape[1], *space))
+    for (m, n, *at), value in np.ndenumerate(image):
+        for (o, *tap), weight in np.ndenumerate(kernel[n]):
+            result[m, o, *(stride * np.array(at) + tap)] += value * weight
+    return result
+
+
+def stretched(image, sizes, source):
+    """Linear interpolation, where `source(index, extent, size)` places each new pixel."""
+    for axis, size in enumerate(sizes, 2):
+        old = range(image.shape[axis])
+        new = [source(n, len(old), size) for n in range(size)]
+        image = np.apply_along_axis(partial(np.interp, new, old), axis, image)
+    return image
+
+
+def changed(array, *writes):
+    array = array.copy()
+    for at, value in writes:
+        array[at] = value
+    return array
+
+
+def standard(value, among, epsilon=1e-5):
+    return (value - among.mean()) / math.sqrt(among.var() + epsilon)
 
 
 def softmax(m, n):
@@ -233,7 +272,165 @@ CASES = {
         "nn.global_avg_pool2d(%x)": table((2, 4, 1, 1), lambda m, n, *_: x[m, n].sum() / 30),
     },
 }
+ONES = 'ones(shape=[{}], dtype="float64")'.format
+FURTHER = {
+    "elementary": {
+        **{f"{name}(%p / 9f64)": each(getattr(math, name), p / 9) for name in
+           ("sin", "cos", "tan", "sinh", "cosh", "asin", "acos", "atan", "asinh", "atanh", "log2",
+            "log10")},
+        "acosh(%p + 1f64)": each(math.acosh, p + 1),
+        **{f"fast_{name}(%p)": each(getattr(math, name), p) for name in ("exp", "tanh", "erf")},
+        **{f"{name}(%h)": each(getattr(math, name), h) for name in ("floor", "ceil", "trunc")},
+        **{f"{name}(log(%h + 0.5f64))": np.array(flags + [name == "isfinite"] * 4) for name, flags
+           in {"isnan": [True, False], "isinf": [False, True], "isfinite": [False, False]}.items()},
+        "round(%h)": np.array([-3.0, -1, 0, 1, 2, 3]),
+        "round(%i) + floor(%i) + sign(%i)": each(lambda m: 2 * m + (m > 0) - (m < 0), i),
+        "rsqrt(%p)": each(lambda m: m**-0.5, p),
+        "trunc_divide(%a, %b)": each(lambda m, n: int(m / n), a, b),
+        "trunc_mod(%i, %j)": each(math.fmod, i, j),
+        "logical_xor(%u, %v)": each(operator.ne, u, v),
+        "bitwise_not(%i)": each(operator.invert, i),
+        "bitwise_and(%i, %j)": each(operator.and_, i, j),
+        "bitwise_or(%i, %j)": each(operator.or_, i, j),
+        "bitwise_xor(%i, %j)": each(operator.xor, i, j),
+        "left_shift(%i, 2) + right_shift(%i, 1)": each(lambda m: 4 * m + m // 2, i),
+        "cast_like(%h, %i)": each(int, h, dtype=np.int32),
+        "round(2.5f) + rsqrt(4f) + prod(2f) + full_like(1f, 3) + floor(0.5f)": np.float32(8.5),
+    },
+    "scans": {
+        "prod(%a, axis=[0])": a[0] * a[1],
+        "all(%u)": np.False_,
+        "any(%u, keepdims=True)": np.array([True]),
+        "argmin(%i)": np.int32(1),
+        "argmin(%i, select_last_index=True)": np.int32(3),
+        "argmax(%q, axis=[1], select_last_index=True)": np.int32([0, 1]),
+        "variance(%a, mean(%a, axis=[1], keepdims=True), axis=[1], unbiased=True)":
+            a.var(1, ddof=1),
+        "cumsum(%q, exclusive=None)": np.int32([2, 2, 3, 4]),
+        'cumsum(%u, axis=0, dtype="int64", exclusive=True)': np.array([0, 1, 2, 2]),
+        "cumprod(%a, axis=-2, exclusive=True)": np.array([[1, 1, 1], a[0]]),
+        "collapse_sum_to(%a, shape=[1, 3])": a[:1] + a[1:],
+    },
+    "like": {
+        "full_like(%k, 2.5f)": np.full((2, 2), 2, np.int32),
+        "broadcast_to_like(%b, %a)": np.array([b, b]),
+        "reshape_like(%i, %a)": i.reshape(2, 3),
+        "reshape_like(%t, %k, lhs_begin=-1, rhs_end=2)": t.reshape(2, 3, 2, 2),
+        "slice_like(%t, %k)": t[:, :2],
+        "slice_like(%w, %a, axes=[-2])": w[:2],
+        "reshape(arange(0, 0, 1), newshape=[2, 0], allowzero=True)": np.zeros((2, 0), np.int32),
+        'arange(1f, 2f, 0.25f, start=meta[relay.Constant][0], dtype="float32")':
+            np.float32([1, 1.25, 1.5, 1.75]),
+        "arange(max(%i), 0, -3)": np.int32([7, 4, 1]),
+        "ndarray_size(%t)": np.int32(24),
+        "tile(%b, reps=[2, 2])": table((2, 6), lambda m, n: b[n % 3]),
+        "repeat(%a, repeats=2, axis=-1)": table((2, 6), lambda m, n: a[m, n // 2]),
+        "reverse(%a, axis=1)": a[:, ::-1],
+        'meshgrid((%b, %h), indexing="xy").0': table((6, 3), lambda m, n: b[n]),
+        "meshgrid((%b, 2f64)).1": np.full((3, 1), 2.0),
+        "trilu(%t, 1)": table(t.shape, lambda m, n, o: t[m, n, o] * (o > n)),
+        "trilu(%a, 0, upper=False)": table(a.shape, lambda m, n: a[m, n] * (n <= m)),
+        "nn.mirror_pad(%b, pad_width=[[3, 1]])": b[[2, 1, 0, 0, 1, 2, 2]],
+    },
+    "layouts": {
+        'layout_transform(%x, src_layout="NCHW", dst_layout="NHWC")': x.transpose(BACK),
+        'layout_transform(%x, src_layout="NCHW", dst_layout="NCHW2c")': table(
+            (2, 2, 6, 5, 2), lambda m, n, o, r, e: x[m, 2 * n + e, o, r]
+        ),
+        'layout_transform(%t, src_layout="CN4c", dst_layout="N2cC")': table(
+            (3, 2, 4), lambda n, e, o: t[(2 * o + e) // 4, n, (2 * o + e) % 4]
+        ),
+        "nn.depth_to_space(tile(%x, reps=[2, 1, 1]), block_size=2)": table(
+            (2, 2, 12, 10), lambda m, n, o, r: x[m, (r % 2 * 2 + n) % 4, o // 2, r // 2]
+        ),
+        f'nn.depth_to_space({NHWC}, block_size=2, layout="NHWC", mode="CDR")': table(
+            (2, 12, 10, 1), lambda m, o, r, _: x[m, o % 2 * 2 + r % 2, o // 2, r // 2]
+        ),
+        "nn.space_to_depth(%d, block_size=2)": table(
+            (4, 8, 1, 1), lambda m, n, *_: d[m, n % 2, n // 4, n // 2 % 2]
+        ),
+    },
+    "gathers": {
+        "gather(%a, %q, axis=1)": table((2, 2), lambda m, n: a[m, q[m, n]]),
+        "gather_nd(%w, %q)": np.array([w[2, 1], w[0, 1]]),
+        "gather_nd(%t, %q, batch_dims=1)": np.array([t[0, 2, 1], t[1, 0, 1]]),
+        "gather_nd(%t, take(%q, 1, axis=0))": t[1, 1],
+        "adv_index((%w, %q, 1))": table((2, 2), lambda m, n: w[q[m, n], 1]),
+        "scatter(%q, %q / 2, %k, axis=1)": np.int32([[-1, 2], [5, 1]]),
+        "scatter_add(%k, %q / 2, %q)": np.int32([[3, 0], [2, 5]]),
+        'scatter_elements(%k, %q / 2, %q, axis=1, reduction="max")': np.int32([[2, 2], [1, 5]]),
+        "scatter_nd(%w, %q, take(%a, 0, axis=1))": changed(w, ((2, 1), a[0, 0]), ((0, 1), a[1, 0])),
+        'scatter_nd(%w, ones(shape=[1, 2], dtype="int64"), %a, mode="mul")':
+            changed(w, (1, w[1] * a[0] * a[1])),
+        'one_hot(%k, 1f, -1f, depth=3, axis=1, dtype="float64")': table(
+            (2, 3, 2), lambda m, n, o: 1 if k[m, o] == n else -1
+        ),
+        "argwhere(%k)": np.int32([[0, 0], [0, 1], [1, 1]]),
+        "topk(%i, k=3).1": np.int32([0, 2, 5]),
+        'topk(%a, k=1, axis=0, ret_type="values", is_ascend=True)': each(min, a[:1], a[1:]),
+        'argsort(%i, dtype="int64")': np.array([1, 3, 4, 5, 0, 2]),
+        "sort(%a, is_ascend=False)": np.array([sorted(row, reverse=True) for row in a]),
+    },
+    "normalisations": {
+        "nn.matmul(%t, %a, transpose_a=True, transpose_b=True)": table(
+            (2, 4, 2), lambda m, n, o: sum(t[m, :, n] * a[o])
+        ),
+        "nn.prelu(%a, %b)": each(lambda m, n: m if m > 0 else m * n, a, b),
+        "nn.fast_softmax(%a)": table(a.shape, softmax),
+        "nn.instance_norm(%t, %b, %c)": table(
+            t.shape, lambda m, n, o: standard(t[m, n, o], t[m, n]) * b[n] + c[n]
+        ),
+        f"nn.group_norm(%f, {ONES(4)}, {ONES(4)}, num_groups=2)": table(
+            f.shape, lambda m, n, *at: standard(f[m, n, *at], f[m, n // 2 * 2 :][:2]) + 1
+        ),
+        "nn.lrn(%s, size=3, alpha=0.6f)": table(s.shape, lambda m, n, o:
+            s[m, n, o] / (2 + 0.2 * sum(s[m, max(n - 1, 0) : n + 2, o] ** 2)) ** 0.75
+        ),
+        "nn.l2_normalize(%a, eps=1e-9f, axis=[1])": table(
+            a.shape, lambda m, n: a[m, n] / math.hypot(*a[m])
+        ),
+    },
+    "other dimensions": {
+        "nn.conv1d(%t, reshape(%a, newshape=[1, 3, 2]), strides=[2], padding=[1, 2])":
+            convolved(t[:, :, None], a.reshape(1, 3, 1, 2), (1, 2), (0, 1, 0, 2))[:, :, 0],
+        f'nn.conv3d(%y, {ONES("1, 2, 2, 2, 2")})': slid(y, 2, np.sum).sum(1, keepdims=True),
+        "nn.conv1d_transpose(transpose(%t, axes=[1, 0, 2]), %s, strides=[2], padding=[1, 2])":
+            sprayed(t.transpose(1, 0, 2), s, 2)[..., 1:-2],
+        'nn.conv2d_transpose(%f, %d, strides=[3, 3], output_padding=[0, 1], out_layout="NHWC")':
+            np.pad(sprayed(f, d, 3), [(0, 0)] * 3 + [(0, 1)]).transpose(BACK),
+        'nn.conv3d_transpose(%y, %y, kernel_layout="OIDHW")': sprayed(y, y.swapaxes(0, 1), 1),
+        "nn.max_pool1d(%t, pool_size=[2])": slid(t, 2, np.max),
+        "nn.avg_pool1d(%t, pool_size=[3])": slid(t, 3, np.mean),
+        "nn.max_pool3d(%y, pool_size=[2, 2, 2])": slid(y, 2, np.max),
+        "nn.avg_pool3d(%y, pool_size=[2, 2, 2])": slid(y, 2, np.mean),
+    },
+    "resizing": {
+        **{text: want for kind, combine in {"max": np.max, "avg": np.mean}.items()
+           for text, want in {
+               f"nn.adaptive_{kind}_pool1d(%t, output_size=[3])": slid(t, 2, combine),
+               f"nn.adaptive_{kind}_pool2d(%f, output_size=[2, 1])": slid(f, 2, combine),
+               f"nn.adaptive_{kind}_pool3d(%y, output_size=[2, 3, 1])": slid(y, 2, combine),
+           }.items()},
+        "nn.global_max_pool2d(%x)": table((2, 4, 1, 1), lambda m, n, *_: max(x[m, n].flat)),
+        "image.resize1d(%t, size=[7], roi=[0f, 0f])":
+            stretched(t, [7], lambda n, old, new: (n + 0.5) * old / new - 0.5),
+        'image.resize1d(%t, size=[8], method="nearest_neighbor", '
+        'coordinate_transformation_mode="asymmetric")': t[..., [0, 1, 1, 2, 2, 3, 3, 3]],
+        # With this slope the spline is exact on a straight line, away from the ends.
+        'strided_slice(image.resize1d(reshape(arange(0f, 4f, 1f), newshape=[1, 1, 4]), size=[8], '
+        'method="cubic"), begin=[3], end=[5], axes=[2])': np.float32([[[1.25, 1.75]]]),
+        'image.resize2d(%f, size=[2, 5], coordinate_transformation_mode="align_corners")':
+            stretched(f, [2, 5], lambda n, old, new: n * (old - 1) / (new - 1)),
+        'image.resize3d(%y, size=[1, 2, 4], coordinate_transformation_mode="pytorch_half_pixel")':
+            stretched(y, [1, 2, 4], lambda n, old, new: (new > 1) * ((n + 0.5) * old / new - 0.5)),
+        'nn.upsampling(%f, scale_h=2f, scale_w=1.5f, method="bilinear")':
+            stretched(f, [6, 3], lambda n, old, new: n * old / new),
+        'nn.upsampling3d(%y, scale_d=1f, scale_h=2f, scale_w=3f, '
+        'coordinate_transformation_mode="asymmetric")': y.repeat(2, 3).repeat(3, 4),
+    },
+}
 # fmt: on
+CASES |= FURTHER
 
 
 def spelled(array):
@@ -250,8 +447,23 @@ def module_of(group):
     return relay.loads(f"def @main({parameters}) -> ({result}) {{ ({body}) }}"), used
 
 
-@pytest.mark.parametrize("group", CASES)
+@pytest.mark.parametrize("group", [group for group in CASES if group not in FURTHER])
 def test_values_shapes_and_dtypes(group, prepare):
+    check_group(group, prepare)
+
+
+@pytest.mark.parametrize("group", FURTHER)
+def test_further_operators(group):
+    check_group(group, lambda module: eval_function(module, "main"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("group", FURTHER)
+def test_further_operators_as_machine_code(group):
+    check_group(group, lambda module: module["main"])
+
+
+def check_group(group, prepare):
     module, inputs = module_of(group)
     for (text, want), got in zip(CASES[group].items(), prepare(module)(**inputs), strict=True):
         assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape), text
@@ -277,6 +489,17 @@ def test_every_operator_has_a_case():
         ("sum(%a, axes=[0])", "no attribute `axes`"),
         ('sum(%a, axis="0")', "must be a list of integers"),
         ("nn.dense(%a, transpose(%a))", "inner extents differ"),
+        ("gather(%a, %a, axis=0)", "needs integers"),
+        ("topk(%a, k=4)", "more than the 3 elements"),
+        ("arange(0, 1, 0)", "the step is 0"),
+        ('layout_transform(%a, src_layout="NC", dst_layout="NC2c")', "3 does not divide"),
+        ('layout_transform(%a, src_layout="NC", dst_layout="NH")', "different axes"),
+        ('scatter_elements(%a, %a, %a, reduction="mean")', '`reduction` cannot be "mean"'),
+        (
+            "image.resize1d(expand_dims(%a, axis=0), size=[2], "
+            'coordinate_transformation_mode="tf_crop_and_resize")',
+            '`coordinate_transformation_mode` cannot be "tf_crop_and_resize"',
+        ),
         ("add(%a)", "takes 2 operands"),
         ("concatenate(%a)", "must be a tuple"),
         ("split(%a, indices_or_sections=2, axis=1)", "does not divide"),

@@ -57,7 +57,9 @@ def test_free_variables_are_the_parameters_of_a_lone_expression():
         ("let %x = 1; let %x = $%x + 1; %x", "in its own definition"),
         ("1 $+ 1i64", "dtypes differ"),
         ("$nn.rellu(1f)", "unknown operator or constructor `nn.rellu`"),
-        ("let %f = $add; 1", "is not a value"),
+        ("let %f = $add; 1", "cannot infer the types of the operands of `add`"),
+        ("let %f = $cast; %f(1)", "needs the attribute `dtype`"),
+        ("let %x = let %y = 1; %y; $%y", "is not defined here"),
         ("if ($1) { 1 } else { 2 }", "where bool is needed"),
         ("def @f[A](%x: A) -> int32 { $%x }", "has type A"),
         ("def @f(%x) { %x $+ 1 }", "cannot infer"),
@@ -119,6 +121,21 @@ def test_metadata_holds_tensors_extents_and_attributes():
         }}
         #[metadata] {json.dumps({"root": 1, "nodes": nodes, "b64ndarrays": arrays})}""")
     assert evaluate("main", module).tolist() == [[[5, 14], [14, 50]]]
+
+
+def test_boxed_integers_are_attributes_and_other_nodes_are_not():
+    nodes = [
+        {"type_key": ""},
+        {"type_key": "Map", "keys": ["runtime.BoxInt", "tir.Var"], "data": [2, 3]},
+        *({"type_key": "Array", "data": [index]} for index in (4, 5)),
+        {"type_key": "runtime.BoxInt", "repr_str": "3"},
+        {"type_key": "tir.Var", "attrs": {}},
+    ]
+    section = "\n#[metadata]\n" + json.dumps({"root": 1, "nodes": nodes})
+    text = "split(arange(0, 6, 1), indices_or_sections=meta[runtime.BoxInt][0]).2"
+    assert evaluate("main", relay.loads(text + section)).tolist() == [4, 5]
+    with pytest.raises(CompileError, match=r"tir\.Var cannot be an attribute"):
+        relay.loads("sum(1, axis=meta[tir.Var][0])" + section)
 
 
 def test_exhaustiveness_agrees_with_trying_every_value():

@@ -199,6 +199,9 @@ class _Checker:
         self._unbind([let.variable for let in block.statements if isinstance(let, s.Let)])
         return result
 
+    def _is_operator(self, name: s.Name) -> bool:
+        return name.text in OPERATORS and name.text not in self.declarations.constructors
+
     def _name(self, name: s.Name) -> Type:
         text = name.text
         if constructor := self.declarations.constructors.get(text):
@@ -206,9 +209,6 @@ class _Checker:
             made, fields = _fresh(constructor)
             self.found.constructed[name] = made
             return Compound("fn", (*fields, made)) if fields else made
-        if text in OPERATORS:
-            hint = f"wrap it: fn (%x) {{ {text}(%x) }}"
-            raise CompileError(f"the operator `{text}` is not a value", name.place, hint)
         if text[0] not in "%@":
             raise unknown_operator(name)
         if not self._names.get(text):
@@ -224,6 +224,9 @@ class _Checker:
     def type(self, node: s.Syntax) -> Walk[Type]:
         found: Type
         match node:
+            case s.Name() if self._is_operator(node):
+                node.target = _as_function(node)
+                found = yield self.type(node.target)
             case s.Name():
                 return self._name(node)
             case s.Literal():
@@ -234,10 +237,8 @@ class _Checker:
                     return Tensor(node.value.shape, node.value.dtype.name)
             case s.Block():
                 found = yield self._block(node)
-            case s.Call(callee=s.Name(text=text)) if (
-                text in OPERATORS and text not in self.declarations.constructors
-            ):
-                found = yield self._operator(node, text)
+            case s.Call(callee=s.Name() as callee) if self._is_operator(callee):
+                found = yield self._operator(node, callee.text)
             case s.Call():
                 found = yield self._call(node)
             case s.TupleOf():
@@ -359,6 +360,15 @@ class _Checker:
         self.expect(whole, subject, pattern.place, "this pattern")
         for part, type_ in zip(pattern.parts, fields, strict=True):
             yield self._pattern(part, type_, bound)
+
+
+def _as_function(operator: s.Name) -> s.Lambda:
+    """An operator as a value: `add` is `fn (%a, %b) { add(%a, %b) }`."""
+    place, count = operator.place, len(OPERATORS[operator.text].operands)
+    parameters = [s.Variable(place, f"operand{index}", None) for index in range(count)]
+    args: list[s.Syntax] = [s.Name(place, f"%{parameter.name}") for parameter in parameters]
+    body = s.Call(place, s.Name(place, operator.text), args, [])
+    return s.Lambda(place, [], parameters, None, body)
 
 
 def _fresh(constructor: Constructor) -> tuple[Type, list[Type]]:

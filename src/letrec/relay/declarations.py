@@ -20,6 +20,7 @@ from letrec.relay.types import (
     Type,
     Unfit,
     holes_in,
+    in_full,
     is_dtype,
     require_small,
 )
@@ -84,9 +85,9 @@ class Declarations:
 
     def _type(self, node: Any, scope: Mapping[str, Parameter], depth: int) -> Type:
         if isinstance(node, s.TensorType):
-            if not is_dtype(node.dtype):
+            if not is_dtype(in_full(node.dtype)):
                 raise CompileError(f"`{node.dtype}` is not a dtype", node.place)
-            return Tensor(tuple(map(self._extent, node.shape)), node.dtype)
+            return Tensor(tuple(map(self._extent, node.shape)), in_full(node.dtype))
         if depth > MAX_DEPTH:
             raise Unfit(f"a type may be nested at most {MAX_DEPTH} deep")
         inner = node.parts if isinstance(node, s.CompoundType) else node.args
@@ -99,8 +100,8 @@ class Declarations:
             found, wanted = scope.get(name, Hole()), 0
         elif name in self.types:
             found, wanted = Compound(self.types[name], parts), len(self.types[name].parameters)
-        elif is_dtype(name):
-            found, wanted = Tensor((), name), 0
+        elif is_dtype(in_full(name)):
+            found, wanted = Tensor((), in_full(name)), 0
         else:
             raise CompileError(f"unknown type `{name}`", node.place)
         if len(parts) != wanted:

@@ -169,6 +169,8 @@ class _Lowering:
         place = node.place
         found: Node
         match node:
+            case s.Name(target=s.Lambda() as function):
+                found = yield self.value(function)
             case s.Name():
                 found = yield self.name(node)
             case s.Literal(value=value) | s.Meta(value=value) if value.ndim == 0:

@@ -23,18 +23,17 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 # Attributes are all stored as text. These hold the index of a node, and the rest their value.
 _INLINE = {
     "num_newaxis", "groups", "keepdims", "exclude", "transpose_a", "transpose_b", "ceil_mode",
-    "count_include_pad", "center", "scale", "select_last_index",
+    "count_include_pad", "center", "scale", "select_last_index", "allowzero", "unbiased", "depth",
+    "is_ascend", "num_groups", "block_size", "lhs_begin", "rhs_begin", "cubic_exclude", "upper",
+    "align_corners", "ExpandDims.axis", "Concatenate.axis", "Split.axis", "BiasAdd.axis",
+    "Softmax.axis", "BatchNorm.axis", "LayerNorm.axis", "InstanceNorm.axis", "GroupNorm.axis",
+    "LRN.axis", "LRN.size", "PRelu.axis", "OneHot.axis", "Argsort.axis", "Topk.axis",
 }  # fmt: skip
-_REAL = {"a_min", "a_max", "alpha", "epsilon", "rate"}
-_INLINE_AXIS = (
-    "ExpandDims",
-    "Concatenate",
-    "Split",
-    "BiasAdd",
-    "Softmax",
-    "BatchNorm",
-    "LayerNorm",
-)
+_REAL = {
+    "a_min", "a_max", "alpha", "beta", "bias", "eps", "epsilon", "rate", "scale_d", "scale_h",
+    "scale_w", "cubic_alpha", "extrapolation_value",
+}  # fmt: skip
+_INTEGERS = ("IntImm", "runtime.BoxInt")
 _SCHEDULER_NOTES = {"auto_scheduler_rewritten_layout", "meta_schedule_original_shape"}
 
 
@@ -82,34 +81,42 @@ class Metadata:
         return self._entry(
             meta,
             lambda given: None if given is None else given.__index__(),
-            lambda node: int(node["attrs"]["value"]) if node["type_key"] == "IntImm" else None,
+            lambda node: self._value(node) if node["type_key"] in _INTEGERS else None,
         )
+
+    def attribute(self, meta: Meta) -> Any:
+        return self._entry(meta, lambda given: given.__index__(), self._value)
 
     def attributes(self, meta: Meta) -> dict[str, Any]:
         return self._entry(meta, dict, self._attributes)
 
     def _attributes(self, node: Any) -> dict[str, Any]:
-        inline_axis = node["type_key"].rpartition(".")[2].removesuffix("Attrs") in _INLINE_AXIS
+        owner = node["type_key"].rpartition(".")[2].removesuffix("Attrs")
         found: dict[str, Any] = {}
         for name, text in node["attrs"].items():
             if name in _REAL:
                 found[name] = float(text)
-            elif name in _INLINE or (name == "axis" and inline_axis):
+            elif name in _INLINE or f"{owner}.{name}" in _INLINE:
                 found[name] = int(text)
             elif name not in _SCHEDULER_NOTES:
-                found[name] = self._value(text) if text.isdigit() else text
+                found[name] = self._value(self._node(text)) if text.isdigit() else text
         return found
 
-    def _value(self, index: int | str) -> Any:
-        node = self._node(index)
+    def _value(self, node: Any) -> Any:
         match node["type_key"]:
             case "":
                 return None
             case "Array":
-                return tuple([self._value(item) for item in node.get("data", ())])
+                return tuple([self._value(self._node(item)) for item in node.get("data", ())])
             case "runtime.String":
                 return node.get("repr_str", "")
-        return int(node["attrs"]["value"])
+            case "runtime.BoxInt":
+                return int(node["repr_str"])
+            case "IntImm":
+                return int(node["attrs"]["value"])
+            case "FloatImm":
+                return float(node["attrs"]["value"])
+        raise ValueError(f"a {node['type_key']} cannot be an attribute")
 
 
 def _guarded(read: Callable[[], T], what: str, place: Place) -> T:

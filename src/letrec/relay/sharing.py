@@ -68,6 +68,8 @@ def _parts(node: s.Syntax) -> tuple[list[s.Syntax], list[s.Syntax]]:
             return [node.callee, *node.args], []
         case s.TupleOf(items=items) | s.RefOperation(args=items):
             return items, []
+        case s.Name(target=s.Lambda() as function):
+            return [function], []
         case s.Projection(source=inner) | s.Let(value=s.Syntax() as inner):
             return [inner], []
         case s.Block():

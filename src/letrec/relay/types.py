@@ -25,6 +25,11 @@ def is_dtype(name: str) -> bool:
     return _DTYPE.fullmatch(name) is not None
 
 
+def in_full(dtype: str) -> str:
+    """A dtype without a width has 32 bits."""
+    return f"{dtype}32" if dtype in ("int", "uint", "float") else dtype
+
+
 def show_shape(shape: Shape) -> str:
     return f"({', '.join('?' if extent is None else str(extent) for extent in shape)})"
 

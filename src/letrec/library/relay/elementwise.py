@@ -1,11 +1,9 @@
-"""Elementwise operators and reductions, where Relay's meaning is not one call of NumPy."""
+"""Elementwise operators, where Relay's meaning is not one call of NumPy."""
 
 import math
 from typing import Any
 
 import numpy as np
-
-from letrec.library.intrinsics import unrolled
 
 
 def as_tensor(value: Any) -> Any:
@@ -15,6 +13,10 @@ def as_tensor(value: Any) -> Any:
 
 def cast(x: Any, dtype: Any) -> Any:
     return x if x.dtype == dtype else x.astype(dtype)
+
+
+def cast_like(x: Any, model: Any) -> Any:
+    return cast(x, model.dtype)
 
 
 def _require_divisor(b: Any) -> None:
@@ -39,8 +41,22 @@ def divide(a: Any, b: Any) -> Any:
     return floor_divide(a, b) + ((a % b != 0) & ((a < 0) != (b < 0)))
 
 
+def trunc_divide(a: Any, b: Any) -> Any:
+    return np.trunc(a / b) if a.dtype.kind == "f" else divide(a, b)
+
+
 def mod(a: Any, b: Any) -> Any:
     return np.fmod(a, b) if a.dtype.kind == "f" else a - divide(a, b) * b
+
+
+def round_away(x: Any) -> Any:
+    """Halves round away from zero, as in C."""
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def rsqrt(x: Any) -> Any:
+    return 1 / np.sqrt(x)
 
 
 def sigmoid(x: Any) -> Any:
@@ -56,52 +72,9 @@ def relu(x: Any) -> Any:
     return np.where(x <= 0, 0, x)
 
 
-def leaky_relu(x: Any, alpha: float) -> Any:
+def leaky_relu(x: Any, alpha: Any) -> Any:
     return np.where(x > 0, x, alpha * x)
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
     return np.maximum(np.minimum(x, high), low)
-
-
-def total(x: Any, axes: Any, keepdims: bool) -> Any:
-    return x if len(axes) == 0 else np.sum(x, axes, x.dtype, keepdims=keepdims)
-
-
-def largest(x: Any, axes: Any, keepdims: bool) -> Any:
-    return x if len(axes) == 0 else np.max(x, axes, keepdims=keepdims)
-
-
-def smallest(x: Any, axes: Any, keepdims: bool) -> Any:
-    return x if len(axes) == 0 else np.min(x, axes, keepdims=keepdims)
-
-
-def size_along(x: Any, axes: Any) -> Any:
-    count = 1
-    for axis in axes:
-        count *= x.shape[axis]
-    return count
-
-
-def mean(x: Any, axes: Any, keepdims: bool) -> Any:
-    count = np.int64(size_along(x, axes))
-    if x.dtype.kind == "f":
-        return total(x, axes, keepdims) / cast(count, x.dtype)
-    # A narrow dtype may hold the sum and still not hold the count.
-    wide = np.dtype("uint64" if x.dtype.kind == "u" else "int64")
-    return cast(divide(cast(total(x, axes, keepdims), wide), cast(count, wide)), x.dtype)
-
-
-def argmax(x: Any, axes: Any, keepdims: bool) -> Any:
-    """Over several axes, the position counts through them in row order."""
-    x = np.asarray(x)
-    kept: Any = ()
-    outer: Any = ()
-    shape: Any = ()
-    for axis in unrolled(x.ndim):
-        if axis not in axes:
-            kept, outer, shape = (*kept, axis), (*outer, x.shape[axis]), (*shape, x.shape[axis])
-        elif keepdims:
-            shape = (*shape, 1)
-    rows = np.transpose(x, kept + axes).reshape((*outer, size_along(x, axes)))
-    return np.reshape(np.argmax(rows, -1).astype(np.int32), shape)

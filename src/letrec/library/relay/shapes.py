@@ -1,17 +1,61 @@
-"""Operators that make, reshape and index tensors."""
+"""Operators that make, reshape, slice and pad tensors."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from letrec.library.intrinsics import unrolled
-from letrec.library.relay.elementwise import cast, size_along, total
+from letrec.library.relay.elementwise import cast
+
+
+def size_along(x: Any, axes: Any) -> Any:
+    count = 1
+    for axis in axes:
+        count *= x.shape[axis]
+    return count
 
 
 def spread(x: Any, shape: Any, dtype: Any) -> Any:
     result = np.zeros(shape, dtype)
     result[...] = cast(x, dtype)
     return result
+
+
+def full_like(model: Any, value: Any) -> Any:
+    return spread(value, np.shape(model), model.dtype)
+
+
+def broadcast_to_like(x: Any, model: Any) -> Any:
+    return spread(x, np.shape(model), x.dtype)
+
+
+def steps_between(start: Any, stop: Any, step: Any) -> int:
+    if step == 0:
+        raise ValueError("arange: the step is 0")
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        return max(-((start - stop) // step), 0)
+    return max(math.ceil((stop - start) / step), 0)
+
+
+def arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    count = steps_between(start.item(), stop.item(), step.item())
+    return cast(start + step * cast(np.arange(count), step.dtype), dtype)
+
+
+def meshgrid(vectors: Any, axes: Any) -> Any:
+    shape: Any = ()
+    grids: Any = ()
+    for axis in axes:
+        shape = (*shape, np.size(vectors[axis]))
+    for index in unrolled(len(axes)):
+        along = with_axes(np.ravel(vectors[index]), unrolled(len(axes) - axes[index])[1:])
+        grids = (*grids, spread(along, shape, along.dtype))
+    return grids
+
+
+def size_of(x: Any, dtype: Any) -> Any:
+    return cast(np.int64(np.size(x)), dtype)
 
 
 def shape_of(x: Any, dtype: Any) -> Any:
@@ -25,26 +69,48 @@ def reshape(x: Any, recipes: Any) -> Any:
     return np.reshape(x, shape)
 
 
+def reshape_like(x: Any, model: Any, before: int, after: int, start: int, stop: int) -> Any:
+    return np.reshape(x, np.shape(x)[:before] + np.shape(model)[start:stop] + np.shape(x)[after:])
+
+
+def rearrange(x: Any, steps: Any) -> Any:
+    for recipes, order in steps:
+        x = np.transpose(reshape(x, recipes), order)
+    return x
+
+
 def with_axes(x: Any, axes: Any) -> Any:
     for axis in axes:
         x = np.expand_dims(x, axis)
     return x
 
 
-def _key(axis: int, part: Any) -> Any:
+def on_axis(axis: int, part: Any) -> Any:
     return (*(slice(None),) * axis, part)
 
 
 def strided_slice(x: Any, slices: Any) -> Any:
     for axis, start, stop, step in slices:
-        x = x[_key(axis, slice(start, stop, step))]
+        x = x[on_axis(axis, slice(start, stop, step))]
     return x
+
+
+def slice_like(x: Any, model: Any, axes: Any) -> Any:
+    for axis in axes:
+        if model.shape[axis] > x.shape[axis]:
+            raise ValueError(f"slice_like: {model.shape} does not fit in {x.shape}")
+        x = x[on_axis(axis, slice(model.shape[axis]))]
+    return x
+
+
+def trilu(x: Any, k: Any, upper: bool) -> Any:
+    return np.triu(x, int(k)) if upper else np.tril(x, int(k))
 
 
 def pieces(x: Any, axis: int, spans: Any) -> Any:
     found: Any = ()
     for start, stop in spans:
-        found = (*found, x[_key(axis, slice(start, stop))])
+        found = (*found, x[on_axis(axis, slice(start, stop))])
     return found
 
 
@@ -56,37 +122,6 @@ def sections(x: Any, axis: int, count: int) -> Any:
     for index in unrolled(count):
         spans = (*spans, (index * size, (index + 1) * size))
     return pieces(x, axis, spans)
-
-
-def take(x: Any, indices: Any, axis: int, batch: int, mode: str) -> Any:
-    if batch > 0:
-        if len(x) != len(indices):
-            raise ValueError(f"take: batches of {len(x)} and {len(indices)} differ")
-        shape = x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :]
-        result = np.zeros(shape, x.dtype)
-        for row in range(len(x)):
-            result[row] = take(x[row], indices[row], axis - 1, batch - 1, mode)
-        return result
-    chosen, extent = cast(indices, np.dtype("int64")), x.shape[axis]
-    if mode == "clip":
-        chosen = np.maximum(np.minimum(chosen, extent - 1), 0)
-    elif mode == "wrap":
-        chosen = chosen % extent
-    return np.take(x, chosen, axis)
-
-
-def take_flat(x: Any, indices: Any, mode: str) -> Any:
-    return take(np.ravel(x), indices, 0, 0, mode)
-
-
-def collapse_sum_like(x: Any, model: Any) -> Any:
-    x = total(x, unrolled(np.ndim(x) - np.ndim(model)), False)
-    for axis in unrolled(np.ndim(model)):
-        if model.shape[axis] == 1:
-            x = total(x, (axis,), True)
-    if np.shape(x) != np.shape(model):
-        raise ValueError(f"collapse_sum_like: {np.shape(x)} does not sum to {np.shape(model)}")
-    return x
 
 
 def pad(x: Any, value: Any, widths: Any) -> Any:
@@ -104,13 +139,23 @@ def pad(x: Any, value: Any, widths: Any) -> Any:
     return result
 
 
-def pad_from_inside(x: Any, value: Any, widths: Any, reflect: bool) -> Any:
+def pad_axis(x: Any, value: Any, axis: int, before: int, after: int) -> Any:
+    return pad(x, value, ((0, 0),) * axis + ((before, after),) + ((0, 0),) * (x.ndim - axis - 1))
+
+
+def mirror(x: Any, widths: Any, mode: str) -> Any:
+    """Pad with the tensor's own elements, in one of `np.pad`'s modes."""
     for axis in unrolled(np.ndim(x)):
         (before, after), last = widths[axis], x.shape[axis] - 1
         places = np.arange(-before, last + 1 + after)
-        if reflect:
-            if max(before, after) > last:
-                raise ValueError("nn.pad: it reflects more than there is")
-            places = last - np.abs(last - np.abs(places))
-        x = take(x, places, axis, 0, "clip")
+        if mode != "edge":
+            edge = int(mode == "symmetric")
+            if max(before, after) > last + edge:
+                raise ValueError("the padding reflects more than there is")
+            places = np.maximum(np.minimum(places, 2 * last + edge - places), -edge - places)
+        x = np.take(x, np.maximum(np.minimum(places, last), 0), axis)
     return x
+
+
+def pad_from_inside(x: Any, value: Any, widths: Any, mode: str) -> Any:
+    return mirror(x, widths, mode)

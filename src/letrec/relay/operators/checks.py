@@ -1,5 +1,7 @@
 """What the rules of operators share: checks of dtypes and axes, and arithmetic on static shapes."""
 
+from collections.abc import Collection
+
 from letrec.relay.types import Extent, Shape, Tensor, Unfit, show_shape
 
 Ints = tuple[int, ...]
@@ -12,6 +14,11 @@ def as_ints(value: Ints | int) -> Ints:
 def require(holds: object, problem: str) -> None:
     if not holds:
         raise Unfit(problem)
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    listed = ", ".join(f'"{choice}"' for choice in choices)
+    require(value in choices, f'`{name}` cannot be "{value}", only {listed}')
 
 
 def require_kind(kinds: str, *operands: Tensor) -> str:
@@ -59,3 +66,25 @@ def broadcast(*shapes: Shape) -> Shape:
             raise Unfit(f"the shapes {' and '.join(map(show_shape, shapes))} do not broadcast")
         result.append(known.pop() if known else None if extents else 1)
     return tuple(result)
+
+
+def common_shape(shapes: list[Shape]) -> Shape:
+    common = shapes[0]
+    for shape in shapes:
+        require(len(shape) == len(common), "the ranks differ")
+        common = tuple(
+            same_extent(*pair, "the extents") for pair in zip(common, shape, strict=True)
+        )
+    return common
+
+
+def with_extents(x: Tensor, axis: int, *extents: Extent) -> Tensor:
+    """`x` with these extents in place of one axis."""
+    return Tensor((*x.shape[:axis], *extents, *x.shape[axis + 1 :]), x.dtype)
+
+
+def product_dtype(a: Tensor, b: Tensor, out_dtype: str | None) -> str:
+    for operands in ([a], [b]) if out_dtype else ([a, b],):
+        require_kind("if", *operands)
+    require(out_dtype != "bool", "`out_dtype` cannot be bool")
+    return out_dtype or a.dtype

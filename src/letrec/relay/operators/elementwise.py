@@ -1,4 +1,4 @@
-"""The rules of elementwise operators and reductions."""
+"""The rules of elementwise operators."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 
 from letrec.library.relay import elementwise as run
-from letrec.relay.operators.checks import Ints, broadcast, product, require, require_kind, some_axes
+from letrec.relay.operators.checks import broadcast, require_kind
 from letrec.relay.operators.table import Dtype, Plan, operator
 from letrec.relay.types import Tensor
 
 
-def _unary(name: str, function: Callable[..., Any], kinds: str) -> None:
+def _unary(name: str, function: Callable[..., Any], kinds: str, gives: str | None = None) -> None:
     @operator(name)
     def rule(x: Tensor) -> Plan:
-        require_kind(kinds, x)
-        return x, function
+        dtype = require_kind(kinds, x)
+        return Tensor(x.shape, gives or dtype), function
+
+
+def _rounding(name: str, function: Callable[..., Any]) -> None:
+    @operator(name)
+    def rule(x: Tensor) -> Plan:
+        return x, function if require_kind("if", x).startswith("float") else np.copy
 
 
 def _binary(name: str, function: Callable[..., Any], kinds: str, gives: str | None = None) -> None:
@@ -25,11 +31,23 @@ def _binary(name: str, function: Callable[..., Any], kinds: str, gives: str | No
         return Tensor(broadcast(a.shape, b.shape), gives or dtype), function
 
 
-for _name in ("exp", "log", "sqrt", "tanh"):
+for _name in ("exp", "log", "log2", "log10", "sqrt"):
     _unary(_name, getattr(np, _name), "f")
-_unary("sigmoid", run.sigmoid, "f")
-_unary("erf", run.erf, "f")
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    _unary(_name, getattr(np, _name), "f")
+    _unary(f"a{_name}", getattr(np, f"arc{_name}"), "f")
+for _name in ("sigmoid", "erf", "rsqrt"):
+    _unary(_name, getattr(run, _name), "f")
+for _name, _function in {"exp": np.exp, "tanh": np.tanh, "erf": run.erf}.items():
+    _unary(f"fast_{_name}", _function, "f")  # type: ignore[arg-type]
+for _name in ("floor", "ceil", "trunc"):
+    _rounding(_name, getattr(np, _name))
+_rounding("round", run.round_away)
+for _name in ("isnan", "isinf", "isfinite"):
+    _unary(_name, getattr(np, _name), "if", "bool")
 _unary("negative", np.negative, "if")
+_unary("sign", np.sign, "if")
+_unary("bitwise_not", np.invert, "bi")
 _unary("abs", np.absolute, "if")
 _unary("nn.relu", run.relu, "if")
 _unary("logical_not", np.logical_not, "b")
@@ -38,11 +56,16 @@ for _name in ("copy", "zeros_like", "ones_like"):
 
 for _name in ("add", "subtract", "multiply", "power"):
     _binary(_name, getattr(np, _name), "if")
-for _name in ("divide", "mod", "floor_divide", "floor_mod"):
+for _name in ("divide", "mod", "floor_divide", "floor_mod", "trunc_divide"):
     _binary(_name, getattr(run, _name), "if")
+_binary("trunc_mod", run.mod, "if")
+for _name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
+    _binary(_name, getattr(np, _name), "bi")
+for _name in ("left_shift", "right_shift"):
+    _binary(_name, getattr(np, _name), "i")
 for _name in ("maximum", "minimum"):
     _binary(_name, getattr(np, _name), "bif")
-for _name in ("logical_and", "logical_or"):
+for _name in ("logical_and", "logical_or", "logical_xor"):
     _binary(_name, getattr(np, _name), "b")
 for _name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
     _binary(_name, getattr(np, _name), "bif", "bool")
@@ -56,6 +79,11 @@ def _where(condition: Tensor, a: Tensor, b: Tensor) -> Plan:
 @operator("cast")
 def _cast(x: Tensor, *, dtype: Dtype) -> Plan:
     return Tensor(x.shape, dtype), run.cast, np.dtype(dtype)
+
+
+@operator("cast_like")
+def _cast_like(x: Tensor, model: Tensor) -> Plan:
+    return Tensor(x.shape, model.dtype), run.cast_like
 
 
 @operator("clip")
@@ -73,25 +101,3 @@ def _clip(x: Tensor, *, a_min: float, a_max: float) -> Plan:
 def _leaky_relu(x: Tensor, *, alpha: float = 0.25) -> Plan:
     require_kind("f", x)
     return x, run.leaky_relu, alpha
-
-
-def _reduction(name: str, function: Callable[..., Any], kinds: str) -> None:
-    @operator(name)
-    def rule(
-        x: Tensor, *, axis: Ints | int | None = None, keepdims: bool = False, exclude: bool = False
-    ) -> Plan:
-        require_kind(kinds, x)
-        named = some_axes(() if axis is None else axis, x.rank)
-        axes = tuple(a for a in range(x.rank) if axis is None or (a in named) != exclude)
-        is_empty = product(tuple(x.shape[a] for a in axes)) == 0
-        require(name in ("sum", "mean") or not is_empty, "there are no elements to choose from")
-        shape = [1 if a in axes else x.shape[a] for a in range(x.rank) if keepdims or a not in axes]
-        dtype = "int32" if name == "argmax" else x.dtype
-        return Tensor(tuple(shape), dtype), function, axes, keepdims
-
-
-_reduction("sum", run.total, "if")
-_reduction("mean", run.mean, "if")
-_reduction("max", run.largest, "bif")
-_reduction("min", run.smallest, "bif")
-_reduction("argmax", run.argmax, "bif")

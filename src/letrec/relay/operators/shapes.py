@@ -1,6 +1,6 @@
-"""The rules of operators that make, reshape, join and index tensors."""
+"""The rules of operators that make, reshape, join, slice and pad tensors."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 
@@ -9,22 +9,21 @@ from letrec.relay.operators.checks import (
     Ints,
     as_ints,
     broadcast,
+    common_shape,
     one_axis,
     product,
     require,
+    require_choice,
     require_kind,
     same_extent,
     some_axes,
+    with_extents,
 )
-from letrec.relay.operators.table import Dtype, Pairs, Plan, Tensors, operator
-from letrec.relay.types import MAX_PARTS, MAX_RANK, Compound, Extent, Shape, Tensor, agree
+from letrec.relay.operators.table import Dtype, Echo, Pairs, Plan, Tensors, operator
+from letrec.relay.types import MAX_PARTS, MAX_RANK, Compound, Extent, Tensor, agree
 
-_Recipe = tuple[Ints, int, int]
+Recipe = tuple[Ints, int, int]
 """An extent of a reshape: the product of some of the operand's, times one number, over another."""
-
-
-def _with(x: Tensor, axis: int, *extents: Extent) -> Tensor:
-    return replace(x, shape=(*x.shape[:axis], *extents, *x.shape[axis + 1 :]))
 
 
 @operator("zeros")
@@ -52,20 +51,69 @@ def _broadcast_to(x: Tensor, *, shape: Ints | int, dtype: Dtype | None = None) -
     return result, run.spread, result.shape, np.dtype(x.dtype)
 
 
+@operator("full_like")
+def _full_like(model: Tensor, value: Tensor) -> Plan:
+    require(value.rank == 0, "the value must be a scalar")
+    return model, run.full_like
+
+
+@operator("broadcast_to_like")
+def _broadcast_to_like(x: Tensor, model: Tensor) -> Plan:
+    require(agree(broadcast(x.shape, model.shape), model.shape), "it does not fit in the second")
+    return Tensor(model.shape, x.dtype), run.broadcast_to_like
+
+
+@operator("arange")
+def _arange(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    *,
+    start: Echo | None = None,
+    stop: Echo | None = None,
+    step: Echo | None = None,
+    dtype: Dtype | None = None,
+) -> Plan:
+    given = require_kind("if", a, b, c)
+    require(a.rank == b.rank == c.rank == 0, "the operands must be scalars")
+    require(step is None or bool(step), "the step is 0")
+    count = None
+    if start is not None and stop is not None and step is not None:
+        require(math.isfinite((stop - start) / step), "the range has no end")
+        count = run.steps_between(start, stop, step)
+    return Tensor((count,), dtype or given), run.arange, np.dtype(dtype or given)
+
+
+@operator("meshgrid")
+def _meshgrid(vectors: Tensors, *, indexing: str = "ij") -> Plan:
+    require_choice("indexing", indexing, ("ij", "xy"))
+    require(all(vector.rank <= 1 for vector in vectors), "it needs scalars or vectors")
+    axes = tuple(range(len(vectors)))
+    axes = axes[1::-1] + axes[2:] if indexing == "xy" else axes
+    grid = Tensor(tuple(product(vectors[a].shape) for a in axes), require_kind("bif", *vectors))
+    return Compound("tuple", (grid,) * len(axes)), run.meshgrid, axes
+
+
+@operator("ndarray_size")
+def _ndarray_size(x: Tensor, *, dtype: Dtype | None = None) -> Plan:
+    return Tensor((), dtype or "int32"), run.size_of, np.dtype(dtype or "int32")
+
+
 @operator("shape_of")
 def _shape_of(x: Tensor, *, dtype: Dtype | None = None) -> Plan:
     result = Tensor((x.rank,), dtype or "int32")
     return result, run.shape_of, np.dtype(result.dtype)
 
 
-def _recipes(codes: Ints, rank: int) -> list[_Recipe]:
-    recipes: list[_Recipe] = []
+def _recipes(codes: Ints, rank: int, allowzero: bool) -> list[Recipe]:
+    recipes: list[Recipe] = []
     axis, rest = 0, iter(codes)
     for code in rest:
         require(code >= -4, f"{code} has no meaning in `newshape`")
         used = max(rank - axis, 0) if code == -2 else 2 if code == -3 else 1
         axes = tuple(range(axis, axis := axis + used))
-        require(code > 0 or code in (-1, -2) or axis <= rank, "`newshape` runs out of axes")
+        copies = code == -3 or (code == 0 and not allowzero)
+        require(axis <= rank or not (copies or code == -4), "`newshape` runs out of axes")
         if code == -2:
             recipes += [((source,), 1, 1) for source in axes]
         elif code == -4:
@@ -76,14 +124,11 @@ def _recipes(codes: Ints, rank: int) -> list[_Recipe]:
                 (axes, 1, other) if e == -1 else ((), e, 1) for e, other in ((a, b), (b, a))
             ]
         else:
-            recipes.append((axes, 1, 1) if code in (0, -3) else ((), code, 1))
+            recipes.append((axes, 1, 1) if copies else ((), code, 1))
     return recipes
 
 
-@operator("reshape")
-def _reshape(x: Tensor, *, newshape: Ints | int, allowzero: bool = False) -> Plan:
-    require(not allowzero, "`allowzero` is not supported")
-    recipes = _recipes(as_ints(newshape), x.rank)
+def reshaped(x: Tensor, recipes: tuple[Recipe, ...]) -> Tensor:
     shape: list[Extent] = []
     for axes, times, over in recipes:
         extent = product((*(x.shape[axis] for axis in axes), times))
@@ -94,7 +139,30 @@ def _reshape(x: Tensor, *, newshape: Ints | int, allowzero: bool = False) -> Pla
         require(rest != 0, "an extent cannot be inferred beside one of 0")
         shape[shape.index(-1)] = None if size is None or not rest else size // rest
     same_extent(size, product(tuple(shape)), "the numbers of elements")
-    return Tensor(tuple(shape), x.dtype), run.reshape, tuple(recipes)
+    return Tensor(tuple(shape), x.dtype)
+
+
+@operator("reshape")
+def _reshape(x: Tensor, *, newshape: Ints | int, allowzero: bool = False) -> Plan:
+    recipes = tuple(_recipes(as_ints(newshape), x.rank, allowzero))
+    return reshaped(x, recipes), run.reshape, recipes
+
+
+@operator("reshape_like")
+def _reshape_like(
+    x: Tensor,
+    model: Tensor,
+    *,
+    lhs_begin: int = 0,
+    lhs_end: int | None = None,
+    rhs_begin: int = 0,
+    rhs_end: int | None = None,
+) -> Plan:
+    before, after, _ = slice(lhs_begin, lhs_end).indices(x.rank)
+    start, stop, _ = slice(rhs_begin, rhs_end).indices(model.rank)
+    shape = x.shape[:before] + model.shape[start:stop] + x.shape[after:]
+    same_extent(product(x.shape), product(shape), "the numbers of elements")
+    return Tensor(shape, x.dtype), run.reshape_like, before, after, start, stop
 
 
 @operator("nn.batch_flatten")
@@ -130,36 +198,53 @@ def _squeeze(x: Tensor, *, axis: Ints | int | None = None) -> Plan:
     return Tensor(shape, x.dtype), np.squeeze, axes
 
 
-def _common_shape(shapes: list[Shape]) -> Shape:
-    common = shapes[0]
-    for shape in shapes:
-        require(len(shape) == len(common), "the ranks differ")
-        common = tuple(
-            same_extent(*pair, "the extents") for pair in zip(common, shape, strict=True)
-        )
-    return common
+@operator("tile")
+def _tile(x: Tensor, *, reps: Ints) -> Plan:
+    require(reps and min(reps) >= 0, "`reps` must be counts")
+    rank = max(x.rank, len(reps))
+    pairs = zip(((1,) * rank + x.shape)[-rank:], ((1,) * rank + reps)[-rank:], strict=True)
+    return Tensor(tuple(map(product, pairs)), x.dtype), np.tile, reps
+
+
+@operator("repeat")
+def _repeat(x: Tensor, *, repeats: int, axis: int) -> Plan:
+    require(repeats > 0, "`repeats` must be positive")
+    axis = one_axis(axis, x.rank)
+    return with_extents(x, axis, product((x.shape[axis], repeats))), np.repeat, repeats, axis
+
+
+@operator("reverse")
+def _reverse(x: Tensor, *, axis: int) -> Plan:
+    return x, np.flip, one_axis(axis, x.rank)
+
+
+@operator("trilu")
+def _trilu(x: Tensor, k: Tensor, *, upper: bool = True) -> Plan:
+    require_kind("i", k)
+    require(x.rank >= 2 and k.rank == 0, "it needs matrices and a scalar")
+    return x, run.trilu, upper
 
 
 @operator("concatenate")
 def _concatenate(parts: Tensors, *, axis: int = 0) -> Plan:
     dtype, axis = require_kind("bif", *parts), one_axis(axis, parts[0].rank)
     require(all(part.rank == parts[0].rank for part in parts), "the ranks differ")
-    common = Tensor(_common_shape([_with(part, axis, 0).shape for part in parts]), dtype)
+    common = Tensor(common_shape([with_extents(part, axis, 0).shape for part in parts]), dtype)
     extents = [part.shape[axis] for part in parts]
     total = None if None in extents else sum(extent or 0 for extent in extents)
-    return _with(common, axis, total), np.concatenate, axis
+    return with_extents(common, axis, total), np.concatenate, axis
 
 
 @operator("stack")
 def _stack(parts: Tensors, *, axis: int = 0) -> Plan:
     dtype, axis = require_kind("bif", *parts), one_axis(axis, parts[0].rank + 1)
-    shape = _common_shape([part.shape for part in parts])
+    shape = common_shape([part.shape for part in parts])
     return Tensor((*shape[:axis], len(parts), *shape[axis:]), dtype), np.stack, axis
 
 
 def _sliced(x: Tensor, axis: int, *ends: int | None) -> Tensor:
     extent = x.shape[axis]
-    return _with(x, axis, None if extent is None else len(range(extent)[slice(*ends)]))
+    return with_extents(x, axis, None if extent is None else len(range(extent)[slice(*ends)]))
 
 
 @operator("split")
@@ -169,7 +254,7 @@ def _split(x: Tensor, *, indices_or_sections: Ints | int, axis: int = 0) -> Plan
     if isinstance(cuts, int):
         require(0 < cuts < MAX_PARTS, f"there must be from 1 to {MAX_PARTS - 1:,} sections")
         require((extent or 0) % cuts == 0, f"{extent} does not divide into {cuts} sections")
-        piece = _with(x, axis, None if extent is None else extent // cuts)
+        piece = with_extents(x, axis, None if extent is None else extent // cuts)
         return Compound("tuple", (piece,) * cuts), run.sections, axis, cuts
     ends = [0, *cuts, *([] if extent is None else [extent])]
     require(ends == sorted(ends), "the indices must rise, and lie within the axis")
@@ -187,7 +272,7 @@ def _strided_slice(
     axes: Ints | None = None,
     slice_mode: str = "end",
 ) -> Plan:
-    require(slice_mode in ("end", "size"), '`slice_mode` must be "end" or "size"')
+    require_choice("slice_mode", slice_mode, ("end", "size"))
     chosen = tuple(range(x.rank)) if axes is None else some_axes(axes, x.rank)
     lists = [begin, end, strides or ()]
     require(max(map(len, lists)) <= len(chosen), "there are more indices than axes")
@@ -204,43 +289,39 @@ def _strided_slice(
     return x, run.strided_slice, tuple(slices)
 
 
-@operator("take")
-def _take(
-    x: Tensor, indices: Tensor, *, axis: int | None = None, batch_dims: int = 0, mode: str = "clip"
-) -> Plan:
-    require_kind("i", indices)
-    require(mode in ("clip", "wrap", "fast"), '`mode` must be "clip", "wrap" or "fast"')
-    batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    if axis is None:
-        require(batch == 0, "`batch_dims` needs an `axis`")
-        return Tensor(indices.shape, x.dtype), run.take_flat, mode
-    axis = one_axis(axis, x.rank)
-    require(0 <= batch <= min(axis, indices.rank), "`batch_dims` is out of range")
-    _common_shape([x.shape[:batch], indices.shape[:batch]])
-    return _with(x, axis, *indices.shape[batch:]), run.take, axis, batch, mode
+@operator("slice_like")
+def _slice_like(x: Tensor, model: Tensor, *, axes: Ints | None = None) -> Plan:
+    chosen = some_axes(axes, x.rank) if axes else tuple(range(min(x.rank, model.rank)))
+    for axis in chosen:
+        extent, limit = model.shape[one_axis(axis, model.rank)], x.shape[axis]
+        require(limit is None or (extent or 0) <= limit, f"the second is longer on axis {axis}")
+        x = with_extents(x, axis, extent)
+    return x, run.slice_like, chosen
 
 
-@operator("collapse_sum_like")
-def _collapse_sum_like(x: Tensor, model: Tensor) -> Plan:
-    require_kind("if", x)
-    require(
-        agree(broadcast(x.shape, model.shape), x.shape), "the second must broadcast to the first"
-    )
-    return Tensor(model.shape, x.dtype), run.collapse_sum_like
+def _padded(x: Tensor, widths: Pairs, mode: str) -> Tensor:
+    require([len(pair) for pair in widths] == [2] * x.rank, "each axis needs a pair of widths")
+    shape = []
+    for extent, pair in zip(x.shape, widths, strict=True):
+        shape.append(None if extent is None else extent + sum(pair))
+        if extent is not None:
+            require(sum(min(width, 0) for width in pair) >= -extent, "it crops more than there is")
+            most = {"reflect": extent - 1, "symmetric": extent}.get(mode, math.inf)
+            require(max(pair) <= most, "it reflects more than there is")
+    return Tensor(tuple(shape), x.dtype)
 
 
 @operator("nn.pad")
 def _pad(x: Tensor, value: Tensor, *, pad_width: Pairs, pad_mode: str = "constant") -> Plan:
     require(value.rank == 0, "the value must be a scalar")
-    require([len(pair) for pair in pad_width] == [2] * x.rank, "each axis needs a pair of widths")
-    require(pad_mode in ("constant", "edge", "reflect"), f"there is no mode {pad_mode!r}")
-    shape = []
-    for extent, pair in zip(x.shape, pad_width, strict=True):
-        shape.append(None if extent is None else extent + sum(pair))
-        if extent is not None:
-            require(sum(min(width, 0) for width in pair) >= -extent, "it crops more than there is")
-            require(pad_mode != "reflect" or max(pair) < extent, "it reflects more than there is")
-    result = Tensor(tuple(shape), x.dtype)
+    require_choice("pad_mode", pad_mode, ("constant", "edge", "reflect"))
+    result = _padded(x, pad_width, pad_mode)
     if pad_mode == "constant":
         return result, run.pad, pad_width
-    return result, run.pad_from_inside, pad_width, pad_mode == "reflect"
+    return result, run.pad_from_inside, pad_width, pad_mode
+
+
+@operator("nn.mirror_pad")
+def _mirror_pad(x: Tensor, *, pad_width: Pairs, mode: str = "SYMMETRIC") -> Plan:
+    require_choice("mode", mode, ("SYMMETRIC", "REFLECT"))
+    return _padded(x, pad_width, mode.lower()), run.mirror, pad_width, mode.lower()

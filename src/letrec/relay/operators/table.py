@@ -14,12 +14,15 @@ from letrec.errors import CompileError
 from letrec.relay import syntax as s
 from letrec.relay.metadata import Metadata
 from letrec.relay.operators.checks import Ints, require
-from letrec.relay.types import Compound, Tensor, Type, Unfit, is_dtype
+from letrec.relay.types import Compound, Tensor, Type, Unfit, in_full, is_dtype
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 Pairs = tuple[Ints, ...]
+Reals = tuple[float, ...]
 Dtype = NewType("Dtype", str)
+Echo = NewType("Echo", float)
+"""An attribute that repeats an operand. The rule gets that operand's value, if it is a literal."""
 Tensors = tuple[Tensor, ...]
 """An operand that is a tuple of tensors."""
 Plan = tuple[Any, ...]
@@ -88,6 +91,10 @@ def _is_int(value: Any) -> bool:
     return type(value) is int and abs(value) < 2**63
 
 
+def _is_real(value: Any) -> bool:
+    return _is_int(value) or type(value) is float
+
+
 def _are_ints(value: Any) -> bool:
     return isinstance(value, tuple) and all(map(_is_int, value))
 
@@ -96,10 +103,11 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     type(None): ("None", lambda value: value is None),
     bool: ("True or False", lambda value: type(value) in (bool, int) and value in (0, 1)),
     int: ("an integer", _is_int),
-    float: ("a number", lambda value: _is_int(value) or type(value) is float),
+    float: ("a number", _is_real),
     str: ("a string", lambda value: isinstance(value, str)),
     Dtype: ("a dtype", lambda name: isinstance(name, str) and is_dtype(name) and "x" not in name),
     Ints: ("a list of integers", _are_ints),
+    Reals: ("a list of numbers", lambda row: isinstance(row, tuple) and all(map(_is_real, row))),
     Pairs: ("a list of pairs", lambda rows: isinstance(rows, tuple) and all(map(_are_ints, rows))),
 }  # fmt: skip
 
@@ -111,11 +119,17 @@ def attribute_values(call: s.Call, operator: Operator, metadata: Metadata) -> di
     if isinstance(last, s.Meta) and last.key != "relay.Constant":
         call.args.pop()
         given = [(key, value, last.place) for key, value in metadata.attributes(last).items()]
-    given += [(a.name, _written(a.value, metadata), a.place) for a in call.attributes]
+    echoes = [key for key, p in operator.attributes.items() if Echo in get_args(p.annotation)]
+    written = [a for a in call.attributes if a.name not in echoes]
+    given += [(a.name, _written(a.value, metadata), a.place) for a in written]
     if len(call.args) != len(operator.operands):
         message = f"`{name}` takes {len(operator.operands)} operands, not {len(call.args)}"
         raise CompileError(message, call.place)
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {
+        key: operand.value.item()
+        for key, operand in zip(echoes, call.args, strict=False)
+        if isinstance(operand, s.Literal)
+    }
     for key, value, place in given:
         if key not in operator.attributes:
             hint = f"it takes {', '.join(operator.attributes) or 'none'}"
@@ -124,7 +138,8 @@ def attribute_values(call: s.Call, operator: Operator, metadata: Metadata) -> di
             raise CompileError(f"the attribute `{key}` is given twice", place)
         kind = operator.attributes[key].annotation
         kinds = [kind] if kind in _KINDS else get_args(kind)
-        value = None if Dtype in kinds and value == "" else value
+        if Dtype in kinds:
+            value = None if value in ("", "void") else in_full(value)
         if not any(_KINDS[kind][1](value) for kind in kinds):
             wanted = " or ".join(_KINDS[kind][0] for kind in kinds)
             raise CompileError(f"`{key}` of `{name}` must be {wanted}", place)
@@ -145,7 +160,7 @@ def _written(node: s.Syntax, metadata: Metadata) -> Any:
         case s.Items() | s.TupleOf():
             return tuple([_written(item, metadata) for item in node.items])
         case s.Meta():
-            return metadata.extent(node)
+            return metadata.attribute(node)
         case s.Name(text="None" | "nullptr"):
             return None
     raise CompileError("an attribute must be a number, a string, None or a list", node.place)

@@ -28,7 +28,6 @@ def shard_gradient(
     model: Model, shard: list[Tree], picks: np.ndarray, share: float
 ) -> tuple[float, Model]:
     """Runs on a worker, which compiles on its first call or loads the code from its cache."""
-    model = letrec.tree_map(np.copy, model)  # arrays arrive as unaligned views of a message
     found = loss_and_gradient(model, [shard[pick] for pick in picks])
     return letrec.tree_map(lambda x: share * x, found)
 

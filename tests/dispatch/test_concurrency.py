@@ -1,6 +1,5 @@
 """Threads, forks and signals while a function compiles."""
 
-import functools
 import gc
 import math
 import multiprocessing
@@ -69,7 +68,8 @@ def test_ctrl_c_at_any_point_of_a_compilation_leaves_all_usable(compilations):
         def f(x):
             return math.sin(x) * x
 
-        compiled = letrec.grad(functools.partial(f))
+        f.__code__ = f.__code__.replace()  # a new definition, which shares no compiled code
+        compiled = letrec.grad(f)
         sys.setprofile(profile)
         try:
             compiled(0.0)

@@ -93,7 +93,7 @@ def thaws(x):
             np.ones((2, 2)),
             "must be known at compile time",
         ),
-        (lambda a: a + 1, np.ones(2, np.float16), "the dtype float16 is not supported"),
+        (lambda a: a + 1, np.ones(2, np.float16), "arithmetic in float16 is not"),
         (lambda a: a + 1, np.ones(2, ">f8"), "the dtype >f8 is not supported"),
         (lambda a: a.sum(), np.ma.ones(2), "`MaskedArray` are not supported"),
         (stores_a_generator, 1, "cannot be returned to Python"),

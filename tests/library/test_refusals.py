@@ -22,7 +22,7 @@ import letrec
         ("np.sum(bits, out=z)", "an `out` whose dtype is not that of the result"),
         ("np.linalg.qr(m, 'raw')", "with mode 'raw' is not supported"),
         ("np.pad(v, 1, 'mean')", "with mode 'mean' is not supported"),
-        ("np.exp(b)", "the dtype float16 is not supported"),
+        ("np.exp(b)", "arithmetic in float16 is not supported"),
         ("np.einsum('ij,jk', v, m)", "too many subscripts"),
     ],
 )

@@ -106,12 +106,12 @@ def test_a_tuple_falls_to_the_member_that_fits_its_items():
         assert same(run(value), value)
 
 
-def test_only_exact_native_aligned_arrays_match():
+def test_only_exact_native_arrays_match():
     run, x = identity(VECTOR), np.arange(6.0)
-    for view in [x, x[::-2], x[:0], x[:1], np.broadcast_to(1.0, 4)]:
-        assert run(view) is view
     unaligned = np.frombuffer(bytes(17), offset=1)
-    for wrong in [x.astype("f"), x.astype("q"), x[None], x.astype(">d"), np.ma.array(x), unaligned]:
+    for view in [x, x[::-2], x[:0], x[:1], np.broadcast_to(1.0, 4), unaligned]:
+        assert run(view) is view
+    for wrong in [x.astype("f"), x.astype("q"), x[None], x.astype(">d"), np.ma.array(x)]:
         with pytest.raises(Mismatch):
             run(wrong)
 

@@ -31,7 +31,6 @@ def test_arrays_that_compiled_code_cannot_read_are_refused_by_name():
     x, run = np.ones((2, 2)), letrec.jit(use)
     run(x)
     for name, odd in {
-        "aligned": np.frombuffer(bytes(33), offset=1).reshape(2, 2),
         "byte-swapped": x.astype(">f8"),
         "MaskedArray": np.ma.array(x, mask=np.eye(2)),
         "Subclass": x.view(Subclass),

@@ -34,6 +34,11 @@ from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
 
+_NO_SLOPE = (
+    "call it in a function that has a `custom_jvp` rule or, to hold its result constant, "
+    "pass its arguments through `stop_gradient`"
+)
+
 
 def has_derivative(location: Location, leaf: Type) -> bool:
     return isinstance(leaf, Scalar | Array) and leaf.is_float
@@ -141,7 +146,8 @@ class Activity:
                 ):
                     continue
                 what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
-                raise CompileError(f"`{what}` has no derivative", node.position)
+                raise CompileError(f"`{what}` has no derivative", node.position, _NO_SLOPE)
+        self._refuse_halves()
         self._refuse_text()
         if self.receivers:
             refuse_hidden_reads(self)
@@ -226,6 +232,14 @@ class Activity:
             elif getattr(node.type, "dtype", None) != "bool":
                 made.update((node, *node.results))
         return True
+
+    def _refuse_halves(self) -> None:
+        nodes = (node for function in self.flow.copies.values() for node in function.walk())
+        for node in nodes:
+            for value in (node, *node.args, *node.results):
+                if getattr(value.type, "dtype", None) == "float16" and self.is_active(value):
+                    hint = "keep what is differentiated in float32 or float64"
+                    raise CompileError("a float16 has no derivative", node.position, hint)
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""

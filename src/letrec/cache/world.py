@@ -36,7 +36,7 @@ _LEAVES = {bool, int, float, str, NoneType, np.ndarray}
 _BUILT_IN = (
     *_LEAVES,
     *(complex, bytes, tuple, list, dict, set, frozenset, deque, range, slice, type, FunctionType),
-    *(np.dtype(code).type for code in "?bBhHiIlLfdFD"),
+    *(np.dtype(code).type for code in "?bBhHiIlLefdFD"),
 )
 
 
@@ -207,5 +207,7 @@ def _search(data: Any, label: str) -> Iterator[Any]:
         if type(value) is FunctionType:
             queue += value.__code__, value.__globals__, value.__closure__, value.__defaults__
             queue.append(value.__kwdefaults__)
-        elif not isinstance(value, type | ModuleType | Transparent | partial):
+        elif isinstance(value, partial):
+            queue += value.func, value.args, value.keywords
+        elif not isinstance(value, type | ModuleType | Transparent):
             queue += () if own.startswith("globals of") else gc.get_referents(value)

@@ -37,8 +37,8 @@ class Pool:
 
 
 _pools: weakref.WeakValueDictionary[int, Pool] = weakref.WeakValueDictionary()
-_definitions: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
-"""The code of each function that has been given a pool."""
+_definitions: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+"""The code of each function that has been given a pool, and for a `partial` its function's pool."""
 _recent: deque[Pool] = deque(maxlen=_KEPT_POOLS)
 """Pools that no function can hold: those of builtins, and of a `lambda` in a loop."""
 
@@ -47,17 +47,22 @@ def pool_of(source: Any) -> Pool:
     """Functions with one definition share a pool. Each specialization checks which it serves."""
     if isinstance(source, MethodType):
         source = source.__func__
-    elif isinstance(source, partial | Transparent | Lowered):
+    elif isinstance(source, partial):
+        return _shared(pool_of(source.func), source)
+    elif isinstance(source, Transparent | Lowered):
         return _pool_for(source, holder=source)
     elif isinstance(method := type(source).__call__, FunctionType):
         source = method
     if isinstance(source, FunctionType):
-        code = source.__code__
-        is_repeat = id(code) in _definitions and POOL not in vars(source)
-        pool, _definitions[id(code)] = _pool_for(code, holder=source), code
-        return _keep(pool) if is_repeat else pool
+        return _shared(source.__code__, source)
     is_builtin = type(source) in (BuiltinFunctionType, np.ufunc, type(np.sum))
     return _keep(_pool_for(source)) if is_builtin else Pool(source)
+
+
+def _shared(definition: CodeType | Pool, holder: object) -> Pool:
+    is_repeat = id(definition) in _definitions and POOL not in vars(holder)
+    pool, _definitions[id(definition)] = _pool_for(definition, holder), definition
+    return _keep(pool) if is_repeat else pool
 
 
 def _pool_for(identity: object, holder: object = None) -> Pool:

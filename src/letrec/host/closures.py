@@ -116,6 +116,27 @@ class PythonFunction:
         return function
 
 
+@dataclass(frozen=True)
+class PythonPartial:
+    """The same for a `functools.partial`. Its items are itself, its function and its arguments."""
+
+    count: int
+    keywords: tuple[str, ...]
+    name = "partial"
+
+    @classmethod
+    def of(cls, made: partial[Any]) -> "PythonPartial":
+        return cls(len(made.args), tuple(made.keywords))
+
+    def items(self, made: partial[Any]) -> tuple[Any, ...] | None:
+        fits = self.of(made) == self
+        return (made, made.func, *made.args, *made.keywords.values()) if fits else None
+
+    @staticmethod
+    def python_class(made: partial[Any], *others: Any) -> partial[Any]:
+        return made
+
+
 class Itself(Enum):
     FUNCTION = "what a recursive function captures under its own name"
 

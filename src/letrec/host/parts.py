@@ -11,7 +11,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from letrec.host.closures import PythonFunction, attributes_of_kind, kind_of_class, maker_of_kind
+from letrec.host.closures import (
+    PythonFunction,
+    PythonPartial,
+    attributes_of_kind,
+    kind_of_class,
+    maker_of_kind,
+)
 from letrec.host.reflection import (
     DICTS,
     attribute_names,
@@ -78,14 +84,14 @@ def with_children(value: Any, children: dict[Any, Any]) -> Any:
     return form.rebuilt(value, children.items())
 
 
-def blank_of(cls: type) -> Any:
+def blank_of(cls: type, *args: Any) -> Any:
     """An instance without parts."""
-    return cls() if cls.__module__ in sys.stdlib_module_names else builtin_new(cls)(cls)
+    return cls(*args) if cls.__module__ in sys.stdlib_module_names else builtin_new(cls)(cls)
 
 
 def items_of(kind: Any, value: Any) -> Any:
     """The items of what compiled code holds by value, as a `Tuple` of this kind."""
-    if isinstance(kind, PythonFunction):
+    if isinstance(kind, PythonFunction | PythonPartial):
         return kind.items(value)
     return value if kind is tuple else [getattr(value, name) for name in attributes_of_kind(kind)]
 

@@ -10,12 +10,16 @@ from functools import cached_property
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from letrec.host.closures import Captured
 from letrec.host.wrappers import Data
 
 POOL = "_letrec_pool"
 """The attribute in which a function holds its compiled code."""
 DICTS = (dict, defaultdict, Counter, OrderedDict)
+ARRAYS = (np.ndarray, np.memmap)
+"""The classes of the arrays that compiled code takes as they are."""
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, BaseExceptionGroup)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from letrec.host.parts import ATOMS, Form, form_of
-from letrec.host.reflection import is_hashed_by_value, parts_first
+from letrec.host.reflection import ARRAYS, is_hashed_by_value, parts_first
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ def _copy(root: Any, copy_array: Callable[[Any], Any]) -> Any:
     while todo:
         if id(value := todo.pop()) in copies or id(value) in found:
             continue
-        if type(value) is np.ndarray and not value.dtype.hasobject:
+        if type(value) in ARRAYS and not value.dtype.hasobject:
             copies[id(value)] = copy_array(value)
         elif isinstance(value, np.ndarray) or _is_generator_state(value):
             copies[id(value)] = copy.deepcopy(value)

@@ -35,6 +35,8 @@ class StandIn:
     is_immutable: ClassVar[bool] = False
     hashed: ClassVar[str | None] = None
     """The field with the keys that `write` hashes."""
+    blank_args: ClassVar[tuple[Any, ...]] = ()
+    """Those with which Python's class makes an object to `write` to, if it needs any."""
     is_plain: ClassVar[bool] = False
     """Whether its fields are its parts, as those of any object are. Its methods are not traced."""
 

@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Iterable
 from enum import Enum
+from functools import partial
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from letrec.frontend.ops import Function
-from letrec.host.closures import PythonFunction, class_of_kind
-from letrec.host.reflection import is_table
+from letrec.host.closures import PythonFunction, PythonPartial, class_of_kind
+from letrec.host.reflection import ARRAYS, is_table
 from letrec.host.standins import class_in_python
 from letrec.host.wrappers import Data, Request
 from letrec.infer.kinds import Column, InlinedGenerator, Keywords, Thrown
@@ -28,7 +29,7 @@ from letrec.ir.types import (
     Type,
 )
 
-DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQfdFD")
+DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIqQefdFD")
 _INDEX_TRICKS = (np.r_, np.c_, np.mgrid, np.ogrid, np.s_, np.index_exp)
 
 
@@ -62,12 +63,10 @@ def why_opaque(value: Any) -> tuple[str, str | None] | None:
         return None
     if any(value is trick for trick in _INDEX_TRICKS):
         return None
-    if cls is np.ndarray and value.dtype in DTYPES:
-        return "an array that is not aligned is not supported", "pass a copy of it"
-    if cls is np.ndarray and not value.dtype.isnative:
+    if cls in ARRAYS and not value.dtype.isnative:
         hint = "convert it with `x.astype(x.dtype.newbyteorder())`"
         return f"a byte-swapped array, of dtype {value.dtype}, is not supported", hint
-    if cls is np.ndarray or isinstance(value, np.generic):
+    if cls in ARRAYS or isinstance(value, np.generic):
         return f"the dtype {value.dtype} is not supported", "convert it with `astype`"
     repair = "convert it with `np.asarray`" if isinstance(value, np.ndarray) else None
     repair = "convert it with `.to_numpy()`" if is_table(cls) else repair
@@ -99,6 +98,8 @@ def methods_of(type_: Type) -> type:
             return cls
         case Tuple(kind=Function() | PythonFunction()):
             return FunctionType
+        case Tuple(kind=PythonPartial()):
+            return partial
         case Tuple(kind=Thrown(cls=cls) | Column(cls=cls)):
             return cls
         case Tuple(kind=Keywords()):

@@ -26,7 +26,7 @@ OPERATORS |= {*IN_PLACE, abs, divmod, pow, round}
 _OPERATOR_IDS = set(map(id, OPERATORS))
 
 _CASTS = """__setitem__ array asanyarray asarray ascontiguousarray astype complex64 copyto fill
-    float32 full full_like int8 int16 int32 int64 uint8 uint16 uint32 uint64"""
+    float16 float32 full full_like int8 int16 int32 int64 uint8 uint16 uint32 uint64"""
 _OTHERS = """accumulate around at average chebval corrcoef cov cross cumprod cumsum cumulative_prod
     cumulative_sum det diff dot ediff1d einsum fft fft2 fftn geomspace gradient hermval i0 ifft
     ifft2 ifftn inner irfft kron legval linspace log_softmax logspace logsumexp matrix_norm

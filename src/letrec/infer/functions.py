@@ -1,7 +1,7 @@
 """Which of Python's functions are typed by their definition and what they capture."""
 
 import dis
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -19,7 +19,7 @@ def is_users_function(target: Any) -> bool:
 
 
 def is_plain_closure(value: Any) -> bool:
-    """Whether a function may be made afresh, and is no more than its code and what it reads."""
+    """Whether a function or `partial` may be made afresh, and is no more than what it holds."""
     if not _is_local(value):
         return False
     inner = reachable(_held(value), _held)
@@ -27,15 +27,21 @@ def is_plain_closure(value: Any) -> bool:
 
 
 def _is_local(value: Any) -> bool:
+    if type(value) is partial:
+        return not vars(value).keys() - {POOL} and all(type(name) is str for name in value.keywords)
     if not is_users_function(value) or vars(value).keys() - {POOL}:
         return False
     return "<" in value.__code__.co_qualname and not _assigns_captured(value.__code__)
 
 
-def _held(function: FunctionType) -> list[FunctionType]:
+def _held(function: Any) -> list[Any]:
     """The other such functions that one holds by value, which its type has to spell out."""
-    todo, found = [x for x in captured_by(function) if x is not function], []
-    todo += defaults_of(function).values()
+    if type(function) is partial:
+        todo = [function.func, *function.args, *function.keywords.values()]
+    else:
+        todo = [x for x in captured_by(function) if x is not function]
+        todo += defaults_of(function).values()
+    found = []
     while todo:
         if type(value := todo.pop()) is tuple:
             todo += value

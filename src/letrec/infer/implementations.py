@@ -24,6 +24,7 @@ _COVERS = {
     "library.python.dict_views": "builtins.dict",
     "library.python.sets": "builtins.set builtins.frozenset",
     "library.python.deques": "collections.deque",
+    "library.python.typed_arrays": "array.array",
     "library.python.mappings": "collections",
     "library.python.complexes": "cmath builtins.complex builtins.int builtins.float",
     "library.python.summation": "builtins.sum math.sumprod",
@@ -130,6 +131,7 @@ Intrinsics count as `letrec.frontend`.
 """
 
 _STAND_IN_MODULES = {
+    ("array", "array"): "library.python.typed_arrays",
     ("builtins", "dict"): "library.python.tables",
     ("builtins", "frozenset"): "library.python.sets",
     ("builtins", "set"): "library.python.sets",

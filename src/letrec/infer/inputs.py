@@ -6,6 +6,7 @@ argument share a type, so a tree is a recursive type however deep it is.
 
 import typing
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import islice, repeat
 from types import BuiltinFunctionType, FunctionType, NoneType, UnionType
 from typing import Any
@@ -15,9 +16,10 @@ import numpy as np
 from letrec.errors import CompileError
 from letrec.frontend.ops import Intrinsic
 from letrec.host.bindings import Binding
-from letrec.host.closures import PythonFunction, kind_of_class
+from letrec.host.closures import PythonFunction, PythonPartial, kind_of_class
 from letrec.host.parts import fields_of, items_of
 from letrec.host.reflection import (
+    ARRAYS,
     attribute_names,
     declared_fields,
     is_record_class,
@@ -71,7 +73,7 @@ def leaf_type(value: Any) -> Type | None:
         return _PLAIN[cls]
     if cls in _CALLABLES:
         return Static(value)
-    if cls is np.ndarray and value.dtype in DTYPES and value.flags.aligned:
+    if cls in ARRAYS and value.dtype in DTYPES:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":
         return Scalar(value.dtype.str)
@@ -141,7 +143,9 @@ class Inputs:
         self._seen: dict[int, tuple[Heap, Any]] = {}
         self._namespaces: set[int] = set()
         self._todo: list[tuple[Heap, Any, Hashable, int]] = []
+        self._is_in_arguments = True
         self._args = [self._describe(value, i, hints[i]) for i, value in enumerate(args)]
+        self._is_in_arguments = False
         self._earlier = next((other for other in earlier if self._is_variant_of(other)), None)
         if self._earlier:
             self._older = Transfer(self._earlier.lattice, self.lattice)
@@ -152,9 +156,13 @@ class Inputs:
     def args(self) -> list[Type]:
         return [self.lattice.canonical(type_) for type_ in self._args]
 
-    def takes_apart(self, value: Any) -> bool:
-        """Whether this is a function that is not known by identity."""
-        return self._closures_by_value and is_plain_closure(value)
+    def takes_apart(self, value: Any, is_argument: bool) -> bool:
+        """Whether this is a function that is not known by identity.
+
+        A `partial` in a global seldom changes, and tends to hold what has to be a constant.
+        """
+        is_fixed = type(value) is partial and not is_argument
+        return self._closures_by_value and not is_fixed and is_plain_closure(value)
 
     def forget_values(self) -> None:
         """Let go of the arguments, once their types are all that is needed."""
@@ -189,8 +197,9 @@ class Inputs:
     def _type(self, value: Any, root: Hashable, place: Hashable, depth: int) -> Type:
         if type(value) is Snapshot:
             value, self.has_snapshots = contents(value), True
-        if self.takes_apart(value):
-            self.has_closures, definition = True, PythonFunction.of(value)
+        if self.takes_apart(value, self._is_in_arguments):
+            self.has_closures = True
+            definition = (PythonPartial if type(value) is partial else PythonFunction).of(value)
             # What it captures is as unrelated as two arguments are.
             places = [
                 ((root, definition, i), x) for i, x in enumerate(definition.items(value) or ())

@@ -264,7 +264,7 @@ class Memory(Flow, ABC):
             is_static = program.choices.folds_data
             program.has_folded_data |= is_static
         fixed = is_static or self.is_among(program.wanted, binding)
-        fixed = fixed and not program.inputs.takes_apart(value)
+        fixed = fixed and not program.inputs.takes_apart(value, is_argument=False)
         if fixed and not self.is_among(program.assigned, binding) and is_literal(value):
             program.guards[binding] = value
             return self.lift(value)

@@ -104,7 +104,8 @@ def _solve(
     program.wanted |= {(root, i) for i in flags}
     for _ in range(_MAX_ROUNDS):
         wanted = {i: value for i, value in enumerate(args) if (root, i) in program.wanted}
-        fixed = {i: v for i, v in wanted.items() if is_literal(v) and not inputs.takes_apart(v)}
+        whole = {i: v for i, v in wanted.items() if not inputs.takes_apart(v, is_argument=True)}
+        fixed = {i: value for i, value in whole.items() if is_literal(value)}
         literals = tuple(
             Literal(fixed[i], repr(fixed[i])) if i in fixed else None for i in range(len(args))
         )

@@ -18,6 +18,8 @@ may_stop = Intrinsic("may_stop")
 """`()`: whether the program raises `StopIteration` anywhere."""
 is_fixed = Intrinsic("is_fixed")
 """`(value)`: whether it is a tuple or list whose length is part of its type."""
+are_none = Intrinsic("are_none")
+"""`(value)`: whether it is such a sequence, of nothing but at least one None."""
 is_constant = Intrinsic("is_constant")
 """`(value)`: whether it is known while compiling."""
 is_complex = Intrinsic("is_complex")

@@ -64,8 +64,9 @@ def is_python_object(type_: Type) -> bool:
 
 
 def scalar_type(dtype: np.dtype[Any]) -> str:
+    """A float16 is held as its bits, since not every processor can convert one."""
     if dtype.kind == "f":
-        return {4: F32, 8: F64}[dtype.itemsize]
+        return {2: I16, 4: F32, 8: F64}[dtype.itemsize]
     return I1 if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 
 

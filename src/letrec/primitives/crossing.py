@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from letrec.host import standins
-from letrec.host.closures import PythonFunction, class_of_kind, maker_of_kind
+from letrec.host.closures import PythonFunction, PythonPartial, class_of_kind, maker_of_kind
 from letrec.host.entry import Mismatch
 from letrec.host.parts import blank_of, fields_of, items_of
+from letrec.host.reflection import ARRAYS
 from letrec.host.snapshots import Snapshot, contents
 from letrec.host.standins import class_in_python, layers_of, stand_in_for, write_later
 from letrec.host.unbound import MISSING
@@ -58,14 +59,15 @@ def _is_a(value: Any, type_: Type) -> bool:
         case Scalar() | Tuple(kind=Scalar()):
             return cls in classes_of(type_)
         case Array():
-            fits = cls is np.ndarray and (value.dtype, value.ndim) == (type_.dtype, type_.rank)
-            return fits and bool(value.flags.aligned)
+            return cls in ARRAYS and (value.dtype, value.ndim) == (type_.dtype, type_.rank)
         case Static():
             return value is type_.value
         case Handle():
             return cls is type_.cls
         case Tuple(kind=PythonFunction() as kind):
             return cls is FunctionType and kind.items(value) is not None
+        case Tuple(kind=PythonPartial() as preset):
+            return cls is partial and PythonPartial.of(value) == preset
         case Tuple():
             return cls is class_of_kind(type_.kind) and (
                 cls is not tuple or len(value) == len(type_.items)
@@ -174,7 +176,8 @@ class Crossing:
                 if issubclass(cls, tuple):
                     tuples[value] = None
                 else:
-                    self._outside[value] = blank_of(class_in_python(cls))
+                    args = stand_in.blank_args if (stand_in := stand_in_for(cls)) else ()
+                    self._outside[value] = blank_of(class_in_python(cls), *args)
                     mutable.append(value)
                 todo += _contents(value)
         # A tuple needs its items first, and those may be tuples that were met before it.

@@ -9,15 +9,17 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import producer
-from letrec.ir.types import ITEM, Array, List
+from letrec.ir.types import ITEM, Array, List, Scalar
 from letrec.library import intrinsics
 from letrec.library.numpy.assignment import with_shape
 from letrec.primitives.array import ANEW, EXTENT, LOAD, READ_ONLY, STORE, ZEROS, Like
 from letrec.primitives.heap import ADDRESS, GET_ITEM, OF_OBJECT, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
-from letrec.primitives.scalar import ADD, ELEMENTWISE
-from letrec.semantics.elements import broadcast, extents, in_order, supported
+from letrec.primitives.scalar import ADD, ELEMENTWISE, SELECT
+from letrec.semantics.elements import broadcast, computable, extents, in_order, supported
 from letrec.semantics.parts import dtype_of, is_number, parts
+
+_ARITHMETIC = "matmul", "fourier", "foreign"
 
 
 @rule(intrinsics.primitive)
@@ -25,6 +27,9 @@ def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
     primitive, source = e.known(op), operands[0].type
     if primitive in (GET_ITEM, POP) and isinstance(source, List):
         return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
+    if primitive.name in _ARITHMETIC or (primitive is not SELECT and primitive.name in ELEMENTWISE):
+        for type_ in (x.type for x in operands if isinstance(x.type, Scalar | Array)):
+            computable(e, type_.dtype)
     return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
 
 
@@ -37,6 +42,7 @@ def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
 @rule(intrinsics.reduce_axes)
 def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
     sink = Reduce(ELEMENTWISE[e.known(ufunc).__name__], e.literal(axes, "an axis"))
+    computable(e, dtype_of(array.type))
     views = parts(e, array)
     if len(views) > 1 and sink.op is not ADD:
         hint = "take `.real`, `.imag` or `abs` first"

@@ -23,6 +23,7 @@ import numpy as np
 from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.frontend.ops import Function
+from letrec.host import mapped
 from letrec.host.bindings import Binding, OwnAttribute
 from letrec.host.calendars import FIELDS as CALENDAR
 from letrec.host.reflection import is_foreign, is_generated, is_named_tuple, stands_for_module
@@ -37,7 +38,7 @@ from letrec.infer.memory import is_literal
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Record, Scalar, Static, Tuple
+from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Array, Record, Scalar, Static, Tuple
 from letrec.library.numpy.assignment import assign_attribute
 from letrec.library.python import records
 from letrec.library.python.iteration import by_subscripts
@@ -225,6 +226,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         if found := opaque.elements(e, type_.kind.source, name):
             return found
         refuse_opaque(e, value)
+    if isinstance(type_, Array) and name in mapped.ATTRIBUTES:
+        return opaque.mapped_attribute(e, value, name)
     if _is_users_part(e, value, name):
         return _of_extension(e, value, name)
     is_private = name.startswith("_") and not name.endswith("__")
@@ -233,7 +236,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
     if is_class_of_inexact(type_) and name in ("__name__", "__qualname__"):
         return call_host(e, getattr, STR, [value, constant(name)], raises=())
     require_exact(e, value)
-    if cls is FunctionType:
+    if cls in (FunctionType, partial):
         e.require_identity(type_)
         is_local = isinstance(type_, Tuple) and isinstance(type_.kind, Function)
         if is_local and name == "__name__" and not e.is_among(e.program.called, wraps):
@@ -400,7 +403,7 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
 
 def _store(e: Caller, target: Node, text: str, value: Node) -> None:
     cls = methods_of(target.type)
-    if cls is FunctionType:
+    if cls in (FunctionType, partial):
         e.require_identity(target.type)
     if isinstance(holder := e.known(target), ModuleType):
         e.set_external(Binding(vars(holder), text), text, value)

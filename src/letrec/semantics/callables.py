@@ -1,5 +1,6 @@
 """Calls of what is not a function: classes, instances, partial applications and wrappers."""
 
+import functools
 import inspect
 from _ctypes import CFuncPtr
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any, get_origin, is_typeddict
 import numpy as np
 
 from letrec.host.bindings import Binding, Entries, Keys
+from letrec.host.closures import PythonPartial
 from letrec.host.custom import Checkpointed, Custom
 from letrec.host.reflection import is_foreign, is_generated, is_record_class
 from letrec.host.standins import extension_for
@@ -39,6 +41,7 @@ from letrec.semantics.objects import construct, initialise
 _CONTEXT_FACTORY = contextmanager(iter).__code__
 """The code of every function that `contextmanager` has decorated."""
 _DISPATCHER = singledispatch(len).__code__  # type: ignore[attr-defined]
+_PLACEHOLDER = Static(getattr(functools, "Placeholder", object()))
 _NUMPY_FUNCTION: Any = type(np.sum)
 
 
@@ -55,7 +58,14 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         return e.external(Binding(target, name), name)
 
     def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
-        return call_with(function, [*first, *args], preset)
+        if not any(x.type is _PLACEHOLDER for x in first):
+            return call_with(function, [*first, *args], preset)
+        e.require_counted(args, {}, "a `partial` that has placeholders")
+        if sum(x.type is _PLACEHOLDER for x in first) > len(args):
+            e.invalid(TypeError, "a placeholder of this `partial` gets no argument", certain=True)
+        given = iter(args)
+        filled = [next(given) if x.type is _PLACEHOLDER else x for x in first]
+        return call_with(function, [*filled, *given], preset)
 
     def call_with(function: Node, positional: list[Node], preset: dict[str, Node]) -> Node:
         if preset:
@@ -77,6 +87,10 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     if isinstance(type_, Tuple) and type_.kind is partial:
         function, first, preset = e.unpack(callee)
         return e.split_all([first, preset], partial(with_presets, function))
+    if isinstance(type_, Tuple) and isinstance(kind := type_.kind, PythonPartial):
+        _, function, *held = e.unpack(callee)
+        named = dict(zip(kind.keywords, held[kind.count :], strict=True))
+        return forward(function, *held[: kind.count], **named)
     match target:
         case Derivative():
             return call_derivative(e, target.request, part("function"), args, keywords)

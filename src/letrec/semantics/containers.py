@@ -71,6 +71,11 @@ def _is_fixed(e: Caller, value: Node) -> Node:
     return constant(e.fixed_items(value) is not None)
 
 
+@rule(intrinsics.are_none)
+def _are_none(e: Caller, value: Node) -> Node:
+    return constant({item.type for item in e.fixed_items(value) or ()} == {NONE})
+
+
 @rule(intrinsics.want_fixed)
 def _want_fixed(e: Caller, value: Node) -> None:
     if isinstance(value.type, List):

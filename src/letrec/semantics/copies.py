@@ -168,6 +168,8 @@ class _DeepCopy(Wrapper):
 
     def _member(self, e: Caller, memo: Node, value: Node) -> Node:
         type_ = value.type
+        if class_of(type_) is partial:
+            e.require_identity(type_)
         if isinstance(type_, Tuple) and not isinstance(type_.kind, Function | PythonFunction):
             return e.pack([_copied(e, memo, item) for item in e.unpack(value)], type_.kind)
         if isinstance(type_, Handle):

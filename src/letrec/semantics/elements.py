@@ -75,6 +75,13 @@ def supported(e: Caller, dtype: np.dtype[Any]) -> Scalar:
     return Scalar(dtype.str)
 
 
+def computable(e: Caller, dtype: np.dtype[Any]) -> Scalar:
+    """The element of a dtype that arithmetic is done in. float16 is only stored and converted."""
+    if dtype == np.float16:
+        e.unsupported("arithmetic in float16 is not supported", "convert with `astype(np.float32)`")
+    return supported(e, dtype)
+
+
 def as_promoted(value: Node) -> Any:
     """A dtype or, for the Python numbers that adapt to the other operand, their class."""
     cls = class_of(value.type)

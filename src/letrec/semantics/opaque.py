@@ -11,15 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from letrec.errors import Unsupported
+from letrec.host import mapped
 from letrec.host.bindings import Binding, ColumnArray, ColumnValues
 from letrec.host.reflection import is_struct_sequence, is_table
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller
+from letrec.infer.calls import Caller, rule
 from letrec.infer.inputs import leaf_type
 from letrec.infer.kinds import Column
 from letrec.infer.memory import is_literal
+from letrec.ir.builder import null
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, FLOAT, INT, NONE, Array, Scalar
+from letrec.ir.types import BOOL, FLOAT, INT, NONE, UNBOUND, Array, Scalar
 from letrec.semantics.host import call_host
 
 _C_RESULTS = {**dict.fromkeys("fdg", FLOAT), **dict.fromkeys("bBhHiIlLqQ", INT), "?": BOOL}
@@ -72,6 +75,29 @@ def elements(e: Caller, source: ColumnArray, name: str) -> Node | None:
     if not np.may_share_memory(array, binding.get()):
         value = e.call(np.copy, value)
     return value if name == "values" else e.call(partial, np.asarray, value)
+
+
+def _is_mapped(e: Caller, array: Node) -> Node:
+    return call_host(e, mapped.is_mapped, BOOL, [array], raises=(), lends=True)
+
+
+def require_unmapped(e: Caller, array: Node, what: str) -> None:
+    """The views of a `np.memmap` lose their class here, so no answer would be sure."""
+    message = f"{what} of a `np.memmap` is not available in compiled code: read it outside"
+    e.require(e.negate(_is_mapped(e, array)), Unsupported, message)
+
+
+def mapped_attribute(e: Caller, array: Node, name: str) -> Node:
+    if name != "flush":
+        require_unmapped(e, array, f"the attribute `{name}`")
+        return null(UNBOUND)
+    method = e.call(partial, mapped.flush, array)
+    return e.branch(_is_mapped(e, array), lambda: method, lambda: null(UNBOUND))
+
+
+@rule(mapped.flush)
+def _flush(e: Caller, array: Node) -> Node:
+    return call_host(e, mapped.flush, NONE, [array], raises=(OSError,), lends=True, may_block=True)
 
 
 def call_c(e: Caller, callee: Node, args: list[Node]) -> Node:

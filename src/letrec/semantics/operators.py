@@ -326,7 +326,7 @@ def _not(e: Caller, x: Node, /) -> Node:
 @rule(operator.is_)
 @takes_unions
 def _is(e: Caller, a: Node, b: Node, /) -> Node:
-    if all(any(class_of(m) is FunctionType for m in x.type.members) for x in (a, b)):
+    if all(any(class_of(m) in (FunctionType, partial) for m in x.type.members) for x in (a, b)):
         e.require_identity(Tuple([a.type, b.type]))
     for single, other in ((a, b), (b, a)):
         if isinstance(e.known(single), type) and any(map(is_class_of_inexact, other.type.members)):

@@ -23,7 +23,7 @@ from letrec.library.scipy.special import (  # noqa: F401  (they register the slo
 from letrec.library.scipy.special.formulas import FORMULAS
 from letrec.library.scipy.special.terms import Output
 from letrec.primitives import scalar as s
-from letrec.semantics.elements import elementwise, supported, with_operands
+from letrec.semantics.elements import computable, elementwise, with_operands
 from letrec.semantics.parts import joined, part_type, parts
 from letrec.semantics.ufuncs import loop_dtypes
 
@@ -81,7 +81,7 @@ def _call(
     def apply(*values: Node) -> Node:
         dtypes = loop_dtypes(e, ufunc, values, dtype and e.literal(dtype, "a dtype"))
         taken, given = dtypes[: ufunc.nin], dtypes[ufunc.nin :]
-        elements = [supported(e, type_) for type_ in taken]
+        elements = [computable(e, type_) for type_ in taken]
         if ufunc in FORMULAS and given[0].kind == "f":
             return elementwise(e, values, elements, partial(e.call, FORMULAS[ufunc]))
         loop = _in_double_precision(ufunc, taken)

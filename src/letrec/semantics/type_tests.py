@@ -6,6 +6,8 @@ from operator import or_
 from types import NoneType, UnionType
 from typing import Any
 
+import numpy as np
+
 from letrec.frontend import ops
 from letrec.host.wrappers import Derivative
 from letrec.infer.calls import Caller, rule
@@ -13,11 +15,12 @@ from letrec.infer.classes import class_of
 from letrec.infer.kinds import thrown
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, Type
+from letrec.ir.types import BOOL, Array, Type
 from letrec.library.registry import takes_unions
 from letrec.semantics.attributes import get_attribute
 from letrec.semantics.exceptions import ask_class, is_class_of_inexact, is_inexact
 from letrec.semantics.host import call_host
+from letrec.semantics.opaque import require_unmapped
 
 _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
@@ -65,7 +68,13 @@ def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
         cls, in_library = class_of(member), e.writing and e.writing.in_library
         return object if in_library and cls is not list and issubclass(cls, list) else cls
 
+    def refuse_mapped(member: Node) -> None:
+        if isinstance(member.type, Array):
+            require_unmapped(e, member, "the class")
+
     try:
+        if issubclass(np.memmap, wanted) and not issubclass(np.ndarray, wanted):
+            e.split(value, refuse_mapped)
         return e.has_type(value, lambda member: issubclass(seen(member), wanted))
     except TypeError as error:
         e.invalid(TypeError, str(error), certain=True)

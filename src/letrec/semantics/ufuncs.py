@@ -16,7 +16,7 @@ from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.integers import COMPARISONS
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise
-from letrec.semantics.elements import as_promoted, elementwise, supported, with_operands
+from letrec.semantics.elements import as_promoted, computable, elementwise, with_operands
 from letrec.semantics.numbers import formula, kind_of, mixed_arithmetic, power
 
 _ON_BOOLS = {s.ADD: s.OR, s.MULTIPLY: s.AND}
@@ -50,7 +50,7 @@ def _apply(
 ) -> Node:
     def apply(*values: Node) -> Node:
         *taken, result = loop_dtypes(e, ufunc, values, dtype)
-        elements = [supported(e, type_) for type_ in taken]
+        elements = [computable(e, type_) for type_ in taken]
         if taken[0].kind != "c":
             return real(values, elements)
         with uninterrupted():

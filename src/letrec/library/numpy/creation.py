@@ -1,11 +1,13 @@
 """Making arrays, and converting to and from them."""
 
+from array import array as TypedArray
 from typing import Any
 
 import numpy as np
 
 from letrec.library.intrinsics import (
     allocate,
+    are_none,
     as_index,
     convert,
     expand,
@@ -131,8 +133,16 @@ def ones_like(a: ArrayLike, dtype: Any = None, order: Any = None, *, shape: Any 
 def new_array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = None
 ) -> Any:
+    if dtype is None and ndmin is None and are_none(object):
+        return _placeholder(len((*object,)))
     result = _copied(object, dtype, order) if copy else as_array(object, dtype, order, copy=copy)
     return result if ndmin is None else with_rank(result, ndmin)
+
+
+@compile_time
+def _placeholder(count: int) -> Any:
+    """An array of objects can be kept and replaced, but not used. All calls share this one."""
+    return np.broadcast_to(np.array(None), count)
 
 
 def _copied(object: Any, dtype: Any, order: Any) -> Any:
@@ -235,6 +245,8 @@ def asarray(a: Any, dtype: Any = None) -> Any:
 
 @implements(np.asarray, np.asanyarray)
 def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    if not copy and not is_fixed(a) and isinstance(a, TypedArray):
+        refuse("sharing the memory of an `array.array`, rather than copying it with `np.array`,")
     fits = isinstance(a, np.ndarray) and (dtype is None or a.dtype is as_dtype(dtype))
     if fits and not copy:
         if order is None or order_letter(order, "K") in ("K", "A"):

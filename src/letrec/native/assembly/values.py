@@ -6,7 +6,9 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from letrec.native.fields import F32, F64, I1, I32, I64, PTR, VOID, Field
+import numpy as np
+
+from letrec.native.fields import F32, F64, I1, I32, I64, PTR, VOID, Field, Region
 
 if TYPE_CHECKING:
     from letrec.native.assembly.code import Code
@@ -32,6 +34,8 @@ def literal(type_: str, number: float) -> str:
     element, lanes = split_type(type_)
     if lanes > 1:
         return f"splat ({element} {literal(element, number)})"
+    if isinstance(number, np.float16):  # which is held as its bits
+        return str(number.view(np.int16))
     if element == F32:
         (number,) = struct.unpack("f", struct.pack("f", number))
     if element in (F32, F64):
@@ -198,7 +202,7 @@ class Value:
 
     def _access(self, place: Field) -> str:
         text = str(self + place.offset)
-        if place.type[0] == "<":
+        if place.type[0] == "<" or place.region is Region.ELEMENT:  # an array may be unaligned
             text += ", align 1"
         if place.region and self.code.module.uses_regions:
             text += f", !tbaa !{place.region.value}"

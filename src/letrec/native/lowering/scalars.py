@@ -15,6 +15,7 @@ from letrec.ir.types import Scalar
 from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local, vector
 from letrec.native.fields import Field
 from letrec.native.layout import Words, scalar_type
+from letrec.native.lowering import halves
 from letrec.native.lowering.special import call_special
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import scalar as ops
@@ -22,6 +23,8 @@ from letrec.primitives.scalar import Elementwise
 from letrec.primitives.slopes import BLAME
 
 Formula = Callable[..., Value]
+
+_SINGLE = np.dtype(np.float32)
 
 
 def dtype_of(value: Node) -> np.dtype[Any]:
@@ -222,6 +225,9 @@ _FORMULAS = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}
 
 def apply(op: Primitive, dtype: np.dtype[Any], *args: Value) -> Value:
     """An operation other than a cast, on operands of `dtype`."""
+    if dtype == np.float16 and op is not ops.SELECT:
+        result = apply(op, _SINGLE, *map(halves.widen, args))
+        return cast(result, _SINGLE, dtype) if result.is_float else result
     if formula := _FORMULAS[dtype.kind].get(op):
         return formula(*args)
     assert isinstance(op, Elementwise) and op.libm
@@ -241,6 +247,12 @@ def _truncate(x: Value, target: np.dtype[Any]) -> Value:
 
 
 def cast(x: Value, source: np.dtype[Any], target: np.dtype[Any]) -> Value:
+    if source == target == np.float16:
+        return x
+    if source == np.float16:
+        return cast(halves.widen(x), _SINGLE, target)
+    if target == np.float16:
+        return halves.narrow(cast(x, source, np.dtype(float)))
     element, widens = scalar_type(target), target.itemsize >= source.itemsize
     if target.kind == "b":
         return x.ne(0)

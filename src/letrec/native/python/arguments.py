@@ -1,7 +1,7 @@
 """Reading the arguments of a call, which keep their identity and may be snapshots."""
 
 from letrec.analysis.type_properties import TypeProperties, heaps_within, holding
-from letrec.host.closures import PythonFunction
+from letrec.host.closures import PythonFunction, PythonPartial
 from letrec.host.entry import Mismatch
 from letrec.host.snapshots import Snapshot
 from letrec.host.standins import class_in_python
@@ -21,7 +21,7 @@ _SEARCH_COST, _FREE_SEARCHES = 2, 8
 
 
 def _is_python_function(type_: Type) -> bool:
-    return isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction)
+    return isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction | PythonPartial)
 
 
 class Arguments(Inward):

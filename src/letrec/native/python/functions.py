@@ -1,8 +1,9 @@
-"""Reading a `lambda` or local function of Python's straight from its memory."""
+"""Reading a `lambda`, local function or `partial` of Python's straight from its memory."""
 
+from functools import partial
 from types import FunctionType
 
-from letrec.host.closures import Itself, PythonFunction
+from letrec.host.closures import Itself, PythonFunction, PythonPartial
 from letrec.host.unbound import MISSING
 from letrec.native import cpython
 from letrec.native.assembly import I1, Value
@@ -37,8 +38,39 @@ def is_of_kind(python: Value, kind: PythonFunction) -> Value:
     return accepted.value
 
 
-def items(python: Value, kind: PythonFunction) -> list[Value]:
+def _part(python: Value, name: str) -> Value:
+    return crossing.attribute(python.code, python, python.code.module.name(python.code, name))
+
+
+def is_partial(python: Value, kind: PythonPartial) -> Value:
+    f = python.code
+    accepted = f.variable(I1, False)
+    with f.block() as no:
+        f.leave_if(python[cpython.CLASS].ne(f.module.object(f, partial)), no)
+        f.leave_if(_part(python, "args")[cpython.SIZE].ne(kind.count), no)
+        keys = f.module.object(f, kind.keywords)
+        accepted.value = crossing.is_dict_of(f, _part(python, "keywords"), keys)
+    return accepted.value
+
+
+def items(python: Value, kind: PythonFunction | PythonPartial) -> list[Value]:
     """What `kind.items` gives. Each is kept, as reading one may run code that drops another."""
+    found = _presets(python, kind) if isinstance(kind, PythonPartial) else _captured(python, kind)
+    for item in found:
+        crossing.keep(python.code, item)
+    return [python, *found]
+
+
+def _presets(python: Value, kind: PythonPartial) -> list[Value]:
+    f, args, keywords = python.code, _part(python, "args"), _part(python, "keywords")
+    return [
+        _part(python, "func"),
+        *(args[cpython.tuple_item(index)] for index in range(kind.count)),
+        *(crossing.dict_item(f, keywords, f.module.name(f, name)) for name in kind.keywords),
+    ]
+
+
+def _captured(python: Value, kind: PythonFunction) -> list[Value]:
     f, (count, names) = python.code, _defaults(kind)
     found = []
     for index in range(len(kind.code.co_freevars)):
@@ -52,6 +84,4 @@ def items(python: Value, kind: PythonFunction) -> list[Value]:
         crossing.dict_item(f, python[cpython.FUNCTION_KEYWORD_DEFAULTS], f.module.name(f, n))
         for n in names
     ]
-    for item in found:
-        crossing.keep(f, item)
-    return [python, *found]
+    return found

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.host.closures import PythonFunction, attributes_of_kind, class_of_kind
+from letrec.host.closures import PythonFunction, PythonPartial, attributes_of_kind, class_of_kind
 from letrec.host.entry import Mismatch
 from letrec.host.reflection import (
     has_cached_properties,
@@ -134,6 +134,8 @@ class Inward:
                 return self._accepts_tuple(is_a(tuple), type_, python, thorough)
             case Tuple(kind=PythonFunction() as kind):
                 return functions.is_of_kind(python, kind)
+            case Tuple(kind=PythonPartial() as preset):
+                return functions.is_partial(python, preset)
             case Tuple() if class_of_kind(type_.kind):
                 return is_a(class_of_kind(type_.kind))
             case Record() if type_.cls is dict:
@@ -168,7 +170,7 @@ class Inward:
                 words = f.reserve(f"[{len(kinds)} x i64]")
                 ndarrays.read_array(f, python, words, self._is_passing(f))
                 return load(words, word_places(kinds))
-            case Tuple(kind=PythonFunction() as kind):
+            case Tuple(kind=PythonFunction() | PythonPartial() as kind):
                 # Two closures may share a cell, so what it holds may be met again.
                 items = zip(type_.items, functions.items(python, kind), strict=True)
                 return [word for item in items for word in self.read(*item, f.value(I1, True))]

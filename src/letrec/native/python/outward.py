@@ -156,9 +156,8 @@ class Outward:
         elif cls is dict:
             new = cpython.new_dict(f)
         elif stand_in := stand_in_for(cls):
-            new = cpython.call_object(
-                f, f.module.object(f, partial(blank_of, stand_in.stands_for)), 0
-            )
+            blank = partial(blank_of, stand_in.stands_for, *stand_in.blank_args)
+            new = cpython.call_object(f, f.module.object(f, blank), 0)
         elif is_named_tuple(cls):
             new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))
             if cpython.TUPLE_HASH:

@@ -1,10 +1,11 @@
 """What all derivatives have in common: the call of the function, and the choice of arguments."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from letrec.host.standins import extension_for, stand_in_for
+from letrec.host.standins import class_in_python, extension_for, stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import why_opaque
@@ -142,6 +143,9 @@ def choose_arguments(e: Caller, argnums: Sequence[int], args: Sequence[Node]) ->
     tables = [heap for heap in heaps_in([varied]) if stand_in_for(heap.cls)]
     if any(extension_for(table.cls) for table in tables):
         e.unsupported("there is no gradient with respect to a subclass of `list` or `dict`")
+    if any(class_in_python(table.cls) is array for table in tables):
+        hint = "convert it with `np.array`"
+        e.unsupported("there is no gradient with respect to an `array.array`", hint)
     if any("_keys" in table.fields and holds_float(e, table.fields["_keys"]) for table in tables):
         e.unsupported("there is no gradient with respect to the floats in a set or a dict's keys")
     return [index + 1 for index in indices]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from letrec.host.reflection import ARRAYS
 from letrec.native import cpython, libc
 from letrec.native.assembly import I1, I8, I32, I64, PTR, VOID, Code, Field, Operand, Value
 from letrec.native.python.routines import context as c
@@ -16,12 +17,11 @@ from letrec.native.runtime.structures import shared
 
 @shared(I1, PTR, I8, I64, I32)
 def is_array(f: Code, python: Value, kind: Value, item_size: Value, rank: Value) -> None:
-    with f.when(python[cpython.CLASS].ne(f.module.object(f, np.ndarray))):
+    with f.when(f.all([python[cpython.CLASS].ne(f.module.object(f, cls)) for cls in ARRAYS])):
         f.ret(f.value(I1, False))
     dtype = python[cpython.ARRAY_DTYPE]
     tests = [
         python[cpython.ARRAY_RANK].eq(rank),
-        (python[cpython.ARRAY_FLAGS] & cpython.ALIGNED).ne(0),
         dtype[cpython.DTYPE_KIND].eq(kind),
         dtype[cpython.DTYPE_SIZE].eq(item_size),
         dtype[cpython.DTYPE_ORDER].ne(ord(">")),

@@ -14,7 +14,7 @@ from letrec.analysis.moves import Path, Slot
 from letrec.frontend.ops import Function
 from letrec.frontend.source import definition
 from letrec.host.annotations import Hint, attribute_hint, item_hint
-from letrec.host.closures import PythonFunction
+from letrec.host.closures import PythonFunction, PythonPartial
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request, unwrapped
 from letrec.infer.calls import Caller
@@ -170,6 +170,8 @@ def parameters_of(e: Caller, function: Node) -> list[tuple[str, Hint | None]]:
     if isinstance(kind, PythonFunction):
         cells = tuple(CellType() for _ in kind.code.co_freevars)
         return _of_callable(FunctionType(kind.code, kind.globals, closure=cells))
+    if isinstance(kind, PythonPartial):
+        return parameters_of(e, e.unpack(function)[1])[kind.count :]
     if kind is not MethodType and kind is not partial and not isinstance(kind, Request):
         return []
     inner, *rest = e.unpack(function)

@@ -31,6 +31,7 @@ nav:
       - solvers.md
       - random.md
       - derivatives.md
+      - sparse.md
       - vmap.md
       - batching.md
       - loops.md

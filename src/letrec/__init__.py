@@ -6,7 +6,18 @@ import typing as _typing
 from letrec import platforms as _platforms  # noqa: F401  # first, to name an unsupported one
 from letrec.api import jit
 from letrec.checking import check_grads
-from letrec.derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp, vmap
+from letrec.derivatives import (
+    grad,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    sparse_hessian,
+    sparse_jacobian,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 from letrec.errors import CompileError
 from letrec.host.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.host.snapshots import Snapshot, put
@@ -34,6 +45,8 @@ __all__ = [
     "live_objects",
     "put",
     "ravel",
+    "sparse_hessian",
+    "sparse_jacobian",
     "stack_limit",
     "stop_gradient",
     "to_jax",

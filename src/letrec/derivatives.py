@@ -124,6 +124,31 @@ def hessian(
     return _derivative("hessian", fun, argnums, has_aux, allow_int, holomorphic)
 
 
+def sparse_jacobian(
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
+) -> Compiled[P, Any]:
+    """The Jacobian of `fun` as a `scipy.sparse.csr_array`, from one run.
+
+    The result and the argument are flattened as by `ravel`. Each call finds the pattern anew.
+    """
+    return _derivative("sparse_jacobian", fun, argnums, has_aux, allow_int)
+
+
+def sparse_hessian(
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    *,
+    allow_int: bool = False,
+) -> Compiled[P, Any]:
+    """`sparse_jacobian(grad(fun))`."""
+    return _derivative("sparse_hessian", fun, argnums, has_aux, allow_int)
+
+
 def vmap(fun: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> Compiled[P, Any]:
     """A compiled function that calls `fun` at each index along an axis, and stacks the results.
 
@@ -166,7 +191,7 @@ def _add_rules() -> None:
     from letrec.infer.calls import rule
     from letrec.semantics import derivatives
 
-    for function in (grad, jacfwd, jacrev, hessian):
+    for function in (grad, jacfwd, jacrev, hessian, sparse_jacobian, sparse_hessian):
         rule(function)(partial(derivatives.make_derivative, function.__name__, False))
     rule(value_and_grad)(partial(derivatives.make_derivative, "grad", True))
     rule(vmap)(derivatives.vmap)

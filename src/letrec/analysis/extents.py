@@ -26,7 +26,16 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import named_graph, producer
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives import array
-from letrec.primitives.derivative import ANCHOR, CARRIER, DIRECTION, FROZEN, GRADIENT, JVP, VARIES
+from letrec.primitives.derivative import (
+    ANCHOR,
+    CARRIER,
+    DIRECTION,
+    FROZEN,
+    GRADIENT,
+    JVP,
+    VARIES,
+    Sparse,
+)
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import SELECT, Elementwise
 
@@ -205,6 +214,8 @@ class Extents:
         if node.op is GRADIENT:
             for position, index in enumerate(node.attr):
                 self._move(Move(args[index], node, put=(pair.key, 1, pair.items[1].key, position)))
+        elif isinstance(node.attr, Sparse):
+            self._forget([node])
         else:
             self._move(Move(function, node, (pair.items[0].key, 0), (pair.key, 1)))
 

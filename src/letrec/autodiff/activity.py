@@ -135,18 +135,20 @@ class Activity:
             if location not in self._active and isinstance(leaves(type_of(holder))[path], Array):
                 yield location
 
-    def require_derivatives(self) -> None:
-        """Refuses an active value that goes where its derivative cannot follow."""
+    def meets_opaque(self) -> Apply | None:
+        """A node without a derivative that an active value goes into."""
         for node in self.flow.opaque:
             if any(map(self.is_active, (node, *node.results, *node.args))):
-                if (
-                    node.op is CALL_HOST
-                    and node.attr.function is round
-                    and self._only_decides(node)
-                ):
-                    continue
-                what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
-                raise CompileError(f"`{what}` has no derivative", node.position, _NO_SLOPE)
+                rounds = node.op is CALL_HOST and node.attr.function is round
+                if not (rounds and self._only_decides(node)):
+                    return node
+        return None
+
+    def require_derivatives(self) -> None:
+        """Refuses an active value that goes where its derivative cannot follow."""
+        if node := self.meets_opaque():
+            what = node.attr if node.op in (CALL_HOST, NO_DERIVATIVE) else node.op
+            raise CompileError(f"`{what}` has no derivative", node.position, _NO_SLOPE)
         self._refuse_halves()
         self._refuse_text()
         if self.receivers:

@@ -29,6 +29,7 @@ from letrec.primitives.derivative import (
     REQUIRE_TREE,
     VARIES,
     Probe,
+    Sparse,
 )
 from letrec.primitives.heap import APPEND, SET_ITEM, TRY_EXTEND, TRY_MOVE
 from letrec.primitives.host import CALL_HOST
@@ -107,7 +108,9 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
         function = callee(node)
         assert function
         if not calls.reaches_derivative(function):
-            alike[node.op, function, node.attr, *(arg.type for arg in node.args)].append(node)
+            alike[
+                node.op, function, type(node.attr), node.attr, *(arg.type for arg in node.args)
+            ].append(node)
     if not alike:
         raise CompileError(
             "this derivative is of a function that, through recursion, takes it again, so "
@@ -118,8 +121,12 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
     return list(alike.values())
 
 
-def _writer(op: Primitive) -> _Writer:
+def _writer(op: Primitive, attr: Any) -> _Writer:
     """Only the modes that a program asks for are imported."""
+    if isinstance(attr, Sparse):
+        from letrec.autodiff.sparse import write_graph
+
+        return write_graph
     if op is GRADIENT:
         from letrec.autodiff.reverse.gradient import write_gradient
 
@@ -149,7 +156,7 @@ def _expand(node: Apply) -> Graph:
         parameter.name = original.name
     is_watched_outside = node.op in (REPLAY, CARRIER) or isinstance(node.attr, Probe)
     callbacks = set() if is_watched_outside else callbacks_of(function)
-    _writer(node.op)(Builder(graph, position=node.position), function, node.attr, args)
+    _writer(node.op, node.attr)(Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
     return watching(graph, callbacks) if callbacks else graph
 

@@ -62,6 +62,18 @@ class Probe(tuple[int, ...]):
     """The indices of a `jvp` that refuses and copies nothing. Its tangents may be `NULL`."""
 
 
+class Sparse(tuple[int, ...]):
+    """The indices of a `jvp` whose tangents are the numbers of vertices: see `autodiff/sparse`.
+
+    The function has one leaf, a vector, and a `GRAPH` takes the place of its tangent. A last
+    operand says how many floats the inputs have.
+    """
+
+
+GRAPH = Tuple([*[Array(np.int32, 1)] * 3, Array(np.float64, 1)])
+"""The vertex of each output, where the edges of each vertex end, and their tails and weights."""
+
+
 def _function(node: Apply) -> Graph:
     function = callee(node)
     require(function, node, "a graph")
@@ -81,12 +93,13 @@ def _gradient(node: Apply) -> Type:
 def _jvp(node: Apply) -> Type:
     function = _function(node)
     varied = [function.parameters[index] for index in node.attr]
-    require_flow(node, node.args[1:], [*function.parameters, *varied])
+    is_sparse = isinstance(node.attr, Sparse)
+    require_flow(node, node.args[1 : -1 if is_sparse else None], [*function.parameters, *varied])
     if (result := function.result_type) is NEVER:
         return NEVER
     require(isinstance(result, Tuple), node, "a graph giving a pair")
     assert isinstance(result, Tuple)
-    return Tuple([result, result.items[0]])
+    return Tuple([result, GRAPH if is_sparse else result.items[0]])
 
 
 def _custom(node: Apply) -> Type:

@@ -5,7 +5,7 @@ analyse that copy, and `plans` goes round until it fits. If `costs` show a gain,
 the loop, with the vector code that `widening` writes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from letrec.analysis.loops import CountedLoop
 from letrec.errors import Position
@@ -13,14 +13,23 @@ from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER, callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 from letrec.primitives.array import LOAD, STORE
-from letrec.primitives.derivative import GRADIENT, PUSH, TAKE
+from letrec.primitives.derivative import GRADIENT, PUSH, TAKE, Sparse
 from letrec.primitives.lanes import ON_LANES
 
 
 def prevectorize(entry: Graph) -> dict[Apply, str]:
-    """The loops under a gradient go first, so that its tape and its reverse sweep hold vectors."""
-    requests = (node for f in functions(entry) for node in f.walk() if node.op is GRADIENT)
-    return _vectorize(entry, functions(*filter(None, map(callee, requests))))
+    """The loops under a gradient go first, so that its tape and its reverse sweep hold vectors.
+
+    Those under a sparse derivative stay as they are, since it records one number at a time.
+    """
+
+    def under(is_request: Callable[[Apply], bool]) -> list[Graph]:
+        requests = (node for f in functions(entry) for node in f.walk() if is_request(node))
+        return functions(*filter(None, map(callee, requests)))
+
+    graphs = under(lambda node: node.op is GRADIENT)
+    recorded = set(under(lambda node: isinstance(node.attr, Sparse)) if graphs else ())
+    return _vectorize(entry, [graph for graph in graphs if graph not in recorded])
 
 
 def vectorize(entry: Graph) -> dict[Apply, str]:

@@ -19,7 +19,7 @@ from letrec.primitives.idioms import items
 RULES = rules.RULES | kernel.RULES | custom.RULES
 
 
-def _copy(function: Graph) -> Graph:
+def copy_function(function: Graph) -> Graph:
     """A copy that calls what the original calls."""
     copy = Graph(function.name, function.position)
     copy.result_type = function.result_type
@@ -31,10 +31,11 @@ def write_jvp(
     builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
 ) -> None:
     count = len(function.parameters)
-    activity = Activity(function, indices, _copy)
+    activity = Activity(function, indices, copy_function)
     if isinstance(indices, Probe):
         activity.admit_null_tangents()
-        primals, tangents = args[:count], args[count:]
+        primals, given = args[:count], dict(zip(indices, args[count:], strict=True))
+        tangents = [given.get(index) or null(x.type) for index, x in enumerate(primals)]
     else:
         activity.require_derivatives()
         arguments = Arguments(builder, activity, indices, args[:count])

@@ -4,7 +4,7 @@ A rule is linear in its tangents or cotangents, so its transpose is its gradient
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from letrec.analysis.moves import whole
 from letrec.autodiff.activity import Activity
@@ -35,9 +35,9 @@ def transpose(
     outer: Activity | None = None,
 ) -> Derivative:
     """The two sweeps of a rule of `call`. `outer` is what runs between them, if anything does."""
-    activity = _analyse(rule, indices)
+    activity = analyse_linear(rule, indices, (CUSTOM_JVP,))
     activity.require_derivatives()
-    if culprit := _find_choice(activity):
+    if culprit := find_choice(activity):
         raise _refusal(call, "makes a choice that depends on", culprit)
     if activity.receivers:
         raise _refusal(call, "writes to its arguments or captured variables something of", call)
@@ -63,8 +63,8 @@ def _refusal(call: Apply, fault: str, culprit: Apply) -> CompileError:
     )
 
 
-def _analyse(rule: Graph, indices: Sequence[int]) -> Activity:
-    """A `custom_jvp` function that the rule applies to tangents is transposed through its body.
+def analyse_linear(rule: Graph, indices: Sequence[int], opens: Container[Primitive]) -> Activity:
+    """A function with rules that this one applies to tangents is followed through its body.
 
     Its rule would apply it to tangents again, without end.
     """
@@ -74,7 +74,7 @@ def _analyse(rule: Graph, indices: Sequence[int]) -> Activity:
         made = single_exit(function)
         for index, node in enumerate(made.walk()):
             if (function, index) in opened:
-                (primal, _), operands, _ = node.attr.split(node)
+                (primal, *_), operands, _ = node.attr.split(node)
                 node.op, node.args, node.attr = CALL, [primal.constant(), *operands], None
         return made
 
@@ -84,15 +84,14 @@ def _analyse(rule: Graph, indices: Sequence[int]) -> Activity:
             (function, index)
             for function, made in activity.flow.copies.items()
             for index, node in enumerate(made.walk())
-            if node.op is CUSTOM_JVP
-            and (activity.is_active(node) or activity.captures_active(node))
+            if node.op in opens and (activity.is_active(node) or activity.captures_active(node))
         }
         if not found:
             return activity
         opened |= found
 
 
-def _find_choice(activity: Activity) -> Apply | None:
+def find_choice(activity: Activity) -> Apply | None:
     """A node that would act otherwise if the tangents were not zero, as an iteration does."""
     nodes = [node for function in activity.flow.copies.values() for node in function.walk()]
     users: defaultdict[Node, list[Apply]] = defaultdict(list)

@@ -155,6 +155,12 @@ def _call(
             if request.mode == "vjp":
                 return call_vjp(e, call, operands)
             return call_vjp(e, call, operands, request.indices, borrows=True)
+        case "sparse_jacobian" | "sparse_hessian":
+            with uninterrupted():
+                from letrec.semantics.derivatives.sparse import call_sparse
+
+            indices = choose_arguments(e, request.indices, args)
+            return call_sparse(e, request, call, operands, indices)
     from letrec.semantics.derivatives.jacobians import call_jacobian
 
     return call_jacobian(e, request, call, operands, choose_arguments(e, request.indices, args))

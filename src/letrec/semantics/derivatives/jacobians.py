@@ -63,7 +63,7 @@ def call_jacobian(
             return call_gradient(e, request, call, args, indices)
     if not is_reverse and _is_number(inputs.type):
         pair, jacobian = push_forward(e, call, args, {indices[0]: constant(1.0)})
-        _require_floats(e, e.unpack(pair)[0])
+        require_floats(e, e.unpack(pair)[0])
     else:
         pair, jacobian = _by_replays(e, call, args, indices, inputs, is_reverse)
     if request.holomorphic:
@@ -72,7 +72,7 @@ def call_jacobian(
     return e.pack([jacobian, e.unpack(pair)[1]]) if request.has_aux else jacobian
 
 
-def _require_floats(e: Caller, value: Node) -> None:
+def require_floats(e: Caller, value: Node) -> None:
     if not holds_float(e, value.type) and NEVER not in contents(e, value.type):
         e.invalid(TypeError, f"a Jacobian needs a result with floats, and {value.type} has none")
 
@@ -87,7 +87,7 @@ def _by_replays(
 ) -> tuple[Node, Node]:
     pair, replay, kept = record(e, call, args, indices, lasting=False)
     value = promoted(e, e.unpack(pair)[0])
-    _require_floats(e, value)
+    require_floats(e, value)
     places = [index + 2 for index in indices]
     varied = e.pack(kept[place] for place in places)
 

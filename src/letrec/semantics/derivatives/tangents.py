@@ -74,6 +74,13 @@ def push_forward(
     e: Caller, call: Wrapper, args: Sequence[Node], tangents: dict[int, Node]
 ) -> tuple[Node, Node]:
     """The pair that `call` gives, and the tangent of its value, given those of some of `args`."""
+    args, fitted = fit_tangents(e, args, tangents)
+    return _jvp(e, call, [*args, *fitted.values()], list(fitted))
+
+
+def fit_tangents(
+    e: Caller, args: Sequence[Node], tangents: dict[int, Node]
+) -> tuple[list[Node], dict[int, Node]]:
     args, fitted = list(args), {}
     for index, given in tangents.items():
         require_open(e, args[index], "an argument of `jvp`", has_links=True)
@@ -83,7 +90,7 @@ def push_forward(
             _align(e, args[index], fitted[index])
         # A tangent has the very type of its value.
         args[index] = e.coerce(args[index], e.lattice.join(args[index].type, fitted[index].type))
-    return _jvp(e, call, [*args, *fitted.values()], list(fitted))
+    return args, fitted
 
 
 def _jvp(

@@ -94,6 +94,16 @@ def across_ties(
     return pair, found
 
 
+def away_from_ties(e: Caller, derivative: Callable[[], Node], varied: Type) -> Node:
+    """For a derivative that has no limit to take, since its pattern may change on the way."""
+    outer, found = e.call(library.start_watching), derivative()
+    message = "a sparse derivative cannot be taken at repeated eigenvalues or singular values"
+    has_tie = e.call(library.met_tie, _epsilon(e, varied))
+    e.branch(has_tie, lambda: e.abort(ValueError, f"{message}: use `jacfwd` or `hessian` there"))
+    e.call(library.stop_watching, outer)
+    return found
+
+
 @rule(library.replay)
 def _replay(e: Caller, recording: Node) -> Node:
     assert isinstance(recording.type, Tuple) and isinstance(recording.type.kind, _Sample)

@@ -1,0 +1,141 @@
+"""Functions with rules of their own, and others whose insides no derivative sees."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.forward.duals import Duals, Pass, Rule
+from letrec.autodiff.idioms import become_item, dense_copy, zero_like
+from letrec.autodiff.reverse.transposition import analyse_linear, find_choice
+from letrec.autodiff.sparse.arrays import counts, points, put
+from letrec.autodiff.sparse.recorder import Recorder, Term, cast
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
+from letrec.ir.types import Array, Tuple
+from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import LOAD, STORE, ZEROS, real_views
+from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, FROZEN, JVP, Probe
+from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.idioms import extents, items
+from letrec.primitives.kernel import element_type
+from letrec.primitives.scalar import NOT_EQUAL, STOP_GRADIENT
+
+
+def _boxed(b: Builder, leaf: Node) -> Node:
+    """A float as an array without axes, and an array as it is."""
+    if isinstance(leaf.type, Array):
+        return leaf
+    box = b.emit(ZEROS, type=Array(element_type(leaf.type).dtype, 0))
+    b.emit(STORE, box, leaf)
+    return box
+
+
+def _unboxed(b: Builder, box: Node, like: Node) -> Node:
+    return box if isinstance(like.type, Array) else b.emit(LOAD, box)
+
+
+def _own_tangent(p: Pass, b: Builder, leaf: Node) -> Node:
+    is_array = isinstance(leaf.type, Array)
+    return dense_copy(b, p.tangent(leaf), leaf) if is_array else p.tangent(leaf)
+
+
+def _alone(node: Apply, outputs: Callable[[Builder, Node], list[Node]]) -> tuple[Graph, list[int]]:
+    """A function for a `jvp` that does what the node does, and the operands that it takes."""
+    b = Builder(Graph(str(node.op), node.position), position=node.position)
+    taken = [index for index, arg in enumerate(node.args) if arg.graph]
+    args = [b.graph.add_parameter(a.type) if i in taken else a for i, a in enumerate(node.args)]
+    made = b.emit(node.op, *args, attr=node.attr, type=node.type)
+    result = b.emit(MAKE_TUPLE, b.emit(MAKE_TUPLE, *outputs(b, made)), constant(None))
+    b.ret(result)
+    b.graph.result_type = result.type
+    return b.graph, taken
+
+
+def by_columns(
+    recorder: Recorder,
+    p: Pass,
+    node: Apply,
+    inputs: Sequence[int],
+    outputs: Callable[[Builder, Node], list[Node]],
+) -> list[Node]:
+    """The tangents of the outputs, by a `jvp` for each float of the operands at `inputs`."""
+    b, (function, taken) = p.builder, _alone(node, outputs)
+    results = outputs(b, node)
+    totals = [_boxed(b, zero_like(b, result)) for result in results]
+    for index in (index for index in inputs if node.args[index] in p.tangents):
+        leaf = node.args[index]
+        vertices, unit = (_boxed(b, x) for x in (_own_tangent(p, b, leaf), zero_like(b, leaf)))
+        for numbers, part in zip(real_views(b, vertices), real_views(b, unit), strict=True):
+            with points(b, extents(b, part)) as at:
+                vertex = b.emit(LOAD, numbers, *at)
+                with b.when(b.emit(NOT_EQUAL, vertex, null(vertex.type))):
+                    b.emit(STORE, part, *at, constant(1, vertex.type))
+                    operands = [*(node.args[i] for i in taken), _unboxed(b, unit, leaf)]
+                    both = b.emit(
+                        JVP, function.constant(), *operands, attr=Probe([taken.index(index)])
+                    )
+                    b.emit(STORE, part, *at, null(vertex.type))
+                    for column, total in zip(items(b, items(b, both)[1]), totals, strict=True):
+                        _add_column(b, recorder, total, _boxed(b, column), vertex)
+    return [_unboxed(b, *pair) for pair in zip(totals, results, strict=True)]
+
+
+def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, vertex: Node) -> None:
+    for target, weights in zip(real_views(b, total), real_views(b, column), strict=True):
+        with (
+            points(b, extents(b, target)) as at,
+            b.when(counts(b, w := b.emit(LOAD, weights, *at))),
+        ):
+            put(b, recorder, target, at, [Term(cast(b, vertex, w.type), w)], add=True)
+
+
+def _is_plain(activity: Activity) -> bool:
+    """Whether the tangents of a rule go only through arithmetic."""
+    nodes = (node for function in activity.flow.copies.values() for node in function.walk())
+    hidden = (
+        arg for node in nodes if node.op in (FOREIGN, FROZEN, STOP_GRADIENT) for arg in node.args
+    )
+    if any(map(activity.is_active, hidden)):
+        return False
+    return not (activity.meets_opaque() or activity.receivers or find_choice(activity))
+
+
+def _through_rule(rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list[Node] | None:
+    """A forward rule is linear in its tangents. If it is plain code, its graph will do."""
+    (_, *given), operands, leaves = node.attr.split(node)
+    if node.op is CUSTOM_VJP and len(given) < 3:
+        return None
+    rule = given[-1]
+    indices = range(len(operands), len(rule.parameters))
+    activity = analyse_linear(rule, indices, (CUSTOM_JVP, CUSTOM_VJP))
+    if not _is_plain(activity):
+        return None
+    duals = Duals(activity, rules)
+    dual = duals.of(activity.function)
+    duals.build()
+
+    assert node.graph
+    b = Builder(node.graph, node, node.position)
+    args = [*operands, *(zero_like(b, leaf) for leaf in leaves)]
+    tangents = [*(null(x.type) for x in operands), *(_own_tangent(p, b, leaf) for leaf in leaves)]
+    pair: Node = b.call(dual.function, *dual.args(args, tangents))
+    pair, tangent = items(b, pair) if dual.gives_tangent else (pair, null(pair.type))
+    become_item(node, pair, 0)
+    found = zip(items(b, items(b, tangent)[1]), items(b, items(b, pair)[1]), strict=True)
+    return [dense_copy(b, t, x) if isinstance(t.type, Array) else t for t, x in found]
+
+
+def custom(recorder: Recorder, rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> None:
+    if not p.activity.is_active(node):
+        return
+    assert isinstance(node.type, Tuple)
+    if (tangents := _through_rule(rules, p, node)) is None:
+        leaves = range(len(node.args) - node.attr.leaves, len(node.args))
+        tangents = by_columns(recorder, p, node, leaves, lambda b, made: items(b, made)[1:])
+    tangents = [null(node.type.items[0]), *tangents]
+    p.set_tangent(node, p.builder.emit(MAKE_TUPLE, *tangents, attr=node.type.kind))
+
+
+def transform(recorder: Recorder, p: Pass, node: Apply) -> None:
+    if p.activity.is_active(node):
+        p.set_tangent(node, *by_columns(recorder, p, node, [0], lambda b, made: [made]))

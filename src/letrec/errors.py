@@ -81,3 +81,7 @@ class CompileError(Exception):
 
 class Unsupported(CompileError, NotImplementedError):
     """What letrec lacks, on a path that only the run shows to be taken. It ends the call."""
+
+
+class ComplexPower(Unsupported, ValueError):
+    """A power of floats that Python makes complex. Compiled code has room only for a float."""

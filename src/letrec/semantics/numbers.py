@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from letrec.errors import ComplexPower
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
@@ -169,7 +170,7 @@ def _float_power(e: Caller, given: Sequence[Node], base: Node, exponent: Node) -
         nonzero = formula(e, lambda x: s.NOT_EQUAL(x, 0), base)
         e.check(nonzero, ZeroDivisionError, "0.0 cannot be raised to a negative power")
         message = "a negative number to a fractional power is complex: use `complex(x) ** y`"
-        e.require(e.emit(s.EQUAL, result, result), ValueError, message)
+        e.require(e.emit(s.EQUAL, result, result), ComplexPower, message)
         e.fail(OverflowError, "numerical result out of range")
 
     result = power(e, base, exponent)

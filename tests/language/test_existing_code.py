@@ -203,6 +203,32 @@ def test_subclasses_of_list_and_dict():
     assert "a subclass of `list`" in refusal(letrec.grad(Route.length), Route([1.0]))
 
 
+class Bunch(dict):
+    def __getattr__(self, name):
+        try:
+            return self[name]
+        except KeyError as error:
+            raise AttributeError(name) from error
+
+    def __setattr__(self, name, value):
+        self[name] = value
+
+    def __delattr__(self, name):
+        del self[name]
+
+
+def test_a_dict_whose_keys_are_attributes(target):
+    def use(constants, x):
+        constants.c = constants.a * x
+        del constants.b
+        return Bunch(y=constants.c).y, hasattr(constants, "b"), constants
+
+    for f in (use, letrec.jit(use, target=target)):
+        given = Bunch(a=2.0, b=1.0)
+        assert f(given, 3.0) == (6.0, False, {"a": 2.0, "c": 6.0})
+        assert given == {"a": 2.0, "c": 6.0} and vars(given) == {}
+
+
 def test_a_rounded_value_may_choose_a_branch():
     slope = letrec.grad(lambda x: x * x if (round(x, 2) if x < 9 else 9) > 1 else x)
     assert (slope(1.001), slope(1.5)) == (1, 3)

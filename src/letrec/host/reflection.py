@@ -26,13 +26,17 @@ _RICH_ERRORS = (OSError, StopIteration, SyntaxError, UnicodeError, ImportError, 
 _MAY_BE_ADDED = {
     "__dict__",
     "__annotations__",
+    "__delattr__",
+    "__dir__",
     "__doc__",
+    "__getstate__",
     "__init__",
     "__module__",
     "__repr__",
+    "__setattr__",
     "__str__",
 }
-_HOOKS = {"__del__", "__getattr__", "__missing__", "__slots__"}
+_HOOKS = {"__del__", "__missing__", "__slots__"}
 _STANDARD = dataclasses.__file__.rpartition("dataclasses")[0]
 
 

@@ -311,9 +311,12 @@ def _by_name(
     )
 
 
-def hook_of(e: Caller, value: Node, name: str) -> Any:
+def hook_of(e: Caller, value: Node, name: str, attribute: Node | None = None) -> Any:
     """The `__getattr__`, `__setattr__` or `__delattr__` that the user has written, if any."""
-    if not isinstance(value.type, Record) or not hasattr(cls := methods_of(value.type), name):
+    if not isinstance(value.type, Record):
+        return None
+    is_extended = _is_users_part(e, value, str(attribute and e.known(attribute)))
+    if not hasattr(cls := (class_of if is_extended else methods_of)(value.type), name):
         return None
     is_written = isinstance(getattr(cls, name), FunctionType) and not is_generated(
         getattr(cls, name)
@@ -325,7 +328,7 @@ def _hooks_for(e: Caller, value: Node, name: Node) -> Any:
     """The library's way to an attribute through `__getattr__`, if it may be needed."""
     # Where the library asks for a special method, Python would ask the class.
     is_special = e.writing and e.writing.in_library and str(e.known(name)).startswith("__")
-    if is_special or not hook_of(e, value, "__getattr__"):
+    if is_special or not hook_of(e, value, "__getattr__", name):
         return None
     with uninterrupted():
         from letrec.library.python import hooks
@@ -383,7 +386,7 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
             message = f"cannot assign to field '{e.known(name)}' of the frozen {target.type}"
             hint = "use `dataclasses.replace`"
             e.invalid(dataclasses.FrozenInstanceError, message, hint, certain=True)
-        if hook := hook_of(e, target, "__setattr__"):
+        if hook := hook_of(e, target, "__setattr__", name):
             e.call(hook, target, name, value)
         else:
             _store_attribute(e, target, name, value)

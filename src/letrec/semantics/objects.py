@@ -245,7 +245,7 @@ def _vars(e: Caller, *args: Node) -> Node:
 
 @rule(delattr)
 def _delete(e: Caller, owner: Node, name: Node, /) -> None:
-    e.call(hook_of(e, owner, "__delattr__") or object.__delattr__, owner, name)
+    e.call(hook_of(e, owner, "__delattr__", name) or object.__delattr__, owner, name)
 
 
 @rule(object.__delattr__)

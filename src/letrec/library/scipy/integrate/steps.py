@@ -8,17 +8,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from letrec.host.custom import stop_gradient
-from letrec.library.intrinsics import from_parts
+from letrec.library.intrinsics import from_parts, load, store
 from letrec.library.registry import outlined
 from letrec.library.scipy.implicit import solved
 from letrec.library.scipy.integrate import tables
+
+_FEW = 12
+"""Up to so many states, the call of a product costs more than its arithmetic."""
+
+
+def combination(start: Any, h: Any, weights: Any, slopes: Any, count: int) -> Any:
+    """`start`, and `h` times a weighted sum of the first slopes."""
+    if len(start) > _FEW:
+        return start + h * (weights[:count] @ slopes[:count])
+    made = np.empty(len(start))
+    for m in range(len(start)):
+        total = np.float64(0)
+        for j in range(count):
+            total += load(weights, j) * load(slopes, j, m)
+        store(made, m, load(start, m) + h * total)
+    return made
 
 
 def explicit_stages(f: Any, tableau: Any, t: Any, y: Any, h: Any, slopes: Any, span: Any) -> Any:
     """Fills in a range of the slopes, and gives the states at the step's last two stages."""
     a, c, before, end = tableau.a, tableau.c, y, y
     for i in span:
-        state = y + h * (a[i, :i] @ slopes[:i])
+        state = combination(y, h, a[i], slopes, i)
         slopes[i] = f(t + c[i] * h, state)
         if i <= tableau.last:
             before, end = end, state

@@ -228,14 +228,16 @@ def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -
 
 
 @outlined
-def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any) -> Any:
-    """The explicit steps come first."""
+def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any, is_read: Any) -> Any:
+    """The explicit steps come first. Only one that `is_read` needs its interpolant."""
     curves, tableau, explicit = [], settings.tableau, len(times) - 1 - len(iterations)
     if tableau is not None:
+        unread = np.zeros((1, len(y)))
         for k in range(explicit):
             h, slopes = times[k + 1] - times[k], np.empty((len(tableau.c), len(y)))
-            _, end = explicit_stages(f, tableau, times[k], y, h, slopes, range(len(slopes)))
-            curves.append(interpolant(y, h * (tableau.dense @ slopes)))
+            stages = range(len(slopes) if is_read[k] else tableau.last + 1)
+            _, end = explicit_stages(f, tableau, times[k], y, h, slopes, stages)
+            curves.append(interpolant(y, h * (tableau.dense @ slopes)) if is_read[k] else unread)
             y = end
     if settings.jacobian is not None:
         curve = np.zeros((1, len(y)))
@@ -251,6 +253,17 @@ def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any) -> Any
         times = times[0] + np.arange(2)
         curves.append(y[None])
     return Path(times, curves)
+
+
+@outlined
+def _steps_that_hold(knots: Any, times: Any) -> Any:
+    """Whether each step has one of the times, which are in its order, within it or at an end."""
+    found, sign, i = np.zeros(len(knots), bool), np.sign(knots[-1] - knots[0]), 0
+    for k in range(len(knots) - 1):
+        while i < len(times) and sign * (times[i] - knots[k]) < 0:
+            i += 1
+        found[k] = i < len(times) and (k == len(knots) - 2 or sign * (times[i] - knots[k + 1]) <= 0)
+    return found
 
 
 def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, found: Any) -> Any:
@@ -271,8 +284,11 @@ def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, fou
         both,
     )
     complaint, knots = FAILED if found.status < 0 else complaint, knots.copy()
+    events, is_read = request.events, np.ones(len(knots), bool)
+    if events is None and request.times is not None and not request.is_dense:
+        is_read = _steps_that_hold(knots, stop_gradient(request.times))
     knots[0] = start
-    path, events = _retraced(f, settings, knots, iterations, y), request.events
+    path = _retraced(f, settings, knots, iterations, y, is_read)
 
     event_times = found.event_times.copy()
     if events is not None:

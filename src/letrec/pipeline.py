@@ -7,6 +7,7 @@ from typing import Any
 
 from letrec.autodiff import differentiate, smooth
 from letrec.batching import batch
+from letrec.host.progress import working_on
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.transforms.checks import remove_checks
@@ -16,6 +17,7 @@ from letrec.transforms.ownership import place_counts
 from letrec.transforms.recursion import inline_recursions
 from letrec.transforms.short_vectors import shorten
 from letrec.transforms.simplify import optimize, simplify
+from letrec.transforms.splitting import split_functions
 from letrec.transforms.tracebacks import note_callers
 from letrec.vectorize import prevectorize, vectorize
 
@@ -43,7 +45,7 @@ PASSES: dict[str, Callable[..., Any]] = {
 FINAL: Passes = {"tracebacks": note_callers}
 """Once no call will move again."""
 
-NATIVE: Passes = {"ownership": place_counts}
+NATIVE: Passes = {"split": split_functions, "ownership": place_counts}
 """For machine code alone."""
 
 _BUILT_IN = list(PASSES.items())
@@ -61,6 +63,7 @@ def run(passes: Passes, function: Graph, until: str | None = None) -> dict[str, 
     """
     reports = {}
     for name, each in passes.items():
+        working_on(f"the pass '{name}'")
         reports[name] = each(function)
         if os.environ.get("LETREC_VERIFY"):
             from letrec.ir.verifier import verify

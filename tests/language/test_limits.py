@@ -125,6 +125,7 @@ def test_hundreds_of_branches_compile(tmp_path, target):
 
 def test_inference_stops_at_its_budget(monkeypatch, steps):
     monkeypatch.setattr(program, "MAX_STEPS", 1_000)
+    monkeypatch.setattr(program, "_STEPS_PER_NODE", 0)
     with pytest.raises(letrec.CompileError, match=r"too large to compile.*1,000 steps"):
         letrec.jit(unrolls)((1.0,) * 5)
     assert len(steps) == 1_000

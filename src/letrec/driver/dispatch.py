@@ -16,6 +16,7 @@ from letrec.driver.specialization import Specialization, Task, same
 from letrec.errors import CompileError, Position
 from letrec.frontend.defaults import Default
 from letrec.host.entry import Mismatch
+from letrec.host.progress import showing_progress
 from letrec.host.snapshots import thawed
 from letrec.host.wrappers import position_of
 from letrec.locks import compiling, log, uninterrupted
@@ -191,7 +192,8 @@ class Dispatcher:
         load_compiler()
         from letrec.driver.compilation import specialize
 
-        made = specialize(self.task, values, keywords, current)
+        with showing_progress(self.name):
+            made = specialize(self.task, values, keywords, current)
         seconds = time.perf_counter() - started
         log.info("compiled %s%s in %.2f s", self.name, made.signature, seconds)
         return made

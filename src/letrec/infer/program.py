@@ -12,6 +12,7 @@ from letrec.frontend.functions import is_library, lower, lower_closure
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction
+from letrec.host.progress import working_on
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
@@ -26,7 +27,8 @@ MAX_ORDER = 32
 MAX_GROWTH = 1_000
 """Values that the arguments of a function may gain on the way down its recursion."""
 MAX_STEPS = 500_000
-"""Untyped nodes that one compilation may visit."""
+"""Untyped nodes that one compilation may visit, and `_STEPS_PER_NODE` for each of the user's."""
+_STEPS_PER_NODE = 30
 MAX_MULTIPLIED_STEPS = 50_000
 """Those of them in code that is written for unusually many combinations of types."""
 USUAL_COMBINATIONS = 64
@@ -290,7 +292,7 @@ class Program:
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._keyed_at = 0
-        self._steps_of_many = 0
+        self._steps_of_many = self._users_nodes = 0
 
     def count_step(self, specialization: Specialization, is_multiplied: bool) -> None:
         """A short program may need many steps, but not many of the kinds that multiply."""
@@ -307,10 +309,12 @@ class Program:
                 "this code would be compiled for too many combinations of types",
                 hint="give its operands fewer types, for example with `np.asarray(x, float)`",
             )
-        if self.choices.steps > MAX_STEPS:
+        if self.choices.steps % 4096 == 0:
+            working_on(f"the types in `{specialization.body.name}`")
+        if self.choices.steps > (limit := MAX_STEPS + _STEPS_PER_NODE * self._users_nodes):
             self.choices.is_exhausted = True
             raise CompileError(
-                f"this program is too large to compile: inference has taken {MAX_STEPS:,} steps",
+                f"this program is too large to compile: inference has taken {limit:,} steps",
                 hint="compile it in parts, and use lists in place of long tuples",
             )
 
@@ -333,7 +337,8 @@ class Program:
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
                 if value := getattr(function, name):
                     self.guards[Binding(function, name)] = value
-            self._functions[function] = lower(function, self.choices.users_resumable)
+            self._functions[function] = made = lower(function, self.choices.users_resumable)
+            self._users_nodes += sum(1 for _ in made.walk())
         return self._functions[function]
 
     def closure(self, definition: PythonFunction) -> Function:

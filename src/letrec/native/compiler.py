@@ -6,6 +6,7 @@ from letrec import pipeline
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.host.entry import Entry
+from letrec.host.progress import working_on
 from letrec.ir.traversal import functions
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
@@ -46,6 +47,7 @@ def build(entry: Entry, target: Target, probes: "Probes | None" = None) -> tuple
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     unit.module.symbols |= unit.kernels.symbols
+    working_on("machine code", growth=2)
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)
     executable = Executable(image, explainer(unit.sites))
     return executable, f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from letrec.analysis.call_graph import call_groups
+from letrec.analysis.repetition import repeated_nodes
 from letrec.ir.control import (
     BLOCK,
     BRIEF,
@@ -33,6 +34,7 @@ from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
+from letrec.transforms.splitting import SHORTEST, size
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Signature:
 def lower_functions(unit: Unit, entry: Graph) -> Signature:
     """Write `entry` and all that it calls into the module."""
     signatures: dict[Graph, Signature] = {}
+    repeated = set(repeated_nodes(entry))
     for component in call_groups(entry):
         members = set(component)
         inner = [
@@ -80,9 +83,11 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             )
             signatures[function] = Signature(name, convention, result, fits)
         for function in component:
-            _Function(
-                unit, signatures, function, set(inner), function is entry and not inner
-            ).write()
+            is_long = size(function) >= SHORTEST
+            runs_once = (function is entry or is_long) and function.terminator not in repeated
+            # LLVM would put the pieces of a split function together again.
+            attributes = "noinline" if is_long and function is not entry else ""
+            _Function(unit, signatures, function, set(inner), runs_once).write(attributes)
     return signatures[entry]
 
 
@@ -109,7 +114,7 @@ class _Function:
         widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
 
-    def write(self) -> None:
+    def write(self, attributes: str) -> None:
         f, checked = self.f, self._ahead_of_recursion()
         self._bind(self.graph.parameters, f.parameters)
         if probes := self.unit.probes:
@@ -133,7 +138,7 @@ class _Function:
                 probes.before(f, node)
             self._lower(node)
         prefix = f"internal {self.signature.convention} {self.signature.returned}"
-        self.unit.module.define(self.signature.name, prefix, f)
+        self.unit.module.define(self.signature.name, prefix, f, attributes)
 
     def _ahead_of_recursion(self) -> Apply | None:
         """The last node that comes before every recursive call, so that base cases pay nothing."""

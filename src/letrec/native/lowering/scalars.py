@@ -135,10 +135,16 @@ def _overflows(name: str) -> Formula:
 def _guarded_multiply(a: Value, b: Value) -> Value:
     """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
     f, product = a.code, a * b
+
+    def guarded() -> Value:
+        return (product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)
+
+    if f.is_compact:
+        return guarded()
     done = f.label([a.type])
     with f.when(product.ne(product).any()):
         f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
-        f.jump(done, [(product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)])
+        f.jump(done, [guarded()])
     f.jump(done, [product])
     return f.place(done)[0]
 

@@ -3,10 +3,12 @@
 import ctypes
 import operator
 import os
+import sys
 from enum import IntEnum
 
 TOO_DEEP = "maximum recursion depth exceeded in compiled code (see `letrec.stack_limit`)"
 SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
+_MOST_THREADS, _POOL_SIZE = 4096, 1024
 
 
 class Allocator(IntEnum):
@@ -24,6 +26,7 @@ class Settings(ctypes.Structure):
         ("stack_limit", ctypes.c_int64),
         ("allocator", ctypes.c_int64),
         ("blas_has_threads", ctypes.c_int64),
+        ("threads", ctypes.c_int64),
     )
 
 
@@ -34,14 +37,56 @@ def _chosen_allocator() -> Allocator:
     return Allocator[name.upper()]
 
 
+def _checked_threads(count: int) -> int:
+    if not 1 <= operator.index(count) <= _MOST_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {_MOST_THREADS}, not {count}")
+    return count
+
+
+def _default_threads() -> int:
+    if own := os.environ.get("LETREC_NUM_THREADS", "").strip():
+        if not own.isdecimal():
+            raise ValueError(f"LETREC_NUM_THREADS must be a number of threads, not {own!r}")
+        return _checked_threads(int(own))
+    # OpenMP's has a number for each level of nesting. It is not ours to complain of.
+    outer = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min((outer.isdecimal() and int(outer)) or usable, _MOST_THREADS)
+
+
 _BLAS_THREADS = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
 current = Settings(
-    stack_limit=1 << 30, allocator=_chosen_allocator(), blas_has_threads=_BLAS_THREADS != "1"
+    stack_limit=1 << 30,
+    allocator=_chosen_allocator(),
+    blas_has_threads=_BLAS_THREADS != "1",
+    threads=_default_threads(),
 )
 
 
 def address() -> int:
     return ctypes.addressof(current)
+
+
+# Workers may outlive Python, so this is never freed. They do not outlive a fork.
+_pool = ctypes.create_string_buffer(_POOL_SIZE)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pool))
+os.register_at_fork(after_in_child=lambda: ctypes.memset(_pool, 0, _POOL_SIZE))
+
+
+def address_of_pool() -> int:
+    return ctypes.addressof(_pool)
+
+
+def threads(count: int | None = None) -> int:
+    """The threads that one compiled call may use. Results do not depend on it.
+
+    Given a `count`, sets that for later calls in every thread and returns the previous one. At
+    first it is `LETREC_NUM_THREADS`, or else `OMP_NUM_THREADS`, or else the number of usable CPUs.
+    """
+    previous: int = current.threads
+    if count is not None:
+        current.threads = _checked_threads(count)
+    return previous
 
 
 def stack_limit(size: int | None = None) -> int:

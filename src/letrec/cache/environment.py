@@ -13,7 +13,7 @@ from letrec.cache.folder import digest
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _IMPORTED_AT = time.time_ns()
-_NO_BEARING_ON_CODE = {"LETREC_CACHE_DIR", "LETREC_CACHE_MB", "LETREC_MALLOC"}
+_NO_BEARING_ON_CODE = {"LETREC_CACHE_DIR", "LETREC_CACHE_MB", "LETREC_MALLOC", "LETREC_NUM_THREADS"}
 
 
 def _source_files(folder: str) -> Iterator[os.DirEntry[str]]:

@@ -5,7 +5,7 @@ so that generated code and the runtime read like the C that they would otherwise
 """
 
 from letrec.native.assembly.code import Code, Label, Variable
-from letrec.native.assembly.module import UNOPTIMISED, Module, Routine, foreign, local
+from letrec.native.assembly.module import SELF, UNOPTIMISED, Module, Routine, foreign, local
 from letrec.native.assembly.values import Operand, Value, aggregate, vector
 from letrec.native.fields import F32, F64, I1, I8, I16, I32, I64, PTR, VOID, Field, Region
 
@@ -18,6 +18,7 @@ __all__ = [
     "I32",
     "I64",
     "PTR",
+    "SELF",
     "UNOPTIMISED",
     "VOID",
     "Code",

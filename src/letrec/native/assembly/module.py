@@ -13,6 +13,8 @@ from letrec.native.assembly.code import Code
 from letrec.native.assembly.values import Operand, Value
 from letrec.native.fields import PTR, Region
 
+SELF = "@.self"
+"""In a function for `define_once`, its own address."""
 UNOPTIMISED = "noinline optnone"
 """For a routine that is rare or spends its time in another library: it compiles twice as fast."""
 
@@ -137,7 +139,11 @@ class Module:
     def define_once(self, hint: str, result: str, code: Code) -> str:
         """Add a function for another module to call, unless one with its text is here. Name it."""
         rest = f"({', '.join(map(str, code.signature))}) nounwind #0 {code.text()}"
-        return self._once((result, rest), hint, lambda n: f"define hidden {result} @{n}{rest}")[1:]
+
+        def define(name: str) -> str:
+            return f"define hidden {result} @{name}{rest.replace(SELF, f'@{name}')}"
+
+        return self._once((result, rest), hint, define)[1:]
 
     def require(self, routine: Routine) -> None:
         if routine.name in self._required:

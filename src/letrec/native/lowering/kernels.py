@@ -8,17 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import Apply, Constant, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native.assembly import I64, PTR, Code, Routine, Value, aggregate
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View, new_buffer, store_element
 from letrec.native.lowering.bodies import Body, literal
+from letrec.native.lowering.chunks import Chunks
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, Nest, Output
 from letrec.native.lowering.reductions import Accumulator
@@ -49,6 +52,7 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     if heirs := _inputs_like_the_result(node):
         dying = next((array for array in _released_after(node) if array in heirs), None)
         args.append(words[dying][0] if dying else f.value(PTR, 0))
+    args.append(f.value(PTR, 0))  # it is no chunk
     parameters = tuple(arg.type for arg in args)
     code = Code(unit.kernels, parameters)
     types = [word.type for word in _Writer(code, unit, interface).write()]
@@ -151,7 +155,8 @@ class _Writer:
         self.extents: list[Value] = operands[:rank]
         self.inputs = [self._readable(operand) for operand in operands[rank:end]]
         self.targets: list[Stream] = operands[end:]
-        self.dying = f.parameters[-1] if _inputs_like_the_result(self.node) else None
+        self.dying = f.parameters[-2] if _inputs_like_the_result(self.node) else None
+        self.chunks = Chunks(f)
 
     def _operands(self) -> list[Input]:
         f, words = self.f, iter(self.f.parameters)
@@ -184,7 +189,8 @@ class _Writer:
             nest = Nest(self.extents, self.inputs, outputs)
             if Fresh() not in self.kernel.sinks:  # which would insist on C order
                 nest = nest.following_memory()
-            write_loops(self.unit, self.body, nest.with_long_rows())
+            with self.chunks.own_part(nest.with_long_rows(), self.body, results) as part:
+                write_loops(self.unit, self.body, part)
         words = [result if isinstance(result, Value) else result.result() for result in results]
         f.ret(*words)
         return words
@@ -203,13 +209,17 @@ class _Writer:
             else:
                 op = None if isinstance(sink, Fresh) else sink.op
                 extents = _result_extents(sink, self.extents)
-                owner = new_buffer(f, dtype, extents, op is ADD) if op else self._room(dtype)
+                owner = self.chunks.owner(partial(self._new_result, op, dtype, extents))
                 view = View.fresh(dtype, owner, extents)
-                if op and op is not ADD:
-                    self._fill(view, neutral(op, dtype))
                 results.append(view.owner)
                 outputs.append(Output(op, Stream(dtype, view.data, view.strides), group))
         return outputs, results
+
+    def _new_result(self, op: Primitive | None, dtype: np.dtype[Any], extents: Words) -> Value:
+        owner = new_buffer(self.f, dtype, extents, op is ADD) if op else self._room(dtype)
+        if op and op is not ADD:
+            self._fill(View.fresh(dtype, owner, extents), neutral(op, dtype))
+        return owner
 
     def _room(self, dtype: np.dtype[Any]) -> Value:
         """The owner of a result: that of a dying input if it can be done in place, or a new one."""

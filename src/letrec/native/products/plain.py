@@ -17,6 +17,7 @@ import numpy as np
 
 from letrec.native import libc
 from letrec.native.assembly import (
+    F64,
     I1,
     I8,
     I32,
@@ -28,16 +29,19 @@ from letrec.native.assembly import (
     Operand,
     Routine,
     Value,
+    local,
 )
 from letrec.native.capi import ScipyRoutine
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image, Shared
+from letrec.native.layout import load, word_places
 from letrec.native.products.loops import PANEL_DEPTH, Loops, Matrix
 from letrec.native.python.routines import gil
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.geometry import byte_bounds
+from letrec.native.runtime.workers import in_parallel
 from letrec.native.target import Target
 
 _NAME = "letrec.product"
@@ -52,6 +56,7 @@ _MODERATE = 1 << 26
 """The m k n up to which they keep up with a BLAS that has one thread."""
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
+_WORTH_SHARING = 1 << 19
 _LONG_SUM = 2048
 """Longer sums are taken pairwise, since the error of a plain one grows with its length."""
 _FIRST_CACHE, _SECOND_CACHE = 32 << 10, 2 << 20
@@ -92,6 +97,21 @@ def words_of(c: Matrix, a: Matrix, b: Matrix) -> list[Value]:
     return [a.rows, a.columns, b.columns, *places]
 
 
+@local(VOID, PTR, I64, attributes="noinline")
+def product_of_chunk(f: Code, job: Value, index: Value) -> None:
+    """A part of m, of n, or of k. For k, each chunk has a C of its own, `spacing` bytes apart."""
+    length, is_tall, spacing, add, *words = load(
+        job, word_places([I64, I1, I64, I1, *PARAMETERS[:-1]])
+    )
+    (c, a, b), start = matrices_of(*words), index * length
+    by_m = words_of(c.rows_from(start, length), a.rows_from(start, length), b)
+    by_n = words_of(c.columns_from(start, length), a, b.columns_from(start, length))
+    own = replace(c, data=c.data + index * spacing)
+    by_k = words_of(own, a.columns_from(start, length), b.rows_from(start, length))
+    chosen = map(spacing.ne(0).select, by_k, map(is_tall.select, by_m, by_n))
+    f.call(VOID, f"@{_NAME}", [f.context, *chosen, add])
+
+
 class Writer(Loops):
     """Chooses the loop, or BLAS, that suits the extents and the strides."""
 
@@ -110,9 +130,16 @@ class Writer(Loops):
         with self._case(add & (self._overlaps(c, a) | self._overlaps(c, b))):
             self._add_through_copy(c, a, b)
         with f.when(work > _TINY):
-            with self._case(is_large):
+            is_whole = ~f.context[s.IS_IN_CHUNK]
+            with self._case(is_large & is_whole):
                 calls.spend(f, work >> 5)
                 self._large(c, a, b, add)
+            with f.when(is_whole & (work >= _WORTH_SHARING)):
+                with self._case(
+                    (k > _LONG_SUM) & (k > m.intrinsic("smax", n) * 8) & (m * n < 1 << 16)
+                ):
+                    self._sum_of_chunks(c, a, b, add)
+                self._in_chunks(c, a, b, add)
             with self._case(self._repays_panels(c, a, b)):
                 self._by_panels(c, a, b, add)
             with self._case(self._repays_panels(c.T, b.T, a.T)):
@@ -137,8 +164,8 @@ class Writer(Loops):
                     ):
                         self._again(c, a, columns.T, add)
                     self._by_tiles(c, a, b, add)
-                with f.when(~add):
-                    libc.memset(f, c.data, 0, m * n * self.size)
+                with f.when(~add), f.range(0, m) as i:
+                    libc.memset(f, c.at(i, 0), 0, n * self.size)
                 with self._case(k.eq(1)):
                     self._add_outer(c, a, b)
                 self._add_rows(c, a, b)
@@ -166,6 +193,37 @@ class Writer(Loops):
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
         args = [self.f.context, *words_of(c, a, b), self.f.value(I1, add)]
         self.f.call(VOID, f"@{_NAME}", args)
+
+    def _in_chunks(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Cuts the longer side of C. Each chunk goes through all of the other factor."""
+        f, is_tall = self.f, c.rows >= c.columns
+        long, short = (c.rows.intrinsic(which, c.columns) for which in ("smax", "smin"))
+        least = (short > _SOME_ROWS).select(long.like(_ROWS_IN_CACHE // 2), _ROWS_IN_CACHE // 8)
+        enough = long.like(_WORTH_SHARING >> 2).binary("udiv", short * a.columns)
+        length = (enough.intrinsic("smax", long >> 8).binary("udiv", least) + 1) * least
+        is_vector = short.eq(1) & is_tall.select(c.row_stride, c.column_stride).ne(0)
+        with self._case((length < long) & (is_vector | self._is_spaced(c) | self._is_spaced(c.T))):
+            job = f.spill([length, is_tall, length.like(0), add, *words_of(c, a, b)])
+            count = (long + length - 1).binary("udiv", length)
+            in_parallel(f, product_of_chunk.pointer(f), job, count)
+
+    def _sum_of_chunks(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Cuts k, as the gradient of a weight needs."""
+        f, k = self.f, a.columns
+        enough = k.like(_WORTH_SHARING >> 2).binary("udiv", c.rows * c.columns)
+        length = enough.intrinsic("smax", k >> 6).intrinsic("smax", _LONG_SUM // 2) + 63 & -64
+        count = (k + length - 1).binary("udiv", length)
+        with self._scratch(replace(c, rows=c.rows * count)) as parts:
+            first, spacing = replace(parts, rows=c.rows), c.rows * c.columns * self.size
+            job = f.spill(
+                [length, add.like(False), spacing, add.like(False), *words_of(first, a, b)]
+            )
+            in_parallel(f, product_of_chunk.pointer(f), job, count)
+            with f.range(0, c.rows) as i, f.range(0, c.columns) as j:
+                total = f.variable(F64)
+                with f.range(0, count) as part:
+                    total.value += parts.at(i + part * c.rows, j)[self.scalar].convert("fpext", F64)
+                self._deliver(c.at(i, j), total.value.convert("fptrunc", self.scalar.type), add)
 
     def _pairwise(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         (left, right), (upper, lower) = a.T.halves(), b.halves()

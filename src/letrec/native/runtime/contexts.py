@@ -20,14 +20,18 @@ def setting(f: Code, name: str) -> Value:
     return f.module.symbol(f, settings.address)[Field(getattr(Settings, name).offset, I64)]
 
 
+def choose_allocator(context: Value) -> None:
+    context[s.ALLOCATOR] = allocator = setting(context.code, "allocator")
+    context[s.POOLED_SIZES] = allocator.eq(Allocator.POOLS).select(allocator.like(s.SMALL), 0)
+
+
 @local(PTR, attributes=UNOPTIMISED)
 def new_context(f: Code) -> None:
     """Null if there is no memory."""
     f.context = libc.calloc(f, 1, s.CONTEXT_SIZE)
     with f.when(f.context.ne(0)), f.when(stacks.new_stack(f, limit := setting(f, "stack_limit"))):
         f.context[s.STACK_ASKED] = limit
-        f.context[s.ALLOCATOR] = allocator = setting(f, "allocator")
-        f.context[s.POOLED_SIZES] = allocator.eq(Allocator.POOLS).select(f.value(I64, s.SMALL), 0)
+        choose_allocator(f.context)
         f.ret(f.context)
     libc.free(f, f.context)
     f.ret(f.value(PTR, 0))

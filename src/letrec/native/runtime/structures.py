@@ -145,6 +145,8 @@ GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
 LENDS_ARRAYS = _context.field(I1, 1)
 """Whether the host may get to keep an array while the call goes on."""
+IS_IN_CHUNK = _context.field(I1, 1)
+"""Whether the code at work is one chunk of a task, and so may be on any thread."""
 FAILURE = _context.field(I8, 1)
 """What the runtime itself has run out of."""
 HOST_POLL = _context.field(PTR)

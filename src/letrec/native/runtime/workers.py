@@ -1,0 +1,188 @@
+"""The threads that help a call with large work. Each has a context of its own, and no host.
+
+A *task* is a routine `(argument, index)` that does one *chunk*. Threads take the next index as they
+come free. How work is cut up never depends on their number, so neither does any result.
+
+There is one pool, and a call that finds it in use does all its chunks itself. A worker that has
+nothing to do looks again for a moment, then sleeps, and after a second ends.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from letrec import settings
+from letrec.native import libc
+from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Operand, Value, foreign, local
+from letrec.native.runtime import contexts, failure, large
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.structures import shared
+
+PART = "workers"
+MOST_CHUNKS = 256
+_LOOKS = 400
+_JUMP_BUFFER_SIZE = 512
+_BLOCK_SIGNALS = 1 if sys.platform == "darwin" else 0
+
+# The pool, which starts as zeros and is zeroed again in the child of a fork.
+_IS_BUSY, _IS_READY, _WORKERS, _TASK, _ARGUMENT, _COUNT, _IS_OFF, _HAS_FAILED = range(0, 64, 8)
+_NEXT, _SEATS, _LEFT, _LOCK, _WAKING = range(128, 768, 128)
+"""Each of these has lines of the cache to itself. A worker takes a *seat* to join a task."""
+
+
+def _pool(f: Code, offset: int) -> Value:
+    return f.module.symbol(f, settings.address_of_pool) + offset
+
+
+def _read(f: Code, offset: int) -> Value:
+    return f.emit(I64, f"load atomic i64, {_pool(f, offset)} seq_cst, align 8")
+
+
+def _update(f: Code, how: str, offset: int, amount: Operand) -> Value:
+    """Gives what the word was before."""
+    return f.emit(I64, f"atomicrmw {how} {_pool(f, offset)}, {f.value(I64, amount)} seq_cst")
+
+
+def _pthread(f: Code, name: str, *args: Value) -> Value:
+    return foreign(f"pthread_{name}", I32, *(arg.type for arg in args))(f, *args)
+
+
+@contextmanager
+def _locked(f: Code) -> Iterator[None]:
+    _pthread(f, "mutex_lock", _pool(f, _LOCK))
+    yield
+    _pthread(f, "mutex_unlock", _pool(f, _LOCK))
+
+
+def _do_chunk(f: Code, task: Value, argument: Value, index: Value) -> None:
+    f.call(VOID, task.text, [f.context, argument, index])
+
+
+@local(I1, attributes="noinline")
+def take_chunks(f: Code) -> None:
+    """Until there are no more. It is false if one of them escaped."""
+    with f.when(libc.setjmp(f, f.context + s.JUMP_BUFFER.offset).ne(0)):
+        f.ret(f.value(I1, False))
+    task, argument = (_pool(f, offset)[s.POINTER] for offset in (_TASK, _ARGUMENT))
+    with f.loop() as done:
+        index = _update(f, "add", _NEXT, 1)
+        f.leave_if((index >= _read(f, _COUNT)) | _read(f, _IS_OFF).ne(0), done)
+        _do_chunk(f, task, argument, index)
+    f.ret(f.value(I1, True))
+
+
+@local(VOID, attributes="noinline")
+def poll_of_worker(f: Code) -> None:
+    with f.when(_read(f, _IS_OFF).ne(0)):
+        failure.escape(f)
+
+
+def _takes_seat(f: Code) -> Value:
+    """The count goes below zero for those who come too late."""
+    taken = f.variable(I1, False)
+    with f.when(_read(f, _SEATS) > 0):
+        taken.value = _update(f, "sub", _SEATS, 1) > 0
+    return taken.value
+
+
+@local(I1, attributes="noinline")
+def await_seat(f: Code) -> None:
+    """It is false if this worker has left the pool instead."""
+    until = f.reserve("[2 x i64]")
+    with f.loop():
+        with f.range(0, _LOOKS):
+            with f.when(_takes_seat(f)):
+                f.ret(f.value(I1, True))
+            libc.sched_yield(f)
+        libc.clock_gettime(f, 0, until)
+        until[s.INTEGER] += 1
+        leaves = f.variable(I1, False)
+        with _locked(f), f.when(_read(f, _SEATS) <= 0):
+            is_late = _pthread(f, "cond_timedwait", _pool(f, _WAKING), _pool(f, _LOCK), until).ne(0)
+            with f.when(is_late):
+                leaves.value = True
+                _update(f, "sub", _WORKERS, 1)
+        with f.when(leaves.value):
+            f.ret(f.value(I1, False))
+    f.end("unreachable")
+
+
+@local(PTR, attributes="noinline")
+def work(f: Code) -> None:
+    """The life of a worker, whose context is the argument of its thread."""
+    signals = f.reserve("[16 x i64]")
+    libc.sigfillset(f, signals)
+    _pthread(f, "sigmask", f.value(I32, _BLOCK_SIGNALS), signals, f.value(PTR, 0))
+    with f.loop() as done:
+        f.leave_if(~await_seat(f), done)
+        has_escaped = ~take_chunks(f)
+        with f.when(has_escaped):
+            _update(f, "or", _HAS_FAILED, f.context[s.FAILURE].convert("zext", I64))
+            _update(f, "xchg", _IS_OFF, 1)
+            _update(f, "sub", _WORKERS, 1)
+        _update(f, "add", _LEFT, 1)
+        f.leave_if(has_escaped, done)
+    large.free_all(f)
+    large.drop_spares(f)
+    libc.free(f, f.context)
+    f.ret(f.value(PTR, 0))
+
+
+def _hire(f: Code, wanted: Value) -> None:
+    """Where the system has no more threads to give, fewer will do."""
+    thread = f.reserve(PTR)
+    with f.loop() as done:
+        f.leave_if(_read(f, _WORKERS) >= wanted, done)
+        context = libc.calloc(f, 1, s.CONTEXT_SIZE)
+        f.leave_if(context.eq(0), done)
+        contexts.choose_allocator(context)
+        context[s.HOST_POLL], context[s.IS_IN_CHUNK] = poll_of_worker.pointer(f), True
+        with f.when(_pthread(f, "create", thread, f.value(PTR, 0), work.pointer(f), context).ne(0)):
+            libc.free(f, context)
+            f.jump(done)
+        _pthread(f, "detach", thread[s.POINTER])
+        _update(f, "add", _WORKERS, 1)
+
+
+def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
+    """The caller has the pool. It must not leave before the workers have, even for Ctrl-C."""
+    with f.when(_update(f, "xchg", _IS_READY, 1).eq(0)):
+        _pthread(f, "mutex_init", _pool(f, _LOCK), f.value(PTR, 0))
+        _pthread(f, "cond_init", _pool(f, _WAKING), f.value(PTR, 0))
+    _pool(f, _TASK)[s.POINTER], _pool(f, _ARGUMENT)[s.POINTER] = task, argument
+    for offset, number in {_COUNT: count, _NEXT: 0, _LEFT: 0, _IS_OFF: 0, _HAS_FAILED: 0}.items():
+        _update(f, "xchg", offset, number)  # type: ignore[arg-type]
+    _update(f, "xchg", _SEATS, helpers)
+    with _locked(f):
+        _hire(f, helpers)
+        _pthread(f, "cond_broadcast", _pool(f, _WAKING))
+
+    outer, own = f.reserve(f"[{_JUMP_BUFFER_SIZE} x i8]"), f.context + s.JUMP_BUFFER.offset
+    libc.memcpy(f, outer, own, _JUMP_BUFFER_SIZE)
+    has_escaped = ~take_chunks(f)
+    libc.memcpy(f, own, outer, _JUMP_BUFFER_SIZE)
+    _update(f, "or", _IS_OFF, has_escaped.convert("zext", I64))
+    seated = helpers - _update(f, "xchg", _SEATS, 0).intrinsic("smax", 0)
+    with f.loop() as done:
+        f.leave_if(_read(f, _LEFT) >= seated, done)
+        libc.sched_yield(f)
+    has_failed = _read(f, _HAS_FAILED).ne(0)
+    _update(f, "xchg", _IS_BUSY, 0)
+    with f.when(has_escaped):
+        failure.escape(f)
+    with f.when(has_failed):
+        failure.out_of_memory(f)
+
+
+@shared(VOID, PTR, PTR, I64, part=PART)
+def in_parallel(f: Code, task: Value, argument: Value, count: Value) -> None:
+    """Does all the chunks of a task, in any order."""
+    helpers = contexts.setting(f, "threads").intrinsic("smin", count) - 1
+    f.context[s.IS_IN_CHUNK] = True
+    with f.block() as done:
+        with f.when(helpers > 0), f.when(_update(f, "xchg", _IS_BUSY, 1).eq(0)):
+            _share(f, task, argument, count, helpers)
+            f.jump(done)
+        with f.range(0, count) as index:
+            _do_chunk(f, task, argument, index)
+    f.context[s.IS_IN_CHUNK] = False

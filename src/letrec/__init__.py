@@ -25,7 +25,7 @@ from letrec.host.trees import tree_map
 from letrec.host.wrappers import callback
 from letrec.interop import ravel, to_jax, to_torch
 from letrec.native import Target, live_objects
-from letrec.settings import stack_limit, threads
+from letrec.settings import stack_limit, tape_limit, threads
 
 __all__ = [
     "CompileError",
@@ -49,6 +49,7 @@ __all__ = [
     "sparse_jacobian",
     "stack_limit",
     "stop_gradient",
+    "tape_limit",
     "threads",
     "to_jax",
     "to_torch",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.autodiff import differentiate, smooth
+from letrec.autodiff import bound_tapes, differentiate, smooth
 from letrec.batching import batch
 from letrec.host.progress import working_on
 from letrec.ir.nodes import Graph
@@ -34,6 +34,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "shorten": shorten,
     "batch": batch,
     "ranges": remove_checks,
+    "segment": bound_tapes,
     "prevectorize": prevectorize,
     "differentiate": differentiate,
     "optimize": optimize,
@@ -77,11 +78,14 @@ def run(passes: Passes, function: Graph, until: str | None = None) -> dict[str, 
     return reports
 
 
-def typed_passes(sample: Sequence[Any] | None = None, batching: bool = True) -> Passes:
+def typed_passes(
+    sample: Sequence[Any] | None = None, batching: bool = True, **tape: bool
+) -> Passes:
     """Those that both targets need after inference.
 
     Given a `sample` of its arguments, the function may be tuned to their memory order and their
-    short axes. It then raises `Mismatch` for others.
+    short axes. It then raises `Mismatch` for others. The keywords are those of `bound_tapes`.
     """
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
+    tuned["segment"] = partial(PASSES["segment"], **tape)
     return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}

@@ -8,6 +8,7 @@ from enum import IntEnum
 
 TOO_DEEP = "maximum recursion depth exceeded in compiled code (see `letrec.stack_limit`)"
 SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
+DEFAULT_TAPE_LIMIT, _LARGEST_TAPE = 1 << 30, 1 << 60
 _MOST_THREADS, _POOL_SIZE = 4096, 1024
 
 
@@ -27,6 +28,7 @@ class Settings(ctypes.Structure):
         ("allocator", ctypes.c_int64),
         ("blas_has_threads", ctypes.c_int64),
         ("threads", ctypes.c_int64),
+        ("tape_limit", ctypes.c_int64),
     )
 
 
@@ -60,6 +62,7 @@ current = Settings(
     allocator=_chosen_allocator(),
     blas_has_threads=_BLAS_THREADS != "1",
     threads=_default_threads(),
+    tape_limit=DEFAULT_TAPE_LIMIT,
 )
 
 
@@ -86,6 +89,19 @@ def threads(count: int | None = None) -> int:
     previous: int = current.threads
     if count is not None:
         current.threads = _checked_threads(count)
+    return previous
+
+
+def tape_limit(size: int | None = None) -> int:
+    """The bytes that a gradient keeps of a loop before it starts to recompute instead.
+
+    Given a `size`, sets the limit for later calls in every thread and returns the previous one.
+    """
+    previous: int = current.tape_limit
+    if size is not None:
+        if not 0 < operator.index(size) <= _LARGEST_TAPE:
+            raise ValueError(f"the tape's limit is in bytes, from 1 to 2**60, not {size}")
+        current.tape_limit = size
     return previous
 
 

@@ -7,5 +7,6 @@ on generated `walks` over values.
 """
 
 from letrec.autodiff.requests import differentiate, smooth
+from letrec.autodiff.segments import bound_tapes
 
-__all__ = ["differentiate", "smooth"]
+__all__ = ["bound_tapes", "differentiate", "smooth"]

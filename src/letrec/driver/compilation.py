@@ -21,6 +21,7 @@ from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
+from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
 
 _MOST_TUNED_VERSIONS = 2
@@ -44,7 +45,11 @@ def _infer(
 
 
 def specialize(
-    task: Task, values: Sequence[Any], keywords: tuple[str, ...], current: Sequence[Specialization]
+    task: Task,
+    values: Sequence[Any],
+    keywords: tuple[str, ...],
+    current: Sequence[Specialization],
+    has_overflowed: bool,
 ) -> Specialization:
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
     earlier = [known.inputs for known in current if known.inputs]
@@ -52,7 +57,8 @@ def specialize(
     signature = f"({', '.join(map(repr, inferred.inputs.args[1:]))})"
     may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
     sample = _sample(inferred, values) if may_tune else None
-    pipeline.run(pipeline.typed_passes(sample, task.batch), inferred.entry.function)
+    passes = _passes(task, inferred, sample, has_overflowed)
+    pipeline.run(passes, inferred.entry.function)
     compiled = task.target and compile_entry(inferred.entry, task.target)
     made = Specialization(
         signature,
@@ -71,6 +77,14 @@ def specialize(
 
         store(task, values, made, compiled.executable, partial(_reading, inferred))
     return made
+
+
+def _passes(
+    task: Task, inferred: Inferred, sample: Sequence[Any] | None, has_overflowed: bool
+) -> pipeline.Passes:
+    is_tight = has_overflowed or (bool(task.target) and tape_limit() != DEFAULT_TAPE_LIMIT)
+    writes_back = bool(inferred.entry.sharing.written)
+    return pipeline.typed_passes(sample, task.batch, is_tight=is_tight, writes_back=writes_back)
 
 
 def _sample(inferred: Inferred, values: Sequence[Any]) -> list[Any]:
@@ -133,7 +147,7 @@ def prepare(
 ) -> tuple[Inferred, Callable[..., dict[str, Any]]]:
     """The typed program for one call, and what runs its passes up to a stage."""
     inferred = _infer(task, values, keywords)
-    passes = pipeline.typed_passes(_sample(inferred, values), task.batch)
+    passes = _passes(task, inferred, _sample(inferred, values), has_overflowed=False)
     return inferred, partial(pipeline.run, passes, inferred.entry.function)
 
 

@@ -15,7 +15,7 @@ from letrec.driver.pools import KEPT_SPECIALIZATIONS, pool_of
 from letrec.driver.specialization import Specialization, Task, same
 from letrec.errors import CompileError, Position
 from letrec.frontend.defaults import Default
-from letrec.host.entry import Mismatch
+from letrec.host.entry import Mismatch, TapeOverflow
 from letrec.host.progress import showing_progress
 from letrec.host.snapshots import thawed
 from letrec.host.wrappers import position_of
@@ -107,7 +107,7 @@ class Dispatcher:
         self.used: tuple[Specialization, ...] = ()
         """The specializations that have served a call, the newest first."""
         self._front, self._runs_in_python = weakref.ref(front), runs_in_python
-        self._pool = pool_of(source)
+        self._pool, self._has_overflowed = pool_of(source), False
 
     @property
     def name(self) -> str:
@@ -125,8 +125,9 @@ class Dispatcher:
             fits = True
             try:
                 return specialization(*values)
-            except Mismatch:
+            except Mismatch as error:
                 fits = False
+                self._has_overflowed |= isinstance(error, TapeOverflow)
             finally:
                 if fits and specialization not in self.used:
                     self._adopt(specialization, entry, values)
@@ -184,8 +185,10 @@ class Dispatcher:
     def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]
         current = [known for known in at_hand if not known.objection(values, keywords)]
-        if current:
-            reason: str | None = "the arguments or the globals have new types"
+        if self._has_overflowed:
+            reason: str | None = "its tape has to keep to `tape_limit`"
+        elif current:
+            reason = "the arguments or the globals have new types"
         else:
             reason = at_hand[0].objection(values, keywords) if at_hand else "first call"
         log.info("compiling %s: %s", self.name, reason)
@@ -193,7 +196,7 @@ class Dispatcher:
         from letrec.driver.compilation import specialize
 
         with showing_progress(self.name):
-            made = specialize(self.task, values, keywords, current)
+            made = specialize(self.task, values, keywords, current, self._has_overflowed)
         seconds = time.perf_counter() - started
         log.info("compiled %s%s in %.2f s", self.name, made.signature, seconds)
         return made

@@ -31,6 +31,10 @@ class Mismatch(Exception):
     """The arguments do not have the entry's types. Nothing has run."""
 
 
+class TapeOverflow(Mismatch):
+    """This code keeps its whole tape, which is too much. What has run had no effects."""
+
+
 def require_no_other_attributes(names: Collection[str], value: object) -> None:
     """A copy of the object, such as its gradient, would lack those that its type does not know."""
     if not all(name in names for name in vars(value)):

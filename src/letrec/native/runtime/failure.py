@@ -16,6 +16,7 @@ FINAL = "cold noreturn noinline"
 class Shortage(IntEnum):
     MEMORY = 1
     STACK = 2
+    TAPE = 3
 
 
 @shared(VOID, attributes=FINAL)
@@ -39,4 +40,10 @@ def out_of_memory(f: Code) -> None:
 @shared(VOID, attributes=FINAL)
 def out_of_stack(f: Code) -> None:
     f.context[FAILURE] = Shortage.STACK
+    escape(f)
+
+
+@shared(VOID, attributes=FINAL)
+def out_of_tape(f: Code) -> None:
+    f.context[FAILURE] = Shortage.TAPE
     escape(f)

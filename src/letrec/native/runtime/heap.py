@@ -40,6 +40,7 @@ def carve(f: Code, size: Value) -> None:
     with f.when(f.context[s.CHUNK_END] - f.context[s.CHUNK_TOP] < size):
         chunk = new_large(f, _CHUNK, False)
         f.context[s.LARGE_BYTES] -= _CHUNK
+        f.context[s.CHUNK_BYTES] += _CHUNK
         f.context[s.CHUNK_TOP] = chunk
         f.context[s.CHUNK_END] = chunk + _CHUNK
     block = f.context[s.CHUNK_TOP]

@@ -11,7 +11,7 @@ import sys
 from letrec.native import libc
 from letrec.native.assembly import I1, I8, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.failure import out_of_memory
+from letrec.native.runtime.failure import out_of_memory, out_of_tape
 from letrec.settings import Allocator
 
 LARGEST_SPARE = 16 << 20
@@ -122,10 +122,16 @@ def disown(f: Code, block: Value) -> None:
     f.context[s.LARGE_BYTES] -= block[_BYTES]
 
 
+def heap_bytes(f: Code) -> Value:
+    return f.context[s.LARGE_BYTES] + f.context[s.CHUNK_BYTES]
+
+
 @local(PTR, I64, I1, attributes="noinline")
 def new_large(f: Code, size: Value, zeroed: Value) -> None:
     with f.when(size.compare("uge", ABSURD)):
         out_of_memory(f)
+    with f.when(f.context[s.CEILING].ne(0) & (heap_bytes(f) + size > f.context[s.CEILING])):
+        out_of_tape(f)
     f.context[s.FUEL] -= size >> 8
     with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
         f.ret(_adopt(f, _new_exact(f, size, zeroed)))

@@ -143,6 +143,8 @@ GIVEN_BACK = _context.field(I64)
 """Bytes that the call has returned to the C library."""
 GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
+CEILING = _context.field(I64)
+"""The size of the heap at which the call gives up its tape, or zero."""
 LENDS_ARRAYS = _context.field(I1, 1)
 """Whether the host may get to keep an array while the call goes on."""
 IS_IN_CHUNK = _context.field(I1, 1)
@@ -159,6 +161,7 @@ CHUNK_TOP = _context.field(PTR)
 CHUNK_END = _context.field(PTR)
 LARGE_BYTES = _context.field(I64)
 """In large blocks other than chunks."""
+CHUNK_BYTES = _context.field(I64)
 TRACKED = _context.field(PTR, LIST_SIZE)
 """The objects that may be on a cycle."""
 FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))

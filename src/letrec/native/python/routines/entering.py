@@ -1,6 +1,6 @@
 """One call from Python, from taking a context to giving it back."""
 
-from letrec.host.entry import Mismatch
+from letrec.host.entry import Mismatch, TapeOverflow
 from letrec.native import cpython, libc
 from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
 from letrec.native.python.routines import context as c
@@ -27,7 +27,9 @@ def attempt(f: Code, phase: Value, argument: Value) -> None:
         _set_error(f, MemoryError, "compiled code could not allocate memory")
     with f.when(f.context[s.FAILURE].eq(Shortage.STACK)):
         _set_error(f, RecursionError, TOO_DEEP)
-    f.context[s.FAILURE] = 0
+    with f.when(f.context[s.FAILURE].eq(Shortage.TAPE)):
+        _set_error(f, TapeOverflow, "the tape would pass its limit")
+    f.context[s.FAILURE] = f.context[s.CEILING] = 0
     with f.when(f.context[c.ERROR_CLASS].ne(0)):
         cpython.set_error_text(f, f.context[c.ERROR_CLASS], f.context[c.ERROR_TEXT])
     with f.when(f.context[s.EXCEPTION].ne(0)), f.block() as done:

@@ -1,0 +1,32 @@
+"""The size of the heap, and its limit."""
+
+from letrec.ir.nodes import Apply
+from letrec.native.assembly import Code
+from letrec.native.layout import Words
+from letrec.native.lowering.unit import Unit, lowers
+from letrec.native.runtime import structures as s
+from letrec.native.runtime.contexts import setting
+from letrec.native.runtime.failure import out_of_tape
+from letrec.native.runtime.large import heap_bytes
+from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
+from letrec.settings import DEFAULT_TAPE_LIMIT
+
+
+@lowers(HEAP_BYTES)
+def size_of_heap(f: Code, unit: Unit, node: Apply) -> Words:
+    return [heap_bytes(f)]
+
+
+@lowers(TAPE_LIMIT)
+def tape_limit(f: Code, unit: Unit, node: Apply) -> Words:
+    return [setting(f, "tape_limit")]
+
+
+@lowers(WATCH_TAPE)
+def watch_tape(f: Code, unit: Unit, node: Apply) -> None:
+    limit = setting(f, "tape_limit")
+    if node.attr:
+        f.context[s.CEILING] = heap_bytes(f) + limit
+    else:
+        with f.when(limit.ne(DEFAULT_TAPE_LIMIT)):
+            out_of_tape(f)

@@ -1,0 +1,17 @@
+"""What keeps the tape of a gradient within `letrec.tape_limit`. The interpreter has no limit."""
+
+import numpy as np
+
+from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.types import INT, NONE
+
+_IN_ORDER = Effect.READ | Effect.WRITE
+
+HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node: np.int64(0), _IN_ORDER)
+TAPE_LIMIT = Primitive("tape_limit", lambda node: INT, lambda node: np.int64(1), _IN_ORDER)
+WATCH_TAPE = Primitive("watch_tape", lambda node: NONE, lambda node: None, Effect.RAISE)
+"""`watch_tape[may_restart]()` starts a program that keeps its whole tape.
+
+If it may start again, it ends with `TapeOverflow` when its heap passes the limit. Otherwise it does
+so at once, unless the limit is the default.
+"""

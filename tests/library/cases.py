@@ -15,6 +15,7 @@ np.result_type(v, 1.0) == np.float32, np.result_type(np.int8, v.dtype) == v.dtyp
 np.can_cast(v.dtype, np.float32), np.issubdtype(v.dtype, np.floating), np.isdtype(v.dtype, "bool")  # not gradient
 np.isscalar(x), np.isscalar(z), np.isscalar(f), np.finfo(np.float32).eps, np.iinfo(np.int16).min  # not gradient
 np.float32(x), np.float64(k), np.int64(f), np.int32(k), np.int16(k), np.int8(bits), np.bool_(x)  # not gradient
+np.float16(x).astype(float), v.astype(np.float16)[::-1].astype(np.float32)  # not gradient
 np.uint8(k), np.uint16(k), np.uint32(bits), np.uint64(k)  # not gradient
 np.int8(k * 100)  # raises  # not gradient
 

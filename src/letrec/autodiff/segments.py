@@ -137,7 +137,8 @@ class _Segments:
         loop.args += [constant(1), _MEASURING, constant(0)]
         loop.regions, loop.attr = [], None
         b = Builder(loop.add_region(), position=position)
-        *variables, trips, state, taped = map(b.graph.add_parameter, [*self.types[0], *[INT] * 3])
+        types = [*self.types[0], INT, INT, INT]
+        *variables, trips, state, taped = list[Node](map(b.graph.add_parameter, types))
         args, earlier = [segment, trips, *self.given, *variables], b.emit(HEAP_BYTES)
         saves = b.emit(EQUAL, state, _SAVING)
         (result,) = b.branch(

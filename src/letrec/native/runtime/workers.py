@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from letrec import settings
 from letrec.native import libc
-from letrec.native.assembly import I1, I32, I64, PTR, VOID, Code, Operand, Value, foreign, local
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Operand, Value, local
 from letrec.native.runtime import contexts, failure, large
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
@@ -43,15 +43,11 @@ def _update(f: Code, how: str, offset: int, amount: Operand) -> Value:
     return f.emit(I64, f"atomicrmw {how} {_pool(f, offset)}, {f.value(I64, amount)} seq_cst")
 
 
-def _pthread(f: Code, name: str, *args: Value) -> Value:
-    return foreign(f"pthread_{name}", I32, *(arg.type for arg in args))(f, *args)
-
-
 @contextmanager
 def _locked(f: Code) -> Iterator[None]:
-    _pthread(f, "mutex_lock", _pool(f, _LOCK))
+    libc.mutex_lock(f, _pool(f, _LOCK))
     yield
-    _pthread(f, "mutex_unlock", _pool(f, _LOCK))
+    libc.mutex_unlock(f, _pool(f, _LOCK))
 
 
 def _do_chunk(f: Code, task: Value, argument: Value, index: Value) -> None:
@@ -98,7 +94,7 @@ def await_seat(f: Code) -> None:
         until[s.INTEGER] += 1
         leaves = f.variable(I1, False)
         with _locked(f), f.when(_read(f, _SEATS) <= 0):
-            is_late = _pthread(f, "cond_timedwait", _pool(f, _WAKING), _pool(f, _LOCK), until).ne(0)
+            is_late = libc.cond_timedwait(f, _pool(f, _WAKING), _pool(f, _LOCK), until).ne(0)
             with f.when(is_late):
                 leaves.value = True
                 _update(f, "sub", _WORKERS, 1)
@@ -112,7 +108,7 @@ def work(f: Code) -> None:
     """The life of a worker, whose context is the argument of its thread."""
     signals = f.reserve("[16 x i64]")
     libc.sigfillset(f, signals)
-    _pthread(f, "sigmask", f.value(I32, _BLOCK_SIGNALS), signals, f.value(PTR, 0))
+    libc.thread_sigmask(f, _BLOCK_SIGNALS, signals, 0)
     with f.loop() as done:
         f.leave_if(~await_seat(f), done)
         has_escaped = ~take_chunks(f)
@@ -137,25 +133,25 @@ def _hire(f: Code, wanted: Value) -> None:
         f.leave_if(context.eq(0), done)
         contexts.choose_allocator(context)
         context[s.HOST_POLL], context[s.IS_IN_CHUNK] = poll_of_worker.pointer(f), True
-        with f.when(_pthread(f, "create", thread, f.value(PTR, 0), work.pointer(f), context).ne(0)):
+        with f.when(libc.thread_create(f, thread, 0, work.pointer(f), context).ne(0)):
             libc.free(f, context)
             f.jump(done)
-        _pthread(f, "detach", thread[s.POINTER])
+        libc.thread_detach(f, thread[s.POINTER])
         _update(f, "add", _WORKERS, 1)
 
 
 def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
     """The caller has the pool. It must not leave before the workers have, even for Ctrl-C."""
     with f.when(_update(f, "xchg", _IS_READY, 1).eq(0)):
-        _pthread(f, "mutex_init", _pool(f, _LOCK), f.value(PTR, 0))
-        _pthread(f, "cond_init", _pool(f, _WAKING), f.value(PTR, 0))
+        libc.mutex_init(f, _pool(f, _LOCK), 0)
+        libc.cond_init(f, _pool(f, _WAKING), 0)
     _pool(f, _TASK)[s.POINTER], _pool(f, _ARGUMENT)[s.POINTER] = task, argument
     for offset, number in {_COUNT: count, _NEXT: 0, _LEFT: 0, _IS_OFF: 0, _HAS_FAILED: 0}.items():
         _update(f, "xchg", offset, number)  # type: ignore[arg-type]
     _update(f, "xchg", _SEATS, helpers)
     with _locked(f):
         _hire(f, helpers)
-        _pthread(f, "cond_broadcast", _pool(f, _WAKING))
+        libc.cond_broadcast(f, _pool(f, _WAKING))
 
     outer, own = f.reserve(f"[{_JUMP_BUFFER_SIZE} x i8]"), f.context + s.JUMP_BUFFER.offset
     libc.memcpy(f, outer, own, _JUMP_BUFFER_SIZE)

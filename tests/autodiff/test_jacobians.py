@@ -213,3 +213,49 @@ def test_hessian_by_a_tree_is_a_tree_of_trees(interpreted):
 def test_int_in_place_of_a_float_has_a_row_of_zeros(interpreted, jacobian):
     found = interpreted(jacobian(lambda x: (max(0, x[0]), max(0, x[1]))))(X)
     np.testing.assert_array_equal(found, [[1, 0, 0], [0, 0, 0]])
+
+
+class Cell:
+    def __init__(self, value):
+        self.value = value
+
+
+def stepping(x):
+    cells, table = [Cell(x[0]), Cell(1.0)], np.zeros((3, len(x)))
+    for i in range(1, len(x)):
+        table[i % 3, i] = cells[0].value * x[i] if x[i] > 0 else np.float32(x[i - 1])
+        cells[0].value = np.sin(cells[0].value + table[i % 3, i]) * cells[1].value
+
+    def walk(n):
+        return x[n] if n < 2 else np.tanh(walk(n // 2) + x[n] * walk(n // 3))
+
+    return table[1:, ::5], walk(len(x) - 1), cells[0].value
+
+
+def through_complex(x):
+    return np.abs(np.fft.rfft(x) * np.exp(1j * x[:10]))
+
+
+def on_arrays(x):
+    m = x[:18].reshape(3, 6)
+    out = np.exp(m.T * x[-1])
+    out[1:] += out[:-1] * m[0, 1:, None]
+    solved = np.linalg.solve(m @ m.T + np.eye(3), x[:3])
+    return out.max(0), (out @ m)[::2].sum(1), x[:6] @ out, solved, x.min(), np.outer(x[:3], x[9:])
+
+
+@pytest.mark.parametrize(
+    ("function", "target"),
+    [
+        (stepping, "native"),
+        (on_arrays, "interpret"),
+        pytest.param(on_arrays, "native", marks=pytest.mark.slow),
+        pytest.param(through_complex, "interpret", marks=pytest.mark.slow),
+    ],
+)
+def test_blocks_of_directions_agree_with_single_ones(function, target):
+    flat = letrec.jit(lambda x: letrec.ravel(function(x))[0], target=target)
+    for x in np.random.default_rng(0).normal(size=(2, 19)):
+        columns = np.transpose([letrec.jvp(flat, (x,), (unit,))[1] for unit in np.eye(len(x))])
+        for jacobian in (letrec.jacfwd, letrec.jacrev):
+            np.testing.assert_allclose(jacobian(flat)(x), columns, 1e-6, 1e-6)

@@ -57,6 +57,19 @@ def test_effects_and_draws_happen_once_and_the_gradient_is_the_same(function):
     assert "checkpoint" in slope.ir(np.ones(9), np.random.default_rng(0), [0], stage="segment")
 
 
+def test_numpys_legacy_generator_is_put_back_too():
+    def noisy(x, state):
+        return np.sin(x * state.rand()) * state.randn()
+
+    def run(f):
+        state = np.random.RandomState(0)
+        return letrec.grad(letrec.jit(f, target="interpret"))(0.5, state), state.randn()
+
+    assert run(lambda x, state: letrec.checkpoint(noisy)(x, state) ** 2) == run(
+        lambda x, state: noisy(x, state) ** 2
+    )
+
+
 SCRIPT = """
 import resource, numpy as np, letrec
 

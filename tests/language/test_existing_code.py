@@ -217,6 +217,19 @@ class Bunch(dict):
         del self[name]
 
 
+class Dotted(dict):
+    __getattr__, __setattr__, __delattr__ = dict.get, dict.__setitem__, dict.__delitem__
+
+
+def test_the_methods_of_dict_as_hooks():
+    def use(constants):
+        constants.c = 2 * constants.a
+        return constants.c, constants.absent
+
+    given = Dotted(a=2.0)
+    assert letrec.jit(use, target="interpret")(given) == (4.0, None) and given["c"] == 4
+
+
 def test_a_dict_whose_keys_are_attributes(target):
     def use(constants, x):
         constants.c = constants.a * x

@@ -69,6 +69,9 @@ def test_slopes_pass_through_a_typed_array_but_it_has_none():
     assert letrec.grad(letrec.jit(energy, target="interpret"))(3.0) == 30
     assert "array" in refusal(letrec.grad(sum), array("d", [1.0]))
     assert "`np.array`" in refusal(np.asarray, array("d", [1.0]))
+    shared = np.frombuffer(numbers := array("d", [1.0]))
+    assert "another array shares" in refusal(lambda a, b: a[0] + b[0], numbers, shared)
+    assert "array" in refusal(lambda a, b: a == b, array("d", [1.0]), shared)
     assert "dtype object" in refusal(lambda: Tracker().last[0])
 
 

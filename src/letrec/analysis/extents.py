@@ -209,6 +209,7 @@ class Extents:
         """It is a call, and each derivative has the shapes of what it belongs to."""
         function, args = self._call(node), node.args[1:]
         if not isinstance(pair := node.type, Tuple):
+            self._forget([node])
             return
         self._move(Move(function, node, put=(pair.key, 0)))
         if node.op is GRADIENT:

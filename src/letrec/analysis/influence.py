@@ -24,7 +24,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives.array import written_arrays
-from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, PUSH, TAKE, Channel
+from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, PUSH, TAKE, Channel, Directions
 from letrec.primitives.kernel import KERNEL, UPDATE, Into
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import REMAINDER, Elementwise
@@ -165,6 +165,10 @@ class Influence(FlowGraph):
         args, function, pair = node.args[len(graphs) :], graphs[0], node.type
         for graph in graphs:
             self.move(map(Move, args, graph.parameters))
+        if isinstance(node.attr, Directions):
+            for location in numbers_in([node], "f"):
+                self.operands[location] += numbers_in([function, args[-1]], "f")
+            return
         if node.op not in (GRADIENT, JVP, RECORD) or not isinstance(pair, Tuple):
             self.move([Move(function, node)])
         else:

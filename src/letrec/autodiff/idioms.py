@@ -1,6 +1,6 @@
 """Short runs of IR on shadows and tangents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from letrec.analysis.moves import Path
 from letrec.autodiff.leaves import map_leaves
@@ -10,8 +10,8 @@ from letrec.ir.types import Array
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import SAME_VIEW, real_views
 from letrec.primitives.idioms import extents, zeros_like
-from letrec.primitives.kernel import Into, emit_kernel
-from letrec.primitives.scalar import ADD, AND, EQUAL, NOT_EQUAL, OR
+from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel, inline_body
+from letrec.primitives.scalar import ADD, AND, CAST, DIVIDE, EQUAL, NOT_EQUAL, OR
 
 
 def shadow_name(value: Node) -> str | None:
@@ -68,3 +68,29 @@ def also_compare(node: Apply, shadows: Sequence[Node]) -> None:
     assert node.graph
     builder = Builder(node.graph, node, node.position)
     node.op, node.args = AND, [builder.emit(SAME_VIEW, *pair) for pair in (node.args, shadows)]
+
+
+def shares_of_extreme(b: Builder, node: Apply, index: int) -> Node:
+    """For a maximum or minimum: the share of each point in it, which is split among ties."""
+    (shape, inputs, _), sink = node.attr.split(node.args), node.attr.sinks[index]
+    values, best = emit_kernel(
+        b, shape, inputs, [Fresh(), sink], lambda *x: [inline_body(b, node, x)[index]] * 2
+    )
+
+    def flag(value: Node, best: Node) -> list[Node]:
+        return [b.emit(CAST, is_chosen(b, value, best), type=value.type)] * 2
+
+    flags = emit_kernel(b, shape, [values, best], [Fresh(), Reduce(ADD, sink.axes)], flag)
+    return emit_kernel(b, shape, flags, [Fresh()], lambda *x: [b.emit(DIVIDE, *x)])[0]
+
+
+def alone(node: Apply, outputs: Callable[[Builder, Node], list[Node]]) -> tuple[Graph, list[int]]:
+    """A function for a `jvp` that does what the node does, and the operands that it takes."""
+    b = Builder(Graph(str(node.op), node.position), position=node.position)
+    taken = [index for index, arg in enumerate(node.args) if arg.graph]
+    args = [b.graph.add_parameter(a.type) if i in taken else a for i, a in enumerate(node.args)]
+    made = b.emit(node.op, *args, attr=node.attr, type=node.type)
+    result = b.emit(MAKE_TUPLE, b.emit(MAKE_TUPLE, *outputs(b, made)), constant(None))
+    b.ret(result)
+    b.graph.result_type = result.type
+    return b.graph, taken

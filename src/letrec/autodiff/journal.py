@@ -19,6 +19,7 @@ from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import functions
 from letrec.ir.types import INT, NONE, Handle, List, Record, Type, parts
 from letrec.primitives.aggregate import MAKE_TUPLE
@@ -115,6 +116,18 @@ def with_parameter(
             elif original in users and needs_it(node):
                 rewrite(node, added)
     return copies[function]
+
+
+def handing_down(function: Graph, placeholder: Primitive, type_: Type) -> Graph:
+    """A copy of `function` with a new last argument, which stands where that primitive did."""
+
+    def hand(node: Apply, given: Node) -> None:
+        assert node.graph
+        become_item(node, Builder(node.graph, node, node.position).emit(MAKE_TUPLE, given), 0)
+
+    graphs = reachable([function], callees)
+    users = [function, *(g for g in graphs if any(n.op is placeholder for n in g.walk()))]
+    return with_parameter(function, users, type_, lambda node: node.op is placeholder, hand)
 
 
 def _recall(b: Builder, type_: Type, answers: Node, index: Node) -> Node:

@@ -1,8 +1,9 @@
 """Writes out the partial derivatives that scalar primitives carry, for both modes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from letrec.errors import CompileError
 from letrec.host.slopes import COLUMNS, Site
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Node
-from letrec.ir.types import Scalar, Type
+from letrec.ir.types import Scalar, Type, Vector
+from letrec.primitives.lanes import SPLAT
 from letrec.primitives.scalar import (
+    ADD,
     CAST,
     ELEMENTWISE,
     GUARDED_MULTIPLY,
@@ -69,7 +72,7 @@ class Partials:
         operands = [self.primal(arg) for arg in node.args[: COLUMNS - 2]]
         name = node.attr.loop.name if node.op is SPECIAL else node.op.name.removeprefix("guarded_")
         site = Site(name, len(operands), node.position)
-        return self.builder.emit(BLAME, share, *operands, attr=site)
+        return self._emit(BLAME, [share, *operands], site)
 
     def value(self, formula: Formula) -> Node:
         if not isinstance(formula, Term):
@@ -95,13 +98,32 @@ class Partials:
             return args[1]
         if op is MULTIPLY and _is_constant(args[1], -1):
             return self.apply(NEGATIVE, args[0])
-        return self.builder.emit(op, *args, attr=attr)
+        return self._emit(op, args, attr)
 
-    def scale(self, amount: Node, partial: Formula) -> Node | None:
-        if isinstance(partial, Term) and partial.op is SELECT:
+    def _emit(self, op: Elementwise, args: Sequence[Node], attr: Any) -> Node:
+        """A block of tangents shares one partial derivative."""
+        lanes = max(arg.type.lanes for arg in args if isinstance(arg.type, Scalar))
+
+        def spread(x: Node) -> Node:
+            assert isinstance(x.type, Scalar)
+            fits = x.type.lanes == lanes or isinstance(x, Constant) or x.type.dtype == bool
+            return x if fits else self.builder.emit(SPLAT, x, type=Vector(x.type.dtype, lanes))
+
+        return self.builder.emit(op, *map(spread, args), attr=attr)
+
+    def scale(self, amount: Node, slope: Formula) -> Node | None:
+        if isinstance(slope, Term) and slope.op is SELECT:
             # A choice routes the amount, so that an infinite one stays out of the other side.
-            test, *choices = partial.args
+            test, *choices = slope.args
             scaled = [self.scale(amount, choice) or null(amount.type) for choice in choices]
             return self.apply(SELECT, self.value(test), *scaled)
-        factor = self.value(partial)
+        factor = self.value(slope)
         return None if _is_constant(factor, 0) else self.apply(GUARDED_MULTIPLY, amount, factor)
+
+
+def tangent_of(b: Builder, node: Apply, tangents: Mapping[Node, Node], type_: Type) -> Node | None:
+    """That of a scalar operation, from those of its operands. None stands for zero."""
+    partials = Partials(b, node, lambda value: value)
+    varied = [(index, tangents[arg]) for index, arg in enumerate(node.args) if arg in tangents]
+    terms = list(filter(None, (partials.times(*each, type_) for each in varied)))
+    return reduce(partial(b.emit, ADD), terms) if terms else None

@@ -28,6 +28,7 @@ from letrec.primitives.derivative import (
     REQUESTS,
     REQUIRE_TREE,
     VARIES,
+    Directions,
     Probe,
     Sparse,
 )
@@ -63,6 +64,11 @@ def differentiate(entry: Graph) -> None:
             _replace(manager, node, constant(False))
         for node in filter(_is_cheaper_on_tape, _nodes(manager, CHECKPOINT)):
             _replace(manager, node, manager.builder(node).emit(CALL, *node.args))
+    # A sparse derivative records one number at a time.
+    recorded = [callee(node) for node in _nodes(manager, JVP) if isinstance(node.attr, Sparse)]
+    for node in (node for graph in functions(*filter(None, recorded)) for node in graph.walk()):
+        if isinstance(node.attr, Directions):
+            node.attr.is_singly = True
     context = copy_context()
     if any(node.attr.function is raise_for for node in _nodes(manager, CALL_HOST)):
         context.run(BLAMES.set, True)
@@ -123,6 +129,10 @@ def _innermost(manager: Manager, pending: list[Apply]) -> list[list[Apply]]:
 
 def _writer(op: Primitive, attr: Any) -> _Writer:
     """Only the modes that a program asks for are imported."""
+    if isinstance(attr, Directions):
+        from letrec.autodiff.blocks import write_block
+
+        return write_block
     if isinstance(attr, Sparse):
         from letrec.autodiff.sparse import write_graph
 
@@ -154,7 +164,7 @@ def _expand(node: Apply) -> Graph:
     args = [graph.add_parameter(value.type) for value in node.args[1:]]
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name
-    is_watched_outside = node.op in (REPLAY, CARRIER) or isinstance(node.attr, Probe)
+    is_watched_outside = node.op in (REPLAY, CARRIER) or isinstance(node.attr, Probe | Directions)
     callbacks = set() if is_watched_outside else callbacks_of(function)
     _writer(node.op, node.attr)(Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)

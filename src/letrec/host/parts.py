@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from letrec.errors import CompileError
 from letrec.host.closures import (
     PythonFunction,
     PythonPartial,
@@ -104,7 +105,11 @@ def fields_of(cls: type, value: Any, names: Iterable[str]) -> dict[str, Any]:
     if cls is dict:
         return value  # type: ignore[no-any-return]
     if stand_in := stand_in_for(cls):
-        value = read(stand_in, value)
+        try:
+            value = read(stand_in, value)
+        except BufferError:
+            message = "an `array.array` whose memory another array shares is not supported"
+            raise CompileError(message, hint="pass that array alone, or a copy") from None
     holder = stored_attributes(value) if has_cached_properties(cls) else value
     return {name: getattr(holder, name, MISSING) for name in (*names, *attribute_names(value))}
 

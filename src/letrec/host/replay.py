@@ -42,3 +42,5 @@ def assign_generator(generator: Any, source: Any) -> None:
         generator, source = generator.bit_generator, source.bit_generator
     if isinstance(generator, np.random.BitGenerator):
         generator.state = source.state
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(source.get_state(legacy=False))

@@ -73,9 +73,9 @@ class Site:
 def raise_for(floats: np.ndarray) -> None:
     """Blames the slope behind one of these floats, which are not all finite."""
     rows = _row_of(floats)
-    if not rows.any():
+    if not len(rows := rows[(rows != 0) & (_log()[rows, 0] != 0)]):  # a NaN may bring its own bits
         raise FloatingPointError("this derivative is infinite or NaN")
-    number, slope, *operands = _log()[rows[rows != 0][0]].tolist()
+    number, slope, *operands = _log()[rows[0]].tolist()
     site = _sites[int(number)]
     at = ", ".join(map(repr, operands[: site.arity]))
     state = "NaN" if math.isnan(slope) else "infinite"

@@ -10,7 +10,9 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.host.trees import map_tree
+from letrec.library.intrinsics import in_order
 from letrec.library.registry import takes_unions
+from letrec.primitives.derivative import BLOCK_SIZE
 
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""
@@ -106,6 +108,16 @@ def unravel(like: Any, flat: Any) -> Any:
     return map_tree(take, like)
 
 
+def _ordered_as(like: Any, leaf: Any) -> Any:
+    return in_order(leaf.copy(), like) if isinstance(like, np.ndarray) else leaf
+
+
+@takes_unions
+def remade(like: Any, flat: Any) -> Any:
+    """`unravel`, and each array has the order in memory of its model."""
+    return map_tree(_ordered_as, like, unravel(like, flat))
+
+
 @takes_unions
 def are_close(a: Any, b: Any) -> bool:
     """Whether two values have the same floats, to the rounding of the coarser."""
@@ -182,8 +194,20 @@ def inner_product(a: Any, b: Any) -> Any:
 
 
 @takes_unions
-def entry(tree: Any, index: int) -> Any:
-    return ravel(tree)[index]
+def weighted(tree: Any, weights: Any) -> Any:
+    return np.sum(ravel(tree) * weights)
+
+
+def directions(lines: Any, start: int) -> Any:
+    """The next block of rows of the identity."""
+    made = np.zeros((min(len(lines) - start, BLOCK_SIZE), len(lines)))
+    for row in range(len(made)):
+        made[row, start + row] = 1
+    return made
+
+
+def set_lines(lines: Any, start: int, block: Any) -> None:
+    lines[start : start + len(block)] = block
 
 
 @takes_unions

@@ -97,7 +97,8 @@ def _limit(recording: Any, direct: Any, count: int, epsilon: float) -> Any:
         accuracy = epsilon**0.3 if attempt else epsilon**0.4
         limit, error = _extrapolate(recording, direct, count, epsilon, accuracy)
         if error < math.inf:
-            return direct if _distances(limit, direct, count)[1] <= error else limit
+            # The bound is a cautious one, so only a result well within it may be the better.
+            return direct if _distances(limit, direct, count)[1] <= error / 16 else limit
     # Next to a tie there is a derivative, unless rounding has swamped it.
     noise = epsilon * _cancelling(recording, direct, count, _NO_STEP)
     if variable("gap") < 64 * epsilon or not noise <= epsilon**0.4 * _sizes(direct, count)[1]:

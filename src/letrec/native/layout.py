@@ -122,8 +122,16 @@ class Shape:
 
 
 def word_places(types: Iterable[str]) -> list[Field]:
-    """The places of words in a buffer that gives each eight bytes."""
-    return [Field(8 * index, type_) for index, type_ in enumerate(types)]
+    """The places of words in a buffer that gives each eight bytes, and a vector its own."""
+    places, end = [], 0
+    for type_ in types:
+        places.append(Field(end, type_))
+        end += room_for([type_])
+    return places
+
+
+def room_for(types: Iterable[str]) -> int:
+    return sum(max(_size(type_), 8) for type_ in types)
 
 
 def load(address: Value, places: Iterable[Field]) -> Words:

@@ -70,6 +70,19 @@ class Sparse(tuple[int, ...]):
     """
 
 
+class Directions(tuple[int]):
+    """The index of a `jvp` by one vector, in each direction that is a row of its tangent.
+
+    The function has one leaf, a vector, and no effects. The result is just the leaf's tangents, as
+    the rows of a matrix. If the function `is_linear` in the vector, so are its own values.
+    """
+
+    is_linear = is_singly = False
+
+
+BLOCK_SIZE = 16
+"""The most directions."""
+
 GRAPH = Tuple([*[Array(np.int32, 1)] * 3, Array(np.float64, 1)])
 """The vertex of each output, where the edges of each vertex end, and their tails and weights."""
 
@@ -93,6 +106,9 @@ def _gradient(node: Apply) -> Type:
 def _jvp(node: Apply) -> Type:
     function = _function(node)
     varied = [function.parameters[index] for index in node.attr]
+    if isinstance(node.attr, Directions):
+        require_flow(node, node.args[1:-1], function.parameters)
+        return NEVER if function.result_type is NEVER else Array(np.float64, 2)
     is_sparse = isinstance(node.attr, Sparse)
     require_flow(node, node.args[1 : -1 if is_sparse else None], [*function.parameters, *varied])
     if (result := function.result_type) is NEVER:

@@ -318,9 +318,9 @@ def hook_of(e: Caller, value: Node, name: str, attribute: Node | None = None) ->
     is_extended = _is_users_part(e, value, str(attribute and e.known(attribute)))
     if not hasattr(cls := (class_of if is_extended else methods_of)(value.type), name):
         return None
-    is_written = isinstance(getattr(cls, name), FunctionType) and not is_generated(
-        getattr(cls, name)
-    )
+    hook = getattr(cls, name)
+    is_written = isinstance(hook, FunctionType) and not is_generated(hook)
+    is_written |= is_extended and hook is not getattr(dict, name, None)  # such as `dict.get`
     return e.class_member(cls, name) if is_written else None
 
 

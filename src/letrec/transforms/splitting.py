@@ -13,7 +13,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.control import is_tail_call
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import named_graph, producer, subtree
-from letrec.ir.types import FLOAT, NEVER, Array, Vector, same_representation
+from letrec.ir.types import FLOAT, NEVER, Array, same_representation
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import LOAD, STORE, UNSET, ZEROS
 from letrec.primitives.depth import DEEPEN
@@ -109,8 +109,7 @@ def _split(function: Graph, group: set[Graph]) -> None:
                     made[home[arg]][arg] = None
     outside: dict[Node, Node] = {}
     for run, inputs, outputs in zip(runs, given, made, strict=True):
-        if not any(isinstance(value.type, Vector) for value in (*inputs, *outputs)):
-            outside.update(_outline(function.name, run, list(inputs), list(outputs)))
+        outside.update(_outline(function.name, run, list(inputs), list(outputs)))
     for node in function.walk():
         node.args = [outside.get(arg, arg) for arg in node.args]
 

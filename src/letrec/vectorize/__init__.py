@@ -13,14 +13,15 @@ from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER, callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 from letrec.primitives.array import LOAD, STORE
-from letrec.primitives.derivative import GRADIENT, PUSH, TAKE, Sparse
+from letrec.primitives.derivative import GRADIENT, PUSH, TAKE, Directions, Sparse
 from letrec.primitives.lanes import ON_LANES
 
 
 def prevectorize(entry: Graph) -> dict[Apply, str]:
     """The loops under a gradient go first, so that its tape and its reverse sweep hold vectors.
 
-    Those under a sparse derivative stay as they are, since it records one number at a time.
+    Those under a sparse derivative or a block of directions stay as they are, since the one records
+    a number at a time, and the other has the lanes.
     """
 
     def under(is_request: Callable[[Apply], bool]) -> list[Graph]:
@@ -28,7 +29,7 @@ def prevectorize(entry: Graph) -> dict[Apply, str]:
         return functions(*filter(None, map(callee, requests)))
 
     graphs = under(lambda node: node.op is GRADIENT)
-    recorded = set(under(lambda node: isinstance(node.attr, Sparse)) if graphs else ())
+    recorded = set(under(lambda node: isinstance(node.attr, Sparse | Directions)) if graphs else ())
     return _vectorize(entry, [graph for graph in graphs if graph not in recorded])
 
 

@@ -13,12 +13,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.idioms import add_shadow, shadow_name
+from letrec.autodiff.idioms import shadow_name
 from letrec.autodiff.leaves import is_null
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.types import Tuple
+from letrec.ir.types import Tuple, Type
 from letrec.primitives.derivative import Channel
 from letrec.primitives.idioms import unless_null
 
@@ -29,16 +29,19 @@ Rule = Callable[["Pass", Apply], None]
 class Dual:
     """The signature of a function that carries tangents."""
 
-    def __init__(self, function: Graph, activity: Activity) -> None:
+    def __init__(
+        self, function: Graph, activity: Activity, type_of: Callable[[Type], Type]
+    ) -> None:
         parameters = list(function.parameters)
         self.function = function
         self.varied = [index for index, value in enumerate(parameters) if activity.is_active(value)]
         self.tangents: dict[Node, Node] = {
-            parameters[index]: add_shadow(function, parameters[index]) for index in self.varied
+            x: function.add_parameter(type_of(x.type), shadow_name(x))
+            for x in map(parameters.__getitem__, self.varied)
         }
         self.gives_tangent = activity.is_active(function)
         result = function.result_type
-        self.result_type = Tuple([result, result]) if self.gives_tangent else result
+        self.result_type = Tuple([result, type_of(result)]) if self.gives_tangent else result
         function.name += ".dual"
 
     def args(self, primals: Sequence[Node], tangents: Sequence[Node]) -> list[Node]:
@@ -48,7 +51,14 @@ class Dual:
 class Duals:
     """The functions that one `jvp` needs. Each is declared when first called, and built once."""
 
-    def __init__(self, activity: Activity, rules: Mapping[Primitive, Rule]) -> None:
+    def __init__(
+        self,
+        activity: Activity,
+        rules: Mapping[Primitive, Rule],
+        type_of: Callable[[Type], Type] = lambda type_: type_,
+    ) -> None:
+        self.type_of = type_of
+        """The type of a value's tangent."""
         self.activity = activity
         self.rules = rules
         self.channels: defaultdict[Channel, Channel] = defaultdict(Channel)
@@ -57,7 +67,7 @@ class Duals:
 
     def of(self, function: Graph) -> Dual:
         if function not in self._declared:
-            self._declared[function] = Dual(function, self.activity)
+            self._declared[function] = Dual(function, self.activity, self.type_of)
             self._unbuilt.append(self._declared[function])
         return self._declared[function]
 
@@ -88,7 +98,7 @@ class Pass:
                     rule(self, node)
 
     def tangent(self, value: Node) -> Node:
-        return self.tangents.get(value) or null(value.type)
+        return self.tangents.get(value) or null(self.duals.type_of(value.type))
 
     def set_tangent(self, value: Node, tangent: Node) -> None:
         if tangent.graph and not tangent.name:

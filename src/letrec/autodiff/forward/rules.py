@@ -1,12 +1,11 @@
 """The tangents of primitives. Most do to the tangents what they do to the values."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from letrec.analysis.moves import accessed_slot, receivers
 from letrec.autodiff.forward.duals import Pass, Rule
-from letrec.autodiff.idioms import add_shadow, also_compare, become_item, shadow_name
-from letrec.autodiff.partials import ARITHMETIC, Partials
+from letrec.autodiff.idioms import also_compare, become_item, shadow_name
+from letrec.autodiff.partials import ARITHMETIC, tangent_of
 from letrec.ir.builder import Builder
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Node
@@ -40,21 +39,17 @@ from letrec.primitives.heap import (
 from letrec.primitives.idioms import zeros_like
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES, LaneSteps
 from letrec.primitives.replay import CALLS
-from letrec.primitives.scalar import ADD
 
 
 def _arithmetic(p: Pass, node: Apply) -> None:
-    if not p.activity.is_active(node):
-        return
-    partials = Partials(p.builder, node, lambda value: value)
-    varied = [(index, p.tangents[arg]) for index, arg in enumerate(node.args) if arg in p.tangents]
-    if terms := list(filter(None, (partials.times(*each, node.type) for each in varied))):
-        p.set_tangent(node, reduce(partial(p.builder.emit, ADD), terms))
+    type_ = p.duals.type_of(node.type)
+    if p.activity.is_active(node) and (tangent := tangent_of(p.builder, node, p.tangents, type_)):
+        p.set_tangent(node, tangent)
 
 
 def _again(p: Pass, node: Apply, *operands: Node) -> Node:
     attr = node.attr.anywhere if isinstance(node.attr, LaneSteps) else node.attr
-    return p.builder.emit(node.op, *operands, attr=attr, type=node.type)
+    return p.builder.emit(node.op, *operands, attr=attr, type=p.duals.type_of(node.type))
 
 
 def _structure(p: Pass, node: Apply) -> None:
@@ -136,7 +131,7 @@ def _push(p: Pass, node: Apply) -> None:
 
 def _take(p: Pass, node: Apply) -> None:
     for value in _varied_on_tape(p, node, node.results):
-        p.set_tangent(value, node.add_result(value.type))
+        p.set_tangent(value, node.add_result(p.duals.type_of(value.type)))
 
 
 def _call(p: Pass, node: Apply) -> None:
@@ -173,11 +168,13 @@ def _jump(p: Pass, node: Apply) -> None:
 
 def _construct(p: Pass, node: Apply) -> None:
     for result in list(filter(p.activity.is_active, node.results)):
-        p.tangents[result] = node.add_result(result.type, shadow_name(result))
+        p.tangents[result] = node.add_result(p.duals.type_of(result.type), shadow_name(result))
     if node.op is not IF:
         (body,) = node.regions
         for variable in list(filter(p.activity.is_active, body.parameters)):
-            p.tangents[variable] = add_shadow(body, variable)
+            p.tangents[variable] = body.add_parameter(
+                p.duals.type_of(variable.type), shadow_name(variable)
+            )
         _jump(p, node)
     for region in node.regions:
         p.run(region)

@@ -15,10 +15,12 @@ from letrec.ir.control import CALL, IF
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives import scalar
-from letrec.primitives.derivative import CUSTOM_JVP
+from letrec.primitives.derivative import CUSTOM, CUSTOM_JVP
 from letrec.primitives.failure import CHECK
+from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.kernel import KERNEL, UPDATE, Reduce
 
+_HIDING = frozenset({FOREIGN, scalar.STOP_GRADIENT, *CUSTOM})
 _KINKS = frozenset({scalar.MAXIMUM, scalar.MINIMUM, scalar.ABSOLUTE, scalar.SIGN})
 _LOGIC = frozenset({scalar.AND, scalar.OR, scalar.INVERT})
 _TESTS = frozenset(
@@ -37,7 +39,7 @@ def transpose(
     """The two sweeps of a rule of `call`. `outer` is what runs between them, if anything does."""
     activity = analyse_linear(rule, indices, (CUSTOM_JVP,))
     activity.require_derivatives()
-    if culprit := find_choice(activity):
+    if culprit := _find_choice(activity):
         raise _refusal(call, "makes a choice that depends on", culprit)
     if activity.receivers:
         raise _refusal(call, "writes to its arguments or captured variables something of", call)
@@ -91,7 +93,16 @@ def analyse_linear(rule: Graph, indices: Sequence[int], opens: Container[Primiti
         opened |= found
 
 
-def find_choice(activity: Activity) -> Apply | None:
+def is_plainly_linear(activity: Activity) -> bool:
+    """Whether the tangents of a rule go only through arithmetic."""
+    nodes = (node for function in activity.flow.copies.values() for node in function.walk())
+    hidden = (arg for node in nodes if node.op in _HIDING for arg in node.args)
+    if any(map(activity.is_active, hidden)):
+        return False
+    return not (activity.meets_opaque() or activity.receivers or _find_choice(activity))
+
+
+def _find_choice(activity: Activity) -> Apply | None:
     """A node that would act otherwise if the tangents were not zero, as an iteration does."""
     nodes = [node for function in activity.flow.copies.values() for node in function.walk()]
     users: defaultdict[Node, list[Apply]] = defaultdict(list)

@@ -6,7 +6,7 @@ from functools import partial
 
 from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass
-from letrec.autodiff.idioms import is_chosen
+from letrec.autodiff.idioms import shares_of_extreme
 from letrec.autodiff.sparse.recorder import Recorder, Term
 from letrec.autodiff.sparse.terms import Terms, chain
 from letrec.ir.builder import Builder, constant, null
@@ -16,8 +16,8 @@ from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import LOAD, MATMUL_ADD, STORE, ZEROS, Rows
 from letrec.primitives.derivative import VARIES
 from letrec.primitives.idioms import each, extents, unless_null, zeros_like
-from letrec.primitives.kernel import Fresh, Into, Reduce, element_type, emit_kernel, inline_body
-from letrec.primitives.scalar import ADD, CAST, DIVIDE, INVERT, MULTIPLY, NOT_EQUAL, OR
+from letrec.primitives.kernel import Fresh, Into, Reduce, element_type
+from letrec.primitives.scalar import ADD, CAST, INVERT, MULTIPLY, NOT_EQUAL, OR
 
 Point = Sequence[Node]
 
@@ -57,20 +57,6 @@ def put(b: Builder, recorder: Recorder, target: Node, at: Point, terms: Terms, a
         b.emit(STORE, *address, recorder.vertex(b, element_type(target.type), terms))
 
 
-def _shares(b: Builder, node: Apply, index: int) -> Node:
-    """For a maximum or minimum: the share of each point in it, which is split among ties."""
-    (shape, inputs, _), sink = node.attr.split(node.args), node.attr.sinks[index]
-    values, best = emit_kernel(
-        b, shape, inputs, [Fresh(), sink], lambda *x: [inline_body(b, node, x)[index]] * 2
-    )
-
-    def flag(value: Node, best: Node) -> list[Node]:
-        return [b.emit(CAST, is_chosen(b, value, best), type=value.type)] * 2
-
-    flags = emit_kernel(b, shape, [values, best], [Fresh(), Reduce(ADD, sink.axes)], flag)
-    return emit_kernel(b, shape, flags, [Fresh()], lambda *x: [b.emit(DIVIDE, *x)])[0]
-
-
 def _body(p: Pass, b: Builder, node: Apply, point: Point) -> dict[Node, Terms]:
     """Computes a kernel's body at one point again, and gives the terms of its values."""
     (body,), known, terms = node.regions, dict[Node, Node](), dict[Node, Terms]()
@@ -105,7 +91,9 @@ def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
         type_ = Array(element_type(value.type).dtype, len(kept))
         totals[output] = b.emit(ZEROS, *kept, type=type_)
         shares = (
-            _shares(b, node, index) if isinstance(sink, Reduce) and sink.op is not ADD else None
+            shares_of_extreme(b, node, index)
+            if isinstance(sink, Reduce) and sink.op is not ADD
+            else None
         )
         plans.append((value, totals[output], isinstance(sink, Reduce), shares))
     if not plans:

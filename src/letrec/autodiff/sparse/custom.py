@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from letrec.autodiff.activity import Activity
 from letrec.autodiff.forward.duals import Duals, Pass, Rule
-from letrec.autodiff.idioms import become_item, dense_copy, zero_like
-from letrec.autodiff.reverse.transposition import analyse_linear, find_choice
+from letrec.autodiff.idioms import alone, become_item, dense_copy, zero_like
+from letrec.autodiff.reverse.transposition import analyse_linear, is_plainly_linear
 from letrec.autodiff.sparse.arrays import counts, points, put
 from letrec.autodiff.sparse.recorder import Recorder, Term, cast
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import LOAD, STORE, ZEROS, real_views
-from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, FROZEN, JVP, Probe
-from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, JVP, Probe
 from letrec.primitives.idioms import extents, items
 from letrec.primitives.kernel import element_type
-from letrec.primitives.scalar import NOT_EQUAL, STOP_GRADIENT
+from letrec.primitives.scalar import NOT_EQUAL
 
 
 def _boxed(b: Builder, leaf: Node) -> Node:
@@ -39,18 +37,6 @@ def _own_tangent(p: Pass, b: Builder, leaf: Node) -> Node:
     return dense_copy(b, p.tangent(leaf), leaf) if is_array else p.tangent(leaf)
 
 
-def _alone(node: Apply, outputs: Callable[[Builder, Node], list[Node]]) -> tuple[Graph, list[int]]:
-    """A function for a `jvp` that does what the node does, and the operands that it takes."""
-    b = Builder(Graph(str(node.op), node.position), position=node.position)
-    taken = [index for index, arg in enumerate(node.args) if arg.graph]
-    args = [b.graph.add_parameter(a.type) if i in taken else a for i, a in enumerate(node.args)]
-    made = b.emit(node.op, *args, attr=node.attr, type=node.type)
-    result = b.emit(MAKE_TUPLE, b.emit(MAKE_TUPLE, *outputs(b, made)), constant(None))
-    b.ret(result)
-    b.graph.result_type = result.type
-    return b.graph, taken
-
-
 def by_columns(
     recorder: Recorder,
     p: Pass,
@@ -59,7 +45,7 @@ def by_columns(
     outputs: Callable[[Builder, Node], list[Node]],
 ) -> list[Node]:
     """The tangents of the outputs, by a `jvp` for each float of the operands at `inputs`."""
-    b, (function, taken) = p.builder, _alone(node, outputs)
+    b, (function, taken) = p.builder, alone(node, outputs)
     results = outputs(b, node)
     totals = [_boxed(b, zero_like(b, result)) for result in results]
     for index in (index for index in inputs if node.args[index] in p.tangents):
@@ -89,17 +75,6 @@ def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, verte
             put(b, recorder, target, at, [Term(cast(b, vertex, w.type), w)], add=True)
 
 
-def _is_plain(activity: Activity) -> bool:
-    """Whether the tangents of a rule go only through arithmetic."""
-    nodes = (node for function in activity.flow.copies.values() for node in function.walk())
-    hidden = (
-        arg for node in nodes if node.op in (FOREIGN, FROZEN, STOP_GRADIENT) for arg in node.args
-    )
-    if any(map(activity.is_active, hidden)):
-        return False
-    return not (activity.meets_opaque() or activity.receivers or find_choice(activity))
-
-
 def _through_rule(rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list[Node] | None:
     """A forward rule is linear in its tangents. If it is plain code, its graph will do."""
     (_, *given), operands, leaves = node.attr.split(node)
@@ -108,7 +83,7 @@ def _through_rule(rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list
     rule = given[-1]
     indices = range(len(operands), len(rule.parameters))
     activity = analyse_linear(rule, indices, (CUSTOM_JVP, CUSTOM_VJP))
-    if not _is_plain(activity):
+    if not is_plainly_linear(activity):
         return None
     duals = Duals(activity, rules)
     dual = duals.of(activity.function)

@@ -8,11 +8,10 @@ import numpy as np
 
 from letrec.analysis.moves import all_leaves
 from letrec.autodiff.flow import callees
-from letrec.autodiff.idioms import become_item
-from letrec.autodiff.journal import with_parameter
+from letrec.autodiff.journal import handing_down
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.nodes import Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import definitions
 from letrec.ir.types import INT, Array, Record, Scalar, Tuple, Type
@@ -74,20 +73,12 @@ class Recorder:
         return b.emit(NEW_RECORD, *columns, first, first, type=self._type)
 
     def call(self, b: Builder, state: Node, dual: Graph, args: Sequence[Node]) -> Node:
-        def hand(node: Apply, given: Node) -> None:
-            assert node.graph
-            become_item(node, Builder(node.graph, node, node.position).emit(MAKE_TUPLE, given), 0)
-
         graphs = reachable([dual], callees)
         for type_ in {value.type for graph in graphs for value in definitions(graph)}:
             for leaf in all_leaves(type_).values():
                 if isinstance(leaf, Scalar | Array) and leaf.is_float and leaf.dtype != "f2":
                     self._digits = min(self._digits, np.finfo(leaf.dtype).nmant + 1)
-        users = [graph for graph in graphs if any(node.op is _STATE for node in graph.walk())]
-        if not users:
-            return b.call(dual, *args)
-        dual = with_parameter(dual, users, self._type, lambda node: node.op is _STATE, hand)
-        return b.call(dual, *args, state)
+        return b.call(handing_down(dual, _STATE, self._type), *args, state)
 
     def finish(self, b: Builder, state: Node, outputs: Node, like: Node) -> Node:
         """Gives the `GRAPH`."""

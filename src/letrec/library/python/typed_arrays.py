@@ -18,6 +18,7 @@ _CODES = tuple("bBhHiIlLqQfd")
 @dataclass(eq=False)
 class TypedArray(StandIn):
     stands_for: ClassVar[type] = array.array
+    blank_args: ClassVar[tuple[str]] = ("d",)
 
     typecode: str
     _like: Any
@@ -27,6 +28,8 @@ class TypedArray(StandIn):
 
     @classmethod
     def read(cls, source: Any) -> Self:
+        # This raises `BufferError` if another array shows its memory, whose writes would be lost.
+        do(array.array.__delitem__, source, slice(0))
         return cls(source.typecode, do(np.empty, 0, source.typecode), do(list, source))
 
     def write(self, target: Any) -> None:
@@ -72,9 +75,9 @@ class TypedArray(StandIn):
         del _changing(self)[index]
 
     def __eq__(self, other: Any) -> Any:
-        if not isinstance(other, array.array) or len(self) != len(other):
-            return False
-        return all(x == y for x, y in zip(self, other, strict=True))
+        if not isinstance(other, array.array):
+            return NotImplemented
+        return len(self) == len(other) and all(x == y for x, y in zip(self, other, strict=True))
 
     def __add__(self, other: Any) -> Any:
         return _holding(self, self._items + _items_of(self, other))
@@ -84,7 +87,8 @@ class TypedArray(StandIn):
         return self
 
     def __mul__(self, count: Any) -> Any:
-        return _holding(self, self._items * count)
+        is_count = isinstance(count, int | np.integer)
+        return _holding(self, self._items * count) if is_count else NotImplemented
 
     def __rmul__(self, count: Any) -> Any:
         return self * count

@@ -23,7 +23,7 @@ from letrec.ir.primitive import IRError
 from letrec.ir.traversal import ancestor_in, mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static, Vector
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
-from letrec.native.layout import Words, load, store, word_places
+from letrec.native.layout import Words, load, room_for, store, word_places
 from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
@@ -77,6 +77,7 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             floats = sum(type_ in (F32, F64) for type_ in result)
             # LLVM quietly turns a tail call into a real one if it has to move the result about.
             fits = len(result) <= 1 or (not jumps and floats <= 2 and len(result) - floats <= 3)
+            fits &= room_for(result) == 8 * len(result)
             name, convention = (
                 unit.module.unique(f"def_{function.name}"),
                 "tailcc" if jumps else "fastcc",
@@ -111,7 +112,7 @@ class _Function:
         self.ends: dict[Apply, Label] = {}
         self.counts = Counts(self.f, unit)
         # One buffer serves every call, which keeps the frames of deep recursion small.
-        widths = [len(s.result) for s in map(signatures.__getitem__, mentioned(graph))]
+        widths = [room_for(s.result) // 8 for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
 
     def write(self, attributes: str) -> None:

@@ -1,4 +1,4 @@
-"""Jacobians: a replay of the function for each column, or for each row."""
+"""Jacobians: a replay of the function for each block of columns, or of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,17 @@ from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Scalar, Tuple, Type
+from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
+from letrec.primitives.derivative import BLOCK_SIZE, JVP, Directions
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
-from letrec.semantics.derivatives.invocations import Invocation, outside_try, watch
+from letrec.semantics.derivatives.invocations import (
+    Differentiated,
+    Invocation,
+    may_meet_ties,
+    outside_try,
+    watch,
+)
 from letrec.semantics.derivatives.leaves import (
     contents,
     float_kinds,
@@ -26,15 +33,53 @@ from letrec.semantics.trees import map_numbers
 
 
 @dataclass(frozen=True)
-class _Entry(Wrapper):
-    """One of the floats that `call` gives. The first argument says which."""
+class _Weighted(Wrapper):
+    """The sum of the floats that `call` gives, with the weights in the first argument."""
 
     call: Wrapper
-    name = "entry"
+    name = "weighted"
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         value, _ = e.unpack(self.call.write(e, args[1:]))
-        return e.pack([e.call(library.entry, promoted(e, value), args[0]), constant(None)])
+        return e.pack([e.call(library.weighted, promoted(e, value), args[0]), constant(None)])
+
+
+@dataclass(frozen=True)
+class _OfVector(Wrapper):
+    """`call` from its first argument, which has the floats of those at `places`, to a vector."""
+
+    call: Wrapper
+    places: tuple[int, ...]
+    name = "of_vector"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        vector, *args = args
+        varied = e.call(library.remade, e.pack(args[place] for place in self.places), vector)
+        for place, value in zip(self.places, e.unpack(varied), strict=True):
+            args[place] = e.coerce(value, e.lattice.join(args[place].type, value.type))
+        return e.call(library.ravel, promoted(e, e.unpack(self.call.write(e, args))[0]))
+
+
+@dataclass(frozen=True)
+class _Columns(Differentiated):
+    call: _OfVector
+    name = "columns"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        return e.pack([e.pack([self.call.write(e, args)]), constant(None)])
+
+
+@dataclass(frozen=True)
+class _Rows(Wrapper):
+    """The pullback of `call`, by the cotangent in its first argument."""
+
+    call: Wrapper
+    places: tuple[int, ...]
+    name = "rows"
+
+    def write(self, e: Caller, args: list[Node]) -> Node:
+        found = gradients(e, _Weighted(self.call), args, [place + 1 for place in self.places])[1]
+        return e.pack([e.pack([e.call(library.ravel, found)]), constant(None)])
 
 
 def _is_number(type_: Type) -> bool:
@@ -77,6 +122,31 @@ def require_floats(e: Caller, value: Node) -> None:
         e.invalid(TypeError, f"a Jacobian needs a result with floats, and {value.type} has none")
 
 
+def _is_plain(e: Caller, varied: Type) -> bool:
+    """Whether arguments can be made anew from their floats, as a model with links cannot."""
+    found = [part for type_ in contents(e, varied) for part in parts(type_)]
+    return all(part.cls in (list, tuple, dict) for part in found if isinstance(part, Heap))
+
+
+def _by_blocks(e: Caller, body: Wrapper, vector: Node, kept: list[Node], lines: Node) -> None:
+    """Fills in the derivative by each float of a vector."""
+    callee, operands = e.specialize(body, [vector, *kept])
+    type_ = NEVER if callee.graph.result_type is NEVER else Array(np.float64, 2)
+    attr = Directions([1])  # after the hidden globals
+    attr.is_linear = isinstance(body, _Rows)
+
+    def block(start: Node) -> None:
+        directions = e.call(library.directions, lines, start)
+        e.call(
+            library.set_lines,
+            lines,
+            start,
+            e.emit(JVP, *operands, directions, attr=attr, type=type_),
+        )
+
+    e.iterate(e.call(range, 0, e.call(len, lines), BLOCK_SIZE), block)
+
+
 def _by_replays(
     e: Caller,
     call: Invocation,
@@ -88,11 +158,8 @@ def _by_replays(
     pair, replay, kept = record(e, call, args, indices, lasting=False)
     value = promoted(e, e.unpack(pair)[0])
     require_floats(e, value)
-    places = [index + 2 for index in indices]
+    places = tuple(index + 2 for index in indices)
     varied = e.pack(kept[place] for place in places)
-
-    def row(index: Node) -> Node:
-        return gradients(e, _Entry(replay), [index, *kept], [place + 1 for place in places])[1]
 
     def column(index: Node) -> Node:
         basis = e.unpack(e.call(library.basis, varied, index))
@@ -101,11 +168,16 @@ def _by_replays(
     with outside_try(e):
         sizes = [e.call(library.count_floats, tree) for tree in (value, inputs)]
         lines = e.call(np.zeros, e.pack(sizes if is_reverse else sizes[::-1]))
-        line = row if is_reverse else column
-        e.iterate(
-            e.call(range, e.call(len, lines)),
-            lambda index: e.call(library.set_line, lines, index, line(index)),
-        )
+        if is_reverse:
+            _by_blocks(e, _Rows(replay, places), e.call(np.zeros, sizes[0]), kept, lines)
+        elif _is_plain(e, varied.type) and not may_meet_ties(e, e.specialize(replay, kept)[0]):
+            columns = _Columns(_OfVector(replay, places))
+            _by_blocks(e, columns, e.call(library.ravel, varied), kept, lines)
+        else:
+            e.iterate(
+                e.call(range, e.call(len, lines)),
+                lambda index: e.call(library.set_line, lines, index, column(index)),
+            )
         value, inputs = (
             e.call(map_numbers, library.as_leaf, v) if complex in float_kinds(e, v.type) else v
             for v in (value, inputs)

@@ -1,0 +1,83 @@
+"""Forward mode on a *block* of directions, so that one run of a function serves them all.
+
+The tangent of a float is a vector with a lane for each direction, and that of an array has a first
+axis for them. So scalar code uses the vector registers, and products with vectors become products
+of matrices. Whatever only moves floats keeps its forward rule, at those types.
+"""
+
+from collections.abc import Sequence
+
+from letrec.autodiff.activity import Activity
+from letrec.autodiff.arguments.entry import Arguments
+from letrec.autodiff.blocks.rules import Rules
+from letrec.autodiff.blocks.tangents import Block, lane
+from letrec.autodiff.forward import copy_function
+from letrec.autodiff.forward.duals import Duals
+from letrec.autodiff.idioms import add_into
+from letrec.autodiff.reverse.transposition import is_plainly_linear
+from letrec.ir.builder import Builder, constant, null
+from letrec.ir.nodes import Graph, Node
+from letrec.ir.types import NEVER, Array, Vector
+from letrec.primitives.array import ARRANGE, EXTENT, PART, ZEROS
+from letrec.primitives.derivative import CUSTOM, JVP, Custom, Directions
+from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
+from letrec.primitives.scalar import EQUAL
+
+_MATRIX = Array(float, 2)
+
+
+def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[Node]) -> None:
+    *args, directions = args
+    activity = Activity(function, attr, copy_function)
+    if not attr.is_linear:
+        activity.require_derivatives()
+    if attr.is_singly or function.result_type is NEVER or not _has_blocks(activity, attr):
+        b.ret(_singly(b, function, attr, args, directions))
+        return
+    arguments = Arguments(b, activity, attr, args)
+    block = Block(activity)
+    duals = Duals(activity, Rules(block).table, block.type_of)
+    dual = duals.of(activity.function)
+    duals.build()
+
+    tangents: list[Node] = [null(block.type_of(arg.type)) for arg in args]
+    tangents[attr[0]], count = directions, b.emit(EXTENT, directions, attr=0)
+    result = block.call(b, dual.function, dual.args(arguments.primals(), tangents), count)
+    arguments.finish()
+    result, tangent = items(b, result) if dual.gives_tangent else (result, None)
+    (leaf,) = items(b, items(b, result)[0])
+    matrix = b.emit(ZEROS, count, b.emit(EXTENT, leaf, attr=0), type=_MATRIX)
+    if tangent:
+        add_into(b, matrix, items(b, items(b, tangent)[0])[0], matrix)
+    b.ret(matrix)
+
+
+def _has_blocks(activity: Activity, attr: Directions) -> bool:
+    """Complex numbers, other orders in memory and the caller's buffers have one tangent each."""
+    for node in (node for function in activity.flow.copies.values() for node in function.walk()):
+        is_special = node.op in (ARRANGE, PART) or isinstance(node.type, Vector)
+        # Nor can a function with rules be run again, if it reads the journal.
+        is_special |= node.op in CUSTOM and node.attr.live > Custom.live
+        if is_special and activity.is_active(node):
+            return False
+    is_shared = activity.receivers or activity.links
+    return not is_shared and (not attr.is_linear or is_plainly_linear(activity))
+
+
+def _singly(
+    b: Builder, function: Graph, attr: Directions, args: Sequence[Node], directions: Node
+) -> Node:
+    count, matrix = b.emit(EXTENT, directions, attr=0), variable(b, null(_MATRIX))
+    with each(b, count) as index:
+        direction = copy_array(b, lane(b, directions, index))
+        if attr.is_linear:
+            given = [direction if at == attr[0] else arg for at, arg in enumerate(args)]
+            leaves = items(b, b.call(function, *given))[0]
+        else:
+            both = b.emit(JVP, function.constant(), *args, direction, attr=tuple(attr))
+            leaves = items(b, both)[1]
+        (row,) = items(b, leaves)
+        with b.when(b.emit(EQUAL, index, constant(0))):
+            assign(b, matrix, b.emit(ZEROS, count, b.emit(EXTENT, row, attr=0), type=_MATRIX))
+        store_array(b, lane(b, get(b, matrix), index), row)
+    return get(b, matrix)

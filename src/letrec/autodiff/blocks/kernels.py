@@ -1,0 +1,91 @@
+"""A kernel stores its partial derivatives, and a second one applies them to every direction."""
+
+from letrec.autodiff.blocks.tangents import Block, aligned
+from letrec.autodiff.flow import destinations
+from letrec.autodiff.forward.duals import Pass
+from letrec.autodiff.idioms import add_shadow, shares_of_extreme
+from letrec.autodiff.partials import tangent_of
+from letrec.ir.builder import Builder, null
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import Array
+from letrec.primitives.array import RESHAPE, UNSET
+from letrec.primitives.idioms import extents
+from letrec.primitives.kernel import Fresh, Into, Kernel, Reduce, Sink, element_type, emit_kernel
+from letrec.primitives.scalar import ADD, GUARDED_MULTIPLY
+
+
+def _linearise(p: Pass, node: Apply, varied: list[Node]) -> tuple[dict[Node, Node], list[Apply]]:
+    """The tangents of a body's values, and the steps that compute them, which are taken out."""
+    (body,) = node.regions
+    b, tangents = Builder(body, body.terminator), {x: add_shadow(body, x) for x in varied}
+    del body.parameters[len(body.parameters) - len(varied) :]
+    for step in list(body.body)[:-1]:
+        b.position = step.position
+        if p.activity.is_active(step) and (tangent := tangent_of(b, step, tangents, step.type)):
+            tangents[step] = tangent
+    linear = dict.fromkeys(tangents[x] for x in varied)
+    for step in list(body.body)[:-1]:
+        if not linear.keys().isdisjoint(step.args):
+            linear[step] = None
+            body.body.remove(step)
+    return tangents, [step for step in linear if isinstance(step, Apply)]
+
+
+def kernel(block: Block, p: Pass, node: Apply) -> None:
+    b, (body,), attr = p.builder, node.regions, node.attr
+    (shape, inputs, _), produce = attr.split(node.args), body.terminator
+    assert produce and node.graph
+    outputs = enumerate(zip(attr.sinks, produce.args, destinations(node), strict=True))
+    if not (active := [(index, *each) for index, each in outputs if p.activity.is_active(each[2])]):
+        return
+    shares = {
+        index: shares_of_extreme(Builder(node.graph, node, node.position), node, index)
+        for index, sink, _, _ in active
+        if isinstance(sink, Reduce) and sink.op is not ADD
+    }
+    given = dict[Node, Node](zip(body.parameters, inputs, strict=True))
+    varied = [parameter for parameter, value in given.items() if value in p.tangents]
+    tangents, steps = _linearise(p, node, varied)
+    wanted = [tangents[value] for _, _, value, _ in active if value in tangents]
+    needed = reachable(wanted, lambda x: x.args if x in steps and isinstance(x, Apply) else ())
+
+    # The second kernel reads the first one's inputs only if that has written nothing.
+    sources = {
+        tangents[x]: aligned(b, block.as_array(b, p.tangents[given[x]]), attr.rank) for x in varied
+    }
+    for value in (x for x in needed if x.graph is body and x not in sources):
+        if value in given and not (attr.target_count and isinstance(given[value].type, Array)):
+            sources[value] = given[value]
+        else:
+            produce.args.append(value)
+            node.attr = Kernel(attr.rank, (*node.attr.sinks, Fresh()))
+            sources[value] = node.add_result(Array(element_type(value.type).dtype, attr.rank))
+
+    sinks, targets = list[Sink](), list[Node]()
+    for _, sink, _, output in active:
+        if isinstance(sink, Fresh):
+            p.set_tangent(output, block.new(b, output, shape, UNSET))
+        if isinstance(sink, Reduce):
+            axes = range(attr.rank) if sink.axes is None else sink.axes
+            sinks.append(Reduce(ADD, tuple(axis + 1 for axis in axes)))
+        else:
+            sinks.append(sink if isinstance(sink, Into) else Into())
+            targets.append(aligned(b, p.tangent(output), attr.rank))
+
+    def formula(*elements: Node) -> list[Node]:
+        known = dict[object, Node](zip([*sources, *shares], elements, strict=True))
+        for step in (step for step in steps if step in needed):
+            args = [known.get(arg, arg) for arg in step.args]
+            known[step] = b.emit(step.op, *args, attr=step.attr, type=step.type)
+        found = {i: known.get(tangents.get(value)) or null(value.type) for i, _, value, _ in active}
+        return [
+            b.emit(GUARDED_MULTIPLY, x, known[i]) if i in shares else x for i, x in found.items()
+        ]
+
+    count, operands = block.count(b), [*sources.values(), *shares.values()]
+    totals = emit_kernel(b, [count, *shape], operands, sinks, formula, targets)
+    reduced = [output for _, sink, _, output in active if isinstance(sink, Reduce)]
+    for output, total in zip(reduced, totals, strict=True):
+        kept = extents(b, output) if isinstance(output.type, Array) else []
+        p.set_tangent(output, block.like(b, b.emit(RESHAPE, total, count, *kept), output))

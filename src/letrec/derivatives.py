@@ -94,7 +94,7 @@ def jacfwd(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
-    """The Jacobian of `fun`, by one forward pass for each float of the input.
+    """The Jacobian of `fun`, by forward mode, which suits few inputs.
 
     It has the result's structure. In place of each leaf is the argument's structure, whose leaves
     have the axes of the result's leaf and then those of the argument's.
@@ -109,7 +109,7 @@ def jacrev(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Compiled[P, Any]:
-    """Like `jacfwd`, but by one reverse pass for each float of the result."""
+    """Like `jacfwd`, but by reverse mode, which suits few results."""
     return _derivative("jacrev", fun, argnums, has_aux, allow_int, holomorphic)
 
 

@@ -184,3 +184,12 @@ def test_roots_and_logarithms_where_values_repeat_or_are_complex():
         values, slopes = moved(a, da)
         np.testing.assert_allclose(values, identities(a), atol=1e-11)
         np.testing.assert_allclose(slopes[1:], [da, da, da, 0 * da], atol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_large_system_with_one_right_side(dtype, target):
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(size=shape) for shape in ((40, 40), 40))
+    a = a + 1j * a.T if dtype is complex else a
+    solved = letrec.jit(lambda a, b: np.linalg.solve(a, b), target=target)(a, b)
+    np.testing.assert_allclose(a @ solved, b, atol=1e-11)

@@ -137,6 +137,7 @@ def by_general_eigenvalues(a, form):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep  # its last digit follows the rounding of the processor's LAPACK
 def test_symmetric_functions_of_eigenvalues_have_gradients_at_defective_matrices():
     f, cases = along_a_line(by_general_eigenvalues), []
     for n in (2, 3, 4):

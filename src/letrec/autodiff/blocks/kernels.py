@@ -1,6 +1,6 @@
 """A kernel stores its partial derivatives, and a second one applies them to every direction."""
 
-from letrec.autodiff.blocks.tangents import Block, aligned
+from letrec.autodiff.blocks.tangents import Block, lanes_last
 from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass
 from letrec.autodiff.idioms import add_shadow, shares_of_extreme
@@ -9,7 +9,7 @@ from letrec.ir.builder import Builder, null
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
-from letrec.primitives.array import RESHAPE, UNSET
+from letrec.primitives.array import EXPAND, UNSET
 from letrec.primitives.idioms import extents
 from letrec.primitives.kernel import Fresh, Into, Kernel, Reduce, Sink, element_type, emit_kernel
 from letrec.primitives.scalar import ADD, GUARDED_MULTIPLY
@@ -51,9 +51,7 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
     needed = reachable(wanted, lambda x: x.args if x in steps and isinstance(x, Apply) else ())
 
     # The second kernel reads the first one's inputs only if that has written nothing.
-    sources = {
-        tangents[x]: aligned(b, block.as_array(b, p.tangents[given[x]]), attr.rank) for x in varied
-    }
+    sources = {tangents[x]: lanes_last(b, block.as_array(b, p.tangents[given[x]])) for x in varied}
     for value in (x for x in needed if x.graph is body and x not in sources):
         if value in given and not (attr.target_count and isinstance(given[value].type, Array)):
             sources[value] = given[value]
@@ -64,14 +62,12 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
 
     sinks, targets = list[Sink](), list[Node]()
     for _, sink, _, output in active:
-        if isinstance(sink, Fresh):
-            p.set_tangent(output, block.new(b, output, shape, UNSET))
-        if isinstance(sink, Reduce):
-            axes = range(attr.rank) if sink.axes is None else sink.axes
-            sinks.append(Reduce(ADD, tuple(axis + 1 for axis in axes)))
+        if isinstance(sink, Into):
+            targets.append(p.tangent(output))
         else:
-            sinks.append(sink if isinstance(sink, Into) else Into())
-            targets.append(aligned(b, p.tangent(output), attr.rank))
+            kept = extents(b, output) if isinstance(output.type, Array) else []
+            targets.append(block.new(b, output, kept, UNSET if sink == Fresh() else None))
+        sinks.append(sink if isinstance(sink, Into) else Into(add=sink != Fresh()))
 
     def formula(*elements: Node) -> list[Node]:
         known = dict[object, Node](zip([*sources, *shares], elements, strict=True))
@@ -83,9 +79,15 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
             b.emit(GUARDED_MULTIPLY, x, known[i]) if i in shares else x for i, x in found.items()
         ]
 
-    count, operands = block.count(b), [*sources.values(), *shares.values()]
-    totals = emit_kernel(b, [count, *shape], operands, sinks, formula, targets)
-    reduced = [output for _, sink, _, output in active if isinstance(sink, Reduce)]
-    for output, total in zip(reduced, totals, strict=True):
-        kept = extents(b, output) if isinstance(output.type, Array) else []
-        p.set_tangent(output, block.like(b, b.emit(RESHAPE, total, count, *kept), output))
+    def operand(x: Node, is_tangent: bool) -> Node:
+        is_shared = isinstance(x.type, Array) and not is_tangent
+        return b.emit(EXPAND, x, attr=x.type.rank) if is_shared else x  # type: ignore[attr-defined]
+
+    operands = [
+        operand(x, at < len(varied)) for at, x in enumerate([*sources.values(), *shares.values()])
+    ]
+    views = [lanes_last(b, target) for target in targets]
+    emit_kernel(b, [*shape, block.count(b)], operands, sinks, formula, views)
+    for (_, sink, _, output), target in zip(active, targets, strict=True):
+        if not isinstance(sink, Into):
+            p.set_tangent(output, block.like(b, target, output))

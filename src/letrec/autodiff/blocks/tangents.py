@@ -12,10 +12,11 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, Array, Heap, Scalar, Type, Vector
-from letrec.primitives.array import EXPAND, INDEX, LOAD, STORE, TRANSPOSE, ZEROS
+from letrec.primitives.array import INDEX, LOAD, STORE, TRANSPOSE, ZEROS
 from letrec.primitives.derivative import BLOCK_SIZE
+from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
-from letrec.primitives.scalar import LESS
+from letrec.primitives.scalar import ADD, LESS
 
 _COUNT = Primitive("directions", lambda node: INT, effect=Effect.READ)
 """Stands for the number of directions, until `Block.call` hands that down as a parameter."""
@@ -26,12 +27,10 @@ def lane(b: Builder, tangent: Node, index: Node) -> Node:
     return b.emit(INDEX, tangent, index, attr=0)
 
 
-def aligned(b: Builder, tangent: Node, rank: int) -> Node:
-    """A tangent that broadcasts as its array does in a kernel of this rank."""
+def lanes_last(b: Builder, tangent: Node) -> Node:
+    """A tangent with its directions last, which then broadcasts as its array does."""
     assert isinstance(tangent.type, Array)
-    for _ in range(rank + 1 - tangent.type.rank):
-        tangent = b.emit(EXPAND, tangent, attr=1)
-    return tangent
+    return b.emit(TRANSPOSE, tangent, attr=(*range(1, tangent.type.rank), 0))
 
 
 class Block:
@@ -68,13 +67,20 @@ class Block:
         return b.emit(_COUNT)
 
     def new(self, b: Builder, array: Node, shape: Sequence[Node], attr: str | None = None) -> Node:
-        """A tangent for an array. If that is used by elements, each has its lanes side by side."""
-        assert isinstance(array.type, Array)
-        type_, rank = self.type_of(array.type), array.type.rank
-        if whole(array) not in self._by_elements:
-            return b.emit(ZEROS, self.count(b), *shape, attr=attr, type=type_)
-        made = b.emit(ZEROS, *shape, self.count(b), attr=attr, type=type_)
-        return b.emit(TRANSPOSE, made, attr=(rank, *range(rank)))
+        """A tangent whose lanes lie side by side, unless the array's rows make better vectors."""
+        count, rank = self.count(b), len(shape)
+        type_ = Array(element_type(array.type).dtype, rank + 1)
+
+        def side_by_side() -> list[Node]:
+            made = b.emit(ZEROS, *shape, count, attr=attr, type=type_)
+            return [b.emit(TRANSPOSE, made, attr=(rank, *range(rank)))]
+
+        if not shape or whole(array) in self._by_elements:
+            return side_by_side()[0]
+        is_short = b.emit(LESS, shape[-1], b.emit(ADD, count, count))
+        return b.branch(
+            is_short, side_by_side, lambda: [b.emit(ZEROS, count, *shape, attr=attr, type=type_)]
+        )[0]
 
     def _access(
         self, b: Builder, tangent: Node, at: Sequence[Node]
@@ -82,8 +88,7 @@ class Block:
         numbers = Vector(np.int64, BLOCK_SIZE)
         ramp = b.emit(RAMP, constant(0), attr=1, type=numbers)
         mask = b.emit(LESS, ramp, b.emit(SPLAT, self.count(b), type=numbers))
-        view = b.emit(TRANSPOSE, tangent, attr=(*range(1, len(at) + 1), 0))
-        return [view, mask, *at, constant(0)], LaneSteps((*[0] * len(at), 1))
+        return [lanes_last(b, tangent), mask, *at, constant(0)], LaneSteps((*[0] * len(at), 1))
 
     def load(self, b: Builder, tangent: Node, at: Sequence[Node] = ()) -> Node:
         operands, steps = self._access(b, tangent, at)

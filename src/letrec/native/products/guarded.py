@@ -55,7 +55,7 @@ class _GuardedWriter(Writer):
             has_zero = self._any(_choose(guards_a, a, b), lambda x: x.eq(0))
             with self._case(~has_zero):
                 self._again(c, a, b, True)
-        with f.block() as unproved, self._case((m + n) * 4 <= m * n):
+        with f.block() as unproved, self._case(((m + n) * 4 <= m * n) & ((m + n) * k <= m * n * 4)):
             for factor, meets_zeros in ((a, guards_b), (b, guards_a)):
                 with f.when(meets_zeros):
                     f.leave_if(self._any(factor, lambda x: (x - x).ne(0)), unproved)

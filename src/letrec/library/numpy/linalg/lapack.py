@@ -35,8 +35,9 @@ _LEVELS = 32
 
 @cache
 def _interned(name: str) -> Foreign:
-    in_blas = name[1:] == "trsm"
-    return Foreign("cython_blas" if in_blas else "cython_lapack", name, None if in_blas else _INT)
+    in_blas = name[1:] in ("trsm", "trsv")
+    status = None if in_blas or name[1:] == "laswp" else _INT
+    return Foreign("cython_blas" if in_blas else "cython_lapack", name, status)
 
 
 @compile_time
@@ -108,6 +109,11 @@ def lu(a: Any) -> Any:
 @outlined
 def solve_by_lu(factors: Any, b: Any, adjoint: bool) -> Any:
     (packed, exchanges), x = factors, by_columns(b)
+    if x.shape[1] == 1 and len(x) > 16 and not adjoint:  # `getrs` would first copy the factors
+        _call("laswp", b.dtype, 1, *_matrix(x), 1, len(x), exchanges, 1)
+        _call("trsv", b.dtype, "L", "N", "U", len(x), *_matrix(packed), x, 1)
+        _call("trsv", b.dtype, "U", "N", "N", len(x), *_matrix(packed), x, 1)
+        return x
     mode = _either(adjoint, "C", "N")
     _call("getrs", b.dtype, mode, *b.shape, *_matrix(packed), exchanges, *_matrix(x))
     return x

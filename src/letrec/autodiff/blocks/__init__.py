@@ -18,7 +18,7 @@ from letrec.autodiff.reverse.transposition import is_plainly_linear
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
-from letrec.primitives.array import ARRANGE, EXTENT, PART, ZEROS
+from letrec.primitives.array import EXTENT, PART, ZEROS
 from letrec.primitives.derivative import CUSTOM, JVP, Custom, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
 from letrec.primitives.scalar import EQUAL
@@ -53,9 +53,9 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
 
 
 def _has_blocks(activity: Activity, attr: Directions) -> bool:
-    """Complex numbers, other orders in memory and the caller's buffers have one tangent each."""
+    """Complex arrays and the caller's buffers have one tangent each, and vectors have no room."""
     for node in (node for function in activity.flow.copies.values() for node in function.walk()):
-        is_special = node.op in (ARRANGE, PART) or isinstance(node.type, Vector)
+        is_special = node.op is PART or isinstance(node.type, Vector)
         # Nor can a function with rules be run again, if it reads the journal.
         is_special |= node.op in CUSTOM and node.attr.live > Custom.live
         if is_special and activity.is_active(node):

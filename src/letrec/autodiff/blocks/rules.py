@@ -8,7 +8,7 @@ from letrec.autodiff.blocks.kernels import kernel
 from letrec.autodiff.blocks.tangents import Block, lane
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import alone
-from letrec.ir.builder import Builder, null
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Tuple
@@ -18,7 +18,7 @@ from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, JVP, Probe
 from letrec.primitives.fourier import FOURIER
 from letrec.primitives.idioms import each, extents, items, store_array
 from letrec.primitives.kernel import KERNEL, UPDATE, element_type
-from letrec.primitives.scalar import EQUAL
+from letrec.primitives.scalar import ADD, EQUAL
 
 
 class Rules:
@@ -45,7 +45,9 @@ class Rules:
         if not p.activity.is_active(node):
             return
         b, (base, *ints), attr = p.builder, node.args, node.attr
-        if node.op in (a.RESHAPE, a.RESTRIDE):
+        if node.op is a.ARRANGE:
+            ints = [constant(0), *(b.apply(ADD, place, 1) for place in ints)]
+        elif node.op in (a.RESHAPE, a.RESTRIDE):
             ints = [self._block.count(b), *ints]
             attr = None if attr is None else ((0,), *(tuple(i + 1 for i in each) for each in attr))
         else:

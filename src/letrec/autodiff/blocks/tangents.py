@@ -12,7 +12,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, Array, Heap, Scalar, Type, Vector
-from letrec.primitives.array import INDEX, LOAD, STORE, TRANSPOSE, ZEROS
+from letrec.primitives.array import ARRANGE, INDEX, LOAD, STORE, TRANSPOSE, ZEROS
 from letrec.primitives.derivative import BLOCK_SIZE
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
@@ -44,6 +44,8 @@ class Block:
             if node.op in (LOAD, STORE) and (is_in_loop(node) or function is not activity.function)
         )
         self._by_elements = flow.sources(accessed)
+        nodes = (node for function in flow.copies.values() for node in function.walk())
+        self._in_c_order = flow.sources(whole(node.args[0]) for node in nodes if node.op is ARRANGE)
 
     def type_of(self, type_: Type) -> Type:
         return replace_leaves(type_, lambda path, leaf: self._leaf(leaf))
@@ -75,12 +77,15 @@ class Block:
             made = b.emit(ZEROS, *shape, count, attr=attr, type=type_)
             return [b.emit(TRANSPOSE, made, attr=(rank, *range(rank)))]
 
+        def one_by_one() -> list[Node]:
+            return [b.emit(ZEROS, count, *shape, attr=attr, type=type_)]
+
+        if whole(array) in self._in_c_order:
+            return one_by_one()[0]
         if not shape or whole(array) in self._by_elements:
             return side_by_side()[0]
         is_short = b.emit(LESS, shape[-1], b.emit(ADD, count, count))
-        return b.branch(
-            is_short, side_by_side, lambda: [b.emit(ZEROS, count, *shape, attr=attr, type=type_)]
-        )[0]
+        return b.branch(is_short, side_by_side, one_by_one)[0]
 
     def _access(
         self, b: Builder, tangent: Node, at: Sequence[Node]

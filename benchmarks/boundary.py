@@ -6,7 +6,6 @@ Each time is the best of several rounds, in process CPU time, beside the same ca
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from timeit import Timer
@@ -70,7 +69,7 @@ def nanoseconds(function: Callable[..., Any], args: tuple[Any, ...]) -> float:
     """Unlike the harness, `Timer` puts nothing around the call, which at 100 ns would show."""
     names = {f"a{index}": arg for index, arg in enumerate(args)}
     statement = f"f({', '.join(names)})"
-    timer = Timer(statement, timer=time.process_time, globals={"f": function, **names})
+    timer = Timer(statement, globals={"f": function, **names})
     count = 1
     while timer.timeit(count) < BURST_SECONDS:
         count *= 2

@@ -1,9 +1,6 @@
-"""What derivatives cost: time beside the value's at two sizes, and memory with checkpoints.
+"""What derivatives cost: time beside the value's at two sizes, and the memory of a long loop.
 
-    python benchmarks/derivatives.py
-
-Prints the two tables of docs/derivatives.md. Each time is the best of several interleaved rounds,
-in process CPU time. Each memory figure is from a process of its own.
+Each memory figure is from a process of its own.
 """
 
 import math
@@ -138,14 +135,24 @@ def in_segments(rate: Any, steps: int) -> Any:
     return np.sum(state**2)
 
 
-def memory(program: Callable[..., Any], steps: int) -> tuple[float, float, Any]:
+WAYS = {
+    "The whole tape": (whole, 1 << 40),
+    "`tape_limit(2**26)`": (whole, 1 << 26),
+    "Checkpoints by hand": (in_segments, 1 << 40),
+}
+
+
+def memory(way: str) -> tuple[float, float, Any]:
     """The growth of peak memory in MB, the seconds, and the gradient. It needs Linux."""
+    program, limit = WAYS[way]
     gradient, rate = letrec.grad(program), vector(32)
-    gradient(rate, 4)
+    # Under a limit, the code that recomputes is compiled when a call first needs it.
+    letrec.tape_limit(limit)
+    gradient(rate, 4 if limit > 1 << 30 else STEPS // 8)
     reset_peak()  # which compiling has raised
-    before, start = kibibytes("VmHWM"), time.process_time()
-    result = gradient(rate, steps)
-    return (kibibytes("VmHWM") - before) / 1024, time.process_time() - start, result
+    before, start = kibibytes("VmHWM"), time.perf_counter()
+    result = gradient(rate, STEPS)
+    return (kibibytes("VmHWM") - before) / 1024, time.perf_counter() - start, result
 
 
 def time_rows() -> Iterator[list[str]]:
@@ -157,19 +164,19 @@ def time_rows() -> Iterator[list[str]]:
 
 def memory_rows() -> Iterator[list[str]]:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for steps in (STEPS // 100, STEPS):
-            plain, saving = pool.map(memory, (whole, in_segments), (steps, steps))
-            if not np.allclose(plain[2], saving[2]):
-                sys.exit("checkpoints changed the gradient")
-            cells = [f"{plain[0]:.1f}", f"{saving[0]:.1f}", f"{plain[1]:.3f}", f"{saving[1]:.3f}"]
-            yield [f"{steps:,}", *cells]
+        results = list(pool.map(memory, WAYS))
+    for way, (megabytes, seconds, gradient) in zip(WAYS, results, strict=True):
+        if not np.allclose(gradient, results[0][2]):
+            sys.exit("recomputing changed the gradient")
+        yield [way, harness.figure(megabytes), harness.figure(seconds)]
 
 
 def main() -> None:
+    options = harness.parser(__doc__).parse_args()
     head = ["Program", "`grad`, n", "`grad`, 10n", "`jvp`, n", "`jvp`, 10n"]
-    print(harness.table(head, time_rows()), end="\n\n", flush=True)
-    head = ["Steps", "Plain, MB", "Checkpoints, MB", "Plain, s", "Checkpoints, s"]
-    print(harness.table(head, memory_rows()))
+    harness.publish({"derivatives": harness.table(head, time_rows())}, options.write)
+    head = ["Way", "Memory, MB", "Time, s"]
+    harness.publish({"tape": harness.table(head, memory_rows())}, options.write)
 
 
 if __name__ == "__main__":

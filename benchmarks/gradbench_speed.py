@@ -1,12 +1,8 @@
 """Time GradBench's problems at a middle size, on one thread.
 
-    python benchmarks/gradbench_speed.py [PROBLEM ...] [--no-jax]
-
-Jitted JAX is checked and timed too on three of them, if it is installed. Each time is the best of
-several interleaved rounds, in process CPU time.
+Jitted JAX is checked and timed too on three of them, if it is installed.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -50,7 +46,7 @@ def row(name: str, with_jax: bool) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = harness.parser(__doc__)
     parser.add_argument("problems", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--no-jax", action="store_true", help="leave out JAX")
     options = parser.parse_args()
@@ -58,10 +54,9 @@ def main() -> None:
         parser.error(f"there is no problem {unknown.pop()!r}")
     harness.use_one_core()
     with_jax = not options.no_jax and find_spec("jax") is not None
-    print("| Problem | Value, ms | Derivative, ms | Ratio | JAX value, ms | JAX derivative, ms |")
-    print("| --- | --: | --: | --: | --: | --: |")
-    for name in options.problems or NAMES:
-        print(f"| `{name}` | {' | '.join(row(name, with_jax))} |", flush=True)
+    head = ["Problem", "Value, ms", "Derivative, ms", "Ratio", "JAX value", "JAX derivative"]
+    rows = ([f"`{name}`", *row(name, with_jax)] for name in options.problems or NAMES)
+    harness.publish({"gradbench": harness.table(head, rows)}, options.write)
 
 
 if __name__ == "__main__":

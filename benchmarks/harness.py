@@ -64,14 +64,14 @@ def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> di
 
 
 def best_mean_seconds(calls: Sequence[Callable[[], object]]) -> list[float]:
-    """The mean CPU time of each call in its best burst, for calls too short to time singly."""
+    """The mean time of each call in its best burst, for calls too short to time singly."""
     rounds = [list(map(_mean_seconds, calls)) for _ in range(_MEAN_ROUNDS)]
     return list(map(min, zip(*rounds, strict=True)))
 
 
 def _mean_seconds(call: Callable[[], object]) -> float:
-    start, count, batch = time.process_time(), 0, 1
-    while (elapsed := time.process_time() - start) < _BURST_SECONDS:
+    start, count, batch = time.perf_counter(), 0, 1
+    while (elapsed := time.perf_counter() - start) < _BURST_SECONDS:
         for _ in range(batch):  # reading the clock takes longer than the shortest call
             call()
         count, batch = count + batch, 1 + count // 4

@@ -1,4 +1,4 @@
-"""Single library calls beside NumPy's own: `python benchmarks/numpy_speed.py`."""
+"""Single library calls beside NumPy's own."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -69,5 +69,11 @@ def rows() -> Iterator[list[str]]:
             ]
 
 
+def main() -> None:
+    options = harness.parser(__doc__).parse_args()
+    head = ["Call", "Shape", "NumPy, µs", "letrec ÷ NumPy"]
+    harness.publish({"numpy": harness.table(head, rows())}, options.write)
+
+
 if __name__ == "__main__":
-    print(harness.table(["Call", "Shape", "NumPy, µs", "letrec ÷ NumPy"], rows()))
+    main()

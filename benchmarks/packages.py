@@ -131,10 +131,10 @@ def outcome(function: Callable[..., Any]) -> Outcome | None:
     wanted = call(function)
     if not (inspect.isgenerator(wanted[0]) or agree(call(function), wanted)):
         return None
-    compiled, start = letrec.jit(function), time.process_time()
+    compiled, start = letrec.jit(function), time.perf_counter()
     try:
         got = call(compiled)
-        first_call = time.process_time() - start
+        first_call = time.perf_counter() - start
         if not agree(got, wanted) or (
             isinstance(got[0], float) and not slopes_agree(function, args, named)
         ):
@@ -169,7 +169,7 @@ def row(package: str, sample: int) -> list[str]:
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("packages", nargs="*", default=PACKAGES)
-    parser.add_argument("--sample", type=int, default=100, help="functions of each; default: 100")
+    parser.add_argument("--sample", type=int, default=30, help="functions of each; default: 30")
     options = parser.parse_args()
     head = ["Package", "Hold", "Refused", "Wrong", "First call, s", "Speed-up", "Least speed-up"]
     rows = [row(package, options.sample) for package in options.packages]

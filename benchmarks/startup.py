@@ -1,9 +1,7 @@
 """Time the import of letrec, and first calls without and with the cache, in fresh processes.
 
-    python benchmarks/startup.py [PROGRAM...]
-
-Times are process CPU time on one thread, and a first call includes all the imports that it causes.
-The cold call starts from an empty folder, so it also compiles the runtime.
+A first call includes all the imports that it causes. The cold call starts from an empty folder, so
+it also compiles the runtime.
 """
 
 import os
@@ -12,41 +10,47 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import PROGRAMS, USUAL_SIZE
+import harness
 
 FIRST_CALL = """
 import importlib, sys, time, numpy
 program = importlib.import_module(f"workloads.programs.{sys.argv[1]}")
 args = program.inputs(0, int(sys.argv[2]))
-start = time.process_time()
+start = time.perf_counter()
 import letrec
 loss = getattr(program, "loss", None)
 function = letrec.value_and_grad(loss) if loss else letrec.jit(program.run)
-imported = time.process_time()
+imported = time.perf_counter()
 function(*args)
-print(imported - start, time.process_time() - imported)
+print(imported - start, time.perf_counter() - imported)
 """
 
 
 def first_call(name: str, cache: str) -> list[float]:
     """Seconds for the import, and for the call."""
     output = subprocess.check_output(
-        [sys.executable, "-c", FIRST_CALL, name, str(USUAL_SIZE)],
+        [sys.executable, "-c", FIRST_CALL, name, str(harness.USUAL_SIZE)],
         cwd=Path(__file__).parent.parent / "tests",
         env=os.environ | {"LETREC_CACHE_DIR": cache},
     )
     return list(map(float, output.split()))
 
 
-def main(names: list[str]) -> None:
-    print(f"{'':14} {'import, s':>10} {'cold, s':>10} {'cached, s':>10} {'ratio':>7}")
-    for name in names or PROGRAMS:
-        with tempfile.TemporaryDirectory() as cache:
-            cold = first_call(name, cache)[1]
-            runs = [first_call(name, cache) for _ in range(3)]
-        imported, cached = map(min, zip(*runs, strict=True))
-        print(f"{name:14} {imported:10.3f} {cold:10.2f} {cached:10.3f} {cold / cached:7.1f}")
+def row(name: str) -> list[str]:
+    with tempfile.TemporaryDirectory() as cache:
+        cold = first_call(name, cache)[1]
+        runs = [first_call(name, cache) for _ in range(3)]
+    imported, cached = map(min, zip(*runs, strict=True))
+    return [f"`{name}`", *map(harness.figure, (imported, cold, cached))]
+
+
+def main() -> None:
+    parser = harness.parser(__doc__)
+    parser.add_argument("programs", nargs="*", default=harness.PROGRAMS)
+    options = parser.parse_args()
+    head = ["Program", "`import letrec`, s", "Empty cache, s", "From the cache, s"]
+    harness.publish({"startup": harness.table(head, map(row, options.programs))}, options.write)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

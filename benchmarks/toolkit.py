@@ -1,16 +1,17 @@
 """How the toolkit's time grows when a program gets ten times larger.
 
-Each case is built afresh and timed at two sizes, in CPU time, as the best of several runs. The
+Each case is built afresh and timed at two sizes, as the best of several runs. The
 cycle collector is paused meanwhile: its passes cost by the size of the heap, not of the work.
 The exit status is 1 if a case grows more than fifteenfold.
 """
 
-import argparse
 import gc
 import itertools
 import sys
 import time
 from collections.abc import Callable
+
+import harness
 
 from letrec.analysis import CallGraph, TypeProperties
 from letrec.ir import ANY, FLOAT, INT, Apply, Builder, Graph, Manager, Primitive, Record, constant
@@ -215,24 +216,26 @@ def seconds(case: Callable[[int], Work], size: int) -> float:
     work = case(size)
     gc.collect()
     gc.disable()
-    start = time.process_time()
+    start = time.perf_counter()
     work()
-    elapsed = time.process_time() - start
+    elapsed = time.perf_counter() - start
     gc.enable()
     return elapsed
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.parser(__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    runs = range(parser.parse_args().runs)
-    print(f"{'case':<46}{'size':>8}{'tenth, ms':>11}{'full, ms':>10}{'growth':>8}")
-    worst = 0.0
+    options, rows, worst = parser.parse_args(), [], 0.0
     for name, case, size in CASES:
-        times = [(seconds(case, size // 10), seconds(case, size)) for _ in runs]
+        times = [(seconds(case, size // 10), seconds(case, size)) for _ in range(options.runs)]
         small, large = map(min, zip(*times, strict=True))
         worst = max(worst, large / small)
-        print(f"{name:<46}{size:>8}{small * 1e3:>11.1f}{large * 1e3:>10.1f}{large / small:>7.1f}x")
+        rows.append(
+            [name.capitalize(), f"{size:,}", f"{large * 1e3:,.0f}", f"{large / small:.1f}x"]
+        )
+    head = ["Case", "Size", "Time, ms", "Against a tenth"]
+    harness.publish({"toolkit": harness.table(head, rows)}, options.write)
     return int(worst > MOST_GROWTH)
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from toolkit import reference
 
 import letrec
 from letrec.autodiff import forward
@@ -165,3 +166,9 @@ def test_it_does_what_it_declares_and_has_derivatives_if_floats_pass(op, runs):
 
 def test_whatever_the_interpreter_runs_has_machine_code():
     assert [op for op in RUNNABLE if not lowering.rule_for(op)] == []
+
+
+def test_the_reference_is_current_and_has_every_primitive():
+    text = reference.PAGE.read_text(encoding="utf-8")
+    assert text == reference.page(), "run `python tests/toolkit/reference.py`"
+    assert [op for op in RUNNABLE if f"`{op.name}`" not in text] == []

@@ -50,7 +50,7 @@ class Roles:
     """A role for each operand, in order. `...` lets the role before it stand for any number."""
 
     def __init__(self, *pattern: Role | EllipsisType) -> None:
-        self._pattern = pattern
+        self.pattern = pattern
         self._all = sum({bit for role in pattern if role is not ... for bit in role})
 
     def include(self, role: Role) -> bool:
@@ -58,7 +58,7 @@ class Roles:
         return self._all & int(role) != 0
 
     def of(self, node: Apply) -> tuple[Role, ...]:
-        return _spread(self._pattern, len(node.args))
+        return _spread(self.pattern, len(node.args))
 
 
 @cache

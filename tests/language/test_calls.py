@@ -5,6 +5,7 @@ import functools
 import math
 from dataclasses import InitVar, dataclass
 
+import numpy as np
 import pytest
 from support import Programs, agrees
 
@@ -114,3 +115,17 @@ def test_a_keyword_added_to_a_partial_is_seen():
     assert compiled() == 21.0
     preset.keywords["scale"] = 2.0
     assert compiled() == 42.0
+
+
+def test_partials_of_different_functions_keep_their_own_arguments(target):
+    def pipeline(x):
+        for step in [
+            functools.partial(np.clip, a_min=0.05, a_max=0.9),
+            functools.partial(np.multiply, 2.0),
+            functools.partial(lambda names, x: x * len(names), ("a", "b")),
+            functools.partial(np.sum, axis=0),
+        ]:
+            x = step(x)
+        return x
+
+    agrees(pipeline, target, (np.arange(6.0).reshape(2, 3) / 5,))

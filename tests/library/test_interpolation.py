@@ -84,3 +84,12 @@ def test_a_spline_that_is_made_inside_comes_out_as_scipys():
     made = letrec.jit(lambda y: interpolate.CubicHermiteSpline(KNOTS, y, -y), target="interpret")
     expected = interpolate.CubicHermiteSpline(KNOTS, DATA, -DATA)
     assert made(DATA).integrate(0, 1) == pytest.approx(expected.integrate(0, 1))
+
+
+def test_an_attribute_that_only_scipys_object_has_is_refused_and_not_denied():
+    def has(name):
+        return lambda y: hasattr(interpolate.CubicSpline(KNOTS, y), name)
+
+    with pytest.raises(letrec.CompileError, match="`extrapolate` of CubicSpline is not supported"):
+        letrec.jit(has("extrapolate"), target="interpret")(DATA)
+    assert not letrec.jit(has("shape"), target="interpret")(DATA)

@@ -1,7 +1,9 @@
 """Nothing is registered unchecked, undocumented, or with arguments that mean something else."""
 
 import ast
+import importlib
 import inspect
+import pkgutil
 
 import numpy as np
 from library.cases import CASES
@@ -9,6 +11,7 @@ from library.catalogue import DOCS, entries, is_special_ufunc, with_current_tabl
 from library.harness import GLOBALS
 from library.inputs import FLOATS, OTHERS
 
+from letrec import library
 from letrec.infer.implementations import implementation_of
 from letrec.library.registry import IMPLEMENTATIONS
 
@@ -22,6 +25,7 @@ APART = (
     "scipy.integrate",
     "scipy.optimize",
     "scipy.sparse",
+    "scipy._lib._sparse",
 )
 
 
@@ -46,6 +50,8 @@ def test_every_entry_has_a_case():
 
 def test_nothing_is_registered_outside_the_catalogue():
     """But for the modules that have their own tests, and subscripts such as `np.r_`."""
+    for found in pkgutil.walk_packages(library.__path__, "letrec.library."):
+        importlib.import_module(found.name)
     listed = {id(target) for _, _, target in entries()}
     for implementation in IMPLEMENTATIONS.values():
         target = implementation.target

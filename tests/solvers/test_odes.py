@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.integrate import ODEintWarning, odeint, solve_ivp
 from scipy.linalg import expm
+from scipy.optimize import least_squares
 from support import refusal
 
 import letrec
@@ -89,3 +90,24 @@ def test_odeint_turns_to_the_stiff_method():
 
 def test_an_argument_that_is_not_implemented_is_refused_by_name():
     assert "'mxordn'" in refusal(lambda t: odeint(spring, [1, 0], t, mxordn=3), np.ones(2))
+
+
+def decay(p):
+    return solve_ivp(lambda t, y: -p[0] * y, (0, 1), [p[1]], t_eval=[0.5, 1.0], **TIGHT).y[0]
+
+
+@pytest.mark.slow
+def test_the_jacobian_of_a_solution_by_an_array():
+    times = np.array([0.5, 1.0])
+    wanted = np.stack([-2 * times, times**0], 1) * np.exp(-1.5 * times)[:, None]
+    np.testing.assert_allclose(letrec.jacfwd(decay)(np.array([1.5, 2.0])), wanted, 1e-6)
+
+
+@pytest.mark.sweep
+@pytest.mark.slow
+def test_a_fit_of_a_solution_has_slopes_by_its_data():
+    def rate(data):
+        return least_squares(lambda p: decay(p) - data, [1.0, 1.0]).x[0]
+
+    # Two points fit exactly, with the rate 2 log(first / second).
+    np.testing.assert_allclose(letrec.grad(rate)(np.array([0.5, 0.25])), [4, -8], 1e-5)

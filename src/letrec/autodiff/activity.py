@@ -270,7 +270,7 @@ class Activity:
 
     def _writes_active(self, custom: Apply) -> bool:
         graphs, operands, _ = custom.attr.split(custom)
-        written = self.flow.sources(map(whole, self.flow.passive_writes))
+        written = self.flow.sources(map(whole, self.flow.written_by(graphs)))
         assigned = {s.owner for s in self.flow.slots_written(graphs) if self.is_active(s)}
         return any(
             at in written and (leaf in assigned if isinstance(leaf, Heap) else at in self._active)

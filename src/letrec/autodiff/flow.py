@@ -104,7 +104,7 @@ class Flow(FlowGraph):
         """The arrays and objects that each value is written into."""
         self.writes: list[Node] = []
         """The arrays and objects that some node changes."""
-        self.passive_writes: list[Node] = []
+        self._writes_of: dict[Graph, list[Node]] = {}
         self.assigned: set[Slot] = set()
         self.views: set[Primitive] = set()
         self.reshaped: list[Location] = []
@@ -129,8 +129,13 @@ class Flow(FlowGraph):
 
     def _add_all(self, graphs: Iterable[Graph]) -> None:
         for function in graphs:
+            first = len(self.writes)
             for node in function.walk():
                 self._add(node, function)
+            self._writes_of[function] = self.writes[first:]
+
+    def written_by(self, graphs: Iterable[Graph]) -> list[Node]:
+        return [x for f in reachable(graphs, self._runs.__getitem__) for x in self._writes_of[f]]
 
     def slots_used(self, graphs: Iterable[Graph]) -> set[Slot]:
         """The slots that some copies or passive functions read or write, with all that they run."""
@@ -254,7 +259,6 @@ class Flow(FlowGraph):
     def _write(self, values: Iterable[Node], target: Node) -> None:
         self.writes.append(target)
         if self._is_passive:
-            self.passive_writes.append(target)
             return
         for value in values:
             for location, leaf in locations(value):

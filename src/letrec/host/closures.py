@@ -3,7 +3,7 @@
 Passed in or called, they are compiled like any other argument.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -117,8 +117,19 @@ class PythonFunction:
 
 
 @dataclass(frozen=True)
+class Partial:
+    """The kind of a `partial` that compiled code makes, of a function, arguments and keywords.
+
+    Those of different functions stay apart in a union, so none meets the arguments of another.
+    """
+
+    function: Hashable
+    name = "partial"
+
+
+@dataclass(frozen=True)
 class PythonPartial:
-    """The same for a `functools.partial`. Its items are itself, its function and its arguments."""
+    """The kind of a `partial` from Python. Its items are itself, its function and its arguments."""
 
     count: int
     keywords: tuple[str, ...]

@@ -1,6 +1,8 @@
 """Which Python classes are plain data, and what fields their instances have."""
 
 import dataclasses
+import dis
+import inspect
 import sys
 from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict
 from collections.abc import Callable, Iterable, Iterator, MappingView
@@ -182,3 +184,10 @@ def parts_first(roots: Iterable[Any], parts: Callable[[Any], Iterable[Any]]) -> 
         elif id(value) not in seen:
             seen[id(value)] = value
             todo += [(value, True), *((part, False) for part in parts(value))]
+
+
+def assigned_attributes(cls: type) -> set[str]:
+    """The attributes that the methods of a class assign, and so that an instance may have."""
+    methods = (x for base in cls.__mro__ for x in vars(base).values() if inspect.isfunction(x))
+    steps = (step for method in methods for step in dis.get_instructions(method))
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}

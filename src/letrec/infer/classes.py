@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from letrec.frontend.ops import Function
-from letrec.host.closures import PythonFunction, PythonPartial, class_of_kind
+from letrec.host.closures import Partial, PythonFunction, PythonPartial, class_of_kind
 from letrec.host.reflection import ARRAYS, is_table
 from letrec.host.standins import class_in_python
 from letrec.host.wrappers import Data, Request
@@ -98,12 +98,14 @@ def methods_of(type_: Type) -> type:
             return cls
         case Tuple(kind=Function() | PythonFunction()):
             return FunctionType
-        case Tuple(kind=PythonPartial()):
+        case Tuple(kind=Partial() | PythonPartial()):
             return partial
         case Tuple(kind=Thrown(cls=cls) | Column(cls=cls)):
             return cls
         case Tuple(kind=Keywords()):
             return dict
+        case Tuple(kind=str()):
+            return object
         case Tuple():
             return type(type_.kind)
     return str if type_ is STR else object

@@ -13,7 +13,7 @@ from letrec.host.failures import Stop
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.calls import Caller, Wrapper, elaborate
-from letrec.infer.classes import missing_in_python
+from letrec.infer.classes import methods_of, missing_in_python
 from letrec.infer.flow import UNKNOWN
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.lattice import heaps_in
@@ -138,8 +138,9 @@ def _solve(
         program.choices.know_closures_by_identity()  # one of them may share the cell
     _finish_types(program, reached)
     if stranger := missing_in_python([entry.graph.result_type]):
+        what = "an iterator" if hasattr(methods_of(stranger), "__next__") else f"a {stranger}"
         raise CompileError(
-            f"the result holds a {stranger}, which cannot be returned to Python",
+            f"the result holds {what}, which cannot be returned to Python",
             position,
             "return numbers, arrays, strings, and containers or objects of them",
         )

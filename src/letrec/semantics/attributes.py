@@ -26,7 +26,13 @@ from letrec.frontend.ops import Function
 from letrec.host import mapped
 from letrec.host.bindings import Binding, OwnAttribute
 from letrec.host.calendars import FIELDS as CALENDAR
-from letrec.host.reflection import is_foreign, is_generated, is_named_tuple, stands_for_module
+from letrec.host.reflection import (
+    assigned_attributes,
+    is_foreign,
+    is_generated,
+    is_named_tuple,
+    stands_for_module,
+)
 from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.calls import Caller, rule
@@ -186,7 +192,9 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
 
 def _is_imitated(e: Caller, original: type | None, name: str) -> bool:
     """Whether the user asks for what an object has in Python. The library asks what it has here."""
-    return bool(original and hasattr(original, name) and not (e.writing and e.writing.in_library))
+    if not original or (e.writing and e.writing.in_library):
+        return False
+    return hasattr(original, name) or name in assigned_attributes(original)
 
 
 def _is_users_part(e: Caller, value: Node, name: str) -> bool:
@@ -249,7 +257,8 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
         return e.pack([constant(_OF_NAMED_TUPLES[name]), value], MethodType)
     member, assigned = e.class_member(cls, name), _class_data(e, cls, name)
     _refuse_data_descriptor(e, member, cls, name)
-    is_lacking = member is MISSING and _is_imitated(e, IMITATED.get(cls), name)
+    is_unset = member is MISSING or isinstance(member, MemberDescriptorType)
+    is_lacking = is_unset and _is_imitated(e, IMITATED.get(cls), name)
     if is_lacking and not (isinstance(type_, Record) and name in e.field_names(type_)):
         e.unsupported(f"the attribute `{name}` of {IMITATED[cls].__name__} is not supported")
 
@@ -293,8 +302,10 @@ def _by_name(
         has_it = call_host(e, hasattr, BOOL, [constant(class_of(value.type)), name], raises=())
         e.require(e.negate(has_it), Unsupported, _UNKNOWN_NAME, name)
         return other()
-    if e.known(name) is not MISSING or name.type is not STR or not isinstance(value.type, Record):
+    is_listed = isinstance(value.type, Record) and methods_of(value.type) not in IMITATED
+    if e.known(name) is not MISSING or name.type is not STR or not is_listed:
         return each(e.literal(name, "the name of an attribute")) or constant(None)
+    assert isinstance(value.type, Record)
     e.want(name)
     bases = [base for base in class_of(value.type).__mro__ if not is_foreign(base.__module__)]
     members = [

@@ -13,8 +13,9 @@ from typing import Any, get_origin, is_typeddict
 
 import numpy as np
 
+from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding, Entries, Keys
-from letrec.host.closures import PythonPartial
+from letrec.host.closures import Partial, PythonPartial
 from letrec.host.custom import Checkpointed, Custom
 from letrec.host.reflection import is_foreign, is_generated, is_record_class
 from letrec.host.standins import extension_for
@@ -84,7 +85,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         e.require_counted(args, keywords, "an exception class" if raises else "a derivative")
     if isinstance(type_, Tuple) and isinstance(type_.kind, Request):
         return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
-    if isinstance(type_, Tuple) and type_.kind is partial:
+    if isinstance(type_, Tuple) and isinstance(type_.kind, Partial):
         function, first, preset = e.unpack(callee)
         return e.split_all([first, preset], partial(with_presets, function))
     if isinstance(type_, Tuple) and isinstance(kind := type_.kind, PythonPartial):
@@ -202,4 +203,8 @@ def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:
 @takes_unions
 def _partial(e: Caller, function: Node, /, *args: Node, **keywords: Node) -> Node:
     e.require_counted([], keywords, "`partial`")
-    return e.pack([function, e.as_args(args), e.pack_keywords(keywords)], partial)
+    # A kind that held another would grow for ever in a loop that wraps one partial in the next.
+    type_ = function.type
+    is_plain = isinstance(type_, Static) or isinstance(getattr(type_, "kind", None), Function)
+    kind = Partial(type_.key if is_plain else None)
+    return e.pack([function, e.as_args(args), e.pack_keywords(keywords)], kind)

@@ -47,7 +47,7 @@ def column(e: Caller, table: Any, key: Node) -> Node:
     name = e.literal(key, "the name of a column")
     if not (isinstance(name, str) and name and name in getattr(table, "columns", ())):
         message = f"only a column of a {type(table).__name__} can be taken, by its name"
-        e.unsupported(f"{message}, and {name!r} is none", "convert it with `.to_numpy()`")
+        e.unsupported(f"{message}, and {name!r} is none", "take it outside compiled code")
     return e.pack((), Column(type(table[name]), ColumnArray(table, name)))
 
 

@@ -15,6 +15,7 @@ from letrec.autodiff.leaves import map_leaves
 from letrec.autodiff.walks.memo import Memo
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import OnceWalk, Walk
+from letrec.host.closures import Partial
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph, Node
@@ -52,7 +53,7 @@ _COPIED = Failure(
 
 def _is_in_function(path: Path) -> bool:
     kinds = (key[1] for key in path[:-1:2])  # type: ignore[index]
-    return any(kind in (MethodType, partial) or isinstance(kind, Graph) for kind in kinds)
+    return any(kind is MethodType or isinstance(kind, Graph | Partial) for kind in kinds)
 
 
 class Links:

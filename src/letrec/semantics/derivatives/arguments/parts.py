@@ -14,7 +14,7 @@ from letrec.analysis.moves import Path, Slot
 from letrec.frontend.ops import Function
 from letrec.frontend.source import definition
 from letrec.host.annotations import Hint, attribute_hint, item_hint
-from letrec.host.closures import PythonFunction, PythonPartial
+from letrec.host.closures import Partial, PythonFunction, PythonPartial
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request, unwrapped
 from letrec.infer.calls import Caller
@@ -172,10 +172,10 @@ def parameters_of(e: Caller, function: Node) -> list[tuple[str, Hint | None]]:
         return _of_callable(FunctionType(kind.code, kind.globals, closure=cells))
     if isinstance(kind, PythonPartial):
         return parameters_of(e, e.unpack(function)[1])[kind.count :]
-    if kind is not MethodType and kind is not partial and not isinstance(kind, Request):
+    if kind is not MethodType and not isinstance(kind, Partial | Request):
         return []
     inner, *rest = e.unpack(function)
-    given = len(e.fixed_items(rest[0]) or ()) if kind is partial else len(rest)
+    given = len(e.fixed_items(rest[0]) or ()) if isinstance(kind, Partial) else len(rest)
     return parameters_of(e, inner)[given:]
 
 

@@ -22,6 +22,9 @@ nav:
   - index.md
   - tutorial.md
   - examples.md
+  - coming-from.md
+  - making-it-fast.md
+  - errors.md
   - diagnosis.md
   - Reference:
       - language.md
@@ -41,13 +44,17 @@ nav:
       - platforms.md
       - relay.md
       - api.md
+      - glossary.md
   - Results:
       - speed.md
       - gradbench.md
       - tree-lstm.md
-  - Internals:
+  - For contributors:
       - tour.md
+      - contributing.md
       - architecture.md
+      - internals.md
+      - primitives.md
       - native.md
       - toolkit.md
       - interpreter.md

@@ -1,9 +1,11 @@
 """The figures of `speed.py` as sections of Markdown, with the verdicts that follow from them."""
 
+import os
 import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 
+import llvmlite.binding as llvm
 from harness import figure, table, wrapped
 from peers import PEERS
 
@@ -115,5 +117,6 @@ def _growth(results: Results, more: int) -> str:
 def _software() -> str:
     packages = ("numpy", "scipy", "llvmlite", "jax", "torch", "numba")
     versions = ", ".join(f"{name} {version(name)}" for name in packages if find_spec(name))
-    system = f"{platform.system()} on {platform.machine()}"
+    system = f"{platform.system()} on {os.cpu_count()} cores of {llvm.get_host_cpu_name()}"
+    system += f" ({platform.machine()})"
     return wrapped(f"{system}, CPython {platform.python_version()}, {versions}.")

@@ -3,6 +3,8 @@ site_description: A compiler for differentiable Python and NumPy programs
 strict: true
 theme:
   name: readthedocs
+extra_css:
+  - tables.css
 validation:
   omitted_files: warn
   anchors: warn

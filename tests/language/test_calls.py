@@ -7,7 +7,7 @@ from dataclasses import InitVar, dataclass
 
 import numpy as np
 import pytest
-from support import Programs, agrees
+from support import Programs, agrees, refusal
 
 import letrec
 
@@ -129,3 +129,11 @@ def test_partials_of_different_functions_keep_their_own_arguments(target):
         return x
 
     agrees(pipeline, target, (np.arange(6.0).reshape(2, 3) / 5,))
+
+
+def test_a_call_cannot_change_the_keywords_of_a_partial():
+    def rescaled(preset):
+        preset.keywords["scale"] = 2.0
+        return preset()
+
+    assert "`keywords`" in refusal(rescaled, functools.partial(weighted, 1.0, scale=1.0))

@@ -66,3 +66,9 @@ def test_ir_shows_each_stage():
 def test_a_bad_argument_is_named(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
+
+
+def test_reports_show_at_the_prompt_as_they_print():
+    compiled = letrec.jit(lambda n: sum(i * i for i in range(n)))
+    for report in compiled.explain(3), compiled.ir(3):
+        assert "\n" in report and repr(report) == str(report)

@@ -25,6 +25,12 @@ R = TypeVar("R")
 _DOUBLE = "._double"
 
 
+class _Text(str):
+    """A notebook or the prompt shows it as it prints, and not in quotes."""
+
+    __repr__ = str.__str__
+
+
 @forwarding
 class Compiled(Transparent, Generic[P, R]):
     """A function that is compiled for the types of its arguments when it is called."""
@@ -127,7 +133,7 @@ class Compiled(Transparent, Generic[P, R]):
             raise ValueError(f"stage must be one of {stages()}, not {stage!r}")
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
-            return text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage)
+            return _Text(text(task, (source, *args, *kwargs.values()), tuple(kwargs), stage))
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         """What is vectorised or batched for these arguments, what prevents it, and the stops."""
@@ -136,7 +142,7 @@ class Compiled(Transparent, Generic[P, R]):
 
         source, task = self._dispatcher.source, self._dispatcher.task
         with compiler(source):
-            return explanation(task, (source, *args, *kwargs.values()), tuple(kwargs))
+            return _Text(explanation(task, (source, *args, *kwargs.values()), tuple(kwargs)))
 
     def profile(self, *args: Any, **kwargs: Any) -> Profile:
         """Call the function, and report its time and tape by the line, the slowest first.

@@ -167,6 +167,9 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
         with uninterrupted():
             from letrec.library.python.caches import clear_cache
         return e.call(partial, clear_cache, value)
+    if isinstance(holder, partial) and name == "keywords":
+        # Calls of it would not see a write to that dict.
+        e.unsupported("the `keywords` of a `partial` are not supported", "read them outside")
     if isinstance(holder, dataclasses.Field) and name == "name":
         return constant(holder.name)
     if isinstance(holder, Logger) and name in LOGGING:

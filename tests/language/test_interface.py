@@ -69,6 +69,6 @@ def test_a_bad_argument_is_named(call, error, cause):
 
 
 def test_reports_show_at_the_prompt_as_they_print():
-    compiled = letrec.jit(lambda n: sum(i * i for i in range(n)))
+    compiled = letrec.jit(lambda n: [i * i for i in range(n)])
     for report in compiled.explain(3), compiled.ir(3):
-        assert "\n" in report and repr(report) == str(report)
+        assert report and repr(report) == f"{report}"

@@ -119,3 +119,19 @@ def test_gradient_through_and_by_a_table(target):
     gradient = letrec.jit(letrec.grad(score), target=target)(weights, [4, 7, 4])
     assert gradient == {4: 16.0, 7: 8.0, 9: 0.0}
     assert weights == {4: 1.0, 7: 2.0, 9: 3.0}
+
+
+def compares_sets(first, second, items):
+    whole, other = set(first), frozenset(second)
+    part = whole.copy()
+    part -= {3, 4, 5}  # which leaves dead entries
+    rest = part.copy()
+    rest.difference_update(other, items)
+    tests = part <= whole, whole <= part, part < other, other.isdisjoint(part)
+    return tests, part.issuperset(items), part.isdisjoint(items), list(rest), list(other - part)
+
+
+def test_comparisons_and_differences_of_sets_pass_over_what_was_removed():
+    draw = random.Random(0)
+    lists = [draw.choices(range(12), k=draw.choice([1, 2, 30])) for _ in range(300)]
+    agrees(compares_sets, "native", *zip(lists[::3], lists[1::3], lists[2::3], strict=True))

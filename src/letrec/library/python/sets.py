@@ -122,7 +122,7 @@ class Members:
         return _all_in(other, self)
 
     def isdisjoint(self, other: Any, /) -> bool:
-        return not any(key in self for key in other)
+        return not any(key in self for key in _in_any_order(other))
 
     def __or__(self, other: Any) -> Any:
         return self.union(other) if is_set(other) else NotImplemented
@@ -245,8 +245,18 @@ def is_set(value: Any) -> bool:
     return isinstance(value, (set, frozenset))
 
 
+def _in_any_order(keys: Any) -> Iterator[Any]:
+    """The entries of a set lie side by side, where most of its slots are free."""
+    if is_set(keys):
+        for index, key in enumerate(keys._keys):
+            if item_at(keys._alive, index):
+                yield key
+    else:
+        yield from keys
+
+
 def _all_in(keys: Any, members: Any) -> bool:
-    return all(key in members for key in keys)
+    return all(key in members for key in _in_any_order(keys))
 
 
 def _probes(slots: Any, code: int) -> Iterator[int]:
@@ -459,7 +469,7 @@ def _without(members: Any, other: Any) -> Any:
 def _subtract(members: Any, other: Any) -> None:
     if other is members:
         _empty(members)
-    for key in other:
+    for key in _in_any_order(other):
         _discard(members, key)
     if len(members._keys) - len(members) > (len(members._slots) - 1) // 4:
         _resize(members, _roomy(len(members)))

@@ -76,7 +76,9 @@ def after_a_call(values):
 
 
 def test_the_library_counts_towards_the_line_that_calls_it():
-    report = letrec.jit(after_a_call).profile(values=np.random.default_rng(0).random(50_003))
+    # The call is made once, so it must outlast a busy machine's delay in running the sampler.
+    values = np.random.default_rng(0).random(10_000_003)
+    report = letrec.jit(after_a_call).profile(values=values)
     assert report.lines[0].line == line_of(after_a_call, "np.sort")
     assert all(line.reverse == 0 and line.tape == 0 for line in report.lines)
 

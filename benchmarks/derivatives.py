@@ -146,9 +146,10 @@ def memory(way: str) -> tuple[float, float, Any]:
     """The growth of peak memory in MB, the seconds, and the gradient. It needs Linux."""
     program, limit = WAYS[way]
     gradient, rate = letrec.grad(program), vector(32)
-    # Under a limit, the code that recomputes is compiled when a call first needs it.
+    # A short call under a low limit compiles the code that recomputes, and leaves no large tape.
+    letrec.tape_limit(limit if limit > 1 << 30 else 1 << 16)
+    gradient(rate, 1000)
     letrec.tape_limit(limit)
-    gradient(rate, 4 if limit > 1 << 30 else STEPS // 8)
     reset_peak()  # which compiling has raised
     before, start = kibibytes("VmHWM"), time.perf_counter()
     result = gradient(rate, STEPS)

@@ -26,7 +26,6 @@ class Settings(ctypes.Structure):
     _fields_ = (
         ("stack_limit", ctypes.c_int64),
         ("allocator", ctypes.c_int64),
-        ("blas_has_threads", ctypes.c_int64),
         ("threads", ctypes.c_int64),
         ("tape_limit", ctypes.c_int64),
     )
@@ -56,11 +55,9 @@ def _default_threads() -> int:
     return min((outer.isdecimal() and int(outer)) or usable, _MOST_THREADS)
 
 
-_BLAS_THREADS = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
 current = Settings(
     stack_limit=1 << 30,
     allocator=_chosen_allocator(),
-    blas_has_threads=_BLAS_THREADS != "1",
     threads=_default_threads(),
     tape_limit=DEFAULT_TAPE_LIMIT,
 )

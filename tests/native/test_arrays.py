@@ -5,7 +5,6 @@ import pytest
 from native.support import function, layout, native, program
 from scripts import in_fresh_process
 
-from letrec import settings
 from letrec.interpreter.machine import run as interpret
 from letrec.ir.builder import constant, null
 from letrec.ir.types import INT, Array
@@ -142,10 +141,8 @@ def test_products_over_random_layouts(dtype, target):
         assert np.array_equal(memory, want)
 
 
-@pytest.mark.parametrize("blas_has_threads", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
-    monkeypatch.setattr(settings.current, "blas_has_threads", blas_has_threads)
+def test_products_of_several_panels(dtype):
     run, rng = products(dtype), np.random.default_rng(1)
     for m, k, n in [
         (390, 70, 131),
@@ -155,6 +152,7 @@ def test_products_of_several_panels(dtype, blas_has_threads, monkeypatch):
         (66, 131, 400),
         (9, 9, 123),
         (2, 300, 1800),
+        (830, 811, 803),  # for BLAS
     ]:
         for orders in itertools.product("CF", repeat=3):
             c, a, b = (
@@ -187,11 +185,11 @@ def test_scipy_is_imported_by_the_first_large_product():
     script = """
 import sys, numpy as np
 from native.test_arrays import products
-run, x = products(np.float64), np.ones((600, 600))
-run(np.zeros((600, 1)), x, x[:, :1])
+run, x = products(np.float64), np.ones((900, 900))
+run(np.zeros((900, 1)), x, x[:, :1])
 print("scipy" in sys.modules)
 kept = run(x.copy(), x, x)
-print("scipy" in sys.modules, "scipy.linalg" in sys.modules, (kept == 600).all())
+print("scipy" in sys.modules, "scipy.linalg" in sys.modules, (kept == 900).all())
 import scipy.linalg.cython_blas
 print("dgemm" in scipy.linalg.cython_blas.__pyx_capi__)
 """

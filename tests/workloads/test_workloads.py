@@ -26,7 +26,7 @@ SINGLE_PRECISION = [tree_lstm, tree_rnn, mlp]
 DIFFERENTIABLE = [*SINGLE_PRECISION, adaptive_ode, adaptive_quad, soft_dtw, expr_fit, ray_trace]
 INTEGER = [binary_trees, closures]
 
-# The larger size takes products from generated loops to BLAS.
+# The larger size has products that are cut into chunks.
 SIZES = {"interpret": [1], "native": [1, 7]}
 
 

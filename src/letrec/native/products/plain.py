@@ -1,8 +1,8 @@
 """The matrix product `C = A B` or `C += A B`, for any strides: compiled once for each dtype.
 
-Products that are large in every direction go to SciPy's BLAS, if they are huge or it has threads.
-So do large symmetric ones, and those with a wide operand. On the others our own loops are as quick,
-and they need no import of SciPy.
+Huge products go to SciPy's BLAS. So do large symmetric ones, and those with a wide operand. On the
+others our own loops are as quick, and they need neither an import of SciPy nor a second pool of
+threads.
 """
 
 from __future__ import annotations
@@ -39,7 +39,6 @@ from letrec.native.products.loops import PANEL_DEPTH, Loops, Matrix
 from letrec.native.python.routines import gil
 from letrec.native.runtime import calls, heap
 from letrec.native.runtime import structures as s
-from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.geometry import byte_bounds
 from letrec.native.runtime.workers import in_parallel
 from letrec.native.target import Target
@@ -52,8 +51,8 @@ _TINY = 16
 _THIN = 64
 """The shortest of m, k and n up to which our own loops are faster than BLAS."""
 _BLAS_LIMIT = 1 << 31
-_MODERATE = 1 << 26
-"""The m k n up to which they keep up with a BLAS that has one thread."""
+_MODERATE = 1 << 29
+"""The m k n up to which they keep up with it."""
 _UNINTERRUPTED = 1 << 22
 """The most multiplications that generated loops do without a chance for Ctrl-C."""
 _WORTH_SHARING = 1 << 19
@@ -62,6 +61,8 @@ _LONG_SUM = 2048
 _FIRST_CACHE, _SECOND_CACHE = 32 << 10, 2 << 20
 _ROWS_IN_CACHE = 384
 """Of A, for the second cache."""
+_CHUNK_ROWS, _CHUNK_COLUMNS = 96, 128
+"""The least of C that repays copying panels: whole tiles, and more than one panel."""
 _SOME_ROWS, _MANY_ROWS = 6, 18
 """How many rows of A repay transposing B: where that spares short dots, and otherwise."""
 _BAND = 16
@@ -121,8 +122,7 @@ class Writer(Loops):
         c, a, b = matrices_of(m, k, n, *rest)
         work = m * k * n
         fits_blas = f.all([x < _BLAS_LIMIT for x in (m, k, n)])
-        is_large = f.all([fits_blas, *(x > _THIN for x in (m, k, n))])
-        is_large &= setting(f, "blas_has_threads").ne(0) | (work > _MODERATE)
+        is_large = f.all([fits_blas, work > _MODERATE, *(x > _THIN for x in (m, k, n))])
         is_large |= fits_blas & (self._is_wide(a, b) | self._is_wide(b.T, a.T))
         is_symmetric = ~add & self._is_transpose(a, b) & (k >= _SOME_ROWS)
         is_large |= fits_blas & is_symmetric & (n > _THIN // 2) & (work > _UNINTERRUPTED)
@@ -198,7 +198,8 @@ class Writer(Loops):
         """Cuts the longer side of C. Each chunk goes through all of the other factor."""
         f, is_tall = self.f, c.rows >= c.columns
         long, short = (c.rows.intrinsic(which, c.columns) for which in ("smax", "smin"))
-        least = (short > _SOME_ROWS).select(long.like(_ROWS_IN_CACHE // 2), _ROWS_IN_CACHE // 8)
+        least = is_tall.select(long.like(_CHUNK_ROWS), _CHUNK_COLUMNS)
+        least = (short > _SOME_ROWS).select(least, _ROWS_IN_CACHE // 8)
         enough = long.like(_WORTH_SHARING >> 2).binary("udiv", short * a.columns)
         length = (enough.intrinsic("smax", long >> 8).binary("udiv", least) + 1) * least
         is_vector = short.eq(1) & is_tall.select(c.row_stride, c.column_stride).ne(0)

@@ -80,8 +80,12 @@ class Coherence(Crossing):
 
     def lock(self) -> None:
         if not self._holds_lock:
-            with self._signals.let_through(), QUEUEING:
-                self._holds_lock = WRITING.acquire()
+            self._signals.wait_for(QUEUEING)
+            try:
+                self._signals.wait_for(WRITING)
+                self._holds_lock = True
+            finally:
+                QUEUEING.release()
 
     def end_epoch(self, pinning: Pinning = Pinning.NONE) -> None:
         try:

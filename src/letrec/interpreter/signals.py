@@ -49,12 +49,17 @@ class Signals:
 
     @contextmanager
     def let_through(self) -> Iterator[None]:
-        """For code that may wait long, and is ready for an exception anywhere."""
+        """For the user's callback, which may wait long."""
         was_open, self._is_open = self._is_open, True
         try:
             yield
         finally:
             self._is_open = was_open
+
+    def wait_for(self, lock: threading.RLock) -> None:
+        """Takes it, and runs handlers meanwhile. None raises unseen just as it is taken."""
+        while not lock.acquire(timeout=SIGNAL_DELAY_NS / 1e9):
+            self.run_handlers()
 
     def run_handlers(self) -> None:
         while self.received:

@@ -4,7 +4,9 @@ import ctypes
 import gc
 import multiprocessing
 import platform
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -16,21 +18,31 @@ _M_MMAP_THRESHOLD = -3
 
 
 def peak_megabytes(peer: str, name: str, size: int, work: int) -> float:
+    return in_fresh_process(rise, partial(_program_call, peer, name, size, work))
+
+
+def _program_call(peer: str, name: str, size: int, work: int) -> Callable[[], object]:
+    inputs = harness.program(name).inputs
+    if peers.PEERS[peer].starts_on_first_call:
+        # On a tiny input, since what an allocator keeps from a real call would hide the next.
+        peers.build(peer, name, inputs(0, 1)).main()
+    return peers.build(peer, name, inputs(0, size, work)).main
+
+
+def in_fresh_process(function: Callable[..., float], *args: object) -> float:
     # The server only imports, so a case inherits no memory that another has freed.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["jax", "torch", "scipy.linalg", "llvmlite.binding"])
     with ProcessPoolExecutor(1, context) as pool:
-        return pool.submit(_measure, peer, name, size, work).result()
+        return pool.submit(function, *args).result()
 
 
-def _measure(peer: str, name: str, size: int, work: int) -> float:
-    inputs, libc = harness.program(name).inputs, ctypes.CDLL(None)
+def rise(prepare: Callable[[], Callable[[], object]]) -> float:
+    """In MB, during the call that `prepare` gives."""
+    libc = ctypes.CDLL(None)
     # Left to adapt, malloc keeps freed arrays, and the peak varies by half with where they lie.
     libc.mallopt(_M_MMAP_THRESHOLD, 128 << 10)
-    if peers.PEERS[peer].starts_on_first_call:
-        # On a tiny input, since what an allocator keeps from a real call would hide the next.
-        peers.build(peer, name, inputs(0, 1)).main()
-    call = peers.build(peer, name, inputs(0, size, work)).main
+    call = prepare()
     gc.collect()
     libc.malloc_trim(0)
     reset_peak()

@@ -69,7 +69,7 @@ def test_scalar_code_has_a_traceback_of_the_users_calls(target):
     assert traceback.extract_tb(caught.tb)[-1].name == "outflow"
     assert slope(2.0, 4) == math.inf
     with np.errstate(under="raise"):
-        assert not math.isfinite(slope(2.0, 4))
+        assert slope(2.0, 4) == math.inf
 
 
 @TARGETS
@@ -84,6 +84,43 @@ def test_a_block_inside_compiled_code_can_catch_it(target):
     compiled = letrec.jit(safe_slope, target=target)
     assert compiled(0.0) == -1
     assert compiled(1e-3) == pytest.approx(math.sqrt(math.pi) / 2 + 100 / 3)
+
+
+def strict_log(x):
+    with np.errstate(divide="raise"):
+        return np.log(x + 1)
+
+
+def strict_root(x):
+    with np.errstate(divide="raise"):
+        return np.sqrt(x)
+
+
+@TARGETS
+def test_a_block_watches_only_the_derivatives_in_and_around_it(target):
+    def step(x, y):
+        before = letrec.grad(strict_root)(y) + strict_log(x)
+        return before + np.minimum(letrec.grad(np.sqrt)(x), 10.0) + strict_log(x)
+
+    def hushed(x):
+        with np.errstate(all="ignore"):
+            return letrec.grad(np.sqrt)(x)
+
+    compiled = letrec.jit(step, target=target)
+    assert compiled(0.0, 0.25) == 11
+    with pytest.raises(FloatingPointError, match="`sqrt` at"):
+        compiled(1.0, 0.0)
+    with np.errstate(all="raise"):
+        assert letrec.jit(hushed, target=target)(0.0) == math.inf
+
+
+def test_many_discarded_slopes_do_not_take_the_blame():
+    def total(x):
+        angle = np.arccos(x[0])
+        return angle + np.sum(np.where(x > 0, np.sqrt(x), 0))
+
+    x = np.r_[1.0, np.zeros(70_000)]
+    assert blamed(letrec.jvp, total, (x,), (x + 1,))[0] == "angle = np.arccos(x[0])"
 
 
 def test_a_solver_may_meet_such_slopes_on_its_way():

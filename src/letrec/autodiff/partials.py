@@ -69,7 +69,7 @@ class Partials:
 
     def _watched(self, share: Node) -> Node:
         node = self.node
-        operands = [self.primal(arg) for arg in node.args[: COLUMNS - 2]]
+        operands = [self.primal(arg) for arg in node.args[: COLUMNS - 1]]
         name = node.attr.loop.name if node.op is SPECIAL else node.op.name.removeprefix("guarded_")
         site = Site(name, len(operands), node.position)
         return self._emit(BLAME, [share, *operands], site)

@@ -143,18 +143,21 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
 
 
 def prepare(
-    task: Task, values: Sequence[Any], keywords: tuple[str, ...]
+    task: Task, values: Sequence[Any], keywords: tuple[str, ...], has_overflowed: bool = False
 ) -> tuple[Inferred, Callable[..., dict[str, Any]]]:
     """The typed program for one call, and what runs its passes up to a stage."""
     inferred = _infer(task, values, keywords)
-    passes = _passes(task, inferred, _sample(inferred, values), has_overflowed=False)
+    passes = _passes(task, inferred, _sample(inferred, values), has_overflowed)
     return inferred, partial(pipeline.run, passes, inferred.entry.function)
+
+
+def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
+    return best_by_line({**reports["vectorize"], **reports["prevectorize"]})
 
 
 def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     """What the passes have done with each line, and what has stopped them."""
-    loops = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
-    return [*loops, *(reports["batch"].verdicts.items() if reports["batch"] else ())]
+    return [*_of_loops(reports), *(reports["batch"].verdicts.items() if reports["batch"] else ())]
 
 
 def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
@@ -179,8 +182,7 @@ def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) ->
     """What becomes of the loops and products of a call, and the stops that it may reach."""
     inferred, run_passes = prepare(task, values, keywords)
     reports = run_passes("vectorize")
-    loops = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
-    parts = [f"{at.excerpt()}\n  {verdict}" for at, verdict in loops]
+    parts = [f"{at.excerpt()}\n  {verdict}" for at, verdict in _of_loops(reports)]
     parts.append(str(reports["batch"] or "Nothing is batched: `batch=False` has turned it off."))
     return "\n\n".join(
         [*parts, *(f"The call stops if it gets here: {s()}" for s in inferred.stops)]

@@ -107,7 +107,9 @@ class Dispatcher:
         self.used: tuple[Specialization, ...] = ()
         """The specializations that have served a call, the newest first."""
         self._front, self._runs_in_python = weakref.ref(front), runs_in_python
-        self._pool, self._has_overflowed = pool_of(source), False
+        self._pool = pool_of(source)
+        self.has_overflowed = False
+        """Whether a tape has passed its limit, so that new code has to be able to recompute."""
 
     @property
     def name(self) -> str:
@@ -127,7 +129,7 @@ class Dispatcher:
                 return specialization(*values)
             except Mismatch as error:
                 fits = False
-                self._has_overflowed |= isinstance(error, TapeOverflow)
+                self.has_overflowed |= isinstance(error, TapeOverflow)
             finally:
                 if fits and specialization not in self.used:
                     self._adopt(specialization, entry, values)
@@ -162,10 +164,11 @@ class Dispatcher:
                 if entry := entries.pop(0) if entries else None:
                     made = _stored().load(entry, values, keywords)
                 else:
+                    had_overflowed = self.has_overflowed
                     self._pool.add(self.task, made := self._compile(values, keywords))
             if made:
                 yield made, entry
-            if not entry:
+            if not entry and had_overflowed == self.has_overflowed:
                 return
 
     def _adopt(self, made: Specialization, entry: str | None, values: Sequence[Any]) -> None:
@@ -185,7 +188,7 @@ class Dispatcher:
     def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]
         current = [known for known in at_hand if not known.objection(values, keywords)]
-        if self._has_overflowed:
+        if self.has_overflowed:
             reason: str | None = "its tape has to keep to `tape_limit`"
         elif current:
             reason = "the arguments or the globals have new types"
@@ -196,7 +199,7 @@ class Dispatcher:
         from letrec.driver.compilation import specialize
 
         with showing_progress(self.name):
-            made = specialize(self.task, values, keywords, current, self._has_overflowed)
+            made = specialize(self.task, values, keywords, current, self.has_overflowed)
         seconds = time.perf_counter() - started
         log.info("compiled %s%s in %.2f s", self.name, made.signature, seconds)
         return made

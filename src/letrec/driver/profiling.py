@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from letrec.analysis.aliases import Aliases
@@ -10,7 +11,7 @@ from letrec.driver.compilation import prepare, verdicts
 from letrec.driver.dispatch import Dispatcher, compiler
 from letrec.driver.profiles import Profile, ProfiledLine
 from letrec.driver.specialization import Specialization
-from letrec.host.entry import Entry
+from letrec.host.entry import Entry, TapeOverflow
 from letrec.locks import uninterrupted
 from letrec.native.target import Target
 
@@ -28,10 +29,17 @@ def _writes(entry: Entry) -> bool:
 
 
 def profile(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
+    with suppress(TapeOverflow):
+        return _profile(dispatcher, args, kwargs)
+    dispatcher.has_overflowed = True
+    return _profile(dispatcher, args, kwargs)
+
+
+def _profile(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Profile:
     source, task, keywords = dispatcher.source, dispatcher.task, tuple(kwargs)
     values = (source, *args, *kwargs.values())
     with compiler(source):
-        inferred, run_passes = prepare(task, values, keywords)
+        inferred, run_passes = prepare(task, values, keywords, dispatcher.has_overflowed)
         writes = _writes(inferred.entry)
         notes: defaultdict[Line, list[str]] = defaultdict(list)
         for at, verdict in verdicts(run_passes()):

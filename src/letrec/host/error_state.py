@@ -11,6 +11,7 @@ import numpy as np
 from numpy._core import umath
 
 from letrec.host.bindings import Binding
+from letrec.host.slopes import switch
 from letrec.host.wrappers import Data
 
 KINDS = "divide", "over", "under", "invalid"
@@ -54,7 +55,10 @@ class State(Data):
     is_loud: bool
     heeds_underflow: bool
     heeds_slopes: bool
-    """Whether a result that is not finite raises, or has at any time in the call."""
+    """Whether a result that is not finite raises, or `has_heeded`."""
+    switch: np.ndarray
+    has_heeded: bool = False
+    """Whether one has been set to raise within the derivative that is being taken."""
     depth: int = 0
 
 
@@ -63,9 +67,8 @@ class StateOfCaller(Binding):
     def get(self) -> State:
         treatments = _treatments_in(settings := SETTINGS.get())
         divide, over, under, invalid = treatments
-        return State(
-            treatments, _is_loud(settings), under in LOUD, "raise" in (divide, over, invalid)
-        )
+        switch()[0] = heeds_slopes = "raise" in (divide, over, invalid)
+        return State(treatments, _is_loud(settings), under in LOUD, heeds_slopes, switch())
 
 
 def call_under(function: Callable[..., Any], treatments: Treatments, /, *args: Any) -> Any:

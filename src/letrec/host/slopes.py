@@ -1,8 +1,8 @@
 """Finds the line whose slope has made a derivative infinite or NaN.
 
-Under `np.errstate(...="raise")`, such a slope is noted in a row of `LOG`, and becomes a NaN that
-has the number of that row in its spare bits. Arithmetic hands those bits on, so a NaN that arrives
-in the derivative says where it came from, and one that is discarded on the way does no harm.
+Under `np.errstate(...="raise")`, such a slope is noted in its operation's row of a log, and becomes
+a NaN that has the number of that row in its spare bits. Arithmetic hands those bits on, so a NaN
+that arrives in the derivative says where it came from, and one that is discarded does no harm.
 """
 
 import math
@@ -17,10 +17,11 @@ from letrec.errors import Position
 from letrec.host.failures import locate
 
 ROWS, COLUMNS = 2**16, 8
-"""The rows are used in turn. Each has a site, a slope and the operands. Row 0 has the count."""
+"""A row has the last such slope and its operands. Row 0 starts with the `switch`."""
 NAN, SHIFT = 0x7FF8 << 48, 29
 """The number of a row lies where a conversion to float32 keeps it."""
 
+_rows: dict[str, int] = {}
 _sites: dict[int, "Site"] = {}
 
 
@@ -31,6 +32,11 @@ def _log() -> np.ndarray:
 
 def address_of_log() -> int:
     return _log().ctypes.data
+
+
+def switch() -> np.ndarray:
+    """While this holds zero, slopes stay as they are. Where threads differ, the last one wins."""
+    return _log()[0, :1]
 
 
 def _row_of(x: Any) -> Any:
@@ -50,9 +56,10 @@ class Site:
         frames = self.position.frames if self.position else ()
         return sha256(ascii((self.name, self.arity, self.position, frames)).encode()).hexdigest()
 
-    def number(self) -> int:
-        _sites[id(self)] = self
-        return id(self)
+    def row(self) -> int:
+        row = _rows.setdefault(self.digest, len(_rows) % (ROWS - 1) + 1)
+        _sites[row] = self
+        return row
 
     def derivative(self) -> tuple[int, ...]:
         return 1, *[0] * self.arity
@@ -60,10 +67,9 @@ class Site:
     def __call__(self, *values: Any) -> Any:
         """The first of the values, but for its elements that have just ceased to be finite."""
         slope, *operands = map(np.array, np.broadcast_arrays(*values))
-        for at in map(tuple, np.argwhere(~np.isfinite(slope) & (_row_of(slope) == 0))):
-            _log()[0, 0] = row = int(_log()[0, 0]) % (ROWS - 1) + 1
-            _log()[row, : 2 + self.arity] = self.number(), slope[at], *(x[at] for x in operands)
-            slope[at] = np.int64(NAN | row << SHIFT).view(float)
+        if switch()[0] and (faulty := ~np.isfinite(slope) & (_row_of(slope) == 0)).any():
+            _log()[self.row(), : 1 + self.arity] = [x[faulty][-1] for x in (slope, *operands)]
+            slope[faulty] = np.int64(NAN | self.row() << SHIFT).view(float)
         return slope[()]
 
     def __repr__(self) -> str:
@@ -75,8 +81,7 @@ def raise_for(floats: np.ndarray) -> None:
     rows = _row_of(floats)
     if not len(rows := rows[(rows != 0) & (_log()[rows, 0] != 0)]):  # a NaN may bring its own bits
         raise FloatingPointError("this derivative is infinite or NaN")
-    number, slope, *operands = _log()[rows[0]].tolist()
-    site = _sites[int(number)]
+    site, (slope, *operands) = _sites[rows[0]], _log()[rows[0]].tolist()
     at = ", ".join(map(repr, operands[: site.arity]))
     state = "NaN" if math.isnan(slope) else "infinite"
     message = f"the slope of `{site.name}` at ({at}) makes this derivative {state}"

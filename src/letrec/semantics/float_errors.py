@@ -56,7 +56,7 @@ def _error_state(
     if not (may_be_loud(e) or e.is_among(e.program.called, np.seterr)):
         return e.call(Inert, None)
     e.program.called.add(np.seterr)
-    return e.call(tests.Block, _state(e), e.pack(changes))
+    return e.call(tests.Block, _state(e), bool(e.specialization.order), e.pack(changes))
 
 
 def _note(e: Caller, changes: Sequence[Node]) -> None:
@@ -86,7 +86,7 @@ def _set_errors(
     if all or any(e.known(each) is not MISSING for each in changes[1:]):
         _note(e, changes)
     before, state = _get_errors(e), _state(e)
-    e.call(tests.update, state, *changes)
+    e.call(tests.update, state, bool(e.specialization.order), e.pack(changes))
     if not may_be_loud(e):
         message = "write the treatments for `np.seterr` as constants, or use `np.errstate`"
         e.require(e.negate(e.call(getattr, state, "is_loud")), Unsupported, message)
@@ -138,7 +138,10 @@ def watch_slopes(e: Caller, derivative: Node) -> None:
             faulty, lambda: call_host(e, raise_for, NONE, [floats], raises=(FloatingPointError,))
         )
 
-    e.branch(e.call(getattr, _state(e), "heeds_slopes"), check)
+    heeds = e.call(getattr, _state(e), "heeds_slopes")
+    if not e.specialization.order and e.is_among(e.program.called, np.seterr):
+        e.call(tests.end_derivative, _state(e))
+    e.branch(heeds, check)
 
 
 def _erred(e: Caller, function: Any, name: str, result: Node, args: Sequence[Node]) -> Node | None:

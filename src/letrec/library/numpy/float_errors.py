@@ -33,14 +33,22 @@ def assign(state: Any, treatments: Any) -> None:
     state.is_loud = any(_is_loud(each) for each in treatments)
     divide, over, under, invalid = treatments
     state.heeds_underflow = _is_loud(under)
-    state.heeds_slopes |= "raise" in (divide, over, invalid)
+    state.heeds_slopes = state.has_heeded or "raise" in (divide, over, invalid)
+    state.switch[0] = state.heeds_slopes
+
+
+def end_derivative(state: Any) -> None:
+    state.has_heeded = False
+    assign(state, state.treatments)
 
 
 @outlined
-def update(state: Any, common: Any, divide: Any, over: Any, under: Any, invalid: Any) -> None:
+def update(state: Any, in_derivative: bool, changes: Any) -> None:
+    common, divide, over, under, invalid = changes
     a, b, c, d = state.treatments
     a, b = _chosen(divide, common, a), _chosen(over, common, b)
     assign(state, (a, b, _chosen(under, common, c), _chosen(invalid, common, d)))
+    state.has_heeded |= in_derivative and state.heeds_slopes
 
 
 def by_kind(state: Any) -> Any:
@@ -51,6 +59,7 @@ def by_kind(state: Any) -> Any:
 @dataclass(eq=False)
 class Block:
     state: Any
+    in_derivative: bool
     changes: Any
     outer: Any = None
 
@@ -58,7 +67,7 @@ class Block:
         if self.outer is not None:
             raise TypeError("Cannot enter `np.errstate` twice.")
         self.outer = self.state.treatments
-        update(self.state, *self.changes)
+        update(self.state, self.in_derivative, self.changes)
         self.state.depth += 1
 
     def __exit__(self, cls: Any, error: Any, traceback: Any) -> None:

@@ -18,10 +18,15 @@ from letrec.host.snapshots import thawed
 from letrec.interop import ravel
 
 _MODES = {"fwd": "forward mode", "rev": "reverse mode"}
-_STEPS = 10 ** -np.arange(2, 9.5, 0.5)
+_STEPS = 10 ** -np.arange(1.5, 10.5, 0.5)
 """As fractions of each float's own size."""
-_SETTLED = 0.01
+_SETTLED = 0.1
 """Three differences in a row that are this close are taken to show a slope."""
+_RESOLVED = 100
+"""A step is large enough if it changes the result by this many times its rounding."""
+_FEW = 10
+"""The elements of an array up to this size are moved one at a time."""
+_OUTSIDE_DOMAIN = ArithmeticError, AssertionError, LookupError, ValueError
 
 
 def check_grads(
@@ -54,7 +59,7 @@ def check_grads(
     check = _Check(
         args,
         ravel(args)[0],
-        {name: len(ravel(leaf)[0]) for name, leaf in inputs.items()},
+        dict(size for name, leaf in inputs.items() for size in _sizes(name, leaf)),
         f._target if isinstance(f, Compiled) else "native",
         np.random.default_rng(0),
         rounding,
@@ -87,6 +92,14 @@ def _leaves(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for key, child in reversed((children_of(value) or {}).items()):
             is_attribute = isinstance(key, str) and not isinstance(value, dict)
             todo.append((f"{path}.{key}" if is_attribute else f"{path}[{key!r}]", child))
+
+
+def _sizes(name: str, leaf: Any) -> list[tuple[str, int]]:
+    """The parts of a leaf that are moved in turn, with the number of floats in each."""
+    size = len(ravel(leaf)[0])
+    if not (np.ndim(leaf) and 0 < np.size(leaf) <= _FEW):
+        return [(name, size)]
+    return [(f"{name}{list(at)}", size // leaf.size) for at in np.ndindex(leaf.shape)]
 
 
 class _Difference(NamedTuple):
@@ -122,27 +135,28 @@ class _Check:
         y = value(self.x)
         if not np.isfinite(y).all():
             raise AssertionError("the function is not finite at these arguments")
-        # Small floats count for as much as large ones.
-        weights = self._random(len(y)) / (np.abs(y) + (np.median(np.abs(y)) or 1))
-        weights /= max(weights, key=abs, default=1)
-        direction = self._random(len(self.x))
-        direction *= 1 if self.eps else np.where(self.x == 0, 1, np.abs(self.x))
+        sizes = 1 if self.eps else np.where(self.x == 0, 1, np.abs(self.x))
+        direction = self._random(len(self.x)) * np.where(np.isfinite(self.x), sizes, 0)
+        weights = self._weights(value, y, direction)
         forward, reverse = partial(along, jvp, g), partial(against, grad, g)
         push, pull = (jit(each, target=self.target) for each in (forward, reverse))
         gradient = fresh(pull, weights, self.x) if "rev" in modes else direction
         start = 0
         for name, size in self.sizes.items():
             own, start = slice(start, start + size), start + size
+            if not direction[own].any():
+                continue
             # At these scales, the slope of one float by another is the plain one.
             v, scale = np.zeros_like(direction), max(direction[own], key=abs, default=1)
             v[own] = direction[own] / scale
-            steps = [self.eps] if self.eps else abs(scale) * _STEPS[100 * self.rounding < _STEPS]
-            differences = list(self._differences(value, y, v, weights, steps))
+            differences = self._at_all_steps(
+                partial(self._differences, value, y, v, weights), scale
+            )
             for mode in modes:
                 if mode == "fwd":
                     slope = weights @ fresh(push, v, self.x)
                 else:
-                    slope = gradient[own] @ v[own]
+                    slope = gradient[v != 0] @ v[v != 0]
                 if fault := self._fault(slope, differences):
                     how = " of ".join(_MODES[each] for each in (mode, *taken))
                     raise AssertionError(f"by `{name}`, {how} gives the slope {slope:.8g}, {fault}")
@@ -153,13 +167,35 @@ class _Check:
     def _random(self, size: int) -> Any:
         return self.rng.uniform(0.5, 1, size) * self.rng.choice([-1, 1], size)
 
+    def _weights(self, value: Any, y: Any, direction: Any) -> Any:
+        """For a sum of the results, in which small ones count for as much as large ones."""
+        sizes, step = np.abs(y), self.eps or self.rounding**0.5
+        with suppress(*_OUTSIDE_DOMAIN), np.errstate(all="ignore"):
+            slopes = np.abs(value(self.x + step * direction) - y) / step
+            sizes = sizes + np.where(np.isfinite(slopes), slopes, 0)
+        # A result that is nothing but rounding must not count for much.
+        least = self.rounding ** (1 / 3) * np.max(sizes, initial=0) or 1
+        weights = self._random(len(y)) / (sizes + least)
+        return weights / max(weights, key=abs, default=1)
+
+    def _at_all_steps(self, differences: Any, scale: float) -> list[_Difference]:
+        """The largest first. They grow past the usual ones, up to 1, while rounding hides all."""
+        if self.eps:
+            return list(differences([self.eps]))
+        found = list(differences(abs(scale) * _STEPS[_RESOLVED * self.rounding < _STEPS]))
+        while found and found[0].step < 1 and found[0].steepness <= _RESOLVED * found[0].noise:
+            if not (larger := list(differences([max(found[0].step * 10**0.5, self.rounding)]))):
+                break
+            found = larger + found
+        return found
+
     def _differences(
         self, value: Any, y: Any, v: Any, weights: Any, steps: Any
     ) -> Iterator[_Difference]:
         """Without those whose steps leave the function's domain."""
         size, extent = np.abs(weights) @ np.abs(y), np.max(np.abs(self.x[v != 0]), initial=0)
         for step in steps:
-            with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
+            with suppress(*_OUTSIDE_DOMAIN), np.errstate(all="ignore"):
                 ahead, behind = (value(self.x + side * step * v) for side in (1, -1))
                 sides = weights @ (ahead - y) / step, weights @ (y - behind) / step
                 steepness = max(map(abs, sides))
@@ -186,7 +222,8 @@ class _Check:
                 if any(abs(d.slope - slope) + d.noise <= tolerance for d in differences):
                     fault += (
                         ". Other steps agree, so the slope is that of the path taken, and there "
-                        "are kinks or jumps close by, as from a loop that stops at a tolerance"
+                        "are kinks or jumps close by, as from a loop that stops at a tolerance. "
+                        "Tighten that, or pass `eps` if the function is meant to vary so quickly"
                     )
                 return fault
         if any(map(agrees, differences)):

@@ -94,6 +94,15 @@ def test_a_tape_of_a_gigabyte_stays_small(tmp_path):
     assert kilobytes < 100_000 and versions == 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["slope", "slope.profile"])
+def test_a_first_call_that_passes_the_default_limit_starts_again(tmp_path, monkeypatch, first):
+    monkeypatch.setenv("LETREC_CACHE_MB", "0")
+    start = SCRIPT[: SCRIPT.index("short =")]
+    (script := tmp_path / "field.py").write_text(f"{start}{first}(u, 8000)\nprint(slope(u, 0)[0])")
+    assert subprocess.check_output([sys.executable, script]).split() == [b"1.0"]
+
+
 def test_the_setting():
     assert letrec.tape_limit(5) == 2**30 and letrec.tape_limit() == 5
     with pytest.raises(ValueError, match="in bytes"):

@@ -154,3 +154,25 @@ def test_perf_is_told_where_a_function_lies(tmp_path):
     assert any(name.startswith("letrec::ackermann") for *_, name in entries)
     for start, size, _ in entries:
         assert any(low <= int(start, 16) <= high - int(size, 16) for low, high in spans)
+
+
+def test_a_vectorised_loop_keeps_its_lines():
+    def orbit(x):
+        for _ in range(50):
+            x = math.sin(x) + math.exp(-x * x)
+        return x
+
+    report = letrec.vmap(orbit).profile(np.linspace(0, 1, 5000))
+    assert report.lines[0].line == line_of(orbit, "math.sin")
+
+
+def test_the_line_that_keeps_a_loop_from_being_vectorised_is_named():
+    def price(scale, rng):
+        total = 0.0
+        for _ in range(100):
+            draw = rng.normal()
+            total += math.exp(scale * draw)
+        return total
+
+    verdict = f"a trip draws random numbers (line {line_of(price, 'rng.normal')})"
+    assert verdict in letrec.jit(price).explain(1.0, np.random.default_rng(0))

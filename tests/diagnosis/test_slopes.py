@@ -5,7 +5,7 @@ import traceback
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import letrec
 
@@ -121,6 +121,30 @@ def test_many_discarded_slopes_do_not_take_the_blame():
 
     x = np.r_[1.0, np.zeros(70_000)]
     assert blamed(letrec.jvp, total, (x,), (x + 1,))[0] == "angle = np.arccos(x[0])"
+
+
+def test_a_root_is_blamed_for_a_limit_that_is_not_known():
+    def screened(x):
+        root = np.sqrt(x)
+        return root / (1 + root)
+
+    assert blamed(letrec.grad(screened), 0.0)[0] == "root = np.sqrt(x)"
+
+
+@pytest.mark.parametrize("mode", [letrec.grad, letrec.jacfwd])
+def test_scipy_gives_no_slope_of_zero_at_the_edge_of_a_domain(mode):
+    def slope(f, x):
+        return mode(f)(x)
+
+    assert np.isnan(slope(lambda scale: stats.norm.logpdf(1.0, 0.0, scale), -1.0))
+    assert slope(lambda q: stats.norm.isf(q), 1.0) == -math.inf
+    assert slope(lambda q: stats.expon.ppf(q, scale=3), 0.0) == 3
+    assert slope(lambda p: special.entr(p), 0.0) == math.inf
+    assert slope(lambda p: special.rel_entr(p, 0.5), 0.0) == -math.inf
+    # A share that has underflowed cannot move.
+    z = np.array([0.0, 1.0, -2000.0])
+    got = slope(lambda z: np.sum(special.entr(special.softmax(z))), z)
+    np.testing.assert_allclose(got, special.expit(1) * special.expit(-1) * np.array([1, -1, 0]))
 
 
 def test_a_solver_may_meet_such_slopes_on_its_way():

@@ -69,9 +69,11 @@ class Partials:
 
     def _watched(self, share: Node) -> Node:
         node = self.node
-        operands = [self.primal(arg) for arg in node.args[: COLUMNS - 1]]
+        # A factor that is not finite stands for an operation that has no slope here.
+        args = [x for x in node.args if not isinstance(x, Constant) or np.isfinite(x.value).all()]
+        operands = [self.primal(arg) for arg in args[: COLUMNS - 1]]
         name = node.attr.loop.name if node.op is SPECIAL else node.op.name.removeprefix("guarded_")
-        site = Site(name, len(operands), node.position)
+        site = Site(name if args == node.args else "", len(operands), node.position)
         return self._emit(BLAME, [share, *operands], site)
 
     def value(self, formula: Formula) -> Node:

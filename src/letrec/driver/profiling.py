@@ -43,7 +43,7 @@ def _profile(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, A
         writes = _writes(inferred.entry)
         notes: defaultdict[Line, list[str]] = defaultdict(list)
         for at, verdict in verdicts(run_passes()):
-            notes[at.file, at.line].append(" ".join(verdict.split()))
+            notes[at.file, at.line].append(" ".join(verdict.replace("^", "").split()))
         probes = Probes(inferred.entry.function)
         code = build(inferred.entry, task.target or Target(), probes)[0].load()
     call = Specialization("", len(values), keywords, {}, {}, {}, inferred.externals, code)

@@ -84,5 +84,6 @@ def raise_for(floats: np.ndarray) -> None:
     site, (slope, *operands) = _sites[rows[0]], _log()[rows[0]].tolist()
     at = ", ".join(map(repr, operands[: site.arity]))
     state = "NaN" if math.isnan(slope) else "infinite"
-    message = f"the slope of `{site.name}` at ({at}) makes this derivative {state}"
+    slope_of = f"the slope of `{site.name}`" if site.name else "a slope"
+    message = f"{slope_of} at ({at}) makes this derivative {state}"
     raise locate(FloatingPointError(message), site.position)

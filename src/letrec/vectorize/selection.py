@@ -13,13 +13,13 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
-from letrec.ir.types import NONE
+from letrec.ir.types import NONE, Handle
 from letrec.primitives.derivative import PUSH, TAKE
-from letrec.primitives.host import turn_of
+from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.lanes import ON_LANES
 from letrec.transforms.simplify import simplify
 from letrec.vectorize import costs
-from letrec.vectorize.phases import LoopBody, Obstacle
+from letrec.vectorize.phases import LoopBody, Obstacle, with_callees
 from letrec.vectorize.plans import StripPlan, plan
 from letrec.vectorize.recurrences import RunningBest, Sum
 from letrec.vectorize.strips import make_strips
@@ -55,8 +55,10 @@ class _Selection:
         def leaves(jump: Apply) -> bool:
             return jump.op is EXIT if jump.attr is counted.node else jump.attr not in nodes
 
-        if not all(map(self._is_scalar_code, nodes - doomed(counted.node.regions[0], leaves))):
-            return "not vectorised: a trip works on whole arrays, makes objects or recurses"
+        live = nodes - doomed(counted.node.regions[0], leaves)
+        for node in subtree(counted.node):
+            if node in live and not self._is_scalar_code(node):
+                return _refusal(Obstacle(_why_not_scalar(node), node))
         body = self._prepared(counted)
         chain = costs.latency(body.graph.walk(), body.graph.parameters)
         before = max(
@@ -65,7 +67,7 @@ class _Selection:
         try:
             found = self._best_plan(body, before)
         except Obstacle as obstacle:
-            return f"not vectorised: {obstacle.reason}"
+            return _refusal(obstacle)
         if counted.most_trips is not None and counted.most_trips < found.fewest_trips:
             return "not vectorised: it is short"
         if not found.has_records:  # which only a very long loop gains from
@@ -120,6 +122,21 @@ class _Selection:
         is_known = node.op.roles is not None or node.op.effect is Effect.NONE
         is_wide = node.regions or node.op in (PUSH, TAKE, *ON_LANES)
         return is_known and not is_wide and Effect.ALLOCATE not in node.op.effect
+
+
+def _why_not_scalar(node: Apply) -> str:
+    steps = list(with_callees(node))
+    if any(isinstance(arg.type, Handle) for step in steps for arg in step.args):
+        return "a trip draws random numbers"
+    if any(step.op is CALL_HOST for step in steps):
+        return "a trip goes back to CPython"
+    return "a trip works on whole arrays, makes objects or recurses"
+
+
+def _refusal(obstacle: Obstacle) -> str:
+    lines = sorted({node.position.line for node in obstacle.nodes if node.position})
+    where = f" (line {', '.join(map(str, lines))})" if lines else ""
+    return f"not vectorised: {obstacle.reason}{where}"
 
 
 def _with_trip_outside_branch(counted: CountedLoop) -> CountedLoop:

@@ -128,6 +128,7 @@ class Trip:
                 continue
             if not self._calls and not self._is_in_inner_loop():
                 self._origin = node
+            self._builder.position = node.position or self._builder.position
             if node in self._doomed:
                 self._place(UNREACHABLE)
                 return

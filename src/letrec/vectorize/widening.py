@@ -94,6 +94,7 @@ class ParallelPhase:
             self._step(node)
         with self._masked():
             self._step(trip)
+        b.position = self._plan.trip.body.loop.position
 
     def commit(self) -> None:
         """Stores the cells."""
@@ -155,6 +156,7 @@ class ParallelPhase:
 
     def _step(self, node: Apply) -> None:
         b, kind = self._b, node.op
+        b.position = node.position or b.position
         if kind is HAND_OVER:
             self._buffers.fill(node.attr, self._vector(node.args[0]))
         elif self._divergence.goes_by_lane(node):

@@ -215,7 +215,7 @@ class Site:
         self.node = node
         self._builder = Builder(node.graph, node, node.position)
 
-    def emit(self, primitive: Primitive, *args: Node | float, like: Node | None = None) -> Node:
+    def emit(self, primitive: Primitive, *args: Node | float, like: Node | None = None) -> Apply:
         """A plain number takes the dtype of `like`, or else of the last value among `args`."""
         like = like or [arg for arg in args if isinstance(arg, Node)][-1]
         operands = [

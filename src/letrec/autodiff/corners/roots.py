@@ -260,7 +260,8 @@ class Roots:
             else:
                 steep[node] = reduce(partial(site.emit, op.OR), reached)
         is_length = x.primitive(source) in (op.HYPOT, op.SELECT)
-        _spoil(site, steep[end], self._squared(site, source) if is_length else self._input(source))
+        value = self._squared(site, source) if is_length else self._input(source)
+        _spoil(site, steep[end], value, source if isinstance(source, Apply) else end)
 
     def _monomial(self, value: Node, depth: int = 4) -> tuple[Node, float]:
         """The value as a multiple of a power of another."""
@@ -295,11 +296,12 @@ class Roots:
         power = constant(1 / 3, root.type) if root.op is op.CBRT else operands[1]
         is_undone = site.emit(op.LESS_EQUAL, site.emit(op.MULTIPLY, power, degree), 1)
         zeros = [site.emit(op.EQUAL, value, 0) for value in (self._input(root), base)]
-        _spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base)
+        _spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base, root)
 
 
-def _spoil(site: Site, test: Node, value: Node) -> None:
-    """Where `test` holds, the node's slope by `value` becomes NaN."""
+def _spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:
+    """Where `test` holds, the node's slope by `value` becomes NaN, at the line of the `culprit`."""
     own = site.original()
     unknown = site.emit(op.MULTIPLY, site.emit(op.CAST, value, like=own), math.nan)
+    unknown.position = culprit.position
     site.take_slope_of(site.emit(op.ADD, own, site.emit(op.SELECT, test, unknown, 0)), own)

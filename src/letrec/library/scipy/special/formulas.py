@@ -15,7 +15,7 @@ from letrec.library.numpy.elementwise import log_add_exp
 from letrec.library.numpy.reductions import largest, total
 from letrec.library.numpy.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
 from letrec.library.registry import F
-from letrec.primitives.scalar import ERF, ERFC
+from letrec.primitives.scalar import ERF, ERFC, WITH_SLOPE
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {}
 """The bodies of ufuncs, on real scalars."""
@@ -40,6 +40,11 @@ def normal_distribution(x: Any) -> Any:
     return error_complement(x * -math.sqrt(0.5)) / 2
 
 
+def _falling_from_zero(x: Any) -> Any:
+    """`x * log(x)` at zero, where it is infinitely steep."""
+    return primitive(WITH_SLOPE, None, convert(0, x.dtype), x * -math.inf)
+
+
 @formula_for(special.entr)
 def entropy_term(x: Any) -> Any:
     return select(x < 0, -math.inf, -x_log_y(x, x))
@@ -56,14 +61,14 @@ def _log_ratio(x: Any, y: Any) -> Any:
 
 @formula_for(special.rel_entr)
 def relative_entropy_term(x: Any, y: Any) -> Any:
-    outside = select((x == 0) & (y >= 0), 0, convert(math.inf, x.dtype))
+    outside = select((x == 0) & (y >= 0), _falling_from_zero(x), convert(math.inf, x.dtype))
     return select((x <= 0) & (y == y) | (y <= 0) & (x == x), outside, x * _log_ratio(x, y))
 
 
 @formula_for(special.xlog1py)
 def x_log_1_plus_y(x: Any, y: Any) -> Any:
     log = np.log1p(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), 0, x * log)
+    return select((x == 0) & (y == y) & ~np.isfinite(log), _falling_from_zero(x), x * log)
 
 
 @formula_for(special.expit)
@@ -87,7 +92,7 @@ def log_odds(p: Any) -> Any:
 @formula_for(special.xlogy)
 def x_log_y(x: Any, y: Any) -> Any:
     log = np.log(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), 0, x * log)
+    return select((x == 0) & (y == y) & ~np.isfinite(log), _falling_from_zero(x), x * log)
 
 
 def _finite_peak(x: Any, axis: Any) -> Any:

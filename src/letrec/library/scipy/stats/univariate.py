@@ -19,7 +19,7 @@ from letrec.library.python.sequences import each
 from letrec.library.registry import imitates, implements
 from letrec.library.scipy.objects import Frozen
 from letrec.library.scipy.stats import continuous, discrete, extremes  # noqa: F401
-from letrec.library.scipy.stats.laws import LAWS, Law, shape_names
+from letrec.library.scipy.stats.laws import LAWS, Law, shape_names, with_slopes
 
 _METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf median interval rvs".split()  # noqa: SIM905
 _NAMES = {type(getattr(stats, name)): name for name in LAWS}
@@ -70,7 +70,8 @@ class Placed(Frozen):
         return self.law.is_valid() & (self.scale > 0)
 
     def _checked(self, x: Any, value: Any) -> Any:
-        return select(self._is_valid() & (x == x), value, math.nan)
+        """Where a parameter is not allowed, the slopes are NaN too."""
+        return select(self._is_valid() & (x == x), value, value * math.nan)
 
     def _density(self, x: Any, is_log: bool) -> Any:
         law, x = self.law, self._standard(x)
@@ -109,6 +110,9 @@ class Placed(Frozen):
             law, low = stop_gradient(law), low - 1
         first, last = (1, 0) if is_upper else (0, 1)
         end = select(q == first, low, select(q == last, high, math.nan))
+        if not law.is_discrete:
+            density = stop_gradient(select(np.isinf(end), 0, law.pdf(end)))
+            end = with_slopes(end, end + q * ((last - first) / density))
         found = select(inside, law.isf(inner) if is_upper else law.ppf(inner), end)
         return self._checked(q, found * self.scale + self.loc)
 

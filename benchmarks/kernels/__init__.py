@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 Function = Callable[..., Any]
@@ -24,3 +26,8 @@ class Kernel:
     """For a size. The gradient is by the first. An `int` is a constant for JAX."""
     sizes: tuple[int, int]
     """For data that fit in the second cache, and for data far beyond it."""
+
+
+def on_jax(function: Function) -> Function:
+    """The same source, with `np` standing for `jax.numpy`."""
+    return FunctionType(function.__code__, function.__globals__ | {"np": jnp})

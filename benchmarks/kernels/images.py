@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels import Kernel
-from kernels.stencils import on_jax
+from kernels import Kernel, on_jax
 
 
 def sobel(image: Any) -> Any:

@@ -7,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from kernels import Kernel
-from kernels.stencils import on_jax
+from kernels import Kernel, on_jax
 
 
 def perceptron(w1: Any, b1: Any, w2: Any, b2: Any, x: Any, labels: Any) -> Any:

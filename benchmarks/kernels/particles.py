@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from kernels import Kernel
-from kernels.stencils import on_jax
+from kernels import Kernel, on_jax
 
 
 def gravity(position: Any, mass: Any) -> Any:

@@ -1,18 +1,12 @@
 """Finite differences on grids."""
 
-from types import FunctionType
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from kernels import Function, Kernel
-
-
-def on_jax(function: Function) -> Function:
-    """The same source, with `np` standing for `jax.numpy`."""
-    return FunctionType(function.__code__, function.__globals__ | {"np": jnp})
+from kernels import Kernel, on_jax
 
 
 def heat(u: Any, steps: int) -> Any:

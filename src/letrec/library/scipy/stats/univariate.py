@@ -71,7 +71,7 @@ class Placed(Frozen):
 
     def _checked(self, x: Any, value: Any) -> Any:
         """Where a parameter is not allowed, the slopes are NaN too."""
-        return select(self._is_valid() & (x == x), value, value * math.nan)
+        return select(self._is_valid() & (x == x), value, value * math.nan + self.scale * math.nan)
 
     def _density(self, x: Any, is_log: bool) -> Any:
         law, x = self.law, self._standard(x)

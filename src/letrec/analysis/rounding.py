@@ -91,9 +91,8 @@ class Rounding:
             return node.op is CALL_HOST
         if isinstance(node.type, Scalar) and node.type.is_float and node.op not in _STEPS:
             return False
-        tests_for_nan = node.op is op.NOT_EQUAL and node.args[0] is node.args[1]
         if node.op in (op.EQUAL, op.NOT_EQUAL) and not any(map(_is_pole, node.args)):
-            return not tests_for_nan
+            return node.args[0] is not node.args[1]  # which only tests for NaN
         return not (node.op in _ORDERINGS or self._only_guards(node))
 
     def _only_guards(self, test: Node) -> bool:

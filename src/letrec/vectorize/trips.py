@@ -163,11 +163,18 @@ class Trip:
         elif kind is CALL:
             self._inline(node)
         elif kind is CHECK:
-            self._place(CHECK, *self.leaves(node.args[0]))
+            self._check(*self.leaves(node.args[0]))
         elif kind in (MAKE_TUPLE, TUPLE_GET, RETAG, HAS_TAG):
             self._values[node] = self._regroup(node)
         else:
             self._operate(node)
+
+    def _check(self, test: Node) -> None:
+        """One that every trip makes alike is made once, ahead of them."""
+        if self.is_fixed(test) and self._builder.graph.owner is self._start:
+            Builder(self.prelude).emit(CHECK, test, type=NONE)
+        else:
+            self._place(CHECK, test)
 
     def _jump(self, kind: Primitive, label: Apply, values: Leaves) -> None:
         target = self._start if label is self.body.loop else self._labels[label]

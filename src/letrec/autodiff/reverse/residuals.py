@@ -16,15 +16,18 @@ from letrec.ir.builder import Builder
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Scalar
-from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
-from letrec.primitives.array import EXTENT, VIEWS
+from letrec.primitives.aggregate import HAS_TAG, IS_NULL, RETAG, TUPLE_GET
+from letrec.primitives.array import EXTENT, STRIDE, VIEWS
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH, is_volatile
 from letrec.primitives.lanes import ANY_LANE, RAMP, SPLAT
-from letrec.primitives.scalar import ADD, SUBTRACT, Elementwise
+from letrec.primitives.scalar import ADD, MULTIPLY, NEGATIVE, SUBTRACT, Elementwise
 
 _LOOKAHEAD = 4
 """How many steps deep a value is worked out again, rather than saved."""
+_QUICK = frozenset(
+    (*VIEWS, EXTENT, STRIDE, IS_NULL, SPLAT, RAMP, ANY_LANE, TUPLE_GET, RETAG, HAS_TAG)
+) | {ADD, SUBTRACT, MULTIPLY, NEGATIVE}
 
 
 def _is_invariant(value: Node, region: Graph | None) -> bool:
@@ -46,12 +49,17 @@ class _Frame:
 
 
 class Residuals:
-    """Restores values of one function's forward sweep in the graph that `builder` is writing."""
+    """Restores values of one function's forward sweep in the graph that `builder` is writing.
 
-    def __init__(self, builder: Builder, tapes: tuple[Node, Node], assigned: set[Slot]) -> None:
+    The `stable` loads give the same number there.
+    """
+
+    def __init__(
+        self, builder: Builder, tapes: tuple[Node, Node], assigned: set[Slot], stable: set[Apply]
+    ) -> None:
         self._builder = builder
         self._forward_tape, self._reverse_tape = tapes
-        self._assigned = assigned
+        self._assigned, self._stable = assigned, stable
         self._frames: dict[Graph, _Frame] = {}
         self.restored: dict[Node, Node] = {}
         self.recipes: dict[Node, Callable[[Builder], Node]] = {}
@@ -105,25 +113,20 @@ class Residuals:
         # One object stands for all the references in it, and one index for its neighbours.
         if node.op is GET_FIELD and not isinstance(node.type, Scalar) and leaves(node.type):
             return True
-        if node.op in (ADD, SUBTRACT) and any(isinstance(arg, Constant) for arg in node.args):
+        is_offset = node.op in (ADD, SUBTRACT) and Constant in map(type, node.args)
+        if is_offset and not is_float(node.type):
             return True
         return all(self._is_at_hand(arg, node.graph, _LOOKAHEAD) for arg in node.args)
 
     def _is_cheap(self, node: Apply) -> bool:
         """Whether the node is quick, and gives the same value whenever it runs."""
+        if node.op in _QUICK or node in self._stable:
+            return True
         if isinstance(node.op, Elementwise):
             return not any(is_float(value.type) for value in (node, *node.args))
         if node.op in (GET_FIELD, GET_ITEM, LENGTH):
             return accessed_slot(node) not in self._assigned and not is_volatile(node)
-        return node.op in VIEWS or node.op in (
-            EXTENT,
-            SPLAT,
-            RAMP,
-            ANY_LANE,
-            TUPLE_GET,
-            RETAG,
-            HAS_TAG,
-        )
+        return False
 
     def _is_at_hand(self, value: Node, region: Graph | None, depth: int) -> bool:
         """Whether restoring `value` saves nothing more each time that `region` runs."""

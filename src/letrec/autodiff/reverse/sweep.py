@@ -24,7 +24,7 @@ from letrec.autodiff.idioms import add_shadow, shadow_name
 from letrec.autodiff.leaves import leaves
 from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
-from letrec.autodiff.reverse.undoing import undone_arrays
+from letrec.autodiff.reverse.undoing import LOADS, can_load_again, undone_arrays
 from letrec.autodiff.single_exit import endings
 from letrec.errors import Position
 from letrec.ir.builder import Builder, null
@@ -206,9 +206,11 @@ class Sweep:
         self.reverse = Builder(derivative.reverse)
         self.forward_tape = derivative.forward.parameters[-1]
         self.reverse_tape = derivative.reverse.parameters[0]
-        self.residuals = Residuals(
-            self.reverse, (self.forward_tape, self.reverse_tape), self.activity.flow.assigned
-        )
+        self.undone = undone_arrays(self.activity, derivative.forward)
+        loads = (node for node in derivative.forward.walk() if node.op in LOADS)
+        stable = {node for node in loads if can_load_again(self.activity, self.undone, node)}
+        tapes = self.forward_tape, self.reverse_tape
+        self.residuals = Residuals(self.reverse, tapes, self.activity.flow.assigned, stable)
         self.restore = self.residuals.restore
 
         self.shadows: dict[Node, Node] = dict(derivative.shadows)
@@ -216,7 +218,6 @@ class Sweep:
         """For each loop, its `carried_arrays`."""
         self.unshared: set[Node] = set()
         """Those variables and their next values, whose shadows only the reverse sweep has."""
-        self.undone = undone_arrays(self.activity, derivative.forward)
         self.displaced: dict[Apply, Node] = {}
         """The shadow or element that a node overwrote, and that its reverse puts back."""
         self.calls: dict[Apply, tuple[Derivative, list[Node]]] = {}

@@ -8,8 +8,11 @@ from letrec.autodiff.activity import Activity
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
-from letrec.primitives.array import MATMUL, STORE
+from letrec.primitives.array import LOAD, MATMUL, STORE
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.lanes import LOAD_LANES
+
+LOADS = LOAD, LOAD_LANES
 
 
 def _loops_around(node: Apply) -> set[Apply]:
@@ -25,14 +28,31 @@ def is_only_stored_into(activity: Activity, array: Node, use: Apply) -> bool:
     return all(node.op is STORE for node in activity.buffers.writers_after(array, use))
 
 
+def _is_worth_undoing(activity: Activity, array: Node, use: Apply) -> bool:
+    """No store runs more often than a read of many elements, or as often as a read of one."""
+    buffers = activity.buffers
+    if not (buffers.is_local(array) and activity.has_shadow(array)):
+        return False
+    loops, writers = _loops_around(use), buffers.writers_after(array, use)
+    is_rarer = set.__lt__ if use.op in LOADS else set.__le__
+    are_rarer = all(is_rarer(_loops_around(node), loops) for node in writers)
+    return bool(loops and writers) and are_rarer and is_only_stored_into(activity, array, use)
+
+
+def can_load_again(activity: Activity, undone: set[Node], load: Apply) -> bool:
+    """Whether the element is what it was, all through the reverse of the load's region."""
+    array = load.args[0]
+    if base(array) in undone and _is_worth_undoing(activity, array, load):
+        return True
+    return not activity.may_change(array, load)
+
+
 def undone_arrays(activity: Activity, function: Graph) -> set[Node]:
-    """Nobody else sees them, and no store into them runs more often than the read does."""
-    found, buffers = set(), activity.buffers
-    for use in (node for node in function.walk() if node.op in (KERNEL, UPDATE, MATMUL)):
-        for array in filter(buffers.is_local, use.operands(Role.READ)):
-            if activity.has_shadow(array) and buffers.is_written_after(array, use):
-                loops, writers = _loops_around(use), buffers.writers_after(array, use)
-                are_rarer = all(_loops_around(node) <= loops for node in writers)
-                if loops and are_rarer and is_only_stored_into(activity, array, use):
-                    found.add(base(array))
-    return found
+    """Nobody else sees them."""
+    uses = (node for node in function.walk() if node.op in (KERNEL, UPDATE, MATMUL, *LOADS))
+    return {
+        base(array)
+        for use in uses
+        for array in use.operands(Role.READ)
+        if _is_worth_undoing(activity, array, use)
+    }

@@ -272,8 +272,24 @@ def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: boo
 def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
     """The running results of `ufunc` along an axis."""
     source, result = asarray(a, dtype), in_order_of_operands(allocate(a.shape, dtype), a)
-    _scan_into(ufunc, axes_last(result, axis), axes_last(source, axis))
+    if axis == a.ndim - 1:
+        _scan_into(ufunc, result, source)
+    else:
+        _scan_rows_into(ufunc, result.swapaxes(axis, -2), source.swapaxes(axis, -2))
     return result
+
+
+def _scan_rows_into(ufunc: Any, result: Any, source: Any) -> None:
+    """Along the last axis but one, so that it follows memory."""
+    if source.ndim > 2:
+        for index in range(len(source)):
+            _scan_rows_into(ufunc, pick(result, 0, index), pick(source, 0, index))
+    elif len(source) > 0:
+        fill(pick(result, 0, 0), pick(source, 0, 0))
+        for row in range(1, len(source)):
+            for column in range(source.shape[1]):
+                running = ufunc(load(result, row - 1, column), load(source, row, column))
+                store(result, row, column, convert(running, result.dtype))
 
 
 def _scan_into(ufunc: Any, result: Any, source: Any) -> None:

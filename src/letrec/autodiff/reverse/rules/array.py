@@ -47,10 +47,14 @@ def is_zero(sweep: Sweep, array: Node) -> bool:
     return shadow in residuals.deferred and shadow not in residuals.restored
 
 
+def needs_copy(sweep: Sweep, value: Node, use: Apply) -> bool:
+    is_undone = base(value) in sweep.undone and is_only_stored_into(sweep.activity, value, use)
+    return not is_undone and sweep.activity.may_change(value, use)
+
+
 def restore_contents(sweep: Sweep, value: Node, use: Apply) -> Node:
     """An operand of `use`, with the elements that it had then."""
-    is_undone = base(value) in sweep.undone and is_only_stored_into(sweep.activity, value, use)
-    if is_undone or not sweep.activity.may_change(value, use):
+    if not needs_copy(sweep, value, use):
         return sweep.restore(value)
     assert use.graph
     builder = Builder(use.graph, use, use.position)

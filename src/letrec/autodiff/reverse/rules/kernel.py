@@ -9,7 +9,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from letrec.analysis.moves import whole
 from letrec.autodiff.flow import destinations
 from letrec.autodiff.idioms import is_chosen
-from letrec.autodiff.reverse.rules.array import allocate_shadow, is_zero, restore_contents
+from letrec.autodiff.reverse.rules.array import (
+    allocate_shadow,
+    is_zero,
+    needs_copy,
+    restore_contents,
+)
 from letrec.autodiff.reverse.rules.scalar import pull_back
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder, constant, null
@@ -28,7 +33,17 @@ from letrec.primitives.kernel import (
     element_type,
     emit_kernel,
 )
-from letrec.primitives.scalar import ADD, CAST, DIVIDE, MINIMUM, SELECT
+from letrec.primitives.scalar import (
+    ADD,
+    CAST,
+    DIVIDE,
+    MINIMUM,
+    MULTIPLY,
+    NEGATIVE,
+    SELECT,
+    SUBTRACT,
+)
+from letrec.transforms.fusion.definitions import is_reread
 from letrec.transforms.simplifier import identity
 
 _STORE = Into(add=False)
@@ -109,6 +124,7 @@ class _Reversal:
         self.operands: dict[Node, Node] = {}
         self.primals: dict[Node, Node] = {}
         self.adjoints: dict[Node, Node] = {}
+        self.copies: dict[Node, set[Node] | None] = {}
 
     def run(self) -> None:
         overwritten = self.seed()
@@ -141,6 +157,8 @@ class _Reversal:
         if isinstance(value, Constant):
             return value
         if value not in self.primals:
+            if value not in self.kept and len(self.copies_for(value) or ()) > 1:
+                self.keep(value)
             if value in self.kept:
                 found = self.read(self.sweep.restore(self.kept[value]))
             elif isinstance(value, Apply):
@@ -150,6 +168,25 @@ class _Reversal:
                 found = self.read(restore_contents(self.sweep, self.inputs[value], self.node))
             self.primals[value] = found
         return self.primals[value]
+
+    def copies_for(self, value: Node) -> set[Node] | None:
+        """The whole inputs that would have to be copied for it, if it is a weighted sum of such."""
+        if isinstance(value, Constant) or value in self.primals:
+            return set()
+        if not isinstance(value, Apply):
+            array = self.inputs[value]
+            is_whole = isinstance(array.type, Array) and not is_reread(array, self.node)
+            return {array} if is_whole and needs_copy(self.sweep, array, self.node) else set()
+        if value not in self.copies:
+            is_linear = value.op in (ADD, SUBTRACT, NEGATIVE, MULTIPLY)
+            parts = list(map(self.copies_for, value.args)) if is_linear else [None]
+            is_linear = None not in parts and not (value.op is MULTIPLY and all(parts))
+            self.copies[value] = set().union(*filter(None, parts)) if is_linear else None
+        return self.copies[value]
+
+    def keep(self, value: Node) -> None:
+        everything = Array(element_type(value.type).dtype, len(self.extents))
+        self.kept[value] = self.add_output(Fresh(), value, everything)
 
     def seed(self) -> list[Node]:
         """Gives each output its cotangent. Returns the active targets that were stored into."""
@@ -189,8 +226,7 @@ class _Reversal:
             result = self.add_output(sink, value, result.type)
         if isinstance(value, Apply) and value not in self.kept:
             # Worked out again it might round differently, and then equal nothing.
-            everything = Array(element.dtype, len(self.extents))
-            self.kept[value] = self.add_output(Fresh(), value, everything)
+            self.keep(value)
         candidate = self.primal(value)
         candidates = next(outer for outer, inner in self.operands.items() if inner is candidate)
         best, builder = sweep.restore(result), sweep.reverse

@@ -65,6 +65,25 @@ def cholesky(x, steps):
     return np.sum(factor * factor[::-1]) + factor.sum()
 
 
+def elimination(x, steps):
+    a = np.outer(x, np.cos(x)) + 3 * np.eye(len(x))
+    for j in range(steps):
+        for i in range(len(x)):
+            rest = a[i, j]
+            for k in range(min(i, j)):
+                rest -= a[i, k] * a[k, j]
+            a[i, j] = rest / a[j, j] if i > j else rest
+    return np.sum(a * a)
+
+
+def waves(x, steps):
+    before, now = x.copy(), x * x
+    for _ in range(steps):
+        before[1:-1] = now[1:-1] - before[1:-1] + x[2:] * (now[2:] + now[:-2] - 2 * now[1:-1])
+        before, now = now, before
+    return now @ before
+
+
 def rewritten(x, steps):
     state = x.copy()
     for step in range(steps):
@@ -80,10 +99,14 @@ def spectra(x, steps):
 
 
 @pytest.mark.parametrize(
-    "f", [growth, leapfrog, shrinking, layers, remembered, renewal, cholesky, rewritten, spectra]
+    "f",
+    [
+        *(growth, leapfrog, shrinking, layers, remembered, renewal),
+        *(cholesky, elimination, waves, rewritten, spectra),
+    ],
 )
 def test_the_gradient_of(f):
-    native = f in (leapfrog, renewal, spectra)
+    native = f in (leapfrog, renewal, elimination, spectra)
     gradient = letrec.jit(grad(f), target="native" if native else "interpret")
     for steps in (0, 1, 4):
         expected = [(f(X + h, steps) - f(X - h, steps)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
@@ -91,7 +114,7 @@ def test_the_gradient_of(f):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("f", [leapfrog, layers, renewal, spectra])
+@pytest.mark.parametrize("f", [leapfrog, layers, renewal, elimination, waves, spectra])
 def test_the_curvature_of(f, interpreted):
     def both(x, v, steps):
         by_reverse = grad(lambda x: grad(f)(x, steps) @ v)(x)
@@ -116,6 +139,14 @@ def test_arrays_that_a_step_keeps(f, arrays):
     taken = [line.split("=")[0] for line in text.splitlines() if "tape.pop" in line]
     in_loop = [line for line in taken if line.startswith("    ")]
     assert in_loop and sum(line.count("[:]") for line in in_loop) == arrays
+
+
+def test_a_factorisation_keeps_its_stores_and_a_stencil_its_sum():
+    def tape(f, size, steps):
+        return sum(line.tape for line in grad(f).profile(np.linspace(0.1, 0.9, size), steps).lines)
+
+    assert tape(elimination, 100, 100) < 10 * 8 * 100**2
+    assert tape(waves, 1000, 100) < 1.5 * 8 * 1000 * 100
 
 
 def test_a_checkpoint_that_stores_one_element_copies_no_array():

@@ -68,3 +68,24 @@ def test_values_on_the_edges_of_equal_bins_fall_as_in_numpy():
         values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), np.nan]
         expected = counts(values, bins, low, high)
         np.testing.assert_array_equal(compiled(values, bins, low, high), expected)
+
+
+def test_convolutions_on_both_sides_of_a_block():
+    def modes(a, v):
+        return np.convolve(a, v), np.convolve(a, v, "same"), np.correlate(a, v, "valid")
+
+    native, rng = letrec.jit(modes), np.random.default_rng(0)
+    for sizes in [(1, 1), (2, 9), (9, 2), (63, 63), (1024, 63), (1025, 64), (2100, 8)]:
+        a, v = (rng.integers(-9, 9, size).astype(float) for size in sizes)
+        assert_same(native(a, v), modes(a, v))
+
+
+def test_searches_in_vectors_of_every_short_length():
+    def searches(a, v):
+        return np.searchsorted(a, v), np.searchsorted(a, v, "right"), np.isin(v, a)
+
+    native, rng, big = letrec.jit(searches), np.random.default_rng(0), 2**63 - 1
+    for pool in ([-1.0, 0, 1, 2, np.inf, np.nan], [-3, -1, 0, 4], [-big - 1, 0, big - 1, big]):
+        for size in range(18):
+            a, v = np.sort(rng.choice(pool, size)), np.array([*pool, 3])
+            assert_same(native(a, v), searches(a, v))

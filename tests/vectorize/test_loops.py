@@ -172,6 +172,18 @@ def test_a_trip_may_add_more_than_64_bits_hold_if_the_total_fits():
     agrees(total, "native", (np.r_[np.zeros(30, int), 2**62 + 5],))
 
 
+def test_the_square_of_a_sum_leaves_its_terms_in_lanes():
+    def power(times):
+        total = 0.0
+        for t in times:
+            total += math.cos(t)
+        return total**2
+
+    compiled = letrec.jit(power)
+    assert compiled(X) == pytest.approx(power(X), rel=1e-13)
+    assert "vectorised across" in compiled.explain(X)
+
+
 def test_explain_says_what_stops_a_loop():
     def smooth(x):
         for i in range(1, len(x)):

@@ -4,6 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
+from native.support import AVX2
 from support import outcome
 from vectorize.nests import Nest, arguments
 
@@ -27,7 +28,7 @@ def test_a_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "_LEAST_GAIN", 0)
     (path := tmp_path / "nest.py").write_text(text := Nest(seed).text)
     nest = runpy.run_path(str(path))["nest"]
-    compiled = letrec.jit(nest, target="native" if seed % 3 else "interpret")
+    compiled = letrec.jit(nest, target=["interpret", "native", AVX2][seed % 3])
     for inputs in range(seed, seed + 8):
         want, got = (bits(outcome(f, arguments(inputs))) for f in (nest, compiled))
         assert got == want, f"{text}\nwith arguments({inputs})"

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import allocate, narrow, one_of, promoted, store
+from letrec.library.intrinsics import allocate, fill, load, narrow, one_of, promoted, store
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import at_least_1d
+
+_FEW_WEIGHTS, _IN_CACHE = 64, 1024
 
 
 def _mode(mode: str) -> str:
@@ -28,6 +30,9 @@ def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
     else:
         skipped, count = overhang, longest - overhang
     result = allocate((count,), promoted(a, v))
+    if len(v) < min(count, _FEW_WEIGHTS):
+        _add_shifted(result, a, v, skipped - (len(v) - 1))
+        return result
     for index in range(count):
         shift = index + skipped - (len(v) - 1)
         first = max(-shift, 0)
@@ -35,6 +40,17 @@ def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
         products = narrow(a, 0, shift + first, size) * narrow(v, 0, first, size)
         store(result, index, total(products, dtype=result.dtype))
     return result
+
+
+def _add_shifted(result: Any, a: Any, v: Any, shift: int) -> None:
+    """A weight at a time, since sums this short would not fill the vectors."""
+    for start in range(0, len(result), _IN_CACHE):
+        stop = min(start + _IN_CACHE, len(result))
+        for index in range(len(v)):
+            first = max(start, -shift - index)
+            if (size := min(stop, len(a) - shift - index) - first) > 0:
+                part = narrow(result, 0, first, size)
+                fill(part, part + narrow(a, 0, first + shift + index, size) * load(v, index))
 
 
 @implements(np.convolve)

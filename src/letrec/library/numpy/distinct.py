@@ -24,8 +24,23 @@ def _is_among(value: Any, ordered: Any) -> Any:
 def is_in(
     element: ArrayLike, test_elements: ArrayLike, assume_unique: Any = False, invert: Any = False
 ) -> Any:
-    found = map_elements(_is_among, asarray(element), BOOL, sort(test_elements, None))
-    return asarray(found != bool(invert))
+    return asarray(_among(asarray(element), sort(test_elements, None)) != bool(invert))
+
+
+def _among(values: Any, ordered: Any) -> Any:
+    if values.dtype.kind == "i" and ordered.dtype.kind == "i" and len(ordered) > 0:
+        low, high = int(ordered[0]), int(ordered[-1])
+        if (high >> 1) - (low >> 1) < 4 * values.size:
+            table = allocate((high - low + 1,), BOOL)
+            for value in ordered:
+                store(table, int(value) - low, np.True_)
+            return map_elements(_is_marked, values, BOOL, table, low, high)
+    return map_elements(_is_among, values, BOOL, ordered)
+
+
+def _is_marked(value: Any, table: Any, low: int, high: int) -> Any:
+    nearest = min(max(int(value), low), high)
+    return load(table, nearest - low) & (nearest == value)
 
 
 def _run_starts(ordered: Any, equal_nan: Any) -> Any:
@@ -79,11 +94,14 @@ def unique(
     a = asarray(ar)
     if axis is not None and a.ndim > 1:
         values, firsts, inverse, counts = _distinct_slices(a, axis)
-    elif known(return_index) or known(return_inverse) or known(return_counts):
+    elif known(return_index) or known(return_inverse):
         values, firsts, inverse, counts = _distinct(a, equal_nan, return_index)
     else:
         ordered = sort(a, None)
-        return ordered[_run_starts(ordered, equal_nan)]
+        starts = _run_starts(ordered, equal_nan)
+        if known(return_counts):
+            return ordered[starts], np.diff(np.append(np.flatnonzero(starts), len(starts)))
+        return ordered[starts]
     extras: Any = (firsts,) if known(return_index) else ()
     extras += (inverse,) if known(return_inverse) else ()
     extras += (counts,) if known(return_counts) else ()

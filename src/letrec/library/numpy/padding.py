@@ -17,7 +17,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.indexing import take
-from letrec.library.numpy.joining import place_along
+from letrec.library.numpy.joining import concatenate, place_along
 from letrec.library.python.sequences import each, with_item
 from letrec.library.registry import compile_time
 
@@ -44,7 +44,9 @@ def pad(
             ends = _both_ends(0 if constant_values is None else constant_values, axis, result.ndim)
             result = _pad_with(result, axis, before, after, ends)
         else:
-            result = take(result, _padding_sources(result.shape[axis], before, after, mode), axis)
+            edges = take(result, _padding_sources(result.shape[axis], before, after, mode), axis)
+            parts = narrow(edges, axis, 0, before), result, narrow(edges, axis, before, after)
+            result = concatenate(parts, axis)
     return in_fortran_order_if(result, asarray(array))
 
 
@@ -68,10 +70,11 @@ def _pad_with(a: Any, axis: int, before: int, after: int, ends: Any) -> Any:
 
 
 def _padding_sources(extent: int, before: int, after: int, mode: str) -> Any:
-    """The position that each element of a padded axis is copied from."""
+    """The position that each element of the padding is copied from."""
     if extent == 0 and before + after > 0:
         raise ValueError("an empty axis can only be padded with the mode 'constant'")
-    positions = np.arange(-before, extent + after)
+    positions = np.arange(-before, after)
+    positions += (positions >= 0) * extent
     if mode == "edge":
         return np.minimum(np.maximum(positions, 0), extent - 1)
     if mode == "wrap":

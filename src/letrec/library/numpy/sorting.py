@@ -162,16 +162,18 @@ def _after_equals(side: str) -> bool:
     return side == "right"
 
 
+def _goes_after(value: Any, probe: Any, after_equals: bool) -> Any:
+    return not _precedes(value, probe) if after_equals else _precedes(probe, value)
+
+
 def insertion_point(value: Any, vector: Any, after_equals: bool) -> int:
-    low, high = 0, len(vector)
-    while low < high:
-        middle = (low + high) >> 1
-        probe = load(vector, middle)
-        if not _precedes(value, probe) if after_equals else _precedes(probe, value):
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    """No branch depends on the value, since it could not be predicted."""
+    low, size = 0, len(vector)
+    while size > 1:
+        half = size >> 1
+        low += half & -int(_goes_after(value, load(vector, low + half - 1), after_equals))
+        size -= half
+    return low + int(size > 0 and _goes_after(value, load(vector, low), after_equals))
 
 
 @implements(np.searchsorted, np.ndarray.searchsorted)

@@ -55,6 +55,7 @@ def test_effects_and_draws_happen_once_and_the_gradient_is_the_same(function):
         letrec.tape_limit(size)
         assert_same(run(), wanted)
     assert "checkpoint" in slope.ir(np.ones(9), np.random.default_rng(0), [0], stage="segment")
+    assert "runs in segments" in slope.explain(np.ones(9), np.random.default_rng(0), [0])
 
 
 def test_numpys_legacy_generator_is_put_back_too():

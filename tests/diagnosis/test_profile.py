@@ -176,3 +176,19 @@ def test_the_line_that_keeps_a_loop_from_being_vectorised_is_named():
 
     verdict = f"a trip draws random numbers (line {line_of(price, 'rng.normal')})"
     assert verdict in letrec.jit(price).explain(1.0, np.random.default_rng(0))
+
+
+def test_lines_that_ran_on_several_threads_are_noted():
+    def mixed(x):
+        total = np.sum(np.sin(x) * np.exp(x))
+        for _ in range(10**6):
+            total = math.cos(total)
+        return total
+
+    before = letrec.threads(2)
+    try:
+        lines = by_number(letrec.jit(mixed).profile(np.linspace(0, 1, 4_000_000)))
+    finally:
+        letrec.threads(before)
+    noted = [number for number, line in lines.items() if "several threads" in str(line.notes)]
+    assert line_of(mixed, "np.sin") in noted and line_of(mixed, "math.cos") not in noted

@@ -33,8 +33,10 @@ _MEASURING, _SAVING, _TAPING = map(constant, range(3))
 """The states of a driver. It goes back to the tape if a checkpoint takes more than it spares."""
 
 
-def bound_tapes(entry: Graph, *, is_tight: bool = False, writes_back: bool = True) -> None:
-    """`writes_back` says whether the call changes objects of the caller's."""
+def bound_tapes(
+    entry: Graph, *, is_tight: bool = False, writes_back: bool = True
+) -> dict[Apply, str]:
+    """Gives the loops that it cuts. `writes_back` is for a call that changes outside objects."""
     requests = [node for f in functions(entry) for node in f.walk() if node.op is GRADIENT]
     roots = list(filter(None, map(callee, requests)))
     recursive = {f for g in call_groups(entry) if is_recursive(g) for f in g} if roots else set()
@@ -51,6 +53,7 @@ def bound_tapes(entry: Graph, *, is_tight: bool = False, writes_back: bool = Tru
     elif loops:
         may_restart = not writes_back and not _has_effects(entry)
         Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=may_restart)
+    return {loop: "runs in segments, to keep to `tape_limit`" for loop, _ in loops if is_tight}
 
 
 def _outside_loops(region: Graph) -> Iterator[Apply]:

@@ -152,7 +152,11 @@ def prepare(
 
 
 def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
-    return best_by_line({**reports["vectorize"], **reports["prevectorize"]})
+    """The loops that copy a checkpoint have the line of the user's, and must not speak for it."""
+    judged = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
+    judged += best_by_line(reports["segment"])
+    by_line = {(at.file, at.line): (at, verdict) for at, verdict in judged}
+    return [by_line[line] for line in sorted(by_line)]
 
 
 def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:

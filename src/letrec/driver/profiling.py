@@ -55,10 +55,15 @@ def _profile(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, A
             if writes or probes.table[EFFECTS] or elapsed > _SECONDS:
                 break
     samples = int(counts.sum())
-    seconds = (counts * (elapsed / calls / max(samples, 1))).reshape(-1, 2).tolist()
-    lines = []
+    seconds = (counts.sum(1) * (elapsed / calls / max(samples, 1))).reshape(-1, 2).tolist()
+    lines, by_line = [], counts.reshape(-1, 2, 2).sum(1).tolist()
     for line, number in probes.lines.items():
         (forward, reverse), tape = seconds[number], probes.kept(line) // calls
+        alone, shared = by_line[number]
+        if shared > alone / 10:
+            notes[line].append(
+                f"on several threads for {shared / (alone + shared):.0%} of its time"
+            )
         lines.append(ProfiledLine(*line, forward, reverse, tape, tuple(notes[line])))
     lines.sort(key=lambda line: (-line.seconds, -line.tape))
     return Profile(dispatcher.name, elapsed / calls, sum(seconds[0]), tuple(lines), calls, samples)

@@ -30,6 +30,11 @@ _NEXT, _SEATS, _LEFT, _LOCK, _WAKING = range(128, 768, 128)
 """Each of these has lines of the cache to itself. A worker takes a *seat* to join a task."""
 
 
+def address_of_busy() -> int:
+    """Of a word that is 1 while a task is being shared, and otherwise 0."""
+    return settings.address_of_pool() + _IS_BUSY
+
+
 def _pool(f: Code, offset: int) -> Value:
     return f.module.symbol(f, settings.address_of_pool) + offset
 

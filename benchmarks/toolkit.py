@@ -225,7 +225,7 @@ def seconds(case: Callable[[int], Work], size: int) -> float:
 
 def main() -> int:
     parser = harness.parser(__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     options, rows, worst = parser.parse_args(), [], 0.0
     for name, case, size in CASES:
         times = [(seconds(case, size // 10), seconds(case, size)) for _ in range(options.runs)]

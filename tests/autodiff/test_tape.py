@@ -76,6 +76,19 @@ def elimination(x, steps):
     return np.sum(a * a)
 
 
+def pivoted(x, steps):
+    a = np.sin(np.outer(x, 40 * x + 1))
+    for k in range(steps):
+        best = k + np.argmax(np.abs(a[k:, k]))
+        for j in range(len(x)):
+            a[k, j], a[best, j] = a[best, j], a[k, j]
+        for i in range(k + 1, len(x)):
+            a[i, k] /= a[k, k]
+            for j in range(k + 1, len(x)):
+                a[i, j] -= a[i, k] * a[k, j]
+    return np.sum(a * a)
+
+
 def waves(x, steps):
     before, now = x.copy(), x * x
     for _ in range(steps):
@@ -102,7 +115,7 @@ def spectra(x, steps):
     "f",
     [
         *(growth, leapfrog, shrinking, layers, remembered, renewal),
-        *(cholesky, elimination, waves, rewritten, spectra),
+        *(cholesky, elimination, pivoted, waves, rewritten, spectra),
     ],
 )
 def test_the_gradient_of(f):
@@ -147,6 +160,36 @@ def test_a_factorisation_keeps_its_stores_and_a_stencil_its_sum():
 
     assert tape(elimination, 100, 100) < 10 * 8 * 100**2
     assert tape(waves, 1000, 100) < 1.5 * 8 * 1000 * 100
+
+
+def test_a_few_elements_do_not_keep_each_steps_array():
+    def probed(x, steps):
+        total = 0.0
+        for step in range(steps):
+            field = np.cumsum(np.sin(np.arange(10_000) * step))
+            for index in range(len(x)):
+                total += x[index] * field[index]
+        return total
+
+    assert sum(line.tape for line in grad(probed).profile(X, 20).lines) < 8 * 10_000
+
+
+def test_what_a_callback_overwrites_is_kept():
+    buffer = np.zeros(len(X))
+    seen = buffer.view()
+    seen.flags.writeable = False
+
+    def refill(value):
+        buffer[:] = value
+
+    def weighted(x, weights):
+        total = 0.0
+        for index in range(len(x)):
+            letrec.callback(refill, index)
+            total += weights[index] * x[index]
+        return total
+
+    np.testing.assert_array_equal(grad(weighted)(X, seen), np.arange(len(X)))
 
 
 def test_a_checkpoint_that_stores_one_element_copies_no_array():

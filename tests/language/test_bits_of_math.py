@@ -117,3 +117,13 @@ def test_a_vectorised_loop_keeps_the_bits_that_the_program_looks_at(target):
     xs = np.linspace(-2, 2, 500)
     assert letrec.jit(as_ints, target=target)(xs).tolist() == as_ints(xs).tolist()
     np.testing.assert_array_max_ulp(letrec.jit(filled, target=target)(xs), filled(xs), 4)
+
+
+def test_whole_powers():
+    def powers(x):
+        return x**3, x**4.0, x**7, x**16
+
+    # Cubes of these lie at or beside a tie between two floats.
+    near_ties = map(float, range(208_000, 210_000))
+    numbers = [*SPECIAL, math.nan, 2.0**-32, 2.0**32, *near_ties, *draws(20_000)]
+    assert_same_bits(powers, "native", [(x,) for x in numbers])

@@ -89,3 +89,7 @@ def test_searches_in_vectors_of_every_short_length():
         for size in range(18):
             a, v = np.sort(rng.choice(pool, size)), np.array([*pool, 3])
             assert_same(native(a, v), searches(a, v))
+    parts = [0.0, 1.0, np.nan]
+    z = np.sort([complex(x, y) for x in parts for y in parts])
+    for args in [(z, z), (np.array([2**53 + 1], np.uint64), np.array([2**53]))]:
+        assert_same(native(*args)[:2], searches(*args)[:2])

@@ -133,6 +133,8 @@ class _Cycle:
             factors = (factor for at in outside for factor in self._factors(at))
             if not test and (steps or any(map(self._shrinks, factors))):
                 test = self._steered_pick()
+        elif not outside and primitives <= _SUMS | _SCALINGS:
+            return None  # a mean takes a constant or a root, unlike an elimination with pivots
         elif primitives & _CLAMPS:
             test = self._steered_ends(by_one_probe=True)
         else:

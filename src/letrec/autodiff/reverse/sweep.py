@@ -24,7 +24,7 @@ from letrec.autodiff.idioms import add_shadow, shadow_name
 from letrec.autodiff.leaves import leaves
 from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
-from letrec.autodiff.reverse.undoing import LOADS, can_load_again, undone_arrays
+from letrec.autodiff.reverse.undoing import stable_loads, undone_arrays
 from letrec.autodiff.single_exit import endings
 from letrec.errors import Position
 from letrec.ir.builder import Builder, null
@@ -149,6 +149,7 @@ class Derivatives:
         self.activity = activity
         self.rules = rules
         self.to_reverse = nodes_to_reverse(activity)
+        self.stable_loads = stable_loads(activity)
         nodes = (node for function in activity.flow.copies.values() for node in function.walk())
         self.has_roots = any(n.op in _STEEP and activity.is_active(n) for n in nodes)
         """Whether a finite value may have an infinite cotangent."""
@@ -207,9 +208,7 @@ class Sweep:
         self.forward_tape = derivative.forward.parameters[-1]
         self.reverse_tape = derivative.reverse.parameters[0]
         self.undone = undone_arrays(self.activity, derivative.forward)
-        loads = (node for node in derivative.forward.walk() if node.op in LOADS)
-        stable = {node for node in loads if can_load_again(self.activity, self.undone, node)}
-        tapes = self.forward_tape, self.reverse_tape
+        tapes, stable = (self.forward_tape, self.reverse_tape), derivatives.stable_loads
         self.residuals = Residuals(self.reverse, tapes, self.activity.flow.assigned, stable)
         self.restore = self.residuals.restore
 

@@ -1,18 +1,22 @@
-"""Arrays whose stores the reverse sweep takes back, so that a loop need not copy what it reads.
+"""What a loop need not copy of what it reads: elements that stay, and those that are put back.
 
 A recurrence that reads its whole history and stores one element would copy that history each trip.
+So the reverse sweep takes its stores back.
 """
 
 from letrec.analysis.buffers import base
+from letrec.analysis.moves import whole
+from letrec.analysis.repetition import is_in_loop, repeated_nodes
 from letrec.autodiff.activity import Activity
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.primitives.array import LOAD, MATMUL, STORE
+from letrec.primitives.host import may_write_arrays
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import LOAD_LANES
 
-LOADS = LOAD, LOAD_LANES
+_LOADS = LOAD, LOAD_LANES
 
 
 def _loops_around(node: Apply) -> set[Apply]:
@@ -34,25 +38,42 @@ def _is_worth_undoing(activity: Activity, array: Node, use: Apply) -> bool:
     if not (buffers.is_local(array) and activity.has_shadow(array)):
         return False
     loops, writers = _loops_around(use), buffers.writers_after(array, use)
-    is_rarer = set.__lt__ if use.op in LOADS else set.__le__
+    is_rarer = set.__lt__ if use.op in _LOADS else set.__le__
     are_rarer = all(is_rarer(_loops_around(node), loops) for node in writers)
     return bool(loops and writers) and are_rarer and is_only_stored_into(activity, array, use)
 
 
-def can_load_again(activity: Activity, undone: set[Node], load: Apply) -> bool:
-    """Whether the element is what it was, all through the reverse of the load's region."""
-    array = load.args[0]
-    if base(array) in undone and _is_worth_undoing(activity, array, load):
-        return True
-    return not activity.may_change(array, load)
-
-
 def undone_arrays(activity: Activity, function: Graph) -> set[Node]:
-    """Nobody else sees them."""
-    uses = (node for node in function.walk() if node.op in (KERNEL, UPDATE, MATMUL, *LOADS))
+    """Those whose stores are taken back. Nobody else sees them."""
+    uses = (node for node in function.walk() if node.op in (KERNEL, UPDATE, MATMUL, *_LOADS))
     return {
         base(array)
         for use in uses
         for array in use.operands(Role.READ)
         if _is_worth_undoing(activity, array, use)
     }
+
+
+def stable_loads(activity: Activity) -> set[Apply]:
+    """Those that the reverse sweep may make again, all through the reverse of their regions."""
+    flow = activity.flow
+    versions = {**dict(zip(flow.passive, flow.passive, strict=True)), **flow.copies}
+    nodes = [(node, original) for original, own in versions.items() for node in own.walk()]
+    if any(may_write_arrays(node) for node, _ in nodes):
+        return set()
+    # To keep each trip's array, for a few of its elements, could take far more than they do.
+    repeated = set(repeated_nodes(activity.original))
+    transient = flow.destinations(
+        whole(value)
+        for node, original in nodes
+        if original.body.first in repeated or is_in_loop(node)
+        for value in (node, *node.results)
+        if activity.buffers.base.get(value) is value
+    )
+
+    def is_stable(load: Apply) -> bool:
+        array = load.args[0]
+        is_kept = not activity.may_change(array, load) and whole(array) not in transient
+        return is_kept or _is_worth_undoing(activity, array, load)
+
+    return {node for node, _ in nodes if node.op in _LOADS and is_stable(node)}

@@ -13,6 +13,7 @@ from letrec.library.intrinsics import (
     is_complex,
     load,
     primitive,
+    promoted,
     refuse,
     store,
 )
@@ -33,7 +34,15 @@ from letrec.library.registry import compile_time
 from letrec.primitives.foreign import FOREIGN
 
 
+def _complex_key(z: Any) -> Any:
+    x, y = z.real, z.imag
+    return bool(x != x), bool(y != y), float(x if x == x else 0), float(y if y == y else 0)
+
+
 def _precedes(a: Any, b: Any) -> Any:
+    """In the order of a sort, which has NaN last."""
+    if is_complex(a) or is_complex(b):
+        return _complex_key(a) < _complex_key(b)
     return (a < b) | (b != b) & (a == a)
 
 
@@ -183,7 +192,10 @@ def search_sorted(
     a = asarray(a) if sorter is None else asarray(a)[sorter]
     if a.ndim != 1:
         raise ValueError("`searchsorted` needs a vector to search in")
-    return map_elements(insertion_point, asarray(v), INT, a, _after_equals(side))
+    v = asarray(v)
+    if v.dtype.kind != "f" and promoted(a, v).kind == "f":  # even for two kinds of integer
+        v = asarray(v, promoted(a, v))
+    return map_elements(insertion_point, v, INT, a, _after_equals(side))
 
 
 @implements(np.digitize)

@@ -100,9 +100,30 @@ def _unsigned_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return b.ne(0).select(a.binary("udiv", divisor), 0), a.binary("urem", divisor)
 
 
+def _whole_power(a: Value, exponent: int) -> Value:
+    """Multiplied out in twice the precision, and so rounded correctly. The C library is within
+    0.52 ulp here, so it can differ only near a tie, and there it is asked."""
+
+    @local(F64, F64, name=f"power.{exponent}", attributes="nounwind memory(none)")
+    def power(f: Code, a: Value) -> None:
+        high, low = a, a.like(0)
+        for bit in f"{exponent:b}"[1:]:
+            high, low = high * high, high.intrinsic("fma", high, -(high * high)) + high * low * 2
+            if bit == "1":
+                high, low = high * a, high.intrinsic("fma", a, -(high * a)) + low * a
+        rounded, size = high + low, a.intrinsic("fabs")
+        is_clear = (rounded + (high - rounded + low) * 1.05).eq(rounded)
+        is_easy = is_clear & (size > 2.0**-32) & (size < 2.0**32)
+        f.ret(libm_where(~is_easy, rounded, "pow", a, a.like(exponent)))
+
+    return power(a.code, a)
+
+
 def _power(a: Value, b: Value) -> Value:
     if b.number in (1, 2):
         return a * a if b.number == 2 else a
+    if a.type == F64 and b.number and b.number in range(3, 17):
+        return _whole_power(a, int(b.number))
     if a.is_float:
         return _libm("pow", a, b)
 

@@ -40,9 +40,12 @@ def normal_distribution(x: Any) -> Any:
     return error_complement(x * -math.sqrt(0.5)) / 2
 
 
-def _falling_from_zero(x: Any) -> Any:
-    """`x * log(x)` at zero, where it is infinitely steep."""
-    return primitive(WITH_SLOPE, None, convert(0, x.dtype), x * -math.inf)
+def _zero_times_log(x: Any, y: Any = 0) -> Any:
+    """`x * log(y)` where `x` is zero and the logarithm infinite. It has the slope of the nearest
+    normal float, since an infinite one would spoil a probability that has only rounded to zero."""
+    steepest = np.log(float_limits(x.dtype).smallest_normal)
+    slope = select(y == math.inf, -steepest, steepest)
+    return primitive(WITH_SLOPE, None, convert(0, x.dtype), x * slope)
 
 
 @formula_for(special.entr)
@@ -61,14 +64,14 @@ def _log_ratio(x: Any, y: Any) -> Any:
 
 @formula_for(special.rel_entr)
 def relative_entropy_term(x: Any, y: Any) -> Any:
-    outside = select((x == 0) & (y >= 0), _falling_from_zero(x), convert(math.inf, x.dtype))
+    outside = select((x == 0) & (y >= 0), _zero_times_log(x), convert(math.inf, x.dtype))
     return select((x <= 0) & (y == y) | (y <= 0) & (x == x), outside, x * _log_ratio(x, y))
 
 
 @formula_for(special.xlog1py)
 def x_log_1_plus_y(x: Any, y: Any) -> Any:
     log = np.log1p(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), _falling_from_zero(x), x * log)
+    return select((x == 0) & (y == y) & ~np.isfinite(log), _zero_times_log(x, y), x * log)
 
 
 @formula_for(special.expit)
@@ -92,7 +95,7 @@ def log_odds(p: Any) -> Any:
 @formula_for(special.xlogy)
 def x_log_y(x: Any, y: Any) -> Any:
     log = np.log(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), _falling_from_zero(x), x * log)
+    return select((x == 0) & (y == y) & ~np.isfinite(log), _zero_times_log(x, y), x * log)
 
 
 def _finite_peak(x: Any, axis: Any) -> Any:

@@ -2,7 +2,7 @@
 
     python benchmarks/boundary.py
 
-Each time is the best of several rounds, in process CPU time, beside the same call in CPython.
+Each time is the best of several rounds, beside the same call in CPython.
 """
 
 import sys

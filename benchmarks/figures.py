@@ -5,15 +5,8 @@ import sys
 from pathlib import Path
 
 BENCHMARKS = (
-    *(
-        "speed",
-        "kernel_speed",
-        "batching",
-        "boundary",
-        "numpy_speed",
-        "derivatives",
-        "gradbench_speed",
-    ),
+    *("speed", "kernel_speed", "batching", "boundary"),
+    *("numpy_speed", "derivatives", "gradbench_speed"),
     *("cores", "threads", "startup", "packages", "toolkit"),
 )
 

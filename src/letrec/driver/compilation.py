@@ -153,10 +153,7 @@ def prepare(
 
 def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     """The loops that copy a checkpoint have the line of the user's, and must not speak for it."""
-    judged = best_by_line({**reports["vectorize"], **reports["prevectorize"]})
-    judged += best_by_line(reports["segment"])
-    by_line = {(at.file, at.line): (at, verdict) for at, verdict in judged}
-    return [by_line[line] for line in sorted(by_line)]
+    return best_by_line({**reports["vectorize"], **reports["prevectorize"]}, reports["segment"])
 
 
 def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:

@@ -68,8 +68,9 @@ class Site:
         """The first of the values, but for its elements that have just ceased to be finite."""
         slope, *operands = map(np.array, np.broadcast_arrays(*values))
         if switch()[0] and (faulty := ~np.isfinite(slope) & (_row_of(slope) == 0)).any():
-            _log()[self.row(), : 1 + self.arity] = [x[faulty][-1] for x in (slope, *operands)]
-            slope[faulty] = np.int64(NAN | self.row() << SHIFT).view(float)
+            row = self.row()
+            _log()[row, : 1 + self.arity] = [x[faulty][-1] for x in (slope, *operands)]
+            slope[faulty] = np.int64(NAN | row << SHIFT).view(float)
         return slope[()]
 
     def __repr__(self) -> str:

@@ -38,12 +38,13 @@ def vectorize(entry: Graph) -> dict[Apply, str]:
     return _vectorize(entry, functions(entry))
 
 
-def best_by_line(verdicts: dict[Apply, str]) -> list[tuple[Position, str]]:
-    """Of several loops that a line has become, the best counts."""
+def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:
+    """Of several loops that a line has become, the best in the last report to name it counts."""
     by_line: dict[tuple[str, int], tuple[Position, str]] = {}
-    for loop, verdict in sorted(verdicts.items(), key=lambda item: item[1]):
-        if at := loop.position:
-            by_line[at.file, at.line] = at, verdict
+    for verdicts in reports:
+        for loop, verdict in sorted(verdicts.items(), key=lambda item: item[1]):
+            if at := loop.position:
+                by_line[at.file, at.line] = at, verdict
     return [by_line[line] for line in sorted(by_line)]
 
 

@@ -34,13 +34,13 @@ def is_only_stored_into(activity: Activity, array: Node, use: Apply) -> bool:
 
 def _is_worth_undoing(activity: Activity, array: Node, use: Apply) -> bool:
     """No store runs more often than a read of many elements, or as often as a read of one."""
-    buffers = activity.buffers
-    if not (buffers.is_local(array) and activity.has_shadow(array)):
+    buffers, loops = activity.buffers, _loops_around(use)
+    if not (loops and buffers.is_local(array) and activity.has_shadow(array)):
         return False
-    loops, writers = _loops_around(use), buffers.writers_after(array, use)
+    writers = buffers.writers_after(array, use)
     is_rarer = set.__lt__ if use.op in _LOADS else set.__le__
     are_rarer = all(is_rarer(_loops_around(node), loops) for node in writers)
-    return bool(loops and writers) and are_rarer and is_only_stored_into(activity, array, use)
+    return bool(writers) and are_rarer and is_only_stored_into(activity, array, use)
 
 
 def undone_arrays(activity: Activity, function: Graph) -> set[Node]:
@@ -59,7 +59,8 @@ def stable_loads(activity: Activity) -> set[Apply]:
     flow = activity.flow
     versions = {**dict(zip(flow.passive, flow.passive, strict=True)), **flow.copies}
     nodes = [(node, original) for original, own in versions.items() for node in own.walk()]
-    if any(may_write_arrays(node) for node, _ in nodes):
+    loads = [node for node, _ in nodes if node.op in _LOADS]
+    if not loads or any(may_write_arrays(node) for node, _ in nodes):
         return set()
     # To keep each trip's array, for a few of its elements, could take far more than they do.
     repeated = set(repeated_nodes(activity.original))
@@ -76,4 +77,4 @@ def stable_loads(activity: Activity) -> set[Apply]:
         is_kept = not activity.may_change(array, load) and whole(array) not in transient
         return is_kept or _is_worth_undoing(activity, array, load)
 
-    return {node for node, _ in nodes if node.op in _LOADS and is_stable(node)}
+    return set(filter(is_stable, loads))

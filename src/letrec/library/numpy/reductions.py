@@ -30,6 +30,7 @@ from letrec.library.numpy.shapes import (
     drop_axes,
     expand_dims,
     one_axis,
+    over_stacks,
     size_of,
     some_axes,
     stretched,
@@ -273,18 +274,17 @@ def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
     """The running results of `ufunc` along an axis."""
     source, result = asarray(a, dtype), in_order_of_operands(allocate(a.shape, dtype), a)
     if axis == a.ndim - 1:
-        _scan_into(ufunc, result, source)
+        over_stacks(1, _scan_vector, result, source, ufunc=ufunc)
     else:
-        _scan_rows_into(ufunc, result.swapaxes(axis, -2), source.swapaxes(axis, -2))
+        over_stacks(
+            2, _scan_rows, result.swapaxes(axis, -2), source.swapaxes(axis, -2), ufunc=ufunc
+        )
     return result
 
 
-def _scan_rows_into(ufunc: Any, result: Any, source: Any) -> None:
-    """Along the last axis but one, so that it follows memory."""
-    if source.ndim > 2:
-        for index in range(len(source)):
-            _scan_rows_into(ufunc, pick(result, 0, index), pick(source, 0, index))
-    elif len(source) > 0:
+def _scan_rows(result: Any, source: Any, ufunc: Any) -> None:
+    """A row at a time, so that it follows memory."""
+    if len(source) > 0:
         fill(pick(result, 0, 0), pick(source, 0, 0))
         for row in range(1, len(source)):
             for column in range(source.shape[1]):
@@ -292,11 +292,8 @@ def _scan_rows_into(ufunc: Any, result: Any, source: Any) -> None:
                 store(result, row, column, convert(running, result.dtype))
 
 
-def _scan_into(ufunc: Any, result: Any, source: Any) -> None:
-    if source.ndim > 1:
-        for index in range(len(source)):
-            _scan_into(ufunc, pick(result, 0, index), pick(source, 0, index))
-    elif len(source) > 0:
+def _scan_vector(result: Any, source: Any, ufunc: Any) -> None:
+    if len(source) > 0:
         running = load(source, 0)
         store(result, 0, running)
         for index in range(1, len(source)):

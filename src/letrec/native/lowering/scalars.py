@@ -100,6 +100,10 @@ def _unsigned_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return b.ne(0).select(a.binary("udiv", divisor), 0), a.binary("urem", divisor)
 
 
+def _product_error(a: Value, b: Value) -> Value:
+    return a.intrinsic("fma", b, -(a * b))
+
+
 def _whole_power(a: Value, exponent: int) -> Value:
     """Multiplied out in twice the precision, and so rounded correctly. The C library is within
     0.52 ulp here, so it can differ only near a tie, and there it is asked."""
@@ -108,9 +112,9 @@ def _whole_power(a: Value, exponent: int) -> Value:
     def power(f: Code, a: Value) -> None:
         high, low = a, a.like(0)
         for bit in f"{exponent:b}"[1:]:
-            high, low = high * high, high.intrinsic("fma", high, -(high * high)) + high * low * 2
+            high, low = high * high, _product_error(high, high) + high * low * 2
             if bit == "1":
-                high, low = high * a, high.intrinsic("fma", a, -(high * a)) + low * a
+                high, low = high * a, _product_error(high, a) + low * a
         rounded, size = high + low, a.intrinsic("fabs")
         is_clear = (rounded + (high - rounded + low) * 1.05).eq(rounded)
         is_easy = is_clear & (size > 2.0**-32) & (size < 2.0**32)
@@ -212,7 +216,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.WITH_SLOPE: lambda x, _: x,
     ops.SIGN_BIT: lambda x: x.like(1).intrinsic("copysign", x) < 0,
     ops.STOP_GRADIENT: lambda x: x,
-    ops.PRODUCT_ERROR: lambda a, b: a.intrinsic("fma", b, -(a * b)),
+    ops.PRODUCT_ERROR: _product_error,
     ops.FLOOR: _intrinsic("floor"),
     ops.CEIL: _intrinsic("ceil"),
     ops.TRUNC: _intrinsic("trunc"),

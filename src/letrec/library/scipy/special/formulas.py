@@ -48,6 +48,10 @@ def _zero_times_log(x: Any, y: Any = 0) -> Any:
     return primitive(WITH_SLOPE, None, convert(0, x.dtype), x * slope)
 
 
+def _times_log(x: Any, y: Any, log: Any) -> Any:
+    return select((x == 0) & (y == y) & ~np.isfinite(log), _zero_times_log(x, y), x * log)
+
+
 @formula_for(special.entr)
 def entropy_term(x: Any) -> Any:
     return select(x < 0, -math.inf, -x_log_y(x, x))
@@ -70,8 +74,7 @@ def relative_entropy_term(x: Any, y: Any) -> Any:
 
 @formula_for(special.xlog1py)
 def x_log_1_plus_y(x: Any, y: Any) -> Any:
-    log = np.log1p(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), _zero_times_log(x, y), x * log)
+    return _times_log(x, y, np.log1p(y))
 
 
 @formula_for(special.expit)
@@ -94,8 +97,7 @@ def log_odds(p: Any) -> Any:
 
 @formula_for(special.xlogy)
 def x_log_y(x: Any, y: Any) -> Any:
-    log = np.log(y)
-    return select((x == 0) & (y == y) & ~np.isfinite(log), _zero_times_log(x, y), x * log)
+    return _times_log(x, y, np.log(y))
 
 
 def _finite_peak(x: Any, axis: Any) -> Any:

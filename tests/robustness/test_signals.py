@@ -165,3 +165,15 @@ def test_a_handler_sees_the_writes_so_far_and_stops_the_loop(target):
     assert state.notes == ["", "signal", "end"]
     assert state.steps - seen[0][0] <= 1
     assert state.steps - seen[0][1] <= 1
+
+
+def test_a_write_of_a_handler_during_a_long_array_operation_is_kept():
+    def run(state, a):
+        state.stop = False
+        return np.sin(np.exp(a[:, None] * a)).sum()
+
+    compiled, state = letrec.jit(run), State()
+    compiled(state, np.ones(20))
+    with after_a_moment(lambda: setattr(state, "stop", True)):
+        compiled(state, np.linspace(0, 1, 20_000))
+    assert state.stop

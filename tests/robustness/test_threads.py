@@ -1,5 +1,6 @@
 """Calls in several threads act as some order of thread switches in CPython would."""
 
+import gc
 import math
 import random
 import sys
@@ -8,6 +9,7 @@ import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -116,6 +118,100 @@ def test_a_call_and_a_plain_thread_count_and_draw_together():
     total, stream = 400_000 + len(plain), random.Random(2)
     assert (board.count, board.slots[0], board.keys[-1]) == (total,) * 3
     assert sorted(out[1:]) == sorted(stream.getrandbits(32) for _ in range(total))
+
+
+class Cached:
+    shared = 0
+
+    def __init__(self):
+        self.count = 0
+
+    @cached_property
+    def weight(self):
+        return 1
+
+
+def with_a_generator(board, rng, cached):
+    rng.random(20_000)
+
+
+def with_a_cached_property(board, rng, cached):
+    cached.count += cached.weight
+
+
+def with_a_class_attribute(board, rng, cached):
+    Cached.shared += 1
+
+
+def with_garbage(board, rng, cached):
+    board.keys[-1] += 1
+    board.log.append((board.count, 0))
+
+
+@pytest.mark.parametrize(
+    "step", [with_a_generator, with_a_cached_property, with_a_class_attribute, with_garbage]
+)
+def test_no_python_code_lets_a_thread_in_between_a_read_and_its_write(step):
+    def work(board, rng, cached, trips):
+        for _ in range(trips):
+            board.count += 1
+            # Meanwhile the other thread asks for the GIL.
+            board.answer = float(np.sin(np.arange(1e6) + board.count).sum())
+            step(board, rng, cached)
+
+    compiled, args = letrec.jit(work), (Board(), np.random.default_rng(0), Cached())
+    assert args[2].weight == 1
+    compiled(*args, 0)
+    done, plain = threading.Event(), []
+
+    def in_python():
+        while not done.is_set():
+            args[0].count += 1
+            step(*args)
+            plain.append(None)
+
+    def calls():
+        for trips in [1] * 10 + [60]:
+            compiled(*args, trips)
+        done.set()
+
+    threshold = gc.get_threshold()
+    gc.callbacks.append(lambda phase, info: None)
+    gc.set_threshold(1)
+    try:
+        together(calls, in_python)
+    finally:
+        gc.set_threshold(*threshold)
+        gc.callbacks.pop()
+    assert args[0].count == 70 + len(plain)
+    assert gc.isenabled()
+
+
+def test_reading_again_and_writing_back_run_no_python_code():
+    def work(board, queue, cached):
+        board.count += 1
+        letrec.callback(meddle)
+        board.keys[-1] += queue.pop().weight
+        board.tally, board.seen = Counter({1: cached.weight}), {Cached.shared}
+        Cached.shared += 1
+
+    def meddle():
+        board.keys[5] = 1
+        queue.append(Cached())
+        assert queue[-1].weight == 1
+        sys.setprofile(note)
+
+    def note(frame, event, arg):
+        if event == "call" and not gc.isenabled():
+            called.append(frame.f_code.co_name)
+
+    board, queue, called = Board(), [Cached()], []
+    assert queue[0].weight == 1
+    try:
+        letrec.jit(work)(board, queue, queue[0])
+    finally:
+        sys.setprofile(None)
+    assert (board.keys, board.tally, called) == ({-1: 1, 5: 1}, {1: 1}, [])
 
 
 def test_a_long_array_operation_lets_no_thread_in_before_a_write_is_back():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -33,9 +32,3 @@ class Mismatch(Exception):
 
 class TapeOverflow(Mismatch):
     """This code keeps its whole tape, which is too much. What has run had no effects."""
-
-
-def require_no_other_attributes(names: Collection[str], value: object) -> None:
-    """A copy of the object, such as its gradient, would lack those that its type does not know."""
-    if not all(name in names for name in vars(value)):
-        raise Mismatch

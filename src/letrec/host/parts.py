@@ -4,7 +4,6 @@ Nothing here runs the user's code, but for `__hash__` and `__eq__` where a key g
 """
 
 import ctypes
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -87,7 +86,7 @@ def with_children(value: Any, children: dict[Any, Any]) -> Any:
 
 def blank_of(cls: type, *args: Any) -> Any:
     """An instance without parts."""
-    return cls(*args) if cls.__module__ in sys.stdlib_module_names else builtin_new(cls)(cls)
+    return builtin_new(cls)(cls, *args)
 
 
 def items_of(kind: Any, value: Any) -> Any:

@@ -26,6 +26,7 @@ from letrec.ir.traversal import functions, named_graph, subtree
 from letrec.ir.types import BOOL, NONE, Array, Heap, List, Record, Type, parts
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import CUSTOM, REQUESTS
+from letrec.primitives.foreign import draws
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, field_of, is_volatile
 from letrec.primitives.host import CALL_HOST, may_write_arrays
 from letrec.primitives.replay import CHECKPOINT, RECORD, REPLAY
@@ -99,6 +100,8 @@ class _Planner:
         is_atomic = any(self._is_structure(*field) for field in pinned & written)
         barred = deriving if is_atomic else repeating
         self._place_turns(deriving, repeating, barred, takes_turns, defers)
+        if written:
+            self._place_turns_at_draws(deriving, barred)
         return Sharing(
             frozenset(written),
             takes_turns,
@@ -265,6 +268,14 @@ class _Planner:
                 pinning = Pinning.KEEP if s.graph in deriving else Pinning.NONE
                 first = Apply(TURN, [], Turn(pinning, defers and s.catching, waits), NONE)
                 s.graph.body.insert(first, s.graph.body.first)
+
+    def _place_turns_at_draws(self, deriving: set[Graph], barred: set[Graph]) -> None:
+        """Waiting for a generator's lock lets other threads in."""
+        for graph in self.nodes.keys() - barred:
+            turn = Turn(Pinning.KEEP if graph in deriving else Pinning.NONE, catches=True)
+            for node in filter(draws, self.nodes[graph]):
+                assert node.graph
+                node.graph.body.insert(Apply(TURN, node.args[:1], turn, NONE), node)
 
 
 def _is_frozen_record(heap: Heap) -> bool:

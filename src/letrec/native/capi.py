@@ -19,8 +19,9 @@ class ScipyRoutine:
         """The address of a word that is null until `bind` has run."""
         return ctypes.addressof(_slot(self))
 
-    def bind(self) -> None:
-        _slot(self).value = scipy_routine(self.module, self.name)
+    def bind(self) -> int:
+        _slot(self).value = address = scipy_routine(self.module, self.name)
+        return address
 
 
 @cache

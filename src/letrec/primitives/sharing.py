@@ -17,8 +17,13 @@ VISIT = Primitive(
 It stands for a read whose type alone has decided something, and raises if that no longer holds.
 """
 
-TURN = Primitive("turn", lambda node: NONE, lambda node: None, Effect.WRITE, roles=Roles())
-"""`turn[turn]()` may end the epoch. A loop has no such node, but the `Turn` as its attribute."""
+TURN = Primitive(
+    "turn", lambda node: NONE, lambda node, *_: None, Effect.WRITE, roles=Roles(Role.VALUE, ...)
+)
+"""`turn[turn]()` may end the epoch. A loop has no such node, but the `Turn` as its attribute.
+
+`turn[turn](generator)` comes before a draw, and ends it if another thread has its lock.
+"""
 
 IS_REMOTE = Primitive(
     "table.remote",

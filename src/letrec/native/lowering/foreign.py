@@ -27,7 +27,7 @@ def call_foreign(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
         if isinstance(operand.type, Array):
             return View.of(operand, words).data
         if isinstance(operand.type, Handle):
-            return generators.locked_bits(f, words[0])
+            return generators.locked_bits(f, words[0], generators.MID_EPOCH)
         return f.spill(words) if routine.is_fortran else words[0]
 
     args = [passed(*value) for value in values]

@@ -6,11 +6,14 @@ from letrec.native.layout import Words
 from letrec.native.lowering.arrays import View, new_buffer
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.products.guarded import guarded_routine
-from letrec.native.products.plain import product_routine
+from letrec.native.products.plain import blas_routine, product_routine
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 
 
-def _operands(c: View, a: View, b: View) -> list[Value]:
+def _operands(f: Code, unit: Unit, c: View, a: View, b: View) -> list[Value]:
+    # Loading BLAS during the call would let other threads in, before it has written back.
+    for name in ("gemm", "syrk") if unit.sharing.written else ():
+        f.module.symbol(f, blas_routine(name, a.dtype).bind)
     matrices = [word for view in (c, a, b) for word in (view.data, *view.strides)]
     return [*a.extents, b.extents[1], *matrices]
 
@@ -20,7 +23,7 @@ def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     a, b = map(View.of, node.args, operands)
     extents = [a.extents[0], b.extents[1]]
     c = View.fresh(a.dtype, new_buffer(f, a.dtype, extents, zeroed=False), extents)
-    product_routine(a.dtype, unit.target)(f, *_operands(c, a, b), False)
+    product_routine(a.dtype, unit.target)(f, *_operands(f, unit, c, a, b), False)
     return c.words
 
 
@@ -29,6 +32,8 @@ def matmul_add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     c, a, b = map(View.of, node.args, operands)
     with f.when(c.owner.ne(0)):
         if guards := node.attr:
-            guarded_routine(a.dtype, unit.target)(f, *_operands(c, a, b), 0 in guards, 1 in guards)
+            guarded_routine(a.dtype, unit.target)(
+                f, *_operands(f, unit, c, a, b), 0 in guards, 1 in guards
+            )
         else:
-            product_routine(a.dtype, unit.target)(f, *_operands(c, a, b), True)
+            product_routine(a.dtype, unit.target)(f, *_operands(f, unit, c, a, b), True)

@@ -70,6 +70,10 @@ _LONG_DOT = 128
 """Below this length, adding up the lanes of each dot costs more than transposing an operand."""
 
 
+def blas_routine(name: str, dtype: np.dtype[Any]) -> ScipyRoutine:
+    return ScipyRoutine("cython_blas", ("s" if dtype == np.float32 else "d") + name)
+
+
 def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
     address = partial(Shared(__name__, "image", (dtype.name, target)).address, _NAME)
     return Routine(f"{_NAME}.{dtype.name}", VOID, PARAMETERS, address=address)
@@ -340,7 +344,7 @@ class Writer(Loops):
             self._again(c, a, copy, add)
 
         def call(name: str, *args: Value) -> None:
-            routine = ScipyRoutine("cython_blas", ("s" if self.dtype == np.float32 else "d") + name)
+            routine = blas_routine(name, self.dtype)
             slot = f.module.symbol(f, routine.slot)
             with f.when(slot[s.POINTER].eq(0)):
                 gil.call_python(f, f.module.object(f, routine.bind))

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from types import CellType
 
 from letrec.host import sharing, standins
-from letrec.host.bindings import Binding
+from letrec.host.bindings import Binding, OwnAttribute
 from letrec.host.entry import Mismatch
-from letrec.host.reflection import has_cached_properties, stored_attributes
 from letrec.host.sharing import Pinning
 from letrec.host.snapshots import READ_ONLY
 from letrec.host.standins import StandIn, stand_in_for
@@ -35,8 +34,8 @@ from letrec.native.layout import REFERENCE, Words, is_python_object, load, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.arguments import Arguments
 from letrec.native.python.outward import Outward
+from letrec.native.python.routines import attributes, crossing, gil, turns
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, gil, turns
 from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.python.standins import run
 from letrec.native.runtime import calls, heap
@@ -77,6 +76,10 @@ class Coherence:
             turns.begin_sharing(f, bool(self.sharing.written), self.sharing.defers_signals)
         if self._lends_arrays:
             f.context[s.LENDS_ARRAYS] = True
+
+    def end_arguments(self, f: Code) -> None:
+        if self.sharing.written:
+            turns.end_arguments(f)
 
     def offer_turn(self, f: Code, turn: sharing.Turn) -> None:
         turns.offer_turn(f, turn)
@@ -253,14 +256,11 @@ class Coherence:
                 f.context[c.REFUSAL] = f.module.string(f, sharing.rekeyed(type_))
                 with f.when(~crossing.is_dict_of(f, python, f.module.object(f, (*type_.fields,)))):
                     fail(f, Mismatch, "other keys")
-            if has_cached_properties(type_.cls):
-                python = crossing.call(f, stored_attributes, python)
             for name in filter(type_.volatile.__contains__, type_.fields):
                 if binding := self._binding(type_, name):
                     found = _read_binding(f, binding)
                 else:
-                    read = cpython.borrow_item if type_.cls is dict else crossing.attribute
-                    found = read(f, python, f.module.name(f, name))
+                    found = attributes.read_field(type_.cls, python, name)
                 value = found.eq(0).select(f.module.object(f, UNBOUND.value), found)
                 self._replace(type_, name, native, value, stamp)
 
@@ -450,6 +450,9 @@ def _keep_base(native: Value, place: Field, base: Value) -> None:
 def _read_binding(f: Code, binding: Binding) -> Value:
     """The value, or null. Mostly no Python code runs, which would let another thread in."""
     holder, name = f.module.object(f, binding.holder), f.module.name(f, binding.name)
+    if type(binding) is OwnAttribute:
+        own, missing = crossing.call(f, vars, holder), f.module.object(f, UNBOUND.value)
+        return crossing.call(f, crossing.attribute(f, own, f.module.name(f, "get")), name, missing)
     if type(binding) is not Binding:
         return crossing.call(f, type(binding).get, f.module.object(f, binding))
     if type(binding.holder) is CellType:

@@ -11,7 +11,7 @@ from letrec.native.layout import Words, load, store, word_places
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.python.inward import Inward
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, gil, signals, turns
+from letrec.native.python.routines import crossing, generators, gil, signals, turns
 from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import escape
@@ -72,8 +72,11 @@ def _outcome(host: Host, args: Value) -> Value:
 
 
 @lowers(TURN)
-def turn(f: Code, unit: Unit, node: Apply) -> None:
-    turns.offer_turn(f, node.attr)
+def turn(f: Code, unit: Unit, node: Apply, generator: Words | None = None) -> None:
+    if generator:
+        generators.locked_bits(f, generator[0], int(node.attr.pinning))
+    else:
+        turns.offer_turn(f, node.attr)
 
 
 @lowers(IS_REMOTE)

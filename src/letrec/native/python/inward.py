@@ -17,7 +17,6 @@ from letrec.host.reflection import (
     has_cached_properties,
     has_loose_attributes,
     is_named_tuple,
-    stored_attributes,
 )
 from letrec.host.standins import class_in_python, layers_of, stand_in_for
 from letrec.ir.types import (
@@ -247,8 +246,6 @@ class Inward:
             if isinstance(type_, List):
                 self._fill_list(type_, python, native, is_shared, max(layers - 1, 0))
                 return
-            if has_cached_properties(type_.cls):
-                python = crossing.call(f, stored_attributes, python)
             self.fill_fields(type_, python if base is None else base, native, is_shared)
 
         if (type_, layers) not in self._fillers:
@@ -299,6 +296,11 @@ class Inward:
             items = [python[cpython.tuple_item(cls._fields.index(name))] for name in needed]
         elif cls is dict:
             items = [crossing.dict_item(f, python, f.module.name(f, name)) for name in needed]
+        elif has_cached_properties(cls) and not stand_in_for(cls):
+            if has_loose_attributes(cls):
+                attributes.require_no_others(f, python, f.module.object(f, (*type_.fields,)))
+            stored = [attributes.read_field(cls, python, name) for name in needed]
+            items = [x.eq(0).select(f.module.object(f, UNBOUND.value), x) for x in stored]
         else:
             is_loose = has_loose_attributes(cls) and not stand_in_for(cls)
             names = tuple(map(sys.intern, type_.fields)) if is_loose else needed

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from letrec.host.closures import class_of_kind, maker_of_kind
-from letrec.host.parts import blank_of
 from letrec.host.reflection import builtin_new, is_named_tuple
 from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.types import (
@@ -156,7 +155,7 @@ class Outward:
         elif cls is dict:
             new = cpython.new_dict(f)
         elif stand_in := stand_in_for(cls):
-            blank = partial(blank_of, stand_in.stands_for, *stand_in.blank_args)
+            blank = partial(builtin_new(made := stand_in.stands_for), made, *stand_in.blank_args)
             new = cpython.call_object(f, f.module.object(f, blank), 0)
         elif is_named_tuple(cls):
             new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))

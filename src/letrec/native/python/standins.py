@@ -5,6 +5,7 @@ from functools import partial
 from letrec.host import standins
 from letrec.host.standins import StandIn
 from letrec.native.assembly import Code, Value
+from letrec.native.python.routines import context as c
 from letrec.native.python.routines import crossing
 
 
@@ -18,4 +19,6 @@ def steps(f: Code, cls: type[StandIn], method: str) -> Value:
 
 def run(f: Code, cls: type[StandIn], method: str, *args: Value) -> Value:
     """What a method gives, held."""
+    if cls.is_plain:
+        f.context[c.IS_MIXED] = True
     return crossing.run_steps(f, steps(f, cls, method), f.spill(args), len(args))

@@ -43,6 +43,7 @@ def write_wrapper(
         values = [inward.read(t, args[Field(8 * i, PTR)], is_shared) for i, t in enumerate(types)]
         f.context[c.ARGUMENTS] = _box(f, arguments, values)
         crossing.drain(f)
+        boundary.end_arguments(f)
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:

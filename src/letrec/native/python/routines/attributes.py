@@ -1,10 +1,26 @@
 """Reading the fields of an object, straight from its memory where `instances` knows the way."""
 
-from letrec.host.entry import require_no_other_attributes
+from functools import cached_property
+
+from letrec.host.entry import Mismatch
+from letrec.host.reflection import has_cached_properties
 from letrec.native import cpython, instances, libc
-from letrec.native.assembly import I1, I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
+from letrec.native.assembly import (
+    I1,
+    I32,
+    I64,
+    PTR,
+    UNOPTIMISED,
+    VOID,
+    Code,
+    Field,
+    Value,
+    foreign,
+    local,
+)
+from letrec.native.python.routines import context as c
 from letrec.native.python.routines import crossing
-from letrec.native.python.routines.errors import propagate_if
+from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
@@ -12,6 +28,7 @@ from letrec.native.runtime.structures import shared
 _VERSION, _STORAGE, _KEYS, _KEY_COUNT = Field(0, I64), Field(8, I64), Field(16, PTR), Field(24, I64)
 _OFFSETS = 32
 _IS_MADE = 1 << 32
+_contains = foreign("PySequence_Contains", I32, PTR, PTR)
 
 
 def new_plan(f: Code, count: int) -> Value:
@@ -101,6 +118,29 @@ def read_dict(
     f.ret(~has_entry.value)
 
 
+@shared(VOID, PTR, PTR, attributes=UNOPTIMISED)
+def require_no_others(f: Code, python: Value, names: Value) -> None:
+    """A copy of the object, such as its gradient, would lack those that its type does not know."""
+    held = crossing.hold(f, cpython.instance_dict(f, python, 0))
+    position, key = f.spill([f.value(I64, 0)]), f.reserve(PTR)
+    with f.loop() as done:
+        f.leave_if(cpython.dict_next(f, held, position, key, 0).eq(0), done)
+        with f.when(_contains(f, names, key[s.POINTER]).ne(1)):
+            cpython.clear_error(f)
+            fail(f, Mismatch, "other attributes")
+
+
+def read_field(cls: type, python: Value, name: str) -> Value:
+    """What an object or a dict holds, or null. None of the class's own code runs."""
+    f, key = python.code, python.code.module.name(python.code, name)
+    if cls is dict:
+        return cpython.borrow_item(f, python, key)
+    if isinstance(getattr(cls, name, None), cached_property):
+        return cpython.borrow_item(f, crossing.call(f, vars, python), key)
+    read = crossing.stored_attribute if has_cached_properties(cls) else crossing.attribute
+    return read(f, python, key)
+
+
 @shared(VOID, PTR, PTR, PTR, PTR, I1, PTR)
 def read_fields(
     f: Code, python: Value, plan: Value, names: Value, missing: Value, is_loose: Value, out: Value
@@ -110,9 +150,11 @@ def read_fields(
     If the class `is_loose`, an object with any other attribute is a mismatch.
     """
     cls, count = python[cpython.CLASS], names[cpython.SIZE]
-    with f.when(_version(cls).ne(plan[_VERSION])):
-        make_plan(f, plan, cls, names, is_loose)
     with f.block() as slowly:
+        with f.when(_version(cls).ne(plan[_VERSION])):
+            # That runs Python code, which would let other threads in while a writer is at work.
+            f.leave_if(f.context[c.HOLDS_LOCK] & f.context[c.REFUSAL].ne(0), slowly)
+            make_plan(f, plan, cls, names, is_loose)
         f.leave_if(plan[_STORAGE].eq(instances.Storage.UNKNOWN), slowly)
         with f.when(plan[_STORAGE].eq(instances.Storage.DICT)):
             f.leave_if(~read_dict(f, python, plan, names, missing, out), slowly)
@@ -127,7 +169,7 @@ def read_fields(
             (out + index * 8)[s.POINTER] = value.eq(0).select(missing, value)
         f.ret()
     with f.when(is_loose):
-        crossing.call(f, require_no_other_attributes, names, python)
+        require_no_others(f, python, names)
     with f.range(0, count) as index:
         name = (names + cpython.TUPLE_ITEMS_OFFSET + index * 8)[s.POINTER]
         found = crossing.attribute(f, python, name)

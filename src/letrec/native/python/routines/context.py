@@ -46,6 +46,7 @@ IS_MIXED = _call.field(I1, 1)
 """Whether other threads may have run between two reads of this epoch."""
 IS_ENDING = _call.field(I1, 1)
 HOLDS_LOCK = _call.field(I1, 1)
+HAS_PAUSED_COLLECTOR = _call.field(I1, 1)
 DEFERS_SIGNALS = _call.field(I1, 1)
 WAS_PASSED_OVER = _call.field(I1, 1)
 

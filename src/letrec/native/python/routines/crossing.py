@@ -7,6 +7,7 @@ point without leaking one. What must outlast a call out is *tied* to a native ob
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FunctionType, MethodType
 
 from letrec.host.atomic import MOST_OPERANDS
 from letrec.host.entry import Mismatch
@@ -62,7 +63,10 @@ def hold(f: Code, new: Value) -> None:
 
 def call(f: Code, function: object, *args: Value) -> Value:
     """What a Python function returns, held."""
-    return hold(f, cpython.call_with(f, f.module.object(f, function), f.spill(args), len(args), 0))
+    if isinstance(function, FunctionType | MethodType):
+        f.context[c.IS_MIXED] = True
+    callee = function if isinstance(function, Value) else f.module.object(f, function)
+    return hold(f, cpython.call_with(f, callee, f.spill(args), len(args), 0))
 
 
 @shared(VOID, PTR, attributes="alwaysinline")
@@ -338,7 +342,16 @@ def dict_item(f: Code, python: Value, key: Value) -> None:
 @shared(PTR, PTR, PTR)
 def attribute(f: Code, python: Value, name: Value) -> None:
     """An attribute, or null if it is missing."""
-    found = cpython.get_attribute(f, python, name)
+    _return_attribute(f, cpython.get_attribute(f, python, name))
+
+
+@shared(PTR, PTR, PTR)
+def stored_attribute(f: Code, python: Value, name: Value) -> None:
+    """The same, without asking `__getattr__`."""
+    _return_attribute(f, cpython.get_stored_attribute(f, python, name))
+
+
+def _return_attribute(f: Code, found: Value) -> None:
     with f.when(found.eq(0)):
         propagate_if(f, cpython.error_matches(f, f.module.object(f, AttributeError)).eq(0))
         cpython.clear_error(f)

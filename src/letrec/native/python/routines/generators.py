@@ -7,12 +7,15 @@ another, so calls cannot deadlock.
 """
 
 from letrec.native import cpython
-from letrec.native.assembly import I1, PTR, VOID, Code, Field, Value, local
+from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.python.routines import context as c
+from letrec.native.python.routines import turns
 from letrec.native.python.routines.errors import propagate_if
 from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 
+MID_EPOCH = -1
+"""In place of a `Pinning`, where the epoch cannot end."""
 _COLD = "cold noinline optnone"
 # An entry of the context's `LOCKS`. Those in use come first, and each owns its references.
 _GENERATOR, _BITS, _LOCK = (Field(8 * index, PTR, c.LOCKS.region) for index in range(3))
@@ -48,8 +51,12 @@ def unlock_generators(f: Code) -> None:
 
 
 @local(VOID, PTR, attributes=_COLD)
-def lock_generator(f: Code, generator: Value) -> None:
-    """Adds an entry for the generator, and leaves the GIL as it was."""
+def lock_generator(f: Code, request: Value) -> None:
+    """Adds an entry for a generator, and leaves the GIL as it was.
+
+    The request holds it and the `Pinning` with which a writer's epoch ends if it must wait.
+    """
+    generator, pinning = request[s.POINTER], request[Field(8, I64)]
     thread = f.context[c.THREAD_STATE]
     with f.when(thread.ne(0)):
         cpython.acquire_gil(f, thread)
@@ -67,6 +74,8 @@ def lock_generator(f: Code, generator: Value) -> None:
         taken.value = attempt(wait=False)
     with f.when(~taken.value):
         unlock_generators(f)
+        with f.when((pinning >= 0) & f.context[c.HOLDS_LOCK]):
+            turns.end_epoch(f, pinning.convert("trunc", I8))
         attempt(wait=True)
     entry = _entry(f, f.context[c.LOCK_COUNT])
     cpython.incref(f, generator)  # or a new one could get its address
@@ -80,19 +89,19 @@ def lock_generator(f: Code, generator: Value) -> None:
         f.context[c.THREAD_STATE] = cpython.release_gil(f)
 
 
-@local(PTR, PTR, attributes="noinline")
-def find_bits(f: Code, generator: Value) -> None:
+@local(PTR, PTR, I64, attributes="noinline")
+def find_bits(f: Code, generator: Value, pinning: Value) -> None:
     with f.range(0, f.context[c.LOCK_COUNT]) as index:
         entry = _entry(f, index)
         with f.when(entry[_GENERATOR].eq(generator)):
             f.ret(entry[_BITS])
-    calls.on_thread_stack(f, lock_generator.pointer(f), generator)
+    calls.on_thread_stack(f, lock_generator.pointer(f), f.spill([generator, pinning]))
     f.ret(_entry(f, f.context[c.LOCK_COUNT] - 1)[_BITS])
 
 
-@local(PTR, PTR)
-def locked_bits(f: Code, generator: Value) -> None:
+@local(PTR, PTR, I64)
+def locked_bits(f: Code, generator: Value, pinning: Value) -> None:
     """The `bitgen_t *` of a generator, which may be used until the call next polls."""
     with f.when(_entry(f, 0)[_GENERATOR].eq(generator)):
         f.ret(_entry(f, 0)[_BITS])
-    f.ret(find_bits(f, generator))
+    f.ret(find_bits(f, generator, pinning))

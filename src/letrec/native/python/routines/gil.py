@@ -26,14 +26,17 @@ def take_gil(f: Code) -> None:
 
 @shared(VOID, PTR)
 def visit_python(f: Code, function: Value) -> None:
-    take_gil(f)
-    signals.run_handlers(f)
+    # A writer's copies stand for Python's objects until its next turn, so no other code may run.
+    with f.either(f.context[c.HOLDS_LOCK]) as otherwise:
+        signals.notice_ctrl_c(f)
+        otherwise()
+        take_gil(f)
+        signals.run_handlers(f)
     signals.raise_unless_deferred(f)
     with f.when(function.ne(0)):
         result = cpython.call_object(f, function, 0)
         propagate_if(f, result.eq(0))
         cpython.decref(f, result)
-    # A writer's copies stand for Python's objects until its next turn, so no thread may use those.
     with f.when(~f.context[c.HOLDS_LOCK]):
         f.context[c.THREAD_STATE] = cpython.release_gil(f)
 

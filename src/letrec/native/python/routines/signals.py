@@ -1,5 +1,7 @@
 """An exception from a signal handler, while it waits for a place where it can be raised."""
 
+from _signal import SIGINT, default_int_handler, getsignal  # type: ignore[import-not-found]
+
 from letrec.native import cpython
 from letrec.native.assembly import I1, I32, PTR, UNOPTIMISED, VOID, Code, Value, foreign
 from letrec.native.python.routines import context as c
@@ -8,6 +10,7 @@ from letrec.native.runtime.failure import escape
 from letrec.native.runtime.structures import shared
 
 _normalize = foreign("PyErr_NormalizeException", VOID, PTR, PTR, PTR)
+_take_ctrl_c = foreign("PyOS_InterruptOccurred", I32)
 _set_traceback = foreign("PyException_SetTraceback", I32, PTR, PTR)
 
 
@@ -32,6 +35,17 @@ def postpone(f: Code) -> None:
     f.context[c.IS_DUE] = True
     cpython.decref(f, earlier)
     f.ret(earlier.eq(0))
+
+
+def notice_ctrl_c(f: Code) -> None:
+    """Does what Python's default handler would, and leaves all that are Python code for later."""
+    handler = cpython.call_with_one(f, *(f.module.object(f, x) for x in (getsignal, int(SIGINT))))
+    cpython.decref(f, handler)
+    is_default = handler.eq(f.module.object(f, default_int_handler))
+    with f.when(is_default), f.when(_take_ctrl_c(f).ne(0)):
+        cpython.set_error(f, f.module.object(f, KeyboardInterrupt), 0)
+        with f.when(~postpone(f)):
+            escape(f)
 
 
 def run_handlers(f: Code) -> None:

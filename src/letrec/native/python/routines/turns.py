@@ -73,11 +73,19 @@ def wait_for_lock(f: Code) -> None:
         with f.when(~may_go_on.value):
             escape(f)
     f.context[c.NEXT_TURN] = 0
+    _pause_collector(f)
+
+
+def _pause_collector(f: Code) -> None:
+    """A collection runs finalizers and `gc.callbacks`, whose bytecode lets other threads in."""
+    f.context[c.HAS_PAUSED_COLLECTOR] = cpython.pause_collector(f).ne(0)
 
 
 def _unlock(f: Code) -> None:
     with f.when(f.context[c.HOLDS_LOCK]):
         f.context[c.HOLDS_LOCK] = False
+        with f.when(f.context[c.HAS_PAUSED_COLLECTOR]):
+            cpython.resume_collector(f)
         _succeeds(f, _UNLOCK)
 
 
@@ -88,8 +96,16 @@ def begin_sharing(f: Code, writes: Value, defers_signals: Value) -> None:
     f.context[c.WRITE_BACK], f.context[c.STOP_SHARING] = flush.pointer(f), stop.pointer(f)
     with f.when(writes):
         f.context[c.HOLDS_LOCK] = _succeeds(f, _LOCK, f.module.object(f, False))
-        with f.when(~f.context[c.HOLDS_LOCK]):
+        with f.either(f.context[c.HOLDS_LOCK]) as otherwise:
+            _pause_collector(f)
+            otherwise()
             wait_for_lock(f)
+
+
+def end_arguments(f: Code) -> None:
+    """If Python code has helped to read them, other threads may have made the copies stale."""
+    with f.when(f.context[c.IS_MIXED]):
+        end_epoch(f, int(Pinning.NONE))
 
 
 @shared(I64, I1, PTR)

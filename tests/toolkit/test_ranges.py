@@ -9,7 +9,7 @@ import pytest
 import letrec
 from letrec.analysis.ranges import Ranges
 from letrec.interpreter.machine import Machine
-from letrec.ir import INT, Array, Builder, Constant, Graph, Manager, Scalar, constant, verify
+from letrec.ir import INT, Array, Builder, Constant, Graph, Scalar, constant, verify
 from letrec.primitives import scalar as op
 from letrec.primitives.array import EXTENT
 from letrec.primitives.failure import CHECK, Failure
@@ -121,7 +121,7 @@ def test_every_claim_holds_in_every_run(seeds):
         rng = random.Random(seed)
         function = Integers(rng).function
         verify(function)
-        watch = Watch(Ranges(Manager(function), function))
+        watch = Watch(Ranges(function))
         for _ in range(6):
             args = [*np.array(rng.choices(NUMBERS, k=2)), np.zeros(rng.randrange(4))]
             with contextlib.suppress(ValueError):

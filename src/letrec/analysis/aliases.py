@@ -1,6 +1,7 @@
 """Where each array, or a view of it, can go, and which arrays can change once they have gone."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.flow_graph import FlowGraph
@@ -13,8 +14,8 @@ from letrec.analysis.moves import (
     whole,
     with_slots,
 )
-from letrec.ir.control import IF
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.control import CALL, IF
+from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Type
@@ -38,6 +39,7 @@ class Aliases(FlowGraph):
 
     def __init__(self, root: Graph) -> None:
         super().__init__(lambda leaf: isinstance(leaf, Array))
+        self._root = root
         self.functions = functions(root)
         self.buffers = Buffers(self.functions)
         self.moved: list[tuple[Location, Location]] = []
@@ -70,7 +72,23 @@ class Aliases(FlowGraph):
 
     def may_overlap(self, a: Node, b: Node) -> bool:
         """Whether two arrays are of one *alias class*: they may come from one allocation."""
+        if self._is_public(a) and self._is_public(b):
+            return True
         return not self.sources([whole(a)]).isdisjoint(self.sources([whole(b)]))
+
+    def may_change_elsewhere(self, array: Node) -> bool:
+        """Whether a function that is called, or code that is not analysed, may write an array."""
+        return whole(array) in self.unstable or self._is_public(array)
+
+    def _is_public(self, array: Node) -> bool:
+        return isinstance(array, Constant) or whole(array) in self._public
+
+    @cached_property
+    def _public(self) -> set[Location]:
+        """Where an array may be that other code can see before the call is over."""
+        seen = [at for at in self.exposed if at[0] is not self._root]
+        constants = [at for at in self.onward if isinstance(at[0], Constant)]
+        return self.destinations(self.sources(seen + constants))
 
     def _come_in(self, holders: Iterable[Holder]) -> None:
         for location in arrays_in(with_slots(holders)):
@@ -79,6 +97,9 @@ class Aliases(FlowGraph):
 
     def _add(self, node: Apply, function: Graph) -> None:
         if self.follow(node, function):
+            # A function that is passed on as a value may be called with anything.
+            passed = filter(None, map(named_graph, node.args[node.op is CALL :]))
+            self._come_in(parameter for graph in passed for parameter in graph.parameters)
             return
         if array.works_on_elements(node):
             targets = array.written_arrays(node)

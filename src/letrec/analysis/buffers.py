@@ -53,7 +53,9 @@ class Buffers:
         self.base: dict[Node, Node] = {}
         """The allocation behind each array that is one, or a view of one."""
         self.writers: dict[Node, list[Apply]] = {}
-        self._order: dict[Apply, int] = {}
+        self.narrowed: dict[tuple[Node, Apply], list[Apply]] = {}
+        """The `writers_after` that `footprints.narrow_writers` has worked out more closely."""
+        self.order: dict[Apply, int] = {}
         self._last_write: dict[Node, int] = {}
         self._first_escape: dict[Node, int] = {}
         for function in functions:
@@ -61,7 +63,7 @@ class Buffers:
                 self._add(node)
 
     def _add(self, node: Apply) -> None:
-        self._order[node] = len(self._order)
+        self.order[node] = len(self.order)
         if node.op.extent and node.op not in VIEWS:
             self.base.update((v, v) for v in (node, *node.results) if isinstance(v.type, Array))
         for base in filter(None, map(self.base.get, node.args)):
@@ -80,7 +82,7 @@ class Buffers:
             assert region and region.owner
             moment = region.owner if region.owner.op is LOOP else moment
             region = region.owner.graph
-        return self._order[moment]
+        return self.order[moment]
 
     def is_local(self, value: Node) -> bool:
         """Whether the array is known only to the function that allocates it."""
@@ -90,16 +92,20 @@ class Buffers:
         """Whether all direct writes to the array are over before it escapes."""
         base = self.base.get(target)
         return base is not None and self._last_write[base] < self._first_escape.get(
-            base, len(self._order)
+            base, len(self.order)
         )
 
     def is_written_after(self, value: Node, use: Apply) -> bool:
         """Whether `use`, or a node after it, writes directly to the array."""
+        if (value, use) in self.narrowed:
+            return bool(self.narrowed[value, use])
         base = self.base.get(value)
         return base in self._last_write and self._time(use, base) <= self._last_write[base]
 
     def writers_after(self, value: Node, use: Apply) -> list[Apply]:
         """The nodes for which `is_written_after` holds."""
+        if (value, use) in self.narrowed:
+            return self.narrowed[value, use]
         base = self.base[value]
         moment = self._time(use, base)
         return [node for node in self.writers.get(base, []) if moment <= self._time(node, base)]

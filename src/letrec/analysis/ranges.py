@@ -4,6 +4,7 @@ Each 64-bit integer has an affine form, which is its value with no wrapping roun
 the integers that come from elsewhere, and the number of trips that each loop has made.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from letrec.analysis.inequalities import Affine, Inequalities, Scope
 from letrec.analysis.loops import inductions
 from letrec.ir.control import EXIT, IF, LOOP, REPEAT
-from letrec.ir.manager import Manager
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.traversal import ancestor_in, walk_scopes
 from letrec.ir.types import Scalar
@@ -55,10 +55,13 @@ def _has_dtype(value: Node, dtype: type) -> bool:
 
 
 class Ranges:
-    """The analysis of one managed function. It holds until a node is moved."""
+    """The analysis of one function. It holds until a node is moved."""
 
-    def __init__(self, manager: Manager, function: Graph) -> None:
-        self._manager = manager
+    def __init__(self, function: Graph) -> None:
+        self._jumps: defaultdict[Apply, list[Apply]] = defaultdict(list)
+        for node in function.walk():
+            if node.op is EXIT or node.op is REPEAT:
+                self._jumps[node.attr].append(node)
         self._wrapping: set[Node] = set()
         """Induction variables are taken not to wrap round, until a step is seen that may."""
         count = -1
@@ -127,7 +130,7 @@ class Ranges:
         self.trips[loop] = len(self._system)
         trips = self._system.unknown(0, _MOST_TRIPS)
         earlier: list[Node] = []
-        for variable, induction in inductions(loop, self._manager.jumps(loop)).items():
+        for variable, induction in inductions(loop, self._jumps[loop]).items():
             if induction.stride is not None and variable not in self._wrapping:
                 self._strides[variable] = induction.stride
                 self._forms[variable] = form = self.form(induction.start) + trips * induction.stride
@@ -136,7 +139,7 @@ class Ranges:
                 earlier.append(variable)
 
     def _leave_branch(self, branch: Apply) -> None:
-        exits = [jump for jump in self._manager.jumps(branch) if jump.op is EXIT]
+        exits = [jump for jump in self._jumps[branch] if jump.op is EXIT]
         arms = {ancestor_in(branch.regions[0], jump) is not None for jump in exits}
         if len(arms) == 1:
             self._assume(branch.args[0], arms.pop())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, LOOP, REPEAT, RETURN
-from letrec.ir.nodes import Apply, Graph
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import mentioned, named_graph, subtree
 
 
@@ -25,9 +25,17 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
     return [*found, *(n for graph in reachable(repeated, mentioned) for n in graph.walk())]
 
 
+def loops_around(value: Node) -> set[Apply]:
+    loops, region = set(), value.graph
+    while region and region.owner:
+        if region.owner.op is LOOP:
+            loops.add(region.owner)
+        region = region.owner.graph
+    return loops
+
+
 def is_in_loop(node: Apply) -> bool:
-    owner = node.graph.owner if node.graph else None
-    return owner is not None and (owner.op is LOOP or is_in_loop(owner))
+    return bool(loops_around(node))
 
 
 def doomed(graph: Graph, ends: Callable[[Apply], bool]) -> set[Apply]:

@@ -31,11 +31,11 @@ def remove_checks(entry: Graph) -> None:
     has_twins = False
     for function in manager.graphs:
         if function in manager and any(node.op is LOOP for node in function.walk()):
-            if (ranges := Ranges(manager, function)).narrow:
+            if (ranges := Ranges(function)).narrow:
                 with simplifier.step("narrow_formulas", function):
                     for node in ranges.narrow:
                         manager.redirect(node, _narrowed(manager.builder(node), node))
-                ranges = Ranges(manager, function)
+                ranges = Ranges(function)
             with simplifier.step("remove_checks", function):
                 for test, outcome in ranges.outcomes.items():
                     manager.redirect(test, constant(outcome, test.type))

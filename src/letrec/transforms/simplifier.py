@@ -1,10 +1,11 @@
 """The rewriter that letrec's own rules and passes share."""
 
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL
-from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.rewrite import Rewriter
 from letrec.ir.types import Scalar, Static
 from letrec.primitives import aggregate
@@ -46,6 +47,11 @@ def static_value(value: Node) -> Constant | None:
 
 
 class Simplifier(Rewriter):
+    @cached_property
+    def rereading(self) -> dict[Graph, None]:
+        """The functions that read an element again, since a write may have changed it."""
+        return {}
+
     def replace(self, old: Node, new: Node) -> None:
         """Use `new`, which is not computed from `old`, keeping the type where a user reads it."""
         manager = self.manager

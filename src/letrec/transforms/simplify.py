@@ -19,7 +19,7 @@ from letrec.transforms.inlining import (
 )
 from letrec.transforms.scalar_replacement import promote_objects
 from letrec.transforms.simplifier import Simplifier
-from letrec.transforms.value_numbering import remove_redundancy
+from letrec.transforms.value_numbering import remove_redundancy, remove_rereads
 from letrec.transforms.zero_cotangents import skip_zero_cotangents, zero_cotangent
 
 RULES = (
@@ -55,6 +55,7 @@ def optimize(function: Graph) -> None:
     manager = Manager(function)
     simplifier = Simplifier(manager, (*RULES, zero_cotangent), validate=False)
     _simplify(simplifier)
+    remove_rereads(simplifier)
     for graph in manager.graphs:
         if graph in manager:
             skip_zero_cotangents(simplifier, graph)

@@ -2,14 +2,16 @@
 
 A read is keyed by the version of the place that it reads, and a write starts a new version. So a
 read is reused exactly when nothing between may have written, and a write tells later reads what
-they would find.
+they would find. An element keeps its version past the writes that are known to miss it.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
-from letrec.analysis.effects import Effects, Place, is_read, place_read
+from letrec.analysis.aliases import Aliases
+from letrec.analysis.effects import ELEMENTS, Effects, Place, is_read, place_read
+from letrec.analysis.footprints import Footprints
 from letrec.analysis.ranges import implied_tests
 from letrec.ir.builder import constant
 from letrec.ir.control import IF, LOOP
@@ -22,13 +24,31 @@ from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.transforms.simplifier import Simplifier, identity
 
-_READ_OF_WRITE = {STORE: LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
+_READ_OF_WRITE = {heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
+_MOST_WRITES = 16
+"""How many writes an element that is known may be carried past."""
 
 
 def remove_redundancy(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
+    walk = _Walk(simplifier, effects, Footprints(function, thorough=False))
     with simplifier.step("remove_redundancy", function):
-        walk_scopes(function, _Walk(simplifier, effects).scope)
+        walk_scopes(function, walk.scope)
+    if walk.reads_again:
+        simplifier.rereading[function] = None
+
+
+def remove_rereads(simplifier: Simplifier) -> None:
+    """Once more with alias classes and ranges, where a write kept an element from being reused."""
+    manager = simplifier.manager
+    if functions := [function for function in simplifier.rereading if function in manager]:
+        (root,) = manager.roots
+        effects, aliases = Effects(manager), Aliases(root)
+        # One step, since the rules that follow it may let one array stand for another.
+        with simplifier.step("remove_rereads", root):
+            for function in functions:
+                footprints = Footprints(function, thorough=True, aliases=aliases)
+                walk_scopes(function, _Walk(simplifier, effects, footprints).scope)
 
 
 @cache
@@ -38,14 +58,19 @@ def _pure(op: Primitive) -> bool:
 
 
 class _Walk:
-    def __init__(self, simplifier: Simplifier, effects: Effects) -> None:
+    def __init__(self, simplifier: Simplifier, effects: Effects, footprints: Footprints) -> None:
         self.simplifier = simplifier
-        self.effects = effects
+        self.effects, self.footprints = effects, footprints
         self.known: dict[Hashable, Node] = {}
         self.learnt: list[Hashable] = []
         self.clock = count(1)
         self.versions: dict[Place, int] = {}
         self.loop_entered = 0
+        self.writers: list[Apply] = []
+        """The nodes so far that may write arrays."""
+        self.elements: dict[Hashable, tuple[int, int]] = {}
+        """For each element in use since a loop was entered, its version after so many `writers`."""
+        self.reads_again = False
 
     def scope(self, graph: Graph) -> Iterator[Graph]:
         """Simplifies one body, and yields each region at the point where it must be walked."""
@@ -55,6 +80,7 @@ class _Walk:
         elif owner and owner.op is LOOP:
             # A write further down the body comes before the next iteration's reads.
             self.loop_entered = next(self.clock)
+            self.elements.clear()
         for node in graph.body:
             self.visit(node)
             yield from node.regions
@@ -80,15 +106,20 @@ class _Walk:
             if arg in self.known:
                 self.simplifier.manager.set_edge(node, index, self.known[arg])
         op = node.op
-        if is_read(node):
+        if op is LOAD:
+            self.reuse(node, self.element(node, node.args))
+        elif is_read(node):
             self.reuse(node, self.read(op, node.attr, node.args))
         elif op is CHECK:
             self.assume(node.args[0], True)
         elif _pure(op):
             self.reuse_pure(node)
         else:
-            for place in self.effects.writes(node):
+            places = self.effects.writes(node)
+            for place in places:
                 self.versions[place] = next(self.clock)
+            if ELEMENTS in places:
+                self.writers.append(node)
             self.note_contents(node)
 
     def reuse_pure(self, node: Apply) -> None:
@@ -106,15 +137,31 @@ class _Walk:
             self.learn(key, node)
 
     def read(self, op: Primitive, attr: str | None, args: Sequence[Node]) -> Hashable:
-        place = place_read(op, attr, args)
-        version = 0
-        if place in self.effects.written:
-            version = max(self.versions.get(place, 0), self.loop_entered)
-        return op, attr, version, *map(identity, args)
+        return op, attr, self.version(place_read(op, attr, args)), *map(identity, args)
+
+    def version(self, place: Place) -> int:
+        is_written = place in self.effects.written
+        return max(self.versions.get(place, 0), self.loop_entered) if is_written else 0
+
+    def element(self, access: Apply, args: Sequence[Node]) -> Hashable:
+        """The key of what a load finds, or a store leaves."""
+        address, version = tuple(map(identity, args)), self.version(ELEMENTS)
+        if access.op is LOAD and address in self.elements:
+            earlier, count = self.elements[address]
+            if len(self.writers) - count <= _MOST_WRITES:
+                changes = partial(self.footprints.may_change, self.effects)
+                if any(changes(writer, args[0], access) for writer in self.writers[count:]):
+                    self.reads_again |= (LOAD, earlier, address) in self.known
+                else:
+                    version = earlier
+        self.elements[address] = version, len(self.writers)
+        return LOAD, version, address
 
     def note_contents(self, node: Apply) -> None:
         """Learn what reads would find after a write or an allocation."""
-        if node.op in _READ_OF_WRITE:
+        if node.op is STORE:
+            self.learn(self.element(node, node.args[:-1]), node.args[-1])
+        elif node.op in _READ_OF_WRITE:
             *address, value = node.args
             self.learn(self.read(_READ_OF_WRITE[node.op], node.attr, address), value)
         elif node.op is heap.NEW_RECORD:

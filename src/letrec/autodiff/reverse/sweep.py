@@ -18,6 +18,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from letrec.analysis.footprints import narrow_writers
 from letrec.analysis.moves import Holder, Location, Path, whole
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.idioms import add_shadow, shadow_name
@@ -148,6 +149,7 @@ class Derivatives:
     def __init__(self, activity: Activity, rules: Mapping[Primitive, Rule]) -> None:
         self.activity = activity
         self.rules = rules
+        narrow_writers(activity.buffers, activity.flow.copies.values())
         self.to_reverse = nodes_to_reverse(activity)
         self.stable_loads = stable_loads(activity)
         nodes = (node for function in activity.flow.copies.values() for node in function.walk())

@@ -6,9 +6,8 @@ So the reverse sweep takes its stores back.
 
 from letrec.analysis.buffers import base
 from letrec.analysis.moves import whole
-from letrec.analysis.repetition import is_in_loop, repeated_nodes
+from letrec.analysis.repetition import is_in_loop, loops_around, repeated_nodes
 from letrec.autodiff.activity import Activity
-from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.primitives.array import LOAD, MATMUL, STORE
@@ -19,14 +18,6 @@ from letrec.primitives.lanes import LOAD_LANES
 _LOADS = LOAD, LOAD_LANES
 
 
-def _loops_around(node: Apply) -> set[Apply]:
-    loops, region = set(), node.graph
-    while region and region.owner:
-        loops |= {region.owner} if region.owner.op is LOOP else set()
-        region = region.owner.graph
-    return loops
-
-
 def is_only_stored_into(activity: Activity, array: Node, use: Apply) -> bool:
     """Whether all that may change a local array from `use` on are stores of single elements."""
     return all(node.op is STORE for node in activity.buffers.writers_after(array, use))
@@ -34,12 +25,12 @@ def is_only_stored_into(activity: Activity, array: Node, use: Apply) -> bool:
 
 def _is_worth_undoing(activity: Activity, array: Node, use: Apply) -> bool:
     """No store runs more often than a read of many elements, or as often as a read of one."""
-    buffers, loops = activity.buffers, _loops_around(use)
+    buffers, loops = activity.buffers, loops_around(use)
     if not (loops and buffers.is_local(array) and activity.has_shadow(array)):
         return False
     writers = buffers.writers_after(array, use)
     is_rarer = set.__lt__ if use.op in _LOADS else set.__le__
-    are_rarer = all(is_rarer(_loops_around(node), loops) for node in writers)
+    are_rarer = all(is_rarer(loops_around(node), loops) for node in writers)
     return bool(writers) and are_rarer and is_only_stored_into(activity, array, use)
 
 

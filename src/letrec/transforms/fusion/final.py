@@ -46,7 +46,7 @@ from letrec.transforms.fusion.definitions import (
     targets_of,
     unparted,
 )
-from letrec.transforms.fusion.merging import Fusion, at_risk
+from letrec.transforms.fusion.merging import Fusion
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
 
@@ -218,7 +218,7 @@ class _FinalFusion(Fusion):
         ]
         if not (sources and _are_all_of(targets, target, store.attr.rank)):
             return
-        risky = at_risk(sources[0], store)
+        risky = self.at_risk(sources[0], store)
         # A row or a column is quicker to copy than to test, and often lies among the targets.
         small = [array for array in risky if is_reread(array, store)]
         tests = _tests_of_overlap(target, [unparted(x) for x in risky if x not in small])

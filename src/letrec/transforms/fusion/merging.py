@@ -7,12 +7,12 @@ of their own and stay where they are.
 
 from collections.abc import Iterator, Sequence
 
-from letrec.analysis.buffers import allocation, base, disjoint
-from letrec.analysis.effects import ELEMENTS, Effects
+from letrec.analysis.buffers import has_distinct_elements
+from letrec.analysis.effects import Effects
+from letrec.analysis.footprints import Footprints
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.traversal import subtree
-from letrec.primitives.array import RESTRIDE, VIEWS, ZEROS
-from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.kernel import UPDATE
 from letrec.transforms.fusion.definitions import (
     arrays_read,
     blank_filled,
@@ -42,27 +42,13 @@ def fuse_kernels(simplifier: Simplifier, function: Graph, effects: Effects) -> N
             fusion.run([kernel for kernel in kernels if not selects_an_input(kernel)])
 
 
-def at_risk(source: Apply, store: Apply) -> list[Node]:
-    """The inputs of `source` that `store` may overwrite before it has read them.
-
-    In `a += b * c` the target is read in place. But an array from elsewhere may show one element in
-    several places.
-    """
-    targets = targets_of(store)
-    return [
-        value
-        for value in arrays_read(source)
-        if not (value in targets and allocation(base(value, stop_at=RESTRIDE)))
-        if not all(disjoint(value, target) for target in targets)
-    ]
-
-
 class Fusion:
     """The merging of one function's kernels, inside a transaction."""
 
     def __init__(self, simplifier: Simplifier, function: Graph, effects: Effects) -> None:
         self.manager, self.effects = simplifier.manager, effects
         self.epoch = epochs(function, effects)
+        self.footprints = Footprints(function, thorough=True)
 
     def run(self, readers: Sequence[Apply]) -> None:
         # Readers go first, so that each body moves once. But a store takes all of a formula or
@@ -98,35 +84,34 @@ class Fusion:
     def may_merge(self, source: Apply, reader: Apply) -> bool:
         return self.is_private(source, reader) and self.is_undisturbed(source, reader)
 
+    def at_risk(self, source: Apply, store: Apply) -> list[Node]:
+        """The inputs of `source` that `store` may overwrite before it has read them.
+
+        In `a += b * c` the target is read in place. But an array from elsewhere may show one
+        element in several places.
+        """
+        targets = targets_of(store)
+        return [
+            value
+            for value in arrays_read(source)
+            if not (only_stores(store) and value in targets and has_distinct_elements(value))
+            if any(self.footprints.may_meet(value, source, target, store) for target in targets)
+        ]
+
     def is_undisturbed(self, source: Apply, reader: Apply) -> bool:
         """Whether `reader` would find the inputs of `source` as that did."""
-        if self.epoch[source] == self.epoch[reader] and (
-            reader.op is KERNEL
-            or blank_filled(reader)
-            or (only_stores(reader) and not at_risk(source, reader))
-        ):
+        if reader.op is UPDATE and not blank_filled(reader) and self.at_risk(source, reader):
+            return False
+        if self.epoch[source] == self.epoch[reader]:
             return True
-        return self._writes_only_newer_arrays(source, reader)
-
-    def _writes_only_newer_arrays(self, source: Apply, reader: Apply) -> bool:
-        """Whether all that is written from `source` to `reader` was allocated after `source` ran.
-
-        Then none of it is an input of `source`. This is how `np.concatenate` fills its result.
-        """
-        newer: set[Node] = set()
-        node = source
+        node, arrays = source, arrays_read(source)
         for _ in range(_FARTHEST_SOURCE):
             assert node.next
-            node = node.next
-            if node.op is ZEROS or (node.op in VIEWS and node.args[0] in newer):
-                newer.add(node)
-            elif node.op is UPDATE:
-                if not newer.issuperset(targets_of(node)):
-                    return False
-            elif any(ELEMENTS in self.effects.writes(step) for step in subtree(node)):
-                return False
-            if node is reader:
+            if (node := node.next) is reader:
                 return True
+            for step in subtree(node):
+                if any(self.footprints.may_change(self.effects, step, x, source) for x in arrays):
+                    return False
         return False
 
     def merge(self, source: Apply, reader: Apply) -> None:

@@ -38,6 +38,6 @@ Closure.call = Compiled(operator.call, may_disable=False)
 
 @when_compiling
 def _add_rules() -> None:
-    from letrec.infer.calls import rule
+    from letrec.infer.interface import rule
 
     rule(jit)(takes_unions(lambda e, f, *, target=None, batch=None: f))

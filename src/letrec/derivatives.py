@@ -188,7 +188,7 @@ def _compiled(f: Callable[P, Any], request: Request) -> Compiled[P, Any]:
 
 @when_compiling
 def _add_rules() -> None:
-    from letrec.infer.calls import rule
+    from letrec.infer.interface import rule
     from letrec.semantics import derivatives
 
     for function in (grad, jacfwd, jacrev, hessian, sparse_jacobian, sparse_hessian):

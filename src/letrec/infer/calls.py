@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from functools import partial, reduce
 from inspect import Parameter, Signature, isgeneratorfunction, signature
 from operator import add, getitem
 from types import FunctionType, MethodType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from letrec.errors import CompileError
-from letrec.frontend import ops
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
@@ -26,6 +24,9 @@ from letrec.infer.float_errors import WATCH, is_watched
 from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
 from letrec.infer.implementations import implementation_of
+from letrec.infer.interface import CALL_OBJECT, ESCAPING, Wrapper
+from letrec.infer.interface import Caller as Caller
+from letrec.infer.interface import rule as rule
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.origins import told_apart
@@ -47,31 +48,11 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
 from letrec.ir.types import BOOL, STR, Heap, Static, Tuple, parts
 from letrec.library.intrinsics import anew, object_of
-from letrec.library.registry import Implementation, implements
+from letrec.library.registry import Implementation
 from letrec.transforms.overflow import check_overflow
-
-Rule = TypeVar("Rule", bound=Callable[..., Node | None])
 
 _MAX_INLINE_DEPTH = 40
 _LEFT_OUT = Static(vars(np)["_NoValue"])
-
-
-def rule(*targets: Any) -> Callable[[Rule], Rule]:
-    """Register a function that writes the IR for calls of `targets`.
-
-    It gets the `Caller` and then the call's arguments as nodes.
-    """
-    return implements(*targets, is_rule=True)
-
-
-class Wrapper(ABC):
-    """The body of a specialization that inference writes itself."""
-
-    name: str
-
-    @abstractmethod
-    def write(self, e: Caller, args: list[Node]) -> Node:
-        """Write the body, and give its result."""
 
 
 def elaborate(program: Program, specialization: Specialization) -> None:
@@ -83,7 +64,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     specialization.assumptions = [lambda: all(program.lattice.find(h) is h for h in mentioned)]
     specialization.callees, specialization.dead_ends, specialization.raises = {}, [], False
     specialization.mistakes, specialization.reviews = set(), []
-    writer = Caller(program, specialization)
+    writer = Engine(program, specialization)
     try:
         writer.write()
     except CompileError as error:
@@ -100,8 +81,8 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     mentioned.update(part for type_ in types for part in parts(type_) if isinstance(part, Heap))
 
 
-class Caller(Starred):
-    """The whole elaborator, as rules see it."""
+class Engine(Starred):
+    """The whole elaborator. Rules see it through `interface.py`."""
 
     _inlining: tuple[tuple[Any, ...], ...] = ()
     """The functions that are being written out in place, each with its argument types."""
@@ -462,12 +443,6 @@ class Caller(Starred):
 
     def escaping(self, exception: Node) -> Node:
         return self.call(ESCAPING, exception)
-
-
-ESCAPING = ops.Intrinsic("raise")
-"""`(exception)`: see `Flow.escaping`."""
-CALL_OBJECT = ops.Intrinsic("call")
-"""`(callee, args, keywords)`: a call of anything but a function."""
 
 
 def _signature(implementation: Implementation) -> Signature:

@@ -53,6 +53,13 @@ class Elaborator(Memory):
     def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
         """Write a call whose arguments may be named or starred."""
 
+    def is_interruptible(self) -> bool:
+        return interrupts.is_interruptible(self)
+
+    def count_names(self, value: Node) -> int:
+        """How many variables hold a value."""
+        return sum(held is value for held in self.variables.values())
+
     def run_function(
         self,
         function: Function,

@@ -9,7 +9,7 @@ import numpy as np
 from letrec.frontend.ops import Intrinsic
 from letrec.host.error_state import CallerIsLoud
 from letrec.infer.classes import class_of
-from letrec.infer.elaborate import Elaborator
+from letrec.infer.interface import Context
 from letrec.infer.targets import is_numerical
 from letrec.ir.nodes import Node
 from letrec.ir.types import Union, is_mixed
@@ -39,7 +39,7 @@ _COMPUTING = CASTS.union(_OTHERS.split())
 """The functions and methods, other than ufuncs, whose arithmetic NumPy reports on."""
 
 
-def may_be_loud(e: Elaborator) -> bool:
+def may_be_loud(e: Context) -> bool:
     """Whether the caller, or the program itself, may ask for more than a warning."""
     if e.is_among(e.program.called, np.errstate):
         return True
@@ -60,7 +60,7 @@ def _may_err(target: Any, args: Sequence[Node]) -> bool:
     return isinstance(target, np.ufunc) or (name in _COMPUTING and is_numerical(target))
 
 
-def _is_a_step_of_another(e: Elaborator) -> bool:
+def _is_a_step_of_another(e: Context) -> bool:
     """Whether the library is at work on a numerical function, which answers for all its steps."""
     for operation in e.operations:
         target = operation.target
@@ -71,5 +71,5 @@ def _is_a_step_of_another(e: Elaborator) -> bool:
     return bool(e.writing and e.writing.is_numerical)
 
 
-def is_watched(e: Elaborator, target: Any, args: Sequence[Node]) -> bool:
+def is_watched(e: Context, target: Any, args: Sequence[Node]) -> bool:
     return not _is_a_step_of_another(e) and _may_err(target, args) and may_be_loud(e)

@@ -12,10 +12,11 @@ from letrec.host.entry import Entry
 from letrec.host.failures import Stop
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller, Wrapper, elaborate
+from letrec.infer.calls import elaborate
 from letrec.infer.classes import methods_of, missing_in_python
 from letrec.infer.flow import UNKNOWN
 from letrec.infer.inputs import Inputs, Revised
+from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of

@@ -46,7 +46,7 @@ def to_jax(f: Callable[..., Any], result_like: Any = None) -> Callable[..., Any]
 
 @when_compiling
 def _add_rules() -> None:
-    from letrec.infer.calls import rule
+    from letrec.infer.interface import rule
     from letrec.library.raveling import ravel_with_inverse
 
     rule(ravel)(takes_unions(lambda e, value: e.call(ravel_with_inverse, value)))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from letrec.host.wrappers import Lowered
-from letrec.infer.calls import Caller
+from letrec.infer.interface import Caller
 from letrec.interpreter import Closure, Reference
 from letrec.ir import types as ir
 from letrec.ir.builder import constant

@@ -15,7 +15,7 @@ from letrec.api import jit
 from letrec.errors import CompileError, Position
 from letrec.frontend import ops
 from letrec.host.wrappers import Lowered
-from letrec.infer.calls import Caller
+from letrec.infer.interface import Caller
 from letrec.interpreter import eval_function
 from letrec.relay import syntax as s
 from letrec.relay.arguments import admit, from_json, write_admission

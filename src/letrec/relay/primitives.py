@@ -13,7 +13,7 @@ import numpy as np
 
 from letrec.api import jit
 from letrec.host.bindings import Binding
-from letrec.infer.calls import Caller, Wrapper, rule
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.interpreter.kernels import Operator
 from letrec.interpreter.values import Reference
 from letrec.ir import types as ir

@@ -4,7 +4,7 @@ import numpy as np
 
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.primitive import Role
@@ -23,7 +23,7 @@ _ARITHMETIC = "matmul", "fourier", "foreign"
 
 
 @rule(intrinsics.primitive)
-def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
+def _primitive(e: Context, op: Node, attr: Node, *operands: Node) -> Node:
     primitive, source = e.known(op), operands[0].type
     if primitive in (GET_ITEM, POP) and isinstance(source, List):
         return e.emit(primitive, *operands, type=e.field_type(source, ITEM))
@@ -34,13 +34,13 @@ def _primitive(e: Caller, op: Node, attr: Node, *operands: Node) -> Node:
 
 
 @rule(intrinsics.allocate)
-def _allocate(e: Caller, shape: Node, dtype: Node) -> Node:
+def _allocate(e: Context, shape: Node, dtype: Node) -> Node:
     element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)
     return e.emit(ZEROS, *sizes, type=Array(element.dtype, len(sizes)))
 
 
 @rule(intrinsics.reduce_axes)
-def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
+def _reduce_axes(e: Context, ufunc: Node, array: Node, axes: Node) -> Node:
     sink = Reduce(ELEMENTWISE[e.known(ufunc).__name__], e.literal(axes, "an axis"))
     computable(e, dtype_of(array.type))
     views = parts(e, array)
@@ -53,40 +53,40 @@ def _reduce_axes(e: Caller, ufunc: Node, array: Node, axes: Node) -> Node:
 
 
 @rule(intrinsics.frozen)
-def _frozen(e: Caller, array: Node) -> Node:
+def _frozen(e: Context, array: Node) -> Node:
     e.program.called.add(intrinsics.frozen)
     return e.emit(READ_ONLY, array)
 
 
 @rule(intrinsics.anew)
-def _anew(e: Caller, value: Node) -> Node:
+def _anew(e: Context, value: Node) -> Node:
     is_seen = isinstance(value.type, Array) and e.is_among(e.program.called, intrinsics.object_of)
     return e.emit(ANEW, value, attr=e.path) if is_seen else value
 
 
 @rule(intrinsics.object_of)
-def _object_of(e: Caller, array: Node) -> Node:
+def _object_of(e: Context, array: Node) -> Node:
     e.program.called.add(intrinsics.object_of)
     return e.emit(ADDRESS, array, attr=OF_OBJECT)
 
 
 @rule(intrinsics.may_be_frozen)
-def _may_be_frozen(e: Caller) -> Node:
+def _may_be_frozen(e: Context) -> Node:
     return constant(e.is_among(e.program.called, intrinsics.frozen))
 
 
 @rule(intrinsics.is_constant)
-def _is_constant(e: Caller, value: Node) -> Node:
+def _is_constant(e: Context, value: Node) -> Node:
     return constant(e.known(value) is not MISSING)
 
 
 @rule(intrinsics.broadcast_shape)
-def _broadcast_shape(e: Caller, *values: Node) -> Node:
+def _broadcast_shape(e: Context, *values: Node) -> Node:
     return e.pack(broadcast(e, values))
 
 
 @rule(intrinsics.holds_scalars)
-def _holds_scalars(e: Caller, sequence: Node) -> Node:
+def _holds_scalars(e: Context, sequence: Node) -> Node:
     type_ = sequence.type
     if isinstance(type_, List):
         types = [e.field_type(type_, ITEM)]
@@ -96,12 +96,12 @@ def _holds_scalars(e: Caller, sequence: Node) -> Node:
 
 
 @rule(np.ndarray.shape)
-def _shape(e: Caller, array: Node) -> Node:
+def _shape(e: Context, array: Node) -> Node:
     return e.pack(extents(e, array))
 
 
 @rule(ops.SET_SHAPE)
-def _set_shape(e: Caller, target: Node, shape: Node) -> Node:
+def _set_shape(e: Context, target: Node, shape: Node) -> Node:
     """An array's shape is held by value, so only a variable that is its one holder can change."""
     if not (isinstance(target.type, Array) and _is_held_once(e, target)):
         e.call(setattr, target, "shape", shape)
@@ -109,28 +109,28 @@ def _set_shape(e: Caller, target: Node, shape: Node) -> Node:
     return e.call(with_shape, target, shape)
 
 
-def _is_held_once(e: Caller, array: Node) -> bool:
+def _is_held_once(e: Context, array: Node) -> bool:
     made, graph = producer(array), e.builder.graph
     if not (made and made.graph is graph and made.op.extent):
         return False
     users = {node.op for node in graph.walk() if array in node.args} - {EXTENT, LOAD, STORE}
     is_kept = not all(op.extent or op.has(Role.LAYOUT) for op in users)
-    return not is_kept and sum(value is array for value in e.variables.values()) == 1
+    return not is_kept and e.count_names(array) == 1
 
 
 @rule(np.ndarray.ndim)
-def _rank(e: Caller, array: Node) -> Node:
+def _rank(e: Context, array: Node) -> Node:
     assert isinstance(array.type, Array)
     return constant(array.type.rank)
 
 
 @rule(np.ndarray.dtype, np.generic.dtype)
-def _dtype(e: Caller, value: Node) -> Node:
+def _dtype(e: Context, value: Node) -> Node:
     return e.lift(dtype_of(value.type))
 
 
 @rule(np.ndarray.__len__)
-def _length(e: Caller, array: Node) -> Node:
+def _length(e: Context, array: Node) -> Node:
     if not (shape := extents(e, array)):
         e.invalid(TypeError, "an array without axes has no length")
     return shape[0]

@@ -35,10 +35,10 @@ from letrec.host.reflection import (
 )
 from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of, why_opaque
 from letrec.infer.implementations import implementation_of
 from letrec.infer.inputs import constant_type
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Column, thrown
 from letrec.infer.memory import is_literal
 from letrec.infer.values import Generator
@@ -61,7 +61,7 @@ _UNKNOWN_NAME = "the attribute '{}' of a number or None needs a name that is kno
 _OF_NAMED_TUPLES: dict[str, Any] = {"_replace": dataclasses.replace, "_asdict": records.entries_of}
 
 
-def refuse_opaque(e: Caller, value: Node) -> None:
+def refuse_opaque(e: Context, value: Node) -> None:
     """Stop at a value that came from Python but has no compiled form."""
     if isinstance(value.type, Tuple) and isinstance(kind := value.type.kind, Column):
         e.unsupported(
@@ -73,12 +73,12 @@ def refuse_opaque(e: Caller, value: Node) -> None:
         e.unsupported(*reason)
 
 
-def class_named(e: Caller, value: Node) -> type:
+def class_named(e: Context, value: Node) -> type:
     """A value that is a class, or else the class of the value."""
     return known if isinstance(known := e.known(value), type) else class_of(value.type)
 
 
-def _from_holder(e: Caller, holder: Any, name: str) -> Node:
+def _from_holder(e: Context, holder: Any, name: str) -> Node:
     """An attribute of a module, a class or another object that is known at compile time."""
     module = (
         holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
@@ -97,7 +97,7 @@ def _from_holder(e: Caller, holder: Any, name: str) -> Node:
     return e.external(Binding(vars(holder) if in_module else holder, name), name)
 
 
-def _class_data(e: Caller, cls: type, name: str) -> Node | None:
+def _class_data(e: Context, cls: type, name: str) -> Node | None:
     """An attribute that the program assigns to a class or to one of its bases, if it does."""
     bases = [base for base in cls.__mro__ if not is_foreign(base.__module__)]
     places = [OwnAttribute(base, name) for base in bases]
@@ -112,18 +112,18 @@ def _class_data(e: Caller, cls: type, name: str) -> Node | None:
     return search(places)
 
 
-def _unsupported_descriptor(e: Caller, owner: type, name: str) -> NoReturn:
+def _unsupported_descriptor(e: Context, owner: type, name: str) -> NoReturn:
     message = f"the descriptor `{owner.__name__}.{name}` is not supported"
     e.unsupported(message, "make it a `property`")
 
 
-def _refuse_data_descriptor(e: Caller, member: Any, owner: type, name: str) -> None:
+def _refuse_data_descriptor(e: Context, member: Any, owner: type, name: str) -> None:
     """One of the user's that has `__set__` comes before the attributes of an instance."""
     if hasattr(type(member), "__set__") and not is_foreign(type(member).__module__):
         _unsupported_descriptor(e, owner, name)
 
 
-def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str) -> Node:
+def _bind_member(e: Context, member: Any, receiver: Node, owner: type, name: str) -> Node:
     """What a class's member is when it is reached through an instance."""
     if isinstance(member, property):
         return e.call(member.fget, receiver)
@@ -153,7 +153,7 @@ def _bind_member(e: Caller, member: Any, receiver: Node, owner: type, name: str)
     return e.pack([constant(member), receiver], MethodType)
 
 
-def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
+def _static_attribute(e: Context, value: Node, name: str) -> Node | None:
     holder = e.known(value)
     if is_named_tuple(holder) and name == "_make":
         return e.call(partial, records.from_items, value)
@@ -193,14 +193,14 @@ def _static_attribute(e: Caller, value: Node, name: str) -> Node | None:
     return None
 
 
-def _is_imitated(e: Caller, original: type | None, name: str) -> bool:
+def _is_imitated(e: Context, original: type | None, name: str) -> bool:
     """Whether the user asks for what an object has in Python. The library asks what it has here."""
     if not original or (e.writing and e.writing.in_library):
         return False
     return hasattr(original, name) or name in assigned_attributes(original)
 
 
-def _is_users_part(e: Caller, value: Node, name: str) -> bool:
+def _is_users_part(e: Context, value: Node, name: str) -> bool:
     """Whether an attribute is that of a subclass of `list` or `dict`, and not of its stand-in."""
     if not (isinstance(value.type, Record) and extension_for(value.type.cls)):
         return False
@@ -208,7 +208,7 @@ def _is_users_part(e: Caller, value: Node, name: str) -> bool:
     return not (is_ours and e.writing and e.writing.in_library)
 
 
-def _of_extension(e: Caller, value: Node, name: str) -> Node:
+def _of_extension(e: Context, value: Node, name: str) -> Node:
     """An attribute of an instance of a subclass of `list` or `dict`."""
     member = e.class_member(cls := class_of(value.type), name)
     _refuse_data_descriptor(e, member, cls, name)
@@ -223,7 +223,7 @@ def _of_extension(e: Caller, value: Node, name: str) -> Node:
     return e.or_default(_attribute(e, e.get_field(value, "_attributes"), name), from_class)
 
 
-def _attribute(e: Caller, value: Node, name: str) -> Node:
+def _attribute(e: Context, value: Node, name: str) -> Node:
     """`value.name`, which is unbound if there is none."""
     type_, cls = value.type, methods_of(value.type)
     if cls in CALENDAR or (cls is type and e.known(value) in CALENDAR):
@@ -290,7 +290,7 @@ def _attribute(e: Caller, value: Node, name: str) -> Node:
 
 
 def _by_name(
-    e: Caller,
+    e: Context,
     value: Node,
     name: Node,
     each: Callable[[str], Node | None],
@@ -325,7 +325,7 @@ def _by_name(
     )
 
 
-def hook_of(e: Caller, value: Node, name: str, attribute: Node | None = None) -> Any:
+def hook_of(e: Context, value: Node, name: str, attribute: Node | None = None) -> Any:
     """The `__getattr__`, `__setattr__` or `__delattr__` that the user has written, if any."""
     if not isinstance(value.type, Record):
         return None
@@ -338,7 +338,7 @@ def hook_of(e: Caller, value: Node, name: str, attribute: Node | None = None) ->
     return e.class_member(cls, name) if is_written else None
 
 
-def _hooks_for(e: Caller, value: Node, name: Node) -> Any:
+def _hooks_for(e: Context, value: Node, name: Node) -> Any:
     """The library's way to an attribute through `__getattr__`, if it may be needed."""
     # Where the library asks for a special method, Python would ask the class.
     is_special = e.writing and e.writing.in_library and str(e.known(name)).startswith("__")
@@ -350,7 +350,7 @@ def _hooks_for(e: Caller, value: Node, name: Node) -> Any:
 
 
 @rule(getattr)
-def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
+def get_attribute(e: Context, value: Node, name: Node, default: Node | None = None, /) -> Node:
     if not (hooks := _hooks_for(e, value, name)):
         return _own_attribute(e, value, name, default)
     if default:
@@ -359,11 +359,11 @@ def get_attribute(e: Caller, value: Node, name: Node, default: Node | None = Non
 
 
 @rule(object.__getattribute__)
-def _own_attribute(e: Caller, value: Node, name: Node, default: Node | None = None, /) -> Node:
+def _own_attribute(e: Context, value: Node, name: Node, default: Node | None = None, /) -> Node:
     return e.from_field(value, e.known(name), _look_up(e, value, name, default))
 
 
-def _look_up(e: Caller, value: Node, name: Node, default: Node | None) -> Node:
+def _look_up(e: Context, value: Node, name: Node, default: Node | None) -> Node:
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
     if default:
         return e.call(ops.OR_DEFAULT, found, default)
@@ -384,7 +384,7 @@ def _look_up(e: Caller, value: Node, name: Node, default: Node | None) -> Node:
 
 
 @rule(hasattr)
-def _has_attribute(e: Caller, value: Node, name: Node, /) -> Node:
+def _has_attribute(e: Context, value: Node, name: Node, /) -> Node:
     if hooks := _hooks_for(e, value, name):
         return e.call(hooks.has_attribute, value, name)
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
@@ -393,7 +393,7 @@ def _has_attribute(e: Caller, value: Node, name: Node, /) -> Node:
 
 @rule(setattr)
 @takes_unions
-def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
+def _set_attribute(e: Context, target: Node, name: Node, value: Node, /) -> Node:
     def assign(target: Node) -> None:
         parameters = getattr(class_of(target.type), "__dataclass_params__", None)
         if parameters and parameters.frozen:
@@ -410,7 +410,7 @@ def _set_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Node:
 
 @rule(object.__setattr__)
 @takes_unions
-def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> None:
+def _store_attribute(e: Context, target: Node, name: Node, value: Node, /) -> None:
     message = "compiled code cannot add the attribute '{}', whose name it did not know"
     unknown = partial(e.abort, Unsupported, message, name)
     if not (isinstance(target.type, Record) and class_of(target.type).__dictoffset__):
@@ -418,7 +418,7 @@ def _store_attribute(e: Caller, target: Node, name: Node, value: Node, /) -> Non
     _by_name(e, target, name, lambda text: _store(e, target, text, value), unknown)
 
 
-def _store(e: Caller, target: Node, text: str, value: Node) -> None:
+def _store(e: Context, target: Node, text: str, value: Node) -> None:
     cls = methods_of(target.type)
     if cls in (FunctionType, partial):
         e.require_identity(target.type)
@@ -470,7 +470,7 @@ def _store(e: Caller, target: Node, text: str, value: Node) -> None:
         e.invalid(AttributeError, message, certain=isinstance(target.type, Record) or not has_room)
 
 
-def _assign_to_holder(e: Caller, holder: Any, name: str, value: Node) -> None:
+def _assign_to_holder(e: Context, holder: Any, name: str, value: Node) -> None:
     if not isinstance(holder, type):
         e.set_external(Binding(holder, name), name, value)
         return
@@ -484,5 +484,5 @@ def _assign_to_holder(e: Caller, holder: Any, name: str, value: Node) -> None:
 
 
 @rule(super)
-def _super(e: Caller, cls: Node, receiver: Node, /) -> Node:
+def _super(e: Context, cls: Node, receiver: Node, /) -> Node:
     return e.pack([cls, receiver], super)

@@ -13,8 +13,8 @@ from letrec.analysis.effects import assigned_fields
 from letrec.analysis.type_properties import heaps_within, is_visible
 from letrec.errors import CompileError, Position
 from letrec.host.bindings import CachedResults, EmptyCache
-from letrec.infer.calls import Caller, rule
 from letrec.infer.inputs import Revised
+from letrec.infer.interface import Caller, rule
 from letrec.infer.lattice import with_fields
 from letrec.infer.program import Program, Specialization
 from letrec.ir.builder import constant

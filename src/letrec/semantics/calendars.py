@@ -11,9 +11,9 @@ from typing import Any
 from letrec.errors import Unsupported
 from letrec.frontend.ops import Intrinsic
 from letrec.host.calendars import FIELDS, call_method
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
 from letrec.infer.inputs import leaf_type
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import STR, Scalar, Static, Tuple, Type
@@ -33,7 +33,7 @@ _PARSERS = ("fromisoformat", "strptime")
 _TUPLES = {"timetuple": TimeTuple, "utctimetuple": TimeTuple, "isocalendar": IsoDate}
 
 
-def attribute(e: Caller, value: Node, name: str) -> Node | None:
+def attribute(e: Context, value: Node, name: str) -> Node | None:
     """Of one of the classes, or of an instance."""
     cls = value.type.value if isinstance(value.type, Static) else class_of(value.type)
     if isinstance(value.type, Tuple) and name in FIELDS[cls]:
@@ -45,7 +45,7 @@ def attribute(e: Caller, value: Node, name: str) -> Node | None:
     return e.call(partial, _METHOD, e.pack((), name), value) if is_method else None
 
 
-def _sample(e: Caller, type_: Type) -> Any:
+def _sample(e: Context, type_: Type) -> Any:
     if isinstance(type_, Tuple) and type_.kind in FIELDS:
         parts = dict(zip(FIELDS[type_.kind], type_.items, strict=True))
         sample = _SAMPLES[type_.kind]
@@ -64,7 +64,7 @@ def _type_of(value: Any) -> Type:
     return leaf_type(value) or Tuple((_type_of(getattr(value, n)) for n in FIELDS[kind]), kind)
 
 
-def _call(name: str, e: Caller, /, *args: Node, **named: Node) -> Node:
+def _call(name: str, e: Context, /, *args: Node, **named: Node) -> Node:
     """A method of `args[0]` or, without a name, a call of that class."""
     values = [e.allocated(value) for value in (*args, *named.values())]
 
@@ -100,7 +100,7 @@ def _call(name: str, e: Caller, /, *args: Node, **named: Node) -> Node:
     return e.split_all(values, partial(_by_zone, e, call))
 
 
-def _by_zone(e: Caller, call: Any, *values: Node) -> Node:
+def _by_zone(e: Context, call: Any, *values: Node) -> Node:
     for at, value in enumerate(values):
         kind = getattr(value.type, "kind", None)
         if kind in FIELDS and any(len(item.type.members) > 1 for item in e.unpack(value)):
@@ -113,11 +113,11 @@ def _by_zone(e: Caller, call: Any, *values: Node) -> Node:
 
 
 @rule(_METHOD)
-def _method(e: Caller, name: Node, /, *args: Node, **named: Node) -> Node:
+def _method(e: Context, name: Node, /, *args: Node, **named: Node) -> Node:
     return _call(str(getattr(name.type, "kind", "")), e, *args, **named)
 
 
-def _construct(cls: type, e: Caller, /, *args: Node, **named: Node) -> Node:
+def _construct(cls: type, e: Context, /, *args: Node, **named: Node) -> Node:
     return _call("", e, constant(cls), *args, **named)
 
 

@@ -21,9 +21,9 @@ from letrec.host.reflection import is_foreign, is_generated, is_record_class
 from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Derivative, Request, Transparent
-from letrec.infer.calls import CALL_OBJECT, Caller, rule
 from letrec.infer.classes import class_of, is_internal, methods_of
 from letrec.infer.implementations import implementation_of, stand_in_of
+from letrec.infer.interface import CALL_OBJECT, Caller, rule
 from letrec.infer.memory import is_literal
 from letrec.infer.starred import REST, takes_any_count
 from letrec.ir.builder import constant

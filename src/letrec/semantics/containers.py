@@ -3,7 +3,7 @@
 from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.infer.starred import SHAPES
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
@@ -25,13 +25,13 @@ _LONGEST_LITERAL = 128
 
 @rule(ops.BUILD_TUPLE)
 @takes_unions
-def _build_tuple(e: Caller, *items: Node) -> Node:
+def _build_tuple(e: Context, *items: Node) -> Node:
     return e.pack(items)
 
 
 @rule(ops.LIST_LITERAL)
 @takes_unions
-def _list_literal(e: Caller, *items: Node) -> Node:
+def _list_literal(e: Context, *items: Node) -> Node:
     literal = e.pack(items, list)
     # What takes a literal is written out for each item, which is too slow for a table of numbers.
     is_table = literal.type.breadth > _LONGEST_LITERAL and all(
@@ -43,18 +43,18 @@ def _list_literal(e: Caller, *items: Node) -> Node:
 
 @rule(ops.BUILD_LIST)
 @takes_unions
-def _build_list(e: Caller, *items: Node) -> Node:
+def _build_list(e: Context, *items: Node) -> Node:
     return e.new_list(items)
 
 
 @rule(ops.OR_DEFAULT)
 @takes_unions
-def _or_default(e: Caller, argument: Node, default: Node) -> Node:
+def _or_default(e: Context, argument: Node, default: Node) -> Node:
     return e.or_default(argument, lambda: default)
 
 
 @rule(ops.UNPACK)
-def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) -> Node:
+def _unpack(e: Context, value: Node, count: Node, starred: Node | None = None) -> Node:
     if isinstance(e.known(value), Generator) and _has_known_length(e, value):
         value = e.call(tuple, value)
     items = e.fixed_items(value)
@@ -67,23 +67,23 @@ def _unpack(e: Caller, value: Node, count: Node, starred: Node | None = None) ->
 
 
 @rule(intrinsics.is_fixed)
-def _is_fixed(e: Caller, value: Node) -> Node:
+def _is_fixed(e: Context, value: Node) -> Node:
     return constant(e.fixed_items(value) is not None)
 
 
 @rule(intrinsics.are_none)
-def _are_none(e: Caller, value: Node) -> Node:
+def _are_none(e: Context, value: Node) -> Node:
     return constant({item.type for item in e.fixed_items(value) or ()} == {NONE})
 
 
 @rule(intrinsics.want_fixed)
-def _want_fixed(e: Caller, value: Node) -> None:
+def _want_fixed(e: Context, value: Node) -> None:
     if isinstance(value.type, List):
         e.program.wanted |= {SHAPES, e.lattice.find(value.type)}
 
 
 @rule(intrinsics.require_depth)
-def _require_depth(e: Caller, sequence: Node) -> None:
+def _require_depth(e: Context, sequence: Node) -> None:
     """A tree of tuples has one type for all its items, so this is often a case that never runs."""
 
     def inner(outer: Type) -> list[Type]:
@@ -96,13 +96,13 @@ def _require_depth(e: Caller, sequence: Node) -> None:
 
 
 @rule(intrinsics.empty_sequence)
-def _empty_sequence(e: Caller, cls: Node) -> Node:
+def _empty_sequence(e: Context, cls: Node) -> Node:
     return e.new_list([], e.known(cls))
 
 
 @rule(intrinsics.push)
 @takes_unions
-def _push(e: Caller, items: Node, item: Node) -> None:
+def _push(e: Context, items: Node, item: Node) -> None:
     if not isinstance(items.type, List):
         e.invalid(TypeError, f"a list is needed here, not {items.type}")
     e.emit(APPEND, items, e.storable(items.type, ITEM, e.allocated(item)), type=NONE)
@@ -110,20 +110,20 @@ def _push(e: Caller, items: Node, item: Node) -> None:
 
 @rule(intrinsics.replace_item)
 @takes_unions
-def _replace_item(e: Caller, items: Node, index: Node, item: Node) -> None:
+def _replace_item(e: Context, items: Node, index: Node, item: Node) -> None:
     assert isinstance(items.type, List)
     e.emit(SET_ITEM, items, index, e.storable(items.type, ITEM, item), type=NONE)
 
 
 @rule(list.__len__, tuple.__len__)
-def _length(e: Caller, value: Node) -> Node:
+def _length(e: Context, value: Node) -> Node:
     if isinstance(value.type, List):
         return e.emit(LENGTH, value, type=INT)
     return constant(len(e.fixed_items(value) or ()))
 
 
 @rule(tuple.__getitem__)
-def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
+def _tuple_item(e: Context, value: Node, key: Node) -> Node:
     items = e.fixed_items(value)
     if items is None:
         return e.call(sequences.get_item, value, key)
@@ -143,7 +143,7 @@ def _tuple_item(e: Caller, value: Node, key: Node) -> Node:
 
 
 @rule(tuple.__mul__, tuple.__rmul__)
-def _repeat_tuple(e: Caller, value: Node, count: Node) -> Node:
+def _repeat_tuple(e: Context, value: Node, count: Node) -> Node:
     items, times = e.fixed_items(value), e.known(as_index(e, count))
     if items is None or times is MISSING or len(items) * times > _MAX_REPEATED_TUPLE:
         return e.call(sequences.repeated, value, count)
@@ -151,7 +151,7 @@ def _repeat_tuple(e: Caller, value: Node, count: Node) -> Node:
 
 
 @rule(range)
-def _range(e: Caller, *args: Node) -> Node:
+def _range(e: Context, *args: Node) -> Node:
     if not 1 <= len(args) <= 3:
         e.invalid(TypeError, "`range` takes one to three arguments")
     ends = [as_index(e, arg) for arg in args]
@@ -168,7 +168,7 @@ def _range(e: Caller, *args: Node) -> Node:
 
 
 @rule(range.__len__)
-def _range_length(e: Caller, value: Node) -> Node:
+def _range_length(e: Context, value: Node) -> Node:
     start, stop, step = e.unpack(value)
     if e.known(step) == 1:
         return formula(e, lambda a, b: s.MAXIMUM(b - a, 0), start, stop)
@@ -176,42 +176,42 @@ def _range_length(e: Caller, value: Node) -> Node:
 
 
 @rule(range.start, slice.start, complex.real)
-def _first(e: Caller, value: Node) -> Node:
+def _first(e: Context, value: Node) -> Node:
     return e.unpack(value)[0]
 
 
 @rule(range.stop, slice.stop, complex.imag)
-def _second(e: Caller, value: Node) -> Node:
+def _second(e: Context, value: Node) -> Node:
     return e.unpack(value)[1]
 
 
 @rule(range.step, slice.step)
-def _third(e: Caller, value: Node) -> Node:
+def _third(e: Context, value: Node) -> Node:
     return e.unpack(value)[2]
 
 
 @rule(intrinsics.pair)
-def _complex(e: Caller, real: Node, imag: Node) -> Node:
+def _complex(e: Context, real: Node, imag: Node) -> Node:
     return e.pack([real, imag], complex)
 
 
 @rule(ops.IS_ONE_OF)
 @takes_unions
-def _is_one_of(e: Caller, value: Node, *statics: Node) -> Node:
+def _is_one_of(e: Context, value: Node, *statics: Node) -> Node:
     return e.has_type(value, [static.type for static in statics].__contains__)
 
 
 @rule(ops.IS_GENERATOR)
-def _is_generator(e: Caller, value: Node) -> Node:
+def _is_generator(e: Context, value: Node) -> Node:
     return constant(isinstance(e.known(value), Generator))
 
 
 @rule(sequences.is_written_out)
-def _is_written_out(e: Caller, iterable: Node) -> Node:
+def _is_written_out(e: Context, iterable: Node) -> Node:
     return constant(_has_known_length(e, iterable))
 
 
-def _has_known_length(e: Caller, value: Node) -> bool:
+def _has_known_length(e: Context, value: Node) -> bool:
     if not isinstance(generator := e.known(value), Generator):
         return (items := e.fixed_items(value)) is not None and len(items) <= _MAX_WRITTEN_OUT
     sources = generator.args[:1]

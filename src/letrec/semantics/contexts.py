@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from letrec.frontend import ops
 from letrec.host.bindings import LoadedModule
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.library.python.contexts import Inert
@@ -18,7 +18,7 @@ from letrec.semantics.attributes import refuse_opaque
 
 
 @rule(ops.IMPORT)
-def _import(e: Caller, path: Node, package: Node, name: Node | None = None) -> Node:
+def _import(e: Context, path: Node, package: Node, name: Node | None = None) -> Node:
     """The module is imported while compiling, which is sooner than CPython would."""
 
     def fail(cls: type[ImportError], message: str) -> NoReturn:
@@ -41,7 +41,7 @@ def _import(e: Caller, path: Node, package: Node, name: Node | None = None) -> N
 
 @rule(ops.IS_WATCHFUL)
 @takes_unions
-def _is_watchful(e: Caller, manager: Node) -> Node:
+def _is_watchful(e: Context, manager: Node) -> Node:
     def watchful(manager: Node) -> None:
         refuse_opaque(e, manager)
         if not hasattr(class_of(manager.type), "__exit__"):

@@ -1,7 +1,7 @@
 """Copies: those of the module `copy`, and the snapshots that Python is handed."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import getitem
@@ -9,15 +9,15 @@ from types import FunctionType
 
 import numpy as np
 
-from letrec.analysis.type_properties import TypeProperties, contents
+from letrec.analysis.type_properties import TypeProperties
 from letrec.frontend.ops import CONTAINS, Function
 from letrec.host.closures import PythonFunction
 from letrec.host.reflection import is_foreign
 from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.implementations import stand_in_of
+from letrec.infer.interface import Caller, Context, Wrapper, rule
 from letrec.infer.kinds import Template, thrown
 from letrec.infer.lattice import blank_like
 from letrec.ir.builder import constant, null
@@ -40,13 +40,14 @@ from letrec.library.python.iteration import map_items
 from letrec.library.python.tables import new_table, put
 from letrec.library.registry import takes_unions
 from letrec.primitives.heap import ADDRESS, NEW_LIST, NEW_RECORD
+from letrec.semantics.host import held_by
 
 _Enter = Callable[[Node], Node]
 """Puts a copy in the memo before it is filled, since it may hold itself."""
 
 
 @rule(copy.copy)
-def _shallow_copy(e: Caller, value: Node, /) -> Node:
+def _shallow_copy(e: Context, value: Node, /) -> Node:
     type_ = value.type
     if isinstance(type_, Array):
         return e.call(np.array, value)
@@ -61,25 +62,19 @@ def _shallow_copy(e: Caller, value: Node, /) -> Node:
     return e.emit(NEW_RECORD, *(e.get_field(value, n) for n in e.field_names(type_)), type=type_)
 
 
-def holds_recursive_type(e: Caller, type_: Type) -> bool:
+def holds_recursive_type(e: Context, type_: Type) -> bool:
     """Whether a value may be of any depth, and so cyclic, or shared in exponentially many ways."""
-
-    def held(part: Type) -> Iterable[Type]:
-        if isinstance(part, Heap):
-            return [e.field_type(part, name) for name in e.field_names(part)]
-        return contents(part)
-
-    return TypeProperties(contents=held).unbounded(e.lattice.canonical(type_))
+    return TypeProperties(contents=partial(held_by, e)).unbounded(e.lattice.canonical(type_))
 
 
-def snapshot(e: Caller, value: Node) -> Node:
+def snapshot(e: Context, value: Node) -> Node:
     """A copy that shares no object or array with the value, nor a type with its objects."""
     return _snapshot_with(e, constant(None), value)
 
 
 @rule(snapshot_with)
 @takes_unions
-def _snapshot_with(e: Caller, memo: Node, value: Node) -> Node:
+def _snapshot_with(e: Context, memo: Node, value: Node) -> Node:
     if not any(isinstance(part, Heap | Array) for part in parts(value.type)):
         return value
     return e.call_specialization(_Snapshot(), [memo, value])
@@ -135,7 +130,7 @@ def counterpart(e: Caller, source: Heap) -> Heap:
     return e.heap_type(blank_like(source), (e.specialization.path, e.lattice.find(source)))
 
 
-def rebuilt(e: Caller, source: Heap, result: Heap, field: Callable[[str], Node]) -> Node:
+def rebuilt(e: Context, source: Heap, result: Heap, field: Callable[[str], Node]) -> Node:
     """A new record of the type `result`, with a value for each field of the type `source`."""
     fields = {}
     for name in e.field_names(source):
@@ -147,13 +142,13 @@ def rebuilt(e: Caller, source: Heap, result: Heap, field: Callable[[str], Node])
 
 @rule(copy.deepcopy)
 @takes_unions
-def _deep_copy(e: Caller, x: Node) -> Node:
+def _deep_copy(e: Context, x: Node) -> Node:
     return _copied(e, _new_memo(e), x)
 
 
 @rule(copy_with)
 @takes_unions
-def _copied(e: Caller, memo: Node, value: Node) -> Node:
+def _copied(e: Context, memo: Node, value: Node) -> Node:
     if not any(isinstance(part, Heap | Array | Handle) for part in parts(value.type)):
         return value
     return e.call_specialization(_DeepCopy(), [memo, value])
@@ -201,7 +196,7 @@ class _DeepCopy(Wrapper):
         return made
 
 
-def _new_memo(e: Caller) -> Node:
+def _new_memo(e: Context) -> Node:
     return e.new_record(Memo, {}, by_content=False)
 
 
@@ -229,6 +224,6 @@ def _table_for(e: Caller, memo: Node, type_: Type) -> Node:
     return table
 
 
-def _new_table(e: Caller, memo: Node, name: str) -> Node:
+def _new_table(e: Context, memo: Node, name: str) -> Node:
     e.set_field(memo, name, table := e.call(new_table, ()))
     return table

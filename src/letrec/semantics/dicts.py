@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Keywords
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
@@ -26,7 +26,7 @@ def _keys(entries: Node) -> tuple[str, ...]:
     return entries.type.kind.names if isinstance(entries.type.kind, Keywords) else ()
 
 
-def _all_keys(e: Caller, entries: Node) -> tuple[str, ...]:
+def _all_keys(e: Context, entries: Node) -> tuple[str, ...]:
     """The keys, for code that is wrong if others add one during the call."""
     if isinstance(entries.type, Record):
         e.emit(VISIT, entries)
@@ -35,7 +35,7 @@ def _all_keys(e: Caller, entries: Node) -> tuple[str, ...]:
 
 @rule(ops.ADD_ENTRY)
 @takes_unions
-def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
+def _add_entry(e: Context, entries: Node, key: Node, value: Node) -> Node:
     def add(entries: Node) -> Node:
         if isinstance(entries.type, Tuple):
             if key.type is STR and (name := e.known(key)) is not MISSING:
@@ -48,7 +48,7 @@ def _add_entry(e: Caller, entries: Node, key: Node, value: Node) -> Node:
 
 
 @rule(ops.BUILD_DICT)
-def _build_dict(e: Caller, entries: Node) -> Node:
+def _build_dict(e: Context, entries: Node) -> Node:
     if not isinstance(entries.type, Tuple):
         return entries
     if not _keys(entries) or _keys(entries) in e.program.choices.open_dicts:
@@ -59,23 +59,23 @@ def _build_dict(e: Caller, entries: Node) -> Node:
 @rule(dict)
 @takes_any_count
 @takes_unions
-def _dict(e: Caller, source: Node | None = None, /, **named: Node) -> Node:
+def _dict(e: Context, source: Node | None = None, /, **named: Node) -> Node:
     entries = e.as_kwargs(named)
     return e.call(tables.combined, source, entries) if source else _build_dict(e, entries)
 
 
 @rule(dict.__len__)
-def _size(e: Caller, entries: Node) -> Node:
+def _size(e: Context, entries: Node) -> Node:
     return constant(len(_all_keys(e, entries)))
 
 
 @rule(dict.__iter__)
-def _iterate_keys(e: Caller, entries: Node) -> Node:
+def _iterate_keys(e: Context, entries: Node) -> Node:
     return e.lift(_all_keys(e, entries))
 
 
 @rule(dict.__getitem__)
-def _item(e: Caller, entries: Node, key: Node) -> Node:
+def _item(e: Context, entries: Node, key: Node) -> Node:
     def read(name: str) -> Node:
         is_record = isinstance(entries.type, Record)
         return e.read_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
@@ -97,7 +97,7 @@ def _item(e: Caller, entries: Node, key: Node) -> Node:
 
 @rule(dict.__setitem__)
 @takes_unions
-def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
+def _set_item(e: Context, entries: Node, key: Node, value: Node) -> None:
     name = e.known(e.plain(key))
     if not (isinstance(entries.type, Record) and isinstance(name, str) and name in _keys(entries)):
         _open(e, entries)
@@ -106,7 +106,7 @@ def _set_item(e: Caller, entries: Node, key: Node, value: Node) -> None:
 
 @rule(dict.update)
 @takes_unions
-def _update(e: Caller, entries: Node, /, *sources: Node, **named: Node) -> None:
+def _update(e: Context, entries: Node, /, *sources: Node, **named: Node) -> None:
     """A dict of defaults keeps its keys, and the types of the values that are not replaced."""
     is_fixed = all(isinstance(x.type, Record) and x.type.cls is dict for x in (entries, *sources))
     if not is_fixed or len(sources) > 1:
@@ -120,7 +120,7 @@ def _update(e: Caller, entries: Node, /, *sources: Node, **named: Node) -> None:
 
 @rule(dict.pop, dict.popitem, dict.setdefault, dict.clear, dict.__delitem__, dict.__ior__)
 @takes_unions
-def _open(e: Caller, entries: Node, /, *args: Node, **keywords: Node) -> NoReturn:
+def _open(e: Context, entries: Node, /, *args: Node, **keywords: Node) -> NoReturn:
     """The keys of this dict change, so start again with all like it as tables."""
     if isinstance(entries.type, Record):
         e.program.choices.open([_keys(entries)])

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import DTYPES, class_of
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Constant, Node, Result
 from letrec.ir.traversal import producer
@@ -35,12 +35,12 @@ from letrec.semantics.parts import (
 )
 
 
-def extents(e: Caller, value: Node) -> list[Node]:
+def extents(e: Context, value: Node) -> list[Node]:
     rank = value.type.rank if isinstance(value.type, Array) else 0
     return [e.emit(EXTENT, value, attr=axis) for axis in range(rank)]
 
 
-def broadcast(e: Caller, values: Sequence[Node]) -> list[Node]:
+def broadcast(e: Context, values: Sequence[Node]) -> list[Node]:
     """The extents that values broadcast to."""
     shape: list[Node] = []
     for value in dict.fromkeys(values):
@@ -56,26 +56,26 @@ def broadcast(e: Caller, values: Sequence[Node]) -> list[Node]:
     return shape
 
 
-def operand(e: Caller, value: Node) -> Node:
+def operand(e: Context, value: Node) -> Node:
     """A scalar, or an array with at least one axis."""
     if not is_numeric(value.type):
         e.invalid(TypeError, f"a number or an array is needed here, not {value.type}")
     return as_scalar(e, value)
 
 
-def with_operands(e: Caller, values: Sequence[Node], then: Callable[..., Node]) -> Node:
+def with_operands(e: Context, values: Sequence[Node], then: Callable[..., Node]) -> Node:
     """Call `then` with lists and tuples turned into arrays."""
     converted = [v if is_numeric(v.type) else e.call(as_operand, v) for v in values]
     return e.split_all(converted, lambda *members: then(*(operand(e, m) for m in members)))
 
 
-def supported(e: Caller, dtype: np.dtype[Any]) -> Scalar:
+def supported(e: Context, dtype: np.dtype[Any]) -> Scalar:
     if dtype not in DTYPES:
         e.unsupported(f"the dtype {dtype} is not supported", "convert to float32 or float64 first")
     return Scalar(dtype.str)
 
 
-def computable(e: Caller, dtype: np.dtype[Any]) -> Scalar:
+def computable(e: Context, dtype: np.dtype[Any]) -> Scalar:
     """The element of a dtype that arithmetic is done in. float16 is only stored and converted."""
     if dtype == np.float16:
         e.unsupported("arithmetic in float16 is not supported", "convert with `astype(np.float32)`")
@@ -89,7 +89,7 @@ def as_promoted(value: Node) -> Any:
 
 
 @rule(intrinsics.promoted)
-def promoted(e: Caller, *values: Node) -> Node:
+def promoted(e: Context, *values: Node) -> Node:
     given = [
         as_promoted(value if isinstance(value.type, Array) else operand(e, value))
         for value in values
@@ -97,7 +97,7 @@ def promoted(e: Caller, *values: Node) -> Node:
     return e.lift(np.result_type(*(d() if isinstance(d, type) else d for d in given)))
 
 
-def to_element(e: Caller, value: Node, element: Scalar) -> Node:
+def to_element(e: Context, value: Node, element: Scalar) -> Node:
     """A scalar at another dtype. Python's numbers must fit, where NumPy's wrap."""
     source = value.type
     if element.dtype.kind == "c":
@@ -117,7 +117,7 @@ def to_element(e: Caller, value: Node, element: Scalar) -> Node:
     return e.cast(value, element)
 
 
-def _complex_to_real(e: Caller, value: Node, element: Scalar) -> Node:
+def _complex_to_real(e: Context, value: Node, element: Scalar) -> Node:
     if element.dtype.kind == "b":
         return e.emit(s.OR, *(e.cast(part, element) for part in parts(e, value)))
     hint = "take `.real` or `abs` first, or make the destination complex"
@@ -126,7 +126,7 @@ def _complex_to_real(e: Caller, value: Node, element: Scalar) -> Node:
     e.unsupported(f"converting complex numbers to {element} would drop their imaginary parts", hint)
 
 
-def stored_element(e: Caller, value: Node, element: Scalar) -> Node:
+def stored_element(e: Context, value: Node, element: Scalar) -> Node:
     """A scalar that is assigned to an element. There NumPy's must fit a signed dtype too."""
     narrows = element.dtype.kind == "i" and not np.can_cast(dtype_of(value.type), element.dtype)
     if narrows and not is_complex(value.type):
@@ -135,7 +135,7 @@ def stored_element(e: Caller, value: Node, element: Scalar) -> Node:
 
 
 def _loop_over(
-    e: Caller,
+    e: Context,
     shape: Sequence[Node],
     values: Sequence[Node],
     body: Callable[..., list[Node]],
@@ -159,7 +159,7 @@ def _loop_over(
 
 
 def elementwise(
-    e: Caller,
+    e: Context,
     values: Sequence[Node],
     elements: Sequence[Scalar],
     body: Callable[..., Node],
@@ -194,7 +194,7 @@ def _may_have_order(value: Node) -> bool:
     return value.type.rank > 1 if isinstance(value.type, Array) else not is_number(value.type)
 
 
-def in_order(like: Like, e: Caller, new: Node, *models: Node) -> Node:
+def in_order(like: Like, e: Context, new: Node, *models: Node) -> Node:
     if not (isinstance(new.type, Array) and new.type.rank > 1):
         return new
     if isinstance(new, Apply) and new.op is IN_ORDER and isinstance(new.args[0], Result):
@@ -212,7 +212,7 @@ rule(intrinsics.in_fortran_order_if)(partial(in_order, Like.FORTRAN))
 
 
 @rule(intrinsics.fill)
-def _fill(e: Caller, target: Node, source: Node) -> None:
+def _fill(e: Context, target: Node, source: Node) -> None:
     assert isinstance(target.type, Array)
     element, source = target.type.element, operand(e, source)
     if not isinstance(source.type, Array):
@@ -232,7 +232,7 @@ def _fill(e: Caller, target: Node, source: Node) -> None:
 
 
 @rule(intrinsics.fill_each)
-def _fill_each(e: Caller, targets: Node, function: Node, *sources: Node) -> None:
+def _fill_each(e: Context, targets: Node, function: Node, *sources: Node) -> None:
     def body(*scalars: Node) -> list[Node]:
         return [part for item in e.unpack(e.call(function, *scalars)) for part in parts(e, item)]
 
@@ -241,18 +241,18 @@ def _fill_each(e: Caller, targets: Node, function: Node, *sources: Node) -> None
 
 
 @rule(intrinsics.convert)
-def convert(e: Caller, value: Node, dtype: Node) -> Node:
+def convert(e: Context, value: Node, dtype: Node) -> Node:
     element = supported(e, e.literal(dtype, "a dtype"))
     return elementwise(e, [operand(e, value)], [element], lambda x: x, element.dtype)
 
 
 @rule(intrinsics.stored_as)
-def _stored_as(e: Caller, value: Node, dtype: Node) -> Node:
+def _stored_as(e: Context, value: Node, dtype: Node) -> Node:
     return stored_element(e, operand(e, value), supported(e, e.literal(dtype, "a dtype")))
 
 
 @rule(intrinsics.select)
-def _select(e: Caller, condition: Node, x: Node, y: Node) -> Node:
+def _select(e: Context, condition: Node, x: Node, y: Node) -> Node:
     def choose(test: Node, a: Node, b: Node) -> Node:
         pairs = zip(parts(e, a), parts(e, b), strict=True)
         return joined(e, [e.emit(s.SELECT, test, *pair) for pair in pairs])
@@ -263,13 +263,13 @@ def _select(e: Caller, condition: Node, x: Node, y: Node) -> Node:
 
 
 @rule(intrinsics.from_parts)
-def _from_parts(e: Caller, real: Node, imag: Node) -> Node:
+def _from_parts(e: Context, real: Node, imag: Node) -> Node:
     dtype = np.promote_types(e.known(promoted(e, real, imag)), np.complex64)
     values = [operand(e, real), operand(e, imag)]
     return elementwise(e, values, [part_type(dtype)] * 2, lambda *pair: joined(e, pair), dtype)
 
 
-def _construct_scalar(dtype: np.dtype[Any], e: Caller, value: Node, /) -> Node:
+def _construct_scalar(dtype: np.dtype[Any], e: Context, value: Node, /) -> Node:
     return with_operands(e, [value], lambda x: convert(e, x, e.lift(dtype)))
 
 

@@ -9,8 +9,8 @@ from types import FunctionType
 from typing import Any
 
 from letrec.host.reflection import is_foreign
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Context, rule
 from letrec.infer.memory import is_literal
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -20,7 +20,7 @@ _MOST_FLAGS = 6
 _NO_OPERATORS = ("__init__", "__new_member__", "__str__", "__repr__", "__format__", "__call__")
 
 
-def _evaluated(function: Callable[..., Any], e: Caller, *args: Node) -> Node:
+def _evaluated(function: Callable[..., Any], e: Context, *args: Node) -> Node:
     values = [e.literal(arg, "an operand of an enum") for arg in args]
     try:
         result = function(*values)
@@ -40,7 +40,7 @@ def _defines_operators(cls: type) -> bool:
     )
 
 
-def on_members(e: Caller, function: Callable[..., Any], *args: Node) -> Node | None:
+def on_members(e: Context, function: Callable[..., Any], *args: Node) -> Node | None:
     """An operator on members and constants, unless a class of the user's has a say in it."""
     classes = [class_of(arg.type) for arg in args]
     if not any(issubclass(cls, Enum) for cls in classes):
@@ -55,14 +55,14 @@ def on_members(e: Caller, function: Callable[..., Any], *args: Node) -> Node | N
     return e.call(function, *plain) if plain != list(args) else None
 
 
-def _chosen(e: Caller, key: Node, members: dict[Any, Enum], absent: type[Exception]) -> Node:
+def _chosen(e: Context, key: Node, members: dict[Any, Enum], absent: type[Exception]) -> Node:
     cases = [
         (e.call(eq, key, value), partial(constant, member)) for value, member in members.items()
     ]
     return e.first_case(cases, lambda: e.throw(e.call(absent, key)))
 
 
-def member_by_value(e: Caller, cls: Any, value: Node) -> Node:
+def member_by_value(e: Context, cls: Any, value: Node) -> Node:
     members = list(cls.__members__.values())
     if class_of(value.type) is cls:
         return value
@@ -79,7 +79,7 @@ def member_by_value(e: Caller, cls: Any, value: Node) -> Node:
 
 
 @rule(EnumType.__getitem__)
-def _member_by_name(e: Caller, cls: Node, name: Node) -> Node:
+def _member_by_name(e: Context, cls: Node, name: Node) -> Node:
     return _chosen(e, name, dict(e.known(cls).__members__), KeyError)
 
 

@@ -19,8 +19,8 @@ from letrec.host.failures import (
     with_cause,
 )
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import ESCAPING, Caller, rule
 from letrec.infer.classes import class_of, missing_in_python
+from letrec.infer.interface import ESCAPING, Context, rule
 from letrec.infer.kinds import Template, Thrown, thrown
 from letrec.ir.builder import constant
 from letrec.ir.control import RAISE
@@ -48,7 +48,7 @@ _TEXT = Static(Part.TEXT)
 
 
 @rule(ops.FORMAT)
-def _format(e: Caller, template: Node, *values: Node) -> Node:
+def _format(e: Context, template: Node, *values: Node) -> Node:
     return e.pack(values, Template(e.known(template)))
 
 
@@ -62,7 +62,7 @@ def _is_plain(type_: Type) -> bool:
     return isinstance(type_, Scalar | Static) or type_ is STR
 
 
-def _part(e: Caller, value: Node, payload: list[Node]) -> Any:
+def _part(e: Context, value: Node, payload: list[Node]) -> Any:
     """What a `Construction` has for a value. What is only known at run time joins the payload."""
     type_ = value.type
     if isinstance(type_, Tuple) and isinstance(type_.kind, Template):
@@ -81,7 +81,7 @@ def _part(e: Caller, value: Node, payload: list[Node]) -> Any:
 
 
 def new_exception(
-    e: Caller, cls: type[BaseException], args: list[Node], keywords: dict[str, Node]
+    e: Context, cls: type[BaseException], args: list[Node], keywords: dict[str, Node]
 ) -> Node:
     """An exception of a class whose `__init__` is not compiled."""
 
@@ -100,7 +100,7 @@ def _keeps_arguments(cls: type) -> bool:
     return not isinstance(cls.__init__, FunctionType) and not issubclass(cls, OSError)  # type: ignore[misc]
 
 
-def _kept(e: Caller, value: Node) -> Node:
+def _kept(e: Context, value: Node) -> Node:
     if class_of(value.type) in (str, Template):
         return constant(Part.TEXT)
     value = e.allocated(value)
@@ -108,17 +108,17 @@ def _kept(e: Caller, value: Node) -> Node:
 
 
 @rule(intrinsics.abort)
-def _abort(e: Caller, cls: Node, message: Node) -> None:
+def _abort(e: Context, cls: Node, message: Node) -> None:
     e.abort(e.known(cls), "{}", e.allocated(message))
 
 
 @rule(intrinsics.may_stop)
-def _may_stop(e: Caller) -> Node:
+def _may_stop(e: Context) -> Node:
     return constant(e.is_among(e.program.called, StopIteration))
 
 
 @rule(ESCAPING)
-def _escaping(e: Caller, exception: Node) -> Node:
+def _escaping(e: Context, exception: Node) -> Node:
     first, *items = e.unpack(exception)
     if all(_is_plain(member) for item in items for member in item.type.members):
         return first
@@ -129,7 +129,7 @@ def _is_exception_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseException)
 
 
-def _instance(e: Caller, value: Node) -> Node:
+def _instance(e: Context, value: Node) -> Node:
     if _is_exception_class(e.known(value)):
         return e.call(value)
     if isinstance(e.known(value), BaseException):
@@ -144,7 +144,7 @@ def _instance(e: Caller, value: Node) -> Node:
 
 
 @rule(ops.AS_EXCEPTION)
-def _as_exception(e: Caller, value: Node, cause: Node | None = None) -> Node:
+def _as_exception(e: Context, value: Node, cause: Node | None = None) -> Node:
     exception = _instance(e, value)
     if isinstance(exception.type, Record):
         marker = e.emit(NEW_EXCEPTION, attr=Failure(Exception, ""), type=EXCEPTION)
@@ -158,14 +158,14 @@ def _as_exception(e: Caller, value: Node, cause: Node | None = None) -> Node:
 
 
 @rule(ops.CAUGHT)
-def _caught(e: Caller, exception: Node) -> Node:
+def _caught(e: Context, exception: Node) -> Node:
     kind = thrown(exception.type)
     return e.unpack(exception)[1] if kind and kind.is_object else exception
 
 
 @rule(ops.CATCHES)
 @takes_unions
-def _catches(e: Caller, exception: Node, classes: Node, is_unsure: Node | None = None) -> Node:
+def _catches(e: Context, exception: Node, classes: Node, is_unsure: Node | None = None) -> Node:
     """With `is_unsure`, it asks instead whether only Python can tell."""
     named = e.literal(classes, "the class in `except`")
     named = named if isinstance(named, tuple) else (named,)
@@ -196,7 +196,7 @@ def is_class_of_inexact(type_: Type) -> bool:
     return (kind := thrown(type_)) is not None and kind.is_class
 
 
-def require_exact(e: Caller, value: Node) -> None:
+def require_exact(e: Context, value: Node) -> None:
     if not is_inexact(value.type):
         return
     if class_of(value.type) is BaseException:
@@ -208,13 +208,13 @@ def require_exact(e: Caller, value: Node) -> None:
     )
 
 
-def ask_class(e: Caller, exception: Node, classes: Any) -> Node:
+def ask_class(e: Context, exception: Node, classes: Any) -> Node:
     """`isinstance` of an exception whose class only Python knows."""
     return call_host(e, isinstance, BOOL, [exception, e.lift(classes)], raises=())
 
 
 @rule(BaseException.args)
-def _arguments(e: Caller, exception: Node) -> Node:
+def _arguments(e: Context, exception: Node) -> Node:
     require_exact(e, exception)
     if not _keeps_arguments(cls := class_of(exception.type)):
         e.unsupported(f"the `args` of {cls.__name__} are not available", "use `str` on it")
@@ -229,7 +229,7 @@ def _arguments(e: Caller, exception: Node) -> Node:
 
 
 @rule(StopIteration.value)
-def _value(e: Caller, exception: Node) -> Node:
+def _value(e: Context, exception: Node) -> Node:
     return [*e.unpack(_arguments(e, exception)), constant(None)][0]
 
 
@@ -241,5 +241,5 @@ def _value(e: Caller, exception: Node) -> Node:
     )
 )
 @takes_unions
-def _initialise(e: Caller, exception: Node, /, *args: Node) -> None:
+def _initialise(e: Context, exception: Node, /, *args: Node) -> None:
     e.set_field(exception, "args", e.pack(args))

@@ -15,8 +15,8 @@ from letrec.errors import Unsupported
 from letrec.host.error_state import QUIET, StateOfCaller, report
 from letrec.host.slopes import raise_for
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.float_errors import CASTS, IN_PLACE, OPERATORS, TREATMENTS, WATCH, may_be_loud
+from letrec.infer.interface import Caller, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Array, List, Origin, Scalar, Tuple, is_mixed

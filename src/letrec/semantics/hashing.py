@@ -6,8 +6,8 @@ from enum import Enum
 import numpy as np
 
 from letrec.host.reflection import is_generated
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, STR, Heap, Scalar, Static
@@ -19,7 +19,7 @@ from letrec.semantics.objects import compared_fields
 
 
 @rule(hash, hashing.hash_of)
-def _hash(e: Caller, key: Node, /) -> Node:
+def _hash(e: Context, key: Node, /) -> Node:
     """What Python hashes by its address gets some other number that it keeps."""
     type_, cls = key.type, methods_of(key.type)
     refuse_opaque(e, key)

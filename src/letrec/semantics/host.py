@@ -17,11 +17,10 @@ from letrec.host.error_state import call_under
 from letrec.host.failures import Part, with_arguments
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import callback
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import missing_in_python
 from letrec.infer.float_errors import TREATMENTS
 from letrec.infer.flow import NO_RESULT
-from letrec.infer.interrupts import is_interruptible
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Thrown
 from letrec.infer.starred import has_rest, takes_any_count
 from letrec.infer.targets import describe
@@ -54,7 +53,7 @@ LOGGING = ("debug", "info", "warning", "error", "critical", "log")
 
 
 def call_host(
-    e: Caller,
+    e: Context,
     function: Callable[..., Any],
     result: Type,
     args: Sequence[Node],
@@ -81,7 +80,7 @@ def call_host(
     if stranger := missing_in_python(value.type for value in values):
         e.unsupported(f"a value of type {stranger} cannot be handed to Python")
     catches: tuple[type[BaseException], ...] = raises if e.handler else ()
-    if catches and is_interruptible(e):
+    if catches and e.is_interruptible():
         catches += (BaseException,)
     name = getattr(function, "__name__", "call")
     target = partial(spread, function) if starred else function
@@ -100,19 +99,21 @@ def call_host(
     return e.split(e.emit(CALL_HOST, *values, attr=host, type=outcomes), partial(_finish, e))
 
 
-def _copy(e: Caller, value: Node) -> Node:
+def _copy(e: Context, value: Node) -> Node:
     with uninterrupted():
         from letrec.semantics.copies import snapshot
     return snapshot(e, value)
 
 
-def _showing_has_effects(e: Caller, values: Sequence[Node]) -> bool:
-    def inner(type_: Type) -> Iterable[Type]:
-        if isinstance(type_, Heap):
-            return [e.field_type(type_, name) for name in e.field_names(type_)]
-        return contents(type_)
+def held_by(e: Context, type_: Type) -> Iterable[Type]:
+    """The `contents` of a type, as far as they are known yet."""
+    if isinstance(type_, Heap):
+        return [e.field_type(type_, name) for name in e.field_names(type_)]
+    return contents(type_)
 
-    held = reachable([value.type for value in values], inner)
+
+def _showing_has_effects(e: Context, values: Sequence[Node]) -> bool:
+    held = reachable([value.type for value in values], partial(held_by, e))
     records = [t for t in held if isinstance(t, Record) and not stand_in_for(t.cls)]
     classes = {r.cls for r in records if isinstance(r.cls, type) and r.cls is not dict}
     if not classes:
@@ -125,12 +126,12 @@ def _showing_has_effects(e: Caller, values: Sequence[Node]) -> bool:
 
 @rule(SNAPSHOT)
 @takes_unions
-def _shown_so_far(e: Caller, text: Node) -> Node:
+def _shown_so_far(e: Context, text: Node) -> Node:
     """The start of an f-string, which later changes to its values leave as it is."""
     return e.allocated(text) if _showing_has_effects(e, [text]) else _copy(e, text)
 
 
-def _finish(e: Caller, outcome: Node) -> Node:
+def _finish(e: Context, outcome: Node) -> Node:
     first, *error = e.unpack(outcome)
 
     def classified(known: Node) -> Node:
@@ -145,7 +146,7 @@ def _finish(e: Caller, outcome: Node) -> Node:
     return first
 
 
-def from_python(e: Caller, error: Node) -> Node:
+def from_python(e: Context, error: Node) -> Node:
     """The `EXCEPTION` for an `OBJECT`."""
     return e.emit(NEW_EXCEPTION, error, attr=Failure(Exception, with_arguments), type=EXCEPTION)
 
@@ -153,7 +154,7 @@ def from_python(e: Caller, error: Node) -> Node:
 @rule(callback)
 @takes_any_count
 @takes_unions
-def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
+def _callback(e: Context, f: Node, /, *args: Node, result_like: Node | None = None) -> Node:
     e.require_identity(f.type)
     if not isinstance(f.type, Static):
         e.unsupported(
@@ -171,12 +172,12 @@ def _callback(e: Caller, f: Node, /, *args: Node, result_like: Node | None = Non
 
 
 @rule(call_python)
-def _call_python(e: Caller, function: Node, like: Node, *args: Node) -> Node:
+def _call_python(e: Context, function: Node, like: Node, *args: Node) -> Node:
     return call_host(e, e.known(function), OBJECT if e.known(like) is object else like.type, args)
 
 
 def _effect(
-    function: Callable[..., Any], result: Type, how: Any, e: Caller, *args: Node, **named: Node
+    function: Callable[..., Any], result: Type, how: Any, e: Context, *args: Node, **named: Node
 ) -> Node:
     return call_host(e, function, result, args, named, **how)
 

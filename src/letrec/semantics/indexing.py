@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, NONE, Array, List, Scalar, Static, Tuple
@@ -22,7 +22,7 @@ _ELLIPSIS = Static(Ellipsis)
 
 
 @rule(slice)
-def _slice(e: Caller, *args: Node) -> Node:
+def _slice(e: Context, *args: Node) -> Node:
     if not 1 <= len(args) <= 3:
         e.invalid(TypeError, "`slice` takes one to three arguments")
     ends = [constant(None), *args] if len(args) == 1 else list(args)
@@ -30,11 +30,11 @@ def _slice(e: Caller, *args: Node) -> Node:
 
 
 @rule(intrinsics.span)
-def span(e: Caller, key: Node, length: Node) -> Node:
+def span(e: Context, key: Node, length: Node) -> Node:
     return e.split_all(e.unpack(key), lambda *ends: e.pack(_span(e, length, *ends)))
 
 
-def _span(e: Caller, length: Node, start: Node, stop: Node, step: Node) -> list[Node]:
+def _span(e: Context, length: Node, start: Node, stop: Node, step: Node) -> list[Node]:
     """The start, count and step of a slice, as `slice.indices` clamps them."""
     step = constant(1) if step.type is NONE else as_index(e, step)
     e.check(formula(e, lambda k: s.NOT_EQUAL(k, 0), step), ValueError, "slice step cannot be zero")
@@ -63,13 +63,13 @@ def _span(e: Caller, length: Node, start: Node, stop: Node, step: Node) -> list[
     return [formula(e, lambda a, n: s.SELECT(s.GREATER(n, 0), a, 0), first, count), count, step]
 
 
-def _wrapped(e: Caller, index: Node, length: Node) -> Node:
+def _wrapped(e: Context, index: Node, length: Node) -> Node:
     if isinstance(index, Constant):
         return e.emit(s.ADD, index, length) if index.value < 0 else index
     return formula(e, lambda i, n: s.SELECT(s.LESS(i, 0), i + n, i), index, length)
 
 
-def _checked(e: Caller, array: Node, axis: int, key: Node) -> Node:
+def _checked(e: Context, array: Node, axis: int, key: Node) -> Node:
     if kind_of(key := as_scalar(e, key)) not in ("i", "u"):
         e.invalid(IndexError, f"an array cannot be indexed with {key.type}")
     given, length = as_index(e, key), e.emit(EXTENT, array, attr=axis)
@@ -85,7 +85,7 @@ def _is_slice(key: Node) -> bool:
 
 
 @rule(intrinsics.view_of)
-def view_of(e: Caller, array: Node, *keys: Node) -> Node:
+def view_of(e: Context, array: Node, *keys: Node) -> Node:
     assert isinstance(array.type, Array)
     rest = array.type.rank - sum(key.type not in (NONE, _ELLIPSIS) for key in keys)
     if rest < 0 or sum(key.type is _ELLIPSIS for key in keys) > 1:
@@ -106,7 +106,7 @@ def view_of(e: Caller, array: Node, *keys: Node) -> Node:
     return array
 
 
-def _with_keys(e: Caller, array: Node, key: Node, then: Callable[..., Node | None]) -> Node:
+def _with_keys(e: Context, array: Node, key: Node, then: Callable[..., Node | None]) -> Node:
     if isinstance(key.type, List) and key.type.cls is tuple:
         assert isinstance(array.type, Array)
         if any(isinstance(m, Static) for m in e.field_type(key.type, ITEM).members):
@@ -137,7 +137,7 @@ def _names_element(array: Node, keys: tuple[Node, ...]) -> bool:
 
 
 @rule(np.ndarray.__getitem__)
-def _get(e: Caller, array: Node, key: Node) -> Node:
+def _get(e: Context, array: Node, key: Node) -> Node:
     def read(*keys: Node) -> Node:
         if any(map(_is_picked, keys)):
             with uninterrupted():
@@ -151,7 +151,7 @@ def _get(e: Caller, array: Node, key: Node) -> Node:
 
 
 @rule(np.ndarray.__setitem__)
-def _set(e: Caller, array: Node, key: Node, value: Node) -> Node:
+def _set(e: Context, array: Node, key: Node, value: Node) -> Node:
     def write(*keys: Node) -> None:
         assert isinstance(array.type, Array)
         if any(map(_is_picked, keys)):

@@ -3,7 +3,7 @@
 import operator
 
 from letrec.host.callouts import Host
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Caller, rule
 from letrec.infer.lattice import heaps_in
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node

@@ -11,8 +11,8 @@ import numpy as np
 
 from letrec.errors import ComplexPower
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar, is_mixed
@@ -36,7 +36,7 @@ _GROWING = s.ADD, s.SUBTRACT, s.MULTIPLY, s.NEGATIVE, s.ABSOLUTE, s.FLOOR_DIVIDE
 _LONGEST_POWER = 1024
 
 
-def formula(e: Caller, build: Callable[..., Term], *operands: Node) -> Node:
+def formula(e: Context, build: Callable[..., Term], *operands: Node) -> Node:
     """The value of a formula over scalars. Its numbers take the type of the first operand."""
 
     def value(term: Any) -> Node:
@@ -52,13 +52,13 @@ def kind_of(value: Node) -> str:
     return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
 
 
-def mixed_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+def mixed_arithmetic(e: Context, op: Elementwise, *args: Node) -> Node:
     """An operator on Python's numbers and mixed ones, whose result has one dtype either way."""
     result = python_arithmetic(e, op, *args)
     return e.emit(MIX, result, *(arg for arg in args if is_mixed(arg.type)))
 
 
-def _or_numpys(e: Caller, holds: Node, operands: Sequence[Node]) -> Node:
+def _or_numpys(e: Context, holds: Node, operands: Sequence[Node]) -> Node:
     """One of Python's demands of these operands, which NumPy does not make."""
     if isinstance(holds, Constant) and holds.value:
         return holds
@@ -67,7 +67,7 @@ def _or_numpys(e: Caller, holds: Node, operands: Sequence[Node]) -> Node:
     return holds
 
 
-def python_arithmetic(e: Caller, op: Elementwise, *given: Node) -> Node:
+def python_arithmetic(e: Context, op: Elementwise, *given: Node) -> Node:
     """An operator on Python's bools, ints and floats."""
     args = given
     kinds = {kind_of(arg) for arg in args}
@@ -95,7 +95,7 @@ def _by_zero(op: Elementwise, one: float) -> str:
         return str(error)
 
 
-def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
+def _compare_exactly(e: Context, op: Elementwise, *args: Node) -> Node:
     """Compare an int with a float. Rounding the int can only turn an inequality into a tie."""
     rounded = [_as_float(e, arg) for arg in args]
     nearly = e.emit(op, *rounded)
@@ -114,17 +114,17 @@ def _compare_exactly(e: Caller, op: Elementwise, *args: Node) -> Node:
     return e.emit(s.SELECT, is_settled, nearly, exactly)
 
 
-def _integer(e: Caller, number: int) -> Node:
+def _integer(e: Context, number: int) -> Node:
     return constant(number) if fits(number) else e.builder.emit(EXACT, attr=number)
 
 
-def _as_float(e: Caller, x: Node) -> Node:
+def _as_float(e: Context, x: Node) -> Node:
     number = known_integer(x) if x.type is INT else None
     is_known = number is not None and abs(number) < sys.float_info.max
     return constant(float(number or 0)) if is_known else e.cast(x, FLOAT)
 
 
-def _integer_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
+def _integer_arithmetic(e: Context, op: Elementwise, *args: Node) -> Node:
     """What may pass 64 bits is left `exact`, since what it goes into may not need it to fit."""
     numbers = [known_integer(arg) for arg in args]
     if op is s.POWER:
@@ -146,7 +146,7 @@ def _integer_arithmetic(e: Caller, op: Elementwise, *args: Node) -> Node:
     return e.builder.emit(EXACT, *args, attr=op) if op in _GROWING else e.emit(op, *args)
 
 
-def _integer_power(e: Caller, base: Node, exponent: Node) -> Node:
+def _integer_power(e: Context, base: Node, exponent: Node) -> Node:
     """A small constant exponent is written out, so that the power can be part of a formula."""
     count = known_integer(exponent)
     if count is None or not 0 <= count <= _LONGEST_POWER:
@@ -158,14 +158,14 @@ def _integer_power(e: Caller, base: Node, exponent: Node) -> Node:
     return result
 
 
-def power(e: Caller, base: Node, exponent: Node) -> Node:
+def power(e: Context, base: Node, exponent: Node) -> Node:
     """`base ** exponent` on scalars of one dtype. A square is a product, as it is in NumPy."""
     if isinstance(exponent, Constant) and exponent.value == 2:
         return e.emit(s.MULTIPLY, base, base)
     return e.emit(s.POWER, base, exponent)
 
 
-def _float_power(e: Caller, given: Sequence[Node], base: Node, exponent: Node) -> Node:
+def _float_power(e: Context, given: Sequence[Node], base: Node, exponent: Node) -> Node:
     def explain() -> NoReturn:
         nonzero = formula(e, lambda x: s.NOT_EQUAL(x, 0), base)
         e.check(nonzero, ZeroDivisionError, "0.0 cannot be raised to a negative power")
@@ -178,11 +178,11 @@ def _float_power(e: Caller, given: Sequence[Node], base: Node, exponent: Node) -
     return result
 
 
-def _finite(e: Caller, x: Node) -> Node:
+def _finite(e: Context, x: Node) -> Node:
     return formula(e, lambda x: s.LESS(s.ABSOLUTE(x), math.inf), x)
 
 
-def _stays_finite(e: Caller, result: Node, *args: Node) -> Node:
+def _stays_finite(e: Context, result: Node, *args: Node) -> Node:
     """Whether a result is finite, or one of its arguments was not."""
     broken = e.negate(_finite(e, result))
     for arg in args:
@@ -190,7 +190,7 @@ def _stays_finite(e: Caller, result: Node, *args: Node) -> Node:
     return e.negate(broken)
 
 
-def _math_function(op: Elementwise, overflows: bool, e: Caller, *args: Node) -> Node:
+def _math_function(op: Elementwise, overflows: bool, e: Context, *args: Node) -> Node:
     if len(args) != op.arity:
         e.invalid(TypeError, f"`math.{op.libm or op.name}` takes {op.arity} arguments")
     values = [real_number(e, arg) for arg in args]
@@ -226,13 +226,13 @@ for _op in (*_OUTSIDE_DOMAIN, *_OVERFLOWING, *_TOTAL):
 
 
 @rule(math.log)
-def _logarithm(e: Caller, x: Node, base: Node | None = None, /) -> Node:
+def _logarithm(e: Context, x: Node, base: Node | None = None, /) -> Node:
     logs = [_math_function(s.LOG, False, e, arg) for arg in (x, base) if arg]
     return python_arithmetic(e, s.DIVIDE, *logs) if base else logs[0]
 
 
 @rule(math.pow)
-def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
+def _math_power(e: Context, x: Node, y: Node, /) -> Node:
     def explain() -> NoReturn:
         defined = formula(e, lambda r, x: s.AND(s.EQUAL(r, r), s.NOT_EQUAL(x, 0)), result, x)
         e.check(defined, ValueError, "math domain error")
@@ -244,14 +244,14 @@ def _math_power(e: Caller, x: Node, y: Node, /) -> Node:
     return result
 
 
-def as_scalar(e: Caller, value: Node) -> Node:
+def as_scalar(e: Context, value: Node) -> Node:
     """The element of an array without axes, or the number that an `IntEnum` has."""
     if isinstance(value.type, Array) and value.type.rank == 0:
         return load(e, value)
     return e.plain(value)
 
 
-def _converted(e: Caller, x: Node, *names: str) -> Node:
+def _converted(e: Context, x: Node, *names: str) -> Node:
     """What an object gives through the first of these special methods that it has."""
     for name in names:
         if e.class_member(class_of(x.type), name) is not MISSING:
@@ -260,7 +260,7 @@ def _converted(e: Caller, x: Node, *names: str) -> Node:
     e.invalid(TypeError, f"{x.type} has no `{names[0]}`", certain=not is_number)
 
 
-def real_number(e: Caller, x: Node) -> Node:
+def real_number(e: Context, x: Node) -> Node:
     if isinstance(x.type, Record):
         return e.call(float, _converted(e, x, "__float__", "__index__"))
     if not kind_of(x := as_scalar(e, x)):
@@ -269,14 +269,14 @@ def real_number(e: Caller, x: Node) -> Node:
 
 
 @rule(float)
-def _to_float(e: Caller, x: Node | None = None, /) -> Node:
+def _to_float(e: Context, x: Node | None = None, /) -> Node:
     if x and x.type is STR:
         return e.call(parse_number, float, x)
     return real_number(e, x or constant(0))
 
 
 @rule(int)
-def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> Node:
+def _to_int(e: Context, x: Node | None = None, /, base: Node | None = None) -> Node:
     if x and base:
         return e.call(parse_number, int, x, base)
     x = as_scalar(e, x or constant(0))
@@ -298,7 +298,7 @@ def _to_int(e: Caller, x: Node | None = None, /, base: Node | None = None) -> No
 
 
 @rule(intrinsics.as_index, operator.index)
-def as_index(e: Caller, x: Node, /) -> Node:
+def as_index(e: Context, x: Node, /) -> Node:
     x = as_scalar(e, x)
     if isinstance(x.type, Record):
         return e.call(operator.index, _converted(e, x, "__index__"))

@@ -21,8 +21,8 @@ from letrec.host.reflection import (
 )
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
+from letrec.infer.interface import Context, rule
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
@@ -36,7 +36,7 @@ from letrec.semantics.attributes import class_named, get_attribute, hook_of
 
 
 @rule(object.__init__)
-def _do_nothing(e: Caller, receiver: Node, /) -> None:
+def _do_nothing(e: Context, receiver: Node, /) -> None:
     return None
 
 
@@ -45,14 +45,14 @@ def _generated_for(cls: type, method: Any) -> Any:
     return next(base for base in cls.__mro__ if any(m is method for m in vars(base).values()))
 
 
-def compared_fields(e: Caller, value: Node, method: Any) -> Node:
+def compared_fields(e: Context, value: Node, method: Any) -> Node:
     """The tuple by which a dataclass's generated comparison or hash goes."""
     fields = dataclasses.fields(_generated_for(class_of(value.type), method))
     return e.pack(get_attribute(e, value, constant(f.name)) for f in fields if f.compare)
 
 
 def _initial_fields(
-    e: Caller, initialiser: Any, cls: type, args: list[Node], keywords: dict[str, Node]
+    e: Context, initialiser: Any, cls: type, args: list[Node], keywords: dict[str, Node]
 ) -> dict[str, Node]:
     """The fields and `InitVar`s that the generated constructor of a class would have."""
     signature = inspect.signature(initialiser)
@@ -82,7 +82,7 @@ def _initial_fields(
 
 
 def _run_generated(
-    e: Caller,
+    e: Context,
     initialiser: Any,
     cls: type,
     args: list[Node],
@@ -105,7 +105,7 @@ def _run_generated(
 
 
 def initialise(
-    e: Caller, initialiser: Any, instance: Node, args: list[Node], keywords: dict[str, Node]
+    e: Context, initialiser: Any, instance: Node, args: list[Node], keywords: dict[str, Node]
 ) -> Node:
     """A generated `__init__` on an object that exists, as `super().__init__` calls it."""
 
@@ -119,7 +119,7 @@ def initialise(
     return constant(None)
 
 
-def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
+def construct(e: Context, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     if is_named_tuple(cls) and is_generated(cls.__new__):
         return _run_generated(e, cls.__new__, cls, args, keywords, partial(e.new_record, cls))
     if type(cls).__call__ is not type.__call__:
@@ -143,7 +143,7 @@ def construct(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node])
     return instance
 
 
-def _through_new(e: Caller, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
+def _through_new(e: Context, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     def call(function: Any, first: Node) -> Node:
         return e.apply_named(constant(function), [first, *args, *keywords.values()], keywords)
 
@@ -157,7 +157,7 @@ def _through_new(e: Caller, cls: type, args: list[Node], keywords: dict[str, Nod
 
 
 @rule(object.__new__)
-def _new_object(e: Caller, cls: Node, /) -> Node:
+def _new_object(e: Context, cls: Node, /) -> Node:
     known = e.known(cls)
     if not is_record_class(known) or issubclass(known, tuple | BaseException):
         e.unsupported(f"`object.__new__` of {cls.type} is not supported")
@@ -168,7 +168,7 @@ def _new_object(e: Caller, cls: Node, /) -> Node:
 
 @rule(dataclasses.replace)
 @takes_any_count
-def _replace(e: Caller, value: Node, /, **changes: Node) -> Node:
+def _replace(e: Context, value: Node, /, **changes: Node) -> Node:
     cls = class_of(value.type)
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls) if field.init]
@@ -189,7 +189,7 @@ def _replace(e: Caller, value: Node, /, **changes: Node) -> Node:
 
 
 @rule(has_own_iterator)
-def _has_own_iterator(e: Caller, value: Node) -> Node:
+def _has_own_iterator(e: Context, value: Node) -> Node:
     method = e.class_member(cls := methods_of(value.type), "__iter__")
     own = isinstance(method, FunctionType) and not is_foreign(cls.__module__)
     return constant(
@@ -198,17 +198,17 @@ def _has_own_iterator(e: Caller, value: Node) -> Node:
 
 
 @rule(records.field_names)
-def _field_names(e: Caller, value: Node) -> Node:
+def _field_names(e: Context, value: Node) -> Node:
     return e.lift(tuple(declared_fields(class_of(value.type))))
 
 
 @rule(dataclasses.is_dataclass)
-def _is_dataclass(e: Caller, obj: Node) -> Node:
+def _is_dataclass(e: Context, obj: Node) -> Node:
     return constant(dataclasses.is_dataclass(class_named(e, obj)))
 
 
 @rule(dataclasses.fields)
-def _fields(e: Caller, class_or_instance: Node) -> Node:
+def _fields(e: Context, class_or_instance: Node) -> Node:
     try:
         return e.lift(dataclasses.fields(class_named(e, class_or_instance)))
     except TypeError as error:
@@ -217,12 +217,12 @@ def _fields(e: Caller, class_or_instance: Node) -> Node:
 
 @rule(SimpleNamespace)
 @takes_unions
-def _namespace(e: Caller, /, **attributes: Node) -> Node:
+def _namespace(e: Context, /, **attributes: Node) -> Node:
     return e.new_record(SimpleNamespace, attributes)
 
 
 @rule(ATTRIBUTES)
-def _attributes(e: Caller, owner: Node) -> Node:
+def _attributes(e: Context, owner: Node) -> Node:
     cls = methods_of(owner.type)
     if not isinstance(owner.type, Record) or not has_loose_attributes(cls) or stand_in_for(cls):
         e.unsupported(f"`vars` of a {owner.type} is not supported")
@@ -239,17 +239,17 @@ def _attributes(e: Caller, owner: Node) -> Node:
 
 
 @rule(vars)
-def _vars(e: Caller, *args: Node) -> Node:
+def _vars(e: Context, *args: Node) -> Node:
     e.unsupported("keeping the dict of `vars` is not supported", "copy it with `dict(vars(...))`")
 
 
 @rule(delattr)
-def _delete(e: Caller, owner: Node, name: Node, /) -> None:
+def _delete(e: Context, owner: Node, name: Node, /) -> None:
     e.call(hook_of(e, owner, "__delattr__", name) or object.__delattr__, owner, name)
 
 
 @rule(object.__delattr__)
-def _delete_attribute(e: Caller, owner: Node, name: Node, /) -> None:
+def _delete_attribute(e: Context, owner: Node, name: Node, /) -> None:
     text = e.literal(name, "the name of an attribute")
     if not isinstance(owner.type, Record) or hasattr(methods_of(owner.type), text):
         e.unsupported(
@@ -261,7 +261,7 @@ def _delete_attribute(e: Caller, owner: Node, name: Node, /) -> None:
 
 
 @rule(id)
-def _identity(e: Caller, value: Node, /) -> Node:
+def _identity(e: Context, value: Node, /) -> Node:
     if value.type is NONE:
         return constant(0)  # no object is at this address
     if not isinstance(value.type, Heap):

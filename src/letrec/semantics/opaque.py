@@ -16,8 +16,8 @@ from letrec.host import mapped
 from letrec.host.bindings import Binding, ColumnArray, ColumnValues
 from letrec.host.reflection import is_struct_sequence, is_table
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.inputs import leaf_type
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Column
 from letrec.infer.memory import is_literal
 from letrec.ir.builder import null
@@ -28,7 +28,7 @@ from letrec.semantics.host import call_host
 _C_RESULTS = {**dict.fromkeys("fdg", FLOAT), **dict.fromkeys("bBhHiIlLqQ", INT), "?": BOOL}
 
 
-def stored_attribute(e: Caller, holder: Any, name: str) -> Node | None:
+def stored_attribute(e: Context, holder: Any, name: str) -> Node | None:
     """An attribute that an object keeps, so that reading it runs no code."""
     if is_table(type(holder)):
         return _of_table(e, holder, name)
@@ -43,7 +43,7 @@ def stored_attribute(e: Caller, holder: Any, name: str) -> Node | None:
     return e.external(Binding(holder, name), name)
 
 
-def column(e: Caller, table: Any, key: Node) -> Node:
+def column(e: Context, table: Any, key: Node) -> Node:
     name = e.literal(key, "the name of a column")
     if not (isinstance(name, str) and name and name in getattr(table, "columns", ())):
         message = f"only a column of a {type(table).__name__} can be taken, by its name"
@@ -51,13 +51,13 @@ def column(e: Caller, table: Any, key: Node) -> Node:
     return e.pack((), Column(type(table[name]), ColumnArray(table, name)))
 
 
-def _of_table(e: Caller, table: Any, name: str) -> Node | None:
+def _of_table(e: Context, table: Any, name: str) -> Node | None:
     if not hasattr(type(table), name) and name in getattr(table, "columns", ()):
         return column(e, table, e.lift(name))
     return elements(e, ColumnArray(table, ""), name)
 
 
-def elements(e: Caller, source: ColumnArray, name: str) -> Node | None:
+def elements(e: Context, source: ColumnArray, name: str) -> Node | None:
     """An attribute of a table or column, if it is a way to its array."""
     # Other functions of NumPy would keep the labels, and skip what is missing.
     converts = any(call.target in (np.asarray, np.array) for call in e.operations[:1])
@@ -77,17 +77,17 @@ def elements(e: Caller, source: ColumnArray, name: str) -> Node | None:
     return value if name == "values" else e.call(partial, np.asarray, value)
 
 
-def _is_mapped(e: Caller, array: Node) -> Node:
+def _is_mapped(e: Context, array: Node) -> Node:
     return call_host(e, mapped.is_mapped, BOOL, [array], raises=(), lends=True)
 
 
-def require_unmapped(e: Caller, array: Node, what: str) -> None:
+def require_unmapped(e: Context, array: Node, what: str) -> None:
     """The views of a `np.memmap` lose their class here, so no answer would be sure."""
     message = f"{what} of a `np.memmap` is not available in compiled code: read it outside"
     e.require(e.negate(_is_mapped(e, array)), Unsupported, message)
 
 
-def mapped_attribute(e: Caller, array: Node, name: str) -> Node:
+def mapped_attribute(e: Context, array: Node, name: str) -> Node:
     if name != "flush":
         require_unmapped(e, array, f"the attribute `{name}`")
         return null(UNBOUND)
@@ -96,11 +96,11 @@ def mapped_attribute(e: Caller, array: Node, name: str) -> Node:
 
 
 @rule(mapped.flush)
-def _flush(e: Caller, array: Node) -> Node:
+def _flush(e: Context, array: Node) -> Node:
     return call_host(e, mapped.flush, NONE, [array], raises=(OSError,), lends=True, may_block=True)
 
 
-def call_c(e: Caller, callee: Node, args: list[Node]) -> Node:
+def call_c(e: Context, callee: Node, args: list[Node]) -> Node:
     """A function of `ctypes` on numbers. It converts them by its own `argtypes`."""
     function, name = e.known(callee), getattr(e.known(callee), "__name__", "function")
     for attribute in ("restype", "errcheck"):

@@ -14,9 +14,9 @@ from letrec.frontend import ops
 from letrec.host.bindings import Length
 from letrec.host.reflection import is_foreign, is_generated, is_struct_sequence, is_table
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.implementations import implementation_of
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Template
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
@@ -120,7 +120,7 @@ def _converts(a: Node, b: Node) -> bool:
     return _is_numpy(a) and any(hasattr(class_of(b.type), n) for n in ("__array__", "__getitem__"))
 
 
-def special_method(e: Caller, value: Node, name: str) -> Any:
+def special_method(e: Context, value: Node, name: str) -> Any:
     """What the class of a value defines under a special name, unless it is `object`'s or absent."""
     refuse_opaque(e, value)
     method = e.class_member(cls := methods_of(value.type), name)
@@ -132,13 +132,13 @@ def special_method(e: Caller, value: Node, name: str) -> Any:
     return MISSING
 
 
-def _as_plain_tuple(e: Caller, value: Node) -> Node:
+def _as_plain_tuple(e: Context, value: Node) -> Node:
     """A constant such as `sys.version_info` as its items, and anything else as it is."""
     is_named = isinstance(value.type, Static) and is_struct_sequence(type(value.type.value))
     return e.lift(tuple(e.known(value))) if is_named else value
 
 
-def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str) -> Node:
+def _call_special(e: Context, name: str, value: Node, *args: Node, otherwise: str) -> Node:
     value = _as_plain_tuple(e, value)
     method = special_method(e, value, name)
     if method is MISSING:
@@ -146,7 +146,7 @@ def _call_special(e: Caller, name: str, value: Node, *args: Node, otherwise: str
     return e.call(method, value, *args)
 
 
-def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
+def _binary(name: str, e: Context, a: Node, b: Node, /) -> Node:
     symbol, op = _BINARY[name]
     if result := on_members(e, getattr(operator, f"__{name}__"), a, b):
         return result
@@ -194,13 +194,13 @@ def _binary(name: str, e: Caller, a: Node, b: Node, /) -> Node:
     return _first_implemented(e, attempts, last_resort)
 
 
-def _dtype_comparison(e: Caller, a: Node, b: Node) -> bool | None:
+def _dtype_comparison(e: Context, a: Node, b: Node) -> bool | None:
     x, y = e.known(a), e.known(b)
     return bool(x == y) if isinstance(x, np.dtype) or isinstance(y, np.dtype) else None
 
 
 def _first_implemented(
-    e: Caller, attempts: list[tuple[str, Node, Node]], last_resort: Callable[[], Node]
+    e: Context, attempts: list[tuple[str, Node, Node]], last_resort: Callable[[], Node]
 ) -> Node:
     if not attempts:
         return last_resort()
@@ -212,7 +212,7 @@ def _first_implemented(
     )
 
 
-def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
+def _attempt(e: Context, name: str, a: Node, b: Node) -> Node:
     method = special_method(e, a, f"__{name}__")
     builtin = not hasattr(method, "__code__") and not implementation_of(method)
     if name == "ne" and (method is MISSING or builtin):
@@ -235,7 +235,7 @@ def _attempt(e: Caller, name: str, a: Node, b: Node) -> Node:
     return e.call(method, a, b)
 
 
-def _in_place(name: str, e: Caller, a: Node, b: Node, /) -> Node:
+def _in_place(name: str, e: Context, a: Node, b: Node, /) -> Node:
     if isinstance(a.type, Array):
         return e.call(update, a, _binary(name, e, a, b))
     attempts = [(f"i{name}", a, b)] if isinstance(a.type, Heap) else []
@@ -254,7 +254,7 @@ for _name in _BINARY:
         rule(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
 
 
-def _unary(name: str, op: Elementwise | None, e: Caller, x: Node, /) -> Node:
+def _unary(name: str, op: Elementwise | None, e: Context, x: Node, /) -> Node:
     if _is_python_number(x):
         return python_arithmetic(e, op, x) if op else e.cast(x, INT) if x.type is BOOL else x
     if _is_numpy(x):
@@ -270,7 +270,7 @@ rule(operator.invert)(partial(_unary, "invert", s.INVERT))
 rule(operator.abs, abs)(partial(_unary, "abs", s.ABSOLUTE))
 
 
-def _constant_truth(e: Caller, type_: Type) -> bool | None:
+def _constant_truth(e: Context, type_: Type) -> bool | None:
     """The truth of every value of a type, if they all have the same."""
     if type_ is NONE:
         return False
@@ -284,7 +284,7 @@ def _constant_truth(e: Caller, type_: Type) -> bool | None:
 
 @rule(bool, operator.truth)
 @takes_unions
-def truth(e: Caller, x: Node | None = None, /) -> Node:
+def truth(e: Context, x: Node | None = None, /) -> Node:
     if x is None or x.type is BOOL:
         return x or constant(False)
     known = {member: _constant_truth(e, member) for member in x.type.members}
@@ -293,7 +293,7 @@ def truth(e: Caller, x: Node | None = None, /) -> Node:
     return e.split(x, partial(_member_truth, e))
 
 
-def _member_truth(e: Caller, x: Node) -> Node:
+def _member_truth(e: Context, x: Node) -> Node:
     if (known := _constant_truth(e, x.type)) is not None:
         return constant(known)
     if isinstance(x.type, Scalar):
@@ -319,13 +319,13 @@ def _member_truth(e: Caller, x: Node) -> Node:
 
 @rule(operator.not_)
 @takes_unions
-def _not(e: Caller, x: Node, /) -> Node:
+def _not(e: Context, x: Node, /) -> Node:
     return e.negate(truth(e, x))
 
 
 @rule(operator.is_)
 @takes_unions
-def _is(e: Caller, a: Node, b: Node, /) -> Node:
+def _is(e: Context, a: Node, b: Node, /) -> Node:
     if all(any(class_of(m) in (FunctionType, partial) for m in x.type.members) for x in (a, b)):
         e.require_identity(Tuple([a.type, b.type]))
     for single, other in ((a, b), (b, a)):
@@ -336,7 +336,7 @@ def _is(e: Caller, a: Node, b: Node, /) -> Node:
     return e.split_all([a, b], partial(_same_member, e))
 
 
-def _same_member(e: Caller, a: Node, b: Node) -> Node:
+def _same_member(e: Context, a: Node, b: Node) -> Node:
     if class_of(a.type) is not class_of(b.type) or isinstance(a.type, Static):
         return constant(a.type is b.type)
     if a.type is BOOL:
@@ -362,7 +362,7 @@ def _may_be_one_float(a: Type, b: Type) -> bool:
 
 
 @rule(is_same_object)
-def _is_same_object(e: Caller, a: Node, b: Node) -> Node:
+def _is_same_object(e: Context, a: Node, b: Node) -> Node:
     if isinstance(a.type, Array) and a.type is b.type:
         is_one = e.emit(s.EQUAL, e.call(object_of, a), e.call(object_of, b))
         return e.emit(s.AND, is_one, e.emit(SAME_VIEW, a, b))
@@ -374,7 +374,7 @@ def _is_same_object(e: Caller, a: Node, b: Node) -> Node:
 
 
 @rule(is_same_closure)
-def _is_same_closure(e: Caller, a: Node, b: Node) -> Node:
+def _is_same_closure(e: Context, a: Node, b: Node) -> Node:
     if a.type.key != b.type.key:
         return constant(False)
     assert isinstance(a.type, Tuple) and isinstance(b.type, Tuple)
@@ -388,19 +388,19 @@ def _is_same_closure(e: Caller, a: Node, b: Node) -> Node:
 
 @rule(operator.is_not)
 @takes_unions
-def _is_not(e: Caller, a: Node, b: Node, /) -> Node:
+def _is_not(e: Context, a: Node, b: Node, /) -> Node:
     return e.negate(_is(e, a, b))
 
 
 @rule(len)
-def _length(e: Caller, x: Node, /) -> Node:
+def _length(e: Context, x: Node, /) -> Node:
     if isinstance(x.type, Static) and is_table(type(x.type.value)):
         return e.external(Length(x.type.value, "length"), "length")
     return _call_special(e, "__len__", x, otherwise="has no len()")
 
 
 @rule(operator.getitem)
-def _get_item(e: Caller, x: Node, key: Node, /) -> Node:
+def _get_item(e: Context, x: Node, key: Node, /) -> Node:
     if isinstance(x.type, Tuple) and x.type.kind is list:  # a list literal, inside the library
         x = e.pack(e.unpack(x))
     if type(cls := e.known(x)) in (type, ABCMeta) and hasattr(cls, "__class_getitem__"):
@@ -413,18 +413,18 @@ def _get_item(e: Caller, x: Node, key: Node, /) -> Node:
 
 @rule(operator.setitem)
 @takes_unions
-def _set_item(e: Caller, x: Node, key: Node, value: Node, /) -> Node:
+def _set_item(e: Context, x: Node, key: Node, value: Node, /) -> Node:
     message = "does not support item assignment"
     return e.split(x, lambda x: _call_special(e, "__setitem__", x, key, value, otherwise=message))
 
 
 @rule(operator.delitem)
-def _delete_item(e: Caller, x: Node, key: Node, /) -> Node:
+def _delete_item(e: Context, x: Node, key: Node, /) -> Node:
     return _call_special(e, "__delitem__", x, key, otherwise="does not support item deletion")
 
 
 @rule(ops.CONTAINS)
-def _contains(e: Caller, item: Node, container: Node) -> Node:
+def _contains(e: Context, item: Node, container: Node) -> Node:
     item = e.allocated(item)
     if isinstance(container.type, Array):
         return truth(e, e.call(np.any, e.call(operator.eq, container, item)))

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Scalar, Tuple, Type
@@ -42,11 +42,11 @@ def part_type(dtype: np.dtype[Any]) -> Scalar:
     return Scalar(np.finfo(dtype).dtype if dtype.kind == "c" else dtype)
 
 
-def parts(e: Caller, value: Node) -> list[Node]:
+def parts(e: Context, value: Node) -> list[Node]:
     return e.unpack(value) if isinstance(value.type, Tuple) else real_views(e.builder, value)
 
 
-def joined(e: Caller, scalars: Sequence[Node]) -> Node:
+def joined(e: Context, scalars: Sequence[Node]) -> Node:
     """The NumPy scalar that has these parts."""
     if len(scalars) == 1:
         return scalars[0]
@@ -55,22 +55,22 @@ def joined(e: Caller, scalars: Sequence[Node]) -> Node:
 
 
 @rule(intrinsics.load)
-def load(e: Caller, array: Node, *indices: Node) -> Node:
+def load(e: Context, array: Node, *indices: Node) -> Node:
     return joined(e, [e.emit(LOAD, view, *indices) for view in parts(e, array)])
 
 
 @rule(intrinsics.store)
-def store(e: Caller, array: Node, *indices_and_value: Node) -> None:
+def store(e: Context, array: Node, *indices_and_value: Node) -> None:
     *indices, value = indices_and_value
     for view, part in zip(parts(e, array), parts(e, value), strict=True):
         e.emit(STORE, view, *indices, part)
 
 
 @rule(intrinsics.parts)
-def _parts(e: Caller, value: Node) -> Node:
+def _parts(e: Context, value: Node) -> Node:
     return e.pack(parts(e, value))
 
 
 @rule(intrinsics.is_complex)
-def _is_complex(e: Caller, value: Node) -> Node:
+def _is_complex(e: Context, value: Node) -> Node:
     return constant(is_complex(value.type))

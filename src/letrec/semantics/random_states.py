@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import random
 
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, NONE, Handle, List
 from letrec.library.numpy.random import legacy
@@ -19,36 +19,36 @@ from letrec.semantics.host import call_host
 _BIT_GENERATORS = (random.MT19937, random.PCG64, random.PCG64DXSM, random.Philox, random.SFC64)
 
 
-def _make(maker: Any, cls: type, e: Caller, /, *args: Node, **keywords: Node) -> Node:
+def _make(maker: Any, cls: type, e: Context, /, *args: Node, **keywords: Node) -> Node:
     return call_host(e, maker, Handle(cls), args, keywords)
 
 
-def _spawn(cls: Any, e: Caller, parent: Node, /, n_children: Node) -> Node:
+def _spawn(cls: Any, e: Context, parent: Node, /, n_children: Node) -> Node:
     children = e.heap_type(List())
     e.lattice.widen(children, ITEM, parent.type)
     return call_host(e, cls.spawn, children, [parent, n_children], {})
 
 
 @rule(random.default_rng)
-def _default_rng(e: Caller, seed: Node | None = None) -> Node:
+def _default_rng(e: Context, seed: Node | None = None) -> Node:
     if seed and seed.type is Handle(random.Generator):
         return seed
     return _make(random.default_rng, random.Generator, e, *filter(None, [seed]))
 
 
 @rule(warn)
-def _warn(e: Caller, message: Node) -> Node:
+def _warn(e: Context, message: Node) -> Node:
     return call_host(e, warnings.warn, NONE, [message, e.lift(RuntimeWarning)])
 
 
 @rule(legacy.in_numpy)
 @takes_unions
-def _in_numpy(e: Caller, name: Node, like: Node, *args: Node) -> Node:
+def _in_numpy(e: Context, name: Node, like: Node, *args: Node) -> Node:
     method = getattr(random.RandomState, e.literal(name, "a name"))
     return call_host(e, method, like.type, args, is_callback=True)
 
 
-def _draw(name: str, dtype: Any, e: Caller, /, *args: Node, **keywords: Node) -> Node:
+def _draw(name: str, dtype: Any, e: Context, /, *args: Node, **keywords: Node) -> Node:
     """A distribution of `RandomState` that takes its parameters and then a size."""
     try:
         given = signature(getattr(random.RandomState, name)).bind(*args, **keywords)
@@ -59,7 +59,7 @@ def _draw(name: str, dtype: Any, e: Caller, /, *args: Node, **keywords: Node) ->
     return e.call(legacy.drawn, name, dtype, state, size, *parameters)
 
 
-def _seed(function: Any, e: Caller, /, *args: Node, **keywords: Node) -> Node:
+def _seed(function: Any, e: Context, /, *args: Node, **keywords: Node) -> Node:
     return call_host(e, function, NONE, args, keywords, is_callback=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import _ufuncs
 
 from letrec.host.routines import SpecialLoop
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Scalar
@@ -46,7 +46,7 @@ def _in_double_precision(ufunc: np.ufunc, dtypes: Sequence[np.dtype[np.generic]]
 
 
 def _result(
-    e: Caller, loop: SpecialLoop, at: int, dtype: np.dtype[np.generic], *given: Node
+    e: Context, loop: SpecialLoop, at: int, dtype: np.dtype[np.generic], *given: Node
 ) -> Node:
     operands = [e.cast(part, _DOUBLE) for value in given for part in parts(e, value)]
     letters = zip(loop.operands.replace("D", "dd"), operands, strict=True)
@@ -64,7 +64,7 @@ def _result(
 
 def _call(
     ufunc: np.ufunc,
-    e: Caller,
+    e: Context,
     *args: Node,
     out: Node | None = None,
     where: Node | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -44,7 +44,7 @@ _RESULTS: dict[Any, Type] = {
 
 
 def _folded(
-    function: Callable[..., Any], e: Caller, args: Sequence[Node], named: dict[str, Node]
+    function: Callable[..., Any], e: Context, args: Sequence[Node], named: dict[str, Node]
 ) -> Node | None:
     """The value of a function of its arguments alone, if they are all plain constants."""
     known = [
@@ -59,18 +59,20 @@ def _folded(
 
 
 def _pure(
-    function: Callable[..., Any], result: Type, e: Caller, *args: Node, **named: Node
+    function: Callable[..., Any], result: Type, e: Context, *args: Node, **named: Node
 ) -> Node:
     return _folded(function, e, args, named) or call_host(e, function, result, args, named)
 
 
-def _native(function: Callable[..., Any], routine: tuple[Any, ...], e: Caller, *args: Node) -> Node:
+def _native(
+    function: Callable[..., Any], routine: tuple[Any, ...], e: Context, *args: Node
+) -> Node:
     args = tuple(map(e.allocated, args))
     return _folded(function, e, args, {}) or e.call(*routine, *args)
 
 
 @rule(strings.in_python)
-def _in_python(e: Caller, function: Node, *args: Node) -> Node:
+def _in_python(e: Context, function: Node, *args: Node) -> Node:
     return call_host(e, e.known(function), _RESULTS[e.known(function)], args)
 
 
@@ -79,7 +81,7 @@ def _ascii_bits(test: Callable[[str], bool], start: int) -> int:
     return bits - (bits >> 63 << 64)
 
 
-def _pieces(method: Callable[..., Any], e: Caller, *args: Node, **named: Node) -> Node:
+def _pieces(method: Callable[..., Any], e: Context, *args: Node, **named: Node) -> Node:
     """A method that gives a list of strings, which the program may go on to fill with more."""
     pieces = e.heap_type(List())
     e.lattice.widen(pieces, ITEM, STR)
@@ -107,7 +109,7 @@ for _function, _routine in _NATIVE.items():
 
 
 @rule(str)
-def _to_string(e: Caller, value: Node | None = None, /) -> Node:
+def _to_string(e: Context, value: Node | None = None, /) -> Node:
     value = e.allocated(value or constant(""))
     return value if value.type is STR else _pure(str, STR, e, value)
 
@@ -116,26 +118,26 @@ implements(ops.ADD_PIECE)(strings.add_piece)
 
 
 @rule(ops.JOIN_PIECES)
-def _join_pieces(e: Caller, text: Node, pieces: Node) -> Node:
+def _join_pieces(e: Context, text: Node, pieces: Node) -> Node:
     return e.call(strings.join_pieces, text, pieces) if text.type is STR else text
 
 
 @rule(str.join)
-def _join(e: Caller, separator: Node, pieces: Node, /) -> Node:
+def _join(e: Context, separator: Node, pieces: Node, /) -> Node:
     return call_host(e, str.join, STR, [separator, e.call(list, pieces)])
 
 
 @rule(parse_number)
-def _parse_number(e: Caller, cls: Node, *text: Node) -> Node:
+def _parse_number(e: Context, cls: Node, *text: Node) -> Node:
     return _pure(e.known(cls), INT if e.known(cls) is int else FLOAT, e, *text)
 
 
 @rule(round_to_digits)
-def _round_to_digits(e: Caller, number: Node, digits: Node) -> Node:
+def _round_to_digits(e: Context, number: Node, digits: Node) -> Node:
     return _pure(round, INT if number.type is BOOL else number.type, e, number, digits)
 
 
 @rule(str.maketrans)
-def _translation(e: Caller, *args: Node) -> Node:
+def _translation(e: Context, *args: Node) -> Node:
     table = e.call(new_table, ((0, None), (0, 0), (0, ""))).type
     return call_host(e, str.maketrans, table, args)

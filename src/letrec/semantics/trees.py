@@ -10,8 +10,8 @@ import numpy as np
 from letrec.frontend.ops import Intrinsic
 from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.trees import TOO_MUCH_SHARING, map_tree, tree_map
-from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND, Array, Heap, List, Record, Scalar, Static, Tuple, Type

@@ -10,8 +10,8 @@ import numpy as np
 
 from letrec.frontend import ops
 from letrec.host.wrappers import Derivative
-from letrec.infer.calls import Caller, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import thrown
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
@@ -26,14 +26,14 @@ _SELF_MATCHING = (bool, int, float, str, list, tuple, dict)
 
 
 @rule(type)
-def _type(e: Caller, value: Node, /) -> Node:
+def _type(e: Context, value: Node, /) -> Node:
     if (kind := thrown(value.type)) and not kind.exact:
         return e.pack(e.unpack(value), replace(kind, is_class=True))
     return constant(class_of(value.type))
 
 
 @rule(issubclass)
-def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
+def _is_subclass(e: Context, cls: Node, classes: Node, /) -> Node:
     if is_class_of_inexact(cls.type):
         return call_host(e, issubclass, BOOL, [cls, classes], raises=())
     try:
@@ -46,7 +46,7 @@ def _is_subclass(e: Caller, cls: Node, classes: Node, /) -> Node:
 
 @rule(callable)
 @takes_unions
-def _callable(e: Caller, value: Node, /) -> Node:
+def _callable(e: Context, value: Node, /) -> Node:
     def can_call(member: Type) -> bool:
         return class_of(member) is Derivative or "__call__" in dir(class_of(member))
 
@@ -55,7 +55,7 @@ def _callable(e: Caller, value: Node, /) -> Node:
 
 @rule(isinstance)
 @takes_unions
-def _is_instance(e: Caller, value: Node, classes: Node, /) -> Node:
+def _is_instance(e: Context, value: Node, classes: Node, /) -> Node:
     wanted = e.literal(classes, "the class in `isinstance`")
     unsure = [m for m in value.type.members if is_inexact(m) and not _is_sure(m, wanted)]
     if value.type in unsure:
@@ -84,7 +84,7 @@ def _is_sure(inexact: Type, wanted: Any) -> bool:
     return not is_class_of_inexact(inexact) and issubclass(class_of(inexact), wanted)
 
 
-def class_union(e: Caller, a: Node, b: Node) -> Node | None:
+def class_union(e: Context, a: Node, b: Node) -> Node | None:
     """`A | B` on classes, which is only ever given to `isinstance`."""
     values = [e.known(a), e.known(b)]
     if not all(isinstance(value, type | NoneType | UnionType) for value in values):
@@ -94,7 +94,7 @@ def class_union(e: Caller, a: Node, b: Node) -> Node | None:
 
 
 @rule(ops.MATCH_ARGUMENT)
-def _match_argument(e: Caller, subject: Node, cls: Node, index: Node) -> Node:
+def _match_argument(e: Context, subject: Node, cls: Node, index: Node) -> Node:
     pattern, position = e.known(cls), e.known(index)
     names = getattr(pattern, "__match_args__", ())
     if position < len(names):

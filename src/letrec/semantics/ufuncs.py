@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import INT, NONE, Array, Origin, Scalar
@@ -27,7 +27,7 @@ _Body = Callable[[Sequence[Node], list[Scalar]], Node]
 
 
 def loop_dtypes(
-    e: Caller, ufunc: np.ufunc, values: Sequence[Node], dtype: Any
+    e: Context, ufunc: np.ufunc, values: Sequence[Node], dtype: Any
 ) -> tuple[np.dtype[Any], ...]:
     """The dtypes in which a ufunc takes these values, and that of its result."""
     given = [as_promoted(value) for value in values]
@@ -46,7 +46,7 @@ def loop_dtypes(
 
 
 def _apply(
-    e: Caller, ufunc: np.ufunc, real: _Body, operands: Sequence[Node], dtype: Any = None
+    e: Context, ufunc: np.ufunc, real: _Body, operands: Sequence[Node], dtype: Any = None
 ) -> Node:
     def apply(*values: Node) -> Node:
         *taken, result = loop_dtypes(e, ufunc, values, dtype)
@@ -63,7 +63,7 @@ def _apply(
     return with_operands(e, operands, apply)
 
 
-def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
+def apply_ufunc(e: Context, op: Elementwise, *values: Node) -> Node:
     """An operator, of whose operands one is NumPy's or may be."""
     if all(isinstance(x.type, Scalar) and x.type.origin is not Origin.NUMPY for x in values):
         return mixed_arithmetic(e, op, *values)
@@ -73,7 +73,7 @@ def apply_ufunc(e: Caller, op: Elementwise, *values: Node) -> Node:
     return _apply(e, getattr(np, op.name), partial(_primitive, e, op), values)
 
 
-def _primitive(e: Caller, op: Elementwise, values: Sequence[Node], elements: list[Scalar]) -> Node:
+def _primitive(e: Context, op: Elementwise, values: Sequence[Node], elements: list[Scalar]) -> Node:
     dtypes = [element.dtype for element in elements]
     kind = dtypes[0].kind
     if len(set(dtypes)) > 1:
@@ -102,7 +102,7 @@ def _truncated_remainder(a: s.Term, b: s.Term) -> s.Term:
     return s.SELECT(differs, floored - b, floored)
 
 
-def _compare_signed_with_unsigned(e: Caller, op: Elementwise, a: Node, b: Node) -> Node:
+def _compare_signed_with_unsigned(e: Context, op: Elementwise, a: Node, b: Node) -> Node:
     # Where the signed one is negative, it is the smaller one whatever the other is.
     signed, stand_ins = (a, (0, 1)) if kind_of(a) == "i" else (b, (1, 0))
     by_sign = e.emit(op, *map(constant, stand_ins))
@@ -113,7 +113,7 @@ def _compare_signed_with_unsigned(e: Caller, op: Elementwise, a: Node, b: Node) 
 def _call(
     ufunc: np.ufunc,
     real: _Body,
-    e: Caller,
+    e: Context,
     args: Sequence[Node],
     out: Node | None,
     where: Node | None,
@@ -134,7 +134,7 @@ def _call(
 
 def _call_primitive(
     op: Elementwise,
-    e: Caller,
+    e: Context,
     first: Node,
     second: Node | None = None,
     third: Node | None = None,
@@ -156,7 +156,7 @@ for _op in ELEMENTWISE.values():
 
 @rule(intrinsics.call_formula)
 def _call_formula(
-    e: Caller,
+    e: Context,
     ufunc: Node,
     function: Node,
     *args: Node,

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from letrec.host.filters import SavedFilters
-from letrec.infer.calls import Caller, rule
+from letrec.infer.interface import Context, rule
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, OBJECT
 from letrec.library.python import contexts
@@ -14,7 +14,7 @@ from letrec.semantics.host import call_host
 
 
 def _change(
-    function: Callable[..., Any], e: Caller, action: Node, *args: Node, **named: Node
+    function: Callable[..., Any], e: Context, action: Node, *args: Node, **named: Node
 ) -> Node:
     if e.literal(action, "the action of a filter") == "error":
         e.unsupported(
@@ -29,10 +29,10 @@ for _function in (warnings.simplefilter, warnings.filterwarnings):
 
 
 @rule(contexts.save_filters)
-def _save(e: Caller) -> Node:
+def _save(e: Context) -> Node:
     return call_host(e, SavedFilters, OBJECT, [], raises=())
 
 
 @rule(contexts.restore_filters)
-def _restore(e: Caller, saved: Node) -> Node:
+def _restore(e: Context, saved: Node) -> Node:
     return call_host(e, SavedFilters.restore, NONE, [saved], raises=())

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from letrec.host.reflection import has_cached_properties
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Caller
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Record, Scalar, Tuple, Type, parts
 from letrec.locks import uninterrupted

@@ -19,8 +19,8 @@ from letrec.host import custom
 from letrec.host.bindings import Binding
 from letrec.host.trees import map_tree
 from letrec.host.wrappers import Transparent
-from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.functions import is_users_function
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, NONE, UNBOUND, Array, Scalar, Tuple, Type

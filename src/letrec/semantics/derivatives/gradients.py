@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from letrec.host.standins import class_in_python, extension_for, stand_in_for
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import why_opaque
 from letrec.infer.float_errors import may_be_loud
 from letrec.infer.flow import Label
+from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.program import Specialization
 from letrec.ir.builder import constant

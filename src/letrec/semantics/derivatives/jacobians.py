@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts

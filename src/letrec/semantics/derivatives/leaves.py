@@ -12,8 +12,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from letrec.analysis import TypeProperties
-from letrec.infer.calls import Caller
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Caller
 from letrec.infer.lattice import heaps_in, is_plain_tuple
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Node

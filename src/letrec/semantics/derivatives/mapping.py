@@ -13,8 +13,8 @@ import numpy as np
 from letrec.frontend.ops import Intrinsic
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Axes, Request
-from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import is_plain_tuple
 from letrec.ir.builder import constant

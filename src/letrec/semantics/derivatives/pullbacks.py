@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from letrec.host.bindings import Binding
 from letrec.host.closures import Captured
 from letrec.host.unbound import MISSING
-from letrec.infer.calls import Caller, Wrapper, rule
 from letrec.infer.classes import class_of
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, OBJECT, UNBOUND, List, Record, Tuple

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, STR, List, Scalar, Static, Tuple, parts
 from letrec.primitives.heap import NEW_LIST

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from letrec.infer.calls import Caller, Wrapper, rule
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Node

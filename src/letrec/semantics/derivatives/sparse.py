@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from letrec.host.wrappers import Request
-from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from letrec.host.standins import stand_in_for
-from letrec.infer.calls import Caller, Wrapper
+from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple

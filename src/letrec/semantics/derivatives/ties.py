@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from letrec.infer.calls import Caller, Wrapper, rule
+from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import FLOAT, NONE, Array, Scalar, Tuple, Type, parts

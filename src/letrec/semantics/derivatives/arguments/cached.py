@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from letrec.frontend.source import definition
-from letrec.infer.calls import Caller
 from letrec.infer.classes import class_of
 from letrec.infer.functions import is_users_function
+from letrec.infer.interface import Caller
 from letrec.ir.components import reachable
 from letrec.ir.types import Record
 from letrec.semantics.derivatives.leaves import holds_float

@@ -17,9 +17,9 @@ from letrec.host.annotations import Hint, attribute_hint, item_hint
 from letrec.host.closures import Partial, PythonFunction, PythonPartial
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request, unwrapped
-from letrec.infer.calls import Caller
 from letrec.infer.classes import class_of
 from letrec.infer.functions import is_users_function
+from letrec.infer.interface import Caller
 from letrec.infer.lattice import is_plain_tuple
 from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, List, Record, Scalar, Static, Tuple, Type

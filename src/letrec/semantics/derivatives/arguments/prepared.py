@@ -16,7 +16,7 @@ from letrec.frontend.ops import Function
 from letrec.host.annotations import Annotation, Hint, promises
 from letrec.host.closures import PythonFunction
 from letrec.host.wrappers import Request, position_of, unwrapped
-from letrec.infer.calls import Caller
+from letrec.infer.interface import Caller
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, STR, Heap, Record, Static

@@ -10,9 +10,9 @@ import numpy as np
 from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Slot
 from letrec.host.standins import stand_in_for
-from letrec.infer.calls import Caller, Wrapper
 from letrec.infer.classes import class_of
 from letrec.infer.flow import Label
+from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import is_plain_tuple
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node

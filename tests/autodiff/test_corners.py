@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import special
 
 import letrec
 from letrec import grad, jvp
@@ -307,3 +308,42 @@ def test_other_calls_of_a_differentiated_function_are_left_as_they_are(interpret
 
     value, slope = interpreted(lambda x: (f(x, 2), grad(f)(x, 2)))(0.0)
     assert (type(value), slope) == (int, 1)
+
+
+SCORES = np.array([0.3, -1.0, 0.7])
+
+
+def mixture(w):
+    return special.logsumexp(np.log(w) + SCORES)
+
+
+def chain(w):
+    belief = np.log(w)
+    for _ in range(2):
+        belief = np.logaddexp(belief[::-1], belief + SCORES)
+    return np.logaddexp.reduce(belief)
+
+
+def odds(w):
+    return np.sum(special.expit(np.log1p(-(1 - w) / 2 - 0.5 * (1 - w)) + SCORES))
+
+
+@pytest.mark.parametrize("mode", [grad, letrec.jacfwd])
+@pytest.mark.parametrize("f", [mixture, chain, odds, lambda w: special.softmax(np.log(w)) @ SCORES])
+def test_an_exponential_does_not_hide_the_slope_of_a_far_logarithm(f, mode):
+    w = np.array([0.0, 0.4, 0.6])
+    with np.errstate(all="ignore"):
+        wanted = [(f(w + step) - f(w)) / 1e-7 for step in 1e-7 * np.eye(3)]
+    got = mode(f)(w)
+    assert np.isnan(got[0]) or got[0] == pytest.approx(wanted[0], abs=1e-5)
+    np.testing.assert_allclose(got[1:], wanted[1:], atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", [grad, letrec.jacfwd])
+def test_a_logarithm_of_zero_that_is_discarded_or_cannot_move_has_no_slope(mode):
+    def f(w):
+        held = special.logsumexp(np.log(w * np.array([0, 1, 1])) + SCORES)
+        return held + special.logsumexp(np.log(w)[1:] + SCORES[1:])
+
+    w, shares = np.array([0.0, 0.4, 0.6]), np.exp(SCORES) * [0, 1, 1]
+    np.testing.assert_allclose(mode(f)(w), 2 * shares / (w @ shares))

@@ -139,9 +139,8 @@ def test_scipy_gives_no_slope_of_zero_at_the_edge_of_a_domain(mode):
     assert np.isnan(slope(lambda scale: stats.norm.logpdf(1.0, 0.0, scale), -1.0))
     assert slope(lambda q: stats.norm.isf(q), 1.0) == -math.inf
     assert slope(lambda q: stats.expon.ppf(q, scale=3), 0.0) == 3
-    steepest = -math.log(np.finfo(float).smallest_normal)
-    assert slope(lambda p: special.entr(p), 0.0) == pytest.approx(steepest)
-    assert slope(lambda p: special.rel_entr(p, 0.5), 0.0) == pytest.approx(-steepest)
+    assert slope(lambda p: special.entr(p), 0.0) == math.inf
+    assert slope(lambda p: special.rel_entr(p, 0.5), 0.0) == -math.inf
     assert abs(slope(lambda z: special.entr(1 - special.expit(z)), 40.0)) < 1e-14
     # A share that has underflowed cannot move.
     z = np.array([0.0, 1.0, -2000.0])

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import Location, all_leaves, type_of, whole, with_slots
+from letrec.analysis.moves import Holder, Location, all_leaves, type_of, whole, with_slots
 from letrec.autodiff.flow import destinations
 from letrec.ir.components import reachable
 from letrec.ir.control import IF, callee
@@ -38,7 +38,7 @@ def holds_ints(at: Location) -> bool:
     return isinstance(leaf := _leaf(at), Scalar | Array) and leaf.dtype.kind in "iu"
 
 
-def _locations(holder: Node | Graph) -> list[Location]:
+def _locations(holder: Holder) -> list[Location]:
     return [(holder, path) for path in all_leaves(type_of(holder))]
 
 
@@ -180,9 +180,11 @@ class Dependences(FlowGraph):
         for at in filter(holds_floats, {**self.back, **self.computed}):
             for source in self.operands(at):
                 onward[source].append(at)
-        holders = with_slots(self._seeds)
-        seeds = [(holder, path) for holder in holders for path in all_leaves(type_of(holder))]
-        return set(reachable(filter(holds_floats, seeds), lambda at: onward.get(at, [])))
+        return set(reachable(self.seeds, lambda at: onward.get(at, [])))
+
+    @property
+    def seeds(self) -> list[Location]:
+        return [at for x in with_slots(self._seeds) for at in _locations(x) if holds_floats(at)]
 
     def varies(self, value: Node) -> bool:
         """Whether a float may have a derivative. One in a rule of the user's own may."""

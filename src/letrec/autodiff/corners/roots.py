@@ -179,6 +179,11 @@ class Roots:
             return False  # Python raises there
         return node.op in _ARCS or self._may_vanish(self._input(node))
 
+    def has_pole(self, logarithm: Apply) -> bool:
+        if logarithm.op is op.LOG1P:
+            return logarithm.type is not FLOAT and self.expressions.varies(logarithm.args[0])
+        return is_float(logarithm.type) and self._is_steep(logarithm)
+
     def _may_vanish(self, value: Node) -> bool:
         x = self.expressions
         form = x.form(value)
@@ -261,7 +266,7 @@ class Roots:
                 steep[node] = reduce(partial(site.emit, op.OR), reached)
         is_length = x.primitive(source) in (op.HYPOT, op.SELECT)
         value = self._squared(site, source) if is_length else self._input(source)
-        _spoil(site, steep[end], value, source if isinstance(source, Apply) else end)
+        spoil(site, steep[end], value, source if isinstance(source, Apply) else end)
 
     def _monomial(self, value: Node, depth: int = 4) -> tuple[Node, float]:
         """The value as a multiple of a power of another."""
@@ -296,10 +301,10 @@ class Roots:
         power = constant(1 / 3, root.type) if root.op is op.CBRT else operands[1]
         is_undone = site.emit(op.LESS_EQUAL, site.emit(op.MULTIPLY, power, degree), 1)
         zeros = [site.emit(op.EQUAL, value, 0) for value in (self._input(root), base)]
-        _spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base, root)
+        spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base, root)
 
 
-def _spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:
+def spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:
     """Where `test` holds, the node's slope by `value` becomes NaN, at the line of the `culprit`."""
     own = site.original()
     unknown = site.emit(op.MULTIPLY, site.emit(op.CAST, value, like=own), math.nan)

@@ -41,11 +41,9 @@ def normal_distribution(x: Any) -> Any:
 
 
 def _zero_times_log(x: Any, y: Any = 0) -> Any:
-    """`x * log(y)` where `x` is zero and the logarithm infinite. It has the slope of the nearest
-    normal float, since an infinite one would spoil a probability that has only rounded to zero."""
-    steepest = np.log(float_limits(x.dtype).smallest_normal)
-    slope = select(y == math.inf, -steepest, steepest)
-    return primitive(WITH_SLOPE, None, convert(0, x.dtype), x * slope)
+    """`x * log(y)` where `x` is zero and the logarithm infinite."""
+    steep = x * convert(-math.inf, x.dtype)
+    return primitive(WITH_SLOPE, None, convert(0, x.dtype), select(y == math.inf, -steep, steep))
 
 
 def _times_log(x: Any, y: Any, log: Any) -> Any:

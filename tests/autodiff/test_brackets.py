@@ -298,12 +298,51 @@ def damped(a):
     return x - 0.5 * excess(x, a) / (3 * x * x)
 
 
+def by_decades(a):
+    low, high = 1e-3, 1e3
+    for _ in range(60):
+        middle = 10 ** ((math.log10(low) + math.log10(high)) / 2)
+        low, high = (low, middle) if excess(middle, a) > 0 else (middle, high)
+    return low
+
+
+def by_harmonic_steps(a):
+    x = 1.98
+    for k in range(1, 10_000):
+        x += -0.01 / k if excess(x, a) > 0 else 0.01 / k
+    return x
+
+
+def by_compass(a):
+    x, step = 0.3, 1.0
+    while step > 1e-10:
+        if abs(excess(x + step, a)) < abs(excess(x, a)):
+            x += step
+        elif abs(excess(x - step, a)) < abs(excess(x, a)):
+            x -= step
+        else:
+            step /= 2
+    return x
+
+
+RATIOS = np.full(100, 0.6)
+
+
+def by_given_ratios(a):
+    x, step = 0.0, 2.0
+    for ratio in RATIOS:
+        x += -step if excess(x, a) > 0 else step
+        step *= ratio
+    return x
+
+
 SEARCHES = [
     passed_in, from_ints_with_an_exit, recursive, in_a_tuple, in_an_object, in_a_list, on_arrays,
     under_masks, halving_a_step, stepping_either_way, golden_section, ternary, at_an_index,
     by_weights, by_signs, by_digits, from_the_last_root, by_powers, by_signed_fractions, by_bits,
     on_finer_grids, around_the_best_point, zooming, clamped, by_means, shrinking_slowly,
-    trying_ahead, between_ints, damped, turning_slowly,
+    trying_ahead, between_ints, damped, turning_slowly, by_decades, by_harmonic_steps, by_compass,
+    by_given_ratios,
 ]  # fmt: skip
 
 

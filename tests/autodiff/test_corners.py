@@ -347,3 +347,20 @@ def test_a_logarithm_of_zero_that_is_discarded_or_cannot_move_has_no_slope(mode)
 
     w, shares = np.array([0.0, 0.4, 0.6]), np.exp(SCORES) * [0, 1, 1]
     np.testing.assert_allclose(mode(f)(w), 2 * shares / (w @ shares))
+
+
+def through_polar_form(x):
+    return np.sqrt(x[0] ** 2 + x[1] ** 2) * np.cos(np.arctan2(x[1], x[0]))
+
+
+def with_its_phase(x):
+    z = x[:1] + 1j * x[1:]
+    return np.sum((np.tanh(abs(z)) * np.exp(1j * np.angle(z))).real)
+
+
+@pytest.mark.parametrize("f", [through_polar_form, with_its_phase])
+def test_a_polar_form_is_not_flat_at_the_origin(f):
+    for found in both_modes(f, np.zeros(2), "interpret"):
+        assert np.isnan(found[0]) or found[0] == 1
+    for found in both_modes(f, np.array([1e-8, 1e-8]), "interpret"):
+        np.testing.assert_allclose(found, [1, 0], atol=1e-6)

@@ -41,7 +41,12 @@ _TESTS = frozenset({op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATER_EQUAL, op.SIG
 _SUMS = frozenset({op.ADD, op.SUBTRACT})
 _SCALINGS = frozenset({op.MULTIPLY, op.DIVIDE})
 _HALVINGS = frozenset({op.FLOOR_DIVIDE, op.RIGHT_SHIFT})
-_ARITHMETIC = _SUMS | _SCALINGS | {op.NEGATIVE, op.ABSOLUTE, op.SQRT, op.POWER, op.EXP, op.LOG}
+_SCALES = frozenset(
+    {op.SQRT, op.CBRT, op.POWER, op.EXP, op.EXP2, op.EXPM1, op.LOG, op.LOG2, op.LOG10, op.LOG1P}
+    | {op.TAN, op.ARCTAN, op.SINH, op.ARCSINH, op.ARCTANH}
+)
+"""The functions by which a probe may be a mean on another scale."""
+_ARITHMETIC = _SUMS | _SCALINGS | _SCALES | {op.NEGATIVE, op.ABSOLUTE}
 _CLAMPS = frozenset({op.MAXIMUM, op.MINIMUM})
 _SLOWEST = 0.999
 
@@ -311,6 +316,25 @@ class _Cycle:
                     return True
         return False
 
+    def _dwindles(self, step: Location) -> bool:
+        """Whether this is divided by a count, or now and then scaled and never added to."""
+        graph = self.graph
+        for at in reachable([step], self._same_size):
+            factors = self._factors(at)
+            if any(at in reachable([factor], graph.copies) for factor in factors):
+                before = reachable(factors, graph.copies)
+                fed = [
+                    b
+                    for b in before
+                    if b in graph.computed and at in reachable([b], graph.operands)
+                ]
+                return at not in graph.active and all(_primitive(b) in _SCALINGS for b in fed)
+            if _primitive(at) is op.DIVIDE and at not in graph.active:
+                causes = reachable(factors[1:], lambda a: [] if holds_ints(a) else graph.causes(a))
+                if any(_is_count(graph, cause) for cause in causes):
+                    return True
+        return False
+
     def _decays(self, at: Location, most: float) -> bool:
         """The same size in closed form, such as `width * 0.5**k` or `width / 2**k`."""
 
@@ -357,7 +381,8 @@ class _Cycle:
     def _steered_slowly(self, outside: list[Location]) -> Apply | None:
         """Motion under drag has such steps too, but neither turns at a test nor tries ahead."""
         graph = self.graph
-        steps = [at for at in outside if self._shrinks(at, _SLOWEST)]
+        shrinking = [at for at in outside if self._shrinks(at, _SLOWEST)]
+        steps = shrinking or list(filter(self._dwindles, outside))
         if not (test := self._steered_by(steps) if steps else None):
             return None
         sizes = set(reachable(steps, self._same_size))
@@ -365,9 +390,13 @@ class _Cycle:
         ways = {p for at, p in self.arithmetic.items() if sizes.intersection(graph.computed[at])}
         turns = ways == _SUMS or bool(self._test_behind(list(signs)))
         turns = turns or any(_primitive(at) is op.NEGATIVE for at in sizes - set(steps))
+        numbers = {_number(factor) for at in sizes for factor in self._factors(at)}
+        turns = turns or any(x and -x in numbers for x in numbers)
         kept = {at for variable in self._variables() for at in variable}
         read = reachable(map(whole, test.args), lambda at: [] if at in kept else graph.operands(at))
-        return test if turns or (kept.intersection(read) and sizes.intersection(read)) else None
+        # An integrator that adapts its step tries ahead too.
+        tries_ahead = shrinking and kept.intersection(read) and sizes.intersection(read)
+        return test if turns or tries_ahead else None
 
     # Tests.
 
@@ -432,6 +461,12 @@ class _GridCycle(_Cycle):
 
 def _int_causes(graph: Dependences, at: Location) -> list[Location]:
     return [cause for cause in graph.causes(at) if holds_ints(cause)]
+
+
+def _is_count(graph: Dependences, at: Location) -> bool:
+    """Whether this is an int that follows from one that each trip adds to."""
+    ints = reachable([at], lambda a: _int_causes(graph, a)) if holds_ints(at) else []
+    return any(len(p) > 1 for p in strongly_connected(ints, lambda a: _int_causes(graph, a)))
 
 
 def _grid_cycles(graph: Dependences) -> Iterator[_GridCycle]:

@@ -52,6 +52,7 @@ class Roots:
                 for base, degree in self._odd_powers_under(node):
                     yield partial(self._spoil_before, node, base, degree)
         yield from self._edits_from_afar()
+        yield from self._edits_of_polar_forms()
 
     def _edits_from_afar(self) -> Iterator[Callable[[], None]]:
         x, spoiled = self.expressions, []
@@ -64,6 +65,18 @@ class Roots:
         for node in self.arrivals.lengths_behind(spoiled):
             if x.primitive(node) is op.HYPOT or self._is_flat_root(node):
                 yield partial(self._expose, node)
+
+    def _edits_of_polar_forms(self) -> Iterator[Callable[[], None]]:
+        """At the origin `r * cos(angle)` is smooth, and the flat length would make it flat."""
+        x = self.expressions
+        angles = [n for n in x.nodes if n.op is op.ARCTAN2 and x.varies(n)]
+        points = {frozenset(map(x.number, x.operands[angle])) for angle in angles}
+        for node in (n for n in x.nodes if n.op in (op.HYPOT, op.SQRT)) if points else ():
+            sides = list(x.operands[node])
+            if node.op is op.SQRT and x.primitive(sides[0]) is op.ADD:
+                sides = [self._monomial(term)[0] for term in x.operands[sides[0]]]
+            if frozenset(map(x.number, sides)) in points:
+                yield from (partial(_spoil_at_zero, node, side) for side in sides)
 
     def _expose(self, length: Apply) -> None:
         """Its zero slope would absorb a NaN from afar, so it gets that of a root."""
@@ -302,6 +315,11 @@ class Roots:
         is_undone = site.emit(op.LESS_EQUAL, site.emit(op.MULTIPLY, power, degree), 1)
         zeros = [site.emit(op.EQUAL, value, 0) for value in (self._input(root), base)]
         spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base, root)
+
+
+def _spoil_at_zero(length: Apply, side: Node) -> None:
+    site = Site(length)
+    spoil(site, site.emit(op.EQUAL, site.original(), 0), side, length)
 
 
 def spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:

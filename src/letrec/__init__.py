@@ -5,8 +5,7 @@ import typing as _typing
 
 from letrec import platforms as _platforms  # noqa: F401  # first, to name an unsupported one
 from letrec.api import jit
-from letrec.checking import check_grads
-from letrec.derivatives import (
+from letrec.api.derivatives import (
     grad,
     hessian,
     jacfwd,
@@ -18,6 +17,7 @@ from letrec.derivatives import (
     vjp,
     vmap,
 )
+from letrec.checking import check_grads
 from letrec.errors import CompileError
 from letrec.host.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.host.snapshots import Snapshot, put

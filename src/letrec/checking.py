@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from letrec.api import jit
-from letrec.derivatives import grad, jvp
+from letrec.api.derivatives import grad, jvp
 from letrec.driver.compiled import Compiled
 from letrec.host.parts import children_of
 from letrec.host.snapshots import thawed

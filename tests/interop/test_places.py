@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from letrec.interop.places import Places
+from letrec.interop.places import Occurrences
 
 Pair = namedtuple("Pair", ["first", "second"])
 
@@ -28,7 +28,7 @@ def test_only_the_ways_to_leaves_are_rebuilt():
     cycle = [Plain(1.0)]
     cycle.append(cycle)
     value = build(b"a", b"b", b"c", b"d")
-    places = Places(value, (bytes,))
+    places = Occurrences(value, (bytes,))
     assert places.take(value) == [b"a", b"b", b"c", b"b", b"d"]
     filled = places.fill(value, "ABCBD")
     assert (filled, type(filled)) == (build(*"ABCD"), Pair)
@@ -40,7 +40,7 @@ def test_depth_and_sharing_cost_nothing_where_there_is_no_leaf():
     deep, shared = b"bottom", 0
     for _ in range(3000):
         deep, shared = [deep], (shared, shared)
-    assert Places(value := [shared, deep], (bytes,)).take(value) == [b"bottom"]
+    assert Occurrences(value := [shared, deep], (bytes,)).take(value) == [b"bottom"]
 
 
 def test_a_cycle_or_exponential_sharing_of_leaves_is_refused(monkeypatch):
@@ -48,8 +48,8 @@ def test_a_cycle_or_exponential_sharing_of_leaves_is_refused(monkeypatch):
     cycle, shared = [], b""
     cycle += [[cycle], b""]
     with pytest.raises(ValueError, match="a list that holds arrays contains itself"):
-        Places(cycle, (bytes,))
+        Occurrences(cycle, (bytes,))
     for _ in range(100):
         shared = (shared, shared)
     with pytest.raises(ValueError, match="more than 1,000 places"):
-        Places(shared, (bytes,))
+        Occurrences(shared, (bytes,))

@@ -59,7 +59,7 @@ class Affine:
 
 
 @dataclass
-class Scope:
+class Stretch:
     """When the facts that are learnt in a region stop holding."""
 
     end: float = math.inf
@@ -67,7 +67,7 @@ class Scope:
 
 class _Fact(NamedTuple):
     start: int
-    scope: Scope
+    scope: Stretch
     form: Affine
 
 
@@ -95,7 +95,7 @@ class Inequalities:
         self._unknowns.append(_Unknown(low, high, cases))
         return Affine(0, {len(self._unknowns) - 1: 1})
 
-    def assume(self, form: Affine, time: int, scope: Scope) -> None:
+    def assume(self, form: Affine, time: int, scope: Stretch) -> None:
         if not form.terms or self._least(form) >= 0:
             return
         self._unknowns[max(form.terms)].facts.append(_Fact(time, scope, form))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from letrec.analysis.inequalities import Affine, Inequalities, Scope
+from letrec.analysis.inequalities import Affine, Inequalities, Stretch
 from letrec.analysis.loops import inductions
 from letrec.ir.control import EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
@@ -78,7 +78,7 @@ class Ranges:
             self._forms: dict[Node, Affine] = {}
             self._strides: dict[Node, int] = {}
             self._times: dict[Apply, int] = {}
-            self._now, self._scope = 0, Scope()
+            self._now, self._scope = 0, Stretch()
             walk_scopes(function, self._body)
 
     def form(self, value: Node) -> Affine:
@@ -102,7 +102,7 @@ class Ranges:
 
     def _body(self, graph: Graph) -> Iterator[Graph]:
         outer, owner = self._scope, graph.owner
-        self._scope = Scope()
+        self._scope = Stretch()
         if owner and owner.op is LOOP:
             self._enter_loop(owner)
         elif owner and owner.op is IF:

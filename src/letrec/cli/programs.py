@@ -21,7 +21,7 @@ class Mistake(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
-class Program:
+class ProgramFile:
     """A file's functions by name, and the name of the one that was chosen."""
 
     functions: Mapping[str, Any]
@@ -45,7 +45,7 @@ class Program:
         }
 
 
-def load_program(options: Any) -> Program:
+def load_program(options: Any) -> ProgramFile:
     path, _, name = options.file.rpartition(":")
     if not path or Path(options.file).exists():
         path, name = options.file, "main"
@@ -53,7 +53,7 @@ def load_program(options: Any) -> Program:
     name = name.removeprefix("@")
     if name != "main" and not callable(found.get(name)):
         raise Mistake(f"{path} has no function `{name}`")
-    return Program(found, name)
+    return ProgramFile(found, name)
 
 
 def _import(path: str) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """A function as a list of calls of builtins, which can be made with no bytecode in between.
 
 CPython switches threads and runs signal handlers only between bytecodes. So what is traced into
-`Steps` reads or writes a container all at once.
+`AtomicSteps` reads or writes a container all at once.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ MOST_OPERANDS = 8
 _recording: ContextVar[list[tuple[Any, ...]] | None] = ContextVar("steps", default=None)
 
 
-class Steps(NamedTuple):
+class AtomicSteps(NamedTuple):
     """A list starts as the `constants` and the arguments, and gains the outcome of each step.
 
     In `code`, a step is a count and so many places in that list: of a function and its arguments.
@@ -86,7 +86,7 @@ def _lifted(value: Any) -> Any:
     return made
 
 
-def trace(function: Callable[..., Any], count: int) -> Steps:
+def trace(function: Callable[..., Any], count: int) -> AtomicSteps:
     """The steps of a function of so many arguments. They give the outcome of its last `do`."""
     steps: list[tuple[Any, ...]] = [()] * count
     context = copy_context()
@@ -102,4 +102,4 @@ def trace(function: Callable[..., Any], count: int) -> Steps:
     assert max(map(len, calls)) <= MOST_OPERANDS
     code = bytes(byte for _, *call in calls for byte in (len(call), *call))
     pickers = tuple(operator.itemgetter(*call) for call in calls)
-    return Steps(tuple(constants.values()), code, pickers)
+    return AtomicSteps(tuple(constants.values()), code, pickers)

@@ -76,7 +76,7 @@ class OwnAttribute(Binding):
 
 
 @dataclass(frozen=True, eq=False)
-class Keys(Binding):
+class KeysOf(Binding):
     """The keys of a dict that is an attribute."""
 
     def get(self) -> Any:

@@ -41,7 +41,7 @@ class Decorated(Transparent, Generic[P, R]):
 
 
 @dataclass(frozen=True)
-class Form:
+class RuleForm:
     """Which kind of rule a function has, and the positions of the arguments that it passes over."""
 
     is_jvp: bool
@@ -78,7 +78,7 @@ class Custom(Decorated[P, R]):
         if nondiff_argnames:
             parameters = inspect.signature(fun).parameters.values()
             nondiff_argnums = (*nondiff_argnums, *positions_of(nondiff_argnames, parameters))
-        self.form = Form.of(isinstance(self, custom_jvp), nondiff_argnums)
+        self.form = RuleForm.of(isinstance(self, custom_jvp), nondiff_argnums)
 
 
 class custom_jvp(Custom[P, R]):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from letrec.host.atomic import Steps, do, trace
+from letrec.host.atomic import AtomicSteps, do, trace
 from letrec.host.reflection import declared_fields, is_hashed_by_value, parts_first
 from letrec.host.wrappers import Data
 
@@ -75,7 +75,7 @@ def extension_for(cls: Any) -> type[Extension] | None:
 
 
 @cache
-def steps_of(cls: Any, method: str) -> Steps:
+def steps_of(cls: Any, method: str) -> AtomicSteps:
     """Those of `read`, `write` or `shows`, which take the arguments that it takes."""
 
     def read(source: Any) -> None:

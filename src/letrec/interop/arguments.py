@@ -7,11 +7,11 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from letrec.api.derivatives import borrowing_vjp
 from letrec.cache.recipes import Absent, find
-from letrec.derivatives import borrowing_vjp
 from letrec.driver.compiled import Compiled
 from letrec.host.custom import Decorated
-from letrec.interop.places import Places
+from letrec.interop.places import Occurrences
 from letrec.interop.watching import watched
 
 
@@ -37,20 +37,20 @@ class Exported(Decorated[..., Any]):
         return self._recorders[argnums]
 
 
-class Call:
+class SplitCall:
     """The arguments of one call, of which the instances of `cls` are the `leaves`."""
 
     def __init__(
         self, function: Exported, args: Sequence[Any], keywords: dict[str, Any], cls: type
     ) -> None:
         self._function, self._keywords = function, tuple(keywords)
-        self._places: list[Places] = []
+        self._places: list[Occurrences] = []
         self._templates: list[Any] = []
         self._owners: list[int] = []
         """For each leaf, the position of its argument."""
         self.leaves: list[Any] = []
         for position, value in enumerate([*args, *keywords.values()]):
-            self._places.append(places := Places(value, (cls,)))
+            self._places.append(places := Occurrences(value, (cls,)))
             self.leaves += (leaves := places.take(value))
             self._owners += [position] * len(leaves)
             # Under JAX a call outlives its leaves, which may be tracers.
@@ -86,7 +86,7 @@ class Call:
             )
         ]
         count = len(values) - len(self._keywords)
-        checks = list(map(Places.guard, self._places, values))
+        checks = list(map(Occurrences.guard, self._places, values))
         result = function(*values[:count], **dict(zip(self._keywords, values[count:], strict=True)))
         for check in checks:
             check()

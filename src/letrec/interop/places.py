@@ -36,7 +36,7 @@ class _Step(NamedTuple):
     """That of the container or object that is there. None for a leaf."""
 
 
-class Places:
+class Occurrences:
     """The ways from the top of a value down to each occurrence of a leaf of some classes.
 
     Only what is on those ways is ever rebuilt. The rest, such as a tree of ints, keeps its

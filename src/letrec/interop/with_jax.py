@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from letrec.interop.arguments import Call, Exported, borrowed
-from letrec.interop.places import Places
+from letrec.interop.arguments import Exported, SplitCall, borrowed
+from letrec.interop.places import Occurrences
 
 _ARRAYS = (np.ndarray, np.generic, int, float, complex)
 
@@ -24,7 +24,7 @@ class JaxFunction(Exported):
         self._result_like = result_like
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        call = Call(self, args, keywords, jax.Array)
+        call = SplitCall(self, args, keywords, jax.Array)
         like = self._result_like
         if callable(like):
             like = like(*args, **keywords)
@@ -41,11 +41,11 @@ class JaxFunction(Exported):
 class _Operation:
     """A call as a function from a list of arrays to a list of arrays."""
 
-    def __init__(self, call: Call, like: Any) -> None:
+    def __init__(self, call: SplitCall, like: Any) -> None:
         self._call = call
         self._record: tuple[Any, Callable[[Any], dict[int, Any]]] | None = None
         """That of a forward pass which was not traced, and so is the only one."""
-        self.places = Places(like, (*_ARRAYS, jax.ShapeDtypeStruct, jax.Array))
+        self.places = Occurrences(like, (*_ARRAYS, jax.ShapeDtypeStruct, jax.Array))
         self._types = [_type_of(leaf) for leaf in self.places.take(like)]
 
     def primal(self, *arrays: Any) -> Any:
@@ -90,7 +90,7 @@ class _Operation:
         """The leaves of a result, checked against `result_like` and in its dtypes."""
         try:
             leaves = self.places.take(result)
-            if (count := len(Places(result, _ARRAYS).take(result))) > len(leaves):
+            if (count := len(Occurrences(result, _ARRAYS).take(result))) > len(leaves):
                 raise TypeError(f"expected {len(leaves)} arrays or numbers, not {count}")
             return list(map(_converted, leaves, self._types))
         except TypeError as error:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from letrec.interop.arguments import Call, Exported, borrowed
-from letrec.interop.places import Places
+from letrec.interop.arguments import Exported, SplitCall, borrowed
+from letrec.interop.places import Occurrences
 
 _TENSORS_TO_BE = (np.ndarray, np.inexact, float, complex)
 
@@ -41,7 +41,7 @@ class TorchFunction(Exported):
         return _eager(TorchFunction._run)(self, args, keywords)
 
     def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        call = Call(self, args, keywords, torch.Tensor)
+        call = SplitCall(self, args, keywords, torch.Tensor)
         if call.leaves:
             _refuse_tracing()
         for tensor in call.leaves:
@@ -53,7 +53,7 @@ class TorchFunction(Exported):
         varied = [
             i for i, t in enumerate(call.leaves) if t.requires_grad and torch.is_grad_enabled()
         ]
-        results: list[tuple[Any, Places]] = []  # `apply` can return nothing but tensors
+        results: list[tuple[Any, Occurrences]] = []  # `apply` can return nothing but tensors
         # Even with nothing varied, so that PyTorch refuses a forward-mode tangent, not drops it.
         tensors = _Letrec.apply((call, varied, results), *call.leaves)
         ((result, places),) = results
@@ -62,7 +62,7 @@ class TorchFunction(Exported):
 
 class _Letrec(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, task: tuple[Call, list[int], list[Any]], *tensors: Any) -> Any:
+    def forward(ctx: Any, task: tuple[SplitCall, list[int], list[Any]], *tensors: Any) -> Any:
         call, varied, results = task
         arrays = [tensor.numpy(force=True) for tensor in tensors]
         for array in arrays:
@@ -72,7 +72,7 @@ class _Letrec(torch.autograd.Function):  # type: ignore[misc]
             ctx.save_for_backward(*tensors)
         else:
             result = call.run(arrays)
-        ctx.result, ctx.places = result, Places(result, _TENSORS_TO_BE)
+        ctx.result, ctx.places = result, Occurrences(result, _TENSORS_TO_BE)
         results.append((result, ctx.places))
         return _as_tensors(ctx.places.take(result))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from letrec.host.entry import Entry
-from letrec.interpreter.coherence import Coherence
+from letrec.interpreter.coherence import SharedObjects
 from letrec.interpreter.machine import Machine, run
 from letrec.interpreter.signals import Signals
 from letrec.primitives.crossing import Crossing
@@ -17,7 +17,7 @@ def interpret(entry: Entry, *args: Any) -> Any:
         crossing = Crossing()
         return crossing.leave(run(function, crossing.enter(args, types)), function.result_type)
     signals = Signals(sharing.defers_signals)
-    shared = Coherence(entry, signals)
+    shared = SharedObjects(entry, signals)
     with signals.held_back():
         try:
             if sharing.written:

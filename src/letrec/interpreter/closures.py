@@ -20,7 +20,7 @@ from letrec.ir.traversal import named_graph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Group:
+class ClosureGroup:
     """Functions, and the values that they captured together."""
 
     functions: tuple[Graph, ...]
@@ -34,7 +34,7 @@ class Group:
 class Closure:
     """A function with the values that it captured."""
 
-    group: Group
+    group: ClosureGroup
     index: int
 
     @property
@@ -80,7 +80,7 @@ class _Recipe:
         # A loop may have given the captured nodes new values since the group was made.
         if not group or any(frame[node] is not value for node, value in group.captured.items()):
             values = MappingProxyType({node: frame[node] for node in self.captured})
-            group = frame[self.members] = Group(self.members, values)
+            group = frame[self.members] = ClosureGroup(self.members, values)
         return self.cls(group, self.index)
 
 

@@ -43,7 +43,7 @@ class _Link:
     assigned: dict[Any, None] = field(default_factory=dict)
 
 
-class Coherence(Crossing):
+class SharedObjects(Crossing):
     """The objects of one call, as they change on both sides. It watches the machine."""
 
     def __init__(self, entry: Entry, signals: Signals) -> None:

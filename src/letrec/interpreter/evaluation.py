@@ -10,7 +10,7 @@ from typing import Any
 from letrec.host.wrappers import Lowered
 from letrec.interpreter.budget import Budget
 from letrec.interpreter.closures import Captures
-from letrec.interpreter.kernels import Kernels, Target
+from letrec.interpreter.kernels import KernelCompiler, Kernels
 from letrec.interpreter.machine import Machine, Watcher
 from letrec.interpreter.values import inward, outward, same_object
 from letrec.ir.builder import Builder
@@ -40,7 +40,7 @@ class Step:
 def eval_function(
     module: Functions,
     function: str | Graph | Lowered,
-    target: Target | None = None,
+    target: KernelCompiler | None = None,
     *,
     hook: Callable[[Step], object] | None = None,
 ) -> Callable[..., Any]:
@@ -86,7 +86,10 @@ def _graph(function: Graph | Lowered) -> Graph:
 
 
 def _prepare(
-    module: Functions, chosen: str | Graph | Lowered, target: Target | None, watcher: Watcher | None
+    module: Functions,
+    chosen: str | Graph | Lowered,
+    target: KernelCompiler | None,
+    watcher: Watcher | None,
 ) -> Callable[..., Any]:
     function = module[chosen] if isinstance(chosen, str) else chosen
     graph = _graph(function)

@@ -14,31 +14,31 @@ from letrec.primitives.array import MATMUL, MATMUL_ADD
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 
-class Target(Protocol):
+class KernelCompiler(Protocol):
     """A `letrec.Target`."""
 
     def _compile(self, entry: Entry) -> Callable[..., Any]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Operator(Primitive):
+class NativePrimitive(Primitive):
     """A primitive whose attribute gives its machine code, as `attr.compiled(target)`."""
 
 
 class Kernels:
     """A meaning for primitives that compiles a node when it first runs, and keeps the code."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: KernelCompiler) -> None:
         self.target = target
         self._code: dict[Hashable, Callable[..., Any]] = {}
 
     @staticmethod
     def serves(op: Primitive) -> bool:
-        return op in (KERNEL, UPDATE, MATMUL, MATMUL_ADD) or isinstance(op, Operator)
+        return op in (KERNEL, UPDATE, MATMUL, MATMUL_ADD) or isinstance(op, NativePrimitive)
 
     def __call__(self, node: Apply, *operands: Any) -> Any:
         absent = tuple(value is NULL for value in operands)
-        is_operator = isinstance(node.op, Operator)
+        is_operator = isinstance(node.op, NativePrimitive)
         key = node.attr if is_operator else (node, absent)
         if key not in self._code:
             self._code[key] = (

@@ -17,9 +17,9 @@ from letrec.ir import types as ir
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.primitives.scalar import EQUAL
-from letrec.relay.source import Place
+from letrec.relay.source import QuotedPosition
 from letrec.relay.types import Compound, Tensor, Type, agree
-from letrec.relay.values import Value
+from letrec.relay.values import DataValue
 from letrec.relay.walking import Walk
 from letrec.semantics.elements import extents, supported, to_element
 from letrec.semantics.numbers import as_scalar
@@ -37,7 +37,11 @@ def _fields(cls: Any, wanted: Compound) -> dict[str, Type] | None:
     """The types of the attributes of an object of this class, if it is of the wanted type."""
     if wanted.head == "ref":
         return {"value": wanted.parts[0]} if cls is Reference else None
-    if isinstance(cls, type) and issubclass(cls, Value) and cls._declaration.owner is wanted.head:
+    if (
+        isinstance(cls, type)
+        and issubclass(cls, DataValue)
+        and cls._declaration.owner is wanted.head
+    ):
         types = cls._declaration.field_types(wanted.parts)
         return dict(zip(cls.__match_args__, types, strict=True))
     return None
@@ -138,7 +142,9 @@ def _type_parts(e: Caller, found: ir.Type, wanted: Type, what: str) -> list[tupl
     elif wanted.head == "fn":
         if isinstance(found, ir.Static) and isinstance(found.value, Lowered):
             return []
-        if isinstance(found, ir.Tuple) and isinstance(getattr(found.kind, "position", 0), Place):
+        if isinstance(found, ir.Tuple) and isinstance(
+            getattr(found.kind, "position", 0), QuotedPosition
+        ):
             return []
     elif wanted.head == "tuple":
         if isinstance(found, ir.Tuple) and found.key == ("tuple", tuple, len(wanted.parts)):
@@ -148,7 +154,7 @@ def _type_parts(e: Caller, found: ir.Type, wanted: Type, what: str) -> list[tupl
     e.invalid(TypeError, _refusal(what, wanted, found), certain=True)
 
 
-def from_json(data: Any, wanted: Type, classes: Mapping[str, type[Value]]) -> Walk[Any]:
+def from_json(data: Any, wanted: Type, classes: Mapping[str, type[DataValue]]) -> Walk[Any]:
     """JSON data as a value: lists for tensors and tuples, `{"Cons": [...]}` and `{"ref": ...}`."""
     refusal = TypeError(f"its type must be {wanted}")
     if isinstance(wanted, Tensor):

@@ -14,17 +14,17 @@ from letrec.relay import syntax as s
 from letrec.relay.coverage import missing_case
 from letrec.relay.declarations import Declarations, at, require_distinct, type_parameters
 from letrec.relay.operators import OPERATORS, attribute_values, unknown_operator
-from letrec.relay.source import Place
+from letrec.relay.source import QuotedPosition
 from letrec.relay.types import (
     BOOL,
     UNIT,
     Compound,
     Constructor,
     Hole,
-    Parameter,
     Scheme,
     Tensor,
     Type,
+    TypeParameter,
     head,
     holes_in,
     require_small,
@@ -63,11 +63,11 @@ class _Checker:
     def __init__(self, declarations: Declarations) -> None:
         self.declarations = declarations
         self.found = Checked()
-        self.pending: dict[object, tuple[Place, str]] = {}
+        self.pending: dict[object, tuple[QuotedPosition, str]] = {}
         self._names: dict[str, list[Any]] = {}
         """What each name with a sigil is bound to, innermost last."""
         self._schemes: dict[s.Syntax, Scheme] = {}
-        self._type_scope: dict[str, Parameter] = {}
+        self._type_scope: dict[str, TypeParameter] = {}
         self._inside: set[s.Lambda] = set()
         self._functions: dict[s.Syntax, s.Lambda] = {}
         self._woken: list[Callable[[], None]] = []
@@ -75,7 +75,7 @@ class _Checker:
 
     # Constraints
 
-    def expect(self, found: Type, wanted: Type, place: Place, what: str) -> None:
+    def expect(self, found: Type, wanted: Type, place: QuotedPosition, what: str) -> None:
         with at(place):
             if not unify(found, wanted, self._woken):
                 found, wanted = resolved(found), resolved(wanted)
@@ -87,7 +87,11 @@ class _Checker:
             self._waking = False
 
     def once_known(
-        self, holes: Callable[[], list[Hole]], result: Callable[[], Type], place: Place, what: str
+        self,
+        holes: Callable[[], list[Hole]],
+        result: Callable[[], Type],
+        place: QuotedPosition,
+        what: str,
     ) -> Type:
         """The type that `result` gives, which it is asked for once there are no `holes`."""
         with at(place):
@@ -107,7 +111,7 @@ class _Checker:
         retry()
         return promised
 
-    def _joined(self, types: list[tuple[Type, Place]], what: str) -> Type:
+    def _joined(self, types: list[tuple[Type, QuotedPosition]], what: str) -> Type:
         joined: Type = Hole()
         for type_, place in types:
             self.expect(type_, joined, place, what)
@@ -132,7 +136,7 @@ class _Checker:
         for variable in variables:
             self._names[f"%{variable.name}"].pop()
 
-    def _annotated(self, variable: s.Variable, type_: Type, place: Place) -> Type:
+    def _annotated(self, variable: s.Variable, type_: Type, place: QuotedPosition) -> Type:
         if not variable.annotation:
             return type_
         declared = self.declarations.type(variable.annotation, self._type_scope)
@@ -161,7 +165,7 @@ class _Checker:
         self._inside.remove(function)
         self._type_scope = outer
 
-    def _instance(self, scheme: Scheme, function: s.Lambda | None, place: Place) -> Type:
+    def _instance(self, scheme: Scheme, function: s.Lambda | None, place: QuotedPosition) -> Type:
         with at(place):
             # A function whose type is still being inferred calls itself at that very type.
             if not scheme.parameters or (function in self._inside and holes_in(scheme.type)):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from letrec.relay.syntax import Destructure, Syntax
-from letrec.relay.types import Unfit
+from letrec.relay.types import Breach
 from letrec.relay.walking import Walk, finish
 
 MAX_WORK = 2_000_000
@@ -35,7 +35,7 @@ class _Search:
         """`width` values that no row matches."""
         self.work += 1 + len(rows) * width
         if self.work > MAX_WORK:
-            raise Unfit("this match is too intricate to check: split it, or use `match?`")
+            raise Breach("this match is too intricate to check: split it, or use `match?`")
         if not rows:
             return ["_"] * width
         if any(not any(row) for row in rows):

@@ -7,18 +7,18 @@ from typing import Any
 from letrec.errors import CompileError
 from letrec.relay import syntax as s
 from letrec.relay.metadata import Metadata
-from letrec.relay.source import Place
+from letrec.relay.source import QuotedPosition
 from letrec.relay.types import (
     MAX_DEPTH,
+    Breach,
     Compound,
     Constructor,
     DataType,
     Extent,
     Hole,
-    Parameter,
     Tensor,
     Type,
-    Unfit,
+    TypeParameter,
     holes_in,
     in_full,
     is_dtype,
@@ -27,15 +27,15 @@ from letrec.relay.types import (
 
 
 @contextmanager
-def at(place: Place) -> Iterator[None]:
+def at(place: QuotedPosition) -> Iterator[None]:
     """Blame this place for any rule that the block finds broken."""
     try:
         yield
-    except Unfit as error:
+    except Breach as error:
         raise CompileError(str(error), place) from None
 
 
-def require_distinct(names: Sequence[str], what: str, place: Place) -> None:
+def require_distinct(names: Sequence[str], what: str, place: QuotedPosition) -> None:
     seen: set[str] = set()
     for name in names:
         if name in seen:
@@ -43,9 +43,9 @@ def require_distinct(names: Sequence[str], what: str, place: Place) -> None:
         seen.add(name)
 
 
-def type_parameters(names: Sequence[str], place: Place) -> dict[str, Parameter]:
+def type_parameters(names: Sequence[str], place: QuotedPosition) -> dict[str, TypeParameter]:
     require_distinct(names, "type parameter", place)
-    return {name: Parameter(name) for name in names}
+    return {name: TypeParameter(name) for name in names}
 
 
 class Declarations:
@@ -74,7 +74,7 @@ class Declarations:
         self.constructors[variant.name] = made = Constructor(variant.name, owner, fields)
         owner.constructors.append(made)
 
-    def type(self, annotation: s.Syntax | None, scope: Mapping[str, Parameter]) -> Type:
+    def type(self, annotation: s.Syntax | None, scope: Mapping[str, TypeParameter]) -> Type:
         """The type that an annotation names. Without one, it is to be inferred."""
         if annotation is None:
             return Hole()
@@ -83,13 +83,13 @@ class Declarations:
             require_small(found)
             return found
 
-    def _type(self, node: Any, scope: Mapping[str, Parameter], depth: int) -> Type:
+    def _type(self, node: Any, scope: Mapping[str, TypeParameter], depth: int) -> Type:
         if isinstance(node, s.TensorType):
             if not is_dtype(in_full(node.dtype)):
                 raise CompileError(f"`{node.dtype}` is not a dtype", node.place)
             return Tensor(tuple(map(self._extent, node.shape)), in_full(node.dtype))
         if depth > MAX_DEPTH:
-            raise Unfit(f"a type may be nested at most {MAX_DEPTH} deep")
+            raise Breach(f"a type may be nested at most {MAX_DEPTH} deep")
         inner = node.parts if isinstance(node, s.CompoundType) else node.args
         parts = tuple([self._type(part, scope, depth + 1) for part in inner])
         found: Type

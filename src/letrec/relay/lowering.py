@@ -16,20 +16,20 @@ from letrec.relay import primitives as p
 from letrec.relay import syntax as s
 from letrec.relay.checker import Checked
 from letrec.relay.declarations import at
-from letrec.relay.sharing import Placement, Scope
-from letrec.relay.source import Place
-from letrec.relay.types import Compound, Constructor, Hole, Parameter, Tensor, resolved, walk
-from letrec.relay.values import Value
+from letrec.relay.sharing import BindingScope, Placement
+from letrec.relay.source import QuotedPosition
+from letrec.relay.types import Compound, Constructor, Hole, Tensor, TypeParameter, resolved, walk
+from letrec.relay.values import DataValue
 from letrec.relay.walking import Walk, each, finish
 
 
 @dataclass(frozen=True)
-class Program:
+class CheckedModule:
     """A checked module."""
 
     definitions: Sequence[s.Definition]
     checked: Checked
-    classes: Mapping[Constructor, type[Value]]
+    classes: Mapping[Constructor, type[DataValue]]
 
     @cached_property
     def unchecked(self) -> set[Tensor]:
@@ -47,10 +47,10 @@ class Program:
         return {tensor for tensor in tensors if any(size is not None for size in tensor.shape)}
 
 
-def lower(program: Program) -> dict[str, Function]:
+def lower(program: CheckedModule) -> dict[str, Function]:
     """New graphs for the module's functions."""
     graphs = {d.name: Function(d.name, d.place, in_library=False) for d in program.definitions}
-    arrays: dict[int, p.Array] = {}
+    arrays: dict[int, p.TensorConstant] = {}
     for definition in program.definitions:
         lowering = _Lowering(program, graphs, arrays, definition.function)
         finish(lowering.function(definition.function, graphs[definition.name]))
@@ -62,23 +62,23 @@ class _Lowering:
 
     def __init__(
         self,
-        program: Program,
+        program: CheckedModule,
         graphs: Mapping[str, Function],
-        arrays: dict[int, p.Array],
+        arrays: dict[int, p.TensorConstant],
         root: s.Lambda,
     ) -> None:
         self.program, self.graphs, self.arrays = program, graphs, arrays
         self.placement = Placement(root, program.checked.shared)
-        self.scope = Scope(None, 0)
-        self.builders: dict[Scope, Builder] = {}
+        self.scope = BindingScope(None, 0)
+        self.builders: dict[BindingScope, Builder] = {}
         """Where each open scope goes on. An outer one stands ahead of the branch being written."""
-        self.values: dict[s.Syntax, tuple[Node, Scope]] = {}
+        self.values: dict[s.Syntax, tuple[Node, BindingScope]] = {}
 
     @property
     def builder(self) -> Builder:
         return self.builders[self.scope]
 
-    def emit(self, place: Place, op: Primitive, *args: Node, attr: Any = None) -> Apply:
+    def emit(self, place: QuotedPosition, op: Primitive, *args: Node, attr: Any = None) -> Apply:
         self.builder.position = place
         structured = op is IF or op is BLOCK or op.terminates
         return self.builder.emit(op, *args, attr=attr, type=NONE if structured else ANY)
@@ -90,7 +90,7 @@ class _Lowering:
 
     # Scopes
 
-    def enter(self, body: s.Syntax, graph: Graph) -> Scope:
+    def enter(self, body: s.Syntax, graph: Graph) -> BindingScope:
         """Start writing `body` into `graph`, and give the scope to go back to."""
         outer, self.scope = self.scope, self.placement.scopes[body]
         self.builders[self.scope] = Builder(graph, position=body.place)
@@ -111,7 +111,7 @@ class _Lowering:
         else:
             self.builder.ret(value)
 
-    def open(self, place: Place, op: Primitive, *args: Node) -> Apply:
+    def open(self, place: QuotedPosition, op: Primitive, *args: Node) -> Apply:
         """A structured node with one result."""
         node = self.emit(place, op, *args)
         node.add_result(ANY)
@@ -176,7 +176,7 @@ class _Lowering:
             case s.Literal(value=value) | s.Meta(value=value) if value.ndim == 0:
                 found = constant(value.item(), Scalar(value.dtype))
             case s.Meta():
-                array = p.Array(f"{node.key}[{node.index}]", node.value)
+                array = p.TensorConstant(f"{node.key}[{node.index}]", node.value)
                 found = self.emit(
                     place, p.ARRAY, attr=self.arrays.setdefault(id(node.value), array)
                 )
@@ -242,7 +242,7 @@ class _Lowering:
     def making(self, name: s.Name) -> p.Making:
         with at(name.place):
             type_ = resolved(self.program.checked.constructed[name])
-        is_open = any(isinstance(part, Hole | Parameter) for part in walk(type_))
+        is_open = any(isinstance(part, Hole | TypeParameter) for part in walk(type_))
         return p.Making(self.program.classes[name.target], None if is_open else type_)
 
     def construct(self, name: s.Name, fields: list[Node]) -> Node:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from letrec.errors import CompileError
-from letrec.relay.source import Place, Source
+from letrec.relay.source import QuotedPosition, SourceFile
 from letrec.relay.syntax import Meta
 from letrec.relay.types import is_dtype
 
@@ -40,7 +40,7 @@ _SCHEDULER_NOTES = {"auto_scheduler_rewritten_layout", "meta_schedule_original_s
 class Metadata:
     """The entries of a file's section, and those that the host supplied, which come first."""
 
-    def __init__(self, source: Source, supplied: Mapping[str, Sequence[Any]]) -> None:
+    def __init__(self, source: SourceFile, supplied: Mapping[str, Sequence[Any]]) -> None:
         self._supplied = supplied
         self._entries: dict[str, list[int]] = {}
         self._tensors: dict[tuple[str, int], Any] = {}
@@ -119,7 +119,7 @@ class Metadata:
         raise ValueError(f"a {node['type_key']} cannot be an attribute")
 
 
-def _guarded(read: Callable[[], T], what: str, place: Place) -> T:
+def _guarded(read: Callable[[], T], what: str, place: QuotedPosition) -> T:
     try:
         return read()
     except (*_MALFORMED, RecursionError) as error:

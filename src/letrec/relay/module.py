@@ -22,12 +22,12 @@ from letrec.relay.arguments import admit, from_json, write_admission
 from letrec.relay.checker import check
 from letrec.relay.declarations import Declarations, at
 from letrec.relay.inference import prepare
-from letrec.relay.lowering import Program, lower
+from letrec.relay.lowering import CheckedModule, lower
 from letrec.relay.metadata import Metadata
 from letrec.relay.parser import Item, parse
-from letrec.relay.source import Source
+from letrec.relay.source import SourceFile
 from letrec.relay.types import Compound, Scheme, Type, resolved
-from letrec.relay.values import Value, value_class
+from letrec.relay.values import DataValue, value_class
 from letrec.relay.walking import finish
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def loads(
     `prelude` adds the standard lists, options and trees. `metadata` supplies entries by key, such
     as `{"relay.Constant": [weights]}`. `name` is what errors call the text.
     """
-    source = Source(text, name)
+    source = SourceFile(text, name)
     items = parse(source)
     if prelude:
         items = _with_prelude(items)
@@ -63,20 +63,20 @@ def loads(
     definitions = [item for item in items if isinstance(item, s.Definition)]
     declarations = Declarations(types, Metadata(source, metadata or {}))
     classes = {c: value_class(c) for c in declarations.constructors.values()}
-    return Module(Program(definitions, check(definitions, declarations), classes))
+    return Module(CheckedModule(definitions, check(definitions, declarations), classes))
 
 
 def _with_prelude(items: list[Item]) -> list[Item]:
     """A printed module repeats what it took from the prelude, and then its own copy stands."""
     text = files(__package__).joinpath("prelude.rly").read_text(encoding="utf-8")
     own = {(type(item), item.name) for item in items}
-    return [x for x in parse(Source(text, "<prelude>")) if (type(x), x.name) not in own] + items
+    return [x for x in parse(SourceFile(text, "<prelude>")) if (type(x), x.name) not in own] + items
 
 
 class Module(Mapping[str, "Function"]):
     """A Relay module: its functions by name, without the `@`. Get one from `load` or `loads`."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: CheckedModule) -> None:
         self._program = program
         self._ir = ir.Module()
         for graph in lower(program).values():
@@ -89,7 +89,7 @@ class Module(Mapping[str, "Function"]):
         return self._ir
 
     @property
-    def constructors(self) -> Mapping[str, type[Value]]:
+    def constructors(self) -> Mapping[str, type[DataValue]]:
         """The class of each constructor, with which to make arguments and to match results."""
         return MappingProxyType({c.name: cls for c, cls in self._program.classes.items()})
 

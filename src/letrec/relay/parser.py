@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from letrec.errors import CompileError
 from letrec.relay import syntax as s
-from letrec.relay.source import Place, Source
+from letrec.relay.source import QuotedPosition, SourceFile
 
 Item = s.Definition | s.TypeDefinition
 
@@ -28,10 +28,10 @@ _DESCRIPTIONS = {
     "NODE": "a %number", "NUMBER": "a number", "INDEX": "an index", "STRING": "a string",
 }  # fmt: skip
 
-_source: ContextVar[Source] = ContextVar("source")
+_source: ContextVar[SourceFile] = ContextVar("source")
 
 
-def parse(source: Source) -> list[Item]:
+def parse(source: SourceFile) -> list[Item]:
     """The items of a module. A lone expression is `@main`, with its `free_var`s as parameters."""
     outer = _source.set(source)
     try:
@@ -50,7 +50,7 @@ def _parser() -> Lark:
     return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", transformer=_Builder())
 
 
-def _unexpected(source: Source, error: UnexpectedToken) -> CompileError:
+def _unexpected(source: SourceFile, error: UnexpectedToken) -> CompileError:
     ended = error.token.type == "$END"
     found = "end of the file" if ended else f"`{error.token[:40]}`"
     place = source.place_at(len(source.program.rstrip())) if ended else _place(error.token)
@@ -65,7 +65,7 @@ def _unexpected(source: Source, error: UnexpectedToken) -> CompileError:
     return CompileError(f"unexpected {found}" + (wanted and f": expected {wanted}"), place, hint)
 
 
-def _place(token: Token) -> Place:
+def _place(token: Token) -> QuotedPosition:
     assert token.line and token.column
     return _source.get().place(token.line, token.column - 1, token.column - 1 + len(token))
 

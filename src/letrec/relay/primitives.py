@@ -14,7 +14,7 @@ import numpy as np
 from letrec.api import jit
 from letrec.host.bindings import Binding
 from letrec.infer.interface import Caller, Wrapper, rule
-from letrec.interpreter.kernels import Operator
+from letrec.interpreter.kernels import NativePrimitive
 from letrec.interpreter.values import Reference
 from letrec.ir import types as ir
 from letrec.ir.control import UNREACHABLE
@@ -26,8 +26,8 @@ from letrec.native import Target
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.scalar import ERF
 from letrec.relay.arguments import admit, write_admission
-from letrec.relay.operators import Operation
-from letrec.relay.values import MatchError, Value
+from letrec.relay.operators import OperatorUse
+from letrec.relay.values import DataValue, MatchError
 from letrec.semantics.elements import elementwise
 
 _NO_MATCH = "no clause of this `match?` fits the value"
@@ -57,7 +57,7 @@ def _define(
 
 
 @dataclass(frozen=True, eq=False)
-class Array:
+class TensorConstant:
     """A constant with axes. Compiled code reads it as outside data."""
 
     name: str
@@ -74,7 +74,7 @@ class Making:
     All the values of such a type share one record type, however many places make them.
     """
 
-    cls: type[Value]
+    cls: type[DataValue]
     type: Hashable
 
     def __repr__(self) -> str:
@@ -85,7 +85,7 @@ class Making:
 class Computing(Wrapper):
     """An operator with its attributes, as something to run or to compile."""
 
-    operation: Operation
+    operation: OperatorUse
 
     @cached_property
     def name(self) -> str:  # type: ignore[override]
@@ -130,7 +130,7 @@ def _write_construct(e: Caller, making: Making, *args: Node) -> Node:
     return e.emit(NEW_RECORD, *stored, type=record)
 
 
-def _write_field(e: Caller, attr: tuple[type[Value], str], value: Node) -> Node:
+def _write_field(e: Caller, attr: tuple[type[DataValue], str], value: Node) -> Node:
     cls, name = attr
     record = value.type.member(ir.Record(cls).key)
     if record is None:
@@ -162,7 +162,7 @@ ARRAY = _define(
     lambda e, array: e.external(Binding(array, "value"), array.name),
 )
 OPERATOR = _define(
-    "operator", Computing.run, _write_operator, Effect.ALLOCATE | Effect.RAISE, Operator
+    "operator", Computing.run, _write_operator, Effect.ALLOCATE | Effect.RAISE, NativePrimitive
 )
 ADMIT = _define(
     "admit",

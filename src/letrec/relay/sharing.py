@@ -16,11 +16,11 @@ from letrec.relay.source import MAX_NESTING
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
-    parent: Scope | None
+class BindingScope:
+    parent: BindingScope | None
     depth: int
 
-    def common(self, other: Scope) -> Scope:
+    def common(self, other: BindingScope) -> BindingScope:
         a, b = self, other
         while a is not b:
             a, b = (a, b) if a.depth >= b.depth else (b, a)
@@ -33,17 +33,17 @@ class Placement:
     """The scopes of one global function by their bodies, and the `home` of each node in use."""
 
     def __init__(self, function: s.Lambda, numbers: Mapping[s.Shared, int]) -> None:
-        self.scopes: dict[s.Syntax, Scope] = {}
-        self.home: dict[s.Shared, Scope] = {}
+        self.scopes: dict[s.Syntax, BindingScope] = {}
+        self.home: dict[s.Shared, BindingScope] = {}
         self._numbers = numbers
         # Latest first, so that every use of a node is placed before the node is.
         self._waiting: list[tuple[int, s.Shared]] = []
-        self._visit(function, Scope(None, 0))
+        self._visit(function, BindingScope(None, 0))
         while self._waiting:
             node = heapq.heappop(self._waiting)[1]
             self._visit(node.value, self.home[node])
 
-    def _visit(self, root: s.Syntax, scope: Scope) -> None:
+    def _visit(self, root: s.Syntax, scope: BindingScope) -> None:
         todo = [(root, scope)]
         while todo:
             node, scope = todo.pop()
@@ -57,7 +57,7 @@ class Placement:
                 if scope.depth >= MAX_NESTING:
                     message = f"branches and functions nest deeper than the limit of {MAX_NESTING}"
                     raise CompileError(message, body.place)
-                self.scopes[body] = Scope(scope, scope.depth + 1)
+                self.scopes[body] = BindingScope(scope, scope.depth + 1)
                 todo.append((body, self.scopes[body]))
 
 

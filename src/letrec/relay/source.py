@@ -20,7 +20,7 @@ _CONTEXT = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Place(Position):
+class QuotedPosition(Position):
     """A position that carries its line, since the text need not be in any file.
 
     Its columns count characters.
@@ -39,22 +39,22 @@ class Place(Position):
         return f"  {self}\n    {shown}\n    {' ' * len(before)}{'^' * max(width, 1)}"
 
 
-class Source:
+class SourceFile:
     """A file's `program`, with its comments blanked out, and its `metadata` section if any."""
 
     def __init__(self, text: str, file: str) -> None:
         self.file = file
         self._text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self._lines = self._text[: MAX_CHARACTERS + 1].split("\n")
-        self.metadata: tuple[str, Place] | None = None
+        self.metadata: tuple[str, QuotedPosition] | None = None
         end = self._text.find("#[metadata]", 0, MAX_CHARACTERS)
         self._require_length(len(self._text) if end < 0 else end)
         self.program = self._scan()
 
-    def place(self, line: int, column: int, end_column: int | None = None) -> Place:
-        return Place(self.file, line, column, end_column, self._lines[line - 1])
+    def place(self, line: int, column: int, end_column: int | None = None) -> QuotedPosition:
+        return QuotedPosition(self.file, line, column, end_column, self._lines[line - 1])
 
-    def place_at(self, offset: int) -> Place:
+    def place_at(self, offset: int) -> QuotedPosition:
         start = self._text.rfind("\n", 0, offset) + 1
         return self.place(self._text.count("\n", 0, offset) + 1, offset - start)
 

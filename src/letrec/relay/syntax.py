@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from letrec.relay.source import Place
+from letrec.relay.source import QuotedPosition
 
 
 @dataclass(eq=False, repr=False)
 class Syntax:
-    place: Place
+    place: QuotedPosition
 
 
 # Types

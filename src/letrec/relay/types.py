@@ -17,7 +17,7 @@ Shape = tuple[Extent, ...]
 _DTYPE = re.compile(r"(bool|u?int(8|16|32|64)|float(16|32|64))(x[0-9]+)?")
 
 
-class Unfit(Exception):
+class Breach(Exception):
     """A breach of Relay's rules. Whoever knows the place turns it into a `CompileError`."""
 
 
@@ -41,9 +41,9 @@ class Tensor:
 
     def __post_init__(self) -> None:
         if len(self.shape) > MAX_RANK:
-            raise Unfit(f"a tensor has at most {MAX_RANK} axes")
+            raise Breach(f"a tensor has at most {MAX_RANK} axes")
         if any(extent is not None and not 0 <= extent < 2**63 for extent in self.shape):
-            raise Unfit(f"the shape {show_shape(self.shape)} has an extent out of range")
+            raise Breach(f"the shape {show_shape(self.shape)} has an extent out of range")
 
     @property
     def rank(self) -> int:
@@ -70,7 +70,7 @@ class Compound:
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class TypeParameter:
     """The `A` of `fn [A]`. Inside its function it equals no other type."""
 
     name: str
@@ -90,7 +90,7 @@ class Hole:
         return "_" if isinstance(found := head(self), Hole) else str(found)
 
 
-Type = Tensor | Compound | Parameter | Hole
+Type = Tensor | Compound | TypeParameter | Hole
 
 BOOL = Tensor((), "bool")
 UNIT = Compound("tuple", ())
@@ -100,7 +100,7 @@ UNIT = Compound("tuple", ())
 class Scheme:
     """A type, and the parameters in it that each use chooses anew."""
 
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[TypeParameter, ...]
     type: Type
 
     def instance(self) -> Type:
@@ -116,7 +116,7 @@ class Scheme:
 @dataclass(eq=False)
 class DataType:
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[TypeParameter, ...]
     constructors: list[Constructor] = field(default_factory=list)
 
 
@@ -150,7 +150,7 @@ def walk(type_: Type) -> Iterator[Type]:
         type_, depth = todo.pop()
         count += 1
         if count > MAX_PARTS or depth > MAX_DEPTH:
-            raise Unfit(f"a type may have at most {MAX_PARTS:,} parts, nested {MAX_DEPTH} deep")
+            raise Breach(f"a type may have at most {MAX_PARTS:,} parts, nested {MAX_DEPTH} deep")
         yield (type_ := head(type_))
         if isinstance(type_, Compound):
             todo += [(part, depth + 1) for part in type_.parts]
@@ -161,19 +161,19 @@ def holes_in(type_: Type) -> list[Hole]:
 
 
 def require_small(type_: Type) -> None:
-    """Raise `Unfit` if a type has too many parts, or nests too deep."""
+    """Raise `Breach` if a type has too many parts, or nests too deep."""
     for _ in walk(type_):
         pass
 
 
-def resolved(type_: Type, chosen: Mapping[Parameter, Type] | None = None) -> Type:
+def resolved(type_: Type, chosen: Mapping[TypeParameter, Type] | None = None) -> Type:
     """A type without filled holes, and with some parameters replaced."""
 
     def rebuild(part: Type) -> Type:
         part = head(part)
         if isinstance(part, Compound):
             return replace(part, parts=tuple([rebuild(inner) for inner in part.parts]))
-        return chosen.get(part, part) if chosen and isinstance(part, Parameter) else part
+        return chosen.get(part, part) if chosen and isinstance(part, TypeParameter) else part
 
     require_small(type_)
     return rebuild(type_)
@@ -190,14 +190,14 @@ def unify(a: Type, b: Type, woken: list[Callable[[], None]]) -> bool:
     while todo:
         a, b = map(head, todo.pop())
         if (count := count + 1) > MAX_PARTS:
-            raise Unfit(f"a type may have at most {MAX_PARTS:,} parts")
+            raise Breach(f"a type may have at most {MAX_PARTS:,} parts")
         if a is b:
             continue
         if isinstance(b, Hole):
             a, b = b, a
         if isinstance(a, Hole):
             if a in holes_in(b):
-                raise Unfit("a type would have to contain itself")
+                raise Breach("a type would have to contain itself")
             a.filling = b
             woken += a.waiting
         elif isinstance(a, Compound) and isinstance(b, Compound):

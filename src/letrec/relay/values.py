@@ -11,7 +11,7 @@ class MatchError(ValueError):
     """No clause of a `match?` fits its subject."""
 
 
-class Value(ConstructorValue):
+class DataValue(ConstructorValue):
     """The fields are the attributes `_0`, `_1` and so on, and work in Python's `match`."""
 
     _declaration: ClassVar[Constructor]
@@ -30,9 +30,9 @@ class Value(ConstructorValue):
         return tuple(getattr(self, name) for name in self.__match_args__)
 
 
-def value_class(constructor: Constructor) -> type[Value]:
+def value_class(constructor: Constructor) -> type[DataValue]:
     names = [f"_{index}" for index in range(len(constructor.fields))]
-    made = make_dataclass("Value", names, bases=(Value,), frozen=True, eq=False, repr=False)
+    made = make_dataclass("Value", names, bases=(DataValue,), frozen=True, eq=False, repr=False)
     made.__name__ = made.__qualname__ = constructor.name
     made.__module__, made._declaration = __package__, constructor  # type: ignore[attr-defined]
     return made

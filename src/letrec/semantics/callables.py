@@ -14,7 +14,7 @@ from typing import Any, get_origin, is_typeddict
 import numpy as np
 
 from letrec.frontend.ops import Function
-from letrec.host.bindings import Binding, Entries, Keys
+from letrec.host.bindings import Binding, Entries, KeysOf
 from letrec.host.closures import Partial, PythonPartial
 from letrec.host.custom import Checkpointed, Custom
 from letrec.host.reflection import is_foreign, is_generated, is_record_class
@@ -127,7 +127,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
         case EnumType() if len(args) == 1:
             return e.split(args[0], partial(member_by_value, e, target))
         case partial():
-            e.program.guards[Keys(target, "keywords")] = tuple(target.keywords)
+            e.program.guards[KeysOf(target, "keywords")] = tuple(target.keywords)
             preset_values = {
                 name: e.external(Binding(target.keywords, name), name) for name in target.keywords
             }

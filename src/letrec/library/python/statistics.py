@@ -192,7 +192,7 @@ def fitted_line(x: Any, y: Any, /) -> Any:
 
 
 @dataclass(frozen=True)
-class Normal(StandIn):
+class NormalLaw(StandIn):
     stands_for: ClassVar[type] = statistics.NormalDist
     is_immutable: ClassVar[bool] = True
 
@@ -240,4 +240,4 @@ def _lower_quantile(p: float) -> float:
 def normal(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
     if sigma < 0:
         raise StatisticsError("sigma must be non-negative")
-    return Normal(float(mu), float(sigma))
+    return NormalLaw(float(mu), float(sigma))

@@ -10,6 +10,6 @@ from letrec.relay.operators import (  # noqa: F401  (registers them)
     resizing,
     shapes,
 )
-from letrec.relay.operators.table import OPERATORS, Operation, attribute_values, unknown_operator
+from letrec.relay.operators.table import OPERATORS, OperatorUse, attribute_values, unknown_operator
 
-__all__ = ["OPERATORS", "Operation", "attribute_values", "unknown_operator"]
+__all__ = ["OPERATORS", "OperatorUse", "attribute_values", "unknown_operator"]

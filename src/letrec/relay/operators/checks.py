@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from letrec.relay.types import Extent, Shape, Tensor, Unfit, show_shape
+from letrec.relay.types import Breach, Extent, Shape, Tensor, show_shape
 
 Ints = tuple[int, ...]
 
@@ -13,7 +13,7 @@ def as_ints(value: Ints | int) -> Ints:
 
 def require(holds: object, problem: str) -> None:
     if not holds:
-        raise Unfit(problem)
+        raise Breach(problem)
 
 
 def require_choice(name: str, value: str, choices: Collection[str]) -> None:
@@ -63,7 +63,7 @@ def broadcast(*shapes: Shape) -> Shape:
         extents = {shape[-back] for shape in shapes if len(shape) >= back} - {1}
         known = extents - {None}
         if len(known) > 1:
-            raise Unfit(f"the shapes {' and '.join(map(show_shape, shapes))} do not broadcast")
+            raise Breach(f"the shapes {' and '.join(map(show_shape, shapes))} do not broadcast")
         result.append(known.pop() if known else None if extents else 1)
     return tuple(result)
 

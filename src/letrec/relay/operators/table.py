@@ -14,7 +14,7 @@ from letrec.errors import CompileError
 from letrec.relay import syntax as s
 from letrec.relay.metadata import Metadata
 from letrec.relay.operators.checks import Ints, require
-from letrec.relay.types import Compound, Tensor, Type, Unfit, in_full, is_dtype
+from letrec.relay.types import Breach, Compound, Tensor, Type, in_full, is_dtype
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -30,7 +30,7 @@ Plan = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Operation:
+class OperatorUse:
     """One use of an operator. If it `is_large`, equal uses share their compiled code."""
 
     name: str
@@ -46,13 +46,13 @@ class Operator:
         self.operands = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
         self.attributes = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
-    def apply(self, types: list[Type], attributes: dict[str, Any]) -> tuple[Type, Operation]:
+    def apply(self, types: list[Type], attributes: dict[str, Any]) -> tuple[Type, OperatorUse]:
         try:
             operands = map(_operand, types, self.operands)
             result, function, *constants = self._rule(*operands, **attributes)
-        except Unfit as error:
-            raise Unfit(f"{self.name}({', '.join(map(str, types))}): {error}") from None
-        return result, Operation(self.name, function, tuple(constants), self._is_large)
+        except Breach as error:
+            raise Breach(f"{self.name}({', '.join(map(str, types))}): {error}") from None
+        return result, OperatorUse(self.name, function, tuple(constants), self._is_large)
 
 
 OPERATORS: dict[str, Operator] = {}

@@ -213,7 +213,7 @@ def _by_position(
 
 def call_custom(
     e: Caller,
-    form: custom.Form,
+    form: custom.RuleForm,
     function: Node,
     rules: Callable[[], Node],
     args: list[Node],
@@ -337,7 +337,7 @@ def _call_local(e: Caller, own: Node, args: Node, keywords: Node) -> Node:
     return e.split_all([e.call(getattr, own, name) for name in ("form", "function")], call)
 
 
-_shared_form = cache(custom.Form.of)
+_shared_form = cache(custom.RuleForm.of)
 """A static value is known by its identity."""
 
 

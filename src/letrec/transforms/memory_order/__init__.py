@@ -14,7 +14,7 @@ from letrec.ir.traversal import functions
 from letrec.primitives.array import IN_ORDER
 from letrec.transforms import assumptions
 from letrec.transforms.memory_order.analysis import Orders
-from letrec.transforms.memory_order.writing import Writer, is_in_c_order, tests_of_c_order
+from letrec.transforms.memory_order.writing import Arranger, is_in_c_order, tests_of_c_order
 
 
 def arrange(entry: Graph, sample: Sequence[Any] | None = None) -> None:
@@ -27,7 +27,7 @@ def arrange(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     if sample is not None and (deciding := orders.deciding()):
         found = [pair for pair in assumptions.sampled_arrays(entry, sample) if pair[0] in deciding]
         assumed = {at for at, _ in found} - {at for at, a in found if not is_in_c_order(a)}
-    writer = Writer(orders.irregular(assumed))
+    writer = Arranger(orders.irregular(assumed))
     needed = orders.needed(writer.irregular)
     for mark in marks:
         writer.replace(mark, mark in needed)

@@ -65,7 +65,7 @@ def _any(b: Builder, tests: Iterable[Node]) -> Node:
     return reduce(lambda x, y: b.emit(s.OR, x, y), tests)
 
 
-class Writer:
+class Arranger:
     def __init__(self, irregular: Collection[Location]) -> None:
         self.irregular = irregular
         self._places: dict[Node, list[Node]] = {}

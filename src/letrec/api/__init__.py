@@ -1,4 +1,4 @@
-"""`jit`."""
+"""The transformations that users call: `jit` here, and the others in `derivatives`."""
 
 from __future__ import annotations
 

@@ -15,7 +15,6 @@ from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import Holder, Location, Path, Slot, accessed_slot, slots, type_of, whole
 from letrec.autodiff.arguments.links import Links
 from letrec.autodiff.arguments.plan import Plan, is_generator
-from letrec.autodiff.families import separate
 from letrec.autodiff.flow import Flow, callees, influence, locations
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.replay.callbacks import refuse_hidden_reads
@@ -33,6 +32,7 @@ from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, FROZEN, NO_DERIVATI
 from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS
+from letrec.transforms.families import separate
 
 _NO_SLOPE = (
     "call it in a function that has a `custom_jvp` rule or, to hold its result constant, "

@@ -155,7 +155,7 @@ def _writer(op: Primitive, attr: Any) -> _Writer:
 
 
 def _expand(node: Apply) -> Graph:
-    from letrec.autodiff.families import reunite
+    from letrec.transforms.families import reunite
 
     function = callee(node)
     assert function

@@ -133,14 +133,16 @@ def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
 
 @rule(TAKE)
 def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
-    """Values that are popped before anything else happens to the tape need none."""
+    """Values that are popped in the body that pushed them need no tape."""
     tape, push = node.args[0], node.prev
+    users = simplifier.manager.users(tape) if tape.is_call(NEW_TAPE) else []
     # A new tape that is never passed on has no other name, and no callee can reach it.
-    is_private = getattr(tape, "op", None) is NEW_TAPE and all(
-        user.op in (PUSH, TAKE) and index == 0 for user, index in simplifier.manager.users(tape)
-    )
+    is_private = users and all(user.op in (PUSH, TAKE) and index == 0 for user, index in users)
+    is_only_pair = is_private and sum(user.attr is node.attr for user, _ in users) == 2
 
     def leaves_alone(other: Apply) -> bool:
+        if is_only_pair:
+            return other.attr is not node.attr
         if other.regions and other.op not in (KERNEL, UPDATE):
             return False
         return tape not in other.args if is_private else other.op.effect is Effect.NONE

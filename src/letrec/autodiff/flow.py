@@ -42,6 +42,7 @@ from letrec.primitives.array import (
     VIEWS,
     ZEROS,
 )
+from letrec.primitives.cells import NEW_CELLS
 from letrec.primitives.derivative import (
     ANCHOR,
     CUSTOM,
@@ -187,7 +188,7 @@ class Flow(FlowGraph):
         elif op in CUSTOM:
             self._add_custom(node)
             self._runs[function] += node.attr.split(node)[0]
-        elif op in (IF, ZEROS, NEW_TAPE) or self._is_passive:
+        elif op in (IF, ZEROS, NEW_CELLS, NEW_TAPE) or self._is_passive:
             pass
         elif any(leaves(value.type) for value in (node, *node.results)):
             self.opaque.append(node)

@@ -134,9 +134,9 @@ def _writer(op: Primitive, attr: Any) -> _Writer:
 
         return write_block
     if isinstance(attr, Sparse):
-        from letrec.autodiff.sparse import write_graph
+        from letrec.autodiff.sparse import write_trace
 
-        return write_graph
+        return write_trace
     if op is GRADIENT:
         from letrec.autodiff.reverse.gradient import write_gradient
 

@@ -63,10 +63,10 @@ class Probe(tuple[int, ...]):
 
 
 class Sparse(tuple[int, ...]):
-    """The indices of a `jvp` whose tangents are the numbers of vertices: see `autodiff/sparse`.
+    """The indices of a `jvp` whose tangents number the floats from 1 on: see `autodiff/sparse`.
 
-    The function has one leaf, a vector, and a `GRAPH` takes the place of its tangent. A last
-    operand says how many floats the inputs have.
+    The function has one leaf, a vector, and a `RECORDING` takes the place of its tangent. A last
+    operand has the number of those floats, and of the words and weights to expect.
     """
 
 
@@ -83,8 +83,8 @@ class Directions(tuple[int]):
 BLOCK_SIZE = 16
 """The most directions."""
 
-GRAPH = Tuple([*[Array(np.int32, 1)] * 3, Array(np.float64, 1)])
-"""The vertex of each output, where the edges of each vertex end, and their tails and weights."""
+RECORDING = Tuple([Array(np.int32, 1), *[Array(np.float64, 1)] * 2])
+"""The trace of a run, the forms of its statements, and its weights."""
 
 
 def _function(node: Apply) -> Graph:
@@ -115,7 +115,7 @@ def _jvp(node: Apply) -> Type:
         return NEVER
     require(isinstance(result, Tuple), node, "a graph giving a pair")
     assert isinstance(result, Tuple)
-    return Tuple([result, GRAPH if is_sparse else result.items[0]])
+    return Tuple([result, RECORDING if is_sparse else result.items[0]])
 
 
 def _custom(node: Apply) -> Type:

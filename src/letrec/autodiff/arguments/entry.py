@@ -11,7 +11,7 @@ from letrec.analysis import TypeProperties
 from letrec.analysis.moves import Location
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.arguments.copies import Copy, require_layout
-from letrec.autodiff.arguments.links import Linker
+from letrec.autodiff.arguments.links import Linker, NewShadow
 from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import OnceWalk, Walk
 from letrec.autodiff.walks.unfolding import require_trees
@@ -48,12 +48,14 @@ class _Others(OnceWalk):
     name = "shadow"
     keeps_rest = False
 
-    def __init__(self, builder: Builder, activity: Activity, linker: Linker | None) -> None:
+    def __init__(
+        self, builder: Builder, activity: Activity, linker: Linker | None, new: NewShadow
+    ) -> None:
         links = activity.links.outer
         super().__init__(
             builder, activity.receivers | activity.fixed.leading_to(lambda at, _: at in links)
         )
-        self.activity, self.linker = activity, linker
+        self.activity, self.linker, self._new = activity, linker, new
         self.context |= linker.context if linker else {}
 
     def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
@@ -68,7 +70,7 @@ class _Others(OnceWalk):
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         def shadow() -> Node:
             require_layout(self.builder, self.activity, location, value)
-            return zeros_like(self.builder, value)
+            return self._new(self.builder, value)
 
         return self.if_present(location, value, shadow)
 
@@ -207,9 +209,9 @@ class Arguments:
         """For each differentiated argument, the shadow that becomes its gradient."""
         return [self._zeros.run(parameter, value) for parameter, value in self._varied.items()]
 
-    def shadows(self, varied: Sequence[Node]) -> list[Node]:
+    def shadows(self, varied: Sequence[Node], new: NewShadow = zeros_like) -> list[Node]:
         """The shadow of every argument, given those of the differentiated ones."""
-        varied = self._linker.join(varied) if self._linker else varied
+        varied = self._linker.join(varied, new) if self._linker else varied
         given = dict(zip(self._varied, varied, strict=True))
-        others = _Others(self.builder, self.activity, self._linker)
+        others = _Others(self.builder, self.activity, self._linker, new)
         return [given.get(p) or others.run(p, value) for p, value in self._all.items()]

@@ -31,8 +31,11 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
 )
-from letrec.primitives.idioms import count_up, unless_null, zeros_like
+from letrec.primitives.idioms import count_up, unless_null
 from letrec.primitives.scalar import ADD, EQUAL, GREATER, INVERT, SUBTRACT
+
+NewShadow = Callable[[Builder, Node], Node]
+"""Makes the shadow of an array, as `zeros_like` does."""
 
 _REPAIR = "; let it take the object as an argument, as a method of the class does"
 _PART_OF_ARRAY = Failure(
@@ -212,7 +215,7 @@ class Linker:
 
         return unless_null(b, link, find)[0]
 
-    def join(self, shadows: Sequence[Node]) -> list[Node]:
+    def join(self, shadows: Sequence[Node], new: NewShadow) -> list[Node]:
         """The shadows of the differentiated arguments, whose links still lead to values."""
         b, inner = self._builder, self._links.inner
         found = self._collect(shadows)
@@ -222,7 +225,7 @@ class Linker:
 
         def elsewhere(link: Node) -> Node:
             if isinstance(link.type, Array):
-                return zeros_like(b, link)
+                return new(b, link)
             b.emit(CHECK, constant(False), attr=_ELSEWHERE)
             return link
 

@@ -1,9 +1,12 @@
-"""Sparse derivatives: one run records the linearised graph, and `library/elimination.py` sums it.
+"""Sparse derivatives: one run writes down its linearisation, and `library/sparse/` sums that.
 
-This is forward mode with other tangents. Each is the number of a *vertex*, or zero for none. So
-whatever only moves floats keeps its forward rule, and moves those numbers. Arithmetic makes a new
-vertex, with an *edge* from that of each operand whose *weight* is the partial derivative. The graph
-is that of this very run, so no pattern is assumed (Griewank and Walther, "Evaluating Derivatives").
+This is forward mode with other tangents. That of a float is the number of a *cell*, or zero for
+none, and that of an array is an array of cells, which has no memory. So whatever only moves floats
+or views arrays keeps its forward rule. Arithmetic and stores add a statement to the *trace*, which
+says that some cells are now weighted sums of others. The *weights* are the partial derivatives.
+
+The trace has all that the pattern depends on, and no value. Runs with equal traces differ only in
+their weights, whatever branches they took and wherever their indices came from.
 """
 
 from collections import defaultdict
@@ -13,6 +16,7 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
+from letrec.autodiff.sparse.arrays import Inputs, copy_cells
 from letrec.autodiff.sparse.recorder import Recorder
 from letrec.autodiff.sparse.rules import Rules
 from letrec.ir.builder import Builder, null
@@ -22,6 +26,7 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.traversal import functions
 from letrec.ir.types import NEVER
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import EXTENT
 from letrec.primitives.derivative import Channel
 from letrec.primitives.idioms import items
 from letrec.transforms.simplify import simplify
@@ -41,27 +46,40 @@ def _tidied(function: Graph) -> Graph:
     return cloner.graphs[function]
 
 
-def write_graph(
-    builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
-) -> None:
-    count, (*args, inputs) = len(function.parameters), args
+def write_trace(b: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]) -> None:
+    *args, sizes = args
     activity = Activity(_tidied(function), indices, copy_function)
     activity.require_derivatives()
-    arguments = Arguments(builder, activity, indices, args[:count])
-    primals, tangents = arguments.primals(), arguments.shadows(args[count:])
     if function.result_type is NEVER:
-        builder.call(function, *primals)
-        builder.emit(UNREACHABLE)
+        primals = Arguments(b, activity, indices, args[: len(function.parameters)]).primals()
+        b.call(function, *primals)
+        b.emit(UNREACHABLE)
         return
 
-    recorder = Recorder()
+    recorder, run = Recorder(), Graph("recorded", b.position)
+    with b.inside(run):
+        _write_run(b, recorder, activity, indices, [run.add_parameter(x.type) for x in args])
+    b.ret(b.emit(MAKE_TUPLE, *recorder.call(b, run, args, *items(b, sizes))))
+
+
+def _write_run(
+    b: Builder, recorder: Recorder, activity: Activity, indices: Sequence[int], args: list[Node]
+) -> None:
+    """Gives the result and the number of outputs, which it leaves in the last cells."""
+    count = len(activity.function.parameters)
+    arguments, inputs = Arguments(b, activity, indices, args[:count]), Inputs(b, recorder, activity)
+    varied = [activity.function.parameters[index] for index in indices]
+    cells = [inputs.run(*pair) for pair in zip(varied, args[count:], strict=True)]
+    primals, tangents = arguments.primals(), arguments.shadows(cells, recorder.like)
+
     duals = Duals(activity, Rules(recorder).table)
     dual = duals.of(activity.function)
     duals.build()
 
-    state = recorder.start(builder, inputs)
-    result = recorder.call(builder, state, dual.function, dual.args(primals, tangents))
+    result: Node = b.call(dual.function, *dual.args(primals, tangents))
     arguments.finish()
-    result, tangent = items(builder, result) if dual.gives_tangent else (result, null(result.type))
-    (leaf,), (vertices,) = (items(builder, items(builder, v)[0]) for v in (result, tangent))
-    builder.ret(builder.emit(MAKE_TUPLE, result, recorder.finish(builder, state, vertices, leaf)))
+    result, tangent = items(b, result) if dual.gives_tangent else (result, null(result.type))
+    (leaf,), (outputs,) = (items(b, items(b, value)[0]) for value in (result, tangent))
+    copy_cells(b, recorder, outputs, leaf)
+    b.ret(both := b.emit(MAKE_TUPLE, result, b.emit(EXTENT, leaf, attr=0)))
+    b.graph.result_type = both.type

@@ -1,133 +1,117 @@
-"""Arithmetic on arrays. The operation stays as it is, and loops beside it record its edges."""
+"""Arrays of cells, and the operations on arrays that are recorded an element at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
-from letrec.autodiff.flow import destinations
+from letrec.analysis.moves import Location
+from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.forward.duals import Pass
-from letrec.autodiff.idioms import shares_of_extreme
-from letrec.autodiff.sparse.recorder import Recorder, Term
-from letrec.autodiff.sparse.terms import Terms, chain
-from letrec.ir.builder import Builder, constant, null
+from letrec.autodiff.sparse.recorder import ONE, ZERO, Recorder, Strand, require_exact
+from letrec.autodiff.sparse.terms import Term, cast
+from letrec.autodiff.walks.traversals import Walk
+from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import BOOL, INT, Array
-from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import LOAD, MATMUL_ADD, STORE, ZEROS, Rows
+from letrec.ir.types import BOOL, INT, Array, Type
+from letrec.primitives.array import LOAD, MATMUL_ADD, Rows, real_views
+from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.primitives.derivative import VARIES
-from letrec.primitives.idioms import each, extents, unless_null, zeros_like
-from letrec.primitives.kernel import Fresh, Into, Reduce, element_type
-from letrec.primitives.scalar import ADD, CAST, INVERT, MULTIPLY, NOT_EQUAL, OR
-
-Point = Sequence[Node]
+from letrec.primitives.idioms import each, extents, product
+from letrec.primitives.scalar import ADD, GREATER, NOT_EQUAL, OR
 
 
 @contextmanager
-def points(b: Builder, shape: Sequence[Node]) -> Iterator[Point]:
+def points(b: Builder, shape: Sequence[Node]) -> Iterator[Sequence[Node]]:
     with ExitStack() as loops:
         yield [loops.enter_context(each(b, extent)) for extent in shape]
 
 
-def _address(b: Builder, array: Node, point: Point) -> list[Node]:
-    """Of an array that is broadcast."""
-    moves = [b.emit(CAST, b.apply(NOT_EQUAL, n, 1), type=INT) for n in extents(b, array)]
-    pairs = zip(point[len(point) - len(moves) :], moves, strict=True)
-    return [array, *(b.emit(MULTIPLY, *pair) for pair in pairs)]
-
-
-def element(b: Builder, source: Node, point: Point) -> Node:
-    """As a kernel reads its input."""
-    if not isinstance(source.type, Array):
-        return source
-    return unless_null(b, source, lambda: [b.emit(LOAD, *_address(b, source, point))])[0]
-
-
 def counts(b: Builder, weight: Node) -> Node:
-    """Whether a weight is worth an edge: a zero is, if an outer derivative gives it a slope."""
+    """Whether a weight is worth a term: a zero is, if an outer derivative gives it a slope."""
     return b.emit(
         OR, b.emit(NOT_EQUAL, weight, null(weight.type)), b.emit(VARIES, weight, type=BOOL)
     )
 
 
-def put(b: Builder, recorder: Recorder, target: Node, at: Point, terms: Terms, add: bool) -> None:
-    """Stores or adds a sum of terms, unless the tangent is `NULL`."""
-    with b.when(b.emit(INVERT, b.emit(IS_NULL, target))):
-        address = _address(b, target, at)
-        terms = [Term(b.emit(LOAD, *address)), *terms] if add else terms
-        b.emit(STORE, *address, recorder.vertex(b, element_type(target.type), terms))
+def _gathered(b: Builder, recorder: Recorder, parts: Sequence[Node], like: Node) -> Node:
+    copy = recorder.like(b, like)
+    for target, source in zip(real_views(b, copy), parts, strict=True):
+        recorder.assign_each(b, extents(b, like) or [ONE], target, [Strand(source)])
+    return copy
 
 
-def _body(p: Pass, b: Builder, node: Apply, point: Point) -> dict[Node, Terms]:
-    """Computes a kernel's body at one point again, and gives the terms of its values."""
-    (body,), known, terms = node.regions, dict[Node, Node](), dict[Node, Terms]()
-    for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
-        known[parameter] = element(b, value, point)
-        if value in p.tangents:
-            terms[parameter] = [Term(element(b, p.tangents[value], point))]
-    for step in list(body.body)[:-1]:
-        args = [known.get(arg, arg) for arg in step.args]
-        known[step] = b.emit(step.op, *args, attr=step.attr, type=step.type)
-        if p.activity.is_active(step):
-            operands = [terms.get(arg, []) for arg in step.args]
-            terms[step] = chain(b, step, operands, lambda value: known.get(value, value))
-    return terms
+def copy_cells(b: Builder, recorder: Recorder, cells: Node, like: Node) -> Node:
+    """New cells in C order, which stand for what these do now."""
+    return _gathered(b, recorder, real_views(b, cells), like)
 
 
-def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
-    """The loop comes first, since the kernel may overwrite what it reads."""
-    assert node.graph and node.regions[0].terminator
-    b, shape = Builder(node.graph, node, node.position), node.args[: node.attr.rank]
-    outputs = zip(node.attr.sinks, node.regions[0].terminator.args, destinations(node), strict=True)
-    plans, totals = list[tuple[Node, Node, bool, Node | None]](), dict[Node, Node]()
-    for index, (sink, value, output) in enumerate(outputs):
-        if not p.activity.is_active(output):
-            continue
-        if isinstance(sink, Into):
-            plans.append((value, p.tangent(output), sink.add, None))
-            continue
-        summed = () if isinstance(sink, Fresh) else sink.axes
-        kept = [constant(1) if axis in (summed or ()) else n for axis, n in enumerate(shape)]
-        kept = [] if summed is None else kept
-        type_ = Array(element_type(value.type).dtype, len(kept))
-        totals[output] = b.emit(ZEROS, *kept, type=type_)
-        shares = (
-            shares_of_extreme(b, node, index)
-            if isinstance(sink, Reduce) and sink.op is not ADD
-            else None
+class Inputs(Walk):
+    """The tangent of a differentiated argument, from one that holds the number of each float."""
+
+    name = "inputs"
+
+    def __init__(self, builder: Builder, recorder: Recorder, activity: Activity) -> None:
+        def is_own(at: Location, leaf: Type) -> bool:
+            return has_derivative(at, leaf) and activity.is_active_at(at)
+
+        own, links = activity.varied.leading_to(is_own), activity.links.inner
+        super().__init__(builder, {at: leaf for at, leaf in own.items() if at not in links})
+        self._recorder = recorder
+
+    def visit(self, location: Location, value: Node, *peers: Node) -> Node:
+        b = self.builder
+        if not isinstance(value.type, Array):
+            return self._recorder.as_tangent(b, cast(b, value, INT), value.type)
+
+        def cells() -> Node:
+            # A complex array has all its real parts first.
+            parts = [self._numbered(part) for part in real_views(b, value)]
+            return parts[0] if len(parts) == 1 else _gathered(b, self._recorder, parts, value)
+
+        return self.if_present(location, value, cells)
+
+    def _numbered(self, array: Node) -> Node:
+        b, shape = self.builder, extents(self.builder, array)
+        size = product(b, shape)
+        (first,) = b.branch(
+            b.emit(GREATER, size, ZERO),
+            lambda: [cast(b, b.emit(LOAD, array, *[ZERO] * len(shape)), INT)],
+            lambda: [ONE],
         )
-        plans.append((value, totals[output], isinstance(sink, Reduce), shares))
-    if not plans:
-        return
-    with points(b, shape) as point:
-        terms = _body(p, b, node, point)
-        for value, target, adds, shares in plans:
-            write = partial(put, b, recorder, target, point, add=adds)
-            if shares:
-                share = b.emit(LOAD, shares, *point)
-                with b.when(b.emit(NOT_EQUAL, share, null(share.type))):
-                    write([Term(recorder.vertex(b, share.type, terms.get(value, [])), share)])
-            elif terms.get(value) or not adds:
-                write(terms.get(value, []))
-    for output, total in totals.items():
-        p.set_tangent(output, total if isinstance(output.type, Array) else b.emit(LOAD, total))
+        if getattr(array.type, "dtype", None) != "float64":
+            require_exact(b, b.emit(ADD, first, size))
+        return b.emit(NEW_CELLS, first, *shape, type=array.type)
 
 
-def product(recorder: Recorder, p: Pass, node: Apply) -> None:
-    """A zero in one factor gives no edge from the other, so a banded matrix keeps its pattern."""
+def zeros(recorder: Recorder, p: Pass, node: Apply) -> None:
+    if p.activity.is_active(node):
+        p.set_tangent(node, recorder.new_array(p.builder, node.type, node.args))
+
+
+def matmul(recorder: Recorder, p: Pass, node: Apply) -> None:
+    """A zero in one factor gives no term from the other, so a banded matrix keeps its pattern."""
     target, *factors = node.args if node.op is MATMUL_ADD else (node, *node.args)
     if not p.activity.is_active(target):
         return
     b = p.builder
     if node.op is not MATMUL_ADD:
-        p.set_tangent(node, zeros_like(b, node))
+        p.set_tangent(node, recorder.like(b, node))
     (rows, inner), (_, columns) = (extents(b, factor) for factor in factors)
     with points(b, [rows, columns, inner]) as (i, j, k):
         sides = list(zip(factors, [(i, k), (k, j)], strict=True))
         for (varied, at), (other, there) in (sides, sides[::-1]):
             if varied in p.tangents:
                 with b.when(counts(b, weight := b.emit(LOAD, other, *there))):
-                    term = Term(element(b, p.tangents[varied], at), weight)
-                    put(b, recorder, p.tangent(target), (i, j), [term], add=True)
+                    total, cell = b.emit(CELL, p.tangent(target), i, j), p.tangents[varied]
+                    recorder.assign(b, total, [Term(total), Term(b.emit(CELL, cell, *at), weight)])
+
+
+def gather(recorder: Recorder, p: Pass, node: Apply) -> None:
+    if p.activity.is_active(node):
+        b, (table, indices, _) = p.builder, node.args
+        p.set_tangent(node, rows := recorder.like(b, node))
+        with points(b, extents(b, node)) as (i, j):
+            source = b.emit(CELL, p.tangent(table), b.emit(LOAD, indices, i), j)
+            recorder.assign(b, b.emit(CELL, rows, i, j), [Term(source)])
 
 
 def scatter(recorder: Recorder, p: Pass, node: Apply) -> None:
@@ -135,5 +119,6 @@ def scatter(recorder: Recorder, p: Pass, node: Apply) -> None:
     if rows in p.tangents:
         b = p.builder
         with points(b, extents(b, rows)) as (i, j):
-            at, term = (b.emit(LOAD, indices, i), j), Term(element(b, p.tangents[rows], (i, j)))
-            put(b, recorder, p.tangent(table), at, [term], add=Rows.FIRST not in node.attr)
+            total = b.emit(CELL, p.tangent(table), b.emit(LOAD, indices, i), j)
+            terms = [Term(total)] * (Rows.FIRST not in node.attr)
+            recorder.assign(b, total, [*terms, Term(b.emit(CELL, p.tangents[rows], i, j))])

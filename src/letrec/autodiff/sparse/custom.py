@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from letrec.autodiff.forward.duals import Duals, Pass, Rule
-from letrec.autodiff.idioms import alone, become_item, dense_copy, zero_like
+from letrec.autodiff.idioms import alone, become_item, zero_like
 from letrec.autodiff.reverse.transposition import analyse_linear, is_plainly_linear
-from letrec.autodiff.sparse.arrays import counts, points, put
-from letrec.autodiff.sparse.recorder import Recorder, Term, cast
+from letrec.autodiff.sparse.arrays import copy_cells, counts, points
+from letrec.autodiff.sparse.recorder import Recorder
+from letrec.autodiff.sparse.terms import Term, cast
+from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.types import Array, Tuple
+from letrec.ir.types import INT, Array, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import LOAD, STORE, ZEROS, real_views
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, JVP, Probe
@@ -32,9 +34,16 @@ def _unboxed(b: Builder, box: Node, like: Node) -> Node:
     return box if isinstance(like.type, Array) else b.emit(LOAD, box)
 
 
-def _own_tangent(p: Pass, b: Builder, leaf: Node) -> Node:
-    is_array = isinstance(leaf.type, Array)
-    return dense_copy(b, p.tangent(leaf), leaf) if is_array else p.tangent(leaf)
+def _own_tangent(recorder: Recorder, b: Builder, tangent: Node, leaf: Node) -> Node:
+    return copy_cells(b, recorder, tangent, leaf) if isinstance(leaf.type, Array) else tangent
+
+
+def _as_cells(b: Builder, tangent: Node) -> Node:
+    """The tangent of a float as an array without axes, and that of an array as it is."""
+    if isinstance(tangent.type, Array):
+        return tangent
+    type_ = Array(element_type(tangent.type).dtype, 0)
+    return b.emit(NEW_CELLS, cast(b, tangent, INT), type=type_)
 
 
 def by_columns(
@@ -47,35 +56,39 @@ def by_columns(
     """The tangents of the outputs, by a `jvp` for each float of the operands at `inputs`."""
     b, (function, taken) = p.builder, alone(node, outputs)
     results = outputs(b, node)
-    totals = [_boxed(b, zero_like(b, result)) for result in results]
+    totals = [recorder.like(b, _boxed(b, result)) for result in results]
     for index in (index for index in inputs if node.args[index] in p.tangents):
         leaf = node.args[index]
-        vertices, unit = (_boxed(b, x) for x in (_own_tangent(p, b, leaf), zero_like(b, leaf)))
-        for numbers, part in zip(real_views(b, vertices), real_views(b, unit), strict=True):
+        cells, unit = _as_cells(b, p.tangent(leaf)), _boxed(b, zero_like(b, leaf))
+        for numbers, part in zip(real_views(b, cells), real_views(b, unit), strict=True):
             with points(b, extents(b, part)) as at:
-                vertex = b.emit(LOAD, numbers, *at)
-                with b.when(b.emit(NOT_EQUAL, vertex, null(vertex.type))):
-                    b.emit(STORE, part, *at, constant(1, vertex.type))
+                cell = b.emit(CELL, numbers, *at)
+                with b.when(b.apply(NOT_EQUAL, cell, 0)):
+                    b.emit(STORE, part, *at, constant(1, element_type(part.type)))
                     operands = [*(node.args[i] for i in taken), _unboxed(b, unit, leaf)]
                     both = b.emit(
                         JVP, function.constant(), *operands, attr=Probe([taken.index(index)])
                     )
-                    b.emit(STORE, part, *at, null(vertex.type))
+                    b.emit(STORE, part, *at, null(element_type(part.type)))
                     for column, total in zip(items(b, items(b, both)[1]), totals, strict=True):
-                        _add_column(b, recorder, total, _boxed(b, column), vertex)
-    return [_unboxed(b, *pair) for pair in zip(totals, results, strict=True)]
+                        _add_column(b, recorder, total, _boxed(b, column), cell)
+    return [
+        total if isinstance(x.type, Array) else recorder.as_tangent(b, b.emit(CELL, total), x.type)
+        for total, x in zip(totals, results, strict=True)
+    ]
 
 
-def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, vertex: Node) -> None:
+def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, cell: Node) -> None:
     for target, weights in zip(real_views(b, total), real_views(b, column), strict=True):
         with (
             points(b, extents(b, target)) as at,
-            b.when(counts(b, w := b.emit(LOAD, weights, *at))),
+            b.when(counts(b, weight := b.emit(LOAD, weights, *at))),
         ):
-            put(b, recorder, target, at, [Term(cast(b, vertex, w.type), w)], add=True)
+            place = b.emit(CELL, target, *at)
+            recorder.assign(b, place, [Term(place), Term(cell, weight)])
 
 
-def _through_rule(rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list[Node] | None:
+def _through_rule(recorder: Recorder, rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list[Node] | None:
     """A forward rule is linear in its tangents. If it is plain code, its graph will do."""
     (_, *given), operands, leaves = node.attr.split(node)
     if node.op is CUSTOM_VJP and len(given) < 3:
@@ -92,19 +105,20 @@ def _through_rule(rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list
     assert node.graph
     b = Builder(node.graph, node, node.position)
     args = [*operands, *(zero_like(b, leaf) for leaf in leaves)]
-    tangents = [*(null(x.type) for x in operands), *(_own_tangent(p, b, leaf) for leaf in leaves)]
+    own = [_own_tangent(recorder, b, p.tangent(leaf), leaf) for leaf in leaves]
+    tangents = [*(null(x.type) for x in operands), *own]
     pair: Node = b.call(dual.function, *dual.args(args, tangents))
     pair, tangent = items(b, pair) if dual.gives_tangent else (pair, null(pair.type))
     become_item(node, pair, 0)
     found = zip(items(b, items(b, tangent)[1]), items(b, items(b, pair)[1]), strict=True)
-    return [dense_copy(b, t, x) if isinstance(t.type, Array) else t for t, x in found]
+    return [_own_tangent(recorder, b, *each) for each in found]
 
 
 def custom(recorder: Recorder, rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> None:
     if not p.activity.is_active(node):
         return
     assert isinstance(node.type, Tuple)
-    if (tangents := _through_rule(rules, p, node)) is None:
+    if (tangents := _through_rule(recorder, rules, p, node)) is None:
         leaves = range(len(node.args) - node.attr.leaves, len(node.args))
         tangents = by_columns(recorder, p, node, leaves, lambda b, made: items(b, made)[1:])
     tangents = [null(node.type.items[0]), *tangents]

@@ -1,61 +1,85 @@
-"""The chain rule on formulas. It is applied while compiling, so only results become vertices."""
+"""The chain rule on formulas. It is applied while compiling, so only results need cells."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from typing import NamedTuple
 
+from letrec.autodiff.activity import Activity
 from letrec.autodiff.partials import Partials
-from letrec.autodiff.sparse.recorder import Term, cast
-from letrec.ir.builder import Builder, null
+from letrec.ir.builder import Builder, constant
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Node
-from letrec.primitives.scalar import ADD, CAST, SELECT
+from letrec.ir.types import Type
+from letrec.primitives.scalar import ADD, AND, CAST, INVERT, OR, SELECT, Elementwise
+
+
+class Term(NamedTuple):
+    """A cell, and the partial derivative by it. None stands for one."""
+
+    cell: Node
+    weight: Node | None = None
+    present: Node | None = None
+    """Whether the term counts, unless it always does. Where it does not, its weight is zero."""
+
 
 Terms = list[Term]
 
 
-def _merged(b: Builder, terms: Terms) -> Terms:
+def cast(b: Builder, value: Node, type_: Type) -> Node:
+    if isinstance(value, Constant):
+        return constant(value.value, type_)
+    return value if value.type.key == type_.key else b.emit(CAST, value, type=type_)
+
+
+def _merged(partials: Partials, terms: Terms) -> Terms:
     found: dict[Node, Term] = {}
     for term in terms:
-        if known := found.get(term.vertex):
-            term = Term(term.vertex, b.emit(ADD, known.factor, term.factor))
-        found[term.vertex] = term
+        if known := found.get(term.cell):
+            assert known.weight and term.weight
+            one, other = known.present, term.present
+            present = partials.apply(OR, one, other) if one and other else None
+            term = Term(term.cell, partials.apply(ADD, known.weight, term.weight), present)
+        found[term.cell] = term
     return list(found.values())
 
 
-def _chosen(b: Builder, test: Node, left: Terms, right: Terms) -> Terms:
-    """The terms of one side alone."""
+def _is_switch(activity: Activity, test: Node) -> bool:
+    """Whether the formula itself computes a test from what is differentiated."""
 
-    def choose(one: Term | None, other: Term | None) -> Term:
-        if one and other:
-            vertex, weights = one.vertex, (one.factor, other.factor)
-            if vertex is not other.vertex:
-                vertex = b.emit(SELECT, test, vertex, other.vertex)
-            return Term(vertex, (one.weight or other.weight) and b.emit(SELECT, test, *weights))
-        only = one or other
-        assert only
-        sides = only.vertex, null(only.vertex.type)
-        return Term(b.emit(SELECT, test, *(sides if one else sides[::-1])), only.weight)
+    def operands(value: Node) -> Sequence[Node]:
+        return value.args if isinstance(value, Apply) and isinstance(value.op, Elementwise) else ()
 
-    shared = {term.vertex for term in left} & {term.vertex for term in right}
-    order = {term.vertex: place for place, term in enumerate(left) if term.vertex in shared}
-    sides = (sorted(side, key=lambda t: order.get(t.vertex, len(left))) for side in (left, right))
-    return [choose(*pair) for pair in zip_longest(*sides)]
+    return any(map(activity.is_active, reachable([test], operands)))
+
+
+def _side(b: Builder, test: Node, terms: Terms, others: Terms) -> Terms:
+    """The terms of one side of a choice. Those that both sides have are always present."""
+    shared = {term.cell for term in others if not term.present}
+
+    def chosen(term: Term) -> Term:
+        if term.present:
+            return term._replace(present=b.emit(AND, test, term.present))
+        return term if term.cell in shared else term._replace(present=test)
+
+    return list(map(chosen, terms))
 
 
 def chain(
-    b: Builder, node: Apply, operands: Sequence[Terms], primal: Callable[[Node], Node]
+    b: Builder,
+    activity: Activity,
+    node: Apply,
+    operands: Sequence[Terms],
+    primal: Callable[[Node], Node],
 ) -> Terms:
     """The terms of a scalar operation, given those of its operands."""
     if node.op is CAST:
-        return [
-            Term(cast(b, t.vertex, node.type), t.weight and cast(b, t.weight, node.type))
-            for t in operands[0]
-        ]
-    if node.op is SELECT:
-        return _chosen(b, primal(node.args[0]), *operands[1:])
+        return [t._replace(weight=t.weight and cast(b, t.weight, node.type)) for t in operands[0]]
+    # An upwind scheme switches at every call, so both its sides are kept and its trace stays.
+    if node.op is SELECT and not (all(operands[1:]) and _is_switch(activity, node.args[0])):
+        test, (_, left, right) = primal(node.args[0]), operands
+        operands = [], _side(b, test, left, right), _side(b, b.emit(INVERT, test), right, left)
     partials, found = Partials(b, node, primal), []
     for index, terms in enumerate(operands):
         for term in terms:
-            if weight := partials.times(index, term.factor, node.type):
-                is_one = isinstance(weight, Constant) and weight.value == 1
-                found.append(Term(term.vertex, None if is_one else weight))
-    return _merged(b, found)
+            if weight := partials.times(index, term.weight or constant(1, node.type), node.type):
+                found.append(term._replace(weight=weight))
+    return _merged(partials, found)

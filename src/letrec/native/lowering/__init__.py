@@ -7,6 +7,7 @@ from letrec.locks import uninterrupted
 from letrec.native.lowering import arrays, depth, exceptions, objects, scalars, text
 from letrec.native.lowering.unit import RULES, Rule
 from letrec.primitives.array import GATHER, MATMUL, MATMUL_ADD, SCATTER
+from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.fourier import FOURIER
 from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
@@ -26,6 +27,8 @@ _IMPORTED_ON_DEMAND = {
     SCATTER: "rows",
     FOREIGN: "foreign",
     FOURIER: "fourier",
+    NEW_CELLS: "cells",
+    CELL: "cells",
     WIDE: "integers",
     TRY_EXTEND: "runs",
     TRY_MOVE: "runs",

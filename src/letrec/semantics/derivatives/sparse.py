@@ -1,16 +1,21 @@
-"""`sparse_jacobian` and `sparse_hessian`: a `jvp` that records a graph, and its elimination."""
+"""`sparse_jacobian` and `sparse_hessian`: a `jvp` that records a trace, and a plan that sums it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import NEVER, Tuple
-from letrec.library import elimination
+from letrec.ir.types import BOOL, INT, NEVER, Array, Tuple
+from letrec.library.sparse import evaluation
+from letrec.library.sparse.memory import Memory
+from letrec.host.callouts import Host
+from letrec.primitives.host import CALL_HOST
 from letrec.library.derivatives import count_floats, ravel
-from letrec.primitives.derivative import GRAPH, JVP, Sparse
+from letrec.primitives.derivative import RECORDING, JVP, Sparse
 from letrec.semantics.derivatives.invocations import (
     Differentiated,
     Invocation,
@@ -24,6 +29,13 @@ from letrec.semantics.derivatives.invocations import (
 from letrec.semantics.derivatives.jacobians import require_floats
 from letrec.semantics.derivatives.leaves import bundle, promoted, require_open
 from letrec.semantics.derivatives.tangents import fit_tangents
+
+_INTS, _FLOATS = Array(np.int32, 1), Array(np.float64, 1)
+_STEPS = Tuple([_INTS, _FLOATS])
+_PLAN = Tuple(
+    [Tuple([_INTS, _FLOATS, INT, BOOL]), INT, _STEPS, _STEPS, Tuple([_FLOATS, _INTS, _INTS, INT])]
+)
+"""See `library/sparse/memory.py`."""
 
 
 @dataclass(frozen=True)
@@ -49,32 +61,48 @@ class _Flat(Differentiated):
         return bundle(e, e.pack([e.split(outcome, flatten)]), outcome)
 
 
+def _ask(e: Caller, method: Callable[..., object], *args: Node) -> Node:
+    """No plan makes a difference to the result, so a replay may get another."""
+    host = Host(method.__name__, method, is_repeated=True)
+    return e.emit(CALL_HOST, *args, attr=host, type=_PLAN)
+
+
+def _matrix(e: Caller, memory: Memory, last: Node, trace: Node, forms: Node, weights: Node) -> Node:
+    def anew() -> Node:
+        return _ask(e, memory.renew, trace, forms, *e.unpack(e.call(evaluation.known, weights)))
+
+    fits = e.call(evaluation.fits, last, trace, forms)
+    return e.call(evaluation.jacobian, e.branch(fits, lambda: last, anew), weights)
+
+
 def call_sparse(
     e: Caller, request: Request, call: Invocation, args: list[Node], indices: Sequence[int]
 ) -> Node:
     if request.mode == "sparse_hessian":
         args = [e.pack(args[:1], replace(request, mode="grad", allow_int=True)), *args[1:]]
     varied = e.pack(args[index] for index in indices)
-    count = e.call(count_floats, varied)
-    vertices = dict(zip(indices, e.unpack(e.call(elimination.numbered, varied)), strict=True))
-    args, fitted = fit_tangents(e, args, vertices)
+    numbers = dict(zip(indices, e.unpack(e.call(evaluation.numbered, varied)), strict=True))
+    args, fitted = fit_tangents(e, args, numbers)
+    memory = Memory.new()
+    plan = _ask(e, memory.recall)
+    sizes = e.call(evaluation.sizes, e.call(count_floats, varied), plan)
     callee, operands = e.specialize(_Flat(call), args)
     result = e.lattice.canonical(callee.graph.result_type)
     # The graph and the hidden globals come before the arguments.
     operands += [e.coerce(tangent, operands[index + 2].type) for index, tangent in fitted.items()]
 
     def record() -> Node:
-        type_ = Tuple([result, GRAPH]) if isinstance(result, Tuple) else NEVER
-        return e.emit(JVP, *operands, count, attr=Sparse(i + 1 for i in fitted), type=type_)
+        type_ = Tuple([result, RECORDING]) if isinstance(result, Tuple) else NEVER
+        return e.emit(JVP, *operands, sizes, attr=Sparse(i + 1 for i in fitted), type=type_)
 
     if may_meet_ties(e, callee):
         from letrec.semantics.derivatives.ties import away_from_ties
 
-        both, graph = e.unpack(away_from_ties(e, record, varied.type))
+        both, recording = e.unpack(away_from_ties(e, record, varied.type))
     else:
-        both, graph = e.unpack(record())
+        both, recording = e.unpack(record())
     _, aux = e.unpack(reraise(e, e.unpack(both)[1]))
     with outside_try(e):
-        matrix = e.call(elimination.jacobian, count, *e.unpack(graph))
+        matrix = _matrix(e, memory, plan, *e.unpack(recording))
     watch(e, e.call(getattr, matrix, "data"))
     return e.pack([matrix, aux]) if request.has_aux else matrix

@@ -11,6 +11,7 @@ from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import NONE, Type
+from letrec.primitives.cells import NEW_CELLS
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 
 
@@ -62,6 +63,7 @@ def _reverse_push(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
+    NEW_CELLS: Rule(),  # of an inner sparse derivative, which never reads them
     NEW_TAPE: Rule(_mirror_new),
     PUSH: Rule(_mirror_push, _reverse_push),
     TAKE: Rule(_mirror_take, _reverse_take),

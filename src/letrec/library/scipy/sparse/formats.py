@@ -1,6 +1,7 @@
 """The classes that stand in for SciPy's sparse arrays and matrices. Indices have 32 bits."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any, ClassVar, Self
 
@@ -58,6 +59,11 @@ class Coordinates(Sparse):
         self.coords = rows, columns
 
 
+@cache
+def _blank(cls: type) -> dict[str, Any]:
+    return vars(cls((1, 1)))
+
+
 @dataclass(eq=False)
 class Compressed(Subscripted):
     data: Any
@@ -73,8 +79,16 @@ class Compressed(Subscripted):
         return cls(data, indices, as_indices(source.indptr), shape)
 
     def write(self, target: Any) -> None:
-        vars(target).clear()  # what it remembers about its order
-        target.__init__((self.data, self.indices, self.indptr), shape=self.shape)
+        data, indices, indptr, fields = self.data, self.indices, self.indptr, vars(target)
+        fields.clear()  # what it remembers about its order
+        lines = self.shape[self.format == "csc"]
+        is_sound = len(indptr) == lines + 1 and indptr[0] == 0 and indices.dtype == indptr.dtype
+        # SciPy's constructor takes several microseconds to find that it has nothing to do.
+        if is_sound and len(data) == len(indices) == indptr[-1]:
+            fields.update(_blank(type(target)), _shape=self.shape, data=data)
+            fields.update(indices=indices, indptr=indptr)
+        else:
+            target.__init__((data, indices, indptr), shape=self.shape)
 
     @classmethod
     def _from_entries(cls, entries: Any, shape: Any) -> Any:

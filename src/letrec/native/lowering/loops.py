@@ -9,6 +9,10 @@ vectors. Such a body also takes two registers at a time, so as not to wait on it
 
 A kernel that reduces nothing goes by tiles, with each of the two loops over all the rows of a tile.
 A short row then costs little more than its vectors.
+
+Where the processor has masks, the tails of a tile take one vector each, and short rows that are
+reduced have a loop of their own. Tails come after the rest, because a load stalls on a recent store
+that it overlaps, even in lanes outside the mask.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +25,7 @@ from letrec.native.lowering.arrays import load_element, store_element
 from letrec.native.lowering.bodies import Body
 from letrec.native.lowering.nests import Input, Nest, Output
 from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, needs_blocks
-from letrec.native.lowering.streams import Stream
+from letrec.native.lowering.streams import Stream, is_count
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
 from letrec.primitives.scalar import ADD
@@ -34,7 +38,7 @@ _COPIES = 256
 _PANEL, _NARROW_PANEL, _SAME_CACHE_SET = 512, 32, 1024
 """Rows that cross memory are done so many columns at a time, which then stay in cache."""
 _MOST_LANES, _MOST_LANES_IN_A_ROW, _SHORT_ROW = 32, 16, 8
-_COST_OF_A_GATHER = 8
+_COST_OF_A_GATHER, _FEW_VECTORS = 8, 8
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
 
@@ -59,6 +63,7 @@ class _Loops:
         width = linker.vector_bytes(unit.target)
         lanes = width // body.widest * (2 if self.gathers and width < 64 else 1)
         self.lanes = min(lanes, _MOST_LANES_IN_A_ROW if nest.extents[1:] else _MOST_LANES)
+        self.masks = width >= 64 and not body.calls and len(nest.extents) > 1
 
     def write(self, nest: Nest) -> None:
         f = self.f
@@ -98,6 +103,13 @@ class _Loops:
                 done.value = end = self._end_of_vectors(start, stop)
                 with rows() as row:
                     self._vector_loop(start, end, row.inputs, row.outputs)
+            if self.masks:
+                with f.when(self._is_dense & (done.value < stop)):
+                    first, done.value = done.value, stop
+                    mask = (stop - first).first_lanes(self.lanes)
+                    with rows() as row:
+                        inputs = self._adjacent(row.inputs, first, stop)
+                        self._step(first, self.lanes, inputs, row.outputs, mask)
             with f.when(done.value < stop), rows() as row:
                 self._second_loop(done.value, stop, row.inputs, row.outputs)
             calls.spend(f, ((stop - start) * (bottom - top) >> 3) + 1)
@@ -118,19 +130,49 @@ class _Loops:
         may_cut = f.all([~self._is_dense, nest.keeps(-1), *(t.is_idle for t in totals.values())])
         start, stop = length.like(0), length
         width = self._panel(nest, may_cut, length) if outer else length
-        with ExitStack() as loops:
-            for axis, extent in enumerate(outer):
-                if axis == len(outer) - 1:
-                    start, stop = loops.enter_context(_pieces(start, stop, width))
-                index = loops.enter_context(f.range(0, extent))
+        with f.block() as done:
+            if self.masks:
+                is_short = self._is_dense & (length <= _FEW_VECTORS * self.lanes)
+                with f.when(f.all([is_short, *(total.is_idle for total in totals.values())])):
+                    self._by_short_rows(nest)
+                    f.jump(done)
+            with ExitStack() as loops:
+                for axis, extent in enumerate(outer):
+                    if axis == len(outer) - 1:
+                        start, stop = loops.enter_context(_pieces(start, stop, width))
+                    index = loops.enter_context(f.range(0, extent))
+                    for total, stream in sums():
+                        total.enter(index, extent, stream.strides[0])
+                    nest = nest.at(index)
+                self._row(nest, start, stop)
                 for total, stream in sums():
-                    total.enter(index, extent, stream.strides[0])
-                nest = nest.at(index)
-            self._row(nest, start, stop)
-            for total, stream in sums():
-                total.end_row(stream)
-        for total in totals.values():
-            total.release()
+                    total.end_row(stream)
+            for total in totals.values():
+                total.release()
+
+    def _by_short_rows(self, nest: Nest) -> None:
+        """A row is one block of its sums, and needs one register for each."""
+        f, (*outer, height, length) = self.f, nest.extents
+        start, tail = length.like(0), ((length - 1 & self.lanes - 1) + 1).first_lanes(self.lanes)
+        with ExitStack() as loops:
+            for extent in outer:
+                nest = nest.at(loops.enter_context(f.range(0, extent)))
+            top, bottom = loops.enter_context(_pieces(start, height, start.like(_TILE)))
+            with f.range(top, bottom) as index:
+                row = nest.at(index)
+                with self._totals_of_a_row(row.outputs) as outputs:
+                    inputs, wide = (
+                        self._adjacent(row.inputs, start, length),
+                        self._widened(outputs, 1),
+                    )
+                    with f.range(start, length, self.lanes) as at:
+                        mask = (at + self.lanes < length).select(tail.like(True), tail)
+                        self._step(at, self.lanes, inputs, wide, mask)
+                    self._absorb(outputs, wide)
+                for output in row.outputs:
+                    for total in output.accumulators:
+                        total.end_block()
+            calls.spend(f, (length * (bottom - top) >> 3) + 1)
 
     def _tests_of_density(self, nest: Nest) -> list[Value]:
         """Elements must be adjacent, or else be one place that is read or combined into."""
@@ -179,19 +221,25 @@ class _Loops:
         return is_copied.select(most.intrinsic("smin", _COPIES), most)
 
     def _row(self, nest: Nest, first: Value, last: Value) -> None:
+        with self._totals_of_a_row(nest.outputs) as outputs:  # noqa: SIM117
+            with _pieces(first, last, self._strip) as (start, stop):
+                self._reduce_strip(start, stop, nest.inputs, outputs)
+                for output in outputs:
+                    for total in output.accumulators:
+                        total.end_block()
+                calls.spend(self.f, ((stop - start) >> 3) + 1)
+
+    @contextmanager
+    def _totals_of_a_row(self, outputs: Sequence[Output]) -> Iterator[Sequence[Output]]:
+        """Gives accumulators to the outputs in which the whole row may go to one place."""
         f = self.f
         outputs = [
             replace(o, accumulators=[Accumulator(f, o.op, o.reduced.part) for _ in o.sinks])
             if o.op and o.reduced
             else o
-            for o in nest.outputs
+            for o in outputs
         ]
-        with _pieces(first, last, self._strip) as (start, stop):
-            self._reduce_strip(start, stop, nest.inputs, outputs)
-            for output in outputs:
-                for total in output.accumulators:
-                    total.end_block()
-            calls.spend(f, ((stop - start) >> 3) + 1)
+        yield outputs
         for output in outputs:
             if stream := output.reduced:
                 with f.when(stream.strides[0].eq(0) & stream.data.ne(0)):
@@ -204,7 +252,7 @@ class _Loops:
         self, start: Value, stop: Value, inputs: Sequence[Input], outputs: Sequence[Output]
     ) -> None:
         f, done = self.f, self.f.variable(I64, start)
-        wide = self._widened(outputs)
+        wide = self._widened(outputs, self._totals(outputs))
         with f.when(self._has_vector(start, stop)):
             done.value = end = self._end_of_vectors(start, stop)
             self._vector_loop(start, end, inputs, wide)
@@ -214,8 +262,8 @@ class _Loops:
         if self.gathers:
             self._absorb(outputs, wide)
 
-    def _widened(self, outputs: Sequence[Output]) -> list[Output]:
-        f, shape = self.f, (self.lanes, self._totals(outputs))
+    def _widened(self, outputs: Sequence[Output], totals: int) -> list[Output]:
+        f, shape = self.f, (self.lanes, totals)
         return [
             replace(o, accumulators=[Accumulator(f, a.op, a.dtype, *shape) for a in o.accumulators])
             for o in outputs
@@ -286,30 +334,30 @@ class _Loops:
         lanes: int,
         inputs: Sequence[Input],
         outputs: Sequence[Output],
-        count: Value | None = None,
+        which: Value | None = None,
     ) -> None:
-        """The body at `lanes` points from an index on, or at the first `count` of them."""
+        """The body at `lanes` points from an index on, or at some: a mask, or a count."""
         loaded = [
-            x.load(index, lanes, count) if isinstance(x, Stream) else [x.splat(lanes)]
+            x.load(index, lanes, which) if isinstance(x, Stream) else [x.splat(lanes)]
             for x in inputs
         ]
         values = self.body.write(loaded, lanes)
         for output in outputs:
-            self._deliver(output, index, [values[sink] for sink in output.sinks], count)
+            self._deliver(output, index, [values[sink] for sink in output.sinks], which)
 
     def _deliver(
-        self, output: Output, index: Value, parts: Sequence[Value], count: Value | None
+        self, output: Output, index: Value, parts: Sequence[Value], which: Value | None
     ) -> None:
         f, stream = self.f, output.stream
 
         def accumulate() -> None:
-            mask = None if count is None else count.first_lanes(self.lanes)
+            mask = which.first_lanes(self.lanes) if is_count(which) else which
             for total, value in zip(output.accumulators, parts, strict=True):
                 total.add(value, mask)
 
         def store(stream: Stream) -> None:
-            is_adjacent = count is None and parts[0].lanes > 1
-            (stream.dense() if is_adjacent else stream).store(index, parts, output.op, count)
+            is_adjacent = not is_count(which) and parts[0].lanes > 1
+            (stream.dense() if is_adjacent else stream).store(index, parts, output.op, which)
 
         if stream is None:
             accumulate()

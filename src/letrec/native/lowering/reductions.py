@@ -7,6 +7,7 @@ is then that of one block at any length, as it nearly is for NumPy's pairwise su
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -58,8 +59,13 @@ class Accumulator:
         self._counted = f.variable(start.element)
         """How many lanes of masks were set."""
         self._settled = Variable(start) if lanes == 1 and needs_blocks(op, dtype) else None
+        is_extreme = lanes > 1 and op is not ops.ADD and start.is_float
+        self._is_nan = f.variable(vector(I1, lanes)) if is_extreme else None
+        """NaNs are noted apart, which leaves one instruction for a maximum."""
 
     def _combine(self, a: Value, b: Value) -> Value:
+        if self._is_nan:
+            return (a > b if self.op is ops.MAXIMUM else a < b).select(a, b)
         return scalars.apply(self.op, self.wide, a, b)
 
     def add(self, value: Value, mask: Value | None = None) -> None:
@@ -68,6 +74,8 @@ class Accumulator:
             return
         if mask is not None:
             value = mask.select(value, neutral(self.op, self.dtype))
+        if self._is_nan:
+            self._is_nan.value |= value.ne(value)
         updated = self._combine(self.total.value, scalars.cast(value, self.dtype, self.wide))
         queue = [*(total.value for total in self.waiting), updated]
         for total, moved in zip([self.total, *self.waiting], queue, strict=True):
@@ -80,13 +88,14 @@ class Accumulator:
 
     def absorb(self, other: Accumulator) -> None:
         """Take in every lane of another accumulator."""
-        value = reduce(self._combine, (total.value for total in [other.total, *other.waiting]))
-        f = value.code
+        value = reduce(other._combine, (total.value for total in [other.total, *other.waiting]))
         while (lanes := value.lanes // 2) > 1:
             halves = [value.shuffle(value, range(start, start + lanes)) for start in (0, lanes)]
-            value = self._combine(*halves)
-        last = [f.emit(value.element, f"extractelement {value}, i64 {lane}") for lane in (0, 1)]
-        self.total.value = self._combine(self.total.value, self._combine(*last))
+            value = other._combine(*halves)
+        value = other._combine(value.lane(0), value.lane(1))
+        if other._is_nan:
+            value = other._is_nan.value.any().select(value.like(math.nan), value)
+        self.total.value = self._combine(self.total.value, value)
         if self.dtype.kind == "i":
             self._counted.value += other._counted.value
 

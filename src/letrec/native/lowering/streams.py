@@ -7,18 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I64, PTR, VOID, Code, Value, local, vector
+from letrec.native.assembly import I8, I64, PTR, VOID, Code, Value, local, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
 
 _LEAST_MASKED = 4
 """AVX2 has masked loads and stores for no smaller elements."""
+_CACHE_LINE = 64
 
 
 def exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
@@ -67,7 +68,7 @@ class Stream:
     def as_one_vector(self, lanes: int) -> Value:
         """The data of this row, or if its stride is zero, a vector of copies of its element."""
         f, zero = self.data.code, self.strides[0].like(0)
-        copies = replace(self, data=f.reserve(f"[{lanes * self.dtype.itemsize} x i8]"))
+        copies = replace(self, data=_room(f, lanes * self.dtype.itemsize))
         with f.when(is_constant := self.strides[0].eq(0)):
             copies.store(zero, [part.splat(lanes) for part in self.load(zero, 1)], None)
         return is_constant.select(copies.data, self.data)
@@ -86,43 +87,75 @@ class Stream:
                 row.store(index, parts, None)
             f.ret(row.data)
 
-        room = f.reserve(f"[{most * dtype.itemsize} x i8]")
+        room = _room(f, most * dtype.itemsize)
         return copies(f, self.data, self.strides[0], room, start, stop)
 
-    def load(self, index: Value, lanes: int, count: Value | None = None) -> list[Value]:
-        """Adjacent elements, or else the first `count` at any stride."""
+    def load(self, index: Value, lanes: int, which: Value | None = None) -> list[Value]:
+        """Adjacent elements, under a mask if `which` is one. If it is a count, at any stride."""
         address, f = self.at(index).data, index.code
-        if count is not None:
+        if is_count(which):
             gather = _gather(self.part, lanes)
-            return [gather(f, place, self.strides[0], count) for place in self.places(address)]
+            return [gather(f, place, self.strides[0], which) for place in self.places(address)]
         if lanes == 1 or self.dtype.kind != "c":
-            return [load_element(place, self.part, lanes) for place in self.places(address)]
-        both = load_element(address, self.part, 2 * lanes)
+            return [_get(place, self.part, lanes, which) for place in self.places(address)]
+        both = _get(address, self.part, 2 * lanes, _for_both_parts(which))
         return [both.shuffle(both, range(start, 2 * lanes, 2)) for start in (0, 1)]
 
     def store(
-        self, index: Value, parts: Sequence[Value], op: Primitive | None, count: Value | None = None
+        self, index: Value, parts: Sequence[Value], op: Primitive | None, which: Value | None = None
     ) -> None:
         """Likewise. An `op` combines the values with what is there."""
         address, f, lanes = self.at(index).data, index.code, parts[0].lanes
         places = self.places(address)
-        if count is not None:
+        if is_count(which):
             for place, value in zip(places, parts, strict=True):
-                _scatter(self.part, lanes, op)(f, place, self.strides[0], count, value)
+                _scatter(self.part, lanes, op)(f, place, self.strides[0], which, value)
             return
         if lanes > 1 and len(parts) > 1:
             order = [lane + offset for lane in range(lanes) for offset in (0, lanes)]
             places, parts = [address], [parts[0].shuffle(parts[1], order)]
+            which = _for_both_parts(which)
         for place, value in zip(places, parts, strict=True):
-            _put(place, self.part, value, op)
+            _put(place, self.part, value, op, which)
 
 
-def _put(place: Value, dtype: np.dtype[Any], value: Value, op: Primitive | None) -> None:
+def _room(f: Code, size: int) -> Value:
+    """Bytes in the frame. A store that crossed a cache line would stall the load that follows."""
+    start = f.reserve(f"[{size + _CACHE_LINE} x i8]")
+    return start + (-start.convert("ptrtoint", I64) & _CACHE_LINE - 1)
+
+
+def is_count(which: Value | None) -> TypeGuard[Value]:
+    return which is not None and which.lanes == 1
+
+
+def _for_both_parts(mask: Value | None) -> Value | None:
+    return None if mask is None else mask.shuffle(mask, [k // 2 for k in range(2 * mask.lanes)])
+
+
+def _get(place: Value, dtype: np.dtype[Any], lanes: int, mask: Value | None) -> Value:
+    if mask is None:
+        return load_element(place, dtype, lanes)
+    if dtype.kind == "b":
+        return place.load_masked(vector(I8, lanes), mask).ne(0)
+    return place.load_masked(vector(scalar_type(dtype), lanes), mask)
+
+
+def _put(
+    place: Value,
+    dtype: np.dtype[Any],
+    value: Value,
+    op: Primitive | None,
+    mask: Value | None = None,
+) -> None:
     if op:
-        old = load_element(place, dtype, value.lanes)
+        old = _get(place, dtype, value.lanes, mask)
         # Or LLVM would make a maximum a masked store, which AMD's processors do slowly.
         value = scalars.apply(op, dtype, place.code.emit(old.type, f"freeze {old}"), value)
-    store_element(place, dtype, value)
+    if mask is None:
+        store_element(place, dtype, value)
+    else:
+        place.store_masked(value.convert("zext", I8) if dtype.kind == "b" else value, mask)
 
 
 def _gather(dtype: np.dtype[Any], lanes: int) -> Any:
@@ -150,11 +183,9 @@ def _scatter(dtype: np.dtype[Any], lanes: int, op: Primitive | None) -> Any:
     def scatter(f: Code, start: Value, stride: Value, count: Value, values: Value) -> None:
         if dtype.itemsize >= _LEAST_MASKED:
             with f.when(stride.eq(dtype.itemsize)):
-                mask = count.first_lanes(lanes)
-                old = start.load_masked(type_, mask)
-                start.store_masked(scalars.apply(op, dtype, old, values) if op else values, mask)
+                _put(start, dtype, values, op, count.first_lanes(lanes))
                 f.ret()
-        store_element(held := f.reserve(f"[{lanes} x i64]"), dtype, values)
+        store_element(held := _room(f, 8 * lanes), dtype, values)
         with f.range(0, count) as lane:
             value = load_element(held + lane * dtype.itemsize, dtype)
             _put(start + lane * stride, dtype, value, op)

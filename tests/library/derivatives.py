@@ -117,3 +117,56 @@ def check_higher_derivatives(case, target):
         np.testing.assert_allclose(ours, theirs, 1e-9, 1e-11 * scale, err_msg="the two orders")
     extrapolated = (4 * mixed(1e-4) - mixed(2e-4)) / 3
     np.testing.assert_allclose(_dot(forward, v), extrapolated, 1e-5, 1e-6 * scale, err_msg="second")
+
+
+def _sparse_derivatives(case, is_second):
+    """A function that gives a sparse matrix, and its product with a vector by the dense modes."""
+    count, paths = (
+        len(case.floats),
+        _float_paths(outcome(case.function, case.arguments()), "result"),
+    )
+    points, argnums = "".join(f"{name}, " for name in case.floats), tuple(range(count))
+    *statements, last = case.text.split("; ")
+    flat = f"letrec.ravel(({''.join(f'{path}, ' for path, _ in paths)}))[0]"
+    floats = define("floats", case.parameters, [*statements, f"result = {last}", f"return {flat}"])
+    given = ", ".join(case.parameters)
+    lines = [
+        f"flat = lambda {points}: floats({given})",
+        "weighted = lambda y: np.sum(y * np.cos(np.arange(len(y))))",
+        f"loss = lambda {points}: weighted(flat({points}){' ** 2' * is_second})",
+    ]
+    if is_second:
+        lines += [
+            f"slopes = lambda {points}: letrec.ravel(letrec.grad(loss, {argnums})({points}))[0]",
+            f"outer = lambda {points}: weighted(slopes({points}))",
+            f"matrix = letrec.sparse_hessian(loss, {argnums})({points})",
+        ]
+    else:
+        lines += ["outer = loss", f"matrix = letrec.sparse_jacobian(flat, {argnums})({points})"]
+    lines.append(f"return matrix, letrec.ravel(letrec.grad(outer, {argnums})({points}))[0]")
+    return define("derivatives", case.parameters, lines, floats=floats)
+
+
+def check_sparse(case, target, is_second=False):
+    """One compiled function, at points that take other branches and then at the first again."""
+    compiled, count = (
+        letrec.jit(_sparse_derivatives(case, is_second), target=target),
+        len(case.floats),
+    )
+    compared = 0
+    for variant, factor in [("plain", 1), ("plain", 1.01), ("strided", -1), ("plain", 1)]:
+        args, copies = case.arguments(variant), case.arguments(variant)
+        for at in range(count):
+            for each in (args, copies):
+                each[at] *= factor
+        want = outcome(case.function, copies)
+        parts = [] if isinstance(want, Exception) else _float_paths(want, "")
+        if parts and all(np.isfinite(value).all() for _, value in parts):
+            matrix, dense = compiled(*args)
+            matrix.check_format()
+            assert matrix.has_canonical_format
+            product = np.cos(np.arange(matrix.shape[0])) @ matrix
+            scale = max(1, np.max(abs(matrix.data), initial=0))
+            np.testing.assert_allclose(product, dense, 1e-9, 1e-10 * scale, err_msg=str(factor))
+            compared += 1
+    assert compared >= 2

@@ -2,7 +2,7 @@
 
 Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
 in double precision. Most of those runs are marked `slow`, and two thirds of those `sweep` too.
-Other dtypes, forward mode, second derivatives and native code get a sample.
+Other dtypes, forward mode, second and sparse derivatives and native code get a sample.
 With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs alone, so that one
 that raises hides no other.
 """
@@ -10,7 +10,7 @@ that raises hides no other.
 import numpy as np
 import pytest
 from library.cases import CASES
-from library.derivatives import check_gradient, check_higher_derivatives, weighted_sum
+from library.derivatives import check_gradient, check_higher_derivatives, check_sparse, weighted_sum
 from library.harness import EXHAUSTIVE, Case, Refused, check_values, outcome
 
 import letrec
@@ -30,7 +30,7 @@ def runs(cases, *settings, quick_one_in=1):
         pytest.param(
             case,
             *settings,
-            id="-".join([*names, case.text[:50]]),
+            id="-".join([*map(str, names), case.text[:50]]),
             marks=[pytest.mark.slow, *[pytest.mark.sweep] * (index % 3 > 0)]
             * (index % quick_one_in > 0),
         )
@@ -78,6 +78,17 @@ def test_gradient(case, target):
 )
 def test_forward_mode_and_second_derivatives(case, target):
     check_higher_derivatives(case, target)
+
+
+@pytest.mark.parametrize(
+    ("case", "target", "is_second"),
+    [
+        *runs(sample(DIFFERENTIABLE, 48, 2), "interpret", False, quick_one_in=4),
+        *runs(sample(SMOOTH, 200, 1), "interpret", True),
+    ],
+)
+def test_sparse_derivatives(case, target, is_second):
+    check_sparse(case, target, is_second)
 
 
 def check_as_complex(case, target, dtype=np.complex128):

@@ -1,6 +1,7 @@
 """Hold random programs against CPython and finite differences.
 
 cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--all-modes] [--kinks]
+    [--sparse]
 """
 
 import argparse
@@ -113,6 +114,44 @@ def check_forward(module, target, value_and_grad, cases):
     return compared
 
 
+def check_sparse(seed, directory, target, **form):
+    """Hold a sparse Jacobian and Hessian against the dense modes, as the path changes and stays."""
+    module, varied = _loaded(seed, directory, **form), (0, 1, 2, 3)
+
+    def derivative(mode, primals, tangents, case):
+        if mode == 0:
+            return letrec.sparse_jacobian(module.main, varied)(*primals, case)
+        if mode == 1:
+            return letrec.sparse_hessian(module.main, varied)(*primals, case)
+        gradient = letrec.grad(module.main, varied)
+        return letrec.jvp(lambda *primals: gradient(*primals, case), primals, tangents)
+
+    compiled, compared = letrec.jit(derivative, target=target), 0
+    points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
+    for case, point in enumerate(points):
+        tangents = arguments(module, np.random.default_rng(case).normal(size=FLOATS), case)[:-1]
+        for moved in (point, point + 1e-3, -point, special_points(seed)[case]):
+            jacobian, hessian, dense = (
+                outcome(compiled, (mode, arguments(module, moved, case)[:-1], tangents, case))[1]
+                for mode in range(3)
+            )
+            if isinstance(dense, type):
+                assert jacobian is hessian is dense is not letrec.CompileError, (case, dense)
+                continue
+            gradient, product = (letrec.ravel(part)[0] for part in dense)
+            np.testing.assert_allclose(jacobian.toarray()[0], gradient, 1e-9, 1e-12)
+            if np.isfinite(product).all():
+                np.testing.assert_allclose(hessian @ letrec.ravel(tangents)[0], product, 1e-8, 1e-9)
+            compared += 1
+    return compared
+
+
+def _loaded(seed, directory, small=False, kinks=False):
+    path = Path(directory, f"random_{seed}.py")
+    path.write_text(program(seed, small, kinks))
+    return load(path)
+
+
 def special_points(seed):
     """Zeros, and ties with one another and with the constants of the programs."""
     values = [0.0, 0.0, -0.0, 1.0, 0.5, -0.5]
@@ -139,9 +178,7 @@ def check_curvature(module, target, points):
 
 def check(seed, directory, targets=TARGETS, all_modes=False, small=False, kinks=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
-    path = Path(directory, f"random_{seed}.py")
-    path.write_text(program(seed, small, kinks))
-    module = load(path)
+    module = _loaded(seed, directory, small, kinks)
     points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
     before, compared = letrec.live_objects(), 0
     for target in targets:
@@ -164,6 +201,7 @@ def main():
     parser.add_argument("--target", choices=TARGETS, action="append")
     parser.add_argument("--keep", type=Path, help="an existing directory for the programs")
     parser.add_argument("--all-modes", action="store_true", help="forward and second order too")
+    parser.add_argument("--sparse", action="store_true", help="sparse derivatives instead")
     parser.add_argument("--small", action="store_true", help="programs that compile quickly")
     parser.add_argument("--kinks", action="store_true", help="programs full of kinks and roots")
     options = parser.parse_args()
@@ -175,8 +213,11 @@ def main():
             print(seed, end=" ", flush=True)
             try:
                 folder, targets = options.keep or scratch, options.target or TARGETS
-                forms = options.small, options.kinks
-                slopes = check(seed, folder, targets, options.all_modes, *forms)
+                form = {"small": options.small, "kinks": options.kinks}
+                if options.sparse:
+                    slopes = sum(check_sparse(seed, folder, each, **form) for each in targets)
+                else:
+                    slopes = check(seed, folder, targets, options.all_modes, **form)
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

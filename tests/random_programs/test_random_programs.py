@@ -17,6 +17,13 @@ def test_the_modes_agree_at_the_kinks_of_a_random_program(seed, tmp_path):
     assert fuzz.check(seed, tmp_path, ["interpret"], all_modes=True, small=True, kinks=True) > 5
 
 
+@pytest.mark.parametrize(
+    ("seed", "target"), [(2, "interpret"), pytest.param(3, "native", marks=pytest.mark.slow)]
+)
+def test_sparse_derivatives_agree_with_dense_ones(seed, target, tmp_path):
+    assert fuzz.check_sparse(seed, tmp_path, target, small=True) > 5
+
+
 def test_a_seed_always_gives_the_same_valid_program():
     for seed in range(50):
         assert program(seed) == program(seed) != program(seed + 1)

@@ -82,6 +82,7 @@ def run_programs():
     m, v = rng.normal(size=(12, 12)), rng.normal(size=12)
     calls = [
         (letrec.grad(on_lanes, (0, 1)), m.ravel(), 2.0),
+        (letrec.sparse_jacobian(np.sin), v),
         (on_layouts, m.T, (6, 24)),
         (on_shared, Box(1.0), {"steps": 1}),
         (lambda table: table[1], {1: 2.0}),

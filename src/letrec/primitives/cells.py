@@ -46,7 +46,9 @@ def _run_number(node: Apply, array: Any, *indices: Any) -> np.int64:
         owner = owner.base
     axes = zip(indices, array.shape, array.strides, strict=True)
     offset = sum(index * stride for index, extent, stride in axes if extent != 1)
-    return np.int64(owner.first + (array.ctypes.data + offset - owner.ctypes.data) // array.itemsize)
+    return np.int64(
+        owner.first + (array.ctypes.data + offset - owner.ctypes.data) // array.itemsize
+    )
 
 
 NEW_CELLS = Primitive(

@@ -8,13 +8,13 @@ from letrec.autodiff.reverse.transposition import analyse_linear, is_plainly_lin
 from letrec.autodiff.sparse.arrays import copy_cells, counts, points
 from letrec.autodiff.sparse.recorder import Recorder
 from letrec.autodiff.sparse.terms import Term, cast
-from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import INT, Array, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import LOAD, STORE, ZEROS, real_views
+from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, JVP, Probe
 from letrec.primitives.idioms import extents, items
 from letrec.primitives.kernel import element_type
@@ -88,7 +88,9 @@ def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, cell:
             recorder.assign(b, place, [Term(place), Term(cell, weight)])
 
 
-def _through_rule(recorder: Recorder, rules: Mapping[Primitive, Rule], p: Pass, node: Apply) -> list[Node] | None:
+def _through_rule(
+    recorder: Recorder, rules: Mapping[Primitive, Rule], p: Pass, node: Apply
+) -> list[Node] | None:
     """A forward rule is linear in its tangents. If it is plain code, its graph will do."""
     (_, *given), operands, leaves = node.attr.split(node)
     if node.op is CUSTOM_VJP and len(given) < 3:

@@ -114,7 +114,9 @@ def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
     assert node.graph and node.regions[0].terminator
     b, shape = Builder(node.graph, node, node.position), node.args[: node.attr.rank]
     outputs = zip(node.attr.sinks, node.regions[0].terminator.args, destinations(node), strict=True)
-    if not (active := [(i, *each) for i, each in enumerate(outputs) if p.activity.is_active(each[2])]):
+    if not (
+        active := [(i, *each) for i, each in enumerate(outputs) if p.activity.is_active(each[2])]
+    ):
         return
     formula, sums = _Formula(p, node), []
     for index, sink, value, _ in active:
@@ -127,7 +129,7 @@ def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
     def strand(term: Term) -> Strand:
         cells = p.tangents[term.cell]
         cells = cells if isinstance(cells.type, Array) else cast(b, cells, INT)
-        made = Strand(cells, coefficient(term.weight), *places.get(term.weight or ONE, ()))  # type: ignore[arg-type]
+        made = Strand(cells, coefficient(term.weight), *places.get(term.weight or ONE, ()))
         return made._replace(mask=places[term.present][0]) if term.present else made
 
     writes = []

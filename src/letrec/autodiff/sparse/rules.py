@@ -69,7 +69,9 @@ class Rules:
     def _terms(self, p: Pass, value: Node, region: Graph | None) -> Terms:
         if value in self._sums:
             terms = self._sums[value][0]
-            is_current = all(self._fleeting.get(t.cell, self._writes) == self._writes for t in terms)
+            is_current = all(
+                self._fleeting.get(t.cell, self._writes) == self._writes for t in terms
+            )
             # A loop would record the terms of an outer value at each trip.
             if value.graph is region and len(terms) <= _MOST_TERMS and is_current:
                 return terms

@@ -82,7 +82,9 @@ class Graph:
                 move = 1 if index + 1 < load(shape, axis) else -int(index)
                 store(indices, axis, index + move)
                 for row in range(count + 1):
-                    store(strands, row, 0, load(strands, row, 0) + move * load(strands, row, axis + 1))
+                    store(
+                        strands, row, 0, load(strands, row, 0) + move * load(strands, row, axis + 1)
+                    )
                 if move > 0:
                     break
         return end

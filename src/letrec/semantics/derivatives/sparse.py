@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from letrec.host.callouts import Host
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, NEVER, Array, Tuple
+from letrec.library.derivatives import count_floats, ravel
 from letrec.library.sparse import evaluation
 from letrec.library.sparse.memory import Memory
-from letrec.host.callouts import Host
+from letrec.primitives.derivative import JVP, RECORDING, Sparse
 from letrec.primitives.host import CALL_HOST
-from letrec.library.derivatives import count_floats, ravel
-from letrec.primitives.derivative import RECORDING, JVP, Sparse
 from letrec.semantics.derivatives.invocations import (
     Differentiated,
     Invocation,

@@ -85,7 +85,7 @@ class Compressed(Subscripted):
         is_sound = len(indptr) == lines + 1 and indptr[0] == 0 and indices.dtype == indptr.dtype
         # SciPy's constructor takes several microseconds to find that it has nothing to do.
         if is_sound and len(data) == len(indices) == indptr[-1]:
-            fields.update(_blank(type(target)), _shape=self.shape, data=data)
+            fields.update(_blank(self.stands_for), _shape=self.shape, data=data)
             fields.update(indices=indices, indptr=indptr)
         else:
             target.__init__((data, indices, indptr), shape=self.shape)

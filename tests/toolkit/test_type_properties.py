@@ -38,7 +38,7 @@ def random_types(rng):
     for type_ in heap:
         names = ["item"] if isinstance(type_, List) else "ab"[: rng.randint(0, 2)]
         type_.fields.update({name: part(2) for name in names})
-    return [*heap, part(2), part(2)]
+    return [*heap, STR, part(2), part(2)]
 
 
 def inside(type_):

@@ -5,15 +5,7 @@ from functools import cached_property
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import (
-    Holder,
-    Location,
-    all_leaves,
-    slots_within,
-    type_of,
-    whole,
-    with_slots,
-)
+from letrec.analysis.moves import Holder, Location, leaves_in, slots_within, whole, with_slots
 from letrec.ir.control import CALL, IF
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, Role
@@ -28,10 +20,7 @@ _OUTSIDE: Location = Graph("outside"), ()
 
 
 def arrays_in(holders: Iterable[Holder]) -> Iterator[Location]:
-    for holder in holders:
-        for path, leaf in all_leaves(type_of(holder)).items():
-            if isinstance(leaf, Array):
-                yield holder, path
+    return (at for at, leaf in leaves_in(holders) if isinstance(leaf, Array))
 
 
 class Aliases(FlowGraph):

@@ -26,6 +26,18 @@ def is_recursive(group: list[Graph]) -> bool:
     return len(group) > 1 or group[0] in mentioned(group[0])
 
 
+def closure_groups(manager: Manager) -> list[list[Graph]]:
+    """All functions, with those together that reach one another and capture the same values.
+
+    A cycle alone does not make a group: a closure may call the function that defines it.
+    """
+    groups: dict[tuple[Graph, frozenset[Node]], list[Graph]] = {}
+    for graph in manager.graphs:
+        leader = (manager.recursive_group(graph) or (graph,))[0]
+        groups.setdefault((leader, frozenset(manager.captured(graph))), []).append(graph)
+    return list(groups.values())
+
+
 class CallGraph:
     """A view of a manager's functions, so it is never out of date.
 

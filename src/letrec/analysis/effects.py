@@ -10,14 +10,11 @@ from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import named_graph, nodes_in
 from letrec.ir.types import ITEM, Array, Heap, Type
-from letrec.primitives.array import written_arrays
+from letrec.primitives.array import LOAD, STORE, written_arrays
 from letrec.primitives.derivative import CUSTOM, REQUESTS
-from letrec.primitives.heap import (
-    APPEND,
-    field_of,
-)
+from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, SET_FIELD, SET_ITEM, field_of
 from letrec.primitives.host import may_write_arrays, turn_of
 from letrec.primitives.replay import CHECKPOINT
 
@@ -28,6 +25,9 @@ SIZE = "size"
 
 Place = tuple[Type, str] | str
 """A field of every object of a type, or `ELEMENTS`."""
+
+READ_OF_WRITE = {STORE: LOAD, SET_FIELD: GET_FIELD, SET_ITEM: GET_ITEM}
+"""What finds the last operand of a write again, given its other operands."""
 
 _CALLERS = REQUESTS | CUSTOM | {CHECKPOINT}
 _NOTHING: frozenset[Place] = frozenset()
@@ -51,7 +51,7 @@ def place_read(op: Primitive, attr: str | None, args: Sequence[Node]) -> Place:
 
 def volatile_fields(functions: Iterable[Graph]) -> set[tuple[Heap, str]]:
     """The fields that other code may assign while these functions run, of the types they use."""
-    types = {node.args[0].type for graph in functions for node in graph.walk() if node.args}
+    types = {node.args[0].type for node in nodes_in(functions) if node.args}
     heaps = (heap for heap in types if isinstance(heap, Heap) and not heap.is_lazy)
     return {(heap, name) for heap in heaps for name in heap.volatile}
 
@@ -63,7 +63,7 @@ def assigned_fields(functions: Iterable[Graph], appended: bool = True) -> set[tu
     are only `appended` to, they are the ones that may lose a value.
     """
     functions = list(functions)
-    nodes = (node for function in functions for node in function.walk() if _writes(node.op))
+    nodes = (node for node in nodes_in(functions) if _writes(node.op))
     return volatile_fields(functions).union(
         filter(None, (field_of(node) for node in nodes if appended or node.op is not APPEND))
     )

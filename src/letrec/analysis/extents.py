@@ -15,9 +15,9 @@ from letrec.analysis.moves import (
     Move,
     Path,
     all_leaves,
+    leaves_in,
     moves,
     slots_within,
-    type_of,
     with_slots,
 )
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT
@@ -68,9 +68,8 @@ class Extents:
         self._left: set[Apply] = set()
         self._entered: set[Graph] = set()
         self._todo: dict[Graph, None] = {}
-        for holder in with_slots(entry.parameters):
-            for path, leaf in all_leaves(type_of(holder)).items():
-                self._join(holder, path, assumed.get((holder, path), _unknown(leaf)))
+        for location, leaf in leaves_in(with_slots(entry.parameters)):
+            self._join(*location, assumed.get(location, _unknown(leaf)))
         self._enter(entry)
         while self._todo:
             self._function = self._todo.popitem()[0]
@@ -111,9 +110,8 @@ class Extents:
             self._todo.update(self._readers.get(holder, ()))
 
     def _forget(self, holders: Iterable[Holder]) -> None:
-        for holder in holders:
-            for path, leaf in all_leaves(type_of(holder)).items():
-                self._join(holder, path, _unknown(leaf))
+        for location, leaf in leaves_in(holders):
+            self._join(*location, _unknown(leaf))
 
     def _move(self, move: Move) -> None:
         if not isinstance(move.source, Node):

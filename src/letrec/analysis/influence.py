@@ -14,8 +14,9 @@ from letrec.analysis.moves import (
     Location,
     Move,
     all_leaves,
+    leaf_at,
+    leaves_in,
     slots_within,
-    type_of,
     whole,
 )
 from letrec.ir.components import reachable
@@ -38,15 +39,8 @@ def kind_of(type_: Type) -> str:
     return {"u": "i", "c": "f"}.get(kind, kind)
 
 
-def leaf_at(location: Location) -> Type:
-    return all_leaves(type_of(location[0]))[location[1]]
-
-
 def numbers_in(holders: Iterable[Holder], kinds: str = "bif") -> Iterator[Location]:
-    for holder in holders:
-        for path, leaf in all_leaves(type_of(holder)).items():
-            if kind_of(leaf) and kind_of(leaf) in kinds:
-                yield holder, path
+    return (at for at, leaf in leaves_in(holders) if kind_of(leaf) and kind_of(leaf) in kinds)
 
 
 @dataclass(frozen=True)

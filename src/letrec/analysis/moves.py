@@ -51,6 +51,15 @@ def type_of(holder: Holder) -> Type:
     return holder.result_type if isinstance(holder, Graph) else holder.type
 
 
+def set_type(holder: Holder, type_: Type) -> None:
+    if isinstance(holder, Slot):
+        holder.owner.fields[holder.name] = type_
+    elif isinstance(holder, Graph):
+        holder.result_type = type_
+    else:
+        holder.type = type_
+
+
 @kept_on_type
 def all_leaves(type_: Type) -> Mapping[Path, Type]:
     """What a value of this type may hold, however deep in tuples and unions."""
@@ -63,6 +72,17 @@ def all_leaves(type_: Type) -> Mapping[Path, Type]:
         elif not isinstance(member, Static):
             found[(member.key,)] = member
     return found
+
+
+def leaves_in(holders: Iterable[Holder]) -> Iterator[tuple[Location, Type]]:
+    """Each location of these holders, with the type of the leaf there."""
+    for holder in holders:
+        for path, leaf in all_leaves(type_of(holder)).items():
+            yield (holder, path), leaf
+
+
+def leaf_at(location: Location) -> Type:
+    return all_leaves(type_of(location[0]))[location[1]]
 
 
 def replace_leaves(type_: Type, change: Callable[[Path, Type], Type], path: Path = ()) -> Type:

@@ -11,7 +11,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter, Result
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import functions, subtree
+from letrec.ir.traversal import functions, nodes_in, subtree
 from letrec.primitives.array import LOAD, works_on_elements, written_arrays
 from letrec.primitives.failure import NEW_EXCEPTION
 from letrec.primitives.host import CALL_HOST
@@ -66,10 +66,9 @@ def _follows_interrupt(jump: Apply) -> bool:
 
 def _is_lookup(function: Graph) -> bool:
     """Whether it is as light as a property, or the search of a dict."""
-    nodes = (node for graph in functions(function) for node in graph.walk())
     return not any(
         not node.attr.is_lookup if node.op is CALL_HOST else works_on_elements(node)
-        for node in nodes
+        for node in nodes_in(functions(function))
     )
 
 
@@ -109,7 +108,7 @@ class _Trip:
             return False
         reads = [value for value in values if value in self._inside]
         called = filter(None, (callee(n) for n in reads if isinstance(n, Apply) and n.op is CALL))
-        inner = (node for graph in functions(*called) for node in graph.walk())
+        inner = nodes_in(functions(*called))
         return any(map(is_outside, (*values, *inner))) or any(n.is_call(LOAD) for n in reads)
 
     def _sources(self, value: Node) -> Iterator[Node]:

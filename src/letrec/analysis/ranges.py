@@ -13,6 +13,7 @@ from letrec.analysis.inequalities import Affine, Inequalities, Stretch
 from letrec.analysis.loops import inductions
 from letrec.ir.control import EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import ancestor_in, walk_scopes
 from letrec.ir.types import Scalar
 from letrec.primitives import scalar as op
@@ -25,11 +26,7 @@ _LEAST, _MOST = -(2**63), 2**63 - 1
 _MOST_TRIPS = 2**60
 """At one in each nanosecond, these would take decades."""
 
-_TESTED = {
-    op.ADD_OVERFLOWS: op.ADD,
-    op.SUBTRACT_OVERFLOWS: op.SUBTRACT,
-    op.MULTIPLY_OVERFLOWS: op.MULTIPLY,
-}
+_TESTED: dict[Primitive, Primitive] = {test: tested for tested, test in op.OVERFLOW_TESTS.items()}
 _COMPARISONS = {
     op.LESS: lambda gap: [gap - 1],
     op.LESS_EQUAL: lambda gap: [gap],

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from letrec.analysis.influence import Influence, leaf_at, numbers_in
-from letrec.analysis.moves import Holder, Location, whole, with_slots
+from letrec.analysis.influence import Influence, numbers_in
+from letrec.analysis.moves import Holder, Location, leaf_at, whole, with_slots
 from letrec.ir.components import strongly_connected
 from letrec.ir.control import IF, RAISE, UNREACHABLE
 from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.traversal import nodes_in
 from letrec.ir.types import Array, Scalar
 from letrec.primitives import scalar as op
 from letrec.primitives.failure import CHECK
@@ -65,8 +66,7 @@ class Rounding:
 
     def is_only_summed(self, body: Graph, called: list[Graph]) -> bool:
         """Whether what some functions compute only ends up in the sums of a loop's body."""
-        nodes = (node for function in called for node in function.walk())
-        results = _floats(node for node in nodes if getattr(node.op, "libm", None))
+        results = _floats(node for node in nodes_in(called) if getattr(node.op, "libm", None))
         seen = _floats(with_slots([self._entry, *self._entry.parameters]))
         for test in (node for node in self._nodes if node.op in _ORDERINGS):
             if Constant not in map(type, test.args) and not self._only_guards(test):

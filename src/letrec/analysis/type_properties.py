@@ -10,9 +10,8 @@ from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.types import (
     CODE,
-    OBJECT,
-    STR,
     Array,
+    Handle,
     Heap,
     List,
     Opaque,
@@ -20,6 +19,7 @@ from letrec.ir.types import (
     Tuple,
     Type,
     Union,
+    kept_on_type,
     parts,
 )
 
@@ -101,8 +101,13 @@ def holding(
     return _Property(decide, edges)
 
 
-def _is_reference(type_: Type) -> bool:
-    return isinstance(type_, Array | Heap | Opaque) and type_ not in (CODE, STR, OBJECT)
+@kept_on_type
+def is_counted(type_: Type) -> bool:
+    """Whether a value of this type can hold a counted reference."""
+    return any(
+        isinstance(part, Array | Handle | Heap | Opaque) and part is not CODE
+        for part in parts(type_)
+    )
 
 
 class TypeProperties:
@@ -123,7 +128,6 @@ class TypeProperties:
         self._float = holding(
             lambda type_: isinstance(type_, Array | Scalar) and type_.is_float, contents
         )
-        self._counted = holding(_is_reference, lambda t: () if isinstance(t, Heap) else contents(t))
         self._cyclic = _Property(self._closes_cycle, contents)
         self._recursive = _Property(lambda c, _: len(c) > 1 or c[0] in contents(c[0]), contents)
         self._unbounded = holding(self._recursive, contents)
@@ -136,8 +140,8 @@ class TypeProperties:
         return self._float(type_)
 
     def needs_counting(self, type_: Type) -> bool:
-        """Whether a value can hold a reference: to an array, a heap object, a tape or the like."""
-        return self._counted(type_)
+        """Whether a value can hold a reference: to an array, an object, a string or a tape."""
+        return is_counted(type_)
 
     def recursive(self, type_: Type) -> bool:
         """Whether a value can hold another of its own type, at any depth."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from letrec.analysis.call_graph import closure_groups
 from letrec.interpreter.values import outward
 from letrec.ir.control import CALL
 from letrec.ir.manager import Manager
@@ -105,15 +106,11 @@ class Captures:
 
 
 def _recipes(manager: Manager) -> dict[Graph, _Recipe]:
-    # A cycle alone does not make a group: a closure may call the function that defines it.
-    groups: dict[tuple[Graph, frozenset[Node]], list[Graph]] = {}
     for graph in manager.graphs:
         manager.parent(graph)  # refuses ill-nested IR
-        leader = (manager.recursive_group(graph) or (graph,))[0]
-        groups.setdefault((leader, frozenset(manager.captured(graph))), []).append(graph)
     recipes: dict[Graph, _Recipe] = {}
-    for (leader, _), found in groups.items():
-        members, captured = tuple(found), tuple(manager.captured(found[0]))
-        cls = RecursiveClosure if manager.recursive(leader) else Closure
+    for members in map(tuple, closure_groups(manager)):
+        captured = tuple(manager.captured(members[0]))
+        cls = RecursiveClosure if manager.recursive(members[0]) else Closure
         recipes |= {f: _Recipe(members, index, captured, cls) for index, f in enumerate(members)}
     return recipes

@@ -18,7 +18,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError, Primitive
-from letrec.ir.traversal import producer
+from letrec.ir.traversal import nodes_in, producer
 from letrec.ir.types import Scalar
 from letrec.primitives.heap import SAME_OBJECT
 
@@ -97,7 +97,7 @@ def _prepare(
     meanings: dict[Primitive, Callable[..., Any]] = {SAME_OBJECT: same_object}
     if target is not None:
         kernels = Kernels(target)
-        used = {node.op for function in captures.functions for node in function.walk()}
+        used = {node.op for node in nodes_in(captures.functions)}
         meanings |= dict.fromkeys(filter(kernels.serves, used), kernels)
     machine = Machine(captures, meanings, watcher)
 

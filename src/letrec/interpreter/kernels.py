@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from letrec.host.entry import Entry
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.cloning import Cloner
 from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Scalar, Type
@@ -64,11 +65,7 @@ def _alone(node: Apply, absent: tuple[bool, ...]) -> Graph:
     ]
     copy = builder.emit(node.op, *operands, attr=node.attr, type=node.type)
     for body in node.regions:
-        with builder.inside(region := copy.add_region()):
-            copies: dict[Node, Node] = {p: region.add_parameter(p.type) for p in body.parameters}
-            for step in body.body:
-                args = [copies.get(arg, arg) for arg in step.args]
-                copies[step] = builder.emit(step.op, *args, attr=step.attr, type=step.type)
+        Cloner().copy([(body, copy.add_region())])
     results = [copy.add_result(result.type) for result in node.results]
     if node.op is MATMUL:
         result: Node = copy

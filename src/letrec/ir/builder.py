@@ -45,6 +45,12 @@ class Builder:
         self.before = before
         self.position = position
 
+    @staticmethod
+    def ahead_of(node: Apply) -> Builder:
+        """One that writes just before a node that no manager holds, and at its position."""
+        assert node.graph
+        return Builder(node.graph, node, node.position)
+
     def emit(self, op: Primitive, *args: Node, attr: Any = None, type: Type | None = None) -> Apply:
         """Add a node. Without `type`, the primitive's type rule gives it."""
         node = Apply(op, args, attr, type or ANY, self.position)

@@ -140,6 +140,10 @@ class Apply(Node):
         bits = int(role)
         return [arg for arg, own in zip(self.args, roles.of(self), strict=True) if bits & int(own)]
 
+    def role(self, index: int) -> Role:
+        """That of an operand. A primitive without roles may keep any."""
+        return self.op.roles.of(self)[index] if self.op.roles else Role.KEPT
+
     def add_region(self, name: str = "") -> Graph:
         region = Graph(name, self.position)
         region.owner = self

@@ -1,6 +1,6 @@
 """Walks over IR that need no manager."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
@@ -24,6 +24,27 @@ def mentioned(function: Graph) -> Iterator[Graph]:
 def functions(*roots: Graph) -> list[Graph]:
     """The roots and every function that they reach."""
     return reachable(roots, mentioned)
+
+
+def nodes_in(graphs: Iterable[Graph]) -> Iterator[Apply]:
+    """Every node of these graphs and of their regions."""
+    for graph in graphs:
+        yield from graph.walk()
+
+
+def substitute(graphs: Iterable[Graph], replaced: Mapping[Node, Node]) -> None:
+    """Use new values in place of old ones, in graphs that no manager holds.
+
+    A new value may itself be replaced. One without a name takes that of the old.
+    """
+
+    def latest(value: Node) -> Node:
+        while new := replaced.get(value):
+            new.name, value = new.name or value.name, new
+        return value
+
+    for node in nodes_in(graphs):
+        node.args = list(map(latest, node.args))
 
 
 def subtree(node: Apply) -> Iterator[Apply]:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.analysis.type_properties import is_counted
 from letrec.host.standins import stand_in_for
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (
@@ -48,7 +49,6 @@ from letrec.native.assembly import (
 )
 from letrec.native.assembly.values import split_type
 from letrec.native.runtime import structures as s
-from letrec.transforms.ownership import is_counted
 
 Words = list[Value]
 REFERENCE = "reference"

@@ -35,12 +35,7 @@ class _DepositRoles(Roles):
         return Role.EXTENT, *[Role.READ] * (1 + half), *[Role.WRITTEN] * half
 
 
-COUNT = Primitive(
-    "mask.count",
-    _count,
-    effect=Effect.READ,
-    roles=Roles(Role.READ),
-)
+COUNT = Primitive("mask.count", _count, effect=Effect.READ, roles=Roles(Role.READ))
 """`mask.count(mask)`: how many elements are set. The other two take this node, and no other."""
 COMPRESS = Primitive(
     "mask.compress",

@@ -296,6 +296,9 @@ def _overflows(name: str, exact: Callable[[int, int], int]) -> Elementwise:
 ADD_OVERFLOWS = _overflows("add_overflows", int.__add__)
 SUBTRACT_OVERFLOWS = _overflows("subtract_overflows", int.__sub__)
 MULTIPLY_OVERFLOWS = _overflows("multiply_overflows", int.__mul__)
+OVERFLOW_TESTS: dict[Primitive, Elementwise] = {
+    ADD: ADD_OVERFLOWS, SUBTRACT: SUBTRACT_OVERFLOWS, MULTIPLY: MULTIPLY_OVERFLOWS,
+}  # fmt: skip
 
 
 def _select(node: Apply) -> Type:
@@ -345,3 +348,8 @@ SPECIAL = Elementwise(
 The attribute has the `loop` that computes it, its `index` among the floats, and its derivatives.
 """
 ELEMENTWISE.update(select=SELECT, cast=CAST, special=SPECIAL)
+
+
+def kind_of(value: Node) -> str:
+    """NumPy's letter for the kind of a scalar's dtype, and an empty string for anything else."""
+    return value.type.dtype.kind if isinstance(value.type, Scalar) else ""

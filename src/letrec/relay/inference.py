@@ -11,7 +11,7 @@ from letrec.frontend.ops import Function, Slot
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, EXIT
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, substitute
 from letrec.ir.types import ANY, Scalar, Static
 
 
@@ -27,9 +27,7 @@ def prepare(root: Function) -> None:
         names = [f"_{index}" for index in range(len(graph.parameters))]
         graph.signature = Signature([Parameter(name, Parameter.POSITIONAL_ONLY) for name in names])
         _rewrite(graph, reads)
-    for graph in graphs:
-        for node in graph.walk():
-            node.args = [reads.get(arg, arg) for arg in node.args]
+    substitute(graphs, reads)
     pipeline.run(pipeline.UNTYPED, root)
     for graph in graphs:
         graph.live = find_live_slots(graph)

@@ -20,7 +20,7 @@ from letrec.infer.program import Program, Specialization
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.traversal import functions as functions_of
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import named_graph, nodes_in
 from letrec.ir.types import Array, Handle, Heap, Record, Scalar, Type, parts
 from letrec.library.python import caches, tables
 from letrec.library.registry import takes_unions
@@ -92,7 +92,7 @@ def _review(
     result: Node,
 ) -> None:
     graphs = functions_of(*filter(None, (named_graph(x) for node in call for x in node.args)))
-    nodes = [*call, *(node for graph in graphs for node in graph.walk())]
+    nodes = [*call, *nodes_in(graphs)]
     variables = {name for b, name in program.externals.items() if type(b) is not EmptyCache}
     fields = filter(None, map(field_of, nodes))
     used = {name for heap, name in fields if heap is program.globals and name in variables}

@@ -22,7 +22,8 @@ from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import EXTENT, IN_ORDER, ZEROS, Like
 from letrec.primitives.kernel import KERNEL, Fresh, Into, Sink, emit_kernel
-from letrec.semantics.numbers import as_scalar, formula, kind_of
+from letrec.primitives.scalar import kind_of
+from letrec.semantics.numbers import as_scalar, formula
 from letrec.semantics.parts import (
     dtype_of,
     is_complex,

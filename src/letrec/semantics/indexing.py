@@ -14,8 +14,9 @@ from letrec.library.numpy.assignment import assign, require_writable
 from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.array import EXPAND, EXTENT, INDEX, SLICE
+from letrec.primitives.scalar import kind_of
 from letrec.semantics.elements import stored_element
-from letrec.semantics.numbers import as_index, as_scalar, formula, kind_of
+from letrec.semantics.numbers import as_index, as_scalar, formula
 from letrec.semantics.parts import is_number, load, store
 
 _ELLIPSIS = Static(Ellipsis)

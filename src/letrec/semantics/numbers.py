@@ -29,7 +29,7 @@ from letrec.primitives.integers import (
     known_integer,
 )
 from letrec.primitives.origins import IS_NUMPY, MIX
-from letrec.primitives.scalar import Elementwise, Term
+from letrec.primitives.scalar import Elementwise, Term, kind_of
 from letrec.semantics.parts import load
 
 _GROWING = s.ADD, s.SUBTRACT, s.MULTIPLY, s.NEGATIVE, s.ABSOLUTE, s.FLOOR_DIVIDE, s.LEFT_SHIFT
@@ -45,11 +45,6 @@ def formula(e: Context, build: Callable[..., Term], *operands: Node) -> Node:
         return e.emit(term.op, *map(value, term.args)) if term.op else operands[term.args[0]]
 
     return value(build(*(Term(None, (index,)) for index in range(len(operands)))))
-
-
-def kind_of(value: Node) -> str:
-    """The dtype kind of a scalar, and an empty string for anything else."""
-    return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
 
 
 def mixed_arithmetic(e: Context, op: Elementwise, *args: Node) -> Node:
@@ -215,8 +210,7 @@ _OUTSIDE_DOMAIN: dict[Elementwise, Callable[..., Term]] = {
     s.ARCCOSH: lambda x: s.LESS(x, 1),
     s.ARCTANH: lambda x: s.GREATER_EQUAL(s.ABSOLUTE(x), 1),
     s.FMOD: lambda a, b: s.OR(
-        s.AND(s.EQUAL(b, 0), s.EQUAL(a, a)),
-        s.AND(s.EQUAL(s.ABSOLUTE(a), math.inf), s.EQUAL(b, b)),
+        s.AND(s.EQUAL(b, 0), s.EQUAL(a, a)), s.AND(s.EQUAL(s.ABSOLUTE(a), math.inf), s.EQUAL(b, b))
     ),
 }
 _OVERFLOWING = (s.EXP, s.EXP2, s.EXPM1, s.SINH, s.COSH)

@@ -12,14 +12,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Scalar
 from letrec.library.numpy.assignment import spread_into
-from letrec.library.scipy.special import (  # noqa: F401  (they register the slopes)
-    bessel,
-    elementary,
-    elliptic,
-    gamma,
-    integrals,
-    series,
-)
+from letrec.library.scipy.special import bessel, elementary, elliptic, gamma, integrals, series  # noqa: F401  (they register the slopes)
 from letrec.library.scipy.special.formulas import FORMULAS
 from letrec.library.scipy.special.terms import Output
 from letrec.primitives import scalar as s

@@ -11,17 +11,7 @@ from letrec.infer.interface import Context, rule
 from letrec.infer.starred import takes_any_count
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
-from letrec.ir.types import (
-    BOOL,
-    FLOAT,
-    INT,
-    ITEM,
-    STR,
-    List,
-    Scalar,
-    Tuple,
-    Type,
-)
+from letrec.ir.types import BOOL, FLOAT, INT, ITEM, STR, List, Scalar, Tuple, Type
 from letrec.library.python import strings
 from letrec.library.python.numbers import parse_number, round_to_digits
 from letrec.library.python.tables import new_table

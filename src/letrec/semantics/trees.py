@@ -134,9 +134,7 @@ def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Nod
     if is_container:
         e.path /= result
         return e.call(
-            map_deque if class_of(type_) is deque else map_table,
-            e.call(partial, recur, f),
-            *values,
+            map_deque if class_of(type_) is deque else map_table, e.call(partial, recur, f), *values
         )
 
     def mapped(key: str) -> Node:

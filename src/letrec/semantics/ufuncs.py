@@ -15,9 +15,9 @@ from letrec.library.numpy.assignment import spread_into
 from letrec.locks import uninterrupted
 from letrec.primitives import scalar as s
 from letrec.primitives.integers import COMPARISONS
-from letrec.primitives.scalar import ELEMENTWISE, Elementwise
+from letrec.primitives.scalar import ELEMENTWISE, Elementwise, kind_of
 from letrec.semantics.elements import as_promoted, computable, elementwise, with_operands
-from letrec.semantics.numbers import formula, kind_of, mixed_arithmetic, power
+from letrec.semantics.numbers import formula, mixed_arithmetic, power
 
 _ON_BOOLS = {s.ADD: s.OR, s.MULTIPLY: s.AND}
 _EXACT_ON_INTEGERS = (s.FLOOR, s.CEIL, s.TRUNC)

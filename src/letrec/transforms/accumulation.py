@@ -16,6 +16,7 @@ from letrec.ir.control import CALL, EXIT, RETURN, callee, is_tail_call
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
+from letrec.ir.traversal import nodes_in
 from letrec.ir.types import INT
 from letrec.primitives.depth import DEEPEN, SURFACE
 from letrec.primitives.failure import CHECK
@@ -40,7 +41,7 @@ def accumulate_sums(simplifier: Simplifier, group: list[Graph]) -> None:
     if any(function.result_type is not INT for function in group):
         return
     effects = Effects(simplifier.manager)
-    inner = [n for f in group for n in f.walk() if n.op is CALL and callee(n) in group]
+    inner = [n for n in nodes_in(group) if n.op is CALL and callee(n) in group]
     sites = {call: _site(call, effects) for call in inner if not is_tail_call(call)}
     if sites and all(sites.values()):
         with simplifier.step("accumulate_sums", group[0]):

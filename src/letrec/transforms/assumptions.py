@@ -9,15 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from letrec.analysis.aliases import arrays_in
-from letrec.analysis.moves import (
-    Holder,
-    Location,
-    Path,
-    Slot,
-    slots_within,
-    type_of,
-    with_slots,
-)
+from letrec.analysis.moves import Holder, Location, Path, Slot, slots_within, type_of, with_slots
 from letrec.analysis.type_properties import TypeProperties, contents
 from letrec.host.entry import Mismatch
 from letrec.ir.builder import Builder
@@ -89,14 +81,12 @@ def guard(entry: Graph, assumed: Collection[Location], tests: Tests) -> None:
         if holder in wanted:
             check(holder, (), value)
 
-    def check(holder: Holder, path: Path, value: Node) -> tuple[()]:
+    def check(holder: Holder, path: Path, value: Node) -> None:
         type_ = value.type
         if isinstance(type_, Union):
             for member in type_.members:
-                builder.branch(
-                    builder.emit(HAS_TAG, value, attr=(member.key,)),
-                    lambda: check(holder, path, builder.emit(RETAG, value, type=member)),  # noqa: B023
-                )
+                with builder.when(builder.emit(HAS_TAG, value, attr=(member.key,))):
+                    check(holder, path, builder.emit(RETAG, value, type=member))
         elif isinstance(type_, Tuple):
             for index in range(len(type_.items)):
                 check(holder, (*path, type_.key, index), builder.emit(TUPLE_GET, value, attr=index))
@@ -110,7 +100,6 @@ def guard(entry: Graph, assumed: Collection[Location], tests: Tests) -> None:
         elif isinstance(type_, Heap) and not isinstance(type_, List):
             for name in type_.fields:
                 visit(Slot(type_, name), builder.emit(heap.GET_FIELD, value, attr=name))
-        return ()
 
     for parameter in entry.parameters:
         visit(parameter, parameter)

@@ -8,6 +8,7 @@ references frees them all. The pass looks at no primitive, and so runs before in
 from dataclasses import dataclass
 from functools import cached_property
 
+from letrec.analysis.call_graph import closure_groups
 from letrec.host.closures import Captured
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
@@ -53,16 +54,11 @@ class _Conversion:
         self.manager = manager
         self.groups: dict[Graph, Group] = {}
         self.slots: dict[Group, dict[Node, int]] = {}
-        # A cycle alone does not make a group: a closure may call the function that defines it.
-        found: dict[tuple[Graph, frozenset[Node]], Group] = {}
-        for graph in manager.graphs:
-            if values := manager.captured(graph):
-                key = (manager.recursive_group(graph) or (graph,))[0], frozenset(values)
-                if key not in found:
-                    found[key] = Group([], tuple(value.name for value in values))
-                    self.slots[found[key]] = {value: index for index, value in enumerate(values)}
-                found[key].members.append(graph)
-                self.groups[graph] = found[key]
+        for members in closure_groups(manager):
+            if values := manager.captured(members[0]):
+                group = Group(members, tuple(value.name for value in values))
+                self.slots[group] = {value: index for index, value in enumerate(values)}
+                self.groups.update(dict.fromkeys(members, group))
 
     def convert(self, graph: Graph) -> None:
         manager, own = self.manager, self.groups.get(graph)

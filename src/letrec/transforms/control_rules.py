@@ -11,7 +11,7 @@ from letrec.ir.types import NONE, Scalar, Static
 from letrec.primitives import scalar
 from letrec.primitives.array import EXTENT
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
-from letrec.transforms.scalar_rules import kind
+from letrec.primitives.scalar import kind_of
 from letrec.transforms.simplifier import Simplifier, identity, sole_value, static_value
 
 _SPECULATED = 3
@@ -201,7 +201,7 @@ def _speculable(arm: Graph) -> bool:
         if step.op.terminates:
             break
         cheap = isinstance(step.op, scalar.Elementwise) and step.op not in _COSTLY
-        if count == _SPECULATED or not cheap or "f" in map(kind, (step, *step.args)):
+        if count == _SPECULATED or not cheap or "f" in map(kind_of, (step, *step.args)):
             return False
     return True
 

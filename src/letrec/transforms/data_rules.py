@@ -156,15 +156,11 @@ def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
         simplifier.manager.remove(push)
 
 
-def _role(user: Apply, index: int) -> Role | None:
-    return user.op.roles.of(user)[index] if user.op.roles else None
-
-
 @rule(heap.NEW_RECORD, heap.NEW_LIST, array.ZEROS)
 def never_read(node: Apply, simplifier: Simplifier) -> None:
     """Writes to a new object that is only ever written have no effect."""
     uses = simplifier.manager.users(node)
-    if all(user.op.effect is Effect.WRITE and _role(user, i) is Role.WRITTEN for user, i in uses):
+    if all(user.op.effect is Effect.WRITE and user.role(i) is Role.WRITTEN for user, i in uses):
         for user, _ in uses:
             if not simplifier.manager.use_count(user):
                 simplifier.manager.remove(user)

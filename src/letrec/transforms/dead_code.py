@@ -14,6 +14,7 @@ from letrec.analysis.moves import receivers
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
+from letrec.ir.traversal import nodes_in
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
@@ -44,7 +45,7 @@ class _Liveness:
         self.tape: dict[Channel, list[Apply]] = defaultdict(list)
         self.live: set[Node | _Item] = set()
         self.todo: list[Node | _Item] = []
-        nodes = [node for function in manager.graphs for node in function.walk()]
+        nodes = list(nodes_in(manager.graphs))
         for node in nodes:
             if node.op is PUSH or node.op is TAKE:
                 self.tape[node.attr].append(node)

@@ -13,10 +13,10 @@ from letrec.analysis.moves import (
     Holder,
     Location,
     Path,
-    Slot,
     all_leaves,
     moves,
     replace_leaves,
+    set_type,
     slots_within,
     type_of,
     whole,
@@ -149,7 +149,7 @@ class _Rewriting:
                 members = filter(None, map(subject.type.member, node.attr))
                 node.attr = tuple(self._leaf(subject, (m.key,), m).key for m in members)
         for holder in self._holders:
-            _retype(holder, replace_leaves(type_of(holder), partial(self._leaf, holder)))
+            set_type(holder, replace_leaves(type_of(holder), partial(self._leaf, holder)))
         for value in self._scalars:
             if value not in self._apart:
                 self._unpack(value)
@@ -178,8 +178,7 @@ class _Rewriting:
         return self._flags.get(value) or constant(not is_pythons)
 
     def _rewrite(self, node: Apply) -> None:
-        assert node.graph
-        builder, given = Builder(node.graph, node, node.position), node.args
+        builder, given = Builder.ahead_of(node), node.args
         node.args = [self._numbers.get(arg, arg) for arg in given]
         if node.op is IS_NUMPY:
             node.op, node.args = CAST, [self._flag(given[0])]
@@ -199,12 +198,3 @@ class _Rewriting:
                 assert isinstance(arg.type, Scalar)
                 kind = flagged(arg.type.dtype).kind
                 node.args[index] = builder.emit(MAKE_TUPLE, arg, self._flag(arg), attr=kind)
-
-
-def _retype(holder: Holder, type_: Type) -> None:
-    if isinstance(holder, Slot):
-        holder.owner.fields[holder.name] = type_
-    elif isinstance(holder, Graph):
-        holder.result_type = type_
-    else:
-        holder.type = type_

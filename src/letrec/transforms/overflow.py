@@ -14,24 +14,12 @@ from letrec.ir.types import INT
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.integers import (
-    COMPARISONS,
-    EXACT,
-    TOO_BIG,
-    WIDE,
-    Steps,
-    known_integer,
-)
+from letrec.primitives.integers import COMPARISONS, EXACT, TOO_BIG, WIDE, Steps, known_integer
 
 _MOST_BITS = 512
 _SMALL_FACTOR = 2**16
 _LEAST = -(2**63)
 _FAILURE = Failure(OverflowError, TOO_BIG)
-_OVERFLOW_TESTS = {
-    op.ADD: op.ADD_OVERFLOWS,
-    op.SUBTRACT: op.SUBTRACT_OVERFLOWS,
-    op.MULTIPLY: op.MULTIPLY_OVERFLOWS,
-}
 _BITWISE = (op.AND, op.OR, op.XOR, op.INVERT, op.RIGHT_SHIFT)
 _SECOND_FITS = (op.FLOOR_DIVIDE, op.REMAINDER, op.LEFT_SHIFT, op.RIGHT_SHIFT)
 
@@ -120,10 +108,9 @@ class _Widths:
 
     def rewrite(self) -> None:
         for node in self._nodes:
-            assert node.graph
-            builder = Builder(node.graph, node, node.position)
+            builder = Builder.ahead_of(node)
             if _is_pure(node) and node not in self._narrow:
-                node.graph.body.remove(node)
+                builder.graph.body.remove(node)
             elif node in self._roots and not self._narrow.issuperset(node.args):
                 self._widen(builder, node)
             elif node.op is EXACT:
@@ -189,8 +176,8 @@ def _check(builder: Builder, node: Apply) -> None:
     holds: Node | None = None
     if kind is EXACT:
         kind, holds, node.args = op.CAST, constant(False), [constant(0)]
-    elif kind in _OVERFLOW_TESTS:
-        holds = builder.emit(op.INVERT, builder.emit(_OVERFLOW_TESTS[kind], *args))
+    elif kind in op.OVERFLOW_TESTS:
+        holds = builder.emit(op.INVERT, builder.emit(op.OVERFLOW_TESTS[kind], *args))
     elif kind is op.LEFT_SHIFT:
         restored = builder.emit(op.RIGHT_SHIFT, builder.emit(kind, *args), args[1])
         holds = builder.emit(op.EQUAL, restored, args[0])

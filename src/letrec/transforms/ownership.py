@@ -11,27 +11,14 @@ from collections.abc import Iterable
 
 from letrec.analysis.call_graph import call_groups
 from letrec.analysis.effects import assigned_fields
-from letrec.ir.control import (
-    BLOCK,
-    CALL,
-    EXIT,
-    IF,
-    LOOP,
-    RAISE,
-    REPEAT,
-    UNREACHABLE,
-    is_tail_call,
-)
+from letrec.analysis.type_properties import is_counted
+from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, UNREACHABLE, is_tail_call
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import functions, named_graph
-from letrec.ir.types import CODE, NONE, Array, Handle, Heap, Opaque, Type, kept_on_type, parts
+from letrec.ir.types import NONE
 from letrec.primitives.array import ANEW, READ_ONLY
-from letrec.primitives.heap import (
-    GET_FIELD,
-    GET_ITEM,
-    field_of,
-)
+from letrec.primitives.heap import GET_FIELD, GET_ITEM, field_of
 
 RETAIN = Primitive("retain", lambda node: NONE, lambda node, value: None, Effect.WRITE)
 """`retain(value)` adds one to the count of each reference in the value."""
@@ -52,15 +39,6 @@ def place_counts(function: Graph) -> set[Parameter]:
         for member in component:
             _Placement(program, member).run()
     return program.owned_parameters
-
-
-@kept_on_type
-def is_counted(type_: Type) -> bool:
-    """Whether a value of this type can hold a counted reference."""
-    return any(
-        isinstance(part, Array | Handle | Heap | Opaque) and part is not CODE
-        for part in parts(type_)
-    )
 
 
 def _callee(node: Apply) -> Graph:

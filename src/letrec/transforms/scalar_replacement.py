@@ -29,7 +29,6 @@ MOST_ELEMENTS = 9
 MOST_CHOICES = 4
 """How many elements an index that is not constant may choose among, at a `select` each."""
 
-
 _QUESTIONS = frozenset({array.EXTENT, array.CAN_RESHAPE, array.CONTIGUOUS, array.WRITABLE})
 
 Place = tuple[Apply, int]

@@ -17,10 +17,11 @@ from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar, same_representation
 from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
+from letrec.primitives.scalar import kind_of
 from letrec.primitives.text import STR_EQUAL
 from letrec.transforms.simplifier import Simplifier, identity, ignores_origin
 
-OVERFLOW_TESTS = (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS, op.MULTIPLY_OVERFLOWS)
+OVERFLOW_TESTS = tuple(op.OVERFLOW_TESTS.values())
 _OPPOSITE = {
     op.EQUAL: op.NOT_EQUAL,
     op.NOT_EQUAL: op.EQUAL,
@@ -37,11 +38,6 @@ def number(value: Node) -> Any:
     if isinstance(value, Constant) and isinstance(value.value, np.generic):
         return value.value.item()
     return None
-
-
-def kind(value: Node) -> str:
-    """NumPy's letter for the kind of a scalar's dtype."""
-    return value.type.dtype.kind if isinstance(value.type, Scalar) else ""
 
 
 @rule(*op.ELEMENTWISE.values(), STR_EQUAL, *_TAKE_APART, *array.VIEWS)
@@ -83,7 +79,7 @@ _RIGHT_NEUTRAL: dict[Primitive, int] = {
 @rule(*_RIGHT_NEUTRAL, op.AND)
 def integer_neutral(node: Apply, simplifier: Simplifier) -> Node | None:
     """x + 0, x * 1 and x & True are x; x * 0, x & False and x | True are that constant."""
-    if kind(node) == "f":
+    if kind_of(node) == "f":
         return None
     a, b = node.args
     commutes = node.op in (op.ADD, op.MULTIPLY, op.AND, op.OR, op.XOR)
@@ -126,7 +122,7 @@ def cannot_overflow(node: Apply, simplifier: Simplifier) -> Node | None:
 def same_operands(node: Apply, simplifier: Simplifier) -> Node | None:
     """x == x, x - x, x & x and the like. Not for floats, where x may be NaN."""
     a, b = node.args
-    if a is not b or kind(a) == "f":
+    if a is not b or kind_of(a) == "f":
         return None
     if node.op in _OPPOSITE:
         return constant(node.op in (op.EQUAL, op.LESS_EQUAL, op.GREATER_EQUAL))
@@ -146,7 +142,7 @@ def _small(value: Node) -> bool:
 
 def _offset(value: Node) -> tuple[Node, Any]:
     """An integer as a node plus a constant."""
-    if isinstance(value, Apply) and value.op is op.ADD and kind(value) != "f":
+    if isinstance(value, Apply) and value.op is op.ADD and kind_of(value) != "f":
         a, b = value.args[::-1] if isinstance(value.args[0], Constant) else value.args
         if isinstance(b, Constant):
             return a, number(b)
@@ -155,7 +151,7 @@ def _offset(value: Node) -> tuple[Node, Any]:
 
 def non_negative(manager: Manager, value: Node, depth: int = 3) -> bool:
     """Whether an integer is known to be zero or more, as sizes and counters are."""
-    if kind(value) != "i":
+    if kind_of(value) != "i":
         return False
     if isinstance(value, Constant):
         return bool(number(value) >= 0)
@@ -173,7 +169,7 @@ def non_negative(manager: Manager, value: Node, depth: int = 3) -> bool:
 def undone_offset(node: Apply, simplifier: Simplifier) -> Node | None:
     """(x + 1) - 1 is x, and 0 - x is -x. Integers wrap, so this is exact."""
     a, b = node.args
-    if kind(node) == "f":
+    if kind_of(node) == "f":
         return None
     if number(a) == 0:
         return simplifier.manager.builder(node).emit(op.NEGATIVE, b)
@@ -206,7 +202,7 @@ def double_negation(node: Apply, simplifier: Simplifier) -> Node | None:
     if inner.op is node.op:
         return inner.args[0]
     if isinstance(inner.op, op.Elementwise) and inner.op in _OPPOSITE:
-        exact = kind(inner.args[0]) != "f"
+        exact = kind_of(inner.args[0]) != "f"
         builder = simplifier.manager.builder(node)
         return builder.emit(_OPPOSITE[inner.op], *inner.args) if exact else None
     return None
@@ -220,7 +216,7 @@ def known_choice(node: Apply, simplifier: Simplifier) -> Node | None:
         return a if test.value else b
     if identity(a) == identity(b):
         return a
-    if isinstance(test, Apply) and test.op is op.EQUAL and kind(a) != "f":
+    if isinstance(test, Apply) and test.op is op.EQUAL and kind_of(a) != "f":
         # select(a == b, a, b) is b, as when an extent is broadcast against 1.
         same = set(map(identity, test.args)) == {identity(a), identity(b)}
         return b if same else None

@@ -10,7 +10,7 @@ from functools import cache, partial
 from itertools import count
 
 from letrec.analysis.aliases import Aliases
-from letrec.analysis.effects import ELEMENTS, Effects, Place, is_read, place_read
+from letrec.analysis.effects import ELEMENTS, READ_OF_WRITE, Effects, Place, is_read, place_read
 from letrec.analysis.footprints import Footprints
 from letrec.analysis.ranges import implied_tests
 from letrec.ir.builder import constant
@@ -24,7 +24,6 @@ from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.transforms.simplifier import Simplifier, identity
 
-_READ_OF_WRITE = {heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
 _MOST_WRITES = 16
 """How many writes an element that is known may be carried past."""
@@ -161,9 +160,9 @@ class _Walk:
         """Learn what reads would find after a write or an allocation."""
         if node.op is STORE:
             self.learn(self.element(node, node.args[:-1]), node.args[-1])
-        elif node.op in _READ_OF_WRITE:
+        elif node.op in READ_OF_WRITE:
             *address, value = node.args
-            self.learn(self.read(_READ_OF_WRITE[node.op], node.attr, address), value)
+            self.learn(self.read(READ_OF_WRITE[node.op], node.attr, address), value)
         elif node.op is heap.NEW_RECORD:
             assert isinstance(node.type, Record)
             for field, value in zip(node.type.fields, node.args, strict=True):

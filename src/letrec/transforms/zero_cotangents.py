@@ -6,20 +6,21 @@ The work that follows on them moves into the other arm, so that skipping it take
 This can change the sign of a zero, which is why `simplify` leaves it to `optimize`.
 """
 
+from letrec.analysis.effects import READ_OF_WRITE
 from letrec.ir.builder import null
 from letrec.ir.control import IF
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Result
 from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in
-from letrec.primitives import array, heap
+from letrec.primitives import array
 from letrec.primitives import scalar as op
+from letrec.primitives.scalar import kind_of
 from letrec.transforms.control_rules import exits
-from letrec.transforms.scalar_rules import kind, number
+from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, identity
 
-_READ_OF = {array.STORE: array.LOAD, heap.SET_FIELD: heap.GET_FIELD, heap.SET_ITEM: heap.GET_ITEM}
-_HARMLESS = {*_READ_OF.values(), *array.VIEWS, array.EXTENT, *op.ELEMENTWISE.values()}
+_HARMLESS = {*READ_OF_WRITE.values(), *array.VIEWS, array.EXTENT, *op.ELEMENTWISE.values()}
 _KEEP_ZEROS = {op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT}
 
 
@@ -81,12 +82,12 @@ class _Run:
         return self.given.get(kept, kept)
 
     def _changes_nothing(self, node: Apply) -> bool:
-        if node.op in _READ_OF:
+        if node.op in READ_OF_WRITE:
             read = self.unchanged.get(node.args[-1])
             return (
                 isinstance(read, Apply)
                 and read in self.nodes
-                and (read.op, read.attr) == (_READ_OF[node.op], node.attr)
+                and (read.op, read.attr) == (READ_OF_WRITE[node.op], node.attr)
                 and list(map(identity, read.args)) == list(map(identity, node.args[:-1]))
             )
         args = node.args[node.op is op.SELECT :]
@@ -104,7 +105,7 @@ class _Run:
 
 
 def _is_zero(value: Node) -> bool:
-    return number(value) == 0 and kind(value) == "f"
+    return number(value) == 0 and kind_of(value) == "f"
 
 
 def _move(manager: Manager, nodes: list[Apply], run: _Run, busy: Apply) -> None:

@@ -11,8 +11,17 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
-from letrec.analysis.influence import Influence, kind_of, leaf_at, numbers_in
-from letrec.analysis.moves import Location, Path, Slot, all_leaves, slots_within, type_of, whole
+from letrec.analysis.influence import Influence, kind_of, numbers_in
+from letrec.analysis.moves import (
+    Location,
+    Path,
+    Slot,
+    all_leaves,
+    leaf_at,
+    slots_within,
+    type_of,
+    whole,
+)
 from letrec.analysis.repetition import jumps_out
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees

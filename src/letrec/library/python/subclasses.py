@@ -1,6 +1,5 @@
 """The user's subclasses of `list` and `dict`: the contents, and the attributes beside them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from letrec.host.atomic import do
 from letrec.host.standins import Attributes, Extension, are_same
+from letrec.library.python.listed import Listed, changing
 from letrec.library.python.tables import Table
 from letrec.library.registry import takes_unions
 
@@ -44,7 +44,7 @@ class OfDict(Table, Extension):
 
 
 @dataclass(eq=False)
-class OfList(Extension):
+class OfList(Listed, Extension):
     extends: ClassVar[type] = list
 
     _items: Any = field(default_factory=list)
@@ -63,26 +63,14 @@ class OfList(Extension):
         return are_same(self._items, do(list.copy, source))
 
     def initialise(self, source: Any = (), /) -> None:
-        _changing(self)[:] = source
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from self._items
-
-    def __contains__(self, item: Any) -> bool:
-        return item in self._items
+        changing(self)[:] = source
 
     def __getitem__(self, index: Any) -> Any:
         return self._items[index]
 
     @takes_unions
     def __setitem__(self, index: Any, item: Any) -> None:
-        _changing(self)[index] = item
-
-    def __delitem__(self, index: Any) -> None:
-        del _changing(self)[index]
+        changing(self)[index] = item
 
     def __eq__(self, other: Any) -> Any:
         return self._items == other
@@ -98,40 +86,20 @@ class OfList(Extension):
 
     @takes_unions
     def append(self, item: Any, /) -> None:
-        _changing(self).append(item)
+        changing(self).append(item)
 
     @takes_unions
     def insert(self, index: Any, item: Any, /) -> None:
-        _changing(self).insert(index, item)
+        changing(self).insert(index, item)
 
     def extend(self, items: Any, /) -> None:
-        _changing(self).extend(list(items))
-
-    def pop(self, index: Any = -1, /) -> Any:
-        return _changing(self).pop(index)
-
-    def remove(self, item: Any, /) -> None:
-        _changing(self).remove(item)
+        changing(self).extend(list(items))
 
     def clear(self) -> None:
-        _changing(self).clear()
-
-    def reverse(self) -> None:
-        _changing(self).reverse()
+        changing(self).clear()
 
     def sort(self, *, key: Any = None, reverse: Any = False) -> None:
-        _changing(self).sort(key=key, reverse=reverse)
-
-    def index(self, *args: Any) -> Any:
-        return self._items.index(*args)
-
-    def count(self, item: Any, /) -> Any:
-        return self._items.count(item)
+        changing(self).sort(key=key, reverse=reverse)
 
     def copy(self) -> Any:
         return self._items.copy()
-
-
-def _changing(extension: Any) -> Any:
-    extension._changes += 0  # tells the boundary that it has changed
-    return extension._items

@@ -1,7 +1,6 @@
 """`array.array`."""
 
 import array
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,13 +9,14 @@ import numpy as np
 from letrec.host.atomic import do
 from letrec.host.standins import StandIn
 from letrec.library.intrinsics import as_index, one_of
+from letrec.library.python.listed import Listed, changing
 from letrec.library.registry import compile_time, implements
 
 _CODES = tuple("bBhHiIlLqQfd")
 
 
 @dataclass(eq=False)
-class TypedArray(StandIn):
+class TypedArray(Listed, StandIn):
     stands_for: ClassVar[type] = array.array
     blank_args: ClassVar[tuple[str]] = ("d",)
 
@@ -54,25 +54,13 @@ class TypedArray(StandIn):
     def itemsize(self) -> Any:
         return self._like.itemsize
 
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __iter__(self) -> Iterator[Any]:
-        yield from self._items
-
-    def __contains__(self, item: Any) -> bool:
-        return item in self._items
-
     def __getitem__(self, index: Any) -> Any:
         found = self._items[index]
         return _holding(self, found) if isinstance(index, slice) else found
 
     def __setitem__(self, index: Any, item: Any) -> None:
         is_slice = isinstance(index, slice)
-        _changing(self)[index] = _items_of(self, item) if is_slice else _stored(self, item)
-
-    def __delitem__(self, index: Any) -> None:
-        del _changing(self)[index]
+        changing(self)[index] = _items_of(self, item) if is_slice else _stored(self, item)
 
     def __eq__(self, other: Any) -> Any:
         if not isinstance(other, array.array):
@@ -83,7 +71,7 @@ class TypedArray(StandIn):
         return _holding(self, self._items + _items_of(self, other))
 
     def __iadd__(self, other: Any) -> Any:
-        _changing(self).extend(_items_of(self, other))
+        changing(self).extend(_items_of(self, other))
         return self
 
     def __mul__(self, count: Any) -> Any:
@@ -94,36 +82,21 @@ class TypedArray(StandIn):
         return self * count
 
     def __imul__(self, count: Any) -> Any:
-        _changing(self)[:] = self._items * count
+        changing(self)[:] = self._items * count
         return self
 
     def __array__(self) -> Any:
         return np.array(self._items, self._like.dtype)
 
     def append(self, item: Any, /) -> None:
-        _changing(self).append(_stored(self, item))
+        changing(self).append(_stored(self, item))
 
     def extend(self, items: Any, /) -> None:
         for item in _items_of(self, items) if isinstance(items, array.array) else items:
             self.append(item)
 
     def insert(self, index: Any, item: Any, /) -> None:
-        _changing(self).insert(index, _stored(self, item))
-
-    def pop(self, index: Any = -1, /) -> Any:
-        return _changing(self).pop(index)
-
-    def index(self, *args: Any) -> Any:
-        return self._items.index(*args)
-
-    def count(self, item: Any, /) -> Any:
-        return self._items.count(item)
-
-    def remove(self, item: Any, /) -> None:
-        _changing(self).remove(item)
-
-    def reverse(self) -> None:
-        _changing(self).reverse()
+        changing(self).insert(index, _stored(self, item))
 
     def tolist(self) -> Any:
         return self._items.copy()
@@ -133,11 +106,6 @@ _CLASSES = {
     code: type(f"TypedArray_{code}", (TypedArray,), {"blank_args": (code,), "__module__": __name__})
     for code in _CODES
 }
-
-
-def _changing(typed: Any) -> Any:
-    typed._changes += 0  # tells the boundary that it has changed
-    return typed._items
 
 
 def _holding(typed: Any, items: Any) -> Any:

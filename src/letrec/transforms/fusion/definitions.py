@@ -13,7 +13,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.control import LOOP
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Result
-from letrec.ir.primitive import Effect, Role
+from letrec.ir.primitive import Effect
 from letrec.ir.types import Array
 from letrec.primitives.array import ARRANGE, EXTENT, PART, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, emit_kernel
@@ -153,10 +153,6 @@ def uses(manager: Manager, array: Node) -> Iterator[tuple[Apply, int]]:
                 names.append(user)
             elif user.op is not EXTENT:
                 yield user, index
-
-
-def role(user: Apply, index: int) -> Role:
-    return user.op.roles.of(user)[index] if user.op.roles else Role.KEPT
 
 
 def epochs(function: Graph, effects: Effects) -> dict[Apply, int]:

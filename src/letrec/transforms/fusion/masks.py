@@ -32,6 +32,7 @@ from letrec.primitives.kernel import (
     neutral,
 )
 from letrec.primitives.masks import COMPRESS, COUNT, DEPOSIT
+from letrec.primitives.scalar import kind_of
 from letrec.transforms.fusion.definitions import (
     arrays_read,
     copy,
@@ -42,10 +43,8 @@ from letrec.transforms.fusion.definitions import (
     has_one,
     inputs_of,
     is_kernel,
-    role,
     uses,
 )
-from letrec.transforms.scalar_rules import kind
 from letrec.transforms.simplifier import Simplifier, identity
 
 
@@ -87,7 +86,9 @@ def _share_counts(manager: Manager, function: Graph, effects: Effects) -> None:
         if not isinstance(value.type, Array):
             return identity(value)
         is_result = source and source.op is KERNEL and source.attr.sinks == (Fresh(),)
-        if not (source and is_result and all(role(*u) is Role.READ for u in uses(manager, value))):
+        if not (
+            source and is_result and all(u.role(i) is Role.READ for u, i in uses(manager, value))
+        ):
             return value, epoch[reader]
         (body,) = source.regions
         places = {node: place for place, node in enumerate([*body.parameters, *body.body])}
@@ -112,11 +113,11 @@ def _halves(operands: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
 
 def _needs_its_selection(step: Apply) -> bool:
     """An integer has no negative powers, and SciPy's routines cost as much in an idle lane."""
-    return step.op is s.SPECIAL or (step.op is s.POWER and kind(step) != "f")
+    return step.op is s.SPECIAL or (step.op is s.POWER and kind_of(step) != "f")
 
 
 def _takes(user: Apply, index: int, selections: Sequence[Node]) -> bool:
-    return user.args[index] in selections and role(user, index) is Role.READ
+    return user.args[index] in selections and user.role(index) is Role.READ
 
 
 class _Predication:

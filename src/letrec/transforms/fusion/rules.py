@@ -28,7 +28,6 @@ from letrec.transforms.fusion.definitions import (
     is_kernel,
     only_stores,
     part_of,
-    role,
     unparted,
     uses,
 )
@@ -101,7 +100,7 @@ def _later_uses(manager: Manager, array: Node, store: Apply) -> list[tuple[Apply
             return None
         if place and place.order > store.order:
             later.append((user, index))
-        elif role(user, index) & ~_WITHIN_THE_NODE:
+        elif user.role(index) & ~_WITHIN_THE_NODE:
             return None
     return later
 

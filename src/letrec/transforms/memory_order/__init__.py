@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from letrec.ir.nodes import Graph
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.primitives.array import IN_ORDER
 from letrec.transforms import assumptions
 from letrec.transforms.memory_order.analysis import Orders
@@ -20,7 +20,7 @@ from letrec.transforms.memory_order.writing import Arranger, is_in_c_order, test
 def arrange(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     """Given a `sample` of its arguments, the entry may come to refuse those in other orders."""
     graphs = functions(entry)
-    if not (marks := [node for graph in graphs for node in graph.walk() if node.op is IN_ORDER]):
+    if not (marks := [node for node in nodes_in(graphs) if node.op is IN_ORDER]):
         return
     orders = Orders(entry, marks)
     assumed = set()

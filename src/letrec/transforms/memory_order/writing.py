@@ -12,19 +12,12 @@ from typing import Any
 from letrec.analysis.moves import Holder, Location, Path, Slot
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import substitute
 from letrec.ir.types import ITEM, Array, List, Tuple, Type, Union
 from letrec.primitives import heap, idioms
 from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
-from letrec.primitives.array import (
-    ARRANGE,
-    CONTIGUOUS,
-    STRIDE,
-    TRANSPOSE,
-    ZEROS,
-    Like,
-    real_views,
-)
+from letrec.primitives.array import ARRANGE, CONTIGUOUS, STRIDE, TRANSPOSE, ZEROS, Like, real_views
 from letrec.primitives.kernel import Into, emit_kernel
 from letrec.transforms.memory_order.analysis import is_mark
 
@@ -75,21 +68,13 @@ class Arranger:
         self._replacements[mark] = self._arranged(mark) if is_needed else mark.args[0]
 
     def finish(self, functions: Iterable[Graph]) -> None:
-        for node in [node for function in functions for node in function.walk()]:
-            if node in self._replacements:
-                assert node.graph
-                node.graph.body.remove(node)
-            else:
-                node.args = list(map(self._latest, node.args))
-
-    def _latest(self, value: Node) -> Node:
-        while new := self._replacements.get(value):
-            new.name, value = new.name or value.name, new
-        return value
+        for mark in self._replacements:
+            assert isinstance(mark, Apply) and mark.graph
+            mark.graph.body.remove(mark)
+        substitute(functions, self._replacements)
 
     def _arranged(self, mark: Apply) -> Node:
-        assert mark.graph
-        b, source = Builder(mark.graph, mark, mark.position), mark.args[0]
+        b, source = Builder.ahead_of(mark), mark.args[0]
         is_blank = source.is_call(ZEROS) and source is mark.prev
         places = self._places_of(mark)
         if is_blank:
@@ -103,8 +88,7 @@ class Arranger:
     def _places_of(self, mark: Apply) -> list[Node]:
         """For each axis, how many others lie outside it."""
         if mark not in self._places:
-            assert mark.graph
-            b = Builder(mark.graph, mark, mark.position)
+            b = Builder.ahead_of(mark)
             ballots = [self._votes(b, mark, model, (), model) for model in mark.args[1:]]
             self._places[mark] = _sorted(b, _rank(mark), mark.attr, _joined(b, mark, ballots))
         return self._places[mark]

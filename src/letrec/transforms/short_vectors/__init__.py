@@ -12,7 +12,7 @@ from typing import Any
 from letrec.analysis.extents import Extents
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Graph
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.transforms.short_vectors import speculation
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, expand_short_operations
 from letrec.transforms.short_vectors.passing import pass_by_value
@@ -21,7 +21,7 @@ from letrec.transforms.simplify import simplify
 
 def shorten(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     """Given a `sample` of its arguments, the entry may come to refuse those of other shapes."""
-    if not any(node.op in EXPANDABLE for graph in functions(entry) for node in graph.walk()):
+    if not any(node.op in EXPANDABLE for node in nodes_in(functions(entry))):
         return
     assumed, extents = speculation.choose(entry, sample)
     if expand_short_operations(extents):

@@ -11,6 +11,7 @@ from letrec.analysis.buffers import base
 from letrec.analysis.extents import Extents
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.traversal import substitute
 from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, element_type, inline_body
@@ -71,25 +72,14 @@ def expand_short_operations(extents: Extents) -> bool:
     replaced: dict[Node, Node] = {}
     short = short_operations(extents)
     for node, known in short.items():
-        assert node.graph
-        writer = _Writer(Builder(node.graph, node, node.position), extents)
+        writer = _Writer(Builder.ahead_of(node), extents)
         if node.op is MATMUL:
             replaced[node] = writer.product(node, *known)
         else:
             replaced.update(zip(node.results, writer.kernel(node, known), strict=True))
-        node.graph.body.remove(node)
-    for old, new in replaced.items():
-        new.name = new.name or old.name
-    for function in dict.fromkeys(extents.reached[node] for node in short):
-        for node in function.walk():
-            node.args = [_latest(arg, replaced) for arg in node.args]
+        writer.builder.graph.body.remove(node)
+    substitute(dict.fromkeys(extents.reached[node] for node in short), replaced)
     return bool(short)
-
-
-def _latest(value: Node, replaced: Mapping[Node, Node]) -> Node:
-    while value in replaced:
-        value = replaced[value]
-    return value
 
 
 def array_of(builder: Builder, type_: Array, shape: Point, elements: Sequence[Node]) -> Node:

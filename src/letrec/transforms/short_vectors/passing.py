@@ -18,9 +18,10 @@ from letrec.analysis.moves import (
     Location,
     Path,
     Slot,
-    all_leaves,
+    leaf_at,
     moves,
     replace_leaves,
+    set_type,
     type_of,
     whole,
 )
@@ -28,7 +29,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Role
-from letrec.ir.traversal import definitions, producer
+from letrec.ir.traversal import definitions, nodes_in, producer
 from letrec.ir.types import Array, Tuple, Type
 from letrec.primitives import array
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, TUPLE_GET
@@ -49,7 +50,7 @@ def _is_bare(holder: Holder) -> bool:
 
 def _choose(aliases: Aliases, extents: Extents) -> dict[Location, tuple[int, ...]]:
     """The locations that will hold tuples, with the shapes of their arrays."""
-    nodes = (node for function in aliases.functions for node in function.walk())
+    nodes = nodes_in(aliases.functions)
     in_memory = [*aliases.exposed, *(at for n in nodes for at in _demands(n, aliases, extents))]
     new = aliases.destinations(whole(a) for a, base in aliases.buffers.base.items() if a is base)
     shapes: dict[Location, tuple[int, ...]] = {}
@@ -94,10 +95,9 @@ def _demands(node: Apply, aliases: Aliases, extents: Extents) -> Iterator[Locati
 
 
 def _short_shape(location: Location, extents: Extents) -> tuple[int, ...] | None:
-    holder, path = location
-    leaf, shape = all_leaves(type_of(holder))[path], extents.at(location)
+    leaf, shape = leaf_at(location), extents.at(location)
     assert isinstance(leaf, Array)
-    if isinstance(holder, Slot | Constant) or leaf.is_complex or not shape:
+    if isinstance(location[0], Slot | Constant) or leaf.is_complex or not shape:
         return None
     known = tuple(max(extent or 0, 0) for extent in shape)
     return known if 0 < math.prod(known) <= MOST_ELEMENTS else None
@@ -124,10 +124,7 @@ class _Rewriting:
             for node in nodes:
                 self._operands(node, function)
         for holder, type_ in types.items():
-            if isinstance(holder, Graph):
-                holder.result_type = type_
-            elif isinstance(holder, Node):
-                holder.type = type_
+            set_type(holder, type_)
 
     def _type(self, holder: Holder, type_: Type) -> Type:
         def change(path: Path, leaf: Type) -> Type:
@@ -171,7 +168,6 @@ def _packed(type_: Type, shape: tuple[int, ...]) -> Type:
 
 
 def _pack(user: Apply, value: Node, shape: tuple[int, ...]) -> Node:
-    assert user.graph
-    builder = Builder(user.graph, user, user.position)
+    builder = Builder.ahead_of(user)
     elements = [builder.emit(array.LOAD, value, *map(constant, at)) for at in np.ndindex(shape)]
     return builder.emit(MAKE_TUPLE, *elements, attr=value.type)

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from letrec.analysis.extents import Extents, Shape
-from letrec.analysis.moves import (
-    Location,
-)
+from letrec.analysis.moves import Location
 from letrec.analysis.repetition import repeated_nodes
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node

@@ -47,10 +47,13 @@ def unrolls(t):
 @pytest.fixture
 def steps(monkeypatch):
     """Inference's count of its own work, which stands in for the time."""
-    counts, count_step = [], program.Program.count_step
-    monkeypatch.setattr(
-        program.Program, "count_step", lambda *args: counts.append(count_step(*args))
-    )
+    counts, count_steps = [], program.Program.count_steps
+
+    def note(self, specialization, is_multiplied, count, inferred):
+        counts.append(count)
+        count_steps(self, specialization, is_multiplied, count, inferred)
+
+    monkeypatch.setattr(program.Program, "count_steps", note)
     return counts
 
 
@@ -70,7 +73,7 @@ def test_what_grows_without_end_is_refused_early(function, argument, cause, step
     with pytest.raises(letrec.CompileError, match=cause) as caught:
         letrec.jit(function)(argument)
     assert caught.value.position.file == __file__
-    assert 0 < len(steps) < 50_000
+    assert 0 < sum(steps) < 50_000
 
 
 def blends(xs):
@@ -96,7 +99,7 @@ def test_types_that_multiply_are_refused_long_before_the_budget(function, args, 
     with pytest.raises(letrec.CompileError, match="compiled for too many combinations") as caught:
         letrec.jit(function)(*args)
     assert caught.value.position.file == __file__
-    assert len(steps) < program.MAX_STEPS / 3
+    assert sum(steps) < program.MAX_STEPS / 3
 
 
 def test_tuples_that_only_grow_deeper_are_refused():
@@ -128,7 +131,7 @@ def test_inference_stops_at_its_budget(monkeypatch, steps):
     monkeypatch.setattr(program, "_STEPS_PER_NODE", 0)
     with pytest.raises(letrec.CompileError, match=r"too large to compile.*1,000 steps"):
         letrec.jit(unrolls)((1.0,) * 5)
-    assert len(steps) == 1_000
+    assert sum(steps[:-1]) <= 1_000 < sum(steps)
 
 
 @pytest.mark.parametrize("start", [-2, -1])
@@ -150,4 +153,4 @@ def test_a_long_table_of_numbers_is_not_written_out_for_each_item(tmp_path, step
     (path := tmp_path / "table.py").write_text(source)
     found = letrec.jit(load(path).f, target=target)(2.0)
     np.testing.assert_array_equal(found, 2 * table, strict=True)
-    assert len(steps) < 3 * table.size
+    assert sum(steps) < 3 * table.size

@@ -5,10 +5,10 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from letrec.cache import environment, folder  # noqa: F401  (it notes the time of the import)
 from letrec.driver.pools import KEPT_SPECIALIZATIONS, pool_of
@@ -23,6 +23,8 @@ from letrec.locks import compiling, log, uninterrupted
 
 if TYPE_CHECKING:
     from letrec.native.python.call_table import Row
+
+T = TypeVar("T")
 
 _COMPILER_FRAMES = 40_000
 
@@ -44,6 +46,18 @@ def compiler(source: Any) -> Iterator[None]:
             sys.setrecursionlimit(limit)
             if collecting:
                 gc.enable()
+
+
+def with_room(function: Callable[..., T], *args: Any) -> T:
+    """Call a function that recurses deeply and often.
+
+    CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever a call crosses their
+    edge, which took a fifth of inference's time. A huge frame gets a chunk of twice its size.
+    """
+    return function(*args)
+
+
+with_room.__code__ = with_room.__code__.replace(co_stacksize=1 << 16)
 
 
 def _as_the_user_sees(
@@ -199,7 +213,7 @@ class Dispatcher:
         from letrec.driver.compilation import specialize
 
         with showing_progress(self.name):
-            made = specialize(self.task, values, keywords, current, self.has_overflowed)
+            made = with_room(specialize, self.task, values, keywords, current, self.has_overflowed)
         seconds = time.perf_counter() - started
         log.info("compiled %s%s in %.2f s", self.name, made.signature, seconds)
         return made

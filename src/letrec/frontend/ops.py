@@ -58,13 +58,18 @@ class Function(Graph):
         """How many parameters come before those of its signature, for what it captures."""
         return len(self.parameters) - len(self.signature.parameters)
 
-    @property
+    @cached_property
     def is_numerical(self) -> bool:
         """Whether it is the library's, and stands for part of NumPy or SciPy."""
         assert self.position
         return self.in_library and not {"numpy", "scipy"}.isdisjoint(
             PurePath(self.position.file).parts[-3:-1]
         )
+
+    @cached_property
+    def takes_only_positions(self) -> bool:
+        """Whether a call with one positional argument for each parameter needs no binding."""
+        return all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in self.signature.parameters.values())
 
     @property
     def attributes(self) -> tuple[str, ...]:

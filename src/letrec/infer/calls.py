@@ -20,6 +20,7 @@ from letrec.host.closures import Itself, PythonFunction
 from letrec.host.standins import extension_for
 from letrec.host.unbound import MISSING
 from letrec.host.wrappers import Lowered
+from letrec.infer.expansions import Expander
 from letrec.infer.float_errors import WATCH, is_watched
 from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
@@ -31,7 +32,7 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.origins import told_apart
 from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
-from letrec.infer.starred import MORE, Starred, has_rest
+from letrec.infer.starred import MORE, has_rest
 from letrec.infer.targets import (
     computes_on_values,
     describe,
@@ -46,7 +47,7 @@ from letrec.ir.builder import constant
 from letrec.ir.control import CALL, RETURN
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.nodes import Body as Nodes
-from letrec.ir.types import BOOL, STR, Heap, Static, Tuple, parts
+from letrec.ir.types import BOOL, STR, Heap, Static, Tuple, Union, parts
 from letrec.library.intrinsics import anew, object_of
 from letrec.library.registry import Implementation
 from letrec.transforms.overflow import check_overflow
@@ -81,14 +82,14 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     mentioned.update(part for type_ in types for part in parts(type_) if isinstance(part, Heap))
 
 
-class Engine(Starred):
+class Engine(Expander):
     """The whole elaborator. Rules see it through `interface.py`."""
 
     _inlining: tuple[tuple[Any, ...], ...] = ()
     """The functions that are being written out in place, each with its argument types."""
 
     def write(self) -> None:
-        specialization, graph = self.specialization, self.specialization.graph
+        specialization, graph = self._specialization, self._specialization.graph
         graph.add_parameter(self.program.globals, "globals")
         parameters = [graph.add_parameter(self.lattice.canonical(t)) for t in specialization.types]
         done = Label(Apply(RETURN), RETURN)
@@ -112,6 +113,7 @@ class Engine(Starred):
 
         catching = specialization.catching
         self.run_to(done, (lambda: self.pack([self.labelled(catch)], RAISED)) if catching else run)
+        self.count_steps()
         edges = self.take_edges(done)
         types = [edge.value.type for edge in edges]
         for edge in edges:
@@ -140,6 +142,8 @@ class Engine(Starred):
         return result
 
     def apply(self, function: Node, args: Sequence[Node], labels: Sequence[str | None]) -> Node:
+        if not labels and not isinstance(function.type, Union):
+            return self._dispatch(function, list(args), {})
         starred = [i for i, label in enumerate(labels) if label in ("*", "**")]
         if starred:
             return self.spread(function, args, labels, starred[0])
@@ -348,14 +352,14 @@ class Engine(Starred):
             return self.call_specialization(function, values)
         saved, self._inlining = self._inlining, (*self._inlining, activation)
         try:
-            return self.run_function(function, values)
+            is_shared = function.in_library and not takes_generator
+            return (self.expand if is_shared else self.run_function)(function, values)
         finally:
             self._inlining = saved
 
     def bind(self, function: Function, args: list[Node], keywords: dict[str, Node]) -> list[Node]:
         parameters = function.signature.parameters
-        plain = all(p.kind <= Parameter.POSITIONAL_OR_KEYWORD for p in parameters.values())
-        if plain and not keywords and len(args) == len(parameters):
+        if function.takes_only_positions and not keywords and len(args) == len(parameters):
             return args
         try:
             given = function.signature.bind(*args, **keywords).arguments
@@ -394,32 +398,34 @@ class Engine(Starred):
             if wanted and value is MISSING:
                 self.want(arg)
             literals.append(None if value is MISSING else Literal(value, repr(value)))
+        self.count_steps()
         callee = self.program.specialize(
             body,
             [arg.type for arg in args],
             tuple(literals),
             self.handler is not None,
-            self.specialization,
+            self._specialization,
             self.path,
             self.builder.position,
         )
-        callee.call_at(self.specialization.order)
+        self.note_callee(callee)
+        self.particulars += not getattr(body, "in_library", False)
         if not callee.assumptions:
             elaborate(self.program, callee)
         result = callee.graph.result_type
-        self.specialization.callees[callee] = None
         if callee.never_returns:
             self.dead_ends.append(callee)
-        self.specialization.assumptions.append(lambda: callee.graph.result_type is result)
+        self._specialization.assumptions.append(lambda: callee.graph.result_type is result)
         types = map(self.lattice.canonical, callee.types)
         return callee, [callee.graph.constant(), self.globals, *map(self.coerce, args, types)]
 
     def call_specialization(self, body: Body, args: Sequence[Node]) -> Node:
         callee, operands = self.specialize(body, args)
         if not self.handler and self.is_among(self.program.called, (StopIteration, callee)):
+            self.particulars += 1
             if self.generator_entered == (None,):
                 return self._rethrowing(partial(self.call_specialization, body, args))
-            self.program.called.add((StopIteration, self.specialization))
+            self.program.called.add((StopIteration, self._specialization))
         result = self.emit(CALL, *operands, type=self.lattice.canonical(callee.graph.result_type))
         return self.unless_raised(result)
 

@@ -26,7 +26,9 @@ from letrec.library.python.iteration import iterate
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
 
 _NOTHING = constant(None)
+_UNBOUND = null(UNBOUND)
 _MAX_COPIES = 10_000
+_STEPS_AT_A_TIME = 64
 
 
 @dataclass(eq=False)
@@ -46,6 +48,7 @@ class Elaborator(Memory):
         super().__init__(program, specialization)
         self.running: list[Activation] = []
         specialization.multiplied_steps = 0
+        self.uncounted = 0
         self._copies = 1
         """How many times the loops around this place write it out."""
 
@@ -58,6 +61,7 @@ class Elaborator(Memory):
 
     def count_names(self, value: Node) -> int:
         """How many variables hold a value."""
+        self.particulars += 1
         return sum(held is value for held in self.variables.values())
 
     def run_function(
@@ -169,18 +173,29 @@ class Elaborator(Memory):
         frame.values.update(zip(graph.parameters, args, strict=True))
         path: Path = self.path
         position = self.builder.position
-        is_multiplied = self.combinations > USUAL_COMBINATIONS
+        # Library code has no lines that a user could act on.
+        has_lines, values = not frame.function.in_library, frame.values
+        self.particulars += has_lines
         for node in graph.body:
             if node.op is control.EXIT and node.attr is graph.owner:
                 break
+            self.uncounted += 1
+            if self.uncounted == _STEPS_AT_A_TIME:
+                self.count_steps()
             self.path = path / node
-            self.program.count_step(self.specialization, is_multiplied)
-            # Library code has no lines that a user could act on.
-            if node.position and not frame.function.in_library:
+            if has_lines and node.position:
                 self.builder.position = node.position.called_from(frame.called_at)
-            operands = [self._operand(frame, arg) for arg in node.args]
-            frame.values[node] = self._step(frame, node, operands) or _NOTHING
+            operands = [values.get(arg) or self._operand(frame, arg) for arg in node.args]
+            values[node] = self._step(frame, node, operands) or _NOTHING
         self.path, self.builder.position = path, position
+
+    def count_steps(self, copied: int = 0, spared: int = 0) -> None:
+        """Report those taken, and any nodes that were `copied` in place of steps `spared`."""
+        taken, self.uncounted = self.uncounted, 0
+        is_multiplied = self.combinations > USUAL_COMBINATIONS
+        self.program.count_steps(
+            self._specialization, is_multiplied, taken + copied, taken + spared
+        )
 
     def _operand(self, frame: Frame, node: Node) -> Node:
         if isinstance(node, Constant):
@@ -199,7 +214,7 @@ class Elaborator(Memory):
         if op is ops.APPLY:
             return self.apply(args[0], args[1:], attr or ())
         if op is ops.GET or op is ops.PEEK:
-            value = self.variables.get(key := self._variable(frame, attr), null(UNBOUND))
+            value = self.variables.get(key := self._variable(frame, attr), _UNBOUND)
             if op is ops.GET and UNBOUND in value.type.members:
                 message = f"local variable '{attr.name}' is read before it is assigned"
                 value = self.variables[key] = self.bound(value, UnboundLocalError, message)
@@ -257,7 +272,7 @@ class Elaborator(Memory):
 
     def _leave(self, frame: Activation, node: Apply, args: list[Node]) -> None:
         if node.op is control.RAISE:
-            self.specialization.raises |= not (frame.function.in_library or self.handler)
+            self._specialization.raises |= not (frame.function.in_library or self.handler)
             self.doubt_refusal(args[0])
             self.throw(args[0])
         if node.op is control.REPEAT:

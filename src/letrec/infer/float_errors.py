@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from letrec.frontend.ops import Intrinsic
+from letrec.frontend.ops import Function, Intrinsic
 from letrec.host.error_state import CallerIsLoud
 from letrec.infer.classes import class_of
 from letrec.infer.interface import Context
-from letrec.infer.targets import is_numerical
+from letrec.infer.targets import is_numerical, per_target
+from letrec.infer.witnesses import Operation
 from letrec.ir.nodes import Node
 from letrec.ir.types import Union, is_mixed
 
@@ -60,16 +61,20 @@ def _may_err(target: Any, args: Sequence[Node]) -> bool:
     return isinstance(target, np.ufunc) or (name in _COMPUTING and is_numerical(target))
 
 
-def _is_a_step_of_another(e: Context) -> bool:
+def is_a_step_of_another(writing: Function | None, operations: Sequence[Operation]) -> bool:
     """Whether the library is at work on a numerical function, which answers for all its steps."""
-    for operation in e.operations:
-        target = operation.target
-        if target is WATCH or is_numerical(target):
-            return True
-        if getattr(target, "__module__", None) in ("math", "cmath", "random", "statistics"):
-            return True
-    return bool(e.writing and e.writing.is_numerical)
+    if writing and writing.is_numerical:
+        return True
+    return any(_answers_for_its_steps(operation.target) for operation in operations)
+
+
+@per_target
+def _answers_for_its_steps(target: Any) -> bool:
+    module = getattr(target, "__module__", None)
+    is_pythons = module in ("math", "cmath", "random", "statistics")
+    return target is WATCH or is_pythons or is_numerical(target)
 
 
 def is_watched(e: Context, target: Any, args: Sequence[Node]) -> bool:
-    return not _is_a_step_of_another(e) and _may_err(target, args) and may_be_loud(e)
+    is_own = not is_a_step_of_another(e.writing, e.operations)
+    return is_own and _may_err(target, args) and may_be_loud(e)

@@ -106,7 +106,7 @@ class Flow(ABC):
     def __init__(self, program: Program, specialization: Specialization) -> None:
         self.program = program
         self.lattice = program.lattice
-        self.specialization = specialization
+        self._specialization = specialization
         call = specialization.called_at
         borrowed = call and replace(call, function=ROUTINE, callers=())
         self.builder = Builder(specialization.graph, position=borrowed)
@@ -129,7 +129,26 @@ class Flow(ABC):
         """The function whose own code is being run."""
         self.operations: tuple[Operation, ...] = ()
         """The calls between the user's code and this place, outermost first."""
+        self.particulars = 0
+        """How often the code has depended on where it is written, or left a trace of that."""
+        self.callees: list[Specialization] = []
+        self.mistakes = 0
         self._edges: list[Edge] = []
+
+    @property
+    def specialization(self) -> Specialization:
+        """The one that is being written. What a rule makes of it holds for no other."""
+        self.particulars += 1
+        return self._specialization
+
+    def note_callee(self, callee: Specialization) -> None:
+        callee.call_at(self._specialization.order)
+        self._specialization.callees[callee] = None
+        self.callees.append(callee)
+
+    def note_mistake(self) -> None:
+        self._specialization.mistakes.add(self.builder.position)
+        self.mistakes += 1
 
     # Values
 
@@ -222,14 +241,14 @@ class Flow(ABC):
         """What a field holds so far. If that grows, this specialization is written again."""
         self.program.consulted.add((heap, name))
         seen = self.lattice.canonical(heap.fields[name])
-        self.specialization.assumptions.append(
+        self._specialization.assumptions.append(
             lambda: self.lattice.canonical(heap.fields[name]) is seen
         )
         return seen
 
     def field_names(self, heap: Heap) -> list[str]:
         names = list(heap.fields)
-        self.specialization.assumptions.append(lambda: len(heap.fields) == len(names))
+        self._specialization.assumptions.append(lambda: len(heap.fields) == len(names))
         return names
 
     def require_stored(self, value: Node) -> Node:
@@ -305,7 +324,7 @@ class Flow(ABC):
             # Python may well accept what is only invalid because compiled code cannot look into it.
             if isinstance(operand.type, Static) and (reason := why_opaque(operand.type.value)):
                 self.unsupported(*reason)
-        self.specialization.mistakes.add(self.builder.position)
+        self.note_mistake()
         raised = self._raised_by_python(cls, certain)
         if self.specialization.gate and not raised:
             self.unsupported(message, hint)
@@ -345,12 +364,13 @@ class Flow(ABC):
         """Raise a value whose members are all of the kind `Thrown`."""
         classes = [kind.cls for member in exception.type.members if (kind := thrown(member))]
         if TypeError in classes or IndexError in classes:
-            self.specialization.mistakes.add(self.builder.position)
+            self.note_mistake()
+        self.particulars += StopIteration in classes
         stops = self.generator_entered == (self.handler,) and StopIteration in classes
         if StopIteration in classes and not stops:
             self.program.called.add(StopIteration)
             if not self.handler:
-                self.program.called.add((StopIteration, self.specialization))
+                self.program.called.add((StopIteration, self._specialization))
         if self.handler and not stops:
             self.jump(self.handler, exception)
         if isinstance(exception.type, Union):
@@ -547,7 +567,7 @@ class Flow(ABC):
         """Write `body(again, done)` until the types of the variables that go round are stable."""
         graph = self.builder.graph
         entering = {key: value for key, value in self.variables.items() if keep(key)}
-        carried: dict[Variable, Type] = self.specialization.loops.setdefault(self.path, {})
+        carried: dict[Variable, Type] = self._specialization.loops.setdefault(self.path, {})
         mark, start, problems = graph.body.last, len(self._edges), len(self.dead_ends)
         for _ in range(_MAX_LOOP_PASSES):
             initial = [entering.get(key, null(UNBOUND)) for key in carried]

@@ -163,7 +163,8 @@ class Context(Protocol):
 class Caller(Context, Protocol):
     """A `Context` that also knows its specialization, sees those of its callees, and can jump."""
 
-    specialization: Specialization
+    @property
+    def specialization(self) -> Specialization: ...
 
     @property
     def program(self) -> Program: ...

@@ -80,7 +80,7 @@ class Memory(Flow, ABC):
 
     @property
     def globals(self) -> Node:
-        return self.specialization.graph.parameters[0]
+        return self._specialization.graph.parameters[0]
 
     # Constants
 
@@ -108,17 +108,16 @@ class Memory(Flow, ABC):
         """Whether a set has an item. If it gains it later, this specialization is written again."""
         if item in growing:
             return True
-        self.specialization.assumptions.append(lambda: item not in growing)
+        self._specialization.assumptions.append(lambda: item not in growing)
         return False
 
     def want(self, value: Node) -> None:
         """Ask callers for the constants that `value` is computed from, next time round."""
-        todo = [value]
+        todo, own = [value], self.specialization
         while todo:
             value = todo.pop()
-            if isinstance(value, Parameter) and value.graph is self.specialization.graph:
-                index = value.graph.parameters.index(value) - 1
-                self.program.wanted.add((self.specialization.body, index))
+            if isinstance(value, Parameter) and value.graph is own.graph:
+                self.program.wanted.add((own.body, value.graph.parameters.index(value) - 1))
             elif (
                 isinstance(value, Apply) and value.op is GET_FIELD and value.args[0] is self.globals
             ):
@@ -146,6 +145,7 @@ class Memory(Flow, ABC):
 
     def heap_type(self, blank: Heap, identity: Hashable = None) -> Heap:
         """The type of the objects made here, or of all those with this identity."""
+        self.particulars += 1
         made = self.program.heaps.setdefault((identity or self.path, blank.key), blank)
         return self.lattice.find(made)
 
@@ -232,7 +232,9 @@ class Memory(Flow, ABC):
 
     def allocated(self, value: Node) -> Node:
         """A list literal as a real list, an f-string as a string, and anything else as it is."""
-        if isinstance(value.type, Tuple) and isinstance(value.type.kind, Template):
+        if not isinstance(value.type, Tuple):
+            return value
+        if isinstance(value.type.kind, Template):
             return self.call(str.format, value.type.kind.text, *self.unpack(value))
         if not _has_literal(value.type):
             return value

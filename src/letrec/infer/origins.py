@@ -31,10 +31,10 @@ _ONLY_STORE = (np.ndarray.__setitem__, np.ndarray.fill)
 
 def told_apart(e: Memory, target: Any, values: Sequence[Node]) -> list[int]:
     """The positions of the arguments whose origins matter to a call."""
-    mixed = [i for i, value in enumerate(values) if any(map(is_mixed, value.type.members))]
-    types = [value.type for value in values]
+    mixed = [i for i, value in enumerate(values) if value.type.may_be_mixed]
     if not mixed:
         return mixed
+    types = [value.type for value in values]
     if target is isinstance:
         return [0] if _test_tells(types[0], e.known(values[-1])) else []
     if target is operator.is_ or target is operator.is_not:

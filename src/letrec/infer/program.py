@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from letrec.errors import CompileError, Position
 from letrec.frontend.functions import is_library, lower, lower_closure
@@ -18,6 +18,9 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NEVER, Heap, Record, Type
+
+if TYPE_CHECKING:
+    from letrec.infer.expansions import Expansion
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
@@ -278,7 +281,8 @@ class Program:
         self.wanted_fields: set[tuple[Any, str]] = set()
         self.compared_fields: set[tuple[Any, str]] = set()
         """Those that hold a string which the program compares with constants, such as a mode."""
-        self._first_step = choices.steps
+        self.expansions: dict[Hashable, Expansion] = {}
+        self.inferred_steps = 0
         self._flag_values: dict[Hashable, set[str]] = {}
         self.made_classes: dict[Hashable, type] = {}
         self.heaps: dict[Hashable, Heap] = {}
@@ -294,22 +298,28 @@ class Program:
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 
-    def count_step(self, specialization: Specialization, is_multiplied: bool) -> None:
-        """A short program may need many steps, but not many of the kinds that multiply."""
-        self.choices.steps += 1
-        if self.choices.steps == self._first_step + _MANY_STEPS:
+    def count_steps(
+        self, specialization: Specialization, is_multiplied: bool, count: int, inferred: int
+    ) -> None:
+        """A short program may need many steps, but not many of the kinds that multiply.
+
+        Code that is copied takes a step for each node, and stands for those that `inferred` it.
+        """
+        self.choices.steps += count
+        self.inferred_steps += inferred
+        if self.inferred_steps - inferred < _MANY_STEPS <= self.inferred_steps:
             # Much of a large program tends to be for modes that it never sets.
             outside = {heap.cls for heap in self.adopt.copies}
             self.choices.fix_fields({f for f in self.compared_fields if f[0] not in outside}, False)
-        self._steps_of_many += specialization.is_one_of_many
-        specialization.multiplied_steps += is_multiplied
+        self._steps_of_many += count * specialization.is_one_of_many
+        specialization.multiplied_steps += count * is_multiplied
         if max(self._steps_of_many, specialization.multiplied_steps) > MAX_MULTIPLIED_STEPS:
             self.choices.is_exhausted = True
             raise CompileError(
                 "this code would be compiled for too many combinations of types",
                 hint="give its operands fewer types, for example with `np.asarray(x, float)`",
             )
-        if self.choices.steps % 4096 == 0:
+        if self.choices.steps % 4096 < count:
             working_on(f"the types in `{specialization.body.name}`")
         if self.choices.steps > (limit := MAX_STEPS + _STEPS_PER_NODE * self._users_nodes):
             self.choices.is_exhausted = True

@@ -230,7 +230,7 @@ class Starred(Elaborator):
         if not self.is_among(self.program.wanted, self.lattice.find(type_) if is_taken else SHAPES):
             return []
         lengths = self.lattice.lengths(type_)
-        self.specialization.assumptions.append(lambda: self.lattice.lengths(type_) == lengths)
+        self._specialization.assumptions.append(lambda: self.lattice.lengths(type_) == lengths)
         return lengths if len(lengths) <= MAX_RANKS else []
 
     def _length_among(self, items: Node, lengths: Iterable[int]) -> Node:

@@ -1,14 +1,18 @@
 """What inference needs to know of a builtin or library callable, beyond its implementation."""
 
 import sys
+from collections.abc import Callable
+from functools import wraps
 from inspect import signature
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from letrec.frontend import ops
 from letrec.frontend.functions import is_library
+
+T = TypeVar("T")
 
 _PURE_MODULES = {
     "bisect", "builtins", "cmath", "collections", "heapq", "itertools", "math", "numpy", "operator",
@@ -23,6 +27,19 @@ _NEVER_TRIED = (print, np.seterr, getattr)
 """The last is how the library asks for `__iter__`, whose absence is no `AttributeError`."""
 
 
+def per_target(ask: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Keep the answers about callables that have an implementation, and so are never freed."""
+    answers: dict[int, tuple[T, Any]] = {}
+
+    @wraps(ask)
+    def answer(target: Any) -> T:
+        if id(target) not in answers:
+            answers[id(target)] = ask(target), target
+        return answers[id(target)][0]
+
+    return answer
+
+
 def describe(target: Any) -> str:
     """A callable as a user would name it."""
     name = getattr(target, "__qualname__", None) or getattr(target, "__name__", None)
@@ -35,6 +52,7 @@ def describe(target: Any) -> str:
     return f"`{name}`" if hidden else f"`{module.lstrip('_').partition('._')[0]}.{name}`"
 
 
+@per_target
 def computes_on_values(target: Any) -> bool:
     """Whether a callable treats a member of `IntEnum` or its like as the value that it is."""
     if getattr(target, "__objclass__", None) in (int, float, str):
@@ -42,6 +60,7 @@ def computes_on_values(target: Any) -> bool:
     return _home_module(target).partition(".")[0] in ("numpy", "math")
 
 
+@per_target
 def reads_list_literals(target: Any) -> bool:
     """Whether a callable keeps no list that it is given, so a literal need not be allocated."""
     if isinstance(target, FunctionType) and is_library(target) and "." in target.__qualname__:
@@ -50,10 +69,12 @@ def reads_list_literals(target: Any) -> bool:
     return only_reads and target is not ops.BUILD_LIST
 
 
+@per_target
 def is_of_numpy(target: Any) -> bool:
     return _home_module(target).startswith("numpy")
 
 
+@per_target
 def makes_view(target: Any) -> bool:
     """Whether NumPy gives a new object, which may show just what an older one does."""
     return getattr(target, "__name__", None) in _VIEWING and is_of_numpy(target)

@@ -9,8 +9,10 @@ from letrec.frontend.ops import Function
 from letrec.infer.kinds import InlinedGenerator
 from letrec.infer.program import Path
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import Static, Type, parts
+from letrec.ir.types import Array, List, Record, Scalar, Static, Type, parts
 from letrec.primitives.aggregate import RETAG
+
+_PLAIN = frozenset({Scalar, Array, Record, List})
 
 
 @dataclass(eq=False)
@@ -42,6 +44,8 @@ class Generator(InlinedGenerator):
 
 
 def generators_in(type_: Type) -> list[Generator]:
+    if type(type_) in _PLAIN:
+        return []
     statics = (part.value for part in parts(type_) if isinstance(part, Static))
     return [value for value in statics if isinstance(value, Generator)]
 

@@ -28,11 +28,11 @@ class Cloner:
         """Give each target the parameters and nodes of its source, after any that it has."""
         self._copy([(source.parameters, source.body, target) for source, target in pairs])
 
-    def copy_nodes(self, nodes: Iterable[Apply], target: Graph) -> None:
-        """Add copies of these nodes to the end of a graph."""
-        self._copy([((), nodes, target)])
+    def copy_nodes(self, nodes: Iterable[Apply], target: Graph) -> list[Apply]:
+        """Add copies of these nodes to the end of a graph. Gives them, and all that they hold."""
+        return self._copy([((), nodes, target)])
 
-    def _copy(self, todo: list[tuple[Iterable[Node], Iterable[Apply], Graph]]) -> None:
+    def _copy(self, todo: list[tuple[Iterable[Node], Iterable[Apply], Graph]]) -> list[Apply]:
         values, copies = self.values, []
         for parameters, nodes, target in todo:
             for parameter in parameters:
@@ -52,6 +52,7 @@ class Cloner:
             copy.args = [values.get(arg) or self._outer(arg) for arg in copy.args]
             if isinstance(copy.attr, Apply):
                 copy.attr = values.get(copy.attr, copy.attr)
+        return copies
 
     def _outer(self, value: Node) -> Node:
         graph = named_graph(value)

@@ -41,6 +41,11 @@ class Type:
         """How many values one of this type holds by value, counting through tuples."""
         return 1
 
+    @cached_property
+    def may_be_mixed(self) -> bool:
+        """Whether one of its members is a scalar whose class only the run knows."""
+        return any(map(is_mixed, self.members))
+
     def member(self, key: Hashable) -> Type | None:
         """The alternative with this tag, if there is one."""
         return next((member for member in self.members if member.key == key), None)

@@ -136,3 +136,21 @@ def test_results_that_are_floats_are_exact(dtype, target):
     assert value("arccos", [-1]) == [4 * eighth]
     assert value("cosh", [0]) == value("erfc", [0]) == value("erf", [7]) == value("cos", [0]) == [1]
     assert value("sin", [math.pi / 2]) == value("tanh", [30]) == value("exp", [0]) == [1]
+
+
+@pytest.mark.parametrize("target", [Target(), AVX2], ids=["host", "avx2"])
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.int32, np.uint8])
+def test_division_of_integers(dtype, target):
+    def body(b, x, y):
+        seven = constant(dtype(7), x.type)
+        return [b.emit(op, x, by) for op in (ops.FLOOR_DIVIDE, ops.REMAINDER) for by in (y, seven)]
+
+    run, random = mapped([dtype] * 2, body, target), np.random.default_rng(0)
+    for top, bottom in itertools.product([3, 7, 31, 49, 50, 51, 54, 63], repeat=2):
+        x, y = (random.integers(-(2**bits), 2**bits, 300) for bits in (top, bottom))
+        if np.dtype(dtype).kind == "u":
+            x, y = abs(x), abs(y)
+        x, y = x.astype(dtype), y.astype(dtype)
+        with np.errstate(all="ignore"):
+            x[100:200] = x[100:200] // y[100:200] * y[100:200] - (x[:100] & 1)  # near a multiple
+            np.testing.assert_array_equal(run(x, y), [x // y, x // 7, x % y, x % 7])

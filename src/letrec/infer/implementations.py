@@ -76,6 +76,7 @@ _COVERS = {
     "library.numpy.interpolation": "numpy",
     "library.numpy.missing": "numpy",
     "library.numpy.padding": "numpy",
+    "library.numpy.partitions": "numpy",
     "library.numpy.polynomials": "numpy",
     "library.numpy.quantiles": "numpy",
     "library.numpy.selection": "numpy",

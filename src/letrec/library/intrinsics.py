@@ -48,6 +48,8 @@ replace_item = Intrinsic("replace_item")
 """`(list, index, item)`."""
 allocate = Intrinsic("allocate")
 """`(shape, dtype)`: an array of zeros."""
+allocate_unset = Intrinsic("allocate_unset")
+"""`(shape, dtype)`: an array whose every element you store before anything reads it."""
 in_order = Intrinsic("in_order")
 """`(new, *originals)`: a new array, in the order of their copy or concatenation, or else in C's."""
 in_order_of_operands = Intrinsic("in_order_of_operands")

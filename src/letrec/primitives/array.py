@@ -219,6 +219,9 @@ def _run_matmul_add(node: Apply, target: Any, a: Any, b: Any) -> None:
     if target is NULL:
         return
     product = a @ b
+    if node.attr == OVERWRITES:
+        target[...] = product
+        return
     for i, j in np.argwhere(np.isnan(product)) if node.attr else ():
         factors = a[i], b[:, j]
         counted = np.all([factors[guard] != 0 for guard in node.attr], axis=0)
@@ -360,7 +363,9 @@ def real_views(builder: Builder, array: Node) -> list[Node]:
 
 CAN_RESHAPE = _layout_test("array.can_reshape", _run_can_reshape, Role.EXTENT, ...)
 """`array.can_reshape(array, *extents)`: whether NumPy would give a view. The sizes are equal."""
-CONTIGUOUS = _layout_test("array.contiguous", lambda node, a: np.bool_(a.flags.c_contiguous))
+CONTIGUOUS = _layout_test(
+    "array.contiguous", lambda node, a: np.bool_(a is NULL or a.flags.c_contiguous)
+)
 SPARES_A_COPY = "spares a copy"
 """As the attribute of those two: the answer only chooses between the array and a copy of it."""
 STRIDE = Primitive(
@@ -464,4 +469,9 @@ MATMUL_ADD = Primitive(
 """`matmul.add[guards](target, a, b)` does `target += a @ b`, and nothing if the target is `NULL`.
 
 The guards, if any, name the factors (0 or 1) whose zeros give zero even against infinity or NaN.
+"""
+OVERWRITES = "overwrites"
+"""As the attribute of `matmul.add`, once no derivative is left to take: `target[...] = a @ b`.
+
+The target is contiguous, and overlaps neither factor.
 """

@@ -12,7 +12,7 @@ from letrec.ir.traversal import producer
 from letrec.ir.types import ITEM, Array, List, Scalar
 from letrec.library import intrinsics
 from letrec.library.numpy.assignment import with_shape
-from letrec.primitives.array import ANEW, EXTENT, LOAD, READ_ONLY, STORE, ZEROS, Like
+from letrec.primitives.array import ANEW, EXTENT, LOAD, READ_ONLY, STORE, UNSET, ZEROS, Like
 from letrec.primitives.heap import ADDRESS, GET_ITEM, OF_OBJECT, POP
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, ELEMENTWISE, SELECT
@@ -34,9 +34,14 @@ def _primitive(e: Context, op: Node, attr: Node, *operands: Node) -> Node:
 
 
 @rule(intrinsics.allocate)
-def _allocate(e: Context, shape: Node, dtype: Node) -> Node:
+def _allocate(e: Context, shape: Node, dtype: Node, attr: str | None = None) -> Node:
     element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)
-    return e.emit(ZEROS, *sizes, type=Array(element.dtype, len(sizes)))
+    return e.emit(ZEROS, *sizes, attr=attr, type=Array(element.dtype, len(sizes)))
+
+
+@rule(intrinsics.allocate_unset)
+def _allocate_unset(e: Context, shape: Node, dtype: Node) -> Node:
+    return _allocate(e, shape, dtype, UNSET)
 
 
 @rule(intrinsics.reduce_axes)

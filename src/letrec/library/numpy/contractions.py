@@ -170,7 +170,7 @@ def _contract_all(arrays: Any, inputs: tuple[Labels, ...], output: Labels) -> An
 def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
     both, rows, columns, summed = roles
     kept = (*both, *rows, *columns)
-    if len(summed) > 0 and (len(rows) * len(columns) > 0 or (len(both) == 0 and len(kept) > 0)):
+    if len(summed) > 0 and len(rows) + len(columns) > 0:
         left = _aligned(a, of_a, (*both, *rows, *summed))
         right = _aligned(b, of_b, (*both, *summed, *columns))
         first, inner = len(both), left.shape[-len(summed) :]

@@ -7,6 +7,7 @@ import numpy as np
 
 from letrec.library.intrinsics import (
     allocate,
+    allocate_unset,
     are_none,
     as_index,
     convert,
@@ -69,7 +70,7 @@ def _ordered(new: Any, model: Any, order: Any) -> Any:
     return in_order(new, model) if letter == "K" else in_fortran_order_if(new, model)
 
 
-def _checked_shape(shape: Any) -> Any:
+def checked_shape(shape: Any) -> Any:
     extents = as_shape(shape)
     for extent in extents:
         if extent < 0:
@@ -79,7 +80,7 @@ def _checked_shape(shape: Any) -> Any:
 
 @implements(np.zeros, np.empty)
 def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
-    extents = _checked_shape(shape)
+    extents = checked_shape(shape)
     if order is not None and is_fortran(order):
         return allocate(extents[::-1], as_dtype(dtype)).T
     return allocate(extents, as_dtype(dtype))
@@ -113,7 +114,7 @@ def ones(shape: Any, dtype: Any = None, order: Any = None) -> Any:
 def zeros_like(a: ArrayLike, /, dtype: Any = None, order: Any = None, *, shape: Any = None) -> Any:
     model = asarray(a)
     chosen = model.dtype if dtype is None else as_dtype(dtype)
-    extents = model.shape if shape is None else _checked_shape(shape)
+    extents = model.shape if shape is None else checked_shape(shape)
     return _ordered(allocate(extents, chosen), model, order)
 
 
@@ -215,7 +216,7 @@ def _store_item(result: Any, index: int, item: Any, is_widest: bool) -> None:
 
 
 def _from_rows(rows: Any, first: Any, dtype: Any) -> Any:
-    result = allocate((len(rows), *first.shape), dtype)
+    result = allocate_unset((len(rows), *first.shape), dtype)
     for index, row in enumerate(rows):
         _copy_row(pick(result, 0, index), row)
     return result

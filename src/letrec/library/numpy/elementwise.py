@@ -147,10 +147,15 @@ def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
 
 @implements(np.frexp)
 def mantissa_and_exponent(x: ArrayLike, /) -> Any:
-    size = select(np.isfinite(x) & (x != 0), np.fabs(x), 0.5)
-    rough = convert(np.floor(np.log2(size)) + 1, np.dtype(np.intc))
-    exponent = rough - (np.ldexp(size, -rough) < 0.5)  # the logarithm may have been rounded up
-    return np.ldexp(x, -exponent), exponent
+    x = np.copysign(x, x)
+    mantissa, exponent = convert(x, FLOAT), 0.0
+    # Up to at least a half, and then down by bisection. Each product is exact.
+    for step in (-600, -600, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1, 1):
+        moves = abs(mantissa) < 0.5 if step < 0 else abs(mantissa) >= 2.0 ** (step - 1)
+        mantissa = mantissa * select(moves, 2.0**-step, 1.0)
+        exponent = exponent + select(moves, float(step), 0.0)
+    exponent = select(np.isfinite(x) & (x != 0), exponent, 0.0)
+    return convert(mantissa, x.dtype), convert(exponent, np.dtype(np.intc))
 
 
 @implements(np.modf)

@@ -6,6 +6,7 @@ import numpy as np
 
 from letrec.library.intrinsics import (
     allocate,
+    allocate_unset,
     as_index,
     broadcast_shape,
     convert,
@@ -29,27 +30,48 @@ from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import as_source, fitted, into, require_writable
 from letrec.library.numpy.creation import array, as_shape, asarray, from_items, is_listed
 from letrec.library.numpy.dtypes import BOOL, FLOAT, INT
-from letrec.library.numpy.shapes import as_vector, expand_dims, one_axis, other_axes, transpose
+from letrec.library.numpy.shapes import (
+    as_vector,
+    expand_dims,
+    one_axis,
+    other_axes,
+    over_stacks,
+    transpose,
+)
 from letrec.library.python.sequences import each
-from letrec.library.registry import compile_time
+from letrec.library.registry import compile_time, outlined
 from letrec.primitives.array import RESHAPE
 from letrec.primitives.masks import COMPRESS, COUNT, DEPOSIT
 
 _MANY_PICKS = 4096
+_BLOCK, _UNROLLED = 64, 8
 
 
 @implements(np.flatnonzero)
 def flat_nonzero(a: ArrayLike) -> Any:
-    vector = as_vector(a)
-    total, count = as_index(np.count_nonzero(vector)), 0
-    found, is_dense = allocate((total + 1,), INT), total > len(vector) >> 4
-    for index in range(len(vector)):
-        is_set = bool(load(vector, index))
-        # Where a branch could not be predicted, the next index overwrites one that does not count.
-        if is_set | is_dense:
-            store(found, min(count, total), index)
-            count += is_set
+    return _set_places(array(asarray(as_vector(a), BOOL), np.uint8))
+
+
+@outlined
+def _set_places(mask: Any) -> Any:
+    """The mask is a copy, which no thread can change. Blocks with nothing set are skipped."""
+    total, count = as_index(np.count_nonzero(mask)), np.int64(0)
+    found, whole = allocate_unset((total + 1,), INT), len(mask) & -_BLOCK
+    is_dense = total * _BLOCK > len(mask)
+    for block in range(0, whole, _BLOCK):
+        if is_dense or np.any(narrow(mask, 0, block, _BLOCK)):
+            for start in range(block, block + _BLOCK, _UNROLLED):
+                for offset in unrolled(_UNROLLED):
+                    count = _note(found, count, mask, np.int64(start) + offset)
+    for index in range(whole, len(mask)):
+        count = _note(found, count, mask, np.int64(index))
     return narrow(found, 0, 0, total)
+
+
+def _note(found: Any, count: Any, mask: Any, index: Any) -> Any:
+    """A branch could not be predicted, so the next index overwrites one that does not count."""
+    store(found, count, index)
+    return count + np.int64(load(mask, index))
 
 
 def unravelled(flat: Any, shape: Any) -> Any:
@@ -191,7 +213,7 @@ def _require_mask(mask: Any, shape: Any) -> None:
 
 
 def _flat(indices: Any, shape: Any) -> Any:
-    spread = allocate(shape, INT)
+    spread = allocate_unset(shape, INT)
     fill(spread, indices)
     return primitive(RESHAPE, None, spread, spread.size)
 
@@ -229,12 +251,8 @@ def _gather(a: Any, *keys: Any) -> Any:
         return _compressed(a, keys[0])
     view, indices, shape, place = _selection(a, keys)
     rest = view.shape[len(indices) :]
-    rows = allocate((len(indices[0]), *rest), a.dtype)
-    # The gradient of a table is summed in the table's precision, one pick after another.
-    if a.dtype == np.float32 and len(rows) > _MANY_PICKS and rows.size > 8 * view.size:
-        _pick_rows(rows, convert(view, FLOAT), indices)
-    else:
-        _pick_rows(rows, view, indices)
+    rows = allocate_unset((len(indices[0]), *rest), a.dtype)
+    _pick(rows, view, indices)
     result = rows if len(shape) == 1 else primitive(RESHAPE, None, rows, *shape, *rest)
     if len(rest) > 1:
         result = in_order(result, _unpicked(view, len(indices)))
@@ -243,6 +261,14 @@ def _gather(a: Any, *keys: Any) -> Any:
     return (
         result if place == 0 else transpose(result, _result_order(len(shape), place, result.ndim))
     )
+
+
+def _pick(rows: Any, table: Any, indices: Any) -> None:
+    # The gradient of a table is summed in the table's precision, one pick after another.
+    if table.dtype == np.float32 and len(rows) > _MANY_PICKS and rows.size > 8 * table.size:
+        _pick_rows(rows, convert(table, FLOAT), indices)
+    else:
+        _pick_rows(rows, table, indices)
 
 
 def _pick_rows(rows: Any, table: Any, indices: Any) -> None:
@@ -290,7 +316,7 @@ def combine_at(ufunc: Any, a: Any, value: Any, *keys: Any) -> None:
     view, indices, shape, place = _selection(a, keys)
     rest = view.shape[len(indices) :]
     # Copies, since writing to `a` may change the values or the indices.
-    values, indices = allocate((*shape, *rest), value.dtype), each(array, indices)
+    values, indices = allocate_unset((*shape, *rest), value.dtype), each(array, indices)
     ordered = transpose(values, _result_order(len(shape), place, values.ndim))
     fill(ordered, fitted(value, ordered.shape))
     rows = primitive(RESHAPE, None, values, len(indices[0]), *rest)
@@ -320,9 +346,17 @@ def in_range(indices: Any, extent: int, mode: str) -> Any:
 
 
 def _take(a: Any, chosen: Any, axis: int, mode: str) -> Any:
-    chosen = in_range(chosen, a.shape[one_axis(axis, a.ndim)], mode)
-    taken = a[(*(slice(None),) * one_axis(axis, a.ndim), chosen)]
-    return array(taken) if chosen.ndim == 0 and a.ndim > 1 else in_order(taken)
+    axis = one_axis(axis, a.ndim)
+    chosen = in_range(chosen, a.shape[axis], mode)
+    if chosen.ndim == 0:
+        taken = a[(*(slice(None),) * axis, chosen)]
+        return array(taken) if a.ndim > 1 else taken
+    before, after = a.shape[:axis], a.shape[axis + 1 :]
+    result = allocate_unset((*before, chosen.size, *after), a.dtype)
+    over_stacks(a.ndim - axis, _pick, result, a, indices=(as_vector(chosen),))
+    if chosen.ndim == 1:
+        return result
+    return primitive(RESHAPE, None, result, *before, *chosen.shape, *after)
 
 
 def _along_axis(a: Any, indices: Any, axis: int) -> Any:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import from_parts, is_complex, load
+from letrec.library.intrinsics import allocate_unset, convert, from_parts, is_complex, load, store
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.dtypes import FLOAT, numpy_is_at_least
 from letrec.library.numpy.joining import concatenate
-from letrec.library.numpy.mapping import map_elements
-from letrec.library.numpy.sorting import insertion_point
+from letrec.library.numpy.shapes import as_vector, reshaped
+from letrec.library.numpy.sorting import insertion_points
 
 
 @implements(np.interp)
@@ -44,14 +44,25 @@ def interpolate(
         raise ValueError("fp and xp must be vectors of the same length")
     if len(knots) == 0 and (np.size(x) > 0 or not numpy_is_at_least("2.5.0")):
         raise ValueError("array of sample points is empty")
-    return map_elements(_interpolated, asarray(x, FLOAT), FLOAT, knots, values, left, right)
+    x = asarray(x, FLOAT)
+    if x.ndim == 0:
+        place = int(insertion_points(x, knots, True))
+        return convert(_interpolated(load(x), place, knots, values, left, right), FLOAT)
+    points, result = as_vector(x), allocate_unset((x.size,), FLOAT)
+    places = insertion_points(points, knots, True)
+    for index in range(len(points)):
+        point, place = load(points, index), int(load(places, index))
+        store(
+            result, index, convert(_interpolated(point, place, knots, values, left, right), FLOAT)
+        )
+    return reshaped(result, *x.shape)
 
 
 def _part(value: Any, name: str) -> Any:
     return None if value is None else getattr(value, name)
 
 
-def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any:
+def _interpolated(x: Any, place: int, knots: Any, values: Any, left: Any, right: Any) -> Any:
     last = len(knots) - 1
     if x != x and last > 0:
         return x
@@ -59,7 +70,7 @@ def _interpolated(x: Any, knots: Any, values: Any, left: Any, right: Any) -> Any
         return load(values, 0) if left is None else np.float64(left)
     if x > load(knots, last) and right is not None:
         return np.float64(right)
-    at = max(insertion_point(x, knots, True) - 1, 0)
+    at = max(place - 1, 0)
     if at == last:
         return load(values, last)
     x0, x1, y0, y1 = load(knots, at), load(knots, at + 1), load(values, at), load(values, at + 1)

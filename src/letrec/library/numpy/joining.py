@@ -1,11 +1,13 @@
 """Joining, splitting and repeating arrays."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from letrec.library.intrinsics import (
-    allocate,
+    allocate_unset,
     as_index,
     expand,
     fill,
@@ -13,9 +15,7 @@ from letrec.library.intrinsics import (
     in_order,
     load,
     narrow,
-    promoted,
     select,
-    store,
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, Axis, NewAxis, implements
@@ -25,13 +25,13 @@ from letrec.library.numpy.creation import (
     as_shape,
     asarray,
     can_widen,
+    checked_shape,
     is_listed,
-    ones,
     with_rank,
     zeros,
 )
-from letrec.library.numpy.dtypes import BOOL, INT, as_dtype, require_castable, widest_dtype
-from letrec.library.numpy.indexing import as_key, integer_indices, take
+from letrec.library.numpy.dtypes import BOOL, as_dtype, require_castable, widest_dtype
+from letrec.library.numpy.indexing import as_key, integer_indices
 from letrec.library.numpy.shapes import (
     as_vector,
     at_least_1d,
@@ -64,7 +64,7 @@ def _concatenate(parts: Any, first: Any, dtype: Any, axis: int) -> Any:
     axis, total = one_axis(axis, first.ndim), 0
     for part in parts:
         total += _extent_beside(part, first, axis)
-    result, start = in_order(allocate(with_item(first.shape, axis, total), dtype), parts), 0
+    result, start = in_order(allocate_unset(with_item(first.shape, axis, total), dtype), parts), 0
     for part in parts:
         start += place_along(result, axis, start, part)
     return result
@@ -211,10 +211,11 @@ def split_in_depth(ary: ArrayLike, indices_or_sections: Any) -> Any:
 
 @implements(np.resize)
 def resized(a: ArrayLike, new_shape: Any) -> Any:
-    vector, result = as_vector(a), zeros(new_shape, promoted(a))
-    if len(vector) == 0:
-        return result
-    return reshaped(take(vector, np.arange(result.size), mode="wrap"), *result.shape)
+    vector, shape = as_vector(a), checked_shape(new_shape)
+    size = math.prod(shape)
+    if len(vector) == 0 or size == 0:
+        return zeros(shape, vector.dtype)
+    return reshaped(tile(vector[:size], -(-size // len(vector)))[:size], *shape)
 
 
 @implements(np.unstack)
@@ -251,15 +252,15 @@ def repeat(a: ArrayLike, /, repeats: Any, axis: Axis = None) -> Any:
             extent * as_index(repeats),
             *after,
         )
-    counts = stretched(integer_indices(repeats), extent)
+    counts = array(stretched(integer_indices(repeats), extent))  # which no thread can change
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values")
-    sources, filled = allocate((as_index(np.sum(counts)),), INT), 0
+    result, start = allocate_unset((*before, as_index(np.sum(counts)), *after), a.dtype), 0
     for index in range(extent):
-        for _ in range(load(counts, index)):
-            store(sources, filled, index)
-            filled += 1
-    return take(a, sources, axis)
+        count = int(load(counts, index))
+        fill(narrow(result, axis, start, count), narrow(a, axis, index, 1))
+        start += count
+    return result
 
 
 @implements(np.roll)
@@ -276,7 +277,7 @@ def roll(a: ArrayLike, shift: Any, axis: Axis = None) -> Any:
 
 
 def _rolled(a: Any, shift: int, axis: int) -> Any:
-    extent, result = a.shape[axis], in_order(allocate(a.shape, a.dtype), a)
+    extent, result = a.shape[axis], in_order(allocate_unset(a.shape, a.dtype), a)
     wrapped = shift % extent if extent else 0
     place_along(result, axis, wrapped, narrow(a, axis, 0, extent - wrapped))
     place_along(result, axis, 0, narrow(a, axis, extent - wrapped, wrapped))
@@ -288,10 +289,33 @@ def delete(arr: ArrayLike, obj: Any, axis: Axis = None) -> Any:
     if axis is None:
         return delete(as_vector(arr), obj, 0)
     arr = asarray(arr)
-    kept = ones(arr.shape[one_axis(axis, arr.ndim)], BOOL)
-    kept[obj] = False
-    result = arr[(*(slice(None),) * one_axis(axis, arr.ndim), kept)]
-    return in_fortran_order_if(result, arr) if isinstance(obj, (int, np.integer, slice)) else result
+    axis = one_axis(axis, arr.ndim)
+    if isinstance(obj, (int, np.integer)) and not isinstance(obj, bool):
+        if not -arr.shape[axis] <= obj < arr.shape[axis]:
+            raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
+        place = as_index(obj) % arr.shape[axis]
+        pieces = sliced(arr, axis, None, place), sliced(arr, axis, place + 1, None)
+        return in_fortran_order_if(concatenate(pieces, axis), arr)
+    is_dropped = zeros(arr.shape[axis], BOOL)
+    is_dropped[obj] = True
+    if arr.ndim > 1 and not isinstance(obj, slice):  # it has the order that indexing gives
+        return arr[(*(slice(None),) * axis, ~is_dropped)]
+    gaps = np.flatnonzero(is_dropped)
+    shape = with_item(arr.shape, axis, len(is_dropped) - len(gaps))
+    result = in_fortran_order_if(allocate_unset(shape, arr.dtype), arr)
+    for long, short in _runs(arr, result, axis, gaps):
+        fill(short, long)
+    return result
+
+
+def _runs(long: Any, short: Any, axis: int, gaps: Any) -> Iterator[Any]:
+    """The parts that two arrays share, if one lacks these ascending places of the other."""
+    start = 0
+    for index in range(len(gaps) + 1):
+        stop = int(load(gaps, index)) if index < len(gaps) else long.shape[axis]
+        if (count := stop - start) > 0:
+            yield narrow(long, axis, start, count), narrow(short, axis, start - index, count)
+        start = stop + 1
 
 
 @implements(np.insert)
@@ -321,8 +345,10 @@ def _inserted_at_several(a: Any, places: Any, values: Any, axis: int) -> Any:
         given = with_rank(asarray(values), a.ndim)
         places = np.repeat(places, given.shape[axis])
     places = select(places < 0, places + extent, places)
-    places[np.argsort(places, stable=True)] += np.arange(len(places))
-    result = allocate(with_item(a.shape, axis, extent + len(places)), a.dtype)
+    order = np.argsort(places, stable=True)
+    places[order] += np.arange(len(places))
+    result = allocate_unset(with_item(a.shape, axis, extent + len(places)), a.dtype)
     result[(*before, places)] = values
-    result[(*before, delete(np.arange(result.shape[axis]), places))] = a
+    for long, short in _runs(result, a, axis, places[order]):
+        fill(long, short)
     return result

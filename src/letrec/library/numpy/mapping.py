@@ -9,6 +9,7 @@ from letrec.errors import Unsupported
 from letrec.library.intrinsics import (
     abort,
     allocate,
+    allocate_unset,
     broadcast_shape,
     convert,
     in_order_of_operands,
@@ -28,7 +29,7 @@ from letrec.library.python.sequences import each
 
 def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
     """`function(element, *args)` for each element, where that is more than a formula."""
-    elements, result = as_vector(a), allocate((a.size,), dtype)
+    elements, result = as_vector(a), allocate_unset((a.size,), dtype)
     for index in range(len(elements)):
         store(result, index, convert(function(load(elements, index), *args), dtype))
     return unwrapped(reshaped(result, *a.shape))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from letrec.library.intrinsics import (
-    allocate,
+    allocate_unset,
     as_index,
     fill,
     in_fortran_order_if,
@@ -17,8 +17,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.indexing import take
-from letrec.library.numpy.joining import concatenate, place_along
-from letrec.library.python.sequences import each, with_item
+from letrec.library.python.sequences import each
 from letrec.library.registry import compile_time
 
 
@@ -33,21 +32,38 @@ def _padding_mode(mode: Any) -> str:
 def pad(
     array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
 ) -> Any:
-    result, mode = asarray(array), _padding_mode(mode)
+    a, mode = asarray(array), _padding_mode(mode)
     if mode != "constant" and constant_values is not None:
         raise ValueError("`constant_values` needs the mode 'constant'")
-    for axis in unrolled(result.ndim):
-        before, after = each(as_index, _both_ends(pad_width, axis, result.ndim))
+    widths: Any = ()
+    shape: Any = ()
+    for axis in unrolled(a.ndim):
+        before, after = each(as_index, _both_ends(pad_width, axis, a.ndim))
         if before < 0 or after < 0:
             raise ValueError("the width of padding cannot be negative")
+        widths, shape = (*widths, (before, after)), (*shape, before + a.shape[axis] + after)
+    result = in_fortran_order_if(allocate_unset(shape, a.dtype), a)
+    fill(_unpadded(result, 0, widths, a.shape), a)
+    for axis in unrolled(a.ndim):
+        area, (before, after) = _unpadded(result, axis + 1, widths, a.shape), widths[axis]
+        extent = a.shape[axis]
         if mode == "constant":
-            ends = _both_ends(0 if constant_values is None else constant_values, axis, result.ndim)
-            result = _pad_with(result, axis, before, after, ends)
+            ends = _both_ends(0 if constant_values is None else constant_values, axis, a.ndim)
+            first, last = stored_as(asarray(ends[0]), a.dtype), stored_as(asarray(ends[1]), a.dtype)
         else:
-            edges = take(result, _padding_sources(result.shape[axis], before, after, mode), axis)
-            parts = narrow(edges, axis, 0, before), result, narrow(edges, axis, before, after)
-            result = concatenate(parts, axis)
-    return in_fortran_order_if(result, asarray(array))
+            sources = _padding_sources(extent, before, after, mode)
+            edges = take(narrow(area, axis, before, extent), sources, axis)
+            first, last = narrow(edges, axis, 0, before), narrow(edges, axis, before, after)
+        fill(narrow(area, axis, 0, before), first)
+        fill(narrow(area, axis, before + extent, after), last)
+    return result
+
+
+def _unpadded(result: Any, first: int, widths: Any, shape: Any) -> Any:
+    """A view without the padding of the axes from `first` on."""
+    for axis in unrolled(result.ndim)[first:]:
+        result = narrow(result, axis, widths[axis][0], shape[axis])
+    return result
 
 
 def _both_ends(given: Any, axis: int, rank: int) -> Any:
@@ -58,15 +74,6 @@ def _both_ends(given: Any, axis: int, rank: int) -> Any:
     if len(given) != 1 and len(given) != (rank if nested else 2):
         raise ValueError("padding takes one value, a pair, or a pair for each axis")
     return _both_ends(given[axis % len(given)], 0, 1) if nested else (given[0], given[-1])
-
-
-def _pad_with(a: Any, axis: int, before: int, after: int, ends: Any) -> Any:
-    extent = a.shape[axis]
-    result = allocate(with_item(a.shape, axis, before + extent + after), a.dtype)
-    fill(narrow(result, axis, 0, before), stored_as(asarray(ends[0]), a.dtype))
-    fill(narrow(result, axis, before + extent, after), stored_as(asarray(ends[1]), a.dtype))
-    place_along(result, axis, before, a)
-    return result
 
 
 def _padding_sources(extent: int, before: int, after: int, mode: str) -> Any:

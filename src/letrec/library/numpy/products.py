@@ -7,7 +7,7 @@ import numpy as np
 
 from letrec.library.intrinsics import (
     abort,
-    allocate,
+    allocate_unset,
     expand,
     fill,
     from_parts,
@@ -85,7 +85,7 @@ def _matrices(a: Any, b: Any) -> Any:
         rows = _matrices(reshaped(a, math.prod(a.shape[:-1]), len(b)), b)
         return reshaped(rows, *a.shape[:-1], b.shape[1])
     stacks = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    result = allocate((*stacks, a.shape[-2], b.shape[-1]), a.dtype)
+    result = allocate_unset((*stacks, a.shape[-2], b.shape[-1]), a.dtype)
     for index in range(len(result)):
         product = _matrices(_layer(a, result.ndim, index), _layer(b, result.ndim, index))
         fill(pick(result, 0, index), product)
@@ -173,7 +173,7 @@ def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = move_axis(asarray(a), axis, -1), move_axis(asarray(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"`cross` needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")
-    result = allocate((*broadcast_shapes(a.shape[:-1], b.shape[:-1]), 3), promoted(a, b))
+    result = allocate_unset((*broadcast_shapes(a.shape[:-1], b.shape[:-1]), 3), promoted(a, b))
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         component = _part(a, j) * _part(b, k) - _part(a, k) * _part(b, j)
         fill(pick(result, result.ndim - 1, i), component)

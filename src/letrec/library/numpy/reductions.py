@@ -6,6 +6,7 @@ import numpy as np
 
 from letrec.library.intrinsics import (
     allocate,
+    allocate_unset,
     convert,
     fill,
     in_order,
@@ -244,6 +245,11 @@ def mean(
 
 
 def _first_extreme(vector: Any, beats: Any) -> int:
+    if vector.dtype is BOOL:
+        for index in range(len(vector)):
+            if load(vector, index) == (beats is np.greater):
+                return index
+        return 0
     best, record = 0, load(vector, 0)
     for index in range(len(vector)):
         value = load(vector, index)
@@ -272,7 +278,7 @@ def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: boo
 
 def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
     """The running results of `ufunc` along an axis."""
-    source, result = asarray(a, dtype), in_order_of_operands(allocate(a.shape, dtype), a)
+    source, result = asarray(a, dtype), in_order_of_operands(allocate_unset(a.shape, dtype), a)
     if axis == a.ndim - 1:
         over_stacks(1, _scan_vector, result, source, ufunc=ufunc)
     else:

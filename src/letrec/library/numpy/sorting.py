@@ -7,8 +7,7 @@ import numpy as np
 from letrec.host.custom import custom_jvp
 from letrec.host.routines import Sorter
 from letrec.library.intrinsics import (
-    allocate,
-    as_index,
+    allocate_unset,
     in_order,
     is_complex,
     load,
@@ -21,7 +20,6 @@ from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import assign
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.dtypes import COMPLEX, INT
-from letrec.library.numpy.mapping import map_elements
 from letrec.library.numpy.shapes import (
     as_vector,
     axes_last,
@@ -29,9 +27,12 @@ from letrec.library.numpy.shapes import (
     move_axis,
     one_axis,
     over_stacks,
+    reshaped,
 )
 from letrec.library.registry import compile_time
 from letrec.primitives.foreign import FOREIGN
+
+_FEW_VALUES = 16
 
 
 def _complex_key(z: Any) -> Any:
@@ -71,7 +72,7 @@ def _order_into(vector: Any, order: Any, stable: bool) -> None:
 
 def sorting_order(a: Any, stable: bool) -> Any:
     """The indices that sort each vector along the last axis."""
-    order = allocate(a.shape, INT)
+    order = allocate_unset(a.shape, INT)
     over_stacks(1, _order_into, contiguous(a), order, stable=stable)
     return order
 
@@ -81,13 +82,13 @@ def _permute(vector: Any, order: Any, result: Any) -> None:
         store(result, index, load(vector, load(order, index)))
 
 
-def _sort_in_place(vector: Any, stable: bool) -> None:
+def sort_vector(vector: Any, stable: bool) -> None:
     _run_sort("sort", stable, vector)
 
 
 def _sorted_copy(stable: bool, a: Any) -> Any:
     result = array(a)
-    over_stacks(1, _sort_in_place, result, stable=stable)
+    over_stacks(1, sort_vector, result, stable=stable)
     return result
 
 
@@ -98,11 +99,11 @@ _sorted_floats = custom_jvp(_sorted_copy, nondiff_argnums=(0,))
 def _sorted_tangent(stable: bool, primals: Any, tangents: Any) -> Any:
     """Only a derivative needs the order, which takes several times as long to find."""
     order = sorting_order(primals[0], stable)
-    return _permuted(primals[0], order), _permuted(tangents[0], order)
+    return permuted(primals[0], order), permuted(tangents[0], order)
 
 
-def _permuted(a: Any, order: Any) -> Any:
-    result = allocate(a.shape, a.dtype)
+def permuted(a: Any, order: Any) -> Any:
+    result = allocate_unset(a.shape, a.dtype)
     over_stacks(1, _permute, a, order, result)
     return result
 
@@ -111,21 +112,22 @@ def _sorted(a: Any, stable: bool) -> Any:
     return _sorted_floats(stable, a) if a.dtype.kind in ("f", "c") else _sorted_copy(stable, a)
 
 
-def _along(function: Any, a: Any, axis: Any, stable: bool) -> Any:
+def reordered(function: Any, a: Any, axis: Any, option: Any) -> Any:
+    """Along any axis, by a function that works along the last."""
     if axis is None:
-        return function(as_vector(a), stable)
-    result = function(axes_last(a, one_axis(axis, a.ndim)), stable)
+        return function(as_vector(a), option)
+    result = function(axes_last(a, one_axis(axis, a.ndim)), option)
     return move_axis(result, -1, axis)
 
 
 @implements(np.argsort, np.ndarray.argsort)
 def argsort(a: ArrayLike, /, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return in_order(_along(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable)))
+    return in_order(reordered(sorting_order, np.atleast_1d(a), axis, _is_stable(kind, stable)))
 
 
 @implements(np.sort)
 def sort(a: ArrayLike, axis: Axis = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return in_order(_along(_sorted, asarray(a), axis, _is_stable(kind, stable)), asarray(a))
+    return in_order(reordered(_sorted, asarray(a), axis, _is_stable(kind, stable)), asarray(a))
 
 
 @implements(np.ndarray.sort)
@@ -138,30 +140,6 @@ def sort_complex(a: ArrayLike) -> Any:
     if not is_complex(a) and a.dtype.kind in ("i", "u") and a.dtype.itemsize < 4:
         return asarray(sort(a), np.complex64)
     return sort(a) if is_complex(a) else asarray(sort(a), COMPLEX)
-
-
-def _require_places(a: Any, kth: Any, axis: Any) -> None:
-    extent = np.size(a, axis)
-    for place in as_vector(kth):
-        if a.size > 0 and not -extent <= as_index(place) < extent:
-            raise ValueError(f"kth(={place}) out of bounds ({extent})")
-
-
-@implements(np.partition)
-def partition(a: ArrayLike, kth: ArrayLike, axis: Any = -1) -> Any:
-    _require_places(a, kth, axis)
-    return sort(a, axis)
-
-
-@implements(np.ndarray.partition)
-def partition_in_place(a: Any, kth: ArrayLike, /, axis: int = -1) -> None:
-    assign(a, partition(a, kth, one_axis(axis, a.ndim)))
-
-
-@implements(np.argpartition, np.ndarray.argpartition)
-def partitioning_order(a: ArrayLike, /, kth: ArrayLike, axis: Any = -1) -> Any:
-    _require_places(a, kth, axis)
-    return argsort(a, axis)
 
 
 @compile_time
@@ -185,6 +163,29 @@ def insertion_point(value: Any, vector: Any, after_equals: bool) -> int:
     return low + int(size > 0 and _goes_after(value, load(vector, low), after_equals))
 
 
+def insertion_points(values: Any, vector: Any, after_equals: bool) -> Any:
+    if values.ndim == 0:
+        return np.int64(insertion_point(load(values), vector, after_equals))
+    flat, places = as_vector(values), allocate_unset((values.size,), INT)
+    is_dense = not is_complex(flat) and len(flat) > max(len(vector) >> 3, _FEW_VALUES)
+    if is_dense and np.all(flat[:-1] <= flat[1:]):
+        _merge(flat, vector, places, after_equals)
+    else:
+        for index in range(len(flat)):
+            store(places, index, np.int64(insertion_point(load(flat, index), vector, after_equals)))
+    return reshaped(places, *values.shape)
+
+
+def _merge(values: Any, vector: Any, places: Any, after_equals: bool) -> None:
+    """For values in ascending order, each search goes on from where the last one ended."""
+    place = 0
+    for index in range(len(values)):
+        value = load(values, index)
+        while place < len(vector) and _goes_after(value, load(vector, place), after_equals):
+            place += 1
+        store(places, index, np.int64(place))
+
+
 @implements(np.searchsorted, np.ndarray.searchsorted)
 def search_sorted(
     a: ArrayLike, v: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
@@ -195,7 +196,7 @@ def search_sorted(
     v = asarray(v)
     if v.dtype.kind != "f" and promoted(a, v).kind == "f":  # even for two kinds of integer
         v = asarray(v, promoted(a, v))
-    return map_elements(insertion_point, v, INT, a, _after_equals(side))
+    return insertion_points(v, a, _after_equals(side))
 
 
 @implements(np.digitize)
@@ -204,10 +205,10 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     if bins.ndim != 1:
         raise ValueError("bins must be a vector")
     if not np.any(bins[1:] < bins[:-1]):
-        return map_elements(insertion_point, x, INT, bins, not right)
+        return insertion_points(x, bins, not right)
     if np.any(bins[1:] > bins[:-1]):
         raise ValueError("bins must be monotonically increasing or decreasing")
-    return len(bins) - map_elements(insertion_point, x, INT, bins[::-1], not right)
+    return len(bins) - insertion_points(x, bins[::-1], not right)
 
 
 @implements(np.lexsort)

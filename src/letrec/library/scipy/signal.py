@@ -1,6 +1,5 @@
 """`scipy.signal`: convolution, and filters with feedback."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -55,10 +54,25 @@ def _directly(a: Any, b: Any, extents: Any) -> Any:
     return correlated(padded, np.flip(b))
 
 
+@outlined
+def _fast_length(least: int) -> int:
+    """The shortest with no prime factor above five."""
+    best, fives = 2 * least, 1
+    while fives < best:
+        odd = fives
+        while odd < best:
+            length = odd
+            while length < least:
+                length *= 2
+            best, odd = min(best, length), 3 * odd
+        fives *= 5
+    return best
+
+
 def _by_transforms(a: Any, b: Any, extents: Any) -> Any:
     shape: Any = ()
     for axis in unrolled(a.ndim):
-        shape += (1 << math.ceil(math.log2(a.shape[axis] + b.shape[axis])),)
+        shape += (_fast_length(a.shape[axis] + b.shape[axis] - 1),)
     axes = unrolled(a.ndim)
     if is_complex(a):
         full: Any = np.fft.ifftn(
@@ -104,6 +118,13 @@ def _run(b: Any, a: Any, x: Any, y: Any, state: Any) -> None:
             store(state, k - 1, load(state, k) + given * load(b, k) - found * load(a, k))
 
 
+@outlined
+def _run_without_feedback(b: Any, x: Any, y: Any, state: Any) -> None:
+    full = np.convolve(x, b)
+    full[: len(b) - 1] += state[:-1]
+    y[:], state[:-1] = full[: len(x)], full[len(x) :]
+
+
 @implements(signal.lfilter)
 def filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: Any = -1, zi: ArrayLike = None) -> Any:
     b, a, x = np.atleast_1d(b), np.atleast_1d(a), asarray(x)
@@ -121,6 +142,9 @@ def filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: Any = -1, zi: Array
             raise ValueError("Unexpected shape for zi")
         states[..., :-1] = np.moveaxis(zi, axis, -1)
     for at in np.ndindex(rows.shape[:-1]):
-        _run(both[0], both[1], rows[at], y[at], states[at])
+        if len(a) == 1:
+            _run_without_feedback(both[0], rows[at], y[at], states[at])
+        else:
+            _run(both[0], both[1], rows[at], y[at], states[at])
     y = np.ascontiguousarray(np.moveaxis(y, -1, axis))
     return y if zi is None else (y, array(np.moveaxis(states[..., :-1], -1, axis)))

@@ -7,7 +7,7 @@ from letrec.native.lowering.arrays import View, new_buffer
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.products.guarded import guarded_routine
 from letrec.native.products.plain import blas_routine, product_routine
-from letrec.primitives.array import MATMUL, MATMUL_ADD
+from letrec.primitives.array import MATMUL, MATMUL_ADD, OVERWRITES
 
 
 def _operands(f: Code, unit: Unit, c: View, a: View, b: View) -> list[Value]:
@@ -31,7 +31,9 @@ def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 def matmul_add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     c, a, b = map(View.of, node.args, operands)
     with f.when(c.owner.ne(0)):
-        if guards := node.attr:
+        if node.attr == OVERWRITES:
+            product_routine(a.dtype, unit.target)(f, *_operands(f, unit, c, a, b), False)
+        elif guards := node.attr:
             guarded_routine(a.dtype, unit.target)(
                 f, *_operands(f, unit, c, a, b), 0 in guards, 1 in guards
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 from letrec.host.routines import SpecialLoop
 from letrec.native.assembly import (
@@ -16,6 +17,7 @@ from letrec.native.assembly import (
     Value,
     aggregate,
     foreign,
+    vector,
 )
 
 _PURE = "willreturn memory(none)"
@@ -30,7 +32,7 @@ def call_special(loop: SpecialLoop, args: Sequence[Value]) -> list[Value]:
         scalar = foreign(name, F64, *parameters, I32, attributes=_PURE, address=loop.scalar_address)
         return [scalar(f, *args, 0)]
     results = [args[0].type] * len(loop.results.replace("D", "dd"))
-    body = partial(_run_once, loop, name) if args[0].lanes == 1 else partial(_by_lanes, loop)
+    body = partial(_by_lanes if loop.scalar_address() else _run_loop, loop)
     whole = Routine(name, aggregate(results), parameters, f"noinline {_PURE}", body, context=False)
     return whole(f, *args).unpack(results)
 
@@ -48,17 +50,28 @@ def _by_lanes(loop: SpecialLoop, f: Code, *args: Value) -> None:
     f.ret(*(f.emit(type_, f"load {type_}, {cell}, align 8") for cell in results))
 
 
-def _run_once(loop: SpecialLoop, name: str, f: Code, *args: Value) -> None:
-    rest, cells = iter(args), []
+def _run_loop(loop: SpecialLoop, f: Code, *args: Value) -> None:
+    """One call for all the lanes."""
+    rest, cells, lanes = iter(args), [], args[0].lanes
     for letter in loop.operands:
         words = [next(rest) for _ in range(2 if letter == "D" else 1)]
         if letter not in "dD":
-            words = [f.call(I64, "@llvm.fptosi.sat.i64.f64", words)]
-        cells.append(f.spill(words))
-    results = [f.reserve("[2 x double]") for _ in loop.results]
-    count, steps = (f.spill([f.value(I64, n)] * (len(cells) + len(results))) for n in (1, 0))
+            words = [f.call(vector(I64, lanes), "@llvm.fptosi.sat", words)]
+        cells.append(cell := f.reserve(f"[{2 * lanes} x double]"))
+        for lane, (part, word) in product(range(lanes), enumerate(words)):
+            cell[Field(16 * lane + 8 * part, word.element)] = word.lane(lane) if lanes > 1 else word
+    results = [f.reserve(f"[{2 * lanes} x double]") for _ in loop.results]
+    count, steps = (f.spill([f.value(I64, n)] * (len(cells) + len(results))) for n in (lanes, 16))
+    name = f"special.{loop.name}.{loop.operands}"
     data = foreign(f"{name}.data", VOID, address=loop.data_slot).pointer(f)[Field(0, PTR)]
     inner = foreign(f"{name}.loop", VOID, PTR, PTR, PTR, PTR, address=loop.address)
     inner(f, f.spill([*cells, *results]), count, steps, data)
-    offsets = [(0, 8) if letter == "D" else (0,) for letter in loop.results]
-    f.ret(*(cell[Field(at, F64)] for cell, ats in zip(results, offsets, strict=True) for at in ats))
+
+    def result(cell: Value, part: int) -> Value:
+        if lanes == 1:
+            return cell[Field(8 * part, F64)]
+        both = cell[Field(0, vector(F64, 2 * lanes))]
+        return both.shuffle(both, range(part, 2 * lanes, 2))
+
+    pairs = zip(results, loop.results, strict=True)
+    f.ret(*(result(cell, part) for cell, letter in pairs for part in range(1 + (letter == "D"))))

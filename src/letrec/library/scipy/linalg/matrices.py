@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from letrec.library.intrinsics import refuse
+from letrec.library.intrinsics import primitive, refuse
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.creation import array
 from letrec.library.numpy.shapes import at_least_1d, at_least_2d
 from letrec.library.scipy.linalg.conventions import single
+from letrec.primitives.array import RESTRIDE
 
 
 def _vector(c: Any) -> Any:
@@ -39,11 +41,15 @@ def block_diagonal(*arrs: Any) -> Any:
 def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Any:
     column = _vector(c)
     row = conjugated(column) if r is None else _vector(r)
-    places = np.arange(len(row)) - np.arange(len(column))[:, None] + (len(column) - 1)
-    return np.concatenate((column[::-1], row[1:]))[places]
+    return _by_diagonals(column, row[1:], len(row))
 
 
 @implements(linalg.circulant)
 def circulant(c: ArrayLike) -> Any:
-    places = np.arange(len(column := _vector(c)))
-    return column[places[:, None] - places]
+    column = _vector(c)
+    return _by_diagonals(column, column[:0:-1], len(column))
+
+
+def _by_diagonals(column: Any, above: Any, width: int) -> Any:
+    values = np.concatenate((column[::-1], above))
+    return array(primitive(RESTRIDE, ((0,), (0,)), values, len(column), width)[::-1])

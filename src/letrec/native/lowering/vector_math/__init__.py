@@ -11,7 +11,13 @@ from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive
 from letrec.native.assembly import Code, Value, local
 from letrec.native.lowering import scalars
-from letrec.native.lowering.vector_math import exponentials, logarithms, powers, trigonometry
+from letrec.native.lowering.vector_math import (
+    division,
+    exponentials,
+    logarithms,
+    powers,
+    trigonometry,
+)
 from letrec.primitives import scalar as ops
 
 _FUNCTIONS: dict[Primitive, Callable[..., Value]] = {
@@ -57,6 +63,8 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
     if not is_call(node, last):
         if node.op is ops.POWER and x.is_float and last is not None:
             return powers.constant_power(x, last)
+        if division.gains(node.op, scalars.dtype_of(node), args[-1]):
+            return division.divide(node.op, scalars.dtype_of(node), *args)
         return scalars.compute(node, args)
     name = f"{node.op.name}.{x.element}.{x.lanes}"
 

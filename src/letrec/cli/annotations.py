@@ -7,11 +7,12 @@ import typing
 from collections import abc, deque
 from contextlib import suppress
 from enum import Enum
-from types import NoneType, SimpleNamespace, UnionType
+from types import NoneType, UnionType
 from typing import Any
 
 import numpy as np
 
+from letrec.host.annotations import resolved
 from letrec.host.reflection import declared_fields, is_named_tuple
 from letrec.infer.inputs import type_hints
 
@@ -22,13 +23,6 @@ _COLLECTIONS: dict[Any, type] = {
 }
 _KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
 """For each kind of dtype, those that convert to it."""
-
-
-def _resolved(annotation: Any, names: dict[str, Any]) -> Any:
-    """One that names what is out of reach, as under `TYPE_CHECKING`, counts as none."""
-    with suppress(NameError, AttributeError, TypeError, SyntaxError):
-        return typing.get_type_hints(SimpleNamespace(__annotations__={"": annotation}), names)[""]
-    return Any
 
 
 class Parameters:
@@ -45,14 +39,14 @@ class Parameters:
         self._names = getattr(inspect.unwrap(function), "__globals__", {})
 
     def hint(self, place: int | str) -> Any:
-        """That of the argument with this position or name. `Any` if there is none."""
+        """That of the argument with this position or name. `Any` if none is in reach."""
         for index, p in enumerate(self._all):
             if isinstance(place, int):
                 takes = p.kind is p.VAR_POSITIONAL or (index == place and p.kind < p.KEYWORD_ONLY)
             else:
                 takes = p.kind is p.VAR_KEYWORD or p.name == place
             if takes and p.annotation is not p.empty:
-                return _resolved(p.annotation, self._names)
+                return resolved(p.annotation, self._names) or Any
             if takes:
                 break
         return Any

@@ -9,9 +9,10 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from letrec.locks import log
@@ -104,11 +105,23 @@ def read(name: str) -> tuple[Any, bytes] | None:
             status = os.fstat(f.fileno())
             usable = stat.S_ISREG(status.st_mode) and is_private(status) and status.st_size <= most
             checksum, content = (f.read(_CHECKSUM_SIZE), f.read()) if usable else (b"", b"")
-        if checksum == _checksum(name, content):
-            header, _, code = content.partition(b"\n")
-            return json.loads(header), code
-        log.info("ignored the damaged or foreign cache entry %s", name)
+        return _unpacked(name, checksum, content)
     return None
+
+
+def read_shipped(folder: Path, name: str) -> tuple[Any, bytes] | None:
+    """`read` for an entry within letrec's package, which is trusted as its source is."""
+    with suppress(OSError), open(folder / (name + _SUFFIX), "rb") as file:
+        return _unpacked(name, file.read(_CHECKSUM_SIZE), file.read())
+    return None
+
+
+def _unpacked(name: str, checksum: bytes, content: bytes) -> tuple[Any, bytes] | None:
+    if checksum != _checksum(name, content):
+        log.info("ignored the damaged or foreign cache entry %s", name)
+        return None
+    header, _, code = content.partition(b"\n")
+    return json.loads(header), code
 
 
 def mark_used(name: str) -> None:
@@ -118,24 +131,36 @@ def mark_used(name: str) -> None:
 
 
 def write(name: str, header: Any, code: bytes) -> None:
-    """Add an entry, whole or not at all, and remove the least recently used past the limit."""
-    content = json.dumps(header).encode() + b"\n" + code
-    if _CHECKSUM_SIZE + len(content) > (room := limit()):
+    write_all({name: (header, code)})
+
+
+def write_all(entries: Mapping[str, tuple[Any, bytes]]) -> None:
+    """Add entries, each whole or not at all, and remove the least recently used past the limit."""
+    room, contents = limit(), {}
+    for name, (header, code) in entries.items():
+        if _CHECKSUM_SIZE + len(content := json.dumps(header).encode() + b"\n" + code) <= room:
+            contents[name] = content
+    if not contents:
         return
-    draft = f"{name}{_SUFFIX}.{os.urandom(8).hex()}"
     try:
         with _opened(create=True) as folder:
-            try:
-                with open(draft, "xb", opener=partial(os.open, mode=0o600, dir_fd=folder)) as f:
-                    f.write(_checksum(name, content) + content)
-                os.replace(draft, name + _SUFFIX, src_dir_fd=folder, dst_dir_fd=folder)
-            finally:
-                _unlink(folder, draft)
+            for name, content in contents.items():
+                _replace(folder, name + _SUFFIX, _checksum(name, content) + content)
             for file, status in _listing(folder):
                 if (room := room - status.st_size) < 0:
                     _unlink(folder, file)
     except OSError as error:
         log.info("could not write to the cache: %s", error)
+
+
+def _replace(folder: int, file: str, content: bytes) -> None:
+    draft = f"{file}.{os.urandom(8).hex()}"
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600, dir_fd=folder)) as f:
+            f.write(content)
+        os.replace(draft, file, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        _unlink(folder, draft)
 
 
 def remove(name: str) -> None:

@@ -47,7 +47,7 @@ def build(entry: Entry, target: Target, probes: "Probes | None" = None) -> tuple
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()
     unit.module.symbols |= unit.kernels.symbols
-    working_on("machine code", growth=2)
+    working_on("machine code")
     image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)
     executable = Executable(image, explainer(unit.sites))
     return executable, f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import re
 import sys
@@ -75,8 +76,12 @@ def local(
 class Module:
     """A unit of compilation. It is linked against `objects`, and what `symbols` find."""
 
-    def __init__(self, shared: Iterable[str] = ()) -> None:
-        """A part of the runtime is given the names of the `shared` routines that it defines."""
+    def __init__(self, shared: Iterable[str] = (), tag: str = "") -> None:
+        """A part of the runtime is given the names of the `shared` routines that it defines.
+
+        The `tag` keeps its names apart from those of a module that it is linked with.
+        """
+        self._tag = tag
         self._shared = frozenset(shared)
         # The runtime frees and reuses memory within one function, which moves it between regions.
         self.uses_regions = not self._shared
@@ -93,22 +98,23 @@ class Module:
 
     def unique(self, hint: str) -> str:
         """A fresh global name. After its first letter, `hint` may hold anything."""
-        return f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{next(self._serial)}"
+        return f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{self._tag}{next(self._serial)}"
 
-    def _once(self, key: Hashable, hint: str, entry: Callable[[str], str]) -> str:
-        if key not in self._names:
-            self._names[key] = name = self.unique(hint)
+    def _once(self, hint: str, content: bytes, entry: Callable[[str], str]) -> str:
+        """It is named by its content, so that its text is the same in every program."""
+        name = f"{hint}.{hashlib.sha256(content).hexdigest()[:20]}"
+        if name not in self._required:
+            self._required.add(name)
             self.add(entry(name))
-        return f"@{self._names[key]}"
+        return f"@{name}"
 
     def _import(self, code: Code, key: Hashable, table: dict[str, Any], value: Any) -> Value:
         """Addresses are bound by the linker. They are no part of the text, which is cached."""
-
-        def declare(name: str) -> str:
+        if key not in self._names:
+            self._names[key] = name = f"symbol.{self._tag}{len(self._names)}"
             table[name] = value
-            return f"@{name} = external global i8"
-
-        return Value(code, PTR, self._once(key, "symbol", declare))
+            self.add(f"@{name} = external global i8")
+        return Value(code, PTR, f"@{self._names[key]}")
 
     def symbol(self, code: Code, find: Callable[[], int]) -> Value:
         """The address that `find()` gives in the process that loads the code."""
@@ -124,9 +130,12 @@ class Module:
 
     def data(self, code: Code, content: bytes) -> Value:
         """The address of constant bytes."""
-        escaped = "".join(f"\\{byte:02x}" for byte in content)
-        entry = f'private constant [{len(content)} x i8] c"{escaped}", align 8'
-        return Value(code, PTR, self._once(content, "data", lambda name: f"@{name} = {entry}"))
+
+        def define(name: str) -> str:
+            escaped = "\\" + content.hex("\\") if content else ""
+            return f'@{name} = private constant [{len(content)} x i8] c"{escaped}", align 8'
+
+        return Value(code, PTR, self._once(f"data{self._tag}", content, define))
 
     def string(self, code: Code, text: str) -> Value:
         return self.data(code, text.encode(errors="backslashreplace") + b"\0")
@@ -141,9 +150,9 @@ class Module:
         rest = f"({', '.join(map(str, code.signature))}) nounwind #0 {code.text()}"
 
         def define(name: str) -> str:
-            return f"define hidden {result} @{name}{rest.replace(SELF, f'@{name}')}"
+            return f"define dso_local {result} @{name}{rest.replace(SELF, f'@{name}')}"
 
-        return self._once((result, rest), hint, define)[1:]
+        return self._once(hint, (result + rest).encode(), define)[1:]
 
     def require(self, routine: Routine) -> None:
         if routine.name in self._required:

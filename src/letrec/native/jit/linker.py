@@ -1,10 +1,11 @@
 """From LLVM text to code that is loaded in this process."""
 
+import ctypes
 import hashlib
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,20 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from letrec.cache import environment, folder
+from letrec.host.progress import working_on
 from letrec.locks import compiling, held_over_fork, uninterrupted
+from letrec.native.jit.crew import side_by_side
 from letrec.native.target import Target
 
 # Code is unloaded by whichever thread drops it, under llvmlite's own lock.
 held_over_fork.append(llvm.ffi.lib._lock._lock)
 _serial = itertools.count()
 _OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+PREBUILT = Path(__file__).with_name("prebuilt")
+"""Object files that were compiled when letrec was installed."""
+_LENGTH_SIZE = 8
+_LONGEST_WHOLE = 700_000
+"""Characters of a program. Up to here it is optimised as one, and so inlined at will."""
 _SLOW_AT_CROSSING_JUMPS = {"skylake", "skylake-avx512", "cascadelake", "cooperlake"}
 """These decode a jump afresh each time if it touches a 32-byte boundary: Intel's JCC erratum."""
 
@@ -47,11 +55,16 @@ def identity(target: Target) -> tuple[Any, ...]:
 
 
 @cache
-def _machine(target: Target) -> Any:
+def _initialise() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     if llvm.get_host_cpu_name() in _SLOW_AT_CROSSING_JUMPS:
         llvm.set_option("", "-x86-branches-within-32B-boundaries")  # LLVM has no narrower switch
+
+
+@cache
+def _machine(target: Target, thread: int) -> Any:
+    _initialise()
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if target.cpu == "host" else target.cpu,
         features=_features(target),
@@ -62,7 +75,7 @@ def _machine(target: Target) -> Any:
 
 @cache
 def _jit() -> Any:
-    return llvm.create_lljit_compiler(_machine(Target()), use_jit_link=True)
+    return llvm.create_lljit_compiler(_machine(Target(), 0), use_jit_link=True)
 
 
 @cache
@@ -74,14 +87,19 @@ def vector_bytes(target: Target) -> int:
         %y = mul <16 x i32> %x, %x
         store <16 x i32> %y, ptr %p
         ret void }"""
-    machine = _machine(target)
+    machine = _machine(target, 0)
     with compiling, llvm.create_context() as context, _parse(probe, machine, context) as module:
         code = machine.emit_assembly(module)
     return 64 if "%zmm" in code else 32 if "%ymm" in code else 16
 
 
+def _unlocked(name: str, *args: Any) -> Any:
+    """A call outside llvmlite's lock. LLVM needs none between contexts and target machines."""
+    return getattr(llvm.ffi.lib, f"LLVMPY_{name}")._cfn(*args)
+
+
 def _run(passes: Any, module: Any, builder: Any) -> None:
-    passes.run(module, builder)
+    _unlocked("RunNewModulePassManager", passes, module, builder)
     llvm.NewPassManager._dispose(passes)  # llvmlite's own `close` leaks the passes
     passes.detach()
 
@@ -112,35 +130,73 @@ def _optimise(module: Any, machine: Any) -> None:
     _run(builder.getModulePassManager(), module, builder)
 
 
+def _emit(module: Any, machine: Any) -> bytes:
+    lib = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory", machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    code = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
+
+
 def assemble(target: Target, tuned: str, program: str = "") -> bytes:
-    """The object code of two modules.
+    """The code of two modules, as a series of object files.
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
     run, vectors included, and a few cheap passes do as much for it in a tenth of the time.
 
-    The result is cached by the text, which serves a program that has only moved in its file, and
-    one that cannot be cached as a whole.
+    Each file is cached by its text. That serves a program that has been edited or moved in its
+    file, and one that cannot be cached as a whole.
     """
-    texts = [hashlib.sha256(text.encode()).hexdigest() for text in (tuned, program)]
-    name = f"object-{folder.digest(identity(target), _OWN_SOURCE, texts)}"
+    parts = [(tuned, False)]
+    if program:
+        from letrec.native.jit.parts import cut
+
+        whole = cut(program) if len(program) > _LONGEST_WHOLE else [program]
+        parts = [*((text, True) for text in whole), *((text, False) for text in cut(tuned))]
+    named = {_name(target, *part): part for part in parts}
+    codes = {name: _kept(name) for name in named}
+    missing = [name for name in named if not codes[name]]
+    missing.sort(key=lambda name: -len(named[name][0]) * (1 + named[name][1]))
+
+    def generate(name: str, thread: int) -> None:
+        codes[name] = _generate(_machine(target, thread), *named[name])
+        done = sum(map(bool, codes.values()))
+        working_on(f"machine code, {done} of {len(codes)} parts done")
+
+    _initialise()
+    side_by_side(generate, missing)
+    if missing and environment.is_file_as_imported(__file__):
+        folder.write_all({name: (None, codes[name]) for name in missing})
+    return b"".join(len(code).to_bytes(_LENGTH_SIZE) + code for code in codes.values())
+
+
+def _name(target: Target, text: str, optimises: bool) -> str:
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return f"object-{folder.digest(identity(target), _OWN_SOURCE, digest, optimises)}"
+
+
+def _kept(name: str) -> bytes:
+    if entry := folder.read_shipped(PREBUILT, name):
+        return entry[1]
     if entry := folder.read(name):
         folder.mark_used(name)
-        return entry[1]
-    code = _generate(target, tuned, program)
-    if environment.is_file_as_imported(__file__):
-        folder.write(name, None, code)
-    return code
+    return entry[1] if entry else b""
 
 
 @uninterrupted()  # llvmlite would free twice what LLVM had just taken over
-def _generate(target: Target, tuned: str, program: str) -> bytes:
-    machine = _machine(target)
-    with llvm.create_context() as context, _parse(tuned, machine, context) as module:
-        _tidy(module, machine)
-        if program:
-            _optimise(other := _parse(program, machine, context), machine)
-            module.link_in(other)
-        return bytes(machine.emit_object(module))
+def _generate(machine: Any, text: str, optimises: bool) -> bytes:
+    with llvm.create_context() as context, _parse(text, machine, context) as module:
+        (_optimise if optimises else _tidy)(module, machine)
+        return _emit(module, machine)
+
+
+def _files(code: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(code):
+        length = int.from_bytes(code[start : (start := start + _LENGTH_SIZE)])
+        yield code[start : (start := start + length)]
 
 
 def _is_under_perf() -> bool:
@@ -154,18 +210,22 @@ class Library:
 
     @uninterrupted()
     def __init__(self, code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder, files = llvm.JITLibraryBuilder().add_current_process(), list(_files(code))
+        for file in files:
+            builder.add_object_img(file)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         exports = list(exports)
+        if is_watched := _is_under_perf():
+            from letrec.native.jit import perf
+
+            exports = list({*exports, *(name for file in files for name in perf.exports_of(file))})
         for name in exports:
             builder.export_symbol(name)
         self._tracker = builder.link(_jit(), f"letrec{next(_serial)}")
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
-        if _is_under_perf():
-            from letrec.native.jit.perf import announce
-
-            announce(code, self.addresses)
+        for file in files if is_watched else ():
+            perf.announce(file, self.addresses)
 
     def pin(self) -> None:
         """Never unmap the code: arrays that call it when freed may outlive every module."""

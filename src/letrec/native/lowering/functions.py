@@ -36,6 +36,9 @@ from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
 from letrec.transforms.splitting import SHORTEST, size
 
+_TINY = 30
+"""Nodes. Beside more, the cost of a call does not show."""
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -84,10 +87,11 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             )
             signatures[function] = Signature(name, convention, result, fits)
         for function in component:
-            is_long = size(function) >= SHORTEST
+            is_long = (nodes := size(function)) >= SHORTEST
             runs_once = (function is entry or is_long) and function.terminator not in repeated
-            # LLVM would put the pieces of a split function together again.
-            attributes = "noinline" if is_long and function is not entry else ""
+            # LLVM would put the pieces of a split function together again, and would optimise the
+            # entry a second time within its caller.
+            attributes = "noinline" if is_long or (function is entry and nodes > _TINY) else ""
             _Function(unit, signatures, function, set(inner), runs_once).write(attributes)
     return signatures[entry]
 

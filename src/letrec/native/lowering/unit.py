@@ -53,7 +53,7 @@ class Unit:
     probes: "Probes | None" = None
     boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
-    kernels: Module = field(default_factory=Module)
+    kernels: Module = field(default_factory=lambda: Module(tag="k"))
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""
 

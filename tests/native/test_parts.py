@@ -1,0 +1,88 @@
+"""Code that is compiled in parts, on several threads, is the code that it was whole."""
+
+import math
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support import agrees
+
+import letrec
+from letrec.native.jit import crew, linker, parts
+
+
+@dataclass
+class Tree:
+    weights: np.ndarray
+    children: list
+
+
+def is_even(n, x):
+    return x if n == 0 else is_odd(n - 1, x + 1.5)
+
+
+def is_odd(n, x):
+    return -x if n == 0 else is_even(n - 1, x)
+
+
+def score(tree):
+    below = sum([score(child) for child in tree.children], 0.0)
+    return math.log(np.exp(tree.weights * below).sum()) + np.tanh(tree.weights).max()
+
+
+def both(tree, n):
+    return score(tree), is_even(n, 0.0)
+
+
+def test_functions_call_and_jump_across_parts(monkeypatch):
+    def count(*args):
+        texts.append(args[1])
+        return generate(*args)
+
+    letrec.jit(abs)(1.0)
+    texts, generate = [], linker._generate
+    monkeypatch.setenv("LETREC_CACHE_MB", "0")
+    monkeypatch.setattr(linker, "_generate", count)
+    monkeypatch.setattr(linker, "_LONGEST_WHOLE", 0)
+    monkeypatch.setattr(parts, "_MOST", 0)
+    monkeypatch.setattr(parts, "_SMALL", 0)
+    monkeypatch.setattr(crew, "threads", lambda: 4)
+    leaf = Tree(np.linspace(0, 1, 20), [])
+    agrees(both, "native", (Tree(np.ones(20), [leaf, leaf]), 7))
+    assert len(texts) > 8
+
+
+def test_an_error_drops_the_other_jobs_and_leaves_no_thread(monkeypatch):
+    def do(job, thread):
+        begun.append(job)
+        raise KeyboardInterrupt
+
+    begun, before = [], threading.active_count()
+    monkeypatch.setattr(crew, "threads", lambda: 3)
+    with pytest.raises(KeyboardInterrupt):
+        crew.side_by_side(do, range(100))
+    assert len(begun) <= 3 and threading.active_count() == before
+
+
+PREBUILT = """
+import pathlib, sys, numpy as np, letrec
+from letrec.native.jit import linker
+linker.PREBUILT = pathlib.Path(sys.argv[1])
+if sys.argv[2] == "install":
+    from letrec.driver.prebuilding import prebuild
+    sys.exit(prebuild(linker.PREBUILT))
+texts, generate = [], linker._generate
+linker._generate = lambda *args: texts.append(args[1]) or generate(*args)
+assert letrec.jit(np.matmul)(np.eye(12), np.ones((12, 12))).sum() == 144
+assert ["@letrec.entry" in text for text in texts] == [True]
+"""
+
+
+@pytest.mark.slow
+def test_a_first_call_compiles_nothing_that_an_install_has(tmp_path, monkeypatch):
+    monkeypatch.setenv("LETREC_CACHE_DIR", str(tmp_path / "cache"))
+    for step in ("install", "call"):
+        subprocess.run([sys.executable, "-c", PREBUILT, tmp_path / "prebuilt", step], check=True)

@@ -161,3 +161,76 @@ def arguments(seed):
     points = [tuple(pair) for pair in rng.random((120, 2)).tolist()]
     start, stop = int(rng.integers(3)), int(rng.choice([5, 19, 33, 40]))
     return a, b, c, m, w, rng.integers(-5, 40, 120), points, start, stop, float(rng.random())
+
+
+AFFINE_HEADER = """
+import math
+
+def nest(a, b, c, m, w, picks, points, start, stop, t):
+    total, count, best, seen = 0.5, 0, t, [0.0]
+"""
+
+
+class AffineNest:
+    """Rectangular loops with affine subscripts, most of which can be reordered or jammed."""
+
+    def __init__(self, seed):
+        self.random, self.lines = random.Random(seed), []
+        self.pick = lambda *choices: self.random.choice(choices)
+        (self.band if seed % 2 else self.rows)()
+        self.text = AFFINE_HEADER + "\n".join(
+            [*self.lines, "    return total, count, best, seen\n"]
+        )
+
+    def say(self, depth, *lines):
+        self.lines += ["    " * depth + line for line in lines]
+
+    def loop(self, depth, name):
+        bounds = self.pick("start, stop", "stop", "37", "stop, start, -1", "2, 23")
+        self.say(depth, f"for {name} in range({bounds}):")
+
+    def near(self, name):
+        return self.pick(*[name] * 9, f"{name} + 1", f"{name} - 1", f"{name} + start")
+
+    def term(self, names):
+        def element():
+            *others, last = sorted(self.random.sample(names, 2), key="ikj".index)
+            row, column = self.near(others[0]), self.near(last)
+            cell = self.pick(f"w[{row}, {column}]", f"w[{row}][{column}]")
+            return self.pick(cell, cell, cell, f"a[{column}]", f"b[{row} + {last}]")
+
+        return self.pick(f"{element()} * {element()}", f"({element()} - t) * 0.5", element())
+
+    def band(self):
+        names = self.pick(["i", "j", "k"], ["i", "j", "k"], ["j", "k"], ["i", "j"])
+        self.random.shuffle(names)
+        rare = "m[i, j + k]", "m[i + k, j]", "m[j, j]"
+        target = self.pick("m[i, j]", "m[i][j + 1]", *rare[: len(names) // 3 * self.pick(0, 0, 3)])
+        target = target if "i" in names else "c[j]"
+        target = target if len(names) == 3 or "i" not in names else self.pick(target, "c[j]")
+        for depth, name in enumerate(names, 1):
+            self.loop(depth, name)
+            if name == "i" and depth == 1 and self.random.random() < 0.4:
+                self.loop(2, "q")
+                self.say(3, "m[i, q] *= 0.5")
+            if depth == 1:
+                self.say(2, f"x = {self.pick('t', 't', *[f'b[{name}]'] * 4, 'm[2, 3]')}")
+        value = f"x * {self.term(names)}"
+        ways = f"{target} += {value}", f"{target} = min({target}, {value})", f"{target} = {value}"
+        guarded = f"if {value} > {target}: {target} = {value}"
+        self.say(len(names) + 1, self.pick(*ways, ways[0], guarded, f"{target} -= m[3, j] * t"))
+
+    def rows(self):
+        """Sums along rows, and then something that may raise, leave or depend on the row before."""
+        self.loop(1, "i")
+        self.say(2, "x = y = 0.0")
+        for _ in range(self.pick(1, 2)):
+            self.loop(2, "k")
+            value = self.term(["i", "k"])
+            sums = f"x += {value}", f"y += {value} - x", f"c[i] += {value}", f"y = max(y, {value})"
+            self.say(3, self.pick(*sums, sums[0], f"m[i, k + 1] = 0.5 * m[i, k] + {value}"))
+            self.say(2, *self.pick([], [], ["x /= stop"], ["x += k"]))
+        ends = ["c[i] = x + y"], ["total = 0.5 * total + x", "c[i] -= total"], ["m[i, 3] = x * y"]
+        risks = ["c[i] = math.sqrt(x + y - 0.9)"], ["if x > 11:", "    raise KeyError(i)"]
+        for _ in range(self.pick(1, 2)):
+            self.say(2, *self.pick(*ends, *risks, ["a[i + 1] = x"], ["c[picks[i]] += y"]))

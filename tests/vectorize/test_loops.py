@@ -184,6 +184,50 @@ def test_the_square_of_a_sum_leaves_its_terms_in_lanes():
     assert "vectorised across" in compiled.explain(X)
 
 
+def test_a_product_is_tiled_in_any_order_of_its_loops():
+    def scaled_product(c, a, b):
+        for i in range(len(a)):
+            for j in range(b.shape[1]):
+                c[i, j] *= 0.5
+            for k in range(len(b)):
+                for j in range(b.shape[1]):
+                    c[i, j] += a[i, k] * b[k, j]
+
+    wide, square = np.tile(GRID, (3, 1)), GRID[:, :30].copy()
+    calls = (GRID, np.tile(GRID, 3)[:, :90], wide), (GRID[:9], GRID, wide[:40]), (square,) * 3
+    verdicts = agrees(scaled_product, "native", *calls).explain(*calls[0])
+    assert "unrolled and jammed 4 trips at a time, and reordered, and tiled" in verdicts
+
+
+def test_rows_run_side_by_side_each_in_its_order():
+    def filtered(rows, out, count):
+        for i, row in enumerate(rows):
+            level = 0.0
+            for k, value in enumerate(row):
+                level = 0.9 * level + value
+                out[i, k] = level
+            out[i, 0] = level / count
+
+    calls = [(GRID, GRID * 0, 2), (GRID, GRID[:22] * 0, 2), (GRID[1:], GRID[:-1], 1)]
+    assert "unrolled and jammed" in agrees(filtered, "native", *calls).explain(*calls[0])
+
+
+def test_the_gradient_of_a_tiled_nest(target):
+    def energy(a, b):
+        c = np.zeros((len(a), b.shape[1]))
+        for i in range(len(a)):
+            for k in range(len(b)):
+                for j in range(b.shape[1]):
+                    c[i, j] += a[i, k] * b[k, j]
+        return np.sum(c * c)
+
+    a, b = GRID[:6, :35], np.tile(GRID, (2, 1))[:35, :19]
+    compiled = letrec.jit(letrec.grad(energy, argnums=(0, 1)), target=target)
+    for got, want in zip(compiled(a, b), (2 * a @ b @ b.T, 2 * a.T @ a @ b), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-10)
+    assert "tiled" in compiled.explain(a, b)
+
+
 def test_explain_says_what_stops_a_loop():
     def smooth(x):
         for i in range(1, len(x)):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from native.support import AVX2
 from support import outcome
-from vectorize.nests import Nest, arguments
+from vectorize.nests import AffineNest, Nest, arguments
 
 import letrec
-from letrec.vectorize import selection
+from letrec.vectorize import reordering, selection
 
 
 def bits(found):
@@ -26,7 +26,21 @@ def bits(found):
 )
 def test_a_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "_LEAST_GAIN", 0)
-    (path := tmp_path / "nest.py").write_text(text := Nest(seed).text)
+    check(Nest(seed).text, seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(s, marks=[pytest.mark.slow] * (s >= 4)) for s in range(20)],
+)
+def test_an_affine_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
+    reorder = reordering.reorder
+    monkeypatch.setattr(reordering, "reorder", lambda loops, plans: reorder(loops, {}))
+    check(AffineNest(seed).text, seed, tmp_path)
+
+
+def check(text, seed, folder):
+    (path := folder / "nest.py").write_text(text)
     nest = runpy.run_path(str(path))["nest"]
     compiled = letrec.jit(nest, target=["interpret", "native", AVX2][seed % 3])
     for inputs in range(seed, seed + 8):

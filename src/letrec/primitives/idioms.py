@@ -14,23 +14,23 @@ from letrec.primitives.heap import GET_FIELD, NEW_RECORD, SET_FIELD
 from letrec.primitives.kernel import Fresh, Into, emit_kernel
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY
 
-_VALUE = "value"
+VALUE = "value"
 
 
 def variable(builder: Builder, first: Node) -> Node:
     """A record with one field, which scalar replacement turns into SSA."""
-    return builder.emit(NEW_RECORD, first, type=Record("variable", {_VALUE: first.type}))
+    return builder.emit(NEW_RECORD, first, type=Record("variable", {VALUE: first.type}))
 
 
-def get(builder: Builder, record: Node, name: str = _VALUE) -> Node:
+def get(builder: Builder, record: Node, name: str = VALUE) -> Node:
     return builder.emit(GET_FIELD, record, attr=name)
 
 
-def assign(builder: Builder, record: Node, value: Node, name: str = _VALUE) -> None:
+def assign(builder: Builder, record: Node, value: Node, name: str = VALUE) -> None:
     builder.emit(SET_FIELD, record, value, attr=name)
 
 
-def advance(builder: Builder, record: Node, amount: Node | int, name: str = _VALUE) -> Node:
+def advance(builder: Builder, record: Node, amount: Node | int, name: str = VALUE) -> Node:
     """Adds to a field, and gives what it was before."""
     before = get(builder, record, name)
     assign(builder, record, builder.apply(ADD, before, amount), name)

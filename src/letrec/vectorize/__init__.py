@@ -3,9 +3,11 @@
 `phases` tells what must stay in order, and `trips` copies the rest. `divergence` and `memory`
 analyse that copy, and `plans` goes round until it fits. If `costs` show a gain, `strips` rewrites
 the loop, with the vector code that `widening` writes.
+
+Ahead of that, `reordering` chooses the `nests` whose loops `tiling` puts in a better order.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from letrec.analysis.loops import CountedLoop
 from letrec.errors import Position
@@ -30,12 +32,12 @@ def prevectorize(entry: Graph) -> dict[Apply, str]:
 
     graphs = under(lambda node: node.op is GRADIENT)
     recorded = set(under(lambda node: isinstance(node.attr, Sparse | Directions)) if graphs else ())
-    return _vectorize(entry, [graph for graph in graphs if graph not in recorded])
+    return _vectorize(entry, set(graphs) - recorded)
 
 
 def vectorize(entry: Graph) -> dict[Apply, str]:
     """Gives what became of each loop that was worth a look."""
-    return _vectorize(entry, functions(entry))
+    return _vectorize(entry, set(functions(entry)))
 
 
 def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:
@@ -48,12 +50,16 @@ def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:
     return [by_line[line] for line in sorted(by_line)]
 
 
-def _vectorize(entry: Graph, graphs: Iterable[Graph]) -> dict[Apply, str]:
-    loops = [node for function in graphs for node in function.walk() if node.op is LOOP]
-    if found := [each for loop in filter(_has_work, loops) if (each := CountedLoop.of(loop))]:
+def _vectorize(entry: Graph, graphs: Collection[Graph]) -> dict[Apply, str]:
+    def find() -> list[CountedLoop]:
+        live = (function for function in functions(entry) if function in graphs)
+        loops = (node for function in live for node in function.walk() if node.op is LOOP)
+        return [each for loop in filter(_has_work, loops) if (each := CountedLoop.of(loop))]
+
+    if graphs and find():
         from letrec.vectorize.selection import vectorize_loops
 
-        return vectorize_loops(entry, found)
+        return vectorize_loops(entry, find)
     return {}
 
 

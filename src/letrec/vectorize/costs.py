@@ -17,6 +17,7 @@ from letrec.vectorize.divergence import Divergence
 _TRIPS = 48
 """Assumed of a loop whose bound is not a constant."""
 _PLAIN, _ACCESS, BRANCH, _DIVISION, _FUNCTION = 0.3, 0.6, 2.0, 4.0, 24.0
+LIGHT = 8.0
 _MOST_ACCESSES = 32
 _LATENCY = 3.5
 """Of an operation on floats. A loop that carries one cannot go round faster than its chain."""
@@ -71,6 +72,28 @@ def _rereads(loop: Apply) -> Iterator[Node]:
             pairs = zip(indices_of(store), indices_of(load), strict=True)
             if all(forms.gap(x, y) == forms.step(x, lambda z: steps.get(z, 0)) for x, y in pairs):
                 yield load
+
+
+def work(nodes: Iterable[Apply]) -> float:
+    """Of the elements and the floats alone, since checks and indices can be got rid of."""
+    return sum(cost_of(x) for x in nodes if x.op in (LOAD, STORE) or any(map(_is_float, x.args)))
+
+
+def is_light(loop: Apply) -> bool:
+    """Whether it is an innermost loop that does little in a trip."""
+    nodes = list(loop.regions[0].walk())
+    return all(node.op not in (LOOP, CALL) for node in nodes) and work(nodes) <= LIGHT
+
+
+def waits(loop: Apply) -> bool:
+    """Whether a trip spends most of its time waiting for the one before."""
+    (body,) = loop.regions
+    return latency(body.walk(), [*body.parameters, *_rereads(loop)]) > work(body.walk())
+
+
+def only_accumulates(loop: Apply, totals: Iterable[Node]) -> bool:
+    """Whether these loads go through one operation at most, so that few lanes hide its latency."""
+    return latency(loop.regions[0].walk(), totals) <= 2 * _LATENCY
 
 
 class ScalarCosts:

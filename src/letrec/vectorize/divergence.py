@@ -57,6 +57,13 @@ class Divergence:
             self.divides(owner) or not self.divergent.isdisjoint(((EXIT, owner), (REPEAT, owner)))
         )
 
+    def may_be_masked(self, node: Apply) -> bool:
+        """Whether some lanes may be waiting while a node runs."""
+        region = node.graph
+        while region and region.owner and not self.is_masked(region):
+            region = region.owner.graph
+        return region is not None and region.owner is not None
+
     def _visit(self, node: Apply) -> None:
         differing = self._differing
         if node.op is EXIT or node.op is REPEAT:

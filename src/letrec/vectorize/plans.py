@@ -7,6 +7,7 @@ from functools import cached_property
 from letrec.analysis.repetition import is_in_loop
 from letrec.ir.control import EXIT, IF, LOOP, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
+from letrec.primitives.array import LOAD
 from letrec.primitives.failure import CHECK
 from letrec.vectorize import costs
 from letrec.vectorize.divergence import Divergence
@@ -55,6 +56,18 @@ class StripPlan:
     def is_heavy(self) -> bool:
         return self._parallel_cost > _HEAVY
 
+    @cached_property
+    def is_idempotent(self) -> bool:
+        """Whether trips may be made twice, as they read nothing that they write."""
+        read = {node.args[0] for node in self.divergence.nodes if node.op is LOAD}
+        writes_late = not (self.trip.phases.kept or self.memory.sweeps.arrays)
+        return writes_late and read.isdisjoint(self.memory.written)
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether the last strip starts early, rather than leave some trips to the scalar loop."""
+        return self.is_heavy or self.is_idempotent
+
     @property
     def fewest_trips(self) -> int:
         """Below this, the tests cost more than the vectors save."""
@@ -74,10 +87,7 @@ class StripPlan:
 
     def may_spin(self, loop: Apply) -> bool:
         """Whether a later trip could go round this loop for ever, though it should never begin."""
-        region = loop.graph
-        while region and region.owner and not self.divergence.is_masked(region):
-            region = region.owner.graph
-        is_masked = region is not None and region.owner is not None
+        is_masked = self.divergence.may_be_masked(loop)
         return self.may_give_up and (is_masked or (EXIT, loop) in self.divergence.divergent)
 
 

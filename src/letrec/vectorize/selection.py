@@ -1,6 +1,6 @@
 """Choosing the loops to vectorise. An outer one must beat the best use of those inside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from letrec.analysis.effects import Effects
@@ -27,20 +27,24 @@ from letrec.vectorize.strips import make_strips
 _LEAST_GAIN, _GREAT_GAIN = 1.4, 2.5
 
 
-def vectorize_loops(entry: Graph, loops: Sequence[CountedLoop]) -> dict[Apply, str]:
-    """The loops come in source order."""
-    selection = _Selection(entry)
-    for counted in reversed(loops):
-        selection.verdicts[counted.node] = selection.consider(counted)
+def vectorize_loops(entry: Graph, find: Callable[[], Sequence[CountedLoop]]) -> dict[Apply, str]:
+    """`find` gives the loops in source order."""
+    selection, tiled = _Selection(entry, loops := find()), {}
+    if any(node.op is LOOP for x in loops for node in x.node.regions[0].walk()):
+        from letrec.vectorize.reordering import reorder
+
+        if tiled := reorder(loops, {each.trip.body.loop: each for each in selection.plans}):
+            simplify(entry)
+            selection = _Selection(entry, find())
     for chosen in reversed(selection.plans):
         make_strips(chosen)
     if selection.plans:
         simplify(entry)
-    return selection.verdicts
+    return selection.verdicts | tiled
 
 
 class _Selection:
-    def __init__(self, entry: Graph) -> None:
+    def __init__(self, entry: Graph, loops: Sequence[CountedLoop]) -> None:
         self._effects = Effects(Manager(entry))
         self._rounding = Rounding(entry)
         self._is_plain: dict[Graph, bool] = {}
@@ -48,8 +52,10 @@ class _Selection:
         self._gains: dict[Apply, float] = {}
         self.verdicts: dict[Apply, str] = {}
         self.plans: list[StripPlan] = []
+        for counted in reversed(loops):
+            self.verdicts[counted.node] = self._consider(counted)
 
-    def consider(self, counted: CountedLoop) -> str:
+    def _consider(self, counted: CountedLoop) -> str:
         nodes = set(subtree(counted.node))
 
         def leaves(jump: Apply) -> bool:

@@ -15,14 +15,15 @@ from letrec.analysis.buffers import has_distinct_elements
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import LOOP, REMAINDER, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import INT, NONE, Array, Vector
+from letrec.ir.types import INT, NONE, Vector
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import EXTENT, OVERLAPS, STRIDE
+from letrec.primitives.array import OVERLAPS
 from letrec.primitives.failure import CHECK
-from letrec.primitives.idioms import combine, copy_array, store_array
+from letrec.primitives.idioms import copy_array, store_array
 from letrec.primitives.lanes import RAMP
 from letrec.vectorize.buffers import LaneBuffers
+from letrec.vectorize.layouts import are_distinct, is_dense
 from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.serial import SerialPhase
 from letrec.vectorize.widening import ParallelPhase
@@ -76,10 +77,10 @@ class _Strips:
             variables = list(b.graph.parameters)
             counter = variables[self._place]
             left = b.emit(op.SUBTRACT, self._trip.limit, counter)
-            is_over = b.apply(op.LESS, left, 1 if plan.is_heavy else lanes)
+            is_over = b.apply(op.LESS, left, 1 if plan.overlaps else lanes)
             b.exit_if(is_over, self._done, [*variables, constant(_ALL), pause])
             # The last strip starts early, and drops what it finds for the trips that are done.
-            count = b.apply(op.MINIMUM, left, lanes) if plan.is_heavy else constant(lanes)
+            count = b.apply(op.MINIMUM, left, lanes) if plan.overlaps else constant(lanes)
             done = b.apply(op.SUBTRACT, lanes, count)
 
             starts = self._moved(variables, b.emit(op.NEGATIVE, done))
@@ -121,7 +122,7 @@ class _Strips:
     def _fresh(self, done: Node) -> Node:
         """The mask of the lanes whose trips are yet to be made."""
         b, lanes = self._b, self._plan.lanes
-        if not self._plan.is_heavy:
+        if self._plan.is_idempotent or not self._plan.overlaps:
             return constant(True, Vector(np.bool_, lanes))
         places = b.emit(RAMP, b.emit(op.NEGATIVE, done), attr=1, type=Vector(np.int64, lanes))
         return b.apply(op.GREATER_EQUAL, places, 0)
@@ -154,31 +155,9 @@ class _Strips:
         for array in dict.fromkeys(chain(written, dense, *pairs)):
             require(b.emit(op.INVERT, b.emit(IS_NULL, array)))
         for array in dense:
-            assert isinstance(array.type, Array)
-            stride = b.emit(STRIDE, array, attr=array.type.rank - 1)
-            require(b.apply(op.EQUAL, stride, array.type.dtype.itemsize))
+            require(is_dense(b, array))
         for pair in pairs:
             require(b.emit(op.INVERT, b.emit(OVERLAPS, *pair)))
         for array in written:
             if not has_distinct_elements(array):
-                require(_are_distinct(b, array))
-
-
-def _are_distinct(b: Builder, array: Node) -> Node:
-    """Whether no two elements share memory, as in any slice of an array in C or Fortran order."""
-    assert isinstance(array.type, Array)
-    axes = []
-    for axis in range(array.type.rank):
-        last = b.apply(op.SUBTRACT, b.emit(EXTENT, array, attr=axis), 1)
-        axes.append((last, b.emit(op.ABSOLUTE, b.emit(STRIDE, array, attr=axis))))
-    orders = []
-    for order in (axes, axes[::-1])[: len(axes)]:
-        span: Node = constant(array.type.dtype.itemsize)
-        tests = []
-        for last, stride in order:
-            tests.append(
-                b.emit(op.OR, b.apply(op.LESS, last, 1), b.emit(op.LESS_EQUAL, span, stride))
-            )
-            span = b.emit(op.ADD, span, b.emit(op.MULTIPLY, last, stride))
-        orders.append(combine(b, op.AND, True, tests))
-    return combine(b, op.OR, False, orders)
+                require(are_distinct(b, array))

@@ -26,6 +26,7 @@ from letrec.primitives.idioms import assign, combine, each, get
 from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.vectorize.buffers import LaneBuffers
 from letrec.vectorize.costs import is_cheaper_than_a_branch
+from letrec.vectorize.layouts import index_and_size
 from letrec.vectorize.memory import TripCell
 from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.trips import HAND_OVER
@@ -163,7 +164,9 @@ class ParallelPhase:
             if isinstance(node.type, Scalar):
                 self._values[node] = self._lane_by_lane(node)
         elif kind is CHECK:
-            self._give_up_in(b.emit(op.INVERT, self._value(node.args[0])))
+            self._give_up_in(
+                b.emit(op.INVERT, self._at_both_ends(node) or self._value(node.args[0]))
+            )
         elif kind is UNREACHABLE:
             self._give_up_in(self._active.value)
             b.exit(self._region)
@@ -180,6 +183,19 @@ class ParallelPhase:
             copy = b.emit(kind, *map(self._value, node.args), attr=node.attr, type=node.type)
             self._values[node] = copy
             self._values.update((result, copy.add_result(result.type)) for result in node.results)
+
+    def _at_both_ends(self, check: Apply) -> Node | None:
+        """A scalar test for a linear index that all lanes check."""
+        b, divergence, pair = self._b, self._divergence, index_and_size(check.args[0])
+        step = pair and divergence.is_uniform(pair[1]) and divergence.step(pair[0])
+        if not (pair and step) or divergence.may_be_masked(check):
+            return None
+        first, size = map(self._value, pair)
+        last = b.apply(op.ADD, first, step * (self._plan.lanes - 1))
+        tests = b.apply(op.GREATER_EQUAL, first, 0), b.apply(op.GREATER_EQUAL, last, 0)
+        return combine(
+            b, op.AND, True, [*tests, b.emit(op.LESS, last if step > 0 else first, size)]
+        )
 
     def _lane_by_lane(self, number: Apply) -> Node:
         """Reads a number through objects that differ, which are found anew for each one."""

@@ -72,13 +72,10 @@ def residuals(
 
 
 def jacobian(theta: np.ndarray, us: np.ndarray | None, *data: Any) -> np.ndarray:
-    by_pose = letrec.jacfwd(residuals)(theta, us, *data)
     if us is None:
-        return by_pose
-    # A point depends on no coordinates but its own, so one direction serves all the points.
-    directions = [np.zeros_like(us) + unit for unit in np.eye(2)]
-    by_us = [letrec.jvp(lambda u: residuals(theta, u, *data), (us,), (d,))[1] for d in directions]
-    return np.column_stack([by_us[0], by_us[1], by_pose])
+        return letrec.jacfwd(residuals)(theta, us, *data)
+    # A point depends on no coordinates but its own, so one shift of them all serves every point.
+    return letrec.jacfwd(lambda z: residuals(z[2:], us + z[:2], *data))(np.r_[0.0, 0.0, theta])
 
 
 FUNCTIONS = {"objective": letrec.jit(residuals), "jacobian": letrec.jit(jacobian)}

@@ -37,6 +37,7 @@ from letrec.primitives.derivative import (
     Sparse,
 )
 from letrec.primitives.failure import CHECK
+from letrec.primitives.replay import RECORD, REPLAY
 from letrec.primitives.scalar import SELECT, Elementwise
 
 Shape = tuple[int | None, ...]
@@ -167,7 +168,9 @@ class Extents:
                     self._forget([value])
         elif op in (GRADIENT, JVP):
             self._differentiate(node)
-        elif op in (FROZEN, CARRIER):
+        elif op is RECORD:
+            self._record(node)
+        elif op in (FROZEN, CARRIER, REPLAY):
             self._move(Move(self._call(node), node))
         elif op in (VARIES, ANCHOR, DIRECTION):
             self._forget([node])
@@ -217,6 +220,14 @@ class Extents:
             self._forget([node])
         else:
             self._move(Move(function, node, (pair.items[0].key, 0), (pair.key, 1)))
+
+    def _record(self, node: Apply) -> None:
+        """It is a call, and the copies have the shapes of the arguments."""
+        function = self._call(node)
+        if isinstance(pair := node.type, Tuple):
+            self._move(Move(function, node, put=(pair.key, 0)))
+            for index, arg in enumerate(node.args[1:-1]):
+                self._move(Move(arg, node, put=(pair.key, 1, pair.items[1].key, index)))
 
     def _assume_anything(self, node: Apply) -> None:
         values: list[Node] = [node, *node.results]

@@ -222,14 +222,14 @@ def set_line(lines: Any, index: int, tree: Any) -> None:
     ravel_into(lines[index], tree)
 
 
-def _block(rows: Any, output: Any, given: Any, is_reverse: bool) -> Any:
+def _block(rows: Any, output: Any, given: Any, is_reverse: bool, is_whole: bool) -> Any:
     dtype = np.result_type(given if is_reverse else output)
     shape = np.shape(output) + np.shape(given)
     if np.iscomplexobj(output):
         count = np.size(output)
         block = np.array(rows[:count] + 1j * rows[count:], np.result_type(output))
     else:
-        block = np.array(rows, dtype)
+        block = np.asarray(rows, dtype) if is_whole else np.array(rows, dtype)
     return block.reshape(shape) if len(shape) else block[0, 0]
 
 
@@ -248,7 +248,7 @@ def blocks(lines: Any, outputs: Any, inputs: Any, is_reverse: bool) -> Any:
             # A complex derivative is the one by the real part.
             columns = rows[:, left : left + np.size(given)]
             left += _count(given)
-            return _block(columns, output, given, reverse is not None)
+            return _block(columns, output, given, reverse is not None, columns.size == matrix.size)
 
         return map_tree(by_input, inputs)
 

@@ -13,11 +13,11 @@ from letrec.autodiff.blocks.rules import Rules
 from letrec.autodiff.blocks.tangents import Block, lane
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
-from letrec.autodiff.idioms import add_into
 from letrec.autodiff.reverse.transposition import is_plainly_linear
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
+from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import EXTENT, PART, ZEROS
 from letrec.primitives.derivative import CUSTOM, JVP, Custom, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
@@ -46,9 +46,9 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     arguments.finish()
     result, tangent = items(b, result) if dual.gives_tangent else (result, None)
     (leaf,) = items(b, items(b, result)[0])
-    matrix = b.emit(ZEROS, count, b.emit(EXTENT, leaf, attr=0), type=_MATRIX)
-    if tangent:
-        add_into(b, matrix, items(b, items(b, tangent)[0])[0], matrix)
+    matrix = items(b, items(b, tangent)[0])[0] if tangent else null(_MATRIX)
+    with b.when(b.emit(IS_NULL, matrix)):
+        b.ret(b.emit(ZEROS, count, b.emit(EXTENT, leaf, attr=0), type=_MATRIX))
     b.ret(matrix)
 
 

@@ -57,7 +57,7 @@ class _OfVector(Wrapper):
         varied = e.call(library.remade, e.pack(args[place] for place in self.places), vector)
         for place, value in zip(self.places, e.unpack(varied), strict=True):
             args[place] = e.coerce(value, e.lattice.join(args[place].type, value.type))
-        return e.call(library.ravel, promoted(e, e.unpack(self.call.write(e, args))[0]))
+        return as_vector(e, promoted(e, e.unpack(self.call.write(e, args))[0]))
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,11 @@ class _Rows(Wrapper):
     def write(self, e: Caller, args: list[Node]) -> Node:
         found = gradients(e, _Weighted(self.call), args, [place + 1 for place in self.places])[1]
         return e.pack([e.pack([e.call(library.ravel, found)]), constant(None)])
+
+
+def as_vector(e: Caller, value: Node) -> Node:
+    """Its floats, without a copy of what is such a vector already."""
+    return value if value.type is Array(np.float64, 1) else e.call(library.ravel, value)
 
 
 def _is_number(type_: Type) -> bool:
@@ -167,7 +172,7 @@ def _by_replays(
 
     with outside_try(e):
         sizes = [e.call(library.count_floats, tree) for tree in (value, inputs)]
-        lines = e.call(np.zeros, e.pack(sizes if is_reverse else sizes[::-1]))
+        lines = e.call(np.empty, e.pack(sizes if is_reverse else sizes[::-1]))
         if is_reverse:
             _by_blocks(e, _Rows(replay, places), e.call(np.zeros, sizes[0]), kept, lines)
         elif _is_plain(e, varied.type) and not may_meet_ties(e, e.specialize(replay, kept)[0]):

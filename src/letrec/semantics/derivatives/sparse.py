@@ -26,7 +26,7 @@ from letrec.semantics.derivatives.invocations import (
     reraise,
     watch,
 )
-from letrec.semantics.derivatives.jacobians import require_floats
+from letrec.semantics.derivatives.jacobians import as_vector, require_floats
 from letrec.semantics.derivatives.leaves import bundle, promoted, require_open
 from letrec.semantics.derivatives.tangents import fit_tangents
 
@@ -52,7 +52,7 @@ class _Flat(Differentiated):
             value = promoted(e, e.unpack(outcome)[0])
             require_open(e, value, "the result of a function under a sparse derivative")
             require_floats(e, value)
-            return e.call(ravel, value)
+            return as_vector(e, value)
 
         outcome = (
             attempt(e, lambda: self.call.write(e, args)) if e.handler else self.call.write(e, args)

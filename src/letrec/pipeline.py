@@ -12,6 +12,7 @@ from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
 from letrec.transforms.checks import remove_checks
 from letrec.transforms.closures import close
+from letrec.transforms.kernel_sharing import share_kernels
 from letrec.transforms.memory_order import arrange
 from letrec.transforms.ownership import place_counts
 from letrec.transforms.recursion import inline_recursions
@@ -46,7 +47,7 @@ PASSES: dict[str, Callable[..., Any]] = {
 FINAL: Passes = {"tracebacks": note_callers}
 """Once no call will move again."""
 
-NATIVE: Passes = {"split": split_functions, "ownership": place_counts}
+NATIVE: Passes = {"share": share_kernels, "split": split_functions, "ownership": place_counts}
 """For machine code alone."""
 
 _BUILT_IN = list(PASSES.items())

@@ -14,7 +14,8 @@ from letrec.transforms import splitting
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
     monkeypatch.setenv("LETREC_CACHE_MB", "0")
-    for name, nodes in {"SHORTEST": 3, "_LONGEST": 12, "_TOO_LONG": 20}.items():
+    sizes = {"SHORTEST": 3, "_LONGEST": 12, "_TOO_LONG": 20, "_WIDEST": 2, "_TOO_WIDE": 2}
+    for name, nodes in sizes.items():
         monkeypatch.setattr(splitting, name, nodes)
 
 
@@ -40,3 +41,13 @@ def test_values_effects_and_the_line_of_an_error():
 
 def test_a_gradient():
     letrec.check_grads(lambda x: model(x, [], 0), (np.linspace(0.1, 0.9, 12),), modes=["rev"])
+
+
+def test_a_gradient_that_is_taken_off_its_tape_at_once():
+    def straight(x):
+        y = np.tanh(x * x[0])
+        z = np.exp(y) / y.sum() if y[1] > 0 else np.sin(x * y)
+        return math.sin(z[2] * y[3]) * (z * x).mean()
+
+    for x in np.linspace([0.1, -0.9], [0.9, 0.3], 12).T:
+        letrec.check_grads(straight, (x.copy(),), modes=["rev"])

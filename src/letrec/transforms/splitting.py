@@ -1,7 +1,8 @@
 """Cuts very long functions into pieces, since LLVM's time grows faster than their length.
 
 Its allocation of registers, for one, costs the number of blocks times that of the live values, and
-all that a gradient keeps is live at once.
+all that a gradient keeps is live at once. So values go from piece to piece in records, or else
+they would all be live in the caller of the pieces.
 """
 
 from collections import defaultdict
@@ -9,18 +10,25 @@ from collections.abc import Iterator
 
 from letrec.analysis.call_graph import call_groups
 from letrec.analysis.repetition import jumps_out
-from letrec.ir.builder import Builder, constant
+from letrec.analysis.type_properties import is_counted
+from letrec.ir.builder import Builder
 from letrec.ir.control import is_tail_call
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.traversal import named_graph, producer, subtree
-from letrec.ir.types import FLOAT, NEVER, Array, same_representation
+from letrec.ir.traversal import named_graph, subtree
+from letrec.ir.types import NEVER, NONE, Array, Record, Scalar
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import LOAD, STORE, UNSET, ZEROS
 from letrec.primitives.depth import DEEPEN
+from letrec.primitives.derivative import PUSH, TAKE, Channel
+from letrec.primitives.heap import GET_FIELD, NEW_RECORD
 from letrec.primitives.idioms import items
 
 SHORTEST, _LONGEST, _TOO_LONG = 150, 500, 2000
 """The nodes in a piece, and in a function that is cut."""
+_WIDEST, _TOO_WIDE = 32, 200
+"""The values in a part of a tape's entry, and in an entry that is cut."""
+_PARCEL = "parcel"
+
+_Run = list[Apply]
 
 
 def size(function: Graph) -> int:
@@ -28,34 +36,79 @@ def size(function: Graph) -> int:
 
 
 def split_functions(entry: Graph) -> None:
-    for group in call_groups(entry):
+    groups = call_groups(entry)
+    _narrow_tape_entries([function for group in groups for function in group])
+    for group in groups:
         for function in group:
-            if size(function) > _TOO_LONG:
+            before = 2 * (nodes := size(function))
+            while _TOO_LONG < nodes <= before // 2:  # the calls of the pieces may be too many
                 _split(function, set(group))
+                before, nodes = nodes, size(function)
 
 
-def _runs(region: Graph, group: set[Graph]) -> Iterator[list[Apply]]:
+def _narrow_tape_entries(functions: list[Graph]) -> None:
+    """A region saves all its values at its end, where they would all be live."""
+    channels = defaultdict[Channel, list[Apply]](list)
+    for node in (node for function in functions for node in function.walk()):
+        if node.op in (PUSH, TAKE) and len(node.args[1:] or node.results) > _TOO_WIDE:
+            channels[node.attr].append(node)
+    standing: dict[Node, Node] = {}
+    for nodes in channels.values():
+        if [node.op for node in nodes] == [PUSH, TAKE] and nodes[0].next is nodes[1]:
+            standing |= _bypass(*nodes)
+        count = len(nodes[0].args[1:] or nodes[0].results)
+        spans = {Channel(): slice(at, at + _WIDEST) for at in range(0, count, _WIDEST)}
+        for node in nodes:
+            assert node.graph
+            builder, (tape, *values) = Builder(node.graph, node, node.position), node.args
+            for channel, span in spans.items() if node.op is PUSH else reversed(spans.items()):
+                part = builder.emit(node.op, tape, *values[span], attr=channel, type=NONE)
+                standing |= {old: part.add_result(old.type, old.name) for old in node.results[span]}
+            node.graph.body.remove(node)
+    for function in functions if standing else ():
+        for node in function.walk():
+            for index, arg in enumerate(node.args):
+                while arg in standing:
+                    node.args[index] = arg = standing[arg]
+
+
+def _bypass(push: Apply, take: Apply) -> dict[Node, Node]:
+    """Takes off the tape what is popped at once, and gives what stands for the results."""
+    pairs = list(zip(take.results, push.args[1:], strict=True))
+    direct: dict[Node, Node] = {
+        result: value
+        for result, value in pairs
+        if result.type is value.type and not isinstance(value, Constant)
+        if push.args[0] is take.args[0]
+    }
+    take.results = [result for result, _ in pairs if result not in direct]
+    push.args[1:] = [value for result, value in pairs if result not in direct]
+    return direct
+
+
+def _runs(region: Graph, group: set[Graph]) -> Iterator[_Run]:
     """Neighbouring nodes that control enters at the first and leaves after the last."""
     run, weight = list[Apply](), 0
     for node in region.body:
         inside = list(subtree(node))
+        cost = sum(max((len(n.args) + len(n.results)) // 3, 1) for n in inside)
         recurses = any(
             n.op is DEEPEN or (n.args and named_graph(n.args[0]) in group) for n in inside
         )
         is_last = node.op.terminates or is_tail_call(node) or node.type is NEVER
-        stays = is_last or recurses or len(inside) > _LONGEST or any(jumps_out(node))
-        if stays or weight + len(inside) > _LONGEST:
+        stays = is_last or recurses or cost > _LONGEST or any(jumps_out(node))
+        if stays or weight + cost > _LONGEST:
             yield from [run] if weight >= SHORTEST else ()
             run, weight = [], 0
         if not stays:
             run.append(node)
-            weight += len(inside)
+            weight += cost
         elif not node.op.extent:  # the body of a kernel is one formula
             for inner in node.regions:
                 yield from _runs(inner, group)
 
 
-def _homes(runs: list[list[Apply]]) -> dict[Node, int]:
+def _homes(runs: list[_Run]) -> dict[Node, int]:
     """The run that defines each value."""
     home: dict[Node, int] = {}
     for index, run in enumerate(runs):
@@ -65,39 +118,46 @@ def _homes(runs: list[list[Apply]]) -> dict[Node, int]:
     return home
 
 
-def _pass_floats_in_memory(function: Graph, runs: list[list[Apply]]) -> None:
-    """Otherwise they would all be live in the caller of the pieces."""
-    home, places, stores = (
-        _homes(runs),
-        dict[Node, Constant](),
-        defaultdict[Node, list[Apply]](list),
-    )
-    frame = Builder(function, function.body.first).emit(ZEROS, attr=UNSET, type=Array(float, 1))
+def _is_storable(value: Node) -> bool:
+    return type(value.type) in (Scalar, Array) or getattr(value.type, "cls", None) is _PARCEL
+
+
+def _pack(runs: list[_Run]) -> None:
+    """Arrays that are last read by one run share a record, so that none is freed later for it."""
+    home, readers = _homes(runs), defaultdict[Node, dict[int, Apply]](dict)
     for index, run in enumerate(runs):
-        loaded: dict[Node, Node] = {}
-        for outer in list(run):
-            assert outer.graph
-            for node in subtree(outer):
-                for value in node.args:
-                    is_float = same_representation(value.type, FLOAT)
-                    if is_float and home.get(value, index) != index and value not in loaded:
-                        place = places.setdefault(value, constant(len(places)))
-                        loaded[value] = load = Builder(outer.graph, outer).emit(LOAD, frame, place)
-                        run.insert(run.index(outer), load)
-                node.args = [loaded.get(value, value) for value in node.args]
-    for value, place in places.items():
-        source = producer(value)
-        assert source and source.graph
-        stores[source].append(Builder(source.graph, source.next).emit(STORE, frame, place, value))
-    for run in runs:
-        run[:] = [node for outer in run for node in (outer, *reversed(stores[outer]))]
-    frame.args = [constant(len(places))]
+        for outer in run:
+            for value in (arg for node in subtree(outer) for arg in node.args):
+                if home.get(value, index) != index and _is_storable(value):
+                    readers[value].setdefault(index, outer)
+    parcels = defaultdict[tuple[int, int | None], list[Node]](list)
+    for value, firsts in readers.items():
+        parcels[home[value], max(firsts) if is_counted(value.type) else None].append(value)
+    added = defaultdict[Apply, list[Apply]](list)
+    read = [dict[Node, Node]() for _ in runs]
+    for (source, _), values in parcels.items():
+        last, fields = runs[source][-1], {str(at): value.type for at, value in enumerate(values)}
+        assert last.graph
+        parcel = Builder(last.graph, last.next).emit(
+            NEW_RECORD, *values, type=Record(_PARCEL, fields)
+        )
+        runs[source].append(parcel)
+        for name, value in zip(fields, values, strict=True):
+            for index, first in readers[value].items():
+                assert first.graph
+                field = Builder(first.graph, first).emit(GET_FIELD, parcel, attr=name)
+                read[index][value] = field
+                added[first].append(field)
+    for run, known in zip(runs, read, strict=True):
+        run[:] = [node for outer in run for node in (*added.get(outer, ()), outer)]
+        for node in (node for outer in run for node in subtree(outer)):
+            node.args = [known.get(arg, arg) for arg in node.args]
 
 
 def _split(function: Graph, group: set[Graph]) -> None:
     if not (runs := list(_runs(function, group))):
         return
-    _pass_floats_in_memory(function, runs)
+    _pack(runs)
     home = _homes(runs)
     given, made = ([dict[Node, None]() for _ in runs] for _ in range(2))
     for node in function.walk():

@@ -47,6 +47,16 @@ def is_zero(sweep: Sweep, array: Node) -> bool:
     return shadow in residuals.deferred and shadow not in residuals.restored
 
 
+def is_whole_beside(sweep: Sweep, array: Node, use: Apply) -> bool:
+    """Whether an array is all of an allocation in the region of `use`."""
+    return sweep.activity.buffers.base.get(array) is array and array.graph is use.graph
+
+
+def can_replace_shadow(sweep: Sweep, array: Node, use: Apply) -> bool:
+    """Whether the reverse of `use` may make its share the shadow, rather than add it to zeros."""
+    return is_whole_beside(sweep, array, use) and is_zero(sweep, array)
+
+
 def needs_copy(sweep: Sweep, value: Node, use: Apply) -> bool:
     is_undone = base(value) in sweep.undone and is_only_stored_into(sweep.activity, value, use)
     return not is_undone and sweep.activity.may_change(value, use)

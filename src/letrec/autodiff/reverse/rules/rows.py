@@ -7,7 +7,13 @@ there again rather than keep them, and so too an array that is joined from them.
 from functools import partial
 
 from letrec.analysis.extents import origin_of_extent
-from letrec.autodiff.reverse.rules.array import allocate_shadow, is_zero, restore_contents
+from letrec.autodiff.reverse.rules.array import (
+    allocate_shadow,
+    can_replace_shadow,
+    is_whole_beside,
+    is_zero,
+    restore_contents,
+)
 from letrec.autodiff.reverse.sweep import Rule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
@@ -70,17 +76,17 @@ def _reverse_gather(sweep: Sweep, node: Apply) -> None:
         sweep.reverse.emit(SCATTER, *args, sweep.restore_shadow(node), attr=Rows(0))
 
 
-def _scatters_whole(sweep: Sweep, scatter: Apply) -> bool:
-    rows = scatter.args[2]
-    return sweep.activity.buffers.base.get(rows) is rows and rows.graph is scatter.graph
-
-
 def _mirror_scatter(sweep: Sweep, node: Apply) -> None:
     table, indices, rows = node.args
     changes = any(sweep.activity.may_change(array, node) for array in (indices, rows))
     is_only_write = node.attr == Rows.FIRST | Rows.SETTLED
     width = origin_of_extent(rows, 1)
-    if is_only_write and _scatters_whole(sweep, node) and isinstance(width, Node) and not changes:
+    if (
+        is_only_write
+        and is_whole_beside(sweep, rows, node)
+        and isinstance(width, Node)
+        and not changes
+    ):
         args = table, indices, width
         sweep.residuals.recipes[rows] = lambda builder: builder.emit(
             GATHER, *map(sweep.restore, args), attr=Rows.SETTLED
@@ -95,7 +101,7 @@ def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
     width = Builder(node.graph, node, node.position).emit(EXTENT, rows, attr=1)
     args = sweep.restore_shadow(target), restore_contents(sweep, indices, node)
     shares = builder.emit(GATHER, *args, sweep.restore(width), attr=Rows(0))
-    if _scatters_whole(sweep, node) and is_zero(sweep, rows):
+    if can_replace_shadow(sweep, rows, node):
         sweep.residuals.restored[sweep.shadow(rows)] = shares
     else:
         shadow = sweep.restore_shadow(rows)

@@ -1,5 +1,7 @@
 """Functions that rest on x = n ln 2 + r, where |r| <= ln 2 / 2 and exp x = 2^n exp r."""
 
+from collections.abc import Callable
+
 from letrec.native.assembly import F32, F64, Value
 from letrec.native.lowering.vector_math import coefficients
 from letrec.native.lowering.vector_math.floats import (
@@ -60,19 +62,24 @@ def _scales(n: Value, like: Value) -> tuple[Value, Value]:
     return first, second
 
 
-def _assembled(n: Value, r: Value) -> Value:
+def _exponential(x: Value, unit: float, reduce: Callable[[Value], tuple[Value, Value]]) -> Value:
+    """A product that underflows takes several times as long, so a plain zero needs none."""
+    is_zero = x < -_doublings(x) * unit
+    n, r = reduce(is_zero.select(x.like(0), at_most(x, _doublings(x) * unit)))
     first, second = _scales(n, r)
-    return muladd(_near_zero(r), first, first) * second
+    return muladd(_near_zero(r), first, first) * is_zero.select(x.like(0), second)
 
 
 def exp(x: Value) -> Value:
-    return _assembled(*_reduce(_within(x, _doublings(x) * _LN2)))
+    return _exponential(x, _LN2, _reduce)
 
 
 def exp2(x: Value) -> Value:
-    x = _within(x, _doublings(x))
-    n, whole = nearest_whole(x, 1)
-    return _assembled(whole, (x - n) * _LN2)
+    def reduce(x: Value) -> tuple[Value, Value]:
+        n, whole = nearest_whole(x, 1)
+        return whole, (x - n) * _LN2
+
+    return _exponential(x, 1, reduce)
 
 
 def exp_of_pair(high: Value, low: Value) -> Value:

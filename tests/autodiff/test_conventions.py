@@ -125,7 +125,8 @@ def test_text_that_is_only_printed_is_no_obstacle(interpreted, capsys):
 
 
 @pytest.mark.parametrize(
-    "m, k, n", [(1, 9, 1), (1, 21, 37), (37, 21, 1), (13, 1, 19), (70, 66, 65)]
+    "m, k, n",
+    [(1, 9, 1), (1, 21, 37), (37, 21, 1), (13, 1, 19), (40, 3, 3), (3, 40, 2), (70, 66, 65)],
 )
 def test_zero_times_infinity_in_products_of_any_shape(m, k, n):
     def f(a, b, weights):

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from native.support import function, layout, native, program
+from native.support import AVX2, function, layout, native, program
 from scripts import in_fresh_process
 
 from letrec.interpreter.machine import run as interpret
@@ -162,6 +162,24 @@ def test_products_of_several_panels(dtype):
             want = c + a @ b
             np.testing.assert_array_equal(run(c, a, b), a @ b, strict=True)
             np.testing.assert_array_equal(c, want)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "target"), [(np.float32, None), (np.float64, None), (np.float32, AVX2)]
+)
+def test_thin_products(dtype, target):
+    run, rng = products(dtype, target), np.random.default_rng(3)
+    thin = [(m, k, n) for m in (1, 3, 9, 77) for k in (1, 3, 6, 45) for n in (1, 2, 4, 7, 16, 21)]
+    for m, k, n in [*thin, (3, 2500, 3), (30_000, 9, 3), (97, 2100, 4), (4, 3, 50_001)]:
+        for orders in itertools.product("CF", repeat=3):
+            wide, a, b = (
+                rng.integers(-3, 4, shape).astype(dtype, order=order)
+                for shape, order in zip([(m, n + 1), (m, k), (k, n)], orders, strict=True)
+            )
+            want = wide.copy()
+            want[:, :n] += a @ b
+            assert np.array_equal(run(wide[:, :n], a, b), a @ b)
+            assert np.array_equal(wide, want)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

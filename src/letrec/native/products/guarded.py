@@ -5,6 +5,7 @@ will be none, and otherwise takes the product apart from C and mends it.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from letrec.native.assembly import I1, I32, VOID, Code, Module, Operand, Routine, Value, vector
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image, Shared
-from letrec.native.products.loops import Lanes, Matrix
+from letrec.native.products.loops import Lanes, Matrix, either
 from letrec.native.products.plain import PARAMETERS, Writer, matrices_of, product_routine, words_of
 from letrec.native.runtime import calls
 from letrec.native.target import Target
@@ -36,10 +37,6 @@ def image(dtype_name: str, target: Target) -> Image:
     return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
 
-def _choose(test: Value, x: Matrix, y: Matrix) -> Matrix:
-    return Matrix(*map(test.select, vars(x).values(), vars(y).values()))
-
-
 class _GuardedWriter(Writer):
     def __init__(self, f: Code, dtype: np.dtype[Any], target: Target) -> None:
         super().__init__(f, dtype, linker.vector_bytes(target) // dtype.itemsize)
@@ -50,12 +47,14 @@ class _GuardedWriter(Writer):
         c, a, b = matrices_of(m, k, n, *rest)
 
         # To look at a factor is cheap if the product uses each of its elements several times.
+        lines = guards_b.select(m, 0) + guards_a.select(n, 0)
+        may_look = (lines * 4 <= m * n) & (lines * k <= m * n * 4)
         is_reused = guards_a.select(n, m) > 1
-        with f.when((guards_a ^ guards_b) & is_reused):
-            has_zero = self._any(_choose(guards_a, a, b), lambda x: x.eq(0))
+        with f.when((guards_a ^ guards_b) & is_reused & ~(may_look & (lines * 2 <= m + n))):
+            has_zero = self._any(either(guards_a, a, b), lambda x: x.eq(0))
             with self._case(~has_zero):
                 self._again(c, a, b, True)
-        with f.block() as unproved, self._case(((m + n) * 4 <= m * n) & ((m + n) * k <= m * n * 4)):
+        with f.block() as unproved, self._case(may_look):
             for factor, meets_zeros in ((a, guards_b), (b, guards_a)):
                 with f.when(meets_zeros):
                     f.leave_if(self._any(factor, lambda x: (x - x).ne(0)), unproved)
@@ -78,7 +77,9 @@ class _GuardedWriter(Writer):
         self.plain(self.f, *words_of(c, a, b), add)
 
     def _any(self, x: Matrix, test: Callable[[Value], Value]) -> Value:
-        f, x = self.f, _choose(self._dense(x), x, x.T)
+        f, x = self.f, either(self._dense(x), x, x.T)
+        is_packed = self._dense(x) & x.row_stride.eq(x.columns * self.size)
+        x = either(is_packed, replace(x, rows=x.rows.like(1), columns=x.rows * x.columns), x)
         found, in_lane = f.variable(I1), f.variable(vector(I32, self.lanes))
 
         def step(lanes: Lanes) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ _DOTS = 4, 3
 """Rows by columns of dots: twelve sums fill sixteen registers."""
 _TILE_ROWS = 6
 """Of C. A tile is two vectors wide, or four under AVX-512, which has twice the registers."""
+_CHAINS = 8
+"""Sums that must run side by side to keep the multipliers busy."""
 _DEPTH = 128
 """How many rows of B a tile sums at a time, so that they stay in the first cache."""
 PANEL_DEPTH = 320
@@ -53,6 +56,10 @@ class Matrix:
         return replace(self, rows=half), replace(self, data=self.at(half, 0), rows=self.rows - half)
 
 
+def either(test: Value, x: Matrix, y: Matrix) -> Matrix:
+    return Matrix(*map(test.select, vars(x).values(), vars(y).values()))
+
+
 class Loops:
     def __init__(self, f: Code, dtype: np.dtype[Any], lanes: int) -> None:
         self.f, self.dtype, self.lanes = f, dtype, lanes
@@ -79,10 +86,12 @@ class Loops:
         """The vector of a row from the element `start`, as far as the row goes."""
         return Lanes(self.vector, start * self.size, (length - start).first_lanes(self.lanes))
 
-    def _in_groups(self, count: Value, work: Callable[[list[Value]], None]) -> None:
-        grouped = count & -_ROWS
-        with self.f.range(0, grouped, _ROWS) as first:
-            work([first + offset for offset in range(_ROWS)])
+    def _in_groups(
+        self, count: Value, work: Callable[[list[Value]], None], size: int = _ROWS
+    ) -> None:
+        grouped = count & -size
+        with self.f.range(0, grouped, size) as first:
+            work([first + offset for offset in range(size)])
         with self.f.range(grouped, count) as index:
             work([index])
 
@@ -111,7 +120,8 @@ class Loops:
         return self.f.call(self.scalar.type, "@llvm.vector.reduce.fadd", args, "call reassoc")
 
     def _by_blocks_of_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
-        f = self.f
+        f, is_one_block = self.f, c.columns.eq(_DOTS[0])
+        c, a, b = (either(is_one_block, *pair) for pair in ((c.T, c), (b.T, a), (a.T, b)))
         with f.range(0, c.rows, _DOTS[0]) as top, f.range(0, c.columns, _DOTS[1]) as left:
             rows, columns = _block(top, _DOTS[0], c.rows), _block(left, _DOTS[1], c.columns)
             totals = [[f.variable(self.vector.type) for _ in columns] for _ in rows]
@@ -137,11 +147,17 @@ class Loops:
 
     def _by_tiles(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Each tile of C is summed in registers, from dense rows of B."""
+        with self.f.either(c.rows > _TILE_ROWS // 2) as otherwise:
+            self._by_tiles_of(_TILE_ROWS, c, a, b, add)
+            otherwise()
+            self._by_tiles_of(_TILE_ROWS // 2, c, a, b, add)
+
+    def _by_tiles_of(self, height: int, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         f, width = self.f, self.panel_width
         whole = c.columns & -width
         depth = (c.columns <= width).select(whole.like(PANEL_DEPTH), _DEPTH)
-        with f.range(0, a.columns, depth) as first, f.range(0, c.rows, _TILE_ROWS) as top:
-            rows = _block(top, _TILE_ROWS, c.rows)
+        with f.range(0, a.columns, depth) as first, f.range(0, c.rows, height) as top:
+            rows = _block(top, height, c.rows)
             stop = (first + depth).intrinsic("smin", a.columns)
             targets = [c.at(i, 0) for i in rows]
 
@@ -170,6 +186,41 @@ class Loops:
                 tile([self._whole(left), self._masked(left + self.lanes, c.columns)])
                 otherwise()
                 tile([self._masked(left, c.columns)])
+
+    def _by_narrow_rows(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Each row of C is one vector. A row that is left over splits its sum instead."""
+        f, start = self.f, self.f.value(I64, 0)
+        lanes = self._masked(start, c.columns) if self.lanes > 1 else self._whole(start)
+
+        def work(rows: list[Value]) -> None:
+            totals = [f.variable(self.vector.type) for _ in range(_CHAINS)]
+            starts = [a.at(i, 0) for i in rows]
+
+            def step(places: list[Value]) -> None:
+                offsets = [p * a.column_stride for p in places]
+                terms = product(
+                    zip(offsets, [lanes.load(b.at(p, 0)) for p in places], strict=True), starts
+                )
+                for total, ((offset, y), row) in zip(totals, terms, strict=False):
+                    x = (row + offset)[self.scalar].splat(self.lanes)
+                    total.value = x.intrinsic("fmuladd", y, total.value)
+
+            if len(rows) > 1:
+                with f.range(0, a.columns) as p:
+                    step([p])
+            else:
+                self._in_groups(a.columns, step, _CHAINS)
+                while len(totals) > 1:
+                    totals[0].value += totals.pop().value
+            targets = list(zip(totals, [c.at(i, 0) for i in rows], strict=True))
+            # A load stalls on a recent store that it overlaps, even in lanes outside the mask.
+            with f.when(add):
+                for total, target in targets:
+                    total.value += lanes.load(target)
+            for total, target in targets:
+                lanes.store(target, total.value)
+
+        self._in_groups(c.rows, work, _CHAINS)
 
     def _pack(self, panel: Matrix, b: Matrix) -> None:
         """Copies B, whose rows are dense, into a panel at least as wide."""

@@ -66,6 +66,8 @@ _CHUNK_ROWS, _CHUNK_COLUMNS = 96, 128
 _SOME_ROWS, _MANY_ROWS = 6, 18
 """How many rows of A repay transposing B: where that spares short dots, and otherwise."""
 _BAND = 16
+_SHORT_DOT = 5
+"""Adding up the lanes of a dot costs as much as so many of its terms do one at a time."""
 _LONG_DOT = 128
 """Below this length, adding up the lanes of each dot costs more than transposing an operand."""
 
@@ -154,20 +156,26 @@ class Writer(Loops):
                 self._in_halves(c, a, b, add)
             calls.spend(f, work >> 5)
             with self._case((k > 1) & self._dense(a) & self._dense(b.T)):
+                with self._case(self._repays_rows(c, a)), self._packed(b) as rows:
+                    self._again(c, a, rows, add)
+                with self._case(self._repays_rows(c.T, b.T)):
+                    self._again(c.T, b.T, a.T, add)
                 with self._case(n > m):
                     self._again(c.T, b.T, a.T, add)
-                with f.when((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
+                with self._case((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
                     self._by_blocks_of_dots(c, a, b, add)
-                    f.ret()
+                with self._case(
+                    n.eq(1) & (k <= _SHORT_DOT) & (m > _SOME_ROWS) & c.row_stride.ne(0)
+                ):
+                    Loops(f, self.dtype, 1)._by_narrow_rows(c, a, b, add)
                 self._by_dots(c, a, b, add)
             with self._case(self._dense(b) & self._dense(c)):
-                with self._case((m > 1) & (k > 1) & self._is_spaced(c)):
-                    with (
-                        self._case((n < self.lanes) & (k > n * 4) & self._dense(a)),
-                        self._packed(b.T) as columns,
-                    ):
-                        self._again(c, a, columns.T, add)
-                    self._by_tiles(c, a, b, add)
+                with self._case(self._is_spaced(c) & ((k > 1) | (n < _LONG_DOT))):
+                    self._from_dense_rows(c, a, b, add)
+                is_long = m.eq(1) & (n <= self.panel_width) & (k > _SHORT_DOT)
+                with self._case(is_long), f.range(0, n, self.lanes) as left:
+                    piece, columns = (x.columns_from(left, self.lanes) for x in (c, b))
+                    self._by_narrow_rows(piece, a, columns, add)
                 with f.when(~add), f.range(0, m) as i:
                     libc.memset(f, c.at(i, 0), 0, n * self.size)
                 with self._case(k.eq(1)):
@@ -187,6 +195,29 @@ class Writer(Loops):
                 x, y = a.at(i, p)[self.scalar], b.at(p, j)[self.scalar]
                 total.value = x.intrinsic("fmuladd", y, total.value)
             self._deliver(c.at(i, j), total.value, add)
+
+    def _from_dense_rows(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
+        """Where the rows of C are too short to fill the vectors, another side must."""
+        m, k, n = c.rows, a.columns, c.columns
+        with self._case(self._dense(a) & self._suits_dots(k, n)), self._packed(b.T) as columns:
+            self._again(c, a, columns.T, add)
+        is_tall = (n * 2 <= self.lanes) & (m >= self.panel_width) & (k > n * 4)
+        with self._case(is_tall & self._dense(a.T)), self._scratch(c.T) as transposed:
+            self._again(transposed, b.T, a.T, False)
+            self._copy(c.T, transposed, add)
+        for lanes in (lanes for lanes in (4, 8, 16) if lanes <= self.lanes):
+            with self._case(n <= lanes):
+                Loops(self.f, self.dtype, lanes)._by_narrow_rows(c, a, b, add)
+        self._by_tiles(c, a, b, add)
+
+    def _suits_dots(self, k: Value, n: Value) -> Value:
+        """Whether the idle lanes of a narrow row cost more than adding up the lanes of its dots."""
+        return k * (n.like(self.lanes) - n) > n * (_SHORT_DOT * self.lanes)
+
+    def _repays_rows(self, c: Matrix, a: Matrix) -> Value:
+        """Whether to copy the dense columns of B into dense rows."""
+        is_reused = (a.columns < c.rows * 2) & (c.columns > 1)
+        return self._is_spaced(c) & is_reused & ~self._suits_dots(a.columns, c.columns)
 
     @contextmanager
     def _case(self, test: Value) -> Iterator[None]:
@@ -275,7 +306,7 @@ class Writer(Loops):
         yield Matrix(buffer + s.ELEMENTS, rows, columns, row_stride, column_stride)
         heap.destroy(self.f, buffer)
 
-    def _copy(self, target: Matrix, source: Matrix, add: bool) -> None:
+    def _copy(self, target: Matrix, source: Matrix, add: Operand) -> None:
         f = self.f
         with f.range(0, source.rows) as i, f.range(0, source.columns) as j:
             self._deliver(target.at(i, j), source.at(i, j)[self.scalar], f.value(I1, add))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.host.custom import custom_jvp
+from letrec.host.custom import custom_jvp, custom_vjp
 from letrec.library.intrinsics import in_order_of_operands, is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, result_class
@@ -27,17 +27,43 @@ from letrec.library.numpy.linalg.systems import solve_triangle, solve_unchecked
 from letrec.library.registry import compile_time
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def _cholesky(found: Any, a: Any) -> Any:
+def _factor(found: Any, a: Any) -> Any:
     return lower_part(found)
 
 
-@_cholesky.defjvp
+# The transpose of the tangent would solve twice as many systems as the backward rule does.
+_reversible = custom_vjp(_factor, nondiff_argnums=(0,))
+_cholesky = custom_jvp(_reversible, nondiff_argnums=(0,))
+
+
+def _lower_half(a: Any) -> Any:
+    return select(depths(a) == 0, a / 2, lower_part(a))
+
+
+def _between_inverses(triangle: Any, lower: bool, a: Any) -> Any:
+    """`inv(triangle) @ adjoint(a) @ adjoint(inv(triangle))`."""
+    return solve_triangle(triangle, lower, adjoint(solve_triangle(triangle, lower, a)))
+
+
 def _cholesky_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     factor = _cholesky(found, a)
-    inside = solve_triangle(factor, True, adjoint(solve_triangle(factor, True, hermitian(da))))
-    return factor, factor @ select(depths(a) == 0, inside / 2, lower_part(inside))
+    return factor, factor @ _lower_half(_between_inverses(factor, True, hermitian(da)))
+
+
+def _cholesky_forward(found: Any, a: Any) -> Any:
+    factor = _cholesky(found, a)
+    return factor, factor
+
+
+def _cholesky_backward(found: Any, factor: Any, cotangent: Any) -> Any:
+    inside = _lower_half(adjoint(factor) @ lower_part(cotangent))
+    share = _between_inverses(adjoint(factor), False, inside)
+    return (_lower_half(share + adjoint(share)),)
+
+
+_cholesky.defjvp(_cholesky_tangent)
+_reversible.defvjp(_cholesky_forward, _cholesky_backward)
 
 
 def cholesky_factor(a: Any, upper: bool) -> Any:

@@ -200,4 +200,4 @@ def test_equal_kernels_share_their_code():
 
     run = program([VECTOR], build)
     assert run(np.ones(2)).tolist() == [8, 8]
-    assert run.llvm.count("define hidden ptr @kernel") == 1
+    assert run.llvm.count("define dso_local ptr @kernel") == 1

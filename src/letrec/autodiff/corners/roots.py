@@ -13,6 +13,7 @@ from letrec.autodiff.corners.arrivals import Arrivals
 from letrec.autodiff.corners.expressions import ONE, Expressions, Site, kernel_around
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import constant
+from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import FLOAT
@@ -263,7 +264,7 @@ class Roots:
         x, site = self.expressions, Site(end)
         # Whether each value has the infinite slope: a choice or a factor of zero may drop it.
         steep: dict[Node, Node] = {source: self._singular(site, source)}
-        before = x.cone([end])
+        before = reachable([end], lambda node: (a for a in x.operands[node] if a in cone[1:]))
         for node in (node for node in cone[1:] if node in before):
             operands = x.operands[node]
             reached = [steep[operand] for operand in operands if operand in steep]

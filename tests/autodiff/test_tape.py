@@ -162,6 +162,18 @@ def test_a_factorisation_keeps_its_stores_and_a_stencil_its_sum():
     assert tape(waves, 1000, 100) < 1.5 * 8 * 1000 * 100
 
 
+def test_a_loop_keeps_what_gives_the_rest_quickly():
+    def mixed(x, steps):
+        a, b = x[0], x[1]
+        for _ in range(steps):
+            a, b = (a + b) * (a - b) * (2 * a + 1) * (b - 3) * 0.1, (a * b + 0.5) * (1 - a)
+        return a + b
+
+    assert sum(line.tape for line in grad(mixed).profile(X, 1000).lines) < 2.5 * 8 * 1000
+    want = [(mixed(X + step, 3) - mixed(X - step, 3)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    np.testing.assert_allclose(grad(mixed)(X, 3), want, rtol=1e-6)
+
+
 def test_a_few_elements_do_not_keep_each_steps_array():
     def probed(x, steps):
         total = 0.0

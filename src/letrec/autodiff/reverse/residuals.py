@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from letrec.analysis.moves import Slot, accessed_slot
+from letrec.analysis.repetition import is_in_loop
 from letrec.autodiff.leaves import is_float, leaves
+from letrec.autodiff.reverse.recomputation import fewest_to_save, is_quick
 from letrec.autodiff.single_exit import endings
 from letrec.ir.builder import Builder
 from letrec.ir.control import LOOP
@@ -20,7 +22,7 @@ from letrec.primitives.aggregate import HAS_TAG, IS_NULL, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, STRIDE, VIEWS
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH, is_volatile
-from letrec.primitives.lanes import ANY_LANE, RAMP, SPLAT
+from letrec.primitives.lanes import ANY_LANE, LOAD_LANES, RAMP, SPLAT
 from letrec.primitives.scalar import ADD, MULTIPLY, NEGATIVE, SUBTRACT, Elementwise
 
 _LOOKAHEAD = 4
@@ -74,6 +76,8 @@ class Residuals:
         take = Apply(TAKE, [self._reverse_tape], channel, NONE, forward.position)
         frame = self._frames[forward] = _Frame(reverse, take)
         yield
+        if frame.saved and forward.body.first and is_in_loop(forward.body.first):
+            self._save_less(forward, frame)
         del self._frames[forward]
         if frame.saved:
             reverse.body.insert(take, reverse.body.first)
@@ -81,6 +85,39 @@ class Residuals:
                 assert jump.graph
                 builder = Builder(jump.graph, jump, jump.position)
                 builder.emit(PUSH, self._forward_tape, *frame.saved, attr=channel)
+
+    def _save_less(self, forward: Graph, frame: _Frame) -> None:
+        """Only now is it known which values are needed, and so whether fewer would give them."""
+
+        def is_free(value: Node) -> bool:
+            source = value.args[0] if isinstance(value, Apply) and value.op is SPLAT else value
+            return _is_invariant(source, forward)
+
+        def operands(value: Node) -> list[Node] | None:
+            is_own = isinstance(value, Apply) and value.graph is forward and is_float(value.type)
+            if isinstance(value, Apply) and is_own and is_quick(value):
+                return [arg for arg in value.args if not is_free(arg)]
+            return None
+
+        if (cut := fewest_to_save(frame.saved, operands)) is None:
+            return
+        old = dict(zip(frame.saved, frame.take.results, strict=True))
+        frame.saved, frame.take.results = [x for x in cut if x.graph is forward], []
+        new: dict[Node, Node] = {x: frame.take.add_result(x.type, x.name) for x in frame.saved}
+        builder = Builder(frame.reverse, frame.reverse.body.first)
+
+        def again(value: Node) -> Node:
+            if value.graph is not forward:
+                return self.restore(value)
+            if value not in new:
+                assert isinstance(value, Apply)
+                args, builder.position = list(map(again, value.args)), value.position
+                new[value] = builder.emit(value.op, *args, attr=value.attr, type=value.type)
+            return new[value]
+
+        replaced: dict[Node, Node] = {result: again(value) for value, result in old.items()}
+        for node in frame.reverse.walk():
+            node.args = [replaced.get(arg, arg) for arg in node.args]
 
     def is_in_scope(self, value: Node) -> bool:
         return value.graph is None or value.graph in self._frames
@@ -110,6 +147,9 @@ class Residuals:
             return True
         if not self._is_cheap(node):
             return False
+        # A vector is far larger than its indices, which its shadow most often needs anyway.
+        if node.op is LOAD_LANES:
+            return True
         # One object stands for all the references in it, and one index for its neighbours.
         if node.op is GET_FIELD and not isinstance(node.type, Scalar) and leaves(node.type):
             return True

@@ -43,20 +43,21 @@ def _sort_range(keys: Any, order: Any, start: int, stop: int) -> None:
         fill(indices, permuted(indices, moves))
 
 
-def _exchange(vector: Any, first: Any, second: Any) -> None:
-    x, y = load(vector, first), load(vector, second)
-    store(vector, first, y)
-    store(vector, second, x)
-
-
 def _split(keys: Any, order: Any, start: int, stop: int, test: Any, pivot: Any) -> int:
-    """Moves the keys that pass the test to the front, and gives their end. It has no branch."""
+    """Moves the keys that pass the test to the front, and gives their end.
+
+    Each is stored both there and among the rest, since a branch could not be predicted.
+    """
+    moved: Any = ()
+    for vector in (keys,) if order is None else (keys, order):
+        moved += ((vector, allocate_unset((stop - start,), vector.dtype)),)
 
     def step(index: Any, end: Any) -> Any:
         passes = test(load(keys, index), pivot)
-        _exchange(keys, index, end)
-        if order is not None:
-            _exchange(order, index, end)
+        for vector, rest in moved:
+            value = load(vector, index)
+            store(vector, end, value)
+            store(rest, index - end, value)
         return end + passes
 
     end, whole = np.int64(start), stop - (stop - start) % _UNROLLED
@@ -65,6 +66,8 @@ def _split(keys: Any, order: Any, start: int, stop: int, test: Any, pivot: Any) 
             end = step(np.int64(first) + offset, end)
     for index in range(whole, stop):
         end = step(index, end)
+    for vector, rest in moved:
+        fill(narrow(vector, 0, int(end), stop - int(end)), narrow(rest, 0, 0, stop - int(end)))
     return int(end)
 
 

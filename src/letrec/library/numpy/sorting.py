@@ -8,9 +8,11 @@ from letrec.host.custom import custom_jvp
 from letrec.host.routines import Sorter
 from letrec.library.intrinsics import (
     allocate_unset,
+    fill,
     in_order,
     is_complex,
     load,
+    narrow,
     primitive,
     promoted,
     refuse,
@@ -32,7 +34,7 @@ from letrec.library.numpy.shapes import (
 from letrec.library.registry import compile_time
 from letrec.primitives.foreign import FOREIGN
 
-_FEW_VALUES = 16
+_FEW_VALUES, _SEARCHED_TOGETHER = 16, 256
 
 
 def _complex_key(z: Any) -> Any:
@@ -171,9 +173,27 @@ def insertion_points(values: Any, vector: Any, after_equals: bool) -> Any:
     if is_dense and np.all(flat[:-1] <= flat[1:]):
         _merge(flat, vector, places, after_equals)
     else:
-        for index in range(len(flat)):
-            store(places, index, np.int64(insertion_point(load(flat, index), vector, after_equals)))
+        for start in range(0, len(flat), _SEARCHED_TOGETHER):
+            count = min(_SEARCHED_TOGETHER, len(flat) - start)
+            _bisect(
+                narrow(flat, 0, start, count), vector, narrow(places, 0, start, count), after_equals
+            )
     return reshaped(places, *values.shape)
+
+
+def _bisect(values: Any, vector: Any, places: Any, after_equals: bool) -> None:
+    """Each halving is done for all the values, so that no load waits for the one before."""
+    size = len(vector)
+    fill(places, 0)
+    while size > 0:
+        half = max(size >> 1, 1)
+        for index in range(len(values)):
+            low = load(places, index)
+            is_after = _goes_after(
+                load(values, index), load(vector, low + (half - 1)), after_equals
+            )
+            store(places, index, low + np.int64(is_after) * half)
+        size -= half
 
 
 def _merge(values: Any, vector: Any, places: Any, after_equals: bool) -> None:

@@ -11,8 +11,8 @@ import letrec
 LAYERS = [
     "platforms",
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
-    "interpreter", "transforms", "vectorize", "batching", "autodiff", "pipeline", "frontend",
-    "library", "infer", "semantics", "cache", "native", "driver", "api",
+    "interpreter", "transforms", "vectorize", "parallel", "batching", "autodiff", "pipeline",
+    "frontend", "library", "infer", "semantics", "cache", "native", "driver", "api",
     "interop", "checking", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 

@@ -10,6 +10,7 @@ from letrec.batching import batch
 from letrec.host.progress import working_on
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
+from letrec.parallel import parallelize
 from letrec.transforms.checks import remove_checks
 from letrec.transforms.closures import close
 from letrec.transforms.kernel_sharing import share_kernels
@@ -39,6 +40,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "prevectorize": prevectorize,
     "differentiate": differentiate,
     "optimize": optimize,
+    "parallelize": parallelize,
     "vectorize": vectorize,
     "recursion": inline_recursions,
 }
@@ -80,7 +82,10 @@ def run(passes: Passes, function: Graph, until: str | None = None) -> dict[str, 
 
 
 def typed_passes(
-    sample: Sequence[Any] | None = None, batching: bool = True, **tape: bool
+    sample: Sequence[Any] | None = None,
+    batching: bool = True,
+    is_native: bool = False,
+    **tape: bool,
 ) -> Passes:
     """Those that both targets need after inference.
 
@@ -89,4 +94,5 @@ def typed_passes(
     """
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
     tuned["segment"] = partial(PASSES["segment"], **tape)
+    tuned["parallelize"] = partial(PASSES["parallelize"], is_native=is_native)
     return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}

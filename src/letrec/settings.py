@@ -9,7 +9,7 @@ from enum import IntEnum
 TOO_DEEP = "maximum recursion depth exceeded in compiled code (see `letrec.stack_limit`)"
 SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
 DEFAULT_TAPE_LIMIT, _LARGEST_TAPE = 1 << 30, 1 << 60
-_MOST_THREADS, _POOL_SIZE = 4096, 1024
+MOST_THREADS, _POOL_SIZE = 4096, 1024
 
 
 class Allocator(IntEnum):
@@ -39,8 +39,8 @@ def _chosen_allocator() -> Allocator:
 
 
 def _checked_threads(count: int) -> int:
-    if not 1 <= operator.index(count) <= _MOST_THREADS:
-        raise ValueError(f"the number of threads must be from 1 to {_MOST_THREADS}, not {count}")
+    if not 1 <= operator.index(count) <= MOST_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
     return count
 
 
@@ -52,7 +52,7 @@ def _default_threads() -> int:
     # OpenMP's has a number for each level of nesting. It is not ours to complain of.
     outer = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min((outer.isdecimal() and int(outer)) or usable, _MOST_THREADS)
+    return min((outer.isdecimal() and int(outer)) or usable, MOST_THREADS)
 
 
 current = Settings(

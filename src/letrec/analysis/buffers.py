@@ -88,6 +88,12 @@ class Buffers:
         """Whether the array is known only to the function that allocates it."""
         return value in self.base and self.base[value] not in self._first_escape
 
+    def escapes_before(self, value: Node, use: Apply) -> bool:
+        """Whether the array may have a name other than those of its views when `use` starts."""
+        base = self.base.get(value)
+        escape = self._first_escape.get(base) if base else -1
+        return escape is not None and (base is None or escape <= self._time(use, base))
+
     def is_initialized(self, target: Node) -> bool:
         """Whether all direct writes to the array are over before it escapes."""
         base = self.base.get(target)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import letrec.semantics  # noqa: F401  (registers the rules)
@@ -84,7 +85,9 @@ def _passes(
 ) -> pipeline.Passes:
     is_tight = has_overflowed or (bool(task.target) and tape_limit() != DEFAULT_TAPE_LIMIT)
     writes_back = bool(inferred.entry.sharing.written)
-    return pipeline.typed_passes(sample, task.batch, is_tight=is_tight, writes_back=writes_back)
+    return pipeline.typed_passes(
+        sample, task.batch, bool(task.target), is_tight=is_tight, writes_back=writes_back
+    )
 
 
 def _sample(inferred: Inferred, values: Sequence[Any]) -> list[Any]:
@@ -153,7 +156,10 @@ def prepare(
 
 def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     """The loops that copy a checkpoint have the line of the user's, and must not speak for it."""
-    return best_by_line({**reports["vectorize"], **reports["prevectorize"]}, reports["segment"])
+    lanes = best_by_line({**reports["vectorize"], **reports["prevectorize"]}, reports["segment"])
+    return sorted(
+        [*lanes, *best_by_line(reports["parallelize"])], key=lambda x: (x[0].file, x[0].line)
+    )
 
 
 def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:
@@ -183,7 +189,10 @@ def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) ->
     """What becomes of the loops and products of a call, and the stops that it may reach."""
     inferred, run_passes = prepare(task, values, keywords)
     reports = run_passes("vectorize")
-    parts = [f"{at.excerpt()}\n  {verdict}" for at, verdict in _of_loops(reports)]
+    lines = (
+        list(found) for _, found in groupby(_of_loops(reports), lambda x: (x[0].file, x[0].line))
+    )
+    parts = ["\n  ".join([found[0][0].excerpt(), *(text for _, text in found)]) for found in lines]
     parts.append(str(reports["batch"] or "Nothing is batched: `batch=False` has turned it off."))
     return "\n\n".join(
         [*parts, *(f"The call stops if it gets here: {s()}" for s in inferred.stops)]

@@ -6,29 +6,31 @@ that every way to it passes through.
 
 from dataclasses import replace
 
-from letrec.errors import Position
+from letrec.errors import ROUTINE, Position
 from letrec.ir.components import fixed_point
 from letrec.ir.control import CALL, callee
-from letrec.ir.nodes import Graph
+from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.primitives.host import CALL_HOST
+from letrec.primitives.parallel import PARALLEL
 
 _Frames = tuple[Position, ...]
+_CALLS = CALL, PARALLEL
 
 
 def note_callers(entry: Graph) -> None:
     """Complete the position of each node that can raise."""
     nodes = {
-        function: [n for n in function.walk() if n.op in (CALL, CHECK, NEW_EXCEPTION, CALL_HOST)]
+        function: [n for n in function.walk() if n.op in (*_CALLS, CHECK, NEW_EXCEPTION, CALL_HOST)]
         for function in functions(entry)
     }
     calls: dict[Graph, list[tuple[Graph, _Frames]]] = {function: [] for function in nodes}
     callees: dict[Graph, list[Graph]] = {function: [] for function in nodes}
     for function, found in nodes.items():
         for node in found:
-            if node.op is CALL and (target := callee(node)):
-                calls[target].append((function, node.position.frames if node.position else ()))
+            if node.op in _CALLS and (target := callee(node)):
+                calls[target].append((function, _frames(node, target)))
                 callees[function].append(target)
     certain: dict[Graph, _Frames] = {entry: ()}
 
@@ -43,11 +45,19 @@ def note_callers(entry: Graph) -> None:
     fixed_point(nodes, update, callees.__getitem__)
     for function, found in nodes.items():
         for node in found:
-            if node.op is not CALL and node.position:
+            if node.op not in _CALLS and node.position:
                 callers = certain.get(function, ()) + node.position.callers
                 node.position = replace(node.position, callers=callers)
                 if node.op is CALL_HOST:
                     node.attr = replace(node.attr, position=node.position)
+
+
+def _frames(call: Apply, target: Graph) -> _Frames:
+    """To the user, a piece of a loop is in the frame of that loop."""
+    is_users_loop = call.op is PARALLEL and target.position and target.position.function != ROUTINE
+    if not call.position:
+        return ()
+    return call.position.callers if is_users_loop else call.position.frames
 
 
 def _shared(ways: list[_Frames]) -> _Frames:

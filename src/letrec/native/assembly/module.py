@@ -85,6 +85,8 @@ class Module:
         self._shared = frozenset(shared)
         # The runtime frees and reuses memory within one function, which moves it between regions.
         self.uses_regions = not self._shared
+        self.has_one_thread = False
+        """Whether none of its code can run in a piece of a parallel loop."""
         self.symbols: dict[str, Callable[[], int]] = {}
         self.objects: dict[str, Any] = {}
         self._entries: list[str] = []

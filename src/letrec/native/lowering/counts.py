@@ -89,7 +89,7 @@ class Counts:
 
     def _take_apart(self, record: Value, kept: dict[int, Value], heir: Variable | None) -> None:
         f, shape = self.f, self._shapes[record.text]
-        with f.either((count := record[s.COUNT]).eq(1)) as otherwise:
+        with f.either((count := record[s.COUNT]).eq(last := heap.one(f))) as otherwise:
             for offset in range(s.PAYLOAD, s.PAYLOAD + 8 * shape.references, 8):
                 if offset not in kept:
                     heap.release(f, record[Field(offset, PTR, Region.FIELD)])
@@ -98,7 +98,8 @@ class Counts:
             else:
                 heap.free_emptied(f, record, shape.size)
             otherwise()
-            record[s.COUNT] = count - 1
+            with heap.if_counted(count, last):
+                record[s.COUNT] = count - 1
             for word in kept.values():
                 heap.retain(f, word)
 

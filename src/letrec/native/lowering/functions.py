@@ -20,7 +20,7 @@ from letrec.ir.control import (
 )
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
-from letrec.ir.traversal import ancestor_in, mentioned, named_graph
+from letrec.ir.traversal import ancestor_in, functions, mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static, Vector
 from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
 from letrec.native.layout import Words, load, room_for, store, word_places
@@ -32,6 +32,7 @@ from letrec.native.runtime import calls
 from letrec.primitives.depth import DEEPEN
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
+from letrec.primitives.parallel import PARALLEL
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
 from letrec.transforms.splitting import SHORTEST, size
@@ -69,6 +70,9 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
     """Write `entry` and all that it calls into the module."""
     signatures: dict[Graph, Signature] = {}
     repeated = set(repeated_nodes(entry))
+    unit.module.has_one_thread = not any(
+        n.op is PARALLEL for g in functions(entry) for n in g.walk()
+    )
     for component in call_groups(entry):
         members = set(component)
         inner = [
@@ -173,7 +177,7 @@ class _Function:
         raise IRError(f"native code has no constants of type {value.type}")
 
     def _lower(self, node: Apply) -> None:
-        operands = [self._words(arg) for arg in node.args[node.op is CALL :]]
+        operands = [self._words(arg) for arg in node.args[node.op in (CALL, PARALLEL) :]]
         f, op, words = self.f, node.op, list(chain.from_iterable(operands))
         if op is RETAIN or op is RELEASE:
             self.counts.add(node, words)
@@ -209,6 +213,11 @@ class _Function:
             f.jump(self.starts[node.attr.regions[0]], words)
         elif op is CALL:
             self._call(node, words)
+        elif op is PARALLEL:
+            from letrec.native.lowering.pieces import run_pieces
+
+            piece = self.signatures[node.args[0].value]  # type: ignore[attr-defined]
+            self._bind(node.results, run_pieces(f, self.unit, node, piece.call, operands))
         elif op is RETURN:
             if not (node.prev and self._jump_target(node.prev)):
                 self._give(words)

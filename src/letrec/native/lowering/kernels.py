@@ -261,4 +261,4 @@ def _spares(read: Stream, written: View, size: Value) -> Value:
 def _is_private(owner: Value, size: Value) -> Value:
     """Whether a buffer has just this size, one reference, and no array of NumPy's that shows it."""
     is_whole = owner[s.BUFFER_END].eq(size + s.ELEMENTS)
-    return is_whole & owner[s.COUNT].eq(1) & owner[s.HOST_ARRAY].eq(0)
+    return is_whole & owner[s.COUNT].eq(heap.one(owner.code)) & owner[s.HOST_ARRAY].eq(0)

@@ -127,6 +127,10 @@ def _empty_list(items: Value) -> Value:
     return items
 
 
+def new_empty_list(f: Code, unit: Unit, type_: Type) -> Value:
+    return _empty_list(_allocate(f, _shape(unit, type_)))
+
+
 def _item(unit: Unit, node: Apply, items: Value, index: Value) -> tuple[Value, list[Field]]:
     shape = _shape(unit, node.args[0].type)
     return heap.item_address(items, index, shape.item_size), shape.places[ITEM]
@@ -135,7 +139,7 @@ def _item(unit: Unit, node: Apply, items: Value, index: Value) -> tuple[Value, l
 @lowers(objects.NEW_LIST)
 def new_list(f: Code, unit: Unit, node: Apply, *values: Words) -> Words:
     shape = _shape(unit, node.type)
-    items = _empty_list(_allocate(f, shape))
+    items = new_empty_list(f, unit, node.type)
     if values:
         heap.grow_list(f, items, shape.item_size, len(values))
         items[s.LENGTH] = len(values)

@@ -138,6 +138,7 @@ class Writer(Loops):
         with f.when(work > _TINY):
             is_whole = ~f.context[s.IS_IN_CHUNK]
             with self._case(is_large & is_whole):
+                f.context[s.BLAS_CALLS] += 1
                 calls.spend(f, work >> 5)
                 self._large(c, a, b, add)
             with f.when(is_whole & (work >= _WORTH_SHARING)):
@@ -378,7 +379,7 @@ class Writer(Loops):
             routine = blas_routine(name, self.dtype)
             slot = f.module.symbol(f, routine.slot)
             with f.when(slot[s.POINTER].eq(0)):
-                gil.call_python(f, f.module.object(f, routine.bind))
+                calls.ask_host(f, gil.call_python.pointer(f), f.module.object(f, routine.bind))
             f.call(VOID, slot[s.POINTER].text, args)
 
         def integer(value: Value) -> Value:

@@ -6,8 +6,9 @@ the host, which may check where its stack pointer is.
 
 import platform
 
+from letrec.native import libc
 from letrec.native.assembly import I64, PTR, VOID, Code, Field, Operand, Value
-from letrec.native.runtime import stacks
+from letrec.native.runtime import atomics, stacks
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import out_of_stack
 from letrec.native.runtime.structures import shared
@@ -29,6 +30,7 @@ def _on_stack(f: Code, function: Value, argument: Value, top: Value, save: Value
     f.call(VOID, "@letrec.on_stack", [f.context, function, argument, top, save])
 
 
+@shared(VOID, PTR)
 def on_own_stack(f: Code, routine: Value) -> None:
     f.context[s.FUEL] = _FUEL
     f.context[s.STACK_LIMIT] = f.context[s.WARM_FLOOR]
@@ -49,9 +51,24 @@ def on_thread_stack(f: Code, routine: Value, argument: Value) -> None:
 def poll(f: Code) -> None:
     """Grows the stack, and lets the host in. A short call never gets here."""
     f.context[s.FUEL] = _FUEL
+    f.context[s.POLLS] += 1
     with f.when(_is_below(f, s.STACK_LIMIT)):
         stacks.deepen(f, _stack_pointer(f))
     f.call(VOID, f.context[s.HOST_POLL].text, [f.context])
+
+
+@shared(VOID, PTR, PTR, attributes="cold noinline")
+def ask_host(f: Code, routine: Value, argument: Value) -> None:
+    """Runs a routine that needs the host. An aide waits until the caller's thread has."""
+    with f.when(~f.context[s.IS_AIDE]):
+        f.call(VOID, routine.text, [f.context, argument])
+        f.ret()
+    f.context[s.ERRAND_ARGUMENT] = argument
+    atomics.write(errand := f.context + s.ERRAND.offset, routine.convert("ptrtoint", I64))
+    with f.loop() as done:
+        f.leave_if(atomics.read(errand).eq(0), done)
+        f.call(VOID, f.context[s.HOST_POLL].text, [f.context])
+        libc.usleep(f, 100)
 
 
 def spend(f: Code, work: Operand = 1) -> None:

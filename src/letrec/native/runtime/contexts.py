@@ -1,9 +1,12 @@
 """Contexts, each with a heap and a stack. Between calls they wait in a pool that the host locks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from letrec import settings
 from letrec.native import libc
 from letrec.native.assembly import I32, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
-from letrec.native.runtime import large, stacks
+from letrec.native.runtime import atomics, large, stacks
 from letrec.native.runtime import structures as s
 from letrec.settings import Allocator, Settings
 
@@ -20,7 +23,9 @@ def setting(f: Code, name: str) -> Value:
     return f.module.symbol(f, settings.address)[Field(getattr(Settings, name).offset, I64)]
 
 
-def choose_allocator(context: Value) -> None:
+def prepare(context: Value) -> None:
+    """Gives a context of zeros a heap."""
+    context[s.ONE] = 1
     context[s.ALLOCATOR] = allocator = setting(context.code, "allocator")
     context[s.POOLED_SIZES] = allocator.eq(Allocator.POOLS).select(allocator.like(s.SMALL), 0)
 
@@ -31,18 +36,49 @@ def new_context(f: Code) -> None:
     f.context = libc.calloc(f, 1, s.CONTEXT_SIZE)
     with f.when(f.context.ne(0)), f.when(stacks.new_stack(f, limit := setting(f, "stack_limit"))):
         f.context[s.STACK_ASKED] = limit
-        choose_allocator(f.context)
+        prepare(f.context)
         f.ret(f.context)
     libc.free(f, f.context)
     f.ret(f.value(PTR, 0))
 
 
+@contextmanager
+def each_aide(f: Code) -> Iterator[Value]:
+    with f.range(0, f.context[s.AIDE_COUNT]) as index:
+        aide = atomics.read(f.context[s.AIDES] + index * 8).convert("inttoptr", PTR)
+        with f.when(aide.ne(0)):
+            yield aide
+
+
+@contextmanager
+def inside(f: Code, context: Value) -> Iterator[None]:
+    """What the `with` block writes acts on another context."""
+    own, f.context = f.context, context
+    yield
+    f.context = own
+
+
 @local(VOID, attributes=UNOPTIMISED)
 def free_context(f: Code) -> None:
+    with each_aide(f) as aide, inside(f, aide):
+        free_context(f)
+    libc.free(f, f.context[s.AIDES])
     large.free_all(f)
     large.drop_spares(f)
     stacks.free(f)
     libc.free(f, f.context)
+
+
+@local(VOID, attributes=UNOPTIMISED)
+def dismiss_aides(f: Code) -> None:
+    """Drops their heaps. Blocks have changed hands, so the caller's free lists must go too."""
+    with each_aide(f) as aide, inside(f, aide):
+        with f.when(aide[s.WENT_DEEP]):
+            stacks.cool(f)
+        large.free_all(f)
+        with f.when(aide[s.SPARE_BYTES] > large.LARGEST_SPARE):
+            large.drop_spares(f)
+        _zero(f, s.PER_HEAP_SIZE)
 
 
 def take(f: Code) -> None:
@@ -69,6 +105,9 @@ def give_back(f: Code, is_clean: Value) -> None:
     """
     with f.when(f.context[s.WENT_DEEP]):
         stacks.cool(f)
+    with f.when(had_aides := f.context[s.JOBS_SHARED].ne(0)):
+        dismiss_aides(f)
+    is_clean &= ~had_aides
     with f.either(is_clean & large.has_one_block(f) & f.context[s.CHUNK_TOP].ne(0)) as otherwise:
         large.trim(f)
         _zero(f, s.PER_CALL_SIZE)

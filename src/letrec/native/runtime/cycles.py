@@ -39,7 +39,11 @@ def _tracked_children(block: Value) -> Iterator[tuple[Value, Value]]:
     with f.range(0, rows.value) as row, f.range(0, count) as column:
         place = first.value + s.PAYLOAD + row * step.value + column * 8
         child = place[s.POINTER]
-        with f.when(child.ne(0)), f.when((child[s.KIND] & s.IS_TRACKED).ne(0)):
+        with (
+            f.when(child.ne(0)),
+            f.when((child[s.KIND] & s.IS_TRACKED).ne(0)),
+            heap.if_counted(child[s.COUNT], heap.one(f) - 1),
+        ):
             yield place, child
 
 
@@ -60,7 +64,7 @@ def collect(f: Code) -> None:
 
     with f.range(0, count) as index, _tracked_children(at(index)) as (_, child):
         child[s.COUNT] -= 1
-    with f.range(0, count) as index, f.when(at(index)[s.COUNT].ne(0)):
+    with f.range(0, count) as index, f.when(at(index)[s.COUNT].ne(heap.one(f) - 1)):
         keep(at(index))
     scanned = f.variable(I64)
     with f.loop() as done:

@@ -4,11 +4,19 @@ Nothing native outlives a call, so a failure needs no clean-up on its way out: i
 in the context and jumps to the entry, which drops the whole heap.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from letrec.native import libc
 from letrec.native.assembly import PTR, VOID, Code, Value
-from letrec.native.runtime.structures import EXCEPTION, FAILURE, JUMP_BUFFER, shared
+from letrec.native.runtime.structures import (
+    EXCEPTION,
+    FAILURE,
+    JUMP_BUFFER,
+    JUMP_BUFFER_SIZE,
+    shared,
+)
 
 FINAL = "cold noreturn noinline"
 
@@ -17,6 +25,15 @@ class Shortage(IntEnum):
     MEMORY = 1
     STACK = 2
     TAPE = 3
+
+
+@contextmanager
+def intercepting(f: Code) -> Iterator[None]:
+    """For a `with` block that sets where an escape goes. Afterwards it goes where it did."""
+    outer, own = f.reserve(f"[{JUMP_BUFFER_SIZE} x i8]"), f.context + JUMP_BUFFER.offset
+    libc.memcpy(f, outer, own, JUMP_BUFFER_SIZE)
+    yield
+    libc.memcpy(f, own, outer, JUMP_BUFFER_SIZE)
 
 
 @shared(VOID, attributes=FINAL)

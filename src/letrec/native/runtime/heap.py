@@ -4,6 +4,8 @@ A small block comes from the free list of its size, or else from the current chu
 other big blocks are `large`'s.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+
 from letrec.native import libc
 from letrec.native.assembly import (
     F64,
@@ -90,13 +92,13 @@ def _block_size(block: Value) -> Value:
     return block[s.BLOCK_SIZE].convert("zext", I64)
 
 
-def _is_pooled(block: Value) -> Value:
+def is_pooled(block: Value) -> Value:
     return (_block_size(block) - 1).compare("ult", block.code.context[s.POOLED_SIZES])
 
 
 @shared(VOID, PTR, attributes="alwaysinline")
 def free_block(f: Code, block: Value) -> None:
-    with f.when(~_is_pooled(block)):
+    with f.when(~is_pooled(block)):
         free_large(f, block)
         f.ret()
     base, first = _free_list(f, _block_size(block))
@@ -104,8 +106,19 @@ def free_block(f: Code, block: Value) -> None:
     base[first] = block
 
 
+def one(f: Code) -> Value:
+    """The count of an object with one reference."""
+    return f.value(I64, 1) if f.module.has_one_thread else f.context[s.ONE]
+
+
+def if_counted(count: Value, least: Value) -> AbstractContextManager[None]:
+    """Leaves alone what is older than a shared loop, since the caller keeps that alive."""
+    f = count.code
+    return nullcontext() if f.module.has_one_thread else f.when(count.compare("uge", least))
+
+
 def _count_new(f: Code, block: Value) -> Value:
-    block[s.COUNT] = 1
+    block[s.COUNT] = one(f)
     f.context[s.LIVE] += 1
     return block
 
@@ -160,14 +173,15 @@ def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
 
 
 def _drop_references(start: Value, count: Value, dead: Variable) -> None:
-    f = start.code
+    f, last = start.code, one(start.code)
     with f.range(0, count) as index:
         child = (start + index * 8)[s.POINTER]
-        with f.when(child.ne(0)):
-            child[s.COUNT] = remaining = child[s.COUNT] - 1
-            with f.when(remaining.eq(0)):
-                child[s.LINK] = dead.value
-                dead.value = child
+        with f.when(child.ne(0)), f.either((held := child[s.COUNT]).eq(last)) as otherwise:
+            child[s.LINK] = dead.value
+            dead.value = child
+            otherwise()
+            with if_counted(held, last):
+                child[s.COUNT] = held - 1
 
 
 def tracking_index(block: Value) -> Value:
@@ -235,7 +249,7 @@ def destroy_all(f: Code, first: Value, others: Value) -> None:
     current, dead, freed = Variable(first), Variable(others), f.variable(I64)
     with f.loop() as done:
         block = current.value
-        with f.either(block[s.KIND].eq(s.Kind.RECORD) & _is_pooled(block)) as otherwise:
+        with f.either(block[s.KIND].eq(s.Kind.RECORD) & is_pooled(block)) as otherwise:
             _destroy_alike(block, dead, freed)
             otherwise()
             dead.value = dismantle(f, block, dead.value)
@@ -274,15 +288,15 @@ def free_emptied(f: Code, block: Value, size: int) -> None:
 
 @local(VOID, PTR)
 def retain(f: Code, block: Value) -> None:
-    with f.when(block.ne(0)):
-        block[s.COUNT] += 1
+    with f.when(block.ne(0)), if_counted(count := block[s.COUNT], one(f)):
+        block[s.COUNT] = count + 1
 
 
 @local(VOID, PTR)
 def release(f: Code, block: Value) -> None:
-    with f.when(block.ne(0)):
-        block[s.COUNT] = count = block[s.COUNT] - 1
-        with f.when(count.eq(0)):
+    with f.when(block.ne(0)), if_counted(count := block[s.COUNT], last := one(f)):
+        block[s.COUNT] = count - 1
+        with f.when(count.eq(last)):
             destroy(f, block)
 
 

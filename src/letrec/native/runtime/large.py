@@ -122,6 +122,12 @@ def disown(f: Code, block: Value) -> None:
     f.context[s.LARGE_BYTES] -= block[_BYTES]
 
 
+def take_over(f: Code, block: Value) -> None:
+    """Move a block to this context's list from another's. Its bytes stay on the old account."""
+    disown(f, block)
+    _adopt(f, block)
+
+
 def heap_bytes(f: Code) -> Value:
     return f.context[s.LARGE_BYTES] + f.context[s.CHUNK_BYTES]
 

@@ -73,6 +73,8 @@ REFERENCE_COUNT = Field(12, I32, Region.HEADER)
 """How many counted references lead the fields of a record, or each item of a list."""
 PAYLOAD = 16
 SMALL = 4096
+YOUNG = 3 << 61
+"""`ONE` in a piece of a loop that threads share. It is above every other count."""
 
 
 class Kind(IntEnum):
@@ -153,6 +155,17 @@ FAILURE = _context.field(I8, 1)
 """What the runtime itself has run out of."""
 HOST_POLL = _context.field(PTR)
 """The routine with which whoever made the call gets a say, whenever the program polls."""
+POLLS = _context.field(I64)
+TASKS = _context.field(I64)
+"""How many kernels and products have been large enough to share."""
+BLAS_CALLS = _context.field(I64)
+JOB = _context.field(PTR)
+"""The parallel loop of which a piece is running, or null."""
+PIECE = _context.field(I64)
+IS_IN_HOST = _context.field(I1, 1)
+ERRAND, ERRAND_ARGUMENT = _context.field(PTR), _context.field(PTR)
+"""What an aide waits for the caller's thread to run."""
+JOBS_SHARED = _context.field(I64)
 HOST_PER_CALL = _context.room(208)
 PER_CALL_SIZE = _context.size
 
@@ -168,6 +181,12 @@ FREE_LISTS = _context.field(PTR, 8 * (SMALL // 16 + 1))
 HOST_PER_HEAP = _context.room(8 * LIST_SIZE)
 PER_HEAP_SIZE = _context.size
 
+ONE = _context.field(I64)
+"""The count of a new object. Those with a lower one are other threads' too, and are not counted."""
+AIDES = _context.field(PTR)
+"""The contexts in which workers run pieces of this one's loops. Each is null until it is needed."""
+AIDE_COUNT = _context.field(I64)
+IS_AIDE = _context.field(I1, 1)
 POOLED_SIZES = _context.field(I64)
 """The largest block that goes to a free list."""
 ALLOCATOR = _context.field(I64)
@@ -186,7 +205,8 @@ QUARANTINED_BYTES = _context.field(I64)
 SPARE_BYTES = _context.field(I64)
 SPARE_TAPE_SIZE = _context.field(I64)
 SPARE_BLOCKS = _context.field(PTR, 8 * 256)
-JUMP_BUFFER = _context.field(PTR, 512)
+JUMP_BUFFER_SIZE = 512
+JUMP_BUFFER = _context.field(PTR, JUMP_BUFFER_SIZE)
 COLLECT = _context.field(PTR)
 """The cycle collector, set by each program that has tracked types."""
 HOST_KEPT = _context.room(224)

@@ -7,6 +7,7 @@ There is one pool, and a call that finds it in use does all its chunks itself. A
 nothing to do looks again for a moment, then sleeps, and after a second ends.
 """
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,19 +15,18 @@ from contextlib import contextmanager
 from letrec import settings
 from letrec.native import libc
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Operand, Value, local
-from letrec.native.runtime import contexts, failure, large
+from letrec.native.runtime import atomics, contexts, failure, large
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
 PART = "workers"
 MOST_CHUNKS = 256
 _LOOKS = 400
-_JUMP_BUFFER_SIZE = 512
 _BLOCK_SIGNALS = 1 if sys.platform == "darwin" else 0
 
 # The pool, which starts as zeros and is zeroed again in the child of a fork.
 _IS_BUSY, _IS_READY, _WORKERS, _TASK, _ARGUMENT, _COUNT, _IS_OFF, _HAS_FAILED = range(0, 64, 8)
-_NEXT, _SEATS, _LEFT, _LOCK, _WAKING = range(128, 768, 128)
+_NEXT, _SEATS, _LEFT, _LOCK, _WAKING, _ASSISTED = range(128, 896, 128)
 """Each of these has lines of the cache to itself. A worker takes a *seat* to join a task."""
 
 
@@ -35,17 +35,25 @@ def address_of_busy() -> int:
     return settings.address_of_pool() + _IS_BUSY
 
 
+def pieces_assisted() -> int:
+    """How many pieces of parallel loops the workers have taken, for tests to see that they do."""
+    return ctypes.c_int64.from_address(settings.address_of_pool() + _ASSISTED).value
+
+
+def note_piece(f: Code) -> None:
+    _update(f, "add", _ASSISTED, 1)
+
+
 def _pool(f: Code, offset: int) -> Value:
     return f.module.symbol(f, settings.address_of_pool) + offset
 
 
 def _read(f: Code, offset: int) -> Value:
-    return f.emit(I64, f"load atomic i64, {_pool(f, offset)} seq_cst, align 8")
+    return atomics.read(_pool(f, offset))
 
 
 def _update(f: Code, how: str, offset: int, amount: Operand) -> Value:
-    """Gives what the word was before."""
-    return f.emit(I64, f"atomicrmw {how} {_pool(f, offset)}, {f.value(I64, amount)} seq_cst")
+    return atomics.update(how, _pool(f, offset), amount)
 
 
 @contextmanager
@@ -136,7 +144,7 @@ def _hire(f: Code, wanted: Value) -> None:
         f.leave_if(_read(f, _WORKERS) >= wanted, done)
         context = libc.calloc(f, 1, s.CONTEXT_SIZE)
         f.leave_if(context.eq(0), done)
-        contexts.choose_allocator(context)
+        contexts.prepare(context)
         context[s.HOST_POLL], context[s.IS_IN_CHUNK] = poll_of_worker.pointer(f), True
         with f.when(libc.thread_create(f, thread, 0, work.pointer(f), context).ne(0)):
             libc.free(f, context)
@@ -145,8 +153,14 @@ def _hire(f: Code, wanted: Value) -> None:
         _update(f, "add", _WORKERS, 1)
 
 
-def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
-    """The caller has the pool. It must not leave before the workers have, even for Ctrl-C."""
+def claim_pool(f: Code) -> Value:
+    """Whether it was free. If so, `offer` and `withdraw` must follow, even after Ctrl-C."""
+    return _update(f, "xchg", _IS_BUSY, 1).eq(0)
+
+
+@shared(VOID, PTR, PTR, I64, I64, attributes="noinline", part=PART)
+def offer(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
+    """Sets so many workers going on the chunks of a task."""
     with f.when(_update(f, "xchg", _IS_READY, 1).eq(0)):
         libc.mutex_init(f, _pool(f, _LOCK), 0)
         libc.cond_init(f, _pool(f, _WAKING), 0)
@@ -158,17 +172,25 @@ def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) 
         _hire(f, helpers)
         libc.cond_broadcast(f, _pool(f, _WAKING))
 
-    outer, own = f.reserve(f"[{_JUMP_BUFFER_SIZE} x i8]"), f.context + s.JUMP_BUFFER.offset
-    libc.memcpy(f, outer, own, _JUMP_BUFFER_SIZE)
-    has_escaped = ~take_chunks(f)
-    libc.memcpy(f, own, outer, _JUMP_BUFFER_SIZE)
-    _update(f, "or", _IS_OFF, has_escaped.convert("zext", I64))
+
+@shared(I1, I64, attributes="noinline", part=PART)
+def withdraw(f: Code, helpers: Value) -> None:
+    """Waits for those that have joined in, and tells whether one of them ran out of memory."""
     seated = helpers - _update(f, "xchg", _SEATS, 0).intrinsic("smax", 0)
     with f.loop() as done:
         f.leave_if(_read(f, _LEFT) >= seated, done)
         libc.sched_yield(f)
     has_failed = _read(f, _HAS_FAILED).ne(0)
     _update(f, "xchg", _IS_BUSY, 0)
+    f.ret(has_failed)
+
+
+def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
+    offer(f, task, argument, count, helpers)
+    with failure.intercepting(f):
+        has_escaped = ~take_chunks(f)
+    _update(f, "or", _IS_OFF, has_escaped.convert("zext", I64))
+    has_failed = withdraw(f, helpers)
     with f.when(has_escaped):
         failure.escape(f)
     with f.when(has_failed):
@@ -180,8 +202,9 @@ def in_parallel(f: Code, task: Value, argument: Value, count: Value) -> None:
     """Does all the chunks of a task, in any order."""
     helpers = contexts.setting(f, "threads").intrinsic("smin", count) - 1
     f.context[s.IS_IN_CHUNK] = True
+    f.context[s.TASKS] += 1
     with f.block() as done:
-        with f.when(helpers > 0), f.when(_update(f, "xchg", _IS_BUSY, 1).eq(0)):
+        with f.when(helpers > 0), f.when(claim_pool(f)):
             _share(f, task, argument, count, helpers)
             f.jump(done)
         with f.range(0, count) as index:

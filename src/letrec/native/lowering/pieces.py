@@ -1,0 +1,77 @@
+"""A parallel loop: the job that `runtime/pieces.py` takes, and the task that runs a piece."""
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate, chain
+
+import numpy as np
+
+from letrec.ir.control import LOOP, REMAINDER, callee
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.types import Array, List, Vector
+from letrec.native.assembly import I64, PTR, Code, Field, Value
+from letrec.native.layout import Words, load, room_for, store, word_places
+from letrec.native.lowering.objects import new_empty_list
+from letrec.native.lowering.unit import Unit
+from letrec.native.runtime import pieces
+
+_FEWEST_FOR_LANES = 16
+
+
+def run_pieces(
+    f: Code,
+    unit: Unit,
+    node: Apply,
+    call: Callable[[Code, Words, Value], Words],
+    operands: list[Words],
+) -> Words:
+    (start,), (stop,), (fixed,), *rest = operands
+    piece, words = callee(node), list(chain.from_iterable(rest))
+    assert piece
+    places = word_places(word.type for word in words)
+    store(given := f.reserve(f"[{room_for(word.type for word in words)} x i8]"), places, words)
+    passed = sum(map(len, rest[: len(piece.parameters) - 2]))
+
+    task = Code(unit.module, (PTR, I64, I64))
+    args = [*task.parameters[1:], *load(task.parameters[0], places[:passed])]
+    task.ret(*(call(task, args, task.value(PTR, 0)) or [task.value(PTR, 0)]))
+    unit.module.define(name := unit.module.unique("task"), f"internal {PTR}", task)
+    unit.module.add(f"@{name}.quick = internal global i64 0")
+
+    lists = [new_empty_list(f, unit, r.type) for r in node.results if isinstance(r.type, List)]
+    firsts = [0, *accumulate(room_for(word.type for word in own) // 8 for own in rest)]
+    table = [*_entries(node, firsts)]
+    head = len(table), bool(unit.sharing.written or unit.lent)
+    content = np.array([*head, *chain.from_iterable(table)], np.int64).tobytes()
+    pointers = [Value(f, PTR, f"@{name}"), given, unit.module.data(f, content)]
+    pointers += lists[0] if lists else f.value(PTR, 0), Value(f, PTR, f"@{name}.quick")
+    grain = fixed.eq(0).select(fixed.like(_grain(piece)), 1)
+    # A profile's probes are for one thread.
+    flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes)]
+    job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
+    for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):
+        job[Field(8 * index, word.type)] = word
+    return [pieces.run_pieces(f, job), *lists]
+
+
+def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:
+    """For `runtime/rows.py`. Each operand starts at one of these words."""
+    operands, written = node.args[4:], {rows.operand: rows for rows in node.attr}
+    zeroth = dict(zip(written, firsts[len(operands) - len(written) :], strict=False))
+    for index, operand in enumerate(operands if written else ()):
+        if isinstance(array := operand.type, Array):
+            rows = written.get(index)
+            how = (rows.axis, rows.step, zeroth[index]) if rows else (0, 0, 0)
+            yield [firsts[index], array.rank, array.dtype.itemsize, *how]
+
+
+def _grain(piece: Graph) -> int:
+    """If the lanes make the trips, a piece must leave none to scalar code, which rounds apart."""
+
+    def depth(node: Apply) -> int:
+        owner = node.graph.owner if node.graph else None
+        return depth(owner) + (owner.op is LOOP) if owner else 0
+
+    nodes = list(piece.walk())
+    if not any(n.op is LOOP and n.attr is REMAINDER and depth(n) == 1 for n in nodes):
+        return 1
+    return max([_FEWEST_FOR_LANES, *(n.type.lanes for n in nodes if isinstance(n.type, Vector))])

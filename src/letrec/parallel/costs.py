@@ -1,0 +1,46 @@
+"""Rough costs of a trip, in instructions. They choose loops; the clock decides on threads."""
+
+from collections.abc import Iterable
+
+from letrec.ir.control import BRIEF, CALL, LOOP, callee
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect
+from letrec.parallel.trips import Trip, around
+from letrec.primitives.failure import CHECK
+
+_TRIPS, _FEW_TRIPS = 16, 2
+"""What an inner loop is taken to make."""
+_RECURSION, _WHOLE_ARRAYS, _OBJECT, _ELEMENTARY = 600, 100, 12, 16
+HANDING_OVER = 6
+
+
+class Costs:
+    def __init__(self) -> None:
+        self._functions: dict[Graph, float] = {}
+
+    def of(self, nodes: Iterable[Apply], trip: Trip | None = None) -> float:
+        return sum(self._own(node) * frequency(node, trip) for node in nodes)
+
+    def _own(self, node: Apply) -> float:
+        op = node.op
+        if op is CALL and (function := callee(node)):
+            if function not in self._functions:
+                self._functions[function] = _RECURSION
+                self._functions[function] = self.of(function.walk())
+            return self._functions[function]
+        if Effect.ALLOCATE in op.effect or (op.extent and op.effect):
+            return _WHOLE_ARRAYS if op.extent else _OBJECT
+        if getattr(op, "libm", None):
+            return _ELEMENTARY
+        return 0 if op.terminates or op is CHECK else 1
+
+
+def frequency(value: Node, trip: Trip | None) -> float:
+    """How often it is worked out in a trip, or in a call of its function."""
+    owner, times = value.graph.owner if value.graph else None, 1.0
+    for node in (owner, *around(owner)) if owner else ():
+        if trip and node is trip.loop:
+            break
+        if node.op is LOOP:
+            times *= _FEW_TRIPS if node.attr is BRIEF else _TRIPS
+    return times

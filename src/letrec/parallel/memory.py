@@ -1,0 +1,148 @@
+"""What the trips of a loop read and write of the memory that is *outer*: older than the trip.
+
+A trip may write what it has made, and its own rows of outer arrays. Any other write is serial, and
+is allowed only where a failure would hide it, since that cuts the serial part short.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from letrec.analysis.buffers import Buffers, base
+from letrec.analysis.flow_graph import FlowGraph
+from letrec.analysis.moves import Holder, Location, all_leaves, slots_within, type_of, whole
+from letrec.ir.control import CALL, LOOP
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import functions, named_graph
+from letrec.ir.types import Array, Heap, Type
+from letrec.parallel.rows import RowFinder, Rows
+from letrec.parallel.trips import Obstacle, Trip, around
+from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
+from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.heap import APPEND, LENGTH, SET_FIELD, SET_ITEM, field_of
+
+_SHARED = "trips write to the same array or object"
+
+
+def _is_memory(type_: Type) -> bool:
+    return isinstance(type_, Array | Heap) or type_ in (TAPE, CLAIMS)
+
+
+def _locations(holders: Iterable[Holder]) -> Iterator[Location]:
+    for holder in holders:
+        leaves = all_leaves(type_of(holder)).items()
+        yield from ((holder, path) for path, leaf in leaves if _is_memory(leaf))
+
+
+def _operands(node: Apply, role: Role) -> list[Node]:
+    found = node.args if node.op is FOREIGN else node.operands(role)
+    return [value for value in found if _is_memory(value.type)]
+
+
+class Memory:
+    """Objects of the `seen` types may be Python's. `in_order` has the nodes that must be serial."""
+
+    def __init__(self, trip: Trip, seen: set[Heap]) -> None:
+        self._trip, self._seen, self._flow = trip, seen, FlowGraph(_is_memory)
+        for node in trip.nodes:
+            self._follow(node, trip.home)
+        for function in trip.callees:
+            for node in function.walk():
+                self._follow(node, function)
+        writes = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.WRITTEN)]
+        self._reads = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.READ)]
+        written = self._flow.sources(whole(target) for _, target in writes)
+        self._changing = self._flow.destinations(written)
+
+        finder, arrays = RowFinder(trip), [x for x in trip.given if isinstance(x.type, Array)]
+        found = ((x, finder.rows_of(x)) for x in arrays if whole(x) in written)
+        self.rows: dict[Node, Rows] = {array: rows for array, rows in found if rows}
+        roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
+        slots = slots_within(value.type for value in roots)
+        self._outer = self._flow.destinations(_locations([*roots, *slots]))
+        self.in_order: set[Apply] = set()
+        self._targets: set[Node] = set()
+        for node, target in writes:
+            if whole(target) in self._outer:
+                self._keep_in_order(node, target)
+
+        # Arrays that are operands of the piece are tested for overlap when it runs.
+        hidden = self._flow.destinations(
+            _locations([*(x for x in roots if x not in arrays), *slots])
+        )
+        for node, value in self._reads if not all(map(self._is_new, self.rows)) else ():
+            if isinstance(value.type, Array) and whole(value) in hidden:
+                raise Obstacle("an array that it writes may overlap one in an object", node)
+
+    def _follow(self, node: Apply, function: Holder) -> None:
+        if node.op in (PUSH, TAKE):
+            for index, value in enumerate(node.results or node.args[1:]):
+                for _, path in _locations([value]):
+                    ends = (value, path), (node.attr, (index, *path))
+                    self._flow.link(*(ends if node.op is PUSH else ends[::-1]))
+        else:
+            self._flow.follow(node, function)  # type: ignore[arg-type]
+
+    @cached_property
+    def _buffers(self) -> Buffers:
+        return Buffers([self._trip.home])
+
+    def _is_new(self, array: Node) -> bool:
+        """Whether its function has made it, and has so far given it no name but its views'."""
+        return not self._buffers.escapes_before(array, self._trip.loop)
+
+    def _keep_in_order(self, write: Apply, target: Node) -> None:
+        trip, root = self._trip, base(target)
+        if write not in trip.own or root in trip.own:
+            raise Obstacle(_SHARED, write)
+        if isinstance(target.type, Array) and write.op is not FOREIGN and self._is_new(root):
+            views = self._flow.destinations(whole(x) for x in trip.given if base(x) is root)
+            readers = [node for node, value in self._reads if whole(value) in views]
+            if any(base(array) is root for array in self.rows):
+                raise Obstacle(_SHARED, write)
+        elif write.op in (APPEND, SET_ITEM, SET_FIELD) and target.type not in self._seen:
+            readers = [
+                node
+                for node, value in self._reads
+                if value.type is target.type
+                and whole(value) in self._outer
+                and (write.op is not SET_FIELD or field_of(node) == field_of(write))
+                and (write.op is not SET_ITEM or node.op is not LENGTH)
+            ]
+        else:
+            raise Obstacle(_SHARED, write)
+        if stray := next((node for node in readers if node not in trip.own), None):
+            raise Obstacle("a trip reads what another writes", stray)
+        self.in_order.update([write], readers)
+        self._targets.add(root)
+
+    def require_late_reads_safe(self, serial: set[Node]) -> None:
+        """A serial node runs after the rest of its trip, and of other trips."""
+        trip = self._trip
+        for place, node in enumerate(trip.nodes):
+            if node not in serial:
+                continue
+            for value in _operands(node, Role.WRITTEN):
+                if whole(value) not in self._outer:
+                    raise Obstacle("what a trip makes depends on the trip before", node)
+            for value in _operands(node, Role.READ):
+                if base(value) not in self._targets:
+                    self._require_unchanged(value, node, place, serial)
+
+    def _require_unchanged(self, value: Node, read: Apply, place: int, serial: set[Node]) -> None:
+        trip = self._trip
+        if isinstance(value.type, Array) and whole(value) in self._outer:
+            is_apart = (self._is_new(x) and base(x) is not base(value) for x in self.rows)
+            if not all(is_apart) or (self.rows and base(value) in trip.own):
+                raise Obstacle("a trip may read what another writes", read)
+        if whole(value) in self._changing:
+            loops = [n for n in around(read) if n.op is LOOP and n in trip.own]
+            later = trip.nodes[trip.nodes.index(loops[-1]) if loops else place :]
+            if any(_may_write(node) for node in later if node not in serial):
+                raise Obstacle("what is needed in order is overwritten first", read)
+
+
+def _may_write(node: Apply) -> bool:
+    called = functions(*filter(None, map(named_graph, node.args))) if node.op is CALL else ()
+    steps = (node, *(step for function in called for step in function.walk()))
+    return any(_operands(step, Role.WRITTEN) for step in steps)

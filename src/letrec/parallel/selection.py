@@ -1,0 +1,117 @@
+"""Choosing the loops that threads may share: in each nest, the outermost that can gain."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.analysis.repetition import repeated_nodes
+from letrec.analysis.type_properties import heaps_within
+from letrec.ir.components import reachable
+from letrec.ir.control import CALL
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect
+from letrec.ir.traversal import functions, mentioned, producer
+from letrec.ir.types import Array, Heap
+from letrec.parallel import has_work
+from letrec.parallel.costs import HANDING_OVER, Costs, frequency
+from letrec.parallel.memory import Memory
+from letrec.parallel.outlining import outline
+from letrec.parallel.slices import Replay, SerialSlice
+from letrec.parallel.trips import Obstacle, Trip
+from letrec.primitives.host import CALL_HOST
+from letrec.primitives.parallel import PARALLEL
+from letrec.transforms.simplify import simplify
+
+PARALLEL_VERDICT = "runs in parallel"
+_LIGHT = "a trip does too little"
+_LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
+
+
+def parallelize_loops(entry: Graph) -> dict[Apply, str]:
+    selection = Selection(entry)
+
+    def plan(trip: Trip) -> Callable[[], None]:
+        return partial(outline, *selection.slices(trip))
+
+    return selection.transform(functions(entry), plan)
+
+
+class Selection:
+    def __init__(self, entry: Graph) -> None:
+        self.entry, self.costs = entry, Costs()
+
+    @cached_property
+    def _repeated(self) -> set[Apply]:
+        return set(repeated_nodes(self.entry))
+
+    @cached_property
+    def _seen(self) -> set[Heap]:
+        """The types of the objects that Python may have."""
+        nodes = (node for function in functions(self.entry) for node in function.walk())
+        crossing = (x for node in nodes if node.op is CALL_HOST for x in (node, *node.args))
+        return set(heaps_within(value.type for value in (*self.entry.parameters, *crossing)))
+
+    def transform(
+        self, homes: Iterable[Graph], plan: Callable[[Trip], Callable[[], None]]
+    ) -> dict[Apply, str]:
+        """`plan` gives what rewrites a loop, or raises an `Obstacle`."""
+        verdicts: dict[Apply, str] = {}
+        rewrites, inside = [], set[Node | Graph]()
+        for function in self._callers_first(set(homes)):
+            for loop in filter(has_work, function.walk()) if function not in inside else ():
+                try:
+                    if loop not in inside:
+                        rewrites.append(plan(trip := Trip(loop, function)))
+                        inside.update(trip.nodes, trip.callees)
+                        verdicts[loop] = PARALLEL_VERDICT
+                except Obstacle as obstacle:
+                    verdicts[loop] = f"not parallel: {obstacle}"
+        for rewrite in rewrites:
+            rewrite()
+        if rewrites:
+            simplify(self.entry)
+        return verdicts
+
+    def _callers_first(self, homes: set[Graph]) -> Iterator[Graph]:
+        """Not those of a recursion or a piece, which mostly have short loops and many calls."""
+        nodes = (node for function in homes for node in function.walk())
+        pieces = [node.args[0].value for node in nodes if node.op is PARALLEL]  # type: ignore[attr-defined]
+        homes = homes.difference(reachable(pieces, mentioned))
+        for group in reversed(call_groups(self.entry)):
+            yield from () if is_recursive(group) else homes.intersection(group)
+
+    def slices(self, trip: Trip) -> tuple[SerialSlice, Replay, Memory]:
+        """The quick tests come first, since most loops fail one."""
+        least = _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
+        if self.costs.of(trip.nodes, trip) < least:
+            raise Obstacle(_LIGHT)
+        trip.require_no_host()
+        slice_, memory = SerialSlice(trip), Memory(trip, self._seen)
+        if memory.in_order:
+            slice_ = SerialSlice(trip, memory.in_order)
+        memory.require_late_reads_safe(slice_.serial)
+        _require_steady_head(trip, slice_, memory)
+        replay = Replay(slice_)
+        shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
+        waiting = self.costs.of(slice_.nodes, trip)
+        added = HANDING_OVER * sum(frequency(value, trip) for value in replay.handed)
+        if shared < max(least, 4 * waiting, _LEAST_RATIO * added):
+            heaviest = max(slice_.nodes, key=lambda n: self.costs.of([n], trip), default=None)
+            raise Obstacle("too much of a trip has to keep its order", heaviest)
+        return slice_, replay, memory
+
+
+def _require_steady_head(trip: Trip, slice_: SerialSlice, memory: Memory) -> None:
+    """It runs once more for each wave, and must always give the same limit."""
+    for node in trip.counted.head:
+        if node.op is CALL or Effect.WRITE in node.op.effect:
+            raise Obstacle("its bound may change", node)
+
+    def operands(value: Node) -> list[Node]:
+        return source.args if value in trip.own and (source := producer(value)) else []
+
+    for value in reachable([trip.counted.limit], operands):
+        is_read = isinstance(value, Apply) and value in trip.own and value.op.effect
+        reads_array = is_read and any(isinstance(x.type, Array) for x in operands(value))
+        if value in trip.body.parameters or value in slice_.serial or (memory.rows and reads_array):
+            raise Obstacle("its bound may change")

@@ -73,7 +73,8 @@ def forest(count, weights):
 
 def test_trips_build_cyclic_objects_that_outlive_them_and_hold_older_ones():
     weights = rng.normal(size=700)
-    assert_same(shared(letrec.jit(forest), 150, weights)[0], forest(150, weights))
+    assert_same(shared(compiled := letrec.jit(forest), 150, weights)[0], forest(150, weights))
+    assert compiled.explain(150, weights).count("runs in parallel") == 2
 
 
 def spread(table, out, start, bad):

@@ -7,6 +7,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.parallel.trips import Trip, around
 from letrec.primitives.failure import CHECK
+from letrec.primitives.parallel import PARALLEL
 
 _TRIPS, _FEW_TRIPS = 16, 2
 """What an inner loop is taken to make."""
@@ -23,7 +24,7 @@ class Costs:
 
     def _own(self, node: Apply) -> float:
         op = node.op
-        if op is CALL and (function := callee(node)):
+        if op in (CALL, PARALLEL) and (function := callee(node)):
             if function not in self._functions:
                 self._functions[function] = _RECURSION
                 self._functions[function] = self.of(function.walk())

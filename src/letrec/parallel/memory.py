@@ -4,14 +4,16 @@ A trip may write what it has made, and its own rows of outer arrays. Any other w
 is allowed only where a failure would hide it, since that cuts the serial part short.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from letrec.analysis.buffers import Buffers, base
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import Holder, Location, all_leaves, slots_within, type_of, whole
-from letrec.ir.control import CALL, LOOP
-from letrec.ir.nodes import Apply, Node
+from letrec.analysis.moves import Holder, Location, Move, all_leaves, slots, type_of, whole
+from letrec.ir.components import reachable
+from letrec.ir.control import LOOP, callee
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Heap, Type
@@ -19,7 +21,17 @@ from letrec.parallel.rows import RowFinder, Rows
 from letrec.parallel.trips import Obstacle, Trip, around
 from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
 from letrec.primitives.foreign import FOREIGN
-from letrec.primitives.heap import APPEND, LENGTH, SET_FIELD, SET_ITEM, field_of
+from letrec.primitives.heap import (
+    APPEND,
+    GET_FIELD,
+    GET_ITEM,
+    LENGTH,
+    POP,
+    SET_FIELD,
+    SET_ITEM,
+    field_of,
+)
+from letrec.primitives.parallel import PARALLEL
 
 _SHARED = "trips write to the same array or object"
 
@@ -44,6 +56,7 @@ class Memory:
 
     def __init__(self, trip: Trip, seen: set[Heap]) -> None:
         self._trip, self._seen, self._flow = trip, seen, FlowGraph(_is_memory)
+        self._parts: defaultdict[Location, list[Location]] = defaultdict(list)
         for node in trip.nodes:
             self._follow(node, trip.home)
         for function in trip.callees:
@@ -58,8 +71,7 @@ class Memory:
         found = ((x, finder.rows_of(x)) for x in arrays if whole(x) in written)
         self.rows: dict[Node, Rows] = {array: rows for array, rows in found if rows}
         roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
-        slots = slots_within(value.type for value in roots)
-        self._outer = self._flow.destinations(_locations([*roots, *slots]))
+        self._outer = self._reached_from(roots)
         self.in_order: set[Apply] = set()
         self._targets: set[Node] = set()
         for node, target in writes:
@@ -67,21 +79,30 @@ class Memory:
                 self._keep_in_order(node, target)
 
         # Arrays that are operands of the piece are tested for overlap when it runs.
-        hidden = self._flow.destinations(
-            _locations([*(x for x in roots if x not in arrays), *slots])
-        )
+        hidden = self._reached_from(x for x in roots if x not in arrays)
         for node, value in self._reads if not all(map(self._is_new, self.rows)) else ():
             if isinstance(value.type, Array) and whole(value) in hidden:
                 raise Obstacle("an array that it writes may overlap one in an object", node)
 
-    def _follow(self, node: Apply, function: Holder) -> None:
+    def _reached_from(self, values: Iterable[Node]) -> set[Location]:
+        """Where these values can go, and all that is read out of the objects among them."""
+        onward, parts = self._flow.onward, self._parts
+        return set(reachable(_locations(values), lambda at: (*onward.get(at, ()), *parts[at])))
+
+    def _follow(self, node: Apply, function: Graph) -> None:
         if node.op in (PUSH, TAKE):
             for index, value in enumerate(node.results or node.args[1:]):
                 for _, path in _locations([value]):
                     ends = (value, path), (node.attr, (index, *path))
                     self._flow.link(*(ends if node.op is PUSH else ends[::-1]))
+        elif node.op is PARALLEL and (piece := callee(node)):
+            given, pieces = map(Move, node.args[1:], piece.parameters), node.results[-1].type
+            assert isinstance(pieces, Heap), "only the pieces of a gradient are made this early"
+            self._flow.move([*given, Move(piece, *slots(pieces))])
         else:
-            self._flow.follow(node, function)  # type: ignore[arg-type]
+            self._flow.follow(node, function)
+        if node.op in (GET_FIELD, GET_ITEM, POP):
+            self._parts[whole(node.args[0])] += _locations([node])
 
     @cached_property
     def _buffers(self) -> Buffers:
@@ -143,6 +164,6 @@ class Memory:
 
 
 def _may_write(node: Apply) -> bool:
-    called = functions(*filter(None, map(named_graph, node.args))) if node.op is CALL else ()
+    called = functions(*filter(None, map(named_graph, node.args)))
     steps = (node, *(step for function in called for step in function.walk()))
     return any(_operands(step, Role.WRITTEN) for step in steps)

@@ -183,8 +183,9 @@ def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
     written = [(x, rows) for x, rows in memory.rows.items() if x in given]
     node = b.emit(
         PARALLEL,
-        *(piece.constant(), counted.counter, counted.limit, constant(0), *given),
+        *(piece.constant(), counted.counter, counted.limit, *given),
         *(_index_in_trip_zero(b, trip, rows.index) for _, rows in written),
+        constant(0),
         attr=tuple(OwnRows(given.index(x), rows.axis, rows.step) for x, rows in written),
     )
     reached, carried = node.add_result(INT, "reached"), list[Node](trip.carried)

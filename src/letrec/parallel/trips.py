@@ -15,10 +15,11 @@ from letrec.primitives.derivative import NEW_CLAIMS, NEW_TAPE
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT
+from letrec.primitives.parallel import PARALLEL
 from letrec.primitives.slopes import BLAME
 
 _HARMLESS = frozenset(
-    {CALL, RAISE, DEEPEN, SURFACE, NEW_TAPE, NEW_CLAIMS, FOREIGN, HEAP_BYTES, TAPE_LIMIT}
+    {CALL, PARALLEL, RAISE, DEEPEN, SURFACE, NEW_TAPE, NEW_CLAIMS, FOREIGN, HEAP_BYTES, TAPE_LIMIT}
 )
 """Their roles do not say so, but they touch only their operands and their thread's context."""
 
@@ -71,7 +72,7 @@ class Trip:
     @cached_property
     def callees(self) -> list[Graph]:
         """All the functions that a trip can reach."""
-        return functions(*filter(None, (callee(n) for n in self.nodes if n.op is CALL)))
+        return functions(*filter(None, (callee(n) for n in self.nodes if n.op in (CALL, PARALLEL))))
 
     @cached_property
     def all_nodes(self) -> list[Apply]:

@@ -20,13 +20,12 @@ def _parallel(node: Apply) -> Type:
     piece = callee(node)
     require(piece, node, "a graph")
     assert piece
-    given = node.args[4 : len(node.args) - len(node.attr)]
-    require_flow(node, [*node.args[1:3], *given], piece.parameters)
+    require_flow(node, node.args[1 : -1 - len(node.attr)], piece.parameters)
     return NONE
 
 
 PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
-"""`parallel[rows](piece, start, stop, length, *given, *indices)` makes some of a range of trips.
+"""`parallel[rows](piece, start, stop, *given, *indices, length)` makes some of a range of trips.
 
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new

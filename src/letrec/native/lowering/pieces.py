@@ -24,7 +24,7 @@ def run_pieces(
     call: Callable[[Code, Words, Value], Words],
     operands: list[Words],
 ) -> Words:
-    (start,), (stop,), (fixed,), *rest = operands
+    (start,), (stop,), *rest, (fixed,) = operands
     piece, words = callee(node), list(chain.from_iterable(rest))
     assert piece
     places = word_places(word.type for word in words)
@@ -55,7 +55,7 @@ def run_pieces(
 
 def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:
     """For `runtime/rows.py`. Each operand starts at one of these words."""
-    operands, written = node.args[4:], {rows.operand: rows for rows in node.attr}
+    operands, written = node.args[3:-1], {rows.operand: rows for rows in node.attr}
     zeroth = dict(zip(written, firsts[len(operands) - len(written) :], strict=False))
     for index, operand in enumerate(operands if written else ()):
         if isinstance(array := operand.type, Array):

@@ -59,8 +59,9 @@ def run_errands(f: Code) -> None:
 @local(VOID, PTR, PTR, I64, attributes="noinline")
 def note_references(f: Code, found: Value, first: Value, count: Value) -> None:
     """Those of a young object. The young among them join the list of what is `found`."""
-    with f.range(0, count) as index, f.when((child := (first + index * 8)[s.POINTER]).ne(0)):
-        with f.either((held := child[s.COUNT]) < s.YOUNG) as otherwise:
+    with f.range(0, count) as index:
+        child = (first + index * 8)[s.POINTER]
+        with f.when(child.ne(0)), f.either((held := child[s.COUNT]) < s.YOUNG) as otherwise:
             child[s.COUNT] = held + 1
             otherwise()
             with f.when((held & _SEEN).eq(0)):

@@ -11,6 +11,7 @@ from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
 from letrec.host.slopes import raise_for
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.cloning import Cloner
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
@@ -28,6 +29,7 @@ from letrec.primitives.derivative import (
     REQUESTS,
     REQUIRE_TREE,
     VARIES,
+    Channel,
     Directions,
     Probe,
     Sparse,
@@ -37,6 +39,7 @@ from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
+from letrec.transforms.simplify import simplify
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 
@@ -72,8 +75,9 @@ def differentiate(entry: Graph) -> None:
     context = copy_context()
     if any(node.attr.function is raise_for for node in _nodes(manager, CALL_HOST)):
         context.run(BLAMES.set, True)
+    orders: dict[Graph, int] = {}
     while pending := _nodes(manager, *REQUESTS):
-        expanded = [(context.run(_expand, n[0]), n) for n in _innermost(manager, pending)]
+        expanded = [(context.run(_expand, n[0], orders), n) for n in _innermost(manager, pending)]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:
@@ -154,13 +158,30 @@ def _writer(op: Primitive, attr: Any) -> _Writer:
     return write_record if op is RECORD else write_replay
 
 
-def _expand(node: Apply) -> Graph:
+def _simplified(function: Graph) -> Graph:
+    """A copy without what inner derivatives have left unused, or have computed twice."""
+    cloner, channels = Cloner(functions(function)), defaultdict[Channel, Channel](Channel)
+    cloner.copy(cloner.graphs.items())
+    for node in (node for graph in cloner.graphs.values() for node in graph.walk()):
+        if isinstance(node.attr, Channel):
+            node.attr = channels[node.attr]
+    simplify(cloner.graphs[function])
+    return cloner.graphs[function]
+
+
+def _expand(node: Apply, orders: dict[Graph, int]) -> Graph:
+    """`orders` has the number of derivatives within each expansion so far."""
     from letrec.transforms.families import reunite
 
     function = callee(node)
     assert function
     graph = Graph(f"{function.name}.{node.op}", node.position)
     graph.result_type = node.type
+    order = max(orders.get(each, 0) for each in functions(function)) if orders else 0
+    orders[graph] = order + (node.op in (GRADIENT, JVP))
+    # Otherwise each order multiplies the waste of those before it.
+    if orders[graph] > order > 0:
+        function = _simplified(function)
     args = [graph.add_parameter(value.type) for value in node.args[1:]]
     for parameter, original in zip(args, function.parameters, strict=False):
         parameter.name = original.name

@@ -9,7 +9,6 @@ The trace has all that the pattern depends on, and no value. Runs with equal tra
 their weights, whatever branches they took and wherever their indices came from.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from letrec.autodiff.activity import Activity
@@ -20,35 +19,17 @@ from letrec.autodiff.sparse.arrays import Inputs, copy_cells
 from letrec.autodiff.sparse.recorder import Recorder
 from letrec.autodiff.sparse.rules import Rules
 from letrec.ir.builder import Builder, null
-from letrec.ir.cloning import Cloner
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
-from letrec.ir.traversal import functions
 from letrec.ir.types import NEVER
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import EXTENT
-from letrec.primitives.derivative import Channel
 from letrec.primitives.idioms import items
-from letrec.transforms.simplify import simplify
-
-
-def _tidied(function: Graph) -> Graph:
-    """Recording is an effect, so what an inner gradient has left unused must go first."""
-    graphs = functions(function)
-    if not any(isinstance(node.attr, Channel) for graph in graphs for node in graph.walk()):
-        return function
-    cloner, channels = Cloner(graphs), defaultdict[Channel, Channel](Channel)
-    cloner.copy(cloner.graphs.items())
-    for node in (node for graph in cloner.graphs.values() for node in graph.walk()):
-        if isinstance(node.attr, Channel):
-            node.attr = channels[node.attr]
-    simplify(cloner.graphs[function])
-    return cloner.graphs[function]
 
 
 def write_trace(b: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]) -> None:
     *args, sizes = args
-    activity = Activity(_tidied(function), indices, copy_function)
+    activity = Activity(function, indices, copy_function)
     activity.require_derivatives()
     if function.result_type is NEVER:
         primals = Arguments(b, activity, indices, args[: len(function.parameters)]).primals()

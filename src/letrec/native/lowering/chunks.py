@@ -49,7 +49,7 @@ class Chunks:
         self, nest: Nest, body: Body, results: Sequence[Value | Accumulator]
     ) -> Iterator[Nest]:
         """What is left for the loops in the `with` block, which is skipped if chunks did all."""
-        f, cost = self.f, body.cost + len(nest.streams) + _COST_OF_A_CALL * body.calls
+        f, cost = self.f, (body.cost + len(nest.streams) + _COST_OF_A_CALL * body.calls) or 1
         points, least = nest.extents[0], runtime.LEAST_WORK // cost
         for extent in nest.extents[1:]:
             points *= extent

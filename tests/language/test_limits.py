@@ -102,6 +102,23 @@ def test_types_that_multiply_are_refused_long_before_the_budget(function, args, 
     assert sum(steps) < program.MAX_STEPS / 3
 
 
+class Mixture:
+    def __init__(self, x, names):
+        self.a, self.b, self.names, self.weights = x, 2 * x, names, [1.0]
+        self.total = sum([getattr(self, name) for name in names[:2]])
+        self.shares = [getattr(self, name) / self.total for name in names]
+
+
+def test_unknown_names_that_would_bring_in_endless_types_stop_at_lists():
+    def share(x, names):
+        return Mixture(x[0], names).shares[-1] * x[0]
+
+    compiled, x = letrec.jit(letrec.value_and_grad(share), target="interpret"), np.ones(1)
+    assert np.hstack(compiled(x, ["a", "b"])) == pytest.approx([2 / 3, 2 / 3])
+    with pytest.raises(letrec.CompileError, match="cannot be that of a list"):
+        compiled(x, ["a", "b", "names"])
+
+
 def test_tuples_that_only_grow_deeper_are_refused():
     def wraps(x):
         return wraps((x,))

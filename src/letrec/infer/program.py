@@ -189,6 +189,9 @@ class Choices:
     endless_types: CompileError | None = None
     """Set if the types do not settle. It is then a stop in each `except` clause of the user's."""
     has_handlers: bool = False
+    has_unknown_names: bool = False
+    names_give_no_objects: bool = False
+    """Set if the types do not settle. A `getattr` by an unknown name then stops at a heap type."""
     closures_by_value: bool = True
     folds_data: bool = True
     """Whether a global that is None or a member of an enum is compiled in."""
@@ -229,6 +232,12 @@ class Choices:
     def fix_fields(self, fields: set[tuple[Any, str]], is_needed: bool) -> None:
         if new := {key for key in fields if self.constant_fields.get(key, -1) < is_needed}:
             self.constant_fields |= dict.fromkeys(new, is_needed)
+            raise Revised
+
+    def stop_at_unknown_names(self) -> None:
+        """Such a name is mostly one of a few, and the other attributes only bring in types."""
+        if self.has_unknown_names and not self.names_give_no_objects:
+            self.names_give_no_objects, self.is_exhausted, self.steps = True, False, 0
             raise Revised
 
     def stop_at_handlers(self, error: CompileError) -> None:

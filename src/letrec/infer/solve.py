@@ -84,6 +84,8 @@ def infer(
             except CompileError as error:
                 if by_value:
                     return by_value
+                if program.lattice.has_too_many_ranks or choices.is_exhausted:
+                    choices.stop_at_unknown_names()
                 if program.inputs.has_closures and not choices.is_exhausted:
                     choices.know_closures_by_identity()
                 if program.lattice.has_too_many_ranks:

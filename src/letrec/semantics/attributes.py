@@ -44,7 +44,7 @@ from letrec.infer.memory import is_literal
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
-from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Array, Record, Scalar, Static, Tuple
+from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Array, Heap, Record, Scalar, Static, Tuple
 from letrec.library.numpy.assignment import assign_attribute
 from letrec.library.python import records
 from letrec.library.python.iteration import by_subscripts
@@ -363,8 +363,22 @@ def _own_attribute(e: Context, value: Node, name: Node, default: Node | None = N
     return e.from_field(value, e.known(name), _look_up(e, value, name, default))
 
 
+def _unless_endless(e: Context, found: Node) -> Node:
+    """An unknown name may be that of any list or object, and the types may then never settle."""
+    objects, choices = [m for m in found.type.members if isinstance(m, Heap)], e.program.choices
+    choices.has_unknown_names |= bool(objects)
+    if not (objects and choices.names_give_no_objects):
+        return found
+    message = "here a name that is only known at run time cannot be that of a list or an object"
+    hint = "write the name as a constant, or keep such values in a dict"
+    e.branch(e.has_type(found, objects.__contains__), lambda: e.unsupported(message, hint))
+    return e.narrow(found, (m for m in found.type.members if m not in objects))
+
+
 def _look_up(e: Context, value: Node, name: Node, default: Node | None) -> Node:
     found = _by_name(e, value, name, partial(_attribute, e, value), lambda: null(UNBOUND))
+    if e.known(name) is MISSING:
+        found = _unless_endless(e, found)
     if default:
         return e.call(ops.OR_DEFAULT, found, default)
     if (text := e.known(name)) is MISSING:

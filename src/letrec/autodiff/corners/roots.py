@@ -264,7 +264,8 @@ class Roots:
         x, site = self.expressions, Site(end)
         # Whether each value has the infinite slope: a choice or a factor of zero may drop it.
         steep: dict[Node, Node] = {source: self._singular(site, source)}
-        before = reachable([end], lambda node: (a for a in x.operands[node] if a in cone[1:]))
+        ends: list[Node] = [end]
+        before = reachable(ends, lambda node: (a for a in x.operands[node] if a in cone[1:]))
         for node in (node for node in cone[1:] if node in before):
             operands = x.operands[node]
             reached = [steep[operand] for operand in operands if operand in steep]

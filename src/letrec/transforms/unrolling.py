@@ -18,6 +18,12 @@ _MOST_NODES = 160
 _TOO_COSTLY_TO_COPY = frozenset({LOOP, CALL, KERNEL, UPDATE})
 
 
+def is_unrollable(loop: Apply, trips: int = 2) -> bool:
+    steps = list(loop.regions[0].walk())
+    is_plain = all(step.op not in _TOO_COSTLY_TO_COPY for step in steps)
+    return is_plain and trips * len(steps) <= _MOST_NODES
+
+
 @rule(LOOP)
 def unroll_short_loop(node: Apply, simplifier: Simplifier) -> None:
     """Each iteration becomes a block, and its `repeat` an exit to the block of the next."""
@@ -26,8 +32,7 @@ def unroll_short_loop(node: Apply, simplifier: Simplifier) -> None:
     trips = counted.most_trips if counted else None
     if trips is None or trips > _MOST_TRIPS:
         return
-    steps = list(body.walk())
-    if trips * len(steps) > _MOST_NODES or any(step.op in _TOO_COSTLY_TO_COPY for step in steps):
+    if not is_unrollable(node, trips):
         return
     whole = Apply(BLOCK, type=NONE, position=node.position)
     builder = Builder(whole.add_region(), position=node.position)

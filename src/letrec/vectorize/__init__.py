@@ -5,6 +5,7 @@ analyse that copy, and `plans` goes round until it fits. If `costs` show a gain,
 the loop, with the vector code that `widening` writes.
 
 Ahead of that, `reordering` chooses the `nests` whose loops `tiling` puts in a better order.
+Afterwards, `forwarding` shortens the recurrences of the loops that are still scalar.
 """
 
 from collections.abc import Callable, Collection
@@ -37,7 +38,18 @@ def prevectorize(entry: Graph) -> dict[Apply, str]:
 
 def vectorize(entry: Graph) -> dict[Apply, str]:
     """Gives what became of each loop that was worth a look."""
-    return _vectorize(entry, set(functions(entry)))
+    verdicts = _vectorize(entry, set(functions(entry)))
+    for loop in [node for f in functions(entry) for node in f.walk() if _may_reread(node)]:
+        from letrec.vectorize.forwarding import Rereads
+
+        Rereads(loop).forward()
+    return verdicts
+
+
+def _may_reread(node: Apply) -> bool:
+    nodes = list(node.regions[0].walk()) if node.op is LOOP else []
+    loaded, stored = ({x.args[0] for x in nodes if x.op is kind} for kind in (LOAD, STORE))
+    return not loaded.isdisjoint(stored)
 
 
 def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:

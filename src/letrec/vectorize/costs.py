@@ -1,10 +1,8 @@
 """A rough model of what a trip costs, in cycles, with and without vectors."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from itertools import product
 
-from letrec.analysis.dependence import Forms
-from letrec.analysis.loops import CountedLoop, inductions, repeats
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import doomed
 from letrec.ir.control import CALL, EXIT, IF, LOOP, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -13,12 +11,12 @@ from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.vectorize.divergence import Divergence
+from letrec.vectorize.forwarding import Rereads
 
 _TRIPS = 48
 """Assumed of a loop whose bound is not a constant."""
 _PLAIN, _ACCESS, BRANCH, _DIVISION, _FUNCTION = 0.3, 0.6, 2.0, 4.0, 24.0
 LIGHT = 8.0
-_MOST_ACCESSES = 32
 _LATENCY = 3.5
 """Of an operation on floats. A loop that carries one cannot go round faster than its chain."""
 _GAIN = 3.5
@@ -63,15 +61,8 @@ def latency(nodes: Iterable[Apply], variables: Iterable[Node]) -> float:
 
 
 def _rereads(loop: Apply) -> Iterator[Node]:
-    """The loads of what the trip before has stored, which wait for it as a variable would."""
-    forms, (body,) = Forms(), loop.regions
-    accesses = [node for node in body.walk() if node.op in (LOAD, STORE)]
-    steps = {x: found.stride for x, found in inductions(loop, repeats(loop)).items()}
-    for store, load in product(accesses[:_MOST_ACCESSES], repeat=2):
-        if (store.op, load.op, store.args[0]) == (STORE, LOAD, load.args[0]):
-            pairs = zip(indices_of(store), indices_of(load), strict=True)
-            if all(forms.gap(x, y) == forms.step(x, lambda z: steps.get(z, 0)) for x, y in pairs):
-                yield load
+    """These loads wait for the trip before, as a variable would."""
+    return (load for _, load in Rereads(loop).pairs())
 
 
 def work(nodes: Iterable[Apply]) -> float:

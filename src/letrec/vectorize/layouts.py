@@ -23,6 +23,18 @@ def index_and_size(test: Node) -> tuple[Node, Node] | None:
     return (index, size) if all(same_representation(x.type, INT) for x in (index, size)) else None
 
 
+def unless_negative(index: Node) -> tuple[Node, Node | None]:
+    """An index as it was written, and what is added to it if it is negative."""
+    if isinstance(index, Apply) and index.op is op.SELECT:
+        test, wrapped, plain = index.args
+        if isinstance(test, Apply) and test.op is op.LESS and test.args[0] is plain:
+            is_sign = isinstance(test.args[1], Constant) and test.args[1].value == 0
+            if is_sign and isinstance(wrapped, Apply) and wrapped.op is op.ADD:
+                terms = wrapped.args
+                return (plain, terms[terms[0] is plain]) if plain in terms else (index, None)
+    return index, None
+
+
 def is_dense(b: Builder, array: Node) -> Node:
     """Whether the elements along the last axis are adjacent."""
     assert isinstance(array.type, Array)

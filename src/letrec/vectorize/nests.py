@@ -23,7 +23,7 @@ from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD, is_volatile
 from letrec.primitives.host import turn_of
-from letrec.vectorize.layouts import are_distinct, index_and_size
+from letrec.vectorize.layouts import are_distinct, index_and_size, unless_negative
 
 _MOST_FACTOR, _MOST_TRIPS, _HUGE = 2**16, 2**40, 2**61
 """Within the first two, an index spans less than the third."""
@@ -171,13 +171,8 @@ class Nest:
 
     def unwrapped(self, index: Node) -> Node:
         """An index that would count from the end if it were negative, which the tests rule out."""
-        if not (isinstance(index, Apply) and index.op is op.SELECT) or self.is_fixed(index):
-            return index
-        test, _, plain = index.args
-        if not (isinstance(test, Apply) and test.op is op.LESS and test.args[0] is plain):
-            return index
-        is_sign = isinstance(test.args[1], Constant) and test.args[1].value == 0
-        return plain if is_sign and self._is_affine(plain) else index
+        plain, size = unless_negative(index)
+        return plain if size and not self.is_fixed(index) and self._is_affine(plain) else index
 
     def moves(self, index: Node) -> dict[Node, int]:
         """The terms of an index that change within the nest."""

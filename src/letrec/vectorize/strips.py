@@ -29,6 +29,8 @@ from letrec.vectorize.serial import SerialPhase
 from letrec.vectorize.widening import ParallelPhase
 
 _ALL = 2**63 - 1
+_FIRST_PAUSE = 2
+"""If the first strip fails, that is most often at the edge of a stencil."""
 
 
 def make_strips(plan: StripPlan) -> None:
@@ -39,7 +41,7 @@ def make_strips(plan: StripPlan) -> None:
     b = Builder(outer.add_region(), position=outer.position)
     variables = [b.graph.add_parameter(x.type, x.name) for x in body.graph.parameters]
     pause = b.graph.add_parameter(INT)
-    outer.args.append(constant(plan.lanes))
+    outer.args.append(constant(_FIRST_PAUSE))
     with b.block() as strips:
         _Strips(plan, b, strips).write(variables, pause)
     *reached, stop, pause = strips.results  # type: ignore[assignment]

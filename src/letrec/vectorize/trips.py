@@ -32,6 +32,7 @@ from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK
 from letrec.transforms.simplifier import identity
+from letrec.vectorize.layouts import unless_negative
 from letrec.vectorize.leaves import Leaves, leaf_types, members, split, take_apart
 from letrec.vectorize.phases import Obstacle, Phases
 from letrec.vectorize.recurrences import RunningBest
@@ -255,7 +256,7 @@ class Trip:
         elif kind is op.REMAINDER and self._is_moving(args[0]) and _is_size(args[1]):
             self._place(CHECK, _is_within(self.compute, *args))
             made = args[0]
-        elif kind is op.SELECT and self._is_wrapped_index(*args):
+        elif unless_negative(node)[1] and self._is_moving(args[2]):  # which is seldom negative
             self._place(CHECK, self.compute(op.INVERT, args[0]))
             made = args[2]
         else:
@@ -299,15 +300,6 @@ class Trip:
     def _is_moving(self, index: Node) -> bool:
         is_int = same_representation(index.type, INT)
         return is_int and bool(self.forms.step(index, lambda x: self.counters.get(x, 0)))
-
-    def _is_wrapped_index(self, test: Node, wrapped: Node, index: Node) -> bool:
-        """Whether this counts a moving index from the end if it is negative, which is rare."""
-        if not (isinstance(test, Apply) and test.op is op.LESS and test.args[0] is index):
-            return False
-        bound = test.args[1]
-        is_sum = isinstance(wrapped, Apply) and wrapped.op is op.ADD and index in wrapped.args
-        is_zero = isinstance(bound, Constant) and bound.value == 0
-        return is_sum and is_zero and self._is_moving(index)
 
     def _axes(self, value: Node) -> tuple[Node, list[_Axis]]:
         if value in self._views:

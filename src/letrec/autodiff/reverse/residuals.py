@@ -91,7 +91,8 @@ class Residuals:
 
         def is_free(value: Node) -> bool:
             source = value.args[0] if isinstance(value, Apply) and value.op is SPLAT else value
-            return _is_invariant(source, forward)
+            is_outer = source.graph is not forward and source in self.restored
+            return is_outer or _is_invariant(source, forward)
 
         def operands(value: Node) -> list[Node] | None:
             is_own = isinstance(value, Apply) and value.graph is forward and is_float(value.type)

@@ -21,10 +21,11 @@ from letrec.transforms.simplify import simplify
 
 def shorten(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     """Given a `sample` of its arguments, the entry may come to refuse those of other shapes."""
-    if not any(node.op in EXPANDABLE for node in nodes_in(functions(entry))):
+    has_operations = any(node.op in EXPANDABLE for node in nodes_in(functions(entry)))
+    if not (has_operations or speculation.may_unroll(entry, sample)):
         return
     assumed, extents = speculation.choose(entry, sample)
-    if expand_short_operations(extents):
+    if expand_short_operations(extents) or assumed:
         extents = Extents(entry, assumed)
         _fold_numbers(extents)
         pass_by_value(entry, extents)

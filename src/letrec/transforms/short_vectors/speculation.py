@@ -1,23 +1,28 @@
 """Assuming that the short axes of a call's arrays will be the same in later calls.
 
-Nothing is assumed unless it helps to write out an operation in a loop or a recursion.
+Nothing is assumed unless it helps to write out an operation, or an inner loop, in a loop or a
+recursion.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from letrec.analysis.extents import Extents, Shape
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.moves import Location
 from letrec.analysis.repetition import repeated_nodes
 from letrec.ir.builder import Builder
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.control import LOOP
+from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT
 from letrec.primitives.scalar import EQUAL
 from letrec.transforms import assumptions
 from letrec.transforms.scalar_replacement import MOST_ELEMENTS
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_operations
+from letrec.transforms.unrolling import is_unrollable
 
+_MOST_TRIPS = 4
 Assumptions = Mapping[Location, Shape]
 
 
@@ -33,12 +38,26 @@ def choose(entry: Graph, sample: Sequence[Any] | None) -> tuple[Assumptions, Ext
         if node.op in EXPANDABLE and node in certain.reached
         if node not in short or _unknowns(node, certain)
     ]
-    if slow and (assumed := _short_axes(entry, sample)):
+    loops = [loop for loop in _inner_loops(entry) if certain.number(loop.limit) is None]
+    if (slow or loops) and (assumed := _short_axes(entry, sample)):
         hoped = Extents(entry, assumed)
         short = short_operations(hoped)
         if any(n in short and _unknowns(n, hoped) < _unknowns(n, certain) for n in slow):
             return assumed, hoped
+        if any(0 < (hoped.number(loop.limit) or 0) <= _MOST_TRIPS for loop in loops):
+            return assumed, hoped
     return {}, certain
+
+
+def may_unroll(entry: Graph, sample: Sequence[Any] | None) -> bool:
+    return sample is not None and bool(_inner_loops(entry) and _short_axes(entry, sample))
+
+
+def _inner_loops(entry: Graph) -> list[CountedLoop]:
+    """Those that could be unrolled, which would free the loop around them for the lanes."""
+    loops = (node for node in repeated_nodes(entry) if node.op is LOOP and is_unrollable(node))
+    counted = filter(None, map(CountedLoop.of, loops))
+    return [loop for loop in counted if isinstance(loop.start, Constant)]
 
 
 def _unknowns(node: Apply, extents: Extents) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 from letrec.autodiff import bound_tapes, differentiate, smooth
 from letrec.batching import batch
+from letrec.batching.mapping import stack
 from letrec.host.progress import working_on
 from letrec.ir.nodes import Graph
 from letrec.ir.primitive import IRError
@@ -34,6 +35,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "simplify": simplify,
     "smooth": smooth,
     "shorten": shorten,
+    "stack": stack,
     "batch": batch,
     "ranges": remove_checks,
     "segment": bound_tapes,

@@ -170,3 +170,46 @@ def check_sparse(case, target, is_second=False):
             np.testing.assert_allclose(product, dense, 1e-9, 1e-10 * scale, err_msg=str(factor))
             compared += 1
     assert compared >= 2
+
+
+def _moved(value, by):
+    return value + by if isinstance(value, np.ndarray) else type(value)(value + by)
+
+
+def check_mapped(case, target):
+    """Holds `vmap` against the loop in NumPy, with the first input mapped and then all of them."""
+    loss, weights = weighted_sum(case)
+    args, count = case.arguments(), len(case.floats)
+    for mapped in dict.fromkeys((1, count)):
+        items = [
+            [_moved(x, 1e-3 * k) if at < mapped else x for at, x in enumerate(case.arguments())]
+            for k in range(5)
+        ]
+        stacks = [np.stack(column) for column in list(zip(*items, strict=True))[:mapped]]
+        axes = (0,) * mapped + (None,) * (len(args) - mapped + 1)
+        shared, expected = case.arguments()[mapped:], []
+        for k in range(5):  # it may write to what the items share
+            expected.append(outcome(loss, [*items[k][:mapped], *shared, weights]))
+        if any(isinstance(value, Exception) for value in expected):
+            continue  # the move has left its domain
+        compiled = letrec.vmap(letrec.jit(loss, target=target), axes)
+        actual = compiled(*stacks, *case.arguments()[mapped:], weights)
+        np.testing.assert_allclose(actual, expected, 1e-9, 1e-11)
+
+
+def check_blocks(case, target):
+    """Holds both Jacobians by the first input against single directions."""
+    loss, weights = weighted_sum(case)
+    first, others = case.floats[0], "".join(f"{name}, " for name in case.parameters[1:])
+    lines = [
+        f"f = lambda x: np.sin(loss(x, {others}weights) * np.array([1.0, 0.5]))",
+        f"if mode == 0: return letrec.jvp(f, ({first},), (direction,))[1]",
+        f"return letrec.jacfwd(f)({first}) if mode == 1 else letrec.jacrev(f)({first})",
+    ]
+    either = define("blocks", [*case.parameters, "weights", "direction", "mode"], lines, loss=loss)
+    point, compiled = case.arguments()[0], letrec.jit(either, target=target)
+    direction = _moved(point * 0, random_like(np.random.default_rng(3), point))
+    along, *jacobians = (compiled(*case.arguments(), weights, direction, mode) for mode in range(3))
+    for jacobian in jacobians:
+        found = np.tensordot(jacobian, direction, np.ndim(direction))
+        np.testing.assert_allclose(found, along, 1e-8, 1e-10)

@@ -2,7 +2,7 @@
 
 Every case runs in single precision, which shows most mistakes in promotion, and is differentiated
 in double precision. Most of those runs are marked `slow`, and two thirds of those `sweep` too.
-Other dtypes, forward mode, second and sparse derivatives and native code get a sample.
+Other dtypes, the other derivatives, `vmap` and native code get a sample.
 With `LETREC_EXHAUSTIVE` set they get every case, and each expression also runs alone, so that one
 that raises hides no other.
 """
@@ -10,7 +10,14 @@ that raises hides no other.
 import numpy as np
 import pytest
 from library.cases import CASES
-from library.derivatives import check_gradient, check_higher_derivatives, check_sparse, weighted_sum
+from library.derivatives import (
+    check_blocks,
+    check_gradient,
+    check_higher_derivatives,
+    check_mapped,
+    check_sparse,
+    weighted_sum,
+)
 from library.harness import EXHAUSTIVE, Case, Refused, check_values, outcome
 
 import letrec
@@ -89,6 +96,23 @@ def test_forward_mode_and_second_derivatives(case, target):
 )
 def test_sparse_derivatives(case, target, is_second):
     check_sparse(case, target, is_second)
+
+
+@pytest.mark.parametrize(
+    ("case", "target"), runs(sample(DIFFERENTIABLE, 24, 9), "native", quick_one_in=6)
+)
+def test_vmap(case, target):
+    check_mapped(case, target)
+
+
+OF_REALS = [case for case in SMOOTH if not np.iscomplexobj(case.arguments()[0])]
+
+
+@pytest.mark.parametrize(
+    ("case", "target"), runs(sample(OF_REALS, 48, 13), "interpret", quick_one_in=6)
+)
+def test_blocks_of_directions(case, target):
+    check_blocks(case, target)
 
 
 def check_as_complex(case, target, dtype=np.complex128):

@@ -1,7 +1,7 @@
 """Hold random programs against CPython and finite differences.
 
 cd tests && python -m random_programs.fuzz 0 100 [--target interpret] [--all-modes] [--kinks]
-    [--sparse]
+    [--sparse] [--axes]
 """
 
 import argparse
@@ -176,7 +176,34 @@ def check_curvature(module, target, points):
     return compared
 
 
-def check(seed, directory, targets=TARGETS, all_modes=False, small=False, kinks=False):
+def check_axes(module, target, points):
+    """Hold `vmap` against the loop in CPython, and blocks of directions against single ones."""
+
+    def of_point(point, case):
+        items = [point[1], point[2], point[3]]
+        link = module.Box(point[11], [0.5, 0.25])
+        box = module.Box(point[8], [point[9], point[10]], link)
+        return np.sin(module.main(point[0], items, point[4:8].copy(), box, case) * point[:2])
+
+    def both(points, cases, direction):
+        def f(point):
+            return of_point(point, cases[0])
+
+        along = letrec.jvp(f, (points[0],), (direction,))[1]
+        blocks = letrec.jacfwd(f)(points[0]) @ direction, letrec.jacrev(f)(points[0]) @ direction
+        return letrec.vmap(of_point)(points, cases), along, blocks
+
+    want = [outcome(of_point, (point, case))[1] for case, point in enumerate(points)]
+    cases = np.flatnonzero([not isinstance(value, type) for value in want])
+    if len(cases):
+        direction = np.random.default_rng(0).normal(size=FLOATS)
+        got, along, blocks = letrec.jit(both, target=target)(points[cases], cases, direction)
+        np.testing.assert_allclose(got, [want[case] for case in cases], 1e-9, 1e-12)
+        np.testing.assert_allclose(blocks, [along, along], 1e-8, 1e-10)
+    return len(cases)
+
+
+def check(seed, directory, targets=TARGETS, all_modes=False, small=False, kinks=False, axes=False):
     """Assert that the program of this seed agrees, and give the number of slopes compared."""
     module = _loaded(seed, directory, small, kinks)
     points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
@@ -190,6 +217,8 @@ def check(seed, directory, targets=TARGETS, all_modes=False, small=False, kinks=
             both = [*enumerate(points), *enumerate(special_points(seed))]
             compared += check_forward(module, target, value_and_grad, both)
             compared += check_curvature(module, target, points)
+        if axes:
+            compared += check_axes(module, target, points)
     assert letrec.live_objects() == before
     return compared
 
@@ -204,6 +233,7 @@ def main():
     parser.add_argument("--sparse", action="store_true", help="sparse derivatives instead")
     parser.add_argument("--small", action="store_true", help="programs that compile quickly")
     parser.add_argument("--kinks", action="store_true", help="programs full of kinks and roots")
+    parser.add_argument("--axes", action="store_true", help="vmap and Jacobians too")
     options = parser.parse_args()
     os.environ.setdefault("LETREC_VERIFY", "1")
     failures = 0
@@ -217,7 +247,9 @@ def main():
                 if options.sparse:
                     slopes = sum(check_sparse(seed, folder, each, **form) for each in targets)
                 else:
-                    slopes = check(seed, folder, targets, options.all_modes, **form)
+                    slopes = check(
+                        seed, folder, targets, options.all_modes, axes=options.axes, **form
+                    )
                 print(f"agrees, with {slopes} slopes")
             except Exception:
                 failures += 1

@@ -24,6 +24,12 @@ def test_sparse_derivatives_agree_with_dense_ones(seed, target, tmp_path):
     assert fuzz.check_sparse(seed, tmp_path, target, small=True) > 5
 
 
+@pytest.mark.slow
+def test_vmap_and_jacobians_of_a_random_program(tmp_path):
+    plain, both = (fuzz.check(1, tmp_path, ["native"], small=True, axes=x) for x in (False, True))
+    assert both > plain
+
+
 def test_a_seed_always_gives_the_same_valid_program():
     for seed in range(50):
         assert program(seed) == program(seed) != program(seed + 1)

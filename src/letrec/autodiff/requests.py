@@ -8,6 +8,7 @@ from typing import Any
 from letrec.analysis import CallGraph
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
+from letrec.batching.mapping import stack
 from letrec.errors import CompileError
 from letrec.host.slopes import raise_for
 from letrec.ir.builder import Builder, constant, null
@@ -36,6 +37,7 @@ from letrec.primitives.derivative import (
 )
 from letrec.primitives.heap import APPEND, SET_ITEM, TRY_EXTEND, TRY_MOVE
 from letrec.primitives.host import CALL_HOST
+from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
@@ -52,8 +54,11 @@ def smooth(entry: Graph) -> None:
         smooth_corners(entry)
 
 
-def differentiate(entry: Graph) -> None:
-    """Replace every request that `entry` reaches by a call, innermost first."""
+def differentiate(entry: Graph) -> dict[Apply, str]:
+    """Replace every request that `entry` reaches by a call, innermost first.
+
+    A `vmap` of a derivative is stacked once that is code, and the report is of those loops.
+    """
     manager = Manager(entry)
     with manager.transaction(validate=False):
         for node in _nodes(manager, REQUIRE_TREE):
@@ -76,17 +81,23 @@ def differentiate(entry: Graph) -> None:
     if any(node.attr.function is raise_for for node in _nodes(manager, CALL_HOST)):
         context.run(BLAMES.set, True)
     orders: dict[Graph, int] = {}
+    verdicts: dict[Apply, str] = {}
     while pending := _nodes(manager, *REQUESTS):
         expanded = [(context.run(_expand, n[0], orders), n) for n in _innermost(manager, pending)]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:
                     _replace(manager, node, manager.builder(node).call(graph, *node.args[1:]))
+        if _nodes(manager, OWN_ROW) and _nodes(manager, *REQUESTS):
+            verdicts |= stack(entry)
+            manager = Manager(entry)
     _drop_rules(manager)
+    has_marks = bool(_nodes(manager, OWN_ROW))
     if _nodes(manager, GET_TIES):
         from letrec.autodiff.ties import place_variables
 
         place_variables(entry)
+    return verdicts | stack(entry) if has_marks else verdicts
 
 
 def _nodes(manager: Manager, *ops: Primitive) -> list[Apply]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of, rank_of
+from letrec.batching.axis.stacks import rank_of
+from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of
 from letrec.batching.rows import broadcast, copy_into, read_row, window
 from letrec.batching.scheduling import Schedule
 from letrec.batching.segments import Segment

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.batching.axis.stacks import rank_of
 from letrec.batching.segments import Segment
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
@@ -30,10 +31,6 @@ LAST = -1
 """The level of a task that no other waits for."""
 SERIAL = -1
 """The size of the weights of a kind whose tasks run one by one."""
-
-
-def rank_of(value: Node) -> int:
-    return value.type.rank if isinstance(value.type, Array) else 0
 
 
 def dtype_of(value: Node) -> np.dtype[Any]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from letrec.analysis.moves import Holder, moves
 from letrec.analysis.ranges import implied_tests
+from letrec.batching.axis.stacks import rank_of
 from letrec.batching.copying import Copier
 from letrec.batching.handles import HandleKind, PlanTypes, convert, original_key
 from letrec.batching.ledger import (
@@ -22,7 +23,6 @@ from letrec.batching.ledger import (
     Place,
     Task,
     dtype_of,
-    rank_of,
 )
 from letrec.batching.levels import Levels
 from letrec.batching.rows import add_row, read_row

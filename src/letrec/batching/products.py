@@ -25,9 +25,13 @@ if TYPE_CHECKING:
     from letrec.batching.staging import Staging
 
 
+LEFT_OVER = ()
+"""As the attribute of a product, no guards: it only serves the items that no block has taken."""
+
+
 def matrix_position(node: Apply) -> int | None:
     """Which operand is the matrix, if a node is the product of a matrix and a vector."""
-    if node.op is MATMUL:
+    if node.op is MATMUL and node.attr is not LEFT_OVER:
         vectors = [
             isinstance(arg, Apply) and arg.op is EXPAND and arg.attr == position
             for position, arg in enumerate(node.args)

@@ -7,7 +7,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives import idioms
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import EXTENT, GATHER, RESHAPE, SLICE, Rows
+from letrec.primitives.array import RESHAPE, SLICE
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH
 from letrec.primitives.kernel import Fresh, Into, element_type, emit_kernel
 from letrec.primitives.scalar import CAST, as_scalar
@@ -29,10 +29,6 @@ def window(w: Builder, arena: Node, offset: Node, shape: Sequence[Node]) -> Node
     """The array that lies in an arena at an offset."""
     flat = w.emit(SLICE, arena, offset, idioms.product(w, shape), constant(1), attr=0)
     return flat if len(shape) == 1 else w.emit(RESHAPE, flat, *shape)
-
-
-def gather_rows(w: Builder, table: Node, indices: Node) -> Node:
-    return w.emit(GATHER, table, indices, w.emit(EXTENT, table, attr=1), attr=Rows(0))
 
 
 def on_rows(w: Builder, node: Apply, args: Sequence[Node], count: Node, exact: bool = True) -> Node:

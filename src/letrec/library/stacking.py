@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from letrec.library import intrinsics
+
 
 def row(index: int, stack: Any) -> Any:
-    return stack[index]
-
-
-def room_for(count: int, item: Any, dtype: Any) -> Any:
-    return np.empty((count, *np.shape(item)), dtype)
+    if np.ndim(stack) > 1:
+        return intrinsics.pick(stack, 0, index)
+    # A field that is mapped holds a number only in other objects of its class.
+    return intrinsics.load(stack, index) if np.ndim(stack) else stack
 
 
 def store(index: int, stack: Any, item: Any) -> None:
@@ -20,7 +21,11 @@ def store(index: int, stack: Any, item: Any) -> None:
         )
     if not np.can_cast(np.result_type(item), stack.dtype):
         raise TypeError(f"`vmap` cannot stack {np.result_type(item)} after {stack.dtype}")
-    stack[index] = item
+    if np.ndim(stack) > 1:
+        intrinsics.fill(intrinsics.pick(stack, 0, index), item)
+    else:
+        number = item[()] if isinstance(item, np.ndarray) else item
+        intrinsics.store(stack, index, intrinsics.stored_as(number, stack.dtype))
 
 
 def only_item(stack: Any, name: str) -> Any:

@@ -1,6 +1,6 @@
 """`vmap`: a counted loop that carries nothing, and stores into arrays that were made ahead of it.
 
-That is the form which the passes run across vector lanes.
+That is the form which the passes run across vector lanes, or in blocks of items.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,9 @@ from letrec.ir.types import Array, Heap, Record, Tuple, Type
 from letrec.library import stacking
 from letrec.library.registry import takes_unions
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import UNSET, ZEROS
 from letrec.primitives.heap import NEW_RECORD
+from letrec.primitives.mapping import OWN_ROW
 from letrec.semantics.derivatives.arguments.parts import label, parameters_of
 from letrec.semantics.derivatives.leaves import require_tree
 from letrec.semantics.trees import is_numeric, map_numbers
@@ -164,6 +166,10 @@ def _stacked(e: Caller, item: _Item, operands: list[Node], count: Node) -> Node:
     def store(index: Node, result: Node) -> None:
         e.call(map_numbers, e.call(partial, stacking.store, index), stacks, result)
 
+    def trip(index: Node) -> None:
+        row = e.emit(OWN_ROW, index)
+        store(row, at(index))
+
     outcomes = e.specialize(item, [constant(0), *operands])[0].graph.result_type.members
     types = [type_ for type_ in outcomes if getattr(type_, "kind", None) is not RAISED]
     if blank := _blank(e, types):
@@ -174,7 +180,7 @@ def _stacked(e: Caller, item: _Item, operands: list[Node], count: Node) -> Node:
         require_tree(e, first := at(constant(0)))
         stacks = e.call(map_numbers, e.call(partial, _STACK_FOR, count), first)
         store(constant(0), first)
-    e.iterate(e.call(range, int(not blank), count), lambda index: store(index, at(index)))
+    e.iterate(e.call(range, int(not blank), count), trip)
     return stacks
 
 
@@ -218,7 +224,8 @@ def _stack_for(e: Caller, count: Node, leaf: Node) -> Node:
 
     def room_for(item: Node) -> Node:
         dtype = _dtype([item.type] if isinstance(item.type, Array) else scalars)
-        return e.call(stacking.room_for, count, item, e.lift(dtype))
+        shape = [count, *e.unpack(e.call(np.shape, item))]
+        return e.emit(ZEROS, *shape, attr=UNSET, type=Array(dtype, len(shape)))
 
     return e.split(leaf, room_for)
 

@@ -1,0 +1,52 @@
+"""The loop of `vmap` runs a *block* of items at a time, if they work on arrays.
+
+`trips` copies a trip into a function of its own, `batching.widening` adds the axis to it, and
+`blocks` writes the loop that calls the result. Items of scalar code are left to the vectoriser.
+"""
+
+from letrec.analysis.call_graph import call_groups
+from letrec.ir.control import LOOP
+from letrec.ir.nodes import Apply, Graph
+from letrec.ir.traversal import functions, named_graph
+from letrec.primitives.array import MATMUL, MATMUL_ADD
+from letrec.primitives.derivative import CUSTOM, REQUESTS
+from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.mapping import OWN_ROW
+from letrec.primitives.replay import CHECKPOINT
+
+_NOT_YET = REQUESTS | CUSTOM | {CHECKPOINT}
+
+
+def stack(entry: Graph) -> dict[Apply, str]:
+    """Says what became of each loop. Those that hold a derivative wait for `differentiate`.
+
+    Outer loops go first, and the loops inside their copies then get a second axis.
+    """
+    verdicts: dict[Apply, str] = {}
+    waiting: set[Apply] = set()
+    while found := next((x for x in _marks(entry) if x[0] not in waiting), None):
+        mark, function = found
+        loop = mark.graph.owner if mark.graph else None
+        while loop and loop.op is not LOOP:
+            loop = loop.graph.owner if loop.graph else None
+        nodes = list(loop.regions[0].walk()) if loop else []
+        named = (graph for node in nodes for graph in map(named_graph, node.args) if graph)
+        ops = {node.op for node in nodes}.union(n.op for f in functions(*named) for n in f.walk())
+        if not ops.isdisjoint(_NOT_YET):
+            waiting.add(mark)
+            continue
+        if loop and not ops.isdisjoint((KERNEL, UPDATE, MATMUL, MATMUL_ADD)):
+            from letrec.batching.mapping.blocks import run_in_blocks
+
+            if verdict := run_in_blocks(entry, loop):
+                verdicts[loop] = verdict
+        for node in function.walk():
+            node.args = [mark.args[0] if arg is mark else arg for arg in node.args]
+        assert mark.graph
+        mark.graph.body.remove(mark)
+    return verdicts
+
+
+def _marks(entry: Graph) -> list[tuple[Apply, Graph]]:
+    callers_first = (f for group in reversed(call_groups(entry)) for f in group)
+    return [(node, f) for f in callers_first for node in f.walk() if node.op is OWN_ROW]

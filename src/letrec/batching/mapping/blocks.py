@@ -1,0 +1,189 @@
+"""The loop over blocks. The loop as it was written follows, and makes the trips that are left.
+
+All items make arrays of the same sizes, so a small first block tells how many fit in the caches.
+"""
+
+from collections.abc import Sequence
+
+from letrec.analysis.loops import CountedLoop
+from letrec.analysis.repetition import loops_around
+from letrec.analysis.rounding import Rounding
+from letrec.batching.mapping.trips import AS_ASSUMED, outline
+from letrec.batching.products import LEFT_OVER
+from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
+from letrec.batching.widening.variation import Unfit, Variation
+from letrec.ir.builder import Builder, constant
+from letrec.ir.cloning import Cloner
+from letrec.ir.control import REMAINDER
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect
+from letrec.ir.traversal import functions, mentioned
+from letrec.ir.types import Array
+from letrec.primitives import array as a
+from letrec.primitives import idioms
+from letrec.primitives import scalar as op
+from letrec.primitives.derivative import PUSH
+from letrec.primitives.failure import CHECK
+from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.fourier import FOURIER
+from letrec.primitives.heap import APPEND
+from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.mapping import OWN_ROW
+from letrec.transforms.simplify import simplify
+
+_LARGEST, _ALL, _SHARED = "largest", "all", "shared"
+"""Bytes: of a block's largest stack, of all its stacks, and of the largest shared matrix."""
+_FIRST_CACHE, _SECOND_CACHE, _MOST_KEPT = 24 << 10, 256 << 10, 64 << 20
+_FIRST, _ENOUGH, _MOST = 2, 64, 4096
+"""Items in a block. With enough, a product of matrices is at its full speed."""
+_STEPS_PER_ARRAY = 24
+"""Each scalar step becomes a loop, so they may outnumber the work on arrays only so far."""
+_WORK = frozenset({KERNEL, UPDATE, a.MATMUL, a.MATMUL_ADD, FOREIGN, FOURIER})
+
+
+def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
+    """Gives the verdict, unless there was nothing to gain."""
+    counted = CountedLoop.of(loop)
+    if (
+        not counted
+        or len(loop.args) > 1
+        or any(x.op.effect is not Effect.NONE for x in counted.head)
+    ):
+        return None
+    try:
+        trip, free = outline(counted)
+        variation = Variation(trip, trip.parameters[:1], trip.parameters[0])
+    except Unfit as unfit:
+        reason, position = unfit.args
+        return f"run item by item: {reason}" + (f" (line {position.line})" if position else "")
+    if not _gains(variation):
+        return None
+    widener = _BlockWidener(variation, _is_exact(entry, loop))
+    simplify(widener.copies[trip])
+    _write_loop(counted, widener, free)
+    for node in _reached(loop):
+        if node.op is a.MATMUL:
+            node.attr = LEFT_OVER
+    lines = sorted({x.position.line for x in variation.singly if x.position and x.regions})
+    where = f", but item by item at line {', '.join(map(str, lines))}" if lines else ""
+    return f"run in blocks of items{where}"
+
+
+def _gains(variation: Variation) -> bool:
+    together = [
+        node
+        for node in variation.nodes
+        if node not in variation.singly and not variation.is_inside_singly(node)
+    ]
+    work = [node for node in together if node.op in _WORK and not _only_copies(node)]
+    steps = [x for x in together if x.op in (a.LOAD, a.STORE) and variation.varies(x.args[0])]
+    steps += [x for x in together if isinstance(x.op, op.Elementwise) and variation.varies(x)]
+    return bool(work) and len(steps) <= _STEPS_PER_ARRAY * len(work)
+
+
+def _only_copies(node: Apply) -> bool:
+    return node.op is UPDATE and not node.results and not node.regions[0].body.first.next  # type: ignore[union-attr]
+
+
+def _reached(loop: Apply) -> list[Apply]:
+    graphs = [loop.regions[0], *functions(*mentioned(loop.regions[0]))]
+    return [node for graph in graphs for node in graph.walk()]
+
+
+def _is_exact(entry: Graph, loop: Apply) -> bool:
+    rounding, calls = Rounding(entry), (x for x in _reached(loop) if getattr(x.op, "libm", None))
+    scalar = (x for x in calls if not (x.graph and x.graph.owner and x.graph.owner.op in _WORK))
+    return any(map(rounding.is_exact, scalar))
+
+
+class _BlockWidener(Widener):
+    def __init__(self, variation: Variation, is_exact: bool) -> None:
+        marks = [node for node in variation.nodes if node.op is OWN_ROW]
+        self._inner = {loop for mark in marks for loop in loops_around(mark)}
+        """Those of a `vmap` inside must carry nothing, so they are not measured."""
+        self.keeps = len(variation.functions) > 1
+        self.keeps |= any(node.op in (PUSH, APPEND) for node in variation.nodes)
+        super().__init__(variation, is_exact, (_LARGEST, _ALL, _SHARED))
+
+    def _step(self, node: Apply, side: Side) -> Apply | None:
+        """A check that all items fail alike is the first item's, and may raise from here."""
+        variation = self.variation
+        is_alike = node.op is CHECK and not any(map(variation.varies, node.args))
+        if is_alike and node.attr is not AS_ASSUMED and node not in variation.doomed:
+            self.w.emit(CHECK, *(self._value(side, x) for x in node.args), attr=node.attr)
+            return node.next
+        following = super()._step(node, side)
+        allocates = node.op in _WORK or node.op is a.ZEROS or node in variation.singly
+        if allocates and not self.w.graph.terminator and self._inner.isdisjoint(loops_around(node)):
+            self._measure(node, side)
+        return following
+
+    def _measure(self, node: Apply, side: Side) -> None:
+        variation = self.variation
+        for value in (node, *node.results):
+            if isinstance(value.type, Array) and variation.varies(value):
+                self._note(_LARGEST, size := self._bytes(side.values[value]))
+                idioms.advance(self.w, self._state, size, _ALL)
+        if node.op in (a.MATMUL, a.MATMUL_ADD, FOREIGN):
+            for arg in node.args:
+                if isinstance(arg.type, Array) and not variation.varies(arg):
+                    size = self._bytes(self._value(side, arg))
+                    # A block factors its matrix anew, which takes longer than to read it.
+                    self._note(
+                        _SHARED, self.w.apply(op.MULTIPLY, size, 16 if node.op is FOREIGN else 1)
+                    )
+
+    def _bytes(self, array: Node) -> Node:
+        assert isinstance(array.type, Array)
+        return idioms.combine(
+            self.w, op.MULTIPLY, array.type.dtype.itemsize, idioms.extents(self.w, array)
+        )
+
+    def _note(self, name: str, size: Node) -> None:
+        w = self.w
+        idioms.assign(
+            w, self._state, w.emit(op.MAXIMUM, idioms.get(w, self._state, name), size), name
+        )
+
+
+def _write_loop(counted: CountedLoop, widener: _BlockWidener, free: Sequence[Node]) -> None:
+    loop = counted.node
+    assert loop.graph
+    cloner, head = Cloner(), Graph()
+    cloner.values[counted.counter] = counted.start
+    cloner.copy_nodes(counted.head, head)
+    w, limit = (
+        Builder(loop.graph, loop, loop.position),
+        cloner.values.get(counted.limit, counted.limit),
+    )
+    for node in head.body:
+        head.body.remove(node)
+        w.insert(node)
+    with w.loop([counted.start, constant(_FIRST)]) as blocks:
+        (start, size), blocks.attr = w.graph.parameters, loop.attr
+        left = w.emit(op.SUBTRACT, limit, start)
+        w.exit_if(w.apply(op.LESS, w.emit(op.MINIMUM, left, size), _FIRST), blocks, [start])
+        is_last = w.emit(
+            op.LESS_EQUAL, w.apply(op.MULTIPLY, left, 2), w.apply(op.MULTIPLY, size, 3)
+        )
+        count, state = w.emit(op.SELECT, is_last, left, size), widener.new_state(w)
+        w.call(widener.copies[widener.variation.root], start, *free, count, constant(0), state)
+        w.exit_if(idioms.get(w, state, GIVEN_UP), blocks, [start])
+        w.repeat(blocks, [w.emit(op.ADD, start, count), _best_size(w, state, count, widener.keeps)])
+    loop.args, loop.attr = list(blocks.results), loop.attr or REMAINDER
+
+
+def _best_size(w: Builder, state: Node, count: Node, keeps: bool) -> Node:
+    def fitting(room: Node | int, name: str = _LARGEST) -> Node:
+        used = w.apply(op.MAXIMUM, idioms.get(w, state, name), 1)
+        return w.emit(op.FLOOR_DIVIDE, w.apply(op.MULTIPLY, count, room), used)
+
+    size = w.emit(
+        op.MAXIMUM, fitting(_FIRST_CACHE), w.apply(op.MINIMUM, fitting(_SECOND_CACHE), _ENOUGH)
+    )
+    size = w.apply(
+        op.MINIMUM, w.emit(op.MAXIMUM, size, fitting(idioms.get(w, state, _SHARED))), _MOST
+    )
+    if keeps:
+        size = w.emit(op.MINIMUM, size, fitting(_MOST_KEPT, _ALL))
+    return w.emit(op.SELECT, w.apply(op.LESS, size, 16), size, w.apply(op.AND, size, -16))

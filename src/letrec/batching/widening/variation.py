@@ -1,0 +1,363 @@
+"""Which values differ between items, and which code has to run for one item at a time.
+
+The items may write only to what they have made themselves, and to their own rows of the results.
+An array that any of them writes something of its own to varies from its allocation on.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from letrec.analysis.buffers import Buffers
+from letrec.analysis.flow_graph import FlowGraph
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    Move,
+    all_leaves,
+    slots_within,
+    type_of,
+    whole,
+    with_slots,
+)
+from letrec.analysis.repetition import doomed, jumps_out
+from letrec.batching.axis import QUESTIONS
+from letrec.batching.axis.kernels import computed_from, outputs_of
+from letrec.batching.axis.solves import right_hand_side
+from letrec.ir.components import reachable
+from letrec.ir.control import CALL, IF, LOOP, RETURN, callee
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect, Role
+from letrec.ir.traversal import producer, subtree
+from letrec.ir.types import Array, Scalar, Static
+from letrec.primitives import array as a
+from letrec.primitives import heap
+from letrec.primitives.aggregate import HAS_TAG
+from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE, Channel
+from letrec.primitives.failure import CHECK
+from letrec.primitives.foreign import FOREIGN, draws
+from letrec.primitives.host import CALL_HOST, turn_of
+from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.mapping import OWN_ROW
+from letrec.primitives.scalar import ADD, Elementwise
+
+OVERLAP_TESTS = frozenset({a.OVERLAPS, a.CLASHES})
+_ALIKE = QUESTIONS | OVERLAP_TESTS | {CHECK, HAS_TAG, heap.LENGTH, heap.SAME_OBJECT}
+"""Their values do not vary, whatever their operands hold."""
+_WRITES = "it writes to what the items share"
+
+
+class Unfit(Exception):
+    """Why code stays as it is, and the position of the node at fault."""
+
+    def __init__(self, reason: str, node: Apply) -> None:
+        super().__init__(reason, node.position)
+
+
+def leaves_of(holders: Iterable[Holder]) -> list[Location]:
+    return [(holder, path) for holder in holders for path in all_leaves(type_of(holder))]
+
+
+def free_values(node: Apply) -> list[Node]:
+    """What a node and its regions read from the code around them."""
+    steps = list(subtree(node))
+    own = {*steps, *(x for step in steps for x in step.results)}
+    own.update(x for step in steps for region in step.regions for x in region.parameters)
+    return list(dict.fromkeys(x for step in steps for x in step.args if x not in own))
+
+
+class Variation(FlowGraph):
+    """What `root` runs, when the parameters in `varying` differ. A `counter` rises by one."""
+
+    def __init__(self, root: Graph, varying: Iterable[Holder], counter: Node | None = None) -> None:
+        super().__init__(lambda leaf: True)
+        self.root, self._counter, self.nodes = root, counter, dict[Apply, Graph]()
+        self.doomed: set[Apply] = set()
+        """The items give up before these, which may therefore do anything."""
+        self.singly: set[Apply] = set()
+        """These run for one item at a time, with all that is in their regions."""
+        self.deferred: set[Node] = set()
+        """Views at a place that varies. What uses one runs singly, and makes it for itself."""
+        self.own_tapes: set[Node] = set()
+        """Beside these each item has a tape of its own, for the code that runs singly."""
+        self._ends: defaultdict[Channel, list[Apply]] = defaultdict(list)
+        self.users: defaultdict[Holder, list[Apply]] = defaultdict(list)
+        self._passing: set[Apply] = set()
+        self._outer = set(leaves_of(with_slots(root.parameters)))
+        self.functions = reachable([root], self._add)
+        self._varying: set[Location] = set()
+        self._mark(leaves_of(varying))
+        size = -1
+        while size < (size := len(self._varying) + len(self.singly) + len(self.deferred)):
+            for node in self.nodes:
+                if not self.is_inside_singly(node):
+                    self._visit(node)
+        for node in self.nodes:
+            self._require_fit(node)
+
+    def varies(self, holder: Holder) -> bool:
+        return not self._varying.isdisjoint(leaves_of([holder]))
+
+    def varies_at(self, location: Location) -> bool:
+        return location in self._varying
+
+    def changes_type(self, holder: Holder) -> bool:
+        return any(map(self.varies, with_slots([holder])))
+
+    def is_linear(self, value: Node) -> bool:
+        """Whether it is an integer that rises by one from each item to the next."""
+        if not (isinstance(value, Apply) and value.op in (ADD, OWN_ROW)):
+            return value is self._counter
+        moving = list(filter(self.varies, value.args))
+        return len(moving) == 1 and self.is_linear(moving[0])
+
+    def is_inside_singly(self, node: Apply) -> bool:
+        owner = node.graph.owner if node.graph else None
+        return owner is not None and (owner in self.singly or self.is_inside_singly(owner))
+
+    def divides(self, node: Apply) -> bool:
+        """Whether it is a branch that items may leave by different ways."""
+        is_varied = node.op is IF and self.varies(node.args[0])
+        return is_varied and self.doomed.isdisjoint(arm.body.first for arm in node.regions)
+
+    def own_row(self, node: Apply) -> Node | None:
+        """The index by which a view or a store reaches the item's own row of a result."""
+        view: Node = node
+        while isinstance(view, Apply) and (view.op in a.VIEWS or view is node):
+            for index in view.operands(Role.INDEX):
+                if index.is_call(OWN_ROW) and self.is_linear(index):
+                    return index
+            view = view.args[0]
+        return None
+
+    def popped(self, push: Apply) -> list[Node]:
+        """The values that come of those which are pushed."""
+        pop = next((end for end in self._ends[push.attr] if end.op is TAKE), None)
+        return [*pop.results] if pop else push.args[1:]
+
+    def is_asked_for_layout(self, array: Node) -> bool:
+        """Whether the program could tell the array from a copy, other than by writing."""
+        for holder, _ in self.destinations([whole(array)]):
+            for user in self.users[holder]:
+                asks = user.op.has(Role.LAYOUT) and user.op not in (a.CAN_RESHAPE, a.CLASHES)
+                if user.op is FOREIGN or (asks and not isinstance(user.attr, str)):
+                    return True
+        return False
+
+    def _add(self, function: Graph) -> Iterator[Graph]:
+        """Notes the nodes of a function, and gives those that it calls."""
+        self.doomed |= doomed(function, lambda jump: False)
+        for node in function.walk():
+            owner = node.graph.owner if node.graph else None
+            if node in self.doomed or (owner and owner.op in (KERNEL, UPDATE)):
+                continue
+            self.nodes[node] = function
+            for arg in node.args:
+                self.users[arg].append(node)
+            if node.op is CALL and (target := callee(node)):
+                yield target
+            if self.follow(node, function):
+                self._passing.add(node)
+            elif node.op is PUSH or node.op is TAKE:
+                self._passing.add(node)
+                self._ends[node.attr].append(node)
+                for other in self._ends[node.attr]:
+                    if other.op is not node.op:
+                        push, pop = (other, node) if node.op is TAKE else (node, other)
+                        self.move(map(Move, push.args[1:], pop.results))
+            elif not node.op.extent and not isinstance(node.type, Scalar | Static):
+                is_new = node.op.effect is Effect.ALLOCATE and not node.args
+                self._outer.update(() if is_new else leaves_of(with_slots([node])))
+
+    def _mark(self, locations: Iterable[Location]) -> None:
+        def onward(location: Location) -> list[Location]:
+            return [at for at in self.onward.get(location, ()) if at not in self._varying]
+
+        self._varying.update(reachable((x for x in locations if x not in self._varying), onward))
+
+    def _targets(self, node: Apply) -> list[Node]:
+        """What a node may write to, but for its own rows of the results."""
+        if node.op is FOREIGN:  # it writes only to arrays that were just made
+            arrays = [arg for arg in node.args if isinstance(arg.type, Array)]
+            return [array for array in arrays if self._is_own(array)]
+        written = node.operands(Role.WRITTEN)
+        if node.op is a.STORE and self.own_row(node):
+            return []
+        return [x for x in written if not (isinstance(x, Apply) and self._is_row(x))]
+
+    def _is_row(self, view: Apply) -> bool:
+        return view.op in a.VIEWS and self.own_row(view) is not None
+
+    def _is_own(self, value: Node) -> bool:
+        return self._outer.isdisjoint(self.sources([whole(value)]))
+
+    def _write(self, targets: Iterable[Node]) -> None:
+        self._mark(self.sources(whole(x) for x in targets if isinstance(x.type, Array)))
+
+    def _visit(self, node: Apply) -> None:
+        op = node.op
+        if node in self.singly:
+            steps = (step for step in subtree(node) if step in self.nodes)
+            self._write(target for step in steps for target in self._targets(step))
+            self._mark(leaves_of([node, *node.results]))
+        elif not self.deferred.isdisjoint(node.args) and op not in _ALIKE:
+            (self.deferred if op in a.VIEWS else self.singly).add(node)
+        elif op is IF or op is LOOP:
+            self._visit_label(node)
+        elif op in a.VIEWS:
+            self._visit_view(node)
+        elif op is KERNEL or op is UPDATE:
+            self._visit_kernel(node)
+        elif op is heap.GET_ITEM and self.varies(node.args[1]):
+            self.singly.add(node)
+        elif node not in self._passing and op not in _ALIKE and any(map(self.varies, node.args)):
+            if op is FOREIGN and (side := right_hand_side(node, self.varies)):
+                self._write([side])
+            else:
+                self._write(self._targets(node))
+                self._mark(leaves_of([node]))
+
+    def _visit_label(self, node: Apply) -> None:
+        if self.divides(node):
+            while jump := next(jumps_out(node), None):
+                if jump.op is RETURN:
+                    raise Unfit("the items part ways for good", node)
+                node = jump.attr
+            self.singly.add(node)
+        elif node in self._scalar_loops and any(map(self.varies, free_values(node))):
+            self.singly.add(node)
+
+    @cached_property
+    def _scalar_loops(self) -> set[Apply]:
+        """Registers serve these better than a kernel for each step would."""
+
+        def is_scalar(step: Apply) -> bool:
+            is_light = step.op in (a.LOAD, a.STORE, CHECK) or step.op.effect is Effect.NONE
+            return is_light or step in self.doomed
+
+        loops = (node for node in self.nodes if node.op is LOOP and not any(jumps_out(node)))
+        return {loop for loop in loops if all(map(is_scalar, subtree(loop)))}
+
+    def _visit_view(self, view: Apply) -> None:
+        if not (moving := list(filter(self.varies, view.operands(Role.INDEX)))):
+            return
+        self._mark([whole(view)])
+        if view.op is a.INDEX and self.is_linear(moving[0]) and not self.varies(view.args[0]):
+            return
+        assert isinstance(view.type, Array)
+        is_large = view.type.rank > 1 and not any(map(self._passes_on, self.users[view]))
+        is_written = not self._written.isdisjoint(self.sources([whole(view)]))
+        if is_large or is_written or self.is_asked_for_layout(view):
+            self.deferred.add(view)
+
+    def _passes_on(self, user: Apply) -> bool:
+        if user.op in a.VIEWS:
+            return any(map(self._passes_on, self.users[user]))
+        return user in self._passing
+
+    @cached_property
+    def _written(self) -> set[Location]:
+        return self.sources(whole(x) for node in self.nodes for x in self._targets(node))
+
+    def _visit_kernel(self, node: Apply) -> None:
+        (body,), inputs = node.regions, node.attr.split(node.args)[1]
+        assert body.terminator
+        pairs = zip(body.parameters, inputs, strict=True)
+        varying = computed_from(node, (x for x, given in pairs if self.varies(given)))
+        targets = self._targets(node)
+        for value, output in zip(body.terminator.args, outputs_of(node), strict=True):
+            if output in node.results:
+                self._mark([whole(output)] if value in varying else ())
+            elif output in targets and (value in varying or self.varies(output)):
+                self._write([output])
+
+    def _require_fit(self, node: Apply) -> None:
+        op, is_single = node.op, node in self.singly or self.is_inside_singly(node)
+        if (turn := turn_of(node)) and (op is CALL_HOST or turn.waits or turn.catches):
+            raise Unfit("it waits for other code, or goes back to CPython", node)
+        if draws(node):
+            raise Unfit("it draws random numbers", node)
+        if op is CALL and (is_single or not callee(node)):
+            raise Unfit("each item would take its own way through a recursion", node)
+        writes = Effect.WRITE in op.effect and op not in (CALL, FOREIGN) and not turn
+        if writes and not (op.roles and all(map(self._is_own, self._targets(node)))):
+            raise Unfit(_WRITES if op.roles else "it has an effect", node)
+        self._require_only_stores(node)
+        if is_single:
+            self._require_fit_singly(node)
+        elif any(map(self.varies, node.operands(Role.EXTENT))):
+            raise Unfit("the shape of an array depends on the item", node)
+        elif node in self._passing and op not in a.VIEWS:
+            if any(map(self.varies, node.operands(Role.INDEX))):
+                raise Unfit("each item changes its own place in a list", node)
+            if Effect.ALLOCATE in op.effect or Effect.WRITE in op.effect:
+                slots = leaves_of(slots_within(x.type for x in (node, *node.args)))
+                if any(at in self._outer and at in self._varying for at in slots):
+                    raise Unfit("an object of the item's meets one that the items share", node)
+        elif not (op in _ALIKE or op is IF or op in a.VIEWS or op is OWN_ROW):
+            has_rule = isinstance(op, Elementwise) or op is FOREIGN or a.works_on_elements(node)
+            if not has_rule and any(map(self.changes_type, (node, *node.args))):
+                raise Unfit("an operation has no form for many items", node)
+
+    def _require_only_stores(self, node: Apply) -> None:
+        """The reverse of a loop that fills rows goes on to read them."""
+        rows = [x for x in node.args if isinstance(x, Apply) and self._is_row(x)]
+        if node.op is a.LOAD and self.own_row(node):
+            raise Unfit(_WRITES, node)
+        if rows and node.op not in a.VIEWS and node.op not in (a.EXTENT, a.STORE):
+            is_store = node.op is UPDATE and Into(add=True) not in node.attr.sinks
+            if not is_store or any(row in node.attr.split(node.args)[1] for row in rows):
+                raise Unfit(_WRITES, node)
+
+    def _require_fit_singly(self, node: Apply) -> None:
+        if Effect.RAISE in node.op.effect and node.op is not CHECK:
+            raise Unfit("an operation has no form for many items", node)
+        if node not in self.singly or self.is_inside_singly(node):
+            return
+        inside = set(subtree(node))
+        for step in inside & self.nodes.keys():
+            objects = [x for x in self._targets(step) if not isinstance(x.type, Array)]
+            is_taped = step.op in (PUSH, TAKE) and step.args[0].is_call(NEW_TAPE)
+            if is_taped and all(map(self.is_inside_singly, self._ends[step.attr])):
+                self.own_tapes.update({step.args[0]} - inside)
+            elif not self._is_made_in(inside, self.sources(map(whole, objects))):
+                raise Unfit("the items part ways, and then write to a list or a tape", step)
+        for value in free_values(node):
+            if not isinstance(value.type, Array | Scalar) and self.changes_type(value):
+                raise Unfit("the items part ways with objects of their own", node)
+        if node in self._passing and not node.regions and node.op is not heap.GET_ITEM:
+            raise Unfit("a view at a place that depends on the item is kept", node)
+        results = [x for x in (node, *node.results) if not isinstance(x.type, Static)]
+        if not all(isinstance(result.type, Array | Scalar) for result in results):
+            raise Unfit("the items part ways, and come back with objects", node)
+        arrays = [result for result in results if isinstance(result.type, Array)]
+        for array in arrays:
+            if not self._may_copy(array, [x for x in arrays if x is not array], inside):
+                raise Unfit("the items part ways, and come back with arrays that change", node)
+
+    def _is_made_in(self, inside: set[Apply], sources: set[Location]) -> bool:
+        made = (producer(x) for x, _ in sources if isinstance(x, Node))
+        allocations = (x for x in made if x and Effect.ALLOCATE in x.op.effect)
+        return self._outer.isdisjoint(sources) and all(x in inside for x in allocations)
+
+    def _may_copy(self, array: Node, others: list[Node], inside: set[Apply]) -> bool:
+        """Whether a copy can stand for an array that leaves the code which runs singly."""
+        sources = self.sources([whole(array)])
+        ends = map(whole, others)
+        named = reachable(sources, lambda at: () if at[0] is array else self.onward.get(at, ()))
+        popped = (producer(x) for x, _ in named if isinstance(x, Node) and x is not array)
+        is_kept = any(x and x.op is TAKE and x not in inside for x in popped)
+        if self._is_made_in(inside, sources) and not is_kept and set(named).isdisjoint(ends):
+            return True
+        targets = (x for node in self.nodes for x in self._targets(node))
+        late = (x for x in targets if not self._is_filled_early(x))
+        return sources.isdisjoint(self.sources(map(whole, late)))
+
+    def _is_filled_early(self, target: Node) -> bool:
+        buffers = self._buffers
+        is_known = target in buffers.base and buffers.base[target] in buffers.writers
+        return is_known and buffers.is_initialized(target)
+
+    @cached_property
+    def _buffers(self) -> Buffers:
+        return Buffers(self.functions)

@@ -161,7 +161,7 @@ class Influence(FlowGraph):
             self.move(map(Move, args, graph.parameters))
         if isinstance(node.attr, Directions):
             for location in numbers_in([node], "f"):
-                self.operands[location] += numbers_in([function, args[-1]], "f")
+                self.operands[location] += numbers_in([function], "f")
             return
         if node.op not in (GRADIENT, JVP, RECORD) or not isinstance(pair, Tuple):
             self.move([Move(function, node)])

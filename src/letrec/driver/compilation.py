@@ -157,7 +157,9 @@ def prepare(
 def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     """The loops that copy a checkpoint have the line of the user's, and must not speak for it."""
     stacked = reports["stack"] | reports["differentiate"]
-    lanes = best_by_line({**reports["vectorize"], **reports["prevectorize"]}, stacked, reports["segment"])
+    lanes = best_by_line(
+        {**reports["vectorize"], **reports["prevectorize"]}, stacked, reports["segment"]
+    )
     return sorted(
         [*lanes, *best_by_line(reports["parallelize"])], key=lambda x: (x[0].file, x[0].line)
     )

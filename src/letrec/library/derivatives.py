@@ -3,6 +3,7 @@
 A complex number counts as two floats, and a complex array has all its real parts first.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,6 @@ from letrec.frontend.ops import Intrinsic
 from letrec.host.trees import map_tree
 from letrec.library.intrinsics import in_order
 from letrec.library.registry import takes_unions
-from letrec.primitives.derivative import BLOCK_SIZE
 
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""
@@ -198,16 +198,15 @@ def weighted(tree: Any, weights: Any) -> Any:
     return np.sum(ravel(tree) * weights)
 
 
-def directions(lines: Any, start: int) -> Any:
-    """The next block of rows of the identity."""
-    made = np.zeros((min(len(lines) - start, BLOCK_SIZE), len(lines)))
-    for row in range(len(made)):
-        made[row, start + row] = 1
-    return made
+def unfilled(lines: Any, filled: list[int]) -> Iterator[int]:
+    """Where each block of lines starts. Differentiation chooses how many one has."""
+    while filled[0] < len(lines):
+        yield filled[0]
 
 
-def set_lines(lines: Any, start: int, block: Any) -> None:
-    lines[start : start + len(block)] = block
+def set_lines(lines: Any, filled: list[int], block: Any) -> None:
+    lines[filled[0] : filled[0] + len(block)] = block
+    filled[0] += len(block)
 
 
 @takes_unions

@@ -71,7 +71,7 @@ class Sparse(tuple[int, ...]):
 
 
 class Directions(tuple[int]):
-    """The index of a `jvp` by one vector, in each direction that is a row of its tangent.
+    """The index of a `jvp` by one vector, along a block of its axes. The last operand is the first.
 
     The function has one leaf, a vector, and no effects. The result is just the leaf's tangents, as
     the rows of a matrix. If the function `is_linear` in the vector, so are its own values.
@@ -79,9 +79,6 @@ class Directions(tuple[int]):
 
     is_linear = is_singly = False
 
-
-BLOCK_SIZE = 16
-"""The most directions."""
 
 RECORDING = Tuple([Array(np.int32, 1), *[Array(np.float64, 1)] * 2])
 """The trace of a run, the forms of its statements, and its weights."""

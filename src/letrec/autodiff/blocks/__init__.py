@@ -10,29 +10,30 @@ from collections.abc import Sequence
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.blocks.rules import Rules
-from letrec.autodiff.blocks.tangents import Block, lane
+from letrec.autodiff.blocks.tangents import FEW, Block, lane
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.reverse.transposition import is_plainly_linear
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.control import BRIEF
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
 from letrec.primitives.aggregate import IS_NULL
-from letrec.primitives.array import EXTENT, PART, ZEROS
+from letrec.primitives.array import EXTENT, PART, STORE, ZEROS
 from letrec.primitives.derivative import CUSTOM, JVP, Custom, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
-from letrec.primitives.scalar import EQUAL
+from letrec.primitives.scalar import ADD, EQUAL, MINIMUM, SUBTRACT
 
 _MATRIX = Array(float, 2)
 
 
 def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[Node]) -> None:
-    *args, directions = args
+    *args, start = args
     activity = Activity(function, attr, copy_function)
     if not attr.is_linear:
         activity.require_derivatives()
     if attr.is_singly or function.result_type is NEVER or not _has_blocks(activity, attr):
-        b.ret(_singly(b, function, attr, args, directions))
+        b.ret(_singly(b, function, attr, args, _directions(b, args[attr[0]], start, FEW)))
         return
     arguments = Arguments(b, activity, attr, args)
     block = Block(activity)
@@ -40,6 +41,7 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     dual = duals.of(activity.function)
     duals.build()
 
+    directions = _directions(b, args[attr[0]], start, block.size)
     tangents: list[Node] = [null(block.type_of(arg.type)) for arg in args]
     tangents[attr[0]], count = directions, b.emit(EXTENT, directions, attr=0)
     result = block.call(b, dual.function, dual.args(arguments.primals(), tangents), count)
@@ -50,6 +52,16 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     with b.when(b.emit(IS_NULL, matrix)):
         b.ret(b.emit(ZEROS, count, b.emit(EXTENT, leaf, attr=0), type=_MATRIX))
     b.ret(matrix)
+
+
+def _directions(b: Builder, vector: Node, start: Node, most: int) -> Node:
+    """The next rows of the identity."""
+    length = b.emit(EXTENT, vector, attr=0)
+    count = b.apply(MINIMUM, b.emit(SUBTRACT, length, start), most)
+    made = b.emit(ZEROS, count, length, type=_MATRIX)
+    with each(b, count, BRIEF) as row:
+        b.emit(STORE, made, row, b.emit(ADD, start, row), constant(1.0))
+    return made
 
 
 def _has_blocks(activity: Activity, attr: Directions) -> bool:

@@ -5,10 +5,13 @@ from functools import partial
 
 from letrec.autodiff import forward
 from letrec.autodiff.blocks.kernels import kernel
-from letrec.autodiff.blocks.tangents import Block, lane
+from letrec.autodiff.blocks.tangents import Block
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import alone
-from letrec.ir.builder import Builder, constant, null
+from letrec.batching.axis import add_axis
+from letrec.batching.axis.products import add_product
+from letrec.batching.axis.stacks import item_of, set_item
+from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array, Tuple
@@ -16,9 +19,10 @@ from letrec.primitives import array as a
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, JVP, Probe
 from letrec.primitives.fourier import FOURIER
-from letrec.primitives.idioms import each, extents, items, store_array
+from letrec.primitives.idioms import each, extents, items
 from letrec.primitives.kernel import KERNEL, UPDATE, element_type
-from letrec.primitives.scalar import ADD, EQUAL
+from letrec.primitives.mapping import OWN_ROW
+from letrec.transforms.fusion.definitions import has_one
 
 
 class Rules:
@@ -26,7 +30,7 @@ class Rules:
         self._block = block
         self.table: dict[Primitive, Rule] = {
             **forward.RULES,
-            **dict.fromkeys(a.VIEWS - {a.READ_ONLY, a.ANEW}, self._view),
+            **dict.fromkeys(a.VIEWS - {a.READ_ONLY}, self._linear),
             **dict.fromkeys((KERNEL, UPDATE), partial(kernel, block)),
             **dict.fromkeys((a.MATMUL, a.MATMUL_ADD), self._product),
             **dict.fromkeys((CUSTOM_JVP, CUSTOM_VJP), self._custom),
@@ -40,19 +44,6 @@ class Rules:
     def _zeros(self, p: Pass, node: Apply) -> None:
         if p.activity.is_active(node):
             p.set_tangent(node, self._block.new(p.builder, node, node.args, node.attr))
-
-    def _view(self, p: Pass, node: Apply) -> None:
-        if not p.activity.is_active(node):
-            return
-        b, (base, *ints), attr = p.builder, node.args, node.attr
-        if node.op is a.ARRANGE:
-            ints = [constant(0), *(b.apply(ADD, place, 1) for place in ints)]
-        elif node.op in (a.RESHAPE, a.RESTRIDE):
-            ints = [self._block.count(b), *ints]
-            attr = None if attr is None else ((0,), *(tuple(i + 1 for i in each) for each in attr))
-        else:
-            attr = (0, *(axis + 1 for axis in attr)) if node.op is a.TRANSPOSE else attr + 1
-        p.set_tangent(node, b.emit(node.op, p.tangent(base), *ints, attr=attr))
 
     def _load(self, p: Pass, node: Apply) -> None:
         source, *at = node.args
@@ -77,25 +68,16 @@ class Rules:
         b = p.builder
         if node.op is a.MATMUL:
             p.set_tangent(node, self._block.new(b, node, extents(b, node)))
-        target = p.tangent(product)
-        if left in p.tangents:
-            p.if_present(left, lambda: self._add_product(b, target, p.tangent(left), right))
-        if right in p.tangents:
-            flipped = [b.emit(a.TRANSPOSE, x, attr=(0, 2, 1)) for x in (target, p.tangent(right))]
-            factor = b.emit(a.TRANSPOSE, left, attr=(1, 0))
-            p.if_present(right, lambda: self._add_product(b, flipped[0], flipped[1], factor))
+        target, is_vector = p.tangent(product), (has_one(left, 0), has_one(right, 1))
 
-    def _add_product(self, b: Builder, target: Node, tangent: Node, factor: Node) -> list[Node]:
-        """A product for each direction or, if the tangent has one row in each, one for all."""
-        is_vector = b.apply(EQUAL, b.emit(a.EXTENT, tangent, attr=1), 1)
-        stacks = b.branch(
-            is_vector,
-            lambda: [b.emit(a.TRANSPOSE, x, attr=(1, 0, 2)) for x in (target, tangent)],
-            lambda: [target, tangent],
-        )
-        with each(b, b.emit(a.EXTENT, stacks[1], attr=0)) as index:
-            b.emit(a.MATMUL_ADD, *(lane(b, x, index) for x in stacks), factor, attr=(0, 1))
-        return []
+        def add(*factors: Node) -> list[Node]:
+            add_product(self._block.axis(b), target, (factors[0], factors[1]), (0, 1), is_vector)
+            return []
+
+        if left in p.tangents:
+            p.if_present(left, lambda: add(p.tangent(left), right))
+        if right in p.tangents:
+            p.if_present(right, lambda: add(left, p.tangent(right)))
 
     def _singly(
         self, p: Pass, results: Sequence[Node], direction: Callable[[Node], Sequence[Node]]
@@ -108,30 +90,25 @@ class Rules:
             type_ = Array(element_type(result.type).dtype, len(shape) + 1)
             made.append(b.emit(a.ZEROS, block.count(b), *shape, attr=a.UNSET, type=type_))
         with each(b, block.count(b)) as index:
+            row = b.emit(OWN_ROW, index)
             for tangent, found in zip(made, direction(index), strict=True):
-                if isinstance(found.type, Array):
-                    store_array(b, lane(b, tangent, index), found)
-                else:
-                    b.emit(a.STORE, tangent, index, found)
+                set_item(b, tangent, row, found)
         return [block.like(b, *pair) for pair in zip(made, results, strict=True)]
 
     def _linear(self, p: Pass, node: Apply) -> None:
-        def direction(index: Node) -> list[Node]:
-            operands = lane(p.builder, p.tangent(node.args[0]), index), *node.args[1:]
-            return [p.builder.emit(node.op, *operands, attr=node.attr, type=node.type)]
-
         if p.activity.is_active(node):
-            p.set_tangent(node, *self._singly(p, [node], direction))
+            args = p.tangent(node.args[0]), *node.args[1:]
+            p.set_tangent(node, *add_axis(self._block.axis(p.builder), node, args))
 
     def _scatter(self, p: Pass, node: Apply) -> None:
-        b, (table, indices, rows) = p.builder, node.args
+        table, indices, rows = node.args
         if rows in p.tangents:
-            with each(b, self._block.count(b)) as index:
-                into, source = (lane(b, p.tangent(x), index) for x in (table, rows))
-                b.emit(a.SCATTER, into, indices, source, attr=node.attr)
+            add_axis(
+                self._block.axis(p.builder), node, (p.tangent(table), indices, p.tangent(rows))
+            )
 
     def _custom(self, p: Pass, node: Apply) -> None:
-        """A rule takes one direction. Factors that were made ahead of the call serve all."""
+        """A rule takes one direction. The pass `stack` makes its calls one, as for a `vmap`."""
         if not p.activity.is_active(node):
             return
         b, (function, taken) = p.builder, alone(node, lambda b, made: items(b, made)[1:])
@@ -140,12 +117,8 @@ class Rules:
         blocks = [self._block.as_array(b, p.tangents[node.args[index]]) for index in varied]
 
         def direction(index: Node) -> list[Node]:
-            given = [
-                lane(b, block, index)
-                if isinstance(node.args[at].type, Array)
-                else b.emit(a.LOAD, block, index)
-                for at, block in zip(varied, blocks, strict=True)
-            ]
+            pairs = zip(varied, blocks, strict=True)
+            given = [item_of(b, block, index, node.args[at].type) for at, block in pairs]
             operands, attr = [node.args[at] for at in taken], Probe(map(taken.index, varied))
             return items(
                 b, items(b, b.emit(JVP, function.constant(), *operands, *given, attr=attr))[1]

@@ -8,15 +8,28 @@ from letrec.analysis.moves import replace_leaves, whole
 from letrec.analysis.repetition import is_in_loop
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.journal import handing_down
+from letrec.batching.axis.stacks import Axis
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, Array, Heap, Scalar, Type, Vector
-from letrec.primitives.array import ARRANGE, INDEX, LOAD, STORE, TRANSPOSE, ZEROS
-from letrec.primitives.derivative import BLOCK_SIZE
+from letrec.primitives.array import (
+    ARRANGE,
+    INDEX,
+    LOAD,
+    MATMUL,
+    MATMUL_ADD,
+    STORE,
+    TRANSPOSE,
+    ZEROS,
+)
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS
+from letrec.transforms.fusion.definitions import has_one
+
+FEW, _MANY = 16, 64
+"""Directions in a block: as many as suit the registers, and as many as suit products."""
 
 _COUNT = Primitive("directions", lambda node: INT, effect=Effect.READ)
 """Stands for the number of directions, until `Block.call` hands that down as a parameter."""
@@ -33,10 +46,24 @@ def lanes_last(b: Builder, tangent: Node) -> Node:
     return b.emit(TRANSPOSE, tangent, attr=(*range(1, tangent.type.rank), 0))
 
 
+def _is_mostly_products(activity: Activity) -> bool:
+    """Whether tangents are vectors that go through constant matrices, with little scalar work."""
+    bodies = (function.walk() for function in activity.flow.copies.values())
+    nodes = [node for body in bodies for node in body if any(map(activity.is_active, node.args))]
+    products = [node.args[-2:] for node in nodes if node.op in (MATMUL, MATMUL_ADD)]
+    steps = sum(node.op in (LOAD, STORE) for node in nodes)
+
+    def is_with_vector(left: Node, right: Node) -> bool:
+        is_column = has_one(right, 1) and not activity.is_active(left)
+        return is_column or (has_one(left, 0) and not activity.is_active(right))
+
+    return steps < 4 * len(products) and all(is_with_vector(*pair) for pair in products)
+
+
 class Block:
     def __init__(self, activity: Activity) -> None:
         self._heaps: dict[Heap, Heap] = {}
-        flow = activity.flow
+        flow, self.size = activity.flow, _MANY if _is_mostly_products(activity) else FEW
         accessed = (
             whole(node.args[0])
             for function in flow.copies.values()
@@ -60,10 +87,13 @@ class Block:
         if isinstance(leaf, Array) and leaf.is_float:
             return Array(leaf.dtype, leaf.rank + 1)
         is_float = type(leaf) is Scalar and leaf.is_float
-        return Vector(leaf.dtype, BLOCK_SIZE) if is_float and isinstance(leaf, Scalar) else leaf
+        return Vector(leaf.dtype, self.size) if is_float and isinstance(leaf, Scalar) else leaf
 
     def call(self, b: Builder, dual: Graph, args: Sequence[Node], count: Node) -> Node:
         return b.call(handing_down(dual, _COUNT, INT), *args, count)
+
+    def axis(self, b: Builder) -> Axis:
+        return Axis(b, self.count(b))
 
     def count(self, b: Builder) -> Node:
         return b.emit(_COUNT)
@@ -82,15 +112,16 @@ class Block:
 
         if whole(array) in self._in_c_order:
             return one_by_one()[0]
-        if not shape or whole(array) in self._by_elements:
+        if not shape or self.size == _MANY or whole(array) in self._by_elements:
             return side_by_side()[0]
-        is_short = b.emit(LESS, shape[-1], b.emit(ADD, count, count))
+        is_column = rank == 2 and isinstance(array.type, Array) and has_one(array, 1)
+        is_short = b.emit(LESS, shape[-1 - is_column], b.emit(ADD, count, count))
         return b.branch(is_short, side_by_side, one_by_one)[0]
 
     def _access(
         self, b: Builder, tangent: Node, at: Sequence[Node]
     ) -> tuple[list[Node], LaneSteps]:
-        numbers = Vector(np.int64, BLOCK_SIZE)
+        numbers = Vector(np.int64, self.size)
         ramp = b.emit(RAMP, constant(0), attr=1, type=numbers)
         mask = b.emit(LESS, ramp, b.emit(SPLAT, self.count(b), type=numbers))
         return [lanes_last(b, tangent), mask, *at, constant(0)], LaneSteps((*[0] * len(at), 1))

@@ -11,7 +11,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
-from letrec.primitives.derivative import BLOCK_SIZE, JVP, Directions
+from letrec.primitives.derivative import JVP, Directions
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
 from letrec.semantics.derivatives.invocations import (
     Differentiated,
@@ -140,16 +140,13 @@ def _by_blocks(e: Caller, body: Wrapper, vector: Node, kept: list[Node], lines: 
     attr = Directions([1])  # after the hidden globals
     attr.is_linear = isinstance(body, _Rows)
 
-    def block(start: Node) -> None:
-        directions = e.call(library.directions, lines, start)
-        e.call(
-            library.set_lines,
-            lines,
-            start,
-            e.emit(JVP, *operands, directions, attr=attr, type=type_),
-        )
+    filled = e.call(list, e.pack([constant(0)]))
 
-    e.iterate(e.call(range, 0, e.call(len, lines), BLOCK_SIZE), block)
+    def block(start: Node) -> None:
+        found = e.emit(JVP, *operands, start, attr=attr, type=type_)
+        e.call(library.set_lines, lines, filled, found)
+
+    e.iterate(e.call(library.unfilled, lines, filled), block)
 
 
 def _by_replays(

@@ -80,7 +80,7 @@ class Label:
     op: Primitive = EXIT
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Edge:
     """A jump whose terminator still waits for its operands."""
 

@@ -24,14 +24,12 @@ class Node:
 
     __slots__ = ("name", "type")
 
+    graph: Graph | None
+    """The graph that defines this value. Constants belong to none."""
+
     def __init__(self, type: Type, name: str | None = None) -> None:
         self.type = type
         self.name = name
-
-    @property
-    def graph(self) -> Graph | None:
-        """The graph that defines this value. Constants belong to none."""
-        return None
 
     def is_call(self, op: Primitive) -> bool:
         return isinstance(self, Apply) and self.op is op
@@ -41,6 +39,8 @@ class Constant(Node):
     """A number, a string, the object of a `Static` type, a graph, or `NULL`."""
 
     __slots__ = ("value",)
+
+    graph = None
 
     def __init__(self, value: Any, type: Type) -> None:
         self.value, self.type, self.name = value, type, None
@@ -64,15 +64,12 @@ It fills results on paths that do not use them, and is the shadow of what has no
 class Parameter(Node):
     """An input of a function, or a variable that a region binds."""
 
-    __slots__ = ("_graph",)
+    __slots__ = ("graph",)
+
+    graph: Graph
 
     def __init__(self, graph: Graph, type: Type, name: str | None = None) -> None:
-        super().__init__(type, name)
-        self._graph = graph
-
-    @property
-    def graph(self) -> Graph:
-        return self._graph
+        self.graph, self.type, self.name = graph, type, name
 
     def __repr__(self) -> str:
         return f"<parameter {self.name or '_'}: {self.type}>"
@@ -88,7 +85,7 @@ class Result(Node):
         self.source = source
 
     @property
-    def graph(self) -> Graph | None:
+    def graph(self) -> Graph | None:  # type: ignore[override]
         return self.source.graph
 
     def __repr__(self) -> str:
@@ -103,7 +100,7 @@ class Apply(Node):
     """
 
     __slots__ = (
-        "_graph", "args", "attr", "next", "op", "order", "position", "prev", "regions", "results",
+        "args", "attr", "graph", "next", "op", "order", "position", "prev", "regions", "results",
         "serial",
     )  # fmt: skip
 
@@ -122,15 +119,11 @@ class Apply(Node):
         self.position = position
         self.regions: list[Graph] = []
         self.results: list[Result] = []
-        self._graph: Graph | None = None
+        self.graph = None
         self.prev: Apply | None = None
         self.next: Apply | None = None
         self.order = 0
         self.serial = next(_serials)
-
-    @property
-    def graph(self) -> Graph | None:
-        return self._graph
 
     def operands(self, role: Role) -> list[Node]:
         """Those that have this role, or one of these."""
@@ -174,7 +167,7 @@ class Body:
     def insert(self, node: Apply, before: Apply | None = None) -> None:
         """Put `node` ahead of `before`, or at the end."""
         after = before.prev if before else self.last
-        node._graph, node.prev, node.next = self.graph, after, before
+        node.graph, node.prev, node.next = self.graph, after, before
         if after:
             after.next = node
         else:
@@ -214,11 +207,11 @@ class Body:
             node.next.prev = node.prev
         else:
             self.last = node.prev
-        node._graph = node.prev = node.next = None
+        node.graph = node.prev = node.next = None
 
     def __iter__(self) -> Iterator[Apply]:
         node = self.first
-        while node:
+        while node is not None:
             following = node.next
             yield node
             node = following
@@ -263,11 +256,12 @@ class Graph:
         while todo:
             start = todo.pop()
             node = start.body.first if isinstance(start, Graph) else start
-            while node:
+            while node is not None:
                 following = node.next
                 yield node
                 if node.regions:
-                    todo += following, *reversed(node.regions)
+                    todo.append(following)
+                    todo += node.regions[::-1]
                     break
                 node = following
 

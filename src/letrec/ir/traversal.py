@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
+from letrec.ir.types import CODE
 
 
 def named_graph(node: Node) -> Graph | None:
@@ -17,7 +18,7 @@ def mentioned(function: Graph) -> Iterator[Graph]:
     """The functions that the operands of `function` name, once for each mention."""
     for node in function.walk():
         for arg in node.args:
-            if type(arg) is Constant and isinstance(arg.value, Graph):
+            if arg.type is CODE and type(arg) is Constant and isinstance(arg.value, Graph):
                 yield arg.value
 
 

@@ -18,7 +18,7 @@ class Region(IntEnum):
     TAPE = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes three times as long to make
 class Field:
     """A place at a fixed offset: `pointer[field]` loads it, and assignment stores it."""
 

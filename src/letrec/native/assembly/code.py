@@ -77,11 +77,10 @@ class Code:
         self._lines.append(f"  {instruction}")
 
     def emit(self, type_: str, instruction: str) -> Value:
-        value = self._fresh(type_)
-        self._lines.append(
-            f"  {instruction}" if type_ == VOID else f"  {value.text} = {instruction}"
-        )
-        return value
+        self._count += 1
+        name = f"%v{self._count}"
+        self._lines.append(f"  {instruction}" if type_ == VOID else f"  {name} = {instruction}")
+        return Value(self, type_, name)
 
     def call(
         self, result: str, function: str, args: Sequence[Value], how: str = "call", tail: str = ""

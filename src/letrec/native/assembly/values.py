@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +24,7 @@ def aggregate(types: Sequence[str]) -> str:
     return types[0] if len(types) == 1 else f"{{{', '.join(types)}}}" if types else VOID
 
 
+@cache
 def split_type(type_: str) -> tuple[str, int]:
     if type_[0] != "<":
         return type_, 1
@@ -31,6 +33,8 @@ def split_type(type_: str) -> tuple[str, int]:
 
 
 def literal(type_: str, number: float) -> str:
+    if type(number) is int and type_[0] == "i":
+        return str(number)
     element, lanes = split_type(type_)
     if lanes > 1:
         return f"splat ({element} {literal(element, number)})"
@@ -69,7 +73,7 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return self.element in (F32, F64)
+        return split_type(self.type)[0] in (F32, F64)
 
     @property
     def number(self) -> float | None:
@@ -83,12 +87,20 @@ class Value:
         """`other` as a value of this type."""
         return self.code.value(self.type, other)
 
+    def _text_of(self, other: Operand) -> str:
+        if isinstance(other, Value):
+            assert other.type == self.type, f"{other} is not of type {self.type}"
+            return other.text
+        return literal(self.type, other)
+
     def binary(self, opcode: str, other: Operand) -> Value:
-        return self.code.emit(self.type, f"{opcode} {self}, {self.like(other).text}")
+        return self.code.emit(
+            self.type, f"{opcode} {self.type} {self.text}, {self._text_of(other)}"
+        )
 
     def compare(self, predicate: str, other: Operand) -> Value:
         opcode = "fcmp" if self.is_float else "icmp"
-        test = f"{opcode} {predicate} {self}, {self.like(other).text}"
+        test = f"{opcode} {predicate} {self.type} {self.text}, {self._text_of(other)}"
         return self.code.emit(vector(I1, self.lanes), test)
 
     def convert(self, opcode: str, element: str) -> Value:
@@ -201,7 +213,11 @@ class Value:
         return self.compare("oge" if self.is_float else "sge", other)
 
     def _access(self, place: Field) -> str:
-        text = str(self + place.offset)
+        text = f"ptr {self.text}"
+        if place.offset:
+            text = (
+                f"ptr {self.code.emit(PTR, f'getelementptr i8, {text}, i64 {place.offset}').text}"
+            )
         if place.type[0] == "<" or place.region is Region.ELEMENT:  # an array may be unaligned
             text += ", align 1"
         if place.region and self.code.module.uses_regions:

@@ -82,6 +82,18 @@ def test_float32_stays_float32(compiled):
     assert (by_x.tolist(), by_scale) == ([9, 12], 6)
 
 
+def test_the_gradient_of_a_float32_scalar_does_not_drift_over_a_long_loop():
+    def f(w, x):
+        total = 0.0
+        for i in range(len(x)):
+            total += float(w * x[i])
+        return total
+
+    x = np.full(3_000_000, 0.1, np.float32)
+    slope = letrec.grad(f)(np.float32(1), x)
+    assert slope.dtype == np.float32 and slope == pytest.approx(x.sum(dtype=float), rel=1e-6)
+
+
 def test_empty_array(compiled):
     assert compiled(letrec.grad(lambda x: np.sum(x * x)))(np.zeros((0, 3))).shape == (0, 3)
 

@@ -6,6 +6,8 @@ loop counts the trips back down, carrying the adjoints of its variables and thos
 
 from collections.abc import Callable
 
+import numpy as np
+
 from letrec.analysis.loops import Induction, inductions
 from letrec.analysis.moves import Location, receivers
 from letrec.autodiff.idioms import add_into, add_shadow, become_item, shadow_name
@@ -16,10 +18,10 @@ from letrec.autodiff.single_exit import endings, final_branch
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import INT, NONE
+from letrec.ir.types import INT, NONE, Scalar
 from letrec.primitives.aggregate import IS_NULL, MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.idioms import extents
-from letrec.primitives.scalar import ADD, AND, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
+from letrec.primitives.scalar import ADD, AND, CAST, EQUAL, MULTIPLY, NOT_EQUAL, SUBTRACT
 
 
 def _call_forward(sweep: Sweep, node: Apply) -> None:
@@ -212,6 +214,7 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
         return reverse.add_parameter(like.type)
 
     carried: dict[Location, Node] = {}
+    narrow: dict[Location, Scalar] = {}
     for variable in body.parameters:
         floats = sweep.activity.floats(variable)
         sweep.arriving[variable] = {path: carry(null(leaf)) for path, leaf in floats.items()}
@@ -236,8 +239,12 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
         sweep.reverse_steps(sweep.steps(body)[:-2])
         variables = len(carried)
         for location, amount in adjoints.items():
-            is_variable = location in carried
-            carried[location] = amount if is_variable else builder.emit(ADD, carry(amount), amount)
+            if location not in carried:
+                if isinstance(amount.type, Scalar) and amount.type.dtype == np.float32:
+                    narrow[location] = amount.type  # a long sum of them would drift
+                    amount = builder.emit(CAST, amount, type=Scalar(np.float64))
+                amount = builder.emit(ADD, carry(amount), amount)
+            carried[location] = amount
         values = list(carried.values())
         values[variables:variables] = map(sweep.restore_shadow, arrays)
 
@@ -255,6 +262,8 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
             _add_to_shadow(sweep, first, shadow)
     del amounts[shadows]
     for (holder, path), amount in zip(carried, amounts, strict=True):
+        if type_ := narrow.get((holder, path)):
+            amount = builder.emit(CAST, amount, type=type_)
         sweep.add_at((initial.get(holder, holder), path), amount)
 
 

@@ -311,3 +311,37 @@ def test_layers_may_share_a_generator_and_state_outlasts_an_exception(interprete
     with pytest.raises(KeyError):
         slope(layers)
     assert layers[0].calls == 2
+
+
+@dataclass
+class Cell:
+    w: float
+    hidden: float = 0.5
+    calls: int = 0
+
+
+def recurrent(cell, x):
+    cell.calls += 1
+    cell.hidden *= cell.w
+    return cell.hidden / x
+
+
+def with_a_whole_weight(cell, x):
+    cell.calls += 1
+    return cell.w / x
+
+
+@pytest.mark.parametrize(("f", "w"), [(recurrent, 2.0), (with_a_whole_weight, 2)])
+def test_state_beside_what_is_copied_outlasts_an_exception(f, w, compiled):
+    def guarded(cell):
+        try:
+            return jvp(lambda cell: f(cell, 0.0), (cell,), (Cell(1.0),))[1]
+        except ZeroDivisionError:
+            return cell.calls
+
+    cell = Cell(w)
+    with pytest.raises(ZeroDivisionError) as caught:
+        compiled(grad(f))(cell, 0.0)
+    assert f.__name__ in [frame.name for frame in caught.traceback]
+    assert compiled(guarded)(cell) == 2
+    assert repr(cell) == repr(Cell(w, 0.5, 2))

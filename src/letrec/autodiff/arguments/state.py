@@ -35,20 +35,23 @@ from letrec.ir.primitive import Role
 from letrec.ir.traversal import ancestor_in, named_graph
 from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import TUPLE_GET
-from letrec.primitives.array import written_arrays
+from letrec.primitives.array import RESHAPE, written_arrays
 from letrec.primitives.heap import APPEND, GET_FIELD, LENGTH, NEW_RECORD, SET_FIELD, field_of
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import GREATER
 
 
-def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> None:
-    """Gives a `gradient`, `jvp` or `record` a plan, if it needs one."""
+def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> bool:
+    """Gives a `gradient`, `jvp` or `record` a plan, if it needs one.
+
+    Says whether state may be left in a copy, to be carried back when the function has returned.
+    """
     function, indices = named_graph(request.args[0]), varied_indices(request)
     assert function and request.graph
     plan, builder = Plan(), Builder(request.graph, request, request.position)
     writes = _Writes(function, indices) if may_write else None
     if not (links or (writes and (writes.fates or writes.arrays))):
-        return
+        return False
     watchers = reachable([function], callees) if writes and writes.watched else [function]
     copy = with_parameter(function, watchers, plan, lambda node: False, lambda node, plan: None)
     values: list[Node] = []
@@ -67,6 +70,7 @@ def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> None:
         for user in request.graph.body:
             if user.op is TUPLE_GET and user.args[0] is request:
                 user.type = request.type.items[user.attr]
+    return bool(writes and writes.carries(plan.scratch))
 
 
 class _Writes:
@@ -117,6 +121,15 @@ class _Writes:
             for holder, path in self.overwritten
             if self.fates.get(holder) == [] or self._is_state_in_tuple((holder, path))  # type: ignore[arg-type]
         }
+
+    def carries(self, scratch: set[Field]) -> bool:
+        """An object is copied if it leads to scratch, or to an array whose strides matter."""
+        nodes = (node for nodes in self.influence.nodes.values() for node in nodes)
+        reshaped = self.influence.sources(whole(n.args[0]) for n in nodes if n.op is RESHAPE)
+        copied = {at[0] for at in self.overwritten if at not in self.arrays}
+        copied |= {at[0] for at in numbers_in(self._slots, "f") if at in reshaped}
+        below = slots_within(slot.owner for slot in self.fates)
+        return any(slot in copied or slot in scratch for slot in below)
 
     def flag(self, slot: Slot) -> str:
         return f"scratch {self.watched.index(slot)}"

@@ -1,6 +1,7 @@
 """The derivatives of functions, as compiled code makes and calls them."""
 
 from dataclasses import replace
+from functools import partial
 
 from letrec.host.reflection import has_cached_properties
 from letrec.host.wrappers import Request
@@ -10,7 +11,13 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Record, Scalar, Tuple, Type, parts
 from letrec.locks import uninterrupted
 from letrec.semantics.derivatives.gradients import call_gradient
-from letrec.semantics.derivatives.invocations import Invocation, choose_arguments
+from letrec.semantics.derivatives.invocations import (
+    Invocation,
+    attempt,
+    choose_arguments,
+    outside_try,
+    reraise,
+)
 from letrec.semantics.derivatives.leaves import contents
 
 __all__ = ["call_derivative", "jvp", "make_derivative", "vjp", "vmap"]
@@ -104,19 +111,25 @@ def call_derivative(
         tangents = dict.fromkeys(i % count for i in request.indices if -count <= i < count)
     varied = Tuple(operands[position + 1].type for position in tangents)
     e.require_identity(varied)  # what a function captures is no part of the argument
+    catches, carries = False, []
     if not all(isinstance(type_, Scalar | Array) for type_ in varied.items):
-        from letrec.semantics.derivatives.arguments.plans import add_plans
+        from letrec.semantics.derivatives.arguments.plans import add_plans, carries_state
 
         e.program.last_steps[add_plans] = None
-    if not _needs_review(e, varied):
-        return _call(e, request, call, operands, tangents)
+        catches = carries_state(e.program)
+    if _needs_review(e, varied):
+        from letrec.semantics.derivatives.arguments.prepared import Prepared
 
-    from letrec.semantics.derivatives.arguments.prepared import Prepared
-
-    prepared = Prepared(e, request, call, operands, tangents)
-    result = _call(e, request, prepared.call, prepared.operands, tangents)
-    prepared.finish()
-    return result
+        prepared = Prepared(e, request, call, operands, tangents)
+        call, operands, carries = prepared.call, prepared.operands, prepared.carries
+    run = partial(_call, e, request, call, operands, tangents)
+    if not (catches or carries):
+        return run()
+    outcome = attempt(e, run)
+    with outside_try(e):
+        for carry in carries:
+            carry()
+    return reraise(e, outcome)
 
 
 def _needs_review(e: Caller, varied: Type) -> bool:

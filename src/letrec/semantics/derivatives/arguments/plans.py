@@ -11,6 +11,7 @@ from letrec.analysis.moves import all_leaves, slots_within, type_of
 from letrec.autodiff.arguments.plan import Field, varied_indices
 from letrec.host.bindings import Binding
 from letrec.host.closures import nested_code
+from letrec.infer.inputs import Revised
 from letrec.infer.lattice import with_fields
 from letrec.infer.program import Program
 from letrec.ir.nodes import Graph
@@ -34,7 +35,14 @@ def add_plans(program: Program, entry: Graph) -> None:
             if links or may_write:
                 from letrec.autodiff.arguments.state import add_plan
 
-                add_plan(node, links, may_write)
+                if add_plan(node, links, may_write) and not carries_state(program):
+                    program.choices.verdicts[add_plans] = True
+                    raise Revised
+
+
+def carries_state(program: Program) -> bool:
+    """Whether some derivative has state to carry back, which an exception must wait for."""
+    return add_plans in program.choices.verdicts
 
 
 def _may_write(function: Graph, varied: Sequence[Type]) -> bool:

@@ -70,7 +70,7 @@ def _definitions(operands: Sequence[Node]) -> frozenset[Position | None]:
 class Prepared:
     """The `call` and the `operands` of a derivative by the arguments at some positions.
 
-    Making this writes the checks and conversions. `finish` comes after the derivative.
+    Making this writes the checks and conversions. The `carries` come after the derivative.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class Prepared:
         """`tangents` has the position of each differentiated argument, with its tangent if any."""
         self._e, self._request, self._tangents = e, request, tangents
         self.call, self.operands = call, list(operands)
-        self._carries: list[Callable[[], None]] = []
+        self.carries: list[Callable[[], None]] = []
         # A new start of inference knows this call by the lines that lead to it and from it.
         callers = (specialization.called_at for specialization in e.specialization.lineage())
         place = (request, _definitions(operands), e.builder.position, *callers)
@@ -100,11 +100,6 @@ class Prepared:
         if doubts or verdict.on_trial:
             function, _ = e.specialize(self.call, self.operands)
             e.specialization.reviews.append(partial(review, e.program, verdict, function, doubts))
-
-    def finish(self) -> None:
-        with outside_try(self._e):
-            for carry in self._carries:
-                carry()
 
     def _parameter(self, position: int) -> tuple[str, Hint | None]:
         parameters = parameters_of(self._e, self.operands[0])
@@ -133,7 +128,7 @@ class Prepared:
             self.operands[position + 1] = floats = Promote(*promoted).run(e, Site(), value)
             if verdict.assigned:
                 carry = Carry(*promoted, frozenset(verdict.assigned))
-                self._carries.append(partial(carry.run, e, Site(), value, floats))
+                self.carries.append(partial(carry.run, e, Site(), value, floats))
 
     def _refuse(self, position: int, find: FindInt) -> None:
         e, (root, *inner), tangent = self._e, self._parts(position), self._tangents[position]

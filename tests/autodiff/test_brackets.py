@@ -336,13 +336,31 @@ def by_given_ratios(a):
     return x
 
 
+def by_scanning(a):
+    low, high = 0.0, 4.3
+    for _ in range(14):
+        grid, k = np.linspace(low, high, 11), 1
+        while k < 10 and excess(grid[k], a) < 0:
+            k += 1
+        low, high = grid[k - 1], grid[k]
+    return low
+
+
+def by_equal_areas(a):
+    low, high = 0.0, 3.0
+    for _ in range(50):
+        middle = math.acos((math.cos(low) + math.cos(high)) / 2)
+        low, high = (middle, high) if excess(middle, a) < 0 else (low, middle)
+    return low
+
+
 SEARCHES = [
     passed_in, from_ints_with_an_exit, recursive, in_a_tuple, in_an_object, in_a_list, on_arrays,
     under_masks, halving_a_step, stepping_either_way, golden_section, ternary, at_an_index,
     by_weights, by_signs, by_digits, from_the_last_root, by_powers, by_signed_fractions, by_bits,
     on_finer_grids, around_the_best_point, zooming, clamped, by_means, shrinking_slowly,
     trying_ahead, between_ints, damped, turning_slowly, by_decades, by_harmonic_steps, by_compass,
-    by_given_ratios,
+    by_given_ratios, by_scanning, by_equal_areas,
 ]  # fmt: skip
 
 

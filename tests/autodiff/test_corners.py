@@ -1,5 +1,6 @@
 """Functions that are smooth at a point where their parts have a kink or an infinite slope."""
 
+import cmath
 import math
 
 import numpy as np
@@ -358,9 +359,64 @@ def with_its_phase(x):
     return np.sum((np.tanh(abs(z)) * np.exp(1j * np.angle(z))).real)
 
 
-@pytest.mark.parametrize("f", [through_polar_form, with_its_phase])
-def test_a_polar_form_is_not_flat_at_the_origin(f):
-    for found in both_modes(f, np.zeros(2), "interpret"):
-        assert np.isnan(found[0]) or found[0] == 1
-    for found in both_modes(f, np.array([1e-8, 1e-8]), "interpret"):
-        np.testing.assert_allclose(found, [1, 0], atol=1e-6)
+def on_the_axis(x):
+    tilt, turn = math.atan2(math.hypot(x[0], x[1]), 1.0), math.atan2(x[1], x[0])
+    return math.sin(tilt) * math.cos(turn)
+
+
+def scalar_phase(x):
+    z = x[0] + 1j * x[1]
+    return (np.abs(z) * np.exp(1j * np.angle(z))).real
+
+
+def from_its_logarithm(x):
+    sign, size = np.linalg.slogdet(np.diag(x + np.arange(2.0)))
+    return sign * np.exp(size)
+
+
+def quaternion(x):
+    return math.copysign(math.sqrt(max(0.0, 2 - 2 * math.cos(x[0]))), math.sin(x[0]))
+
+
+# Each has the slope (1, 0) at zero, which a zero among its parts would hide.
+HIDDEN = {
+    "polar_form": through_polar_form,
+    "phase": with_its_phase,
+    "scalar_phase": scalar_phase,
+    "sine": lambda x: np.linalg.norm(x) * np.sin(np.arctan2(x[0], x[1])),
+    "axis": on_the_axis,
+    "slogdet": from_its_logarithm,
+    "signed_product": lambda x: (
+        np.prod(np.sign(y := x + np.arange(2))) * np.exp(np.log(abs(y)).sum())
+    ),
+    "signed_root": lambda x: np.sum(np.sign(x[:1]) * np.sqrt(-np.expm1(-(x[:1] ** 2)))),
+    "quaternion": quaternion,
+    "complex_root": lambda x: 2 * cmath.cosh(cmath.sqrt(x[0])).real,
+    "temperature": lambda x: special.softmax(np.log(np.array([x[0], 1])) / (1 + x[1]))[0],
+    "decibels": lambda x: 10 ** (np.sum(10 * np.log10(x + np.arange(2))) / 10),
+    "probit": lambda x: special.ndtr(special.ndtri(x))[0],
+    "fisher": lambda x: np.tanh(np.arctanh(x - 1))[0],
+    "parallel": lambda x: 1 / np.sum(1 / (x + np.arange(2))),
+    "gamma": lambda x: 1 / special.gamma(x[0]),
+}
+
+
+@pytest.mark.parametrize("name", [slow_if(i % 3, name) for i, name in enumerate(HIDDEN)])
+def test_a_zero_does_not_hide_the_slope_of(name):
+    for found in both_modes(HIDDEN[name], [0, 0]):
+        np.testing.assert_allclose(np.where(np.isfinite(found), found, [1, 0]), [1, 0], atol=1e-9)
+    for found in both_modes(HIDDEN[name], [1e-5, 1e-5]):
+        np.testing.assert_allclose(found, [1, 0], atol=1e-3)
+
+
+def test_what_cannot_move_has_no_slope_beside_a_tilted_zero():
+    doses = np.array([0.0, 1.0, 2.0])
+    logs = np.array([-np.inf, 0.0, 1.0])
+
+    def f(p):
+        speed, heading = np.hypot(p[2], p[3]), np.arctan2(p[3], p[2])
+        pooled = special.logsumexp(p[0] * logs + np.log(p[1])) + 1 / np.sum(p[0] / doses + 1 / p[1])
+        return pooled + speed * speed * np.cos(heading)
+
+    for found in both_modes(f, [1, 2, 0, 0]):
+        np.testing.assert_allclose(found, [special.expit(1), 0.5, 0, 0], atol=1e-12)

@@ -2,8 +2,8 @@
 
 The rules for `abs`, `sqrt` and their like see one node each. This pass sees them together, as
 `expressions`: it gives the kinks of one of its `switches` the same one of their `sides`, and looks
-after `roots` and `logarithms` at zero. It speaks to both modes through `with_slope`, which changes
-no value. Searches in `brackets` have no slope that it could mend, and are refused.
+after `roots` at zero and the `flats` that hide them. It speaks to both modes through `with_slope`,
+which changes no value. Searches in `brackets` have no slope that it could mend, and are refused.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator
 from letrec.autodiff.corners.brackets import refuse_searches
 from letrec.autodiff.corners.dependences import Dependences
 from letrec.autodiff.corners.expressions import Expressions
-from letrec.autodiff.corners.logarithms import Logarithms
+from letrec.autodiff.corners.flats import SINGULAR, Flats
 from letrec.autodiff.corners.roots import STEEP, Roots
 from letrec.autodiff.corners.sides import Sides
 from letrec.autodiff.corners.switches import KINKS
@@ -23,7 +23,6 @@ from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions, named_graph
 from letrec.primitives.derivative import GRADIENT, JVP, Probe
-from letrec.primitives.scalar import LOG1P
 
 
 def smooth_corners(entry: Graph) -> None:
@@ -67,7 +66,7 @@ def _reached(entry: Graph, is_skipped: Callable[[Apply], bool]) -> list[Graph]:
 
 
 def _corners(graph: Graph) -> bool:
-    steep = STEEP | {LOG1P}
+    steep = STEEP | SINGULAR
     nodes = (node for node in graph.walk() if node.op in KINKS or node.op in steep)
     return any(is_float(node.args[0].type) for node in nodes)
 
@@ -77,4 +76,4 @@ def _edits(graphs: Collection[Graph], dependences: Dependences) -> Iterator[Call
     expressions = Expressions(graphs, dependences)
     yield from Sides(expressions, is_nested).edits()
     yield from (roots := Roots(expressions, is_nested)).edits()
-    yield from Logarithms(expressions, roots).edits()
+    yield from Flats(expressions, roots).edits()

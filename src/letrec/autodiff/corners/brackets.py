@@ -47,7 +47,6 @@ _SCALES = frozenset(
 )
 """The functions by which a probe may be a mean on another scale."""
 _ARITHMETIC = _SUMS | _SCALINGS | _SCALES | {op.NEGATIVE, op.ABSOLUTE}
-_CLAMPS = frozenset({op.MAXIMUM, op.MINIMUM})
 _SLOWEST = 0.999
 
 
@@ -126,7 +125,7 @@ class _Cycle:
     def search(self) -> Apply | None:
         """The test that steers these floats as a search, if one does."""
         graph, primitives = self.graph, set(self.arithmetic.values())
-        if not primitives or not primitives <= _ARITHMETIC | _CLAMPS:
+        if not primitives:
             return None
         outside = [s for at in self.arithmetic for s in graph.computed[at] if s not in self.members]
         # Sums alone narrow no bracket, as in Euclid's algorithm, unless their steps shrink.
@@ -140,7 +139,7 @@ class _Cycle:
                 test = self._steered_pick()
         elif not outside and primitives <= _SUMS | _SCALINGS:
             return None  # a mean takes a constant or a root, unlike an elimination with pivots
-        elif primitives & _CLAMPS:
+        elif not primitives <= _ARITHMETIC:
             test = self._steered_ends(by_one_probe=True)
         else:
             test = self._steered_ends() or self._steered_pair() or self._steered_weights(outside)

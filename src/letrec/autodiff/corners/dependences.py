@@ -9,10 +9,18 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import Holder, Location, all_leaves, type_of, whole, with_slots
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    all_leaves,
+    receivers,
+    type_of,
+    whole,
+    with_slots,
+)
 from letrec.autodiff.flow import destinations
 from letrec.ir.components import reachable
-from letrec.ir.control import IF, callee
+from letrec.ir.control import EXIT, IF, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.types import Array, Scalar, Type
@@ -111,6 +119,10 @@ class Dependences(FlowGraph):
 
     def _add(self, node: Apply, function: Graph) -> None:
         primitive, args = node.op, node.args
+        if primitive in (EXIT, RETURN):  # as where a scan leaves with the index that it has found
+            for receiver in receivers(node) if primitive is EXIT else [function]:
+                for at in filter(holds_ints, _locations(receiver)):
+                    self.observed[at] += map(whole, conditions(node))
         if primitive in _ENTERING and (target := callee(node)):
             self._add_call(node, target)
         elif self.follow(node, function):

@@ -11,6 +11,7 @@ from functools import partial, reduce
 
 from letrec.autodiff.corners.arrivals import Arrivals
 from letrec.autodiff.corners.expressions import ONE, Expressions, Site, kernel_around
+from letrec.autodiff.corners.switches import STEPS, TESTS
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
@@ -18,6 +19,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import FLOAT
 from letrec.primitives import scalar as op
+from letrec.primitives.kernel import element_type
 from letrec.transforms.scalar_rules import number
 
 _ARCS = (op.ARCSIN, op.ARCCOS, op.ARCCOSH)
@@ -53,7 +55,7 @@ class Roots:
                 for base, degree in self._odd_powers_under(node):
                     yield partial(self._spoil_before, node, base, degree)
         yield from self._edits_from_afar()
-        yield from self._edits_of_polar_forms()
+        yield from self._edits_of_signed_roots()
 
     def _edits_from_afar(self) -> Iterator[Callable[[], None]]:
         x, spoiled = self.expressions, []
@@ -67,17 +69,41 @@ class Roots:
             if x.primitive(node) is op.HYPOT or self._is_flat_root(node):
                 yield partial(self._expose, node)
 
-    def _edits_of_polar_forms(self) -> Iterator[Callable[[], None]]:
-        """At the origin `r * cos(angle)` is smooth, and the flat length would make it flat."""
+    def _edits_of_signed_roots(self) -> Iterator[Callable[[], None]]:
+        """`sign(x) * sqrt(1 - exp(-x * x))` is smooth, though the root has a kink."""
         x = self.expressions
-        angles = [n for n in x.nodes if n.op is op.ARCTAN2 and x.varies(n)]
-        points = {frozenset(map(x.number, x.operands[angle])) for angle in angles}
-        for node in (n for n in x.nodes if n.op in (op.HYPOT, op.SQRT)) if points else ():
-            sides = list(x.operands[node])
-            if node.op is op.SQRT and x.primitive(sides[0]) is op.ADD:
-                sides = [self._monomial(term)[0] for term in x.operands[sides[0]]]
-            if frozenset(map(x.number, sides)) in points:
-                yield from (partial(_spoil_at_zero, node, side) for side in sides)
+        for node in (n for n in x.nodes if n.op in (op.MULTIPLY, op.SELECT) and is_float(n.type)):
+            first, second, *_ = x.operands[node]
+            pairs = [(first, node)] if node.op is op.SELECT else [(first, second), (second, first)]
+            for step, size in pairs:
+                if root := self._root_of(size):
+                    for tie in self._ties_behind(step):
+                        yield partial(_spoil_at_tie, node, root, *tie)
+
+    def _root_of(self, value: Node, depth: int = 4) -> Node | None:
+        """The square root that this is a multiple of, whatever sign it has been given."""
+        x, primitive = self.expressions, self.expressions.primitive(value)
+        if depth and primitive in (op.NEGATIVE, op.ABSOLUTE, op.SELECT):
+            arms = x.operands[value][primitive is op.SELECT :]
+            first, *others = (self._root_of(arm, depth - 1) for arm in arms)
+            return first if all(other is first for other in others) else None
+        return next((root for root, _ in self._multiples(value) if x.varies(root)), None)
+
+    def _ties_behind(self, step: Node) -> Iterator[tuple[Node, Node]]:
+        """The pairs of values at whose tie a sign or a choice turns."""
+        x, turns = self.expressions, {*STEPS, *TESTS}
+
+        def logic(value: Node) -> list[Node]:
+            primitive = x.primitive(value)
+            is_step = not x.varies(value) or primitive in (op.MULTIPLY, op.NEGATIVE)
+            is_open = isinstance(primitive, op.Elementwise) and primitive not in turns
+            return x.operands[value] if is_step and is_open else []
+
+        for kink in (value for value in reachable([step], logic) if x.primitive(value) in turns):
+            left, *rest = x.operands[kink]
+            tie = left, rest[0] if rest else constant(0, element_type(left.type))
+            if any(map(x.varies, tie)) and not any(map(self._root_of, tie)):
+                yield tie
 
     def _expose(self, length: Apply) -> None:
         """Its zero slope would absorb a NaN from afar, so it gets that of a root."""
@@ -193,10 +219,11 @@ class Roots:
             return False  # Python raises there
         return node.op in _ARCS or self._may_vanish(self._input(node))
 
-    def has_pole(self, logarithm: Apply) -> bool:
-        if logarithm.op is op.LOG1P:
-            return logarithm.type is not FLOAT and self.expressions.varies(logarithm.args[0])
-        return is_float(logarithm.type) and self._is_steep(logarithm)
+    def has_pole(self, node: Apply) -> bool:
+        """Whether its slope may be infinite."""
+        if node.op is op.LOG1P:
+            return node.type is not FLOAT and self.expressions.varies(node.args[0])
+        return is_float(node.type) and self._is_steep(node)
 
     def _may_vanish(self, value: Node) -> bool:
         x = self.expressions
@@ -319,9 +346,10 @@ class Roots:
         spoil(site, reduce(partial(site.emit, op.AND), zeros, is_undone), base, root)
 
 
-def _spoil_at_zero(length: Apply, side: Node) -> None:
-    site = Site(length)
-    spoil(site, site.emit(op.EQUAL, site.original(), 0), side, length)
+def _spoil_at_tie(node: Apply, root: Node, left: Node, right: Node) -> None:
+    site = Site(node)
+    gap = site.emit(op.SUBTRACT, left, right)
+    spoil(site, site.emit(op.AND, *(site.emit(op.EQUAL, x, 0) for x in (root, gap))), gap, node)
 
 
 def spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:

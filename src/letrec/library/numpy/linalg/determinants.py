@@ -154,9 +154,18 @@ def determinant(a: ArrayLike) -> Any:
     return for_each_matrix(lambda a: (_determinant(lapack.lu(a)[0], a),), results, doubled(a))[0]
 
 
+def _with_pole(a: Any) -> Any:
+    """The rule hides that these are a sign and a logarithm of zero, which `corners` must see."""
+    sign, log = _log_determinant(lapack.lu(a)[0], a)
+    if log == -np.inf:
+        zero = -1 / log
+        return sign * np.sign(zero), log + np.log(zero)
+    return sign, log
+
+
 @implements(np.linalg.slogdet)
 def log_determinant(a: ArrayLike) -> Any:
     a = square_matrices(a)
     results = ((), precision(a)), ((), real_precision(a))
-    pair = for_each_matrix(lambda a: _log_determinant(lapack.lu(a)[0], a), results, doubled(a))
+    pair = for_each_matrix(_with_pole, results, doubled(a))
     return result_class(np.linalg.slogdet)(*pair)

@@ -1,0 +1,247 @@
+"""Flat points that would hide an infinite slope far away, as in `logsumexp(log(w) + scores)`.
+
+The exponential is flat there, and its zero would absorb the logarithm's slope as if the value had
+been discarded. So it is *tilted*: it gets a slope that is merely tiny, which does no harm where the
+other one is finite. The same goes for `1 / sum(1 / r)`, and for `r * cos(angle)` at the origin.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from letrec.analysis.moves import Location, whole
+from letrec.autodiff.corners.arrivals import is_length, is_root
+from letrec.autodiff.corners.expressions import Expressions, Site
+from letrec.autodiff.corners.roots import Roots, spoil
+from letrec.autodiff.corners.switches import RISING_THROUGH_ZERO
+from letrec.ir.components import reachable
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.primitive import Primitive
+from letrec.primitives import scalar as op
+from letrec.primitives.kernel import element_type
+from letrec.transforms.scalar_rules import number
+
+_Edits = Iterator[Callable[[], None]]
+_LOGARITHMS = {op.LOG: 0, op.LOG2: 0, op.LOG10: 0, op.LOG1P: -1}
+"""Where each is infinite."""
+_SLOW_POLES = frozenset({"ndtri", "erfinv", "erfcinv", "logit", "gammaln", "betaln"})
+"""The special functions that grow to infinity as a logarithm does, or its root."""
+_LIMITS: dict[Primitive, int] = {op.EXP: 0, op.EXP2: 0, op.EXPM1: 1, op.TANH: 1, op.POWER: 0}
+"""The magnitude of each function's value where it is flat."""
+_SATURATING = (op.EXP, op.EXP2, op.EXPM1, op.TANH, op.ERF, op.ERFC, op.SPECIAL)
+_SUMS = (op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT, op.WITH_SLOPE)
+_PRODUCTS = (op.MULTIPLY, op.DIVIDE)
+_KEEPING_INFINITY = (*_SUMS, *_PRODUCTS, op.ABSOLUTE, op.MAXIMUM, op.MINIMUM)
+_KEEPING_ZERO = (*_SUMS[2:], *_PRODUCTS, *RISING_THROUGH_ZERO, op.ARCTAN2)
+SINGULAR = frozenset({op.LOG1P, op.ARCTANH, op.ARCTAN2, op.SPECIAL})
+"""What this module looks for, besides the operations that are steep."""
+
+
+def _op(at: Location) -> object:
+    return at[0].op if isinstance(at[0], Apply) else None
+
+
+def _through(*primitives: Primitive) -> Callable[[Location], bool]:
+    """These operations, and all that copies or reduces."""
+    return lambda at: _op(at) in primitives or not isinstance(_op(at), op.Elementwise)
+
+
+class Flats:
+    def __init__(self, expressions: Expressions, roots: Roots) -> None:
+        self.expressions, self.roots, self.graph = expressions, roots, expressions.dependences
+        self.nodes = [n for n in expressions.nodes if whole(n) in self.graph.active]
+        self.onward: defaultdict[Location, list[Location]] = defaultdict(list)
+        for at in {**self.graph.back, **self.graph.computed}:
+            for source in self.graph.operands(at):
+                self.onward[source].append(at)
+
+    def edits(self) -> _Edits:
+        saturated = self._after(self._of(*_SATURATING), lambda at: True)
+        for node in filter(_is_infinitely_steep, self.nodes):
+            if whole(node.args[0]) in saturated:
+                yield partial(_make_finite, node)
+        yield from self._after_logarithms()
+        yield from self._after_poles()
+        yield from self._after_roots()
+
+    def _of(self, *primitives: Primitive) -> list[Apply]:
+        return [node for node in self.nodes if node.op in primitives]
+
+    def _after(self, starts: Iterable[Node], passes: Callable[[Location], bool]) -> set[Location]:
+        return self._from(map(whole, starts), passes)
+
+    def _from(
+        self, starts: Iterable[Location], passes: Callable[[Location], bool]
+    ) -> set[Location]:
+        return {*reachable(starts, lambda at: filter(passes, self.onward.get(at, ())))}
+
+    def _before(self, ends: Iterable[Node], enters: Callable[[Location], bool]) -> set[Location]:
+        graph = self.graph
+        return {*reachable(map(whole, ends), lambda at: graph.operands(at) if enters(at) else ())}
+
+    # Infinite values.
+
+    def _is_logarithmic(self, node: Apply) -> bool:
+        if node.op is op.SPECIAL:
+            return node.attr.loop.name in _SLOW_POLES
+        return node.op is op.ARCTANH or (node.op in _LOGARITHMS and self.roots.has_pole(node))
+
+    def _after_logarithms(self) -> _Edits:
+        # What is zero because an exponential has underflowed cannot move.
+        free = self._from(self.graph.seeds, lambda at: _op(at) not in _SATURATING)
+        logs = [n for n in filter(self._is_logarithmic, self.nodes) if whole(n.args[0]) in free]
+        infinite = self._after(logs, _through(*_KEEPING_INFINITY))
+        ends = {
+            node: exponent
+            for node in self._of(*_SATURATING, op.POWER)
+            if whole(exponent := node.args[node.op is op.POWER]) in infinite
+        }
+        undone = self._before(ends.values(), infinite.__contains__)
+        yield from (partial(_tilt_at_limit, end, end.op, value) for end, value in ends.items())
+        yield from self._holds(ends.values(), infinite)
+        signed = list(self._signed(ends))
+        yield from (partial(_tilt_at_zero, *product) for product in signed)
+        for log in (log for log in logs if whole(log) in undone):
+            (value, *_), x = self.expressions.operands[log], self.expressions
+            if signed and x.primitive(value) is op.ABSOLUTE:
+                (value,) = x.operands[value]
+            yield partial(_spoil_pole, log, _LOGARITHMS.get(log.op), value)  # type: ignore[call-overload]
+
+    def _signed(self, exponentials: Iterable[Apply]) -> Iterator[tuple[Apply, Node, Node]]:
+        """Products like `sign * exp(logdet)`, in which the sign is zero as well."""
+        x = self.expressions
+        sizes = self._after(exponentials, _through(*_SUMS[2:], *_PRODUCTS))
+        signs = (n for n in x.nodes if n.op is op.SIGN and x.varies(n.args[0]))
+        return self._products(self._after(signs, _through(*_SUMS[2:], *_PRODUCTS)), sizes)
+
+    def _after_poles(self) -> _Edits:
+        """Those in one expression with their reciprocal are left to `Roots`."""
+        x = self.expressions
+        poles = [node for node in self._of(op.DIVIDE, op.SPECIAL) if self._is_pole(node)]
+        infinite = self._after(poles, _through(*_SUMS))
+        quotients = [node for node in poles if node.op is op.DIVIDE]
+        ends = {
+            node: node.args[1]
+            for node in self._of(op.DIVIDE)
+            if whole(node.args[1]) in infinite
+            and x.cone(x.operands[node][1:]).isdisjoint(quotients)
+        }
+        undone = self._before(ends.values(), infinite.__contains__)
+        yield from (partial(_tilt_at_limit, end, end.op, value) for end, value in ends.items())
+        yield from self._holds(ends.values(), infinite)
+        for pole in (pole for pole in poles if whole(pole) in undone):
+            at = 0 if pole in quotients else None
+            yield partial(_spoil_pole, pole, at, pole.args[pole in quotients])
+
+    def _is_pole(self, node: Apply) -> bool:
+        if node.op is op.SPECIAL:
+            return bool(node.attr.loop.name == "gamma")
+        return self.roots.has_pole(node)
+
+    def _holds(self, tilted: Iterable[Node], infinite: set[Location]) -> _Edits:
+        """A tiny slope must not make that by `k` infinite, where `k * log(dose)` cannot move."""
+        is_sum = _through(*_SUMS)
+
+        def enters(at: Location) -> bool:
+            is_scaled = _op(at) in _PRODUCTS and any(map(number, at[0].args))  # type: ignore[union-attr]
+            return is_sum(at) or is_scaled or at in infinite
+
+        terms = self._before(tilted, enters)
+        for node in self._of(*_PRODUCTS):
+            if whole(node) in terms and not any(map(number, node.args)):
+                yield partial(_hold, node, node.op, *node.args)
+
+    # Infinite slopes of finite values.
+
+    def _after_roots(self) -> _Edits:
+        angles = self._of(op.ARCTAN2)
+        roots = [node for node in self.nodes if is_root(node) and self.roots.has_pole(node)]
+        phases = self._after([*angles, *roots], _through(*_SUMS, *_PRODUCTS))
+        for node in self._of(op.COS, op.COSH):
+            if whole(node.args[0]) in phases:
+                yield partial(_tilt_at_zero, node, node.args[0], node.args[0])
+        turned = self._after(angles, _through(*_SUMS, *_PRODUCTS))
+        waves = (node for node in self._of(op.COS, op.SIN) if whole(node.args[0]) in turned)
+        if directions := self._after(waves, _through(*_SUMS[2:], *_PRODUCTS)):
+            lengths = (node for node in self.nodes if is_root(node) or is_length(node))
+            found = (each for length in lengths for each in self._polar_forms(length, directions))
+            yield from (partial(_tilt_at_zero, *product) for product in dict.fromkeys(found))
+
+    def _polar_forms(
+        self, length: Apply, directions: set[Location]
+    ) -> Iterator[tuple[Apply, Node, Node]]:
+        """The products of a direction with what vanishes like the length, and no faster."""
+        keeps_zero = _through(*_KEEPING_ZERO)
+        vanishing = self._after([length], keeps_zero)
+
+        def is_linear(at: Location) -> bool:
+            is_square = _op(at) is op.MULTIPLY and vanishing.issuperset(self.graph.computed[at])
+            return keeps_zero(at) and (self.roots.is_nested or not is_square)
+
+        radii = self._after([length], is_linear)
+        return (found for found in self._products(radii, directions) if whole(found[0]) in radii)
+
+    def _products(
+        self, zeros: set[Location], others: set[Location]
+    ) -> Iterator[tuple[Apply, Node, Node]]:
+        for node in self._of(op.MULTIPLY) if zeros and others else ():
+            for zero, other in (node.args, node.args[::-1]):
+                if whole(zero) in zeros and whole(other) in others:
+                    yield node, zero, other
+
+
+def _tilt(site: Site, is_flat: Node, value: Node, power: float) -> None:
+    """The `power` of the least float leaves room for the small factors that follow."""
+    own = site.original()
+    least = float(np.finfo(element_type(own.type).dtype).smallest_normal)
+    tilt = site.emit(op.MULTIPLY, value, least**power)
+    site.take_slope_of(site.emit(op.ADD, own, site.emit(op.SELECT, is_flat, tilt, 0)), own)
+
+
+def _tilt_at_limit(node: Apply, function: Primitive, argument: Node) -> None:
+    site = Site(node)
+    # The reverse sweep has an exponential's result at hand, and its argument perhaps not.
+    value, limit = (
+        (site.original(), _LIMITS[function]) if function in _LIMITS else (argument, math.inf)
+    )
+    _tilt(site, site.emit(op.EQUAL, site.emit(op.ABSOLUTE, value), limit), argument, 0.6)
+
+
+def _tilt_at_zero(node: Apply, zero: Node, value: Node) -> None:
+    site = Site(node)
+    _tilt(site, site.emit(op.EQUAL, zero, 0), value, 0.3)
+
+
+def _spoil_pole(node: Apply, pole: int | None, argument: Node) -> None:
+    site = Site(node)
+    if pole is None:
+        is_pole = site.emit(op.EQUAL, site.emit(op.ABSOLUTE, site.original()), math.inf)
+    else:
+        is_pole = site.emit(op.EQUAL, argument, pole)
+    spoil(site, is_pole, argument, node)
+
+
+def _hold(node: Apply, function: Primitive, a: Node, b: Node) -> None:
+    """An infinite product or quotient has no slope by an operand that is finite."""
+    site = Site(node)
+    source = own = site.original()
+    if function is op.DIVIDE:
+        source = site.emit(op.SELECT, site.emit(op.EQUAL, b, 0), 0, own)
+    for factor in (a,) if function is op.DIVIDE else (a, b):
+        is_infinite = site.emit(op.EQUAL, site.emit(op.ABSOLUTE, factor), math.inf)
+        source = site.emit(op.SELECT, is_infinite, factor, source)
+    site.take_slope_of(source, own)
+
+
+def _is_infinitely_steep(node: Apply) -> bool:
+    """The library writes the slope of `x * log(x)` at zero as that of a product with infinity."""
+    return node.op is op.MULTIPLY and number(node.args[1]) == -math.inf
+
+
+def _make_finite(node: Apply) -> None:
+    """The slope at the least normal float does no harm where the zero has come from rounding."""
+    site, least = Site(node), np.finfo(element_type(node.type).dtype).smallest_normal
+    site.take_slope_of(site.emit(op.MULTIPLY, node.args[0], math.log(least)))

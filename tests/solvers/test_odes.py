@@ -111,3 +111,23 @@ def test_a_fit_of_a_solution_has_slopes_by_its_data():
 
     # Two points fit exactly, with the rate 2 log(first / second).
     np.testing.assert_allclose(letrec.grad(rate)(np.array([0.5, 0.25])), [4, -8], 1e-5)
+
+
+@pytest.mark.slow
+def test_written_out_stages_at_any_size():
+    def total(decay, start):
+        return solve_ivp(decay, (0, 2), start, "RK23", [0.5, 2], rtol=1e-8, atol=1e-10).y.sum()
+
+    @letrec.jit
+    def with_one_buffer(rate, start):
+        buffer = np.zeros(len(start))
+        return total(lambda t, y: np.multiply(-rate * t, y, out=buffer), start)
+
+    @letrec.grad
+    def slope(rate, start):
+        return total(lambda t, y: -rate * t * y, start)
+
+    for size in 1, 5, 40:
+        left = np.exp(-0.7 * np.array([0.125, 2])) * size
+        got = with_one_buffer(0.7, np.ones(size)), slope(0.7, np.ones(size))
+        np.testing.assert_allclose(got, (left.sum(), -left @ [0.125, 2]), 1e-6)

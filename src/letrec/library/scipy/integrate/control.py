@@ -11,10 +11,14 @@ from letrec.library.registry import outlined
 from letrec.library.scipy.integrate import tables
 from letrec.library.scipy.integrate.steps import (
     Newton,
+    combination,
     correction,
     explicit_stages,
     interpolant,
     predicted,
+    put,
+    weighted,
+    written_out,
 )
 from letrec.library.scipy.problems import EPSILON
 from letrec.library.scipy.sparse.factors import factored
@@ -27,6 +31,8 @@ class Settings(NamedTuple):
     """Without a `tableau` the method is Radau's. With a `jacobian` as well, it turns to that."""
 
     tableau: Any
+    stages: Any
+    """An item for each stage before the step's end, if they are few and known while compiling."""
     jacobian: Any
     rtol: Any
     atol: Any
@@ -77,7 +83,7 @@ class Solver:
         self.t = self.earlier_t = start
         self.y = self.earlier_y = y
         self.sign = np.float64(-1 if end < start else 1)
-        self.slope = np.empty(len(y))
+        self.slope, self.zeros = np.empty(len(y)), np.zeros(len(y))
         self.slope[:] = f(start, y.copy())
         self.calls, self.jacobians, self.factorings, self.stop = 1, 0, 0, 0
         self.is_implicit, self.signs_of_stiffness = settings.tableau is None, 0
@@ -136,21 +142,27 @@ class Solver:
     def _attempt(self, h: Any, is_retry: bool) -> Any:
         tableau, slopes, n = self.settings.tableau, self.slopes, len(self.settings.atol)
         last = tableau.last
-        slopes[0] = self.slope
-        before, y = explicit_stages(self.f, tableau, self.t, self.y, h, slopes, range(1, last + 1))
+        if len(self.settings.stages):
+            y, found = written_out(self.f, self.settings, self.t, self.y, self.slope, h, slopes)
+            scales = _scales(self.settings, self.y, y, self.t, h)
+            before, error = y, _norm(weighted(tableau.errors[0], found), scales, n)
+        else:
+            put(slopes[0], self.slope)
+            before, y = explicit_stages(
+                self.f, tableau, self.t, self.y, h, slopes, range(1, last + 1)
+            )
+            scales = _scales(self.settings, self.y, y, self.t, h)
+            error = self._estimate(0, scales)
+            if len(tableau.errors) > 1 and error > 0:
+                error *= error / np.hypot(error, 0.1 * self._estimate(1, scales))
         self.calls += last
-        errors = tableau.errors @ slopes[: last + 1]
-        scales = _scales(self.settings, self.y, y, self.t, h)
-        error = _norm(errors[0], scales, n)
-        if len(errors) > 1 and error > 0:
-            error *= error / np.hypot(error, 0.1 * _norm(errors[1], scales, n))
         error *= abs(h)
         factor = _SAFETY * error ** (-1 / (tableau.order + 1))
         if not error < 1:
             self.h = abs(h) * max(_MOST_SHRINKING, factor)
             return None
         self.h = abs(h) * min(1.0 if is_retry else _MOST_GROWTH, factor)
-        self.slope[:] = slopes[last]
+        put(self.slope, slopes[last])
         if self.settings.jacobian is not None:
             # The two last stages are at one time, so they show the largest eigenvalue.
             rate = _norm(slopes[last] - slopes[last - 1], scales, n) / _norm(y - before, scales, n)
@@ -159,14 +171,21 @@ class Solver:
         return y
 
     @outlined
+    def _estimate(self, which: int, scales: Any) -> Any:
+        weights = self.settings.tableau.errors[which]
+        error = combination(self.zeros, 1.0, weights, self.slopes, len(weights))
+        return _norm(error, scales, len(self.settings.atol))
+
+    @outlined
     def interpolant(self) -> Any:
         """That of the step just taken."""
         tableau, h = self.settings.tableau, self.t - self.earlier_t
         if tableau is None or (self.stiff is not None and self.is_implicit):
             return self.stiff.interpolant
-        extra = range(tableau.last + 1, len(tableau.c))
-        explicit_stages(self.f, tableau, self.earlier_t, self.earlier_y, h, self.slopes, extra)
-        self.calls += len(extra)
+        if not len(self.settings.stages):
+            extra = range(tableau.last + 1, len(tableau.c))
+            explicit_stages(self.f, tableau, self.earlier_t, self.earlier_y, h, self.slopes, extra)
+            self.calls += len(extra)
         return interpolant(self.earlier_y, h * (tableau.dense @ self.slopes))
 
 

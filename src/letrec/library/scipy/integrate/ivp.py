@@ -124,9 +124,13 @@ def _settings(name: str, jacobian: Any, model: Any, tolerances: Any, steps: Any,
     first, least, most = number(steps[0]), number(steps[1]), number(steps[2])
     if first < 0 or least < 0 or not most > 0:
         raise ValueError("the sizes of steps must be positive")
-    return Settings(
-        tableau, jacobian, np.maximum(rtol, 100 * EPSILON), atol, first, least, most, stops
-    )
+    rtol = np.maximum(rtol, 100 * EPSILON)
+    return Settings(tableau, _stages(name), jacobian, rtol, atol, first, least, most, stops)
+
+
+@compile_time
+def _stages(name: str) -> tuple[None, ...]:
+    return (None,) * getattr(tables, name).last if name in ("RK23", "RK45") else ()
 
 
 def _slope(fun: Any, args: Any, model: Any, t: Any, y: Any) -> Any:

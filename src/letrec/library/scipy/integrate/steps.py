@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from letrec.host.custom import stop_gradient
-from letrec.library.intrinsics import from_parts, load, store
+from letrec.library.intrinsics import allocate_unset, fill, from_parts, load, pick, store, unrolled
+from letrec.library.numpy.dtypes import FLOAT
 from letrec.library.registry import outlined
 from letrec.library.scipy.implicit import solved
 from letrec.library.scipy.integrate import tables
@@ -21,7 +22,7 @@ def combination(start: Any, h: Any, weights: Any, slopes: Any, count: int) -> An
     """`start`, and `h` times a weighted sum of the first slopes."""
     if len(start) > _FEW:
         return start + h * (weights[:count] @ slopes[:count])
-    made = np.empty(len(start))
+    made = allocate_unset(start.shape, FLOAT)
     for m in range(len(start)):
         total = np.float64(0)
         for j in range(count):
@@ -30,15 +31,52 @@ def combination(start: Any, h: Any, weights: Any, slopes: Any, count: int) -> An
     return made
 
 
+def put(target: Any, source: Any) -> None:
+    """Of one length, and apart."""
+    if len(target) > _FEW:
+        fill(target, source)
+    else:
+        for m in range(len(target)):
+            store(target, m, load(source, m))
+
+
 def explicit_stages(f: Any, tableau: Any, t: Any, y: Any, h: Any, slopes: Any, span: Any) -> Any:
     """Fills in a range of the slopes, and gives the states at the step's last two stages."""
     a, c, before, end = tableau.a, tableau.c, y, y
     for i in span:
         state = combination(y, h, a[i], slopes, i)
-        slopes[i] = f(t + c[i] * h, state)
+        put(pick(slopes, 0, i), f(t + c[i] * h, state))
         if i <= tableau.last:
             before, end = end, state
     return before, end
+
+
+def written_out(f: Any, settings: Any, t: Any, y: Any, slope: Any, h: Any, rows: Any) -> Any:
+    """The state at the step's end and all the slopes, for a method of few stages.
+
+    The slopes also go into `rows`, if it is given. They are values of their own, so short ones stay
+    in registers and leave little on a tape.
+    """
+    a, c, state, slopes = settings.tableau.a, settings.tableau.c, y, (_kept(slope, rows, 0),)
+    for i in unrolled(len(settings.stages) + 1)[1:]:
+        state = y + h * weighted(pick(a, 0, i), slopes)
+        slopes += (_kept(f(t + load(c, i) * h, state), rows, i),)
+    return state, slopes
+
+
+def _kept(slope: Any, rows: Any, index: int) -> Any:
+    """The function may change what it has given."""
+    if rows is None:
+        return slope.copy()
+    fill(row := pick(rows, 0, index), slope)
+    return row if len(slope) > _FEW else slope.copy()
+
+
+def weighted(weights: Any, slopes: Any) -> Any:
+    total = load(weights, 0) * slopes[0]
+    for j in unrolled(len(slopes))[1:]:
+        total = total + load(weights, j) * slopes[j]
+    return total
 
 
 @outlined

@@ -18,9 +18,12 @@ from letrec.library.intrinsics import (
     carrier_call,
     derivative_order,
     direction,
+    fill,
     frozen_call,
+    load,
     nudged,
     probe,
+    store,
     surroundings,
     varies,
 )
@@ -36,6 +39,8 @@ from letrec.library.scipy.integrate.steps import (
     interpolant,
     interpolated,
     predicted,
+    put,
+    written_out,
 )
 from letrec.library.scipy.optimize.scalar_roots import brent
 from letrec.library.scipy.problems import EPSILON
@@ -175,22 +180,32 @@ def _solve(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) ->
     )
 
 
+def _into(f: Any, t: Any, y: Any, out: Any) -> None:
+    fill(out, f(t, y))
+
+
 def _with_probe(f: Any, tangent: Any, n: int, t: Any, both: Any) -> Any:
-    """It takes a plain state too, so that one solver is compiled for the two passes."""
+    """It takes a plain state too, so that a long solver is compiled once for the two passes."""
     if len(both) == n:
         return f(t, both)
-    slopes = np.empty(len(both))
-    value, change = probe(f, tangent, (t, both[:n]), (np.float64(0), both[n:]))
-    for i in range(n):
-        slopes[i], slopes[n + i] = value[i], change[i] if abs(change[i]) < 1e200 else np.float64(0)
+    slopes = np.zeros(len(both))
+    probe(
+        partial(_into, f), tangent, (t, both[:n], slopes[:n]), (np.float64(0), both[n:], slopes[n:])
+    )
+    for i in range(n, len(both)):
+        store(slopes, i, load(slopes, i) if abs(load(slopes, i)) < 1e200 else np.float64(0))
     return slopes
 
 
 @outlined
 def _in_step(f: Any, solver: Any, nudge: Any, share: Any) -> Any:
     """The slope on the chord of the latest step, with the state moved along the probe."""
-    n, both = len(solver.y) // 2, solver.earlier_y * (1 - share) + solver.y * share
-    return f(solver.earlier_t * (1 - share) + solver.t * share, both[:n] + nudge * both[n:])
+    n, old, new = len(solver.settings.atol), solver.earlier_y, solver.y
+    state = np.empty(n)
+    for i in range(n):
+        probed = load(old, n + i) * (1 - share) + load(new, n + i) * share
+        store(state, i, load(old, i) * (1 - share) + load(new, i) * share + nudge * probed)
+    return f(solver.earlier_t * (1 - share) + solver.t * share, state)
 
 
 @outlined
@@ -216,7 +231,7 @@ def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -
     while solver.t != end and solver.advance():
         if _jump_moves(f, other, solver, slope):
             return _floats(knots), iterations, _JUMPS
-        slope[:] = solver.slope
+        put(slope, solver.slope)
         knots.append(solver.t)
         if solver.stiff is not None and solver.is_implicit:
             iterations.append((solver.stiff.newton, solver.stiff.iterations))
@@ -233,11 +248,21 @@ def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any, is_rea
     curves, tableau, explicit = [], settings.tableau, len(times) - 1 - len(iterations)
     if tableau is not None:
         unread = np.zeros((1, len(y)))
+        slope: Any = f(times[0], y.copy()).copy() if len(settings.stages) else None
         for k in range(explicit):
-            h, slopes = times[k + 1] - times[k], np.empty((len(tableau.c), len(y)))
-            stages = range(len(slopes) if is_read[k] else tableau.last + 1)
-            _, end = explicit_stages(f, tableau, times[k], y, h, slopes, stages)
-            curves.append(interpolant(y, h * (tableau.dense @ slopes)) if is_read[k] else unread)
+            t, h, curve = times[k], times[k + 1] - times[k], unread
+            if len(settings.stages):
+                end, slopes = written_out(f, settings, t, y, slope, h, None)
+                if is_read[k]:
+                    curve = interpolant(y.copy(), h * (tableau.dense @ np.stack(slopes)))
+                slope = slopes[-1]
+            else:
+                slopes = np.empty((len(tableau.c), len(y)))
+                stages = range(len(slopes) if is_read[k] else tableau.last + 1)
+                _, end = explicit_stages(f, tableau, t, y, h, slopes, stages)
+                if is_read[k]:
+                    curve = interpolant(y, h * (tableau.dense @ slopes))
+            curves.append(curve)
             y = end
     if settings.jacobian is not None:
         curve = np.zeros((1, len(y)))
@@ -314,9 +339,19 @@ def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, fou
 def trajectory(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) -> Any:
     """It, its first four fields with their derivatives, and the carrier of its path or None."""
     probed = (
-        partial(_with_probe, f, direction(surroundings(f)), len(y)) if derivative_order() else f
+        partial(_with_probe, f, direction(surroundings(partial(_into, f))), len(y))
+        if derivative_order()
+        else f
     )
-    found = frozen_call(_solve, probed, settings, start, end, stop_gradient(y), request)
+    found = frozen_call(
+        _solve,
+        f if len(settings.stages) else probed,
+        settings,
+        start,
+        end,
+        stop_gradient(y),
+        request,
+    )
     if varies(surroundings(f), start, end, y, request):
         return found, *carrier_call(
             _carried, (f, probed), settings, (start, end), y, request, found

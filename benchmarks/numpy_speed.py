@@ -1,4 +1,4 @@
-"""Single library calls beside NumPy's and SciPy's own, on small and large inputs, with gradients."""
+"""Single library calls beside NumPy's and SciPy's own, small and large, with gradients."""
 
 import inspect
 from collections.abc import Callable, Iterator

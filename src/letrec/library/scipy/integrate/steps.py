@@ -57,7 +57,8 @@ def written_out(f: Any, settings: Any, t: Any, y: Any, slope: Any, h: Any, rows:
     The slopes also go into `rows`, if it is given. They are values of their own, so short ones stay
     in registers and leave little on a tape.
     """
-    a, c, state, slopes = settings.tableau.a, settings.tableau.c, y, (_kept(slope, rows, 0),)
+    a, c, state = settings.tableau.a, settings.tableau.c, y
+    slopes: Any = (_kept(slope, rows, 0),)
     for i in unrolled(len(settings.stages) + 1)[1:]:
         state = y + h * weighted(pick(a, 0, i), slopes)
         slopes += (_kept(f(t + load(c, i) * h, state), rows, i),)

@@ -233,4 +233,9 @@ class AffineNest:
         ends = ["c[i] = x + y"], ["total = 0.5 * total + x", "c[i] -= total"], ["m[i, 3] = x * y"]
         risks = ["c[i] = math.sqrt(x + y - 0.9)"], ["if x > 11:", "    raise KeyError(i)"]
         for _ in range(self.pick(1, 2)):
-            self.say(2, *self.pick(*ends, *risks, ["a[i + 1] = x"], ["c[picks[i]] += y"]))
+            self.say(
+                2,
+                *self.pick(
+                    *ends, *risks, ["a[i + 1] = x"], ["c[picks[i]] += y"], ["c[i] = c[i - 1] + x"]
+                ),
+            )

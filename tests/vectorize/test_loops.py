@@ -228,6 +228,41 @@ def test_the_gradient_of_a_tiled_nest(target):
     assert "tiled" in compiled.explain(a, b)
 
 
+def test_a_recurrence_sees_what_other_stores_make_of_its_element():
+    def decay(memory, first, second, start, spoil):
+        y, z = memory[first:], memory[second:]
+        for i in range(start, 40):
+            y[i] = 0.5 * y[i - 1] + z[i + 1]
+            z[i] = math.sqrt(y[i] + 9)
+            if i == spoil:
+                continue
+            memory[0] += y[i]
+
+    def sums(x, j):
+        total = np.zeros(2)
+        for value in x:
+            total[0] = 0.5 * total[0] + value
+            total[j] *= 0.9
+        return total
+
+    places = [(0, 50), (0, 0), (1, 0), (0, 1), (0, 70)]
+    agrees(decay, "native", *((X, *at, start, 7) for at in places for start in (-3, 1)))
+    agrees(sums, "native", (X, 0), (X, 1), (X, -2))
+
+
+def test_a_loop_over_a_few_coordinates_is_written_out():
+    def lengths(points):
+        out = np.zeros(len(points))
+        for i in range(len(points)):
+            for axis in range(points.shape[1]):
+                out[i] += points[i, axis] ** 2
+        return out
+
+    compiled = agrees(lengths, "native", *((GRID[:, :width],) for width in (3, 2, 40, 0, 3)))
+    assert letrec.jit(lengths).ir(GRID[:, :3], stage="shorten").count("loop(") == 1
+    assert compiled.ir(GRID, stage="shorten").count("loop(") == 2
+
+
 def test_explain_says_what_stops_a_loop():
     def smooth(x):
         for i in range(1, len(x)):

@@ -94,6 +94,8 @@ CALL = Primitive("call", _call, effect=~Effect.NONE)
 """`call(function, *args)`. Its real effect is the callee's, which the effect analysis finds."""
 IF = Primitive("if", _if, roles=Roles(Role.VALUE))
 """`if(test) {then} {else}`."""
+SELDOM = "seldom"
+"""As the attribute of an `if`: its test hardly ever holds."""
 BLOCK = Primitive("block", _one_region, roles=_PASSED_ON)
 """`block(*values) {body}`: a label to exit to. The body's parameters take the values."""
 LOOP = Primitive("loop", _one_region, roles=_PASSED_ON)

@@ -11,7 +11,7 @@ from letrec.analysis.buffers import base, disjoint, has_distinct_elements
 from letrec.analysis.dependence import Forms
 from letrec.analysis.loops import inductions, repeats
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import LOOP
+from letrec.ir.control import LOOP, SELDOM
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import definitions, visible
@@ -69,7 +69,8 @@ class Rereads:
             return
         found = {}
         for store, load in self.pairs():
-            if self._nodes.index(load) < self._nodes.index(store):
+            # Processors hand integers on by themselves, and have fewer registers to spare for them.
+            if load.type.is_float and self._nodes.index(load) < self._nodes.index(store):  # type: ignore[attr-defined]
                 rivals = self._rivals(store, load)
                 if rivals is not None and any(visible(store, x) for x in repeats(self._loop)):
                     found[load] = store, rivals
@@ -104,7 +105,10 @@ class Rereads:
         loop.args += nothing
         is_held, held = body.add_parameter(BOOL), body.add_parameter(load.type)
         b = Builder(load.graph, load, load.position)
-        (value,) = b.branch(is_held, lambda: [held], lambda: [b.emit(LOAD, *load.args)])
+        is_new = b.emit(op.INVERT, is_held)
+        (value,) = b.branch(is_new, lambda: [b.emit(LOAD, *load.args)], lambda: [held])
+        assert is_new.next
+        is_new.next.attr = SELDOM
         load.graph.body.remove(load)
         for node in body.walk():
             node.args = [value if arg is load else arg for arg in node.args]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from letrec.analysis.call_graph import call_groups
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import repeated_nodes
 from letrec.ir.control import (
     BLOCK,
@@ -15,6 +16,7 @@ from letrec.ir.control import (
     LOOP,
     REPEAT,
     RETURN,
+    SELDOM,
     UNREACHABLE,
     is_tail_call,
 )
@@ -39,6 +41,9 @@ from letrec.transforms.splitting import SHORTEST, size
 
 _TINY = 30
 """Nodes. Beside more, the cost of a call does not show."""
+
+
+_TRIPS_AT_A_TIME = 64
 
 
 @dataclass(frozen=True)
@@ -200,14 +205,15 @@ class _Function:
             self.starts.update(zip(node.regions, labels, strict=True))
             self.ends[node] = f.label(self._types(node.results))
             if op is IF:
-                f.branch(words[0], *labels)
+                test = words[0].intrinsic("expect", False) if node.attr is SELDOM else words[0]
+                f.branch(test, *labels)
             else:
                 f.jump(labels[0], words)
         elif op is EXIT:
             f.jump(self.ends[node.attr], words)
         elif op is REPEAT:
             if node.attr.attr is not BRIEF:
-                calls.spend(f)
+                self._spend_on_trip(node.attr)
             if turn := turn_of(node.attr):
                 self.unit.boundary.offer_turn(f, turn)
             f.jump(self.starts[node.attr.regions[0]], words)
@@ -225,6 +231,16 @@ class _Function:
             f.end("unreachable")
         else:
             raise IRError(f"native code cannot run {op.name}")
+
+    def _spend_on_trip(self, loop: Apply) -> None:
+        """A short body would feel a write to the fuel in each trip."""
+        is_short = all(node.op not in (LOOP, CALL) for node in loop.regions[0].walk())
+        if is_short and (counted := CountedLoop.of(loop)):
+            (counter,) = self._words(counted.counter)
+            with self.f.when((~counter & _TRIPS_AT_A_TIME - 1).eq(0).intrinsic("expect", False)):
+                calls.spend(self.f, _TRIPS_AT_A_TIME)
+        else:
+            calls.spend(self.f)
 
     def _jump_target(self, node: Apply) -> Signature | None:
         """The callee, if this is a call that can be a jump."""

@@ -48,16 +48,21 @@ def lanes_last(b: Builder, tangent: Node) -> Node:
 
 def _is_mostly_products(activity: Activity) -> bool:
     """Whether tangents are vectors that go through constant matrices, with little scalar work."""
-    bodies = (function.walk() for function in activity.flow.copies.values())
-    nodes = [node for body in bodies for node in body if any(map(activity.is_active, node.args))]
-    products = [node.args[-2:] for node in nodes if node.op in (MATMUL, MATMUL_ADD)]
-    steps = sum(node.op in (LOAD, STORE) for node in nodes)
+    nodes = [node for function in activity.flow.copies.values() for node in function.walk()]
+    active = [node for node in nodes if any(map(activity.is_active, node.args))]
+    products = [node.args[-2:] for node in active if node.op in (MATMUL, MATMUL_ADD)]
+    steps = sum(node.op in (LOAD, STORE) for node in active)
+    # What comes from a tape has lost its extents, but the products that it reverses have not.
+    are_vectors = all(
+        has_one(x.args[0], 0) or has_one(x.args[1], 1) for x in nodes if x.op is MATMUL
+    )
 
-    def is_with_vector(left: Node, right: Node) -> bool:
-        is_column = has_one(right, 1) and not activity.is_active(left)
-        return is_column or (has_one(left, 0) and not activity.is_active(right))
+    def has_constant_matrix(left: Node, right: Node) -> bool:
+        is_outer = has_one(left, 1) or has_one(right, 0)
+        return not is_outer and activity.is_active(left) != activity.is_active(right)
 
-    return steps < 4 * len(products) and all(is_with_vector(*pair) for pair in products)
+    is_light = steps < 4 * len(products)
+    return is_light and are_vectors and all(has_constant_matrix(*pair) for pair in products)
 
 
 class Block:

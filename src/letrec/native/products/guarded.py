@@ -60,9 +60,14 @@ class _GuardedWriter(Writer):
                     f.leave_if(self._any(factor, lambda x: (x - x).ne(0)), unproved)
             self._again(c, a, b, True)
 
+        # The product is made in the order of C, so that it is added a vector at a time.
+        flips = self._dense(c.T) & ~self._dense(c)
+        c, a, b = either(flips, c.T, c), either(flips, b.T, a), either(flips, a.T, b)
+        guards_a, guards_b = flips.select(guards_b, guards_a), flips.select(guards_a, guards_b)
         with self._scratch(c) as product:
             self._again(product, a, b, False)
-            with f.range(0, m) as i, f.range(0, n) as j:
+            has_nan = self._any(product, lambda x: x.ne(x))
+            with f.when(has_nan), f.range(0, c.rows) as i, f.range(0, c.columns) as j:
                 place = product.at(i, j)
                 with f.when(place[self.scalar].ne(place[self.scalar])):
                     calls.spend(f, k >> 3)
@@ -71,7 +76,17 @@ class _GuardedWriter(Writer):
                         x, y = a.at(i, p)[self.scalar], b.at(p, j)[self.scalar]
                         vanishes = (guards_a & x.eq(0)) | (guards_b & y.eq(0))
                         place[self.scalar] += vanishes.select(x.like(0), x * y)
-            self._copy(c, product, add=True)
+            with f.either(self._dense(c)) as otherwise:
+                self._add_dense(c, product)
+                otherwise()
+                self._copy(c, product, add=True)
+
+    def _add_dense(self, c: Matrix, product: Matrix) -> None:
+        def step(lanes: Lanes) -> None:
+            lanes.store(c.at(i, 0), lanes.load(c.at(i, 0)) + lanes.load(product.at(i, 0)))
+
+        with self.f.range(0, c.rows) as i:
+            self._sweep(c.columns, step)
 
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
         self.plain(self.f, *words_of(c, a, b), add)

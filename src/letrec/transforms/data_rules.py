@@ -12,6 +12,7 @@ from letrec.primitives import array, heap
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.lanes import ANY_LANE
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, static_value
 
@@ -131,6 +132,12 @@ def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
     return static_value(node)
 
 
+@rule(ANY_LANE)
+def any_of_constant(node: Apply, simplifier: Simplifier) -> Node | None:
+    (mask,) = node.args
+    return constant(bool(mask.value)) if isinstance(mask, Constant) else None
+
+
 @rule(TAKE)
 def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
     """Values that are popped in the body that pushed them need no tape."""
@@ -185,6 +192,7 @@ RULES = (
     known_extent,
     undone_view,
     longer_literal,
+    any_of_constant,
     pop_after_push,
     never_read,
 )

@@ -15,13 +15,20 @@ from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in
 from letrec.primitives import array
 from letrec.primitives import scalar as op
+from letrec.primitives.lanes import SUM_LANES
 from letrec.primitives.scalar import kind_of
 from letrec.transforms.control_rules import exits
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier, identity
 
-_HARMLESS = {*READ_OF_WRITE.values(), *array.VIEWS, array.EXTENT, *op.ELEMENTWISE.values()}
-_KEEP_ZEROS = {op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT}
+_HARMLESS = {
+    *READ_OF_WRITE.values(),
+    *array.VIEWS,
+    array.EXTENT,
+    SUM_LANES,
+    *op.ELEMENTWISE.values(),
+}
+_KEEP_ZEROS = {op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT, SUM_LANES}
 
 
 @rule(op.GUARDED_MULTIPLY)

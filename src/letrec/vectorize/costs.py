@@ -108,6 +108,7 @@ class ScalarCosts:
             return _PLAIN + works * BRANCH + max(inner) * 0.5 + sum(inner) * 0.25
         if node.op is CALL and (function := callee(node)):
             if function not in self._functions:
+                self._functions[function] = 0  # a recursion counts as one level
                 called = ScalarCosts(doomed(function, lambda jump: False), self._vectorised)
                 called._functions = self._functions
                 self._functions[function] = called.of(function.body)

@@ -13,6 +13,7 @@ from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
 from letrec.vectorize.phases import Obstacle
+from letrec.vectorize.recursions import RECUR, RECURSION
 from letrec.vectorize.trips import HAND_OVER, Trip
 
 
@@ -53,6 +54,8 @@ class Divergence:
     def is_masked(self, region: Graph) -> bool:
         """Whether lanes may be waiting for a region to end."""
         owner = region.owner
+        if owner and owner.op is RECURSION:
+            return True
         return owner is not None and (
             self.divides(owner) or not self.divergent.isdisjoint(((EXIT, owner), (REPEAT, owner)))
         )
@@ -70,8 +73,13 @@ class Divergence:
             if self._overtakes(node):
                 self.divergent.add((node.op, node.attr))
             is_divergent = (node.op, node.attr) in self.divergent
-        elif node.op is LOOP:
+        elif node.op is LOOP or node.op is RECURSION:
             is_divergent = False
+        elif node.op is RECUR:
+            bound = *node.attr.regions[0].parameters, *node.results
+            passed = zip((*node.args, *node.attr.results), bound, strict=True)
+            differing.update(to for value, to in passed if value in differing)
+            return
         else:
             if not node.regions and not differing.isdisjoint(node.args):
                 differing.update([node], node.results)
@@ -90,7 +98,7 @@ class Divergence:
 
     def goes_by_lane(self, node: Apply) -> bool:
         """Whether it reads from objects that differ between lanes, which no vector can hold."""
-        if isinstance(node.op, Elementwise) or node.op is CHECK or node.op is HAND_OVER:
+        if isinstance(node.op, Elementwise) or node.op in (CHECK, HAND_OVER, RECUR):
             return False
         operands = node.args[:1] if node.op in (LOAD, STORE) else node.args
         return not (node.regions or node.op.terminates or self._differing.isdisjoint(operands))

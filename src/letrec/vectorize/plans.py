@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import is_in_loop
 from letrec.ir.control import EXIT, IF, LOOP, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import LOAD
 from letrec.primitives.failure import CHECK
+from letrec.primitives.heap import LENGTH
 from letrec.vectorize import costs
+from letrec.vectorize.choices import read_ahead
 from letrec.vectorize.divergence import Divergence
 from letrec.vectorize.memory import Accesses
 from letrec.vectorize.phases import LoopBody, Obstacle, Phases
 from letrec.vectorize.recurrences import RunningBest
+from letrec.vectorize.recursions import RECUR
 from letrec.vectorize.sweeps import Sweeps
 from letrec.vectorize.trips import Trip
 
@@ -81,12 +85,14 @@ class StripPlan:
     @cached_property
     def may_give_up(self) -> bool:
         nodes, memory = self.divergence.nodes, self.memory
-        fails = any(node.op in (CHECK, UNREACHABLE) for node in nodes)
+        fails = any(node.op in (CHECK, UNREACHABLE, RECUR) for node in nodes)
         tests = bool(memory.hazards) or any(place for place in memory.apart)
         return fails or tests or self.trip.phases.may_leave
 
     def may_spin(self, loop: Apply) -> bool:
         """Whether a later trip could go round this loop for ever, though it should never begin."""
+        if (counted := CountedLoop.of(loop)) and counted.limit.is_call(LENGTH):
+            return False
         is_masked = self.divergence.may_be_masked(loop)
         return self.may_give_up and (is_masked or (EXIT, loop) in self.divergence.divergent)
 
@@ -100,6 +106,7 @@ def plan(body: LoopBody, records: Sequence[RunningBest] = ()) -> StripPlan:
             trip = Trip(Phases(body, forced), records)
             if not trip.is_fixed(trip.limit):
                 raise Obstacle("its bound may change")
+            read_ahead(trip)
             sweeps = Sweeps(trip, lanes := _lanes(trip))
             divergence = Divergence(trip)
             memory = Accesses(trip, divergence, sweeps, lanes)
@@ -116,4 +123,6 @@ def plan(body: LoopBody, records: Sequence[RunningBest] = ()) -> StripPlan:
 def _lanes(trip: Trip) -> int:
     nodes = trip.block.regions[0].walk()
     is_slow = any(node.op is LOOP or getattr(node.op, "libm", None) for node in nodes)
-    return _LANES * (2 if is_slow else 1)
+    # Every vector that lives across a call is spilled.
+    recurses = any(node.op is RECUR for node in trip.block.regions[0].walk())
+    return _LANES * (2 if is_slow and not recurses else 1)

@@ -22,6 +22,7 @@ from letrec.vectorize import costs
 from letrec.vectorize.phases import LoopBody, Obstacle, with_callees
 from letrec.vectorize.plans import StripPlan, plan
 from letrec.vectorize.recurrences import RunningBest, Sum
+from letrec.vectorize.recursions import only_self_call
 from letrec.vectorize.strips import make_strips
 
 _LEAST_GAIN, _GREAT_GAIN = 1.4, 2.5
@@ -117,7 +118,7 @@ class _Selection:
     def _is_scalar_code(self, node: Apply) -> bool:
         if node.op is CALL and (function := callee(node)):
             if function not in self._is_plain:
-                self._is_plain[function] = False  # which a recursion will find
+                self._is_plain[function] = bool(only_self_call(function))  # for a recursion
                 live = set(function.walk()) - doomed(function, lambda jump: False)
                 self._is_plain[function] = all(map(self._is_scalar_code, live))
             return self._is_plain[function]

@@ -36,6 +36,7 @@ from letrec.vectorize.layouts import unless_negative
 from letrec.vectorize.leaves import Leaves, leaf_types, members, split, take_apart
 from letrec.vectorize.phases import Obstacle, Phases
 from letrec.vectorize.recurrences import RunningBest
+from letrec.vectorize.recursions import RECUR, RECURSION, only_self_call
 
 _MOST_NODES = 4000
 _ON_HEAP = heap.GET_FIELD, heap.GET_ITEM, heap.LENGTH
@@ -76,6 +77,7 @@ class Trip:
         self._labels: dict[Apply, Apply] = {self.body.loop: self.block}
         self._views: dict[Node, tuple[Node, list[_Axis]]] = {}
         self._known: dict[Any, Apply] = {}
+        self._recursions: dict[Graph, tuple[Apply, list[int]]] = {}
         self._calls: list[tuple[Graph, Apply]] = []
         self._doomed = self.body.doomed.union(*(record.changes for record in records))
         self._choices = {node: at for record in records for node, at in record.choices.items()}
@@ -105,6 +107,13 @@ class Trip:
         for node in loop.regions[0].walk():
             self.origins[node] = self.origins[loop]
             self._inside.update([node], node.results)
+
+    def take_in(self, values: Iterable[Node], beside: Apply | None = None) -> None:
+        """Notes new variables, or nodes that are part of the same as another."""
+        for value in values:
+            self._inside.add(value)
+            if beside and isinstance(value, Apply):
+                self.origins[value] = self.origins[beside]
 
     def leaves(self, value: Node) -> Leaves:
         if value not in self._values:
@@ -205,14 +214,40 @@ class Trip:
 
     def _inline(self, call: Apply) -> None:
         function = callee(call)
+        if function in self._recursions and function is self._calls[-1][0]:
+            return self._recur(call, *self._recursions[function])
         if function is None or any(function is running for running, _ in self._calls):
             raise Obstacle("it calls a recursion", self._origin)
         self._doomed |= doomed(function, lambda jump: False)
         self._values.update(zip(function.parameters, map(self.leaves, call.args[1:]), strict=True))
+        if again := only_self_call(function):
+            return self._recursion(call, function, again)
+        return self._body_of(call, function)
+
+    def _body_of(self, call: Apply, function: Graph) -> None:
         self._calls.append((function, call))
         with self._builder.inside(self._open(call, BLOCK, [], [call]).add_region()):
             self._copy(function)
         self._calls.pop()
+
+    def _recursion(self, call: Apply, function: Graph, again: Apply) -> None:
+        """What it passes down unchanged stays a free value."""
+        changing = [at for at, x in enumerate(function.parameters, 1) if again.args[at] is not x]
+        variables = [function.parameters[at - 1] for at in changing]
+        label = self._open(call, RECURSION, [x for v in variables for x in self.leaves(v)], [call])
+        self._recursions[function] = label, changing
+        with self._builder.inside(body := label.add_region()):
+            for variable in variables:
+                self._values[variable] = list(map(body.add_parameter, leaf_types(variable.type)))
+            self._inside.update(body.parameters)
+            self._body_of(call, function)
+            self._place(EXIT, *self._values[call], attr=label)
+        self._values[call] = [*label.results]
+        del self._recursions[function]
+
+    def _recur(self, call: Apply, label: Apply, changing: list[int]) -> None:
+        args = [leaf for at in changing for leaf in self.leaves(call.args[at])]
+        self._open(call, RECUR, args, [call]).attr = label
 
     def _regroup(self, node: Apply) -> Leaves:
         if node.op is MAKE_TUPLE:
@@ -240,6 +275,8 @@ class Trip:
             raise Obstacle("it reads what a trip writes", self._origin)
         if kind is op.POWER and _is_whole(node.type):
             is_plain = isinstance(node.args[1], Constant) and node.args[1].value >= 0
+        if kind is array.STORE and self._recursions:
+            raise Obstacle("a recursion writes to an array", self._origin)
         if not is_plain or node.regions or any(len(leaves) != 1 for leaves in operands):
             raise Obstacle("an operation has no form for vectors", self._origin)
         args = [leaf for (leaf,) in operands]

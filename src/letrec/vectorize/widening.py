@@ -17,9 +17,10 @@ from letrec.ir.components import reachable
 from letrec.ir.control import BRIEF, EXIT, IF, LOOP, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.types import NONE, Array, Scalar, Type, Vector
+from letrec.ir.types import BOOL, INT, NONE, Array, Scalar, Tuple, Type, Vector
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
+from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import LOAD, OVERLAPS, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.primitives.idioms import assign, combine, each, get
@@ -29,10 +30,13 @@ from letrec.vectorize.costs import is_cheaper_than_a_branch
 from letrec.vectorize.layouts import index_and_size
 from letrec.vectorize.memory import TripCell
 from letrec.vectorize.plans import StripPlan
+from letrec.vectorize.recursions import RECUR, RECURSION, close_over
 from letrec.vectorize.trips import HAND_OVER
 
 _PATIENCE = 1 << 22
 """Trips of inner loops after which a strip is given up: an earlier lane may be about to raise."""
+_DEEPEST = 256
+"""The same for calls, whose frames are large."""
 
 
 class _Variable:
@@ -73,6 +77,8 @@ class ParallelPhase:
         self._values: dict[Node, Node] = {}
         self._regions: list[Apply] = []
         self._mask_type = Vector(np.bool_, plan.lanes)
+        self._functions: dict[Apply, Graph] = {}
+        self._depth: Node = constant(0)
         self._labels: dict[Apply, Apply] = {}
         self._waiting: dict[tuple[Primitive, Apply], _Waiting] = {}
         self._cells: dict[TripCell, _Waiting] = {}
@@ -172,6 +178,10 @@ class ParallelPhase:
             b.exit(self._region)
         elif kind is EXIT or kind is REPEAT:
             self._jump(node)
+        elif kind is RECURSION:
+            self._recursion(node)
+        elif kind is RECUR:
+            self._call(node, node.attr, self._b.apply(op.ADD, self._depth, 1))
         elif node.regions:
             self._label(node)
         elif kind is LOAD or kind is STORE:
@@ -263,6 +273,35 @@ class ParallelPhase:
         else:
             self._active.value = before
         self._values.update(zip(node.results, (x.value for x in waiting.values), strict=True))
+
+    def _recursion(self, label: Apply) -> None:
+        """A function of the mask and the depth, whose result starts with whether it has ended."""
+        b, (body,) = self._b, label.regions
+        self._functions[label] = function = Graph("lanes", label.position)
+        function.result_type = Tuple([BOOL, *map(self._type, label.results)])
+        outside = self._active, self._give_up, self._depth
+        with b.inside(function):
+            self._values.update((x, function.add_parameter(self._type(x))) for x in body.parameters)
+            self._active = _Variable(b, function.add_parameter(self._mask_type))
+            self._depth = function.add_parameter(INT)
+            self._give_up = lambda: b.ret(null(function.result_type))
+            self._give_up_in(b.apply(op.GREATER, self._depth, _DEEPEST))
+            with self._masked():
+                block, end = body.body
+                self._step(block)
+                b.ret(b.emit(MAKE_TUPLE, constant(True), *self._passed(end)))
+            self._give_up()
+        self._active, self._give_up, self._depth = outside
+        self._call(label, label, constant(0), close_over(function))
+
+    def _call(self, node: Apply, label: Apply, depth: Node, free: Sequence[Node] = ()) -> None:
+        b, is_uniform = self._b, self._divergence.is_uniform
+        pairs = zip(node.args, label.regions[0].parameters, strict=True)
+        args = [self._value(x) if is_uniform(to) else self._vector(x) for x, to in pairs]
+        call = b.call(self._functions[label], *args, self._active.value, depth, *free)
+        has_ended, *results = idioms.items(b, call)
+        self._give_up_in(b.emit(op.INVERT, has_ended))
+        self._values.update(zip(node.results, results, strict=True))
 
     def _both_arms(self, node: Apply, before: Node) -> None:
         b, test = self._b, self._vector(node.args[0])

@@ -127,12 +127,25 @@ def test_tuples_that_only_grow_deeper_are_refused():
         letrec.jit(wraps)(1)
 
 
+ONE_FUNCTION = "def f(x):\n" + "    x += 1\n" * 60_001
+A_CHAIN = "def g0(x):\n    return x\n" + "".join(
+    f"def g{k + 1}(x):\n" + "    x += 1\n" * 600 + f"    return g{k}(x)\n" for k in range(100)
+)
+
+
 def test_a_function_past_the_stated_length_is_refused_unread(tmp_path):
-    (path := tmp_path / "long.py").write_text("def f(x):\n" + "    x += 1\n" * 20_001)
+    (path := tmp_path / "long.py").write_text(ONE_FUNCTION)
     function = load(path).f
     path.unlink()
-    with pytest.raises(letrec.CompileError, match=r"`f` is too large.*20,000 lines"):
+    with pytest.raises(letrec.CompileError, match=r"too large.*60,000 lines"):
         letrec.jit(function)(1)
+
+
+def test_a_program_past_the_stated_length_is_refused_early(tmp_path, steps):
+    (path := tmp_path / "long.py").write_text(A_CHAIN)
+    with pytest.raises(letrec.CompileError, match=r"too large.*60,000 lines"):
+        letrec.jit(load(path).g100)(1)
+    assert sum(steps) < 5_000
 
 
 def test_hundreds_of_branches_compile(tmp_path, target):

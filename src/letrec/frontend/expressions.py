@@ -57,10 +57,28 @@ _UNSUPPORTED: dict[type[ast.AST], str] = {
 }
 
 
+_FEWEST_ROWS = 48
+"""Those of a display that is made from data by a loop, rather than by code for each."""
+
+
 def _is_literal(node: ast.expr) -> bool:
     if isinstance(node, ast.Tuple):
         return all(map(_is_literal, node.elts))
     return isinstance(node.operand if isinstance(node, ast.UnaryOp) else node, ast.Constant)
+
+
+def _is_number(node: ast.expr | None) -> bool:
+    inner = node.operand if isinstance(node, ast.UnaryOp) else node
+    return isinstance(inner, ast.Constant) and type(inner.value) in (int, float)
+
+
+def _flattened_table(rows: list[ast.expr]) -> list[ast.expr] | None:
+    """The items of many lists of one length, if they are numbers or such lists in turn."""
+    lists = [row.elts for row in rows if isinstance(row, ast.List)]
+    if len(lists) < max(len(rows), _FEWEST_ROWS) or len(set(map(len, lists))) > 1:
+        return None
+    items = [item for row in lists for item in row]
+    return items if items and (all(map(_is_number, items)) or _flattened_table(items)) else None
 
 
 class Expressions(Emitter, ABC):
@@ -154,7 +172,9 @@ class Expressions(Emitter, ABC):
         if isinstance(node, ast.JoinedStr):
             with self.at(node):
                 return self._formatted(node)
-        if isinstance(node, ast.List) and not any(isinstance(e, ast.Starred) for e in node.elts):
+        if isinstance(node, ast.List) and not (
+            any(isinstance(e, ast.Starred) for e in node.elts) or _flattened_table(node.elts)
+        ):
             with self.at(node):
                 return self._call(ops.LIST_LITERAL, node.elts)
         return self.value(node)
@@ -314,6 +334,8 @@ class Expressions(Emitter, ABC):
                         self.assign(part, self.apply(operator.getitem, items, at))
 
     def _list(self, items: list[ast.expr]) -> Node:
+        if flat := _flattened_table(items):
+            return self.apply(ops.ROWS, self._list(flat), len(flat) // len(items))
         plain = list(takewhile(lambda item: not isinstance(item, ast.Starred), items))
         made = self._call(ops.BUILD_LIST, plain, lower=self.value)
         for item in items[len(plain) :]:
@@ -328,8 +350,13 @@ class Expressions(Emitter, ABC):
 
     def _dict(self, node: ast.Dict) -> Node:
         entries = self.temporary(self.apply(ops.BUILD_TUPLE))
-        for key, item in zip(node.keys, node.values, strict=True):
-            self._add_entries(entries, key, item)
+        pairs = list(zip(node.keys, node.values, strict=True))
+        if len(pairs) >= _FEWEST_ROWS and all(map(_is_number, [*node.keys, *node.values])):
+            rows = (self._call(ops.BUILD_TUPLE, [key, item]) for key, item in pairs if key)
+            self._add_pairs(entries, self.apply(ops.BUILD_LIST, *rows))
+        else:
+            for key, item in pairs:
+                self._add_entries(entries, key, item)
         return self.apply(ops.BUILD_DICT, self.get(entries))
 
     def _add_entries(self, entries: Slot, key: ast.expr | None, item: ast.expr) -> None:
@@ -337,7 +364,9 @@ class Expressions(Emitter, ABC):
         if key:
             self._add_entry(entries, self.value(key), self.value(item))
             return
-        pairs = self.apply(self.apply(getattr, self._mapping(item), "items"))
+        self._add_pairs(entries, self.apply(self.apply(getattr, self._mapping(item), "items")))
+
+    def _add_pairs(self, entries: Slot, pairs: Node) -> None:
         with self.region(self.emit(ops.FOR, pairs)) as body:
             pair = body.add_parameter()
             self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))

@@ -127,6 +127,8 @@ BUILD_TUPLE = Intrinsic("tuple display")
 BUILD_LIST = Intrinsic("list display")
 LIST_LITERAL = Intrinsic("list literal")
 """A list display that nothing else can refer to, so it need not be allocated to be read."""
+ROWS = Intrinsic("rows")
+"""`(items, width)`: a list cut into lists of so many items."""
 ADD_ENTRY = Intrinsic("dict entry")
 """`(entries, key, value)`: the entries of a dict being built, starting from `()`, and one more."""
 BUILD_DICT = Intrinsic("dict display")

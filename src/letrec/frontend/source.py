@@ -21,8 +21,6 @@ from letrec.host.closures import nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
 
-MAX_LINES = 20_000
-
 _found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
 """A function may have to be compiled again after an edit has replaced its text."""
 
@@ -34,16 +32,15 @@ def definition(function: FunctionType, *, in_library: bool = False) -> Definitio
     return node
 
 
+def lines_of(code: CodeType) -> set[int]:
+    """Those that have code. A table of constants has none of its own."""
+    return {line for inner in nested_code(code) for _, _, line in inner.co_lines() if line}
+
+
 def _find(function: FunctionType, in_library: bool) -> Definition:
     code, name = function.__code__, function.__qualname__
     position = Position(code.co_filename, code.co_firstlineno)
-    lines = {line for inner in nested_code(code) for _, _, line in inner.co_lines() if line}
-    if len(lines) > MAX_LINES:
-        raise CompileError(
-            f"`{name}` is too large to compile: it has more than {MAX_LINES:,} lines of code",
-            position,
-            "write what repeats as a loop, and keep data in arrays",
-        )
+    lines = lines_of(code)
     text = text_around(function)
     with warnings.catch_warnings(action="ignore"):  # the import has given them
         if in_library or is_rewritten(code):

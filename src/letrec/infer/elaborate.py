@@ -105,7 +105,10 @@ class Elaborator(Memory):
 
     def _iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
         type_, path, handler = iterable.type, self.path, self.handler
-        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
+        if isinstance(type_, Tuple) and type_.kind in (tuple, list) and self.is_table(iterable):
+            items = self.unpack(iterable)
+            self.iterate(self.call(range, len(items)), lambda i: consumer(self.look_up(items, i)))
+        elif isinstance(type_, Tuple) and type_.kind in (tuple, list):
             with self._unrolling(len(type_.items)):
                 for index, item in enumerate(self.unpack(iterable)):
                     self.path = path / index

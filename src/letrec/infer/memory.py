@@ -18,6 +18,8 @@ from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Node, Parameter
 from letrec.ir.types import (
+    FLOAT,
+    INT,
     ITEM,
     NEVER,
     NONE,
@@ -37,7 +39,10 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
+from letrec.primitives.tables import LOOK_UP, Table
 
+_LONGEST_TUPLE, _FEWEST_ROWS = 128, 32
+"""Numbers and items. Code is written for each item of a tuple with no more."""
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
 
@@ -65,6 +70,12 @@ def _has_literal(type_: Type) -> bool:
         return False
     inside = type_.kind is tuple and any(map(_has_literal, type_.items))
     return inside or type_.kind is list or isinstance(type_.kind, Template)
+
+
+def _holds_only_numbers(type_: Type) -> bool:
+    if isinstance(type_, Tuple):
+        return type_.kind is tuple and all(map(_holds_only_numbers, type_.items))
+    return type_ in (INT, FLOAT)
 
 
 def _is_setting(binding: Binding, value: Any) -> bool:
@@ -226,9 +237,26 @@ class Memory(Flow, ABC):
 
     def new_list(self, items: Sequence[Node], cls: type = list) -> Node:
         type_ = self.heap_type(List(cls=cls))
-        for item in items:
-            self.lattice.widen(type_, ITEM, item.type)
-        return self.emit(NEW_LIST, *(self.storable(type_, ITEM, i) for i in items), type=type_)
+        for item in {item.type: item for item in items}.values():
+            self.lattice.widen(type_, ITEM, self.require_stored(item).type)
+        held = self.field_type(type_, ITEM) if items else NEVER
+        return self.emit(NEW_LIST, *(self.coerce(item, held) for item in items), type=type_)
+
+    def is_table(self, value: Node) -> bool:
+        """Whether it is a long tuple of known numbers of one type, or of like tuples of them."""
+        type_ = value.type
+        if not (isinstance(type_, Tuple) and type_.breadth > _LONGEST_TUPLE):
+            return False
+        is_plain = len(set(type_.items)) == 1 and _holds_only_numbers(type_.items[0])
+        return is_plain and len(type_.items) > _FEWEST_ROWS and self.known(value) is not MISSING
+
+    def look_up(self, items: Sequence[Node], index: Node) -> Node:
+        """The item of a table at an index that lies within it."""
+        if isinstance(type_ := items[0].type, Scalar):
+            content = np.array(list(map(self.known, items)), type_.dtype).tobytes()
+            return self.emit(LOOK_UP, index, attr=Table(content), type=type_)
+        columns = zip(*map(self.unpack, items), strict=True)
+        return self.pack([self.look_up(column, index) for column in columns])
 
     def allocated(self, value: Node) -> Node:
         """A list literal as a real list, an f-string as a string, and anything else as it is."""

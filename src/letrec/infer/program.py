@@ -16,6 +16,7 @@ from letrec.host.progress import working_on
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
+from letrec.infer.length import LineCount
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NEVER, Heap, Record, Type
 
@@ -304,6 +305,7 @@ class Program:
         """What is still to be done to the entry, once the whole program is typed."""
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
+        self._lines = LineCount()
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 
@@ -356,6 +358,7 @@ class Program:
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
                 if value := getattr(function, name):
                     self.guards[Binding(function, name)] = value
+            self._lines.add(function)
             self._functions[function] = made = lower(function, self.choices.users_resumable)
             self._users_nodes += sum(1 for _ in made.walk())
         return self._functions[function]

@@ -18,6 +18,7 @@ from letrec.infer.flow import UNKNOWN
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
+from letrec.infer.length import MAX_LINES, TooLong
 from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
 from letrec.infer.sharing import plan_sharing
@@ -81,6 +82,12 @@ def infer(
             program = Program(describe(*forms), choices)
             try:
                 found = _solve(program, _Root(requests, keywords), args, position, not by_value)
+            except TooLong as error:
+                raise CompileError(
+                    f"this program is too large to compile: it has more than {MAX_LINES:,} lines",
+                    error.position,
+                    "write what repeats as a loop, keep data in arrays, or compile it in parts",
+                ) from None
             except CompileError as error:
                 if by_value:
                     return by_value

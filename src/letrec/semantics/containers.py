@@ -135,6 +135,10 @@ def _tuple_item(e: Context, value: Node, key: Node) -> Node:
     index, count = as_index(e, key), len(items)
     if (known := e.known(index)) is not MISSING and -count <= known < count:
         return items[known]  # type: ignore[no-any-return]
+    if e.is_table(value):
+        inside = formula(e, lambda k: s.AND(s.GREATER_EQUAL(k, -count), s.LESS(k, count)), index)
+        e.check(inside, IndexError, "tuple index out of range")
+        return e.look_up(items, formula(e, lambda k: s.SELECT(s.LESS(k, 0), k + count, k), index))
     cases = [
         (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
         for i, item in enumerate(items)

@@ -16,10 +16,10 @@ from letrec.ir.control import is_tail_call
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import named_graph, subtree
 from letrec.ir.types import NEVER, NONE, Array, Record, Scalar
-from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
 from letrec.primitives.depth import DEEPEN
 from letrec.primitives.derivative import PUSH, TAKE, Channel
-from letrec.primitives.heap import GET_FIELD, NEW_RECORD
+from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import items
 
 SHORTEST, _LONGEST, _TOO_LONG = 150, 500, 2000
@@ -86,12 +86,23 @@ def _bypass(push: Apply, take: Apply) -> dict[Node, Node]:
     return direct
 
 
+def _is_data(value: Node, depth: int = 4) -> bool:
+    if depth and isinstance(value, Apply) and value.op in (MAKE_TUPLE, RETAG, NEW_LIST):
+        return all(_is_data(arg, depth - 1) for arg in value.args)
+    return isinstance(value, Constant)
+
+
+def _cost(node: Apply) -> int:
+    """A table costs nothing, and so is not cut."""
+    return 0 if _is_data(node) else max((len(node.args) + len(node.results)) // 3, 1)
+
+
 def _runs(region: Graph, group: set[Graph]) -> Iterator[_Run]:
     """Neighbouring nodes that control enters at the first and leaves after the last."""
     run, weight = list[Apply](), 0
     for node in region.body:
         inside = list(subtree(node))
-        cost = sum(max((len(n.args) + len(n.results)) // 3, 1) for n in inside)
+        cost = sum(map(_cost, inside))
         recurses = any(
             n.op is DEEPEN or (n.args and named_graph(n.args[0]) in group) for n in inside
         )

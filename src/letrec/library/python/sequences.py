@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.frontend.ops import Intrinsic
+from letrec.frontend.ops import ROWS, Intrinsic
 from letrec.library.intrinsics import (
     abort,
     as_index,
@@ -409,3 +409,8 @@ def indices(key: Any, length: Any, /) -> Any:
     ):
         ends += (default if end is None else min(max(end + length * (end < 0), low), high),)
     return (*ends, step)
+
+
+@implements(ROWS)
+def rows_of(items: list[Any], width: int) -> list[Any]:
+    return [items[start : start + width] for start in range(0, len(items), width)]

@@ -4,8 +4,10 @@ from itertools import chain
 
 from letrec.ir.nodes import Apply
 from letrec.ir.types import ITEM, Array, Heap, Tuple, Type
+from letrec.native import libc
 from letrec.native.assembly import I1, I64, Code, Field, Region, Value, Variable
 from letrec.native.layout import Shape, Words, load, store
+from letrec.native.lowering.tables import image_of
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
@@ -13,6 +15,9 @@ from letrec.primitives import aggregate, derivative
 from letrec.primitives import heap as objects
 from letrec.primitives.derivative import NO_DERIVATIVE
 from letrec.primitives.sharing import VISIT
+
+_MOST_STORED = 64
+"""Words of a new list. More constants are copied from data."""
 
 
 @lowers(aggregate.MAKE_TUPLE)
@@ -144,6 +149,10 @@ def new_list(f: Code, unit: Unit, node: Apply, *values: Words) -> Words:
         heap.grow_list(f, items, shape.item_size, len(values))
         items[s.LENGTH] = len(values)
         first = items[s.STORAGE] + s.PAYLOAD
+        is_long = len(values) * len(values[0]) > _MOST_STORED and not shape.stamps
+        if is_long and (image := image_of(values, shape.places[ITEM], shape.item_size)):
+            libc.memcpy(f, first, f.module.data(f, image), len(image))
+            return [items]
         for index, words in enumerate(values):
             _store_new_item(shape, first + index * shape.item_size, words)
     return [items]

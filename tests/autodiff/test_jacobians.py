@@ -97,11 +97,42 @@ def test_pullback_in_python_owns_what_it_read(compiled, monkeypatch):
 
 
 def test_pullback_whose_code_has_been_rebound_is_refused(interpreted, monkeypatch):
-    _, pullback = vjp(interpreted(lambda x: ACTIVATION(x)), 1.0)
-    assert pullback(1.0) == (math.cos(1.0),)
+    _, pullback = vjp(interpreted(lambda x: (ACTIVATION(x),)), 1.0)
+    assert pullback((1.0,)) == (math.cos(1.0),)
     monkeypatch.setitem(globals(), "ACTIVATION", np.cos)
     with pytest.raises(letrec.CompileError, match="`ACTIVATION` was compiled into this pullback"):
-        pullback(1.0)
+        pullback((1.0,))
+
+
+def test_pullback_of_a_scalar_only_scales_its_gradient(compiled, monkeypatch):
+    def f(model, z, y):
+        return ACTIVATION(model.w).sum() * model.gain + abs(z) ** 2 + np.sqrt(y).sum()
+
+    y = np.array([0.0, 4.0], np.float32)
+    _, pullback = vjp(compiled(f), Model(X, 3.0, 4), 1 + 2j, y, allow_int=True)
+    monkeypatch.setitem(globals(), "ACTIVATION", np.cos)
+    for factor, at_zero in [(2.0, np.inf), (0.0, 0), (-1.0, -np.inf)]:
+        model, z, by_y = compiled(pullback)(factor)
+        np.testing.assert_allclose(model.w, factor * 3 * np.cos(X))
+        assert (model.gain, z) == pytest.approx((factor * np.sin(X).sum(), factor * (2 + 4j)))
+        assert (model.depth, type(model.gain), by_y.dtype) == (4, float, np.float32)
+        assert by_y.tolist() == [at_zero, factor / 4]
+        model.w[:] = 0
+    with pytest.raises(ValueError, match="a cotangent has shape"):
+        compiled(pullback)(X)
+
+
+@letrec.custom_vjp
+def clipped(x):
+    return x
+
+
+clipped.defvjp(lambda x: (x, None), lambda _, g: (min(g, 1.0),))
+
+
+def test_a_backward_rule_sees_the_cotangent_of_a_scalar_itself(interpreted):
+    _, pullback = vjp(interpreted(lambda x: 3 * clipped(x)), 1.0)
+    assert [pullback(g)[0] for g in (0.25, 5.0)] == [0.75, 1]
 
 
 @pytest.mark.slow
@@ -172,8 +203,8 @@ def test_effects_of_a_jacobian_happen_once(compiled, capsys, jacobian):
 
 def test_pullback_in_python_repeats_no_callback(interpreted):
     before = ticket()
-    _, pullback = vjp(interpreted(lambda x: x * letrec.callback(ticket, result_like=0.0)), 1.0)
-    assert pullback(1.0) == pullback(1.0) == (before + 1,)
+    _, pullback = vjp(interpreted(lambda x: [x * letrec.callback(ticket, result_like=0.0)]), 1.0)
+    assert pullback([1.0]) == pullback([1.0]) == (before + 1,)
     assert ticket() == before + 2
 
 

@@ -31,7 +31,7 @@ class Request:
     has_aux: bool
     with_value: bool
     mode: str = "grad"
-    """Or else the name of another derivative, "borrowing_vjp", "checkpoint" or "vmap"."""
+    """Or else the name of another derivative, of a bridge's `vjp`, "checkpoint" or "vmap"."""
     allow_int: bool = False
     holomorphic: bool = False
     in_axes: Axes = None

@@ -21,7 +21,7 @@ class Exported(Decorated[..., Any]):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._compiled = function if isinstance(function, Compiled) else Compiled(function)
-        self._recorders: dict[tuple[int, ...], Compiled[..., Any]] = {}
+        self._recorders: dict[tuple[tuple[int, ...], bool], Compiled[..., Any]] = {}
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """By name if it has taken its function's, unless the reader may have another `__main__`."""
@@ -31,10 +31,10 @@ class Exported(Decorated[..., Any]):
                 return name
         return super().__reduce_ex__(protocol)
 
-    def _recorder(self, argnums: tuple[int, ...]) -> Compiled[..., Any]:
-        if argnums not in self._recorders:
-            self._recorders[argnums] = borrowing_vjp(self._compiled, argnums)
-        return self._recorders[argnums]
+    def _recorder(self, argnums: tuple[int, ...], is_eager: bool) -> Compiled[..., Any]:
+        if (key := (argnums, is_eager)) not in self._recorders:
+            self._recorders[key] = borrowing_vjp(self._compiled, *key)
+        return self._recorders[key]
 
 
 class SplitCall:
@@ -61,11 +61,11 @@ class SplitCall:
         return self._apply(self._function._compiled, arrays)
 
     def record(
-        self, arrays: Sequence[Any], varied: Sequence[int]
+        self, arrays: Sequence[Any], varied: Sequence[int], is_eager: bool = True
     ) -> tuple[Any, Callable[[Any], dict[int, Any]]]:
         """The result, and a function from its cotangent to those of the `varied` leaves."""
         argnums = tuple(sorted({self._owners[index] for index in varied}))
-        result, pullback = self._apply(self._function._recorder(argnums), arrays)
+        result, pullback = self._apply(self._function._recorder(argnums, is_eager), arrays)
         pullback = watched(pullback)
         ways = [(self._places[position], self._owners.index(position)) for position in argnums]
 

@@ -260,3 +260,20 @@ def make_pullback(saved: Any) -> Any:
         return pull_back(saved, cotangent)
 
     return pullback
+
+
+def _scaled(factor: float, leaf: Any) -> Any:
+    """As everywhere in a derivative, a zero wins against an infinity or a NaN."""
+    product = np.asarray(leaf) * factor
+    if factor == 0 or not np.isfinite(factor):
+        is_spared = ~np.isfinite(product) & ((leaf == 0) | (factor == 0))
+        product = np.where(is_spared, 0, product)
+    return np.asarray(product) if isinstance(leaf, np.ndarray) else type(leaf)(product)
+
+
+def make_scaling(gradients: Any) -> Any:
+    def pullback(cotangent: Any) -> Any:
+        factor = conform(0.0, cotangent, "a cotangent", np.array)
+        return map_tree(partial(_scaled, factor), gradients)
+
+    return pullback

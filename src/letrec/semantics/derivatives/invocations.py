@@ -1,7 +1,7 @@
 """What all derivatives have in common: the call of the function, and the choice of arguments."""
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -58,17 +58,22 @@ class Differentiated(Wrapper):
         return order + 1
 
 
-def may_meet_ties(e: Caller, function: Specialization) -> bool:
-    """Whether its derivative divides by the gaps of a spectrum, and so needs `across_ties`."""
+def reaches(e: Caller, function: Specialization, mark: Hashable) -> bool:
+    """Whether a function, or one that it calls, has put this mark in `program.called`."""
     called = e.program.called
 
-    def divides() -> bool:
-        reached = reachable([function], lambda s: s.callees) if GET_TIES in called else ()
-        return any((GET_TIES, specialization) in called for specialization in reached)
+    def is_marked() -> bool:
+        reached = reachable([function], lambda s: s.callees) if mark in called else ()
+        return any((mark, specialization) in called for specialization in reached)
 
-    if not (found := divides()):
-        e.specialization.assumptions.append(lambda: not divides())
+    if not (found := is_marked()):
+        e.specialization.assumptions.append(lambda: not is_marked())
     return found
+
+
+def may_meet_ties(e: Caller, function: Specialization) -> bool:
+    """Whether its derivative divides by the gaps of a spectrum, and so needs `across_ties`."""
+    return reaches(e, function, GET_TIES)
 
 
 def is_raised(type_: Type) -> bool:

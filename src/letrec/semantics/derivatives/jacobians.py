@@ -87,7 +87,7 @@ def as_vector(e: Caller, value: Node) -> Node:
     return value if value.type is Array(np.float64, 1) else e.call(library.ravel, value)
 
 
-def _is_number(type_: Type) -> bool:
+def is_number(type_: Type) -> bool:
     return isinstance(type_, Scalar) and type_.is_float
 
 
@@ -109,9 +109,9 @@ def call_jacobian(
     # With one row or one column, nothing has to run twice.
     if is_reverse:
         result = e.specialize(call, args)[0].graph.result_type
-        if isinstance(result, Tuple) and _is_number(result.items[0]):
+        if isinstance(result, Tuple) and is_number(result.items[0]):
             return call_gradient(e, request, call, args, indices)
-    if not is_reverse and _is_number(inputs.type):
+    if not is_reverse and is_number(inputs.type):
         pair, jacobian = push_forward(e, call, args, {indices[0]: constant(1.0)})
         require_floats(e, e.unpack(pair)[0])
     else:

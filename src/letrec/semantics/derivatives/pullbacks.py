@@ -1,6 +1,7 @@
-"""`vjp`. A pullback is a closure over plain data, from which it replays the function.
+"""`vjp`. A pullback is a closure over plain data, so Python may hand it to another program.
 
-So Python may keep one, and hand it to another program.
+That of a scalar holds the gradient, and only scales it. Any other holds copies of the arguments,
+on which it replays the function.
 """
 
 import operator
@@ -18,6 +19,7 @@ from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, OBJECT, UNBOUND, List, Record, Tuple
 from letrec.library import derivatives as library
+from letrec.primitives.derivative import CUSTOM_VJP
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.replay import ANSWER
 from letrec.semantics.derivatives.arguments.plans import add_plans
@@ -26,8 +28,10 @@ from letrec.semantics.derivatives.invocations import (
     Invocation,
     choose_arguments,
     outside_try,
+    reaches,
     watch,
 )
+from letrec.semantics.derivatives.jacobians import is_number
 from letrec.semantics.derivatives.leaves import leaves_like, leaves_of
 from letrec.semantics.derivatives.replay import Replay, record
 
@@ -82,9 +86,31 @@ def call_vjp(
     argnums: Sequence[int] = (),
     *,
     borrows: bool = False,
+    is_eager: bool = True,
 ) -> Node:
     """The pullback is to the arguments at `argnums`, where keywords count too, or else to all."""
     indices = choose_arguments(e, argnums or range(len(args) - 1), args[1:])
+    if is_eager and _is_multiple_of_gradient(e, call, args):
+        pair, found = gradients(e, call, args, indices)
+        watch(e, found)
+        pullback = e.call(library.make_scaling, found)
+    else:
+        pair, pullback = _by_replay(e, call, args, indices, borrows)
+    value, aux = e.unpack(pair)
+    return e.pack([value, pullback, aux] if call.has_aux else [value, pullback])
+
+
+def _is_multiple_of_gradient(e: Caller, call: Invocation, args: Sequence[Node]) -> bool:
+    """A backward rule of the user's has to see the cotangent itself, which it may clip or print."""
+    function = e.specialize(call, args)[0]
+    result = function.graph.result_type
+    is_scalar = isinstance(result, Tuple) and is_number(result.items[0])
+    return is_scalar and not reaches(e, function, CUSTOM_VJP)
+
+
+def _by_replay(
+    e: Caller, call: Invocation, args: Sequence[Node], indices: Sequence[int], borrows: bool
+) -> tuple[Node, Node]:
     pair, replay, (journal, outside, *kept) = record(
         e, call, args, indices, lasting=True, borrows=borrows
     )
@@ -113,9 +139,7 @@ def call_vjp(
     e.field_names(program.globals)  # this is written again if there come to be more
     for binding, name in list(program.externals.items()):
         cls.outside[binding] = _take_apart(e, e.get_field(outside, name), f"global {name}", fields)
-    pullback = e.call(library.make_pullback, e.new_record(cls, fields))
-    value, aux = e.unpack(pair)
-    return e.pack([value, pullback, aux] if call.has_aux else [value, pullback])
+    return pair, e.call(library.make_pullback, e.new_record(cls, fields))
 
 
 def _saved_globals(e: Caller, saved: Node, cls: type[_Saved]) -> Node:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from letrec.host.callouts import Host
 from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
@@ -68,6 +69,9 @@ class Sparse(tuple[int, ...]):
     The function has one leaf, a vector, and a `RECORDING` takes the place of its tangent. A last
     operand has the number of those floats, and of the words and weights to expect.
     """
+
+    varying: Host
+    """Tells from a trace and its forms which outputs depend on any input."""
 
 
 class Directions(tuple[int]):

@@ -24,10 +24,11 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import EXTENT
+from letrec.primitives.derivative import Sparse
 from letrec.primitives.idioms import items
 
 
-def write_trace(b: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]) -> None:
+def write_trace(b: Builder, function: Graph, indices: Sparse, args: Sequence[Node]) -> None:
     *args, sizes = args
     activity = Activity(function, indices, copy_function)
     activity.require_derivatives()
@@ -37,7 +38,7 @@ def write_trace(b: Builder, function: Graph, indices: Sequence[int], args: Seque
         b.emit(UNREACHABLE)
         return
 
-    recorder, run = Recorder(), Graph("recorded", b.position)
+    recorder, run = Recorder(indices.varying), Graph("recorded", b.position)
     with b.inside(run):
         _write_run(b, recorder, activity, indices, [run.add_parameter(x.type) for x in args])
     b.ret(b.emit(MAKE_TUPLE, *recorder.call(b, run, args, *items(b, sizes))))

@@ -61,9 +61,11 @@ def by_columns(
         leaf = node.args[index]
         cells, unit = _as_cells(b, p.tangent(leaf)), _boxed(b, zero_like(b, leaf))
         for numbers, part in zip(real_views(b, cells), real_views(b, unit), strict=True):
-            with points(b, extents(b, part)) as at:
+            shape = extents(b, part)
+            varying = recorder.varying(b, numbers, shape) if shape else None
+            with points(b, shape) as at:
                 cell = b.emit(CELL, numbers, *at)
-                with b.when(b.apply(NOT_EQUAL, cell, 0)):
+                with b.when(b.emit(LOAD, varying, *at) if varying else b.apply(NOT_EQUAL, cell, 0)):
                     b.emit(STORE, part, *at, constant(1, element_type(part.type)))
                     operands = [*(node.args[i] for i in taken), _unboxed(b, unit, leaf)]
                     both = b.emit(

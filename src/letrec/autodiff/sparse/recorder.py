@@ -8,18 +8,31 @@ import numpy as np
 
 from letrec.autodiff.journal import handing_down
 from letrec.autodiff.sparse.terms import Term, cast
+from letrec.host.callouts import Host
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Constant, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, Array, Record, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import EXTENT, SLICE, STORE, STRIDE, UNSET, ZEROS
+from letrec.primitives.array import EXTENT, RESHAPE, SLICE, STORE, STRIDE, UNSET, ZEROS
 from letrec.primitives.cells import CELL, NEW_CELLS
 from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.heap import NEW_RECORD
-from letrec.primitives.idioms import advance, assign, extents, get, items, product, store_array
+from letrec.primitives.host import CALL_HOST
+from letrec.primitives.idioms import (
+    advance,
+    assign,
+    copy_array,
+    extents,
+    get,
+    items,
+    product,
+    store_array,
+)
+from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import (
     ADD,
+    AND,
     CAST,
     GREATER,
     LESS_EQUAL,
@@ -34,7 +47,8 @@ WORD, WEIGHT = Scalar(np.int32), Scalar(np.float64)
 _STREAMS = {"trace": Array(np.int32, 1), "weights": Array(np.float64, 1)}
 _USED = "words", "slots"
 """How much of each stream is filled."""
-_HEADER = 4
+_FLAGS = Array(bool, 1)
+_HEADER, _FEW = 4, 32
 _MOST = 2**31 - 1
 
 _STATE = Primitive("recorder", lambda node: node.type, effect=Effect.READ)
@@ -93,8 +107,10 @@ def _view(b: Builder, cells: Node, rank: int) -> list[Node]:
 class Recorder:
     """Writes the code that makes one trace. Its first cells are the inputs, from 1 on."""
 
-    def __init__(self) -> None:
-        self._type = Record("recorder", {**_STREAMS, **dict.fromkeys((*_USED, "cells"), INT)})
+    def __init__(self, asks: Host) -> None:
+        counts = dict.fromkeys((*_USED, "cells"), INT)
+        self._type = Record("recorder", {**_STREAMS, "forms": _STREAMS["weights"], **counts})
+        self._asks = asks
         self._forms: list[float] = [0.0]
         self._places: dict[tuple[float, ...], int] = {}
         self._has_narrow_numbers = False
@@ -105,23 +121,48 @@ class Recorder:
         """The result of a function that records, and its `RECORDING`."""
         sizes = zip(room, _STREAMS.values(), strict=True)
         streams = [b.emit(ZEROS, b.apply(ADD, n, _HEADER), attr=UNSET, type=t) for n, t in sizes]
+        forms = b.emit(ZEROS, constant(len(self._forms)), attr=UNSET, type=streams[1].type)
+        _put(b, forms, ZERO, list(map(constant, self._forms)))
+        _put(b, streams[0], ZERO, [ONE, inputs])
         _put(b, streams[1], ZERO, [ONE])
         counts = constant(_HEADER), ONE, b.apply(ADD, inputs, 1)
-        state = b.emit(NEW_RECORD, *streams, *counts, type=self._type)
+        state = b.emit(NEW_RECORD, *streams, forms, *counts, type=self._type)
         result, outputs = items(b, b.call(handing_down(run, _STATE, self._type), *args, state))
+        if self._has_narrow_numbers:
+            require_exact(b, get(b, state, "cells"))
+        return [result, b.emit(MAKE_TUPLE, *self._recording(b, state, outputs))]
 
+    def _recording(self, b: Builder, state: Node, outputs: Node) -> list[Node]:
+        """That of the run so far, whose outputs are its last cells."""
         cells = get(b, state, "cells")
         _require_at_most(b, cells, _MOST)
-        if self._has_narrow_numbers:
-            require_exact(b, cells)
         trace, weights = (
             part(b, get(b, state, name), ZERO, get(b, state, used))
             for name, used in zip(_STREAMS, _USED, strict=True)
         )
-        _put(b, trace, ZERO, [ONE, inputs, cells, outputs])
-        forms = b.emit(ZEROS, constant(len(self._forms)), attr=UNSET, type=weights.type)
-        _put(b, forms, ZERO, list(map(constant, self._forms)))
-        return [result, b.emit(MAKE_TUPLE, trace, forms, weights)]
+        _put(b, trace, constant(2), [cells, outputs])
+        return [trace, get(b, state, "forms"), weights]
+
+    def varying(self, b: Builder, cells: Node, shape: Sequence[Node]) -> Node:
+        """For each of an array of cells, false if it surely depends on no input.
+
+        Finding that out takes as long as all the run so far, so it is only done for a large one.
+        """
+        state, size = b.emit(_STATE, type=self._type), product(b, shape)
+        type_ = Array(bool, len(shape))
+
+        def ask() -> list[Node]:
+            self.assign_each(b, shape, self.new_array(b, cells.type, shape), [Strand(cells)])
+            trace, forms, _ = self._recording(b, state, size)
+            # Python may keep what it is given, and the trace has yet to be written.
+            found = b.emit(CALL_HOST, copy_array(b, trace), forms, attr=self._asks, type=_FLAGS)
+            return [b.emit(RESHAPE, found, *shape)]
+
+        def assume() -> list[Node]:
+            return emit_kernel(b, shape, [], [Fresh()], lambda: [constant(True, type_.element)])
+
+        is_large = b.emit(GREATER, b.emit(MULTIPLY, size, size), get(b, state, "cells"))
+        return b.branch(b.emit(AND, is_large, b.apply(GREATER, size, _FEW)), ask, assume)[0]
 
     @cached_property
     def _grow(self) -> Graph:
@@ -202,6 +243,7 @@ class Recorder:
         self, b: Builder, shape: Sequence[Node], cells: Node, strands: Sequence[Strand]
     ) -> None:
         """The same at every point, in C order."""
+        _require_at_most(b, product(b, shape), _MOST)
         rank = len(shape)
         words = [constant(-rank), self._form([each.coefficient for each in strands]), *shape]
         words += _view(b, cells, rank)

@@ -2,5 +2,6 @@
 
 A new trace becomes a graph, and eliminating that gives a *plan*: the pattern, and the
 multiplications that compute the entries from the weights. The `memory` keeps the plan between
-calls. Only its `evaluation` is compiled into the user's program.
+calls, or a `colouring` if it is too long. Only its `evaluation` is compiled into the user's
+program.
 """

@@ -13,97 +13,148 @@ A *view* is a first cell and a stride for each axis. A *strand* is a view, the s
 weight, the step to the next, and the place of its mask in the trace or else zero.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import load, store
+from letrec.library.intrinsics import load
 from letrec.library.registry import outlined
+from letrec.library.sparse.tables import Table, at, put, require_small, table
 
 
+def _length(trace: Any, forms: Any, start: int) -> Any:
+    """The words of a statement, its terms, and the points at which it applies."""
+    form = at(trace, start)
+    if form > 0:
+        terms = int(load(forms, form))
+        return 2 + terms, terms, 1
+    if form == 0:
+        return 3 + at(trace, start + 1), 0, 0
+    rank, terms, points = -form, int(forms[trace[start + 1]]), 1
+    for axis in range(rank):
+        points *= at(trace, start + 2 + axis)
+    return 3 + 2 * rank + terms * (rank + 4), terms, points
+
+
+@dataclass(eq=False)
 class Graph:
-    """Vertex 0 is none, and the inputs come next. The weight of an edge is a coefficient times
-    the content of a slot, of which the first holds 1. With `weights`, there are only coefficients.
+    """Vertex 0 is none, and the inputs come next.
+
+    The weight of an edge is a coefficient times the content of a slot, of which the first holds 1.
     """
 
-    def __init__(self, trace: Any, weights: Any) -> None:
-        self.inputs, self.slots, self._weights = int(trace[1]), 1, weights
-        self._held = np.zeros(int(trace[2]), np.int32)
-        """The vertex that each cell stands for now."""
-        self._held[: self.inputs + 1] = np.arange(self.inputs + 1)
-        self.outputs = self._held[len(self._held) - int(trace[3]) :]
-        self.ends = [np.int32(0)] * (self.inputs + 1)
-        """Where the edges of each vertex end."""
-        self.edges: list[tuple[Any, Any, float]] = []
-        """The tail, the slot and the coefficient."""
+    inputs: int
+    slots: int
+    outputs: Any
+    ends: Any
+    """Where the edges of each vertex end. The first edge is spare."""
+    edges: Any
+    """The tail and the slot of each."""
+    coefficients: Any
+
+
+@dataclass(eq=False)
+class _Reader:
+    vertices: int
+    slots: int
+    edges: Table
+    ends: Any
+    held: Any
+    """The vertex that each cell stands for now."""
+    weights: Any
+    """Unless there are none, they become coefficients."""
 
     def _add(self, cell: int, coefficient: float, slot: int) -> None:
-        if tail := self._held[cell]:
+        if tail := int(self.held[cell]):
             if coefficient:
                 slot = 0
-            elif len(self._weights):
-                coefficient, slot = self._weights[slot], 0
+            elif len(self.weights):
+                coefficient, slot = float(self.weights[slot]), 0
             else:
                 coefficient = 1.0
-            self.edges.append((tail, np.int32(slot), float(coefficient)))
+            self.edges.set(self.edges.count, coefficient, tail, slot)
+            self.edges.count += 1
 
     def _assign(self, cell: int, start: int) -> None:
         """Gives a cell the sum of the edges from `start` on."""
-        edges, vertex = self.edges, np.int32(0)
-        if len(edges) == start + 1 and edges[start][1] == 0 and edges[start][2] == 1:
-            vertex = edges.pop()[0]
-        elif len(edges) > start:
-            vertex = np.int32(len(self.ends))
-            self.ends.append(np.int32(len(edges)))
-        self._held[cell] = vertex if cell else np.int32(0)
+        edges, vertex = self.edges, 0
+        if edges.count == start + 1 and not at(edges.ints, start, 1) and edges.number(start) == 1:
+            vertex, edges.count = at(edges.ints, start, 0), start
+        elif edges.count > start:
+            vertex, self.vertices = self.vertices, self.vertices + 1
+            put(self.ends, vertex, edges.count)
+        self.held[cell] = vertex if cell else 0
 
     @outlined
-    def _read_kernel(self, trace: Any, forms: Any, at: int) -> int:
-        rank, form = -int(trace[at]), int(trace[at + 1])
-        count, shape = int(forms[form]), trace[at + 2 : at + 2 + rank].astype(np.int64)
-        at += 2 + rank
-        # The last row is the target's.
-        strands, end = np.zeros((count + 1, rank + 4), np.int64), at + (count + 1) * (rank + 4) - 3
-        for column in range(rank + 1):
-            strands[count, column] = trace[at + column]
-        for word in range(count * (rank + 4)):
-            strands[word // (rank + 4), word % (rank + 4)] = trace[at + rank + 1 + word]
-        indices = np.zeros(rank, np.int64)
-        for point in range(shape.prod()):
-            start = len(self.edges)
-            for term in range(count):
-                mask = load(strands, term, rank + 3)
-                if not mask or trace[mask + point]:
-                    slot = load(strands, term, rank + 1) + load(strands, term, rank + 2) * point
-                    self._add(int(load(strands, term, 0)), forms[form + 1 + term], int(slot))
-            self._assign(int(load(strands, count, 0)), start)
-            for axis in range(rank - 1, -1, -1):
-                index = load(indices, axis)
-                move = 1 if index + 1 < load(shape, axis) else -int(index)
-                store(indices, axis, index + move)
-                for row in range(count + 1):
-                    store(
-                        strands, row, 0, load(strands, row, 0) + move * load(strands, row, axis + 1)
-                    )
-                if move > 0:
-                    break
-        return end
+    def _read_kernel(self, trace: Any, forms: Any, start: int, terms: int, points: int) -> None:
+        rank, form = -at(trace, start), at(trace, start + 1)
+        target, width = start + 2 + rank, at(trace, start + 1 + rank)
+        # The cell at the start of a line, for each strand and then for the target.
+        firsts = np.empty(terms + 1, np.int32)
+        for line in range(points // width if points else 0):
+            for term in range(terms + 1):
+                view = target + (0 if term == terms else rank + 1 + term * (rank + 4))
+                cell, rest = at(trace, view), line
+                for axis in range(rank - 1, 0, -1):
+                    rest, index = divmod(rest, at(trace, start + 1 + axis))
+                    cell += index * at(trace, view + axis)
+                put(firsts, term, cell)
+            for index in range(width):
+                first, point, step = self.edges.count, line * width + index, target + 2 * rank + 1
+                for term in range(terms):
+                    mask = at(trace, step + 3)
+                    if not mask or at(trace, mask + point):
+                        slot = at(trace, step + 1) + at(trace, step + 2) * point
+                        cell = at(firsts, term) + index * at(trace, step)
+                        self._add(cell, float(load(forms, form + 1 + term)), slot)
+                    step += rank + 4
+                self._assign(at(firsts, terms) + index * at(trace, target + rank), first)
 
     @outlined
     def read(self, trace: Any, forms: Any) -> None:
-        at = 4
-        while at < len(trace):
-            form = int(trace[at])
+        start = 4
+        while start < len(trace):
+            form, (words, terms, points) = at(trace, start), _length(trace, forms, start)
             if form < 0:
-                at = self._read_kernel(trace, forms, at)
+                self._read_kernel(trace, forms, start, terms, points)
             elif form == 0:
-                self.slots += int(trace[at + 2])
-                at += 3 + int(trace[at + 1])
+                self.slots += at(trace, start + 2)
             else:
-                start, count = len(self.edges), int(forms[form])
-                for term in range(count):
-                    coefficient = forms[form + 1 + term]
-                    self._add(int(trace[at + 2 + term]), coefficient, self.slots)
+                first = self.edges.count
+                for term in range(terms):
+                    coefficient = float(load(forms, form + 1 + term))
+                    self._add(at(trace, start + 2 + term), coefficient, self.slots)
                     self.slots += int(coefficient == 0)
-                self._assign(int(trace[at + 1]), start)
-                at += 2 + count
+                self._assign(at(trace, start + 1), first)
+            start += words
+
+
+def graph_of(trace: Any, forms: Any, weights: Any) -> Any:
+    """The fields of the `Graph`."""
+    inputs = int(trace[1])
+    start, vertices, edges = 4, inputs + 1, 1
+    while start < len(trace):
+        words, terms, points = _length(trace, forms, start)
+        start, vertices, edges = start + words, vertices + points, edges + terms * points
+    require_small(vertices)
+    ends, held = np.empty(vertices, np.int32), np.zeros(int(trace[2]), np.int32)
+    ends[inputs], held[: inputs + 1] = 1, np.arange(inputs + 1)
+    reader = _Reader(inputs + 1, 1, made := table(2, edges), ends, held, weights)
+    made.append(1.0, 0, 0)
+    reader.read(trace, forms)
+    outputs, ends = held[len(held) - int(trace[3]) :], ends[: reader.vertices]
+    return inputs, reader.slots, outputs, ends, made.ints, made.numbers
+
+
+def count_users(graph: Graph) -> Any:
+    """How many edges and outputs need each vertex."""
+    users, ends, edges = np.zeros(len(graph.ends), np.int32), graph.ends, graph.edges
+    for vertex in graph.outputs:
+        users[vertex] += 1
+    for vertex in range(len(graph.ends) - 1, graph.inputs, -1):
+        if at(users, vertex):
+            for edge in range(at(ends, vertex - 1), at(ends, vertex)):
+                tail = at(edges, edge, 0)
+                put(users, tail, at(users, tail) + 1)
+    return users

@@ -13,7 +13,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, NEVER, Array, Tuple
 from letrec.library.derivatives import count_floats, ravel
 from letrec.library.sparse import evaluation
-from letrec.library.sparse.memory import Memory
+from letrec.library.sparse.memory import Memory, varying
 from letrec.primitives.derivative import JVP, RECORDING, Sparse
 from letrec.primitives.host import CALL_HOST
 from letrec.semantics.derivatives.invocations import (
@@ -93,7 +93,9 @@ def call_sparse(
 
     def record() -> Node:
         type_ = Tuple([result, RECORDING]) if isinstance(result, Tuple) else NEVER
-        return e.emit(JVP, *operands, sizes, attr=Sparse(i + 1 for i in fitted), type=type_)
+        attr = Sparse(index + 1 for index in fitted)
+        attr.varying = Host("varying", varying, is_repeated=True)
+        return e.emit(JVP, *operands, sizes, attr=attr, type=type_)
 
     if may_meet_ties(e, callee):
         from letrec.semantics.derivatives.ties import away_from_ties

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from letrec.autodiff import bound_tapes, differentiate, smooth
+from letrec.autodiff import bound_tapes, differentiate, fuse_sums, smooth
 from letrec.batching import batch
 from letrec.batching.mapping import stack
 from letrec.host.progress import working_on
@@ -38,6 +38,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "stack": stack,
     "batch": batch,
     "ranges": remove_checks,
+    "sums": fuse_sums,
     "segment": bound_tapes,
     "prevectorize": prevectorize,
     "differentiate": differentiate,
@@ -96,5 +97,5 @@ def typed_passes(
     """
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
     tuned["segment"] = partial(PASSES["segment"], **tape)
-    tuned["parallelize"] = partial(PASSES["parallelize"], is_native=is_native)
+    tuned |= {name: partial(PASSES[name], is_native=is_native) for name in ("sums", "parallelize")}
     return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}

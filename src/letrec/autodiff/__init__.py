@@ -6,7 +6,7 @@ differentiated `arguments`, and scalar operations go by their `partials`. `forwa
 on generated `walks` over values.
 """
 
-from letrec.autodiff.requests import differentiate, smooth
+from letrec.autodiff.requests import differentiate, fuse_sums, smooth
 from letrec.autodiff.segments import bound_tapes
 
-__all__ = ["bound_tapes", "differentiate", "smooth"]
+__all__ = ["bound_tapes", "differentiate", "fuse_sums", "smooth"]

@@ -17,8 +17,9 @@ from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import NONE
+from letrec.parallel import has_work
 from letrec.primitives.array import STORE, VIEWS
 from letrec.primitives.derivative import (
     ANCHOR,
@@ -52,6 +53,17 @@ def smooth(entry: Graph) -> None:
         from letrec.autodiff.corners import smooth_corners
 
         smooth_corners(entry)
+
+
+def fuse_sums(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
+    """Prepare the sums that a gradient can share among threads, and give each loop's verdict."""
+    nodes = nodes_in(functions(entry)) if is_native else ()
+    roots = filter(None, (callee(node) for node in nodes if node.op is GRADIENT))
+    if not any(map(has_work, nodes_in(functions(*roots)))):
+        return {}
+    from letrec.autodiff.sums import find_sums
+
+    return find_sums(entry)
 
 
 def differentiate(entry: Graph) -> dict[Apply, str]:
@@ -215,15 +227,16 @@ def _tree_check(node: Apply) -> Graph:
 
 def _drop_rules(manager: Manager) -> None:
     """With the last derivative taken, what only spoke to derivatives means just its value."""
+    calls = CALLS - {CALL}
     with manager.transaction(validate=False):
-        for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, CHECKPOINT, VARIES, ANCHOR, *CUSTOM):
+        for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, *calls, VARIES, ANCHOR, *CUSTOM):
             builder = manager.builder(node)
             if node.op in (STOP_GRADIENT, WITH_SLOPE):
                 _replace(manager, node, builder.emit(CAST, node.args[0], type=node.type))
             elif node.op in (VARIES, ANCHOR):
                 is_set = node.attr and node.attr.is_set
                 _replace(manager, node, constant(True) if is_set else null(node.type))
-            elif node.op is CHECKPOINT:
+            elif node.op in calls:
                 _replace(manager, node, builder.emit(CALL, *node.args))
             else:
                 (primal, *_), operands, _ = node.attr.split(node)

@@ -17,7 +17,7 @@ from letrec.analysis.type_properties import contents
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
-from letrec.ir.control import CALL, EXIT, LOOP, REPEAT, UNREACHABLE, callee
+from letrec.ir.control import BRIEF, CALL, EXIT, LOOP, REPEAT, UNREACHABLE, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions, subtree
 from letrec.ir.types import INT, NONE, Handle, Tuple
@@ -46,7 +46,7 @@ def bound_tapes(
         return (each for each in called if each and each not in recursive)
 
     homes = reachable([root for root in roots if root not in recursive], onward)
-    loops = [(node, f) for f in homes for node in _outside_loops(f) if node.op is LOOP]
+    loops = [(node, f) for f in homes for node in _outside_loops(f) if _may_be_long(node)]
     if is_tight:
         for loop, function in loops:
             _Segments(loop, function).replace_loop()
@@ -54,6 +54,10 @@ def bound_tapes(
         may_restart = not writes_back and not _has_effects(entry)
         Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=may_restart)
     return {loop: "runs in segments, to keep to `tape_limit`" for loop, _ in loops if is_tight}
+
+
+def _may_be_long(node: Apply) -> bool:
+    return node.op is LOOP and node.attr is not BRIEF
 
 
 def _outside_loops(region: Graph) -> Iterator[Apply]:

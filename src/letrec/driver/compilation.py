@@ -161,7 +161,8 @@ def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
         {**reports["vectorize"], **reports["prevectorize"]}, stacked, reports["segment"]
     )
     return sorted(
-        [*lanes, *best_by_line(reports["parallelize"])], key=lambda x: (x[0].file, x[0].line)
+        [*lanes, *best_by_line(reports["parallelize"], reports["sums"])],
+        key=lambda x: (x[0].file, x[0].line),
     )
 
 

@@ -22,7 +22,6 @@ from letrec.primitives.host import CALL_HOST
 from letrec.primitives.parallel import PARALLEL
 from letrec.transforms.simplify import simplify
 
-PARALLEL_VERDICT = "runs in parallel"
 _LIGHT = "a trip does too little"
 _LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
 
@@ -39,6 +38,7 @@ def parallelize_loops(entry: Graph) -> dict[Apply, str]:
 class Selection:
     def __init__(self, entry: Graph) -> None:
         self.entry, self.costs = entry, Costs()
+        self.verdicts: dict[Apply, str] = {}
 
     @cached_property
     def _repeated(self) -> set[Apply]:
@@ -55,7 +55,6 @@ class Selection:
         self, homes: Iterable[Graph], plan: Callable[[Trip], Callable[[], None]]
     ) -> dict[Apply, str]:
         """`plan` gives what rewrites a loop, or raises an `Obstacle`."""
-        verdicts: dict[Apply, str] = {}
         rewrites, inside = [], set[Node | Graph]()
         for function in self._callers_first(set(homes)):
             for loop in filter(has_work, function.walk()) if function not in inside else ():
@@ -63,14 +62,17 @@ class Selection:
                     if loop not in inside:
                         rewrites.append(plan(trip := Trip(loop, function)))
                         inside.update(trip.nodes, trip.callees)
-                        verdicts[loop] = PARALLEL_VERDICT
+                        self.verdicts[loop] = "runs in parallel"
                 except Obstacle as obstacle:
-                    verdicts[loop] = f"not parallel: {obstacle}"
+                    self.retract(loop, str(obstacle))
         for rewrite in rewrites:
             rewrite()
         if rewrites:
             simplify(self.entry)
-        return verdicts
+        return self.verdicts
+
+    def retract(self, loop: Apply, reason: str) -> None:
+        self.verdicts[loop] = f"not parallel: {reason}"
 
     def _callers_first(self, homes: set[Graph]) -> Iterator[Graph]:
         """Not those of a recursion or a piece, which mostly have short loops and many calls."""

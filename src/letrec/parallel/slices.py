@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from letrec.analysis.loops import inductions
 from letrec.analysis.moves import receivers
-from letrec.analysis.repetition import jumps_out
+from letrec.analysis.repetition import jumps_out, loops_around
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import Apply, Node, Parameter
 from letrec.ir.primitive import Effect
@@ -20,6 +20,7 @@ from letrec.primitives.heap import GET_FIELD, LENGTH
 from letrec.primitives.scalar import ADD_OVERFLOWS, INVERT, MULTIPLY_OVERFLOWS, SUBTRACT_OVERFLOWS
 
 BINDERS = frozenset({EXIT, REPEAT, LOOP, BLOCK})
+OVERFLOW_TESTS = ADD_OVERFLOWS, SUBTRACT_OVERFLOWS, MULTIPLY_OVERFLOWS
 _WAITS = "each trip waits for the one before"
 
 
@@ -28,12 +29,7 @@ def _is_overflow_check(node: Apply) -> bool:
     test = node.args[0] if node.op is CHECK else None
     if not (isinstance(test, Apply) and test.op is INVERT and isinstance(test.args[0], Apply)):
         return False
-    return test.args[0].op in (ADD_OVERFLOWS, SUBTRACT_OVERFLOWS, MULTIPLY_OVERFLOWS)
-
-
-def loops_around(value: Node) -> int:
-    owner = value.graph.owner if value.graph else None
-    return sum(node.op is LOOP for node in (owner, *around(owner))) if owner else 0
+    return test.args[0].op in OVERFLOW_TESTS
 
 
 class SerialSlice:
@@ -170,6 +166,6 @@ class Replay:
             return False
         if source.op in (GET_FIELD, LENGTH):
             return source.args[0] not in self.trip.own
-        depth = loops_around(value)
-        is_at_hand = (self._is_quick(arg) or loops_around(arg) < depth for arg in source.args)
+        loops = loops_around(value)
+        is_at_hand = (self._is_quick(arg) or loops_around(arg) < loops for arg in source.args)
         return not source.op.effect and all(is_at_hand)

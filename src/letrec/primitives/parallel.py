@@ -1,11 +1,15 @@
 """Loops whose trips threads may share. Only programs for machine code have these."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from letrec.ir.control import callee, require_flow
-from letrec.ir.nodes import Apply
+from letrec.ir.control import CALL, LOOP, REMAINDER, callee, require_flow
+from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive, require
-from letrec.ir.types import NONE, Type
+from letrec.ir.types import NONE, Type, Vector
+
+_FEWEST_FOR_LANES = 16
 
 
 class OwnRows(NamedTuple):
@@ -14,6 +18,31 @@ class OwnRows(NamedTuple):
     operand: int
     axis: int
     step: int
+
+
+@dataclass(frozen=True, eq=False)
+class Summed:
+    """The number of queues, the cost of a trip, and how to report that it stays serial."""
+
+    queues: int
+    cost: float
+    retract: Callable[[str], None]
+
+    def __repr__(self) -> str:
+        return ""
+
+
+def grain_of(piece: Graph) -> int:
+    """The fewest trips for a piece. With fewer than its lanes want, it would round otherwise."""
+
+    def depth(node: Apply) -> int:
+        owner = node.graph.owner if node.graph else None
+        return depth(owner) + (owner.op is LOOP) if owner else 0
+
+    nodes = list(piece.walk())
+    if not any(n.op is LOOP and n.attr is REMAINDER and depth(n) == 1 for n in nodes):
+        return 1
+    return max([_FEWEST_FOR_LANES, *(n.type.lanes for n in nodes if isinstance(n.type, Vector))])
 
 
 def _parallel(node: Apply) -> Type:
@@ -31,4 +60,11 @@ It calls `piece(start, stop, *given)` for neighbouring parts of the range, which
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
 record, the second is a list of those. Of what is older, a piece writes just the `OwnRows` in the
 attribute, and the `indices` are theirs in trip 0.
+"""
+
+SUMMED = Primitive("summed", CALL.typing, effect=~Effect.NONE)
+"""`summed[how](piece, start, stop, *queues, *given)`: a call that adds up a float over some trips.
+
+Parts of the range could as well be called apart, since all they write is to append to the queues.
+The value is only there for its derivatives, which reverse mode takes a part at a time.
 """

@@ -5,11 +5,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from letrec.analysis.moves import Holder, Location, Slot, slots
-from letrec.autodiff.flow import locations
 from letrec.autodiff.journal import call_python
-from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.walks.places import Places
-from letrec.autodiff.walks.traversals import OnceWalk
+from letrec.autodiff.walks.traversals import OnceWalk, PairWalk
 from letrec.host import replay
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Graph, Node
@@ -26,7 +24,6 @@ from letrec.primitives.heap import (
     POP,
     SAME_OBJECT,
     SET_FIELD,
-    SET_ITEM,
 )
 from letrec.primitives.idioms import copy_array, count_up, each_element, store_array, unless_null
 from letrec.primitives.scalar import ADD, AND, EQUAL, NOT_EQUAL, OR
@@ -188,12 +185,10 @@ def _extend(builder: Builder, items: Node, more: Node) -> None:
     count_up(builder, emit(LENGTH, more), lambda i: emit(APPEND, items, emit(GET_ITEM, more, i)))
 
 
-class Transfer(OnceWalk):
+class Transfer(OnceWalk, PairWalk):
     """Moves adjoints into shadows from their peers, which an earlier run of the same code made."""
 
     name = "transfer"
-    rebuilds = False
-    peers = 1
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         b, (peer,) = self.builder, peers
@@ -221,23 +216,3 @@ class Transfer(OnceWalk):
     def first_visit(self, heap: Heap, value: Node, *peers: Node) -> Node:
         self.between(slots(heap), value, *peers)
         return value
-
-    def between(self, chosen: Sequence[Slot], target: Node, source: Node) -> None:
-        """Transfers what is in some slots of one object."""
-        b = self.builder
-
-        def transfer(slot: Slot, *index: Node) -> None:
-            get, put, name = (
-                (GET_ITEM, SET_ITEM, None) if index else (GET_FIELD, SET_FIELD, slot.name)
-            )
-            total = self.walk(slot, *(b.emit(get, v, *index, attr=name) for v in (target, source)))
-            if any(map(is_float, leaves(slot.type).values())):
-                b.emit(put, target, *index, total, attr=name)
-
-        for slot in chosen:
-            if not any(location in self.wanted for location, _ in locations(slot)):
-                continue
-            if isinstance(slot.owner, Record):
-                transfer(slot)
-            else:
-                count_up(b, b.emit(LENGTH, target), partial(transfer, slot))

@@ -2,7 +2,7 @@
 
 That sweep reads a shadow object only where it holds a float, so a write of other things need not
 be undone. The exceptions are the shadows of the arguments, which are the gradient, and all shadows
-when there is a checkpoint, which walks them.
+when there is a checkpoint or a sum over trips, which walk them.
 """
 
 from letrec.analysis.moves import accessed_slot
@@ -12,13 +12,14 @@ from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Role
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD, field_of
+from letrec.primitives.parallel import SUMMED
 from letrec.primitives.replay import CHECKPOINT
 
 
 def nodes_to_reverse(activity: Activity) -> set[Apply]:
     """Those that must be reversed even if none of their floats has an adjoint."""
     homes = {node: f for f in activity.flow.copies.values() for node in f.walk()}
-    has_checkpoint = any(node.op is CHECKPOINT for node in homes)
+    has_checkpoint = any(node.op in (CHECKPOINT, SUMMED) for node in homes)
     given = {*activity.varied.objects.values(), *activity.fixed.objects.values()}
 
     def only_arranges(node: Apply) -> bool:

@@ -4,13 +4,13 @@ A walk visits only the wanted locations, and has one function for each heap type
 """
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 
 from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.flow import locations
 from letrec.autodiff.journal import call_python
-from letrec.autodiff.leaves import map_leaves, read_leaf
+from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
 from letrec.autodiff.walks.memo import Memo
 from letrec.autodiff.walks.places import recursive_types
 from letrec.host import replay
@@ -27,6 +27,7 @@ from letrec.primitives.heap import (
     NEW_LIST,
     NEW_RECORD,
     SET_FIELD,
+    SET_ITEM,
 )
 from letrec.primitives.idioms import copy_array, count_up, unless_null
 from letrec.primitives.scalar import ADD, GREATER, SUBTRACT
@@ -127,6 +128,33 @@ class Walk:
         if isinstance(location[0], Slot):
             return unless_null(self.builder, array, lambda: [make()])[0]
         return make()
+
+
+class PairWalk(Walk):
+    """Changes a value in place, by what is in a peer."""
+
+    rebuilds = False
+    peers = 1
+
+    def between(self, chosen: Sequence[Slot], target: Node, source: Node) -> None:
+        """Visits some slots of one object."""
+        b = self.builder
+
+        def transfer(slot: Slot, *index: Node) -> None:
+            get, put, name = (
+                (GET_ITEM, SET_ITEM, None) if index else (GET_FIELD, SET_FIELD, slot.name)
+            )
+            total = self.walk(slot, *(b.emit(get, v, *index, attr=name) for v in (target, source)))
+            if any(map(is_float, leaves(slot.type).values())):
+                b.emit(put, target, *index, total, attr=name)
+
+        for slot in chosen:
+            if not any(location in self.wanted for location, _ in locations(slot)):
+                continue
+            if isinstance(slot.owner, Record):
+                transfer(slot)
+            else:
+                count_up(b, b.emit(LENGTH, target), partial(transfer, slot))
 
 
 def _met_once(wanted: Mapping[Location, Type]) -> set[Type]:

@@ -5,16 +5,15 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from letrec.ir.control import LOOP, REMAINDER, callee
-from letrec.ir.nodes import Apply, Graph
-from letrec.ir.types import Array, List, Vector
+from letrec.ir.control import callee
+from letrec.ir.nodes import Apply
+from letrec.ir.types import Array, List
 from letrec.native.assembly import I64, PTR, Code, Field, Value
 from letrec.native.layout import Words, load, room_for, store, word_places
 from letrec.native.lowering.objects import new_empty_list
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import pieces
-
-_FEWEST_FOR_LANES = 16
+from letrec.primitives.parallel import grain_of
 
 
 def run_pieces(
@@ -44,7 +43,7 @@ def run_pieces(
     content = np.array([*head, *chain.from_iterable(table)], np.int64).tobytes()
     pointers = [Value(f, PTR, f"@{name}"), given, unit.module.data(f, content)]
     pointers += lists[0] if lists else f.value(PTR, 0), Value(f, PTR, f"@{name}.quick")
-    grain = fixed.eq(0).select(fixed.like(_grain(piece)), 1)
+    grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
     flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes)]
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
@@ -62,16 +61,3 @@ def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:
             rows = written.get(index)
             how = (rows.axis, rows.step, zeroth[index]) if rows else (0, 0, 0)
             yield [firsts[index], array.rank, array.dtype.itemsize, *how]
-
-
-def _grain(piece: Graph) -> int:
-    """If the lanes make the trips, a piece must leave none to scalar code, which rounds apart."""
-
-    def depth(node: Apply) -> int:
-        owner = node.graph.owner if node.graph else None
-        return depth(owner) + (owner.op is LOOP) if owner else 0
-
-    nodes = list(piece.walk())
-    if not any(n.op is LOOP and n.attr is REMAINDER and depth(n) == 1 for n in nodes):
-        return 1
-    return max([_FEWEST_FOR_LANES, *(n.type.lanes for n in nodes if isinstance(n.type, Vector))])

@@ -282,7 +282,7 @@ def _close(job: Value, has_finished: Value) -> Value:
 @local(VOID, PTR, attributes="noinline")
 def run_wave(f: Code, job: Value) -> None:
     libc.memset(f, job + GIVEN, 0, JOB_SIZE - GIVEN)
-    job[_REACHED], job[_LENGTH] = job[_START], job[_FIXED].intrinsic("smax", job[_GRAIN])
+    job[_REACHED], job[_LENGTH] = job[_START], job[_FIXED].ne(0).select(job[_FIXED], job[_GRAIN])
     job[_BEGAN] = _clock(f)
     with f.when(job[_MAY_SHARE].eq(0)):
         lead(f, job)

@@ -12,12 +12,13 @@ from letrec.autodiff.reverse.rules import (
     lanes,
     rows,
     scalar,
+    summed,
     tape,
 )
 
 _SUBJECTS = (
     *(aggregate, control, heap, scalar, tape),
     *(array, fourier, kernel, lanes, rows),
-    *(checkpoint, custom),
+    *(checkpoint, custom, summed),
 )
 RULES = {op: rule for subject in _SUBJECTS for op, rule in subject.RULES.items()}

@@ -34,7 +34,9 @@ class Cell:
     rest: object
 
 def fork(x, depth):
-    return math.sqrt(1 + x * x) if depth == 0 else fork(x / 2, depth - 1) - fork(x + 1, depth - 1) / 3
+    if depth == 0:
+        return math.sqrt(1 + x * x)
+    return fork(x / 2, depth - 1) - fork(x + 1, depth - 1) / 3
 
 def chain(x, row, length):
     return Cell(x, row, chain(x * 0.5, row, length - 1) if length else None)
@@ -82,7 +84,7 @@ _OWN_ROWS = [
     "out[{i}, 1:3] *= {v}",
     "local[1, {i}] = {v}",
 ]
-_FAILURES = ["if {i} > fault: raise KeyError({i})", "v += 1 / ({i} - fault)"]
+_FAILURES = ["if abs({i} - fault) < 9: raise KeyError({i})", "v += 1 / ({i} - fault)"]
 _OBSTACLES = [
     "out[{i}, 2] = out[{i} - 1, 2] + {v}",
     "v += bins[{i} % 4]; bins[{i} % 5] = {v}",
@@ -126,12 +128,15 @@ def program(seed):
         return "\n        ".join([head, *(line.format(x=x, i="i", v="v") for line in body)])
 
     obstacles = [rng.choice(_OBSTACLES)] * has_obstacle
+    kinds = [_ADDS, _COUNTS, _IN_ORDER, _IN_ORDER, _OWN_ROWS]
     return f"""{PRELUDE}
 def main(xs, table, model, out, fault):
-    total, other, least, where, count, kept, cells = {rng.choice(["0", "0.5"])}, 0.0, 9.0, -1, 0, [], []
-    bins, row_sum, local, slots = np.zeros(5), np.zeros(12), np.zeros((2, len(xs))), [0.0] * 7
-    {loop([_ADDS, _COUNTS, _IN_ORDER, _IN_ORDER, _OWN_ROWS], rng.choice(_FAILURES), *obstacles)}
-    return total, other, least, where, count, kept, list(map(unchain, cells)), bins, row_sum, local, slots
+    total, other, least, where, count = {rng.choice(["0", "0.5"])}, 0.0, 9.0, -1, 0
+    bins, row_sum, local = np.zeros(5), np.zeros(12), np.zeros((2, len(xs)))
+    kept, cells, slots = [], [], [0.0] * 7
+    {loop(kinds, rng.choice(_FAILURES), *obstacles)}
+    lists = kept, list(map(unchain, cells)), slots
+    return total, other, least, where, count, lists, bins, row_sum, local
 
 def loss(xs, table, model, fault):
     total, count = {rng.choice(["0", "0.5", "xs[0] * model.rate"])}, 1
@@ -147,7 +152,7 @@ def arguments(module, point):
 
 def _on_any_threads(compiled, args):
     """The outcome, and whether threads shared the loop, which they must if `explain` says so."""
-    line = compiled.__wrapped__.__code__.co_firstlineno + (3 if len(args) == 5 else 2)
+    line = compiled.__wrapped__.__code__.co_firstlineno + (4 if len(args) == 5 else 2)
     verdicts = [part for part in compiled.explain(*args).split("\n\n") if f".py:{line}\n" in part]
     is_parallel = "runs in parallel" in verdicts[0]
     return shared(compiled, *args, counts=(2, 7) * is_parallel), is_parallel

@@ -66,7 +66,7 @@ def price(volatility, shocks):
     return sum(payoff(path) for path in shocks) / len(shocks)
 
 
-def test_a_monte_carlo_price_runs_across_lanes_and_threads():
+def test_a_monte_carlo_price():
     compiled, shocks = letrec.value_and_grad(price, (0, 1)), rng.normal(size=(5003, 50))
     (value, (vega, slopes)), _ = shared(compiled, 0.3, shocks)
     spots = np.exp(0.03 * shocks.sum(1))
@@ -74,9 +74,27 @@ def test_a_monte_carlo_price_runs_across_lanes_and_threads():
     assert value == pytest.approx(np.maximum(spots - 1, 0).mean(), rel=1e-12)
     assert vega == pytest.approx(paying @ shocks.sum(1) / 10, rel=1e-12)
     np.testing.assert_allclose(slopes, np.outer(paying, np.full(50, 0.03)), rtol=1e-12)
-    assert "vectorised across 16 lanes\n  runs in parallel" in compiled.explain(0.3, shocks)
     letrec.tape_limit(1)
     assert bits(compiled(0.3, shocks)) == bits((value, (vega, slopes)))
+
+
+def orbits(rate, starts):
+    total = 0.0
+    for x in starts:
+        for _ in range(30):
+            x = math.sin(rate * x)
+        total += x
+    return total
+
+
+def test_pieces_run_across_lanes():
+    compiled, xs = letrec.grad(orbits), rng.random(3001)
+    slope, _ = shared(compiled, 1.1, xs)
+    assert "vectorised across 16 lanes\n  runs in parallel" in compiled.explain(1.1, xs)
+    slopes = 0.0
+    for _ in range(30):
+        xs, slopes = np.sin(1.1 * xs), np.cos(1.1 * xs) * (xs + 1.1 * slopes)
+    assert slope == pytest.approx(slopes.sum(), rel=1e-12)
 
 
 def wave(x, depth):

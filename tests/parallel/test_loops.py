@@ -127,6 +127,26 @@ def test_rows_that_meet_are_made_in_order():
     assert pieces_assisted() == before
 
 
+@dataclass
+class Grid:
+    old: np.ndarray
+    new: np.ndarray
+
+    def smooth(self):
+        for i in range(1, len(self.old)):
+            for j in range(self.old.shape[1]):
+                self.new[i, j] = self.old[i - 1, j] / (1 + fib(j % 12))
+
+
+def test_arrays_in_the_fields_of_an_object():
+    compiled, old = letrec.jit(Grid.smooth), rng.random((400, 50))
+    args = (Grid(old, np.zeros_like(old)),)
+    assert bits(shared(compiled, *args)) == bits(outcome(Grid.smooth, args))
+    before, args = pieces_assisted(), (Grid(old, old),)
+    assert bits(outcome(compiled, args)) == bits(outcome(Grid.smooth, args))
+    assert pieces_assisted() == before
+
+
 def waves(xs):
     out = np.empty(len(xs))
     for i, x in enumerate(xs):

@@ -17,6 +17,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, named_graph, nodes_in, subtree
 from letrec.ir.types import FLOAT, List, Scalar
+from letrec.parallel.costs import Costs
 from letrec.parallel.outlining import (
     LoopCopy,
     close_over,
@@ -29,11 +30,14 @@ from letrec.parallel.selection import Selection
 from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, Replay, SerialSlice
 from letrec.parallel.trips import Obstacle, Trip
 from letrec.primitives.aggregate import HAS_TAG, RETAG
+from letrec.primitives.array import SCATTER
 from letrec.primitives.derivative import GRADIENT
 from letrec.primitives.heap import APPEND, NEW_LIST
 from letrec.primitives.parallel import SUMMED, Summed
 from letrec.primitives.scalar import ADD, CAST, SELECT, STOP_GRADIENT, SUBTRACT, WITH_SLOPE
 
+_FEW_TRIPS = 4
+"""Of an inner loop. To guess high would make pieces too short for their private shadows."""
 _NO_SUM = "under a gradient, all that the trips leave must be one sum"
 
 
@@ -46,10 +50,13 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
     excluded = set(functions(*(graph for node in others for graph in _graphs(node))))
     repeated = {node for root in roots for node in repeated_nodes(root)}
     selection = Selection(entry)
+    low_costs = Costs(_FEW_TRIPS)
 
     def plan(trip: Trip) -> Callable[[], None]:
         if trip.loop in repeated:
             raise Obstacle("under a gradient, it is inside another loop")
+        if any(node.op is SCATTER and node.attr for node in trip.home.walk()):
+            raise Obstacle("its products are batched instead")
         slice_, replay, memory = selection.slices(trip)
         if (
             memory.rows
@@ -58,7 +65,7 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
             or any(n.op is LOOP for n in slice_.nodes)
         ):
             raise Obstacle(_NO_SUM, next(iter(memory.in_order), None))
-        total, cost = _the_sum(slice_, replay), selection.costs.of(trip.nodes, trip)
+        total, cost = _the_sum(slice_, replay), low_costs.of(trip.nodes, trip)
         how = Summed(len(replay.handed), cost, partial(selection.retract, trip.loop))
         return partial(_rewrite, slice_, replay, total, how)
 

@@ -16,11 +16,12 @@ HANDING_OVER = 6
 
 
 class Costs:
-    def __init__(self) -> None:
+    def __init__(self, trips: int = _TRIPS) -> None:
+        self._trips = trips
         self._functions: dict[Graph, float] = {}
 
     def of(self, nodes: Iterable[Apply], trip: Trip | None = None) -> float:
-        return sum(self._own(node) * frequency(node, trip) for node in nodes)
+        return sum(self._own(node) * frequency(node, trip, self._trips) for node in nodes)
 
     def _own(self, node: Apply) -> float:
         op = node.op
@@ -36,12 +37,12 @@ class Costs:
         return 0 if op.terminates or op is CHECK else 1
 
 
-def frequency(value: Node, trip: Trip | None) -> float:
+def frequency(value: Node, trip: Trip | None, trips: int = _TRIPS) -> float:
     """How often it is worked out in a trip, or in a call of its function."""
     owner, times = value.graph.owner if value.graph else None, 1.0
     for node in (owner, *around(owner)) if owner else ():
         if trip and node is trip.loop:
             break
         if node.op is LOOP:
-            times *= _FEW_TRIPS if node.attr is BRIEF else _TRIPS
+            times *= _FEW_TRIPS if node.attr is BRIEF else trips
     return times

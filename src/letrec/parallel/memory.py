@@ -11,12 +11,13 @@ from functools import cached_property
 from letrec.analysis.buffers import Buffers, base
 from letrec.analysis.flow_graph import FlowGraph
 from letrec.analysis.moves import Holder, Location, Move, all_leaves, slots, type_of, whole
+from letrec.analysis.type_properties import TypeProperties
 from letrec.ir.components import reachable
 from letrec.ir.control import LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
-from letrec.ir.types import Array, Heap, Type
+from letrec.ir.types import Array, Heap, Record, Tuple, Type
 from letrec.parallel.rows import RowFinder, Rows
 from letrec.parallel.trips import Obstacle, Trip, around
 from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
@@ -34,6 +35,10 @@ from letrec.primitives.heap import (
 from letrec.primitives.parallel import PARALLEL
 
 _SHARED = "trips write to the same array or object"
+_LONGEST_ROUTE = 3
+
+Route = tuple[int | str, ...]
+"""The items and fields by which a value leads to another."""
 
 
 def _is_memory(type_: Type) -> bool:
@@ -78,11 +83,35 @@ class Memory:
             if whole(target) in self._outer:
                 self._keep_in_order(node, target)
 
-        # Arrays that are operands of the piece are tested for overlap when it runs.
-        hidden = self._reached_from(x for x in roots if x not in arrays)
-        for node, value in self._reads if not all(map(self._is_new, self.rows)) else ():
+        self.held: list[tuple[Node, Route]] = []
+        """The arrays in given objects, which like the given ones are tested for overlap."""
+        if not all(map(self._is_new, self.rows)):
+            self._find_held([x for x in roots if x not in arrays])
+
+    def _find_held(self, roots: list[Node]) -> None:
+        used, lost = set(map(field_of, self._trip.all_nodes)), []
+
+        def routes(type_: Type, route: Route) -> Iterator[Route | None]:
+            """None stands for arrays that no fixed route leads to."""
+            if isinstance(type_, Array):
+                yield route
+            elif isinstance(type_, Tuple):
+                for index, item in enumerate(type_.items):
+                    yield from routes(item, (*route, index))
+            elif isinstance(type_, Record) and len(route) < _LONGEST_ROUTE:
+                for name, field in type_.fields.items():
+                    yield from routes(field, (*route, name)) if (type_, name) in used else ()
+            elif TypeProperties().holds_array(type_):
+                yield None
+
+        for root in roots:
+            found = list(routes(root.type, ())) if root in self._trip.given else [None]
+            self.held += [(root, route) for route in found if route]
+            lost += [root] if None in found else []
+        hidden = self._reached_from(lost)
+        for node, value in self._reads:
             if isinstance(value.type, Array) and whole(value) in hidden:
-                raise Obstacle("an array that it writes may overlap one in an object", node)
+                raise Obstacle("an array that it writes may overlap one in a container", node)
 
     def _reached_from(self, values: Iterable[Node]) -> set[Location]:
         """Where these values can go, and all that is read out of the objects among them."""

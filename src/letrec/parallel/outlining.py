@@ -9,11 +9,12 @@ from letrec.ir.control import LOOP, REMAINDER, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Body, Graph, Node, Parameter
 from letrec.ir.traversal import definitions, producer
 from letrec.ir.types import INT, NONE, List, Record
-from letrec.parallel.memory import Memory
+from letrec.parallel.memory import Memory, Route
 from letrec.parallel.slices import BINDERS, Replay, SerialSlice
 from letrec.parallel.trips import Trip
+from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
-from letrec.primitives.idioms import advance, get, variable
+from letrec.primitives.idioms import advance, get, unless_null, variable
 from letrec.primitives.parallel import PARALLEL, OwnRows
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
@@ -171,6 +172,15 @@ def _index_in_trip_zero(b: Builder, trip: Trip, index: Node) -> Node:
     return again(index)
 
 
+def _follow(b: Builder, value: Node, route: Route) -> Node:
+    if not route:
+        return value
+    step, *rest = route
+    if isinstance(step, int):
+        return _follow(b, b.emit(TUPLE_GET, value, attr=step), tuple(rest))
+    return unless_null(b, value, lambda: [_follow(b, get(b, value, step), tuple(rest))])[0]
+
+
 def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
     """The loop keeps its head and its end, and goes round once for each wave of pieces."""
     trip, counted = slice_.trip, slice_.trip.counted
@@ -184,6 +194,7 @@ def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
     node = b.emit(
         PARALLEL,
         *(piece.constant(), counted.counter, counted.limit, *given),
+        *(_follow(b, root, route) for root, route in memory.held if written),
         *(_index_in_trip_zero(b, trip, rows.index) for _, rows in written),
         constant(0),
         attr=tuple(OwnRows(given.index(x), rows.axis, rows.step) for x, rows in written),

@@ -16,13 +16,13 @@ from letrec.parallel import has_work
 from letrec.parallel.costs import HANDING_OVER, Costs, frequency
 from letrec.parallel.memory import Memory
 from letrec.parallel.outlining import outline
+from letrec.parallel.preparation import hoist_written_fields, merge_limits
 from letrec.parallel.slices import Replay, SerialSlice
 from letrec.parallel.trips import Obstacle, Trip
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.parallel import PARALLEL
 from letrec.transforms.simplify import simplify
 
-_LIGHT = "a trip does too little"
 _LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
 
 
@@ -57,10 +57,10 @@ class Selection:
         """`plan` gives what rewrites a loop, or raises an `Obstacle`."""
         rewrites, inside = [], set[Node | Graph]()
         for function in self._callers_first(set(homes)):
-            for loop in filter(has_work, function.walk()) if function not in inside else ():
+            for loop in list(filter(has_work, function.walk())) if function not in inside else ():
                 try:
                     if loop not in inside:
-                        rewrites.append(plan(trip := Trip(loop, function)))
+                        rewrites.append(plan(trip := self._prepared(loop, function)))
                         inside.update(trip.nodes, trip.callees)
                         self.verdicts[loop] = "runs in parallel"
                 except Obstacle as obstacle:
@@ -70,6 +70,20 @@ class Selection:
         if rewrites:
             simplify(self.entry)
         return self.verdicts
+
+    def _prepared(self, loop: Apply, home: Graph) -> Trip:
+        """The quick tests come first, since most loops fail one."""
+        merge_limits(loop)
+        trip = Trip(loop, home)
+        if self.costs.of(trip.nodes, trip) < self._least_cost(trip):
+            raise Obstacle("a trip does too little")
+        trip.require_no_host()
+        while hoist_written_fields(trip):
+            trip = Trip(loop, home)
+        return trip
+
+    def _least_cost(self, trip: Trip) -> int:
+        return _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
 
     def retract(self, loop: Apply, reason: str) -> None:
         self.verdicts[loop] = f"not parallel: {reason}"
@@ -83,11 +97,6 @@ class Selection:
             yield from () if is_recursive(group) else homes.intersection(group)
 
     def slices(self, trip: Trip) -> tuple[SerialSlice, Replay, Memory]:
-        """The quick tests come first, since most loops fail one."""
-        least = _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
-        if self.costs.of(trip.nodes, trip) < least:
-            raise Obstacle(_LIGHT)
-        trip.require_no_host()
         slice_, memory = SerialSlice(trip), Memory(trip, self._seen)
         if memory.in_order:
             slice_ = SerialSlice(trip, memory.in_order)
@@ -97,7 +106,7 @@ class Selection:
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
         waiting = self.costs.of(slice_.nodes, trip)
         added = HANDING_OVER * sum(frequency(value, trip) for value in replay.handed)
-        if shared < max(least, 4 * waiting, _LEAST_RATIO * added):
+        if shared < max(self._least_cost(trip), 4 * waiting, _LEAST_RATIO * added):
             heaviest = max(slice_.nodes, key=lambda n: self.costs.of([n], trip), default=None)
             raise Obstacle("too much of a trip has to keep its order", heaviest)
         return slice_, replay, memory

@@ -49,17 +49,17 @@ def _parallel(node: Apply) -> Type:
     piece = callee(node)
     require(piece, node, "a graph")
     assert piece
-    require_flow(node, node.args[1 : -1 - len(node.attr)], piece.parameters)
+    require_flow(node, node.args[1 : 1 + len(piece.parameters)], piece.parameters)
     return NONE
 
 
 PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
-"""`parallel[rows](piece, start, stop, *given, *indices, length)` makes some of a range of trips.
+"""`parallel[rows](piece, start, stop, *given, *held, *indices, length)` makes some of the trips.
 
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
 record, the second is a list of those. Of what is older, a piece writes just the `OwnRows` in the
-attribute, and the `indices` are theirs in trip 0.
+attribute, and the `indices` are theirs in trip 0. `held` are the other arrays that it reads.
 """
 
 SUMMED = Primitive("summed", CALL.typing, effect=~Effect.NONE)

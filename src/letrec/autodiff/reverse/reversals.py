@@ -1,11 +1,12 @@
 """Which of the nodes that touch shadows have anything to do in the reverse sweep.
 
 That sweep reads a shadow object only where it holds a float, so a write of other things need not
-be undone. The exceptions are the shadows of the arguments, which are the gradient, and all shadows
-when there is a checkpoint or a sum over trips, which walk them.
+be undone. The exceptions are the shadows of the arguments, which are the gradient, and those that
+are walked: what a sum over trips is given, and all shadows when there is a checkpoint.
 """
 
 from letrec.analysis.moves import accessed_slot
+from letrec.analysis.type_properties import heaps_within
 from letrec.autodiff.activity import Activity
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL
@@ -19,8 +20,9 @@ from letrec.primitives.replay import CHECKPOINT
 def nodes_to_reverse(activity: Activity) -> set[Apply]:
     """Those that must be reversed even if none of their floats has an adjoint."""
     homes = {node: f for f in activity.flow.copies.values() for node in f.walk()}
-    has_checkpoint = any(node.op in (CHECKPOINT, SUMMED) for node in homes)
+    has_checkpoint = any(node.op is CHECKPOINT for node in homes)
     given = {*activity.varied.objects.values(), *activity.fixed.objects.values()}
+    given.update(heaps_within(x.type for node in homes if node.op is SUMMED for x in node.args))
 
     def only_arranges(node: Apply) -> bool:
         if node.op in (NEW_RECORD, NEW_LIST):

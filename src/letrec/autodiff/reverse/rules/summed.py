@@ -42,7 +42,7 @@ from letrec.primitives.parallel import PARALLEL, SUMMED, grain_of
 _BLOCK_COST, _MOST_PIECES = 4000, 256
 _COST_PER_FLOAT = 8
 """The work of the forward sweep that a piece must have for each float of its private shadows."""
-_AS_FLOATS = 60
+_AS_FLOATS = 200
 """What an array or an object counts as, besides its contents."""
 
 
@@ -51,7 +51,7 @@ class _Size(Walk):
 
     def __init__(self, builder: Builder, wanted: Mapping[Location, Type]) -> None:
         super().__init__(builder, wanted)
-        self.context["floats"] = variable(builder, constant(_AS_FLOATS))
+        self.context["floats"] = variable(builder, constant(_AS_FLOATS // 2))
 
     def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
         b, is_array = self.builder, isinstance(value.type, Array)

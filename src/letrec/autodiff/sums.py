@@ -26,6 +26,7 @@ from letrec.parallel.outlining import (
     start_piece,
     write_replay,
 )
+from letrec.parallel.rows import RowFinder
 from letrec.parallel.selection import Selection
 from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, Replay, SerialSlice
 from letrec.parallel.trips import Obstacle, Trip
@@ -66,8 +67,7 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
         ):
             raise Obstacle(_NO_SUM, next(iter(memory.in_order), None))
         total, cost = _the_sum(slice_, replay), low_costs.of(trip.nodes, trip)
-        how = Summed(len(replay.handed), cost, partial(selection.retract, trip.loop))
-        return partial(_rewrite, slice_, replay, total, how)
+        return partial(_rewrite, slice_, replay, total, cost, partial(selection.retract, trip.loop))
 
     return selection.transform(set(functions(*roots)) - excluded, plan)
 
@@ -149,12 +149,19 @@ def _with_floats(b: Builder, value: Node, change: Callable[[Node], Node]) -> Nod
     return map_leaves(b, value, leaves(value.type), lambda _, leaf: changed(leaf))
 
 
-def _rewrite(slice_: SerialSlice, replay: Replay, total: Node, how: Summed) -> None:
+def _rewrite(
+    slice_: SerialSlice, replay: Replay, total: Node, cost: float, retract: Callable[[str], None]
+) -> None:
     trip, piece = slice_.trip, _piece(slice_, replay, total)
     b = Builder(Graph(), position=trip.loop.position)
     queues = [b.emit(NEW_LIST, type=queue.type) for queue in piece.parameters[2:]]
     ends = trip.counted.counter, trip.counted.limit
-    slope = b.emit(SUMMED, piece.constant(), *ends, *queues, *close_over(piece), attr=how)
+    args, finder = [*ends, *queues, *close_over(piece)], RowFinder(trip)
+    rows = ((index, finder.rows_of(x)) for index, x in enumerate(args))
+    by_rows = frozenset(index for index, found in rows if found and not found.may_wrap)
+    slope = b.emit(
+        SUMMED, piece.constant(), *args, attr=Summed(len(queues), by_rows, cost, retract)
+    )
     carried, place = write_replay(b, replay, ends, trip.carried, queues), trip.carried.index(total)  # type: ignore[arg-type]
 
     def with_slope(leaf: Node) -> Node:

@@ -21,6 +21,7 @@ class Rows:
     axis: int
     step: int
     index: Node
+    may_wrap: bool
 
 
 def _unwrapped(index: Node) -> Node:
@@ -49,7 +50,7 @@ class RowFinder:
                 first, *others = map(_unwrapped, found)
                 step = self._forms.step(first, self._step_of)
                 if step and all(self._forms.gap(first, other) == 0 for other in others):
-                    return Rows(axis, step, first)
+                    return Rows(axis, step, first, [first, *others] != found)
         return None
 
     def _step_of(self, atom: Node) -> int | None:

@@ -22,11 +22,13 @@ class OwnRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Summed:
-    """The number of queues, the cost of a trip, and how to report that it stays serial."""
-
     queues: int
+    by_rows: frozenset[int]
+    """The parameters of the piece that are arrays of which no two trips read the same element."""
     cost: float
+    """Of a trip, at a low guess."""
     retract: Callable[[str], None]
+    """Reports why the trips stay in order after all."""
 
     def __repr__(self) -> str:
         return ""
@@ -58,8 +60,9 @@ PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
 
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
-record, the second is a list of those. Of what is older, a piece writes just the `OwnRows` in the
-attribute, and the `indices` are theirs in trip 0. `held` are the other arrays that it reads.
+record, the second is a list of those. Of what is older, a piece writes just rows of its own. The
+attribute has those that need a test, and the `indices` are theirs in trip 0.
+`held` are the other arrays that it reads.
 """
 
 SUMMED = Primitive("summed", CALL.typing, effect=~Effect.NONE)

@@ -122,7 +122,10 @@ class _Sum:
 
         self.wanted = places.leading_to(is_summed_into)
         holding = {at[0] for at in self.wanted}
-        self.private = [index for index, holder in enumerate(self.holders) if holder in holding]
+        summed_into = [index for index, holder in enumerate(self.holders) if holder in holding]
+        self.private = [index for index in summed_into if index not in node.attr.by_rows]
+        self.common = [index for index in summed_into if index in node.attr.by_rows]
+        """One total serves all pieces, since each adds to other rows."""
         self.queues = range(2, 2 + node.attr.queues)
 
     @property
@@ -144,7 +147,9 @@ class _Sum:
         shadows: list[Node] = [null(arg.type) for arg in args]
         zeros = _Zeros(b, self.wanted)
         for index in derivative.shadowed:
-            shadows[index] = zeros.run(self.holders[index], b.graph.add_parameter(args[index].type))
+            shadows[index] = b.graph.add_parameter(args[index].type)
+            if index in self.private:
+                shadows[index] = zeros.run(self.holders[index], shadows[index])
         tape, floats = b.emit(NEW_TAPE), derivative.parameter_floats
         with b.loop([args[0], *(null(leaf) for *_, leaf in floats)]) as loop:
             start, *totals = b.graph.parameters
@@ -189,6 +194,8 @@ class _Sum:
         piece, record = self._piece(
             (int(_BLOCK_COST / node.attr.cost / self.grain) + 1) * self.grain
         )
+        for index in self.common:
+            shadows[index] = _Zeros(b, self.wanted).run(self.holders[index], shadows[index])
         given = [*self.args[self.queues.stop :], *(shadows[i] for i in self.derivative.shadowed)]
         length, kept = self._length(b, shadows), list(record.fields.values())[len(self.queues) :]
         self.adder = _AddScaled(b, self.wanted)
@@ -207,7 +214,7 @@ class _Sum:
                 parts = [get(b, made, name) for name in record.fields]
                 b.repeat(loop, [b.apply(op.ADD, index, 1), *self._join(b, is_first, totals, parts)])
             b.repeat(waves, [reached, *loop.results])
-        self.totals = list(waves.results)
+        self.totals = [*(shadows[index] for index in self.common), *waves.results]
         become_item(node, b.emit(MAKE_TUPLE, null(node.type)), 0)
 
     def _join(
@@ -234,13 +241,14 @@ class _Sum:
             b.emit(op.CAST, cotangent, type=FLOAT),
             list(map(sweep.restore, self.totals)),
         )
-        shadows = [sweep.restore_shadow(self.args[index]) for index in self.private]
+        indices = [*self.common, *self.private]
+        shadows = [sweep.restore_shadow(self.args[index]) for index in indices]
         self.adder.builder = b
 
         def add() -> list[Node]:
-            for index, shadow, total in zip(self.private, shadows, totals, strict=False):
+            for index, shadow, total in zip(indices, shadows, totals, strict=False):
                 self.adder.run_with(factor, self.holders[index], shadow, total)
-            return [_scaled(b, factor, total) for total in totals[len(self.private) :]]
+            return [_scaled(b, factor, total) for total in totals[len(indices) :]]
 
         # A sum that does not count adds nothing, whatever its slopes are.
         is_zero = b.apply(op.EQUAL, factor, 0.0)

@@ -23,10 +23,12 @@ from letrec.analysis.moves import (
     whole,
 )
 from letrec.analysis.repetition import jumps_out
+from letrec.autodiff.arguments.memos import Skipping
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees
 from letrec.autodiff.journal import with_parameter
 from letrec.autodiff.walks.memo import Memo
+from letrec.errors import ROUTINE
 from letrec.host.standins import stand_in_for
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
@@ -36,7 +38,15 @@ from letrec.ir.traversal import ancestor_in, named_graph
 from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.array import RESHAPE, written_arrays
-from letrec.primitives.heap import APPEND, GET_FIELD, LENGTH, NEW_RECORD, SET_FIELD, field_of
+from letrec.primitives.heap import (
+    APPEND,
+    GET_FIELD,
+    GET_ITEM,
+    LENGTH,
+    NEW_RECORD,
+    SET_FIELD,
+    field_of,
+)
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import GREATER
 
@@ -103,13 +113,20 @@ class _Writes:
         # What only an inner derivative or a rule writes cannot be watched, and is left to it.
         own = {holder for holder, _ in influence.sources(own_targets)}
         own |= {s for s, found in self.assignments.items() if self._is_direct(found, any)}
+        self._skipping = Skipping(influence, self.changes)
         self._bare = _bare_lists(p.type for p in self._parameters)
         variables = [
             s for s in written if (s in own or s.owner in self._bare) and self._is_variable(s)
         ]
+        self._flags = {
+            slot: [f for f in self._skipping.flags(slot) if f in written and f not in variables]
+            for slot in variables
+        }
         candidates = list(filter(self._can_watch, variables))
         useful = influence.slope_sources(influence.value(), set(candidates))
-        self.watched = [slot for slot in candidates if not self._is_read_back(slot, useful)]
+        self.watched = [
+            s for s in candidates if self._flags[s] or not self._is_read_back(s, useful)
+        ]
         scratch, follows = set(variables).difference(self.watched), self._followers(variables)
         self.fates: dict[Slot, list[Slot]] = {}
         """For all that may be state, the watched slots that can prove it scratch."""
@@ -169,15 +186,16 @@ class _Writes:
             return False
         return self._is_returned(slot) or bool(self.useful_reads(slot, self._useful))
 
+    def _table_of(self, slot: Slot) -> Heap | None:
+        """The dict whose values these are."""
+        lists = (s for s in self._slots if s.name == "_values" and type_of(s) is slot.owner)
+        return next((s.owner for s in lists if stand_in_for(s.owner.cls)), None)
+
     def _is_cache(self, slot: Slot) -> bool:
         """Whether it is a dict that grows, or an empty field that is filled, with constants."""
         assignments = [node for _, node in self.assignments.get(slot, ())]
         if isinstance(slot.owner, List):
-            is_table = any(
-                stand_in_for(s.owner.cls) and s.name == "_values" and type_of(s) is slot.owner
-                for s in self._slots
-            )
-            fills = is_table and any(node.op is APPEND for node in assignments)
+            fills = bool(self._table_of(slot)) and any(node.op is APPEND for node in assignments)
         else:
             fills = not {NONE, UNBOUND}.isdisjoint(type_of(slot).members)
         if not fills or slot in self._in_place or any(self._floats_below(slot)):
@@ -199,6 +217,8 @@ class _Writes:
         # Kept, it would cut the next derivative off from the weights that it was computed from.
         if isinstance(getattr(slot.owner.cls, slot.name, None), cached_property):
             return False
+        if self._skipping.is_memo(slot, self._table_of(slot)):
+            return False
         return self._is_direct([*self.changes(slot), *self.useful_reads(slot, self._useful)], all)
 
     def _is_read_back(self, slot: Slot, useful: set[Location]) -> bool:
@@ -215,7 +235,11 @@ class _Writes:
             for graph, node in self.reads[slot]
             if not self._targeted.isdisjoint(numbers_in([node]))
         )
-        return [*self.assignments.get(slot, ()), *in_place]
+        assignments = self.assignments.get(slot, [])
+        if self._table_of(slot):  # it closes its gaps whenever it builds its index
+            tidying = {graph for graph, node in assignments if _moves_within(node)}
+            assignments = [(graph, node) for graph, node in assignments if graph not in tidying]
+        return [*assignments, *in_place]
 
     def _followers(self, variables: Sequence[Slot]) -> defaultdict[Slot, list[Slot]]:
         """Each slot is scratch if one of these is, since apart they would make no sense."""
@@ -227,6 +251,8 @@ class _Writes:
             for internal in _internals(slot.owner) if stand_in_for(slot.owner.cls) else ():
                 follows[internal] += below
         for variable in variables:
+            for flag in self._flags[variable]:
+                follows[flag].append(variable)
             # Such as the index into a stack, or the velocity that goes into a position.
             sources = self._indices_into(variable)
             if variable in self.watched:
@@ -247,6 +273,13 @@ class _Writes:
             for index in node.operands(Role.INDEX)
         ]
         return self.influence.sources_of_kind(map(whole, indices), "i")
+
+
+def _moves_within(change: Apply) -> bool:
+    """Whether a routine of the library copies an item to another place in its list."""
+    item, position = change.args[-1], change.position
+    is_item = isinstance(item, Apply) and field_of(item) == field_of(change) and item.op is GET_ITEM
+    return is_item and bool(position and position.function == ROUTINE)
 
 
 def _leads_to(change: Apply, read: Apply) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from letrec.library.intrinsics import narrow
 from letrec.library.registry import outlined
 from letrec.library.scipy.integrate import tables
 from letrec.library.scipy.integrate.steps import (
@@ -44,9 +45,9 @@ class Settings(NamedTuple):
 
 
 @outlined
-def _scales(settings: Any, old: Any, new: Any, t: Any, h: Any) -> Any:
+def _scales(solver: Any, old: Any, new: Any, t: Any, h: Any) -> Any:
     """The errors that are allowed."""
-    rtol, atol, n = settings.rtol, settings.atol, len(settings.atol)
+    rtol, atol, n = solver.settings.rtol, solver.settings.atol, solver.n
     scales, largest = np.empty(len(old)), np.float64(0)
     for i in range(n):
         scales[i] = atol[i] + rtol[i] * max(abs(old[i]), abs(new[i]))
@@ -78,13 +79,15 @@ def _norm(error: Any, scales: Any, n: int) -> Any:
 
 
 class Solver:
-    def __init__(self, f: Any, settings: Any, start: Any, end: Any, y: Any) -> None:
+    def __init__(self, f: Any, settings: Any, start: Any, end: Any, y: Any, parts: int) -> None:
+        """`y` has two `parts` if it has a probe."""
         self.f, self.settings, self.end = f, settings, end
         self.t = self.earlier_t = start
-        self.y = self.earlier_y = y
         self.sign = np.float64(-1 if end < start else 1)
-        self.slope, self.zeros = np.empty(len(y)), np.zeros(len(y))
-        self.slope[:] = f(start, y.copy())
+        self.slope = f(start, y.copy()).copy()
+        # The length of a slope is more often known while compiling than that of `y0`.
+        self.y = self.earlier_y = y = narrow(y, 0, 0, len(self.slope))
+        self.n, self.zeros = len(y) // parts, np.zeros(len(y))
         self.calls, self.jacobians, self.factorings, self.stop = 1, 0, 0, 0
         self.is_implicit, self.signs_of_stiffness = settings.tableau is None, 0
         self.slopes = np.empty((0 if settings.tableau is None else len(settings.tableau.c), len(y)))
@@ -97,7 +100,7 @@ class Solver:
         settings, y, room = self.settings, self.y, abs(self.end - self.t)
         if room == 0:
             return room
-        n, scales = len(settings.atol), _scales(settings, y, y, self.t, room)
+        n, scales = self.n, _scales(self, y, y, self.t, room)
         size, speed = _norms(y, scales, n)[0], _norms(self.slope, scales, n)[0]
         trial = min(0.01 * size / speed if min(size, speed) >= 1e-5 else np.float64(1e-6), room)
         there = self.f(self.t + self.sign * trial, y + self.sign * trial * self.slope)
@@ -121,11 +124,11 @@ class Solver:
         least = max(10 * abs(np.nextafter(t, self.sign * np.inf) - t), settings.min_step)
         self.h = min(max(self.h, least), settings.max_step)
         if settings.jacobian is not None and self.signs_of_stiffness >= 15:
-            self.is_implicit |= bool(abs(self.end - t) > (100 + 5 * len(settings.atol)) * self.h)
+            self.is_implicit |= bool(abs(self.end - t) > (100 + 5 * self.n) * self.h)
         while self.h >= least:
             reached = bound if self.h >= abs(bound - t) else t + self.sign * self.h
             # Derivatives by the time come from the last interpolant, which must not be a sliver.
-            if len(self.y) > len(settings.atol) and 0 < abs(bound - reached) < 0.1 * self.h:
+            if len(self.y) > self.n and 0 < abs(bound - reached) < 0.1 * self.h:
                 reached = (t + bound) / 2
             state = None
             if settings.jacobian is not None and self.is_implicit:
@@ -140,18 +143,18 @@ class Solver:
 
     @outlined
     def _attempt(self, h: Any, is_retry: bool) -> Any:
-        tableau, slopes, n = self.settings.tableau, self.slopes, len(self.settings.atol)
+        tableau, slopes, n = self.settings.tableau, self.slopes, self.n
         last = tableau.last
         if len(self.settings.stages):
             y, found = written_out(self.f, self.settings, self.t, self.y, self.slope, h, slopes)
-            scales = _scales(self.settings, self.y, y, self.t, h)
+            scales = _scales(self, self.y, y, self.t, h)
             before, error = y, _norm(weighted(tableau.errors[0], found), scales, n)
         else:
             put(slopes[0], self.slope)
             before, y = explicit_stages(
                 self.f, tableau, self.t, self.y, h, slopes, range(1, last + 1)
             )
-            scales = _scales(self.settings, self.y, y, self.t, h)
+            scales = _scales(self, self.y, y, self.t, h)
             error = self._estimate(0, scales)
             if len(tableau.errors) > 1 and error > 0:
                 error *= error / np.hypot(error, 0.1 * self._estimate(1, scales))
@@ -174,7 +177,7 @@ class Solver:
     def _estimate(self, which: int, scales: Any) -> Any:
         weights = self.settings.tableau.errors[which]
         error = combination(self.zeros, 1.0, weights, self.slopes, len(weights))
-        return _norm(error, scales, len(self.settings.atol))
+        return _norm(error, scales, self.n)
 
     @outlined
     def interpolant(self) -> Any:
@@ -190,9 +193,9 @@ class Solver:
 
 
 @outlined
-def started(f: Any, settings: Any, start: Any, end: Any, y: Any) -> Any:
+def started(f: Any, settings: Any, start: Any, end: Any, y: Any, parts: int) -> Any:
     """Solvers that are made in one place have one type, and share their code."""
-    solver = Solver(f, settings, start, end, y)
+    solver = Solver(f, settings, start, end, y, parts)
     if solver.h == 0:
         solver.h = solver.first_step()
     return solver
@@ -222,7 +225,7 @@ class _Stiff:
 
     @outlined
     def _prepare(self, solver: Any, h: Any, scales: Any) -> Any:
-        n = len(solver.settings.atol)
+        n = solver.n
         if self.wants_jacobian:
             least = 1000 * EPSILON * n * abs(h) * _norms(solver.slope, scales, n)[0]
             steps = (max(least, 1e-5) if least > 0 else 1.0) * scales[:n]
@@ -246,7 +249,7 @@ class _Stiff:
             changes, solver.calls, self.iterations = changes + step, solver.calls + 3, count
             size = probed = np.float64(0)
             for row in step:
-                norms = _norms(row, scales, len(solver.settings.atol))
+                norms = _norms(row, scales, solver.n)
                 size, probed = size + norms[0] ** 2 / 3, probed + norms[1] ** 2 / 3
             size = np.sqrt(size)
             if not has_converged:
@@ -264,8 +267,8 @@ class _Stiff:
 
     @outlined
     def attempt(self, solver: Any, h: Any, is_retry: bool) -> Any:
-        settings, t, y, radau = solver.settings, solver.t, solver.y, tables.RADAU
-        scales = _scales(settings, y, y, t, h)
+        t, y, radau = solver.t, solver.y, tables.RADAU
+        scales = _scales(solver, y, y, t, h)
         newton = self._prepare(solver, h, scales)
         changes, rate = self._iterate(solver, newton, h, scales)
         if rate == np.inf:
@@ -273,10 +276,10 @@ class _Stiff:
             solver.h = abs(h) / 2 if self.is_current else abs(h)
             return None
         end, base = y + changes[2], radau.errors @ changes / h
-        scales, slope, error = _scales(settings, y, end, t, h), solver.slope, np.float64(0)
+        scales, slope, error = _scales(solver, y, end, t, h), solver.slope, np.float64(0)
         for is_first in range(1, -1, -1):
             estimate = newton.real.solve(slope + base, False)
-            error = _norm(estimate, scales, len(solver.settings.atol))
+            error = _norm(estimate, scales, solver.n)
             if not (is_first and is_retry and error > 1):
                 break
             slope, solver.calls = solver.f(t, y + estimate), solver.calls + 1

@@ -135,10 +135,10 @@ def _stages(name: str) -> tuple[None, ...]:
 
 def _slope(fun: Any, args: Any, model: Any, t: Any, y: Any) -> Any:
     slope = _as_floats(fun(t, _as_states(y, model), *args), model)
-    if len(slope) != len(y):
-        if len(slope) != 1:
-            raise ValueError(f"the function gave {len(slope)} slopes for {len(y)} states")
+    if len(slope) == 1:
         return np.full(len(y), slope[0])
+    if len(slope) != len(y):
+        raise ValueError(f"the function gave {len(slope)} slopes for {len(y)} states")
     return slope
 
 

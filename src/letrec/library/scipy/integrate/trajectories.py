@@ -21,6 +21,7 @@ from letrec.library.intrinsics import (
     fill,
     frozen_call,
     load,
+    narrow,
     nudged,
     probe,
     store,
@@ -128,7 +129,7 @@ def _floats(items: Any) -> Any:
 
 @outlined
 def _solve(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) -> Any:
-    solver, (wanted, events, is_dense, most_steps) = started(f, settings, start, end, y), request
+    solver, (wanted, events, is_dense, most_steps) = started(f, settings, start, end, y, 1), request
     times, states, knots, curves, kinds, event_times, event_states = [], [], [start], [], [], [], []
     if wanted is None:
         times.append(start)
@@ -169,7 +170,7 @@ def _solve(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) ->
             curves.append(curve)
     return Trajectory(
         _floats(times),
-        _stacked(states, len(y)),
+        _stacked(states, len(solver.y)),
         _floats(event_times),
         _stacked(event_states, len(y)),
         np.fromiter(kinds, np.int64, len(kinds)),
@@ -200,7 +201,7 @@ def _with_probe(f: Any, tangent: Any, n: int, t: Any, both: Any) -> Any:
 @outlined
 def _in_step(f: Any, solver: Any, nudge: Any, share: Any) -> Any:
     """The slope on the chord of the latest step, with the state moved along the probe."""
-    n, old, new = len(solver.settings.atol), solver.earlier_y, solver.y
+    n, old, new = solver.n, solver.earlier_y, solver.y
     state = np.empty(n)
     for i in range(n):
         probed = load(old, n + i) * (1 - share) + load(new, n + i) * share
@@ -211,7 +212,7 @@ def _in_step(f: Any, solver: Any, nudge: Any, share: Any) -> Any:
 @outlined
 def _jump_moves(f: Any, other: Any, solver: Any, slope: Any) -> bool:
     y, atol, largest, change = solver.y, solver.settings.atol, np.float64(0), np.float64(0)
-    n, scales = len(atol), np.empty(len(atol))
+    n, scales = solver.n, np.empty(solver.n)
     for i in range(n):
         scales[i] = atol[i] + solver.settings.rtol[i] * abs(y[i])
         largest, change = max(largest, abs(y[i])), max(change, abs(y[n + i]))
@@ -224,7 +225,7 @@ def _jump_moves(f: Any, other: Any, solver: Any, slope: Any) -> bool:
 @outlined
 def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -> Any:
     """Their ends, for Radau's the matrices and the counts of iterations, and any complaint."""
-    solver = started(f, settings, start, end, both)
+    solver = started(f, settings, start, end, both, 2)
     knots = [start]
     iterations: list[Any] = []
     slope = solver.slope.copy()
@@ -338,22 +339,13 @@ def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, fou
 
 def trajectory(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) -> Any:
     """It, its first four fields with their derivatives, and the carrier of its path or None."""
-    probed = (
-        partial(_with_probe, f, direction(surroundings(partial(_into, f))), len(y))
-        if derivative_order()
-        else f
-    )
-    found = frozen_call(
-        _solve,
-        f if len(settings.stages) else probed,
-        settings,
-        start,
-        end,
-        stop_gradient(y),
-        request,
-    )
+    probing: Any = None
+    if derivative_order():
+        probing = partial(_with_probe, f, direction(surroundings(partial(_into, f))))
+    plain = f if probing is None or len(settings.stages) else partial(probing, len(y))
+    found = frozen_call(_solve, plain, settings, start, end, stop_gradient(y), request)
     if varies(surroundings(f), start, end, y, request):
-        return found, *carrier_call(
-            _carried, (f, probed), settings, (start, end), y, request, found
-        )
+        y = narrow(y, 0, 0, found.states.shape[1])
+        functions = f, partial(probing, len(y))
+        return found, *carrier_call(_carried, functions, settings, (start, end), y, request, found)
     return found, (found.times, found.states, found.event_times, found.event_states), None

@@ -1,16 +1,14 @@
 """IR for the tables and arenas of batching, whose first axis has a row for each task."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from letrec.ir.builder import Builder, constant
-from letrec.ir.nodes import Apply, Node
+from letrec.ir.nodes import Node
 from letrec.primitives import idioms
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import RESHAPE, SLICE
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH
-from letrec.primitives.kernel import Fresh, Into, element_type, emit_kernel
-from letrec.primitives.scalar import CAST, as_scalar
+from letrec.primitives.kernel import Fresh, Into, emit_kernel
 
 
 def read_row(w: Builder, rows: Node, index: Node) -> list[Node]:
@@ -29,14 +27,6 @@ def window(w: Builder, arena: Node, offset: Node, shape: Sequence[Node]) -> Node
     """The array that lies in an arena at an offset."""
     flat = w.emit(SLICE, arena, offset, idioms.product(w, shape), constant(1), attr=0)
     return flat if len(shape) == 1 else w.emit(RESHAPE, flat, *shape)
-
-
-def on_rows(w: Builder, node: Apply, args: Sequence[Node], count: Node, exact: bool = True) -> Node:
-    """What a scalar operation gives for each of `count` rows. Some operands are vectors."""
-    type_ = element_type(node.type) if node.op is CAST else None
-    attr = as_scalar(node) if exact else node.attr
-    step = partial(w.emit, node.op, attr=attr, type=type_)
-    return emit_kernel(w, [count], args, [Fresh()], lambda *x: [step(*x)])[0]
 
 
 def broadcast(w: Builder, shape: Sequence[Node], source: Node) -> Node:

@@ -32,6 +32,7 @@ from letrec.primitives.heap import (
     SET_ITEM,
     field_of,
 )
+from letrec.primitives.mapping import own_rows
 from letrec.primitives.parallel import PARALLEL
 
 _SHARED = "trips write to the same array or object"
@@ -68,6 +69,8 @@ class Memory:
             for node in function.walk():
                 self._follow(node, function)
         writes = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.WRITTEN)]
+        inside = set(trip.all_nodes)
+        writes = [(node, target) for node, target in writes if own_rows(target) not in inside]
         self._reads = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.READ)]
         written = self._flow.sources(whole(target) for _, target in writes)
         self._changing = self._flow.destinations(written)

@@ -12,9 +12,10 @@ from letrec.analysis.effects import Effects
 from letrec.analysis.rounding import Rounding
 from letrec.batching.lanes.lookahead import look_ahead
 from letrec.batching.lanes.sites import Site
-from letrec.batching.lanes.variation import Unfit, Variation
-from letrec.batching.lanes.widening import Widener
+from letrec.batching.lanes.variation import Points
+from letrec.batching.lanes.widening import PointWidener
 from letrec.batching.report import Report
+from letrec.batching.widening.variation import Unfit
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph
 from letrec.transforms.simplify import simplify
@@ -25,10 +26,10 @@ def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
     for call in calls:
         try:
             site = Site(call)
-            variation = Variation(call, site.varying)
+            variation = Points(call, site.varying)
             site.require_no_interference(variation.functions, effects)
             exact = not rounding.is_only_summed(site.body, variation.functions)
-            chosen.append((site, Widener(variation, exact)))
+            chosen.append((site, PointWidener(variation, exact)))
         except Unfit as unfit:
             report.note_call(call, *unfit.args)
         else:

@@ -1,13 +1,14 @@
 """Rewriting a loop so that its call takes results that were worked out a strip at a time."""
 
+from letrec.batching.axis.stacks import stack_type
 from letrec.batching.lanes.sites import Site
-from letrec.batching.lanes.values import assembled, columns, float_in, wide_type
-from letrec.batching.lanes.widening import Widener
+from letrec.batching.lanes.variation import number_in
+from letrec.batching.lanes.widening import ROWS, PointWidener
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import CALL, EXIT, RAISE, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.types import Array, Scalar
+from letrec.ir.types import Array, Tuple
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
@@ -23,13 +24,14 @@ SHORTEST_STRIP = 32
 """A loop that may end unseen looks only as far ahead as it has come, so at most half is wasted."""
 
 
-def look_ahead(site: Site, widener: Widener) -> None:
+def look_ahead(site: Site, widener: PointWidener) -> None:
     call, loop = site.call, site.loop
-    number = float_in(call.type)
+    number = number_in(call.type)
     assert loop.graph and number
     w = Builder(loop.graph, loop, call.position)
     state = widener.open(w)
-    strip = idioms.variable(w, null(wide_type(number)))
+    parts = number.items if isinstance(number, Tuple) else [number]
+    strips = [idioms.variable(w, null(stack_type(part))) for part in parts]
     alone, first = (SHORTEST_STRIP,) * 2 if site.may_end_unseen else (FIRST_ALONE, STRIP)
     place, end, reach = (idioms.variable(w, constant(start)) for start in (-alone, 0, first))
 
@@ -40,7 +42,8 @@ def look_ahead(site: Site, widener: Widener) -> None:
             w, reach, w.apply(op.MINIMUM, w.apply(op.MULTIPLY, idioms.get(w, reach), 2), STRIP)
         )
         results, is_done = widener.call(w, state, args, count)
-        idioms.assign(w, strip, results)
+        for strip, vector in zip(strips, results, strict=True):
+            idioms.assign(w, strip, vector)
         idioms.assign(w, place, constant(0))
         # No place is ever -1 again, so a loop that has given up does not try twice.
         idioms.assign(w, end, w.emit(op.SELECT, is_done, count, constant(-1)))
@@ -50,10 +53,11 @@ def look_ahead(site: Site, widener: Widener) -> None:
     )
 
     def take() -> list[Node]:
-        found = assembled(
-            w, number, [w.emit(LOAD, c, index) for c in columns(w, idioms.get(w, strip))]
+        loaded = [w.emit(LOAD, idioms.get(w, strip), index) for strip in strips]
+        cast = [w.emit(op.CAST, x, type=part) for x, part in zip(loaded, parts, strict=True)]
+        found = (
+            w.emit(MAKE_TUPLE, *cast, attr=number.kind) if isinstance(number, Tuple) else cast[0]
         )
-        found = w.emit(op.CAST, found, type=number) if isinstance(number, Scalar) else found
         return [found if number is call.type else w.emit(RETAG, found, type=call.type)]
 
     (result,) = w.branch(is_ready, take, lambda: [w.emit(CALL, *call.args)])
@@ -89,7 +93,7 @@ def _coming_arguments(w: Builder, site: Site, most: Node) -> tuple[list[Node], N
     for arg, column in zip(site.varying, vectors, strict=True):
         wide[arg] = filled = w.emit(SLICE, column, constant(0), count, constant(1), attr=0)
         if isinstance(arg, Apply) and isinstance(arg.type, Array):
-            wide[arg] = w.emit(MAKE_TUPLE, arg.args[0], filled)
+            wide[arg] = w.emit(MAKE_TUPLE, arg.args[0], filled, attr=ROWS)
     return [wide.get(arg, arg) for arg in site.call.args[1:]], count
 
 

@@ -1,48 +1,35 @@
-"""Copies of functions in which each value that varies is an array, with a first axis of lanes.
+"""The copies of a recursion for many points, which may divide at a branch.
 
-Where the lanes disagree at a branch, each side takes its own and runs to the end of the function.
-So a lane does just the work of its own call, and control flow within a side is uniform again.
+Each side then takes its own points and runs to the end of the function. So a point does just the
+work of its own call, and control flow within a side is uniform again.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from letrec.analysis.moves import Holder, receivers, type_of
-from letrec.batching.lanes.values import (
-    assembled,
-    blank,
-    columns,
-    element,
-    float_in,
-    floats_of,
-    retagged,
-    spread,
-    taken,
-    wide_type,
-)
-from letrec.batching.lanes.variation import Unfit, Variation
-from letrec.batching.rows import on_rows
+from letrec.batching.axis.stacks import stack_type
+from letrec.batching.lanes.variation import Points, number_in
+from letrec.batching.widening.forms import Forms, by_member, converted, original_key
+from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
+from letrec.batching.widening.variation import Unfit
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
-from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import INT, NEVER, NONE, Array, Record, Scalar, Type
+from letrec.ir.control import REPEAT
+from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union, same_representation
 from letrec.primitives import array, idioms
 from letrec.primitives import scalar as op
-from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
-from letrec.primitives.failure import CHECK
-from letrec.primitives.heap import NEW_RECORD
-from letrec.primitives.kernel import Reduce, emit_kernel
-from letrec.primitives.sharing import TURN
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 
 # The cost model. Its unit is what one lane saves in a step, which is a call or a trip of a loop.
 _BREAK_EVEN = 16
 """The cost of a step, however few its lanes."""
 _COST_OF_COLLECTING, _COST_OF_DIVIDING = 2, 3
 """For each lane."""
-_CREDIT, _NEEDED_TO_START, _GIVEN_UP = 2048, 1536, -(1 << 62)
+_CREDIT, _NEEDED_TO_START = 2048, 1536
 """A strip may draw on the credit, but the next one starts only if most has been paid back."""
 
 _MOST_STEPS, _MOST_DEPTH = 1 << 18, 1 << 10
@@ -52,255 +39,185 @@ _MOST_GROWTH, _MOST_DIVISIONS, _MOST_NESTED = 4, 48, 12
 _TOO_OFTEN = "the points can part ways too often"
 
 _GAIN, _STEPS = "gain", "steps"
-"""What a loop has saved so far, which is negative once it has given up, and a strip's steps."""
+"""What a loop has saved so far, and a strip's steps."""
+ROWS = "rows"
+"""The kind of a pair of a matrix and indices, so that no column is read before it is needed."""
+
+
+class _Forms(Forms):
+    def stack(self, leaf: Type) -> Type:
+        return (
+            Tuple([stack_type(leaf), stack_type(INT)], ROWS)
+            if isinstance(leaf, Array)
+            else stack_type(leaf)
+        )
 
 
 @dataclass
-class _Side:
-    """Some lanes, and what they know. `labels` has the copies of those that they have entered."""
-
-    count: Node
-    values: dict[Node, Node] = field(default_factory=dict)
-    labels: dict[Apply, Apply] = field(default_factory=dict)
-    origin: tuple[_Side, Node, Apply] | None = None
+class _Arm(Side):
+    origin: tuple[Side, Node, Apply] | None = None
     """The side that this one split from, which of its lanes it took, and the block that it is."""
-
-    @property
-    def nesting(self) -> int:
-        return self.origin[0].nesting + 1 if self.origin else 0
+    nesting: int = 0
 
 
-class Widener:
-    def __init__(self, variation: Variation, exact: bool) -> None:
-        self._exact = exact
-        self._variation, self._varying = variation, variation.varying
-        self._state = Record("lanes", {_GAIN: INT, _STEPS: INT})
-        self._copies = {function: self._declare(function) for function in variation.functions}
-        self._left: set[Apply] = set()
+class PointWidener(Widener):
+    def __init__(self, points: Points, is_exact: bool) -> None:
         self._divisions = 0
-        for function in variation.functions:
-            self._write(function)
+        super().__init__(points, _Forms(points), is_exact, (_GAIN, _STEPS))
 
     def open(self, w: Builder) -> Node:
         """The state of one run of a loop."""
-        return w.emit(NEW_RECORD, constant(_CREDIT), constant(0), type=self._state)
+        return self.new_state(w, {_GAIN: _CREDIT})
 
-    def call(self, w: Builder, state: Node, args: list[Node], count: Node) -> tuple[Node, Node]:
-        """The results for so many lanes of arguments, and whether there are any."""
-        root = self._variation.root
+    def call(
+        self, w: Builder, state: Node, args: list[Node], count: Node
+    ) -> tuple[list[Node], Node]:
+        """A vector for each number of the result, and whether they hold the results."""
+        self.w, root = w, self.variation.root
         pairs = zip(args, root.parameters, strict=True)
-        args = [
-            spread(w, arg, count) if p in self._varying and arg.type is not self._type(p) else arg
-            for arg, p in pairs
-        ]
+        args = [converted(self._axis(Side(count)), arg, self._type(to)) for arg, to in pairs]
         idioms.assign(w, state, constant(0), _STEPS)
         gain = idioms.advance(w, state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
         has_lost = w.apply(op.LESS, gain, _NEEDED_TO_START)
-        with w.when(w.emit(op.OR, has_lost, w.apply(op.LESS, count, _BREAK_EVEN))):
-            idioms.assign(w, state, constant(_GIVEN_UP), _GAIN)
-        results = w.call(self._copies[root], *args, count, constant(0), state)
-        floats, are_all = floats_of(w, results)
-        return floats, w.emit(
-            op.AND, are_all, w.apply(op.GREATER_EQUAL, idioms.get(w, state, _GAIN), 0)
+        idioms.assign(
+            w, state, w.emit(op.OR, has_lost, w.apply(op.LESS, count, _BREAK_EVEN)), GIVEN_UP
         )
+        results = w.call(self.copies[root], *args, count, constant(0), state)
+        vectors, are_all = self._vectors(results, root.result_type)
+        return vectors, w.emit(op.AND, are_all, w.emit(op.INVERT, idioms.get(w, state, GIVEN_UP)))
 
-    def _type(self, holder: Holder) -> Type:
-        type_ = type_of(holder)
-        return wide_type(type_) if holder in self._varying else NONE if type_ is NEVER else type_
+    def _member(self, type_: Type, original: Type) -> Type:
+        number = number_in(original)
+        assert number
+        found = (member for member in type_.members if original_key(member) == number.key)
+        return next(found) if isinstance(type_, Union) else type_
 
-    def _declare(self, function: Graph) -> Graph:
-        copy = Graph(f"{function.name}.lanes", function.position)
-        copy.result_type = self._type(function)
-        for parameter in function.parameters:
-            copy.add_parameter(self._type(parameter), parameter.name)
-        for type_, name in ((INT, "lanes"), (INT, "depth"), (self._state, "state")):
-            copy.add_parameter(type_, name)
-        return copy
-
-    def _write(self, function: Graph) -> None:
-        self._function, self.w = function, Builder(self._copies[function])
-        self._room = _MOST_GROWTH * sum(1 for _ in function.walk())
-        *given, count, self._depth, self._record = self.w.graph.parameters
-        side = _Side(count, dict(zip(function.parameters, given, strict=True)))
-        self._count_step(side)
-        self._run(function.body.first, side)
-
-    def _value(self, side: _Side, value: Node) -> Node:
-        if value.graph is None:
-            return value
-        if value not in side.values:
-            assert side.origin
-            parent, lanes, block = side.origin
-            found = self._value(parent, value)
-            if value in self._varying:
-                assert block.graph
-                found = taken(Builder(block.graph, block, block.position), found, lanes)
-            side.values[value] = found
-        return side.values[value]
-
-    def _passed(self, side: _Side, values: list[Node], to: list[Holder]) -> list[Node]:
-        found = [self._value(side, value) for value in values]
-        for index, receiver in enumerate(to):
-            if receiver in self._varying and values[index] not in self._varying:
-                found[index] = spread(self.w, found[index], side.count)
-        return found
-
-    def _run(self, node: Apply | None, side: _Side) -> None:
-        """Writes the nodes from this one on, until control has left the graph being written."""
-        while not self.w.graph.terminator:
-            assert node
-            self._room -= 1
-            if self._room < 0:
-                raise Unfit(_TOO_OFTEN, node)
-            self.w.position = node.position
-            node = self._step(node, side)
-
-    def _step(self, node: Apply, side: _Side) -> Apply | None:
-        """Gives the node to go on with."""
-        w, kind = self.w, node.op
-        if node in self._variation.doomed:
-            self._give_up()
-        elif kind is CHECK:
-            self._require(side, node.args[0], True)
-        elif kind is RETURN:
-            self._finish(side, *self._passed(side, node.args, [self._function]))
-        elif kind is EXIT or kind is REPEAT:
-            return self._jump(node, side)
-        elif self._variation.divides(node):
-            self._finish(side, self._divide(node, side))
-        elif kind is IF and node.args[0] in self._varying:
-            goes_on = node.regions[1].body.first in self._variation.doomed
-            self._require(side, node.args[0], goes_on)
-            return node.regions[not goes_on].body.first
-        elif node.regions:
-            self._label(node, side)
-        elif kind is CALL and (target := callee(node)):
-            args = self._passed(side, node.args[1:], [*target.parameters])
-            deeper = w.apply(op.ADD, self._depth, 1)
-            side.values[node] = w.call(
-                self._copies[target], *args, side.count, deeper, self._record
+    def _vectors(self, result: Node, original: Type) -> tuple[list[Node], Node]:
+        """Its numbers, and whether it has them: a union may be another member."""
+        w, member, holds = self.w, self._member(result.type, original), constant(True)
+        if member is not result.type:
+            holds, tagged = w.emit(HAS_TAG, result, attr=(member.key,)), result  # type: ignore[assignment]
+            (result,) = w.branch(
+                holds, lambda: [w.emit(RETAG, tagged, type=member)], lambda: [null(member)]
             )
-            # Floats that were given up read as zeros, which will do until the next step ends it.
-            if not (node in self._varying and isinstance(node.type, Scalar) and node.type.is_float):
-                self._give_up_if(self._is_losing())
-        elif kind is not TURN:
-            side.values[node] = self._compute(node, side)
-        return node.next
+        return idioms.items(w, result) if isinstance(member, Tuple) else [result], holds
 
-    def _compute(self, node: Apply, side: _Side) -> Node:
-        w, args = self.w, [self._value(side, arg) for arg in node.args]
-        if self._varying.isdisjoint(node.args):
-            return w.emit(node.op, *args, attr=node.attr, type=node.type)
-        if node.op is MAKE_TUPLE:
-            pairs = zip(node.args, args, strict=True)
-            items = [x if arg in self._varying else spread(w, x, side.count) for arg, x in pairs]
-            return assembled(w, node.type, items)
-        if node.op is TUPLE_GET:
-            return w.emit(TUPLE_GET, args[0], attr=node.attr)
-        if node.op is HAS_TAG:
-            return w.emit(HAS_TAG, idioms.items(w, args[0])[0], attr=node.attr)
-        if node.op is RETAG:
-            return retagged(w, args[0], node.args[0].type, node.type)
+    def _start(self, side: Side) -> None:
+        self._room = _MOST_GROWTH * sum(1 for _ in self._function.walk())
+        self._count_step(side)
+        super()._start(side)
+
+    def _kept(self, side: Side, value: Node) -> Node:
+        if isinstance(side, _Arm) and side.origin and value.graph and value not in side.values:
+            parent, lanes, block = side.origin
+            assert block.graph
+            ahead = Builder(block.graph, block, block.position)
+            side.values[value] = _taken(ahead, self._kept(parent, value), value.type, lanes)
+        return super()._kept(side, value)
+
+    def _step(self, node: Apply, side: Side) -> Apply | None:
+        self._room -= 1
+        if self._room < 0:
+            raise Unfit(_TOO_OFTEN, node)
+        if node not in self.variation.doomed:
+            if self.variation.divides(node):
+                self._finish(side, self._divide(node, side))
+                return None
+            if node.op is REPEAT:
+                self._count_step(side)
+        return super()._step(node, side)
+
+    def _after_call(self, call: Apply) -> None:
+        """Floats that were given up read as zeros, which will do until the next step ends it."""
+        if not (
+            isinstance(call.type, Scalar) and call.type.is_float and self.variation.varies(call)
+        ):
+            super()._after_call(call)
+
+    def _compute(self, node: Apply, side: Side) -> Sequence[Node]:
+        if not (node.op in (array.EXTENT, array.LOAD) and self.variation.varies(node.args[0])):
+            return super()._compute(node, side)
+        w, (row, *column) = self.w, (self._value(side, arg) for arg in node.args)
+        matrix, indices = idioms.items(w, row)
         if node.op is array.EXTENT:
-            return w.emit(node.op, idioms.items(w, args[0])[0], attr=1)
-        if node.op is array.LOAD:
-            return element(w, *args)
-        return on_rows(w, node, args, side.count, self._exact)
+            return [w.emit(node.op, matrix, attr=1)]
+        return [_gathered(w, w.emit(array.INDEX, matrix, *column, attr=1), indices)]
 
-    def _label(self, node: Apply, side: _Side) -> None:
-        w, is_branch = self.w, node.op is IF
-        to: list[Holder] = [*node.args] if is_branch else [*receivers(node)]
-        copy = side.labels[node] = w.emit(node.op, *self._passed(side, node.args, to), type=NONE)
-        for region in node.regions:
-            with w.inside(copy.add_region()):
-                for variable in region.parameters:
-                    side.values[variable] = w.graph.add_parameter(self._type(variable))
-                self._run(region.body.first, side)
-        del side.labels[node]
-        if copy not in self._left:
-            w.emit(UNREACHABLE)
-            return
-        for result in node.results:
-            side.values[result] = copy.add_result(self._type(result), result.name)
-
-    def _jump(self, node: Apply, side: _Side) -> Apply | None:
-        args = self._passed(side, node.args, [*receivers(node)])
-        if node.attr not in side.labels:
-            side.values.update(zip(node.attr.results, args, strict=True))
-            following: Apply = node.attr.next
-            return following
-        if node.op is REPEAT:
-            self._count_step(side)
-        else:
-            self._left.add(side.labels[node.attr])
-        self.w.emit(node.op, *args, attr=side.labels[node.attr], type=NONE)
-        return None
-
-    def _divide(self, branch: Apply, side: _Side) -> Node:
-        w = self.w
+    def _divide(self, branch: Apply, side: Side) -> Node:
+        w, nesting = self.w, getattr(side, "nesting", 0)
         self._divisions += 1
-        if self._divisions > _MOST_DIVISIONS or side.nesting == _MOST_NESTED:
+        if self._divisions > _MOST_DIVISIONS or nesting == _MOST_NESTED:
             raise Unfit(_TOO_OFTEN, branch)
-        idioms.advance(w, self._record, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
+        idioms.advance(w, self._state, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)
-        type_ = self._function.result_type
-        number = float_in(type_) or type_
-        merged = blank(w, number, side.count)
+        original, type_ = self._function.result_type, self._type(self._function)
+        member = self._member(type_, original)
+        parts = member.items if isinstance(member, Tuple) else [member]
+        merged = [w.emit(array.ZEROS, side.count, type=part) for part in parts]
         spans = (constant(0), split), (split, w.emit(op.SUBTRACT, side.count, split))
         for arm, (start, count) in zip(branch.regions, spans, strict=True):
             with w.when(w.apply(op.GREATER, count, 0)):
                 lanes = w.emit(array.SLICE, order, start, count, constant(1), attr=0)
                 with w.block() as block:
-                    result = block.add_result(wide_type(type_))
-                    self._run(arm.body.first, _Side(count, origin=(side, lanes, block)))
-                floats, are_all = floats_of(w, result)
+                    result = block.add_result(type_)
+                    self._run(
+                        arm.body.first, _Arm(count, {}, {}, (side, lanes, block), nesting + 1)
+                    )
+                vectors, are_all = self._vectors(result, original)
                 self._give_up_if(w.emit(op.INVERT, are_all))
-                for pair in zip(columns(w, merged), columns(w, floats), strict=True):
+                for pair in zip(merged, vectors, strict=True):
                     table, rows = (w.emit(array.EXPAND, each, attr=1) for each in pair)
                     w.emit(array.SCATTER, table, lanes, rows, attr=array.Rows.FIRST)
-        return merged if number is type_ else retagged(w, merged, number, type_)
+        made = (
+            w.emit(MAKE_TUPLE, *merged, attr=member.kind)
+            if isinstance(member, Tuple)
+            else merged[0]
+        )
+        return made if member is type_ else w.emit(RETAG, made, type=type_)
 
-    def _finish(self, side: _Side, result: Node) -> None:
-        if side.origin:
+    def _finish(self, side: Side, result: Node) -> None:
+        if isinstance(side, _Arm) and side.origin:
             self.w.exit(side.origin[2], [result])
         else:
             self.w.ret(result)
 
-    def _require(self, side: _Side, test: Node, truth: bool) -> None:
-        w, found = self.w, self._value(side, test)
+    def _count_step(self, side: Side) -> None:
+        w, state = self.w, self._state
+        idioms.advance(w, state, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
+        tests = (
+            w.apply(op.GREATER, idioms.advance(w, state, 1, _STEPS), _MOST_STEPS),
+            w.apply(op.GREATER, self._depth, _MOST_DEPTH),
+            w.apply(op.LESS, idioms.get(w, state, _GAIN), 0),
+            idioms.get(w, state, GIVEN_UP),
+        )
+        self._give_up_if(idioms.combine(w, op.OR, False, tests))
 
-        def fails(holds: Node) -> Node:
-            return w.emit(op.INVERT, holds) if truth else holds
 
-        if test in self._varying:
-            (failures,) = emit_kernel(
-                w,
-                [side.count],
-                [found],
-                [Reduce(op.ADD)],
-                lambda holds: [w.emit(op.CAST, fails(holds), type=Scalar(np.int64))],
-            )
-            self._give_up_if(w.apply(op.GREATER, failures, 0))
-        else:
-            self._give_up_if(fails(found))
+def _gathered(w: Builder, vector: Node, lanes: Node) -> Node:
+    table = w.emit(array.EXPAND, vector, attr=1)
+    rows = w.emit(array.GATHER, table, lanes, constant(1), attr=array.Rows(0))
+    return w.emit(array.INDEX, rows, constant(0), attr=1)
 
-    def _count_step(self, side: _Side) -> None:
-        w, record = self.w, self._record
-        idioms.advance(w, record, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
-        is_long = w.apply(op.GREATER, idioms.advance(w, record, 1, _STEPS), _MOST_STEPS)
-        is_deep = w.apply(op.GREATER, self._depth, _MOST_DEPTH)
-        self._give_up_if(idioms.combine(w, op.OR, False, [is_long, is_deep, self._is_losing()]))
 
-    def _is_losing(self) -> Node:
-        return self.w.apply(op.LESS, idioms.get(self.w, self._record, _GAIN), 0)
+def _taken(w: Builder, wide: Node, original: Type, lanes: Node) -> Node:
+    """The value in some of the lanes."""
+    type_ = wide.type
+    if same_representation(type_, original):
+        return wide
+    if isinstance(type_, Union):
 
-    def _give_up(self) -> None:
-        idioms.assign(self.w, self._record, constant(_GIVEN_UP), _GAIN)
-        self.w.ret(null(self._type(self._function)))
+        def in_member(member: Node) -> Node:
+            found = _taken(w, member, original.member(original_key(member.type)) or original, lanes)
+            return w.emit(RETAG, found, type=type_)
 
-    def _give_up_if(self, test: Node) -> None:
-        with self.w.when(test):
-            self._give_up()
+        return by_member(w, wide, type_.members, in_member, type_)
+    if not isinstance(type_, Tuple):
+        return _gathered(w, wide, lanes)
+    # Rows share their matrix, and a member of a union is wrapped.
+    originals = original.items if isinstance(original, Tuple) else [original]
+    originals = [type_.items[0], INT] if type_.kind == ROWS else originals
+    pairs = zip(idioms.items(w, wide), originals, strict=True)
+    return w.emit(MAKE_TUPLE, *(_taken(w, *pair, lanes) for pair in pairs), attr=type_.kind)
 
 
 def _partition(w: Builder, tests: Node, count: Node) -> tuple[Node, Node]:

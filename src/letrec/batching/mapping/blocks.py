@@ -6,15 +6,17 @@ All items make arrays of the same sizes, so a small first block tells how many f
 from collections.abc import Sequence
 
 from letrec.analysis.loops import CountedLoop
+from letrec.analysis.moves import whole
 from letrec.analysis.repetition import loops_around
 from letrec.analysis.rounding import Rounding
 from letrec.batching.mapping.trips import AS_ASSUMED, outline
 from letrec.batching.products import LEFT_OVER
+from letrec.batching.widening.forms import Forms
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
 from letrec.batching.widening.variation import Unfit, Variation
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
-from letrec.ir.control import REMAINDER
+from letrec.ir.control import LOOP, REMAINDER
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, mentioned
@@ -52,7 +54,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
         return None
     try:
         trip, free = outline(counted)
-        variation = Variation(trip, trip.parameters[:1], trip.parameters[0])
+        variation = Variation(trip, [whole(trip.parameters[0])], trip.parameters[0])
     except Unfit as unfit:
         reason, position = unfit.args
         return f"run item by item: {reason}" + (f" (line {position.line})" if position else "")
@@ -101,9 +103,12 @@ class _BlockWidener(Widener):
         marks = [node for node in variation.nodes if node.op is OWN_ROW]
         self._inner = {loop for mark in marks for loop in loops_around(mark)}
         """Those of a `vmap` inside must carry nothing, so they are not measured."""
+        loops = (x for x in variation.nodes if x.op is LOOP)
+        singly = (x for x in loops if x in variation.singly or variation.is_inside_singly(x))
+        self.may_spin = any(map(variation.may_spin, singly))
         self.keeps = len(variation.functions) > 1
         self.keeps |= any(node.op in (PUSH, APPEND) for node in variation.nodes)
-        super().__init__(variation, is_exact, (_LARGEST, _ALL, _SHARED))
+        super().__init__(variation, Forms(variation), is_exact, (_LARGEST, _ALL, _SHARED))
 
     def _step(self, node: Apply, side: Side) -> Apply | None:
         """A check that all items fail alike is the first item's, and may raise from here."""
@@ -159,24 +164,40 @@ def _write_loop(counted: CountedLoop, widener: _BlockWidener, free: Sequence[Nod
     for node in head.body:
         head.body.remove(node)
         w.insert(node)
-    with w.loop([counted.start, constant(_FIRST)]) as blocks:
-        (start, size), blocks.attr = w.graph.parameters, loop.attr
-        left = w.emit(op.SUBTRACT, limit, start)
-        w.exit_if(w.apply(op.LESS, w.emit(op.MINIMUM, left, size), _FIRST), blocks, [start])
-        is_last = w.emit(
-            op.LESS_EQUAL, w.apply(op.MULTIPLY, left, 2), w.apply(op.MULTIPLY, size, 3)
-        )
-        count, state = w.emit(op.SELECT, is_last, left, size), widener.new_state(w)
+
+    def run(start: Node, count: Node) -> Node:
+        state = widener.new_state(w)
         w.call(widener.copies[widener.variation.root], start, *free, count, constant(0), state)
-        w.exit_if(idioms.get(w, state, GIVEN_UP), blocks, [start])
-        w.repeat(blocks, [w.emit(op.ADD, start, count), _best_size(w, state, count, widener.keeps)])
-    loop.args, loop.attr = list(blocks.results), loop.attr or REMAINDER
+        return state
+
+    with w.block() as done:
+        first = w.apply(op.ADD, counted.start, _FIRST)
+        w.exit_if(w.emit(op.LESS_EQUAL, limit, first), done, [counted.start])
+        state = run(counted.start, constant(_FIRST))
+        w.exit_if(idioms.get(w, state, GIVEN_UP), done, [counted.start])
+        size, reached = _best_size(w, state, widener.keeps), idioms.variable(w, limit)
+        w.exit_if(w.apply(op.LESS, size, _FIRST), done, [first])
+        # The last block takes what is left, unless that is more than half of one.
+        left = w.emit(op.ADD, w.emit(op.SUBTRACT, limit, first), w.apply(op.FLOOR_DIVIDE, size, 2))
+        blocks = w.apply(op.MAXIMUM, w.emit(op.FLOOR_DIVIDE, left, size), 1)
+        with idioms.each(w, blocks, loop.attr) as index:
+            start = w.emit(op.ADD, first, w.emit(op.MULTIPLY, index, size))
+            is_last = w.emit(op.EQUAL, w.apply(op.ADD, index, 1), blocks)
+            count = w.emit(op.SELECT, is_last, w.emit(op.SUBTRACT, limit, start), size)
+            has_given_up = idioms.get(w, run(start, count), GIVEN_UP)
+            # Threads can share only a loop that runs to its end.
+            if widener.may_spin:
+                w.exit_if(has_given_up, done, [start])
+            end = w.emit(op.SELECT, has_given_up, start, limit)
+            idioms.assign(w, reached, w.emit(op.MINIMUM, idioms.get(w, reached), end))
+        w.exit(done, [idioms.get(w, reached)])
+    loop.args, loop.attr = list(done.results), loop.attr or REMAINDER
 
 
-def _best_size(w: Builder, state: Node, count: Node, keeps: bool) -> Node:
+def _best_size(w: Builder, state: Node, keeps: bool) -> Node:
     def fitting(room: Node | int, name: str = _LARGEST) -> Node:
         used = w.apply(op.MAXIMUM, idioms.get(w, state, name), 1)
-        return w.emit(op.FLOOR_DIVIDE, w.apply(op.MULTIPLY, count, room), used)
+        return w.emit(op.FLOOR_DIVIDE, w.apply(op.MULTIPLY, _FIRST, room), used)
 
     size = w.emit(
         op.MAXIMUM, fitting(_FIRST_CACHE), w.apply(op.MINIMUM, fitting(_SECOND_CACHE), _ENOUGH)

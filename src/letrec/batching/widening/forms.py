@@ -4,13 +4,13 @@ Objects, tuples and the tags of unions are the same for all items. In a union, a
 a tuple that names the member which it stands for, since it may have the type of another.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from letrec.analysis.moves import Holder, Path, Slot, slots_within, type_of
 from letrec.batching.axis.stacks import Axis, stack_type
 from letrec.batching.widening.variation import Variation
-from letrec.ir.builder import null
+from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, Scalar, Tuple, Type, Union, same_representation, union
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
@@ -48,7 +48,10 @@ class Forms:
             return self._heap(type_)
         if not (isinstance(type_, Array | Scalar) and self._variation.varies_at((holder, path))):
             return type_
-        return Tuple([stack_type(type_)], _Member(type_.key)) if as_member else stack_type(type_)
+        return Tuple([self.stack(type_)], _Member(type_.key)) if as_member else self.stack(type_)
+
+    def stack(self, leaf: Type) -> Type:
+        return stack_type(leaf)
 
     def _heap(self, heap: Heap) -> Heap:
         if heap not in self._heaps:
@@ -74,7 +77,7 @@ def converted(axis: Axis, value: Node, type_: Type) -> Node:
     if same_representation(source, type_):
         return value
     if isinstance(source, Union):
-        return _by_member(axis, value, type_)
+        return _converted_union(axis, value, type_)
     if isinstance(type_, Union):
         member = next(m for m in type_.members if original_key(m) == original_key(source))
         return b.emit(RETAG, converted(axis, value, member), type=type_)
@@ -85,15 +88,22 @@ def converted(axis: Axis, value: Node, type_: Type) -> Node:
     return null(type_) if isinstance(type_, Heap) else axis.spread(value)
 
 
-def _by_member(axis: Axis, value: Node, type_: Type) -> Node:
+def _converted_union(axis: Axis, value: Node, type_: Type) -> Node:
     b, wanted = axis.b, {original_key(member): member for member in type_.members}
     members = [member for member in value.type.members if original_key(member) in wanted]
     if all(same_representation(member, wanted[original_key(member)]) for member in members):
         return b.emit(RETAG, value, type=type_)
+    return by_member(b, value, members, lambda member: converted(axis, member, type_), type_)
+
+
+def by_member(
+    b: Builder, value: Node, members: Iterable[Type], change: Callable[[Node], Node], type_: Type
+) -> Node:
+    """What `change` makes of a union's member, if it is one of these, and else `NULL`."""
     with b.block() as done:
         result = done.add_result(type_)
         for member in members:
             with b.when(b.emit(HAS_TAG, value, attr=(member.key,))):
-                b.exit(done, [converted(axis, b.emit(RETAG, value, type=member), type_)])
+                b.exit(done, [change(b.emit(RETAG, value, type=member))])
         b.exit(done, [null(type_)])
     return result

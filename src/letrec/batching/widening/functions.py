@@ -31,7 +31,7 @@ from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD
 from letrec.primitives.kernel import KERNEL, UPDATE, Reduce, emit_kernel
-from letrec.primitives.mapping import OWN_ROW
+from letrec.primitives.mapping import OWN_ROW, OwnRows
 from letrec.primitives.sharing import TURN
 
 GIVEN_UP = "given up"
@@ -49,9 +49,10 @@ class Side:
 class Widener:
     """A copy takes the count of items, its depth and a `state`, which has the `counts` too."""
 
-    def __init__(self, variation: Variation, is_exact: bool, counts: Sequence[str]) -> None:
-        self.variation, self._is_exact = variation, is_exact
-        self.forms = Forms(variation)
+    def __init__(
+        self, variation: Variation, forms: Forms, is_exact: bool, counts: Sequence[str]
+    ) -> None:
+        self.variation, self.forms, self._is_exact = variation, forms, is_exact
         self.state = Record("items", {GIVEN_UP: BOOL, **dict.fromkeys(counts, INT)})
         self._left: set[Apply] = set()
         self._tapes: dict[Node, Node] = {}
@@ -212,7 +213,8 @@ class Widener:
         if variation.varies(node.args[0]):
             return None
         array, first = self._value(side, node.args[0]), self._kept(side, moving[0])
-        view = w.emit(a.SLICE, array, first, side.count, constant(1), attr=at)
+        along = OwnRows(at) if moving[0].is_call(OWN_ROW) else at
+        view = w.emit(a.SLICE, array, first, side.count, constant(1), attr=along)
         if at:
             others = (axis for axis in range(rank_of(view)) if axis != at)
             view = w.emit(a.TRANSPOSE, view, attr=(at, *others))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-from letrec.analysis.loops import CountedLoop
 from letrec.batching.axis.stacks import Axis, is_stack, item_of, set_item, stack_type
 from letrec.batching.widening.variation import Variation, free_values
 from letrec.ir.builder import constant, null
@@ -21,7 +20,7 @@ from letrec.primitives.host import turn_of
 from letrec.primitives.kernel import KERNEL, UPDATE
 
 _PATIENCE = 1 << 22
-"""Trips of a `while` after which the items give up: an earlier one may be about to raise."""
+"""Trips of a loop after which the items give up: an earlier one may be about to raise."""
 
 
 class Singly:
@@ -97,7 +96,7 @@ class Singly:
             graph.body.remove(copy)
         elif copy.op is LOOP:
             copy.attr = None if turn_of(copy) else copy.attr
-            if not CountedLoop.of(original):
+            if self._variation.may_spin(original):
                 with b.inside(copy.regions[0], copy.regions[0].body.first):
                     self._give_up_if(b.apply(op.LESS, idioms.advance(b, self._patience, -1), 0))
         elif turn_of(copy):

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.flow_graph import FlowGraph
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.moves import (
     Holder,
     Location,
@@ -67,9 +68,11 @@ def free_values(node: Apply) -> list[Node]:
 
 
 class Variation(FlowGraph):
-    """What `root` runs, when the parameters in `varying` differ. A `counter` rises by one."""
+    """What `root` runs, when what is at the `varying` places differs. A `counter` rises by one."""
 
-    def __init__(self, root: Graph, varying: Iterable[Holder], counter: Node | None = None) -> None:
+    def __init__(
+        self, root: Graph, varying: Iterable[Location], counter: Node | None = None
+    ) -> None:
         super().__init__(lambda leaf: True)
         self.root, self._counter, self.nodes = root, counter, dict[Apply, Graph]()
         self.doomed: set[Apply] = set()
@@ -86,7 +89,7 @@ class Variation(FlowGraph):
         self._outer = set(leaves_of(with_slots(root.parameters)))
         self.functions = reachable([root], self._add)
         self._varying: set[Location] = set()
-        self._mark(leaves_of(varying))
+        self._mark(varying)
         size = -1
         while size < (size := len(self._varying) + len(self.singly) + len(self.deferred)):
             for node in self.nodes:
@@ -119,6 +122,19 @@ class Variation(FlowGraph):
         """Whether it is a branch that items may leave by different ways."""
         is_varied = node.op is IF and self.varies(node.args[0])
         return is_varied and self.doomed.isdisjoint(arm.body.first for arm in node.regions)
+
+    def may_spin(self, loop: Apply) -> bool:
+        """Whether a loop that runs singly may take any time, in an item that should never begin."""
+
+        def is_modest(bound: Node) -> bool:
+            source = producer(bound)
+            if source and source.op in (a.EXTENT, heap.LENGTH):
+                return True
+            inside = bound.graph and bound.graph.body.first
+            return not (self.varies(bound) or (inside and self.is_inside_singly(inside)))
+
+        counted = CountedLoop.of(loop)
+        return not (counted and is_modest(counted.start) and is_modest(counted.limit))
 
     def own_row(self, node: Apply) -> Node | None:
         """The index by which a view or a store reaches the item's own row of a result."""

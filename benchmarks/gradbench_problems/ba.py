@@ -9,6 +9,8 @@ import numpy as np
 import letrec
 
 Array = np.ndarray
+CHUNK = 256
+"""So many observations are differentiated together, and stay in the cache."""
 
 
 def rotate(r: Array, v: Array) -> Array:
@@ -46,7 +48,7 @@ class Scene:
     weights: Array
     seen: Array
 
-    def observation(self, i: int) -> tuple[Any, ...]:
+    def observation(self, i: int | Array) -> tuple[Any, ...]:
         c, x = i % len(self.lenses), i % len(self.points)
         camera = self.rotations[c], self.centres[c], self.lenses[c]
         return *camera, self.points[x], self.weights[i], self.seen[i]
@@ -59,27 +61,35 @@ def residuals(scene: Scene) -> tuple[Array, Array]:
     return errors, weight_residual(scene.weights)
 
 
-def component(axis: int, *observation: Any) -> float:
-    return residual(*observation)[axis]
+def total(axis: int, *observations: Any) -> float:
+    """Each observation has copies of what it uses, so the gradient keeps their slopes apart."""
+    return letrec.vmap(residual, -1, -1)(*observations)[axis].sum()
 
 
 def jacobian(scene: Scene) -> dict[str, Array]:
     """In compressed sparse rows: two rows of 15 for each observation, and then one of one."""
     n, m, p = len(scene.lenses), len(scene.points), len(scene.weights)
     values, columns = np.empty(31 * p), np.empty(31 * p, np.int32)
-    for i in range(p):
-        starts = 11 * (i % n), 11 * n + 3 * (i % m), 11 * n + 3 * m + i
+    slopes, places = values[: 30 * p].reshape(p, 2, 15), columns[: 30 * p].reshape(p, 2, 15)
+    for start in range(0, p, CHUNK):
+        chosen = scene.observation(np.arange(start, min(start + CHUNK, p)))
+        observations = letrec.tree_map(lambda x: x.T.copy(), chosen)  # in rows, for the lanes
         for axis in range(2):
-            by = letrec.grad(component, (1, 2, 3, 4, 5))(axis, *scene.observation(i))
-            at = row = 15 * (2 * i + axis)
-            for vector in by[:4]:
-                for slope in vector:
-                    values[at], at = slope, at + 1
-            values[at], columns[at] = by[4], starts[2]
-            for j in range(14):
-                columns[row + j] = starts[0] + j if j < 11 else starts[1] + j - 11
-        values[30 * p + i] = letrec.grad(weight_residual)(scene.weights[i])
-        columns[30 * p + i] = starts[2]
+            by = letrec.grad(total, (1, 2, 3, 4, 5))(axis, *observations)
+            each = zip(*letrec.tree_map(np.transpose, by), strict=True)
+            for i, (rotation, centre, lens, point, weight) in enumerate(each, start):
+                row = slopes[i, axis]
+                row[:3], row[3:6], row[6:11], row[11:14] = rotation, centre, lens, point
+                row[14] = weight
+    for i in range(p):
+        c, x = 11 * (i % n), 11 * n + 3 * (i % m)
+        for j in range(11):
+            places[i, 0, j] = places[i, 1, j] = c + j
+        for j in range(3):
+            places[i, 0, 11 + j] = places[i, 1, 11 + j] = x + j
+        places[i, :, 14] = 11 * n + 3 * m + i
+    values[30 * p :] = letrec.vmap(letrec.grad(weight_residual))(scene.weights)
+    columns[30 * p :] = 11 * n + 3 * m + np.arange(p)
     rows = np.concatenate([np.arange(0, 30 * p, 15), np.arange(30 * p, 31 * p + 1)])
     return {"rows": rows, "cols": columns, "vals": values}
 

@@ -39,8 +39,8 @@ PASSES: dict[str, Callable[..., Any]] = {
     "batch": batch,
     "ranges": remove_checks,
     "sums": fuse_sums,
-    "segment": bound_tapes,
     "prevectorize": prevectorize,
+    "segment": bound_tapes,
     "differentiate": differentiate,
     "optimize": optimize,
     "parallelize": parallelize,
@@ -96,6 +96,6 @@ def typed_passes(
     short axes. It then raises `Mismatch` for others. The keywords are those of `bound_tapes`.
     """
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
-    tuned["segment"] = partial(PASSES["segment"], **tape)
+    tuned["segment"] = partial(PASSES["segment"], is_native=is_native, **tape)
     tuned |= {name: partial(PASSES[name], is_native=is_native) for name in ("sums", "parallelize")}
     return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}

@@ -104,6 +104,28 @@ def test_a_first_call_that_passes_the_default_limit_starts_again(tmp_path, monke
     assert subprocess.check_output([sys.executable, script]).split() == [b"1.0"]
 
 
+NOISY = """
+import resource, numpy as np, letrec
+
+def field(u, steps, rng, log):
+    for step in range(steps):
+        u = u + 0.01 * np.sin(u) * np.roll(u, 1) * rng.random()
+        log[0] += 1
+    return u.sum()
+
+rng, log = np.random.default_rng(0), np.zeros(1)
+assert np.all(np.isfinite(letrec.grad(field)(np.linspace(0, 1e-3, 20_000), 6000, rng, log)))
+assert log[0] == 6000 and rng.random() == np.random.default_rng(0).random(6001)[-1]
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+def test_the_default_limit_holds_for_a_call_that_cannot_start_again(tmp_path):
+    (script := tmp_path / "field.py").write_text(NOISY)
+    assert int(subprocess.check_output([sys.executable, script])) < 1_300_000  # KB, of 2.9 GB
+
+
 def test_the_setting():
     assert letrec.tape_limit(5) == 2**30 and letrec.tape_limit() == 5
     with pytest.raises(ValueError, match="in bytes"):

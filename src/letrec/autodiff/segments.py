@@ -1,7 +1,8 @@
 """Keeps a gradient within the tape's limit, by running its loops in *segments* under checkpoints.
 
-That costs time to compile and keeps a loop off the vector lanes. So a program is first compiled as
-it is, with a watch on its memory, and gets segments once that has turned out too small.
+That costs time to compile. So a program that can start again is first compiled as it is, with a
+watch on its memory, and gets segments once that has turned out too small. One with effects cannot,
+and has them from the start.
 
 A loop becomes a function that makes so many trips, and a driver. The driver doubles the trips
 until they have taped a quarter of the limit, which tells it how long a segment may be. From then on
@@ -14,10 +15,21 @@ from letrec.analysis.aliases import Aliases
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.repetition import jumps_out
 from letrec.analysis.type_properties import contents
+from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
-from letrec.ir.control import BRIEF, CALL, EXIT, LOOP, REPEAT, UNREACHABLE, callee
+from letrec.ir.control import (
+    BRIEF,
+    CALL,
+    EXIT,
+    LOOP,
+    REPEAT,
+    UNREACHABLE,
+    callee,
+    holds_strips,
+    outside_loops,
+)
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions, subtree
 from letrec.ir.types import INT, NONE, Handle, Tuple
@@ -34,7 +46,7 @@ _MEASURING, _SAVING, _TAPING = map(constant, range(3))
 
 
 def bound_tapes(
-    entry: Graph, *, is_tight: bool = False, writes_back: bool = True
+    entry: Graph, *, is_native: bool = False, is_tight: bool = False, writes_back: bool = True
 ) -> dict[Apply, str]:
     """Gives the loops that it cuts. `writes_back` is for a call that changes outside objects."""
     requests = [node for f in functions(entry) for node in f.walk() if node.op is GRADIENT]
@@ -42,29 +54,30 @@ def bound_tapes(
     recursive = {f for g in call_groups(entry) if is_recursive(g) for f in g} if roots else set()
 
     def onward(function: Graph) -> Iterator[Graph]:
-        called = (callee(node) for node in _outside_loops(function) if node.op is CALL)
+        called = (callee(node) for node in _outermost(function) if node.op is CALL)
         return (each for each in called if each and each not in recursive)
 
     homes = reachable([root for root in roots if root not in recursive], onward)
-    loops = [(node, f) for f in homes for node in _outside_loops(f) if _may_be_long(node)]
-    if is_tight:
-        for loop, function in loops:
-            _Segments(loop, function).replace_loop()
-    elif loops:
-        may_restart = not writes_back and not _has_effects(entry)
+    loops = [
+        (node, f)
+        for f in homes
+        for node in _outermost(f)
+        if node.op is LOOP and node.attr is not BRIEF
+    ]
+    may_restart = bool(loops) and not (is_tight or writes_back or _has_effects(entry))
+    ready = first_order(entry)[1] if loops and is_native and not may_restart else set()
+    cut = [(loop, function) for loop, function in loops if is_tight or function in ready]
+    for loop, function in cut:
+        _Segments(loop, function).replace_loop()
+    if len(cut) < len(loops):
         Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=may_restart)
-    return {loop: "runs in segments, to keep to `tape_limit`" for loop, _ in loops if is_tight}
+    return {loop: "runs in segments if its tape would pass `tape_limit`" for loop, _ in cut}
 
 
-def _may_be_long(node: Apply) -> bool:
-    return node.op is LOOP and node.attr is not BRIEF
-
-
-def _outside_loops(region: Graph) -> Iterator[Apply]:
-    for node in region.body:
-        yield node
-        for inner in () if node.op is LOOP else node.regions:
-            yield from _outside_loops(inner)
+def _outermost(region: Graph) -> Iterator[Apply]:
+    """The nodes outside loops. A loop across lanes counts as its strips and its remainder."""
+    for node in outside_loops(region):
+        yield from _outermost(node.regions[0]) if holds_strips(node) else [node]
 
 
 def _has_effects(entry: Graph) -> bool:

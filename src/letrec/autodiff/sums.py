@@ -5,17 +5,18 @@ one, and the reverse sweep only scales the total. The loop becomes a `summed` no
 for the derivative of the sum, and a replay that adds the terms in order for its value.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 from letrec.analysis.moves import receivers
 from letrec.analysis.repetition import repeated_nodes
 from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
+from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import BRIEF, CALL, IF, LOOP
+from letrec.ir.control import BRIEF, IF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import functions, named_graph, nodes_in, subtree
+from letrec.ir.traversal import subtree
 from letrec.ir.types import FLOAT, List, Scalar
 from letrec.parallel.costs import Costs
 from letrec.parallel.outlining import (
@@ -32,7 +33,6 @@ from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, Replay, SerialSlice
 from letrec.parallel.trips import Obstacle, Trip
 from letrec.primitives.aggregate import HAS_TAG, RETAG
 from letrec.primitives.array import SCATTER
-from letrec.primitives.derivative import GRADIENT
 from letrec.primitives.heap import APPEND, NEW_LIST
 from letrec.primitives.parallel import SUMMED, Summed
 from letrec.primitives.scalar import ADD, CAST, SELECT, STOP_GRADIENT, SUBTRACT, WITH_SLOPE
@@ -44,11 +44,7 @@ _NO_SUM = "under a gradient, all that the trips leave must be one sum"
 
 def find_sums(entry: Graph) -> dict[Apply, str]:
     """Only a loop that a first-order gradient runs once, since each run costs a copy of shadows."""
-    callers = [n for n in nodes_in(functions(entry)) if n.op is not CALL and any(_graphs(n))]
-    roots = [graph for node in callers if node.op is GRADIENT for graph in _graphs(node)]
-    under = set(nodes_in(functions(*roots)))
-    others = (n for n in callers if n.op is not GRADIENT or n in under)
-    excluded = set(functions(*(graph for node in others for graph in _graphs(node))))
+    roots, homes = first_order(entry)
     repeated = {node for root in roots for node in repeated_nodes(root)}
     selection = Selection(entry)
     low_costs = Costs(_FEW_TRIPS)
@@ -69,11 +65,7 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
         total, cost = _the_sum(slice_, replay), low_costs.of(trip.nodes, trip)
         return partial(_rewrite, slice_, replay, total, cost, partial(selection.retract, trip.loop))
 
-    return selection.transform(set(functions(*roots)) - excluded, plan)
-
-
-def _graphs(node: Apply) -> Iterator[Graph]:
-    return filter(None, map(named_graph, node.args))
+    return selection.transform(homes, plan)
 
 
 def _the_sum(slice_: SerialSlice, replay: Replay) -> Node:

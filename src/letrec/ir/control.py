@@ -4,7 +4,7 @@ Every region ends in a terminator. `exit` and `repeat` name the structured node 
 restart, which may lie several levels out, so `break` and an early `return` copy no code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
@@ -43,6 +43,20 @@ def returned_by(value: Apply) -> Apply | None:
 def is_tail_call(node: Apply) -> bool:
     """Whether it is a call that the next node returns. The simplifier puts tail calls so."""
     return node.op is CALL and node.next is not None and returned_by(node) is node.next
+
+
+def outside_loops(region: Graph) -> Iterator[Apply]:
+    """The nodes of a region, at any depth, but for those inside its loops."""
+    for node in region.body:
+        yield node
+        for inner in () if node.op is LOOP else node.regions:
+            yield from outside_loops(inner)
+
+
+def holds_strips(node: Apply) -> bool:
+    """Whether it is a loop that only goes between vector code and a `REMAINDER`."""
+    inside = outside_loops(node.regions[0]) if node.op is LOOP and node.attr is None else ()
+    return any(each.attr is REMAINDER for each in inside)
 
 
 def _call(node: Apply) -> Type:

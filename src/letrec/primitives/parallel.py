@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from letrec.ir.control import CALL, LOOP, REMAINDER, callee, require_flow
+from letrec.ir.control import CALL, callee, holds_strips, outside_loops, require_flow
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import NONE, Type, Vector
@@ -36,15 +36,10 @@ class Summed:
 
 def grain_of(piece: Graph) -> int:
     """The fewest trips for a piece. With fewer than its lanes want, it would round otherwise."""
-
-    def depth(node: Apply) -> int:
-        owner = node.graph.owner if node.graph else None
-        return depth(owner) + (owner.op is LOOP) if owner else 0
-
-    nodes = list(piece.walk())
-    if not any(n.op is LOOP and n.attr is REMAINDER and depth(n) == 1 for n in nodes):
+    if not any(map(holds_strips, outside_loops(piece))):
         return 1
-    return max([_FEWEST_FOR_LANES, *(n.type.lanes for n in nodes if isinstance(n.type, Vector))])
+    vectors = (node.type for node in piece.walk() if isinstance(node.type, Vector))
+    return max([_FEWEST_FOR_LANES, *(vector.lanes for vector in vectors)])
 
 
 def _parallel(node: Apply) -> Type:

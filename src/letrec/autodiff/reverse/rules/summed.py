@@ -194,8 +194,8 @@ class _Sum:
         piece, record = self._piece(
             (int(_BLOCK_COST / node.attr.cost / self.grain) + 1) * self.grain
         )
-        for index in self.common:
-            shadows[index] = _Zeros(b, self.wanted).run(self.holders[index], shadows[index])
+        for place in self.common:
+            shadows[place] = _Zeros(b, self.wanted).run(self.holders[place], shadows[place])
         given = [*self.args[self.queues.stop :], *(shadows[i] for i in self.derivative.shadowed)]
         length, kept = self._length(b, shadows), list(record.fields.values())[len(self.queues) :]
         self.adder = _AddScaled(b, self.wanted)

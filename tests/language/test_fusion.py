@@ -270,3 +270,34 @@ def time_steps(given, steps):
 
 def test_a_buffer_is_reused_only_if_nothing_else_shows_it():
     agrees(time_steps, "native", *((np.linspace(0, 1, 1003), steps) for steps in (1, 2, 6)))
+
+
+def rolled_stencil(a, b, shift):
+    return a * np.roll(a, shift, 0) - np.roll(a, -1, 1) + np.roll(b, 1, 1) * np.roll(a, shift, -1)
+
+
+def rolled_in_place(a, b, shift):
+    a = a.copy()
+    for _ in range(2):
+        left = np.roll(a, shift, 1)
+        a += 0.1 * left * np.roll(b, 1, 0)
+        b[...] = np.roll(b, -shift, 1) + 1
+    return a
+
+
+def rolled_before_a_write(a, b, shift):
+    old = np.roll(a, shift, 1)
+    a[:1] = 7.0
+    return old * b, np.concatenate([a[:, shift:], b[:1, :1] * a[:, :0], a[:, :shift]], axis=1) - b
+
+
+@pytest.mark.parametrize("function", [rolled_stencil, rolled_in_place, rolled_before_a_write])
+def test_a_rolled_array_is_read_from_its_pieces(function, target):
+    pairs = [(A, B), (A, B[:1]), (A, B[:, :1]), (A[:1, :1], B), (A[:0], B[:0]), (A, A)]
+    compiled = agrees(function, target, *((a, b, k) for a, b in pairs for k in (0, 1, -2, 14)))
+    if function is rolled_stencil:
+        assert compiled.ir(A, B, 1, stage="optimize").count("produce(") == 1
+
+
+def test_the_gradient_of_rolled_arrays():
+    assert_gradient(lambda a, b: rolled_in_place(a, b, 2) + rolled_stencil(a, b, 1))

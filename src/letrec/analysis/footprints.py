@@ -46,7 +46,7 @@ def _views(array: Node) -> tuple[Node, list[Apply]]:
     return array, views[::-1]
 
 
-def _start(view: Apply) -> Node:
+def slice_start(view: Apply) -> Node:
     """That of a slice, unless it is empty."""
     _, start, count, _ = view.args
     if isinstance(start, Apply) and start.op is SELECT:
@@ -166,7 +166,7 @@ class Footprints:
             elif view.op is a.TRANSPOSE:
                 axes = [axes[axis] for axis in view.attr]
             elif view.op is a.SLICE and isinstance(by := view.args[3], Constant):
-                narrow(axes[view.attr], _start(view), view.args[2], int(by.value))
+                narrow(axes[view.attr], slice_start(view), view.args[2], int(by.value))
             elif view.op is a.SLICE:
                 axes[view.attr] = None
         for axis, index in zip(axes, indices, strict=False):

@@ -6,5 +6,6 @@
 | `rules` | Rewrites of one kernel. |
 | `merging` | A kernel computes its inputs for itself. |
 | `masks` | Work on `a[mask]` is done on all of `a`, under the mask. |
+| `pieces` | A rolled or concatenated array is read where its pieces lie. |
 | `final` | What is only sound, or only pays, once the last derivative has been taken. |
 """

@@ -84,6 +84,14 @@ def only_stores(node: Apply) -> bool:
     return node.op is UPDATE and all(sink == Into() for sink in node.attr.sinks)
 
 
+def is_copy(node: Apply) -> bool:
+    """Whether a node stores one input, as it is, into one target."""
+    if not (only_stores(node) and len(node.attr.sinks) == 1):
+        return False
+    (body,) = node.regions
+    return body.body.first is body.terminator and next(iter(body.body)).args == body.parameters
+
+
 def whole(value: Node) -> Node:
     """The array of which this is a part or an arrangement, or else itself."""
     while isinstance(value, Apply) and value.op in _WHOLE_VIEWS:

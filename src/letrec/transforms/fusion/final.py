@@ -47,6 +47,7 @@ from letrec.transforms.fusion.definitions import (
     unparted,
 )
 from letrec.transforms.fusion.merging import Fusion
+from letrec.transforms.fusion.pieces import read_pieces
 from letrec.transforms.fusion.products import store_products
 from letrec.transforms.scalar_rules import number
 from letrec.transforms.simplifier import Simplifier
@@ -86,6 +87,8 @@ def fuse_finally(simplifier: Simplifier, function: Graph, effects: Effects) -> N
         for kernel in kernels():
             strided = [x for x in arrays_read(kernel) if _is_strided(x) and is_reread(x, kernel)]
             _copy_inputs(manager, kernel, strided)
+    with simplifier.step("read_pieces", function):
+        read_pieces(simplifier, function, effects)
     with simplifier.step("store_products", function):
         store_products(manager, function, effects)
 

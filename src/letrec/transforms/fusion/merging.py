@@ -102,6 +102,10 @@ class Fusion:
         """Whether `reader` would find the inputs of `source` as that did."""
         if reader.op is UPDATE and not blank_filled(reader) and self.at_risk(source, reader):
             return False
+        return self.is_unchanged_until(source, reader)
+
+    def is_unchanged_until(self, source: Apply, reader: Apply) -> bool:
+        """The same, but for what `reader` writes itself."""
         if self.epoch[source] == self.epoch[reader]:
             return True
         node, arrays = source, arrays_read(source)

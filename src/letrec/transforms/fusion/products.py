@@ -9,9 +9,8 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.primitives import idioms
 from letrec.primitives.array import CONTIGUOUS, EXTENT, MATMUL, MATMUL_ADD, OVERLAPS, OVERWRITES
-from letrec.primitives.kernel import UPDATE, Into, Kernel
 from letrec.primitives.scalar import AND, EQUAL, INVERT
-from letrec.transforms.fusion.definitions import copy_into, epochs, extents_of, targets_of
+from letrec.transforms.fusion.definitions import copy_into, epochs, extents_of, is_copy, targets_of
 
 
 def store_products(manager: Manager, function: Graph, effects: Effects) -> None:
@@ -29,12 +28,11 @@ def _only_copy(manager: Manager, product: Apply) -> Apply | None:
     if manager.use_count(product) != 1:
         return None
     ((user, _),) = manager.users(product)
-    if not (user.op is UPDATE and user.attr == Kernel(2, (Into(),)) and len(user.args) == 4):
+    if not (is_copy(user) and user.attr.rank == 2):
         return None
-    (body,), (source, target) = user.regions, user.args[2:]
-    copies = next(iter(body.body)).args == body.parameters and body.body.first is body.body.last
+    source, target = user.args[2:]
     fits = source is product and target.type is product.type and user.graph is product.graph
-    return user if copies and fits else None
+    return user if fits else None
 
 
 def _store_directly(b: Builder, product: Apply, store: Apply) -> None:

@@ -1,6 +1,6 @@
 """Kernels: each becomes one function, shared by all kernels with the same text.
 
-This is its interface: the operands, and the arrays that it makes. `nests` orders its loops, and
+This makes its results and calls it. `operands` says what it takes, `nests` orders its loops, and
 `loops` writes them.
 """
 
@@ -24,6 +24,7 @@ from letrec.native.lowering.bodies import Body, literal
 from letrec.native.lowering.chunks import Chunks
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, Nest, Output
+from letrec.native.lowering.operands import Interface
 from letrec.native.lowering.reductions import Accumulator
 from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
@@ -32,30 +33,21 @@ from letrec.native.runtime import structures as s
 from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink, neutral
 from letrec.primitives.scalar import ADD
-from letrec.transforms.fusion.definitions import arrays_read, is_reread, part_of, unparted
+from letrec.transforms.fusion.definitions import arrays_read, is_reread
 from letrec.transforms.ownership import RELEASE
 
 
 @lowers(KERNEL, UPDATE)
 def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
-    interface, words = _Interface(node), dict(zip(node.args, operands, strict=True))
-    args: Words = []
-    for operand, first in interface.operands:
-        if isinstance(first.type, Array):
-            view = View.of(first, words[first])
-            start = view.data
-            if operand is not first and part_of(first) == "imag":
-                start = start.eq(0).select(start, start + -view.dtype.itemsize)
-            args += [start, *view.strides]
-        elif not isinstance(first, Constant):
-            args += words[first]
+    interface, words = Interface(node), dict(zip(node.args, operands, strict=True))
+    args = [word for operand in interface.operands for word in operand.words(words)]
     if heirs := _inputs_like_the_result(node):
         dying = next((array for array in _released_after(node) if array in heirs), None)
         args.append(words[dying][0] if dying else f.value(PTR, 0))
     args.append(f.value(PTR, 0))  # it is no chunk
     parameters = tuple(arg.type for arg in args)
     code = Code(unit.kernels, parameters)
-    types = [word.type for word in _Writer(code, unit, interface).write()]
+    types = [word.type for word in _Writer(code, unit, node, interface).write()]
     name = unit.kernels.define_once("kernel", aggregate(types), code)
     returned = Routine(name, aggregate(types), parameters)(f, *args).unpack(types)
 
@@ -109,49 +101,15 @@ def _released_after(node: Apply) -> Iterator[Node]:
         yield node.args[0]
 
 
-def _are_twins(a: Node, b: Node) -> bool:
-    return unparted(a) is unparted(b) and {part_of(a), part_of(b)} == {"real", "imag"}
-
-
-class _Interface:
-    """What the function for a kernel takes. The parts of a complex array go in as one operand."""
-
-    def __init__(self, node: Apply) -> None:
-        self.node = node
-        extents, inputs, targets = node.attr.split(node.args)
-        read: dict[Node, Node] = {}
-        for value in inputs:
-            read.setdefault(unparted(value), value)
-        self.sources = [(list(read).index(unparted(x)), part_of(x) == "imag") for x in inputs]
-        """For each parameter of the body, which input it is, and which part of that."""
-        self.groups: list[list[int]] = []
-        """The sinks that go to each output."""
-        written: list[tuple[Node, Node]] = []
-        remaining = iter(targets)
-        for at, sink in enumerate(node.attr.sinks):
-            if isinstance(sink, Into):
-                target = next(remaining)
-                follows = at > 0 and node.attr.sinks[at - 1] == sink
-                if follows and _are_twins(last := written[-1][0], target):
-                    written[-1] = unparted(last), last
-                    self.groups[-1].insert(part_of(target) == "imag", at)
-                    continue
-                written.append((target, target))
-            self.groups.append([at])
-        self.operands = [*zip(extents, extents, strict=True), *read.items(), *written]
-        """Each with the operand of the node that it is found from."""
-        self.input_count = len(read)
-
-
 class _Writer:
     """Writes the function for one kernel node."""
 
-    def __init__(self, f: Code, unit: Unit, interface: _Interface) -> None:
-        self.f, self.unit, self.node, self.interface = f, unit, interface.node, interface
+    def __init__(self, f: Code, unit: Unit, node: Apply, interface: Interface) -> None:
+        self.f, self.unit, self.node, self.interface = f, unit, node, interface
         self.kernel: Kernel = self.node.attr
         self.body = Body(f, self.node, interface.sources)
         operands: list[Any] = self._operands()
-        rank, end = self.kernel.rank, self.kernel.rank + interface.input_count
+        rank, end = self.kernel.rank, self.kernel.rank + len(interface.inputs)
         self.extents: list[Value] = operands[:rank]
         self.inputs = [self._readable(operand) for operand in operands[rank:end]]
         self.targets: list[Stream] = operands[end:]
@@ -161,12 +119,14 @@ class _Writer:
     def _operands(self) -> list[Input]:
         f, words = self.f, iter(self.f.parameters)
         operands: list[Input] = []
-        for arg, _ in self.interface.operands:
-            if isinstance(arg.type, Array):
+        for operand in self.interface.operands:
+            if isinstance((arg := operand.first).type, Array):
                 data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
-                leading = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank)
+                strides = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank) + strides
                 spans, is_full = _spans(self.node, arg), not is_reread(arg, self.node)
-                operands.append(Stream(arg.type.dtype, data, leading + strides, spans, is_full))
+                dtype = operand.dtype(operand in self.interface.inputs)
+                spacing = next(words) if operand.is_columns else None
+                operands.append(Stream(dtype, data, strides, spans, is_full, spacing))
             else:
                 operands.append(literal(f, arg) if isinstance(arg, Constant) else next(words))
         return operands
@@ -175,7 +135,7 @@ class _Writer:
         """A `NULL` input has zero strides, so one zero in memory serves for all of it."""
         if isinstance(operand, Value):
             return operand
-        zero = self.f.module.data(self.f, bytes(16))
+        zero = self.f.module.data(self.f, bytes(32))
         return replace(operand, data=operand.data.eq(0).select(zero, operand.data))
 
     def write(self) -> Words:

@@ -177,11 +177,11 @@ class _Loops:
     def _tests_of_density(self, nest: Nest) -> list[Value]:
         """Elements must be adjacent, or else be one place that is read or combined into."""
         loose = [*nest.inputs, *(output.reduced for output in nest.outputs)]
-        tests = [(x.strides[-1] & ~x.dtype.itemsize).eq(0) for x in loose if isinstance(x, Stream)]
+        tests = [x.is_dense(may_repeat=True) for x in loose if isinstance(x, Stream)]
         for output in nest.outputs:
             may_be_strided = output.is_target or nest.extents[1:]
             if (stream := output.stream) and may_be_strided and not output.reduced:
-                tests.append(stream.strides[-1].eq(stream.dtype.itemsize) | stream.data.eq(0))
+                tests.append(stream.is_dense(may_repeat=False) | stream.data.eq(0))
         return tests
 
     def _test_of_repetition(self, nest: Nest) -> Value | None:

@@ -5,14 +5,14 @@ Values travel as lists of parts: two for a complex array, and one for any other.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I8, I64, PTR, VOID, Code, Value, local, vector
+from letrec.native.assembly import I8, I64, PTR, VOID, Code, Operand, Value, local, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
@@ -41,14 +41,24 @@ class Stream:
     strides: list[Value]
     spans: bool = False
     is_full: bool = False
+    spacing: Value | None = None
+    """How far apart the columns lie, if an element is several. Its dtype then has a shape."""
 
     @property
     def part(self) -> np.dtype[Any]:
-        return np.finfo(self.dtype).dtype if self.dtype.kind == "c" else self.dtype
+        return np.finfo(self.dtype).dtype if self.dtype.kind == "c" else self.dtype.base
 
     def places(self, address: Value) -> list[Value]:
         """Where the parts of the element at an address lie."""
+        if self.spacing is not None:
+            return [address + self.spacing * column for column in range(self.dtype.shape[0])]
         return [address + at for at in range(0, self.dtype.itemsize, self.part.itemsize)]
+
+    def is_dense(self, may_repeat: bool) -> Value:
+        """Whether the elements of a row are adjacent, or else, if it `may_repeat`, all one."""
+        stride, size = self.strides[-1], self.dtype.itemsize
+        test = stride.eq(size) | stride.eq(0) if may_repeat else stride.eq(size)
+        return test if self.spacing is None else test & self.spacing.eq(self.part.itemsize)
 
     def at(self, index: Value) -> Stream:
         return replace(self, data=self.data + index * self.strides[0], strides=self.strides[1:])
@@ -63,7 +73,7 @@ class Stream:
 
     def dense(self) -> Stream:
         """This row, where its elements are known to be adjacent."""
-        return replace(self, strides=[self.data.code.value(I64, self.dtype.itemsize)])
+        return replace(self, strides=[self.data.code.value(I64, self.dtype.itemsize)], spacing=None)
 
     def as_one_vector(self, lanes: int) -> Value:
         """The data of this row, or if its stride is zero, a vector of copies of its element."""
@@ -76,8 +86,9 @@ class Stream:
     def as_copies(self, start: Value, stop: Value, most: int, lanes: int) -> Value:
         """Likewise, but with a copy for each index of a range, which is no longer than `most`."""
         f, dtype = self.data.code, self.dtype
+        name = f"copies.{self.part}.{dtype.itemsize}.{lanes}"
 
-        @local(PTR, PTR, I64, PTR, I64, I64, attributes="noinline", name=f"copies.{dtype}.{lanes}")
+        @local(PTR, PTR, I64, PTR, I64, I64, attributes="noinline", name=name)
         def copies(f: Code, data: Value, stride: Value, room: Value, *span: Value) -> None:
             with f.when(stride.ne(0)):
                 f.ret(data)
@@ -96,10 +107,11 @@ class Stream:
         if is_count(which):
             gather = _gather(self.part, lanes)
             return [gather(f, place, self.strides[0], which) for place in self.places(address)]
-        if lanes == 1 or self.dtype.kind != "c":
+        width = self.dtype.itemsize // self.part.itemsize
+        if lanes == 1 or width == 1:
             return [_get(place, self.part, lanes, which) for place in self.places(address)]
-        both = _get(address, self.part, 2 * lanes, _for_both_parts(which))
-        return [both.shuffle(both, range(start, 2 * lanes, 2)) for start in (0, 1)]
+        every = _get(address, self.part, width * lanes, _for_each_part(which, width))
+        return [every.shuffle(every, range(k, width * lanes, width)) for k in range(width)]
 
     def store(
         self, index: Value, parts: Sequence[Value], op: Primitive | None, which: Value | None = None
@@ -112,9 +124,11 @@ class Stream:
                 _scatter(self.part, lanes, op)(f, place, self.strides[0], which, value)
             return
         if lanes > 1 and len(parts) > 1:
-            order = [lane + offset for lane in range(lanes) for offset in (0, lanes)]
-            places, parts = [address], [parts[0].shuffle(parts[1], order)]
-            which = _for_both_parts(which)
+            places, parts, which = (
+                [address],
+                [_interleaved(parts)],
+                _for_each_part(which, len(parts)),
+            )
         for place, value in zip(places, parts, strict=True):
             _put(place, self.part, value, op, which)
 
@@ -129,8 +143,18 @@ def is_count(which: Value | None) -> TypeGuard[Value]:
     return which is not None and which.lanes == 1
 
 
-def _for_both_parts(mask: Value | None) -> Value | None:
-    return None if mask is None else mask.shuffle(mask, [k // 2 for k in range(2 * mask.lanes)])
+def _for_each_part(mask: Value | None, width: int) -> Value | None:
+    return None if mask is None else _interleaved([mask] * width)
+
+
+def _interleaved(parts: Sequence[Value]) -> Value:
+    """Of two, three or four vectors."""
+    lanes, count = parts[0].lanes, len(parts)
+    if count > 2:
+        pairs = parts[:2], (parts[2], parts[-1])
+        parts = [x.shuffle(y, range(2 * lanes)) for x, y in pairs]
+    order = [lane + k * lanes for lane in range(lanes) for k in range(count)]
+    return parts[0].shuffle(parts[1], order)
 
 
 def _get(place: Value, dtype: np.dtype[Any], lanes: int, mask: Value | None) -> Value:
@@ -167,11 +191,16 @@ def _gather(dtype: np.dtype[Any], lanes: int) -> Any:
         if dtype.itemsize >= _LEAST_MASKED:
             with f.when(stride.eq(dtype.itemsize)):
                 f.ret(start.load_masked(type_, count.first_lanes(lanes)))
-        found = Value(f, type_, "poison")
-        for lane in range(lanes):
-            element = load_element(start + (count - 1).intrinsic("smin", lane) * stride, dtype)
-            found = f.emit(type_, f"insertelement {found}, {element}, i64 {lane}")
-        f.ret(found)
+
+        def give(places: Iterable[Operand]) -> None:
+            found = Value(f, type_, "poison")
+            for lane, place in enumerate(places):
+                found = found.with_lane(lane, load_element(start + stride * place, dtype))
+            f.ret(found)
+
+        with f.when(count.eq(lanes)):
+            give(range(lanes))
+        give((count - 1).intrinsic("smin", lane) for lane in range(lanes))
 
     return gather
 
@@ -185,6 +214,10 @@ def _scatter(dtype: np.dtype[Any], lanes: int, op: Primitive | None) -> Any:
             with f.when(stride.eq(dtype.itemsize)):
                 _put(start, dtype, values, op, count.first_lanes(lanes))
                 f.ret()
+        with f.when(count.eq(lanes)):
+            for place in range(lanes):
+                _put(start + stride * place, dtype, values.lane(place), op)
+            f.ret()
         store_element(held := _room(f, 8 * lanes), dtype, values)
         with f.range(0, count) as lane:
             value = load_element(held + lane * dtype.itemsize, dtype)

@@ -14,6 +14,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Graph
 from letrec.ir.traversal import functions, nodes_in
 from letrec.transforms.short_vectors import speculation
+from letrec.transforms.short_vectors.components import slow_kernels, take_apart
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, expand_short_operations
 from letrec.transforms.short_vectors.passing import pass_by_value
 from letrec.transforms.simplify import simplify
@@ -25,11 +26,14 @@ def shorten(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     if not (has_operations or speculation.may_unroll(entry, sample)):
         return
     assumed, extents = speculation.choose(entry, sample)
-    if expand_short_operations(extents) or assumed:
+    has_short_rows = bool(slow_kernels(extents))
+    if expand_short_operations(extents) or assumed or has_short_rows:
         extents = Extents(entry, assumed)
         _fold_numbers(extents)
         pass_by_value(entry, extents)
         speculation.guard(entry, assumed)
+        simplify(entry)
+    if has_short_rows and take_apart(Extents(entry, assumed)):
         simplify(entry)
 
 

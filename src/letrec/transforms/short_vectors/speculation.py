@@ -1,7 +1,7 @@
 """Assuming that the short axes of a call's arrays will be the same in later calls.
 
 Nothing is assumed unless it helps to write out an operation, or an inner loop, in a loop or a
-recursion.
+recursion, or to take a long array of short vectors apart.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,10 +19,11 @@ from letrec.primitives.array import EXTENT
 from letrec.primitives.scalar import EQUAL
 from letrec.transforms import assumptions
 from letrec.transforms.scalar_replacement import MOST_ELEMENTS
+from letrec.transforms.short_vectors.components import MOST_COMPONENTS, slow_kernels
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, short_operations
 from letrec.transforms.unrolling import is_unrollable
 
-_MOST_TRIPS = 4
+_FEWEST_ELEMENTS = 128
 Assumptions = Mapping[Location, Shape]
 
 
@@ -39,14 +40,21 @@ def choose(entry: Graph, sample: Sequence[Any] | None) -> tuple[Assumptions, Ext
         if node not in short or _unknowns(node, certain)
     ]
     loops = [loop for loop in _inner_loops(entry) if certain.number(loop.limit) is None]
-    if (slow or loops) and (assumed := _short_axes(entry, sample)):
+    has_rows = any(map(_has_short_rows, (x for _, x in assumptions.sampled_arrays(entry, sample))))
+    if (slow or loops or has_rows) and (assumed := _short_axes(entry, sample)):
         hoped = Extents(entry, assumed)
         short = short_operations(hoped)
         if any(n in short and _unknowns(n, hoped) < _unknowns(n, certain) for n in slow):
             return assumed, hoped
-        if any(0 < (hoped.number(loop.limit) or 0) <= _MOST_TRIPS for loop in loops):
+        if any(0 < (hoped.number(loop.limit) or 0) <= MOST_COMPONENTS for loop in loops):
+            return assumed, hoped
+        if has_rows and len(slow_kernels(hoped)) > len(slow_kernels(certain)):
             return assumed, hoped
     return {}, certain
+
+
+def _has_short_rows(array: Any) -> bool:
+    return array.size >= _FEWEST_ELEMENTS and any(1 < n <= MOST_COMPONENTS for n in array.shape)
 
 
 def may_unroll(entry: Graph, sample: Sequence[Any] | None) -> bool:

@@ -1,7 +1,7 @@
 """Time the import of letrec, and first calls without and with the cache, in fresh processes.
 
-A first call includes all the imports that it causes. The cold call starts from an empty folder, so
-it also compiles the runtime.
+A first call includes all the imports that it causes. The cold call starts from an empty folder, and
+has only the runtime that an install compiles.
 """
 
 import os

@@ -153,3 +153,12 @@ def test_a_moved_function_reuses_llvms_work(tmp_path, cache):
     for padding in ("", "\n"):
         run(load_program(tmp_path, padding + "def f(x): return x / (x + 7)"))
     assert [len(list(cache.glob(kind))) for kind in ("program-*", "object-*")] == [2, 1]
+
+
+def test_an_edit_compiles_no_kernel_that_it_leaves_alone(tmp_path, cache):
+    for ending in ("", " + 1"):
+        text = f"import numpy as np\ndef f(x): return np.tanh(x * x).sum(){ending}"
+        f = load_program(tmp_path, text).f
+        assert letrec.jit(f)(np.ones(3)) == pytest.approx(f(np.ones(3)))
+    codes = [entry.read_bytes() for entry in cache.glob("object-*")]
+    assert [sum(name in code for code in codes) for name in (b".entry", b".tanh")] == [2, 1]

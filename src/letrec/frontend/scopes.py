@@ -124,7 +124,8 @@ class Scope(ast.NodeVisitor):
 
         self.locals = [n for n in self._assigned if n not in self.globals | self._nonlocals]
         mentioned = [*self._read, *self._assigned, *self._captures]
-        self.free = [n for n in dict.fromkeys(mentioned) if n not in {*self.locals, *self.globals}]
+        own = {*self.locals, *self.globals}
+        self.free = [n for n in dict.fromkeys(mentioned) if n not in own]
         written_inside = {name for child in self.children.values() for name in child.writes}
         self.writes: set[str] = (self._nonlocals | written_inside) - set(self.locals)
         self.runs: dict[ast.AST, list[ast.FunctionDef]] = {}

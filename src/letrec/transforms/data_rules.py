@@ -18,6 +18,8 @@ from letrec.transforms.simplifier import Simplifier, static_value
 
 _LONGEST_LITERAL = 16
 
+_MOST_USERS = 500
+
 
 @rule(TUPLE_GET, RETAG, heap.GET_FIELD, heap.GET_ITEM)
 def only_value_of_type(node: Apply, simplifier: Simplifier) -> Node | None:
@@ -142,7 +144,9 @@ def any_of_constant(node: Apply, simplifier: Simplifier) -> Node | None:
 def pop_after_push(node: Apply, simplifier: Simplifier) -> None:
     """Values that are popped in the body that pushed them need no tape."""
     tape, push = node.args[0], node.prev
-    users = simplifier.manager.users(tape) if tape.is_call(NEW_TAPE) else []
+    # Each pop goes through all the users, which in a very long function would take quadratic time.
+    is_surveyed = tape.is_call(NEW_TAPE) and simplifier.manager.use_count(tape) <= _MOST_USERS
+    users = simplifier.manager.users(tape) if is_surveyed else []
     # A new tape that is never passed on has no other name, and no callee can reach it.
     is_private = users and all(user.op in (PUSH, TAKE) and index == 0 for user, index in users)
     is_only_pair = is_private and sum(user.attr is node.attr for user, _ in users) == 2

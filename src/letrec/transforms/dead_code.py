@@ -43,6 +43,7 @@ class _Liveness:
         calls = CallGraph(manager)
         self.calls = {f: calls.calls(f) for f in manager.graphs if calls.only_called(f)}
         self.tape: dict[Channel, list[Apply]] = defaultdict(list)
+        self.places: dict[Result, int] = {}
         self.live: set[Node | _Item] = set()
         self.todo: list[Node | _Item] = []
         nodes = list(nodes_in(manager.graphs))
@@ -111,7 +112,9 @@ class _Liveness:
 
     def mark_result(self, result: Result) -> None:
         node = result.source
-        index = node.results.index(result)
+        if result not in self.places:
+            self.places.update((each, at) for at, each in enumerate(node.results))
+        index = self.places[result]
         self.todo.append(node)
         if node.op in _LABELS:
             self.todo += [jump.args[index] for jump in exits(self.manager, node)]

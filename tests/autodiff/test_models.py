@@ -17,6 +17,7 @@ X = np.array([0.5, 2.0])
 DERIVATIVES = {
     "grad": lambda f, model: grad(f)(model).w,
     "vjp": lambda f, model: vjp(f, model)[1](1.0)[0].w,
+    "vjp by replay": lambda f, model: vjp(lambda m: (f(m),), model)[1]((1.0,))[0].w,
     "jacfwd": lambda f, model: jacfwd(f)(model).w,
 }
 
@@ -213,10 +214,11 @@ def test_state_that_is_read_first_or_in_another_mode(interpreted):
     [
         lambda f, model: jvp(f, (model,), (letrec.tree_map(lambda w: w, model),)),
         lambda f, model: vjp(f, model)[1](1.0),
+        lambda f, model: vjp(lambda m: (f(m),), model)[1]((1.0,)),
         lambda f, model: jacrev(lambda m: f(m) * X)(model),
         lambda f, model: hessian(f)(model),
     ],
-    ids=["jvp", "vjp", "jacrev", "hessian"],
+    ids=["jvp", "vjp", "vjp by replay", "jacrev", "hessian"],
 )
 def test_state_moves_on_once_in_every_derivative(interpreted, derivative):
     def f(model):

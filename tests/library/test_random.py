@@ -147,6 +147,8 @@ def test_the_global_state_moves_on_once_under_a_derivative():
     value, following = seeded(noisy)
     assert seeded(letrec.grad(noisy)) == (pytest.approx(value / 2), following)
     assert seeded(lambda x: letrec.vjp(noisy, x)[1](2.0)) == (pytest.approx((value,)), following)
+    replayed = seeded(lambda x: letrec.vjp(lambda x: (noisy(x),), x)[1]((2.0,)))
+    assert replayed == (pytest.approx((value,)), following)
 
 
 @dataclass

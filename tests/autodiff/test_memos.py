@@ -222,3 +222,50 @@ def test_state_that_is_no_cache_moves_on(loss, interpreted):
         plain.a = model.a = a
         assert f(model)[0] == loss(plain)
         assert repr(vars(model)) == repr(vars(plain))
+
+
+def by_layers(m):
+    y = m.a
+    for k in range(2):
+        shifted = y - m.rows[k]
+        m.rows[k] = (m.rows[k] + y) / 2
+        y = shifted * m.a
+    return y
+
+
+def by_layers_or_in_a_list(m):
+    if m.steps:
+        m.rows = [0.0, 1.0]
+    return by_layers(m)
+
+
+def from_a_stack(m):
+    return m.a * m.rows.pop()
+
+
+def from_a_dict(m):
+    return m.a * m.rows.pop(min(m.rows))
+
+
+@pytest.mark.parametrize(
+    ("loss", "rows"),
+    [
+        (by_layers, [0.0, 1.0]),
+        (from_a_stack, [1.0, 2.0, 3.0]),
+        pytest.param(by_layers_or_in_a_list, {0: 0.0, 1: 1.0}, marks=pytest.mark.slow),
+        pytest.param(from_a_dict, {0: 1.0, 1: 2.0, 2: 3.0}, marks=pytest.mark.slow),
+    ],
+)
+def test_items_that_are_read_before_they_change_move_on(loss, rows, compiled):
+    model, f = Model(), compiled(value_and_grad(loss))
+    model.rows = copy.copy(rows)
+    plain = copy.deepcopy(model)
+    for _ in range(2):
+        assert (f(model)[0], model.rows) == (loss(plain), plain.rows)
+
+
+def test_an_item_that_is_read_after_it_changes_stays(compiled):
+    model = Model()
+    model.rows = [0.0, 1.0]
+    compiled(value_and_grad(lambda m: by_layers(m) + by_layers(m)))(model)
+    assert model.rows == [0.0, 1.0]

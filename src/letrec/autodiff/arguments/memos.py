@@ -72,7 +72,7 @@ class Skipping:
             is_tested = any(slot in test.reads for test in tests if test.is_exact)
         if slots_within([type_of(slot)]):
             return is_tested
-        read = (flag for test in tests if test.is_exact for flag in test.reads)
+        read = (flag for test in tests if test.is_exact for flag in filter(_is_plain, test.reads))
         is_flagged = any(self._changes(flag) and not self._counts(flag) for flag in read)
         return (is_tested or is_flagged) and self._stands_in(slot, fills)
 
@@ -150,5 +150,7 @@ def _next_in_trip(node: Apply) -> Iterable[Apply]:
 
 
 def _raises(arm: Graph) -> bool:
-    passed = (node.type for node in arm.body if len(node.type.members) == 1)
-    return any(node.op is RAISE for node in arm.body) or any(EXCEPTION in parts(t) for t in passed)
+    """Whether it goes straight to an exception, which under `try` is a value."""
+    path = reachable(_first(arm), lambda node: () if node.op is IF else _next_in_trip(node))
+    passed = (node.type for node in path if len(node.type.members) == 1)
+    return any(node.op is RAISE for node in path) or any(EXCEPTION in parts(t) for t in passed)

@@ -27,7 +27,7 @@ from letrec.autodiff.arguments.memos import Skipping
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees
 from letrec.autodiff.journal import with_parameter
-from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.memo import Memo, place_in
 from letrec.errors import ROUTINE
 from letrec.host.standins import stand_in_for
 from letrec.ir.builder import Builder, constant, null
@@ -44,11 +44,13 @@ from letrec.primitives.heap import (
     GET_ITEM,
     LENGTH,
     NEW_RECORD,
+    POP,
     SET_FIELD,
+    SET_ITEM,
     field_of,
 )
 from letrec.primitives.replay import RECORD
-from letrec.primitives.scalar import GREATER
+from letrec.primitives.scalar import GREATER, OR
 
 
 def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> bool:
@@ -224,9 +226,8 @@ class _Writes:
     def _is_read_back(self, slot: Slot, useful: set[Location]) -> bool:
         """Whether every change proves it scratch, so that loops are spared the watching."""
         reads = [read for _, read in self.useful_reads(slot, useful)]
-        return all(
-            any(_leads_to(change, read) for read in reads) for _, change in self.changes(slot)
-        )
+        changes = [change for _, change in self.changes(slot)]
+        return bool(changes) and all(any(_leads_to(c, read) for read in reads) for c in changes)
 
     def changes(self, slot: Slot) -> list[tuple[Graph, Apply]]:
         """The assignments, and the reads of an array that is then written in place."""
@@ -283,8 +284,16 @@ def _moves_within(change: Apply) -> bool:
 
 
 def _leads_to(change: Apply, read: Apply) -> bool:
-    """Whether the same object is always read next."""
+    """Whether the same object is always read next, and in a list the same item."""
     assert read.graph
+    if change is read and read.op is POP:
+        return False
+    if (
+        read.op is GET_ITEM
+        and change.op in (GET_ITEM, SET_ITEM)
+        and change.args[1] is not read.args[1]
+    ):
+        return False
     node = ancestor_in(read.graph, change) if change.args[0] is read.args[0] else None
     while node and node is not read and not any(jumps_out(node)):
         node = node.next
@@ -308,7 +317,8 @@ def _internals(container: Heap) -> Iterator[Slot]:
 def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
     """Makes the function raise a slot's flag when it proves scratch. Gives the plan's fields.
 
-    It does when that of one object is changed, and then read on the way to the value.
+    It does when that of one object, or one item of a list, is changed, and then read on the way to
+    the value.
     """
     influence, memo, values = writes.influence, Memo(), dict[str, Node]()
     useful = influence.slope_sources(influence.value(), set(writes.watched))
@@ -317,9 +327,16 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
         values[flag], values[changed := f"{flag}, changed"] = null(BOOL), memo.new(builder)
         plan.fields.update({name: value.type for name, value in values.items()})
         reads = writes.useful_reads(slot, useful)
-        for accesses, step in ((writes.changes(slot) if reads else (), _note), (reads, _is_noted)):
+        by_item = all(read.op is GET_ITEM for _, read in reads)
+        changes = writes.changes(slot) if reads else []
+        # What `pop` gives was there before it.
+        early, late = (
+            [c for c in changes if (c[1].op is POP) == is_pop] for is_pop in (False, True)
+        )
+        for accesses, step in ((early, _note), (reads, _is_noted), (late, _note)):
             for function, access in accesses:
-                _ahead_of(access, function.parameters[-1], flag, partial(step, memo, changed))
+                steps = partial(step, memo, changed, by_item and access.op in (GET_ITEM, SET_ITEM))
+                _ahead_of(access, function.parameters[-1], flag, steps)
     return list(values.values())
 
 
@@ -329,18 +346,25 @@ def _ahead_of(access: Apply, plan: Node, flag: str, step: Callable[..., Node]) -
     b = Builder(access.graph, access, access.position)
 
     def update() -> None:
-        b.emit(SET_FIELD, plan, step(b, plan, access.args[0]), attr=flag)
+        b.emit(SET_FIELD, plan, step(b, plan, access), attr=flag)
 
     b.branch(b.emit(GET_FIELD, plan, attr=flag), tuple, update)
 
 
-def _is_noted(memo: Memo, table: str, b: Builder, plan: Node, record: Node) -> Node:
-    return b.apply(GREATER, memo.get(b, b.emit(GET_FIELD, plan, attr=table), record), 0)
+def _has(memo: Memo, b: Builder, table: Node, key: Node) -> Node:
+    return b.apply(GREATER, memo.get(b, table, key), 0)
 
 
-def _note(memo: Memo, table: str, b: Builder, plan: Node, record: Node) -> Node:
-    def put() -> None:
-        memo.put(b, b.emit(GET_FIELD, plan, attr=table), record, constant(1))
+def _is_noted(memo: Memo, name: str, by_item: bool, b: Builder, plan: Node, read: Apply) -> Node:
+    table = b.emit(GET_FIELD, plan, attr=name)
+    found = _has(memo, b, table, read.args[0])
+    return (
+        b.emit(OR, found, _has(memo, b, table, place_in(b, *read.args[:2]))) if by_item else found
+    )
 
-    b.branch(_is_noted(memo, table, b, plan, record), tuple, put)
+
+def _note(memo: Memo, name: str, by_item: bool, b: Builder, plan: Node, change: Apply) -> Node:
+    table = b.emit(GET_FIELD, plan, attr=name)
+    key = place_in(b, *change.args[:2]) if by_item else change.args[0]
+    b.branch(_has(memo, b, table, key), tuple, partial(memo.put, b, table, key, constant(1)))
     return constant(False)

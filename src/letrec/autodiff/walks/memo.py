@@ -31,6 +31,18 @@ def _new_rows(builder: Builder, count: Node) -> Node:
     return builder.emit(ZEROS, count, constant(2), type=_ROWS)
 
 
+def _address(builder: Builder, key: Node) -> Node:
+    return key if key.type is INT else builder.emit(ADDRESS, key)
+
+
+def place_in(builder: Builder, items: Node, index: Node) -> Node:
+    """A key for one place in a list. It is odd, and so no object's address."""
+    mixed = builder.emit(
+        ADD, builder.emit(ADDRESS, items), builder.apply(MULTIPLY, index, _GOLDEN * 2 % 2**63)
+    )
+    return builder.apply(OR, mixed, 1)
+
+
 class Memo:
     """Writes the operations on such tables. An object that is not there has the number zero."""
 
@@ -43,11 +55,11 @@ class Memo:
 
     def get(self, builder: Builder, table: Node, key: Node) -> Node:
         rows = builder.emit(GET_FIELD, table, attr="rows")
-        row = builder.call(self._probe, rows, builder.emit(ADDRESS, key))
+        row = builder.call(self._probe, rows, _address(builder, key))
         return builder.apply(LOAD, rows, row, 1)
 
     def put(self, builder: Builder, table: Node, key: Node, number: Node) -> None:
-        builder.call(self._put, table, builder.emit(ADDRESS, key), number)
+        builder.call(self._put, table, _address(builder, key), number)
 
     @cached_property
     def _probe(self) -> Graph:

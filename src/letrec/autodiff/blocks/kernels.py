@@ -10,9 +10,10 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
 from letrec.primitives.array import EXPAND, UNSET
-from letrec.primitives.idioms import extents
+from letrec.primitives.idioms import copy_array, extents
 from letrec.primitives.kernel import Fresh, Into, Kernel, Reduce, Sink, element_type, emit_kernel
 from letrec.primitives.scalar import ADD, GUARDED_MULTIPLY
+from letrec.transforms.fusion.definitions import is_reread
 
 
 def _linearise(p: Pass, node: Apply, varied: list[Node]) -> tuple[dict[Node, Node], list[Apply]]:
@@ -52,6 +53,11 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
 
     # The second kernel reads the first one's inputs only if that has written nothing.
     sources = {tangents[x]: lanes_last(b, block.as_array(b, p.tangents[given[x]])) for x in varied}
+    if all(isinstance(sink, Reduce) for _, sink, _, _ in active):
+        # Sums have their lanes side by side, and so should a small tangent that is read often.
+        for x in varied:
+            if isinstance(given[x].type, Array) and is_reread(given[x], node):
+                sources[tangents[x]] = copy_array(b, sources[tangents[x]])
     for value in (x for x in needed if x.graph is body and x not in sources):
         if value in given and not (attr.target_count and isinstance(given[value].type, Array)):
             sources[value] = given[value]

@@ -10,7 +10,7 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.journal import handing_down
 from letrec.batching.axis.stacks import Axis
 from letrec.ir.builder import Builder, constant
-from letrec.ir.nodes import Graph, Node
+from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, Array, Heap, Scalar, Type, Vector
 from letrec.primitives.array import (
@@ -119,7 +119,7 @@ class Block:
             return one_by_one()[0]
         if not shape or self.size == _MANY or whole(array) in self._by_elements:
             return side_by_side()[0]
-        is_column = rank == 2 and isinstance(array.type, Array) and has_one(array, 1)
+        is_column = rank == 2 and isinstance(array, Apply) and has_one(array, 1)
         is_short = b.emit(LESS, shape[-1 - is_column], b.emit(ADD, count, count))
         return b.branch(is_short, side_by_side, one_by_one)[0]
 

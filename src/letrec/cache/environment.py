@@ -20,7 +20,7 @@ def _source_files(folder: str) -> Iterator[os.DirEntry[str]]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if not entry.is_dir():
             yield entry
-        elif entry.name != "__pycache__":
+        elif entry.name not in ("__pycache__", "prebuilt"):
             yield from _source_files(entry.path)
 
 

@@ -24,7 +24,7 @@ held_over_fork.append(llvm.ffi.lib._lock._lock)
 _serial = itertools.count()
 _OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 PREBUILT = Path(__file__).with_name("prebuilt")
-"""Object files that were compiled when letrec was installed."""
+"""Entries of the cache that were compiled when letrec was installed."""
 _LENGTH_SIZE = 8
 _LONGEST_WHOLE = 700_000
 """Characters of a program. Up to here it is optimised as one, and so inlined at will."""

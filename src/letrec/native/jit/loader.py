@@ -77,6 +77,8 @@ class Shared:
 
     def _image(self) -> Image:
         key = environment.key(linker.identity(Target()), recipes.write(self, {}))
+        if key and (entry := folder.read_shipped(linker.PREBUILT, f"library-{key}")):
+            return Image.follow(*entry, [])
         if key and (entry := folder.read(f"library-{key}")):
             folder.mark_used(f"library-{key}")
             return Image.follow(*entry, [])

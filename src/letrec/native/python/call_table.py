@@ -93,7 +93,7 @@ def row(
 
 
 @cache
-def _routines(call_offset: int) -> tuple[MethodDefinition, int]:
+def routines(call_offset: int) -> tuple[MethodDefinition, int]:
     library = Shared("letrec.native.python.fast_path", "image", (call_offset,), uses_runtime=False)
     return MethodDefinition(library.address(NAME), keywords=True), library.address(FORWARD)
 
@@ -110,7 +110,7 @@ def install(
     `front` is an instance of a `forwarding` class. `same` judges a guard whose value is another
     object of the same class.
     """
-    definition, routine = _routines(call_offset(type(front)))
+    definition, routine = routines(call_offset(type(front)))
     table = tuple(row.words for row in rows)
     front.__call__ = definition.bind((function, table, same, otherwise, tuple(rows), definition))
     forward(front, routine)

@@ -378,6 +378,13 @@ def quaternion(x):
     return math.copysign(math.sqrt(max(0.0, 2 - 2 * math.cos(x[0]))), math.sin(x[0]))
 
 
+def walk(x):
+    place = np.zeros(2)
+    for _ in range(20):
+        place = place + np.sqrt(x[0]) * np.array([1.4, -0.2]) / 20
+    return np.mean(place * place)
+
+
 # Each has the slope (1, 0) at zero, which a zero among its parts would hide.
 HIDDEN = {
     "polar_form": through_polar_form,
@@ -397,6 +404,8 @@ HIDDEN = {
     "probit": lambda x: special.ndtr(special.ndtri(x))[0],
     "fisher": lambda x: np.tanh(np.arctanh(x - 1))[0],
     "parallel": lambda x: 1 / np.sum(1 / (x + np.arange(2))),
+    "geometric_mean": lambda x: np.exp(np.mean(np.log(x + np.arange(2)))) ** 2,
+    "random_walk": walk,
     "gamma": lambda x: 1 / special.gamma(x[0]),
 }
 

@@ -216,3 +216,13 @@ def test_annotations_of_parameters(interpreted):
 
     assert interpreted(grad(f, (0, 1)))([2, 3], (5, 7)) == ([105, 70], (42, 7))
     assert letrec.jvp(interpreted(f), ([2, 3], (5, 7)), ([1.0, 0.0], (1.0, 1)))[1] == 147
+
+
+def test_an_element_that_is_only_computed_with_is_refused_beside_one_that_counts():
+    def f(p, index):
+        return sum(p["w"] * p["n"][index] for _ in range(p["n"][0]))
+
+    given = {"w": 1.0, "n": np.array([2, 300])}
+    with pytest.raises(letrec.CompileError, match=r'p\["n"\]` is an int'):
+        grad(lambda p: sum(p["w"] * p["n"][1] for _ in range(p["n"][0])))(given)
+    assert grad(lambda p: f(p, 0))(given)["w"] == 4

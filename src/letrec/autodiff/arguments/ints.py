@@ -12,6 +12,7 @@ from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import ancestor_in
 from letrec.primitives import scalar
+from letrec.primitives.array import LOAD
 from letrec.primitives.failure import NEW_EXCEPTION
 from letrec.primitives.heap import GET_ITEM, LENGTH
 from letrec.primitives.scalar import Elementwise
@@ -32,10 +33,10 @@ def counting(influence: Influence) -> set[Location]:
 
 
 def fixed_indices(reads: Iterable[Location]) -> frozenset[int] | None:
-    """Where in a list these were read, as the source says it. None if any place may vary."""
+    """Where in a list or vector these were read, by the source. None if any place may vary."""
     found = set()
     for node, _ in reads:
-        if not (isinstance(node, Apply) and node.op is GET_ITEM):
+        if not (isinstance(node, Apply) and node.op in (GET_ITEM, LOAD) and len(node.args) == 2):
             return None
         index = node.args[1]
         if isinstance(index, Apply) and index.op is scalar.ADD:  # counted from the end

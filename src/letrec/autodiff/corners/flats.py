@@ -102,6 +102,7 @@ class Flats:
         undone = self._before(ends.values(), infinite.__contains__)
         yield from (partial(_tilt_at_limit, end, end.op, value) for end, value in ends.items())
         yield from self._holds(ends.values(), infinite)
+        yield from self._squares_of(ends)
         signed = list(self._signed(ends))
         yield from (partial(_tilt_at_zero, *product) for product in signed)
         for log in (log for log in logs if whole(log) in undone):
@@ -163,12 +164,35 @@ class Flats:
         for node in self._of(op.COS, op.COSH):
             if whole(node.args[0]) in phases:
                 yield partial(_tilt_at_zero, node, node.args[0], node.args[0])
+        yield from self._squares_of(filter(self._is_of_a_weight, roots))
         turned = self._after(angles, _through(*_SUMS, *_PRODUCTS))
         waves = (node for node in self._of(op.COS, op.SIN) if whole(node.args[0]) in turned)
         if directions := self._after(waves, _through(*_SUMS[2:], *_PRODUCTS)):
             lengths = (node for node in self.nodes if is_root(node) or is_length(node))
             found = (each for length in lengths for each in self._polar_forms(length, directions))
             yield from (partial(_tilt_at_zero, *product) for product in dict.fromkeys(found))
+
+    def _is_of_a_weight(self, root: Apply) -> bool:
+        """Whether a zero under it is likely, and can move. One in a sum of squares cannot."""
+        x, graph = self.expressions, self.graph
+
+        def is_linear(at: Location) -> bool:
+            is_square = _op(at) is op.MULTIPLY and len({*map(x.number, at[0].args)}) == 1  # type: ignore[union-attr]
+            return _through(*_SUMS, *_PRODUCTS)(at) and not is_square
+
+        if self._before(root.args[:1], is_linear).isdisjoint(graph.seeds):
+            return False
+        multiples = self._after([root], _through(*_SUMS[2:], *_PRODUCTS))
+        return multiples.isdisjoint(whole(node.args[1]) for node in self._of(op.DIVIDE))
+
+    def _squares_of(self, steep: Iterable[Apply]) -> _Edits:
+        """Powers and products of sums of these, such as the variance of `sqrt(v) * noise`."""
+        terms = self._after(steep, _through(*_SUMS, *_PRODUCTS))
+        for node in self._of(op.MULTIPLY, op.POWER) if terms else ():
+            a, b = node.args
+            is_flat = whole(b) in terms if node.op is op.MULTIPLY else (number(b) or 0) > 1
+            if is_flat and whole(a) in terms and node not in self.roots.squares:
+                yield partial(_tilt_at_zero, node, b if node.op is op.MULTIPLY else a, a)
 
     def _polar_forms(
         self, length: Apply, directions: set[Location]

@@ -111,6 +111,8 @@ class _Judge:
             if places := self._places(part, ints):
                 verdict.refused.add(part.route)
                 verdict.places[part.route] = places
+            elif self._has_computed_element(ints):
+                verdict.refused.add(part.route)
             return
         holders = {step.container for step in part.lineage() if isinstance(step.container, Heap)}
         # Promotion copies what holds the int, which neither a write nor a link would then reach.
@@ -133,6 +135,16 @@ class _Judge:
         if not counts or (computes is not None and computes <= counts):
             return None
         return Places(tuple(sorted(counts)), tuple(sorted(computes or ())))
+
+    def _has_computed_element(self, ints: list[Location]) -> bool:
+        """Whether an array that counts at fixed indices is only computed with at another."""
+        arrays = self._influence.destinations(ints)
+        nodes = (node for nodes in self._influence.nodes.values() for node in nodes)
+        reads = [whole(node) for node in nodes if node.args and whole(node.args[0]) in arrays]
+        loads = [at for at in reads if at not in arrays]
+        counts = fixed_indices(self._counting.intersection(loads))
+        computes = fixed_indices(self._useful.intersection(loads))
+        return bool(counts and computes and computes - counts)
 
     def _is_written(self, part: Part, ints: list[Location]) -> bool:
         """Whether the function writes where `Carry` does not go: arrays, and lists of objects."""

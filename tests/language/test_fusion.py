@@ -299,5 +299,16 @@ def test_a_rolled_array_is_read_from_its_pieces(function, target):
         assert compiled.ir(A, B, 1, stage="optimize").count("produce(") == 1
 
 
+def test_a_row_that_goes_backwards():
+    def mirrored(a, b):
+        out = a + 2 * b[:, ::-1]
+        out[:, ::-1] *= a[0, ::-1]
+        return out, (a[:, ::-1] * b).sum(axis=1), a[0] @ b[-1][::-1]
+
+    wide = np.tile(A, 11)
+    rows = [wide, wide[:, :13], wide[:, :5], wide[:, ::-1], wide[:, ::2], wide.T, wide[:, :1]]
+    agrees(mirrored, "native", *((a, np.cos(a)) for a in rows), *((a, a) for a in rows))
+
+
 def test_the_gradient_of_rolled_arrays():
     assert_gradient(lambda a, b: rolled_in_place(a, b, 2) + rolled_stencil(a, b, 1))

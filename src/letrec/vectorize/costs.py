@@ -129,7 +129,7 @@ def vector_cost(graph: Graph, divergence: Divergence) -> float:
         elif node.op in (LOAD, STORE) and not divergence.is_uniform(node):
             *others, last = map(divergence.step, indices_of(node))
             is_dense = last in (1, -1) and all(step == 0 for step in others)
-            total += _ACCESS / _GAIN if is_dense else _ONE_BY_ONE
+            total += _ACCESS / _GAIN if is_dense or divergence.is_repeated(node) else _ONE_BY_ONE
         elif _goes_one_by_one(node) and not divergence.is_uniform(node):
             total += cost_of(node) + _ONE_BY_ONE
         else:

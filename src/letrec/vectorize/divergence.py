@@ -5,11 +5,12 @@ each to the next, and otherwise *varying*. A jump is *divergent* if only some la
 """
 
 from letrec.analysis.moves import receivers
+from letrec.analysis.repetition import is_in_loop
 from letrec.ir.control import EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import INT, Scalar, same_representation
-from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.array import LOAD, STORE, indices_of
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
 from letrec.vectorize.phases import Obstacle
@@ -66,6 +67,13 @@ class Divergence:
         while region and region.owner and not self.is_masked(region):
             region = region.owner.graph
         return region is not None and region.owner is not None
+
+    def is_repeated(self, access: Apply) -> bool:
+        """Whether an inner loop uses the same scattered elements in each of its trips."""
+        trip, (*others, last) = self._trip, [0, *map(self.step, indices_of(access))]
+        is_dense = last in (0, 1, -1) and all(step == 0 for step in others)
+        is_known = all(x in trip.indices or trip.is_fixed(x) for x in indices_of(access))
+        return is_known and not is_dense and trip.is_fixed(access.args[0]) and is_in_loop(access)
 
     def _visit(self, node: Apply) -> None:
         differing = self._differing

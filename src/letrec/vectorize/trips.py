@@ -13,6 +13,7 @@ from letrec.analysis.dependence import Forms
 from letrec.analysis.effects import is_read, place_read
 from letrec.analysis.repetition import doomed
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter
 from letrec.ir.primitive import Effect, Primitive
@@ -180,8 +181,12 @@ class Trip:
             self._operate(node)
 
     def _check(self, test: Node) -> None:
-        """One that every trip makes alike is made once, ahead of them."""
-        if self.is_fixed(test) and self._builder.graph.owner is self._start:
+        """One that trips make alike is made once, ahead of them, unless a flag may guard it."""
+        owners = reachable(
+            filter(None, [self._builder.graph.owner]),
+            lambda node: [node.graph.owner] if node.graph and node.graph.owner else [],
+        )
+        if self.is_fixed(test) and not any(x.op is IF and self.is_fixed(x.args[0]) for x in owners):
             Builder(self.prelude).emit(CHECK, test, type=NONE)
         else:
             self._place(CHECK, test)
@@ -290,7 +295,7 @@ class Trip:
             made = extents[node.attr] if kind is array.EXTENT else self.compute(kind, base)
         elif node in self._choices:
             made = self._keep(node, args, self._choices[node])
-        elif kind is op.REMAINDER and self._is_moving(args[0]) and _is_size(args[1]):
+        elif kind is op.REMAINDER and self._is_moving(args[0]) and self._is_period(node.args[1]):
             self._place(CHECK, _is_within(self.compute, *args))
             made = args[0]
         elif unless_negative(node)[1] and self._is_moving(args[2]):  # which is seldom negative
@@ -337,6 +342,15 @@ class Trip:
     def _is_moving(self, index: Node) -> bool:
         is_int = same_representation(index.type, INT)
         return is_int and bool(self.forms.step(index, lambda x: self.counters.get(x, 0)))
+
+    def _is_period(self, value: Node) -> bool:
+        """An index that is taken modulo a size, or the loop's own bound, seldom wraps round."""
+        limit = self.body.counted.limit
+        bounds = reachable(
+            [limit], lambda x: x.args if isinstance(x, Apply) and not x.regions else ()
+        )
+        is_size = value.is_call(array.EXTENT) or value.is_call(heap.LENGTH)
+        return is_size or (value in bounds and not isinstance(value, Constant))
 
     def _axes(self, value: Node) -> tuple[Node, list[_Axis]]:
         if value in self._views:
@@ -415,11 +429,6 @@ class Trip:
                 node.graph.body.remove(node)
             else:
                 used.update(node.args)
-
-
-def _is_size(value: Node) -> bool:
-    """An index that is taken modulo a size seldom wraps round."""
-    return value.is_call(array.EXTENT) or value.is_call(heap.LENGTH)
 
 
 def _is_whole(type_: Type) -> bool:

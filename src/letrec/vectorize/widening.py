@@ -82,6 +82,8 @@ class ParallelPhase:
         self._labels: dict[Apply, Apply] = {}
         self._waiting: dict[tuple[Primitive, Apply], _Waiting] = {}
         self._cells: dict[TripCell, _Waiting] = {}
+        self._held: dict[Apply, _Waiting] = {}
+        """What an inner loop has gathered, and need not gather again."""
 
     def write(self, variables: Sequence[Node], fresh: Node) -> None:
         """The parallel phase, from the loop's variables. Only the `fresh` lanes count."""
@@ -96,6 +98,10 @@ class ParallelPhase:
         for cell in dict.fromkeys(self._memory.cells.values()):
             assert isinstance(cell.array.type, Array)
             self._cells[cell] = _Waiting(b, self._mask_type, [self._wide(cell.array.type.element)])
+        for node in self._divergence.nodes:
+            is_steady = node.op is LOAD and node.args[0] not in self._memory.sweeps.arrays
+            if is_steady and self._divergence.is_repeated(node):
+                self._held[node] = _Waiting(b, self._mask_type, [self._wide(node.type)])
         *indices, trip, _ = self._plan.trip.block.regions[0].body
         for node in indices:
             self._step(node)
@@ -201,10 +207,11 @@ class ParallelPhase:
         if not (pair and step) or divergence.may_be_masked(check):
             return None
         first, size = map(self._value, pair)
-        last = b.apply(op.ADD, first, step * (self._plan.lanes - 1))
-        tests = b.apply(op.GREATER_EQUAL, first, 0), b.apply(op.GREATER_EQUAL, last, 0)
-        return combine(
-            b, op.AND, True, [*tests, b.emit(op.LESS, last if step > 0 else first, size)]
+        span = step * (self._plan.lanes - 1)
+        lowest = b.apply(op.ADD, first, min(span, 0))
+        room = b.apply(op.SUBTRACT, b.apply(op.MAXIMUM, size, abs(span)), abs(span))
+        return b.emit(
+            op.LESS, *(b.emit(op.CAST, x, type=Scalar(np.uint64)) for x in (lowest, room))
         )
 
     def _lane_by_lane(self, number: Apply) -> Node:
@@ -359,10 +366,18 @@ class ParallelPhase:
         elif self._divergence.is_uniform(node):
             self._values[node] = b.emit(LOAD, *map(self._value, node.args))
         else:
-            found = self._access(node, mask, indices_of(node))
+            found = self._load(node, mask)
             if written:
                 found = b.emit(op.SELECT, written.mask.value, written.values[0].value, found)
             self._values[node] = found
+
+    def _load(self, node: Apply, mask: Node) -> Node:
+        if not (held := self._held.get(node)):
+            return self._access(node, mask, indices_of(node))
+        missing = self._b.emit(op.AND, mask, self._b.emit(op.INVERT, held.mask.value))
+        with self._b.when(self._any(missing)):
+            held.add(missing, [self._access(node, missing, indices_of(node))])
+        return held.values[0].value
 
     def _access(self, node: Apply, mask: Node, indices: Sequence[Node], *stored: Node) -> Node:
         steps = LaneSteps(

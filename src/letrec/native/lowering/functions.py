@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from letrec.analysis.call_graph import call_groups
-from letrec.analysis.loops import CountedLoop
+from letrec.analysis.loops import inductions, repeats
 from letrec.analysis.repetition import repeated_nodes
 from letrec.ir.control import (
     BLOCK,
@@ -235,9 +235,12 @@ class _Function:
     def _spend_on_trip(self, loop: Apply) -> None:
         """A short body would feel a write to the fuel in each trip."""
         is_short = all(node.op not in (LOOP, CALL) for node in loop.regions[0].walk())
-        if is_short and (counted := CountedLoop.of(loop)):
-            (counter,) = self._words(counted.counter)
-            with self.f.when((~counter & _TRIPS_AT_A_TIME - 1).eq(0).intrinsic("expect", False)):
+        found = inductions(loop, repeats(loop)) if is_short else {}
+        steps = [(x, abs(each.stride)) for x, each in found.items() if each.stride]
+        if steps and (step := steps[0][1]).bit_count() == 1 and step <= _TRIPS_AT_A_TIME:
+            (counter,) = self._words(steps[0][0])
+            is_due = (counter + step & step * _TRIPS_AT_A_TIME - 1) < step
+            with self.f.when(is_due.intrinsic("expect", False)):
                 calls.spend(self.f, _TRIPS_AT_A_TIME)
         else:
             calls.spend(self.f)

@@ -24,7 +24,7 @@ from letrec.native.lowering.bodies import Body, literal
 from letrec.native.lowering.chunks import Chunks
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, Nest, Output
-from letrec.native.lowering.operands import Interface
+from letrec.native.lowering.operands import Interface, goes_backwards
 from letrec.native.lowering.reductions import Accumulator
 from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
@@ -124,9 +124,10 @@ class _Writer:
                 data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
                 strides = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank) + strides
                 spans, is_full = _spans(self.node, arg), not is_reread(arg, self.node)
-                dtype = operand.dtype(operand in self.interface.inputs)
+                dtype = operand.dtype(is_input := operand in self.interface.inputs)
+                is_reversed = is_input and dtype.kind in "fiu" and goes_backwards(arg)
                 spacing = next(words) if operand.is_columns else None
-                operands.append(Stream(dtype, data, strides, spans, is_full, spacing))
+                operands.append(Stream(dtype, data, strides, spans, is_full, spacing, is_reversed))
             else:
                 operands.append(literal(f, arg) if isinstance(arg, Constant) else next(words))
         return operands

@@ -38,6 +38,8 @@ _COPIES = 256
 _PANEL, _NARROW_PANEL, _SAME_CACHE_SET = 512, 32, 1024
 """Rows that cross memory are done so many columns at a time, which then stay in cache."""
 _MOST_LANES, _MOST_LANES_IN_A_ROW, _SHORT_ROW = 32, 16, 8
+_SHORT_MASKED_ROW, _FEW_ROWS = 5, 12
+"""A masked vector beats columns from this length of a reduced row, or with so few rows."""
 _COST_OF_A_GATHER, _FEW_VECTORS = 8, 8
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
@@ -68,7 +70,10 @@ class _Loops:
     def write(self, nest: Nest) -> None:
         f = self.f
         if nest.extents[1:]:
-            nest = nest.without_short_rows(min(self.lanes, _SHORT_ROW))
+            least = f.value(I64, min(self.lanes, _SHORT_ROW))
+            if self.masks:
+                least = nest.keeps(-1).select(least, _SHORT_MASKED_ROW)
+            nest = nest.without_short_rows(least, _FEW_ROWS * self.masks)
         full = [x for x in nest.inputs if isinstance(x, Stream) and x.is_full]
         self._is_dense = f.all(self._tests_of_density(nest))
         self._all_vary = f.all([x.strides[-1].ne(0) for x in full])

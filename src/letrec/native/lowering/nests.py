@@ -100,11 +100,12 @@ class Nest:
         reduced = filter(None, (output.reduced for output in self.outputs))
         return self.extents[0].code.all([stream.strides[axis].ne(0) for stream in reduced])
 
-    def without_short_rows(self, least: int) -> Nest:
+    def without_short_rows(self, least: Value, few: int) -> Nest:
         """Goes by columns. Those that are reduced cannot be cut up, and so must stay in cache."""
         *_, rows, length = self.extents
         is_cached = (rows <= _ROWS_IN_CACHE) | self.keeps(-2)
-        return self.exchanged(len(self.extents) - 2, (length < least) & (rows > length) & is_cached)
+        is_tall = (rows > length) & (rows > few)
+        return self.exchanged(len(self.extents) - 2, (length < least) & is_tall & is_cached)
 
     def leaps(self) -> Value:
         """The bitwise or of the strides along a row that are longer than those to the next row."""

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Array
 from letrec.native.layout import Words
 from letrec.native.lowering.arrays import View
-from letrec.primitives.array import INDEX, PART, TRANSPOSE
+from letrec.primitives.array import EXPAND, INDEX, PART, SLICE, TRANSPOSE
 from letrec.primitives.kernel import Into
 from letrec.transforms.fusion.definitions import part_of, unparted
+from letrec.transforms.scalar_rules import number
 
 MOST_COLUMNS = 4
 
@@ -56,6 +58,21 @@ class Operand:
         gap = View.of(other, given[other]).data - view.data
         spacing = gap.binary("sdiv", self.views[other] - place)
         return [view.data + spacing * -place, *view.strides, spacing]
+
+
+def goes_backwards(array: Node) -> bool:
+    """Whether slices have turned the last axis round, as in `x[:k][::-1]`."""
+    assert isinstance(array.type, Array)
+    axis, step = array.type.rank - 1, 1
+    while axis >= 0 and isinstance(array, Apply) and array.op in (EXPAND, INDEX, SLICE):
+        if array.op is SLICE and array.attr == axis:
+            step *= int(number(array.args[3]) or 0)
+        elif isinstance(origin := origin_of_extent(array, axis), tuple):
+            axis = origin[1]
+        else:
+            return False
+        array = array.args[0]
+    return step == -1
 
 
 def _place(view: Node) -> tuple[Node, int] | None:

@@ -43,6 +43,8 @@ class Stream:
     is_full: bool = False
     spacing: Value | None = None
     """How far apart the columns lie, if an element is several. Its dtype then has a shape."""
+    is_reversed: bool = False
+    """Whether it is expected to go down through memory, and is only dense if it does."""
 
     @property
     def part(self) -> np.dtype[Any]:
@@ -57,6 +59,8 @@ class Stream:
     def is_dense(self, may_repeat: bool) -> Value:
         """Whether the elements of a row are adjacent, or else, if it `may_repeat`, all one."""
         stride, size = self.strides[-1], self.dtype.itemsize
+        if self.is_reversed:
+            return stride.eq(-size)
         test = stride.eq(size) | stride.eq(0) if may_repeat else stride.eq(size)
         return test if self.spacing is None else test & self.spacing.eq(self.part.itemsize)
 
@@ -73,7 +77,8 @@ class Stream:
 
     def dense(self) -> Stream:
         """This row, where its elements are known to be adjacent."""
-        return replace(self, strides=[self.data.code.value(I64, self.dtype.itemsize)], spacing=None)
+        size = -self.dtype.itemsize if self.is_reversed else self.dtype.itemsize
+        return replace(self, strides=[self.data.code.value(I64, size)], spacing=None)
 
     def as_one_vector(self, lanes: int) -> Value:
         """The data of this row, or if its stride is zero, a vector of copies of its element."""
@@ -107,6 +112,11 @@ class Stream:
         if is_count(which):
             gather = _gather(self.part, lanes)
             return [gather(f, place, self.strides[0], which) for place in self.places(address)]
+        if self.is_reversed and lanes > 1:
+            lowest, mask = address + (1 - lanes) * self.part.itemsize, which
+            return [
+                _reversed(_get(lowest, self.part, lanes, mask if mask is None else _reversed(mask)))
+            ]
         width = self.dtype.itemsize // self.part.itemsize
         if lanes == 1 or width == 1:
             return [_get(place, self.part, lanes, which) for place in self.places(address)]
@@ -145,6 +155,10 @@ def is_count(which: Value | None) -> TypeGuard[Value]:
 
 def _for_each_part(mask: Value | None, width: int) -> Value | None:
     return None if mask is None else _interleaved([mask] * width)
+
+
+def _reversed(values: Value) -> Value:
+    return values.shuffle(values, range(values.lanes)[::-1])
 
 
 def _interleaved(parts: Sequence[Value]) -> Value:

@@ -15,7 +15,7 @@ from letrec.parallel.trips import Trip
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import advance, get, unless_null, variable
-from letrec.primitives.parallel import PARALLEL, OwnRows
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, OwnRows
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
 _STOP = "stop"
@@ -184,8 +184,8 @@ def _follow(b: Builder, value: Node, route: Route) -> Node:
 def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
     """The loop keeps its head and its end, and goes round once for each wave of pieces."""
     trip, counted = slice_.trip, slice_.trip.counted
-    queues = {str(i): List(value.type) for i, value in enumerate(replay.handed)}
-    result = Record("piece", {_STOP: INT, **queues}) if slice_.serial else None
+    queues = {f"{QUEUE}{i}": List(value.type) for i, value in enumerate(replay.handed)}
+    result = Record(PIECE, {_STOP: INT, **queues}) if slice_.serial else None
     piece = _piece(slice_, list(replay.handed), result)
     given = close_over(piece)
 

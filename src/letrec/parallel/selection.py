@@ -17,6 +17,7 @@ from letrec.parallel.costs import HANDING_OVER, Costs, frequency
 from letrec.parallel.memory import Memory
 from letrec.parallel.outlining import outline
 from letrec.parallel.preparation import hoist_written_fields, merge_limits
+from letrec.parallel.queues import drop_unread_queues
 from letrec.parallel.slices import Replay, SerialSlice
 from letrec.parallel.trips import Obstacle, Trip
 from letrec.primitives.host import CALL_HOST
@@ -27,6 +28,7 @@ _LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
 
 
 def parallelize_loops(entry: Graph) -> dict[Apply, str]:
+    drop_unread_queues(entry)
     selection = Selection(entry)
 
     def plan(trip: Trip) -> Callable[[], None]:

@@ -10,6 +10,8 @@ from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import NONE, Type, Vector
 
 _FEWEST_FOR_LANES = 16
+PIECE, QUEUE = "piece", "queue"
+"""The class of the record that a piece gives, and how the names of its queues start."""
 
 
 class OwnRows(NamedTuple):

@@ -8,6 +8,8 @@ Looking ahead has no effect and never raises. Where it would, or would not pay, 
 it was written.
 """
 
+from itertools import dropwhile
+
 from letrec.analysis.effects import Effects
 from letrec.analysis.rounding import Rounding
 from letrec.batching.lanes.lookahead import look_ahead
@@ -16,9 +18,21 @@ from letrec.batching.lanes.variation import Points
 from letrec.batching.lanes.widening import PointWidener
 from letrec.batching.report import Report
 from letrec.batching.widening.variation import Unfit
+from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph
+from letrec.ir.types import Heap, parts
 from letrec.transforms.simplify import simplify
+
+
+def _require_common_walk(points: Points, call: Apply) -> None:
+    """Lanes that soon part, with no structure to keep them together, gain less than threads."""
+    types = (parameter.type for function in points.functions for parameter in function.parameters)
+    walks_objects = any(isinstance(part, Heap) for type_ in types for part in parts(type_))
+    for function in () if walks_objects else points.functions:
+        rest = dropwhile(lambda node: not points.divides(node), function.walk())
+        if any(node.op is CALL and callee(node) is function for node in rest):
+            raise Unfit("each point recurses to a depth of its own", call)
 
 
 def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
@@ -27,6 +41,7 @@ def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
         try:
             site = Site(call)
             variation = Points(call, site.varying)
+            _require_common_walk(variation, call)
             site.require_no_interference(variation.functions, effects)
             exact = not rounding.is_only_summed(site.body, variation.functions)
             chosen.append((site, PointWidener(variation, exact)))

@@ -145,11 +145,12 @@ class Module:
     def define(self, name: str, prefix: str, code: Code, attributes: str = "") -> None:
         """Add a function. `prefix` is its linkage, convention and result type."""
         parameters = ", ".join(map(str, code.signature))
-        self.add(f"define {prefix} @{name}({parameters}) nounwind {attributes} #0 {code.text()}")
+        body = f"{code.attributes} {code.text()}"
+        self.add(f"define {prefix} @{name}({parameters}) nounwind {attributes} {body}")
 
     def define_once(self, hint: str, result: str, code: Code) -> str:
         """Add a function for another module to call, unless one with its text is here. Name it."""
-        rest = f"({', '.join(map(str, code.signature))}) nounwind #0 {code.text()}"
+        rest = f"({', '.join(map(str, code.signature))}) nounwind {code.attributes} {code.text()}"
 
         def define(name: str) -> str:
             return f"define dso_local {result} @{name}{rest.replace(SELF, f'@{name}')}"

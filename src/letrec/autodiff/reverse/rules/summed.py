@@ -37,7 +37,7 @@ from letrec.primitives.idioms import (
     zeros_like,
 )
 from letrec.primitives.kernel import Into, emit_kernel
-from letrec.primitives.parallel import PARALLEL, SUMMED, grain_of
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, SUMMED, grain_of
 
 _BLOCK_COST, _MOST_PIECES = 4000, 256
 _COST_PER_FLOAT = 8
@@ -170,7 +170,8 @@ class _Sum:
             *(shadows[i] for i in self.private),
             *loop.results,
         ]
-        record = Record("piece", {str(index): part.type for index, part in enumerate(parts)})
+        names = (f"{QUEUE if i < len(self.queues) else 'total'}{i}" for i in range(len(parts)))
+        record = Record(PIECE, dict(zip(names, (part.type for part in parts), strict=True)))
         b.ret(b.emit(NEW_RECORD, *parts, type=record))
         b.graph.result_type = record
         return b.graph, record

@@ -7,6 +7,7 @@ import pytest
 from scripts import in_fresh_process
 
 import letrec
+from letrec.infer.calls import Engine
 
 LAYERS = [
     "platforms",
@@ -37,6 +38,15 @@ def test_a_module_imports_only_from_its_own_layer_and_those_before_it():
         own = layer_of(path.relative_to(root).with_suffix("").parts)
         upward += [(path, LAYERS[layer]) for layer in layers_imported_by(path) if layer > own]
     assert upward == []
+
+
+def test_rules_name_no_class_of_the_engine():
+    """So their annotations are those of `infer/interface.py`, to which mypy holds them."""
+    engine = {cls.__name__ for cls in Engine.__mro__}
+    for path in (Path(letrec.__file__).parent / "semantics").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and str(node.module).startswith("letrec.infer"):
+                assert engine.isdisjoint(alias.name for alias in node.names), path
 
 
 @pytest.mark.parametrize(

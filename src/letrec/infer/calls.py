@@ -26,8 +26,6 @@ from letrec.infer.flow import Label
 from letrec.infer.functions import is_users_function
 from letrec.infer.implementations import implementation_of
 from letrec.infer.interface import CALL_OBJECT, ESCAPING, Wrapper
-from letrec.infer.interface import Caller as Caller
-from letrec.infer.interface import rule as rule
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.origins import told_apart

@@ -126,7 +126,8 @@ def multinomial(self: Any, n: Any, pvals: Any, size: Any = None) -> Any:
     rows = array(broadcast_to(p, result.shape))
 
     def deal(tallies: Any, trials: Any, chances: Any) -> None:
-        store(chances, 0, inactive(load(chances, 0), "multinomial"))
+        for index in range(len(chances)):
+            store(chances, index, inactive(load(chances, index), "multinomial"))
         call("multinomial", None, self, load(trials), tallies, chances, len(chances), setup)
 
     over_stacks(1, deal, result, broadcast_to(n, leading), rows)

@@ -71,7 +71,11 @@ def recursive(w, x, k):
 def solves(w, x, k):
     a = np.kron(np.eye(2), w) + 3 * np.eye(24)
     own = np.linalg.solve(w + np.diag(5 + x * x), x)
-    return np.linalg.solve(a, np.tile(x, 2)), np.linalg.solve(w, np.outer(x, own)), own
+    return (
+        np.linalg.solve(a, np.tile(x, 2)),
+        np.linalg.solve(w, np.outer(x, own)),
+        *np.linalg.slogdet(w + x),
+    )
 
 
 def transforms(w, x, k):
@@ -100,6 +104,24 @@ def hinge(w, x, k):
     return grad(loss)(w)
 
 
+def recurrent(w, x, k):
+    def loss(w):
+        h = x
+        for step in range(len(w) // 4):
+            h = np.tanh(w @ h + w @ (x * step))
+        return h @ h
+
+    return letrec.value_and_grad(loss)(w)
+
+
+def early(w, x, k):
+    h = w @ x
+    if h[0] > 0:
+        return h
+    z = np.concatenate([x, np.tanh(w @ h)])
+    return x if k == 3 else w @ z[k % 12 : k % 12 + 12]
+
+
 def leaves(value):
     if isinstance(value, tuple | list):
         return [leaf for part in value for leaf in leaves(part)]
@@ -124,6 +146,7 @@ def slow(f):
     [
         *(layers, written_in_place, branching, recursive),
         *map(slow, (matrices, unions, solves, transforms, nested, per_example, hinge)),
+        *map(slow, (recurrent, early)),
     ],
 )
 def test_blocks_give_what_the_loop_does(f):
@@ -154,11 +177,19 @@ def test_the_first_item_to_fail_raises():
         mapped(W[:, 1:], x, labels)
 
 
+def changed_after_a_branch(w, x):
+    h = w @ x
+    chosen = h if x[0] > 0 else h * 2
+    h += 1
+    return chosen
+
+
 @pytest.mark.parametrize(
     ("f", "reason"),
     [
         (lambda w, x: np.multiply(w @ x, 2, out=x), "writes to what the items share"),
         (lambda w, x: np.add(w[0], w @ x / 9, out=w[0]), "writes to what the items share"),
+        (changed_after_a_branch, "arrays that change"),
         (lambda w, x: np.sum(w @ x) * np.ones(int(abs(x[0]) * 9)).sum(), "shape of an array"),
     ],
 )
@@ -174,11 +205,24 @@ def test_what_blocks_cannot_do_runs_item_by_item(f, reason):
         np.testing.assert_allclose(got, expected)
 
 
+@pytest.mark.slow
+def test_threads_share_the_blocks_and_the_first_item_to_fail_still_raises():
+    def f(w, x, k):
+        return np.tanh(w @ x)[k] * np.tanh(x @ w)
+
+    mapped, x, labels = vmap(f, (None, 0, 0)), np.tile(X, (900, 1)), np.tile(LABELS, 900)
+    assert "runs in parallel" in mapped.explain(W, x, labels)
+    np.testing.assert_allclose(mapped(W, x, labels), np.tile(*loop(f, W, X, LABELS), (900, 1)))
+    labels[[9000, 20000]] = 77, 99
+    with pytest.raises(IndexError, match="77"):
+        mapped(W, x, labels)
+
+
 def slope_inside(w, x, k):
     return grad(lambda x: np.tanh(w @ x) @ x)(x)
 
 
-@pytest.mark.parametrize("f", [layers, *map(slow, (slope_inside, branching, recursive, matrices))])
+@pytest.mark.parametrize("f", [layers, *map(slow, (slope_inside, early, recursive))])
 def test_blocks_have_derivatives(f):
     def total(w, x):
         found = vmap(f, (None, 0, 0))(w, x, LABELS[:7])

@@ -99,7 +99,7 @@ def test_sparse_derivatives(case, target, is_second):
 
 
 @pytest.mark.parametrize(
-    ("case", "target"), runs(sample(DIFFERENTIABLE, 24, 9), "native", quick_one_in=6)
+    ("case", "target"), runs(sample(DIFFERENTIABLE, 48, 9), "native", quick_one_in=6)
 )
 def test_vmap(case, target):
     check_mapped(case, target)
@@ -109,7 +109,7 @@ OF_REALS = [case for case in SMOOTH if not np.iscomplexobj(case.arguments()[0])]
 
 
 @pytest.mark.parametrize(
-    ("case", "target"), runs(sample(OF_REALS, 48, 13), "interpret", quick_one_in=6)
+    ("case", "target"), runs(sample(OF_REALS, 96, 13), "interpret", quick_one_in=6)
 )
 def test_blocks_of_directions(case, target):
     check_blocks(case, target)

@@ -17,7 +17,7 @@ from letrec.batching.lanes.sites import Site
 from letrec.batching.lanes.variation import Points
 from letrec.batching.lanes.widening import PointWidener
 from letrec.batching.report import Report
-from letrec.batching.widening.variation import Unfit
+from letrec.batching.widening.limits import Unfit
 from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph

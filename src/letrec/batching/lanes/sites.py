@@ -6,7 +6,7 @@ from letrec.analysis.buffers import Buffers
 from letrec.analysis.effects import Effects, is_read, place_read
 from letrec.analysis.repetition import jumps_out
 from letrec.batching.lanes.variation import only_looks
-from letrec.batching.widening.variation import Unfit
+from letrec.batching.widening.limits import Unfit
 from letrec.ir.components import reachable
 from letrec.ir.control import LOOP, RAISE, REPEAT
 from letrec.ir.nodes import Apply, Graph, Node

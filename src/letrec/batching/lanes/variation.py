@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from letrec.analysis.effects import is_read
 from letrec.analysis.moves import Location, all_leaves, type_of
 from letrec.analysis.repetition import is_in_loop
-from letrec.batching.widening.variation import Unfit, Variation, leaves_of
+from letrec.batching.widening.limits import FitVariation, Unfit
+from letrec.batching.widening.variation import leaves_of
 from letrec.ir.control import CALL, RAISE, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
@@ -41,7 +42,7 @@ def _numbers_of(function: Graph) -> list[Location]:
     return [(function, path) for path in all_leaves(number)] if number else []
 
 
-class Points(Variation):
+class Points(FitVariation):
     """What a call runs, when the operands in `varying` are numbers or rows that differ."""
 
     def __init__(self, call: Apply, varying: Iterable[Node]) -> None:

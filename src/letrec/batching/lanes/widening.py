@@ -15,7 +15,7 @@ from letrec.batching.axis.stacks import stack_type
 from letrec.batching.lanes.variation import Points, number_in
 from letrec.batching.widening.forms import Forms, by_member, converted, original_key
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
-from letrec.batching.widening.variation import Unfit
+from letrec.batching.widening.limits import Unfit
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import REPEAT
 from letrec.ir.nodes import Apply, Node

@@ -1,13 +1,16 @@
 """The loop of `vmap` runs a *block* of items at a time, if they work on arrays.
 
-`trips` copies a trip into a function of its own, `batching.widening` adds the axis to it, and
-`blocks` writes the loop that calls the result. Items of scalar code are left to the vectoriser.
+`trips` copies a trip into a function of its own, whose `branches` and `results` are then prepared.
+`batching.widening` adds the axis, and `blocks` writes the loop that calls the copy.
+Items of scalar code are left to the vectoriser.
 """
 
-from letrec.analysis.call_graph import call_groups
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.batching.products import leave_to_blocks, reached_by
+from letrec.ir.components import strongly_connected
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import functions, named_graph
+from letrec.ir.traversal import mentioned, named_graph
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.kernel import KERNEL, UPDATE
@@ -29,11 +32,12 @@ def stack(entry: Graph) -> dict[Apply, str]:
         loop = mark.graph.owner if mark.graph else None
         while loop and loop.op is not LOOP:
             loop = loop.graph.owner if loop.graph else None
-        nodes = list(loop.regions[0].walk()) if loop else []
-        named = (graph for node in nodes for graph in map(named_graph, node.args) if graph)
-        ops = {node.op for node in nodes}.union(n.op for f in functions(*named) for n in f.walk())
+        reached = reached_by(loop) if loop else []
+        ops = {node.op for node in reached}
         if not ops.isdisjoint(_NOT_YET):
             waiting.add(mark)
+            if ops.isdisjoint(CUSTOM) and not _recurses(reached):
+                leave_to_blocks(reached)
             continue
         if loop and not ops.isdisjoint((KERNEL, UPDATE, MATMUL, MATMUL_ADD)):
             from letrec.batching.mapping.blocks import run_in_blocks
@@ -45,6 +49,11 @@ def stack(entry: Graph) -> dict[Apply, str]:
         assert mark.graph
         mark.graph.body.remove(mark)
     return verdicts
+
+
+def _recurses(nodes: list[Apply]) -> bool:
+    named = {graph for node in nodes for graph in map(named_graph, node.args) if graph}
+    return any(map(is_recursive, strongly_connected(named, mentioned)))
 
 
 def _marks(entry: Graph) -> list[tuple[Apply, Graph]]:

@@ -10,16 +10,16 @@ from letrec.analysis.moves import whole
 from letrec.analysis.repetition import loops_around
 from letrec.analysis.rounding import Rounding
 from letrec.batching.mapping.trips import AS_ASSUMED, outline
-from letrec.batching.products import LEFT_OVER
+from letrec.batching.products import leave_to_blocks, reached_by
 from letrec.batching.widening.forms import Forms
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
-from letrec.batching.widening.variation import Unfit, Variation
+from letrec.batching.widening.limits import FitVariation, Unfit
+from letrec.batching.widening.variation import Variation
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import LOOP, REMAINDER
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import functions, mentioned
 from letrec.ir.types import Array
 from letrec.primitives import array as a
 from letrec.primitives import idioms
@@ -54,7 +54,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
         return None
     try:
         trip, free = outline(counted)
-        variation = Variation(trip, [whole(trip.parameters[0])], trip.parameters[0])
+        variation = FitVariation(trip, [whole(trip.parameters[0])], trip.parameters[0])
     except Unfit as unfit:
         reason, position = unfit.args
         return f"run item by item: {reason}" + (f" (line {position.line})" if position else "")
@@ -63,9 +63,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
     widener = _BlockWidener(variation, _is_exact(entry, loop))
     simplify(widener.copies[trip])
     _write_loop(counted, widener, free)
-    for node in _reached(loop):
-        if node.op is a.MATMUL:
-            node.attr = LEFT_OVER
+    leave_to_blocks(reached_by(loop))
     lines = sorted({x.position.line for x in variation.singly if x.position and x.regions})
     where = f", but item by item at line {', '.join(map(str, lines))}" if lines else ""
     return f"run in blocks of items{where}"
@@ -87,13 +85,8 @@ def _only_copies(node: Apply) -> bool:
     return node.op is UPDATE and not node.results and not node.regions[0].body.first.next  # type: ignore[union-attr]
 
 
-def _reached(loop: Apply) -> list[Apply]:
-    graphs = [loop.regions[0], *functions(*mentioned(loop.regions[0]))]
-    return [node for graph in graphs for node in graph.walk()]
-
-
 def _is_exact(entry: Graph, loop: Apply) -> bool:
-    rounding, calls = Rounding(entry), (x for x in _reached(loop) if getattr(x.op, "libm", None))
+    rounding, calls = Rounding(entry), (x for x in reached_by(loop) if getattr(x.op, "libm", None))
     scalar = (x for x in calls if not (x.graph and x.graph.owner and x.graph.owner.op in _WORK))
     return any(map(rounding.is_exact, scalar))
 

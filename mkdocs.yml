@@ -40,6 +40,7 @@ nav:
       - vmap.md
       - batching.md
       - loops.md
+      - threads.md
       - interoperation.md
       - cache.md
       - safety.md

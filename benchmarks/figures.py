@@ -7,7 +7,7 @@ from pathlib import Path
 BENCHMARKS = (
     *("speed", "kernel_speed", "batching", "boundary"),
     *("numpy_speed", "derivatives", "sparse_speed", "gradbench_speed"),
-    *("cores", "threads", "startup", "scaling", "packages", "toolkit"),
+    *("cores", "threads", "long_tapes", "startup", "scaling", "packages", "toolkit"),
 )
 
 

@@ -9,11 +9,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 from unittest import mock
 
-sys.path[0] = str(Path(__file__).parent.parent)
-from robustness.under_valgrind import BEGIN, FAULT, pretend_one_processor
+from under_valgrind import BEGIN, FAULT, TESTS, pretend_one_processor
 
 _UNORDERED = {"take_pieces", "take_chunks", "note_piece", "_give_way", "run_pieces"}
 _FREE_PART_OF_POOL = 896
@@ -57,6 +55,7 @@ def racy(out, count):
 
 
 def run():
+    sys.path[0] = str(TESTS)
     pretend_one_processor()
     show_atomics()
     import numpy as np

@@ -184,6 +184,8 @@ class Memory:
 
     def _require_unchanged(self, value: Node, read: Apply, place: int, serial: set[Node]) -> None:
         trip = self._trip
+        if whole(value) in self._flow.destinations(map(whole, self.rows)):
+            raise Obstacle("a trip may read what another writes", read)
         if isinstance(value.type, Array) and whole(value) in self._outer:
             is_apart = (self._is_new(x) and base(x) is not base(value) for x in self.rows)
             if not all(is_apart) or (self.rows and base(value) in trip.own):

@@ -45,6 +45,26 @@ def show_atomics():
     atomics.read, atomics.update = locked(atomics.read), locked(atomics.update)
 
 
+def excuse_the_callers_counts():
+    """A worker reads an older object's count only to see that it is low, whatever the caller adds.
+
+    So the caller's stores become atomic, which Helgrind takes for reads. A worker's stay as they are.
+    """
+    from letrec.native.assembly import Value
+    from letrec.native.runtime import structures as s
+
+    def store(address, place, value, plain=Value.__setitem__):
+        f = address.code
+        if place is not s.COUNT:
+            return plain(address, place, value)
+        with f.either(f.context[s.IS_AIDE]) as otherwise:
+            plain(address, place, value)
+            otherwise()
+            f.emit(place.type, f"atomicrmw xchg {address}, {f.value(place.type, value)} monotonic")
+
+    Value.__setitem__ = store
+
+
 def fib(n):
     return n if n < 2 else fib(n - 1) + fib(n - 2)
 
@@ -58,6 +78,7 @@ def run():
     sys.path[0] = str(TESTS)
     pretend_one_processor()
     show_atomics()
+    excuse_the_callers_counts()
     import numpy as np
     from parallel import test_gradients as gradients
     from parallel import test_loops as loops
@@ -90,7 +111,8 @@ def run():
         for function, *args in group * 2:
             before = pieces_assisted()
             outcome(function, args)
-            print(f"workers took {pieces_assisted() - before} pieces of {function}")
+            print(f"workers took {pieces_assisted() - before} pieces of {function}", flush=True)
+    os._exit(0)
 
 
 def main():

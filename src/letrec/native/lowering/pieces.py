@@ -34,7 +34,9 @@ def run_pieces(
     args = [*task.parameters[1:], *load(task.parameters[0], places[:passed])]
     task.ret(*(call(task, args, task.value(PTR, 0)) or [task.value(PTR, 0)]))
     unit.module.define(name := unit.module.unique("task"), f"internal {PTR}", task)
-    unit.module.add(f"@{name}.quick = internal global i64 0")
+    unit.module.add(
+        f"@{name}.site = internal global [{pieces.SITE_SIZE} x i8] zeroinitializer, align 8"
+    )
 
     lists = [new_empty_list(f, unit, r.type) for r in node.results if isinstance(r.type, List)]
     firsts = [0, *accumulate(room_for(word.type for word in own) // 8 for own in rest)]
@@ -42,7 +44,7 @@ def run_pieces(
     head = len(table), bool(unit.sharing.written or unit.lent)
     content = np.array([*head, *chain.from_iterable(table)], np.int64).tobytes()
     pointers = [Value(f, PTR, f"@{name}"), given, unit.module.data(f, content)]
-    pointers += lists[0] if lists else f.value(PTR, 0), Value(f, PTR, f"@{name}.quick")
+    pointers += lists[0] if lists else f.value(PTR, 0), Value(f, PTR, f"@{name}.site")
     grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
     flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes)]

@@ -28,6 +28,11 @@ _SAVED_PER_NS = 4
 _LOOKS = 200
 _NONE = 1 << 62
 
+_QUICK, _REST, SITE_SIZE = 0, 8, 16
+"""What each loop remembers: so many trips were too quick to be worth the clock, and so many runs
+are to stay with the caller, since taking over the objects of the last cost more than it gained."""
+_RESTING_RUNS = 100
+
 _offsets: Iterator[int] = numbers(0, 8)
 
 
@@ -36,8 +41,7 @@ def _fields(type_: str, count: int) -> list[Field]:
 
 
 # What generated code says of a job. Its `task(operands, start, stop)` gives a result or null.
-_TASK, _OPERANDS, _TABLE, _RESULTS, _QUICK = _fields(PTR, 5)
-"""The last is a word of the loop's own: so many trips were too quick to be worth the clock."""
+_TASK, _OPERANDS, _TABLE, _RESULTS, _SITE = _fields(PTR, 5)
 _START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE = _fields(I64, 6)
 """Pieces have the fixed length, or if that is zero, some multiple of the grain."""
 GIVEN = _MAY_SHARE.offset + 8
@@ -253,7 +257,10 @@ def _gather(job: Value) -> None:
     f, slots, taken = job.code, job[_SLOTS] + s.PAYLOAD, _taken(job)
     with f.range(0, count := job[_RESULTS].ne(0).select(taken, 0)) as index:
         _keep(job, (slots + index * 8)[s.POINTER])
+    joined = _clock(f)
     aides.promote(f, slots, count)
+    with f.when((_clock(f) - joined) * 2 > joined - job[_BEGAN]):
+        atomics.write(job[_SITE] + _REST, _RESTING_RUNS)
     job[_REACHED] = _start_of_piece(job, taken)
 
 
@@ -309,9 +316,12 @@ def run_wave(f: Code, job: Value) -> None:
 @shared(I64, PTR, part="pieces")
 def run_pieces(f: Code, job: Value) -> None:
     """Makes some of the trips, or all, and gives where it has stopped."""
-    trips, polls, quick = job[_STOP] - job[_START], f.context[s.POLLS], job[_QUICK]
+    trips, polls, quick = job[_STOP] - job[_START], f.context[s.POLLS], job[_SITE] + _QUICK
     is_outermost = f.context[s.JOB].eq(0)
     may_share = job[_MAY_SHARE].ne(0) & is_outermost & (setting(f, "threads") > 1)
+    with f.when(is_resting := may_share & (atomics.read(job[_SITE] + _REST) > 0)):
+        atomics.update("sub", job[_SITE] + _REST, 1)
+    may_share &= ~is_resting
     is_quick = trips <= atomics.read(quick)
     with f.when(job[_FIXED].eq(0) & (is_quick | ~may_share & job[_RESULTS].eq(0))):
         _keep(job, _run(job, job[_START], job[_STOP]))

@@ -333,7 +333,7 @@ CAST = Elementwise(
 def _special(node: Apply) -> Type:
     doubles = all(isinstance(x.type, Scalar) and x.type.dtype == np.float64 for x in node.args)
     require(doubles, node, "scalars of float64")
-    return Scalar(np.float64)
+    return _across(node, node.args, Scalar(np.float64))
 
 
 def _partials_of_attribute(y: Term, *operands: Term) -> tuple[Formula, ...]:

@@ -144,17 +144,20 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     """The code of two modules, as a series of object files.
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
-    run, vectors included, and a few cheap passes do as much for it in a tenth of the time.
+    run, vectors included, and a few cheap passes do as much for it in a tenth of the time. So they do
+    for the parts of a long program in which nothing repeats.
 
     Each file is cached by its text. That serves a program that has been edited or moved in its
     file, and one that cannot be cached as a whole.
     """
     parts = [(tuned, False)]
     if program:
-        from letrec.native.jit.parts import cut
+        from letrec.native.jit.parts import cut, repeats
 
-        whole = cut(program) if len(program) > _LONGEST_WHOLE else [program]
-        parts = [*((text, True) for text in whole), *((text, False) for text in cut(tuned))]
+        parts = [(program, True)]
+        if len(program) > _LONGEST_WHOLE:
+            parts = [(text, repeats(text)) for text in cut(program)]
+        parts += ((text, False) for text in cut(tuned))
     named = {_name(target, *part): part for part in parts}
     codes = {name: _kept(name) for name in named}
     missing = [name for name in named if not codes[name]]

@@ -66,6 +66,11 @@ def _runs(entries: list[_Entry]) -> Iterator[list[_Entry]]:
         yield run
 
 
+def repeats(text: str) -> bool:
+    """Whether it has a loop or a recursion, as each of those polls."""
+    return "@letrec.poll" in text
+
+
 def cut(text: str) -> list[str]:
     """Modules that define what this one does. An empty line follows each of its entries."""
     *texts, metadata = text.split("\n\n")

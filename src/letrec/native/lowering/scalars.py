@@ -164,7 +164,7 @@ def _guarded_multiply(a: Value, b: Value) -> Value:
     def guarded() -> Value:
         return (product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)
 
-    if f.is_compact or a.lanes > 1:
+    if f.is_compact:
         return guarded()
     done = f.label([a.type])
     with f.when(product.ne(product).any()):

@@ -74,7 +74,7 @@ class _Writer:
     def write(self, first: Sequence[Node]) -> list[Node]:
         """Gives the root's variables for the trips that are left."""
         b, nest, band, root = self._b, self._nest, self._band, self._nest.root
-        if band:
+        if band and len(self._copies) == 1:  # with copies, even scalar totals overlap
             lanes = self._ahead.trips(band.parallel[-1])
             self._require(b.apply(op.GREATER_EQUAL, lanes, _FEWEST_LANES))
         self._ahead.write()

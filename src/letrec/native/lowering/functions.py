@@ -31,9 +31,12 @@ from letrec.native.lowering.counts import Counts
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
+from letrec.primitives.array import EXTENT, INDEX, LOAD, STORE, WRITABLE
 from letrec.primitives.depth import DEEPEN
+from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
+from letrec.primitives.lanes import ON_LANES
 from letrec.primitives.parallel import PARALLEL
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
@@ -44,6 +47,7 @@ _TINY = 30
 
 
 _TRIPS_AT_A_TIME = 64
+_QUICK = {IF, BLOCK, CHECK, LOAD, STORE, EXTENT, INDEX, WRITABLE, RETAIN, RELEASE, *ON_LANES}
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,11 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
             attributes = "noinline" if is_long or (function is entry and nodes > _TINY) else ""
             _Function(unit, signatures, function, set(inner), runs_once).write(attributes)
     return signatures[entry]
+
+
+def _is_quick(node: Apply) -> bool:
+    """Whether it takes a few nanoseconds, whatever its operands."""
+    return isinstance(node.op, Elementwise) or node.op in _QUICK or node.op.terminates
 
 
 class _Function:
@@ -234,7 +243,7 @@ class _Function:
 
     def _spend_on_trip(self, loop: Apply) -> None:
         """A short body would feel a write to the fuel in each trip."""
-        is_short = all(node.op not in (LOOP, CALL) for node in loop.regions[0].walk())
+        is_short = all(map(_is_quick, loop.regions[0].walk()))
         found = inductions(loop, repeats(loop)) if is_short else {}
         steps = [(x, abs(each.stride)) for x, each in found.items() if each.stride]
         if steps and (step := steps[0][1]).bit_count() == 1 and step <= _TRIPS_AT_A_TIME:

@@ -48,7 +48,7 @@ def show_atomics():
 def excuse_the_callers_counts():
     """A worker reads an older object's count only to see that it is low, whatever the caller adds.
 
-    So the caller's stores become atomic, which Helgrind takes for reads. A worker's stay as they are.
+    So the caller's stores become atomic, which Helgrind takes for reads. A worker's do not.
     """
     from letrec.native.assembly import Value
     from letrec.native.runtime import structures as s

@@ -13,6 +13,7 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Result
 from letrec.ir.rewrite import rule
 from letrec.ir.traversal import ancestor_in
+from letrec.ir.types import Vector
 from letrec.primitives import array
 from letrec.primitives import scalar as op
 from letrec.primitives.lanes import SUM_LANES
@@ -57,8 +58,12 @@ class _Run:
         self.branch, self.idle = branch, idle
         self.given: dict[Node, Node] = dict(zip(branch.results, idle.args, strict=True))
         self.zeros = {value for value, arg in self.given.items() if _is_zero(arg)}
-        self.shares: set[Node] = set()
-        """The zeros that are cotangents. Unlike the program's own, their sign does not matter."""
+        self.shares: set[Node] = {x for x in self.zeros if isinstance(x.type, Vector)}
+        """The zeros that are cotangents. Unlike the program's own, their sign does not matter.
+
+        Vectors count as such, once one of these zeros `is_scaled` as only a derivative is.
+        """
+        self.is_scaled = False
         self.unchanged: dict[Node, Node] = {}
         """For a value with shares added, that value."""
         self.nodes: dict[Node, None] = {}
@@ -75,7 +80,7 @@ class _Run:
                     place = ancestor_in(node.graph, user)
                     assert place
                     needed_until = max(needed_until, place, key=lambda n: n.order)
-            if self.shares and needed_until.order <= node.order:
+            if self.is_scaled and needed_until.order <= node.order:
                 count = len(nodes)
             node = node.next
         return nodes[:count]
@@ -99,6 +104,7 @@ class _Run:
             )
         args = node.args[node.op is op.SELECT :]
         if node.op is op.GUARDED_MULTIPLY and args[0] in self.zeros:
+            self.is_scaled = True
             self.zeros.add(node)
             self.shares.add(node)
         elif node.op in _KEEP_ZEROS and all(x in self.zeros or _is_zero(x) for x in args):

@@ -144,8 +144,8 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     """The code of two modules, as a series of object files.
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
-    run, vectors included, and a few cheap passes do as much for it in a tenth of the time. So they do
-    for the parts of a long program in which nothing repeats.
+    run, vectors included, and a few cheap passes do as much for it in a tenth of the time. So they
+    do for the parts of a long program in which nothing repeats.
 
     Each file is cached by its text. That serves a program that has been edited or moved in its
     file, and one that cannot be cached as a whole.

@@ -172,6 +172,32 @@ def test_vmap():
     np.testing.assert_allclose(got, list(map(settle, rows)))
 
 
+def mix(x):
+    for _ in range(20):
+        x = np.sin(x) + 0.1 * x[::-1]
+    return x
+
+
+def test_arrays_are_added_up_in_order():
+    def total(rows):
+        found = np.zeros(rows.shape[1])
+        for row in rows:
+            found += mix(row)
+        return found
+
+    rows = rng.random((300, 200))
+    assert_same(shared(letrec.jit(total), rows)[0], total(rows))
+
+
+@pytest.mark.parametrize(
+    "mode", [letrec.jacfwd, pytest.param(letrec.jacrev, marks=pytest.mark.slow)]
+)
+def test_the_blocks_of_a_jacobian(mode):
+    x, direction = rng.random((2, 301))
+    wanted = (mix(x + 1e-6 * direction) - mix(x - 1e-6 * direction)) / 2e-6
+    np.testing.assert_allclose(shared(mode(mix), x)[0] @ direction, wanted, atol=1e-8)
+
+
 def depth(n):
     return 0.5 if n == 0 else math.sqrt(depth(n - 1) + 1)
 

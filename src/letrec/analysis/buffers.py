@@ -90,9 +90,10 @@ class Buffers:
 
     def escapes_before(self, value: Node, use: Apply) -> bool:
         """Whether the array may have a name other than those of its views when `use` starts."""
-        base = self.base.get(value)
-        escape = self._first_escape.get(base) if base else -1
-        return escape is not None and (base is None or escape <= self._time(use, base))
+        if (base := self.base.get(value)) is None:
+            return True
+        escape = self._first_escape.get(base, len(self.order))
+        return escape <= self._time(use, base) and escape != self.order[use]
 
     def is_initialized(self, target: Node) -> bool:
         """Whether all direct writes to the array are over before it escapes."""

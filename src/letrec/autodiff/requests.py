@@ -23,6 +23,7 @@ from letrec.parallel import has_work
 from letrec.primitives.array import STORE, VIEWS
 from letrec.primitives.derivative import (
     ANCHOR,
+    BLOCK_SIZE,
     CARRIER,
     CUSTOM,
     DIRECTION,
@@ -229,6 +230,8 @@ def _drop_rules(manager: Manager) -> None:
     """With the last derivative taken, what only spoke to derivatives means just its value."""
     calls = CALLS - {CALL}
     with manager.transaction(validate=False):
+        for node in _nodes(manager, BLOCK_SIZE):
+            _replace(manager, node, constant(node.attr.most))
         for node in _nodes(manager, STOP_GRADIENT, WITH_SLOPE, *calls, VARIES, ANCHOR, *CUSTOM):
             builder = manager.builder(node)
             if node.op in (STOP_GRADIENT, WITH_SLOPE):

@@ -3,7 +3,6 @@
 A complex number counts as two floats, and a complex array has all its real parts first.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -198,15 +197,8 @@ def weighted(tree: Any, weights: Any) -> Any:
     return np.sum(ravel(tree) * weights)
 
 
-def unfilled(lines: Any, filled: list[int]) -> Iterator[int]:
-    """Where each block of lines starts. Differentiation chooses how many one has."""
-    while filled[0] < len(lines):
-        yield filled[0]
-
-
-def set_lines(lines: Any, filled: list[int], block: Any) -> None:
-    lines[filled[0] : filled[0] + len(block)] = block
-    filled[0] += len(block)
+def set_lines(lines: Any, start: int, block: Any) -> None:
+    lines[start : start + len(block)] = block
 
 
 @takes_unions

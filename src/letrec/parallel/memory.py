@@ -81,7 +81,7 @@ class Memory:
         roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
         self._outer = self._reached_from(roots)
         self.in_order: set[Apply] = set()
-        self._targets: set[Node] = set()
+        self._in_order_only: set[Location] = set()
         for node, target in writes:
             if whole(target) in self._outer:
                 self._keep_in_order(node, target)
@@ -145,15 +145,26 @@ class Memory:
         return not self._buffers.escapes_before(array, self._trip.loop)
 
     def _keep_in_order(self, write: Apply, target: Node) -> None:
-        trip, root = self._trip, base(target)
-        if write not in trip.own or root in trip.own:
+        trip = self._trip
+        if write not in trip.own or write.op is FOREIGN:
             raise Obstacle(_SHARED, write)
-        if isinstance(target.type, Array) and write.op is not FOREIGN and self._is_new(root):
-            views = self._flow.destinations(whole(x) for x in trip.given if base(x) is root)
-            readers = [node for node, value in self._reads if whole(value) in views]
-            if any(base(array) is root for array in self.rows):
+        if isinstance(target.type, Array):
+            origins = self._flow.sources([whole(target)])
+            given = [x for x in trip.given if whole(x) in origins and self._is_new(x)]
+            names = [x for x in trip.given if base(x) in map(base, given)]
+            others = (x for x in (*trip.given, *trip.carried) if x not in names)
+            if whole(target) in self._reached_from(others) or not self.rows.keys().isdisjoint(
+                names
+            ):
                 raise Obstacle(_SHARED, write)
-        elif write.op in (APPEND, SET_ITEM, SET_FIELD) and target.type not in self._seen:
+            views = self._flow.destinations([*origins, *map(whole, names)])
+            readers = [node for node, value in self._reads if whole(value) in views]
+            self._in_order_only |= views
+        elif (
+            write.op in (APPEND, SET_ITEM, SET_FIELD)
+            and target.type not in self._seen
+            and target in trip.given
+        ):
             readers = [
                 node
                 for node, value in self._reads
@@ -162,12 +173,12 @@ class Memory:
                 and (write.op is not SET_FIELD or field_of(node) == field_of(write))
                 and (write.op is not SET_ITEM or node.op is not LENGTH)
             ]
+            self._in_order_only.add(whole(target))
         else:
             raise Obstacle(_SHARED, write)
         if stray := next((node for node in readers if node not in trip.own), None):
             raise Obstacle("a trip reads what another writes", stray)
         self.in_order.update([write], readers)
-        self._targets.add(root)
 
     def require_late_reads_safe(self, serial: set[Node]) -> None:
         """A serial node runs after the rest of its trip, and of other trips."""
@@ -179,7 +190,7 @@ class Memory:
                 if whole(value) not in self._outer:
                     raise Obstacle("what a trip makes depends on the trip before", node)
             for value in _operands(node, Role.READ):
-                if base(value) not in self._targets:
+                if whole(value) not in self._in_order_only:
                     self._require_unchanged(value, node, place, serial)
 
     def _require_unchanged(self, value: Node, read: Apply, place: int, serial: set[Node]) -> None:

@@ -12,7 +12,7 @@ from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import NULL, Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.traversal import named_graph
-from letrec.ir.types import BOOL, FLOAT, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
+from letrec.ir.types import BOOL, FLOAT, INT, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
 from letrec.primitives.failure import Failure
 from letrec.primitives.replay import RECORD, REPLAY
 
@@ -82,6 +82,23 @@ class Directions(tuple[int]):
     """
 
     is_linear = is_singly = False
+    size: "BlockSize"
+    """Each request has its own, so no two are equal."""
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+
+@dataclass(eq=False, repr=False)
+class BlockSize:
+    """Differentiation lowers it to what every use of the request can carry."""
+
+    most: int = 1 << 30
+
+    def __repr__(self) -> str:
+        return ""
+
+
+BLOCK_SIZE = Primitive("block_size", lambda node: INT, roles=Roles())
+"""`block_size[size]()`: the most rows that a `jvp` by `Directions` of that size gives."""
 
 
 RECORDING = Tuple([Array(np.int32, 1), *[Array(np.float64, 1)] * 2])

@@ -20,7 +20,7 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
 from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import EXTENT, PART, STORE, ZEROS
-from letrec.primitives.derivative import CUSTOM, JVP, Custom, Directions
+from letrec.primitives.derivative import BLOCK_SIZE, CUSTOM, JVP, Custom, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
 from letrec.primitives.scalar import ADD, EQUAL, MINIMUM, SUBTRACT
 
@@ -33,7 +33,7 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     if not attr.is_linear:
         activity.require_derivatives()
     if attr.is_singly or function.result_type is NEVER or not _has_blocks(activity, attr):
-        b.ret(_singly(b, function, attr, args, _directions(b, args[attr[0]], start, FEW)))
+        b.ret(_singly(b, function, attr, args, _directions(b, attr, args[attr[0]], start, FEW)))
         return
     arguments = Arguments(b, activity, attr, args)
     block = Block(activity)
@@ -41,7 +41,7 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     dual = duals.of(activity.function)
     duals.build()
 
-    directions = _directions(b, args[attr[0]], start, block.size)
+    directions = _directions(b, attr, args[attr[0]], start, block.size)
     tangents: list[Node] = [null(block.type_of(arg.type)) for arg in args]
     tangents[attr[0]], count = directions, b.emit(EXTENT, directions, attr=0)
     result = block.call(b, dual.function, dual.args(arguments.primals(), tangents), count)
@@ -54,10 +54,10 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
     b.ret(matrix)
 
 
-def _directions(b: Builder, vector: Node, start: Node, most: int) -> Node:
+def _directions(b: Builder, attr: Directions, vector: Node, start: Node, most: int) -> Node:
     """The next rows of the identity."""
-    length = b.emit(EXTENT, vector, attr=0)
-    count = b.apply(MINIMUM, b.emit(SUBTRACT, length, start), most)
+    length, attr.size.most = b.emit(EXTENT, vector, attr=0), min(attr.size.most, most)
+    count = b.apply(MINIMUM, b.emit(SUBTRACT, length, start), b.emit(BLOCK_SIZE, attr=attr.size))
     made = b.emit(ZEROS, count, length, type=_MATRIX)
     with each(b, count, BRIEF) as row:
         b.emit(STORE, made, row, b.emit(ADD, start, row), constant(1.0))

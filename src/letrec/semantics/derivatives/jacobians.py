@@ -11,7 +11,7 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
-from letrec.primitives.derivative import JVP, Directions
+from letrec.primitives.derivative import BLOCK_SIZE, JVP, BlockSize, Directions
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
 from letrec.semantics.derivatives.invocations import (
     Differentiated,
@@ -138,15 +138,14 @@ def _by_blocks(e: Caller, body: Wrapper, vector: Node, kept: list[Node], lines: 
     callee, operands = e.specialize(body, [vector, *kept])
     type_ = NEVER if callee.graph.result_type is NEVER else Array(np.float64, 2)
     attr = Directions([1])  # after the hidden globals
-    attr.is_linear = isinstance(body, _Rows)
-
-    filled = e.call(list, e.pack([constant(0)]))
+    attr.is_linear, attr.size = isinstance(body, _Rows), BlockSize()
 
     def block(start: Node) -> None:
         found = e.emit(JVP, *operands, start, attr=attr, type=type_)
-        e.call(library.set_lines, lines, filled, found)
+        e.call(library.set_lines, lines, start, found)
 
-    e.iterate(e.call(library.unfilled, lines, filled), block)
+    size = e.emit(BLOCK_SIZE, attr=attr.size)
+    e.iterate(e.call(range, constant(0), e.call(len, lines), size), block)
 
 
 def _by_replays(

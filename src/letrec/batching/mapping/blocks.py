@@ -17,7 +17,7 @@ from letrec.batching.widening.limits import FitVariation, Unfit
 from letrec.batching.widening.variation import Variation
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
-from letrec.ir.control import LOOP, REMAINDER
+from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.types import Array
@@ -35,7 +35,7 @@ from letrec.transforms.simplify import simplify
 
 _LARGEST, _ALL, _SHARED = "largest", "all", "shared"
 """Bytes: of a block's largest stack, of all its stacks, and of the largest shared matrix."""
-_FIRST_CACHE, _SECOND_CACHE, _MOST_KEPT = 24 << 10, 256 << 10, 64 << 20
+_FIRST_CACHE, _SECOND_CACHE, _MOST_KEPT = 12 << 10, 256 << 10, 64 << 20
 _FIRST, _ENOUGH, _MOST = 2, 64, 4096
 """Items in a block. With enough, a product of matrices is at its full speed."""
 _STEPS_PER_ARRAY = 24
@@ -184,7 +184,7 @@ def _write_loop(counted: CountedLoop, widener: _BlockWidener, free: Sequence[Nod
             end = w.emit(op.SELECT, has_given_up, start, limit)
             idioms.assign(w, reached, w.emit(op.MINIMUM, idioms.get(w, reached), end))
         w.exit(done, [idioms.get(w, reached)])
-    loop.args, loop.attr = list(done.results), loop.attr or REMAINDER
+    loop.args = list(done.results)
 
 
 def _best_size(w: Builder, state: Node, keeps: bool) -> Node:
@@ -192,12 +192,15 @@ def _best_size(w: Builder, state: Node, keeps: bool) -> Node:
         used = w.apply(op.MAXIMUM, idioms.get(w, state, name), 1)
         return w.emit(op.FLOOR_DIVIDE, w.apply(op.MULTIPLY, _FIRST, room), used)
 
-    size = w.emit(
-        op.MAXIMUM, fitting(_FIRST_CACHE), w.apply(op.MINIMUM, fitting(_SECOND_CACHE), _ENOUGH)
+    # Only products with a shared matrix repay leaving the first cache.
+    shared = idioms.get(w, state, _SHARED)
+    enough = w.apply(op.SELECT, w.apply(op.GREATER, shared, 0), _ENOUGH, 1)
+    sizes = (
+        fitting(_FIRST_CACHE),
+        w.emit(op.MINIMUM, fitting(_SECOND_CACHE), enough),
+        fitting(shared),
     )
-    size = w.apply(
-        op.MINIMUM, w.emit(op.MAXIMUM, size, fitting(idioms.get(w, state, _SHARED))), _MOST
-    )
+    size = w.apply(op.MINIMUM, idioms.combine(w, op.MAXIMUM, 1, sizes), _MOST)
     if keeps:
         size = w.emit(op.MINIMUM, size, fitting(_MOST_KEPT, _ALL))
     return w.emit(op.SELECT, w.apply(op.LESS, size, 16), size, w.apply(op.AND, size, -16))

@@ -33,6 +33,30 @@ def logistic_regression(weights: Any, data: Any) -> Any:
     return np.sum(np.logaddexp(0, data @ weights))
 
 
+def narrow_layer(weights: Any, data: Any) -> Any:
+    return np.sum(np.tanh(data @ weights) ** 2)
+
+
+def stencil(u: Any) -> Any:
+    for _ in range(10):
+        v = u.copy()
+        v[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+        u = v
+    return np.sum(u * u)
+
+
+def stencil_in_jax(u: Any) -> Any:
+    for _ in range(10):
+        u = u.at[1:-1, 1:-1].set(0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]))
+    return jnp.sum(u * u)
+
+
+def small_steps(x: Any) -> Any:
+    for _ in range(1000):
+        x = x * 0.5 + np.sum(x) * 1e-3
+    return x.sum()
+
+
 def monte_carlo(market: Any, shocks: Any) -> Any:
     total = 0.0
     for path in prange(len(shocks)):
@@ -157,6 +181,9 @@ PROGRAMS = [
     Program(long_formula, [1_000_000] * 3, on_jax(long_formula)),
     Program(all_pairs, [2000], on_jax(all_pairs)),
     Program(logistic_regression, [300, (20_000, 300)], on_jax(logistic_regression)),
+    Program(narrow_layer, [(60, 32), (20_000, 60)], on_jax(narrow_layer)),
+    Program(stencil, [(500, 500)], stencil_in_jax),
+    Program(small_steps, [20], None, suits_numba=False),
     Program(monte_carlo, [2, (20_000, 50)], monte_carlo_in_jax),
     Program(pendulums, [2, 10_000], pendulums_in_jax),
     Program(pair_energy, [2000, 2000], pair_energy_in_jax),

@@ -9,7 +9,7 @@ from enum import IntEnum
 TOO_DEEP = "maximum recursion depth exceeded in compiled code (see `letrec.stack_limit`)"
 SMALLEST_STACK, _LARGEST_STACK = 1 << 16, 1 << 44
 DEFAULT_TAPE_LIMIT, _LARGEST_TAPE = 1 << 30, 1 << 60
-MOST_THREADS, _POOL_SIZE = 4096, 1024
+MOST_THREADS, _POOL_SIZE = 4096, 1 << 14
 
 
 class Allocator(IntEnum):

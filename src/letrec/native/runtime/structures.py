@@ -186,6 +186,8 @@ ONE = _context.field(I64)
 AIDES = _context.field(PTR)
 """The contexts in which workers run pieces of this one's loops. Each is null until it is needed."""
 AIDE_COUNT = _context.field(I64)
+NUMBER = _context.field(I64)
+"""Of a worker, from 1 on. It is zero for a caller."""
 IS_AIDE = _context.field(I1, 1)
 POOLED_SIZES = _context.field(I64)
 """The largest block that goes to a free list."""

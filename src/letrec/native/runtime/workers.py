@@ -1,7 +1,8 @@
 """The threads that help a call with large work. Each has a context of its own, and no host.
 
-A *task* is a routine `(argument, index)` that does one *chunk*. Threads take the next index as they
-come free. How work is cut up never depends on their number, so neither does any result.
+A *task* is a routine `(argument, index)` that does one *chunk*. Each thread starts on its own *share*
+of them, whose data it may still have in its cache from the last task, and then helps with the
+others. How work is cut up never depends on their number, so neither does any result.
 
 There is one pool, and a call that finds it in use does all its chunks itself. A worker that has
 nothing to do looks again for a moment, then sleeps, and after a second ends.
@@ -26,8 +27,10 @@ _BLOCK_SIGNALS = 1 if sys.platform == "darwin" else 0
 
 # The pool, which starts as zeros and is zeroed again in the child of a fork.
 _IS_BUSY, _IS_READY, _WORKERS, _TASK, _ARGUMENT, _COUNT, _IS_OFF, _HAS_FAILED = range(0, 64, 8)
-_NEXT, _SEATS, _LEFT, _LOCK, _WAKING, _ASSISTED = range(128, 896, 128)
+_SHARES, _SEATS, _LEFT, _LOCK, _WAKING, _ASSISTED = range(128, 896, 128)
 """Each of these has lines of the cache to itself. A worker takes a *seat* to join a task."""
+_NEXT, _LINE, _MOST_SHARES = 1024, 128, 64
+"""The next chunk of each *share* of a task, a line apart."""
 
 
 def address_of_busy() -> int:
@@ -73,10 +76,14 @@ def take_chunks(f: Code) -> None:
     with f.when(libc.setjmp(f, f.context + s.JUMP_BUFFER.offset).ne(0)):
         f.ret(f.value(I1, False))
     task, argument = (_pool(f, offset)[s.POINTER] for offset in (_TASK, _ARGUMENT))
-    with f.loop() as done:
-        index = _update(f, "add", _NEXT, 1)
-        f.leave_if((index >= _read(f, _COUNT)) | _read(f, _IS_OFF).ne(0), done)
-        _do_chunk(f, task, argument, index)
+    count, shares = _read(f, _COUNT), _read(f, _SHARES)
+    with f.range(0, shares) as turn:
+        share = (f.context[s.NUMBER] + turn).binary("urem", shares)
+        end = (count * (share + 1)).binary("udiv", shares)
+        with f.loop() as done:
+            index = atomics.update("add", _pool(f, _NEXT) + share * _LINE, 1)
+            f.leave_if((index >= end) | _read(f, _IS_OFF).ne(0), done)
+            _do_chunk(f, task, argument, index)
     f.ret(f.value(I1, True))
 
 
@@ -145,6 +152,7 @@ def _hire(f: Code, wanted: Value) -> None:
         context = libc.calloc(f, 1, s.CONTEXT_SIZE)
         f.leave_if(context.eq(0), done)
         contexts.prepare(context)
+        context[s.NUMBER] = _read(f, _WORKERS) + 1
         context[s.HOST_POLL], context[s.IS_IN_CHUNK] = poll_of_worker.pointer(f), True
         with f.when(libc.thread_create(f, thread, 0, work.pointer(f), context).ne(0)):
             libc.free(f, context)
@@ -165,7 +173,16 @@ def offer(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -
         libc.mutex_init(f, _pool(f, _LOCK), 0)
         libc.cond_init(f, _pool(f, _WAKING), 0)
     _pool(f, _TASK)[s.POINTER], _pool(f, _ARGUMENT)[s.POINTER] = task, argument
-    for offset, number in {_COUNT: count, _NEXT: 0, _LEFT: 0, _IS_OFF: 0, _HAS_FAILED: 0}.items():
+    shares = (helpers + 1).intrinsic("smin", _MOST_SHARES)
+    with f.range(0, shares) as share:
+        (_pool(f, _NEXT) + share * _LINE)[s.INTEGER] = (count * share).binary("udiv", shares)
+    for offset, number in {
+        _COUNT: count,
+        _SHARES: shares,
+        _LEFT: 0,
+        _IS_OFF: 0,
+        _HAS_FAILED: 0,
+    }.items():
         _update(f, "xchg", offset, number)  # type: ignore[arg-type]
     _update(f, "xchg", _SEATS, helpers)
     with _locked(f):

@@ -17,7 +17,7 @@ from letrec.analysis import CallGraph, TypeProperties
 from letrec.ir import ANY, FLOAT, INT, Apply, Builder, Graph, Manager, Primitive, Record, constant
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, XOR
 from letrec.transforms.inlining import inline_single_calls
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.simplify import RULES, simplify
 
 Work = Callable[[], object]

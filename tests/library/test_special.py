@@ -13,7 +13,7 @@ import letrec
 import letrec.semantics.special
 from letrec.host.routines import SpecialLoop
 from letrec.library.scipy.special.formulas import FORMULAS
-from letrec.library.scipy.special.terms import COMPLEX_SLOPES, SLOPES, Output
+from letrec.library.scipy.special.terms import COMPLEX_SLOPES, SLOPES, SpecialCall
 from letrec.primitives.scalar import Term
 
 UFUNCS = {u.__name__: u for u in vars(special).values() if isinstance(u, np.ufunc)}
@@ -80,7 +80,7 @@ def outputs_with_slopes():
         for name in rules:
             choices = loops(getattr(special._ufuncs, name))
             loop = next(o for o in choices if ("D" in o.operands) == (rules is not SLOPES))
-            yield from (Output(loop, at) for at in range(len(loop.results.replace("D", "dd"))))
+            yield from (SpecialCall(loop, at) for at in range(len(loop.results.replace("D", "dd"))))
 
 
 def test_slopes_agree_with_differences():

@@ -86,7 +86,7 @@ def run():
 
     import letrec
     from letrec.native.runtime.workers import pieces_assisted
-    from letrec.parallel.memory import Memory
+    from letrec.parallel.memory import TripMemory
 
     rng = np.random.default_rng(0)
     table, springs = rng.random((200, 50)), [gradients.Spring(0.5, rng.random(12), 1)]
@@ -103,7 +103,7 @@ def run():
     letrec.threads(1)
     for function, *args in calls:
         outcome(function, args)
-    with mock.patch.object(Memory, "_keep_in_order"):
+    with mock.patch.object(TripMemory, "_keep_in_order"):
         outcome(planted[0], planted[1:])
     letrec.threads(3)
     for mark, group in ((BEGIN, calls), (FAULT, [planted])):

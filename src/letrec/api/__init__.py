@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
 from letrec.driver.compiled import Compiled
-from letrec.host.closures import Closure
+from letrec.host.closures import CompiledClosure
 from letrec.library.registry import takes_unions, when_compiling
 from letrec.native import Target
 
@@ -33,7 +33,7 @@ def jit(f: Any = None, *, target: str | Target = "native", batch: bool = True) -
     return make if f is None else make(f)
 
 
-Closure.call = Compiled(operator.call, may_disable=False)
+CompiledClosure.call = Compiled(operator.call, may_disable=False)
 
 
 @when_compiling

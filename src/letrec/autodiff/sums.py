@@ -29,8 +29,8 @@ from letrec.parallel.outlining import (
 )
 from letrec.parallel.rows import RowFinder
 from letrec.parallel.selection import Selection
-from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, Replay, SerialSlice
-from letrec.parallel.trips import Obstacle, Trip
+from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, SerialSlice, SliceRun
+from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.aggregate import HAS_TAG, RETAG
 from letrec.primitives.array import SCATTER
 from letrec.primitives.heap import APPEND, NEW_LIST
@@ -49,11 +49,11 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
     selection = Selection(entry)
     low_costs = Costs(_FEW_TRIPS)
 
-    def plan(trip: Trip) -> Callable[[], None]:
+    def plan(trip: SharedTrip) -> Callable[[], None]:
         if trip.loop in repeated:
-            raise Obstacle("under a gradient, it is inside another loop")
+            raise Unshareable("under a gradient, it is inside another loop")
         if any(node.op is SCATTER and node.attr for node in trip.home.walk()):
-            raise Obstacle("its products are batched instead")
+            raise Unshareable("its products are batched instead")
         slice_, replay, memory = selection.slices(trip)
         if (
             memory.rows
@@ -61,20 +61,20 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
             or slice_.tails
             or any(n.op is LOOP for n in slice_.nodes)
         ):
-            raise Obstacle(_NO_SUM, next(iter(memory.in_order), None))
+            raise Unshareable(_NO_SUM, next(iter(memory.in_order), None))
         total, cost = _the_sum(slice_, replay), low_costs.of(trip.nodes, trip)
         return partial(_rewrite, slice_, replay, total, cost, partial(selection.retract, trip.loop))
 
     return selection.transform(homes, plan)
 
 
-def _the_sum(slice_: SerialSlice, replay: Replay) -> Node:
+def _the_sum(slice_: SerialSlice, replay: SliceRun) -> Node:
     """The one float that goes round. Whatever it holds, a trip adds the same terms to it."""
     trip, serial = slice_.trip, slice_.serial
     totals = [x for x in trip.carried if leaves(x.type)]
     passed = (leaf for x in (*totals, *replay.handed) for leaf in leaves(x.type).values())
     if len(totals) != 1 or not all(map(is_float, passed)):
-        raise Obstacle(_NO_SUM)
+        raise Unshareable(_NO_SUM)
     sums, tags, terms = set[Node](totals), set[Node](), dict[Apply, tuple[object, Node]]()
     for node in trip.nodes:
         if not (places := [index for index, arg in enumerate(node.args) if arg in sums]):
@@ -92,23 +92,23 @@ def _the_sum(slice_: SerialSlice, replay: Replay) -> Node:
         elif is_choice or node.op is RETAG or (node.op is CAST and is_float(node.type)):
             sums.add(node)
         elif node.op not in OVERFLOW_TESTS:
-            raise Obstacle(_NO_SUM, node)
+            raise Unshareable(_NO_SUM, node)
     for node in trip.nodes:
         pairs = zip(node.args, receivers(node), strict=True) if node.op in BINDERS else ()
         if any((x in sums) != (to in sums) for x, to in pairs):
-            raise Obstacle(_NO_SUM, node)
+            raise Unshareable(_NO_SUM, node)
         touches = any(not sums.isdisjoint((*step.args, *step.results)) for step in subtree(node))
         if node.regions and node in serial and touches:
             # Such as `sum` has, for a total that starts as the int 0.
             arms = [[terms[n] for n in arm.walk() if n in terms] for arm in node.regions]
             if node.op is not IF or node.args[0] not in tags or arms[0] != arms[1]:
-                raise Obstacle(_NO_SUM, node)
+                raise Unshareable(_NO_SUM, node)
     if not {x for x in trip.carried if x in sums} <= {*totals}:
-        raise Obstacle(_NO_SUM)
+        raise Unshareable(_NO_SUM)
     return totals[0]
 
 
-def _piece(slice_: SerialSlice, replay: Replay, total: Node) -> Graph:
+def _piece(slice_: SerialSlice, replay: SliceRun, total: Node) -> Graph:
     """`(start, stop, *queues)` gives the sum of its trips' terms. What it queues is constant."""
     trip = slice_.trip
     b, start, stop = start_piece(trip)
@@ -142,7 +142,7 @@ def _with_floats(b: Builder, value: Node, change: Callable[[Node], Node]) -> Nod
 
 
 def _rewrite(
-    slice_: SerialSlice, replay: Replay, total: Node, cost: float, retract: Callable[[str], None]
+    slice_: SerialSlice, replay: SliceRun, total: Node, cost: float, retract: Callable[[str], None]
 ) -> None:
     trip, piece = slice_.trip, _piece(slice_, replay, total)
     b = Builder(Graph(), position=trip.loop.position)

@@ -12,7 +12,7 @@ import letrec.semantics  # noqa: F401  (registers the rules)
 from letrec import pipeline
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
-from letrec.driver.specialization import Specialization, Task
+from letrec.driver.specialization import CompiledCase, Job
 from letrec.errors import Position
 from letrec.frontend.functions import lower
 from letrec.host.bindings import Binding
@@ -34,7 +34,7 @@ def stages() -> list[str]:
 
 
 def _infer(
-    task: Task, values: Sequence[Any], keywords: tuple[str, ...], earlier: Sequence[Inputs] = ()
+    task: Job, values: Sequence[Any], keywords: tuple[str, ...], earlier: Sequence[Inputs] = ()
 ) -> Inferred:
     source, hints = values[0], []
     if inspect.isfunction(source):
@@ -46,12 +46,12 @@ def _infer(
 
 
 def specialize(
-    task: Task,
+    task: Job,
     values: Sequence[Any],
     keywords: tuple[str, ...],
-    current: Sequence[Specialization],
+    current: Sequence[CompiledCase],
     has_overflowed: bool,
-) -> Specialization:
+) -> CompiledCase:
     """Compile a call. It may widen one of the `current` versions, which it has failed to fit."""
     earlier = [known.inputs for known in current if known.inputs]
     inferred = _infer(task, values, keywords, earlier)
@@ -61,7 +61,7 @@ def specialize(
     passes = _passes(task, inferred, sample, has_overflowed)
     pipeline.run(passes, inferred.entry.function)
     compiled = task.target and compile_entry(inferred.entry, task.target)
-    made = Specialization(
+    made = CompiledCase(
         signature,
         len(values),
         keywords,
@@ -81,7 +81,7 @@ def specialize(
 
 
 def _passes(
-    task: Task, inferred: Inferred, sample: Sequence[Any] | None, has_overflowed: bool
+    task: Job, inferred: Inferred, sample: Sequence[Any] | None, has_overflowed: bool
 ) -> pipeline.Passes:
     is_tight = has_overflowed or (bool(task.target) and tape_limit() != DEFAULT_TAPE_LIMIT)
     writes_back = bool(inferred.entry.sharing.written)
@@ -146,7 +146,7 @@ def _mentioned(types: Iterable[Type]) -> list[Any]:
 
 
 def prepare(
-    task: Task, values: Sequence[Any], keywords: tuple[str, ...], has_overflowed: bool = False
+    task: Job, values: Sequence[Any], keywords: tuple[str, ...], has_overflowed: bool = False
 ) -> tuple[Inferred, Callable[..., dict[str, Any]]]:
     """The typed program for one call, and what runs its passes up to a stage."""
     inferred = _infer(task, values, keywords)
@@ -171,7 +171,7 @@ def verdicts(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     return [*_of_loops(reports), *(reports["batch"].verdicts.items() if reports["batch"] else ())]
 
 
-def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
+def text(task: Job, values: Sequence[Any], keywords: tuple[str, ...], stage: str) -> str:
     """The program for a call after one of the `stages`."""
     from letrec.ir.printer import show
 
@@ -189,7 +189,7 @@ def text(task: Task, values: Sequence[Any], keywords: tuple[str, ...], stage: st
     return show(entry.function)
 
 
-def explanation(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
+def explanation(task: Job, values: Sequence[Any], keywords: tuple[str, ...]) -> str:
     """What becomes of the loops and products of a call, and the stops that it may reach."""
     inferred, run_passes = prepare(task, values, keywords)
     reports = run_passes("vectorize")

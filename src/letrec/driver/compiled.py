@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from letrec.cache.recipes import Absent, find
 from letrec.driver.dispatch import Dispatcher, compiler, load_compiler
-from letrec.driver.specialization import Task
+from letrec.driver.specialization import Job
 from letrec.host.wrappers import Derivative, Lowered, Request, Transparent
 from letrec.native.python.forwarding import forwarding
 from letrec.native.target import Target
 
 if TYPE_CHECKING:
-    from letrec.driver.profiles import Profile
+    from letrec.driver.reports import Profile
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -70,7 +70,7 @@ class Compiled(Transparent, Generic[P, R]):
         self._target = target
         machine = Target() if target == "native" else target if isinstance(target, Target) else None
         in_python = may_disable and not requests and not isinstance(source, Lowered)
-        task = Task(requests, machine, bool(batch))
+        task = Job(requests, machine, bool(batch))
         self._dispatcher = Dispatcher(self, source, task, runs_in_python=in_python)
         object.__setattr__(self, "__call__", self._dispatcher.call)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from letrec.cache import environment, folder  # noqa: F401  (it notes the time of the import)
 from letrec.driver.pools import KEPT_SPECIALIZATIONS, pool_of
-from letrec.driver.specialization import Specialization, Task, same
+from letrec.driver.specialization import CompiledCase, Job, same
 from letrec.errors import CompileError, Position
 from letrec.frontend.defaults import Default
 from letrec.host.entry import Mismatch, TapeOverflow
@@ -91,7 +91,7 @@ def _stored() -> Any:
     return sys.modules["letrec.driver.stored"]
 
 
-def _row(made: Specialization, values: Sequence[Any]) -> "Row":
+def _row(made: CompiledCase, values: Sequence[Any]) -> "Row":
     from letrec.native.python.call_table import row
 
     guards = {key: value for key, value in made.guards.items() if type(key) is not Default}
@@ -116,9 +116,9 @@ class Dispatcher:
     that the user holds, serve the same calls without it.
     """
 
-    def __init__(self, front: Any, source: Any, task: Task, *, runs_in_python: bool) -> None:
+    def __init__(self, front: Any, source: Any, task: Job, *, runs_in_python: bool) -> None:
         self.source, self.task = source, task
-        self.used: tuple[Specialization, ...] = ()
+        self.used: tuple[CompiledCase, ...] = ()
         """The specializations that have served a call, the newest first."""
         self._front, self._runs_in_python = weakref.ref(front), runs_in_python
         self._pool = pool_of(source)
@@ -154,12 +154,12 @@ class Dispatcher:
 
     def _candidates(
         self, values: Sequence[Any], keywords: tuple[str, ...]
-    ) -> Iterator[tuple[Specialization, str | None]]:
+    ) -> Iterator[tuple[CompiledCase, str | None]]:
         """Code that is right if the types are, the cheapest first, with its name if from disk.
 
         No lock is held at a `yield`.
         """
-        seen: set[Specialization] = set()
+        seen: set[CompiledCase] = set()
         entries: list[str] | None = None if self.task.target else []
         while True:
             for known in (*self.used, *self._pool[self.task]):
@@ -185,7 +185,7 @@ class Dispatcher:
             if not entry and had_overflowed == self.has_overflowed:
                 return
 
-    def _adopt(self, made: Specialization, entry: str | None, values: Sequence[Any]) -> None:
+    def _adopt(self, made: CompiledCase, entry: str | None, values: Sequence[Any]) -> None:
         if entry:
             log.info("loaded %s%s from the cache", self.name, made.signature)
             self._pool.add(self.task, made)
@@ -199,7 +199,7 @@ class Dispatcher:
                 installed = self.used
                 install(front, self.source, [s.row for s in installed if s.row], same, self.call)
 
-    def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization:
+    def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> CompiledCase:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]
         current = [known for known in at_hand if not known.objection(values, keywords)]
         if self.has_overflowed:

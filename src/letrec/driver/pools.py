@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.driver.specialization import Specialization, Task
+from letrec.driver.specialization import CompiledCase, Job
 from letrec.host.reflection import POOL
 from letrec.host.wrappers import Lowered, Transparent
 
@@ -23,13 +23,13 @@ class Pool:
 
     def __init__(self, identity: object) -> None:
         self._identity = identity
-        self._specializations: dict[Task, tuple[Specialization, ...]] = {}
+        self._specializations: dict[Job, tuple[CompiledCase, ...]] = {}
 
-    def __getitem__(self, task: Task) -> tuple[Specialization, ...]:
+    def __getitem__(self, task: Job) -> tuple[CompiledCase, ...]:
         """The oldest first."""
         return self._specializations.get(task, ())
 
-    def add(self, task: Task, made: Specialization) -> None:
+    def add(self, task: Job, made: CompiledCase) -> None:
         self._specializations[task] = (*self[task], made)[-KEPT_SPECIALIZATIONS:]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,8 +9,8 @@ from typing import Any
 from letrec.analysis.aliases import Aliases
 from letrec.driver.compilation import prepare, verdicts
 from letrec.driver.dispatch import Dispatcher, compiler
-from letrec.driver.profiles import Profile, ProfiledLine
-from letrec.driver.specialization import Specialization
+from letrec.driver.reports import Profile, ProfiledLine
+from letrec.driver.specialization import CompiledCase
 from letrec.host.entry import Entry, TapeOverflow
 from letrec.locks import uninterrupted
 from letrec.native.target import Target
@@ -46,7 +46,7 @@ def _profile(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, A
             notes[at.file, at.line].append(" ".join(verdict.replace("^", "").split()))
         probes = Probes(inferred.entry.function)
         code = build(inferred.entry, task.target or Target(), probes)[0].load()
-    call = Specialization("", len(values), keywords, {}, {}, {}, inferred.externals, code)
+    call = CompiledCase("", len(values), keywords, {}, {}, {}, inferred.externals, code)
     with sampling(probes.table.ctypes.data, 2 * len(probes.lines) + 2) as counts:
         calls, started = 0, time.perf_counter()
         while True:

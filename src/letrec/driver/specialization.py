@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Task:
+class Job:
     """What is to be made of a function: its derivatives, innermost first, and where they run."""
 
     requests: tuple[Request, ...]
@@ -42,7 +42,7 @@ def _same_items(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
 
 
 @dataclass(eq=False)
-class Specialization:
+class CompiledCase:
     """Code for one kind of call.
 
     The values of a call are the function itself, its positional arguments, and those that are
@@ -82,7 +82,7 @@ class Specialization:
             for binding, value in self.assumed.items()
         )
 
-    def differs_only_in_sizes(self, other: Specialization) -> bool:
+    def differs_only_in_sizes(self, other: CompiledCase) -> bool:
         """Whether the two were compiled for the same types and constants."""
         return (
             (self.signature, self.keywords) == (other.signature, other.keywords)

@@ -12,7 +12,7 @@ from letrec.cache import environment, folder, recipes
 from letrec.cache.fingerprints import code_digest
 from letrec.cache.recipes import Absent, Uncacheable
 from letrec.cache.world import Reading, World
-from letrec.driver.specialization import Specialization, Task, same
+from letrec.driver.specialization import CompiledCase, Job, same
 from letrec.host.wrappers import unwrapped
 from letrec.locks import log
 from letrec.native.jit import linker
@@ -22,7 +22,7 @@ from letrec.native.python.executable import Executable
 _KEPT_VARIANTS = 16
 
 
-def _prefix(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str | None:
+def _prefix(task: Job, values: Sequence[Any], keywords: tuple[str, ...]) -> str | None:
     assert task.target
     function = unwrapped(values[0])
     for holder in ("func", "__func__"):
@@ -37,7 +37,7 @@ def _prefix(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> str
     return key and f"program-{key}-"
 
 
-def variants(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> list[str]:
+def variants(task: Job, values: Sequence[Any], keywords: tuple[str, ...]) -> list[str]:
     """The names of the entries that may serve a call."""
     try:
         prefix = _prefix(task, values, keywords) if folder.limit() else None
@@ -47,7 +47,7 @@ def variants(task: Task, values: Sequence[Any], keywords: tuple[str, ...]) -> li
     return folder.names(prefix) if prefix else []
 
 
-def load(name: str, values: Sequence[Any], keywords: tuple[str, ...]) -> Specialization | None:
+def load(name: str, values: Sequence[Any], keywords: tuple[str, ...]) -> CompiledCase | None:
     """The code of an entry, if all that it was compiled from is the same in this process."""
     try:
         entry = folder.read(name)
@@ -61,7 +61,7 @@ def load(name: str, values: Sequence[Any], keywords: tuple[str, ...]) -> Special
 
 def _load(
     header: Any, code: bytes, values: Sequence[Any], keywords: tuple[str, ...]
-) -> Specialization | None:
+) -> CompiledCase | None:
     world = World(values)
     for step in header["steps"]:
         world.take(step)
@@ -72,7 +72,7 @@ def _load(
         return None
     guarded = dict.fromkeys(guarded)
     image = Image.follow(header["image"], code, world.objects)
-    return Specialization(
+    return CompiledCase(
         header["signature"],
         len(values),
         keywords,
@@ -85,9 +85,9 @@ def _load(
 
 
 def store(
-    task: Task,
+    task: Job,
     values: Sequence[Any],
-    made: Specialization,
+    made: CompiledCase,
     executable: Executable,
     reading: Callable[[], Reading],
 ) -> None:
@@ -104,7 +104,7 @@ def store(
 def _store(
     prefix: str,
     values: Sequence[Any],
-    made: Specialization,
+    made: CompiledCase,
     executable: Executable,
     reading: Reading,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from letrec.errors import Position
 from letrec.frontend import ops
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.frontend.scopes import Scope
 from letrec.host.bindings import Binding
 from letrec.ir.builder import Builder, constant
@@ -20,13 +20,13 @@ from letrec.ir.types import ANY, NONE
 
 
 @dataclass(frozen=True)
-class Cell:
+class SharedVariable:
     """A variable that closures share: `node` is the cell."""
 
     node: Node
 
 
-Place = Slot | Cell | Function | Binding
+Place = Local | SharedVariable | Function | Binding
 """Where a name lives. A `Function` is a local function that its group refers to directly."""
 
 
@@ -76,21 +76,21 @@ class Emitter:
 
     def place(self, name: str) -> Place:
         place = self.places.get(name) or Binding(self.home.globals, name)
-        if isinstance(place, Slot) and place.scope is not self.slot_scope:
+        if isinstance(place, Local) and place.scope is not self.slot_scope:
             place.pinned = True
         return place
 
     def declare(self, name: str, *, cell: bool) -> None:
         if cell:
-            self.places[name] = Cell(self.emit(ops.NEW_CELL, attr=name))
+            self.places[name] = SharedVariable(self.emit(ops.NEW_CELL, attr=name))
         else:
-            self.places[name] = Slot(name, self.slot_scope)
+            self.places[name] = Local(name, self.slot_scope)
 
     def load(self, name: str) -> Node:
         match self.place(name):
-            case Slot() as slot:
+            case Local() as slot:
                 return self.get(slot)
-            case Cell(node):
+            case SharedVariable(node):
                 return self.emit(ops.GET_CELL, node, attr=name)
             case Function() as function:
                 return function.constant()
@@ -99,23 +99,23 @@ class Emitter:
 
     def store(self, name: str, value: Node) -> None:
         match self.place(name):
-            case Slot() as slot:
+            case Local() as slot:
                 self.set(slot, value)
-            case Cell(node):
+            case SharedVariable(node):
                 self.emit(ops.SET_CELL, node, value, attr=name)
             case binding:
                 self.emit(ops.SET_EXTERNAL, value, attr=(binding, name))
 
-    def temporary(self, value: Node | None = None) -> Slot:
-        slot = Slot(None, self.slot_scope)
+    def temporary(self, value: Node | None = None) -> Local:
+        slot = Local(None, self.slot_scope)
         if value:
             self.set(slot, value)
         return slot
 
-    def get(self, slot: Slot) -> Node:
+    def get(self, slot: Local) -> Node:
         return self.emit(ops.GET, attr=slot)
 
-    def set(self, slot: Slot, value: Node) -> None:
+    def set(self, slot: Local, value: Node) -> None:
         self.emit(ops.SET, value, attr=slot)
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 from letrec.frontend import ops
 from letrec.frontend.emitter import Emitter
-from letrec.frontend.ops import Slot
+from letrec.frontend.ops import Local
 from letrec.frontend.scopes import Comprehension, InlineDefinition, targets
 from letrec.frontend.source import Definition
 from letrec.host.bindings import Binding
@@ -316,7 +316,7 @@ class Expressions(Emitter, ABC):
             match target:
                 case ast.Name(name):
                     self.store(name, value)
-                case ast.Attribute(ast.Name(name), "shape") if type(self.place(name)) is Slot:
+                case ast.Attribute(ast.Name(name), "shape") if type(self.place(name)) is Local:
                     self.store(name, self.apply(ops.SET_SHAPE, self.load(name), value))
                 case ast.Attribute(base, name):
                     self.apply(setattr, self.value(base), name, value)
@@ -345,7 +345,7 @@ class Expressions(Emitter, ABC):
                 self.apply(list.append, made, self.value(item))
         return made
 
-    def _add_entry(self, entries: Slot, key: Node, value: Node) -> None:
+    def _add_entry(self, entries: Local, key: Node, value: Node) -> None:
         self.set(entries, self.apply(ops.ADD_ENTRY, self.get(entries), key, value))
 
     def _dict(self, node: ast.Dict) -> Node:
@@ -359,14 +359,14 @@ class Expressions(Emitter, ABC):
                 self._add_entries(entries, key, item)
         return self.apply(ops.BUILD_DICT, self.get(entries))
 
-    def _add_entries(self, entries: Slot, key: ast.expr | None, item: ast.expr) -> None:
+    def _add_entries(self, entries: Local, key: ast.expr | None, item: ast.expr) -> None:
         """`key: item`, or without a key, `**item`."""
         if key:
             self._add_entry(entries, self.value(key), self.value(item))
             return
         self._add_pairs(entries, self.apply(self.apply(getattr, self._mapping(item), "items")))
 
-    def _add_pairs(self, entries: Slot, pairs: Node) -> None:
+    def _add_pairs(self, entries: Local, pairs: Node) -> None:
         with self.region(self.emit(ops.FOR, pairs)) as body:
             pair = body.add_parameter()
             self._add_entry(entries, *(self.apply(operator.getitem, pair, i) for i in (0, 1)))

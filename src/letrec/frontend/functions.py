@@ -11,10 +11,10 @@ from letrec import pipeline
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.defaults import default_bindings
-from letrec.frontend.emitter import Cell, Home, Place
+from letrec.frontend.emitter import Home, Place, SharedVariable
 from letrec.frontend.liveness import find_live_slots
 from letrec.frontend.mangling import written_name
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.frontend.scopes import (
     Scope,
     defaults,
@@ -193,9 +193,9 @@ class _FunctionLowering(Statements):
             _FunctionLowering(function, scope, home).run(node, outer, given)
         return functions
 
-    def _capture(self, name: str) -> Cell | Function | Binding | Node:
+    def _capture(self, name: str) -> SharedVariable | Function | Binding | Node:
         place = self.place(name)
-        if not isinstance(place, Slot):
+        if not isinstance(place, Local):
             return place
         value = self.emit(ops.PEEK, attr=place)
         value.name = name

@@ -1,10 +1,10 @@
 """Which slots may still be read, so that inference joins the types of no others."""
 
-from letrec.frontend.ops import FOR, GENERATOR, GET, PEEK, SET, TRY, Slot
+from letrec.frontend.ops import FOR, GENERATOR, GET, PEEK, SET, TRY, Local
 from letrec.ir.control import EXIT, REPEAT
 from letrec.ir.nodes import Apply, Graph
 
-_Live = frozenset[Slot]
+_Live = frozenset[Local]
 _NOTHING: _Live = frozenset()
 
 

@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 
 from letrec.errors import Position
-from letrec.host.closures import Closure
+from letrec.host.closures import CompiledClosure
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import ANY
@@ -21,7 +21,7 @@ RESUME = ".resume"
 
 
 @dataclass(eq=False)
-class Slot:
+class Local:
     """A local variable, or a temporary if it has no name.
 
     `scope` is the function or generator expression that it belongs to. It is `pinned` if a
@@ -50,7 +50,7 @@ class Function(Graph):
         """Those of the generator that it resumes, which it holds as cells."""
         self.outlined = False
         self.signature = Signature()
-        self.live: dict[Apply | Graph, frozenset[Slot]] = {}
+        self.live: dict[Apply | Graph, frozenset[Local]] = {}
         """The slots that may yet be read after each structured node, and on entering a region."""
 
     @property
@@ -76,8 +76,8 @@ class Function(Graph):
         return ("environment",) if self.hidden else ()
 
     @cached_property
-    def python_class(self) -> type[Closure]:
-        return type(self.name, (Closure,), {"graph": self})
+    def python_class(self) -> type[CompiledClosure]:
+        return type(self.name, (CompiledClosure,), {"graph": self})
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,16 @@ from collections import deque
 
 from letrec.frontend import ops
 from letrec.frontend.expressions import Expressions
-from letrec.frontend.ops import Slot
+from letrec.frontend.ops import Local
 from letrec.ir.nodes import Apply, Node
 
 
 def match_pattern(
-    out: Expressions, pattern: ast.pattern, subject: Slot, failed: Apply, captures: dict[str, Slot]
+    out: Expressions,
+    pattern: ast.pattern,
+    subject: Local,
+    failed: Apply,
+    captures: dict[str, Local],
 ) -> None:
     """Exit `failed` unless the pattern matches. The subject is a slot so that tests narrow it.
 

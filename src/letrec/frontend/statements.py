@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from letrec.frontend import ops
-from letrec.frontend.emitter import Cell, Home
+from letrec.frontend.emitter import Home, SharedVariable
 from letrec.frontend.expressions import BINARY, Expressions
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.frontend.patterns import match_pattern
 from letrec.frontend.scopes import Scope, is_only_added_to
 from letrec.ir.builder import constant, null
@@ -52,10 +52,10 @@ class Statements(Expressions):
         self._ways_out: dict[type[ast.stmt], Callable[[], Any]] = {
             ast.Return: lambda: self.builder.ret(self.get(self._returned))
         }
-        self._handling: Slot | None = None
+        self._handling: Local | None = None
         self._clean_ups: list[Node] = []
         """For each `finally` and `with` around this place, whether it has anything to do."""
-        self._texts: dict[str, Slot | None] = {}
+        self._texts: dict[str, Local | None] = {}
         """The variables that have been given a string, with the pieces that a loop gathers."""
         self._attempts = 0
         """How many handlers of this function an exception raised here would pass."""
@@ -174,7 +174,9 @@ class Statements(Expressions):
         )
 
     def _delete(self, target: ast.expr) -> None:
-        if isinstance(target, ast.Name) and isinstance(self.place(target.id), Slot | Cell):
+        if isinstance(target, ast.Name) and isinstance(
+            self.place(target.id), Local | SharedVariable
+        ):
             self.load(target.id)
             self.store(target.id, null(UNBOUND))
         elif isinstance(target, ast.Subscript):
@@ -199,7 +201,7 @@ class Statements(Expressions):
         gathered = {}
         for name in [] if self._attempts or self._clean_ups else self._texts:
             place = self.places.get(name)
-            is_private = isinstance(place, Slot) and not (place.pinned or self._texts[name])
+            is_private = isinstance(place, Local) and not (place.pinned or self._texts[name])
             if is_private and is_only_added_to(name, loop):
                 gathered[name] = self.temporary(self.apply(ops.BUILD_LIST))
         self._texts |= gathered
@@ -244,7 +246,7 @@ class Statements(Expressions):
         with self.block() as done:
             for case in node.cases:
                 with self.block() as failed:
-                    captures: dict[str, Slot] = {}
+                    captures: dict[str, Local] = {}
                     match_pattern(self, case.pattern, subject, failed, captures)
                     for name, slot in captures.items():
                         self.store(name, self.get(slot))
@@ -279,7 +281,7 @@ class Statements(Expressions):
         self.emit(RAISE, exception)
 
     @contextmanager
-    def _handler(self, attempt: Apply) -> Iterator[Slot]:
+    def _handler(self, attempt: Apply) -> Iterator[Local]:
         """The second region of a `try`. Unless it is left, the exception goes on its way."""
         with self.region(attempt) as handler:
             # In a slot, the exception is narrowed by the tests of its class.
@@ -289,7 +291,7 @@ class Statements(Expressions):
                 self.emit(RAISE, self.get(self._handling))
             self._handling = outer
 
-    def _clause(self, handler: ast.ExceptHandler, exception: Slot) -> None:
+    def _clause(self, handler: ast.ExceptHandler, exception: Local) -> None:
         """The name in `except ... as name` lasts only as long as its clause."""
         if not (name := handler.name):
             self.body(handler.body)
@@ -299,11 +301,11 @@ class Statements(Expressions):
             self.store(name, null(UNBOUND))
 
         place = self.place(name)
-        if not isinstance(place, Slot | Cell):
+        if not isinstance(place, Local | SharedVariable):
             self.unsupported("`except ... as` with a global name", "assign it in the clause")
         self.store(name, self.apply(ops.CAUGHT, self.get(exception)))
         # A slot ends with the call, so only a handler in this function could still read it.
-        is_seen = self._attempts > 0 or isinstance(place, Cell)
+        is_seen = self._attempts > 0 or isinstance(place, SharedVariable)
         self._protect(lambda: self.body(handler.body), unbind, unbind, constant(is_seen), False)
 
     @contextmanager
@@ -330,7 +332,7 @@ class Statements(Expressions):
                             self.builder.exit(done)
             self.body(node.orelse)
 
-    def _require_class(self, exception: Slot, classes: Node, unmatched: Apply) -> None:
+    def _require_class(self, exception: Local, classes: Node, unmatched: Apply) -> None:
         """Those whose class only Python knows are set apart, so that tags narrow the others."""
 
         def test(*which: bool) -> Node:
@@ -366,7 +368,7 @@ class Statements(Expressions):
             with self._owing_clean_up(watchful):
                 self._with(body, *others) if others else self.body(body)
 
-        def report(exception: Slot, done: Apply) -> None:
+        def report(exception: Local, done: Apply) -> None:
             error = self.apply(ops.CAUGHT, self.get(exception))
             self.exit_if(self.apply(leave, self.apply(type, error), error, None), True, done)
 
@@ -382,7 +384,7 @@ class Statements(Expressions):
         self,
         body: Callable[[], None],
         clean_up: Callable[[], object],
-        on_exception: Callable[[Slot, Apply], None],
+        on_exception: Callable[[Local, Apply], None],
         catches: Node,
         awaits: bool = True,
     ) -> None:

@@ -24,7 +24,7 @@ class Cell(Captured):
     """A variable that closures share and assign."""
 
 
-class Closure:
+class CompiledClosure:
     """A function that compiled code made. Each has a subclass, whose `graph` is its untyped IR."""
 
     graph: ClassVar[Any]
@@ -35,7 +35,7 @@ class Closure:
         self.environment = environment
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return Closure.call(self, *args, **keywords)
+        return CompiledClosure.call(self, *args, **keywords)
 
     def __repr__(self) -> str:
         return f"<compiled closure {type(self).__name__}>"
@@ -67,7 +67,7 @@ def attributes_of_kind(kind: Any) -> tuple[str, ...]:
 
 def kind_of_class(cls: Any) -> Any:
     """The inverse of `class_of_kind`, but for `tuple`."""
-    return cls.graph if issubclass(cls, Closure) else cls if cls in _ATTRIBUTES else None
+    return cls.graph if issubclass(cls, CompiledClosure) else cls if cls in _ATTRIBUTES else None
 
 
 @dataclass(frozen=True, eq=False)

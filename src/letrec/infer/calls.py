@@ -29,7 +29,14 @@ from letrec.infer.interface import CALL_OBJECT, ESCAPING, Wrapper
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
 from letrec.infer.origins import told_apart
-from letrec.infer.program import MAX_TYPE_DEPTH, Body, Literal, Problem, Program, Specialization
+from letrec.infer.program import (
+    MAX_TYPE_DEPTH,
+    Literal,
+    Problem,
+    Program,
+    Specializable,
+    Specialization,
+)
 from letrec.infer.starred import MORE, has_rest
 from letrec.infer.targets import (
     computes_on_values,
@@ -383,7 +390,9 @@ class Engine(Expander):
                 values.append(self.or_default(given.get(name), partial(default, parameter)))
         return values
 
-    def specialize(self, body: Body, args: Sequence[Node]) -> tuple[Specialization, list[Node]]:
+    def specialize(
+        self, body: Specializable, args: Sequence[Node]
+    ) -> tuple[Specialization, list[Node]]:
         """The specialization for these arguments, and the operands with which to call it."""
         literals: list[Literal | None] = []
         for index, arg in enumerate(args):
@@ -417,7 +426,7 @@ class Engine(Expander):
         types = map(self.lattice.canonical, callee.types)
         return callee, [callee.graph.constant(), self.globals, *map(self.coerce, args, types)]
 
-    def call_specialization(self, body: Body, args: Sequence[Node]) -> Node:
+    def call_specialization(self, body: Specializable, args: Sequence[Node]) -> Node:
         callee, operands = self.specialize(body, args)
         if not self.handler and self.is_among(self.program.called, (StopIteration, callee)):
             self.particulars += 1

@@ -10,7 +10,7 @@ from typing import Any
 
 from letrec.errors import Position
 from letrec.frontend import ops
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.host.closures import Cell
 from letrec.host.unbound import MISSING
 from letrec.infer import interrupts
@@ -207,7 +207,7 @@ class Elaborator(Memory):
             frame = frame.outer
         return frame.values[node]
 
-    def _variable(self, frame: Frame, slot: Slot) -> Variable:
+    def _variable(self, frame: Frame, slot: Local) -> Variable:
         while frame.scope is not slot.scope and frame.outer:
             frame = frame.outer
         return frame.path, slot

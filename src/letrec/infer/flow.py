@@ -17,7 +17,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from letrec.errors import ROUTINE, CompileError, Unsupported
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.host.failures import Part, Stop
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
@@ -56,7 +56,7 @@ from letrec.primitives.origins import IS_NUMPY, MIX
 from letrec.primitives.scalar import CAST, INVERT, Elementwise
 
 T = TypeVar("T")
-Variable = tuple[Path, Slot]
+Variable = tuple[Path, Local]
 """A slot in one activation of its function. Several are live at once where calls are inlined."""
 Keep = Callable[[Variable], bool]
 
@@ -100,7 +100,7 @@ def _as_template(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-class Flow(ABC):
+class ControlFlow(ABC):
     """The control flow of one specialization as it is being written."""
 
     def __init__(self, program: Program, specialization: Specialization) -> None:

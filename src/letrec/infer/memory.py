@@ -11,7 +11,7 @@ from letrec.host.bindings import Binding, ClassMember
 from letrec.host.reflection import declared_fields, is_foreign
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
-from letrec.infer.flow import UNKNOWN, Flow
+from letrec.infer.flow import UNKNOWN, ControlFlow
 from letrec.infer.inputs import constant_type, has_constants, leaf_type
 from letrec.infer.kinds import Template
 from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
@@ -39,7 +39,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
-from letrec.primitives.tables import LOOK_UP, Table
+from letrec.primitives.tables import LOOK_UP, NumberTable
 
 _LONGEST_TUPLE, _FEWEST_ROWS = 128, 32
 """Numbers and items. Code is written for each item of a tuple with no more."""
@@ -84,7 +84,7 @@ def _is_setting(binding: Binding, value: Any) -> bool:
     return is_variable and (value is None or isinstance(value, Enum))
 
 
-class Memory(Flow, ABC):
+class Memory(ControlFlow, ABC):
     @abstractmethod
     def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
         """Write a call. What is not a node yet, the function too, is taken as a constant."""
@@ -254,7 +254,7 @@ class Memory(Flow, ABC):
         """The item of a table at an index that lies within it."""
         if isinstance(type_ := items[0].type, Scalar):
             content = np.array(list(map(self.known, items)), type_.dtype).tobytes()
-            return self.emit(LOOK_UP, index, attr=Table(content), type=type_)
+            return self.emit(LOOK_UP, index, attr=NumberTable(content), type=type_)
         columns = zip(*map(self.unpack, items), strict=True)
         return self.pack([self.look_up(column, index) for column in columns])
 

@@ -56,7 +56,7 @@ class Path:
         return child
 
 
-class Body(Protocol):
+class Specializable(Protocol):
     """What a specialization is made from: a `Function`, or a wrapper that inference writes."""
 
     @property
@@ -65,7 +65,7 @@ class Body(Protocol):
     def __hash__(self) -> int: ...
 
 
-def flag_of(body: Body, index: int) -> Hashable:
+def flag_of(body: Specializable, index: int) -> Hashable:
     """The name of a parameter among the `Choices`."""
     return getattr(body, "position", None), body.name, index
 
@@ -107,7 +107,7 @@ class Specialization:
     If it is `catching`, it is called under a `try`, and returns its exceptions as values.
     """
 
-    body: Body
+    body: Specializable
     types: tuple[Type, ...]
     literals: tuple[Literal | None, ...]
     catching: bool
@@ -254,7 +254,7 @@ class Choices:
             raise Revised
 
 
-def within_derivative(body: Body, caller: Specialization | None) -> list[Specialization]:
+def within_derivative(body: Specializable, caller: Specialization | None) -> list[Specialization]:
     """The callers as far as the nearest derivative: to nest a few of those is no recursion."""
     lineage = caller.lineage() if caller else []
     bodies = [body, *(s.body for s in lineage)]
@@ -339,7 +339,7 @@ class Program:
                 hint="compile it in parts, and use lists in place of long tuples",
             )
 
-    def folds_text(self, body: Body, index: int, text: str) -> bool:
+    def folds_text(self, body: Specializable, index: int, text: str) -> bool:
         """Whether a function gets a specialization for this value of a parameter."""
         if (flag := flag_of(body, index)) not in self.choices.flags:
             return False
@@ -368,7 +368,7 @@ class Program:
             self._functions[definition] = lower_closure(definition, self.choices.users_resumable)
         return self._functions[definition]
 
-    def is_closure(self, body: Body) -> bool:
+    def is_closure(self, body: Specializable) -> bool:
         """Whether it is the code of functions that are typed by what they capture."""
         return any(type(k) is PythonFunction and f is body for k, f in self._functions.items())
 
@@ -380,12 +380,12 @@ class Program:
             self.globals.fields[name] = self.adopt(type_)
         return self.externals[binding]
 
-    def _key(self, body: Body, types: Sequence[Type], *rest: Hashable) -> Hashable:
+    def _key(self, body: Specializable, types: Sequence[Type], *rest: Hashable) -> Hashable:
         return (body, tuple(map(self.lattice.canonical, types)), *rest)
 
     def specialize(
         self,
-        body: Body,
+        body: Specializable,
         types: Sequence[Type],
         literals: tuple[Literal | None, ...],
         catching: bool,
@@ -427,7 +427,7 @@ class Program:
 
 
 def _refuse_growth(
-    body: Body,
+    body: Specializable,
     types: Sequence[Type],
     enclosing: Sequence[Specialization],
     siblings: int,

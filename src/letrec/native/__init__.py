@@ -15,11 +15,11 @@ from letrec.native.target import Target
 if TYPE_CHECKING:
     from letrec.native.python.executable import Executable
 
-__all__ = ["Compiled", "Target", "compile_entry", "live_objects"]
+__all__ = ["NativeEntry", "Target", "compile_entry", "live_objects"]
 
 
 @dataclass(frozen=True)
-class Compiled:
+class NativeEntry:
     """An entry in machine code. A call raises `Mismatch` if the arguments have other types.
 
     `call` is the builtin function itself, which saves a Python frame and keeps the code alive.
@@ -33,13 +33,13 @@ class Compiled:
         return self.call(*args)
 
 
-def compile_entry(entry: Entry, target: Target | None = None) -> Compiled:
+def compile_entry(entry: Entry, target: Target | None = None) -> NativeEntry:
     """Compile an entry, by default for the host. Its graphs gain `retain` and `release` nodes."""
     with compiling:
         with uninterrupted():
             from letrec.native.compiler import build
         executable, llvm = build(entry, target or Target())
-        return Compiled(executable.load(), executable, llvm)
+        return NativeEntry(executable.load(), executable, llvm)
 
 
 def live_objects() -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from letrec.ir.control import BRIEF, CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.parallel.trips import Trip, around
+from letrec.parallel.trips import SharedTrip, around
 from letrec.primitives.failure import CHECK
 from letrec.primitives.parallel import PARALLEL
 
@@ -20,7 +20,7 @@ class Costs:
         self._trips = trips
         self._functions: dict[Graph, float] = {}
 
-    def of(self, nodes: Iterable[Apply], trip: Trip | None = None) -> float:
+    def of(self, nodes: Iterable[Apply], trip: SharedTrip | None = None) -> float:
         return sum(self._own(node) * frequency(node, trip, self._trips) for node in nodes)
 
     def _own(self, node: Apply) -> float:
@@ -37,7 +37,7 @@ class Costs:
         return 0 if op.terminates or op is CHECK else 1
 
 
-def frequency(value: Node, trip: Trip | None, trips: int = _TRIPS) -> float:
+def frequency(value: Node, trip: SharedTrip | None, trips: int = _TRIPS) -> float:
     """How often it is worked out in a trip, or in a call of its function."""
     owner, times = value.graph.owner if value.graph else None, 1.0
     for node in (owner, *around(owner)) if owner else ():

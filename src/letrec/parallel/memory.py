@@ -18,8 +18,8 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Heap, Record, Tuple, Type
-from letrec.parallel.rows import RowFinder, Rows
-from letrec.parallel.trips import Obstacle, Trip, around
+from letrec.parallel.rows import RowAccess, RowFinder
+from letrec.parallel.trips import SharedTrip, Unshareable, around
 from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.heap import (
@@ -57,10 +57,10 @@ def _operands(node: Apply, role: Role) -> list[Node]:
     return [value for value in found if _is_memory(value.type)]
 
 
-class Memory:
+class TripMemory:
     """Objects of the `seen` types may be Python's. `in_order` has the nodes that must be serial."""
 
-    def __init__(self, trip: Trip, seen: set[Heap]) -> None:
+    def __init__(self, trip: SharedTrip, seen: set[Heap]) -> None:
         self._trip, self._seen, self._flow = trip, seen, FlowGraph(_is_memory)
         self._parts: defaultdict[Location, list[Location]] = defaultdict(list)
         for node in trip.nodes:
@@ -77,7 +77,7 @@ class Memory:
 
         finder, arrays = RowFinder(trip), [x for x in trip.given if isinstance(x.type, Array)]
         found = ((x, finder.rows_of(x)) for x in arrays if whole(x) in written)
-        self.rows: dict[Node, Rows] = {array: rows for array, rows in found if rows}
+        self.rows: dict[Node, RowAccess] = {array: rows for array, rows in found if rows}
         roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
         self._outer = self._reached_from(roots)
         self.in_order: set[Apply] = set()
@@ -114,7 +114,7 @@ class Memory:
         hidden = self._reached_from(lost)
         for node, value in self._reads:
             if isinstance(value.type, Array) and whole(value) in hidden:
-                raise Obstacle("an array that it writes may overlap one in a container", node)
+                raise Unshareable("an array that it writes may overlap one in a container", node)
 
     def _reached_from(self, values: Iterable[Node]) -> set[Location]:
         """Where these values can go, and all that is read out of the objects among them."""
@@ -147,7 +147,7 @@ class Memory:
     def _keep_in_order(self, write: Apply, target: Node) -> None:
         trip = self._trip
         if write not in trip.own or write.op is FOREIGN:
-            raise Obstacle(_SHARED, write)
+            raise Unshareable(_SHARED, write)
         if isinstance(target.type, Array):
             origins = self._flow.sources([whole(target)])
             given = [x for x in trip.given if whole(x) in origins and self._is_new(x)]
@@ -156,7 +156,7 @@ class Memory:
             if whole(target) in self._reached_from(others) or not self.rows.keys().isdisjoint(
                 names
             ):
-                raise Obstacle(_SHARED, write)
+                raise Unshareable(_SHARED, write)
             views = self._flow.destinations([*origins, *map(whole, names)])
             readers = [node for node, value in self._reads if whole(value) in views]
             self._in_order_only |= views
@@ -175,9 +175,9 @@ class Memory:
             ]
             self._in_order_only.add(whole(target))
         else:
-            raise Obstacle(_SHARED, write)
+            raise Unshareable(_SHARED, write)
         if stray := next((node for node in readers if node not in trip.own), None):
-            raise Obstacle("a trip reads what another writes", stray)
+            raise Unshareable("a trip reads what another writes", stray)
         self.in_order.update([write], readers)
 
     def require_late_reads_safe(self, serial: set[Node]) -> None:
@@ -188,7 +188,7 @@ class Memory:
                 continue
             for value in _operands(node, Role.WRITTEN):
                 if whole(value) not in self._outer:
-                    raise Obstacle("what a trip makes depends on the trip before", node)
+                    raise Unshareable("what a trip makes depends on the trip before", node)
             for value in _operands(node, Role.READ):
                 if whole(value) not in self._in_order_only:
                     self._require_unchanged(value, node, place, serial)
@@ -196,16 +196,16 @@ class Memory:
     def _require_unchanged(self, value: Node, read: Apply, place: int, serial: set[Node]) -> None:
         trip = self._trip
         if whole(value) in self._flow.destinations(map(whole, self.rows)):
-            raise Obstacle("a trip may read what another writes", read)
+            raise Unshareable("a trip may read what another writes", read)
         if isinstance(value.type, Array) and whole(value) in self._outer:
             is_apart = (self._is_new(x) and base(x) is not base(value) for x in self.rows)
             if not all(is_apart) or (self.rows and base(value) in trip.own):
-                raise Obstacle("a trip may read what another writes", read)
+                raise Unshareable("a trip may read what another writes", read)
         if whole(value) in self._changing:
             loops = [n for n in around(read) if n.op is LOOP and n in trip.own]
             later = trip.nodes[trip.nodes.index(loops[-1]) if loops else place :]
             if any(_may_write(node) for node in later if node not in serial):
-                raise Obstacle("what is needed in order is overwritten first", read)
+                raise Unshareable("what is needed in order is overwritten first", read)
 
 
 def _may_write(node: Apply) -> bool:

@@ -9,19 +9,19 @@ from letrec.ir.control import LOOP, REMAINDER, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Body, Graph, Node, Parameter
 from letrec.ir.traversal import definitions, producer
 from letrec.ir.types import INT, NONE, List, Record
-from letrec.parallel.memory import Memory, Route
-from letrec.parallel.slices import BINDERS, Replay, SerialSlice
-from letrec.parallel.trips import Trip
+from letrec.parallel.memory import Route, TripMemory
+from letrec.parallel.slices import BINDERS, SerialSlice, SliceRun
+from letrec.parallel.trips import SharedTrip
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import advance, get, unless_null, variable
-from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, OwnRows
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, RowsOfTrip
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
 _STOP = "stop"
 
 
-def counters_at(b: Builder, trip: Trip, number: Node) -> dict[Node, Node]:
+def counters_at(b: Builder, trip: SharedTrip, number: Node) -> dict[Node, Node]:
     """The variables that count, when the loop's own counter has this value."""
     done, first = b.emit(SUBTRACT, number, trip.counted.start), trip.loop.args
     found: dict[Node, Node] = {
@@ -36,7 +36,7 @@ class LoopCopy:
     """The trips from `start` to `stop`, at the end of a graph. Its results are its variables."""
 
     def __init__(
-        self, b: Builder, trip: Trip, start: Node, stop: Node, carried: Sequence[Node]
+        self, b: Builder, trip: SharedTrip, start: Node, stop: Node, carried: Sequence[Node]
     ) -> None:
         first = counters_at(b, trip, start) | dict(zip(trip.carried, carried, strict=True))
         cloner = Cloner()
@@ -93,7 +93,7 @@ def close_over(function: Graph) -> list[Node]:
     return list(found)
 
 
-def start_piece(trip: Trip) -> tuple[Builder, Node, Node]:
+def start_piece(trip: SharedTrip) -> tuple[Builder, Node, Node]:
     b = Builder(Graph(f"{trip.home.name}.trips", trip.loop.position), position=trip.loop.position)
     return b, b.graph.add_parameter(INT, "start"), b.graph.add_parameter(INT, "stop")
 
@@ -129,7 +129,7 @@ def _region(copy: LoopCopy, original: Apply) -> Graph:
 
 def write_replay(
     b: Builder,
-    replay: Replay,
+    replay: SliceRun,
     ends: Sequence[Node],
     carried: Sequence[Node],
     queues: Sequence[Node],
@@ -159,7 +159,7 @@ def write_replay(
     return list(copy.carried)
 
 
-def _index_in_trip_zero(b: Builder, trip: Trip, index: Node) -> Node:
+def _index_in_trip_zero(b: Builder, trip: SharedTrip, index: Node) -> Node:
     known = counters_at(b, trip, constant(0))
 
     def again(value: Node) -> Node:
@@ -181,7 +181,7 @@ def _follow(b: Builder, value: Node, route: Route) -> Node:
     return unless_null(b, value, lambda: [_follow(b, get(b, value, step), tuple(rest))])[0]
 
 
-def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
+def outline(slice_: SerialSlice, replay: SliceRun, memory: TripMemory) -> None:
     """The loop keeps its head and its end, and goes round once for each wave of pieces."""
     trip, counted = slice_.trip, slice_.trip.counted
     queues = {f"{QUEUE}{i}": List(value.type) for i, value in enumerate(replay.handed)}
@@ -197,7 +197,7 @@ def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
         *(_follow(b, root, route) for root, route in memory.held if written),
         *(_index_in_trip_zero(b, trip, rows.index) for _, rows in written),
         constant(0),
-        attr=tuple(OwnRows(given.index(x), rows.axis, rows.step) for x, rows in written),
+        attr=tuple(RowsOfTrip(given.index(x), rows.axis, rows.step) for x, rows in written),
     )
     reached, carried = node.add_result(INT, "reached"), list[Node](trip.carried)
     if result:
@@ -216,12 +216,12 @@ def outline(slice_: SerialSlice, replay: Replay, memory: Memory) -> None:
     replace_trip(trip, wave)
 
 
-def end_trip(b: Builder, trip: Trip, reached: Node, carried: Sequence[Node]) -> None:
+def end_trip(b: Builder, trip: SharedTrip, reached: Node, carried: Sequence[Node]) -> None:
     values = counters_at(b, trip, reached) | dict(zip(trip.carried, carried, strict=True))
     b.emit(REPEAT, *map(values.__getitem__, trip.body.parameters), attr=trip.loop, type=NONE)
 
 
-def replace_trip(trip: Trip, nodes: Graph) -> None:
+def replace_trip(trip: SharedTrip, nodes: Graph) -> None:
     """Puts the nodes of a graph in place of all that follows the loop's test."""
     branch, body = trip.counted.branch, trip.body.body
     while branch.next:

@@ -10,12 +10,12 @@ from letrec.ir.control import EXIT, IF
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import visible
-from letrec.parallel.trips import Trip
+from letrec.parallel.trips import SharedTrip
 from letrec.primitives.array import EXTENT, written_arrays
 from letrec.primitives.heap import GET_FIELD, LENGTH, field_of
 from letrec.primitives.idioms import get, unless_null
 from letrec.primitives.scalar import GREATER_EQUAL, LESS, MINIMUM
-from letrec.transforms.simplifier import identity
+from letrec.transforms.rewriter import identity
 
 
 def _destination(arm: Graph) -> tuple[object, ...] | None:
@@ -59,7 +59,7 @@ def merge_limits(loop: Apply) -> None:
         b.graph.body.remove(second)
 
 
-def hoist_written_fields(trip: Trip) -> bool:
+def hoist_written_fields(trip: SharedTrip) -> bool:
     """Reads ahead of the loop the fields whose arrays it writes, as in `self.grid[i] = x`."""
     writes = (node for node in trip.all_nodes if node.op.has(Role.WRITTEN))
     assigned = set(map(field_of, writes))

@@ -7,7 +7,7 @@ from letrec.analysis.dependence import Forms
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Role
 from letrec.ir.types import Array
-from letrec.parallel.trips import Trip
+from letrec.parallel.trips import SharedTrip
 from letrec.primitives.array import EXPAND, INDEX, LOAD, PART, SLICE, STORE, TRANSPOSE, indices_of
 from letrec.primitives.scalar import ADD, LESS, SELECT
 
@@ -15,7 +15,7 @@ _OF_SHAPE = Role.VALUE | Role.LAYOUT
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowAccess:
     """The index follows from the counters. It is negative where Python would count from the end."""
 
     axis: int
@@ -36,21 +36,21 @@ def _unwrapped(index: Node) -> Node:
 
 
 class RowFinder:
-    def __init__(self, trip: Trip) -> None:
+    def __init__(self, trip: SharedTrip) -> None:
         self._trip, self._forms = trip, Forms()
         self._users: defaultdict[Node, list[Apply]] = defaultdict(list)
         for node in trip.nodes:
             for arg in node.args:
                 self._users[arg].append(node)
 
-    def rows_of(self, array: Node) -> Rows | None:
+    def rows_of(self, array: Node) -> RowAccess | None:
         for axis in range(array.type.rank if isinstance(array.type, Array) else 0):
             found: list[Node] = []
             if self._gather(array, axis, found) and found:
                 first, *others = map(_unwrapped, found)
                 step = self._forms.step(first, self._step_of)
                 if step and all(self._forms.gap(first, other) == 0 for other in others):
-                    return Rows(axis, step, first, [first, *others] != found)
+                    return RowAccess(axis, step, first, [first, *others] != found)
         return None
 
     def _step_of(self, atom: Node) -> int | None:

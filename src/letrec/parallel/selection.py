@@ -14,12 +14,12 @@ from letrec.ir.traversal import functions, mentioned, producer
 from letrec.ir.types import Array, Heap
 from letrec.parallel import has_work
 from letrec.parallel.costs import HANDING_OVER, Costs, frequency
-from letrec.parallel.memory import Memory
+from letrec.parallel.memory import TripMemory
 from letrec.parallel.outlining import outline
 from letrec.parallel.preparation import hoist_written_fields, merge_limits
 from letrec.parallel.queues import drop_unread_queues
-from letrec.parallel.slices import Replay, SerialSlice
-from letrec.parallel.trips import Obstacle, Trip
+from letrec.parallel.slices import SerialSlice, SliceRun
+from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.parallel import PARALLEL
 from letrec.transforms.simplify import simplify
@@ -31,7 +31,7 @@ def parallelize_loops(entry: Graph) -> dict[Apply, str]:
     drop_unread_queues(entry)
     selection = Selection(entry)
 
-    def plan(trip: Trip) -> Callable[[], None]:
+    def plan(trip: SharedTrip) -> Callable[[], None]:
         return partial(outline, *selection.slices(trip))
 
     return selection.transform(functions(entry), plan)
@@ -54,9 +54,9 @@ class Selection:
         return set(heaps_within(value.type for value in (*self.entry.parameters, *crossing)))
 
     def transform(
-        self, homes: Iterable[Graph], plan: Callable[[Trip], Callable[[], None]]
+        self, homes: Iterable[Graph], plan: Callable[[SharedTrip], Callable[[], None]]
     ) -> dict[Apply, str]:
-        """`plan` gives what rewrites a loop, or raises an `Obstacle`."""
+        """`plan` gives what rewrites a loop, or raises an `Unshareable`."""
         rewrites, inside = [], set[Node | Graph]()
         for function in self._callers_first(set(homes)):
             for loop in list(filter(has_work, function.walk())) if function not in inside else ():
@@ -65,7 +65,7 @@ class Selection:
                         rewrites.append(plan(trip := self._prepared(loop, function)))
                         inside.update(trip.nodes, trip.callees)
                         self.verdicts[loop] = "runs in parallel"
-                except Obstacle as obstacle:
+                except Unshareable as obstacle:
                     self.retract(loop, str(obstacle))
         for rewrite in rewrites:
             rewrite()
@@ -73,18 +73,18 @@ class Selection:
             simplify(self.entry)
         return self.verdicts
 
-    def _prepared(self, loop: Apply, home: Graph) -> Trip:
+    def _prepared(self, loop: Apply, home: Graph) -> SharedTrip:
         """The quick tests come first, since most loops fail one."""
         merge_limits(loop)
-        trip = Trip(loop, home)
+        trip = SharedTrip(loop, home)
         if self.costs.of(trip.nodes, trip) < self._least_cost(trip):
-            raise Obstacle("a trip does too little")
+            raise Unshareable("a trip does too little")
         trip.require_no_host()
         while hoist_written_fields(trip):
-            trip = Trip(loop, home)
+            trip = SharedTrip(loop, home)
         return trip
 
-    def _least_cost(self, trip: Trip) -> int:
+    def _least_cost(self, trip: SharedTrip) -> int:
         return _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
 
     def retract(self, loop: Apply, reason: str) -> None:
@@ -98,27 +98,27 @@ class Selection:
         for group in reversed(call_groups(self.entry)):
             yield from () if is_recursive(group) else homes.intersection(group)
 
-    def slices(self, trip: Trip) -> tuple[SerialSlice, Replay, Memory]:
-        slice_, memory = SerialSlice(trip), Memory(trip, self._seen)
+    def slices(self, trip: SharedTrip) -> tuple[SerialSlice, SliceRun, TripMemory]:
+        slice_, memory = SerialSlice(trip), TripMemory(trip, self._seen)
         if memory.in_order:
             slice_ = SerialSlice(trip, memory.in_order)
         memory.require_late_reads_safe(slice_.serial)
         _require_steady_head(trip, slice_, memory)
-        replay = Replay(slice_)
+        replay = SliceRun(slice_)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
         waiting = self.costs.of(slice_.nodes, trip)
         added = HANDING_OVER * sum(frequency(value, trip) for value in replay.handed)
         if shared < max(self._least_cost(trip), 4 * waiting, _LEAST_RATIO * added):
             heaviest = max(slice_.nodes, key=lambda n: self.costs.of([n], trip), default=None)
-            raise Obstacle("too much of a trip has to keep its order", heaviest)
+            raise Unshareable("too much of a trip has to keep its order", heaviest)
         return slice_, replay, memory
 
 
-def _require_steady_head(trip: Trip, slice_: SerialSlice, memory: Memory) -> None:
+def _require_steady_head(trip: SharedTrip, slice_: SerialSlice, memory: TripMemory) -> None:
     """It runs once more for each wave, and must always give the same limit."""
     for node in trip.counted.head:
         if node.op is CALL or Effect.WRITE in node.op.effect:
-            raise Obstacle("its bound may change", node)
+            raise Unshareable("its bound may change", node)
 
     def operands(value: Node) -> list[Node]:
         return source.args if value in trip.own and (source := producer(value)) else []
@@ -127,4 +127,4 @@ def _require_steady_head(trip: Trip, slice_: SerialSlice, memory: Memory) -> Non
         is_read = isinstance(value, Apply) and value in trip.own and value.op.effect
         reads_array = is_read and any(isinstance(x.type, Array) for x in operands(value))
         if value in trip.body.parameters or value in slice_.serial or (memory.rows and reads_array):
-            raise Obstacle("its bound may change")
+            raise Unshareable("its bound may change")

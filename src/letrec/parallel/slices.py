@@ -14,7 +14,7 @@ from letrec.ir.nodes import Apply, Node, Parameter
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Scalar
-from letrec.parallel.trips import Obstacle, Trip, around
+from letrec.parallel.trips import SharedTrip, Unshareable, around
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD, LENGTH
 from letrec.primitives.scalar import ADD_OVERFLOWS, INVERT, MULTIPLY_OVERFLOWS, SUBTRACT_OVERFLOWS
@@ -35,7 +35,7 @@ def _is_overflow_check(node: Apply) -> bool:
 class SerialSlice:
     """`serial` has nodes and values. From a node of `tails` on, all of the trip is serial."""
 
-    def __init__(self, trip: Trip, in_order: Collection[Apply] = ()) -> None:
+    def __init__(self, trip: SharedTrip, in_order: Collection[Apply] = ()) -> None:
         self.trip = trip
         self.serial: set[Node] = set(trip.carried)
         self.tails: set[Apply] = set()
@@ -49,10 +49,10 @@ class SerialSlice:
                     self._infect(node)
         self.nodes = [node for node in trip.nodes if node in self.serial]
         if trip.counted.test in self.serial:
-            raise Obstacle("its bound may change")
+            raise Unshareable("its bound may change")
         for node in self.nodes:
             if node.op is CALL or (Effect.RAISE in node.op.effect and not _is_overflow_check(node)):
-                raise Obstacle(_WAITS, node)
+                raise Unshareable(_WAITS, node)
 
     def _infect(self, node: Apply) -> None:
         if node.op in BINDERS:
@@ -66,7 +66,7 @@ class SerialSlice:
     def _add(self, node: Apply) -> None:
         """Whatever a serial jump may skip is serial too."""
         if node is self.trip.counted.branch:
-            raise Obstacle(_WAITS, node)
+            raise Unshareable(_WAITS, node)
         for step in subtree(node):
             self.serial.update([step], step.results, *(r.parameters for r in step.regions))
         for label in {jump.attr for jump in jumps_out(node)}:
@@ -95,7 +95,7 @@ class SerialSlice:
                 rest = rest.next
 
 
-class Replay:
+class SliceRun:
     """It runs the `kept` nodes, binds the `bound` values, and takes the `handed` from queues."""
 
     def __init__(self, slice_: SerialSlice) -> None:

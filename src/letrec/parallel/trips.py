@@ -24,7 +24,7 @@ _HARMLESS = frozenset(
 """Their roles do not say so, but they touch only their operands and their thread's context."""
 
 
-class Obstacle(Exception):
+class Unshareable(Exception):
     """Why the trips of a loop cannot be shared among threads."""
 
     def __init__(self, reason: str, node: Apply | None = None) -> None:
@@ -38,12 +38,12 @@ def around(node: Apply) -> Iterator[Apply]:
         yield (node := node.graph.owner)
 
 
-class Trip:
+class SharedTrip:
     """The `nodes` are those of the loop's body, but for the arm by which it ends."""
 
     def __init__(self, loop: Apply, home: Graph) -> None:
         if not (counted := CountedLoop.of(loop)):
-            raise Obstacle("the number of trips is not known ahead")
+            raise Unshareable("the number of trips is not known ahead")
         self.loop, self.home, self.counted, self.body = loop, home, counted, loop.regions[0]
         ending = set(counted.branch.regions[1].walk())
         self.nodes = [node for node in self.body.walk() if node not in ending]
@@ -58,10 +58,10 @@ class Trip:
         for node in self.nodes:
             if node.op in (EXIT, REPEAT, RETURN):
                 if node.attr not in self.own and (node.op, node.attr) != (REPEAT, loop):
-                    raise Obstacle("a trip may leave the loop", node)
+                    raise Unshareable("a trip may leave the loop", node)
                 self.jumps.setdefault(node.attr, []).append(node)
         if (counted.most_trips or 2) < 2:
-            raise Obstacle("it is short")
+            raise Unshareable("it is short")
 
     @cached_property
     def given(self) -> list[Node]:
@@ -89,16 +89,16 @@ class Trip:
         """A worker has no way to Python."""
         for node in (self.loop, *self.all_nodes):
             if node.op is CALL_HOST:
-                raise Obstacle("a trip goes back to CPython", node)
+                raise Unshareable("a trip goes back to CPython", node)
             for type_ in (arg.type for arg in node.args):
                 if isinstance(type_, Handle):
-                    raise Obstacle("a trip draws random numbers", node)
+                    raise Unshareable("a trip draws random numbers", node)
             first = node.args[0].type if node.args and node.op.roles and not node.regions else None
             is_watched = isinstance(first, Heap) and first.volatile and node.op.effect
             if turn_of(node) or (is_watched and Effect.ALLOCATE not in node.op.effect):
-                raise Obstacle("Python may see or change its objects while it runs", node)
+                raise Unshareable("Python may see or change its objects while it runs", node)
             if not _is_understood(node):
-                raise Obstacle(f"a trip has a step (`{node.op}`) that must keep its order", node)
+                raise Unshareable(f"a trip has a step (`{node.op}`) that must keep its order", node)
 
 
 def _is_understood(node: Apply) -> bool:

@@ -29,7 +29,7 @@ class Channel:
 
 
 @dataclass(frozen=True, repr=False)
-class Custom:
+class CustomCall:
     """Says which operands of a call with rules of its own are which.
 
     After the graphs come the `fixed` operands, which have no derivative, then the other arguments,

@@ -14,7 +14,7 @@ PIECE, QUEUE = "piece", "queue"
 """The class of the record that a piece gives, and how the names of its queues start."""
 
 
-class OwnRows(NamedTuple):
+class RowsOfTrip(NamedTuple):
     """Each trip writes one index of an axis of an operand, which moves by `step` between trips."""
 
     operand: int

@@ -11,7 +11,7 @@ from letrec.ir.types import INT, Scalar, Type, same_representation
 
 
 @dataclass(frozen=True)
-class Table:
+class NumberTable:
     content: bytes = field(repr=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from letrec import pipeline
 from letrec.frontend import ops
 from letrec.frontend.liveness import find_live_slots
-from letrec.frontend.ops import Function, Slot
+from letrec.frontend.ops import Function, Local
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, EXIT
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -34,7 +34,7 @@ def prepare(root: Function) -> None:
 
 
 def _rewrite(function: Graph, reads: dict[Node, Node]) -> None:
-    slots: dict[Apply, Slot] = {}
+    slots: dict[Apply, Local] = {}
     for node in list(function.walk()):
         assert node.graph
         ahead = Builder(node.graph, node, node.position)
@@ -42,7 +42,7 @@ def _rewrite(function: Graph, reads: dict[Node, Node]) -> None:
             problem = "the dtype float16 is not supported", "run it in the interpreter"
             ahead.emit(ops.UNSUPPORTED, attr=problem, type=ANY)
         if node.results:
-            slots[node] = Slot(None, function)
+            slots[node] = Local(None, function)
             after = Builder(node.graph, node.next, node.position)
             reads[node.results.pop()] = after.emit(ops.GET, attr=slots[node], type=ANY)
         elif node.op is EXIT and node.args:

@@ -56,7 +56,7 @@ def _error_state(
     if not (may_be_loud(e) or e.is_among(e.program.called, np.seterr)):
         return e.call(Inert, None)
     e.program.called.add(np.seterr)
-    return e.call(tests.Block, _state(e), bool(e.specialization.order), e.pack(changes))
+    return e.call(tests.ErrorBlock, _state(e), bool(e.specialization.order), e.pack(changes))
 
 
 def _note(e: Caller, changes: Sequence[Node]) -> None:

@@ -14,7 +14,7 @@ from letrec.ir.types import NONE, Scalar
 from letrec.library.numpy.assignment import spread_into
 from letrec.library.scipy.special import bessel, elementary, elliptic, gamma, integrals, series  # noqa: F401  (they register the slopes)
 from letrec.library.scipy.special.formulas import FORMULAS
-from letrec.library.scipy.special.terms import Output
+from letrec.library.scipy.special.terms import SpecialCall
 from letrec.primitives import scalar as s
 from letrec.semantics.elements import computable, elementwise, with_operands
 from letrec.semantics.parts import joined, part_type, parts
@@ -47,7 +47,7 @@ def _result(
     start, found = len(loop.results[:at].replace("D", "dd")), []
     for index in range(start, start + 1 + (dtype.kind == "c")):
         whole = [e.emit(s.TRUNC, x) if x in counts else x for x in operands]
-        value = e.emit(s.SPECIAL, *whole, attr=Output(loop, index))
+        value = e.emit(s.SPECIAL, *whole, attr=SpecialCall(loop, index))
         for count in counts:
             is_number = e.emit(s.EQUAL, count, count)
             value = e.emit(s.SELECT, is_number, value, constant(np.nan, _DOUBLE))

@@ -21,7 +21,7 @@ from letrec.ir.types import INT
 from letrec.primitives.depth import DEEPEN, SURFACE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import ADD, ADD_OVERFLOWS, EQUAL, INVERT, SIGN
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 
 _PARTS_OF_A_CHECK = ADD_OVERFLOWS, INVERT, CHECK
 

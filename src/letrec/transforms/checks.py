@@ -10,7 +10,7 @@ from letrec.ir.types import INT
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.scalar import CAST
 from letrec.transforms.dead_code import remove_dead_code
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.simplify import RULES
 
 

@@ -12,7 +12,7 @@ from letrec.primitives import scalar
 from letrec.primitives.array import EXTENT
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 from letrec.primitives.scalar import kind_of
-from letrec.transforms.simplifier import Simplifier, identity, sole_value, static_value
+from letrec.transforms.rewriter import Simplifier, identity, sole_value, static_value
 
 _SPECULATED = 3
 """How many nodes an arm may have and still be run unconditionally."""

@@ -13,8 +13,8 @@ from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUP
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import ANY_LANE
+from letrec.transforms.rewriter import Simplifier, static_value
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier, static_value
 
 _LONGEST_LITERAL = 16
 

@@ -19,7 +19,7 @@ from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.transforms.control_rules import binders, exits, keep_results, keep_variables
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 
 _LABELS = (IF, BLOCK, LOOP)
 

@@ -9,7 +9,7 @@ from letrec.ir.primitive import Primitive
 from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar, Static
 from letrec.primitives import aggregate, array, failure, heap, integers, kernel, scalar
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 
 if TYPE_CHECKING:
     from letrec.interpreter import Step

@@ -8,7 +8,7 @@ from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Constant, Graph
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 from letrec.primitives.kernel import KERNEL, UPDATE
-from letrec.transforms.simplifier import Simplifier, sole_value, static_value
+from letrec.transforms.rewriter import Simplifier, sole_value, static_value
 
 _SMALL = 80
 # A loop costs LLVM far more than its few nodes suggest.

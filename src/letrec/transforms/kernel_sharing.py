@@ -10,7 +10,7 @@ from letrec.ir.types import Scalar
 from letrec.primitives import scalar as s
 from letrec.primitives.integers import COMPARISONS
 from letrec.primitives.kernel import KERNEL, UPDATE, element_type
-from letrec.transforms.simplifier import identity
+from letrec.transforms.rewriter import identity
 
 _MANY = 48
 """Kernels. With fewer there is little to gain, and a constant may make for better code."""

@@ -16,7 +16,7 @@ from letrec.ir.traversal import subtree, visible
 from letrec.ir.types import NONE
 from letrec.transforms.accumulation import accumulate_sums
 from letrec.transforms.inlining import is_small, weight
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.simplify import RULES
 
 _MOST_AHEAD, _MOST_IN_BASE_CASE = 12, 8

@@ -21,8 +21,8 @@ from letrec.ir.traversal import walk_scopes
 from letrec.ir.types import Array, Record, Type
 from letrec.primitives import array, heap
 from letrec.primitives.scalar import AND, EQUAL, SELECT
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
 
 MOST_ELEMENTS = 9
 """The size of a short array: a 3 x 3 matrix. Longer code would gain little and compile slowly."""

@@ -19,7 +19,7 @@ from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
 from letrec.primitives.scalar import kind_of
 from letrec.primitives.text import STR_EQUAL
-from letrec.transforms.simplifier import Simplifier, identity, ignores_origin
+from letrec.transforms.rewriter import Simplifier, identity, ignores_origin
 
 OVERFLOW_TESTS = tuple(op.OVERFLOW_TESTS.values())
 _OPPOSITE = {

@@ -17,8 +17,8 @@ from letrec.transforms.inlining import (
     inline_small_callees,
     propagate_arguments,
 )
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_replacement import promote_objects
-from letrec.transforms.simplifier import Simplifier
 from letrec.transforms.value_numbering import remove_redundancy, remove_rereads
 from letrec.transforms.zero_cotangents import skip_zero_cotangents, zero_cotangent
 

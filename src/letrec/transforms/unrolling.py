@@ -11,7 +11,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.rewrite import rule
 from letrec.ir.types import NONE
 from letrec.primitives.kernel import KERNEL, UPDATE
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 
 _MOST_TRIPS = 8
 _MOST_NODES = 160

@@ -22,7 +22,7 @@ from letrec.ir.types import Record
 from letrec.primitives import heap, scalar
 from letrec.primitives.array import LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
-from letrec.transforms.simplifier import Simplifier, identity
+from letrec.transforms.rewriter import Simplifier, identity
 
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
 _MOST_WRITES = 16

@@ -19,8 +19,8 @@ from letrec.primitives import scalar as op
 from letrec.primitives.lanes import SUM_LANES
 from letrec.primitives.scalar import kind_of
 from letrec.transforms.control_rules import exits
+from letrec.transforms.rewriter import Simplifier, identity
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier, identity
 
 _HARMLESS = {
     *READ_OF_WRITE.values(),

@@ -18,7 +18,7 @@ from letrec.primitives.array import EXTENT, LOAD
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.idioms import combine
-from letrec.transforms.simplifier import identity
+from letrec.transforms.rewriter import identity
 from letrec.vectorize.trips import Trip
 
 _PASSING = (EXIT, REPEAT, LOOP)

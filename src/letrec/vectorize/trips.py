@@ -32,7 +32,7 @@ from letrec.primitives import array, heap
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.failure import CHECK
-from letrec.transforms.simplifier import identity
+from letrec.transforms.rewriter import identity
 from letrec.vectorize.layouts import unless_negative
 from letrec.vectorize.leaves import Leaves, leaf_types, members, split, take_apart
 from letrec.vectorize.phases import Obstacle, Phases

@@ -9,7 +9,7 @@ from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.arguments.plan import Field
 from letrec.autodiff.flow import locations
 from letrec.autodiff.leaves import map_leaves
-from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.memo import MemoTables
 from letrec.autodiff.walks.traversals import Walk
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
@@ -87,12 +87,12 @@ class Copy(Walk):
         super().__init__(
             builder, {a: t for a, t in wanted.items() if a not in activity.links.inner}
         )
-        self._memo = Memo()
+        self._memo = MemoTables()
         self._carried = [
             slot for heap in self.heaps for slot in slots(heap) if _field(slot) in plan.fates
         ]
         if self._carried:
-            self.context[Memo] = self._memo.new(builder)
+            self.context[MemoTables] = self._memo.new(builder)
             for at, leaf in self.wanted.items():
                 if isinstance(leaf, Heap) or at[0] in self._carried:
                     pairs = builder.emit(NEW_LIST, type=List(Tuple([leaf, leaf])))
@@ -132,7 +132,7 @@ class Copy(Walk):
         b = self.builder
         if pairs := self.context.get(log):
             b.emit(APPEND, pairs, b.emit(MAKE_TUPLE, original, copy))
-            self._memo.put(b, self.context[Memo], copy, b.emit(LENGTH, pairs))
+            self._memo.put(b, self.context[MemoTables], copy, b.emit(LENGTH, pairs))
         return copy
 
     def _originals(self, slot: Slot, value: Node) -> Node:
@@ -149,7 +149,7 @@ class Copy(Walk):
                 return b.branch(is_same, lambda: [old], lambda: [leaf])
 
             def look_up() -> list[Node]:
-                index = b.apply(SUBTRACT, self._memo.get(b, self.context[Memo], leaf), 1)
+                index = b.apply(SUBTRACT, self._memo.get(b, self.context[MemoTables], leaf), 1)
                 is_in = b.emit(LESS, index, b.emit(LENGTH, pairs))
                 is_in = b.emit(AND, is_in, b.apply(GREATER, index, -1))
                 return b.branch(is_in, partial(if_same, index), lambda: [leaf])

@@ -12,7 +12,7 @@ from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.arguments.plan import Plan
 from letrec.autodiff.flow import locations
 from letrec.autodiff.leaves import map_leaves
-from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.memo import MemoTables
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import OnceWalk, Walk
 from letrec.host.closures import Partial
@@ -133,7 +133,7 @@ class Linker:
     def __init__(
         self, builder: Builder, links: Links, varied: Places, values: Mapping[Node, Node]
     ) -> None:
-        self._builder, self._links, self._memo = builder, links, Memo()
+        self._builder, self._links, self._memo = builder, links, MemoTables()
         holding = varied.leading_to(lambda at, _: at in links.inner or at in links.parts)
         self._wanted = {at: leaf for at, leaf in holding.items() if at not in links.inner}
         self._holders = list(values)

@@ -27,7 +27,7 @@ from letrec.autodiff.arguments.memos import Skipping
 from letrec.autodiff.arguments.plan import Field, Plan, is_generator, varied_indices
 from letrec.autodiff.flow import callees
 from letrec.autodiff.journal import with_parameter
-from letrec.autodiff.walks.memo import Memo, place_in
+from letrec.autodiff.walks.memo import MemoTables, place_in
 from letrec.errors import ROUTINE
 from letrec.host.standins import stand_in_for
 from letrec.ir.builder import Builder, constant, null
@@ -320,7 +320,7 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
     It does when that of one object, or one item of a list, is changed, and then read on the way to
     the value.
     """
-    influence, memo, values = writes.influence, Memo(), dict[str, Node]()
+    influence, memo, values = writes.influence, MemoTables(), dict[str, Node]()
     useful = influence.slope_sources(influence.value(), set(writes.watched))
     for slot in writes.watched:
         flag = writes.flag(slot)
@@ -351,11 +351,13 @@ def _ahead_of(access: Apply, plan: Node, flag: str, step: Callable[..., Node]) -
     b.branch(b.emit(GET_FIELD, plan, attr=flag), tuple, update)
 
 
-def _has(memo: Memo, b: Builder, table: Node, key: Node) -> Node:
+def _has(memo: MemoTables, b: Builder, table: Node, key: Node) -> Node:
     return b.apply(GREATER, memo.get(b, table, key), 0)
 
 
-def _is_noted(memo: Memo, name: str, by_item: bool, b: Builder, plan: Node, read: Apply) -> Node:
+def _is_noted(
+    memo: MemoTables, name: str, by_item: bool, b: Builder, plan: Node, read: Apply
+) -> Node:
     table = b.emit(GET_FIELD, plan, attr=name)
     found = _has(memo, b, table, read.args[0])
     return (
@@ -363,7 +365,9 @@ def _is_noted(memo: Memo, name: str, by_item: bool, b: Builder, plan: Node, read
     )
 
 
-def _note(memo: Memo, name: str, by_item: bool, b: Builder, plan: Node, change: Apply) -> Node:
+def _note(
+    memo: MemoTables, name: str, by_item: bool, b: Builder, plan: Node, change: Apply
+) -> Node:
     table = b.emit(GET_FIELD, plan, attr=name)
     key = place_in(b, *change.args[:2]) if by_item else change.args[0]
     b.branch(_has(memo, b, table, key), tuple, partial(memo.put, b, table, key, constant(1)))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
-from letrec.autodiff.blocks.rules import Rules
+from letrec.autodiff.blocks.rules import BlockRules
 from letrec.autodiff.blocks.tangents import FEW, Block, lane
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
@@ -20,7 +20,7 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
 from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import EXTENT, PART, STORE, ZEROS
-from letrec.primitives.derivative import BLOCK_SIZE, CUSTOM, JVP, Custom, Directions
+from letrec.primitives.derivative import BLOCK_SIZE, CUSTOM, JVP, CustomCall, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
 from letrec.primitives.scalar import ADD, EQUAL, MINIMUM, SUBTRACT
 
@@ -37,7 +37,7 @@ def write_block(b: Builder, function: Graph, attr: Directions, args: Sequence[No
         return
     arguments = Arguments(b, activity, attr, args)
     block = Block(activity)
-    duals = Duals(activity, Rules(block).table, block.type_of)
+    duals = Duals(activity, BlockRules(block).table, block.type_of)
     dual = duals.of(activity.function)
     duals.build()
 
@@ -69,7 +69,7 @@ def _has_blocks(activity: Activity, attr: Directions) -> bool:
     for node in (node for function in activity.flow.copies.values() for node in function.walk()):
         is_special = node.op is PART or isinstance(node.type, Vector)
         # Nor can a function with rules be run again, if it reads the journal.
-        is_special |= node.op in CUSTOM and node.attr.live > Custom.live
+        is_special |= node.op in CUSTOM and node.attr.live > CustomCall.live
         if is_special and activity.is_active(node):
             return False
     is_shared = activity.receivers or activity.links

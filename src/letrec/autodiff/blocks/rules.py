@@ -25,7 +25,7 @@ from letrec.primitives.mapping import OWN_ROW
 from letrec.transforms.fusion.definitions import has_one
 
 
-class Rules:
+class BlockRules:
     def __init__(self, block: Block) -> None:
         self._block = block
         self.table: dict[Primitive, Rule] = {

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from letrec.autodiff.corners.brackets import refuse_searches
 from letrec.autodiff.corners.dependences import Dependences
-from letrec.autodiff.corners.expressions import Expressions
+from letrec.autodiff.corners.expressions import ExpressionGraph
 from letrec.autodiff.corners.flats import SINGULAR, Flats
 from letrec.autodiff.corners.roots import STEEP, Roots
 from letrec.autodiff.corners.sides import Sides
@@ -73,7 +73,7 @@ def _corners(graph: Graph) -> bool:
 
 def _edits(graphs: Collection[Graph], dependences: Dependences) -> Iterator[Callable[[], None]]:
     is_nested = any(_is_request(node) for graph in graphs for node in graph.walk())
-    expressions = Expressions(graphs, dependences)
+    expressions = ExpressionGraph(graphs, dependences)
     yield from Sides(expressions, is_nested).edits()
     yield from (roots := Roots(expressions, is_nested)).edits()
     yield from Flats(expressions, roots).edits()

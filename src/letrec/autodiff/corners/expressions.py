@@ -27,8 +27,8 @@ from letrec.primitives.kernel import (
     Reduce,
     element_type,
 )
+from letrec.transforms.rewriter import identity
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import identity
 
 Form = dict[int, float]
 """A sum: the coefficient of each term, by the term's value number."""
@@ -53,7 +53,7 @@ def _may_write_elements(node: Apply) -> bool:
     return bool(written_arrays(node) if node.op.roles else Effect.WRITE in node.op.effect)
 
 
-class Expressions:
+class ExpressionGraph:
     """A snapshot of functions. It still describes the values after edits that keep them."""
 
     def __init__(self, functions: Iterable[Graph], dependences: Dependences) -> None:
@@ -207,7 +207,7 @@ def _produce(kernel: Apply) -> Apply:
     return last
 
 
-class Site:
+class ScalarWriter:
     """Writes scalar code just ahead of a node, from values that are in scope or fed its kernel."""
 
     def __init__(self, node: Apply) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from letrec.analysis.moves import Location, whole
 from letrec.autodiff.corners.arrivals import is_length, is_root
-from letrec.autodiff.corners.expressions import Expressions, Site
+from letrec.autodiff.corners.expressions import ExpressionGraph, ScalarWriter
 from letrec.autodiff.corners.roots import Roots, spoil
 from letrec.autodiff.corners.switches import RISING_THROUGH_ZERO
 from letrec.ir.components import reachable
@@ -50,7 +50,7 @@ def _through(*primitives: Primitive) -> Callable[[Location], bool]:
 
 
 class Flats:
-    def __init__(self, expressions: Expressions, roots: Roots) -> None:
+    def __init__(self, expressions: ExpressionGraph, roots: Roots) -> None:
         self.expressions, self.roots, self.graph = expressions, roots, expressions.dependences
         self.nodes = [n for n in expressions.nodes if whole(n) in self.graph.active]
         self.onward: defaultdict[Location, list[Location]] = defaultdict(list)
@@ -217,7 +217,7 @@ class Flats:
                     yield node, zero, other
 
 
-def _tilt(site: Site, is_flat: Node, value: Node, power: float) -> None:
+def _tilt(site: ScalarWriter, is_flat: Node, value: Node, power: float) -> None:
     """The `power` of the least float leaves room for the small factors that follow."""
     own = site.original()
     least = float(np.finfo(element_type(own.type).dtype).smallest_normal)
@@ -226,7 +226,7 @@ def _tilt(site: Site, is_flat: Node, value: Node, power: float) -> None:
 
 
 def _tilt_at_limit(node: Apply, function: Primitive, argument: Node) -> None:
-    site = Site(node)
+    site = ScalarWriter(node)
     # The reverse sweep has an exponential's result at hand, and its argument perhaps not.
     value, limit = (
         (site.original(), _LIMITS[function]) if function in _LIMITS else (argument, math.inf)
@@ -235,12 +235,12 @@ def _tilt_at_limit(node: Apply, function: Primitive, argument: Node) -> None:
 
 
 def _tilt_at_zero(node: Apply, zero: Node, value: Node) -> None:
-    site = Site(node)
+    site = ScalarWriter(node)
     _tilt(site, site.emit(op.EQUAL, zero, 0), value, 0.3)
 
 
 def _spoil_pole(node: Apply, pole: int | None, argument: Node) -> None:
-    site = Site(node)
+    site = ScalarWriter(node)
     if pole is None:
         is_pole = site.emit(op.EQUAL, site.emit(op.ABSOLUTE, site.original()), math.inf)
     else:
@@ -250,7 +250,7 @@ def _spoil_pole(node: Apply, pole: int | None, argument: Node) -> None:
 
 def _hold(node: Apply, function: Primitive, a: Node, b: Node) -> None:
     """An infinite product or quotient has no slope by an operand that is finite."""
-    site = Site(node)
+    site = ScalarWriter(node)
     source = own = site.original()
     if function is op.DIVIDE:
         source = site.emit(op.SELECT, site.emit(op.EQUAL, b, 0), 0, own)
@@ -267,5 +267,5 @@ def _is_infinitely_steep(node: Apply) -> bool:
 
 def _make_finite(node: Apply) -> None:
     """The slope at the least normal float does no harm where the zero has come from rounding."""
-    site, least = Site(node), np.finfo(element_type(node.type).dtype).smallest_normal
+    site, least = ScalarWriter(node), np.finfo(element_type(node.type).dtype).smallest_normal
     site.take_slope_of(site.emit(op.MULTIPLY, node.args[0], math.log(least)))

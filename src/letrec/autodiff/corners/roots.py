@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial, reduce
 
 from letrec.autodiff.corners.arrivals import Arrivals
-from letrec.autodiff.corners.expressions import ONE, Expressions, Site, kernel_around
+from letrec.autodiff.corners.expressions import ONE, ExpressionGraph, ScalarWriter, kernel_around
 from letrec.autodiff.corners.switches import STEPS, TESTS
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import constant
@@ -37,7 +37,7 @@ _Scaling = list[tuple[Primitive, Node]]
 
 
 class Roots:
-    def __init__(self, expressions: Expressions, is_nested: bool) -> None:
+    def __init__(self, expressions: ExpressionGraph, is_nested: bool) -> None:
         self.expressions = expressions
         self.is_nested = is_nested
         self.squares = {node: found for node in expressions.nodes if (found := self._square(node))}
@@ -107,7 +107,7 @@ class Roots:
 
     def _expose(self, length: Apply) -> None:
         """Its zero slope would absorb a NaN from afar, so it gets that of a root."""
-        site = Site(length)
+        site = ScalarWriter(length)
         own, root = site.original(), site.emit(op.SQRT, self._squared(site, length))
         site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, 0), root, own), own)
 
@@ -125,7 +125,7 @@ class Roots:
 
     def _hold(self, clamp: Apply) -> None:
         """At the bound it takes the flat side, since infinite shares would not cancel."""
-        site, operands = Site(clamp), self.expressions.operands[clamp]
+        site, operands = ScalarWriter(clamp), self.expressions.operands[clamp]
         own, bound = site.original(), next(arg for arg in operands if number(arg) is not None)
         site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, bound), bound, own), own)
 
@@ -178,7 +178,7 @@ class Roots:
                 return root, scaling * 2, power / 2
         return None
 
-    def _squared(self, site: Site, value: Node) -> Node:
+    def _squared(self, site: ScalarWriter, value: Node) -> Node:
         x = self.expressions
         if x.primitive(value) is op.HYPOT:
             return site.emit(op.ADD, *(self._squared(site, side) for side in x.operands[value]))
@@ -190,7 +190,7 @@ class Roots:
         return site.emit(op.MULTIPLY, inner, inner)
 
     def _undo_root(self, node: Apply) -> None:
-        site, (root, scaling, power) = Site(node), self.squares[node]
+        site, (root, scaling, power) = ScalarWriter(node), self.squares[node]
         source = self._squared(site, root)
         for primitive, factor in scaling:
             source = site.emit(primitive, source, factor)
@@ -278,7 +278,7 @@ class Roots:
                 covered.add(node)
                 yield node
 
-    def _singular(self, site: Site, source: Node) -> Node:
+    def _singular(self, site: ScalarWriter, source: Node) -> Node:
         x, primitive = self.expressions, self.expressions.primitive(source)
         if primitive in _ARCS:
             return site.emit(op.EQUAL, site.emit(op.ABSOLUTE, self._input(source)), 1)
@@ -288,7 +288,7 @@ class Roots:
         return site.emit(op.AND, at_zero, site.emit(op.LESS, x.operands[source][1], 1))
 
     def _spoil_after(self, source: Node, cone: list[Node], end: Apply) -> None:
-        x, site = self.expressions, Site(end)
+        x, site = self.expressions, ScalarWriter(end)
         # Whether each value has the infinite slope: a choice or a factor of zero may drop it.
         steep: dict[Node, Node] = {source: self._singular(site, source)}
         ends: list[Node] = [end]
@@ -339,7 +339,7 @@ class Roots:
         return list(found.items())
 
     def _spoil_before(self, root: Apply, base: Node, degree: float) -> None:
-        site, operands = Site(root), self.expressions.operands[root]
+        site, operands = ScalarWriter(root), self.expressions.operands[root]
         power = constant(1 / 3, root.type) if root.op is op.CBRT else operands[1]
         is_undone = site.emit(op.LESS_EQUAL, site.emit(op.MULTIPLY, power, degree), 1)
         zeros = [site.emit(op.EQUAL, value, 0) for value in (self._input(root), base)]
@@ -347,12 +347,12 @@ class Roots:
 
 
 def _spoil_at_tie(node: Apply, root: Node, left: Node, right: Node) -> None:
-    site = Site(node)
+    site = ScalarWriter(node)
     gap = site.emit(op.SUBTRACT, left, right)
     spoil(site, site.emit(op.AND, *(site.emit(op.EQUAL, x, 0) for x in (root, gap))), gap, node)
 
 
-def spoil(site: Site, test: Node, value: Node, culprit: Apply) -> None:
+def spoil(site: ScalarWriter, test: Node, value: Node, culprit: Apply) -> None:
     """Where `test` holds, the node's slope by `value` becomes NaN, at the line of the `culprit`."""
     own = site.original()
     unknown = site.emit(op.MULTIPLY, site.emit(op.CAST, value, like=own), math.nan)

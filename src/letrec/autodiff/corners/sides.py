@@ -7,7 +7,7 @@ join smoothly. This is the branch consistency of Griewank and Walther, "Evaluati
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from letrec.autodiff.corners.expressions import Expressions, Form, Site, combine
+from letrec.autodiff.corners.expressions import ExpressionGraph, Form, ScalarWriter, combine
 from letrec.autodiff.corners.switches import (
     HINGES,
     KINKS,
@@ -39,7 +39,7 @@ _HARMLESS |= KINKS | RISING_THROUGH_ZERO
 class Sides:
     """The side that each kink of a function is to take."""
 
-    def __init__(self, expressions: Expressions, is_nested: bool) -> None:
+    def __init__(self, expressions: ExpressionGraph, is_nested: bool) -> None:
         self.expressions = expressions
         self.leaders: dict[Node, tuple[Kink, Kink | None]] = {}
         """Each kink that must change, with the test that it follows. Without one, it goes up."""
@@ -157,14 +157,14 @@ class Sides:
         is_guard = any(x.primitive(value) is op.SQRT for value in arms)
         return x.primitive(test) is op.SIGN_BIT or not (is_guard or x.primitive(test) is op.EQUAL)
 
-    def _goes_up(self, site: Site, kink: Kink, leader: Kink | None) -> Node:
+    def _goes_up(self, site: ScalarWriter, kink: Kink, leader: Kink | None) -> Node:
         """Whether the kink is to act at a tie as it does where its own switch is positive."""
         result: Node = constant(kink.switch.rising == _direction(leader))
         for factor in kink.switch.factors:
             result = site.emit(op.XOR, result, site.emit(op.LESS, factor, 0))
         return result
 
-    def _beyond(self, site: Site, node: Node, above: bool) -> Node:
+    def _beyond(self, site: ScalarWriter, node: Node, above: bool) -> Node:
         """Whether the kink's switch is above zero, or else below, with ties settled."""
         kink, leader = self.leaders[node]
         up = self._goes_up(site, kink, leader)
@@ -175,7 +175,7 @@ class Sides:
         tests = (site.emit(test, kink.left, kink.right) for test in (when_up, when_down))
         return site.emit(op.SELECT, up, *tests)
 
-    def _sided(self, site: Site, value: Node) -> Node:
+    def _sided(self, site: ScalarWriter, value: Node) -> Node:
         """A step, worked out again with ties settled."""
         x = self.expressions
         if not self.steps.get(value):
@@ -191,17 +191,17 @@ class Sides:
         return self._beyond(site, value, primitive in _ABOVE)
 
     def _side_hinge(self, node: Apply) -> None:
-        site, (kink, _) = Site(node), self.leaders[node]
+        site, (kink, _) = ScalarWriter(node), self.leaders[node]
         first = self._beyond(site, node, above=kink.op is not op.MINIMUM)
         other = site.emit(op.NEGATIVE, node.args[0]) if kink.op is op.ABSOLUTE else node.args[1]
         site.take_slope_of(site.emit(op.SELECT, first, node.args[0], other))
 
     def _side_branch(self, node: Apply) -> None:
-        node.args = [self._sided(Site(node), self.expressions.operands[node][0])]
+        node.args = [self._sided(ScalarWriter(node), self.expressions.operands[node][0])]
 
     def _side_choice(self, node: Apply) -> None:
         """Where the other side has another value, this is a jump, and the path taken stands."""
-        site, x = Site(node), self.expressions
+        site, x = ScalarWriter(node), self.expressions
         pairs = zip(x.operands[node], node.args, strict=True)
         operands = [self._sided(site, step) if self.steps.get(step) else arg for step, arg in pairs]
         own, other = site.original(), site.emit(x.ops[node], *operands)
@@ -209,7 +209,7 @@ class Sides:
 
 
 def _take_slope_of_operand(node: Apply, index: int) -> None:
-    site = Site(node)
+    site = ScalarWriter(node)
     own, is_tie = site.original(), site.emit(op.EQUAL, *node.args)
     site.take_slope_of(site.emit(op.SELECT, is_tie, node.args[index], own), own)
 

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from letrec.autodiff.corners.expressions import ONE, Expressions, Form, combine, kernel_around
+from letrec.autodiff.corners.expressions import ONE, ExpressionGraph, Form, combine, kernel_around
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import null
 from letrec.ir.components import reachable
@@ -71,7 +71,7 @@ class Kink:
 
 
 def switches(
-    expressions: Expressions, form: Form, factors: tuple[Node, ...] = (), depth: int = _DEEPEST
+    expressions: ExpressionGraph, form: Form, factors: tuple[Node, ...] = (), depth: int = _DEEPEST
 ) -> Iterator[Switch]:
     """The ways to see a sum as a switch: itself, and then what it vanishes with."""
     terms = sorted(form.keys() - {ONE})
@@ -93,7 +93,7 @@ def switches(
 
 
 def _crossings(
-    expressions: Expressions, value: Node, level: float
+    expressions: ExpressionGraph, value: Node, level: float
 ) -> Iterator[tuple[Node, float, tuple[Node, ...]]]:
     """An operand with which `value` rises through `level`, where it does, and by what factors."""
     primitive, operands = expressions.primitive(value), expressions.operands.get(value, [])
@@ -113,7 +113,7 @@ def _crossings(
             yield operands[1], 0, (operands[0],)
 
 
-def switches_of(expressions: Expressions, node: Apply) -> list[Kink]:
+def switches_of(expressions: ExpressionGraph, node: Apply) -> list[Kink]:
     """A kink or a comparison, once for each way to see it."""
     left, *rest = expressions.operands[node]
     right = rest[0] if rest else null(element_type(left.type))
@@ -124,7 +124,7 @@ def switches_of(expressions: Expressions, node: Apply) -> list[Kink]:
     ]
 
 
-def _bounds(expressions: Expressions, form: Form, depth: int = _DEEPEST) -> tuple[float, float]:
+def _bounds(expressions: ExpressionGraph, form: Form, depth: int = _DEEPEST) -> tuple[float, float]:
     """The least and the most that the hinges among its terms let a sum be."""
     least = most = form.get(ONE, 0.0)
     for term in form.keys() - {ONE}:
@@ -141,7 +141,7 @@ def _bounds(expressions: Expressions, form: Form, depth: int = _DEEPEST) -> tupl
     return least, most
 
 
-def sure_choice(expressions: Expressions, node: Apply) -> int | None:
+def sure_choice(expressions: ExpressionGraph, node: Apply) -> int | None:
     """The operand that a maximum or minimum always equals, since the two only touch."""
     if node.op not in (op.MAXIMUM, op.MINIMUM) or not _is_kink(expressions, node):
         return None
@@ -152,7 +152,7 @@ def sure_choice(expressions: Expressions, node: Apply) -> int | None:
     return int((least == 0) != (node.op is op.MAXIMUM))
 
 
-def choices_by(expressions: Expressions, test: Node) -> list[Apply]:
+def choices_by(expressions: ExpressionGraph, test: Node) -> list[Apply]:
     """The nodes that a test steers, or that take it out of sight. Raising and counting do not."""
 
     def is_logic(node: Apply) -> bool:
@@ -176,7 +176,7 @@ def choices_by(expressions: Expressions, test: Node) -> list[Apply]:
     return [user for user in users if not is_logic(user) and steers(user)]
 
 
-def is_bent(expressions: Expressions, values: list[Node]) -> bool:
+def is_bent(expressions: ExpressionGraph, values: list[Node]) -> bool:
     """Whether anything but a sum is made of these values, unlike the terms of an L1 penalty."""
 
     def onward(value: Node) -> list[Node]:
@@ -194,7 +194,7 @@ def is_bent(expressions: Expressions, values: list[Node]) -> bool:
     return any(bends(user) for value in cone for user in expressions.users[value])
 
 
-def _is_kink(expressions: Expressions, node: Apply) -> bool:
+def _is_kink(expressions: ExpressionGraph, node: Apply) -> bool:
     if node.op not in KINKS or not is_float(node.args[0].type):
         return False
     if not any(map(expressions.varies, node.args)):
@@ -207,7 +207,7 @@ def _is_kink(expressions: Expressions, node: Apply) -> bool:
     return bool(choices_by(expressions, node))
 
 
-def groups(expressions: Expressions) -> list[list[Kink]]:
+def groups(expressions: ExpressionGraph) -> list[list[Kink]]:
     """The kinks of a function, together where they have one switch."""
     views = [switches_of(expressions, n) for n in expressions.nodes if _is_kink(expressions, n)]
     views = [options for options in views if options]

@@ -8,7 +8,7 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.journal import asking_python, may_draw, with_journal
 from letrec.autodiff.walks.places import Places
-from letrec.autodiff.walks.traversals import Snapshot
+from letrec.autodiff.walks.traversals import StateCopier
 from letrec.errors import CompileError
 from letrec.host.standins import stand_in_for
 from letrec.ir.builder import Builder
@@ -38,7 +38,7 @@ def _snapshots(
             return any(assignable(leaf, name) for name in leaf.fields)
         return location in activity.written or (lasting and isinstance(leaf, Array))
 
-    snapshot = Snapshot(builder, Places(parameters, seen.__contains__).sharing(is_copied))
+    snapshot = StateCopier(builder, Places(parameters, seen.__contains__).sharing(is_copied))
     if recording.borrows:
         snapshot.borrowed = snapshot.wanted.keys() - activity.written
     _refuse_identity_keys(builder, function, snapshot.heaps)

@@ -185,7 +185,7 @@ def _extend(builder: Builder, items: Node, more: Node) -> None:
     count_up(builder, emit(LENGTH, more), lambda i: emit(APPEND, items, emit(GET_ITEM, more, i)))
 
 
-class Transfer(OnceWalk, PairWalk):
+class AdjointTransfer(OnceWalk, PairWalk):
     """Moves adjoints into shadows from their peers, which an earlier run of the same code made."""
 
     name = "transfer"

@@ -50,7 +50,7 @@ def _nothing(sweep: Sweep, node: Apply) -> None:
 
 
 @dataclass(frozen=True)
-class Rule:
+class ReverseRule:
     """The derivative of a primitive.
 
     `mirror` runs for every node, with `sweep.forward` just after it. `reverse` runs for the nodes
@@ -83,7 +83,7 @@ def _note_reverse(function: Graph) -> None:
             node.position = known[id(at)][1]
 
 
-class Derivative:
+class Halves:
     """The two halves of a function, and how to call them."""
 
     def __init__(self, function: Graph, activity: Activity) -> None:
@@ -146,7 +146,7 @@ class Derivative:
 class Derivatives:
     """The functions that one gradient needs. Each is declared when first called, and built once."""
 
-    def __init__(self, activity: Activity, rules: Mapping[Primitive, Rule]) -> None:
+    def __init__(self, activity: Activity, rules: Mapping[Primitive, ReverseRule]) -> None:
         self.activity = activity
         self.rules = rules
         narrow_writers(activity.buffers, activity.flow.copies.values())
@@ -156,15 +156,15 @@ class Derivatives:
         self.has_roots = any(n.op in _STEEP and activity.is_active(n) for n in nodes)
         """Whether a finite value may have an infinite cotangent."""
         self.channels: defaultdict[Hashable, Channel] = defaultdict(Channel)
-        self._declared: dict[Graph, Derivative] = {}
-        self._unbuilt: list[Derivative] = []
+        self._declared: dict[Graph, Halves] = {}
+        self._unbuilt: list[Halves] = []
         self._untaped: dict[Graph, Graph] = {}
         self._uncopied: list[Graph] = []
-        self.transposes: dict[tuple[Graph, tuple[int, ...]], Derivative] = {}
+        self.transposes: dict[tuple[Graph, tuple[int, ...]], Halves] = {}
 
-    def of(self, function: Graph) -> Derivative:
+    def of(self, function: Graph) -> Halves:
         if function not in self._declared:
-            self._declared[function] = Derivative(function, self.activity)
+            self._declared[function] = Halves(function, self.activity)
             self._unbuilt.append(self._declared[function])
         return self._declared[function]
 
@@ -201,7 +201,7 @@ class Derivatives:
 class Sweep:
     """The state that the rules share while one function is transformed."""
 
-    def __init__(self, derivatives: Derivatives, derivative: Derivative) -> None:
+    def __init__(self, derivatives: Derivatives, derivative: Halves) -> None:
         self.derivatives = derivatives
         self.derivative = derivative
         self.activity = derivatives.activity
@@ -221,7 +221,7 @@ class Sweep:
         """Those variables and their next values, whose shadows only the reverse sweep has."""
         self.displaced: dict[Apply, Node] = {}
         """The shadow or element that a node overwrote, and that its reverse puts back."""
-        self.calls: dict[Apply, tuple[Derivative, list[Node]]] = {}
+        self.calls: dict[Apply, tuple[Halves, list[Node]]] = {}
         """The callee and arguments of each call that now goes to a forward function."""
         self.pullbacks: dict[Apply, Callable[[], None]] = {}
         """For a node whose mirror has much to tell its reverse: what builds that reverse."""
@@ -231,7 +231,7 @@ class Sweep:
         """The adjoints of the values that jumps give: results, and the variables of loops."""
         self._steps: dict[Graph, list[Apply]] = {}
         self._touching_shadows: set[Apply] = set()
-        self._rules: dict[Apply, Rule] = {}
+        self._rules: dict[Apply, ReverseRule] = {}
         """Chosen before the node is mirrored, which may turn it into another."""
 
     def run(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from letrec.analysis.moves import whole
 from letrec.autodiff.activity import Activity
-from letrec.autodiff.reverse.sweep import Derivative, Derivatives, Rule
+from letrec.autodiff.reverse.sweep import Derivatives, Halves, ReverseRule
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.errors import CompileError
 from letrec.ir.control import CALL, IF
@@ -33,9 +33,9 @@ def transpose(
     call: Apply,
     rule: Graph,
     indices: Sequence[int],
-    rules: Mapping[Primitive, Rule],
+    rules: Mapping[Primitive, ReverseRule],
     outer: Activity | None = None,
-) -> Derivative:
+) -> Halves:
     """The two sweeps of a rule of `call`. `outer` is what runs between them, if anything does."""
     activity = analyse_linear(rule, indices, (CUSTOM_JVP,))
     activity.require_derivatives()

@@ -15,9 +15,9 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
-from letrec.autodiff.sparse.arrays import Inputs, copy_cells
+from letrec.autodiff.sparse.arrays import InputTangent, copy_cells
 from letrec.autodiff.sparse.recorder import Recorder
-from letrec.autodiff.sparse.rules import Rules
+from letrec.autodiff.sparse.rules import SparseRules
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
@@ -49,12 +49,15 @@ def _write_run(
 ) -> None:
     """Gives the result and the number of outputs, which it leaves in the last cells."""
     count = len(activity.function.parameters)
-    arguments, inputs = Arguments(b, activity, indices, args[:count]), Inputs(b, recorder, activity)
+    arguments, inputs = (
+        Arguments(b, activity, indices, args[:count]),
+        InputTangent(b, recorder, activity),
+    )
     varied = [activity.function.parameters[index] for index in indices]
     cells = [inputs.run(*pair) for pair in zip(varied, args[count:], strict=True)]
     primals, tangents = arguments.primals(), arguments.shadows(cells, recorder.like)
 
-    duals = Duals(activity, Rules(recorder).table)
+    duals = Duals(activity, SparseRules(recorder).table)
     dual = duals.of(activity.function)
     duals.build()
 

@@ -7,7 +7,7 @@ from letrec.analysis.moves import Location
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.forward.duals import Pass
 from letrec.autodiff.sparse.recorder import ONE, ZERO, Recorder, Strand, require_exact
-from letrec.autodiff.sparse.terms import Term, cast
+from letrec.autodiff.sparse.terms import Contribution, cast
 from letrec.autodiff.walks.traversals import Walk
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
@@ -44,7 +44,7 @@ def copy_cells(b: Builder, recorder: Recorder, cells: Node, like: Node) -> Node:
     return _gathered(b, recorder, real_views(b, cells), like)
 
 
-class Inputs(Walk):
+class InputTangent(Walk):
     """The tangent of a differentiated argument, from one that holds the number of each float."""
 
     name = "inputs"
@@ -102,7 +102,11 @@ def matmul(recorder: Recorder, p: Pass, node: Apply) -> None:
             if varied in p.tangents:
                 with b.when(counts(b, weight := b.emit(LOAD, other, *there))):
                     total, cell = b.emit(CELL, p.tangent(target), i, j), p.tangents[varied]
-                    recorder.assign(b, total, [Term(total), Term(b.emit(CELL, cell, *at), weight)])
+                    recorder.assign(
+                        b,
+                        total,
+                        [Contribution(total), Contribution(b.emit(CELL, cell, *at), weight)],
+                    )
 
 
 def gather(recorder: Recorder, p: Pass, node: Apply) -> None:
@@ -111,7 +115,7 @@ def gather(recorder: Recorder, p: Pass, node: Apply) -> None:
         p.set_tangent(node, rows := recorder.like(b, node))
         with points(b, extents(b, node)) as (i, j):
             source = b.emit(CELL, p.tangent(table), b.emit(LOAD, indices, i), j)
-            recorder.assign(b, b.emit(CELL, rows, i, j), [Term(source)])
+            recorder.assign(b, b.emit(CELL, rows, i, j), [Contribution(source)])
 
 
 def scatter(recorder: Recorder, p: Pass, node: Apply) -> None:
@@ -120,5 +124,5 @@ def scatter(recorder: Recorder, p: Pass, node: Apply) -> None:
         b = p.builder
         with points(b, extents(b, rows)) as (i, j):
             total = b.emit(CELL, p.tangent(table), b.emit(LOAD, indices, i), j)
-            terms = [Term(total)] * (Rows.FIRST not in node.attr)
-            recorder.assign(b, total, [*terms, Term(b.emit(CELL, p.tangents[rows], i, j))])
+            terms = [Contribution(total)] * (Rows.FIRST not in node.attr)
+            recorder.assign(b, total, [*terms, Contribution(b.emit(CELL, p.tangents[rows], i, j))])

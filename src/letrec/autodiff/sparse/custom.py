@@ -7,7 +7,7 @@ from letrec.autodiff.idioms import alone, become_item, zero_like
 from letrec.autodiff.reverse.transposition import analyse_linear, is_plainly_linear
 from letrec.autodiff.sparse.arrays import copy_cells, counts, points
 from letrec.autodiff.sparse.recorder import Recorder
-from letrec.autodiff.sparse.terms import Term, cast
+from letrec.autodiff.sparse.terms import Contribution, cast
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
@@ -87,7 +87,7 @@ def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, cell:
             b.when(counts(b, weight := b.emit(LOAD, weights, *at))),
         ):
             place = b.emit(CELL, target, *at)
-            recorder.assign(b, place, [Term(place), Term(cell, weight)])
+            recorder.assign(b, place, [Contribution(place), Contribution(cell, weight)])
 
 
 def _through_rule(

@@ -6,7 +6,7 @@ from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass
 from letrec.autodiff.idioms import shares_of_extreme
 from letrec.autodiff.sparse.recorder import ONE, WEIGHT, WORD, Recorder, Strand, coefficient, part
-from letrec.autodiff.sparse.terms import Term, Terms, cast, chain
+from letrec.autodiff.sparse.terms import Contribution, Terms, cast, chain
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -29,7 +29,7 @@ class _Formula:
         for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
             known[parameter] = self._read(value)
             if value in p.tangents:
-                self.terms[parameter] = [Term(value)]
+                self.terms[parameter] = [Contribution(value)]
         for step in list(body.body)[:-1]:
             b.position, args = step.position, [known.get(arg, arg) for arg in step.args]
             known[step] = b.emit(step.op, *args, attr=step.attr, type=step.type)
@@ -48,7 +48,7 @@ class _Formula:
         b, share = self._b, self._read(shares)
         counts = b.emit(NOT_EQUAL, share, null(share.type))
         return [
-            Term(
+            Contribution(
                 term.cell,
                 b.emit(GUARDED_MULTIPLY, share, term.weight) if term.weight else share,
                 b.emit(AND, counts, term.present) if term.present else counts,
@@ -126,7 +126,7 @@ def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
         sums.append(terms)
     places = _store_weights(b, recorder, formula, shape, [term for each in sums for term in each])
 
-    def strand(term: Term) -> Strand:
+    def strand(term: Contribution) -> Strand:
         cells = p.tangents[term.cell]
         cells = cells if isinstance(cells.type, Array) else cast(b, cells, INT)
         made = Strand(cells, coefficient(term.weight), *places.get(term.weight or ONE, ()))

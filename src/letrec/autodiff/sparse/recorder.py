@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from letrec.autodiff.journal import handing_down
-from letrec.autodiff.sparse.terms import Term, cast
+from letrec.autodiff.sparse.terms import Contribution, cast
 from letrec.host.callouts import Host
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Constant, Graph, Node
@@ -232,7 +232,7 @@ class Recorder:
         self._has_narrow_numbers |= type_.dtype != np.float64
         return b.emit(CAST, cell, type=type_)
 
-    def assign(self, b: Builder, cell: Node, terms: Sequence[Term]) -> None:
+    def assign(self, b: Builder, cell: Node, terms: Sequence[Contribution]) -> None:
         """Makes a cell the sum of some terms."""
         cells = [b.emit(SELECT, t.present, t.cell, ZERO) if t.present else t.cell for t in terms]
         known = [coefficient(term.weight) for term in terms]

@@ -7,7 +7,7 @@ from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.partials import ARITHMETIC
 from letrec.autodiff.sparse import arrays, custom, kernels
 from letrec.autodiff.sparse.recorder import Recorder, coefficient
-from letrec.autodiff.sparse.terms import Term, Terms, cast, chain
+from letrec.autodiff.sparse.terms import Contribution, Terms, cast, chain
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
@@ -22,7 +22,7 @@ _MOST_TERMS = 12
 """Each operation is applied to every term, so a longer sum gets a cell."""
 
 
-class Rules:
+class SparseRules:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._sums: dict[Node, tuple[Terms, Apply | None]] = {}
@@ -80,7 +80,7 @@ class Rules:
             return []
         if (value, region) not in self._cells:
             self._cells[value, region] = cast(p.builder, p.tangents[value], INT)
-        return [Term(self._cells[value, region])]
+        return [Contribution(self._cells[value, region])]
 
     def _arithmetic(self, p: Pass, node: Apply) -> None:
         if p.activity.is_active(node):
@@ -94,7 +94,7 @@ class Rules:
             cell = p.builder.emit(CELL, p.tangent(array), *at)
             if p.activity.may_change(array, node):
                 self._fleeting[cell] = self._writes
-            self._sums[node] = [Term(cell)], p.builder.before
+            self._sums[node] = [Contribution(cell)], p.builder.before
 
     def _store(self, p: Pass, node: Apply) -> None:
         array, *at, value = node.args

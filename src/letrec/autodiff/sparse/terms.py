@@ -12,7 +12,7 @@ from letrec.ir.types import Type
 from letrec.primitives.scalar import ADD, AND, CAST, INVERT, OR, SELECT, Elementwise
 
 
-class Term(NamedTuple):
+class Contribution(NamedTuple):
     """A cell, and the partial derivative by it. None stands for one."""
 
     cell: Node
@@ -21,7 +21,7 @@ class Term(NamedTuple):
     """Whether the term counts, unless it always does. Where it does not, its weight is zero."""
 
 
-Terms = list[Term]
+Terms = list[Contribution]
 
 
 def cast(b: Builder, value: Node, type_: Type) -> Node:
@@ -31,13 +31,13 @@ def cast(b: Builder, value: Node, type_: Type) -> Node:
 
 
 def _merged(partials: Partials, terms: Terms) -> Terms:
-    found: dict[Node, Term] = {}
+    found: dict[Node, Contribution] = {}
     for term in terms:
         if known := found.get(term.cell):
             assert known.weight and term.weight
             one, other = known.present, term.present
             present = partials.apply(OR, one, other) if one and other else None
-            term = Term(term.cell, partials.apply(ADD, known.weight, term.weight), present)
+            term = Contribution(term.cell, partials.apply(ADD, known.weight, term.weight), present)
         found[term.cell] = term
     return list(found.values())
 
@@ -55,7 +55,7 @@ def _side(b: Builder, test: Node, terms: Terms, others: Terms) -> Terms:
     """The terms of one side of a choice. Those that both sides have are always present."""
     shared = {term.cell for term in others if not term.present}
 
-    def chosen(term: Term) -> Term:
+    def chosen(term: Contribution) -> Contribution:
         if term.present:
             return term._replace(present=b.emit(AND, test, term.present))
         return term if term.cell in shared else term._replace(present=test)

@@ -43,7 +43,7 @@ def place_in(builder: Builder, items: Node, index: Node) -> Node:
     return builder.apply(OR, mixed, 1)
 
 
-class Memo:
+class MemoTables:
     """Writes the operations on such tables. An object that is not there has the number zero."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.flow import locations
 from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
-from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.memo import MemoTables
 from letrec.autodiff.walks.places import recursive_types
 from letrec.host import replay
 from letrec.ir.builder import Builder, null
@@ -181,11 +181,11 @@ class OnceWalk(Walk):
     def __init__(self, builder: Builder, wanted: Mapping[Location, Type]) -> None:
         super().__init__(builder, wanted)
         once = _met_once(wanted)
-        self._memo, self._recursive = Memo(), recursive_types(self.heaps)
+        self._memo, self._recursive = MemoTables(), recursive_types(self.heaps)
         handles = dict.fromkeys(t for t in wanted.values() if isinstance(t, Handle))
         self._repeating = [*(heap for heap in self.heaps if heap not in once), *handles]
         if self._repeating:
-            self.context[Memo] = self._memo.new(builder)
+            self.context[MemoTables] = self._memo.new(builder)
         for heap in self._repeating:
             self.context[heap] = builder.emit(NEW_LIST, type=List(heap))
 
@@ -196,7 +196,7 @@ class OnceWalk(Walk):
 
     def once(self, value: Node, make: Callable[[Callable[[Node], Node]], Node]) -> Node:
         """What `make` gave for this value before, or else what it gives and has remembered now."""
-        builder, table, results = self.builder, self.context[Memo], self.context[value.type]
+        builder, table, results = self.builder, self.context[MemoTables], self.context[value.type]
         number = self._memo.get(builder, table, value)
 
         def remember(result: Node) -> Node:
@@ -233,7 +233,7 @@ class OnceWalk(Walk):
         return super().visit_object(heap, value, *peers)
 
 
-class Snapshot(OnceWalk):
+class StateCopier(OnceWalk):
     """Copies the wanted arrays, objects and random generators."""
 
     name = "snapshot"

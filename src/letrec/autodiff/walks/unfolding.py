@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 
 from letrec.analysis.moves import Location, Slot
-from letrec.autodiff.walks.memo import Memo
+from letrec.autodiff.walks.memo import MemoTables
 from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import Walk
 from letrec.ir.builder import Builder, constant, null
@@ -38,10 +38,10 @@ class _Measure(Walk):
     def __init__(self, builder: Builder, wanted: Mapping[Location, Type], how: Unfolding) -> None:
         super().__init__(builder, wanted)
         self._how = how
-        self._memo, self._recursive = Memo(), recursive_types(self.heaps)
+        self._memo, self._recursive = MemoTables(), recursive_types(self.heaps)
         counts = Record("counts", {"visits": INT, "size": INT})
         self.context["counts"] = builder.emit(NEW_RECORD, null(INT), null(INT), type=counts)
-        self.context[Memo] = self._memo.new(builder)
+        self.context[MemoTables] = self._memo.new(builder)
 
     def _count(self, name: str, more: Node | None = None) -> Node:
         builder, counts = self.builder, self.context["counts"]
@@ -51,7 +51,7 @@ class _Measure(Walk):
         return count
 
     def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
-        builder, memo, table = self.builder, self._memo, self.context[Memo]
+        builder, memo, table = self.builder, self._memo, self.context[MemoTables]
         is_large = builder.apply(GREATER, self._count("visits", constant(1)), _VISITS_WITHOUT_MEMO)
 
         def reuse(size: Node) -> None:

@@ -13,7 +13,7 @@ from itertools import dropwhile
 from letrec.analysis.effects import Effects
 from letrec.analysis.rounding import Rounding
 from letrec.batching.lanes.lookahead import look_ahead
-from letrec.batching.lanes.sites import Site
+from letrec.batching.lanes.sites import CallSite
 from letrec.batching.lanes.variation import Points
 from letrec.batching.lanes.widening import PointWidener
 from letrec.batching.report import Report
@@ -39,7 +39,7 @@ def run_across_lanes(entry: Graph, calls: list[Apply], report: Report) -> None:
     effects, rounding, chosen = Effects(Manager(entry)), Rounding(entry), []
     for call in calls:
         try:
-            site = Site(call)
+            site = CallSite(call)
             variation = Points(call, site.varying)
             _require_common_walk(variation, call)
             site.require_no_interference(variation.functions, effects)

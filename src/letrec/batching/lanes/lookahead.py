@@ -1,7 +1,7 @@
 """Rewriting a loop so that its call takes results that were worked out a strip at a time."""
 
 from letrec.batching.axis.stacks import stack_type
-from letrec.batching.lanes.sites import Site
+from letrec.batching.lanes.sites import CallSite
 from letrec.batching.lanes.variation import number_in
 from letrec.batching.lanes.widening import ROWS, PointWidener
 from letrec.ir.builder import Builder, constant, null
@@ -24,7 +24,7 @@ SHORTEST_STRIP = 32
 """A loop that may end unseen looks only as far ahead as it has come, so at most half is wasted."""
 
 
-def look_ahead(site: Site, widener: PointWidener) -> None:
+def look_ahead(site: CallSite, widener: PointWidener) -> None:
     call, loop = site.call, site.loop
     number = number_in(call.type)
     assert loop.graph and number
@@ -66,7 +66,7 @@ def look_ahead(site: Site, widener: PointWidener) -> None:
         node.args = [result if arg is call else arg for arg in node.args]
 
 
-def _coming_arguments(w: Builder, site: Site, most: Node) -> tuple[list[Node], Node]:
+def _coming_arguments(w: Builder, site: CallSite, most: Node) -> tuple[list[Node], Node]:
     """The arguments of this trip and the next ones, as far as they are sure, and their count."""
     # A row is told by its index.
     noted = [

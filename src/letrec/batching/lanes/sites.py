@@ -19,7 +19,7 @@ from letrec.primitives.scalar import Elementwise
 _UNFORESEEN = "the loop cannot tell its next points ahead of time"
 
 
-class Site:
+class CallSite:
     """A call in the body of a loop. The `course` decides its arguments, and whether it runs."""
 
     def __init__(self, call: Apply) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from letrec.batching.axis.stacks import stack_type
 from letrec.batching.lanes.variation import Points, number_in
-from letrec.batching.widening.forms import Forms, by_member, converted, original_key
+from letrec.batching.widening.forms import WideForms, by_member, converted, original_key
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
 from letrec.batching.widening.limits import Unfit
 from letrec.ir.builder import Builder, constant, null
@@ -44,7 +44,7 @@ ROWS = "rows"
 """The kind of a pair of a matrix and indices, so that no column is read before it is needed."""
 
 
-class _Forms(Forms):
+class _Forms(WideForms):
     def stack(self, leaf: Type) -> Type:
         return (
             Tuple([stack_type(leaf), stack_type(INT)], ROWS)

@@ -11,7 +11,7 @@ from letrec.analysis.repetition import loops_around
 from letrec.analysis.rounding import Rounding
 from letrec.batching.mapping.trips import AS_ASSUMED, outline
 from letrec.batching.products import leave_to_blocks, reached_by
-from letrec.batching.widening.forms import Forms
+from letrec.batching.widening.forms import WideForms
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
 from letrec.batching.widening.limits import FitVariation, Unfit
 from letrec.batching.widening.variation import Variation
@@ -101,7 +101,7 @@ class _BlockWidener(Widener):
         self.may_spin = any(map(variation.may_spin, singly))
         self.keeps = len(variation.functions) > 1
         self.keeps |= any(node.op in (PUSH, APPEND) for node in variation.nodes)
-        super().__init__(variation, Forms(variation), is_exact, (_LARGEST, _ALL, _SHARED))
+        super().__init__(variation, WideForms(variation), is_exact, (_LARGEST, _ALL, _SHARED))
 
     def _step(self, node: Apply, side: Side) -> Apply | None:
         """A check that all items fail alike is the first item's, and may raise from here."""

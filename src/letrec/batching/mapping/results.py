@@ -12,7 +12,7 @@ from letrec.primitives.kernel import UPDATE, Fresh, Into, emit_kernel, inline_bo
 from letrec.primitives.mapping import OWN_ROW
 from letrec.transforms.fusion.definitions import arrays_read, covers, has_one, only_stores
 from letrec.transforms.fusion.merging import Fusion
-from letrec.transforms.simplifier import Simplifier
+from letrec.transforms.rewriter import Simplifier
 
 
 def store_directly(trip: Graph) -> None:

@@ -29,7 +29,7 @@ def original_key(member: Type) -> Hashable:
     return member.kind.key if _is_wrapped(member) else member.key  # type: ignore[attr-defined]
 
 
-class Forms:
+class WideForms:
     def __init__(self, variation: Variation) -> None:
         self._variation = variation
         self._heaps: dict[Heap, Heap] = {}

@@ -16,7 +16,7 @@ import numpy as np
 from letrec.analysis.moves import Holder, moves, receivers
 from letrec.batching.axis import QUESTIONS, add_axis
 from letrec.batching.axis.stacks import Axis, is_stack, made_by, rank_of, set_item
-from letrec.batching.widening.forms import Forms, converted, original_key
+from letrec.batching.widening.forms import WideForms, converted, original_key
 from letrec.batching.widening.singly import Singly
 from letrec.batching.widening.variation import OVERLAP_TESTS, Variation
 from letrec.ir.builder import Builder, constant, null
@@ -50,7 +50,7 @@ class Widener:
     """A copy takes the count of items, its depth and a `state`, which has the `counts` too."""
 
     def __init__(
-        self, variation: Variation, forms: Forms, is_exact: bool, counts: Sequence[str]
+        self, variation: Variation, forms: WideForms, is_exact: bool, counts: Sequence[str]
     ) -> None:
         self.variation, self.forms, self._is_exact = variation, forms, is_exact
         self.state = Record("items", {GIVEN_UP: BOOL, **dict.fromkeys(counts, INT)})

@@ -138,7 +138,7 @@ def fill_with(a: Any, /, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copy_to(dst: Any, src: ArrayLike, *, where: ArrayLike = None) -> None:
+def copyto(dst: Any, src: ArrayLike, *, where: ArrayLike = None) -> None:
     source = as_operand(src)
     adapts = not isinstance(source, (np.ndarray, np.generic))
     require_castable(promoted(dst, source) if adapts else source.dtype, dst.dtype)

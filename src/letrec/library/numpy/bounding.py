@@ -19,7 +19,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into, spread_into
 from letrec.library.numpy.creation import array, as_operand, asarray, unwrapped, wrapped
-from letrec.library.numpy.dtypes import BOOL, float_limits, integer_limits, numpy_is_at_least
+from letrec.library.numpy.dtypes import BOOL, finfo, iinfo, numpy_is_at_least
 
 
 @implements(np.where)
@@ -54,7 +54,7 @@ def clip_method(
     a = a if isinstance(a, (np.ndarray, np.generic)) else unwrapped(array(a))
     if a.dtype.kind in ("i", "u") and a.dtype.itemsize < 8:
         # A Python integer beyond the dtype's range is a bound that never applies.
-        limits = integer_limits(a.dtype)
+        limits = iinfo(a.dtype)
         min = int(np.maximum(min, limits.min)) if type(min) is int else min
         max = int(np.minimum(max, limits.max)) if type(max) is int else max
     raised = convert(a, a.dtype) if min is None else np.maximum(a, min)
@@ -90,7 +90,7 @@ def nan_to_num(
         return from_parts(real, nan_to_num(x.imag, nan=nan, posinf=posinf, neginf=neginf))
     if x.dtype.kind != "f":
         return convert(x, x.dtype)
-    limits = float_limits(x.dtype)
+    limits = finfo(x.dtype)
     top = convert(limits.max if posinf is None else posinf, x.dtype)
     bottom = convert(limits.min if neginf is None else neginf, x.dtype)
     bounded = select(x == math.inf, top, select(x == -math.inf, bottom, x))
@@ -98,7 +98,7 @@ def nan_to_num(
 
 
 @implements(np.isclose)
-def is_close(
+def isclose(
     a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
 ) -> Any:
     a, b = as_operand(a), as_operand(b) * 1.0
@@ -107,10 +107,10 @@ def is_close(
 
 
 @implements(np.allclose)
-def all_close(
+def allclose(
     a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
 ) -> bool:
-    return bool(np.all(is_close(a, b, rtol, atol, equal_nan)))
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements(np.array_equal)
@@ -122,7 +122,7 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: Any = False) -> bool:
 
 
 @implements(np.array_equiv)
-def array_equivalent(a1: ArrayLike, a2: ArrayLike) -> bool:
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     try:
         return bool(np.all(np.equal(a1, a2)))
     except ValueError:

@@ -20,7 +20,7 @@ from letrec.library.intrinsics import (
     select,
     unrolled,
 )
-from letrec.library.numpy.dtypes import float_limits, numpy_is_at_least
+from letrec.library.numpy.dtypes import finfo, numpy_is_at_least
 from letrec.library.registry import F, compile_time
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {}
@@ -50,7 +50,7 @@ def _scaled(size: Any, direction: Any) -> Any:
 
 
 def _largest(x: Any) -> Any:
-    return float_limits(x.dtype).max
+    return finfo(x.dtype).max
 
 
 def _rotated(x_size: Any, y_size: Any, z: Any, spare: Any) -> Any:

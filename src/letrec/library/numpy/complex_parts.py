@@ -8,17 +8,17 @@ import numpy as np
 from letrec.library.intrinsics import is_complex, parts
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_operand, asarray
-from letrec.library.numpy.dtypes import BOOL, float_limits
+from letrec.library.numpy.dtypes import BOOL, finfo
 from letrec.library.numpy.shapes import read_only
 
 
 @implements(np.real, np.ndarray.real, np.generic.real)
-def real_part(val: ArrayLike, /) -> Any:
+def real(val: ArrayLike, /) -> Any:
     return parts(val)[0] if is_complex(val) else as_operand(val)
 
 
 @implements(np.imag, np.ndarray.imag, np.generic.imag)
-def imaginary_part(val: ArrayLike, /) -> Any:
+def imag(val: ArrayLike, /) -> Any:
     if is_complex(val):
         return parts(val)[1]
     if isinstance(val, np.ndarray):
@@ -44,30 +44,28 @@ def angle(z: ArrayLike, deg: Any = False) -> Any:
 
 
 @implements(np.iscomplexobj)
-def has_complex_type(x: ArrayLike) -> bool:
+def iscomplexobj(x: ArrayLike) -> bool:
     return is_complex(x)
 
 
 @implements(np.isrealobj)
-def has_real_type(x: ArrayLike) -> bool:
+def isrealobj(x: ArrayLike) -> bool:
     return not is_complex(x)
 
 
 @implements(np.iscomplex)
-def has_imaginary_part(x: ArrayLike) -> Any:
+def iscomplex(x: ArrayLike) -> Any:
     return np.not_equal(x.imag, 0) if is_complex(x) else np.zeros_like(x, BOOL, "C")[()]
 
 
 @implements(np.isreal)
-def lacks_imaginary_part(x: ArrayLike) -> Any:
-    return imaginary_part(x) == 0
+def isreal(x: ArrayLike) -> Any:
+    return imag(x) == 0
 
 
 @implements(np.real_if_close)
 def real_if_close(a: ArrayLike, tol: Any = 100) -> Any:
     a = asarray(a)
-    if is_complex(a) and np.all(
-        abs(a.imag) < (tol * float_limits(a.dtype).eps if tol > 1 else tol)
-    ):
+    if is_complex(a) and np.all(abs(a.imag) < (tol * finfo(a.dtype).eps if tol > 1 else tol)):
         return a.real
     return a

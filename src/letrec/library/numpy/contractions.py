@@ -18,7 +18,7 @@ from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import (
     drop_axes,
     expand_dims,
-    move_axis,
+    moveaxis,
     other_axes,
     rank_of,
     reshaped,
@@ -43,8 +43,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Any:
         of_a, of_b = _summed_axes(axes, a.ndim, b.ndim)
     else:
         of_a, of_b = each(as_shape, axes)
-    a = move_axis(a, of_a, unrolled(a.ndim)[a.ndim - len(of_a) :])
-    b = move_axis(b, of_b, unrolled(len(of_b)))
+    a = moveaxis(a, of_a, unrolled(a.ndim)[a.ndim - len(of_a) :])
+    b = moveaxis(b, of_b, unrolled(len(of_b)))
     rows, inner = a.shape[: a.ndim - len(of_a)], a.shape[a.ndim - len(of_a) :]
     columns, size = b.shape[len(of_b) :], math.prod(inner)
     if inner != b.shape[: len(of_b)]:

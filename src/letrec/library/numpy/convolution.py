@@ -9,7 +9,7 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.reductions import total
-from letrec.library.numpy.shapes import at_least_1d, contiguous
+from letrec.library.numpy.shapes import ascontiguousarray, at_least_1d
 
 _FEW_WEIGHTS, _IN_CACHE = 64, 1024
 
@@ -33,7 +33,7 @@ def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
     if len(v) < min(count, _FEW_WEIGHTS):
         _add_shifted(result, a, v, skipped - (len(v) - 1))
         return result
-    a, v = contiguous(a), contiguous(v)
+    a, v = ascontiguousarray(a), ascontiguousarray(v)
     for index in range(count):
         shift = index + skipped - (len(v) - 1)
         first = max(-shift, 0)

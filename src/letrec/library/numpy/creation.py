@@ -87,7 +87,7 @@ def zeros(shape: Any, dtype: Any = None, order: Any = None) -> Any:
 
 
 @implements(np.ndarray)
-def uninitialised(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
+def ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Any:
     return zeros(shape, dtype, order)
 
 
@@ -262,12 +262,12 @@ def as_array(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) 
 
 
 @implements(np.asfortranarray)
-def in_fortran_order(a: ArrayLike, dtype: Any = None) -> Any:
+def asfortranarray(a: ArrayLike, dtype: Any = None) -> Any:
     return with_rank(as_array(a, dtype, "F"), 1)
 
 
 @implements(np.ndarray.view, np.from_dlpack)
-def same_elements(a: Any, /) -> Any:
+def from_dlpack(a: Any, /) -> Any:
     return a[...]
 
 
@@ -313,7 +313,7 @@ def result_class(function: Any) -> type:
 
 
 @implements(np.fromiter)
-def from_iterable(iter: Any, dtype: Any, count: Any = -1) -> Any:
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
     items = []
     if count != 0:
         for item in iter:

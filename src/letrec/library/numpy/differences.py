@@ -23,7 +23,7 @@ from letrec.library.numpy.shapes import (
     as_vector,
     expand_dims,
     listed_axes,
-    move_axis,
+    moveaxis,
     one_axis,
     other_axes,
     sliced,
@@ -33,7 +33,7 @@ from letrec.library.python.sequences import with_item
 
 
 @implements(np.diff)
-def differences(
+def diff(
     a: ArrayLike, n: Any = 1, axis: Axis = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Any:
     if n < 0:
@@ -79,7 +79,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: i
 
 def _slopes(f: Any, spacing: Any, axis: int, edge_order: int) -> Any:
     result = in_order(allocate(f.shape, f.dtype), f)
-    y, slopes = move_axis(f, axis, -1), move_axis(result, axis, -1)
+    y, slopes = moveaxis(f, axis, -1), moveaxis(result, axis, -1)
     if np.ndim(spacing) > 0 and spacing.shape != y.shape[-1:]:
         raise ValueError("distances must be scalars, or vectors as long as their axis")
     if edge_order > 2 or y.shape[-1] <= edge_order:
@@ -107,7 +107,7 @@ def _first_slope(y: Any, steps: Any, order: int) -> Any:
 
 
 @implements(np.ediff1d)
-def flat_differences(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Any:
+def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Any:
     vector = as_vector(ary)
     pieces: Any = (vector[1:] - vector[:-1],)
     pieces = pieces if to_begin is None else (to_begin, *pieces)
@@ -133,7 +133,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: Axis
     along = one_axis(axis, y.ndim)
     if x is not None:
         if np.ndim(x) == 1:
-            dx = expand_dims(differences(x), other_axes((along,), y.ndim))
+            dx = expand_dims(diff(x), other_axes((along,), y.ndim))
         else:
-            dx = differences(x, 1, axis)
+            dx = diff(x, 1, axis)
     return total(dx * (sliced(y, along, 1, None) + sliced(y, along, None, -1)) / 2.0, axis)

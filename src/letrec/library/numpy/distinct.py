@@ -11,7 +11,7 @@ from letrec.library.numpy.creation import asarray, result_class
 from letrec.library.numpy.dtypes import BOOL, INT
 from letrec.library.numpy.joining import concatenate
 from letrec.library.numpy.mapping import map_elements
-from letrec.library.numpy.shapes import as_vector, move_axis, reshaped
+from letrec.library.numpy.shapes import as_vector, moveaxis, reshaped
 from letrec.library.numpy.sorting import insertion_point, lexsort, sort, sorting_order
 
 
@@ -21,7 +21,7 @@ def _is_among(value: Any, ordered: Any) -> Any:
 
 
 @implements(np.isin)
-def is_in(
+def isin(
     element: ArrayLike, test_elements: ArrayLike, assume_unique: Any = False, invert: Any = False
 ) -> Any:
     return asarray(_among(asarray(element), sort(test_elements, None)) != bool(invert))
@@ -72,13 +72,13 @@ def _distinct(a: Any, equal_nan: Any, stable: bool) -> Any:
 
 
 def _distinct_slices(a: Any, axis: int) -> Any:
-    slices = move_axis(a, axis, 0)
+    slices = moveaxis(a, axis, 0)
     rows = reshaped(slices, len(slices), math.prod(slices.shape[1:]))
     order = lexsort(rows.T[::-1]) if rows.shape[1] else np.arange(len(rows))
     ordered, starts = rows[order], np.ones(len(rows), BOOL)
     starts[1:] = np.any(ordered[1:] != ordered[:-1], 1)
     firsts, inverse, counts = _groups(order, starts)
-    return move_axis(slices[firsts], 0, axis), firsts, inverse, counts
+    return moveaxis(slices[firsts], 0, axis), firsts, inverse, counts
 
 
 @implements(np.unique)
@@ -129,7 +129,7 @@ def unique_all(x: ArrayLike) -> Any:
 
 
 @implements(np.union1d)
-def union(ar1: ArrayLike, ar2: ArrayLike) -> Any:
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Any:
     return unique(concatenate((ar1, ar2), None))
 
 
@@ -139,19 +139,19 @@ def _merged(ar1: Any, ar2: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def intersection(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
     merged = _merged(ar1, ar2)
     return merged[1:][merged[1:] == merged[:-1]]
 
 
 @implements(np.setxor1d)
-def symmetric_difference(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
     merged = _merged(ar1, ar2)
     starts = _run_starts(merged, False)
     return merged[starts & np.roll(starts, -1)]
 
 
 @implements(np.setdiff1d)
-def difference(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: Any = False) -> Any:
     values = as_vector(ar1) if assume_unique else unique(ar1)
-    return values[is_in(values, ar2, invert=True)]
+    return values[isin(values, ar2, invert=True)]

@@ -19,7 +19,7 @@ def as_dtype(dtype: Any, /) -> Any:
 
 @implements(np.promote_types)
 @compile_time
-def common_dtype(a: Any, b: Any, /) -> Any:
+def promote_types(a: Any, b: Any, /) -> Any:
     return np.promote_types(a, b)
 
 
@@ -33,7 +33,7 @@ def widest_dtype(items: Any) -> Any:
     """The dtype of an array made of these scalars or arrays."""
     dtype = promoted(items[0])
     for item in items:
-        dtype = common_dtype(dtype, promoted(item))
+        dtype = promote_types(dtype, promoted(item))
     return dtype
 
 
@@ -70,18 +70,18 @@ def can_cast(from_: Any, to: Any, casting: str = "safe") -> bool:
 
 @implements(np.issubdtype)
 @compile_time
-def is_subtype(dtype: Any, kind: Any, /) -> bool:
+def issubdtype(dtype: Any, kind: Any, /) -> bool:
     return np.issubdtype(dtype, kind)
 
 
 @implements(np.isdtype)
 @compile_time
-def is_of_kind(dtype: Any, kind: Any, /) -> bool:
+def isdtype(dtype: Any, kind: Any, /) -> bool:
     return np.isdtype(dtype, kind)
 
 
 @implements(np.isscalar)
-def is_scalar(element: Any) -> bool:
+def isscalar(element: Any) -> bool:
     return isinstance(element, (np.generic, int, float, complex, str))
 
 
@@ -96,13 +96,13 @@ def _as_class(limits: Any, dtype: Any) -> type:
 
 @implements(np.finfo)
 @compile_time
-def float_limits(dtype: Any, /) -> Any:
+def finfo(dtype: Any, /) -> Any:
     return _as_class(np.finfo, np.dtype(dtype))
 
 
 @implements(np.iinfo)
 @compile_time
-def integer_limits(dtype: Any, /) -> Any:
+def iinfo(dtype: Any, /) -> Any:
     return _as_class(np.iinfo, np.dtype(dtype))
 
 
@@ -122,7 +122,7 @@ def byte_count(a: Any) -> int:
 
 
 @implements(np.iterable)
-def is_iterable(y: Any) -> bool:
+def iterable(y: Any) -> bool:
     return y.ndim > 0 if isinstance(y, np.ndarray) else hasattr(y, "__iter__")
 
 

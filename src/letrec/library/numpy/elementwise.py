@@ -17,7 +17,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_math import on_complex
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.dtypes import BOOL, FLOAT, float_limits
+from letrec.library.numpy.dtypes import BOOL, FLOAT, finfo
 from letrec.library.registry import F
 
 _LOG_2 = math.log(2)
@@ -102,12 +102,12 @@ def is_finite(x: Any) -> Any:
 
 
 @implements(np.isposinf)
-def is_plus_infinity(x: ArrayLike) -> Any:
+def isposinf(x: ArrayLike) -> Any:
     return np.isinf(x) & ~np.signbit(np.multiply(x, 1.0))
 
 
 @implements(np.isneginf)
-def is_minus_infinity(x: ArrayLike) -> Any:
+def isneginf(x: ArrayLike) -> Any:
     return np.isinf(x) & np.signbit(np.multiply(x, 1.0))
 
 
@@ -121,7 +121,7 @@ def copy_sign(size: Any, sign: Any) -> Any:
 def next_after(x: Any, toward: Any) -> Any:
     # Just over half a unit in the last place rounds to the neighbour (Rump and others, 2009).
     # Small numbers are scaled up first, so that this step does not underflow.
-    limits = float_limits(x.dtype)
+    limits = finfo(x.dtype)
     half, direction = limits.eps / 2, select(toward > x, convert(1, x.dtype), -1)
     scale = select(abs(x) < limits.tiny / half, 1 / half, 1)
     normal = (x * scale + direction * (half * (1 + limits.eps) * abs(x * scale))) / scale
@@ -146,7 +146,7 @@ def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
 
 
 @implements(np.frexp)
-def mantissa_and_exponent(x: ArrayLike, /) -> Any:
+def frexp(x: ArrayLike, /) -> Any:
     x = np.copysign(x, x)
     mantissa, exponent = convert(x, FLOAT), 0.0
     # Up to at least a half, and then down by bisection. Each product is exact.
@@ -159,7 +159,7 @@ def mantissa_and_exponent(x: ArrayLike, /) -> Any:
 
 
 @implements(np.modf)
-def fraction_and_whole(x: ArrayLike, /) -> Any:
+def modf(x: ArrayLike, /) -> Any:
     x = np.copysign(x, x)
     whole = np.trunc(x)
     # A fraction of zero has the sign of `x` too, and `copysign` would turn its slope round.
@@ -168,7 +168,7 @@ def fraction_and_whole(x: ArrayLike, /) -> Any:
 
 
 @implements(np.fix)
-def toward_zero(x: ArrayLike) -> Any:
+def fix(x: ArrayLike) -> Any:
     return np.trunc(x)
 
 
@@ -181,7 +181,7 @@ def bit_count(x: Any) -> Any:
 
 
 @implements(np.gcd)
-def greatest_common_divisor(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+def gcd(x1: ArrayLike, x2: ArrayLike, /) -> Any:
     if promoted(x1, x2).kind not in ("i", "u"):
         raise TypeError("`gcd` and `lcm` take integers")
     a, b = abs(x1 | x2 & np.False_), abs(x2 | x1 & np.False_)
@@ -191,8 +191,8 @@ def greatest_common_divisor(x1: ArrayLike, x2: ArrayLike, /) -> Any:
 
 
 @implements(np.lcm)
-def least_common_multiple(x1: ArrayLike, x2: ArrayLike, /) -> Any:
-    return abs(x1 // greatest_common_divisor(x1, x2) * x2)
+def lcm(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    return abs(x1 // gcd(x1, x2) * x2)
 
 
 @formula_for(np.heaviside)

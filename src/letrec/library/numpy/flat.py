@@ -50,7 +50,7 @@ def place(arr: Any, mask: ArrayLike, vals: ArrayLike) -> None:
 
 
 @implements(np.putmask)
-def put_by_mask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
+def putmask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
     places, values = _masked_places(a, mask), as_vector(as_source(values, a.dtype))
     if len(values) > 0:
         put(a, places, values[places % len(values)])

@@ -57,7 +57,7 @@ def by_kind(state: Any) -> Any:
 
 
 @dataclass(eq=False)
-class Block:
+class ErrorBlock:
     state: Any
     in_derivative: bool
     changes: Any

@@ -16,7 +16,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import as_shape, asarray
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.joining import roll
 from letrec.library.numpy.shapes import one_axis
 from letrec.library.registry import compile_time
@@ -41,7 +41,7 @@ def _length(n: Any, default: int) -> int:
 def _transform(kind: str, a: Any, length: int, axis: int, scaling: float) -> Any:
     """Along an axis, which is cut or padded to fit the length."""
     dtype = promoted(a, 1j)
-    real = float_limits(dtype).dtype
+    real = finfo(dtype).dtype
     source = asarray(a, real if kind == "rfft" else dtype)
     extent = length // 2 + 1 if kind == "rfft" else length
     divisor = np.sqrt(length) if scaling == 0.5 else length if scaling else 1
@@ -163,13 +163,13 @@ def irfft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = Non
 
 
 @implements(np.fft.fftfreq)
-def frequencies(n: Any, d: Any = 1.0) -> Any:
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
     unit, index = 1.0 / (n * d), np.arange(as_shape(n)[0])
     return np.where(2 * index < n, index, index - n) * unit
 
 
 @implements(np.fft.rfftfreq)
-def real_frequencies(n: Any, d: Any = 1.0) -> Any:
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
     return np.arange(as_index(n) // 2 + 1) * (1.0 / (n * d))
 
 
@@ -180,10 +180,10 @@ def _shifted(x: Any, axes: Any, sign: int) -> Any:
 
 
 @implements(np.fft.fftshift)
-def centred(x: ArrayLike, axes: Any = None) -> Any:
+def fftshift(x: ArrayLike, axes: Any = None) -> Any:
     return _shifted(asarray(x), axes, 1)
 
 
 @implements(np.fft.ifftshift)
-def uncentred(x: ArrayLike, axes: Any = None) -> Any:
+def ifftshift(x: ArrayLike, axes: Any = None) -> Any:
     return _shifted(asarray(x), axes, -1)

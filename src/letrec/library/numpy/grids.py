@@ -21,12 +21,12 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, as_operand, as_shape, asarray
-from letrec.library.numpy.dtypes import INT, as_dtype, common_dtype, numpy_is_at_least
+from letrec.library.numpy.dtypes import INT, as_dtype, numpy_is_at_least, promote_types
 from letrec.library.numpy.indexing import unravelled
 from letrec.library.numpy.shapes import (
     as_vector,
     expand_dims,
-    move_axis,
+    moveaxis,
     other_axes,
     stretched,
 )
@@ -53,7 +53,7 @@ def arange(
 
 
 def _arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
-    natural = common_dtype(INT, promoted(start, stop, step))
+    natural = promote_types(INT, promoted(start, stop, step))
     if natural.kind == "f":
         length = (stop - start) / step
         if not math.isfinite(length):
@@ -99,8 +99,8 @@ def linspace(
             samples if as_dtype(dtype).kind not in ("i", "u") else np.floor(samples), dtype
         )
     if known(retstep):
-        return move_axis(samples, 0, axis), step if steps > 0 else math.nan
-    return move_axis(samples, 0, axis)
+        return moveaxis(samples, 0, axis), step if steps > 0 else math.nan
+    return moveaxis(samples, 0, axis)
 
 
 @implements(np.logspace)
@@ -145,7 +145,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 
 @implements(np.fromfunction)
-def from_function(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     lines = each(asarray, each(arange, as_shape(shape)), dtype)
     return function(*meshgrid(*lines, indexing="ij"), **kwargs)
 
@@ -167,7 +167,7 @@ def geomspace(
 
 
 @implements(np.ndindex)
-def all_indices(*shape: Any) -> Iterator[Any]:
+def ndindex(*shape: Any) -> Iterator[Any]:
     extents = as_shape(shape[0] if len(shape) == 1 else shape)
     for extent in extents:
         if extent < 0:
@@ -177,7 +177,7 @@ def all_indices(*shape: Any) -> Iterator[Any]:
 
 
 @implements(np.ndenumerate)
-def indexed_elements(arr: ArrayLike) -> Iterator[Any]:
+def ndenumerate(arr: ArrayLike) -> Iterator[Any]:
     a = asarray(arr)
-    for index in all_indices(a.shape):
+    for index in ndindex(a.shape):
         yield index, a[index]

@@ -55,7 +55,7 @@ def histogram(
 ) -> Any:
     if weights is not None and weights.shape != np.shape(a):
         raise ValueError("weights should have the same shape as a.")
-    values, edges = as_vector(a), bin_edges(a, bins, range)
+    values, edges = as_vector(a), histogram_bin_edges(a, bins, range)
     count, places = len(edges) - 1, _places(values, edges, np.ndim(bins) == 0)
     counts = zeros(count, INT if weights is None else weights.dtype)
     amounts = None if weights is None else as_vector(weights)
@@ -95,7 +95,7 @@ def _places(values: Any, edges: Any, are_even: bool) -> Any:
 
 
 @implements(np.histogram_bin_edges)
-def bin_edges(a: ArrayLike, bins: ArrayLike = 10, range: Any = None) -> Any:
+def histogram_bin_edges(a: ArrayLike, bins: ArrayLike = 10, range: Any = None) -> Any:
     if isinstance(bins, str):
         refuse("choosing the bins of a histogram by name")
     edges = bins if np.ndim(bins) > 0 else _even_edges(as_vector(a), as_index(bins), range)
@@ -105,7 +105,7 @@ def bin_edges(a: ArrayLike, bins: ArrayLike = 10, range: Any = None) -> Any:
 
 
 @implements(np.histogram2d)
-def joint_histogram(
+def histogram2d(
     x: ArrayLike,
     y: ArrayLike,
     bins: Any = 10,

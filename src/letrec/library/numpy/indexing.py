@@ -48,7 +48,7 @@ _BLOCK, _UNROLLED = 64, 8
 
 
 @implements(np.flatnonzero)
-def flat_nonzero(a: ArrayLike) -> Any:
+def flatnonzero(a: ArrayLike) -> Any:
     return _set_places(array(asarray(as_vector(a), BOOL), np.uint8))
 
 
@@ -86,11 +86,11 @@ def nonzero(a: ArrayLike, /) -> Any:
     a = asarray(a)
     if a.ndim == 0:
         raise ValueError("`nonzero` needs an array with at least one axis")
-    return unravelled(flat_nonzero(a), a.shape)
+    return unravelled(flatnonzero(a), a.shape)
 
 
 @implements(np.argwhere)
-def nonzero_rows(a: ArrayLike) -> Any:
+def argwhere(a: ArrayLike) -> Any:
     if np.ndim(a) == 0:
         return allocate((1 if a else 0, 0), INT)
     return np.stack(nonzero(a)).T
@@ -387,7 +387,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 
 
 @implements(np.ix_)
-def open_mesh(*args: Any) -> Any:
+def ix_(*args: Any) -> Any:
     keys: Any = ()
     for axis in unrolled(len(args)):
         keys += (_mesh_key(as_key(args[axis]), other_axes((axis,), len(args))),)
@@ -397,4 +397,4 @@ def open_mesh(*args: Any) -> Any:
 def _mesh_key(key: Any, others: Any) -> Any:
     if key.ndim != 1:
         raise ValueError("Cross index must be 1 dimensional")
-    return expand_dims(flat_nonzero(key) if key.dtype is BOOL else key, others)
+    return expand_dims(flatnonzero(key) if key.dtype is BOOL else key, others)

@@ -14,7 +14,7 @@ from letrec.library.numpy.sorting import insertion_points
 
 
 @implements(np.interp)
-def interpolate(
+def interp(
     x: ArrayLike,
     xp: ArrayLike,
     fp: ArrayLike,
@@ -31,14 +31,12 @@ def interpolate(
         order = np.argsort(knots)
         knots, values = knots[order], fp[order]
         knots = concatenate((knots[-1:] - span, knots, knots[:1] + span))
-        return interpolate(
+        return interp(
             asarray(x, FLOAT) % span, knots, concatenate((values[-1:], values, values[:1]))
         )
     if is_complex(fp):
-        real = interpolate(x, xp, fp.real, _part(left, "real"), _part(right, "real"))
-        return from_parts(
-            real, interpolate(x, xp, fp.imag, _part(left, "imag"), _part(right, "imag"))
-        )
+        real = interp(x, xp, fp.real, _part(left, "real"), _part(right, "real"))
+        return from_parts(real, interp(x, xp, fp.imag, _part(left, "imag"), _part(right, "imag")))
     knots, values = asarray(xp, FLOAT), asarray(fp, FLOAT)
     if knots.ndim != 1 or knots.shape != values.shape:
         raise ValueError("fp and xp must be vectors of the same length")

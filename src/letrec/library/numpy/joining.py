@@ -38,7 +38,7 @@ from letrec.library.numpy.shapes import (
     at_least_2d,
     at_least_3d,
     expand_dims,
-    move_axis,
+    moveaxis,
     one_axis,
     reshaped,
     sliced,
@@ -91,12 +91,12 @@ def stack(arrays: Any, axis: NewAxis = 0, out: Any = None, *, dtype: Any = None)
 
 
 @implements(np.vstack)
-def stack_rows(tup: Any, *, dtype: Any = None) -> Any:
+def vstack(tup: Any, *, dtype: Any = None) -> Any:
     return concatenate(each(at_least_2d, tup), dtype=dtype)
 
 
 @implements(np.hstack)
-def stack_across(tup: Any, *, dtype: Any = None) -> Any:
+def hstack(tup: Any, *, dtype: Any = None) -> Any:
     parts = each(at_least_1d, tup)
     if len(parts) == 0:
         raise ValueError("need at least one array to concatenate")
@@ -139,7 +139,7 @@ def block(arrays: Any) -> Any:
 
 
 @implements(np.dstack)
-def stack_in_depth(tup: Any) -> Any:
+def dstack(tup: Any) -> Any:
     return concatenate(each(at_least_3d, tup), 2)
 
 
@@ -149,19 +149,19 @@ def _as_columns(a: Any) -> Any:
 
 
 @implements(np.column_stack)
-def stack_columns(tup: Any) -> Any:
+def column_stack(tup: Any) -> Any:
     return concatenate(each(_as_columns, tup), 1)
 
 
 @implements(np.append)
-def appended(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Any:
+def append(arr: ArrayLike, values: ArrayLike, axis: Axis = None) -> Any:
     return concatenate((arr, values), axis)
 
 
 @implements(np.split)
 def split(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
     if not isinstance(indices_or_sections, (int, np.integer)):
-        return split_unevenly(ary, indices_or_sections, axis)
+        return array_split(ary, indices_or_sections, axis)
     axis, sections = one_axis(axis, ary.ndim), as_index(indices_or_sections)
     if ary.shape[axis] % sections:
         raise ValueError("array split does not result in an equal division")
@@ -172,7 +172,7 @@ def split(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
 
 
 @implements(np.array_split)
-def split_unevenly(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> Any:
     ary = asarray(ary)
     axis = one_axis(axis, ary.ndim)
     if isinstance(indices_or_sections, (int, np.integer)):
@@ -193,24 +193,24 @@ def split_unevenly(ary: ArrayLike, indices_or_sections: Any, axis: Axis = 0) -> 
 
 
 @implements(np.vsplit)
-def split_rows(ary: ArrayLike, indices_or_sections: Any) -> Any:
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     if ary.ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections)
 
 
 @implements(np.hsplit)
-def split_across(ary: ArrayLike, indices_or_sections: Any) -> Any:
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
 
 
 @implements(np.dsplit)
-def split_in_depth(ary: ArrayLike, indices_or_sections: Any) -> Any:
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return split(ary, indices_or_sections, 2)
 
 
 @implements(np.resize)
-def resized(a: ArrayLike, new_shape: Any) -> Any:
+def resize(a: ArrayLike, new_shape: Any) -> Any:
     vector, shape = as_vector(a), checked_shape(new_shape)
     size = math.prod(shape)
     if len(vector) == 0 or size == 0:
@@ -220,7 +220,7 @@ def resized(a: ArrayLike, new_shape: Any) -> Any:
 
 @implements(np.unstack)
 def unstack(x: Any, /, *, axis: Axis = 0) -> Any:
-    return tuple(move_axis(x, axis, 0))
+    return tuple(moveaxis(x, axis, 0))
 
 
 @implements(np.tile)
@@ -330,7 +330,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis = None) -> An
         )
     if not -arr.shape[axis] <= obj <= arr.shape[axis]:
         raise IndexError(f"index {obj} is out of bounds for an axis of size {arr.shape[axis]}")
-    given = move_axis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
+    given = moveaxis(with_rank(array(values, arr.dtype), arr.ndim), 0, axis)
     middle = stretched(given, with_item(arr.shape, axis, given.shape[axis]))
     pieces = sliced(arr, axis, None, obj), middle, sliced(arr, axis, obj, None)
     return in_fortran_order_if(concatenate(pieces, axis), arr)

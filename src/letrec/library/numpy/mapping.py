@@ -23,7 +23,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.creation import array, asarray, unwrapped
 from letrec.library.numpy.dtypes import as_dtype
-from letrec.library.numpy.shapes import as_vector, move_axis, one_axis, reshaped, stretched
+from letrec.library.numpy.shapes import as_vector, moveaxis, one_axis, reshaped, stretched
 from letrec.library.python.sequences import each
 
 
@@ -38,7 +38,7 @@ def map_elements(function: Any, a: Any, dtype: Any, *args: Any) -> Any:
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Any, axis: Axis, arr: ArrayLike, *args: Any, **kwargs: Any) -> Any:
     axis = one_axis(axis, arr.ndim)
-    vectors = move_axis(arr, axis, -1)
+    vectors = moveaxis(arr, axis, -1)
     if 0 in vectors.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     indices = np.ndindex(vectors.shape[:-1])
@@ -53,7 +53,7 @@ def _assembled(parts: Any, first: Any, outer: Any, axis: int) -> Any:
         rows[index, ...] = part
     result = reshaped(rows, *outer, *first.shape)
     inner = unrolled(result.ndim)[len(outer) :]
-    return move_axis(result, inner, unrolled(axis + first.ndim)[axis:])
+    return moveaxis(result, inner, unrolled(axis + first.ndim)[axis:])
 
 
 @implements(np.vectorize)

@@ -24,7 +24,7 @@ from letrec.library.numpy.assignment import as_source, require_writable
 from letrec.library.numpy.creation import array, asarray, zeros
 from letrec.library.numpy.indexing import nonzero
 from letrec.library.numpy.reductions import total
-from letrec.library.numpy.shapes import as_vector, move_axis, read_only, sliced
+from letrec.library.numpy.shapes import as_vector, moveaxis, read_only, sliced
 from letrec.library.registry import compile_time
 from letrec.primitives.array import RESTRIDE
 
@@ -49,7 +49,7 @@ def _diagonal_sources(rank: int) -> tuple[tuple[int, ...], ...]:
 
 def diagonal_view(a: Any, offset: Any, axis1: int, axis2: int) -> Any:
     """A diagonal that can be written through."""
-    stack, offset = move_axis(asarray(a), (axis1, axis2), (-2, -1)), as_index(offset)
+    stack, offset = moveaxis(asarray(a), (axis1, axis2), (-2, -1)), as_index(offset)
     outer, (rows, columns) = stack.shape[:-2], stack.shape[-2:]
     row, column = max(-offset, 0), max(offset, 0)
     count = max(min(rows - row, columns - column), 0)
@@ -94,7 +94,7 @@ def diag(v: ArrayLike, k: Any = 0) -> Any:
 
 
 @implements(np.diagflat)
-def flat_diag(v: ArrayLike, k: Any = 0) -> Any:
+def diagflat(v: ArrayLike, k: Any = 0) -> Any:
     return diag(as_vector(v), k)
 
 
@@ -109,15 +109,15 @@ def fill_diagonal(a: Any, val: ArrayLike) -> None:
 
 
 @implements(np.diag_indices)
-def diagonal_indices(n: Any, ndim: int = 2) -> Any:
+def diag_indices(n: Any, ndim: int = 2) -> Any:
     return (np.arange(n),) * known(ndim)
 
 
 @implements(np.diag_indices_from)
-def diagonal_indices_from(arr: Any) -> Any:
+def diag_indices_from(arr: Any) -> Any:
     if arr.ndim < 2 or min(arr.shape) != max(arr.shape):
         raise ValueError("the array must have at least two axes, all of one length")
-    return diagonal_indices(len(arr), arr.ndim)
+    return diag_indices(len(arr), arr.ndim)
 
 
 def _below(rows: Any, columns: Any, offset: Any) -> Any:
@@ -126,46 +126,46 @@ def _below(rows: Any, columns: Any, offset: Any) -> Any:
 
 
 @implements(np.tri)
-def triangle(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return asarray(_below(N, M, k), dtype)
 
 
 @implements(np.tril)
-def lower_triangle(m: ArrayLike, k: Any = 0) -> Any:
+def tril(m: ArrayLike, k: Any = 0) -> Any:
     m = asarray(m)
     return select(_below(m.shape[-2:][0], m.shape[-1], k), m, False)
 
 
 @implements(np.triu)
-def upper_triangle(m: ArrayLike, k: Any = 0) -> Any:
+def triu(m: ArrayLike, k: Any = 0) -> Any:
     m = asarray(m)
     return select(_below(m.shape[-2:][0], m.shape[-1], k - 1), False, m)
 
 
 @implements(np.tril_indices)
-def lower_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return nonzero(_below(n, m, k))
 
 
 @implements(np.triu_indices)
-def upper_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return nonzero(~_below(n, m, k - 1))
 
 
 @implements(np.tril_indices_from)
-def lower_indices_from(arr: Any, k: Any = 0) -> Any:
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
     rows, columns = arr.shape
-    return lower_indices(rows, k, columns)
+    return tril_indices(rows, k, columns)
 
 
 @implements(np.triu_indices_from)
-def upper_indices_from(arr: Any, k: Any = 0) -> Any:
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
     rows, columns = arr.shape
-    return upper_indices(rows, k, columns)
+    return triu_indices(rows, k, columns)
 
 
 @implements(np.vander)
-def vandermonde(x: ArrayLike, N: Any = None, increasing: bool = False) -> Any:
+def vander(x: ArrayLike, N: Any = None, increasing: bool = False) -> Any:
     x = asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")

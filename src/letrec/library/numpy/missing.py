@@ -13,10 +13,10 @@ from letrec.library.numpy.reductions import (
     argmax,
     argmin,
     count_of,
+    cumprod,
+    cumsum,
     mean,
-    product,
-    running_product,
-    running_sum,
+    prod,
     total,
 )
 from letrec.library.numpy.statistics import flat_root
@@ -29,31 +29,31 @@ def _replaced(a: Any, value: Any) -> Any:
 
 
 @implements(np.nansum)
-def nan_sum(
+def nansum(
     a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     return total(_replaced(a, 0), axis, dtype, out, keepdims)
 
 
 @implements(np.nanprod)
-def nan_product(
+def nanprod(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
-    return product(_replaced(a, 1), axis, dtype, out, keepdims)
+    return prod(_replaced(a, 1), axis, dtype, out, keepdims)
 
 
 @implements(np.nancumsum)
-def nan_running_sum(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return running_sum(_replaced(a, 0), axis, dtype, out)
+def nancumsum(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return cumsum(_replaced(a, 0), axis, dtype, out)
 
 
 @implements(np.nancumprod)
-def nan_running_product(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return running_product(_replaced(a, 1), axis, dtype, out)
+def nancumprod(a: ArrayLike, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return cumprod(_replaced(a, 1), axis, dtype, out)
 
 
 @implements(np.nanmean)
-def nan_mean(
+def nanmean(
     a: ArrayLike, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     a = asarray(a)
@@ -61,9 +61,9 @@ def nan_mean(
 
 
 @implements(np.nanvar)
-def nan_variance(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def nanvar(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     a = as_inexact(a)
-    gaps = select(a != a, 0, a - nan_mean(a, axis, keepdims=True))
+    gaps = select(a != a, 0, a - nanmean(a, axis, keepdims=True))
     freedom = count_of(a, axis, keepdims, a == a) - convert(ddof, a.real.dtype)
     return select(
         freedom > 0, total(squared_size(gaps), axis, keepdims=keepdims) / freedom, math.nan
@@ -71,19 +71,19 @@ def nan_variance(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: boo
 
 
 @implements(np.nanstd)
-def nan_deviation(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return flat_root(nan_variance(a, axis, ddof=ddof, keepdims=keepdims))
+def nanstd(a: ArrayLike, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return flat_root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @implements(np.nanmax)
-def nan_max(
+def nanmax(
     a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return reduce(np.fmax, a, axis, None, out, keepdims=keepdims, initial=initial)
 
 
 @implements(np.nanmin)
-def nan_min(
+def nanmin(
     a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, initial: Any = None
 ) -> Any:
     return reduce(np.fmin, a, axis, None, out, keepdims=keepdims, initial=initial)
@@ -96,10 +96,10 @@ def _comparable(a: Any, axis: Any, worst: float) -> Any:
 
 
 @implements(np.nanargmax)
-def nan_argmax(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+def nanargmax(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return argmax(_comparable(a, axis, -math.inf), axis, keepdims=keepdims)
 
 
 @implements(np.nanargmin)
-def nan_argmin(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+def nanargmin(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return argmin(_comparable(a, axis, math.inf), axis, keepdims=keepdims)

@@ -165,6 +165,6 @@ def partition_in_place(a: Any, kth: ArrayLike, /, axis: int = -1) -> None:
 
 
 @implements(np.argpartition, np.ndarray.argpartition)
-def partitioning_order(a: ArrayLike, /, kth: ArrayLike, axis: Any = -1) -> Any:
+def argpartition(a: ArrayLike, /, kth: ArrayLike, axis: Any = -1) -> Any:
     a = np.atleast_1d(a)
     return in_order(reordered(_partitioning_order, a, axis, _places(a, kth, axis)))

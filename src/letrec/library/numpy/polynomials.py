@@ -41,14 +41,14 @@ class Polynomial:
         return np.polyval(self._untrimmed(), val)
 
     def deriv(self, m: Any = 1) -> Any:
-        return Polynomial(derivative(self._untrimmed(), m))
+        return Polynomial(polyder(self._untrimmed(), m))
 
     def integ(self, m: Any = 1, k: Any = 0) -> Any:
         return Polynomial(np.polyint(self._untrimmed(), m, k))
 
 
 @implements(np.poly1d)
-def polynomial_object(c_or_r: ArrayLike, /) -> Any:
+def poly1d(c_or_r: ArrayLike, /) -> Any:
     return Polynomial(at_least_1d(c_or_r))
 
 
@@ -68,7 +68,7 @@ def _without(dropped: Any, kept: Any) -> Any:
 
 
 @implements(np.polyval)
-def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
+def polyval(p: ArrayLike, x: ArrayLike) -> Any:
     coefficients, x = asarray(p), asarray(x)
     result = zeros_like(x)
     if len(coefficients) == 0:
@@ -85,7 +85,7 @@ def polynomial(p: ArrayLike, x: ArrayLike) -> Any:
 
 
 @implements(np.polyder)
-def derivative(p: ArrayLike, m: Any = 1) -> Any:
+def polyder(p: ArrayLike, m: Any = 1) -> Any:
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
     if m == 0:
@@ -97,7 +97,7 @@ def derivative(p: ArrayLike, m: Any = 1) -> Any:
 
 
 @implements(np.polyint)
-def integral(p: ArrayLike, m: Any = 1, k: ArrayLike = None) -> Any:
+def polyint(p: ArrayLike, m: Any = 1, k: ArrayLike = None) -> Any:
     constants = zeros(1) if k is None else at_least_1d(k)
     if m < 0 or 1 != len(constants) < m:
         raise ValueError(
@@ -119,24 +119,24 @@ def _aligned(a1: Any, a2: Any) -> Any:
 
 
 @implements(np.polyadd)
-def polynomial_sum(a1: ArrayLike, a2: ArrayLike) -> Any:
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Any:
     return np.add(*_aligned(a1, a2))
 
 
 @implements(np.polysub)
-def polynomial_difference(a1: ArrayLike, a2: ArrayLike) -> Any:
+def polysub(a1: ArrayLike, a2: ArrayLike) -> Any:
     return np.subtract(*_aligned(a1, a2))
 
 
 @implements(np.polymul)
-def polynomial_product(a1: ArrayLike, a2: ArrayLike) -> Any:
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Any:
     a, b = at_least_1d(a1), at_least_1d(a2)
     p, q = _trimmed(a), _trimmed(b)
     return _without(a[: -len(p)], _without(b[: -len(q)], convolve(p, q)))
 
 
 @implements(np.polydiv)
-def polynomial_quotient(u: ArrayLike, v: ArrayLike) -> Any:
+def polydiv(u: ArrayLike, v: ArrayLike) -> Any:
     u, v = at_least_1d(u) + 0.0, at_least_1d(v) + 0.0
     rest, scale = array(u, (u[0] + v[0]).dtype), 1.0 / v[0]
     quotient = zeros(max(len(u) - len(v) + 1, 1), rest.dtype)
@@ -151,7 +151,7 @@ def polynomial_quotient(u: ArrayLike, v: ArrayLike) -> Any:
 
 
 @implements(np.poly)
-def from_roots(seq_of_zeros: ArrayLike) -> Any:
+def poly(seq_of_zeros: ArrayLike) -> Any:
     roots = as_inexact(at_least_1d(seq_of_zeros))
     if roots.ndim > 1:
         refuse("`np.poly` of a matrix")
@@ -194,5 +194,5 @@ def _roots_jvp(primals: Any, tangents: Any) -> Any:
     """By the implicit function theorem, which also knows the coefficients that are trimmed."""
     (p,), (change,) = primals, tangents
     roots = _complex_roots(p)
-    slopes = -np.polyval(change, roots) / np.polyval(derivative(p), roots)
+    slopes = -np.polyval(change, roots) / np.polyval(polyder(p), roots)
     return roots, asarray(slopes, roots.dtype)

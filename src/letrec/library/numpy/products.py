@@ -22,9 +22,9 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, asarray, with_rank
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.reductions import total
-from letrec.library.numpy.shapes import as_vector, broadcast_shapes, move_axis, reshaped
+from letrec.library.numpy.shapes import as_vector, broadcast_shapes, moveaxis, reshaped
 from letrec.library.python.sequences import each
 from letrec.primitives.array import MATMUL
 
@@ -63,7 +63,7 @@ def reflected_matmul(b: ArrayLike, a: ArrayLike, /) -> Any:
 def _factor(a: Any, dtype: Any) -> Any:
     """A real factor of a complex product stays real, which halves the work."""
     if dtype.kind == "c" and not is_complex(a):
-        return asarray(a, float_limits(dtype).dtype)
+        return asarray(a, finfo(dtype).dtype)
     return asarray(a, dtype)
 
 
@@ -106,7 +106,7 @@ def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
 
 
 @implements(np.vdot)
-def flat_dot(a: ArrayLike, b: ArrayLike, /) -> Any:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Any:
     return matmul(conjugated(as_vector(a)), as_vector(b))
 
 
@@ -117,8 +117,8 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Any:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vector_dot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
-    a, b = move_axis(asarray(x1), axis, -1), move_axis(asarray(x2), axis, -1)
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
+    a, b = moveaxis(asarray(x1), axis, -1), moveaxis(asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
     return total(conjugated(a) * b, -1, promoted(a, b))
@@ -150,7 +150,7 @@ def outer_of_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
 
 
 @implements(np.kron)
-def kronecker(a: ArrayLike, b: ArrayLike) -> Any:
+def kron(a: ArrayLike, b: ArrayLike) -> Any:
     a, b = asarray(a), asarray(b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
     shape: Any = ()
@@ -162,7 +162,7 @@ def kronecker(a: ArrayLike, b: ArrayLike) -> Any:
 
 @implements(np.cross)
 def cross_in_any_space(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
-    lengths = move_axis(asarray(a), axis, -1).shape[-1], move_axis(asarray(b), axis, -1).shape[-1]
+    lengths = moveaxis(asarray(a), axis, -1).shape[-1], moveaxis(asarray(b), axis, -1).shape[-1]
     if min(lengths) == 2 and max(lengths) <= 3:
         abort(ValueError, "`np.cross` of vectors of length 2 is not supported: pad them with zeros")
     return cross(a, b, axis=axis)
@@ -170,14 +170,14 @@ def cross_in_any_space(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
 
 @implements(np.linalg.cross)
 def cross(a: ArrayLike, b: ArrayLike, /, *, axis: int = -1) -> Any:
-    a, b = move_axis(asarray(a), axis, -1), move_axis(asarray(b), axis, -1)
+    a, b = moveaxis(asarray(a), axis, -1), moveaxis(asarray(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"`cross` needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")
     result = allocate_unset((*broadcast_shapes(a.shape[:-1], b.shape[:-1]), 3), promoted(a, b))
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         component = _part(a, j) * _part(b, k) - _part(a, k) * _part(b, j)
         fill(pick(result, result.ndim - 1, i), component)
-    return move_axis(result, -1, axis)
+    return moveaxis(result, -1, axis)
 
 
 def _part(vectors: Any, index: int) -> Any:
@@ -185,7 +185,7 @@ def _part(vectors: Any, index: int) -> Any:
 
 
 @implements(np.linalg.multi_dot)
-def chained_dot(arrays: Any) -> Any:
+def multi_dot(arrays: Any) -> Any:
     factors = each(asarray, arrays)
     if len(factors) < 2:
         raise ValueError("Expecting at least two arrays.")

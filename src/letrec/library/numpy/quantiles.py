@@ -25,9 +25,9 @@ from letrec.library.numpy.shapes import (
     as_vector,
     axes_last,
     drop_axes,
-    move_axis,
+    moveaxis,
     reshaped,
-    size_of,
+    size,
     some_axes,
 )
 from letrec.library.numpy.sorting import sort
@@ -115,7 +115,7 @@ def _order_statistics(
                 store(found, at, index, convert(np.float64(math.nan), dtype))
     result = reshaped(found, *np.shape(levels), *outer)
     if skips_nan and np.ndim(levels) == 1:  # NumPy then works vector by vector
-        result = move_axis(in_order(move_axis(result, 0, -1)), -1, 0)
+        result = moveaxis(in_order(moveaxis(result, 0, -1)), -1, 0)
     for index in some_axes(axis, a.ndim) if known(keepdims) else ():
         result = expand(result, np.ndim(levels) + index)
     return unwrapped(result)
@@ -138,7 +138,7 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan
         refuse("a quantile of complex numbers, of booleans, or of integers at an integer")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
-    if size_of(a, axis) == 0 and not skips_nan:
+    if size(a, axis) == 0 and not skips_nan:
         raise IndexError("there is no quantile of an empty sequence")
     return _order_statistics(_quantile_of, a, q, axis, keepdims, skips_nan, dtype, method)
 
@@ -149,7 +149,7 @@ def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.nanmedian)
-def nan_median(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
+def nanmedian(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _medians(a, axis, keepdims, True)
 
 
@@ -161,7 +161,7 @@ def quantile(
 
 
 @implements(np.nanquantile)
-def nan_quantile(
+def nanquantile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
     return _quantiles(a, q, axis, method, keepdims, True)
@@ -175,7 +175,7 @@ def percentile(
 
 
 @implements(np.nanpercentile)
-def nan_percentile(
+def nanpercentile(
     a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Any:
     return _quantiles(a, q / 100, axis, method, keepdims, True)

@@ -23,7 +23,7 @@ from letrec.library.intrinsics import (
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import as_mask, into
 from letrec.library.numpy.creation import asarray, unwrapped
-from letrec.library.numpy.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype, float_limits
+from letrec.library.numpy.dtypes import BOOL, FLOAT, INT, accumulator, as_dtype, finfo
 from letrec.library.numpy.shapes import (
     as_vector,
     at_least_1d,
@@ -32,7 +32,7 @@ from letrec.library.numpy.shapes import (
     expand_dims,
     one_axis,
     over_stacks,
-    size_of,
+    size,
     some_axes,
     stretched,
 )
@@ -162,7 +162,7 @@ def fold(vector: Any, ufunc: Any, result: Any) -> Any:
 
 
 @implements(np.prod, np.ndarray.prod, np.generic.prod)
-def product(
+def prod(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -214,9 +214,9 @@ def all_true(
 def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
     """How many elements go into each result of a reduction."""
     if where is None:
-        return size_of(a, axis)
+        return size(a, axis)
     counted = stretched(as_mask(where), a.shape)
-    return total(counted, axis, float_limits(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
+    return total(counted, axis, finfo(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
 
 
 def averaging_dtype(given: Any, dtype: Any) -> Any:
@@ -261,7 +261,7 @@ def _first_extreme(vector: Any, beats: Any) -> int:
 
 
 def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    if size_of(a, None if axis is None else one_axis(axis, a.ndim)) == 0:
+    if size(a, None if axis is None else one_axis(axis, a.ndim)) == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")
     return in_order(along(_first_extreme, a, axis, INT, keepdims, beats))
 
@@ -315,12 +315,12 @@ def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
 
 
 @implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum)
-def running_sum(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
+def cumsum(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.add, a, axis, dtype))
 
 
 @implements(np.cumprod, np.ndarray.cumprod)
-def running_product(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
+def cumprod(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
     return into(out, _running(np.multiply, a, axis, dtype))
 
 
@@ -343,7 +343,7 @@ def cumulative_sum(
 
 
 @implements(np.cumulative_prod)
-def cumulative_product(
+def cumulative_prod(
     x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
 ) -> Any:
     return _cumulative(np.multiply, x, axis, dtype, 1 if include_initial else None)

@@ -104,7 +104,7 @@ def rank_of(a: ArrayLike) -> int:
 
 
 @implements(np.size, np.ndarray.size, np.generic.size)
-def size_of(a: ArrayLike, axis: Axis = None) -> Any:
+def size(a: ArrayLike, axis: Axis = None) -> Any:
     shape = shape_of(a)
     if axis is None:
         return math.prod(shape)
@@ -151,7 +151,7 @@ def transpose_method(a: Any, first: Any = None, /, *others: Any) -> Any:
 
 
 @implements(np.moveaxis)
-def move_axis(a: ArrayLike, source: Any, destination: Any) -> Any:
+def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Any:
     if is_constant(source) and is_constant(destination):
         return transpose(a, _moved(source, destination, np.ndim(a)))
     sources = each(axis_at_run_time, as_shape(source), a.ndim)
@@ -163,7 +163,7 @@ def move_axis(a: ArrayLike, source: Any, destination: Any) -> Any:
 
 
 @implements(np.swapaxes, np.ndarray.swapaxes)
-def swap_axes(a: ArrayLike, /, axis1: int, axis2: int) -> Any:
+def swapaxes(a: ArrayLike, /, axis1: int, axis2: int) -> Any:
     if is_constant((axis1, axis2)):
         return transpose(a, _swapped(axis1, axis2, np.ndim(a)))
     first, second = axis_at_run_time(axis1, a.ndim), axis_at_run_time(axis2, a.ndim)
@@ -174,8 +174,8 @@ def swap_axes(a: ArrayLike, /, axis1: int, axis2: int) -> Any:
 
 
 @implements(np.matrix_transpose, np.linalg.matrix_transpose, np.ndarray.mT)
-def transpose_matrices(x: ArrayLike, /) -> Any:
-    return swap_axes(x, -1, -2)
+def matrix_transpose(x: ArrayLike, /) -> Any:
+    return swapaxes(x, -1, -2)
 
 
 def reshaped(a: Any, *extents: Any) -> Any:
@@ -222,7 +222,7 @@ def flatten(a: Any, /, order: Any = None) -> Any:
 
 @implements(np.ravel, np.ndarray.ravel, np.generic.ravel)
 def ravel(a: ArrayLike, /, order: Any = None) -> Any:
-    a = contiguous(transpose(a) if _reads_by_columns(order) else a)
+    a = ascontiguousarray(transpose(a) if _reads_by_columns(order) else a)
     return primitive(RESHAPE, None, a, a.size)
 
 
@@ -233,7 +233,7 @@ def as_vector(a: Any) -> Any:
 
 
 @implements(np.ascontiguousarray)
-def contiguous(a: ArrayLike, dtype: Any = None) -> Any:
+def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Any:
     a = at_least_1d(asarray(a, dtype))
     return a if primitive(CONTIGUOUS, SPARES_A_COPY, a) else array(a)
 
@@ -290,17 +290,17 @@ def at_least_3d(a: ArrayLike, /) -> Any:
 
 
 @implements(np.atleast_1d)
-def all_at_least_1d(*arys: ArrayLike) -> Any:
+def atleast_1d(*arys: ArrayLike) -> Any:
     return _one_or_several(at_least_1d, *arys)
 
 
 @implements(np.atleast_2d)
-def all_at_least_2d(*arys: ArrayLike) -> Any:
+def atleast_2d(*arys: ArrayLike) -> Any:
     return _one_or_several(at_least_2d, *arys)
 
 
 @implements(np.atleast_3d)
-def all_at_least_3d(*arys: ArrayLike) -> Any:
+def atleast_3d(*arys: ArrayLike) -> Any:
     return _one_or_several(at_least_3d, *arys)
 
 
@@ -318,22 +318,22 @@ def flip(m: ArrayLike, axis: Axis = None) -> Any:
 
 
 @implements(np.flipud)
-def flip_rows(m: ArrayLike) -> Any:
+def flipud(m: ArrayLike) -> Any:
     return flip(m, 0)
 
 
 @implements(np.fliplr)
-def flip_columns(m: ArrayLike) -> Any:
+def fliplr(m: ArrayLike) -> Any:
     return flip(m, 1)
 
 
 @implements(np.rot90)
-def quarter_turns(m: ArrayLike, k: Any = 1, axes: Any = (0, 1)) -> Any:
+def rot90(m: ArrayLike, k: Any = 1, axes: Any = (0, 1)) -> Any:
     m, (first, second) = asarray(m), axes
     turned = flip(m, (first, second))
     if k % 2 == 0:
         return turned if k % 4 else m[...]
-    return swap_axes(flip(m, second) if k % 4 == 1 else flip(m, first), first, second)
+    return swapaxes(flip(m, second) if k % 4 == 1 else flip(m, first), first, second)
 
 
 @implements(np.may_share_memory)
@@ -436,4 +436,4 @@ def axes_last(a: Any, axis: Any) -> Any:
     axes = some_axes(axis, a.ndim)
     kept = other_axes(axes, a.ndim)
     moved = transpose(a, (*kept, *axes))
-    return moved if len(axes) == 1 else reshaped(moved, *moved.shape[: len(kept)], size_of(a, axes))
+    return moved if len(axes) == 1 else reshaped(moved, *moved.shape[: len(kept)], size(a, axes))

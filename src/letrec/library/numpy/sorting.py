@@ -24,9 +24,9 @@ from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.dtypes import COMPLEX, INT
 from letrec.library.numpy.shapes import (
     as_vector,
+    ascontiguousarray,
     axes_last,
-    contiguous,
-    move_axis,
+    moveaxis,
     one_axis,
     over_stacks,
     reshaped,
@@ -75,7 +75,7 @@ def _order_into(vector: Any, order: Any, stable: bool) -> None:
 def sorting_order(a: Any, stable: bool) -> Any:
     """The indices that sort each vector along the last axis."""
     order = allocate_unset(a.shape, INT)
-    over_stacks(1, _order_into, contiguous(a), order, stable=stable)
+    over_stacks(1, _order_into, ascontiguousarray(a), order, stable=stable)
     return order
 
 
@@ -119,7 +119,7 @@ def reordered(function: Any, a: Any, axis: Any, option: Any) -> Any:
     if axis is None:
         return function(as_vector(a), option)
     result = function(axes_last(a, one_axis(axis, a.ndim)), option)
-    return move_axis(result, -1, axis)
+    return moveaxis(result, -1, axis)
 
 
 @implements(np.argsort, np.ndarray.argsort)
@@ -207,7 +207,7 @@ def _merge(values: Any, vector: Any, places: Any, after_equals: bool) -> None:
 
 
 @implements(np.searchsorted, np.ndarray.searchsorted)
-def search_sorted(
+def searchsorted(
     a: ArrayLike, v: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
 ) -> Any:
     a = asarray(a) if sorter is None else asarray(a)[sorter]

@@ -18,7 +18,7 @@ from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import into
 from letrec.library.numpy.complex_parts import conjugated, squared_size
 from letrec.library.numpy.creation import as_inexact, asarray
-from letrec.library.numpy.dtypes import FLOAT, common_dtype, float_limits
+from letrec.library.numpy.dtypes import FLOAT, finfo, promote_types
 from letrec.library.numpy.reductions import (
     averaging_dtype,
     count_of,
@@ -32,14 +32,14 @@ from letrec.library.numpy.shapes import (
     expand_dims,
     one_axis,
     other_axes,
-    size_of,
+    size,
     some_axes,
     squeeze,
 )
 
 
 @implements(np.var, np.ndarray.var, np.generic.var)
-def variance(
+def var(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -55,14 +55,14 @@ def variance(
         raise ValueError("ddof and correction can't be provided simultaneously.")
     a = asarray(a)
     dtype = averaging_dtype(dtype, a.dtype)
-    gaps, dtype = a - mean(a, axis, dtype, None, True, where=where), float_limits(dtype).dtype
+    gaps, dtype = a - mean(a, axis, dtype, None, True, where=where), finfo(dtype).dtype
     squares = total(squared_size(gaps), axis, dtype, None, keepdims, None, where)
     freedom = count_of(a, axis, keepdims, where) - (ddof if correction is None else correction)
     return into(out, squares / convert(np.maximum(freedom, 0), dtype))
 
 
 @implements(np.std, np.ndarray.std, np.generic.std)
-def deviation(
+def std(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -74,7 +74,7 @@ def deviation(
     where: ArrayLike = None,
     correction: Any = None,
 ) -> Any:
-    spread = variance(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    spread = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
     return into(out, flat_root(spread))
 
 
@@ -84,7 +84,7 @@ def flat_root(spread: Any) -> Any:
 
 
 @implements(np.ptp)
-def peak_to_peak(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
+def ptp(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
     return into(out, largest(a, axis, None, keepdims) - smallest(a, axis, None, keepdims))
 
 
@@ -98,7 +98,7 @@ def average(
     keepdims: bool = False,
 ) -> Any:
     if weights is None:
-        result, scale = mean(a, axis, keepdims=keepdims), size_of(a, axis)
+        result, scale = mean(a, axis, keepdims=keepdims), size(a, axis)
     else:
         result, scale = _weighted_mean(a, axis, weights, keepdims)
     return (result, np.full_like(result, scale)[()]) if known(returned) else result
@@ -123,7 +123,7 @@ def _weighted_mean(a: Any, axis: Any, weights: Any, keepdims: bool) -> Any:
 
 
 def _variables(m: Any, rowvar: Any) -> Any:
-    m = asarray(m, common_dtype(promoted(m), FLOAT))
+    m = asarray(m, promote_types(promoted(m), FLOAT))
     if m.ndim > 2:
         raise ValueError("the observations have more than 2 dimensions")
     return m.T if m.ndim == 2 and not rowvar else at_least_2d(m)
@@ -160,7 +160,7 @@ def _weighted_covariances(rows: Any, ddof: Any, fweights: Any, aweights: Any) ->
 
 
 @implements(np.cov)
-def covariance(
+def cov(
     m: ArrayLike,
     y: ArrayLike = None,
     rowvar: Any = True,
@@ -179,7 +179,7 @@ def covariance(
 
 
 @implements(np.corrcoef)
-def correlation(x: ArrayLike, y: ArrayLike = None, rowvar: Any = True) -> Any:
+def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: Any = True) -> Any:
     matrix = _covariances(_observations(x, y, rowvar), 1)
     scale = np.sqrt(np.diagonal(matrix).real)
     matrix = matrix / expand(scale, 1) / scale

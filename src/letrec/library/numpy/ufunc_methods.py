@@ -20,7 +20,7 @@ from letrec.library.numpy.assignment import into, require_writable
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.indexing import as_key, combine_at, integer_indices
 from letrec.library.numpy.reductions import along, fold, reduced, scan, total
-from letrec.library.numpy.shapes import expand_dims, one_axis, size_of
+from letrec.library.numpy.shapes import expand_dims, one_axis, size
 from letrec.library.python.sequences import each, with_item
 from letrec.library.registry import compile_time
 
@@ -65,7 +65,7 @@ def _reduce(ufunc: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, initial: 
         return reduced(ufunc, a, axis, keepdims)
     if start is not None:
         return along(fold, a, axis, dtype, keepdims, ufunc, convert(start, dtype))
-    if size_of(a, axis) == 0:
+    if size(a, axis) == 0:
         raise ValueError("zero-size array to a reduction that has no identity")
     return along(_fold_from_first, a, axis, dtype, keepdims, ufunc)
 

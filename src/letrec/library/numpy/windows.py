@@ -18,7 +18,7 @@ def _ramp(count: Any) -> Any:
 
 
 @implements(np.hanning)
-def hann(M: Any) -> Any:
+def hanning(M: Any) -> Any:
     return 0.5 + 0.5 * np.cos(math.pi * _ramp(M))
 
 
@@ -40,7 +40,7 @@ def bartlett(M: Any) -> Any:
 @implements(np.kaiser)
 def kaiser(M: Any, beta: Any) -> Any:
     beta = convert(beta, FLOAT)
-    return bessel_i0(beta * np.sqrt(1 - _ramp(M) ** 2)) / bessel_i0(beta)
+    return i0(beta * np.sqrt(1 - _ramp(M) ** 2)) / i0(beta)
 
 
 def _bessel_series(x: Any) -> Any:
@@ -55,6 +55,6 @@ def _bessel_series(x: Any) -> Any:
 
 
 @implements(np.i0)
-def bessel_i0(x: ArrayLike) -> Any:
+def i0(x: ArrayLike) -> Any:
     x = as_floats(x)
     return np.asarray(in_order(map_elements(_bessel_series, x, x.dtype), x))

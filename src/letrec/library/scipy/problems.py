@@ -54,7 +54,7 @@ def given(value: Any, default: Any) -> Any:
     return default if value is None else value
 
 
-class Result(StandIn):
+class SolverResult(StandIn):
     stands_for: ClassVar[type] = optimize.OptimizeResult
     is_plain = True
 

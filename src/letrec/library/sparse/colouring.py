@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.sparse.graphs import Graph, count_users
+from letrec.library.sparse.graphs import LinearGraph, count_users
 from letrec.library.sparse.tables import at
 
 _BLOCK = 128
@@ -31,7 +31,7 @@ def colours_of(indices: Any, indptr: Any, rows: Any, starts: Any) -> Any:
 
 def homes_of(fields: Any) -> Any:
     """Which row of the work array has the tangents of each vertex. Rows are used again."""
-    graph = Graph(*fields)
+    graph = LinearGraph(*fields)
     users, homes, rows = count_users(graph), np.full(len(graph.ends), -1, np.int32), 0
     free: list[int] = []
     for vertex in range(graph.inputs + 1, len(graph.ends)):
@@ -46,7 +46,7 @@ def homes_of(fields: Any) -> Any:
 
 def sweep(fields: Any, homes: Any, colours: Any, indices: Any, indptr: Any, weights: Any) -> Any:
     """The entries. An infinite weight may spoil some that it has no part in."""
-    graph, count, data = Graph(*fields), int(colours.max()) + 1, np.ones(len(indices))
+    graph, count, data = LinearGraph(*fields), int(colours.max()) + 1, np.ones(len(indices))
     sweeps = -(-count // _BLOCK)
     width = -(-count // sweeps)
     work = np.empty((homes.max() + 1, width))

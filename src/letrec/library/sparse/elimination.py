@@ -13,8 +13,8 @@ import numpy as np
 
 from letrec.library.intrinsics import load, primitive, store
 from letrec.library.registry import outlined
-from letrec.library.sparse.graphs import Graph, count_users
-from letrec.library.sparse.tables import Table, at, put, require_small, table
+from letrec.library.sparse.graphs import LinearGraph, count_users
+from letrec.library.sparse.tables import RowTable, at, put, require_small, table
 from letrec.primitives.scalar import GUARDED_MULTIPLY
 
 _ABSENT, _BORROWED, _OWN = range(3)
@@ -52,22 +52,22 @@ class _Row:
 
 @dataclass(eq=False)
 class _Elimination:
-    graph: Graph
+    graph: LinearGraph
     users: Any
     slots: int
     row: _Row
-    inner: Table
-    outer: Table
+    inner: RowTable
+    outer: RowTable
     """The two kinds of steps."""
-    entries: Table
+    entries: RowTable
     """Of the result: the column, and the constant part of the value."""
-    shared: Table
+    shared: RowTable
     """Those of the rows of shared vertices: the column, the slot and the coefficient."""
     kept: list[int]
     """The vertices that have such rows."""
     spans: Any
     """Where each row starts and ends, and how many users have yet to add it in."""
-    pending: Table
+    pending: RowTable
     """The vertices that are still to be expanded, with their factors."""
 
     def _new_slot(self, coefficient: float, one: int, other: int) -> int:
@@ -196,7 +196,7 @@ class _Elimination:
 
 def eliminate(fields: Any, most_steps: int) -> Any:
     """The last four parts of a plan, or None if it would be too long."""
-    graph = Graph(*fields)
+    graph = LinearGraph(*fields)
     inputs, edges, outputs = graph.inputs, int(graph.ends[-1]), graph.outputs
     columns, states, slots = np.zeros((3, inputs), np.int32)
     state = _Elimination(

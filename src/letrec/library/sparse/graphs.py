@@ -20,7 +20,7 @@ import numpy as np
 
 from letrec.library.intrinsics import load
 from letrec.library.registry import outlined
-from letrec.library.sparse.tables import Table, at, put, require_small, table
+from letrec.library.sparse.tables import RowTable, at, put, require_small, table
 
 
 def _length(trace: Any, forms: Any, start: int) -> Any:
@@ -38,7 +38,7 @@ def _length(trace: Any, forms: Any, start: int) -> Any:
 
 
 @dataclass(eq=False)
-class Graph:
+class LinearGraph:
     """Vertex 0 is none, and the inputs come next.
 
     The weight of an edge is a coefficient times the content of a slot, of which the first holds 1.
@@ -58,7 +58,7 @@ class Graph:
 class _Reader:
     vertices: int
     slots: int
-    edges: Table
+    edges: RowTable
     ends: Any
     held: Any
     """The vertex that each cell stands for now."""
@@ -131,7 +131,7 @@ class _Reader:
 
 
 def graph_of(trace: Any, forms: Any, weights: Any) -> Any:
-    """The fields of the `Graph`."""
+    """The fields of the `LinearGraph`."""
     inputs = int(trace[1])
     start, vertices, edges = 4, inputs + 1, 1
     while start < len(trace):
@@ -147,7 +147,7 @@ def graph_of(trace: Any, forms: Any, weights: Any) -> Any:
     return inputs, reader.slots, outputs, ends, made.ints, made.numbers
 
 
-def count_users(graph: Graph) -> Any:
+def count_users(graph: LinearGraph) -> Any:
     """How many edges and outputs need each vertex."""
     users, ends, edges = np.zeros(len(graph.ends), np.int32), graph.ends, graph.edges
     for vertex in graph.outputs:

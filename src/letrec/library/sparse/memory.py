@@ -19,7 +19,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from letrec.host.closures import Closure
+from letrec.host.closures import CompiledClosure
 from letrec.locks import uninterrupted
 
 MOST_STEPS = 2**22
@@ -41,7 +41,7 @@ def _function(module: str, name: str) -> Any:
 
 def _compiled(module: str, name: str, *args: Any) -> Any:
     """Such a function is compiled once for all programs."""
-    return Closure.call(_function(module, name), *args)
+    return CompiledClosure.call(_function(module, name), *args)
 
 
 def varying(trace: Any, forms: Any) -> Any:
@@ -82,7 +82,7 @@ _shelves: WeakValueDictionary[bytes, _Shelf] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
-class Memory:
+class KeptMemory:
     """The disk cache makes one of these for each mention, so those of one name share a shelf.
 
     A call checks the plan that it has taken, so threads need no lock.

@@ -23,7 +23,7 @@ def put(array: Any, *indices_and_value: int) -> None:
 
 
 @dataclass(eq=False)
-class Table:
+class RowTable:
     """Each row has a float and some integers."""
 
     numbers: Any
@@ -62,6 +62,6 @@ class Table:
         return (ints, numbers) if is_full else (ints.copy(), numbers.copy())
 
 
-def table(width: int, room: int = 0) -> Table:
+def table(width: int, room: int = 0) -> RowTable:
     require_small(room)
-    return Table(np.empty(room), np.empty((room, width), np.int32), 0)
+    return RowTable(np.empty(room), np.empty((room, width), np.int32), 0)

@@ -32,7 +32,7 @@ class Variable:
 
 
 @dataclass(eq=False)
-class Label:
+class BasicBlock:
     """A basic block with parameters, which become its phi nodes."""
 
     name: str
@@ -60,7 +60,7 @@ class Code:
         """Whether the routines that are called next stay out of line."""
         self._spills_vectors = False
         self._locals: list[str] = []
-        self._lines: list[str | Label] = []
+        self._lines: list[str | BasicBlock] = []
         self._block: str | None = "start"
         self._count = 0
 
@@ -114,11 +114,11 @@ class Code:
 
     # Control flow. Every block must be ended before the next is placed.
 
-    def label(self, types: Sequence[str] = ()) -> Label:
+    def label(self, types: Sequence[str] = ()) -> BasicBlock:
         self._count += 1
-        return Label(f"b{self._count}", [self._fresh(type_) for type_ in types])
+        return BasicBlock(f"b{self._count}", [self._fresh(type_) for type_ in types])
 
-    def place(self, label: Label) -> list[Value]:
+    def place(self, label: BasicBlock) -> list[Value]:
         """Go on writing at `label`, and give its parameters."""
         assert self._block is None
         self._lines.append(label)
@@ -129,16 +129,16 @@ class Code:
         self.do(terminator)
         self._block = None
 
-    def jump(self, label: Label, args: Sequence[Value] = ()) -> None:
+    def jump(self, label: BasicBlock, args: Sequence[Value] = ()) -> None:
         """Go to `label`. After a terminator there is nothing to go from, so this does nothing."""
         if self._block is not None:
             label.incoming.append((self._block, args))
             self.end(f"br label %{label.name}")
 
-    def branch(self, test: Value, then: Label, otherwise: Label) -> None:
+    def branch(self, test: Value, then: BasicBlock, otherwise: BasicBlock) -> None:
         self.end(f"br {test}, label %{then.name}, label %{otherwise.name}")
 
-    def leave_if(self, test: Value, label: Label) -> None:
+    def leave_if(self, test: Value, label: BasicBlock) -> None:
         stay = self.label()
         self.branch(test, label, stay)
         self.place(stay)
@@ -151,7 +151,7 @@ class Code:
         self.end(f"ret {result}")
 
     @contextmanager
-    def block(self) -> Iterator[Label]:
+    def block(self) -> Iterator[BasicBlock]:
         """Gives the label that follows the `with` block."""
         after = self.label()
         yield after
@@ -181,7 +181,7 @@ class Code:
             yield otherwise
 
     @contextmanager
-    def loop(self) -> Iterator[Label]:
+    def loop(self) -> Iterator[BasicBlock]:
         """Repeats the `with` block, and gives the label that follows it."""
         with self.block() as after:
             head = self.label()

@@ -32,7 +32,7 @@ def _counted(sink: Sink, value: Node) -> Node:
     return value
 
 
-class Body:
+class KernelBody:
     """A call that only one arm of a select needs is skipped where no lane takes that arm."""
 
     def __init__(self, f: Code, kernel: Apply, sources: Sequence[tuple[int, int]]) -> None:

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from letrec.native.assembly import I64, PTR, SELF, VOID, Code, Field, Value, Variable, aggregate
 from letrec.native.layout import scalar_type
-from letrec.native.lowering.bodies import Body
-from letrec.native.lowering.nests import Nest, Output
+from letrec.native.lowering.bodies import KernelBody
+from letrec.native.lowering.nests import KernelNest, Output
 from letrec.native.lowering.reductions import Accumulator
 from letrec.native.lowering.streams import Stream
 from letrec.native.runtime import chunks as runtime
@@ -46,8 +46,8 @@ class Chunks:
 
     @contextmanager
     def own_part(
-        self, nest: Nest, body: Body, results: Sequence[Value | Accumulator]
-    ) -> Iterator[Nest]:
+        self, nest: KernelNest, body: KernelBody, results: Sequence[Value | Accumulator]
+    ) -> Iterator[KernelNest]:
         """What is left for the loops in the `with` block, which is skipped if chunks did all."""
         f, cost = self.f, (body.cost + len(nest.streams) + _COST_OF_A_CALL * body.calls) or 1
         points, least = nest.extents[0], runtime.LEAST_WORK // cost
@@ -67,7 +67,7 @@ class Chunks:
 
             yield nest.changed([extent.value for extent in extents], moved)
 
-    def _narrow(self, nest: Nest, extents: list[Variable], places: list[Variable]) -> None:
+    def _narrow(self, nest: KernelNest, extents: list[Variable], places: list[Variable]) -> None:
         f, index, job = self.f, self._chunk[_INDEX], self._chunk[_JOB]
         start = index * job[runtime.LENGTH]
         for axis, extent in enumerate(extents):
@@ -83,7 +83,7 @@ class Chunks:
                     offset = index * array[runtime.PRIVATE_SIZE] + s.ELEMENTS
                     places[at - len(written)].value = owner + offset
 
-    def _share(self, nest: Nest, cost: int, results: Sequence[Value | Accumulator]) -> Value:
+    def _share(self, nest: KernelNest, cost: int, results: Sequence[Value | Accumulator]) -> Value:
         f, written = self.f, [(o, o.stream) for o in nest.outputs if o.stream]
         words = [*(f.value(I64, n) for n in (len(nest.extents), len(written), cost)), *nest.extents]
         for output, stream in written:

@@ -26,12 +26,12 @@ def explainer(sites: Iterable[Apply]) -> executable.Explainer:
     return executable.Explainer(tuple(map(_describe, sites)))
 
 
-def _describe(node: Apply) -> executable.Site:
+def _describe(node: Apply) -> executable.FailureSite:
     payload = tuple(
         (type_.dtype.char, type_.origin is Origin.PYTHON) if isinstance(type_, Scalar) else None
         for type_ in (arg.type for arg in node.args[node.op is CHECK :])
     )
-    return executable.Site(node.attr, payload, node.position)
+    return executable.FailureSite(node.attr, payload, node.position)
 
 
 def _new(f: Code, words: Sequence[Value]) -> Value:

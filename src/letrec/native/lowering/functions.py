@@ -24,7 +24,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
 from letrec.ir.traversal import ancestor_in, functions, mentioned, named_graph
 from letrec.ir.types import STR, Scalar, Static, Vector
-from letrec.native.assembly import F32, F64, PTR, VOID, Code, Field, Label, Value, aggregate
+from letrec.native.assembly import F32, F64, PTR, VOID, BasicBlock, Code, Field, Value, aggregate
 from letrec.native.layout import Words, load, room_for, store, word_places
 from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
@@ -130,8 +130,8 @@ class _Function:
         parameters = self._types(graph.parameters) + [PTR] * (not self.signature.in_registers)
         self.f = Code(unit.module, parameters)
         self.values: dict[Node, Words] = {}
-        self.starts: dict[Graph, Label] = {}
-        self.ends: dict[Apply, Label] = {}
+        self.starts: dict[Graph, BasicBlock] = {}
+        self.ends: dict[Apply, BasicBlock] = {}
         self.counts = Counts(self.f, unit)
         # One buffer serves every call, which keeps the frames of deep recursion small.
         widths = [room_for(s.result) // 8 for s in map(signatures.__getitem__, mentioned(graph))]

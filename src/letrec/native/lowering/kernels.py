@@ -20,10 +20,10 @@ from letrec.ir.types import Array
 from letrec.native.assembly import I64, PTR, Code, Routine, Value, aggregate
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View, new_buffer, store_element
-from letrec.native.lowering.bodies import Body, literal
+from letrec.native.lowering.bodies import KernelBody, literal
 from letrec.native.lowering.chunks import Chunks
 from letrec.native.lowering.loops import write_loops
-from letrec.native.lowering.nests import Input, Nest, Output
+from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.operands import Interface, goes_backwards
 from letrec.native.lowering.reductions import Accumulator
 from letrec.native.lowering.streams import Stream
@@ -107,7 +107,7 @@ class _Writer:
     def __init__(self, f: Code, unit: Unit, node: Apply, interface: Interface) -> None:
         self.f, self.unit, self.node, self.interface = f, unit, node, interface
         self.kernel: Kernel = self.node.attr
-        self.body = Body(f, self.node, interface.sources)
+        self.body = KernelBody(f, self.node, interface.sources)
         operands: list[Any] = self._operands()
         rank, end = self.kernel.rank, self.kernel.rank + len(interface.inputs)
         self.extents: list[Value] = operands[:rank]
@@ -147,7 +147,7 @@ class _Writer:
                 f.ret()
         outputs, results = self._outputs()
         with f.when(f.all([extent.ne(0) for extent in self.extents])):
-            nest = Nest(self.extents, self.inputs, outputs)
+            nest = KernelNest(self.extents, self.inputs, outputs)
             if Fresh() not in self.kernel.sinks:  # which would insist on C order
                 nest = nest.following_memory()
             with self.chunks.own_part(nest.with_long_rows(), self.body, results) as part:

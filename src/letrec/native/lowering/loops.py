@@ -22,8 +22,8 @@ from dataclasses import replace
 from letrec.native.assembly import I1, I64, PTR, Value
 from letrec.native.jit import linker
 from letrec.native.lowering.arrays import load_element, store_element
-from letrec.native.lowering.bodies import Body
-from letrec.native.lowering.nests import Input, Nest, Output
+from letrec.native.lowering.bodies import KernelBody
+from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, needs_blocks
 from letrec.native.lowering.streams import Stream, is_count
 from letrec.native.lowering.unit import Unit
@@ -51,13 +51,13 @@ def _pieces(first: Value, last: Value, size: Value) -> Iterator[tuple[Value, Val
         yield start, (start + size).intrinsic("smin", last)
 
 
-def write_loops(unit: Unit, body: Body, nest: Nest) -> None:
+def write_loops(unit: Unit, body: KernelBody, nest: KernelNest) -> None:
     """The order of the nest is settled, and none of its extents is zero."""
     _Loops(unit, body, nest).write(nest)
 
 
 class _Loops:
-    def __init__(self, unit: Unit, body: Body, nest: Nest) -> None:
+    def __init__(self, unit: Unit, body: KernelBody, nest: KernelNest) -> None:
         self.f, self.unit, self.body = body.f, unit, body
         moved = len(body.parameters) + len(body.produced)
         is_long = body.calls or body.cost >= _COST_OF_A_GATHER * moved
@@ -67,7 +67,7 @@ class _Loops:
         self.lanes = min(lanes, _MOST_LANES_IN_A_ROW if nest.extents[1:] else _MOST_LANES)
         self.masks = width >= 64 and not body.calls and len(nest.extents) > 1
 
-    def write(self, nest: Nest) -> None:
+    def write(self, nest: KernelNest) -> None:
         f = self.f
         if nest.extents[1:]:
             least = f.value(I64, min(self.lanes, _SHORT_ROW))
@@ -84,7 +84,7 @@ class _Loops:
         else:
             self._by_tiles(nest)
 
-    def _by_tiles(self, nest: Nest) -> None:
+    def _by_tiles(self, nest: KernelNest) -> None:
         f, (*outer, length) = self.f, nest.extents
         width = self._panel(nest, ~self._is_dense, self._strip) if outer else self._strip
         with ExitStack() as loops:
@@ -99,7 +99,7 @@ class _Loops:
             start, stop = loops.enter_context(_pieces(length.like(0), length, width))
 
             @contextmanager
-            def rows() -> Iterator[Nest]:
+            def rows() -> Iterator[KernelNest]:
                 with f.range(top, bottom) if outer else nullcontext(top) as index:
                     yield nest.at(index) if outer else nest
 
@@ -119,7 +119,7 @@ class _Loops:
                 self._second_loop(done.value, stop, row.inputs, row.outputs)
             calls.spend(f, ((stop - start) * (bottom - top) >> 3) + 1)
 
-    def _by_rows(self, nest: Nest) -> None:
+    def _by_rows(self, nest: KernelNest) -> None:
         f, (*outer, length) = self.f, nest.extents
         totals = {
             (at, part): RowTotals(self.unit, stream, part, nest.extents)
@@ -155,7 +155,7 @@ class _Loops:
             for total in totals.values():
                 total.release()
 
-    def _by_short_rows(self, nest: Nest) -> None:
+    def _by_short_rows(self, nest: KernelNest) -> None:
         """A row is one block of its sums, and needs one register for each."""
         f, (*outer, height, length) = self.f, nest.extents
         start, tail = length.like(0), ((length - 1 & self.lanes - 1) + 1).first_lanes(self.lanes)
@@ -179,7 +179,7 @@ class _Loops:
                         total.end_block()
             calls.spend(f, (length * (bottom - top) >> 3) + 1)
 
-    def _tests_of_density(self, nest: Nest) -> list[Value]:
+    def _tests_of_density(self, nest: KernelNest) -> list[Value]:
         """Elements must be adjacent, or else be one place that is read or combined into."""
         loose = [*nest.inputs, *(output.reduced for output in nest.outputs)]
         tests = [x.is_dense(may_repeat=True) for x in loose if isinstance(x, Stream)]
@@ -189,7 +189,7 @@ class _Loops:
                 tests.append(stream.is_dense(may_repeat=False) | stream.data.eq(0))
         return tests
 
-    def _test_of_repetition(self, nest: Nest) -> Value | None:
+    def _test_of_repetition(self, nest: KernelNest) -> Value | None:
         """Whether an element may be done twice: nothing is added, or stored where it was read."""
         if self.body.calls_scalar_code or any(output.op is ADD for output in nest.outputs):
             return None
@@ -197,7 +197,7 @@ class _Loops:
         read = [x for x in nest.inputs if isinstance(x, Stream)]
         return self.f.all([a.data.ne(b.data) for a in written for b in read if a.dtype == b.dtype])
 
-    def _panel(self, nest: Nest, may_cut: Value, otherwise: Value) -> Value:
+    def _panel(self, nest: KernelNest, may_cut: Value, otherwise: Value) -> Value:
         width = self.f.variable(I64, otherwise)
         with self.f.when(may_cut):
             leaps = nest.leaps()
@@ -225,7 +225,7 @@ class _Loops:
         is_copied = self._is_dense & ~self._all_vary
         return is_copied.select(most.intrinsic("smin", _COPIES), most)
 
-    def _row(self, nest: Nest, first: Value, last: Value) -> None:
+    def _row(self, nest: KernelNest, first: Value, last: Value) -> None:
         with self._totals_of_a_row(nest.outputs) as outputs:  # noqa: SIM117
             with _pieces(first, last, self._strip) as (start, stop):
                 self._reduce_strip(start, stop, nest.inputs, outputs)

@@ -39,7 +39,7 @@ Input = Stream | Value
 
 
 @dataclass(frozen=True)
-class Nest:
+class KernelNest:
     """The loops that are left to write, outermost first, and the operands as they see them."""
 
     extents: list[Value]
@@ -51,20 +51,22 @@ class Nest:
         operands = *self.inputs, *(output.stream for output in self.outputs)
         return [operand for operand in operands if isinstance(operand, Stream)]
 
-    def changed(self, extents: list[Value], change: Callable[..., Stream], *args: Any) -> Nest:
-        return Nest(
+    def changed(
+        self, extents: list[Value], change: Callable[..., Stream], *args: Any
+    ) -> KernelNest:
+        return KernelNest(
             extents,
             [change(x, *args) if isinstance(x, Stream) else x for x in self.inputs],
             [replace(o, stream=o.stream and change(o.stream, *args)) for o in self.outputs],
         )
 
-    def at(self, index: Value) -> Nest:
+    def at(self, index: Value) -> KernelNest:
         return self.changed(self.extents[1:], Stream.at, index)
 
-    def exchanged(self, axis: int, test: Value) -> Nest:
+    def exchanged(self, axis: int, test: Value) -> KernelNest:
         return self.changed(exchanged(self.extents, axis, test), Stream.exchanged, axis, test)
 
-    def following_memory(self) -> Nest:
+    def following_memory(self) -> KernelNest:
         """Runs the rows along the axis with the shortest strides, if all arrays agree on it.
 
         NumPy does the same, and so sums the same axis pairwise.
@@ -81,7 +83,7 @@ class Nest:
             nest = nest.exchanged(axis, helps & ~hurts)
         return nest
 
-    def with_long_rows(self) -> Nest:
+    def with_long_rows(self) -> KernelNest:
         """An outer axis joins the rows if it continues them in every array.
 
         Rows of one element are continued by any axis, and take its stride.
@@ -100,7 +102,7 @@ class Nest:
         reduced = filter(None, (output.reduced for output in self.outputs))
         return self.extents[0].code.all([stream.strides[axis].ne(0) for stream in reduced])
 
-    def without_short_rows(self, least: Value, few: int) -> Nest:
+    def without_short_rows(self, least: Value, few: int) -> KernelNest:
         """Goes by columns. Those that are reduced cannot be cut up, and so must stay in cache."""
         *_, rows, length = self.extents
         is_cached = (rows <= _ROWS_IN_CACHE) | self.keeps(-2)

@@ -15,7 +15,13 @@ from letrec.native.assembly import I1, I32, VOID, Code, Module, Operand, Routine
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image, Shared
 from letrec.native.products.loops import Lanes, Matrix, either
-from letrec.native.products.plain import PARAMETERS, Writer, matrices_of, product_routine, words_of
+from letrec.native.products.plain import (
+    PARAMETERS,
+    ProductWriter,
+    matrices_of,
+    product_routine,
+    words_of,
+)
 from letrec.native.runtime import calls
 from letrec.native.target import Target
 
@@ -37,7 +43,7 @@ def image(dtype_name: str, target: Target) -> Image:
     return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
 
-class _GuardedWriter(Writer):
+class _GuardedWriter(ProductWriter):
     def __init__(self, f: Code, dtype: np.dtype[Any], target: Target) -> None:
         super().__init__(f, dtype, linker.vector_bytes(target) // dtype.itemsize)
         self.plain = product_routine(dtype, target)

@@ -84,7 +84,9 @@ def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
 def image(dtype_name: str, target: Target) -> Image:
     dtype, module = np.dtype(dtype_name), Module()
     code = Code(module, PARAMETERS)
-    Writer(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(*code.parameters)
+    ProductWriter(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(
+        *code.parameters
+    )
     module.define(_NAME, VOID, code)
     return Image.of(module, linker.assemble(target, module.text()), _NAME)
 
@@ -119,7 +121,7 @@ def product_of_chunk(f: Code, job: Value, index: Value) -> None:
     f.call(VOID, f"@{_NAME}", [f.context, *chosen, add])
 
 
-class Writer(Loops):
+class ProductWriter(Loops):
     """Chooses the loop, or BLAS, that suits the extents and the strides."""
 
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:

@@ -7,7 +7,7 @@ from letrec.host.snapshots import Snapshot
 from letrec.host.standins import class_in_python
 from letrec.ir.types import Heap, Tuple, Type
 from letrec.native import cpython, instances
-from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Label, Routine, Value
+from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, BasicBlock, Code, Routine, Value
 from letrec.native.layout import base_offset, load, reset_stamps, store
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
@@ -24,7 +24,7 @@ def _is_python_function(type_: Type) -> bool:
     return isinstance(type_, Tuple) and isinstance(type_.kind, PythonFunction | PythonPartial)
 
 
-class Arguments(Inward):
+class ArgumentReader(Inward):
     """Writes the conversions for arguments, and for what is read again during the call."""
 
     def __init__(self, unit: Unit) -> None:
@@ -88,7 +88,7 @@ class Arguments(Inward):
             return f.value(I64, s.STALE)
         return f.context[c.IMAGE].eq(0).select(f.context[c.EPOCH], s.LOCAL)
 
-    def _read_other(self, type_: Type, python: Value, done: Label) -> None:
+    def _read_other(self, type_: Type, python: Value, done: BasicBlock) -> None:
         if not self.unit.takes_snapshots:
             return
         f, packing = python.code, self.layouts.pack([type_], s.PAYLOAD)

@@ -32,7 +32,7 @@ from letrec.native.assembly import (
 )
 from letrec.native.layout import REFERENCE, Words, is_python_object, load, store
 from letrec.native.lowering.unit import Unit
-from letrec.native.python.arguments import Arguments
+from letrec.native.python.arguments import ArgumentReader
 from letrec.native.python.outward import Outward
 from letrec.native.python.routines import attributes, crossing, gil, turns
 from letrec.native.python.routines import context as c
@@ -65,7 +65,7 @@ class Coherence:
 
     def __init__(self, unit: Unit, lends_arrays: bool) -> None:
         self.unit, self.layouts, self.sharing = unit, unit.layouts, unit.sharing
-        self.inward = Arguments(unit)
+        self.inward = ArgumentReader(unit)
         self.outward = Outward(unit, self.inward)
         self._lends_arrays = lends_arrays
         self._routines: dict[Hashable, Routine] = {}

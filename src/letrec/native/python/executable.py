@@ -14,7 +14,7 @@ from letrec.native.jit.loader import RUNTIME, Image
 
 
 @dataclass(frozen=True)
-class Site:
+class FailureSite:
     """A place that makes exceptions.
 
     Each word of the `payload` is a Python object (None), or a number of a dtype that is either
@@ -30,7 +30,7 @@ class Site:
 class Explainer:
     """Makes the Python exception for a native one, given the address of its site number."""
 
-    sites: tuple[Site, ...]
+    sites: tuple[FailureSite, ...]
 
     def __call__(self, address: int) -> BaseException:
         site = self.sites[ctypes.c_int64.from_address(address).value]

@@ -5,7 +5,7 @@ import builtins
 from letrec.host.entry import Mismatch
 from letrec.host.unbound import MISSING
 from letrec.native import cpython
-from letrec.native.assembly import I1, I64, PTR, Code, Field, Label, Module, Value
+from letrec.native.assembly import I1, I64, PTR, BasicBlock, Code, Field, Module, Value
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
 from letrec.native.python.call_table import FORWARD, MOST_VALUES, NAME, Source
@@ -23,13 +23,13 @@ _EQUAL = 2
 
 
 def _read(
-    f: Code, read: Value, values: Value, failed: Label, as_expected: Label | None = None
+    f: Code, read: Value, values: Value, failed: BasicBlock, as_expected: BasicBlock | None = None
 ) -> Value:
     """A new reference to the value that a read gives. A guard that holds can mostly do without."""
     borrowed, owned = f.label([PTR]), f.label([PTR])
     holder, name, source = read[_HOLDER], read[_NAME], read[_SOURCE]
 
-    def take(value: Value, label: Label = borrowed) -> None:
+    def take(value: Value, label: BasicBlock = borrowed) -> None:
         with f.when(value.ne(0)):
             f.jump(label, [value])
 
@@ -70,7 +70,9 @@ def _read(
     return f.place(owned)[0]
 
 
-def _guard(f: Code, read: Value, values: Value, same: Value, unfit: Label, failed: Label) -> None:
+def _guard(
+    f: Code, read: Value, values: Value, same: Value, unfit: BasicBlock, failed: BasicBlock
+) -> None:
     with f.block() as passed:
         value, expected = _read(f, read, values, failed, passed), read[_SUBJECT]
         holds = f.variable(I1, value.eq(expected))
@@ -85,7 +87,7 @@ def _guard(f: Code, read: Value, values: Value, same: Value, unfit: Label, faile
         f.leave_if(~holds.value, unfit)
 
 
-def _externals(f: Code, reads: Value, count: Value, values: Value, failed: Label) -> Value:
+def _externals(f: Code, reads: Value, count: Value, values: Value, failed: BasicBlock) -> Value:
     outside, made, dropped = cpython.new_dict(f), f.label(), f.label()
     f.leave_if(outside.eq(0), failed)
     with f.range(0, count) as index:
@@ -103,7 +105,7 @@ def _externals(f: Code, reads: Value, count: Value, values: Value, failed: Label
 
 
 def _try_row(
-    f: Code, row: Value, operands: Value, same: Value, unfit: Label, failed: Label
+    f: Code, row: Value, operands: Value, same: Value, unfit: BasicBlock, failed: BasicBlock
 ) -> None:
     """Return from the function, unless the row does not take the values."""
     values, count = operands + 8, row[_COUNT]

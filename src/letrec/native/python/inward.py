@@ -41,9 +41,9 @@ from letrec.native.assembly import (
     PTR,
     UNOPTIMISED,
     VOID,
+    BasicBlock,
     Code,
     Field,
-    Label,
     Routine,
     Value,
 )
@@ -79,7 +79,7 @@ class Inward:
         fail(f, *self.refusal)
         return f.place(done)
 
-    def _read_other(self, type_: Type, python: Value, done: Label) -> None:
+    def _read_other(self, type_: Type, python: Value, done: BasicBlock) -> None:
         """A last chance to jump to `done` with a value for an object that is no member."""
 
     def _connect(self, type_: Heap, python: Value, native: Value, base: Value | None) -> None:

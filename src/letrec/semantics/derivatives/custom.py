@@ -28,7 +28,7 @@ from letrec.library import custom_rules
 from letrec.library import derivatives as library
 from letrec.library.registry import takes_unions
 from letrec.primitives.array import Like
-from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, Custom
+from letrec.primitives.derivative import CUSTOM_JVP, CUSTOM_VJP, CustomCall
 from letrec.primitives.kernel import Fresh, emit_kernel
 from letrec.primitives.scalar import STOP_GRADIENT
 from letrec.semantics.derivatives.invocations import (
@@ -277,7 +277,7 @@ def _emit(e: Caller, call: _Call, args: list[Node], leaves: list[Node]) -> Node:
 
     layout, operands = with_layout(e, (call, e.handler is None), specialize)
     # The hidden globals are a fixed operand too.
-    attr = Custom(call.name, len(call.fixed) + 2, len(leaves))
+    attr = CustomCall(call.name, len(call.fixed) + 2, len(leaves))
     op, type_ = CUSTOM_VJP if call.has_vjp else CUSTOM_JVP, layout.output
     value, *results = e.unpack(e.emit(op, *operands, *leaves, attr=attr, type=type_))
     with outside_try(e):

@@ -17,7 +17,7 @@ from letrec.primitives.derivative import (
     FROZEN,
     JVP,
     VARIES,
-    Custom,
+    CustomCall,
     Probe,
 )
 from letrec.semantics.derivatives import jvp, make_derivative
@@ -84,7 +84,7 @@ def _frozen(e: Caller, function: Node, *args: Node) -> Node:
     if not _order(e):
         return e.apply(function, args, ())
     callee, operands = e.specialize(_Frozen(), [function, *map(e.allocated, args)])
-    attr, type_ = Custom("frozen", len(operands) - 1, 0), callee.graph.result_type
+    attr, type_ = CustomCall("frozen", len(operands) - 1, 0), callee.graph.result_type
     return e.unless_raised(e.emit(FROZEN, *operands, attr=attr, type=e.lattice.canonical(type_)))
 
 

@@ -13,7 +13,7 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, NEVER, Array, Tuple
 from letrec.library.derivatives import count_floats, ravel
 from letrec.library.sparse import evaluation
-from letrec.library.sparse.memory import Memory, varying
+from letrec.library.sparse.memory import KeptMemory, varying
 from letrec.primitives.derivative import JVP, RECORDING, Sparse
 from letrec.primitives.host import CALL_HOST
 from letrec.semantics.derivatives.invocations import (
@@ -67,7 +67,9 @@ def _ask(e: Caller, method: Callable[..., object], *args: Node) -> Node:
     return e.emit(CALL_HOST, *args, attr=host, type=_PLAN)
 
 
-def _matrix(e: Caller, memory: Memory, last: Node, trace: Node, forms: Node, weights: Node) -> Node:
+def _matrix(
+    e: Caller, memory: KeptMemory, last: Node, trace: Node, forms: Node, weights: Node
+) -> Node:
     def anew() -> Node:
         return _ask(e, memory.renew, trace, forms, *e.unpack(e.call(evaluation.known, weights)))
 
@@ -83,7 +85,7 @@ def call_sparse(
     varied = e.pack(args[index] for index in indices)
     numbers = dict(zip(indices, e.unpack(e.call(evaluation.numbered, varied)), strict=True))
     args, fitted = fit_tangents(e, args, numbers)
-    memory = Memory.new()
+    memory = KeptMemory.new()
     plan = _ask(e, memory.recall)
     sizes = e.call(evaluation.sizes, e.call(count_floats, varied), plan)
     callee, operands = e.specialize(_Flat(call), args)

@@ -61,13 +61,18 @@ class _Pushforward(Differentiated):
 
 
 def _align(e: Caller, value: Node, tangent: Node) -> None:
-    from letrec.semantics.derivatives.arguments.parts import Part, Site, parts_of, ways_to
+    from letrec.semantics.derivatives.arguments.parts import (
+        ArgumentPart,
+        ArgumentSite,
+        parts_of,
+        ways_to,
+    )
     from letrec.semantics.derivatives.arguments.visits import Align
 
-    def is_tabled(part: Part) -> bool:
+    def is_tabled(part: ArgumentPart) -> bool:
         return bool(stand_in_for(part.attribute[0])) and holds_float(e, part.type)
 
-    Align(*ways_to(e, parts_of(e, value, 0), is_tabled)).run(e, Site(), value, tangent)
+    Align(*ways_to(e, parts_of(e, value, 0), is_tabled)).run(e, ArgumentSite(), value, tangent)
 
 
 def push_forward(

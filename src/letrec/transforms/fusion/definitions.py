@@ -17,8 +17,8 @@ from letrec.ir.primitive import Effect
 from letrec.ir.types import Array
 from letrec.primitives.array import ARRANGE, EXTENT, PART, ZEROS
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, emit_kernel
+from letrec.transforms.rewriter import identity
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import identity
 
 _WHOLE_VIEWS = (PART, ARRANGE)
 _TOUCHES_MEMORY = Effect.READ | Effect.WRITE

@@ -49,8 +49,8 @@ from letrec.transforms.fusion.definitions import (
 from letrec.transforms.fusion.merging import Fusion
 from letrec.transforms.fusion.pieces import read_pieces
 from letrec.transforms.fusion.products import store_products
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
 
 _MOST_TESTS = 4
 """With more views than this at risk, the arrays that they are views of are tested instead."""

@@ -45,7 +45,7 @@ from letrec.transforms.fusion.definitions import (
     is_kernel,
     uses,
 )
-from letrec.transforms.simplifier import Simplifier, identity
+from letrec.transforms.rewriter import Simplifier, identity
 
 
 def resolve_masks(simplifier: Simplifier) -> None:

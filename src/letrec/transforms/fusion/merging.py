@@ -27,8 +27,8 @@ from letrec.transforms.fusion.definitions import (
     uses,
 )
 from letrec.transforms.fusion.rules import selects_an_input
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
 
 _FARTHEST_SOURCE = 100
 MOST_INPUTS = 24

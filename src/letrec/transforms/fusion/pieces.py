@@ -32,8 +32,8 @@ from letrec.transforms.fusion.definitions import (
     targets_of,
 )
 from letrec.transforms.fusion.merging import Fusion
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
 
 _MOST_PIECES = 3
 

@@ -31,8 +31,8 @@ from letrec.transforms.fusion.definitions import (
     unparted,
     uses,
 )
+from letrec.transforms.rewriter import Simplifier
 from letrec.transforms.scalar_rules import number
-from letrec.transforms.simplifier import Simplifier
 
 _WITHIN_THE_NODE = Role.READ | Role.WRITTEN | Role.ADDED_TO | Role.INDEX
 

@@ -1,7 +1,7 @@
 """Tuples and unions. Their adjoints are only regrouped, so their reverse is no code at all."""
 
 from letrec.autodiff.leaves import leaves
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.nodes import Apply
 from letrec.primitives.aggregate import MAKE_TUPLE, RETAG, TUPLE_GET
 
@@ -33,7 +33,7 @@ def _reverse_retag(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    MAKE_TUPLE: Rule(_mirror, _reverse_make_tuple),
-    TUPLE_GET: Rule(_mirror, _reverse_tuple_get),
-    RETAG: Rule(_mirror, _reverse_retag),
+    MAKE_TUPLE: ReverseRule(_mirror, _reverse_make_tuple),
+    TUPLE_GET: ReverseRule(_mirror, _reverse_tuple_get),
+    RETAG: ReverseRule(_mirror, _reverse_retag),
 }

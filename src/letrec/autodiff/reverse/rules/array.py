@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from letrec.analysis.buffers import base
 from letrec.analysis.moves import whole
 from letrec.autodiff.idioms import also_compare
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.autodiff.reverse.undoing import is_only_stored_into
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Apply, Node
@@ -158,11 +158,11 @@ def _mirror_same_view(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    SAME_VIEW: Rule(_mirror_same_view),
-    LOAD: Rule(reverse=_reverse_load),
-    STORE: Rule(_mirror_store, _reverse_store),
-    MATMUL: Rule(_mirror_matmul, _reverse_product),
-    MATMUL_ADD: Rule(reverse=_reverse_product),
-    **dict.fromkeys(VIEWS, Rule(_mirror_view)),
-    **dict.fromkeys((READ_ONLY, ANEW), Rule(_share_shadow)),
+    SAME_VIEW: ReverseRule(_mirror_same_view),
+    LOAD: ReverseRule(reverse=_reverse_load),
+    STORE: ReverseRule(_mirror_store, _reverse_store),
+    MATMUL: ReverseRule(_mirror_matmul, _reverse_product),
+    MATMUL_ADD: ReverseRule(reverse=_reverse_product),
+    **dict.fromkeys(VIEWS, ReverseRule(_mirror_view)),
+    **dict.fromkeys((READ_ONLY, ANEW), ReverseRule(_share_shadow)),
 }

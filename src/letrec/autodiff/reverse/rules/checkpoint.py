@@ -10,7 +10,7 @@ of the first run, and are moved over from all that it returned or stored in olde
 from letrec.analysis.moves import Holder, Location, Slot, slots
 from letrec.autodiff.idioms import become_item
 from letrec.autodiff.journal import Answers, may_draw
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.autodiff.walks.places import Places
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import callee
@@ -101,9 +101,9 @@ class _Checkpoint:
         ]
         results: list[Holder] = [self.node] if self.derivative.gives_shadow else []
         places = Places([*results, *(slot for group in changed for slot in group)])
-        from letrec.autodiff.replay.rewinding import Transfer
+        from letrec.autodiff.replay.rewinding import AdjointTransfer
 
-        walk = Transfer(builder, places.leading_to(lambda at, _: activity.is_active_at(at)))
+        walk = AdjointTransfer(builder, places.leading_to(lambda at, _: activity.is_active_at(at)))
         for result in results:
             walk.run(result, shadow, self.sweep.restore(self.shadow))
         for chosen, *lists in zip(changed, objects, after, strict=True):
@@ -120,4 +120,4 @@ def _mirror(sweep: Sweep, node: Apply) -> None:
         sweep.pullbacks[node] = _Checkpoint(sweep, node).reverse
 
 
-RULES = {CHECKPOINT: Rule(_mirror, lambda sweep, node: sweep.pullbacks[node]())}
+RULES = {CHECKPOINT: ReverseRule(_mirror, lambda sweep, node: sweep.pullbacks[node]())}

@@ -13,7 +13,7 @@ from letrec.analysis.moves import Location, receivers
 from letrec.autodiff.idioms import add_into, add_shadow, become_item, shadow_name
 from letrec.autodiff.reverse.carried import carried_arrays
 from letrec.autodiff.reverse.rules.array import allocate_shadow
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.autodiff.single_exit import endings, final_branch
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE
@@ -268,10 +268,10 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    CALL: Rule(_mirror_call, _reverse_call),
-    RETURN: Rule(_mirror_return, _reverse_return),
-    IF: Rule(_mirror_construct, _reverse_if),
-    LOOP: Rule(_mirror_construct, _reverse_loop),
-    EXIT: Rule(_mirror_jump, _reverse_jump),
-    REPEAT: Rule(_mirror_jump, _reverse_jump),
+    CALL: ReverseRule(_mirror_call, _reverse_call),
+    RETURN: ReverseRule(_mirror_return, _reverse_return),
+    IF: ReverseRule(_mirror_construct, _reverse_if),
+    LOOP: ReverseRule(_mirror_construct, _reverse_loop),
+    EXIT: ReverseRule(_mirror_jump, _reverse_jump),
+    REPEAT: ReverseRule(_mirror_jump, _reverse_jump),
 }

@@ -7,9 +7,9 @@ from letrec.analysis.moves import Location, slots, whole
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.flow import item_paths
 from letrec.autodiff.idioms import add_into, become_item, become_true, zero_like
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.autodiff.walks.places import Places
-from letrec.autodiff.walks.traversals import Snapshot
+from letrec.autodiff.walks.traversals import StateCopier
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph, Node
@@ -74,7 +74,7 @@ def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
     parts = rewinder.collect(builder, backward.parameters[:live], operands[:live])
     then = rewinder.capture(builder, parts)
     holders = backward.parameters[live : count + 1]
-    snapshot = Snapshot(builder, Places(holders).sharing(sweep.activity.is_changeable))
+    snapshot = StateCopier(builder, Places(holders).sharing(sweep.activity.is_changeable))
     kept = [
         *operands[:live],
         *map(snapshot.run, holders, [*operands[live:count], items(builder, pair)[1]]),
@@ -151,8 +151,8 @@ def _mirror_varies(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    CUSTOM_JVP: Rule(_mirror_jvp, _reverse),
-    CUSTOM_VJP: Rule(_mirror_vjp, _reverse),
-    VARIES: Rule(_mirror_varies),
-    ANCHOR: Rule(reverse=_drop_adjoint),
+    CUSTOM_JVP: ReverseRule(_mirror_jvp, _reverse),
+    CUSTOM_VJP: ReverseRule(_mirror_vjp, _reverse),
+    VARIES: ReverseRule(_mirror_varies),
+    ANCHOR: ReverseRule(reverse=_drop_adjoint),
 }

@@ -4,7 +4,7 @@ from functools import partial
 
 from letrec.autodiff.idioms import add_into
 from letrec.autodiff.reverse.rules.array import allocate_shadow, can_replace_shadow, is_zero
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import EXTENT, SLICE, ZEROS, real_views
@@ -88,4 +88,4 @@ def _reverse(sweep: Sweep, node: Apply) -> None:
     )
 
 
-RULES = {FOURIER: Rule(_mirror, _reverse)}
+RULES = {FOURIER: ReverseRule(_mirror, _reverse)}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from letrec.analysis.moves import Slot, accessed_slot, filled_slots
 from letrec.autodiff.idioms import accumulate
 from letrec.autodiff.leaves import map_leaves, read_leaf
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Record, Scalar
@@ -167,9 +167,9 @@ def _reverse_pop(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    **dict.fromkeys((NEW_RECORD, NEW_LIST), Rule(_mirror_new, _reverse_new)),
-    **dict.fromkeys((GET_FIELD, GET_ITEM), Rule(_mirror_get, _reverse_get)),
-    **dict.fromkeys((SET_FIELD, SET_ITEM), Rule(_mirror_set, _reverse_set)),
-    APPEND: Rule(_mirror_append, _reverse_append),
-    POP: Rule(_mirror_pop, _reverse_pop),
+    **dict.fromkeys((NEW_RECORD, NEW_LIST), ReverseRule(_mirror_new, _reverse_new)),
+    **dict.fromkeys((GET_FIELD, GET_ITEM), ReverseRule(_mirror_get, _reverse_get)),
+    **dict.fromkeys((SET_FIELD, SET_ITEM), ReverseRule(_mirror_set, _reverse_set)),
+    APPEND: ReverseRule(_mirror_append, _reverse_append),
+    POP: ReverseRule(_mirror_pop, _reverse_pop),
 }

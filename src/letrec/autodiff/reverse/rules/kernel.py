@@ -16,7 +16,7 @@ from letrec.autodiff.reverse.rules.array import (
     restore_contents,
 )
 from letrec.autodiff.reverse.rules.scalar import pull_back
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import NONE, Array, Type
@@ -44,7 +44,7 @@ from letrec.primitives.scalar import (
     SUBTRACT,
 )
 from letrec.transforms.fusion.definitions import is_reread
-from letrec.transforms.simplifier import identity
+from letrec.transforms.rewriter import identity
 
 _STORE = Into(add=False)
 _STENCIL_REACH = 8
@@ -298,5 +298,5 @@ class _Reversal:
 
 
 RULES = dict.fromkeys(
-    (KERNEL, UPDATE), Rule(_mirror, lambda sweep, node: _Reversal(sweep, node).run())
+    (KERNEL, UPDATE), ReverseRule(_mirror, lambda sweep, node: _Reversal(sweep, node).run())
 )

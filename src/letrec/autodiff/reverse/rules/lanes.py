@@ -1,7 +1,7 @@
 """Vectors. Each of these operations is linear, and its reverse is another of them."""
 
 from letrec.analysis.moves import whole
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES
@@ -40,7 +40,7 @@ def _reverse_write(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    **dict.fromkeys((SPLAT, SUM_LANES), Rule(reverse=_reverse_splat_or_sum)),
-    LOAD_LANES: Rule(reverse=_reverse_load),
-    **dict.fromkeys((STORE_LANES, ADD_LANES), Rule(reverse=_reverse_write)),
+    **dict.fromkeys((SPLAT, SUM_LANES), ReverseRule(reverse=_reverse_splat_or_sum)),
+    LOAD_LANES: ReverseRule(reverse=_reverse_load),
+    **dict.fromkeys((STORE_LANES, ADD_LANES), ReverseRule(reverse=_reverse_write)),
 }

@@ -14,7 +14,7 @@ from letrec.autodiff.reverse.rules.array import (
     is_zero,
     restore_contents,
 )
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import EXTENT, GATHER, SCATTER, ZEROS, Rows
@@ -111,7 +111,7 @@ def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    ZEROS: Rule(_mirror_zeros),
-    GATHER: Rule(_mirror_gather, _reverse_gather),
-    SCATTER: Rule(_mirror_scatter, _reverse_scatter),
+    ZEROS: ReverseRule(_mirror_zeros),
+    GATHER: ReverseRule(_mirror_gather, _reverse_gather),
+    SCATTER: ReverseRule(_mirror_scatter, _reverse_scatter),
 }

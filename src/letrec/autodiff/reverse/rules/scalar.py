@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from letrec.analysis.moves import whole
 from letrec.autodiff.partials import ARITHMETIC, Partials
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
@@ -28,4 +28,4 @@ def _reverse(sweep: Sweep, node: Apply) -> None:
         sweep.add_at(whole(operand), share)
 
 
-RULES: dict[Primitive, Rule] = dict.fromkeys(ARITHMETIC, Rule(reverse=_reverse))
+RULES: dict[Primitive, ReverseRule] = dict.fromkeys(ARITHMETIC, ReverseRule(reverse=_reverse))

@@ -13,7 +13,7 @@ from letrec.autodiff.idioms import become_item
 from letrec.autodiff.leaves import is_float
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.reverse.rules import control
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.autodiff.single_exit import endings
 from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import PairWalk, Walk
@@ -271,4 +271,4 @@ def _mirror(sweep: Sweep, node: Apply) -> None:
     sweep.pullbacks[node] = lambda: call.reverse(sweep, node)
 
 
-RULES = {SUMMED: Rule(_mirror, lambda sweep, node: sweep.pullbacks[node]())}
+RULES = {SUMMED: ReverseRule(_mirror, lambda sweep, node: sweep.pullbacks[node]())}

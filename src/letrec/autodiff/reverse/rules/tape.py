@@ -7,7 +7,7 @@ It is then empty, and in the reverse sweep carries adjoints from each pop back t
 from collections.abc import Sequence
 
 from letrec.analysis.moves import Location
-from letrec.autodiff.reverse.sweep import Rule, Sweep
+from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import NONE, Type
@@ -63,8 +63,8 @@ def _reverse_push(sweep: Sweep, node: Apply) -> None:
 
 
 RULES = {
-    NEW_CELLS: Rule(),  # of an inner sparse derivative, which never reads them
-    NEW_TAPE: Rule(_mirror_new),
-    PUSH: Rule(_mirror_push, _reverse_push),
-    TAKE: Rule(_mirror_take, _reverse_take),
+    NEW_CELLS: ReverseRule(),  # of an inner sparse derivative, which never reads them
+    NEW_TAPE: ReverseRule(_mirror_new),
+    PUSH: ReverseRule(_mirror_push, _reverse_push),
+    TAKE: ReverseRule(_mirror_take, _reverse_take),
 }

@@ -148,7 +148,7 @@ def _by_elimination(a: Any, sizes: Any) -> Any:
 
 
 @implements(np.linalg.det)
-def determinant(a: ArrayLike) -> Any:
+def det(a: ArrayLike) -> Any:
     a = square_matrices(a)
     results = (((), precision(a)),)
     return for_each_matrix(lambda a: (_determinant(lapack.lu(a)[0], a),), results, doubled(a))[0]
@@ -164,7 +164,7 @@ def _with_pole(a: Any) -> Any:
 
 
 @implements(np.linalg.slogdet)
-def log_determinant(a: ArrayLike) -> Any:
+def slogdet(a: ArrayLike) -> Any:
     a = square_matrices(a)
     results = ((), precision(a)), ((), real_precision(a))
     pair = for_each_matrix(_with_pole, results, doubled(a))

@@ -10,7 +10,7 @@ from letrec.library.intrinsics import is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, result_class
-from letrec.library.numpy.dtypes import COMPLEX, common_dtype
+from letrec.library.numpy.dtypes import COMPLEX, promote_types
 from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.splitting import (
     divisors,
@@ -149,7 +149,7 @@ def _is_real(a: Any, values: Any) -> Any:
 
 
 def _complex_precision(a: Any) -> Any:
-    return common_dtype(precision(a), np.complex64)
+    return promote_types(precision(a), np.complex64)
 
 
 @implements(np.linalg.eig)

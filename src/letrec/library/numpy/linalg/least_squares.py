@@ -11,7 +11,7 @@ from letrec.library.intrinsics import as_index, expand, pick
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import squared_size
 from letrec.library.numpy.creation import array, as_floats, asarray
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.linalg import lapack, stacks
 from letrec.library.numpy.linalg.norms import length
 from letrec.library.numpy.linalg.singular_values import triple, values_of
@@ -82,12 +82,12 @@ def inverse_and_rank(a: Any, cutoff: Any, floor: Any = 0.0) -> Any:
 
 
 @implements(np.linalg.pinv)
-def pseudo_inverse(
+def pinv(
     a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = ...
 ) -> Any:
     a = stacks.hermitian(stacks.square_matrices(a)) if hermitian else matrices(a)
     if rcond is None:
-        automatic = max(a.shape[-2:]) * float_limits(precision(a)).eps
+        automatic = max(a.shape[-2:]) * finfo(precision(a)).eps
         rcond = 1e-15 if rtol is ... else automatic if rtol is None else rtol
     elif rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")
@@ -116,7 +116,7 @@ def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
     matrix, targets = doubled(a, b), doubled(b if b.ndim == 2 else expand(b, 1), a)
     cutoff = np.float64(EPSILON * max(m, n) if rcond is None else rcond)
     found, rank, s = lapack.least_squares(matrix, targets, cutoff)
-    x, real = _solution(found, int(rank), matrix, targets), float_limits(dtype).dtype
+    x, real = _solution(found, int(rank), matrix, targets), finfo(dtype).dtype
     residuals = np.sum(squared_size(targets - matrix @ x), 0) if rank == n < m else np.zeros(0)
     x = asarray(x if b.ndim == 2 else pick(x, 1, 0), dtype)
     s = values_of(split_singular_values(s, 2), matrix)
@@ -124,7 +124,7 @@ def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
 
 
 @implements(np.polyfit)
-def polynomial_fit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
+def polyfit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
     if deg < 0:
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or y.ndim not in (1, 2) or len(x) != len(y) or len(x) == 0:
@@ -132,5 +132,5 @@ def polynomial_fit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
     x = as_floats(x)
     powers = np.vander(x, as_index(deg) + 1)
     scale = length(powers, 0, False)
-    scaled = least_squares(powers / scale, y, len(x) * float_limits(x.dtype).eps)[0]
+    scaled = least_squares(powers / scale, y, len(x) * finfo(x.dtype).eps)[0]
     return (scaled.T / scale).T

@@ -10,7 +10,7 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import squared_size
 from letrec.library.numpy.creation import as_inexact, asarray
 from letrec.library.numpy.reductions import largest, smallest, total
-from letrec.library.numpy.shapes import expand_dims, move_axis, size_of, some_axes
+from letrec.library.numpy.shapes import expand_dims, moveaxis, size, some_axes
 from letrec.library.numpy.statistics import flat_root
 from letrec.library.registry import compile_time
 
@@ -23,7 +23,7 @@ def _peak(sizes: Any, order: Any, axis: Any, keepdims: bool) -> Any:
     """The largest size for a positive order, which is zero if there is none, else the smallest."""
     if order < 0:
         return smallest(sizes, axis, None, keepdims)
-    if size_of(sizes, axis) == 0:
+    if size(sizes, axis) == 0:
         return total(sizes, axis, None, None, keepdims)
     return largest(sizes, axis, None, keepdims)
 
@@ -69,7 +69,7 @@ def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False
     order = _matrix_order(ord)
     if order is None:
         return length(x, axes, keepdims)
-    stack = x if axis is None else move_axis(x, axis, (-2, -1))
+    stack = x if axis is None else moveaxis(x, axis, (-2, -1))
     if isinstance(order, str):
         value = total(np.linalg.svdvals(stack), -1)
     elif abs(order) == 2:

@@ -12,7 +12,7 @@ from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, asarray, result_class
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.linalg import lapack, stacks
 from letrec.library.numpy.linalg.norms import norm
 from letrec.library.numpy.linalg.splitting import (
@@ -90,7 +90,7 @@ def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
 
 
 @implements(np.linalg.svdvals)
-def singular_values(x: ArrayLike, /) -> Any:
+def svdvals(x: ArrayLike, /) -> Any:
     def decompose(a: Any) -> Any:
         return (values_of(split_singular_values(lapack.svd(a, False, False)[1], 2), a),)
 
@@ -101,7 +101,7 @@ def singular_values(x: ArrayLike, /) -> Any:
 @implements(np.linalg.svd)
 def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not known(compute_uv):
-        return singular_values(a)
+        return svdvals(a)
     a, full = matrices(a), bool(full_matrices)
     m, n = a.shape[-2:]
     k = min(m, n)
@@ -123,20 +123,20 @@ def matrix_rank(
     a = stop_gradient(asarray(A))
     if a.ndim < 2:
         return int(np.any(a))
-    s = singular_values(stacks.hermitian(stacks.square_matrices(a)) if hermitian else a)
+    s = svdvals(stacks.hermitian(stacks.square_matrices(a)) if hermitian else a)
     if tol is None:
-        share = max(a.shape[-2:]) * float_limits(s.dtype).eps if rtol is None else rtol
+        share = max(a.shape[-2:]) * finfo(s.dtype).eps if rtol is None else rtol
         tol = np.max(s, -1, initial=0) * share
     return np.sum(s > asarray(tol)[..., None], -1)
 
 
 @implements(np.linalg.cond)
-def condition(x: ArrayLike, p: Any = None) -> Any:
+def cond(x: ArrayLike, p: Any = None) -> Any:
     a = matrices(x)
     if a.shape[-1] == 0 or a.shape[-2] == 0:
         raise LinAlgError("cond is not defined on empty arrays")
     if known(p) in (None, 2, -2):
-        s = singular_values(a)
+        s = svdvals(a)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         inverse = solve_each(solve_unchecked, square_matrices(a), identity_like(a))

@@ -18,7 +18,7 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.dtypes import FLOAT, INT, common_dtype, float_limits
+from letrec.library.numpy.dtypes import FLOAT, INT, finfo, promote_types
 from letrec.library.numpy.shapes import over_stacks
 from letrec.library.registry import outlined
 
@@ -42,16 +42,16 @@ def square_matrices(a: Any) -> Any:
 def precision(a: Any, *others: Any) -> Any:
     """The dtype of the results: single only if every operand is."""
     dtype = a.dtype if a.dtype.kind in ("f", "c") else FLOAT
-    return common_dtype(dtype, precision(*others)) if others else dtype
+    return promote_types(dtype, precision(*others)) if others else dtype
 
 
 def real_precision(a: Any) -> Any:
-    return float_limits(precision(a)).dtype
+    return finfo(precision(a)).dtype
 
 
 def doubled(a: Any, *others: Any) -> Any:
     """`a` in the dtype in which NumPy would compute with it and the others."""
-    return asarray(a, common_dtype(precision(a, *others), FLOAT))
+    return asarray(a, promote_types(precision(a, *others), FLOAT))
 
 
 def for_each_matrix(function: Any, results: Any, a: Any, *others: Any) -> Any:

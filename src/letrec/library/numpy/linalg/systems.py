@@ -79,7 +79,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Any:
 
 
 @implements(np.linalg.inv)
-def inverse(a: ArrayLike) -> Any:
+def inv(a: ArrayLike) -> Any:
     a = square_matrices(a)
     return solve(a, identity_like(a))
 
@@ -89,7 +89,7 @@ def matrix_power(a: ArrayLike, n: Any) -> Any:
     a, exponent = square_matrices(a), as_index(n)
     if exponent == 1:
         return a
-    return _power(inverse(a), -exponent) if exponent < 0 else _power(a, exponent)
+    return _power(inv(a), -exponent) if exponent < 0 else _power(a, exponent)
 
 
 def _power(base: Any, exponent: int) -> Any:

@@ -9,10 +9,10 @@ from numpy.random import Generator
 from letrec.library.intrinsics import allocate, as_index, fill, in_order, load, pick, refuse, store
 from letrec.library.numpy.assignment import assign, require_writable
 from letrec.library.numpy.creation import array, as_shape, asarray, is_listed, zeros
-from letrec.library.numpy.dtypes import FLOAT, INT, float_limits
+from letrec.library.numpy.dtypes import FLOAT, INT, finfo
 from letrec.library.numpy.random.discrete import integers, up_to
 from letrec.library.numpy.random.draws import call, flat, inactive, standard
-from letrec.library.numpy.shapes import move_axis, one_axis, over_stacks, reshaped
+from letrec.library.numpy.shapes import moveaxis, one_axis, over_stacks, reshaped
 from letrec.library.numpy.sorting import insertion_point
 from letrec.library.registry import implements, outlined
 
@@ -42,7 +42,7 @@ def shuffle(self: Any, x: Any, axis: int = 0) -> None:
     if isinstance(x, np.ndarray):
         require_writable(x)
         if len(x) > 0 and x.size > 0:
-            _shuffle(move_axis(x, axis, 0), self)
+            _shuffle(moveaxis(x, axis, 0), self)
     elif axis != 0:
         raise NotImplementedError("Axis argument is only supported on ndarray objects")
     else:
@@ -65,7 +65,7 @@ def permuted(self: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
         refuse("`permuted` without an axis, whose result depends on the order of `x` in memory,")
     if out is not None and out.shape != result.shape:
         raise ValueError("out must have the same shape as x")
-    lanes = flat(result) if axis is None else move_axis(result, axis, -1)
+    lanes = flat(result) if axis is None else moveaxis(result, axis, -1)
     over_stacks(1, lambda lane: _shuffle(lane, self), lanes)
     if out is None:
         return result
@@ -85,7 +85,7 @@ def _probabilities(p: Any, population: int) -> Any:
             raise ValueError("Probabilities are negative or NaN")
         store(weights, index, weight)
         total += float(weight)
-    if not abs(total - 1) <= math.sqrt(float_limits(precision).eps):
+    if not abs(total - 1) <= math.sqrt(finfo(precision).eps):
         raise ValueError("Probabilities do not sum to 1")
     return weights
 

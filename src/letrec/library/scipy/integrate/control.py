@@ -28,7 +28,7 @@ _SAFETY, _MOST_SHRINKING, _MOST_GROWTH = 0.9, 0.2, 10.0
 _ITERATIONS, _PROBED_ITERATIONS = 6, 12
 
 
-class Settings(NamedTuple):
+class StepSettings(NamedTuple):
     """Without a `tableau` the method is Radau's. With a `jacobian` as well, it turns to that."""
 
     tableau: Any

@@ -13,9 +13,9 @@ from letrec.library.intrinsics import is_complex, known, refuse
 from letrec.library.registry import compile_time, imitates, implements
 from letrec.library.scipy.implicit import grafted
 from letrec.library.scipy.integrate import tables
-from letrec.library.scipy.integrate.control import Settings, differences
-from letrec.library.scipy.integrate.trajectories import WHAT, Events, Request, trajectory
-from letrec.library.scipy.problems import EPSILON, Result, given, number, real, vector
+from letrec.library.scipy.integrate.control import StepSettings, differences
+from letrec.library.scipy.integrate.trajectories import WHAT, Events, Wanted, trajectory
+from letrec.library.scipy.problems import EPSILON, SolverResult, given, number, real, vector
 
 _METHODS = "RK45", "RK23", "DOP853", "Radau", "BDF", "LSODA"
 _UNLIMITED = 2**62
@@ -27,7 +27,7 @@ _MESSAGES = (
 _GAVE_UP = "Excess work done on this call, or the required step size is too small."
 
 
-class Solution(Result):
+class Solution(SolverResult):
     stands_for: ClassVar[type] = OdeResult
 
 
@@ -125,7 +125,7 @@ def _settings(name: str, jacobian: Any, model: Any, tolerances: Any, steps: Any,
     if first < 0 or least < 0 or not most > 0:
         raise ValueError("the sizes of steps must be positive")
     rtol = np.maximum(rtol, 100 * EPSILON)
-    return Settings(tableau, _stages(name), jacobian, rtol, atol, first, least, most, stops)
+    return StepSettings(tableau, _stages(name), jacobian, rtol, atol, first, least, most, stops)
 
 
 @compile_time
@@ -238,7 +238,7 @@ def solve_ivp(
     settings = _settings(name, jacobian, model, (rtol, atol), steps, np.zeros(0))
     wanted = None if t_eval is None else _wanted(t_eval, start, end)
     watched = None if events is None else _events(events, extra, model)
-    request = Request(wanted, watched, bool(dense_output), _UNLIMITED)
+    request = Wanted(wanted, watched, bool(dense_output), _UNLIMITED)
     found, outputs, carried = trajectory(f, settings, start, end, y, request)
     times, states, event_times, event_states = outputs
     t_events = y_events = None
@@ -319,7 +319,7 @@ def odeint(
         (abs(h0), hmin, hmax or np.inf),
     )
     settings = _settings("LSODA", jacobian, model, tolerances, steps, stops)
-    request = Request(times, None, False, int(mxstep) or _UNLIMITED)
+    request = Wanted(times, None, False, int(mxstep) or _UNLIMITED)
     found, (_, reached, _, _), _ = trajectory(f, settings, times[0], times[-1], y, request)
     states = np.full((len(times), len(y)), np.nan)
     states[0], states[: len(reached)] = y, reached

@@ -132,7 +132,7 @@ def correction(f: Any, newton: Any, t: Any, y: Any, h: Any, changes: Any) -> Any
     return radau.from_basis @ solved(newton, False, residual)
 
 
-class Path(NamedTuple):
+class DensePath(NamedTuple):
     """A solution at any time: the ends of its steps, and their interpolants."""
 
     times: Any

@@ -34,7 +34,7 @@ from letrec.library.scipy.integrate import tables
 from letrec.library.scipy.integrate.control import started
 from letrec.library.scipy.integrate.jumps import has_moving_jump
 from letrec.library.scipy.integrate.steps import (
-    Path,
+    DensePath,
     correction,
     explicit_stages,
     interpolant,
@@ -61,7 +61,7 @@ class Events(NamedTuple):
     """The occurrence of each that ends the solve."""
 
 
-class Request(NamedTuple):
+class Wanted(NamedTuple):
     times: Any
     """None for the ends of all steps."""
     events: Any
@@ -174,7 +174,7 @@ def _solve(f: Any, settings: Any, start: Any, end: Any, y: Any, request: Any) ->
         _floats(event_times),
         _stacked(event_states, len(y)),
         np.fromiter(kinds, np.int64, len(kinds)),
-        Path(_floats(knots), curves),
+        DensePath(_floats(knots), curves),
         status,
         t,
         (solver.calls, solver.jacobians, solver.factorings),
@@ -278,7 +278,7 @@ def _retraced(f: Any, settings: Any, times: Any, iterations: Any, y: Any, is_rea
     if not curves:  # after a failure
         times = times[0] + np.arange(2)
         curves.append(y[None])
-    return Path(times, curves)
+    return DensePath(times, curves)
 
 
 @outlined

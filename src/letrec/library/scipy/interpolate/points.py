@@ -6,7 +6,7 @@ import numpy as np
 
 from letrec.library.intrinsics import allocate, load, refuse, unrolled
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.dtypes import FLOAT, common_dtype
+from letrec.library.numpy.dtypes import FLOAT, promote_types
 from letrec.library.registry import outlined
 
 
@@ -19,7 +19,7 @@ def real(x: Any) -> Any:
 def data(y: Any, axis: int = 0) -> Any:
     """A copy in double precision, with the axis of the points first."""
     y = asarray(y)
-    return np.array(np.moveaxis(y, axis, 0), common_dtype(y.dtype, FLOAT), order="C")
+    return np.array(np.moveaxis(y, axis, 0), promote_types(y.dtype, FLOAT), order="C")
 
 
 @outlined

@@ -11,7 +11,7 @@ from letrec.errors import Unsupported
 from letrec.library.intrinsics import abort, allocate, is_fixed, known, load, refuse, unrolled
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_inexact
-from letrec.library.numpy.dtypes import FLOAT, common_dtype
+from letrec.library.numpy.dtypes import FLOAT, promote_types
 from letrec.library.registry import compile_time, imitates
 from letrec.library.scipy.interpolate.points import BY_THE_ENDS, at_each, data, interval, real
 from letrec.library.scipy.interpolate.splines import Spline, interpolating
@@ -80,7 +80,7 @@ class Curve(Frozen):
     def __call__(self, x: Any) -> Any:
         if len(self.x) < 2:
             abort(Unsupported, "`interp1d` of one point is not supported")
-        if self._y.dtype != common_dtype(self._y.dtype, FLOAT):
+        if self._y.dtype != promote_types(self._y.dtype, FLOAT):
             refuse("`interp1d` in single precision")
         return at_each(self._at, x, self._y, self.axis)
 
@@ -96,7 +96,7 @@ def curve(
     fill_value: Any = math.nan,
     assume_sorted: bool = False,
 ) -> Any:
-    if as_inexact(y).dtype != common_dtype(as_inexact(y).dtype, FLOAT):
+    if as_inexact(y).dtype != promote_types(as_inexact(y).dtype, FLOAT):
         refuse("`interp1d` in single precision")
     x, y = real(x), data(y, axis)
     if x.ndim != 1 or len(x) != len(y):
@@ -151,7 +151,7 @@ class Grid(Frozen):
         if given.shape[-1] != rank:
             raise ValueError("the points and the grid differ in dimension")
         points, trailing = given.reshape(-1, rank), self.values.shape[rank:]
-        found = allocate((len(points), *trailing), common_dtype(self.values.dtype, FLOAT))
+        found = allocate((len(points), *trailing), promote_types(self.values.dtype, FLOAT))
         for knots in self.grid:
             if len(knots) < 2:
                 abort(Unsupported, "a grid with one point along an axis is not supported")

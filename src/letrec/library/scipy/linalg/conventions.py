@@ -7,7 +7,7 @@ from scipy import linalg
 
 from letrec.library.intrinsics import in_order, refuse, unrolled
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.dtypes import common_dtype
+from letrec.library.numpy.dtypes import promote_types
 from letrec.library.registry import compile_time
 
 
@@ -16,7 +16,7 @@ def checked(a: Any, check_finite: bool) -> Any:
     if check_finite and not np.all(np.isfinite(a)):
         raise ValueError("array must not contain infs or NaNs")
     # SciPy takes the least precision that holds an integer dtype.
-    return asarray(a, common_dtype(a.dtype, np.float32))
+    return asarray(a, promote_types(a.dtype, np.float32))
 
 
 def square(a: Any, check_finite: bool) -> Any:

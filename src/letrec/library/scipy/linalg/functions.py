@@ -12,7 +12,7 @@ from letrec.host.custom import custom_jvp, stop_gradient
 from letrec.library.intrinsics import is_complex, load, one_of, select, store
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
-from letrec.library.numpy.dtypes import COMPLEX, common_dtype
+from letrec.library.numpy.dtypes import COMPLEX, promote_types
 from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
@@ -138,7 +138,7 @@ def square_root(A: ArrayLike) -> Any:
     t, z = _triangular_form(stop_gradient(doubled(a)))
     root = z @ _root(_in_basis(t, z, doubled(a))) @ adjoint(z)
     if is_complex(a) or _has_negative_value(t):
-        return asarray(root, common_dtype(a.dtype, np.complex64))
+        return asarray(root, promote_types(a.dtype, np.complex64))
     return array(root.real, a.dtype)
 
 

@@ -11,7 +11,7 @@ from letrec.library.intrinsics import as_index, is_complex, known, one_of, primi
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, asarray
-from letrec.library.numpy.dtypes import common_dtype, float_limits
+from letrec.library.numpy.dtypes import finfo, promote_types
 from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.factors import cholesky_factor
 from letrec.library.numpy.linalg.least_squares import inverse_and_rank, least_squares
@@ -77,7 +77,7 @@ def eigh(
         factor = cholesky_factor(hermitian(doubled(b, a), lower), False)
         half = solve_triangle(factor, True, hermitian(doubled(a, b), lower))
         reduced = solve_triangle(factor, True, adjoint(half))
-    real, chosen = float_limits(dtype).dtype, slice(first, first + count)
+    real, chosen = finfo(dtype).dtype, slice(first, first + count)
     triangle: Any = "L" if lower else "U"
     if known(eigvals_only):
         return array(np.linalg.eigvalsh(reduced, triangle)[chosen], real)
@@ -117,7 +117,7 @@ def eigvalsh(
 def eig(a: ArrayLike, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = single(square(a, check_finite))
     values, vectors = np.linalg.eig(a)
-    values = asarray(values, common_dtype(a.dtype, np.complex64))
+    values = asarray(values, promote_types(a.dtype, np.complex64))
     is_real = not is_complex(a) and np.all(values.imag == 0)
     return laid_out("eig", (values, array(vectors.real) if is_real else vectors))
 
@@ -125,7 +125,7 @@ def eig(a: ArrayLike, *, overwrite_a: bool = False, check_finite: bool = True) -
 @implements(linalg.eigvals)
 def eigvals(a: ArrayLike, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = square(a, check_finite)
-    return asarray(np.linalg.eigvals(a), common_dtype(a.dtype, np.complex64))
+    return asarray(np.linalg.eigvals(a), promote_types(a.dtype, np.complex64))
 
 
 @implements(linalg.svd)
@@ -171,7 +171,7 @@ def pseudo_inverse(
     check_finite: bool = True,
 ) -> Any:
     a, floor = single(checked(a, check_finite)), 0.0 if atol is None else atol
-    share = max(a.shape) * float_limits(a.dtype).eps if rtol is None else rtol
+    share = max(a.shape) * finfo(a.dtype).eps if rtol is None else rtol
     if floor < 0 or share < 0:
         raise ValueError("atol and rtol values must be positive.")
     inverse, rank = inverse_and_rank(doubled(a), share, floor)
@@ -197,9 +197,7 @@ def lstsq(
     a, b = single(checked(a, check_finite)), checked(b, check_finite)
     if len(a) != len(b):
         raise ValueError("Shape mismatch: a and b should have the same number of rows.")
-    x, sums, rank, s = least_squares(
-        a, b, float_limits(precision(a, b)).eps if cond is None else cond
-    )
+    x, sums, rank, s = least_squares(a, b, finfo(precision(a, b)).eps if cond is None else cond)
     x = x if len(a) > a.shape[1] else laid_out("lstsq", x)
     if not _keeps_residuals():
         return x, sums[0] if b.ndim == 1 and len(sums) else sums, int(rank), s

@@ -13,7 +13,7 @@ from letrec.library.intrinsics import in_order, is_complex, known, refuse, selec
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import factors, lapack
-from letrec.library.numpy.linalg.determinants import determinant
+from letrec.library.numpy.linalg.determinants import det
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     depths,
@@ -25,7 +25,7 @@ from letrec.library.numpy.linalg.stacks import (
     upper_part,
 )
 from letrec.library.numpy.linalg.systems import (
-    inverse,
+    inv,
     solve,
     solve_each,
     solve_triangle,
@@ -83,12 +83,12 @@ def solve_finite(
 
 @implements(linalg.inv)
 def invert_finite(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return inverse(square(a, check_finite))
+    return inv(square(a, check_finite))
 
 
 @implements(linalg.det)
 def finite_determinant(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return determinant(doubled(square(a, check_finite)))
+    return det(doubled(square(a, check_finite)))
 
 
 @implements(linalg.solve_triangular)

@@ -15,7 +15,7 @@ from letrec.library.registry import compile_time, implements, outlined
 from letrec.library.scipy.implicit import by_product
 from letrec.library.scipy.optimize.stationary import box_of, minimum
 from letrec.library.scipy.optimize.trust_region import LOSSES, Search, cost, descend, differences
-from letrec.library.scipy.problems import Result, dense_matrix, given, number, real, vector
+from letrec.library.scipy.problems import SolverResult, dense_matrix, given, number, real, vector
 
 _MESSAGES = (
     "The maximum number of function evaluations is exceeded.",
@@ -98,7 +98,7 @@ def least_squares(
     x, least = minimum(found.x, found.cost, partial(_cost, f, robust), box, found.status > 0)
     sides = np.where(found.x == box[0], -1, np.where(found.x == box[1], 1, 0))
     gradient = by_product(stop_gradient(found.gradient), "`grad`", x)
-    return Result(
+    return SolverResult(
         message=_MESSAGES[found.status],
         success=found.status > 0,
         status=found.status,

@@ -13,7 +13,7 @@ from letrec.library.scipy.implicit import by_product
 from letrec.library.scipy.optimize import descent
 from letrec.library.scipy.optimize.stationary import box_of, minimum
 from letrec.library.scipy.problems import (
-    Result,
+    SolverResult,
     as_arguments,
     dense_matrix,
     first_of,
@@ -161,7 +161,7 @@ def minimize(
         found = frozen_call(descent.quasi_newton, both, hessian, x, box, settings)
     status = found[2]
     x, value = minimum(found[0], found[1], objective, box, status == 0)
-    result: Any = Result(
+    result: Any = SolverResult(
         message=_MESSAGES[min(status, 1) if name == "nelder-mead" else status],
         success=status == 0,
         status=status,
@@ -247,7 +247,7 @@ def minimize_scalar(
     best, value, status, count, calls = found
     x, value = minimum(np.array([best]), value, lambda x: f(x[0]), box, status == 0, slack)
     message = _MESSAGES[3 if status == 2 else status]
-    return Result(
+    return SolverResult(
         message=message,
         success=status == 0,
         status=status,

@@ -13,7 +13,7 @@ from letrec.library.registry import compile_time, implements, outlined
 from letrec.library.scipy.implicit import implicit
 from letrec.library.scipy.problems import (
     EPSILON,
-    Result,
+    SolverResult,
     as_arguments,
     first_of,
     given,
@@ -27,7 +27,7 @@ _BRACKETING = "brentq", "brenth", "bisect", "ridder", "toms748"
 _METHODS = *_BRACKETING, "newton", "secant", "halley"
 
 
-class RootResults(Result):
+class RootResults(SolverResult):
     stands_for: ClassVar[type] = optimize.RootResults
 
 

@@ -18,7 +18,7 @@ from letrec.library.scipy.optimize.trust_region import (
     differences,
 )
 from letrec.library.scipy.problems import (
-    Result,
+    SolverResult,
     as_arguments,
     dense_matrix,
     first_of,
@@ -128,7 +128,7 @@ def root(
         else _solve(*problem, xtol=given(tol, _XTOL), **options)
     )
     x, value, status, message, calls = found
-    return Result(
+    return SolverResult(
         message=message, success=status == 1, status=status, fun=value, x=x, method=name, nfev=calls
     )
 

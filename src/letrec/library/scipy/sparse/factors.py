@@ -18,7 +18,7 @@ _WORK_PER_ENTRY, _WORK_PER_CALL = 2500.0, 1e6
 """The products in a band that take about as long as SuperLU does."""
 
 
-class Band(NamedTuple):
+class BandFactor(NamedTuple):
     """Without `exchanges` it is the upper factor of Cholesky's."""
 
     packed: Any
@@ -105,7 +105,7 @@ def factored(n: int, rows: Any, columns: Any, values: Any, may_be_definite: bool
     if may_be_definite and not is_complex(values) and 8 < lower == upper and work < 6 * budget:
         factor = _cholesky(n, (rows, columns, values), upper)
         if factor is not None:
-            return Band(factor, lower, upper, np.zeros(0, np.int32)), True
+            return BandFactor(factor, lower, upper, np.zeros(0, np.int32)), True
     if work > budget:
         factors = call_python(_factor_in_python, object, n, rows, columns, values)
         return Supernodal(factors), call_python(bool, True, factors)
@@ -115,4 +115,4 @@ def factored(n: int, rows: Any, columns: Any, values: Any, may_be_definite: bool
     info = lapack._call(
         "gbtrf", values.dtype, n, n, lower, upper, packed, packed.shape[1], exchanges
     )
-    return Band(packed, lower, upper, exchanges), info == 0
+    return BandFactor(packed, lower, upper, exchanges), info == 0

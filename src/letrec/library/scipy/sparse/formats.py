@@ -11,7 +11,7 @@ from scipy import sparse
 from letrec.library.intrinsics import varies
 from letrec.library.registry import outlined
 from letrec.library.scipy.sparse.indexing import Subscripted
-from letrec.library.scipy.sparse.matrices import Sparse, class_for, summed
+from letrec.library.scipy.sparse.matrices import SparseMatrix, class_for, summed
 from letrec.library.scipy.sparse.storage import as_indices, compressed, expanded, product, pruned
 
 
@@ -22,7 +22,7 @@ def _shape_of(source: Any) -> tuple[int, int]:
 
 
 @dataclass(eq=False)
-class Coordinates(Sparse):
+class Coordinates(SparseMatrix):
     data: Any
     coords: Any
     _shape: Any
@@ -159,7 +159,7 @@ class Compressed(Subscripted):
 
 
 @dataclass(eq=False)
-class Diagonals(Sparse):
+class Diagonals(SparseMatrix):
     """It holds compressed rows, and so has no `data` or `offsets`."""
 
     _rows: Any
@@ -193,7 +193,7 @@ class Diagonals(Sparse):
 
 
 @dataclass(eq=False)
-class Listed(Subscripted):
+class ByRows(Subscripted):
     """For lists of lists and dictionaries of keys: each row's columns and values, in any order."""
 
     layers: ClassVar[int] = 2
@@ -280,8 +280,8 @@ _BASES = {
     "csc": Compressed,
     "coo": Coordinates,
     "dia": Diagonals,
-    "lil": Listed,
-    "dok": Listed,
+    "lil": ByRows,
+    "dok": ByRows,
 }
 for _format, _base in _BASES.items():
     for _name in f"{_format}_array", f"{_format}_matrix":

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from letrec.library.intrinsics import refuse
 from letrec.library.registry import outlined
-from letrec.library.scipy.sparse.matrices import DenseMatrix, Sparse
+from letrec.library.scipy.sparse.matrices import DenseMatrix, SparseMatrix
 from letrec.library.scipy.sparse.storage import as_indices, compressed, meetings
 
 
@@ -45,7 +45,7 @@ def _selected(matrix: Any, rows: Any, columns: Any) -> Any:
     return as_indices(new_rows[left]), places[right], matrix.data[kept[left]]
 
 
-class Subscripted(Sparse):
+class Subscripted(SparseMatrix):
     """A subclass has `_get(row, column)`, and `_put(rows, columns, values)` for vectors."""
 
     _get: Any

@@ -64,7 +64,7 @@ def _is_number(value: Any) -> bool:
     )
 
 
-class Sparse(StandIn):
+class SparseMatrix(StandIn):
     """A subclass has a `_shape`, and says how it turns into entries and back."""
 
     is_plain = True

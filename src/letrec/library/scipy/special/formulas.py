@@ -10,7 +10,7 @@ from scipy import special
 from letrec.library.intrinsics import convert, known, primitive, promoted, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_floats, asarray
-from letrec.library.numpy.dtypes import float_limits
+from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.elementwise import log_add_exp
 from letrec.library.numpy.reductions import largest, total
 from letrec.library.numpy.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
@@ -57,7 +57,7 @@ def entropy_term(x: Any) -> Any:
 
 def _log_ratio(x: Any, y: Any) -> Any:
     """The quotient would lose digits near one, and may leave the range of floats."""
-    limits, ratio = float_limits(x.dtype), x / y
+    limits, ratio = finfo(x.dtype), x / y
     is_near, bound = (ratio > 0.5) & (ratio < 2), limits.max**0.25
     is_far = (ratio < 1 / bound) | (ratio > bound)
     log = np.log(select(is_far, x, ratio)) - np.log(select(is_far, y, 1))

@@ -100,7 +100,7 @@ def _complex_array(real: Any, imag: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Output:
+class SpecialCall:
     """The attribute of `special`. Its operands and results are floats, two for a complex number."""
 
     loop: SpecialLoop
@@ -151,7 +151,7 @@ class Output:
 
 def _outputs(loop: SpecialLoop, parts: Sequence[Any]) -> list[Term]:
     count = len(loop.results.replace("D", "dd"))
-    return [Term(SPECIAL, tuple(parts), Output(loop, index)) for index in range(count)]
+    return [Term(SPECIAL, tuple(parts), SpecialCall(loop, index)) for index in range(count)]
 
 
 @cache

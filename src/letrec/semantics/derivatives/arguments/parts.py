@@ -25,17 +25,17 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import ITEM, Heap, List, Record, Scalar, Static, Tuple, Type
 
 
-class Site(NamedTuple):
+class ArgumentSite(NamedTuple):
     """A place in a field, or in the argument itself, which may lie inside tuples."""
 
     slot: Slot | None = None
     path: Path = ()
 
-    def item(self, type_: Type, index: int) -> "Site":
-        return Site(self.slot, (*self.path, type_.key, index))
+    def item(self, type_: Type, index: int) -> "ArgumentSite":
+        return ArgumentSite(self.slot, (*self.path, type_.key, index))
 
 
-class Places(NamedTuple):
+class ListIndices(NamedTuple):
     """The indices of a list at which a function counts, and those at which it computes."""
 
     counting: tuple[int, ...]
@@ -48,19 +48,19 @@ Route = tuple[Hashable, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    site: Site
+class ArgumentPart:
+    site: ArgumentSite
     type: Type
     route: Route
     text: str
     """What the user would write after the name of the argument, such as `["T"]`."""
-    holder: "Part | None" = None
+    holder: "ArgumentPart | None" = None
     container: Type | None = None
     """The member of the holder's type that this is a part of."""
     key: Hashable = None
 
-    def lineage(self) -> Iterator["Part"]:
-        part: Part | None = self
+    def lineage(self) -> Iterator["ArgumentPart"]:
+        part: ArgumentPart | None = self
         while part:
             yield part
             part = part.holder
@@ -107,7 +107,9 @@ def label(container: Heap, name: str) -> str:
     return f'["{name}"]' if container.cls is dict else f".{name}"
 
 
-def children(e: Caller, site: Site, member: Type) -> Iterator[tuple[Site, Type, Hashable, str]]:
+def children(
+    e: Caller, site: ArgumentSite, member: Type
+) -> Iterator[tuple[ArgumentSite, Type, Hashable, str]]:
     """What `tree_map` goes on to: the site, type, key and label of each."""
     if isinstance(member, Tuple) and is_plain_tuple(member):
         for index, item in enumerate(member.items):
@@ -115,20 +117,20 @@ def children(e: Caller, site: Site, member: Type) -> Iterator[tuple[Site, Type, 
     elif isinstance(member, Heap):
         if slot := items_of(e, member):
             text = "[...]" if issubclass(class_of(member), dict) else "[0]"
-            yield Site(slot), e.field_type(*slot), None, text
+            yield ArgumentSite(slot), e.field_type(*slot), None, text
         elif not stand_in_for(member.cls):
             for name in e.field_names(member):
                 yield (
-                    Site(Slot(member, name)),
+                    ArgumentSite(Slot(member, name)),
                     e.field_type(member, name),
                     name,
                     label(member, name),
                 )
 
 
-def parts_of(e: Caller, argument: Node, position: int) -> list[Part]:
+def parts_of(e: Caller, argument: Node, position: int) -> list[ArgumentPart]:
     """One for each site, by the shortest route."""
-    found = [Part(Site(), e.lattice.canonical(argument.type), (position,), "")]
+    found = [ArgumentPart(ArgumentSite(), e.lattice.canonical(argument.type), (position,), "")]
     seen = set()
     for part in found:
         for member in part.type.members:
@@ -136,13 +138,15 @@ def parts_of(e: Caller, argument: Node, position: int) -> list[Part]:
                 if site not in seen:
                     seen.add(site)
                     route = (*part.route, member.key, key)
-                    found.append(Part(site, type_, route, part.text + text, part, member, key))
+                    found.append(
+                        ArgumentPart(site, type_, route, part.text + text, part, member, key)
+                    )
     return found
 
 
 def ways_to(
-    e: Caller, parts: list[Part], is_target: Callable[[Part], object]
-) -> tuple[frozenset[Site], frozenset[Site]]:
+    e: Caller, parts: list[ArgumentPart], is_target: Callable[[ArgumentPart], object]
+) -> tuple[frozenset[ArgumentSite], frozenset[ArgumentSite]]:
     """The sites of the targets, and all the sites through which one of them can be reached."""
     targets = frozenset(part.site for part in parts if is_target(part))
     below = {

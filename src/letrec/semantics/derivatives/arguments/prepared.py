@@ -22,8 +22,8 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, STR, Heap, Record, Static
 from letrec.semantics.derivatives.arguments.cached import is_cached_from_floats
 from letrec.semantics.derivatives.arguments.parts import (
-    Part,
-    Site,
+    ArgumentPart,
+    ArgumentSite,
     parameters_of,
     parts_of,
     ways_to,
@@ -50,7 +50,7 @@ class _Refreshing(Invocation):
     def write(self, e: Caller, args: list[Node]) -> Node:
         for value in (args[position + 1] for position in self.positions):
             sites = ways_to(e, parts_of(e, value, 0), lambda p: p.attribute in self.properties)
-            Refresh(*sites).run(e, Site(), value)
+            Refresh(*sites).run(e, ArgumentSite(), value)
         return super().write(e, args)
 
 
@@ -105,7 +105,7 @@ class Prepared:
         parameters = parameters_of(self._e, self.operands[0])
         return parameters[position] if position < len(parameters) else (f"args[{position}]", None)
 
-    def _parts(self, position: int) -> list[Part]:
+    def _parts(self, position: int) -> list[ArgumentPart]:
         return parts_of(self._e, self.operands[position + 1], position)
 
     def _assume_annotations(self, position: int) -> None:
@@ -125,10 +125,10 @@ class Prepared:
             places = ((p.site, verdict.places[p.route]) for p in found if p.route in verdict.places)
             self._refuse(position, FindInt(*refused, frozenset(places)))
         if any(promoted):
-            self.operands[position + 1] = floats = Promote(*promoted).run(e, Site(), value)
+            self.operands[position + 1] = floats = Promote(*promoted).run(e, ArgumentSite(), value)
             if verdict.assigned:
                 carry = Carry(*promoted, frozenset(verdict.assigned))
-                self.carries.append(partial(carry.run, e, Site(), value, floats))
+                self.carries.append(partial(carry.run, e, ArgumentSite(), value, floats))
 
     def _refuse(self, position: int, find: FindInt) -> None:
         e, (root, *inner), tangent = self._e, self._parts(position), self._tangents[position]
@@ -141,7 +141,7 @@ class Prepared:
         for part in inner:
             if part.site in everywhere and part.ints == list(part.type.members):
                 e.unsupported(_AMBIGUOUS.format(name + part.text), _REPAIR)
-        rest = find.run(e, Site(), self.operands[position + 1])
+        rest = find.run(e, ArgumentSite(), self.operands[position + 1])
         message = f"{_AMBIGUOUS.format(name + '{}')}: {_REPAIR}"
         e.branch(
             e.has_type(rest, lambda member: member is STR),
@@ -162,7 +162,7 @@ class Prepared:
             if asks and part.ints:
                 yield Doubt(part, self._claim(position, part))
 
-    def _claim(self, position: int, part: Part) -> Claim:
+    def _claim(self, position: int, part: ArgumentPart) -> Claim:
         e, tangent, mode = self._e, self._tangents[position], self._request.mode
         if part.holder is None:
             varied = [self.operands[other + 1] for other in self._tangents]

@@ -18,7 +18,7 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import Heap, List, Tuple, Type
 from letrec.primitives.array import written_arrays
-from letrec.semantics.derivatives.arguments.parts import Part, Places, Route, is_number
+from letrec.semantics.derivatives.arguments.parts import ArgumentPart, ListIndices, Route, is_number
 from letrec.semantics.derivatives.arguments.plans import own_variables
 
 
@@ -34,7 +34,7 @@ class Claim(Enum):
 
 
 class Doubt(NamedTuple):
-    part: Part
+    part: ArgumentPart
     claim: Claim
 
 
@@ -46,7 +46,7 @@ class Verdict:
     on_trial: list[Route] = field(default_factory=list)
     kept: set[Route] = field(default_factory=set)
     refused: set[Route] = field(default_factory=set)
-    places: dict[Route, Places] = field(default_factory=dict)
+    places: dict[Route, ListIndices] = field(default_factory=dict)
     """For the items of lists that are refused only at some indices."""
     refreshed: set[tuple[type, str]] = field(default_factory=set)
     assigned: set[tuple[type, str]] = field(default_factory=set)
@@ -88,11 +88,11 @@ class _Judge:
     def _counting(self) -> set[Location]:
         return counting(self._influence)
 
-    def _argument(self, part: Part) -> Node:
+    def _argument(self, part: ArgumentPart) -> Node:
         """The globals and the function come first."""
         return self._function.parameters[part.route[0] + 2]  # type: ignore[operator]
 
-    def settle(self, verdict: Verdict, part: Part, claim: Claim) -> None:
+    def settle(self, verdict: Verdict, part: ArgumentPart, claim: Claim) -> None:
         holder = part.site.slot or self._argument(part)
         if claim is Claim.CACHED:
             floats = numbers_in([holder, *slots_within([type_of(holder)])], "f")
@@ -125,7 +125,7 @@ class _Judge:
             owners = {*holders, getattr(holder, "owner", None)}
             verdict.assigned |= {(h.cls, name) for h, name in self._assigned if h in owners}
 
-    def _places(self, part: Part, ints: list[Location]) -> Places | None:
+    def _places(self, part: ArgumentPart, ints: list[Location]) -> ListIndices | None:
         """The items of a list have one type, but fixed indices tell their uses apart."""
         if not isinstance(part.container, List) or part.site.slot in self._assigned:
             return None
@@ -134,7 +134,7 @@ class _Judge:
         computes = fixed_indices(self._useful.intersection(reads))
         if not counts or (computes is not None and computes <= counts):
             return None
-        return Places(tuple(sorted(counts)), tuple(sorted(computes or ())))
+        return ListIndices(tuple(sorted(counts)), tuple(sorted(computes or ())))
 
     def _has_computed_element(self, ints: list[Location]) -> bool:
         """Whether an array that counts at fixed indices is only computed with at another."""
@@ -146,7 +146,7 @@ class _Judge:
         computes = fixed_indices(self._useful.intersection(loads))
         return bool(counts and computes and computes - counts)
 
-    def _is_written(self, part: Part, ints: list[Location]) -> bool:
+    def _is_written(self, part: ArgumentPart, ints: list[Location]) -> bool:
         """Whether the function writes where `Carry` does not go: arrays, and lists of objects."""
         steps = (step for step in part.lineage() if not is_number(step.type) or step.site.path)
         slots = {step.site.slot for step in steps}.intersection(self._assigned)
@@ -155,7 +155,7 @@ class _Judge:
         is_overwritten = not self._influence.sources(targets).isdisjoint(ints)
         return is_overwritten or any(slot and isinstance(slot[0], List) for slot in slots)
 
-    def _linked(self, part: Part) -> set[Heap]:
+    def _linked(self, part: ArgumentPart) -> set[Heap]:
         """What the argument's own functions lead to. They would not see a promoted copy."""
         type_ = self._argument(part).type
         held: list[Type] = [heap.fields[n] for heap, n in own_variables(self._program, [type_])]

@@ -22,8 +22,8 @@ from letrec.library.intrinsics import push
 from letrec.primitives.heap import NEW_LIST
 from letrec.semantics.copies import counterpart, rebuilt
 from letrec.semantics.derivatives.arguments.parts import (
-    Places,
-    Site,
+    ArgumentSite,
+    ListIndices,
     children,
     is_number,
     items_of,
@@ -35,10 +35,12 @@ from letrec.semantics.derivatives.arguments.parts import (
 class _Visit(Wrapper):
     """Its `write` is what it does to one object, so that a type may recur."""
 
-    targets: frozenset[Site]
-    ways: frozenset[Site]
+    targets: frozenset[ArgumentSite]
+    ways: frozenset[ArgumentSite]
 
-    def leads_on(self, e: Caller, site: Site, member: Type) -> list[tuple[Site, Hashable]]:
+    def leads_on(
+        self, e: Caller, site: ArgumentSite, member: Type
+    ) -> list[tuple[ArgumentSite, Hashable]]:
         found = children(e, site, e.lattice.canonical(member))
         return [(child, key) for child, _, key, _ in found if child in self.ways]
 
@@ -53,10 +55,10 @@ def _entries(e: Caller, container: Node) -> Node:
 class FindInt(_Visit):
     """Gives the rest of the path to the first int at a target, or else None."""
 
-    places: frozenset[tuple[Site, Places]]
+    places: frozenset[tuple[ArgumentSite, ListIndices]]
     name = "find_int"
 
-    def run(self, e: Caller, site: Site, value: Node) -> Node:
+    def run(self, e: Caller, site: ArgumentSite, value: Node) -> Node:
         def in_member(member: Node) -> Node:
             if site in self.targets and kind_of(member.type) == "i":
                 return constant("")
@@ -69,12 +71,12 @@ class FindInt(_Visit):
         return e.split(value, in_member)
 
     def write(self, e: Caller, args: list[Node]) -> Node:
-        return self._search(e, Site(), args[0])
+        return self._search(e, ArgumentSite(), args[0])
 
-    def _search(self, e: Caller, site: Site, value: Node) -> Node:
+    def _search(self, e: Caller, site: ArgumentSite, value: Node) -> Node:
         type_ = value.type
 
-        def look(done: Label, site: Site, template: str, key: object, part: Node) -> None:
+        def look(done: Label, site: ArgumentSite, template: str, key: object, part: Node) -> None:
             rest = self.run(e, site, part)
             e.branch(
                 e.has_type(rest, lambda member: member is STR),
@@ -106,7 +108,7 @@ class Promote(_Visit):
 
     name = "promote"
 
-    def run(self, e: Caller, site: Site, value: Node) -> Node:
+    def run(self, e: Caller, site: ArgumentSite, value: Node) -> Node:
         def in_member(member: Node) -> Node:
             type_ = member.type
             if site in self.targets and kind_of(type_) == "i":
@@ -130,7 +132,7 @@ class Promote(_Visit):
 
         def part(name: str, held: Node) -> Node:
             # The lists of a dict or deque belong together, so none is shared with the original.
-            site = Site(Slot(type_, name))
+            site = ArgumentSite(Slot(type_, name))
             is_half = isinstance(type_, List) and site not in self.ways
             if isinstance(held.type, List) and (stand_in_for(type_.cls) or is_half):
                 return e.call_specialization(self, [held])
@@ -146,7 +148,7 @@ class Promote(_Visit):
 class _Beside(_Visit):
     """Goes through two values of one structure at once."""
 
-    def run(self, e: Caller, site: Site, value: Node, peer: Node) -> None:
+    def run(self, e: Caller, site: ArgumentSite, value: Node, peer: Node) -> None:
         def in_members(value: Node, peer: Node) -> None:
             inner = self.leads_on(e, site, value.type) if value.type.key == peer.type.key else []
             if inner and isinstance(value.type, Heap):
@@ -163,9 +165,11 @@ class _Beside(_Visit):
         if slot := items_of(e, type_):
             is_dict = issubclass(class_of(type_), dict)
             columns = [e.call(e.call(getattr, v, "values")) if is_dict else v for v in args]
-            e.iterate(e.call(zip, *columns), lambda pair: self.run(e, Site(slot), *e.unpack(pair)))
+            e.iterate(
+                e.call(zip, *columns), lambda pair: self.run(e, ArgumentSite(slot), *e.unpack(pair))
+            )
         else:
-            for child, name in self.leads_on(e, Site(), type_):
+            for child, name in self.leads_on(e, ArgumentSite(), type_):
                 self.run(e, child, *(e.get_field(value, str(name)) for value in args))
         self.visit(e, type_, *args)
         return constant(None)
@@ -187,7 +191,7 @@ class Carry(_Beside):
         if slot and (slot.owner.cls, ITEM) in self.assigned and is_number(e.field_type(*slot)):
             e.call(library.assign_items, value, peer)
         for name in () if slot else e.field_names(peer.type):
-            site = Site(Slot(type_, name))
+            site = ArgumentSite(Slot(type_, name))
             if (type_.cls, name) in self.assigned and site not in self.ways - self.targets:
                 e.set_field(value, name, e.get_field(peer, name))
 
@@ -208,7 +212,7 @@ class Refresh(_Visit):
 
     name = "refresh"
 
-    def run(self, e: Caller, site: Site, value: Node) -> None:
+    def run(self, e: Caller, site: ArgumentSite, value: Node) -> None:
         def in_member(member: Node) -> None:
             inner = self.leads_on(e, site, member.type)
             if inner and isinstance(member.type, Heap):
@@ -224,10 +228,12 @@ class Refresh(_Visit):
         type_ = e.lattice.canonical(value.type)
         assert isinstance(type_, Heap)
         if slot := items_of(e, type_):
-            e.iterate(_entries(e, value), lambda pair: self.run(e, Site(slot), e.unpack(pair)[1]))
+            e.iterate(
+                _entries(e, value), lambda pair: self.run(e, ArgumentSite(slot), e.unpack(pair)[1])
+            )
             return constant(None)
         cached = {}
-        for child, key in self.leads_on(e, Site(), type_):
+        for child, key in self.leads_on(e, ArgumentSite(), type_):
             held = e.get_field(value, name := str(key))
             if child in self.targets:
                 cached[name] = held

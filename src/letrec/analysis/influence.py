@@ -26,7 +26,7 @@ from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives.array import written_arrays
 from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, PUSH, TAKE, Channel, Directions
-from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.kernel import KERNEL, UPDATE, Into, outputs_of
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import REMAINDER, Elementwise
 
@@ -143,15 +143,12 @@ class Influence(FlowGraph):
     def _add_kernel(self, node: Apply) -> None:
         (body,) = node.regions
         assert body.terminator
-        _, inputs, written = node.attr.split(node.args)
-        for value, parameter in zip(inputs, body.parameters, strict=True):
+        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
             self.operands[whole(parameter)].append(whole(value))
-        targets, results = iter(written), iter(node.results)
-        for sink, value in zip(node.attr.sinks, body.terminator.args, strict=True):
-            if isinstance(sink, Into):
-                self.stored[whole(next(targets))].append(whole(value))
-            else:
-                self.operands[whole(next(results))].append(whole(value))
+        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
+        for sink, value, output in outputs:
+            edges = self.stored if isinstance(sink, Into) else self.operands
+            edges[whole(output)].append(whole(value))
 
     def _add_caller(self, node: Apply) -> None:
         """A derivative, a checkpoint, a replay, or a function with rules."""

@@ -60,7 +60,7 @@ from letrec.primitives.heap import (
     NEW_LIST,
     NEW_RECORD,
 )
-from letrec.primitives.kernel import KERNEL, UPDATE, Into
+from letrec.primitives.kernel import KERNEL, UPDATE, Into, outputs_of
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import Elementwise
@@ -80,12 +80,6 @@ def item_paths(type_: Type) -> list[Path]:
 def influence(location: Location, leaf: Type) -> Hashable:
     """What is active when this leaf is. Objects of one type have shadows or none has."""
     return leaf if isinstance(leaf, Heap) or leaf is TAPE else location
-
-
-def destinations(kernel: Apply) -> list[Node]:
-    """For each sink of a kernel, the target that it writes or the result that it makes."""
-    targets, results = iter(kernel.attr.split(kernel.args)[2]), iter(kernel.results)
-    return [next(targets if isinstance(sink, Into) else results) for sink in kernel.attr.sinks]
 
 
 def callees(function: Graph) -> Iterator[Graph]:
@@ -221,7 +215,7 @@ class Flow(FlowGraph):
         assert body.terminator
         for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
             self._derive([value], parameter)
-        outputs = zip(node.attr.sinks, body.terminator.args, destinations(node), strict=True)
+        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
         for sink, value, destination in outputs:
             (self._write if isinstance(sink, Into) else self._derive)([value], destination)
 

@@ -119,6 +119,12 @@ def emit_kernel(
     return list(node.results)
 
 
+def outputs_of(kernel: Apply) -> list[Node]:
+    """For each sink of a kernel, the target that it writes or the result that it makes."""
+    targets, results = iter(kernel.attr.split(kernel.args)[2]), iter(kernel.results)
+    return [next(targets if isinstance(sink, Into) else results) for sink in kernel.attr.sinks]
+
+
 def inline_body(builder: Builder, kernel: Apply, inputs: Sequence[Node]) -> list[Node]:
     """Add a copy of a kernel's body on these scalars, and give the values that it produces."""
     (body,) = kernel.regions

@@ -1,7 +1,6 @@
 """A kernel stores its partial derivatives, and a second one applies them to every direction."""
 
 from letrec.autodiff.blocks.tangents import Block, lanes_last
-from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass
 from letrec.autodiff.idioms import add_shadow, shares_of_extreme
 from letrec.autodiff.partials import tangent_of
@@ -11,7 +10,16 @@ from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
 from letrec.primitives.array import EXPAND, UNSET
 from letrec.primitives.idioms import copy_array, extents
-from letrec.primitives.kernel import Fresh, Into, Kernel, Reduce, Sink, element_type, emit_kernel
+from letrec.primitives.kernel import (
+    Fresh,
+    Into,
+    Kernel,
+    Reduce,
+    Sink,
+    element_type,
+    emit_kernel,
+    outputs_of,
+)
 from letrec.primitives.scalar import ADD, GUARDED_MULTIPLY
 from letrec.transforms.fusion.definitions import is_reread
 
@@ -37,7 +45,7 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
     b, (body,), attr = p.builder, node.regions, node.attr
     (shape, inputs, _), produce = attr.split(node.args), body.terminator
     assert produce and node.graph
-    outputs = enumerate(zip(attr.sinks, produce.args, destinations(node), strict=True))
+    outputs = enumerate(zip(attr.sinks, produce.args, outputs_of(node), strict=True))
     if not (active := [(index, *each) for index, each in outputs if p.activity.is_active(each[2])]):
         return
     shares = {

@@ -18,7 +18,6 @@ from letrec.analysis.moves import (
     whole,
     with_slots,
 )
-from letrec.autodiff.flow import destinations
 from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, IF, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
@@ -27,7 +26,7 @@ from letrec.ir.types import Array, Scalar, Type
 from letrec.primitives import scalar as op
 from letrec.primitives.array import GATHER, LOAD, SCATTER, STORE, VIEWS, ZEROS
 from letrec.primitives.derivative import CARRIER, REQUESTS
-from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, outputs_of
 from letrec.primitives.replay import CALLS, RECORD, REPLAY
 
 _Edges = defaultdict[Location, list[Location]]
@@ -167,7 +166,7 @@ class Dependences(FlowGraph):
         assert body.terminator
         for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
             self.link(whole(value), whole(parameter))
-        outputs = zip(node.attr.sinks, body.terminator.args, destinations(node), strict=True)
+        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
         for sink, value, destination in outputs:
             if sink == Into():
                 self._writes.append((value, destination, node))

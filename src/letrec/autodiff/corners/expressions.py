@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable
 
 from letrec.analysis.moves import Location, receivers, whole
 from letrec.autodiff.corners.dependences import Dependences
-from letrec.autodiff.flow import destinations
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
@@ -26,6 +25,7 @@ from letrec.primitives.kernel import (
     Kernel,
     Reduce,
     element_type,
+    outputs_of,
 )
 from letrec.transforms.rewriter import identity
 from letrec.transforms.scalar_rules import number
@@ -102,9 +102,7 @@ class ExpressionGraph:
             self._forms[node] = form
 
     def _number_reductions(self, kernel: Apply, values: list[Node]) -> None:
-        for sink, value, result in zip(
-            kernel.attr.sinks, values, destinations(kernel), strict=True
-        ):
+        for sink, value, result in zip(kernel.attr.sinks, values, outputs_of(kernel), strict=True):
             if isinstance(sink, Reduce):
                 key = sink, *map(self.number, (value, *kernel.attr.split(kernel.args)[0]))
                 self._numbered[result] = self._numbers.setdefault(key, len(self._numbers))
@@ -194,9 +192,7 @@ class ExpressionGraph:
                 pairs = zip(self.operands[user], receivers(user), strict=True)
                 found += [result for given, result in pairs if given is value]
             elif self.ops[user] is PRODUCE and (kernel := kernel_around(user)):
-                made = zip(
-                    kernel.attr.sinks, self.operands[user], destinations(kernel), strict=True
-                )
+                made = zip(kernel.attr.sinks, self.operands[user], outputs_of(kernel), strict=True)
                 found += [a for sink, v, a in made if v is value and not isinstance(sink, Reduce)]
         return found
 

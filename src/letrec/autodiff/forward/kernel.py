@@ -1,6 +1,5 @@
 """A kernel computes its tangents in the same loop: it gains their inputs and their sinks."""
 
-from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import add_shadow, is_chosen
 from letrec.ir.builder import null
@@ -18,6 +17,7 @@ from letrec.primitives.kernel import (
     Sink,
     element_type,
     emit_kernel,
+    outputs_of,
 )
 from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT
 
@@ -27,7 +27,7 @@ def _kernel(p: Pass, node: Apply) -> None:
     shape, inputs, targets = kernel.split(node.args)
     produce = body.terminator
     assert produce
-    outputs = list(zip(kernel.sinks, produce.args, destinations(node), strict=True))
+    outputs = list(zip(kernel.sinks, produce.args, outputs_of(node), strict=True))
     if not any(p.activity.is_active(output) for _, _, output in outputs):
         return
     for value, parameter in list(zip(inputs, body.parameters, strict=True)):

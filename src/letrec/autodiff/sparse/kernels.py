@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from letrec.autodiff.flow import destinations
 from letrec.autodiff.forward.duals import Pass
 from letrec.autodiff.idioms import shares_of_extreme
 from letrec.autodiff.sparse.recorder import ONE, WEIGHT, WORD, Recorder, Strand, coefficient, part
@@ -13,7 +12,7 @@ from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import INT, Array
 from letrec.primitives.array import RESHAPE, STORE
 from letrec.primitives.idioms import product
-from letrec.primitives.kernel import Fresh, Into, Reduce, element_type, emit_kernel
+from letrec.primitives.kernel import Fresh, Into, Reduce, element_type, emit_kernel, outputs_of
 from letrec.primitives.scalar import ADD, AND, GUARDED_MULTIPLY, MULTIPLY, NOT_EQUAL
 
 
@@ -113,7 +112,7 @@ def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
     """All this comes first, since the kernel may overwrite what it reads."""
     assert node.graph and node.regions[0].terminator
     b, shape = Builder(node.graph, node, node.position), node.args[: node.attr.rank]
-    outputs = zip(node.attr.sinks, node.regions[0].terminator.args, destinations(node), strict=True)
+    outputs = zip(node.attr.sinks, node.regions[0].terminator.args, outputs_of(node), strict=True)
     if not (
         active := [(i, *each) for i, each in enumerate(outputs) if p.activity.is_active(each[2])]
     ):

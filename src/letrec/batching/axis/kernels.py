@@ -8,7 +8,15 @@ from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives import scalar as op
 from letrec.primitives.array import EXPAND, INDEX
-from letrec.primitives.kernel import Fresh, Into, Reduce, Sink, element_type, emit_kernel
+from letrec.primitives.kernel import (
+    Fresh,
+    Into,
+    Reduce,
+    Sink,
+    element_type,
+    emit_kernel,
+    outputs_of,
+)
 from letrec.transforms.scalar_rules import OVERFLOW_TESTS
 
 _MOST_REPEATED_STEPS = 3
@@ -22,12 +30,6 @@ def elementwise(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:
     return emit_kernel(
         b, [axis.count], args, [Fresh()], lambda *x: [b.emit(node.op, *x, attr=attr, type=type_)]
     )
-
-
-def outputs_of(node: Apply) -> list[Node]:
-    """The target or the result of each sink."""
-    targets, results = iter(node.attr.split(node.args)[2]), iter(node.results)
-    return [next(targets if isinstance(sink, Into) else results) for sink in node.attr.sinks]
 
 
 def computed_from(node: Apply, parameters: Iterable[Node]) -> set[Node]:

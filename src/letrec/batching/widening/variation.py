@@ -21,7 +21,7 @@ from letrec.analysis.moves import (
 )
 from letrec.analysis.repetition import doomed, jumps_out
 from letrec.batching.axis import QUESTIONS
-from letrec.batching.axis.kernels import computed_from, outputs_of
+from letrec.batching.axis.kernels import computed_from
 from letrec.batching.axis.solves import right_hand_side
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, IF, LOOP, RETURN, callee
@@ -35,7 +35,7 @@ from letrec.primitives.aggregate import HAS_TAG
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN
-from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.primitives.kernel import KERNEL, UPDATE, outputs_of
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import ADD
 

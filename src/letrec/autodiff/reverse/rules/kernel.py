@@ -7,7 +7,6 @@ shadows of the inputs. An input that was broadcast is now a target with a short 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from letrec.analysis.moves import whole
-from letrec.autodiff.flow import destinations
 from letrec.autodiff.idioms import is_chosen
 from letrec.autodiff.reverse.rules.array import (
     allocate_shadow,
@@ -32,6 +31,7 @@ from letrec.primitives.kernel import (
     Sink,
     element_type,
     emit_kernel,
+    outputs_of,
 )
 from letrec.primitives.scalar import (
     ADD,
@@ -52,7 +52,7 @@ _STENCIL_REACH = 8
 
 def _mirror(sweep: Sweep, node: Apply) -> None:
     extents = node.attr.split(node.args)[0]
-    for sink, output in zip(node.attr.sinks, destinations(node), strict=True):
+    for sink, output in zip(node.attr.sinks, outputs_of(node), strict=True):
         if not isinstance(sink, Into) and isinstance(output.type, Array):
             reduced = sink.axes if isinstance(sink, Reduce) and sink.axes else ()
             shape = [constant(1) if axis in reduced else n for axis, n in enumerate(extents)]
@@ -110,9 +110,7 @@ class _Reversal:
         self.extents, inputs, _ = node.attr.split(node.args)
         *self.steps, self.produce = node.regions[0].body
         self.inputs: dict[Node, Node] = dict(zip(node.regions[0].parameters, inputs, strict=True))
-        self.outputs = list(
-            zip(node.attr.sinks, self.produce.args, destinations(node), strict=True)
-        )
+        self.outputs = list(zip(node.attr.sinks, self.produce.args, outputs_of(node), strict=True))
         self.kept = {
             value: result
             for sink, value, result in self.outputs

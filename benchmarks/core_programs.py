@@ -53,7 +53,7 @@ def stencil_in_jax(u: Any) -> Any:
 
 def small_steps(x: Any) -> Any:
     for _ in range(1000):
-        x = x * 0.5 + np.sum(x) * 1e-3
+        x = x * 0.98 + np.sum(x) * 1e-3
     return x.sum()
 
 

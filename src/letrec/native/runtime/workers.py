@@ -1,8 +1,8 @@
 """The threads that help a call with large work. Each has a context of its own, and no host.
 
-A *task* is a routine `(argument, index)` that does one *chunk*. Each thread starts on its own *share*
-of them, whose data it may still have in its cache from the last task, and then helps with the
-others. How work is cut up never depends on their number, so neither does any result.
+A *task* is a routine `(argument, index)` that does one *chunk*. Each thread starts on its own
+*share* of them, whose data it may still have in its cache from the last task, and then helps with
+the others. How work is cut up never depends on their number, so neither does any result.
 
 There is one pool, and a call that finds it in use does all its chunks itself. A worker that has
 nothing to do looks again for a moment, then sleeps, and after a second ends.

@@ -43,7 +43,10 @@ def gain_of_processes(call: Call) -> float:
     def slowest(count: int) -> float:
         barrier, times = context.Barrier(count), context.SimpleQueue()
 
-        def child() -> None:
+        def child(place: int) -> None:
+            if hasattr(os, "sched_setaffinity"):  # or the barrier draws them to one core
+                usable = sorted(os.sched_getaffinity(0))
+                os.sched_setaffinity(0, {usable[place % len(usable)]})
             best = float("inf")
             for _ in range(CALLS):
                 barrier.wait()
@@ -53,7 +56,7 @@ def gain_of_processes(call: Call) -> float:
                 best = min(best, time.perf_counter() - start)
             times.put(best)
 
-        children = [context.Process(target=child) for _ in range(count)]
+        children = [context.Process(target=child, args=(i,)) for i in range(count)]
         for each in children:
             each.start()
         for each in children:

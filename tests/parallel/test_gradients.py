@@ -63,7 +63,10 @@ def price(volatility, shocks):
             spot *= math.exp(0.1 * volatility * shock)
         return max(spot - 1.0, 0.0)
 
-    return sum(payoff(path) for path in shocks) / len(shocks)
+    total = 0
+    for path in shocks:
+        total += payoff(path)
+    return total / len(shocks)
 
 
 def test_a_monte_carlo_price():
@@ -95,6 +98,22 @@ def test_pieces_run_across_lanes():
     for _ in range(30):
         xs, slopes = np.sin(1.1 * xs), np.cos(1.1 * xs) * (xs + 1.1 * slopes)
     assert slope == pytest.approx(slopes.sum(), rel=1e-12)
+
+
+def test_terms_that_are_pythons_floats_or_numpys():
+    def term(x, depth):
+        return x if depth == 0 else math.sin(term(x, depth - 1))
+
+    def total(xs, depths):
+        found = 0
+        for i, depth in enumerate(depths):
+            found += term(xs[i % 3], depth)
+        return found**2
+
+    args = rng.random(3), [i % 50 for i in range(900)]
+    compiled = letrec.jit(letrec.value_and_grad(total), batch=False)
+    assert_same(shared(compiled, *args)[0][0], total(*args))
+    assert_same(compiled(args[0], args[1][:60]), taped(total, 0)(args[0], args[1][:60]))
 
 
 def wave(x, depth):

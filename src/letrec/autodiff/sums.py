@@ -17,7 +17,7 @@ from letrec.ir.control import BRIEF, IF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
-from letrec.ir.types import FLOAT, List, Scalar
+from letrec.ir.types import FLOAT, List
 from letrec.parallel.costs import Costs
 from letrec.parallel.outlining import (
     LoopCopy,
@@ -31,7 +31,7 @@ from letrec.parallel.rows import RowFinder
 from letrec.parallel.selection import Selection
 from letrec.parallel.slices import BINDERS, OVERFLOW_TESTS, SerialSlice, SliceRun
 from letrec.parallel.trips import SharedTrip, Unshareable
-from letrec.primitives.aggregate import HAS_TAG, RETAG
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import SCATTER
 from letrec.primitives.heap import APPEND, NEW_LIST
 from letrec.primitives.parallel import SUMMED, Summed
@@ -75,6 +75,8 @@ def _the_sum(slice_: SerialSlice, replay: SliceRun) -> Node:
     passed = (leaf for x in (*totals, *replay.handed) for leaf in leaves(x.type).values())
     if len(totals) != 1 or not all(map(is_float, passed)):
         raise Unshareable(_NO_SUM)
+    if any(len(leaves(member)) > 1 for member in totals[0].type.members):
+        raise Unshareable(_NO_SUM)
     sums, tags, terms = set[Node](totals), set[Node](), dict[Apply, tuple[object, Node]]()
     for node in trip.nodes:
         if not (places := [index for index, arg in enumerate(node.args) if arg in sums]):
@@ -84,6 +86,10 @@ def _the_sum(slice_: SerialSlice, replay: SliceRun) -> Node:
         is_choice = node.op is SELECT and places == [1, 2] and serial.isdisjoint(others)
         if node.op in BINDERS:
             sums.update(receivers(node)[place] for place in places)
+        elif node.op is TUPLE_GET:  # a float may have a flag beside it, for its class
+            sums.update([node] if leaves(node.type) else [])
+        elif node.op is MAKE_TUPLE and len(leaves(node.type)) == len(places) == 1:
+            sums.add(node)
         elif node.op is HAS_TAG:
             tags.add(node)
         elif is_step and len(places) == 1 and serial.isdisjoint(others):
@@ -113,8 +119,8 @@ def _piece(slice_: SerialSlice, replay: SliceRun, total: Node) -> Graph:
     trip = slice_.trip
     b, start, stop = start_piece(trip)
     queues = [b.graph.add_parameter(List(value.type), "queue") for value in replay.handed]
-    zero: Node = null(next(iter(leaves(total.type).values())))
-    zero = zero if isinstance(total.type, Scalar) else b.emit(RETAG, zero, type=total.type)
+    zero: Node = null(next(filter(leaves, total.type.members)))
+    zero = zero if zero.type is total.type else b.emit(RETAG, zero, type=total.type)
     first = dict[Node, Node](zip(trip.body.parameters, trip.loop.args, strict=True)) | {total: zero}
     copy = LoopCopy(b, trip, start, stop, [first[x] for x in trip.carried])
     for value, queue in zip(replay.handed, queues, strict=True):

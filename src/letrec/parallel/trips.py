@@ -9,7 +9,7 @@ from letrec.ir.control import CALL, EXIT, RAISE, REPEAT, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions
-from letrec.ir.types import Handle, Heap
+from letrec.ir.types import STR, Handle, Heap
 from letrec.primitives.depth import DEEPEN, SURFACE
 from letrec.primitives.derivative import NEW_CLAIMS, NEW_TAPE
 from letrec.primitives.foreign import FOREIGN
@@ -103,6 +103,7 @@ class SharedTrip:
 
 def _is_understood(node: Apply) -> bool:
     op = node.op
-    if op in _HARMLESS or not op.effect:
+    reads_text = op.effect is Effect.READ and any(arg.type is STR for arg in node.args)
+    if op in _HARMLESS or reads_text or not op.effect:
         return op is not BLAME  # which writes to one log
     return op.roles is not None and (Effect.WRITE not in op.effect or op.has(Role.WRITTEN))

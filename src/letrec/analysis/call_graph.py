@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from letrec.ir.drawing import Drawing
 
 
-def call_groups(entry: Graph) -> list[list[Graph]]:
-    """`CallGraph.components` of what a function reaches, for a pass that keeps no manager."""
-    return strongly_connected([entry], mentioned)
+def call_groups(*entries: Graph) -> list[list[Graph]]:
+    """`CallGraph.components` of what functions reach, for a pass that keeps no manager."""
+    return strongly_connected(entries, mentioned)
 
 
 def is_recursive(group: list[Graph]) -> bool:

@@ -53,7 +53,7 @@ def stack(entry: Graph) -> dict[Apply, str]:
 
 def _recurses(nodes: list[Apply]) -> bool:
     named = {graph for node in nodes for graph in map(named_graph, node.args) if graph}
-    return any(map(is_recursive, strongly_connected(named, mentioned)))
+    return any(map(is_recursive, call_groups(*named)))
 
 
 def _marks(entry: Graph) -> list[tuple[Apply, Graph]]:

@@ -7,10 +7,9 @@ Items of scalar code are left to the vectoriser.
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.batching.products import leave_to_blocks, reached_by
-from letrec.ir.components import strongly_connected
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import mentioned, named_graph
+from letrec.ir.traversal import named_graph
 from letrec.primitives.array import MATMUL, MATMUL_ADD
 from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.kernel import KERNEL, UPDATE

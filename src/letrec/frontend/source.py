@@ -93,7 +93,7 @@ def _paragraph(text: str, line: int) -> str:
 
 def _block(text: str, first: int, last: int) -> str:
     """A guess at the lines of a definition, in their place. A whole module is slow to parse."""
-    lines = text.split("\n")
+    lines = _lines(text)
     if not 0 < first <= last <= len(lines):
         return ""
     indent = len(lines[first - 1]) - len(lines[first - 1].lstrip())
@@ -101,8 +101,13 @@ def _block(text: str, first: int, last: int) -> str:
         return ""
     while last < len(lines) and lines[last][: indent + 1].strip() in ("", ")", "]", "}"):
         last += 1
-    before = ["if 1:" if indent else "", *[""] * first][: first - 1]
-    return "\n".join([*before, *lines[first - 1 : last]])
+    before = ("if 1:" if indent and first > 1 else "") + "\n" * (first - 1)
+    return before + "\n".join(lines[first - 1 : last])
+
+
+@lru_cache(maxsize=4)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")
 
 
 def _line(node: Candidate) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -306,6 +307,7 @@ class Program:
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._lines = LineCount()
+        self._counts = Counter[Body]()
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 
@@ -400,6 +402,7 @@ class Program:
                 self._key(s.body, s.types, s.literals, s.catching): s
                 for s in reversed(self._specializations.values())
             }
+            self._counts = Counter(s.body for s in self._specializations.values())
         enclosing = [s for s in caller.lineage() if s.body == body] if caller else []
         for outer in reversed(enclosing):
             if (outer.literals, outer.catching) == (literals, catching) and all(
@@ -408,7 +411,7 @@ class Program:
                 return outer
         key = self._key(body, types, literals, catching)
         if key not in self._specializations:
-            siblings = sum(s.body == body for s in self._specializations.values())
+            siblings = self._counts[body]
             _refuse_growth(body, types, enclosing, siblings, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
@@ -423,6 +426,7 @@ class Program:
                 made.gate = (caller and caller.gate) or own
             made.is_one_of_many = is_users and siblings >= _USUAL_SPECIALIZATIONS
             self._specializations[key] = made
+            self._counts[body] += 1
         return self._specializations[key]
 
 

@@ -307,7 +307,7 @@ class Program:
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._lines = LineCount()
-        self._counts = Counter[Body]()
+        self._counts = Counter[Hashable]()
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 

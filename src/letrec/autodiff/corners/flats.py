@@ -17,7 +17,7 @@ from letrec.autodiff.corners.arrivals import is_length, is_root
 from letrec.autodiff.corners.expressions import ExpressionGraph, ScalarWriter
 from letrec.autodiff.corners.roots import Roots, spoil
 from letrec.autodiff.corners.switches import RISING_THROUGH_ZERO
-from letrec.ir.components import reachable
+from letrec.ir.components import reachable, strongly_connected
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.primitives import scalar as op
@@ -119,9 +119,15 @@ class Flats:
         return self._products(self._after(signs, _through(*_SUMS[2:], *_PRODUCTS)), sizes)
 
     def _after_poles(self) -> _Edits:
-        """Those in one expression with their reciprocal are left to `Roots`."""
+        """Those in one expression with their reciprocal are left to `Roots`.
+
+        So are those in a recurrence, such as an elimination, where every product would pay.
+        """
         x = self.expressions
         poles = [node for node in self._of(op.DIVIDE, op.SPECIAL) if self._is_pole(node)]
+        cycles = strongly_connected(map(whole, poles), lambda at: self.onward.get(at, ()))
+        recurring = {at for cycle in cycles if cycle[1:] for at in cycle}
+        poles = [node for node in poles if whole(node) not in recurring]
         infinite = self._after(poles, _through(*_SUMS))
         quotients = [node for node in poles if node.op is op.DIVIDE]
         ends = {

@@ -221,15 +221,16 @@ def test_reads_and_checks_are_reused_unless_a_callee_may_write():
 def test_a_residual_that_is_never_used_is_not_saved():
     b, main, x = declare(FLOAT, x=FLOAT)
     tape, channels = b.emit(NEW_TAPE), (Channel(), Channel())
-    b.emit(PUSH, tape, b.emit(scalar.EXP, x), b.emit(scalar.SIN, x), attr=channels[0])
+    for _ in range(2):  # a single push would be forwarded to its pop
+        b.emit(PUSH, tape, b.emit(scalar.EXP, x), b.emit(scalar.SIN, x), attr=channels[0])
     b.emit(PUSH, tape, b.emit(scalar.COS, x), attr=channels[1])
     check = partial(b.emit, CHECK, attr=Failure(ValueError, "in between"))
     b.branch(b.apply(scalar.LESS, x, 1.0), lambda: check(b.apply(scalar.LESS, 0.0, x)) and ())
     b.emit(TAKE, tape, attr=channels[1]).add_result(FLOAT)
-    take = b.emit(TAKE, tape, attr=channels[0])
-    b.ret([take.add_result(FLOAT) for _ in range(2)][1])
+    takes = [b.emit(TAKE, tape, attr=channels[0]) for _ in range(2)]
+    b.ret(b.emit(scalar.ADD, *([take.add_result(FLOAT) for _ in range(2)][1] for take in takes)))
     left = simplified(main, [0.5])
-    assert [left[name] for name in ("sin", "cos", "exp", "tape.push")] == [1, 0, 0, 1]
+    assert [left[name] for name in ("sin", "cos", "exp", "tape.push")] == [1, 0, 0, 2]
 
 
 def test_what_is_popped_as_soon_as_pushed_needs_no_tape():

@@ -239,3 +239,36 @@ class AffineNest:
                     *ends, *risks, ["a[i + 1] = x"], ["c[picks[i]] += y"], ["c[i] = c[i - 1] + x"]
                 ),
             )
+
+
+class ScalarNest(AffineNest):
+    """Loops that stay scalar: tables that can be skewed, and ragged rows whose checks can go."""
+
+    def band(self):
+        turned, (down, across) = self.random.random() < 0.3, self.random.choices([1, 1, -1], k=2)
+        for depth, name, step in (1, "i", down), (2, "k", across):
+            low, high = self.pick(("start", "stop"), ("2", "39"), ("start + 2", "len(a) + 19"))
+            bounds = f"{low}, {high}" if step > 0 else f"{high}, {low}, -1"
+            self.say(depth, f"for {name} in range({bounds}):")
+            self.say(depth + 1, *[f"x = {self.pick('t', 'b[i]', 'b[i - 1]')}"] * (depth == 1))
+
+        def cell(row, column, array="m"):
+            at = f"i + {2 + row}", f"k + {2 + column}"
+            return f"{array}[{', '.join(at[::-1] if turned else at)}]"
+
+        y, z = (cell(self.random.randint(-2, 2), self.random.randint(-3, 3)) for _ in range(2))
+        other = self.pick("x", "x", "c[k]", cell(0, 1, "w"), "m[3, k]", f"{y} * x")
+        value = self.pick(f"0.3 * ({y} - {z} + {other})", f"min({y}, {z}) * {other}")
+        self.say(3, f"{cell(0, 0)} = 0.5 * {cell(0, -across)} + {value}")
+        spread = f"{cell(down, self.pick(-1, 0, 2))} += 0.1 * x", f"if {y} > 0.6: {z} = x"
+        self.say(3, *self.pick([], [], [], *([line] for line in spread)))
+
+    def rows(self):
+        self.loop(1, "i")
+        bounds = "picks[i], picks[i + 1]", "i", "i - 3, stop", "picks[i], -2, -1", "i, 3 * i + 2"
+        self.say(2, "x = 0.0", f"for k in range({self.pick(*bounds)}):")
+        index = self.pick("k", "k", "2 * k + 1", "stop - k", "k + i")
+        value = f"a[{index}] * {self.pick('b[picks[k]]', 'a[picks[k] + 3]', 'm[i, k]', 'c[k]')}"
+        sums = f"x += {value}", f"c[i] -= {value}", f"c[picks[k]] += {value}"
+        self.say(3, self.pick(*sums, f"c[k] = c[k - 1] * 0.5 + {value}"))
+        self.say(2, "total += x")

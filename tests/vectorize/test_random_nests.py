@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from native.support import AVX2
 from support import outcome
-from vectorize.nests import AffineNest, Nest, arguments
+from vectorize.nests import AffineNest, Nest, ScalarNest, arguments
 
 import letrec
 from letrec.vectorize import reordering, selection
@@ -35,8 +35,16 @@ def test_a_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
 )
 def test_an_affine_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
     reorder = reordering.reorder
-    monkeypatch.setattr(reordering, "reorder", lambda loops, plans: reorder(loops, {}))
+    monkeypatch.setattr(reordering, "reorder", lambda loops, _, final: reorder(loops, {}, final))
     check(AffineNest(seed).text, seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(s, marks=[pytest.mark.slow] * (s >= 4)) for s in range(16)],
+)
+def test_a_scalar_nest_agrees_with_cpython(seed, tmp_path):
+    check(ScalarNest(seed).text, seed, tmp_path)
 
 
 def check(text, seed, folder):

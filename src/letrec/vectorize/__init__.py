@@ -4,8 +4,9 @@
 analyse that copy, and `plans` goes round until it fits. If `costs` show a gain, `strips` rewrites
 the loop, with the vector code that `widening` writes.
 
-Ahead of that, `reordering` chooses the `nests` whose loops `tiling` puts in a better order.
-Afterwards, `forwarding` shortens the recurrences of the loops that are still scalar.
+Ahead of that, `reordering` chooses the `nests` whose loops `tiling` or `skewing` puts in a better
+order. Of the loops that are still scalar, `versioning` hoists the checks, and `forwarding` shortens
+the recurrences.
 """
 
 from collections.abc import Callable, Collection
@@ -33,12 +34,12 @@ def prevectorize(entry: Graph) -> dict[Apply, str]:
 
     graphs = under(lambda node: node.op is GRADIENT)
     recorded = set(under(lambda node: isinstance(node.attr, Sparse | Directions)) if graphs else ())
-    return _vectorize(entry, set(graphs) - recorded)
+    return _vectorize(entry, set(graphs) - recorded, is_final=False)
 
 
 def vectorize(entry: Graph) -> dict[Apply, str]:
     """Gives what became of each loop that was worth a look."""
-    verdicts = _vectorize(entry, set(functions(entry)))
+    verdicts = _vectorize(entry, set(functions(entry)), is_final=True)
     for loop in [node for f in functions(entry) for node in f.walk() if _may_reread(node)]:
         from letrec.vectorize.forwarding import Rereads
 
@@ -62,7 +63,7 @@ def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:
     return [by_line[line] for line in sorted(by_line)]
 
 
-def _vectorize(entry: Graph, graphs: Collection[Graph]) -> dict[Apply, str]:
+def _vectorize(entry: Graph, graphs: Collection[Graph], is_final: bool) -> dict[Apply, str]:
     def find() -> list[CountedLoop]:
         live = (function for function in functions(entry) if function in graphs)
         loops = (node for function in live for node in function.walk() if node.op is LOOP)
@@ -71,7 +72,7 @@ def _vectorize(entry: Graph, graphs: Collection[Graph]) -> dict[Apply, str]:
     if graphs and find():
         from letrec.vectorize.selection import vectorize_loops
 
-        return vectorize_loops(entry, find)
+        return vectorize_loops(entry, find, is_final)
     return {}
 
 

@@ -82,6 +82,18 @@ def waits(loop: Apply) -> bool:
     return latency(body.walk(), [*body.parameters, *_rereads(loop)]) > work(body.walk())
 
 
+def waits_long(loop: Apply) -> bool:
+    """Whether what a trip stores goes through two operations or more in the next."""
+    return latency(loop.regions[0].walk(), _rereads(loop)) > 2 * _LATENCY
+
+
+def hides_its_work(loop: CountedLoop) -> bool:
+    """Whether what lanes could do takes no time beside the part of a trip that stays in order."""
+    nodes = list(loop.node.regions[0].walk())
+    branches = any(node.op is IF and node is not loop.branch for node in nodes)
+    return is_light(loop.node) and not branches and (work(nodes) <= LIGHT / 2 or waits(loop.node))
+
+
 def only_accumulates(loop: Apply, totals: Iterable[Node]) -> bool:
     """Whether these loads go through one operation at most, so that few lanes hide its latency."""
     return latency(loop.regions[0].walk(), totals) <= 2 * _LATENCY

@@ -4,7 +4,7 @@ The tests show that no index leaves its array at any corner of the nest, and tha
 an array which it writes. Then no trip raises, and trips meet only where their subscripts do.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -12,6 +12,7 @@ from letrec.analysis.buffers import disjoint, has_distinct_elements
 from letrec.analysis.dependence import Forms
 from letrec.analysis.loops import CountedLoop
 from letrec.ir.builder import Builder, constant
+from letrec.ir.cloning import Cloner
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Effect
@@ -139,7 +140,7 @@ class Nest:
         if node.op.terminates:
             return node.attr in labels
         if node.op is CHECK:
-            return bool(self.premise(node.args[0]) or self._bounds(node.args[0]))
+            return self.is_foreseeable(node)
         if node.op is op.POWER:
             exponent = node.args[1]
             return node.type.is_float or (isinstance(exponent, Constant) and exponent.value >= 0)  # type: ignore[attr-defined]
@@ -199,14 +200,29 @@ class Nest:
         shared = {x.array for node, x in inside.items() if node in self.safe}
         return all(map(is_sliced, shared.intersection(self.written)))
 
-    def ranges(self) -> Iterator[tuple[Node, int, Node]]:
-        """What the indices of the nest must keep to, as `_bounds` gives it."""
-        for node in self.safe:
-            if node.op is CHECK and not self.premise(node.args[0]):
+    def is_foreseeable(self, node: Apply) -> bool:
+        """Whether it is a *guard* that tests can settle: a check, or the wrap of an index."""
+        if node.op is CHECK:
+            return bool(self.premise(node.args[0]) or self._bounds(node.args[0]))
+        return self.unwrapped(node) is not node
+
+    def ranges(self, guards: Iterable[Apply]) -> Iterator[tuple[Node, int, Node]]:
+        """What the indices of these guards must keep to, as `_bounds` gives it."""
+        for node in guards:
+            if node.op is not CHECK:
+                yield self.unwrapped(node), 0, constant(_HUGE)
+            elif not self.premise(node.args[0]):
                 yield from self._bounds(node.args[0])
-        for node in self.nodes:
-            if (plain := self.unwrapped(node)) is not node:
-                yield plain, 0, constant(_HUGE)
+
+    @staticmethod
+    def drop(guard: Apply, cloner: Cloner) -> None:
+        """Takes a guard that has been foreseen out of a copy."""
+        copy = cloner.values[guard]
+        assert isinstance(copy, Apply) and copy.graph
+        if guard.op is CHECK:
+            copy.graph.body.remove(copy)
+        else:
+            copy.args[0] = constant(False)
 
 
 class Preamble:
@@ -240,7 +256,7 @@ class Preamble:
             total = b.emit(op.ADD, total, b.apply(op.MULTIPLY, term, _wrapped(factor)))
         return total
 
-    def write(self) -> None:
+    def foresee(self, guards: Sequence[Apply]) -> None:
         """Every loop makes a trip at least, so a node outside all branches is sure to run."""
         b, nest, require = self._b, self._nest, self._require
         ends = {}
@@ -250,16 +266,22 @@ class Preamble:
             require(b.apply(op.GREATER, trips, 0))
             require(b.apply(op.LESS, trips, _MOST_TRIPS))
             ends[loop.counter] = start, b.apply(op.SUBTRACT, limit, 1)
-        for node in nest.safe:
+        for node in guards:
             if node.op is CHECK and (premise := nest.premise(node.args[0])):
                 require(self.value(premise))
-        for index, least, size in nest.ranges():
+        for index, least, size in nest.ranges(guards):
             require(
                 b.apply(op.GREATER_EQUAL, self.affine(index, lambda x, k: ends[x][k < 0]), least)
             )
             highest = self.affine(index, lambda x, k: ends[x][k > 0])
             require(b.apply(op.GREATER_EQUAL, highest, least))
             require(b.emit(op.LESS, highest, self.value(size)))
+
+    def write(self) -> None:
+        """All that the head needs, to run in another order."""
+        b, nest, require = self._b, self._nest, self._require
+        guards = filter(nest.is_foreseeable, nest.nodes)
+        self.foresee([node for node in guards if node in nest.safe or node.op is not CHECK])
         arrays = list(dict.fromkeys(self.value(x.array) for x in nest.elements.values()))
         for source in arrays:
             self._require_object(source)

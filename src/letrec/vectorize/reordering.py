@@ -11,6 +11,7 @@ from letrec.primitives.array import LOAD, STORE
 from letrec.vectorize import costs
 from letrec.vectorize.nests import Irregular, Nest, steps_of
 from letrec.vectorize.plans import StripPlan
+from letrec.vectorize.skewing import Skewing, plan_skewing, write_skewing
 from letrec.vectorize.tiling import Band, Tiling, write_tiling
 
 _COPIES = 4
@@ -18,18 +19,27 @@ _MOST_NODES = 160
 _FEWEST_TRIPS = 8
 
 
-def reorder(loops: Sequence[CountedLoop], plans: Mapping[Apply, StripPlan]) -> dict[Apply, str]:
+def reorder(
+    loops: Sequence[CountedLoop], plans: Mapping[Apply, StripPlan], is_final: bool
+) -> dict[Apply, str]:
     """`plans` has the loops that would otherwise be vectorised. Gives a verdict for each nest."""
     chosen: list[Tiling] = []
+    skewed: list[Skewing] = []
     taken: set[Apply] = set()
     for loop in loops:
         is_new = loop.node not in taken and costs.is_light(loop.node)
         if is_new and (tiling := _choose(loop.node, plans, taken)):
             chosen.append(tiling)
             taken.update(subtree(tiling.nest.root.node))
+        elif is_new and is_final and (skewing := _choose_skewing(loop.node, taken)):
+            skewed.append(skewing)
+            taken.update(subtree(skewing.nest.root.node))
     for tiling in chosen:
         write_tiling(tiling)
-    return {tiling.nest.root.node: _verdict(tiling) for tiling in chosen}
+    for skewing in skewed:
+        write_skewing(skewing)
+    verdicts = {tiling.nest.root.node: _verdict(tiling) for tiling in chosen}
+    return verdicts | {skewing.nest.root.node: "skewed" for skewing in skewed}
 
 
 def _verdict(tiling: Tiling) -> str:
@@ -72,6 +82,13 @@ def _choose(loop: Apply, plans: Mapping[Apply, StripPlan], taken: set[Apply]) ->
         if waits and nest.is_parallel(root) and _gains_from_copies(nest, plans):
             return Tiling(nest, band, _COPIES)
     return best
+
+
+def _choose_skewing(loop: Apply, taken: set[Apply]) -> Skewing | None:
+    if costs.waits_long(loop) and (found := next(_nests_around(loop, taken), None)):
+        nest, (root, inner) = found
+        return plan_skewing(nest, inner) if _holds_only(nest, root, inner) else None
+    return None
 
 
 def _suits_lanes(plan: StripPlan | None) -> bool:

@@ -24,28 +24,34 @@ from letrec.vectorize.plans import StripPlan, plan
 from letrec.vectorize.recurrences import RunningBest, Sum
 from letrec.vectorize.recursions import only_self_call
 from letrec.vectorize.strips import make_strips
+from letrec.vectorize.versioning import version
 
 _LEAST_GAIN, _GREAT_GAIN = 1.4, 2.5
+_WAITS = "each trip waits for the one before"
 
 
-def vectorize_loops(entry: Graph, find: Callable[[], Sequence[CountedLoop]]) -> dict[Apply, str]:
-    """`find` gives the loops in source order."""
-    selection, tiled = _Selection(entry, loops := find()), {}
+def vectorize_loops(
+    entry: Graph, find: Callable[[], Sequence[CountedLoop]], is_final: bool
+) -> dict[Apply, str]:
+    """`find` gives the loops in source order. Unless `is_final`, they are yet to be reversed."""
+    selection, tiled = _Selection(entry, loops := find(), is_final), {}
     if any(node.op is LOOP for x in loops for node in x.node.regions[0].walk()):
         from letrec.vectorize.reordering import reorder
 
-        if tiled := reorder(loops, {each.trip.body.loop: each for each in selection.plans}):
+        if tiled := reorder(loops, {x.trip.body.loop: x for x in selection.plans}, is_final):
             simplify(entry)
-            selection = _Selection(entry, find())
+            selection = _Selection(entry, find(), is_final)
     for chosen in reversed(selection.plans):
         make_strips(chosen)
-    if selection.plans:
+    versioned = [loop for loop in find() if version(loop)] if is_final else []
+    if selection.plans or versioned:
         simplify(entry)
     return selection.verdicts | tiled
 
 
 class _Selection:
-    def __init__(self, entry: Graph, loops: Sequence[CountedLoop]) -> None:
+    def __init__(self, entry: Graph, loops: Sequence[CountedLoop], is_final: bool) -> None:
+        self._is_final = is_final
         self._effects = Effects(Manager(entry))
         self._rounding = Rounding(entry)
         self._is_plain: dict[Graph, bool] = {}
@@ -79,6 +85,8 @@ class _Selection:
             return "not vectorised: it is short"
         if not found.has_records:  # which only a very long loop gains from
             self._costs[counted.node] = found.cost
+        if self._is_final and found.trip.phases.kept and costs.hides_its_work(counted):
+            return _refusal(found.reason or Obstacle(_WAITS))
         self._gains[counted.node] = before / found.cost
         self.plans = [each for each in self.plans if self._is_worth_keeping(each, body)]
         self.plans.append(found)
@@ -112,8 +120,7 @@ class _Selection:
             hopeful = plan(body, records)
             if not hopeful.trip.phases.kept and before >= _LEAST_GAIN * hopeful.cost:
                 return hopeful
-        waits = "each trip waits for the one before" if records else "it would not pay"
-        raise found.reason or Obstacle(waits)
+        raise found.reason or Obstacle(_WAITS if records else "it would not pay")
 
     def _is_scalar_code(self, node: Apply) -> bool:
         if node.op is CALL and (function := callee(node)):

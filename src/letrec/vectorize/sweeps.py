@@ -20,7 +20,12 @@ from letrec.primitives import scalar as op
 from letrec.primitives.array import EXTENT, LOAD, SLICE, STORE, indices_of
 from letrec.vectorize.trips import Trip
 
-_MOST_LAG = 4
+MOST_LAG = 4
+
+
+def least_lag(rows: int, columns: int) -> int:
+    """The lag between rows that keeps two trips in order, if they are so far apart."""
+    return -columns // rows + 1
 
 
 def _loop_around(node: Apply) -> Apply | None:
@@ -115,8 +120,8 @@ class Sweeps:
         self._require(self._wave)
         gaps = list(self._trips_between(store, load))
         self._require(gaps)
-        self._lag = max(self._lag, -gaps[0] // distance + 1)
-        self._require(self._lag <= _MOST_LAG)
+        self._lag = max(self._lag, least_lag(distance, gaps[0]))
+        self._require(self._lag <= MOST_LAG)
 
     def _trips_between(self, store: Apply, load: Apply) -> Iterator[int]:
         """How many trips of the inner loop after the load the store is at the same column."""

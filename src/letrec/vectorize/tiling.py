@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from letrec.analysis.loops import CountedLoop
-from letrec.ir.builder import Builder, constant
+from letrec.ir.builder import Builder
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import BRIEF, LOOP
 from letrec.ir.nodes import Apply, Node
@@ -17,7 +17,6 @@ from letrec.ir.traversal import subtree
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, STORE
-from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD, SET_FIELD
 from letrec.vectorize.layouts import is_dense
 from letrec.vectorize.nests import Element, Nest, Preamble, steps_of
@@ -53,13 +52,26 @@ class Tiling:
 
 
 def write_tiling(tiling: Tiling) -> None:
-    root = tiling.nest.root.node
-    assert root.graph
-    b, first = Builder(root.graph, root, root.position), list(root.args)
+    first = list(tiling.nest.root.node.args)
+    with ahead_of_root(tiling.nest) as (b, require, finish):
+        finish(_Writer(tiling, b, require).write(first))
+
+
+@contextmanager
+def ahead_of_root(
+    nest: Nest,
+) -> Iterator[tuple[Builder, Callable[[Node], None], Callable[[Sequence[Node]], None]]]:
+    """Gives a builder, a way to require a test, and one to hand the root its variables."""
+    root = nest.root.node
+    b, first = Builder.ahead_of(root), list(root.args)
     with b.block() as done:
-        root.args = [done.add_result(x.type) for x in root.regions[0].parameters]
-        writer = _Writer(tiling, b, lambda test: b.exit_if(b.emit(op.INVERT, test), done, first))
-        b.exit(done, writer.write(first))
+        results: list[Node] = [done.add_result(x.type) for x in root.regions[0].parameters]
+        yield (
+            b,
+            lambda test: b.exit_if(b.emit(op.INVERT, test), done, first),
+            lambda values: b.exit(done, values),
+        )
+    root.args = results
 
 
 class _Writer:
@@ -85,7 +97,8 @@ class _Writer:
         self._trips[root.node] = count
         variables = root.node.regions[0].parameters
         carried: dict[Node, Node] = {
-            x: idioms.variable(b, _as(b, x, y)) for x, y in zip(variables, first, strict=True)
+            x: idioms.variable(b, typed_like(b, x, y))
+            for x, y in zip(variables, first, strict=True)
         }
         del carried[root.counter]
         if band and band.top is root.node:
@@ -116,7 +129,7 @@ class _Writer:
         with self._each(count, tile is not None) as index:
             first = b.emit(op.ADD, start, b.apply(op.MULTIPLY, index, step))
             for place, copy in enumerate(self._copies):
-                copy.values[loop.counter] = _as(
+                copy.values[loop.counter] = typed_like(
                     b, loop.counter, b.apply(op.ADD, first, place % step)
                 )
             yield
@@ -145,7 +158,9 @@ class _Writer:
         own = [(copy, x) for copy in self._copies for x in body.parameters if x is not loop.counter]
         first = dict(zip(body.parameters, loop.node.args, strict=True))
         following = dict(zip(body.parameters, body.terminator.args, strict=True))
-        variables = [idioms.variable(b, _as(b, x, _copied(copy, first[x]))) for copy, x in own]
+        variables = [
+            idioms.variable(b, typed_like(b, x, _copied(copy, first[x]))) for copy, x in own
+        ]
 
         def enter() -> None:
             for (copy, x), variable in zip(own, variables, strict=True):
@@ -158,11 +173,11 @@ class _Writer:
                 idioms.assign(b, variable, _copied(copy, following[x]))
         enter()
         for copy in self._copies:
-            copy.values[loop.counter] = _as(b, loop.counter, self._ahead.value(loop.limit))
+            copy.values[loop.counter] = typed_like(b, loop.counter, self._ahead.value(loop.limit))
         self._side_by_side([*loop.head, loop.test])
         for copy in self._copies:
             for result, value in zip(loop.node.results, end.args, strict=True):
-                copy.values[result] = _as(b, result, _copied(copy, value))
+                copy.values[result] = typed_like(b, result, _copied(copy, value))
 
     def _side_by_side(self, nodes: Iterable[Apply]) -> None:
         for node in nodes:
@@ -179,11 +194,9 @@ class _Writer:
         self._copies[place].copy_nodes([top], self._b.graph)
         for node in subtree(top):
             copy = values[node]
-            assert isinstance(copy, Apply) and copy.graph
-            if node.op is CHECK:
-                copy.graph.body.remove(copy)
-            elif nest.unwrapped(node) is not node:
-                copy.args[0] = constant(False)
+            assert isinstance(copy, Apply)
+            if nest.is_foreseeable(node):
+                nest.drop(node, self._copies[place])
             elif node in nest.elements and (held := self._registers.get(nest.elements[node].array)):
                 copy.op, copy.attr = GET_FIELD if node.op is LOAD else SET_FIELD, idioms.VALUE
                 copy.args = [held[place], *copy.args[-1:] * (node.op is STORE)]
@@ -246,7 +259,7 @@ def _copied(copy: Cloner, value: Node) -> Node:
     return copy.values.get(value, value)
 
 
-def _as(b: Builder, like: Node, value: Node) -> Node:
+def typed_like(b: Builder, like: Node, value: Node) -> Node:
     """An `int` and an `np.int64` are alike but for their tags in a union."""
     if value.type is like.type:
         return value

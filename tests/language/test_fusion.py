@@ -310,5 +310,36 @@ def test_a_row_that_goes_backwards():
     agrees(mirrored, "native", *((a, np.cos(a)) for a in rows), *((a, a) for a in rows))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_slices_with_a_small_step(dtype):
+    def wavelet(a):
+        even, odd = a[:, :-1:2], a[:, 1::2]
+        return even - odd, (even * odd).sum(axis=1), a[:, ::3] * a[0, ::3], a[-1, ::4].max()
+
+    wide = np.tile(np.round(A * 8), 11).astype(dtype)
+    rows = wide, wide[:, :35], wide[:, :5], wide[:, ::-1], wide[:, ::2], wide.T, wide[:, :2]
+    agrees(wavelet, "native", *((a,) for a in rows))
+
+
+def test_any_and_all_find_one_element_anywhere():
+    def searches(mask, x):
+        return mask.any(), (~mask).all(), (x > 0).any(), np.count_nonzero(x) != 0
+
+    calls = [(np.zeros((0, 3), bool), np.zeros((0, 3)))]
+    for place in (None, 0, 2047, 2048, 5000, 8999):
+        mask = (np.arange(9000) == place).reshape(3, 3000)
+        calls += [(m, m * 1.0) for m in (mask, mask[:, 1:], mask.T, mask.reshape(-1, 10)[:, 1:])]
+    assert "op=add" not in agrees(searches, "native", *calls).ir(*calls[0], stage="optimize")
+
+
+def test_a_time_step_may_read_rows_of_the_array_that_it_replaces():
+    def eliminate(a):
+        for k in range(len(a)):
+            a = np.minimum(a, a[:, k, None] + a[k])
+        return a
+
+    agrees(eliminate, "native", (RNG.random((37, 37)) - 0.02,), (RNG.random((37, 37)).T,))
+
+
 def test_the_gradient_of_rolled_arrays():
     assert_gradient(lambda a, b: rolled_in_place(a, b, 2) + rolled_stencil(a, b, 1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from native.support import AVX2
 from support import Programs, agrees
 
 import letrec
@@ -248,6 +249,45 @@ def test_a_recurrence_sees_what_other_stores_make_of_its_element():
     places = [(0, 50), (0, 0), (1, 0), (0, 1), (0, 70)]
     agrees(decay, "native", *((X, *at, start, 7) for at in places for start in (-3, 1)))
     agrees(sums, "native", (X, 0), (X, 1), (X, -2))
+
+
+def test_a_table_of_light_cells_is_skewed():
+    def relax(u, source):
+        for i in range(1, len(u) - 1):
+            for j in range(1, u.shape[1] - 1):
+                u[i, j] = 0.25 * (source[i, j] + u[i - 1, j + 1] + u[i + 1, j] + u[i, j - 1])
+
+    calls = [
+        (GRID[:rows, :columns].copy(), GRID) for rows in (5, 6, 29) for columns in (17, 18, 40)
+    ]
+    calls += [(GRID.T, GRID.T * 2), (GRID[1:], GRID[:-1]), (GRID, GRID[:20] * 2)]
+    assert "skewed" in agrees(relax, "native", *calls).explain(*calls[0])
+
+
+def test_a_sparse_row_checks_only_the_indices_that_it_loads():
+    def row(values, columns, x, start, stop):
+        total = 0.0
+        for k in range(start, stop):
+            total += values[k] * x[columns[k]]
+        return total
+
+    columns = np.arange(100) - 30
+    spans = (3, 60), (-5, 9), (9, 9), (90, 101), (-101, 0)
+    compiled = agrees(row, "native", *((X, columns, x, *at) for x in (X, X[:40]) for at in spans))
+    loops = compiled.ir(X, columns, X, 0, 9, stage="vectorize").split("loop(")[1:]
+    assert [text.count("check[IndexError]") for text in loops] == [1, 3]
+
+
+@pytest.mark.parametrize("machine", ["native", AVX2])
+def test_lanes_load_every_second_or_third_element(machine):
+    def details(x, count):
+        out = np.zeros(count)
+        for i in range(count):
+            out[i] = x[2 * i + 1] - x[2 * i] + (x[3 * i + 1] if x[2 * i] > 0 else 0.0)
+        return out
+
+    calls = (X, 33), (X, 17), (X, 50), (np.tile(X, 2)[::2], 33), (X[::-1], 33)
+    assert "vectorised across" in agrees(details, machine, *calls).explain(X, 33)
 
 
 def test_a_loop_over_a_few_coordinates_is_written_out():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.host.custom import stop_gradient
 from letrec.library import registry
 from letrec.library.intrinsics import (
     call_formula,
@@ -21,6 +22,8 @@ from letrec.library.numpy.dtypes import BOOL, FLOAT, finfo
 from letrec.library.registry import F
 
 _LOG_2 = math.log(2)
+_SHIFT = 200.0
+"""A scaling by so many bits takes a float well away from overflow and from the subnormals."""
 
 
 def _call_formula(
@@ -148,13 +151,14 @@ def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
 @implements(np.frexp)
 def frexp(x: ArrayLike, /) -> Any:
     x = np.copysign(x, x)
-    mantissa, exponent = convert(x, FLOAT), 0.0
-    # Up to at least a half, and then down by bisection. Each product is exact.
-    for step in (-600, -600, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1, 1):
-        moves = abs(mantissa) < 0.5 if step < 0 else abs(mantissa) >= 2.0 ** (step - 1)
-        mantissa = mantissa * select(moves, 2.0**-step, 1.0)
-        exponent = exponent + select(moves, float(step), 0.0)
-    exponent = select(np.isfinite(x) & (x != 0), exponent, 0.0)
+    value, is_plain = convert(x, FLOAT), np.isfinite(x) & (x != 0)
+    is_large = abs(value) > 1
+    scaled = select(is_plain, value, 1.0) * select(is_large, 2.0**-_SHIFT, 2.0**_SHIFT)
+    # Rump's "unit in the first place": the rounding leaves just the leading bit.
+    spread = stop_gradient(abs(scaled)) * (2.0**52 + 1)
+    power = 2 * (spread - spread * (1 - 2.0**-53))
+    mantissa = select(is_plain, scaled / power, value)
+    exponent = select(is_plain, np.rint(np.log2(power)) + select(is_large, _SHIFT, -_SHIFT), 0.0)
     return convert(mantissa, x.dtype), convert(exponent, np.dtype(np.intc))
 
 

@@ -24,9 +24,9 @@ from letrec.native.lowering.bodies import KernelBody, literal
 from letrec.native.lowering.chunks import Chunks
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, KernelNest, Output
-from letrec.native.lowering.operands import Interface, goes_backwards
+from letrec.native.lowering.operands import Interface, last_step
 from letrec.native.lowering.reductions import Accumulator
-from letrec.native.lowering.streams import Stream
+from letrec.native.lowering.streams import Stream, is_spaced
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
@@ -125,9 +125,10 @@ class _Writer:
                 strides = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank) + strides
                 spans, is_full = _spans(self.node, arg), not is_reread(arg, self.node)
                 dtype = operand.dtype(is_input := operand in self.interface.inputs)
-                is_reversed = is_input and dtype.kind in "fiu" and goes_backwards(arg)
+                step = last_step(arg) if is_input and dtype.kind in "fiu" else 1
+                step = step if step == -1 or is_spaced(step, dtype, self.unit) else 1
                 spacing = next(words) if operand.is_columns else None
-                operands.append(Stream(dtype, data, strides, spans, is_full, spacing, is_reversed))
+                operands.append(Stream(dtype, data, strides, spans, is_full, spacing, step))
             else:
                 operands.append(literal(f, arg) if isinstance(arg, Constant) else next(words))
         return operands

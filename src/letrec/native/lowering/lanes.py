@@ -6,6 +6,7 @@ from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, 
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.arrays import View
+from letrec.native.lowering.streams import is_spaced, load_spaced
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import lanes as ops
 from letrec.primitives.scalar import SELECT
@@ -80,6 +81,8 @@ class _Access:
                 offsets = index * stride.splat(self.lanes)
                 self.scattered = offsets if self.scattered is None else self.scattered + offsets
         self.direction = steps.direction if self.scattered is None else 0
+        self.spacing = steps.axes[-1] if self.scattered is None and not any(steps.axes[:-1]) else 0
+        """The step, if the lanes go along the last axis."""
         self.is_adjacent = self.step.eq(size * (self.direction or 1))
         if self.scattered is not None or steps.is_dense:
             self.is_adjacent = f.value(I1, self.direction != 0)
@@ -122,9 +125,13 @@ class _Access:
 def load(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     at = _Access(node, *operands)
     done = f.label([at.type])
-    with f.when(at.is_adjacent):
-        found = at.lowest.load_masked(at.type, at.in_memory_order(at.mask))
-        f.jump(done, [at.in_memory_order(found)])
+    if is_spaced(at.spacing, at.dtype, unit):
+        with f.when(at.step.eq(at.spacing * at.dtype.itemsize)):
+            f.jump(done, [load_spaced(at.first, at.dtype, at.spacing, at.mask)])
+    else:
+        with f.when(at.is_adjacent):
+            found = at.lowest.load_masked(at.type, at.in_memory_order(at.mask))
+            f.jump(done, [at.in_memory_order(found)])
     if not at.direction:
         with f.when(at.is_full):
             found = f.value(at.type, 0)

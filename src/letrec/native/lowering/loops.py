@@ -19,7 +19,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
-from letrec.native.assembly import I1, I64, PTR, Value
+from letrec.native.assembly import I1, I64, PTR, BasicBlock, Value
 from letrec.native.jit import linker
 from letrec.native.lowering.arrays import load_element, store_element
 from letrec.native.lowering.bodies import KernelBody
@@ -28,10 +28,11 @@ from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, nee
 from letrec.native.lowering.streams import Stream, is_count
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
-from letrec.primitives.scalar import ADD
+from letrec.primitives.scalar import ADD, MAXIMUM
 
 _STRIP = 1 << 16
 """A longer row is done in strips, with a chance for Ctrl-C after each."""
+_STRIP_OF_A_SEARCH = 1 << 11
 _TILE = 1 << 14
 _COPIES = 256
 """The longest strip where an input that was expected to vary along it is constant."""
@@ -49,6 +50,14 @@ _TOTALS = 4
 def _pieces(first: Value, last: Value, size: Value) -> Iterator[tuple[Value, Value]]:
     with first.code.range(first, last, size) as start:
         yield start, (start + size).intrinsic("smin", last)
+
+
+def _search(outputs: Sequence[Output]) -> Accumulator | None:
+    """The flag of a kernel that only asks whether any point is true, and may stop once one is."""
+    only, *others = outputs
+    if others or only.stream or only.op is not MAXIMUM:
+        return None
+    return next((total for total in only.accumulators if total.dtype.kind == "b"), None)
 
 
 def write_loops(unit: Unit, body: KernelBody, nest: KernelNest) -> None:
@@ -149,7 +158,7 @@ class _Loops:
                     for total, stream in sums():
                         total.enter(index, extent, stream.strides[0])
                     nest = nest.at(index)
-                self._row(nest, start, stop)
+                self._row(nest, start, stop, done)
                 for total, stream in sums():
                     total.end_row(stream)
             for total in totals.values():
@@ -214,7 +223,7 @@ class _Loops:
 
     def _strip_length(self, outputs: Sequence[Output]) -> Value:
         """Where a row is summed in float64, each strip is one block of that sum."""
-        most = self.f.value(I64, _STRIP)
+        most = self.f.value(I64, _STRIP_OF_A_SEARCH if _search(outputs) else _STRIP)
         wide = most.like(BLOCK * self.lanes * self._totals(outputs))
         block = wide if self.gathers else self._is_dense.select(wide, BLOCK)
         for output in outputs:
@@ -225,7 +234,7 @@ class _Loops:
         is_copied = self._is_dense & ~self._all_vary
         return is_copied.select(most.intrinsic("smin", _COPIES), most)
 
-    def _row(self, nest: KernelNest, first: Value, last: Value) -> None:
+    def _row(self, nest: KernelNest, first: Value, last: Value, done: BasicBlock) -> None:
         with self._totals_of_a_row(nest.outputs) as outputs:  # noqa: SIM117
             with _pieces(first, last, self._strip) as (start, stop):
                 self._reduce_strip(start, stop, nest.inputs, outputs)
@@ -233,6 +242,8 @@ class _Loops:
                     for total in output.accumulators:
                         total.end_block()
                 calls.spend(self.f, ((stop - start) >> 3) + 1)
+                if search := _search(outputs):
+                    self.f.leave_if(search.result(), done)
 
     @contextmanager
     def _totals_of_a_row(self, outputs: Sequence[Output]) -> Iterator[Sequence[Output]]:

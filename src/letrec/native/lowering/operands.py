@@ -60,8 +60,8 @@ class Operand:
         return [view.data + spacing * -place, *view.strides, spacing]
 
 
-def goes_backwards(array: Node) -> bool:
-    """Whether slices have turned the last axis round, as in `x[:k][::-1]`."""
+def last_step(array: Node) -> int:
+    """The step that slices have given the last axis, as in `x[:k][::-1]`, or 0 if it is unknown."""
     assert isinstance(array.type, Array)
     axis, step = array.type.rank - 1, 1
     while axis >= 0 and isinstance(array, Apply) and array.op in (EXPAND, INDEX, SLICE):
@@ -70,9 +70,10 @@ def goes_backwards(array: Node) -> bool:
         elif isinstance(origin := origin_of_extent(array, axis), tuple):
             axis = origin[1]
         else:
-            return False
+            return 0
         array = array.args[0]
-    return step == -1
+    is_last = isinstance(array.type, Array) and axis == array.type.rank - 1
+    return step if is_last and not array.is_call(TRANSPOSE) else 0
 
 
 def _place(view: Node) -> tuple[Node, int] | None:

@@ -89,10 +89,13 @@ class Accumulator:
     def absorb(self, other: Accumulator) -> None:
         """Take in every lane of another accumulator."""
         value = reduce(other._combine, (total.value for total in [other.total, *other.waiting]))
-        while (lanes := value.lanes // 2) > 1:
-            halves = [value.shuffle(value, range(start, start + lanes)) for start in (0, lanes)]
-            value = other._combine(*halves)
-        value = other._combine(value.lane(0), value.lane(1))
+        if value.element == I1 and self.op is ops.MAXIMUM:
+            value = value.any()
+        else:
+            while (lanes := value.lanes // 2) > 1:
+                halves = [value.shuffle(value, range(at, at + lanes)) for at in (0, lanes)]
+                value = other._combine(*halves)
+            value = other._combine(value.lane(0), value.lane(1))
         if other._is_nan:
             value = other._is_nan.value.any().select(value.like(math.nan), value)
         self.total.value = self._combine(self.total.value, value)

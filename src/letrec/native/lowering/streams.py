@@ -12,14 +12,17 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I8, I64, PTR, VOID, Code, Operand, Value, local, vector
+from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Operand, Value, local, vector
+from letrec.native.jit import linker
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
+from letrec.native.lowering.unit import Unit
 
 _LEAST_MASKED = 4
 """AVX2 has masked loads and stores for no smaller elements."""
 _CACHE_LINE = 64
+_MOST_STEP = 4
 
 
 def exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
@@ -43,8 +46,8 @@ class Stream:
     is_full: bool = False
     spacing: Value | None = None
     """How far apart the columns lie, if an element is several. Its dtype then has a shape."""
-    is_reversed: bool = False
-    """Whether it is expected to go down through memory, and is only dense if it does."""
+    step: int = 1
+    """That of the slice which it is expected to be. With any other stride it is not dense."""
 
     @property
     def part(self) -> np.dtype[Any]:
@@ -59,8 +62,8 @@ class Stream:
     def is_dense(self, may_repeat: bool) -> Value:
         """Whether the elements of a row are adjacent, or else, if it `may_repeat`, all one."""
         stride, size = self.strides[-1], self.dtype.itemsize
-        if self.is_reversed:
-            return stride.eq(-size)
+        if self.step != 1:
+            return stride.eq(self.step * size)
         test = stride.eq(size) | stride.eq(0) if may_repeat else stride.eq(size)
         return test if self.spacing is None else test & self.spacing.eq(self.part.itemsize)
 
@@ -77,7 +80,7 @@ class Stream:
 
     def dense(self) -> Stream:
         """This row, where its elements are known to be adjacent."""
-        size = -self.dtype.itemsize if self.is_reversed else self.dtype.itemsize
+        size = self.step * self.dtype.itemsize
         return replace(self, strides=[self.data.code.value(I64, size)], spacing=None)
 
     def as_one_vector(self, lanes: int) -> Value:
@@ -112,7 +115,10 @@ class Stream:
         if is_count(which):
             gather = _gather(self.part, lanes)
             return [gather(f, place, self.strides[0], which) for place in self.places(address)]
-        if self.is_reversed and lanes > 1:
+        if self.step > 1 and lanes > 1:
+            every = f.value(vector(I1, lanes), True)
+            return [load_spaced(address, self.part, self.step, every if which is None else which)]
+        if self.step == -1 and lanes > 1:
             lowest, mask = address + (1 - lanes) * self.part.itemsize, which
             return [
                 _reversed(_get(lowest, self.part, lanes, mask if mask is None else _reversed(mask)))
@@ -141,6 +147,20 @@ class Stream:
             )
         for place, value in zip(places, parts, strict=True):
             _put(place, self.part, value, op, which)
+
+
+def is_spaced(step: int, dtype: np.dtype[Any], unit: Unit) -> bool:
+    """Whether `load_spaced` beats separate loads. Vectors of 16 bytes have no masks."""
+    has_masks = dtype.itemsize >= _LEAST_MASKED and linker.vector_bytes(unit.target) > 16
+    return 1 < step <= _MOST_STEP and has_masks
+
+
+def load_spaced(address: Value, dtype: np.dtype[Any], step: int, mask: Value) -> Value:
+    """Elements that lie `step` apart. Those between them are not touched."""
+    width = step * mask.lanes
+    order = [mask.lanes if at % step else at // step for at in range(width)]
+    every = _get(address, dtype, width, mask.shuffle(mask.like(False), order))
+    return every.shuffle(every, range(0, width, step))
 
 
 def _room(f: Code, size: int) -> Value:

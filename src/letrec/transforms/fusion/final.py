@@ -10,11 +10,12 @@ from functools import partial, reduce
 from letrec.analysis.buffers import base
 from letrec.analysis.effects import Effects
 from letrec.analysis.extents import origin_of_extent
+from letrec.ir.control import LOOP
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Result
 from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import ancestor_in
-from letrec.ir.types import Array
+from letrec.ir.types import BOOL, INT, Array, same_representation
 from letrec.primitives import scalar as s
 from letrec.primitives.array import (
     CLASHES,
@@ -28,7 +29,15 @@ from letrec.primitives.array import (
     ZEROS,
     real_views,
 )
-from letrec.primitives.kernel import KERNEL, Fresh, Kernel, Reduce, emit_kernel, inline_body
+from letrec.primitives.kernel import (
+    KERNEL,
+    Fresh,
+    Kernel,
+    Reduce,
+    element_type,
+    emit_kernel,
+    inline_body,
+)
 from letrec.transforms.fusion.definitions import (
     are_same,
     arrays_read,
@@ -56,6 +65,7 @@ _MOST_TESTS = 4
 """With more views than this at risk, the arrays that they are views of are tested instead."""
 _MOST_REPEATED_STEPS = 3
 _CHEAP = frozenset({s.ADD, s.SUBTRACT, s.MULTIPLY, s.NEGATIVE, s.ABSOLUTE, s.CAST, s.SELECT})
+_SIGN_TESTS = s.GREATER, s.LESS_EQUAL, s.EQUAL, s.NOT_EQUAL
 
 _Test = tuple[Primitive, Node, Node]
 
@@ -86,7 +96,8 @@ def fuse_finally(simplifier: Simplifier, function: Graph, effects: Effects) -> N
                 fusion.store_directly(kernel)
         for kernel in kernels():
             strided = [x for x in arrays_read(kernel) if _is_strided(x) and is_reread(x, kernel)]
-            _copy_inputs(manager, kernel, strided)
+            _copy_inputs(manager, kernel, [*strided, *_rows_of_a_time_step(kernel)])
+            _search_instead(manager, kernel)
     with simplifier.step("read_pieces", function):
         read_pieces(simplifier, function, effects)
     with simplifier.step("store_products", function):
@@ -109,9 +120,39 @@ def _is_strided(array: Node) -> bool:
     return isinstance(array.type, Array) and axis != array.type.rank - 1
 
 
+def _rows_of_a_time_step(kernel: Apply) -> list[Node]:
+    """Such as `a[k]` in a loop of `a = a - a[k]`. With a copy of it, `a` can be overwritten."""
+    if kernel.op is not KERNEL or kernel.attr.sinks != (Fresh(),):
+        return []
+    inputs, (result,) = arrays_read(kernel), kernel.results
+    owner = kernel.graph.owner if kernel.graph else None
+    variables = owner.regions[0].parameters if owner and owner.op is LOOP else []
+    heirs = [x for x in variables if x in inputs and x.type is result.type]
+    return [x for x in inputs if x not in heirs and base(x) in heirs and is_reread(x, kernel)]
+
+
+def _search_instead(manager: Manager, kernel: Apply) -> None:
+    """A count that is only compared with zero may stop at one."""
+    produce = kernel.regions[0].terminator
+    if kernel.attr.sinks != (Reduce(s.ADD),) or not produce:
+        return
+    (count,), (term,) = kernel.results, produce.args
+    if not (isinstance(term, Apply) and term.op is s.CAST and same_representation(term.type, INT)):
+        return
+    tests = (x.op in _SIGN_TESTS and number(x.args[1]) == 0 for x, _ in manager.users(count))
+    if same_representation(term.args[0].type, BOOL) and all(tests):
+        assert kernel.next
+        found = Result(kernel, element_type(term.args[0].type))
+        manager.set_operands(produce, term.args)
+        manager.set_attribute(kernel, Kernel(kernel.attr.rank, (Reduce(s.MAXIMUM),)))
+        manager.set_results(kernel, [count, found])
+        manager.redirect(count, manager.builder(kernel.next).emit(s.CAST, found, type=count.type))
+        manager.set_results(kernel, [found])
+
+
 def _copy_inputs(manager: Manager, kernel: Apply, arrays: Sequence[Node]) -> None:
     b, (extents, inputs, targets) = manager.builder(kernel), kernel.attr.split(kernel.args)
-    copies = {array: copy(b, own_extents(array, kernel), array) for array in arrays}
+    copies = {array: copy(b, own_extents(array, kernel), array) for array in dict.fromkeys(arrays)}
     if copies:
         manager.set_operands(kernel, [*extents, *(copies.get(x, x) for x in inputs), *targets])
 

@@ -166,6 +166,23 @@ def settle(row):
     return row
 
 
+def test_strips_that_give_up_do_so_wherever_a_piece_starts():
+    def settle(xs, places):
+        out = np.zeros(len(places))
+        for i in range(len(places)):
+            s = xs[places[i]] + xs[i - 100]  # lanes leave an index from the end to the scalar loop
+            for _ in range(40):
+                s = math.cos(s) + 0.1 * s
+            out[i] = s
+        return out
+
+    rng = np.random.default_rng(0)
+    args = rng.random(6007), np.where(rng.random(6007) < 0.02, -3, 5)
+    compiled = letrec.jit(settle)
+    assert "vectorised across" in compiled.explain(*args)
+    np.testing.assert_allclose(shared(compiled, *args)[0], settle(*args), rtol=1e-14)
+
+
 def test_vmap():
     rows = rng.random((300, 600))
     got, _ = shared(letrec.jit(lambda rows: letrec.vmap(settle)(rows)), rows)

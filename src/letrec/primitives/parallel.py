@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from letrec.ir.control import CALL, callee, holds_strips, outside_loops, require_flow
+from letrec.ir.control import CALL, LOOP, callee, holds_strips, outside_loops, require_flow
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive, require
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import NONE, Type, Vector
 
 _FEWEST_FOR_LANES = 16
@@ -42,6 +43,12 @@ def grain_of(piece: Graph) -> int:
         return 1
     vectors = (node.type for node in piece.walk() if isinstance(node.type, Vector))
     return max([_FEWEST_FOR_LANES, *(vector.lanes for vector in vectors)])
+
+
+def loops_of_pieces(entry: Graph) -> set[Apply]:
+    """The loops whose ranges depend on how threads have shared the work."""
+    pieces = (callee(node) for node in nodes_in(functions(entry)) if node.op is PARALLEL)
+    return {node for piece in pieces if piece for node in outside_loops(piece) if node.op is LOOP}
 
 
 def _parallel(node: Apply) -> Type:

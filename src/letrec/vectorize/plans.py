@@ -11,6 +11,7 @@ from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import LOAD
 from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import LENGTH
+from letrec.primitives.scalar import SPECIAL
 from letrec.vectorize import costs
 from letrec.vectorize.choices import read_ahead
 from letrec.vectorize.divergence import Divergence
@@ -88,6 +89,12 @@ class StripPlan:
         fails = any(node.op in (CHECK, UNREACHABLE, RECUR) for node in nodes)
         tests = bool(memory.hazards) or any(place for place in memory.apart)
         return fails or tests or self.trip.phases.may_leave
+
+    @property
+    def rounds_otherwise(self) -> bool:
+        """Whether a trip in a lane may differ in its last bits from one in the scalar loop."""
+        kinds = {node.op for node in self.divergence.nodes}
+        return any(kind in (SPECIAL, RECUR) or getattr(kind, "libm", None) for kind in kinds)
 
     def may_spin(self, loop: Apply) -> bool:
         """Whether a later trip could go round this loop for ever, though it should never begin."""

@@ -17,6 +17,7 @@ from letrec.ir.types import NONE, Handle
 from letrec.primitives.derivative import PUSH, TAKE
 from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.lanes import ON_LANES
+from letrec.primitives.parallel import loops_of_pieces
 from letrec.transforms.simplify import simplify
 from letrec.vectorize import costs
 from letrec.vectorize.phases import LoopBody, Obstacle, with_callees
@@ -41,8 +42,9 @@ def vectorize_loops(
         if tiled := reorder(loops, {x.trip.body.loop: x for x in selection.plans}, is_final):
             simplify(entry)
             selection = _Selection(entry, find(), is_final)
+    shared = loops_of_pieces(entry) if selection.plans else ()
     for chosen in reversed(selection.plans):
-        make_strips(chosen)
+        make_strips(chosen, chosen.trip.body.loop in shared)
     versioned = [loop for loop in find() if version(loop)] if is_final else []
     if selection.plans or versioned:
         simplify(entry)

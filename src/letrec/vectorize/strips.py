@@ -33,8 +33,11 @@ _FIRST_PAUSE = 2
 """If the first strip fails, that is most often at the edge of a stencil."""
 
 
-def make_strips(plan: StripPlan) -> None:
-    """The loop's node goes round once for each run of strips, and holds the scalar loop."""
+def make_strips(plan: StripPlan, is_piece: bool) -> None:
+    """The loop's node goes round once for each run of strips, and holds the scalar loop.
+
+    Where a piece of a parallel loop starts must not decide which of its trips round as lanes do.
+    """
     body = plan.trip.body
     outer, counted = body.loop, body.counted
     outer.regions = []
@@ -43,7 +46,7 @@ def make_strips(plan: StripPlan) -> None:
     pause = b.graph.add_parameter(INT)
     outer.args.append(constant(_FIRST_PAUSE))
     with b.block() as strips:
-        _Strips(plan, b, strips).write(variables, pause)
+        _Strips(plan, b, strips).write(variables, pause, is_piece and plan.rounds_otherwise)
     *reached, stop, pause = strips.results  # type: ignore[assignment]
 
     jumps = [node for node in body.graph.walk() if node.op is REPEAT and node.attr is outer]
@@ -70,7 +73,7 @@ class _Strips:
         self._trip, self._body = plan.trip, plan.trip.body
         self._place = self._body.graph.parameters.index(self._body.counted.counter)  # type: ignore[arg-type]
 
-    def write(self, first: Sequence[Node], pause: Node) -> None:
+    def write(self, first: Sequence[Node], pause: Node, keeps_step: bool) -> None:
         b, plan, lanes = self._b, self._plan, self._plan.lanes
         self._prepare(first, pause)
         buffers = LaneBuffers(b, lanes)
@@ -101,9 +104,13 @@ class _Strips:
                 b.repeat(loop, following)
             for view, copy in saved.items():
                 store_array(b, view, copy)
-            # Strips that fail at once are tried ever more rarely.
-            is_first = b.emit(op.EQUAL, counter, first[self._place])
-            length = b.emit(op.SELECT, is_first, pause, constant(lanes))
+            if keeps_step:  # strips resume only where a piece could start
+                past = b.emit(op.SUBTRACT, counter, first[self._place])
+                past = b.apply(op.REMAINDER, past, plan.fewest_trips)
+                length = b.apply(op.SUBTRACT, plan.fewest_trips, past)
+            else:  # strips that fail at once are tried ever more rarely
+                is_first = b.emit(op.EQUAL, counter, first[self._place])
+                length = b.emit(op.SELECT, is_first, pause, constant(lanes))
             stop = b.emit(op.ADD, counter, b.emit(op.MINIMUM, length, left))
             b.exit(self._done, [*variables, stop, b.apply(op.MULTIPLY, length, 2)])
         b.emit(UNREACHABLE)

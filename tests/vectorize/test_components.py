@@ -82,3 +82,13 @@ def test_distances_between_points_are_one_loop():
     for pair in (a, b), (a[:, :2], b[:7, :2]), (a[:, :1], b):
         np.testing.assert_allclose(compiled(*pair), distances(*pair), rtol=1e-14)
     assert "Reduce" not in letrec.jit(distances).ir(a, b, stage="optimize")
+
+
+@pytest.mark.parametrize("rows", [1, 100])
+def test_a_sum_of_negative_zeros_is_positive(rows):
+    def signs(a):
+        short = np.array([a[0, 0], a[0, 1], a[0, 2]])
+        return np.signbit(a.sum(axis=1)).any(), np.signbit(short.sum()), np.signbit(short @ -short)
+
+    a = -np.zeros((rows, 3))
+    assert letrec.jit(signs)(a) == signs(a) == (False, False, False)

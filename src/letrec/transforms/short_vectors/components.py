@@ -6,7 +6,6 @@ between such kernels become one for each component, which fusion then mostly rem
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
 
 from letrec.analysis.buffers import Buffers, base
 from letrec.analysis.extents import Extents, origin_of_extent
@@ -37,6 +36,7 @@ from letrec.transforms.fusion.definitions import (
 )
 from letrec.transforms.fusion.merging import MOST_INPUTS
 from letrec.transforms.scalar_replacement import MOST_ELEMENTS
+from letrec.transforms.short_vectors.expansion import chained
 
 MOST_COMPONENTS = 4
 _MOST_STEPS = 160
@@ -198,7 +198,7 @@ class _Splitter:
                 for k in range(count)
             ]
             for new, values in zip(sinks, zip(*each, strict=True), strict=True):
-                produced += values if len(new) == count else [reduce(partial(b.emit, ADD), values)]
+                produced += values if len(new) == count else [chained(b, ADD, values)]
             return produced
 
         targets = [part for x in targets_of(kernel) for part in parts[x]]

@@ -11,6 +11,7 @@ from letrec.analysis.buffers import base
 from letrec.analysis.extents import Extents
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
+from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import substitute
 from letrec.ir.types import Array
 from letrec.primitives.array import EXTENT, LOAD, MATMUL, STORE, ZEROS
@@ -90,6 +91,14 @@ def array_of(builder: Builder, type_: Array, shape: Point, elements: Sequence[No
     return made
 
 
+def chained(builder: Builder, op: Primitive, terms: Sequence[Node]) -> Node:
+    """A sum has a zero among its terms, and so is never -0.0. The last term has time to take it."""
+    *others, last = terms
+    if op is ADD and not (last.is_call(MULTIPLY) and len(set(last.args)) == 1):  # type: ignore[attr-defined]
+        last = builder.emit(ADD, last, constant(0, last.type))
+    return reduce(partial(builder.emit, op), [*others, last])
+
+
 class _Writer:
     def __init__(self, builder: Builder, extents: Extents) -> None:
         self.builder, self.emit, self.extents = builder, builder.emit, extents
@@ -100,9 +109,8 @@ class _Writer:
             for matrix, shape in zip(node.args, [(rows, inner), (inner, columns)], strict=True)
         )
         sums = [
-            reduce(
-                partial(self.emit, ADD),
-                (self.emit(MULTIPLY, a[i, k], b[k, j]) for k in range(inner)),
+            chained(
+                self.builder, ADD, [self.emit(MULTIPLY, a[i, k], b[k, j]) for k in range(inner)]
             )
             for i, j in np.ndindex(rows, columns)
         ]
@@ -159,7 +167,7 @@ class _Writer:
             groups = defaultdict(list)
             for point, value in values.items():
                 groups[tuple(i for axis, i in enumerate(point) if axis not in axes)].append(value)
-            elements = [reduce(partial(self.emit, sink.op), group) for group in groups.values()]
+            elements = [chained(self.builder, sink.op, group) for group in groups.values()]
             shape = [1 if axis in axes else extent for axis, extent in enumerate(shape)]
         if isinstance(old.type, Array):
             return array_of(self.builder, old.type, tuple(shape), elements)

@@ -75,6 +75,13 @@ def test_frexp_over_the_whole_range():
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_frexp_is_undone_with_the_slope_one():
+    def again(x):
+        return np.sum(np.ldexp(*np.frexp(x)))
+
+    np.testing.assert_array_equal(letrec.grad(again)(np.array([0.0, 0.3, -5.0])), 1)
+
+
 def test_a_filter_without_feedback():
     def filtered(b, x, state):
         return signal.lfilter(b, 2.0, x, zi=state)

@@ -429,3 +429,37 @@ def test_what_cannot_move_has_no_slope_beside_a_tilted_zero():
 
     for found in both_modes(f, [1, 2, 0, 0]):
         np.testing.assert_allclose(found, [special.expit(1), 0.5, 0, 0], atol=1e-12)
+
+
+def floored_counts(p):
+    counts = np.array([1.0, 900.0])
+    chances = np.exp(counts * np.log(p[0]) - p[1] - special.gammaln(counts + 1))
+    return np.sum(np.log(chances + 1e-300))
+
+
+def floored_density(p):
+    logs = np.array([0.0, -np.inf])
+    return np.sum(np.log(np.exp(logs + np.log(p[0]) - p[1]) + 1e-300))
+
+
+def floored_product(p):
+    first, second = (np.exp(np.log(p[0]) - p[1] * k) for k in (1, 900))
+    return np.log(first) + np.log(first * second + 1e-300)
+
+
+@pytest.mark.parametrize("f", [floored_counts, floored_density, floored_product])
+def test_a_floor_under_an_underflow_does_not_magnify_a_tilt(f):
+    for found in both_modes(f, [2, 3]):
+        np.testing.assert_allclose(found, [0.5, -1])
+    np.testing.assert_allclose(
+        letrec.jit(letrec.hessian(f), target="interpret")(np.array([2.0, 3.0])),
+        [[-0.25, 0], [0, 0]],
+        atol=1e-12,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("f", [floored_counts, floored_product])
+def test_nor_in_a_sparse_jacobian(f):
+    found = letrec.sparse_jacobian(lambda p: np.array([f(p)]))(np.array([2.0, 3.0]))
+    np.testing.assert_allclose(found.toarray(), [[0.5, -1]])

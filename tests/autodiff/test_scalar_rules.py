@@ -15,10 +15,10 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import LOAD, SLICE
 from letrec.primitives.derivative import GRADIENT
 from letrec.primitives.kernel import Reduce, emit_kernel
-from letrec.primitives.scalar import ADD, CAST, ELEMENTWISE, SELECT, SPECIAL, WITH_SLOPE
+from letrec.primitives.scalar import ADD, CAST, ELEMENTWISE, SELECT, SPECIAL, TILT, WITH_SLOPE
 
 VECTOR = Array(np.float64, 1)
-APART = SELECT, CAST, SPECIAL, WITH_SLOPE
+APART = SELECT, CAST, SPECIAL, TILT, WITH_SLOPE
 SMOOTH = [op for op in ELEMENTWISE.values() if op.partials and op not in APART]
 
 

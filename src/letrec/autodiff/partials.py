@@ -15,8 +15,10 @@ from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Scalar, Type, Vector
 from letrec.primitives.lanes import SPLAT
 from letrec.primitives.scalar import (
+    ABSOLUTE,
     ADD,
     CAST,
+    DIVIDE,
     ELEMENTWISE,
     GUARDED_MULTIPLY,
     MULTIPLY,
@@ -24,6 +26,7 @@ from letrec.primitives.scalar import (
     POWER,
     SELECT,
     SPECIAL,
+    TILT,
     Elementwise,
     Formula,
     Term,
@@ -66,6 +69,14 @@ class Partials:
             return self._watched(share) if share and can_fail and BLAMES.get() else share
         same = amount.type.key == type_.key
         return amount if same else self.builder.emit(CAST, amount, type=type_)
+
+    def share(self, index: int, cotangent: Node, type_: Type) -> Node | None:
+        """The same in reverse mode."""
+        if self.node.op is not TILT:
+            return self.times(index, cotangent, type_)
+        # Clipped, two of opposite signs would cancel.
+        size = self.apply(ADD, self.apply(ABSOLUTE, cotangent), constant(1, cotangent.type))
+        return self.apply(DIVIDE, cotangent, size)
 
     def _watched(self, share: Node) -> Node:
         node = self.node
@@ -127,5 +138,7 @@ def tangent_of(b: Builder, node: Apply, tangents: Mapping[Node, Node], type_: Ty
     """That of a scalar operation, from those of its operands. None stands for zero."""
     partials = Partials(b, node, lambda value: value)
     varied = [(index, tangents[arg]) for index, arg in enumerate(node.args) if arg in tangents]
+    if node.op is TILT and varied:
+        return b.emit(MULTIPLY, varied[0][1], constant(0, varied[0][1].type))
     terms = list(filter(None, (partials.times(*each, type_) for each in varied)))
     return reduce(partial(b.emit, ADD), terms) if terms else None

@@ -205,6 +205,9 @@ GUARDED_MULTIPLY = _define(
 """`a * b`, but zero where either is, even against infinity or NaN: how both modes scale."""
 WITH_SLOPE = _define(lambda x, _: x, partials=lambda y, x, s: (0, 1), name="with_slope", arity=2)
 """The first float, with the derivatives of the second. It goes as `stop_gradient` does."""
+TILT = _define(lambda x: x, partials=lambda y, x: (1,), name="tilt", arity=1)
+"""The same float, which passes on only that it has an effect: no finite tangent, and no cotangent
+larger than one."""
 STOP_GRADIENT = _define(lambda x: x, name="stop_gradient", arity=1)
 """The same float, as a constant. It is gone once the last derivative has been taken."""
 

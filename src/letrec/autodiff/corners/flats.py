@@ -1,14 +1,15 @@
 """Flat points that would hide an infinite slope far away, as in `logsumexp(log(w) + scores)`.
 
 The exponential is flat there, and its zero would absorb the logarithm's slope as if the value had
-been discarded. So it is *tilted*: it gets a slope that is merely tiny, which does no harm where the
-other one is finite. The same goes for `1 / sum(1 / r)`, and for `r * cos(angle)` at the origin.
+been discarded. So it is *tilted*: it gets a slope that is merely tiny. That does no harm where the
+other one is finite, since nothing after it can magnify it, as `log(p + 1e-300)` would. The same
+goes for `1 / sum(1 / r)`, and for `r * cos(angle)` at the origin.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -29,8 +30,6 @@ _LOGARITHMS = {op.LOG: 0, op.LOG2: 0, op.LOG10: 0, op.LOG1P: -1}
 """Where each is infinite."""
 _SLOW_POLES = frozenset({"ndtri", "erfinv", "erfcinv", "logit", "gammaln", "betaln"})
 """The special functions that grow to infinity as a logarithm does, or its root."""
-_LIMITS: dict[Primitive, int] = {op.EXP: 0, op.EXP2: 0, op.EXPM1: 1, op.TANH: 1, op.POWER: 0}
-"""The magnitude of each function's value where it is flat."""
 _SATURATING = (op.EXP, op.EXP2, op.EXPM1, op.TANH, op.ERF, op.ERFC, op.SPECIAL)
 _SUMS = (op.ADD, op.SUBTRACT, op.NEGATIVE, op.CAST, op.SELECT, op.WITH_SLOPE)
 _PRODUCTS = (op.MULTIPLY, op.DIVIDE)
@@ -100,7 +99,7 @@ class Flats:
             if whole(exponent := node.args[node.op is op.POWER]) in infinite
         }
         undone = self._before(ends.values(), infinite.__contains__)
-        yield from (partial(_tilt_at_limit, end, end.op, value) for end, value in ends.items())
+        yield from (partial(_tilt_at_infinity, *end) for end in ends.items())
         yield from self._holds(ends.values(), infinite)
         yield from self._squares_of(ends)
         signed = list(self._signed(ends))
@@ -137,7 +136,7 @@ class Flats:
             and x.cone(x.operands[node][1:]).isdisjoint(quotients)
         }
         undone = self._before(ends.values(), infinite.__contains__)
-        yield from (partial(_tilt_at_limit, end, end.op, value) for end, value in ends.items())
+        yield from (partial(_tilt_at_infinity, *end) for end in ends.items())
         yield from self._holds(ends.values(), infinite)
         for pole in (pole for pole in poles if whole(pole) in undone):
             at = 0 if pole in quotients else None
@@ -198,7 +197,7 @@ class Flats:
             a, b = node.args
             is_flat = whole(b) in terms if node.op is op.MULTIPLY else (number(b) or 0) > 1
             if is_flat and whole(a) in terms and node not in self.roots.squares:
-                yield partial(_tilt_at_zero, node, b if node.op is op.MULTIPLY else a, a)
+                yield partial(_tilt_at_zero, node, a, a, b if node.op is op.MULTIPLY else a)
 
     def _polar_forms(
         self, length: Apply, directions: set[Location]
@@ -220,29 +219,26 @@ class Flats:
         for node in self._of(op.MULTIPLY) if zeros and others else ():
             for zero, other in (node.args, node.args[::-1]):
                 if whole(zero) in zeros and whole(other) in others:
-                    yield node, zero, other
+                    yield node, other, zero
 
 
 def _tilt(site: ScalarWriter, is_flat: Node, value: Node, power: float) -> None:
     """The `power` of the least float leaves room for the small factors that follow."""
     own = site.original()
     least = float(np.finfo(element_type(own.type).dtype).smallest_normal)
-    tilt = site.emit(op.MULTIPLY, value, least**power)
+    tilt = site.emit(op.TILT, site.emit(op.MULTIPLY, value, least**power))
     site.take_slope_of(site.emit(op.ADD, own, site.emit(op.SELECT, is_flat, tilt, 0)), own)
 
 
-def _tilt_at_limit(node: Apply, function: Primitive, argument: Node) -> None:
+def _tilt_at_infinity(node: Apply, argument: Node) -> None:
     site = ScalarWriter(node)
-    # The reverse sweep has an exponential's result at hand, and its argument perhaps not.
-    value, limit = (
-        (site.original(), _LIMITS[function]) if function in _LIMITS else (argument, math.inf)
-    )
-    _tilt(site, site.emit(op.EQUAL, site.emit(op.ABSOLUTE, value), limit), argument, 0.6)
+    _tilt(site, site.emit(op.EQUAL, site.emit(op.ABSOLUTE, argument), math.inf), argument, 0.6)
 
 
-def _tilt_at_zero(node: Apply, zero: Node, value: Node) -> None:
+def _tilt_at_zero(node: Apply, value: Node, *zeros: Node) -> None:
     site = ScalarWriter(node)
-    _tilt(site, site.emit(op.EQUAL, zero, 0), value, 0.3)
+    tests = (site.emit(op.EQUAL, zero, 0) for zero in dict.fromkeys(zeros))
+    _tilt(site, reduce(partial(site.emit, op.AND), tests), value, 0.3)
 
 
 def _spoil_pole(node: Apply, pole: int | None, argument: Node) -> None:

@@ -214,6 +214,7 @@ _FLOAT: dict[Primitive, Formula] = {
     ops.MINIMUM: lambda a, b: a.ne(a).select(a, (a < b).select(a, b)),
     ops.GUARDED_MULTIPLY: _guarded_multiply,
     ops.WITH_SLOPE: lambda x, _: x,
+    ops.TILT: lambda x: x,
     ops.SIGN_BIT: lambda x: x.like(1).intrinsic("copysign", x) < 0,
     ops.STOP_GRADIENT: lambda x: x,
     ops.PRODUCT_ERROR: _product_error,

@@ -17,7 +17,7 @@ def pull_back(
     partials = Partials(builder, node, primal)
     for index, operand in enumerate(node.args):
         is_active = sweep.activity.is_active_at(whole(operand))
-        if is_active and (share := partials.times(index, cotangent, operand.type)):
+        if is_active and (share := partials.share(index, cotangent, operand.type)):
             yield operand, share
 
 

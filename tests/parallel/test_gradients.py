@@ -131,6 +131,36 @@ def test_a_sum_that_does_not_count_adds_nothing():
     assert letrec.grad(discarded)(0.0, 5) == 1
 
 
+def swing(x):
+    for _ in range(30):
+        x = math.sin(x) + 0.1 * math.tanh(x)
+    return x
+
+
+def test_a_term_that_is_the_same_in_every_trip_counts_once():
+    def penalised(x, data):
+        total, penalty = 0.0, x * x
+        for item in data:
+            if item > 0.5:
+                total += swing(x * item)
+            else:
+                total -= penalty
+        return total
+
+    compiled, data = letrec.value_and_grad(penalised), rng.random(40)
+    assert "runs in parallel" in compiled.explain(0.5, data)
+    assert_same(compiled(0.5, data), taped(penalised, 0)(0.5, data))
+
+
+def test_an_infinite_cotangent_spares_what_the_sum_does_not_depend_on():
+    def norm(w, data):
+        return math.sqrt(sum(swing(w[0] * item) ** 2 for item in data)) + w[1]
+
+    compiled, args = letrec.grad(norm), (np.array([0.0, 1.0, 2.0]), rng.random(40))
+    assert "runs in parallel" in compiled.explain(*args)
+    assert compiled(*args).tolist() == [0, 1, 0]
+
+
 def weighted(x, count):
     total = 0.0
     for i in range(count):

@@ -160,7 +160,10 @@ def _rewrite(
     slope = b.emit(
         SUMMED, piece.constant(), *args, attr=Summed(len(queues), by_rows, cost, retract)
     )
-    carried, place = write_replay(b, replay, ends, trip.carried, queues), trip.carried.index(total)  # type: ignore[arg-type]
+    # The slope has every term, so those that need no queue must be constant in the replay too.
+    constants = {x: b.emit(STOP_GRADIENT, x) for x in trip.given if is_float(x.type)}
+    carried = write_replay(b, replay, ends, trip.carried, queues, constants)
+    place = trip.carried.index(total)  # type: ignore[arg-type]
 
     def with_slope(leaf: Node) -> Node:
         return b.emit(WITH_SLOPE, leaf, b.emit(ADD, leaf, b.emit(CAST, slope, type=leaf.type)))

@@ -104,7 +104,7 @@ class _AddScaled(PairWalk):
 
 
 def _scaled(b: Builder, factor: Node, amount: Node) -> Node:
-    return b.emit(op.MULTIPLY, b.emit(op.CAST, factor, type=amount.type), amount)
+    return b.emit(op.GUARDED_MULTIPLY, b.emit(op.CAST, factor, type=amount.type), amount)
 
 
 class _Sum:
@@ -245,17 +245,10 @@ class _Sum:
         indices = [*self.common, *self.private]
         shadows = [sweep.restore_shadow(self.args[index]) for index in indices]
         self.adder.builder = b
-
-        def add() -> list[Node]:
-            for index, shadow, total in zip(indices, shadows, totals, strict=False):
-                self.adder.run_with(factor, self.holders[index], shadow, total)
-            return [_scaled(b, factor, total) for total in totals[len(indices) :]]
-
-        # A sum that does not count adds nothing, whatever its slopes are.
-        is_zero = b.apply(op.EQUAL, factor, 0.0)
-        shares = b.branch(is_zero, lambda: [null(leaf) for *_, leaf in floats], add)
-        for (index, path, _), share in zip(floats, shares, strict=True):
-            sweep.add(self.args[index], {path: share})
+        for index, shadow, total in zip(indices, shadows, totals, strict=False):
+            self.adder.run_with(factor, self.holders[index], shadow, total)
+        for (index, path, _), total in zip(floats, totals[len(indices) :], strict=True):
+            sweep.add(self.args[index], {path: _scaled(b, factor, total)})
 
 
 def _mirror(sweep: Sweep, node: Apply) -> None:

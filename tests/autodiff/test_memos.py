@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 
-from letrec import value_and_grad
+from letrec import stop_gradient, value_and_grad
 
 
 def some_slow(cases):
@@ -208,9 +208,15 @@ def before_it_is_warm(m):
     return m.kept * m.a
 
 
+def scaled_by_the_first(m):
+    if m.dirty:
+        m.kept, m.dirty = 1 / stop_gradient(m.a), False
+    return m.a * m.kept
+
+
 STATES = [
     against_the_last, against_the_last_in_a_dict, against_the_first, against_the_best,
-    against_a_target, before_it_is_warm,
+    against_a_target, before_it_is_warm, scaled_by_the_first,
 ]  # fmt: skip
 
 

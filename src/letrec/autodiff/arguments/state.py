@@ -194,12 +194,13 @@ class _Writes:
         return next((s.owner for s in lists if stand_in_for(s.owner.cls)), None)
 
     def _is_cache(self, slot: Slot) -> bool:
-        """Whether it is a dict that grows, or an empty field that is filled, with constants."""
+        """Whether it is a dict that grows, or a field that is filled once, with constants."""
         assignments = [node for _, node in self.assignments.get(slot, ())]
         if isinstance(slot.owner, List):
             fills = bool(self._table_of(slot)) and any(node.op is APPEND for node in assignments)
         else:
             fills = not {NONE, UNBOUND}.isdisjoint(type_of(slot).members)
+            fills = fills or any(map(self.changes, self._skipping.flags(slot)))
         if not fills or slot in self._in_place or any(self._floats_below(slot)):
             return False
         influence, own = self.influence, list(numbers_in([slot], "f"))

@@ -161,6 +161,19 @@ def test_an_infinite_cotangent_spares_what_the_sum_does_not_depend_on():
     assert compiled(*args).tolist() == [0, 1, 0]
 
 
+def test_a_term_ahead_of_the_loops_test():
+    def total(x, count):
+        found, i = 0.0, 0
+        while True:
+            found += math.tanh(x + i / 100)
+            if i < count:
+                found, i = found + swing(x + i), i + 1
+            else:
+                return found
+
+    assert letrec.value_and_grad(total)(0.5, 400)[0] == pytest.approx(total(0.5, 400), rel=1e-12)
+
+
 def weighted(x, count):
     total = 0.0
     for i in range(count):

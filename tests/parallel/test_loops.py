@@ -147,6 +147,22 @@ def test_arrays_in_the_fields_of_an_object():
     assert pieces_assisted() == before
 
 
+def test_a_row_that_is_read_ahead_of_the_loops_test_stays_in_order():
+    def clear(out, count):
+        i = 0
+        while True:
+            step = 1 // int(out[i])
+            if i < count:
+                out[i], i = fib(10 + step) * 0, i + 1
+            else:
+                break
+
+    compiled, out = letrec.jit(clear), np.ones(4001)
+    assert "runs in parallel" not in compiled.explain(out, 4000)
+    compiled(out, 4000)
+    assert out.tolist() == [0] * 4000 + [1]
+
+
 def waves(xs):
     out = np.empty(len(xs))
     for i, x in enumerate(xs):

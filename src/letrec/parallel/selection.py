@@ -103,8 +103,8 @@ class Selection:
         if memory.in_order:
             slice_ = SerialSlice(trip, memory.in_order)
         memory.require_late_reads_safe(slice_.serial)
-        _require_steady_head(trip, slice_, memory)
         replay = SliceRun(slice_)
+        _require_steady_head(replay, memory)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
         waiting = self.costs.of(slice_.nodes, trip)
         added = HANDING_OVER * sum(frequency(value, trip) for value in replay.handed)
@@ -114,17 +114,18 @@ class Selection:
         return slice_, replay, memory
 
 
-def _require_steady_head(trip: SharedTrip, slice_: SerialSlice, memory: TripMemory) -> None:
-    """It runs once more for each wave, and must always give the same limit."""
+def _require_steady_head(replay: SliceRun, memory: TripMemory) -> None:
+    """It runs once more for each piece, beside the trip that it belongs to."""
+    trip = replay.trip
     for node in trip.counted.head:
-        if node.op is CALL or Effect.WRITE in node.op.effect:
+        reads_array = node.op.effect and any(isinstance(x.type, Array) for x in node.args)
+        if node.op is CALL or Effect.WRITE in node.op.effect or (memory.rows and reads_array):
             raise Unshareable("its bound may change", node)
+        if node in replay.serial or node in replay.handed:
+            raise Unshareable("a trip starts before the loop's test", node)
 
     def operands(value: Node) -> list[Node]:
         return source.args if value in trip.own and (source := producer(value)) else []
 
-    for value in reachable([trip.counted.limit], operands):
-        is_read = isinstance(value, Apply) and value in trip.own and value.op.effect
-        reads_array = is_read and any(isinstance(x.type, Array) for x in operands(value))
-        if value in trip.body.parameters or value in slice_.serial or (memory.rows and reads_array):
-            raise Unshareable("its bound may change")
+    if any(x in trip.body.parameters for x in reachable([trip.counted.limit], operands)):
+        raise Unshareable("its bound may change")

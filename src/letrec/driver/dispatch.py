@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _COMPILER_FRAMES = 40_000
+_MANY_MODULES, _MOST_AGED = 50, 500_000
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def compiler(source: Any) -> Iterator[None]:
     """One compilation at a time, with room for passes that recurse on the nesting of the source."""
     with compiling:
         limit, collecting, position = sys.getrecursionlimit(), gc.isenabled(), position_of(source)
-        handled = sys.exception()
+        handled, modules = sys.exception(), len(sys.modules)
         try:
             sys.setrecursionlimit(limit + _COMPILER_FRAMES)
             # The passes make many objects and few cycles, and a collection walks the user's too.
@@ -45,7 +46,19 @@ def compiler(source: Any) -> Iterator[None]:
         finally:
             sys.setrecursionlimit(limit)
             if collecting:
+                if len(sys.modules) - modules >= _MANY_MODULES:
+                    _age_new_objects()
                 gc.enable()
+
+
+def _age_new_objects() -> None:
+    """Move them to the collector's oldest generation, without the two walks that lead there.
+
+    That is for the modules of a first call, which stay. Its garbage waits for a full collection.
+    """
+    if gc.get_count()[0] <= _MOST_AGED and not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
 
 
 def with_room(function: Callable[..., T], *args: Any) -> T:

@@ -1,4 +1,4 @@
-"""Compiles the runtime into letrec's own package, so that a first call need not.
+"""Compiles the runtime and the stock kernels into letrec's package, so that a first call need not.
 
 An install runs `python -m letrec.driver.prebuilding`. The files are entries of the cache, so one
 that no longer fits is just not found. A library's object file goes by its LLVM text, and still
@@ -16,6 +16,7 @@ import numpy as np
 from letrec.driver.compiled import Compiled
 from letrec.native.jit import linker
 from letrec.native.jit.loader import RUNTIME
+from letrec.native.lowering.stock import stock_kernels
 from letrec.native.products.guarded import guarded_routine
 from letrec.native.products.plain import product_routine
 from letrec.native.python import call_table
@@ -36,6 +37,7 @@ def prebuild(destination: Path) -> None:
         for routine in [*products, *chain.from_iterable(SHARED.values())]:
             if routine.address:
                 routine.address()
+        linker.assemble_singly(Target(), stock_kernels(Target()))
         destination.mkdir()
         for entry in Path(cache).iterdir():
             shutil.copyfile(entry, destination / entry.name)

@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -152,12 +152,24 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     """
     parts = [(tuned, False)]
     if program:
-        from letrec.native.jit.parts import cut, repeats
+        from letrec.native.jit.parts import Parts, repeats
 
         parts = [(program, True)]
         if len(program) > _LONGEST_WHOLE:
-            parts = [(text, repeats(text)) for text in cut(program)]
-        parts += ((text, False) for text in cut(tuned))
+            parts = [(text, repeats(text)) for text in Parts(program).cut()]
+        kernels = Parts(tuned, shares_routines=True).cut(partial(_is_shipped, target))
+        parts += ((text, False) for text in kernels)
+    return _assemble(target, parts)
+
+
+def assemble_singly(target: Target, tuned: str) -> None:
+    """Put each function in the cache by itself. If these are shipped, `assemble` looks for them."""
+    from letrec.native.jit.parts import Parts
+
+    _assemble(target, [(text, False) for text in Parts(tuned, shares_routines=True).singly()])
+
+
+def _assemble(target: Target, parts: Iterable[tuple[str, bool]]) -> bytes:
     named = {_name(target, *part): part for part in parts}
     codes = {name: _kept(name) for name in named}
     missing = [name for name in named if not codes[name]]
@@ -178,6 +190,10 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
 def _name(target: Target, text: str, optimises: bool) -> str:
     digest = hashlib.sha256(text.encode()).hexdigest()
     return f"object-{folder.digest(identity(target), _OWN_SOURCE, digest, optimises)}"
+
+
+def _is_shipped(target: Target, text: str) -> bool:
+    return bool(folder.read_shipped(PREBUILT, _name(target, text, False)))
 
 
 def _kept(name: str) -> bytes:

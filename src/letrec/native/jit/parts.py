@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +21,7 @@ class _Entry:
     """A function or a global."""
 
     text: str
+    shares_routines: bool
 
     @cached_property
     def head(self) -> str:
@@ -38,8 +39,10 @@ class _Entry:
         if head.startswith("declare") or " = external " in head:
             return True
         if head.startswith("define internal"):
-            is_inlined = len(self.text) < _SMALL and "noinline" not in head
-            return is_inlined or self.names[0].startswith("letrec.")
+            is_routine = self.names[0].startswith("letrec.")
+            if "noinline" in head:
+                return is_routine and not self.shares_routines
+            return is_routine or len(self.text) < _SMALL
         return " = private constant " in head and len(head) < _SMALL
 
     @property
@@ -71,25 +74,49 @@ def repeats(text: str) -> bool:
     return "@letrec.poll" in text
 
 
-def cut(text: str) -> list[str]:
-    """Modules that define what this one does. An empty line follows each of its entries."""
-    *texts, metadata = text.split("\n\n")
-    entries = {entry.names[0]: entry for entry in map(_Entry, texts)}
-    runs = list(_runs([entry for entry in entries.values() if not entry.is_copied]))
+class Parts:
+    """The entries of a module, of which an empty line follows each.
 
-    def mentioned(entry: _Entry) -> list[_Entry]:
-        return [entries[name] for name in entry.names if name in entries]
+    Both modules of a program may have the same routine. It is copied to each part that calls it,
+    except in the one that `shares_routines`, which has it once unless it is inlined.
+    """
 
-    def needed(run: list[_Entry]) -> list[_Entry]:
-        own = set(run)
-        return reachable(run, lambda e: mentioned(e) if e.is_copied or e in own else [])
+    def __init__(self, text: str, shares_routines: bool = False) -> None:
+        *texts, self._metadata = text.split("\n\n")
+        entries = (_Entry(text, shares_routines) for text in texts)
+        self._entries = {entry.names[0]: entry for entry in entries}
+        self._roots = [entry for entry in self._entries.values() if not entry.is_copied]
 
-    parts = [(set(run), needed(run)) for run in runs]
-    shared = {e for own, used in parts for e in used if not (e.is_copied or e in own)}
+    def singly(self) -> list[str]:
+        """A module for each function, whose text depends on no other that is not copied."""
+        return list(map(self._alone, self._roots))
 
-    def written(entry: _Entry, own: set[_Entry]) -> str:
-        if entry not in shared:
-            return entry.text
-        return entry.exported if entry in own else entry.declaration
+    def cut(self, is_compiled: Callable[[str], bool] | None = None) -> list[str]:
+        """Modules that define what this one does. A function that `is_compiled` singly stays so."""
+        alone = {entry: self._alone(entry) for entry in self._roots if is_compiled}
+        alone = {entry: text for entry, text in alone.items() if is_compiled and is_compiled(text)}
+        runs = list(_runs([entry for entry in self._roots if entry not in alone]))
+        parts = [(set(run), self._needed(run)) for run in [*runs, *([entry] for entry in alone)]]
+        shared = {e for own, used in parts for e in used if not (e.is_copied or e in own)}
+        return [*(self._text(*part, shared) for part in parts[: len(runs)]), *alone.values()]
 
-    return ["\n\n".join([*(written(e, own) for e in used), metadata]) for own, used in parts]
+    def _alone(self, entry: _Entry) -> str:
+        used = self._needed([entry])
+        return self._text({entry}, used, {each for each in used if not each.is_copied})
+
+    def _needed(self, run: list[_Entry]) -> list[_Entry]:
+        own, entries = set(run), self._entries
+
+        def mentioned(entry: _Entry) -> list[_Entry]:
+            names = entry.names if entry.is_copied or entry in own else []
+            return [entries[name] for name in names if name in entries]
+
+        return reachable(run, mentioned)
+
+    def _text(self, own: set[_Entry], used: list[_Entry], shared: set[_Entry]) -> str:
+        def written(entry: _Entry) -> str:
+            if entry not in shared:
+                return entry.text
+            return entry.exported if entry in own else entry.declaration
+
+        return "\n\n".join([*map(written, used), self._metadata])

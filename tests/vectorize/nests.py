@@ -272,3 +272,28 @@ class ScalarNest(AffineNest):
         sums = f"x += {value}", f"c[i] -= {value}", f"c[picks[k]] += {value}"
         self.say(3, self.pick(*sums, f"c[k] = c[k - 1] * 0.5 + {value}"))
         self.say(2, "total += x")
+
+
+class TriangularNest(AffineNest):
+    """Sums whose bounds move with the loop around them, and which read what earlier trips wrote."""
+
+    def rows(self):
+        self.say(1, f"for i in range({self.pick('start, stop', '40', 'len(a)', '38, 0, -1')}):")
+        cell = self.pick("c[i]", "c[i]", "m[3, i]", "m[i, i]", "c[i + 1]")
+        total = self.pick(cell, cell, "x")
+        first = self.pick("b[i]", "0.0", cell, "a[i - 1]", "c[i - 1]", "c[i + 2]")
+        self.say(2, "x = y = t", *[f"{total} = {first}"] * self.pick(0, 1, 1))
+        bounds = self.pick("i", "i", "i", "i + 1", "i - 1", "start, i", "i, 41", "i + start")
+        self.say(2, f"for k in range({bounds}):")
+        earlier = self.pick(
+            "c[k]", "c[k]", "m[3, k]", "m[k, k]", "c[k + 1]", "c[k - 1]", "c[i - k]"
+        )
+        factor = self.pick("w[i, k]", "w[k][i]", "m[i, k]", "a[i - k]", "a[k]")
+        self.say(3, f"{total} {self.pick('-=', '+=')} {factor} * {earlier}")
+        self.say(3, *self.pick([], [], [], [f"y = max(y, {total})"], ["y = 0.5 * y + k"]))
+        ends = [f"{cell} = {total} / (40 + y)"], [f"{cell} = {total} * 0.01", "total += y"]
+        risks = ["if x > 1.3:", "    raise KeyError(i)"], ["if x > 1.3:", "    break"], ["a[i] = y"]
+        spoils = ["c[i + 2] *= 0.5"], ["c[i - 9] = y"], ["w[i + 1, 2] = x"]
+        self.say(2, *self.pick(*ends), *self.pick([], [], [], *risks, *spoils))
+
+    band = rows

@@ -264,6 +264,19 @@ def test_a_table_of_light_cells_is_skewed():
     assert "skewed" in agrees(relax, "native", *calls).explain(*calls[0])
 
 
+def test_the_sums_of_a_substitution_start_side_by_side(target):
+    def solve(lower, x, count):
+        for i in range(count):
+            for k in range(i):
+                x[i] -= lower[i, k] * x[k]
+            x[i] /= 9 + lower[i, i]
+
+    square = GRID[:, :30].copy()
+    calls = (square, X, 30), (square, X, 19), (GRID, X, 31), (square, X[:22], 30)
+    compiled = agrees(solve, target, *calls, (square, square[25], 30))
+    assert "unrolled and jammed" in compiled.explain(*calls[0])
+
+
 def test_a_sparse_row_checks_only_the_indices_that_it_loads():
     def row(values, columns, x, start, stop):
         total = 0.0

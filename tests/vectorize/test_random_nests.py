@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from native.support import AVX2
 from support import outcome
-from vectorize.nests import AffineNest, Nest, ScalarNest, arguments
+from vectorize.nests import AffineNest, Nest, ScalarNest, TriangularNest, arguments
 
 import letrec
 from letrec.vectorize import reordering, selection
@@ -45,6 +45,14 @@ def test_an_affine_nest_agrees_with_cpython(seed, tmp_path, monkeypatch):
 )
 def test_a_scalar_nest_agrees_with_cpython(seed, tmp_path):
     check(ScalarNest(seed).text, seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(s, marks=[pytest.mark.slow] * (s >= 3)) for s in range(15)],
+)
+def test_a_triangular_nest_agrees_with_cpython(seed, tmp_path):
+    check(TriangularNest(seed).text, seed, tmp_path)
 
 
 def check(text, seed, folder):

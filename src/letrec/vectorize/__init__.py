@@ -4,9 +4,9 @@
 analyse that copy, and `plans` goes round until it fits. If `costs` show a gain, `strips` rewrites
 the loop, with the vector code that `widening` writes.
 
-Ahead of that, `reordering` chooses the `nests` whose loops `tiling` or `skewing` puts in a better
-order. Of the loops that are still scalar, `versioning` hoists the checks, and `forwarding` shortens
-the recurrences.
+Ahead of that, `reordering` chooses the `nests` that `tiling`, `skewing` or `triangles` rearranges.
+Of the loops that are still scalar, `versioning` hoists the checks, and `forwarding` shortens the
+recurrences.
 """
 
 from collections.abc import Callable, Collection

@@ -4,7 +4,7 @@ The tests show that no index leaves its array at any corner of the nest, and tha
 an array which it writes. Then no trip raises, and trips meet only where their subscripts do.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -29,6 +29,9 @@ from letrec.vectorize.layouts import are_distinct, index_and_size, unless_negati
 _MOST_FACTOR, _MOST_TRIPS, _HUGE = 2**16, 2**40, 2**61
 """Within the first two, an index spans less than the third."""
 _NEEDS_AN_OBJECT = array.WRITABLE, GET_FIELD
+
+Ends = dict[Node, tuple[Node, Node]]
+"""The first and the last value of each counter."""
 
 
 class Irregular(Exception):
@@ -88,13 +91,20 @@ class Nest:
         if not self.is_fixed(root.limit):
             raise Irregular
         self._carried = set(node.regions[0].parameters) - {root.counter}
-        self.head = list(takewhile(self._is_safe, steps))
+        self.head = list(takewhile(self.is_safe, steps))
         if any(_may_leave(top) for top in steps[len(self.head) :]):
             self.head = list(takewhile(lambda top: not any(map(_stores, subtree(top))), self.head))
         self.tail = steps[len(self.head) :]
         self.safe = dict.fromkeys(step for top in self.head for step in subtree(top))
         self.loops = {at: x for at, x in self.loops.items() if at is node or at in self.safe}
         self._counters = {loop.counter: loop for loop in self.loops.values()}
+
+    def admit(self, inner: CountedLoop) -> bool:
+        """Lets indices follow the counter of a loop whose bounds move. Its ends must be given."""
+        self._counters[inner.counter] = inner
+        again = inner.node.regions[0].terminator
+        values = [*inner.node.args, *(again.args if again else ())]
+        return bool(_regular(inner.node)) and self._carried.isdisjoint(values)
 
     def is_fixed(self, value: Node) -> bool:
         return value not in self._varying
@@ -122,7 +132,7 @@ class Nest:
             source = source.args[0]
         return Element(source, tuple(indices) if is_known else None)
 
-    def _is_safe(self, top: Apply) -> bool:
+    def is_safe(self, top: Apply) -> bool:
         inside = set(subtree(top))
         return all(
             self._carried.isdisjoint(node.args) and self._cannot_fail(node, inside)
@@ -162,9 +172,9 @@ class Nest:
         denied = test.args[0] if isinstance(test, Apply) and test.op is op.INVERT else None
         if isinstance(denied, Apply) and denied.op in (op.ADD_OVERFLOWS, op.SUBTRACT_OVERFLOWS):
             found = [(term, -_HUGE, constant(_HUGE)) for term in denied.args]
-        return found if all(self._is_affine(value) for value, _, _ in found) else []
+        return found if all(self.is_affine(value) for value, _, _ in found) else []
 
-    def _is_affine(self, value: Node) -> bool:
+    def is_affine(self, value: Node) -> bool:
         return same_representation(value.type, INT) and all(
             self.is_fixed(atom) or (atom in self._counters and abs(factor) <= _MOST_FACTOR)
             for atom, factor in self.forms.terms(value).items()
@@ -173,7 +183,7 @@ class Nest:
     def unwrapped(self, index: Node) -> Node:
         """An index that would count from the end if it were negative, which the tests rule out."""
         plain, size = unless_negative(index)
-        return plain if size and not self.is_fixed(index) and self._is_affine(plain) else index
+        return plain if size and not self.is_fixed(index) and self.is_affine(plain) else index
 
     def moves(self, index: Node) -> dict[Node, int]:
         """The terms of an index that change within the nest."""
@@ -192,7 +202,7 @@ class Nest:
             every = [x.indices for x in inside.values() if x.array is source]
             return None not in every and any(
                 list(self.moves(axis[0])) == [loop.counter]
-                and self._is_affine(self.unwrapped(axis[0]))
+                and self.is_affine(self.unwrapped(axis[0]))
                 and len(set(map(self.key, axis))) == 1
                 for axis in zip(*every, strict=True)
             )
@@ -205,6 +215,11 @@ class Nest:
         if node.op is CHECK:
             return bool(self.premise(node.args[0]) or self._bounds(node.args[0]))
         return self.unwrapped(node) is not node
+
+    def guards(self, checked: Container[Apply]) -> list[Apply]:
+        """The checks among these nodes, and the wraps of all indices."""
+        found = filter(self.is_foreseeable, self.nodes)
+        return [node for node in found if node in checked or node.op is not CHECK]
 
     def ranges(self, guards: Iterable[Apply]) -> Iterator[tuple[Node, int, Node]]:
         """What the indices of these guards must keep to, as `_bounds` gives it."""
@@ -256,32 +271,51 @@ class Preamble:
             total = b.emit(op.ADD, total, b.apply(op.MULTIPLY, term, _wrapped(factor)))
         return total
 
-    def foresee(self, guards: Sequence[Apply]) -> None:
-        """Every loop makes a trip at least, so a node outside all branches is sure to run."""
+    def address(self, element: Element, counter: Callable[[Node], Node]) -> list[Node]:
+        """The array and the indices of an element, given the value of each counter."""
+        assert element.indices is not None
+        indices = map(self._nest.unwrapped, element.indices)
+        return [
+            self.value(element.array),
+            *(self.affine(x, lambda y, _: counter(y)) for x in indices),
+        ]
+
+    def span(self, index: Node, ends: Ends) -> tuple[Node, Node]:
+        """The least and the greatest value of an index."""
+        low = self.affine(index, lambda x, factor: ends[x][factor < 0])
+        return low, self.affine(index, lambda x, factor: ends[x][factor > 0])
+
+    def ends(self, start: Node, limit: Node) -> tuple[Node, Node]:
+        """The loop must make a trip at least, so a node outside all branches is sure to run."""
+        b, trips = self._b, self._b.emit(op.SUBTRACT, limit, start)
+        self._require(b.emit(op.LESS, start, limit))
+        self._require(b.apply(op.GREATER, trips, 0))
+        self._require(b.apply(op.LESS, trips, _MOST_TRIPS))
+        return start, b.apply(op.SUBTRACT, limit, 1)
+
+    def foresee(self, guards: Sequence[Apply], ends: Ends | None = None) -> None:
+        """Over all the trips of the nest, or else between these ends."""
         b, nest, require = self._b, self._nest, self._require
-        ends = {}
-        for loop in nest.loops.values():
-            start, limit, trips = self.value(loop.start), self.value(loop.limit), self.trips(loop)
-            require(b.emit(op.LESS, start, limit))
-            require(b.apply(op.GREATER, trips, 0))
-            require(b.apply(op.LESS, trips, _MOST_TRIPS))
-            ends[loop.counter] = start, b.apply(op.SUBTRACT, limit, 1)
+        ends = ends or {
+            loop.counter: self.ends(self.value(loop.start), self.value(loop.limit))
+            for loop in nest.loops.values()
+        }
         for node in guards:
             if node.op is CHECK and (premise := nest.premise(node.args[0])):
                 require(self.value(premise))
         for index, least, size in nest.ranges(guards):
-            require(
-                b.apply(op.GREATER_EQUAL, self.affine(index, lambda x, k: ends[x][k < 0]), least)
-            )
-            highest = self.affine(index, lambda x, k: ends[x][k > 0])
+            lowest, highest = self.span(index, ends)
+            require(b.apply(op.GREATER_EQUAL, lowest, least))
             require(b.apply(op.GREATER_EQUAL, highest, least))
             require(b.emit(op.LESS, highest, self.value(size)))
 
     def write(self) -> None:
         """All that the head needs, to run in another order."""
+        self.foresee(self._nest.guards(self._nest.safe))
+        self.keep_apart()
+
+    def keep_apart(self) -> None:
         b, nest, require = self._b, self._nest, self._require
-        guards = filter(nest.is_foreseeable, nest.nodes)
-        self.foresee([node for node in guards if node in nest.safe or node.op is not CHECK])
         arrays = list(dict.fromkeys(self.value(x.array) for x in nest.elements.values()))
         for source in arrays:
             self._require_object(source)

@@ -10,11 +10,13 @@ from letrec.ir.traversal import subtree
 from letrec.primitives.array import LOAD, STORE
 from letrec.vectorize import costs
 from letrec.vectorize.nests import Irregular, Nest, steps_of
+from letrec.vectorize.phases import with_callees
 from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.skewing import Skewing, plan_skewing, write_skewing
-from letrec.vectorize.tiling import Band, Tiling, write_tiling
+from letrec.vectorize.tiling import COPIES, Band, Tiling, write_tiling
+from letrec.vectorize.triangles import Triangle, write_triangle
 
-_COPIES = 4
+_JAMMED = f"unrolled and jammed {COPIES} trips at a time"
 _MOST_NODES = 160
 _FEWEST_TRIPS = 8
 
@@ -23,28 +25,39 @@ def reorder(
     loops: Sequence[CountedLoop], plans: Mapping[Apply, StripPlan], is_final: bool
 ) -> dict[Apply, str]:
     """`plans` has the loops that would otherwise be vectorised. Gives a verdict for each nest."""
-    chosen: list[Tiling] = []
-    skewed: list[Skewing] = []
+    chosen: list[Tiling | Skewing | Triangle] = []
     taken: set[Apply] = set()
-    for loop in loops:
-        is_new = loop.node not in taken and costs.is_light(loop.node)
-        if is_new and (tiling := _choose(loop.node, plans, taken)):
-            chosen.append(tiling)
-            taken.update(subtree(tiling.nest.root.node))
-        elif is_new and is_final and (skewing := _choose_skewing(loop.node, taken)):
-            skewed.append(skewing)
-            taken.update(subtree(skewing.nest.root.node))
-    for tiling in chosen:
-        write_tiling(tiling)
-    for skewing in skewed:
-        write_skewing(skewing)
-    verdicts = {tiling.nest.root.node: _verdict(tiling) for tiling in chosen}
-    return verdicts | {skewing.nest.root.node: "skewed" for skewing in skewed}
+    deep = {node for outer in plans for node in with_callees(outer) if not _is_just_in(node, outer)}
+    for loop in (loop for loop in loops if costs.is_light(loop.node)):
+        if loop.node not in taken:
+            found: Tiling | Skewing | Triangle | None = _choose(loop.node, plans, taken)
+            if is_final and not found and loop.node not in deep:
+                found = _choose_skewing(loop.node, taken) or _choose_triangle(loop, plans, taken)
+            if found:
+                chosen.append(found)
+                taken.update(subtree(found.nest.root.node))
+    return {each.nest.root.node: _write(each) for each in chosen}
+
+
+def _is_just_in(node: Apply, loop: Apply) -> bool:
+    """The loops that lie deeper in vector code already have many trips side by side."""
+    return node is loop or node.graph is loop.regions[0]
+
+
+def _write(chosen: Tiling | Skewing | Triangle) -> str:
+    if isinstance(chosen, Skewing):
+        write_skewing(chosen)
+        return "skewed"
+    if isinstance(chosen, Triangle):
+        write_triangle(chosen)
+        return _JAMMED
+    write_tiling(chosen)
+    return _verdict(chosen)
 
 
 def _verdict(tiling: Tiling) -> str:
     band = tiling.band
-    done = [f"unrolled and jammed {tiling.copies} trips at a time"] * (tiling.copies > 1)
+    done = [_JAMMED] * (tiling.copies > 1)
     done += ["reordered"] * bool(band and _is_changed(tiling.nest, band))
     return ", and ".join([*done, *["tiled"] * bool(band and band.is_tiled)])
 
@@ -80,7 +93,7 @@ def _choose(loop: Apply, plans: Mapping[Apply, StripPlan], taken: set[Apply]) ->
             is_long = (path[-1].most_trips or _FEWEST_TRIPS) >= _FEWEST_TRIPS
             waits = is_long and costs.waits(loop) and not _suits_lanes(plans.get(root.node))
         if waits and nest.is_parallel(root) and _gains_from_copies(nest, plans):
-            return Tiling(nest, band, _COPIES)
+            return Tiling(nest, band, COPIES)
     return best
 
 
@@ -89,6 +102,26 @@ def _choose_skewing(loop: Apply, taken: set[Apply]) -> Skewing | None:
         nest, (root, inner) = found
         return plan_skewing(nest, inner) if _holds_only(nest, root, inner) else None
     return None
+
+
+def _choose_triangle(
+    loop: CountedLoop, plans: Mapping[Apply, StripPlan], taken: set[Apply]
+) -> Triangle | None:
+    """Lanes would be given up all along the diagonal, if they have to test for it."""
+    outer = loop.node.graph.owner if loop.node.graph else None
+    if not (outer and outer.op is LOOP and costs.waits(loop.node)):
+        return None
+    nodes = set(subtree(outer))
+    if (
+        taken & nodes
+        or len(nodes) > _MOST_NODES
+        or (outer in plans and not plans[outer].memory.hazards)
+    ):
+        return None
+    try:
+        return Triangle(outer, loop)
+    except Irregular:
+        return None
 
 
 def _suits_lanes(plan: StripPlan | None) -> bool:
@@ -101,7 +134,7 @@ def _gains_from_copies(nest: Nest, plans: Mapping[Apply, StripPlan]) -> bool:
     inner = [node for node in nest.nodes if node.op is LOOP]
     innermost = (x for x in inner if all(node.op is not LOOP for node in x.regions[0].walk()))
     sweeps = any(plans[node].memory.sweeps.arrays for node in inner if node in plans)
-    has_trips = nest.root.most_trips is None or nest.root.most_trips >= _COPIES
+    has_trips = nest.root.most_trips is None or nest.root.most_trips >= COPIES
     is_small = all(node in nest.safe for node in inner)
     return has_trips and is_small and all(map(costs.is_light, innermost)) and not sweeps
 

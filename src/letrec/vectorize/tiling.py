@@ -21,6 +21,7 @@ from letrec.primitives.heap import GET_FIELD, SET_FIELD
 from letrec.vectorize.layouts import is_dense
 from letrec.vectorize.nests import Element, Nest, Preamble, steps_of
 
+COPIES = 4
 _TILE = 32
 """Trips of a reduction at a time. The rows that they read stay in cache, and are few streams."""
 _FEWEST_LANES = 16
@@ -214,18 +215,10 @@ class _Writer:
     @contextmanager
     def _in_registers(self, top: Apply, outer: Collection[CountedLoop]) -> Iterator[None]:
         """Holds each array of which a loop uses one element, in a trip of the `outer` ones."""
-        b, nest, places = self._b, self._nest, {}
+        b, places = self._b, {}
         for element in self._lone_elements(top, outer):
-            assert element.indices is not None
             places[element.array] = [
-                [
-                    self._ahead.value(element.array),
-                    *(
-                        self._ahead.affine(nest.unwrapped(x), lambda y, _, c=copy: c.values[y])  # type: ignore[misc]
-                        for x in element.indices
-                    ),
-                ]
-                for copy in self._copies
+                self._ahead.address(element, copy.values.__getitem__) for copy in self._copies
             ]
         for source, each in places.items():
             self._registers[source] = [idioms.variable(b, b.emit(LOAD, *at)) for at in each]

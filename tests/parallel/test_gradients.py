@@ -116,6 +116,35 @@ def test_terms_that_are_pythons_floats_or_numpys():
     assert_same(compiled(args[0], args[1][:60]), taped(total, 0)(args[0], args[1][:60]))
 
 
+def relaxed(rate, x):
+    for _ in range(int(x * 50)):
+        x = math.sin(rate * x) + 0.5
+    return float(x)
+
+
+def by_generator(rate, xs):
+    return sum(relaxed(rate, x) for x in xs) ** 2
+
+
+def with_errors(rate, xs):
+    total, lost = rate, 0.0
+    for x in xs:
+        term = relaxed(rate, x)
+        lost += letrec.stop_gradient(total + term) - letrec.stop_gradient(total)
+        total += term
+        if lost > 100:
+            total, lost = total + lost * 1e-3, 0.0
+    return total * lost
+
+
+@pytest.mark.parametrize("function", [by_generator, with_errors])
+def test_constants_may_go_round_beside_the_sum(function):
+    """From Python 3.12 on, `sum` carries its rounding errors so."""
+    xs, compiled = rng.random(900), letrec.value_and_grad(function, (0, 1))
+    assert_same(shared(compiled, 0.7, xs)[0][0], function(0.7, xs))
+    assert_same(compiled(0.7, xs[:200]), taped(function, (0, 1))(0.7, xs[:200]))
+
+
 def wave(x, depth):
     return x if depth == 0 else math.sqrt(wave(x, depth - 1))
 
@@ -207,7 +236,24 @@ def subtracted(x, count):
     return total
 
 
-@pytest.mark.parametrize("function", [weighted, first_few, restarted, subtracted])
+def capped(x, count):
+    total = 0.0
+    for i in range(count):
+        following = total + wave(x + i, 3)
+        if letrec.stop_gradient(total) < 50:
+            total = following
+    return total
+
+
+def two_sums(x, count):
+    total, other = 0.0, 0.0
+    for i in range(count):
+        term = wave(x + i, 3)
+        total, other = total + term + other, other + term
+    return total
+
+
+@pytest.mark.parametrize("function", [weighted, first_few, restarted, subtracted, capped, two_sums])
 def test_what_only_looks_like_a_sum_keeps_its_tape(function):
     compiled = letrec.value_and_grad(function)
     assert_same(compiled(0.5, 100), taped(function, 0)(0.5, 100))

@@ -13,10 +13,9 @@ from letrec.analysis.repetition import repeated_nodes
 from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
 from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import BRIEF, IF, LOOP
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.control import BRIEF, LOOP
+from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import subtree
 from letrec.ir.types import FLOAT, List
 from letrec.parallel.costs import Costs
 from letrec.parallel.outlining import (
@@ -68,50 +67,82 @@ def find_sums(entry: Graph) -> dict[Apply, str]:
     return selection.transform(homes, plan)
 
 
+def _constants(slice_: SerialSlice) -> Callable[[Node], bool]:
+    """Tells what has no derivative, such as the rounding errors that `sum` carries."""
+    trip, serial, sloped = slice_.trip, slice_.serial, set[Node]()
+
+    def is_constant(value: Node) -> bool:
+        if isinstance(value, Constant) or not leaves(value.type) or value.is_call(STOP_GRADIENT):
+            return True
+        return value in serial and value not in sloped
+
+    size = -1
+    while size < (size := len(sloped)):
+        for node in (trip.loop, *trip.nodes):
+            if node.op in BINDERS:
+                pairs = zip(node.args, receivers(node), strict=True)
+                sloped.update(to for x, to in pairs if not is_constant(x))
+            elif not all(map(is_constant, node.args)):
+                sloped.update([node], node.results)
+    return is_constant
+
+
 def _the_sum(slice_: SerialSlice, replay: SliceRun) -> Node:
-    """The one float that goes round. Whatever it holds, a trip adds the same terms to it."""
-    trip, serial = slice_.trip, slice_.serial
-    totals = [x for x in trip.carried if leaves(x.type)]
-    passed = (leaf for x in (*totals, *replay.handed) for leaf in leaves(x.type).values())
+    """The one float with a derivative that goes round. Whatever it holds, it gets the same terms."""
+    trip, serial, is_constant = slice_.trip, slice_.serial, _constants(slice_)
+    totals = [x for x in trip.carried if not is_constant(x)]
+    passed = (leaf for x in (*trip.carried, *replay.handed) for leaf in leaves(x.type).values())
     if len(totals) != 1 or not all(map(is_float, passed)):
         raise Unshareable(_NO_SUM)
     if any(len(leaves(member)) > 1 for member in totals[0].type.members):
         raise Unshareable(_NO_SUM)
-    sums, tags, terms = set[Node](totals), set[Node](), dict[Apply, tuple[object, Node]]()
+    # Each value of the sum, as an earlier one and the terms since.
+    sums: dict[Node, tuple[object, ...]] = {totals[0]: (totals[0],)}
     for node in trip.nodes:
         if not (places := [index for index, arg in enumerate(node.args) if arg in sums]):
             continue
-        others = [arg for arg in node.args if arg not in sums]
-        is_step = node.op is ADD or (node.op is SUBTRACT and places == [0])
-        is_choice = node.op is SELECT and places == [1, 2] and serial.isdisjoint(others)
+        others = [_unconverted(arg, serial) for arg in node.args if arg not in sums]
+        terms = sums[node.args[places[0]]]
+        is_step = len(places) == 1 and (node.op is ADD or (node.op is SUBTRACT and places == [0]))
         if node.op in BINDERS:
-            sums.update(receivers(node)[place] for place in places)
+            for place in places:
+                to, terms = receivers(node)[place], sums[node.args[place]]
+                if node not in serial:
+                    sums[to] = (to,)
+                elif sums.setdefault(to, terms) != terms:  # a piece may take another way here
+                    raise Unshareable(_NO_SUM, node)
         elif node.op is TUPLE_GET:  # a float may have a flag beside it, for its class
-            sums.update([node] if leaves(node.type) else [])
-        elif node.op is MAKE_TUPLE and len(leaves(node.type)) == len(places) == 1:
-            sums.add(node)
-        elif node.op is HAS_TAG:
-            tags.add(node)
-        elif is_step and len(places) == 1 and serial.isdisjoint(others):
-            sums.add(node)
-            terms[node] = node.op, others[0]
-        elif is_choice or node.op is RETAG or (node.op is CAST and is_float(node.type)):
-            sums.add(node)
-        elif node.op not in OVERFLOW_TESTS:
+            sums.update({node: terms} if leaves(node.type) else {})
+        elif is_step and is_constant(others[0]):
+            sums[node] = terms
+        elif is_step and others[0] not in serial:
+            sums[node] = *terms, node.op, others[0]
+        elif node.op is SELECT and places == [1, 2] and others[0] not in serial:
+            sums[node] = (node,)
+        elif _is_conversion(node) or (
+            node.op is MAKE_TUPLE and len(leaves(node.type)) == len(places) == 1
+        ):
+            sums[node] = terms
+        elif node.op not in (HAS_TAG, STOP_GRADIENT, *OVERFLOW_TESTS):
             raise Unshareable(_NO_SUM, node)
     for node in trip.nodes:
         pairs = zip(node.args, receivers(node), strict=True) if node.op in BINDERS else ()
         if any((x in sums) != (to in sums) for x, to in pairs):
             raise Unshareable(_NO_SUM, node)
-        touches = any(not sums.isdisjoint((*step.args, *step.results)) for step in subtree(node))
-        if node.regions and node in serial and touches:
-            # Such as `sum` has, for a total that starts as the int 0.
-            arms = [[terms[n] for n in arm.walk() if n in terms] for arm in node.regions]
-            if node.op is not IF or node.args[0] not in tags or arms[0] != arms[1]:
-                raise Unshareable(_NO_SUM, node)
     if not {x for x in trip.carried if x in sums} <= {*totals}:
         raise Unshareable(_NO_SUM)
     return totals[0]
+
+
+def _is_conversion(node: Apply) -> bool:
+    return node.op is RETAG or (node.op is CAST and is_float(node.type))
+
+
+def _unconverted(term: Node, serial: set[Node]) -> Node:
+    """Each arm of a branch on the total's class has a conversion of its own."""
+    while term in serial and isinstance(term, Apply) and _is_conversion(term) and leaves(term.type):
+        term = term.args[0]
+    return term
 
 
 def _piece(slice_: SerialSlice, replay: SliceRun, total: Node) -> Graph:

@@ -32,23 +32,26 @@ def _eager_imports() -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """For work that cannot be left half done: Ctrl-C waits until its end, and no import does."""
-    with _eager_imports(), _without_interrupts():
+    """For work that cannot be left half done: Ctrl-C waits until its end, and no import does.
+
+    So do the other signals whose handlers tend to raise: those of a timeout and of a shutdown.
+    """
+    with _eager_imports(), _held(signal.SIGINT), _held(signal.SIGALRM), _held(signal.SIGTERM):
         yield
 
 
 @contextmanager
-def _without_interrupts() -> Iterator[None]:
-    handler = signal.getsignal(signal.SIGINT)
+def _held(number: int) -> Iterator[None]:
+    handler = signal.getsignal(number)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
     received: list[Any] = []
     try:
-        signal.signal(signal.SIGINT, lambda *details: received.append(details))
+        signal.signal(number, lambda *details: received.append(details))
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(number, handler)
         if received:
             handler(*received[0])
 

@@ -1,9 +1,11 @@
 """Code that is compiled in parts, on several threads, is the code that it was whole."""
 
 import math
+import signal
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,3 +88,27 @@ def test_a_first_call_compiles_nothing_that_an_install_has(tmp_path, monkeypatch
     monkeypatch.setenv("LETREC_CACHE_DIR", str(tmp_path / "cache"))
     for step in ("install", "call"):
         subprocess.run([sys.executable, "-c", PREBUILT, tmp_path / "prebuilt", step], check=True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGALRM, signal.SIGTERM])
+def test_a_signal_that_raises_waits_for_the_jobs_begun(number, monkeypatch):
+    def do(job, thread):
+        both.wait(10)
+        if thread:
+            time.sleep(0.02)
+            signal.pthread_kill(threading.main_thread().ident, number)
+            time.sleep(0.05)
+        ended.append(job)
+
+    def expire(*_):
+        raise TimeoutError
+
+    ended, both = [], threading.Barrier(2)
+    monkeypatch.setattr(crew, "threads", lambda: 2)
+    previous = signal.signal(number, expire)
+    try:
+        with pytest.raises(TimeoutError):
+            crew.side_by_side(do, range(2))
+    finally:
+        signal.signal(number, previous)
+    assert sorted(ended) == [0, 1]

@@ -1,5 +1,7 @@
 """A library function is inferred once, and a copy of its code is what inference would write."""
 
+import math
+
 import numpy as np
 import pytest
 from support import agrees
@@ -77,3 +79,16 @@ def test_a_copy_takes_a_small_part_of_the_steps(monkeypatch):
     counted, count_steps = [], program.Program.count_steps
     monkeypatch.setattr(program.Program, "count_steps", note)
     assert steps(11) < 3 * steps(1)
+
+
+def nans_in_copies(x):
+    return np.copysign(np.ones(2), math.nan), np.copysign(np.ones(2), -math.nan)
+
+
+def nans_that_meet(x):
+    return math.copysign(1.0, math.nan if x > 2 else -math.nan)
+
+
+@pytest.mark.parametrize("function", [nans_in_copies, nans_that_meet])
+def test_nans_of_two_signs_are_two_constants(function):
+    agrees(function, "interpret", (1.0,), (3.0,))

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from scripts import load
+from support import agrees
 
 import letrec
-from letrec.infer import program
+from letrec.infer import length, program
 
 
 def nests(x):
@@ -139,6 +140,23 @@ def test_a_function_past_the_stated_length_is_refused_unread(tmp_path):
     path.unlink()
     with pytest.raises(letrec.CompileError, match=r"too large.*60,000 lines"):
         letrec.jit(function)(1)
+
+
+def test_a_closure_counts_towards_the_stated_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(length, "MAX_LINES", 1_000)
+    body = "        x += k\n" * 1_100
+    (path := tmp_path / "long.py").write_text(f"def make(k):\n    def f(x):\n{body}    return f\n")
+    with pytest.raises(letrec.CompileError, match="too large"):
+        letrec.jit(load(path).make(1)).ir(1, stage="infer")
+
+
+def test_a_closure_adds_to_the_budget_of_steps(monkeypatch):
+    def scaled(x):
+        return k * x + k
+
+    k = 2
+    monkeypatch.setattr(program, "MAX_STEPS", 0)
+    agrees(scaled, "interpret", (3,))
 
 
 def test_a_program_past_the_stated_length_is_refused_early(tmp_path, steps):

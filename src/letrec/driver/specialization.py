@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from letrec.host.bindings import Binding
+from letrec.host.reflection import spelling
 from letrec.host.standins import finish_writes
 from letrec.host.wrappers import Request
 from letrec.native.target import Target
@@ -34,7 +35,7 @@ def same(a: Any, b: Any) -> bool:
         return a is b
     if type(a) is tuple:
         return len(a) == len(b) and all(map(same, a, b))
-    return isinstance(a, int | float | str | np.generic) and repr(a) == repr(b)
+    return isinstance(a, int | float | str | np.generic) and spelling(a) == spelling(b)
 
 
 def _same_items(a: dict[Any, Any], b: dict[Any, Any]) -> bool:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from functools import cache
 from inspect import CO_GENERATOR, Parameter, Signature
-from types import CellType, FunctionType, NoneType
+from types import FunctionType, NoneType
 from typing import Any
 
 from letrec import pipeline
@@ -42,10 +42,8 @@ def lower(function: FunctionType, resumable: frozenset[Position] = frozenset()) 
 
 def lower_closure(kind: PythonFunction, resumable: frozenset[Position]) -> Function:
     """The IR of all functions of one kind. Its first parameters take captures and defaults."""
-    code = kind.code
-    function = FunctionType(code, kind.globals, closure=tuple(CellType() for _ in code.co_freevars))
-    node, graph, home = _prepare(function, resumable)
-    outer = {name: graph.add_parameter(name=name) for name in code.co_freevars}
+    node, graph, home = _prepare(kind.blank(), resumable)
+    outer = {name: graph.add_parameter(name=name) for name in kind.code.co_freevars}
     given = {name: graph.add_parameter(name=name) for name in kind.defaults}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
     pipeline.run(pipeline.UNTYPED, graph)

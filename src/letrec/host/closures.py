@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -86,6 +86,11 @@ class PythonFunction:
     @classmethod
     def of(cls, function: FunctionType) -> "PythonFunction":
         return cls(function.__code__, function.__globals__, tuple(defaults_of(function)))
+
+    def blank(self) -> FunctionType:
+        """One of these functions, which has captured nothing yet."""
+        cells = tuple(CellType() for _ in self.code.co_freevars)
+        return FunctionType(self.code, self.globals, closure=cells)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PythonFunction) and self._identity == other._identity

@@ -170,6 +170,15 @@ def builtin_new(cls: type) -> Any:
     return next(maker for maker in makers if isinstance(maker, BuiltinFunctionType))
 
 
+def spelling(value: Any) -> str:
+    """A text that constants of one type share only if they are the same, to the sign of a NaN."""
+    if type(value) is tuple:
+        return f"({','.join(map(spelling, value))})"
+    text = repr(value)
+    is_nan = "nan" in text and isinstance(value, float | complex | np.inexact)
+    return f"{text}:{np.array(value).tobytes().hex()}" if is_nan else text
+
+
 def is_hashed_by_value(value: object) -> bool:
     return type(value).__hash__ not in (None, object.__hash__)
 

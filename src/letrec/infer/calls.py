@@ -404,7 +404,7 @@ class Engine(Expander):
                 value = MISSING
             if wanted and value is MISSING:
                 self.want(arg)
-            literals.append(None if value is MISSING else Literal(value, repr(value)))
+            literals.append(None if value is MISSING else Literal.of(value))
         self.count_steps()
         callee = self.program.specialize(
             body,

@@ -1,13 +1,14 @@
 """A library function is inferred once for each set of types, and copied to its other call sites.
 
 Most steps of inference leave no trace, so a copy costs a small part of them. Code is only kept if
-it would be the same anywhere. `Flow.particulars` counts the acts that tie it to its place.
+it would be the same anywhere. `particulars` counts the acts that tie it to its place.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from letrec.frontend.ops import Function
+from letrec.host.reflection import spelling
 from letrec.infer.classes import why_opaque
 from letrec.infer.float_errors import is_a_step_of_another
 from letrec.infer.lattice import heaps_in
@@ -49,7 +50,7 @@ def _describe(value: Node, operands: dict[Node, int], key: list[Hashable]) -> bo
         if isinstance(type_, Static):
             key.append(type_)
             return not (isinstance(value.value, Generator) or why_opaque(value.value))
-        key += type_, repr(value.value) if isinstance(type_, Scalar) else value.value
+        key += type_, spelling(value.value) if isinstance(type_, Scalar) else value.value
         return not isinstance(type_, Union)
     if type_ is STR or isinstance(type_, Union) or type_.breadth > _MOST_OPERANDS:
         return False
@@ -65,7 +66,7 @@ def _describe(value: Node, operands: dict[Node, int], key: list[Hashable]) -> bo
     elif isinstance(type_, Array) and type_.rank > 1:
         key.append(source.op.extent and source.op)  # a new array has no order of its own yet
     elif (whole := original(value)) is not value:
-        key.append((operands.setdefault(whole, len(operands)),))
+        key.append((whole.type, operands.setdefault(whole, len(operands))))
     while isinstance(source, Apply) and source.op is INVERT:
         source = source.args[0]
     return not (source.is_call(HAS_TAG) or generators_in(type_))

@@ -19,6 +19,7 @@ import numpy as np
 from letrec.errors import ROUTINE, CompileError, Unsupported
 from letrec.frontend.ops import Function, Local
 from letrec.host.failures import Part, Stop
+from letrec.host.reflection import spelling
 from letrec.infer.classes import why_opaque
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown
@@ -92,7 +93,8 @@ class Edge:
 
 def _same(a: Node, b: Node) -> bool:
     if isinstance(a, Constant) and isinstance(b, Constant):
-        return a.type is b.type and (isinstance(a.type, Static) or repr(a.value) == repr(b.value))
+        is_static = isinstance(a.type, Static)
+        return a.type is b.type and (is_static or spelling(a.value) == spelling(b.value))
     return a is b
 
 

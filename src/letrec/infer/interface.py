@@ -31,7 +31,7 @@ Named = dict[str, Node]
 Error = type[Exception]
 
 ESCAPING = ops.Intrinsic("raise")
-"""`(exception)`: see `Flow.escaping`."""
+"""`(exception)`: see `ControlFlow.escaping`."""
 CALL_OBJECT = ops.Intrinsic("call")
 """`(callee, args, keywords)`: a call of anything but a function."""
 

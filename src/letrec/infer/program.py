@@ -14,6 +14,7 @@ from letrec.frontend.ops import Function
 from letrec.host.bindings import Binding
 from letrec.host.closures import PythonFunction
 from letrec.host.progress import working_on
+from letrec.host.reflection import spelling
 from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
@@ -77,6 +78,10 @@ class Literal:
 
     value: Any = field(compare=False)
     text: str
+
+    @classmethod
+    def of(cls, value: Any) -> Literal:
+        return cls(value, spelling(value))
 
 
 @dataclass(frozen=True)
@@ -361,14 +366,18 @@ class Program:
                 if value := getattr(function, name):
                     self.guards[Binding(function, name)] = value
             self._lines.add(function)
-            self._functions[function] = made = lower(function, self.choices.users_resumable)
-            self._users_nodes += sum(1 for _ in made.walk())
+            self._add(function, lower(function, self.choices.users_resumable))
         return self._functions[function]
 
     def closure(self, definition: PythonFunction) -> Function:
         if definition not in self._functions:
-            self._functions[definition] = lower_closure(definition, self.choices.users_resumable)
+            self._lines.add(definition.blank())
+            self._add(definition, lower_closure(definition, self.choices.users_resumable))
         return self._functions[definition]
+
+    def _add(self, source: FunctionType | PythonFunction, lowered: Function) -> None:
+        self._functions[source] = lowered
+        self._users_nodes += sum(1 for _ in lowered.walk())
 
     def is_closure(self, body: Specializable) -> bool:
         """Whether it is the code of functions that are typed by what they capture."""

@@ -116,9 +116,7 @@ def _solve(
         wanted = {i: value for i, value in enumerate(args) if (root, i) in program.wanted}
         whole = {i: v for i, v in wanted.items() if not inputs.takes_apart(v, is_argument=True)}
         fixed = {i: value for i, value in whole.items() if is_literal(value)}
-        literals = tuple(
-            Literal(fixed[i], repr(fixed[i])) if i in fixed else None for i in range(len(args))
-        )
+        literals = tuple(Literal.of(fixed[i]) if i in fixed else None for i in range(len(args)))
         entry = program.specialize(root, types, literals, False, None, path, position)
         reached, stale = _callees_first(entry), False
         for specialization in reached:

@@ -5,6 +5,7 @@ any other: where Python may not write its own, each process would first compile 
 """
 
 import compileall
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,5 +20,7 @@ class Prebuilt(BuildHookInterface):
         if version == "editable":
             compileall.compile_dir(source, quiet=1)
         # A failure, as on a platform that letrec lacks, is for the first call to report.
-        subprocess.call([sys.executable, "-m", "letrec.driver.prebuilding"], cwd=source)
+        command = sys.executable, "-m", "letrec.driver.prebuilding"
+        # With a safe path, Python would look for letrec anywhere but in this source.
+        subprocess.call(command, cwd=source, env=os.environ | {"PYTHONSAFEPATH": ""})
         build_data["artifacts"].append("/src/letrec/native/jit/prebuilt/")

@@ -46,3 +46,10 @@ def test_a_table_has_no_slope_of_its_own(kind, tmp_path):
     f = function_of(tmp_path, kind, 200)
     slope = letrec.jit(letrec.grad(f), target="interpret")(0.5, 77)
     assert slope == pytest.approx((f(0.6, 77) - f(0.4, 77)) / 0.2)  # exact for a parabola
+
+
+def test_a_loop_is_unrolled_if_its_items_must_be_constants(tmp_path):
+    flags = tuple(k % 2 for k in range(130))
+    path = tmp_path / "flags.py"
+    path.write_text(f"def f(a):\n    return [a.sum(0, keepdims=k).ndim for k in {flags}]\n")
+    agrees(load(path).f, "interpret", (np.ones((2, 3)),))

@@ -23,6 +23,7 @@ from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import UNBOUND, Static, Tuple
 from letrec.library.python.iteration import iterate
+from letrec.primitives.tables import LOOK_UP
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
 
 _NOTHING = constant(None)
@@ -105,7 +106,7 @@ class Elaborator(Memory):
 
     def _iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
         type_, path, handler = iterable.type, self.path, self.handler
-        if isinstance(type_, Tuple) and type_.kind in (tuple, list) and self.is_table(iterable):
+        if self.is_table(iterable) and not self.is_among(self.program.wanted, LOOK_UP):
             items = self.unpack(iterable)
             self.iterate(self.call(range, len(items)), lambda i: consumer(self.look_up(items, i)))
         elif isinstance(type_, Tuple) and type_.kind in (tuple, list):

@@ -134,6 +134,8 @@ class Memory(ControlFlow, ABC):
             ):
                 bindings = {name: binding for binding, name in self.program.externals.items()}
                 self.program.wanted.add(bindings[value.attr])
+            elif value.is_call(LOOK_UP):
+                self.program.wanted.add(LOOK_UP)  # loops over tables are then unrolled
             elif value in self.fields_read:
                 self.program.wanted_fields.add(self.fields_read[value])
             elif isinstance(value, Apply) and (

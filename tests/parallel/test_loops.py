@@ -281,6 +281,29 @@ def test_small_work_wakes_no_worker():
     assert depths([3] * 10) == [depth(3)] * 10 and pieces_assisted() == before
 
 
+def test_a_hot_loop_with_few_trips_is_not_handed_over():
+    def iterate(matrix, x, most):
+        for _ in range(100):
+            y = np.empty(len(x))
+            if len(x) > most:
+                return x
+            for i in range(len(x)):
+                total = 0.0
+                for j in range(len(x)):
+                    total += matrix[i, j] * x[j]
+                y[i] = total
+            x = y
+        return x
+
+    few, many = (
+        letrec.jit(lambda m, x: iterate(m, x, 12)),
+        letrec.jit(lambda m, x: iterate(m, x, 99)),
+    )
+    args = np.eye(8), np.ones(8)
+    assert "runs in parallel" not in few.explain(*args)
+    assert "runs in parallel" in many.explain(*args)
+
+
 def test_callers_in_many_threads():
     letrec.threads(3)
     with ThreadPoolExecutor(4) as pool:

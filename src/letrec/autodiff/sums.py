@@ -88,7 +88,7 @@ def _constants(slice_: SerialSlice) -> Callable[[Node], bool]:
 
 
 def _the_sum(slice_: SerialSlice, replay: SliceRun) -> Node:
-    """The one float with a derivative that goes round. Whatever it holds, it gets the same terms."""
+    """The one float with a derivative that goes round. Its terms do not depend on it."""
     trip, serial, is_constant = slice_.trip, slice_.serial, _constants(slice_)
     totals = [x for x in trip.carried if not is_constant(x)]
     passed = (leaf for x in (*trip.carried, *replay.handed) for leaf in leaves(x.type).values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from letrec.analysis.loops import CountedLoop
 from letrec.ir.control import BRIEF, CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
@@ -9,8 +10,8 @@ from letrec.parallel.trips import SharedTrip, around
 from letrec.primitives.failure import CHECK
 from letrec.primitives.parallel import PARALLEL
 
-_TRIPS, _FEW_TRIPS = 16, 2
-"""What an inner loop is taken to make."""
+_TRIPS, _FEW_TRIPS, _MOST_TRIPS = 16, 2, 64
+"""What an inner loop is taken to make. One with a large bound may well leave early."""
 _RECURSION, _WHOLE_ARRAYS, _OBJECT, _ELEMENTARY = 600, 100, 12, 16
 HANDING_OVER = 6
 
@@ -19,9 +20,10 @@ class Costs:
     def __init__(self, trips: int = _TRIPS) -> None:
         self._trips = trips
         self._functions: dict[Graph, float] = {}
+        self._loops: dict[Apply, int] = {}
 
     def of(self, nodes: Iterable[Apply], trip: SharedTrip | None = None) -> float:
-        return sum(self._own(node) * frequency(node, trip, self._trips) for node in nodes)
+        return sum(self._own(node) * self.frequency(node, trip) for node in nodes)
 
     def _own(self, node: Apply) -> float:
         op = node.op
@@ -36,13 +38,19 @@ class Costs:
             return _ELEMENTARY
         return 0 if op.terminates or op is CHECK else 1
 
+    def frequency(self, value: Node, trip: SharedTrip | None) -> float:
+        """How often it is worked out in a trip, or in a call of its function."""
+        owner, times = value.graph.owner if value.graph else None, 1.0
+        for node in (owner, *around(owner)) if owner else ():
+            if trip and node is trip.loop:
+                break
+            if node.op is LOOP:
+                times *= self._trips_of(node)
+        return times
 
-def frequency(value: Node, trip: SharedTrip | None, trips: int = _TRIPS) -> float:
-    """How often it is worked out in a trip, or in a call of its function."""
-    owner, times = value.graph.owner if value.graph else None, 1.0
-    for node in (owner, *around(owner)) if owner else ():
-        if trip and node is trip.loop:
-            break
-        if node.op is LOOP:
-            times *= _FEW_TRIPS if node.attr is BRIEF else trips
-    return times
+    def _trips_of(self, loop: Apply) -> int:
+        if loop not in self._loops:
+            guess = _FEW_TRIPS if loop.attr is BRIEF else self._trips
+            known = counted.most_trips if (counted := CountedLoop.of(loop)) else None
+            self._loops[loop] = guess if known is None else min(known, _MOST_TRIPS)
+        return self._loops[loop]

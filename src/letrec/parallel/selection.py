@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 
 from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.analysis.ranges import Ranges
 from letrec.analysis.repetition import repeated_nodes
 from letrec.analysis.type_properties import heaps_within
 from letrec.ir.components import reachable
@@ -13,7 +14,7 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, mentioned, producer
 from letrec.ir.types import Array, Heap
 from letrec.parallel import has_work
-from letrec.parallel.costs import HANDING_OVER, Costs, frequency
+from letrec.parallel.costs import HANDING_OVER, Costs
 from letrec.parallel.memory import TripMemory
 from letrec.parallel.outlining import outline
 from letrec.parallel.preparation import hoist_written_fields, merge_limits
@@ -25,6 +26,8 @@ from letrec.primitives.parallel import PARALLEL
 from letrec.transforms.simplify import simplify
 
 _LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
+_FEW_TRIPS, _LEAST_IF_FEW = 16, 500
+"""So few trips of a loop that is run again and again must cost this much, to repay a call."""
 
 
 def parallelize_loops(entry: Graph) -> dict[Apply, str]:
@@ -41,6 +44,7 @@ class Selection:
     def __init__(self, entry: Graph) -> None:
         self.entry, self.costs = entry, Costs()
         self.verdicts: dict[Apply, str] = {}
+        self._ranges: dict[Graph, Ranges] = {}
 
     @cached_property
     def _repeated(self) -> set[Apply]:
@@ -87,6 +91,14 @@ class Selection:
     def _least_cost(self, trip: SharedTrip) -> int:
         return _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
 
+    def _has_few_trips(self, trip: SharedTrip) -> bool:
+        """Whether the tests on the way to it show so."""
+        if trip.home not in self._ranges:
+            self._ranges[trip.home] = Ranges(trip.home)
+        ranges, counted = self._ranges[trip.home], trip.counted
+        spare = ranges.form(counted.start) + _FEW_TRIPS - ranges.form(counted.limit)
+        return ranges.proves(spare, counted.branch)
+
     def retract(self, loop: Apply, reason: str) -> None:
         self.verdicts[loop] = f"not parallel: {reason}"
 
@@ -106,8 +118,10 @@ class Selection:
         replay = SliceRun(slice_)
         _require_steady_head(replay, memory)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
+        if trip.loop in self._repeated and shared < _LEAST_IF_FEW and self._has_few_trips(trip):
+            raise Unshareable("it is short")
         waiting = self.costs.of(slice_.nodes, trip)
-        added = HANDING_OVER * sum(frequency(value, trip) for value in replay.handed)
+        added = HANDING_OVER * sum(self.costs.frequency(value, trip) for value in replay.handed)
         if shared < max(self._least_cost(trip), 4 * waiting, _LEAST_RATIO * added):
             heaviest = max(slice_.nodes, key=lambda n: self.costs.of([n], trip), default=None)
             raise Unshareable("too much of a trip has to keep its order", heaviest)

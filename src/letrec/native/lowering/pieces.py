@@ -12,17 +12,36 @@ from letrec.native.assembly import I64, PTR, Code, Field, Value
 from letrec.native.layout import Words, load, room_for, store, word_places
 from letrec.native.lowering.objects import new_empty_list
 from letrec.native.lowering.unit import Unit
-from letrec.native.runtime import pieces
+from letrec.native.runtime import heap, pieces
+from letrec.native.runtime import structures as s
 from letrec.primitives.parallel import grain_of
 
+_Call = Callable[[Code, Words, Value], Words]
 
-def run_pieces(
-    f: Code,
-    unit: Unit,
-    node: Apply,
-    call: Callable[[Code, Words, Value], Words],
-    operands: list[Words],
-) -> Words:
+
+def run_pieces(f: Code, unit: Unit, node: Apply, call: _Call, operands: list[Words]) -> Words:
+    (start,), (stop,), *_, (fixed,) = operands
+    piece, name = callee(node), unit.module.unique("task")
+    assert piece
+    unit.module.add(
+        f"@{name}.site = internal global [{pieces.SITE_SIZE} x i8] zeroinitializer, align 8"
+    )
+    site, reached = Value(f, PTR, f"@{name}.site"), f.variable(I64, stop)
+    lists = [new_empty_list(f, unit, r.type) for r in node.results if isinstance(r.type, List)]
+    with f.either(fixed.eq(0) & pieces.is_quick(site, stop - start)) as otherwise:
+        with pieces.while_quick(site):
+            passed = chain.from_iterable(operands[: len(piece.parameters)])
+            made = call(f, list(passed), f.value(PTR, 0))
+        for items in lists:
+            heap.append(f, items, 8)[s.POINTER] = made[0]
+        otherwise()
+        reached.value = pieces.run_pieces(f, _job(f, unit, node, call, operands, name, lists))
+    return [reached.value, *lists]
+
+
+def _job(
+    f: Code, unit: Unit, node: Apply, call: _Call, operands: list[Words], name: str, lists: Words
+) -> Value:
     (start,), (stop,), *rest, (fixed,) = operands
     piece, words = callee(node), list(chain.from_iterable(rest))
     assert piece
@@ -33,12 +52,8 @@ def run_pieces(
     task = Code(unit.module, (PTR, I64, I64))
     args = [*task.parameters[1:], *load(task.parameters[0], places[:passed])]
     task.ret(*(call(task, args, task.value(PTR, 0)) or [task.value(PTR, 0)]))
-    unit.module.define(name := unit.module.unique("task"), f"internal {PTR}", task)
-    unit.module.add(
-        f"@{name}.site = internal global [{pieces.SITE_SIZE} x i8] zeroinitializer, align 8"
-    )
+    unit.module.define(name, f"internal {PTR}", task)
 
-    lists = [new_empty_list(f, unit, r.type) for r in node.results if isinstance(r.type, List)]
     firsts = [0, *accumulate(room_for(word.type for word in own) // 8 for own in rest)]
     table = [*_entries(node, firsts)]
     head = len(table), bool(unit.sharing.written or unit.lent)
@@ -51,7 +66,7 @@ def run_pieces(
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
     for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):
         job[Field(8 * index, word.type)] = word
-    return [pieces.run_pieces(f, job), *lists]
+    return job
 
 
 def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:

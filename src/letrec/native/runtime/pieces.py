@@ -10,6 +10,7 @@ comes back for the next.
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count as numbers
 
 from letrec.native import libc
@@ -316,20 +317,30 @@ def run_wave(f: Code, job: Value) -> None:
 @shared(I64, PTR, part="pieces")
 def run_pieces(f: Code, job: Value) -> None:
     """Makes some of the trips, or all, and gives where it has stopped."""
-    trips, polls, quick = job[_STOP] - job[_START], f.context[s.POLLS], job[_SITE] + _QUICK
     is_outermost = f.context[s.JOB].eq(0)
     may_share = job[_MAY_SHARE].ne(0) & is_outermost & (setting(f, "threads") > 1)
     with f.when(is_resting := may_share & (atomics.read(job[_SITE] + _REST) > 0)):
         atomics.update("sub", job[_SITE] + _REST, 1)
     may_share &= ~is_resting
-    is_quick = trips <= atomics.read(quick)
-    with f.when(job[_FIXED].eq(0) & (is_quick | ~may_share & job[_RESULTS].eq(0))):
-        _keep(job, _run(job, job[_START], job[_STOP]))
-        with f.when(is_quick & f.context[s.POLLS].ne(polls)):
-            atomics.write(quick, 0)
+    with f.when(job[_FIXED].eq(0) & ~may_share & job[_RESULTS].eq(0)):
+        _run(job, job[_START], job[_STOP])
         f.ret(job[_STOP])
     job[_MAY_SHARE] = may_share.convert("zext", I64)
     run_wave(f, job)
     with f.when(job[_REACHED].eq(job[_STOP]) & (_clock(f) - job[_BEGAN] < _QUICK_NS)):
-        atomics.write(quick, trips)
+        atomics.write(job[_SITE] + _QUICK, job[_STOP] - job[_START])
     f.ret(job[_REACHED])
+
+
+def is_quick(site: Value, trips: Value) -> Value:
+    """Whether to make the trips at once, with no job."""
+    return trips <= atomics.read(site + _QUICK)
+
+
+@contextmanager
+def while_quick(site: Value) -> Iterator[None]:
+    """A poll shows that the trips have grown long."""
+    f, polls = site.code, site.code.context[s.POLLS]
+    yield
+    with f.when(f.context[s.POLLS].ne(polls)):
+        atomics.write(site + _QUICK, 0)

@@ -80,14 +80,55 @@ texts, generate = [], linker._generate
 linker._generate = lambda *args: texts.append(args[1]) or generate(*args)
 assert letrec.jit(np.matmul)(np.eye(12), np.ones((12, 12))).sum() == 144
 assert ["@letrec.entry" in text for text in texts] == [True]
+
+def shifted(x):
+    y = np.zeros((len(x) + 1, x.shape[1]))
+    y[1:] = x
+    return y
+
+x = np.random.default_rng(0).normal(size=(30, 40))
+assert (letrec.jit(shifted)(x) == shifted(x)).all()
+assert ["@letrec.entry" in text for text in texts] == [True, True]
+assert "@kernel." in texts[1]
 """
 
 
 @pytest.mark.slow
 def test_a_first_call_compiles_nothing_that_an_install_has(tmp_path, monkeypatch):
     monkeypatch.setenv("LETREC_CACHE_DIR", str(tmp_path / "cache"))
+    (script := tmp_path / "script.py").write_text(PREBUILT)
     for step in ("install", "call"):
-        subprocess.run([sys.executable, "-c", PREBUILT, tmp_path / "prebuilt", step], check=True)
+        subprocess.run([sys.executable, script, tmp_path / "prebuilt", step], check=True)
+
+
+MODULE = """\
+define dso_local void @one() {
+  call void @letrec.far()
+  ret void
+}
+
+define dso_local void @two() {
+  call void @letrec.far()
+  call void @one()
+  ret void
+}
+
+define internal void @letrec.far() noinline {
+  ret void
+}
+
+attributes #0 = { nounwind }"""
+
+
+@pytest.mark.parametrize("names", ["", "one", "two", "letrec.far", "one two letrec.far"])
+def test_parts_link_whichever_functions_were_compiled_singly(names):
+    module = parts.Parts(MODULE, shares_routines=True)
+    singly = dict(zip(["one", "two", "letrec.far"], module.singly(), strict=True))
+    ready = {singly[name] for name in names.split()}
+    texts = module.cut(ready.__contains__)
+    assert ready <= set(texts) and "".join(texts).count("define") == 3
+    code = linker._assemble(letrec.Target(), [(text, False) for text in texts])
+    assert all(linker.Library(code, {}, ["one", "two"]).addresses.values())
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGALRM, signal.SIGTERM])

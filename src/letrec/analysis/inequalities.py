@@ -17,9 +17,12 @@ _MOST_FACTS = 16
 """How many of the latest facts about an unknown are looked at."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Affine:
-    """A constant plus multiples of unknowns, which go by their numbers."""
+    """A constant plus multiples of unknowns, which go by their numbers.
+
+    None is ever changed. It is not frozen because that makes one three times as slow to build.
+    """
 
     constant: int
     terms: dict[int, int] = field(default_factory=dict)
@@ -55,7 +58,9 @@ class Affine:
         return None
 
     def substituted(self, x: int, value: Affine) -> Affine:
-        return self.plus(value - Affine(0, {x: 1}), self.terms.get(x, 0))
+        rest = dict(self.terms)
+        factor = rest.pop(x, 0)
+        return Affine(self.constant, rest).plus(value, factor)
 
 
 @dataclass

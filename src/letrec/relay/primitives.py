@@ -5,7 +5,7 @@ which inference writes the same thing in typed IR. A rule gets the node's attrib
 """
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -105,8 +105,9 @@ class Computing(Wrapper):
 
 
 def _write_operator(e: Caller, computing: Computing, *args: Node) -> Node:
-    if computing.operation.is_large:
-        return e.call_specialization(computing, args)
+    if (use := computing.operation).is_large:
+        shared = Computing(replace(use, constants=use.constants[use.passed :], passed=0))
+        return e.call_specialization(shared, [*args, *map(e.lift, use.constants[: use.passed])])
     return computing.write(e, list(args))
 
 

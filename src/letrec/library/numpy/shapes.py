@@ -107,7 +107,7 @@ def rank_of(a: ArrayLike) -> int:
 def size(a: ArrayLike, axis: Axis = None) -> Any:
     shape = shape_of(a)
     if axis is None:
-        return math.prod(shape)
+        return int(np.int64(math.prod(shape)))  # it fits, so no formula need be wider for it
     return math.prod(each(shape.__getitem__, some_axes(axis, len(shape))))
 
 

@@ -43,7 +43,7 @@ def _windows(image: Any, window: Any, strides: Any, dilation: Any) -> Any:
 
 
 def conv(
-    x: Any, w: Any, orders: Any, sliding: Any, groups: int, by_multiplier: bool, dtype: Any
+    x: Any, w: Any, sliding: Any, orders: Any, groups: int, by_multiplier: bool, dtype: Any
 ) -> Any:
     """One matrix product for each image and group, against the image's windows as columns."""
     image, kernel = np.transpose(cast(x, dtype), orders[0]), np.transpose(cast(w, dtype), orders[2])

@@ -29,7 +29,7 @@ def stock_kernels(target: Target) -> str:
     """The text of a module that has them all."""
     layouts = Layouts(set(), set(), frozenset())
     unit = Unit(target, layouts, Sharing(), set(), {}, False, None, set(), set(), frozenset())
-    for dtype, rank in product(("float64", "float32"), (1, 2)):
+    for dtype, rank in product(("float64", "float32"), (1, 2, 3, 4)):
         for node in _kernels(np.dtype(dtype), rank).body:
             if node.op in (KERNEL, UPDATE):
                 types = [arg.type for arg in node.args]
@@ -55,9 +55,18 @@ def _kernels(dtype: np.dtype[np.floating], rank: int) -> Graph:
     ) -> None:
         emit_kernel(b, extents, [input_], sinks, body or (lambda x: [x] * len(sinks)), into)
 
-    for input_ in (source, number, zero):
+    def fill(value: Node) -> None:
+        emit_kernel(b, extents, [], [Fresh()], lambda: [value])
+        emit_kernel(b, extents, [], [_STORE], lambda: [value], [whole])
+
+    fill(zero)
+    fill(constant(1, number.type))
+    for input_ in (source, number):
         emit(input_, [Fresh()])
         emit(input_, [_STORE], whole)
+    if rank > 2:
+        emit(source, [_ADD], whole)
+        return graph
     for input_, target in product((source, number), targets):
         emit(input_, [_ADD], target)
     for first, second in product(targets[:2], targets):

@@ -30,6 +30,13 @@ Plan = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
+class Passed:
+    """In a plan, ahead of the other constants: one in which uses that share code may differ."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
 class OperatorUse:
     """One use of an operator. If it `is_large`, equal uses share their compiled code."""
 
@@ -37,6 +44,8 @@ class OperatorUse:
     function: Callable[..., Any]
     constants: tuple[Any, ...]
     is_large: bool
+    passed: int = 0
+    """How many of the first constants are arguments of that code, and need not be equal."""
 
 
 class Operator:
@@ -52,7 +61,9 @@ class Operator:
             result, function, *constants = self._rule(*operands, **attributes)
         except Breach as error:
             raise Breach(f"{self.name}({', '.join(map(str, types))}): {error}") from None
-        return result, OperatorUse(self.name, function, tuple(constants), self._is_large)
+        values = tuple(each.value if isinstance(each, Passed) else each for each in constants)
+        passed = sum(isinstance(each, Passed) for each in constants)
+        return result, OperatorUse(self.name, function, values, self._is_large, passed)
 
 
 OPERATORS: dict[str, Operator] = {}

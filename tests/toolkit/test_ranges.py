@@ -155,6 +155,6 @@ def neighbours(a):
 
 @pytest.mark.parametrize("function", [stencil, triangle, neighbours])
 def test_loops_that_stay_in_bounds_lose_their_checks(function):
-    before, after = (letrec.jit(function).ir(np.ones((3, 3)), stage=s) for s in ("batch", "ranges"))
+    before, after = (letrec.jit(function).ir(np.eye(12), stage=s) for s in ("batch", "ranges"))
     assert "IndexError" in before
     assert [word for word in ("IndexError", "OverflowError", "select") if word in after] == []

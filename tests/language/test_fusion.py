@@ -1,5 +1,6 @@
 """Fused array code against NumPy, and how many loops it becomes."""
 
+import ctypes
 import mmap
 
 import numpy as np
@@ -319,6 +320,21 @@ def test_slices_with_a_small_step(dtype):
     wide = np.tile(np.round(A * 8), 11).astype(dtype)
     rows = wide, wide[:, :35], wide[:, :5], wide[:, ::-1], wide[:, ::2], wide.T, wide[:, :2]
     agrees(wavelet, "native", *((a,) for a in rows))
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_a_slice_with_a_step_reads_nothing_past_its_last_element(step):
+    memory = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+    page = np.frombuffer(memory, count=mmap.PAGESIZE // 8)
+    page[:] = np.arange(len(page))
+    guard = ctypes.c_void_p(page.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+
+    def doubled(x):
+        return x[::2] * 2 if step == 2 else x[::3] * 2 if step == 3 else x[::4] * 2
+
+    x = page[-63 * step - 1 :]
+    assert_same(letrec.jit(doubled)(x), doubled(x))
 
 
 def test_any_and_all_find_one_element_anywhere():

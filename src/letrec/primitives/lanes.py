@@ -34,6 +34,11 @@ class LaneSteps(NamedTuple):
         return ", ".join(map(str, self.axes)) + ", dense" * self.is_dense
 
 
+def is_small_step(step: int, dtype: np.dtype[Any]) -> bool:
+    """Whether elements so far apart are best loaded as whole vectors, and then shuffled."""
+    return 1 < step <= 4 and dtype.itemsize >= 4
+
+
 _NUMBERS = Roles(Role.VALUE, ...)
 
 

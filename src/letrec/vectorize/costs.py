@@ -10,6 +10,7 @@ from letrec.ir.types import Scalar
 from letrec.primitives import scalar as op
 from letrec.primitives.array import LOAD, STORE, indices_of
 from letrec.primitives.failure import CHECK
+from letrec.primitives.lanes import is_small_step
 from letrec.vectorize.divergence import Divergence
 from letrec.vectorize.forwarding import Rereads
 
@@ -140,8 +141,13 @@ def vector_cost(graph: Graph, divergence: Divergence) -> float:
             total += _ACCESS + _ONE_BY_ONE * isinstance(node.type, Scalar)
         elif node.op in (LOAD, STORE) and not divergence.is_uniform(node):
             *others, last = map(divergence.step, indices_of(node))
-            is_dense = last in (1, -1) and all(step == 0 for step in others)
-            total += _ACCESS / _GAIN if is_dense or divergence.is_repeated(node) else _ONE_BY_ONE
+            step = last if all(step == 0 for step in others) else None
+            if step in (1, -1) or divergence.is_repeated(node):
+                total += _ACCESS / _GAIN
+            elif step and node.op is LOAD and is_small_step(step, node.type.dtype):  # type: ignore[attr-defined]
+                total += step * _ACCESS / _GAIN
+            else:
+                total += _ONE_BY_ONE
         elif _goes_one_by_one(node) and not divergence.is_uniform(node):
             total += cost_of(node) + _ONE_BY_ONE
         else:

@@ -26,12 +26,13 @@ from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.operands import Interface, last_step
 from letrec.native.lowering.reductions import Accumulator
-from letrec.native.lowering.streams import Stream, is_spaced
+from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink, neutral
+from letrec.primitives.lanes import is_small_step
 from letrec.primitives.scalar import ADD
 from letrec.transforms.fusion.definitions import arrays_read, is_reread
 from letrec.transforms.ownership import RELEASE
@@ -126,7 +127,7 @@ class _Writer:
                 spans, is_full = _spans(self.node, arg), not is_reread(arg, self.node)
                 dtype = operand.dtype(is_input := operand in self.interface.inputs)
                 step = last_step(arg) if is_input and dtype.kind in "fiu" else 1
-                step = step if step == -1 or is_spaced(step, dtype, self.unit) else 1
+                step = step if step == -1 or is_small_step(step, dtype) else 1
                 spacing = next(words) if operand.is_columns else None
                 operands.append(Stream(dtype, data, strides, spans, is_full, spacing, step))
             else:

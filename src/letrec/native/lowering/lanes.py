@@ -1,12 +1,12 @@
 """Vectors outside kernels."""
 
-from letrec.ir.nodes import Apply
+from letrec.ir.nodes import Apply, Constant
 from letrec.ir.types import Scalar
 from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, Value, local, vector
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.arrays import View
-from letrec.native.lowering.streams import is_spaced, load_spaced
+from letrec.native.lowering.streams import BYTES_AHEAD, load_spaced, prefetch
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import lanes as ops
 from letrec.primitives.scalar import SELECT
@@ -125,11 +125,13 @@ class _Access:
 def load(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     at = _Access(node, *operands)
     done = f.label([at.type])
-    if is_spaced(at.spacing, at.dtype, unit):
-        with f.when(at.step.eq(at.spacing * at.dtype.itemsize)):
-            f.jump(done, [load_spaced(at.first, at.dtype, at.spacing, at.mask)])
+    if ops.is_small_step(at.spacing, at.dtype):
+        with f.when(at.is_full & at.step.eq(at.spacing * at.dtype.itemsize)):
+            f.jump(done, [load_spaced(at.first, at.dtype, at.spacing, at.lanes)])
     else:
         with f.when(at.is_adjacent):
+            if not isinstance(node.args[1], Constant):
+                prefetch(at.lowest + at.direction * BYTES_AHEAD)
             found = at.lowest.load_masked(at.type, at.in_memory_order(at.mask))
             f.jump(done, [at.in_memory_order(found)])
     if not at.direction:

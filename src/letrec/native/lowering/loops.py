@@ -25,7 +25,7 @@ from letrec.native.lowering.arrays import load_element, store_element
 from letrec.native.lowering.bodies import KernelBody
 from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, needs_blocks
-from letrec.native.lowering.streams import Stream, is_count
+from letrec.native.lowering.streams import Stream, is_count, prefetch
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
 from letrec.primitives.scalar import ADD, MAXIMUM
@@ -42,6 +42,7 @@ _MOST_LANES, _MOST_LANES_IN_A_ROW, _SHORT_ROW = 32, 16, 8
 _SHORT_MASKED_ROW, _FEW_ROWS = 5, 12
 """A masked vector beats columns from this length of a reduced row, or with so few rows."""
 _COST_OF_A_GATHER, _FEW_VECTORS = 8, 8
+_ROWS_AHEAD = 32
 _TOTALS = 4
 """Shared by the reductions of a kernel, or they would not fit in the registers."""
 
@@ -173,13 +174,16 @@ class _Loops:
                 nest = nest.at(loops.enter_context(f.range(0, extent)))
             top, bottom = loops.enter_context(_pieces(start, height, start.like(_TILE)))
             with f.range(top, bottom) as index:
-                row = nest.at(index)
+                row, ahead = nest.at(index), nest.at(index + _ROWS_AHEAD).inputs
+                later = [x for x in ahead if isinstance(x, Stream) and x.is_full]
                 with self._totals_of_a_row(row.outputs) as outputs:
                     inputs, wide = (
                         self._adjacent(row.inputs, start, length),
                         self._widened(outputs, 1),
                     )
                     with f.range(start, length, self.lanes) as at:
+                        for x in later:
+                            prefetch(x.at(at).data)
                         mask = (at + self.lanes < length).select(tail.like(True), tail)
                         self._step(at, self.lanes, inputs, wide, mask)
                     self._absorb(outputs, wide)

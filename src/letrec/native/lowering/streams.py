@@ -12,17 +12,15 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Operand, Value, local, vector
-from letrec.native.jit import linker
+from letrec.native.assembly import I8, I32, I64, PTR, VOID, Code, Operand, Value, local, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
-from letrec.native.lowering.unit import Unit
 
 _LEAST_MASKED = 4
 """AVX2 has masked loads and stores for no smaller elements."""
 _CACHE_LINE = 64
-_MOST_STEP = 4
+BYTES_AHEAD = 4096
 
 
 def exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
@@ -116,8 +114,7 @@ class Stream:
             gather = _gather(self.part, lanes)
             return [gather(f, place, self.strides[0], which) for place in self.places(address)]
         if self.step > 1 and lanes > 1:
-            every = f.value(vector(I1, lanes), True)
-            return [load_spaced(address, self.part, self.step, every if which is None else which)]
+            return [load_spaced(address, self.part, self.step, lanes, which)]
         if self.step == -1 and lanes > 1:
             lowest, mask = address + (1 - lanes) * self.part.itemsize, which
             return [
@@ -149,18 +146,26 @@ class Stream:
             _put(place, self.part, value, op, which)
 
 
-def is_spaced(step: int, dtype: np.dtype[Any], unit: Unit) -> bool:
-    """Whether `load_spaced` beats separate loads. Vectors of 16 bytes have no masks."""
-    has_masks = dtype.itemsize >= _LEAST_MASKED and linker.vector_bytes(unit.target) > 16
-    return 1 < step <= _MOST_STEP and has_masks
+def prefetch(address: Value) -> None:
+    """It cannot fault. AMD's processors do not fetch ahead of masked loads by themselves."""
+    for_reading = (address.code.value(I32, n) for n in (0, 3, 1))
+    address.code.call(VOID, "@llvm.prefetch.p0", [address, *for_reading])
 
 
-def load_spaced(address: Value, dtype: np.dtype[Any], step: int, mask: Value) -> Value:
-    """Elements that lie `step` apart. Those between them are not touched."""
-    width = step * mask.lanes
-    order = [mask.lanes if at % step else at // step for at in range(width)]
-    every = _get(address, dtype, width, mask.shuffle(mask.like(False), order))
-    return every.shuffle(every, range(0, width, step))
+def load_spaced(
+    address: Value, dtype: np.dtype[Any], step: int, lanes: int, mask: Value | None = None
+) -> Value:
+    """Elements that lie `step` apart. Nothing beyond the last of them is read."""
+    places = range(0, step * lanes, step)
+    if mask is not None:
+        order = [lanes if at % step else at // step for at in range(step * lanes)]
+        every = _get(address, dtype, step * lanes, mask.shuffle(mask.like(False), order))
+        return every.shuffle(every, places)
+    for offset in range(0, step * lanes * dtype.itemsize, _CACHE_LINE):
+        prefetch(address + (BYTES_AHEAD + offset))
+    half, shift = step * lanes // 2, step - 1
+    low, high = (_get(address + at * dtype.itemsize, dtype, half, None) for at in (0, half - shift))
+    return low.shuffle(high, [at if at < half else at + shift for at in places])
 
 
 def _room(f: Code, size: int) -> Value:

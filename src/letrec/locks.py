@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -54,6 +55,12 @@ def _held(number: int) -> Iterator[None]:
         signal.signal(number, handler)
         if received:
             handler(*received[0])
+
+
+def is_from_signal(error: BaseException) -> bool:
+    """Whether the handler of a signal has raised it."""
+    codes = [getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _take() -> None:

@@ -153,3 +153,19 @@ def test_a_signal_that_raises_waits_for_the_jobs_begun(number, monkeypatch):
     finally:
         signal.signal(number, previous)
     assert sorted(ended) == [0, 1]
+
+
+def test_a_timeout_during_a_compilation_arrives_as_itself(monkeypatch):
+    def expire(*_):
+        raise TimeoutError
+
+    compiled, previous = letrec.jit(lambda x: x + 1), signal.signal(signal.SIGALRM, expire)
+    monkeypatch.setenv("LETREC_CACHE_MB", "0")
+    try:
+        with monkeypatch.context() as patch, pytest.raises(TimeoutError):
+            patch.setattr(linker, "working_on", lambda _: signal.raise_signal(signal.SIGALRM))
+            patch.setattr(crew, "threads", lambda: 1)
+            compiled(1)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert compiled(1) == 2

@@ -19,7 +19,7 @@ from letrec.host.entry import Mismatch, TapeOverflow
 from letrec.host.progress import showing_progress
 from letrec.host.snapshots import thawed
 from letrec.host.wrappers import position_of
-from letrec.locks import compiling, log, uninterrupted
+from letrec.locks import compiling, is_from_signal, log, uninterrupted
 
 if TYPE_CHECKING:
     from letrec.native.python.call_table import Row
@@ -82,6 +82,8 @@ def _as_the_user_sees(
         earlier = earlier.__context__
     if earlier is not None and earlier is not handled:
         return earlier  # Ctrl-C, after which a pass could not tidy up what is dropped anyway
+    if is_from_signal(error):
+        return error
     if isinstance(error, CompileError):
         # A new exception, so that its traceback holds none of the compiler's frames.
         return CompileError(error.message, error.position or position, error.hint, error.callers)

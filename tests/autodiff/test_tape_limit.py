@@ -130,3 +130,19 @@ def test_the_setting():
     assert letrec.tape_limit(5) == 2**30 and letrec.tape_limit() == 5
     with pytest.raises(ValueError, match="in bytes"):
         letrec.tape_limit(0)
+
+
+def test_with_effects_only_loops_that_can_tape_much_are_ready_for_segments():
+    def f(x, n, log):
+        log.append(n)
+        weights = [x] * n
+        for i in range(5):
+            weights[i] *= x
+        for _ in range(n):
+            x = x * 0.5 + weights[0]
+        return x
+
+    text = letrec.grad(f).explain(0.3, 8, [0])
+    assert text.count("runs in segments") == 1
+    assert "for _ in range(n)" in text.partition("runs in segments")[0].rpartition("\n\n")[2]
+    assert letrec.grad(f)(0.3, 8, [0]) == pytest.approx(0.5**8 + 0.6 * (2 - 0.5**7))

@@ -20,4 +20,9 @@ def test_a_narrow_resnet_18_in_machine_code():
 
 def test_convolutions_that_slide_differently_share_their_code():
     module, image, _ = resnet(side=40, width=4, classes=10)
-    assert len(re.findall(r"^def \S*conv2d", letrec.jit(module["main"]).ir(image, stage="infer"), re.M)) == 1
+    assert (
+        len(
+            re.findall(r"^def \S*conv2d", letrec.jit(module["main"]).ir(image, stage="infer"), re.M)
+        )
+        == 1
+    )

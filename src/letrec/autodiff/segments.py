@@ -13,18 +13,23 @@ from collections.abc import Iterator, Sequence
 
 from letrec.analysis.aliases import Aliases
 from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import jumps_out
 from letrec.analysis.type_properties import contents
+from letrec.autodiff.leaves import is_float
 from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
 from letrec.ir.control import (
+    BLOCK,
     BRIEF,
     CALL,
     EXIT,
+    IF,
     LOOP,
     REPEAT,
+    RETURN,
     UNREACHABLE,
     callee,
     holds_strips,
@@ -33,16 +38,41 @@ from letrec.ir.control import (
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions, subtree
 from letrec.ir.types import INT, NONE, Handle, Tuple
-from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
+from letrec.primitives.array import EXTENT, LOAD, STORE
 from letrec.primitives.derivative import GRADIENT
+from letrec.primitives.failure import CHECK
+from letrec.primitives.heap import (
+    APPEND,
+    GET_FIELD,
+    GET_ITEM,
+    LENGTH,
+    NEW_LIST,
+    SET_FIELD,
+    SET_ITEM,
+    TRY_EXTEND,
+)
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.idioms import items
 from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
 from letrec.primitives.replay import CHECKPOINT
-from letrec.primitives.scalar import ADD, AND, EQUAL, GREATER, MULTIPLY, SELECT, SUBTRACT
+from letrec.primitives.scalar import (
+    ADD,
+    AND,
+    EQUAL,
+    GREATER,
+    MULTIPLY,
+    SELECT,
+    SUBTRACT,
+    Elementwise,
+)
 
 _MEASURING, _SAVING, _TAPING = map(constant, range(3))
 """The states of a driver. It goes back to the tape if a checkpoint takes more than it spares."""
+_FEW_TRIPS = 100
+_ONLY_LOOKING = {IF, BLOCK, EXIT, REPEAT, RETURN, CHECK, MAKE_TUPLE, TUPLE_GET, RETAG, HAS_TAG}
+_ONLY_LOOKING |= {LOAD, EXTENT, GET_FIELD, GET_ITEM, LENGTH}
+_WRITING_ONE = {STORE, SET_FIELD, SET_ITEM, APPEND}
 
 
 def bound_tapes(
@@ -65,6 +95,8 @@ def bound_tapes(
         if node.op is LOOP and node.attr is not BRIEF
     ]
     may_restart = bool(loops) and not (is_tight or writes_back or _has_effects(entry))
+    if not (is_tight or may_restart):
+        loops = [(loop, function) for loop, function in loops if not _tapes_little(loop)]
     ready = first_order(entry)[1] if loops and is_native and not may_restart else set()
     cut = [(loop, function) for loop, function in loops if is_tight or function in ready]
     for loop, function in cut:
@@ -78,6 +110,17 @@ def _outermost(region: Graph) -> Iterator[Apply]:
     """The nodes outside loops. A loop across lanes counts as its strips and its remainder."""
     for node in outside_loops(region):
         yield from _outermost(node.regions[0]) if holds_strips(node) else [node]
+
+
+def _tapes_little(loop: Apply) -> bool:
+    """Whether it makes a few trips of scalar code, or only builds a list, which stays anyway."""
+    nodes = list(loop.regions[0].walk())
+    ops = {node.op for node in nodes if not isinstance(node.op, Elementwise)} - _ONLY_LOOKING
+    computes = any(isinstance(n.op, Elementwise) and is_float(n.type) for n in nodes)
+    if ops - {LOOP, NEW_LIST, TRY_EXTEND} == {APPEND} and not computes:
+        return True
+    trips = counted.most_trips if (counted := CountedLoop.of(loop)) else None
+    return trips is not None and trips <= _FEW_TRIPS and ops <= _WRITING_ONE
 
 
 def _has_effects(entry: Graph) -> bool:

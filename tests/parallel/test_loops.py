@@ -105,6 +105,33 @@ def test_the_first_failure_counts_with_exactly_the_writes_before_it():
     assert names.count("spread") == 1
 
 
+def flatten(out, sizes, width, shift):
+    for i in range(len(sizes)):
+        for j in range(width):
+            out[(i + shift) * width + j] += orbit(sizes[i] + j) // sizes[i]
+
+
+def spill(out, sizes, width, shift):
+    for i in range(len(sizes)):
+        for j in range(width + 1):
+            out[i * width + j] = orbit(sizes[i] + j + shift)
+
+
+def orbit(n):
+    return 0 if n <= 1 else 1 + orbit(3 * n + 1 if n % 2 else n // 2)
+
+
+def test_flat_indices():
+    compiled, sizes = letrec.jit(flatten), list(range(1, 601))
+    failing = [*sizes[:400], 0, *sizes[401:]]
+    for out, given in ((np.ones(3000), sizes), (np.ones(6000)[::-2], failing)):
+        assert_same(shared(compiled, out, given, 5, 0), outcome(flatten, (out, given, 5, 0)))
+    for length, width, shift in ((1500, 5, -300), (2998, 5, 0), (9, 0, 0), (9, -1, 0)):
+        args = np.ones(length), sizes, width, shift
+        assert_same(outcome(compiled, args), outcome(flatten, args))
+    assert "write to the same array" in letrec.jit(spill).explain(np.ones(3001), sizes, 5, 0)
+
+
 def test_rows_that_meet_are_made_in_order():
     letrec.threads(3)
 

@@ -76,7 +76,9 @@ class TripMemory:
         self._changing = self._flow.destinations(written)
 
         finder, arrays = RowFinder(trip), [x for x in trip.given if isinstance(x.type, Array)]
-        found = ((x, finder.rows_of(x)) for x in arrays if whole(x) in written)
+        found = (
+            (x, finder.rows_of(x) or finder.blocks_of(x)) for x in arrays if whole(x) in written
+        )
         self.rows: dict[Node, RowAccess] = {array: rows for array, rows in found if rows}
         roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
         self._outer = self._reached_from(roots)

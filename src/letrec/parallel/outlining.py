@@ -163,7 +163,7 @@ def write_replay(
     return list(copy.carried)
 
 
-def _index_in_trip_zero(b: Builder, trip: SharedTrip, index: Node) -> Node:
+def _in_trip_zero(b: Builder, trip: SharedTrip, index: Node) -> Node:
     known = counters_at(b, trip, constant(0))
 
     def again(value: Node) -> Node:
@@ -199,7 +199,7 @@ def outline(slice_: SerialSlice, replay: SliceRun, memory: TripMemory) -> None:
         PARALLEL,
         *(piece.constant(), counted.counter, counted.limit, *given),
         *(_follow(b, root, route) for root, route in memory.held if written),
-        *(_index_in_trip_zero(b, trip, rows.index) for _, rows in written),
+        *(_in_trip_zero(b, trip, x) for _, rows in written for x in (rows.index, rows.width)),
         constant(0),
         attr=tuple(RowsOfTrip(given.index(x), rows.axis, rows.step) for x, rows in written),
     )

@@ -1,15 +1,19 @@
-"""Arrays of which each trip uses only its own index along one axis."""
+"""Arrays of which each trip uses only its own indices along one axis."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from letrec.analysis.dependence import Forms
+from letrec.analysis.ranges import Ranges
+from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Role
-from letrec.ir.types import Array
+from letrec.ir.types import INT, Array, same_representation
 from letrec.parallel.trips import SharedTrip
 from letrec.primitives.array import EXPAND, INDEX, LOAD, PART, SLICE, STORE, TRANSPOSE, indices_of
-from letrec.primitives.scalar import ADD, LESS, SELECT
+from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SELECT
 
 _OF_SHAPE = Role.VALUE | Role.LAYOUT
 
@@ -22,6 +26,8 @@ class RowAccess:
     step: int
     index: Node
     may_wrap: bool
+    width: Node
+    """A trip has so many neighbouring indices from that one, and the step counts such blocks."""
 
 
 def _unwrapped(index: Node) -> Node:
@@ -50,8 +56,41 @@ class RowFinder:
                 first, *others = map(_unwrapped, found)
                 step = self._forms.step(first, self._step_of)
                 if step and all(self._forms.gap(first, other) == 0 for other in others):
-                    return RowAccess(axis, step, first, [first, *others] != found)
+                    return RowAccess(axis, step, first, [first, *others] != found, constant(1))
         return None
+
+    def blocks_of(self, array: Node) -> RowAccess | None:
+        """As in `out[i * n + j]`. It holds only if `i * n` is in bounds and `n` is positive."""
+        for axis in range(array.type.rank if isinstance(array.type, Array) else 0):
+            found: list[Node] = []
+            if self._gather(array, axis, found) and found:
+                indices = list(map(_unwrapped, found))
+                for first, width in self._products(indices[0]):
+                    if all(self._is_in_block(index, first, width) for index in indices):
+                        return RowAccess(axis, 1, first, indices != found, width)
+        return None
+
+    def _products(self, index: Node) -> Iterator[tuple[Node, Node]]:
+        """The terms of a sum that rise by something fixed in each trip, with that amount."""
+        if isinstance(index, Apply) and index.op is ADD:
+            for term in index.args:
+                yield from self._products(term)
+        elif isinstance(index, Apply) and index.op is MULTIPLY:
+            for counter, width in (index.args, index.args[::-1]):
+                is_plain = all(same_representation(x.type, INT) for x in (index, counter, width))
+                if is_plain and self._trip.is_fixed(width):
+                    yield from [(index, width)] * (self._forms.step(counter, self._step_of) == 1)
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self._trip.home)
+
+    def _is_in_block(self, index: Node, first: Node, width: Node) -> bool:
+        if index is first or not (isinstance(index, Apply) and index in self._trip.own):
+            return index is first
+        ranges = self._ranges
+        place = ranges.form(index) - ranges.form(first)
+        return ranges.proves(place, index) and ranges.proves(ranges.form(width) - place - 1, index)
 
     def _step_of(self, atom: Node) -> int | None:
         return self._trip.steps.get(atom, 0 if self._trip.is_fixed(atom) else None)

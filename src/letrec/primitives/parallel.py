@@ -16,7 +16,7 @@ PIECE, QUEUE = "piece", "queue"
 
 
 class RowsOfTrip(NamedTuple):
-    """Each trip writes one index of an axis of an operand, which moves by `step` between trips."""
+    """Each trip writes a block of indices on an axis of an operand, `step` blocks from the last."""
 
     operand: int
     axis: int
@@ -65,8 +65,8 @@ PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
 record, the second is a list of those. Of what is older, a piece writes just rows of its own. The
-attribute has those that need a test, and the `indices` are theirs in trip 0.
-`held` are the other arrays that it reads.
+attribute has those that need a test, and the `indices` have a pair for each: its first index in
+trip 0, and how many a trip has. `held` are the other arrays that it reads.
 """
 
 SUMMED = Primitive("summed", CALL.typing, effect=~Effect.NONE)

@@ -72,7 +72,7 @@ def _job(
 def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:
     """For `runtime/rows.py`. Each operand starts at one of these words."""
     operands, written = node.args[3:-1], {rows.operand: rows for rows in node.attr}
-    zeroth = dict(zip(written, firsts[len(operands) - len(written) :], strict=False))
+    zeroth = dict(zip(written, firsts[len(operands) - 2 * len(written) :: 2], strict=False))
     for index, operand in enumerate(operands if written else ()):
         if isinstance(array := operand.type, Array):
             rows = written.get(index)

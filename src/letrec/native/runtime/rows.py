@@ -13,7 +13,8 @@ from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.runtime import structures as s
 
 ENTRY = _WORDS, _RANK, _ITEM_SIZE, _AXIS, _STEP, _FIRST = [Field(8 * i, I64) for i in range(6)]
-"""The step is zero for an array that is only read. `_FIRST` is where the row of trip 0 is given."""
+"""The step is zero for an array that is only read. `_FIRST` is where the row of trip 0 is given,
+and after it how many indices a row has."""
 COUNT, IS_ALL_SEEN = Field(0, I64), Field(8, I64)
 HEAD = 16
 
@@ -32,13 +33,25 @@ class _Array:
     def stride(self, axis: Value) -> Value:
         return self._word(axis + self.entry[_RANK] + 2)
 
+    @property
+    def width(self) -> Value:
+        return (self.operands + self.entry[_FIRST] * 8 + 8)[s.INTEGER]
+
     def row(self, trip: Value) -> Value:
-        return (self.operands + self.entry[_FIRST] * 8)[s.INTEGER] + trip * self.entry[_STEP]
+        first = (self.operands + self.entry[_FIRST] * 8)[s.INTEGER]
+        return first + trip * self.entry[_STEP] * self.width
+
+    def has_rows(self, start: Value, stop: Value) -> Value:
+        """Whether those of these trips are in bounds, with no index that wraps round."""
+        extent, width = self.extent(self.entry[_AXIS]), self.width
+        within = [self.row(trip).compare("ule", extent - width) for trip in (start, stop - 1)]
+        most = extent.binary("udiv", width.intrinsic("smax", 1))
+        return self.entry.code.all([width > 0, width <= extent, stop - start <= most, *within])
 
     @property
     def spacing(self) -> Value:
         """The bytes between the rows of neighbouring trips."""
-        return _size(self.stride(self.entry[_AXIS]) * self.entry[_STEP])
+        return _size(self.stride(self.entry[_AXIS]) * self.entry[_STEP] * self.width)
 
     def bounds(self, trips: tuple[Value, Value] | None = None) -> tuple[Value, Value]:
         """Of the whole array, or of the rows of the trips in a range."""
@@ -47,7 +60,7 @@ class _Array:
         with f.range(0, self.entry[_RANK]) as axis:
             ends = [f.value(I64, 0), self.extent(axis) - 1]
             if trips:
-                rows = self.row(trips[0]), self.row(trips[1] - 1)
+                rows = self.row(trips[0]), self.row(trips[1] - 1) + self.width - 1
                 ends = list(map(axis.eq(self.entry[_AXIS]).select, rows, ends))
             first, last = (index * self.stride(axis) for index in ends)
             start.value += first.intrinsic("smin", last)
@@ -98,9 +111,8 @@ def bytes_to_save(f: Code, table: Value, operands: Value, start: Value, stop: Va
     total = f.variable(I64)
     with f.block() as refused:
         with _arrays(table, operands) as array:
-            extent, (low, high) = array.extent(array.entry[_AXIS]), array.bounds()
-            within = [array.row(trip).compare("ult", extent) for trip in (start, stop - 1)]
-            f.leave_if(~f.all([*within, array.has_rows_apart()]), refused)
+            low, high = array.bounds()
+            f.leave_if(~(array.has_rows(start, stop) & array.has_rows_apart()), refused)
             with _arrays(table, operands, written=False) as other:
                 its_low, its_high = other.bounds()
                 f.leave_if(

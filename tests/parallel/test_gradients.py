@@ -203,6 +203,19 @@ def test_a_term_ahead_of_the_loops_test():
     assert letrec.value_and_grad(total)(0.5, 400)[0] == pytest.approx(total(0.5, 400), rel=1e-12)
 
 
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_trip_that_reshapes_its_row(is_turned):
+    def total(weights, data):
+        stack, found = 2 * weights, 0.0
+        stack = stack.transpose(0, 2, 1) if is_turned else stack[1:]
+        for i in range(len(stack)):
+            found += swing(stack[i].T.reshape(-1) @ data)
+        return found
+
+    compiled, args = letrec.grad(total), (rng.normal(size=(20, 3, 4)), rng.normal(size=12))
+    assert_same(compiled(*args), taped(total, 0)(*args)[1])
+
+
 def weighted(x, count):
     total = 0.0
     for i in range(count):

@@ -8,7 +8,7 @@ the bits do not depend on the threads.
 
 from collections.abc import Mapping, Sequence
 
-from letrec.analysis.moves import Location, Slot, slots
+from letrec.analysis.moves import Location, Slot, slots, whole
 from letrec.autodiff.idioms import become_item
 from letrec.autodiff.leaves import is_float
 from letrec.autodiff.partials import BLAMES
@@ -19,11 +19,20 @@ from letrec.autodiff.walks.places import Places, recursive_types
 from letrec.autodiff.walks.traversals import PairWalk, Walk
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BRIEF, CALL, REMAINDER
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import FLOAT, INT, Array, Heap, List, Record, Scalar, Type
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE
-from letrec.primitives.array import LOAD, STORE, real_views
+from letrec.primitives.array import (
+    ARRANGE,
+    INDEX,
+    LOAD,
+    RESTRIDE,
+    SLICE,
+    STORE,
+    TRANSPOSE,
+    real_views,
+)
 from letrec.primitives.derivative import NEW_TAPE
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import (
@@ -107,6 +116,14 @@ def _scaled(b: Builder, factor: Node, amount: Node) -> Node:
     return b.emit(op.GUARDED_MULTIPLY, b.emit(op.CAST, factor, type=amount.type), amount)
 
 
+def _leaves_c_order(node: Apply) -> bool:
+    """Whether it is a view that may have other strides than a multiple of those of C order."""
+    if node.op is SLICE and isinstance(node.type, Array) and node.type.rank > 1:
+        step = node.args[-1]
+        return bool(node.attr or not isinstance(step, Constant) or step.value != 1)
+    return node.op in (TRANSPOSE, ARRANGE, RESTRIDE) or (node.op is INDEX and node.attr != 0)
+
+
 class _Sum:
     """A piece gives a record of its queues, its private shadows, and the adjoints of floats."""
 
@@ -128,11 +145,19 @@ class _Sum:
         """One total serves all pieces, since each adds to other rows."""
         self.queues = range(2, 2 + node.attr.queues)
 
-    @property
-    def is_tree(self) -> bool:
-        """Whether private shadows are finite, given that they repeat what is shared."""
+    def obstacle(self) -> str | None:
+        """Private shadows repeat what is shared, so they must be finite, and are in C order."""
         heaps = {leaf for leaf in self.wanted.values() if isinstance(leaf, Heap)}
-        return heaps.isdisjoint(recursive_types(heaps))
+        if not heaps.isdisjoint(recursive_types(heaps)):
+            return "a recursive structure is differentiated"
+        flow, reshaped = (
+            self.sweep.activity.flow,
+            self.sweep.activity.reshaped.intersection(self.wanted),
+        )
+        views = (whole(x) for f in flow.copies.values() for x in f.walk() if _leaves_c_order(x))
+        if reshaped and not reshaped.isdisjoint(flow.destinations(views)):
+            return "a trip reshapes a view whose strides its gradient would not have"
+        return None
 
     def _piece(self, block: int) -> tuple[Graph, Record]:
         """`(start, stop, *given, *shadows)`."""
@@ -254,11 +279,14 @@ class _Sum:
 def _mirror(sweep: Sweep, node: Apply) -> None:
     if sweep.activity.is_active(node) and endings(sweep.activity.flow.callee(node)):
         fused = _Sum(sweep, node)
-        if fused.is_tree and not BLAMES.get():
+        obstacle = (
+            "the source of a NaN or an infinity is sought" if BLAMES.get() else fused.obstacle()
+        )
+        if not obstacle:
             fused.mirror()
             sweep.pullbacks[node] = fused.reverse
             return
-        node.attr.retract("a recursive structure is differentiated")
+        node.attr.retract(obstacle)
     node.op, node.attr, call = CALL, None, control.RULES[CALL]
     call.mirror(sweep, node)
     sweep.pullbacks[node] = lambda: call.reverse(sweep, node)

@@ -238,6 +238,10 @@ class Value:
         """The vector at this address. Lanes outside the mask are not read, and give zero."""
         return self.code.call(type_, "@llvm.masked.load", [self, mask, self.code.value(type_, 0)])
 
+    def prefetch_ahead(self) -> None:
+        """For a walk through memory. AMD's processors do not follow one made by masked loads."""
+        (self + 4096).prefetch()
+
     def store_masked(self, value: Value, mask: Value) -> None:
         self.code.call(VOID, "@llvm.masked.store", [value, self, mask])
 

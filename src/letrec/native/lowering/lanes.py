@@ -6,7 +6,7 @@ from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, 
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.arrays import View
-from letrec.native.lowering.streams import BYTES_AHEAD, load_spaced, prefetch
+from letrec.native.lowering.streams import load_spaced
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import lanes as ops
 from letrec.primitives.scalar import SELECT
@@ -130,8 +130,8 @@ def load(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
             f.jump(done, [load_spaced(at.first, at.dtype, at.spacing, at.lanes)])
     else:
         with f.when(at.is_adjacent):
-            if not isinstance(node.args[1], Constant):
-                prefetch(at.lowest + at.direction * BYTES_AHEAD)
+            if at.direction > 0 and not isinstance(node.args[1], Constant):
+                at.lowest.prefetch_ahead()
             found = at.lowest.load_masked(at.type, at.in_memory_order(at.mask))
             f.jump(done, [at.in_memory_order(found)])
     if not at.direction:

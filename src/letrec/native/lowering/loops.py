@@ -25,7 +25,7 @@ from letrec.native.lowering.arrays import load_element, store_element
 from letrec.native.lowering.bodies import KernelBody
 from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.reductions import BLOCK, Accumulator, RowTotals, needs_blocks
-from letrec.native.lowering.streams import Stream, is_count, prefetch
+from letrec.native.lowering.streams import Stream, is_count
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
 from letrec.primitives.scalar import ADD, MAXIMUM
@@ -183,7 +183,7 @@ class _Loops:
                     )
                     with f.range(start, length, self.lanes) as at:
                         for x in later:
-                            prefetch(x.at(at).data)
+                            x.at(at).data.prefetch()
                         mask = (at + self.lanes < length).select(tail.like(True), tail)
                         self._step(at, self.lanes, inputs, wide, mask)
                     self._absorb(outputs, wide)

@@ -12,7 +12,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from letrec.ir.primitive import Primitive
-from letrec.native.assembly import I8, I32, I64, PTR, VOID, Code, Operand, Value, local, vector
+from letrec.native.assembly import I8, I64, PTR, VOID, Code, Operand, Value, local, vector
 from letrec.native.layout import scalar_type
 from letrec.native.lowering import scalars
 from letrec.native.lowering.arrays import load_element, store_element
@@ -20,7 +20,6 @@ from letrec.native.lowering.arrays import load_element, store_element
 _LEAST_MASKED = 4
 """AVX2 has masked loads and stores for no smaller elements."""
 _CACHE_LINE = 64
-BYTES_AHEAD = 4096
 
 
 def exchanged(values: Sequence[Value], axis: int, test: Value) -> list[Value]:
@@ -146,12 +145,6 @@ class Stream:
             _put(place, self.part, value, op, which)
 
 
-def prefetch(address: Value) -> None:
-    """It cannot fault. AMD's processors do not fetch ahead of masked loads by themselves."""
-    for_reading = (address.code.value(I32, n) for n in (0, 3, 1))
-    address.code.call(VOID, "@llvm.prefetch.p0", [address, *for_reading])
-
-
 def load_spaced(
     address: Value, dtype: np.dtype[Any], step: int, lanes: int, mask: Value | None = None
 ) -> Value:
@@ -162,7 +155,7 @@ def load_spaced(
         every = _get(address, dtype, step * lanes, mask.shuffle(mask.like(False), order))
         return every.shuffle(every, places)
     for offset in range(0, step * lanes * dtype.itemsize, _CACHE_LINE):
-        prefetch(address + (BYTES_AHEAD + offset))
+        (address + offset).prefetch_ahead()
     half, shift = step * lanes // 2, step - 1
     low, high = (_get(address + at * dtype.itemsize, dtype, half, None) for at in (0, half - shift))
     return low.shuffle(high, [at if at < half else at + shift for at in places])

@@ -102,6 +102,8 @@ class Loops:
         def dots(rows: list[Value]) -> None:
             totals = [f.variable(self.vector.type) for _ in rows]
             starts, column = [a.at(i, 0) for i in rows], b.at(0, j)
+            for start in starts:  # a short row is one masked load
+                start.prefetch_ahead()
 
             def step(lanes: Lanes) -> None:
                 y = lanes.load(column)

@@ -202,3 +202,15 @@ def test_a_long_table_of_numbers_is_not_written_out_for_each_item(tmp_path, step
     found = letrec.jit(load(path).f, target=target)(2.0)
     np.testing.assert_array_equal(found, 2 * table, strict=True)
     assert sum(steps) < 3 * table.size
+
+
+def test_a_long_dict_with_names_for_keys_is_built_at_once(tmp_path, target):
+    entries = "".join(f"'k-{at % 70}': x * {at}, " for at in range(80))
+    odd = "'list': seen, 'union': x if x > 1 else None, 'first': seen.pop(), 'second': seen.pop()"
+    source = f"def f(x):\n    seen = [1, 2, 3]\n    return {{{entries}{odd}}}\n"
+    (path := tmp_path / "names.py").write_text(source)
+    f = load(path).f
+    compiled = letrec.jit(f, target=target)
+    for x in (0.5, 2.0):
+        assert list(compiled(x).items()) == list(f(x).items())
+    assert compiled.ir(2.0, stage="infer").count("'k-0'") < 20

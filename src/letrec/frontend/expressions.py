@@ -72,6 +72,10 @@ def _is_number(node: ast.expr | None) -> bool:
     return isinstance(inner, ast.Constant) and type(inner.value) in (int, float)
 
 
+def _is_text(node: ast.expr | None) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is str
+
+
 def _flattened_table(rows: list[ast.expr]) -> list[ast.expr] | None:
     """The items of many lists of one length, if they are numbers or such lists in turn."""
     lists = [row.elts for row in rows if isinstance(row, ast.List)]
@@ -354,6 +358,9 @@ class Expressions(Emitter, ABC):
         if len(pairs) >= _FEWEST_ROWS and all(map(_is_number, [*node.keys, *node.values])):
             rows = (self._call(ops.BUILD_TUPLE, [key, item]) for key, item in pairs if key)
             self._add_pairs(entries, self.apply(ops.BUILD_LIST, *rows))
+        elif len(pairs) >= _FEWEST_ROWS and all(map(_is_text, node.keys)):
+            parts = [self.value(part) for pair in pairs for part in pair if part]
+            self.set(entries, self.apply(ops.NAMED_ENTRIES, *parts))
         else:
             for key, item in pairs:
                 self._add_entries(entries, key, item)

@@ -129,6 +129,8 @@ LIST_LITERAL = Intrinsic("list literal")
 """A list display that nothing else can refer to, so it need not be allocated to be read."""
 ROWS = Intrinsic("rows")
 """`(items, width)`: a list cut into lists of so many items."""
+NAMED_ENTRIES = Intrinsic("dict entries")
+"""`(name, value, name, value, ...)`: what `ADD_ENTRY` would make of them, in linear time."""
 ADD_ENTRY = Intrinsic("dict entry")
 """`(entries, key, value)`: the entries of a dict being built, starting from `()`, and one more."""
 BUILD_DICT = Intrinsic("dict display")

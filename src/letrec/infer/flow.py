@@ -658,7 +658,7 @@ class ControlFlow(ABC):
 
         keys = dict.fromkeys(key for edge in edges for key in edge.variables)
         variables = {
-            key: merged([edge.variables.get(key, null(UNBOUND)) for edge in edges], key)
+            key: merged([edge.variables.get(key) or null(UNBOUND) for edge in edges], key)
             for key in filter(keep, keys)
         }
         value = merged([edge.value for edge in edges], None)

@@ -80,7 +80,8 @@ class Lattice:
     """The heap types of one program, and which of them have been unified."""
 
     def __init__(self) -> None:
-        self.merges = 0
+        self.absorbed: list[Heap] = []
+        """The types that have stopped being leaders, in that order."""
         self.has_too_many_ranks = False
         self._leader: dict[Heap, Heap] = {}
         self._followers: dict[Heap, list[Heap]] = {}
@@ -94,7 +95,7 @@ class Lattice:
 
     def canonical(self, type_: Type) -> Type:
         """The type with every unified heap type replaced by its leader."""
-        if not self.merges:
+        if not self.absorbed:
             return type_
         if isinstance(type_, Heap):
             return self.find(type_)
@@ -153,7 +154,7 @@ class Lattice:
     def unify(self, a: Heap, b: Heap) -> Heap:
         a, b = self.find(a), self.find(b)
         if a is not b:
-            self.merges += 1
+            self.absorbed.append(b)
             absorbed = b.fields
             for follower in [b, *self._followers.pop(b, ())]:
                 self._followers.setdefault(a, []).append(follower)

@@ -20,7 +20,7 @@ from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.infer.length import LineCount
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.types import NEVER, Heap, Record, Type
+from letrec.ir.types import NEVER, Heap, Record, Type, parts
 
 if TYPE_CHECKING:
     from letrec.infer.expansions import Expansion
@@ -310,9 +310,11 @@ class Program:
         self.last_steps: dict[Callable[[Program, Graph], None], None] = {}
         """What is still to be done to the entry, once the whole program is typed."""
         self._functions: dict[FunctionType | PythonFunction, Function] = {}
+        self._sources: dict[Hashable, FunctionType | PythonFunction] = {}
         self._specializations: dict[Hashable, Specialization] = {}
         self._lines = LineCount()
         self._counts = Counter[Hashable]()
+        self._keyed: set[Heap] = set()
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 
@@ -376,12 +378,12 @@ class Program:
         return self._functions[definition]
 
     def _add(self, source: FunctionType | PythonFunction, lowered: Function) -> None:
-        self._functions[source] = lowered
+        self._functions[source], self._sources[lowered] = lowered, source
         self._users_nodes += sum(1 for _ in lowered.walk())
 
     def is_closure(self, body: Specializable) -> bool:
         """Whether it is the code of functions that are typed by what they capture."""
-        return any(type(k) is PythonFunction and f is body for k, f in self._functions.items())
+        return type(self._sources.get(body)) is PythonFunction
 
     def external(self, binding: Binding, name: str) -> str:
         """The field of `globals` that carries a binding's value."""
@@ -394,6 +396,23 @@ class Program:
     def _key(self, body: Specializable, types: Sequence[Type], *rest: Hashable) -> Hashable:
         return (body, tuple(map(self.lattice.canonical, types)), *rest)
 
+    def _keep(self, made: Specialization) -> None:
+        key = self._key(made.body, made.types, made.literals, made.catching)
+        if self._specializations.setdefault(key, made) is made:
+            self._counts[made.body] += 1
+            held = (part for type_ in made.types for part in parts(type_))
+            self._keyed.update(self.lattice.find(part) for part in held if isinstance(part, Heap))
+
+    def _renew_keys(self) -> None:
+        """Most of the types that are unified are in no key."""
+        absorbed = self.lattice.absorbed[self._keyed_at :]
+        self._keyed_at += len(absorbed)
+        if not self._keyed.isdisjoint(absorbed):
+            earlier = self._specializations.values()
+            self._specializations, self._counts, self._keyed = {}, Counter(), set()
+            for each in earlier:
+                self._keep(each)
+
     def specialize(
         self,
         body: Specializable,
@@ -405,13 +424,7 @@ class Program:
         position: Position | None,
     ) -> Specialization:
         """The specialization to call. Its parameters may be wider than `types`."""
-        if self._keyed_at != self.lattice.merges:
-            self._keyed_at = self.lattice.merges
-            self._specializations = {
-                self._key(s.body, s.types, s.literals, s.catching): s
-                for s in reversed(self._specializations.values())
-            }
-            self._counts = Counter(s.body for s in self._specializations.values())
+        self._renew_keys()
         enclosing = [s for s in caller.lineage() if s.body == body] if caller else []
         for outer in reversed(enclosing):
             if (outer.literals, outer.catching) == (literals, catching) and all(
@@ -430,12 +443,11 @@ class Program:
             made.graph.name, made.graph.result_type = body.name, NEVER
             is_users = isinstance(body, Function) and not body.in_library
             if not is_users or getattr(body, "is_foreign", False):
-                source = is_users and next((k for k, f in self._functions.items() if f is body), 0)
+                source = self._sources.get(body)
                 own = Gate(source, position) if isinstance(source, FunctionType) else None
                 made.gate = (caller and caller.gate) or own
             made.is_one_of_many = is_users and siblings >= _USUAL_SPECIALIZATIONS
-            self._specializations[key] = made
-            self._counts[body] += 1
+            self._keep(made)
         return self._specializations[key]
 
 

@@ -47,6 +47,12 @@ def _add_entry(e: Context, entries: Node, key: Node, value: Node) -> Node:
     return e.split(entries, add)
 
 
+@rule(ops.NAMED_ENTRIES)
+@takes_unions
+def _named_entries(e: Context, *parts: Node) -> Node:
+    return e.pack_keywords(dict(zip(map(e.known, parts[::2]), parts[1::2], strict=True)))
+
+
 @rule(ops.BUILD_DICT)
 def _build_dict(e: Context, entries: Node) -> Node:
     if not isinstance(entries.type, Tuple):

@@ -5,14 +5,13 @@ all that a gradient keeps is live at once. So values go from piece to piece in r
 they would all be live in the caller of the pieces.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from letrec.analysis.call_graph import call_groups
-from letrec.analysis.repetition import jumps_out
 from letrec.analysis.type_properties import is_counted
 from letrec.ir.builder import Builder
-from letrec.ir.control import is_tail_call
+from letrec.ir.control import EXIT, REPEAT, RETURN, is_tail_call
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import named_graph, subtree
 from letrec.ir.types import NEVER, NONE, Array, Record, Scalar
@@ -97,17 +96,32 @@ def _cost(node: Apply) -> int:
     return 0 if _is_data(node) else max((len(node.args) + len(node.results)) // 3, 1)
 
 
-def _runs(region: Graph, group: set[Graph]) -> Iterator[_Run]:
+def _movable(function: Graph, group: set[Graph]) -> dict[Apply, int]:
+    """The nodes that neither recurse nor jump out, each with the cost of all that is in it."""
+    depths: dict[Apply, int] = {}
+    owners = {node: node.graph.owner for node in function.walk() if node.graph}
+    for node, owner in owners.items():
+        depths[node] = depths[owner] + 1 if owner else 0
+    costs, reach = Counter[Apply](), dict(depths)
+    for node, owner in reversed(owners.items()):
+        costs[node] += _cost(node)
+        if node.op in (RETURN, DEEPEN) or (node.args and named_graph(node.args[0]) in group):
+            reach[node] = -1
+        elif node.op in (EXIT, REPEAT):
+            reach[node] = depths[node.attr]
+        if owner:
+            costs[owner] += costs[node]
+            reach[owner] = min(reach[owner], reach[node])
+    return {node: costs[node] for node in owners if reach[node] == depths[node]}
+
+
+def _runs(region: Graph, movable: dict[Apply, int]) -> Iterator[_Run]:
     """Neighbouring nodes that control enters at the first and leaves after the last."""
     run, weight = list[Apply](), 0
     for node in region.body:
-        inside = list(subtree(node))
-        cost = sum(map(_cost, inside))
-        recurses = any(
-            n.op is DEEPEN or (n.args and named_graph(n.args[0]) in group) for n in inside
-        )
+        cost = movable.get(node, _LONGEST + 1)
         is_last = node.op.terminates or is_tail_call(node) or node.type is NEVER
-        stays = is_last or recurses or cost > _LONGEST or any(jumps_out(node))
+        stays = is_last or cost > _LONGEST
         if stays or weight + cost > _LONGEST:
             yield from [run] if weight >= SHORTEST else ()
             run, weight = [], 0
@@ -116,7 +130,7 @@ def _runs(region: Graph, group: set[Graph]) -> Iterator[_Run]:
             weight += cost
         elif not node.op.extent:  # the body of a kernel is one formula
             for inner in node.regions:
-                yield from _runs(inner, group)
+                yield from _runs(inner, movable)
 
 
 def _homes(runs: list[_Run]) -> dict[Node, int]:
@@ -166,7 +180,7 @@ def _pack(runs: list[_Run]) -> None:
 
 
 def _split(function: Graph, group: set[Graph]) -> None:
-    if not (runs := list(_runs(function, group))):
+    if not (runs := list(_runs(function, _movable(function, group)))):
         return
     _pack(runs)
     home = _homes(runs)

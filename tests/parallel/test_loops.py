@@ -238,6 +238,17 @@ def mix(x):
     return x
 
 
+def test_a_loss_over_the_rows_of_a_table():
+    def loss(weights, table):
+        total = 0.0
+        for row in table:
+            total += np.sum(np.log1p(np.exp(-weights * row)))
+        return total
+
+    args = rng.random(40), rng.random((5000, 40))
+    assert shared(letrec.jit(loss), *args)[0] == pytest.approx(loss(*args), rel=1e-13)
+
+
 def test_arrays_are_added_up_in_order():
     def total(rows):
         found = np.zeros(rows.shape[1])

@@ -33,7 +33,7 @@ from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import SCATTER
 from letrec.primitives.heap import APPEND, NEW_LIST
-from letrec.primitives.parallel import SUMMED, Summed
+from letrec.primitives.parallel import QUEUE_ROOM, SUMMED, Summed
 from letrec.primitives.scalar import ADD, CAST, SELECT, STOP_GRADIENT, SUBTRACT, WITH_SLOPE
 
 _FEW_TRIPS = 4
@@ -183,7 +183,7 @@ def _rewrite(
 ) -> None:
     trip, piece = slice_.trip, _piece(slice_, replay, total)
     b = Builder(Graph(), position=trip.loop.position)
-    queues = [b.emit(NEW_LIST, type=queue.type) for queue in piece.parameters[2:]]
+    queues = [b.emit(NEW_LIST, attr=QUEUE_ROOM, type=queue.type) for queue in piece.parameters[2:]]
     ends = trip.counted.counter, trip.counted.limit
     args, finder = [*ends, *queues, *close_over(piece)], RowFinder(trip)
     rows = ((index, finder.rows_of(x)) for index, x in enumerate(args))

@@ -8,6 +8,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.parallel.trips import SharedTrip, around
 from letrec.primitives.failure import CHECK
+from letrec.primitives.kernel import KERNEL
 from letrec.primitives.parallel import PARALLEL
 
 _TRIPS, _FEW_TRIPS, _MOST_TRIPS = 16, 2, 64
@@ -35,7 +36,8 @@ class Costs:
         if Effect.ALLOCATE in op.effect or (op.extent and op.effect):
             return _WHOLE_ARRAYS if op.extent else _OBJECT
         if getattr(op, "libm", None):
-            return _ELEMENTARY
+            owner = node.graph.owner if node.graph else None
+            return _ELEMENTARY * (self._trips if owner and owner.op is KERNEL else 1)
         return 0 if op.terminates or op is CHECK else 1
 
     def frequency(self, value: Node, trip: SharedTrip | None) -> float:

@@ -15,7 +15,7 @@ from letrec.parallel.trips import SharedTrip
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import advance, get, unless_null, variable
-from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, RowsOfTrip
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, RowsOfTrip
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
 _STOP = "stop"
@@ -102,7 +102,7 @@ def _piece(slice_: SerialSlice, handed: Sequence[Node], result: Record | None) -
     trip, serial = slice_.trip, slice_.serial
     b, start, stop = start_piece(trip)
     types = list(result.fields.values())[1:] if result else []
-    queues = [b.emit(NEW_LIST, type=type_) for type_ in types]
+    queues = [b.emit(NEW_LIST, attr=QUEUE_ROOM, type=type_) for type_ in types]
     copy = LoopCopy(b, trip, start, stop, [null(x.type) for x in trip.carried])
     for value, queue in zip(handed, queues, strict=True):
         copy.after(value).emit(APPEND, queue, copy.values[value])

@@ -13,6 +13,8 @@ from letrec.ir.types import NONE, Type, Vector
 _FEWEST_FOR_LANES = 16
 PIECE, QUEUE = "piece", "queue"
 """The class of the record that a piece gives, and how the names of its queues start."""
+QUEUE_ROOM = 250
+"""The items that a new queue has room for. Growing to that would show in a short loop."""
 
 
 class RowsOfTrip(NamedTuple):

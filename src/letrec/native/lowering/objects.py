@@ -155,6 +155,8 @@ def new_list(f: Code, unit: Unit, node: Apply, *values: Words) -> Words:
             return [items]
         for index, words in enumerate(values):
             _store_new_item(shape, first + index * shape.item_size, words)
+    elif node.attr:  # the room that it is expected to need
+        heap.grow_list(f, items, shape.item_size, node.attr)
     return [items]
 
 

@@ -46,7 +46,7 @@ from letrec.primitives.idioms import (
     zeros_like,
 )
 from letrec.primitives.kernel import Into, emit_kernel
-from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, SUMMED, grain_of
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, SUMMED, grain_of
 
 _BLOCK_COST, _MOST_PIECES = 4000, 256
 _COST_PER_FLOAT = 8
@@ -166,7 +166,9 @@ class _Sum:
             Graph(f"{derivative.reverse.name}.piece", node.position), position=node.position
         )
         args: list[Node] = [
-            b.emit(NEW_LIST, type=x.type) if i in self.queues else b.graph.add_parameter(x.type)
+            b.emit(NEW_LIST, attr=QUEUE_ROOM, type=x.type)
+            if i in self.queues
+            else b.graph.add_parameter(x.type)
             for i, x in enumerate(self.holders)
         ]
         shadows: list[Node] = [null(arg.type) for arg in args]

@@ -1,7 +1,8 @@
 """The types that values have in code for many items: each leaf that varies becomes a stack.
 
 Objects, tuples and the tags of unions are the same for all items. In a union, a stack is wrapped in
-a tuple that names the member which it stands for, since it may have the type of another.
+a tuple that names the member which it stands for, since it may have the type of another. The code
+of an outer `vmap` has such tuples already, and they are plain tuples to an inner one.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -65,10 +66,11 @@ class WideForms:
     def retagged(self, axis: Axis, value: Node, source: Node, target: Node) -> Node:
         """What `retag` makes of the value that stands for `source`."""
         b, member = axis.b, self.of(source, as_member=True)
-        if _is_wrapped(member):
+        if _is_wrapped(member) and not _is_wrapped(source.type):
             value = b.emit(MAKE_TUPLE, value, attr=member.kind)  # type: ignore[attr-defined]
         value = converted(axis, value, self.of(target, as_member=True))
-        return b.emit(TUPLE_GET, value, attr=0) if _is_wrapped(value.type) else value
+        is_ours = _is_wrapped(value.type) and not _is_wrapped(target.type)
+        return b.emit(TUPLE_GET, value, attr=0) if is_ours else value
 
 
 def converted(axis: Axis, value: Node, type_: Type) -> Node:

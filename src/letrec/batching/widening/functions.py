@@ -175,7 +175,8 @@ class Widener:
             return found
         args = [self._value(side, arg) for arg in node.args]
         if kind is HAS_TAG:
-            keys = tuple(m.key for m in args[0].type.members if original_key(m) in node.attr)
+            asked = {original_key(m) for m in node.args[0].type.members if m.key in node.attr}
+            keys = tuple(m.key for m in args[0].type.members if original_key(m) in asked)
             return [w.emit(kind, *args, attr=keys)]
         if kind in OVERLAP_TESTS:
             return [self._test_overlap(node, side)]

@@ -86,6 +86,23 @@ def nested(w, x, k):
     return vmap(lambda row: np.tanh(w @ row) @ np.tanh(w @ x))(w), vmap(np.outer, (0, None))(w, x)
 
 
+def inner_products(w, x, k):
+    pairs = vmap(lambda row: (row @ x, row @ (x / (k + 20)), row @ row))(w)
+    weighted = np.sum(w * (x * np.exp(w[0])), axis=1), np.sum(np.cos(w) * k * x, axis=-1)
+    spread = np.sum(w[:, :1] * x, axis=1), np.sum(w * x[:1], axis=1), np.sum(w[:1] * x, axis=1)
+    return pairs, weighted, spread, np.sum(w * x, axis=0), np.sum(w * x[0], axis=1)
+
+
+def nested_unions(w, x, k):
+    def inner(row):
+        h = None
+        for step in range(len(w) // 4):
+            h = np.tanh(w @ x) * row if h is None else np.tanh(w @ h + step)
+        return row if h is None else h
+
+    return vmap(inner)(w)
+
+
 def per_example(w, x, k):
     def loss(p):
         h = x
@@ -146,7 +163,7 @@ def slow(f):
     [
         *(layers, written_in_place, branching, recursive),
         *map(slow, (matrices, unions, solves, transforms, nested, per_example, hinge)),
-        *map(slow, (recurrent, early)),
+        *map(slow, (recurrent, early, inner_products, nested_unions)),
     ],
 )
 def test_blocks_give_what_the_loop_does(f):

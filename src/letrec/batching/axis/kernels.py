@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+
 from letrec.batching.axis.stacks import Axis, is_stack, rank_of
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
+from letrec.ir.types import Scalar
+from letrec.primitives import idioms
 from letrec.primitives import scalar as op
-from letrec.primitives.array import EXPAND, INDEX
+from letrec.primitives.array import EXPAND, INDEX, MATMUL, TRANSPOSE
 from letrec.primitives.kernel import (
+    KERNEL,
     Fresh,
     Into,
     Reduce,
@@ -20,6 +25,7 @@ from letrec.primitives.kernel import (
 from letrec.transforms.scalar_rules import OVERFLOW_TESTS
 
 _MOST_REPEATED_STEPS = 3
+_BLAS = Scalar(np.float32), Scalar(np.float64)
 
 
 def elementwise(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:
@@ -97,8 +103,13 @@ def kernel(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:
         else:
             own.append((sink, value, target and aligned(target)))
 
+    products = {
+        value: _product(axis, node, extents, given, stacked, *factors)
+        for value, factors in (inner_products(node, stacked) if rank == 2 else {}).items()
+    }
+    rest = [output for output in own if output[1] not in products]
     common = computed_from(node, (x for x in given if rank_of(given[x]))) - varying
-    saved = [x for x in _needed((value for _, value, _ in own), common) if x in common]
+    saved = [x for x in _needed((value for _, value, _ in rest), common) if x in common]
     # The inputs themselves are saved only if the first kernel may overwrite them.
     if not any(target for _, _, target in shared):
         saved = [x for x in saved if x not in given and _is_costly(x)]
@@ -107,7 +118,8 @@ def kernel(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:
         results = _emit(b, node, extents, given, first)
     given.update(zip(reversed(saved), reversed(results), strict=False))
     given.update((x, aligned(given[x])) for x in stacked)
-    stacks = _emit(b, node, [axis.count, *extents], given, own) if own else []
+    made = _emit(b, node, [axis.count, *extents], given, rest) if rest else []
+    stacks = [products.get(value) or made.pop(0) for _, value, target in own if not target]
 
     found = []
     for result in node.results:
@@ -115,6 +127,55 @@ def kernel(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:
         while rank_of(found[-1]) > rank_of(result) + 1:
             found[-1] = b.emit(INDEX, found[-1], constant(0), attr=1)
     return found
+
+
+def inner_products(node: Apply, stacked: Iterable[Node]) -> dict[Node, tuple[Node, Node]]:
+    """The terms of sums along the last axis, which are an item's vector times something shared."""
+    (body,), last, found = node.regions, node.attr.rank - 1, dict[Node, tuple[Node, Node]]()
+    assert body.terminator
+    values, varying = body.terminator.args, computed_from(node, stacked)
+    inputs = zip(body.parameters, node.attr.split(node.args)[1], strict=True)
+    ranks = {x: rank_of(given) for x, given in inputs}
+    wide = computed_from(node, (x for x in ranks if ranks[x] > 1))
+    along = computed_from(node, (x for x in ranks if ranks[x] > last))
+    sums = Reduce(op.ADD, (last,)), Reduce(op.ADD, None if last == 0 else (last,))
+    for sink, value in zip(node.attr.sinks, values, strict=True):
+        is_term = isinstance(value, Apply) and value.op is op.MULTIPLY and value.type in _BLAS
+        if isinstance(value, Apply) and is_term and sink in sums and values.count(value) == 1:
+            for own, shared in (value.args, value.args[::-1]):
+                if own in varying - wide and shared in along - varying and node.op is KERNEL:
+                    found[value] = own, shared
+    return found
+
+
+def _product(
+    axis: Axis,
+    node: Apply,
+    extents: Sequence[Node],
+    given: dict[Node, Node],
+    stacked: Collection[Node],
+    own: Node,
+    shared: Node,
+) -> Node:
+    """Those sums for all items, as one product of matrices."""
+    b = axis.b
+    given = {
+        x: b.emit(EXPAND, array, attr=1) if x in stacked and rank_of(array) == 1 else array
+        for x, array in given.items()
+    }
+
+    def matrix(value: Node, shape: Sequence[Node]) -> Node:
+        def computed() -> list[Node]:
+            return _emit(b, node, shape, given, [(Fresh(), value, None)])
+
+        if value not in given or rank_of(given[value]) != 2:
+            return computed()[0]
+        pairs = zip(idioms.extents(b, given[value]), shape, strict=True)
+        is_whole = b.emit(op.AND, *(b.emit(op.EQUAL, *pair) for pair in pairs))
+        return b.branch(is_whole, lambda: [given[value]], computed)[0]
+
+    left, right = matrix(own, [axis.count, extents[1]]), matrix(shared, extents)
+    return b.emit(EXPAND, b.emit(MATMUL, left, b.emit(TRANSPOSE, right, attr=(1, 0))), attr=2)
 
 
 def _is_costly(value: Node) -> bool:

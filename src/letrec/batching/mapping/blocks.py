@@ -9,6 +9,7 @@ from letrec.analysis.loops import CountedLoop
 from letrec.analysis.moves import whole
 from letrec.analysis.repetition import loops_around
 from letrec.analysis.rounding import Rounding
+from letrec.batching.axis.kernels import inner_products
 from letrec.batching.mapping.trips import AS_ASSUMED, outline
 from letrec.batching.products import leave_to_blocks, reached_by
 from letrec.batching.widening.forms import WideForms
@@ -58,9 +59,9 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
     except Unfit as unfit:
         reason, position = unfit.args
         return f"run item by item: {reason}" + (f" (line {position.line})" if position else "")
-    if not _gains(variation):
+    if not _gains(variation, is_exact := _is_exact(entry, loop)):
         return None
-    widener = _BlockWidener(variation, _is_exact(entry, loop))
+    widener = _BlockWidener(variation, is_exact)
     simplify(widener.copies[trip])
     _write_loop(counted, widener, free)
     leave_to_blocks(reached_by(loop))
@@ -69,7 +70,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
     return f"run in blocks of items{where}"
 
 
-def _gains(variation: Variation) -> bool:
+def _gains(variation: Variation, is_exact: bool) -> bool:
     together = [
         node
         for node in variation.nodes
@@ -78,11 +79,20 @@ def _gains(variation: Variation) -> bool:
     work = [node for node in together if node.op in _WORK and not _only_copies(node)]
     steps = [x for x in together if x.op in (a.LOAD, a.STORE) and variation.varies(x.args[0])]
     steps += [x for x in together if isinstance(x.op, op.Elementwise) and variation.varies(x)]
+    # Copies of arrays keep the items off the lanes, so only blocks give them a vector `sin`.
+    work += [x for x in steps if getattr(x.op, "libm", None) and not is_exact]
     return bool(work) and len(steps) <= _STEPS_PER_ARRAY * len(work)
 
 
 def _only_copies(node: Apply) -> bool:
     return node.op is UPDATE and not node.results and not node.regions[0].body.first.next  # type: ignore[union-attr]
+
+
+def _has_inner_products(variation: Variation, node: Apply) -> bool:
+    if node.op is not KERNEL:
+        return False
+    inputs = zip(node.regions[0].parameters, node.attr.split(node.args)[1], strict=True)
+    return bool(inner_products(node, [x for x, given in inputs if variation.varies(given)]))
 
 
 def _is_exact(entry: Graph, loop: Apply) -> bool:
@@ -101,6 +111,9 @@ class _BlockWidener(Widener):
         self.may_spin = any(map(variation.may_spin, singly))
         self.keeps = len(variation.functions) > 1
         self.keeps |= any(node.op in (PUSH, APPEND) for node in variation.nodes)
+        inner = (x for x in variation.nodes if not self._inner.isdisjoint(loops_around(x)))
+        self.will_multiply = any(_has_inner_products(variation, node) for node in inner)
+        """Whether the blocks of a `vmap` inside will make products with the stacks of these."""
         super().__init__(variation, WideForms(variation), is_exact, (_LARGEST, _ALL, _SHARED))
 
     def _step(self, node: Apply, side: Side) -> Apply | None:
@@ -122,7 +135,8 @@ class _BlockWidener(Widener):
             if isinstance(value.type, Array) and variation.varies(value):
                 self._note(_LARGEST, size := self._bytes(side.values[value]))
                 idioms.advance(self.w, self._state, size, _ALL)
-        if node.op in (a.MATMUL, a.MATMUL_ADD, FOREIGN):
+        is_product = _has_inner_products(variation, node) and node.attr.rank == 2
+        if is_product or node.op in (a.MATMUL, a.MATMUL_ADD, FOREIGN):
             for arg in node.args:
                 if isinstance(arg.type, Array) and not variation.varies(arg):
                     size = self._bytes(self._value(side, arg))
@@ -159,7 +173,7 @@ def _write_loop(counted: CountedLoop, widener: _BlockWidener, free: Sequence[Nod
         w.insert(node)
 
     def run(start: Node, count: Node) -> Node:
-        state = widener.new_state(w)
+        state = widener.new_state(w, {_SHARED: int(widener.will_multiply)})
         w.call(widener.copies[widener.variation.root], start, *free, count, constant(0), state)
         return state
 

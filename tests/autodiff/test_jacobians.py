@@ -290,3 +290,30 @@ def test_blocks_of_directions_agree_with_single_ones(function, target):
         columns = np.transpose([letrec.jvp(flat, (x,), (unit,))[1] for unit in np.eye(len(x))])
         for jacobian in (letrec.jacfwd, letrec.jacrev):
             np.testing.assert_allclose(jacobian(flat)(x), columns, 1e-6, 1e-6)
+
+
+def projected(x, c):
+    return (x[:2] / x[2]) * c[0] + c[1:] if x[0] > 0 else np.sin(x[1:]) * np.abs(x @ c)
+
+
+@pytest.mark.parametrize(
+    "jacobian", [jacfwd, *(pytest.param(j, marks=pytest.mark.slow) for j in (jacrev, hessian))]
+)
+def test_small_jacobians_in_a_loop_are_scalar_code(jacobian):
+    points, mapped = np.random.default_rng(0).normal(size=(21, 3)), letrec.vmap(jacobian(projected))
+    assert "block_size" not in str(mapped.ir(points, points[::-1], stage="shorten"))
+
+    def differences(f):
+        return lambda x, c: np.stack([f(x + h, c) - f(x - h, c) for h in np.eye(3) / 2e4], -1) * 1e4
+
+    want = differences(differences(projected) if jacobian is hessian else projected)
+    for found, x, c in zip(mapped(points, points[::-1]), points, points[::-1], strict=True):
+        np.testing.assert_allclose(found, want(x, c), 1e-4, 1e-5)
+
+
+def test_a_small_jacobian_is_compiled_again_for_another_length():
+    mapped = letrec.vmap(jacfwd(lambda x: x * x.sum()))
+    for length in (3, 2, 4):
+        points = np.arange(5.0 * length).reshape(5, length)
+        want = [x[:, None] + x.sum() * np.eye(length) for x in points]
+        np.testing.assert_array_equal(mapped(points), want)

@@ -53,6 +53,8 @@ def _put(flat: Any, start: int, leaf: Any) -> None:
     if np.iscomplexobj(leaf):
         _put(flat, start, leaf.real)
         _put(flat, start + np.size(leaf), leaf.imag)
+    elif isinstance(leaf, np.ndarray) and leaf.ndim == 1:
+        flat[start : start + leaf.size] = leaf
     elif isinstance(leaf, np.ndarray):
         flat[start : start + leaf.size].reshape(leaf.shape)[...] = leaf
     else:
@@ -88,7 +90,8 @@ def _taken(flat: Any, start: int, like: Any) -> Any:
             return type(like)(complex(flat[start], flat[start + 1]))
         return type(like)(flat[start])
     if like.dtype.kind == "f":
-        return flat[start : start + like.size].reshape(like.shape).astype(like.dtype)
+        part = flat[start : start + like.size]
+        return (part if like.ndim == 1 else part.reshape(like.shape)).astype(like.dtype)
     leaf = np.zeros(like.shape, like.dtype)
     leaf.real[...] = _taken(flat, start, like.real)
     leaf.imag[...] = _taken(flat, start + like.size, like.imag)

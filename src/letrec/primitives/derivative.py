@@ -87,6 +87,10 @@ class Directions(tuple[int]):
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
 
+FEW = 16
+"""Directions that every block has room for. As many suit the registers."""
+
+
 @dataclass(eq=False, repr=False)
 class BlockSize:
     """Differentiation lowers it to what every use of the request can carry."""

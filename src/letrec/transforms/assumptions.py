@@ -25,7 +25,7 @@ from letrec.primitives.idioms import each
 Tests = Callable[[Builder, Location, Node], Iterable[Node]]
 """Writes what must hold of an array."""
 
-_OTHER_ARRAY = Failure(Mismatch, "an array has another shape or order")
+OTHER_ARRAY = Failure(Mismatch, "an array has another shape or order")
 
 
 def sampled_arrays(entry: Graph, sample: Sequence[Any]) -> Iterator[tuple[Location, Any]]:
@@ -93,7 +93,7 @@ def guard(entry: Graph, assumed: Collection[Location], tests: Tests) -> None:
         elif isinstance(type_, Array):
             location = holder, (*path, type_.key)
             for test in tests(builder, location, value) if location in assumed else ():
-                builder.emit(CHECK, test, attr=_OTHER_ARRAY)
+                builder.emit(CHECK, test, attr=OTHER_ARRAY)
         elif isinstance(type_, List) and Slot(type_, ITEM) in wanted:
             with each(builder, builder.emit(heap.LENGTH, value)) as place:
                 visit(Slot(type_, ITEM), builder.emit(heap.GET_ITEM, value, place))

@@ -20,8 +20,9 @@ from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.traversal import walk_scopes
 from letrec.ir.types import Record
 from letrec.primitives import heap, scalar
-from letrec.primitives.array import LOAD, STORE
+from letrec.primitives.array import EXTENT, LOAD, STORE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
+from letrec.transforms.assumptions import OTHER_ARRAY
 from letrec.transforms.rewriter import Simplifier, identity
 
 _COMMUTATIVE = frozenset({scalar.EQUAL, scalar.NOT_EQUAL, scalar.AND, scalar.OR, scalar.XOR})
@@ -110,6 +111,7 @@ class _Walk:
         elif is_read(node):
             self.reuse(node, self.read(op, node.attr, node.args))
         elif op is CHECK:
+            self.note_assumed_extent(node)
             self.assume(node.args[0], True)
         elif _pure(op):
             self.reuse_pure(node)
@@ -120,6 +122,14 @@ class _Walk:
             if ELEMENTS in places:
                 self.writers.append(node)
             self.note_contents(node)
+
+    def note_assumed_extent(self, check: Apply) -> None:
+        """A shadow is made with the extents of its array, and is short only if they are known."""
+        test = check.args[0]
+        if check.attr is OTHER_ARRAY and isinstance(test, Apply) and test.op is scalar.EQUAL:
+            extent, number = test.args
+            if extent.is_call(EXTENT) and isinstance(number, Constant):
+                self.learn(extent, number)
 
     def reuse_pure(self, node: Apply) -> None:
         if node.results or not isinstance(node.attr, Hashable):

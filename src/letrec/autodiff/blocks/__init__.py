@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.blocks.rules import BlockRules
-from letrec.autodiff.blocks.tangents import FEW, Block, lane
+from letrec.autodiff.blocks.tangents import Block, lane
 from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.reverse.transposition import is_plainly_linear
@@ -20,7 +20,7 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector
 from letrec.primitives.aggregate import IS_NULL
 from letrec.primitives.array import EXTENT, PART, STORE, ZEROS
-from letrec.primitives.derivative import BLOCK_SIZE, CUSTOM, JVP, CustomCall, Directions
+from letrec.primitives.derivative import BLOCK_SIZE, CUSTOM, FEW, JVP, CustomCall, Directions
 from letrec.primitives.idioms import assign, copy_array, each, get, items, store_array, variable
 from letrec.primitives.scalar import ADD, EQUAL, MINIMUM, SUBTRACT
 

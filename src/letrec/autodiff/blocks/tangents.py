@@ -23,13 +23,14 @@ from letrec.primitives.array import (
     TRANSPOSE,
     ZEROS,
 )
+from letrec.primitives.derivative import FEW
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS
 from letrec.transforms.fusion.definitions import has_one
 
-FEW, _MANY = 16, 64
-"""Directions in a block: as many as suit the registers, and as many as suit products."""
+_MANY = 64
+"""Directions in a block that goes through products."""
 
 _COUNT = Primitive("directions", lambda node: INT, effect=Effect.READ)
 """Stands for the number of directions, until `Block.call` hands that down as a parameter."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import le
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
-from letrec.primitives.derivative import BLOCK_SIZE, JVP, BlockSize, Directions
+from letrec.primitives.derivative import BLOCK_SIZE, FEW, JVP, BlockSize, Directions
+from letrec.primitives.scalar import SELECT
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
 from letrec.semantics.derivatives.invocations import (
     Differentiated,
@@ -144,8 +146,10 @@ def _by_blocks(e: Caller, body: Wrapper, vector: Node, kept: list[Node], lines: 
         found = e.emit(JVP, *operands, start, attr=attr, type=type_)
         e.call(library.set_lines, lines, start, found)
 
-    size = e.emit(BLOCK_SIZE, attr=attr.size)
-    e.iterate(e.call(range, constant(0), e.call(len, lines), size), block)
+    # Where the count is small and known, the loop folds away before the size is chosen.
+    count, most = e.call(len, lines), e.emit(BLOCK_SIZE, attr=attr.size)
+    size = e.emit(SELECT, e.call(le, count, FEW), constant(FEW), most)
+    e.iterate(e.call(range, constant(0), count, size), block)
 
 
 def _by_replays(

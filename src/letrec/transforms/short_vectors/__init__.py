@@ -13,9 +13,11 @@ from letrec.analysis.extents import Extents
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Graph
 from letrec.ir.traversal import functions, nodes_in
+from letrec.primitives.derivative import Directions
 from letrec.transforms.short_vectors import speculation
 from letrec.transforms.short_vectors.components import slow_kernels, take_apart
 from letrec.transforms.short_vectors.expansion import EXPANDABLE, expand_short_operations
+from letrec.transforms.short_vectors.jacobians import small_jacobians, write_out_jacobians
 from letrec.transforms.short_vectors.passing import pass_by_value
 from letrec.transforms.simplify import simplify
 
@@ -27,14 +29,29 @@ def shorten(entry: Graph, sample: Sequence[Any] | None = None) -> None:
         return
     assumed, extents = speculation.choose(entry, sample)
     has_short_rows = bool(slow_kernels(extents))
-    if expand_short_operations(extents) or assumed or has_short_rows:
-        extents = Extents(entry, assumed)
-        _fold_numbers(extents)
-        pass_by_value(entry, extents)
+    if expand_short_operations(extents) or assumed or has_short_rows or small_jacobians(extents):
+        _use_extents(entry, assumed)
+        while _has_jacobians(entry):
+            simplify(entry)
+            if not write_out_jacobians(entry, Extents(entry, assumed)):
+                break
+            expand_short_operations(Extents(entry, assumed))
+            _use_extents(entry, assumed)
+        # It comes last, since what was assumed would fold its tests away.
         speculation.guard(entry, assumed)
         simplify(entry)
     if has_short_rows and take_apart(Extents(entry, assumed)):
         simplify(entry)
+
+
+def _has_jacobians(entry: Graph) -> bool:
+    return any(isinstance(node.attr, Directions) for node in nodes_in(functions(entry)))
+
+
+def _use_extents(entry: Graph, assumed: speculation.Assumptions) -> None:
+    extents = Extents(entry, assumed)
+    _fold_numbers(extents)
+    pass_by_value(entry, extents)
 
 
 def _fold_numbers(extents: Extents) -> None:

@@ -26,7 +26,7 @@ from letrec.primitives.array import (
 from letrec.primitives.derivative import FEW
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
-from letrec.primitives.scalar import ADD, LESS
+from letrec.primitives.scalar import ADD, LESS, OR
 from letrec.transforms.fusion.definitions import has_one
 
 _MANY = 64
@@ -118,10 +118,12 @@ class Block:
 
         if whole(array) in self._in_c_order:
             return one_by_one()[0]
-        if not shape or self.size == _MANY or whole(array) in self._by_elements:
+        if not shape or whole(array) in self._by_elements:
             return side_by_side()[0]
         is_column = rank == 2 and isinstance(array, Apply) and has_one(array, 1)
         is_short = b.emit(LESS, shape[-1 - is_column], b.emit(ADD, count, count))
+        if self.size == _MANY:  # the directions are then the long side of each product
+            is_short = b.emit(OR, is_short, b.apply(LESS, FEW, count))
         return b.branch(is_short, side_by_side, one_by_one)[0]
 
     def _access(

@@ -214,3 +214,16 @@ def test_a_long_dict_with_names_for_keys_is_built_at_once(tmp_path, target):
     for x in (0.5, 2.0):
         assert list(compiled(x).items()) == list(f(x).items())
     assert compiled.ir(2.0, stage="infer").count("'k-0'") < 20
+
+
+def test_hundreds_of_globals_are_each_read_afresh(tmp_path):
+    values = "1.5", "2", "np.arange(3.0)", "[0.25, 4.0]"
+    uses = "{}", "{}", "{}[2]", "{}[1]"
+    source = "import numpy as np\n" + "".join(f"K{at} = {values[at % 4]}\n" for at in range(140))
+    lines = (f"    x = 0.99 * x + {uses[at % 4].format(f'K{at}')}\n" for at in range(140))
+    (path := tmp_path / "wide.py").write_text(f"{source}def f(x):\n{''.join(lines)}    return x\n")
+    module = load(path)
+    compiled = letrec.jit(module.f)
+    assert compiled(0.5) == module.f(0.5)
+    module.K136, module.K139[1] = -7.0, 9.0
+    assert compiled(0.5) == module.f(0.5)

@@ -6,7 +6,7 @@ native object of it however often it is met, only if its reference count says th
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ from letrec.native.assembly import (
     Field,
     Routine,
     Value,
+    Variable,
 )
 from letrec.native.layout import Words, is_python_object, load, scalar_type, store, word_places
 from letrec.native.lowering.unit import Unit
@@ -55,6 +56,8 @@ from letrec.native.python.routines.errors import fail
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.primitives.crossing import classes_of, takes_any_contents
+
+_FEW_FIELDS = 128
 
 
 class Inward:
@@ -254,11 +257,12 @@ class Inward:
         return self._fillers[type_, layers]
 
     def fill_fields(self, type_: Heap, python: Value, native: Value, is_shared: Value) -> None:
-        found = dict(self._fields(type_, python, is_shared))
+        fields = self._fields(type_, python, is_shared)
+        found = {name: _set_aside(type_, words) for name, words in fields}
         if len(found) < len(type_.fields):
             self._blank(type_, native)
         for name, words in found.items():
-            store(native, self.layouts.shape(type_).places[name], words)
+            store(native, self.layouts.shape(type_).places[name], words())
 
     def _blank(self, type_: Heap, native: Value) -> None:
         """Unset references would be released."""
@@ -308,9 +312,18 @@ class Inward:
             wanted, missing = f.module.object(f, names), f.module.object(f, UNBOUND.value)
             attributes.read_fields(f, python, plan, wanted, missing, is_loose, found)
             items = load(found, [Field(8 * names.index(name), PTR) for name in needed])
-        borrowed = [self._borrowed(item, is_shared) for item in items]
+        borrowed = [_set_aside(type_, [*self._borrowed(item, is_shared)]) for item in items]
         for name, item in zip(needed, borrowed, strict=True):
-            yield name, self._read_part(type_.fields[name], *item, layers_of(type_))
+            value, is_met_again = item()
+            yield name, self._read_part(type_.fields[name], value, is_met_again, layers_of(type_))
+
+
+def _set_aside(type_: Heap, words: Words) -> Callable[[], Words]:
+    """Keeps those of a wide record in memory: LLVM's time goes by live values times blocks."""
+    if len(type_.fields) <= _FEW_FIELDS:
+        return lambda: words
+    variables = list(map(Variable, words))
+    return lambda: [variable.value for variable in variables]
 
 
 def _has_others(python: Value, known: int) -> Value:

@@ -181,6 +181,19 @@ def test_a_term_that_is_the_same_in_every_trip_counts_once():
     assert_same(compiled(0.5, data), taped(penalised, 0)(0.5, data))
 
 
+def test_so_does_such_a_term_of_either_of_two_types():
+    def penalised(x, data):
+        total, penalty = 0.0, x * x if x > 0 else np.float32(1)
+        for item in data:
+            total += swing(x * item)
+            total += penalty
+        return 1.0 * total
+
+    compiled, data = letrec.value_and_grad(penalised), rng.random(40).tolist()
+    assert "runs in parallel" in compiled.explain(0.5, data)
+    assert_same(compiled(0.5, data), taped(penalised, 0)(0.5, data))
+
+
 def test_an_infinite_cotangent_spares_what_the_sum_does_not_depend_on():
     def norm(w, data):
         return math.sqrt(sum(swing(w[0] * item) ** 2 for item in data)) + w[1]

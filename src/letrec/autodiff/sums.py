@@ -6,13 +6,13 @@ for the derivative of the sum, and a replay that adds the terms in order for its
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from letrec.analysis.moves import receivers
 from letrec.analysis.repetition import repeated_nodes
 from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
 from letrec.autodiff.orders import first_order
-from letrec.ir.builder import Builder, constant, null
+from letrec.ir.builder import Builder, null
 from letrec.ir.control import BRIEF, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
@@ -162,12 +162,15 @@ def _piece(slice_: SerialSlice, replay: SliceRun, total: Node) -> Graph:
     for node in slice_.nodes:
         if Effect.RAISE in node.op.effect:
             copy.remove(node)
-    last, result = copy.carried[trip.carried.index(total)], constant(0.0)  # type: ignore[arg-type]
-    for path in leaves(total.type):
-        result = b.emit(ADD, result, b.emit(CAST, read_leaf(b, last, path), type=FLOAT))  # type: ignore[assignment]
-    b.ret(result)
-    b.graph.result_type = result.type
+    b.ret(_as_float(b, copy.carried[trip.carried.index(total)]))  # type: ignore[arg-type]
+    b.graph.result_type = FLOAT
     return b.graph
+
+
+def _as_float(b: Builder, total: Node) -> Node:
+    """The float that it holds, or zero."""
+    found = (read_leaf(b, total, path) for path in leaves(total.type))
+    return reduce(partial(b.emit, ADD), (b.emit(CAST, leaf, type=FLOAT) for leaf in found))
 
 
 def _with_floats(b: Builder, value: Node, change: Callable[[Node], Node]) -> Node:
@@ -191,13 +194,13 @@ def _rewrite(
     slope = b.emit(
         SUMMED, piece.constant(), *args, attr=Summed(len(queues), by_rows, cost, retract)
     )
-    # The slope has every term, so those that need no queue must be constant in the replay too.
-    constants = {x: b.emit(STOP_GRADIENT, x) for x in trip.given if is_float(x.type)}
-    carried = write_replay(b, replay, ends, trip.carried, queues, constants)
+    slope = b.emit(ADD, _as_float(b, total), slope)
+    carried = write_replay(b, replay, ends, trip.carried, queues)
     place = trip.carried.index(total)  # type: ignore[arg-type]
 
     def with_slope(leaf: Node) -> Node:
-        return b.emit(WITH_SLOPE, leaf, b.emit(ADD, leaf, b.emit(CAST, slope, type=leaf.type)))
+        """The replay gives only the value. A term that needs no queue would else count twice."""
+        return b.emit(WITH_SLOPE, b.emit(STOP_GRADIENT, leaf), b.emit(CAST, slope, type=leaf.type))
 
     carried[place] = _with_floats(b, carried[place], with_slope)
     end_trip(b, trip, ends[1], carried)

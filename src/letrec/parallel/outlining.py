@@ -1,6 +1,6 @@
 """Writing the two slices of a loop: the function for a piece, and the replay that follows it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from letrec.analysis.moves import receivers
 from letrec.ir.builder import Builder, constant, null
@@ -133,14 +133,10 @@ def write_replay(
     ends: Sequence[Node],
     carried: Sequence[Node],
     queues: Sequence[Node],
-    instead: Mapping[Node, Node] = {},
 ) -> list[Node]:
-    """The serial slice of the trips between two `ends`. Gives what is carried after them.
-
-    It reads other values `instead` of some that the loop is given.
-    """
+    """The serial slice of the trips between two `ends`. Gives what is carried after them."""
     trip, cursors = replay.trip, [variable(b, constant(0)) for _ in queues]
-    copy, taken = LoopCopy(b, trip, ends[0], ends[1], carried), dict(instead)
+    copy, taken = LoopCopy(b, trip, ends[0], ends[1], carried), dict[Node, Node]()
     for value, queue, cursor in zip(replay.handed, queues, cursors, strict=True):
         here = copy.after(value)
         taken[copy.values[value]] = here.emit(GET_ITEM, queue, advance(here, cursor, 1))

@@ -214,6 +214,48 @@ def test_reading_again_and_writing_back_run_no_python_code():
     assert (board.keys, board.tally, called) == ({-1: 1, 5: 1}, {1: 1}, [])
 
 
+@pytest.mark.slow
+def test_a_gradient_in_segments_takes_turns_and_loses_no_count():
+    def loss(u, board, trips):
+        for _ in range(trips):
+            u = np.sin(u)
+            board.count += 1
+        return u.sum()
+
+    def in_python():
+        while not done.is_set():
+            board.count += 1
+            seen.append(board.count)
+
+    board, done, seen, trips = Board(), threading.Event(), [], 60_000
+    previous = letrec.tape_limit(16 << 20)
+    try:
+        slope = letrec.grad(loss)
+        slope(np.ones(1000), Board(), 1)
+        together(lambda: (slope(np.ones(1000), board, trips), done.set()), in_python)
+    finally:
+        letrec.tape_limit(previous)
+    assert board.count == trips + len(seen)
+    steps = np.diff(seen)
+    assert steps.min() == 1 and np.count_nonzero(steps > 1) > 1
+
+
+def test_a_gradient_sees_a_flag():
+    def loss(x, board):
+        total = 0.0
+        while not board.stop:
+            total += x
+            board.count += 1
+        return total
+
+    slope, board = letrec.grad(loss), Board()
+    slope(1.0, Board(stop=True))
+    found, _ = together(
+        lambda: slope(1.0, board), lambda: (time.sleep(0.02), setattr(board, "stop", True))
+    )
+    assert found == board.count
+
+
 def test_a_long_array_operation_lets_no_thread_in_before_a_write_is_back():
     def take(work, started, a):
         job = work.pop()

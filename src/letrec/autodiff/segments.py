@@ -36,7 +36,8 @@ from letrec.ir.control import (
     outside_loops,
 )
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import functions, subtree
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import functions, named_graph, subtree
 from letrec.ir.types import INT, NONE, Handle, Tuple
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD, STORE
@@ -51,8 +52,10 @@ from letrec.primitives.heap import (
     SET_FIELD,
     SET_ITEM,
     TRY_EXTEND,
+    field_of,
+    is_volatile,
 )
-from letrec.primitives.host import CALL_HOST
+from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.idioms import items
 from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
 from letrec.primitives.replay import CHECKPOINT
@@ -66,6 +69,7 @@ from letrec.primitives.scalar import (
     SUBTRACT,
     Elementwise,
 )
+from letrec.primitives.sharing import IS_INTERRUPTED
 
 _MEASURING, _SAVING, _TAPING = map(constant, range(3))
 """The states of a driver. It goes back to the tape if a checkpoint takes more than it spares."""
@@ -92,7 +96,7 @@ def bound_tapes(
         (node, f)
         for f in homes
         for node in _outermost(f)
-        if node.op is LOOP and node.attr is not BRIEF
+        if node.op is LOOP and node.attr is not BRIEF and not _listens(node)
     ]
     may_restart = bool(loops) and not (is_tight or writes_back or _has_effects(entry))
     if not (is_tight or may_restart):
@@ -110,6 +114,19 @@ def _outermost(region: Graph) -> Iterator[Apply]:
     """The nodes outside loops. A loop across lanes counts as its strips and its remainder."""
     for node in outside_loops(region):
         yield from _outermost(node.regions[0]) if holds_strips(node) else [node]
+
+
+def _listens(loop: Apply) -> bool:
+    """Whether a flag or a signal may end it, which would not happen at the same trip again."""
+    own = list(subtree(loop))
+    called = functions(*filter(None, (named_graph(arg) for node in own for arg in node.args)))
+    nodes = (*own, *(node for function in called for node in function.walk()))
+    # A checkpoint puts back what the loop itself writes.
+    written = {field_of(node) for node in nodes if node.op.has(Role.WRITTEN)}
+    reads = (node for node in nodes if node.op in (GET_FIELD, GET_ITEM, LENGTH))
+    has_flag = any(is_volatile(node) and field_of(node) not in written for node in reads)
+    waits = has_flag and any(turn.waits for turn in filter(None, map(turn_of, nodes)))
+    return waits or any(node.op is IS_INTERRUPTED for node in nodes)
 
 
 def _tapes_little(loop: Apply) -> bool:
@@ -188,7 +205,7 @@ class _Segments:
         b = Builder(body, body.body.first, loop.position)
         with b.when(b.apply(EQUAL, left, 0)):
             self._give(b, 0, variables)
-        copy.results, copy.attr = [], None
+        copy.results, copy.attr = [], turn_of(loop)
         Builder(function).emit(UNREACHABLE)
         return function
 

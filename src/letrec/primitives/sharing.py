@@ -25,6 +25,11 @@ TURN = Primitive(
 `turn[turn](generator)` comes before a draw, and ends it if another thread has its lock.
 """
 
+PAUSE_TURNS = Primitive(
+    "turn.pause", lambda node: NONE, lambda node: None, Effect.READ | Effect.WRITE
+)
+"""`turn.pause[1]()` and `turn.pause[-1]()` enclose a replay, which has rewound shared objects."""
+
 IS_REMOTE = Primitive(
     "table.remote",
     lambda node: BOOL,

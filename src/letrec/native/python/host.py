@@ -16,7 +16,7 @@ from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import escape
 from letrec.primitives.host import CALL_HOST, WRONG_RESULT
-from letrec.primitives.sharing import IS_INTERRUPTED, IS_REMOTE, TAKE_INTERRUPT, TURN
+from letrec.primitives.sharing import IS_INTERRUPTED, IS_REMOTE, PAUSE_TURNS, TAKE_INTERRUPT, TURN
 
 
 @lowers(CALL_HOST)
@@ -77,6 +77,11 @@ def turn(f: Code, unit: Unit, node: Apply, generator: Words | None = None) -> No
         generators.locked_bits(f, generator[0], int(node.attr.pinning))
     else:
         turns.offer_turn(f, node.attr)
+
+
+@lowers(PAUSE_TURNS)
+def pause_turns(f: Code, unit: Unit, node: Apply) -> None:
+    f.context[c.PAUSES] += node.attr
 
 
 @lowers(IS_REMOTE)

@@ -15,13 +15,16 @@ from letrec.autodiff.walks.places import Places
 from letrec.ir.builder import Builder, null
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Node
+from letrec.ir.traversal import functions
 from letrec.ir.types import Handle, Heap, List, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import READ_ONLY
 from letrec.primitives.derivative import NEW_TAPE, TAPE
 from letrec.primitives.heap import GET_ITEM, LENGTH
+from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.idioms import count_up
 from letrec.primitives.replay import CHECKPOINT
+from letrec.primitives.sharing import PAUSE_TURNS
 
 
 class _Checkpoint:
@@ -33,6 +36,8 @@ class _Checkpoint:
         activity, original, self.args = sweep.activity, callee(node), node.args[1:]
         assert original and node.graph
         self.sweep, self.node = sweep, node
+        steps = (step for function in functions(original) for step in function.walk())
+        self.has_turns = any(turn_of(step) and step.op is not CALL_HOST for step in steps)
         self.derivative = sweep.derivatives.of(activity.flow.callee(node))
         self.shadows = list(map(sweep.shadow, self.args))
 
@@ -79,6 +84,7 @@ class _Checkpoint:
         args = derivative.forward_args(self.args, self.shadows, tape)
         args = [*map(sweep.restore, args[:-1]), tape]
 
+        self._pause_turns(1)
         now, after = self.values.capture(builder, parts), self.objects.capture(builder, objects)
         self.values.assign(builder, parts, then)
         if READ_ONLY in sweep.activity.flow.views:
@@ -86,11 +92,16 @@ class _Checkpoint:
         self.objects.assign(builder, objects, before)
         _, shadow = derivative.call_forward(builder, args)
         self.values.assign(builder, parts, now)
+        self._pause_turns(-1)
         self._transfer(shadow, objects, after)
 
         adjoints = derivative.call_reverse(builder, tape, args.__getitem__, sweep.take(self.node))
         for index, adjoint in adjoints.items():
             sweep.add(self.args[index], adjoint)
+
+    def _pause_turns(self, change: int) -> None:
+        if self.has_turns:
+            self.sweep.reverse.emit(PAUSE_TURNS, attr=change)
 
     def _transfer(self, shadow: Node, objects: list[Node], after: list[Node]) -> None:
         builder, activity = self.sweep.reverse, self.sweep.activity

@@ -38,6 +38,8 @@ DEBT = _call.field(I64)
 SURVIVING_LINKS = _call.field(I64)
 REFUSAL = _call.field(PTR)
 """While an object is read again, the message for a value of another type."""
+PAUSES = _call.field(I64)
+"""The replays in progress, during which it takes no turn."""
 PINNING = _call.field(I8, 1)
 LEASE = _call.field(I8, 1)
 """Polls until a reader gives up the GIL that it has taken."""

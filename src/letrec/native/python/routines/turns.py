@@ -247,6 +247,8 @@ def let_others_run(f: Code, pinning: Value) -> None:
 @shared(VOID, I8, I1, attributes="cold noinline", is_detour=True)
 def take_turn(f: Code, pinning: Value, catches: Value) -> None:
     """A pending exception has one trip of a loop to get into a `try` that lies inside it."""
+    with f.when(f.context[c.PAUSES].ne(0)):
+        f.ret()
     with f.when(f.context[c.PENDING].ne(0) & ~catches):
         with f.when(f.context[c.WAS_PASSED_OVER]):
             escape(f)

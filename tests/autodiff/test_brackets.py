@@ -534,10 +534,20 @@ def saturating(a):
     return level
 
 
+def network(a):
+    def impedance(depth):
+        if depth == 0:
+            return complex(a, 0)
+        parts = [1 / (1j * a), impedance(depth - 1)]
+        return 1 / sum(1 / part for part in parts) if depth % 2 else sum(parts)
+
+    return abs(impedance(3))
+
+
 LOOPS = [
     repaired, regula_falsi, guarded_newton, as_an_index, of_a_constant, finding_a_cell, quadrature,
     step_control, relaxation, bouncing, polished, backtracking, discounted, widening,
-    sliding, interpolating, affordable, saturating, polished_with_a_factor,
+    sliding, interpolating, affordable, saturating, polished_with_a_factor, network,
 ]  # fmt: skip
 
 

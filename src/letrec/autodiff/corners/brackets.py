@@ -319,19 +319,18 @@ class _Cycle:
         """Whether this is divided by a count, or now and then scaled and never added to."""
         graph = self.graph
         for at in reachable([step], self._same_size):
-            factors = self._factors(at)
-            if any(at in reachable([factor], graph.copies) for factor in factors):
-                before = reachable(factors, graph.copies)
-                fed = [
-                    b
-                    for b in before
-                    if b in graph.computed and at in reachable([b], graph.operands)
-                ]
-                return at not in graph.active and all(_primitive(b) in _SCALINGS for b in fed)
-            if _primitive(at) is op.DIVIDE and at not in graph.active:
-                causes = reachable(factors[1:], lambda a: [] if holds_ints(a) else graph.causes(a))
-                if any(_is_count(graph, cause) for cause in causes):
-                    return True
+            if at in graph.active or not (factors := self._factors(at)):
+                continue
+            divides = _primitive(at) is op.DIVIDE
+            for size, ratio in [factors] if divides else permutations(factors):
+                before = reachable([size], graph.copies)
+                if at in before and at not in reachable([ratio], graph.operands):
+                    computed = (b for b in before if b in graph.computed)
+                    fed = (b for b in computed if at in reachable([b], graph.operands))
+                    return all(_primitive(b) in _SCALINGS for b in fed)
+            divisors = reachable(factors[1:], graph.operands) if divides else ()
+            if at not in divisors and any(_is_count(graph, _uncast(d)) for d in divisors):
+                return True
         return False
 
     def _decays(self, at: Location, most: float) -> bool:
@@ -463,9 +462,11 @@ def _int_causes(graph: Dependences, at: Location) -> list[Location]:
 
 
 def _is_count(graph: Dependences, at: Location) -> bool:
-    """Whether this is an int that follows from one that each trip adds to."""
+    """Whether this is an int that follows from one that each trip adds a constant to."""
     ints = reachable([at], lambda a: _int_causes(graph, a)) if holds_ints(at) else []
-    return any(len(p) > 1 for p in strongly_connected(ints, lambda a: _int_causes(graph, a)))
+    cycles = strongly_connected(ints, lambda a: _int_causes(graph, a))
+    sums = (a for cycle in cycles if cycle[1:] for a in cycle if _primitive(a) in _SUMS)
+    return any(_number(term) for a in sums for term in graph.causes(a))
 
 
 def _grid_cycles(graph: Dependences) -> Iterator[_GridCycle]:

@@ -15,7 +15,7 @@ from support import assert_same
 
 import letrec
 
-TRIPS = 240
+TRIPS = 720
 PRELUDE = """
 import math
 from dataclasses import dataclass

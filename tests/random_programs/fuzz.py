@@ -146,6 +146,32 @@ def check_sparse(seed, directory, target, **form):
     return compared
 
 
+def check_resources(seed, directory, **form):
+    """Hold a gradient's bits on several threads and under a tiny tape limit against one thread's.
+
+    Gives whether any loop ran in segments.
+    """
+    module = _loaded(seed, directory, **form)
+    compiled = letrec.value_and_grad(module.main, (0, 1, 2, 3))
+    points = np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))
+
+    def run(count, size):
+        letrec.threads(count)
+        letrec.tape_limit(size)
+        found = (outcome(compiled, arguments(module, x, case))[1] for case, x in enumerate(points))
+        return [x if isinstance(x, type) else letrec.ravel(x)[0].tobytes() for x in found]
+
+    threads, limit = letrec.threads(), letrec.tape_limit()
+    try:
+        wanted = run(1, limit)
+        for settings in [(2, limit), (7, limit), (1, 1), (7, 1)]:
+            assert run(*settings) == wanted, settings
+        return "checkpoint" in compiled.ir(*arguments(module, points[0], 0), stage="segment")
+    finally:
+        letrec.threads(threads)
+        letrec.tape_limit(limit)
+
+
 def _loaded(seed, directory, small=False, kinks=False):
     path = Path(directory, f"random_{seed}.py")
     path.write_text(program(seed, small, kinks))

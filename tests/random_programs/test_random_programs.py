@@ -30,6 +30,12 @@ def test_vmap_and_jacobians_of_a_random_program(tmp_path):
     assert both > plain
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [2, 4, 5, 7])
+def test_threads_and_a_tiny_tape_limit_change_no_bit(seed, tmp_path):
+    assert fuzz.check_resources(seed, tmp_path, small=True)
+
+
 def test_a_seed_always_gives_the_same_valid_program():
     for seed in range(50):
         assert program(seed) == program(seed) != program(seed + 1)

@@ -12,8 +12,8 @@ from letrec.infer.calls import Engine
 LAYERS = [
     "platforms",
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
-    "interpreter", "transforms", "vectorize", "parallel", "batching", "autodiff", "pipeline",
-    "frontend", "library", "infer", "semantics", "cache", "native", "driver", "api",
+    "interpreter", "transforms", "frontend", "library", "infer", "vectorize", "parallel",
+    "batching", "autodiff", "semantics", "pipeline", "cache", "native", "driver", "api",
     "interop", "checking", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 

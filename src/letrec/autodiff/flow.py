@@ -9,6 +9,7 @@ and they may write, but nothing in them becomes active.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
+from letrec.analysis.effects import assigned_fields
 from letrec.analysis.flow_graph import FlowGraph
 from letrec.analysis.moves import (
     Holder,
@@ -100,7 +101,6 @@ class Flow(FlowGraph):
         self.writes: list[Node] = []
         """The arrays and objects that some node changes."""
         self._writes_of: dict[Graph, list[Node]] = {}
-        self.assigned: set[Slot] = set()
         self.views: set[Primitive] = set()
         self.reshaped: list[Location] = []
         self.nulls: list[Location] = []
@@ -121,6 +121,7 @@ class Flow(FlowGraph):
         self._is_passive = True
         self._add_all(self.passive)
         self._is_passive = False
+        self.assigned = set(map(Slot._make, assigned_fields([*copies.values(), *self.passive])))
 
     def _add_all(self, graphs: Iterable[Graph]) -> None:
         for function in graphs:
@@ -230,7 +231,6 @@ class Flow(FlowGraph):
             self._used[function][slot] = self._used[function].get(slot, False) or writes
             if writes:
                 self._write(node.operands(Role.KEPT), node.args[0])
-                self.assigned.add(slot)
 
     def _channel(self, channel: Channel, values: Iterable[Node]) -> list[Slot]:
         if channel not in self.pushed:

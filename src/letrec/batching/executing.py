@@ -9,7 +9,6 @@ import numpy as np
 from letrec.batching.axis.stacks import rank_of
 from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of
 from letrec.batching.rows import broadcast, copy_into, read_row, window
-from letrec.batching.scheduling import Schedule
 from letrec.batching.segments import Segment
 from letrec.batching.stacking import Batch, OneTask
 from letrec.ir.builder import Builder, constant
@@ -35,8 +34,10 @@ from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
 
 
 class Executor:
-    def __init__(self, w: Builder, types: Ledger, records: list[Node], schedule: Schedule) -> None:
-        self.w, self.types, self.schedule = w, types, schedule
+    def __init__(
+        self, w: Builder, types: Ledger, records: list[Node], order: Node, groups: Node
+    ) -> None:
+        self.w, self.types, self.order, self.groups = w, types, order, groups
         self.ledger, self.operands = records
         self.arenas: dict[np.dtype[Any], Node] = {
             dtype: w.emit(ZEROS, idioms.get(w, self.ledger, name), type=Array(dtype, 1))
@@ -44,7 +45,7 @@ class Executor:
         }
 
     def run(self) -> None:
-        w, groups = self.w, self.schedule.groups
+        w, groups = self.w, self.groups
         for name in self.types.uploads.values():
             uploads = idioms.get(w, self.operands, name)
             with idioms.each(w, w.emit(LENGTH, uploads)) as index:
@@ -65,7 +66,7 @@ class Executor:
 
     def _task(self, segment: Segment, start: Node, row: Node | int) -> Task:
         w = self.w
-        index = w.emit(LOAD, self.schedule.order, w.apply(ADD, start, row))
+        index = w.emit(LOAD, self.order, w.apply(ADD, start, row))
         return Task.of(
             segment, read_row(w, idioms.get(w, self.ledger, self.types.tasks(segment)), index)
         )

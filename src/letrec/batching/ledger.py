@@ -27,10 +27,6 @@ QUEUE = "queue"
 """Every task in program order: its level, its kind, and its index among those of its segment."""
 KINDS = "kinds"
 """For each kind: its segment, its index among that segment's, and the size of its weights."""
-LAST = -1
-"""The level of a task that no other waits for."""
-SERIAL = -1
-"""The size of the weights of a kind whose tasks run one by one."""
 
 
 def dtype_of(value: Node) -> np.dtype[Any]:

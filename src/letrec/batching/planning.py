@@ -15,9 +15,7 @@ from letrec.batching.ledger import (
     ABANDONED,
     DEEPEST,
     KINDS,
-    LAST,
     QUEUE,
-    SERIAL,
     SKIPPED,
     Ledger,
     Place,
@@ -34,6 +32,7 @@ from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
 from letrec.ir.types import INT, NONE, Array, Scalar, Type
+from letrec.library.scheduling import LAST, SERIAL
 from letrec.primitives import idioms
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
 from letrec.primitives.array import EXTENT, SAME_VIEW, ZEROS

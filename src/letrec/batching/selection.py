@@ -8,26 +8,27 @@ from letrec.analysis.repetition import repeated_nodes
 from letrec.batching.executing import Executor
 from letrec.batching.independence import has_independent_products
 from letrec.batching.joins import finish_in_arms
-from letrec.batching.ledger import ABANDONED, Ledger
-from letrec.batching.planning import Planner
+from letrec.batching.ledger import ABANDONED, DEEPEST, KINDS, QUEUE, Ledger
+from letrec.batching.planning import MOST_ELEMENTS, Planner
 from letrec.batching.products import matrix_position, repeated_products
 from letrec.batching.replay import Replayer
 from letrec.batching.report import Report
-from letrec.batching.scheduling import schedule
 from letrec.batching.segments import Segmentation
 from letrec.batching.staging import Staging
+from letrec.infer.routines import routine
 from letrec.ir.builder import Builder
 from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Body, Graph
 from letrec.ir.traversal import functions
+from letrec.library.scheduling import schedule
 from letrec.primitives import idioms
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.host import turn_of
 from letrec.primitives.replay import CALLS
-from letrec.primitives.scalar import INVERT
+from letrec.primitives.scalar import AND, INVERT, LESS_EQUAL
 from letrec.transforms.simplify import simplify
 
 
@@ -123,9 +124,15 @@ def _write(root: Graph, segmentation: Segmentation) -> Graph:
     w, types = Builder(graph, position=root.position), Ledger(segmentation.segments)
     ledger, _ = records = Planner(segmentation, types).start(w, args)
     with w.when(w.emit(INVERT, idioms.get(w, ledger, ABANDONED))):
-        groups = schedule(w, ledger, types)
-        with w.when(groups.pays):
-            executor = Executor(w, types, records, groups)
+        tasks = [idioms.get(w, ledger, name) for name in (QUEUE, KINDS, DEEPEST)]
+        scheduler = routine(schedule, *(each.type for each in tasks))
+        order, groups, pays = idioms.items(w, w.call(scheduler, *tasks))
+        for name in types.arenas.values():
+            pays = w.emit(
+                AND, pays, w.apply(LESS_EQUAL, idioms.get(w, ledger, name), MOST_ELEMENTS)
+            )
+        with w.when(pays):
+            executor = Executor(w, types, records, order, groups)
             executor.run()
             replayer = Replayer(segmentation, types)
             w.position = None

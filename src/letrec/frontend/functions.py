@@ -7,7 +7,6 @@ from inspect import CO_GENERATOR, Parameter, Signature
 from types import FunctionType, NoneType
 from typing import Any
 
-from letrec import pipeline
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.defaults import default_bindings
@@ -30,6 +29,7 @@ from letrec.host.reflection import is_foreign
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import UNBOUND
+from letrec.transforms import passes
 
 
 def lower(function: FunctionType, resumable: frozenset[Position] = frozenset()) -> Function:
@@ -46,7 +46,7 @@ def lower_closure(kind: PythonFunction, resumable: frozenset[Position]) -> Funct
     outer = {name: graph.add_parameter(name=name) for name in kind.code.co_freevars}
     given = {name: graph.add_parameter(name=name) for name in kind.defaults}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
-    pipeline.run(pipeline.UNTYPED, graph)
+    passes.run(passes.UNTYPED, graph)
     return graph
 
 
@@ -82,7 +82,7 @@ def _lower(function: FunctionType, resumable: frozenset[Position]) -> Function:
     outer = {name: Binding(cell, "cell_contents") for name, cell in cells}
     given = {name: _default(binding) for name, binding in default_bindings(function).items()}
     _FunctionLowering(graph, Scope(node), home).run(node, outer, given)
-    pipeline.run(pipeline.UNTYPED, graph)
+    passes.run(passes.UNTYPED, graph)
     return graph
 
 

@@ -172,7 +172,7 @@ def implementation_of(target: Any) -> Implementation | None:
         return None
     if id(target) not in IMPLEMENTATIONS:
         for module in modules_for(target):
-            _load(module)
+            load(module)
             if id(target) in IMPLEMENTATIONS:
                 break
     return IMPLEMENTATIONS.get(id(target))
@@ -181,9 +181,9 @@ def implementation_of(target: Any) -> Implementation | None:
 def stand_in_of(cls: type) -> type[StandIn] | None:
     """The class of the library that takes the place of one of Python's."""
     if module := _STAND_IN_MODULES.get((cls.__module__, cls.__name__)):
-        _load(module)
+        load(module)
     if cls not in STAND_INS and issubclass(cls, list | dict) and (base := extended_builtin(cls)):
-        _load(module := "library.python.subclasses")
+        load(module := "library.python.subclasses")
         made = getattr(sys.modules[f"letrec.{module}"], "OfList" if base is list else "OfDict")
         made = type(cls.__name__, (made,), {"stands_for": cls, "__module__": made.__module__})
     return STAND_INS.get(cls)
@@ -215,7 +215,7 @@ def _name(target: Any) -> str:
     return f"{module}.{getattr(owner, '__qualname__', '')}".removeprefix("_")
 
 
-def _load(module: str) -> None:
+def load(module: str) -> None:
     if (name := f"letrec.{module}") not in sys.modules:
         with uninterrupted():
             import_module(name)

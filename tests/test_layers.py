@@ -10,7 +10,7 @@ import letrec
 from letrec.infer.calls import Engine
 
 LAYERS = [
-    "platforms",
+    "platforms", "dataclass",
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
     "interpreter", "transforms", "frontend", "library", "infer", "vectorize", "parallel",
     "batching", "autodiff", "semantics", "pipeline", "cache", "native", "driver", "api",

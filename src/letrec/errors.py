@@ -1,7 +1,9 @@
 """Source positions, and the error that points a user at one."""
 
 import linecache
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+
+from letrec.dataclass import dataclass
 
 ROUTINE = "<routine>"
 """The `function` of code that has no lines of its own, and borrows those of its first call."""

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from letrec.analysis.inequalities import Affine
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import INT, same_representation
 from letrec.primitives import scalar as op

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
+
+from letrec.dataclass import dataclass
 
 _MOST_STEPS = 48
 _MOST_FACTS = 16

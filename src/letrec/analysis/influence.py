@@ -5,7 +5,6 @@ It works at any stage, also on the IR that inference gives, where derivatives st
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import cast
 
 from letrec.analysis.flow_graph import FlowGraph
@@ -19,6 +18,7 @@ from letrec.analysis.moves import (
     slots_within,
     whole,
 )
+from letrec.dataclass import dataclass
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role

@@ -1,9 +1,9 @@
 """Induction variables, and the loops that one of them counts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 
+from letrec.dataclass import dataclass
 from letrec.ir.control import IF, LOOP, REPEAT
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import INT, same_representation

@@ -9,7 +9,6 @@ Arguments are taken not to share what is written, which the gradient checks on e
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import Holder, Location, Path, Slot, accessed_slot, slots, type_of, whole
@@ -20,6 +19,7 @@ from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.replay.callbacks import refuse_hidden_reads
 from letrec.autodiff.single_exit import endings, single_exit
 from letrec.autodiff.walks.places import Places
+from letrec.dataclass import dataclass
 from letrec.errors import CompileError
 from letrec.ir.components import reachable
 from letrec.ir.control import EXIT

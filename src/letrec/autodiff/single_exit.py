@@ -15,8 +15,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Graph, Node

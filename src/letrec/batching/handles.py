@@ -1,12 +1,12 @@
 """The types of the plan, where a deferred value is a handle: its offset, level and extents."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import partial
 
 from letrec.analysis.moves import Holder, Path, Slot, all_leaves, replace_leaves, type_of
 from letrec.analysis.type_properties import holding
 from letrec.batching.staging import Staging
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import NULL, Constant, Node
 from letrec.ir.types import (

@@ -6,13 +6,13 @@ integers, and the known arrays that tasks need are kept apart, so only those get
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from letrec.batching.axis.stacks import rank_of
 from letrec.batching.segments import Segment
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, Array, List, Record, Scalar, Tuple, Type

@@ -4,10 +4,9 @@ A read waits for earlier writes, and a write for earlier reads too. A table is f
 so nodes of a graph that keep their states in one array are still independent.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array

@@ -7,12 +7,13 @@ in batches. Tasks of a segment without a product run one by one, between the bat
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from letrec.analysis.moves import Holder, Location, moves, whole
 from letrec.analysis.repetition import jumps_out
 from letrec.batching.products import varying_values
 from letrec.batching.staging import Reason, Staging, results_of, split_operands
+from letrec.dataclass import dataclass
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import producer, subtree

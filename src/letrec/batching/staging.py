@@ -6,7 +6,6 @@ depends on something that must happen only once. Values only ever move later, so
 """
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 
 from letrec.analysis.aliases import Aliases
 from letrec.analysis.effects import SIZE, Effects
@@ -23,6 +22,7 @@ from letrec.analysis.moves import (
 )
 from letrec.analysis.repetition import jumps_out
 from letrec.analysis.type_properties import contents
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, IF, LOOP, RETURN, callee

@@ -28,6 +28,7 @@ from types import (
 from typing import Any
 
 from letrec.cache.recipes import foreign_name, is_ours
+from letrec.dataclass import dataclass
 from letrec.host.closures import nested_code
 from letrec.host.reflection import POOL, is_foreign, is_struct_sequence, stands_for_module
 from letrec.host.wrappers import Transparent
@@ -46,7 +47,7 @@ _CODE_FIELDS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Fingerprint:
     """Two tuples of any objects, nested. Those that are not plain data have fingerprints too."""
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import is_frozen
 from letrec.host.reflection import is_foreign
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
@@ -145,8 +146,7 @@ def _fields(cls: Any) -> list[str]:
 
 def _is_all_fields(value: Any) -> bool:
     """Whether calling the class on an object's fields gives one that is just as good."""
-    parameters = vars(type(value)).get("__dataclass_params__")
-    return bool(parameters and parameters.frozen) and all(f.init for f in dataclasses.fields(value))
+    return is_frozen(type(value)) and all(f.init for f in dataclasses.fields(value))
 
 
 def describe(value: Any) -> str:

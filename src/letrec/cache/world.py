@@ -13,7 +13,6 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from itertools import islice
@@ -26,6 +25,7 @@ from letrec.cache import recipes
 from letrec.cache.fingerprints import fingerprint
 from letrec.cache.folder import digest
 from letrec.cache.recipes import Absent, Uncacheable
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding, ClassMember
 from letrec.host.reflection import is_foreign
 from letrec.host.unbound import MISSING

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
 from letrec.host.reflection import spelling
 from letrec.host.standins import finish_writes

@@ -1,9 +1,9 @@
 """The default values of a Python function's parameters, as names outside the program."""
 
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
 from letrec.host.unbound import MISSING
 

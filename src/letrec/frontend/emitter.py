@@ -4,9 +4,9 @@ import ast
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.ops import Function, Local

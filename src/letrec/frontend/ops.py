@@ -4,12 +4,12 @@ Nearly everything is an `APPLY` of some Python object: `a + b` applies `operator
 applies `getattr`. Variables stay in slots, because their types depend on the path taken.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from inspect import Signature
 from pathlib import PurePath
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.host.closures import CompiledClosure
 from letrec.ir.nodes import Apply, Graph

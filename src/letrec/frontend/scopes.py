@@ -8,9 +8,9 @@ and makes no cycle.
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
+from letrec.dataclass import dataclass
 from letrec.frontend.source import Definition
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -3,12 +3,12 @@
 import sys
 import typing
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from types import SimpleNamespace, UnionType
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
 
 

@@ -3,9 +3,9 @@
 import builtins
 import gc
 import types
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import CompileError
 from letrec.host.unbound import MISSING
 

@@ -1,10 +1,10 @@
 """A call from compiled code out to Python. It is plain data, stored with the machine code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.host.failures import locate
 from letrec.host.sharing import Turn

@@ -4,7 +4,6 @@ Passed in or called, they are compiled like any other argument.
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
@@ -12,6 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host import calendars
 from letrec.host.unbound import MISSING
 

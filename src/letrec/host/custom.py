@@ -4,11 +4,11 @@ import copy
 import inspect
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import update_wrapper
 from types import MethodType
 from typing import Any, Generic, ParamSpec, Self, TypeVar
 
+from letrec.dataclass import dataclass
 from letrec.host.trees import tree_map
 from letrec.host.wrappers import Transparent
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
+from letrec.dataclass import dataclass
 from letrec.host.sharing import Sharing
 
 if TYPE_CHECKING:

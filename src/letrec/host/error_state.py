@@ -1,15 +1,16 @@
 """What NumPy is to do about floating-point errors: `np.errstate` and `np.seterr`."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy._core import umath
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
 from letrec.host.slopes import switch
 from letrec.host.wrappers import Data
@@ -47,7 +48,7 @@ class CallerIsLoud(Binding):
     get = staticmethod(partial(next, map(_is_loud, iter(SETTINGS.get, None))))
 
 
-@dataclass(eq=False)
+@dataclasses.dataclass(eq=False)
 class State(Data):
     """That of one call. Its blocks of `errstate` change only this, and so cannot outlast it."""
 

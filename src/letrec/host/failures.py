@@ -5,11 +5,11 @@ All here is plain data, since it is stored with the machine code.
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import Enum
 from types import CodeType, TracebackType
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import ROUTINE, Position, Unsupported
 
 

@@ -3,12 +3,13 @@
 import ctypes
 import os
 import sys
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, machinery, util
 from typing import Any, ClassVar
 
 import numpy as np
+
+from letrec.dataclass import dataclass
 
 
 def python_api(name: str, result: Any, *parameters: Any) -> Any:

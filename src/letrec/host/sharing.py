@@ -11,10 +11,11 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
+from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ that arrives in the derivative says where it came from, and one that is discarde
 """
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.host.failures import locate
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.frontend import ops
 from letrec.frontend.ops import Function, Local

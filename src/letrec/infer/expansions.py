@@ -5,8 +5,8 @@ it would be the same anywhere. `particulars` counts the acts that tie it to its 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import Function
 from letrec.host.reflection import spelling
 from letrec.infer.classes import why_opaque

@@ -10,12 +10,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.errors import ROUTINE, CompileError, Unsupported
 from letrec.frontend.ops import Function, Local
 from letrec.host.failures import Part, Stop

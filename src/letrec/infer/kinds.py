@@ -1,8 +1,8 @@
 """Kinds of `Tuple`, and of static value, that stand for other things of Python's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import ColumnArray
 from letrec.host.failures import class_of_error, with_arguments, with_history
 from letrec.ir.types import Tuple, Type

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
+from letrec.dataclass import dataclass
 from letrec.errors import CompileError, Position
 from letrec.frontend.functions import is_library, lower, lower_closure
 from letrec.frontend.ops import Function

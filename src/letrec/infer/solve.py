@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CellType
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import CompileError, Position
 from letrec.host.bindings import Binding
 from letrec.host.entry import Entry

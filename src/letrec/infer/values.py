@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import Function
 from letrec.infer.kinds import InlinedGenerator
 from letrec.infer.program import Path

@@ -5,11 +5,11 @@ The library is written for the usual types, so its failing on others shows nothi
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.closures import maker_of_kind
 from letrec.host.reflection import is_foreign
 from letrec.infer.classes import class_of

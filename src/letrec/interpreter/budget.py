@@ -1,10 +1,10 @@
 """Limits on an evaluation, so that the compiler can try one and give up."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from letrec.analysis.extents import origin_of_extent
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.types import Array

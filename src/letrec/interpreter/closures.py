@@ -8,11 +8,11 @@ and counting references frees them all. This is Relay's `RecClosure`, extended t
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
 from letrec.analysis.call_graph import closure_groups
+from letrec.dataclass import dataclass
 from letrec.interpreter.values import outward
 from letrec.ir.control import CALL
 from letrec.ir.manager import Manager

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host import sharing, standins
 from letrec.host.entry import Entry, Mismatch
 from letrec.host.reflection import has_cached_properties, stored_attributes

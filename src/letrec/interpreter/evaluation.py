@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.host.wrappers import Lowered
 from letrec.interpreter.budget import Budget
 from letrec.interpreter.closures import Captures

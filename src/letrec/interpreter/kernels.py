@@ -1,9 +1,9 @@
 """Array primitives as machine code, one at a time, for an interpreter that was given a target."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from letrec.dataclass import dataclass
 from letrec.host.entry import Entry
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner

@@ -1,9 +1,10 @@
 """The reference interpreter: runs IR on a stack of its own, with NumPy for the primitives."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.host.error_state import quietly
 from letrec.interpreter.closures import Captures, Closure
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, returned_by

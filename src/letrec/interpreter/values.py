@@ -7,11 +7,11 @@ and a write on either side is seen on the other.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.wrappers import Data
 from letrec.ir.nodes import NULL, Apply
 from letrec.ir.types import ANY, STR, Array, List, Record, Scalar, Static, Tuple, Type, Union

@@ -1,8 +1,8 @@
 """Pictures of IR, as Graphviz text. Only rendering needs the `dot` program."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.ir.control import EXIT, REPEAT
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node

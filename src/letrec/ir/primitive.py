@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Flag, IntFlag, auto
 from functools import cache
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
+
+from letrec.dataclass import dataclass
 
 if TYPE_CHECKING:
     from letrec.ir.nodes import Apply, Node

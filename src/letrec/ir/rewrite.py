@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.ir.control import EXIT, REPEAT
 from letrec.ir.manager import Manager, Transaction

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from letrec.dataclass import dataclass
 from letrec.host.entry import Entry
 from letrec.locks import compiling, uninterrupted
 from letrec.native.target import Target

@@ -1,10 +1,10 @@
 """Reaching C from Python: the addresses of NumPy's and SciPy's routines, and builtin functions."""
 
 import ctypes
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.host.routines import python_api, scipy_routine
 
 

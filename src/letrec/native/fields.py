@@ -1,8 +1,9 @@
 """Places in memory, as both generated code and Python read them."""
 
 import ctypes
-from dataclasses import dataclass
 from enum import IntEnum
+
+from letrec.dataclass import dataclass
 
 I1, I8, I16, I32, I64 = "i1", "i8", "i16", "i32", "i64"
 F32, F64, PTR, VOID = "float", "double", "ptr", "void"
@@ -18,7 +19,7 @@ class Region(IntEnum):
     TAPE = 5
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen one takes three times as long to make
+@dataclass(frozen=True, slots=True)
 class Field:
     """A place at a fixed offset: `pointer[field]` loads it, and assignment stores it."""
 

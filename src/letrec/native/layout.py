@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from letrec.analysis.type_properties import is_counted
+from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.ir.primitive import IRError
 from letrec.ir.types import (

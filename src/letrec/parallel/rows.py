@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from letrec.analysis.dependence import Forms
 from letrec.analysis.ranges import Ranges
+from letrec.dataclass import dataclass
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Role

@@ -1,12 +1,12 @@
 """Requests for derivatives, rules of the user's own, and the tape that residuals are kept on."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from letrec.dataclass import dataclass
 from letrec.host.callouts import Host
 from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import NULL, Apply, Graph, Node

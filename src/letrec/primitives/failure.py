@@ -4,9 +4,9 @@ An exception is a `Failure`, known at compile time, and a few scalars or strings
 object is only made if it reaches the caller.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.host.failures import Failure
 from letrec.ir.nodes import Apply

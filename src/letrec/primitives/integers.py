@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Primitive, require
 from letrec.ir.types import BOOL, INT, Tuple, Type, same_representation

@@ -19,11 +19,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Constant, Node
 from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, require

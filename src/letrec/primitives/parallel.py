@@ -1,9 +1,9 @@
 """Loops whose trips threads may share. Only programs for machine code have these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from letrec.dataclass import dataclass
 from letrec.ir.control import CALL, LOOP, callee, holds_strips, outside_loops, require_flow
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive, require

@@ -3,10 +3,9 @@
 A *journal* is a list of what Python answered to each call that the first run made of it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Primitive, Role, Roles, require
 from letrec.ir.types import BOOL, Scalar, Type, Vector

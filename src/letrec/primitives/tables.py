@@ -1,10 +1,11 @@
 """Numbers that the source spells out, as data."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive, require
 from letrec.ir.types import INT, Scalar, Type, same_representation

@@ -5,9 +5,9 @@ static value is the object itself. The classes here cover the other types.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import NULL
 from letrec.ir.types import Heap, Scalar, Static, Type
 

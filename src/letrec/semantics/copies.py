@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from operator import getitem
 from types import FunctionType
@@ -10,6 +9,7 @@ from types import FunctionType
 import numpy as np
 
 from letrec.analysis.type_properties import TypeProperties
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import CONTAINS, Function
 from letrec.host.closures import PythonFunction
 from letrec.host.reflection import is_foreign

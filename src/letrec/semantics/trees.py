@@ -1,12 +1,12 @@
 """`tree_map` in compiled code: one specialization for each type that it meets."""
 
 from collections import deque
-from dataclasses import dataclass
 from functools import partial
 from operator import eq
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import Intrinsic
 from letrec.host.standins import extension_for, stand_in_for
 from letrec.host.trees import TOO_MUCH_SHARING, map_tree, tree_map

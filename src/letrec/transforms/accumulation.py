@@ -6,11 +6,12 @@ leaves no other recursive call.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial, reduce
 
 from letrec.analysis.call_graph import CallGraph
 from letrec.analysis.effects import Effects, is_read, place_read
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import CALL, EXIT, RETURN, callee, is_tail_call
 from letrec.ir.manager import Manager

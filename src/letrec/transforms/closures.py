@@ -5,10 +5,10 @@ member names the others through its own environment, so no closure points at its
 references frees them all. The pass looks at no primitive, and so runs before inference.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from letrec.analysis.call_graph import closure_groups
+from letrec.dataclass import dataclass
 from letrec.host.closures import Captured
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter

@@ -6,7 +6,7 @@ while it works, each *family* of objects has a type of its own. The arguments ke
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from weakref import WeakKeyDictionary
 
@@ -22,6 +22,7 @@ from letrec.analysis.moves import (
     type_of,
 )
 from letrec.analysis.type_properties import contents
+from letrec.dataclass import dataclass
 from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node

@@ -7,11 +7,12 @@ elements are. Each place becomes a value, and a result or variable of the constr
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import EXIT, LOOP, REPEAT
 from letrec.ir.manager import Manager

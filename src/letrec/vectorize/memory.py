@@ -6,11 +6,11 @@ element that an inner loop adds to costs no loads and stores.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from letrec.analysis.buffers import disjoint
 from letrec.analysis.dependence import Hazard, Subscript, hazards
 from letrec.analysis.effects import ELEMENTS
+from letrec.dataclass import dataclass
 from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import LOAD, STORE, indices_of

@@ -5,12 +5,12 @@ an array which it writes. Then no trip raises, and trips meet only where their s
 """
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
 from letrec.analysis.buffers import disjoint, has_distinct_elements
 from letrec.analysis.dependence import Forms
 from letrec.analysis.loops import CountedLoop
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, REPEAT

@@ -1,11 +1,11 @@
 """Whether a loop's trips can run across lanes, how, and whether that pays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import is_in_loop
+from letrec.dataclass import dataclass
 from letrec.ir.control import EXIT, IF, LOOP, UNREACHABLE
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives.array import LOAD

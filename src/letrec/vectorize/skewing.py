@@ -5,9 +5,9 @@ are independent, so the processor overlaps them. Lanes would spend more on gathe
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from letrec.analysis.loops import CountedLoop
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import BRIEF, REMAINDER

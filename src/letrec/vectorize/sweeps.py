@@ -6,11 +6,11 @@ cannot wait until the strip ends, so one that may be given up first saves what t
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from letrec.analysis.dependence import Forms
 from letrec.analysis.loops import CountedLoop, repeats
 from letrec.analysis.repetition import jumps_out
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import EXIT, IF, LOOP
 from letrec.ir.nodes import Apply, Node, Parameter

@@ -6,9 +6,9 @@ new nest goes ahead of the old, which makes the trips that are left: all of them
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 from letrec.analysis.loops import CountedLoop
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import BRIEF, LOOP

@@ -6,12 +6,12 @@ which here means that the strip is given up, as it is when a check fails.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from letrec.analysis.dependence import Forms
 from letrec.analysis.effects import is_read, place_read
 from letrec.analysis.repetition import doomed
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, UNREACHABLE, callee

@@ -7,11 +7,11 @@ The *switch* of a kink is the value whose sign selects its piece: `x` for `abs(x
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from letrec.autodiff.corners.expressions import ONE, ExpressionGraph, Form, combine, kernel_around
 from letrec.autodiff.leaves import is_float
+from letrec.dataclass import dataclass
 from letrec.ir.builder import null
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, IF, RAISE

@@ -7,13 +7,14 @@ change is saved outside it. What is cheaper to work out again is not saved at al
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from letrec.analysis.moves import Slot, accessed_slot
 from letrec.analysis.repetition import is_in_loop
 from letrec.autodiff.leaves import is_float, leaves
 from letrec.autodiff.reverse.recomputation import fewest_to_save, is_quick
 from letrec.autodiff.single_exit import endings
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node

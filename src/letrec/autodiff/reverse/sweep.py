@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from letrec.analysis.footprints import narrow_writers
 from letrec.analysis.moves import Holder, Location, Path, whole
@@ -27,6 +27,7 @@ from letrec.autodiff.reverse.residuals import Residuals
 from letrec.autodiff.reverse.reversals import nodes_to_reverse
 from letrec.autodiff.reverse.undoing import stable_loads, undone_arrays
 from letrec.autodiff.single_exit import endings
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.ir.builder import Builder, null
 from letrec.ir.cloning import Cloner

@@ -1,9 +1,9 @@
 """*Stacks*: arrays whose first axis has a number or an array for each item."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from letrec.analysis.buffers import allocation
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array, Scalar, Type

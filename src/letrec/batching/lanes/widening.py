@@ -7,7 +7,6 @@ work of its own call, and control flow within a side is uniform again.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from letrec.batching.lanes.variation import Points, number_in
 from letrec.batching.widening.forms import WideForms, by_member, converted, original_key
 from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
 from letrec.batching.widening.limits import Unfit
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import REPEAT
 from letrec.ir.nodes import Apply, Node

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from letrec.batching.axis.stacks import Axis, is_stack, made_by, rank_of, set_it
 from letrec.batching.widening.forms import WideForms, converted, original_key
 from letrec.batching.widening.singly import Singly
 from letrec.batching.widening.variation import OVERLAP_TESTS, Variation
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
+from letrec.dataclass import dataclass
 from letrec.native.assembly.values import Operand, Value, aggregate, literal
 from letrec.native.fields import I1, I64, PTR, VOID, Field
 

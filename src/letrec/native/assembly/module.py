@@ -7,9 +7,9 @@ import itertools
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.native.assembly.code import Code
 from letrec.native.assembly.values import Operand, Value
 from letrec.native.fields import PTR, Region

@@ -1,10 +1,10 @@
 """Object code and what it is linked against, and the libraries that all programs share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from letrec.cache import environment, folder, recipes
+from letrec.dataclass import dataclass
 from letrec.locks import compiling, uninterrupted
 from letrec.native.jit import linker
 from letrec.native.target import Target

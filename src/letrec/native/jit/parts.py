@@ -3,9 +3,9 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
+from letrec.dataclass import dataclass
 from letrec.ir.components import reachable
 
 _NAME = re.compile(r"@([\w.]+)")

@@ -7,11 +7,12 @@ words for the same owner, and a view of `NULL` is all zeros again.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
 from letrec.native.assembly import I1, I8, I64, PTR, Code, Field, Operand, Region, Value, vector

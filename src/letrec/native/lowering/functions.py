@@ -1,12 +1,12 @@
 """Functions, calls and control flow. Each word of a value is an SSA value of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 
 from letrec.analysis.call_graph import call_groups
 from letrec.analysis.loops import inductions, repeats
 from letrec.analysis.repetition import repeated_nodes
+from letrec.dataclass import dataclass
 from letrec.ir.control import (
     BLOCK,
     BRIEF,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.ir.primitive import Primitive
 from letrec.native.assembly import I1, Value
 from letrec.native.lowering.reductions import Accumulator

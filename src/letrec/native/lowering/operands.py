@@ -6,12 +6,12 @@ together: the parts of a complex array, and the first few columns of a real one.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from letrec.analysis.extents import origin_of_extent
+from letrec.dataclass import dataclass
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Array
 from letrec.native.layout import Words

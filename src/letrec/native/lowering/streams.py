@@ -6,11 +6,12 @@ Values travel as lists of parts: two for a complex array, and one for any other.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.ir.primitive import Primitive
 from letrec.native.assembly import I8, I64, PTR, VOID, Code, Operand, Value, local, vector
 from letrec.native.layout import scalar_type

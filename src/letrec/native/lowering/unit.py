@@ -1,9 +1,10 @@
 """What the lowering of one program shares, and the table of rules for primitives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Protocol
 
+from letrec.dataclass import dataclass
 from letrec.host.sharing import Sharing, Turn
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Primitive

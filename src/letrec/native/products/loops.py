@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.native.assembly import I64, Code, Field, Operand, Value, vector
 from letrec.native.layout import scalar_type
 

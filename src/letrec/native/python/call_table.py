@@ -8,12 +8,12 @@ the row keeps alive.
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding, ClassMember
 from letrec.host.error_state import DEFAULT_SETTINGS, SETTINGS, CallerIsLoud
 from letrec.native.capi import MethodDefinition

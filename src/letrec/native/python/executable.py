@@ -2,11 +2,11 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.host.failures import Failure
 from letrec.native.capi import MethodDefinition

@@ -6,8 +6,8 @@ can see an array, each piece saves its rows first, so that a failure can undo th
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.native import libc
 from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.runtime import structures as s

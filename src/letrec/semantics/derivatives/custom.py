@@ -5,7 +5,6 @@ A rule is only written where a derivative may need it: see `Specialization.order
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from inspect import Parameter
 from types import FunctionType
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.frontend.functions import is_library
 from letrec.frontend.ops import Function
 from letrec.host import custom

@@ -1,8 +1,8 @@
 """Reverse mode: calls that become `gradient` nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper

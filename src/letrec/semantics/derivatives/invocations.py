@@ -3,8 +3,8 @@
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.host.standins import class_in_python, extension_for, stand_in_for
 from letrec.host.wrappers import Request
 from letrec.infer.classes import why_opaque

@@ -1,11 +1,12 @@
 """Jacobians: a replay of the function for each block of columns, or of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import le
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant

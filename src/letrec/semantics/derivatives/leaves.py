@@ -5,13 +5,14 @@ the IR's derivatives never have to match two structures, and all that is left is
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import MethodType
 from typing import Self, TypeVar
 
 import numpy as np
 
 from letrec.analysis import TypeProperties
+from letrec.dataclass import dataclass
 from letrec.infer.classes import class_of
 from letrec.infer.interface import Caller
 from letrec.infer.lattice import heaps_in, is_plain_tuple

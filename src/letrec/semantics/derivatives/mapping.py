@@ -4,12 +4,12 @@ That is the form which the passes run across vector lanes, or in blocks of items
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from operator import eq, getitem, lt, or_
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import Intrinsic
 from letrec.host.standins import stand_in_for
 from letrec.host.wrappers import Axes, Request

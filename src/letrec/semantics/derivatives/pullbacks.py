@@ -6,10 +6,10 @@ on which it replays the function.
 
 import operator
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
 from letrec.host.closures import Captured
 from letrec.host.unbound import MISSING

@@ -1,8 +1,8 @@
 """Running a function again: the ground of pullbacks, Jacobians and checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, STR, List, Scalar, Static, Tuple, parts

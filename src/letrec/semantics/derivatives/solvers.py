@@ -1,8 +1,8 @@
 """The intrinsics of `library/scipy/implicit.py`."""
 
 import math
-from dataclasses import dataclass
 
+from letrec.dataclass import dataclass
 from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant
 from letrec.ir.control import CALL

@@ -1,10 +1,11 @@
 """`sparse_jacobian` and `sparse_hessian`: a `jvp` that records a trace, and a plan that sums it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.callouts import Host
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper

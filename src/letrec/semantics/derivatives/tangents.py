@@ -1,10 +1,10 @@
 """Forward mode: calls that become `jvp` nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in

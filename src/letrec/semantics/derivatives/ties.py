@@ -1,10 +1,10 @@
 """Derivatives that may meet tied eigenvalues are recorded, so `library/ties.py` can replay them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from letrec.dataclass import dataclass
 from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node

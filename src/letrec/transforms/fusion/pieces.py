@@ -6,12 +6,12 @@ the next. For a stencil on `np.roll`, one box holds nearly all the points.
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 from letrec.analysis.dependence import Forms
 from letrec.analysis.effects import Effects
 from letrec.analysis.footprints import slice_start
 from letrec.analysis.inequalities import Affine
+from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node

@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
+from letrec.dataclass import dataclass
 from letrec.native.assembly import F32, F64, I32, I64, Operand, Value
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254")

@@ -4,13 +4,13 @@ import ast
 import inspect
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Path, Slot
+from letrec.dataclass import dataclass
 from letrec.frontend.ops import Function
 from letrec.frontend.source import definition
 from letrec.host.annotations import Hint, attribute_hint, item_hint

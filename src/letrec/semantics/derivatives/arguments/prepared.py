@@ -5,12 +5,12 @@ such call is reviewed at the fixed point, and a new `Verdict` starts inference a
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from letrec.analysis.type_properties import contents
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.frontend.ops import Function
 from letrec.host.annotations import Annotation, Hint, promises

@@ -1,7 +1,7 @@
 """Whether an int in a differentiated argument gets a slope, stays as it is, or is refused."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from letrec.analysis.effects import assigned_fields
 from letrec.analysis.influence import Influence, numbers_in
 from letrec.analysis.moves import Location, slots_within, type_of, whole
 from letrec.autodiff.arguments.ints import counting, fixed_indices
+from letrec.dataclass import dataclass
 from letrec.errors import Position
 from letrec.infer.inputs import Revised
 from letrec.infer.lattice import heaps_in, with_fields

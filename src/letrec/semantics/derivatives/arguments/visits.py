@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from letrec.analysis.influence import kind_of
 from letrec.analysis.moves import Slot
+from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.infer.classes import class_of
 from letrec.infer.flow import Label

@@ -6,7 +6,6 @@ from typing import Any
 
 from letrec.autodiff import bound_tapes, differentiate, fuse_sums, smooth
 from letrec.batching import batch
-from letrec.batching.mapping import stack
 from letrec.parallel import parallelize
 from letrec.transforms.checks import remove_checks
 from letrec.transforms.kernel_sharing import share_kernels
@@ -19,6 +18,7 @@ from letrec.transforms.simplify import optimize, simplify
 from letrec.transforms.splitting import split_functions
 from letrec.transforms.tracebacks import note_callers
 from letrec.vectorize import prevectorize, vectorize
+from letrec.vectorize.blocks import stack
 
 __all__ = ["FINAL", "NATIVE", "PASSES", "UNTYPED", "Passes", "is_extended", "run", "typed_passes"]
 

@@ -8,7 +8,6 @@ from typing import Any
 from letrec.analysis import CallGraph
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
-from letrec.batching.mapping import stack
 from letrec.errors import CompileError
 from letrec.host.slopes import raise_for
 from letrec.ir.builder import Builder, constant, null
@@ -44,6 +43,7 @@ from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.blocks import stack
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 

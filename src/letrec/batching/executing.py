@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from letrec.batching.axis.stacks import rank_of
 from letrec.batching.ledger import KINDS, Ledger, Place, Task, dtype_of
 from letrec.batching.rows import broadcast, copy_into, read_row, window
 from letrec.batching.segments import Segment
@@ -31,6 +30,7 @@ from letrec.primitives.array import (
 )
 from letrec.primitives.heap import LENGTH
 from letrec.primitives.scalar import ADD, EQUAL, SUBTRACT
+from letrec.vectorize.axis.stacks import rank_of
 
 
 class Executor:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from letrec.batching.axis.stacks import rank_of
 from letrec.batching.segments import Segment
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, INT, Array, List, Record, Scalar, Tuple, Type
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD
+from letrec.vectorize.axis.stacks import rank_of
 
 ABANDONED = "abandoned"
 DEEPEST = "deepest"

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from letrec.analysis.moves import Holder, moves
 from letrec.analysis.ranges import implied_tests
-from letrec.batching.axis.stacks import rank_of
 from letrec.batching.copying import Copier
 from letrec.batching.handles import HandleKind, PlanTypes, convert, original_key
 from letrec.batching.ledger import (
@@ -48,6 +47,7 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
+from letrec.vectorize.axis.stacks import rank_of
 
 MOST_ELEMENTS = 1 << 26
 """Of an arena. The program as written may need no memory at all for what the arena keeps."""

@@ -6,7 +6,7 @@ These are guesses about speed. The plan tests at run time what tasks really shar
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from letrec.analysis.aliases import Aliases
@@ -17,34 +17,18 @@ from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import functions, mentioned, producer
+from letrec.ir.traversal import producer
 from letrec.ir.types import Scalar
 from letrec.primitives.array import EXPAND, MATMUL
+from letrec.vectorize.blocks.claims import CLAIMED
 
 if TYPE_CHECKING:
     from letrec.batching.staging import Staging
 
 
-_IN_BLOCKS = ()
-"""As the attribute of a product, it means no guards, as None does."""
-
-
-def reached_by(loop: Apply) -> list[Apply]:
-    """The nodes of a loop's body, and of all the functions that it reaches."""
-    graphs = [loop.regions[0], *functions(*mentioned(loop.regions[0]))]
-    return [node for graph in graphs for node in graph.walk()]
-
-
-def leave_to_blocks(nodes: Iterable[Apply]) -> None:
-    """These are the code of a `vmap`, whose blocks make better batches than a plan would."""
-    for node in nodes:
-        if node.op is MATMUL:
-            node.attr = _IN_BLOCKS
-
-
 def matrix_position(node: Apply) -> int | None:
     """Which operand is the matrix, if a node is the product of a matrix and a vector."""
-    if node.op is MATMUL and node.attr is not _IN_BLOCKS:
+    if node.op is MATMUL and node.attr is not CLAIMED:
         vectors = [
             isinstance(arg, Apply) and arg.op is EXPAND and arg.attr == position
             for position, arg in enumerate(node.args)

@@ -3,12 +3,12 @@
 In a batch, a value that differs between tasks has a first axis more, along the tasks.
 """
 
-from letrec.batching.axis import add_axis
-from letrec.batching.axis.stacks import Axis, is_stack, made_by
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.primitives.array import VIEWS
 from letrec.primitives.kernel import KERNEL, UPDATE, emit_kernel, inline_body
+from letrec.vectorize.axis import add_axis
+from letrec.vectorize.axis.stacks import Axis, is_stack, made_by
 
 
 class OneTask:

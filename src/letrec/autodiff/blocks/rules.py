@@ -8,9 +8,6 @@ from letrec.autodiff.blocks.kernels import kernel
 from letrec.autodiff.blocks.tangents import Block
 from letrec.autodiff.forward.duals import Pass, Rule
 from letrec.autodiff.idioms import alone
-from letrec.batching.axis import add_axis
-from letrec.batching.axis.products import add_product
-from letrec.batching.axis.stacks import item_of, set_item
 from letrec.ir.builder import null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
@@ -23,6 +20,9 @@ from letrec.primitives.idioms import each, extents, items
 from letrec.primitives.kernel import KERNEL, UPDATE, element_type
 from letrec.primitives.mapping import OWN_ROW
 from letrec.transforms.fusion.definitions import has_one
+from letrec.vectorize.axis import add_axis
+from letrec.vectorize.axis.products import add_product
+from letrec.vectorize.axis.stacks import item_of, set_item
 
 
 class BlockRules:

@@ -8,7 +8,6 @@ from letrec.analysis.moves import replace_leaves, whole
 from letrec.analysis.repetition import is_in_loop
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.journal import handing_down
-from letrec.batching.axis.stacks import Axis
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
@@ -28,6 +27,7 @@ from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS, OR
 from letrec.transforms.fusion.definitions import has_one
+from letrec.vectorize.axis.stacks import Axis
 
 _MANY = 64
 """Directions in a block that goes through products."""

@@ -17,12 +17,12 @@ from letrec.batching.lanes.sites import CallSite
 from letrec.batching.lanes.variation import Points
 from letrec.batching.lanes.widening import PointWidener
 from letrec.batching.report import Report
-from letrec.batching.widening.limits import Unfit
 from letrec.ir.control import CALL, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.types import Heap, parts
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.items.limits import Unfit
 
 
 def _require_common_walk(points: Points, call: Apply) -> None:

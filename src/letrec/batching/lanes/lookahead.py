@@ -1,6 +1,5 @@
 """Rewriting a loop so that its call takes results that were worked out a strip at a time."""
 
-from letrec.batching.axis.stacks import stack_type
 from letrec.batching.lanes.sites import CallSite
 from letrec.batching.lanes.variation import number_in
 from letrec.batching.lanes.widening import ROWS, PointWidener
@@ -15,6 +14,7 @@ from letrec.primitives.aggregate import MAKE_TUPLE, RETAG
 from letrec.primitives.array import LOAD, SLICE, STORE, ZEROS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import element_type
+from letrec.vectorize.axis.stacks import stack_type
 
 STRIP = 256
 """Lanes at a time: the arrays of a walk then stay in the cache."""

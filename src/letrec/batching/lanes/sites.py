@@ -6,7 +6,6 @@ from letrec.analysis.buffers import Buffers
 from letrec.analysis.effects import Effects, is_read, place_read
 from letrec.analysis.repetition import jumps_out
 from letrec.batching.lanes.variation import only_looks
-from letrec.batching.widening.limits import Unfit
 from letrec.ir.components import reachable
 from letrec.ir.control import LOOP, RAISE, REPEAT
 from letrec.ir.nodes import Apply, Graph, Node
@@ -15,6 +14,7 @@ from letrec.ir.types import Array, Scalar
 from letrec.primitives.array import INDEX, written_arrays
 from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import Elementwise
+from letrec.vectorize.items.limits import Unfit
 
 _UNFORESEEN = "the loop cannot tell its next points ahead of time"
 

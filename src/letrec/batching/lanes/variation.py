@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from letrec.analysis.effects import is_read
 from letrec.analysis.moves import Location, all_leaves, type_of
 from letrec.analysis.repetition import is_in_loop
-from letrec.batching.widening.limits import FitVariation, Unfit
-from letrec.batching.widening.variation import leaves_of
 from letrec.ir.control import CALL, RAISE, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
@@ -14,6 +12,8 @@ from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives.array import EXTENT, LOAD, VIEWS
 from letrec.primitives.failure import CHECK
 from letrec.primitives.host import CALL_HOST, turn_of
+from letrec.vectorize.items.limits import FitVariation, Unfit
+from letrec.vectorize.items.variation import leaves_of
 
 _MIXED = "a value that depends on the point meets one of another kind"
 

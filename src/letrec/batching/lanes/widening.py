@@ -10,11 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from letrec.batching.axis.stacks import stack_type
 from letrec.batching.lanes.variation import Points, number_in
-from letrec.batching.widening.forms import WideForms, by_member, converted, original_key
-from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
-from letrec.batching.widening.limits import Unfit
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import REPEAT
@@ -23,6 +19,10 @@ from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union, same_represe
 from letrec.primitives import array, idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
+from letrec.vectorize.axis.stacks import stack_type
+from letrec.vectorize.items.forms import WideForms, by_member, converted, original_key
+from letrec.vectorize.items.functions import GIVEN_UP, Side, Widener
+from letrec.vectorize.items.limits import Unfit
 
 # The cost model. Its unit is what one lane saves in a step, which is a call or a trip of a loop.
 _BREAK_EVEN = 16

@@ -20,9 +20,6 @@ from letrec.analysis.moves import (
     with_slots,
 )
 from letrec.analysis.repetition import doomed, jumps_out
-from letrec.batching.axis import QUESTIONS
-from letrec.batching.axis.kernels import computed_from
-from letrec.batching.axis.solves import right_hand_side
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, IF, LOOP, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
@@ -38,6 +35,9 @@ from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.kernel import KERNEL, UPDATE, outputs_of
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import ADD
+from letrec.vectorize.axis import QUESTIONS
+from letrec.vectorize.axis.kernels import computed_from
+from letrec.vectorize.axis.solves import right_hand_side
 
 OVERLAP_TESTS = frozenset({a.OVERLAPS, a.CLASHES})
 ALIKE = QUESTIONS | OVERLAP_TESTS | {CHECK, HAS_TAG, heap.LENGTH, heap.SAME_OBJECT}

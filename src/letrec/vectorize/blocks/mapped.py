@@ -9,13 +9,6 @@ from letrec.analysis.loops import CountedLoop
 from letrec.analysis.moves import whole
 from letrec.analysis.repetition import loops_around
 from letrec.analysis.rounding import Rounding
-from letrec.batching.axis.kernels import inner_products
-from letrec.batching.mapping.trips import AS_ASSUMED, outline
-from letrec.batching.products import leave_to_blocks, reached_by
-from letrec.batching.widening.forms import WideForms
-from letrec.batching.widening.functions import GIVEN_UP, Side, Widener
-from letrec.batching.widening.limits import FitVariation, Unfit
-from letrec.batching.widening.variation import Variation
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import LOOP
@@ -33,6 +26,13 @@ from letrec.primitives.heap import APPEND
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.mapping import OWN_ROW
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.axis.kernels import inner_products
+from letrec.vectorize.blocks.claims import claim, reached_by
+from letrec.vectorize.blocks.trips import AS_ASSUMED, outline
+from letrec.vectorize.items.forms import WideForms
+from letrec.vectorize.items.functions import GIVEN_UP, Side, Widener
+from letrec.vectorize.items.limits import FitVariation, Unfit
+from letrec.vectorize.items.variation import Variation
 
 _LARGEST, _ALL, _SHARED = "largest", "all", "shared"
 """Bytes: of a block's largest stack, of all its stacks, and of the largest shared matrix."""
@@ -64,7 +64,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
     widener = _BlockWidener(variation, is_exact)
     simplify(widener.copies[trip])
     _write_loop(counted, widener, free)
-    leave_to_blocks(reached_by(loop))
+    claim(reached_by(loop))
     lines = sorted({x.position.line for x in variation.singly if x.position and x.regions})
     where = f", but item by item at line {', '.join(map(str, lines))}" if lines else ""
     return f"run in blocks of items{where}"

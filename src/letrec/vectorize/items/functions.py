@@ -14,11 +14,6 @@ from functools import partial
 import numpy as np
 
 from letrec.analysis.moves import Holder, moves, receivers
-from letrec.batching.axis import QUESTIONS, add_axis
-from letrec.batching.axis.stacks import Axis, is_stack, made_by, rank_of, set_item
-from letrec.batching.widening.forms import WideForms, converted, original_key
-from letrec.batching.widening.singly import Singly
-from letrec.batching.widening.variation import OVERLAP_TESTS, Variation
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
@@ -34,6 +29,11 @@ from letrec.primitives.heap import APPEND, NEW_LIST, NEW_RECORD
 from letrec.primitives.kernel import KERNEL, UPDATE, Reduce, emit_kernel
 from letrec.primitives.mapping import OWN_ROW, OwnRows
 from letrec.primitives.sharing import TURN
+from letrec.vectorize.axis import QUESTIONS, add_axis
+from letrec.vectorize.axis.stacks import Axis, is_stack, made_by, rank_of, set_item
+from letrec.vectorize.items.forms import WideForms, converted, original_key
+from letrec.vectorize.items.singly import Singly
+from letrec.vectorize.items.variation import OVERLAP_TESTS, Variation
 
 GIVEN_UP = "given up"
 

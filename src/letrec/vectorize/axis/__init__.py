@@ -7,10 +7,6 @@ or its results as stacks. Extents are shared, and whatever is written to is a st
 
 from collections.abc import Callable, Sequence
 
-from letrec.batching.axis.kernels import elementwise, kernel
-from letrec.batching.axis.products import product
-from letrec.batching.axis.solves import foreign
-from letrec.batching.axis.stacks import Axis, is_stack, rank_of, stack_type
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive, Role
@@ -22,6 +18,10 @@ from letrec.primitives.fourier import FOURIER, Transform
 from letrec.primitives.idioms import copy_array
 from letrec.primitives.kernel import KERNEL, UPDATE, Into, emit_kernel
 from letrec.primitives.scalar import ADD, Elementwise
+from letrec.vectorize.axis.kernels import elementwise, kernel
+from letrec.vectorize.axis.products import product
+from letrec.vectorize.axis.solves import foreign
+from letrec.vectorize.axis.stacks import Axis, is_stack, rank_of, stack_type
 
 Rule = Callable[[Axis, Apply, Sequence[Node]], list[Node]]
 

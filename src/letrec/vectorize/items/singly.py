@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-from letrec.batching.axis.stacks import Axis, is_stack, item_of, set_item, stack_type
-from letrec.batching.widening.variation import Variation, free_values
 from letrec.ir.builder import constant, null
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import LOOP
@@ -18,6 +16,8 @@ from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_ITEM
 from letrec.primitives.host import turn_of
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.vectorize.axis.stacks import Axis, is_stack, item_of, set_item, stack_type
+from letrec.vectorize.items.variation import Variation, free_values
 
 _PATIENCE = 1 << 22
 """Trips of a loop after which the items give up: an earlier one may be about to raise."""

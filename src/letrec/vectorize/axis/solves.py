@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from letrec.batching.axis.stacks import Axis, is_stack
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array, Scalar
@@ -13,6 +12,7 @@ from letrec.primitives import array as a
 from letrec.primitives import scalar as op
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.idioms import extents
+from letrec.vectorize.axis.stacks import Axis, is_stack
 
 _SIDES = {"getrs": (2, 6), "laswp": (0, 1), "trsm": (5, 9), "trsv": (None, 6)}
 """Which operands count the columns and hold them. `trsm` is only ever called from the left."""

@@ -2,10 +2,6 @@
 
 from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import jumps_out
-from letrec.batching.mapping.branches import narrow_blocks, take_numbers_apart
-from letrec.batching.mapping.results import store_directly
-from letrec.batching.widening.limits import Unfit
-from letrec.batching.widening.variation import free_values
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner, inline
 from letrec.ir.control import CALL, REPEAT, UNREACHABLE, callee
@@ -20,6 +16,10 @@ from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.heap import GET_FIELD, TRY_EXTEND, TRY_MOVE
 from letrec.transforms.families import separate
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.blocks.branches import narrow_blocks, take_numbers_apart
+from letrec.vectorize.blocks.results import store_directly
+from letrec.vectorize.items.limits import Unfit
+from letrec.vectorize.items.variation import free_values
 
 _MOST_NODES = 6000
 

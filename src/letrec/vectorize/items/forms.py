@@ -9,13 +9,13 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from letrec.analysis.moves import Holder, Path, Slot, slots_within, type_of
-from letrec.batching.axis.stacks import Axis, stack_type
-from letrec.batching.widening.variation import Variation
 from letrec.ir.builder import Builder, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, Scalar, Tuple, Type, Union, same_representation, union
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.idioms import items
+from letrec.vectorize.axis.stacks import Axis, stack_type
+from letrec.vectorize.items.variation import Variation
 
 
 class _Member(NamedTuple):

@@ -10,7 +10,6 @@ from letrec.analysis.moves import (
     whole,
 )
 from letrec.analysis.repetition import jumps_out
-from letrec.batching.widening.variation import ALIKE, Variation, free_values, leaves_of
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, IF, callee
 from letrec.ir.nodes import Apply, Graph, Node
@@ -26,6 +25,7 @@ from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.kernel import UPDATE, Into
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import Elementwise
+from letrec.vectorize.items.variation import ALIKE, Variation, free_values, leaves_of
 
 _WRITES = "it writes to what the items share"
 

@@ -1,12 +1,11 @@
 """The loop of `vmap` runs a *block* of items at a time, if they work on arrays.
 
 `trips` copies a trip into a function of its own, whose `branches` and `results` are then prepared.
-`batching.widening` adds the axis, and `blocks` writes the loop that calls the copy.
+`vectorize.items` adds the axis, and `mapped` writes the loop that calls the copy.
 Items of scalar code are left to the vectoriser.
 """
 
 from letrec.analysis.call_graph import call_groups, is_recursive
-from letrec.batching.products import leave_to_blocks, reached_by
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import named_graph
@@ -15,6 +14,7 @@ from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.replay import CHECKPOINT
+from letrec.vectorize.blocks.claims import claim, reached_by
 
 _NOT_YET = REQUESTS | CUSTOM | {CHECKPOINT}
 
@@ -36,10 +36,10 @@ def stack(entry: Graph) -> dict[Apply, str]:
         if not ops.isdisjoint(_NOT_YET):
             waiting.add(mark)
             if ops.isdisjoint(CUSTOM) and not _recurses(reached):
-                leave_to_blocks(reached)
+                claim(reached)
             continue
         if loop and not ops.isdisjoint((KERNEL, UPDATE, MATMUL, MATMUL_ADD)):
-            from letrec.batching.mapping.blocks import run_in_blocks
+            from letrec.vectorize.blocks.mapped import run_in_blocks
 
             if verdict := run_in_blocks(entry, loop):
                 verdicts[loop] = verdict

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from letrec.batching.axis.stacks import Axis, is_stack, rank_of
 from letrec.ir.builder import Builder, constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Node
@@ -23,6 +22,7 @@ from letrec.primitives.kernel import (
     outputs_of,
 )
 from letrec.transforms.scalar_rules import OVERFLOW_TESTS
+from letrec.vectorize.axis.stacks import Axis, is_stack, rank_of
 
 _MOST_REPEATED_STEPS = 3
 _BLAS = Scalar(np.float32), Scalar(np.float64)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from letrec.batching.axis.stacks import Axis, rank_of, stack_type
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Node
 from letrec.primitives import array as a
@@ -10,6 +9,7 @@ from letrec.primitives.idioms import copy_array, each, extents
 from letrec.primitives.kernel import Reduce, emit_kernel
 from letrec.primitives.scalar import ADD, AND, LESS, MULTIPLY
 from letrec.transforms.fusion.definitions import has_one
+from letrec.vectorize.axis.stacks import Axis, rank_of, stack_type
 
 
 def product(axis: Axis, node: Apply, args: Sequence[Node]) -> list[Node]:

@@ -4,7 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from letrec.dataclass import dataclass
-from letrec.ir.control import CALL, LOOP, callee, holds_strips, outside_loops, require_flow
+from letrec.ir.control import (
+    CALL,
+    LOOP,
+    REMAINDER,
+    callee,
+    holds_strips,
+    outside_loops,
+    require_flow,
+)
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.traversal import functions, nodes_in
@@ -41,10 +49,10 @@ class Summed:
 
 def grain_of(piece: Graph) -> int:
     """The fewest trips for a piece. With fewer than its lanes want, it would round otherwise."""
-    if not any(map(holds_strips, outside_loops(piece))):
-        return 1
-    vectors = (node.type for node in piece.walk() if isinstance(node.type, Vector))
-    return max([_FEWEST_FOR_LANES, *(vector.lanes for vector in vectors)])
+    # Strips that are never given up have no loop around them and their remainder.
+    has_strips = any(holds_strips(x) or x.attr is REMAINDER for x in outside_loops(piece))
+    lanes = [node.type.lanes for node in piece.walk() if isinstance(node.type, Vector)]
+    return max(_FEWEST_FOR_LANES, *lanes) if has_strips and lanes else 1
 
 
 def loops_of_pieces(entry: Graph) -> set[Apply]:

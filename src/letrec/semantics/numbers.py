@@ -169,8 +169,19 @@ def _float_power(e: Context, given: Sequence[Node], base: Node, exponent: Node) 
         e.fail(OverflowError, "numerical result out of range")
 
     result = power(e, base, exponent)
-    e.branch(_or_numpys(e, _stays_finite(e, result, base, exponent), given), lambda: None, explain)
+    if isinstance(exponent, Constant) and exponent.value >= 1 and exponent.value.is_integer():
+        fits = _or_numpys(e, _is_in_range(e, result, base), given)
+        e.check(fits, OverflowError, "numerical result out of range")
+    else:
+        is_sound = _or_numpys(e, _stays_finite(e, result, base, exponent), given)
+        e.branch(is_sound, lambda: None, explain)
     return result
+
+
+def _is_in_range(e: Context, result: Node, x: Node) -> Node:
+    """An infinite or NaN argument makes the excess NaN or negative, so one test does for both."""
+    excess = formula(e, lambda y, x: s.ABSOLUTE(y) - s.ABSOLUTE(x), result, x)
+    return e.negate(formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess))
 
 
 def _finite(e: Context, x: Node) -> Node:
@@ -191,10 +202,7 @@ def _math_function(op: Elementwise, overflows: bool, e: Context, *args: Node) ->
     values = [real_number(e, arg) for arg in args]
     result = e.emit(op, *values)
     if overflows:
-        # An infinite or NaN argument makes this NaN or negative, and so one test does for both.
-        excess = formula(e, lambda y, x: s.ABSOLUTE(y) - s.ABSOLUTE(x), result, *values)
-        overflowed = formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess)
-        e.check(e.negate(overflowed), OverflowError, "math range error")
+        e.check(_is_in_range(e, result, *values), OverflowError, "math range error")
     elif op in _OUTSIDE_DOMAIN:
         outside = formula(e, _OUTSIDE_DOMAIN[op], *values)
         e.check(e.negate(outside), ValueError, "math domain error")

@@ -37,6 +37,8 @@ ARITHMETIC = (*ELEMENTWISE.values(), BLAME)
 BLAMES: ContextVar[bool] = ContextVar("blames", default=False)
 """Whether the program that is being differentiated looks for slopes that are not finite."""
 
+_MINUS_THE_RESULT = -Term(None, (-1,))
+
 
 def _is_constant(node: Node, value: float) -> bool:
     return isinstance(node, Constant) and bool(node.value == value)
@@ -56,6 +58,8 @@ class Partials:
         self.node = node
         self.formulas = node.op.derivative(node.attr)
         self.primal = primal
+        self.known: dict[Elementwise, Node] = {}
+        """Other functions of the node's operand, where the forward sweep has them."""
         self.written: dict[Formula, Node] = {}
 
     def times(self, index: int, amount: Node, type_: Type) -> Node | None:
@@ -72,6 +76,11 @@ class Partials:
 
     def share(self, index: int, cotangent: Node, type_: Type) -> Node | None:
         """The same in reverse mode."""
+        if self.node.op is DIVIDE and index == 1:
+            # From the numerator's share, so that all quotients by one divisor take one division.
+            share = self.scale(cotangent, self.formulas[0])  # type: ignore[arg-type]
+            share = share and self.scale(share, _MINUS_THE_RESULT)
+            return self._watched(share) if share and BLAMES.get() else share
         if self.node.op is not TILT:
             return self.times(index, cotangent, type_)
         # Clipped, two of opposite signs would cancel.
@@ -92,6 +101,8 @@ class Partials:
             return constant(formula, self.node.type)
         if formula.op is None:
             return self.primal([*self.node.args, self.node][formula.args[0]])
+        if formula.op in self.known:
+            return self.primal(self.known[formula.op])
         if formula not in self.written:
             args = map(self.value, formula.args)
             self.written[formula] = self.apply(formula.op, *args, attr=formula.attr)

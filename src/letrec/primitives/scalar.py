@@ -98,11 +98,14 @@ AS_SCALAR = "scalar"
 
 A scalar `exp` or `sin` is the C library's, as in `math`. That of a kernel may be a few ulp from it.
 """
+AS_VECTOR = "vector"
+"""The attribute of a scalar node that may round as a kernel's does, where that is quicker."""
 
 
 def as_scalar(node: Apply) -> Any:
     """The attribute for a copy of a scalar node in a kernel."""
-    return AS_SCALAR if isinstance(node.op, Elementwise) and node.op.libm else node.attr
+    is_call = isinstance(node.op, Elementwise) and node.op.libm and node.attr is not AS_VECTOR
+    return AS_SCALAR if is_call else node.attr
 
 
 def _meaning(function: Callable[..., Any], libm: str | None) -> Callable[..., Any]:

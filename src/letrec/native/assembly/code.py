@@ -59,7 +59,7 @@ class Code:
         self.signature = [self.context, *self.parameters] if context else self.parameters
         self.is_compact = False
         """Whether the routines that are called next stay out of line."""
-        self._spills_vectors = False
+        self.spills_vectors = False
         self._locals: list[str] = []
         self._lines: list[str | BasicBlock] = []
         self._block: str | None = "start"
@@ -88,7 +88,7 @@ class Code:
         self, result: str, function: str, args: Sequence[Value], how: str = "call", tail: str = ""
     ) -> Value:
         """`how` goes before the result type, and `tail`, the call's attributes, at the end."""
-        self._spills_vectors |= result[0] == "<" and not function.startswith("@llvm.")
+        self.spills_vectors |= result[0] == "<" and not function.startswith("@llvm.")
         return self.emit(result, f"{how} {result} {function}({', '.join(map(str, args))}){tail}")
 
     def reserve(self, type_: str) -> Value:
@@ -204,7 +204,7 @@ class Code:
     @property
     def attributes(self) -> str:
         """Without a frame pointer LLVM cannot align spills, and one across two pages is slow."""
-        return '"frame-pointer"="all" #0' if self._spills_vectors else "#0"
+        return '"frame-pointer"="all" #0' if self.spills_vectors else "#0"
 
     def text(self) -> str:
         """The body in braces. One that was left open returns nothing."""

@@ -36,7 +36,7 @@ def _elements(type_: str) -> Field:
 
 
 def elementwise(node: Apply, words: Words) -> Words:
-    first = int(node.op is SELECT)
+    first, words[0].code.spills_vectors = int(node.op is SELECT), True
     words[first:] = [_spread(word, _lanes(node)) for word in words[first:]]
     return [vector_math.compute(node, words)]
 

@@ -158,8 +158,13 @@ def _overflows(name: str) -> Formula:
 
 
 def _guarded_multiply(a: Value, b: Value) -> Value:
-    """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
+    """Vectors take a mask, whose tests the products of one factor share.
+
+    A select would lengthen every chain of scalar cotangents. The empty assembly keeps the branch.
+    """
     f, product = a.code, a * b
+    if a.lanes > 1:
+        return (a.ne(0) & b.ne(0)).select(product, 0)
 
     def guarded() -> Value:
         return (product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)
@@ -167,7 +172,7 @@ def _guarded_multiply(a: Value, b: Value) -> Value:
     if f.is_compact:
         return guarded()
     done = f.label([a.type])
-    with f.when(product.ne(product).any()):
+    with f.when(product.ne(product)):
         f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
         f.jump(done, [guarded()])
     f.jump(done, [product])
@@ -312,4 +317,9 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
 
 @lowers(*ops.ELEMENTWISE.values(), BLAME)
 def elementwise(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
-    return [compute(node, [word for (word,) in operands])]
+    args = [word for (word,) in operands]
+    if node.attr is ops.AS_VECTOR and args[0].is_float:
+        from letrec.native.lowering.vector_math import in_one_lane
+
+        return [in_one_lane(node.op, *args)]
+    return [compute(node, args)]

@@ -73,3 +73,13 @@ def compute(node: Apply, args: Sequence[Value]) -> Value:
         f.ret(_FUNCTIONS[node.op](*operands))
 
     return routine(x.code, *args)
+
+
+def in_one_lane(op: Primitive, x: Value) -> Value:
+    """For scalar code. As a vector it makes its choices without branches."""
+
+    @local(x.type, x.type, attributes="noinline memory(none) willreturn", name=f"{op}.{x.type}")
+    def routine(f: Code, x: Value) -> None:
+        f.ret(_FUNCTIONS[op](x.splat(2)).lane(0))
+
+    return routine(x.code, x)

@@ -1,0 +1,76 @@
+"""The short cuts of a reverse sweep in scalar code and across lanes, beside formulas."""
+
+import math
+
+import numpy as np
+import pytest
+
+import letrec
+
+
+@pytest.mark.parametrize(
+    "function, slope, start",
+    [
+        (math.sin, math.cos, 0.4),
+        (math.sin, math.cos, 1e15),
+        (math.cos, lambda x: -math.sin(x), -7.0),
+        (math.sinh, math.cosh, 0.3),
+        (math.cosh, math.sinh, -0.2),
+    ],
+)
+def test_a_slope_that_is_computed_beside_its_function(function, slope, start):
+    def iterate(x):
+        for _ in range(20):
+            x = x * 0.5 + function(x) * 0.2
+        return x
+
+    x, product = start, 1.0
+    for _ in range(20):
+        x, product = x * 0.5 + function(x) * 0.2, product * (0.5 + slope(x) * 0.2)
+    assert letrec.value_and_grad(iterate)(start) == (x, pytest.approx(product, 1e-13))
+
+
+def arm(angles):
+    x = y = heading = 0.0
+    for angle in angles:
+        heading += angle * (1 + x / 100)
+        x, y = x + math.cos(heading), y + math.sin(heading)
+    return x * y
+
+
+def test_a_sine_and_a_cosine_are_each_others_slopes():
+    angles = np.linspace(0.1, 2, 9)
+    letrec.check_grads(arm, (angles,), order=2, modes=["rev"])
+    code = letrec.grad(arm).ir(angles, stage="optimize")
+    assert code.count(" = sin") == code.count(" = cos") == 1
+
+
+def test_lanes_that_a_branch_leaves_out_pass_on_nothing():
+    def roots(x, scale):
+        total = 0.0
+        for i in range(len(x)):
+            if x[i] > 0:
+                total += np.sqrt(x[i]) * scale / x[i] + np.log(x[i])
+        return total
+
+    x, gradient = np.tile([2.0, 0.0, -1.0, 0.5], 12), letrec.grad(roots, (0, 1))
+    assert "vectorised across" in gradient.explain(x, 3.0)
+    by_x, by_scale = gradient(x, 3.0)
+    expected = [1 / v - 1.5 * v**-1.5 if v > 0 else 0 for v in x]
+    np.testing.assert_allclose(by_x, expected, 1e-13)
+    assert by_scale == pytest.approx(np.sum(x[x > 0] ** -0.5), 1e-13)
+
+
+def test_the_pieces_of_a_sum_fill_lanes_that_are_never_given_up():
+    def wobble(x):
+        total = 0.0
+        for i in range(len(x)):
+            y = x[i]
+            for _ in range(30):
+                y = np.sin(4 * y) + np.tanh(y)
+            total += y
+        return total
+
+    # The orbits are chaotic, so one trip that rounds as scalar code does would show.
+    x = np.linspace(0.1, 0.9, 160)
+    assert letrec.value_and_grad(wobble)(x)[0] == letrec.jit(wobble)(x)

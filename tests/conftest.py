@@ -6,6 +6,8 @@ import pytest
 # One BLAS thread for each test process, and the verifier after every pass.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("LETREC_VERIFY", "1")
+# Most tests call a function once, and should still run the code that later calls get.
+os.environ.setdefault("LETREC_TIERS", "0")
 # Never the user's cache. LLVM's part of the work is kept from run to run, by the text that it gets.
 CACHE = Path(__file__).parent.parent / ".letrec_cache"
 os.environ["LETREC_CACHE_DIR"] = str(CACHE)

@@ -127,7 +127,7 @@ def test_parts_link_whichever_functions_were_compiled_singly(names):
     ready = {singly[name] for name in names.split()}
     texts = module.cut(ready.__contains__)
     assert ready <= set(texts) and "".join(texts).count("define") == 3
-    code = linker._assemble(letrec.Target(), [(text, False) for text in texts])
+    code = linker.compile_parts(letrec.Target(), [(text, linker.Effort.TIDY) for text in texts])
     assert all(linker.Library(code, {}, ["one", "two"]).addresses.values())
 
 

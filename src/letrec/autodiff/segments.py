@@ -11,11 +11,10 @@ each is a checkpoint. If those pile up, the segments grow, so memory follows the
 
 from collections.abc import Iterator, Sequence
 
-from letrec.analysis.aliases import Aliases
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import jumps_out
-from letrec.analysis.type_properties import contents
+from letrec.analysis.restarts import has_effects
 from letrec.autodiff.leaves import is_float
 from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
@@ -38,7 +37,7 @@ from letrec.ir.control import (
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph, subtree
-from letrec.ir.types import INT, NONE, Handle, Tuple
+from letrec.ir.types import INT, NONE, Tuple
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG, TUPLE_GET
 from letrec.primitives.array import EXTENT, LOAD, STORE
 from letrec.primitives.derivative import GRADIENT
@@ -55,7 +54,7 @@ from letrec.primitives.heap import (
     field_of,
     is_volatile,
 )
-from letrec.primitives.host import CALL_HOST, turn_of
+from letrec.primitives.host import turn_of
 from letrec.primitives.idioms import items
 from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
 from letrec.primitives.replay import CHECKPOINT
@@ -98,7 +97,7 @@ def bound_tapes(
         for node in _outermost(f)
         if node.op is LOOP and node.attr is not BRIEF and not _listens(node)
     ]
-    may_restart = bool(loops) and not (is_tight or writes_back or _has_effects(entry))
+    may_restart = bool(loops) and not (is_tight or writes_back or has_effects(entry))
     if not (is_tight or may_restart):
         loops = [(loop, function) for loop, function in loops if not _tapes_little(loop)]
     ready = first_order(entry)[1] if loops and is_native and not may_restart else set()
@@ -138,14 +137,6 @@ def _tapes_little(loop: Apply) -> bool:
         return True
     trips = counted.most_trips if (counted := CountedLoop.of(loop)) else None
     return trips is not None and trips <= _FEW_TRIPS and ops <= _WRITING_ONE
-
-
-def _has_effects(entry: Graph) -> bool:
-    hosts = (node for f in functions(entry) for node in f.walk() if node.op is CALL_HOST)
-    if any(node.attr.is_callback or node.attr.may_block or node.type is NONE for node in hosts):
-        return True
-    given = reachable([parameter.type for parameter in entry.parameters], contents)
-    return any(isinstance(type_, Handle) for type_ in given) or Aliases(entry).writes_outside
 
 
 class _Segments:

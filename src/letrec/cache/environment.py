@@ -13,7 +13,9 @@ from letrec.cache.folder import digest
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _IMPORTED_AT = time.time_ns()
-_NO_BEARING_ON_CODE = {"LETREC_CACHE_DIR", "LETREC_CACHE_MB", "LETREC_MALLOC", "LETREC_NUM_THREADS"}
+_NO_BEARING_ON_CODE = {
+    f"LETREC_{name}" for name in ("CACHE_DIR", "CACHE_MB", "MALLOC", "NUM_THREADS", "TIERS")
+}
 
 
 def _source_files(folder: str) -> Iterator[os.DirEntry[str]]:

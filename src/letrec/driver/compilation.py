@@ -10,9 +10,11 @@ from typing import Any
 
 import letrec.semantics  # noqa: F401  (registers the rules)
 from letrec import pipeline
+from letrec.analysis.restarts import has_effects
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.driver.specialization import CompiledCase, Job
+from letrec.driver.tiers import Quick, has_tiers
 from letrec.errors import Position
 from letrec.frontend.functions import lower
 from letrec.host.bindings import Binding
@@ -22,6 +24,7 @@ from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Target, compile_entry
+from letrec.native.target import Start
 from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
 
@@ -59,8 +62,9 @@ def specialize(
     may_tune = sum(known.signature == signature for known in current) < _MOST_TUNED_VERSIONS
     sample = _sample(inferred, values) if may_tune else None
     passes = _passes(task, inferred, sample, has_overflowed)
+    start = _start(inferred.entry) if task.target and not has_overflowed else Start.OPTIMISED
     pipeline.run(passes, inferred.entry.function)
-    compiled = task.target and compile_entry(inferred.entry, task.target)
+    compiled = task.target and compile_entry(inferred.entry, task.target, start)
     made = CompiledCase(
         signature,
         len(values),
@@ -76,8 +80,18 @@ def specialize(
     if compiled:
         from letrec.driver.stored import store
 
-        store(task, values, made, compiled.executable, partial(_reading, inferred))
+        entry = store(task, values, made, compiled.executable, partial(_reading, inferred))
+        made.quick = Quick.of(made.code, entry)
     return made
+
+
+def _start(entry: Entry) -> Start:
+    """Asked ahead of the passes, since the analysis cannot see through a tape."""
+    if not has_tiers():
+        return Start.OPTIMISED
+    if entry.sharing.written or entry.sharing.takes_turns or has_effects(entry.function):
+        return Start.QUICK_WITHOUT_LOOPS
+    return Start.QUICK
 
 
 def _passes(

@@ -6,7 +6,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,7 +15,7 @@ from letrec.driver.pools import KEPT_SPECIALIZATIONS, pool_of
 from letrec.driver.specialization import CompiledCase, Job, same
 from letrec.errors import CompileError, Position
 from letrec.frontend.defaults import Default
-from letrec.host.entry import Mismatch, TapeOverflow
+from letrec.host.entry import Mismatch, Overdue, TapeOverflow
 from letrec.host.progress import showing_progress
 from letrec.host.snapshots import thawed
 from letrec.host.wrappers import position_of
@@ -127,7 +127,7 @@ def _has_own_passes() -> bool:
 class Dispatcher:
     """Calls one function for one task.
 
-    `call` serves every case. Whenever it has found new machine code, it has `front`, the object
+    `call` serves every case. Whenever it has found new optimised code, it has `front`, the object
     that the user holds, serve the same calls without it.
     """
 
@@ -135,6 +135,7 @@ class Dispatcher:
         self.source, self.task = source, task
         self.used: tuple[CompiledCase, ...] = ()
         """The specializations that have served a call, the newest first."""
+        self._installed: list[CompiledCase] = []
         self._front, self._runs_in_python = weakref.ref(front), runs_in_python
         self._pool = pool_of(source)
         self.has_overflowed = False
@@ -155,13 +156,19 @@ class Dispatcher:
         for specialization, entry in self._candidates(values, keywords):
             fits = True
             try:
+                if quick := specialization.quick:
+                    with suppress(Overdue):
+                        return quick.attempt(specialization, *values)
+                    self._optimise(specialization)
                 return specialization(*values)
             except Mismatch as error:
                 fits = False
                 self.has_overflowed |= isinstance(error, TapeOverflow)
             finally:
                 if fits and specialization not in self.used:
-                    self._adopt(specialization, entry, values)
+                    self._adopt(specialization, entry)
+                if fits and not specialization.quick and specialization not in self._installed:
+                    self._install(specialization, values)
         raise CompileError(
             "the arguments changed while they were being read, or are not the data they seem",
             position_of(self.source),
@@ -200,19 +207,35 @@ class Dispatcher:
             if not entry and had_overflowed == self.has_overflowed:
                 return
 
-    def _adopt(self, made: CompiledCase, entry: str | None, values: Sequence[Any]) -> None:
+    def _adopt(self, made: CompiledCase, entry: str | None) -> None:
         if entry:
             log.info("loaded %s%s from the cache", self.name, made.signature)
             self._pool.add(self.task, made)
             folder.mark_used(entry)
-        self.used, installed = (made, *self.used)[:KEPT_SPECIALIZATIONS], None
+        self.used = (made, *self.used)[:KEPT_SPECIALIZATIONS]
+
+    def _install(self, made: CompiledCase, values: Sequence[Any]) -> None:
         if self.task.target and (front := self._front()) is not None:
             from letrec.native.python.call_table import install
 
             made.row = made.row or _row(made, values)
-            while installed is not self.used:  # threads may race to get here
-                installed = self.used
-                install(front, self.source, [s.row for s in installed if s.row], same, self.call)
+            ready: list[CompiledCase] = []
+            while ready != (ready := [s for s in self.used if s.row]):  # threads may race here
+                install(front, self.source, [s.row for s in ready if s.row], same, self.call)
+                self._installed = ready
+
+    def _optimise(self, made: CompiledCase) -> None:
+        with compiler(self.source):
+            if not (quick := made.quick):
+                return  # another thread was first
+            started = time.perf_counter()
+            with showing_progress(self.name):
+                executable = quick.loaded.executable.optimised()
+            made.code, made.quick = executable.load(), None
+            if quick.entry:
+                _stored().upgrade(quick.entry, executable)
+        seconds = time.perf_counter() - started
+        log.info("optimised %s%s in %.2f s", self.name, made.signature, seconds)
 
     def _compile(self, values: Sequence[Any], keywords: tuple[str, ...]) -> CompiledCase:
         started, at_hand = time.perf_counter(), self.used or self._pool[self.task][::-1]

@@ -15,6 +15,7 @@ from letrec.host.wrappers import Request
 from letrec.native.target import Target
 
 if TYPE_CHECKING:
+    from letrec.driver.tiers import Quick
     from letrec.infer.inputs import Inputs
     from letrec.native.python.call_table import Row
 
@@ -62,8 +63,10 @@ class CompiledCase:
     code: Callable[..., Any]
     inputs: Inputs | None = None
     """The types, for a later compilation to widen. Code from the cache comes without."""
+    quick: Quick | None = None
+    """Until `code` has been optimised."""
     row: Row | None = None
-    """Its conditions as native code checks them, once it has served a call."""
+    """Its conditions as native code checks them, once optimised code has served a call."""
 
     def objection(self, values: Sequence[Any], keywords: tuple[str, ...]) -> str | None:
         """Why this is not the code for a call, whatever its types."""

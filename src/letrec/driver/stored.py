@@ -2,8 +2,10 @@
 
 The name of an entry has two parts. The first is known before any inference: the function, the
 classes of the arguments and the environment. The second tells apart the variants that share it.
+Quick code is followed by its LLVM text, so that any process can optimise it without the compiler.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -13,10 +15,12 @@ from letrec.cache.fingerprints import code_digest
 from letrec.cache.recipes import Absent, Uncacheable
 from letrec.cache.world import Reading, World
 from letrec.driver.specialization import CompiledCase, Job, same
+from letrec.driver.tiers import Quick
 from letrec.host.wrappers import unwrapped
 from letrec.locks import log
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
+from letrec.native.jit.tiers import Deferred
 from letrec.native.python.executable import Executable
 
 _KEPT_VARIANTS = 16
@@ -51,7 +55,7 @@ def load(name: str, values: Sequence[Any], keywords: tuple[str, ...]) -> Compile
     """The code of an entry, if all that it was compiled from is the same in this process."""
     try:
         entry = folder.read(name)
-        return entry and _load(*entry, values, keywords)
+        return entry and _load(name, *entry, values, keywords)
     except Absent:
         return None
     except Exception as error:
@@ -60,7 +64,7 @@ def load(name: str, values: Sequence[Any], keywords: tuple[str, ...]) -> Compile
 
 
 def _load(
-    header: Any, code: bytes, values: Sequence[Any], keywords: tuple[str, ...]
+    name: str, header: Any, content: bytes, values: Sequence[Any], keywords: tuple[str, ...]
 ) -> CompiledCase | None:
     world = World(values)
     for step in header["steps"]:
@@ -71,7 +75,12 @@ def _load(
     if not all(same(values[index], value) for index, value in literals):
         return None
     guarded = dict.fromkeys(guarded)
+    code, deferred = content, None
+    if header["deferred"]:
+        size, *facts = recipes.follow(header["deferred"], [])
+        code, deferred = content[:size], Deferred(content[size:], *facts)
     image = Image.follow(header["image"], code, world.objects)
+    call = Executable(image, recipes.follow(header["explain"], world.objects), deferred).load()
     return CompiledCase(
         header["signature"],
         len(values),
@@ -80,7 +89,8 @@ def _load(
         {binding: world.read[binding] for binding in guarded},
         {binding: value for binding, value in world.read.items() if binding not in guarded},
         dict(externals),
-        Executable(image, recipes.follow(header["explain"], world.objects)).load(),
+        call,
+        quick=Quick.of(call, name),
     )
 
 
@@ -90,15 +100,22 @@ def store(
     made: CompiledCase,
     executable: Executable,
     reading: Callable[[], Reading],
-) -> None:
-    """Keep what was just compiled for other processes, if they can tell when it is right."""
+) -> str | None:
+    """Keep what was just compiled, if other processes can tell when it is right. Give its name."""
     try:
         if folder.limit() and (prefix := _prefix(task, values, made.keywords)):
-            _store(prefix, values, made, executable, reading())
+            return _store(prefix, values, made, executable, reading())
     except Uncacheable as reason:
         log.info("this code is not cached, because %s", reason)
     except Exception as error:
         log.info("cannot write to the cache: %r", error)
+    return None
+
+
+def upgrade(name: str, executable: Executable) -> None:
+    """Put optimised code in the place of an entry's quick code."""
+    if (entry := folder.read(name)) and environment.is_as_imported():
+        folder.write(name, entry[0] | {"deferred": None}, executable.image.code)
 
 
 def _store(
@@ -107,13 +124,18 @@ def _store(
     made: CompiledCase,
     executable: Executable,
     reading: Reading,
-) -> None:
+) -> str:
     world = World(values)
     world.retrace(reading)
     if objection := made.objection(values, made.keywords):
         raise Uncacheable(f"{objection} meanwhile")
     parts = made.literals.items(), made.guards, made.externals.items()
+    content, facts = executable.image.code, None
+    if deferred := executable.deferred:
+        facts = len(content), deferred.target, deferred.seconds, deferred.may_restart
+        content += deferred.source
     header = {
+        "deferred": facts and recipes.write(facts, {}),
         "signature": made.signature,
         "steps": world.steps,
         "digest": world.digest(),
@@ -123,7 +145,8 @@ def _store(
     }
     if not environment.is_as_imported():
         raise Uncacheable("letrec's files have changed since it was imported")
-    code = executable.image.code
-    folder.write(prefix + folder.digest(header, code.hex()), header, code)
-    for name in folder.names(prefix)[_KEPT_VARIANTS:]:
-        folder.remove(name)
+    name = prefix + folder.digest(header, hashlib.sha256(content).hexdigest())
+    folder.write(name, header, content)
+    for old in folder.names(prefix)[_KEPT_VARIANTS:]:
+        folder.remove(old)
+    return name

@@ -33,3 +33,7 @@ class Mismatch(Exception):
 
 class TapeOverflow(Mismatch):
     """This code keeps its whole tape, which is too much. What has run had no effects."""
+
+
+class Overdue(Exception):
+    """Quick code has given way to optimised code. What has run had no effects."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from letrec.dataclass import dataclass
 from letrec.host.entry import Entry
 from letrec.locks import compiling, uninterrupted
-from letrec.native.target import Target
+from letrec.native.target import Start, Target
 
 if TYPE_CHECKING:
     from letrec.native.python.executable import Executable
@@ -34,12 +34,14 @@ class NativeEntry:
         return self.call(*args)
 
 
-def compile_entry(entry: Entry, target: Target | None = None) -> NativeEntry:
+def compile_entry(
+    entry: Entry, target: Target | None = None, start: Start = Start.OPTIMISED
+) -> NativeEntry:
     """Compile an entry, by default for the host. Its graphs gain `retain` and `release` nodes."""
     with compiling:
         with uninterrupted():
             from letrec.native.compiler import build
-        executable, llvm = build(entry, target or Target())
+        executable, llvm = build(entry, target or Target(), start=start)
         return NativeEntry(executable.load(), executable, llvm)
 
 

@@ -8,7 +8,7 @@ from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.host.entry import Entry
 from letrec.host.progress import working_on
 from letrec.ir.traversal import functions
-from letrec.native.jit import linker
+from letrec.native.jit import linker, tiers
 from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
 from letrec.native.lowering.exceptions import explainer, number_sites
@@ -17,13 +17,15 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
 from letrec.native.python.coherence import Coherence
 from letrec.native.python.executable import Executable
-from letrec.native.target import Target
+from letrec.native.target import Start, Target
 
 if TYPE_CHECKING:
     from letrec.native.lowering.probes import Probes
 
 
-def build(entry: Entry, target: Target, probes: "Probes | None" = None) -> tuple[Executable, str]:
+def build(
+    entry: Entry, target: Target, probes: "Probes | None" = None, start: Start = Start.OPTIMISED
+) -> tuple[Executable, str]:
     """The code of an entry, and its LLVM text. With `probes`, it can be profiled."""
     function = entry.function
     owned = pipeline.run(pipeline.NATIVE, function)["ownership"]
@@ -48,6 +50,10 @@ def build(entry: Entry, target: Target, probes: "Probes | None" = None) -> tuple
     kernels, text = unit.kernels.text(), unit.module.text()
     unit.module.symbols |= unit.kernels.symbols
     working_on("machine code")
-    image = Image.of(unit.module, linker.assemble(target, kernels, text), wrapper.NAME)
-    executable = Executable(image, explainer(unit.sites))
+    if start is Start.OPTIMISED:
+        code, deferred = linker.assemble(target, kernels, text), None
+    else:
+        code, deferred = tiers.assemble_quickly(target, kernels, text, start is Start.QUICK)
+    image = Image.of(unit.module, code, wrapper.NAME)
+    executable = Executable(image, explainer(unit.sites), deferred)
     return executable, f"{text}\n\n; The kernels, a second module.\n\n{kernels}"

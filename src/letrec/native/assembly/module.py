@@ -13,6 +13,7 @@ from letrec.dataclass import dataclass
 from letrec.native.assembly.code import Code
 from letrec.native.assembly.values import Operand, Value
 from letrec.native.fields import PTR, Region
+from letrec.native.target import Target
 
 SELF = "@.self"
 """In a function for `define_once`, its own address."""
@@ -85,6 +86,7 @@ class Module:
         self._shared = frozenset(shared)
         # The runtime frees and reuses memory within one function, which moves it between regions.
         self.uses_regions = not self._shared
+        self.target = Target()
         self.has_one_thread = False
         """Whether none of its code can run in a piece of a parallel loop."""
         self.symbols: dict[str, Callable[[], int]] = {}

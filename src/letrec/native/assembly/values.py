@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -137,6 +137,13 @@ class Value:
         positions = ", ".join(f"i32 {position}" for position in order)
         instruction = f"shufflevector {self}, {other}, {vector(I32, len(order))} <{positions}>"
         return self.code.emit(vector(self.element, len(order)), instruction)
+
+    def fold(self, combine: Callable[[Value, Value], Value]) -> Value:
+        """All the lanes, combined half with half. LLVM's own reductions choose their order."""
+        value = self
+        while (lanes := value.lanes // 2) > 1:
+            value = combine(*(value.shuffle(value, range(at, at + lanes)) for at in (0, lanes)))
+        return combine(value.lane(0), value.lane(1))
 
     def first_lanes(self, lanes: int) -> Value:
         """The mask of so many lanes, of which this number are set."""

@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,19 @@ _LONGEST_WHOLE = 700_000
 """Characters of a program. Up to here it is optimised as one, and so inlined at will."""
 _SLOW_AT_CROSSING_JUMPS = {"skylake", "skylake-avx512", "cascadelake", "cooperlake"}
 """These decode a jump afresh each time if it touches a 32-byte boundary: Intel's JCC erratum."""
+
+
+class Effort(IntEnum):
+    """What LLVM does with a module."""
+
+    QUICK = 0
+    """No optimisation, and its fastest way to choose instructions and registers."""
+    TIDY = 1
+    """A few cheap passes. They do for tuned code, and for that in which nothing repeats."""
+    FULL = 2
+
+
+Part = tuple[str, Effort]
 
 
 def _features(target: Target) -> str:
@@ -63,11 +77,12 @@ def _initialise() -> None:
 
 
 @cache
-def _machine(target: Target, thread: int) -> Any:
+def _machine(target: Target, thread: int, is_quick: bool) -> Any:
     _initialise()
     return llvm.Target.from_default_triple().create_target_machine(
         cpu=llvm.get_host_cpu_name() if target.cpu == "host" else target.cpu,
         features=_features(target),
+        opt=0 if is_quick else 2,
         reloc="pic",
         codemodel="small",
     )
@@ -75,22 +90,33 @@ def _machine(target: Target, thread: int) -> Any:
 
 @cache
 def _jit() -> Any:
-    return llvm.create_lljit_compiler(_machine(Target(), 0), use_jit_link=True)
+    return llvm.create_lljit_compiler(_machine(Target(), 0, False), use_jit_link=True)
 
 
 @cache
 @uninterrupted()
-def vector_bytes(target: Target) -> int:
-    """The width of the target's vector registers. LLVM only tells by using them."""
-    probe = """define void @probe(ptr %p) "prefer-vector-width"="512" {
+def _probe(target: Target) -> str:
+    """LLVM only tells what a target has by using it."""
+    probe = """define void @probe(ptr %p, ptr %q) "prefer-vector-width"="512" {
         %x = load <16 x i32>, ptr %p
         %y = mul <16 x i32> %x, %x
         store <16 x i32> %y, ptr %p
+        %a = load double, ptr %q
+        %b = call double @llvm.fmuladd(double %a, double %a, double %a)
+        store double %b, ptr %q
         ret void }"""
-    machine = _machine(target, 0)
+    machine = _machine(target, 0, False)
     with compiling, llvm.create_context() as context, _parse(probe, machine, context) as module:
-        code = machine.emit_assembly(module)
-    return 64 if "%zmm" in code else 32 if "%ymm" in code else 16
+        return str(machine.emit_assembly(module))
+
+
+def vector_bytes(target: Target) -> int:
+    """The width of the target's vector registers."""
+    return 64 if "%zmm" in (code := _probe(target)) else 32 if "%ymm" in code else 16
+
+
+def has_fma(target: Target) -> bool:
+    return "fmadd" in _probe(target)
 
 
 def _unlocked(name: str, *args: Any) -> Any:
@@ -109,6 +135,13 @@ def _parse(text: str, machine: Any, context: Any) -> Any:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return module
+
+
+def _promote(module: Any, machine: Any) -> None:
+    """Variables in registers spare the code generator more than this pass takes."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    _run(passes, module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
 
 
 def _tidy(module: Any, machine: Any) -> None:
@@ -144,39 +177,50 @@ def assemble(target: Target, tuned: str, program: str = "") -> bytes:
     """The code of two modules, as a series of object files.
 
     Only `program` goes through LLVM's optimiser. `tuned` is code that was written as it should
-    run, vectors included, and a few cheap passes do as much for it in a tenth of the time. So they
-    do for the parts of a long program in which nothing repeats.
-
-    Each file is cached by its text. That serves a program that has been edited or moved in its
-    file, and one that cannot be cached as a whole.
+    run, vectors included.
     """
-    parts = [(tuned, False)]
-    if program:
-        from letrec.native.jit.parts import Parts, repeats
+    if not program:
+        return compile_parts(target, [(tuned, Effort.TIDY)])
+    return compile_parts(target, [*parts_of_program(program), *parts_of_kernels(target, tuned)])
 
-        parts = [(program, True)]
-        if len(program) > _LONGEST_WHOLE:
-            parts = [(text, repeats(text)) for text in Parts(program).cut()]
-        kernels = Parts(tuned, shares_routines=True).cut(partial(_is_shipped, target))
-        parts += ((text, False) for text in kernels)
-    return _assemble(target, parts)
+
+def parts_of_program(text: str) -> list[Part]:
+    from letrec.native.jit.parts import Parts, repeats
+
+    if len(text) <= _LONGEST_WHOLE:
+        return [(text, Effort.FULL)]
+    return [(part, Effort.FULL if repeats(part) else Effort.TIDY) for part in Parts(text).cut()]
+
+
+def parts_of_kernels(target: Target, text: str) -> list[Part]:
+    from letrec.native.jit.parts import Parts
+
+    texts = Parts(text, shares_routines=True).cut(partial(_is_shipped, target))
+    return [(part, Effort.TIDY) for part in texts]
 
 
 def assemble_singly(target: Target, tuned: str) -> None:
     """Put each function in the cache by itself. If these are shipped, `assemble` looks for them."""
     from letrec.native.jit.parts import Parts
 
-    _assemble(target, [(text, False) for text in Parts(tuned, shares_routines=True).singly()])
+    texts = Parts(tuned, shares_routines=True).singly()
+    compile_parts(target, [(text, Effort.TIDY) for text in texts])
 
 
-def _assemble(target: Target, parts: Iterable[tuple[str, bool]]) -> bytes:
+def compile_parts(target: Target, parts: Iterable[Part]) -> bytes:
+    """A series of object files, each of which is cached by its text.
+
+    That serves a program that has been edited or moved in its file, and one that cannot be cached
+    as a whole.
+    """
     named = {_name(target, *part): part for part in parts}
     codes = {name: _kept(name) for name in named}
     missing = [name for name in named if not codes[name]]
-    missing.sort(key=lambda name: -len(named[name][0]) * (1 + named[name][1]))
+    missing.sort(key=lambda name: -len(named[name][0]) * named[name][1])
 
     def generate(name: str, thread: int) -> None:
-        codes[name] = _generate(_machine(target, thread), *named[name])
+        text, effort = named[name]
+        codes[name] = _generate(_machine(target, thread, effort is Effort.QUICK), text, effort)
         done = sum(map(bool, codes.values()))
         working_on(f"machine code, {done} of {len(codes)} parts done")
 
@@ -187,13 +231,17 @@ def _assemble(target: Target, parts: Iterable[tuple[str, bool]]) -> bytes:
     return b"".join(len(code).to_bytes(_LENGTH_SIZE) + code for code in codes.values())
 
 
-def _name(target: Target, text: str, optimises: bool) -> str:
+def _name(target: Target, text: str, effort: Effort) -> str:
     digest = hashlib.sha256(text.encode()).hexdigest()
-    return f"object-{folder.digest(identity(target), _OWN_SOURCE, digest, optimises)}"
+    return f"object-{folder.digest(identity(target), _OWN_SOURCE, digest, effort)}"
 
 
 def _is_shipped(target: Target, text: str) -> bool:
-    return bool(folder.read_shipped(PREBUILT, _name(target, text, False)))
+    return bool(folder.read_shipped(PREBUILT, _name(target, text, Effort.TIDY)))
+
+
+def is_kept(target: Target, part: Part) -> bool:
+    return bool(_kept(_name(target, *part)))
 
 
 def _kept(name: str) -> bytes:
@@ -205,9 +253,9 @@ def _kept(name: str) -> bytes:
 
 
 @uninterrupted()  # llvmlite would free twice what LLVM had just taken over
-def _generate(machine: Any, text: str, optimises: bool) -> bytes:
+def _generate(machine: Any, text: str, effort: Effort) -> bytes:
     with llvm.create_context() as context, _parse(text, machine, context) as module:
-        (_optimise if optimises else _tidy)(module, machine)
+        (_promote, _tidy, _optimise)[effort](module, machine)
         return _emit(module, machine)
 
 

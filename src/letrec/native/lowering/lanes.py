@@ -58,8 +58,7 @@ def any_lane(f: Code, unit: Unit, node: Apply, mask: Words) -> Words:
 
 @lowers(ops.SUM_LANES)
 def sum_lanes(f: Code, unit: Unit, node: Apply, vector: Words) -> Words:
-    args = [f.value(vector[0].element, -0.0), *vector]
-    return [f.call(args[0].type, "@llvm.vector.reduce.fadd", args, "call reassoc")]
+    return [vector[0].fold(Value.__add__)]
 
 
 class _Access:

@@ -92,10 +92,7 @@ class Accumulator:
         if value.element == I1 and self.op is ops.MAXIMUM:
             value = value.any()
         else:
-            while (lanes := value.lanes // 2) > 1:
-                halves = [value.shuffle(value, range(at, at + lanes)) for at in (0, lanes)]
-                value = other._combine(*halves)
-            value = other._combine(value.lane(0), value.lane(1))
+            value = value.fold(other._combine)
         if other._is_nan:
             value = other._is_nan.value.any().select(value.like(math.nan), value)
         self.total.value = self._combine(self.total.value, value)

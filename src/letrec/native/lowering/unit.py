@@ -58,6 +58,9 @@ class Unit:
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""
 
+    def __post_init__(self) -> None:
+        self.module.target = self.kernels.target = self.target
+
 
 Rule = Callable[..., Words | None]
 """`rule(code, unit, node, *operands)` gives the words of the node's value, or of its results."""

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from letrec.errors import Position
 from letrec.host.failures import Failure
 from letrec.native.capi import MethodDefinition
 from letrec.native.jit.loader import RUNTIME, Image
+from letrec.native.jit.tiers import Deferred
+
+DEADLINE = "letrec.deadline"
+"""A word that each call copies to its context, once it has read its arguments."""
 
 
 @dataclass(frozen=True)
@@ -40,22 +45,28 @@ class Explainer:
 
 @dataclass(frozen=True)
 class Executable:
-    """An image whose one export is a `METH_FASTCALL` function."""
+    """An image whose one export is a `METH_FASTCALL` function. Only quick code has `deferred`."""
 
     image: Image
     explain: Explainer
+    deferred: Deferred | None = None
 
     def load(self) -> Callable[..., Any]:
-        owner = _Loaded(self)
+        owner = Loaded(self)
         return owner.definition.bind(owner)  # type: ignore[no-any-return]
 
+    def optimised(self) -> "Executable":
+        assert self.deferred
+        return Executable(replace(self.image, code=self.deferred.assemble()), self.explain)
 
-class _Loaded:
+
+class Loaded:
     """The `self` of a builtin function. It keeps alive the code and the objects that code names."""
 
     def __init__(self, executable: Executable) -> None:
-        self.executable = executable
-        self.library = executable.image.link(RUNTIME.addresses())
+        self.executable, self.deadline = executable, ctypes.c_int64()
+        imports = {**RUNTIME.addresses(), DEADLINE: ctypes.addressof(self.deadline)}
+        self.library = executable.image.link(imports)
         self.definition = MethodDefinition(self.library.addresses[executable.image.exports[0]])
 
     def __call__(self, address: int) -> BaseException:

@@ -10,6 +10,7 @@ from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field,
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
 from letrec.native.python.coherence import Coherence
+from letrec.native.python.executable import DEADLINE
 from letrec.native.python.routines import context as c
 from letrec.native.python.routines import crossing, entering
 from letrec.native.runtime import cycles, heap
@@ -44,6 +45,7 @@ def write_wrapper(
         f.context[c.ARGUMENTS] = _box(f, arguments, values)
         crossing.drain(f)
         boundary.end_arguments(f)
+        f.context[c.DEADLINE] = Value(f, PTR, f"@{DEADLINE}")[s.INTEGER]
 
     @local(VOID, PTR)
     def run(f: Code, _: Value) -> None:
@@ -63,6 +65,7 @@ def write_wrapper(
         f.context[c.ANSWER] = outward.write(f, function.result_type, words)
         crossing.complete(f)
 
+    unit.module.add(f"@{DEADLINE} = external global i64")
     f = Code(unit.module, [PTR, PTR, I64], context=False)
     program, args, count = f.parameters
     phases = [phase.pointer(f) for phase in (read_arguments, run, write_result)]

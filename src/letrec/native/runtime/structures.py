@@ -166,7 +166,7 @@ IS_IN_HOST = _context.field(I1, 1)
 ERRAND, ERRAND_ARGUMENT = _context.field(PTR), _context.field(PTR)
 """What an aide waits for the caller's thread to run."""
 JOBS_SHARED = _context.field(I64)
-HOST_PER_CALL = _context.room(208)
+HOST_PER_CALL = _context.room(216)
 PER_CALL_SIZE = _context.size
 
 # The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.

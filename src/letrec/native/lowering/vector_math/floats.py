@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from letrec.dataclass import dataclass
 from letrec.native.assembly import F32, F64, I32, I64, Operand, Value
+from letrec.native.jit import linker
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254")
 LN10 = Fraction("2.302585092994045684017991454684364207601101488628772976")
@@ -62,8 +63,8 @@ def at_least(x: Value, limit: float) -> Value:
 
 
 def muladd(a: Value, b: Operand, c: Operand) -> Value:
-    """`a * b + c`, rounded once if the processor can."""
-    return a.intrinsic("fmuladd", b, c)
+    """`a * b + c`, rounded once if the processor can. Left to LLVM, that would vary by the tier."""
+    return fused(a, b, c) if linker.has_fma(a.code.module.target) else a * b + c
 
 
 def fused(a: Value, b: Operand, c: Operand) -> Value:

@@ -16,6 +16,8 @@ IN_SNAPSHOT = _call.field(I1, 2)
 THREAD_STATE = _call.field(PTR)
 """Set while the GIL is released."""
 NEXT_SIGNAL_CHECK = _call.field(I64)
+DEADLINE = _call.field(I64)
+"""When quick code gives way, by the monotonic clock: never if zero, and at once if negative."""
 ERROR_CLASS = _call.field(PTR)
 ERROR_TEXT = _call.field(PTR)
 MEMO = _call.field(PTR)

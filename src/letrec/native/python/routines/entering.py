@@ -53,6 +53,7 @@ def attempt(f: Code, phase: Value, argument: Value) -> None:
 def run_phases(f: Code, plan: Value) -> None:
     args, read, run, write = ((plan + 8 * index)[s.POINTER] for index in range(4))
     f.call(VOID, read.text, [f.context, args])
+    gil.give_way_if(f, f.context[c.DEADLINE] < 0)
     calls.on_own_stack(f, run)
     gil.take_gil(f)
     with f.when(f.context[c.WRITE_BACK].ne(0)):

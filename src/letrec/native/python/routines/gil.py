@@ -3,11 +3,12 @@
 import time
 
 from letrec.host import sharing
+from letrec.host.entry import Overdue
 from letrec.native import cpython, libc
 from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.python.routines import context as c
 from letrec.native.python.routines import signals
-from letrec.native.python.routines.errors import propagate_if
+from letrec.native.python.routines.errors import fail, propagate_if
 from letrec.native.runtime import calls
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
@@ -53,6 +54,11 @@ def clock(f: Code, which: int) -> Value:
     return found[s.INTEGER] * 1_000_000_000 + found[Field(8, I64)]
 
 
+def give_way_if(f: Code, is_overdue: Value) -> None:
+    with f.when(is_overdue):
+        fail(f, Overdue, "this call is for optimised code")
+
+
 def _watch_the_epoch(f: Code, now: Value) -> None:
     """Asks for a turn when it is time. Until then, a call that may write keeps the GIL."""
     is_writer = f.context[c.HOLDS_LOCK]
@@ -72,6 +78,7 @@ def _watch_the_epoch(f: Code, now: Value) -> None:
 def on_poll(f: Code) -> None:
     """Lets Ctrl-C and other threads in."""
     now = clock(f, time.CLOCK_MONOTONIC)
+    give_way_if(f, f.context[c.DEADLINE].ne(0) & (now > f.context[c.DEADLINE]))
     with f.when(f.context[c.WRITE_BACK].ne(0)):
         _watch_the_epoch(f, now)
     # Taking the GIL from a busy thread means a wait, so it is done by the clock.

@@ -148,7 +148,8 @@ def memory(way: str) -> tuple[float, float, Any]:
     gradient, rate = letrec.grad(program), vector(32)
     # A short call under a low limit compiles the code that recomputes, and leaves no large tape.
     letrec.tape_limit(limit if limit > 1 << 30 else 1 << 16)
-    gradient(rate, 1000)
+    for _ in range(2):  # the second call optimises
+        gradient(rate, 1000)
     letrec.tape_limit(limit)
     reset_peak()  # which compiling has raised
     before, start = kibibytes("VmHWM"), time.perf_counter()

@@ -6,6 +6,7 @@ Each function runs once before it is timed, so that the times leave out compilin
 """
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -51,6 +52,7 @@ def answer(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    os.environ["LETREC_TIERS"] = "0"
     for number, line in enumerate(sys.stdin.buffer, 1):
         if line.strip():
             try:

@@ -53,7 +53,7 @@ def best_milliseconds(calls: Mapping[Key, Callable[[], Any]], rounds: int) -> di
     gc.freeze()  # or CPython's collector would walk all that the peers have imported
     for done in range(rounds):
         for key, call in calls.items():
-            if done and done * best[key] > _ENOUGH_SECONDS:
+            if done > 1 and done * best[key] > _ENOUGH_SECONDS:  # the first round may optimise
                 continue
             deadline = time.perf_counter() + _BURST_SECONDS
             while (start := time.perf_counter()) < deadline:

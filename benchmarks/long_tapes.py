@@ -46,7 +46,8 @@ def measure(program: Callable[..., Any], limit: int) -> tuple[float, float, Any]
     """The rise of memory in MB, the seconds, and the gradient."""
     gradient, u = letrec.grad(program), np.linspace(0, 1, 20_000)
     letrec.tape_limit(limit)
-    gradient(u, 1, np.random.default_rng(0))
+    for _ in range(2):  # the second call optimises
+        gradient(u, 1, np.random.default_rng(0))
     reset_peak()  # which compiling has raised
     before, start = kibibytes("VmHWM"), time.perf_counter()
     result = gradient(u, STEPS[program], np.random.default_rng(0))

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import multiprocessing
+import os
 import platform
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -30,6 +31,7 @@ def _program_call(peer: str, name: str, size: int, work: int) -> Callable[[], ob
 
 
 def in_fresh_process(function: Callable[..., float], *args: object) -> float:
+    os.environ["LETREC_TIERS"] = "0"  # or the call that is measured would optimise
     # The server only imports, so a case inherits no memory that another has freed.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["jax", "torch", "scipy.linalg", "llvmlite.binding"])

@@ -114,7 +114,8 @@ def train(model: Model, corpus: Corpus, epochs: int, rng: np.random.Generator) -
     trees = list(corpus.train)
 
     start = time.perf_counter()
-    adagrad_step(model, squares, trees[:1])  # Compiled once, for trees of every shape.
+    for _ in range(2):  # One call compiles, for trees of every shape, and the next optimises.
+        adagrad_step(model, squares, trees[:1])
     print(f"compiled the training step in {time.perf_counter() - start:.1f} s")
 
     best, best_epoch, best_score = model, 0, -1.0

@@ -1,6 +1,6 @@
 """Whether a call can be dropped half way and started again, with nobody the wiser."""
 
-import ctypes
+from _ctypes import CFuncPtr
 
 from letrec.analysis.aliases import Aliases
 from letrec.analysis.type_properties import contents
@@ -13,7 +13,7 @@ from letrec.primitives.host import CALL_HOST
 
 def _shows(node: Apply) -> bool:
     host = node.attr
-    is_in_c = isinstance(host.function, ctypes._CFuncPtr)
+    is_in_c = isinstance(host.function, CFuncPtr)
     return host.is_callback or host.may_block or is_in_c or node.type is NONE
 
 

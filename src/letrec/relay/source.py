@@ -1,8 +1,9 @@
 """Relay text before it is parsed: places in it, its comments, and the limits on its size."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from letrec.dataclass import dataclass
 from letrec.errors import CompileError, Position
 
 MAX_CHARACTERS = 8_000_000

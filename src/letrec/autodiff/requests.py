@@ -6,6 +6,7 @@ from contextvars import copy_context
 from typing import Any
 
 from letrec.analysis import CallGraph
+from letrec.autodiff.leaves import is_float
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
 from letrec.errors import CompileError
@@ -17,7 +18,7 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.traversal import functions, nodes_in
-from letrec.ir.types import NONE
+from letrec.ir.types import NONE, Tuple
 from letrec.parallel import has_work
 from letrec.primitives.array import STORE, VIEWS
 from letrec.primitives.derivative import (
@@ -96,7 +97,11 @@ def differentiate(entry: Graph) -> dict[Apply, str]:
     orders: dict[Graph, int] = {}
     verdicts: dict[Apply, str] = {}
     while pending := _nodes(manager, *REQUESTS):
-        expanded = [(context.run(_expand, n[0], orders), n) for n in _innermost(manager, pending)]
+        inner = set(nodes_in(functions(*filter(None, map(callee, pending)))))
+        expanded = [
+            (context.run(_expand, nodes[0], orders, not inner.isdisjoint(nodes)), nodes)
+            for nodes in _innermost(manager, pending)
+        ]
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:
@@ -184,16 +189,34 @@ def _writer(op: Primitive, attr: Any) -> _Writer:
 
 def _simplified(function: Graph) -> Graph:
     """A copy without what inner derivatives have left unused, or have computed twice."""
+    from letrec.transforms.congruence import merge_congruent
+
     cloner, channels = Cloner(functions(function)), defaultdict[Channel, Channel](Channel)
     cloner.copy(cloner.graphs.items())
     for node in (node for graph in cloner.graphs.values() for node in graph.walk()):
         if isinstance(node.attr, Channel):
             node.attr = channels[node.attr]
     simplify(cloner.graphs[function])
+    merge_congruent(cloner.graphs[function])
+    simplify(cloner.graphs[function])
     return cloner.graphs[function]
 
 
-def _expand(node: Apply, orders: dict[Graph, int]) -> Graph:
+def _is_slope(node: Apply, function: Graph) -> bool:
+    """Whether it is a gradient of a float by a float, which forward mode can take as it is."""
+    if (
+        node.op is not GRADIENT
+        or len(node.attr) != 1
+        or not isinstance(function.result_type, Tuple)
+    ):
+        return False
+    types = node.args[1 + node.attr[0]].type, function.result_type.items[0]
+    special = {*CUSTOM, *CALLS, CALL_HOST, VARIES, ANCHOR, OWN_ROW} - {CALL}
+    is_plain = special.isdisjoint(each.op for each in nodes_in(functions(function)))
+    return is_plain and all(map(is_float, types))
+
+
+def _expand(node: Apply, orders: dict[Graph, int], is_inner: bool) -> Graph:
     """`orders` has the number of derivatives within each expansion so far."""
     from letrec.transforms.families import reunite
 
@@ -211,7 +234,12 @@ def _expand(node: Apply, orders: dict[Graph, int]) -> Graph:
         parameter.name = original.name
     is_watched_outside = node.op in (REPLAY, CARRIER) or isinstance(node.attr, Probe | Directions)
     callbacks = set() if is_watched_outside else callbacks_of(function)
-    _writer(node.op, node.attr)(Builder(graph, position=node.position), function, node.attr, args)
+    # The tape of one derivative would need a tape in the next.
+    if (order or is_inner) and _is_slope(node, function):
+        from letrec.autodiff.forward import write_slope as write
+    else:
+        write = _writer(node.op, node.attr)  # type: ignore[assignment]
+    write(Builder(graph, position=node.position), function, node.attr, args)
     reunite(graph)
     return watching(graph, callbacks) if callbacks else graph
 

@@ -57,6 +57,14 @@ def _pure(op: Primitive) -> bool:
     return op.effect is Effect.NONE and op.meaning is not None and op is not NEW_EXCEPTION
 
 
+def is_pure(node: Apply) -> bool:
+    """Whether another node with the same operation and operands can stand for it."""
+    if not _pure(node.op) or node.results or not isinstance(node.attr, Hashable):
+        return False
+    # Sharing one without variable operands could make a kernel's body read outside itself.
+    return not all(isinstance(arg, Constant) for arg in node.args)
+
+
 class _Walk:
     def __init__(self, simplifier: Simplifier, effects: Effects, footprints: Footprints) -> None:
         self.simplifier = simplifier
@@ -132,10 +140,7 @@ class _Walk:
                 self.learn(extent, number)
 
     def reuse_pure(self, node: Apply) -> None:
-        if node.results or not isinstance(node.attr, Hashable):
-            return
-        # Sharing one without variable operands could make a kernel's body read outside itself.
-        if not all(isinstance(arg, Constant) for arg in node.args):
+        if is_pure(node):
             operands = (frozenset if node.op in _COMMUTATIVE else tuple)(map(identity, node.args))
             self.reuse(node, (node.op, node.attr, node.type, operands))
 

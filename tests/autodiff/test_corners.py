@@ -459,7 +459,18 @@ def test_a_floor_under_an_underflow_does_not_magnify_a_tilt(f):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("f", [floored_counts, floored_product])
+@pytest.mark.parametrize("f", [floored_counts, floored_density, floored_product])
 def test_nor_in_a_sparse_jacobian(f):
     found = letrec.sparse_jacobian(lambda p: np.array([f(p)]))(np.array([2.0, 3.0]))
     np.testing.assert_allclose(found.toarray(), [[0.5, -1]])
+
+
+@pytest.mark.slow
+def test_a_sparse_jacobian_shows_the_slope_by_a_zero_weight():
+    def mixture(w):
+        logs = np.log(w) + np.array([0.3, -0.2, 0.1])
+        return np.array([1e-3 * np.log(np.exp(logs).sum())])
+
+    (found,) = letrec.sparse_jacobian(mixture)(np.array([0.5, 0.0, 0.5])).toarray()
+    assert not np.isfinite(found[1])
+    np.testing.assert_allclose(found[::2], 2e-3 * special.softmax([0.3, 0.1]))

@@ -107,8 +107,8 @@ class _Numbering:
                 yield value, first
         for function in self.functions:
             for node in (node for node in function.walk() if node.op is TUPLE_GET):
-                if first := firsts.get(_origin(node)):
-                    yield node, first
+                if (leaf := _origin(node)) in firsts:
+                    yield node, firsts[leaf]
 
     def _number(self, leaf: _Leaf) -> Hashable:
         if isinstance(leaf.value, Constant):

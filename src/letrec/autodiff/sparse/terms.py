@@ -3,13 +3,27 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.partials import Partials
-from letrec.ir.builder import Builder, constant
+from letrec.ir.builder import Builder, constant, null
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Type
-from letrec.primitives.scalar import ADD, AND, CAST, INVERT, OR, SELECT, Elementwise
+from letrec.primitives.kernel import element_type
+from letrec.primitives.scalar import (
+    ADD,
+    AND,
+    CAST,
+    EQUAL,
+    INVERT,
+    MULTIPLY,
+    OR,
+    SELECT,
+    TILT,
+    Elementwise,
+)
 
 
 class Contribution(NamedTuple):
@@ -63,6 +77,14 @@ def _side(b: Builder, test: Node, terms: Terms, others: Terms) -> Terms:
     return list(map(chosen, terms))
 
 
+def _tilted(b: Builder, weight: Node | None, type_: Type) -> Node:
+    """A zero would hide an infinite weight before it. This is too small for any to magnify."""
+    limits, weight = np.finfo(element_type(type_).dtype), weight or constant(1, type_)
+    least = constant(limits.smallest_normal * np.sqrt(limits.eps), type_)
+    size = b.emit(ADD, least, b.emit(MULTIPLY, weight, null(type_)))
+    return b.emit(SELECT, b.emit(EQUAL, weight, null(type_)), weight, size)
+
+
 def chain(
     b: Builder,
     activity: Activity,
@@ -73,6 +95,8 @@ def chain(
     """The terms of a scalar operation, given those of its operands."""
     if node.op is CAST:
         return [t._replace(weight=t.weight and cast(b, t.weight, node.type)) for t in operands[0]]
+    if node.op is TILT:
+        return [term._replace(weight=_tilted(b, term.weight, node.type)) for term in operands[0]]
     # An upwind scheme switches at every call, so both its sides are kept and its trace stays.
     if node.op is SELECT and not (all(operands[1:]) and _is_switch(activity, node.args[0])):
         test, (_, left, right) = primal(node.args[0]), operands

@@ -70,9 +70,6 @@ class TripMemory:
                 self._follow(node, function)
         writes = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.WRITTEN)]
         inside = set(trip.all_nodes)
-        blocks = self._flow.sources(whole(x) for _, x in writes if own_rows(x) in inside)
-        self.filled = [x for x in trip.given if not blocks.isdisjoint(_locations([x]))]
-        """The results of a `vmap`, of which each trip has a block of rows."""
         writes = [(node, target) for node, target in writes if own_rows(target) not in inside]
         self._reads = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.READ)]
         written = self._flow.sources(whole(target) for _, target in writes)

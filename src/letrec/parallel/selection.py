@@ -47,7 +47,7 @@ class Selection:
         self._ranges: dict[Graph, Ranges] = {}
 
     @cached_property
-    def repeated(self) -> set[Apply]:
+    def _repeated(self) -> set[Apply]:
         return set(repeated_nodes(self.entry))
 
     @cached_property
@@ -89,7 +89,7 @@ class Selection:
         return trip
 
     def _least_cost(self, trip: SharedTrip) -> int:
-        return _LEAST_IF_REPEATED if trip.loop in self.repeated else _LEAST_COST
+        return _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
 
     def _has_few_trips(self, trip: SharedTrip) -> bool:
         """Whether the tests on the way to it show so."""
@@ -118,7 +118,7 @@ class Selection:
         replay = SliceRun(slice_)
         _require_steady_head(replay, memory)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
-        if trip.loop in self.repeated and shared < _LEAST_IF_FEW and self._has_few_trips(trip):
+        if trip.loop in self._repeated and shared < _LEAST_IF_FEW and self._has_few_trips(trip):
             raise Unshareable("it is short")
         waiting = self.costs.of(slice_.nodes, trip)
         added = HANDING_OVER * sum(self.costs.frequency(value, trip) for value in replay.handed)

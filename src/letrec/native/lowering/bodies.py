@@ -17,6 +17,7 @@ from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT, SPECIAL, SQRT
 _Arms = tuple[tuple[Apply, int], ...]
 """Operands of nested selects, the outermost first."""
 _DEEPEST = 4
+_COST_OF_A_CALL = 24
 _COSTS: dict[Primitive, int] = {DIVIDE: 12, SQRT: 20, SELECT: 3}
 
 
@@ -56,6 +57,7 @@ class KernelBody:
         self.calls_scalar_code = any(step.op is SPECIAL for step in steps)
         calls = {step for step in steps if step.op is SPECIAL or self._is_call(step)}
         self.calls = bool(calls)
+        self.work = self.cost + _COST_OF_A_CALL * self.calls
         self._steps: defaultdict[_Arms, list[Apply]] = defaultdict(list)
         arms = _arms_that_need(steps, self.produced, calls)
         for step in steps:

@@ -22,7 +22,6 @@ from letrec.primitives.scalar import ADD
 
 _INDEX, _JOB = Field(0, I64), Field(8, PTR)
 _NEST, _TOTALS, _FUNCTION, _OWNERS = Field(32, PTR), Field(40, PTR), Field(48, PTR), 56
-_COST_OF_A_CALL = 24
 
 
 def _sums_floats(output: Output) -> bool:
@@ -49,7 +48,7 @@ class Chunks:
         self, nest: KernelNest, body: KernelBody, results: Sequence[Value | Accumulator]
     ) -> Iterator[KernelNest]:
         """What is left for the loops in the `with` block, which is skipped if chunks did all."""
-        f, cost = self.f, (body.cost + len(nest.streams) + _COST_OF_A_CALL * body.calls) or 1
+        f, cost = self.f, (body.work + len(nest.streams)) or 1
         points, least = nest.extents[0], runtime.LEAST_WORK // cost
         for extent in nest.extents[1:]:
             points *= extent

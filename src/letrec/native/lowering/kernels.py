@@ -6,14 +6,13 @@ This makes its results and calls it. `operands` says what it takes, `nests` orde
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from letrec.analysis.extents import origin_of_extent
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
@@ -30,16 +29,20 @@ from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
-from letrec.primitives.array import EXTENT
 from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink, neutral
 from letrec.primitives.lanes import is_small_step
 from letrec.primitives.scalar import ADD
-from letrec.transforms.fusion.definitions import arrays_read, is_reread
+from letrec.transforms.fusion.definitions import arrays_read, is_reread, spans
+from letrec.transforms.kernel_sharing import Buffered
 from letrec.transforms.ownership import RELEASE
 
 
 @lowers(KERNEL, UPDATE)
 def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    if isinstance(node.attr, Buffered):
+        from letrec.native.lowering.formulas import buffered
+
+        return buffered(f, unit, node, operands)
     interface, words = Interface(node), dict(zip(node.args, operands, strict=True))
     args = [word for operand in interface.operands for word in operand.words(words)]
     if heirs := _inputs_like_the_result(node):
@@ -67,25 +70,6 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 def _result_extents(sink: Sink, extents: Sequence[Value]) -> list[Value]:
     reduced = sink.axes or () if isinstance(sink, Reduce) else ()
     return [extent.like(1) if axis in reduced else extent for axis, extent in enumerate(extents)]
-
-
-def _extent_root(extent: Node | tuple[Node, int]) -> Hashable:
-    """A key that two extents share only if they are equal."""
-    while True:
-        if isinstance(extent, Apply) and extent.op is EXTENT:
-            extent = extent.args[0], extent.attr
-        if not (isinstance(extent, tuple) and (origin := origin_of_extent(*extent))):
-            return int(extent.value) if isinstance(extent, Constant) else extent
-        extent = origin
-
-
-def _spans(kernel: Apply, operand: Node) -> bool:
-    """Whether an array is known not to be broadcast along any axis of the kernel."""
-    assert isinstance(operand.type, Array)
-    return operand.type.rank == kernel.attr.rank and all(
-        _extent_root((operand, axis)) == _extent_root(kernel.args[axis])
-        for axis in range(kernel.attr.rank)
-    )
 
 
 def _inputs_like_the_result(kernel: Apply) -> list[Node]:
@@ -124,12 +108,12 @@ class _Writer:
             if isinstance((arg := operand.first).type, Array):
                 data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
                 strides = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank) + strides
-                spans, is_full = _spans(self.node, arg), not is_reread(arg, self.node)
+                is_spanning, is_full = spans(self.node, arg), not is_reread(arg, self.node)
                 dtype = operand.dtype(is_input := operand in self.interface.inputs)
                 step = last_step(arg) if is_input and dtype.kind in "fiu" else 1
                 step = step if step == -1 or is_small_step(step, dtype) else 1
                 spacing = next(words) if operand.is_columns else None
-                operands.append(Stream(dtype, data, strides, spans, is_full, spacing, step))
+                operands.append(Stream(dtype, data, strides, is_spanning, is_full, spacing, step))
             else:
                 operands.append(literal(f, arg) if isinstance(arg, Constant) else next(words))
         return operands

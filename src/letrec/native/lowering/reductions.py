@@ -33,7 +33,7 @@ _BLOCK_IN_MEMORY, _FEW_ROWS = 32, 128
 """The same for rows that are added to one row, unless there are few of them in all."""
 
 
-def _two_sum(a: Value, b: Value) -> tuple[Value, Value]:
+def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     """The rounded sum, and what it lacks (Knuth). One that is not finite lacks nothing."""
     total = a + b
     share = total - a
@@ -101,7 +101,7 @@ class Accumulator:
 
     def end_block(self) -> None:
         if self._settled:
-            self._settled.value, self.total.value = _two_sum(self._settled.value, self.total.value)
+            self._settled.value, self.total.value = two_sum(self._settled.value, self.total.value)
 
     def result(self) -> Value:
         if self._settled:
@@ -166,7 +166,7 @@ def _block_routine(unit: Unit, dtype: np.dtype[Any]) -> str:
     for start, stop, step in ((0, whole, lanes), (whole, width, 1)):
         with f.range(start, stop, step) as index:
             places = settled + index * size, row + index * stride
-            total, error = _two_sum(*(load_element(place, dtype, step) for place in places))
+            total, error = two_sum(*(load_element(place, dtype, step) for place in places))
             store_element(places[0], dtype, total)
             store_element(places[1], dtype, is_last.select(total, error))
     return "@" + unit.kernels.define_once("end_block", VOID, f)

@@ -4,7 +4,7 @@ A real array in C order is a result of its kernel. Any other is allocated blank,
 stores into its parts or its arrangement. Either way the kernel *defines* the array.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from letrec.analysis.buffers import base
 from letrec.analysis.effects import ELEMENTS, Effects
@@ -12,7 +12,7 @@ from letrec.analysis.extents import origin_of_extent
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import LOOP
 from letrec.ir.manager import Manager
-from letrec.ir.nodes import Apply, Graph, Node, Result
+from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
 from letrec.ir.primitive import Effect
 from letrec.ir.types import Array
 from letrec.primitives.array import ARRANGE, EXTENT, PART, ZEROS
@@ -68,6 +68,25 @@ def is_reread(array: Node, kernel: Apply) -> bool:
     both = own_extents(array, kernel), extents_of(kernel)
     own, every = (sum(number(extent) != 1 for extent in extents) for extents in both)
     return own < every
+
+
+def _extent_root(extent: Node | tuple[Node, int]) -> Hashable:
+    """A key that two extents share only if they are equal."""
+    while True:
+        if isinstance(extent, Apply) and extent.op is EXTENT:
+            extent = extent.args[0], extent.attr
+        if not (isinstance(extent, tuple) and (origin := origin_of_extent(*extent))):
+            return int(extent.value) if isinstance(extent, Constant) else extent
+        extent = origin
+
+
+def spans(kernel: Apply, operand: Node) -> bool:
+    """Whether an array is known not to be broadcast along any axis of the kernel."""
+    assert isinstance(operand.type, Array)
+    return operand.type.rank == kernel.attr.rank and all(
+        _extent_root((operand, axis)) == _extent_root(kernel.args[axis])
+        for axis in range(kernel.attr.rank)
+    )
 
 
 def copy(b: Builder, extents: Sequence[Node], array: Node) -> Node:

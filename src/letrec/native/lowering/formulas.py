@@ -16,7 +16,7 @@ from letrec.native.lowering.bodies import KernelBody
 from letrec.native.lowering.buffers import REST, SETTLED, Use, run_buffered
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import structures as s
-from letrec.primitives.kernel import Fresh, Into, Reduce, Sink, outputs_of
+from letrec.primitives.kernel import Fresh, Into, Reduce, Sink, element_type, outputs_of
 from letrec.primitives.scalar import ADD
 
 _USES: dict[Sink, Use] = {
@@ -37,7 +37,7 @@ def buffered(f: Code, unit: Unit, node: Apply, operands: Sequence[Words]) -> Wor
     extents, values = [extent for (extent,) in operands[:rank]], [*inputs, *outputs_of(node)]
     uses = [Use.READ if isinstance(x.type, Array) else Use.SCALAR for x in inputs]
     uses += map(_USES.__getitem__, node.attr.sinks)
-    dtypes = [x.type.dtype for x in values]
+    dtypes = [element_type(x.type).dtype for x in values]
     formula, lanes, cost = _formula(unit, node, uses, dtypes)
     columns = (
         number for pair in zip(uses, dtypes, strict=True) for number in (pair[0], pair[1].itemsize)

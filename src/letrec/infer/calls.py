@@ -266,10 +266,12 @@ class Engine(Expander):
                 if implementation.is_rule:
                     self.operands = values
                     return function(self, *given, **named)  # type: ignore[no-any-return]
-                if hasattr(function, "compile_time"):
-                    return self._evaluate(function, given)
-                assert isinstance(function, FunctionType)
-                graph = self.program.function(function, self.builder.position)
+                source = getattr(function, "func", function)
+                given = (*map(self.lift, getattr(function, "args", ())), *given)
+                if hasattr(source, "compile_time"):
+                    return self._evaluate(source, given)
+                assert isinstance(source, FunctionType)
+                graph = self.program.function(source, self.builder.position)
                 return self._enter(graph, [], list(given), named)
             finally:
                 self.operands, self.operations = outer

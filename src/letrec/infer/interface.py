@@ -36,12 +36,12 @@ CALL_OBJECT = ops.Intrinsic("call")
 """`(callee, args, keywords)`: a call of anything but a function."""
 
 
-def rule(*targets: Any) -> Callable[[Rule], Rule]:
+def rule(*targets: Any, **presets: Any) -> Callable[[Rule], Rule]:
     """Register a function that writes the IR for calls of `targets`.
 
-    It gets the `Context` and then the call's arguments as nodes.
+    It gets any `presets`, the `Context`, and then the call's arguments as nodes.
     """
-    return implements(*targets, is_rule=True)
+    return implements(*targets, is_rule=True, **presets)
 
 
 class Notes(Protocol):

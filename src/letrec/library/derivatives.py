@@ -10,7 +10,7 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.host.trees import map_tree
-from letrec.library.intrinsics import in_order
+from letrec.library.intrinsics import call_formula, from_parts, guarded_product, in_order
 from letrec.library.registry import takes_unions
 
 stopped = Intrinsic("stop_gradient")
@@ -258,11 +258,10 @@ def make_pullback(saved: Any) -> Any:
 
 
 def _scaled(factor: float, leaf: Any) -> Any:
-    """As everywhere in a derivative, a zero wins against an infinity or a NaN."""
-    product = np.asarray(leaf) * factor
-    if factor == 0 or not np.isfinite(factor):
-        is_spared = ~np.isfinite(product) & ((leaf == 0) | (factor == 0))
-        product = np.where(is_spared, 0, product)
+    if np.iscomplexobj(leaf):
+        product = from_parts(_scaled(factor, leaf.real), _scaled(factor, leaf.imag))
+    else:
+        product = call_formula(np.multiply, guarded_product, leaf, factor)
     return np.asarray(product) if isinstance(leaf, np.ndarray) else type(leaf)(product)
 
 

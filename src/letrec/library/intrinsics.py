@@ -5,6 +5,7 @@ from typing import Any
 from letrec.frontend.ops import Intrinsic
 from letrec.library.registry import compile_time
 from letrec.primitives.array import EXPAND, INDEX, SLICE
+from letrec.primitives.scalar import GUARDED_MULTIPLY, STOP_GRADIENT, WITH_SLOPE
 
 primitive = Intrinsic("primitive")
 """`(op, attr, *operands)`: a node of typed IR."""
@@ -126,6 +127,21 @@ def narrow(array: Any, axis: int, start: int, count: int) -> Any:
 
 def expand(array: Any, axis: int) -> Any:
     return primitive(EXPAND, axis, array)
+
+
+def fixed(x: Any) -> float:
+    """A real number as a `float` that has no slope."""
+    return primitive(STOP_GRADIENT, None, float(x))
+
+
+def with_slope(value: Any, like: Any) -> Any:
+    """One scalar with the derivatives of another, which is not computed unless they are taken."""
+    return primitive(WITH_SLOPE, None, value, like)
+
+
+def guarded_product(a: Any, b: Any) -> Any:
+    """As everywhere in a derivative, a zero wins against an infinity or a NaN."""
+    return primitive(GUARDED_MULTIPLY, None, a, b)
 
 
 @compile_time

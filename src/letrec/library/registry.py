@@ -7,7 +7,7 @@ does not matter how a program came by it. A module registers as it is imported, 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -53,15 +53,26 @@ def run_waiting() -> None:
             _waiting.pop()()
 
 
-def implements(*targets: Any, is_rule: bool = False) -> Callable[[F], F]:
-    """Register the decorated function as the meaning of each target."""
+def implements(*targets: Any, is_rule: bool = False, **presets: Any) -> Callable[[F], F]:
+    """Register the decorated function as the meaning of each target.
+
+    The `presets` are constants for its first parameters, so that it can serve a family of targets.
+    """
 
     def register(function: F) -> F:
         for target in targets:
-            IMPLEMENTATIONS[id(target)] = Implementation(target, function, is_rule)
+            IMPLEMENTATIONS[id(target)] = Implementation(target, preset(function, presets), is_rule)
         return function
 
     return register
+
+
+def preset(function: Callable[..., Any], presets: dict[str, Any]) -> Callable[..., Any]:
+    if not presets:
+        return function
+    bound = partial(function, *(presets[n] for n in function.__code__.co_varnames[: len(presets)]))
+    vars(bound).update(vars(function))  # the marks of `takes_unions` and its like
+    return bound
 
 
 def imitates(original: type) -> Callable[[type[C]], type[C]]:

@@ -266,7 +266,7 @@ def _unary(name: str, op: Elementwise | None, e: Context, x: Node, /) -> Node:
 
 rule(operator.neg)(partial(_unary, "neg", s.NEGATIVE))
 rule(operator.pos)(partial(_unary, "pos", None))
-rule(operator.invert)(partial(_unary, "invert", s.INVERT))
+rule(operator.invert, operator.inv)(partial(_unary, "invert", s.INVERT))
 rule(operator.abs, abs)(partial(_unary, "abs", s.ABSOLUTE))
 
 

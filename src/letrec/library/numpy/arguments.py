@@ -44,12 +44,12 @@ def _no_such_axis(given: Any, rank: int) -> None:
     raise AxisError(f"axis {given} is out of bounds for array of dimension {rank}")
 
 
-def _call_for_each_axis(caller: Any, function: Callable[..., Any], bound: BoundArguments) -> Any:
+def _call_for_each_axis(caller: Any, callee: tuple[Any, ...], bound: BoundArguments) -> Any:
     """An `axis` that only the run knows, as in a loop over axes, picks among one call for each."""
     given, parameters = bound.arguments.get("axis"), bound.signature.parameters
     varies = given and isinstance(given.type, Scalar) and not isinstance(given, Constant)
     if not varies or parameters["axis"].annotation not in (Axis, NewAxis):
-        return caller.call(function, *bound.args, **bound.kwargs)
+        return caller.call(*callee, *bound.args, **bound.kwargs)
     caller.want(given)
     first = min(bound.arguments, key=lambda name: parameters[name].annotation is not ArrayLike)
     rank = caller.literal(caller.call(_rank, bound.arguments[first]), "the number of axes")
@@ -57,15 +57,16 @@ def _call_for_each_axis(caller: Any, function: Callable[..., Any], bound: BoundA
 
     def call(axis: int) -> Any:
         bound.arguments["axis"] = axis
-        return caller.call(function, *bound.args, **bound.kwargs)
+        return caller.call(*callee, *bound.args, **bound.kwargs)
 
     cases = [(caller.call(_is_axis, given, at, rank), partial(call, at)) for at in range(rank)]
     return caller.first_case(cases, lambda: caller.call(_no_such_axis, given, rank))
 
 
-def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
+def _converting(function: Callable[..., Any], presets: dict[str, Any]) -> Callable[..., Any]:
     """A rule that converts the `ArrayLike` arguments and then calls `function`."""
-    own = signature(function)
+    own = signature(bare := registry.preset(function, presets))
+    callee = function, *getattr(bare, "args", ())
 
     def rule(caller: Any, /, *args: Node, **keywords: Node) -> Any:
         bound = own.bind(*args, **keywords)
@@ -76,14 +77,14 @@ def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
                     if isinstance(value, tuple)
                     else _converted(caller, value)
                 )
-        return _call_for_each_axis(caller, function, bound)
+        return _call_for_each_axis(caller, callee, bound)
 
     first = Parameter("caller", Parameter.POSITIONAL_ONLY)
     vars(rule)["__signature__"] = own.replace(parameters=[first, *own.parameters.values()])
     return rule
 
 
-def implements(*targets: Any) -> Callable[[F], F]:
+def implements(*targets: Any, **presets: Any) -> Callable[[F], F]:
     """Like the registry's `implements`, for a function that may have parameters of those kinds."""
 
     def register(function: F) -> F:
@@ -91,9 +92,9 @@ def implements(*targets: Any) -> Callable[[F], F]:
             annotation in (ArrayLike, Axis, NewAxis)
             for annotation in function.__annotations__.values()
         ):
-            registry.implements(*targets, is_rule=True)(_converting(function))
+            registry.implements(*targets, is_rule=True)(_converting(function, presets))
         else:
-            registry.implements(*targets)(function)
+            registry.implements(*targets, **presets)(function)
         return function
 
     return register

@@ -235,14 +235,8 @@ def logarithm(z: Any) -> Any:
     # Near the unit circle, rounding the modulus would lose the digits of its logarithm.
     larger, smaller = select(abs(x) > abs(y), x, y), select(abs(x) > abs(y), y, x)
     near = np.log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2
-    return from_parts(
-        select(
-            abs(size - 1) < 0.25,
-            near,
-            np.log(size) + select(_is_huge(z), convert(math.log(2), x.dtype), 0),
-        ),
-        np.arctan2(y, x),
-    )
+    far = np.log(size) + select(_is_huge(z), convert(math.log(2), x.dtype), 0)
+    return from_parts(select(abs(size - 1) < 0.25, near, far), np.arctan2(y, x))
 
 
 def _logarithm_to(base: float, z: Any) -> Any:

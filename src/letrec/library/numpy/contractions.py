@@ -14,7 +14,6 @@ from letrec.library.numpy.assignment import into
 from letrec.library.numpy.creation import array, as_shape, asarray, unwrapped
 from letrec.library.numpy.matrices import diagonal_view
 from letrec.library.numpy.products import matmul
-from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import (
     drop_axes,
     expand_dims,
@@ -116,7 +115,7 @@ def _roles(a: Labels, b: Labels, later: tuple[Labels, ...]) -> tuple[Labels, ...
 
 def _summed(a: Any, count: int) -> Any:
     """The sum over the last axes."""
-    return a if count == 0 else asarray(total(a, unrolled(a.ndim)[-count:], a.dtype))
+    return a if count == 0 else asarray(np.sum(a, unrolled(a.ndim)[-count:], a.dtype))
 
 
 def _simplified(a: Any, labels: Labels, elsewhere: tuple[Labels, ...]) -> Any:

@@ -8,7 +8,6 @@ from letrec.library.intrinsics import allocate, fill, load, narrow, one_of, prom
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import asarray
-from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import ascontiguousarray, at_least_1d
 
 _FEW_WEIGHTS, _IN_CACHE = 64, 1024
@@ -39,7 +38,7 @@ def _correlated(a: Any, v: Any, mode: str, round_up: Any) -> Any:
         first = max(-shift, 0)
         size = min(len(v), len(a) - shift) - first
         products = narrow(a, 0, shift + first, size) * narrow(v, 0, first, size)
-        store(result, index, total(products, dtype=result.dtype))
+        store(result, index, np.sum(products, dtype=result.dtype))
     return result
 
 

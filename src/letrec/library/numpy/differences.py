@@ -18,7 +18,6 @@ from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.creation import as_floats, as_inexact, as_operand, asarray, copy_as
 from letrec.library.numpy.dtypes import BOOL
 from letrec.library.numpy.joining import concatenate
-from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import (
     as_vector,
     expand_dims,
@@ -136,4 +135,4 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: Axis
             dx = expand_dims(diff(x), other_axes((along,), y.ndim))
         else:
             dx = diff(x, 1, axis)
-    return total(dx * (sliced(y, along, 1, None) + sliced(y, along, None, -1)) / 2.0, axis)
+    return np.sum(dx * (sliced(y, along, 1, None) + sliced(y, along, None, -1)) / 2.0, axis)

@@ -68,16 +68,11 @@ def can_cast(from_: Any, to: Any, casting: str = "safe") -> bool:
     return _can_cast(source, to, casting)
 
 
-@implements(np.issubdtype)
+@implements(np.issubdtype, test=np.issubdtype)
+@implements(np.isdtype, test=np.isdtype)
 @compile_time
-def issubdtype(dtype: Any, kind: Any, /) -> bool:
-    return np.issubdtype(dtype, kind)
-
-
-@implements(np.isdtype)
-@compile_time
-def isdtype(dtype: Any, kind: Any, /) -> bool:
-    return np.isdtype(dtype, kind)
+def _is_of_kind(test: Any, dtype: Any, kind: Any, /) -> bool:
+    return test(dtype, kind)
 
 
 @implements(np.isscalar)

@@ -49,11 +49,6 @@ def _transform(kind: str, a: Any, length: int, axis: int, scaling: float) -> Any
     return in_order(primitive(FOURIER, (kind, one_axis(axis, a.ndim)), *operands), a)
 
 
-def _complex(a: Any, n: Any, axis: int, inverse: bool, norm: Any) -> Any:
-    length = _length(n, a.shape[axis])
-    return _transform("ifft" if inverse else "fft", a, length, axis, _scaling(norm, inverse))
-
-
 def _from_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
     if is_complex(a):
         raise TypeError("this transform takes real numbers, not complex ones")
@@ -64,14 +59,12 @@ def _to_real(a: Any, n: Any, axis: int, scaling: float) -> Any:
     return _transform("irfft", a, _length(n, 2 * (a.shape[axis] - 1)), axis, scaling)
 
 
-@implements(np.fft.fft)
-def fft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
-    return _complex(asarray(a), n, axis, False, norm)
-
-
-@implements(np.fft.ifft)
-def ifft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
-    return _complex(asarray(a), n, axis, True, norm)
+@implements(np.fft.fft, inverse=False)
+@implements(np.fft.ifft, inverse=True)
+def fft(inverse: bool, a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
+    a = asarray(a)
+    length = _length(n, a.shape[axis])
+    return _transform("ifft" if inverse else "fft", a, length, axis, _scaling(norm, inverse))
 
 
 @implements(np.fft.rfft)
@@ -114,18 +107,14 @@ def _plan(a: Any, s: Any, axes: Any) -> Any:
 
 def _along_all(a: Any, plan: Any, inverse: bool, norm: Any) -> Any:
     for n, axis in plan[::-1]:
-        a = _complex(a, n, axis, inverse, norm)
+        a = fft(inverse, a, n, axis, norm)
     return a
 
 
-@implements(np.fft.fftn)
-def fftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    return _along_all(asarray(a), _plan(asarray(a), s, axes), False, norm)
-
-
-@implements(np.fft.ifftn)
-def ifftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
-    return _along_all(asarray(a), _plan(asarray(a), s, axes), True, norm)
+@implements(np.fft.fftn, inverse=False)
+@implements(np.fft.ifftn, inverse=True)
+def fftn(inverse: bool, a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    return _along_all(asarray(a), _plan(asarray(a), s, axes), inverse, norm)
 
 
 @implements(np.fft.rfftn)
@@ -142,24 +131,12 @@ def irfftn(a: ArrayLike, /, s: Any = None, axes: Any = None, norm: Any = None) -
     return irfft(_along_all(asarray(a), plan[:-1], True, norm), n, axis, norm)
 
 
-@implements(np.fft.fft2)
-def fft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return fftn(a, s, axes, norm)
-
-
-@implements(np.fft.ifft2)
-def ifft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return ifftn(a, s, axes, norm)
-
-
-@implements(np.fft.rfft2)
-def rfft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return rfftn(a, s, axes, norm)
-
-
-@implements(np.fft.irfft2)
-def irfft2(a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
-    return irfftn(a, s, axes, norm)
+@implements(np.fft.fft2, nd=np.fft.fftn)
+@implements(np.fft.ifft2, nd=np.fft.ifftn)
+@implements(np.fft.rfft2, nd=np.fft.rfftn)
+@implements(np.fft.irfft2, nd=np.fft.irfftn)
+def fft2(nd: Any, a: ArrayLike, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return nd(a, s, axes, norm)
 
 
 @implements(np.fft.fftfreq)
@@ -173,17 +150,10 @@ def rfftfreq(n: Any, d: Any = 1.0) -> Any:
     return np.arange(as_index(n) // 2 + 1) * (1.0 / (n * d))
 
 
-def _shifted(x: Any, axes: Any, sign: int) -> Any:
+@implements(np.fft.fftshift, sign=1)
+@implements(np.fft.ifftshift, sign=-1)
+def fftshift(sign: int, x: ArrayLike, axes: Any = None) -> Any:
+    x = asarray(x)
     for axis in unrolled(x.ndim) if axes is None else as_shape(axes):
         x = roll(x, sign * (x.shape[axis] // 2), axis)
     return x
-
-
-@implements(np.fft.fftshift)
-def fftshift(x: ArrayLike, axes: Any = None) -> Any:
-    return _shifted(asarray(x), axes, 1)
-
-
-@implements(np.fft.ifftshift)
-def ifftshift(x: ArrayLike, axes: Any = None) -> Any:
-    return _shifted(asarray(x), axes, -1)

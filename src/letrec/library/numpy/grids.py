@@ -20,7 +20,7 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.creation import array, as_operand, as_shape, asarray
+from letrec.library.numpy.creation import array, as_operand, as_shape, asarray, checked_shape
 from letrec.library.numpy.dtypes import INT, as_dtype, numpy_is_at_least, promote_types
 from letrec.library.numpy.indexing import unravelled
 from letrec.library.numpy.shapes import (
@@ -168,10 +168,7 @@ def geomspace(
 
 @implements(np.ndindex)
 def ndindex(*shape: Any) -> Iterator[Any]:
-    extents = as_shape(shape[0] if len(shape) == 1 else shape)
-    for extent in extents:
-        if extent < 0:
-            raise ValueError("negative dimensions are not allowed")
+    extents = checked_shape(shape[0] if len(shape) == 1 else shape)
     for flat in range(math.prod(extents)):
         yield unravelled(flat, extents) if extents else ()
 

@@ -22,16 +22,15 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_floats, asarray, zeros
 from letrec.library.numpy.dtypes import FLOAT, INT
 from letrec.library.numpy.indexing import integer_indices
-from letrec.library.numpy.reductions import largest, smallest, total
 from letrec.library.numpy.shapes import as_vector
 
 
 @implements(np.bincount)
 def bincount(x: Any, /, weights: ArrayLike = None, minlength: Any = 0) -> Any:
     bins = integer_indices(x)
-    if bins.ndim != 1 or minlength < 0 or (len(bins) > 0 and smallest(bins) < 0):
+    if bins.ndim != 1 or minlength < 0 or (len(bins) > 0 and np.min(bins) < 0):
         raise ValueError("`bincount` needs a vector and a `minlength` that are not negative")
-    count = max(as_index(largest(bins)) + 1 if len(bins) else 0, as_index(minlength))
+    count = max(as_index(np.max(bins)) + 1 if len(bins) else 0, as_index(minlength))
     if weights is not None:
         weights = asarray(weights, FLOAT)
         if weights.shape != bins.shape:
@@ -64,7 +63,7 @@ def histogram(
             amount = 1 if amounts is None else load(amounts, index)
             store(counts, place, load(counts, place) + amount)
     if known(density):
-        return counts / asarray(np.diff(edges), FLOAT) / total(counts), edges
+        return counts / asarray(np.diff(edges), FLOAT) / np.sum(counts), edges
     return counts, edges
 
 
@@ -130,7 +129,7 @@ def histogram2d(
     inside, counts = (rows >= 0) & (columns >= 0), zeros((len(x_edges) - 1, len(y_edges) - 1))
     np.add.at(counts, (rows[inside], columns[inside]), 1.0 if weights is None else weights[inside])
     if density:
-        counts = counts / expand(np.diff(x_edges), 1) / np.diff(y_edges) / total(counts)
+        counts = counts / expand(np.diff(x_edges), 1) / np.diff(y_edges) / np.sum(counts)
     return counts, x_edges, y_edges
 
 
@@ -141,7 +140,7 @@ def _even_edges(values: Any, count: int, ends: Any) -> Any:
     elif len(values) == 0:
         low, high = convert(0, values.dtype), convert(1, values.dtype)
     else:
-        low, high = smallest(values), largest(values)
+        low, high = np.min(values), np.max(values)
     if count < 1 or not -math.inf < low <= high < math.inf:
         raise ValueError("a histogram needs at least one bin, and a finite range that is in order")
     margin = 0.5 if low == high else 0.0

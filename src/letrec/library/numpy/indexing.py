@@ -237,11 +237,8 @@ def _is_whole_mask(a: Any, keys: Any) -> bool:
 def _compressed(a: Any, mask: Any) -> Any:
     count = primitive(COUNT, None, mask)
     if is_complex(a):
-        real, imag = parts(a)
-        return from_parts(
-            primitive(COMPRESS, None, count, mask, real),
-            primitive(COMPRESS, None, count, mask, imag),
-        )
+        real = primitive(COMPRESS, None, count, mask, parts(a)[0])
+        return from_parts(real, primitive(COMPRESS, None, count, mask, parts(a)[1]))
     return primitive(COMPRESS, None, count, mask, a)
 
 

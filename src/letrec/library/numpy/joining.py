@@ -138,19 +138,15 @@ def block(arrays: Any) -> Any:
     return _blocks_joined(arrays, _depth(arrays), _larger(_depth(arrays), _highest_rank(arrays)))
 
 
-@implements(np.dstack)
-def dstack(tup: Any) -> Any:
-    return concatenate(each(at_least_3d, tup), 2)
-
-
 def _as_columns(a: Any) -> Any:
     a = at_least_1d(a)
     return a if a.ndim > 1 else expand(a, 1)
 
 
-@implements(np.column_stack)
-def column_stack(tup: Any) -> Any:
-    return concatenate(each(_as_columns, tup), 1)
+@implements(np.column_stack, shaped=_as_columns, axis=1)
+@implements(np.dstack, shaped=at_least_3d, axis=2)
+def column_stack(shaped: Any, axis: int, tup: Any) -> Any:
+    return concatenate(each(shaped, tup), axis)
 
 
 @implements(np.append)
@@ -246,12 +242,8 @@ def repeat(a: ArrayLike, /, repeats: Any, axis: Axis = None) -> Any:
     before, extent, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     if isinstance(repeats, (int, np.integer)):
         shape = (*before, extent, repeats if extent else 0, *after)
-        return reshaped(
-            array(stretched(expand(a, axis + 1), shape)),
-            *before,
-            extent * as_index(repeats),
-            *after,
-        )
+        copies = array(stretched(expand(a, axis + 1), shape))
+        return reshaped(copies, *before, extent * as_index(repeats), *after)
     counts = array(stretched(integer_indices(repeats), extent))  # which no thread can change
     if np.any(counts < 0):
         raise ValueError("repeats may not contain negative values")

@@ -23,7 +23,6 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import as_source, require_writable
 from letrec.library.numpy.creation import array, asarray, zeros
 from letrec.library.numpy.indexing import nonzero
-from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import as_vector, moveaxis, read_only, sliced
 from letrec.library.registry import compile_time
 from letrec.primitives.array import RESTRIDE
@@ -71,7 +70,7 @@ def last_diagonal(x: ArrayLike, /, *, offset: Any = 0) -> Any:
 def trace(
     a: ArrayLike, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
 ) -> Any:
-    return total(diagonal_view(a, offset, axis1, axis2), -1, dtype)
+    return np.sum(diagonal_view(a, offset, axis1, axis2), -1, dtype)
 
 
 @implements(np.linalg.trace)
@@ -152,16 +151,11 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     return nonzero(~_below(n, m, k - 1))
 
 
-@implements(np.tril_indices_from)
-def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+@implements(np.tril_indices_from, indices=tril_indices)
+@implements(np.triu_indices_from, indices=triu_indices)
+def tril_indices_from(indices: Any, arr: Any, k: Any = 0) -> Any:
     rows, columns = arr.shape
-    return tril_indices(rows, k, columns)
-
-
-@implements(np.triu_indices_from)
-def triu_indices_from(arr: Any, k: Any = 0) -> Any:
-    rows, columns = arr.shape
-    return triu_indices(rows, k, columns)
+    return indices(rows, k, columns)
 
 
 @implements(np.vander)

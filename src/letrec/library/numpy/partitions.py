@@ -1,12 +1,11 @@
 """`np.partition`, by Floyd and Rivest's selection. NumPy exports no routine for it."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from letrec.host.custom import custom_jvp, stop_gradient
+from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import (
     allocate_unset,
     as_index,
@@ -23,7 +22,7 @@ from letrec.library.numpy.assignment import assign
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.dtypes import INT
 from letrec.library.numpy.shapes import as_vector, one_axis, over_stacks
-from letrec.library.numpy.sorting import permuted, reordered, sort_vector, sorting_order
+from letrec.library.numpy.sorting import permuted, rearranged, reordered, sort_vector, sorting_order
 from letrec.library.registry import outlined
 
 _SHORT, _FEW_PLACES = 48, 4
@@ -111,7 +110,7 @@ def _partition_vector(keys: Any, order: Any, places: Any) -> None:
             start = int(place) + 1
 
 
-def _partitioned_copy(places: Any, a: Any) -> Any:
+def _partitioned_copy(a: Any, places: Any) -> Any:
     keys = array(a)
     over_stacks(1, lambda vector: _partition_vector(vector, None, places), keys)
     return keys
@@ -124,20 +123,8 @@ def _partitioning_order(a: Any, places: Any) -> Any:
     return order
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def _partitioned_floats(places: Any, a: Any) -> Any:
-    return _partitioned_copy(places, a)
-
-
-@_partitioned_floats.defjvp
-def _partitioned_tangent(places: Any, primals: Any, tangents: Any) -> Any:
-    order = _partitioning_order(primals[0], places)
-    return permuted(primals[0], order), permuted(tangents[0], order)
-
-
 def _partitioned(a: Any, places: Any) -> Any:
-    is_float = a.dtype.kind in ("f", "c")
-    return _partitioned_floats(places, a) if is_float else _partitioned_copy(places, a)
+    return rearranged((_partitioned_copy, _partitioning_order), a, places)
 
 
 def _places(a: Any, kth: Any, axis: Any) -> Any:

@@ -9,17 +9,16 @@ from letrec.library.intrinsics import (
     as_index,
     is_complex,
     pick,
-    primitive,
     promoted,
     refuse,
     unrolled,
+    with_slope,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.convolution import convolve
 from letrec.library.numpy.creation import array, as_inexact, asarray, zeros, zeros_like
 from letrec.library.numpy.shapes import at_least_1d
 from letrec.library.registry import imitates
-from letrec.primitives.scalar import WITH_SLOPE
 
 _STEPS_PER_PASS = 4
 
@@ -64,7 +63,7 @@ def _without(dropped: Any, kept: Any) -> Any:
     if dropped.dtype.kind not in ("f", "c") or len(dropped) == 0:
         return kept
     unknown = float(np.sum(dropped.real * np.nan + dropped.imag * np.nan))
-    return kept - primitive(WITH_SLOPE, None, 0.0, unknown)
+    return kept - with_slope(0.0, unknown)
 
 
 @implements(np.polyval)
@@ -113,19 +112,11 @@ def polyint(p: ArrayLike, m: Any = 1, k: ArrayLike = None) -> Any:
     return result
 
 
-def _aligned(a1: Any, a2: Any) -> Any:
+@implements(np.polyadd, ufunc=np.add)
+@implements(np.polysub, ufunc=np.subtract)
+def polyadd(ufunc: Any, a1: ArrayLike, a2: ArrayLike) -> Any:
     a, b = at_least_1d(a1), at_least_1d(a2)
-    return np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0))
-
-
-@implements(np.polyadd)
-def polyadd(a1: ArrayLike, a2: ArrayLike) -> Any:
-    return np.add(*_aligned(a1, a2))
-
-
-@implements(np.polysub)
-def polysub(a1: ArrayLike, a2: ArrayLike) -> Any:
-    return np.subtract(*_aligned(a1, a2))
+    return ufunc(np.pad(a, (max(len(b) - len(a), 0), 0)), np.pad(b, (max(len(a) - len(b), 0), 0)))
 
 
 @implements(np.polymul)

@@ -23,7 +23,6 @@ from letrec.library.numpy.assignment import into
 from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.numpy.creation import array, asarray, with_rank
 from letrec.library.numpy.dtypes import finfo
-from letrec.library.numpy.reductions import total
 from letrec.library.numpy.shapes import as_vector, broadcast_shapes, moveaxis, reshaped
 from letrec.library.python.sequences import each
 from letrec.primitives.array import MATMUL
@@ -43,11 +42,11 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Any:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} are not aligned")
     dtype = promoted(a, b)
     if a.ndim == 1 and b.ndim == 1:
-        return total(a * b, dtype=dtype)
+        return np.sum(a * b, dtype=dtype)
     a, b = _factor(a, dtype), _factor(b, dtype)
     if is_complex(a) and is_complex(b) and (a.ndim == 1 or b.ndim == 1):
         # Each element of the matrix is used once, so to copy its parts would not pay.
-        return in_order(total(a * b, -1) if b.ndim == 1 else total(expand(a, 1) * b, -2))
+        return in_order(np.sum(a * b, -1) if b.ndim == 1 else np.sum(expand(a, 1) * b, -2))
     if a.ndim == 1:
         return pick(_matrices(expand(a, 0), b), b.ndim - 2, 0)
     if b.ndim == 1:
@@ -78,7 +77,7 @@ def _matrices(a: Any, b: Any) -> Any:
     if is_complex(b):
         return from_parts(_matrices(a, array(b.real)), _matrices(a, array(b.imag)))
     if a.dtype.kind != "f":
-        return in_order(total(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype))
+        return in_order(np.sum(expand(a, a.ndim) * expand(b, b.ndim - 2), -2, a.dtype))
     if a.ndim == 2 and b.ndim == 2:
         return primitive(MATMUL, None, a, b)
     if b.ndim == 2:
@@ -121,7 +120,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = moveaxis(asarray(x1), axis, -1), moveaxis(asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
-    return total(conjugated(a) * b, -1, promoted(a, b))
+    return np.sum(conjugated(a) * b, -1, promoted(a, b))
 
 
 def matrices_times_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:

@@ -105,12 +105,8 @@ def _order_statistics(
             count -= 1
         for at in range(len(wanted)):
             if count > 0 and (skips_nan or count == length):
-                store(
-                    found,
-                    at,
-                    index,
-                    convert(read(row, count, load(wanted, at), dtype, method), dtype),
-                )
+                value = read(row, count, load(wanted, at), dtype, method)
+                store(found, at, index, convert(value, dtype))
             else:
                 store(found, at, index, convert(np.float64(math.nan), dtype))
     result = reshaped(found, *np.shape(levels), *outer)
@@ -121,7 +117,9 @@ def _order_statistics(
     return unwrapped(result)
 
 
-def _medians(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
+@implements(np.median, skips_nan=False)
+@implements(np.nanmedian, skips_nan=True)
+def median(skips_nan: bool, a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
     a = as_floats(a)
     found = _order_statistics(_median_of, a, 0.5, axis, True, skips_nan, a.dtype, None)
     if known(keepdims) or a.ndim == 0:
@@ -129,8 +127,21 @@ def _medians(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
     return unwrapped(drop_axes(in_order_of_operands(found, a), some_axes(axis, a.ndim)))
 
 
-def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan: bool) -> Any:
-    a, q, method = asarray(a), as_operand(q), known(method)
+@implements(np.quantile, in_percent=False, skips_nan=False)
+@implements(np.nanquantile, in_percent=False, skips_nan=True)
+@implements(np.percentile, in_percent=True, skips_nan=False)
+@implements(np.nanpercentile, in_percent=True, skips_nan=True)
+def quantile(
+    in_percent: bool,
+    skips_nan: bool,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axis = None,
+    *,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Any:
+    a, q, method = asarray(a), as_operand(q / 100 if in_percent else q), known(method)
     dtype = a.dtype if method in _CHOOSING else promoted(a, q)
     if a.dtype.kind == "c" or (
         method not in _CHOOSING and (a.dtype.kind == "b" or dtype.kind != "f")
@@ -141,41 +152,3 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skips_nan
     if size(a, axis) == 0 and not skips_nan:
         raise IndexError("there is no quantile of an empty sequence")
     return _order_statistics(_quantile_of, a, q, axis, keepdims, skips_nan, dtype, method)
-
-
-@implements(np.median)
-def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return _medians(a, axis, keepdims, False)
-
-
-@implements(np.nanmedian)
-def nanmedian(a: ArrayLike, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _medians(a, axis, keepdims, True)
-
-
-@implements(np.quantile)
-def quantile(
-    a: ArrayLike, q: ArrayLike, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    return _quantiles(a, q, axis, method, keepdims, False)
-
-
-@implements(np.nanquantile)
-def nanquantile(
-    a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    return _quantiles(a, q, axis, method, keepdims, True)
-
-
-@implements(np.percentile)
-def percentile(
-    a: ArrayLike, q: ArrayLike, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    return _quantiles(a, q / 100, axis, method, keepdims, False)
-
-
-@implements(np.nanpercentile)
-def nanpercentile(
-    a: ArrayLike, q: ArrayLike, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Any:
-    return _quantiles(a, q / 100, axis, method, keepdims, True)

@@ -14,11 +14,11 @@ from letrec.library.intrinsics import (
     known,
     load,
     pick,
-    primitive,
     reduce_axes,
     refuse,
     select,
     store,
+    with_slope,
 )
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import as_mask, into
@@ -37,7 +37,6 @@ from letrec.library.numpy.shapes import (
     stretched,
 )
 from letrec.library.python.sequences import with_item
-from letrec.primitives.scalar import WITH_SLOPE
 
 
 def reduced(ufunc: Any, a: Any, axis: Any, keepdims: bool) -> Any:
@@ -85,7 +84,7 @@ def masked(a: Any, where: Any, neutral: Any) -> Any:
 
 
 @implements(np.sum, np.ndarray.sum, np.generic.sum)
-def total(
+def sum(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -97,14 +96,16 @@ def total(
 ) -> Any:
     a = masked(asarray(a), where, 0)
     if accumulator(dtype, a.dtype) is BOOL:
-        result = any_true(a, axis, None, keepdims)
+        result = any(a, axis, None, keepdims)
     else:
         result = reduced(np.add, asarray(a, accumulator(dtype, a.dtype)), axis, keepdims)
     return into(out, result if initial is None else result + convert(initial, result.dtype))
 
 
-@implements(np.max, np.amax, np.ndarray.max, np.generic.max)
-def largest(
+@implements(np.max, np.amax, np.ndarray.max, np.generic.max, ufunc=np.maximum)
+@implements(np.min, np.amin, np.ndarray.min, np.generic.min, ufunc=np.minimum)
+def amax(
+    ufunc: Any,
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -113,32 +114,16 @@ def largest(
     initial: Any = None,
     where: ArrayLike = None,
 ) -> Any:
-    return into(out, extreme(np.maximum, asarray(a), axis, keepdims, initial, where))
-
-
-@implements(np.min, np.amin, np.ndarray.min, np.generic.min)
-def smallest(
-    a: ArrayLike,
-    /,
-    axis: Axis = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: ArrayLike = None,
-) -> Any:
-    return into(out, extreme(np.minimum, asarray(a), axis, keepdims, initial, where))
-
-
-def extreme(ufunc: Any, a: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
-    if initial is not None:
-        start = convert(initial, a.dtype)
-        if a.dtype.kind == "f" and a.ndim > 0:
-            a = masked(a, where, -np.inf if ufunc is np.maximum else np.inf)
-            return along(_extreme_with, a, axis, a.dtype, keepdims, ufunc, start)
-        return along(fold, masked(a, where, start), axis, a.dtype, keepdims, ufunc, start)
-    if where is not None:
-        raise ValueError("a reduction that has no identity needs `initial` to use `where`")
-    return reduced(ufunc, a, axis, keepdims)
+    a = asarray(a)
+    if initial is None:
+        if where is not None:
+            raise ValueError("a reduction that has no identity needs `initial` to use `where`")
+        return into(out, reduced(ufunc, a, axis, keepdims))
+    start = convert(initial, a.dtype)
+    if a.dtype.kind == "f" and a.ndim > 0:
+        a = masked(a, where, -np.inf if ufunc is np.maximum else np.inf)
+        return into(out, along(_extreme_with, a, axis, a.dtype, keepdims, ufunc, start))
+    return into(out, along(fold, masked(a, where, start), axis, a.dtype, keepdims, ufunc, start))
 
 
 def _extreme_with(vector: Any, ufunc: Any, best: Any) -> Any:
@@ -148,7 +133,7 @@ def _extreme_with(vector: Any, ufunc: Any, best: Any) -> Any:
         value = load(vector, index)
         if value == best:
             ties += 1
-            best = primitive(WITH_SLOPE, None, best, best + (value - best) / ties)
+            best = with_slope(best, best + (value - best) / ties)
         else:
             ties = ties if ufunc(best, value) == best else 1.0
             best = ufunc(best, value)
@@ -182,11 +167,11 @@ def prod(
 
 @implements(np.count_nonzero)
 def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return total(asarray(a, BOOL), axis, keepdims=keepdims)
+    return sum(asarray(a, BOOL), axis, keepdims=keepdims)
 
 
 @implements(np.any, np.ndarray.any, np.generic.any)
-def any_true(
+def any(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -199,7 +184,7 @@ def any_true(
 
 
 @implements(np.all, np.ndarray.all, np.generic.all)
-def all_true(
+def all(
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -208,7 +193,7 @@ def all_true(
     *,
     where: ArrayLike = None,
 ) -> Any:
-    return into(out, ~any_true(np.logical_not(a), axis, None, keepdims, where=where))
+    return into(out, ~any(np.logical_not(a), axis, None, keepdims, where=where))
 
 
 def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -216,7 +201,7 @@ def count_of(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
     if where is None:
         return size(a, axis)
     counted = stretched(as_mask(where), a.shape)
-    return total(counted, axis, finfo(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
+    return sum(counted, axis, finfo(averaging_dtype(None, a.dtype)).dtype, None, keepdims)
 
 
 def averaging_dtype(given: Any, dtype: Any) -> Any:
@@ -239,7 +224,7 @@ def mean(
     where: ArrayLike = None,
 ) -> Any:
     a = asarray(a)
-    summed = total(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims, None, where)
+    summed = sum(a, axis, averaging_dtype(dtype, a.dtype), None, keepdims, None, where)
     count = count_of(a, axis, keepdims, where)
     return into(out, summed / (count if where is None else convert(count, summed.real.dtype)))
 
@@ -260,20 +245,15 @@ def _first_extreme(vector: Any, beats: Any) -> int:
     return best
 
 
-def _index_of_extreme(beats: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+@implements(np.argmax, np.ndarray.argmax, np.generic.argmax, beats=np.greater)
+@implements(np.argmin, np.ndarray.argmin, np.generic.argmin, beats=np.less)
+def argmax(
+    beats: Any, a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False
+) -> Any:
+    a = asarray(a)
     if size(a, None if axis is None else one_axis(axis, a.ndim)) == 0:
         raise ValueError("attempt to get argmax or argmin of an empty sequence")
-    return in_order(along(_first_extreme, a, axis, INT, keepdims, beats))
-
-
-@implements(np.argmax, np.ndarray.argmax, np.generic.argmax)
-def argmax(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
-    return into(out, _index_of_extreme(np.greater, asarray(a), axis, keepdims))
-
-
-@implements(np.argmin, np.ndarray.argmin, np.generic.argmin)
-def argmin(a: ArrayLike, /, axis: Axis = None, out: Any = None, *, keepdims: bool = False) -> Any:
-    return into(out, _index_of_extreme(np.less, asarray(a), axis, keepdims))
+    return into(out, in_order(along(_first_extreme, a, axis, INT, keepdims, beats)))
 
 
 def scan(ufunc: Any, a: Any, axis: int, dtype: Any) -> Any:
@@ -307,43 +287,32 @@ def _scan_vector(result: Any, source: Any, ufunc: Any) -> None:
             store(result, index, running)
 
 
-def _running(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
+@implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum, ufunc=np.add)
+@implements(np.cumprod, np.ndarray.cumprod, ufunc=np.multiply)
+def cumsum(
+    ufunc: Any, a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None
+) -> Any:
     a = as_vector(a) if axis is None else at_least_1d(a)
-    return scan(
-        ufunc, a, 0 if axis is None else one_axis(axis, a.ndim), accumulator(dtype, a.dtype)
-    )
+    axis = 0 if axis is None else one_axis(axis, a.ndim)
+    return into(out, scan(ufunc, a, axis, accumulator(dtype, a.dtype)))
 
 
-@implements(np.cumsum, np.ndarray.cumsum, np.generic.cumsum)
-def cumsum(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
-    return into(out, _running(np.add, a, axis, dtype))
-
-
-@implements(np.cumprod, np.ndarray.cumprod)
-def cumprod(a: ArrayLike, /, axis: Axis = None, dtype: Any = None, out: Any = None) -> Any:
-    return into(out, _running(np.multiply, a, axis, dtype))
-
-
-def _cumulative(ufunc: Any, x: Any, axis: Any, dtype: Any, first: Any) -> Any:
+@implements(np.cumulative_sum, ufunc=np.add)
+@implements(np.cumulative_prod, ufunc=np.multiply)
+def cumulative_sum(
+    ufunc: Any,
+    x: ArrayLike,
+    /,
+    *,
+    axis: Axis = None,
+    dtype: Any = None,
+    include_initial: bool = False,
+) -> Any:
     if axis is None and np.ndim(x) > 1:
         raise ValueError("an array of several axes needs an `axis`")
-    result = _running(ufunc, x, axis, dtype)
-    if first is None:
+    result = cumsum(ufunc, x, axis, dtype)
+    if not include_initial:
         return result
     axis = 0 if axis is None else one_axis(axis, result.ndim)
-    start = np.full_like(result, first, shape=with_item(result.shape, axis, 1))
+    start = np.full_like(result, ufunc is np.multiply, shape=with_item(result.shape, axis, 1))
     return np.concatenate((start, result), axis)
-
-
-@implements(np.cumulative_sum)
-def cumulative_sum(
-    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
-) -> Any:
-    return _cumulative(np.add, x, axis, dtype, 0 if include_initial else None)
-
-
-@implements(np.cumulative_prod)
-def cumulative_prod(
-    x: ArrayLike, /, *, axis: Axis = None, dtype: Any = None, include_initial: bool = False
-) -> Any:
-    return _cumulative(np.multiply, x, axis, dtype, 1 if include_initial else None)

@@ -65,13 +65,8 @@ def _first_that_holds(conditions: Any, choices: Any, default: Any, dtype: Any) -
 def _unless(condition: Any, choice: Any, otherwise: Any) -> Any:
     if asarray(condition).dtype is not BOOL:
         raise TypeError("the conditions of `select` must be boolean")
-    return asarray(
-        select(
-            asarray(condition),
-            asarray(wrapped(choice, otherwise.dtype), otherwise.dtype),
-            otherwise,
-        )
-    )
+    chosen = asarray(wrapped(choice, otherwise.dtype), otherwise.dtype)
+    return asarray(select(asarray(condition), chosen, otherwise))
 
 
 def _as_choice(value: Any, dtype: Any) -> Any:

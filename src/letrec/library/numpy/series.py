@@ -11,8 +11,12 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_inexact
 
 
-def _series(x: Any, c: Any, following: Any) -> Any:
-    """The sum of a family's members, where `following` gives each from the two before it."""
+@implements(polynomial.polyval, following=lambda n, x, p, q: x * p)
+@implements(chebyshev.chebval, following=lambda n, x, p, q: (2 if n else 1) * x * p - q)
+@implements(legendre.legval, following=lambda n, x, p, q: ((2 * n + 1) * x * p - n * q) / (n + 1))
+@implements(hermite.hermval, following=lambda n, x, p, q: 2 * (x * p - n * q))
+def _series(following: Any, x: ArrayLike, c: ArrayLike) -> Any:
+    """The sum of a family's members. `following` gives each from those of degree n and n - 1."""
     c = as_inexact(np.atleast_1d(c))
     if c.ndim > 1:
         refuse("a series with several axes of coefficients")
@@ -22,28 +26,6 @@ def _series(x: Any, c: Any, following: Any) -> Any:
         before, member = member, following(degree, x, member, before)
         total = total + c[degree + 1] * member
     return total
-
-
-@implements(polynomial.polyval)
-def power_series(x: ArrayLike, c: ArrayLike) -> Any:
-    return _series(x, c, lambda n, x, member, before: x * member)
-
-
-@implements(chebyshev.chebval)
-def chebyshev_series(x: ArrayLike, c: ArrayLike) -> Any:
-    return _series(x, c, lambda n, x, member, before: (2 if n else 1) * x * member - before)
-
-
-@implements(legendre.legval)
-def legendre_series(x: ArrayLike, c: ArrayLike) -> Any:
-    return _series(
-        x, c, lambda n, x, member, before: ((2 * n + 1) * x * member - n * before) / (n + 1)
-    )
-
-
-@implements(hermite.hermval)
-def hermite_series(x: ArrayLike, c: ArrayLike) -> Any:
-    return _series(x, c, lambda n, x, member, before: 2 * (x * member - n * before))
 
 
 def _degrees(count: Any) -> Any:
@@ -61,10 +43,8 @@ def _gauss_rule(diagonal: Any, beside: Any, mass: float) -> Any:
     before, member, squares = np.zeros_like(nodes), np.ones_like(nodes), np.zeros_like(nodes)
     for n in range(len(nodes)):
         squares += member * member
-        before, member = (
-            member,
-            ((nodes - diagonal[n]) * member - beside[n - 1] * before) / beside[n],
-        )
+        following = ((nodes - diagonal[n]) * member - beside[n - 1] * before) / beside[n]
+        before, member = member, following
     return nodes, mass / squares
 
 

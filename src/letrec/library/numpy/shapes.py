@@ -38,7 +38,7 @@ from letrec.primitives.array import (
 
 @implements(normalize_axis_index)
 @compile_time
-def axis_index(axis: int, ndim: int, msg_prefix: Any = None, /) -> int:
+def one_axis(axis: int, ndim: int, msg_prefix: Any = None, /) -> int:
     return normalize_axis_index(axis, ndim, msg_prefix)
 
 
@@ -46,11 +46,6 @@ def axis_index(axis: int, ndim: int, msg_prefix: Any = None, /) -> int:
 @compile_time
 def axis_tuple(axis: Any, ndim: int, argname: Any = None, /) -> tuple[int, ...]:
     return normalize_axis_tuple(axis, ndim, argname)
-
-
-@compile_time
-def one_axis(axis: int, rank: int) -> int:
-    return normalize_axis_index(axis, rank)
 
 
 @compile_time
@@ -272,10 +267,6 @@ def _squeezed(a: Any, axis: int) -> Any:
     return pick(a, axis, 0) if a.shape[axis] == 1 else a
 
 
-def _one_or_several(function: Any, *arys: Any) -> Any:
-    return function(arys[0]) if len(arys) == 1 else each(function, arys)
-
-
 def at_least_1d(a: ArrayLike, /) -> Any:
     return with_rank(asarray(a), 1)
 
@@ -289,19 +280,11 @@ def at_least_3d(a: ArrayLike, /) -> Any:
     return a if a.ndim > 2 else expand(a, 2)
 
 
-@implements(np.atleast_1d)
-def atleast_1d(*arys: ArrayLike) -> Any:
-    return _one_or_several(at_least_1d, *arys)
-
-
-@implements(np.atleast_2d)
-def atleast_2d(*arys: ArrayLike) -> Any:
-    return _one_or_several(at_least_2d, *arys)
-
-
-@implements(np.atleast_3d)
-def atleast_3d(*arys: ArrayLike) -> Any:
-    return _one_or_several(at_least_3d, *arys)
+@implements(np.atleast_1d, shaped=at_least_1d)
+@implements(np.atleast_2d, shaped=at_least_2d)
+@implements(np.atleast_3d, shaped=at_least_3d)
+def _at_least(shaped: Any, *arys: ArrayLike) -> Any:
+    return shaped(arys[0]) if len(arys) == 1 else each(shaped, arys)
 
 
 def sliced(a: Any, axis: int, start: Any, stop: Any, step: Any = None) -> Any:
@@ -317,14 +300,10 @@ def flip(m: ArrayLike, axis: Axis = None) -> Any:
     return unwrapped(m)
 
 
-@implements(np.flipud)
-def flipud(m: ArrayLike) -> Any:
-    return flip(m, 0)
-
-
-@implements(np.fliplr)
-def fliplr(m: ArrayLike) -> Any:
-    return flip(m, 1)
+@implements(np.flipud, axis=0)
+@implements(np.fliplr, axis=1)
+def flipud(axis: int, m: ArrayLike) -> Any:
+    return flip(m, axis)
 
 
 @implements(np.rot90)

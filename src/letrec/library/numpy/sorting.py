@@ -1,5 +1,6 @@
 """Sorting and searching. The sorts are NumPy's own routines, so ties fall as they do there."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -88,19 +89,21 @@ def sort_vector(vector: Any, stable: bool) -> None:
     _run_sort("sort", stable, vector)
 
 
-def _sorted_copy(stable: bool, a: Any) -> Any:
+def _sorted_copy(a: Any, stable: bool) -> Any:
     result = array(a)
     over_stacks(1, sort_vector, result, stable=stable)
     return result
 
 
-_sorted_floats = custom_jvp(_sorted_copy, nondiff_argnums=(0,))
+@partial(custom_jvp, nondiff_argnums=(0, 1))
+def _rearranged_floats(ways: Any, option: Any, a: Any) -> Any:
+    return ways[0](a, option)
 
 
-@_sorted_floats.defjvp
-def _sorted_tangent(stable: bool, primals: Any, tangents: Any) -> Any:
+@_rearranged_floats.defjvp
+def _rearranged_tangent(ways: Any, option: Any, primals: Any, tangents: Any) -> Any:
     """Only a derivative needs the order, which takes several times as long to find."""
-    order = sorting_order(primals[0], stable)
+    order = ways[1](primals[0], option)
     return permuted(primals[0], order), permuted(tangents[0], order)
 
 
@@ -110,8 +113,14 @@ def permuted(a: Any, order: Any) -> Any:
     return result
 
 
+def rearranged(ways: Any, a: Any, option: Any) -> Any:
+    """Of the two `ways`, the first gives a copy in the new order, and the second that order."""
+    is_float = a.dtype.kind in ("f", "c")
+    return _rearranged_floats(ways, option, a) if is_float else ways[0](a, option)
+
+
 def _sorted(a: Any, stable: bool) -> Any:
-    return _sorted_floats(stable, a) if a.dtype.kind in ("f", "c") else _sorted_copy(stable, a)
+    return rearranged((_sorted_copy, sorting_order), a, stable)
 
 
 def reordered(function: Any, a: Any, axis: Any, option: Any) -> Any:

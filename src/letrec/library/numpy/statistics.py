@@ -22,10 +22,7 @@ from letrec.library.numpy.dtypes import FLOAT, finfo, promote_types
 from letrec.library.numpy.reductions import (
     averaging_dtype,
     count_of,
-    largest,
     mean,
-    smallest,
-    total,
 )
 from letrec.library.numpy.shapes import (
     at_least_2d,
@@ -38,8 +35,10 @@ from letrec.library.numpy.shapes import (
 )
 
 
-@implements(np.var, np.ndarray.var, np.generic.var)
+@implements(np.var, np.ndarray.var, np.generic.var, takes_root=False)
+@implements(np.std, np.ndarray.std, np.generic.std, takes_root=True)
 def var(
+    takes_root: bool,
     a: ArrayLike,
     /,
     axis: Axis = None,
@@ -56,26 +55,10 @@ def var(
     a = asarray(a)
     dtype = averaging_dtype(dtype, a.dtype)
     gaps, dtype = a - mean(a, axis, dtype, None, True, where=where), finfo(dtype).dtype
-    squares = total(squared_size(gaps), axis, dtype, None, keepdims, None, where)
+    squares = np.sum(squared_size(gaps), axis, dtype, None, keepdims, None, where)
     freedom = count_of(a, axis, keepdims, where) - (ddof if correction is None else correction)
-    return into(out, squares / convert(np.maximum(freedom, 0), dtype))
-
-
-@implements(np.std, np.ndarray.std, np.generic.std)
-def std(
-    a: ArrayLike,
-    /,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike = None,
-    correction: Any = None,
-) -> Any:
-    spread = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
-    return into(out, flat_root(spread))
+    spread = squares / convert(np.maximum(freedom, 0), dtype)
+    return into(out, flat_root(spread) if takes_root else spread)
 
 
 def flat_root(spread: Any) -> Any:
@@ -85,7 +68,7 @@ def flat_root(spread: Any) -> Any:
 
 @implements(np.ptp)
 def ptp(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> Any:
-    return into(out, largest(a, axis, None, keepdims) - smallest(a, axis, None, keepdims))
+    return into(out, np.max(a, axis, None, keepdims) - np.min(a, axis, None, keepdims))
 
 
 @implements(np.average)
@@ -106,20 +89,16 @@ def average(
 
 def _weighted_mean(a: Any, axis: Any, weights: Any, keepdims: bool) -> Any:
     a, weights = as_inexact(a), asarray(weights)
-    if weights.ndim != a.ndim:
+    if weights.ndim != a.ndim or weights.shape != a.shape:
         if axis is None:
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
-        if weights.shape != (a.shape[one_axis(axis, a.ndim)],):
+        if weights.ndim == a.ndim or weights.shape != (a.shape[one_axis(axis, a.ndim)],):
             raise ValueError(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
         weights = expand_dims(weights, other_axes(some_axes(axis, a.ndim), a.ndim))
-    elif weights.shape != a.shape:
-        if axis is None:
-            raise TypeError("Axis must be specified when shapes of a and weights differ.")
-        raise ValueError(f"weights of shape {weights.shape} do not fit the shape {a.shape}")
-    scale = total(weights, axis, promoted(a, weights), None, keepdims)
+    scale = np.sum(weights, axis, promoted(a, weights), None, keepdims)
     if np.any(scale == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return total(a * weights, axis, keepdims=keepdims) / scale, scale
+    return np.sum(a * weights, axis, keepdims=keepdims) / scale, scale
 
 
 def _variables(m: Any, rowvar: Any) -> Any:
@@ -155,7 +134,7 @@ def _weighted_covariances(rows: Any, ddof: Any, fweights: Any, aweights: Any) ->
         raise TypeError("fweights must be integer")
     weights = counts * reliabilities
     centred = rows - _weighted_mean(rows, 1, weights, True)[0]
-    freedom = total(weights) - as_index(ddof) * total(weights * reliabilities) / total(weights)
+    freedom = np.sum(weights) - as_index(ddof) * np.sum(weights * reliabilities) / np.sum(weights)
     return centred @ conjugated((centred * weights).T) / np.maximum(freedom, 0)
 
 

@@ -19,7 +19,7 @@ from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into, require_writable
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.indexing import as_key, combine_at, integer_indices
-from letrec.library.numpy.reductions import along, fold, reduced, scan, total
+from letrec.library.numpy.reductions import along, fold, reduced, scan
 from letrec.library.numpy.shapes import expand_dims, one_axis, size
 from letrec.library.python.sequences import each, with_item
 from letrec.library.registry import compile_time
@@ -58,7 +58,7 @@ def reduce(
 
 def _reduce(ufunc: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, initial: Any) -> Any:
     if ufunc is np.add:
-        return total(a, axis, dtype, None, keepdims, initial)
+        return np.sum(a, axis, dtype, None, keepdims, initial)
     dtype = _reduction_dtype(ufunc, a.dtype, dtype, axis, a.ndim)
     a, start = asarray(a, dtype), _identity(ufunc, dtype) if initial is None else initial
     if initial is None and (ufunc is np.maximum or ufunc is np.minimum or a.ndim == 0):

@@ -17,14 +17,10 @@ def _ramp(count: Any) -> Any:
     return np.arange(1.0 - count, count, 2) / max(count - 1.0, 1.0)
 
 
-@implements(np.hanning)
-def hanning(M: Any) -> Any:
-    return 0.5 + 0.5 * np.cos(math.pi * _ramp(M))
-
-
-@implements(np.hamming)
-def hamming(M: Any) -> Any:
-    return 0.54 + 0.46 * np.cos(math.pi * _ramp(M))
+@implements(np.hanning, level=0.5, swing=0.5)
+@implements(np.hamming, level=0.54, swing=0.46)
+def _raised_cosine(level: float, swing: float, M: Any) -> Any:
+    return level + swing * np.cos(math.pi * _ramp(M))
 
 
 @implements(np.blackman)

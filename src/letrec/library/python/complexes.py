@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import is_complex, pair, primitive
+from letrec.library.intrinsics import fixed, is_complex, pair, primitive
 from letrec.library.registry import implements, outlined
-from letrec.primitives.scalar import DIVIDE, STOP_GRADIENT
+from letrec.primitives.scalar import DIVIDE
 
 _FOLLOWS_C = sys.version_info >= (3, 14)
 """Whether arithmetic is that of C99's Annex G.
@@ -31,6 +31,11 @@ def as_complex(real: Any = 0.0, imag: Any = None) -> Any:
     return pair(float(real), float(imag))
 
 
+@implements(complex.__pos__)
+def positive(z: Any) -> Any:
+    return z
+
+
 @implements(int.real, float.real, int.conjugate, float.conjugate)
 def real_part(x: Any) -> Any:
     return +x
@@ -49,11 +54,6 @@ def conjugate(z: Any) -> Any:
 @implements(complex.__neg__)
 def negated(z: Any) -> Any:
     return pair(-z.real, -z.imag)
-
-
-@implements(complex.__pos__)
-def same(z: Any) -> Any:
-    return z
 
 
 @implements(complex.__abs__)
@@ -106,11 +106,7 @@ def _is_lost(z: Any) -> bool:
 
 
 def _fixed(z: Any) -> Any:
-    return (
-        pair(_fixed(z.real), _fixed(z.imag))
-        if is_complex(z)
-        else primitive(STOP_GRADIENT, None, float(z))
-    )
+    return pair(fixed(z.real), fixed(z.imag)) if is_complex(z) else fixed(z)
 
 
 def _direction(z: Any) -> tuple[float, float]:
@@ -263,17 +259,6 @@ def cos(z: Any, /) -> Any:
     return cosh(complex(-float(z.imag), z.real))
 
 
-def _turned(function: Any, z: Any) -> Any:
-    """`function(i z) / i`, which keeps the signs of zeros."""
-    result = function(complex(-float(z.imag), z.real))
-    return pair(result.imag, -result.real)
-
-
-@implements(cmath.sin)
-def sin(z: Any, /) -> Any:
-    return _turned(sinh, z)
-
-
 @implements(cmath.tanh)
 def tanh(z: Any, /) -> Any:
     """Kahan's form, which neither overflows nor cancels."""
@@ -281,11 +266,6 @@ def tanh(z: Any, /) -> Any:
     secant = 1 / math.cosh(z.real) if abs(z.real) < 700 else 0.0
     scale = 1 + (real * imag) ** 2
     return pair(real * (1 + imag * imag) / scale, imag / scale * secant * secant)
-
-
-@implements(cmath.tan)
-def tan(z: Any, /) -> Any:
-    return _turned(tanh, z)
 
 
 @implements(cmath.log10)
@@ -314,11 +294,6 @@ def asinh(z: Any, /) -> Any:
     return pair(real, math.atan2(z.imag, a.real * b.real - a.imag * b.imag))
 
 
-@implements(cmath.asin)
-def asin(z: Any, /) -> Any:
-    return _turned(asinh, z)
-
-
 @implements(cmath.atanh)
 def atanh(z: Any, /) -> Any:
     sign = math.copysign(1.0, z.real)
@@ -329,9 +304,14 @@ def atanh(z: Any, /) -> Any:
     return complex(sign * real, sign * math.atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
 
 
-@implements(cmath.atan)
-def atan(z: Any, /) -> Any:
-    return _turned(atanh, z)
+@implements(cmath.sin, hyperbolic=sinh)
+@implements(cmath.tan, hyperbolic=tanh)
+@implements(cmath.asin, hyperbolic=asinh)
+@implements(cmath.atan, hyperbolic=atanh)
+def _circular(hyperbolic: Any, z: Any, /) -> Any:
+    """`hyperbolic(i z) / i`, which keeps the signs of zeros."""
+    result = hyperbolic(complex(-float(z.imag), z.real))
+    return pair(result.imag, -result.real)
 
 
 @implements(cmath.isnan)

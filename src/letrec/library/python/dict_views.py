@@ -29,28 +29,35 @@ class Values:
         return refuse("comparing the values of a dict")
 
 
-class SetLike(Values):
-    def _relate(self, other: Any, relation: Any) -> Any:
+def _comparison(relation: Any) -> Any:
+    def compare(self: Any, other: Any) -> Any:
         if not isinstance(other, (SetLike, set, frozenset)):
             return NotImplemented
         if relation in (operator.gt, operator.ge):
             return relation(len(self), len(other)) and all(key in self for key in other)
         return relation(len(self), len(other)) and all(key in other for key in self)
 
-    def __eq__(self, other: Any) -> Any:
-        return self._relate(other, operator.eq)
+    return compare
 
-    def __lt__(self, other: Any) -> Any:
-        return self._relate(other, operator.lt)
 
-    def __le__(self, other: Any) -> Any:
-        return self._relate(other, operator.le)
+def _operators(method: str) -> Any:
+    """An operator and its reflection, which change a set of the left operand by this method."""
 
-    def __gt__(self, other: Any) -> Any:
-        return self._relate(other, operator.gt)
+    def forward(first: Any, second: Any) -> Any:
+        result = set(first.table if isinstance(first, Keys) else first)
+        getattr(result, method)(second)
+        return result
 
-    def __ge__(self, other: Any) -> Any:
-        return self._relate(other, operator.ge)
+    return forward, lambda second, first: forward(first, second)
+
+
+class SetLike(Values):
+    __eq__ = _comparison(operator.eq)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __or__, __ror__ = _operators("update")
+    __sub__, __rsub__ = _operators("difference_update")
+    __xor__, __rxor__ = _operators("symmetric_difference_update")
 
     def isdisjoint(self, other: Any, /) -> bool:
         return not any(key in self for key in other)
@@ -64,30 +71,6 @@ class SetLike(Values):
 
     def __rand__(self, other: Any) -> Any:
         return self & other
-
-    def __or__(self, other: Any) -> Any:
-        return _changed(self, "update", other)
-
-    def __ror__(self, other: Any) -> Any:
-        return _changed(other, "update", self)
-
-    def __sub__(self, other: Any) -> Any:
-        return _changed(self, "difference_update", other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return _changed(other, "difference_update", self)
-
-    def __xor__(self, other: Any) -> Any:
-        return _changed(self, "symmetric_difference_update", other)
-
-    def __rxor__(self, other: Any) -> Any:
-        return _changed(other, "symmetric_difference_update", self)
-
-
-def _changed(first: Any, method: str, second: Any) -> Any:
-    result = set(first.table if isinstance(first, Keys) else first)
-    getattr(result, method)(second)
-    return result
 
 
 @imitates(type({}.keys()))
@@ -111,16 +94,8 @@ class Items(SetLike):
                 yield key, table[key]
 
 
-@implements(dict.keys)
-def keys_of(table: Any, /) -> Any:
-    return Keys(table)
-
-
-@implements(dict.values)
-def values_of(table: Any, /) -> Any:
-    return Values(table)
-
-
-@implements(dict.items)
-def items_of(table: Any, /) -> Any:
-    return Items(table)
+@implements(dict.keys, cls=Keys)
+@implements(dict.values, cls=Values)
+@implements(dict.items, cls=Items)
+def _view(cls: Any, table: Any, /) -> Any:
+    return cls(table)

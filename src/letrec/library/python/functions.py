@@ -83,11 +83,6 @@ def extended(a: Any, b: Any, /) -> Any:
     return a
 
 
-@implements(operator.inv)
-def inverted(a: Any, /) -> Any:
-    return ~a
-
-
 @takes_unions
 def is_none(a: Any, /) -> bool:
     return a is None
@@ -112,17 +107,9 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     return function(*args, **keywords)
 
 
-@implements(operator.itemgetter)
-def item_getter(*items: Any) -> Any:
-    return _getter(operator.getitem, items)
-
-
-@implements(operator.attrgetter)
-def attribute_getter(*names: Any) -> Any:
-    return _getter(getattr, names)
-
-
-def _getter(get: Any, keys: Any) -> Any:
+@implements(operator.itemgetter, get=operator.getitem)
+@implements(operator.attrgetter, get=getattr)
+def _getter(get: Any, *keys: Any) -> Any:
     # Partial applications keep their arguments constant, where a closure would not.
     return functools.partial(_get, get, keys)
 

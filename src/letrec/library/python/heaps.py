@@ -81,17 +81,15 @@ def merged(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[
             heads[place] = source, item
 
 
-@implements(heapq.nsmallest)
-def smallest_few(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key)[: max(n, 0)]
+@implements(heapq.nsmallest, reverse=False)
+@implements(heapq.nlargest, reverse=True)
+def nsmallest(reverse: bool, n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=reverse)[: max(n, 0)]
 
 
-@implements(heapq.nlargest)
-def largest_few(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
-
-
-def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, right: bool) -> int:
+@implements(bisect.bisect_left, right=False)
+@implements(bisect.bisect_right, right=True)
+def _bisect(right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> int:
     if lo < 0:
         raise ValueError("lo must be non-negative")
     low, high = as_index(lo), len(a) if hi is None else as_index(hi)
@@ -105,21 +103,7 @@ def _bisect(a: Any, x: Any, lo: Any, hi: Any, key: Any, right: bool) -> int:
     return low
 
 
-@implements(bisect.bisect_left)
-def bisect_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> int:
-    return _bisect(a, x, lo, hi, key, False)
-
-
-@implements(bisect.bisect_right)
-def bisect_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> int:
-    return _bisect(a, x, lo, hi, key, True)
-
-
-@implements(bisect.insort_left)
-def insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
-    a.insert(bisect_left(a, x if key is None else key(x), lo, hi, key=key), x)
-
-
-@implements(bisect.insort_right)
-def insort_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
-    a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
+@implements(bisect.insort_left, right=False)
+@implements(bisect.insort_right, right=True)
+def insort(right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(_bisect(right, a, x if key is None else key(x), lo, hi, key=key), x)

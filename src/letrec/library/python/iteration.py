@@ -285,8 +285,10 @@ def _candidates(args: Any) -> Any:
     return tuple(only)
 
 
+@implements(builtins.min, largest=False)
+@implements(builtins.max, largest=True)
 @takes_unions
-def _extreme(args: Any, key: Any, default: Any, largest: bool) -> Any:
+def _extreme(largest: bool, *args: Any, key: Any = None, default: Any = ABSENT) -> Any:
     best: Any = ABSENT
     record: Any = ABSENT
     for item in _candidates(args):
@@ -301,18 +303,6 @@ def _extreme(args: Any, key: Any, default: Any, largest: bool) -> Any:
     if default is ABSENT:
         raise ValueError("min() or max() of an empty sequence")
     return default
-
-
-@implements(builtins.min)
-@takes_unions
-def smallest(*args: Any, key: Any = None, default: Any = ABSENT) -> Any:
-    return _extreme(args, key, default, False)
-
-
-@implements(builtins.max)
-@takes_unions
-def largest(*args: Any, key: Any = None, default: Any = ABSENT) -> Any:
-    return _extreme(args, key, default, True)
 
 
 def map_items(function: Any, result: Any, items: Any, *others: Any) -> Any:

@@ -310,17 +310,10 @@ def _choices(pool: Any, start: int, levels: Any, gap: int) -> Iterator[Any]:
                 yield (pool[index], *rest)
 
 
-@implements(itertools.combinations)
-def combinations(iterable: Any, r: int) -> Any:
-    return _chosen(list(iterable), r, 1)
-
-
-@implements(itertools.combinations_with_replacement)
-def combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _chosen(list(iterable), r, 0)
-
-
-def _chosen(pool: Any, r: Any, gap: int) -> Any:
+@implements(itertools.combinations, gap=1)
+@implements(itertools.combinations_with_replacement, gap=0)
+def combinations(gap: int, iterable: Any, r: int) -> Any:
+    pool = list(iterable)
     if r < 0:
         raise ValueError("r must be non-negative")
     return _choices(pool, 0, unrolled(r), gap) if _is_few(r) else _advancing(pool, r, gap)

@@ -59,9 +59,32 @@ def new_default_table(default_factory: Any = None, source: Any = (), /, **named:
     return fill(table, named) if named else table
 
 
+def _operators(combine: Any) -> Any:
+    """An operator of a `Counter`, and its form that works in place."""
+
+    def in_place(tally: Any, other: Any) -> Any:
+        for key in dict.fromkeys([*tally, *other]):
+            if (count := combine(tally[key], other.get(key, 0))) > 0:
+                tally[key] = count
+            else:
+                del tally[key]
+        return tally
+
+    def on_copy(tally: Any, other: Any) -> Any:
+        is_tally = isinstance(other, collections.Counter)
+        return in_place(tally.copy(), other) if is_tally else NotImplemented
+
+    return on_copy, in_place
+
+
 @dataclass(eq=False)
 class Tally(Table):
     stands_for = collections.Counter
+
+    __or__, __ior__ = _operators(max)
+    __and__, __iand__ = _operators(min)
+    __add__, __iadd__ = _operators(operator.add)
+    __sub__, __isub__ = _operators(operator.sub)
 
     def __missing__(self, key: Any) -> Any:
         return 0
@@ -73,30 +96,6 @@ class Tally(Table):
         if not isinstance(other, collections.Counter):
             return equal(self, other)
         return all(self[key] == other[key] for table in (self, other) for key in table)
-
-    def __or__(self, other: Any) -> Any:
-        return _tallied(self, other, max)
-
-    def __and__(self, other: Any) -> Any:
-        return _tallied(self, other, min)
-
-    def __add__(self, other: Any) -> Any:
-        return _tallied(self, other, operator.add)
-
-    def __sub__(self, other: Any) -> Any:
-        return _tallied(self, other, operator.sub)
-
-    def __ior__(self, other: Any) -> Any:
-        return _tally_into(self, other, max)
-
-    def __iand__(self, other: Any) -> Any:
-        return _tally_into(self, other, min)
-
-    def __iadd__(self, other: Any) -> Any:
-        return _tally_into(self, other, operator.add)
-
-    def __isub__(self, other: Any) -> Any:
-        return _tally_into(self, other, operator.sub)
 
     def __pos__(self) -> Any:
         return self + Tally()
@@ -138,21 +137,6 @@ class Tally(Table):
 
 def _counts(source: Any) -> Any:
     return source.items() if isinstance(source, dict) else ((key, 1) for key in source)
-
-
-def _tally_into(tally: Any, other: Any, combine: Any) -> Any:
-    for key in dict.fromkeys([*tally, *other]):
-        if (count := combine(tally[key], other.get(key, 0))) > 0:
-            tally[key] = count
-        else:
-            del tally[key]
-    return tally
-
-
-def _tallied(tally: Any, other: Any, combine: Any) -> Any:
-    if not isinstance(other, collections.Counter):
-        return NotImplemented
-    return _tally_into(tally.copy(), other, combine)
 
 
 @implements(collections.Counter)

@@ -49,23 +49,15 @@ def rounded(number: Any, ndigits: Any = None) -> Any:
     return int(np.rint(number)) if isinstance(number, (float, np.floating)) else as_index(number)
 
 
-@implements(math.floor)
-def floor(x: Any, /) -> Any:
-    if _defines(x, "__floor__") or _defines(x, "__float__"):
-        return x.__floor__() if hasattr(x, "__floor__") else floor(float(x))
-    return int(np.floor(x)) if isinstance(x, (float, np.floating)) else as_index(x)
-
-
-@implements(math.ceil)
-def ceil(x: Any, /) -> Any:
-    if _defines(x, "__ceil__") or _defines(x, "__float__"):
-        return x.__ceil__() if hasattr(x, "__ceil__") else ceil(float(x))
-    return int(np.ceil(x)) if isinstance(x, (float, np.floating)) else as_index(x)
-
-
-@implements(math.trunc)
-def trunc(x: Any, /) -> Any:
-    return int(x)
+@implements(math.floor, method="__floor__", rounding=np.floor)
+@implements(math.ceil, method="__ceil__", rounding=np.ceil)
+@implements(math.trunc, method="__trunc__", rounding=float)
+def _to_whole(method: str, rounding: Any, x: Any, /) -> Any:
+    if _defines(x, method):
+        return getattr(x, method)()
+    if method != "__trunc__" and _defines(x, "__float__"):
+        x = float(x)
+    return int(rounding(x)) if isinstance(x, (float, np.floating)) else as_index(x)
 
 
 @implements(math.isnan)
@@ -88,14 +80,10 @@ def magnitude(x: Any, /) -> float:
     return abs(float(x))
 
 
-@implements(math.radians)
-def radians(x: Any, /) -> float:
-    return float(x) * (math.pi / 180)
-
-
-@implements(math.degrees)
-def degrees(x: Any, /) -> float:
-    return float(x) * (180 / math.pi)
+@implements(math.radians, factor=math.pi / 180)
+@implements(math.degrees, factor=180 / math.pi)
+def _in_other_unit(factor: float, x: Any, /) -> float:
+    return float(x) * factor
 
 
 @implements(math.factorial)
@@ -168,11 +156,6 @@ if sys.version_info >= (3, 12):
     implements(int.is_integer)(is_integer)
 
 
-@implements(math.copysign)
-def with_sign(x: Any, y: Any, /) -> float:
-    return float(np.copysign(float(x), float(y)))
-
-
 @implements(math.isclose)
 def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
@@ -182,9 +165,10 @@ def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
     return x == y or (bool(near) and is_finite(x) and is_finite(y))
 
 
-@implements(math.nextafter)
-def next_after(x: Any, y: Any, /) -> float:
-    return float(np.nextafter(float(x), float(y)))
+@implements(math.copysign, ufunc=np.copysign)
+@implements(math.nextafter, ufunc=np.nextafter)
+def _as_in_numpy(ufunc: Any, x: Any, y: Any, /) -> float:
+    return float(ufunc(float(x), float(y)))
 
 
 @implements(math.ulp)

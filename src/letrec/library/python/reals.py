@@ -5,25 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import primitive, select
+from letrec.library.intrinsics import fixed, primitive, select, with_slope
 from letrec.library.registry import implements, outlined
-from letrec.primitives.scalar import PRODUCT_ERROR, STOP_GRADIENT, WITH_SLOPE
-
-
-def _constant(x: float) -> float:
-    return float(primitive(STOP_GRADIENT, None, x))
+from letrec.primitives.scalar import PRODUCT_ERROR
 
 
 def _with_slope(value: float, nearby: float) -> float:
     """An exact value, with the derivatives of a smooth formula for it."""
-    return float(primitive(WITH_SLOPE, None, value, nearby))
+    return float(with_slope(value, nearby))
 
 
 def _two_sum(a: float, b: float) -> tuple[float, float]:
     """A sum, and what it loses in rounding."""
     total = a + b
     share = total - a
-    return total, _constant((a - (total - share)) + (b - share))
+    return total, fixed((a - (total - share)) + (b - share))
 
 
 @implements(math.fsum)
@@ -49,7 +45,7 @@ def exact_sum(iterable: Any, /) -> float:
     if not partials:
         return total + lost
     _add_partial(partials, lost)
-    _add_partial(partials, _constant(total))
+    _add_partial(partials, fixed(total))
     return _with_slope(_rounded_sum(partials), total)
 
 
@@ -163,11 +159,6 @@ def _in_range(result: float) -> float:
     return result
 
 
-@implements(math.lgamma)
-def log_gamma(number: Any, /) -> float:
-    return _log_gamma(float(number))
-
-
 @outlined
 def _log_gamma(x: float) -> float:
     size = abs(x)
@@ -182,11 +173,6 @@ def _log_gamma(x: float) -> float:
     return _with_slope(0.0, result) if x == 1 or x == 2 else _in_range(result)
 
 
-@implements(math.gamma)
-def gamma(number: Any, /) -> float:
-    return _gamma(float(number))
-
-
 @outlined
 def _gamma(x: float) -> float:
     _require_no_pole(x)
@@ -198,7 +184,7 @@ def _gamma(x: float) -> float:
     if size > 200:
         return _in_range(math.inf if x > 0 else -0.0 / _sin_pi(size))
     base = size + offset
-    drift = _constant((base - size) - offset if size > offset else (base - offset) - size)
+    drift = fixed((base - size) - offset if size > offset else (base - offset) - size)
     # The power comes in two halves where the whole of it would overflow.
     first = base ** (size - 0.5 if size < 140 else size / 2 - 0.25)
     second = 1.0 if size < 140 else first
@@ -210,3 +196,9 @@ def _gamma(x: float) -> float:
     if x <= _LAST_EXACT and x == np.floor(x):
         return _with_slope(float(math.prod(float(k) for k in range(2, int(x)))), result)
     return _in_range(result)
+
+
+@implements(math.gamma, function=_gamma)
+@implements(math.lgamma, function=_log_gamma)
+def gamma(function: Any, number: Any, /) -> float:
+    return function(float(number))

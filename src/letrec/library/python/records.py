@@ -41,20 +41,12 @@ def _converted_field(name: str, value: Any) -> Any:
     return _converted(getattr(value, name), False)
 
 
-def _instance(value: Any) -> Any:
-    if isinstance(value, type) or not dataclasses.is_dataclass(value):
+@implements(dataclasses.asdict, as_dicts=True)
+@implements(dataclasses.astuple, as_dicts=False)
+def asdict(as_dicts: bool, obj: Any) -> Any:
+    if isinstance(obj, type) or not dataclasses.is_dataclass(obj):
         raise TypeError("an instance of a dataclass is needed here")
-    return value
-
-
-@implements(dataclasses.asdict)
-def as_dict(obj: Any) -> Any:
-    return _converted(_instance(obj), True)
-
-
-@implements(dataclasses.astuple)
-def as_tuple(obj: Any) -> Any:
-    return _converted(_instance(obj), False)
+    return _converted(obj, as_dicts)
 
 
 @compile_time

@@ -273,7 +273,11 @@ def remove(items: Any, item: Any, /) -> None:
     pop(items, index_of(items, item))
 
 
-def compare(a: Any, b: Any, relation: Any) -> Any:
+@implements(list.__lt__, tuple.__lt__, relation=operator.lt)
+@implements(list.__le__, tuple.__le__, relation=operator.le)
+@implements(list.__gt__, tuple.__gt__, relation=operator.gt)
+@implements(list.__ge__, tuple.__ge__, relation=operator.ge)
+def compare(relation: Any, a: Any, b: Any) -> Any:
     """Compare two sequences by the first items that differ."""
     if not isinstance(b, _class(a)):
         return NotImplemented
@@ -304,27 +308,7 @@ def _order(x: Any, y: Any, relation: Any) -> Any:
 def equal(a: Any, b: Any) -> Any:
     if isinstance(b, _class(a)) and len(a) != len(b):
         return False
-    return compare(a, b, operator.eq)
-
-
-@implements(list.__lt__, tuple.__lt__)
-def less(a: Any, b: Any) -> Any:
-    return compare(a, b, operator.lt)
-
-
-@implements(list.__le__, tuple.__le__)
-def less_equal(a: Any, b: Any) -> Any:
-    return compare(a, b, operator.le)
-
-
-@implements(list.__gt__, tuple.__gt__)
-def greater(a: Any, b: Any) -> Any:
-    return compare(a, b, operator.gt)
-
-
-@implements(list.__ge__, tuple.__ge__)
-def greater_equal(a: Any, b: Any) -> Any:
-    return compare(a, b, operator.ge)
+    return compare(operator.eq, a, b)
 
 
 def _is_nan_between(a: Any, b: Any) -> bool:
@@ -402,11 +386,9 @@ def indices(key: Any, length: Any, /) -> Any:
     if step == 0 or length < 0:
         raise ValueError("the step must not be zero, nor the length negative")
     low, high = (0, length) if step > 0 else (-1, length - 1)
+    first, last = (low, high) if step > 0 else (high, low)
     ends: Any = ()
-    for end, default in (
-        (key.start, low if step > 0 else high),
-        (key.stop, high if step > 0 else low),
-    ):
+    for end, default in ((key.start, first), (key.stop, last)):
         ends += (default if end is None else min(max(end + length * (end < 0), low), high),)
     return (*ends, step)
 

@@ -116,7 +116,7 @@ class Members:
         return result
 
     def issubset(self, other: Any, /) -> bool:
-        return _all_in(self, other if is_set(other) else new_set(other))
+        return _all_in(self, other if is_set(other) else set(other))
 
     def issuperset(self, other: Any, /) -> bool:
         return _all_in(other, self)
@@ -161,6 +161,16 @@ class FrozenSet(Members, StandIn):
 
     def __hash__(self) -> int:
         return hash_unordered(self)
+
+
+def _in_place(change: Any) -> Any:
+    def operate(members: Any, other: Any) -> Any:
+        if not is_set(other):
+            return NotImplemented
+        change(members, other)
+        return members
+
+    return operate
 
 
 class Set(Members, StandIn):
@@ -219,26 +229,10 @@ class Set(Members, StandIn):
             _subtract(self, other)
 
     def symmetric_difference_update(self, other: Any, /) -> None:
-        _toggle(self, other if is_set(other) or isinstance(other, dict) else new_set(other))
+        _toggle(self, other if is_set(other) or isinstance(other, dict) else set(other))
 
-    def __ior__(self, other: Any) -> Any:
-        return _in_place(self, Set.update, other)
-
-    def __iand__(self, other: Any) -> Any:
-        return _in_place(self, Set.intersection_update, other)
-
-    def __isub__(self, other: Any) -> Any:
-        return _in_place(self, Set.difference_update, other)
-
-    def __ixor__(self, other: Any) -> Any:
-        return _in_place(self, Set.symmetric_difference_update, other)
-
-
-def _in_place(members: Any, change: Any, other: Any) -> Any:
-    if not is_set(other):
-        return NotImplemented
-    change(members, other)
-    return members
+    __ior__, __iand__ = _in_place(update), _in_place(intersection_update)
+    __isub__, __ixor__ = _in_place(difference_update), _in_place(symmetric_difference_update)
 
 
 def is_set(value: Any) -> bool:
@@ -484,7 +478,7 @@ def _toggle(members: Any, other: Any) -> None:
 
 
 def _like(members: Any, iterable: Any) -> Any:
-    return new_set(iterable) if isinstance(members, set) else new_frozen_set(iterable)
+    return set(iterable) if isinstance(members, set) else frozenset(iterable)
 
 
 @outlined
@@ -493,17 +487,9 @@ def _new_index() -> Any:
     return [], [], [_FREE, _FREE, _FREE, _FREE, _FREE, _FREE, _FREE, _FREE]
 
 
-def _filled(cls: Any, iterable: Any) -> Any:
+@implements(set, cls=Set)
+@implements(frozenset, cls=FrozenSet)
+def _filled(cls: Any, iterable: Any = (), /) -> Any:
     members = cls([], *_new_index())
     _update(members, iterable)
     return members
-
-
-@implements(set)
-def new_set(iterable: Any = (), /) -> Any:
-    return _filled(Set, iterable)
-
-
-@implements(frozenset)
-def new_frozen_set(iterable: Any = (), /) -> Any:
-    return _filled(FrozenSet, iterable)

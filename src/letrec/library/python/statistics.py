@@ -90,16 +90,11 @@ def median(data: Any) -> Any:
     return items[middle] if len(items) % 2 else (items[middle - 1] + items[middle]) / 2
 
 
-@implements(statistics.median_low)
-def low_median(data: Any) -> Any:
+@implements(statistics.median_low, is_low=True)
+@implements(statistics.median_high, is_low=False)
+def median_low(is_low: bool, data: Any) -> Any:
     items = sorted(_at_least(1, data))
-    return items[(len(items) - 1) // 2]
-
-
-@implements(statistics.median_high)
-def high_median(data: Any) -> Any:
-    items = sorted(_at_least(1, data))
-    return items[len(items) // 2]
+    return items[(len(items) - is_low) // 2]
 
 
 @implements(statistics.multimode)
@@ -140,28 +135,20 @@ def _squares(items: Any, centre: Any) -> float:
     return math.fsum((x - middle) * (x - middle) for x in items)
 
 
-@implements(statistics.variance)
-def variance(data: Any, xbar: Any = None) -> Any:
+@implements(statistics.variance, takes_root=False)
+@implements(statistics.stdev, takes_root=True)
+def variance(takes_root: bool, data: Any, xbar: Any = None) -> Any:
     items = _at_least(2, data)
-    return _like(items, _squares(items, xbar) / (len(items) - 1))
+    spread = _squares(items, xbar) / (len(items) - 1)
+    return math.sqrt(spread) if takes_root else _like(items, spread)
 
 
-@implements(statistics.pvariance)
-def population_variance(data: Any, mu: Any = None) -> Any:
+@implements(statistics.pvariance, takes_root=False)
+@implements(statistics.pstdev, takes_root=True)
+def pvariance(takes_root: bool, data: Any, mu: Any = None) -> Any:
     items = _at_least(1, data)
-    return _like(items, _squares(items, mu) / len(items))
-
-
-@implements(statistics.stdev)
-def deviation(data: Any, xbar: Any = None) -> float:
-    items = _at_least(2, data)
-    return math.sqrt(_squares(items, xbar) / (len(items) - 1))
-
-
-@implements(statistics.pstdev)
-def population_deviation(data: Any, mu: Any = None) -> float:
-    items = _at_least(1, data)
-    return math.sqrt(_squares(items, mu) / len(items))
+    spread = _squares(items, mu) / len(items)
+    return math.sqrt(spread) if takes_root else _like(items, spread)
 
 
 def _products(xs: Any, ys: Any) -> float:

@@ -9,9 +9,9 @@ import math
 import sys
 from typing import Any
 
-from letrec.library.intrinsics import pair, primitive
+from letrec.library.intrinsics import fixed, pair, primitive
 from letrec.library.registry import implements
-from letrec.primitives.scalar import PRODUCT_ERROR, SELECT, STOP_GRADIENT
+from letrec.primitives.scalar import PRODUCT_ERROR, SELECT
 
 _SINCE_3_14 = sys.version_info >= (3, 14)
 """Whether ints and complex numbers are compensated too."""
@@ -25,10 +25,6 @@ def plain_sum(iterable: Any, /, start: Any = 0) -> Any:
     return start
 
 
-def _fixed(x: Any) -> float:
-    return primitive(STOP_GRADIENT, None, float(x))
-
-
 def _two_sum(a: float, b: float) -> tuple[float, float]:
     """The sum and its rounding error, by Knuth's method, which has no branch."""
     total = a + b
@@ -37,7 +33,7 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 
 
 def _error(a: Any, b: Any) -> float:
-    return _two_sum(_fixed(a), _fixed(b))[1]
+    return _two_sum(fixed(a), fixed(b))[1]
 
 
 def _corrected(total: float, error: float) -> float:

@@ -51,7 +51,6 @@ def _along_axes(name: str, usual: Any) -> None:
 
 
 @compile_time
-@compile_time
 def _distinct(axes: Any, rank: int) -> tuple[int, ...] | None:
     if axes is None:
         return None

@@ -35,16 +35,17 @@ def _complain(what: str, complaint: str) -> None:
     raise RuntimeError(f"cannot differentiate {what}: {complaint}")
 
 
+def _with_rules(function: Any, tangent: Any, backward: Any) -> Any:
+    """For a function whose last argument alone has a derivative, and that saves nothing."""
+    fixed = tuple(range(function.__code__.co_argcount - 1))
+    both = custom_jvp(reversible := custom_vjp(function, fixed), fixed)
+    both.defjvp(tangent)
+    reversible.defvjp(lambda *args: (both(*args), None), backward)
+    return both
+
+
 def _first(value: Any, what: str, complaint: str, carrier: Any) -> Any:
     return value
-
-
-_graft = custom_vjp(_first, nondiff_argnums=(0, 1, 2))
-grafted = custom_jvp(_graft, nondiff_argnums=(0, 1, 2))
-"""`(value, what, complaint, carrier)`: the value, with the derivatives of a carrier of its type.
-
-If there is a complaint, they raise instead. Reverse mode does so only if the value is used.
-"""
 
 
 def _graft_tangent(value: Any, what: str, complaint: str, primals: Any, tangents: Any) -> Any:
@@ -53,38 +54,25 @@ def _graft_tangent(value: Any, what: str, complaint: str, primals: Any, tangents
     return grafted(value, what, complaint, primals[0]), tangents[0]
 
 
-def _graft_forward(value: Any, what: str, complaint: str, carrier: Any) -> Any:
-    return grafted(value, what, complaint, carrier), None
-
-
 def _graft_backward(value: Any, what: str, complaint: str, _: None, cotangent: Any) -> Any:
     if complaint and np.any(cotangent != 0):
         _complain(what, complaint)
     return (cotangent,)
 
 
-grafted.defjvp(_graft_tangent)
-_graft.defvjp(_graft_forward, _graft_backward)
+grafted = _with_rules(_first, _graft_tangent, _graft_backward)
+"""`(value, what, complaint, carrier)`: the value, with the derivatives of a carrier of its type.
+
+If there is a complaint, they raise instead. Reverse mode does so only if the value is used.
+"""
 
 
 def _estimate(value: Any, what: str, answer: Any) -> Any:
     return value
 
 
-_by_product = custom_vjp(_estimate, nondiff_argnums=(0, 1))
-by_product = custom_jvp(_by_product, nondiff_argnums=(0, 1))
-"""`(value, what, answer)`: what comes with an answer and has no derivative, such as a covariance.
-
-Forward mode cannot tell whether it will be used, so there its tangent is NaN.
-"""
-
-
 def _by_product_tangent(value: Any, what: str, primals: Any, tangents: Any) -> Any:
     return by_product(value, what, primals[0]), value * np.nan
-
-
-def _by_product_forward(value: Any, what: str, answer: Any) -> Any:
-    return by_product(value, what, answer), None
 
 
 def _by_product_backward(value: Any, what: str, _: None, cotangent: Any) -> Any:
@@ -93,36 +81,30 @@ def _by_product_backward(value: Any, what: str, _: None, cotangent: Any) -> Any:
     return (None,)
 
 
-by_product.defjvp(_by_product_tangent)
-_by_product.defvjp(_by_product_forward, _by_product_backward)
+by_product = _with_rules(_estimate, _by_product_tangent, _by_product_backward)
+"""`(value, what, answer)`: what comes with an answer and has no derivative, such as a covariance.
+
+Forward mode cannot tell whether it will be used, so there its tangent is NaN.
+"""
 
 
 def _solve(factors: Any, flipped: bool, b: Any) -> Any:
     return factors.solve(b, flipped) if np.any(b != 0) else np.zeros_like(b)
 
 
-_solved = custom_vjp(_solve, nondiff_argnums=(0, 1))
-solved = custom_jvp(_solved, nondiff_argnums=(0, 1))
-"""`(factors, flipped, b)`: `factors.solve(b, flipped)`, which is linear in `b`.
-
-The factors are constants, and `flipped` asks for the adjoint.
-"""
-
-
 def _solved_tangent(factors: Any, flipped: bool, primals: Any, tangents: Any) -> Any:
     return solved(factors, flipped, primals[0]), solved(factors, flipped, tangents[0])
-
-
-def _solved_forward(factors: Any, flipped: bool, b: Any) -> Any:
-    return solved(factors, flipped, b), None
 
 
 def _solved_backward(factors: Any, flipped: bool, _: None, cotangent: Any) -> Any:
     return (solved(factors, not flipped, cotangent),)
 
 
-solved.defjvp(_solved_tangent)
-_solved.defvjp(_solved_forward, _solved_backward)
+solved = _with_rules(_solve, _solved_tangent, _solved_backward)
+"""`(factors, flipped, b)`: `factors.solve(b, flipped)`, which is linear in `b`.
+
+The factors are constants, and `flipped` asks for the adjoint.
+"""
 
 
 class Dense(NamedTuple):

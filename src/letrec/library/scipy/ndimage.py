@@ -63,18 +63,17 @@ def _filtered(image: Any, weights: Any, mode: str, cval: Any, is_convolution: bo
     return asarray(correlated(padded, np.flip(weights) if is_convolution else weights), image.dtype)
 
 
-@implements(ndimage.correlate)
+@implements(ndimage.correlate, flips=False)
+@implements(ndimage.convolve, flips=True)
 def correlate(
-    input: ArrayLike, weights: ArrayLike, output: Any = None, mode: str = "reflect", cval: Any = 0.0
+    flips: bool,
+    input: ArrayLike,
+    weights: ArrayLike,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = 0.0,
 ) -> Any:
-    return _filtered(_image(input, output), weights, mode, cval)
-
-
-@implements(ndimage.convolve)
-def convolve(
-    input: ArrayLike, weights: ArrayLike, output: Any = None, mode: str = "reflect", cval: Any = 0.0
-) -> Any:
-    return _filtered(_image(input, output), weights, mode, cval, True)
+    return _filtered(_image(input, output), weights, mode, cval, flips)
 
 
 def _gaussian(sigma: Any, order: int, truncate: Any, radius: Any) -> Any:

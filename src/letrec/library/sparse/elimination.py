@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from letrec.library.intrinsics import load, primitive, store
+from letrec.library.intrinsics import guarded_product, load, store
 from letrec.library.registry import outlined
 from letrec.library.sparse.graphs import LinearGraph, count_users
 from letrec.library.sparse.tables import RowTable, at, put, require_small, table
-from letrec.primitives.scalar import GUARDED_MULTIPLY
 
 _ABSENT, _BORROWED, _OWN = range(3)
 """Whether the row has a column, and if so, whether steps may add to the slot that it has there."""
@@ -24,7 +23,7 @@ _SHORT = 40
 
 
 def _times(a: float, b: Any) -> float:
-    return float(primitive(GUARDED_MULTIPLY, None, a, float(b)))
+    return float(guarded_product(a, float(b)))
 
 
 def _sort(columns: Any, count: int) -> None:

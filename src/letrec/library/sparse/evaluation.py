@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from letrec.library.derivatives import count_floats, stopped, unravel
-from letrec.library.intrinsics import load, primitive, store, varies
+from letrec.library.intrinsics import guarded_product, load, store, varies
 from letrec.library.registry import outlined, takes_unions
 from letrec.library.scipy.sparse import formats  # noqa: F401  (it registers the classes)
 from letrec.library.scipy.sparse.matrices import class_for
-from letrec.primitives.scalar import GUARDED_MULTIPLY
 
 
 @takes_unions
@@ -38,7 +37,7 @@ def fits(plan: Any, trace: Any, forms: Any) -> bool:
 def _run(target: Any, slots: Any, places: Any, coefficients: Any) -> None:
     for step in range(len(coefficients)):
         i, j, k = load(places, 3 * step), load(places, 3 * step + 1), load(places, 3 * step + 2)
-        product = primitive(GUARDED_MULTIPLY, None, load(slots, int(j)), load(slots, int(k)))
+        product = guarded_product(load(slots, int(j)), load(slots, int(k)))
         store(target, int(i), load(target, int(i)) + load(coefficients, step) * product)
 
 

@@ -9,23 +9,22 @@ from letrec.library.intrinsics import known, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import squared_size
 from letrec.library.numpy.creation import as_inexact, asarray
-from letrec.library.numpy.reductions import largest, smallest, total
 from letrec.library.numpy.shapes import expand_dims, moveaxis, size, some_axes
 from letrec.library.numpy.statistics import flat_root
 from letrec.library.registry import compile_time
 
 
 def length(x: Any, axis: Any, keepdims: bool) -> Any:
-    return flat_root(total(squared_size(x), axis, None, None, keepdims))
+    return flat_root(np.sum(squared_size(x), axis, None, None, keepdims))
 
 
 def _peak(sizes: Any, order: Any, axis: Any, keepdims: bool) -> Any:
     """The largest size for a positive order, which is zero if there is none, else the smallest."""
     if order < 0:
-        return smallest(sizes, axis, None, keepdims)
+        return np.min(sizes, axis, None, keepdims)
     if size(sizes, axis) == 0:
-        return total(sizes, axis, None, None, keepdims)
-    return largest(sizes, axis, None, keepdims)
+        return np.sum(sizes, axis, None, None, keepdims)
+    return np.max(sizes, axis, None, keepdims)
 
 
 @implements(np.linalg.vector_norm)
@@ -39,8 +38,8 @@ def vector_norm(x: ArrayLike, /, *, axis: Any = None, keepdims: bool = False, or
         return _peak(abs(x), ord, axis, keepdims)
     if ord == 0 or ord == 1:
         sizes = abs(x) if ord == 1 else asarray(x != 0, x.real.dtype)
-        return total(sizes, axis, None, None, keepdims)
-    powers = total(abs(x) ** float(ord), axis, None, None, keepdims)
+        return np.sum(sizes, axis, None, None, keepdims)
+    powers = np.sum(abs(x) ** float(ord), axis, None, None, keepdims)
     return select(powers == 0, 0 if ord > 0 else math.inf, powers ** (1 / float(ord)))
 
 
@@ -71,9 +70,9 @@ def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False
         return length(x, axes, keepdims)
     stack = x if axis is None else moveaxis(x, axis, (-2, -1))
     if isinstance(order, str):
-        value = total(np.linalg.svdvals(stack), -1)
+        value = np.sum(np.linalg.svdvals(stack), -1)
     elif abs(order) == 2:
         value = _peak(np.linalg.svdvals(stack), order, -1, False)
     else:
-        value = _peak(total(abs(stack), -2 if abs(order) == 1 else -1), order, -1, False)
+        value = _peak(np.sum(abs(stack), -2 if abs(order) == 1 else -1), order, -1, False)
     return expand_dims(value, axes) if known(keepdims) else value

@@ -22,6 +22,7 @@ from letrec.library.numpy.random.draws import (
     named,
     non_negative,
     positive,
+    sampled,
     shape_for,
     standard,
 )
@@ -45,12 +46,6 @@ def _size_with(size: Any, dtype: Any, out: Any, by_columns: bool = False) -> Any
     return out.shape
 
 
-def _standard(name: str, rng: Any, size: Any, dtype: Any, out: Any) -> Any:
-    shape = shape_for(_size_with(size, as_dtype(dtype), out, by_columns=True))
-    result = finished(standard(name, rng, shape, as_dtype(dtype)), shape)
-    return result if out is None else _in_memory_order(out, result)
-
-
 def _in_memory_order(out: Any, draws: Any) -> Any:
     if primitive(CONTIGUOUS, None, out):
         return update(out, draws)
@@ -58,14 +53,12 @@ def _in_memory_order(out: Any, draws: Any) -> Any:
     return out
 
 
-@implements(Generator.random)
-def random(self: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None) -> Any:
-    return _standard("standard_uniform", self, size, dtype, out)
-
-
-@implements(Generator.standard_normal)
-def standard_normal(self: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None) -> Any:
-    return _standard("standard_normal", self, size, dtype, out)
+@implements(Generator.random, name="standard_uniform")
+@implements(Generator.standard_normal, name="standard_normal")
+def random(name: str, self: Any, size: Any = None, dtype: Any = FLOAT, out: Any = None) -> Any:
+    shape = shape_for(_size_with(size, as_dtype(dtype), out, by_columns=True))
+    result = finished(standard(name, self, shape, as_dtype(dtype)), shape)
+    return result if out is None else _in_memory_order(out, result)
 
 
 @implements(Generator.standard_exponential)
@@ -73,10 +66,10 @@ def standard_exponential(
     self: Any, size: Any = None, dtype: Any = FLOAT, method: str = "zig", out: Any = None
 ) -> Any:
     if known(method) == "zig":
-        return _standard("standard_exponential", self, size, dtype, out)
+        return random("standard_exponential", self, size, dtype, out)
     if size is None and out is None:  # NumPy has this method only for arrays
-        return float(_standard("standard_exponential_inv", self, (), dtype, out))
-    return _standard("standard_exponential_inv", self, size, dtype, out)
+        return float(random("standard_exponential_inv", self, (), dtype, out))
+    return random("standard_exponential_inv", self, size, dtype, out)
 
 
 @implements(Generator.standard_gamma)
@@ -90,7 +83,7 @@ def standard_gamma(
     return result if out is None else update(out, result)
 
 
-# Differentiable in their parameters
+# Differentiable in their parameters. Those that take their `noise` serve `RandomState` too.
 
 
 @implements(Generator.uniform)
@@ -103,25 +96,25 @@ def uniform(self: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any
     return finished(low + width * standard("standard_uniform", self, shape), shape)
 
 
-@implements(Generator.normal)
-def normal(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+@implements(Generator.normal, noise=standard)
+def normal(noise: Any, self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     loc, scale = floats(loc), non_negative("scale", scale)
     shape = shape_for(size, loc, scale)
-    return finished(loc + scale * standard("standard_normal", self, shape), shape)
+    return finished(loc + scale * noise("standard_normal", self, shape), shape)
 
 
-@implements(Generator.lognormal)
-def lognormal(self: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+@implements(Generator.lognormal, noise=standard)
+def lognormal(noise: Any, self: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
     mean, sigma = floats(mean), non_negative("sigma", sigma)
     shape = shape_for(size, mean, sigma)
-    return finished(np.exp(mean + sigma * standard("standard_normal", self, shape)), shape)
+    return finished(np.exp(mean + sigma * noise("standard_normal", self, shape)), shape)
 
 
-@implements(Generator.exponential)
-def exponential(self: Any, scale: Any = 1.0, size: Any = None) -> Any:
+@implements(Generator.exponential, noise=standard)
+def exponential(noise: Any, self: Any, scale: Any = 1.0, size: Any = None) -> Any:
     scale = non_negative("scale", scale)
     shape = shape_for(size, scale)
-    return finished(scale * standard("standard_exponential", self, shape), shape)
+    return finished(scale * noise("standard_exponential", self, shape), shape)
 
 
 @implements(Generator.rayleigh)
@@ -153,25 +146,13 @@ def weibull(self: Any, a: Any, size: Any = None) -> Any:
     return finished(draw("weibull", FLOAT, self, shape, floats(a != 0)) ** (1 / a), shape)
 
 
-def _shifted(name: str, rng: Any, loc: Any, scale: Any, size: Any) -> Any:
+@implements(Generator.laplace, name="laplace")
+@implements(Generator.gumbel, name="gumbel")
+@implements(Generator.logistic, name="logistic")
+def _shifted(name: str, self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     loc, scale = floats(loc), non_negative("scale", scale)
     shape = shape_for(size, loc, scale)
-    return finished(loc + scale * draw(name, FLOAT, rng, shape, rest=(0.0, 1.0)), shape)
-
-
-@implements(Generator.laplace)
-def laplace(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _shifted("laplace", self, loc, scale, size)
-
-
-@implements(Generator.gumbel)
-def gumbel(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _shifted("gumbel", self, loc, scale, size)
-
-
-@implements(Generator.logistic)
-def logistic(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _shifted("logistic", self, loc, scale, size)
+    return finished(loc + scale * draw(name, FLOAT, self, shape, rest=(0.0, 1.0)), shape)
 
 
 @implements(Generator.triangular)
@@ -197,53 +178,44 @@ def gamma(self: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
 # Drawn by rejection, and so not differentiable
 
 
-def _drawn(name: str, rng: Any, size: Any, *parameters: Any) -> Any:
-    shape = shape_for(size, *parameters)
-    return finished(draw(name, FLOAT, rng, shape, *parameters), shape)
-
-
 @implements(Generator.beta)
 def beta(self: Any, a: Any, b: Any, size: Any = None) -> Any:
-    return _drawn("beta", self, size, positive("a", a), positive("b", b))
+    return sampled("beta", FLOAT, self, size, positive("a", a), positive("b", b))
 
 
-@implements(Generator.chisquare)
-def chisquare(self: Any, df: Any, size: Any = None) -> Any:
-    return _drawn("chisquare", self, size, positive("df", df))
+@implements(Generator.chisquare, name="chisquare")
+@implements(Generator.standard_t, name="standard_t")
+def _by_freedom(name: str, self: Any, df: Any, size: Any = None) -> Any:
+    return sampled(name, FLOAT, self, size, positive("df", df))
 
 
 @implements(Generator.noncentral_chisquare)
 def noncentral_chisquare(self: Any, df: Any, nonc: Any, size: Any = None) -> Any:
     parameters = positive("df", df), non_negative("nonc", nonc)
-    return _drawn("noncentral_chisquare", self, size, *parameters)
+    return sampled("noncentral_chisquare", FLOAT, self, size, *parameters)
 
 
 @implements(Generator.f)
 def f(self: Any, dfnum: Any, dfden: Any, size: Any = None) -> Any:
-    return _drawn("f", self, size, positive("dfnum", dfnum), positive("dfden", dfden))
+    return sampled("f", FLOAT, self, size, positive("dfnum", dfnum), positive("dfden", dfden))
 
 
 @implements(Generator.noncentral_f)
 def noncentral_f(self: Any, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
     parameters = positive("dfnum", dfnum), positive("dfden", dfden), non_negative("nonc", nonc)
-    return _drawn("noncentral_f", self, size, *parameters)
+    return sampled("noncentral_f", FLOAT, self, size, *parameters)
 
 
 @implements(Generator.standard_cauchy)
 def standard_cauchy(self: Any, size: Any = None) -> Any:
-    return _drawn("standard_cauchy", self, size)
-
-
-@implements(Generator.standard_t)
-def standard_t(self: Any, df: Any, size: Any = None) -> Any:
-    return _drawn("standard_t", self, size, positive("df", df))
+    return sampled("standard_cauchy", FLOAT, self, size)
 
 
 @implements(Generator.vonmises)
 def vonmises(self: Any, mu: Any, kappa: Any, size: Any = None) -> Any:
-    return _drawn("vonmises", self, size, floats(mu), non_negative("kappa", kappa))
+    return sampled("vonmises", FLOAT, self, size, floats(mu), non_negative("kappa", kappa))
 
 
 @implements(Generator.wald)
 def wald(self: Any, mean: Any, scale: Any, size: Any = None) -> Any:
-    return _drawn("wald", self, size, positive("mean", mean), positive("scale", scale))
+    return sampled("wald", FLOAT, self, size, positive("mean", mean), positive("scale", scale))

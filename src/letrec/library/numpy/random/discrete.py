@@ -13,13 +13,12 @@ from letrec.library.numpy.random.draws import (
     at,
     call,
     counts,
-    draw,
-    finished,
     flat,
     floats,
     is_many,
     parameter,
     require,
+    sampled,
     shape_for,
     spread,
 )
@@ -28,11 +27,6 @@ from letrec.library.registry import compile_time, implements
 _UINT32, _UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 _LARGEST_RATE = 2.0**63 - 10 * 2.0**31.5
 _LARGEST_URN = 10**9
-
-
-def _drawn(name: str, rng: Any, size: Any, *parameters: Any, rest: Any = ()) -> Any:
-    shape = shape_for(size, *parameters)
-    return finished(draw(name, INT, rng, shape, *parameters, rest=rest), shape)
 
 
 def binomial_setup() -> Any:
@@ -45,7 +39,7 @@ def binomial(self: Any, n: Any, p: Any, size: Any = None) -> Any:
     n, p = counts(n), floats(p)
     require((p >= 0) & (p <= 1), "p < 0, p > 1 or p is NaN")
     require(n >= 0, "n < 0")
-    return _drawn("binomial", self, size, p, n, rest=(binomial_setup(),))
+    return sampled("binomial", INT, self, size, p, n, rest=(binomial_setup(),))
 
 
 @implements(Generator.negative_binomial)
@@ -55,7 +49,7 @@ def negative_binomial(self: Any, n: Any, p: Any, size: Any = None) -> Any:
     require((p > 0) & (p <= 1), "p <= 0, p > 1 or p is NaN")
     if anywhere((1 - p) / p * (n + 10 * np.sqrt(n)) > _LARGEST_RATE):
         raise ValueError("n too large or p too small")
-    return _drawn("negative_binomial", self, size, n, p)
+    return sampled("negative_binomial", INT, self, size, n, p)
 
 
 @implements(Generator.poisson)
@@ -63,28 +57,28 @@ def poisson(self: Any, lam: Any = 1.0, size: Any = None) -> Any:
     lam = floats(lam)
     require(lam >= 0, "lam < 0 or lam is NaN")
     require(lam <= _LARGEST_RATE, "lam value too large")
-    return _drawn("poisson", self, size, lam)
+    return sampled("poisson", INT, self, size, lam)
 
 
 @implements(Generator.geometric)
 def geometric(self: Any, p: Any, size: Any = None) -> Any:
     p = floats(p)
     require((p > 0) & (p <= 1), "p <= 0, p > 1 or p is NaN")
-    return _drawn("geometric", self, size, p)
+    return sampled("geometric", INT, self, size, p)
 
 
 @implements(Generator.logseries)
 def logseries(self: Any, p: Any, size: Any = None) -> Any:
     p = floats(p)
     require((p >= 0) & (p < 1), "p < 0, p >= 1 or p is NaN")
-    return _drawn("logseries", self, size, p)
+    return sampled("logseries", INT, self, size, p)
 
 
 @implements(Generator.zipf)
 def zipf(self: Any, a: Any, size: Any = None) -> Any:
     a = floats(a)
     require(a > 1, "a <= 1 or a is NaN")
-    return _drawn("zipf", self, size, a)
+    return sampled("zipf", INT, self, size, a)
 
 
 @implements(Generator.hypergeometric)
@@ -93,7 +87,7 @@ def hypergeometric(self: Any, ngood: Any, nbad: Any, nsample: Any, size: Any = N
     require((good < _LARGEST_URN) & (bad < _LARGEST_URN), "ngood and nbad must be below 10**9")
     require((good >= 0) & (bad >= 0) & (taken >= 0), "ngood, nbad or nsample < 0")
     require(good + bad >= taken, "ngood + nbad < nsample")
-    return _drawn("hypergeometric", self, size, good, bad, taken)
+    return sampled("hypergeometric", INT, self, size, good, bad, taken)
 
 
 def up_to(rng: Any, top: int) -> int:

@@ -155,3 +155,9 @@ def finished(value: Any, shape: Any) -> Any:
     if shape is None:
         return float(value) if value.dtype.kind == "f" else int(value)
     return asarray(value)
+
+
+def sampled(name: str, dtype: Any, rng: Any, size: Any, *parameters: Any, rest: Any = ()) -> Any:
+    """All of a method whose draws are those of the routine."""
+    shape = shape_for(size, *parameters)
+    return finished(draw(name, dtype, rng, shape, *parameters, rest=rest), shape)

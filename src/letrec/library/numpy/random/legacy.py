@@ -13,12 +13,11 @@ from letrec.frontend.ops import Intrinsic
 from letrec.library.intrinsics import allocate, convert
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.dtypes import FLOAT, INT, as_dtype
+from letrec.library.numpy.random import continuous
 from letrec.library.numpy.random.draws import (
     anywhere,
     finished,
     floats,
-    is_many,
-    non_negative,
     parameter,
     shape_for,
 )
@@ -46,14 +45,10 @@ def drawn(name: str, dtype: Any, state: Any, size: Any, *given: Any) -> Any:
     return in_numpy(name, _like(shape, dtype), state, *parameters, shape)
 
 
-@implements(RandomState.rand)
-def rand(self: Any, *extents: Any) -> Any:
-    return drawn("random_sample", FLOAT, self, extents if len(extents) > 0 else None)
-
-
-@implements(RandomState.randn)
-def randn(self: Any, *extents: Any) -> Any:
-    return drawn("standard_normal", FLOAT, self, extents if len(extents) > 0 else None)
+@implements(RandomState.rand, name="random_sample")
+@implements(RandomState.randn, name="standard_normal")
+def rand(name: str, self: Any, *extents: Any) -> Any:
+    return drawn(name, FLOAT, self, extents if len(extents) > 0 else None)
 
 
 @implements(RandomState.uniform)
@@ -66,24 +61,12 @@ def uniform(self: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any
     return finished(low + width * drawn("random_sample", FLOAT, self, shape), shape)
 
 
-@implements(RandomState.normal)
-def normal(self: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    loc, scale = floats(loc), non_negative("scale", scale)
-    shape = shape_for(size, loc, scale)
-    return finished(loc + scale * drawn("standard_normal", FLOAT, self, shape), shape)
+def _noise(name: str, state: Any, shape: Any) -> Any:
+    return drawn(name, FLOAT, state, shape)
 
 
-@implements(RandomState.lognormal)
-def lognormal(self: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    logarithm = normal(self, mean, sigma, size)
-    return finished(np.exp(logarithm), logarithm.shape if is_many(logarithm) else None)
-
-
-@implements(RandomState.exponential)
-def exponential(self: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    scale = non_negative("scale", scale)
-    shape = shape_for(size, scale)
-    return finished(scale * drawn("standard_exponential", FLOAT, self, shape), shape)
+for _function in continuous.normal, continuous.lognormal, continuous.exponential:
+    implements(getattr(RandomState, _function.__name__), noise=_noise)(_function)
 
 
 @implements(RandomState.randint)

@@ -19,7 +19,6 @@ from letrec.library.intrinsics import (
     select,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.registry import imitates
 from letrec.library.scipy.interpolate.points import (
     NEVER,
     PERIODICALLY,
@@ -42,7 +41,6 @@ def _falling(n: int, count: int) -> float:
     return product
 
 
-@imitates(interpolate.PPoly)
 @dataclass(frozen=True)
 class Pieces(Frozen):
     stands_for: ClassVar[type] = interpolate.PPoly
@@ -87,17 +85,14 @@ class Pieces(Frozen):
         return Pieces(c, self.x, self.axis, self._way)
 
 
-@imitates(interpolate.CubicHermiteSpline)
 class Hermite(Pieces):
     stands_for: ClassVar[type] = interpolate.CubicHermiteSpline
 
 
-@imitates(interpolate.CubicSpline)
 class Cubic(Pieces):
     stands_for: ClassVar[type] = interpolate.CubicSpline
 
 
-@imitates(interpolate.PchipInterpolator)
 class Monotone(Pieces):
     stands_for: ClassVar[type] = interpolate.PchipInterpolator
 

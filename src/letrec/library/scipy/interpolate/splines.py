@@ -12,7 +12,7 @@ from letrec.library.intrinsics import abort, allocate, as_index, known, load, re
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.dtypes import FLOAT
 from letrec.library.numpy.linalg.stacks import doubled
-from letrec.library.registry import imitates, outlined
+from letrec.library.registry import outlined
 from letrec.library.scipy.interpolate.points import (
     NEVER,
     PERIODICALLY,
@@ -63,7 +63,6 @@ def _require_knots(t: Any, k: int) -> None:
         raise ValueError("a spline of degree k needs a vector of at least 2k + 2 knots")
 
 
-@imitates(interpolate.BSpline)
 @dataclass(frozen=True)
 class Spline(Frozen):
     stands_for: ClassVar[type] = interpolate.BSpline
@@ -169,7 +168,6 @@ def evaluate(x: ArrayLike, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
     return at_each(at, x, c)
 
 
-@imitates(interpolate.RectBivariateSpline)
 @dataclass(frozen=True)
 class Surface(Frozen):
     """FITPACK moves a point that lies outside to the nearest edge."""

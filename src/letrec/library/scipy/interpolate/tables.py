@@ -12,7 +12,7 @@ from letrec.library.intrinsics import abort, allocate, is_fixed, known, load, re
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_inexact
 from letrec.library.numpy.dtypes import FLOAT, promote_types
-from letrec.library.registry import compile_time, imitates
+from letrec.library.registry import compile_time
 from letrec.library.scipy.interpolate.points import BY_THE_ENDS, at_each, data, interval, real
 from letrec.library.scipy.interpolate.splines import Spline, interpolating
 from letrec.library.scipy.objects import Frozen
@@ -33,7 +33,6 @@ def _degree(kind: Any) -> int:
     return degrees[kind]
 
 
-@imitates(interpolate.interp1d)
 @dataclass(frozen=True)
 class Curve(Frozen):
     """Without `_fills` it extrapolates, and without the `tck` of a `_spline` it is linear."""
@@ -125,7 +124,6 @@ def _blended(values: Any, cells: Any) -> Any:
     )
 
 
-@imitates(interpolate.RegularGridInterpolator)
 @dataclass(frozen=True)
 class Grid(Frozen):
     stands_for: ClassVar[type] = interpolate.RegularGridInterpolator

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 from scipy import linalg
 
 from letrec.host.custom import custom_jvp, stop_gradient
@@ -21,6 +20,7 @@ from letrec.library.numpy.linalg.stacks import (
     for_each_matrix,
     identity_like,
     precision,
+    square_matrices,
 )
 from letrec.library.numpy.linalg.systems import solve_triangle, solve_unchecked
 from letrec.library.registry import outlined
@@ -66,9 +66,7 @@ def _exponential(a: Any) -> Any:
 
 @implements(linalg.expm)
 def exponential(A: ArrayLike) -> Any:
-    a = asarray(A)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError("Last 2 dimensions of the array must be square")
+    a = square_matrices(A)
     results = ((a.shape[-2:], precision(a)),)
     return for_each_matrix(lambda a: (_exponential(a),), results, doubled(a))[0]
 

@@ -93,24 +93,8 @@ def eigh(
 
 
 @implements(linalg.eigvalsh)
-def eigvalsh(
-    a: ArrayLike,
-    b: ArrayLike = None,
-    *,
-    lower: bool = True,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    subset_by_index: Any = None,
-) -> Any:
-    return eigh(
-        a,
-        b,
-        lower=lower,
-        eigvals_only=True,
-        check_finite=check_finite,
-        subset_by_index=subset_by_index,
-    )
+def eigvalsh(a: ArrayLike, b: ArrayLike = None, **options: Any) -> Any:
+    return linalg.eigh(a, b, eigvals_only=True, **options)
 
 
 @implements(linalg.eig)

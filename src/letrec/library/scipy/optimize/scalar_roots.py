@@ -96,6 +96,10 @@ def _bracketed(method: str, f: Any, a: Any, b: Any, xtol: Any, rtol: Any, maxite
     return float(implicit(root, f, "the root", converged, True)), count, calls, converged
 
 
+@implements(optimize.brentq, method="brentq")
+@implements(optimize.brenth, method="brenth")
+@implements(optimize.bisect, method="bisect")
+@implements(optimize.ridder, method="ridder")
 def _in_bracket(
     method: str,
     f: Any,
@@ -116,26 +120,6 @@ def _in_bracket(
     if disp and not converged:
         raise RuntimeError(f"Failed to converge after {count} iterations.")
     return (root, _results(found, method)) if full_output else root
-
-
-@implements(optimize.brentq)
-def brentq(f: Any, a: Any, b: Any, *args: Any, **options: Any) -> Any:
-    return _in_bracket("brentq", f, a, b, *args, **options)
-
-
-@implements(optimize.brenth)
-def brenth(f: Any, a: Any, b: Any, *args: Any, **options: Any) -> Any:
-    return _in_bracket("brenth", f, a, b, *args, **options)
-
-
-@implements(optimize.bisect)
-def bisect(f: Any, a: Any, b: Any, *args: Any, **options: Any) -> Any:
-    return _in_bracket("bisect", f, a, b, *args, **options)
-
-
-@implements(optimize.ridder)
-def ridder(f: Any, a: Any, b: Any, *args: Any, **options: Any) -> Any:
-    return _in_bracket("ridder", f, a, b, *args, **options)
 
 
 @implements(optimize.toms748)

@@ -12,7 +12,14 @@ from letrec.library.intrinsics import varies
 from letrec.library.registry import outlined
 from letrec.library.scipy.sparse.indexing import Subscripted
 from letrec.library.scipy.sparse.matrices import SparseMatrix, class_for, summed
-from letrec.library.scipy.sparse.storage import as_indices, compressed, expanded, product, pruned
+from letrec.library.scipy.sparse.storage import (
+    appended,
+    as_indices,
+    compressed,
+    expanded,
+    product,
+    pruned,
+)
 
 
 def _shape_of(source: Any) -> tuple[int, int]:
@@ -127,8 +134,7 @@ class Compressed(Subscripted):
     def sum_duplicates(self) -> None:
         self._become(self._entries())
 
-    def sort_indices(self) -> None:
-        self._become(self._entries())
+    sort_indices = sum_duplicates
 
     def eliminate_zeros(self) -> None:
         self._become(pruned(*self._entries()))
@@ -153,9 +159,7 @@ class Compressed(Subscripted):
         if new:
             kept, old = np.fromiter(new.values(), np.int64), self._entries()
             more = pruned(as_indices(rows[kept]), as_indices(columns[kept]), values[kept])
-            self._become(
-                (np.append(old[0], more[0]), np.append(old[1], more[1]), np.append(old[2], more[2]))
-            )
+            self._become(appended(old, more))
 
 
 @dataclass(eq=False)

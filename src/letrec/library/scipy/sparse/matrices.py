@@ -12,6 +12,7 @@ from letrec.host.standins import StandIn
 from letrec.library.intrinsics import known, refuse, varies
 from letrec.library.registry import compile_time, imitates, outlined
 from letrec.library.scipy.sparse.storage import (
+    appended,
     as_indices,
     compressed,
     expanded,
@@ -62,6 +63,10 @@ def _is_number(value: Any) -> bool:
     return not (
         isinstance(value, (DenseMatrix, list, tuple)) or sparse.issparse(value) or np.ndim(value)
     )
+
+
+def _conversion(format: str) -> Any:
+    return lambda self, copy=False: self.asformat(format, copy)
 
 
 class SparseMatrix(StandIn):
@@ -123,20 +128,7 @@ class SparseMatrix(StandIn):
         rows, columns, values = self._entries()
         return self._like(format, (rows.copy(), columns.copy(), values.copy()), self.shape)
 
-    def tocsr(self, copy: bool = False) -> Any:
-        return self.asformat("csr", copy)
-
-    def tocsc(self, copy: bool = False) -> Any:
-        return self.asformat("csc", copy)
-
-    def tocoo(self, copy: bool = False) -> Any:
-        return self.asformat("coo", copy)
-
-    def tolil(self, copy: bool = False) -> Any:
-        return self.asformat("lil", copy)
-
-    def todok(self, copy: bool = False) -> Any:
-        return self.asformat("dok", copy)
+    tocsr, tocsc, tocoo, tolil, todok = map(_conversion, ("csr", "csc", "coo", "lil", "dok"))
 
     @outlined
     def toarray(self) -> Any:
@@ -158,8 +150,7 @@ class SparseMatrix(StandIn):
     def conj(self) -> Any:
         return self._with_values(np.conj(self._values()))
 
-    def conjugate(self) -> Any:
-        return self.conj()
+    conjugate = conj
 
     def transpose(self) -> Any:
         rows, columns, values = self._entries()
@@ -228,13 +219,7 @@ class SparseMatrix(StandIn):
             return self._dense(self.toarray() + np.broadcast_to(np.asarray(other), self.shape))
         if self.shape != other.shape:
             raise ValueError("inconsistent shapes")
-        ours, theirs = self._entries(), other._entries()
-        entries = (
-            np.append(ours[0], theirs[0]),
-            np.append(ours[1], theirs[1]),
-            np.append(ours[2], theirs[2]),
-        )
-        return self._outcome(entries, self.shape)
+        return self._outcome(appended(self._entries(), other._entries()), self.shape)
 
     def __radd__(self, other: Any) -> Any:
         return self + other

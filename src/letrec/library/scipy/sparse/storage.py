@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from letrec.host.custom import custom_jvp, custom_vjp
-from letrec.library.intrinsics import is_complex, varies
+from letrec.library.intrinsics import varies
+from letrec.library.numpy.complex_parts import conjugated
 from letrec.library.registry import outlined
 
 
@@ -86,6 +87,11 @@ def pruned(rows: Any, columns: Any, values: Any) -> Any:
     return _without_zeros(rows, columns, values)
 
 
+def appended(a: Any, b: Any) -> Any:
+    """The entries of both."""
+    return np.append(a[0], b[0]), np.append(a[1], b[1]), np.append(a[2], b[2])
+
+
 @outlined
 def meetings(columns: Any, indptr: Any) -> Any:
     """For a product: the pairs of a left entry, and a right one in the row that is its column."""
@@ -141,10 +147,6 @@ def product(pattern: Any, flipped: Any, size: int, data: Any, x: Any) -> Any:
     return _linear(pattern, flipped, size, varies(data), data, x)
 
 
-def _conjugate(a: Any) -> Any:
-    return np.conj(a) if is_complex(a) else a
-
-
 def _tangent(
     pattern: Any, flipped: Any, size: int, by_data: Any, primals: Any, tangents: Any
 ) -> Any:
@@ -162,11 +164,11 @@ def _forward(pattern: Any, flipped: Any, size: int, by_data: Any, data: Any, x: 
 def _backward(pattern: Any, flipped: Any, size: int, by_data: Any, saved: Any, g: Any) -> Any:
     (data, x), shares = saved, None
     if by_data:
-        shares, other = np.zeros_like(data), _conjugate(x)
+        shares, other = np.zeros_like(data), conjugated(x)
         left, right = (other, g) if flipped else (g, other)
         for k, i, j in _each(pattern):
             shares[k] = np.sum(left[i] * right[j])
-    return shares, product(pattern, not flipped, len(x), _conjugate(data), g)
+    return shares, product(pattern, not flipped, len(x), conjugated(data), g)
 
 
 _linear.defjvp(_tangent)

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from letrec.library.intrinsics import convert, known, primitive, promoted, select
+from letrec.library.intrinsics import convert, known, primitive, promoted, select, with_slope
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_floats, asarray
 from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.elementwise import log_add_exp
-from letrec.library.numpy.reductions import largest, total
 from letrec.library.numpy.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
 from letrec.library.registry import F
-from letrec.primitives.scalar import ERF, ERFC, WITH_SLOPE
+from letrec.primitives.scalar import ERF, ERFC
 
 FORMULAS: dict[np.ufunc, Callable[..., Any]] = {}
 """The bodies of ufuncs, on real scalars."""
@@ -43,7 +42,7 @@ def normal_distribution(x: Any) -> Any:
 def _zero_times_log(x: Any, y: Any = 0) -> Any:
     """`x * log(y)` where `x` is zero and the logarithm infinite."""
     steep = x * convert(-math.inf, x.dtype)
-    return primitive(WITH_SLOPE, None, convert(0, x.dtype), select(y == math.inf, -steep, steep))
+    return with_slope(convert(0, x.dtype), select(y == math.inf, -steep, steep))
 
 
 def _times_log(x: Any, y: Any, log: Any) -> Any:
@@ -99,7 +98,7 @@ def x_log_y(x: Any, y: Any) -> Any:
 
 
 def _finite_peak(x: Any, axis: Any) -> Any:
-    peak = largest(x, axis, None, True)
+    peak = np.max(x, axis, None, True)
     return select(np.isfinite(peak), peak, 0)
 
 
@@ -110,17 +109,17 @@ def log_sum_exp(a: ArrayLike, axis: Any = None, b: ArrayLike = None, keepdims: b
         a, b = broadcast_arrays(asarray(a, dtype), asarray(b, dtype))
     x = at_least_1d(as_floats(a))
     if x.size == 0:
-        return total(x, axis, None, None, keepdims) - math.inf
+        return np.sum(x, axis, None, None, keepdims) - math.inf
     peak = _finite_peak(x if b is None else select(b == 0, -math.inf, x), axis)
     # Taking a largest term out keeps the digits of a sum that is barely more than it.
     terms = select(x == peak, np.expm1(x - peak), np.exp(x - peak))
     if b is None:
-        ones = total(x == peak, axis, x.dtype, None, True)
-        result = np.log1p(total(terms, axis, None, None, True) + (ones - 1)) + peak
+        ones = np.sum(x == peak, axis, x.dtype, None, True)
+        result = np.log1p(np.sum(terms, axis, None, None, True) + (ones - 1)) + peak
     else:
         # A weight of zero hides any term, and still has a slope where the term is finite.
-        rest = total(select((b == 0) & ~np.isfinite(terms), 0, b * terms), axis, None, None, True)
-        top = total(select(x == peak, b, 0), axis, None, None, True)
+        rest = np.sum(select((b == 0) & ~np.isfinite(terms), 0, b * terms), axis, None, None, True)
+        top = np.sum(select(x == peak, b, 0), axis, None, None, True)
         split = np.log1p(rest / top) + np.log(top)
         result = select(abs(rest) < top, split, np.log(rest + top)) + peak
     return result if known(keepdims) else drop_axes(result, some_axes(axis, x.ndim))[()]
@@ -129,12 +128,12 @@ def log_sum_exp(a: ArrayLike, axis: Any = None, b: ArrayLike = None, keepdims: b
 @implements(special.softmax)
 def softmax(x: ArrayLike, axis: Any = None) -> Any:
     x = asarray(x)
-    terms = np.exp(x - largest(x, axis, None, True))
-    return terms / total(terms, axis, None, None, True)
+    terms = np.exp(x - np.max(x, axis, None, True))
+    return terms / np.sum(terms, axis, None, None, True)
 
 
 @implements(special.log_softmax)
 def log_softmax(x: ArrayLike, axis: Any = None) -> Any:
     x = asarray(x)
     shifted = x - _finite_peak(x, axis)
-    return shifted - np.log(total(np.exp(shifted), axis, None, None, True))
+    return shifted - np.log(np.sum(np.exp(shifted), axis, None, None, True))

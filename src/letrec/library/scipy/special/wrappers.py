@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from letrec.library.intrinsics import is_complex, known, select
+from letrec.library.intrinsics import is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.dtypes import FLOAT, INT
+from letrec.library.registry import compile_time
 
 
 @implements(special.factorial)
@@ -56,39 +57,31 @@ def multivariate_log_gamma(a: ArrayLike, d: Any) -> Any:
     return d * (d - 1) * 0.25 * np.log(np.pi) + np.sum(terms, -1)
 
 
-def _spherical(value: Any, slope: Any, parity: int, n: Any, z: Any, derivative: bool) -> Any:
-    """SciPy reflects a negative real argument. `parity` is that of the function of order zero."""
-    n, z, function = asarray(n, INT), asarray(z), slope if known(derivative) else value
+@compile_time
+def _routine(kind: str, derivative: bool) -> Any:
+    return getattr(_ufuncs, f"_spherical_{kind}n{'_d' if derivative else ''}")
+
+
+@implements(special.spherical_jn, kind="j")
+@implements(special.spherical_yn, kind="y")
+@implements(special.spherical_in, kind="i")
+def spherical_jn(kind: str, n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
+    """SciPy reflects a negative real argument. Of order zero, only the second kind is odd."""
+    n, z, function = asarray(n, INT), asarray(z), _routine(kind, derivative)
     if is_complex(z):
         return function(n, z)
     found = function(n, select(z < 0, -z, z))
-    return found * select((z < 0) & ((n + parity + derivative) % 2 == 1), -1, 1)
-
-
-@implements(special.spherical_jn)
-def spherical_j(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
-    return _spherical(_ufuncs._spherical_jn, _ufuncs._spherical_jn_d, 0, n, z, derivative)
-
-
-@implements(special.spherical_yn)
-def spherical_y(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
-    return _spherical(_ufuncs._spherical_yn, _ufuncs._spherical_yn_d, 1, n, z, derivative)
-
-
-@implements(special.spherical_in)
-def spherical_i(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
-    return _spherical(_ufuncs._spherical_in, _ufuncs._spherical_in_d, 0, n, z, derivative)
+    return found * select((z < 0) & ((n + (kind == "y") + derivative) % 2 == 1), -1, 1)
 
 
 @implements(special.spherical_kn)
 def spherical_k(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
-    function = _ufuncs._spherical_kn_d if known(derivative) else _ufuncs._spherical_kn
-    n, z = asarray(n, INT), asarray(z)
+    n, z, function = asarray(n, INT), asarray(z), _routine("k", derivative)
     if is_complex(z):
         return function(n, z)
     # It has no parity, but is a sum of two functions that have.
     order, size = select(z < 0, n, 0), select(z < 0, -z, 1)
-    growing = math.pi * spherical_i(order, size, derivative)
+    growing = math.pi * spherical_jn("i", order, size, derivative)
     found = function(n, select(z < 0, -z, z))
     mirrored = (1 if derivative else -1) * (growing + (-1.0) ** order * found)
     return select(z < 0, asarray(mirrored, found.dtype), found)

@@ -8,7 +8,7 @@ from scipy import special
 
 from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import select
-from letrec.library.scipy.stats.laws import Law, Positive, Symmetric
+from letrec.library.scipy.stats.laws import Law, Positive, Symmetric, routines
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
@@ -17,14 +17,7 @@ class Normal(Symmetric, name="norm"):
     def logpdf(self, x: Any) -> Any:
         return -x * x / 2 - _LOG_ROOT_TAU
 
-    def cdf(self, x: Any) -> Any:
-        return special.ndtr(x)
-
-    def logcdf(self, x: Any) -> Any:
-        return special.log_ndtr(x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.ndtri(q)
+    cdf, logcdf, ppf = routines(special.ndtr, special.log_ndtr, special.ndtri)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return rng.standard_normal(size)
@@ -140,11 +133,7 @@ class Student(Symmetric, name="t"):
         peak = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * math.pi))
         return peak - (df + 1) / 2 * np.log1p(x * x / df)
 
-    def cdf(self, x: Any) -> Any:
-        return special.stdtr(self.df, x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.stdtrit(self.df, q)
+    cdf, ppf = routines(special.stdtr, special.stdtrit)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return self.at_fixed_quantile(rng.standard_t(stop_gradient(self.df), size))
@@ -203,14 +192,7 @@ class Logistic(Symmetric, name="logistic"):
         left = select(x < 0, x, -x)
         return left - 2 * np.log1p(np.exp(left))
 
-    def cdf(self, x: Any) -> Any:
-        return special.expit(x)
-
-    def logcdf(self, x: Any) -> Any:
-        return special.log_expit(x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.logit(q)
+    cdf, logcdf, ppf = routines(special.expit, special.log_expit, special.logit)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return rng.logistic(size=size)
@@ -222,17 +204,8 @@ class Gamma(Positive, name="gamma"):
     def logpdf(self, x: Any) -> Any:
         return special.xlogy(self.a - 1, x) - x - special.gammaln(self.a)
 
-    def cdf(self, x: Any) -> Any:
-        return special.gammainc(self.a, x)
-
-    def sf(self, x: Any) -> Any:
-        return special.gammaincc(self.a, x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.gammaincinv(self.a, q)
-
-    def isf(self, q: Any) -> Any:
-        return special.gammainccinv(self.a, q)
+    cdf, sf = routines(special.gammainc, special.gammaincc)
+    ppf, isf = routines(special.gammaincinv, special.gammainccinv)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return self.at_fixed_quantile(rng.standard_gamma(stop_gradient(self.a), size))
@@ -264,17 +237,10 @@ class ChiSquared(Positive, name="chi2"):
     def logpdf(self, x: Any) -> Any:
         return Gamma(self.df / 2).logpdf(x / 2) - math.log(2)
 
-    def cdf(self, x: Any) -> Any:
-        return special.chdtr(self.df, x)
-
-    def sf(self, x: Any) -> Any:
-        return special.chdtrc(self.df, x)
+    cdf, sf, isf = routines(special.chdtr, special.chdtrc, special.chdtri)
 
     def ppf(self, q: Any) -> Any:
         return 2 * special.gammaincinv(self.df / 2, q)
-
-    def isf(self, q: Any) -> Any:
-        return special.chdtri(self.df, q)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return 2 * Gamma(self.df / 2).draw(rng, size)
@@ -291,17 +257,8 @@ class Beta(Law, name="beta"):
         powers = special.xlog1py(self.b - 1, -x) + special.xlogy(self.a - 1, x)
         return powers - special.betaln(self.a, self.b)
 
-    def cdf(self, x: Any) -> Any:
-        return special.betainc(self.a, self.b, x)
-
-    def sf(self, x: Any) -> Any:
-        return special.betaincc(self.a, self.b, x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.betaincinv(self.a, self.b, q)
-
-    def isf(self, q: Any) -> Any:
-        return special.betainccinv(self.a, self.b, q)
+    cdf, sf = routines(special.betainc, special.betaincc)
+    ppf, isf = routines(special.betaincinv, special.betainccinv)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return self.at_fixed_quantile(rng.beta(stop_gradient(self.a), stop_gradient(self.b), size))
@@ -316,14 +273,7 @@ class Fisher(Positive, name="f"):
         powers = special.xlogy(m - 1, x) - (m + n) * np.log1p(ratio * x)
         return m * np.log(ratio) + powers - special.betaln(m, n)
 
-    def cdf(self, x: Any) -> Any:
-        return special.fdtr(self.dfn, self.dfd, x)
-
-    def sf(self, x: Any) -> Any:
-        return special.fdtrc(self.dfn, self.dfd, x)
-
-    def ppf(self, q: Any) -> Any:
-        return special.fdtri(self.dfn, self.dfd, q)
+    cdf, sf, ppf = routines(special.fdtr, special.fdtrc, special.fdtri)
 
     def isf(self, q: Any) -> Any:
         return 1 / special.fdtri(self.dfd, self.dfn, q)

@@ -12,26 +12,30 @@ import numpy as np
 
 from letrec.host.custom import stop_gradient
 from letrec.host.wrappers import Data
-from letrec.library.intrinsics import call_formula, primitive, select
+from letrec.library.intrinsics import call_formula, select, with_slope
 from letrec.library.registry import compile_time
-from letrec.primitives.scalar import WITH_SLOPE
 
 LAWS: dict[str, type["Law"]] = {}
 """By the name that each has in `scipy.stats`."""
 
 
-def _with_slope(value: Any, like: Any) -> Any:
-    return primitive(WITH_SLOPE, None, value, like)
-
-
 def with_slopes(value: Any, like: Any) -> Any:
-    """One value with the derivatives of another, which is not computed unless they are taken."""
-    return call_formula(np.add, _with_slope, value, like)
+    """`with_slope`, element by element."""
+    return call_formula(np.add, with_slope, value, like)
 
 
 @compile_time
 def shape_names(law: Any) -> tuple[str, ...]:
     return tuple(field.name for field in fields(law))
+
+
+def routines(*ufuncs: Any) -> list[Any]:
+    """For each ufunc, the method that calls it with the shapes and then the point."""
+
+    def method(ufunc: Any) -> Any:
+        return lambda self, x: ufunc(*self.shapes(), x)
+
+    return list(map(method, ufuncs))
 
 
 @dataclass_transform(frozen_default=True)

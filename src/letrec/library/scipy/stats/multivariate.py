@@ -18,7 +18,7 @@ from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.factors import cholesky_factor
 from letrec.library.numpy.linalg.stacks import EPSILON, diagonal_of, identity_like
 from letrec.library.numpy.linalg.systems import solve_triangle
-from letrec.library.registry import imitates, implements
+from letrec.library.registry import implements
 from letrec.library.scipy.objects import Frozen
 from letrec.library.scipy.stats.univariate import generator
 
@@ -36,7 +36,6 @@ def _squeezed(result: Any) -> Any:
     return result
 
 
-@imitates(multivariate_normal_frozen)
 @dataclass(frozen=True)
 class Gaussian(Frozen):
     stands_for: ClassVar[type] = multivariate_normal_frozen

@@ -16,7 +16,7 @@ from letrec.library.intrinsics import convert, refuse, select
 from letrec.library.numpy.creation import as_operand, as_shape, asarray, unwrapped
 from letrec.library.numpy.dtypes import FLOAT, INT
 from letrec.library.python.sequences import each
-from letrec.library.registry import imitates, implements
+from letrec.library.registry import implements
 from letrec.library.scipy.objects import Frozen
 from letrec.library.scipy.stats import continuous, discrete, extremes  # noqa: F401
 from letrec.library.scipy.stats.laws import LAWS, Law, shape_names, with_slopes
@@ -163,7 +163,6 @@ class Placed(Frozen):
         target.__init__(dist, *self.law.shapes(), *placing)
 
 
-@imitates(rv_continuous_frozen)
 class Continuous(Placed):
     stands_for: ClassVar[type] = rv_continuous_frozen
 
@@ -174,7 +173,6 @@ class Continuous(Placed):
         return self._density(x, False)
 
 
-@imitates(rv_discrete_frozen)
 class Discrete(Placed):
     stands_for: ClassVar[type] = rv_discrete_frozen
 

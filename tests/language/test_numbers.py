@@ -148,3 +148,24 @@ def test_zeros_have_the_signs_of_cpython(x):
         return math.modf(x), cmath.sin(1), cmath.cos(1)
 
     assert repr(letrec.jit(f, target="interpret")(x)) == repr(f(x))
+
+
+class Coarse:
+    def __int__(self):
+        return 1
+
+    def __trunc__(self):
+        return 2
+
+    def __float__(self):
+        return -3.5
+
+
+def test_rounding_asks_an_object_for_its_own_method(target):
+    def rounded(x):
+        return math.trunc(x), math.floor(x), math.ceil(x)
+
+    for value in Coarse(), -2.5, 7, True:
+        assert letrec.jit(rounded, target=target)(value) == rounded(value)
+    with pytest.raises((TypeError, letrec.CompileError)):
+        letrec.jit(lambda text: math.trunc(text), target=target)("3")

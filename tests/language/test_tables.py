@@ -135,3 +135,13 @@ def test_comparisons_and_differences_of_sets_pass_over_what_was_removed():
     draw = random.Random(0)
     lists = [draw.choices(range(12), k=draw.choice([1, 2, 30])) for _ in range(300)]
     agrees(compares_sets, "native", *zip(lists[::3], lists[1::3], lists[2::3], strict=True))
+
+
+def test_the_items_of_a_dict_are_searched_and_compared_as_a_set(target):
+    def compare(a, b):
+        found = [pair in a.items() for pair in [(1, 2.0), (1, 3.0), (5, 2.0)]]
+        return found, 1 in a.items(), a.items() == b.items(), a.items() <= b.items()
+
+    compiled = letrec.jit(compare, target=target)
+    for other in {1: 2.0}, {1: 3.0}, {1: 2.0, 4: 0.5}:
+        assert compiled({1: 2.0}, other) == compare({1: 2.0}, other)

@@ -5,10 +5,8 @@ from typing import Any
 
 from letrec.errors import Unsupported
 
-_DAY, _CLOCK = (
-    ("year", "month", "day"),
-    ("hour", "minute", "second", "microsecond", "tzinfo", "fold"),
-)
+_DAY = "year", "month", "day"
+_CLOCK = "hour", "minute", "second", "microsecond", "tzinfo", "fold"
 FIELDS: dict[Any, tuple[str, ...]] = {
     date: _DAY,
     datetime: _DAY + _CLOCK,

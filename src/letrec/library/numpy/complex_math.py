@@ -165,22 +165,22 @@ def not_equal(z: Any, w: Any) -> Any:
 
 
 @on_complex(np.isinf)
-def is_infinite(z: Any) -> Any:
+def isinf(z: Any) -> Any:
     return np.isinf(z.real) | np.isinf(z.imag)
 
 
 @on_complex(np.isfinite)
-def is_finite(z: Any) -> Any:
+def isfinite(z: Any) -> Any:
     return np.isfinite(z.real) & np.isfinite(z.imag)
 
 
 @on_complex(np.rint)
-def nearest_integer(z: Any) -> Any:
+def rint(z: Any) -> Any:
     return from_parts(np.rint(z.real), np.rint(z.imag))
 
 
 @on_complex(np.absolute)
-def modulus(z: Any) -> Any:
+def absolute(z: Any) -> Any:
     return np.hypot(*parts(z))
 
 
@@ -190,19 +190,19 @@ def _is_huge(z: Any) -> Any:
 
 
 @on_complex(np.sign)
-def direction(z: Any) -> Any:
+def sign(z: Any) -> Any:
     x, y = parts(z)
-    size = modulus(z)
+    size = absolute(z)
     axis = from_parts(select(np.isinf(x), np.sign(x), 0), select(np.isinf(y), np.sign(y), 0))
     along_axis = select(np.isinf(x) & np.isinf(y), complex(math.nan, math.nan), axis)
-    return select(size == 0, 0, select(is_infinite(z), along_axis, from_parts(x / size, y / size)))
+    return select(size == 0, 0, select(isinf(z), along_axis, from_parts(x / size, y / size)))
 
 
 @on_complex(np.sqrt)
-def square_root(z: Any) -> Any:
+def sqrt(z: Any) -> Any:
     x, y = parts(z)
     shrink = select(_is_huge(z), convert(0.25, x.dtype), 1)
-    size = modulus(from_parts(x * shrink, y * shrink))
+    size = absolute(from_parts(x * shrink, y * shrink))
     larger = np.sqrt(select(x < 0, -x, x) * shrink / 2 + size / 2) / np.sqrt(shrink)
     smaller, sign = y / (2 * select(larger == 0, 1, larger)), _sign_of(y)
     root = select(x < 0, from_parts(smaller * sign, larger * sign), from_parts(larger, smaller))
@@ -210,28 +210,28 @@ def square_root(z: Any) -> Any:
 
 
 @on_complex(np.exp)
-def exponential(z: Any) -> Any:
+def exp(z: Any) -> Any:
     x, spare = _tamed(z.real, z.real)
     size = np.exp(x)
     return _rotated(size, size, z, spare)
 
 
 @on_complex(np.exp2)
-def power_of_two(z: Any) -> Any:
-    return exponential(from_parts(z.real * math.log(2), z.imag * math.log(2)))
+def exp2(z: Any) -> Any:
+    return exp(from_parts(z.real * math.log(2), z.imag * math.log(2)))
 
 
 @on_complex(np.expm1)
-def exponential_less_one(z: Any) -> Any:
+def expm1(z: Any) -> Any:
     x, y = parts(z)
     return from_parts(np.expm1(x) * np.cos(y) - 2 * np.sin(y / 2) ** 2, np.exp(x) * np.sin(y))
 
 
 @on_complex(np.log)
-def logarithm(z: Any) -> Any:
+def log(z: Any) -> Any:
     x, y = parts(z)
     shrink = select(_is_huge(z), convert(0.5, x.dtype), 1)
-    size = modulus(from_parts(x * shrink, y * shrink))
+    size = absolute(from_parts(x * shrink, y * shrink))
     # Near the unit circle, rounding the modulus would lose the digits of its logarithm.
     larger, smaller = select(abs(x) > abs(y), x, y), select(abs(x) > abs(y), y, x)
     near = np.log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2
@@ -240,23 +240,23 @@ def logarithm(z: Any) -> Any:
 
 
 def _logarithm_to(base: float, z: Any) -> Any:
-    x, y = parts(logarithm(z))
+    x, y = parts(log(z))
     return from_parts(x / math.log(base), y / math.log(base))
 
 
 @on_complex(np.log2)
-def binary_logarithm(z: Any) -> Any:
+def log2(z: Any) -> Any:
     return _logarithm_to(2.0, z)
 
 
 @on_complex(np.log10)
-def decimal_logarithm(z: Any) -> Any:
+def log10(z: Any) -> Any:
     return _logarithm_to(10.0, z)
 
 
 @on_complex(np.log1p)
-def logarithm_of_one_plus(z: Any) -> Any:
-    return logarithm(from_parts(z.real + 1, z.imag))
+def log1p(z: Any) -> Any:
+    return log(from_parts(z.real + 1, z.imag))
 
 
 @compile_time
@@ -283,12 +283,10 @@ def _product_of_c(z: Any, w: Any) -> Any:
     def direction(factor: Any) -> Any:
         x, y = parts(factor)
         axis = from_parts(np.isinf(x) * _sign_of(x), np.isinf(y) * _sign_of(y))
-        return select(
-            is_infinite(factor), axis, from_parts(select(x != x, 0, x), select(y != y, 0, y))
-        )
+        return select(isinf(factor), axis, from_parts(select(x != x, 0, x), select(y != y, 0, y)))
 
     product, (x, y) = multiply(z, w), parts(multiply(direction(z), direction(w)))
-    is_lost = np.isnan(product.real) & np.isnan(product.imag) & (is_infinite(z) | is_infinite(w))
+    is_lost = np.isnan(product.real) & np.isnan(product.imag) & (isinf(z) | isinf(w))
     return select(is_lost, from_parts(x * math.inf, y * math.inf), product)
 
 
@@ -299,7 +297,7 @@ def power(z: Any, w: Any) -> Any:
         if _whole(c, d) is not None:
             return _constant_power(z, _whole(c, d))
         if c == 0.5 and d == 0:
-            return square_root(z)
+            return sqrt(z)
     is_whole = (d == 0) & (c == np.rint(c)) & (abs(c) < _MULTIPLIED_BELOW)
     whole = select(is_whole, np.rint(c), 0)
     count, square, product = convert(abs(whole), np.dtype(int)), z, convert(1, z.dtype)
@@ -308,10 +306,10 @@ def power(z: Any, w: Any) -> Any:
         square = multiply(square, square)
     product = select(whole < 0, _inverse(product), product)
     # For a whole exponent this factor is one, and carries the derivative by the exponent.
-    regular = is_finite(z) & (z != 0) | ~is_whole
-    rest = exponential(_product_of_c(from_parts(c - whole, d), logarithm(select(regular, z, 1))))
+    regular = isfinite(z) & (z != 0) | ~is_whole
+    rest = exp(_product_of_c(from_parts(c - whole, d), log(select(regular, z, 1))))
     result = select(is_whole, multiply(product, rest), rest)
-    result = select((w == 1) & ~is_finite(z), z, result)
+    result = select((w == 1) & ~isfinite(z), z, result)
     return select((z == 0) & ~is_whole, select(c > 0, 0, _inverse(z)), result)
 
 
@@ -358,12 +356,12 @@ def tan(z: Any) -> Any:
 
 
 def _root(x: Any, y: Any) -> Any:
-    return parts(square_root(from_parts(x, y)))
+    return parts(sqrt(from_parts(x, y)))
 
 
 def _log_of_twice(z: Any) -> Any:
     """The logarithm of twice the modulus, which the inverse functions approach far from zero."""
-    return np.log(modulus(from_parts(z.real / 2, z.imag / 2))) + math.log(4)
+    return np.log(absolute(from_parts(z.real / 2, z.imag / 2))) + math.log(4)
 
 
 @on_complex(np.arcsin)
@@ -399,11 +397,11 @@ def arctanh(z: Any) -> Any:
     x = z.real * sign
     real = np.log1p(4 * x / ((1 - x) ** 2 + y * y)) / 4
     angle = np.arctan2(2 * y, (1 - x) * (1 + x) - y * y) / 2
-    inverse = select(is_infinite(z), 0 * sign, _inverse(z * 0.25).real / 4)
+    inverse = select(isinf(z), 0 * sign, _inverse(z * 0.25).real / 4)
     far = from_parts(inverse, select(y != y, y, _sign_of(y) * (math.pi / 2)))
     is_far = np.maximum(x, abs(y)) > np.sqrt(_largest(x)) / 4
     return select(
-        is_far | is_infinite(z), far, from_parts(select((x == 0) & (y != y), x, real) * sign, angle)
+        is_far | isinf(z), far, from_parts(select((x == 0) & (y != y), x, real) * sign, angle)
     )
 
 

@@ -27,7 +27,7 @@ def imag(val: ArrayLike, /) -> Any:
 
 
 @implements(np.ndarray.conj, np.ndarray.conjugate, np.generic.conj, np.generic.conjugate)
-def conjugated(a: Any, /) -> Any:
+def conj(a: Any, /) -> Any:
     """Unlike the ufunc, this gives a real array back as it is."""
     return np.conjugate(a) if is_complex(a) else a
 

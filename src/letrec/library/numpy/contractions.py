@@ -18,8 +18,8 @@ from letrec.library.numpy.shapes import (
     drop_axes,
     expand_dims,
     moveaxis,
+    ndim,
     other_axes,
-    rank_of,
     reshaped,
     transpose,
 )
@@ -188,7 +188,7 @@ def _contracted(a: Any, of_a: Labels, b: Any, of_b: Labels, roles: Any) -> Any:
 @implements(np.einsum)
 def einsum(subscripts: str, /, *operands: ArrayLike, out: Any = None, optimize: Any = False) -> Any:
     arrays = each(asarray, operands)
-    inputs, output = _parse(subscripts, each(rank_of, arrays))
+    inputs, output = _parse(subscripts, each(ndim, arrays))
     arrays = each(asarray, arrays, promoted(*arrays))
     result = _contract_all(arrays, inputs, output)
     if out is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from letrec.library.intrinsics import allocate, fill, load, narrow, one_of, promoted, store
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.shapes import ascontiguousarray, at_least_1d
 
@@ -61,4 +61,4 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Any:
 @implements(np.correlate)
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Any:
     a, v = asarray(a), asarray(v)
-    return _correlated(a, conjugated(v), _mode(mode), a.size < v.size)
+    return _correlated(a, conj(v), _mode(mode), a.size < v.size)

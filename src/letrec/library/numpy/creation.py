@@ -368,5 +368,5 @@ def item(a: Any, /, *index: Any) -> Any:
 
 
 @implements(np.ndarray.tolist, np.generic.tolist)
-def to_list(a: Any, /) -> Any:
-    return item(a) if a.ndim == 0 else [to_list(row) for row in a]
+def tolist(a: Any, /) -> Any:
+    return item(a) if a.ndim == 0 else [tolist(row) for row in a]

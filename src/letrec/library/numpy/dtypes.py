@@ -107,13 +107,13 @@ def _item_size(dtype: Any) -> int:
 
 
 @implements(np.ndarray.itemsize, np.generic.itemsize)
-def item_size(a: Any) -> int:
+def itemsize(a: Any) -> int:
     return _item_size(a.dtype)
 
 
 @implements(np.ndarray.nbytes)
-def byte_count(a: Any) -> int:
-    return a.size * item_size(a)
+def nbytes(a: Any) -> int:
+    return a.size * itemsize(a)
 
 
 @implements(np.iterable)

@@ -63,7 +63,7 @@ def formula_for(*ufuncs: Any) -> Callable[[F], F]:
 
 @on_complex(np.positive)
 @formula_for(np.positive, np.conjugate)
-def unchanged(x: Any) -> Any:
+def positive(x: Any) -> Any:
     return x
 
 
@@ -79,7 +79,7 @@ def reciprocal(x: Any) -> Any:
 
 
 @formula_for(np.fabs)
-def magnitude(x: Any) -> Any:
+def fabs(x: Any) -> Any:
     return abs(x)
 
 
@@ -90,17 +90,17 @@ def float_power(base: Any, exponent: Any) -> Any:
 
 @on_complex(np.isnan)
 @formula_for(np.isnan)
-def is_nan(x: Any) -> Any:
+def isnan(x: Any) -> Any:
     return x != x
 
 
 @formula_for(np.isinf)
-def is_infinite(x: Any) -> Any:
+def isinf(x: Any) -> Any:
     return abs(x) == math.inf
 
 
 @formula_for(np.isfinite)
-def is_finite(x: Any) -> Any:
+def isfinite(x: Any) -> Any:
     return abs(x) < math.inf
 
 
@@ -115,13 +115,13 @@ def isneginf(x: ArrayLike) -> Any:
 
 
 @formula_for(np.copysign)
-def copy_sign(size: Any, sign: Any) -> Any:
+def copysign(size: Any, sign: Any) -> Any:
     size = select(np.signbit(size), -size, size)  # `abs` has no slope at zero
     return select(np.signbit(sign), -size, size)
 
 
 @formula_for(np.nextafter)
-def next_after(x: Any, toward: Any) -> Any:
+def nextafter(x: Any, toward: Any) -> Any:
     # Just over half a unit in the last place rounds to the neighbour (Rump and others, 2009).
     # Small numbers are scaled up first, so that this step does not underflow.
     limits = finfo(x.dtype)
@@ -129,18 +129,18 @@ def next_after(x: Any, toward: Any) -> Any:
     scale = select(abs(x) < limits.tiny / half, 1 / half, 1)
     normal = (x * scale + direction * (half * (1 + limits.eps) * abs(x * scale))) / scale
     small = x + direction * limits.smallest_subnormal
-    finite = select(abs(x) < 2 * limits.tiny, copy_sign(small, select(x == 0, small, x)), normal)
-    moved = select(is_infinite(x), -direction * limits.max, finite)
+    finite = select(abs(x) < 2 * limits.tiny, copysign(small, select(x == 0, small, x)), normal)
+    moved = select(isinf(x), -direction * limits.max, finite)
     return select((x == toward) | (toward != toward), toward, moved)
 
 
 @formula_for(np.spacing)
 def spacing(x: Any) -> Any:
-    return next_after(x, select(x < 0, -math.inf, convert(math.inf, x.dtype))) - x
+    return nextafter(x, select(x < 0, -math.inf, convert(math.inf, x.dtype))) - x
 
 
 @formula_for(np.ldexp)
-def scaled_by_power_of_two(x: Any, exponent: Any) -> Any:
+def ldexp(x: Any, exponent: Any) -> Any:
     # In three steps, since the whole power may overflow where the result does not.
     whole = np.minimum(np.maximum(convert(exponent, FLOAT), -3000), 3000)
     third = np.trunc(whole / 3)
@@ -177,7 +177,7 @@ def fix(x: ArrayLike) -> Any:
 
 
 @formula_for(np.bitwise_count)
-def bit_count(x: Any) -> Any:
+def bitwise_count(x: Any) -> Any:
     bits = np.uint64(select(x < 0, -np.int64(x), np.int64(x)))
     for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
         bits = (bits & mask) + (bits >> width & mask)
@@ -200,17 +200,17 @@ def lcm(x1: ArrayLike, x2: ArrayLike, /) -> Any:
 
 
 @formula_for(np.heaviside)
-def step(x: Any, at_zero: Any) -> Any:
+def heaviside(x: Any, at_zero: Any) -> Any:
     return select(x == 0, at_zero, np.maximum(np.sign(x), 0))
 
 
 @formula_for(np.fmax)
-def larger_number(a: Any, b: Any) -> Any:
+def fmax(a: Any, b: Any) -> Any:
     return select(a != a, b, select(b != b, a, np.maximum(a, b)))
 
 
 @formula_for(np.fmin)
-def smaller_number(a: Any, b: Any) -> Any:
+def fmin(a: Any, b: Any) -> Any:
     return select(a != a, b, select(b != b, a, np.minimum(a, b)))
 
 
@@ -251,17 +251,17 @@ def degrees(x: Any) -> Any:
 def _top_and_gap(a: Any, b: Any) -> Any:
     top, bottom = select(a > b, a, b), select(a > b, b, a)
     # Equal infinities would otherwise give NaN.
-    return top, select(is_infinite(top) & (top == bottom), 0, bottom - top)
+    return top, select(isinf(top) & (top == bottom), 0, bottom - top)
 
 
 @formula_for(np.logaddexp)
-def log_add_exp(a: Any, b: Any) -> Any:
+def logaddexp(a: Any, b: Any) -> Any:
     top, gap = _top_and_gap(a, b)
     return top + np.log1p(np.exp(gap))
 
 
 @formula_for(np.logaddexp2)
-def log_add_exp2(a: Any, b: Any) -> Any:
+def logaddexp2(a: Any, b: Any) -> Any:
     top, gap = _top_and_gap(a, b)
     return top + np.log1p(np.exp2(gap)) / _LOG_2
 

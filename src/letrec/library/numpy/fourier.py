@@ -14,7 +14,7 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import as_shape, asarray
 from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.joining import roll
@@ -79,12 +79,12 @@ def irfft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> 
 
 @implements(np.fft.hfft)
 def hfft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
-    return _to_real(conjugated(asarray(a)), n, axis, _scaling(norm, False))
+    return _to_real(conj(asarray(a)), n, axis, _scaling(norm, False))
 
 
 @implements(np.fft.ihfft)
 def ihfft(a: ArrayLike, /, n: Any = None, axis: Axis = -1, norm: Any = None) -> Any:
-    return conjugated(_from_real(asarray(a), n, axis, _scaling(norm, True)))
+    return conj(_from_real(asarray(a), n, axis, _scaling(norm, True)))
 
 
 @compile_time

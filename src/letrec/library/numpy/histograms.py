@@ -122,10 +122,8 @@ def histogram2d(
     x, y = asarray(x, promoted(x, y)), asarray(y, promoted(x, y))
     x_edges = np.histogram_bin_edges(x, across, None if range is None else range[0])
     y_edges = np.histogram_bin_edges(y, down, None if range is None else range[1])
-    rows, columns = (
-        _places(x, x_edges, np.ndim(across) == 0),
-        _places(y, y_edges, np.ndim(down) == 0),
-    )
+    rows = _places(x, x_edges, np.ndim(across) == 0)
+    columns = _places(y, y_edges, np.ndim(down) == 0)
     inside, counts = (rows >= 0) & (columns >= 0), zeros((len(x_edges) - 1, len(y_edges) - 1))
     np.add.at(counts, (rows[inside], columns[inside]), 1.0 if weights is None else weights[inside])
     if density:

@@ -157,7 +157,7 @@ def poly(seq_of_zeros: ArrayLike) -> Any:
 
 
 @implements(np.roots)
-def polynomial_roots(p: ArrayLike) -> Any:
+def roots(p: ArrayLike) -> Any:
     if np.ndim(p) > 1:
         raise ValueError("Input must be a rank-1 array.")
     given = as_inexact(at_least_1d(p))

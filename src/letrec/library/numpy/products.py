@@ -20,7 +20,7 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.assignment import into
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, asarray, with_rank
 from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.shapes import as_vector, broadcast_shapes, moveaxis, reshaped
@@ -106,7 +106,7 @@ def dot(a: ArrayLike, b: ArrayLike, /, out: Any = None) -> Any:
 
 @implements(np.vdot)
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Any:
-    return matmul(conjugated(as_vector(a)), as_vector(b))
+    return matmul(conj(as_vector(a)), as_vector(b))
 
 
 @implements(np.inner)
@@ -120,7 +120,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Any:
     a, b = moveaxis(asarray(x1), axis, -1), moveaxis(asarray(x2), axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: vectors of lengths {a.shape[-1]} and {b.shape[-1]}")
-    return np.sum(conjugated(a) * b, -1, promoted(a, b))
+    return np.sum(conj(a) * b, -1, promoted(a, b))
 
 
 def matrices_times_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
@@ -128,7 +128,7 @@ def matrices_times_vectors(x1: ArrayLike, x2: ArrayLike, /) -> Any:
 
 
 def vectors_times_matrices(x1: ArrayLike, x2: ArrayLike, /) -> Any:
-    return matmul(expand(conjugated(x1), x1.ndim - 1), x2)[..., 0, :]
+    return matmul(expand(conj(x1), x1.ndim - 1), x2)[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # from NumPy 2.2 on

@@ -54,22 +54,22 @@ def _symmetric_rule(beside: Any, mass: float) -> Any:
 
 
 @implements(legendre.leggauss)
-def legendre_rule(deg: Any) -> Any:
+def leggauss(deg: Any) -> Any:
     n = _degrees(deg)
     return _symmetric_rule(n / np.sqrt(4 * n * n - 1), 2.0)
 
 
 @implements(hermite.hermgauss)
-def hermite_rule(deg: Any) -> Any:
+def hermgauss(deg: Any) -> Any:
     return _symmetric_rule(np.sqrt(_degrees(deg) / 2), math.sqrt(math.pi))
 
 
 @implements(hermite_e.hermegauss)
-def normal_rule(deg: Any) -> Any:
+def hermegauss(deg: Any) -> Any:
     return _symmetric_rule(np.sqrt(_degrees(deg)), math.sqrt(2 * math.pi))
 
 
 @implements(laguerre.laggauss)
-def laguerre_rule(deg: Any) -> Any:
+def laggauss(deg: Any) -> Any:
     n = _degrees(deg)
     return _gauss_rule(2 * n - 1, n, 1.0)

@@ -94,7 +94,7 @@ def shape_of(a: ArrayLike) -> Any:
 
 
 @implements(np.ndim, np.generic.ndim)
-def rank_of(a: ArrayLike) -> int:
+def ndim(a: ArrayLike) -> int:
     return len(shape_of(a))
 
 

@@ -16,7 +16,7 @@ from letrec.library.intrinsics import (
 )
 from letrec.library.numpy.arguments import ArrayLike, Axis, implements
 from letrec.library.numpy.assignment import into
-from letrec.library.numpy.complex_parts import conjugated, squared_size
+from letrec.library.numpy.complex_parts import conj, squared_size
 from letrec.library.numpy.creation import as_inexact, asarray
 from letrec.library.numpy.dtypes import FLOAT, finfo, promote_types
 from letrec.library.numpy.reductions import (
@@ -55,7 +55,7 @@ def var(
     a = asarray(a)
     dtype = averaging_dtype(dtype, a.dtype)
     gaps, dtype = a - mean(a, axis, dtype, None, True, where=where), finfo(dtype).dtype
-    squares = np.sum(squared_size(gaps), axis, dtype, None, keepdims, None, where)
+    squares = np.sum(squared_size(gaps), axis, dtype, None, keepdims, where=where)
     freedom = count_of(a, axis, keepdims, where) - (ddof if correction is None else correction)
     spread = squares / convert(np.maximum(freedom, 0), dtype)
     return into(out, flat_root(spread) if takes_root else spread)
@@ -115,7 +115,7 @@ def _observations(m: Any, y: Any, rowvar: Any) -> Any:
 
 def _covariances(rows: Any, ddof: Any) -> Any:
     centred = rows - mean(rows, 1, keepdims=True)
-    return centred @ conjugated(centred.T) / max(rows.shape[1] - as_index(ddof), 0)
+    return centred @ conj(centred.T) / max(rows.shape[1] - as_index(ddof), 0)
 
 
 def _observation_weights(given: Any, count: int) -> Any:
@@ -135,7 +135,7 @@ def _weighted_covariances(rows: Any, ddof: Any, fweights: Any, aweights: Any) ->
     weights = counts * reliabilities
     centred = rows - _weighted_mean(rows, 1, weights, True)[0]
     freedom = np.sum(weights) - as_index(ddof) * np.sum(weights * reliabilities) / np.sum(weights)
-    return centred @ conjugated((centred * weights).T) / np.maximum(freedom, 0)
+    return centred @ conj((centred * weights).T) / np.maximum(freedom, 0)
 
 
 @implements(np.cov)

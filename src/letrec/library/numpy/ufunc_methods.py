@@ -71,7 +71,7 @@ def _reduce(ufunc: Any, a: Any, axis: Any, dtype: Any, keepdims: bool, initial: 
 
 
 @implements(np.ufunc.reduceat)
-def reduce_segments(
+def reduceat(
     ufunc: Any, array: ArrayLike, /, indices: Any, axis: int = 0, dtype: Any = None
 ) -> Any:
     a, starts = asarray(array), integer_indices(indices)

@@ -59,7 +59,7 @@ def negated(z: Any) -> Any:
 @implements(complex.__abs__)
 def modulus(z: Any) -> float:
     size = float(np.hypot(z.real, z.imag))  # the C library's, as in CPython
-    if size == math.inf and is_finite(z):
+    if size == math.inf and isfinite(z):
         raise OverflowError("absolute value too large")
     return size
 
@@ -119,7 +119,7 @@ def _scaled(z: Any, factor: float) -> Any:
 
 
 def _as_factor(z: Any) -> tuple[float, float]:
-    if is_infinite(z):
+    if isinf(z):
         return _direction(z)
     return 0.0 if math.isnan(z.real) else z.real, 0.0 if math.isnan(z.imag) else z.imag
 
@@ -127,8 +127,8 @@ def _as_factor(z: Any) -> tuple[float, float]:
 @outlined
 def _infinite_product(z: Any, w: Any) -> Any:
     """A product that came out as NaN in both parts."""
-    overflowed = is_infinite(_scaled(z, w.real)) or is_infinite(_scaled(z, w.imag))
-    if is_infinite(z) or is_infinite(w) or overflowed:
+    overflowed = isinf(_scaled(z, w.real)) or isinf(_scaled(z, w.imag))
+    if isinf(z) or isinf(w) or overflowed:
         return _scaled(_product(*_as_factor(z), *_as_factor(w)), math.inf)
     return pair(math.nan, math.nan)
 
@@ -146,9 +146,9 @@ def multiply(z: Any, w: Any) -> Any:
 @outlined
 def _extreme_quotient(z: Any, w: Any) -> Any:
     """A quotient that came out as NaN in both parts."""
-    if is_infinite(z) and is_finite(w):
+    if isinf(z) and isfinite(w):
         return _scaled(_product(*_direction(z), w.real, -w.imag), math.inf)
-    if is_infinite(w) and is_finite(z):
+    if isinf(w) and isfinite(z):
         x, y = _direction(w)
         return _scaled(pair(x, -y) * z, 0.0)
     return pair(math.nan, math.nan)
@@ -194,7 +194,7 @@ def power(z: Any, w: Any) -> Any:
         while count:
             result, z, count = result * z if count & 1 else result, z * z, count >> 1
         result = result if w >= 0 else (1 + 0j) / result
-        if is_infinite(result):
+        if isinf(result):
             raise OverflowError("complex exponentiation")
         return result
     if z:
@@ -315,23 +315,23 @@ def _circular(hyperbolic: Any, z: Any, /) -> Any:
 
 
 @implements(cmath.isnan)
-def is_nan(z: Any, /) -> bool:
+def isnan(z: Any, /) -> bool:
     return math.isnan(z.real) or math.isnan(z.imag)
 
 
 @implements(cmath.isinf)
-def is_infinite(z: Any, /) -> bool:
+def isinf(z: Any, /) -> bool:
     return math.isinf(z.real) or math.isinf(z.imag)
 
 
 @implements(cmath.isfinite)
-def is_finite(z: Any, /) -> bool:
+def isfinite(z: Any, /) -> bool:
     return math.isfinite(z.real) and math.isfinite(z.imag)
 
 
 @implements(cmath.isclose)
-def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
-    return bool(a == b) or (bool(near) and is_finite(a) and is_finite(b))
+    return bool(a == b) or (bool(near) and isfinite(a) and isfinite(b))

@@ -10,7 +10,7 @@ from letrec.library.registry import implements, takes_unions
 
 
 @implements(contextlib.nullcontext)
-def doing_nothing(enter_result: Any = None) -> Any:
+def nullcontext(enter_result: Any = None) -> Any:
     return Inert(enter_result)
 
 
@@ -39,7 +39,7 @@ class Suppressing:
 
 
 @implements(contextlib.suppress)
-def suppressing(*classes: Any) -> Any:
+def suppress(*classes: Any) -> Any:
     return Suppressing(classes)
 
 
@@ -86,5 +86,5 @@ class Filtering:
 
 
 @implements(warnings.catch_warnings)
-def catching_warnings(*, action: Any = None, category: Any = Warning) -> Any:
+def catch_warnings(*, action: Any = None, category: Any = Warning) -> Any:
     return Filtering(action, category)

@@ -7,6 +7,7 @@ from typing import Any
 
 from letrec.library.intrinsics import refuse
 from letrec.library.python.iteration import item_at
+from letrec.library.python.sequences import alike
 from letrec.library.python.tables import entries
 from letrec.library.registry import imitates, implements
 
@@ -92,6 +93,11 @@ class Items(SetLike):
         else:
             for key in table:
                 yield key, table[key]
+
+    def __contains__(self, item: Any) -> bool:
+        if not isinstance(item, tuple) or len(item) != 2:
+            return False
+        return item[0] in self.table and alike(self.table[item[0]], item[1])
 
 
 @implements(dict.keys, cls=Keys)

@@ -42,7 +42,7 @@ class Compared:
 
 
 @implements(functools.cmp_to_key)
-def key_from(mycmp: Any) -> Any:
+def cmp_to_key(mycmp: Any) -> Any:
     return functools.partial(Compared, compare=mycmp)
 
 
@@ -59,7 +59,7 @@ def derived_order(given: str, same_direction: bool, strict: bool, a: Any, b: Any
 
 @implements(operator.methodcaller)
 @takes_unions
-def method_caller(name: str, /, *args: Any, **keywords: Any) -> Any:
+def methodcaller(name: str, /, *args: Any, **keywords: Any) -> Any:
     return functools.partial(_call_method, name, args, keywords)
 
 
@@ -73,12 +73,12 @@ def contains(container: Any, item: Any, /) -> bool:
 
 
 @implements(operator.concat)
-def concatenated(a: Any, b: Any, /) -> Any:
+def concat(a: Any, b: Any, /) -> Any:
     return a + b
 
 
 @implements(operator.iconcat)
-def extended(a: Any, b: Any, /) -> Any:
+def iconcat(a: Any, b: Any, /) -> Any:
     a += b
     return a
 

@@ -35,27 +35,27 @@ def _settle(heap: Any, top: int) -> None:
 
 
 @implements(heapq.heappush)
-def heap_push(heap: Any, item: Any, /) -> None:
+def heappush(heap: Any, item: Any, /) -> None:
     heap.append(item)
     _raise_item(heap, 0, len(heap) - 1)
 
 
 @implements(heapq.heapreplace)
-def heap_replace(heap: Any, item: Any, /) -> Any:
+def heapreplace(heap: Any, item: Any, /) -> Any:
     least, heap[0] = heap[0], item
     _settle(heap, 0)
     return least
 
 
 @implements(heapq.heappop)
-def heap_pop(heap: Any, /) -> Any:
+def heappop(heap: Any, /) -> Any:
     last = heap.pop()
-    return heap_replace(heap, last) if heap else last
+    return heapreplace(heap, last) if heap else last
 
 
 @implements(heapq.heappushpop)
-def heap_push_pop(heap: Any, item: Any, /) -> Any:
-    return heap_replace(heap, item) if heap and heap[0] < item else item
+def heappushpop(heap: Any, item: Any, /) -> Any:
+    return heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 @implements(heapq.heapify)
@@ -65,7 +65,7 @@ def heapify(heap: Any, /) -> None:
 
 
 @implements(heapq.merge)
-def merged(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[Any]:
+def merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[Any]:
     heads = []
     for iterable in iterables:
         if (item := (source := cursor(iterable)).step()) is not EXHAUSTED:

@@ -238,7 +238,7 @@ def _from_the_end(sequence: Any, index: int) -> Iterator[Any]:
 
 
 @implements(math.prod)
-def product(iterable: Any, /, *, start: Any = 1) -> Any:
+def prod(iterable: Any, /, *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item
     return start

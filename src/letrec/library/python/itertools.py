@@ -16,7 +16,7 @@ from letrec.library.registry import compile_time, imitates, implements
 
 
 @implements(itertools.pairwise)
-def pairs(iterable: Any, /) -> Iterator[Any]:
+def pairwise(iterable: Any, /) -> Iterator[Any]:
     previous = ABSENT
     for item in iterable:
         if previous is not ABSENT:
@@ -31,25 +31,25 @@ def flattened(iterables: Any, /) -> Iterator[Any]:
 
 
 @implements(itertools.chain)
-def chained(*iterables: Any) -> Any:
+def chain(*iterables: Any) -> Any:
     return flattened(iterables)
 
 
 @implements(itertools.count)
-def counting(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
     while True:
         yield start
         start = start + step
 
 
 @implements(itertools.repeat)
-def repeating(object: Any, times: Any = None) -> Iterator[Any]:
-    for _ in counting() if times is None else range(times):
+def repeat(object: Any, times: Any = None) -> Iterator[Any]:
+    for _ in count() if times is None else range(times):
         yield object
 
 
 @implements(itertools.cycle)
-def cycling(iterable: Any, /) -> Iterator[Any]:
+def cycle(iterable: Any, /) -> Iterator[Any]:
     seen = []
     for item in iterable:
         seen.append(item)
@@ -59,7 +59,7 @@ def cycling(iterable: Any, /) -> Iterator[Any]:
 
 
 @implements(itertools.accumulate)
-def accumulating(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
     total = ABSENT if initial is None else initial
     if total is not ABSENT:
         yield total
@@ -69,7 +69,7 @@ def accumulating(iterable: Any, func: Any = None, *, initial: Any = None) -> Ite
 
 
 @implements(itertools.islice)
-def sliced(iterable: Any, *bounds: Any) -> Any:
+def islice(iterable: Any, *bounds: Any) -> Any:
     ends = slice(*bounds)
     start, step = 0 if ends.start is None else ends.start, 1 if ends.step is None else ends.step
     if start < 0 or step < 1 or (ends.stop is not None and ends.stop < 0):
@@ -88,7 +88,7 @@ def _sliced(iterable: Any, start: int, stop: Any, step: int) -> Iterator[Any]:
 
 
 @implements(itertools.takewhile)
-def taking_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+def takewhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     for item in iterable:
         if not predicate(item):
             break
@@ -96,7 +96,7 @@ def taking_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @implements(itertools.dropwhile)
-def dropping_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+def dropwhile(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     dropping = True
     for item in iterable:
         dropping = dropping and bool(predicate(item))
@@ -105,14 +105,14 @@ def dropping_while(predicate: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @implements(itertools.filterfalse)
-def rejected(predicate: Any, iterable: Any, /) -> Iterator[Any]:
+def filterfalse(predicate: Any, iterable: Any, /) -> Iterator[Any]:
     for item in iterable:
         if not (item if predicate is None else predicate(item)):
             yield item
 
 
 @implements(itertools.compress)
-def selected(data: Any, selectors: Any) -> Iterator[Any]:
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
     for item, wanted in zip(data, selectors, strict=False):
         if wanted:
             yield item
@@ -194,14 +194,14 @@ def _copy_of(index: int, first: Any, is_reused: bool) -> Any:
 
 
 @implements(itertools.tee)
-def copies(iterable: Any, n: int = 2, /) -> Any:
+def tee(iterable: Any, n: int = 2, /) -> Any:
     if isinstance(source := cursor(iterable), _Branch):
         return each(_copy_of, unrolled(n), source, _FIRST_IS_ORIGINAL)
     return each(_copy_of, unrolled(n), _branch(source, _Link()), True)
 
 
 @implements(itertools.groupby)
-def grouped(iterable: Any, key: Any = None) -> Any:
+def groupby(iterable: Any, key: Any = None) -> Any:
     """A group reads from the source itself, and ends when the next one is asked for."""
     source, number = cursor(iterable), 0
     waiting: list[Any] = []  # the key and item that have been read and not yet given
@@ -231,7 +231,7 @@ def grouped(iterable: Any, key: Any = None) -> Any:
 
 
 @implements(itertools.starmap)
-def star_mapped(function: Any, iterable: Any, /) -> Iterator[Any]:
+def starmap(function: Any, iterable: Any, /) -> Iterator[Any]:
     for args in iterable:
         if (item := unless_stopped(lambda row: function(*row), args)) is EXHAUSTED:
             return
@@ -239,7 +239,7 @@ def star_mapped(function: Any, iterable: Any, /) -> Iterator[Any]:
 
 
 @implements(itertools.zip_longest)
-def zipped_longest(*iterables: Any, fillvalue: Any = None) -> Any:
+def zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
     return _zipped_longest(each(cursor, iterables), fillvalue)
 
 
@@ -265,7 +265,7 @@ def _repeated(count: int, repeat: int) -> tuple[int, ...]:
 
 
 @implements(itertools.product)
-def cartesian_product(*iterables: Any, repeat: int = 1) -> Any:
+def product(*iterables: Any, repeat: int = 1) -> Any:
     if repeat < 0:
         raise ValueError("repeat argument cannot be negative")
     pools = each(list, iterables)

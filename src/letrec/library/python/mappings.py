@@ -45,16 +45,16 @@ class DefaultTable(Table):
         return value
 
     def copy(self) -> Any:
-        return new_default_table(self.default_factory, self)
+        return defaultdict(self.default_factory, self)
 
     def __ror__(self, other: Any) -> Any:
         if not isinstance(other, dict):
             return NotImplemented
-        return fill(new_default_table(self.default_factory, other), self)
+        return fill(defaultdict(self.default_factory, other), self)
 
 
 @implements(collections.defaultdict)
-def new_default_table(default_factory: Any = None, source: Any = (), /, **named: Any) -> Any:
+def defaultdict(default_factory: Any = None, source: Any = (), /, **named: Any) -> Any:
     table = fill(DefaultTable(default_factory=default_factory), source)
     return fill(table, named) if named else table
 
@@ -200,7 +200,7 @@ def map_table(function: Any, table: Any, *others: Any) -> Any:
         key: function(value, *each(operator.getitem, others, key)) for key, value in table.items()
     }
     if isinstance(table, collections.defaultdict):
-        return new_default_table(table.default_factory, mapped)
+        return defaultdict(table.default_factory, mapped)
     if isinstance(table, collections.OrderedDict):
         return new_ordered_table(mapped)
     return fill(Tally(), mapped) if isinstance(table, collections.Counter) else mapped

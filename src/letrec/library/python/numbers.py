@@ -61,22 +61,22 @@ def _to_whole(method: str, rounding: Any, x: Any, /) -> Any:
 
 
 @implements(math.isnan)
-def is_nan(x: Any, /) -> bool:
+def isnan(x: Any, /) -> bool:
     return float(x) != float(x)
 
 
 @implements(math.isinf)
-def is_infinite(x: Any, /) -> bool:
+def isinf(x: Any, /) -> bool:
     return abs(float(x)) == math.inf
 
 
 @implements(math.isfinite)
-def is_finite(x: Any, /) -> bool:
+def isfinite(x: Any, /) -> bool:
     return abs(float(x)) < math.inf
 
 
 @implements(math.fabs)
-def magnitude(x: Any, /) -> float:
+def fabs(x: Any, /) -> float:
     return abs(float(x))
 
 
@@ -94,7 +94,7 @@ def factorial(n: Any, /) -> Any:
 
 
 @implements(math.gcd)
-def greatest_common_divisor(*integers: Any) -> int:
+def gcd(*integers: Any) -> int:
     a = 0
     for integer in integers:
         b = abs(as_index(integer))
@@ -104,7 +104,7 @@ def greatest_common_divisor(*integers: Any) -> int:
 
 
 @implements(math.lcm)
-def least_common_multiple(*integers: Any) -> int:
+def lcm(*integers: Any) -> int:
     a = 1
     for integer in integers:
         b = abs(as_index(integer))
@@ -113,7 +113,7 @@ def least_common_multiple(*integers: Any) -> int:
 
 
 @implements(math.comb)
-def binomial(n: Any, k: Any, /) -> int:
+def comb(n: Any, k: Any, /) -> int:
     n, k, result = as_index(n), as_index(k), 1
     if n < 0 or k < 0:
         raise ValueError("n and k must be non-negative integers")
@@ -125,14 +125,12 @@ def binomial(n: Any, k: Any, /) -> int:
 
 
 @implements(math.perm)
-def arrangements(n: Any, k: Any = None, /) -> Any:
-    return (
-        factorial(n) if k is None else 0 if binomial(n, k) == 0 else binomial(n, k) * factorial(k)
-    )
+def perm(n: Any, k: Any = None, /) -> Any:
+    return factorial(n) if k is None else 0 if comb(n, k) == 0 else comb(n, k) * factorial(k)
 
 
 @implements(math.isqrt)
-def integer_root(n: Any, /) -> int:
+def isqrt(n: Any, /) -> int:
     root = int(math.sqrt(as_index(n)))
     while root > 0 and root > n // root:
         root -= 1
@@ -149,7 +147,7 @@ def bit_length(n: Any, /) -> int:
 
 @implements(float.is_integer)
 def is_integer(x: Any, /) -> bool:
-    return is_finite(x) and bool(np.floor(x) == x)
+    return isfinite(x) and bool(np.floor(x) == x)
 
 
 if sys.version_info >= (3, 12):
@@ -157,12 +155,12 @@ if sys.version_info >= (3, 12):
 
 
 @implements(math.isclose)
-def is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     x, y = float(a), float(b)
     near = abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol)
-    return x == y or (bool(near) and is_finite(x) and is_finite(y))
+    return x == y or (bool(near) and isfinite(x) and isfinite(y))
 
 
 @implements(math.copysign, ufunc=np.copysign)
@@ -172,27 +170,27 @@ def _as_in_numpy(ufunc: Any, x: Any, y: Any, /) -> float:
 
 
 @implements(math.ulp)
-def spacing(x: Any, /) -> float:
+def ulp(x: Any, /) -> float:
     size = abs(float(x))
     return (
         math.ldexp(1.0, max(math.frexp(size)[1] - 53, -1074) if size else -1074)
-        if is_finite(size)
+        if isfinite(size)
         else size
     )
 
 
 @implements(math.modf)
-def fraction_and_whole(number: Any, /) -> Any:
+def modf(number: Any, /) -> Any:
     x = float(number)
     whole = float(np.trunc(x))
-    if is_infinite(x):
+    if isinf(x):
         return math.copysign(0.0, x), whole
     # A fraction of zero has the sign of `x` too, and `copysign` would cut its slope.
     return x - whole if math.copysign(1.0, x) > 0 else -(whole - x), whole
 
 
 @implements(math.remainder)
-def nearest_remainder(number: Any, divisor: Any, /) -> float:
+def remainder(number: Any, divisor: Any, /) -> float:
     x, size = float(number), abs(float(divisor))
     # The rest after an even multiple shows which way a tie goes.
     rest = math.fmod(x, 2 * size)
@@ -215,17 +213,17 @@ def _scaled(x: float, exponent: int) -> float:
 
 
 @implements(math.ldexp)
-def from_binary(x: Any, i: Any, /) -> float:
+def ldexp(x: Any, i: Any, /) -> float:
     result = _scaled(float(x), as_index(i))
-    if is_finite(x) and not is_finite(result):
+    if isfinite(x) and not isfinite(result):
         raise OverflowError("math range error")
     return result
 
 
 @implements(math.frexp)
-def to_binary(number: Any, /) -> Any:
+def frexp(number: Any, /) -> Any:
     x = float(number)
-    if x == 0 or not is_finite(x):
+    if x == 0 or not isfinite(x):
         return x, 0
     exponent = math.floor(math.log2(abs(x))) + 1
     fraction = _scaled(x, -exponent)

@@ -23,7 +23,7 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 
 
 @implements(math.fsum)
-def exact_sum(iterable: Any, /) -> float:
+def fsum(iterable: Any, /) -> float:
     """Two floats hold most sums exactly. What they cannot goes into Shewchuk's partials."""
     total = lost = special = infinite = 0.0
     partials: list[float] = []
@@ -93,12 +93,12 @@ def _length(coordinates: Any) -> float:
 
 
 @implements(math.hypot)
-def hypotenuse(*coordinates: Any) -> float:
+def hypot(*coordinates: Any) -> float:
     return _length(lambda: (float(x) for x in coordinates))
 
 
 @implements(math.dist)
-def distance(p: Any, q: Any, /) -> float:
+def dist(p: Any, q: Any, /) -> float:
     start = p if hasattr(p, "__len__") else list(p)
     end = q if hasattr(q, "__len__") else list(q)
     return _length(lambda: (float(a) - float(b) for a, b in zip(start, end, strict=True)))

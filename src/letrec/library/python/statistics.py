@@ -40,7 +40,7 @@ def _centre(items: Any) -> float:
 
 
 @implements(statistics.fmean)
-def float_mean(data: Any, weights: Any = None) -> float:
+def fmean(data: Any, weights: Any = None) -> float:
     items = _at_least(1, data)
     if weights is None:
         return math.fsum(items) / len(items)
@@ -70,7 +70,7 @@ def geometric_mean(data: Any) -> float:
         raise StatisticsError("geometric mean requires positive numbers")
     if any(x == 0 for x in items):
         return 0.0 if all(math.isfinite(x) for x in items) else math.nan
-    return math.exp(float_mean(math.log(x) for x in items))
+    return math.exp(fmean(math.log(x) for x in items))
 
 
 @implements(statistics.harmonic_mean)
@@ -98,7 +98,7 @@ def median_low(is_low: bool, data: Any) -> Any:
 
 
 @implements(statistics.multimode)
-def modes(data: Any) -> Any:
+def multimode(data: Any) -> Any:
     counts = Counter(iter(data))
     most = max(counts.values(), default=0)
     return [value for value, count in counts.items() if count == most]
@@ -106,7 +106,7 @@ def modes(data: Any) -> Any:
 
 @implements(statistics.mode)
 def mode(data: Any) -> Any:
-    return modes(_at_least(1, data))[0]
+    return multimode(_at_least(1, data))[0]
 
 
 @implements(statistics.quantiles)
@@ -152,7 +152,7 @@ def pvariance(takes_root: bool, data: Any, mu: Any = None) -> Any:
 
 
 def _products(xs: Any, ys: Any) -> float:
-    a, b = float_mean(xs), float_mean(_paired(xs, ys))
+    a, b = fmean(xs), fmean(_paired(xs, ys))
     return math.fsum((x - a) * (y - b) for x, y in zip(xs, ys, strict=True))
 
 
@@ -173,9 +173,9 @@ def correlation(x: Any, y: Any, /) -> float:
 
 
 @implements(statistics.linear_regression)
-def fitted_line(x: Any, y: Any, /) -> Any:
+def linear_regression(x: Any, y: Any, /) -> Any:
     slope = _divided(_products(_at_least(2, x), y), _products(x, x))
-    return _Line(slope, float_mean(y) - slope * float_mean(x))
+    return _Line(slope, fmean(y) - slope * fmean(x))
 
 
 @dataclass(frozen=True)

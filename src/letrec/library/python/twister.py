@@ -113,7 +113,7 @@ def _below(twister: Any, bound: int) -> int:
 
 
 @implements(random.Random.randrange)
-def from_range(self: Any, start: Any, stop: Any = None, step: Any = 1) -> int:
+def randrange(self: Any, start: Any, stop: Any = None, step: Any = 1) -> int:
     values = range(start) if stop is None else range(start, stop, step)
     if len(values) == 0:
         raise ValueError("empty range for randrange()")
@@ -121,8 +121,8 @@ def from_range(self: Any, start: Any, stop: Any = None, step: Any = 1) -> int:
 
 
 @implements(random.Random.randint)
-def between(self: Any, a: Any, b: Any) -> int:
-    return from_range(self, a, b + 1)
+def randint(self: Any, a: Any, b: Any) -> int:
+    return randrange(self, a, b + 1)
 
 
 @implements(random.Random.choice)
@@ -190,7 +190,7 @@ def gauss(self: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 
 
 @implements(random.Random.normalvariate)
-def normal(self: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
+def normalvariate(self: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
     """Kinderman and Monahan's ratio of uniform deviates."""
     while True:
         u, v = self.random(), 1 - self.random()
@@ -200,10 +200,10 @@ def normal(self: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 
 
 @implements(random.Random.lognormvariate)
-def log_normal(self: Any, mu: Any, sigma: Any) -> float:
-    return math.exp(normal(self, mu, sigma))
+def lognormvariate(self: Any, mu: Any, sigma: Any) -> float:
+    return math.exp(normalvariate(self, mu, sigma))
 
 
 @implements(random.Random.expovariate)
-def exponential(self: Any, lambd: Any = 1.0) -> Any:
+def expovariate(self: Any, lambd: Any = 1.0) -> Any:
     return -math.log(1 - self.random()) / lambd

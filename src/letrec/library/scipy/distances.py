@@ -44,7 +44,7 @@ def _between(rows: Any, columns: Any, metric: str, p: Any) -> Any:
 
 
 @implements(distance.cdist)
-def across(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", *, p: Any = None) -> Any:
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", *, p: Any = None) -> Any:
     a, b = _points(XA, metric, p), _points(XB, metric, p)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
@@ -52,7 +52,7 @@ def across(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", *, p: Any = 
 
 
 @implements(distance.pdist)
-def within(X: ArrayLike, metric: str = "euclidean", *, p: Any = None) -> Any:
+def pdist(X: ArrayLike, metric: str = "euclidean", *, p: Any = None) -> Any:
     x = _points(X, metric, p)
     columns, n, done = array(x.T), len(x), 0
     found = allocate((n * (n - 1) // 2,), FLOAT)

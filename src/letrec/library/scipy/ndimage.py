@@ -90,7 +90,7 @@ def _gaussian(sigma: Any, order: int, truncate: Any, radius: Any) -> Any:
 
 
 @implements(ndimage.gaussian_filter1d)
-def blur_along(
+def gaussian_filter1d(
     input: ArrayLike,
     sigma: Any,
     axis: Any = -1,
@@ -120,7 +120,7 @@ def _for_axis(value: Any, axis: int, rank: int) -> Any:
 
 
 @implements(ndimage.gaussian_filter)
-def blur(
+def gaussian_filter(
     input: ArrayLike,
     sigma: Any,
     order: Any = 0,
@@ -135,7 +135,9 @@ def blur(
     for axis in range(image.ndim):
         if (width := _for_axis(sigma, axis, image.ndim)) > 1e-15:
             n, reach = _for_axis(order, axis, image.ndim), _for_axis(radius, axis, image.ndim)
-            image = blur_along(image, width, axis, n, None, mode, cval, truncate, radius=reach)
+            image = gaussian_filter1d(
+                image, width, axis, n, None, mode, cval, truncate, radius=reach
+            )
     return image
 
 

@@ -16,7 +16,7 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, as_inexact, asarray
 from letrec.library.registry import outlined
 from letrec.library.scipy.sliding import correlated
@@ -99,13 +99,13 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
 
 
 @implements(signal.fftconvolve)
-def convolve_floats(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Any:
+def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> Any:
     return convolve(as_inexact(in1), as_inexact(in2), mode)
 
 
 @implements(signal.correlate)
 def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> Any:
-    return convolve(in1, conjugated(np.flip(in2)), mode, method)
+    return convolve(in1, conj(np.flip(in2)), mode, method)
 
 
 @outlined
@@ -126,7 +126,7 @@ def _run_without_feedback(b: Any, x: Any, y: Any, state: Any) -> None:
 
 
 @implements(signal.lfilter)
-def filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: Any = -1, zi: ArrayLike = None) -> Any:
+def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: Any = -1, zi: ArrayLike = None) -> Any:
     b, a, x = np.atleast_1d(b), np.atleast_1d(a), asarray(x)
     dtype = promoted(b, a, x) if zi is None else promoted(b, a, x, asarray(zi))
     if dtype.kind not in ("f", "c"):

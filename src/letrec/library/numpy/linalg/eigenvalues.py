@@ -8,7 +8,7 @@ import numpy as np
 from letrec.host.custom import custom_jvp, stop_gradient
 from letrec.library.intrinsics import is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, result_class
 from letrec.library.numpy.dtypes import COMPLEX, promote_types
 from letrec.library.numpy.linalg import lapack
@@ -69,7 +69,7 @@ def _hermitian_values(found: Any, lower: bool, a: Any) -> Any:
 def _hermitian_values_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     vectors = _hermitian_pairs((found, lapack.eigh(a, lower, True)[1]), lower, a)[1]
-    change = np.sum((conjugated(vectors) * (hermitian(da, lower) @ vectors)).real, 0)
+    change = np.sum((conj(vectors) * (hermitian(da, lower) @ vectors)).real, 0)
     return _hermitian_values(found, lower, a), change
 
 
@@ -120,7 +120,7 @@ def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     values, vectors = _pairs(found, a)
     inside = _in_eigenbasis(a, da, values, vectors, True)
     turn = vectors @ (inverse_gaps(values) * inside)
-    turn = turn - vectors * np.sum((conjugated(vectors) * turn).real, 0)  # the lengths stay one
+    turn = turn - vectors * np.sum((conj(vectors) * turn).real, 0)  # the lengths stay one
     sizes = select(vectors.imag == 0, abs(vectors.real), 0)
     anchors = sizes == np.max(sizes, 0, initial=0)
     return (values, vectors), (diagonal_of(inside), _keeping_real(vectors, turn, anchors))

@@ -108,7 +108,7 @@ def _solution_tangent(found: Any, rank: int, primals: Any, tangents: Any) -> Any
 
 
 @implements(np.linalg.lstsq)
-def least_squares(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None) -> Any:
     a, b = asarray(a), asarray(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"lstsq: shapes {a.shape} and {b.shape} are not aligned")
@@ -132,5 +132,5 @@ def polyfit(x: ArrayLike, y: ArrayLike, deg: Any) -> Any:
     x = as_floats(x)
     powers = np.vander(x, as_index(deg) + 1)
     scale = length(powers, 0, False)
-    scaled = least_squares(powers / scale, y, len(x) * finfo(x.dtype).eps)[0]
+    scaled = lstsq(powers / scale, y, len(x) * finfo(x.dtype).eps)[0]
     return (scaled.T / scale).T

@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 from letrec.host.custom import custom_jvp, stop_gradient
 from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, asarray, result_class
 from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.linalg import lapack, stacks
@@ -86,7 +86,7 @@ def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     u, _, vh = lapack.svd(a, True, False)
     u, _, vh = triple((u, found, vh), a)
-    return values_of(found, a), np.sum((conjugated(u) * (da @ adjoint(vh))).real, 0)
+    return values_of(found, a), np.sum((conj(u) * (da @ adjoint(vh))).real, 0)
 
 
 @implements(np.linalg.svdvals)

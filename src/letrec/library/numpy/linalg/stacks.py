@@ -16,7 +16,7 @@ from letrec.library.intrinsics import (
     store,
     unrolled,
 )
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import asarray
 from letrec.library.numpy.dtypes import FLOAT, INT, finfo, promote_types
 from letrec.library.numpy.shapes import over_stacks
@@ -79,7 +79,7 @@ def for_each_matrix(function: Any, results: Any, a: Any, *others: Any) -> Any:
 
 
 def adjoint(a: Any) -> Any:
-    return conjugated(a.mT)
+    return conj(a.mT)
 
 
 @outlined

@@ -117,10 +117,10 @@ def _settings(name: str, jacobian: Any, model: Any, tolerances: Any, steps: Any,
     elif name == "LSODA":
         tableau = tables.DOP853 if np.min(rtol) < 1e-6 else tables.RK45
     else:
-        tableau, jacobian = (
-            tables.RK23 if name == "RK23" else tables.RK45 if name == "RK45" else tables.DOP853,
-            None,
+        tableau = (
+            tables.RK23 if name == "RK23" else tables.RK45 if name == "RK45" else tables.DOP853
         )
+        jacobian = None
     first, least, most = number(steps[0]), number(steps[1]), number(steps[2])
     if first < 0 or least < 0 or not most > 0:
         raise ValueError("the sizes of steps must be positive")
@@ -314,10 +314,8 @@ def odeint(
         jac = Dfun if tfirst else partial(_time_first, Dfun)
         jacobian = partial(_given_jacobian, partial(_transposed, jac) if col_deriv else jac, args)
     stops = np.zeros(0) if tcrit is None else sign * np.sort(sign * vector(tcrit))
-    tolerances, steps = (
-        (given(rtol, 1.49012e-8), given(atol, 1.49012e-8)),
-        (abs(h0), hmin, hmax or np.inf),
-    )
+    tolerances = given(rtol, 1.49012e-8), given(atol, 1.49012e-8)
+    steps = abs(h0), hmin, hmax or np.inf
     settings = _settings("LSODA", jacobian, model, tolerances, steps, stops)
     request = Wanted(times, None, False, int(mxstep) or _UNLIMITED)
     found, (_, reached, _, _), _ = trajectory(f, settings, times[0], times[-1], y, request)

@@ -170,10 +170,8 @@ def refined(f: Any, ends: Any, epsabs: Any, epsrel: Any, limit: int, least: int)
         if converged or spare <= 0 or error != error or not _can_halve(panels[at], ends):
             return total, error, converged, panels
         piece, low, high = panels[at].piece, panels[at].low, panels[at].high
-        left, right = (
-            _sampled(f, piece, low, (low + high) / 2),
-            _sampled(f, piece, (low + high) / 2, high),
-        )
+        left = _sampled(f, piece, low, (low + high) / 2)
+        right = _sampled(f, piece, (low + high) / 2, high)
         spare -= _replace(panels, at, left, right, ends, least)
 
 

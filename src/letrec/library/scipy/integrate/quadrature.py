@@ -183,10 +183,8 @@ def quad(
     points: Any = None,
     complex_func: bool = False,
 ) -> Any:
-    extra, rest = (
-        as_arguments(args),
-        (number(a), number(b), points, _settings(epsabs, epsrel, limit)),
-    )
+    extra = as_arguments(args)
+    rest = number(a), number(b), points, _settings(epsabs, epsrel, limit)
     if points is not None and (np.isinf(a) or np.isinf(b)):
         raise ValueError("Infinity inputs cannot be used with break points.")
     if not complex_func:

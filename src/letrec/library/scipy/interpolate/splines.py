@@ -110,7 +110,7 @@ def spline(t: ArrayLike, c: ArrayLike, k: Any, extrapolate: Any = True, axis: An
 
 
 @implements(interpolate.make_interp_spline)
-def interpolating(x: ArrayLike, y: ArrayLike, k: Any = 3, *, axis: Any = 0) -> Any:
+def make_interp_spline(x: ArrayLike, y: ArrayLike, k: Any = 3, *, axis: Any = 0) -> Any:
     x, y, k = real(x), data(y, axis), as_index(k)
     require_increasing(x, y)
     if k < 1:
@@ -143,7 +143,7 @@ def _degree(item: Any) -> int:
 
 
 @implements(interpolate.splev)
-def evaluate(x: ArrayLike, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
+def splev(x: ArrayLike, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
     if isinstance(tck, interpolate.BSpline):
         if known(ext) != 0:
             refuse("`ext` of a `BSpline`")
@@ -221,7 +221,7 @@ class Surface(Frozen):
 
 
 @implements(interpolate.bisplev)
-def evaluate_surface(x: ArrayLike, y: ArrayLike, tck: Any, dx: Any = 0, dy: Any = 0) -> Any:
+def bisplev(x: ArrayLike, y: ArrayLike, tck: Any, dx: Any = 0, dy: Any = 0) -> Any:
     if np.ndim(x) > 1 or np.ndim(y) > 1:
         raise ValueError("First two entries should be rank-1 arrays.")
     arrays = _array(tck[0]), _array(tck[1]), _array(tck[2])

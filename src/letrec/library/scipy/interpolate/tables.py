@@ -14,7 +14,7 @@ from letrec.library.numpy.creation import as_inexact
 from letrec.library.numpy.dtypes import FLOAT, promote_types
 from letrec.library.registry import compile_time
 from letrec.library.scipy.interpolate.points import BY_THE_ENDS, at_each, data, interval, real
-from letrec.library.scipy.interpolate.splines import Spline, interpolating
+from letrec.library.scipy.interpolate.splines import Spline, make_interp_spline
 from letrec.library.scipy.objects import Frozen
 
 _OUTSIDE = "a point is outside the range of the interpolation"
@@ -85,7 +85,7 @@ class Curve(Frozen):
 
 
 @implements(interpolate.interp1d)
-def curve(
+def interp1d(
     x: ArrayLike,
     y: ArrayLike,
     kind: Any = "linear",
@@ -104,7 +104,7 @@ def curve(
     x, y = x[order], y[order]
     spline = None
     if _degree(kind) > 1:
-        made = interpolating(x, y, _degree(kind))
+        made = make_interp_spline(x, y, _degree(kind))
         spline = made.t, made.c, made.k
     if isinstance(fill_value, str):
         if bounds_error or fill_value != "extrapolate":

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from letrec.library.intrinsics import as_index, expand, refuse
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.operators import inverse_of
@@ -29,7 +29,7 @@ def _apply(system: Any, flipped: bool, band: Any, x: Any) -> Any:
     for at, rows, columns in _diagonals(system, len(x)):
         entries = expand(band[at, columns], 1)
         if flipped:
-            product[columns] += conjugated(entries) * x[rows]
+            product[columns] += conj(entries) * x[rows]
         else:
             product[rows] += entries * x[columns]
     return product
@@ -39,7 +39,7 @@ def _pull_back(system: Any, y: Any, x: Any) -> Any:
     band = np.zeros((system[1] + system[2] + 1, len(x)), x.dtype)
     for at, rows, columns in _diagonals(system, len(x)):
         for k in range(x.shape[1]):
-            band[at, columns] += y[rows, k] * conjugated(x[columns, k])
+            band[at, columns] += y[rows, k] * conj(x[columns, k])
     return band
 
 
@@ -87,7 +87,7 @@ def solve_banded(
 
 
 @implements(linalg.solveh_banded)
-def solve_definite_banded(
+def solveh_banded(
     ab: ArrayLike,
     b: ArrayLike,
     overwrite_ab: bool = False,
@@ -100,8 +100,8 @@ def solve_definite_banded(
     band = np.zeros((2 * width + 1, n), half.dtype)
     band[width] = half[0 if lower else width].real
     for depth in range(1, min(width + 1, n)):
-        below = half[depth, : n - depth] if lower else conjugated(half[width - depth, depth:])
+        below = half[depth, : n - depth] if lower else conj(half[width - depth, depth:])
         band[width + depth, : n - depth] = below
-        band[width - depth, depth:] = conjugated(below)
+        band[width - depth, depth:] = conj(below)
     system = lapack.band_cholesky(band[width:]), width, width
     return _solution("solveh_banded", _by_cholesky, system, band, b, dtype)

@@ -65,7 +65,7 @@ def _exponential(a: Any) -> Any:
 
 
 @implements(linalg.expm)
-def exponential(A: ArrayLike) -> Any:
+def expm(A: ArrayLike) -> Any:
     a = square_matrices(A)
     results = ((a.shape[-2:], precision(a)),)
     return for_each_matrix(lambda a: (_exponential(a),), results, doubled(a))[0]
@@ -130,7 +130,7 @@ def _has_negative_value(t: Any) -> Any:
 
 
 @implements(linalg.sqrtm)
-def square_root(A: ArrayLike) -> Any:
+def sqrtm(A: ArrayLike) -> Any:
     a = asarray(A)
     a = single(square(asarray(a, precision(a)), False))
     t, z = _triangular_form(stop_gradient(doubled(a)))
@@ -153,7 +153,7 @@ def _logarithm(t: Any) -> Any:
 
 
 @implements(linalg.logm)
-def logarithm(A: ArrayLike) -> Any:
+def logm(A: ArrayLike) -> Any:
     a = doubled(single(square(A, True)))
     t, z = _triangular_form(stop_gradient(a))
     t += select(diagonal_of(t) == 0, 1e-20, 0.0) * identity_like(t)  # as in SciPy

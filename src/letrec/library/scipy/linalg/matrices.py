@@ -7,7 +7,7 @@ from scipy import linalg
 
 from letrec.library.intrinsics import primitive, refuse
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array
 from letrec.library.numpy.shapes import at_least_1d, at_least_2d
 from letrec.library.scipy.linalg.conventions import single
@@ -21,7 +21,7 @@ def _vector(c: Any) -> Any:
 
 
 @implements(linalg.block_diag)
-def block_diagonal(*arrs: Any) -> Any:
+def block_diag(*arrs: Any) -> Any:
     if len(arrs) == 0:
         return np.zeros((1, 0))
     rows, columns, sample = 0, 0, np.zeros(0, np.asarray(arrs[0]).dtype)
@@ -40,7 +40,7 @@ def block_diagonal(*arrs: Any) -> Any:
 @implements(linalg.toeplitz)
 def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Any:
     column = _vector(c)
-    row = conjugated(column) if r is None else _vector(r)
+    row = conj(column) if r is None else _vector(r)
     return _by_diagonals(column, row[1:], len(row))
 
 

@@ -9,12 +9,12 @@ from scipy import linalg
 from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import as_index, is_complex, known, one_of, primitive, refuse, select
 from letrec.library.numpy.arguments import ArrayLike, implements
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.dtypes import finfo, promote_types
 from letrec.library.numpy.linalg import lapack
 from letrec.library.numpy.linalg.factors import cholesky_factor
-from letrec.library.numpy.linalg.least_squares import inverse_and_rank, least_squares
+from letrec.library.numpy.linalg.least_squares import inverse_and_rank
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     doubled,
@@ -85,7 +85,7 @@ def eigh(
     vectors = vectors[:, chosen]
     if b is None or count < len(a):  # where SciPy calls another routine than NumPy
         theirs = lapack.some_eigenvectors(reduced, lower, first, count)
-        agreement = np.sum((conjugated(theirs) * stop_gradient(vectors)).real, 0)
+        agreement = np.sum((conj(theirs) * stop_gradient(vectors)).real, 0)
         vectors = vectors * select(agreement < 0, -1.0, 1.0)
     if b is not None:
         vectors = solve_triangle(adjoint(factor), False, vectors)
@@ -121,13 +121,13 @@ def svd(
     check_finite: bool = True,
 ) -> Any:
     if not known(compute_uv):
-        return singular_values(a, False, check_finite)
+        return svdvals(a, False, check_finite)
     u, s, vh = np.linalg.svd(single(checked(a, check_finite)), full_matrices)
     return laid_out("svd", (u, s, vh))
 
 
 @implements(linalg.svdvals)
-def singular_values(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+def svdvals(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     return np.linalg.svdvals(checked(a, check_finite))
 
 
@@ -146,7 +146,7 @@ def qr(
 
 
 @implements(linalg.pinv)
-def pseudo_inverse(
+def pinv(
     a: ArrayLike,
     *,
     atol: Any = None,
@@ -181,7 +181,7 @@ def lstsq(
     a, b = single(checked(a, check_finite)), checked(b, check_finite)
     if len(a) != len(b):
         raise ValueError("Shape mismatch: a and b should have the same number of rows.")
-    x, sums, rank, s = least_squares(a, b, finfo(precision(a, b)).eps if cond is None else cond)
+    x, sums, rank, s = np.linalg.lstsq(a, b, finfo(precision(a, b)).eps if cond is None else cond)
     x = x if len(a) > a.shape[1] else laid_out("lstsq", x)
     if not _keeps_residuals():
         return x, sums[0] if b.ndim == 1 and len(sums) else sums, int(rank), s

@@ -39,7 +39,7 @@ def _solve_full(found: Any, flipped: bool, c: Any) -> Any:
 
 
 @implements(linalg.solve_sylvester)
-def sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Any:
+def solve_sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Any:
     a, b, q = single(square(a, True)), single(square(b, True)), single(checked(q, False))
     if q.shape != (len(a), len(b)):
         raise ValueError("`q` needs the rows of `a` and the columns of `b`")
@@ -50,5 +50,5 @@ def sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Any:
 
 
 @implements(linalg.solve_continuous_lyapunov)
-def lyapunov(a: ArrayLike, q: ArrayLike) -> Any:
-    return sylvester(a, adjoint(single(square(a, True))), square(q, True))
+def solve_continuous_lyapunov(a: ArrayLike, q: ArrayLike) -> Any:
+    return solve_sylvester(a, adjoint(single(square(a, True))), square(q, True))

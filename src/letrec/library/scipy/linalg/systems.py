@@ -13,7 +13,6 @@ from letrec.library.intrinsics import in_order, is_complex, known, refuse, selec
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import factors, lapack
-from letrec.library.numpy.linalg.determinants import det
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     depths,
@@ -24,12 +23,7 @@ from letrec.library.numpy.linalg.stacks import (
     real_precision,
     upper_part,
 )
-from letrec.library.numpy.linalg.systems import (
-    inv,
-    solve,
-    solve_each,
-    solve_triangle,
-)
+from letrec.library.numpy.linalg.systems import solve_each, solve_triangle
 from letrec.library.registry import compile_time, outlined
 from letrec.library.scipy.linalg.conventions import checked, laid_out, single, square, transposition
 
@@ -55,7 +49,7 @@ def _by_cholesky(factor: Any, b: Any) -> Any:
 
 
 @implements(linalg.solve)
-def solve_finite(
+def solve(
     a: ArrayLike,
     b: ArrayLike,
     lower: bool = False,
@@ -77,18 +71,18 @@ def solve_finite(
     if structure == "definite":
         x = solve_each(lambda a, b: _by_cholesky(factors.cholesky_factor(a, False), b), a, b)
     else:
-        x = solve(a.mT if transposed else a, b)
+        x = np.linalg.solve(a.mT if transposed else a, b)
     return laid_out("solve", x)
 
 
 @implements(linalg.inv)
-def invert_finite(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return inv(square(a, check_finite))
+def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return np.linalg.inv(square(a, check_finite))
 
 
 @implements(linalg.det)
-def finite_determinant(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return det(doubled(square(a, check_finite)))
+def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return np.linalg.det(doubled(square(a, check_finite)))
 
 
 @implements(linalg.solve_triangular)
@@ -137,7 +131,7 @@ def _gives_side_as_array() -> bool:
 
 
 @implements(linalg.cho_factor)
-def cholesky_pair(
+def cho_factor(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
     factor = cholesky(a, lower, False, check_finite)
@@ -150,7 +144,7 @@ def cholesky_pair(
 
 
 @implements(linalg.cho_solve)
-def solve_by_cholesky(
+def cho_solve(
     c_and_lower: Any, b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     c, lower = c_and_lower
@@ -197,7 +191,7 @@ def _rows(exchanges: Any, count: int) -> Any:
 
 
 @implements(linalg.lu_factor)
-def lu_pair(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = single(checked(a, check_finite))
     found, exchanges = lapack.lu(doubled(a))[0]
     packed = _packed(found, doubled(a)[_rows(exchanges - 1, len(a))])
@@ -212,7 +206,7 @@ def lu(
     check_finite: bool = True,
     p_indices: bool = False,
 ) -> Any:
-    packed, exchanges = lu_pair(a, False, check_finite)
+    packed, exchanges = lu_factor(a, False, check_finite)
     k, places = len(exchanges), np.argsort(_rows(exchanges, len(packed)))
     left, right = array(_unit_lower(packed[:, :k])), array(upper_part(packed[:k]))
     if known(permute_l):
@@ -223,7 +217,7 @@ def lu(
 
 
 @implements(linalg.lu_solve)
-def solve_by_lu(
+def lu_solve(
     lu_and_piv: Any,
     b: ArrayLike,
     trans: Any = 0,

@@ -183,11 +183,9 @@ def _bounded(
     f: Any, box: Any, tol: Any, /, xatol: Any = None, maxiter: Any = 500, disp: Any = 0
 ) -> Any:
     _quietly(disp)
-    low, high, tolerances = (
-        box[0][0],
-        box[1][0],
-        (1.48e-8, number(given(xatol, given(tol, 1e-5))) / 3),
-    )
+    low = box[0][0]
+    high = box[1][0]
+    tolerances = 1.48e-8, number(given(xatol, given(tol, 1e-5))) / 3
     if not np.isfinite(high - low):
         raise ValueError("Optimization bounds must be finite scalars.")
     start = low + (3 - 5**0.5) / 2 * (high - low)
@@ -199,10 +197,8 @@ def _unbounded(
     f: Any, bracket: Any, tol: Any, /, xtol: Any = None, maxiter: Any = 500, disp: Any = 0
 ) -> Any:
     _quietly(disp)
-    points, tolerances = (
-        vector(given(bracket, (0, 1))),
-        (number(given(xtol, given(tol, 1.48e-8))), 1e-11),
-    )
+    points = vector(given(bracket, (0, 1)))
+    tolerances = number(given(xtol, given(tol, 1.48e-8))), 1e-11
     if len(points) == 2:
         a, b, c, _ = frozen_call(descent.downhill, f, points[0], points[1])
     else:

@@ -62,10 +62,8 @@ def _is_flat(conditions: Any, x: Any, value: Any) -> bool:
 def _carried(x: Any, value: Any, objective: Any, box: Any, success: Any, slack: Any) -> Any:
     is_low, is_high = x <= box[0] + slack, x >= box[1] - slack
     bound = np.where(is_low, box[0], np.where(is_high, box[1], x))
-    conditions, start = (
-        partial(_conditions, objective, is_low | is_high, bound),
-        stop_gradient(bound),
-    )
+    conditions = partial(_conditions, objective, is_low | is_high, bound)
+    start = stop_gradient(bound)
     moving, complaint = root_carrier(start, conditions, success, False)
     x = grafted(x, "the minimiser", complaint, moving)
     # The least value has a slope even where the place of the minimum has none.

@@ -252,11 +252,9 @@ def _assembled(
 
 
 def _grid(blocks: Any, is_matrix: bool, format: Any, dtype: Any) -> Any:
-    heights, widths, placed = (
-        np.zeros(len(blocks), np.int64),
-        np.zeros(len(blocks[0]), np.int64),
-        [],
-    )
+    heights = np.zeros(len(blocks), np.int64)
+    widths = np.zeros(len(blocks[0]), np.int64)
+    placed = []
     for i, row in enumerate(blocks):
         if len(row) != len(widths):
             raise ValueError("blocks must be 2-D")

@@ -98,10 +98,8 @@ def factored(n: int, rows: Any, columns: Any, values: Any, may_be_definite: bool
     for k in range(len(values)):
         offset = int(rows[k] - columns[k])
         lower, upper = max(lower, offset), max(upper, -offset)
-    work, budget = (
-        n * (lower + 1.0) * (lower + upper),
-        _WORK_PER_ENTRY * len(values) + _WORK_PER_CALL,
-    )
+    work = n * (lower + 1.0) * (lower + upper)
+    budget = _WORK_PER_ENTRY * len(values) + _WORK_PER_CALL
     if may_be_definite and not is_complex(values) and 8 < lower == upper and work < 6 * budget:
         factor = _cholesky(n, (rows, columns, values), upper)
         if factor is not None:

@@ -66,10 +66,8 @@ class Factors:
             raise ValueError(f"the right side, of shape {b.shape}, is of incompatible size")
         if is_complex(b) and not is_complex(self._model):
             raise TypeError("cannot solve for a complex right side with real factors")
-        b, flipped = (
-            b.astype(self._entries[2].dtype),
-            one_of("trans", trans, ("N", "T", "H")) != "N",
-        )
+        b = b.astype(self._entries[2].dtype)
+        flipped = one_of("trans", trans, ("N", "T", "H")) != "N"
         conjugates = trans == "T" and is_complex(b)
         x = _solution(self._factors, self._entries, flipped, np.conj(b) if conjugates else b)
         return np.asarray(np.conj(x) if conjugates else x, self._model.dtype)
@@ -137,11 +135,9 @@ def _conjugate_gradients(problem: Any, flipped: Any, b: Any, x: Any, goal: Any) 
 def _least_residuals(problem: Any, flipped: Any, b: Any, x: Any, goal: Any) -> Any:
     """GMRES with restarts. It preconditions on the right, so that it watches the true residual."""
     size = problem.restart
-    basis, triangle, turns = (
-        np.zeros((size + 1, len(b))),
-        np.zeros((size, size + 1)),
-        np.zeros((size, 2)),
-    )
+    basis = np.zeros((size + 1, len(b)))
+    triangle = np.zeros((size, size + 1))
+    turns = np.zeros((size, 2))
     for cycle in range(problem.maxiter + 1):
         r, target, count = b - _apply(problem.matrix, flipped, x), np.zeros(size + 1), 0
         target[0] = np.sqrt(r @ r)
@@ -196,10 +192,8 @@ def _iterate(
     if len(b) != n or len(start) != n or (M is not None and M.shape != (n, n)) or atol < 0:
         raise ValueError("the shapes of A, b, x0 and M are incompatible, or atol is negative")
     size, other = stop_gradient(np.sqrt(b @ b)), None if M is None else _constant(*_square(M))
-    goal, limits = (
-        max(number(atol), rtol * size),
-        (int(given(maxiter, 10 * n)), min(int(restart), n)),
-    )
+    goal = max(number(atol), rtol * size)
+    limits = int(given(maxiter, 10 * n)), min(int(restart), n)
     share = stop_gradient(number(rtol if rtol > 0 else min(goal / size, 1e-5)))
     problem = _Iteration(method, _constant(entries, n), other, share, *limits)
     x, info = frozen_call(method, problem, False, b, start * (size > 0), goal)

@@ -10,7 +10,7 @@ import numpy as np
 
 from letrec.host.custom import custom_jvp, custom_vjp
 from letrec.library.intrinsics import varies
-from letrec.library.numpy.complex_parts import conjugated
+from letrec.library.numpy.complex_parts import conj
 from letrec.library.registry import outlined
 
 
@@ -47,11 +47,9 @@ def _slots(rows: Any, columns: Any, height: int, width: int) -> Any:
     order = _sorted_by(
         rows, height, _sorted_by(columns, width, np.arange(len(rows), dtype=np.int32))
     )
-    slots, indices, indptr = (
-        np.zeros_like(order),
-        np.zeros_like(order),
-        np.zeros(height + 1, np.int32),
-    )
+    slots = np.zeros_like(order)
+    indices = np.zeros_like(order)
+    indptr = np.zeros(height + 1, np.int32)
     count, row, column = 0, -1, -1
     for k in order:
         if rows[k] != row or columns[k] != column:
@@ -164,11 +162,11 @@ def _forward(pattern: Any, flipped: Any, size: int, by_data: Any, data: Any, x: 
 def _backward(pattern: Any, flipped: Any, size: int, by_data: Any, saved: Any, g: Any) -> Any:
     (data, x), shares = saved, None
     if by_data:
-        shares, other = np.zeros_like(data), conjugated(x)
+        shares, other = np.zeros_like(data), conj(x)
         left, right = (other, g) if flipped else (g, other)
         for k, i, j in _each(pattern):
             shares[k] = np.sum(left[i] * right[j])
-    return shares, product(pattern, not flipped, len(x), conjugated(data), g)
+    return shares, product(pattern, not flipped, len(x), conj(data), g)
 
 
 _linear.defjvp(_tangent)

@@ -11,7 +11,7 @@ from letrec.library.intrinsics import convert, known, primitive, promoted, selec
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import as_floats, asarray
 from letrec.library.numpy.dtypes import finfo
-from letrec.library.numpy.elementwise import log_add_exp
+from letrec.library.numpy.elementwise import logaddexp
 from letrec.library.numpy.shapes import at_least_1d, broadcast_arrays, drop_axes, some_axes
 from letrec.library.registry import F
 from letrec.primitives.scalar import ERF, ERFC
@@ -25,18 +25,18 @@ def formula_for(ufunc: np.ufunc) -> Callable[[F], F]:
 
 
 @formula_for(special.erf)
-def error_function(x: Any) -> Any:
+def erf(x: Any) -> Any:
     return primitive(ERF, None, x)
 
 
 @formula_for(special.erfc)
-def error_complement(x: Any) -> Any:
+def erfc(x: Any) -> Any:
     return primitive(ERFC, None, x)
 
 
 @formula_for(special.ndtr)
-def normal_distribution(x: Any) -> Any:
-    return error_complement(x * -math.sqrt(0.5)) / 2
+def ndtr(x: Any) -> Any:
+    return erfc(x * -math.sqrt(0.5)) / 2
 
 
 def _zero_times_log(x: Any, y: Any = 0) -> Any:
@@ -50,8 +50,8 @@ def _times_log(x: Any, y: Any, log: Any) -> Any:
 
 
 @formula_for(special.entr)
-def entropy_term(x: Any) -> Any:
-    return select(x < 0, -math.inf, -x_log_y(x, x))
+def entr(x: Any) -> Any:
+    return select(x < 0, -math.inf, -xlogy(x, x))
 
 
 def _log_ratio(x: Any, y: Any) -> Any:
@@ -64,36 +64,36 @@ def _log_ratio(x: Any, y: Any) -> Any:
 
 
 @formula_for(special.rel_entr)
-def relative_entropy_term(x: Any, y: Any) -> Any:
+def rel_entr(x: Any, y: Any) -> Any:
     outside = select((x == 0) & (y >= 0), _zero_times_log(x), convert(math.inf, x.dtype))
     return select((x <= 0) & (y == y) | (y <= 0) & (x == x), outside, x * _log_ratio(x, y))
 
 
 @formula_for(special.xlog1py)
-def x_log_1_plus_y(x: Any, y: Any) -> Any:
+def xlog1py(x: Any, y: Any) -> Any:
     return _times_log(x, y, np.log1p(y))
 
 
 @formula_for(special.expit)
-def logistic(x: Any) -> Any:
+def expit(x: Any) -> Any:
     small = np.exp(select(x < 0, x, -x))
     return select(x < 0, small, 1) / (1 + small)
 
 
 @formula_for(special.log_expit)
-def log_logistic(x: Any) -> Any:
-    return -log_add_exp(-x, convert(0, x.dtype))
+def log_expit(x: Any) -> Any:
+    return -logaddexp(-x, convert(0, x.dtype))
 
 
 @formula_for(special.logit)
-def log_odds(p: Any) -> Any:
+def logit(p: Any) -> Any:
     # Near a half the quotient is close to one, and its logarithm would lose digits.
     centred = 2 * (p - 0.5)
     return select(abs(centred) < 0.3, np.log1p(centred) - np.log1p(-centred), np.log(p / (1 - p)))
 
 
 @formula_for(special.xlogy)
-def x_log_y(x: Any, y: Any) -> Any:
+def xlogy(x: Any, y: Any) -> Any:
     return _times_log(x, y, np.log(y))
 
 
@@ -103,7 +103,7 @@ def _finite_peak(x: Any, axis: Any) -> Any:
 
 
 @implements(special.logsumexp)
-def log_sum_exp(a: ArrayLike, axis: Any = None, b: ArrayLike = None, keepdims: bool = False) -> Any:
+def logsumexp(a: ArrayLike, axis: Any = None, b: ArrayLike = None, keepdims: bool = False) -> Any:
     if b is not None:
         dtype = promoted(np.asarray(a), b if np.isscalar(b) else np.asarray(b), 1.0)
         a, b = broadcast_arrays(asarray(a, dtype), asarray(b, dtype))

@@ -20,17 +20,17 @@ def factorial(n: ArrayLike) -> Any:
 
 
 @implements(special.comb)
-def combinations(N: ArrayLike, k: ArrayLike) -> Any:
+def comb(N: ArrayLike, k: ArrayLike) -> Any:
     return select((k <= N) & (N >= 0) & (k >= 0), special.binom(asarray(N), asarray(k)), 0)
 
 
 @implements(special.perm)
-def permutations(N: ArrayLike, k: ArrayLike) -> Any:
+def perm(N: ArrayLike, k: ArrayLike) -> Any:
     return select((k <= N) & (N >= 0) & (k >= 0), special.poch(asarray(N) - asarray(k) + 1, k), 0)
 
 
 @implements(special.lambertw)
-def lambert(z: ArrayLike, k: ArrayLike = 0, tol: ArrayLike = 1e-8) -> Any:
+def lambertw(z: ArrayLike, k: ArrayLike = 0, tol: ArrayLike = 1e-8) -> Any:
     return _ufuncs._lambertw(z, asarray(k, INT), tol)
 
 
@@ -47,7 +47,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Any:
 
 
 @implements(special.multigammaln)
-def multivariate_log_gamma(a: ArrayLike, d: Any) -> Any:
+def multigammaln(a: ArrayLike, d: Any) -> Any:
     a = asarray(a)
     if math.floor(d) != d:
         raise ValueError("d should be a positive integer (dimension)")
@@ -75,7 +75,7 @@ def spherical_jn(kind: str, n: ArrayLike, z: ArrayLike, derivative: bool = False
 
 
 @implements(special.spherical_kn)
-def spherical_k(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
+def spherical_kn(n: ArrayLike, z: ArrayLike, derivative: bool = False) -> Any:
     n, z, function = asarray(n, INT), asarray(z), _routine("k", derivative)
     if is_complex(z):
         return function(n, z)

@@ -226,6 +226,17 @@ def test_an_effect_happens_once(effect, impatient, capsys):
     assert observed(letrec.jit(f)) == observed(f)
 
 
+def test_a_call_that_may_catch_ctrl_c_never_starts_again():
+    def f(n):
+        try:
+            return series(0.5, n)
+        except KeyboardInterrupt:
+            return -1.0
+
+    compiled = letrec.jit(f)
+    assert compiled(3) == f(3) and is_optimised(compiled)
+
+
 def test_straight_code_with_effects_starts_quick_and_is_never_run_twice(impatient):
     def f(a, log):
         a += 1

@@ -89,7 +89,8 @@ def _start(entry: Entry) -> Start:
     """Asked ahead of the passes, since the analysis cannot see through a tape."""
     if not has_tiers():
         return Start.OPTIMISED
-    if entry.sharing.written or entry.sharing.takes_turns or has_effects(entry.function):
+    sharing = entry.sharing  # a flag that was seen or a signal that was caught may not come again
+    if sharing.takes_turns or sharing.defers_signals or has_effects(entry.function):
         return Start.QUICK_WITHOUT_LOOPS
     return Start.QUICK
 

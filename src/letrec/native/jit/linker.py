@@ -105,7 +105,7 @@ def _probe(target: Target) -> str:
         %b = call double @llvm.fmuladd(double %a, double %a, double %a)
         store double %b, ptr %q
         ret void }"""
-    machine = _machine(target, 0, False)
+    machine = _machine(target, 0, True)
     with compiling, llvm.create_context() as context, _parse(probe, machine, context) as module:
         return str(machine.emit_assembly(module))
 

@@ -1,7 +1,7 @@
 """Source positions, and the error that points a user at one."""
 
 import linecache
-from dataclasses import field, replace
+from dataclasses import field
 
 from letrec.dataclass import dataclass
 
@@ -37,7 +37,9 @@ class Position:
         if self.function == ROUTINE:
             return call
         is_reverse = self.is_reverse or call.is_reverse
-        return replace(self, callers=(*call.frames, *self.callers), is_reverse=is_reverse)
+        span = self.file, self.line, self.column, self.end_column
+        callers = (*call.frames, *self.callers)
+        return Position(*span, function=self.function, callers=callers, is_reverse=is_reverse)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

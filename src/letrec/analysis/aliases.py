@@ -14,6 +14,7 @@ from letrec.ir.types import Array, Type
 from letrec.primitives import array
 from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.host import may_write_arrays
+from letrec.primitives.scalar import Elementwise
 
 _OUTSIDE: Location = Graph("outside"), ()
 """Stands for the memory of the caller, and whatever else the program did not allocate."""
@@ -85,6 +86,8 @@ class Aliases(FlowGraph):
             self.exposed.append(location)
 
     def _add(self, node: Apply, function: Graph) -> None:
+        if isinstance(node.op, Elementwise):
+            return
         if self.follow(node, function):
             # A function that is passed on as a value may be called with anything.
             passed = filter(None, map(named_graph, node.args[node.op is CALL :]))

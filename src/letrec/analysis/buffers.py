@@ -66,6 +66,8 @@ class Buffers:
         self.order[node] = len(self.order)
         if node.op.extent and node.op not in VIEWS:
             self.base.update((v, v) for v in (node, *node.results) if isinstance(v.type, Array))
+        if self.base.keys().isdisjoint(node.args):
+            return
         for base in filter(None, map(self.base.get, node.args)):
             if node.op in VIEWS:
                 self.base[node] = base

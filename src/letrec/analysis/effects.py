@@ -109,7 +109,8 @@ class Effects:
         for function in component:
             places.update(*(self._writes[used] for used in manager.graphs_used(function)))
             for node in function.walk():
-                places.update(self._own_writes(node))
+                if _writes(node.op) or (node.attr is not None and turn_of(node)):
+                    places.update(self._own_writes(node))
                 needed = needed or self.needed(node)
         self._writes.update(dict.fromkeys(component, frozenset(places)))
         self._needed.update(dict.fromkeys(component, needed))

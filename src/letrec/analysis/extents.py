@@ -146,7 +146,7 @@ class Extents:
             elif op is CALL:
                 self._enter(named_graph(node.args[0]))  # type: ignore[arg-type]
             # A number that no run has given yet must not be taken for an unknown one.
-            if any(self._is_awaited(value) for value in (node, *node.results)):
+            if any(map(self._is_awaited, (node, *node.results))):
                 return
 
     def _is_awaited(self, value: Node) -> bool:

@@ -1,7 +1,6 @@
 """What lowering statements, expressions and patterns share: variables and structured control."""
 
 import ast
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -53,11 +52,13 @@ class Emitter:
         self.scope = scope
         self.home = home
         self.builder = Builder(function, position=function.position)
-        self.places: ChainMap[str, Place] = ChainMap()
+        self.places: dict[str, Place] = {}
         self.slot_scope: Graph = function
 
     def emit(self, op: Primitive, *args: Node, attr: Any = None) -> Apply:
-        return self.builder.emit(op, *args, attr=attr, type=ANY)
+        builder = self.builder
+        builder.graph.body.insert(node := Apply(op, args, attr, ANY, builder.position))
+        return node
 
     def apply(self, function: Any, *args: Any, labels: Sequence[str | None] = ()) -> Node:
         """A call. What is not a node yet, the function too, becomes a constant."""
@@ -69,10 +70,19 @@ class Emitter:
 
     @contextmanager
     def at(self, node: ast.expr | ast.stmt | ast.pattern) -> Iterator[None]:
-        saved = self.builder.position
-        self.builder.position = self.home.position(node, self.function.name)
+        saved = self.move_to(node)
         yield
         self.builder.position = saved
+
+    def move_to(self, node: ast.expr | ast.stmt | ast.pattern) -> Position | None:
+        """Write at the place of a node from now on, and give the one before.
+
+        No message shows a line of the library, but a generator is known by its place.
+        """
+        saved = self.builder.position
+        if not self.home.in_library or type(node) is ast.GeneratorExp:
+            self.builder.position = self.home.position(node, self.function.name)
+        return saved
 
     def place(self, name: str) -> Place:
         place = self.places.get(name) or Binding(self.home.globals, name)
@@ -121,10 +131,12 @@ class Emitter:
     @contextmanager
     def region(self, owner: Apply) -> Iterator[Graph]:
         """A new region of `owner`, which exits it unless the `with` block ends it otherwise."""
-        with self.builder.inside(owner.add_region()):
-            yield self.builder.graph
-            if not self.builder.graph.terminator:
-                self.builder.exit(owner)
+        builder = self.builder
+        outer, builder.graph = builder.graph, owner.add_region()
+        yield builder.graph
+        if not builder.graph.terminator:
+            builder.exit(owner)
+        builder.graph = outer
 
     @contextmanager
     def block(self) -> Iterator[Apply]:

@@ -91,29 +91,25 @@ class Expressions(Emitter, ABC):
         """The value of a `def` or `lambda`."""
 
     def value(self, node: ast.expr) -> Node:
-        with self.at(node):
-            return self._value(node)
+        saved = self.move_to(node)
+        value = self.load(node.id) if type(node) is ast.Name else self._value(node)
+        self.builder.position = saved
+        return value
 
     def _value(self, node: ast.expr) -> Node:
         match node:
+            case ast.Call():
+                return self._invocation(node)
             case ast.Constant(value):
                 return self._constant(value)
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
                 return self._constant(-number)
-            case ast.Name(name):
-                return self.load(name)
             case ast.Attribute(base, "items" | "keys" | "values" | "get" | "copy" as name):
                 return self.apply(getattr, self._mapping(base), name)
             case ast.Attribute(base, name):
                 return self.apply(getattr, self.value(base), name)
             case ast.Subscript(base, index):
                 return self.apply(operator.getitem, self._mapping(base), self.operand(index))
-            case ast.Call(ast.Attribute(base, "update"), args, keywords) if self._owner(base):
-                update = self.apply(partial, ops.SET_ATTRIBUTES, self._owner_value(base))
-                return self._call(update, args, keywords)
-            case ast.Call(ast.Name("dict") as function, [source], keywords) if self._owner(source):
-                copy = self.apply(partial, self.value(function), self._mapping(source))
-                return self._call(copy, [], keywords)
             case ast.Slice(lower, upper, step):
                 return self.apply(
                     slice, *(part and self.value(part) for part in (lower, upper, step))
@@ -138,11 +134,6 @@ class Expressions(Emitter, ABC):
             case ast.NamedExpr(target, source):
                 self.assign(target, assigned := self.value(source))
                 return assigned
-            case ast.Call(ast.Name("super"), [], []) if "__class__" in self.places:
-                receiver = self.load(next(iter(self.function.signature.parameters)))
-                return self.apply(self.load("super"), self.load("__class__"), receiver)
-            case ast.Call(function, args, keywords):
-                return self._call(self.value(function), args, keywords)
             case ast.Tuple(items):
                 return self._call(ops.BUILD_TUPLE, items, lower=self.value)
             case ast.List(items):
@@ -167,6 +158,21 @@ class Expressions(Emitter, ABC):
             case ast.JoinedStr():
                 return self.apply(str, self.operand(node))
         return self.unsupported(_UNSUPPORTED.get(type(node), "this expression"))
+
+    def _invocation(self, node: ast.Call) -> Node:
+        function, args, keywords = node.func, node.args, node.keywords
+        if isinstance(function, ast.Attribute):
+            if function.attr == "update" and self._owner(function.value):
+                update = self.apply(partial, ops.SET_ATTRIBUTES, self._owner_value(function.value))
+                return self._call(update, args, keywords)
+        elif isinstance(function, ast.Name):
+            if function.id == "dict" and len(args) == 1 and self._owner(args[0]):
+                copy = self.apply(partial, self.value(function), self._mapping(args[0]))
+                return self._call(copy, [], keywords)
+            if function.id == "super" and not (args or keywords) and "__class__" in self.places:
+                receiver = self.load(next(iter(self.function.signature.parameters)))
+                return self.apply(self.load("super"), self.load("__class__"), receiver)
+        return self._call(self.value(function), args, keywords)
 
     def operand(self, node: ast.expr) -> Node:
         """A value that is used once, by a call or as an index."""
@@ -220,11 +226,13 @@ class Expressions(Emitter, ABC):
         keywords: Sequence[ast.keyword] = (),
         lower: Callable[[ast.expr], Node] | None = None,
     ) -> Node:
+        lower = lower or self.operand
+        if not keywords and ast.Starred not in map(type, args):
+            return self.apply(function, *[lower(arg) for arg in args])
         labels = ["*" if isinstance(arg, ast.Starred) else None for arg in args]
         labels += [keyword.arg or "**" for keyword in keywords]
         sources = [arg.value if isinstance(arg, ast.Starred) else arg for arg in args]
         sources += [keyword.value for keyword in keywords]
-        lower = lower or self.operand
         pairs = zip(labels, sources, strict=True)
         values = [self._mapping(x, lower) if label == "**" else lower(x) for label, x in pairs]
         return self.apply(function, *values, labels=labels)
@@ -421,8 +429,8 @@ class Expressions(Emitter, ABC):
                 else:
                     produce()
 
-        self.places = self.places.new_child()
+        outer, self.places = self.places, dict(self.places)
         for name in targets(node):
             self.declare(name, cell=(node, name) in self.scope.captured_targets)
         nest(iterable, *node.generators)
-        self.places = self.places.parents
+        self.places = outer

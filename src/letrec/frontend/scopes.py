@@ -129,7 +129,7 @@ class Scope(ast.NodeVisitor):
         written_inside = {name for child in self.children.values() for name in child.writes}
         self.writes: set[str] = (self._nonlocals | written_inside) - set(self.locals)
         self.runs: dict[ast.AST, list[ast.FunctionDef]] = {}
-        for body in self._bodies:
+        for body in self._bodies if self.children else ():
             for linked, group in groupby(body, lambda s: self._can_link(s, written_inside)):
                 run = [s for s in group if linked and isinstance(s, ast.FunctionDef)]
                 self.runs.update(dict.fromkeys(run, run))
@@ -146,9 +146,9 @@ class Scope(ast.NodeVisitor):
         return fixed and plain and not others and not first.loops
 
     def _assigned_late(self, name: str) -> bool:
-        return any(
+        return name in self._captures and any(
             assignment.time > capture.time or assignment.loops & capture.loops
-            for capture in self._captures.get(name, ())
+            for capture in self._captures[name]
             for assignment in self._assigned[name]
             if capture.node not in self.runs.get(assignment.node, ())
         )
@@ -170,25 +170,41 @@ class Scope(ast.NodeVisitor):
             self.visit(statement)
 
     def generic_visit(self, node: ast.AST) -> None:
-        for _, value in ast.iter_fields(node):
-            children = value if isinstance(value, list) else [value]
-            if children and isinstance(children[0], ast.stmt):
-                self._visit_body(children)
-                continue
-            for child in children:
-                if isinstance(child, ast.AST):
-                    self.visit(child)
-        if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.ClassDef):
-            self._assign(node.name, node)
-        elif isinstance(node, ast.MatchMapping):
-            self._assign(node.rest, node)
-        elif isinstance(node, ast.alias):
-            self._assign(node.asname or node.name.partition(".")[0], node)
-        elif isinstance(node, ast.Yield | ast.YieldFrom):
-            self.is_generator = True
+        for name in node._fields:
+            value = getattr(node, name, None)
+            if type(value) is not list:
+                # Operators and contexts have no fields.
+                if isinstance(value, ast.AST) and value._fields:
+                    self.visit(value)
+            elif value and isinstance(value[0], ast.stmt):
+                self._visit_body(value)
+            else:
+                for child in value:
+                    if isinstance(child, ast.AST):
+                        self.visit(child)
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        pass
+
+    def _visit_binder(
+        self, node: ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.ClassDef
+    ) -> None:
+        self.generic_visit(node)
+        self._assign(node.name, node)
+
+    def visit_MatchMapping(self, node: ast.MatchMapping) -> None:
+        self.generic_visit(node)
+        self._assign(node.rest, node)
+
+    def visit_alias(self, node: ast.alias) -> None:
+        self._assign(node.asname or node.name.partition(".")[0], node)
+
+    def _visit_yield(self, node: ast.Yield | ast.YieldFrom) -> None:
+        self.generic_visit(node)
+        self.is_generator = True
 
     def visit_Name(self, node: ast.Name) -> None:
-        if self._comprehension_of(node.id):
+        if self._comprehensions and self._comprehension_of(node.id):
             return
         if isinstance(node.ctx, ast.Load):
             self._read[node.id] = None
@@ -246,6 +262,8 @@ class Scope(ast.NodeVisitor):
         self._assign(node.name, node)
 
     visit_Assign = visit_AugAssign = visit_AnnAssign = visit_NamedExpr = _visit_assignment
+    visit_ExceptHandler = visit_MatchAs = visit_MatchStar = visit_ClassDef = _visit_binder
+    visit_Yield = visit_YieldFrom = _visit_yield
     visit_For = visit_While = _visit_loop
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
 

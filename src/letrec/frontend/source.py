@@ -40,7 +40,6 @@ def lines_of(code: CodeType) -> set[int]:
 def _find(function: FunctionType, in_library: bool) -> Definition:
     code, name = function.__code__, function.__qualname__
     position = Position(code.co_filename, code.co_firstlineno)
-    lines = lines_of(code)
     text = text_around(function)
     with warnings.catch_warnings(action="ignore"):  # the import has given them
         if in_library or is_rewritten(code):
@@ -48,7 +47,7 @@ def _find(function: FunctionType, in_library: bool) -> Definition:
             nodes = (node for part in parts for node in _named(part, code))
             found = (node for node in nodes if _line(node) == code.co_firstlineno)
         else:
-            found = (node for node, _ in _matches(function, text, max(lines, default=0)))
+            found = (node for node, _ in _matches(function, text, max(lines_of(code), default=0)))
         node = next(found, None)
     if node is None and text and os.path.isfile(code.co_filename):
         raise CompileError(
@@ -137,8 +136,9 @@ def _definitions(text: str, with_lambdas: bool) -> list[Candidate]:
 
 
 def _statements(tree: ast.AST) -> list[ast.AST]:
-    """Like `ast.walk`, but without the expressions, which are most of a tree."""
+    """Like `ast.walk`, but only over statements and clauses, which are little of a tree."""
     found = [tree]
     for node in found:
-        found += (part for part in ast.iter_child_nodes(node) if not isinstance(part, ast.expr))
+        for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+            found += getattr(node, field, ())
     return found

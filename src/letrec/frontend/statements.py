@@ -49,9 +49,7 @@ class Statements(Expressions):
     def __init__(self, function: Function, scope: Scope, home: Home) -> None:
         super().__init__(function, scope, home)
         self._returned = self.temporary()
-        self._ways_out: dict[type[ast.stmt], Callable[[], Any]] = {
-            ast.Return: lambda: self.builder.ret(self.get(self._returned))
-        }
+        self._ways_out: dict[type[ast.stmt], Callable[[], Any]] = {ast.Return: self._return}
         self._handling: Local | None = None
         self._clean_ups: list[Node] = []
         """For each `finally` and `with` around this place, whether it has anything to do."""
@@ -68,8 +66,9 @@ class Statements(Expressions):
         for statement in statements:
             if self.builder.graph.terminator:
                 return
-            with self.at(statement):
-                self._statement(statement)
+            saved = self.move_to(statement)
+            self._statement(statement)
+            self.builder.position = saved
 
     def give(self, source: ast.expr | None) -> None:
         """`return source`. Each arm of a conditional returns by itself, to keep tail calls."""
@@ -77,9 +76,17 @@ class Statements(Expressions):
             self.choose(
                 source.test, lambda: self.give(source.body), lambda: self.give(source.orelse)
             )
+            return
+        value = self.value(source) if source else constant(None)
+        if self._ways_out[ast.Return] == self._return:
+            self.builder.ret(value)
         else:
-            self.set(self._returned, self.value(source) if source else constant(None))
+            self.set(self._returned, value)
             self._ways_out[ast.Return]()
+
+    def _return(self) -> None:
+        """Give the value that has waited for a `finally` or a `with`."""
+        self.builder.ret(self.get(self._returned))
 
     def _statement(self, node: ast.stmt) -> None:
         match node:

@@ -22,13 +22,14 @@ from letrec.infer.values import Frame, Generator, generators_in
 from letrec.ir import control
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.types import UNBOUND, Static, Tuple
+from letrec.ir.types import BOOL, UNBOUND, Static, Tuple
 from letrec.library.python.iteration import iterate
 from letrec.primitives.tables import LOOK_UP
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
 
 _NOTHING = constant(None)
 _UNBOUND = null(UNBOUND)
+_TRUTH = Static(bool)
 _MAX_COPIES = 10_000
 _STEPS_AT_A_TIME = 64
 
@@ -217,6 +218,8 @@ class Elaborator(Memory):
     def _step(self, frame: Activation, node: Apply, args: list[Node]) -> Node | None:
         op, attr = node.op, node.attr
         if op is ops.APPLY:
+            if args[0].type is _TRUTH and len(args) == 2 and args[1].type is BOOL and not attr:
+                return args[1]  # the test of nearly every `if`
             return self.apply(args[0], args[1:], attr or ())
         if op is ops.GET or op is ops.PEEK:
             value = self.variables.get(key := self._variable(frame, attr), _UNBOUND)
@@ -235,8 +238,9 @@ class Elaborator(Memory):
             self._leave(frame, node, args)
         match op:
             case ops.GET_EXTERNAL if frame.function.in_library:
-                assert attr[0].get() is not MISSING, attr[1]
-                return self.lift(attr[0].get())
+                found = attr[0].get()
+                assert found is not MISSING, attr[1]
+                return self.lift(found)
             case ops.GET_EXTERNAL:
                 return self.bound(
                     self.external(*attr), NameError, f"name '{attr[1]}' is not defined"

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Hashable, Sequence
 from functools import partial
 from itertools import islice, repeat
-from types import BuiltinFunctionType, FunctionType, NoneType, UnionType
+from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ _MAX_KEY_SETS = 4
 _MAX_NESTED_LISTS = 6
 
 _PLAIN: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR, NoneType: NONE}
-_CALLABLES = {FunctionType, BuiltinFunctionType, Intrinsic, np.ufunc, type}
+_CALLABLES = {FunctionType, BuiltinFunctionType, Intrinsic, np.ufunc, type, ModuleType}
 """What most names stand for. The tests that follow would say the same of them, but slowly."""
 
 

@@ -33,9 +33,8 @@ def per_target(ask: Callable[[Any], T]) -> Callable[[Any], T]:
 
     @wraps(ask)
     def answer(target: Any) -> T:
-        if id(target) not in answers:
-            answers[id(target)] = ask(target), target
-        return answers[id(target)][0]
+        known = answers.get(id(target)) or answers.setdefault(id(target), (ask(target), target))
+        return known[0]
 
     return answer
 

@@ -18,7 +18,7 @@ _LITERALS: dict[Any, Type] = {bool: BOOL, int: INT, float: FLOAT, str: STR}
 def constant(value: Any, type: Type | None = None) -> Constant:
     """A constant. Numbers are kept as NumPy scalars of the type's dtype."""
     if type is None:
-        type = _LITERALS.get(value.__class__) or Static(value)
+        type = NONE if value is None else _LITERALS.get(value.__class__) or Static(value)
     return Constant(type.dtype.type(value) if isinstance(type, Scalar) else value, type)
 
 

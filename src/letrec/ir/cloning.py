@@ -5,11 +5,12 @@ its closures: its whole scope. Functions outside the scope are shared.
 """
 
 from collections.abc import Iterable
+from functools import cache
 
 from letrec.ir.control import BLOCK, CALL, EXIT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.primitive import Effect, IRError
+from letrec.ir.primitive import Effect, IRError, Primitive
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import EXCEPTION, NONE
 
@@ -55,7 +56,7 @@ class Cloner:
         return copies
 
     def _outer(self, value: Node) -> Node:
-        graph = named_graph(value)
+        graph = named_graph(value) if self.graphs else None
         return Constant(self.graphs[graph], value.type) if graph in self.graphs else value
 
 
@@ -67,6 +68,11 @@ def clone(manager: Manager, function: Graph) -> Graph:
     cloner = Cloner(manager.scope(function))
     cloner.copy(cloner.graphs.items())
     return cloner.graphs[function]
+
+
+@cache
+def _raises(op: Primitive) -> bool:
+    return Effect.RAISE in op.effect
 
 
 def inline(manager: Manager, call: Apply) -> Apply:
@@ -85,7 +91,7 @@ def inline(manager: Manager, call: Apply) -> Apply:
     for node in body.walk():
         if node.op is RETURN:
             node.op, node.attr = EXIT, block
-        elif node.position and (Effect.RAISE in node.op.effect or node.type is EXCEPTION):
+        elif node.position and (_raises(node.op) or node.type is EXCEPTION):
             node.position = node.position.called_from(call.position)
     with manager.transaction():
         manager.insert(block, call.graph, call)

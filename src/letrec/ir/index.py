@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, zip_longest
+from operator import attrgetter
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,8 @@ T = TypeVar("T")
 
 Use = tuple[Apply, int]
 """A node, and the index of one of its operands."""
+
+_SERIAL = attrgetter("serial")
 
 
 class FunctionRecord:
@@ -152,7 +155,7 @@ class Index:
 
     def jumps(self, label: Apply) -> list[Apply]:
         """The `exit` and `repeat` nodes that name a structured node."""
-        return sorted(self._jumps.get(label, ()), key=lambda jump: jump.serial)
+        return sorted(self._jumps.get(label, ()), key=_SERIAL)
 
     def graph_users(self, graph: Graph) -> list[Use]:
         """Each operand that names a function."""
@@ -194,7 +197,7 @@ class Index:
 
     @staticmethod
     def _graphs(records: Iterable[FunctionRecord]) -> list[Graph]:
-        return [record.graph for record in sorted(records, key=lambda record: record.serial)]
+        return [record.graph for record in sorted(records, key=_SERIAL)]
 
     def _counted(self, counts: dict[FunctionRecord, int]) -> dict[Graph, int]:
         return {graph: counts[self._records[graph]] for graph in self._graphs(counts)}
@@ -228,7 +231,10 @@ class Index:
             self._note_capture(record, use, value)
 
     def _unlink(self, record: FunctionRecord, use: Use, value: Node) -> None:
-        _discard(self._users, value, use)
+        uses = self._users[value]
+        del uses[use]
+        if not uses:
+            del self._users[value]
         if type(value) is not Constant:
             self._released.append(value)
             if record.captures:
@@ -265,14 +271,23 @@ class Index:
     # Nodes.
 
     def _enter(self, record: FunctionRecord, nodes: Iterable[Apply]) -> None:
+        home, users, primitives = self._home, self._users, record.primitives
         for node in nodes:
-            self._home[node] = record
+            home[node] = record
             self._touched.append(node)
             for index, value in enumerate(node.args):
-                self._link(record, (node, index), value)
-            if node.op is EXIT or node.op is REPEAT:
+                if home.get(value) is not record:  # type: ignore[call-overload]
+                    self._link(record, (node, index), value)
+                elif uses := users.get(value):  # most operands: neither a mention nor a capture
+                    uses[node, index] = None
+                else:
+                    users[value] = {(node, index): None}
+            if (op := node.op) is EXIT or op is REPEAT:
                 self._jumps.setdefault(node.attr, {})[node] = None
-            if _count(record.primitives, node.op, 1):
+            if op in primitives:
+                primitives[op] += 1
+            else:
+                primitives[op] = 1
                 self._primitives_changed(record)
 
     def _leave(self, record: FunctionRecord, nodes: Iterable[Apply]) -> None:
@@ -299,9 +314,10 @@ class Index:
         if graph:
             graph.body.insert(node, before)
         for moved in nodes:
-            self._rehome((moved, *moved.results))
-            for region in moved.regions:
-                self._rehome(region.parameters)
+            if moved in self._users or moved.results or moved.regions:
+                self._rehome((moved, *moved.results))
+                for region in moved.regions:
+                    self._rehome(region.parameters)
         if new:
             self._enter(new, nodes)
             self._read_new_functions()
@@ -395,4 +411,4 @@ class Index:
         node = producer(value)
         if node not in self._home or node in self._users:
             return None
-        return None if any(result in self._users for result in node.results) else node
+        return node if self._users.keys().isdisjoint(node.results) else None

@@ -289,7 +289,7 @@ class Manager(Nesting):
                 self._drop_unreachable_functions()
             values, done = self._released[done:], len(self._released)
             for value in values:
-                if (node := self._unused(value)) and removable(node):
+                if value not in self._users and (node := self._unused(value)) and removable(node):
                     self._relocate(node, None, None)
         if validate:
             from letrec.ir.validation import Validation

@@ -8,7 +8,8 @@ freely and never becomes a run-time value. A function that reads another graph's
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import count
+from functools import cache
+from itertools import compress, count
 from typing import Any
 
 from letrec.errors import Position
@@ -130,8 +131,7 @@ class Apply(Node):
         roles = self.op.roles
         if roles is None or not roles.include(role):
             return []
-        bits = int(role)
-        return [arg for arg, own in zip(self.args, roles.of(self), strict=True) if bits & int(own)]
+        return list(compress(self.args, _have(roles.of(self), role)))
 
     def role(self, index: int) -> Role:
         """That of an operand. A primitive without roles may keep any."""
@@ -149,6 +149,11 @@ class Apply(Node):
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name or '_'}: {self.type}>"
+
+
+@cache
+def _have(roles: tuple[Role, ...], wanted: Role) -> tuple[bool, ...]:
+    return tuple(bool(own & wanted) for own in roles)
 
 
 class Body:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 from letrec.dataclass import dataclass
@@ -21,6 +22,7 @@ from letrec.ir.traversal import producer
 Attempt = Callable[[Apply, Any], Node | None]
 
 _FIRINGS_PER_NODE = 50
+_USER = itemgetter(0)
 
 
 @dataclass(frozen=True)
@@ -91,23 +93,26 @@ class Rewriter:
             self._drain()
 
     def _push(self, nodes: Iterable[Apply | None]) -> None:
+        rules, queued = self._rules, self._queued
         for node in nodes:
-            if node and node.op in self._rules and node not in self._queued:
-                self._queued.add(node)
+            if node and node.op in rules and node not in queued:
+                queued.add(node)
                 self._queue.append(node)
 
     def _fired(self, firing: Firing, changes: Transaction) -> None:
         manager = self.manager
         self.trace.append(firing)
-        touched = [node for node in dict.fromkeys(changes.touched) if node in manager]
-        self._push(touched)
+        touched = list(filter(manager._home.__contains__, dict.fromkeys(changes.touched)))
+        near: list[Apply | None] = [*touched]
         for node in touched:
             # Patterns also span a node and its user or neighbour, and a region and its end.
-            self._push([user for user, _ in manager.users(node)])
-            self._push([node.prev])
+            near += map(_USER, manager.users(node))
+            near.append(node.prev)
             if node.op.terminates and node.graph:
-                self._push((node.graph.owner, node.attr if node.op in (EXIT, REPEAT) else None))
-        self._push(producer(v) or (v.graph.owner if v.graph else None) for v in changes.released)
+                near += node.graph.owner, node.attr if node.op in (EXIT, REPEAT) else None
+        for value in dict.fromkeys(changes.released):
+            near.append(producer(value) or (value.graph.owner if value.graph else None))
+        self._push(near)
 
     def _drain(self) -> None:
         limit = len(self.trace) + _FIRINGS_PER_NODE * (len(self.manager._home) + 20)
@@ -115,7 +120,7 @@ class Rewriter:
             firing = None
             try:
                 with self.manager.transaction(validate=self._validate) as changes:
-                    firing = self._fire_one(changes)
+                    firing = self._fire_one()
             except IRError as error:
                 if firing:
                     error.add_note(f"after {firing}")
@@ -126,8 +131,9 @@ class Rewriter:
                 names = ", ".join(dict.fromkeys(each.rule for each in self.trace[-20:]))
                 raise IRError(f"rewriting does not end; the last rules to fire were {names}")
 
-    def _fire_one(self, changes: Transaction) -> Firing | None:
+    def _fire_one(self) -> Firing | None:
         manager = self.manager
+        edits, before = manager._undo, len(manager._undo)
         while self._queue:
             node = self._queue.popleft()
             self._queued.remove(node)
@@ -139,7 +145,7 @@ class Rewriter:
                     self.replace(node, value)
                     if node in manager and not manager.use_count(node) and not node.results:
                         manager.remove(node)
-                if changes.edited:
+                if len(edits) > before:
                     self._push([node])
                     return Firing(each.name, home.graph, node.position)
         return None

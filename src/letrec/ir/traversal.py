@@ -1,6 +1,7 @@
 """Walks over IR that need no manager."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
@@ -29,8 +30,7 @@ def functions(*roots: Graph) -> list[Graph]:
 
 def nodes_in(graphs: Iterable[Graph]) -> Iterator[Apply]:
     """Every node of these graphs and of their regions."""
-    for graph in graphs:
-        yield from graph.walk()
+    return chain.from_iterable(map(Graph.walk, graphs))
 
 
 def substitute(graphs: Iterable[Graph], replaced: Mapping[Node, Node]) -> None:
@@ -50,9 +50,7 @@ def substitute(graphs: Iterable[Graph], replaced: Mapping[Node, Node]) -> None:
 
 def subtree(node: Apply) -> Iterator[Apply]:
     """A node and every node of its regions, in source order."""
-    yield node
-    for region in node.regions:
-        yield from region.walk()
+    return chain((node,), nodes_in(node.regions)) if node.regions else iter((node,))
 
 
 def walk_scopes(function: Graph, visit: Callable[[Graph], Iterator[Graph]]) -> None:
@@ -77,9 +75,9 @@ def definitions(function: Graph) -> Iterator[Node]:
 
 def producer(value: Node) -> Apply | None:
     """The node whose running gives `value`: itself, or the source of a result."""
-    if isinstance(value, Result):
-        return value.source
-    return value if isinstance(value, Apply) else None
+    if type(value) is Apply:
+        return value
+    return value.source if type(value) is Result else None
 
 
 def ancestor_in(graph: Graph | None, node: Apply) -> Apply | None:

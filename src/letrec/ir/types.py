@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property, wraps
 from types import EllipsisType, NoneType
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -57,10 +57,10 @@ def kept_on_type(compute: Callable[[Type], T]) -> Callable[[Type], T]:
 
     @wraps(compute)
     def cached(type_: Type) -> T:
-        known = vars(type_)
+        known: dict[str, T] = type_.__dict__
         if name not in known:
             known[name] = compute(type_)
-        return cast(T, known[name])
+        return known[name]
 
     return cached
 
@@ -72,12 +72,12 @@ class _Interned(Type):
 
     @classmethod
     def _intern(cls, identity: Hashable, /, **attributes: Any) -> Self:
-        found = cls._table.get((cls, identity))
+        found: Any = cls._table.get((cls, identity))
         if found is None:
             found = object.__new__(cls)
             vars(found).update(attributes)
             cls._table[cls, identity] = found
-        return cast(Self, found)
+        return found  # type: ignore[no-any-return]
 
 
 class Origin(Enum):
@@ -100,7 +100,7 @@ class Scalar(_Interned):
         key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind == "i")
         return cls._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 
@@ -137,11 +137,11 @@ class Array(_Interned):
         dtype = np.dtype(dtype)
         return cls._intern((dtype, rank), dtype=dtype, rank=rank, key=("array", dtype.str, rank))
 
-    @property
+    @cached_property
     def element(self) -> Scalar:
         return Scalar(self.dtype)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         """Whether it holds floats, singly or in pairs."""
         return self.dtype.kind in "fc"

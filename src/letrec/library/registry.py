@@ -9,12 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from inspect import signature
+from types import FunctionType
 from typing import Any, TypeVar
 
 from letrec.locks import uninterrupted
 
 C = TypeVar("C")
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OTHER_SIGNATURE = {"__signature__", "__wrapped__"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,11 @@ class Implementation:
 
 @cache
 def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> None:
-    signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    # A signature is slow to make, and most calls give one argument for each parameter.
+    is_plain = type(function) is FunctionType and not vars(function).keys() & _OTHER_SIGNATURE
+    code = function.__code__ if is_plain else None
+    if keywords or not code or code.co_kwonlyargcount or code.co_argcount != count:
+        signature(function).bind(*range(count), **dict.fromkeys(keywords))
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}

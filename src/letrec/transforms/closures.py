@@ -13,7 +13,7 @@ from letrec.host.closures import Captured
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.primitive import Primitive
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import mentioned, named_graph
 from letrec.ir.types import ANY
 
 ENVIRONMENT = Primitive("environment", lambda node: ANY)
@@ -41,6 +41,8 @@ class Group:
 
 def close(function: Graph) -> None:
     """Convert every closure that `function` reaches, in place."""
+    if not any(mentioned(function)):
+        return
     manager = Manager(function)
     manager.parent(function)  # refuses ill-nested IR
     conversion = _Conversion(manager)

@@ -14,14 +14,15 @@ from letrec.analysis.moves import receivers
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, REPEAT, RETURN, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node, Parameter, Result
-from letrec.ir.traversal import nodes_in
 from letrec.ir.types import Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.transforms.control_rules import binders, exits, keep_results, keep_variables
 from letrec.transforms.rewriter import Simplifier
 
-_LABELS = (IF, BLOCK, LOOP)
+_LABELS = {IF, BLOCK, LOOP}
+_SELECTIVE = {EXIT, REPEAT, CALL, MAKE_TUPLE, TUPLE_GET, PUSH}
+"""Those that may need only some of their operands, or a part of one."""
 
 _Item = tuple[Graph, int]
 """An item of the tuple that a function returns."""
@@ -46,29 +47,34 @@ class _Liveness:
         self.places: dict[Result, int] = {}
         self.live: set[Node | _Item] = set()
         self.todo: list[Node | _Item] = []
-        nodes = list(nodes_in(manager.graphs))
-        for node in nodes:
-            if node.op is PUSH or node.op is TAKE:
-                self.tape[node.attr].append(node)
+        self.returns: dict[Graph, list[Apply]] = {}
+        for function in manager.graphs:
+            self.returns[function] = []
+            for node in function.walk():
+                if node.op is RETURN:
+                    self.returns[function].append(node)
+                elif node.op is PUSH or node.op is TAKE:
+                    self.tape[node.attr].append(node)
+                if node.op is RETURN or effects.needed(node):
+                    self.todo.append(node)
         # A channel with one end in another program must keep its layout.
         self.tape = {c: ends for c, ends in self.tape.items() if len({n.op for n in ends}) == 2}
-        self.returns = {f: [n for n in f.walk() if n.op is RETURN] for f in manager.graphs}
         self.itemised = dict.fromkeys(filter(self.is_itemised, self.calls))
         """The functions whose results are only ever packed and taken apart."""
         self.packed = {end.args[0] for f in self.itemised for end in self.returns[f]}
-        self.todo += [node for node in nodes if node.op is RETURN or effects.needed(node)]
-        while self.todo:
-            value = self.todo.pop()
-            if value not in self.live:
-                self.live.add(value)
-                if isinstance(value, tuple):
-                    self.todo += [_made(end).args[value[1]] for end in self.returns[value[0]]]
-                elif isinstance(value, Apply):
+        todo, live = self.todo, self.live
+        while todo:
+            value = todo.pop()
+            if value not in live:
+                live.add(value)
+                if isinstance(value, Apply):
                     self.mark_node(value)
                 elif isinstance(value, Result):
                     self.mark_result(value)
                 elif isinstance(value, Parameter):
                     self.mark_parameter(value)
+                elif isinstance(value, tuple):
+                    todo += [_made(end).args[value[1]] for end in self.returns[value[0]]]
 
     def is_itemised(self, function: Graph) -> bool:
         made = [end.args[0] for end in self.returns[function]]
@@ -92,9 +98,12 @@ class _Liveness:
     def mark_node(self, node: Apply) -> None:
         if node.graph and node.graph.owner:
             self.todo.append(node.graph.owner)
+        if not (node.regions or node.op in _SELECTIVE):
+            self.todo += node.args
+            return
         if node.op in _LABELS:
             self.todo += self.manager.jumps(node)
-        else:
+        elif node.regions:
             self.todo += [step for region in node.regions for step in region.body]
         source = node.args[0] if node.op is TUPLE_GET else None
         target = callee(source) if isinstance(source, Apply) and source.op is CALL else None
@@ -137,7 +146,8 @@ class _Liveness:
 
 def _sweep(manager: Manager, function: Graph, liveness: _Liveness) -> None:
     for node in list(function.walk()):
-        if node not in manager or node.op.terminates:
+        is_settled = node in liveness.live and not (node.regions or node.op is TAKE)
+        if is_settled or node.op.terminates or node not in manager:
             continue
         if node not in liveness.live:
             manager.remove(node)

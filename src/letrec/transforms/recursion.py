@@ -5,7 +5,7 @@ It comes last, since the copies would only give differentiation and batching mor
 
 from itertools import islice
 
-from letrec.analysis.call_graph import CallGraph
+from letrec.analysis.call_graph import CallGraph, call_groups, is_recursive
 from letrec.analysis.repetition import is_in_loop
 from letrec.ir.builder import Builder, constant
 from letrec.ir.cloning import Cloner, inline
@@ -26,6 +26,8 @@ _MOST_UNROLLED = 200
 
 
 def inline_recursions(entry: Graph) -> None:
+    if not any(map(is_recursive, call_groups(entry))):
+        return
     calls = CallGraph(Manager(entry))
     manager, simplifier = calls.manager, Simplifier(calls.manager, RULES, validate=False)
     for group in calls.recursive_groups():

@@ -26,12 +26,14 @@ def ignores_origin(user: Apply, index: int) -> bool:
 def identity(value: Node) -> Hashable:
     """A key that two operands share only if they always hold the same value.
 
-    Numbers go by their bits, which keeps 0.0 and -0.0 apart and makes a NaN equal to itself.
+    Floats go by their bits, which keeps 0.0 and -0.0 apart and makes a NaN equal to itself.
     """
-    if not isinstance(value, Constant):
+    if type(value) is not Constant:
         return value
     if isinstance(value.type, Scalar) and value.value is not NULL:
-        return value.type.dtype, value.type.dtype.type(value.value).tobytes()
+        dtype = value.type.dtype
+        number = value.value if type(value.value) is dtype.type else dtype.type(value.value)
+        return dtype, number.tobytes() if value.type.is_float else int(number)
     return value.type, value.value if type(value.value) is str else id(value.value)
 
 

@@ -43,8 +43,12 @@ def number(value: Node) -> Any:
 @rule(*op.ELEMENTWISE.values(), STR_EQUAL, *_TAKE_APART, *array.VIEWS)
 def fold_constants(node: Apply, simplifier: Simplifier) -> Node | None:
     """A pure node of constants is a constant. One whose meaning refuses them is left to run."""
-    values = [arg.value for arg in node.args if isinstance(arg, Constant)]
-    if len(values) < len(node.args) or not node.op.meaning:
+    values = []
+    for arg in node.args:
+        if not isinstance(arg, Constant):
+            return None
+        values.append(arg.value)
+    if not node.op.meaning:
         return None
     try:
         with np.errstate(all="ignore"):

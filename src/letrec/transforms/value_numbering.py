@@ -59,10 +59,10 @@ def _pure(op: Primitive) -> bool:
 
 def is_pure(node: Apply) -> bool:
     """Whether another node with the same operation and operands can stand for it."""
-    if not _pure(node.op) or node.results or not isinstance(node.attr, Hashable):
+    if not _pure(node.op) or node.results or type(node.attr).__hash__ is None:
         return False
     # Sharing one without variable operands could make a kernel's body read outside itself.
-    return not all(isinstance(arg, Constant) for arg in node.args)
+    return not {Constant}.issuperset(map(type, node.args))
 
 
 class _Walk:
@@ -91,7 +91,8 @@ class _Walk:
             self.elements.clear()
         for node in graph.body:
             self.visit(node)
-            yield from node.regions
+            if node.regions:
+                yield from node.regions
         while len(self.learnt) > mark:
             del self.known[self.learnt.pop()]
 
@@ -110,9 +111,10 @@ class _Walk:
                 todo += implied_tests(test, truth)
 
     def visit(self, node: Apply) -> None:
+        known = self.known
         for index, arg in enumerate(node.args):
-            if arg in self.known:
-                self.simplifier.manager.set_edge(node, index, self.known[arg])
+            if arg in known:
+                self.simplifier.manager.set_edge(node, index, known[arg])
         op = node.op
         if op is LOAD:
             self.reuse(node, self.element(node, node.args))

@@ -117,12 +117,12 @@ class Code:
 
     def label(self, types: Sequence[str] = ()) -> BasicBlock:
         self._count += 1
-        return BasicBlock(f"b{self._count}", [self._fresh(type_) for type_ in types])
+        return BasicBlock(f"b{self._count}", list(map(self._fresh, types)))
 
     def place(self, label: BasicBlock) -> list[Value]:
         """Go on writing at `label`, and give its parameters."""
         assert self._block is None
-        self._lines.append(label)
+        self._lines.append(label if label.parameters else f"{label.name}:")
         self._block = label.name
         return label.parameters
 
@@ -161,11 +161,12 @@ class Code:
 
     @contextmanager
     def when(self, test: Value) -> Iterator[None]:
-        with self.block() as after:
-            then = self.label()
-            self.branch(test, then, after)
-            self.place(then)
-            yield
+        after, then = self.label(), self.label()
+        self.branch(test, then, after)
+        self.place(then)
+        yield
+        self.jump(after)
+        self.place(after)
 
     @contextmanager
     def either(self, test: Value) -> Iterator[Callable[[], None]]:

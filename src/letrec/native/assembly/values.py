@@ -47,6 +47,14 @@ def literal(type_: str, number: float) -> str:
     return "null" if element == PTR else str(int(number))
 
 
+@cache
+def _qualifiers(type_: str, region: Region | None, uses_regions: bool) -> str:
+    """Those of a load or a store."""
+    is_unaligned = type_[0] == "<" or region is Region.ELEMENT  # as an array may be
+    alias = f", !tbaa !{region.value}" if region and uses_regions else ""
+    return ", align 1" * is_unaligned + alias
+
+
 class Value:
     """An SSA value or a constant. Integer operators are signed; `+` on a pointer adds bytes."""
 
@@ -101,7 +109,7 @@ class Value:
     def compare(self, predicate: str, other: Operand) -> Value:
         opcode = "fcmp" if self.is_float else "icmp"
         test = f"{opcode} {predicate} {self.type} {self.text}, {self._text_of(other)}"
-        return self.code.emit(vector(I1, self.lanes), test)
+        return self.code.emit(vector(I1, self.lanes) if self.type[0] == "<" else I1, test)
 
     def convert(self, opcode: str, element: str) -> Value:
         type_ = vector(element, self.lanes)
@@ -164,10 +172,10 @@ class Value:
     def __add__(self, other: Operand) -> Value:
         if self.type != PTR:
             return self.binary("fadd" if self.is_float else "add", other)
-        offset = self.code.value(I64, other)
-        if offset.text == "0":
+        offset = self.code.value(I64, other).text
+        if offset == "0":
             return self
-        return self.code.emit(PTR, f"getelementptr i8, {self}, {offset}")
+        return self.code.emit(PTR, f"getelementptr i8, ptr {self.text}, i64 {offset}")
 
     def __sub__(self, other: Operand) -> Value:
         if self.type == PTR:
@@ -220,16 +228,10 @@ class Value:
         return self.compare("oge" if self.is_float else "sge", other)
 
     def _access(self, place: Field) -> str:
-        text = f"ptr {self.text}"
+        code, address = self.code, self.text
         if place.offset:
-            text = (
-                f"ptr {self.code.emit(PTR, f'getelementptr i8, {text}, i64 {place.offset}').text}"
-            )
-        if place.type[0] == "<" or place.region is Region.ELEMENT:  # an array may be unaligned
-            text += ", align 1"
-        if place.region and self.code.module.uses_regions:
-            text += f", !tbaa !{place.region.value}"
-        return text
+            address = code.emit(PTR, f"getelementptr i8, ptr {address}, i64 {place.offset}").text
+        return f"ptr {address}{_qualifiers(place.type, place.region, code.module.uses_regions)}"
 
     def __getitem__(self, place: Field) -> Value:
         return self.code.emit(place.type, f"load {place.type}, {self._access(place)}")

@@ -22,7 +22,7 @@ from letrec.ir.control import (
 )
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import IRError
-from letrec.ir.traversal import ancestor_in, functions, mentioned, named_graph
+from letrec.ir.traversal import ancestor_in, mentioned, named_graph, nodes_in
 from letrec.ir.types import STR, Scalar, Static, Vector
 from letrec.native.assembly import F32, F64, PTR, VOID, BasicBlock, Code, Field, Value, aggregate
 from letrec.native.layout import Words, load, room_for, store, word_places
@@ -79,10 +79,9 @@ def lower_functions(unit: Unit, entry: Graph) -> Signature:
     """Write `entry` and all that it calls into the module."""
     signatures: dict[Graph, Signature] = {}
     repeated = set(repeated_nodes(entry))
-    unit.module.has_one_thread = not any(
-        n.op is PARALLEL for g in functions(entry) for n in g.walk()
-    )
-    for component in call_groups(entry):
+    components = call_groups(entry)
+    unit.module.has_one_thread = not any(n.op is PARALLEL for n in nodes_in(chain(*components)))
+    for component in components:
         members = set(component)
         inner = [
             n for g in component for n in g.walk() if n.args and named_graph(n.args[0]) in members
@@ -165,7 +164,7 @@ class _Function:
 
     def _ahead_of_recursion(self) -> Apply | None:
         """The last node that comes before every recursive call, so that base cases pay nothing."""
-        nodes = [n for n in self.graph.walk() if n in self.recursive_calls]
+        nodes = list(filter(self.recursive_calls.__contains__, self.graph.walk()))
         deeper = [node for node in nodes if not self._jump_target(node)]
         first = deeper[0] if deeper else None
         while first and first.graph and not ancestor_in(first.graph, deeper[-1]):
@@ -176,7 +175,7 @@ class _Function:
         return self.layouts.types(*(value.type for value in values))
 
     def _bind(self, values: Sequence[Node], words: Words) -> None:
-        split = self.layouts.split((value.type for value in values), words)
+        split = self.layouts.split([value.type for value in values], words)
         self.values.update(zip(values, split, strict=True))
 
     def _words(self, value: Node) -> Words:
@@ -191,7 +190,7 @@ class _Function:
         raise IRError(f"native code has no constants of type {value.type}")
 
     def _lower(self, node: Apply) -> None:
-        operands = [self._words(arg) for arg in node.args[node.op in (CALL, PARALLEL) :]]
+        operands = list(map(self._words, node.args[node.op in (CALL, PARALLEL) :]))
         f, op, words = self.f, node.op, list(chain.from_iterable(operands))
         if op is RETAIN or op is RELEASE:
             self.counts.add(node, words)

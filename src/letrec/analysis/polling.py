@@ -77,9 +77,17 @@ class _Trip:
         self._loop, self._inside = loop, set(steps)
         self._keeps_arrays = not any(node.op is CALL or written_arrays(node) for node in steps)
         self._exits: defaultdict[Apply, list[Apply]] = defaultdict(list)
+        before = defaultdict[Apply, list[Apply]](list)
         for node in steps:
             if node.op is EXIT:
                 self._exits[node.attr].append(node)
+            for following in self._next(node):
+                before[following].append(node)
+        ends = [node for node in steps if self._ends(node) and node.op is not RAISE]
+        repeats = {node for node in ends if node.op is REPEAT and node.attr is loop}
+        self._may_repeat = set(reachable(repeats, before.__getitem__))
+        self._may_leave = set(reachable(set(ends) - repeats, before.__getitem__))
+        self._varying: set[Node] = set()
 
     def is_decided(self, test: Node, outcome: bool, is_outside: IsOutside) -> bool:
         """Whether something outside can give a test this outcome, as in `stop or is_done`."""
@@ -103,13 +111,28 @@ class _Trip:
 
     def is_steady(self, test: Node, is_outside: IsOutside) -> bool:
         """Whether a value changes from trip to trip if, and only if, something outside does."""
-        values = reachable([test], self._sources)
-        if any(map(self._varies, values)):
+        if self._has_varying_source(test):
             return False
+        values = reachable([test], self._sources)
         reads = [value for value in values if value in self._inside]
         called = filter(None, (callee(n) for n in reads if isinstance(n, Apply) and n.op is CALL))
         inner = nodes_in(functions(*called))
         return any(map(is_outside, (*values, *inner))) or any(n.is_call(LOAD) for n in reads)
+
+    def _has_varying_source(self, value: Node) -> bool:
+        """The way to one is kept, since the next test of a long body soon joins it."""
+        users: dict[Node, Node | None] = {value: None}
+        for source in (found := [value]):
+            if source in self._varying or self._varies(source):
+                step: Node | None = source
+                while step:
+                    self._varying.add(step)
+                    step = users[step]
+                return True
+            new = [x for x in dict.fromkeys(self._sources(source)) if x not in users]
+            users |= dict.fromkeys(new, source)
+            found += new
+        return False
 
     def _sources(self, value: Node) -> Iterator[Node]:
         if isinstance(value, Result) and value.source in self._inside:
@@ -143,10 +166,8 @@ class _Trip:
 
     def _prospect(self, start: Apply | None) -> tuple[bool, bool]:
         """Whether the trip must leave the loop from a node, and whether it can but by an error."""
-        ends = [node for node in reachable(filter(None, [start]), self._next) if self._ends(node)]
-        leaving = [node for node in ends if node.op is not REPEAT or node.attr is not self._loop]
-        must = len(leaving) == len(ends)
-        return must, must or any(node.op is not RAISE for node in leaving)
+        must = start not in self._may_repeat
+        return must, must or start in self._may_leave
 
     def _ends(self, node: Apply) -> bool:
         return node.op.terminates and (node.attr is self._loop or node.attr not in self._inside)

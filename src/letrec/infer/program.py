@@ -121,6 +121,8 @@ class Specialization:
     path: Path
     caller: Specialization | None
     called_at: Position | None
+    bodies: int
+    """A bit for each body in its `lineage`, which spares a deep chain of calls the walk."""
     graph: Graph = field(default_factory=Graph)
     loops: dict[Path, dict[Any, Type]] = field(default_factory=dict)
     """The types of the variables that go round each loop, kept from one elaboration to the next."""
@@ -315,6 +317,7 @@ class Program:
         self._specializations: dict[Hashable, Specialization] = {}
         self._lines = LineCount()
         self._counts = Counter[Hashable]()
+        self._numbers: dict[Specializable, int] = {}
         self._keyed: set[Heap] = set()
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
@@ -426,7 +429,11 @@ class Program:
     ) -> Specialization:
         """The specialization to call. Its parameters may be wider than `types`."""
         self._renew_keys()
-        enclosing = [s for s in caller.lineage() if s.body == body] if caller else []
+        bit = 1 << self._numbers.setdefault(body, len(self._numbers))
+        bodies = caller.bodies if caller else 0
+        enclosing = (
+            [s for s in caller.lineage() if s.body == body] if caller and bodies & bit else []
+        )
         for outer in reversed(enclosing):
             if (outer.literals, outer.catching) == (literals, catching) and all(
                 map(self.lattice.covers, outer.types, types)
@@ -438,9 +445,13 @@ class Program:
             _refuse_growth(body, types, enclosing, siblings, position)
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
-            kin = [s for s in within_derivative(body, caller) if s.body == body]
+            kin = (
+                [s for s in within_derivative(body, caller) if s.body == body] if enclosing else []
+            )
             home = kin[-1].path if kin else path
-            made = Specialization(body, tuple(types), literals, catching, home, caller, position)
+            made = Specialization(
+                body, tuple(types), literals, catching, home, caller, position, bodies | bit
+            )
             made.graph.name, made.graph.result_type = body.name, NEVER
             is_users = isinstance(body, Function) and not body.in_library
             if not is_users or getattr(body, "is_foreign", False):

@@ -306,12 +306,13 @@ class _Cycle:
             if isinstance(node, Apply) and node.op in _SCALINGS:
                 kept, factor = sorted(node.args, key=lambda arg: number(arg) is not None)
                 ratio = (number(factor) or 1) ** (-1 if node.op is op.DIVIDE else 1)
-                before = reachable([whole(kept)], graph.copies)
+                before = reachable([whole(kept)], graph.copies) if 0 < ratio <= most else []
+                if at not in before:
+                    continue
                 parts = strongly_connected(before, graph.copies)
                 may_stay = any(len(p) > 1 or p[0] in graph.copies(p[0]) for p in parts)
                 others = [s for b in before if b != at for s in graph.computed.get(b, [])]
-                may_grow = at in reachable(others, graph.operands)
-                if 0 < ratio <= most and at in before and not (may_stay or may_grow):
+                if not (may_stay or at in reachable(others, graph.operands)):  # or may grow
                     return True
         return False
 

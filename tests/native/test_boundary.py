@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from native.support import identity, program
 
+import letrec
 from letrec.host.entry import Mismatch
 from letrec.ir.builder import constant
 from letrec.ir.types import (
@@ -299,3 +300,8 @@ def test_no_python_reference_is_leaked():
         with pytest.raises(error):
             run(x, flag)
     assert made() is None and list(map(sys.getrefcount, watched)) == before
+
+
+def test_ints_of_one_digit_and_of_more():
+    numbers = [0, 1, -1, 300, 2**30 - 1, 1 - 2**30, 2**30, -(2**30), 2**62]
+    assert letrec.jit(lambda ns: [n + 1 for n in ns])(numbers) == [n + 1 for n in numbers]

@@ -18,6 +18,10 @@ CLASS = Field(8, PTR)
 SIZE = Field(16, I64)
 NUMBER_OFFSET = 16
 """Where a `float` and every NumPy scalar keep their value."""
+FIRST_DIGIT = Field(24, I32)
+INTS_ARE_TAGGED = sys.version_info >= (3, 12)
+"""The `SIZE` of an int is its count of digits, times its sign. Tagged, it is eight times that
+count, with one less the sign in the lowest two bits."""
 LIST_ITEMS = Field(24, PTR)
 TUPLE_ITEMS_OFFSET = tuple.__basicsize__
 TUPLE_HASH = Field(24, I64) if sys.version_info >= (3, 14) else None
@@ -153,6 +157,8 @@ def check_layouts() -> None:
         read(item, CLASS) == id(object)
         and peek(id(item)) == 5
         and (read(items, SIZE), read(pair, SIZE)) == (3, 2)
+        and read(7**10, FIRST_DIGIT) == 7**10
+        and read(-(7**10), SIZE) == (10 if INTS_ARE_TAGGED else 2**64 - 1)
         and peek(id(pair) + TUPLE_ITEMS_OFFSET) == id(item)
         and ctypes.string_at(id(content) + BYTES_CONTENT_OFFSET, len(content)) == content
         and peek(read(items, LIST_ITEMS)) == id(item)

@@ -395,7 +395,12 @@ def is_dict_of(f: Code, python: Value, keys: Value) -> None:
 
 @shared(I64, PTR)
 def read_int(f: Code, python: Value) -> None:
-    overflow = f.reserve(I32)
+    size, overflow = python[cpython.SIZE], f.reserve(I32)
+    is_short, sign = (size + 1).compare("ult", 3), size
+    if cpython.INTS_ARE_TAGGED:
+        is_short, sign = size.compare("ult", 16), size.like(1) - (size & 3)
+    with f.when(is_short):
+        f.ret(sign * python[cpython.FIRST_DIGIT].convert("zext", I64))
     value = cpython.int_value(f, python, overflow)
     with f.when(overflow[Field(0, I32)].ne(0)):
         fail(f, OverflowError, "an int given to compiled code does not fit in 64 bits")

@@ -11,7 +11,7 @@ from letrec.batching.rows import broadcast, copy_into, read_row, window
 from letrec.batching.segments import Segment
 from letrec.batching.stacking import Batch, OneTask
 from letrec.ir.builder import Builder, constant
-from letrec.ir.nodes import Node
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array
 from letrec.primitives import idioms
 from letrec.primitives.array import (
@@ -50,7 +50,7 @@ class Executor:
             uploads = idioms.get(w, self.operands, name)
             with idioms.each(w, w.emit(LENGTH, uploads)) as index:
                 value, offset = read_row(w, uploads, index)
-                shape = [w.emit(EXTENT, value, attr=axis) for axis in range(rank_of(value))]
+                shape = idioms.extents(w, value) if rank_of(value) else []
                 self._write(Place(offset, shape), value)
         with idioms.each(w, w.emit(LENGTH, groups)) as index:
             kind, start, count = read_row(w, groups, index)
@@ -113,6 +113,10 @@ class Executor:
 
         offsets = (w.emit(INDEX, table, constant(index), attr=0) for index in itertools.count())
         for value, model in zip(segment.inputs, first.inputs, strict=True):
+            # By the name that the segment has for it, an extent is seen to be that of a kernel.
+            for name in shared:
+                if isinstance(name, Apply) and name.op is EXTENT and name.args[0] is value:
+                    model.shape[name.attr] = shared[name]
             windows, width = self._windows(value, model.shape)
             flat = w.emit(GATHER, windows, next(offsets), width, attr=_promise(segment, value))
             rows[value] = _unflattened(w, flat, [count, *model.shape])

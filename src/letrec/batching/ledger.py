@@ -39,7 +39,7 @@ class Place:
     """Where a deferred value is."""
 
     offset: Node
-    shape: Sequence[Node]
+    shape: list[Node]
 
 
 @dataclass

@@ -4,8 +4,9 @@ It reads the shadows of the outputs, works out again what it needs of the body, 
 shadows of the inputs. An input that was broadcast is now a target with a short axis, and so sums.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 
+from letrec.analysis.footprints import Footprints
 from letrec.analysis.moves import whole
 from letrec.autodiff.idioms import is_chosen
 from letrec.autodiff.reverse.rules.array import (
@@ -18,8 +19,10 @@ from letrec.autodiff.reverse.rules.scalar import pull_back
 from letrec.autodiff.reverse.sweep import ReverseRule, Sweep
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
+from letrec.ir.primitive import Role
+from letrec.ir.traversal import subtree
 from letrec.ir.types import NONE, Array, Type
-from letrec.primitives.array import SLICE
+from letrec.primitives.array import SLICE, ZEROS, written_arrays
 from letrec.primitives.kernel import (
     KERNEL,
     PRODUCE,
@@ -43,11 +46,11 @@ from letrec.primitives.scalar import (
     SELECT,
     SUBTRACT,
 )
-from letrec.transforms.fusion.definitions import is_reread
+from letrec.transforms.fusion.definitions import is_copy, is_reread, spans
 from letrec.transforms.rewriter import identity
 
 _STORE = Into(add=False)
-_STENCIL_REACH = 8
+_STENCIL_REACH = _MOST_WRITERS = 8
 
 
 def _mirror(sweep: Sweep, node: Apply) -> None:
@@ -61,13 +64,6 @@ def _mirror(sweep: Sweep, node: Apply) -> None:
 
 def _zero(array: Node) -> Node:
     return null(element_type(array.type))
-
-
-def _same_extents(these: Sequence[Node], those: Sequence[Node]) -> bool:
-    def known(extents: Sequence[Node]) -> list[object]:
-        return [int(n.value) if isinstance(n, Constant) else n for n in extents]
-
-    return known(these) == known(those)
 
 
 def _is_near_zero(start: Node) -> bool:
@@ -125,6 +121,8 @@ class _Reversal:
         self.copies: dict[Node, set[Node] | None] = {}
 
     def run(self) -> None:
+        if self.lends_its_shadow():
+            return
         overwritten = self.seed()
         for step in reversed(self.steps):
             if cotangent := self.adjoints.get(step):
@@ -136,8 +134,53 @@ class _Reversal:
         for parameter, value in self.inputs.items():
             if parameter in self.adjoints:
                 self.add(shares, value, self.adjoints[parameter])
+        for target in list(filter(self.is_first_write, overwritten)):
+            overwritten.remove(target)
+            shares.pop(target, None)
         if shares or overwritten:
             self.emit(overwritten, shares)
+
+    def is_first_write(self, target: Node) -> bool:
+        """Whether a store replaces the zeros of a new array, whose cotangents go nowhere."""
+        node, buffers = self.node, self.sweep.activity.buffers
+        blank = buffers.base.get(target)
+        if not (blank and blank.is_call(ZEROS) and blank.graph is node.graph):
+            return False
+        if buffers.escapes_before(target, node) or len(buffers.writers[blank]) > _MOST_WRITERS:
+            return False
+        footprints = Footprints(self.sweep.derivative.forward, thorough=False)
+        return all(
+            writer.graph is node.graph and not footprints.may_meet(target, node, other, writer)
+            for writer in buffers.writers[blank]
+            if buffers.order[writer] < buffers.order[node]
+            for other in written_arrays(writer)
+        )
+
+    def was_read(self, target: Node) -> bool:
+        """Whether an earlier node reads that new array, and so adds to its shadow afterwards."""
+        bases, node = self.sweep.activity.buffers.base, self.node
+        while node.prev and (node := node.prev) is not bases[target]:
+            read = (array for step in subtree(node) for array in step.operands(Role.READ))
+            if any(bases.get(array) is bases[target] for array in read):
+                return True
+        return False
+
+    def lends_its_shadow(self) -> bool:
+        """An array that is copied into a new one, as by `concatenate`, takes its place there."""
+        if not is_copy(self.node):
+            return False
+        sweep, (source, target) = self.sweep, self.node.args[-2:]
+        lends = (
+            source.type is target.type
+            and sweep.activity.has_shadow(target)
+            and whole(source) not in sweep.activity.reshaped
+            and self.covers(source)
+            and self.is_first_write(target)
+            and not self.was_read(target)
+        )
+        if lends:
+            sweep.residuals.restored[sweep.shadow(source)] = sweep.restore_shadow(target)
+        return lends
 
     def add(self, totals: dict[Node, Node], key: Node, amount: Node) -> None:
         totals[key] = self.body.emit(ADD, totals[key], amount) if key in totals else amount
@@ -244,8 +287,7 @@ class _Reversal:
         shadow, buffers = self.sweep.shadow(array), self.sweep.activity.buffers
         if not is_zero(self.sweep, array) or buffers.base.get(array) is not array:
             return False
-        assert isinstance(shadow, Apply)
-        return shadow.graph is self.node.graph and _same_extents(shadow.args, self.extents)
+        return shadow.graph is self.node.graph and spans(self.node, array)
 
     def add_apart(self, array: Node, share: Node) -> None:
         sweep = self.sweep

@@ -42,7 +42,7 @@ class Batch(OneTask):
         self, w: Builder, values: dict[Node, Node], rows: dict[Node, Node], count: Node
     ) -> None:
         super().__init__(w, values | rows)
-        self._axis = Axis(w, count)
+        self._axis = Axis(w, count, is_exact=False)  # all follows from products, which round freely
 
     def run(self, node: Apply) -> None:
         args = list(map(self.value, node.args))

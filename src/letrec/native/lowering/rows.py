@@ -15,6 +15,7 @@ from letrec.native.runtime import calls
 from letrec.primitives.array import GATHER, SCATTER, Rows
 from letrec.primitives.scalar import ADD
 
+_FEW_VECTORS, _ROWS_AHEAD = 4, 8
 _Way = Literal["gather", "store", "add"]
 _PARAMETERS = (I64, I64, PTR, I64, *[PTR, I64, I64] * 2)
 """The count and width; the address and strides of the indices, the table and the rows."""
@@ -31,7 +32,8 @@ def _write(f: Code, dtype: np.dtype[Any], lanes: int, way: _Way) -> None:
         return table + index * table_stride, rows + row * row_stride
 
     def move(there: Value, here: Value, column: Operand, lanes: int) -> None:
-        places = [there + table_step * column, here + row_step * column]
+        steps = (table_step, row_step) if lanes == 1 else [table_step.like(dtype.itemsize)] * 2
+        places = [there + steps[0] * column, here + steps[1] * column]
         source, target = places if way == "gather" else places[::-1]
         value = load_element(source, dtype, lanes)
         if way == "add":
@@ -42,6 +44,17 @@ def _write(f: Code, dtype: np.dtype[Any], lanes: int, way: _Way) -> None:
         with f.range(0, count) as row:
             move(*starts(row), 0, 1)
         calls.spend(f, count >> 3)
+        f.ret()
+    # Rows of a few whole vectors would spend most of their time on the loops of the general case.
+    with f.when(whole.eq(width) & (width > 0) & (width <= _FEW_VECTORS * lanes)):
+        with f.range(0, count) as row, f.block() as done:
+            there, here = starts(row)
+            ahead, _ = starts((row + _ROWS_AHEAD).intrinsic("smin", count - 1))
+            for start in range(0, _FEW_VECTORS * lanes, lanes):
+                (ahead + start * dtype.itemsize).prefetch()
+                move(there, here, start, lanes)
+                f.leave_if(width.eq(start + lanes), done)
+        calls.spend(f, count)
         f.ret()
     with f.range(0, count) as row:
         there, here = starts(row)

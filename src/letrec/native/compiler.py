@@ -11,6 +11,7 @@ from letrec.ir.traversal import functions
 from letrec.native.jit import linker, tiers
 from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
+from letrec.native.lowering.columns import free_to_turn
 from letrec.native.lowering.exceptions import explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
@@ -45,6 +46,7 @@ def build(
         reach.unread(entry),
         probes,
     )
+    unit.turning = free_to_turn(function)
     unit.boundary = boundary = Coherence(unit, any(map(TypeProperties().holds_array, lent)))
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()

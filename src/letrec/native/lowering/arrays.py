@@ -23,6 +23,9 @@ from letrec.native.runtime import structures as s
 from letrec.primitives import array as ops
 from letrec.primitives import derivative
 
+_SHORT_ROW, _MANY_ROWS = 8, 16
+"""NumPy too adds up a shorter row term by term."""
+
 
 @dataclass(frozen=True)
 class View:
@@ -39,9 +42,18 @@ class View:
         return cls(value.type.dtype, words[0], words[1], words[2 : 2 + rank], words[2 + rank :])
 
     @classmethod
-    def fresh(cls, dtype: np.dtype[Any], owner: Value, extents: Sequence[Value]) -> View:
-        """All of a new buffer, in C order."""
+    def fresh(
+        cls, dtype: np.dtype[Any], owner: Value, extents: Sequence[Value], may_turn: bool = False
+    ) -> View:
+        """All of a new buffer, in C order. If it `may_turn`, a narrow matrix lies by columns."""
         strides, stride = [], owner.code.value(I64, dtype.itemsize)
+        if may_turn:
+            rows, columns = extents
+            turns = (columns < _SHORT_ROW) & (rows >= _MANY_ROWS)
+            steps = turns.select(stride, stride * columns), turns.select(stride * rows, stride)
+            return cls(
+                dtype, owner, owner + s.ELEMENTS, [*extents], [*map(_stride, extents, steps)]
+            )
         for extent in reversed(extents):
             strides.append(_stride(extent, stride))
             stride *= extent
@@ -119,7 +131,8 @@ def store_element(address: Value, dtype: np.dtype[Any], value: Value) -> None:
 def zeros(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     assert isinstance(node.type, Array)
     dtype, extents = node.type.dtype, [extent for (extent,) in operands]
-    return View.fresh(dtype, new_buffer(f, dtype, extents, node.attr != ops.UNSET), extents).words
+    owner = new_buffer(f, dtype, extents, node.attr != ops.UNSET)
+    return View.fresh(dtype, owner, extents, node in unit.turning).words
 
 
 @lowers(ops.EXTENT)

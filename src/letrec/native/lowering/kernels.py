@@ -61,7 +61,8 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     for sink, result, word in zip(sinks, node.results, returned, strict=True):
         if isinstance(result.type, Array):
             f.do(f"call void @llvm.assume({word.ne(0)})")
-            results += View.fresh(result.type.dtype, word, _result_extents(sink, extents)).words
+            shape = _result_extents(sink, extents)
+            results += View.fresh(result.type.dtype, word, shape, node in unit.turning).words
         else:
             results.append(word)
     return results
@@ -99,7 +100,7 @@ class _Writer:
         self.inputs = [self._readable(operand) for operand in operands[rank:end]]
         self.targets: list[Stream] = operands[end:]
         self.dying = f.parameters[-2] if _inputs_like_the_result(self.node) else None
-        self.chunks = Chunks(f)
+        self.chunks, self.may_turn = Chunks(f), node in unit.turning
 
     def _operands(self) -> list[Input]:
         f, words = self.f, iter(self.f.parameters)
@@ -134,7 +135,7 @@ class _Writer:
         outputs, results = self._outputs()
         with f.when(f.all([extent.ne(0) for extent in self.extents])):
             nest = KernelNest(self.extents, self.inputs, outputs)
-            if Fresh() not in self.kernel.sinks:  # which would insist on C order
+            if self.may_turn or Fresh() not in self.kernel.sinks:  # which would insist on C order
                 nest = nest.following_memory()
             with self.chunks.own_part(nest.with_long_rows(), self.body, results) as part:
                 write_loops(self.unit, self.body, part)
@@ -157,7 +158,7 @@ class _Writer:
                 op = None if isinstance(sink, Fresh) else sink.op
                 extents = _result_extents(sink, self.extents)
                 owner = self.chunks.owner(partial(self._new_result, op, dtype, extents))
-                view = View.fresh(dtype, owner, extents)
+                view = View.fresh(dtype, owner, extents, self.may_turn)
                 results.append(view.owner)
                 outputs.append(Output(op, Stream(dtype, view.data, view.strides), group))
         return outputs, results
@@ -173,7 +174,7 @@ class _Writer:
         f, old, self.dying = self.f, self.dying, None
         if old is None:
             return new_buffer(f, dtype, self.extents, False)
-        view, owner = View.fresh(dtype, old, self.extents), f.variable(PTR, old)
+        view, owner = View.fresh(dtype, old, self.extents, self.may_turn), f.variable(PTR, old)
         size = self._size(view)
         with f.block() as found:
             with f.when(old.ne(0) & (size > s.SMALL)):

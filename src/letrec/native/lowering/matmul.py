@@ -22,7 +22,8 @@ def _operands(f: Code, unit: Unit, c: View, a: View, b: View) -> list[Value]:
 def matmul(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     a, b = map(View.of, node.args, operands)
     extents = [a.extents[0], b.extents[1]]
-    c = View.fresh(a.dtype, new_buffer(f, a.dtype, extents, zeroed=False), extents)
+    owner = new_buffer(f, a.dtype, extents, zeroed=False)
+    c = View.fresh(a.dtype, owner, extents, node in unit.turning)
     product_routine(a.dtype, unit.target)(f, *_operands(f, unit, c, a, b), False)
     return c.words
 

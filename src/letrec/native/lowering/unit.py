@@ -55,6 +55,8 @@ class Unit:
     boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=lambda: Module(tag="k"))
+    turning: set[Apply] = field(default_factory=set)
+    """The nodes whose matrices may lie by columns."""
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""
 

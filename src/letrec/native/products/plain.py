@@ -330,6 +330,7 @@ class ProductWriter(Loops):
         m, k, n = c.rows, a.columns, c.columns
         is_large = (n > self.panel_width) & (k * n * self.size > _FIRST_CACHE) & (m > _THIN)
         is_reused = (m >= _MANY_ROWS) | (m >= _SOME_ROWS) & (k < _LONG_DOT)
+        is_reused |= (m > 2) & (k <= 2 * self.lanes)  # a dot would be all adding up of lanes
         is_crooked = self._dense(b.T) & is_reused & (n >= self.lanes) & (k >= 4)
         return self._is_spaced(c) & self._dense(b).select(is_large, is_crooked)
 

@@ -110,7 +110,8 @@ class Index:
         self._roots: dict[Graph, None] = {}
         self._records: dict[Graph, FunctionRecord] = {}
         self._home: dict[Apply, FunctionRecord] = {}
-        self._users: dict[Node, dict[Use, None]] = {}
+        self._users: dict[Node, tuple[Use] | dict[Use, None]] = {}
+        """Most values have one use, and a dict for each would be most of the manager's memory."""
         self._jumps: dict[Apply, dict[Apply, None]] = {}
         self._capture_count = 0
         # A function that a rollback brings back keeps its place in the order.
@@ -216,10 +217,13 @@ class Index:
     # Edges.
 
     def _link(self, record: FunctionRecord, use: Use, value: Node) -> None:
-        if uses := self._users.get(value):
+        uses = self._users.get(value)
+        if uses is None:
+            self._users[value] = (use,)
+        elif isinstance(uses, dict):
             uses[use] = None
         else:
-            self._users[value] = {use: None}
+            self._users[value] = {uses[0]: None, use: None}
         if type(value) is Constant:
             if isinstance(value.value, Graph):
                 target = self._acquire(value.value, record.rank + 1)
@@ -227,13 +231,14 @@ class Index:
                 self._new_sites.append(use)
                 _count(target.mentioners, record, 1)
                 self._mentions_changed(record, _count(record.mentions, target, 1))
-        elif value.graph is not use[0].graph:
+        elif value.graph is not use[0].graph and self._home.get(value) is not record:  # type: ignore[call-overload]
             self._note_capture(record, use, value)
 
     def _unlink(self, record: FunctionRecord, use: Use, value: Node) -> None:
         uses = self._users[value]
-        del uses[use]
-        if not uses:
+        if isinstance(uses, dict) and len(uses) > 1:
+            del uses[use]
+        else:
             del self._users[value]
         if type(value) is not Constant:
             self._released.append(value)
@@ -271,17 +276,12 @@ class Index:
     # Nodes.
 
     def _enter(self, record: FunctionRecord, nodes: Iterable[Apply]) -> None:
-        home, users, primitives = self._home, self._users, record.primitives
+        home, link, primitives = self._home, self._link, record.primitives
         for node in nodes:
             home[node] = record
             self._touched.append(node)
             for index, value in enumerate(node.args):
-                if home.get(value) is not record:  # type: ignore[call-overload]
-                    self._link(record, (node, index), value)
-                elif uses := users.get(value):  # most operands: neither a mention nor a capture
-                    uses[node, index] = None
-                else:
-                    users[value] = {(node, index): None}
+                link(record, (node, index), value)
             if (op := node.op) is EXIT or op is REPEAT:
                 self._jumps.setdefault(node.attr, {})[node] = None
             if op in primitives:

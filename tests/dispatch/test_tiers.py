@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 import threading
+import warnings
 from types import BuiltinFunctionType
 
 import numpy as np
@@ -224,6 +225,60 @@ def test_an_effect_happens_once(effect, impatient, capsys):
         return value, a[0], log, later, len(SEEN), RAND(), capsys.readouterr().out
 
     assert observed(letrec.jit(f)) == observed(f)
+
+
+def counts(x, tally):
+    tally[0] += 1
+    return np.sin(x).sum()
+
+
+def swaps(x, first, second, depth):
+    if depth:
+        return letrec.checkpoint(swaps)(x, second, first, depth - 1)
+    return counts(x, first)
+
+
+TALLY = np.zeros(1, int)
+counts_backwards = letrec.custom_vjp(lambda x: x.sum())
+counts_backwards.defvjp(
+    lambda x: (x.sum(), x), lambda x, g: (np.full_like(x, g + 0 * counts(x, TALLY)),)
+)
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        letrec.jacfwd(counts),
+        letrec.hessian(counts),
+        letrec.grad(lambda x, tally: swaps(x, np.zeros(1, int), tally, len(x) - 1)),
+        letrec.grad(lambda x, tally: counts_backwards(x)),
+    ],
+    ids=["jacfwd", "hessian", "checkpoint", "rule"],
+)
+def test_a_write_under_a_derivative_happens_once(derivative, impatient):
+    TALLY[0] = 0
+    letrec.jit(lambda x, tally: (derivative(x, tally), series(0.5, 100_000)))(np.ones(2), TALLY)
+    assert TALLY == 1
+
+
+def test_rules_and_lapack_do_not_count_as_writes():
+    def f(a):
+        return np.linalg.solve(a + np.eye(3), a[0]).sum()
+
+    assert_tiers_agree(letrec.jacfwd(f), np.arange(9.0).reshape(3, 3))
+
+
+def test_a_warning_is_left_to_optimised_code(impatient):
+    def f(x, n):
+        if x < 0:
+            warnings.warn("negative", stacklevel=1)
+        return series(x, n)
+
+    quiet, loud = letrec.jit(f), letrec.jit(f)
+    assert quiet(0.5, 3) == f(0.5, 3) and not is_optimised(quiet)
+    with pytest.warns(UserWarning) as caught:
+        assert loud(-0.5, 100_000) == series(-0.5, 100_000)
+    assert len(caught) == 1
 
 
 def test_a_call_that_may_catch_ctrl_c_never_starts_again():

@@ -90,7 +90,8 @@ def _start(entry: Entry) -> Start:
     if not has_tiers():
         return Start.OPTIMISED
     sharing = entry.sharing  # a flag that was seen or a signal that was caught may not come again
-    if sharing.takes_turns or sharing.defers_signals or has_effects(entry.function):
+    listens = sharing.takes_turns or sharing.defers_signals
+    if listens or has_effects(entry.function, but_warnings=True):
         return Start.QUICK_WITHOUT_LOOPS
     return Start.QUICK
 

@@ -2,6 +2,7 @@
 
 from itertools import chain
 
+from letrec.analysis.restarts import is_warning
 from letrec.host.callouts import Host
 from letrec.ir.nodes import Apply
 from letrec.ir.types import Heap, Tuple
@@ -26,6 +27,8 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     inward = Inward(unit, (TypeError, WRONG_RESULT))
 
     def visit(f: Code, buffer: Value) -> None:
+        if is_warning(node):  # after it, quick code could not start again
+            gil.give_way_if(f, f.context[c.DEADLINE].ne(0))
         gil.take_gil(f)
         held = (f.context + c.HELD.offset)[s.LENGTH]
         args = unit.boundary.export(f, arguments, load(buffer, given))

@@ -238,11 +238,8 @@ def swaps(x, first, second, depth):
     return counts(x, first)
 
 
-TALLY = np.zeros(1, int)
-counts_backwards = letrec.custom_vjp(lambda x: x.sum())
-counts_backwards.defvjp(
-    lambda x: (x.sum(), x), lambda x, g: (np.full_like(x, g + 0 * counts(x, TALLY)),)
-)
+with_rule = letrec.custom_vjp(lambda x, tally: np.sin(x).sum())
+with_rule.defvjp(lambda x, tally: (counts(x, tally), x), lambda x, g: (g * np.cos(x), None))
 
 
 @pytest.mark.parametrize(
@@ -251,14 +248,14 @@ counts_backwards.defvjp(
         letrec.jacfwd(counts),
         letrec.hessian(counts),
         letrec.grad(lambda x, tally: swaps(x, np.zeros(1, int), tally, len(x) - 1)),
-        letrec.grad(lambda x, tally: counts_backwards(x)),
+        letrec.grad(lambda x, tally: with_rule(x, tally)),
     ],
     ids=["jacfwd", "hessian", "checkpoint", "rule"],
 )
 def test_a_write_under_a_derivative_happens_once(derivative, impatient):
-    TALLY[0] = 0
-    letrec.jit(lambda x, tally: (derivative(x, tally), series(0.5, 100_000)))(np.ones(2), TALLY)
-    assert TALLY == 1
+    tally = np.zeros(1, int)
+    letrec.jit(lambda x, tally: (derivative(x, tally), series(0.5, 100_000)))(np.ones(2), tally)
+    assert tally == 1
 
 
 def test_rules_and_lapack_do_not_count_as_writes():

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from inspect import Parameter, Signature, isgeneratorfunction, signature
 from operator import add, getitem
@@ -28,6 +27,7 @@ from letrec.infer.implementations import implementation_of
 from letrec.infer.interface import CALL_OBJECT, ESCAPING, Wrapper
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import tuple_depth
+from letrec.infer.memory import plain
 from letrec.infer.origins import told_apart
 from letrec.infer.program import (
     MAX_TYPE_DEPTH,
@@ -37,7 +37,16 @@ from letrec.infer.program import (
     Specializable,
     Specialization,
 )
-from letrec.infer.starred import MORE, has_rest
+from letrec.infer.starred import (
+    MORE,
+    as_args,
+    as_kwargs,
+    fit,
+    has_rest,
+    or_default,
+    pack_keywords,
+    require_counted,
+)
 from letrec.infer.targets import (
     computes_on_values,
     describe,
@@ -162,10 +171,6 @@ class Engine(Expander):
             function, lambda callee: self._dispatch(callee, list(args[:count]), keywords)
         )
 
-    def apply_named(self, function: Node, args: Sequence[Node], names: Collection[str]) -> Node:
-        """A call whose last arguments are passed by these names."""
-        return self.apply(function, args, [*[None] * (len(args) - len(names)), *names])
-
     def _dispatch(self, callee: Node, args: list[Node], keywords: dict[str, Node]) -> Node:
         type_ = callee.type
         if isinstance(type_, Tuple) and isinstance(type_.kind, Function):
@@ -195,11 +200,11 @@ class Engine(Expander):
             if isinstance(target, FunctionType) and is_library(target):
                 return self._run_implementation(Implementation(target, target), args, keywords)
             if isinstance(target, Lowered):
-                self.require_counted(args, keywords, "a Relay function")
+                require_counted(self, args, keywords, "a Relay function")
                 return target.write_call(self, args, keywords)
             if is_users_function(target):
                 return self.call_from_source(target, args, keywords)
-        return self.call(CALL_OBJECT, callee, self.pack(args), self.pack_keywords(keywords))
+        return self.call(CALL_OBJECT, callee, self.pack(args), pack_keywords(self, keywords))
 
     def call_from_source(
         self, target: FunctionType, args: list[Node], keywords: dict[str, Node]
@@ -228,7 +233,7 @@ class Engine(Expander):
 
         def run(args: list[Node], keywords: dict[str, Node]) -> Node:
             if implementation.is_rule and not hasattr(implementation.function, "takes_any_count"):
-                self.require_counted(args, keywords, describe(implementation.target))
+                require_counted(self, args, keywords, describe(implementation.target))
             try:
                 implementation.check_arguments(len(args), tuple(keywords))
             except TypeError as error:
@@ -240,8 +245,8 @@ class Engine(Expander):
         is_whole = takes_at_most(implementation.target, len(parameters))
         is_open = any(p.kind is p.VAR_KEYWORD for p in parameters)
         if not (is_whole or is_open) or any(p.default is not p.empty for p in parameters):
-            self.require_counted([], keywords, describe(implementation.target))
-        return self.fit(shape, args, keywords, run, is_whole)
+            require_counted(self, [], keywords, describe(implementation.target))
+        return fit(self, shape, args, keywords, run, is_whole)
 
     def _run_checked(
         self, implementation: Implementation, args: list[Node], keywords: dict[str, Node]
@@ -253,7 +258,7 @@ class Engine(Expander):
 
         def run(*values: Node) -> Node | None:
             if computes_on_values(implementation.target):
-                values = tuple(map(self.plain, values))
+                values = tuple(map(partial(plain, self), values))
             given, named = (
                 values[: len(args)],
                 dict(zip(keywords, values[len(args) :], strict=True)),
@@ -301,22 +306,6 @@ class Engine(Expander):
             args[told[0]], lambda arg: self._by_origin(target, run, *before, arg, *after)
         )
 
-    def plain(self, value: Node) -> Node:
-        """A value with each member of an enum of numbers or strings replaced by its own value."""
-        type_ = value.type
-        mixed = (
-            p.value for p in parts(type_) if isinstance(p, Static) and isinstance(p.value, Enum)
-        )
-        if not any(isinstance(member, int | float | str) for member in mixed):
-            return value
-        if isinstance(type_, Tuple):
-            return self.pack(map(self.plain, self.unpack(value)), type_.kind)
-        return (
-            self.lift(type_.value.value)
-            if isinstance(type_, Static)
-            else self.split(value, self.plain)
-        )
-
     def _evaluate(self, function: Callable[..., Any], args: Sequence[Node]) -> Node:
         names = function.__code__.co_varnames
         values = [self.literal(arg, f"`{name}`") for name, arg in zip(names, args, strict=False)]
@@ -335,7 +324,7 @@ class Engine(Expander):
         keywords: dict[str, Node],
     ) -> Node:
         enter = partial(self._enter, function, environment)
-        return self.fit(function.signature, args, keywords, enter)
+        return fit(self, function.signature, args, keywords, enter)
 
     def _enter(
         self,
@@ -383,13 +372,13 @@ class Engine(Expander):
         values = []
         for name, parameter in parameters.items():
             if parameter.kind is Parameter.VAR_POSITIONAL:
-                values.append(self.as_args(given.get(name, ())))
+                values.append(as_args(self, given.get(name, ())))
             elif parameter.kind is Parameter.VAR_KEYWORD:
-                values.append(self.as_kwargs(given.get(name, {})))
+                values.append(as_kwargs(self, given.get(name, {})))
             elif parameter.default is Parameter.empty:
                 values.append(given[name])
             else:
-                values.append(self.or_default(given.get(name), partial(default, parameter)))
+                values.append(or_default(self, given.get(name), partial(default, parameter)))
         return values
 
     def specialize(

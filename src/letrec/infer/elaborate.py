@@ -16,9 +16,10 @@ from letrec.host.closures import Cell
 from letrec.host.unbound import MISSING
 from letrec.infer import interrupts
 from letrec.infer.flow import Keep, Label, Variable
-from letrec.infer.memory import Memory
+from letrec.infer.memory import Memory, bound
+from letrec.infer.number_tables import is_table, look_up
 from letrec.infer.program import USUAL_COMBINATIONS, Path, Program, Specialization
-from letrec.infer.values import Frame, Generator, generators_in
+from letrec.infer.values import Frame, Generator, generators_in, make_resumable
 from letrec.ir import control
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
@@ -108,9 +109,9 @@ class Elaborator(Memory):
 
     def _iterate(self, iterable: Node, consumer: Callable[[Node], Any]) -> None:
         type_, path, handler = iterable.type, self.path, self.handler
-        if self.is_table(iterable) and not self.is_among(self.program.wanted, LOOK_UP):
+        if is_table(self, iterable) and not self.is_among(self.program.wanted, LOOK_UP):
             items = self.unpack(iterable)
-            self.iterate(self.call(range, len(items)), lambda i: consumer(self.look_up(items, i)))
+            self.iterate(self.call(range, len(items)), lambda i: consumer(look_up(self, items, i)))
         elif isinstance(type_, Tuple) and type_.kind in (tuple, list):
             with self._unrolling(len(type_.items)):
                 for index, item in enumerate(self.unpack(iterable)):
@@ -119,11 +120,11 @@ class Elaborator(Memory):
             self.path = path
         elif isinstance(type_, Static) and isinstance(generator := type_.value, Generator):
             if generator.consumed or generator.loop_depth < self.loop_depth:
-                self.make_resumable(generator)
+                make_resumable(self.program.choices, generator)
             if not generator.function.in_library and any(
                 frame.scope is generator.scope for frame in self.running
             ):
-                self.make_resumable(generator)
+                make_resumable(self.program.choices, generator)
             generator.consumed, position = True, self.builder.position
             outside = handler, position, self.generator_entered
 
@@ -225,7 +226,7 @@ class Elaborator(Memory):
             value = self.variables.get(key := self._variable(frame, attr), _UNBOUND)
             if op is ops.GET and UNBOUND in value.type.members:
                 message = f"local variable '{attr.name}' is read before it is assigned"
-                value = self.variables[key] = self.bound(value, UnboundLocalError, message)
+                value = self.variables[key] = bound(self, value, UnboundLocalError, message)
             return value
         if op is ops.SET:
             if isinstance(args[0], Apply):
@@ -242,8 +243,8 @@ class Elaborator(Memory):
                 assert found is not MISSING, attr[1]
                 return self.lift(found)
             case ops.GET_EXTERNAL:
-                return self.bound(
-                    self.external(*attr), NameError, f"name '{attr[1]}' is not defined"
+                return bound(
+                    self, self.external(*attr), NameError, f"name '{attr[1]}' is not defined"
                 )
             case ops.SET_EXTERNAL:
                 self.set_external(attr[0], attr[1], args[0])
@@ -268,7 +269,7 @@ class Elaborator(Memory):
             node.args[0].is_call(ops.NEW_CELL) or node.attr in frame.function.generator_variables
         )
         error = UnboundLocalError if is_own else NameError
-        return self.bound(value, error, f"variable '{node.attr}' is read before it is assigned")
+        return bound(self, value, error, f"variable '{node.attr}' is read before it is assigned")
 
     def _closure_step(self, node: Apply, args: list[Node]) -> Node:
         if node.op is CAPTURED:

@@ -22,12 +22,11 @@ from letrec.frontend.ops import Function, Local
 from letrec.host.failures import Part, Stop
 from letrec.host.reflection import spelling
 from letrec.infer.classes import why_opaque
-from letrec.infer.inputs import Revised
 from letrec.infer.kinds import Thrown, thrown
 from letrec.infer.lattice import SEQUENCE, tuple_depth, with_fields
 from letrec.infer.program import MAX_TYPE_DEPTH, Path, Problem, Program, Specialization
 from letrec.infer.targets import describe, is_numerical
-from letrec.infer.values import Generator, generators_in, original
+from letrec.infer.values import Generator, generators_in, make_resumable, original
 from letrec.infer.witnesses import NoTrial, Operation
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BLOCK, EXIT, IF, RAISE, REPEAT, UNREACHABLE
@@ -197,9 +196,6 @@ class ControlFlow(ABC):
             return self.emit(MIX, self.cast(value, Scalar(type_.dtype)), value)
         return self.emit(CAST, value, type=type_)
 
-    def negate(self, test: Node) -> Node:
-        return self.emit(INVERT, test)
-
     def has_type(self, value: Node, test: Callable[[Type], bool]) -> Node:
         """Whether `value` is one of the members that pass `test`. A branch on it narrows."""
         keys = tuple(member.key for member in value.type.members if test(member))
@@ -257,15 +253,8 @@ class ControlFlow(ABC):
     def require_stored(self, value: Node) -> Node:
         """A value that is kept anywhere cannot be a generator that only exists as inlined code."""
         if generators := generators_in(value.type):
-            self.make_resumable(*generators)
+            make_resumable(self.program.choices, *generators)
         return value
-
-    def make_resumable(self, *generators: Generator) -> NoReturn:
-        chosen, origins = self.program.choices.resumable, {g.origin for g in generators}
-        if origins <= chosen:
-            raise CompileError("this use of a generator is not supported", hint="make it a list")
-        chosen |= origins
-        raise Revised
 
     # Errors
 
@@ -645,7 +634,7 @@ class ControlFlow(ABC):
             if all(_same(first, value) for value in values) and _outside(first, node):
                 return first
             if generators := [g for value in values for g in generators_in(value.type)]:
-                self.make_resumable(*generators)
+                make_resumable(self.program.choices, *generators)
             types = [value.type for value in values]
             joined = reduce(lambda a, b: self.lattice.join(a, b, (self.path, key)), types, NEVER)
             # The arms of a type test each hold their part of a value that is still there.

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Hashable, Sequence
 from enum import Enum, EnumType
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ from letrec.host.bindings import Binding, ClassMember
 from letrec.host.reflection import declared_fields, is_foreign
 from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
+from letrec.infer.classes import class_of
 from letrec.infer.flow import UNKNOWN, ControlFlow
 from letrec.infer.inputs import constant_type, has_constants, leaf_type
+from letrec.infer.interface import Context
 from letrec.infer.kinds import Template
 from letrec.infer.lattice import heaps_in, is_plain_tuple, with_fields
+from letrec.infer.program import Specializable
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Node, Parameter
 from letrec.ir.types import (
-    FLOAT,
-    INT,
     ITEM,
     NEVER,
     NONE,
@@ -39,10 +41,8 @@ from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.failure import python_scalar
 from letrec.primitives.heap import GET_FIELD, NEW_LIST, NEW_RECORD, SET_FIELD
 from letrec.primitives.scalar import Elementwise
-from letrec.primitives.tables import LOOK_UP, NumberTable
+from letrec.primitives.tables import LOOK_UP
 
-_LONGEST_TUPLE, _FEWEST_ROWS = 128, 32
-"""Numbers and items. Code is written for each item of a tuple with no more."""
 _MAX_LITERAL_PARTS = 100_000
 """Counted per occurrence, so it also stops at a tuple that shares its parts in countless ways."""
 
@@ -72,12 +72,6 @@ def _has_literal(type_: Type) -> bool:
     return inside or type_.kind is list or isinstance(type_.kind, Template)
 
 
-def _holds_only_numbers(type_: Type) -> bool:
-    if isinstance(type_, Tuple):
-        return type_.kind is tuple and all(map(_holds_only_numbers, type_.items))
-    return type_ in (INT, FLOAT)
-
-
 def _is_setting(binding: Binding, value: Any) -> bool:
     """Whether a variable holds None or a member of an enum, and so may get another."""
     is_variable = type(binding) is Binding and not isinstance(binding.holder, EnumType)
@@ -88,6 +82,9 @@ class Memory(ControlFlow, ABC):
     @abstractmethod
     def call(self, function: Any, *args: Any, **keywords: Any) -> Node:
         """Write a call. What is not a node yet, the function too, is taken as a constant."""
+
+    @abstractmethod
+    def call_specialization(self, body: Specializable, args: Sequence[Node]) -> Node: ...
 
     @property
     def globals(self) -> Node:
@@ -188,8 +185,14 @@ class Memory(ControlFlow, ABC):
         assert isinstance(record.type, Record)
         return self.emit(GET_FIELD, record, attr=name, type=self.field_type(record.type, name))
 
-    def read_field(self, record: Node, name: str) -> Node:
-        return self.from_field(record, name, self.get_field(record, name))
+    def fixed_items(self, value: Node) -> list[Node] | None:
+        """The items of a tuple, list literal or named tuple, whose number is part of its type."""
+        type_ = value.type
+        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
+            return self.unpack(value)
+        if isinstance(type_, Record) and issubclass(cls := class_of(type_), tuple):
+            return [self.get_field(value, name) for name in cls._fields]  # type: ignore[attr-defined]
+        return None
 
     def from_field(self, owner: Node, name: Any, field: Node) -> Node:
         """What was read from a field, as the user sees it. What is part of its type is constant."""
@@ -244,22 +247,6 @@ class Memory(ControlFlow, ABC):
         held = self.field_type(type_, ITEM) if items else NEVER
         return self.emit(NEW_LIST, *(self.coerce(item, held) for item in items), type=type_)
 
-    def is_table(self, value: Node) -> bool:
-        """Whether it is a long tuple of known numbers of one type, or of like tuples of them."""
-        type_ = value.type
-        if not (isinstance(type_, Tuple) and type_.breadth > _LONGEST_TUPLE):
-            return False
-        is_plain = len(set(type_.items)) == 1 and _holds_only_numbers(type_.items[0])
-        return is_plain and len(type_.items) > _FEWEST_ROWS and self.known(value) is not MISSING
-
-    def look_up(self, items: Sequence[Node], index: Node) -> Node:
-        """The item of a table at an index that lies within it."""
-        if isinstance(type_ := items[0].type, Scalar):
-            content = np.array(list(map(self.known, items)), type_.dtype).tobytes()
-            return self.emit(LOOK_UP, index, attr=NumberTable(content), type=type_)
-        columns = zip(*map(self.unpack, items), strict=True)
-        return self.pack([self.look_up(column, index) for column in columns])
-
     def allocated(self, value: Node) -> Node:
         """A list literal as a real list, an f-string as a string, and anything else as it is."""
         if not isinstance(value.type, Tuple):
@@ -274,15 +261,6 @@ class Memory(ControlFlow, ABC):
         made = self.pack(items) if is_plain_tuple(value.type) else self.new_list(items)
         self.path = outer
         return made
-
-    def bound(self, value: Node, cls: type[Exception], message: str) -> Node:
-        """The value of a variable or attribute, raising if it has none."""
-        if UNBOUND not in value.type.members:
-            return value
-        if value.type is UNBOUND:
-            self.invalid(cls, message, certain=True)
-        self.check(self.has_type(value, lambda member: member is not UNBOUND), cls, message)
-        return self.without(value, UNBOUND)
 
     # The world outside
 
@@ -326,3 +304,26 @@ class Memory(ControlFlow, ABC):
         if not is_foreign(cls.__module__) and not is_data:
             self.program.guards[binding] = value
         return value
+
+
+def bound(e: Context, value: Node, cls: type[Exception], message: str) -> Node:
+    """The value of a variable or attribute, raising if it has none."""
+    if UNBOUND not in value.type.members:
+        return value
+    if value.type is UNBOUND:
+        e.invalid(cls, message, certain=True)
+    e.check(e.has_type(value, lambda member: member is not UNBOUND), cls, message)
+    return e.without(value, UNBOUND)
+
+
+def plain(e: Context, value: Node) -> Node:
+    """A value with each member of an enum of numbers or strings replaced by its own value."""
+    type_ = value.type
+    mixed = (p.value for p in parts(type_) if isinstance(p, Static) and isinstance(p.value, Enum))
+    if not any(isinstance(member, int | float | str) for member in mixed):
+        return value
+    if isinstance(type_, Tuple):
+        return e.pack(map(partial(plain, e), e.unpack(value)), type_.kind)
+    if isinstance(type_, Static):
+        return e.lift(type_.value.value)
+    return e.split(value, partial(plain, e))

@@ -22,6 +22,7 @@ from letrec.infer.length import MAX_LINES, TooLong
 from letrec.infer.memory import is_literal
 from letrec.infer.program import Choices, Literal, Path, Program, Specialization, flag_of
 from letrec.infer.sharing import plan_sharing
+from letrec.infer.starred import apply_named
 from letrec.infer.stops import failed_sources, guarding_flags, problems_in, refusal, stops_in
 from letrec.ir.nodes import Node
 from letrec.ir.types import Heap, Record, Type
@@ -64,7 +65,7 @@ class _Root(Wrapper):
         function, *args = args
         for request in self.requests:
             function = e.pack([function], request)
-        return e.apply_named(function, args, self.keywords)
+        return apply_named(e, function, args, self.keywords)
 
 
 def infer(

@@ -5,7 +5,7 @@ argument of the kind `REST` or a keyword named `MORE`, until the parameters of t
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from inspect import Parameter, Signature
 from typing import TypeVar
@@ -13,6 +13,7 @@ from typing import TypeVar
 from letrec.frontend import ops
 from letrec.infer.classes import class_of
 from letrec.infer.elaborate import Elaborator
+from letrec.infer.interface import Context
 from letrec.infer.kinds import Keywords
 from letrec.infer.lattice import MAX_RANKS
 from letrec.ir.builder import constant, null
@@ -45,36 +46,6 @@ def has_rest(args: Sequence[Node]) -> bool:
 
 
 class Starred(Elaborator):
-    def fixed_items(self, value: Node) -> list[Node] | None:
-        """The items of a tuple, list literal or named tuple, whose number is part of its type."""
-        type_ = value.type
-        if isinstance(type_, Tuple) and type_.kind in (tuple, list):
-            return self.unpack(value)
-        if isinstance(type_, Record) and issubclass(cls := class_of(type_), tuple):
-            return [self.get_field(value, name) for name in cls._fields]  # type: ignore[attr-defined]
-        return None
-
-    def pack_keywords(self, keywords: dict[str, Node]) -> Node:
-        return self.pack(keywords.values(), Keywords(tuple(keywords)))
-
-    def unpack_keywords(self, packed: Node) -> dict[str, Node]:
-        """The inverse of `pack_keywords`. An empty tuple has no keywords."""
-        kind = getattr(packed.type, "kind", None)
-        names = kind.names if isinstance(kind, Keywords) else ()
-        return dict(zip(names, self.unpack(packed), strict=True))
-
-    def as_args(self, args: Sequence[Node]) -> Node:
-        """What `*args` receives."""
-        if not has_rest(args):
-            return self.pack(args)
-        (rest,) = self.unpack(args[-1])
-        return self.call(operator.add, self.pack(args[:-1]), rest) if args[:-1] else rest
-
-    def as_kwargs(self, keywords: dict[str, Node]) -> Node:
-        """What `**kwargs` receives."""
-        named = self.pack_keywords({k: v for k, v in keywords.items() if k != MORE})
-        return self.call(library.merged, named, keywords[MORE]) if MORE in keywords else named
-
     def spread(
         self, function: Node, args: Sequence[Node], labels: Sequence[str | None], at: int
     ) -> Node:
@@ -96,7 +67,7 @@ class Starred(Elaborator):
     ) -> Node:
         value, type_ = args[at], args[at].type
         if isinstance(type_, Tuple) and isinstance(type_.kind, Keywords):
-            entries = self.unpack_keywords(value)
+            entries = unpack_keywords(self, value)
         elif isinstance(type_, Record) and type_.cls is dict:
             entries = {name: self.get_field(value, name) for name in type_.fields}
         elif not hasattr(class_of(type_), "keys"):
@@ -107,7 +78,7 @@ class Starred(Elaborator):
             entries = {}
         else:
             later = zip(labels[at + 1 :], args[at + 1 :], strict=True)
-            others = (v if k == "**" else self.pack_keywords({str(k): v}) for k, v in later)
+            others = (v if k == "**" else pack_keywords(self, {str(k): v}) for k, v in later)
             table = self.call(library.merged, value, *others)
             return self.apply(function, [*args[:at], table], [*labels[:at], MORE])
         return self.apply(
@@ -130,77 +101,9 @@ class Starred(Elaborator):
             later = self.apply(constant(ops.BUILD_TUPLE), args[at + 1 : end], labels[at + 1 : end])
             rest = self.call(operator.add, rest, later)
         if self.known(function) is ops.BUILD_TUPLE:
-            return self.as_args([*args[:at], self.pack([rest], REST)])
+            return as_args(self, [*args[:at], self.pack([rest], REST)])
         given = [*args[:at], self.pack([rest], REST), *args[end:]]
         return self.apply(function, given, [*labels[:at], None, *labels[end:]])
-
-    def require_counted(self, args: list[Node], keywords: dict[str, Node], callee: str) -> None:
-        if has_rest(args):
-            self.unsupported(
-                f"`*` on a sequence of unknown length is not supported in a call of {callee}",
-                "unpack it into names first, or use a tuple",
-            )
-        if MORE in keywords:
-            self.unsupported(
-                f"`**` on a dict whose keys can change is not supported in a call of {callee}",
-                "pass the entries by name",
-            )
-
-    def fit(
-        self,
-        signature: Signature,
-        args: list[Node],
-        keywords: dict[str, Node],
-        then: Arguments,
-        is_whole: bool = True,
-    ) -> Node:
-        """Take from `REST` and `MORE` what named parameters need, and leave them what remains.
-
-        A keyword whose parameter has a default may come out unbound. Unless the signature
-        `is_whole`, Python's own has more parameters.
-        """
-        if has_rest(args):
-            rest = partial(self._fit_more, signature, keywords, then)
-            return self._fit_rest(signature, args, rest, is_whole)
-        return self._fit_more(signature, keywords, then, args)
-
-    def _fit_rest(
-        self,
-        signature: Signature,
-        args: list[Node],
-        then: Callable[[list[Node]], Node],
-        is_whole: bool,
-    ) -> Node:
-        kinds = [parameter.kind for parameter in signature.parameters.values()]
-        before, (items,) = args[:-1], self.unpack(args[-1])
-        missing = max(sum(k <= Parameter.POSITIONAL_OR_KEYWORD for k in kinds) - len(before), 0)
-        is_open = Parameter.VAR_POSITIONAL in kinds
-        if is_open and not missing:
-            return then(args)
-
-        def longer() -> Node:
-            if not is_open:
-                refuse = partial(self.fail, TypeError) if is_whole else self.unsupported
-                refuse("too many arguments after `*`")
-            rest = self.call(operator.getitem, items, self.call(slice, missing, None))
-            return then([*before, *self._first(items, missing), self.pack([rest], REST)])
-
-        return self.for_each_length(items, missing - is_open, lambda x: then(before + x), longer)
-
-    def _first(self, items: Node, count: int) -> list[Node]:
-        return [self.call(item_at, items, index) for index in range(count)]
-
-    def for_each_length(
-        self, items: Node, most: int, then: Callable[[list[Node]], Node], longer: Callable[[], Node]
-    ) -> Node:
-        """Write `then` for the items of a sequence at each length up to `most`."""
-
-        def with_length(length: Node) -> Node:
-            if length.type is NONE:
-                return longer()
-            return then(self._first(items, len(self.unpack(length))))
-
-        return self.split(self._length_among(items, range(most + 1)), with_length)
 
     def with_fixed_shapes(
         self, is_taken: bool, then: Callable[..., Node | None], *values: Node, start: int = 0
@@ -217,12 +120,12 @@ class Starred(Elaborator):
         def with_length(length: Node) -> Node:
             given = list(values)
             if length.type is not NONE:
-                given[at] = self.pack(self._first(values[at], len(self.unpack(length))))
+                given[at] = self.pack(_first(self, values[at], len(self.unpack(length))))
             elif is_taken:
                 self.unsupported(_OTHER_LENGTH)
             return self.with_fixed_shapes(is_taken, then, *given, start=at + 1)
 
-        return self.split(self._length_among(values[at], lengths), with_length)
+        return self.split(_length_among(self, values[at], lengths), with_length)
 
     def _lengths(self, type_: Type, is_taken: bool) -> list[int]:
         if not (isinstance(type_, List) and type_.cls is tuple):
@@ -233,48 +136,156 @@ class Starred(Elaborator):
         self._specialization.assumptions.append(lambda: self.lattice.lengths(type_) == lengths)
         return lengths if len(lengths) <= MAX_RANKS else []
 
-    def _length_among(self, items: Node, lengths: Iterable[int]) -> Node:
-        """A union with a tuple of each length, and None for all others.
 
-        As its members, the lengths that are invalid raise only if they occur.
-        """
-        size = self.call(len, items)
-        cases = [
-            (self.call(operator.eq, size, n), partial(self.pack, [constant(None)] * n, len))
-            for n in lengths
-        ]
-        return self.first_case(cases, lambda: constant(None))
+def pack_keywords(e: Context, keywords: dict[str, Node]) -> Node:
+    return e.pack(keywords.values(), Keywords(tuple(keywords)))
 
-    def _fit_more(
-        self, signature: Signature, keywords: dict[str, Node], then: Arguments, args: list[Node]
-    ) -> Node:
-        if MORE not in keywords:
-            return then(args, keywords)
-        named, given, is_open = dict(keywords), [name for name in keywords if name != MORE], False
-        table = named.pop(MORE)
-        for index, (name, parameter) in enumerate(signature.parameters.items()):
-            is_open |= parameter.kind is Parameter.VAR_KEYWORD
-            if parameter.kind is Parameter.POSITIONAL_OR_KEYWORD and index < len(args):
-                given.append(name)
-            elif name not in named and parameter.kind in _BY_NAME:
-                named[name] = self._entry(table, parameter)
-        others = self.call(library.remaining, table, tuple(named), tuple(given), is_open)
-        return then(args, named | {MORE: others} if is_open else named)
 
-    def _entry(self, table: Node, parameter: Parameter) -> Node:
-        def absent() -> Node:
-            if parameter.default is Parameter.empty:
-                self.fail(TypeError, f"missing a required argument: '{parameter.name}'")
-            return null(UNBOUND)
+def unpack_keywords(e: Context, packed: Node) -> dict[str, Node]:
+    """The inverse of `pack_keywords`. An empty tuple has no keywords."""
+    kind = getattr(packed.type, "kind", None)
+    names = kind.names if isinstance(kind, Keywords) else ()
+    return dict(zip(names, e.unpack(packed), strict=True))
 
-        present = self.call(ops.CONTAINS, parameter.name, table)
-        return self.branch(
-            present, partial(self.call, operator.getitem, table, parameter.name), absent
+
+def as_args(e: Context, args: Sequence[Node]) -> Node:
+    """What `*args` receives."""
+    if not has_rest(args):
+        return e.pack(args)
+    (rest,) = e.unpack(args[-1])
+    return e.call(operator.add, e.pack(args[:-1]), rest) if args[:-1] else rest
+
+
+def as_kwargs(e: Context, keywords: dict[str, Node]) -> Node:
+    """What `**kwargs` receives."""
+    named = pack_keywords(e, {k: v for k, v in keywords.items() if k != MORE})
+    return e.call(library.merged, named, keywords[MORE]) if MORE in keywords else named
+
+
+def require_counted(e: Context, args: list[Node], keywords: dict[str, Node], callee: str) -> None:
+    if has_rest(args):
+        e.unsupported(
+            f"`*` on a sequence of unknown length is not supported in a call of {callee}",
+            "unpack it into names first, or use a tuple",
+        )
+    if MORE in keywords:
+        e.unsupported(
+            f"`**` on a dict whose keys can change is not supported in a call of {callee}",
+            "pass the entries by name",
         )
 
-    def or_default(self, given: Node | None, default: Callable[[], Node]) -> Node:
-        """An argument, or the default where there is none or it is unbound."""
-        if given is None:
-            return default()
-        absent = self.has_type(given, lambda member: member is UNBOUND)
-        return self.branch(absent, default, lambda: self.without(given, UNBOUND))
+
+def or_default(e: Context, given: Node | None, default: Callable[[], Node]) -> Node:
+    """An argument, or the default where there is none or it is unbound."""
+    if given is None:
+        return default()
+    absent = e.has_type(given, lambda member: member is UNBOUND)
+    return e.branch(absent, default, lambda: e.without(given, UNBOUND))
+
+
+def fit(
+    e: Context,
+    signature: Signature,
+    args: list[Node],
+    keywords: dict[str, Node],
+    then: Arguments,
+    is_whole: bool = True,
+) -> Node:
+    """Take from `REST` and `MORE` what named parameters need, and leave them what remains.
+
+    A keyword whose parameter has a default may come out unbound. Unless the signature
+    `is_whole`, Python's own has more parameters.
+    """
+    if has_rest(args):
+        rest = partial(_fit_more, e, signature, keywords, then)
+        return _fit_rest(e, signature, args, rest, is_whole)
+    return _fit_more(e, signature, keywords, then, args)
+
+
+def _fit_rest(
+    e: Context,
+    signature: Signature,
+    args: list[Node],
+    then: Callable[[list[Node]], Node],
+    is_whole: bool,
+) -> Node:
+    kinds = [parameter.kind for parameter in signature.parameters.values()]
+    before, (items,) = args[:-1], e.unpack(args[-1])
+    missing = max(sum(k <= Parameter.POSITIONAL_OR_KEYWORD for k in kinds) - len(before), 0)
+    is_open = Parameter.VAR_POSITIONAL in kinds
+    if is_open and not missing:
+        return then(args)
+
+    def longer() -> Node:
+        if not is_open:
+            refuse = partial(e.fail, TypeError) if is_whole else e.unsupported
+            refuse("too many arguments after `*`")
+        rest = e.call(operator.getitem, items, e.call(slice, missing, None))
+        return then([*before, *_first(e, items, missing), e.pack([rest], REST)])
+
+    return for_each_length(e, items, missing - is_open, lambda x: then(before + x), longer)
+
+
+def _fit_more(
+    e: Context, signature: Signature, keywords: dict[str, Node], then: Arguments, args: list[Node]
+) -> Node:
+    if MORE not in keywords:
+        return then(args, keywords)
+    named, given, is_open = dict(keywords), [name for name in keywords if name != MORE], False
+    table = named.pop(MORE)
+    for index, (name, parameter) in enumerate(signature.parameters.items()):
+        is_open |= parameter.kind is Parameter.VAR_KEYWORD
+        if parameter.kind is Parameter.POSITIONAL_OR_KEYWORD and index < len(args):
+            given.append(name)
+        elif name not in named and parameter.kind in _BY_NAME:
+            named[name] = _entry(e, table, parameter)
+    others = e.call(library.remaining, table, tuple(named), tuple(given), is_open)
+    return then(args, named | {MORE: others} if is_open else named)
+
+
+def _entry(e: Context, table: Node, parameter: Parameter) -> Node:
+    def absent() -> Node:
+        if parameter.default is Parameter.empty:
+            e.fail(TypeError, f"missing a required argument: '{parameter.name}'")
+        return null(UNBOUND)
+
+    present = e.call(ops.CONTAINS, parameter.name, table)
+    return e.branch(present, partial(e.call, operator.getitem, table, parameter.name), absent)
+
+
+def for_each_length(
+    e: Context,
+    items: Node,
+    most: int,
+    then: Callable[[list[Node]], Node],
+    longer: Callable[[], Node],
+) -> Node:
+    """Write `then` for the items of a sequence at each length up to `most`."""
+
+    def with_length(length: Node) -> Node:
+        if length.type is NONE:
+            return longer()
+        return then(_first(e, items, len(e.unpack(length))))
+
+    return e.split(_length_among(e, items, range(most + 1)), with_length)
+
+
+def _first(e: Context, items: Node, count: int) -> list[Node]:
+    return [e.call(item_at, items, index) for index in range(count)]
+
+
+def _length_among(e: Context, items: Node, lengths: Iterable[int]) -> Node:
+    """A union with a tuple of each length, and None for all others.
+
+    As its members, the lengths that are invalid raise only if they occur.
+    """
+    size = e.call(len, items)
+    cases = [
+        (e.call(operator.eq, size, n), partial(e.pack, [constant(None)] * n, len)) for n in lengths
+    ]
+    return e.first_case(cases, lambda: constant(None))
+
+
+def apply_named(e: Context, function: Node, args: Sequence[Node], names: Collection[str]) -> Node:
+    """A call whose last arguments are passed by these names."""
+    return e.apply(function, args, [*[None] * (len(args) - len(names)), *names])

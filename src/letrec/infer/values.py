@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import field
+from typing import NoReturn
 
 from letrec.dataclass import dataclass
+from letrec.errors import CompileError
 from letrec.frontend.ops import Function
+from letrec.infer.inputs import Revised
 from letrec.infer.kinds import InlinedGenerator
-from letrec.infer.program import Path
+from letrec.infer.program import Choices, Path
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array, List, Record, Scalar, Static, Type, parts
 from letrec.primitives.aggregate import RETAG
@@ -49,6 +52,15 @@ def generators_in(type_: Type) -> list[Generator]:
         return []
     statics = (part.value for part in parts(type_) if isinstance(part, Static))
     return [value for value in statics if isinstance(value, Generator)]
+
+
+def make_resumable(choices: Choices, *generators: Generator) -> NoReturn:
+    """Start again with these as state machines."""
+    origins = {generator.origin for generator in generators}
+    if origins <= choices.resumable:
+        raise CompileError("this use of a generator is not supported", hint="make it a list")
+    choices.resumable |= origins
+    raise Revised
 
 
 def original(value: Node) -> Node:

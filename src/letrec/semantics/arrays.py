@@ -33,15 +33,11 @@ def _primitive(e: Context, op: Node, attr: Node, *operands: Node) -> Node:
     return e.emit(primitive, *operands, attr=e.literal(attr, "an axis"))
 
 
-@rule(intrinsics.allocate)
-def _allocate(e: Context, shape: Node, dtype: Node, attr: str | None = None) -> Node:
+@rule(intrinsics.allocate, attr=None)
+@rule(intrinsics.allocate_unset, attr=UNSET)
+def _allocate(attr: str | None, e: Context, shape: Node, dtype: Node) -> Node:
     element, sizes = supported(e, e.literal(dtype, "a dtype")), e.unpack(shape)
     return e.emit(ZEROS, *sizes, attr=attr, type=Array(element.dtype, len(sizes)))
-
-
-@rule(intrinsics.allocate_unset)
-def _allocate_unset(e: Context, shape: Node, dtype: Node) -> Node:
-    return _allocate(e, shape, dtype, UNSET)
 
 
 @rule(intrinsics.reduce_axes)

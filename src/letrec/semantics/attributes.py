@@ -40,8 +40,9 @@ from letrec.infer.implementations import implementation_of
 from letrec.infer.inputs import constant_type
 from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Column, thrown
-from letrec.infer.memory import is_literal
-from letrec.infer.values import Generator
+from letrec.infer.memory import bound, is_literal, plain
+from letrec.infer.starred import or_default
+from letrec.infer.values import Generator, make_resumable
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, NONE, STR, UNBOUND, Array, Heap, Record, Scalar, Static, Tuple
@@ -53,6 +54,7 @@ from letrec.locks import uninterrupted
 from letrec.semantics import opaque
 from letrec.semantics.exceptions import is_class_of_inexact, require_exact
 from letrec.semantics.host import LOGGING, call_host
+from letrec.semantics.numbers import negate
 
 Cached: Any = type(cache(len))
 """The class of a function that `functools.cache` has wrapped."""
@@ -80,9 +82,7 @@ def class_named(e: Context, value: Node) -> type:
 
 def _from_holder(e: Context, holder: Any, name: str) -> Node:
     """An attribute of a module, a class or another object that is known at compile time."""
-    module = (
-        holder.__name__ if isinstance(holder, ModuleType) else getattr(holder, "__module__", None)
-    )
+    module = getattr(holder, "__name__" if isinstance(holder, ModuleType) else "__module__", None)
     fixed = (is_foreign(module) and not isinstance(holder, Cached)) or isinstance(holder, np.dtype)
     if fixed and is_literal(value := getattr(holder, name, MISSING)):
         if isinstance(holder, ModuleType) and not (e.writing and e.writing.in_library):
@@ -107,7 +107,7 @@ def _class_data(e: Context, cls: type, name: str) -> Node | None:
     def search(places: list[OwnAttribute]) -> Node:
         if not places:
             return null(UNBOUND)
-        return e.or_default(e.external(places[0], name), lambda: search(places[1:]))
+        return or_default(e, e.external(places[0], name), lambda: search(places[1:]))
 
     return search(places)
 
@@ -185,7 +185,7 @@ def _static_attribute(e: Context, value: Node, name: str) -> Node | None:
     if stands_for_module(type(holder)):
         return e.external(Binding(holder, name), name)
     if isinstance(holder, Generator) and _is_imitated(e, GeneratorType, name):
-        e.make_resumable(holder)
+        make_resumable(e.program.choices, holder)
     is_opaque = why_opaque(holder) or callable(holder)
     if is_opaque and holder is not MISSING and (found := opaque.stored_attribute(e, holder, name)):
         return found
@@ -220,7 +220,7 @@ def _of_extension(e: Context, value: Node, name: str) -> Node:
 
     if isinstance(member, property) or name.startswith("__"):
         return from_class()
-    return e.or_default(_attribute(e, e.get_field(value, "_attributes"), name), from_class)
+    return or_default(e, _attribute(e, e.get_field(value, "_attributes"), name), from_class)
 
 
 def _attribute(e: Context, value: Node, name: str) -> Node:
@@ -297,13 +297,13 @@ def _by_name(
     other: Callable[[], Node],
 ) -> Node:
     """Write `each` for a name that is known, and otherwise for all that an object's class has."""
-    name = e.plain(e.allocated(name))
+    name = plain(e, e.allocated(name))
     is_atom = value.type is NONE or isinstance(value.type, Scalar)
     if is_atom and name.type is STR and e.known(name) is MISSING:
         # Such a value is usually a member of a union that never gets here.
         e.want(name)
         has_it = call_host(e, hasattr, BOOL, [constant(class_of(value.type)), name], raises=())
-        e.require(e.negate(has_it), Unsupported, _UNKNOWN_NAME, name)
+        e.require(negate(e, has_it), Unsupported, _UNKNOWN_NAME, name)
         return other()
     is_listed = isinstance(value.type, Record) and methods_of(value.type) not in IMITATED
     if e.known(name) is not MISSING or name.type is not STR or not is_listed:
@@ -394,7 +394,7 @@ def _look_up(e: Context, value: Node, name: Node, default: Node | None) -> Node:
     is_users = len(e.operations) == 1 and not (e.writing and e.writing.in_library)
     if found.type is UNBOUND and text.startswith("__") and not is_users:
         e.invalid(TypeError, message)  # a builtin has other ways than this one special method
-    return e.bound(found, AttributeError, message)
+    return bound(e, found, AttributeError, message)
 
 
 @rule(hasattr)
@@ -500,3 +500,7 @@ def _assign_to_holder(e: Context, holder: Any, name: str, value: Node) -> None:
 @rule(super)
 def _super(e: Context, cls: Node, receiver: Node, /) -> Node:
     return e.pack([cls, receiver], super)
+
+
+def read_field(e: Context, record: Node, name: str) -> Node:
+    return e.from_field(record, name, e.get_field(record, name))

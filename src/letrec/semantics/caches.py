@@ -17,6 +17,7 @@ from letrec.infer.inputs import Revised
 from letrec.infer.interface import Caller, rule
 from letrec.infer.lattice import with_fields
 from letrec.infer.program import Program, Specialization
+from letrec.infer.starred import apply_named
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.traversal import functions as functions_of
@@ -74,7 +75,7 @@ def _compute(e: Caller, cached: Node, /, *args: Node, **named: Node) -> Node:
     function, own = e.call(getattr, cached, "__wrapped__"), e.specialization
     e.require_identity(function.type)
     before = set(own.graph.walk())
-    result = e.apply_named(function, [*args, *named.values()], tuple(named))
+    result = apply_named(e, function, [*args, *named.values()], tuple(named))
     call = [node for node in own.graph.walk() if node not in before]
     given = [*args, *named.values()]
     where = e.program, own, e.builder.position

@@ -25,7 +25,15 @@ from letrec.infer.classes import class_of, is_internal, methods_of
 from letrec.infer.implementations import implementation_of, stand_in_of
 from letrec.infer.interface import CALL_OBJECT, Caller, rule
 from letrec.infer.memory import is_literal
-from letrec.infer.starred import REST, takes_any_count
+from letrec.infer.starred import (
+    REST,
+    apply_named,
+    as_args,
+    pack_keywords,
+    require_counted,
+    takes_any_count,
+    unpack_keywords,
+)
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Record, Static, Tuple
@@ -53,7 +61,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     raises = isinstance(target, type) and issubclass(target, BaseException)
     raises = raises and not is_record_class(target)
     args = e.unpack(packed) if raises else list(map(e.allocated, e.unpack(packed)))
-    keywords = {name: e.allocated(v) for name, v in e.unpack_keywords(packed_keywords).items()}
+    keywords = {name: e.allocated(v) for name, v in unpack_keywords(e, packed_keywords).items()}
 
     def part(name: str) -> Node:
         return e.external(Binding(target, name), name)
@@ -61,7 +69,7 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
     def forward(function: Node, /, *first: Node, **preset: Node) -> Node:
         if not any(x.type is _PLACEHOLDER for x in first):
             return call_with(function, [*first, *args], preset)
-        e.require_counted(args, {}, "a `partial` that has placeholders")
+        require_counted(e, args, {}, "a `partial` that has placeholders")
         if sum(x.type is _PLACEHOLDER for x in first) > len(args):
             e.invalid(TypeError, "a placeholder of this `partial` gets no argument", certain=True)
         given = iter(args)
@@ -70,19 +78,19 @@ def _call_object(e: Caller, callee: Node, packed: Node, packed_keywords: Node) -
 
     def call_with(function: Node, positional: list[Node], preset: dict[str, Node]) -> Node:
         if preset:
-            e.require_counted([], keywords, "a `partial` that has keywords")
+            require_counted(e, [], keywords, "a `partial` that has keywords")
         named = preset | keywords
-        return e.apply_named(function, [*positional, *named.values()], named)
+        return apply_named(e, function, [*positional, *named.values()], named)
 
     def with_presets(function: Node, first: Node, preset: Node) -> Node:
         if (items := e.fixed_items(first)) is not None:
-            return forward(function, *items, **e.unpack_keywords(preset))
+            return forward(function, *items, **unpack_keywords(e, preset))
         # Partials with different numbers of arguments have met, so these are a sequence.
-        whole = e.pack([e.call(add, first, e.as_args(args))], REST)
-        return call_with(function, [whole], e.unpack_keywords(preset))
+        whole = e.pack([e.call(add, first, as_args(e, args))], REST)
+        return call_with(function, [whole], unpack_keywords(e, preset))
 
     if raises or isinstance(target, Derivative) or isinstance(getattr(type_, "kind", 0), Request):
-        e.require_counted(args, keywords, "an exception class" if raises else "a derivative")
+        require_counted(e, args, keywords, "an exception class" if raises else "a derivative")
     if isinstance(type_, Tuple) and isinstance(type_.kind, Request):
         return call_derivative(e, type_.kind, e.unpack(callee)[0], args, keywords)
     if isinstance(type_, Tuple) and isinstance(type_.kind, Partial):
@@ -202,9 +210,9 @@ def _handler(e: Caller, dispatcher: Any, first: Node) -> Node:
 @takes_any_count
 @takes_unions
 def _partial(e: Caller, function: Node, /, *args: Node, **keywords: Node) -> Node:
-    e.require_counted([], keywords, "`partial`")
+    require_counted(e, [], keywords, "`partial`")
     # A kind that held another would grow for ever in a loop that wraps one partial in the next.
     type_ = function.type
     is_plain = isinstance(type_, Static) or isinstance(getattr(type_, "kind", None), Function)
     kind = Partial(type_.key if is_plain else None)
-    return e.pack([function, e.as_args(args), e.pack_keywords(keywords)], kind)
+    return e.pack([function, as_args(e, args), pack_keywords(e, keywords)], kind)

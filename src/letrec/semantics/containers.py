@@ -4,7 +4,8 @@ from letrec.errors import Unsupported
 from letrec.frontend import ops
 from letrec.host.unbound import MISSING
 from letrec.infer.interface import Context, rule
-from letrec.infer.starred import SHAPES
+from letrec.infer.number_tables import is_table, look_up
+from letrec.infer.starred import SHAPES, or_default
 from letrec.infer.values import Generator
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
@@ -16,7 +17,7 @@ from letrec.library.python.iteration import unpack
 from letrec.library.registry import takes_unions
 from letrec.primitives import scalar as s
 from letrec.primitives.heap import APPEND, LENGTH, SET_ITEM
-from letrec.semantics.numbers import as_index, formula
+from letrec.semantics.numbers import as_index, formula, negate
 
 _MAX_REPEATED_TUPLE = 32
 _MAX_WRITTEN_OUT = 8
@@ -50,7 +51,7 @@ def _build_list(e: Context, *items: Node) -> Node:
 @rule(ops.OR_DEFAULT)
 @takes_unions
 def _or_default(e: Context, argument: Node, default: Node) -> Node:
-    return e.or_default(argument, lambda: default)
+    return or_default(e, argument, lambda: default)
 
 
 @rule(ops.UNPACK)
@@ -135,10 +136,10 @@ def _tuple_item(e: Context, value: Node, key: Node) -> Node:
     index, count = as_index(e, key), len(items)
     if (known := e.known(index)) is not MISSING and -count <= known < count:
         return items[known]  # type: ignore[no-any-return]
-    if e.is_table(value):
+    if is_table(e, value):
         inside = formula(e, lambda k: s.AND(s.GREATER_EQUAL(k, -count), s.LESS(k, count)), index)
         e.check(inside, IndexError, "tuple index out of range")
-        return e.look_up(items, formula(e, lambda k: s.SELECT(s.LESS(k, 0), k + count, k), index))
+        return look_up(e, items, formula(e, lambda k: s.SELECT(s.LESS(k, 0), k + count, k), index))
     cases = [
         (formula(e, lambda k: s.OR(s.EQUAL(k, i), s.EQUAL(k, i - count)), index), lambda x=item: x)  # noqa: B023
         for i, item in enumerate(items)
@@ -164,10 +165,10 @@ def _range(e: Context, *args: Node) -> Node:
         formula(e, lambda k: s.NOT_EQUAL(k, 0), step), ValueError, "range() step must not be zero"
     )
     message = "the length of the range does not fit in 64 bits"
-    e.require(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, start, stop)), OverflowError, message)
+    e.require(negate(e, e.emit(s.SUBTRACT_OVERFLOWS, start, stop)), OverflowError, message)
     # From a negative start the distance may be 2**63, which only fits with its sign turned.
     if (first := e.known(start)) is MISSING or first < 0:
-        e.require(e.negate(e.emit(s.SUBTRACT_OVERFLOWS, stop, start)), OverflowError, message)
+        e.require(negate(e, e.emit(s.SUBTRACT_OVERFLOWS, stop, start)), OverflowError, message)
     return e.pack([start, stop, step], range)
 
 
@@ -179,19 +180,11 @@ def _range_length(e: Context, value: Node) -> Node:
     return formula(e, lambda a, b, k: s.MAXIMUM(-s.FLOOR_DIVIDE(a - b, k), 0), start, stop, step)
 
 
-@rule(range.start, slice.start, complex.real)
-def _first(e: Context, value: Node) -> Node:
-    return e.unpack(value)[0]
-
-
-@rule(range.stop, slice.stop, complex.imag)
-def _second(e: Context, value: Node) -> Node:
-    return e.unpack(value)[1]
-
-
-@rule(range.step, slice.step)
-def _third(e: Context, value: Node) -> Node:
-    return e.unpack(value)[2]
+@rule(range.start, slice.start, complex.real, index=0)
+@rule(range.stop, slice.stop, complex.imag, index=1)
+@rule(range.step, slice.step, index=2)
+def _part(index: int, e: Context, value: Node) -> Node:
+    return e.unpack(value)[index]
 
 
 @rule(intrinsics.pair)

@@ -20,6 +20,7 @@ from letrec.infer.implementations import stand_in_of
 from letrec.infer.interface import Caller, Context, Wrapper, rule
 from letrec.infer.kinds import Template, thrown
 from letrec.infer.lattice import blank_like
+from letrec.infer.starred import or_default
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import (
@@ -219,7 +220,7 @@ def _table_for(e: Caller, memo: Node, type_: Type) -> Node:
     if name not in e.field_names(memo.type):
         e.lattice.widen(memo.type, name, UNBOUND)
     outer, e.path = e.path, e.path / name
-    table = e.or_default(e.get_field(memo, name), lambda: _new_table(e, memo, name))
+    table = or_default(e, e.get_field(memo, name), lambda: _new_table(e, memo, name))
     e.path = outer
     return table
 

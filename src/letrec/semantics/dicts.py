@@ -8,7 +8,8 @@ from letrec.frontend import ops
 from letrec.host.unbound import MISSING
 from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Keywords
-from letrec.infer.starred import takes_any_count
+from letrec.infer.memory import plain
+from letrec.infer.starred import as_kwargs, pack_keywords, takes_any_count, unpack_keywords
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, STR, Record, Tuple
@@ -16,6 +17,7 @@ from letrec.library.python import tables
 from letrec.library.registry import takes_unions
 from letrec.primitives.sharing import VISIT
 from letrec.primitives.text import STR_EQUAL
+from letrec.semantics.attributes import read_field
 
 
 def _keys(entries: Node) -> tuple[str, ...]:
@@ -39,7 +41,7 @@ def _add_entry(e: Context, entries: Node, key: Node, value: Node) -> Node:
     def add(entries: Node) -> Node:
         if isinstance(entries.type, Tuple):
             if key.type is STR and (name := e.known(key)) is not MISSING:
-                return e.pack_keywords(e.unpack_keywords(entries) | {name: value})
+                return pack_keywords(e, unpack_keywords(e, entries) | {name: value})
             entries = e.call(tables.new_table, entries)
         e.call(tables.put, entries, key, value)
         return entries
@@ -50,7 +52,7 @@ def _add_entry(e: Context, entries: Node, key: Node, value: Node) -> Node:
 @rule(ops.NAMED_ENTRIES)
 @takes_unions
 def _named_entries(e: Context, *parts: Node) -> Node:
-    return e.pack_keywords(dict(zip(map(e.known, parts[::2]), parts[1::2], strict=True)))
+    return pack_keywords(e, dict(zip(map(e.known, parts[::2]), parts[1::2], strict=True)))
 
 
 @rule(ops.BUILD_DICT)
@@ -59,14 +61,14 @@ def _build_dict(e: Context, entries: Node) -> Node:
         return entries
     if not _keys(entries) or _keys(entries) in e.program.choices.open_dicts:
         return e.call(tables.new_table, entries)
-    return e.new_record(dict, e.unpack_keywords(entries))
+    return e.new_record(dict, unpack_keywords(e, entries))
 
 
 @rule(dict)
 @takes_any_count
 @takes_unions
 def _dict(e: Context, source: Node | None = None, /, **named: Node) -> Node:
-    entries = e.as_kwargs(named)
+    entries = as_kwargs(e, named)
     return e.call(tables.combined, source, entries) if source else _build_dict(e, entries)
 
 
@@ -84,13 +86,13 @@ def _iterate_keys(e: Context, entries: Node) -> Node:
 def _item(e: Context, entries: Node, key: Node) -> Node:
     def read(name: str) -> Node:
         is_record = isinstance(entries.type, Record)
-        return e.read_field(entries, name) if is_record else e.unpack_keywords(entries)[name]
+        return read_field(e, entries, name) if is_record else unpack_keywords(e, entries)[name]
 
     def absent() -> NoReturn:
         _all_keys(e, entries)
         e.throw(e.call(KeyError, key))
 
-    key = e.plain(key)
+    key = plain(e, key)
     names = _keys(entries) if key.type is STR else ()
     if (known := e.known(key)) is not MISSING:
         return read(known) if known in names else absent()
@@ -104,7 +106,7 @@ def _item(e: Context, entries: Node, key: Node) -> Node:
 @rule(dict.__setitem__)
 @takes_unions
 def _set_item(e: Context, entries: Node, key: Node, value: Node) -> None:
-    name = e.known(e.plain(key))
+    name = e.known(plain(e, key))
     if not (isinstance(entries.type, Record) and isinstance(name, str) and name in _keys(entries)):
         _open(e, entries)
     e.set_field(entries, name, value)
@@ -117,7 +119,7 @@ def _update(e: Context, entries: Node, /, *sources: Node, **named: Node) -> None
     is_fixed = all(isinstance(x.type, Record) and x.type.cls is dict for x in (entries, *sources))
     if not is_fixed or len(sources) > 1:
         _open(e, entries)
-    given = {name: e.read_field(x, name) for x in sources for name in _keys(x)} | named
+    given = {name: read_field(e, x, name) for x in sources for name in _keys(x)} | named
     if given.keys() - _keys(entries):
         _open(e, entries)
     for name, value in given.items():

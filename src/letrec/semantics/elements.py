@@ -195,6 +195,9 @@ def _may_have_order(value: Node) -> bool:
     return value.type.rank > 1 if isinstance(value.type, Array) else not is_number(value.type)
 
 
+@rule(intrinsics.in_order, like=Like.ORIGINALS)
+@rule(intrinsics.in_order_of_operands, like=Like.OPERANDS)
+@rule(intrinsics.in_fortran_order_if, like=Like.FORTRAN)
 def in_order(like: Like, e: Context, new: Node, *models: Node) -> Node:
     if not (isinstance(new.type, Array) and new.type.rank > 1):
         return new
@@ -205,11 +208,6 @@ def in_order(like: Like, e: Context, new: Node, *models: Node) -> Node:
     if not voters and source and source.op in (KERNEL, ZEROS):
         return new
     return e.emit(IN_ORDER, new, *voters, attr=like)
-
-
-rule(intrinsics.in_order)(partial(in_order, Like.ORIGINALS))
-rule(intrinsics.in_order_of_operands)(partial(in_order, Like.OPERANDS))
-rule(intrinsics.in_fortran_order_if)(partial(in_order, Like.FORTRAN))
 
 
 @rule(intrinsics.fill)

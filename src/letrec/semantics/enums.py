@@ -11,7 +11,7 @@ from typing import Any
 from letrec.host.reflection import is_foreign
 from letrec.infer.classes import class_of
 from letrec.infer.interface import Context, rule
-from letrec.infer.memory import is_literal
+from letrec.infer.memory import is_literal, plain
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import Static
@@ -51,8 +51,8 @@ def on_members(e: Context, function: Callable[..., Any], *args: Node) -> Node | 
         return _evaluated(function, e, *args)
     if function in (or_, and_, xor) and any(issubclass(cls, Flag) for cls in classes):
         return _evaluated(function, e, *args)
-    plain = list(map(e.plain, args))
-    return e.call(function, *plain) if plain != list(args) else None
+    values = [plain(e, arg) for arg in args]
+    return e.call(function, *values) if values != list(args) else None
 
 
 def _chosen(e: Context, key: Node, members: dict[Any, Enum], absent: type[Exception]) -> Node:

@@ -27,6 +27,7 @@ from letrec.library.registry import takes_unions
 from letrec.primitives.scalar import OR
 from letrec.semantics.copies import snapshot
 from letrec.semantics.host import call_host
+from letrec.semantics.numbers import negate
 from letrec.semantics.parts import dtype_of, is_numeric
 
 _WRAPPING = {"add", "sub", "mul", "neg", "abs"}
@@ -89,7 +90,7 @@ def _set_errors(
     e.call(tests.update, state, bool(e.specialization.order), e.pack(changes))
     if not may_be_loud(e):
         message = "write the treatments for `np.seterr` as constants, or use `np.errstate`"
-        e.require(e.negate(e.call(getattr, state, "is_loud")), Unsupported, message)
+        e.require(negate(e, e.call(getattr, state, "is_loud")), Unsupported, message)
     # Within a block of `errstate` it lasts only as long as that.
     lasts = e.call(operator.eq, e.call(getattr, state, "depth"), 0)
     e.branch(lasts, lambda: call_host(e, _set_for_caller, NONE, [_treatments(e)]))
@@ -133,7 +134,7 @@ def _watch(e: Caller, target: Node, /, *args: Node, **named: Node) -> Node:
 def watch_slopes(e: Caller, derivative: Node) -> None:
     def check() -> None:
         floats = e.call(stopped, e.call(ravel, derivative))
-        faulty = e.negate(e.call(np.all, e.call(np.isfinite, floats)))
+        faulty = negate(e, e.call(np.all, e.call(np.isfinite, floats)))
         e.branch(
             faulty, lambda: call_host(e, raise_for, NONE, [floats], raises=(FloatingPointError,))
         )

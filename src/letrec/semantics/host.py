@@ -22,7 +22,7 @@ from letrec.infer.float_errors import TREATMENTS
 from letrec.infer.flow import NO_RESULT
 from letrec.infer.interface import Context, rule
 from letrec.infer.kinds import Thrown
-from letrec.infer.starred import has_rest, takes_any_count
+from letrec.infer.starred import has_rest, require_counted, takes_any_count
 from letrec.infer.targets import describe
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
@@ -69,7 +69,7 @@ def call_host(
     the user's code, which may read and write whatever it can reach.
     """
     named, starred = named or {}, has_rest(args)
-    e.require_counted([], named, describe(function))
+    require_counted(e, [], named, describe(function))
     if starred:
         args = [*args[:-1], *e.unpack(args[-1])]
     values = [e.allocated(value) for value in (*args, *named.values())]

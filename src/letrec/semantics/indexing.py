@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from letrec.infer.interface import Context, rule
+from letrec.infer.starred import for_each_length
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, NONE, Array, List, Scalar, Static, Tuple
@@ -42,11 +43,9 @@ def _span(e: Context, length: Node, start: Node, stop: Node, step: Node) -> list
 
     def when_forward(a: Node, b: Node) -> Node:
         forward = formula(e, lambda k: s.GREATER(k, 0), step)
-        return (
-            (a if forward.value else b)
-            if isinstance(forward, Constant)
-            else e.emit(s.SELECT, forward, a, b)
-        )
+        if isinstance(forward, Constant):
+            return a if forward.value else b
+        return e.emit(s.SELECT, forward, a, b)
 
     low = when_forward(constant(0), constant(-1))
     high = when_forward(length, formula(e, lambda n: n - 1, length))
@@ -113,7 +112,7 @@ def _with_keys(e: Context, array: Node, key: Node, then: Callable[..., Node | No
         if any(isinstance(m, Static) for m in e.field_type(key.type, ITEM).members):
             e.unsupported("`None` or `...` in an index of unknown length is not supported")
         too_many = partial(e.fail, IndexError, "too many indices for the array")
-        return e.for_each_length(key, array.type.rank, lambda k: e.split_all(k, then), too_many)
+        return for_each_length(e, key, array.type.rank, lambda k: e.split_all(k, then), too_many)
     several = (
         e.fixed_items(key) if not (isinstance(key.type, Tuple) and key.type.kind is list) else None
     )

@@ -1,6 +1,7 @@
 """Searching a dict or set from outside where it is, for as long as that beats converting it."""
 
 import operator
+from typing import Any
 
 from letrec.host.callouts import Host
 from letrec.infer.interface import Caller, rule
@@ -47,15 +48,10 @@ def _is_remote(e: Caller, table: Node, key: Node) -> Node:
     return e.emit(IS_REMOTE, table)
 
 
-@rule(remote.has_key)
+@rule(remote.has_key, search=operator.contains)
+@rule(remote.value_at, search=operator.getitem)
 @takes_unions
-def _has_key(e: Caller, table: Node, key: Node) -> Node:
-    host = Host("contains", operator.contains, is_lookup=True)
-    return e.emit(CALL_HOST, table, key, attr=host, type=BOOL)
-
-
-@rule(remote.value_at)
-@takes_unions
-def _value_at(e: Caller, table: Node, key: Node) -> Node:
-    host = Host("getitem", operator.getitem, is_lookup=True)
-    return e.emit(CALL_HOST, table, key, attr=host, type=_values(e, table))
+def _search(search: Any, e: Caller, table: Node, key: Node) -> Node:
+    host = Host(search.__name__, search, is_lookup=True)
+    type_ = BOOL if search is operator.contains else _values(e, table)
+    return e.emit(CALL_HOST, table, key, attr=host, type=type_)

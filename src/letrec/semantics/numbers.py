@@ -13,6 +13,7 @@ from letrec.errors import ComplexPower
 from letrec.host.unbound import MISSING
 from letrec.infer.classes import class_of
 from letrec.infer.interface import Context, rule
+from letrec.infer.memory import plain
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import BOOL, FLOAT, INT, STR, Array, Record, Scalar, is_mixed
@@ -45,6 +46,10 @@ def formula(e: Context, build: Callable[..., Term], *operands: Node) -> Node:
         return e.emit(term.op, *map(value, term.args)) if term.op else operands[term.args[0]]
 
     return value(build(*(Term(None, (index,)) for index in range(len(operands)))))
+
+
+def negate(e: Context, test: Node) -> Node:
+    return e.emit(s.INVERT, test)
 
 
 def mixed_arithmetic(e: Context, op: Elementwise, *args: Node) -> Node:
@@ -181,7 +186,7 @@ def _float_power(e: Context, given: Sequence[Node], base: Node, exponent: Node) 
 def _is_in_range(e: Context, result: Node, x: Node) -> Node:
     """An infinite or NaN argument makes the excess NaN or negative, so one test does for both."""
     excess = formula(e, lambda y, x: s.ABSOLUTE(y) - s.ABSOLUTE(x), result, x)
-    return e.negate(formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess))
+    return negate(e, formula(e, lambda d: s.GREATER(d, sys.float_info.max), excess))
 
 
 def _finite(e: Context, x: Node) -> Node:
@@ -190,10 +195,10 @@ def _finite(e: Context, x: Node) -> Node:
 
 def _stays_finite(e: Context, result: Node, *args: Node) -> Node:
     """Whether a result is finite, or one of its arguments was not."""
-    broken = e.negate(_finite(e, result))
+    broken = negate(e, _finite(e, result))
     for arg in args:
         broken = e.emit(s.AND, broken, _finite(e, arg))
-    return e.negate(broken)
+    return negate(e, broken)
 
 
 def _math_function(op: Elementwise, overflows: bool, e: Context, *args: Node) -> Node:
@@ -205,7 +210,7 @@ def _math_function(op: Elementwise, overflows: bool, e: Context, *args: Node) ->
         e.check(_is_in_range(e, result, *values), OverflowError, "math range error")
     elif op in _OUTSIDE_DOMAIN:
         outside = formula(e, _OUTSIDE_DOMAIN[op], *values)
-        e.check(e.negate(outside), ValueError, "math domain error")
+        e.check(negate(e, outside), ValueError, "math domain error")
     return result
 
 
@@ -250,7 +255,7 @@ def as_scalar(e: Context, value: Node) -> Node:
     """The element of an array without axes, or the number that an `IntEnum` has."""
     if isinstance(value.type, Array) and value.type.rank == 0:
         return load(e, value)
-    return e.plain(value)
+    return plain(e, value)
 
 
 def _converted(e: Context, x: Node, *names: str) -> Node:
@@ -305,7 +310,8 @@ def as_index(e: Context, x: Node, /) -> Node:
     if isinstance(x.type, Record):
         return e.call(operator.index, _converted(e, x, "__index__"))
     if kind_of(x) == "b" and is_mixed(x.type):
-        return e.split_origin(x, partial(as_index, e))
+        e.branch(e.emit(IS_NUMPY, x), lambda: as_index(e, e.cast(x, Scalar(np.bool_))))
+        return e.cast(x, INT)
     if kind_of(x) not in ("i", "u") and x.type is not BOOL:
         e.invalid(TypeError, f"an integer is needed here, not {x.type}")
     index = e.cast(x, INT)

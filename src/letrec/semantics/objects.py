@@ -23,7 +23,14 @@ from letrec.host.standins import stand_in_for
 from letrec.host.unbound import MISSING
 from letrec.infer.classes import class_of, methods_of
 from letrec.infer.interface import Context, rule
-from letrec.infer.starred import takes_any_count
+from letrec.infer.starred import (
+    apply_named,
+    as_args,
+    fit,
+    or_default,
+    pack_keywords,
+    takes_any_count,
+)
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, UNBOUND, Heap, Record
@@ -32,7 +39,7 @@ from letrec.library.python.cursors import has_own_iterator
 from letrec.library.registry import takes_unions
 from letrec.locks import uninterrupted
 from letrec.primitives.heap import ADDRESS
-from letrec.semantics.attributes import class_named, get_attribute, hook_of
+from letrec.semantics.attributes import class_named, get_attribute, hook_of, read_field
 
 
 @rule(object.__init__)
@@ -77,7 +84,7 @@ def _initial_fields(
         return made
 
     names = dict.fromkeys([*declared_fields(cls), *list(signature.parameters)[1:]])
-    values = {name: e.or_default(given.get(name), partial(default, name)) for name in names}
+    values = {name: or_default(e, given.get(name), partial(default, name)) for name in names}
     return {name: value for name, value in values.items() if value.type is not UNBOUND}
 
 
@@ -101,7 +108,7 @@ def _run_generated(
         return instance
 
     parameters = list(inspect.signature(initialiser).parameters.values())
-    return e.fit(inspect.Signature(parameters[1:]), args, keywords, run)
+    return fit(e, inspect.Signature(parameters[1:]), args, keywords, run)
 
 
 def initialise(
@@ -132,20 +139,20 @@ def construct(e: Context, cls: type, args: list[Node], keywords: dict[str, Node]
     if inspect.isabstract(cls):
         e.invalid(TypeError, f"cannot instantiate the abstract class {cls.__name__}", certain=True)
     initialiser = e.class_member(cls, "__init__")
-    preset = {"args": e.as_args(args)} if issubclass(cls, BaseException) else {}
+    preset = {"args": as_args(e, args)} if issubclass(cls, BaseException) else {}
     is_hooked = isinstance(cls.__setattr__, FunctionType) and not is_generated(cls.__setattr__)
     if is_generated(initialiser) and not is_hooked:
         return _run_generated(
             e, initialiser, cls, args, keywords, lambda fields: e.new_record(cls, preset | fields)
         )
     instance = e.new_record(cls, preset, by_content=False)
-    e.apply_named(constant(initialiser), [instance, *args, *keywords.values()], keywords)
+    apply_named(e, constant(initialiser), [instance, *args, *keywords.values()], keywords)
     return instance
 
 
 def _through_new(e: Context, cls: type, args: list[Node], keywords: dict[str, Node]) -> Node:
     def call(function: Any, first: Node) -> Node:
-        return e.apply_named(constant(function), [first, *args, *keywords.values()], keywords)
+        return apply_named(e, constant(function), [first, *args, *keywords.values()], keywords)
 
     def finish(made: Node) -> Node:
         initialiser = e.class_member(class_of(made.type), "__init__")
@@ -180,12 +187,12 @@ def _replace(e: Context, value: Node, /, **changes: Node) -> Node:
 
     def build(args: list[Node], changes: dict[str, Node]) -> Node:
         fields = {
-            name: e.or_default(changes.get(name), partial(get_attribute, e, value, constant(name)))
+            name: or_default(e, changes.get(name), partial(get_attribute, e, value, constant(name)))
             for name in names
         }
         return construct(e, cls, [], changes | fields)
 
-    return e.fit(signature, [], changes, build)
+    return fit(e, signature, [], changes, build)
 
 
 @rule(has_own_iterator)
@@ -226,9 +233,9 @@ def _attributes(e: Context, owner: Node) -> Node:
     cls = methods_of(owner.type)
     if not isinstance(owner.type, Record) or not has_loose_attributes(cls) or stand_in_for(cls):
         e.unsupported(f"`vars` of a {owner.type} is not supported")
-    fields = {name: e.read_field(owner, name) for name in e.field_names(owner.type)}
+    fields = {name: read_field(e, owner, name) for name in e.field_names(owner.type)}
     if all(UNBOUND not in value.type.members for value in fields.values()):
-        return e.call(BUILD_DICT, e.pack_keywords(fields))
+        return e.call(BUILD_DICT, pack_keywords(e, fields))
     with uninterrupted():
         from letrec.library.python.tables import new_table, put
     table = e.call(new_table, ())

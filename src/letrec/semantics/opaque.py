@@ -24,6 +24,7 @@ from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import BOOL, FLOAT, INT, NONE, UNBOUND, Array, Scalar
 from letrec.semantics.host import call_host
+from letrec.semantics.numbers import negate
 
 _C_RESULTS = {**dict.fromkeys("fdg", FLOAT), **dict.fromkeys("bBhHiIlLqQ", INT), "?": BOOL}
 
@@ -84,7 +85,7 @@ def _is_mapped(e: Context, array: Node) -> Node:
 def require_unmapped(e: Context, array: Node, what: str) -> None:
     """The views of a `np.memmap` lose their class here, so no answer would be sure."""
     message = f"{what} of a `np.memmap` is not available in compiled code: read it outside"
-    e.require(e.negate(_is_mapped(e, array)), Unsupported, message)
+    e.require(negate(e, _is_mapped(e, array)), Unsupported, message)
 
 
 def mapped_attribute(e: Context, array: Node, name: str) -> Node:

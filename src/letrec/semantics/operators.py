@@ -49,7 +49,7 @@ from letrec.semantics.attributes import refuse_opaque
 from letrec.semantics.enums import on_members
 from letrec.semantics.exceptions import is_class_of_inexact
 from letrec.semantics.host import call_host
-from letrec.semantics.numbers import formula, python_arithmetic
+from letrec.semantics.numbers import formula, negate, python_arithmetic
 from letrec.semantics.objects import compared_fields
 from letrec.semantics.parts import is_number, is_numeric
 from letrec.semantics.type_tests import class_union
@@ -161,7 +161,7 @@ def _binary(name: str, e: Context, a: Node, b: Node, /) -> Node:
         both = isinstance(a, Constant) and isinstance(b, Constant)
         is_known = both or not e.may_equal(a, b)
         same = constant(e.known(a) == e.known(b)) if is_known else e.emit(STR_EQUAL, a, b)
-        return same if name == "eq" else e.negate(same)
+        return same if name == "eq" else negate(e, same)
     if name in ("eq", "ne") and (dtype := _dtype_comparison(e, a, b)) is not None:
         return constant(dtype is (name == "eq"))
     if op and isinstance(a.type, Array) and isinstance(b.type, Record) and _is_element(b):
@@ -254,6 +254,10 @@ for _name in _BINARY:
         rule(getattr(operator, f"i{_name}"))(partial(_in_place, _name))
 
 
+@rule(operator.neg, name="neg", op=s.NEGATIVE)
+@rule(operator.pos, name="pos", op=None)
+@rule(operator.invert, operator.inv, name="invert", op=s.INVERT)
+@rule(operator.abs, abs, name="abs", op=s.ABSOLUTE)
 def _unary(name: str, op: Elementwise | None, e: Context, x: Node, /) -> Node:
     if _is_python_number(x):
         return python_arithmetic(e, op, x) if op else e.cast(x, INT) if x.type is BOOL else x
@@ -264,22 +268,13 @@ def _unary(name: str, op: Elementwise | None, e: Context, x: Node, /) -> Node:
     return _call_special(e, f"__{name}__", x, otherwise=f"does not support `{name}`")
 
 
-rule(operator.neg)(partial(_unary, "neg", s.NEGATIVE))
-rule(operator.pos)(partial(_unary, "pos", None))
-rule(operator.invert, operator.inv)(partial(_unary, "invert", s.INVERT))
-rule(operator.abs, abs)(partial(_unary, "abs", s.ABSOLUTE))
-
-
 def _constant_truth(e: Context, type_: Type) -> bool | None:
     """The truth of every value of a type, if they all have the same."""
     if type_ is NONE:
         return False
     cls = class_of(type_)
-    return (
-        True
-        if all(e.class_member(cls, name) is MISSING for name in ("__bool__", "__len__"))
-        else None
-    )
+    may_vary = any(e.class_member(cls, name) is not MISSING for name in ("__bool__", "__len__"))
+    return None if may_vary else True
 
 
 @rule(bool, operator.truth)
@@ -320,7 +315,7 @@ def _member_truth(e: Context, x: Node) -> Node:
 @rule(operator.not_)
 @takes_unions
 def _not(e: Context, x: Node, /) -> Node:
-    return e.negate(truth(e, x))
+    return negate(e, truth(e, x))
 
 
 @rule(operator.is_)
@@ -389,7 +384,7 @@ def _is_same_closure(e: Context, a: Node, b: Node) -> Node:
 @rule(operator.is_not)
 @takes_unions
 def _is_not(e: Context, a: Node, b: Node, /) -> Node:
-    return e.negate(_is(e, a, b))
+    return negate(e, _is(e, a, b))
 
 
 @rule(len)

@@ -48,6 +48,12 @@ def _in_numpy(e: Context, name: Node, like: Node, *args: Node) -> Node:
     return call_host(e, method, like.type, args, is_callback=True)
 
 
+@rule(random.seed, function=random.seed)
+@rule(random.RandomState.seed, function=random.RandomState.seed)
+def _seed(function: Any, e: Context, /, *args: Node, **keywords: Node) -> Node:
+    return call_host(e, function, NONE, args, keywords, is_callback=True)
+
+
 def _draw(name: str, dtype: Any, e: Context, /, *args: Node, **keywords: Node) -> Node:
     """A distribution of `RandomState` that takes its parameters and then a size."""
     try:
@@ -59,15 +65,9 @@ def _draw(name: str, dtype: Any, e: Context, /, *args: Node, **keywords: Node) -
     return e.call(legacy.drawn, name, dtype, state, size, *parameters)
 
 
-def _seed(function: Any, e: Context, /, *args: Node, **keywords: Node) -> Node:
-    return call_host(e, function, NONE, args, keywords, is_callback=True)
-
-
 for _names, _dtype in ((legacy.FLOATS, np.dtype(float)), (legacy.INTEGERS, np.dtype(int))):
     for _name in _names.split():
         rule(getattr(random.RandomState, _name))(partial(_draw, _name, _dtype))
-for _seeder in (random.seed, random.RandomState.seed):
-    rule(_seeder)(partial(_seed, _seeder))
 for _cls in (random.Generator, random.RandomState, random.SeedSequence, *_BIT_GENERATORS):
     rule(_cls)(partial(_make, _cls, _cls))
 for _parent in (random.Generator, random.SeedSequence, random.BitGenerator):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import _ufuncs
@@ -11,14 +12,13 @@ from letrec.infer.interface import Context, rule
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Node
 from letrec.ir.types import NONE, Scalar
-from letrec.library.numpy.assignment import spread_into
 from letrec.library.scipy.special import bessel, elementary, elliptic, gamma, integrals, series  # noqa: F401  (they register the slopes)
 from letrec.library.scipy.special.formulas import FORMULAS
 from letrec.library.scipy.special.terms import SpecialCall
 from letrec.primitives import scalar as s
 from letrec.semantics.elements import computable, elementwise, with_operands
 from letrec.semantics.parts import joined, part_type, parts
-from letrec.semantics.ufuncs import loop_dtypes
+from letrec.semantics.ufuncs import loop_dtypes, with_options
 
 _DOUBLE = Scalar(np.float64)
 
@@ -63,16 +63,12 @@ def _call(
     where: Node | None = None,
     dtype: Node | None = None,
 ) -> Node:
-    if len(args) == ufunc.nin + 1 and not out:
-        args, out = args[:-1], args[-1]
-    out = None if out and out.type is NONE else out
-    if ufunc.nout > 1 and (out or where or dtype or len(args) > ufunc.nin):
+    has_out = any(x and x.type is not NONE for x in (out, *args[ufunc.nin :]))
+    if ufunc.nout > 1 and (has_out or where or dtype):
         e.unsupported(f"`{ufunc.__name__}` with `out`, `where` or `dtype` is not supported")
-    if len(args) != ufunc.nin:
-        e.invalid(TypeError, f"`{ufunc.__name__}` takes {ufunc.nin} operands and at most one `out`")
 
-    def apply(*values: Node) -> Node:
-        dtypes = loop_dtypes(e, ufunc, values, dtype and e.literal(dtype, "a dtype"))
+    def apply(dtype: Any, *values: Node) -> Node:
+        dtypes = loop_dtypes(e, ufunc, values, dtype)
         taken, given = dtypes[: ufunc.nin], dtypes[ufunc.nin :]
         elements = [computable(e, type_) for type_ in taken]
         if ufunc in FORMULAS and given[0].kind == "f":
@@ -84,10 +80,10 @@ def _call(
         ]
         return e.pack(results) if ufunc.nout > 1 else results[0]
 
-    result = with_operands(e, args, apply)
-    if where:
-        return e.call(spread_into, out or constant(None), result, where)
-    return e.call(spread_into, out, result) if out else result
+    def compute(operands: Sequence[Node], dtype: Any) -> Node:
+        return with_operands(e, operands, partial(apply, dtype))
+
+    return with_options(e, ufunc, args, compute, out, where, dtype)
 
 
 for _ufunc in vars(_ufuncs).values():

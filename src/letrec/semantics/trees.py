@@ -67,19 +67,14 @@ _UNFOLDING = Unfolding(
 def _checked_tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
     if holds_recursive_type(e, (value := e.allocated(value)).type):
         e.emit(REQUIRE_TREE, value, attr=_UNFOLDING)
-    return _tree_map(e, f, value, *others)
+    return _tree_map(False, e, f, value, *others)
 
 
-@rule(map_tree)
+@rule(map_tree, all_numbers=False)
+@rule(map_numbers, all_numbers=True)
 @takes_unions
-def _tree_map(e: Caller, f: Node, value: Node, *others: Node) -> Node:
-    return e.call_specialization(_TreeMap(False), [f, *map(e.allocated, (value, *others))])
-
-
-@rule(map_numbers)
-@takes_unions
-def _map_numbers(e: Caller, f: Node, value: Node, *others: Node) -> Node:
-    return e.call_specialization(_TreeMap(True), [f, *map(e.allocated, (value, *others))])
+def _tree_map(all_numbers: bool, e: Caller, f: Node, value: Node, *others: Node) -> Node:
+    return e.call_specialization(_TreeMap(all_numbers), [f, *map(e.allocated, (value, *others))])
 
 
 def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Node]) -> Node:
@@ -139,6 +134,6 @@ def _map_member(e: Caller, how: _TreeMap, f: Node, value: Node, others: list[Nod
 
     def mapped(key: str) -> Node:
         row = [e.get_field(v, key) if key in v.type.fields else null(UNBOUND) for v in values]  # type: ignore[attr-defined]
-        return (_map_numbers if how.takes_all_numbers else _tree_map)(e, f, *row)
+        return _tree_map(how.takes_all_numbers, e, f, *row)
 
     return rebuilt(e, type_, result, mapped)

@@ -17,7 +17,7 @@ from letrec.primitives import scalar as s
 from letrec.primitives.integers import COMPARISONS
 from letrec.primitives.scalar import ELEMENTWISE, Elementwise, kind_of
 from letrec.semantics.elements import as_promoted, computable, elementwise, with_operands
-from letrec.semantics.numbers import formula, mixed_arithmetic, power
+from letrec.semantics.numbers import formula, mixed_arithmetic, negate, power
 
 _ON_BOOLS = {s.ADD: s.OR, s.MULTIPLY: s.AND}
 _EXACT_ON_INTEGERS = (s.FLOOR, s.CEIL, s.TRUNC)
@@ -83,7 +83,7 @@ def _primitive(e: Context, op: Elementwise, values: Sequence[Node], elements: li
             return elementwise(e, values[:1], elements[:1], partial(e.emit, s.SQRT))  # as in NumPy
         if kind == "i" and not (isinstance(values[1], Constant) and values[1].value >= 0):
             negative = e.call(np.any, e.call(np.less, values[1], 0))
-            e.check(e.negate(negative), ValueError, "integers to negative powers are not allowed")
+            e.check(negate(e, negative), ValueError, "integers to negative powers are not allowed")
         return elementwise(e, values, elements, partial(power, e))
     if kind not in op.kinds and (op in _EXACT_ON_INTEGERS or op is s.ABSOLUTE):
         return elementwise(e, values, elements, lambda x: x)
@@ -110,26 +110,24 @@ def _compare_signed_with_unsigned(e: Context, op: Elementwise, a: Node, b: Node)
     return e.emit(s.SELECT, formula(e, lambda x: s.LESS(x, 0), signed), by_sign, by_value)
 
 
-def _call(
-    ufunc: np.ufunc,
-    real: _Body,
+def with_options(
     e: Context,
+    ufunc: np.ufunc,
     args: Sequence[Node],
-    out: Node | None,
-    where: Node | None,
-    dtype: Node | None,
+    compute: Callable[..., Node],
+    out: Node | None = None,
+    where: Node | None = None,
+    dtype: Node | None = None,
 ) -> Node:
-    """A call with its options. `out` may follow the operands or be named."""
-    if out and out.type is NONE:
-        out = None
-    if len(args) == ufunc.nin + 1 and not out:
+    """A call, given `compute(operands, dtype)`. `out` may follow the operands or be named."""
+    if len(args) == ufunc.nin + 1 and (not out or out.type is NONE):
         args, out = args[:-1], args[-1]
     if len(args) != ufunc.nin:
         e.invalid(TypeError, f"`{ufunc.__name__}` takes {ufunc.nin} operands and at most one `out`")
-    result = _apply(e, ufunc, real, args, dtype and e.literal(dtype, "a dtype"))
+    result = compute(args, dtype and e.literal(dtype, "a dtype"))
     if where:
         return e.call(spread_into, out or constant(None), result, where)
-    return e.call(spread_into, out, result) if out else result
+    return e.call(spread_into, out, result) if out and out.type is not NONE else result
 
 
 def _call_primitive(
@@ -145,8 +143,9 @@ def _call_primitive(
     dtype: Node | None = None,
 ) -> Node:
     """The operands are named so that `np.hypot(*v)` can take them from a vector."""
-    args = [arg for arg in (first, second, third) if arg]
-    return _call(getattr(np, op.name), partial(_primitive, e, op), e, args, out, where, dtype)
+    ufunc, args = getattr(np, op.name), [arg for arg in (first, second, third) if arg]
+    compute = partial(_apply, e, ufunc, partial(_primitive, e, op))
+    return with_options(e, ufunc, args, compute, out, where, dtype)
 
 
 for _op in ELEMENTWISE.values():
@@ -155,16 +154,9 @@ for _op in ELEMENTWISE.values():
 
 
 @rule(intrinsics.call_formula)
-def _call_formula(
-    e: Context,
-    ufunc: Node,
-    function: Node,
-    *args: Node,
-    out: Node | None = None,
-    where: Node | None = None,
-    dtype: Node | None = None,
-) -> Node:
+def _call_formula(e: Context, ufunc: Node, function: Node, *args: Node, **options: Node) -> Node:
     def real(values: Sequence[Node], elements: list[Scalar]) -> Node:
         return elementwise(e, values, elements, partial(e.call, function))
 
-    return _call(e.known(ufunc), real, e, args, out, where, dtype)
+    compute = partial(_apply, e, e.known(ufunc), real)
+    return with_options(e, e.known(ufunc), args, compute, **options)

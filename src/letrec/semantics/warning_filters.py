@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from letrec.host.filters import SavedFilters
@@ -13,6 +12,8 @@ from letrec.library.python import contexts
 from letrec.semantics.host import call_host
 
 
+@rule(warnings.simplefilter, function=warnings.simplefilter)
+@rule(warnings.filterwarnings, function=warnings.filterwarnings)
 def _change(
     function: Callable[..., Any], e: Context, action: Node, *args: Node, **named: Node
 ) -> Node:
@@ -22,10 +23,6 @@ def _change(
             'use `np.errstate` with "raise", or test the result',
         )
     return call_host(e, function, NONE, [action, *args], named)
-
-
-for _function in (warnings.simplefilter, warnings.filterwarnings):
-    rule(_function)(partial(_change, _function))
 
 
 @rule(contexts.save_filters)

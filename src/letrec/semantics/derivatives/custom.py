@@ -21,6 +21,7 @@ from letrec.host.trees import map_tree
 from letrec.host.wrappers import Transparent
 from letrec.infer.functions import is_users_function
 from letrec.infer.interface import Caller, Wrapper, rule
+from letrec.infer.starred import apply_named, require_counted, unpack_keywords
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, NONE, UNBOUND, Array, Scalar, Tuple, Type
@@ -229,9 +230,9 @@ def call_custom(
 
     if is_plain():
         specialization.assumptions.append(is_plain)
-        return e.apply_named(function, [*args, *keywords.values()], keywords)
+        return apply_named(e, function, [*args, *keywords.values()], keywords)
 
-    e.require_counted(args, keywords, "a function with a rule of its own")
+    require_counted(e, args, keywords, "a function with a rule of its own")
     source = _source(e, function)
     name = source.name if source else str(function.type)
     args = _by_position(e, source, args, keywords)
@@ -329,7 +330,7 @@ def _call_local(e: Caller, own: Node, args: Node, keywords: Node) -> Node:
     """A call of a function that was given its rules inside compiled code."""
 
     def call(form: Node, function: Node) -> Node:
-        given, named = e.fixed_items(args), e.unpack_keywords(keywords)
+        given, named = e.fixed_items(args), unpack_keywords(e, keywords)
         if given is None:
             e.unsupported("a function with a rule of its own needs a fixed number of arguments")
         return call_custom(
@@ -343,6 +344,8 @@ _shared_form = cache(custom.RuleForm.of)
 """A static value is known by its identity."""
 
 
+@rule(custom.custom_jvp, cls=custom_rules.WithJvp)
+@rule(custom.custom_vjp, cls=custom_rules.WithVjp)
 def _decorate(
     cls: type,
     e: Caller,
@@ -359,10 +362,6 @@ def _decorate(
         except ValueError as error:
             e.invalid(ValueError, str(error))
     return e.call(cls, fun, constant(_shared_form(cls is custom_rules.WithJvp, fixed)))
-
-
-rule(custom.custom_jvp)(partial(_decorate, custom_rules.WithJvp))
-rule(custom.custom_vjp)(partial(_decorate, custom_rules.WithVjp))
 
 
 @rule(custom.checkpoint)

@@ -13,6 +13,7 @@ from letrec.infer.flow import Label
 from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
 from letrec.infer.program import Specialization
+from letrec.infer.starred import apply_named
 from letrec.ir.builder import constant
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Node
@@ -35,7 +36,7 @@ class Invocation(Wrapper):
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         function, *args = args
-        result = e.apply_named(function, args, self.keywords)
+        result = apply_named(e, function, args, self.keywords)
         if not self.has_aux:
             return bundle(e, result, constant(None))
 
@@ -95,7 +96,7 @@ def attempt(e: Caller, body: Callable[[], Node]) -> Node:
 
 def without_exceptions(e: Caller, outcome: Node) -> Node:
     """An outcome that is known to be a value."""
-    return e.settle(e.narrow(outcome, (m for m in outcome.type.members if not is_raised(m))))
+    return e.narrow(outcome, (m for m in outcome.type.members if not is_raised(m)))
 
 
 def reraise(e: Caller, outcome: Node) -> Node:

@@ -17,6 +17,7 @@ from letrec.infer.classes import class_of
 from letrec.infer.interface import Caller, Wrapper, rule
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import is_plain_tuple
+from letrec.infer.starred import apply_named
 from letrec.ir.builder import constant
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import Array, Heap, Record, Tuple, Type
@@ -122,7 +123,7 @@ class _Item(Wrapper):
 
         pairs = enumerate(zip(self.axes, args, strict=True))
         rows = [_over(e, axes, arg, str(position), row) for position, (axes, arg) in pairs]
-        return e.allocated(e.apply_named(function, rows, self.keywords))
+        return e.allocated(apply_named(e, function, rows, self.keywords))
 
 
 def call_mapped(

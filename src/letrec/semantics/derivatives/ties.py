@@ -116,9 +116,8 @@ def _variable(e: Caller, name: Node) -> Node:
 
 
 @rule(library.assign)
-def _assign(e: Caller, name: Node, value: Node) -> Node:
+def _assign(e: Caller, name: Node, value: Node) -> None:
     e.emit(SET_TIES, e.cast(value, FLOAT), attr=e.known(name), type=NONE)
-    return constant(None)
 
 
 @rule(library.split_step)
@@ -131,9 +130,8 @@ def _split_step(e: Caller, order: Node) -> Node:
 
 
 @rule(library.divides_by_gaps)
-def _divides_by_gaps(e: Caller) -> Node:
+def _divides_by_gaps(e: Caller) -> None:
     e.program.called |= {GET_TIES, (GET_TIES, e.specialization)}
-    return constant(None)
 
 
 @rule(library.refuse_tie)

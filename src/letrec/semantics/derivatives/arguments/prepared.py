@@ -32,6 +32,7 @@ from letrec.semantics.derivatives.arguments.verdicts import Claim, Doubt, Verdic
 from letrec.semantics.derivatives.arguments.visits import Carry, FindInt, Promote, Refresh
 from letrec.semantics.derivatives.invocations import Invocation, outside_try
 from letrec.semantics.derivatives.leaves import holds_float, require_tree
+from letrec.semantics.numbers import negate
 
 _AMBIGUOUS = "`{}` is an int that the function only computes with, and an int has no derivative"
 _REPAIR = (
@@ -135,7 +136,7 @@ class Prepared:
         name, _ = self._parameter(position)
         if root.site in find.targets and tangent:
             message = f"`{name}` and its tangent are ints: write either as a float, or give None"
-            e.require(e.negate(e.call(bool, e.call(np.any, tangent))), TypeError, message)
+            e.require(negate(e, e.call(bool, e.call(np.any, tangent))), TypeError, message)
             return
         everywhere = find.targets - dict(find.places).keys()
         for part in inner:

@@ -146,18 +146,19 @@ class Promote(_Visit):
 
 
 class _Beside(_Visit):
-    """Goes through two values of one structure at once."""
+    """Goes through some values of one structure at once."""
 
-    def run(self, e: Caller, site: ArgumentSite, value: Node, peer: Node) -> None:
-        def in_members(value: Node, peer: Node) -> None:
-            inner = self.leads_on(e, site, value.type) if value.type.key == peer.type.key else []
-            if inner and isinstance(value.type, Heap):
-                e.call_specialization(self, [value, peer])
+    def run(self, e: Caller, site: ArgumentSite, *values: Node) -> None:
+        def in_members(*members: Node) -> None:
+            type_, are_alike = members[0].type, len({m.type.key for m in members}) == 1
+            inner = self.leads_on(e, site, type_) if are_alike else []
+            if inner and isinstance(type_, Heap):
+                e.call_specialization(self, members)
             else:
                 for child, index in inner:
-                    self.run(e, child, e.unpack(value)[index], e.unpack(peer)[index])  # type: ignore[call-overload]
+                    self.run(e, child, *(e.unpack(m)[index] for m in members))  # type: ignore[call-overload]
 
-        e.split_all([value, peer], in_members)
+        e.split_all(values, in_members)
 
     def write(self, e: Caller, args: list[Node]) -> Node:
         type_ = e.lattice.canonical(args[0].type)
@@ -166,7 +167,7 @@ class _Beside(_Visit):
             is_dict = issubclass(class_of(type_), dict)
             columns = [e.call(e.call(getattr, v, "values")) if is_dict else v for v in args]
             e.iterate(
-                e.call(zip, *columns), lambda pair: self.run(e, ArgumentSite(slot), *e.unpack(pair))
+                e.call(zip, *columns), lambda row: self.run(e, ArgumentSite(slot), *e.unpack(row))
             )
         else:
             for child, name in self.leads_on(e, ArgumentSite(), type_):
@@ -175,7 +176,7 @@ class _Beside(_Visit):
         return constant(None)
 
     @abstractmethod
-    def visit(self, e: Caller, type_: Heap, value: Node, peer: Node) -> None: ...
+    def visit(self, e: Caller, type_: Heap, *values: Node) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,8 @@ class Carry(_Beside):
     assigned: frozenset[tuple[type, str]]
     name = "carry"
 
-    def visit(self, e: Caller, type_: Heap, value: Node, peer: Node) -> None:
+    def visit(self, e: Caller, type_: Heap, *values: Node) -> None:
+        value, peer = values
         assert isinstance(peer.type, Heap)
         slot = items_of(e, type_)
         if slot and (slot.owner.cls, ITEM) in self.assigned and is_number(e.field_type(*slot)):
@@ -201,48 +203,28 @@ class Align(_Beside):
 
     name = "align"
 
-    def visit(self, e: Caller, type_: Heap, value: Node, peer: Node) -> None:
+    def visit(self, e: Caller, type_: Heap, *values: Node) -> None:
         if stand_in_for(type_.cls):
             is_dict = issubclass(class_of(type_), dict)
-            e.call(library.align_table if is_dict else library.align_deque, value, peer)
+            e.call(library.align_table if is_dict else library.align_deque, *values)
 
 
-class Refresh(_Visit):
+class Refresh(_Beside):
     """Computes again each `cached_property` at a target that has been read, so it has a slope."""
 
     name = "refresh"
 
-    def run(self, e: Caller, site: ArgumentSite, value: Node) -> None:
-        def in_member(member: Node) -> None:
-            inner = self.leads_on(e, site, member.type)
-            if inner and isinstance(member.type, Heap):
-                e.call_specialization(self, [member])
-            else:
-                for child, index in inner:
-                    self.run(e, child, e.unpack(member)[index])  # type: ignore[call-overload]
+    def run(self, e: Caller, site: ArgumentSite, *values: Node) -> None:
+        if site not in self.targets:
+            super().run(e, site, *values)
 
-        e.split(value, in_member)
-
-    def write(self, e: Caller, args: list[Node]) -> Node:
-        (value,) = args
-        type_ = e.lattice.canonical(value.type)
-        assert isinstance(type_, Heap)
-        if slot := items_of(e, type_):
-            e.iterate(
-                _entries(e, value), lambda pair: self.run(e, ArgumentSite(slot), e.unpack(pair)[1])
-            )
-            return constant(None)
-        cached = {}
-        for child, key in self.leads_on(e, ArgumentSite(), type_):
-            held = e.get_field(value, name := str(key))
-            if child in self.targets:
-                cached[name] = held
-                e.set_field(value, name, null(UNBOUND))
-            else:
-                self.run(e, child, held)
+    def visit(self, e: Caller, type_: Heap, *values: Node) -> None:
+        (value,), found = values, self.leads_on(e, ArgumentSite(), type_)
+        cached = {str(k): e.get_field(value, str(k)) for site, k in found if site in self.targets}
+        for name in cached:
+            e.set_field(value, name, null(UNBOUND))
         for name, held in cached.items():
-            e.split(held, lambda old, name=name: _require_fresh(e, value, name, old))  # type: ignore[misc]
-        return constant(None)
+            e.split(held, partial(_require_fresh, e, value, name))
 
 
 def _require_fresh(e: Caller, owner: Node, name: str, old: Node) -> None:

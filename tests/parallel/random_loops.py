@@ -16,6 +16,7 @@ from support import assert_same
 import letrec
 
 TRIPS = 720
+_NEXT_LINE = "\n        "
 PRELUDE = """
 import math
 from dataclasses import dataclass
@@ -84,6 +85,13 @@ _OWN_ROWS = [
     "out[{i}, 1:3] *= {v}",
     "local[1, {i}] = {v}",
 ]
+_WITH_SLOPES = [
+    *(text for text in _IN_ORDER if "cells" not in text),
+    "local[1, {i}] = {v} * local[1, {i}] + {v}",
+    "local[0, {i}] -= {v}",
+    "row_sum[{i} % 3 :] -= model.weights[{i} % 3 :] * {v}",
+    "pairs.append(({v}, relax(table[{i}], {v})))",
+]
 _FAILURES = ["if abs({i} - fault) < 9: raise KeyError({i})", "v += 1 / ({i} - fault)"]
 _OBSTACLES = [
     "out[{i}, 2] = out[{i} - 1, 2] + {v}",
@@ -105,7 +113,10 @@ _HEADS = [
 
 
 def program(seed):
-    """`main` leaves all manner of things, and `loss` a sum. Every fourth has an obstacle."""
+    """`main` leaves all manner of things, `loss` a sum, and `mixed` whatever has slopes.
+
+    The `main` of every fourth has an obstacle, and the loop of every other `mixed` is in another.
+    """
     rng, has_obstacle = random.Random(seed), seed % 4 == 3
 
     def loop(kinds, *certain):
@@ -125,7 +136,7 @@ def program(seed):
         texts = [*certain, *(rng.choice(rng.choice(kinds)) for _ in range(rng.randint(1, 4)))]
         rng.shuffle(texts)
         body = [f"v = {_TERMS[0]}", "total += v", *statements(0, texts)]
-        return "\n        ".join([head, *(line.format(x=x, i="i", v="v") for line in body)])
+        return _NEXT_LINE.join([head, *(line.format(x=x, i="i", v="v") for line in body)])
 
     obstacles = [rng.choice(_OBSTACLES)] * has_obstacle
     kinds = [_ADDS, _COUNTS, _IN_ORDER, _IN_ORDER, _OWN_ROWS]
@@ -142,6 +153,17 @@ def loss(xs, table, model, fault):
     total, count = {rng.choice(["0", "0.5", "xs[0] * model.rate"])}, 1
     {loop([_ADDS, _ADDS, _COUNTS])}
     return math.atan(total / 100 / count) + model.rate * xs[1]
+
+def mixed(xs, table, model, fault):
+    total, other, least, where, count, kept, pairs = 0.0, 0.0, 9.0, -1, 1, [], []
+    bins, row_sum, local, slots = np.zeros(5), np.zeros(12), np.ones((2, len(xs))), [0.0] * 7
+    for step in {"range(2)" if seed % 2 else "(0,)"}:
+        {loop([_ADDS, _COUNTS, *[_WITH_SLOPES] * 6]).replace(_NEXT_LINE, _NEXT_LINE + "    ")}
+        xs = xs * math.cos(total / 1e3) + 0.01 * np.sin(local[1])
+        model = Model(0.9 * model.rate, model.weights + 0.01 * np.tanh(row_sum / 1e3), model.extras)
+    lists = sum([v * v for v in kept + slots]) + sum([v * row[2] ** 2 for v, row in pairs])
+    arrays = np.sum(bins**2) / 1e3 + np.sum(local**2) + xs @ xs + model.weights.sum()
+    return (total + other + lists + arrays) / 1e3 + least * where / count
 """
 
 
@@ -152,14 +174,15 @@ def arguments(module, point):
 
 def _on_any_threads(compiled, args):
     """The outcome, and whether threads shared the loop, which they must if `explain` says so."""
-    line = compiled.__wrapped__.__code__.co_firstlineno + (4 if len(args) == 5 else 2)
+    function = compiled.__wrapped__
+    line = function.__code__.co_firstlineno + (2 if function.__name__ == "loss" else 4)
     verdicts = [part for part in compiled.explain(*args).split("\n\n") if f".py:{line}\n" in part]
     is_parallel = "runs in parallel" in verdicts[0]
     return shared(compiled, *args, counts=(2, 7) * is_parallel), is_parallel
 
 
 def check(seed, directory):
-    """Gives whether threads shared the loop of the value, and that of the gradient."""
+    """Gives whether threads shared the loop of the value, and those of the gradients."""
     (path := Path(directory, f"loop_{seed}.py")).write_text(program(seed))
     module, rng = load(path), np.random.default_rng(seed)
     point, direction = rng.uniform(-1, 1, (2, 13 * TRIPS + 16))
@@ -175,26 +198,30 @@ def check(seed, directory):
             )
         )
 
-    slope, args = letrec.value_and_grad(module.loss, (0, 1, 2)), (*arguments(module, point), 1)
+    losses = module.loss, module.mixed
+    return has_parallel_value, *(_check_slope(module, f, point, direction) for f in losses)
+
+
+def _check_slope(module, loss, point, direction):
+    slope, args = letrec.value_and_grad(loss, (0, 1, 2)), (*arguments(module, point), 1)
     ((value, slopes), _), has_parallel_gradient = _on_any_threads(slope, args)
-    below, above = (
-        module.loss(*arguments(module, point + h * direction), 1) for h in (-1e-7, 1e-7)
-    )
-    np.testing.assert_allclose(value, module.loss(*args), rtol=1e-12)
+    below, above = (loss(*arguments(module, point + h * direction), 1) for h in (-1e-7, 1e-7))
+    np.testing.assert_allclose(value, loss(*args), rtol=1e-12)
     xs, table, model = slopes
     flat = np.concatenate([xs, table.ravel(), model.weights, [model.rate], model.extras])
     np.testing.assert_allclose(flat @ direction, (above - below) / 2e-7, rtol=1e-5, atol=1e-8)
     limit = letrec.tape_limit(1000)
     try:
-        assert bits(slope(*args)) == bits((value, slopes)) or not has_parallel_gradient
+        if has_parallel_gradient and loss is module.loss:
+            assert bits(slope(*args)) == bits((value, slopes))
         assert_same(slope(*args), (value, slopes))
     finally:
         letrec.tape_limit(limit)
-    return has_parallel_value, has_parallel_gradient
+    return has_parallel_gradient
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(*map(int, sys.argv[1:])):
             print(seed, end=" ", flush=True)
-            print("agrees; parallel value and gradient:", *check(seed, scratch))
+            print("agrees; parallel value and gradients:", *check(seed, scratch))

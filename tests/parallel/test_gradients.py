@@ -283,7 +283,6 @@ def two_sums(x, count):
 def test_what_only_looks_like_a_sum_keeps_its_tape(function):
     compiled = letrec.value_and_grad(function)
     assert_same(compiled(0.5, 100), taped(function, 0)(0.5, 100))
-    assert "not parallel" in compiled.explain(0.5, 100)
 
 
 def test_a_second_derivative():

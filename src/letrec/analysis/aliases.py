@@ -5,8 +5,16 @@ from functools import cached_property
 
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import Holder, Location, leaves_in, slots_within, whole, with_slots
-from letrec.ir.control import CALL, IF
+from letrec.analysis.moves import (
+    Holder,
+    Location,
+    call_moves,
+    leaves_in,
+    slots_within,
+    whole,
+    with_slots,
+)
+from letrec.ir.control import CALL, IF, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions, named_graph
@@ -14,6 +22,7 @@ from letrec.ir.types import Array, Type
 from letrec.primitives import array
 from letrec.primitives.derivative import GRADIENT, JVP
 from letrec.primitives.host import may_write_arrays
+from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.scalar import Elementwise
 
 _OUTSIDE: Location = Graph("outside"), ()
@@ -96,6 +105,8 @@ class Aliases(FlowGraph):
         if array.works_on_elements(node):
             targets = array.written_arrays(node)
             self._targets += [whole(a) for a in targets if not self.buffers.is_initialized(a)]
+        elif node.op is IN_PIECES and (piece := callee(node)):
+            self.move(call_moves(node, piece))
         elif node.op in (GRADIENT, JVP):
             self._add_derivative(node)
         elif node.op is not IF and (not node.op.roles or node.op.has(Role.KEPT) or node.results):

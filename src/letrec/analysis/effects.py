@@ -16,7 +16,7 @@ from letrec.primitives.array import LOAD, STORE, written_arrays
 from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, SET_FIELD, SET_ITEM, field_of
 from letrec.primitives.host import may_write_arrays, turn_of
-from letrec.primitives.parallel import SUMMED
+from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.replay import CHECKPOINT
 
 ELEMENTS = "array elements"
@@ -30,7 +30,7 @@ Place = tuple[Type, str] | str
 READ_OF_WRITE = {STORE: LOAD, SET_FIELD: GET_FIELD, SET_ITEM: GET_ITEM}
 """What finds the last operand of a write again, given its other operands."""
 
-_CALLERS = REQUESTS | CUSTOM | {CHECKPOINT, SUMMED}
+_CALLERS = REQUESTS | CUSTOM | {CHECKPOINT, IN_PIECES}
 _NOTHING: frozenset[Place] = frozenset()
 
 

@@ -58,14 +58,14 @@ def smooth(entry: Graph) -> None:
 
 
 def fuse_sums(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
-    """Prepare the sums that a gradient can share among threads, and give each loop's verdict."""
+    """Prepare the loops that a gradient can share among threads, and give each loop's verdict."""
     nodes = nodes_in(functions(entry)) if is_native else ()
     roots = filter(None, (callee(node) for node in nodes if node.op is GRADIENT))
     if not any(map(has_work, nodes_in(functions(*roots)))):
         return {}
-    from letrec.autodiff.sums import find_sums
+    from letrec.autodiff.pieces import find_pieces
 
-    return find_sums(entry)
+    return find_pieces(entry)
 
 
 def differentiate(entry: Graph) -> dict[Apply, str]:

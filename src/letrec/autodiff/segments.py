@@ -56,13 +56,14 @@ from letrec.primitives.heap import (
 )
 from letrec.primitives.host import turn_of
 from letrec.primitives.idioms import items
-from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
+from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE
 from letrec.primitives.replay import CHECKPOINT
 from letrec.primitives.scalar import (
     ADD,
     AND,
     EQUAL,
     GREATER,
+    MINIMUM,
     MULTIPLY,
     SELECT,
     SUBTRACT,
@@ -95,7 +96,9 @@ def bound_tapes(
         (node, f)
         for f in homes
         for node in _outermost(f)
-        if node.op is LOOP and node.attr is not BRIEF and not _listens(node)
+        if node.op is LOOP
+        and (node.attr is not BRIEF or _trips_at_once(node))
+        and not _listens(node)
     ]
     may_restart = bool(loops) and not (is_tight or writes_back or has_effects(entry))
     if not (is_tight or may_restart):
@@ -113,6 +116,12 @@ def _outermost(region: Graph) -> Iterator[Apply]:
     """The nodes outside loops. A loop across lanes counts as its strips and its remainder."""
     for node in outside_loops(region):
         yield from _outermost(node.regions[0]) if holds_strips(node) else [node]
+
+
+def _trips_at_once(loop: Apply) -> Apply | None:
+    """Of a loop that goes round once for all the pieces that threads share."""
+    nodes = loop.regions[0].walk() if loop.attr is BRIEF else ()
+    return next((node for node in nodes if node.op is IN_SEGMENT), None)
 
 
 def _listens(loop: Apply) -> bool:
@@ -185,18 +194,20 @@ class _Segments:
         (body,), ways = copy.regions, [(op, cloner.values.get(to, to)) for op, to in self.ways]  # type: ignore[call-overload]
         copy.args = [*map(function.add_parameter, self.types[0]), trips]
         variables, left = list(body.parameters), body.add_parameter(INT, "left")
+        if made := _trips_at_once(copy):
+            made.op, made.args = MINIMUM, [*made.args, left]
         for jump in [node for node in body.walk() if node.op.terminates]:
             assert jump.graph
             b = Builder(jump.graph, jump, jump.position)
             if jump.op is REPEAT and jump.attr is copy:
-                jump.args.append(b.apply(SUBTRACT, left, 1))
+                jump.args.append(b.apply(SUBTRACT, left, made or 1))
             elif (jump.op, jump.attr) in ways:
                 self._give(b, ways.index((jump.op, jump.attr)) + 1, jump.args)
                 jump.graph.body.remove(jump)
         b = Builder(body, body.body.first, loop.position)
         with b.when(b.apply(EQUAL, left, 0)):
             self._give(b, 0, variables)
-        copy.results, copy.attr = [], turn_of(loop)
+        copy.results, copy.attr = [], BRIEF if made else turn_of(loop)
         Builder(function).emit(UNREACHABLE)
         return function
 
@@ -206,7 +217,7 @@ class _Segments:
         before = Builder(loop.graph, loop, position)
         start, limit = before.emit(HEAP_BYTES), before.emit(TAPE_LIMIT)
         loop.args += [constant(1), _MEASURING, constant(0)]
-        loop.regions, loop.attr = [], None
+        loop.regions, loop.attr = [], BRIEF if loop.attr is BRIEF else None
         b = Builder(loop.add_region(), position=position)
         types = [*self.types[0], INT, INT, INT]
         *variables, trips, state, taped = list[Node](map(b.graph.add_parameter, types))

@@ -6,6 +6,7 @@ from letrec.analysis.loops import CountedLoop
 from letrec.ir.control import BRIEF, CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
+from letrec.ir.traversal import functions, mentioned
 from letrec.parallel.trips import SharedTrip, around
 from letrec.primitives.failure import CHECK
 from letrec.primitives.kernel import KERNEL
@@ -13,13 +14,13 @@ from letrec.primitives.parallel import PARALLEL
 
 _TRIPS, _FEW_TRIPS, _MOST_TRIPS = 16, 2, 64
 """What an inner loop is taken to make. One with a large bound may well leave early."""
-_RECURSION, _WHOLE_ARRAYS, _OBJECT, _ELEMENTARY = 600, 100, 12, 16
-HANDING_OVER = 6
+_WHOLE_ARRAYS, _OBJECT, _ELEMENTARY = 100, 12, 16
+RECURSION, HANDING_OVER = 600, 6
 
 
 class Costs:
-    def __init__(self, trips: int = _TRIPS) -> None:
-        self._trips = trips
+    def __init__(self) -> None:
+        self._recursive: dict[Graph, bool] = {}
         self._functions: dict[Graph, float] = {}
         self._loops: dict[Apply, int] = {}
 
@@ -30,15 +31,27 @@ class Costs:
         op = node.op
         if op in (CALL, PARALLEL) and (function := callee(node)):
             if function not in self._functions:
-                self._functions[function] = _RECURSION
+                self._functions[function] = RECURSION
                 self._functions[function] = self.of(function.walk())
             return self._functions[function]
+        owner = node.graph.owner if node.graph else None
+        is_many = getattr(op, "libm", None) and owner and owner.op is KERNEL
+        return self.of_step(node) * (_TRIPS if is_many else 1)
+
+    @staticmethod
+    def of_step(node: Apply) -> float:
+        """Without what it calls, and without the elements of its arrays."""
+        op = node.op
         if Effect.ALLOCATE in op.effect or (op.extent and op.effect):
             return _WHOLE_ARRAYS if op.extent else _OBJECT
         if getattr(op, "libm", None):
-            owner = node.graph.owner if node.graph else None
-            return _ELEMENTARY * (self._trips if owner and owner.op is KERNEL else 1)
+            return _ELEMENTARY
         return 0 if op.terminates or op is CHECK else 1
+
+    def recurses(self, function: Graph | None) -> bool:
+        if function and function not in self._recursive:
+            self._recursive[function] = function in functions(*mentioned(function))
+        return bool(function and self._recursive[function])
 
     def frequency(self, value: Node, trip: SharedTrip | None) -> float:
         """How often it is worked out in a trip, or in a call of its function."""
@@ -52,7 +65,7 @@ class Costs:
 
     def _trips_of(self, loop: Apply) -> int:
         if loop not in self._loops:
-            guess = _FEW_TRIPS if loop.attr is BRIEF else self._trips
+            guess = _FEW_TRIPS if loop.attr is BRIEF else _TRIPS
             known = counted.most_trips if (counted := CountedLoop.of(loop)) else None
             self._loops[loop] = guess if known is None else min(known, _MOST_TRIPS)
         return self._loops[loop]

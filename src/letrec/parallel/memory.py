@@ -7,6 +7,7 @@ is allowed only where a failure would hide it, since that cuts the serial part s
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import cast
 
 from letrec.analysis.buffers import Buffers, base
 from letrec.analysis.flow_graph import FlowGraph
@@ -19,6 +20,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Heap, Record, Tuple, Type
 from letrec.parallel.rows import RowAccess, RowFinder
+from letrec.parallel.totals import Additions
 from letrec.parallel.trips import SharedTrip, Unshareable, around
 from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
 from letrec.primitives.foreign import FOREIGN
@@ -58,9 +60,12 @@ def _operands(node: Apply, role: Role) -> list[Node]:
 
 
 class TripMemory:
-    """Objects of the `seen` types may be Python's. `in_order` has the nodes that must be serial."""
+    """Objects of the `seen` types may be Python's. `in_order` has the nodes that must be serial.
 
-    def __init__(self, trip: SharedTrip, seen: set[Heap]) -> None:
+    If one `regroups` additions, each piece may have zeros of its own for the `totals`.
+    """
+
+    def __init__(self, trip: SharedTrip, seen: set[Heap], regroups: bool = False) -> None:
         self._trip, self._seen, self._flow = trip, seen, FlowGraph(_is_memory)
         self._parts: defaultdict[Location, list[Location]] = defaultdict(list)
         for node in trip.nodes:
@@ -70,6 +75,9 @@ class TripMemory:
                 self._follow(node, function)
         writes = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.WRITTEN)]
         inside = set(trip.all_nodes)
+        blocks = self._flow.sources(whole(x) for _, x in writes if own_rows(x) in inside)
+        self.filled = [x for x in trip.given if not blocks.isdisjoint(_locations([x]))]
+        """The results of a `vmap`, of which each trip has a block of rows."""
         writes = [(node, target) for node, target in writes if own_rows(target) not in inside]
         self._reads = [(node, x) for node in trip.all_nodes for x in _operands(node, Role.READ)]
         written = self._flow.sources(whole(target) for _, target in writes)
@@ -80,7 +88,10 @@ class TripMemory:
             (x, finder.rows_of(x) or finder.blocks_of(x)) for x in arrays if whole(x) in written
         )
         self.rows: dict[Node, RowAccess] = {array: rows for array, rows in found if rows}
-        roots = [*(x for x in trip.given if x not in self.rows), *trip.carried]
+        others = (x for x in arrays if regroups and whole(x) in written and x not in self.rows)
+        self.totals = list(filter(self._is_total, others))
+        apart = {*self.rows, *self.totals}
+        roots = [*(x for x in trip.given if x not in apart), *trip.carried]
         self._outer = self._reached_from(roots)
         self.in_order: set[Apply] = set()
         self._in_order_only: set[Location] = set()
@@ -145,6 +156,11 @@ class TripMemory:
     def _is_new(self, array: Node) -> bool:
         """Whether its function has made it, and has so far given it no name but its views'."""
         return not self._buffers.escapes_before(array, self._trip.loop)
+
+    def _is_total(self, array: Node) -> bool:
+        names = [x for x in (*self._trip.given, *self._trip.loop.args) if base(x) is array]
+        is_alone = names == [array] and cast(Array, array.type).rank > 0 and self._is_new(array)
+        return is_alone and Additions(self._trip, array).are_all_uses()
 
     def _keep_in_order(self, write: Apply, target: Node) -> None:
         trip = self._trip

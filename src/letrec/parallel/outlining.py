@@ -15,7 +15,7 @@ from letrec.parallel.trips import SharedTrip
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import advance, get, unless_null, variable
-from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, RowsOfTrip
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, Job, RowsOfTrip
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
 _STOP = "stop"
@@ -98,13 +98,23 @@ def start_piece(trip: SharedTrip) -> tuple[Builder, Node, Node]:
     return b, b.graph.add_parameter(INT, "start"), b.graph.add_parameter(INT, "stop")
 
 
-def _piece(slice_: SerialSlice, handed: Sequence[Node], result: Record | None) -> Graph:
-    trip, serial = slice_.trip, slice_.serial
-    b, start, stop = start_piece(trip)
+def _piece(slice_: SerialSlice, replay: SliceRun, result: Record | None) -> Graph:
+    b, start, stop = start_piece(slice_.trip)
     types = list(result.fields.values())[1:] if result else []
     queues = [b.emit(NEW_LIST, attr=QUEUE_ROOM, type=type_) for type_ in types]
-    copy = LoopCopy(b, trip, start, stop, [null(x.type) for x in trip.carried])
-    for value, queue in zip(handed, queues, strict=True):
+    write_trips(b, slice_, replay, [start, stop], queues)
+    b.ret(made := b.emit(NEW_RECORD, stop, *queues, type=result) if result else constant(None))
+    b.graph.result_type = made.type
+    return b.graph
+
+
+def write_trips(
+    b: Builder, slice_: SerialSlice, replay: SliceRun, ends: Sequence[Node], queues: Sequence[Node]
+) -> None:
+    """All but the serial slice of the trips between two `ends`."""
+    trip, serial = slice_.trip, slice_.serial
+    copy = LoopCopy(b, trip, ends[0], ends[1], [null(x.type) for x in trip.carried])
+    for value, queue in zip(replay.handed, queues, strict=True):
         copy.after(value).emit(APPEND, queue, copy.values[value])
     for node in trip.nodes:
         if node in serial:
@@ -115,9 +125,6 @@ def _piece(slice_: SerialSlice, handed: Sequence[Node], result: Record | None) -
         if not region.terminator:
             end = Builder(region, position=b.position)
             end.repeat(copy.loop, copy.following(end, [null(x.type) for x in trip.body.parameters]))
-    b.ret(made := b.emit(NEW_RECORD, stop, *queues, type=result) if result else constant(None))
-    b.graph.result_type = made.type
-    return b.graph
 
 
 def _region(copy: LoopCopy, original: Apply) -> Graph:
@@ -181,24 +188,29 @@ def _follow(b: Builder, value: Node, route: Route) -> Node:
     return unless_null(b, value, lambda: [_follow(b, get(b, value, step), tuple(rest))])[0]
 
 
+def tests_of_rows(
+    b: Builder, trip: SharedTrip, memory: TripMemory, given: list[Node]
+) -> tuple[tuple[RowsOfTrip, ...], list[Node]]:
+    """The rows of a job, and its operands `held` and `indices`."""
+    written = [(x, rows) for x, rows in memory.rows.items() if x in given]
+    return tuple(RowsOfTrip(given.index(x), rows.axis, rows.step) for x, rows in written), [
+        *(_follow(b, root, route) for root, route in memory.held if written),
+        *(_in_trip_zero(b, trip, x) for _, rows in written for x in (rows.index, rows.width)),
+    ]
+
+
 def outline(slice_: SerialSlice, replay: SliceRun, memory: TripMemory) -> None:
     """The loop keeps its head and its end, and goes round once for each wave of pieces."""
     trip, counted = slice_.trip, slice_.trip.counted
     queues = {f"{QUEUE}{i}": List(value.type) for i, value in enumerate(replay.handed)}
     result = Record(PIECE, {_STOP: INT, **queues}) if slice_.serial else None
-    piece = _piece(slice_, list(replay.handed), result)
+    piece = _piece(slice_, replay, result)
     given = close_over(piece)
 
     b = Builder(wave := Graph(), position=trip.loop.position)
-    written = [(x, rows) for x, rows in memory.rows.items() if x in given]
-    node = b.emit(
-        PARALLEL,
-        *(piece.constant(), counted.counter, counted.limit, *given),
-        *(_follow(b, root, route) for root, route in memory.held if written),
-        *(_in_trip_zero(b, trip, x) for _, rows in written for x in (rows.index, rows.width)),
-        constant(0),
-        attr=tuple(RowsOfTrip(given.index(x), rows.axis, rows.step) for x, rows in written),
-    )
+    rows, tests = tests_of_rows(b, trip, memory, given)
+    operands = *trip.ends, *given, *tests, constant(0)
+    node = b.emit(PARALLEL, piece.constant(), *operands, attr=Job(rows))
     reached, carried = node.add_result(INT, "reached"), list[Node](trip.carried)
     if result:
         pieces = node.add_result(List(result), "pieces")

@@ -1,18 +1,20 @@
 """Arrays of which each trip uses only its own indices along one axis."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from letrec.analysis.dependence import Forms
 from letrec.analysis.ranges import Ranges
 from letrec.dataclass import dataclass
 from letrec.ir.builder import constant
+from letrec.ir.control import CALL, callee
 from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.primitive import Role
 from letrec.ir.types import INT, Array, same_representation
 from letrec.parallel.trips import SharedTrip
 from letrec.primitives.array import EXPAND, INDEX, LOAD, PART, SLICE, STORE, TRANSPOSE, indices_of
+from letrec.primitives.mapping import OwnRows
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SELECT
 
 _OF_SHAPE = Role.VALUE | Role.LAYOUT
@@ -69,6 +71,34 @@ class RowFinder:
                     if all(self._is_in_block(index, first, width) for index in indices):
                         return RowAccess(axis, 1, first, indices != found, width)
         return None
+
+    def is_cut_like(self, array: Node, results: Sequence[Node]) -> bool:
+        """Whether a trip reads only the block that it fills of a `vmap`'s results, on one axis."""
+
+        def cuts(value: Node) -> set[tuple[object, ...] | None]:
+            found: set[tuple[object, ...] | None] = set()
+            for call, user, name in self._uses(value):
+                if user.op is SLICE:
+                    bounds = (x.value if isinstance(x, Constant) else x for x in user.args[1:])
+                    is_wanted = value is array or type(user.attr) is OwnRows
+                    found.add((user.attr, call, *bounds) if is_wanted else None)
+                elif not user.op.roles or name in user.operands(~_OF_SHAPE):
+                    found.add(None)
+            return found
+
+        blocks = {cut[1:] for result in results for cut in cuts(result) if cut}
+        cut, *others = cuts(array) or [None] if blocks else [None]
+        return bool(cut and not others and cut[1:] in blocks)
+
+    def _uses(self, value: Node) -> Iterator[tuple[Apply | None, Apply, Node]]:
+        """In the trip or in a call that it makes, with that call and the value's name there."""
+        for user in self._users[value]:
+            if user.op is CALL and (function := callee(user)):
+                pairs = zip(user.args[1:], function.parameters, strict=True)
+                for name in (parameter for arg, parameter in pairs if arg is value):
+                    yield from ((user, n, name) for n in function.walk() if name in n.args)
+            else:
+                yield None, user, value
 
     def _products(self, index: Node) -> Iterator[tuple[Node, Node]]:
         """The terms of a sum that rise by something fixed in each trip, with that amount."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 
+from letrec.analysis.buffers import base
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.ranges import Ranges
 from letrec.analysis.repetition import repeated_nodes
@@ -47,7 +48,7 @@ class Selection:
         self._ranges: dict[Graph, Ranges] = {}
 
     @cached_property
-    def _repeated(self) -> set[Apply]:
+    def repeated(self) -> set[Apply]:
         return set(repeated_nodes(self.entry))
 
     @cached_property
@@ -89,7 +90,7 @@ class Selection:
         return trip
 
     def _least_cost(self, trip: SharedTrip) -> int:
-        return _LEAST_IF_REPEATED if trip.loop in self._repeated else _LEAST_COST
+        return _LEAST_IF_REPEATED if trip.loop in self.repeated else _LEAST_COST
 
     def _has_few_trips(self, trip: SharedTrip) -> bool:
         """Whether the tests on the way to it show so."""
@@ -110,15 +111,19 @@ class Selection:
         for group in reversed(call_groups(self.entry)):
             yield from () if is_recursive(group) else homes.intersection(group)
 
-    def slices(self, trip: SharedTrip) -> tuple[SerialSlice, SliceRun, TripMemory]:
-        slice_, memory = SerialSlice(trip), TripMemory(trip, self._seen)
+    def slices(
+        self, trip: SharedTrip, regroups: bool = False
+    ) -> tuple[SerialSlice, SliceRun, TripMemory]:
+        slice_, memory = SerialSlice(trip), TripMemory(trip, self._seen, regroups)
         if memory.in_order:
             slice_ = SerialSlice(trip, memory.in_order)
+        if any(base(x) in memory.totals for node in slice_.nodes for x in node.args):
+            return self.slices(trip)
         memory.require_late_reads_safe(slice_.serial)
         replay = SliceRun(slice_)
         _require_steady_head(replay, memory)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)
-        if trip.loop in self._repeated and shared < _LEAST_IF_FEW and self._has_few_trips(trip):
+        if trip.loop in self.repeated and shared < _LEAST_IF_FEW and self._has_few_trips(trip):
             raise Unshareable("it is short")
         waiting = self.costs.of(slice_.nodes, trip)
         added = HANDING_OVER * sum(self.costs.frequency(value, trip) for value in replay.handed)

@@ -63,6 +63,11 @@ class SharedTrip:
         if (counted.most_trips or 2) < 2:
             raise Unshareable("it is short")
 
+    @property
+    def ends(self) -> tuple[Node, Node]:
+        """Of the trips that are left, as a trip starts."""
+        return self.counted.counter, self.counted.limit
+
     @cached_property
     def given(self) -> list[Node]:
         """The values from outside that a trip uses."""

@@ -9,6 +9,8 @@ _IN_ORDER = Effect.READ | Effect.WRITE
 
 HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node: np.int64(0), _IN_ORDER)
 TAPE_LIMIT = Primitive("tape_limit", lambda node: INT, lambda node: np.int64(1), _IN_ORDER)
+IN_SEGMENT = Primitive("in_segment", lambda node: INT, lambda node, trips: trips)
+"""`in_segment(trips)`: how many of those a loop may make at once. Only a segment lowers it."""
 WATCH_TAPE = Primitive("watch_tape", lambda node: NONE, lambda node: None, Effect.RAISE)
 """`watch_tape[may_restart]()` starts a program that keeps its whole tape.
 

@@ -1,6 +1,7 @@
 """Loops whose trips threads may share. Only programs for machine code have these."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from typing import NamedTuple
 
 from letrec.dataclass import dataclass
@@ -33,13 +34,39 @@ class RowsOfTrip(NamedTuple):
     step: int
 
 
+class Stage(IntEnum):
+    """Pieces run once, or are the two sweeps of a gradient."""
+
+    WHOLE = 0
+    FORWARD = 1
+    REVERSE = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    rows: tuple[RowsOfTrip, ...] = ()
+    """Those that need a test."""
+    stage: Stage = Stage.WHOLE
+
+    def __repr__(self) -> str:
+        return self.stage.name.lower() if self.stage else ""
+
+
 @dataclass(frozen=True, eq=False)
-class Summed:
-    queues: int
+class Pieces:
+    given: range
+    """The places of those parameters of the piece."""
+    written: frozenset[int]
+    totals: tuple[int, ...]
+    """The arrays that trips only add to."""
     by_rows: frozenset[int]
-    """The parameters of the piece that are arrays of which no two trips read the same element."""
-    cost: float
-    """Of a trip, at a low guess."""
+    """The parameters that are arrays of which no two trips read the same element."""
+    rows: tuple[RowsOfTrip, ...]
+    is_sum: bool
+    is_in_loop: bool
+    """Whether one gradient may run it many times."""
+    may_be_long: bool
+    """Whether to allow for far more work than the estimate."""
     retract: Callable[[str], None]
     """Reports why the trips stay in order after all."""
 
@@ -70,18 +97,24 @@ def _parallel(node: Apply) -> Type:
 
 
 PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
-"""`parallel[rows](piece, start, stop, *given, *held, *indices, length)` makes some of the trips.
+"""`parallel[job](piece, start, stop, *given, *held, *indices, length)` makes some of the trips.
 
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
 record, the second is a list of those. Of what is older, a piece writes just rows of its own. The
-attribute has those that need a test, and the `indices` have a pair for each: its first index in
-trip 0, and how many a trip has. `held` are the other arrays that it reads.
+`indices` have a pair for each of the job's: its first index in trip 0, and how many a trip has.
+`held` are the other arrays that it reads.
+
+In a gradient, a list of *owners* goes ahead of the length. The forward job makes all the trips, or
+none if rows may meet. It notes there who made each record, and nothing may keep a part of one. The
+reverse job is first given the list of those records, and uses them up, one for each of its trips.
+What they refer to must live until then.
 """
 
-SUMMED = Primitive("summed", CALL.typing, effect=~Effect.NONE)
-"""`summed[how](piece, start, stop, *queues, *given)`: a call that adds up a float over some trips.
+IN_PIECES = Primitive("in_pieces", CALL.typing, effect=~Effect.NONE)
+"""`in_pieces[how](piece, start, stop, *queues, *given, *held, *indices, work)` is a call.
 
-Parts of the range could as well be called apart, since all they write is to append to the queues.
-The value is only there for its derivatives, which reverse mode takes a part at a time.
+Parts of the range could as well be called apart, since all they write is their own rows, the totals
+and the ends of the queues. `work` is an estimate for one trip. If the piece gives a sum, that is
+only there for its derivatives.
 """

@@ -10,7 +10,7 @@ from letrec.ir.control import CALL, callee, require_flow
 from letrec.ir.nodes import Apply
 from letrec.ir.primitive import Effect, Primitive, require
 from letrec.ir.types import NEVER, Array, List, Tuple, Type
-from letrec.primitives.parallel import SUMMED
+from letrec.primitives.parallel import IN_PIECES
 
 ANSWER = Array(np.uint8, 1)
 """An item of a journal. It is pickled, so that a pullback can take it to another program."""
@@ -48,4 +48,4 @@ REPLAY = Primitive("replay", _replay, effect=~Effect.NONE)
 """`replay(function, *args, journal)` gives the recorded result again, and changes nothing."""
 CHECKPOINT = Primitive("checkpoint", CALL.typing, effect=~Effect.NONE)
 """`checkpoint(function, *args)`: a call that reverse mode repeats, rather than keep its tape."""
-CALLS = frozenset({CALL, CHECKPOINT, SUMMED})
+CALLS = frozenset({CALL, CHECKPOINT, IN_PIECES})

@@ -2,7 +2,7 @@
 
 That sweep reads a shadow object only where it holds a float, so a write of other things need not
 be undone. The exceptions are the shadows of the arguments, which are the gradient, and those that
-are walked: what a sum over trips is given, and all shadows when there is a checkpoint.
+are walked: what the pieces of a loop are given, and all shadows when there is a checkpoint.
 """
 
 from letrec.analysis.moves import accessed_slot
@@ -13,7 +13,7 @@ from letrec.ir.control import CALL
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.primitive import Role
 from letrec.primitives.heap import NEW_LIST, NEW_RECORD, field_of
-from letrec.primitives.parallel import SUMMED
+from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.replay import CHECKPOINT
 
 
@@ -22,7 +22,7 @@ def nodes_to_reverse(activity: Activity) -> set[Apply]:
     homes = {node: f for f in activity.flow.copies.values() for node in f.walk()}
     has_checkpoint = any(node.op is CHECKPOINT for node in homes)
     given = {*activity.varied.objects.values(), *activity.fixed.objects.values()}
-    given.update(heaps_within(x.type for node in homes if node.op is SUMMED for x in node.args))
+    given.update(heaps_within(x.type for node in homes if node.op is IN_PIECES for x in node.args))
 
     def only_arranges(node: Apply) -> bool:
         if node.op in (NEW_RECORD, NEW_LIST):

@@ -8,7 +8,7 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.failure import out_of_tape
 from letrec.native.runtime.large import heap_bytes
-from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE
+from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE
 from letrec.settings import DEFAULT_TAPE_LIMIT
 
 
@@ -20,6 +20,11 @@ def size_of_heap(f: Code, unit: Unit, node: Apply) -> Words:
 @lowers(TAPE_LIMIT)
 def tape_limit(f: Code, unit: Unit, node: Apply) -> Words:
     return [setting(f, "tape_limit")]
+
+
+@lowers(IN_SEGMENT)
+def all_trips(f: Code, unit: Unit, node: Apply, trips: Words) -> Words:
+    return trips
 
 
 @lowers(WATCH_TAPE)

@@ -6,7 +6,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from letrec.ir.control import callee
-from letrec.ir.nodes import Apply
+from letrec.ir.nodes import Apply, Constant, Node
 from letrec.ir.types import Array, List
 from letrec.native.assembly import I64, PTR, Code, Field, Value
 from letrec.native.layout import Words, load, room_for, store, word_places
@@ -14,13 +14,13 @@ from letrec.native.lowering.objects import new_empty_list
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import heap, pieces
 from letrec.native.runtime import structures as s
-from letrec.primitives.parallel import grain_of
+from letrec.primitives.parallel import Stage, grain_of
 
 _Call = Callable[[Code, Words, Value], Words]
 
 
 def run_pieces(f: Code, unit: Unit, node: Apply, call: _Call, operands: list[Words]) -> Words:
-    (start,), (stop,), *_, (fixed,) = operands
+    (start,), (stop,), *_ = operands
     piece, name = callee(node), unit.module.unique("task")
     assert piece
     unit.module.add(
@@ -28,7 +28,9 @@ def run_pieces(f: Code, unit: Unit, node: Apply, call: _Call, operands: list[Wor
     )
     site, reached = Value(f, PTR, f"@{name}.site"), f.variable(I64, stop)
     lists = [new_empty_list(f, unit, r.type) for r in node.results if isinstance(r.type, List)]
-    with f.either(fixed.eq(0) & pieces.is_quick(site, stop - start)) as otherwise:
+    if not _is_zero(node.args[-1]):
+        return [pieces.run_pieces(f, _job(f, unit, node, call, operands, name, lists)), *lists]
+    with f.either(pieces.is_quick(site, stop - start)) as otherwise:
         with pieces.while_quick(site):
             passed = chain.from_iterable(operands[: len(piece.parameters)])
             made = call(f, list(passed), f.value(PTR, 0))
@@ -37,6 +39,10 @@ def run_pieces(f: Code, unit: Unit, node: Apply, call: _Call, operands: list[Wor
         otherwise()
         reached.value = pieces.run_pieces(f, _job(f, unit, node, call, operands, name, lists))
     return [reached.value, *lists]
+
+
+def _is_zero(length: Node) -> bool:
+    return isinstance(length, Constant) and not length.value
 
 
 def _job(
@@ -60,9 +66,13 @@ def _job(
     content = np.array([*head, *chain.from_iterable(table)], np.int64).tobytes()
     pointers = [Value(f, PTR, f"@{name}"), given, unit.module.data(f, content)]
     pointers += lists[0] if lists else f.value(PTR, 0), Value(f, PTR, f"@{name}.site")
+    stage, null = node.attr.stage, f.value(PTR, 0)
+    pointers += rest[-1][0] if stage else null, rest[0][0] if stage is Stage.REVERSE else null
     grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
-    flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes)]
+    flags = [
+        f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes, int(stage))
+    ]
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
     for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):
         job[Field(8 * index, word.type)] = word
@@ -71,7 +81,10 @@ def _job(
 
 def _entries(node: Apply, firsts: list[int]) -> Iterator[list[int]]:
     """For `runtime/rows.py`. Each operand starts at one of these words."""
-    operands, written = node.args[3:-1], {rows.operand: rows for rows in node.attr}
+    operands, written = (
+        node.args[3 : -2 if node.attr.stage else -1],
+        {rows.operand: rows for rows in node.attr.rows},
+    )
     zeroth = dict(zip(written, firsts[len(operands) - 2 * len(written) :: 2], strict=False))
     for index, operand in enumerate(operands if written else ()):
         if isinstance(array := operand.type, Array):

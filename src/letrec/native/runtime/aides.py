@@ -103,7 +103,7 @@ def promote(f: Code, results: Value, count: Value) -> None:
             note(place := heap.item_address(tracked, index, 8), f.value(I64, 1))
             cycles.track(f, place[s.POINTER])
         tracked[s.LENGTH] = aide[s.SURVIVING_WEIGHT] = 0
-        for total in (s.LIVE, s.LARGE_BYTES):
+        for total in (s.LIVE, s.LARGE_BYTES, s.CHUNK_BYTES):
             f.context[total] += aide[total]
             aide[total] = 0
         with f.when(aide[s.ALLOCATOR].eq(Allocator.DEBUG)), contexts.inside(f, aide):

@@ -6,6 +6,9 @@ stops those after it, while those before it go on, so the first failure is the o
 
 One *wave* ends early if the results of its pieces take much memory. The caller uses them up and
 comes back for the next.
+
+The forward pieces of a gradient are not promoted. Each stays young, with its tape, and is reversed
+by its *owner*, the context that made it. So no thread counts or frees what another has made.
 """
 
 import time
@@ -19,6 +22,7 @@ from letrec.native.runtime import aides, atomics, calls, failure, heap, large, r
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import each_aide, inside, setting
 from letrec.native.runtime.structures import shared
+from letrec.primitives.parallel import Stage
 
 _QUICK_NS, _PIECE_NS, _TRIAL_NS, _WORTH_SHARING_NS = 40_000, 10_000, 15_000, 60_000
 _PIECES_PER_THREAD, _MOST_PER_THREAD = 8, 256
@@ -29,9 +33,10 @@ _SAVED_PER_NS = 4
 _LOOKS = 200
 _NONE = 1 << 62
 
-_QUICK, _REST, SITE_SIZE = 0, 8, 16
+_QUICK, _REST, _PACE, SITE_SIZE = 0, 8, 16, 24
 """What each loop remembers: so many trips were too quick to be worth the clock, and so many runs
-are to stay with the caller, since taking over the objects of the last cost more than it gained."""
+are to stay with the caller, since taking over the objects of the last cost more than it gained.
+The pace is the time for a trip if the last run was shared, and else zero."""
 _RESTING_RUNS = 100
 
 _offsets: Iterator[int] = numbers(0, 8)
@@ -42,13 +47,14 @@ def _fields(type_: str, count: int) -> list[Field]:
 
 
 # What generated code says of a job. Its `task(operands, start, stop)` gives a result or null.
-_TASK, _OPERANDS, _TABLE, _RESULTS, _SITE = _fields(PTR, 5)
-_START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE = _fields(I64, 6)
+_TASK, _OPERANDS, _TABLE, _RESULTS, _SITE, _OWNERS, _TAPED = _fields(PTR, 7)
+_START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE, _STAGE = _fields(I64, 7)
 """Pieces have the fixed length, or if that is zero, some multiple of the grain."""
-GIVEN = _MAY_SHARE.offset + 8
+GIVEN = _STAGE.offset + 8
 
 _CALLER, _HOST_POLL, _SLOTS, _SAVED = _fields(PTR, 4)
-_BEGAN, _REACHED, _LENGTH, _TASKS, _BLAS_CALLS, _IS_WATCHED = _fields(I64, 6)
+_BEGAN, _REACHED, _LENGTH, _TASKS, _BLAS_CALLS, _ROOM = _fields(I64, 6)
+"""The room is what the heap of an aide may grow by, if the tape is watched."""
 _HELPERS, _COUNT, _WAVE_END = _fields(I64, 3)
 """These are zero until it is open. Its pieces then start at `_REACHED`."""
 _NEXT, _ACTIVE, _IS_OVER, _IS_OFF, _FAILED = (next(_offsets) for _ in range(5))
@@ -65,9 +71,16 @@ def _run(job: Value, start: Value, stop: Value) -> Value:
     return job.code.call(PTR, job[_TASK].text, [job.code.context, job[_OPERANDS], start, stop])
 
 
-def _keep(job: Value, result: Value) -> None:
+def _keep(job: Value, result: Value, owner: Value) -> None:
     with job.code.when(job[_RESULTS].ne(0)):
         heap.append(job.code, job[_RESULTS], 8)[s.POINTER] = result
+    with job.code.when(job[_OWNERS].ne(0)):
+        heap.append(job.code, job[_OWNERS], 8)[s.POINTER] = owner
+
+
+def _slot(job: Value, index: Value) -> Value:
+    """For the result of a piece. As many for their owners follow."""
+    return job[_SLOTS] + index * 8 + s.PAYLOAD
 
 
 def _end_of_piece(job: Value, start: Value) -> Value:
@@ -87,6 +100,10 @@ def _limit_length(job: Value, most: Value) -> None:
         job[_LENGTH] = grains.intrinsic("smax", 1) * job[_GRAIN]
 
 
+def _bytes_to_save(job: Value) -> Value:
+    return rows.bytes_to_save(job.code, job[_TABLE], job[_OPERANDS], job[_START], job[_STOP])
+
+
 def _copy_rows(job: Value, start: Value, stop: Value, is_undoing: bool) -> None:
     with job.code.when(job[_SAVED].ne(0) & (start < stop)):
         ranges = job[_REACHED], job[_WAVE_END], start, stop
@@ -95,11 +112,34 @@ def _copy_rows(job: Value, start: Value, stop: Value, is_undoing: bool) -> None:
 
 
 def _is_over_budget(job: Value, before: Value) -> Value:
-    return job[_RESULTS].ne(0) & (large.heap_bytes(job.code) - before > _BUDGET)
+    is_used_up = job[_RESULTS].ne(0) & job[_OWNERS].eq(0)
+    return is_used_up & (large.heap_bytes(job.code) - before > _BUDGET)
+
+
+@local(VOID, PTR, I1, attributes="noinline")
+def reverse_pieces(f: Code, job: Value, takes_all: Value) -> None:
+    """Those of this context, or all that are left. The last made goes first, for the cache."""
+    with f.range(0, job[_STOP]) as turn:
+        index = job[_STOP] - 1 - turn
+        owner, taped, result = (
+            heap.item_address(job[items], index, 8) for items in (_OWNERS, _TAPED, _RESULTS)
+        )
+        is_own = owner[s.POINTER].eq(f.context)
+        with f.when(is_own | takes_all), f.when(taped[s.POINTER].ne(0)):
+            with f.when(~is_own):
+                aides.promote(f, taped, index.like(1))
+            result[s.POINTER] = _run(job, index, index + 1)
+            heap.release(f, taped[s.POINTER])
+            taped[s.POINTER] = 0
 
 
 @local(VOID, PTR, attributes="noinline")
 def take_pieces(f: Code, job: Value) -> None:
+    with f.when(job[_TAPED].ne(0)):
+        f.context[s.PIECE] = 0
+        reverse_pieces(f, job, False)
+        f.context[s.PIECE] = _NONE
+        f.ret()
     before = large.heap_bytes(f)
     with f.loop() as done:
         f.leave_if(atomics.read(job + _IS_OVER).ne(0), done)
@@ -109,7 +149,8 @@ def take_pieces(f: Code, job: Value) -> None:
             workers.note_piece(f)
         start, stop = _start_of_piece(job, index), _start_of_piece(job, index + 1)
         _copy_rows(job, start, stop, is_undoing=False)
-        (job[_SLOTS] + index * 8 + s.PAYLOAD)[s.POINTER] = _run(job, start, stop)
+        _slot(job, index)[s.POINTER] = _run(job, start, stop)
+        _slot(job, job[_COUNT] + index)[s.POINTER] = f.context
         f.context[s.PIECE] = _NONE
         f.leave_if(_is_over_budget(job, before), done)
     atomics.write(job + _IS_OVER, 1)
@@ -154,8 +195,7 @@ def assist(f: Code, job: Value, index: Value) -> None:
         inside(f, aide),
     ):
         aide[s.JOB], aide[s.PIECE], aide[s.HOST_POLL] = job, _NONE, poll_of_aide.pointer(f)
-        ceiling = large.heap_bytes(f) + setting(f, "tape_limit")
-        aide[s.CEILING] = job[_IS_WATCHED].ne(0).select(ceiling, 0)
+        aide[s.CEILING] = job[_ROOM].ne(0).select(large.heap_bytes(f) + job[_ROOM], 0)
         calls.on_own_stack(f, work_of_aide.pointer(f))
     atomics.update("sub", job + _ACTIVE, 1)
 
@@ -167,25 +207,28 @@ def consider_opening(f: Code, job: Value) -> None:
     spent, threads = _clock(f) - job[_BEGAN], setting(f, "threads")
     # In 64ths of a nanosecond, and bounded so that the product below cannot overflow.
     each = (spent * 64).binary("udiv", begun.intrinsic("smax", 1)).intrinsic("smin", 1 << 30)
-    is_long = (spent > _TRIAL_NS) & (
-        each * left.intrinsic("smin", 1 << 30) > _WORTH_SHARING_NS * 64
-    )
+    each = begun.eq(0).select(atomics.read(job[_SITE] + _PACE), each)
+    sweeps = job[_STAGE].eq(Stage.FORWARD).select(each.like(2), 1)
+    ahead = each * left.intrinsic("smin", 1 << 30) * sweeps
+    is_long = ((spent > _TRIAL_NS) | begun.eq(0)) & (ahead > _WORTH_SHARING_NS * 64)
     # A trip that keeps all the threads busy by itself does better alone.
     is_busy = f.context[s.TASKS].ne(job[_TASKS]) & (left < threads * 2)
     is_busy |= f.context[s.BLAS_CALLS].ne(job[_BLAS_CALLS])
     with f.when(job[_MAY_SHARE].eq(0) | ~is_long | is_busy | f.context[s.IS_IN_CHUNK]):
         f.ret()
-    saved = rows.bytes_to_save(f, job[_TABLE], job[_OPERANDS], job[_START], job[_STOP])
+    saved = _bytes_to_save(job)
     with f.when((saved < 0) | (saved * 64 > each * _SAVED_PER_NS) | ~aides.make_room(f, threads)):
         job[_MAY_SHARE] = 0
         f.ret()
+    with f.when(begun.eq(0) & job[_FIXED].eq(0)):
+        job[_LENGTH] = each.like(_PIECE_NS * 64).binary("udiv", each)
     _limit_length(job, left.binary("udiv", threads * _PIECES_PER_THREAD))
     fitting = left.like(large.LARGEST_SPARE).binary("udiv", saved * job[_LENGTH] + 1)
     most = fitting.intrinsic("smax", threads * 4).intrinsic("smin", threads * _MOST_PER_THREAD)
     count = ((left - job[_GRAIN]).binary("sdiv", job[_LENGTH]) + 1).intrinsic("smin", most)
     end = _end_of_piece(job, job[_REACHED] + (count - 1) * job[_LENGTH])
     job[_MAY_SHARE] = 0
-    job[_SLOTS] = heap.new_block(f, count * 8 + s.PAYLOAD, False)
+    job[_SLOTS] = heap.new_block(f, count * 16 + s.PAYLOAD, False)
     with f.when(saved.ne(0)):
         job[_SAVED] = heap.new_block(f, (end - job[_REACHED]) * saved + s.PAYLOAD, False)
     with f.when((threads > 1) & (count > 0)), f.when(workers.claim_pool(f)):
@@ -211,30 +254,48 @@ def poll_of_caller(f: Code) -> None:
 
 @local(VOID, PTR, attributes="noinline")
 def lead(f: Code, job: Value) -> None:
-    """The caller's part: pieces that grow until one takes a while, and then its share."""
+    """The caller's part: pieces that grow until one takes a while, and then its share.
+
+    A call that has woken the workers already goes by the last run instead.
+    """
     before, now = large.heap_bytes(f), f.variable(I64, job[_BEGAN])
     fair_share = (job[_STOP] - job[_START]).binary("udiv", setting(f, "threads") * 4)
+    with f.when(job[_MAY_SHARE].ne(0) & f.context[s.JOBS_SHARED].ne(0)):
+        consider_opening(f, job)
     with f.loop() as opened:
+        f.leave_if(job[_HELPERS].ne(0), opened)
         start, earlier = job[_REACHED], now.value
         job[_REACHED] = stop = _end_of_piece(job, start)
-        _keep(job, _run(job, start, stop))
+        _keep(job, _run(job, start, stop), f.context)
         f.leave_if(job[_HELPERS].ne(0), opened)
         with f.when(stop.eq(job[_STOP]) | _is_over_budget(job, before) & job[_MAY_SHARE].eq(0)):
             f.ret()
-        now.value = _clock(f)
+        with f.when(job[_MAY_SHARE].ne(0) | job[_FIXED].eq(0)):
+            now.value = _clock(f)
         with f.when(job[_FIXED].eq(0) & (now.value - earlier < _PIECE_NS)):
             job[_LENGTH] *= 4
             _limit_length(job, job[_MAY_SHARE].ne(0).select(fair_share, _NONE))
         with f.when(job[_MAY_SHARE].ne(0)):
             consider_opening(f, job)
-            f.leave_if(job[_HELPERS].ne(0), opened)
-            with f.when(_is_over_budget(job, before)):
+            with f.when(job[_HELPERS].eq(0) & _is_over_budget(job, before)):
                 f.ret()
     # Its own counting is safe, but would take lines of the cache from those who read the objects.
     # The cycle collector could not tell its young objects from the old, however.
-    f.context[s.ONE] = job[_HAS_CYCLES].ne(0).select(before.like(1), s.YOUNG)
+    counts = job[_HAS_CYCLES].ne(0) | job[_OWNERS].ne(0)
+    f.context[s.ONE] = counts.select(before.like(1), s.YOUNG)
     f.context[s.PIECE] = _NONE
     take_pieces(f, job)
+
+
+@local(VOID, PTR, attributes="noinline")
+def lead_reverse(f: Code, job: Value) -> None:
+    """An aide that has not started by the end of the caller's pieces leaves it its own."""
+    helpers = setting(f, "threads").intrinsic("smin", f.context[s.AIDE_COUNT]) - 1
+    with f.when(helpers > 0), f.when(workers.claim_pool(f)):
+        job[_HELPERS] = helpers
+        workers.offer(f, assist.pointer(f), job, helpers, helpers)
+    take_pieces(f, job)
+    atomics.write(job + _IS_OVER, 1)
 
 
 @local(VOID, PTR, attributes="noinline")
@@ -256,10 +317,12 @@ def _taken(job: Value) -> Value:
 
 def _gather(job: Value) -> None:
     f, slots, taken = job.code, job[_SLOTS] + s.PAYLOAD, _taken(job)
+    stays_young = job[_OWNERS].ne(0) & job[_HAS_CYCLES].eq(0)
     with f.range(0, count := job[_RESULTS].ne(0).select(taken, 0)) as index:
-        _keep(job, (slots + index * 8)[s.POINTER])
+        owner = stays_young.select(_slot(job, job[_COUNT] + index)[s.POINTER], f.context)
+        _keep(job, _slot(job, index)[s.POINTER], owner)
     joined = _clock(f)
-    aides.promote(f, slots, count)
+    aides.promote(f, slots, stays_young.select(count.like(0), count))
     with f.when((_clock(f) - joined) * 2 > joined - job[_BEGAN]):
         atomics.write(job[_SITE] + _REST, _RESTING_RUNS)
     job[_REACHED] = _start_of_piece(job, taken)
@@ -287,6 +350,26 @@ def _close(job: Value, has_finished: Value) -> Value:
     return is_sound
 
 
+@local(VOID, PTR, PTR, attributes="noinline")
+def with_aides(f: Code, leader: Value, job: Value) -> None:
+    """Runs a routine that may open the job, and closes it."""
+    job[_CALLER], job[_HOST_POLL] = f.context, f.context[s.HOST_POLL]
+    job[_TASKS], job[_BLAS_CALLS] = f.context[s.TASKS], f.context[s.BLAS_CALLS]
+    job[Field(_FAILED, I64)], limit = _NONE, setting(f, "tape_limit")
+    # The tapes of forward pieces add up.
+    share = job[_STAGE].eq(Stage.FORWARD).select(limit.binary("udiv", setting(f, "threads")), limit)
+    job[_ROOM] = f.context[s.CEILING].ne(0).select(share + 1, 0)
+    f.context[s.JOB], f.context[s.HOST_POLL] = job, poll_of_caller.pointer(f)
+    f.context[s.PIECE] = -1
+    with failure.intercepting(f):
+        is_sound = f.variable(I1, finishes(f, leader, job))
+        with f.when(job[_HELPERS].ne(0)):
+            is_sound.value = _close(job, is_sound.value)
+    f.context[s.JOB], f.context[s.HOST_POLL], f.context[s.IS_IN_HOST] = 0, job[_HOST_POLL], False
+    with f.when(~is_sound.value):
+        failure.escape(f)
+
+
 @local(VOID, PTR, attributes="noinline")
 def run_wave(f: Code, job: Value) -> None:
     libc.memset(f, job + GIVEN, 0, JOB_SIZE - GIVEN)
@@ -295,28 +378,40 @@ def run_wave(f: Code, job: Value) -> None:
     with f.when(job[_MAY_SHARE].eq(0)):
         lead(f, job)
         f.ret()
-    job[_CALLER], job[_HOST_POLL] = f.context, f.context[s.HOST_POLL]
-    job[_TASKS], job[_BLAS_CALLS] = f.context[s.TASKS], f.context[s.BLAS_CALLS]
-    job[_IS_WATCHED], job[Field(_FAILED, I64)] = f.context[s.CEILING], _NONE
-    f.context[s.JOB], f.context[s.HOST_POLL] = job, poll_of_caller.pointer(f)
-    f.context[s.PIECE] = -1
-    with failure.intercepting(f):
-        is_sound = f.variable(I1, finishes(f, lead.pointer(f), job))
-        with f.when(job[_HELPERS].ne(0)):
-            is_sound.value = _close(job, is_sound.value)
-    f.context[s.JOB], f.context[s.HOST_POLL], f.context[s.IS_IN_HOST] = 0, job[_HOST_POLL], False
-    with f.when(~is_sound.value):
-        failure.escape(f)
+    with_aides(f, lead.pointer(f), job)
+    pace = f.variable(I64)
     with f.when(job[_HELPERS].ne(0)):
         _gather(job)
+        # As if two threads had gained all they could.
+        trips = (job[_REACHED] - job[_START]).intrinsic("smax", 1)
+        pace.value = ((_clock(f) - job[_BEGAN]) * 128).binary("udiv", trips)
+    atomics.write(job[_SITE] + _PACE, pace.value.intrinsic("smin", 1 << 30))
     for room in (_SLOTS, _SAVED):
         with f.when(job[room].ne(0)):
             heap.free_block(f, job[room])
 
 
+@local(VOID, PTR, attributes="noinline")
+def run_reverse(f: Code, job: Value) -> None:
+    is_shared = f.variable(I1, False)
+    with f.range(0, job[_STOP]) as index:
+        heap.append(f, job[_RESULTS], 8)[s.POINTER] = 0
+        is_shared.value |= heap.item_address(job[_OWNERS], index, 8)[s.POINTER].ne(f.context)
+    with f.when(is_shared.value):
+        libc.memset(f, job + GIVEN, 0, JOB_SIZE - GIVEN)
+        job[_MAY_SHARE] = 0
+        with_aides(f, lead_reverse.pointer(f), job)
+    reverse_pieces(f, job, True)
+    with f.when(is_shared.value):
+        aides.promote(f, job[_RESULTS][s.STORAGE] + s.PAYLOAD, job[_STOP])
+
+
 @shared(I64, PTR, part="pieces")
 def run_pieces(f: Code, job: Value) -> None:
     """Makes some of the trips, or all, and gives where it has stopped."""
+    with f.when(job[_STAGE].eq(Stage.REVERSE)):
+        run_reverse(f, job)
+        f.ret(job[_STOP])
     is_outermost = f.context[s.JOB].eq(0)
     may_share = job[_MAY_SHARE].ne(0) & is_outermost & (setting(f, "threads") > 1)
     with f.when(is_resting := may_share & (atomics.read(job[_SITE] + _REST) > 0)):
@@ -325,8 +420,15 @@ def run_pieces(f: Code, job: Value) -> None:
     with f.when(job[_FIXED].eq(0) & ~may_share & job[_RESULTS].eq(0)):
         _run(job, job[_START], job[_STOP])
         f.ret(job[_STOP])
-    job[_MAY_SHARE] = may_share.convert("zext", I64)
-    run_wave(f, job)
+    is_forward = job[_STAGE].eq(Stage.FORWARD)
+    # Private shadows would be wrong for rows that meet, even on one thread.
+    with f.when(is_forward), f.when(_bytes_to_save(job) < 0):
+        f.ret(job[_START])
+    with f.loop() as done:
+        job[_MAY_SHARE] = may_share.convert("zext", I64)
+        run_wave(f, job)
+        f.leave_if(~is_forward | job[_REACHED].eq(job[_STOP]), done)
+        job[_START] = job[_REACHED]
     with f.when(job[_REACHED].eq(job[_STOP]) & (_clock(f) - job[_BEGAN] < _QUICK_NS)):
         atomics.write(job[_SITE] + _QUICK, job[_STOP] - job[_START])
     f.ret(job[_REACHED])

@@ -10,15 +10,15 @@ from letrec.autodiff.reverse.rules import (
     heap,
     kernel,
     lanes,
+    pieces,
     rows,
     scalar,
-    summed,
     tape,
 )
 
 _SUBJECTS = (
     *(aggregate, control, heap, scalar, tape),
     *(array, fourier, kernel, lanes, rows),
-    *(checkpoint, custom, summed),
+    *(checkpoint, custom, pieces),
 )
 RULES = {op: rule for subject in _SUBJECTS for op, rule in subject.RULES.items()}

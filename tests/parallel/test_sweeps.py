@@ -1,0 +1,208 @@
+"""Threads share both sweeps of a loop that leaves more than a sum, with a tape for each piece."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from parallel.sharing import outcome, shared
+from scripts import in_fresh_process
+
+import letrec
+
+rng = np.random.default_rng(0)
+
+
+def check(function, *args, is_shared=True):
+    """Holds the gradient by all the arguments against CPython's differences."""
+    compiled = letrec.value_and_grad(function, tuple(range(len(args))))
+    (value, slopes), _ = shared(compiled, *args, counts=(2, 7) * is_shared)
+    directions = [rng.normal(size=x.shape) for x in args]
+    below, above = (
+        function(*(x + h * d for x, d in zip(args, directions, strict=True))) for h in (-1e-6, 1e-6)
+    )
+    assert value == pytest.approx((below + above) / 2, rel=1e-7)
+    along = sum(map(np.vdot, slopes, directions))
+    assert along == pytest.approx((above - below) / 2e-6, rel=1e-5)
+    return compiled
+
+
+def swing(w, x):
+    for _ in range(int(20 + 10 * math.floor(w[2] + 2))):
+        x = math.sin(w[0] * x) + w[1]
+    return x
+
+
+def mix(w, row):
+    for _ in range(6):
+        row = np.tanh(row * w + 0.1)
+    return row
+
+
+def listed(w, xs):
+    return np.mean([swing(w, x) ** 2 for x in xs]) ** 2
+
+
+def filled(w, xs):
+    out = np.ones(len(xs))
+    for i in range(len(xs)):
+        out[i] = swing(w, xs[i]) * out[i] + xs[i]
+    out[3] = 0.0
+    return np.sum(out**3)
+
+
+def moments(w, xs):
+    total, squares, least, count = 0.0, 0.0, 9.0, 0
+    for x, following in zip(xs[:-1], xs[::-1], strict=False):
+        v = swing(w, x) * following
+        total, squares, least, count = total + v, squares + v * v, min(least, v), count + (v > 0.2)
+    return squares / count - (total / count) ** 2 + least
+
+
+@pytest.mark.parametrize("function", [listed, filled, moments])
+def test_loops_over_numbers(function):
+    check(function, np.array([0.7, 0.1, 0.5]), rng.random(5000))
+
+
+def mapped(w, rows):
+    return np.sum(letrec.vmap(mix, (None, 0))(w, rows) ** 2)
+
+
+def stacked(w, rows):
+    return np.sum(np.array([mix(w, row) for row in rows]) ** 2)
+
+
+def summed(w, rows):
+    total = w.copy()
+    for row in rows:
+        total += mix(w, row)
+    return np.sum(total**2)
+
+
+@pytest.mark.parametrize("function", [mapped, stacked, summed])
+def test_loops_over_rows(function):
+    check(function, rng.random(40), rng.random((900, 40)))
+
+
+@dataclass
+class Chain:
+    places: np.ndarray
+
+    def forces(self):
+        found = np.zeros(len(self.places))
+        for i in range(len(found)):
+            for j in range(i):
+                pull = math.atan(self.places[j] - self.places[i]) / len(found)
+                found[i] += pull
+                found[j] -= pull
+        return found
+
+
+def stepped(places):
+    chain = Chain(places * 1.0)
+    for _ in range(3):
+        chain.places = chain.places + 0.3 * chain.forces()
+    return np.sum(chain.places**2)
+
+
+def test_forces_in_each_step_of_arrays_that_are_then_dropped():
+    compiled = check(stepped, places := rng.normal(size=200))
+    wanted = compiled(places)
+    letrec.tape_limit(10_000)
+    np.testing.assert_allclose(compiled(places)[1], wanted[1], rtol=1e-10)
+
+
+def test_a_sum_in_each_step():
+    def settle(w, xs):
+        level = 0.1
+        for _ in range(int(w[2] * 7)):
+            level = sum(swing(w, x + level) * x for x in xs) / len(xs)
+        return level
+
+    check(settle, np.array([0.7, 0.1, 0.5]), rng.random(4000))
+
+
+def test_rows_that_turn_out_to_overlap_keep_their_order():
+    def shift(w, xs):
+        line = xs.copy()
+        source, target = (line[:-1], line[1:]) if w[2] > 0 else (xs, xs.copy())
+        for i in range(len(source)):
+            target[i] = 0.1 * swing(w, source[i]) + 0.9 * source[i]
+        return np.sum(target**2)
+
+    check(shift, np.array([0.7, 0.1, 0.5]), rng.random(1500), is_shared=False)
+
+
+def rewritten(w, rows):
+    kept = [mix(w, row) for row in rows]
+    kept[5][:] = 1.0
+    return sum([np.sum(row**2) for row in kept])
+
+
+def scaled(w, rows):
+    total = w.copy()
+    for row in rows:
+        total[0] += mix(w, row).sum()
+        total[:2] *= 0.99
+    return np.sum(total**2)
+
+
+def crossed(w, rows):
+    total = w.copy()
+    for i, row in enumerate(rows):
+        term, first, second = mix(w, row).sum(), total[i % 2], total[i % 3]
+        total[i % 2], total[i % 3] = first + term, second - term
+    return np.sum(total**2)
+
+
+@pytest.mark.parametrize("function", [rewritten, scaled, crossed])
+def test_what_only_looks_like_a_copy_or_a_total(function):
+    check(function, rng.random(40), rng.random((300, 40)), is_shared=False)
+
+
+def test_the_first_failure_counts_with_the_writes_before_it():
+    def roots(w, xs, out):
+        for i in range(len(xs)):
+            out[i] = swing(w, math.sqrt(xs[i]))
+        return out.sum()
+
+    xs = rng.random(6000)
+    xs[[4000, 5400]] = -1
+    args = np.array([0.7, 0.1, 0.5]), xs, np.zeros(6000)
+    (error, after), (wanted, expected) = shared(letrec.grad(roots), *args), outcome(roots, args)
+    assert error is wanted is ValueError
+    np.testing.assert_allclose(after[2], expected[2], rtol=1e-13)
+
+
+def test_a_gradient_in_each_trip_of_a_shared_loop():
+    def slopes(ws, xs):
+        return [letrec.grad(listed)(w, xs) for w in ws]
+
+    ws, xs = rng.uniform(0.1, 0.9, (12, 3)), rng.random(600)
+    got, _ = shared(letrec.jit(slopes), ws, xs)
+    np.testing.assert_allclose(got[7], letrec.grad(listed)(ws[7], xs), rtol=1e-12)
+
+
+@pytest.mark.slow
+def test_the_tapes_of_the_pieces_keep_to_the_limit(tmp_path):
+    (script := tmp_path / "paths.py").write_text("""
+import math, resource, letrec, numpy as np
+
+def spread(rate, paths):
+    ends = np.zeros(paths)
+    for path in range(paths):
+        x = path / paths
+        for _ in range(2000):
+            x = math.sin(rate * x) + 0.1 * x * x
+        ends[path] = x
+    return ends.var()
+
+letrec.threads(2)
+letrec.tape_limit(1000)
+slope = letrec.grad(spread)
+few, before = slope(0.5, 100), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+letrec.tape_limit(16 << 20)
+slope(0.5, 30_000)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+""")
+    assert int(in_fresh_process(f"import runpy; runpy.run_path({str(script)!r})")) < 80_000

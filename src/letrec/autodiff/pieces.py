@@ -14,8 +14,9 @@ from letrec.autodiff.orders import first_order
 from letrec.autodiff.sums import the_sum, with_slope, write_sum
 from letrec.errors import Position
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import BRIEF
+from letrec.ir.control import BRIEF, callee
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import STR, Array, List, Scalar
 from letrec.parallel.estimates import Estimate
 from letrec.parallel.memory import TripMemory
@@ -33,6 +34,7 @@ from letrec.parallel.selection import Selection
 from letrec.parallel.slices import SerialSlice, SliceRun
 from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.array import SCATTER
+from letrec.primitives.derivative import GRADIENT
 from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.memory import IN_SEGMENT
 from letrec.primitives.parallel import IN_PIECES, QUEUE_ROOM, Pieces
@@ -45,6 +47,10 @@ _LEAST_FOR_AN_ARRAY = 1000
 def find_pieces(entry: Graph) -> dict[Apply, str]:
     roots, homes = first_order(entry)
     in_loops = {node for root in roots for node in repeated_nodes(root)}
+    requests = (node for node in nodes_in(functions(entry)) if node.op is GRADIENT)
+    lasting = set(
+        functions(*filter(None, (callee(n) for n in requests if type(n.attr) is not tuple)))
+    )
     selection, taken = Selection(entry), set[Position | None]()
 
     def plan(trip: SharedTrip) -> Callable[[], None]:
@@ -55,6 +61,8 @@ def find_pieces(entry: Graph) -> dict[Apply, str]:
         slice_, replay, memory = selection.slices(trip, regroups=True)
         writes = memory.rows or memory.filled or memory.totals
         total = None if writes else the_sum(slice_, replay, memory)
+        if not total and trip.home in lasting:
+            raise Unshareable("a pullback keeps its tape")
         if not total:
             _require_copies(replay, selection)
         if memory.filled:

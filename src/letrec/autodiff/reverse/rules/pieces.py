@@ -31,7 +31,7 @@ from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECOR
 from letrec.primitives.idioms import assign, combine, each, extents, get, product, zeros_like
 from letrec.primitives.parallel import IN_PIECES, PARALLEL, PIECE, QUEUE_ROOM, Job, Stage, grain_of
 
-_BLOCK_WORK, _PIECE_WORK, _WORK_PER_FLOAT = 8000.0, 40_000.0, 32.0
+_BLOCK_WORK, _PIECE_WORK, _WORK_PER_FLOAT = 8000.0, 40_000.0, 16.0
 """Of the forward sweep: for a block, for a piece, and for each float of its private shadows."""
 _MOST_PIECES, _IF_UNSURE, _WORK_PER_SQUARE = 256.0, 8.0, 2500.0
 """Each piece costs a little, and so does the wait for the last, so their number follows a root."""

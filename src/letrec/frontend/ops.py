@@ -31,6 +31,9 @@ class Local:
     name: str | None
     scope: Graph
     pinned: bool = False
+    number: int = 0
+    is_single: bool = False
+    """Whether it has one assignment, which every read follows."""
 
     def __repr__(self) -> str:
         return self.name or "_"
@@ -50,8 +53,8 @@ class Function(Graph):
         """Those of the generator that it resumes, which it holds as cells."""
         self.outlined = False
         self.signature = Signature()
-        self.live: dict[Apply | Graph, frozenset[Local]] = {}
-        """The slots that may yet be read after each structured node, and on entering a region."""
+        self.live: dict[Apply | Graph, int] = {}
+        """Bits for the slots that may be read after each structured node, and in each region."""
 
     @property
     def hidden(self) -> int:

@@ -12,6 +12,8 @@ from types import FunctionType
 RECEIVED: dict[str, None] = {}
 """The texts that have come with pickled functions."""
 
+_joined: dict[int, tuple[list[str], str]] = {}
+"""The last file, which each of its thousands of functions would otherwise join again."""
 _MAX_OPTIONS = 12
 _MAGIC_LINE = re.compile(r"^([ \t]*)[%!].*", re.MULTILINE)
 
@@ -22,7 +24,11 @@ def text_around(function: FunctionType) -> str:
     if file.startswith("<frozen "):
         file = function.__globals__.get("__file__", file)
     linecache.checkcache(file)
-    return "".join(linecache.getlines(file, function.__globals__))
+    lines = linecache.getlines(file, function.__globals__)
+    if (last := _joined.get(id(lines))) is None:
+        _joined.clear()
+        last = _joined[id(lines)] = lines, "".join(lines)
+    return last[1]
 
 
 def texts_elsewhere(function: FunctionType) -> Iterator[str]:

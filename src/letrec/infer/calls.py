@@ -79,7 +79,7 @@ def elaborate(program: Program, specialization: Specialization) -> None:
     specialization.assumptions = [lambda: all(program.lattice.find(h) is h for h in mentioned)]
     specialization.callees, specialization.dead_ends, specialization.raises = {}, [], False
     specialization.mistakes, specialization.reviews = set(), []
-    writer = Engine(program, specialization)
+    writer, outer, program.gate = Engine(program, specialization), program.gate, specialization.gate
     try:
         writer.write()
     except CompileError as error:
@@ -87,9 +87,8 @@ def elaborate(program: Program, specialization: Specialization) -> None:
         if error.callers:
             raise
         position = error.position or writer.builder.position
-        if (gate := specialization.gate) and not program.choices.is_exhausted:
-            program.choices.give_up({gate.target: error.message})
         raise specialization.error(Problem(error.message, position, error.hint, False)) from None
+    program.gate = outer
     check_overflow(graph)
     values = (value for node in graph.walk() for value in (node, *node.args, *node.results))
     types = {graph.result_type, *(value.type for value in (*graph.parameters, *values))}
@@ -133,9 +132,8 @@ class Engine(Expander):
         for edge in edges:
             if tuple_depth(self.require_stored(edge.value).type) > MAX_TYPE_DEPTH:
                 message = f"`{specialization.body.name}` returns ever deeper tuples"
-                raise CompileError(
-                    message, edge.terminator.position, "return a dataclass or a list"
-                )
+                hint = "return a dataclass or a list"
+                self.program.refuse(CompileError(message, edge.terminator.position, hint))
         graph.result_type = reduce(
             self.lattice.join, types, self.lattice.canonical(graph.result_type)
         )

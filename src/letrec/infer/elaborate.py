@@ -23,7 +23,7 @@ from letrec.infer.values import Frame, Generator, generators_in, make_resumable
 from letrec.ir import control
 from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.types import BOOL, UNBOUND, Static, Tuple
+from letrec.ir.types import BOOL, UNBOUND, Static, Tuple, Union
 from letrec.library.python.iteration import iterate
 from letrec.primitives.tables import LOOK_UP
 from letrec.transforms.closures import CAPTURED, CLOSURE, ENVIRONMENT
@@ -42,6 +42,8 @@ class Activation(Frame):
     labels: dict[Apply | None, Label] = field(default_factory=dict)
     """By the untyped node that is exited. `None` stands for the function itself."""
     repeats: dict[Apply, Label] = field(default_factory=dict)
+    singles: dict[Local, Node] = field(default_factory=dict)
+    """Variables that neither an assignment nor a test can change, and so no branch has to copy."""
     consumer: Callable[[Node], Any] | None = None
     called_at: Position | None = None
     """Where it is written out, unless it is the specialization itself."""
@@ -66,7 +68,8 @@ class Elaborator(Memory):
     def count_names(self, value: Node) -> int:
         """How many variables hold a value."""
         self.particulars += 1
-        return sum(held is value for held in self.variables.values())
+        singles = (held for frame in self.running for held in frame.singles.values())
+        return sum(held is value for held in (*self.variables.values(), *singles))
 
     def run_function(
         self,
@@ -120,11 +123,11 @@ class Elaborator(Memory):
             self.path = path
         elif isinstance(type_, Static) and isinstance(generator := type_.value, Generator):
             if generator.consumed or generator.loop_depth < self.loop_depth:
-                make_resumable(self.program.choices, generator)
+                make_resumable(self.program, generator)
             if not generator.function.in_library and any(
                 frame.scope is generator.scope for frame in self.running
             ):
-                make_resumable(self.program.choices, generator)
+                make_resumable(self.program, generator)
             generator.consumed, position = True, self.builder.position
             outside = handler, position, self.generator_entered
 
@@ -154,11 +157,11 @@ class Elaborator(Memory):
     def _keep(self, frame: Activation | None = None, at: Apply | Graph | None = None) -> Keep:
         """Which variables matter on reaching `at`, or after the code about to be written."""
         paths, before = {running.path for running in self.running}, set(self.variables)
-        live = frame.function.live[at] if frame and at else frozenset()
+        live = frame.function.live[at] if frame and at else 0
 
         def keep(key: Variable) -> bool:
             if frame and key[0] is frame.path:
-                return key[1] in live or key[1].pinned
+                return bool(live >> key[1].number & 1) or key[1].pinned
             return key[0] in paths or key in before
 
         return keep
@@ -223,6 +226,8 @@ class Elaborator(Memory):
                 return args[1]  # the test of nearly every `if`
             return self.apply(args[0], args[1:], attr or ())
         if op is ops.GET or op is ops.PEEK:
+            if single := frame.singles.get(attr):
+                return single
             value = self.variables.get(key := self._variable(frame, attr), _UNBOUND)
             if op is ops.GET and UNBOUND in value.type.members:
                 message = f"local variable '{attr.name}' is read before it is assigned"
@@ -231,7 +236,15 @@ class Elaborator(Memory):
         if op is ops.SET:
             if isinstance(args[0], Apply):
                 args[0].name = args[0].name or (None if frame.function.in_library else attr.name)
-            self.variables[self._variable(frame, attr)] = args[0]
+            if (
+                attr.is_single
+                and (type_ := args[0].type) is not UNBOUND
+                and type(type_) is not Union
+            ):
+                frame.singles[attr] = args[0]
+            else:
+                frame.singles.pop(attr, None)
+                self.variables[self._variable(frame, attr)] = args[0]
             return None
         if node.regions:
             return self._structured(frame, node, args)

@@ -253,7 +253,7 @@ class ControlFlow(ABC):
     def require_stored(self, value: Node) -> Node:
         """A value that is kept anywhere cannot be a generator that only exists as inlined code."""
         if generators := generators_in(value.type):
-            make_resumable(self.program.choices, *generators)
+            make_resumable(self.program, *generators)
         return value
 
     # Errors
@@ -634,7 +634,7 @@ class ControlFlow(ABC):
             if all(_same(first, value) for value in values) and _outside(first, node):
                 return first
             if generators := [g for value in values for g in generators_in(value.type)]:
-                make_resumable(self.program.choices, *generators)
+                make_resumable(self.program, *generators)
             types = [value.type for value in values]
             joined = reduce(lambda a, b: self.lattice.join(a, b, (self.path, key)), types, NEVER)
             # The arms of a type test each hold their part of a value that is still there.

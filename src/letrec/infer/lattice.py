@@ -5,7 +5,7 @@ class meet. What they hold only ever grows. A recursive type is what results whe
 one that it contains.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
 from letrec.errors import CompileError
 from letrec.ir.types import (
@@ -79,10 +79,10 @@ def blank_like(heap: Heap) -> Heap:
 class Lattice:
     """The heap types of one program, and which of them have been unified."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_too_many_ranks: Callable[[CompileError], None] | None = None) -> None:
         self.absorbed: list[Heap] = []
         """The types that have stopped being leaders, in that order."""
-        self.has_too_many_ranks = False
+        self._on_too_many_ranks = on_too_many_ranks
         self._leader: dict[Heap, Heap] = {}
         self._followers: dict[Heap, list[Heap]] = {}
         self._sequences: dict[Hashable, List] = {}
@@ -113,11 +113,13 @@ class Lattice:
             members[member.key] = self._join_alike(other, member, site)
         ranks = {member.rank for member in members.values() if isinstance(member, Array)}
         if len(ranks) > MAX_RANKS:
-            self.has_too_many_ranks = True
-            raise CompileError(
+            error = CompileError(
                 f"one value is an array of any of {len(ranks)} numbers of axes",
                 hint="keep the number of axes of each variable fixed",
             )
+            if self._on_too_many_ranks:
+                self._on_too_many_ranks(error)
+            raise error
         tuples = [member for member in members.values() if is_plain_tuple(member)]
         deep = tuples and a is not NEVER and _looks_endless(tuples[0], members)
         if len(tuples) + (SEQUENCE in members) > 1 or (deep and tuples[0] not in a.members):

@@ -290,7 +290,9 @@ class Memory(ControlFlow, ABC):
     def set_external(self, binding: Binding, name: str, value: Node) -> None:
         self.program.assigned.add(binding)
         self.program.guards.pop(binding, None)
-        self.set_field(self.globals, self.program.external(binding, name), value)
+        with self.stopping():
+            field = self.program.external(binding, name)
+        self.set_field(self.globals, field, value)
 
     def class_member(self, cls: type, name: str) -> Any:
         """What a class defines under a name, or `MISSING`."""

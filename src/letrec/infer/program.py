@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import field
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 from letrec.dataclass import dataclass
 from letrec.errors import CompileError, Position
@@ -20,11 +20,14 @@ from letrec.infer.inputs import Inputs, Revised
 from letrec.infer.kinds import RAISED
 from letrec.infer.lattice import Lattice, Transfer, tuple_depth
 from letrec.infer.length import LineCount
+from letrec.infer.parsed import parsed
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import NEVER, Heap, Record, Type, parts
 
 if TYPE_CHECKING:
     from letrec.infer.expansions import Expansion
+
+T = TypeVar("T", FunctionType, PythonFunction)
 
 MAX_SPECIALIZATIONS = 200
 MAX_TYPE_DEPTH = 12
@@ -42,6 +45,7 @@ USUAL_COMBINATIONS = 64
 _USUAL_SPECIALIZATIONS = 32
 _MAX_FLAG_VALUES = 8
 _MANY_STEPS = 20_000
+_AGAINST_GROWTH = "pass what grows in a list or a dataclass, whose type does not depend on its size"
 
 
 class Path:
@@ -206,12 +210,19 @@ class Choices:
     folds_data: bool = True
     """Whether a global that is None or a member of an enum is compiled in."""
     steps: int = 0
-    is_exhausted: bool = False
-    """Whether a limit on the steps was reached, which a new start would only reach again."""
+    has_fallback: bool = False
+    """Whether there is a result already, with closures by value, which this start may better."""
+    falls_back: bool = False
+    _lowered: dict[Hashable, Function] = field(default_factory=dict)
 
-    @property
-    def users_resumable(self) -> frozenset[Position]:
-        return frozenset(place for place in self.resumable if isinstance(place, Position))
+    def lowered(self, source: T, lower: Callable[[T, frozenset[Position]], Function]) -> Function:
+        """A new start keeps these, but for the file of a generator that has become resumable."""
+        code = source.__code__ if isinstance(source, FunctionType) else source.code
+        places = (place for place in self.resumable if isinstance(place, Position))
+        own = frozenset(place for place in places if place.file == code.co_filename)
+        if (source, own) not in self._lowered:
+            self._lowered[source, own] = lower(source, own)
+        return self._lowered[source, own]
 
     @property
     def needed_fields(self) -> set[tuple[Any, str]]:
@@ -220,6 +231,11 @@ class Choices:
     def know_closures_by_identity(self) -> None:
         if self.closures_by_value:
             self.closures_by_value = False
+            raise Revised
+
+    def fall_back(self) -> None:
+        if self.has_fallback:
+            self.falls_back = True
             raise Revised
 
     def watch_outside(self, has_closures: bool, has_folded_data: bool) -> None:
@@ -247,7 +263,7 @@ class Choices:
     def stop_at_unknown_names(self) -> None:
         """Such a name is mostly one of a few, and the other attributes only bring in types."""
         if self.has_unknown_names and not self.names_give_no_objects:
-            self.names_give_no_objects, self.is_exhausted, self.steps = True, False, 0
+            self.names_give_no_objects, self.steps = True, 0
             raise Revised
 
     def stop_at_handlers(self, error: CompileError) -> None:
@@ -277,7 +293,9 @@ class Program:
     def __init__(self, inputs: Inputs, choices: Choices) -> None:
         self.inputs = inputs
         self.choices = choices
-        self.lattice = Lattice()
+        self.lattice = Lattice(self._refuse_ranks)
+        self.gate: Gate | None = None
+        """That of the specialization which is being written."""
         self.adopt = Transfer(inputs.lattice, self.lattice)
         self.globals = Record(dict)
         """The outside data that the program reads: a hidden first argument of every function."""
@@ -322,6 +340,30 @@ class Program:
         self._keyed_at = 0
         self._steps_of_many = self._users_nodes = 0
 
+    def refuse(self, error: CompileError) -> NoReturn:
+        """Inference cannot go on. It starts again instead if a choice is left that may help."""
+        self._avoid(error)
+        raise error
+
+    def _avoid(self, error: CompileError, is_endless: bool = False) -> None:
+        if self.gate:
+            self.choices.give_up({self.gate.target: error.message})
+        self.choices.fall_back()
+        if is_endless:
+            self.choices.stop_at_unknown_names()
+        if self.inputs.has_closures:
+            self.choices.know_closures_by_identity()
+
+    def _refuse_ranks(self, error: CompileError) -> None:
+        self._avoid(error, is_endless=True)
+        self.choices.stop_at_handlers(error)
+
+    def _refuse_steps(self, message: str, hint: str) -> NoReturn:
+        """Most new starts would only reach the limit again."""
+        self.choices.fall_back()
+        self.choices.stop_at_unknown_names()
+        raise CompileError(message, hint=hint)
+
     def count_steps(
         self, specialization: Specialization, is_multiplied: bool, count: int, inferred: int
     ) -> None:
@@ -338,18 +380,16 @@ class Program:
         self._steps_of_many += count * specialization.is_one_of_many
         specialization.multiplied_steps += count * is_multiplied
         if max(self._steps_of_many, specialization.multiplied_steps) > MAX_MULTIPLIED_STEPS:
-            self.choices.is_exhausted = True
-            raise CompileError(
+            self._refuse_steps(
                 "this code would be compiled for too many combinations of types",
-                hint="give its operands fewer types, for example with `np.asarray(x, float)`",
+                "give its operands fewer types, for example with `np.asarray(x, float)`",
             )
         if self.choices.steps % 4096 < count:
             working_on(f"the types in `{specialization.body.name}`")
         if self.choices.steps > (limit := MAX_STEPS + _STEPS_PER_NODE * self._users_nodes):
-            self.choices.is_exhausted = True
-            raise CompileError(
+            self._refuse_steps(
                 f"this program is too large to compile: inference has taken {limit:,} steps",
-                hint="compile it in parts, and use lists in place of long tuples",
+                "compile it in parts, and use lists in place of long tuples",
             )
 
     def folds_text(self, body: Specializable, index: int, text: str) -> bool:
@@ -372,13 +412,13 @@ class Program:
                 if value := getattr(function, name):
                     self.guards[Binding(function, name)] = value
             self._lines.add(function)
-            self._add(function, lower(function, self.choices.users_resumable))
+            self._add(function, self.choices.lowered(function, parsed))
         return self._functions[function]
 
     def closure(self, definition: PythonFunction) -> Function:
         if definition not in self._functions:
             self._lines.add(definition.blank())
-            self._add(definition, lower_closure(definition, self.choices.users_resumable))
+            self._add(definition, self.choices.lowered(definition, lower_closure))
         return self._functions[definition]
 
     def _add(self, source: FunctionType | PythonFunction, lowered: Function) -> None:
@@ -442,7 +482,9 @@ class Program:
         key = self._key(body, types, literals, catching)
         if key not in self._specializations:
             siblings = self._counts[body]
-            _refuse_growth(body, types, enclosing, siblings, position)
+            if cause := _endless_growth(types, enclosing, siblings):
+                message = f"`{body.name}` is called with ever new types or constants: {cause}"
+                self.refuse(CompileError(message, position, _AGAINST_GROWTH))
             # All levels of a recursion share one path, and so the objects that they make share
             # types. That is what folds a chain of closures or nodes into a recursive type.
             kin = (
@@ -463,27 +505,16 @@ class Program:
         return self._specializations[key]
 
 
-def _refuse_growth(
-    body: Specializable,
-    types: Sequence[Type],
-    enclosing: Sequence[Specialization],
-    siblings: int,
-    position: Position | None,
-) -> None:
-    growth = _breadth(types) - _breadth(enclosing[-1].types) if enclosing else 0
-    if growth > MAX_GROWTH:
-        cause = f"its tuples have grown by more than {MAX_GROWTH:,} values"
-    elif any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in types):
-        cause = f"its tuples are nested more than {MAX_TYPE_DEPTH} deep"
-    elif siblings >= MAX_SPECIALIZATIONS:
-        cause = f"it would need more than {MAX_SPECIALIZATIONS} specializations"
-    else:
-        return
-    raise CompileError(
-        f"`{body.name}` is called with ever new types or constants: {cause}",
-        position,
-        "pass what grows in a list or a dataclass, whose type does not depend on its size",
-    )
+def _endless_growth(
+    types: Sequence[Type], enclosing: Sequence[Specialization], siblings: int
+) -> str | None:
+    if enclosing and _breadth(types) - _breadth(enclosing[-1].types) > MAX_GROWTH:
+        return f"its tuples have grown by more than {MAX_GROWTH:,} values"
+    if any(tuple_depth(type_) > MAX_TYPE_DEPTH for type_ in types):
+        return f"its tuples are nested more than {MAX_TYPE_DEPTH} deep"
+    if siblings >= MAX_SPECIALIZATIONS:
+        return f"it would need more than {MAX_SPECIALIZATIONS} specializations"
+    return None
 
 
 def _breadth(types: Sequence[Type]) -> int:

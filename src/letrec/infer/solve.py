@@ -77,7 +77,7 @@ def infer(
 ) -> Inferred:
     """Type a call of `args[0]` on the other `args`. `describe` gives their types."""
     choices, by_value = Choices(), None
-    while True:
+    while not choices.falls_back:
         with suppress(Revised):
             forms = choices.open_dicts, choices.closures_by_value, choices.needed_fields
             program = Program(describe(*forms), choices)
@@ -89,21 +89,13 @@ def infer(
                     error.position,
                     "write what repeats as a loop, keep data in arrays, or compile it in parts",
                 ) from None
-            except CompileError as error:
-                if by_value:
-                    return by_value
-                if program.lattice.has_too_many_ranks or choices.is_exhausted:
-                    choices.stop_at_unknown_names()
-                if program.inputs.has_closures and not choices.is_exhausted:
-                    choices.know_closures_by_identity()
-                if program.lattice.has_too_many_ranks:
-                    choices.stop_at_handlers(error)
-                raise
-            if found.problems and program.inputs.has_closures:
-                by_value = found
+            if found.problems and program.inputs.has_closures and choices.closures_by_value:
+                by_value, choices.has_fallback = found, True
                 choices.know_closures_by_identity()
             # By identity, each new closure compiles again, so that has to gain something.
             return by_value if by_value and by_value.problems <= found.problems else found
+    assert by_value
+    return by_value
 
 
 def _solve(
@@ -129,7 +121,7 @@ def _solve(
         if not stale:
             break
     else:
-        raise CompileError("the types of this program keep growing", position)
+        program.refuse(CompileError("the types of this program keep growing", position))
 
     if reviews := [review for specialization in reached for review in specialization.reviews]:
         _finish_types(program, reached)
@@ -142,17 +134,15 @@ def _solve(
     if stops and folds:
         program.choices.fold(guarding_flags(program, reached, args))
     if error := refusal(reached):
-        raise error
+        program.refuse(error)
     if inputs.has_closures and any(type(b.holder) is CellType for b in program.assigned):
         program.choices.know_closures_by_identity()  # one of them may share the cell
     _finish_types(program, reached)
     if stranger := missing_in_python([entry.graph.result_type]):
         what = "an iterator" if hasattr(methods_of(stranger), "__next__") else f"a {stranger}"
-        raise CompileError(
-            f"the result holds {what}, which cannot be returned to Python",
-            position,
-            "return numbers, arrays, strings, and containers or objects of them",
-        )
+        message = f"the result holds {what}, which cannot be returned to Python"
+        hint = "return numbers, arrays, strings, and containers or objects of them"
+        program.refuse(CompileError(message, position, hint))
     sharing = plan_sharing(program, reached)
     resolve_origins(entry.graph)
     for step in program.last_steps:

@@ -11,7 +11,7 @@ from letrec.errors import CompileError
 from letrec.frontend.ops import Function
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import InlinedGenerator
-from letrec.infer.program import Choices, Path
+from letrec.infer.program import Path, Program
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array, List, Record, Scalar, Static, Type, parts
 from letrec.primitives.aggregate import RETAG
@@ -54,11 +54,12 @@ def generators_in(type_: Type) -> list[Generator]:
     return [value for value in statics if isinstance(value, Generator)]
 
 
-def make_resumable(choices: Choices, *generators: Generator) -> NoReturn:
+def make_resumable(program: Program, *generators: Generator) -> NoReturn:
     """Start again with these as state machines."""
-    origins = {generator.origin for generator in generators}
+    origins, choices = {generator.origin for generator in generators}, program.choices
     if origins <= choices.resumable:
-        raise CompileError("this use of a generator is not supported", hint="make it a list")
+        message = "this use of a generator is not supported"
+        program.refuse(CompileError(message, hint="make it a list"))
     choices.resumable |= origins
     raise Revised
 

@@ -185,7 +185,7 @@ def _static_attribute(e: Context, value: Node, name: str) -> Node | None:
     if stands_for_module(type(holder)):
         return e.external(Binding(holder, name), name)
     if isinstance(holder, Generator) and _is_imitated(e, GeneratorType, name):
-        make_resumable(e.program.choices, holder)
+        make_resumable(e.program, holder)
     is_opaque = why_opaque(holder) or callable(holder)
     if is_opaque and holder is not MISSING and (found := opaque.stored_attribute(e, holder, name)):
         return found

@@ -87,7 +87,9 @@ def new_tuple(iterable: Any = ()) -> Any:
 
 def position_in(sequence: Any, index: Any) -> int:
     position, length = as_index(index), len(sequence)
-    if not -length <= position < length:
+    # Generated code has thousands of constant indices, and this spares each a branch.
+    is_forward = is_constant(position) and position >= 0
+    if not ((is_forward or -length <= position) and position < length):
         raise IndexError(f"index {position} is out of range for length {length}")
     return position + length if position < 0 else position
 

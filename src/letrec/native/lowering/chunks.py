@@ -49,7 +49,9 @@ class Chunks:
     ) -> Iterator[KernelNest]:
         """What is left for the loops in the `with` block, which is skipped if chunks did all."""
         f, cost = self.f, (body.work + len(nest.streams)) or 1
-        points, least = nest.extents[0], runtime.LEAST_WORK // cost
+        is_exact = not body.calls and all(output.stream for output in nest.outputs)
+        enough = runtime.LEAST_AT_HAND if is_exact else runtime.LEAST_WORK
+        points, least = nest.extents[0], -(-enough // cost)
         for extent in nest.extents[1:]:
             points *= extent
         extents = [f.variable(I64, extent) for extent in nest.extents]

@@ -14,10 +14,12 @@ from letrec.native.assembly import F32, F64, I1, I64, PTR, Code, Field, Region, 
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
-from letrec.native.runtime.workers import MOST_CHUNKS, PART, in_parallel
+from letrec.native.runtime.workers import MOST_CHUNKS, PART, are_at_hand, in_parallel
 
 LEAST_WORK = 1 << 20
 """In instructions of scalar code. Less takes about as long as it does to wake a worker."""
+LEAST_AT_HAND = LEAST_WORK >> 2
+"""For workers that are awake, and may have the data in cache, if no bit depends on the cut."""
 _CHUNK, _SHORTEST_AXIS, _SHORTEST_ROW = LEAST_WORK >> 3, 8, 256
 _FOR_PRIVATE_TOTALS = 64
 """The least extent of a chunk, and the most chunks, since the caller has to add them up."""
@@ -75,6 +77,13 @@ class _Nest:
         with self.f.range(0, self.rank) as a, self.f.range(0, a) as b:
             (m, x), (n, y) = ((self.extent(i), _size(self.stride(array, i))) for i in (a, b))
             found.value |= m.ne(1) & n.ne(1) & (x * m > y) & (y * n > x)
+        return found.value
+
+    def sums(self) -> Value:
+        """Whether several points go to one place."""
+        found = self.f.variable(I1, False)
+        with self.arrays() as array, self.f.range(0, self.rank) as axis:
+            found.value |= self.extent(axis).ne(1) & self.stride(array, axis).eq(0)
         return found.value
 
     def is_packed(self, array: Value) -> Value:
@@ -147,6 +156,9 @@ def run_in_chunks(f: Code, words: Value, task: Value, job: Value) -> None:
     nest, work = _Nest(words), f.variable(I64, _word(words, 2))
     with f.range(0, nest.rank) as axis:
         work.value *= nest.extent(axis)
+    is_optional = work.value < LEAST_WORK
+    with f.when(is_optional), f.when(~are_at_hand(f) | nest.sums()):
+        f.ret(f.value(I64, 0))
     with f.range(0, nest.rank) as axis, f.when((extent := nest.extent(axis)) >= _SHORTEST_AXIS):
         enough = _at_least(extent.like(_CHUNK), work.value.binary("udiv", extent))
         least = f.variable(I64, enough.intrinsic("smax", _at_least(extent, MOST_CHUNKS)))
@@ -156,6 +168,8 @@ def run_in_chunks(f: Code, words: Value, task: Value, job: Value) -> None:
         unit = axis.eq(nest.rank - 1).select(extent.like(_SHORTEST_ROW), 4)
         length = _at_least(least.value, unit) * unit
         with f.when(length < extent), f.when((rounds := count_rounds(f, words, axis, length)) > 0):
+            with f.when(is_optional & (rounds > 1)):
+                f.ret(f.value(I64, 0))
             job[AXIS], job[LENGTH], count = axis, length, _at_least(extent, length)
             _run(nest, task, job, count, rounds)
             f.ret(count)

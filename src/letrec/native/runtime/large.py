@@ -19,6 +19,7 @@ _SPARE_BUDGET = 64 << 20
 _CLASSES_SEARCHED = 5
 """The size class of a request and those of the next doubling."""
 _HUGE_PAGES_FROM = 4 << 20
+_LEAST_SHARED = 512 << 10
 _RUNWAY = 24 << 20
 ABSURD = 1 << 47
 """A size beyond the address space."""
@@ -149,7 +150,10 @@ def new_large(f: Code, size: Value, zeroed: Value) -> None:
         with f.when(spare.ne(0)):
             (spares + offset)[s.POINTER] = spare[_NEXT]
             f.context[s.SPARE_BYTES] -= spare[_BYTES]
-            with f.when(zeroed):
+            clear = f.context[s.CLEAR]
+            with f.when(zeroed), f.either(clear.ne(0) & (size >= _LEAST_SHARED)) as otherwise:
+                f.call(VOID, clear.text, [f.context, spare, size])
+                otherwise()
                 libc.memset(f, spare, 0, size)
             f.ret(_adopt(f, spare))
     # A miss among many spares means that they have the sizes of some earlier program.

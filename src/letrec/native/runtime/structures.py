@@ -165,6 +165,8 @@ PIECE = _context.field(I64)
 IS_IN_HOST = _context.field(I1, 1)
 ERRAND, ERRAND_ARGUMENT = _context.field(PTR), _context.field(PTR)
 """What an aide waits for the caller's thread to run."""
+CLEAR = _context.field(PTR)
+"""Once the call has woken workers, a routine that lets them help to zero a large block."""
 JOBS_SHARED = _context.field(I64)
 HOST_PER_CALL = _context.room(216)
 PER_CALL_SIZE = _context.size

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 
 from letrec import settings
 from letrec.native import libc
-from letrec.native.assembly import I1, I64, PTR, VOID, Code, Operand, Value, local
+from letrec.native.assembly import I1, I64, PTR, VOID, Code, Field, Operand, Value, local
 from letrec.native.runtime import atomics, contexts, failure, large
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
@@ -23,11 +23,12 @@ from letrec.native.runtime.structures import shared
 PART = "workers"
 MOST_CHUNKS = 256
 _LOOKS = 400
+_CLEARED, _SIZE = 64 << 10, Field(8, I64)
 _BLOCK_SIGNALS = 1 if sys.platform == "darwin" else 0
 
 # The pool, which starts as zeros and is zeroed again in the child of a fork.
 _IS_BUSY, _IS_READY, _WORKERS, _TASK, _ARGUMENT, _COUNT, _IS_OFF, _HAS_FAILED = range(0, 64, 8)
-_SHARES, _SEATS, _LEFT, _LOCK, _WAKING, _ASSISTED = range(128, 896, 128)
+_SHARES, _SEATS, _LEFT, _LOCK, _WAKING, _ASSISTED, _ASLEEP = range(128, 1024, 128)
 """Each of these has lines of the cache to itself. A worker takes a *seat* to join a task."""
 _NEXT, _LINE, _MOST_SHARES = 1024, 128, 64
 """The next chunk of each *share* of a task, a line apart."""
@@ -114,7 +115,9 @@ def await_seat(f: Code) -> None:
         until[s.INTEGER] += 1
         leaves = f.variable(I1, False)
         with _locked(f), f.when(_read(f, _SEATS) <= 0):
+            _update(f, "add", _ASLEEP, 1)
             is_late = libc.cond_timedwait(f, _pool(f, _WAKING), _pool(f, _LOCK), until).ne(0)
+            _update(f, "sub", _ASLEEP, 1)
             with f.when(is_late):
                 leaves.value = True
                 _update(f, "sub", _WORKERS, 1)
@@ -202,8 +205,31 @@ def withdraw(f: Code, helpers: Value) -> None:
     f.ret(has_failed)
 
 
+def are_at_hand(f: Code) -> Value:
+    """Whether workers have helped this call, and are still looking for more."""
+    is_free = f.context[s.CLEAR].ne(0) & f.context[s.JOB].eq(0) & ~f.context[s.IS_IN_CHUNK]
+    return is_free & _read(f, _ASLEEP).eq(0) & (_read(f, _WORKERS) > 0)
+
+
+@local(VOID, PTR, I64)
+def clear_chunk(f: Code, bounds: Value, index: Value) -> None:
+    left = bounds[_SIZE] - index * _CLEARED
+    libc.memset(f, bounds[s.POINTER] + index * _CLEARED, 0, left.intrinsic("smin", _CLEARED))
+
+
+@local(VOID, PTR, I64, attributes="noinline")
+def clear(f: Code, block: Value, size: Value) -> None:
+    """Each thread then has in its cache the part that it is likely to add to."""
+    with f.either(are_at_hand(f)) as otherwise:
+        count = (size + (_CLEARED - 1)).binary("udiv", _CLEARED)
+        in_parallel(f, clear_chunk.pointer(f), f.spill([block, size]), count)
+        otherwise()
+        libc.memset(f, block, 0, size)
+
+
 def _share(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -> None:
     offer(f, task, argument, count, helpers)
+    f.context[s.CLEAR] = clear.pointer(f)
     with failure.intercepting(f):
         has_escaped = ~take_chunks(f)
     _update(f, "or", _IS_OFF, has_escaped.convert("zext", I64))

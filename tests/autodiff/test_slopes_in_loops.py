@@ -74,3 +74,48 @@ def test_the_pieces_of_a_sum_fill_lanes_that_are_never_given_up():
     # The orbits are chaotic, so one trip that rounds as scalar code does would show.
     x = np.linspace(0.1, 0.9, 160)
     assert letrec.value_and_grad(wobble)(x)[0] == letrec.jit(wobble)(x)
+
+
+def searching(x, limit):
+    """Ways out of a loop that give its variables as they were, changed, and exchanged."""
+    a, b, total = x[0], x[1], 0.0
+    for i in range(len(x)):
+        if x[i] < 0:
+            continue
+        c = a * x[i] + math.sin(b)
+        if c > limit:
+            if i % 2:
+                return b * total + a
+            a, b = b, a
+            break
+        for j in range(i):
+            if total > 2 * limit:
+                return c * b
+            total += x[j] * b
+        a, b = c, b * c
+    return a * b + total * total
+
+
+@pytest.mark.parametrize("limit", [0.5, 0.9, 1.1, 1.3, 1.7, 99.0])
+def test_the_adjoints_of_a_loops_results_enter_by_its_variables(limit):
+    x = np.array([0.4, 0.9, -0.2, 0.8, 1.1, 0.6, 1.3, 0.7])
+    steps = np.eye(len(x)) * 1e-6
+    differences = [(searching(x + h, limit) - searching(x - h, limit)) / 2e-6 for h in steps]
+    np.testing.assert_allclose(_searching_gradient(x, limit), differences, 1e-6, 1e-8)
+
+
+_searching_gradient = letrec.grad(searching)
+
+
+def branching(v, a, depth):
+    p, q, r = math.exp(-a * a), math.tanh(a + v[0]), math.sin(a)
+    w = v * p * q * r
+    if depth == 0:
+        return w
+    left = branching(w + v, p * q, depth - 1)
+    s, t, u = math.cos(a), math.atan(left[1]), math.log(2 + q)
+    return left * s * t * u + branching(left * r, s * u, depth - 1) * math.exp(t)
+
+
+def test_what_is_saved_ahead_of_a_call_comes_back_after_it():
+    letrec.check_grads(lambda v, a: branching(v, a, 3).sum(), (np.linspace(1, 2, 12), 0.6), order=2)

@@ -17,13 +17,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import field
 
+from letrec.analysis.repetition import jumps_out
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import INT, NONE, Type
-from letrec.primitives.scalar import EQUAL
+from letrec.primitives.scalar import EQUAL, kind_of
 
 _Target = tuple[Primitive, Apply | None]
 """Where a jump goes: its primitive, and the node that it names in the original."""
@@ -88,6 +89,7 @@ class _Copier:
         self.loop_around: dict[Apply, Apply | None] = {}
         self.loop: Apply | None = None  # the original of the innermost loop being copied
         self.numbers: dict[_Target, int] = {}
+        self.lasting: set[Node] = set()  # the floats that loops both carry and give as results
 
     def copy(self) -> Graph:
         copy = self.builder.graph
@@ -253,11 +255,23 @@ class _Copier:
             merged.choice = result(INT, {region: self.choice(end) for region, end in ends.items()})
         for target in merged.jumps:
             given = {r: end.values[target] for r, end in ends.items() if target in end.jumps}
-            merged.values[target] = [
-                result(type_, {region: values[index] for region, values in given.items()})
-                for index, type_ in enumerate(self.expected(target))
-            ]
+            merged.values[target] = []
+            for index, type_ in enumerate(self.expected(target)):
+                values = {region: each[index] for region, each in given.items()}
+                if variable := self.unchanged(target, index):
+                    values |= {region: variable for region in ends if region not in given}
+                merged.values[target].append(result(type_, values))
         return merged
+
+    def unchanged(self, target: _Target, index: int) -> Node | None:
+        """What stands for the next value of a variable on the paths that leave its loop.
+
+        If that is the variable itself, both ways out of a trip pass on one value, and so one
+        adjoint comes back.
+        """
+        op, loop = target
+        variable = loop.regions[0].parameters[index] if loop and op is REPEAT else None
+        return self.copies[variable] if variable in self.lasting else None
 
     def choice(self, heading: _Heading) -> Node:
         first, *others = heading.jumps
@@ -273,6 +287,11 @@ class _Copier:
     def copy_loop(self, node: Apply, initial: Sequence[Node]) -> _Heading:
         loop = self.builder.emit(LOOP, *initial, attr=node.attr, type=NONE)
         outer, self.loop = self.loop, node
+        ends = (jump for jump in node.regions[0].walk() if jump.op is EXIT and jump.attr is node)
+        given = {value for jump in (*ends, *jumps_out(node)) for value in jump.args}
+        self.lasting.update(
+            x for x in node.regions[0].parameters if x in given and kind_of(x) == "f"
+        )
         with self.builder.inside(loop.add_region()):
             self.add_parameters(node.regions[0], self.builder.graph)
             after = self.close_loop(loop, (REPEAT, node), self.run(node.regions[0].body.first))
@@ -287,6 +306,10 @@ class _Copier:
             return _Heading()
         if not (isinstance(heading, _Fork) and _separates(heading, again)):
             mixed = self.merge(heading)
+            same = {self.unchanged(again, i): x for i, x in enumerate(mixed.values[again])}
+            for target, values in mixed.values.items():
+                if target != again:
+                    mixed.values[target] = [same.get(value, value) for value in values]
             heading = self.fork(
                 self.is_taken(again, mixed),
                 lambda: _Heading(Counter([again]), {again: mixed.values[again]}),

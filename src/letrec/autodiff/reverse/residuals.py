@@ -1,8 +1,8 @@
 """The values of the forward sweep that the reverse sweep reads.
 
 Nothing is saved until the reverse sweep asks for it. A value is pushed once, at the end of the
-region that defines it, and popped at the start of that region's reverse, so what a loop does not
-change is saved outside it. What is cheaper to work out again is not saved at all.
+region that defines it or ahead of a call there, and popped at the same place in the reverse. So
+what a loop does not change is saved outside it. What is cheaper to work out again is not saved.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,6 +28,7 @@ from letrec.primitives.scalar import ADD, MULTIPLY, NEGATIVE, SUBTRACT, Elementw
 
 _LOOKAHEAD = 4
 """How many steps deep a value is worked out again, rather than saved."""
+_WORTH_A_PUSH = 3
 _QUICK = frozenset(
     (*VIEWS, EXTENT, STRIDE, IS_NULL, SPLAT, RAMP, ANY_LANE, TUPLE_GET, RETAG, HAS_TAG)
 ) | {ADD, SUBTRACT, MULTIPLY, NEGATIVE}
@@ -49,6 +50,8 @@ class _Frame:
     reverse: Graph
     take: Apply
     saved: list[Node] = field(default_factory=list)
+    calls: list[tuple[Apply, Apply, int]] = field(default_factory=list)
+    """Each node that calls, the last node of its reverse, and how much was saved by then."""
 
 
 class Residuals:
@@ -79,6 +82,8 @@ class Residuals:
         yield
         if frame.saved and forward.body.first and is_in_loop(forward.body.first):
             self._save_less(forward, frame)
+        elif frame.calls:
+            self._save_ahead_of_calls(forward, frame)
         del self._frames[forward]
         if frame.saved:
             reverse.body.insert(take, reverse.body.first)
@@ -86,6 +91,34 @@ class Residuals:
                 assert jump.graph
                 builder = Builder(jump.graph, jump, jump.position)
                 builder.emit(PUSH, self._forward_tape, *frame.saved, attr=channel)
+
+    def note_call(self, node: Apply) -> None:
+        """Follows the reverse of a call, or of a branch that holds one."""
+        assert node.graph
+        frame = self._frames[node.graph]
+        assert frame.reverse.body.last
+        frame.calls.append((node, frame.reverse.body.last, len(frame.saved)))
+
+    def _save_ahead_of_calls(self, forward: Graph, frame: _Frame) -> None:
+        """What waited for the end of its region would be spilled across a call, in both sweeps."""
+        defined, nodes = set[Node](forward.parameters), iter(list(forward.body))
+        for call, last, count in reversed(frame.calls):
+            while (node := next(nodes)) is not call:
+                defined.update([node], node.results)
+            pairs = list(zip(frame.saved[count:], frame.take.results[count:], strict=True))
+            early = {value: result for value, result in pairs if value in defined}
+            defined.update([call], call.results)
+            if len(early) < _WORTH_A_PUSH:
+                continue
+            take = Apply(TAKE, [self._reverse_tape], Channel(), NONE, call.position)
+            frame.reverse.body.insert(take, last.next)
+            builder = Builder(forward, call, call.position)
+            builder.emit(PUSH, self._forward_tape, *early, attr=take.attr)
+            take.results = list(early.values())
+            for result in take.results:
+                result.source = take
+            frame.saved[count:] = [value for value, _ in pairs if value not in early]
+            frame.take.results[count:] = [result for value, result in pairs if value not in early]
 
     def _save_less(self, forward: Graph, frame: _Frame) -> None:
         """Only now is it known which values are needed, and so whether fewer would give them."""

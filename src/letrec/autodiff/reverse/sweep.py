@@ -224,6 +224,8 @@ class Sweep:
         """The shadow or element that a node overwrote, and that its reverse puts back."""
         self.calls: dict[Apply, tuple[Halves, list[Node]]] = {}
         """The callee and arguments of each call that now goes to a forward function."""
+        self.reversed_calls: dict[Apply, Apply] = {}
+        """For each of those whose reverse is written, the node that now makes the call."""
         self.pullbacks: dict[Apply, Callable[[], None]] = {}
         """For a node whose mirror has much to tell its reverse: what builds that reverse."""
         self.adjoints: dict[Location, Node] = {}
@@ -282,7 +284,11 @@ class Sweep:
             needed = node.op.terminates or node in self.derivatives.to_reverse
             if needed or any((v, p) in self.adjoints for v in values for p in leaves(v.type)):
                 self.reverse.position = node.position
+                calls = len(self.reversed_calls)
                 self._rules[node].reverse(self, node)
+                runs_once = self.derivative.forward is self.activity.function
+                if len(self.reversed_calls) > calls and not runs_once:
+                    self.residuals.note_call(self.reversed_calls.get(node, node))
 
     @contextmanager
     def reversing(self, region: Graph, reverse: Graph) -> Iterator[dict[Location, Node]]:

@@ -49,6 +49,7 @@ def _reverse_call(sweep: Sweep, node: Apply) -> None:
     if node not in sweep.calls:
         _call_forward(sweep, node)
     derivative, args = sweep.calls[node]
+    sweep.reversed_calls[node] = node.args[0] if derivative.gives_shadow else node  # type: ignore[assignment]
     adjoints = derivative.call_reverse(
         sweep.reverse,
         sweep.reverse_tape,
@@ -200,24 +201,32 @@ def _reverse_loop(sweep: Sweep, node: Apply) -> None:
     branch = final_branch(body)
     jumps = endings(body)
     repeats_if_true = jumps[0].op is REPEAT
+    again, leave = jumps if repeats_if_true else jumps[::-1]
     sweep.arriving.update((result, sweep.take(result)) for result in node.results)
     trips = sweep.restore(_count_trips(node))
 
     mirror = builder.emit(LOOP, trips, attr=node.attr, type=NONE)
     reverse = mirror.add_region()
     trip = reverse.add_parameter(INT, "trip")
-    _find_indices(sweep, node, jumps[0 if repeats_if_true else 1], trip)
+    _find_indices(sweep, node, again, trip)
 
-    def carry(like: Node) -> Node:
-        """A new variable of the reversed loop, which starts from zero."""
-        mirror.args.append(null(like.type))
+    def carry(like: Node, first: Node | None = None) -> Node:
+        """A new variable of the reversed loop, which starts from zero unless told otherwise."""
+        mirror.args.append(first or null(like.type))
         return reverse.add_parameter(like.type)
 
     carried: dict[Location, Node] = {}
     narrow: dict[Location, Scalar] = {}
-    for variable in body.parameters:
+    # A variable has no adjoint in the last trip, so it takes in that of the result which it
+    # becomes. The adjoint of a total is then seen to be the same in all trips.
+    results = dict(zip(leave.args, node.results, strict=True))
+    for variable, following in zip(body.parameters, again.args, strict=True):
         floats = sweep.activity.floats(variable)
-        sweep.arriving[variable] = {path: carry(null(leaf)) for path, leaf in floats.items()}
+        result = results.pop(following, None) or results.pop(variable, None)
+        final = sweep.arriving.get(result, {}) if result and result.type is variable.type else {}
+        own = {path: carry(null(leaf), final.get(path)) for path, leaf in floats.items()}
+        sweep.arriving[variable] = own
+        final.update((path, own[path]) for path in own if path in final)
         carried.update(((variable, path), null(leaf)) for path, leaf in floats.items())
 
     arrays = sweep.carried[node]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 BENCHMARKS = (
     *("speed", "kernel_speed", "batching", "boundary"),
-    *("numpy_speed", "derivatives", "sparse_speed", "gradbench_speed"),
+    *("numpy_speed", "derivatives", "pullbacks", "sparse_speed", "gradbench_speed"),
     *("cores", "threads", "long_tapes", "startup", "scaling", "packages", "toolkit"),
 )
 

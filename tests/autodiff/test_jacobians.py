@@ -104,22 +104,21 @@ def test_pullback_whose_code_has_been_rebound_is_refused(interpreted, monkeypatc
         pullback((1.0,))
 
 
-def test_pullback_of_a_scalar_only_scales_its_gradient(compiled, monkeypatch):
+def test_pullback_of_a_scalar_is_a_multiple_of_its_gradient(compiled):
     def f(model, z, y):
         return ACTIVATION(model.w).sum() * model.gain + abs(z) ** 2 + np.sqrt(y).sum()
 
     y = np.array([0.0, 4.0], np.float32)
     _, pullback = vjp(compiled(f), Model(X, 3.0, 4), 1 + 2j, y, allow_int=True)
-    monkeypatch.setitem(globals(), "ACTIVATION", np.cos)
     for factor, at_zero in [(2.0, np.inf), (0.0, 0), (-1.0, -np.inf)]:
-        model, z, by_y = compiled(pullback)(factor)
+        model, z, by_y = pullback(factor)
         np.testing.assert_allclose(model.w, factor * 3 * np.cos(X))
         assert (model.gain, z) == pytest.approx((factor * np.sin(X).sum(), factor * (2 + 4j)))
         assert (model.depth, type(model.gain), by_y.dtype) == (4, float, np.float32)
         assert by_y.tolist() == [at_zero, factor / 4]
         model.w[:] = 0
     with pytest.raises(ValueError, match="a cotangent has shape"):
-        compiled(pullback)(X)
+        pullback(X)
 
 
 @letrec.custom_vjp

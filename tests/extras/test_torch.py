@@ -174,10 +174,35 @@ def test_what_cannot_be_done_is_refused():
     x = vector(1, 2)
     with pytest.raises(ValueError, match="CPU, but a tensor is on the device 'meta'"):
         weigh(x, [torch.empty(2, device="meta")])
-    with pytest.raises(RuntimeError, match="does not support `create_graph=True`"):
-        torch.autograd.grad(weigh(x, x).sum(), x, create_graph=True)
     with pytest.raises(letrec.CompileError, match="Tensor"):
         letrec.to_torch(lambda y: x * y)(x)
+
+
+def test_the_backward_pass_reads_the_tape_of_the_forward_pass():
+    x = vector(1, 2)
+    y = letrec.to_torch(lambda x: np.exp(x))(x)
+    x.data.zero_()  # which PyTorch does not notice, and a second run would
+    for factor in 1, 2:
+        (slope,) = torch.autograd.grad(factor * y.sum(), x, retain_graph=True)
+        torch.testing.assert_close(slope, factor * vector(1, 2).exp())
+
+
+def test_double_backward_sees_the_draws_of_the_forward_pass():
+    @letrec.to_torch
+    def noisy(p, rng):
+        return np.sin(p["x"] * rng.random()) * p["gain"]
+
+    def seeded(x, gain):
+        return noisy({"x": x, "gain": gain}, np.random.default_rng(0))
+
+    x, gain = vector(1, 2), vector(3)[0]
+    assert torch.autograd.gradgradcheck(seeded, (x, gain))
+    rng, twin = np.random.default_rng(1), np.random.default_rng(1)
+    y, draw = noisy({"x": x, "gain": gain}, rng), twin.random()
+    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    (curvature,) = torch.autograd.grad(slope.sum(), x)
+    torch.testing.assert_close(curvature, -y * draw**2)
+    assert rng.random() == twin.random()
 
 
 def test_a_change_behind_a_read_only_view_is_detected():

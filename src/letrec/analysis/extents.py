@@ -34,9 +34,11 @@ from letrec.primitives.derivative import (
     GRADIENT,
     JVP,
     VARIES,
+    Keeping,
     Sparse,
 )
 from letrec.primitives.failure import CHECK
+from letrec.primitives.pullback import PULL
 from letrec.primitives.replay import RECORD, REPLAY
 from letrec.primitives.scalar import SELECT, Elementwise
 
@@ -166,13 +168,13 @@ class Extents:
                     self._join(value, (value.type.key,), shape)
                 else:
                     self._forget([value])
+        elif op is RECORD or isinstance(node.attr, Keeping):
+            self._record(node)
         elif op in (GRADIENT, JVP):
             self._differentiate(node)
-        elif op is RECORD:
-            self._record(node)
         elif op in (FROZEN, CARRIER, REPLAY):
             self._move(Move(self._call(node), node))
-        elif op in (VARIES, ANCHOR, DIRECTION):
+        elif op in (VARIES, ANCHOR, DIRECTION, PULL):
             self._forget([node])
         else:
             self._assume_anything(node)
@@ -226,8 +228,12 @@ class Extents:
         function = self._call(node)
         if isinstance(pair := node.type, Tuple):
             self._move(Move(function, node, put=(pair.key, 0)))
-            for index, arg in enumerate(node.args[1:-1]):
-                self._move(Move(arg, node, put=(pair.key, 1, pair.items[1].key, index)))
+            kept = pair.items[1]
+            assert isinstance(kept, Tuple)
+            for index in range(len(kept.items)):
+                self._move(Move(node.args[index + 1], node, put=(pair.key, 1, kept.key, index)))
+            if node.op is GRADIENT:
+                self._move(Move(function, node, put=(pair.key, 2, pair.items[2].key, 1)))
 
     def _assume_anything(self, node: Apply) -> None:
         values: list[Node] = [node, *node.results]

@@ -79,16 +79,12 @@ def vjp(
     return _derivative("vjp", fun, 0, has_aux, allow_int)(*primals)  # type: ignore[no-any-return]
 
 
-def borrowing_vjp(
-    fun: Callable[P, Any], argnums: Sequence[int], is_eager: bool
-) -> Compiled[P, tuple[Any, Any]]:
+def borrowing_vjp(fun: Callable[P, Any], argnums: Sequence[int]) -> Compiled[P, tuple[Any, Any]]:
     """Gives `fun`'s result and its pullback to some arguments. Keywords are numbered last.
 
     The pullback has no copy of a read-only array, so the caller must see that those do not change.
-    Unless this `is_eager`, it leaves even the gradient of a scalar to the pullback.
     """
-    mode = "borrowing_vjp" if is_eager else "borrowing_replay"
-    return _derivative(mode, fun, tuple(argnums), False, allow_int=True)
+    return _derivative("borrowing_vjp", fun, tuple(argnums), False, allow_int=True)
 
 
 def jacfwd(

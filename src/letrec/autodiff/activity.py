@@ -102,6 +102,8 @@ class Activity:
 
         self.mutators = self._find_mutators(copies.values())
         """The functions that write active memory which their callers may see."""
+        self.is_undone = False
+        """Whether a reverse sweep that has been built puts back elements of its arrays."""
 
     def assume_called_by(self, outer: "Activity") -> None:
         """Takes in what may be overwritten between the two sweeps of a passive function."""

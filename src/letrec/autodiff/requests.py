@@ -34,12 +34,14 @@ from letrec.primitives.derivative import (
     VARIES,
     Channel,
     Directions,
+    Keeping,
     Probe,
     Sparse,
 )
 from letrec.primitives.heap import APPEND, SET_ITEM, TRY_EXTEND, TRY_MOVE
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.mapping import OWN_ROW
+from letrec.primitives.pullback import PULL, SEAL
 from letrec.primitives.replay import CALLS, CHECKPOINT, RECORD, REPLAY
 from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
@@ -109,6 +111,10 @@ def differentiate(entry: Graph) -> dict[Apply, str]:
         if _nodes(manager, OWN_ROW) and _nodes(manager, *REQUESTS):
             verdicts |= stack(entry)
             manager = Manager(entry)
+    if _nodes(manager, SEAL, PULL):
+        from letrec.autodiff.reverse.pullback import connect_pulls
+
+        connect_pulls(manager)
     _drop_rules(manager)
     has_marks = bool(_nodes(manager, OWN_ROW))
     if _nodes(manager, GET_TIES):
@@ -170,6 +176,10 @@ def _writer(op: Primitive, attr: Any) -> _Writer:
         from letrec.autodiff.sparse import write_trace
 
         return write_trace
+    if isinstance(attr, Keeping):
+        from letrec.autodiff.reverse.pullback import write_forward
+
+        return write_forward
     if op is GRADIENT:
         from letrec.autodiff.reverse.gradient import write_gradient
 

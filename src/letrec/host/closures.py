@@ -24,6 +24,21 @@ class Cell(Captured):
     """A variable that closures share and assign."""
 
 
+class Saved(Captured):
+    """All that a pullback captures. It may have a `value`, and a `KeptTape` as its `reader`."""
+
+
+class KeptTape:
+    """That of a pullback, in the heap of the call that made it. Compiled code cannot read it."""
+
+    def pull(self, value: Any, cotangent: Any) -> Any:
+        """The gradients, or None if it takes a replay to find them or to word an error."""
+        raise NotImplementedError
+
+    def __deepcopy__(self, memo: Any) -> "KeptTape":
+        return self
+
+
 class CompiledClosure:
     """A function that compiled code made. Each has a subclass, whose `graph` is its untyped IR."""
 
@@ -35,6 +50,10 @@ class CompiledClosure:
         self.environment = environment
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        saved = getattr(self.environment, "0", None)
+        tape = vars(saved).get("reader") if isinstance(saved, Saved) else None
+        if tape and len(args) == 1 and not keywords and (found := tape.pull(saved.value, *args)):  # type: ignore[union-attr]
+            return found
         return CompiledClosure.call(self, *args, **keywords)
 
     def __repr__(self) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from letrec.errors import CompileError
 from letrec.frontend.ops import Intrinsic
 from letrec.host.bindings import Binding
-from letrec.host.closures import PythonFunction, PythonPartial, kind_of_class
+from letrec.host.closures import KeptTape, PythonFunction, PythonPartial, kind_of_class
 from letrec.host.parts import fields_of, items_of
 from letrec.host.reflection import (
     ARRAYS,
@@ -77,6 +77,8 @@ def leaf_type(value: Any) -> Type | None:
         return Array(value.dtype.str, value.ndim)
     if isinstance(value, np.generic) and value.dtype in DTYPES and value.dtype.kind != "c":
         return Scalar(value.dtype.str)
+    if isinstance(value, KeptTape):
+        return OBJECT
     if _is_random_state(cls):
         return Handle(cls)
     if cls is not dict and isinstance(value, dict) and getattr(value, "__dict__", 0) is value:

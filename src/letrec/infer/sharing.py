@@ -3,7 +3,7 @@
 A program that only reads, waits for nothing and runs none of the user's Python code has neither.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from letrec.analysis.call_graph import call_groups, is_recursive
@@ -21,11 +21,11 @@ from letrec.ir.builder import constant
 from letrec.ir.components import reachable
 from letrec.ir.control import IF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
-from letrec.ir.primitive import Primitive, Role
+from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph, subtree
 from letrec.ir.types import BOOL, NONE, Array, Heap, List, Record, Type, parts
 from letrec.primitives.array import MATMUL
-from letrec.primitives.derivative import CUSTOM, REQUESTS
+from letrec.primitives.derivative import CUSTOM, REQUESTS, Keeping
 from letrec.primitives.foreign import draws
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, field_of, is_volatile
 from letrec.primitives.host import CALL_HOST, may_write_arrays
@@ -94,7 +94,8 @@ class _Planner:
         lazy = plan_lookups(self.entry, self.everything, not (takes_turns or defers), taken)
         if not (takes_turns or defers):
             return Sharing(mutated=mutated, lazy=lazy)
-        deriving, repeating = self._under(_DERIVING), self._under(_REPEATING)
+        deriving = self._under(lambda node: node.op in _DERIVING)
+        repeating = self._under(lambda node: node.op in _REPEATING or type(node.attr) is Keeping)
         pinned = self._pinned(deriving, repeating) & volatile
         # A turn could not read such a field again, and would then lose another thread's write.
         is_atomic = any(self._is_structure(*field) for field in pinned & written)
@@ -119,9 +120,9 @@ class _Planner:
         has_dicts = any(issubclass(cls, dict) for cls in classes.values())
         return frozenset(x for x, cls in classes.items() if has_dicts and has_loose_attributes(cls))
 
-    def _under(self, ops: frozenset[Primitive]) -> set[Graph]:
+    def _under(self, is_chosen: Callable[[Apply], bool]) -> set[Graph]:
         named = (
-            named_graph(arg) for node in self.everything if node.op in ops for arg in node.args
+            named_graph(arg) for node in filter(is_chosen, self.everything) for arg in node.args
         )
         return set(functions(*filter(None, named)))
 

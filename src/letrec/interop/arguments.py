@@ -12,7 +12,7 @@ from letrec.cache.recipes import Absent, find
 from letrec.driver.compiled import Compiled
 from letrec.host.custom import Decorated
 from letrec.interop.places import Occurrences
-from letrec.interop.watching import watched
+from letrec.interop.watching import watching
 
 
 class Exported(Decorated[..., Any]):
@@ -21,7 +21,7 @@ class Exported(Decorated[..., Any]):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._compiled = function if isinstance(function, Compiled) else Compiled(function)
-        self._recorders: dict[tuple[tuple[int, ...], bool], Compiled[..., Any]] = {}
+        self._recorders: dict[tuple[int, ...], Compiled[..., Any]] = {}
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """By name if it has taken its function's, unless the reader may have another `__main__`."""
@@ -31,10 +31,46 @@ class Exported(Decorated[..., Any]):
                 return name
         return super().__reduce_ex__(protocol)
 
-    def _recorder(self, argnums: tuple[int, ...], is_eager: bool) -> Compiled[..., Any]:
-        if (key := (argnums, is_eager)) not in self._recorders:
-            self._recorders[key] = borrowing_vjp(self._compiled, *key)
-        return self._recorders[key]
+    def _recorder(self, argnums: tuple[int, ...]) -> Compiled[..., Any]:
+        if argnums not in self._recorders:
+            self._recorders[argnums] = borrowing_vjp(self._compiled, argnums)
+        return self._recorders[argnums]
+
+
+class LeafPullback:
+    """From the cotangent of a result to those of the `varied` leaves of a call, by their indices.
+
+    `ways` has the places of the leaves in each differentiated argument, and the index of the first.
+    """
+
+    def __init__(
+        self, pullback: Any, ways: Sequence[tuple[Occurrences, int]], varied: Sequence[int]
+    ) -> None:
+        self._pullback, self._ways, self._varied = pullback, ways, varied
+        self._require_unchanged = watching(pullback)
+
+    def __call__(self, cotangent: Any) -> dict[int, Any]:
+        self._require_unchanged()
+        return self._leaves(self._pullback(cotangent))
+
+    def as_function(
+        self, export: Callable[[Any], Any], leaves: Sequence[Any], cotangent: Any
+    ) -> dict[int, Any]:
+        """The same of the other library's arrays, so that it can differentiate this in turn."""
+        from letrec.library.derivatives import pull_back_at, saved_primals
+
+        self._require_unchanged()
+        olds: Any = Compiled(saved_primals)(self._pullback)
+        primals = []
+        for (places, first), old in zip(self._ways, olds, strict=True):
+            primals.append(places.fill(old, leaves[first : first + len(places.take(old))]))
+        return self._leaves(export(pull_back_at)(self._pullback, tuple(primals), cotangent))
+
+    def _leaves(self, gradients: Sequence[Any]) -> dict[int, Any]:
+        found: dict[int, Any] = {}
+        for (places, first), gradient in zip(self._ways, gradients, strict=True):
+            found.update(enumerate(places.take(gradient), first))
+        return {index: found[index] for index in self._varied}
 
 
 class SplitCall:
@@ -60,22 +96,11 @@ class SplitCall:
         """The result, with these NumPy arrays in place of the leaves."""
         return self._apply(self._function._compiled, arrays)
 
-    def record(
-        self, arrays: Sequence[Any], varied: Sequence[int], is_eager: bool = True
-    ) -> tuple[Any, Callable[[Any], dict[int, Any]]]:
-        """The result, and a function from its cotangent to those of the `varied` leaves."""
+    def record(self, arrays: Sequence[Any], varied: Sequence[int]) -> tuple[Any, "LeafPullback"]:
         argnums = tuple(sorted({self._owners[index] for index in varied}))
-        result, pullback = self._apply(self._function._recorder(argnums, is_eager), arrays)
-        pullback = watched(pullback)
+        result, pullback = self._apply(self._function._recorder(argnums), arrays)
         ways = [(self._places[position], self._owners.index(position)) for position in argnums]
-
-        def pull(cotangent: Any) -> dict[int, Any]:
-            found: dict[int, Any] = {}
-            for (places, first), gradient in zip(ways, pullback(cotangent), strict=True):
-                found.update(enumerate(places.take(gradient), first))
-            return {index: found[index] for index in varied}
-
-        return result, pull
+        return result, LeafPullback(pullback, ways, varied)
 
     def _apply(self, function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
         leaves = map(borrowed, arrays)

@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import is_
 from typing import Any, NamedTuple
 
-from letrec.host.closures import CompiledClosure
+from letrec.host.closures import CompiledClosure, KeptTape
 from letrec.host.parts import ATOMS, Parts, children_of, form_of, with_children
 
 _MOST_PLACES = 1 << 20
@@ -24,6 +24,7 @@ def instances_in(root: Any, classes: Any) -> Iterator[Any]:
             yield from (part for part in level if type(part) in wanted)
         for cls in met.keys() - has_parts.keys():
             has_parts[cls] = issubclass(cls, CompiledClosure) or _reader(cls) is not None
+            has_parts[cls] &= not issubclass(cls, KeptTape)
         new = {id(part): part for part in level if has_parts[type(part)] and id(part) not in seen}
         seen.update(new)
         level = gc.get_referents(*new.values())

@@ -17,19 +17,18 @@ def _writable_behind(view: Any) -> Any:
     return None
 
 
-def watched(pullback: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The pullback, made to raise if an array that it borrows has changed through its base."""
+def watching(pullback: Callable[[Any], Any]) -> Callable[[], None]:
+    """What raises if an array that the pullback borrows has changed through its base."""
     behind = (
         _writable_behind(a) for a in instances_in(pullback, np.ndarray) if not a.flags.writeable
     )
     contents = [(array, array.tobytes()) for array in behind if array is not None]
 
-    def pull(cotangent: Any) -> Any:
+    def check() -> None:
         if any(array.tobytes() != then for array, then in contents):
             raise RuntimeError(
                 "a read-only view that the backward pass needs was modified through its base "
                 "after the forward pass: give the function a copy of it"
             )
-        return pullback(cotangent)
 
-    return pull
+    return check

@@ -58,7 +58,7 @@ class _Operation:
 
         def run(arrays: Any) -> list[Any]:
             # The code that the backward pass will run, so that the two results can be compared.
-            record = self._call.record(arrays, varied, is_eager=is_only)
+            record = self._call.record(arrays, varied)
             self._record = record if is_only else None
             return self._declared(record[0])
 
@@ -71,7 +71,7 @@ class _Operation:
 
         def pull_back(operands: Any) -> dict[int, Any]:
             arrays, earlier, cotangents = operands
-            result, pull = self._record or self._call.record(arrays, list(types), False)
+            result, pull = self._record or self._call.record(arrays, list(types))
             if not self._record:
                 _require_same(self._declared(result), earlier)
             # JAX's complex cotangents are the conjugates of letrec's.

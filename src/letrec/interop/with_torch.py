@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -83,17 +84,18 @@ class _Letrec(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def _pull_back(ctx: Any, cotangents: tuple[Any, ...]) -> Any:
         _refuse_tracing()
-        # `once_differentiable` would let a gradient penalty count as a constant.
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                "a function from `letrec.to_torch` does not support `create_graph=True`: "
-                "take the inner derivative in letrec, as in `to_torch(letrec.grad(f))`"
-            )
-        count = len(ctx.saved_tensors)  # raises if one has been modified in place
-        leaves = (borrowed(cotangent.numpy(force=True)) for cotangent in cotangents)
-        found = ctx.pull(ctx.places.fill(ctx.result, leaves))
-        gradients = dict(zip(found, _as_tensors(found.values()), strict=True))
-        return None, *map(gradients.get, range(count))
+        tensors = ctx.saved_tensors  # raises if one has been modified in place
+        if torch.is_grad_enabled():  # under `create_graph`
+            cotangent = ctx.places.fill(ctx.result, cotangents)
+            gradients = ctx.pull.as_function(_exported, tensors, cotangent)
+        else:
+            leaves = (borrowed(cotangent.numpy(force=True)) for cotangent in cotangents)
+            found = ctx.pull(ctx.places.fill(ctx.result, leaves))
+            gradients = dict(zip(found, _as_tensors(found.values()), strict=True))
+        return None, *map(gradients.get, range(len(tensors)))
+
+
+_exported = cache(TorchFunction)
 
 
 def _as_tensors(leaves: Iterable[Any]) -> tuple[Any, ...]:

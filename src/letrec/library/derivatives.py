@@ -10,13 +10,17 @@ import numpy as np
 
 from letrec.frontend.ops import Intrinsic
 from letrec.host.trees import map_tree
-from letrec.library.intrinsics import call_formula, from_parts, guarded_product, in_order
+from letrec.library.intrinsics import in_order
 from letrec.library.registry import takes_unions
 
 stopped = Intrinsic("stop_gradient")
 """`(leaf)`: a copy that has no derivative."""
 pull_back = Intrinsic("pullback")
 """`(saved, cotangent)`."""
+primals_of = Intrinsic("primals_of")
+"""`(pullback)`: the differentiated arguments."""
+replay_at = Intrinsic("replay_at")
+"""`(pullback, primals, cotangent)`."""
 
 
 def only_computed_with(items: Any, counting: Any, computing: Any) -> Any:
@@ -257,17 +261,10 @@ def make_pullback(saved: Any) -> Any:
     return pullback
 
 
-def _scaled(factor: float, leaf: Any) -> Any:
-    if np.iscomplexobj(leaf):
-        product = from_parts(_scaled(factor, leaf.real), _scaled(factor, leaf.imag))
-    else:
-        product = call_formula(np.multiply, guarded_product, leaf, factor)
-    return np.asarray(product) if isinstance(leaf, np.ndarray) else type(leaf)(product)
+def saved_primals(pullback: Any) -> Any:
+    return primals_of(pullback)
 
 
-def make_scaling(gradients: Any) -> Any:
-    def pullback(cotangent: Any) -> Any:
-        factor = conform(0.0, cotangent, "a cotangent", np.array)
-        return map_tree(partial(_scaled, factor), gradients)
-
-    return pullback
+def pull_back_at(pullback: Any, primals: Any, cotangent: Any) -> Any:
+    """A pullback as a function of its primals too, with the draws and the data that it had."""
+    return replay_at(pullback, primals, cotangent)

@@ -35,6 +35,7 @@ from letrec.ir.types import (
     kept_on_type,
 )
 from letrec.primitives.failure import python_scalar
+from letrec.primitives.pullback import KEPT, READER
 from letrec.primitives.values import HeapValue, Tagged
 
 
@@ -227,6 +228,8 @@ class Crossing:
             if not (cls := maker_of_kind(type_.kind)):
                 raise TypeError(f"a {type_} cannot be handed to Python")
             return items if cls is tuple else cls(*items)
+        if type_ in (KEPT, READER):
+            return None
         if type_ is EXCEPTION:
             return value.exception()
         return self._outside[value] if isinstance(type_, Heap) else python_scalar(value, type_)

@@ -87,6 +87,19 @@ class Directions(tuple[int]):
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
 
+class Keeping(tuple[int, ...]):
+    """The indices of a `gradient` that stops after its forward sweep, and keeps the tape.
+
+    The function is as for a `jvp`. This gives its result, the arguments as `record` does, and the
+    tuple of the kept tape, a result that nobody else has, and the journal.
+    """
+
+    pullback: object
+    """The attribute of each `pull` that may read that tape."""
+    borrows: bool
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+
 FEW = 16
 """Directions that every block has room for. As many suit the registers."""
 
@@ -122,6 +135,8 @@ def _gradient(node: Apply) -> Type:
     if (result := function.result_type) is NEVER:
         return NEVER
     require(isinstance(result, Tuple), node, "a graph giving a pair")
+    if isinstance(node.attr, Keeping):
+        return node.type
     return Tuple([result, Tuple(function.parameters[i].type for i in node.attr)])
 
 

@@ -1,6 +1,6 @@
 """The bodies of `record` and `replay`, which run a function on snapshots of its arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from letrec.analysis.moves import Location
 from letrec.analysis.type_properties import assignable, contents
@@ -18,12 +18,21 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.traversal import functions
 from letrec.ir.types import NEVER, Array, Handle, Heap, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.array import ARRANGE
 from letrec.primitives.heap import ADDRESS
 from letrec.primitives.replay import Recording
 
 
-def _snapshots(
-    builder: Builder, activity: Activity, args: Sequence[Node], recording: Recording
+def is_mutable(heap: Heap) -> bool:
+    return any(assignable(heap, name) for name in heap.fields)
+
+
+def snapshots(
+    builder: Builder,
+    activity: Activity,
+    args: Sequence[Node],
+    recording: Recording,
+    admits: Callable[[Type], bool] = lambda leaf: True,
 ) -> list[Node]:
     """Copies of what the function writes or, if they are to last, of all that anyone could."""
     function, parameters = activity.original, activity.function.parameters
@@ -32,13 +41,16 @@ def _snapshots(
     seen = activity.flow.slots_used([activity.function]).union(activity.varied.holders)
 
     def is_copied(location: Location, leaf: Type) -> bool:
+        if not admits(leaf):
+            return False
         if isinstance(leaf, Handle):
             return draws
         if lasting and isinstance(leaf, Heap):
-            return any(assignable(leaf, name) for name in leaf.fields)
+            return is_mutable(leaf)
         return location in activity.written or (lasting and isinstance(leaf, Array))
 
     snapshot = StateCopier(builder, Places(parameters, seen.__contains__).sharing(is_copied))
+    snapshot.keeps_order = ARRANGE in activity.flow.views
     if recording.borrows:
         snapshot.borrowed = snapshot.wanted.keys() - activity.written
     _refuse_identity_keys(builder, function, snapshot.heaps)
@@ -61,10 +73,18 @@ def _refuse_identity_keys(builder: Builder, function: Graph, copied: Sequence[He
         )
 
 
-def _call(builder: Builder, function: Graph, args: Sequence[Node], answers: Node) -> Node:
+def journalled(
+    builder: Builder, function: Graph, args: Sequence[Node], answers: Node
+) -> tuple[Graph, Sequence[Node]]:
+    """The function and the arguments for a run that notes Python's answers, or recalls them."""
     if askers := asking_python([function]):
         function, journal = with_journal(builder, function, askers, answers)
         args = [*args, journal]
+    return function, args
+
+
+def _call(builder: Builder, function: Graph, args: Sequence[Node], answers: Node) -> Node:
+    function, args = journalled(builder, function, args, answers)
     return builder.call(function, *args)
 
 
@@ -78,7 +98,7 @@ def write_record(
         arguments.require_unlinked(
             t for t in activity.varied.leaves.values() if isinstance(t, Array)
         )
-    kept = _snapshots(builder, activity, args, recording)
+    kept = snapshots(builder, activity, args, recording)
     result = _call(builder, function, arguments.primals(), answers)
     if result.type is NEVER:
         builder.emit(UNREACHABLE)
@@ -89,5 +109,5 @@ def write_record(
 
 def write_replay(builder: Builder, function: Graph, _: None, args: Sequence[Node]) -> None:
     *args, answers = args
-    copies = _snapshots(builder, Activity(function, ()), args, Recording((), lasting=False))
+    copies = snapshots(builder, Activity(function, ()), args, Recording((), lasting=False))
     builder.ret(_call(builder, function, copies, answers))

@@ -20,36 +20,52 @@ from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.replay import ANSWER, CHECKPOINT
 
 
+class Sweeps:
+    """Making this writes the forward sweep. It may be given an analysis to use again."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        function: Graph,
+        indices: Sequence[int],
+        args: Sequence[Node],
+        known: Activity | None = None,
+    ) -> None:
+        nodes = (node for graph in reachable([function], callees) for node in graph.walk())
+        repeated = filter(None, (callee(node) for node in nodes if node.op is CHECKPOINT))
+        if askers := asking_python(repeated):
+            answers = builder.emit(NEW_LIST, type=Answers(ANSWER))
+            function, journal = with_journal(builder, function, askers, answers)
+            args = [*args, journal]
+        activity = known if known and known.original is function else Activity(function, indices)
+        activity.require_derivatives()
+        self.builder, self.activity = builder, activity
+        self.arguments = arguments = Arguments(builder, activity, indices, args)
+        primals, self.shadows = arguments.primals(), arguments.shadows(arguments.zeros())
+        self.returns = bool(endings(activity.function))
+        if not self.returns:
+            builder.call(function, *primals)
+            builder.emit(UNREACHABLE)
+            return
+
+        derivatives = Derivatives(activity, RULES)
+        self.halves = derivatives.of(activity.function)
+        derivatives.build()
+        self.tape = builder.emit(NEW_TAPE)
+        self.operands = self.halves.forward_args(primals, self.shadows, self.tape)
+        self.result, self.shadow = self.halves.call_forward(builder, self.operands)
+
+
 def write_gradient(
     builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
 ) -> None:
-    nodes = (node for graph in reachable([function], callees) for node in graph.walk())
-    repeated = filter(None, (callee(node) for node in nodes if node.op is CHECKPOINT))
-    if askers := asking_python(repeated):
-        answers = builder.emit(NEW_LIST, type=Answers(ANSWER))
-        function, journal = with_journal(builder, function, askers, answers)
-        args = [*args, journal]
-    activity = Activity(function, indices)
-    activity.require_derivatives()
-    arguments = Arguments(builder, activity, indices, args)
-    primals, shadows = arguments.primals(), arguments.shadows(arguments.zeros())
-    if not endings(activity.function):
-        builder.call(function, *primals)
-        builder.emit(UNREACHABLE)
+    sweeps = Sweeps(builder, function, indices, args)
+    if not sweeps.returns:
         return
-
-    derivatives = Derivatives(activity, RULES)
-    derivative = derivatives.of(activity.function)
-    derivatives.build()
-
-    tape = builder.emit(NEW_TAPE)
-    operands = derivative.forward_args(primals, shadows, tape)
-    result, _ = derivative.call_forward(builder, operands)
     # The result is `(value, aux)`.
-    seeds: Adjoint = {
-        path: constant(1, leaf) for path, leaf in derivative.result_floats.items() if path[1] == 0
-    }
-    adjoints = derivative.call_reverse(builder, tape, operands.__getitem__, seeds)
-    arguments.finish()
-    gradients = [accumulate(builder, shadows[i], adjoints.get(i, {})) for i in indices]
-    builder.ret(builder.emit(MAKE_TUPLE, result, builder.emit(MAKE_TUPLE, *gradients)))
+    floats = sweeps.halves.result_floats
+    seeds: Adjoint = {path: constant(1, leaf) for path, leaf in floats.items() if path[1] == 0}
+    adjoints = sweeps.halves.call_reverse(builder, sweeps.tape, sweeps.operands.__getitem__, seeds)
+    sweeps.arguments.finish()
+    gradients = [accumulate(builder, sweeps.shadows[i], adjoints.get(i, {})) for i in indices]
+    builder.ret(builder.emit(MAKE_TUPLE, sweeps.result, builder.emit(MAKE_TUPLE, *gradients)))

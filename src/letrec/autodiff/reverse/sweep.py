@@ -211,6 +211,7 @@ class Sweep:
         self.forward_tape = derivative.forward.parameters[-1]
         self.reverse_tape = derivative.reverse.parameters[0]
         self.undone = undone_arrays(self.activity, derivative.forward)
+        self.activity.is_undone |= bool(self.undone)
         tapes, stable = (self.forward_tape, self.reverse_tape), derivatives.stable_loads
         self.residuals = Residuals(self.reverse, tapes, self.activity.flow.assigned, stable)
         self.restore = self.residuals.restore

@@ -48,6 +48,8 @@ def transpose(
     derivatives = Derivatives(activity, rules)
     derivative = derivatives.of(activity.function)
     derivatives.build()
+    if outer:
+        outer.is_undone |= activity.is_undone
     return derivative
 
 

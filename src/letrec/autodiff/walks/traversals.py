@@ -31,6 +31,7 @@ from letrec.primitives.heap import (
 )
 from letrec.primitives.idioms import copy_array, count_up, unless_null
 from letrec.primitives.scalar import ADD, GREATER, SUBTRACT
+from letrec.transforms.memory_order.writing import in_order_of
 
 
 class Walk:
@@ -239,6 +240,7 @@ class StateCopier(OnceWalk):
     name = "snapshot"
     borrowed: Container[Location] = ()
     """Where an array that is read-only is kept as it is."""
+    keeps_order = False
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         builder = self.builder
@@ -250,6 +252,11 @@ class StateCopier(OnceWalk):
     def _array(self, location: Location, array: Node) -> Node:
         builder = self.builder
         if location not in self.borrowed:
-            return copy_array(builder, array)
+            return self._copy(array)
         may_change = builder.emit(WRITABLE, array)
-        return builder.branch(may_change, lambda: [copy_array(builder, array)], lambda: [array])[0]
+        return builder.branch(may_change, lambda: [self._copy(array)], lambda: [array])[0]
+
+    def _copy(self, array: Node) -> Node:
+        copy = copy_array(self.builder, array)
+        has_order = self.keeps_order and isinstance(array.type, Array) and array.type.rank > 1
+        return in_order_of(self.builder, copy, array) if has_order else copy

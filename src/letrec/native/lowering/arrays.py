@@ -249,7 +249,7 @@ def guarded(f: Code, unit: Unit, node: Apply, array: Words) -> Words:
         is_guard = array[0][s.REFERENCE_COUNT].ne(0)
         heap.retain(f, memory := is_guard.select(array[0][s.GUARDED], array[0]))
         owner.value = guard = heap.allocate(f, s.ELEMENTS, s.header(references=1))
-        flags = array[0][s.FLAGS] if node.op is ops.ANEW else f.value(I8, s.READ_ONLY)
+        flags = array[0][s.FLAGS] & s.READ_ONLY if node.op is ops.ANEW else f.value(I8, s.READ_ONLY)
         guard[s.FLAGS], guard[s.GUARDED] = flags, memory
     return [owner.value, *array[1:]]
 

@@ -38,6 +38,7 @@ from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.host import turn_of
 from letrec.primitives.lanes import ON_LANES
 from letrec.primitives.parallel import PARALLEL
+from letrec.primitives.pullback import NEW_READER
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.ownership import RELEASE, RETAIN
 from letrec.transforms.splitting import SHORTEST, size
@@ -77,7 +78,7 @@ class Signature:
 
 def lower_functions(unit: Unit, entry: Graph) -> Signature:
     """Write `entry` and all that it calls into the module."""
-    signatures: dict[Graph, Signature] = {}
+    signatures = unit.signatures
     repeated = set(repeated_nodes(entry))
     components = call_groups(entry)
     unit.module.has_one_thread = not any(n.op is PARALLEL for n in nodes_in(chain(*components)))
@@ -190,7 +191,7 @@ class _Function:
         raise IRError(f"native code has no constants of type {value.type}")
 
     def _lower(self, node: Apply) -> None:
-        operands = list(map(self._words, node.args[node.op in (CALL, PARALLEL) :]))
+        operands = list(map(self._words, node.args[node.op in (CALL, PARALLEL, NEW_READER) :]))
         f, op, words = self.f, node.op, list(chain.from_iterable(operands))
         if op is RETAIN or op is RELEASE:
             self.counts.add(node, words)

@@ -14,6 +14,8 @@ from letrec.native.layout import Layouts, Words
 from letrec.native.target import Target
 
 if TYPE_CHECKING:
+    from letrec.ir.nodes import Graph
+    from letrec.native.lowering.functions import Signature
     from letrec.native.lowering.probes import Probes
 
 
@@ -57,6 +59,7 @@ class Unit:
     kernels: Module = field(default_factory=lambda: Module(tag="k"))
     turning: set[Apply] = field(default_factory=set)
     """The nodes whose matrices may lie by columns."""
+    signatures: "dict[Graph, Signature]" = field(default_factory=dict)
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""
 

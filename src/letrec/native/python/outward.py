@@ -31,11 +31,12 @@ from letrec.native.lowering.exceptions import explainer
 from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, ndarrays, snapshots, turns
+from letrec.native.python.routines import crossing, keeping, ndarrays, snapshots, turns
 from letrec.native.python.routines.errors import fail
 from letrec.native.python.standins import steps
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
+from letrec.primitives.pullback import KEPT, READER
 
 
 def _new_blank(f: Code, cls: type) -> Value:
@@ -102,6 +103,10 @@ class Outward:
                 return [crossing.hold(f, cpython.call_object(f, cls, python))]
             case Heap() if isinstance(type_.cls, type):
                 return [self._counterpart(type_, _present(type_, words[0]))]
+        if type_ is KEPT:
+            return [f.module.object(f, None)]
+        if type_ is READER:
+            return [keeping.write_reader(f, words[0])]
         if type_ is EXCEPTION:
             site = (_present(type_, words[0]) + s.SITE.offset).convert("ptrtoint", I64)
             address = crossing.hold(f, cpython.new_int(f, site))

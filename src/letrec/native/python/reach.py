@@ -7,16 +7,20 @@ from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.host.callouts import Host
 from letrec.host.entry import Entry
 from letrec.host.standins import stand_in_for
+from letrec.ir.control import callee
 from letrec.ir.nodes import Graph
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import Heap, Type
 from letrec.primitives.heap import NEW_RECORD, field_of
 from letrec.primitives.host import CALL_HOST
+from letrec.primitives.pullback import NEW_READER
 
 
 def outgoing(entry: Entry) -> list[Heap]:
     """The heap types whose objects may have to know a counterpart in Python."""
     roots = [entry.function.result_type, *_given(entry, lambda host: True)]
+    nodes = nodes_in(functions(entry.function))
+    roots += (f.result_type for n in nodes if n.op is NEW_READER and (f := callee(n)))
     return [*heaps_within([*roots, *_stored(entry)]), *_stamped(entry)]
 
 

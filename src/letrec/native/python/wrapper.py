@@ -3,18 +3,35 @@
 Arguments and result pass between the phases in native records, which the runtime can release.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from letrec.ir.nodes import Graph, Parameter
-from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Field, Value, local
+from letrec.host.entry import Mismatch
+from letrec.ir.control import callee
+from letrec.ir.nodes import Apply, Graph, Parameter
+from letrec.ir.types import INT, Type
+from letrec.native.assembly import (
+    I1,
+    I64,
+    PTR,
+    UNOPTIMISED,
+    VOID,
+    Code,
+    Field,
+    Routine,
+    Value,
+    local,
+)
 from letrec.native.layout import Packing, Words, load, store
 from letrec.native.lowering.functions import Signature
+from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.python.coherence import Coherence
 from letrec.native.python.executable import DEADLINE
+from letrec.native.python.inward import Inward
 from letrec.native.python.routines import context as c
 from letrec.native.python.routines import crossing, entering
 from letrec.native.runtime import cycles, heap
 from letrec.native.runtime import structures as s
+from letrec.primitives.pullback import NEW_READER
 
 NAME = "letrec.entry"
 
@@ -26,11 +43,56 @@ def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
     return record
 
 
+def _result_writer(boundary: Coherence, type_: Type) -> Routine:
+    def write(f: Code, _: Value) -> None:
+        words = load(f.context[c.RESULT], boundary.layouts.pack([type_], s.PAYLOAD).places[0])
+        f.context[c.ANSWER] = boundary.outward.write(f, type_, words)
+        crossing.complete(f)
+
+    return _phase(boundary, write)
+
+
+def _phase(boundary: Coherence, body: Callable[[Code, Value], None]) -> Routine:
+    return Routine(boundary.unit.module.unique(body.__name__), VOID, (PTR,), UNOPTIMISED, body)
+
+
+@lowers(NEW_READER)
+def new_reader(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
+    """The addresses of its phases come straight after its references, where `resume` looks."""
+    function, layouts, boundary = callee(node), unit.layouts, unit.boundary
+    assert function and isinstance(boundary, Coherence)
+    signature = unit.signatures[function]
+    *types, given = (parameter.type for parameter in function.parameters)
+    own = layouts.pack([*[INT] * 3, *types], s.PAYLOAD)
+    cotangent, result = (layouts.pack([t], s.PAYLOAD) for t in (given, function.result_type))
+    inward = Inward(unit, (Mismatch, "another type"))
+
+    def read(f: Code, python: Value) -> None:
+        f.context[c.ARGUMENTS] = _box(
+            f, cotangent, [inward.read(given, python, f.value(I1, False))]
+        )
+        crossing.drain(f)
+
+    def run(f: Code, _: Value) -> None:
+        args = [word for places in own.places[3:] for word in load(f.context[c.READER], places)]
+        args += load(f.context[c.ARGUMENTS], cotangent.places[0])
+        buffer = f.reserve(f"[{len(signature.result)} x i64]")
+        f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+
+    write = _result_writer(boundary, function.result_type)
+    phases = _phase(boundary, read), _phase(boundary, run), write
+    for type_, words in zip(types, operands, strict=True):
+        for reference in layouts.references(type_, words):
+            heap.retain(f, reference)
+    addresses = [[phase.pointer(f).convert("ptrtoint", I64)] for phase in phases]
+    return [_box(f, own, [*addresses, *operands])]
+
+
 def write_wrapper(
     boundary: Coherence, function: Graph, signature: Signature, owned: set[Parameter]
 ) -> None:
     """Add `NAME(program, args, count)`, a `METH_FASTCALL` function, to the module."""
-    unit, inward, outward = boundary.unit, boundary.inward, boundary.outward
+    unit, inward = boundary.unit, boundary.inward
     layouts, types = unit.layouts, [parameter.type for parameter in function.parameters]
     arguments = layouts.pack(types, s.PAYLOAD)
     result = layouts.pack([function.result_type], s.PAYLOAD)
@@ -59,11 +121,7 @@ def write_wrapper(
         buffer = f.reserve(f"[{len(signature.result)} x i64]")
         f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
 
-    @local(VOID, PTR, attributes=UNOPTIMISED)
-    def write_result(f: Code, _: Value) -> None:
-        words = load(f.context[c.RESULT], result.places[0])
-        f.context[c.ANSWER] = outward.write(f, function.result_type, words)
-        crossing.complete(f)
+    write_result = _result_writer(boundary, function.result_type)
 
     unit.module.add(f"@{DEADLINE} = external global i64")
     f = Code(unit.module, [PTR, PTR, I64], context=False)

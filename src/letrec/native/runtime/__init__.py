@@ -9,11 +9,11 @@ from pathlib import Path
 from letrec.native.assembly import Module, Routine
 from letrec.native.jit import linker
 from letrec.native.jit.loader import Image
-from letrec.native.runtime import calls, chunks, contexts, cycles, geometry, pieces
+from letrec.native.runtime import calls, chunks, contexts, cycles, geometry, pieces, rereading
 from letrec.native.runtime.structures import CORE, SHARED
 from letrec.native.target import Target
 
-__all__ = ["calls", "chunks", "cycles", "geometry", "image", "module_of", "pieces"]
+__all__ = ["calls", "chunks", "cycles", "geometry", "image", "module_of", "pieces", "rereading"]
 
 
 def module_of(routines: Sequence[Routine], is_core: bool) -> Module:

@@ -10,8 +10,8 @@ from letrec.native.runtime import atomics, large, stacks
 from letrec.native.runtime import structures as s
 from letrec.settings import Allocator, Settings
 
-GLOBALS = "@letrec.pool = internal global [2 x i64] zeroinitializer"
-_FIRST_IDLE, _IDLE_COUNT = Field(0, PTR), Field(8, I64)
+GLOBALS = "@letrec.pool = internal global [3 x i64] zeroinitializer"
+_FIRST_IDLE, _IDLE_COUNT, _PARKED_COUNT = Field(0, PTR), Field(8, I64), Field(16, I64)
 _MOST_IDLE = 8
 
 
@@ -120,6 +120,27 @@ def give_back(f: Code, is_clean: Value) -> None:
         _pool(f)[_IDLE_COUNT] += 1
         otherwise()
         free_context(f)
+
+
+def park(f: Code) -> None:
+    """Leave a call with its heap as it is. Only a few keep their stacks, since mappings run out."""
+    with f.when(f.context[s.WENT_DEEP]):
+        stacks.cool(f)
+    f.context[s.WENT_DEEP], f.context[s.CEILING] = False, 0
+    with f.either(_pool(f)[_PARKED_COUNT] < _MOST_IDLE) as otherwise:
+        _pool(f)[_PARKED_COUNT] += 1
+        otherwise()
+        stacks.free(f)
+        f.context[s.STACK_BOTTOM] = f.context[s.STACK_TOP] = 0
+        with f.when(f.context[s.SPARE_BYTES].ne(0)):
+            large.drop_spares(f)
+
+
+def unpark(f: Code) -> Value:
+    """Whether the context has a stack."""
+    with f.when(has_stack := f.context[s.STACK_TOP].ne(0)):
+        _pool(f)[_PARKED_COUNT] -= 1
+    return has_stack
 
 
 def _zero(f: Code, size: int) -> None:

@@ -159,13 +159,13 @@ def new_buffer(f: Code, count: Value, item_size: Value, zeroed: Value) -> None:
     size = count * item_size + s.ELEMENTS
     with f.when(f.context[s.LENDS_ARRAYS]):  # only a block of its own can go to NumPy uncopied
         buffer = new_large(f, size, zeroed)
-        buffer[s.HEADER], buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, 0, size
+        buffer[s.HEADER], buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = s.BUFFER_HEADER, 0, size
         f.ret(_count_new(f, buffer))
     with f.when((size > s.SMALL) | zeroed & (size > _ZEROED_INLINE)):
-        buffer = new_object(f, size, 0, zeroed)
+        buffer = new_object(f, size, s.BUFFER_HEADER, zeroed)
         buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, size
         f.ret(buffer)
-    buffer = new_small_object(f, (size + 15) & -16, 0)
+    buffer = new_small_object(f, (size + 15) & -16, s.BUFFER_HEADER)
     buffer[s.HOST_ARRAY], buffer[s.BUFFER_END] = 0, size
     with f.when(zeroed), f.range(s.ELEMENTS, size, 16) as offset:
         (buffer + offset)[Field(0, vector(I64, 2))] = 0

@@ -28,7 +28,7 @@ ABSURD = 1 << 47
 _PREFIX = 32
 _NEXT, _BACK_LINK = Field(-32, PTR), Field(-24, PTR)
 ALLOCATION = Field(-16, PTR)
-_BYTES = Field(-8, I64)
+BYTES = Field(-8, I64)
 
 _POISON = 0xDB
 _POISONED = 1 << 20
@@ -53,7 +53,7 @@ def _size_class(size: Value) -> tuple[Value, Value]:
 
 
 def _give_back(f: Code, block: Value) -> None:
-    f.context[s.GIVEN_BACK] += block[_BYTES]
+    f.context[s.GIVEN_BACK] += block[BYTES]
     libc.free(f, block[ALLOCATION])
 
 
@@ -110,7 +110,7 @@ def _adopt(f: Code, block: Value) -> Value:
     with f.when(first.ne(0)):
         first[_BACK_LINK] = block + _NEXT.offset
     f.context[s.LARGE_BLOCKS] = block
-    f.context[s.LARGE_BYTES] += block[_BYTES]
+    f.context[s.LARGE_BYTES] += block[BYTES]
     return block
 
 
@@ -120,7 +120,7 @@ def disown(f: Code, block: Value) -> None:
     back_link[s.POINTER] = following
     with f.when(following.ne(0)):
         following[_BACK_LINK] = back_link
-    f.context[s.LARGE_BYTES] -= block[_BYTES]
+    f.context[s.LARGE_BYTES] -= block[BYTES]
 
 
 def take_over(f: Code, block: Value) -> None:
@@ -149,7 +149,7 @@ def new_large(f: Code, size: Value, zeroed: Value) -> None:
         spare = (spares + offset)[s.POINTER]
         with f.when(spare.ne(0)):
             (spares + offset)[s.POINTER] = spare[_NEXT]
-            f.context[s.SPARE_BYTES] -= spare[_BYTES]
+            f.context[s.SPARE_BYTES] -= spare[BYTES]
             clear = f.context[s.CLEAR]
             with f.when(zeroed), f.either(clear.ne(0) & (size >= _LEAST_SHARED)) as otherwise:
                 f.call(VOID, clear.text, [f.context, spare, size])
@@ -162,7 +162,7 @@ def new_large(f: Code, size: Value, zeroed: Value) -> None:
     capacity = is_kept.select(rounded, size)
     memory = from_c_library(f, capacity + _PREFIX + 64, zeroed)
     block = memory + (-memory.convert("ptrtoint", I64) & 63) + _PREFIX
-    block[ALLOCATION], block[_BYTES] = memory, capacity
+    block[ALLOCATION], block[BYTES] = memory, capacity
     f.ret(_adopt(f, block))
 
 
@@ -172,7 +172,7 @@ def free_large(f: Code, block: Value) -> None:
     with f.when(_is_debugging(f)):
         _quarantine(f, block)
         f.ret()
-    size, is_pooled = block[_BYTES], f.context[s.ALLOCATOR].eq(Allocator.POOLS)
+    size, is_pooled = block[BYTES], f.context[s.ALLOCATOR].eq(Allocator.POOLS)
     total = f.context[s.SPARE_BYTES] + size
     with f.when((size > LARGEST_SPARE) | (total > _SPARE_BUDGET) | ~is_pooled):
         _give_back(f, block)
@@ -215,7 +215,7 @@ def _is_debugging(f: Code) -> Value:
 
 
 def _poisoned_bytes(block: Value) -> Value:
-    return block[_BYTES].intrinsic("smin", _POISONED)
+    return block[BYTES].intrinsic("smin", _POISONED)
 
 
 def _new_exact(f: Code, size: Value, zeroed: Value) -> Value:
@@ -223,7 +223,7 @@ def _new_exact(f: Code, size: Value, zeroed: Value) -> Value:
     fence = _is_debugging(f).select(size.like(_FENCE), 0)
     memory = from_c_library(f, size + _PREFIX + fence, zeroed)
     block = memory + _PREFIX
-    block[ALLOCATION], block[_BYTES] = memory, size
+    block[ALLOCATION], block[BYTES] = memory, size
     libc.memset(f, block + size, _POISON, fence)
     with f.when(_is_debugging(f) & ~zeroed):
         libc.memset(f, block, _POISON, _poisoned_bytes(block))
@@ -238,13 +238,13 @@ def _expect_poison(f: Code, start: Value, size: Value, fault: str) -> None:
 
 
 def _quarantine(f: Code, block: Value) -> None:
-    _expect_poison(f, block + block[_BYTES], f.value(I64, _FENCE), "a write past a block's end")
+    _expect_poison(f, block + block[BYTES], f.value(I64, _FENCE), "a write past a block's end")
     with f.when(f.context[s.QUARANTINED_BYTES] > _QUARANTINE_BUDGET):
         end_quarantine(f)
     libc.memset(f, block, _POISON, _poisoned_bytes(block))
     block[_NEXT] = f.context[s.QUARANTINE]
     f.context[s.QUARANTINE] = block
-    f.context[s.QUARANTINED_BYTES] += block[_BYTES]
+    f.context[s.QUARANTINED_BYTES] += block[BYTES]
 
 
 @local(VOID, attributes=UNOPTIMISED)

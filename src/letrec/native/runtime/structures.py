@@ -105,7 +105,9 @@ DISPLACEMENT = _buffer.field(I64)
 BUFFER_END = DISPLACEMENT
 """Until then, the offset at which the elements end."""
 ELEMENTS = _buffer.size
-READ_ONLY = 1
+READ_ONLY, IS_BUFFER, IS_SHADOW, IS_SEEN = 1, 2, 4, 8
+"""The `FLAGS`. The last two are for `rereading`."""
+BUFFER_HEADER = IS_BUFFER << 16
 GUARDED = Field(PAYLOAD, PTR, Region.FIELD)
 """A read-only view of a writable array has an owner with one reference: that array's owner."""
 
@@ -168,7 +170,7 @@ ERRAND, ERRAND_ARGUMENT = _context.field(PTR), _context.field(PTR)
 CLEAR = _context.field(PTR)
 """Once the call has woken workers, a routine that lets them help to zero a large block."""
 JOBS_SHARED = _context.field(I64)
-HOST_PER_CALL = _context.room(216)
+HOST_PER_CALL = _context.room(272)
 PER_CALL_SIZE = _context.size
 
 # The second part is zeroed whenever the heap is dropped. Its lists are empty between calls.

@@ -107,7 +107,7 @@ def call_derivative(
     elif request.mode == "vjp":
         tangents = dict.fromkeys(range(len(args)))
     else:
-        count = len(operands) - 1 if request.mode.startswith("borrowing_") else len(args)
+        count = len(operands) - 1 if request.mode == "borrowing_vjp" else len(args)
         tangents = dict.fromkeys(i % count for i in request.indices if -count <= i < count)
     varied = Tuple(operands[position + 1].type for position in tangents)
     e.require_identity(varied)  # what a function captures is no part of the argument
@@ -162,13 +162,12 @@ def _call(
             from letrec.semantics.derivatives.tangents import call_jvp
 
             return call_jvp(e, call, function, args, list(filter(None, tangents.values())))
-        case "vjp" | "borrowing_vjp" | "borrowing_replay":
+        case "vjp" | "borrowing_vjp":
             with uninterrupted():
                 from letrec.semantics.derivatives.pullbacks import call_vjp
             if request.mode == "vjp":
                 return call_vjp(e, call, operands)
-            is_eager = request.mode == "borrowing_vjp"
-            return call_vjp(e, call, operands, request.indices, borrows=True, is_eager=is_eager)
+            return call_vjp(e, call, operands, request.indices, borrows=True)
         case "sparse_jacobian" | "sparse_hessian":
             with uninterrupted():
                 from letrec.semantics.derivatives.sparse import call_sparse

@@ -1,7 +1,8 @@
-"""`vjp`. A pullback is a closure over plain data, so Python may hand it to another program.
+"""`vjp`. A pullback holds the tape of the forward sweep, and reads it at each call.
 
-That of a scalar holds the gradient, and only scales it. Any other holds copies of the arguments,
-on which it replays the function.
+Only the program that wrote a tape can read it, and no derivative can follow that. So a pullback
+also holds copies of the arguments, as plain data. Under a derivative, or in another program, it
+replays the function on those.
 """
 
 import operator
@@ -11,7 +12,7 @@ from typing import Any, ClassVar
 
 from letrec.dataclass import dataclass
 from letrec.host.bindings import Binding
-from letrec.host.closures import Captured
+from letrec.host.closures import Saved
 from letrec.host.unbound import MISSING
 from letrec.infer.classes import class_of
 from letrec.infer.interface import Caller, Wrapper, rule
@@ -19,7 +20,6 @@ from letrec.ir.builder import constant, null
 from letrec.ir.nodes import Constant, Node
 from letrec.ir.types import ITEM, OBJECT, UNBOUND, List, Record, Tuple
 from letrec.library import derivatives as library
-from letrec.primitives.derivative import CUSTOM_VJP
 from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.replay import ANSWER
 from letrec.semantics.derivatives.arguments.plans import add_plans
@@ -28,25 +28,25 @@ from letrec.semantics.derivatives.invocations import (
     Invocation,
     choose_arguments,
     outside_try,
-    reaches,
     watch,
 )
-from letrec.semantics.derivatives.jacobians import is_number
 from letrec.semantics.derivatives.leaves import leaves_like, leaves_of
 from letrec.semantics.derivatives.replay import Replay, record
+from letrec.semantics.derivatives.tapes import Pull, Swept, sweep_forward
 
 _Outline = str | tuple[Hashable, tuple["_Outline", ...]] | Constant | None
 """The field that holds a value, the kind and the items of a tuple, or a literal."""
 
 
-class _Saved(Captured):
-    """What a pullback holds. Each subclass belongs to the program that made it."""
+class _Saved(Saved):
+    """Each subclass belongs to the program that made it."""
 
     replay: ClassVar[Replay]
     arguments: ClassVar[tuple[_Outline, ...]]
     indices: ClassVar[tuple[int, ...]]
     outside: ClassVar[dict[Binding, _Outline]]
     guards: ClassVar[dict[Binding, Any]]
+    pull: ClassVar[Pull | None]
 
 
 def _take_apart(e: Caller, value: Node, name: str, fields: dict[str, Node]) -> _Outline:
@@ -86,35 +86,23 @@ def call_vjp(
     argnums: Sequence[int] = (),
     *,
     borrows: bool = False,
-    is_eager: bool = True,
 ) -> Node:
     """The pullback is to the arguments at `argnums`, where keywords count too, or else to all."""
     indices = choose_arguments(e, argnums or range(len(args) - 1), args[1:])
-    if is_eager and _is_multiple_of_gradient(e, call, args):
-        pair, found = gradients(e, call, args, indices)
-        watch(e, found)
-        pullback = e.call(library.make_scaling, found)
-    else:
-        pair, pullback = _by_replay(e, call, args, indices, borrows)
+    swept = sweep_forward(e, call, args, indices, borrows)
+    pair, replay, kept = (
+        swept.recorded if swept else record(e, call, args, indices, lasting=True, borrows=borrows)
+    )
     value, aux = e.unpack(pair)
+    pullback = e.call(library.make_pullback, _save(e, replay, kept, indices, swept))
     return e.pack([value, pullback, aux] if call.has_aux else [value, pullback])
 
 
-def _is_multiple_of_gradient(e: Caller, call: Invocation, args: Sequence[Node]) -> bool:
-    """A backward rule of the user's has to see the cotangent itself, which it may clip or print."""
-    function = e.specialize(call, args)[0]
-    result = function.graph.result_type
-    is_scalar = isinstance(result, Tuple) and is_number(result.items[0])
-    return is_scalar and not reaches(e, function, CUSTOM_VJP)
-
-
-def _by_replay(
-    e: Caller, call: Invocation, args: Sequence[Node], indices: Sequence[int], borrows: bool
-) -> tuple[Node, Node]:
-    pair, replay, (journal, outside, *kept) = record(
-        e, call, args, indices, lasting=True, borrows=borrows
-    )
-    program, fields = e.program, {"journal": journal}
+def _save(
+    e: Caller, replay: Replay, given: Sequence[Node], indices: Sequence[int], swept: Swept | None
+) -> Node:
+    journal, outside, *kept = given
+    program, call, fields = e.program, replay.call, {"journal": journal}
     # What had to be known at compile time, such as an `axis`, must be known to the replay too.
     literals = {
         i: repr(known)
@@ -126,10 +114,11 @@ def _by_replay(
         for i, value in enumerate(kept)
     )
     members = {"replay": replay, "arguments": arguments, "guards": program.guards, "outside": {}}
-    members["indices"] = tuple(indices)
+    members |= {"indices": tuple(indices), "pull": swept and swept.pull}
     # The levels of a recursion share their types, unless the classes differ.
     key = (
         replay,
+        swept and swept.pull,
         *indices,
         *literals.items(),
         *(e.lattice.canonical(value.type) for value in kept),
@@ -139,7 +128,7 @@ def _by_replay(
     e.field_names(program.globals)  # this is written again if there come to be more
     for binding, name in list(program.externals.items()):
         cls.outside[binding] = _take_apart(e, e.get_field(outside, name), f"global {name}", fields)
-    return pair, e.call(library.make_pullback, e.new_record(cls, fields))
+    return e.new_record(cls, fields | (swept.fields if swept else {}))
 
 
 def _saved_globals(e: Caller, saved: Node, cls: type[_Saved]) -> Node:
@@ -184,18 +173,44 @@ class _Contraction(Wrapper):
         return e.pack([total, constant(None)])
 
 
+def _arguments(e: Caller, saved: Node) -> tuple[type[_Saved], list[Node]]:
+    cls = class_of(saved.type)
+    assert issubclass(cls, _Saved)
+    return cls, [_assemble(e, saved, outline) for outline in cls.arguments]
+
+
 @rule(library.pull_back)
 def _pull_back(e: Caller, saved: Node, cotangent: Node) -> Node:
     cls = class_of(saved.type)
     assert issubclass(cls, _Saved)
-    journal = e.get_field(saved, "journal")
+    if cls.pull and cls.guards is e.program.guards and not e.specialization.order:
+        with outside_try(e):
+            tape, value = (e.get_field(saved, name) for name in ("tape", "value"))
+            return cls.pull.read(e, tape, cls.pull.leaves(e, value, e.allocated(cotangent)))
+    return _replay(e, saved, (), cotangent)
+
+
+@rule(library.primals_of)
+def _primals_of(e: Caller, pullback: Node) -> Node:
+    cls, args = _arguments(e, e.get_field(e.unpack(pullback)[0], "0"))
+    return e.pack(args[index] for index in cls.indices)
+
+
+@rule(library.replay_at)
+def _replay_at(e: Caller, pullback: Node, primals: Node, cotangent: Node) -> Node:
+    return _replay(e, e.get_field(e.unpack(pullback)[0], "0"), e.unpack(primals), cotangent)
+
+
+def _replay(e: Caller, saved: Node, primals: Sequence[Node], cotangent: Node) -> Node:
+    (cls, kept), journal = _arguments(e, saved), e.get_field(saved, "journal")
     assert isinstance(journal.type, List)
     e.lattice.widen(journal.type, ITEM, ANSWER)  # an empty one comes from Python with no type
+    for index, primal in zip(cls.indices, primals, strict=False):
+        kept[index] = primal
     args = [e.allocated(cotangent), journal, _saved_globals(e, saved, cls)]
     indices = [len(args) + index for index in cls.indices]
-    args += [_assemble(e, saved, outline) for outline in cls.arguments]
     e.program.last_steps[add_plans] = None
     with outside_try(e):
-        found = gradients(e, _Contraction(cls.replay), args, indices)[1]
+        found = gradients(e, _Contraction(cls.replay), [*args, *kept], indices)[1]
     watch(e, found)
     return found

@@ -47,8 +47,7 @@ def record(
 
     Those are two more than `args`. If they are `lasting`, no later write can change them.
     """
-    for index in indices:
-        require_open(e, args[index], "a differentiated argument", has_links=True)
+    require_recordable(e, args, indices)
     callee, (graph, *operands) = e.specialize(call, args)
     result = e.lattice.canonical(callee.graph.result_type)
     answers = e.heap_type(List(ANSWER), RECORD)
@@ -60,12 +59,20 @@ def record(
     )
     pair = e.unless_raised(outcome)
     require_open(e, e.unpack(pair)[0], "the result of a differentiated function")
-    # What refers to nothing needs no copy, and so stays a constant if it is one.
-    kept = [
+    return pair, Replay(call, e.handler is not None), [journal, *kept_or_constant(e, args, frozen)]
+
+
+def require_recordable(e: Caller, args: Sequence[Node], indices: Sequence[int]) -> None:
+    for index in indices:
+        require_open(e, args[index], "a differentiated argument", has_links=True)
+
+
+def kept_or_constant(e: Caller, args: Sequence[Node], frozen: Node) -> list[Node]:
+    """What refers to nothing needs no copy, and so stays a constant if it is one."""
+    return [
         arg if all(isinstance(p, Scalar | Static) or p is STR for p in parts(arg.type)) else copy
         for arg, copy in zip([e.globals, *args], e.unpack(frozen), strict=True)
     ]
-    return pair, Replay(call, e.handler is not None), [journal, *kept]
 
 
 def call_checkpoint(e: Caller, call: Invocation, args: Sequence[Node]) -> Node:

@@ -8,6 +8,7 @@ from letrec.dataclass import dataclass
 from letrec.host.standins import stand_in_for
 from letrec.infer.interface import Caller, Wrapper
 from letrec.infer.lattice import heaps_in
+from letrec.infer.program import Specialization
 from letrec.ir.nodes import Node
 from letrec.ir.types import NEVER, Tuple
 from letrec.library import derivatives as library
@@ -47,6 +48,7 @@ class _Pushforward(Differentiated):
 
     call: Wrapper
     layout: Layout
+    what: str
     name = "pushforward"
 
     def write(self, e: Caller, args: list[Node]) -> Node:
@@ -55,7 +57,7 @@ class _Pushforward(Differentiated):
 
         outcome = attempt(e, run) if e.handler else run()
         value = self.layout.fit(e, _value(e, outcome))
-        require_open(e, value, "the result of a function under `jvp`")
+        require_open(e, value, f"the result of {self.what}")
         e.handler = None
         return bundle(e, e.pack(leaves_of(e, value)), bundle(e, value, outcome))
 
@@ -98,16 +100,23 @@ def fit_tangents(
     return args, fitted
 
 
+def with_own_leaves(
+    e: Caller, call: Wrapper, args: Sequence[Node], what: str
+) -> tuple[Specialization, list[Node]]:
+    """As `e.specialize`, for a function that gives `(leaves, (value, outcome))`."""
+    identity = (call, e.handler is None, *(e.lattice.canonical(arg.type) for arg in args))
+    return with_layout(
+        e, identity, lambda layout: e.specialize(_Pushforward(call, layout, what), args)
+    )
+
+
 def _jvp(
     e: Caller, call: Wrapper, given: Sequence[Node], indices: Sequence[int], watches: bool = True
 ) -> tuple[Node, Node]:
     """What is `given` is the arguments, and then the tangents of those at `indices`."""
     count = len(given) - len(indices)
     args, fitted = given[:count], dict(zip(indices, given[count:], strict=True))
-    identity = (call, e.handler is None, *(e.lattice.canonical(arg.type) for arg in args))
-    callee, operands = with_layout(
-        e, identity, lambda layout: e.specialize(_Pushforward(call, layout), args)
-    )
+    callee, operands = with_own_leaves(e, call, args, "a function under `jvp`")
     if watches and may_meet_ties(e, callee):
         from letrec.semantics.derivatives.ties import across_ties
 

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
-from letrec.analysis.moves import Holder, Location, Path, Slot
+from letrec.analysis.moves import Holder, Location, Path, Slot, whole
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import substitute
@@ -17,7 +17,16 @@ from letrec.ir.types import ITEM, Array, List, Tuple, Type, Union
 from letrec.primitives import heap, idioms
 from letrec.primitives import scalar as s
 from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
-from letrec.primitives.array import ARRANGE, CONTIGUOUS, STRIDE, TRANSPOSE, ZEROS, Like, real_views
+from letrec.primitives.array import (
+    ARRANGE,
+    CONTIGUOUS,
+    IN_ORDER,
+    STRIDE,
+    TRANSPOSE,
+    ZEROS,
+    Like,
+    real_views,
+)
 from letrec.primitives.kernel import Into, emit_kernel
 from letrec.transforms.memory_order.analysis import is_mark
 
@@ -56,6 +65,14 @@ def tests_of_c_order(b: Builder, _: Location, array: Node) -> Iterator[Node]:
 
 def _any(b: Builder, tests: Iterable[Node]) -> Node:
     return reduce(lambda x, y: b.emit(s.OR, x, y), tests)
+
+
+def in_order_of(b: Builder, copy: Node, model: Node) -> Node:
+    """A new array in the order of its model, for a pass that comes after `arrange`."""
+    mark = b.emit(IN_ORDER, copy, model, attr=Like.ORIGINALS)
+    arranged = Arranger([whole(model)])._arranged(mark)
+    b.graph.body.remove(mark)
+    return arranged
 
 
 class Arranger:

@@ -53,6 +53,14 @@ HOLDS_LOCK = _call.field(I1, 1)
 HAS_PAUSED_COLLECTOR = _call.field(I1, 1)
 DEFERS_SIGNALS = _call.field(I1, 1)
 WAS_PASSED_OVER = _call.field(I1, 1)
+STATE = _call.field(I8, 1)
+"""This and the fields that follow are for a call that keeps its heap: see `keeping.py`."""
+HELD_BY_RUN = _call.field(I64)
+"""Once the program has run, one more than the length that `HELD` had then."""
+KEPT_HEAP = _call.field(PTR)
+READERS = _call.field(PTR)
+READER = _call.field(PTR)
+"""The one that was run last."""
 
 # Lists that are empty between calls.
 _heap = HOST_PER_HEAP

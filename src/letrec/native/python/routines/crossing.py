@@ -126,14 +126,18 @@ def end_visit(f: Code, kept: Value) -> None:
         untie_unused(f)
 
 
-def let_go(f: Code) -> None:
-    """Drop every Python reference of the call."""
+def untie_all(f: Code) -> None:
     with each_entry(f, c.TIED) as entry:
         cpython.decref(f, entry[PYTHON])
     clear(f, c.TIED)
+
+
+def forget_all(f: Code) -> None:
+    """Drop what the call has held, and the memo of that."""
     drop_held(f)
     with f.when(f.context[c.MEMO].ne(0)):
         heap.free_block(f, f.context[c.MEMO])
+        f.context[c.MEMO] = f.context[c.MEMO_COUNT] = f.context[c.MEMO_MASK] = 0
 
 
 @shared(VOID, PTR, PTR, PTR, attributes="alwaysinline")

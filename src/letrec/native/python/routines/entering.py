@@ -2,10 +2,11 @@
 
 from letrec.host.entry import Mismatch, TapeOverflow
 from letrec.native import cpython, libc
-from letrec.native.assembly import I1, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
+from letrec.native.assembly import I1, I8, I64, PTR, UNOPTIMISED, VOID, Code, Value, local
 from letrec.native.python.routines import context as c
-from letrec.native.python.routines import crossing, gil, signals
-from letrec.native.runtime import calls, contexts, heap, large
+from letrec.native.python.routines import crossing, gil, keeping, signals
+from letrec.native.python.routines.keeping import State
+from letrec.native.runtime import calls, contexts, heap, large, stacks
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import Shortage
 from letrec.native.runtime.structures import shared
@@ -56,10 +57,13 @@ def run_phases(f: Code, plan: Value) -> None:
     gil.give_way_if(f, f.context[c.DEADLINE] < 0)
     calls.on_own_stack(f, run)
     gil.take_gil(f)
+    f.context[c.HELD_BY_RUN] = (f.context + c.HELD.offset)[s.LENGTH] + 1
     with f.when(f.context[c.WRITE_BACK].ne(0)):
         f.context[c.IS_ENDING] = True
         f.call(VOID, f.context[c.WRITE_BACK].text, [f.context, f.value(PTR, 0)])
     f.call(VOID, write.text, [f.context, f.value(PTR, 0)])
+    with f.when(f.context[c.KEPT_HEAP].ne(0)):
+        keeping.hand_over_heap(f, free_kept_heap.pointer(f))
 
 
 @local(VOID, attributes=UNOPTIMISED)
@@ -88,10 +92,17 @@ def _release_all(f: Code) -> None:
     crossing.disown_all(f)
     with f.when(f.context[c.WRITE_BACK].ne(0)):
         _stop_sharing(f, True)
+    _collect(f)
+
+
+def _collect(f: Code) -> None:
     with f.when((f.context + s.TRACKED.offset)[s.LENGTH].ne(0)):
         f.call(VOID, f.context[s.COLLECT].text, [f.context])
     with f.when((f.context + c.TIED.offset)[s.LENGTH].ne(0)):
         crossing.untie_unused(f)
+
+
+def _count_leaks(f: Code) -> None:
     with f.when(f.context[s.LIVE].ne(0) & ~f.context[c.MAY_CYCLE]):
         Value(f, PTR, "@letrec.leaked")[s.INTEGER] += f.context[s.LIVE]
         with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
@@ -114,12 +125,20 @@ def enter(
         _set_error(f, MemoryError, "compiled code could not allocate its stack")
         f.ret(f.value(PTR, 0))
     f.context[c.PROGRAM], f.context[s.HOST_POLL] = program, gil.on_poll.pointer(f)
-    answer = f.variable(PTR)
-    finished = attempt(f, run_phases.pointer(f), f.spill([args, read, run, write]))
+    f.ret(conclude(f, attempt(f, run_phases.pointer(f), f.spill([args, read, run, write]))))
+
+
+@local(PTR, I1, attributes="noinline")
+def conclude(f: Code, finished: Value) -> None:
+    """Gives the answer of a call, or null."""
+    answer, kept_heap = f.variable(PTR), f.context[c.KEPT_HEAP]
+    is_kept = f.context[c.READER].ne(0) | finished & kept_heap.ne(0)
     with f.either(finished) as otherwise:
         answer.value = f.context[c.ANSWER]
         cpython.incref(f, answer.value)
         _release_all(f)
+        with f.when(~is_kept):
+            _count_leaks(f)
         otherwise()
         with f.when(f.context[c.WRITE_BACK].ne(0)):
             write_back_after_failure(f)
@@ -130,12 +149,69 @@ def enter(
         answer.value, error = 0, signals.take_pending(f)
         cpython.set_error(f, error[cpython.CLASS], error)
         cpython.decref(f, error)
-    crossing.let_go(f)
+    crossing.forget_all(f)
+    with f.when(~is_kept):
+        crossing.untie_all(f)
     with f.when(f.context[s.ALLOCATOR].eq(Allocator.DEBUG)):
         large.end_quarantine(f)
         with f.when(f.context[s.FAULT].ne(0)):
             cpython.decref(f, answer.value)
             cpython.set_error_text(f, f.module.object(f, SystemError), f.context[s.FAULT])
             answer.value = 0
-    contexts.give_back(f, finished & f.context[s.LIVE].eq(0))
+    with f.either(is_kept) as otherwise:
+        f.context[c.STATE] = finished.select(f.value(I8, State.IDLE), State.BROKEN)
+        f.context[c.KEPT_HEAP] = f.context[c.HELD_BY_RUN] = f.context[c.WRITE_BACK] = 0
+        f.context[c.DEADLINE] = 0  # a reverse sweep has no other code to give way to
+        contexts.park(f)
+        otherwise()
+        contexts.give_back(f, finished & f.context[s.LIVE].eq(0))
+    cpython.decref(f, kept_heap)
     f.ret(answer.value)
+
+
+@local(VOID, PTR)
+def read_nothing(f: Code, args: Value) -> None:
+    pass
+
+
+@shared(PTR, PTR, PTR, I64, context=False)
+def resume(f: Code, _: Value, args: Value, count: Value) -> None:
+    """`(capsule, reader, cotangent)` gives what the reader does, or None if it cannot run."""
+    capsule, address, cotangent = ((args + 8 * index)[s.POINTER] for index in range(3))
+    f.context = cpython.capsule_content(f, capsule, 0)
+    with f.block() as unable:
+        f.leave_if(f.context[c.STATE].ne(State.IDLE), unable)
+        with f.when(~contexts.unpark(f)):
+            f.leave_if(~stacks.new_stack(f, f.context[s.STACK_ASKED]), unable)
+        reader = cpython.int_value(f, address, f.reserve(I64)).convert("inttoptr", PTR)
+        f.context[c.STATE], f.context[c.READER] = State.RUNNING, reader
+        phases = reader + s.PAYLOAD + reader[s.REFERENCE_COUNT].convert("zext", I64) * 8
+        read, run, write = ((phases + 8 * index)[s.POINTER] for index in range(3))
+        with f.when(attempt(f, read, cotangent)):
+            plan = f.spill([cotangent, read_nothing.pointer(f), run, write])
+            f.ret(conclude(f, attempt(f, run_phases.pointer(f), plan)))
+        # The tape is unharmed, but the half of a cotangent cannot be released.
+        crossing.abandon_unfinished(f)
+        crossing.forget_all(f)
+        f.context[c.STATE], f.context[c.MAY_CYCLE] = State.IDLE, True
+        contexts.park(f)
+        f.ret(f.value(PTR, 0))
+    cpython.incref(f, none := f.module.object(f, None))
+    f.ret(none)
+
+
+@shared(VOID, PTR, context=False)
+def free_kept_heap(f: Code, capsule: Value) -> None:
+    """After a fork, it may be left as another thread had it."""
+    f.context = cpython.capsule_content(f, capsule, 0)
+    with f.when((state := f.context[c.STATE]).eq(State.RUNNING)):
+        f.ret()
+    with f.when(is_whole := state.eq(State.IDLE)):
+        heap.release(f, f.context[c.READERS])
+        _collect(f)
+        _count_leaks(f)
+    crossing.untie_all(f)
+    with f.either(contexts.unpark(f)) as otherwise:
+        contexts.give_back(f, is_whole & f.context[s.LIVE].eq(0))
+        otherwise()
+        contexts.free_context(f)

@@ -36,6 +36,21 @@ def test_a_gradient_through_objects_kernels_and_products():
     assert sum(np.vdot(slopes[k], step[k]) for k in p) == pytest.approx((above - below) / 2e-6)
 
 
+def test_quick_code_has_the_bits_of_optimised_code(monkeypatch):
+    def scaled(p, tree):
+        return 2 * loss(p, tree)
+
+    monkeypatch.setenv("LETREC_TIERS", "1")
+    monkeypatch.setenv("LETREC_CACHE_MB", "0")
+    rng, tree = np.random.default_rng(0), Node(0, Node(1, 2))
+    p = {"embed": rng.normal(size=(3, 19)), "w": rng.normal(size=(19, 38)) / 6}
+    compiled = letrec.jit(letrec.grad(scaled), batch=False)
+    quick = compiled(p, tree)
+    assert compiled._dispatcher.used[0].quick
+    np.testing.assert_equal(compiled(p, tree), quick)
+    assert not compiled._dispatcher.used[0].quick
+
+
 def rotate(n, a, b, c, d, e, f, g, h, i):
     return (a, i) if n == 0 else turn_back(n - 1, b, c, d, e, f, g, h, i, a)
 

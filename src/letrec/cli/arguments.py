@@ -45,7 +45,7 @@ def is_negative(word: str) -> bool:
 def read_arguments(function: Any, texts: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
     args: list[Any] = []
     keywords: dict[str, Any] = {}
-    parameters = None if isinstance(function, relay.Function) else Parameters(function)
+    parameters = None if isinstance(function, relay.GlobalFunction) else Parameters(function)
     for text in texts:
         hint = parameters.hint(len(args)) if parameters else Any
         try:

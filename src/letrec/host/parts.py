@@ -84,9 +84,9 @@ def with_children(value: Any, children: dict[Any, Any]) -> Any:
     return form.rebuilt(value, children.items())
 
 
-def blank_of(cls: type, *args: Any) -> Any:
-    """An instance without parts."""
-    return builtin_new(cls)(cls, *args)
+def blank_maker(cls: type, *args: Any) -> Callable[[], Any]:
+    """Makes instances without parts, and runs no bytecode to do so."""
+    return partial(builtin_new(cls), cls, *args)
 
 
 def items_of(kind: Any, value: Any) -> Any:
@@ -130,7 +130,7 @@ def _updated(target: Any, parts: Parts) -> Any:
 
 def _blank(model: Any) -> Any:
     cls = type(model)
-    return defaultdict(model.default_factory) if cls is defaultdict else blank_of(cls)
+    return defaultdict(model.default_factory) if cls is defaultdict else blank_maker(cls)()
 
 
 # A frozenset exists before its keys do. It has a set's layout, so a set's `__init__` can fill it.

@@ -179,7 +179,7 @@ def outward(value: Any) -> Any:
     return _ReferenceView(value) if value.type.cls == _REFERENCE else _RecordView(value)
 
 
-class _Text(str):
+class _Punctuation(str):
     """Punctuation among the values that wait to be shown."""
 
 
@@ -189,7 +189,7 @@ def _show(value: Any) -> str:
     todo, budget = [value], _MOST_SHOWN
     while todo:
         value = todo.pop()
-        if isinstance(value, _Text):
+        if isinstance(value, _Punctuation):
             pieces.append(value)
             continue
         budget -= 1
@@ -210,5 +210,5 @@ def _show(value: Any) -> str:
 
 def _bracketed(opening: str, items: tuple[Any, ...], closing: str) -> list[Any]:
     """What shows `items` between brackets, last first."""
-    separated = [part for item in items for part in (_Text(", "), item)][1:]
-    return [_Text(closing), *reversed(separated), _Text(opening)]
+    separated = [part for item in items for part in (_Punctuation(", "), item)][1:]
+    return [_Punctuation(closing), *reversed(separated), _Punctuation(opening)]

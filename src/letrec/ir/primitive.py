@@ -6,13 +6,15 @@ from collections.abc import Callable
 from enum import Flag, IntFlag, auto
 from functools import cache
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from letrec.dataclass import dataclass
 
 if TYPE_CHECKING:
     from letrec.ir.nodes import Apply, Node
     from letrec.ir.types import Type
+
+T = TypeVar("T", bound="Type")
 
 
 class Effect(Flag):
@@ -111,3 +113,9 @@ def require(condition: object, node: Apply, expected: str) -> None:
     if not condition:
         found = ", ".join(repr(arg.type) for arg in node.args)
         raise IRError(f"{node.op.name}({found}) of type {node.type} needs {expected}")
+
+
+def required(type_: Type, cls: type[T], node: Apply, expected: str) -> T:
+    """`require` that a type is of this class, and give it as one."""
+    require(isinstance(type_, cls), node, expected)
+    return cast(T, type_)

@@ -13,15 +13,12 @@ from numpy.lib.stride_tricks import as_strided
 
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import NULL, Apply, Node
-from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, require
+from letrec.ir.primitive import ACCUMULATED, Effect, Primitive, Role, Roles, require, required
 from letrec.ir.types import BOOL, INT, NONE, Array, Type, same_representation
 
 
 def _array(node: Apply) -> Array:
-    array = node.args[0].type
-    require(isinstance(array, Array), node, "an array")
-    assert isinstance(array, Array)
-    return array
+    return required(node.args[0].type, Array, node, "an array")
 
 
 def _real_array(node: Apply) -> Array:
@@ -45,9 +42,7 @@ def _on_axis(ints: int, result: Callable[[Array], Type], spare: int = 0) -> Call
 
 
 def _zeros(node: Apply) -> Type:
-    require(isinstance(node.type, Array), node, "an array type")
-    assert isinstance(node.type, Array)
-    require_ints(node, node.args, node.type.rank)
+    require_ints(node, node.args, required(node.type, Array, node, "an array type").rank)
     return node.type
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from letrec.host import standins
 from letrec.host.closures import PythonFunction, PythonPartial, class_of_kind, maker_of_kind
 from letrec.host.entry import Mismatch
-from letrec.host.parts import blank_of, fields_of, items_of
+from letrec.host.parts import blank_maker, fields_of, items_of
 from letrec.host.reflection import ARRAYS
 from letrec.host.snapshots import Snapshot, contents
 from letrec.host.standins import class_in_python, layers_of, stand_in_for, write_later
@@ -178,7 +178,7 @@ class Crossing:
                     tuples[value] = None
                 else:
                     args = stand_in.blank_args if (stand_in := stand_in_for(cls)) else ()
-                    self._outside[value] = blank_of(class_in_python(cls), *args)
+                    self._outside[value] = blank_maker(class_in_python(cls), *args)()
                     mutable.append(value)
                 todo += _contents(value)
         # A tuple needs its items first, and those may be tuples that were met before it.

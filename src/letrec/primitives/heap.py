@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require, required
 from letrec.ir.types import BOOL, INT, ITEM, NONE, Heap, List, Record, Type, same_representation
 from letrec.primitives.values import HeapValue
 
@@ -33,16 +33,13 @@ def is_volatile(node: Apply) -> bool:
 
 
 def _new_record(node: Apply) -> Type:
-    require(isinstance(node.type, Record), node, "a record type")
-    assert isinstance(node.type, Record)
-    require_operands(node, *node.type.fields.values())
+    require_operands(node, *required(node.type, Record, node, "a record type").fields.values())
     return node.type
 
 
 def _field(node: Apply) -> Type:
-    record = node.args[0].type
-    require(isinstance(record, Record) and node.attr in record.fields, node, f"field {node.attr}")
-    assert isinstance(record, Record)
+    record = required(node.args[0].type, Record, node, f"field {node.attr}")
+    require(node.attr in record.fields, node, f"field {node.attr}")
     return record.fields[node.attr]
 
 
@@ -52,9 +49,7 @@ def _set_field(node: Apply) -> Type:
 
 
 def _new_list(node: Apply) -> Type:
-    require(isinstance(node.type, List), node, "a list type")
-    assert isinstance(node.type, List)
-    require_operands(node, *[node.type.item] * len(node.args))
+    require_operands(node, *[required(node.type, List, node, "a list type").item] * len(node.args))
     return node.type
 
 
@@ -62,9 +57,7 @@ def _on_list(signature: Callable[[Type], tuple[list[Type], Type]]) -> Callable[[
     """A type rule from the operands after the list, and the result, given the item's type."""
 
     def typing(node: Apply) -> Type:
-        items = node.args[0].type
-        require(isinstance(items, List), node, "a list")
-        assert isinstance(items, List)
+        items = required(node.args[0].type, List, node, "a list")
         operands, result = signature(items.item)
         require_operands(node, items, *operands)
         return result

@@ -4,15 +4,14 @@ The mask has the shape of the arrays that it selects from, unless it is empty.
 """
 
 from letrec.ir.nodes import Apply
-from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
+from letrec.ir.primitive import Effect, Primitive, Role, Roles, require, required
 from letrec.ir.types import INT, NONE, Array, Type
 from letrec.primitives.array import require_ints
 
 
 def _mask(node: Apply, index: int) -> Array:
-    mask = node.args[index].type
-    require(isinstance(mask, Array) and mask.dtype.kind == "b", node, "a mask")
-    assert isinstance(mask, Array)
+    mask = required(node.args[index].type, Array, node, "a mask")
+    require(mask.dtype.kind == "b", node, "a mask")
     return mask
 
 
@@ -23,9 +22,8 @@ def _count(node: Apply) -> Type:
 
 def _selection(node: Apply) -> Type:
     require_ints(node, node.args[:1], 1)
-    array = node.args[-1].type
-    require(isinstance(array, Array) and array.rank == _mask(node, 1).rank, node, "one rank")
-    assert isinstance(array, Array)
+    array = required(node.args[-1].type, Array, node, "one rank")
+    require(array.rank == _mask(node, 1).rank, node, "one rank")
     return Array(array.dtype, 1) if node.op is COMPRESS else NONE
 
 

@@ -1,6 +1,6 @@
 """Programs in Relay's text format, read into letrec's IR."""
 
-from letrec.relay.module import Function, Module, load, loads
+from letrec.relay.module import GlobalFunction, Module, load, loads
 from letrec.relay.values import MatchError
 
-__all__ = ["Function", "MatchError", "Module", "load", "loads"]
+__all__ = ["GlobalFunction", "MatchError", "Module", "load", "loads"]

@@ -44,7 +44,7 @@ class Checked:
     """The type of the value that each mention of a constructor makes."""
     operands: dict[s.Call, list[Type]] = field(default_factory=dict)
     """The types that each use of an operator was checked for."""
-    shared: dict[s.Shared, int] = field(default_factory=dict)
+    shared: dict[s.GraphBinding, int] = field(default_factory=dict)
     """The graph bindings, numbered so that each comes after those that it uses."""
 
 
@@ -128,15 +128,15 @@ class _Checker:
         self._schemes[definition] = self._signature(definition.function)
         self._functions[definition] = definition.function
 
-    def _bind(self, variable: s.Variable, scheme: Scheme) -> None:
+    def _bind(self, variable: s.Binder, scheme: Scheme) -> None:
         self._names.setdefault(f"%{variable.name}", []).append(variable)
         self._schemes[variable] = scheme
 
-    def _unbind(self, variables: Sequence[s.Variable]) -> None:
+    def _unbind(self, variables: Sequence[s.Binder]) -> None:
         for variable in variables:
             self._names[f"%{variable.name}"].pop()
 
-    def _annotated(self, variable: s.Variable, type_: Type, place: QuotedPosition) -> Type:
+    def _annotated(self, variable: s.Binder, type_: Type, place: QuotedPosition) -> Type:
         if not variable.annotation:
             return type_
         declared = self.declarations.type(variable.annotation, self._type_scope)
@@ -189,11 +189,11 @@ class _Checker:
             type_ = self._annotated(variable, (yield self.type(value)), value.place)
             self._schemes[variable] = Scheme((), type_)
 
-    def _block(self, block: s.Block) -> Walk[Type]:
+    def _block(self, block: s.Statements) -> Walk[Type]:
         for statement in block.statements:
             if isinstance(statement, s.Let):
                 yield self._let(statement)
-            elif isinstance(statement, s.Shared):
+            elif isinstance(statement, s.GraphBinding):
                 self._schemes[statement] = Scheme((), (yield self.type(statement.value)))
                 self._names[statement.name] = [statement]
                 self.found.shared[statement] = len(self.found.shared)
@@ -233,13 +233,13 @@ class _Checker:
                 found = yield self.type(node.target)
             case s.Name():
                 return self._name(node)
-            case s.Literal():
+            case s.Number():
                 return Tensor((), node.value.dtype.name)
             case s.Meta():
                 node.value = self.declarations.metadata.tensor(node)
                 with at(node.place):
                     return Tensor(node.value.shape, node.value.dtype.name)
-            case s.Block():
+            case s.Statements():
                 found = yield self._block(node)
             case s.Call(callee=s.Name() as callee) if self._is_operator(callee):
                 found = yield self._operator(node, callee.text)
@@ -333,7 +333,7 @@ class _Checker:
     def _match(self, match: s.Match) -> Walk[Type]:
         subject, arms = (yield self.type(match.subject)), []
         for clause in match.clauses:
-            variables: list[s.Variable] = []
+            variables: list[s.Binder] = []
             yield self._pattern(clause.pattern, subject, variables)
             require_distinct([f"%{v.name}" for v in variables], "variable", clause.place)
             arms.append(((yield self.type(clause.body)), clause.body.place))
@@ -345,8 +345,8 @@ class _Checker:
             raise CompileError(f"this match does not cover `{missing}`", match.place, hint)
         return self._joined(arms, "this clause")
 
-    def _pattern(self, pattern: s.Syntax, subject: Type, bound: list[s.Variable]) -> Walk[None]:
-        if isinstance(pattern, s.Variable):
+    def _pattern(self, pattern: s.Syntax, subject: Type, bound: list[s.Binder]) -> Walk[None]:
+        if isinstance(pattern, s.Binder):
             self._bind(pattern, Scheme((), self._annotated(pattern, subject, pattern.place)))
             bound.append(pattern)
         if not isinstance(pattern, s.Destructure):
@@ -369,7 +369,7 @@ class _Checker:
 def _as_function(operator: s.Name) -> s.Lambda:
     """An operator as a value: `add` is `fn (%a, %b) { add(%a, %b) }`."""
     place, count = operator.place, len(OPERATORS[operator.text].operands)
-    parameters = [s.Variable(place, f"operand{index}", None) for index in range(count)]
+    parameters = [s.Binder(place, f"operand{index}", None) for index in range(count)]
     args: list[s.Syntax] = [s.Name(place, f"%{parameter.name}") for parameter in parameters]
     body = s.Call(place, s.Name(place, operator.text), args, [])
     return s.Lambda(place, [], parameters, None, body)

@@ -109,8 +109,8 @@ class Declarations:
             raise CompileError(message, node.place)
         return found
 
-    def _extent(self, node: s.Literal | s.Meta | None) -> Extent:
-        if isinstance(node, s.Literal):
+    def _extent(self, node: s.Number | s.Meta | None) -> Extent:
+        if isinstance(node, s.Number):
             if node.value.dtype.kind != "i":
                 raise CompileError("an extent must be an integer or `?`", node.place)
             return int(node.text)

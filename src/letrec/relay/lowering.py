@@ -83,7 +83,7 @@ class _Lowering:
         structured = op is IF or op is BLOCK or op.terminates
         return self.builder.emit(op, *args, attr=attr, type=NONE if structured else ANY)
 
-    def bind(self, variable: s.Variable, value: Node) -> None:
+    def bind(self, variable: s.Binder, value: Node) -> None:
         if isinstance(value, Apply):
             value.name = value.name or variable.name
         self.values[variable] = value, self.scope
@@ -150,7 +150,7 @@ class _Lowering:
         todo = [(whole, subject)]
         while todo:
             pattern, subject = todo.pop()
-            if isinstance(pattern, s.Variable):
+            if isinstance(pattern, s.Binder):
                 self.bind(pattern, subject)
             if not isinstance(pattern, s.Destructure):
                 continue
@@ -173,7 +173,7 @@ class _Lowering:
                 found = yield self.value(function)
             case s.Name():
                 found = yield self.name(node)
-            case s.Literal(value=value) | s.Meta(value=value) if value.ndim == 0:
+            case s.Number(value=value) | s.Meta(value=value) if value.ndim == 0:
                 found = constant(value.item(), Scalar(value.dtype))
             case s.Meta():
                 array = p.TensorConstant(f"{node.key}[{node.index}]", node.value)
@@ -190,9 +190,9 @@ class _Lowering:
                 found = self.emit(
                     place, p.REFERENCES[node.kind], *(yield each(self.value, node.args))
                 )
-            case s.Block():
+            case s.Statements():
                 for statement in node.statements:
-                    if not isinstance(statement, s.Shared):
+                    if not isinstance(statement, s.GraphBinding):
                         yield self.value(statement)
                 found = yield self.value(node.result)
             case s.Let(value=s.Lambda() as function):
@@ -217,7 +217,7 @@ class _Lowering:
             return self.graphs[target.name].constant()
         if isinstance(target, Constructor):
             return self.constructor(name) if target.fields else self.construct(name, [])
-        if isinstance(target, s.Shared) and target not in self.values:
+        if isinstance(target, s.GraphBinding) and target not in self.values:
             here, self.scope = self.scope, self.placement.home[target]
             self.values[target] = (yield self.value(target.value)), self.scope
             self.scope = here

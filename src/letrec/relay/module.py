@@ -73,7 +73,7 @@ def _with_prelude(items: list[Item]) -> list[Item]:
     return [x for x in parse(SourceFile(text, "<prelude>")) if (type(x), x.name) not in own] + items
 
 
-class Module(Mapping[str, "Function"]):
+class Module(Mapping[str, "GlobalFunction"]):
     """A Relay module: its functions by name, without the `@`. Get one from `load` or `loads`."""
 
     def __init__(self, program: CheckedModule) -> None:
@@ -81,7 +81,7 @@ class Module(Mapping[str, "Function"]):
         self._ir = ir.Module()
         for graph in lower(program).values():
             self._ir.add(graph)
-        self._functions = {d.name: Function(self, d) for d in program.definitions}
+        self._functions = {d.name: GlobalFunction(self, d) for d in program.definitions}
 
     @property
     def ir(self) -> ir.Module:
@@ -93,7 +93,7 @@ class Module(Mapping[str, "Function"]):
         """The class of each constructor, with which to make arguments and to match results."""
         return MappingProxyType({c.name: cls for c, cls in self._program.classes.items()})
 
-    def __getitem__(self, name: str) -> Function:
+    def __getitem__(self, name: str) -> GlobalFunction:
         return self._functions[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -106,7 +106,7 @@ class Module(Mapping[str, "Function"]):
         return f"<Relay module of {', '.join(f'@{name}' for name in self) or 'no functions'}>"
 
 
-class Function(Lowered):
+class GlobalFunction(Lowered):
     """A global function. Calling it compiles it, and `jit` and `grad` accept it."""
 
     def __init__(self, module: Module, definition: s.Definition) -> None:

@@ -95,7 +95,7 @@ def _number(token: Token) -> tuple[np.generic, str]:
 
 def _lone(body: s.Syntax) -> s.Definition:
     parameters = []
-    if isinstance(body, s.Block):
+    if isinstance(body, s.Statements):
         free = {x: x.variable for x in body.statements if isinstance(x, s.Let) and not x.value}
         body.statements = [x for x in body.statements if x not in free]
         parameters = list(free.values())
@@ -140,12 +140,12 @@ class _Builder(Transformer[Token, Any]):
     def lambda_(self, start: Token, parts: tuple[Any, ...]) -> s.Lambda:
         return s.Lambda(_place(start), *parts)
 
-    def parameters(self, *entries: s.Syntax) -> list[s.Variable]:
+    def parameters(self, *entries: s.Syntax) -> list[s.Binder]:
         """Attributes of a function are notes for another compiler's passes."""
-        return [entry for entry in entries if isinstance(entry, s.Variable)]
+        return [entry for entry in entries if isinstance(entry, s.Binder)]
 
     def variable(self, name: Token, *rest: Any) -> s.Syntax:
-        return s.Variable(_place(name), name[1:], rest[-1])
+        return s.Binder(_place(name), name[1:], rest[-1])
 
     binder = variable
 
@@ -154,15 +154,15 @@ class _Builder(Transformer[Token, Any]):
 
     def block(self, *statements: s.Syntax) -> s.Syntax:
         *first, last = statements
-        if isinstance(last, s.Let | s.Shared):
+        if isinstance(last, s.Let | s.GraphBinding):
             raise CompileError("a binding must be followed by `;` and an expression", last.place)
-        return s.Block(last.place, first, last) if first else last
+        return s.Statements(last.place, first, last) if first else last
 
-    def let(self, keyword: Token, variable: s.Variable, value: s.Syntax | None = None) -> s.Syntax:
+    def let(self, keyword: Token, variable: s.Binder, value: s.Syntax | None = None) -> s.Syntax:
         return s.Let(variable.place, variable, value)
 
     def shared(self, name: Token, value: s.Syntax) -> s.Syntax:
-        return s.Shared(_place(name), str(name), value)
+        return s.GraphBinding(_place(name), str(name), value)
 
     def infix(self, left: s.Syntax, sign: Token, right: s.Syntax) -> s.Syntax:
         place = _place(sign)
@@ -185,12 +185,12 @@ class _Builder(Transformer[Token, Any]):
         return s.Text(_place(token), token[1:-1])
 
     def attribute_list(self, bracket: Token, *items: s.Syntax) -> s.Syntax:
-        return s.Items(_place(bracket), list(items))
+        return s.ListOf(_place(bracket), list(items))
 
     def literal(self, token: Token) -> s.Syntax:
         if token.type == "NUMBER":
-            return s.Literal(_place(token), *_number(token))
-        return s.Literal(_place(token), np.bool_(token == "True"), str(token))
+            return s.Number(_place(token), *_number(token))
+        return s.Number(_place(token), np.bool_(token == "True"), str(token))
 
     def meta(self, keyword: Token, key: Token, index: Token) -> s.Syntax:
         return s.Meta(_place(keyword), str(key), int(index))

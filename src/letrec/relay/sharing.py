@@ -32,12 +32,12 @@ class BindingScope:
 class Placement:
     """The scopes of one global function by their bodies, and the `home` of each node in use."""
 
-    def __init__(self, function: s.Lambda, numbers: Mapping[s.Shared, int]) -> None:
+    def __init__(self, function: s.Lambda, numbers: Mapping[s.GraphBinding, int]) -> None:
         self.scopes: dict[s.Syntax, BindingScope] = {}
-        self.home: dict[s.Shared, BindingScope] = {}
+        self.home: dict[s.GraphBinding, BindingScope] = {}
         self._numbers = numbers
         # Latest first, so that every use of a node is placed before the node is.
-        self._waiting: list[tuple[int, s.Shared]] = []
+        self._waiting: list[tuple[int, s.GraphBinding]] = []
         self._visit(function, BindingScope(None, 0))
         while self._waiting:
             node = heapq.heappop(self._waiting)[1]
@@ -47,7 +47,7 @@ class Placement:
         todo = [(root, scope)]
         while todo:
             node, scope = todo.pop()
-            if isinstance(node, s.Name) and isinstance(used := node.target, s.Shared):
+            if isinstance(node, s.Name) and isinstance(used := node.target, s.GraphBinding):
                 if used not in self.home:
                     heapq.heappush(self._waiting, (-self._numbers[used], used))
                 self.home[used] = scope.common(self.home.get(used, scope))
@@ -72,7 +72,7 @@ def _parts(node: s.Syntax) -> tuple[list[s.Syntax], list[s.Syntax]]:
             return [function], []
         case s.Projection(source=inner) | s.Let(value=s.Syntax() as inner):
             return [inner], []
-        case s.Block():
+        case s.Statements():
             return [*node.statements, node.result], []
         case s.If():
             return [node.test], [node.then, node.otherwise]

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, dataclass_transform
 
 import numpy as np
 
 from letrec.relay.source import QuotedPosition
 
 
-@dataclass(eq=False, repr=False)
-class Syntax:
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+class _Fields:
+    """Makes each subclass a dataclass whose instances are known by their identity."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False, repr=False)(cls)
+
+
+class Syntax(_Fields):
     place: QuotedPosition
 
 
 # Types
 
 
-@dataclass(eq=False, repr=False)
 class NamedType(Syntax):
     """A dtype, a type parameter, a data type, or `_`."""
 
@@ -26,13 +32,11 @@ class NamedType(Syntax):
     args: list[Syntax]
 
 
-@dataclass(eq=False, repr=False)
 class TensorType(Syntax):
-    shape: list[Literal | Meta | None]
+    shape: list[Number | Meta | None]
     dtype: str
 
 
-@dataclass(eq=False, repr=False)
 class CompoundType(Syntax):
     """`kind` is "tuple", "ref", or "fn" with the result last."""
 
@@ -40,15 +44,13 @@ class CompoundType(Syntax):
     parts: list[Syntax]
 
 
-# Patterns. A `Variable` is one too.
+# Patterns. A `Binder` is one too.
 
 
-@dataclass(eq=False, repr=False)
 class Wildcard(Syntax):
     pass
 
 
-@dataclass(eq=False, repr=False)
 class Destructure(Syntax):
     """A constructor pattern, or without a name a tuple pattern."""
 
@@ -60,21 +62,18 @@ class Destructure(Syntax):
 # Expressions
 
 
-@dataclass(eq=False, repr=False)
-class Variable(Syntax):
+class Binder(Syntax):
     """Where a local name is bound."""
 
     name: str
     annotation: Syntax | None
 
 
-@dataclass(eq=False, repr=False)
-class Literal(Syntax):
+class Number(Syntax):
     value: np.generic
     text: str
 
 
-@dataclass(eq=False, repr=False)
 class Name(Syntax):
     """A name with its sigil: `%x`, `%12`, `@f`, or a bare constructor or operator."""
 
@@ -82,45 +81,38 @@ class Name(Syntax):
     target: Any = None
 
 
-@dataclass(eq=False, repr=False)
 class Meta(Syntax):
     key: str
     index: int
     value: Any = None
 
 
-@dataclass(eq=False, repr=False)
 class Text(Syntax):
     """A string, which only an attribute can be."""
 
     value: str
 
 
-@dataclass(eq=False, repr=False)
-class Items(Syntax):
+class ListOf(Syntax):
     """A list in square brackets, which only an attribute can be."""
 
     items: list[Syntax]
 
 
-@dataclass(eq=False, repr=False)
 class Attribute(Syntax):
     name: str
     value: Syntax
 
 
-@dataclass(eq=False, repr=False)
 class TupleOf(Syntax):
     items: list[Syntax]
 
 
-@dataclass(eq=False, repr=False)
 class Projection(Syntax):
     source: Syntax
     index: int
 
 
-@dataclass(eq=False, repr=False)
 class Call(Syntax):
     callee: Syntax
     args: list[Syntax]
@@ -128,7 +120,6 @@ class Call(Syntax):
     operation: Any = None
 
 
-@dataclass(eq=False, repr=False)
 class RefOperation(Syntax):
     """`kind` is the keyword."""
 
@@ -136,52 +127,45 @@ class RefOperation(Syntax):
     args: list[Syntax]
 
 
-@dataclass(eq=False, repr=False)
 class If(Syntax):
     test: Syntax
     then: Syntax
     otherwise: Syntax
 
 
-@dataclass(eq=False, repr=False)
 class Clause(Syntax):
     pattern: Syntax
     body: Syntax
 
 
-@dataclass(eq=False, repr=False)
 class Match(Syntax):
     subject: Syntax
     clauses: list[Clause]
     complete: bool
 
 
-@dataclass(eq=False, repr=False)
 class Lambda(Syntax):
     type_parameters: list[str]
-    parameters: list[Variable]
+    parameters: list[Binder]
     result: Syntax | None
     body: Syntax
 
 
-@dataclass(eq=False, repr=False)
 class Let(Syntax):
     """Without a value, a `free_var`."""
 
-    variable: Variable
+    variable: Binder
     value: Syntax | None
 
 
-@dataclass(eq=False, repr=False)
-class Shared(Syntax):
+class GraphBinding(Syntax):
     """A graph binding, `%12 = value`."""
 
     name: str
     value: Syntax
 
 
-@dataclass(eq=False, repr=False)
-class Block(Syntax):
+class Statements(Syntax):
     statements: list[Syntax]
     result: Syntax
 
@@ -189,19 +173,16 @@ class Block(Syntax):
 # Items
 
 
-@dataclass(eq=False, repr=False)
 class Definition(Syntax):
     name: str
     function: Lambda
 
 
-@dataclass(eq=False, repr=False)
 class Variant(Syntax):
     name: str
     fields: list[Syntax]
 
 
-@dataclass(eq=False, repr=False)
 class TypeDefinition(Syntax):
     name: str
     parameters: list[str]

@@ -36,7 +36,7 @@ from letrec.ir.types import (
     Type,
     parts,
 )
-from letrec.library.python.copying import Memo, copied_array, copy_with, snapshot_with
+from letrec.library.python.copies import Memo, copied_array, copy_with, snapshot_with
 from letrec.library.python.iteration import map_items
 from letrec.library.python.tables import new_table, put
 from letrec.library.registry import takes_unions

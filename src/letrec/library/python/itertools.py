@@ -148,7 +148,7 @@ if sys.version_info >= (3, 12):
 
 
 @dataclass(eq=False)
-class _Link:
+class _Buffered:
     """An item that `tee` has read, or the place for the next one."""
 
     item: Any = EXHAUSTED
@@ -182,7 +182,7 @@ def _branch(source: Any, link: Any) -> Any:
         if link.rest is None:
             if (item := place.source.step()) is EXHAUSTED:
                 return EXHAUSTED
-            link.item, link.rest = item, _Link()
+            link.item, link.rest = item, _Buffered()
         place.link = link.rest
         return link.item
 
@@ -197,7 +197,7 @@ def _copy_of(index: int, first: Any, is_reused: bool) -> Any:
 def tee(iterable: Any, n: int = 2, /) -> Any:
     if isinstance(source := cursor(iterable), _Branch):
         return each(_copy_of, unrolled(n), source, _FIRST_IS_ORIGINAL)
-    return each(_copy_of, unrolled(n), _branch(source, _Link()), True)
+    return each(_copy_of, unrolled(n), _branch(source, _Buffered()), True)
 
 
 @implements(itertools.groupby)

@@ -77,7 +77,6 @@ def _operators(combine: Any) -> Any:
     return on_copy, in_place
 
 
-@dataclass(eq=False)
 class Tally(Table):
     stands_for = collections.Counter
 
@@ -146,7 +145,6 @@ def new_tally(source: Any = (), /, **named: Any) -> Any:
     return tally
 
 
-@dataclass(eq=False)
 class OrderedTable(Table):
     stands_for = _builtin = collections.OrderedDict
 

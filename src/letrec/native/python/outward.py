@@ -5,9 +5,9 @@ starts as an empty shell that the queue fills in, without running `__init__`.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 from letrec.host.closures import class_of_kind, maker_of_kind
+from letrec.host.parts import blank_maker
 from letrec.host.reflection import builtin_new, is_named_tuple
 from letrec.host.standins import layers_of, stand_in_for
 from letrec.ir.types import (
@@ -160,7 +160,7 @@ class Outward:
         elif cls is dict:
             new = cpython.new_dict(f)
         elif stand_in := stand_in_for(cls):
-            blank = partial(builtin_new(made := stand_in.stands_for), made, *stand_in.blank_args)
+            blank = blank_maker(stand_in.stands_for, *stand_in.blank_args)
             new = cpython.call_object(f, f.module.object(f, blank), 0)
         elif is_named_tuple(cls):
             new = cpython.new_instance(f, f.module.object(f, cls), len(cls._fields))

@@ -139,7 +139,7 @@ def attribute_values(call: s.Call, operator: Operator, metadata: Metadata) -> di
     found: dict[str, Any] = {
         key: operand.value.item()
         for key, operand in zip(echoes, call.args, strict=False)
-        if isinstance(operand, s.Literal)
+        if isinstance(operand, s.Number)
     }
     for key, value, place in given:
         if key not in operator.attributes:
@@ -163,12 +163,12 @@ def attribute_values(call: s.Call, operator: Operator, metadata: Metadata) -> di
 
 def _written(node: s.Syntax, metadata: Metadata) -> Any:
     match node:
-        case s.Literal():
+        case s.Number():
             # From the digits, so that `1e-5f` is as exact in a float64 network as it can be.
             return float(node.text) if node.value.dtype.kind == "f" else node.value.item()
         case s.Text():
             return node.value
-        case s.Items() | s.TupleOf():
+        case s.ListOf() | s.TupleOf():
             return tuple([_written(item, metadata) for item in node.items])
         case s.Meta():
             return metadata.attribute(node)

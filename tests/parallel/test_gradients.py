@@ -140,7 +140,7 @@ def with_errors(rate, xs):
 @pytest.mark.parametrize("function", [by_generator, with_errors])
 def test_constants_may_go_round_beside_the_sum(function):
     """From Python 3.12 on, `sum` carries its rounding errors so."""
-    xs, compiled = rng.random(900), letrec.value_and_grad(function, (0, 1))
+    xs, compiled = rng.random(9000), letrec.value_and_grad(function, (0, 1))
     assert_same(shared(compiled, 0.7, xs)[0][0], function(0.7, xs))
     assert_same(compiled(0.7, xs[:200]), taped(function, (0, 1))(0.7, xs[:200]))
 

@@ -12,12 +12,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
 from functools import cached_property, wraps
 from types import EllipsisType, NoneType
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from letrec.host.unbound import MISSING
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""Kernels: each becomes one function, shared by all kernels with the same text.
+"""Kernels: each becomes one function, shared by all kernels of the same form.
 
 This makes its results and calls it. `operands` says what it takes, `nests` orders its loops, and
 `loops` writes them.
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.ir.nodes import Apply, Constant, Node
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Array
 from letrec.native.assembly import I64, PTR, Code, Routine, Value, aggregate
@@ -21,18 +21,18 @@ from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View, new_buffer, store_element
 from letrec.native.lowering.bodies import KernelBody, literal
 from letrec.native.lowering.chunks import Chunks
+from letrec.native.lowering.forms import ArrayForm, Form
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, KernelNest, Output
-from letrec.native.lowering.operands import Interface, last_step
+from letrec.native.lowering.operands import Interface
 from letrec.native.lowering.reductions import Accumulator
 from letrec.native.lowering.streams import Stream
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
-from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Kernel, Reduce, Sink, neutral
-from letrec.primitives.lanes import is_small_step
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, Reduce, Sink, neutral
 from letrec.primitives.scalar import ADD
-from letrec.transforms.fusion.definitions import arrays_read, is_reread, spans
+from letrec.transforms.fusion.definitions import arrays_read, is_reread
 from letrec.transforms.kernel_sharing import Buffered
 from letrec.transforms.ownership import RELEASE
 
@@ -50,9 +50,13 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
         args.append(words[dying][0] if dying else f.value(PTR, 0))
     args.append(f.value(PTR, 0))  # it is no chunk
     parameters = tuple(arg.type for arg in args)
-    code = Code(unit.kernels, parameters)
-    types = [word.type for word in _Writer(code, unit, node, interface).write()]
-    name = unit.kernels.define_once("kernel", aggregate(types), code)
+    form = Form.of(node, interface, parameters, bool(heirs), node in unit.turning)
+    if form not in unit.written:
+        code = Code(unit.kernels, parameters)
+        body = KernelBody(code, node, interface.sources)
+        types = [word.type for word in _Writer(code, unit, form, body).write()]
+        unit.written[form] = unit.kernels.define_once("kernel", aggregate(types), code), types
+    name, types = unit.written[form]
     returned = Routine(name, aggregate(types), parameters)(f, *args).unpack(types)
 
     extents = [extent for (extent,) in operands[: node.attr.rank]]
@@ -88,35 +92,30 @@ def _released_after(node: Apply) -> Iterator[Node]:
 
 
 class _Writer:
-    """Writes the function for one kernel node."""
+    """Writes the function for the kernels of one form."""
 
-    def __init__(self, f: Code, unit: Unit, node: Apply, interface: Interface) -> None:
-        self.f, self.unit, self.node, self.interface = f, unit, node, interface
-        self.kernel: Kernel = self.node.attr
-        self.body = KernelBody(f, self.node, interface.sources)
+    def __init__(self, f: Code, unit: Unit, form: Form, body: KernelBody) -> None:
+        self.f, self.unit, self.form, self.kernel, self.body = f, unit, form, form.kernel, body
         operands: list[Any] = self._operands()
-        rank, end = self.kernel.rank, self.kernel.rank + len(interface.inputs)
+        rank, end = self.kernel.rank, self.kernel.rank + form.input_count
         self.extents: list[Value] = operands[:rank]
         self.inputs = [self._readable(operand) for operand in operands[rank:end]]
         self.targets: list[Stream] = operands[end:]
-        self.dying = f.parameters[-2] if _inputs_like_the_result(self.node) else None
-        self.chunks, self.may_turn = Chunks(f), node in unit.turning
+        self.dying = f.parameters[-2] if form.may_inherit else None
+        self.chunks, self.may_turn = Chunks(f), form.may_turn
 
     def _operands(self) -> list[Input]:
         f, words = self.f, iter(self.f.parameters)
         operands: list[Input] = []
-        for operand in self.interface.operands:
-            if isinstance((arg := operand.first).type, Array):
-                data, strides = next(words), [next(words) for _ in range(arg.type.rank)]
-                strides = [f.value(I64, 0)] * (self.kernel.rank - arg.type.rank) + strides
-                is_spanning, is_full = spans(self.node, arg), not is_reread(arg, self.node)
-                dtype = operand.dtype(is_input := operand in self.interface.inputs)
-                step = last_step(arg) if is_input and dtype.kind in "fiu" else 1
-                step = step if step == -1 or is_small_step(step, dtype) else 1
-                spacing = next(words) if operand.is_columns else None
-                operands.append(Stream(dtype, data, strides, is_spanning, is_full, spacing, step))
+        for x in self.form.operands:
+            if isinstance(x, ArrayForm):
+                data, strides = next(words), [next(words) for _ in range(x.rank)]
+                strides = [f.value(I64, 0)] * (self.kernel.rank - x.rank) + strides
+                spacing = next(words) if x.is_columns else None
+                layout = x.is_spanning, x.is_full, spacing, x.step
+                operands.append(Stream(x.dtype, data, strides, *layout))
             else:
-                operands.append(literal(f, arg) if isinstance(arg, Constant) else next(words))
+                operands.append(literal(f, x.constant) if x.constant else next(words))
         return operands
 
     def _readable(self, operand: Input) -> Input:
@@ -129,7 +128,7 @@ class _Writer:
     def write(self) -> Words:
         """Gives what the function returns: the owner of each new array, and each scalar."""
         f = self.f
-        if not self.node.results:
+        if all(isinstance(sink, Into) for sink in self.kernel.sinks):
             with f.when(f.all([target.data.eq(0) for target in self.targets])):
                 f.ret()
         outputs, results = self._outputs()
@@ -147,7 +146,7 @@ class _Writer:
         f, targets = self.f, iter(self.targets)
         outputs: list[Output] = []
         results: list[Value | Accumulator] = []
-        for group in self.interface.groups:
+        for group in map(list, self.form.groups):
             sink, dtype = self.kernel.sinks[group[0]], self.body.dtypes[group[0]]
             if isinstance(sink, Into):
                 outputs.append(Output(ADD if sink.add else None, next(targets), group, True))

@@ -1,6 +1,6 @@
 """What the lowering of one program shares, and the table of rules for primitives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import field
 from typing import TYPE_CHECKING, Protocol
 
@@ -57,6 +57,8 @@ class Unit:
     boundary: Boundary = field(init=False)
     module: Module = field(default_factory=Module)
     kernels: Module = field(default_factory=lambda: Module(tag="k"))
+    written: dict[Hashable, tuple[str, list[str]]] = field(default_factory=dict)
+    """For each form of kernel, the name of its function and the types of what that returns."""
     turning: set[Apply] = field(default_factory=set)
     """The nodes whose matrices may lie by columns."""
     signatures: "dict[Graph, Signature]" = field(default_factory=dict)

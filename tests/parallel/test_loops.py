@@ -132,6 +132,29 @@ def test_flat_indices():
     assert "write to the same array" in letrec.jit(spill).explain(np.ones(3001), sizes, 5, 0)
 
 
+def test_an_int_that_overflows_leaves_exactly_the_writes_before_it():
+    def weigh(out, scale):
+        total = 0
+        for i in range(len(out)):
+            out[i, 0] = steps = orbit(i + 1000)
+            total += steps * scale
+            out[i, 1] = 1
+
+    def count(out):
+        total, odd = 0, 0
+        for i in range(len(out)):
+            out[i] = steps = orbit(i + 1000)
+            total, odd = total + steps, odd + steps % 2
+        return total, odd
+
+    letrec.threads(3)
+    weigh(wanted := np.zeros((3000, 2), int), 1)
+    last = np.searchsorted(wanted[:, 0].cumsum(), 2**16)
+    wanted[last, 1] = wanted[last + 1 :] = 0
+    assert_same(outcome(letrec.jit(weigh), (0 * wanted, 2**47))[1][0], wanted)
+    assert_same(shared(letrec.jit(count), out := np.zeros(3000, int)), outcome(count, (out,)))
+
+
 def test_rows_that_meet_are_made_in_order():
     letrec.threads(3)
 

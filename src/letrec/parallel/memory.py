@@ -101,7 +101,9 @@ class TripMemory:
 
         self.held: list[tuple[Node, Route]] = []
         """The arrays in given objects, which like the given ones are tested for overlap."""
-        if not all(map(self._is_new, self.rows)):
+        self.is_seen = not all(map(self._is_new, self.rows))
+        """Whether the rows that trips have written may outlast a failure."""
+        if self.is_seen:
             self._find_held([x for x in roots if x not in arrays])
 
     def _find_held(self, roots: list[Node]) -> None:

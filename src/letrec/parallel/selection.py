@@ -21,6 +21,7 @@ from letrec.parallel.outlining import outline
 from letrec.parallel.preparation import hoist_written_fields, merge_limits
 from letrec.parallel.queues import drop_unread_queues
 from letrec.parallel.slices import SerialSlice, SliceRun
+from letrec.parallel.tallies import may_overflow
 from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.parallel import PARALLEL
@@ -120,6 +121,8 @@ class Selection:
         if any(base(x) in memory.totals for node in slice_.nodes for x in node.args):
             return self.slices(trip)
         memory.require_late_reads_safe(slice_.serial)
+        if memory.is_seen and (test := may_overflow(slice_)):
+            raise Unshareable("an int may overflow after later trips have written", test)
         replay = SliceRun(slice_)
         _require_steady_head(replay, memory)
         shared = self.costs.of((node for node in trip.nodes if node not in slice_.serial), trip)

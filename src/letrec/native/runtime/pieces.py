@@ -24,7 +24,7 @@ from letrec.native.runtime.contexts import each_aide, inside, setting
 from letrec.native.runtime.structures import shared
 from letrec.primitives.parallel import Stage
 
-_QUICK_NS, _PIECE_NS, _TRIAL_NS, _WORTH_SHARING_NS = 40_000, 10_000, 15_000, 60_000
+_QUICK_NS, _PIECE_NS, _TRIAL_NS, _WORTH_SHARING_NS = 80_000, 10_000, 15_000, 60_000
 _PIECES_PER_THREAD, _MOST_PER_THREAD = 8, 256
 _BUDGET = 2 << 20
 """The bytes of results after which a thread ends the wave."""
@@ -429,7 +429,8 @@ def run_pieces(f: Code, job: Value) -> None:
         run_wave(f, job)
         f.leave_if(~is_forward | job[_REACHED].eq(job[_STOP]), done)
         job[_START] = job[_REACHED]
-    with f.when(job[_REACHED].eq(job[_STOP]) & (_clock(f) - job[_BEGAN] < _QUICK_NS)):
+    is_whole = job[_REACHED].eq(job[_STOP]) & job[_FIXED].eq(0) & job[_HELPERS].eq(0)
+    with f.when(is_whole), f.when(_clock(f) - job[_BEGAN] < _QUICK_NS):
         atomics.write(job[_SITE] + _QUICK, job[_STOP] - job[_START])
     f.ret(job[_REACHED])
 

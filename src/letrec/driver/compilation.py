@@ -23,8 +23,7 @@ from letrec.host.wrappers import Lowered, position_of
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
-from letrec.native import Target, compile_entry
-from letrec.native.target import Start
+from letrec.native import Start, Target, compile_entry
 from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
 

@@ -6,17 +6,27 @@ import ctypes
 import sys
 from collections.abc import Callable
 from dataclasses import field
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from letrec.dataclass import dataclass
 from letrec.host.entry import Entry
 from letrec.locks import compiling, uninterrupted
-from letrec.native.target import Start, Target
+from letrec.native.target import Target
 
 if TYPE_CHECKING:
     from letrec.native.python.executable import Executable
 
 __all__ = ["NativeEntry", "Target", "compile_entry", "live_objects"]
+
+
+class Start(Enum):
+    """What a program's first code may be."""
+
+    OPTIMISED = auto()
+    QUICK = auto()
+    QUICK_WITHOUT_LOOPS = auto()
+    """For a call that cannot be started again, and so has to end in the code that it began in."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.host.entry import Entry
 from letrec.host.progress import working_on
 from letrec.ir.traversal import functions
+from letrec.native import Start
 from letrec.native.jit import linker, tiers
 from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
@@ -18,7 +19,7 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
 from letrec.native.python.coherence import Coherence
 from letrec.native.python.executable import Executable
-from letrec.native.target import Start, Target
+from letrec.native.target import Target
 
 if TYPE_CHECKING:
     from letrec.native.lowering.probes import Probes

@@ -4,20 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from letrec.host.entry import Entry
-
-
-class Start(Enum):
-    """What a program's first code may be."""
-
-    OPTIMISED = auto()
-    QUICK = auto()
-    QUICK_WITHOUT_LOOPS = auto()
-    """For a call that cannot be started again, and so has to end in the code that it began in."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from letrec.frontend import ops
 from letrec.host.bindings import Binding
 from letrec.infer.flow import Label
 from letrec.infer.lattice import Lattice
-from letrec.infer.program import Choices, Path, Program, Specializable, Specialization
+from letrec.infer.program import Path, Program, Specializable, Specialization
+from letrec.infer.values import Revisable
 from letrec.infer.witnesses import Operation
 from letrec.ir.builder import Builder
 from letrec.ir.nodes import Node
@@ -43,10 +44,9 @@ def rule(*targets: Any, **presets: Any) -> Callable[[Rule], Rule]:
     return implements(*targets, is_rule=True, **presets)
 
 
-class Notes(Protocol):
+class Notes(Revisable, Protocol):
     """What a rule may note of the whole `Program`, and ask."""
 
-    choices: Choices
     guards: dict[Binding, Any]
     assumed: dict[Binding, None]
     assigned: set[Binding]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import field
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from letrec.dataclass import dataclass
 from letrec.errors import CompileError
 from letrec.frontend.ops import Function
 from letrec.infer.inputs import Revised
 from letrec.infer.kinds import InlinedGenerator
-from letrec.infer.program import Path, Program
+from letrec.infer.program import Choices, Path
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array, List, Record, Scalar, Static, Type, parts
 from letrec.primitives.aggregate import RETAG
@@ -54,7 +54,15 @@ def generators_in(type_: Type) -> list[Generator]:
     return [value for value in statics if isinstance(value, Generator)]
 
 
-def make_resumable(program: Program, *generators: Generator) -> NoReturn:
+class Revisable(Protocol):
+    """What a new start needs of the `Program`."""
+
+    choices: Choices
+
+    def refuse(self, error: CompileError) -> NoReturn: ...
+
+
+def make_resumable(program: Revisable, *generators: Generator) -> NoReturn:
     """Start again with these as state machines."""
     origins, choices = {generator.origin for generator in generators}, program.choices
     if origins <= choices.resumable:

@@ -6,7 +6,7 @@ from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, LOOP, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import mentioned, named_graph, subtree
+from letrec.ir.traversal import mentioned, named_graph, nodes_in, subtree
 
 
 def repeated_nodes(entry: Graph) -> list[Apply]:
@@ -22,7 +22,7 @@ def repeated_nodes(entry: Graph) -> list[Apply]:
             if owner and (owner.op is LOOP or owner in found):
                 found[node] = None
                 repeated += filter(None, map(named_graph, node.args))
-    return [*found, *(n for graph in reachable(repeated, mentioned) for n in graph.walk())]
+    return [*found, *nodes_in(reachable(repeated, mentioned))]
 
 
 def loops_around(value: Node) -> set[Apply]:

@@ -151,7 +151,7 @@ def has_loose_attributes(cls: Any) -> bool:
 
 def has_cached_properties(cls: type) -> bool:
     """Whether reading an attribute that an instance lacks may run the user's code."""
-    members = (member for base in cls.__mro__ for member in vars(base).values())
+    members = (member for base in cls.__mro__[:-1] for member in vars(base).values())
     return hasattr(cls, "__getattr__") or any(isinstance(m, cached_property) for m in members)
 
 

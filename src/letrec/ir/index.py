@@ -158,6 +158,10 @@ class Index:
         """The `exit` and `repeat` nodes that name a structured node."""
         return sorted(self._jumps.get(label, ()), key=_SERIAL)
 
+    def holds(self, graph: Graph, *primitives: Primitive) -> bool:
+        """Whether a function itself has a node of one of these primitives."""
+        return not self._record(graph).primitives.keys().isdisjoint(primitives)
+
     def graph_users(self, graph: Graph) -> list[Use]:
         """Each operand that names a function."""
         return _in_order(self._record(graph).sites)

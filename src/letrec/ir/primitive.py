@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Flag, IntFlag, auto
-from functools import cache
+from functools import cache, cached_property
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -26,7 +26,7 @@ class Effect(Flag):
     WRITE = auto()
     RAISE = auto()
 
-    @property
+    @cached_property
     def observable(self) -> bool:
         """Whether the node must stay when nothing uses its value."""
         return bool(self & (Effect.WRITE | Effect.RAISE))

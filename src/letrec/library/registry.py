@@ -35,11 +35,15 @@ class Implementation:
 
 @cache
 def _bind(function: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> None:
-    # A signature is slow to make, and most calls give one argument for each parameter.
+    # A signature is slow to make, and most calls plainly fit.
     is_plain = type(function) is FunctionType and not vars(function).keys() & _OTHER_SIGNATURE
     code = function.__code__ if is_plain else None
-    if keywords or not code or code.co_kwonlyargcount or code.co_argcount != count:
+    if keywords or not code or code.co_kwonlyargcount or not _takes(function, count):
         signature(function).bind(*range(count), **dict.fromkeys(keywords))
+
+
+def _takes(function: Callable[..., Any], count: int) -> bool:
+    return 0 <= function.__code__.co_argcount - count <= len(function.__defaults__ or ())
 
 
 IMPLEMENTATIONS: dict[int, Implementation] = {}

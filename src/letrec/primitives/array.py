@@ -339,14 +339,18 @@ def indices_of(access: Apply) -> list[Node]:
 
 
 def written_arrays(node: Apply) -> list[Node]:
-    return [arg for arg in node.operands(Role.WRITTEN) if isinstance(arg.type, Array)]
+    written = node.operands(Role.WRITTEN)
+    return written and [arg for arg in written if isinstance(arg.type, Array)]
+
+
+_ACCESSED = Role.READ | Role.WRITTEN
 
 
 def works_on_elements(node: Apply) -> bool:
     """Whether a node reads or writes the elements of arrays, or makes new ones."""
     if node.op.extent:
         return node.op not in VIEWS
-    return any(isinstance(arg.type, Array) for arg in node.operands(Role.READ | Role.WRITTEN))
+    return any(isinstance(arg.type, Array) for arg in node.operands(_ACCESSED))
 
 
 def real_views(builder: Builder, array: Node) -> list[Node]:

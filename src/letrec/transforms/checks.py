@@ -30,7 +30,7 @@ def remove_checks(entry: Graph) -> None:
     simplifier = Simplifier(manager, RULES, validate=False)
     has_twins = False
     for function in manager.graphs:
-        if function in manager and any(node.op is LOOP for node in function.walk()):
+        if function in manager and manager.holds(function, LOOP):
             if (ranges := Ranges(function)).narrow:
                 with simplifier.step("narrow_formulas", function):
                     for node in ranges.narrow:

@@ -185,6 +185,8 @@ class _Placement:
     def _define(self, node: Apply, live: Roots) -> None:
         """Account for the owned values that a node gives."""
         assert node.graph
+        if node not in self.roots and not node.results:
+            return
         owned = [value for value in (node, *node.results) if value in self.roots.get(value, ())]
         _insert(node.graph, node.next, RELEASE, [value for value in owned if value not in live])
         for value in owned:
@@ -193,6 +195,8 @@ class _Placement:
     def _use(self, node: Apply, live: Roots) -> None:
         """Count the operands of a node, and make `live` what is needed ahead of it."""
         assert node.graph
+        if self.roots.keys().isdisjoint(node.args):
+            return
         consumed, lent = self.program.operands(node)
         held = self._roots_of(lent)
         if not node.op.terminates:

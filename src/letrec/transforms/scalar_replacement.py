@@ -48,6 +48,8 @@ class _Object:
 
 def promote_objects(simplifier: Simplifier, function: Graph) -> None:
     manager = simplifier.manager
+    if not manager.holds(function, heap.NEW_RECORD, array.ZEROS):
+        return
     found = [
         _record(manager, node) if node.op is heap.NEW_RECORD else _short_array(manager, node)
         for node in function.walk()

@@ -31,6 +31,7 @@ from letrec.primitives.array import (
 )
 from letrec.primitives.kernel import (
     KERNEL,
+    UPDATE,
     Fresh,
     Kernel,
     Reduce,
@@ -76,7 +77,7 @@ def fuse_finally(simplifier: Simplifier, function: Graph, effects: Effects) -> N
     def kernels() -> list[Apply]:
         return list(filter(is_kernel, function.walk()))
 
-    if not kernels():
+    if not manager.holds(function, KERNEL, UPDATE):
         return
     with simplifier.step("products_of_formulas", function):
         for product in [node for node in function.walk() if node.op is MATMUL]:

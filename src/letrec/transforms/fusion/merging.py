@@ -12,7 +12,7 @@ from letrec.analysis.effects import Effects
 from letrec.analysis.footprints import Footprints
 from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.traversal import subtree
-from letrec.primitives.kernel import UPDATE
+from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.transforms.fusion.definitions import (
     arrays_read,
     blank_filled,
@@ -36,7 +36,8 @@ MOST_INPUTS = 24
 
 
 def fuse_kernels(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
-    if kernels := list(filter(is_kernel, function.walk())):
+    if simplifier.manager.holds(function, KERNEL, UPDATE):
+        kernels = list(filter(is_kernel, function.walk()))
         fusion = Fusion(simplifier, function, effects)
         with simplifier.step("fuse_kernels", function):
             fusion.run([kernel for kernel in kernels if not selects_an_input(kernel)])

@@ -44,7 +44,7 @@ def numbers_in(holders: Iterable[Holder], kinds: str = "bif") -> Iterator[Locati
 
 
 @dataclass(frozen=True)
-class _Inside:
+class _WrittenInto:
     """In a search: whatever is written into the array that is here, by any later name."""
 
     location: Location
@@ -104,17 +104,17 @@ class Influence(FlowGraph):
         self, start: Iterable[Location], admits: Callable[[Location], bool], by: Iterable[Edges]
     ) -> set[Location]:
         def before(vertex: Hashable) -> Iterator[Hashable]:
-            if isinstance(vertex, _Inside):
+            if isinstance(vertex, _WrittenInto):
                 yield from self.stored.get(vertex.location, ())
-                yield from map(_Inside, self.onward.get(vertex.location, ()))
+                yield from map(_WrittenInto, self.onward.get(vertex.location, ()))
             elif admits(at := cast(Location, vertex)):
                 for edges in (self.back, *by):
                     yield from edges.get(at, ())
                 if isinstance(leaf_at(at), Array):
-                    yield _Inside(at)
+                    yield _WrittenInto(at)
 
         found = reachable(list[Hashable](start), before)
-        return {cast(Location, vertex) for vertex in found if not isinstance(vertex, _Inside)}
+        return {cast(Location, vertex) for vertex in found if not isinstance(vertex, _WrittenInto)}
 
     def _add(self, node: Apply, function: Graph) -> None:
         op, args = node.op, node.args

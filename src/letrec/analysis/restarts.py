@@ -39,10 +39,10 @@ def has_effects(entry: Graph, *, but_warnings: bool = False) -> bool:
     if any(isinstance(type_, Handle) for type_ in given):
         return True
     gets_arrays = bool(hosts) or any(isinstance(type_, Array) for type_ in given)
-    return gets_arrays and _Writes(entry).writes_outside
+    return gets_arrays and _OutsideWrites(entry).writes_outside
 
 
-class _Writes(Aliases):
+class _OutsideWrites(Aliases):
     """For `writes_outside` alone, to which it does not matter who else gets to see an array."""
 
     def _add_derivative(self, node: Apply) -> None:

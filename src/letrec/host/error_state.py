@@ -49,7 +49,7 @@ class CallerIsLoud(Binding):
 
 
 @dataclasses.dataclass(eq=False)
-class State(Data):
+class ErrorState(Data):
     """That of one call. Its blocks of `errstate` change only this, and so cannot outlast it."""
 
     treatments: Treatments
@@ -65,11 +65,11 @@ class State(Data):
 
 @dataclass(frozen=True, eq=False)
 class StateOfCaller(Binding):
-    def get(self) -> State:
+    def get(self) -> ErrorState:
         treatments = _treatments_in(settings := SETTINGS.get())
         divide, over, under, invalid = treatments
         switch()[0] = heeds_slopes = "raise" in (divide, over, invalid)
-        return State(treatments, _is_loud(settings), under in LOUD, heeds_slopes, switch())
+        return ErrorState(treatments, _is_loud(settings), under in LOUD, heeds_slopes, switch())
 
 
 def call_under(function: Callable[..., Any], treatments: Treatments, /, *args: Any) -> Any:

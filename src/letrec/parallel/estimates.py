@@ -34,11 +34,11 @@ _TOTAL |= {op.EQUAL, op.NOT_EQUAL, op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATE
 
 
 @dataclass(eq=False)
-class _Frame:
+class _Caller:
     """The trip itself, or a call that it leads to."""
 
     call: Apply | None = None
-    caller: "_Frame | None" = None
+    caller: "_Caller | None" = None
     likenesses: dict[tuple[Node, int | None], Node | None] = field(default_factory=dict)
 
     def functions(self) -> Iterator[Graph | None]:
@@ -52,13 +52,13 @@ class Estimate:
 
     def __init__(self, b: Builder, trip: SharedTrip) -> None:
         self._b, self._trip, self._costs, self.is_guess = b, trip, Costs(), False
-        self._frames: dict[tuple[Apply, _Frame], _Frame] = {}
+        self._frames: dict[tuple[Apply, _Caller], _Caller] = {}
         self._terms: defaultdict[tuple[Node, ...], float] = defaultdict(float)
         """The instructions that are repeated by each product of numbers."""
         start, limit = trip.counted.start, trip.counted.limit
         middle = b.apply(op.FLOOR_DIVIDE, b.emit(op.ADD, start, limit), 2)
         self._counters = counters_at(b, trip, middle)
-        self._add((node for node in trip.nodes if node.graph is trip.body), _Frame(), (), 1.0)
+        self._add((node for node in trip.nodes if node.graph is trip.body), _Caller(), (), 1.0)
         self.work: Node = constant(1.0)
         for factors, cost in self._terms.items():
             term: Node = constant(cost)
@@ -68,7 +68,7 @@ class Estimate:
             self.work = b.emit(op.ADD, self.work, term)
 
     def _add(
-        self, nodes: Iterable[Apply], frame: _Frame, times: tuple[Node, ...], weight: float
+        self, nodes: Iterable[Apply], frame: _Caller, times: tuple[Node, ...], weight: float
     ) -> None:
         for node in nodes:
             if node.op is CALL and (function := callee(node)):
@@ -89,7 +89,7 @@ class Estimate:
                 self._add(region.body, frame, inner, share)
 
     def _add_call(
-        self, call: Apply, function: Graph, frame: _Frame, times: tuple[Node, ...], weight: float
+        self, call: Apply, function: Graph, frame: _Caller, times: tuple[Node, ...], weight: float
     ) -> None:
         if inner := self._enter(call, frame):
             is_recursive = self._costs.recurses(function)
@@ -100,22 +100,22 @@ class Estimate:
         elif function not in frame.functions():
             self._terms[times] += weight * self._costs.of([call])
 
-    def _enter(self, call: Apply, frame: _Frame) -> _Frame | None:
+    def _enter(self, call: Apply, frame: _Caller) -> _Caller | None:
         if callee(call) in frame.functions() or len(self._frames) > _MOST_CALLS:
             return self._frames.get((call, frame))
-        return self._frames.setdefault((call, frame), _Frame(call, frame))
+        return self._frames.setdefault((call, frame), _Caller(call, frame))
 
     def _known(self, number: Node | None) -> Node:
         self.is_guess |= number is None
         return number or constant(_UNKNOWN)
 
-    def _trips(self, loop: Apply, frame: _Frame) -> Node:
+    def _trips(self, loop: Apply, frame: _Caller) -> Node:
         if not (counted := CountedLoop.of(loop)):
             return self._known(None)
         limit, start = (self._like(x, frame) for x in (counted.limit, counted.start))
         return self._known(limit and start and self._b.emit(op.SUBTRACT, limit, start))
 
-    def _like(self, value: Node, frame: _Frame, axis: int | None = None) -> Node | None:
+    def _like(self, value: Node, frame: _Caller, axis: int | None = None) -> Node | None:
         """A likeness of a value, or of its extent along an axis, that exists ahead of the loop."""
         if (value, axis) not in frame.likenesses:
             frame.likenesses[value, axis] = None
@@ -126,7 +126,7 @@ class Estimate:
             frame.likenesses[value, axis] = found if is_sound else None
         return frame.likenesses[value, axis]
 
-    def _find(self, value: Node, frame: _Frame, axis: int | None) -> Node | None:
+    def _find(self, value: Node, frame: _Caller, axis: int | None) -> Node | None:
         b = self._b
         if isinstance(value, Constant) or not (frame.call or value in self._trip.own):
             found: Node | None = value
@@ -143,7 +143,7 @@ class Estimate:
             found = self._again(value, frame) if isinstance(value, Apply) else None
         return b.emit(EXTENT, found, attr=axis) if found and axis is not None else found
 
-    def _origin(self, value: Node, frame: _Frame) -> tuple[Node, _Frame] | None:
+    def _origin(self, value: Node, frame: _Caller) -> tuple[Node, _Caller] | None:
         """The first value that is passed on to this one."""
         if isinstance(value, Parameter):
             place, owner = value.graph.parameters.index(value), value.graph.owner
@@ -158,7 +158,7 @@ class Estimate:
             end, inner = next(ends, None), self._enter(source, frame)
             return (end, inner) if end and inner else None
         if source.op is TUPLE_GET:
-            whole: tuple[Node, _Frame] | None = source.args[0], frame
+            whole: tuple[Node, _Caller] | None = source.args[0], frame
             while whole and whole[0].graph and not whole[0].is_call(MAKE_TUPLE):
                 is_own = whole[1].call or whole[0] in self._trip.own
                 whole = self._origin(*whole) if is_own else None
@@ -168,7 +168,7 @@ class Estimate:
         jump = next((n for n in jumps if n.attr is source), None) if value is not source else None
         return (jump.args[source.results.index(value)], frame) if jump else None  # type: ignore[arg-type]
 
-    def _again(self, node: Apply, frame: _Frame) -> Node | None:
+    def _again(self, node: Apply, frame: _Caller) -> Node | None:
         """Only what cannot fail, wherever the trip may have guarded it."""
         b = self._b
         if node.op is EXTENT:

@@ -189,7 +189,7 @@ class _Checker:
             type_ = self._annotated(variable, (yield self.type(value)), value.place)
             self._schemes[variable] = Scheme((), type_)
 
-    def _block(self, block: s.Statements) -> Walk[Type]:
+    def _block(self, block: s.Braces) -> Walk[Type]:
         for statement in block.statements:
             if isinstance(statement, s.Let):
                 yield self._let(statement)
@@ -239,7 +239,7 @@ class _Checker:
                 node.value = self.declarations.metadata.tensor(node)
                 with at(node.place):
                     return Tensor(node.value.shape, node.value.dtype.name)
-            case s.Statements():
+            case s.Braces():
                 found = yield self._block(node)
             case s.Call(callee=s.Name() as callee) if self._is_operator(callee):
                 found = yield self._operator(node, callee.text)

@@ -190,7 +190,7 @@ class _Lowering:
                 found = self.emit(
                     place, p.REFERENCES[node.kind], *(yield each(self.value, node.args))
                 )
-            case s.Statements():
+            case s.Braces():
                 for statement in node.statements:
                     if not isinstance(statement, s.GraphBinding):
                         yield self.value(statement)

@@ -95,7 +95,7 @@ def _number(token: Token) -> tuple[np.generic, str]:
 
 def _lone(body: s.Syntax) -> s.Definition:
     parameters = []
-    if isinstance(body, s.Statements):
+    if isinstance(body, s.Braces):
         free = {x: x.variable for x in body.statements if isinstance(x, s.Let) and not x.value}
         body.statements = [x for x in body.statements if x not in free]
         parameters = list(free.values())
@@ -156,7 +156,7 @@ class _Builder(Transformer[Token, Any]):
         *first, last = statements
         if isinstance(last, s.Let | s.GraphBinding):
             raise CompileError("a binding must be followed by `;` and an expression", last.place)
-        return s.Statements(last.place, first, last) if first else last
+        return s.Braces(last.place, first, last) if first else last
 
     def let(self, keyword: Token, variable: s.Binder, value: s.Syntax | None = None) -> s.Syntax:
         return s.Let(variable.place, variable, value)

@@ -72,7 +72,7 @@ def _parts(node: s.Syntax) -> tuple[list[s.Syntax], list[s.Syntax]]:
             return [function], []
         case s.Projection(source=inner) | s.Let(value=s.Syntax() as inner):
             return [inner], []
-        case s.Statements():
+        case s.Braces():
             return [*node.statements, node.result], []
         case s.If():
             return [node.test], [node.then, node.otherwise]

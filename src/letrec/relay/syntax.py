@@ -165,7 +165,7 @@ class GraphBinding(Syntax):
     value: Syntax
 
 
-class Statements(Syntax):
+class Braces(Syntax):
     statements: list[Syntax]
     result: Syntax
 

@@ -46,7 +46,7 @@ def resolve_origins(entry: Graph) -> None:
     nodes = [(node, function) for function in program for node in function.walk()]
     constants = [arg for node, _ in nodes for arg in node.args if arg.graph is None]
     holders = dict.fromkeys(filter(_holds_mixed, [*values, *constants, *slots_within(types)]))
-    _Rewriting(_Demand(entry, nodes), list(holders), [node for node, _ in nodes]).run()
+    _Flagging(_Demand(entry, nodes), list(holders), [node for node, _ in nodes]).run()
 
 
 @kept_on_type
@@ -119,7 +119,7 @@ class _Demand:
         return locations
 
 
-class _Rewriting:
+class _Flagging:
     def __init__(self, demand: _Demand, holders: Sequence[Holder], nodes: Sequence[Apply]) -> None:
         self._demand, self._holders, self._nodes = demand, holders, nodes
         scalars = (value for value in holders if isinstance(value, Node) and is_mixed(value.type))

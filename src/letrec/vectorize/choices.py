@@ -35,14 +35,14 @@ def read_ahead(trip: Trip) -> None:
         if isinstance(value.type, Record):
             merged[value.type][value] = None
     for values in merged.values():
-        _Choice(trip, list(values)).replace(jumps)
+        _OfOneType(trip, list(values)).replace(jumps)
 
 
 def _key(reads: _Reads) -> Hashable:
     return tuple((read.op, read.attr, *map(identity, read.args[1:])) for read in reads)
 
 
-class _Choice:
+class _OfOneType:
     """The variables and results of one type."""
 
     def __init__(self, trip: Trip, values: list[Node]) -> None:

@@ -55,7 +55,7 @@ class Tiling:
 def write_tiling(tiling: Tiling) -> None:
     first = list(tiling.nest.root.node.args)
     with ahead_of_root(tiling.nest) as (b, require, finish):
-        finish(_Writer(tiling, b, require).write(first))
+        finish(_TileWriter(tiling, b, require).write(first))
 
 
 @contextmanager
@@ -75,7 +75,7 @@ def ahead_of_root(
     root.args = results
 
 
-class _Writer:
+class _TileWriter:
     def __init__(self, tiling: Tiling, builder: Builder, require: Callable[[Node], None]) -> None:
         self._nest, self._band, self._b, self._require = tiling.nest, tiling.band, builder, require
         self._ahead = Preamble(tiling.nest, builder, require)

@@ -48,7 +48,7 @@ HAND_OVER = Primitive("hand_over", lambda node: NONE, effect=Effect.WRITE)
 
 
 @dataclass
-class _Axis:
+class _AlongAxis:
     """Where a view starts along an axis of its base, and its step and extent if it still has it."""
 
     start: Node
@@ -76,7 +76,7 @@ class Trip:
         self._inside = set(self.indices)
         self._values: dict[Node, Leaves] = {}
         self._labels: dict[Apply, Apply] = {self.body.loop: self.block}
-        self._views: dict[Node, tuple[Node, list[_Axis]]] = {}
+        self._views: dict[Node, tuple[Node, list[_AlongAxis]]] = {}
         self._known: dict[Any, Apply] = {}
         self._recursions: dict[Graph, tuple[Apply, list[int]]] = {}
         self._calls: list[tuple[Graph, Apply]] = []
@@ -352,21 +352,21 @@ class Trip:
         is_size = value.is_call(array.EXTENT) or value.is_call(heap.LENGTH)
         return is_size or (value in bounds and not isinstance(value, Constant))
 
-    def _axes(self, value: Node) -> tuple[Node, list[_Axis]]:
+    def _axes(self, value: Node) -> tuple[Node, list[_AlongAxis]]:
         if value in self._views:
             return self._views[value]
         assert isinstance(value.type, Array)
         extents = (self.compute(array.EXTENT, value, attr=k) for k in range(value.type.rank))
-        return value, [_Axis(constant(0), constant(1), extent) for extent in extents]
+        return value, [_AlongAxis(constant(0), constant(1), extent) for extent in extents]
 
-    def _along(self, axis: _Axis, index: Node) -> Node:
+    def _along(self, axis: _AlongAxis, index: Node) -> Node:
         assert axis.step
         return self.compute(op.ADD, axis.start, self.compute(op.MULTIPLY, index, axis.step))
 
-    def _view(self, node: Apply, source: Node, *ints: Node) -> tuple[Node, list[_Axis]]:
+    def _view(self, node: Apply, source: Node, *ints: Node) -> tuple[Node, list[_AlongAxis]]:
         base, axes = self._axes(source)
         old = [axis for axis in axes if axis.step][node.attr]
-        new = _Axis(self._along(old, ints[0]), None, old.extent)
+        new = _AlongAxis(self._along(old, ints[0]), None, old.extent)
         if node.op is array.SLICE:
             assert old.step
             new.step, new.extent = self.compute(op.MULTIPLY, old.step, ints[2]), ints[1]

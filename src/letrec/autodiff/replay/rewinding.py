@@ -40,7 +40,7 @@ _CALLBACK_WRITES = Failure(
 )
 
 
-class _Collect(OnceWalk):
+class _CollectMutable(OnceWalk):
     """Lists the arrays and objects that may change, by type."""
 
     name = "collect"
@@ -82,7 +82,7 @@ class Rewinder:
         self, builder: Builder, holders: Sequence[Holder], values: Sequence[Node]
     ) -> list[Node]:
         """The parts themselves, in a list for each type."""
-        walk = _Collect(builder, self._places, self._chosen)
+        walk = _CollectMutable(builder, self._places, self._chosen)
         for holder, value in zip(holders, values, strict=True):
             walk.run(holder, value)
         return [walk.context["found", type_] for type_ in dict.fromkeys(self._chosen.values())]

@@ -110,11 +110,7 @@ class Deque(StandIn):
     def copy(self) -> Any:
         return new_deque(self, self.maxlen)
 
-    def count(self, item: Any, /) -> int:
-        return count_of(self, item)
-
-    def index(self, item: Any, /) -> int:
-        return index_of(self, item)
+    count, index = count_of, index_of
 
     def __delitem__(self, index: Any) -> None:
         half, at = _place(self, index)

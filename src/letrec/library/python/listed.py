@@ -3,6 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+from letrec.library.registry import takes_unions
+
+
+def changing(listed: Any) -> Any:
+    listed._changes += 0  # tells the boundary that it has changed
+    return listed._items
+
+
+def reader(name: str) -> Any:
+    """A method that is that of the list."""
+    return lambda self, /, *args: getattr(self._items, name)(*args)
+
+
+def writer(name: str) -> Any:
+    """The same, for one that changes the list."""
+    return takes_unions(lambda self, /, *args: getattr(changing(self), name)(*args))
+
 
 class Listed:
     """A subclass has the fields `_items` and `_changes`."""
@@ -18,25 +35,5 @@ class Listed:
     def __contains__(self, item: Any) -> bool:
         return item in self._items
 
-    def __delitem__(self, index: Any) -> None:
-        del changing(self)[index]
-
-    def pop(self, index: Any = -1, /) -> Any:
-        return changing(self).pop(index)
-
-    def remove(self, item: Any, /) -> None:
-        changing(self).remove(item)
-
-    def reverse(self) -> None:
-        changing(self).reverse()
-
-    def index(self, *args: Any) -> Any:
-        return self._items.index(*args)
-
-    def count(self, item: Any, /) -> Any:
-        return self._items.count(item)
-
-
-def changing(listed: Any) -> Any:
-    listed._changes += 0  # tells the boundary that it has changed
-    return listed._items
+    __delitem__, pop, remove, reverse = map(writer, ("__delitem__", "pop", "remove", "reverse"))
+    index, count = map(reader, ("index", "count"))

@@ -172,21 +172,15 @@ def _as_in_numpy(ufunc: Any, x: Any, y: Any, /) -> float:
 @implements(math.ulp)
 def ulp(x: Any, /) -> float:
     size = abs(float(x))
-    return (
-        math.ldexp(1.0, max(math.frexp(size)[1] - 53, -1074) if size else -1074)
-        if isfinite(size)
-        else size
-    )
+    if not isfinite(size):
+        return size
+    return math.ldexp(1.0, max(math.frexp(size)[1] - 53, -1074) if size else -1074)
 
 
 @implements(math.modf)
 def modf(number: Any, /) -> Any:
-    x = float(number)
-    whole = float(np.trunc(x))
-    if isinf(x):
-        return math.copysign(0.0, x), whole
-    # A fraction of zero has the sign of `x` too, and `copysign` would cut its slope.
-    return x - whole if math.copysign(1.0, x) > 0 else -(whole - x), whole
+    fraction, whole = np.modf(float(number))
+    return float(fraction), float(whole)
 
 
 @implements(math.remainder)

@@ -7,9 +7,8 @@ import numpy as np
 
 from letrec.host.atomic import do
 from letrec.host.standins import Attributes, Extension, are_same
-from letrec.library.python.listed import Listed, changing
+from letrec.library.python.listed import Listed, changing, reader, writer
 from letrec.library.python.tables import Table
-from letrec.library.registry import takes_unions
 
 
 def _attributes_of(source: Any) -> Any:
@@ -65,12 +64,8 @@ class OfList(Listed, Extension):
     def initialise(self, source: Any = (), /) -> None:
         changing(self)[:] = source
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._items[index]
-
-    @takes_unions
-    def __setitem__(self, index: Any, item: Any) -> None:
-        changing(self)[index] = item
+    __getitem__, copy = map(reader, ("__getitem__", "copy"))
+    __setitem__, append, insert, clear = map(writer, ("__setitem__", "append", "insert", "clear"))
 
     def __eq__(self, other: Any) -> Any:
         return self._items == other
@@ -84,22 +79,8 @@ class OfList(Listed, Extension):
     def __array__(self) -> Any:
         return np.array(self._items)
 
-    @takes_unions
-    def append(self, item: Any, /) -> None:
-        changing(self).append(item)
-
-    @takes_unions
-    def insert(self, index: Any, item: Any, /) -> None:
-        changing(self).insert(index, item)
-
     def extend(self, items: Any, /) -> None:
         changing(self).extend(list(items))
 
-    def clear(self) -> None:
-        changing(self).clear()
-
     def sort(self, *, key: Any = None, reverse: Any = False) -> None:
         changing(self).sort(key=key, reverse=reverse)
-
-    def copy(self) -> Any:
-        return self._items.copy()

@@ -74,14 +74,8 @@ def _by_transforms(a: Any, b: Any, extents: Any) -> Any:
     for axis in unrolled(a.ndim):
         shape += (_fast_length(a.shape[axis] + b.shape[axis] - 1),)
     axes = unrolled(a.ndim)
-    if is_complex(a):
-        full: Any = np.fft.ifftn(
-            np.fft.fftn(a, shape, axes) * np.fft.fftn(b, shape, axes), shape, axes
-        )
-    else:
-        full = np.fft.irfftn(
-            np.fft.rfftn(a, shape, axes) * np.fft.rfftn(b, shape, axes), shape, axes
-        )
+    there, back = (np.fft.fftn, np.fft.ifftn) if is_complex(a) else (np.fft.rfftn, np.fft.irfftn)
+    full: Any = back(there(a, shape, axes) * there(b, shape, axes), shape, axes)
     for axis in axes:
         full = narrow(full, axis, extents[axis][0], extents[axis][1])
     return array(full, a.dtype)

@@ -35,10 +35,8 @@ class RowTable:
         require_small(room)
         if room > len(self.numbers):
             numbers, ints = np.empty(room), np.empty((room, self.ints.shape[1]), np.int32)
-            numbers[: self.count], ints[: self.count] = (
-                self.numbers[: self.count],
-                self.ints[: self.count],
-            )
+            numbers[: self.count] = self.numbers[: self.count]
+            ints[: self.count] = self.ints[: self.count]
             self.numbers, self.ints = numbers, ints
 
     def number(self, row: int) -> float:

@@ -73,7 +73,7 @@ def expand_short_operations(extents: Extents) -> bool:
     replaced: dict[Node, Node] = {}
     short = short_operations(extents)
     for node, known in short.items():
-        writer = _Writer(Builder.ahead_of(node), extents)
+        writer = _Expander(Builder.ahead_of(node), extents)
         if node.op is MATMUL:
             replaced[node] = writer.product(node, *known)
         else:
@@ -99,7 +99,7 @@ def chained(builder: Builder, op: Primitive, terms: Sequence[Node]) -> Node:
     return reduce(partial(builder.emit, op), [*others, last])
 
 
-class _Writer:
+class _Expander:
     def __init__(self, builder: Builder, extents: Extents) -> None:
         self.builder, self.emit, self.extents = builder, builder.emit, extents
 

@@ -98,11 +98,8 @@ def _tolerance(name: str, value: Any, model: Any) -> Any:
 
 @compile_time
 def _method(method: Any) -> str:
-    name = (
-        method.__name__
-        if isinstance(method, type) and method.__module__[:6] == "scipy."
-        else method
-    )
+    is_class = isinstance(method, type) and method.__module__.startswith("scipy.")
+    name = method.__name__ if is_class else method
     if name not in _METHODS:
         raise ValueError(f"`method` must be one of {_METHODS}")
     return str(name)
@@ -209,25 +206,16 @@ def solve_ivp(
 ) -> Any:
     name, extra, (y, model), (start, end) = _method(method), given(args, ()), _initial(y0), t_span
     start, end = number(start), number(end)
-    if (
-        start != start
-        or end != end
-        or (first_step is not None and not 0 < first_step <= abs(end - start))
-    ):
+    is_within = first_step is None or 0 < first_step <= abs(end - start)
+    if start != start or end != end or not is_within:
         raise ValueError("`t_span` must hold two numbers, and `first_step` must lie within it")
     is_banded = lband is not None or uband is not None
     if name != "LSODA" and (is_banded or min_step is not None):
         refuse("`min_step`, `lband` or `uband` with a method other than LSODA")
-    if (is_complex(model) and (is_banded or jac is not None or jac_sparsity is not None)) or (
-        is_banded and jac is not None
-    ):
+    has_jacobian = jac is not None or jac_sparsity is not None
+    if (is_complex(model) and (is_banded or has_jacobian)) or (is_banded and jac is not None):
         refuse("`jac` in the packed form of a band, or any Jacobian of a complex state,")
-    if (
-        name != "Radau"
-        and name != "BDF"
-        and name != "LSODA"
-        and (jac is not None or jac_sparsity is not None)
-    ):
+    if name != "Radau" and name != "BDF" and name != "LSODA" and has_jacobian:
         warnings.warn("`jac` and `jac_sparsity` have no effect for this method.", UserWarning, 1)
     f = partial(_slope, partial(_on_a_column, fun) if vectorized else fun, extra, model)
     if jac is None:

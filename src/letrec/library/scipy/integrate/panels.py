@@ -75,17 +75,8 @@ def _panel(values: Any, piece: int, low: Any, high: Any) -> Any:
         error = spread * share * np.sqrt(share)
     error = max(error, 50 * EPSILON * magnitude) * abs(high - low) / 2
     zero = np.zeros_like(fine) if isinstance(fine, np.ndarray) else np.float64(0)
-    return Panel(
-        piece,
-        low,
-        high,
-        fine * ((high - low) / 2),
-        error,
-        [],
-        zero,
-        np.zeros(0),
-        np.float64(np.inf),
-    )
+    value = fine * ((high - low) / 2)
+    return Panel(piece, low, high, value, error, [], zero, np.zeros(0), np.float64(np.inf))
 
 
 def _extrapolate(panel: Any, parent: Any, change: Any, least: int) -> None:

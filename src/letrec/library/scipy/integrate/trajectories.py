@@ -236,11 +236,8 @@ def _steps(f: Any, other: Any, settings: Any, start: Any, end: Any, both: Any) -
         knots.append(solver.t)
         if solver.stiff is not None and solver.is_implicit:
             iterations.append((solver.stiff.newton, solver.stiff.iterations))
-    return (
-        _floats(knots),
-        iterations,
-        "" if solver.t == end else "its derivative grows without bound",
-    )
+    complaint = "" if solver.t == end else "its derivative grows without bound"
+    return _floats(knots), iterations, complaint
 
 
 @outlined
@@ -300,15 +297,8 @@ def _carried(functions: Any, settings: Any, span: Any, y: Any, request: Any, fou
     size = np.where(state == 0, np.max(abs(state)) or 1.0, abs(state))
     seed = size * (1 + np.sin(2.4 * np.arange(len(y))) / 2) * varies(y, start)
     both = np.concatenate([state, seed])
-    knots, iterations, complaint = frozen_call(
-        _steps,
-        probed,
-        nudged(surroundings(f)),
-        settings,
-        fixed,
-        fixed if found.status < 0 else last,
-        both,
-    )
+    other, stop = nudged(surroundings(f)), fixed if found.status < 0 else last
+    knots, iterations, complaint = frozen_call(_steps, probed, other, settings, fixed, stop, both)
     complaint, knots = FAILED if found.status < 0 else complaint, knots.copy()
     events, is_read = request.events, np.ones(len(knots), bool)
     if events is None and request.times is not None and not request.is_dense:

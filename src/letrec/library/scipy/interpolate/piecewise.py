@@ -42,7 +42,7 @@ def _falling(n: int, count: int) -> float:
 
 
 @dataclass(frozen=True)
-class Pieces(Frozen):
+class Piecewise(Frozen):
     stands_for: ClassVar[type] = interpolate.PPoly
 
     c: Any
@@ -82,18 +82,18 @@ class Pieces(Frozen):
         c = self.c[: max(len(self.c) - order, 1)].copy()
         for j in range(len(c)):
             c[j] *= _falling(len(self.c) - 1 - j, order)
-        return Pieces(c, self.x, self.axis, self._way)
+        return Piecewise(c, self.x, self.axis, self._way)
 
 
-class Hermite(Pieces):
+class Hermite(Piecewise):
     stands_for: ClassVar[type] = interpolate.CubicHermiteSpline
 
 
-class Cubic(Pieces):
+class Cubic(Piecewise):
     stands_for: ClassVar[type] = interpolate.CubicSpline
 
 
-class Monotone(Pieces):
+class Monotone(Piecewise):
     stands_for: ClassVar[type] = interpolate.PchipInterpolator
 
 

@@ -117,34 +117,18 @@ def simplex(f: Any, x: Any, box: Any, settings: Any) -> Any:
         points, values = points[order], values[order]
         is_small = np.max(abs(points - points[0])) <= xatol and values[n] - values[0] <= fatol
         if is_small or calls >= most_calls or count >= maxiter:
-            return (
-                points[0].copy(),
-                values[0],
-                0 if is_small else 1 if calls >= most_calls else 2,
-                count,
-                calls,
-            )
+            status = 0 if is_small else 1 if calls >= most_calls else 2
+            return points[0].copy(), values[0], status, count, calls
         centre, count = np.sum(points[:n], 0) / n, count + 1
         away = centre - points[n]
         point, value = visit(centre + away)
         if not values[0] <= value < values[n - 1]:
-            reach = (
-                expansion
-                if value < values[0]
-                else contraction
-                if value < values[n]
-                else -contraction
-            )
+            expands, is_outside = value < values[0], value < values[n]
+            reach = expansion if expands else contraction if is_outside else -contraction
             other, there = visit(centre + reach * away)
-            if (
-                there < value
-                if reach == expansion
-                else there <= value
-                if reach > 0
-                else there < values[n]
-            ):
+            if there < value if expands else there <= value if is_outside else there < values[n]:
                 point, value = other, there
-            elif reach != expansion:
+            elif not expands:
                 for i in range(1, n + 1):
                     points[i], values[i] = visit(points[0] + shrinking * (points[i] - points[0]))
                 continue

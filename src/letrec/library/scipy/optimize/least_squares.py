@@ -139,11 +139,9 @@ def _whitened(sigma: Any, values: Any) -> Any:
 def _covariance(jacobian: Any) -> Any:
     n = jacobian.shape[1]
     factors, is_regular = lapack.lu(jacobian.T @ jacobian)
-    return (
-        lapack.solve_by_lu(factors, np.eye(n), False).copy()
-        if is_regular
-        else np.full((n, n), np.inf)
-    )
+    if not is_regular:
+        return np.full((n, n), np.inf)
+    return lapack.solve_by_lu(factors, np.eye(n), False).copy()
 
 
 @implements(optimize.curve_fit)
@@ -188,12 +186,10 @@ def curve_fit(
     if not fit.success:
         raise RuntimeError("Optimal parameters not found: " + fit.message)
     covariance, freedom = _covariance(stop_gradient(fit.jac)), len(ys) - len(start)
-    if not absolute_sigma:
-        covariance = (
-            covariance * (2 * stop_gradient(fit.cost) / freedom)
-            if freedom > 0
-            else np.full(covariance.shape, np.inf)
-        )
+    if not absolute_sigma and freedom > 0:
+        covariance = covariance * (2 * stop_gradient(fit.cost) / freedom)
+    elif not absolute_sigma:
+        covariance = np.full(covariance.shape, np.inf)
     if not np.all(np.isfinite(covariance)):
         message = "Covariance of the parameters could not be estimated"
         warnings.warn(message, optimize.OptimizeWarning, 1)

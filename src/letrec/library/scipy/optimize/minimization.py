@@ -48,9 +48,8 @@ def _box(bounds: Any, n: int) -> Any:
     if bounds is None or isinstance(bounds, optimize.Bounds):
         return box_of(given(bounds, (-np.inf, np.inf)), n)
     lower = [number(given(pair[0], -np.inf)) for pair in bounds]
-    return box_of(
-        (np.array(lower), np.array([number(given(pair[1], np.inf)) for pair in bounds])), n
-    )
+    upper = [number(given(pair[1], np.inf)) for pair in bounds]
+    return box_of((np.array(lower), np.array(upper)), n)
 
 
 def _objective(fun: Any, args: Any, x: Any) -> Any:
@@ -89,15 +88,10 @@ def _gradient_options(
 ) -> Any:
     _quietly(disp)
     ftol = given(ftol, given(tol, 2.2e-9) if name == "l-bfgs-b" else 0.0)
-    gtol = given(
-        gtol, given(tol, 1e-5 if name == "bfgs" or name == "l-bfgs-b" or name == "cg" else 1e-6)
-    )
-    limits = (
-        given(maxiter, max(200 * n, 15000)),
-        maxfun,
-        given(maxcor, 100 if name == "bfgs" else 15),
-    )
-    return number(gtol), number(ftol), int(limits[0]), int(limits[1]), int(limits[2])
+    gtol = given(gtol, given(tol, 1e-5 if name in ("bfgs", "l-bfgs-b", "cg") else 1e-6))
+    maxiter = given(maxiter, max(200 * n, 15000))
+    maxcor = given(maxcor, 100 if name == "bfgs" else 15)
+    return number(gtol), number(ftol), int(maxiter), int(maxfun), int(maxcor)
 
 
 def _simplex_options(

@@ -58,12 +58,8 @@ def _from_pointers(format: str, is_matrix: bool, arrays: Any, shape: Any) -> Any
     if shape is None:
         shape = (len(indptr) - 1, np.max(indices) + 1)[:: 1 if format == "csr" else -1]
     major, minor = _shape(shape)[:: 1 if format == "csr" else -1]
-    if (
-        len(indptr) != major + 1
-        or indptr[0]
-        or indptr[-1] > len(data)
-        or np.any(np.diff(indptr) < 0)
-    ):
+    fits = len(indptr) == major + 1 and indptr[0] == 0 and indptr[-1] <= len(data)
+    if not fits or np.any(np.diff(indptr) < 0):
         raise ValueError(
             "the index pointer must rise from zero, with one more item than there are rows"
         )
@@ -239,13 +235,8 @@ def _assembled(
     for i, j, (rows, columns, values), shape in placed:
         if shape != (heights[i], widths[j]):
             raise ValueError(f"the block at {i}, {j} has incompatible dimensions")
-        pieces.append(
-            (
-                rows + int(tops[i]),
-                columns + int(lefts[j]),
-                values if dtype is None else values.astype(dtype),
-            )
-        )
+        typed = values if dtype is None else values.astype(dtype)
+        pieces.append((rows + int(tops[i]), columns + int(lefts[j]), typed))
     return build(
         given(format, "coo"), is_matrix, _joined(pieces), _shape((heights.sum(), widths.sum()))
     )

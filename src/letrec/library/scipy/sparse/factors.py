@@ -81,11 +81,8 @@ def _cholesky(n: int, entries: Any, width: int) -> Any:
         if not gap * gap <= 1e-31 * packed[i, width] * packed[j, width]:
             return None
     factor = packed.copy()
-    return (
-        factor
-        if lapack._call("pbtrf", values.dtype, "U", n, width, factor, width + 1) == 0
-        else None
-    )
+    info = lapack._call("pbtrf", values.dtype, "U", n, width, factor, width + 1)
+    return factor if info == 0 else None
 
 
 @outlined

@@ -95,12 +95,7 @@ class Subscripted(SparseMatrix):
         rows, columns = np.broadcast_arrays(rows, columns)
         if values.size != rows.size:
             flat = np.broadcast_to(values, np.atleast_2d(rows).shape).flatten()
-        elif (
-            values.ndim == 2
-            and rows.ndim == 2
-            and values.shape != rows.shape
-            and 1 not in rows.shape
-        ):
+        elif values.ndim == rows.ndim == 2 and values.shape != rows.shape and 1 not in rows.shape:
             raise ValueError("shape mismatch in assignment")
         else:
             flat = values.flatten()

@@ -40,11 +40,8 @@ def _residual(entries: Any, flipped: Any, b: Any, x: Any) -> Any:
 def _solution(factors: Any, entries: Any, flipped: Any, b: Any) -> Any:
     x = _inverse(factors, flipped, b)
     if varies(entries[2]):
-        return following(
-            stop_gradient(x),
-            partial(_residual, entries, flipped, b),
-            partial(_inverse, factors, flipped),
-        )
+        residual = partial(_residual, entries, flipped, b)
+        return following(stop_gradient(x), residual, partial(_inverse, factors, flipped))
     return x
 
 
@@ -52,11 +49,8 @@ def _solution(factors: Any, entries: Any, flipped: Any, b: Any) -> Any:
 class Factors:
     def __init__(self, entries: Any, n: int, dtype: Any) -> None:
         rows, columns, values = entries
-        self._entries = (
-            rows.copy(),
-            columns.copy(),
-            values.astype(np.result_type(dtype, np.float64)),
-        )
+        doubles = values.astype(np.result_type(dtype, np.float64))
+        self._entries = rows.copy(), columns.copy(), doubles
         self.shape, self._model = (n, n), np.zeros(0, dtype)
         self._factors, self._is_regular = frozen_call(factored, n, *self._entries, True)
 

@@ -249,9 +249,7 @@ class ChiSquared(Positive, name="chi2"):
 class Beta(Law, name="beta"):
     a: Any
     b: Any
-
-    def support(self) -> Any:
-        return 0.0, 1.0
+    ends = 0.0, 1.0
 
     def logpdf(self, x: Any) -> Any:
         powers = special.xlog1py(self.b - 1, -x) + special.xlogy(self.a - 1, x)
@@ -283,8 +281,7 @@ class Fisher(Positive, name="f"):
 
 
 class Uniform(Law, name="uniform"):
-    def support(self) -> Any:
-        return 0.0, 1.0
+    ends = 0.0, 1.0
 
     def logpdf(self, x: Any) -> Any:
         return 0.0

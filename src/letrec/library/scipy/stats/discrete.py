@@ -19,6 +19,15 @@ class Count(Positive):
         return self.ppf(1 - q)
 
 
+def _by_boost(mass: Any, lower: Any, upper: Any) -> Any:
+    """The methods `pdf`, `ppf` and `isf`, from routines of the point, `n` and `p`."""
+
+    def pdf(self: Any, x: Any) -> Any:
+        return with_slopes(mass(*stop_gradient((x, self.n, self.p))), np.exp(self.logpdf(x)))
+
+    return pdf, lambda self, q: lower(q, self.n, self.p), lambda self, q: upper(q, self.n, self.p)
+
+
 def _is_probability(p: Any) -> Any:
     return (p >= 0) & (p <= 1)
 
@@ -62,21 +71,13 @@ class Binomial(Count, name="binom"):
         ways = log_gamma(n + 1) - (log_gamma(x + 1) + log_gamma(n - x + 1))
         return ways + special.xlogy(x, self.p) + special.xlog1py(n - x, -self.p)
 
-    def pdf(self, x: Any) -> Any:
-        exact = _ufuncs._binom_pmf(*stop_gradient((x, self.n, self.p)))
-        return with_slopes(exact, np.exp(self.logpdf(x)))
-
     def cdf(self, x: Any) -> Any:
         return special.betaincc(x + 1, self.n - x, self.p)
 
     def sf(self, x: Any) -> Any:
         return special.betainc(x + 1, self.n - x, self.p)
 
-    def ppf(self, q: Any) -> Any:
-        return _ufuncs._binom_ppf(q, self.n, self.p)
-
-    def isf(self, q: Any) -> Any:
-        return _ufuncs._binom_isf(q, self.n, self.p)
+    pdf, ppf, isf = _by_boost(_ufuncs._binom_pmf, _ufuncs._binom_ppf, _ufuncs._binom_isf)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return rng.binomial(np.int64(self.n), self.p, size)
@@ -84,12 +85,10 @@ class Binomial(Count, name="binom"):
 
 class Bernoulli(Count, name="bernoulli"):
     p: Any
+    ends = 0.0, 1.0
 
     def is_valid(self) -> Any:
         return _is_probability(self.p)
-
-    def support(self) -> Any:
-        return 0.0, 1.0
 
     def logpdf(self, x: Any) -> Any:
         return select(x == 1, np.log(self.p), np.log1p(-self.p))
@@ -124,21 +123,13 @@ class NegativeBinomial(Count, name="nbinom"):
         ways = special.gammaln(self.n + x) - special.gammaln(x + 1) - special.gammaln(self.n)
         return ways + self.n * np.log(self.p) + special.xlog1py(x, -self.p)
 
-    def pdf(self, x: Any) -> Any:
-        exact = _ufuncs._nbinom_pmf(*stop_gradient((x, self.n, self.p)))
-        return with_slopes(exact, np.exp(self.logpdf(x)))
-
     def cdf(self, x: Any) -> Any:
         return special.betainc(self.n, x + 1, self.p)
 
     def sf(self, x: Any) -> Any:
         return special.betaincc(self.n, x + 1, self.p)
 
-    def ppf(self, q: Any) -> Any:
-        return _ufuncs._nbinom_ppf(q, self.n, self.p)
-
-    def isf(self, q: Any) -> Any:
-        return _ufuncs._nbinom_isf(q, self.n, self.p)
+    pdf, ppf, isf = _by_boost(_ufuncs._nbinom_pmf, _ufuncs._nbinom_ppf, _ufuncs._nbinom_isf)
 
     def draw(self, rng: Any, size: Any) -> Any:
         return rng.negative_binomial(self.n, self.p, size)
@@ -146,12 +137,10 @@ class NegativeBinomial(Count, name="nbinom"):
 
 class Geometric(Count, name="geom"):
     p: Any
+    ends = 1.0, math.inf
 
     def is_valid(self) -> Any:
         return (self.p > 0) & (self.p <= 1)
-
-    def support(self) -> Any:
-        return 1.0, math.inf
 
     def logpdf(self, x: Any) -> Any:
         return special.xlog1py(x - 1, -self.p) + np.log(self.p)

@@ -55,9 +55,7 @@ class Rayleigh(Positive, name="rayleigh"):
 
 class Pareto(Law, name="pareto"):
     b: Any
-
-    def support(self) -> Any:
-        return 1.0, math.inf
+    ends = 1.0, math.inf
 
     def logpdf(self, x: Any) -> Any:
         return np.log(self.b) - (self.b + 1) * np.log(x)

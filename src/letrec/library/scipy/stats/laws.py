@@ -41,6 +41,8 @@ def routines(*ufuncs: Any) -> list[Any]:
 @dataclass_transform(frozen_default=True)
 class Law(Data):
     is_discrete: ClassVar[bool] = False
+    ends: ClassVar[tuple[float, float]] = -math.inf, math.inf
+    """The support, unless it depends on the shapes."""
     is_open: ClassVar[bool] = False
     """Whether the ends of the support count as outside it."""
 
@@ -61,7 +63,7 @@ class Law(Data):
         return valid
 
     def support(self) -> Any:
-        return -math.inf, math.inf
+        return self.ends
 
     def logpdf(self, x: Any) -> Any:
         raise NotImplementedError
@@ -102,8 +104,7 @@ class Law(Data):
 
 
 class Positive(Law):
-    def support(self) -> Any:
-        return 0.0, math.inf
+    ends = 0.0, math.inf
 
 
 class Symmetric(Law):

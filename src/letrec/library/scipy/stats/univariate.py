@@ -203,9 +203,7 @@ def _freeze(caller: Any, dist: Any, /, *args: Any, **keywords: Any) -> Any:
 
 def _forward(name: str, caller: Any, dist: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls the method of the frozen distribution, with the arguments that are its own."""
-    parameters = list(
-        signature(getattr(Discrete if "pmf" in name else Continuous, name)).parameters
-    )[1:]
+    _, *parameters = signature(getattr(Discrete if "pmf" in name else Continuous, name)).parameters
     if "k" in keywords and parameters == ["x"]:  # as the distributions of counts call it
         keywords["x"] = keywords.pop("k")
     own = {key: keywords.pop(key) for key in parameters if key in keywords}

@@ -120,12 +120,8 @@ def children(
             yield ArgumentSite(slot), e.field_type(*slot), None, text
         elif not stand_in_for(member.cls):
             for name in e.field_names(member):
-                yield (
-                    ArgumentSite(Slot(member, name)),
-                    e.field_type(member, name),
-                    name,
-                    label(member, name),
-                )
+                slot = Slot(member, name)
+                yield ArgumentSite(slot), e.field_type(*slot), name, label(member, name)
 
 
 def parts_of(e: Caller, argument: Node, position: int) -> list[ArgumentPart]:

@@ -1,5 +1,7 @@
 """Finding a function's source."""
 
+import runpy
+
 import pytest
 from scripts import load
 from support import refusal
@@ -67,3 +69,13 @@ def test_source_may_have_a_byte_order_mark_crlf_and_tabs(tmp_path):
 def test_two_lambdas_on_one_line():
     first, second = (lambda x: x + 1), (lambda x: lambda y: x * y)
     assert (letrec.jit(first)(2), letrec.jit(second(3))(2)) == (3, 6)
+
+
+@pytest.mark.parametrize("head", ["", "class C:\n    @staticmethod\n"])
+def test_a_function_far_down_a_file_keeps_its_lines(head, tmp_path):
+    indent = "    " if head else ""
+    text = "x = 0\n" * 3000 + f"{head}{indent}def f(n):\n{indent}    return 1 // n\n"
+    (path := tmp_path / "long.py").write_text(text + ("f = C.f\n" if head else ""))
+    with pytest.raises(ZeroDivisionError) as raised:
+        letrec.jit(runpy.run_path(str(path))["f"])(0)
+    assert raised.traceback[-1].lineno + 1 == text.count("\n")

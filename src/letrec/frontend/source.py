@@ -6,6 +6,7 @@ guess, and a definition is known by compiling to the function's own bytecode.
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ from letrec.host.closures import nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
 
+_LONG_GAP = re.compile(r"(?:if 1:)?\n(\n{2000,})")
 _found: WeakKeyDictionary[CodeType, Definition] = WeakKeyDictionary()
 """A function may have to be compiled again after an edit has replaced its text."""
 
@@ -130,7 +132,12 @@ def _named(text: str, code: CodeType) -> list[Candidate]:
 @lru_cache(maxsize=64)
 def _definitions(text: str, with_lambdas: bool) -> list[Candidate]:
     with suppress(SyntaxError, ValueError):
-        nodes = (ast.walk if with_lambdas else _statements)(parse(text))
+        # In a long file, the empty lines ahead of each block would take longer than the blocks.
+        gap = _LONG_GAP.match(text)
+        tree = parse(text[: gap.start(1)] + text[gap.end() :] if gap else text)
+        if gap:
+            ast.increment_lineno(tree, len(gap[1]))
+        nodes = (ast.walk if with_lambdas else _statements)(tree)
         return [node for node in nodes if isinstance(node, Candidate)]
     return []
 

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
+from weakref import proxy
 
 from letrec.ir.components import fixed_point, reachable
 from letrec.ir.index import FunctionRecord, Index, Summary
@@ -32,11 +34,13 @@ class Nesting(Index):
 
     def __init__(self) -> None:
         super().__init__()
-        self._groups = Summary(self._solve_groups)
+        # Without a cycle the index is freed with its pass, since the collector is off meanwhile.
+        weak = proxy(self)
+        self._groups: Summary[tuple[Graph, ...]] = Summary(partial(Nesting._solve_groups, weak))
         self._primitives = Summary(self._solve_primitives)
-        self._captured = Summary(self._solve_captured)
+        self._captured = Summary(partial(Nesting._solve_captured, weak))
         # Sets of functions as bit masks over serials: 1,000 levels cost a few words each.
-        self._enclosing = Summary(self._solve_enclosing)
+        self._enclosing: Summary[int] = Summary(partial(Nesting._solve_enclosing, weak))
         self._owners: dict[int, Graph] = {}
         self._answers: Summary[dict[str, Any]] = Summary(
             lambda component, known: known.update({record: {} for record in component})

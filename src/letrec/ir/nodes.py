@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import compress, count
-from typing import Any
+from typing import Any, NoReturn
 
 from letrec.errors import Position
 from letrec.ir.primitive import Primitive, Role
@@ -93,6 +93,21 @@ class Result(Node):
         return f"<result {self.name or '_'} of {self.source.op}: {self.type}>"
 
 
+class _Nothing(list[Any]):
+    """The regions or results of all nodes that have none, which spares each two lists."""
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise TypeError("use `add_region` or `add_result`, or assign a new list")
+
+    append = extend = insert = __setitem__ = _refuse
+
+    def __iadd__(self, items: Iterable[Any]) -> Any:  # type: ignore[misc]
+        return list(items)
+
+
+_NOTHING = _Nothing()
+
+
 class Apply(Node):
     """A primitive applied to operands. `attr` is its compile-time argument.
 
@@ -118,8 +133,8 @@ class Apply(Node):
         self.args = list(args)
         self.attr = attr
         self.position = position
-        self.regions: list[Graph] = []
-        self.results: list[Result] = []
+        self.regions: list[Graph] = _NOTHING
+        self.results: list[Result] = _NOTHING
         self.graph = None
         self.prev: Apply | None = None
         self.next: Apply | None = None
@@ -140,11 +155,11 @@ class Apply(Node):
     def add_region(self, name: str = "") -> Graph:
         region = Graph(name, self.position)
         region.owner = self
-        self.regions.append(region)
+        self.regions += [region]
         return region
 
     def add_result(self, type: Type, name: str | None = None) -> Result:
-        self.results.append(Result(self, type, name))
+        self.results += [Result(self, type, name)]
         return self.results[-1]
 
     def __repr__(self) -> str:

@@ -165,6 +165,6 @@ def _with_trip_outside_branch(counted: CountedLoop) -> CountedLoop:
     builder = Builder(old.graph, old, old.position)
     new = builder.emit(IF, counted.test, type=NONE)
     Builder(new.add_region()).exit(new)
-    new.regions.append(leave)
+    new.regions += [leave]
     leave.owner, old.op, old.args, old.regions = new, BLOCK, [], [stay]
     return replace(counted, branch=new)

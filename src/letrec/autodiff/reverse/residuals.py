@@ -118,7 +118,8 @@ class Residuals:
             for result in take.results:
                 result.source = take
             frame.saved[count:] = [value for value, _ in pairs if value not in early]
-            frame.take.results[count:] = [result for value, result in pairs if value not in early]
+            late = [result for value, result in pairs if value not in early]
+            frame.take.results = [*frame.take.results[:count], *late]
 
     def _save_less(self, forward: Graph, frame: _Frame) -> None:
         """Only now is it known which values are needed, and so whether fewer would give them."""

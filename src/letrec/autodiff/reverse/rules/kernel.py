@@ -321,7 +321,7 @@ class _Reversal:
             attr=Kernel(len(self.extents), sinks),
             type=NONE,
         )
-        node.regions.append(self.body.graph)
+        node.regions += [self.body.graph]
         self.body.graph.owner = node
         # A shadow that this kernel makes whole must be there before anything adds to a view of it.
         apart = []

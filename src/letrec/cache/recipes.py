@@ -76,7 +76,7 @@ def name_of(value: Any) -> tuple[str, str] | None:
                 return module, path
         except Absent:
             pass
-    for home in filter(sys.modules.__contains__, _HOMES):
+    for home in () if is_ours(module_of(value)) else filter(sys.modules.__contains__, _HOMES):
         members = vars(sys.modules[home])
         # `builtins._` is whatever the prompt printed last.
         if names := [name for name, member in members.items() if member is value and name != "_"]:

@@ -8,7 +8,8 @@ from bisect import bisect_left
 from copy import copy, deepcopy
 from functools import partial
 from inspect import CO_COROUTINE, CO_GENERATOR, CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType
+from operator import attrgetter
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from letrec.host.closures import nested_code
@@ -18,6 +19,10 @@ Candidate = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 # How a call is set up depends on what else the module holds, which a notebook cell does not show.
 _INCIDENTAL = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 _MEANINGFUL_FLAGS = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE
+_BYTES_AND_NAMES = attrgetter(
+    *("co_code", "co_exceptiontable", "co_names", "co_varnames", "co_cellvars", "co_freevars"),
+    *("co_posonlyargcount", "co_argcount", "co_kwonlyargcount"),
+)
 
 
 def is_rewritten(code: CodeType) -> bool:
@@ -25,16 +30,20 @@ def is_rewritten(code: CodeType) -> bool:
     return any(name.startswith("@") for inner in nested_code(code) for name in inner.co_names)
 
 
-def matching(node: Candidate, code: CodeType) -> Candidate | None:
+def matching(node: Candidate, function: FunctionType) -> Candidate | None:
     """The definition, with the names that the code has, if that is what it compiles to."""
+    code, made = function.__code__, _recompiled(node, function)
+    if made and _is_identical(made, code):  # as it mostly is, and `dis` is slow
+        return node
     wanted = _fingerprint(code)
-    if wanted == _recompiled(node, code):
+    if made and wanted == _fingerprint(made):
         return node
     node = _with_prefixes(node, code)
     # Jumps are optimised by line, and a reloader may have laid the text out afresh.
     laid_out = ast.parse(ast.unparse(node)).body[0]
     forms: list[Any] = [node, getattr(laid_out, "value", laid_out)]
-    return node if any(wanted == _recompiled(form, code) for form in forms) else None
+    others = filter(None, (_recompiled(form, function) for form in forms))
+    return node if wanted in map(_fingerprint, others) else None
 
 
 def _with_prefixes(node: Candidate, code: CodeType) -> Candidate:
@@ -52,12 +61,16 @@ def _with_prefixes(node: Candidate, code: CodeType) -> Candidate:
     return node
 
 
-def _recompiled(node: Candidate, code: CodeType) -> list[Any] | None:
-    """The fingerprint of a definition, in a function that has the free variables of `code`."""
+def _recompiled(node: Candidate, like: FunctionType) -> CodeType | None:
+    """The code of a definition, among the free variables and the modules of a function."""
+    code = like.__code__
+    names = {name for inner in nested_code(code) for name in inner.co_names}
+    modules = [n for n in names if type(like.__globals__.get(n)) is ModuleType and n.isidentifier()]
     bare: Any = copy(node)
     bare.name, bare.decorator_list, bare.args = "<lambda>", [], copy(node.args)
     bare.args.defaults, bare.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass")
+    imports = "".join(f"\nimport {name}" for name in modules)
+    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass{imports}")
     is_lambda = isinstance(node, ast.Lambda)
     module.body[0].body = [ast.copy_location(ast.Expr(bare), node) if is_lambda else bare]
     flags = code.co_flags & __future__.annotations.compiler_flag
@@ -65,7 +78,17 @@ def _recompiled(node: Candidate, code: CodeType) -> list[Any] | None:
         made = compile(module, "<source>", "exec", flags, dont_inherit=True)
     except SyntaxError:
         return None
-    return _fingerprint(next(inner for inner in nested_code(made) if inner.co_name == "<lambda>"))
+    return next(inner for inner in nested_code(made) if inner.co_name == "<lambda>")
+
+
+def _is_identical(ours: CodeType, theirs: CodeType) -> bool:
+    def contents(code: CodeType) -> list[Any]:
+        return [
+            (_BYTES_AND_NAMES(x), x.co_flags & _MEANINGFUL_FLAGS, list(map(_text, x.co_consts)))
+            for x in nested_code(code)
+        ]
+
+    return contents(ours) == contents(theirs)
 
 
 def _fingerprint(code: CodeType) -> list[Any]:

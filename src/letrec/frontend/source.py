@@ -78,7 +78,7 @@ def _matches(function: FunctionType, text: str, last_line: int) -> Iterator[tupl
     code = function.__code__
     for texts in (_block(text, code.co_firstlineno, last_line), text), texts_elsewhere(function):
         for each in texts:
-            nodes = (matching(node, code) for node in _named(each, code))
+            nodes = (matching(node, function) for node in _named(each, code))
             yield from ((node, each) for node in nodes if node)
 
 

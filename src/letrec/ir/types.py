@@ -10,7 +10,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from enum import Enum
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from types import EllipsisType, NoneType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -98,9 +98,14 @@ class Scalar(_Interned):
     lanes = 1
 
     def __new__(cls, dtype: DTypeLike, origin: Origin = Origin.NUMPY) -> Self:
-        dtype = np.dtype(np.dtype(dtype).str)  # `longlong` equals `int64`, and is another class
+        return cls._of(np.dtype(dtype), origin)  # type: ignore[return-value]
+
+    @staticmethod
+    @cache
+    def _of(dtype: np.dtype[Any], origin: Origin) -> Scalar:
+        dtype = np.dtype(dtype.str)  # `longlong` equals `int64`, and is another class
         key = ("scalar", dtype.str, origin is Origin.PYTHON and dtype.kind == "i")
-        return cls._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
+        return Scalar._intern((dtype, origin), dtype=dtype, origin=origin, key=key)
 
     @cached_property
     def is_float(self) -> bool:

@@ -52,6 +52,8 @@ class Counts:
 
     def settle(self, following: Apply) -> None:
         """Write them ahead of a node, but for those that cancel, as for a view and its base."""
+        if not (self._retained or self._released):
+            return
         released = []
         for word in self._released:
             twin = next((other for other in self._retained if other.text == word.text), None)

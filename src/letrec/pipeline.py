@@ -60,7 +60,7 @@ def typed_passes(
     sample: Sequence[Any] | None = None,
     batching: bool = True,
     is_native: bool = False,
-    **tape: bool,
+    **tape: Any,
 ) -> Passes:
     """Those that both targets need after inference.
 

@@ -28,6 +28,8 @@ class Settings(ctypes.Structure):
         ("allocator", ctypes.c_int64),
         ("threads", ctypes.c_int64),
         ("tape_limit", ctypes.c_int64),
+        ("available", ctypes.c_int64),
+        ("available_at_first", ctypes.c_int64),
     )
 
 

@@ -25,7 +25,7 @@ from letrec.primitives.host import may_write_arrays
 from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.scalar import Elementwise
 
-_OUTSIDE: Location = Graph("outside"), ()
+OUTSIDE: Location = Graph("outside"), ()
 """Stands for the memory of the caller, and whatever else the program did not allocate."""
 
 
@@ -61,7 +61,7 @@ class Aliases(FlowGraph):
     @property
     def writes_outside(self) -> bool:
         """Whether an array that the root is given may be written."""
-        return _OUTSIDE in self.written
+        return OUTSIDE in self.written
 
     def link(self, source: Location, receiver: Location, leaf: Type | None = None) -> None:
         super().link(source, receiver)
@@ -91,7 +91,7 @@ class Aliases(FlowGraph):
 
     def _come_in(self, holders: Iterable[Holder]) -> None:
         for location in arrays_in(with_slots(holders)):
-            self.link(_OUTSIDE, location)
+            self.link(OUTSIDE, location)
             self.exposed.append(location)
 
     def _add(self, node: Apply, function: Graph) -> None:
@@ -120,7 +120,7 @@ class Aliases(FlowGraph):
             for _, path in arrays_in([arg]):
                 self.link((arg, path), (parameter, path))
         for location in arrays_in([function, *(args[index] for index in node.attr)]):
-            self.link(location, _OUTSIDE)
+            self.link(location, OUTSIDE)
         ends: list[Holder] = [function, *function.parameters, *args]
         self.exposed += arrays_in(ends)
         self.crossings[node] = list(arrays_in(with_slots([node, *ends])))
@@ -133,9 +133,9 @@ class Aliases(FlowGraph):
             holders += [function, *function.parameters]
         self._come_in(holders)
         if may_write_arrays(node):
-            self._targets += [_OUTSIDE, *self._shared]
+            self._targets += [OUTSIDE, *self._shared]
         self.crossings[node] = list(arrays_in(with_slots(holders)))
         for location in self.crossings[node]:
-            self.link(location, _OUTSIDE)
+            self.link(location, OUTSIDE)
             if node.op.effect & Effect.WRITE:
                 self._targets.append(location)

@@ -2,19 +2,23 @@
 
 import warnings
 from _ctypes import CFuncPtr
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from letrec.analysis.aliases import Aliases, arrays_in
+from letrec.analysis.aliases import OUTSIDE, Aliases, arrays_in
 from letrec.analysis.moves import Holder, Location, Slot, with_slots
 from letrec.analysis.type_properties import contents
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph
+from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions, named_graph, nodes_in
-from letrec.ir.types import NONE, Array, Handle
+from letrec.ir.types import NONE, Array, Handle, Heap, parts
+from letrec.primitives.array import written_arrays
 from letrec.primitives.derivative import CUSTOM, DIRECTION, REQUESTS
 from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.heap import field_of
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.replay import CHECKPOINT
+from letrec.primitives.sharing import TAKE_INTERRUPT
 
 _PASSING_ON = REQUESTS | CUSTOM | {CHECKPOINT, DIRECTION}
 """They write only what their functions do."""
@@ -40,6 +44,26 @@ def has_effects(entry: Graph, *, but_warnings: bool = False) -> bool:
         return True
     gets_arrays = bool(hosts) or any(isinstance(type_, Array) for type_ in given)
     return gets_arrays and _OutsideWrites(entry).writes_outside
+
+
+def effects_of(entry: Graph, shared: Container[tuple[Heap, str]]) -> set[Apply]:
+    """The nodes after which the call can no longer be dropped. Python sees the `shared` fields."""
+    outside: set[Location] = set()
+    if has_effects(entry) and (writes := _OutsideWrites(entry)).writes_outside:
+        outside = writes.destinations([OUTSIDE])
+
+    def is_effect(node: Apply) -> bool:
+        if node.op is TAKE_INTERRUPT or (node.op is CALL_HOST and _shows(node)):
+            return True
+        if node.op in (CALL_HOST, FOREIGN):
+            return any(isinstance(part, Handle) for arg in node.args for part in parts(arg.type))
+        if node.op.has(Role.WRITTEN) and (field := field_of(node)):
+            return field in shared
+        is_unknown = node.op.roles is None and not any(map(named_graph, node.args))
+        may_write = is_unknown and Effect.WRITE in node.op.effect
+        return not outside.isdisjoint(arrays_in(node.args if may_write else written_arrays(node)))
+
+    return set(filter(is_effect, nodes_in(functions(entry))))
 
 
 class _OutsideWrites(Aliases):

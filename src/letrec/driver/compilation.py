@@ -99,9 +99,9 @@ def _passes(
     task: Job, inferred: Inferred, sample: Sequence[Any] | None, has_overflowed: bool
 ) -> pipeline.Passes:
     is_tight = has_overflowed or (bool(task.target) and tape_limit() != DEFAULT_TAPE_LIMIT)
-    writes_back = bool(inferred.entry.sharing.written)
+    shared = inferred.entry.sharing.written
     return pipeline.typed_passes(
-        sample, task.batch, bool(task.target), is_tight=is_tight, writes_back=writes_back
+        sample, task.batch, bool(task.target), is_tight=is_tight, shared=shared
     )
 
 

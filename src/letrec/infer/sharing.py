@@ -97,6 +97,8 @@ class _Planner:
         deriving = self._under(lambda node: node.op in _DERIVING)
         repeating = self._under(lambda node: node.op in _REPEATING or type(node.attr) is Keeping)
         pinned = self._pinned(deriving, repeating) & volatile
+        for heap, name in volatile - pinned:
+            heap.flags |= {*heap.fields} if stand_in_for(heap.cls) else {name}
         # A turn could not read such a field again, and would then lose another thread's write.
         is_atomic = any(self._is_structure(*field) for field in pinned & written)
         barred = deriving if is_atomic else repeating

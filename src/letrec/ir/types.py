@@ -262,6 +262,8 @@ class Heap(Type):
     fields: dict[str, Type]
     volatile: frozenset[str] = frozenset()
     """The fields that Python code may assign while the program runs."""
+    flags: frozenset[str] = frozenset()
+    """Those of them whose new values reach a derivative in progress."""
     is_lazy = False
     """Whether that is only to give them their first values, ahead of the first read."""
 

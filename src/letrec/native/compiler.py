@@ -13,7 +13,7 @@ from letrec.native.jit import linker, tiers
 from letrec.native.jit.loader import Image
 from letrec.native.layout import Layouts
 from letrec.native.lowering.columns import free_to_turn
-from letrec.native.lowering.exceptions import explainer, number_sites
+from letrec.native.lowering.exceptions import add_tape_sites, explainer, number_sites
 from letrec.native.lowering.functions import lower_functions
 from letrec.native.lowering.unit import Unit
 from letrec.native.python import host, reach, wrapper  # noqa: F401  (host registers a rule)
@@ -48,6 +48,7 @@ def build(
         probes,
     )
     unit.turning = free_to_turn(function)
+    unit.tape_sites = add_tape_sites(function, unit.sites)
     unit.boundary = boundary = Coherence(unit, any(map(TypeProperties().holds_array, lent)))
     wrapper.write_wrapper(boundary, function, lower_functions(unit, function), owned)
     kernels, text = unit.kernels.text(), unit.module.text()

@@ -1,5 +1,7 @@
 """What keeps the tape of a gradient within `letrec.tape_limit`. The interpreter has no limit."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from letrec.ir.primitive import Effect, Primitive
@@ -7,13 +9,22 @@ from letrec.ir.types import INT, NONE
 
 _IN_ORDER = Effect.READ | Effect.WRITE
 
+
+class Watch(Enum):
+    HEAP = auto()
+    """When its heap passes the limit."""
+    END = auto()
+    """No longer, since an effect may follow."""
+    SETTING = auto()
+    """At once, unless the limit is the default."""
+
+    def __repr__(self) -> str:
+        return self.name.lower()
+
+
 HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node: np.int64(0), _IN_ORDER)
 TAPE_LIMIT = Primitive("tape_limit", lambda node: INT, lambda node: np.int64(1), _IN_ORDER)
 IN_SEGMENT = Primitive("in_segment", lambda node: INT, lambda node, trips: trips)
 """`in_segment(trips)`: how many of those a loop may make at once. Only a segment lowers it."""
 WATCH_TAPE = Primitive("watch_tape", lambda node: NONE, lambda node: None, Effect.RAISE)
-"""`watch_tape[may_restart]()` starts a program that keeps its whole tape.
-
-If it may start again, it ends with `TapeOverflow` when its heap passes the limit. Otherwise it does
-so at once, unless the limit is the default.
-"""
+"""`watch_tape[Watch]()` says when a program that keeps its whole tape ends with `TapeOverflow`."""

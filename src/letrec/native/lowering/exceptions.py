@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.analysis.repetition import loops_around
+from letrec.errors import Position
+from letrec.host.memory import out_of_room
 from letrec.ir.control import RAISE
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import functions
-from letrec.ir.types import Origin, Scalar
+from letrec.ir.traversal import functions, named_graph, nodes_in
+from letrec.ir.types import NONE, Origin, Scalar
 from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, Value, local
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
@@ -13,6 +17,7 @@ from letrec.native.python import executable
 from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import FINAL, throw
+from letrec.primitives.derivative import PUSH, TAPE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
 
 
@@ -20,6 +25,33 @@ def number_sites(entry: Graph) -> dict[Apply, int]:
     nodes = (node for function in functions(entry) for node in function.walk())
     sites = [node for node in nodes if node.op in (CHECK, NEW_EXCEPTION)]
     return {node: number for number, node in enumerate(sites)}
+
+
+def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
+    """For each push, that of the outermost loop or recursion that goes on adding to its tape."""
+    blamed: dict[Graph, Position | None] = {}
+    numbers: dict[Position, int] = {}
+    found: dict[Apply, int] = {}
+    if all(node.op is not PUSH for node in nodes_in(functions(entry))):
+        return found
+    for group in reversed(list(call_groups(entry))):
+        for function, node in ((f, node) for f in group for node in f.walk()):
+            if not (tapes := [arg for arg in node.args if arg.type is TAPE]):
+                continue
+            loops = loops_around(node) - loops_around(tapes[-1])
+            outermost = min(loops, key=lambda loop: len(loops_around(loop)), default=None)
+            looping = function if is_recursive(group) else outermost
+            own = looping.position if looping else None
+            position = (blamed.get(function) if tapes[-1] in function.parameters else None) or own
+            if node.op is PUSH and position:
+                if position not in numbers:
+                    numbers[position] = len(sites)
+                    site = Apply(NEW_EXCEPTION, [], out_of_room(position), NONE, position)
+                    sites[site] = numbers[position]
+                found[node] = numbers[position]
+            elif called := named_graph(node.args[0]):
+                blamed[called] = blamed.get(called) or position
+    return found
 
 
 def explainer(sites: Iterable[Apply]) -> executable.Explainer:

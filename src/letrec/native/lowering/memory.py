@@ -8,7 +8,7 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.failure import out_of_tape
 from letrec.native.runtime.large import heap_bytes
-from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE
+from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE, Watch
 from letrec.settings import DEFAULT_TAPE_LIMIT
 
 
@@ -19,7 +19,9 @@ def size_of_heap(f: Code, unit: Unit, node: Apply) -> Words:
 
 @lowers(TAPE_LIMIT)
 def tape_limit(f: Code, unit: Unit, node: Apply) -> Words:
-    return [setting(f, "tape_limit")]
+    """Recomputing is better than running out of memory, whatever the setting."""
+    limit, room = setting(f, "tape_limit"), f.context[s.ROOM]
+    return [room.eq(0).select(limit, limit.intrinsic("smin", room >> 2))]
 
 
 @lowers(IN_SEGMENT)
@@ -30,8 +32,8 @@ def all_trips(f: Code, unit: Unit, node: Apply, trips: Words) -> Words:
 @lowers(WATCH_TAPE)
 def watch_tape(f: Code, unit: Unit, node: Apply) -> None:
     limit = setting(f, "tape_limit")
-    if node.attr:
-        f.context[s.CEILING] = heap_bytes(f) + limit
+    if node.attr is not Watch.SETTING:
+        f.context[s.CEILING] = heap_bytes(f) + limit if node.attr is Watch.HEAP else 0
     else:
         with f.when(limit.ne(DEFAULT_TAPE_LIMIT)):
             out_of_tape(f)

@@ -224,7 +224,12 @@ class _TapeEntry:
 def push(f: Code, unit: Unit, node: Apply, operand: Words, *values: Words) -> None:
     (tape,), entry = operand, _TapeEntry(unit, [arg.type for arg in node.args[1:]])
     size = entry.reference_bytes + entry.plain_bytes
+    site = unit.tape_sites.get(node)
+    if site is not None and any(isinstance(arg.type, Array) for arg in node.args):
+        f.context[s.TAPE_SITE] = site + 1
     with f.when(tape[s.REFERENCE_TOP] - tape[s.PLAIN_TOP] < size):
+        if site is not None:
+            f.context[s.TAPE_SITE] = site + 1
         heap.grow_tape(f, tape, size)
     references, plain = tape[s.REFERENCE_TOP] + -entry.reference_bytes, tape[s.PLAIN_TOP]
     words = chain.from_iterable(values)

@@ -61,6 +61,8 @@ class Unit:
     """For each form of kernel, the name of its function and the types of what that returns."""
     turning: set[Apply] = field(default_factory=set)
     """The nodes whose matrices may lie by columns."""
+    tape_sites: dict[Apply, int] = field(default_factory=dict)
+    """For a push, the site of the loop to blame if memory runs out."""
     signatures: "dict[Graph, Signature]" = field(default_factory=dict)
     reused: dict[Apply, Value] = field(default_factory=dict)
     """For a record that is about to be made, the block of one that has just died, or null."""

@@ -126,7 +126,8 @@ def park(f: Code) -> None:
     """Leave a call with its heap as it is. Only a few keep their stacks, since mappings run out."""
     with f.when(f.context[s.WENT_DEEP]):
         stacks.cool(f)
-    f.context[s.WENT_DEEP], f.context[s.CEILING] = False, 0
+    f.context[s.WENT_DEEP] = False
+    f.context[s.CEILING] = f.context[s.ROOM] = f.context[s.ROOM_ASKED_AT] = 0
     with f.either(_pool(f)[_PARKED_COUNT] < _MOST_IDLE) as otherwise:
         _pool(f)[_PARKED_COUNT] += 1
         otherwise()

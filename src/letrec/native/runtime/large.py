@@ -137,8 +137,12 @@ def heap_bytes(f: Code) -> Value:
 def new_large(f: Code, size: Value, zeroed: Value) -> None:
     with f.when(size.compare("uge", ABSURD)):
         out_of_memory(f)
-    with f.when(f.context[s.CEILING].ne(0) & (heap_bytes(f) + size > f.context[s.CEILING])):
+    wanted, ceiling, room = heap_bytes(f) + size, f.context[s.CEILING], f.context[s.ROOM]
+    is_too_much = room.ne(0) & (wanted > room)
+    with f.when(ceiling.ne(0) & ((wanted > ceiling) | is_too_much)):
         out_of_tape(f)
+    with f.when(is_too_much):
+        out_of_memory(f)
     f.context[s.FUEL] -= size >> 8
     with f.when(f.context[s.ALLOCATOR].ne(Allocator.POOLS)):
         f.ret(_adopt(f, _new_exact(f, size, zeroed)))

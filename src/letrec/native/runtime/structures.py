@@ -149,6 +149,11 @@ GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
 CEILING = _context.field(I64)
 """The size of the heap at which the call gives up its tape, or zero."""
+TAPE_SITE = _context.field(I64)
+"""One more than the site of the loop that last grew a tape, or zero."""
+ROOM = _context.field(I64)
+"""Once a call with a tape is large, the size of heap for which the machine has memory."""
+ROOM_ASKED_AT = _context.field(I64)
 LENDS_ARRAYS = _context.field(I1, 1)
 """Whether the host may get to keep an array while the call goes on."""
 IS_IN_CHUNK = _context.field(I1, 1)

@@ -24,12 +24,16 @@ def attempt(f: Code, phase: Value, argument: Value) -> None:
         f.call(VOID, phase.text, [f.context, argument])
         f.ret(f.value(I1, True))
     gil.take_gil(f)
-    with f.when(f.context[s.FAILURE].eq(Shortage.MEMORY)):
+    is_short = f.context[s.FAILURE].eq(Shortage.MEMORY)
+    with f.when(is_short), f.either(f.context[s.ROOM].eq(0)) as otherwise:
         _set_error(f, MemoryError, "compiled code could not allocate memory")
+        otherwise()  # an exception with no payload is just its site
+        f.context[s.EXCEPTION] = f.spill([f.context[s.TAPE_SITE] - 1]) + -s.SITE.offset
     with f.when(f.context[s.FAILURE].eq(Shortage.STACK)):
         _set_error(f, RecursionError, TOO_DEEP)
     with f.when(f.context[s.FAILURE].eq(Shortage.TAPE)):
         _set_error(f, TapeOverflow, "the tape would pass its limit")
+        f.context[c.REFUSAL] = 0
     f.context[s.FAILURE] = f.context[s.CEILING] = 0
     with f.when(f.context[c.ERROR_CLASS].ne(0)):
         cpython.set_error_text(f, f.context[c.ERROR_CLASS], f.context[c.ERROR_TEXT])

@@ -2,18 +2,19 @@
 
 import time
 
-from letrec.host import sharing
+from letrec.host import memory, sharing
 from letrec.host.entry import Overdue
 from letrec.native import cpython, libc
 from letrec.native.assembly import I64, PTR, VOID, Code, Field, Value, local
 from letrec.native.python.routines import context as c
 from letrec.native.python.routines import signals
 from letrec.native.python.routines.errors import fail, propagate_if
-from letrec.native.runtime import calls
+from letrec.native.runtime import calls, contexts, large
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.structures import shared
 
 _SIGNAL_INTERVAL_NS = 50_000_000
+_ROOM_STEP = 32 << 20
 
 
 def take_gil(f: Code) -> None:
@@ -74,6 +75,19 @@ def _watch_the_epoch(f: Code, now: Value) -> None:
             f.context[c.NEXT_SIGNAL_CHECK] = 0
 
 
+def _watch_the_room(f: Code) -> None:
+    """It only ever shrinks, since pages that the heap has not touched yet still count as free."""
+    size = large.heap_bytes(f)
+    with f.when(f.context[s.TAPE_SITE].ne(0) & (size > f.context[s.ROOM_ASKED_AT] + _ROOM_STEP)):
+        found = f.variable(I64, contexts.setting(f, "available_at_first"))
+        with f.when(~f.context[c.HOLDS_LOCK]):  # or other threads would run, and lose their writes
+            call_python(f, f.module.object(f, memory.note_available))
+            found.value = size + contexts.setting(f, "available")
+        room, earlier = found.value, f.context[s.ROOM]
+        f.context[s.ROOM] = earlier.eq(0).select(room, room.intrinsic("smin", earlier))
+        f.context[s.ROOM_ASKED_AT] = size
+
+
 @local(VOID, attributes="noinline")
 def on_poll(f: Code) -> None:
     """Lets Ctrl-C and other threads in."""
@@ -81,6 +95,7 @@ def on_poll(f: Code) -> None:
     give_way_if(f, f.context[c.DEADLINE].ne(0) & (now > f.context[c.DEADLINE]))
     with f.when(f.context[c.WRITE_BACK].ne(0)):
         _watch_the_epoch(f, now)
+    _watch_the_room(f)
     # Taking the GIL from a busy thread means a wait, so it is done by the clock.
     with f.when(now >= f.context[c.NEXT_SIGNAL_CHECK]):
         f.context[c.NEXT_SIGNAL_CHECK] = now + _SIGNAL_INTERVAL_NS

@@ -19,6 +19,7 @@ from letrec.transforms.splitting import split_functions
 from letrec.transforms.tracebacks import note_callers
 from letrec.vectorize import prevectorize, vectorize
 from letrec.vectorize.blocks import stack
+from letrec.vectorize.blocks.unasked import block_loops
 
 __all__ = ["FINAL", "NATIVE", "PASSES", "UNTYPED", "Passes", "is_extended", "run", "typed_passes"]
 
@@ -28,6 +29,7 @@ PASSES: dict[str, Callable[..., Any]] = {
     "simplify": simplify,
     "smooth": smooth,
     "shorten": shorten,
+    "blocks": block_loops,
     "stack": stack,
     "batch": batch,
     "ranges": remove_checks,
@@ -70,4 +72,7 @@ def typed_passes(
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
     tuned["segment"] = partial(PASSES["segment"], is_native=is_native, **tape)
     tuned |= {name: partial(PASSES[name], is_native=is_native) for name in ("sums", "parallelize")}
-    return {**PASSES, **tuned, **({} if batching else {"batch": lambda function: None}), **FINAL}
+    if not batching:
+        tuned["differentiate"] = partial(PASSES["differentiate"], in_blocks=False)
+        tuned |= {"blocks": partial(lambda function: {}), "batch": partial(lambda function: None)}
+    return {**PASSES, **tuned, **FINAL}

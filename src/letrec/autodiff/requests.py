@@ -6,6 +6,7 @@ from contextvars import copy_context
 from typing import Any
 
 from letrec.analysis import CallGraph
+from letrec.analysis.repetition import repeated_nodes
 from letrec.autodiff.leaves import is_float
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
@@ -47,6 +48,7 @@ from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
 from letrec.transforms.simplify import simplify
 from letrec.vectorize.blocks import stack
+from letrec.vectorize.blocks.unasked import block_loops_with
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 
@@ -70,10 +72,11 @@ def fuse_sums(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
     return find_pieces(entry)
 
 
-def differentiate(entry: Graph) -> dict[Apply, str]:
+def differentiate(entry: Graph, in_blocks: bool = True) -> dict[Apply, str]:
     """Replace every request that `entry` reaches by a call, innermost first.
 
-    A `vmap` of a derivative is stacked once that is code, and the report is of those loops.
+    A `vmap` of a derivative is stacked once that is code, and so is a plain loop if it may run
+    `in_blocks`. The report is of those loops.
     """
     manager = Manager(entry)
     with manager.transaction(validate=False):
@@ -98,6 +101,7 @@ def differentiate(entry: Graph) -> dict[Apply, str]:
         context.run(BLAMES.set, True)
     orders: dict[Graph, int] = {}
     verdicts: dict[Apply, str] = {}
+    calls: set[Apply] = set()
     while pending := _nodes(manager, *REQUESTS):
         inner = set(nodes_in(functions(*filter(None, map(callee, pending)))))
         expanded = [
@@ -107,7 +111,8 @@ def differentiate(entry: Graph) -> dict[Apply, str]:
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:
-                    _replace(manager, node, manager.builder(node).call(graph, *node.args[1:]))
+                    calls.add(call := manager.builder(node).call(graph, *node.args[1:]))
+                    _replace(manager, node, call)
         if _nodes(manager, OWN_ROW) and _nodes(manager, *REQUESTS):
             verdicts |= stack(entry)
             manager = Manager(entry)
@@ -121,6 +126,8 @@ def differentiate(entry: Graph) -> dict[Apply, str]:
         from letrec.autodiff.ties import place_variables
 
         place_variables(entry)
+    if in_blocks and calls and not calls.isdisjoint(repeated_nodes(entry)):
+        verdicts |= block_loops_with(entry, calls.__contains__)
     return verdicts | stack(entry) if has_marks else verdicts
 
 

@@ -16,6 +16,8 @@ from letrec.batching.report import Report
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.types import Scalar, parts
+from letrec.vectorize.blocks.claims import matrix_position
+from letrec.vectorize.blocks.unasked import block_loops_with
 
 
 def batch(entry: Graph) -> Report:
@@ -25,6 +27,7 @@ def batch(entry: Graph) -> Report:
         from letrec.batching.selection import batch_functions
 
         batch_functions(entry, report)
+        report.note_loops(block_loops_with(entry, lambda node: matrix_position(node) is not None))
     if calls := _calls_at_points(entry):
         from letrec.batching.lanes import run_across_lanes
 

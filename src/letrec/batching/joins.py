@@ -4,7 +4,6 @@ After the join that work would have no product of its own, and so run task by ta
 inputs. In an arm it rides along with the batch.
 """
 
-from letrec.batching.products import matrix_position
 from letrec.ir.cloning import Cloner
 from letrec.ir.control import EXIT, IF
 from letrec.ir.nodes import Apply, Graph, Node
@@ -15,6 +14,7 @@ from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.kernel import KERNEL
 from letrec.primitives.scalar import Elementwise
+from letrec.vectorize.blocks.claims import matrix_position
 
 _MOST_EXITS = 4
 _MOVABLE = VIEWS | {KERNEL, EXTENT, CHECK, GET_FIELD}

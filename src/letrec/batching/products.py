@@ -19,23 +19,10 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import producer
 from letrec.ir.types import Scalar
-from letrec.primitives.array import EXPAND, MATMUL
-from letrec.vectorize.blocks.claims import CLAIMED
+from letrec.vectorize.blocks.claims import matrix_position
 
 if TYPE_CHECKING:
     from letrec.batching.staging import Staging
-
-
-def matrix_position(node: Apply) -> int | None:
-    """Which operand is the matrix, if a node is the product of a matrix and a vector."""
-    if node.op is MATMUL and node.attr is not CLAIMED:
-        vectors = [
-            isinstance(arg, Apply) and arg.op is EXPAND and arg.attr == position
-            for position, arg in enumerate(node.args)
-        ]
-        if vectors.count(True) == 1:
-            return vectors.index(False)
-    return None
 
 
 def repeated_products(root: Graph, aliases: Aliases) -> dict[Apply, int]:

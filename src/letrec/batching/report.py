@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from letrec.analysis.repetition import repeated_nodes
-from letrec.batching.products import matrix_position
 from letrec.errors import Position
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions
+from letrec.vectorize.blocks.claims import matrix_position
 
 if TYPE_CHECKING:
     from letrec.batching.segments import Segment, Segmentation
@@ -25,6 +25,8 @@ class Report:
             "not batched: it is in a function with its own rules",
         )
         self._judged: set[Position | None] = set()
+        self.loops: dict[Apply, str] = {}
+        """What blocks of items have made of the loops whose products were left."""
 
     @property
     def is_empty(self) -> bool:
@@ -54,6 +56,9 @@ class Report:
         for node in (node for graph in functions(function) for node in graph.walk()):
             if node.position in self._verdicts and matrix_position(node) is not None:
                 self._verdicts[node.position] = verdict
+
+    def note_loops(self, verdicts: dict[Apply, str]) -> None:
+        self.loops = verdicts
 
     def note_call(self, call: Apply, obstacle: str = "", position: Position | None = None) -> None:
         place = _at(position) if position != call.position else ""

@@ -10,7 +10,7 @@ from letrec.batching.independence import has_independent_products
 from letrec.batching.joins import finish_in_arms
 from letrec.batching.ledger import ABANDONED, DEEPEST, KINDS, QUEUE, Ledger
 from letrec.batching.planning import MOST_ELEMENTS, Planner
-from letrec.batching.products import matrix_position, repeated_products
+from letrec.batching.products import repeated_products
 from letrec.batching.replay import Replayer
 from letrec.batching.report import Report
 from letrec.batching.segments import Segmentation
@@ -21,7 +21,7 @@ from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Body, Graph
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.library.scheduling import schedule
 from letrec.primitives import idioms
 from letrec.primitives.array import MATMUL
@@ -30,6 +30,7 @@ from letrec.primitives.host import turn_of
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import AND, INVERT, LESS_EQUAL
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.blocks.claims import claim, matrix_position
 
 
 def batch_functions(entry: Graph, report: Report) -> None:
@@ -37,6 +38,7 @@ def batch_functions(entry: Graph, report: Report) -> None:
     choice = _Choice(plain, report)
     w = Builder(entry, position=None)
     w.ret(w.call(choice.version_of(plain), *entry.parameters))
+    claim(nodes_in(functions(*(f for f, version in choice.versions.items() if version is not f))))
     simplify(entry)
 
 

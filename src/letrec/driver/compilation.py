@@ -26,6 +26,7 @@ from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, 
 from letrec.native import Start, Target, compile_entry
 from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
+from letrec.vectorize.blocks.unasked import REFUSED
 
 _MOST_TUNED_VERSIONS = 2
 """How many versions of one signature may be tuned to short axes, before one serves all sizes."""
@@ -171,12 +172,19 @@ def prepare(
 
 def _of_loops(reports: dict[str, Any]) -> list[tuple[Position, str]]:
     """The loops that copy a checkpoint have the line of the user's, and must not speak for it."""
-    stacked = reports["stack"] | reports["differentiate"]
+    blocks = reports["blocks"] | (reports["batch"].loops if reports["batch"] else {})
+    blocks |= reports["stack"] | reports["differentiate"]
+    refused = {loop: text for loop, text in blocks.items() if text.startswith(REFUSED)}
+    stacked = {loop: text for loop, text in blocks.items() if loop not in refused}
     lanes = best_by_line(
         {**reports["vectorize"], **reports["prevectorize"]}, stacked, reports["segment"]
     )
     return sorted(
-        [*lanes, *best_by_line(reports["parallelize"], reports["sums"])],
+        [
+            *dict.fromkeys([*best_by_line(stacked), *lanes]),
+            *best_by_line(refused),
+            *best_by_line(reports["parallelize"], reports["sums"]),
+        ],
         key=lambda x: (x[0].file, x[0].line),
     )
 

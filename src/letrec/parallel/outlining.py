@@ -1,6 +1,7 @@
 """Writing the two slices of a loop: the function for a piece, and the replay that follows it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 from letrec.analysis.moves import receivers
 from letrec.ir.builder import Builder, constant, null
@@ -193,9 +194,13 @@ def tests_of_rows(
 ) -> tuple[tuple[RowsOfTrip, ...], list[Node]]:
     """The rows of a job, and its operands `held` and `indices`."""
     written = [(x, rows) for x, rows in memory.rows.items() if x in given]
+
+    def total(*terms: Node) -> Node:
+        return reduce(partial(b.emit, ADD), (_in_trip_zero(b, trip, x) for x in terms))
+
     return tuple(RowsOfTrip(given.index(x), rows.axis, rows.step) for x, rows in written), [
         *(_follow(b, root, route) for root, route in memory.held if written),
-        *(_in_trip_zero(b, trip, x) for _, rows in written for x in (rows.index, rows.width)),
+        *(x for _, rows in written for x in (total(rows.index, *rows.offsets), total(rows.width))),
     ]
 
 

@@ -30,6 +30,8 @@ class RowAccess:
     may_wrap: bool
     width: Node
     """A trip has so many neighbouring indices from that one, and the step counts such blocks."""
+    offsets: tuple[Node, ...] = ()
+    """Fixed terms that are added to the index."""
 
 
 def _unwrapped(index: Node) -> Node:
@@ -68,8 +70,10 @@ class RowFinder:
             if self._gather(array, axis, found) and found:
                 indices = list(map(_unwrapped, found))
                 for first, width in self._products(indices[0]):
-                    if all(self._is_in_block(index, first, width) for index in indices):
-                        return RowAccess(axis, 1, first, indices != found, width)
+                    for offsets in dict.fromkeys([(), self._fixed_terms(indices[0])]):
+                        rows = RowAccess(axis, 1, first, indices != found, width, offsets)
+                        if all(self._is_in_block(index, rows) for index in indices):
+                            return rows
         return None
 
     def is_cut_like(self, array: Node, results: Sequence[Node]) -> bool:
@@ -111,15 +115,25 @@ class RowFinder:
                 if is_plain and self._trip.is_fixed(width):
                     yield from [(index, width)] * (self._forms.step(counter, self._step_of) == 1)
 
+    def _fixed_terms(self, index: Node) -> tuple[Node, ...]:
+        if not same_representation(index.type, INT):
+            return ()
+        if self._trip.is_fixed(index):
+            return (index,)
+        terms = index.args if isinstance(index, Apply) and index.op is ADD else ()
+        return tuple(x for term in terms for x in self._fixed_terms(term))
+
     @cached_property
     def _ranges(self) -> Ranges:
         return Ranges(self._trip.home)
 
-    def _is_in_block(self, index: Node, first: Node, width: Node) -> bool:
-        if index is first or not (isinstance(index, Apply) and index in self._trip.own):
-            return index is first
-        ranges = self._ranges
-        place = ranges.form(index) - ranges.form(first)
+    def _is_in_block(self, index: Node, rows: RowAccess) -> bool:
+        if index is rows.index or not (isinstance(index, Apply) and index in self._trip.own):
+            return index is rows.index and not rows.offsets
+        ranges, width = self._ranges, rows.width
+        place = ranges.form(index)
+        for term in (rows.index, *rows.offsets):
+            place -= ranges.form(term)
         return ranges.proves(place, index) and ranges.proves(ranges.form(width) - place - 1, index)
 
     def _step_of(self, atom: Node) -> int | None:

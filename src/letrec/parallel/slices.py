@@ -15,21 +15,13 @@ from letrec.ir.primitive import Effect
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Scalar
 from letrec.parallel.trips import SharedTrip, Unshareable, around
-from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD, LENGTH
-from letrec.primitives.scalar import ADD_OVERFLOWS, INVERT, MULTIPLY_OVERFLOWS, SUBTRACT_OVERFLOWS
+from letrec.primitives.scalar import ADD_OVERFLOWS, MULTIPLY_OVERFLOWS, SUBTRACT_OVERFLOWS
+from letrec.transforms.scalar_rules import is_overflow_check
 
 BINDERS = frozenset({EXIT, REPEAT, LOOP, BLOCK})
 OVERFLOW_TESTS = ADD_OVERFLOWS, SUBTRACT_OVERFLOWS, MULTIPLY_OVERFLOWS
 _WAITS = "each trip waits for the one before"
-
-
-def _is_overflow_check(node: Apply) -> bool:
-    """That limit is not Python's, so it need not come ahead of a later trip's exception."""
-    test = node.args[0] if node.op is CHECK else None
-    if not (isinstance(test, Apply) and test.op is INVERT and isinstance(test.args[0], Apply)):
-        return False
-    return test.args[0].op in OVERFLOW_TESTS
 
 
 class SerialSlice:
@@ -51,7 +43,7 @@ class SerialSlice:
         if trip.counted.test in self.serial:
             raise Unshareable("its bound may change")
         for node in self.nodes:
-            if node.op is CALL or (Effect.RAISE in node.op.effect and not _is_overflow_check(node)):
+            if node.op is CALL or (Effect.RAISE in node.op.effect and not is_overflow_check(node)):
                 raise Unshareable(_WAITS, node)
 
     def _infect(self, node: Apply) -> None:

@@ -57,6 +57,12 @@ def may_write_arrays(node: Apply) -> bool:
     return node.op is CALL_HOST and node.attr.is_callback
 
 
+def is_optional(node: Apply) -> bool:
+    """Whether it is a turn that other code can do without."""
+    turn = turn_of(node)
+    return turn is not None and not (node.op is CALL_HOST or turn.waits or turn.catches)
+
+
 def turn_of(node: Apply) -> Turn | None:
     """How other code gets to run at a node, if it does."""
     if node.op is CALL_HOST:

@@ -17,6 +17,7 @@ from letrec.ir.rewrite import rule
 from letrec.ir.types import Scalar, same_representation
 from letrec.primitives import aggregate, array, heap
 from letrec.primitives import scalar as op
+from letrec.primitives.failure import CHECK
 from letrec.primitives.scalar import kind_of
 from letrec.primitives.text import STR_EQUAL
 from letrec.transforms.rewriter import Simplifier, identity, ignores_origin
@@ -31,6 +32,14 @@ _OPPOSITE = {
     op.LESS_EQUAL: op.GREATER,
 }
 _TAKE_APART = (aggregate.TUPLE_GET, aggregate.HAS_TAG, aggregate.IS_NULL, array.EXTENT)
+
+
+def is_overflow_check(node: Apply) -> bool:
+    """That limit is not Python's, so it need not come ahead of a later trip's exception."""
+    test = node.args[0] if node.op is CHECK else None
+    if not (isinstance(test, Apply) and test.op is op.INVERT and isinstance(test.args[0], Apply)):
+        return False
+    return test.args[0].op in OVERFLOW_TESTS
 
 
 def number(value: Node) -> Any:

@@ -67,7 +67,9 @@ def put_together(builder: Builder, type_: Type, numbers: Leaves) -> Node:
             MAKE_TUPLE, *(put_together(builder, *x) for x in parts), attr=type_.kind
         )
     if not isinstance(type_, Union):
-        return builder.emit(CAST, *numbers, type=type_) if numbers else null(type_)
+        if not isinstance(type_, Scalar):
+            return numbers[0] if numbers else null(type_)
+        return builder.emit(CAST, *numbers, type=type_)
     found = members(type_, numbers)
 
     def one_of(first: Type, *others: Type) -> Leaves:

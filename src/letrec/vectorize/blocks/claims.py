@@ -1,13 +1,45 @@
-"""Blocks of items and automatic batching both make products of matrices. One gets each product."""
+"""The work on arrays that blocks are for. Automatic batching wants the same products, so the first
+to take one *claims* it.
+"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from letrec.ir.nodes import Apply
 from letrec.ir.traversal import functions, mentioned
-from letrec.primitives.array import MATMUL
+from letrec.primitives.array import EXPAND, MATMUL, MATMUL_ADD
+from letrec.primitives.foreign import FOREIGN, draws
+from letrec.primitives.fourier import FOURIER
+from letrec.primitives.kernel import KERNEL, UPDATE
 
 CLAIMED = ()
 """As the attribute of a product, it means no guards, as None does."""
+
+
+WORK = frozenset({KERNEL, UPDATE, MATMUL, MATMUL_ADD, FOREIGN, FOURIER})
+
+
+def is_work(node: Apply) -> bool:
+    """Whether it computes with arrays, and does not just copy one."""
+    only_copies = node.op is UPDATE and not node.results and not node.regions[0].body.first.next  # type: ignore[union-attr]
+    return node.op in WORK and not only_copies and not draws(node)
+
+
+def may_gain(nodes: Sequence[Apply]) -> bool:
+    """A plain loop needs a product, a routine or several kernels."""
+    work = list(filter(is_work, nodes))
+    return len(work) > 1 or any(node.op not in (KERNEL, UPDATE) for node in work)
+
+
+def matrix_position(node: Apply) -> int | None:
+    """Which operand is the matrix, if a node is the product of a matrix and a vector."""
+    if node.op is MATMUL and node.attr is not CLAIMED:
+        vectors = [
+            isinstance(arg, Apply) and arg.op is EXPAND and arg.attr == position
+            for position, arg in enumerate(node.args)
+        ]
+        if vectors.count(True) == 1:
+            return vectors.index(False)
+    return None
 
 
 def reached_by(loop: Apply) -> list[Apply]:

@@ -1,5 +1,7 @@
 """A trip of a loop as a function of its own, in which as much as possible is one straight body."""
 
+from collections.abc import Mapping, Sequence
+
 from letrec.analysis.loops import CountedLoop
 from letrec.analysis.repetition import jumps_out
 from letrec.ir.builder import Builder, constant
@@ -7,7 +9,7 @@ from letrec.ir.cloning import Cloner, inline
 from letrec.ir.control import CALL, REPEAT, UNREACHABLE, callee
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Constant, Graph, Node
-from letrec.ir.traversal import functions, mentioned, subtree
+from letrec.ir.traversal import functions, named_graph, nodes_in, subtree
 from letrec.ir.types import NONE
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import IS_NULL, TUPLE_GET
@@ -28,21 +30,42 @@ AS_ASSUMED = Failure(AssertionError, "a block of items went another way than its
 
 
 def outline(counted: CountedLoop) -> tuple[Graph, list[Node]]:
-    """The function, and the values that it takes after the counter."""
-    loop, (body,) = counted.node, counted.node.regions
+    """The function for a whole trip, and the values that it takes after the counter."""
+    loop, trip = counted.node, Graph("item", counted.node.position)
     free = [x for x in free_values(loop) if not isinstance(x, Constant)]
-    called = functions(*mentioned(body))
-    cloner, trip = Cloner(called), Graph("item", loop.position)
-    trip.result_type = NONE
-    cloner.values.update((x, trip.add_parameter(x.type, x.name)) for x in (counted.counter, *free))
-    cloner.copy([(body, trip), *cloner.graphs.items()])
+    values = {x: trip.add_parameter(x.type, x.name) for x in (counted.counter, *free)}
+    cloner = copy_trip(trip, list(loop.regions[0].body), values, loop)
     cloner.values[counted.branch].args = [constant(True)]  # type: ignore[attr-defined]
-    leaving = set(jumps_out(loop))
-    for jump in body.walk():
-        if jump in leaving or (jump.op.terminates and jump.attr is loop):
-            _end_at(cloner.values[jump], jump.op is REPEAT and jump.attr is loop)
+    trip.result_type = NONE
+    prepare(trip)
+    return trip, free
+
+
+def copy_trip(
+    trip: Graph, nodes: Sequence[Apply], values: Mapping[Node, Node], loop: Apply | None = None
+) -> Cloner:
+    """With all that the nodes call. The `loop`'s repeats return, and other jumps out give up."""
+    named = (graph for node in nodes for x in subtree(node) for graph in map(named_graph, x.args))
+    cloner = Cloner(functions(*filter(None, named)))
+    cloner.values.update(values)
+    cloner.copy_nodes(nodes, trip)
+    cloner.copy(cloner.graphs.items())
+    for original in (jump for node in nodes for jump in jumps_out(node)):
+        jump = cloner.values[original]
+        assert isinstance(jump, Apply) and jump.graph
+        b = Builder(jump.graph, position=jump.position)
+        b.graph.body.remove(jump)
+        if original.op is REPEAT and original.attr is loop:
+            b.ret(constant(None))
+        else:
+            b.emit(CHECK, constant(False), attr=AS_ASSUMED)
+            b.emit(UNREACHABLE)
+    return cloner
+
+
+def prepare(trip: Graph) -> None:
     channels: dict[Channel, Channel] = {}
-    for node in (node for function in functions(trip) for node in function.walk()):
+    for node in nodes_in(functions(trip)):
         if node.op is PUSH or node.op is TAKE:
             node.attr = channels.setdefault(node.attr, Channel())
     _flatten(trip)
@@ -50,18 +73,6 @@ def outline(counted: CountedLoop) -> tuple[Graph, list[Node]]:
     store_directly(trip)
     narrow_blocks(trip)
     separate(trip, {function: function for function in functions(trip)})
-    return trip, free
-
-
-def _end_at(jump: Node, is_done: bool) -> None:
-    assert isinstance(jump, Apply) and jump.graph
-    b = Builder(jump.graph, position=jump.position)
-    jump.graph.body.remove(jump)
-    if is_done:
-        b.ret(constant(None))
-    else:
-        b.emit(CHECK, constant(False), attr=AS_ASSUMED)
-        b.emit(UNREACHABLE)
 
 
 def _flatten(trip: Graph) -> None:

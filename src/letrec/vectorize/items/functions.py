@@ -16,7 +16,7 @@ import numpy as np
 from letrec.analysis.moves import Holder, moves, receivers
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.control import CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
+from letrec.ir.control import BRIEF, CALL, EXIT, IF, REPEAT, RETURN, UNREACHABLE, callee
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.types import BOOL, INT, NEVER, NONE, Array, Heap, List, Record, Scalar, Static, Type
 from letrec.primitives import array as a
@@ -109,7 +109,7 @@ class Widener:
         if not self.variation.is_linear(value):
             return self._kept(side, value)
         numbers = self._axis(side).room_for(value)
-        with idioms.each(self.w, side.count) as index:
+        with idioms.each(self.w, side.count, BRIEF) as index:
             set_item(self.w, numbers, index, self._singly(side).of_item(value, index))
         return numbers
 

@@ -21,7 +21,7 @@ from letrec.primitives import heap
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN, draws
-from letrec.primitives.host import CALL_HOST, turn_of
+from letrec.primitives.host import is_optional, turn_of
 from letrec.primitives.kernel import UPDATE, Into
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import Elementwise
@@ -36,6 +36,10 @@ class Unfit(Exception):
     def __init__(self, reason: str, node: Apply) -> None:
         super().__init__(reason, node.position)
 
+    def __str__(self) -> str:
+        reason, position = self.args
+        return f"{reason} (line {position.line})" if position else str(reason)
+
 
 class FitVariation(Variation):
     """It raises `Unfit` unless the copies can be written."""
@@ -48,8 +52,8 @@ class FitVariation(Variation):
             self._require_fit(node)
 
     def _require_fit(self, node: Apply) -> None:
-        op, is_single = node.op, node in self.singly or self.is_inside_singly(node)
-        if (turn := turn_of(node)) and (op is CALL_HOST or turn.waits or turn.catches):
+        op, is_single = node.op, self.runs_singly(node)
+        if (turn := turn_of(node)) and not is_optional(node):
             raise Unfit("it waits for other code, or goes back to CPython", node)
         if draws(node):
             raise Unfit("it draws random numbers", node)
@@ -78,7 +82,7 @@ class FitVariation(Variation):
     def _require_only_stores(self, node: Apply) -> None:
         """The reverse of a loop that fills rows goes on to read them."""
         rows = [x for x in node.args if isinstance(x, Apply) and self._is_row(x)]
-        if node.op is a.LOAD and self.own_row(node):
+        if node.op is a.LOAD and self.is_own_row(node):
             raise Unfit(_WRITES, node)
         if rows and node.op not in a.VIEWS and node.op not in (a.EXTENT, a.STORE):
             is_store = node.op is UPDATE and Into(add=True) not in node.attr.sinks

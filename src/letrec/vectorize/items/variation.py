@@ -105,6 +105,13 @@ class Variation(FlowGraph):
         owner = node.graph.owner if node.graph else None
         return owner is not None and (owner in self.singly or self.is_inside_singly(owner))
 
+    def runs_singly(self, node: Apply) -> bool:
+        return node in self.singly or self.is_inside_singly(node)
+
+    def is_own_at(self, origins: Iterable[Location]) -> bool:
+        """Whether none of these is older than the item."""
+        return self._outer.isdisjoint(origins)
+
     def divides(self, node: Apply) -> bool:
         """Whether it is a branch that items may leave by different ways."""
         is_varied = node.op is IF and self.varies(node.args[0])
@@ -123,15 +130,15 @@ class Variation(FlowGraph):
         counted = CountedLoop.of(loop)
         return not (counted and is_modest(counted.start) and is_modest(counted.limit))
 
-    def own_row(self, node: Apply) -> Node | None:
-        """The index by which a view or a store reaches the item's own row of a result."""
+    def is_own_row(self, node: Apply) -> bool:
+        """Whether a view or a store reaches the item's own row of a result."""
         view: Node = node
-        while isinstance(view, Apply) and (view.op in a.VIEWS or view is node):
+        while isinstance(view, Apply) and (view.op in a.VIEWS or (view is node and node.args)):
             for index in view.operands(Role.INDEX):
                 if index.is_call(OWN_ROW) and self.is_linear(index):
-                    return index
+                    return True
             view = view.args[0]
-        return None
+        return False
 
     def popped(self, push: Apply) -> list[Node]:
         """The values that come of those which are pushed."""
@@ -184,12 +191,12 @@ class Variation(FlowGraph):
             arrays = [arg for arg in node.args if isinstance(arg.type, Array)]
             return [array for array in arrays if self._is_own(array)]
         written = node.operands(Role.WRITTEN)
-        if node.op is a.STORE and self.own_row(node):
+        if node.op is a.STORE and self.is_own_row(node):
             return []
         return [x for x in written if not (isinstance(x, Apply) and self._is_row(x))]
 
     def _is_row(self, view: Apply) -> bool:
-        return view.op in a.VIEWS and self.own_row(view) is not None
+        return view.op in a.VIEWS and self.is_own_row(view)
 
     def _is_own(self, value: Node) -> bool:
         return self._outer.isdisjoint(self.sources([whole(value)]))

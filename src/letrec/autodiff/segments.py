@@ -10,6 +10,7 @@ each is a checkpoint. If those pile up, the segments grow, so memory follows the
 """
 
 from collections.abc import Container, Sequence
+from itertools import takewhile
 
 from letrec.analysis.repetition import jumps_out
 from letrec.analysis.restarts import effects_of
@@ -29,11 +30,13 @@ from letrec.ir.control import (
     BRIEF,
     CALL,
     EXIT,
+    IF,
     LOOP,
     REPEAT,
     UNREACHABLE,
 )
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Effect
 from letrec.ir.traversal import nodes_in, subtree
 from letrec.ir.types import INT, NONE, Heap, Tuple
 from letrec.primitives.aggregate import MAKE_TUPLE
@@ -46,6 +49,7 @@ from letrec.primitives.scalar import (
     AND,
     EQUAL,
     GREATER,
+    INVERT,
     MINIMUM,
     MULTIPLY,
     SELECT,
@@ -146,12 +150,32 @@ class _Segments:
             elif (jump.op, jump.attr) in ways:
                 self._give(b, ways.index((jump.op, jump.attr)) + 1, jump.args)
                 jump.graph.body.remove(jump)
-        b = Builder(body, body.body.first, loop.position)
-        with b.when(b.apply(EQUAL, left, 0)):
-            self._give(b, 0, variables)
+        self._pause(copy, variables, left)
         copy.results, copy.attr = [], BRIEF if made else turn_of(loop)
         Builder(function).emit(UNREACHABLE)
         return function
+
+    def _pause(self, loop: Apply, variables: Sequence[Node], left: Node) -> None:
+        """If it can, it leaves by the loop's own test: a second exit would go on the tape."""
+        (body,) = loop.regions
+        branch = next(node for node in body.body if node.regions or node.op.terminates)
+        head = takewhile(lambda node: node is not branch, body.body)
+        is_test = branch.op is IF and not any(Effect.WRITE in node.op.effect for node in head)
+        stay = [
+            any(n.op.terminates and n.attr in (loop, branch) for n in x.walk())
+            for x in branch.regions
+        ]
+        if is_test and stay.count(True) == 1 and loop.attr is not BRIEF:
+            b, leaving = Builder.ahead_of(branch), branch.regions[stay[0]]
+            goes_on = branch.args[0] if stay[0] else b.emit(INVERT, branch.args[0])
+            has_trips = b.emit(AND, goes_on, b.apply(GREATER, left, 0))
+            branch.args = [has_trips if stay[0] else b.emit(INVERT, has_trips)]
+            b = Builder(leaving, leaving.body.first, loop.position)
+        else:
+            b = Builder(body, body.body.first, loop.position)
+            goes_on = b.apply(EQUAL, left, 0)
+        with b.when(goes_on):
+            self._give(b, 0, variables)
 
     def replace_loop(self, is_inner: bool) -> None:
         loop, position, before = self.loop, self.loop.position, Builder.ahead_of(self.loop)

@@ -3,7 +3,7 @@
 These are the ones that nearly every program needs. `infer.implementations` finds the others.
 """
 
-from letrec.semantics import (
+from letrec.semantics import (  # noqa: F401
     arrays,
     attributes,
     callables,
@@ -18,19 +18,3 @@ from letrec.semantics import (
     type_tests,
     ufuncs,
 )
-
-__all__ = [
-    "arrays",
-    "attributes",
-    "callables",
-    "containers",
-    "derivatives",
-    "exceptions",
-    "host",
-    "indexing",
-    "numbers",
-    "objects",
-    "operators",
-    "type_tests",
-    "ufuncs",
-]

@@ -31,6 +31,11 @@ class _Header(ctypes.Structure):
     )
 
 
+def _of_sets(method: Any) -> Any:
+    """The operator for a method. It takes nothing but sets."""
+    return lambda members, other: method(members, other) if is_set(other) else NotImplemented
+
+
 @dataclass(eq=False)
 class Members:
     """Entries in the order of insertion, and the index of an entry in each slot that is taken.
@@ -124,32 +129,12 @@ class Members:
     def isdisjoint(self, other: Any, /) -> bool:
         return not any(key in self for key in _in_any_order(other))
 
-    def __or__(self, other: Any) -> Any:
-        return self.union(other) if is_set(other) else NotImplemented
-
-    def __and__(self, other: Any) -> Any:
-        return _common(self, other) if is_set(other) else NotImplemented
-
-    def __sub__(self, other: Any) -> Any:
-        return _without(self, other) if is_set(other) else NotImplemented
-
-    def __xor__(self, other: Any) -> Any:
-        return self.symmetric_difference(other) if is_set(other) else NotImplemented
-
-    def __eq__(self, other: Any) -> Any:
-        return len(self) == len(other) and _all_in(self, other) if is_set(other) else NotImplemented
-
-    def __le__(self, other: Any) -> Any:
-        return _all_in(self, other) if is_set(other) else NotImplemented
-
-    def __ge__(self, other: Any) -> Any:
-        return _all_in(other, self) if is_set(other) else NotImplemented
-
-    def __lt__(self, other: Any) -> Any:
-        return len(self) < len(other) and _all_in(self, other) if is_set(other) else NotImplemented
-
-    def __gt__(self, other: Any) -> Any:
-        return len(self) > len(other) and _all_in(other, self) if is_set(other) else NotImplemented
+    __or__, __xor__ = _of_sets(union), _of_sets(symmetric_difference)
+    __and__, __sub__ = _of_sets(intersection), _of_sets(difference)
+    __le__, __ge__ = _of_sets(issubset), _of_sets(issuperset)
+    __eq__ = _of_sets(lambda a, b: len(a) == len(b) and _all_in(a, b))
+    __lt__ = _of_sets(lambda a, b: len(a) < len(b) and _all_in(a, b))
+    __gt__ = _of_sets(lambda a, b: len(a) > len(b) and _all_in(b, a))
 
 
 class FrozenSet(Members, StandIn):

@@ -1,11 +1,10 @@
 """Eigenvalues and eigenvectors."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from letrec.host.custom import custom_jvp, stop_gradient
+from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conj
@@ -27,6 +26,7 @@ from letrec.library.numpy.linalg.stacks import (
     for_each_matrix,
     hermitian,
     precision,
+    precomputed,
     real_precision,
     square_matrices,
 )
@@ -43,13 +43,8 @@ def _keeping_real(vectors: Any, tangent: Any, anchors: Any) -> Any:
     return tangent - 1j * vectors * (np.sum(anchors * tangent.imag, 0) * weights)
 
 
-@partial(custom_jvp, nondiff_argnums=(0, 1))
-def _hermitian_pairs(found: Any, lower: bool, a: Any) -> Any:
-    return array(found[0]), array(found[1])
-
-
-@_hermitian_pairs.defjvp
-def _hermitian_pairs_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _hermitian_pairs(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     values, vectors = _hermitian_pairs(found, lower, a)
     inside = adjoint(vectors) @ hermitian(da, lower) @ vectors
@@ -60,13 +55,8 @@ def _hermitian_pairs_tangent(found: Any, lower: bool, primals: Any, tangents: An
     return (values, vectors), (diagonal_of(inside.real), turn)
 
 
-@partial(custom_jvp, nondiff_argnums=(0, 1))
-def _hermitian_values(found: Any, lower: bool, a: Any) -> Any:
-    return array(found)
-
-
-@_hermitian_values.defjvp
-def _hermitian_values_tangent(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _hermitian_values(found: Any, lower: bool, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     vectors = _hermitian_pairs((found, lapack.eigh(a, lower, True)[1]), lower, a)[1]
     change = np.sum((conj(vectors) * (hermitian(da, lower) @ vectors)).real, 0)
@@ -103,19 +93,14 @@ def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Any:
     return for_each_matrix(decompose, ((a.shape[-1:], real_precision(a)),), doubled(a))[0]
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def _pairs(found: Any, a: Any) -> Any:
-    return array(found[0]), array(found[1])
-
-
 def _in_eigenbasis(a: Any, da: Any, values: Any, vectors: Any, with_vectors: bool) -> Any:
     factors = lapack.lu(vectors)[0]
     note_eig(stop_gradient(a), stop_gradient(values), factors[0], with_vectors)
     return unless_probing(solved(factors, vectors, da @ vectors))
 
 
-@_pairs.defjvp
-def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _pairs(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     values, vectors = _pairs(found, a)
     inside = _in_eigenbasis(a, da, values, vectors, True)
@@ -126,13 +111,8 @@ def _pairs_tangent(found: Any, primals: Any, tangents: Any) -> Any:
     return (values, vectors), (diagonal_of(inside), _keeping_real(vectors, turn, anchors))
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def _values(found: Any, a: Any) -> Any:
-    return array(found)
-
-
-@_values.defjvp
-def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _values(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     values, vectors = _pairs(split_eig(a, True, 0.5), a)
     return values, diagonal_of(_in_eigenbasis(a, da, values, vectors, False))

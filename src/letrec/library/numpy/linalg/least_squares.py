@@ -10,7 +10,7 @@ from letrec.host.custom import custom_jvp
 from letrec.library.intrinsics import as_index, expand, pick
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import squared_size
-from letrec.library.numpy.creation import array, as_floats, asarray
+from letrec.library.numpy.creation import as_floats, asarray
 from letrec.library.numpy.dtypes import finfo
 from letrec.library.numpy.linalg import lapack, stacks
 from letrec.library.numpy.linalg.norms import length
@@ -23,6 +23,7 @@ from letrec.library.numpy.linalg.stacks import (
     for_each_matrix,
     matrices,
     precision,
+    precomputed,
 )
 from letrec.library.registry import outlined
 
@@ -95,13 +96,8 @@ def pinv(
     return for_each_matrix(inverse_and_rank, results, doubled(a), cutoffs)[0]
 
 
-@partial(custom_jvp, nondiff_argnums=(0, 1))
-def _solution(found: Any, rank: int, a: Any, b: Any) -> Any:
-    return array(found)
-
-
-@_solution.defjvp
-def _solution_tangent(found: Any, rank: int, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _solution(found: Any, rank: int, primals: Any, tangents: Any) -> Any:
     (a, b), (da, db) = primals, tangents
     p, dp = _with_tangent(lapack.svd(a, True, False), rank, a, da)
     return _solution(found, rank, a, b), dp @ b + p @ db

@@ -1,13 +1,12 @@
 """The singular value decomposition, the rank and the condition number."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from letrec.host.custom import custom_jvp, stop_gradient
+from letrec.host.custom import stop_gradient
 from letrec.library.intrinsics import is_complex, known, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.complex_parts import conj
@@ -30,6 +29,7 @@ from letrec.library.numpy.linalg.stacks import (
     identity_like,
     matrices,
     precision,
+    precomputed,
     real_precision,
     square_matrices,
 )
@@ -65,24 +65,14 @@ def _tangents(u: Any, s: Any, vh: Any, da: Any) -> Any:
     return du, array(changes.real), array(adjoint(dv))
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def triple(found: Any, a: Any) -> Any:
-    return array(found[0]), array(found[1]), array(found[2])
-
-
-@triple.defjvp
-def _triple_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+@precomputed
+def triple(found: Any, primals: Any, tangents: Any) -> Any:
     u, s, vh = triple(found, *primals)
     return (u, s, vh), _tangents(u, s, vh, *tangents)
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def values_of(found: Any, a: Any) -> Any:
-    return array(found)
-
-
-@values_of.defjvp
-def _values_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+@precomputed
+def values_of(found: Any, primals: Any, tangents: Any) -> Any:
     (a,), (da,) = primals, tangents
     u, _, vh = lapack.svd(a, True, False)
     u, _, vh = triple((u, found, vh), a)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from letrec.host.custom import custom_jvp
 from letrec.library.intrinsics import (
     allocate,
     convert,
@@ -17,9 +18,10 @@ from letrec.library.intrinsics import (
     unrolled,
 )
 from letrec.library.numpy.complex_parts import conj
-from letrec.library.numpy.creation import asarray
+from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.dtypes import FLOAT, INT, finfo, promote_types
 from letrec.library.numpy.shapes import over_stacks
+from letrec.library.python.sequences import each
 from letrec.library.registry import outlined
 
 EPSILON = 2.0**-52
@@ -76,6 +78,20 @@ def for_each_matrix(function: Any, results: Any, a: Any, *others: Any) -> Any:
 
     over_stacks(2, gather, a, *others, *gathered)
     return gathered
+
+
+def precomputed(rule: Any) -> Any:
+    """The function that has this `jvp` rule, and whose value was found without derivatives.
+
+    It gives a copy of its first argument, an array or a tuple of them.
+    """
+
+    def copied(found: Any, *others: Any) -> Any:
+        return each(array, found) if isinstance(found, tuple) else array(found)
+
+    function = custom_jvp(copied, tuple(range(rule.__code__.co_argcount - 2)))
+    function.defjvp(rule)
+    return function
 
 
 def adjoint(a: Any) -> Any:

@@ -20,6 +20,7 @@ from letrec.library.numpy.linalg.stacks import (
     for_each_matrix,
     identity_like,
     precision,
+    precomputed,
     square_matrices,
 )
 from letrec.library.numpy.linalg.systems import solve_triangle, solve_unchecked
@@ -88,14 +89,9 @@ def _triangular_form(a: Any) -> Any:
     return t, z
 
 
-@partial(custom_jvp, nondiff_argnums=(0, 1))
-def _in_basis(t: Any, z: Any, a: Any) -> Any:
+@precomputed
+def _in_basis(t: Any, z: Any, primals: Any, tangents: Any) -> Any:
     """A triangular value whose tangents are full, since the basis stays as it is."""
-    return array(t)
-
-
-@_in_basis.defjvp
-def _in_basis_tangent(t: Any, z: Any, primals: Any, tangents: Any) -> Any:
     return _in_basis(t, z, *primals), adjoint(z) @ tangents[0] @ z
 
 

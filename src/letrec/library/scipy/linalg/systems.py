@@ -1,14 +1,12 @@
 """Dense linear systems, and the factorisations that solve them."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import linalg
 
-from letrec.host.custom import custom_jvp
 from letrec.library.intrinsics import in_order, is_complex, known, refuse, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
@@ -20,6 +18,7 @@ from letrec.library.numpy.linalg.stacks import (
     doubled,
     hermitian,
     lower_part,
+    precomputed,
     real_precision,
     upper_part,
 )
@@ -156,11 +155,6 @@ def cho_solve(
     return laid_out("cho_solve", x)
 
 
-@partial(custom_jvp, nondiff_argnums=(0,))
-def _packed(found: Any, permuted: Any) -> Any:
-    return array(found)
-
-
 def _padded(packed: Any, size: int) -> Any:
     """As a square, with ones on the part of the diagonal that it lacks."""
     whole, (m, n) = np.eye(size, dtype=packed.dtype), packed.shape
@@ -168,8 +162,8 @@ def _padded(packed: Any, size: int) -> Any:
     return whole
 
 
-@_packed.defjvp
-def _packed_tangent(found: Any, primals: Any, tangents: Any) -> Any:
+@precomputed
+def _packed(found: Any, primals: Any, tangents: Any) -> Any:
     packed, (da,) = _packed(found, *primals), tangents
     left = _unit_lower(_padded(packed, packed.shape[0]))
     right = upper_part(_padded(packed, packed.shape[1]))

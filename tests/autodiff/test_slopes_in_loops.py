@@ -119,3 +119,24 @@ def branching(v, a, depth):
 
 def test_what_is_saved_ahead_of_a_call_comes_back_after_it():
     letrec.check_grads(lambda v, a: branching(v, a, 3).sum(), (np.linspace(1, 2, 12), 0.6), order=2)
+
+
+def fluxes(h):
+    out = np.zeros(len(h), h.dtype)
+    for i in range(len(h) - 4):
+        out[i] = np.tanh(h[i + 1] - h[i]) * h[i + 3] + np.sin(h[i + 4])
+    return np.sum(out)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lanes_add_to_neighbouring_elements(dtype):
+    gradient = letrec.grad(fluxes)
+    for length in (20, 36, 61):
+        h, expected = np.random.default_rng(length).random(length).astype(dtype), np.zeros(length)
+        step = np.tanh(h[1:-3] - h[:-4])
+        expected[1:-3] += (1 - step**2) * h[3:-1]
+        expected[:-4] -= (1 - step**2) * h[3:-1]
+        expected[3:-1] += step
+        expected[4:] += np.cos(h[4:])
+        np.testing.assert_allclose(gradient(h), expected, atol=20 * np.finfo(dtype).eps)
+    assert "vectorised across" in gradient.explain(h)

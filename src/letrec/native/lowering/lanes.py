@@ -1,8 +1,22 @@
 """Vectors outside kernels."""
 
+from letrec.analysis.dependence import Forms
 from letrec.ir.nodes import Apply, Constant
 from letrec.ir.types import Scalar
-from letrec.native.assembly import I1, I8, I64, PTR, VOID, Code, Field, Region, Value, local, vector
+from letrec.native.assembly import (
+    F64,
+    I1,
+    I8,
+    I64,
+    PTR,
+    VOID,
+    Code,
+    Field,
+    Region,
+    Value,
+    local,
+    vector,
+)
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.arrays import View
@@ -10,8 +24,10 @@ from letrec.native.lowering.streams import load_spaced
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.primitives import lanes as ops
 from letrec.primitives.scalar import SELECT
+from letrec.transforms.rewriter import identity
 
 _NOWHERE = -(2**63)
+_MOST_LEAD = 3
 
 
 def _lanes(node: Apply) -> int:
@@ -144,6 +160,31 @@ def load(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     return [found.ne(0) if at.dtype.kind == "b" else found]
 
 
+def _lead(node: Apply) -> int:
+    """By how many elements an addition is ahead of another write of its trip, if by few."""
+    assert node.graph
+    forms, leads = Forms(), [0]
+    for other in node.graph.body if node.attr.direction > 0 else ():
+        if other.op in (ops.ADD_LANES, ops.STORE_LANES) and other.attr.axes == node.attr.axes:
+            *others, last = zip(node.args[:-1], other.args[:-1], strict=True)
+            if all(identity(ours) == identity(theirs) for ours, theirs in others):
+                gap = forms.of(last[0]) - forms.of(last[1])
+                leads += [gap.constant] if not gap.terms and gap.constant <= _MOST_LEAD else []
+    return max(leads)
+
+
+def _add_adjacent(lowest: Value, terms: Value, lead: int) -> None:
+    """A load stalls if it straddles a recent store, as those for `a[i]` and `a[i + 1]` would.
+
+    So the vector moves back to where the other is, and the lanes that it leaves go singly.
+    """
+    size, kept = 8 if terms.element == F64 else 4, terms.lanes - lead
+    moved = terms.shuffle(terms.like(-0.0), [*[terms.lanes] * lead, *range(kept)])
+    (lowest + -lead * size)[_elements(terms.type)] += moved if lead else terms
+    for lane in range(kept, terms.lanes):
+        (lowest + lane * size)[_elements(terms.element)] += terms.lane(lane)
+
+
 @lowers(ops.ADD_LANES)
 def add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     at, value = _Access(node, *operands[:-1]), operands[-1][0]
@@ -151,17 +192,24 @@ def add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     with f.either(at.is_adjacent) as otherwise:
         mask, terms = map(at.in_memory_order, (at.mask, value))
         with f.either(at.is_full) as partly:
-            at.lowest[_elements(at.type)] += terms
+            _add_adjacent(at.lowest, terms, _lead(node) if at.direction else 0)
             partly()
             at.lowest.store_masked(at.lowest.load_masked(at.type, mask) + terms, mask)
         otherwise()
-        offsets, terms = f.reserve(vector(I64, at.lanes)), f.reserve(at.type)
-        offsets[Field(0, vector(I64, at.lanes))] = at.mask.select(at.offsets, _NOWHERE)
-        terms[Field(0, at.type)] = value
-        with f.range(0, at.lanes) as lane:
-            offset = (offsets + lane * 8)[Field(0, I64)]
-            with f.when(offset.ne(_NOWHERE)):
-                (at.first + offset)[one] += (terms + lane * at.dtype.itemsize)[Field(0, one.type)]
+        with f.block() as done:
+            if not at.direction:
+                with f.when(at.is_full):
+                    for lane, address in enumerate(at.addresses()):
+                        address[one] += value.lane(lane)
+                    f.jump(done)
+            offsets, terms = f.reserve(vector(I64, at.lanes)), f.reserve(at.type)
+            offsets[Field(0, vector(I64, at.lanes))] = at.mask.select(at.offsets, _NOWHERE)
+            terms[Field(0, at.type)] = value
+            with f.range(0, at.lanes) as index:
+                offset = (offsets + index * 8)[Field(0, I64)]
+                with f.when(offset.ne(_NOWHERE)):
+                    term = (terms + index * at.dtype.itemsize)[Field(0, one.type)]
+                    (at.first + offset)[one] += term
 
 
 @lowers(ops.STORE_LANES)

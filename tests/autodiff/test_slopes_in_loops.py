@@ -140,3 +140,24 @@ def test_lanes_add_to_neighbouring_elements(dtype):
         expected[4:] += np.cos(h[4:])
         np.testing.assert_allclose(gradient(h), expected, atol=20 * np.finfo(dtype).eps)
     assert "vectorised across" in gradient.explain(h)
+
+
+def cholesky(a):
+    n = len(a)
+    low = np.zeros((n, n))
+    for i in range(n):
+        for j in range(i + 1):
+            rest = a[i, j]
+            for k in range(j):
+                rest -= low[i, k] * low[j, k]
+            low[i, j] = np.sqrt(rest) if i == j else rest / low[j, j]
+    return np.sum(np.sin(low))
+
+
+def test_the_reverse_of_a_scalar_sum_takes_the_lanes():
+    """On the diagonal, the two rows that a trip adds to are one."""
+    a = np.random.default_rng(1).random((30, 30)) + 20 * np.eye(30)
+    code = letrec.grad(cholesky).ir
+    assert "lanes." not in code(a, stage="optimize")
+    assert "lanes." in code(a, stage="vectorize")
+    letrec.check_grads(cholesky, (a,), modes=["rev"])

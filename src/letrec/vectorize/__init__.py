@@ -4,9 +4,9 @@
 analyse that copy, and `plans` goes round until it fits. If `costs` show a gain, `strips` rewrites
 the loop, with the vector code that `widening` writes.
 
-Ahead of that, `reordering` chooses the `nests` that `tiling`, `skewing` or `triangles` rearranges.
-Of the loops that are still scalar, `versioning` hoists the checks, and `forwarding` shortens the
-recurrences.
+Ahead of that, `reversed` makes the loops of a reverse sweep count, and `reordering` chooses the
+`nests` that `tiling`, `skewing` or `triangles` rearranges. Of the loops that are still scalar,
+`versioning` hoists the checks, and `forwarding` shortens the recurrences.
 """
 
 from collections.abc import Callable, Collection
@@ -39,12 +39,20 @@ def prevectorize(entry: Graph) -> dict[Apply, str]:
 
 def vectorize(entry: Graph) -> dict[Apply, str]:
     """Gives what became of each loop that was worth a look."""
+    for loop in [node for f in functions(entry) for node in f.walk() if _is_reversed(node)]:
+        from letrec.vectorize.reversed import count_upwards
+
+        count_upwards(loop)
     verdicts = _vectorize(entry, set(functions(entry)), is_final=True)
     for loop in [node for f in functions(entry) for node in f.walk() if _may_reread(node)]:
         from letrec.vectorize.forwarding import Rereads
 
         Rereads(loop).forward()
     return verdicts
+
+
+def _is_reversed(node: Apply) -> bool:
+    return node.op is LOOP and not node.attr and bool(node.position and node.position.is_reverse)
 
 
 def _may_reread(node: Apply) -> bool:
@@ -58,7 +66,7 @@ def best_by_line(*reports: dict[Apply, str]) -> list[tuple[Position, str]]:
     by_line: dict[tuple[str, int], tuple[Position, str]] = {}
     for verdicts in reports:
         for loop, verdict in sorted(verdicts.items(), key=lambda item: item[1]):
-            if at := loop.position:
+            if (at := loop.position) and not at.is_reverse:
                 by_line[at.file, at.line] = at, verdict
     return [by_line[line] for line in sorted(by_line)]
 

@@ -13,7 +13,7 @@ from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUP
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import ANY_LANE
-from letrec.transforms.rewriter import Simplifier, static_value
+from letrec.transforms.rewriter import Simplifier, identity, static_value
 from letrec.transforms.scalar_rules import number
 
 _LONGEST_LITERAL = 16
@@ -186,7 +186,20 @@ def unseen_identity(node: Apply, simplifier: Simplifier) -> Node | None:
     return node.args[0] if is_unseen else None
 
 
+@rule(array.RESHAPE)
+def same_shape(node: Apply, simplifier: Simplifier) -> Node | None:
+    """A vector has only one shape as a vector, and a new array has the extents it was given."""
+    source, *shape = node.args
+    if source.type is not node.type:
+        return None
+    own = (origin_of_extent(source, axis) for axis in range(len(shape)))
+    pairs = zip(own, shape, strict=True)
+    is_same = all(isinstance(a, Node) and identity(a) == identity(b) for a, b in pairs)
+    return source if is_same or len(shape) == 1 else None
+
+
 RULES = (
+    same_shape,
     unseen_identity,
     only_value_of_type,
     item_of_tuple,

@@ -17,7 +17,7 @@ from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array
 from letrec.primitives import scalar as op
-from letrec.primitives.array import EXTENT, RESHAPE, SLICE, UNSET, ZEROS
+from letrec.primitives.array import EXTENT, SLICE, UNSET, ZEROS
 from letrec.primitives.kernel import Into, Reduce, emit_kernel, inline_body
 from letrec.transforms.fusion.definitions import (
     copy_into,
@@ -45,8 +45,7 @@ class _Joined:
     array: Apply
     axis: int
     copies: list[Apply]
-    readers: dict[Apply, list[Node]]
-    """Each with its names for the array."""
+    readers: list[Apply]
 
 
 def read_pieces(simplifier: Simplifier, function: Graph, effects: Effects) -> None:
@@ -60,8 +59,8 @@ def read_pieces(simplifier: Simplifier, function: Graph, effects: Effects) -> No
     found = [each for each in found if copies.isdisjoint(each.readers)]
     inputs: dict[Apply, dict[Node, _Joined]] = {}
     for each in found:
-        for reader, names in each.readers.items():
-            inputs.setdefault(reader, {}).update(dict.fromkeys(names, each))
+        for reader in each.readers:
+            inputs.setdefault(reader, {})[each.array] = each
     risks = {
         reader: any(fusion.at_risk(copy, reader) for each in own.values() for copy in each.copies)
         for reader, own in inputs.items()
@@ -74,21 +73,17 @@ def read_pieces(simplifier: Simplifier, function: Graph, effects: Effects) -> No
 
 
 def _joined(manager: Manager, blank: Apply) -> _Joined | None:
-    names, copies = [blank], []
-    readers: dict[Apply, list[Node]] = {}
-    for name in names:
-        for user, _ in manager.users(name):
-            stores = [store for store, _ in manager.users(user)]
-            if user.op is RESHAPE and len(user.args) == 2 and len(blank.args) == 1:
-                names.append(user)
-            elif user.op is SLICE and name is blank and number(user.args[3]) == 1:
-                if not (len(stores) == 1 and is_copy(stores[0]) and user in targets_of(stores[0])):
-                    return None
-                copies += stores
-            elif is_kernel(user) and _is_divisible(user, name):
-                readers.setdefault(user, []).append(name)
-            elif user.op is not EXTENT:
+    copies, readers = [], []
+    for user, _ in manager.users(blank):
+        stores = [store for store, _ in manager.users(user)]
+        if user.op is SLICE and number(user.args[3]) == 1:
+            if not (len(stores) == 1 and is_copy(stores[0]) and user in targets_of(stores[0])):
                 return None
+            copies += stores
+        elif is_kernel(user) and _is_divisible(user, blank):
+            readers.append(user)
+        elif user.op is not EXTENT:
+            return None
     if not (readers and 1 < len(copies) <= _MOST_PIECES):
         return None
     sources = [source for copy in copies for source in inputs_of(copy)]

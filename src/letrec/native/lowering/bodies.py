@@ -12,13 +12,13 @@ from letrec.native.layout import scalar_type
 from letrec.native.lowering import vector_math
 from letrec.native.lowering.scalars import dtype_of
 from letrec.primitives.kernel import Reduce, Sink
-from letrec.primitives.scalar import ADD, CAST, DIVIDE, SELECT, SPECIAL, SQRT
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, GUARDED_MULTIPLY, SELECT, SPECIAL, SQRT
 
 _Arms = tuple[tuple[Apply, int], ...]
 """Operands of nested selects, the outermost first."""
 _DEEPEST = 4
 _COST_OF_A_CALL = 24
-_COSTS: dict[Primitive, int] = {DIVIDE: 12, SQRT: 20, SELECT: 3}
+_COSTS: dict[Primitive, int] = {DIVIDE: 12, SQRT: 20, SELECT: 3, GUARDED_MULTIPLY: 3}
 
 
 def literal(f: Code, value: Constant, lanes: int = 1) -> Value:

@@ -91,8 +91,10 @@ class _GuardedWriter(ProductWriter):
         def step(lanes: Lanes) -> None:
             lanes.store(c.at(i, 0), lanes.load(c.at(i, 0)) + lanes.load(product.at(i, 0)))
 
-        with self.f.range(0, c.rows) as i:
-            self._sweep(c.columns, step)
+        # Narrow rows would each stall on the store of the one before.
+        is_packed = c.row_stride.eq(c.columns * self.size)
+        with self.f.range(0, is_packed.select(c.rows.like(1), c.rows)) as i:
+            self._sweep(is_packed.select(c.rows * c.columns, c.columns), step)
 
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
         self.plain(self.f, *words_of(c, a, b), add)

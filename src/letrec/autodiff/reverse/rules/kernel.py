@@ -48,9 +48,11 @@ from letrec.primitives.scalar import (
 )
 from letrec.transforms.fusion.definitions import is_copy, is_reread, spans
 from letrec.transforms.rewriter import identity
+from letrec.transforms.scalar_rules import number
 
 _STORE = Into(add=False)
 _STENCIL_REACH = _MOST_WRITERS = 8
+_FEW_STEPS = 3
 
 
 def _mirror(sweep: Sweep, node: Apply) -> None:
@@ -82,6 +84,14 @@ def _unsliced(array: Node) -> tuple[Node, Node]:
         start = array.args[1] if array.attr == last else start
         array = array.args[0]
     return array, start
+
+
+def _has_gaps(array: Node) -> bool:
+    """Whether a step of the last axis passes over elements."""
+    if not (isinstance(array, Apply) and array.op is SLICE and isinstance(array.type, Array)):
+        return False
+    is_last, step = array.attr == array.type.rank - 1, number(array.args[3]) or 0
+    return (is_last and step > 1) or _has_gaps(array.args[0])
 
 
 def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
@@ -303,6 +313,8 @@ class _Reversal:
         ]
         made: list[tuple[Sink, Node]] = []
         shifted = set(_shifted(shares))
+        if len(self.steps) > _FEW_STEPS:  # a target with gaps would keep all of them scalar
+            shifted.update(filter(_has_gaps, shares))
         for value in sorted(shares, key=self.covers):
             if not isinstance(value.type, Array):
                 made.append((Reduce(ADD), value))

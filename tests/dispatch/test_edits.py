@@ -10,6 +10,7 @@ import pytest
 
 import letrec
 from letrec.frontend import functions
+from letrec.transforms import splitting
 
 
 @pytest.fixture
@@ -60,3 +61,20 @@ def test_a_new_start_parses_nothing_again(notebook):
     notebook("def top(x, *, more=1):\n    return g(x) + more\n")
     assert letrec.jit(cells.top, target="interpret")(4) == cells.top(4)
     assert cells.parsed.count("top") == 1
+
+
+def test_an_edit_leaves_the_text_of_most_pieces_alone(notebook, monkeypatch):
+    for name, nodes in {"SHORTEST": 10, "_LONGEST": 60, "_TOO_LONG": 100}.items():
+        monkeypatch.setattr(splitting, name, nodes)
+    steps = (f"def g{k}(y):\n    return {k + 2} / (y * y + {k}.5) + 1 / y\n" for k in range(60))
+    calls = "".join(f"    y = g{k}(y)\n" for k in range(60))
+    f = letrec.jit(notebook(f"{''.join(steps)}def f(y):\n{calls}    return y\n").f)
+
+    def pieces():
+        entries = f.ir(1.0, stage="llvm").split("\n\n")
+        return {text for text in entries if "_piece" in text.partition("\n")[0]}
+
+    before = pieces()
+    cells = notebook("def g2(y):\n    return 1 / (y + 1) + 1 / (y + 2) + 1 / (y + 3) + y * y\n")
+    assert len(before & pieces()) > 0.6 * len(before) > 5
+    assert f(1.0) == cells.f(1.0)

@@ -227,3 +227,16 @@ def test_hundreds_of_globals_are_each_read_afresh(tmp_path):
     assert compiled(0.5) == module.f(0.5)
     module.K136, module.K139[1] = -7.0, 9.0
     assert compiled(0.5) == module.f(0.5)
+
+
+def test_methods_count_towards_the_stated_length_before_they_are_read(tmp_path, steps, monkeypatch):
+    monkeypatch.setattr(length, "MAX_LINES", 5_000)
+    body = "        x += 1\n" * 100
+    text = "".join(
+        f"class C{k}:\n    def go(self, x):\n{body}        return x\n" for k in range(60)
+    )
+    text += "def f(x):\n" + "".join(f"    x = C{k}().go(x)\n" for k in range(60)) + "    return x\n"
+    (path := tmp_path / "long.py").write_text(text)
+    with pytest.raises(letrec.CompileError, match="too large"):
+        letrec.jit(load(path).f)(1)
+    assert sum(steps) < 15_000

@@ -40,9 +40,14 @@ class LineCount:
 
 
 def _named(function: FunctionType) -> Iterator[FunctionType]:
-    """The user's functions that are its globals, or attributes of a module that is one."""
+    """The user's functions among its globals, and among the attributes of modules and classes."""
     names = {name for code in nested_code(function.__code__) for name in code.co_names}
     found: list[Any] = [*captured_by(function), *map(function.__globals__.get, names)]
     for module in [value for value in found if type(value) is ModuleType]:
         found += () if is_foreign(module.__name__) else map(vars(module).get, names)
+    found.append(function.__globals__.get(function.__qualname__.partition(".")[0]))  # for `self`
+    classes = [value for value in found if issubclass(type(value), type)]
+    for cls in (base for each in classes for base in each.__mro__):
+        if not is_foreign(str(cls.__module__)):
+            found += map(vars(cls).get, ["__init__", *vars(cls).keys() & names])
     return filter(is_users_function, found)

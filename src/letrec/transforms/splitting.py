@@ -7,6 +7,7 @@ they would all be live in the caller of the pieces.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from zlib import crc32
 
 from letrec.analysis.call_graph import call_groups
 from letrec.analysis.type_properties import is_counted
@@ -32,6 +33,11 @@ _Run = list[Apply]
 
 def size(function: Graph) -> int:
     return sum(1 for _ in function.walk())
+
+
+def source_hash(node: Apply) -> int:
+    """Of the name of the function that a node comes from, which edits to other code leave alone."""
+    return crc32(ascii(node.position and node.position.function).encode())
 
 
 def split_functions(entry: Graph) -> None:
@@ -115,6 +121,14 @@ def _movable(function: Graph, group: set[Graph]) -> dict[Apply, int]:
     return {node: costs[node] for node in owners if reach[node] == depths[node]}
 
 
+def _is_landmark(node: Apply) -> bool:
+    """Pieces end by preference where an inlined function does, and so outlast edits to others."""
+    before = node.prev
+    if not (before and before.position and node.position):
+        return False
+    return before.position.function != node.position.function and source_hash(node) % 3 == 0
+
+
 def _runs(region: Graph, movable: dict[Apply, int]) -> Iterator[_Run]:
     """Neighbouring nodes that control enters at the first and leaves after the last."""
     run, weight = list[Apply](), 0
@@ -122,7 +136,7 @@ def _runs(region: Graph, movable: dict[Apply, int]) -> Iterator[_Run]:
         cost = movable.get(node, _LONGEST + 1)
         is_last = node.op.terminates or is_tail_call(node) or node.type is NEVER
         stays = is_last or cost > _LONGEST
-        if stays or weight + cost > _LONGEST:
+        if stays or weight + cost > _LONGEST or (2 * weight > _LONGEST and _is_landmark(node)):
             yield from [run] if weight >= SHORTEST else ()
             run, weight = [], 0
         if not stays:
@@ -203,7 +217,8 @@ def _outline(
     name: str, run: list[Apply], inputs: list[Node], outputs: list[Node]
 ) -> dict[Node, Node]:
     """Puts a call in place of the nodes, and gives what stands for their values after it."""
-    region, following, piece = run[0].graph, run[-1].next, Graph(f"{name}.piece")
+    region, following = run[0].graph, run[-1].next
+    piece = Graph(f"{name[:40]}.piece{source_hash(run[0]) % 10**6}")
     assert region
     parameters = {value: piece.add_parameter(value.type, value.name) for value in inputs}
     for node in run:

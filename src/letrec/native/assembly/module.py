@@ -6,7 +6,8 @@ import hashlib
 import itertools
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from letrec.dataclass import dataclass
@@ -93,7 +94,7 @@ class Module:
         self.objects: dict[str, Any] = {}
         self._entries: list[str] = []
         self._names: dict[Hashable, str] = {}
-        self._serial = itertools.count()
+        self._serials = defaultdict[str, Iterator[int]](itertools.count)
         self._required: set[str] = set()
         self._unwritten: list[Routine] = []
 
@@ -101,8 +102,12 @@ class Module:
         self._entries.append(text)
 
     def unique(self, hint: str) -> str:
-        """A fresh global name. After its first letter, `hint` may hold anything."""
-        return f"{re.sub('[^A-Za-z0-9_]', '_', hint)[:60]}.{self._tag}{next(self._serial)}"
+        """A fresh global name. After its first letter, `hint` may hold anything.
+
+        Each hint counts for itself, so that an edit to one function renames no other.
+        """
+        stem = re.sub("[^A-Za-z0-9_]", "_", hint)[:60]
+        return f"{stem}.{self._tag}{next(self._serials[stem])}"
 
     def _once(self, hint: str, content: bytes, entry: Callable[[str], str]) -> str:
         """It is named by its content, so that its text is the same in every program."""

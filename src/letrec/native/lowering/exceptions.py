@@ -1,6 +1,8 @@
 """Checks and exceptions. A native exception is the number of its site, then its payload."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.repetition import loops_around
@@ -19,12 +21,21 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.failure import FINAL, throw
 from letrec.primitives.derivative import PUSH, TAPE
 from letrec.primitives.failure import CHECK, NEW_EXCEPTION
+from letrec.transforms.splitting import source_hash
+
+_SERIES = 1 << 14
+"""Of numbers for sites, by their remainder. The last is for tapes."""
 
 
 def number_sites(entry: Graph) -> dict[Apply, int]:
-    nodes = (node for function in functions(entry) for node in function.walk())
-    sites = [node for node in nodes if node.op in (CHECK, NEW_EXCEPTION)]
-    return {node: number for number, node in enumerate(sites)}
+    """Those of each source function count for themselves, so that an edit changes no others."""
+    series = defaultdict[int, Iterator[int]](count)
+    numbers = {}
+    for node in nodes_in(functions(entry)):
+        if node.op is CHECK or node.op is NEW_EXCEPTION:
+            own = source_hash(node) % (_SERIES - 1)
+            numbers[node] = own + _SERIES * next(series[own])
+    return numbers
 
 
 def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
@@ -45,7 +56,7 @@ def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
             position = (blamed.get(function) if tapes[-1] in function.parameters else None) or own
             if node.op is PUSH and position:
                 if position not in numbers:
-                    numbers[position] = len(sites)
+                    numbers[position] = _SERIES * (len(numbers) + 1) - 1
                     site = Apply(NEW_EXCEPTION, [], out_of_room(position), NONE, position)
                     sites[site] = numbers[position]
                 found[node] = numbers[position]
@@ -54,8 +65,8 @@ def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
     return found
 
 
-def explainer(sites: Iterable[Apply]) -> executable.Explainer:
-    return executable.Explainer(tuple(map(_describe, sites)))
+def explainer(sites: Mapping[Apply, int]) -> executable.Explainer:
+    return executable.Explainer({number: _describe(node) for node, number in sites.items()})
 
 
 def _describe(node: Apply) -> executable.FailureSite:

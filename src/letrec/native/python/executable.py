@@ -35,7 +35,7 @@ class FailureSite:
 class Explainer:
     """Makes the Python exception for a native one, given the address of its site number."""
 
-    sites: tuple[FailureSite, ...]
+    sites: dict[int, FailureSite]
 
     def __call__(self, address: int) -> BaseException:
         site = self.sites[ctypes.c_int64.from_address(address).value]

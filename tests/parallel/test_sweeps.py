@@ -183,6 +183,39 @@ def test_a_gradient_in_each_trip_of_a_shared_loop():
     np.testing.assert_allclose(got[7], letrec.grad(listed)(ws[7], xs), rtol=1e-12)
 
 
+def solved(w, rows):
+    matrix = np.eye(4) * 3 + w.reshape(4, 4)
+    return sum(np.linalg.solve(matrix + np.diag(row), row)[0] ** 2 for row in rows)
+
+
+@letrec.custom_vjp
+def cubed(x):
+    return x**3
+
+
+cubed.defvjp(lambda x: (x**3, x), lambda x, cotangent: (3 * x * x * cotangent,))
+
+
+def ruled(w, rows):
+    return np.var([cubed(mix(w[:4], row)).sum() for row in rows])
+
+
+def sloped(w, rows):
+    slope = letrec.grad(lambda row: mix(w[:4], row).sum() ** 2)
+    return np.mean([np.sum(slope(row) ** 2) for row in rows])
+
+
+def saved(w, rows):
+    return letrec.checkpoint(stacked)(w[:4], rows) ** 2 + letrec.checkpoint(solved)(w, rows)
+
+
+@pytest.mark.parametrize(
+    "function", [solved, ruled, *(pytest.param(f, marks=pytest.mark.slow) for f in (sloped, saved))]
+)
+def test_rules_derivatives_and_checkpoints(function):
+    check(function, rng.random(16), rng.random((3000, 4)))
+
+
 @pytest.mark.slow
 def test_the_tapes_of_the_pieces_keep_to_the_limit(tmp_path):
     (script := tmp_path / "paths.py").write_text("""

@@ -14,10 +14,11 @@ from letrec.autodiff.orders import first_order
 from letrec.autodiff.sums import the_sum, with_slope, write_sum
 from letrec.errors import Position
 from letrec.ir.builder import Builder, constant
-from letrec.ir.control import BRIEF, callee
+from letrec.ir.control import BRIEF
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import STR, Array, List, Scalar
+from letrec.parallel import called
 from letrec.parallel.estimates import Estimate
 from letrec.parallel.memory import TripMemory
 from letrec.parallel.outlining import (
@@ -34,10 +35,12 @@ from letrec.parallel.selection import Selection
 from letrec.parallel.slices import SerialSlice, SliceRun
 from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.array import SCATTER
-from letrec.primitives.derivative import GRADIENT
+from letrec.primitives.derivative import Keeping
 from letrec.primitives.heap import NEW_LIST
+from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.memory import IN_SEGMENT
 from letrec.primitives.parallel import IN_PIECES, QUEUE_ROOM, Pieces
+from letrec.primitives.replay import CHECKPOINT
 from letrec.primitives.scalar import ADD, SUBTRACT
 
 _LEAST_FOR_AN_ARRAY = 1000
@@ -45,17 +48,18 @@ _LEAST_FOR_AN_ARRAY = 1000
 
 
 def find_pieces(entry: Graph) -> dict[Apply, str]:
-    roots, homes = first_order(entry)
-    in_loops = {node for root in roots for node in repeated_nodes(root)}
-    requests = (node for node in nodes_in(functions(entry)) if node.op is GRADIENT)
-    lasting = set(
-        functions(*filter(None, (callee(n) for n in requests if type(n.attr) is not tuple)))
-    )
+    roots, homes = first_order(entry, CHECKPOINT)
+    nodes = list(nodes_in(functions(entry)))
+    saving = functions(*(f for node in nodes if node.op is CHECKPOINT for f in called(node)))
+    in_loops = {node for root in roots for node in repeated_nodes(root)}.union(nodes_in(saving))
+    lasting = functions(*(f for n in nodes if isinstance(n.attr, Keeping) for f in called(n)))
     selection, taken = Selection(entry), set[Position | None]()
 
     def plan(trip: SharedTrip) -> Callable[[], None]:
         if any(node.op is SCATTER and node.attr for node in trip.home.walk()):
             raise Unshareable("its products are batched instead")
+        if any(node.op is OWN_ROW for node in trip.nodes):
+            raise Unshareable("under a gradient, its items hold a derivative or a call with rules")
         if trip.loop.position in taken:
             raise Unshareable("it only makes the trips that blocks have left")
         slice_, replay, memory = selection.slices(trip, regroups=True)

@@ -5,9 +5,11 @@ a part that needs no other trip and a *serial* rest, such as a running sum. If `
 `outlining` moves the first into a function, which queues what the second needs to follow in order.
 """
 
-from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER
+from itertools import takewhile
+
+from letrec.ir.control import BRIEF, LOOP, REMAINDER
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, named_graph
 
 
 def parallelize(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
@@ -20,9 +22,16 @@ def parallelize(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
     return parallelize_loops(entry)
 
 
+def called(node: Apply) -> list[Graph]:
+    """The functions that a node may run. Those of a call with rules follow the first."""
+    return list(takewhile(bool, map(named_graph, node.args)))  # type: ignore[arg-type]
+
+
 def has_work(node: Apply) -> bool:
     """Whether it is a loop whose trips do more than a little arithmetic."""
     if node.op is not LOOP or node.attr in (BRIEF, REMAINDER):
         return False
     steps = node.regions[0].walk()
-    return any(n.op in (LOOP, CALL) or n.op.extent or getattr(n.op, "libm", None) for n in steps)
+    return any(
+        n.op is LOOP or called(n) or n.op.extent or getattr(n.op, "libm", None) for n in steps
+    )

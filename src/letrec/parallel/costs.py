@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 
 from letrec.analysis.loops import CountedLoop
-from letrec.ir.control import BRIEF, CALL, LOOP, callee
+from letrec.ir.control import BRIEF, LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import functions, mentioned
+from letrec.parallel import called
 from letrec.parallel.trips import SharedTrip, around
 from letrec.primitives.failure import CHECK
+from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.kernel import KERNEL
-from letrec.primitives.parallel import PARALLEL
 
 _TRIPS, _FEW_TRIPS, _MOST_TRIPS = 16, 2, 64
 """What an inner loop is taken to make. One with a large bound may well leave early."""
@@ -29,7 +30,7 @@ class Costs:
 
     def _own(self, node: Apply) -> float:
         op = node.op
-        if op in (CALL, PARALLEL) and (function := callee(node)):
+        for function in called(node)[:1]:
             if function not in self._functions:
                 self._functions[function] = RECURSION
                 self._functions[function] = self.of(function.walk())
@@ -42,6 +43,8 @@ class Costs:
     def of_step(node: Apply) -> float:
         """Without what it calls, and without the elements of its arrays."""
         op = node.op
+        if op is FOREIGN:
+            return RECURSION
         if Effect.ALLOCATE in op.effect or (op.extent and op.effect):
             return _WHOLE_ARRAYS if op.extent else _OBJECT
         if getattr(op, "libm", None):

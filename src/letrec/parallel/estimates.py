@@ -16,12 +16,15 @@ from letrec.ir.control import BRIEF, CALL, EXIT, LOOP, RETURN, callee
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Parameter
 from letrec.ir.traversal import producer
 from letrec.ir.types import FLOAT, INT, Scalar
+from letrec.parallel import called
 from letrec.parallel.costs import RECURSION, Costs
 from letrec.parallel.outlining import counters_at
 from letrec.parallel.trips import SharedTrip
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import EXTENT, MATMUL, MATMUL_ADD
+from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.fourier import FOURIER
 from letrec.primitives.heap import GET_FIELD, GET_ITEM, LENGTH
 from letrec.primitives.idioms import unless_null
 from letrec.primitives.kernel import KERNEL, UPDATE
@@ -71,9 +74,10 @@ class Estimate:
         self, nodes: Iterable[Apply], frame: _Caller, times: tuple[Node, ...], weight: float
     ) -> None:
         for node in nodes:
-            if node.op is CALL and (function := callee(node)):
-                self._add_call(node, function, frame, times, weight)
+            if functions := called(node):
+                self._add_call(node, functions[0], frame, times, weight)
                 continue
+            self.is_guess |= node.op in (FOREIGN, FOURIER)
             self._terms[times] += weight * self._costs.of_step(node)
             inner, share = times, weight
             if node.op is LOOP and node.attr is not BRIEF:
@@ -150,7 +154,7 @@ class Estimate:
             if owner:
                 return owner.args[place], frame
             assert frame.call and frame.caller
-            return frame.call.args[place + 1], frame.caller
+            return frame.call.args[place + len(called(frame.call))], frame.caller
         source = producer(value)
         assert source
         if source.op is CALL and (function := callee(source)):

@@ -19,10 +19,11 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
 from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Heap, Record, Tuple, Type
+from letrec.parallel import called
 from letrec.parallel.rows import RowAccess, RowFinder
 from letrec.parallel.totals import Additions
 from letrec.parallel.trips import SharedTrip, Unshareable, around
-from letrec.primitives.derivative import CLAIMS, PUSH, TAKE, TAPE
+from letrec.primitives.derivative import CLAIMS, CUSTOM_VJP, DIRECTION, PUSH, TAKE, TAPE
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.heap import (
     APPEND,
@@ -146,10 +147,23 @@ class TripMemory:
             given, pieces = map(Move, node.args[1:], piece.parameters), node.results[-1].type
             assert isinstance(pieces, Heap), "only the pieces of a gradient are made this early"
             self._flow.move([*given, Move(piece, *slots(pieces))])
-        else:
-            self._flow.follow(node, function)
+        elif not self._flow.follow(node, function) and (called(node) or node.op is DIRECTION):
+            self._follow_rules(node)
         if node.op in (GET_FIELD, GET_ITEM, POP):
             self._parts[whole(node.args[0])] += _locations([node])
+
+    def _follow_rules(self, node: Apply) -> None:
+        """Of a call with rules, or a derivative. Any part of a result may be one of an operand."""
+        graphs = called(node)
+        given = node.args[len(graphs) :]
+        count = node.attr.fixed if node.op is CUSTOM_VJP else 0
+        for place, graph in enumerate(graphs):
+            is_backward = node.op is CUSTOM_VJP and place == 2
+            self._flow.move(map(Move, given[:count] if is_backward else given, graph.parameters))
+        residuals = graphs[2].parameters[count : count + 1] if node.op is CUSTOM_VJP else []
+        for source in _locations(graphs or given):
+            for receiver in _locations([node, *residuals]):
+                self._flow.link(source, receiver)
 
     @cached_property
     def _buffers(self) -> Buffers:

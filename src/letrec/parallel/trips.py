@@ -5,13 +5,26 @@ from functools import cached_property
 
 from letrec.analysis.loops import CountedLoop, inductions, repeats
 from letrec.errors import ROUTINE
-from letrec.ir.control import CALL, EXIT, RAISE, REPEAT, RETURN, callee
+from letrec.ir.control import CALL, EXIT, RAISE, REPEAT, RETURN
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import functions
 from letrec.ir.types import STR, Handle, Heap
+from letrec.parallel import called
 from letrec.primitives.depth import DEEPEN, SURFACE
-from letrec.primitives.derivative import NEW_CLAIMS, NEW_TAPE
+from letrec.primitives.derivative import (
+    ANCHOR,
+    CARRIER,
+    CUSTOM,
+    DIRECTION,
+    GRADIENT,
+    JVP,
+    NEW_CLAIMS,
+    NEW_TAPE,
+    REQUIRE_TREE,
+    VARIES,
+    Probe,
+)
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT
@@ -22,6 +35,7 @@ _HARMLESS = frozenset(
     {CALL, PARALLEL, RAISE, DEEPEN, SURFACE, NEW_TAPE, NEW_CLAIMS, FOREIGN, HEAP_BYTES, TAPE_LIMIT}
 )
 """Their roles do not say so, but they touch only their operands and their thread's context."""
+_OF_DERIVATIVES = CUSTOM | {VARIES, ANCHOR, DIRECTION, CARRIER, REQUIRE_TREE}
 
 
 class Unshareable(Exception):
@@ -77,7 +91,7 @@ class SharedTrip:
     @cached_property
     def callees(self) -> list[Graph]:
         """All the functions that a trip can reach."""
-        return functions(*filter(None, (callee(n) for n in self.nodes if n.op in (CALL, PARALLEL))))
+        return functions(*(function for node in self.nodes for function in called(node)))
 
     @cached_property
     def all_nodes(self) -> list[Apply]:
@@ -109,6 +123,8 @@ class SharedTrip:
 def _is_understood(node: Apply) -> bool:
     op = node.op
     reads_text = op.effect is Effect.READ and any(arg.type is STR for arg in node.args)
-    if op in _HARMLESS or reads_text or not op.effect:
+    if op in (GRADIENT, JVP):
+        return type(node.attr) in (tuple, Probe)
+    if op in _HARMLESS or op in _OF_DERIVATIVES or reads_text or not op.effect:
         return op is not BLAME  # which writes to one log
     return op.roles is not None and (Effect.WRITE not in op.effect or op.has(Role.WRITTEN))

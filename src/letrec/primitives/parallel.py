@@ -64,7 +64,7 @@ class Pieces:
     rows: tuple[RowsOfTrip, ...]
     is_sum: bool
     is_in_loop: bool
-    """Whether one gradient may run it many times."""
+    """Whether one gradient may run it many times, as in a loop or a checkpoint."""
     may_be_long: bool
     """Whether to allow for far more work than the estimate."""
     retract: Callable[[str], None]

@@ -19,15 +19,18 @@ from letrec.autodiff.reverse.privates import Adder, Privates, Zeros, scaled
 from letrec.autodiff.reverse.rules import control
 from letrec.autodiff.reverse.sweep import Adjoint, ReverseRule, Sweep
 from letrec.autodiff.single_exit import endings
+from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import OnceWalk, StateCopier
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import BRIEF, CALL, REMAINDER
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import FLOAT, INT, Array, List, Record, Type, Vector
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import IS_NULL, MAKE_TUPLE
-from letrec.primitives.derivative import NEW_TAPE
+from letrec.primitives.derivative import CUSTOM_VJP, NEW_TAPE
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD, SET_ITEM
+from letrec.primitives.host import CALL_HOST
 from letrec.primitives.idioms import assign, combine, each, extents, get, product, zeros_like
 from letrec.primitives.parallel import IN_PIECES, PARALLEL, PIECE, QUEUE_ROOM, Job, Stage, grain_of
 
@@ -92,6 +95,15 @@ class _Loop:
     def obstacle(self) -> str | None:
         if BLAMES.get():
             return "the source of a NaN or an infinity is sought"
+        activity, nodes = self.sweep.activity, list(nodes_in(functions(self.function)))
+        if any(node.op is CALL_HOST for node in nodes):
+            return "a derivative in a trip goes back to CPython"
+        for node in (node for node in nodes if node.op is CUSTOM_VJP):
+            backward = node.attr.split(node)[0][2]
+            seen = activity.flow.slots_used([backward]) if backward in activity.flow.passive else ()
+            captured = Places(backward.parameters[: node.attr.live], seen.__contains__).leaves
+            if any(activity.is_changeable(*pair) for pair in captured.items()):
+                return "a backward rule reads what has to be put back for it"
         return self.privates.obstacle()
 
     def split(self, b: Builder, shadows: list[Node], length: Node) -> tuple[Node, list[Node]]:

@@ -374,3 +374,15 @@ def test_the_cache_holds_quick_code_until_some_process_optimises_it(tmp_path):
     assert run(2, "a") == "loaded call call"
     assert run(2, "b", LETREC_TIERS="0") == "compiling compiled call call compiler"
     assert len(results) == 1
+
+
+def test_at_a_prompt_the_second_call_finds_its_code_optimised(monkeypatch, caplog):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    caplog.set_level(logging.INFO, "letrec")
+    function = letrec.jit(lambda n: sum(i * i for i in range(n)))
+    assert function(4) == 14
+    (timer,) = (each for each in threading.enumerate() if isinstance(each, threading.Timer))
+    timer.join()
+    assert "optimised" in caplog.text
+    assert function(5) == 30
+    assert is_optimised(function)

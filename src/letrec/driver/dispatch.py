@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -158,7 +159,9 @@ class Dispatcher:
             try:
                 if quick := specialization.quick:
                     with suppress(Overdue):
-                        return quick.attempt(specialization, *values)
+                        result = quick.attempt(specialization, *values)
+                        quick.between_prompts(partial(self._optimise, specialization))
+                        return result
                     self._optimise(specialization)
                 return specialization(*values)
             except Mismatch as error:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from letrec.dataclass import dataclass
@@ -13,8 +16,10 @@ from letrec.host.entry import Mismatch, Overdue
 if TYPE_CHECKING:
     from letrec.native.python.executable import Loaded
 
-_PATIENCE, _LONGEST_WAIT = 1 / 3, 0.5
+_PATIENCE, _LONGEST_WAIT = 0.1, 0.5
 """How long a call may stay in quick code: a share of the time to optimise it, and in seconds."""
+_PAUSE, _LONGEST_ASIDE = 0.3, 1.5
+"""Seconds before a person's function is optimised unasked, and the most that this may take."""
 _NEVER, _AT_ONCE = 0, -1
 
 
@@ -34,6 +39,14 @@ class Quick:
     @classmethod
     def of(cls, code: Any, entry: str | None) -> Quick | None:
         return cls(code.__self__, entry) if code.__self__.executable.deferred else None
+
+    def between_prompts(self, optimise: Callable[[], None]) -> None:
+        """At a prompt or in a notebook, the next call is seconds away and may well be timed."""
+        deferred = self.loaded.executable.deferred
+        is_interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+        if is_interactive and deferred and deferred.seconds <= _LONGEST_ASIDE:
+            with suppress(RuntimeError):  # the system has no thread to give
+                threading.Timer(_PAUSE, optimise).start()
 
     def attempt(self, call: Callable[..., Any], *values: Any) -> Any:
         """Make the call, or raise `Overdue`.

@@ -99,6 +99,8 @@ class Primitive:
     terminates: bool = False
     roles: Roles | None = None
     extent: Callable[[Apply, Node, int], Node | tuple[Node, int]] | None = None
+    is_arithmetic = False
+    """Whether all its operands are numbers."""
 
     def has(self, role: Role) -> bool:
         """Whether an operand may have this role, or one of these."""

@@ -17,10 +17,20 @@ def named_graph(node: Node) -> Graph | None:
 
 def mentioned(function: Graph) -> Iterator[Graph]:
     """The functions that the operands of `function` name, once for each mention."""
-    for node in function.walk():
-        for arg in node.args:
-            if arg.type is CODE and type(arg) is Constant and isinstance(arg.value, Graph):
-                yield arg.value
+    # Each pass asks this of the whole program, so it keeps out of arithmetic and of kernels.
+    todo = [function.body.first]
+    while todo:
+        node = todo.pop()
+        while node is not None:
+            if not (op := node.op).is_arithmetic:
+                for arg in node.args:
+                    if type(arg) is Constant and arg.type is CODE and isinstance(arg.value, Graph):
+                        yield arg.value
+                if node.regions and not op.extent:
+                    todo.append(node.next)
+                    todo += [region.body.first for region in reversed(node.regions)]
+                    break
+            node = node.next
 
 
 def functions(*roots: Graph) -> list[Graph]:

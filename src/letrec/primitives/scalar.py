@@ -77,6 +77,7 @@ class Elementwise(Primitive):
     kinds: str = "f"
     partials: Callable[..., tuple[Formula, ...]] | None = field(default=None, repr=False)
     libm: str | None = None
+    is_arithmetic = True
 
     def __call__(self, *args: Formula) -> Term:
         return Term(self, args)

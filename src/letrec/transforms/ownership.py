@@ -9,7 +9,7 @@ Paths that raise release nothing, because a failed call drops its whole heap.
 
 from collections.abc import Iterable
 
-from letrec.analysis.call_graph import call_groups
+from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.type_properties import is_counted
 from letrec.ir.control import BLOCK, CALL, EXIT, IF, LOOP, RAISE, REPEAT, UNREACHABLE, is_tail_call
@@ -82,6 +82,8 @@ class _Program:
 
     def choose_owned_parameters(self, component: list[Graph]) -> None:
         """A jump leaves no caller to release its arguments, so the parameters must take them."""
+        if not is_recursive(component):
+            return
         members = set(component)
         jumps = {
             function: [n for n in function.walk() if is_tail_call(n) and _callee(n) in members]

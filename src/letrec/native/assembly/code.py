@@ -208,7 +208,9 @@ class Code:
         return '"frame-pointer"="all" #0' if self.spills_vectors else "#0"
 
     def text(self) -> str:
-        """The body in braces. One that was left open returns nothing."""
+        """The body in braces, once only. One that was left open returns nothing."""
         if self._block is not None:
             self.ret()
-        return "\n".join(["{", "start:", *self._locals, *map(str, self._lines), "}"])
+        text = "\n".join(["{", "start:", *self._locals, *map(str, self._lines), "}"])
+        self._locals, self._lines = [], []  # its values keep it in a cycle, long after this
+        return text

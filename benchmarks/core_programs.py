@@ -25,10 +25,6 @@ def long_formula(spot: Any, strike: Any, time: Any) -> Any:
     return np.sum(spot * np.tanh(d) - strike * np.exp(-0.02 * time) * np.tanh(d - 0.2))
 
 
-def all_pairs(x: Any) -> Any:
-    return np.sum(np.exp(-((x.reshape(-1, 1) - x) ** 2)))
-
-
 def logistic_regression(weights: Any, data: Any) -> Any:
     return np.sum(np.logaddexp(0, data @ weights))
 
@@ -75,14 +71,14 @@ def monte_carlo_in_jax(market: Any, shocks: Any) -> Any:
 
 
 def pendulums(constants: Any, starts: Any) -> Any:
-    total = 0.0
+    ends = np.empty(len(starts))
     for i in prange(len(starts)):
         angle, speed = starts[i], 0.0
         for _ in range(STEPS):
             speed -= constants[0] * math.sin(angle) + constants[1] * speed
             angle += 0.1 * speed
-        total += angle * angle
-    return total
+        ends[i] = angle
+    return np.var(ends)
 
 
 def pendulums_in_jax(constants: Any, starts: Any) -> Any:
@@ -90,7 +86,7 @@ def pendulums_in_jax(constants: Any, starts: Any) -> Any:
         speed = state[1] - (constants[0] * jnp.sin(state[0]) + constants[1] * state[1])
         return state[0] + 0.1 * speed, speed
 
-    return jnp.sum(jax.lax.fori_loop(0, STEPS, step, (starts, jnp.zeros_like(starts)))[0] ** 2)
+    return jnp.var(jax.lax.fori_loop(0, STEPS, step, (starts, jnp.zeros_like(starts)))[0])
 
 
 def pair_energy(x: Any, y: Any) -> Any:
@@ -104,6 +100,26 @@ def pair_energy_in_jax(x: Any, y: Any) -> Any:
     below = jnp.tri(len(x), k=-1, dtype=bool)
     squares = jnp.where(below, (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2, 1.0)
     return jnp.sum(jnp.where(below, jnp.exp(-jnp.sqrt(squares)), 0.0))
+
+
+def time_steps(x: Any) -> Any:
+    for _ in range(4):
+        forces = np.empty(len(x))
+        for i in prange(len(x)):
+            force = 0.0
+            for j in range(len(x)):
+                gap = x[j] - x[i]
+                force += gap / math.sqrt(gap * gap + 0.01)
+            forces[i] = force
+        x = x + 1e-5 * forces
+    return np.sum(x * x)
+
+
+def time_steps_in_jax(x: Any) -> Any:
+    for _ in range(4):
+        gaps = x - x[:, None]
+        x = x + 1e-5 * jnp.sum(gaps / jnp.sqrt(gaps * gaps + 0.01), axis=1)
+    return jnp.sum(x * x)
 
 
 def mixture(means: Any, data: Any) -> Any:
@@ -179,7 +195,6 @@ class Program:
 
 PROGRAMS = [
     Program(long_formula, [1_000_000] * 3, on_jax(long_formula)),
-    Program(all_pairs, [2000], on_jax(all_pairs)),
     Program(logistic_regression, [300, (20_000, 300)], on_jax(logistic_regression)),
     Program(narrow_layer, [(60, 32), (20_000, 60)], on_jax(narrow_layer)),
     Program(stencil, [(500, 500)], stencil_in_jax),
@@ -187,6 +202,7 @@ PROGRAMS = [
     Program(monte_carlo, [2, (20_000, 50)], monte_carlo_in_jax),
     Program(pendulums, [2, 10_000], pendulums_in_jax),
     Program(pair_energy, [2000, 2000], pair_energy_in_jax),
+    Program(time_steps, [1000], time_steps_in_jax),
     Program(mixture, [(32, 16), (10_000, 16)], mixture_in_jax),
     Program(adaptive_integrals, [1, 400], None),
     Program(forest, [1, 400], None, suits_numba=False),

@@ -66,7 +66,7 @@ def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
 
 
 def explainer(sites: Mapping[Apply, int]) -> executable.Explainer:
-    return executable.Explainer({number: _describe(node) for node, number in sites.items()})
+    return executable.Explainer(tuple((number, _describe(node)) for node, number in sites.items()))
 
 
 def _describe(node: Apply) -> executable.FailureSite:

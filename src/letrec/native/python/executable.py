@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,15 @@ class FailureSite:
 class Explainer:
     """Makes the Python exception for a native one, given the address of its site number."""
 
-    sites: dict[int, FailureSite]
+    sites: tuple[tuple[int, FailureSite], ...]
+    """Each with its number. The disk cache has no recipe for a dict."""
+
+    @cached_property
+    def _by_number(self) -> dict[int, FailureSite]:
+        return dict(self.sites)
 
     def __call__(self, address: int) -> BaseException:
-        site = self.sites[ctypes.c_int64.from_address(address).value]
+        site = self._by_number[ctypes.c_int64.from_address(address).value]
         payload = [_decode(address + 8 * i, word) for i, word in enumerate(site.payload, 1)]
         return site.failure.exception(payload, site.position)
 

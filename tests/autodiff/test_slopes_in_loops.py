@@ -161,3 +161,17 @@ def test_the_reverse_of_a_scalar_sum_takes_the_lanes():
     assert "lanes." not in code(a, stage="optimize")
     assert "lanes." in code(a, stage="vectorize")
     letrec.check_grads(cholesky, (a,), modes=["rev"])
+
+
+def test_a_zero_cotangent_meets_an_infinite_slope_in_a_scalar_loop():
+    def damped(a, x, weights):
+        y = 1.0
+        for i in range(len(x)):
+            y = y * 0.5 + weights[i] * np.tanh(np.log(x[i] * a) * a + y)
+        return y
+
+    # Where x is zero, the logarithm and its slope are infinite, and the slope of tanh is zero.
+    x, weights = np.array([2.0, 0.0, 0.5]), np.array([1.0, 3.0, 2.0])
+    with np.errstate(divide="ignore"):
+        expected = (damped(0.7 + 1e-6, x, weights) - damped(0.7 - 1e-6, x, weights)) / 2e-6
+    assert letrec.grad(damped)(0.7, x, weights) == pytest.approx(expected, 1e-7)

@@ -28,6 +28,7 @@ from letrec.native.assembly import F32, F64, PTR, VOID, BasicBlock, Code, Field,
 from letrec.native.layout import Words, load, room_for, store, word_places
 from letrec.native.lowering import rule_for
 from letrec.native.lowering.counts import Counts
+from letrec.native.lowering.guards import Guards
 from letrec.native.lowering.inlining import compact_regions
 from letrec.native.lowering.unit import Unit
 from letrec.native.runtime import calls
@@ -132,7 +133,7 @@ class _Function:
         self.values: dict[Node, Words] = {}
         self.starts: dict[Graph, BasicBlock] = {}
         self.ends: dict[Apply, BasicBlock] = {}
-        self.counts = Counts(self.f, unit)
+        self.counts, self.guards = Counts(self.f, unit), Guards(graph)
         # One buffer serves every call, which keeps the frames of deep recursion small.
         widths = [room_for(s.result) // 8 for s in map(signatures.__getitem__, mentioned(graph))]
         self.buffer = self.f.reserve(f"[{max(widths, default=0)} x i64]")
@@ -201,6 +202,8 @@ class _Function:
             from letrec.native.lowering.lanes import elementwise
 
             self.values[node] = elementwise(node, words)
+        elif node in self.guards.nodes and not f.is_compact:
+            self.values[node] = [self.guards.lower(node, self._words)]
         elif rule := rule_for(op):
             self.unit.boundary.prepare(f, node, operands)
             words = rule(f, self.unit, node, *operands) or []

@@ -157,26 +157,26 @@ def _overflows(name: str) -> Formula:
     return test
 
 
-def _guarded_multiply(a: Value, b: Value) -> Value:
-    """Vectors take a mask, whose tests the products of one factor share.
+def with_guard(a: Value, b: Value) -> Value:
+    product = a * b
+    return (product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)
 
-    A select would lengthen every chain of scalar cotangents. The empty assembly keeps the branch.
-    """
-    f, product = a.code, a * b
-    if a.lanes > 1:
-        return (a.ne(0) & b.ne(0)).select(product, 0)
 
-    def guarded() -> Value:
-        return (product.eq(product) | (a.ne(0) & b.ne(0))).select(product, 0)
-
-    if f.is_compact:
-        return guarded()
-    done = f.label([a.type])
-    with f.when(product.ne(product)):
+def unless_nan(plain: Value, otherwise: Callable[[], Value]) -> Value:
+    """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
+    f = plain.code
+    done = f.label([plain.type])
+    with f.when(plain.ne(plain)):
         f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
-        f.jump(done, [guarded()])
-    f.jump(done, [product])
+        f.jump(done, [otherwise()])
+    f.jump(done, [plain])
     return f.place(done)[0]
+
+
+def _guarded_multiply(a: Value, b: Value) -> Value:
+    if a.lanes > 1:  # the products of one factor share its test
+        return (a.ne(0) & b.ne(0)).select(a * b, 0)
+    return with_guard(a, b) if a.code.is_compact else unless_nan(a * b, lambda: with_guard(a, b))
 
 
 def _predicates(*names: str) -> dict[Primitive, Formula]:

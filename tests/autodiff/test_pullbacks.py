@@ -134,6 +134,19 @@ def test_compiled_code_has_the_function_once():
     assert letrec.jit(twice).ir(X).count("= exp(") == 1
 
 
+def test_jacrev_through_lapack_factorises_once(compiled):
+    def solved(x, calls):
+        calls[0] += 1
+        return {"y": np.linalg.solve(np.outer(x, X) + np.eye(len(x)), x), "sum": x.sum()}
+
+    found = compiled(letrec.jacrev(solved))(X, calls := np.zeros(1))
+    wanted = [differences(lambda x: solved(x, [0])["y"], X, row) for row in np.eye(len(X))]
+    np.testing.assert_allclose(found["y"], wanted, atol=1e-8)
+    assert (found["sum"].tolist(), calls[0]) == ([1] * len(X), 1)
+    text = letrec.jacrev(solved).ir(X, calls, stage="infer")
+    assert "= pull" in text and "replay" not in text
+
+
 def test_a_cotangent_of_another_type_or_shape_does_not_cost_the_tape(monkeypatch, no_replay):
     _, pullback = vjp(lambda x, y: {"a": ACTIVATION(x), "b": (y * y, 3)}, np.zeros(2), 3.0)
     with pytest.raises(ValueError, match="a cotangent has shape"):

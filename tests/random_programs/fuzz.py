@@ -172,6 +172,32 @@ def check_resources(seed, directory, **form):
         letrec.tape_limit(limit)
 
 
+def check_pullbacks(seed, directory, **form):
+    """Hold each call of a pullback against the gradient. Gives how many it has compared."""
+    module, compared = _loaded(seed, directory, **form), 0
+    gradient = letrec.value_and_grad(module.main, (0, 1, 2, 3))
+
+    @letrec.jit
+    def both(x, items, array, box, case):
+        return letrec.vjp(lambda *primals: module.main(*primals, case), x, items, array, box)
+
+    for case, point in enumerate(np.random.default_rng(seed).uniform(-1, 1, (len(CASES), FLOATS))):
+        (want, after), (got, left) = (
+            parts_after(f, arguments(module, point, case)) for f in (gradient, both)
+        )
+        assert_same(left, after)
+        if isinstance(want, type) or isinstance(got, type):
+            assert got is want, (case, got, want)
+            continue
+        assert_same(got[0], want[0])
+        for factor in 1.0, -3.0, 0.5:
+            np.testing.assert_allclose(
+                floats(*got[1](factor)), factor * floats(*want[1]), 1e-9, 1e-12
+            )
+        compared += 1
+    return compared
+
+
 def _loaded(seed, directory, small=False, kinks=False):
     path = Path(directory, f"random_{seed}.py")
     path.write_text(program(seed, small, kinks))

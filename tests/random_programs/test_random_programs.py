@@ -36,6 +36,11 @@ def test_threads_and_a_tiny_tape_limit_change_no_bit(seed, tmp_path):
     assert fuzz.check_resources(seed, tmp_path, small=True)
 
 
+@pytest.mark.slow
+def test_a_pullback_of_a_random_program_reads_its_tape_again(tmp_path):
+    assert fuzz.check_pullbacks(2, tmp_path, small=True)
+
+
 def test_a_seed_always_gives_the_same_valid_program():
     for seed in range(50):
         assert program(seed) == program(seed) != program(seed + 1)

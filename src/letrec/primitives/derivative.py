@@ -14,7 +14,7 @@ from letrec.ir.primitive import Effect, Primitive, Role, Roles, require
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import BOOL, FLOAT, INT, NEVER, NONE, Array, Heap, Opaque, Tuple, Type
 from letrec.primitives.failure import Failure
-from letrec.primitives.replay import RECORD, REPLAY
+from letrec.primitives.replay import RECORD, REPLAY, Recording
 
 TAPE = Opaque("tape")
 CLAIMS = Opaque("claims")
@@ -96,7 +96,7 @@ class Keeping(tuple[int, ...]):
 
     pullback: object
     """The attribute of each `pull` that may read that tape."""
-    borrows: bool
+    recording: Recording
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
 

@@ -65,9 +65,11 @@ def _copy(b: Builder, values: Sequence[Node], whole: bool, keeps_order: bool = F
 
 
 def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[Node]) -> None:
-    activity, lasting = Activity(function, keeping), Recording(keeping, True, keeping.borrows)
+    activity, recording = Activity(function, keeping), keeping.recording
     arguments = Arguments(b, activity, keeping, args)
-    arguments.require_unlinked(t for t in activity.varied.leaves.values() if isinstance(t, Array))
+    if recording.lasting:
+        arrays = (leaf for leaf in activity.varied.leaves.values() if isinstance(leaf, Array))
+        arguments.require_unlinked(arrays)
     if not isinstance(type_ := b.graph.result_type, Tuple):
         b.call(function, *arguments.primals())
         b.emit(UNREACHABLE)
@@ -77,25 +79,32 @@ def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[
     answers = b.emit(NEW_LIST, type=others.items[-1])
     result: Node | None = None
     if _needs_originals(activity):
-        kept = snapshots(b, activity, args, lasting)
+        kept = snapshots(b, activity, args, recording)
         first, operands = journalled(b, function, arguments.primals(), answers)
         result = b.call(first, *operands)
         arguments.finish()
         private = snapshots(b, activity, kept, Recording((), lasting=False))
     else:
         # The draws are the caller's, so only a replay gets copies of the generators.
-        private = snapshots(b, activity, args, lasting, lambda leaf: not isinstance(leaf, Handle))
-        kept = snapshots(b, activity, private, lasting, lambda leaf: isinstance(leaf, Handle))
+        private = snapshots(b, activity, args, recording, lambda leaf: not isinstance(leaf, Handle))
+        kept = snapshots(b, activity, private, recording, lambda leaf: isinstance(leaf, Handle))
     swept, operands = journalled(b, function, private, answers)
     sweeps = Sweeps(b, swept, keeping, operands, activity)
     if not sweeps.returns:
         return
-    if result is None:
+    if result is None and recording.lasting:
         (result,) = _copy(b, [sweeps.result], False, ARRANGE in activity.flow.views)
     reader = _write_reader(sweeps, keeping)
     sealed = b.emit(SEAL, reader.constant(), sweeps.tape, attr=keeping.pullback)
     own = b.emit(MAKE_TUPLE, sealed, sweeps.result, answers)
-    b.ret(b.emit(MAKE_TUPLE, result, b.emit(MAKE_TUPLE, *kept[: len(kept_types.items)]), own))
+    b.ret(
+        b.emit(
+            MAKE_TUPLE,
+            result or sweeps.result,
+            b.emit(MAKE_TUPLE, *kept[: len(kept_types.items)]),
+            own,
+        )
+    )
 
 
 def _write_reader(sweeps: Sweeps, indices: Sequence[int]) -> Graph:

@@ -221,9 +221,7 @@ def call_custom(
     keywords: dict[str, Node],
 ) -> Node:
     """`rules()` gives the tuple of the rules, or None if there are none yet."""
-    specialization, target = e.specialization, _innermost(e.known(function))
-    if not (form.is_jvp or (isinstance(target, FunctionType) and is_library(target))):
-        e.program.called |= {CUSTOM_VJP, (CUSTOM_VJP, specialization)}  # it may not be linear
+    specialization = e.specialization
 
     def is_plain() -> bool:
         return specialization.order < (1 if form.is_jvp else 0.5)

@@ -1,6 +1,6 @@
-"""Jacobians: a replay of the function for each block of columns, or of rows."""
+"""Jacobians: a replay for each block of columns or rows, or else a reverse sweep for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import le
 
@@ -10,10 +10,13 @@ from letrec.dataclass import dataclass
 from letrec.host.wrappers import Request
 from letrec.infer.interface import Caller, Wrapper
 from letrec.ir.builder import constant
-from letrec.ir.nodes import Node
+from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import NEVER, Array, Heap, Scalar, Tuple, Type, parts
 from letrec.library import derivatives as library
+from letrec.primitives.array import PART
 from letrec.primitives.derivative import BLOCK_SIZE, FEW, JVP, BlockSize, Directions
+from letrec.primitives.foreign import FOREIGN, draws
 from letrec.primitives.scalar import SELECT
 from letrec.semantics.derivatives.gradients import call_gradient, gradients
 from letrec.semantics.derivatives.invocations import (
@@ -32,6 +35,7 @@ from letrec.semantics.derivatives.leaves import (
 )
 from letrec.semantics.derivatives.replay import record
 from letrec.semantics.derivatives.tangents import push_forward
+from letrec.semantics.derivatives.tapes import sweep_forward
 from letrec.semantics.trees import map_numbers
 
 
@@ -136,6 +140,16 @@ def _is_plain(e: Caller, varied: Type) -> bool:
     return all(part.cls in (list, tuple, dict) for part in found if isinstance(part, Heap))
 
 
+def _goes_row_by_row(function: Graph) -> bool:
+    """No block of cotangents gets through LAPACK or a complex array, so one tape serves best."""
+
+    def is_lapack(node: Apply) -> bool:
+        is_foreign = node.op is FOREIGN and not draws(node)
+        return is_foreign and any(isinstance(x.type, Array) and x.type.rank > 1 for x in node.args)
+
+    return any(node.op is PART or is_lapack(node) for node in nodes_in(functions(function)))
+
+
 def _by_blocks(e: Caller, body: Wrapper, vector: Node, kept: list[Node], lines: Node) -> None:
     """Fills in the derivative by each float of a vector."""
     callee, operands = e.specialize(body, [vector, *kept])
@@ -161,7 +175,10 @@ def _by_replays(
     inputs: Node,
     is_reverse: bool,
 ) -> tuple[Node, Node]:
-    pair, replay, kept = record(e, call, args, indices, lasting=False)
+    swept = None
+    if is_reverse and _goes_row_by_row(e.specialize(call, args)[0].graph):
+        swept = sweep_forward(e, call, args, indices, lasting=False)
+    pair, replay, kept = swept.recorded if swept else record(e, call, args, indices, lasting=False)
     value = promoted(e, e.unpack(pair)[0])
     require_floats(e, value)
     places = tuple(index + 2 for index in indices)
@@ -171,19 +188,29 @@ def _by_replays(
         basis = e.unpack(e.call(library.basis, varied, index))
         return push_forward(e, replay, kept, dict(zip(places, basis, strict=True)))[1]
 
+    def row(index: Node) -> Node:
+        assert swept
+        basis = e.call(library.basis, swept.value, index)
+        return swept.pull.read(e, swept.tape, swept.pull.leaves(e, swept.value, basis))
+
+    def one_by_one(line: Callable[[Node], Node]) -> None:
+        e.iterate(
+            e.call(range, e.call(len, lines)),
+            lambda index: e.call(library.set_line, lines, index, line(index)),
+        )
+
     with outside_try(e):
         sizes = [e.call(library.count_floats, tree) for tree in (value, inputs)]
         lines = e.call(np.empty, e.pack(sizes if is_reverse else sizes[::-1]))
-        if is_reverse:
+        if swept:
+            one_by_one(row)
+        elif is_reverse:
             _by_blocks(e, _Rows(replay, places), e.call(np.zeros, sizes[0]), kept, lines)
         elif _is_plain(e, varied.type) and not may_meet_ties(e, e.specialize(replay, kept)[0]):
             columns = _Columns(_OfVector(replay, places))
             _by_blocks(e, columns, e.call(library.ravel, varied), kept, lines)
         else:
-            e.iterate(
-                e.call(range, e.call(len, lines)),
-                lambda index: e.call(library.set_line, lines, index, column(index)),
-            )
+            one_by_one(column)
         value, inputs = (
             e.call(map_numbers, library.as_leaf, v) if complex in float_kinds(e, v.type) else v
             for v in (value, inputs)

@@ -89,7 +89,7 @@ def call_vjp(
 ) -> Node:
     """The pullback is to the arguments at `argnums`, where keywords count too, or else to all."""
     indices = choose_arguments(e, argnums or range(len(args) - 1), args[1:])
-    swept = sweep_forward(e, call, args, indices, borrows)
+    swept = sweep_forward(e, call, args, indices, lasting=True, borrows=borrows)
     pair, replay, kept = (
         swept.recorded if swept else record(e, call, args, indices, lasting=True, borrows=borrows)
     )
@@ -128,7 +128,7 @@ def _save(
     e.field_names(program.globals)  # this is written again if there come to be more
     for binding, name in list(program.externals.items()):
         cls.outside[binding] = _take_apart(e, e.get_field(outside, name), f"global {name}", fields)
-    return e.new_record(cls, fields | (swept.fields if swept else {}))
+    return e.new_record(cls, fields | (swept.fields(e) if swept else {}))
 
 
 def _saved_globals(e: Caller, saved: Node, cls: type[_Saved]) -> Node:

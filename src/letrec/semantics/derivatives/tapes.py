@@ -20,7 +20,7 @@ from letrec.primitives.derivative import CUSTOM_VJP, GRADIENT, Keeping
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.pullback import KEPT, NEW_READER, PULL
-from letrec.primitives.replay import ANSWER, RECORD
+from letrec.primitives.replay import ANSWER, RECORD, Recording
 from letrec.semantics.derivatives.invocations import (
     attempt,
     is_raised,
@@ -74,11 +74,25 @@ class Swept:
     recorded: tuple[Node, Replay, list[Node]]
     """As from `record`."""
     pull: Pull
-    fields: dict[str, Node]
+    tape: Node
+    value: Node
+
+    def fields(self, e: Caller) -> dict[str, Node]:
+        """What a pullback holds for its own program and for Python."""
+        with outside_try(e):
+            function, _, *given = e.specialize(self.pull, [self.tape, self.value, self.value])[1]
+        reader = e.emit(NEW_READER, function, null(e.globals.type), *given[:2])
+        return {"tape": self.tape, "value": self.value, "reader": reader}
 
 
 def sweep_forward(
-    e: Caller, call: Wrapper, args: Sequence[Node], indices: Sequence[int], borrows: bool
+    e: Caller,
+    call: Wrapper,
+    args: Sequence[Node],
+    indices: Sequence[int],
+    *,
+    lasting: bool,
+    borrows: bool = False,
 ) -> Swept | None:
     """None where no tape is kept. Ties, and the cause of a NaN, are found by replays."""
     place = _is_replayed, e.builder.position
@@ -93,7 +107,7 @@ def sweep_forward(
     own = Tuple([KEPT, result, e.heap_type(List(ANSWER), RECORD)])
     type_ = NEVER if result is NEVER else Tuple([result, Tuple(x.type for x in operands), own])
     attr = Keeping(index + 1 for index in indices)  # after the hidden globals
-    attr.borrows = borrows
+    attr.recording = Recording(tuple(attr), lasting, borrows)
     public, copies, others = e.unpack(e.emit(GRADIENT, graph, *operands, attr=attr, type=type_))
     tape, private, journal = e.unpack(others)
     pair = reraise(e, e.unpack(e.unpack(public)[1])[1])
@@ -103,12 +117,9 @@ def sweep_forward(
     gradients = Tuple(operands[index].type for index in attr)
     is_ravelled = value.type is not outcome.type and bool(e.unpack(leaves))
     attr.pullback = pull = Pull(place, callee, gradients, is_ravelled)
-    with outside_try(e):
-        function, _, *given = e.specialize(pull, [tape, value, value])[1]
-    reader = e.emit(NEW_READER, function, null(e.globals.type), *given[:2])
     kept = [journal, *kept_or_constant(e, args, copies)]
     recorded = pair, Replay(call, e.handler is not None), kept
-    return Swept(recorded, pull, {"tape": tape, "value": value, "reader": reader})
+    return Swept(recorded, pull, tape, value)
 
 
 def _named(nodes: Sequence[Apply]) -> Iterator[Graph]:

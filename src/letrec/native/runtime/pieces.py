@@ -33,10 +33,11 @@ _SAVED_PER_NS = 4
 _LOOKS = 200
 _NONE = 1 << 62
 
-_QUICK, _REST, _PACE, SITE_SIZE = 0, 8, 16, 24
+_QUICK, _REST, _PACE, _TAPE_SIZE, SITE_SIZE = 0, 8, 16, 24, 32
 """What each loop remembers: so many trips were too quick to be worth the clock, and so many runs
 are to stay with the caller, since taking over the objects of the last cost more than it gained.
-The pace is the time for a trip if the last run was shared, and else zero."""
+The pace is the time for a trip if the last run was shared, and else zero. The size is
+what the last forward piece has taped."""
 _RESTING_RUNS = 100
 
 _offsets: Iterator[int] = numbers(0, 8)
@@ -69,6 +70,24 @@ def _clock(f: Code) -> Value:
 
 def _run(job: Value, start: Value, stop: Value) -> Value:
     return job.code.call(PTR, job[_TASK].text, [job.code.context, job[_OPERANDS], start, stop])
+
+
+@local(PTR, PTR, I64, I64, attributes="noinline")
+def make_piece(f: Code, job: Value, start: Value, stop: Value) -> None:
+    """A tape that grew by doubling would be copied as much as it is written, and half empty."""
+    with f.when(job[_STAGE].ne(Stage.FORWARD)):
+        f.ret(_run(job, start, stop))
+    own, size = f.context[s.SPARE_TAPE_SIZE], job[_SITE] + _TAPE_SIZE
+    f.context[s.SPARE_TAPE_SIZE] = atomics.read(size)
+    made = _run(job, start, stop)
+    f.context[s.SPARE_TAPE_SIZE] = own
+    with f.range(0, made[s.REFERENCE_COUNT].convert("zext", I64)) as index:
+        part = (made + index * 8 + s.PAYLOAD)[s.POINTER]
+        with f.when(part.ne(0)), f.when(part[s.KIND].eq(s.Kind.TAPE)):
+            free = part[s.REFERENCE_TOP] - part[s.PLAIN_TOP]
+            used = part[s.TAPE_END] - part[s.STORAGE] - free
+            atomics.write(size, (used + (used >> 4)).intrinsic("smin", large.LARGEST_SPARE))
+    f.ret(made)
 
 
 def _keep(job: Value, result: Value, owner: Value) -> None:
@@ -149,7 +168,7 @@ def take_pieces(f: Code, job: Value) -> None:
             workers.note_piece(f)
         start, stop = _start_of_piece(job, index), _start_of_piece(job, index + 1)
         _copy_rows(job, start, stop, is_undoing=False)
-        _slot(job, index)[s.POINTER] = _run(job, start, stop)
+        _slot(job, index)[s.POINTER] = make_piece(f, job, start, stop)
         _slot(job, job[_COUNT] + index)[s.POINTER] = f.context
         f.context[s.PIECE] = _NONE
         f.leave_if(_is_over_budget(job, before), done)
@@ -266,7 +285,7 @@ def lead(f: Code, job: Value) -> None:
         f.leave_if(job[_HELPERS].ne(0), opened)
         start, earlier = job[_REACHED], now.value
         job[_REACHED] = stop = _end_of_piece(job, start)
-        _keep(job, _run(job, start, stop), f.context)
+        _keep(job, make_piece(f, job, start, stop), f.context)
         f.leave_if(job[_HELPERS].ne(0), opened)
         with f.when(stop.eq(job[_STOP]) | _is_over_budget(job, before) & job[_MAY_SHARE].eq(0)):
             f.ret()
@@ -304,8 +323,8 @@ def await_aides(f: Code, job: Value) -> None:
     with f.loop() as done:
         f.leave_if(atomics.read(job + _ACTIVE).eq(0), done)
         looks.value += 1
-        with f.either(looks.value < _LOOKS) as otherwise:
-            libc.sched_yield(f)
+        with f.either(looks.value < workers.SPINS + _LOOKS) as otherwise:
+            workers.pause(f, looks.value)
             otherwise()
             poll_of_caller(f)
             libc.usleep(f, 50)

@@ -10,6 +10,7 @@ nothing to do looks again for a moment, then sleeps, and after a second ends.
 
 import ctypes
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,7 +23,7 @@ from letrec.native.runtime.structures import shared
 
 PART = "workers"
 MOST_CHUNKS = 256
-_LOOKS = 400
+SPINS, _LOOKS = 500, 400
 _CLEARED, _SIZE = 64 << 10, Field(8, I64)
 _BLOCK_SIGNALS = 1 if sys.platform == "darwin" else 0
 
@@ -94,6 +95,14 @@ def poll_of_worker(f: Code) -> None:
         failure.escape(f)
 
 
+def pause(f: Code, looks: Value) -> None:
+    """A short wait keeps the core, which another process might not give back for milliseconds."""
+    with f.either(looks < SPINS) as otherwise:
+        libc.clock_gettime(f, time.CLOCK_MONOTONIC, f.reserve("[2 x i64]"))
+        otherwise()
+        libc.sched_yield(f)
+
+
 def _takes_seat(f: Code) -> Value:
     """The count goes below zero for those who come too late."""
     taken = f.variable(I1, False)
@@ -107,10 +116,10 @@ def await_seat(f: Code) -> None:
     """It is false if this worker has left the pool instead."""
     until = f.reserve("[2 x i64]")
     with f.loop():
-        with f.range(0, _LOOKS):
+        with f.range(0, SPINS + _LOOKS) as looks:
             with f.when(_takes_seat(f)):
                 f.ret(f.value(I1, True))
-            libc.sched_yield(f)
+            pause(f, looks)
         libc.clock_gettime(f, 0, until)
         until[s.INTEGER] += 1
         leaves = f.variable(I1, False)
@@ -197,9 +206,11 @@ def offer(f: Code, task: Value, argument: Value, count: Value, helpers: Value) -
 def withdraw(f: Code, helpers: Value) -> None:
     """Waits for those that have joined in, and tells whether one of them ran out of memory."""
     seated = helpers - _update(f, "xchg", _SEATS, 0).intrinsic("smax", 0)
+    looks = f.variable(I64)
     with f.loop() as done:
         f.leave_if(_read(f, _LEFT) >= seated, done)
-        libc.sched_yield(f)
+        pause(f, looks.value)
+        looks.value += 1
     has_failed = _read(f, _HAS_FAILED).ne(0)
     _update(f, "xchg", _IS_BUSY, 0)
     f.ret(has_failed)

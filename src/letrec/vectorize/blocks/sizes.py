@@ -168,6 +168,8 @@ class BlockWidener(Widener):
             return following
         for value in made:
             size = self._measure(value, self._shape_ahead(node, value, side))
+            if loops_around(node) and not self._is_modest:
+                continue  # a second way out would put the shadows of the loop's arrays on the tape
             fitting = self.w.emit(
                 op.FLOOR_DIVIDE, idioms.get(self.w, self._state, _ROOM), side.count
             )

@@ -10,6 +10,7 @@ from support import agrees, assert_same
 
 import letrec
 
+BLOCKS = "  run in blocks of items"
 XS = np.random.default_rng(0).uniform(-2, 2, 600)
 WEIGHTS = np.array([0.3, -1.1, 0.7, 1.9])
 
@@ -102,7 +103,7 @@ def until(weights, t, xs):
 @pytest.mark.parametrize("loop", [squares, filled, listed, until])
 def test_loops_of_several_kinds_walk_once_for_a_strip(loop, sines):
     compiled = agrees(loop, "interpret", (WEIGHTS, WAVE, XS))
-    assert compiled.explain(WEIGHTS, WAVE, XS).endswith("\n  run across lanes")
+    assert BLOCKS in compiled.explain(WEIGHTS, WAVE, XS)
     assert len(sines) < len(XS) / 10
 
 
@@ -149,7 +150,7 @@ def test_the_first_failure_comes_after_the_effects_of_earlier_trips(target):
         xs = np.full(400, -0.1)
         xs[[300, 330]] = first, second
         calls.append((failing, xs, []))
-    assert "not run" not in agrees(noting, target, *calls).explain(*calls[0])
+    assert BLOCKS in agrees(noting, target, *calls).explain(*calls[0])
 
 
 def test_points_that_the_loop_never_reaches_may_recur_for_ever(target):
@@ -163,7 +164,7 @@ def test_points_that_the_loop_never_reaches_may_recur_for_ever(target):
     endless.parts[1] = endless
     compiled, xs = letrec.jit(first_large, target=target), np.linspace(-2, 2, 200)
     assert compiled(endless, xs) == first_large(endless, xs)
-    assert "not run" not in compiled.explain(endless, xs)
+    assert BLOCKS in compiled.explain(endless, xs)
 
 
 def test_points_that_the_loop_never_reaches_leave_no_nan_in_a_derivative(target):
@@ -182,7 +183,7 @@ def test_points_that_the_loop_never_reaches_leave_no_nan_in_a_derivative(target)
     curvature = letrec.jit(letrec.grad(letrec.grad(loss)), target=target)
     want = np.diff([loss(1 + k * 1e-4, xs, 1) for k in (-1, 0, 1)], 2)[0] / 1e-8
     assert curvature(1.0, xs, 1) == pytest.approx(want, rel=1e-5)
-    assert "not run" not in curvature.explain(1.0, xs, 1)
+    assert BLOCKS in curvature.explain(1.0, xs, 1)
 
 
 @pytest.mark.parametrize("trips", [17, 33, 70, 300])
@@ -270,16 +271,51 @@ def test_rows_of_a_matrix_through_methods(dtype, target):
         across(rows, Split(tree, Feature(0), Feature(3)))
 
 
+def by_columns(t, row):
+    if t.name == "x":
+        return row[t.index]
+    a = by_columns(t.parts[0], row)
+    if t.name == "if":
+        return by_columns(t.parts[1] if a > 0 else t.parts[2], row)
+    return math.sin(a) * by_columns(t.parts[1], row)
+
+
+def test_each_side_of_a_branch_takes_its_own_rows(sines):
+    def total(rows, t):
+        return sum(by_columns(t, row) for row in rows)
+
+    t = term("if", X, term("x", index=2), term("x", index=-2))
+    for _ in range(9):
+        t = term("wave", t, X)
+    t, rows = term("if", term("x", index=1), t, X), np.tile(XS, 3).reshape(-1, 3)
+    agrees(total, "interpret", (rows, t))
+    assert len(sines) < len(rows) / 10 and all(shape for (shape,) in sines)
+    across, alone = (
+        letrec.jit(letrec.grad(total), target="interpret", batch=b) for b in (True, False)
+    )
+    assert_same(across(rows, t), alone(rows, t))
+
+
+def test_points_may_come_from_a_list_of_objects_or_a_vmap(sines):
+    def total(t, points):
+        return sum(evaluate(t, WEIGHTS, x) * y for x, y in points)
+
+    agrees(total, "interpret", (WAVE, [(x, 2.0) for x in XS.tolist()]))
+    mapped = letrec.jit(letrec.vmap(evaluate, (None, None, 0)), target="interpret")
+    np.testing.assert_allclose(mapped(WAVE, WEIGHTS, XS), [evaluate(WAVE, WEIGHTS, x) for x in XS])
+    assert len(sines) < len(XS) / 10
+
+
 def test_only_the_columns_that_are_read_are_touched(target):
     def total(rows, tree):
-        return sum(tree.at(row) for row in rows)
+        return sum(by_columns(tree, row) for row in rows)
 
     # A strip of whole rows would not fit in memory.
     rows = np.broadcast_to(XS[:, None], (len(XS), 1 << 40))
-    tree = Split(Feature(1 << 39), Feature(-1), Feature(0))
+    tree = term("if", term("x", index=1 << 39), term("x", index=-1), X)
     compiled = letrec.jit(total, target=target)
     assert compiled(rows, tree) == pytest.approx(total(rows, tree), rel=1e-12)
-    assert "not run" not in compiled.explain(rows, tree)
+    assert BLOCKS in compiled.explain(rows, tree)
 
 
 @pytest.mark.slow
@@ -304,7 +340,7 @@ def test_integers_among_the_results_stay_integers(target):
     rng, xs = np.random.default_rng(2), XS[:100].tolist()
     terms = [term("sum"), term("if", X, X, term("weight", index=3))]
     terms += [random_term(rng, 3) for _ in range(12)]
-    assert "not run" not in agrees(values, target, *((xs, t) for t in terms)).explain(xs, X)
+    assert BLOCKS in agrees(values, target, *((xs, t) for t in terms)).explain(xs, X)
     across, alone = (letrec.jit(letrec.grad(total), target=target, batch=b) for b in (True, False))
     for t in terms:
         assert_same(across(xs, t), alone(xs, t))
@@ -334,7 +370,7 @@ def test_the_code_for_dividing_is_bounded(piece, count, fits, tmp_path):
         return [pieces(x, kind, depth) for x in xs]
 
     args = XS[:60], 2, 1
-    verdict = "  run across lanes" if fits else "the points can part ways too often"
+    verdict = BLOCKS if fits else "the items can part ways too often"
     assert verdict in agrees(values, "interpret", args).explain(*args)
 
 

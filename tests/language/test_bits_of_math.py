@@ -92,7 +92,7 @@ def test_one_argument_has_one_value_across_lanes(target):
     for function, args in ((listed, (xs,)), (counted, (xs, listed(xs)))):
         compiled = letrec.jit(function, target=target)
         assert compiled(*args) == function(*args)
-        assert compiled.explain(*args).endswith("run across lanes")
+        assert "run in blocks of items" in compiled.explain(*args)
 
 
 def test_lanes_that_only_add_up_take_the_quick_sine():

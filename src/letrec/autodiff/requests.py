@@ -127,7 +127,7 @@ def differentiate(entry: Graph, in_blocks: bool = True) -> dict[Apply, str]:
 
         place_variables(entry)
     if in_blocks and calls and not calls.isdisjoint(repeated_nodes(entry)):
-        verdicts |= block_loops_with(entry, calls.__contains__)
+        verdicts |= block_loops_with(entry, calls)
     return verdicts | stack(entry) if has_marks else verdicts
 
 

@@ -1,4 +1,4 @@
-"""What became of each product with a vector and each call at many points, for `f.explain`."""
+"""What became of each product with a vector, for `f.explain`."""
 
 from __future__ import annotations
 
@@ -56,14 +56,6 @@ class Report:
         for node in (node for graph in functions(function) for node in graph.walk()):
             if node.position in self._verdicts and matrix_position(node) is not None:
                 self._verdicts[node.position] = verdict
-
-    def note_loops(self, verdicts: dict[Apply, str]) -> None:
-        self.loops = verdicts
-
-    def note_call(self, call: Apply, obstacle: str = "", position: Position | None = None) -> None:
-        place = _at(position) if position != call.position else ""
-        verdict = f"not run across lanes: {obstacle}{place}" if obstacle else "run across lanes"
-        self._verdicts.setdefault(call.position, verdict)
 
     @property
     def verdicts(self) -> dict[Position, str]:

@@ -26,7 +26,7 @@ from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, 
 from letrec.native import Start, Target, compile_entry
 from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
-from letrec.vectorize.blocks.unasked import REFUSED
+from letrec.vectorize.blocks.claims import REFUSED
 
 _MOST_TUNED_VERSIONS = 2
 """How many versions of one signature may be tuned to short axes, before one serves all sizes."""

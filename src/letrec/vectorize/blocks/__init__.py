@@ -1,8 +1,11 @@
-"""The loop of `vmap` runs a *block* of items at a time, if they work on arrays.
+"""Loops that run a *block* of items at a time, if those work on arrays or walk one structure.
 
 `trips` copies a trip into a function of its own, whose `branches` and `results` are then prepared.
-`vectorize.items` adds the axis, and `mapped` writes the loop that calls the copy.
-Items of scalar code are left to the vectoriser.
+`vectorize.items` adds the axis, `work` judges the gain, and `sizes` measures. `mapped` writes the
+blocks of a `vmap`. Items of scalar code are left to the vectoriser.
+
+`unasked` finds plain loops, and `selection` judges each. `courses` tells the trips to come,
+`fission` divides a trip into the work `ahead` and the rest, and `plain` rewrites it.
 """
 
 from letrec.analysis.call_graph import call_groups, is_recursive
@@ -14,7 +17,7 @@ from letrec.primitives.derivative import CUSTOM, REQUESTS
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.replay import CHECKPOINT
-from letrec.vectorize.blocks.claims import claim, reached_by
+from letrec.vectorize.blocks.claims import calls_at_points, claim, reached_by
 
 _NOT_YET = REQUESTS | CUSTOM | {CHECKPOINT}
 
@@ -38,7 +41,7 @@ def stack(entry: Graph) -> dict[Apply, str]:
             if ops.isdisjoint(CUSTOM) and not _recurses(reached):
                 claim(reached)
             continue
-        if loop and not ops.isdisjoint((KERNEL, UPDATE, MATMUL, MATMUL_ADD)):
+        if loop and (ops & {KERNEL, UPDATE, MATMUL, MATMUL_ADD} or calls_at_points(loop)):
             from letrec.vectorize.blocks.mapped import run_in_blocks
 
             if verdict := run_in_blocks(entry, loop):

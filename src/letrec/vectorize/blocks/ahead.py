@@ -9,8 +9,10 @@ from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.traversal import substitute
 from letrec.ir.types import INT
-from letrec.primitives.array import INDEX, SLICE, WRITABLE
+from letrec.primitives.array import INDEX, LOAD, SLICE, WRITABLE
 from letrec.primitives.mapping import OWN_ROW
+from letrec.primitives.scalar import ADD, CAST
+from letrec.vectorize.axis.stacks import stack_type
 from letrec.vectorize.blocks.fission import Fission
 from letrec.vectorize.blocks.handing import Handing
 from letrec.vectorize.blocks.interference import arrays_to_test, holders_of_arrays
@@ -22,7 +24,8 @@ from letrec.vectorize.items.variation import free_values
 class Ahead:
     """The function takes the number of a trip, and then what is `given`. It may raise `Unfit`.
 
-    `rows` has the node that indexes each of the fission's own rows.
+    A float that is foreseen is given as a vector, and the loop stands for what takes the number of
+    a trip to its place there. `rows` has the node that indexes each of the fission's own rows.
     """
 
     def __init__(
@@ -40,7 +43,14 @@ class Ahead:
         outside = (x for x in free_values(course.loop) if not isinstance(x, Constant))
         known = {x: trip.add_parameter(x.type, x.name) for x in (*outside, *asked)}
         given = {parameter: value for value, parameter in known.items()}
-        variables = course.variables(b, number, course.carried)
+        offset, foreseen = trip.add_parameter(INT, "offset"), dict[Node, Node]()
+        for value in course.foreseen:
+            given[vector := trip.add_parameter(stack_type(value.type))] = value
+            foreseen[value] = b.emit(
+                CAST, b.emit(LOAD, vector, b.emit(ADD, number, offset)), type=value.type
+            )
+        given[offset] = course.loop
+        variables = course.variables(b, number, [foreseen.get(x, x) for x in course.carried])
         values = dict[Node, Node](zip(course.body.parameters, variables, strict=True))
         cloner = copy_trip(trip, [x for x in fission.ahead if x not in asked], values | known)
         for node in filter(None, map(cloner.values.get, dict.fromkeys(rows.values()))):

@@ -4,12 +4,17 @@ to take one *claims* it.
 
 from collections.abc import Iterable, Sequence
 
+from letrec.analysis.call_graph import call_groups, is_recursive
+from letrec.ir.control import CALL, callee
 from letrec.ir.nodes import Apply
-from letrec.ir.traversal import functions, mentioned
+from letrec.ir.traversal import functions, mentioned, nodes_in
+from letrec.ir.types import Scalar, parts
 from letrec.primitives.array import EXPAND, MATMUL, MATMUL_ADD
 from letrec.primitives.foreign import FOREIGN, draws
 from letrec.primitives.fourier import FOURIER
 from letrec.primitives.kernel import KERNEL, UPDATE
+
+REFUSED = "not run in blocks"
 
 CLAIMED = ()
 """As the attribute of a product, it means no guards, as None does."""
@@ -28,6 +33,17 @@ def may_gain(nodes: Sequence[Apply]) -> bool:
     """A plain loop needs a product, a routine or several kernels."""
     work = list(filter(is_work, nodes))
     return len(work) > 1 or any(node.op not in (KERNEL, UPDATE) for node in work)
+
+
+def calls_at_points(loop: Apply) -> list[Apply]:
+    """The calls in every trip that give a float, from a recursion other than the loop's own."""
+    found = []
+    for call in (node for node in loop.regions[0].body if node.op is CALL):
+        gives_float = any(isinstance(x, Scalar) and x.is_float for x in parts(call.type))
+        if gives_float and (function := callee(call)):
+            recurses = any(map(is_recursive, call_groups(function)))
+            found += [call] if recurses and loop not in nodes_in(functions(function)) else []
+    return found
 
 
 def matrix_position(node: Apply) -> int | None:

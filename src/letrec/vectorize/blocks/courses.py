@@ -6,9 +6,10 @@ from itertools import permutations
 from letrec.analysis.loops import inductions, repeats
 from letrec.analysis.repetition import jumps_out
 from letrec.ir.builder import Builder, constant
+from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, IF, REPEAT
 from letrec.ir.nodes import Apply, Constant, Node
-from letrec.ir.types import INT, same_representation
+from letrec.ir.types import INT, Scalar, same_representation
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.array import EXTENT
@@ -31,12 +32,48 @@ class Course:
         self.carried: list[Node] = [x for x in self.body.parameters if x not in self.steps]
         self.bounds: dict[Apply, Sequence[Node]] = {}
         """The branches that end it once a counter reaches a limit. A `zip` has several."""
+        self._ends: dict[Apply, bool] = {}
         for branch in (node for node in self.body.body if node.regions):
-            if not (operands := self._bound(branch)):
+            if (truth := self._ends_if(branch)) is None:
                 break
-            self.bounds[branch] = operands
+            self._ends[branch] = truth
+            if operands := self._bound(branch.args[0], truth):
+                self.bounds[branch] = operands
         self.nodes = [node for node in self.body.body if node not in self.bounds]
         self.is_counted = bool(self.bounds) and not any(map(self.leaves, self.nodes))
+        self.foreseen: dict[Node, Node] = {}
+        """The floats that move on by arithmetic alone, as in `x += step`, and their next values."""
+        self.tests: dict[Node, bool] = {}
+        """Arithmetic on those that ends the loop, if it has this truth."""
+
+    def foresee(self) -> None:
+        """Finds both, for a loop whose blocks cannot start just anywhere."""
+        *_, last = self.nodes
+        if repeats(self.loop) == [last]:
+            following = dict(zip(self.body.parameters, last.args, strict=True))
+            self.foreseen = {x: following[x] for x in self.carried if _is_float(x)}  # type: ignore[index]
+        while lost := [x for x, value in self.foreseen.items() if not self._is_foreseen(value)]:
+            del self.foreseen[lost[0]]
+        ends = ((x.args[0], truth) for x, truth in self._ends.items() if x not in self.bounds)
+        self.tests = {test: truth for test, truth in ends if self._is_foreseen(test)}
+
+    @property
+    def may_end_unseen(self) -> bool:
+        seen = {branch for branch in self._ends if branch.args[0] in self.tests}
+        return any(self.leaves(node) for node in self.nodes if node not in seen)
+
+    def _is_foreseen(self, value: Node) -> bool:
+        def is_known(x: Node) -> bool:
+            return x in self.steps or x in self.foreseen or self.is_fixed(x)
+
+        def operands(x: Node) -> Sequence[Node]:
+            return x.args if isinstance(x, Apply) and not is_known(x) else ()
+
+        def is_arithmetic(x: Node) -> bool:
+            is_pure = isinstance(x, Apply) and isinstance(x.op, op.Elementwise)
+            return is_pure and (x.op in _ALWAYS_VALID or not same_representation(x.type, INT))  # type: ignore[attr-defined]
+
+        return all(is_known(x) or is_arithmetic(x) for x in reachable([value], operands))
 
     def leaves(self, node: Apply) -> bool:
         return any(not self.is_repeat(jump) for jump in jumps_out(node))
@@ -61,12 +98,13 @@ class Course:
             return any(self.counts(x) and self.is_fixed(y) for x, y in permutations(value.args))
         return self.steps.get(value) == 1
 
-    def hoisted(self, w: Builder, value: Node) -> Node:
-        """A value that is fixed, worked out ahead of the loop."""
-        if not (isinstance(value, Apply) and value.graph is self.body):
-            return value
-        args = [self.hoisted(w, arg) for arg in value.args]
-        return w.emit(value.op, *args, attr=value.attr, type=value.type)
+    def hoisted(self, w: Builder, value: Node, known: dict[Node, Node] | None = None) -> Node:
+        """A value that is fixed, or that follows from the `known` ones, worked out elsewhere."""
+        known = {} if known is None else known
+        if value not in known and isinstance(value, Apply) and value.graph is self.body:
+            args = [self.hoisted(w, arg, known) for arg in value.args]
+            known[value] = w.emit(value.op, *args, attr=value.attr, type=value.type)
+        return known.get(value, value)
 
     @property
     def most_trips(self) -> float:
@@ -92,13 +130,22 @@ class Course:
             values[counter] = w.emit(op.ADD, moved, self.first[counter])
         return [values[x] for x in self.body.parameters]
 
-    def _bound(self, branch: Apply) -> Sequence[Node] | None:
-        test = branch.args[0] if branch.op is IF and not branch.results else None
-        if not (isinstance(test, Apply) and test.op in (op.LESS, op.GREATER_EQUAL)):
+    def _ends_if(self, branch: Apply) -> bool | None:
+        """The truth of the test, if all that a branch does is to leave the loop or to go on."""
+        for truth in (True, False) if branch.op is IF and not branch.results else ():
+            leave, first = branch.regions[not truth], branch.regions[truth].body.first
+            stays = any(x.attr is branch or self.is_repeat(x) for x in leave.walk())
+            if first and first.op is EXIT and first.attr is branch and not stays:
+                return truth
+        return None
+
+    def _bound(self, test: Node, truth: bool) -> Sequence[Node] | None:
+        if not (isinstance(test, Apply) and test.op is (op.GREATER_EQUAL if truth else op.LESS)):
             return None
-        stay, leave = branch.regions[:: 1 if test.op is op.LESS else -1]
-        (counter, limit), first = test.args, stay.body.first
+        counter, limit = test.args
         counts = self.steps.get(counter) == 1 and same_representation(limit.type, INT)
-        goes_on = first and first.op is EXIT and first.attr is branch
-        ends = not any(x.attr is branch or self.is_repeat(x) for x in leave.walk())
-        return test.args if counts and goes_on and ends and self.is_fixed(limit) else None
+        return test.args if counts and self.is_fixed(limit) else None
+
+
+def _is_float(value: Node) -> bool:
+    return type(value.type) is Scalar and value.type.is_float

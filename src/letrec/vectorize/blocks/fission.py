@@ -21,7 +21,7 @@ from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN, draws
 from letrec.primitives.host import is_optional, turn_of
 from letrec.transforms.scalar_rules import is_overflow_check
-from letrec.vectorize.blocks.claims import is_work
+from letrec.vectorize.blocks.claims import calls_at_points, is_work
 from letrec.vectorize.blocks.courses import Course
 from letrec.vectorize.items.variation import OVERLAP_TESTS, free_values
 from letrec.vectorize.leaves import are_numbers
@@ -124,9 +124,10 @@ class Fission:
 
     def _find_ahead(self, barred: set[Apply]) -> list[Apply]:
         course, flow = self.course, self.flow
-        late, written, used = set(course.carried), set(self.written), set[Location]()
+        late = set(course.carried).difference(course.foreseen)
+        written, used = set(self.written), set[Location]()
         ahead: list[Apply] = []
-        length = 0
+        length, wanted = 0, {*self.own_rows, *calls_at_points(course.loop)}
         for node in course.nodes[:-1]:
             steps, writes = flow.steps(node), self._writes[node]
             uses = flow.reached(steps, Role.READ | Role.WRITTEN)
@@ -134,7 +135,7 @@ class Fission:
             is_free &= all(map(_can_run_early, steps)) and late.isdisjoint(free_values(node))
             if is_free and uses.isdisjoint(written) and writes.isdisjoint(used):
                 ahead.append(node)
-                if any(is_work(x) or x in self.own_rows or _is_elementary(x) for x in steps):
+                if any(is_work(x) or x in wanted or _is_elementary(x) for x in steps):
                     length = len(ahead)
             elif flow.may_stop(node):
                 break

@@ -9,10 +9,11 @@ from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
-from letrec.vectorize.blocks.claims import claim, reached_by
+from letrec.vectorize.blocks.claims import REFUSED, WORK, calls_at_points, claim, reached_by
 from letrec.vectorize.blocks.courses import Course
-from letrec.vectorize.blocks.sizes import FIRST, BlockWidener, Work, is_exact
+from letrec.vectorize.blocks.sizes import FIRST, BlockWidener
 from letrec.vectorize.blocks.trips import outline
+from letrec.vectorize.blocks.work import Work, require_points
 from letrec.vectorize.items.functions import GIVEN_UP
 from letrec.vectorize.items.limits import FitVariation, Unfit
 from letrec.vectorize.items.variation import Variation
@@ -23,19 +24,26 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
     counted = CountedLoop.of(loop)
     if not counted or len(loop.args) > 1 or any(x.op.effect for x in counted.head):
         return None
+    calls, has_arrays = calls_at_points(loop), any(x.op in WORK for x in reached_by(loop))
     try:
+        require_points(loop, () if has_arrays else calls)
         trip, free = outline(counted)
         variation = FitVariation(trip, [whole(trip.parameters[0])], trip.parameters[0])
+        work, fewest = Work(variation, loop), FIRST + 1
+        exact = work.is_exact(Rounding(entry), reached_by(loop))
+        if calls and not has_arrays:
+            work.require_common_walk()
+            fewest = work.fewest
+        else:
+            # Copies of arrays keep items off the lanes, so only blocks give them a vector `sin`.
+            work.nodes += [x for x in work.steps if getattr(x.op, "libm", None) and not exact]
+            if not work.is_enough:
+                return None
+        w, widener = Builder.ahead_of(loop), BlockWidener(work, exact, may_raise=True)
     except Unfit as unfit:
-        return f"run item by item: {unfit}"
-    work, exact = Work(variation), is_exact(Rounding(entry), reached_by(loop))
-    # Copies of arrays keep the items off the lanes, so only blocks give them a vector `sin`.
-    work.nodes += [x for x in work.steps if getattr(x.op, "libm", None) and not exact]
-    if not work.is_enough:
-        return None
-    w, widener = Builder.ahead_of(loop), BlockWidener(work, exact, may_raise=True)
+        return f"{'run item by item' if has_arrays else REFUSED}: {unfit}"
     ends = counted.start, Course(loop).hoisted(w, counted.limit)
-    loop.args = [write_blocks(w, ends, widener, free, loop.attr, FIRST + 1)]
+    loop.args = [write_blocks(w, ends, widener, free, loop.attr, fewest)]
     claim(reached_by(loop))
     return verdict_of(variation)
 
@@ -62,7 +70,7 @@ def write_blocks(
         count = widener.first_size(w, total)
         (_, state), first = widener.call(w, origin, given, count), w.emit(op.ADD, origin, count)
         w.exit_if(idioms.get(w, state, GIVEN_UP), done, [origin])
-        size, reached = widener.best_size(w, state), idioms.variable(w, limit)
+        size, reached = widener.best_size(w, state, count), idioms.variable(w, limit)
         is_over = w.emit(op.OR, w.emit(op.EQUAL, first, limit), w.apply(op.LESS, size, FIRST))
         w.exit_if(is_over, done, [first])
         # The last block takes what is left, unless that is more than half of one.

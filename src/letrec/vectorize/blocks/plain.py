@@ -19,29 +19,30 @@ from letrec.primitives import scalar as op
 from letrec.vectorize.blocks.ahead import Ahead
 from letrec.vectorize.blocks.interference import note_overlap
 from letrec.vectorize.blocks.mapped import write_blocks
-from letrec.vectorize.blocks.sizes import BlockWidener
+from letrec.vectorize.blocks.sizes import FIRST, BlockWidener
 from letrec.vectorize.items.functions import GIVEN_UP
 
-FEWEST, FEWEST_WITH_PRODUCTS = 16, 4
-"""Trips for which blocks are tried."""
-_SMALLEST, _SMALLEST_WITH_PRODUCTS = 8, 2
-"""Trips in a block that repay it."""
+_SMALLEST = 8
+"""Trips in a block that repay it without a product."""
 
 
 class BlockLoop:
     def __init__(self, ahead: Ahead, widener: BlockWidener) -> None:
         self._ahead, self._widener, self._course = ahead, widener, ahead.fission.course
-        self._fewest = FEWEST_WITH_PRODUCTS if widener.multiplies else FEWEST
+        self._w = Builder.ahead_of(self._course.loop)
+        self._given = list(ahead.given)
 
     def write(self) -> None:
         """The loop as it was written follows the blocks, and at least finds that it has ended."""
         course, loop = self._course, self._course.loop
-        w = self._w = Builder.ahead_of(loop)
-        self._given = [course.hoisted(w, value) for value in self._ahead.given]
+        w = self._w
+        self._given = [course.hoisted(w, value) for value in self._given]
         count, carried = course.count(w), [course.first[x] for x in course.carried]
         if self._ahead.fission.own_rows:
             ends = constant(0), count
-            reached = write_blocks(w, ends, self._widener, self._given, loop.attr, self._fewest)
+            reached = write_blocks(
+                w, ends, self._widener, self._given, loop.attr, self._widener.fewest
+            )
             loop.args = course.variables(w, reached, ())
             return
         loop.args = course.variables(w, count, self._blocks(count, carried))
@@ -54,6 +55,9 @@ class BlockLoop:
         w = self._w
         origin, size, *carried = self._first_block(total, carried)
         count, pays = w.emit(op.SUBTRACT, total, origin), w.apply(op.GREATER, size, 1)
+        if self._widener.is_counted:  # short walks would feel a loop around each
+            some = w.apply(op.MINIMUM, w.apply(op.ADD, w.apply(op.FLOOR_DIVIDE, count, 64), 1), 64)
+            size = w.emit(op.SELECT, pays, size, some)
 
         def block(index: Node, carried: Sequence[Node]) -> Sequence[Node]:
             passed = w.emit(op.MULTIPLY, index, size)
@@ -76,12 +80,14 @@ class BlockLoop:
         with w.block() as done:
             for type_ in (INT, INT, *(x.type for x in self._course.carried)):
                 done.add_result(type_)
-            w.exit_if(w.apply(op.LESS, total, self._fewest), done, alone)
+            w.exit_if(w.apply(op.LESS, total, self._widener.fewest), done, alone)
             w.exit_if(self._overlap(self._ahead.apart), done, alone)
             first = widener.first_size(w, total)
             with self._in_block(constant(0), first, carried, True) as (following, state):
-                size = _evened(w, widener.best_size(w, state), w.emit(op.SUBTRACT, total, first))
-                least = _SMALLEST_WITH_PRODUCTS if widener.multiplies else _SMALLEST
+                size = _evened(
+                    w, widener.best_size(w, state, first), w.emit(op.SUBTRACT, total, first)
+                )
+                least = FIRST if widener.multiplies else _SMALLEST
                 size = w.apply(op.SELECT, w.apply(op.LESS, size, least), 1, size)
                 w.exit(done, [first, size, *following])
             w.exit(done, alone)
@@ -140,13 +146,18 @@ class BlockLoop:
         """A counted loop that carries the same as the original."""
         w = self._w
         with w.loop([constant(0), *carried]) as loop:
-            index, *variables = w.graph.parameters
-            for variable, original in zip(variables, self._course.carried, strict=True):
-                variable.type, variable.name = original.type, original.name
+            index, *variables = self._variables(1)
             w.branch(w.emit(op.LESS, index, count), tuple, lambda: w.exit(loop, variables))
             if (following := body(index, variables)) is not None:
                 w.repeat(loop, [w.apply(op.ADD, index, 1), *following])
         return list(loop.results)
+
+    def _variables(self, counts: int) -> Sequence[Node]:
+        """Those of the loop being written: some counts, and then what the original carries."""
+        variables = self._w.graph.parameters
+        for variable, original in zip(variables[counts:], self._course.carried, strict=True):
+            variable.type, variable.name = original.type, original.name
+        return variables
 
 
 def _evened(w: Builder, size: Node, count: Node) -> Node:

@@ -6,7 +6,6 @@ All items make arrays of the same sizes, so a small first block tells how many f
 from collections.abc import Iterable, Sequence
 
 from letrec.analysis.repetition import loops_around
-from letrec.analysis.rounding import Rounding
 from letrec.ir.builder import Builder, constant
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Node
@@ -18,18 +17,14 @@ from letrec.primitives.derivative import PUSH
 from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.heap import APPEND
-from letrec.primitives.kernel import KERNEL
 from letrec.primitives.mapping import OWN_ROW
-from letrec.transforms.fusion.definitions import has_one
 from letrec.transforms.simplify import simplify
-from letrec.vectorize.axis.kernels import inner_products
-from letrec.vectorize.axis.solves import right_hand_side
 from letrec.vectorize.axis.stacks import is_stack, rank_of
-from letrec.vectorize.blocks.claims import WORK, is_work
+from letrec.vectorize.blocks.claims import WORK
 from letrec.vectorize.blocks.trips import AS_ASSUMED
-from letrec.vectorize.items.forms import WideForms
-from letrec.vectorize.items.functions import Side, Widener
-from letrec.vectorize.items.variation import Variation
+from letrec.vectorize.blocks.work import Work, gives_arrays
+from letrec.vectorize.items.division import MOST_DEPTH, DividingWidener
+from letrec.vectorize.items.functions import Side
 
 _LARGEST, _ALL, _SHARED, _ROOM = "largest", "all", "shared", "room"
 """Bytes for an item: of its largest array, and of all. Of the largest shared matrix. And of the
@@ -37,62 +32,17 @@ largest stack that the block may make."""
 _FIRST_CACHE, _SECOND_CACHE, _MOST_UNMEASURED, _MOST_KEPT = 12 << 10, 256 << 10, 8 << 20, 64 << 20
 FIRST, _ENOUGH, _MOST = 2, 64, 4096
 """Items in a block. With enough, a product of matrices is at its full speed."""
-_STEPS_PER_ARRAY = 24
-"""Each scalar step becomes a loop, so they may outnumber the work on arrays only so far."""
+_WALKERS = 256
+"""Items in a block that walks, whose vectors then stay in the cache."""
 
 
-def is_exact(rounding: Rounding, nodes: Iterable[Apply]) -> bool:
-    """Whether a scalar `exp` or its like among these must keep the bits that `math` gives."""
-    calls = (x for x in nodes if getattr(x.op, "libm", None))
-    scalar = (x for x in calls if not (x.graph and x.graph.owner and x.graph.owner.op in WORK))
-    return any(map(rounding.is_exact, scalar))
-
-
-class Work:
-    """What the items do together: the `nodes` on arrays, and the `steps` on numbers."""
-
-    def __init__(self, variation: Variation) -> None:
-        self.variation, varies = variation, variation.varies
-        together = [x for x in variation.nodes if not variation.runs_singly(x)]
-        self.nodes = list(filter(is_work, together))
-        self.steps = [x for x in together if x.op in (a.LOAD, a.STORE) and varies(x.args[0])]
-        self.steps += [x for x in together if isinstance(x.op, op.Elementwise) and varies(x)]
-        self.multiplies = any(self.has_shared_matrix(x) and _has_vector(x) for x in self.nodes)
-
-    @property
-    def is_enough(self) -> bool:
-        return bool(self.nodes) and len(self.steps) <= _STEPS_PER_ARRAY * len(self.nodes)
-
-    def varies(self, node: Apply) -> bool:
-        return any(map(self.variation.varies, node.args))
-
-    def has_inner_products(self, node: Apply) -> bool:
-        if node.op is not KERNEL:
-            return False
-        inputs = zip(node.regions[0].parameters, node.attr.split(node.args)[1], strict=True)
-        return bool(
-            inner_products(node, [x for x, given in inputs if self.variation.varies(given)])
-        )
-
-    def has_shared_matrix(self, node: Apply) -> bool:
-        """Whether a block makes one product or solve of it."""
-        if node.op is FOREIGN:
-            return self.varies(node) and right_hand_side(node, self.variation.varies) is not None
-        if node.op in (a.MATMUL, a.MATMUL_ADD):
-            return sum(map(self.variation.varies, node.args[-2:])) == 1
-        return self.has_inner_products(node) and node.attr.rank == 2
-
-
-def _has_vector(node: Apply) -> bool:
-    is_product = node.op in (a.MATMUL, a.MATMUL_ADD)
-    return not is_product or has_one(node.args[-2], 0) or has_one(node.args[-1], 1)
-
-
-class BlockWidener(Widener):
+class BlockWidener(DividingWidener):
     """If it `may_raise`, no trip has an effect that must come ahead of the first one's failure."""
 
     def __init__(self, work: Work, is_exact: bool, may_raise: bool) -> None:
-        self._work, self._may_raise, variation = work, may_raise, work.variation
+        self._work, variation = work, work.variation
+        is_counted = not work.nodes or any(map(variation.splits, variation.nodes))
+        self._may_raise = may_raise and not is_counted
         marks = (x for x in variation.nodes if x.op is OWN_ROW and not variation.is_linear(x))
         self._inner = {loop for mark in marks for loop in loops_around(mark)}
         """Those of a `vmap` inside must carry nothing, so they are not measured."""
@@ -103,13 +53,11 @@ class BlockWidener(Widener):
         inner = (x for x in variation.nodes if not self._inner.isdisjoint(loops_around(x)))
         self._will_multiply = any(map(work.has_inner_products, inner))
         """Whether the blocks of a `vmap` inside will make products with the stacks of these."""
-        self.multiplies = work.multiplies
+        self.multiplies, self.fewest = work.multiplies, work.fewest
         is_foreseen = not (self._keeps or self._inner or any(map(gives_arrays, variation.singly)))
         self._is_modest = work.multiplies and is_foreseen
         """Whether enough items may go unmeasured, which saves reading the matrices twice."""
-        super().__init__(
-            variation, WideForms(variation), is_exact, (_LARGEST, _ALL, _SHARED, _ROOM)
-        )
+        super().__init__(variation, is_exact, (_LARGEST, _ALL, _SHARED, _ROOM), is_counted)
         simplify(self.copies[variation.root])
 
     def call(
@@ -127,10 +75,14 @@ class BlockWidener(Widener):
         return w.call(root, first, *given, count, constant(0), state), state
 
     def first_size(self, w: Builder, total: Node) -> Node:
+        if not self._work.nodes:
+            return w.apply(op.MINIMUM, total, _WALKERS)
         is_all = w.apply(op.AND, self._is_modest, w.apply(op.LESS_EQUAL, total, _ENOUGH))
         return w.apply(op.SELECT, is_all, total, FIRST)
 
-    def best_size(self, w: Builder, state: Node) -> Node:
+    def best_size(self, w: Builder, state: Node, count: Node) -> Node:
+        """From the state of a block of `count` items. It is one if blocks do not pay."""
+
         def fitting(room: Node | int, name: str = _LARGEST) -> Node:
             return w.apply(
                 op.FLOOR_DIVIDE, room, w.apply(op.MAXIMUM, idioms.get(w, state, name), 1)
@@ -147,7 +99,18 @@ class BlockWidener(Widener):
         size = w.apply(op.MINIMUM, idioms.combine(w, op.MAXIMUM, 1, sizes), _MOST)
         if self._keeps:
             size = w.emit(op.MINIMUM, size, fitting(_MOST_KEPT, _ALL))
+        if self.is_counted:
+            most = w.apply(op.MINIMUM, size, _WALKERS)
+            # A small block may lose a little, and one that only measures arrays tells nothing.
+            least = w.apply(op.MULTIPLY, w.apply(op.SUBTRACT, count, _WALKERS), 2)
+            pays = w.emit(op.GREATER_EQUAL, self.gain(w, state), least)
+            size = most if self._work.nodes else w.apply(op.SELECT, pays, most, 1)
         return w.emit(op.SELECT, w.apply(op.LESS, size, 16), size, w.apply(op.AND, size, -16))
+
+    def _start(self, side: Side) -> None:
+        if not (self._may_raise or self._is_walking):  # an overflow of the stack must wait too
+            self._give_up_if(self.w.apply(op.GREATER, self._depth, MOST_DEPTH))
+        super()._start(side)
 
     def _step(self, node: Apply, side: Side) -> Apply | None:
         """A check that all items fail alike is the first item's."""
@@ -208,7 +171,3 @@ class BlockWidener(Widener):
         idioms.assign(
             w, self._state, w.emit(op.MAXIMUM, idioms.get(w, self._state, name), size), name
         )
-
-
-def gives_arrays(node: Apply) -> bool:
-    return any(isinstance(x.type, Array) for x in (node, *node.results))

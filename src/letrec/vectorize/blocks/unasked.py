@@ -13,26 +13,41 @@ from letrec.primitives.derivative import GRADIENT, JVP, Directions, Sparse
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.replay import CHECKPOINT
 from letrec.transforms.simplify import simplify
-from letrec.vectorize.blocks.claims import matrix_position, may_gain, reached_by
+from letrec.vectorize.blocks.claims import (
+    REFUSED,
+    calls_at_points,
+    matrix_position,
+    may_gain,
+    reached_by,
+)
 
 if TYPE_CHECKING:
     from letrec.vectorize.blocks.selection import Selection
 
-REFUSED = "not run in blocks"
+_Filter = Callable[[Apply, list[Apply]], bool]
+"""It is given a loop, and all that the loop reaches."""
 
 
 def block_loops(entry: Graph) -> dict[Apply, str]:
     """Ahead of batching, so only if that is left with no products. Gives each loop's verdict."""
-    search = _Search(entry, lambda reached: True, is_first=True)
+    search = _Search(entry, lambda loop, reached: True, is_first=True)
     if not search.rewrites:
         return search.verdicts
     products = (node for node in repeated_nodes(entry) if matrix_position(node) is not None)
     return search.finish() if search.covered.issuperset(products) else {}
 
 
-def block_loops_with(entry: Graph, is_wanted: Callable[[Apply], bool]) -> dict[Apply, str]:
-    """Later, for the loops that reach a node which is wanted."""
-    return _Search(entry, lambda reached: any(map(is_wanted, reached)), is_first=False).finish()
+def block_unbatched_loops(entry: Graph) -> dict[Apply, str]:
+    """After batching, for the products that it has left, and the walks that waited for it."""
+
+    def is_left(loop: Apply, reached: list[Apply]) -> bool:
+        return any(matrix_position(x) is not None for x in reached) or bool(calls_at_points(loop))
+
+    return _Search(entry, is_left, is_first=False).finish()
+
+
+def block_loops_with(entry: Graph, nodes: set[Apply]) -> dict[Apply, str]:
+    return _Search(entry, lambda loop, reached: not nodes.isdisjoint(reached), False).finish()
 
 
 def _keeps_loops_plain(node: Apply) -> bool:
@@ -46,19 +61,20 @@ def _named(nodes: Collection[Apply]) -> list[Graph]:
 
 
 class _Search:
-    def __init__(
-        self, entry: Graph, is_wanted: Callable[[list[Apply]], bool], is_first: bool
-    ) -> None:
+    def __init__(self, entry: Graph, is_wanted: _Filter, is_first: bool) -> None:
         self._entry, self._is_wanted, self._is_first = entry, is_wanted, is_first
         self.rewrites: dict[Apply, Callable[[], str]] = {}
         self.verdicts: dict[Apply, str] = {}
         self.covered: set[Apply] = set()
         """All that the chosen loops and those of `vmap` run."""
+        self._recursive: set[Graph] = set()
         self._is_repeated = {entry: False}
         """The functions to look into, and whether one gradient or call runs them many times."""
         for group in reversed(call_groups(entry)):
-            for function in () if is_recursive(group) else self._is_repeated.keys() & group:
-                self._visit(function, function, self._is_repeated[function])
+            self._recursive.update(group if is_recursive(group) else ())
+            for function in group if self._is_repeated.keys() & group else ():
+                is_repeated = function in self._recursive or self._is_repeated[function]
+                self._visit(function, function, is_repeated)
 
     def finish(self) -> dict[Apply, str]:
         self.verdicts.update((loop, rewrite()) for loop, rewrite in self.rewrites.items())
@@ -80,6 +96,8 @@ class _Search:
     def _visit(self, graph: Graph, home: Graph, is_repeated: bool) -> None:
         for node in graph.body:
             if node.op is LOOP and self._takes(node, home, is_repeated):
+                # A walk for few points may hold a loop that walks for many.
+                self._is_repeated.update(dict.fromkeys(_named(calls_at_points(node)), True))
                 continue
             for function in _named([node]):
                 was = self._is_repeated.get(function, False)
@@ -89,8 +107,9 @@ class _Search:
 
     def _takes(self, loop: Apply, home: Graph, is_repeated: bool) -> bool:
         """Whether there is no need to look inside."""
-        reached = reached_by(loop)
-        if not (may_gain(reached) and self._is_wanted(reached)) or home in self._plain:
+        reached, calls = reached_by(loop), calls_at_points(loop)
+        has_arrays = may_gain(reached) and home not in self._recursive and home not in self._plain
+        if not (calls or has_arrays) or not self._is_wanted(loop, reached):
             return False
         if any(node.op is OWN_ROW for node in loop.regions[0].body):
             self.covered.update(reached)

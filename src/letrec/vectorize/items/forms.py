@@ -49,10 +49,7 @@ class WideForms:
             return self._heap(type_)
         if not (isinstance(type_, Array | Scalar) and self._variation.varies_at((holder, path))):
             return type_
-        return Tuple([self.stack(type_)], _Member(type_.key)) if as_member else self.stack(type_)
-
-    def stack(self, leaf: Type) -> Type:
-        return stack_type(leaf)
+        return Tuple([stack_type(type_)], _Member(type_.key)) if as_member else stack_type(type_)
 
     def _heap(self, heap: Heap) -> Heap:
         if heap not in self._heaps:

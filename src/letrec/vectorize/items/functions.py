@@ -50,10 +50,8 @@ class Side:
 class Widener:
     """A copy takes the count of items, its depth and a `state`, which has the `counts` too."""
 
-    def __init__(
-        self, variation: Variation, forms: WideForms, is_exact: bool, counts: Sequence[str]
-    ) -> None:
-        self.variation, self.forms, self._is_exact = variation, forms, is_exact
+    def __init__(self, variation: Variation, is_exact: bool, counts: Sequence[str]) -> None:
+        self.variation, self.forms, self._is_exact = variation, WideForms(variation), is_exact
         self.state = Record("items", {GIVEN_UP: BOOL, **dict.fromkeys(counts, INT)})
         self._left: set[Apply] = set()
         self._tapes: dict[Node, Node] = {}

@@ -17,7 +17,6 @@ from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import producer, subtree
 from letrec.ir.types import Array, Scalar, Static
 from letrec.primitives import array as a
-from letrec.primitives import heap
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN, draws
@@ -25,7 +24,7 @@ from letrec.primitives.host import is_optional, turn_of
 from letrec.primitives.kernel import UPDATE, Into
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import Elementwise
-from letrec.vectorize.items.variation import ALIKE, Variation, free_values, leaves_of
+from letrec.vectorize.items.variation import ALIKE, LOOKUPS, Variation, free_values, leaves_of
 
 _WRITES = "it writes to what the items share"
 
@@ -33,8 +32,8 @@ _WRITES = "it writes to what the items share"
 class Unfit(Exception):
     """Why code stays as it is, and the position of the node at fault."""
 
-    def __init__(self, reason: str, node: Apply) -> None:
-        super().__init__(reason, node.position)
+    def __init__(self, reason: str, node: Apply | None) -> None:
+        super().__init__(reason, node and node.position)
 
     def __str__(self) -> str:
         reason, position = self.args
@@ -62,11 +61,15 @@ class FitVariation(Variation):
         writes = Effect.WRITE in op.effect and op not in (CALL, FOREIGN) and not turn
         if writes and not (op.roles and all(map(self._is_own, self._targets(node)))):
             raise Unfit(_WRITES if op.roles else "it has an effect", node)
+        if op.has(Role.LAYOUT) and self.nodes[node] in self.walks and self.varies(node.args[0]):
+            raise Unfit("a recursion asks how the item's array lies in memory", node)
         self._require_only_stores(node)
         if is_single:
             self._require_fit_singly(node)
         elif any(map(self.varies, node.operands(Role.EXTENT))):
             raise Unfit("the shape of an array depends on the item", node)
+        elif node in self.deferred:
+            return
         elif node in self._passing and op not in a.VIEWS:
             if any(map(self.varies, node.operands(Role.INDEX))):
                 raise Unfit("each item changes its own place in a list", node)
@@ -107,7 +110,7 @@ class FitVariation(Variation):
         for value in free_values(node):
             if not isinstance(value.type, Array | Scalar) and self.changes_type(value):
                 raise Unfit("the items part ways with objects of their own", node)
-        if node in self._passing and not node.regions and node.op is not heap.GET_ITEM:
+        if node in self._passing and not node.regions and node.op not in LOOKUPS:
             raise Unfit("a view at a place that depends on the item is kept", node)
         results = [x for x in (node, *node.results) if not isinstance(x.type, Static)]
         if not all(isinstance(result.type, Array | Scalar) for result in results):

@@ -67,7 +67,7 @@ class Singly:
         b, variation = self._b, self._variation
         if isinstance(value, Apply) and value in variation.deferred:
             args = [self.of_item(arg, index) for arg in value.args]
-            return b.emit(value.op, *args, attr=value.attr)
+            return b.emit(value.op, *args, attr=value.attr, type=value.type)
         if value in self._tapes:
             return b.emit(GET_ITEM, self._tapes[value], index)
         found = self._value(value)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from letrec.analysis.effects import is_read
 from letrec.analysis.flow_graph import FlowGraph
 from letrec.analysis.loops import CountedLoop
 from letrec.analysis.moves import (
@@ -19,19 +20,20 @@ from letrec.analysis.moves import (
     whole,
     with_slots,
 )
-from letrec.analysis.repetition import doomed, jumps_out
+from letrec.analysis.repetition import doomed, is_in_loop, jumps_out
 from letrec.ir.components import reachable
 from letrec.ir.control import CALL, IF, LOOP, RETURN, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
-from letrec.ir.traversal import producer, subtree
-from letrec.ir.types import Array, Scalar, Static
+from letrec.ir.traversal import functions, producer, subtree
+from letrec.ir.types import Array, Scalar, Static, Tuple, Type
 from letrec.primitives import array as a
 from letrec.primitives import heap
-from letrec.primitives.aggregate import HAS_TAG
+from letrec.primitives.aggregate import HAS_TAG, RETAG, TUPLE_GET
 from letrec.primitives.derivative import PUSH, TAKE, Channel
 from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN
+from letrec.primitives.host import is_optional, turn_of
 from letrec.primitives.kernel import KERNEL, UPDATE, outputs_of
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import ADD
@@ -42,6 +44,7 @@ from letrec.vectorize.axis.solves import right_hand_side
 OVERLAP_TESTS = frozenset({a.OVERLAPS, a.CLASHES})
 ALIKE = QUESTIONS | OVERLAP_TESTS | {CHECK, HAS_TAG, heap.LENGTH, heap.SAME_OBJECT}
 """Their values do not vary, whatever their operands hold."""
+LOOKUPS = frozenset({heap.GET_ITEM, heap.GET_FIELD, TUPLE_GET, RETAG})
 
 
 def leaves_of(holders: Iterable[Holder]) -> list[Location]:
@@ -54,6 +57,30 @@ def free_values(node: Apply) -> list[Node]:
     own = {*steps, *(x for step in steps for x in step.results)}
     own.update(x for step in steps for region in step.regions for x in region.parameters)
     return list(dict.fromkeys(x for step in steps for x in step.args if x not in own))
+
+
+def _only_looks(node: Apply) -> bool:
+    """Whether the node itself leaves no trace, if it does not raise."""
+    if turn_of(node):
+        return is_optional(node)
+    return not node.op.effect or is_read(node) or node.op in (CHECK, CALL)
+
+
+def number_in(type_: Type) -> Type | None:
+    """A scalar itself. Of a union, its one member that is a float, or numbers with a float."""
+
+    def has_float(member: Type) -> bool:
+        items = member.items if isinstance(member, Tuple) else (member,)
+        scalars = [item for item in items if isinstance(item, Scalar)]
+        return len(scalars) == len(items) and any(scalar.is_float for scalar in scalars)
+
+    found = [type_] if isinstance(type_, Scalar) else list(filter(has_float, type_.members))
+    return found[0] if len(found) == 1 else None
+
+
+def _numbers_of(function: Graph) -> list[Location]:
+    number = number_in(function.result_type)
+    return [(function, path) for path in all_leaves(number)] if number else []
 
 
 class Variation(FlowGraph):
@@ -69,7 +96,7 @@ class Variation(FlowGraph):
         self.singly: set[Apply] = set()
         """These run for one item at a time, with all that is in their regions."""
         self.deferred: set[Node] = set()
-        """Views at a place that varies. What uses one runs singly, and makes it for itself."""
+        """Views and objects at a place that varies. A user runs singly, and finds its own."""
         self.own_tapes: set[Node] = set()
         """Beside these each item has a tape of its own, for the code that runs singly."""
         self._ends: defaultdict[Channel, list[Apply]] = defaultdict(list)
@@ -116,6 +143,24 @@ class Variation(FlowGraph):
         """Whether it is a branch that items may leave by different ways."""
         is_varied = node.op is IF and self.varies(node.args[0])
         return is_varied and self.doomed.isdisjoint(arm.body.first for arm in node.regions)
+
+    @cached_property
+    def walks(self) -> set[Graph]:
+        """The functions that only read, and compute with numbers. Not the root."""
+        others = {self.root, *(f for node, f in self.nodes.items() if not _only_looks(node))}
+        return {f for f in self.functions if others.isdisjoint(functions(f))}
+
+    def splits(self, node: Apply) -> bool:
+        """Whether the items divide at it, and each side goes on alone to the end of its walk."""
+        if not (self.divides(node) and (function := self.nodes.get(node)) in self.walks):
+            return False
+        return bool(function and _numbers_of(function)) and not is_in_loop(node)
+
+    def is_given(self, value: Node) -> bool:
+        """Whether it is a parameter of the root, or a field of one."""
+        while isinstance(value, Apply) and value.op in LOOKUPS:
+            value = value.args[0]
+        return value in self.root.parameters
 
     def may_spin(self, loop: Apply) -> bool:
         """Whether a loop that runs singly may take any time, in an item that should never begin."""
@@ -210,16 +255,16 @@ class Variation(FlowGraph):
             steps = (step for step in subtree(node) if step in self.nodes)
             self._write(target for step in steps for target in self._targets(step))
             self._mark(leaves_of([node, *node.results]))
-        elif not self.deferred.isdisjoint(node.args) and op not in ALIKE:
-            (self.deferred if op in a.VIEWS else self.singly).add(node)
+        elif self._needs_own(node):
+            is_object = op in LOOKUPS and not isinstance(node.type, Array | Scalar)
+            is_deferred = op in a.VIEWS or (is_object and self.is_given(node))
+            (self.deferred if is_deferred else self.singly).add(node)
         elif op is IF or op is LOOP:
             self._visit_label(node)
         elif op in a.VIEWS:
             self._visit_view(node)
         elif op is KERNEL or op is UPDATE:
             self._visit_kernel(node)
-        elif op is heap.GET_ITEM and self.varies(node.args[1]):
-            self.singly.add(node)
         elif node not in self._passing and op not in ALIKE and any(map(self.varies, node.args)):
             if op is FOREIGN and (side := right_hand_side(node, self.varies)):
                 self._write([side])
@@ -227,8 +272,17 @@ class Variation(FlowGraph):
                 self._write(self._targets(node))
                 self._mark(leaves_of([node]))
 
+    def _needs_own(self, node: Apply) -> bool:
+        """Whether it uses a view or an object that each item finds for itself."""
+        if node.op is heap.GET_ITEM and self.varies(node.args[1]):
+            return True
+        found = self.deferred.intersection(node.args)
+        return any(node.op not in ALIKE or not isinstance(x.type, Array) for x in found)
+
     def _visit_label(self, node: Apply) -> None:
-        if self.divides(node):
+        if self.splits(node):
+            self._mark(_numbers_of(self.nodes[node]))
+        elif self.divides(node):
             while (jump := next(jumps_out(node), None)) and jump.op is not RETURN:
                 node = jump.attr
             self.singly.add(node)

@@ -1,6 +1,6 @@
-"""The copies of a recursion for many points, which may divide at a branch.
+"""Items that divide at a branch of a *walk*, a recursion that only reads and computes.
 
-Each side then takes its own points and runs to the end of the function. So a point does just the
+Each side then takes its own items and runs to the end of the function. So an item does just the
 work of its own call, and control flow within a side is uniform again.
 """
 
@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from letrec.batching.lanes.variation import Points, number_in
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import REPEAT
@@ -19,38 +18,27 @@ from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union, same_represe
 from letrec.primitives import array, idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
-from letrec.vectorize.axis.stacks import stack_type
-from letrec.vectorize.items.forms import WideForms, by_member, converted, original_key
+from letrec.vectorize.items.forms import by_member, original_key
 from letrec.vectorize.items.functions import GIVEN_UP, Side, Widener
 from letrec.vectorize.items.limits import Unfit
+from letrec.vectorize.items.variation import Variation, number_in
 
-# The cost model. Its unit is what one lane saves in a step, which is a call or a trip of a loop.
-_BREAK_EVEN = 16
-"""The cost of a step, however few its lanes."""
-_COST_OF_COLLECTING, _COST_OF_DIVIDING = 2, 3
-"""For each lane."""
-_CREDIT, _NEEDED_TO_START = 2048, 1536
-"""A strip may draw on the credit, but the next one starts only if most has been paid back."""
+# The cost model. Its unit is what one item saves in a step, which is a call or a trip of a loop.
+BREAK_EVEN = 16
+"""The cost of a step, however few its items."""
+_COST_OF_STARTING, _COST_OF_DIVIDING, _COLUMNS_PER_UNIT = 1, 3, 16
+"""For each item. A side gets copies of its rows."""
+_CREDIT = 2048
+"""What a block may lose before it gives up."""
 
-_MOST_STEPS, _MOST_DEPTH = 1 << 18, 1 << 10
+_MOST_STEPS, MOST_DEPTH = 1 << 18, 1 << 10
 """They bound the work for trips that the loop may never reach."""
 _MOST_GROWTH, _MOST_DIVISIONS, _MOST_NESTED = 4, 48, 12
 """They bound the code. A division takes long to compile, and longer within others."""
-_TOO_OFTEN = "the points can part ways too often"
+_TOO_OFTEN = "the items can part ways too often"
 
 _GAIN, _STEPS = "gain", "steps"
-"""What a loop has saved so far, and a strip's steps."""
-ROWS = "rows"
-"""The kind of a pair of a matrix and indices, so that no column is read before it is needed."""
-
-
-class _Forms(WideForms):
-    def stack(self, leaf: Type) -> Type:
-        return (
-            Tuple([stack_type(leaf), stack_type(INT)], ROWS)
-            if isinstance(leaf, Array)
-            else stack_type(leaf)
-        )
+"""What a block has saved so far, and its steps."""
 
 
 @dataclass
@@ -60,31 +48,21 @@ class _Arm(Side):
     nesting: int = 0
 
 
-class PointWidener(Widener):
-    def __init__(self, points: Points, is_exact: bool) -> None:
-        self._divisions = 0
-        super().__init__(points, _Forms(points), is_exact, (_GAIN, _STEPS))
+class DividingWidener(Widener):
+    """If it `is_counted`, the items give up once their walks cost more than they save."""
 
-    def open(self, w: Builder) -> Node:
-        """The state of one run of a loop."""
-        return self.new_state(w, {_GAIN: _CREDIT})
+    def __init__(
+        self, variation: Variation, is_exact: bool, counts: Sequence[str], is_counted: bool
+    ) -> None:
+        self._divisions, self.is_counted = 0, is_counted
+        super().__init__(variation, is_exact, (*counts, _GAIN, _STEPS))
 
-    def call(
-        self, w: Builder, state: Node, args: list[Node], count: Node
-    ) -> tuple[list[Node], Node]:
-        """A vector for each number of the result, and whether they hold the results."""
-        self.w, root = w, self.variation.root
-        pairs = zip(args, root.parameters, strict=True)
-        args = [converted(self._axis(Side(count)), arg, self._type(to)) for arg, to in pairs]
-        idioms.assign(w, state, constant(0), _STEPS)
-        gain = idioms.advance(w, state, w.apply(op.MULTIPLY, count, -_COST_OF_COLLECTING), _GAIN)
-        has_lost = w.apply(op.LESS, gain, _NEEDED_TO_START)
-        idioms.assign(
-            w, state, w.emit(op.OR, has_lost, w.apply(op.LESS, count, _BREAK_EVEN)), GIVEN_UP
-        )
-        results = w.call(self.copies[root], *args, count, constant(0), state)
-        vectors, are_all = self._vectors(results, root.result_type)
-        return vectors, w.emit(op.AND, are_all, w.emit(op.INVERT, idioms.get(w, state, GIVEN_UP)))
+    def gain(self, w: Builder, state: Node) -> Node:
+        return idioms.get(w, state, _GAIN)
+
+    @property
+    def _is_walking(self) -> bool:
+        return self.is_counted and self._function in self.variation.walks
 
     def _member(self, type_: Type, original: Type) -> Type:
         number = number_in(original)
@@ -104,23 +82,27 @@ class PointWidener(Widener):
 
     def _start(self, side: Side) -> None:
         self._room = _MOST_GROWTH * sum(1 for _ in self._function.walk())
-        self._count_step(side)
+        if self._is_walking:
+            self._count_step(side)
+        elif self.is_counted and self._function is self.variation.root:
+            self._charge(self.w.apply(op.MULTIPLY, side.count, _COST_OF_STARTING))
         super()._start(side)
 
     def _kept(self, side: Side, value: Node) -> Node:
         if isinstance(side, _Arm) and side.origin and value.graph and value not in side.values:
             parent, lanes, block = side.origin
             assert block.graph
-            ahead = Builder(block.graph, block, block.position)
-            side.values[value] = _taken(ahead, self._kept(parent, value), value.type, lanes)
+            whole = self._kept(parent, value)
+            with self.w.inside(block.graph, block):
+                side.values[value] = self._taken(whole, value.type, lanes, parent)
         return super()._kept(side, value)
 
     def _step(self, node: Apply, side: Side) -> Apply | None:
         self._room -= 1
         if self._room < 0:
             raise Unfit(_TOO_OFTEN, node)
-        if node not in self.variation.doomed:
-            if self.variation.divides(node):
+        if self._is_walking and node not in self.variation.doomed:
+            if self.variation.splits(node) and node not in self.variation.singly:
                 self._finish(side, self._divide(node, side))
                 return None
             if node.op is REPEAT:
@@ -129,26 +111,16 @@ class PointWidener(Widener):
 
     def _after_call(self, call: Apply) -> None:
         """Floats that were given up read as zeros, which will do until the next step ends it."""
-        if not (
-            isinstance(call.type, Scalar) and call.type.is_float and self.variation.varies(call)
-        ):
+        is_float = isinstance(call.type, Scalar) and call.type.is_float
+        if not (self._is_walking and is_float and self.variation.varies(call)):
             super()._after_call(call)
-
-    def _compute(self, node: Apply, side: Side) -> Sequence[Node]:
-        if not (node.op in (array.EXTENT, array.LOAD) and self.variation.varies(node.args[0])):
-            return super()._compute(node, side)
-        w, (row, *column) = self.w, (self._value(side, arg) for arg in node.args)
-        matrix, indices = idioms.items(w, row)
-        if node.op is array.EXTENT:
-            return [w.emit(node.op, matrix, attr=1)]
-        return [_gathered(w, w.emit(array.INDEX, matrix, *column, attr=1), indices)]
 
     def _divide(self, branch: Apply, side: Side) -> Node:
         w, nesting = self.w, getattr(side, "nesting", 0)
         self._divisions += 1
         if self._divisions > _MOST_DIVISIONS or nesting == _MOST_NESTED:
             raise Unfit(_TOO_OFTEN, branch)
-        idioms.advance(w, self._state, w.apply(op.MULTIPLY, side.count, -_COST_OF_DIVIDING), _GAIN)
+        self._charge(w.apply(op.MULTIPLY, side.count, _COST_OF_DIVIDING))
         order, split = _partition(w, self._value(side, branch.args[0]), side.count)
         original, type_ = self._function.result_type, self._type(self._function)
         member = self._member(type_, original)
@@ -181,47 +153,59 @@ class PointWidener(Widener):
         else:
             self.w.ret(result)
 
+    def _charge(self, cost: Node) -> Node:
+        """Gives whether the credit has run out."""
+        w, state = self.w, self._state
+        idioms.assign(
+            w, state, gain := w.emit(op.SUBTRACT, idioms.get(w, state, _GAIN), cost), _GAIN
+        )
+        return w.apply(op.LESS, gain, -_CREDIT)
+
     def _count_step(self, side: Side) -> None:
         w, state = self.w, self._state
-        idioms.advance(w, state, w.apply(op.SUBTRACT, side.count, _BREAK_EVEN), _GAIN)
         tests = (
+            self._charge(w.apply(op.SUBTRACT, BREAK_EVEN, side.count)),
             w.apply(op.GREATER, idioms.advance(w, state, 1, _STEPS), _MOST_STEPS),
-            w.apply(op.GREATER, self._depth, _MOST_DEPTH),
-            w.apply(op.LESS, idioms.get(w, state, _GAIN), 0),
+            w.apply(op.GREATER, self._depth, MOST_DEPTH),
             idioms.get(w, state, GIVEN_UP),
         )
         self._give_up_if(idioms.combine(w, op.OR, False, tests))
 
+    def _taken(self, wide: Node, original: Type, lanes: Node, parent: Side) -> Node:
+        """The value for some of the parent's items."""
+        w, type_ = self.w, wide.type
+        if same_representation(type_, original):
+            return wide
+        if isinstance(type_, Union):
 
-def _gathered(w: Builder, vector: Node, lanes: Node) -> Node:
-    table = w.emit(array.EXPAND, vector, attr=1)
-    rows = w.emit(array.GATHER, table, lanes, constant(1), attr=array.Rows(0))
-    return w.emit(array.INDEX, rows, constant(0), attr=1)
+            def in_member(member: Node) -> Node:
+                own = original.member(original_key(member.type)) or original
+                return w.emit(RETAG, self._taken(member, own, lanes, parent), type=type_)
 
+            return by_member(w, wide, type_.members, in_member, type_)
+        if isinstance(type_, Tuple):  # a member of a union is wrapped in one
+            originals = original.items if isinstance(original, Tuple) else [original]
+            pairs = zip(idioms.items(w, wide), originals, strict=True)
+            taken = [self._taken(*pair, lanes, parent) for pair in pairs]
+            return w.emit(MAKE_TUPLE, *taken, attr=type_.kind)
+        if not isinstance(type_, Array) or type_.rank > 2 or type_.is_complex:
+            raise Unfit("the items part ways with objects of their own", w.before)
+        if type_.rank == 1:
+            table = w.emit(array.EXPAND, wide, attr=1)
+            rows = w.emit(array.GATHER, table, lanes, constant(1), attr=array.Rows(0))
+            return w.emit(array.INDEX, rows, constant(0), attr=1)
+        count, width = w.emit(array.EXTENT, lanes, attr=0), w.emit(array.EXTENT, wide, attr=1)
 
-def _taken(w: Builder, wide: Node, original: Type, lanes: Node) -> Node:
-    """The value in some of the lanes."""
-    type_ = wide.type
-    if same_representation(type_, original):
-        return wide
-    if isinstance(type_, Union):
+        def gathered() -> list[Node]:
+            cost = w.emit(op.MULTIPLY, count, w.apply(op.FLOOR_DIVIDE, width, _COLUMNS_PER_UNIT))
+            self._give_up_if(self._charge(cost))
+            return [w.emit(array.GATHER, wide, lanes, width, attr=array.Rows(0))]
 
-        def in_member(member: Node) -> Node:
-            found = _taken(w, member, original.member(original_key(member.type)) or original, lanes)
-            return w.emit(RETAG, found, type=type_)
-
-        return by_member(w, wide, type_.members, in_member, type_)
-    if not isinstance(type_, Tuple):
-        return _gathered(w, wide, lanes)
-    # Rows share their matrix, and a member of a union is wrapped.
-    originals = original.items if isinstance(original, Tuple) else [original]
-    originals = [type_.items[0], INT] if type_.kind == ROWS else originals
-    pairs = zip(idioms.items(w, wide), originals, strict=True)
-    return w.emit(MAKE_TUPLE, *(_taken(w, *pair, lanes) for pair in pairs), attr=type_.kind)
+        return w.branch(w.emit(op.EQUAL, count, parent.count), lambda: [wide], gathered)[0]
 
 
 def _partition(w: Builder, tests: Node, count: Node) -> tuple[Node, Node]:
-    """The lanes whose test holds and then the others, and how many the first are."""
+    """The items whose test holds and then the others, in reverse, and how many the first are."""
     order, ahead = (
         w.emit(array.ZEROS, count, type=Array(np.int64, 1)),
         idioms.variable(w, constant(0)),

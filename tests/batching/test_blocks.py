@@ -194,6 +194,16 @@ def test_the_first_item_to_fail_raises():
         mapped(W[:, 1:], x, labels)
 
 
+@pytest.mark.slow
+def test_jacobians_whose_directions_are_in_vector_registers():
+    args = X[:, :3].copy(), (W[:, :3].copy(), W, W[:3].copy())
+    mapped = vmap(letrec.jacrev(lambda x, p: p[2] @ np.tanh(p[1] @ np.tanh(p[0] @ x))), (0, None))
+    first = np.tanh(args[0] @ W[:, :3].T)
+    slopes = 1 - np.tanh(first @ W.T) ** 2, 1 - first**2
+    want = np.einsum("ah,nh,hk,nk,kb->nab", W[:3], slopes[0], W, slopes[1], W[:, :3])
+    np.testing.assert_allclose(mapped(*args), want, 1e-9, 1e-12)
+
+
 def changed_after_a_branch(w, x):
     h = w @ x
     chosen = h if x[0] > 0 else h * 2

@@ -6,6 +6,7 @@ from functools import cached_property
 from letrec.analysis.buffers import Buffers
 from letrec.analysis.moves import (
     Location,
+    leaves_in,
     slots_within,
     whole,
 )
@@ -15,7 +16,7 @@ from letrec.ir.control import CALL, IF, callee
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
 from letrec.ir.traversal import producer, subtree
-from letrec.ir.types import Array, Scalar, Static
+from letrec.ir.types import Array, Scalar, Static, Vector
 from letrec.primitives import array as a
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.failure import CHECK
@@ -63,6 +64,9 @@ class FitVariation(Variation):
             raise Unfit(_WRITES if op.roles else "it has an effect", node)
         if op.has(Role.LAYOUT) and self.nodes[node] in self.walks and self.varies(node.args[0]):
             raise Unfit("a recursion asks how the item's array lies in memory", node)
+        values = (node, *node.results, *(() if is_single else node.args))
+        if not self.is_inside_singly(node) and any(map(self._has_own_lanes, values)):
+            raise Unfit("its numbers are in vector registers already", node)
         self._require_only_stores(node)
         if is_single:
             self._require_fit_singly(node)
@@ -81,6 +85,10 @@ class FitVariation(Variation):
             has_rule = isinstance(op, Elementwise) or op is FOREIGN or a.works_on_elements(node)
             if not has_rule and any(map(self.changes_type, (node, *node.args))):
                 raise Unfit("an operation has no form for many items", node)
+
+    def _has_own_lanes(self, value: Node) -> bool:
+        found = leaves_in([value])
+        return any(isinstance(leaf, Vector) and self.varies_at(at) for at, leaf in found)
 
     def _require_only_stores(self, node: Apply) -> None:
         """The reverse of a loop that fills rows goes on to read them."""

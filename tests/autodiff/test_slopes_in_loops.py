@@ -175,3 +175,21 @@ def test_a_zero_cotangent_meets_an_infinite_slope_in_a_scalar_loop():
     with np.errstate(divide="ignore"):
         expected = (damped(0.7 + 1e-6, x, weights) - damped(0.7 - 1e-6, x, weights)) / 2e-6
     assert letrec.grad(damped)(0.7, x, weights) == pytest.approx(expected, 1e-7)
+
+
+def test_the_slope_of_a_sum_counts_each_trip_once():
+    """The last strip starts early, so some of its lanes repeat trips."""
+
+    def likelihood(x, scale):
+        total, spread = x[0] * scale, 1.0
+        for i in range(len(x)):
+            total -= math.log(1 + math.exp(x[i] * scale))
+            spread = math.sin(x[i]) + spread
+        return total * spread
+
+    x, gradient = np.linspace(-1, 2, 37), letrec.grad(likelihood)
+    total, spread = x[0] * 0.7 - np.sum(np.log1p(np.exp(0.7 * x))), 1 + np.sum(np.sin(x))
+    expected = total * np.cos(x) + spread * 0.7 * ((x == x[0]) - 1 / (1 + np.exp(-0.7 * x)))
+    assert "vectorised across" in gradient.explain(x, 0.7)
+    np.testing.assert_allclose(gradient(x, 0.7), expected, 1e-12)
+    letrec.check_grads(lambda x: gradient(x, 0.7), (x,))

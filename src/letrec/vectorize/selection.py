@@ -44,7 +44,7 @@ def vectorize_loops(
             selection = _Selection(entry, find(), is_final)
     shared = loops_of_pieces(entry) if selection.plans else ()
     for chosen in reversed(selection.plans):
-        make_strips(chosen, chosen.trip.body.loop in shared)
+        make_strips(chosen, chosen.trip.body.loop in shared, is_final)
     versioned = [loop for loop in find() if version(loop)] if is_final else []
     if selection.plans or versioned:
         simplify(entry)

@@ -26,6 +26,7 @@ from letrec.vectorize.buffers import LaneBuffers
 from letrec.vectorize.layouts import are_distinct, is_dense
 from letrec.vectorize.plans import StripPlan
 from letrec.vectorize.serial import SerialPhase
+from letrec.vectorize.totals import slope_by_lanes
 from letrec.vectorize.widening import ParallelPhase
 
 _ALL = 2**63 - 1
@@ -33,7 +34,7 @@ _FIRST_PAUSE = 2
 """If the first strip fails, that is most often at the edge of a stencil."""
 
 
-def make_strips(plan: StripPlan, is_piece: bool) -> None:
+def make_strips(plan: StripPlan, is_piece: bool, is_final: bool) -> None:
     """The loop's node goes round once for each run of strips, and holds the scalar loop.
 
     Where a piece of a parallel loop starts must not decide which of its trips round as lanes do.
@@ -46,7 +47,9 @@ def make_strips(plan: StripPlan, is_piece: bool) -> None:
     pause = b.graph.add_parameter(INT)
     outer.args.append(constant(_FIRST_PAUSE))
     with b.block() as strips:
-        _Strips(plan, b, strips).write(variables, pause, is_piece and plan.rounds_otherwise)
+        _Strips(plan, b, strips).write(
+            variables, pause, is_piece and plan.rounds_otherwise, is_final
+        )
     *reached, stop, pause = strips.results  # type: ignore[assignment]
 
     jumps = [node for node in body.graph.walk() if node.op is REPEAT and node.attr is outer]
@@ -73,7 +76,7 @@ class _Strips:
         self._trip, self._body = plan.trip, plan.trip.body
         self._place = self._body.graph.parameters.index(self._body.counted.counter)  # type: ignore[arg-type]
 
-    def write(self, first: Sequence[Node], pause: Node, keeps_step: bool) -> None:
+    def write(self, first: Sequence[Node], pause: Node, keeps_step: bool, is_final: bool) -> None:
         b, plan, lanes = self._b, self._plan, self._plan.lanes
         self._prepare(first, pause)
         buffers = LaneBuffers(b, lanes)
@@ -98,6 +101,9 @@ class _Strips:
                     drops = plan.memory.written and self._trip.phases.can_be_dropped
                     serial = SerialPhase(self._trip.phases, b, buffers, give_up if drops else None)
                     following = serial.write(variables, self._place, done, count)
+                    if not is_final:
+                        phases, fresh = self._trip.phases, self._fresh(done)
+                        slope_by_lanes(b, phases, buffers, fresh, variables, following)
                 else:
                     following = self._moved(variables, count)
                 widener.commit()

@@ -126,6 +126,18 @@ def test_in_compiled_code_too(compiled, f):
     np.testing.assert_allclose(compiled(rows)(X.copy()), wanted, rtol=1e-5, atol=1e-7)
 
 
+def test_a_pullback_that_is_called_once_needs_no_backup(compiled):
+    def pulled(x, clears):
+        value, pullback = vjp(layers, x)
+        if clears:
+            x[:] = value[:] = 0
+        return pullback(X)[0]
+
+    for f in lambda x: pulled(x, False), lambda x: pulled(x, True):
+        np.testing.assert_allclose(compiled(f)(X.copy()), differences(layers, X, X), rtol=1e-5)
+    assert "tape.save" not in letrec.jit(pulled).ir(X, True)
+
+
 def test_compiled_code_has_the_function_once():
     def twice(x):
         value, pullback = vjp(lambda x: np.exp(x), x)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from types import FunctionType
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -65,7 +66,7 @@ def jvp(
         raise TypeError("the primals and tangents must be tuples, as in `jvp(f, (x,), (dx,))`")
     if len(primals) != len(tangents):
         raise TypeError(f"there are {len(primals)} primals but {len(tangents)} tangents")
-    return _derivative("jvp", fun, 0, has_aux, allow_int)(*primals, *tangents)  # type: ignore[no-any-return]
+    return _at_once("jvp", fun, has_aux, allow_int)(*primals, *tangents)  # type: ignore[no-any-return]
 
 
 def vjp(
@@ -76,7 +77,7 @@ def vjp(
     The pullback may be called any number of times, and later writes do not change it. With
     `has_aux`, `fun` returns `(value, aux)` and the result is `(value, pullback, aux)`.
     """
-    return _derivative("vjp", fun, 0, has_aux, allow_int)(*primals)  # type: ignore[no-any-return]
+    return _at_once("vjp", fun, has_aux, allow_int)(*primals)  # type: ignore[no-any-return]
 
 
 def borrowing_vjp(fun: Callable[P, Any], argnums: Sequence[int]) -> Compiled[P, tuple[Any, Any]]:
@@ -181,6 +182,15 @@ def _derivative(
     argnums = tuple(argnums) if isinstance(argnums, list | range) else argnums
     request = Request(argnums, bool(has_aux), with_value, mode, bool(allow_int), bool(holomorphic))
     return _compiled(f, request)
+
+
+_remembered = lru_cache(32)(_derivative)
+
+
+def _at_once(mode: str, f: Any, has_aux: bool, allow_int: bool) -> Compiled[..., Any]:
+    """Making one takes longer than a short call. To keep a closure's would keep its data alive."""
+    is_lasting = type(f) is FunctionType and "<" not in f.__qualname__ and not f.__closure__
+    return (_remembered if is_lasting else _derivative)(mode, f, 0, bool(has_aux), bool(allow_int))
 
 
 def _compiled(f: Callable[P, Any], request: Request) -> Compiled[P, Any]:

@@ -91,6 +91,10 @@ def differentiate(entry: Graph, in_blocks: bool = True) -> dict[Apply, str]:
             _replace(manager, node, constant(False))
         for node in filter(_is_cheaper_on_tape, _nodes(manager, CHECKPOINT)):
             _replace(manager, node, manager.builder(node).emit(CALL, *node.args))
+    if pulls := _nodes(manager, PULL):
+        from letrec.autodiff.reverse.pullback import find_single_pulls
+
+        find_single_pulls(manager, pulls)
     # A sparse derivative records one number at a time.
     recorded = [callee(node) for node in _nodes(manager, JVP) if isinstance(node.attr, Sparse)]
     for node in (node for graph in functions(*filter(None, recorded)) for node in graph.walk()):

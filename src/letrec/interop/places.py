@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -47,6 +47,9 @@ class Occurrences:
     def __init__(self, value: Any, classes: tuple[type, ...]) -> None:
         self._steps = steps = list[_Step]()
         """In preorder."""
+        if isinstance(value, classes):
+            steps.append(_Step(-1, None, None))
+            return
         if not any(True for _ in instances_in(value, classes)):
             return
         readers: dict[type, _Reader | None] = {}
@@ -133,6 +136,9 @@ def _has_changed(value: Any, then: dict[Any, Any]) -> bool:
     return list(now) != list(then) or not all(map(is_, now.values(), then.values()))
 
 
-def _reader(cls: type) -> _Reader | None:
+def _find_reader(cls: type) -> _Reader | None:
     form = form_of(cls)
     return form.parts if form and form.is_tree else None
+
+
+_reader: Callable[[type], _Reader | None] = lru_cache(256)(_find_reader)

@@ -97,6 +97,7 @@ class Keeping(tuple[int, ...]):
     pullback: object
     """The attribute of each `pull` that may read that tape."""
     recording: Recording
+    is_read_once = False
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
 

@@ -22,9 +22,9 @@ _IN_ORDER = Effect.READ | Effect.WRITE
 
 PULL = Primitive("pull", lambda node: node.type, effect=_AS_IF_PURE)
 """`pull[pullback](kept, *cotangents)` gives a new gradient for each differentiated argument."""
-SEAL = Primitive("tape.seal", lambda node: KEPT, lambda node, *args: args[-1], _IN_ORDER)
+SEAL = Primitive("tape.seal", lambda node: KEPT, lambda node, *args: args[-1])
 """`tape.seal(tape)`. Until differentiation ends, the function that reads it comes first."""
-OPEN = Primitive("tape.open", lambda node: TAPE, lambda node, kept: kept, _IN_ORDER)
+OPEN = Primitive("tape.open", lambda node: TAPE, lambda node, kept: kept)
 """`tape.open(kept)`, for use between a `tape.save` and its `tape.restore`."""
 
 

@@ -13,6 +13,7 @@ from letrec.primitives.aggregate import HAS_TAG, IS_NULL, MAKE_TUPLE, RETAG, TUP
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import ANY_LANE
+from letrec.primitives.pullback import OPEN, SEAL
 from letrec.transforms.rewriter import Simplifier, identity, static_value
 from letrec.transforms.scalar_rules import number
 
@@ -138,6 +139,12 @@ def longer_literal(node: Apply, simplifier: Simplifier) -> Node | None:
 def any_of_constant(node: Apply, simplifier: Simplifier) -> Node | None:
     (mask,) = node.args
     return constant(bool(mask.value)) if isinstance(mask, Constant) else None
+
+
+@rule(OPEN)
+def open_sealed(node: Apply, simplifier: Simplifier) -> Node | None:
+    kept = node.args[0]
+    return kept.args[-1] if isinstance(kept, Apply) and kept.op is SEAL else None
 
 
 @rule(TAKE)

@@ -7,7 +7,9 @@ caller's own objects does so first, and the sweep is then a replay.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
+from letrec.analysis.effects import Effects
 from letrec.analysis.moves import Location, Slot
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
@@ -23,9 +25,9 @@ from letrec.ir.builder import Builder, constant, null
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import functions, named_graph, nodes_in
+from letrec.ir.traversal import functions, named_graph, nodes_in, subtree
 from letrec.ir.types import INT, NONE, Array, Handle, Heap, Tuple, Type
-from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import ARRANGE
 from letrec.primitives.derivative import PUSH, TAKE, Channel, Keeping
 from letrec.primitives.heap import ADDRESS, NEW_LIST
@@ -107,7 +109,7 @@ def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[
     )
 
 
-def _write_reader(sweeps: Sweeps, indices: Sequence[int]) -> Graph:
+def _write_reader(sweeps: Sweeps, keeping: Keeping) -> Graph:
     """`(kept, *cotangents)`. What it needs besides the residuals goes on top of the tape."""
     forward, halves, channel = sweeps.builder, sweeps.halves, Channel()
     leaves = items(forward, sweeps.result)[0].type
@@ -120,7 +122,7 @@ def _write_reader(sweeps: Sweeps, indices: Sequence[int]) -> Graph:
     ]
     needed = [
         *(sweeps.operands[index] for index in halves.invariants),
-        *(sweeps.shadows[index] for index in indices),
+        *(sweeps.shadows[index] for index in keeping),
         *(read_leaf(forward, sweeps.shadow, path) for path in arrays),
     ]
     forward.emit(PUSH, sweeps.tape, *needed, attr=channel)
@@ -128,18 +130,22 @@ def _write_reader(sweeps: Sweeps, indices: Sequence[int]) -> Graph:
     b = Builder(Graph(f"{halves.reverse.name}.pull", forward.position), position=forward.position)
     kept = b.graph.add_parameter(KEPT, "kept")
     cotangents: Adjoint = dict(zip(paths, map(b.graph.add_parameter, leaves.items), strict=True))
-    backup, tape = b.emit(SAVE, kept, attr=_changes_values(sweeps.activity)), b.emit(OPEN, kept)
+    all_arrays = _changes_values(sweeps.activity)
+    backup = None if keeping.is_read_once else b.emit(SAVE, kept, attr=all_arrays)
+    tape = b.emit(OPEN, kept)
     take = b.emit(TAKE, tape, attr=channel, type=NONE)
     restored = (take.add_result(value.type) for value in needed)
     invariants: dict[int, Node] = dict(zip(halves.invariants, restored, strict=False))
-    shadows = dict(zip(indices, restored, strict=False))
+    shadows = dict(zip(keeping, restored, strict=False))
     for path, shadow in zip(arrays, restored, strict=True):
         add_into(b, shadow, cotangents[path], cotangents[path])
     seeds = {path: value for path, value in cotangents.items() if is_float(value.type)}
     adjoints = halves.call_reverse(b, tape, invariants.__getitem__, seeds)
     totals = [accumulate(b, shadow, adjoints.get(i, {})) for i, shadow in shadows.items()]
-    gradients = b.emit(MAKE_TUPLE, *_copy(b, totals, whole=True))
-    b.emit(RESTORE, backup, kept, *shadows.values())
+    is_own = not backup and not Places(totals).objects
+    gradients = b.emit(MAKE_TUPLE, *(totals if is_own else _copy(b, totals, whole=True)))
+    if backup:
+        b.emit(RESTORE, backup, kept, *shadows.values())
     b.ret(gradients)
     b.graph.result_type = gradients.type
     return b.graph
@@ -151,6 +157,34 @@ def _changes_values(activity: Activity) -> bool:
     holders = (holder for holder, _ in activity.written_by(functions(*rules)))
     given = {parameter for rule in rules for parameter in rule.parameters}
     return activity.is_undone or any(isinstance(x, Slot) or x in given for x in holders)
+
+
+def find_single_pulls(manager: Manager, pulls: Sequence[Apply]) -> None:
+    """A tape that is read once needs no backup, and no copies if nothing is written meanwhile."""
+
+    def only_item(whole: Node, index: int) -> Node | None:
+        users = [user for user, _ in manager.users(whole)]
+        found = [user for user in users if user.op is not TUPLE_GET or user.attr == index]
+        return found[0] if len(found) == 1 and found[0].op is TUPLE_GET else None
+
+    effects = Effects(manager)
+    for pull in pulls:
+        tape = own = start = pull.args[0]
+        if isinstance(tape, Apply) and tape.op is TUPLE_GET and manager.use_count(tape) == 1:
+            own = tape.args[0]
+            start = own.args[0] if isinstance(own, Apply) and own.op is TUPLE_GET else own
+        if not (isinstance(start, Apply) and type(start.attr) is Keeping):
+            continue
+        if start.graph is not pull.graph or (only_item(start, 2), only_item(own, 0)) != (own, tape):
+            continue
+        keeping, step = Keeping(start.attr), start.next
+        keeping.pullback, keeping.recording = replace(pull.attr, place=pull), start.attr.recording
+        keeping.is_read_once = True
+        while step and step is not pull and not any(map(effects.writes, subtree(step))):
+            step = step.next
+        if step is pull and all(user.attr != 1 for user, _ in manager.users(start)):
+            keeping.recording = replace(keeping.recording, lasting=False)
+        start.attr, pull.attr = keeping, keeping.pullback
 
 
 def connect_pulls(manager: Manager) -> None:

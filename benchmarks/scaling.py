@@ -1,7 +1,7 @@
 """Time and memory of compiling long programs, at a number of lines and at a tenth of it.
 
 Each runs in a fresh process on one core, with no cache, after a short program has loaded the
-compiler. `--lines 20000` takes a quarter of an hour.
+compiler. `--lines 20000` takes several minutes and 2 GB.
 """
 
 import os

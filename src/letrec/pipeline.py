@@ -71,8 +71,9 @@ def typed_passes(
     """
     tuned = {name: partial(PASSES[name], sample=sample) for name in ("arrange", "shorten")}
     tuned["segment"] = partial(PASSES["segment"], is_native=is_native, **tape)
-    tuned |= {name: partial(PASSES[name], is_native=is_native) for name in ("sums", "parallelize")}
+    tuned["parallelize"] = partial(PASSES["parallelize"], is_native=is_native)
+    tuned["sums"] = share = partial(PASSES["sums"], is_native=is_native, verdicts={})
+    tuned["differentiate"] = partial(PASSES["differentiate"], in_blocks=batching, share=share)
     if not batching:
-        tuned["differentiate"] = partial(PASSES["differentiate"], in_blocks=False)
         tuned |= {"blocks": partial(lambda function: {}), "batch": partial(lambda function: None)}
     return {**PASSES, **tuned, **FINAL}

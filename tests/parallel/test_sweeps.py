@@ -205,15 +205,26 @@ def sloped(w, rows):
     return np.mean([np.sum(slope(row) ** 2) for row in rows])
 
 
+def mapped_slopes(w, rows):
+    return np.sum(letrec.vmap(letrec.grad(lambda row: mix(w[:4], row).sum() ** 2))(rows) ** 2)
+
+
+def mapped_rules(w, rows):
+    return np.var(letrec.vmap(lambda row: cubed(mix(w[:4], row)))(rows))
+
+
 def saved(w, rows):
     return letrec.checkpoint(stacked)(w[:4], rows) ** 2 + letrec.checkpoint(solved)(w, rows)
 
 
+RARER = sloped, mapped_slopes, mapped_rules, saved
+
+
 @pytest.mark.parametrize(
-    "function", [solved, ruled, *(pytest.param(f, marks=pytest.mark.slow) for f in (sloped, saved))]
+    "function", [ruled, *(pytest.param(f, marks=pytest.mark.slow) for f in (solved, *RARER))]
 )
 def test_rules_derivatives_and_checkpoints(function):
-    check(function, rng.random(16), rng.random((3000, 4)))
+    check(function, rng.random(16), rng.random((4000, 4)))
 
 
 @pytest.mark.slow

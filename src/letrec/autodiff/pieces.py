@@ -5,7 +5,7 @@ it is called by an `in_pieces` node, for which reverse mode has a rule. The repl
 differentiated like any other code, and sends its cotangents back through the queues.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from letrec.analysis.moves import all_leaves
@@ -35,7 +35,7 @@ from letrec.parallel.selection import Selection
 from letrec.parallel.slices import SerialSlice, SliceRun
 from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.array import SCATTER
-from letrec.primitives.derivative import Keeping
+from letrec.primitives.derivative import REQUESTS, Keeping
 from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.memory import IN_SEGMENT
@@ -47,19 +47,23 @@ _LEAST_FOR_AN_ARRAY = 1000
 """The cost of a trip that repays copying an array from its piece, and the cotangent back."""
 
 
-def find_pieces(entry: Graph) -> dict[Apply, str]:
+def find_pieces(
+    entry: Graph, only: Container[Position | None] | None, verdicts: dict[Apply, str]
+) -> dict[Apply, str]:
+    """A `vmap` of a derivative waits for its blocks. The pass then runs again, `only` for those."""
     roots, homes = first_order(entry, CHECKPOINT)
     nodes = list(nodes_in(functions(entry)))
     saving = functions(*(f for node in nodes if node.op is CHECKPOINT for f in called(node)))
     in_loops = {node for root in roots for node in repeated_nodes(root)}.union(nodes_in(saving))
     lasting = functions(*(f for n in nodes if isinstance(n.attr, Keeping) for f in called(n)))
-    selection, taken = Selection(entry), set[Position | None]()
+    selection, taken = Selection(entry, verdicts), set[Position | None]()
 
     def plan(trip: SharedTrip) -> Callable[[], None]:
         if any(node.op is SCATTER and node.attr for node in trip.home.walk()):
             raise Unshareable("its products are batched instead")
-        if any(node.op is OWN_ROW for node in trip.nodes):
-            raise Unshareable("under a gradient, its items hold a derivative or a call with rules")
+        ops = {node.op for node in trip.all_nodes}
+        if OWN_ROW in ops and not ops.isdisjoint(REQUESTS):
+            raise Unshareable("under a gradient, it has a `vmap` that waits for a derivative")
         if trip.loop.position in taken:
             raise Unshareable("it only makes the trips that blocks have left")
         slice_, replay, memory = selection.slices(trip, regroups=True)
@@ -80,7 +84,7 @@ def find_pieces(entry: Graph) -> dict[Apply, str]:
         is_repeated = trip.loop in selection.repeated
         return partial(_rewrite, slice_, replay, memory, total, how, is_repeated)
 
-    return selection.transform(homes, plan)
+    return selection.transform(homes, plan, lambda loop: only is None or loop.position in only)
 
 
 def _require_copies(replay: SliceRun, selection: Selection) -> None:

@@ -1,16 +1,16 @@
 """Expands each request for a derivative into a call of a function that computes it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from contextvars import copy_context
 from typing import Any
 
 from letrec.analysis import CallGraph
-from letrec.analysis.repetition import repeated_nodes
+from letrec.analysis.repetition import loops_around, repeated_nodes
 from letrec.autodiff.leaves import is_float
 from letrec.autodiff.partials import BLAMES
 from letrec.autodiff.replay.callbacks import callbacks_of, watching
-from letrec.errors import CompileError
+from letrec.errors import CompileError, Position
 from letrec.host.slopes import raise_for
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.cloning import Cloner
@@ -61,7 +61,13 @@ def smooth(entry: Graph) -> None:
         smooth_corners(entry)
 
 
-def fuse_sums(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
+def fuse_sums(
+    entry: Graph,
+    only: Container[Position | None] | None = None,
+    *,
+    is_native: bool = False,
+    verdicts: dict[Apply, str] | None = None,
+) -> dict[Apply, str]:
     """Prepare the loops that a gradient can share among threads, and give each loop's verdict."""
     nodes = nodes_in(functions(entry)) if is_native else ()
     roots = filter(None, (callee(node) for node in nodes if node.op is GRADIENT))
@@ -69,14 +75,16 @@ def fuse_sums(entry: Graph, is_native: bool = False) -> dict[Apply, str]:
         return {}
     from letrec.autodiff.pieces import find_pieces
 
-    return find_pieces(entry)
+    return find_pieces(entry, only, {} if verdicts is None else verdicts)
 
 
-def differentiate(entry: Graph, in_blocks: bool = True) -> dict[Apply, str]:
+def differentiate(
+    entry: Graph, in_blocks: bool = True, share: Callable[..., object] = fuse_sums
+) -> dict[Apply, str]:
     """Replace every request that `entry` reaches by a call, innermost first.
 
     A `vmap` of a derivative is stacked once that is code, and so is a plain loop if it may run
-    `in_blocks`. The report is of those loops.
+    `in_blocks`. The report is of those loops. An outer gradient may then `share` the blocks.
     """
     manager = Manager(entry)
     with manager.transaction(validate=False):
@@ -118,7 +126,9 @@ def differentiate(entry: Graph, in_blocks: bool = True) -> dict[Apply, str]:
                     calls.add(call := manager.builder(node).call(graph, *node.args[1:]))
                     _replace(manager, node, call)
         if _nodes(manager, OWN_ROW) and _nodes(manager, *REQUESTS):
+            mapped = {x.position for mark in _nodes(manager, OWN_ROW) for x in loops_around(mark)}
             verdicts |= stack(entry)
+            share(entry, mapped)
             manager = Manager(entry)
     if _nodes(manager, SEAL, PULL):
         from letrec.autodiff.reverse.pullback import connect_pulls

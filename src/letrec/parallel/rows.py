@@ -14,7 +14,7 @@ from letrec.ir.primitive import Role
 from letrec.ir.types import INT, Array, same_representation
 from letrec.parallel.trips import SharedTrip
 from letrec.primitives.array import EXPAND, INDEX, LOAD, PART, SLICE, STORE, TRANSPOSE, indices_of
-from letrec.primitives.mapping import OwnRows
+from letrec.primitives.mapping import OWN_ROW, OwnRows
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SELECT
 
 _OF_SHAPE = Role.VALUE | Role.LAYOUT
@@ -35,7 +35,9 @@ class RowAccess:
 
 
 def _unwrapped(index: Node) -> Node:
-    """`i` for `i + n if i < 0 else i`."""
+    """`i` for `i + n if i < 0 else i`, or for the row of a `vmap`'s item."""
+    if isinstance(index, Apply) and index.op is OWN_ROW:
+        return index.args[0]
     if isinstance(index, Apply) and index.op is SELECT:
         test, wrapped, plain = index.args
         if isinstance(test, Apply) and test.op is LESS and wrapped.is_call(ADD):

@@ -24,7 +24,7 @@ from letrec.parallel.slices import SerialSlice, SliceRun
 from letrec.parallel.tallies import may_overflow
 from letrec.parallel.trips import SharedTrip, Unshareable
 from letrec.primitives.host import CALL_HOST
-from letrec.primitives.parallel import PARALLEL
+from letrec.primitives.parallel import IN_PIECES, PARALLEL
 from letrec.transforms.simplify import simplify
 
 _LEAST_COST, _LEAST_IF_REPEATED, _LEAST_RATIO = 40, 100, 20
@@ -34,7 +34,7 @@ _FEW_TRIPS, _LEAST_IF_FEW = 16, 500
 
 def parallelize_loops(entry: Graph) -> dict[Apply, str]:
     drop_unread_queues(entry)
-    selection = Selection(entry)
+    selection = Selection(entry, {})
 
     def plan(trip: SharedTrip) -> Callable[[], None]:
         return partial(outline, *selection.slices(trip))
@@ -43,9 +43,9 @@ def parallelize_loops(entry: Graph) -> dict[Apply, str]:
 
 
 class Selection:
-    def __init__(self, entry: Graph) -> None:
+    def __init__(self, entry: Graph, verdicts: dict[Apply, str]) -> None:
         self.entry, self.costs = entry, Costs()
-        self.verdicts: dict[Apply, str] = {}
+        self.verdicts = verdicts
         self._ranges: dict[Graph, Ranges] = {}
 
     @cached_property
@@ -60,14 +60,17 @@ class Selection:
         return set(heaps_within(value.type for value in (*self.entry.parameters, *crossing)))
 
     def transform(
-        self, homes: Iterable[Graph], plan: Callable[[SharedTrip], Callable[[], None]]
+        self,
+        homes: Iterable[Graph],
+        plan: Callable[[SharedTrip], Callable[[], None]],
+        is_wanted: Callable[[Apply], bool] = bool,
     ) -> dict[Apply, str]:
         """`plan` gives what rewrites a loop, or raises an `Unshareable`."""
         rewrites, inside = [], set[Node | Graph]()
         for function in self._callers_first(set(homes)):
             for loop in list(filter(has_work, function.walk())) if function not in inside else ():
                 try:
-                    if loop not in inside:
+                    if loop not in inside and is_wanted(loop):
                         rewrites.append(plan(trip := self._prepared(loop, function)))
                         inside.update(trip.nodes, trip.callees)
                         self.verdicts[loop] = "runs in parallel"
@@ -107,7 +110,7 @@ class Selection:
     def _callers_first(self, homes: set[Graph]) -> Iterator[Graph]:
         """Not those of a recursion or a piece, which mostly have short loops and many calls."""
         nodes = (node for function in homes for node in function.walk())
-        pieces = [node.args[0].value for node in nodes if node.op is PARALLEL]  # type: ignore[attr-defined]
+        pieces = [node.args[0].value for node in nodes if node.op in (PARALLEL, IN_PIECES)]  # type: ignore[attr-defined]
         homes = homes.difference(reachable(pieces, mentioned))
         for group in reversed(call_groups(self.entry)):
             yield from () if is_recursive(group) else homes.intersection(group)

@@ -26,7 +26,7 @@ from letrec.ir.traversal import functions, named_graph
 from letrec.ir.types import Array, Scalar, Tuple, Type
 from letrec.primitives.array import written_arrays
 from letrec.primitives.derivative import CUSTOM, GRADIENT, JVP, PUSH, TAKE, Channel, Directions
-from letrec.primitives.kernel import KERNEL, UPDATE, Into, outputs_of
+from letrec.primitives.kernel import KERNEL, UPDATE, Into, productions, readings
 from letrec.primitives.replay import RECORD
 from letrec.primitives.scalar import REMAINDER, Elementwise
 
@@ -57,6 +57,7 @@ class Influence(FlowGraph):
         super().__init__(lambda leaf: isinstance(leaf, Scalar | Array))
         self.function = function
         self.nodes = {graph: list(graph.walk()) for graph in functions(function)}
+        self.all_nodes = [node for nodes in self.nodes.values() for node in nodes]
         self.operands: Edges = defaultdict(list)
         """What each is computed from in a way that has a slope."""
         self.steps: Edges = defaultdict(list)
@@ -64,7 +65,7 @@ class Influence(FlowGraph):
         self.stored: Edges = defaultdict(list)
         """What is written into each array."""
         self._pushed: defaultdict[Channel, list[Apply]] = defaultdict(list)
-        for node in (node for nodes in self.nodes.values() for node in nodes if node.op is PUSH):
+        for node in (node for node in self.all_nodes if node.op is PUSH):
             self._pushed[node.attr].append(node)
         for graph, nodes in self.nodes.items():
             for node in nodes:
@@ -141,12 +142,9 @@ class Influence(FlowGraph):
                 self.operands[location] += given
 
     def _add_kernel(self, node: Apply) -> None:
-        (body,) = node.regions
-        assert body.terminator
-        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+        for value, parameter in readings(node):
             self.operands[whole(parameter)].append(whole(value))
-        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
-        for sink, value, output in outputs:
+        for sink, value, output in productions(node):
             edges = self.stored if isinstance(sink, Into) else self.operands
             edges[whole(output)].append(whole(value))
 

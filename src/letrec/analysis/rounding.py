@@ -40,20 +40,20 @@ class Rounding:
         return Influence(self._entry)
 
     @cached_property
-    def _nodes(self) -> list[Apply]:
-        return [node for nodes in self._influence.nodes.values() for node in nodes]
-
-    @cached_property
     def _users(self) -> dict[Node, list[Apply]]:
         users: defaultdict[Node, list[Apply]] = defaultdict(list)
-        for node in self._nodes:
+        for node in self._influence.all_nodes:
             for arg in node.args:
                 users[arg].append(node)
         return users
 
     @cached_property
     def _exact(self) -> set[Location]:
-        seen = (with_slots(node.args) for node in self._nodes if self._sees_every_bit(node))
+        seen = (
+            with_slots(node.args)
+            for node in self._influence.all_nodes
+            if self._sees_every_bit(node)
+        )
         found = self._influence.float_sources(at for holders in seen for at in _floats(holders))
         # Python's arrays may be views of each other.
         given = _floats(with_slots(self._entry.parameters))
@@ -68,7 +68,7 @@ class Rounding:
         """Whether what some functions compute only ends up in the sums of a loop's body."""
         results = _floats(node for node in nodes_in(called) if getattr(node.op, "libm", None))
         seen = _floats(with_slots([self._entry, *self._entry.parameters]))
-        for test in (node for node in self._nodes if node.op in _ORDERINGS):
+        for test in (node for node in self._influence.all_nodes if node.op in _ORDERINGS):
             if Constant not in map(type, test.args) and not self._only_guards(test):
                 seen += _floats(test.args)
         terms = self._influence.float_sources(seen, ends=self._totals(body))

@@ -25,7 +25,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import EXIT
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, nodes_in
 from letrec.ir.types import NONE, Array, Heap, Scalar, Type
 from letrec.primitives.array import ZEROS, written_arrays
 from letrec.primitives.derivative import CUSTOM, CUSTOM_VJP, FROZEN, NO_DERIVATIVE, PUSH, TAKE
@@ -187,8 +187,7 @@ class Activity:
 
     def written_by(self, graphs: Iterable[Graph]) -> set[Location]:
         """Every location from which an array may go on to be written by these functions."""
-        nodes = (node for graph in graphs for node in graph.walk())
-        return self.flow.sources(whole(target) for node in nodes for target in written_arrays(node))
+        return self.flow.sources(whole(x) for n in nodes_in(graphs) for x in written_arrays(n))
 
     def _leaks(self, custom: Apply) -> bool:
         """Whether the value depends on a float that a function with rules stores on the side."""
@@ -216,8 +215,7 @@ class Activity:
         outside, types = self.flow.destinations(self.receivers), set(self.receivers.values())
         return {
             node
-            for function in self.flow.copies.values()
-            for node in function.walk()
+            for node in nodes_in(self.flow.copies.values())
             if any(whole(array) in outside for array in written_arrays(node))
             or (self._changes_active_slot(node) and node.args[0].type in types)
         }
@@ -225,7 +223,7 @@ class Activity:
     def _only_decides(self, value: Apply) -> bool:
         """Whether a number is only compared, so that its slope cannot matter."""
         made: set[Node] = {value}
-        for node in (node for function in self.flow.copies.values() for node in function.walk()):
+        for node in nodes_in(self.flow.copies.values()):
             if made.isdisjoint(node.args):
                 continue
             if node.op is EXIT:
@@ -238,8 +236,7 @@ class Activity:
         return True
 
     def _refuse_halves(self) -> None:
-        nodes = (node for function in self.flow.copies.values() for node in function.walk())
-        for node in nodes:
+        for node in nodes_in(self.flow.copies.values()):
             for value in (node, *node.args, *node.results):
                 if getattr(value.type, "dtype", None) == "float16" and self.is_active(value):
                     hint = "keep what is differentiated in float32 or float64"
@@ -247,7 +244,7 @@ class Activity:
 
     def _refuse_text(self) -> None:
         """Strings are not followed, so any that is kept may be where a float is read from."""
-        nodes = [node for function in self.flow.copies.values() for node in function.walk()]
+        nodes = list(nodes_in(self.flow.copies.values()))
         hosts = [node for node in nodes if node.op is CALL_HOST]
         parsers = [node for node in hosts if node.attr.function is float]
         if not parsers:

@@ -7,7 +7,7 @@ and they may write, but nothing in them becomes active.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 
 from letrec.analysis.effects import assigned_fields
 from letrec.analysis.flow_graph import FlowGraph
@@ -56,12 +56,8 @@ from letrec.primitives.derivative import (
     Channel,
 )
 from letrec.primitives.fourier import FOURIER
-from letrec.primitives.heap import (
-    LENGTH,
-    NEW_LIST,
-    NEW_RECORD,
-)
-from letrec.primitives.kernel import KERNEL, UPDATE, Into, outputs_of
+from letrec.primitives.heap import LENGTH, NEW_LIST, NEW_RECORD
+from letrec.primitives.kernel import KERNEL, UPDATE, Into, productions, readings
 from letrec.primitives.lanes import ADD_LANES, LOAD_LANES, SPLAT, STORE_LANES, SUM_LANES
 from letrec.primitives.replay import CALLS
 from letrec.primitives.scalar import Elementwise
@@ -70,6 +66,10 @@ from letrec.primitives.scalar import Elementwise
 def locations(holder: Holder) -> Iterator[tuple[Location, Type]]:
     """Each location of a holder, with the type of the leaf there."""
     return (((holder, path), leaf) for path, leaf in leaves(type_of(holder)).items())
+
+
+def paths_among(holder: Holder, chosen: Container[Location]) -> list[Path]:
+    return [path for path in leaves(type_of(holder)) if (holder, path) in chosen]
 
 
 def item_paths(type_: Type) -> list[Path]:
@@ -212,12 +212,9 @@ class Flow(FlowGraph):
                 self.influences[whole(value)] += [(node, at) for at in item_paths(node.type)[1:]]
 
     def _add_kernel(self, node: Apply) -> None:
-        (body,) = node.regions
-        assert body.terminator
-        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+        for value, parameter in readings(node):
             self._derive([value], parameter)
-        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
-        for sink, value, destination in outputs:
+        for sink, value, destination in productions(node):
             (self._write if isinstance(sink, Into) else self._derive)([value], destination)
 
     def _note_access(self, node: Apply, function: Graph) -> None:

@@ -1,17 +1,19 @@
 """Short runs of IR on shadows and tangents."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from letrec.analysis.moves import Path
 from letrec.autodiff.leaves import map_leaves
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.types import Array
-from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
+from letrec.primitives.aggregate import IS_NULL, MAKE_TUPLE, TUPLE_GET
 from letrec.primitives.array import SAME_VIEW, real_views
-from letrec.primitives.idioms import extents, zeros_like
+from letrec.primitives.heap import GET_ITEM, LENGTH
+from letrec.primitives.idioms import each, extents, zeros_like
 from letrec.primitives.kernel import Fresh, Into, Reduce, emit_kernel, inline_body
-from letrec.primitives.scalar import ADD, AND, CAST, DIVIDE, EQUAL, NOT_EQUAL, OR
+from letrec.primitives.scalar import ADD, AND, CAST, DIVIDE, EQUAL, INVERT, NOT_EQUAL, OR
 
 
 def shadow_name(value: Node) -> str | None:
@@ -40,14 +42,24 @@ def add_into(builder: Builder, target: Node, source: Node, like: Node) -> None:
     emit_kernel(builder, extents(builder, like), sources, sinks, lambda *parts: parts, targets)
 
 
+@contextmanager
+def each_item(b: Builder, items: Node) -> Iterator[tuple[Node, Node]]:
+    """A loop over the indices and items of a list."""
+    with each(b, b.emit(LENGTH, items)) as index:
+        yield index, b.emit(GET_ITEM, items, index)
+
+
+def when_present(b: Builder, value: Node) -> AbstractContextManager[None]:
+    return b.when(b.emit(INVERT, b.emit(IS_NULL, value)))
+
+
 def become_item(node: Apply, source: Node, index: int) -> None:
     """Turns a node into `source[index]`, so that those who use it need no change."""
     node.op, node.args, node.attr = TUPLE_GET, [source], index
 
 
 def become_true(node: Apply) -> None:
-    assert node.graph
-    become_item(node, Builder(node.graph, node, node.position).emit(MAKE_TUPLE, constant(True)), 0)
+    become_item(node, Builder.ahead_of(node).emit(MAKE_TUPLE, constant(True)), 0)
 
 
 def is_chosen(builder: Builder, element: Node, best: Node) -> Node:
@@ -65,8 +77,7 @@ def accumulate(builder: Builder, shadow: Node, adjoint: Mapping[Path, Node]) -> 
 
 def also_compare(node: Apply, shadows: Sequence[Node]) -> None:
     """Makes an `array.same` hold only if it does of the shadows or tangents too."""
-    assert node.graph
-    builder = Builder(node.graph, node, node.position)
+    builder = Builder.ahead_of(node)
     node.op, node.args = AND, [builder.emit(SAME_VIEW, *pair) for pair in (node.args, shadows)]
 
 

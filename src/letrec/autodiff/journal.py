@@ -15,7 +15,7 @@ from letrec.autodiff.idioms import become_item
 from letrec.host import replay
 from letrec.host.callouts import Host
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.cloning import Cloner
+from letrec.ir.cloning import copy_function
 from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph, Node
@@ -103,12 +103,8 @@ def with_parameter(
     for graph in everything:
         for called in callees(graph):
             callers[called].append(graph)
-    copies = {
-        graph: Graph(graph.name, graph.position) for graph in reachable(users, callers.__getitem__)
-    }
+    copies = {graph: copy_function(graph) for graph in reachable(users, callers.__getitem__)}
     for original, copy in copies.items():
-        copy.result_type = original.result_type
-        Cloner().copy([(original, copy)])
         added = copy.add_parameter(type_)
         for node in list(copy.walk()):
             if node.op in CALLS and (target := callee(node)) and target in copies:

@@ -20,6 +20,7 @@ from dataclasses import field
 from letrec.analysis.repetition import jumps_out
 from letrec.dataclass import dataclass
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.cloning import Cloner
 from letrec.ir.control import BLOCK, EXIT, IF, LOOP, RAISE, REPEAT, RETURN, UNREACHABLE
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
@@ -83,7 +84,8 @@ class _Copier:
     def __init__(self, function: Graph) -> None:
         self.function = function
         self.builder = Builder(Graph(function.name, function.position))
-        self.copies: dict[Node, Node] = {}
+        self.cloner = Cloner()
+        self.copies = self.cloner.values
         self.totals: Counter[_Target] = Counter()
         self.live: set[Graph] = set()  # the regions that some jump leaves
         self.loop_around: dict[Apply, Apply | None] = {}
@@ -183,20 +185,9 @@ class _Copier:
                     return self.copy_branch(node, args[0])
                 node = self.copy_guard(node, args[0], (live or node.regions)[0])
             else:
-                self.copy_node(node, args)
+                self.cloner.copy_nodes([node], self.builder.graph)
                 node = node.next
         return _Heading()
-
-    def copy_node(self, node: Apply, args: Sequence[Node]) -> None:
-        copy = self.builder.emit(node.op, *args, attr=node.attr, type=node.type)
-        copy.name = node.name
-        self.copies[node] = copy
-        for result in node.results:
-            self.copies[result] = copy.add_result(result.type, result.name)
-        for body in node.regions:
-            with self.builder.inside(copy.add_region()):
-                self.add_parameters(body, self.builder.graph)
-                self.advance(body.body.first)
 
     def add_parameters(self, original: Graph, copy: Graph) -> None:
         for parameter in original.parameters:

@@ -60,6 +60,14 @@ class Cloner:
         return Constant(self.graphs[graph], value.type) if graph in self.graphs else value
 
 
+def copy_function(function: Graph) -> Graph:
+    """A copy of a function without closures. It calls what the original calls, the original too."""
+    copy = Graph(function.name, function.position)
+    copy.result_type = function.result_type
+    Cloner().copy([(function, copy)])
+    return copy
+
+
 def clone(manager: Manager, function: Graph) -> Graph:
     """A copy of a function and of its scope. Where the original calls itself, so does the copy.
 

@@ -125,6 +125,18 @@ def outputs_of(kernel: Apply) -> list[Node]:
     return [next(targets if isinstance(sink, Into) else results) for sink in kernel.attr.sinks]
 
 
+def readings(kernel: Apply) -> list[tuple[Node, Node]]:
+    """Each input of a kernel, with the parameter of the body that stands for its elements."""
+    return list(zip(kernel.attr.split(kernel.args)[1], kernel.regions[0].parameters, strict=True))
+
+
+def productions(kernel: Apply) -> list[tuple[Sink, Node, Node]]:
+    """Each sink of a kernel, with the value that the body gives it and its output."""
+    produce = kernel.regions[0].terminator
+    assert produce
+    return list(zip(kernel.attr.sinks, produce.args, outputs_of(kernel), strict=True))
+
+
 def inline_body(builder: Builder, kernel: Apply, inputs: Sequence[Node]) -> list[Node]:
     """Add a copy of a kernel's body on these scalars, and give the values that it produces."""
     (body,) = kernel.regions

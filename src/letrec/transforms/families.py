@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 
 from letrec.analysis.moves import (
     Holder,
-    Move,
     Path,
     Slot,
     all_leaves,
+    call_moves,
     moves,
     replace_leaves,
     slots_within,
@@ -103,13 +103,8 @@ class _Families:
                 for path, heap in _heaps(value.type):
                     self._unify(self.at(value, path, heap), self.at((node.attr, index), path, heap))
             return
-        if node.op in CALLS and (target := callee(node)):
-            passed: list[Move] | None = [
-                *map(Move, node.args[1:], target.parameters),
-                Move(target, node),
-            ]
-        else:
-            passed = moves(node, function)
+        target = callee(node) if node.op in CALLS else None
+        passed = call_moves(node, target) if target else moves(node, function)
         if passed is None and (node.op in CUSTOM or any(_heaps(node.type))):
             self.keep_original([node, *node.args])
 

@@ -8,7 +8,7 @@ from itertools import islice
 from letrec.analysis.call_graph import CallGraph, call_groups, is_recursive
 from letrec.analysis.repetition import is_in_loop
 from letrec.ir.builder import Builder, constant
-from letrec.ir.cloning import Cloner, inline
+from letrec.ir.cloning import Cloner, copy_function, inline
 from letrec.ir.control import CALL, EXIT, IF, RETURN, UNREACHABLE, callee, is_tail_call
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Body, Graph, Node
@@ -57,10 +57,7 @@ def _unroll(manager: Manager, function: Graph) -> None:
     own = _calls(function, [function])
     fits = len(own) > 1 and weight(function) * len(own) <= _MOST_UNROLLED
     if fits and not any(map(is_tail_call, own)):
-        cloner = Cloner()
-        cloner.copy([(function, twin := Graph(function.name, function.position))])
-        twin.result_type = function.result_type
-        manager.add_graph(twin)
+        manager.add_graph(twin := copy_function(function))
         for call in own:
             manager.set_edge(call, 0, twin.constant())
             inline(manager, call)
@@ -86,9 +83,8 @@ def _split(manager: Manager, function: Graph) -> Graph | None:
             rest, given = _outlined(function, [branch, *after], bool(outcome))
             for node in reversed(other.body):
                 manager.remove(node)
-            manager.insert(
-                call := Apply(CALL, [rest.constant(), *given], type=rest.result_type), other
-            )
+            call = Apply(CALL, [rest.constant(), *given], type=rest.result_type)
+            manager.insert(call, other)
             manager.insert(Apply(RETURN, [call], type=NONE), other)
             return rest
     return None

@@ -1,13 +1,13 @@
 """Copying the scratch of a differentiated argument, and carrying state back from those copies."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import partial, reduce
-from typing import cast
+from collections.abc import Hashable, Iterable
+from functools import partial
 
 from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.activity import Activity, has_derivative
 from letrec.autodiff.arguments.plan import Field
-from letrec.autodiff.flow import locations
+from letrec.autodiff.flow import locations, paths_among
+from letrec.autodiff.idioms import each_item, when_present
 from letrec.autodiff.leaves import map_leaves
 from letrec.autodiff.walks.memo import MemoTables
 from letrec.autodiff.walks.traversals import Walk
@@ -17,9 +17,18 @@ from letrec.ir.types import Array, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
 from letrec.primitives.array import CONTIGUOUS, SAME_VIEW, WRITABLE
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.heap import APPEND, GET_FIELD, GET_ITEM, LENGTH, NEW_LIST, POP, SET_FIELD
-from letrec.primitives.idioms import copy_array, count_up, items, store_array, unless_null
-from letrec.primitives.scalar import AND, GREATER, LESS, OR, SUBTRACT
+from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, POP
+from letrec.primitives.idioms import (
+    assign,
+    combine,
+    copy_array,
+    count_up,
+    get,
+    items,
+    store_array,
+    unless_null,
+)
+from letrec.primitives.scalar import AND, GREATER, INVERT, LESS, OR, SUBTRACT
 
 _NOT_CONTIGUOUS = Failure(
     ValueError,
@@ -49,11 +58,9 @@ class _RequireLayouts(Walk):
     rebuilds = False
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
-        def check() -> Node:
+        with when_present(self.builder, value):
             self.builder.emit(CHECK, self.builder.emit(CONTIGUOUS, value), attr=_NOT_CONTIGUOUS)
-            return value
-
-        return self.if_present(location, value, check)
+        return value
 
 
 class Copy(Walk):
@@ -81,12 +88,12 @@ class Copy(Walk):
 
         self.overwritten = varied.leading_to(is_scratch)
         """The scratch, and the objects on the way to it."""
-        self._unmoved = varied.leading_to(lambda at, t: is_reshaped(at, t) and must_stay(at))
-        wanted = varied.leading_to(lambda at, t: is_reshaped(at, t) and not must_stay(at))
-        wanted |= self.overwritten
-        super().__init__(
-            builder, {a: t for a, t in wanted.items() if a not in activity.links.inner}
-        )
+        links = activity.links.inner
+        unmoved = varied.leading_to(lambda at, t: is_reshaped(at, t) and must_stay(at), links)
+        self.layouts = _RequireLayouts(builder, unmoved)
+        """State is not copied, so its strides must be right already."""
+        wanted = varied.leading_to(lambda at, t: is_reshaped(at, t) and not must_stay(at), links)
+        super().__init__(builder, wanted | varied.leading_to(is_scratch, links))
         self._memo = MemoTables()
         self._carried = [
             slot for heap in self.heaps for slot in slots(heap) if _field(slot) in plan.fates
@@ -103,15 +110,6 @@ class Copy(Walk):
         parameters = self.activity.function.parameters
         key = _field(holder) if isinstance(holder, Slot) else parameters.index(holder)  # type: ignore[arg-type]
         return (key, path) in self.activity.plan.arrays
-
-    def require_layouts(self, values: Mapping[Node, Node]) -> None:
-        """State is not copied, so its strides must be right already."""
-        links = self.activity.links.inner
-        walk = _RequireLayouts(
-            self.builder, {a: t for a, t in self._unmoved.items() if a not in links}
-        )
-        for holder, value in values.items():
-            walk.run(holder, value)
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
         builder = self.builder
@@ -131,8 +129,8 @@ class Copy(Walk):
     def _noted(self, log: Hashable, original: Node, copy: Node) -> Node:
         b = self.builder
         if pairs := self.context.get(log):
-            b.emit(APPEND, pairs, b.emit(MAKE_TUPLE, original, copy))
-            self._memo.put(b, self.context[MemoTables], copy, b.emit(LENGTH, pairs))
+            pair = b.emit(MAKE_TUPLE, original, copy)
+            self._memo.append(b, self.context[MemoTables], copy, pairs, pair)
         return copy
 
     def _originals(self, slot: Slot, value: Node) -> Node:
@@ -156,42 +154,35 @@ class Copy(Walk):
 
             return unless_null(b, leaf, look_up)[0]
 
-        paths = [at[1] for at, _ in locations(slot) if at in self.wanted]
-        return map_leaves(b, value, paths, original)
+        return map_leaves(b, value, paths_among(slot, self.wanted), original)
 
     def carry_back(self, args: Iterable[Node]) -> None:
         """Gives each original the state that the function has left in its copy."""
         b, plan = self.builder, self.activity.plan
-
-        def each(log: Hashable, step: Callable[[Node, Node], object]) -> None:
-            pairs = self.context[log]
-            count_up(
-                b, b.emit(LENGTH, pairs), lambda i: step(*items(b, b.emit(GET_ITEM, pairs, i)))
-            )
-
-        def store(original: Node, copy: Node) -> None:
-            b.branch(b.emit(WRITABLE, original), partial(store_array, b, original, copy))
-
-        def assign(slot: Slot, original: Node, copy: Node) -> None:
-            def append(index: Node) -> None:
-                b.emit(APPEND, original, self._originals(slot, b.emit(GET_ITEM, copy, index)))
-
-            if isinstance(slot.owner, List):
-                count_up(b, b.emit(LENGTH, original), lambda _: b.emit(POP, original))
-                count_up(b, b.emit(LENGTH, copy), append)
-            else:
-                field = self._originals(slot, b.emit(GET_FIELD, copy, attr=slot.name))
-                b.emit(SET_FIELD, original, field, attr=slot.name)
-
-        def carry(slot: Slot) -> None:
-            for at, leaf in locations(slot):
-                if isinstance(leaf, Array) and at in self.overwritten:
-                    each(at, store)
-            if slot in self.activity.flow.assigned:
-                each(slot.owner, partial(assign, slot))
-
         for slot in self._carried:
             (flags,) = (arg for arg in args if arg.type is plan)
-            raised = (b.emit(GET_FIELD, flags, attr=name) for name in plan.fates[_field(slot)])
-            is_scratch = reduce(partial(b.emit, OR), raised, cast(Node, constant(False)))
-            b.branch(is_scratch, tuple, partial(carry, slot))
+            raised = (get(b, flags, name) for name in plan.fates[_field(slot)])
+            with b.when(b.emit(INVERT, combine(b, OR, False, raised))):
+                self._carry_arrays(slot)
+                if slot in self.activity.flow.assigned:
+                    self._carry_contents(slot)
+
+    def _carry_arrays(self, slot: Slot) -> None:
+        b = self.builder
+        for at, leaf in locations(slot):
+            if isinstance(leaf, Array) and at in self.overwritten:
+                with each_item(b, self.context[at]) as (_, pair):
+                    original, copy = items(b, pair)
+                    with b.when(b.emit(WRITABLE, original)):
+                        store_array(b, original, copy)
+
+    def _carry_contents(self, slot: Slot) -> None:
+        b = self.builder
+        with each_item(b, self.context[slot.owner]) as (_, pair):
+            original, copy = items(b, pair)
+            if isinstance(slot.owner, List):
+                count_up(b, b.emit(LENGTH, original), lambda _: b.emit(POP, original))
+                with each_item(b, copy) as (_, item):
+                    b.emit(APPEND, original, self._originals(slot, item))
+            else:
+                assign(b, original, self._originals(slot, get(b, copy, slot.name)), slot.name)

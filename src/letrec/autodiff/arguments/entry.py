@@ -89,8 +89,7 @@ class _Claim(OnceWalk):
         links: Container[Location],
         claims: Node,
     ) -> None:
-        wanted = places.leading_to(lambda at, _: at in written)
-        super().__init__(builder, {at: leaf for at, leaf in wanted.items() if at not in links})
+        super().__init__(builder, places.leading_to(lambda at, _: at in written, links))
         self.written = written
         self.context["claims"] = claims
 
@@ -149,8 +148,8 @@ def _gradient_parts(activity: Activity, varied: Sequence[Node]) -> dict[Location
         is_list = isinstance(leaf, List) and leaf.cls is list and leaf not in shared
         return is_list or isinstance(leaf, Scalar | Array)
 
-    own = Places(varied, lambda slot: slot.owner not in shared).leading_to(is_own)
-    return {at: leaf for at, leaf in own.items() if at not in activity.links.inner}
+    places = Places(varied, lambda slot: slot.owner not in shared)
+    return places.leading_to(is_own, activity.links.inner)
 
 
 class Arguments:
@@ -196,7 +195,7 @@ class Arguments:
 
     def primals(self) -> list[Node]:
         """The values to run the function on. `finish` must follow the run."""
-        self._copy.require_layouts(self._varied)
+        self._copy.layouts.run_all(self._varied)
         return [
             self._copy.run(parameter, value) if parameter in self._varied else value
             for parameter, value in self._all.items()
@@ -207,7 +206,7 @@ class Arguments:
 
     def zeros(self) -> list[Node]:
         """For each differentiated argument, the shadow that becomes its gradient."""
-        return [self._zeros.run(parameter, value) for parameter, value in self._varied.items()]
+        return self._zeros.run_all(self._varied)
 
     def shadows(self, varied: Sequence[Node], new: NewShadow = zeros_like) -> list[Node]:
         """The shadow of every argument, given those of the differentiated ones."""

@@ -20,7 +20,7 @@ from letrec.primitives.scalar import Elementwise
 
 def counting(influence: Influence) -> set[Location]:
     """The ints that index, give a size, step on by a constant, or end a loop or a recursion."""
-    nodes = [node for nodes in influence.nodes.values() for node in nodes]
+    nodes = influence.all_nodes
     needed = [arg for node in nodes for arg in node.operands(Role.INDEX | Role.EXTENT)]
     counters = _counters(influence, nodes)
     ending = influence.sources_of_kind(map(whole, _ending_tests(influence)), "b")

@@ -10,9 +10,10 @@ from types import MethodType
 
 from letrec.analysis.moves import Holder, Location, Path, Slot, slots
 from letrec.autodiff.arguments.plan import Plan
-from letrec.autodiff.flow import locations
+from letrec.autodiff.flow import locations, paths_among
+from letrec.autodiff.idioms import each_item, when_present
 from letrec.autodiff.leaves import map_leaves
-from letrec.autodiff.walks.memo import MemoTables
+from letrec.autodiff.walks.memo import MemoTables, numbered
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import OnceWalk, Walk
 from letrec.host.closures import Partial
@@ -22,16 +23,8 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import INT, Array, Heap, List, Record, Scalar, Type
 from letrec.primitives.array import OVERLAPS, SAME_VIEW
 from letrec.primitives.failure import CHECK, Failure
-from letrec.primitives.heap import (
-    APPEND,
-    GET_FIELD,
-    GET_ITEM,
-    LENGTH,
-    NEW_LIST,
-    SET_FIELD,
-    SET_ITEM,
-)
-from letrec.primitives.idioms import count_up, unless_null
+from letrec.primitives.heap import APPEND, GET_ITEM, NEW_LIST, SET_ITEM
+from letrec.primitives.idioms import assign, get, unless_null
 from letrec.primitives.scalar import ADD, EQUAL, GREATER, INVERT, SUBTRACT
 
 NewShadow = Callable[[Builder, Node], Node]
@@ -134,8 +127,8 @@ class Linker:
         self, builder: Builder, links: Links, varied: Places, values: Mapping[Node, Node]
     ) -> None:
         self._builder, self._links, self._memo = builder, links, MemoTables()
-        holding = varied.leading_to(lambda at, _: at in links.inner or at in links.parts)
-        self._wanted = {at: leaf for at, leaf in holding.items() if at not in links.inner}
+        ends = links.inner | links.parts
+        self._wanted = varied.leading_to(lambda at, _: at in ends, links.inner)
         self._holders = list(values)
         self.context: dict[object, Node] = {}
         linked = set(map(_kind, (links.inner | links.outer).values()))
@@ -146,24 +139,15 @@ class Linker:
 
     def _collect(self, values: Sequence[Node]) -> dict[object, Node]:
         walk = _Collect(self._builder, self._wanted)
-        for holder, value in zip(self._holders, values, strict=True):
-            walk.run(holder, value)
+        walk.run_all(dict(zip(self._holders, values, strict=True)))
         return walk.context
 
     def _index(self, parts: Node) -> Node:
         b, table = self._builder, self._memo.new(self._builder)
-
-        def enter(index: Node) -> None:
-            part = b.emit(GET_ITEM, parts, index)
-
-            def put() -> list[Node]:
-                is_new = b.apply(EQUAL, self._memo.get(b, table, part), 0)
-                number = b.apply(ADD, index, 1)
-                return b.branch(is_new, lambda: self._memo.put(b, table, part, number))
-
-            unless_null(b, part, put)
-
-        count_up(b, b.emit(LENGTH, parts), enter)
+        with each_item(b, parts) as (index, part), when_present(b, part):
+            is_new = b.apply(EQUAL, self._memo.get(b, table, part), 0)
+            with b.when(is_new):
+                self._memo.put(b, table, part, b.apply(ADD, index, 1))
         return table
 
     def number(self, context: Mapping[object, Node], link: Node) -> Node:
@@ -178,23 +162,14 @@ class Linker:
             part = b.emit(GET_ITEM, context["parts", type_], b.apply(SUBTRACT, number, 1))
             return b.branch(b.emit(SAME_VIEW, part, link), lambda: [number], lambda: [constant(0)])
 
-        def require_apart(parts: Node, index: Node) -> None:
-            part = b.emit(GET_ITEM, parts, index)
-
-            def check() -> list[Node]:
-                b.emit(CHECK, b.emit(INVERT, b.emit(OVERLAPS, part, link)), attr=_PART_OF_ARRAY)
-                return []
-
-            unless_null(b, part, check)
-
-        def scan() -> None:
-            for key, parts in context.items():
-                if isinstance(key, tuple) and key[0] == "parts" and _kind(key[1]) == type_.dtype:
-                    count_up(b, b.emit(LENGTH, parts), partial(require_apart, parts))
-
         if table:
             (number,) = b.branch(b.apply(GREATER, number, 0), if_same, lambda: [number])
-        b.branch(b.apply(EQUAL, number, 0), scan)
+        with b.when(b.apply(EQUAL, number, 0)):
+            for key, parts in context.items():
+                if isinstance(key, tuple) and key[0] == "parts" and _kind(key[1]) == type_.dtype:
+                    with each_item(b, parts) as (_, part), when_present(b, part):
+                        is_apart = b.emit(INVERT, b.emit(OVERLAPS, part, link))
+                        b.emit(CHECK, is_apart, attr=_PART_OF_ARRAY)
         return number
 
     def follow(
@@ -204,14 +179,8 @@ class Linker:
         b = self._builder
 
         def find() -> list[Node]:
-            number = self.number(context, link)
-            if not (shadows := context.get(("shadows", link.type))):
-                return [otherwise()]
-            return b.branch(
-                b.apply(GREATER, number, 0),
-                lambda: [b.emit(GET_ITEM, shadows, b.apply(SUBTRACT, number, 1))],
-                lambda: [otherwise()],
-            )
+            number, shadows = self.number(context, link), context.get(("shadows", link.type))
+            return [numbered(b, shadows, number, otherwise) if shadows else otherwise()]
 
         return unless_null(b, link, find)[0]
 
@@ -230,35 +199,25 @@ class Linker:
             return link
 
         def joined(holder: Holder, value: Node) -> Node:
-            paths = [at[1] for at, _ in locations(holder) if at in inner]
+            paths = paths_among(holder, inner)
             return map_leaves(
                 b, value, paths, lambda _, v: self.follow(self.context, v, partial(elsewhere, v))
             )
 
-        def join_slot(slot: Slot, owners: Node, index: Node) -> None:
-            owner = b.emit(GET_ITEM, owners, index)
-            if isinstance(slot.owner, Record):
-                field = joined(slot, b.emit(GET_FIELD, owner, attr=slot.name))
-                b.emit(SET_FIELD, owner, field, attr=slot.name)
-                return
-
-            def join_item(i: Node) -> None:
-                b.emit(SET_ITEM, owner, i, joined(slot, b.emit(GET_ITEM, owner, i)))
-
-            count_up(b, b.emit(LENGTH, owner), join_item)
-
         for slot in dict.fromkeys(holder for holder, _ in inner if isinstance(holder, Slot)):
-            owners = found[slot.owner]
-            count_up(b, b.emit(LENGTH, owners), partial(join_slot, slot, owners))
+            with each_item(b, found[slot.owner]) as (_, owner):
+                if isinstance(slot.owner, Record):
+                    assign(b, owner, joined(slot, get(b, owner, slot.name)), slot.name)
+                else:
+                    with each_item(b, owner) as (index, item):
+                        b.emit(SET_ITEM, owner, index, joined(slot, item))
         return list(map(joined, self._holders, shadows))
 
     def refuse(
         self, places: Places, links: Mapping[Location, Type], values: Mapping[Node, Node]
     ) -> None:
         """Raises if one of these links leads to a part, which is about to be copied."""
-        walk = _Refuse(self._builder, places.leading_to(lambda at, _: at in links), self, links)
-        for holder, value in values.items():
-            walk.run(holder, value)
+        _Refuse(self._builder, places, self, links).run_all(values)
 
 
 class _Refuse(OnceWalk):
@@ -266,24 +225,15 @@ class _Refuse(OnceWalk):
     rebuilds = False
 
     def __init__(
-        self,
-        builder: Builder,
-        wanted: Mapping[Location, Type],
-        linker: Linker,
-        links: Mapping[Location, Type],
+        self, builder: Builder, places: Places, linker: Linker, links: Mapping[Location, Type]
     ) -> None:
-        super().__init__(builder, wanted)
+        super().__init__(builder, places.leading_to(lambda at, _: at in links))
         self._linker, self._links = linker, links
         self.context |= linker.context
 
     def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
-        b = self.builder
-
-        def check() -> list[Node]:
-            b.emit(CHECK, b.apply(EQUAL, self._linker.number(self.context, value), 0), attr=_COPIED)
-            return []
-
         if location not in self._links:
             return super().visit_leaf(location, value)
-        unless_null(b, value, check)
+        with when_present(b := self.builder, value):
+            b.emit(CHECK, b.apply(EQUAL, self._linker.number(self.context, value), 0), attr=_COPIED)
         return value

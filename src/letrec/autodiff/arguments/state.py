@@ -8,8 +8,8 @@ reads, or one that is read before it is replaced. So it is *watched* while the f
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from letrec.analysis.influence import Influence, kind_of, numbers_in
 from letrec.analysis.moves import (
@@ -38,19 +38,13 @@ from letrec.ir.traversal import ancestor_in, named_graph
 from letrec.ir.types import BOOL, ITEM, NONE, UNBOUND, Heap, List, Tuple, Type
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.array import RESHAPE, written_arrays
-from letrec.primitives.heap import (
-    APPEND,
-    GET_FIELD,
-    GET_ITEM,
-    LENGTH,
-    NEW_RECORD,
-    POP,
-    SET_FIELD,
-    SET_ITEM,
-    field_of,
-)
+from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_RECORD, POP, SET_ITEM, field_of
+from letrec.primitives.idioms import assign, get
 from letrec.primitives.replay import RECORD
-from letrec.primitives.scalar import GREATER, OR
+from letrec.primitives.scalar import GREATER, INVERT, OR
+
+_CHANGED = ", changed"
+"""Added to the name of a flag, it names the table of the places that have been changed."""
 
 
 def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> bool:
@@ -60,7 +54,7 @@ def add_plan(request: Apply, links: Collection[Field], may_write: bool) -> bool:
     """
     function, indices = named_graph(request.args[0]), varied_indices(request)
     assert function and request.graph
-    plan, builder = Plan(), Builder(request.graph, request, request.position)
+    plan, builder = Plan(), Builder.ahead_of(request)
     writes = _Writes(function, indices) if may_write else None
     if not (links or (writes and (writes.fates or writes.arrays))):
         return False
@@ -114,7 +108,9 @@ class _Writes:
         written = [s for s in self._slots if s in self.assignments or s in self._in_place]
         # What only an inner derivative or a rule writes cannot be watched, and is left to it.
         own = {holder for holder, _ in influence.sources(own_targets)}
-        own |= {s for s, found in self.assignments.items() if self._is_direct(found, any)}
+        own |= {
+            s for s, found in self.assignments.items() if any(g in self.direct for g, _ in found)
+        }
         self._skipping = Skipping(influence, self.changes)
         self._bare = _bare_lists(p.type for p in self._parameters)
         variables = [
@@ -143,7 +139,7 @@ class _Writes:
 
     def carries(self, scratch: set[Field]) -> bool:
         """An object is copied if it leads to scratch, or to an array whose strides matter."""
-        nodes = (node for nodes in self.influence.nodes.values() for node in nodes)
+        nodes = self.influence.all_nodes
         reshaped = self.influence.sources(whole(n.args[0]) for n in nodes if n.op is RESHAPE)
         copied = {at[0] for at in self.overwritten if at not in self.arrays}
         copied |= {at[0] for at in numbers_in(self._slots, "f") if at in reshaped}
@@ -156,11 +152,6 @@ class _Writes:
     @cached_property
     def _useful(self) -> set[Location]:
         return self.influence.slope_sources(self.influence.value())
-
-    def _is_direct(
-        self, found: Iterable[tuple[Graph, Apply]], of: Callable[[Iterable[bool]], bool]
-    ) -> bool:
-        return of(graph in self.direct for graph, _ in found)
 
     def _is_state_in_tuple(self, location: Location) -> bool:
         holder, path = location
@@ -222,7 +213,8 @@ class _Writes:
             return False
         if self._skipping.is_memo(slot, self._table_of(slot)):
             return False
-        return self._is_direct([*self.changes(slot), *self.useful_reads(slot, self._useful)], all)
+        accesses = *self.changes(slot), *self.useful_reads(slot, self._useful)
+        return all(graph in self.direct for graph, _ in accesses)
 
     def _is_read_back(self, slot: Slot, useful: set[Location]) -> bool:
         """Whether every change proves it scratch, so that loops are spared the watching."""
@@ -269,8 +261,7 @@ class _Writes:
         arrays = self.influence.destinations(at for at in self.overwritten if at[0] == slot)
         indices = [
             index
-            for nodes in self.influence.nodes.values()
-            for node in nodes
+            for node in self.influence.all_nodes
             if node.op.has(Role.INDEX) and (field_of(node) == slot or whole(node.args[0]) in arrays)
             for index in node.operands(Role.INDEX)
         ]
@@ -325,7 +316,7 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
     useful = influence.slope_sources(influence.value(), set(writes.watched))
     for slot in writes.watched:
         flag = writes.flag(slot)
-        values[flag], values[changed := f"{flag}, changed"] = null(BOOL), memo.new(builder)
+        values[flag], values[flag + _CHANGED] = null(BOOL), memo.new(builder)
         plan.fields.update({name: value.type for name, value in values.items()})
         reads = writes.useful_reads(slot, useful)
         by_item = all(read.op is GET_ITEM for _, read in reads)
@@ -334,42 +325,27 @@ def _watch(builder: Builder, writes: _Writes, plan: Plan) -> list[Node]:
         early, late = (
             [c for c in changes if (c[1].op is POP) == is_pop] for is_pop in (False, True)
         )
-        for accesses, step in ((early, _note), (reads, _is_noted), (late, _note)):
+        for accesses, is_read in ((early, False), (reads, True), (late, False)):
             for function, access in accesses:
-                steps = partial(step, memo, changed, by_item and access.op in (GET_ITEM, SET_ITEM))
-                _ahead_of(access, function.parameters[-1], flag, steps)
+                is_item = by_item and access.op in (GET_ITEM, SET_ITEM)
+                _observe(memo, access, function.parameters[-1], flag, is_read, is_item)
     return list(values.values())
 
 
-def _ahead_of(access: Apply, plan: Node, flag: str, step: Callable[..., Node]) -> None:
-    """Until the flag is raised, `step` says whether to raise it."""
-    assert access.graph
-    b = Builder(access.graph, access, access.position)
+def _observe(
+    memo: MemoTables, access: Apply, plan: Node, flag: str, is_read: bool, is_item: bool
+) -> None:
+    """Until the flag is raised, a change notes its place, and a read of such a place raises it."""
+    b, owner = Builder.ahead_of(access), access.args[0]
 
-    def update() -> None:
-        b.emit(SET_FIELD, plan, step(b, plan, access), attr=flag)
+    def is_noted(key: Node) -> Node:
+        return b.apply(GREATER, memo.get(b, table, key), 0)
 
-    b.branch(b.emit(GET_FIELD, plan, attr=flag), tuple, update)
-
-
-def _has(memo: MemoTables, b: Builder, table: Node, key: Node) -> Node:
-    return b.apply(GREATER, memo.get(b, table, key), 0)
-
-
-def _is_noted(
-    memo: MemoTables, name: str, by_item: bool, b: Builder, plan: Node, read: Apply
-) -> Node:
-    table = b.emit(GET_FIELD, plan, attr=name)
-    found = _has(memo, b, table, read.args[0])
-    return (
-        b.emit(OR, found, _has(memo, b, table, place_in(b, *read.args[:2]))) if by_item else found
-    )
-
-
-def _note(
-    memo: MemoTables, name: str, by_item: bool, b: Builder, plan: Node, change: Apply
-) -> Node:
-    table = b.emit(GET_FIELD, plan, attr=name)
-    key = place_in(b, *change.args[:2]) if by_item else change.args[0]
-    b.branch(_has(memo, b, table, key), tuple, partial(memo.put, b, table, key, constant(1)))
-    return constant(False)
+    with b.when(b.emit(INVERT, get(b, plan, flag))):
+        table = get(b, plan, flag + _CHANGED)
+        found = is_noted(place := place_in(b, *access.args[:2]) if is_item else owner)
+        if is_read:
+            assign(b, plan, b.emit(OR, found, is_noted(owner)) if is_item else found, flag)
+        else:
+            with b.when(b.emit(INVERT, found)):
+                memo.put(b, table, place, constant(1))

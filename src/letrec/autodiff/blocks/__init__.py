@@ -11,10 +11,10 @@ from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
 from letrec.autodiff.blocks.rules import BlockRules
 from letrec.autodiff.blocks.tangents import Block, lane
-from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.reverse.transposition import is_plainly_linear
 from letrec.ir.builder import Builder, constant, null
+from letrec.ir.cloning import copy_function
 from letrec.ir.control import BRIEF
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array, Vector

@@ -21,7 +21,7 @@ from letrec.ir.cloning import Cloner
 from letrec.ir.components import reachable
 from letrec.ir.control import callee
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import functions, named_graph
+from letrec.ir.traversal import functions, named_graph, nodes_in
 from letrec.primitives.derivative import GRADIENT, JVP, Probe
 
 
@@ -72,7 +72,7 @@ def _corners(graph: Graph) -> bool:
 
 
 def _edits(graphs: Collection[Graph], dependences: Dependences) -> Iterator[Callable[[], None]]:
-    is_nested = any(_is_request(node) for graph in graphs for node in graph.walk())
+    is_nested = any(map(_is_request, nodes_in(graphs)))
     expressions = ExpressionGraph(graphs, dependences)
     yield from Sides(expressions, is_nested).edits()
     yield from (roots := Roots(expressions, is_nested)).edits()

@@ -452,27 +452,23 @@ class _GridCycle(_Cycle):
         for at in values:
             if at in graph.computed and at not in graph.active and _primitive(at) in _SCALINGS:
                 for count, spacing in permutations(graph.computed[at], 2):
-                    ints = reachable([_uncast(count)], lambda a: _int_causes(graph, a))
+                    ints = reachable([_uncast(count)], graph.int_causes)
                     if not holds_floats(ints[0]) and not self.members.keys().isdisjoint(ints):
                         found[at] = _primitive(at), _number(spacing) or spacing
         return found
 
 
-def _int_causes(graph: Dependences, at: Location) -> list[Location]:
-    return [cause for cause in graph.causes(at) if holds_ints(cause)]
-
-
 def _is_count(graph: Dependences, at: Location) -> bool:
     """Whether this is an int that follows from one that each trip adds a constant to."""
-    ints = reachable([at], lambda a: _int_causes(graph, a)) if holds_ints(at) else []
-    cycles = strongly_connected(ints, lambda a: _int_causes(graph, a))
+    ints = reachable([at], graph.int_causes) if holds_ints(at) else []
+    cycles = strongly_connected(ints, graph.int_causes)
     sums = (a for cycle in cycles if cycle[1:] for a in cycle if _primitive(a) in _SUMS)
     return any(_number(term) for a in sums for term in graph.causes(a))
 
 
 def _grid_cycles(graph: Dependences) -> Iterator[_GridCycle]:
     halvings = [at for at in graph.observed if _primitive(at) in _HALVINGS and holds_ints(at)]
-    for cycle in strongly_connected(halvings, lambda at: _int_causes(graph, at)):
+    for cycle in strongly_connected(halvings, graph.int_causes):
         if cycle[1:] and any(_primitive(at) in _HALVINGS for at in cycle):
             yield _GridCycle(graph, cycle)
 

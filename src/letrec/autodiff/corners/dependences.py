@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from letrec.analysis.flow_graph import FlowGraph
+from letrec.analysis.influence import Edges
 from letrec.analysis.moves import (
     Holder,
     Location,
@@ -26,10 +27,9 @@ from letrec.ir.types import Array, Scalar, Type
 from letrec.primitives import scalar as op
 from letrec.primitives.array import GATHER, LOAD, SCATTER, STORE, VIEWS, ZEROS
 from letrec.primitives.derivative import CARRIER, REQUESTS
-from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, outputs_of
+from letrec.primitives.kernel import KERNEL, UPDATE, Fresh, Into, productions, readings
 from letrec.primitives.replay import CALLS, RECORD, REPLAY
 
-_Edges = defaultdict[Location, list[Location]]
 _ENTERING = CALLS | REQUESTS
 
 
@@ -78,8 +78,8 @@ class Dependences(FlowGraph):
     def __init__(self, function: Graph, indices: Collection[int]) -> None:
         super().__init__(lambda leaf: True)
         self.function = function
-        self.computed: _Edges = defaultdict(list)
-        self.observed: _Edges = defaultdict(list)
+        self.computed: Edges = defaultdict(list)
+        self.observed: Edges = defaultdict(list)
         """Dependences that carry no derivative."""
         self.sites: defaultdict[tuple[Location, Location], list[Apply]] = defaultdict(list)
         """The nodes that make each copy."""
@@ -162,12 +162,9 @@ class Dependences(FlowGraph):
             self.computed[at] += operands
 
     def _add_kernel(self, node: Apply) -> None:
-        (body,) = node.regions
-        assert body.terminator
-        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+        for value, parameter in readings(node):
             self.link(whole(value), whole(parameter))
-        outputs = zip(node.attr.sinks, body.terminator.args, outputs_of(node), strict=True)
-        for sink, value, destination in outputs:
+        for sink, value, destination in productions(node):
             if sink == Into():
                 self._writes.append((value, destination, node))
             elif sink == Fresh():
@@ -184,14 +181,22 @@ class Dependences(FlowGraph):
     def causes(self, at: Location) -> list[Location]:
         return self.operands(at) + self.observed.get(at, [])
 
+    def int_causes(self, at: Location) -> list[Location]:
+        return list(filter(holds_ints, self.causes(at)))
+
+    @cached_property
+    def uses(self) -> Edges:
+        """The inverse of `operands`."""
+        uses: Edges = defaultdict(list)
+        for at in {**self.back, **self.computed}:
+            for source in self.operands(at):
+                uses[source].append(at)
+        return uses
+
     @cached_property
     def active(self) -> set[Location]:
         """The floats that vary with what this derivative, or one inside it, is taken by."""
-        onward: _Edges = defaultdict(list)
-        for at in filter(holds_floats, {**self.back, **self.computed}):
-            for source in self.operands(at):
-                onward[source].append(at)
-        return set(reachable(self.seeds, lambda at: onward.get(at, [])))
+        return set(reachable(self.seeds, lambda at: filter(holds_floats, self.uses[at])))
 
     @property
     def seeds(self) -> list[Location]:

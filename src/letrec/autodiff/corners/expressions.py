@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 
 from letrec.analysis.moves import Location, receivers, whole
 from letrec.autodiff.corners.dependences import Dependences
@@ -11,6 +12,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import EXIT, IF, LOOP
 from letrec.ir.nodes import Apply, Constant, Graph, Node, Result
 from letrec.ir.primitive import Effect, Primitive
+from letrec.ir.traversal import nodes_in
 from letrec.ir.types import Array
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import RETAG
@@ -21,11 +23,12 @@ from letrec.primitives.kernel import (
     PRODUCE,
     UPDATE,
     Fresh,
-    Into,
     Kernel,
     Reduce,
     element_type,
     outputs_of,
+    productions,
+    readings,
 )
 from letrec.transforms.rewriter import identity
 from letrec.transforms.scalar_rules import number
@@ -58,7 +61,7 @@ class ExpressionGraph:
 
     def __init__(self, functions: Iterable[Graph], dependences: Dependences) -> None:
         self.dependences, self.varies = dependences, dependences.varies
-        self.nodes = [node for function in functions for node in function.walk()]
+        self.nodes = list(nodes_in(functions))
         self.places: dict[Node, int] = {node: place for place, node in enumerate(self.nodes)}
         self.operands: dict[Node, list[Node]] = {}
         """Those of each node, as the values that first computed them."""
@@ -81,8 +84,7 @@ class ExpressionGraph:
 
     def _add(self, node: Apply) -> None:
         if node.op in (KERNEL, UPDATE):
-            inputs = node.attr.split(node.args)[1]
-            for parameter, value in zip(node.regions[0].parameters, inputs, strict=True):
+            for value, parameter in readings(node):
                 self._same[parameter] = self._element(value, node)
             return
         operands = [self._same.get(arg, arg) for arg in node.args]
@@ -207,9 +209,7 @@ class ScalarWriter:
     """Writes scalar code just ahead of a node, from values that are in scope or fed its kernel."""
 
     def __init__(self, node: Apply) -> None:
-        assert node.graph
-        self.node = node
-        self._builder = Builder(node.graph, node, node.position)
+        self.node, self._builder = node, Builder.ahead_of(node)
 
     def emit(self, primitive: Primitive, *args: Node | float, like: Node | None = None) -> Apply:
         """A plain number takes the dtype of `like`, or else of the last value among `args`."""
@@ -236,24 +236,30 @@ class ScalarWriter:
         here.args = [*extents, *inputs, outer, *targets]
         return body.add_parameter(element_type(outer.type))
 
-    def original(self) -> Node:
-        """A copy of the node as it now stands."""
+    @cached_property
+    def own(self) -> Node:
+        """A copy of the node as it stood before this edit."""
         node = self.node
         return self._builder.emit(node.op, *node.args, attr=node.attr, type=node.type)
 
-    def take_slope_of(self, source: Node, original: Node | None = None) -> None:
+    def take_slope_of(self, source: Node) -> None:
         """The node keeps its value, and from now on has the derivatives of `source`."""
-        operands = [original or self.original(), self.fetch(source)]
+        operands = [self.own, self.fetch(source)]
         self.node.op, self.node.args, self.node.attr = op.WITH_SLOPE, operands, None
+
+    def take_slope_at(self, a: Node, b: Node | float, source: Node) -> None:
+        """The same, but only where `a == b`."""
+        self.take_slope_of(self.emit(op.SELECT, self.emit(op.EQUAL, a, b), source, self.own))
+
+    def add_slope_where(self, test: Node, term: Node) -> None:
+        self.take_slope_of(self.emit(op.ADD, self.own, self.emit(op.SELECT, test, term, 0)))
 
 
 def _as_result(kernel: Apply, value: Node) -> Node:
     """An array of what a value of the kernel's body is at each point."""
-    produce, sinks = _produce(kernel), kernel.attr.sinks
-    pairs = zip(sinks, produce.args, strict=True)
-    made = [(sink, given) for sink, given in pairs if not isinstance(sink, Into)]
-    if (Fresh(), value) in made:
-        return kernel.results[made.index((Fresh(), value))]
-    kernel.attr = Kernel(kernel.attr.rank, (*sinks, Fresh()))
-    produce.args.append(value)
+    for sink, given, output in productions(kernel):
+        if sink == Fresh() and given is value:
+            return output
+    kernel.attr = Kernel(kernel.attr.rank, (*kernel.attr.sinks, Fresh()))
+    _produce(kernel).args.append(value)
     return kernel.add_result(Array(element_type(value.type).dtype, kernel.attr.rank))

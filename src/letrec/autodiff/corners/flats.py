@@ -7,7 +7,6 @@ goes for `1 / sum(1 / r)`, and for `r * cos(angle)` at the origin.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 
@@ -52,10 +51,6 @@ class Flats:
     def __init__(self, expressions: ExpressionGraph, roots: Roots) -> None:
         self.expressions, self.roots, self.graph = expressions, roots, expressions.dependences
         self.nodes = [n for n in expressions.nodes if whole(n) in self.graph.active]
-        self.onward: defaultdict[Location, list[Location]] = defaultdict(list)
-        for at in {**self.graph.back, **self.graph.computed}:
-            for source in self.graph.operands(at):
-                self.onward[source].append(at)
 
     def edits(self) -> _Edits:
         saturated = self._after(self._of(*_SATURATING), lambda at: True)
@@ -70,12 +65,8 @@ class Flats:
         return [node for node in self.nodes if node.op in primitives]
 
     def _after(self, starts: Iterable[Node], passes: Callable[[Location], bool]) -> set[Location]:
-        return self._from(map(whole, starts), passes)
-
-    def _from(
-        self, starts: Iterable[Location], passes: Callable[[Location], bool]
-    ) -> set[Location]:
-        return {*reachable(starts, lambda at: filter(passes, self.onward.get(at, ())))}
+        uses = self.graph.uses
+        return {*reachable(map(whole, starts), lambda at: filter(passes, uses[at]))}
 
     def _before(self, ends: Iterable[Node], enters: Callable[[Location], bool]) -> set[Location]:
         graph = self.graph
@@ -90,7 +81,8 @@ class Flats:
 
     def _after_logarithms(self) -> _Edits:
         # What is zero because an exponential has underflowed cannot move.
-        free = self._from(self.graph.seeds, lambda at: _op(at) not in _SATURATING)
+        seeds, uses = self.graph.seeds, self.graph.uses
+        free = {*reachable(seeds, lambda at: (u for u in uses[at] if _op(u) not in _SATURATING))}
         logs = [n for n in filter(self._is_logarithmic, self.nodes) if whole(n.args[0]) in free]
         infinite = self._after(logs, _through(*_KEEPING_INFINITY))
         ends = {
@@ -124,7 +116,7 @@ class Flats:
         """
         x = self.expressions
         poles = [node for node in self._of(op.DIVIDE, op.SPECIAL) if self._is_pole(node)]
-        cycles = strongly_connected(map(whole, poles), lambda at: self.onward.get(at, ()))
+        cycles = strongly_connected(map(whole, poles), self.graph.uses.__getitem__)
         recurring = {at for cycle in cycles if cycle[1:] for at in cycle}
         poles = [node for node in poles if whole(node) not in recurring]
         infinite = self._after(poles, _through(*_SUMS))
@@ -222,17 +214,19 @@ class Flats:
                     yield node, other, zero
 
 
+def _is_infinite(site: ScalarWriter, value: Node) -> Node:
+    return site.emit(op.EQUAL, site.emit(op.ABSOLUTE, value), math.inf)
+
+
 def _tilt(site: ScalarWriter, is_flat: Node, value: Node, power: float) -> None:
     """The `power` of the least float leaves room for the small factors that follow."""
-    own = site.original()
-    least = float(np.finfo(element_type(own.type).dtype).smallest_normal)
-    tilt = site.emit(op.TILT, site.emit(op.MULTIPLY, value, least**power))
-    site.take_slope_of(site.emit(op.ADD, own, site.emit(op.SELECT, is_flat, tilt, 0)), own)
+    least = float(np.finfo(element_type(site.own.type).dtype).smallest_normal)
+    site.add_slope_where(is_flat, site.emit(op.TILT, site.emit(op.MULTIPLY, value, least**power)))
 
 
 def _tilt_at_infinity(node: Apply, argument: Node) -> None:
     site = ScalarWriter(node)
-    _tilt(site, site.emit(op.EQUAL, site.emit(op.ABSOLUTE, argument), math.inf), argument, 0.6)
+    _tilt(site, _is_infinite(site, argument), argument, 0.6)
 
 
 def _tilt_at_zero(node: Apply, value: Node, *zeros: Node) -> None:
@@ -243,23 +237,19 @@ def _tilt_at_zero(node: Apply, value: Node, *zeros: Node) -> None:
 
 def _spoil_pole(node: Apply, pole: int | None, argument: Node) -> None:
     site = ScalarWriter(node)
-    if pole is None:
-        is_pole = site.emit(op.EQUAL, site.emit(op.ABSOLUTE, site.original()), math.inf)
-    else:
-        is_pole = site.emit(op.EQUAL, argument, pole)
+    is_pole = _is_infinite(site, site.own) if pole is None else site.emit(op.EQUAL, argument, pole)
     spoil(site, is_pole, argument, node)
 
 
 def _hold(node: Apply, function: Primitive, a: Node, b: Node) -> None:
     """An infinite product or quotient has no slope by an operand that is finite."""
     site = ScalarWriter(node)
-    source = own = site.original()
+    source = site.own
     if function is op.DIVIDE:
-        source = site.emit(op.SELECT, site.emit(op.EQUAL, b, 0), 0, own)
+        source = site.emit(op.SELECT, site.emit(op.EQUAL, b, 0), 0, source)
     for factor in (a,) if function is op.DIVIDE else (a, b):
-        is_infinite = site.emit(op.EQUAL, site.emit(op.ABSOLUTE, factor), math.inf)
-        source = site.emit(op.SELECT, is_infinite, factor, source)
-    site.take_slope_of(source, own)
+        source = site.emit(op.SELECT, _is_infinite(site, factor), factor, source)
+    site.take_slope_of(source)
 
 
 def _is_infinitely_steep(node: Apply) -> bool:

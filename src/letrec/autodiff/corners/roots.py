@@ -108,8 +108,7 @@ class Roots:
     def _expose(self, length: Apply) -> None:
         """Its zero slope would absorb a NaN from afar, so it gets that of a root."""
         site = ScalarWriter(length)
-        own, root = site.original(), site.emit(op.SQRT, self._squared(site, length))
-        site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, 0), root, own), own)
+        site.take_slope_at(site.own, 0, site.emit(op.SQRT, self._squared(site, length)))
 
     # Clamps.
 
@@ -126,8 +125,8 @@ class Roots:
     def _hold(self, clamp: Apply) -> None:
         """At the bound it takes the flat side, since infinite shares would not cancel."""
         site, operands = ScalarWriter(clamp), self.expressions.operands[clamp]
-        own, bound = site.original(), next(arg for arg in operands if number(arg) is not None)
-        site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, bound), bound, own), own)
+        bound = next(arg for arg in operands if number(arg) is not None)
+        site.take_slope_at(site.own, bound, bound)
 
     # Squares.
 
@@ -238,11 +237,10 @@ class Roots:
     def _cone(self, source: Node) -> list[Node]:
         """The nearest values that are computed from `source`, each after its operands."""
         x, cone = self.expressions, list[Node]([source])
+        is_pole, home = x.primitive(source) in _POLES, kernel_around(source)
         for value in cone:
             for user in x.arithmetic_on(value):
-                is_near = x.primitive(source) not in _POLES or kernel_around(user) is kernel_around(
-                    source
-                )
+                is_near = not is_pole or kernel_around(user) is home
                 is_new = user not in cone and user not in self.squares
                 if is_near and is_new and user.op.partials and len(cone) < _LARGEST_CONE:  # type: ignore[attr-defined]
                     cone.append(user)
@@ -354,7 +352,6 @@ def _spoil_at_tie(node: Apply, root: Node, left: Node, right: Node) -> None:
 
 def spoil(site: ScalarWriter, test: Node, value: Node, culprit: Apply) -> None:
     """Where `test` holds, the node's slope by `value` becomes NaN, at the line of the `culprit`."""
-    own = site.original()
-    unknown = site.emit(op.MULTIPLY, site.emit(op.CAST, value, like=own), math.nan)
+    unknown = site.emit(op.MULTIPLY, site.emit(op.CAST, value, like=site.own), math.nan)
     unknown.position = culprit.position
-    site.take_slope_of(site.emit(op.ADD, own, site.emit(op.SELECT, test, unknown, 0)), own)
+    site.add_slope_where(test, unknown)

@@ -204,14 +204,12 @@ class Sides:
         site, x = ScalarWriter(node), self.expressions
         pairs = zip(x.operands[node], node.args, strict=True)
         operands = [self._sided(site, step) if self.steps.get(step) else arg for step, arg in pairs]
-        own, other = site.original(), site.emit(x.ops[node], *operands)
-        site.take_slope_of(site.emit(op.SELECT, site.emit(op.EQUAL, own, other), other, own), own)
+        other = site.emit(x.ops[node], *operands)
+        site.take_slope_at(site.own, other, other)
 
 
 def _take_slope_of_operand(node: Apply, index: int) -> None:
-    site = ScalarWriter(node)
-    own, is_tie = site.original(), site.emit(op.EQUAL, *node.args)
-    site.take_slope_of(site.emit(op.SELECT, is_tie, node.args[index], own), own)
+    ScalarWriter(node).take_slope_at(node.args[0], node.args[1], node.args[index])
 
 
 def _side(test: Kink) -> bool | None:

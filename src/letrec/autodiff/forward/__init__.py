@@ -8,7 +8,7 @@ from letrec.autodiff.forward import custom, kernel, rules
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.idioms import dense_copy
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.cloning import Cloner
+from letrec.ir.cloning import copy_function
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER, Array
@@ -18,14 +18,6 @@ from letrec.primitives.idioms import items
 from letrec.primitives.scalar import CAST
 
 RULES = rules.RULES | kernel.RULES | custom.RULES
-
-
-def copy_function(function: Graph) -> Graph:
-    """A copy that calls what the original calls."""
-    copy = Graph(function.name, function.position)
-    copy.result_type = function.result_type
-    Cloner().copy([(function, copy)])
-    return copy
 
 
 def write_jvp(
@@ -68,11 +60,7 @@ def _push_forward(
         builder.emit(UNREACHABLE)
         return ()
 
-    duals = Duals(activity, RULES)
-    dual = duals.of(activity.function)
-    duals.build()
-
-    result: Node = builder.call(dual.function, *dual.args(primals, tangents))
+    found = Duals(activity, RULES).call(builder, primals, tangents)
     if not isinstance(indices, Probe):
         arguments.finish()
-    return items(builder, result) if dual.gives_tangent else (result, null(result.type))
+    return found

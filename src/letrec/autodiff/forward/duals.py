@@ -20,7 +20,7 @@ from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Tuple, Type
 from letrec.primitives.derivative import Channel
-from letrec.primitives.idioms import unless_null
+from letrec.primitives.idioms import items, unless_null
 
 Rule = Callable[["Pass", Apply], None]
 """Writes the tangent of a node, with `builder` just after it."""
@@ -78,6 +78,13 @@ class Duals:
         # Last, because the analysis finds the leaves of a function's result through its type.
         for function, dual in self._declared.items():
             function.result_type = dual.result_type
+
+    def call(self, b: Builder, primals: Sequence[Node], tangents: Sequence[Node]) -> Sequence[Node]:
+        """Builds the dual of the analysed function and calls it. Gives its result and tangent."""
+        dual = self.of(self.activity.function)
+        self.build()
+        result = b.call(dual.function, *dual.args(primals, tangents))
+        return items(b, result) if dual.gives_tangent else (result, null(result.type))
 
 
 class Pass:

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.arguments.entry import Arguments
-from letrec.autodiff.forward import copy_function
 from letrec.autodiff.forward.duals import Duals
 from letrec.autodiff.sparse.arrays import InputTangent, copy_cells
 from letrec.autodiff.sparse.recorder import Recorder
 from letrec.autodiff.sparse.rules import SparseRules
-from letrec.ir.builder import Builder, null
+from letrec.ir.builder import Builder
+from letrec.ir.cloning import copy_function
 from letrec.ir.control import UNREACHABLE
 from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import NEVER
@@ -49,21 +49,13 @@ def _write_run(
 ) -> None:
     """Gives the result and the number of outputs, which it leaves in the last cells."""
     count = len(activity.function.parameters)
-    arguments, inputs = (
-        Arguments(b, activity, indices, args[:count]),
-        InputTangent(b, recorder, activity),
-    )
+    arguments = Arguments(b, activity, indices, args[:count])
+    inputs = InputTangent(b, recorder, activity)
     varied = [activity.function.parameters[index] for index in indices]
     cells = [inputs.run(*pair) for pair in zip(varied, args[count:], strict=True)]
     primals, tangents = arguments.primals(), arguments.shadows(cells, recorder.like)
-
-    duals = Duals(activity, SparseRules(recorder).table)
-    dual = duals.of(activity.function)
-    duals.build()
-
-    result: Node = b.call(dual.function, *dual.args(primals, tangents))
+    result, tangent = Duals(activity, SparseRules(recorder).table).call(b, primals, tangents)
     arguments.finish()
-    result, tangent = items(b, result) if dual.gives_tangent else (result, null(result.type))
     (leaf,), (outputs,) = (items(b, items(b, value)[0]) for value in (result, tangent))
     copy_cells(b, recorder, outputs, leaf)
     b.ret(both := b.emit(MAKE_TUPLE, result, b.emit(EXTENT, leaf, attr=0)))

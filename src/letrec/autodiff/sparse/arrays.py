@@ -53,8 +53,7 @@ class InputTangent(Walk):
         def is_own(at: Location, leaf: Type) -> bool:
             return has_derivative(at, leaf) and activity.is_active_at(at)
 
-        own, links = activity.varied.leading_to(is_own), activity.links.inner
-        super().__init__(builder, {at: leaf for at, leaf in own.items() if at not in links})
+        super().__init__(builder, activity.varied.leading_to(is_own, activity.links.inner))
         self._recorder = recorder
 
     def visit(self, location: Location, value: Node, *peers: Node) -> Node:
@@ -101,12 +100,8 @@ def matmul(recorder: Recorder, p: Pass, node: Apply) -> None:
         for (varied, at), (other, there) in (sides, sides[::-1]):
             if varied in p.tangents:
                 with b.when(counts(b, weight := b.emit(LOAD, other, *there))):
-                    total, cell = b.emit(CELL, p.tangent(target), i, j), p.tangents[varied]
-                    recorder.assign(
-                        b,
-                        total,
-                        [Contribution(total), Contribution(b.emit(CELL, cell, *at), weight)],
-                    )
+                    total = b.emit(CELL, p.tangent(target), i, j)
+                    recorder.add_to(b, total, b.emit(CELL, p.tangents[varied], *at), weight)
 
 
 def gather(recorder: Recorder, p: Pass, node: Apply) -> None:

@@ -7,7 +7,7 @@ from letrec.autodiff.idioms import alone, become_item, zero_like
 from letrec.autodiff.reverse.transposition import analyse_linear, is_plainly_linear
 from letrec.autodiff.sparse.arrays import copy_cells, counts, points
 from letrec.autodiff.sparse.recorder import Recorder
-from letrec.autodiff.sparse.terms import Contribution, cast
+from letrec.autodiff.sparse.terms import cast
 from letrec.ir.builder import Builder, constant, null
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
@@ -86,8 +86,7 @@ def _add_column(b: Builder, recorder: Recorder, total: Node, column: Node, cell:
             points(b, extents(b, target)) as at,
             b.when(counts(b, weight := b.emit(LOAD, weights, *at))),
         ):
-            place = b.emit(CELL, target, *at)
-            recorder.assign(b, place, [Contribution(place), Contribution(cell, weight)])
+            recorder.add_to(b, b.emit(CELL, target, *at), cell, weight)
 
 
 def _through_rule(
@@ -102,17 +101,11 @@ def _through_rule(
     activity = analyse_linear(rule, indices, (CUSTOM_JVP, CUSTOM_VJP))
     if not is_plainly_linear(activity):
         return None
-    duals = Duals(activity, rules)
-    dual = duals.of(activity.function)
-    duals.build()
-
-    assert node.graph
-    b = Builder(node.graph, node, node.position)
+    b = Builder.ahead_of(node)
     args = [*operands, *(zero_like(b, leaf) for leaf in leaves)]
     own = [_own_tangent(recorder, b, p.tangent(leaf), leaf) for leaf in leaves]
     tangents = [*(null(x.type) for x in operands), *own]
-    pair: Node = b.call(dual.function, *dual.args(args, tangents))
-    pair, tangent = items(b, pair) if dual.gives_tangent else (pair, null(pair.type))
+    pair, tangent = Duals(activity, rules).call(b, args, tangents)
     become_item(node, pair, 0)
     found = zip(items(b, items(b, tangent)[1]), items(b, items(b, pair)[1]), strict=True)
     return [_own_tangent(recorder, b, *each) for each in found]

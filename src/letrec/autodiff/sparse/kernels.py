@@ -12,7 +12,15 @@ from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.types import INT, Array
 from letrec.primitives.array import RESHAPE, STORE
 from letrec.primitives.idioms import product
-from letrec.primitives.kernel import Fresh, Into, Reduce, element_type, emit_kernel, outputs_of
+from letrec.primitives.kernel import (
+    Fresh,
+    Into,
+    Reduce,
+    element_type,
+    emit_kernel,
+    productions,
+    readings,
+)
 from letrec.primitives.scalar import ADD, AND, GUARDED_MULTIPLY, MULTIPLY, NOT_EQUAL
 
 
@@ -25,7 +33,7 @@ class _Formula:
         self.terms: dict[Node, Terms] = {}
         """Of each value of the body. In place of a cell, each has an input of the kernel."""
         (body,), known = node.regions, dict[Node, Node]()
-        for value, parameter in zip(node.attr.split(node.args)[1], body.parameters, strict=True):
+        for value, parameter in readings(node):
             known[parameter] = self._read(value)
             if value in p.tangents:
                 self.terms[parameter] = [Contribution(value)]
@@ -110,12 +118,9 @@ def _store_weights(
 
 def kernel(recorder: Recorder, p: Pass, node: Apply) -> None:
     """All this comes first, since the kernel may overwrite what it reads."""
-    assert node.graph and node.regions[0].terminator
-    b, shape = Builder(node.graph, node, node.position), node.args[: node.attr.rank]
-    outputs = zip(node.attr.sinks, node.regions[0].terminator.args, outputs_of(node), strict=True)
-    if not (
-        active := [(i, *each) for i, each in enumerate(outputs) if p.activity.is_active(each[2])]
-    ):
+    b, shape = Builder.ahead_of(node), node.args[: node.attr.rank]
+    outputs = enumerate(productions(node))
+    if not (active := [(i, *each) for i, each in outputs if p.activity.is_active(each[2])]):
         return
     formula, sums = _Formula(p, node), []
     for index, sink, value, _ in active:

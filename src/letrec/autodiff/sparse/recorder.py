@@ -239,6 +239,9 @@ class Recorder:
         weights = [t.weight for t, each in zip(terms, known, strict=True) if t.weight and not each]
         self._append(b, [self._form(known), cell, *cells], weights)
 
+    def add_to(self, b: Builder, total: Node, cell: Node, weight: Node) -> None:
+        self.assign(b, total, [Contribution(total), Contribution(cell, weight)])
+
     def assign_each(
         self, b: Builder, shape: Sequence[Node], cells: Node, strands: Sequence[Strand]
     ) -> None:

@@ -3,6 +3,7 @@
 It is ordinary IR over integers, so later derivatives pass over it.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +14,9 @@ from letrec.ir.nodes import Graph, Node
 from letrec.ir.types import INT, Array, Record
 from letrec.library.memo import GOLDEN, enter, look_up
 from letrec.primitives.array import ZEROS
-from letrec.primitives.heap import ADDRESS, NEW_RECORD
+from letrec.primitives.heap import ADDRESS, APPEND, GET_ITEM, LENGTH, NEW_RECORD
 from letrec.primitives.idioms import advance, assign, get
-from letrec.primitives.scalar import ADD, MULTIPLY, OR
+from letrec.primitives.scalar import ADD, GREATER, MULTIPLY, OR, SUBTRACT
 
 _ROWS = Array(np.int64, 2)
 
@@ -30,6 +31,15 @@ def place_in(builder: Builder, items: Node, index: Node) -> Node:
         ADD, builder.emit(ADDRESS, items), builder.apply(MULTIPLY, index, GOLDEN * 2 % 2**63)
     )
     return builder.apply(OR, mixed, 1)
+
+
+def numbered(b: Builder, items: Node, number: Node, otherwise: Callable[[], Node]) -> Node:
+    """The item of a list that has this number, counted from one, or for zero `otherwise()`."""
+    return b.branch(
+        b.apply(GREATER, number, 0),
+        lambda: [b.emit(GET_ITEM, items, b.apply(SUBTRACT, number, 1))],
+        lambda: [otherwise()],
+    )[0]
 
 
 class MemoTables:
@@ -50,6 +60,11 @@ class MemoTables:
         before = [get(builder, table, name) for name in self.type.fields]
         rows = builder.call(self._enter, *before, _address(builder, key), number)
         assign(builder, table, rows, "rows")
+
+    def append(self, builder: Builder, table: Node, key: Node, items: Node, item: Node) -> None:
+        """Adds an item to a list, and gives the key its number there, for `numbered`."""
+        builder.emit(APPEND, items, item)
+        self.put(builder, table, key, builder.emit(LENGTH, items))
 
     @cached_property
     def _look_up(self) -> Graph:

@@ -1,7 +1,7 @@
 """What some values lead to, as far as their types tell."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 
 from letrec.analysis.moves import Holder, Location, Slot, slots
 from letrec.analysis.type_properties import TypeProperties, contents
@@ -36,9 +36,9 @@ class Places:
         for location, leaf in self.objects.items():
             self._holding[leaf].append(location)
 
-    def leading_to(self, wanted: _Choice) -> dict[Location, Type]:
-        """The wanted leaves, and the objects on the way to them."""
-        return self._found(wanted, self._owners)
+    def leading_to(self, wanted: _Choice, but: Container[Location] = ()) -> dict[Location, Type]:
+        """The wanted leaves, and the objects on the way to them, `but` for some locations."""
+        return {at: leaf for at, leaf in self._found(wanted, self._owners).items() if at not in but}
 
     def sharing(self, wanted: _Choice) -> dict[Location, Type]:
         """Like `leading_to`, with every other way by which one of those objects may be reached."""

@@ -8,10 +8,11 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 
 from letrec.analysis.moves import Holder, Location, Path, Slot, slots
-from letrec.autodiff.flow import locations
+from letrec.autodiff.flow import paths_among
+from letrec.autodiff.idioms import each_item
 from letrec.autodiff.journal import call_python
 from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
-from letrec.autodiff.walks.memo import MemoTables
+from letrec.autodiff.walks.memo import MemoTables, numbered
 from letrec.autodiff.walks.places import recursive_types
 from letrec.host import replay
 from letrec.ir.builder import Builder, null
@@ -30,7 +31,6 @@ from letrec.primitives.heap import (
     SET_ITEM,
 )
 from letrec.primitives.idioms import copy_array, count_up, unless_null
-from letrec.primitives.scalar import ADD, GREATER, SUBTRACT
 from letrec.transforms.memory_order.writing import in_order_of
 
 
@@ -64,6 +64,10 @@ class Walk:
         self.finish()
         return result
 
+    def run_all(self, values: Mapping[Node, Node]) -> list[Node]:
+        """The same for several values, keyed by their holders."""
+        return [self.run(holder, value) for holder, value in values.items()]
+
     def finish(self) -> None:
         """Writes the functions that `walk` has called."""
         while self._unbuilt:
@@ -74,9 +78,8 @@ class Walk:
             beside = [read_leaf(self.builder, peer, path) for peer in peers]
             return self.visit_leaf((holder, path), leaf, *beside)
 
-        paths = [at[1] for at, _ in locations(holder) if at in self.wanted]
         rest = None if self.keeps_rest else null(value.type)
-        return map_leaves(self.builder, value, paths, change, rest)
+        return map_leaves(self.builder, value, paths_among(holder, self.wanted), change, rest)
 
     def visit_leaf(self, location: Location, value: Node, *peers: Node) -> Node:
         heap = self.wanted[location]
@@ -115,14 +118,11 @@ class Walk:
 
     def fill_list(self, heap: Heap, items: Node, result: Node) -> None:
         builder, (slot,) = self.builder, slots(heap)
-
-        def step(index: Node) -> None:
-            item = self.walk(slot, builder.emit(GET_ITEM, items, index))
-            if self.rebuilds:
-                builder.emit(APPEND, result, item)
-
-        if self.rebuilds or any(at in self.wanted for at, _ in locations(slot)):
-            count_up(builder, builder.emit(LENGTH, items), step)
+        if self.rebuilds or paths_among(slot, self.wanted):
+            with each_item(builder, items) as (_, item):
+                item = self.walk(slot, item)
+                if self.rebuilds:
+                    builder.emit(APPEND, result, item)
 
     def if_present(self, location: Location, array: Node, make: Callable[[], Node]) -> Node:
         """An object's fields may be `NULL` until it is initialised."""
@@ -149,9 +149,7 @@ class PairWalk(Walk):
             if any(map(is_float, leaves(slot.type).values())):
                 b.emit(put, target, *index, total, attr=name)
 
-        for slot in chosen:
-            if not any(location in self.wanted for location, _ in locations(slot)):
-                continue
+        for slot in (slot for slot in chosen if paths_among(slot, self.wanted)):
             if isinstance(slot.owner, Record):
                 transfer(slot)
             else:
@@ -201,16 +199,10 @@ class OnceWalk(Walk):
         number = self._memo.get(builder, table, value)
 
         def remember(result: Node) -> Node:
-            number = builder.apply(ADD, builder.emit(LENGTH, results), 1)
-            self._memo.put(builder, table, value, number)
-            builder.emit(APPEND, results, result)
+            self._memo.append(builder, table, value, results, result)
             return result
 
-        return builder.branch(
-            builder.apply(GREATER, number, 0),
-            lambda: [builder.emit(GET_ITEM, results, builder.apply(SUBTRACT, number, 1))],
-            lambda: [make(remember)],
-        )[0]
+        return numbered(builder, results, number, lambda: make(remember))
 
     def _first_of_many(
         self, heap: Heap, remember: Callable[[Node], Node], value: Node, *peers: Node

@@ -11,9 +11,9 @@ from letrec.ir.nodes import Node
 from letrec.ir.types import INT, Heap, Record, Type
 from letrec.primitives.derivative import FOR_DERIVATIVES, Unfolding
 from letrec.primitives.failure import CHECK
-from letrec.primitives.heap import GET_FIELD, NEW_RECORD, SET_FIELD
+from letrec.primitives.heap import NEW_RECORD
+from letrec.primitives.idioms import advance, get
 from letrec.primitives.scalar import (
-    ADD,
     GREATER,
     GREATER_EQUAL,
     LESS_EQUAL,
@@ -43,45 +43,31 @@ class _Measure(Walk):
         self.context["counts"] = builder.emit(NEW_RECORD, null(INT), null(INT), type=counts)
         self.context[MemoTables] = self._memo.new(builder)
 
-    def _count(self, name: str, more: Node | None = None) -> Node:
-        builder, counts = self.builder, self.context["counts"]
-        count = builder.emit(GET_FIELD, counts, attr=name)
-        if more:
-            builder.emit(SET_FIELD, counts, builder.emit(ADD, count, more), attr=name)
-        return count
-
     def visit_object(self, heap: Heap, value: Node, *peers: Node) -> Node:
-        builder, memo, table = self.builder, self._memo, self.context[MemoTables]
-        is_large = builder.apply(GREATER, self._count("visits", constant(1)), _VISITS_WITHOUT_MEMO)
-
-        def reuse(size: Node) -> None:
-            self._count("size", size)
-            builder.ret(value)
-
-        def look_up() -> None:
-            size = memo.get(builder, table, value)
-            builder.emit(CHECK, builder.apply(GREATER_EQUAL, size, 0), attr=self._how.cycle)
-            builder.branch(builder.apply(GREATER, size, 0), lambda: reuse(size))
-            memo.put(builder, table, value, constant(-1))
-
-        def note(start: Node) -> None:
-            size = builder.emit(SUBTRACT, self._count("size"), start)
-            memo.put(builder, table, value, builder.apply(MINIMUM, size, 1 << 36))
-
+        b, memo = self.builder, self._memo
+        counts, table = self.context["counts"], self.context[MemoTables]
+        is_large = b.apply(GREATER, advance(b, counts, 1, "visits"), _VISITS_WITHOUT_MEMO)
         if heap not in self._recursive:
             return super().visit_object(heap, value)
-        builder.branch(is_large, look_up)
-        start = self._count("size", constant(1))
+        with b.when(is_large):
+            size = memo.get(b, table, value)
+            b.emit(CHECK, b.apply(GREATER_EQUAL, size, 0), attr=self._how.cycle)
+            with b.when(b.apply(GREATER, size, 0)):
+                advance(b, counts, size, "size")
+                b.ret(value)
+            memo.put(b, table, value, constant(-1))
+        start = advance(b, counts, 1, "size")
         super().visit_object(heap, value)
-        builder.branch(is_large, lambda: note(start))
+        with b.when(is_large):
+            size = b.emit(SUBTRACT, get(b, counts, "size"), start)
+            memo.put(b, table, value, b.apply(MINIMUM, size, 1 << 36))
         return value
 
     def require_modest(self) -> None:
-        builder = self.builder
-        allowed = builder.apply(MULTIPLY, self._count("visits"), _MOST_GROWTH)
-        limit = builder.apply(MAXIMUM, allowed, _ALWAYS_UNFOLDED)
-        is_modest = builder.emit(LESS_EQUAL, self._count("size"), limit)
-        builder.emit(CHECK, is_modest, attr=self._how.explosion)
+        b, counts = self.builder, self.context["counts"]
+        allowed = b.apply(MULTIPLY, get(b, counts, "visits"), _MOST_GROWTH)
+        limit = b.apply(MAXIMUM, allowed, _ALWAYS_UNFOLDED)
+        b.emit(CHECK, b.emit(LESS_EQUAL, get(b, counts, "size"), limit), attr=self._how.explosion)
 
 
 def _is_entered(location: Location, how: Unfolding) -> bool:
@@ -101,11 +87,9 @@ def require_trees(
     """Writes the check for cycles and for exponential sharing. The values are keyed by holder."""
     places = Places(values)
     recursive, on_the_way = recursive_types(places.objects.values()), places.leading_to(unfolded)
-    if wanted := places.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive):
-        entered = {
-            at: leaf for at, leaf in wanted.items() if _is_entered(at, how) and at not in links
-        }
-        measure = _Measure(builder, entered, how)
-        for holder, value in values.items():
-            measure.run(holder, value)
+    if wanted := places.leading_to(lambda at, leaf: at in on_the_way and leaf in recursive, links):
+        measure = _Measure(
+            builder, {at: t for at, t in wanted.items() if _is_entered(at, how)}, how
+        )
+        measure.run_all(values)
         measure.require_modest()

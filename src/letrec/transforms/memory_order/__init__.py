@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from letrec.ir.nodes import Graph
-from letrec.ir.traversal import functions, nodes_in
+from letrec.ir.traversal import functions, nodes_in, substitute
 from letrec.primitives.array import IN_ORDER
 from letrec.transforms import assumptions
 from letrec.transforms.memory_order.analysis import Orders
@@ -27,10 +27,7 @@ def arrange(entry: Graph, sample: Sequence[Any] | None = None) -> None:
     if sample is not None and (deciding := orders.deciding()):
         found = [pair for pair in assumptions.sampled_arrays(entry, sample) if pair[0] in deciding]
         assumed = {at for at, _ in found} - {at for at, a in found if not is_in_c_order(a)}
-    writer = Arranger(orders.irregular(assumed))
-    needed = orders.needed(writer.irregular)
-    for mark in marks:
-        writer.replace(mark, mark in needed)
-    writer.finish(graphs)
+    irregular = orders.irregular(assumed)
+    substitute(graphs, Arranger(irregular).replace(marks, orders.needed(irregular)))
     if assumed:
         assumptions.guard(entry, assumed, tests_of_c_order)

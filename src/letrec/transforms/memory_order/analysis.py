@@ -8,7 +8,7 @@ from letrec.analysis.moves import Location, all_leaves, type_of, whole, with_slo
 from letrec.ir.components import reachable
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Role
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import named_graph, nodes_in
 from letrec.ir.types import Array
 from letrec.primitives import array
 
@@ -56,7 +56,7 @@ class Orders:
         asked: list[Location] = []
         shared: list[Location] = []
         written = list(self._aliases.written)
-        for node in (node for function in self._aliases.functions for node in function.walk()):
+        for node in nodes_in(self._aliases.functions):
             written += map(whole, array.written_arrays(node))
             if node.op in array.VIEWS or is_mark(node):
                 for location in arrays_in(with_slots(node.args)):

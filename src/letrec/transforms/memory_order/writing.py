@@ -4,15 +4,14 @@ Each model that has a say on a pair of axes votes to keep them in C order or to 
 one vote to keep them wins. The axes are then sorted by insertion, passing over pairs without votes.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
 from letrec.analysis.moves import Holder, Location, Path, Slot, whole
 from letrec.ir.builder import Builder, constant
-from letrec.ir.nodes import Apply, Graph, Node
-from letrec.ir.traversal import substitute
+from letrec.ir.nodes import Apply, Node
 from letrec.ir.types import ITEM, Array, List, Tuple, Type, Union
 from letrec.primitives import heap, idioms
 from letrec.primitives import scalar as s
@@ -70,25 +69,21 @@ def _any(b: Builder, tests: Iterable[Node]) -> Node:
 def in_order_of(b: Builder, copy: Node, model: Node) -> Node:
     """A new array in the order of its model, for a pass that comes after `arrange`."""
     mark = b.emit(IN_ORDER, copy, model, attr=Like.ORIGINALS)
-    arranged = Arranger([whole(model)])._arranged(mark)
-    b.graph.body.remove(mark)
-    return arranged
+    return Arranger([whole(model)]).replace([mark], [mark])[mark]
 
 
 class Arranger:
     def __init__(self, irregular: Collection[Location]) -> None:
         self.irregular = irregular
         self._places: dict[Node, list[Node]] = {}
-        self._replacements: dict[Node, Node] = {}
 
-    def replace(self, mark: Apply, is_needed: bool) -> None:
-        self._replacements[mark] = self._arranged(mark) if is_needed else mark.args[0]
-
-    def finish(self, functions: Iterable[Graph]) -> None:
-        for mark in self._replacements:
-            assert isinstance(mark, Apply) and mark.graph
+    def replace(self, marks: Sequence[Apply], needed: Container[Apply]) -> dict[Node, Node]:
+        """Removes the marks, and gives the array that is to stand for each."""
+        arrays = [self._arranged(mark) if mark in needed else mark.args[0] for mark in marks]
+        for mark in marks:
+            assert mark.graph
             mark.graph.body.remove(mark)
-        substitute(functions, self._replacements)
+        return dict(zip(marks, arrays, strict=True))
 
     def _arranged(self, mark: Apply) -> Node:
         b, source = Builder.ahead_of(mark), mark.args[0]
@@ -166,9 +161,8 @@ class Arranger:
             if not is_mark(model) and location in self.irregular:
                 backwards = b.emit(TRANSPOSE, model, attr=tuple(reversed(range(rank))))
                 keeps = b.emit(s.OR, keeps, b.emit(s.INVERT, b.emit(CONTIGUOUS, backwards)))
-            return [keeps, b.emit(s.AND, b.emit(s.INVERT, keeps), _any(b, votes[1::2]))] * (
-                len(votes) // 2
-            )
+            exchanges = b.emit(s.AND, b.emit(s.INVERT, keeps), _any(b, votes[1::2]))
+            return [keeps, exchanges] * (len(votes) // 2)
         return votes
 
 

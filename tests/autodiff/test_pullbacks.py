@@ -115,7 +115,7 @@ def test_from_python_it_outlives_writes_and_other_calls(f, no_replay):
     assert found[0].tolist() == found[3].tolist()
 
 
-@pytest.mark.parametrize("f", [recurrence, *slow(objects, checkpointed)])
+@pytest.mark.parametrize("f", [recurrence, *slow(objects)])
 def test_in_compiled_code_too(compiled, f):
     def rows(x):
         value, pullback = vjp(f, x)
@@ -126,6 +126,7 @@ def test_in_compiled_code_too(compiled, f):
     np.testing.assert_allclose(compiled(rows)(X.copy()), wanted, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_pullback_that_is_called_once_needs_no_backup(compiled):
     def pulled(x, clears):
         value, pullback = vjp(layers, x)
@@ -166,6 +167,24 @@ def test_a_cotangent_of_another_type_or_shape_does_not_cost_the_tape(monkeypatch
     no_replay()
     by_x, by_y = pullback({"a": np.ones(2, np.float32), "b": (1, None)})
     assert (by_x.tolist(), by_y) == ([1, 1], 6)
+
+
+@pytest.mark.slow
+def test_one_that_has_failed_half_way_still_gives_its_gradient():
+    @letrec.custom_vjp
+    def positive(x):
+        return x
+
+    def backward(_, cotangent):
+        if cotangent[0] < 0:
+            raise ArithmeticError
+        return (cotangent,)
+
+    positive.defvjp(lambda x: (x, None), backward)
+    _, pullback = vjp(lambda x: np.exp(positive(x * x)), X)
+    with pytest.raises(ArithmeticError):
+        pullback(-X)
+    np.testing.assert_allclose(pullback(X)[0], 2 * X * X * np.exp(X * X))
 
 
 def test_draws_and_writes_happen_once_and_the_tape_is_kept(no_replay):

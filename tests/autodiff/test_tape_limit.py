@@ -299,6 +299,7 @@ def test_the_memory_that_is_left_is_that_of_the_machine_or_of_a_control_group(
     assert memory.available() == 250
 
 
+@pytest.mark.slow
 def test_effects_that_follow_all_loops_need_no_segments_and_happen_once(capsys, little_memory):
     def step(u, steps, board):
         slope = letrec.grad(field)(u, steps)

@@ -11,6 +11,7 @@ from typing import Any
 import letrec.semantics  # noqa: F401  (registers the rules)
 from letrec import pipeline
 from letrec.analysis.restarts import has_effects
+from letrec.analysis.type_properties import contents
 from letrec.cache.recipes import Uncacheable
 from letrec.cache.world import Reading
 from letrec.driver.specialization import CompiledCase, Job
@@ -22,8 +23,10 @@ from letrec.host.entry import Entry
 from letrec.host.wrappers import Lowered, position_of
 from letrec.infer.inputs import Inputs, type_hints
 from letrec.infer.solve import Inferred, infer
+from letrec.ir.components import reachable
 from letrec.ir.types import Array, Handle, Heap, Opaque, Scalar, Static, Tuple, Type, Union
 from letrec.native import Start, Target, compile_entry
+from letrec.primitives.pullback import READER
 from letrec.settings import DEFAULT_TAPE_LIMIT, tape_limit
 from letrec.vectorize import best_by_line
 from letrec.vectorize.blocks.claims import REFUSED
@@ -87,7 +90,8 @@ def specialize(
 
 def _start(entry: Entry) -> Start:
     """Asked ahead of the passes, since the analysis cannot see through a tape."""
-    if not has_tiers():
+    # A pullback goes on with the code that made it, however often it is called.
+    if not has_tiers() or READER in reachable([entry.function.result_type], contents):
         return Start.OPTIMISED
     sharing = entry.sharing  # a flag that was seen or a signal that was caught may not come again
     listens = sharing.takes_turns or sharing.defers_signals

@@ -202,6 +202,20 @@ def test_jacobians_whose_directions_are_in_vector_registers():
     slopes = 1 - np.tanh(first @ W.T) ** 2, 1 - first**2
     want = np.einsum("ah,nh,hk,nk,kb->nab", W[:3], slopes[0], W, slopes[1], W[:, :3])
     np.testing.assert_allclose(mapped(*args), want, 1e-9, 1e-12)
+    assert "run in blocks" in mapped.explain(*args)
+
+
+@pytest.mark.slow
+def test_jacobians_of_much_scalar_work_keep_their_registers():
+    def f(x, w):
+        h = np.tanh(w @ x)
+        for i in range(1, len(h)):
+            h[i] = math.sin(h[i] * h[i - 1])
+        return h
+
+    got = vmap(letrec.jacfwd(f), (0, None))(X, W)
+    want = [[(f(x + e, W) - f(x - e, W)) / 2e-6 for e in np.eye(12) * 1e-6] for x in X]
+    np.testing.assert_allclose(got, np.swapaxes(want, 1, 2), 1e-5, 1e-8)
 
 
 def changed_after_a_branch(w, x):

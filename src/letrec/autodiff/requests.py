@@ -48,7 +48,7 @@ from letrec.primitives.scalar import CAST, STOP_GRADIENT, WITH_SLOPE
 from letrec.primitives.ties import GET_TIES
 from letrec.transforms.simplify import simplify
 from letrec.vectorize.blocks import stack
-from letrec.vectorize.blocks.unasked import block_loops_with
+from letrec.vectorize.blocks.unasked import block_loops_of_derivatives
 
 _Writer = Callable[[Builder, Graph, Any, Sequence[Node]], None]
 
@@ -113,7 +113,7 @@ def differentiate(
         context.run(BLAMES.set, True)
     orders: dict[Graph, int] = {}
     verdicts: dict[Apply, str] = {}
-    calls: set[Apply] = set()
+    calls: dict[Apply, bool] = {}
     while pending := _nodes(manager, *REQUESTS):
         inner = set(nodes_in(functions(*filter(None, map(callee, pending)))))
         expanded = [
@@ -123,7 +123,8 @@ def differentiate(
         with manager.transaction(validate=False):
             for graph, nodes in expanded:
                 for node in nodes:
-                    calls.add(call := manager.builder(node).call(graph, *node.args[1:]))
+                    call = manager.builder(node).call(graph, *node.args[1:])
+                    calls[call] = isinstance(node.attr, Directions | Sparse)
                     _replace(manager, node, call)
         if _nodes(manager, OWN_ROW) and _nodes(manager, *REQUESTS):
             mapped = {x.position for mark in _nodes(manager, OWN_ROW) for x in loops_around(mark)}
@@ -140,8 +141,8 @@ def differentiate(
         from letrec.autodiff.ties import place_variables
 
         place_variables(entry)
-    if in_blocks and calls and not calls.isdisjoint(repeated_nodes(entry)):
-        verdicts |= block_loops_with(entry, calls)
+    if in_blocks and calls and not calls.keys().isdisjoint(repeated_nodes(entry)):
+        verdicts |= block_loops_of_derivatives(entry, calls)
     return verdicts | stack(entry) if has_marks else verdicts
 
 

@@ -19,6 +19,7 @@ from letrec.primitives.heap import GET_FIELD, TRY_EXTEND, TRY_MOVE
 from letrec.transforms.families import separate
 from letrec.transforms.simplify import simplify
 from letrec.vectorize.blocks.branches import narrow_blocks, take_numbers_apart
+from letrec.vectorize.blocks.directions import keep_directions_in_arrays
 from letrec.vectorize.blocks.results import store_directly
 from letrec.vectorize.items.limits import Unfit
 from letrec.vectorize.items.variation import free_values
@@ -69,6 +70,7 @@ def prepare(trip: Graph) -> None:
         if node.op is PUSH or node.op is TAKE:
             node.attr = channels.setdefault(node.attr, Channel())
     _flatten(trip)
+    keep_directions_in_arrays(trip)
     take_numbers_apart(trip)
     store_directly(trip)
     narrow_blocks(trip)

@@ -1,12 +1,12 @@
 """Finding the plain loops to run in blocks: in each nest, the outermost that gains."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.repetition import repeated_nodes
-from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER
+from letrec.ir.control import BRIEF, CALL, LOOP, REMAINDER, outside_loops
 from letrec.ir.nodes import Apply, Graph
 from letrec.ir.traversal import functions, named_graph, nodes_in
 from letrec.primitives.derivative import GRADIENT, JVP, Directions, Sparse
@@ -46,8 +46,14 @@ def block_unbatched_loops(entry: Graph) -> dict[Apply, str]:
     return _Search(entry, is_left, is_first=False).finish()
 
 
-def block_loops_with(entry: Graph, nodes: set[Apply]) -> dict[Apply, str]:
-    return _Search(entry, lambda loop, reached: not nodes.isdisjoint(reached), False).finish()
+def block_loops_of_derivatives(entry: Graph, calls: Mapping[Apply, bool]) -> dict[Apply, str]:
+    """Once those are `calls`. Each says whether it is in a Jacobian's own loop over directions."""
+
+    def takes_derivative(loop: Apply, reached: list[Apply]) -> bool:
+        is_own = any(calls.get(node) for node in outside_loops(loop.regions[0]))
+        return not (is_own or calls.keys().isdisjoint(reached))
+
+    return _Search(entry, takes_derivative, is_first=False).finish()
 
 
 def _keeps_loops_plain(node: Apply) -> bool:

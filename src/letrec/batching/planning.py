@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from letrec.analysis.moves import Holder, moves
 from letrec.analysis.ranges import implied_tests
 from letrec.batching.copying import Copier
-from letrec.batching.handles import HandleKind, PlanTypes, convert, original_key
+from letrec.batching.handles import Handles
 from letrec.batching.ledger import (
     ABANDONED,
     DEEPEST,
@@ -30,7 +30,7 @@ from letrec.ir.control import CALL, RAISE, UNREACHABLE, callee, is_tail_call
 from letrec.ir.nodes import NULL, Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect
 from letrec.ir.traversal import subtree
-from letrec.ir.types import INT, NONE, Array, Scalar, Type
+from letrec.ir.types import INT, NEVER, NONE, Array, Scalar, Type
 from letrec.library.scheduling import LAST, SERIAL
 from letrec.primitives import idioms
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
@@ -47,6 +47,7 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
+from letrec.transforms.forms import StandIn
 from letrec.vectorize.axis.stacks import rank_of
 
 MOST_ELEMENTS = 1 << 26
@@ -62,7 +63,7 @@ MOST_DEPTH = 1 << 16
 class Planner(Copier):
     def __init__(self, segmentation: Segmentation, ledger: Ledger) -> None:
         super().__init__(segmentation, ledger, "plan", [ledger.numbers, ledger.operands, INT])
-        self.types = PlanTypes(self.staging)
+        self.types = Handles(self.staging)
         self._offsets: dict[Node, Node] = {}
         self._levels: dict[Node, Node | Levels] = {}
         """For each output of a task: its level, or the record of those that go on to write it."""
@@ -84,7 +85,8 @@ class Planner(Copier):
         return records
 
     def type_of(self, holder: Holder) -> Type:
-        return self.types.of(holder)
+        """A plan always returns, even where the function that it copies cannot."""
+        return NONE if (type_ := self.types.of(holder)) is NEVER else type_
 
     def operand(self, value: Node) -> Node:
         if isinstance(value, Constant):
@@ -120,7 +122,7 @@ class Planner(Copier):
             copy = self.copy(node, self._operands(node))
             if op is HAS_TAG:
                 members = copy.args[0].type.members
-                copy.attr = tuple(m.key for m in members if original_key(m) in node.attr)
+                copy.attr = tuple(m.key for m in members if self.types.original_key(m) in node.attr)
 
     def _skip(self, node: Apply) -> None:
         """Its exception may be all that ends a loop, or a recursion round a cycle."""
@@ -145,7 +147,9 @@ class Planner(Copier):
         if all(node.type.member(member.key) for member in node.args[0].type.members):
             return
         value = self.operand(node.args[0])
-        others = tuple(m.key for m in value.type.members if not node.type.member(original_key(m)))
+        others = tuple(
+            m.key for m in value.type.members if not node.type.member(self.types.original_key(m))
+        )
         self._abandon_if(self.w.emit(HAS_TAG, value, attr=others))
 
     def _operands(self, node: Apply) -> list[Node]:
@@ -161,10 +165,16 @@ class Planner(Copier):
         return args
 
     def _convert(self, value: Node, receiver: Holder) -> Node:
-        def upload(known: Node) -> Node:
+        """What is known is uploaded. A handle that joins late values is dropped."""
+
+        def leaf(known: Node, to: Type) -> Node:
+            if self.types.stands_in(known.type):
+                return null(to)
             return self._handle(known.type, self._upload(known), constant(0))
 
-        return convert(self.w, value, self.type_of(receiver), upload)
+        if isinstance(value, Constant) and value.value is NULL:
+            return null(self.type_of(receiver))
+        return self.types.converted(self.w, value, self.type_of(receiver), leaf)
 
     def _call(self, node: Apply) -> None:
         target, is_tail = callee(node), is_tail_call(node)
@@ -191,7 +201,7 @@ class Planner(Copier):
 
     def _handle(self, type_: Type, place: Place, level: Node) -> Node:
         return self.w.emit(
-            MAKE_TUPLE, place.offset, level, *place.shape, attr=HandleKind(type_.key)
+            MAKE_TUPLE, place.offset, level, *place.shape, attr=StandIn(Handles.name, type_.key)
         )
 
     def _shape(self, value: Node) -> list[Node]:

@@ -267,6 +267,12 @@ class Heap(Type):
     is_lazy = False
     """Whether that is only to give them their first values, ahead of the first read."""
 
+    def twin(self) -> Heap:
+        """Another type of the same class, whose fields are then to be replaced."""
+        made = object.__new__(type(self))
+        made.cls, made.key, made.fields = self.cls, self.key, self.fields
+        return made
+
 
 class Record(Heap):
     """An object with named fields.

@@ -125,8 +125,7 @@ class _Families:
         if family.is_original:
             return family.heap
         if family not in self._types:
-            self._types[family] = made = object.__new__(type(family.heap))
-            made.cls, made.key, made.fields = family.heap.cls, family.heap.key, family.heap.fields
+            self._types[family] = made = family.heap.twin()
             _ORIGINALS[made] = family.heap
             self._unfilled.append(family)
         return self._types[family]

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from letrec.analysis.moves import replace_leaves, whole
+from letrec.analysis.moves import Location, whole
 from letrec.analysis.repetition import is_in_loop
 from letrec.autodiff.activity import Activity
 from letrec.autodiff.journal import handing_down
 from letrec.ir.builder import Builder, constant
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive
-from letrec.ir.types import INT, Array, Heap, Scalar, Type, Vector
+from letrec.ir.types import INT, Array, Scalar, Type, Vector
 from letrec.primitives.array import (
     ARRANGE,
     INDEX,
@@ -26,6 +26,7 @@ from letrec.primitives.derivative import FEW
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS, OR
+from letrec.transforms.forms import Forms
 from letrec.transforms.fusion.definitions import has_one
 from letrec.vectorize.axis.stacks import Axis
 
@@ -66,9 +67,9 @@ def _is_mostly_products(activity: Activity) -> bool:
     return is_light and are_vectors and all(has_constant_matrix(*pair) for pair in products)
 
 
-class Block:
+class Block(Forms):
     def __init__(self, activity: Activity) -> None:
-        self._heaps: dict[Heap, Heap] = {}
+        super().__init__()
         flow, self.size = activity.flow, _MANY if _is_mostly_products(activity) else FEW
         accessed = (
             whole(node.args[0])
@@ -81,15 +82,9 @@ class Block:
         self._in_c_order = flow.sources(whole(node.args[0]) for node in nodes if node.op is ARRANGE)
 
     def type_of(self, type_: Type) -> Type:
-        return replace_leaves(type_, lambda path, leaf: self._leaf(leaf))
+        return self.of(Node(type_))
 
-    def _leaf(self, leaf: Type) -> Type:
-        if isinstance(leaf, Heap):
-            if leaf not in self._heaps:
-                self._heaps[leaf] = made = object.__new__(type(leaf))
-                made.cls, made.key, made.fields = leaf.cls, leaf.key, {}
-                made.fields.update((name, self.type_of(t)) for name, t in leaf.fields.items())
-            return self._heaps[leaf]
+    def leaf(self, location: Location, leaf: Type, is_member: bool) -> Type:
         if isinstance(leaf, Array) and leaf.is_float:
             return Array(leaf.dtype, leaf.rank + 1)
         is_float = type(leaf) is Scalar and leaf.is_float

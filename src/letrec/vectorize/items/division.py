@@ -18,7 +18,7 @@ from letrec.ir.types import INT, Array, Scalar, Tuple, Type, Union, same_represe
 from letrec.primitives import array, idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.aggregate import HAS_TAG, MAKE_TUPLE, RETAG
-from letrec.vectorize.items.forms import by_member, original_key
+from letrec.transforms.forms import by_member
 from letrec.vectorize.items.functions import GIVEN_UP, Side, Widener
 from letrec.vectorize.items.limits import Unfit
 from letrec.vectorize.items.variation import Variation, number_in
@@ -67,7 +67,9 @@ class DividingWidener(Widener):
     def _member(self, type_: Type, original: Type) -> Type:
         number = number_in(original)
         assert number
-        found = (member for member in type_.members if original_key(member) == number.key)
+        found = (
+            member for member in type_.members if self.forms.original_key(member) == number.key
+        )
         return next(found) if isinstance(type_, Union) else type_
 
     def _vectors(self, result: Node, original: Type) -> tuple[list[Node], Node]:
@@ -179,7 +181,7 @@ class DividingWidener(Widener):
         if isinstance(type_, Union):
 
             def in_member(member: Node) -> Node:
-                own = original.member(original_key(member.type)) or original
+                own = original.member(self.forms.original_key(member.type)) or original
                 return w.emit(RETAG, self._taken(member, own, lanes, parent), type=type_)
 
             return by_member(w, wide, type_.members, in_member, type_)

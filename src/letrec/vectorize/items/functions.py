@@ -31,7 +31,7 @@ from letrec.primitives.mapping import OWN_ROW, OwnRows
 from letrec.primitives.sharing import TURN
 from letrec.vectorize.axis import QUESTIONS, add_axis
 from letrec.vectorize.axis.stacks import Axis, is_stack, made_by, rank_of, set_item
-from letrec.vectorize.items.forms import WideForms, converted, original_key
+from letrec.vectorize.items.forms import WideForms
 from letrec.vectorize.items.singly import Singly
 from letrec.vectorize.items.variation import OVERLAP_TESTS, Variation
 
@@ -113,7 +113,10 @@ class Widener:
 
     def _passed(self, side: Side, values: Sequence[Node], to: Sequence[Holder]) -> list[Node]:
         pairs = zip(values, to, strict=True)
-        return [converted(self._axis(side), self._value(side, x), self._type(y)) for x, y in pairs]
+        return [
+            self.forms.widened(self._axis(side), self._value(side, x), self._type(y))
+            for x, y in pairs
+        ]
 
     def _run(self, node: Apply | None, side: Side) -> None:
         """Writes the nodes from this one on, until control has left the graph being written."""
@@ -174,8 +177,10 @@ class Widener:
             return found
         args = [self._value(side, arg) for arg in node.args]
         if kind is HAS_TAG:
-            asked = {original_key(m) for m in node.args[0].type.members if m.key in node.attr}
-            keys = tuple(m.key for m in args[0].type.members if original_key(m) in asked)
+            asked = {
+                self.forms.original_key(m) for m in node.args[0].type.members if m.key in node.attr
+            }
+            keys = tuple(m.key for m in args[0].type.members if self.forms.original_key(m) in asked)
             return [w.emit(kind, *args, attr=keys)]
         if kind in OVERLAP_TESTS:
             return [self._test_overlap(node, side)]
@@ -233,23 +238,25 @@ class Widener:
         args = [self._value(side, arg) for arg in node.args]
         if kind is RETAG:
             source = node.args[0]
-            args[0] = converted(axis, args[0], self.forms.of(source))
+            args[0] = self.forms.widened(axis, args[0], self.forms.of(source))
             return [self.forms.retagged(axis, args[0], source, node)]
         if kind is TAKE:
             pop = w.emit(TAKE, *args, attr=self._channels[node.attr])
             return [pop.add_result(self._type(result)) for result in node.results]
         if kind is PUSH:
             pairs = zip(args[1:], self.variation.popped(node), strict=True)
-            kept = [converted(axis, value, self._type(to)) for value, to in pairs]
+            kept = [self.forms.widened(axis, value, self._type(to)) for value, to in pairs]
             return [w.emit(PUSH, args[0], *kept, attr=self._channels[node.attr])]
         if kind is MAKE_TUPLE or kind is TUPLE_GET:
-            return [converted(axis, w.emit(kind, *args, attr=node.attr), self._type(node))]
+            return [self.forms.widened(axis, w.emit(kind, *args, attr=node.attr), self._type(node))]
         passed = moves(node, self._function) or []
         if not passed or passed[0].receiver is node:
             made = w.emit(kind, *args, attr=node.attr, type=None if passed else self._type(node))
-            return [converted(axis, made, self._type(node))]
+            return [self.forms.widened(axis, made, self._type(node))]
         stored = zip(args[-len(passed) :], passed, strict=True)
-        args[-len(passed) :] = [converted(axis, x, self._type(to.receiver)) for x, to in stored]
+        args[-len(passed) :] = [
+            self.forms.widened(axis, x, self._type(to.receiver)) for x, to in stored
+        ]
         return [w.emit(kind, *args, attr=node.attr, type=self._type(node))]
 
     def _label(self, node: Apply, side: Side) -> None:

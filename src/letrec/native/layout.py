@@ -48,6 +48,7 @@ from letrec.native.assembly import (
     vector,
 )
 from letrec.native.assembly.values import split_type
+from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 
 Words = list[Value]
@@ -203,6 +204,14 @@ class Layouts:
         """The counted references among a value's words, but for those known to be null."""
         pairs = zip(self.kinds(type_), words, strict=True)
         return [word for kind, word in pairs if kind == REFERENCE and word.text != "null"]
+
+    def retain(self, type_: Type, words: Words) -> None:
+        for reference in self.references(type_, words):
+            heap.retain(reference.code, reference)
+
+    def release(self, type_: Type, words: Words) -> None:
+        for reference in self.references(type_, words):
+            heap.release(reference.code, reference)
 
     def split(self, types: Iterable[Type], words: Sequence[Value]) -> list[Words]:
         """The words of several values, value by value."""

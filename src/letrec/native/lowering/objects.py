@@ -102,10 +102,9 @@ def _store_new_item(shape: Shape, address: Value, words: Words) -> None:
 
 
 def _replace(unit: Unit, node: Apply, address: Value, places: list[Field], new: Words) -> None:
-    old = unit.layouts.references(node.args[-1].type, load(address, places))
+    old = load(address, places)
     store(address, places, new)
-    for reference in old:
-        heap.release(address.code, reference)
+    unit.layouts.release(node.args[-1].type, old)
 
 
 @lowers(objects.NEW_RECORD)

@@ -54,8 +54,6 @@ def extend(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
                 libc.memcpy(f, end + index * size, first + index * step * size, size)
         if shape.references:
             with f.range(0, count) as index:
-                words = load(end + index * size, places)
-                for reference in unit.layouts.references(ours.item, words):
-                    heap.retain(f, reference)
+                unit.layouts.retain(ours.item, load(end + index * size, places))
         items[s.LENGTH] = length + count
     return [is_private]

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from letrec.native.assembly import I1, I32, VOID, Code, Module, Operand, Routine, Value, vector
-from letrec.native.jit import linker
+from letrec.native.assembly import I1, I32, VOID, Operand, Routine, Value, vector
 from letrec.native.jit.loader import Image, Shared
 from letrec.native.products.loops import Lanes, Matrix, either
 from letrec.native.products.plain import (
@@ -36,18 +35,10 @@ def guarded_routine(dtype: np.dtype[Any], target: Target) -> Routine:
 
 
 def image(dtype_name: str, target: Target) -> Image:
-    module = Module()
-    code = Code(module, _PARAMETERS)
-    _GuardedWriter(code, np.dtype(dtype_name), target).write(*code.parameters)
-    module.define(_NAME, VOID, code)
-    return Image.of(module, linker.assemble(target, module.text()), _NAME)
+    return _GuardedWriter(np.dtype(dtype_name), target, _PARAMETERS).image(_NAME)
 
 
 class _GuardedWriter(ProductWriter):
-    def __init__(self, f: Code, dtype: np.dtype[Any], target: Target) -> None:
-        super().__init__(f, dtype, linker.vector_bytes(target) // dtype.itemsize)
-        self.plain = product_routine(dtype, target)
-
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
         f, (guards_a, guards_b) = self.f, rest[-2:]
         c, a, b = matrices_of(m, k, n, *rest)
@@ -97,7 +88,7 @@ class _GuardedWriter(ProductWriter):
             self._sweep(is_packed.select(c.rows * c.columns, c.columns), step)
 
     def _again(self, c: Matrix, a: Matrix, b: Matrix, add: Operand) -> None:
-        self.plain(self.f, *words_of(c, a, b), add)
+        product_routine(self.dtype, self.target)(self.f, *words_of(c, a, b), add)
 
     def _any(self, x: Matrix, test: Callable[[Value], Value]) -> Value:
         f, x = self.f, either(self._dense(x), x, x.T)

@@ -96,26 +96,31 @@ class Loops:
         with self.f.range(grouped, count) as index:
             work([index])
 
+    def _dots(self, rows: list[Value], columns: list[Value], length: Value) -> list[Value]:
+        """Those of each dense row with each dense column, given where they start."""
+        totals = [[self.f.variable(self.vector.type) for _ in columns] for _ in rows]
+
+        def step(lanes: Lanes) -> None:
+            ys = [lanes.load(start) for start in columns]
+            for start, sums in zip(rows, totals, strict=True):
+                x = lanes.load(start)
+                for y, total in zip(ys, sums, strict=True):
+                    total.value = x.intrinsic("fmuladd", y, total.value)
+
+        self._sweep(length, step)
+        return [self._sum(total.value) for sums in totals for total in sums]
+
     def _by_dots(self, c: Matrix, a: Matrix, b: Matrix, add: Value) -> None:
         """Each element of C from a dense row of A and a dense column of B."""
-        f = self.f
 
         def dots(rows: list[Value]) -> None:
-            totals = [f.variable(self.vector.type) for _ in rows]
-            starts, column = [a.at(i, 0) for i in rows], b.at(0, j)
+            starts = [a.at(i, 0) for i in rows]
             for start in starts:  # a short row is one masked load
                 start.prefetch_ahead()
+            for i, dot in zip(rows, self._dots(starts, [b.at(0, j)], a.columns), strict=True):
+                self._deliver(c.at(i, j), dot, add)
 
-            def step(lanes: Lanes) -> None:
-                y = lanes.load(column)
-                for total, start in zip(totals, starts, strict=True):
-                    total.value = lanes.load(start).intrinsic("fmuladd", y, total.value)
-
-            self._sweep(a.columns, step)
-            for i, total in zip(rows, totals, strict=True):
-                self._deliver(c.at(i, j), self._sum(total.value), add)
-
-        with f.range(0, c.columns) as j:
+        with self.f.range(0, c.columns) as j:
             self._in_groups(c.rows, dots)
 
     def _sum(self, lanes: Value) -> Value:
@@ -127,19 +132,8 @@ class Loops:
         c, a, b = (either(is_one_block, *pair) for pair in ((c.T, c), (b.T, a), (a.T, b)))
         with f.range(0, c.rows, _DOTS[0]) as top, f.range(0, c.columns, _DOTS[1]) as left:
             rows, columns = _block(top, _DOTS[0], c.rows), _block(left, _DOTS[1], c.columns)
-            totals = [[f.variable(self.vector.type) for _ in columns] for _ in rows]
-            row_starts, column_starts = [a.at(i, 0) for i in rows], [b.at(0, j) for j in columns]
-
-            def step(lanes: Lanes) -> None:
-                ys = [lanes.load(start) for start in column_starts]
-                for start, sums in zip(row_starts, totals, strict=True):
-                    x = lanes.load(start)
-                    for y, total in zip(ys, sums, strict=True):
-                        total.value = x.intrinsic("fmuladd", y, total.value)
-
-            self._sweep(a.columns, step)
+            dots = self._dots([a.at(i, 0) for i in rows], [b.at(0, j) for j in columns], a.columns)
             places = [c.at(i, j) for i in rows for j in columns]
-            dots = [self._sum(total.value) for sums in totals for total in sums]
             with f.either(add) as otherwise:
                 sums = [place[self.scalar] + dot for place, dot in zip(places, dots, strict=True)]
                 for place, value in zip(places, sums, strict=True):

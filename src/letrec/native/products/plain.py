@@ -7,7 +7,7 @@ threads.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -82,13 +82,7 @@ def product_routine(dtype: np.dtype[Any], target: Target) -> Routine:
 
 
 def image(dtype_name: str, target: Target) -> Image:
-    dtype, module = np.dtype(dtype_name), Module()
-    code = Code(module, PARAMETERS)
-    ProductWriter(code, dtype, linker.vector_bytes(target) // dtype.itemsize).write(
-        *code.parameters
-    )
-    module.define(_NAME, VOID, code)
-    return Image.of(module, linker.assemble(target, module.text()), _NAME)
+    return ProductWriter(np.dtype(dtype_name), target, PARAMETERS).image(_NAME)
 
 
 def matrices_of(m: Value, k: Value, n: Value, *rest: Value) -> tuple[Matrix, Matrix, Matrix]:
@@ -109,9 +103,8 @@ def words_of(c: Matrix, a: Matrix, b: Matrix) -> list[Value]:
 @local(VOID, PTR, I64, attributes="noinline")
 def product_of_chunk(f: Code, job: Value, index: Value) -> None:
     """A part of m, of n, or of k. For k, each chunk has a C of its own, `spacing` bytes apart."""
-    length, is_tall, spacing, add, *words = load(
-        job, word_places([I64, I1, I64, I1, *PARAMETERS[:-1]])
-    )
+    places = word_places([I64, I1, I64, I1, *PARAMETERS[:-1]])
+    length, is_tall, spacing, add, *words = load(job, places)
     (c, a, b), start = matrices_of(*words), index * length
     by_m = words_of(c.rows_from(start, length), a.rows_from(start, length), b)
     by_n = words_of(c.columns_from(start, length), a, b.columns_from(start, length))
@@ -123,6 +116,15 @@ def product_of_chunk(f: Code, job: Value, index: Value) -> None:
 
 class ProductWriter(Loops):
     """Chooses the loop, or BLAS, that suits the extents and the strides."""
+
+    def __init__(self, dtype: np.dtype[Any], target: Target, parameters: Sequence[str]) -> None:
+        lanes, self.target = linker.vector_bytes(target) // dtype.itemsize, target
+        super().__init__(Code(Module(), parameters), dtype, lanes)
+
+    def image(self, name: str) -> Image:
+        self.write(*self.f.parameters)
+        (module := self.f.module).define(name, VOID, self.f)
+        return Image.of(module, linker.assemble(self.target, module.text()), name)
 
     def write(self, m: Value, k: Value, n: Value, *rest: Value) -> None:
         """Each case either does the product or restates it as a better one, and returns."""
@@ -144,9 +146,8 @@ class ProductWriter(Loops):
                 calls.spend(f, work >> 5)
                 self._large(c, a, b, add)
             with f.when(is_whole & (work >= _WORTH_SHARING)):
-                with self._case(
-                    (k > _LONG_SUM) & (k > m.intrinsic("smax", n) * 8) & (m * n < 1 << 16)
-                ):
+                is_deep = (k > _LONG_SUM) & (k > m.intrinsic("smax", n) * 8)
+                with self._case(is_deep & (m * n < 1 << 16)):
                     self._sum_of_chunks(c, a, b, add)
                 self._in_chunks(c, a, b, add)
             with self._case(self._repays_panels(c, a, b)):
@@ -167,9 +168,8 @@ class ProductWriter(Loops):
                     self._again(c.T, b.T, a.T, add)
                 with self._case((n > 1) & (self._is_spaced(c) | self._is_spaced(c.T))):
                     self._by_blocks_of_dots(c, a, b, add)
-                with self._case(
-                    n.eq(1) & (k <= _SHORT_DOT) & (m > _SOME_ROWS) & c.row_stride.ne(0)
-                ):
+                is_short = n.eq(1) & (k <= _SHORT_DOT)
+                with self._case(is_short & (m > _SOME_ROWS) & c.row_stride.ne(0)):
                     Loops(f, self.dtype, 1)._by_narrow_rows(c, a, b, add)
                 self._by_dots(c, a, b, add)
             with self._case(self._dense(b) & self._dense(c)):

@@ -13,7 +13,6 @@ from letrec.native.lowering.unit import Unit
 from letrec.native.python.inward import Inward
 from letrec.native.python.routines import attributes, crossing, snapshots, turns
 from letrec.native.python.routines import context as c
-from letrec.native.runtime import heap
 from letrec.native.runtime import structures as s
 
 _SEARCH_COST, _FREE_SEARCHES = 2, 8
@@ -106,7 +105,5 @@ class ArgumentReader(Inward):
             layout = packing.end, s.header(references=packing.references)
             reader = self._readers[type_].pointer(f)
             box = snapshots.open_snapshot(f, python, reader, *layout, per_call)
-            words = load(box, packing.places[0])
-            for reference in self.layouts.references(type_, words):
-                heap.retain(f, reference)
+            self.layouts.retain(type_, words := load(box, packing.places[0]))
             f.jump(done, words)

@@ -110,8 +110,7 @@ class Coherence:
                 self._routine(self._claim_item, type_, I64)(f, native, operands[1][0])
         elif _rereads(node):
             if not any(_rereads(use) or self._claims(use) for use in _earlier_uses(node)):
-                with f.when(native[stamps.own] < f.context[epoch]):
-                    self._routine(self._miss, type_)(f, native)
+                self._bring_up_to_date(type_, native)
         elif self._claims(node):
             if not any(map(self._claims, _earlier_uses(node))):
                 with f.when(native[stamps.own] <= f.context[epoch]):
@@ -158,6 +157,11 @@ class Coherence:
 
     # Reading again
 
+    def _bring_up_to_date(self, type_: Heap, native: Value) -> None:
+        f = native.code
+        with f.when(native[self.layouts.stamps(type_).own] < f.context[c.EPOCH]):
+            self._routine(self._miss, type_)(f, native)
+
     def _miss(self, type_: Heap, native: Value) -> None:
         f = native.code
         with f.when(~self._is_of_snapshot(type_, native)):
@@ -176,8 +180,7 @@ class Coherence:
     def _require_item(self, type_: Heap, native: Value, index: Value) -> None:
         """The program's own test of the index may date from an earlier epoch."""
         f = native.code
-        with f.when(native[self.layouts.stamps(type_).own] < f.context[c.EPOCH]):
-            self._routine(self._miss, type_)(f, native)
+        self._bring_up_to_date(type_, native)
         with f.when(index >= native[s.LENGTH]):
             fail(f, IndexError, sharing.SHRUNK)
 
@@ -227,19 +230,14 @@ class Coherence:
         old, new = load(address, places), self.inward.read(held, python, f.value(I1, True))
         if self.layouts.references(held, new):
             crossing.drain(f)
-
-        def release(words: Words) -> None:
-            for reference in self.layouts.references(held, words):
-                heap.release(f, reference)
-
         with f.block() as done:
             if (type_, name) in self.sharing.pinned:
                 with f.when(self._is_pinned(type_, name, stamp)):
                     self._forbid(type_, name, self._differ(f, held, old, new))
-                    release(new)
+                    self.layouts.release(held, new)
                     f.jump(done)
             store(address, places, new)
-            release(old)
+            self.layouts.release(held, old)
 
     def _differ(self, f: Code, type_: Type, old: Words, new: Words) -> Value:
         """An array or string gets a new owner whenever it is read, and is the same nonetheless."""
@@ -310,8 +308,7 @@ class Coherence:
             self.inward.fill_fields(type_, found, native, f.value(I1, False))
             crossing.drain(f)
             for held, words in old:
-                for reference in self.layouts.references(held, words):
-                    heap.release(f, reference)
+                self.layouts.release(held, words)
             _keep_base(native, stamps.base, found)
 
     # Writing back
@@ -320,8 +317,7 @@ class Coherence:
         """Comes before the first write of an epoch to a record, or to the length of a list."""
         f, stamp = native.code, self.layouts.stamps(type_).own
         self._require_writable(type_, native)
-        with f.when(native[stamp] < f.context[c.EPOCH]):
-            self._routine(self._miss, type_)(f, native)
+        self._bring_up_to_date(type_, native)
         is_stand_in = stand_in_for(type_.cls) is not None
         update = (
             self._update_length

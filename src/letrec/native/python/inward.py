@@ -13,11 +13,7 @@ import numpy as np
 
 from letrec.host.closures import PythonFunction, PythonPartial, attributes_of_kind, class_of_kind
 from letrec.host.entry import Mismatch
-from letrec.host.reflection import (
-    has_cached_properties,
-    has_loose_attributes,
-    is_named_tuple,
-)
+from letrec.host.reflection import has_cached_properties, has_loose_attributes, is_named_tuple
 from letrec.host.standins import class_in_python, layers_of, stand_in_for
 from letrec.ir.types import (
     ITEM,
@@ -148,15 +144,12 @@ class Inward:
 
     def _accepts_tuple(self, is_tuple: Value, type_: Tuple, python: Value, thorough: bool) -> Value:
         f = python.code
-        accepted = f.variable(I1, False)
+        accepted, fits = f.variable(I1, False), []
         with f.when(is_tuple), f.when(python[cpython.SIZE].eq(len(type_.items))):
-            refusals = [
-                f.all(
-                    [~self._accepts(m, python[cpython.tuple_item(i)], True) for m in item.members]
-                )
-                for i, item in enumerate(type_.items if thorough else ())
-            ]
-            accepted.value = f.all([~refusal for refusal in refusals])
+            for index, item in enumerate(type_.items if thorough else ()):
+                part = python[cpython.tuple_item(index)]
+                fits.append(~f.all([~self._accepts(m, part, True) for m in item.members]))
+            accepted.value = f.all(fits)
         return accepted.value
 
     def _take(self, type_: Type, python: Value, is_shared: Value) -> Words:
@@ -283,11 +276,8 @@ class Inward:
             else:
                 item = (python + index * 8)[cpython.tuple_item(0)]
             words = self._read_part(type_.item, *self._borrowed(item, is_shared), layers)
-            store(
-                address := heap.item_address(native, index, shape.item_size),
-                shape.places[ITEM],
-                words,
-            )
+            address = heap.item_address(native, index, shape.item_size)
+            store(address, shape.places[ITEM], words)
             if stamps:
                 address[stamps.item] = native[stamps.own]
 

@@ -25,15 +25,19 @@ def outgoing(entry: Entry) -> list[Heap]:
 
 
 def _given(entry: Entry, is_chosen: Callable[[Host], bool]) -> list[Type]:
-    nodes = (node for function in functions(entry.function) for node in function.walk())
+    nodes = nodes_in(functions(entry.function))
     hosts = (node for node in nodes if node.op is CALL_HOST and is_chosen(node.attr))
     return [arg.type for node in hosts for arg in node.args]
 
 
+def _crossing(heap: Heap, name: str) -> Type:
+    """What crosses the boundary for the sake of a field. A stand-in crosses whole."""
+    return heap if stand_in_for(heap.cls) else heap.fields[name]
+
+
 def _stored(entry: Entry) -> list[Type]:
     """What is written back."""
-    written = entry.sharing.written
-    return [heap if stand_in_for(heap.cls) else heap.fields[name] for heap, name in written]
+    return [_crossing(*field) for field in entry.sharing.written]
 
 
 def _stamped(entry: Entry) -> list[Heap]:
@@ -55,11 +59,7 @@ def returning(entry: Entry) -> set[Heap]:
     """The heap types whose objects may be met again when a field is read again."""
     if not entry.sharing.takes_turns:
         return set()
-    held = (
-        heap if stand_in_for(heap.cls) else heap.fields[name]
-        for heap in _stamped(entry)
-        for name in heap.volatile
-    )
+    held = (_crossing(heap, name) for heap in _stamped(entry) for name in heap.volatile)
     return set(heaps_within(held, but_columns=True))
 
 
@@ -67,7 +67,7 @@ def unread(entry: Entry) -> frozenset[tuple[Heap, str]]:
     """The fields of arguments that need no conversion. A copy of an object needs them all."""
     if entry.takes_snapshots or not entry.unconsulted:
         return frozenset()
-    nodes = [node for function in functions(entry.function) for node in function.walk()]
+    nodes = list(nodes_in(functions(entry.function)))
     made = {node.type for node in nodes if node.op is NEW_RECORD}
     unused = entry.unconsulted.difference(map(field_of, nodes))
     return frozenset(field for field in unused if field[0] not in made)

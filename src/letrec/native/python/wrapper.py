@@ -43,6 +43,12 @@ def _box(f: Code, packing: Packing, values: Sequence[Words]) -> Value:
     return record
 
 
+def _run(f: Code, unit: Unit, function: Graph, signature: Signature, args: Words) -> None:
+    buffer = f.reserve(f"[{len(signature.result)} x i64]")
+    result = unit.layouts.pack([function.result_type], s.PAYLOAD)
+    f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+
+
 def _result_writer(boundary: Coherence, type_: Type) -> Routine:
     def write(f: Code, _: Value) -> None:
         words = load(f.context[c.RESULT], boundary.layouts.pack([type_], s.PAYLOAD).places[0])
@@ -61,29 +67,25 @@ def new_reader(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
     """The addresses of its phases come straight after its references, where `resume` looks."""
     function, layouts, boundary = callee(node), unit.layouts, unit.boundary
     assert function and isinstance(boundary, Coherence)
-    signature = unit.signatures[function]
     *types, given = (parameter.type for parameter in function.parameters)
     own = layouts.pack([*[INT] * 3, *types], s.PAYLOAD)
-    cotangent, result = (layouts.pack([t], s.PAYLOAD) for t in (given, function.result_type))
+    cotangent = layouts.pack([given], s.PAYLOAD)
     inward = Inward(unit, (Mismatch, "another type"))
 
     def read(f: Code, python: Value) -> None:
-        f.context[c.ARGUMENTS] = _box(
-            f, cotangent, [inward.read(given, python, f.value(I1, False))]
-        )
+        words = inward.read(given, python, f.value(I1, False))
+        f.context[c.ARGUMENTS] = _box(f, cotangent, [words])
         crossing.drain(f)
 
     def run(f: Code, _: Value) -> None:
         args = [word for places in own.places[3:] for word in load(f.context[c.READER], places)]
         args += load(f.context[c.ARGUMENTS], cotangent.places[0])
-        buffer = f.reserve(f"[{len(signature.result)} x i64]")
-        f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+        _run(f, unit, function, unit.signatures[function], args)
 
     write = _result_writer(boundary, function.result_type)
     phases = _phase(boundary, read), _phase(boundary, run), write
     for type_, words in zip(types, operands, strict=True):
-        for reference in layouts.references(type_, words):
-            heap.retain(f, reference)
+        layouts.retain(type_, words)
     addresses = [[phase.pointer(f).convert("ptrtoint", I64)] for phase in phases]
     return [_box(f, own, [*addresses, *operands])]
 
@@ -95,7 +97,6 @@ def write_wrapper(
     unit, inward = boundary.unit, boundary.inward
     layouts, types = unit.layouts, [parameter.type for parameter in function.parameters]
     arguments = layouts.pack(types, s.PAYLOAD)
-    result = layouts.pack([function.result_type], s.PAYLOAD)
 
     @local(VOID, PTR, attributes=UNOPTIMISED)
     def read_arguments(f: Code, args: Value) -> None:
@@ -114,12 +115,9 @@ def write_wrapper(
         args: Words = []
         for parameter, places in zip(function.parameters, arguments.places, strict=True):
             args += (words := load(f.context[c.ARGUMENTS], places))
-            for reference in (
-                layouts.references(parameter.type, words) if parameter in owned else ()
-            ):
-                heap.retain(f, reference)
-        buffer = f.reserve(f"[{len(signature.result)} x i64]")
-        f.context[c.RESULT] = _box(f, result, [signature.call(f, args, buffer)])
+            if parameter in owned:
+                layouts.retain(parameter.type, words)
+        _run(f, unit, function, signature, args)
 
     write_result = _result_writer(boundary, function.result_type)
 

@@ -1,5 +1,6 @@
 """What the rules of operators share: checks of dtypes and axes, and arithmetic on static shapes."""
 
+import math
 from collections.abc import Collection
 
 from letrec.relay.types import Breach, Extent, Shape, Tensor, show_shape
@@ -49,12 +50,7 @@ def same_extent(a: Extent, b: Extent, what: str) -> Extent:
 
 
 def product(extents: Shape) -> Extent:
-    total = 1
-    for extent in extents:
-        if extent is None:
-            return None
-        total *= extent
-    return total
+    return None if None in extents else math.prod(extent or 0 for extent in extents)
 
 
 def broadcast(*shapes: Shape) -> Shape:

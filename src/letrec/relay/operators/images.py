@@ -107,15 +107,8 @@ def _convolutions(space: str) -> None:
         shape = (image[0], outputs, *_positions(image[2:], kernel[2:], sliding))
         result, orders = _image(shape, product_dtype(x, w, out_dtype), data_layout, out_layout)
         orders += (transposition(kernel_layout, f"OI{space}"),)
-        return (
-            result,
-            run.conv,
-            Passed(sliding),
-            orders,
-            groups,
-            by_multiplier,
-            np.dtype(result.dtype),
-        )
+        dtype = np.dtype(result.dtype)
+        return result, run.conv, Passed(sliding), orders, groups, by_multiplier, dtype
 
     @operator(f"nn.conv{len(space)}d_transpose", is_large=True)
     def transposed(

@@ -1,5 +1,6 @@
 """Layouts, which name each axis by a letter, and the operators that move data between axes."""
 
+import math
 import re
 
 from letrec.library.relay.shapes import rearrange
@@ -27,9 +28,7 @@ def _rearranged(x: Tensor, before: list[str], after: list[str], blocks: dict[str
     require(x.rank == len(before), f"it needs {len(before)} axes")
     apart: list[Recipe] = []
     for axis, letters in enumerate(before):
-        size = 1
-        for letter in letters:
-            size *= blocks.get(letter, 1)
+        size = math.prod(blocks.get(letter, 1) for letter in letters)
         if all(letter in blocks for letter in letters):
             same_extent(x.shape[axis], size, f"axis {axis} and its layout")
         extent = x.shape[axis] or 0

@@ -116,37 +116,28 @@ def _batch_norm(
     return Compound("tuple", (x, average, variance)), run.batch_norm, axis, epsilon, center, scale
 
 
-@operator("nn.layer_norm", is_large=True)
-def _layer_norm(
-    x: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
-) -> Plan:
-    require_kind("f", x, gamma, beta)
-    axis = _along(x, axis, gamma, beta)
-    return x, run.normalize, axis, (axis,), epsilon, center, scale
+def _normalization(name: str, usual_axis: int, is_across: bool) -> None:
+    """The moments are taken along the axis, or across it: over all others but the batch."""
+
+    @operator(name, is_large=True)
+    def rule(
+        x: Tensor,
+        gamma: Tensor,
+        beta: Tensor,
+        *,
+        axis: int = usual_axis,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+    ) -> Plan:
+        require_kind("f", x, gamma, beta)
+        axis = _along(x, axis, gamma, beta)
+        over = tuple(other for other in range(1, x.rank) if other != axis) if is_across else (axis,)
+        return x, run.normalize, axis, over, epsilon, center, scale
 
 
-@operator("nn.instance_norm", is_large=True)
-def _instance_norm(
-    x: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    *,
-    axis: int = 1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
-) -> Plan:
-    require_kind("f", x, gamma, beta)
-    axis = _along(x, axis, gamma, beta)
-    over = tuple(other for other in range(1, x.rank) if other != axis)
-    return x, run.normalize, axis, over, epsilon, center, scale
+_normalization("nn.layer_norm", -1, is_across=False)
+_normalization("nn.instance_norm", 1, is_across=True)
 
 
 @operator("nn.group_norm", is_large=True)

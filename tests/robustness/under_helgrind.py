@@ -13,8 +13,8 @@ from unittest import mock
 
 from under_valgrind import BEGIN, FAULT, TESTS, pretend_one_processor
 
-_UNORDERED = {"take_pieces", "take_chunks", "note_piece", "_give_way", "run_pieces"}
-_FREE_PART_OF_POOL = 896
+_UNORDERED = {"take_pieces", "make_piece", "take_chunks", "note_piece", "_give_way", "run_pieces"}
+_FREE_PART_OF_POOL = 960
 
 
 def show_atomics():
@@ -82,6 +82,7 @@ def run():
     import numpy as np
     from parallel import test_gradients as gradients
     from parallel import test_loops as loops
+    from parallel import test_sweeps as sweeps
     from parallel.sharing import outcome
 
     import letrec
@@ -97,6 +98,9 @@ def run():
         (loops.SPREAD, table, table.copy(), 0, [-1]),
         (letrec.grad(gradients.energy, (0, 1, 2)), springs, table[:, :12], 0.7, rng.random(200)),
         (letrec.grad(gradients.price, (0, 1)), 0.3, rng.normal(size=(1000, 50))),
+        (letrec.grad(sweeps.stacked, (0, 1)), rng.random(40), rng.random((300, 40))),
+        (letrec.grad(sweeps.mapped, (0, 1)), rng.random(40), rng.random((600, 40))),
+        (letrec.grad(sweeps.stepped), rng.normal(size=200)),
         (letrec.jit(lambda x: np.tanh(x[:, None] * x).sum(0)), rng.random(400)),
     ]
     planted = letrec.jit(racy), np.zeros(1), 200

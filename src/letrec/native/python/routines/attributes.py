@@ -28,7 +28,6 @@ from letrec.native.runtime.structures import shared
 _VERSION, _STORAGE, _KEYS, _KEY_COUNT = Field(0, I64), Field(8, I64), Field(16, PTR), Field(24, I64)
 _OFFSETS = 32
 _IS_MADE = 1 << 32
-_LOOKAHEAD = 256
 _contains = foreign("PySequence_Contains", I32, PTR, PTR)
 
 
@@ -164,9 +163,6 @@ def read_fields(
         with f.when(plan[_STORAGE].eq(instances.Storage.VALUES)):
             start.value = _values(python, plan, count, is_loose)
             f.leave_if(start.value.eq(0), slowly)
-        # The queue takes the last first, and what was made earlier mostly lies just below.
-        for address in python, start.value:
-            (address + -_LOOKAHEAD).prefetch()
         with f.range(0, count) as index:
             value = (start.value + (plan + _OFFSETS + index * 8)[s.INTEGER])[s.POINTER]
             f.leave_if(value.eq(0) & plan[_STORAGE].ne(instances.Storage.SLOTS), slowly)

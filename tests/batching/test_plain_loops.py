@@ -73,6 +73,24 @@ def several_results(w, xs, ys):
     return kept, best, right, mean
 
 
+def searched(w, xs, ys):
+    t = 0.0
+    for i, x in enumerate(xs):
+        ys[i] = h = net(w, x * t)
+        t += 0.01
+        if h[0] > 1.5:
+            return i
+    return -1
+
+
+def from_a_list(w, xs, ys):
+    pairs, step = [(x, y[0]) for x, y in zip(xs, ys, strict=True)], 0.0
+    for x, y in pairs:
+        ys[0, 0] += loss(w, x, y + step)
+        step += 0.5
+    return step
+
+
 def layered(w, xs, ys):
     found, layers = [], [w * k for k in range(1, len(xs) % 3 + 1)]
     for h in xs:
@@ -127,6 +145,7 @@ def slow(f):
     [
         *(listed, filled, zipped, several_results),
         *map(slow, (summed, into_an_argument, without_products, layered, in_epochs, mixed)),
+        *map(slow, (searched, from_a_list)),
     ],
 )
 def test_blocks_give_what_the_loop_does(f):

@@ -45,7 +45,7 @@ REST = [
     "table[0] = np.tanh({b})",
     "if s > 0.9: continue",
     "if total > 40: break",
-    "if {b}[0] > 2.5: return kept, total",
+    "if {b}[0] > 2.5: return kept, total, 0, new, mean, b",
 ]
 HEADS = [
     "for i in range(len(xs)):\n        a = xs[i]",
@@ -74,6 +74,11 @@ def loop(w, xs, table, labels, out, depth):
     for row in kept:
         row[1] += 1
     return kept, total, count, new, mean, previous
+
+def loss(w, xs, table, labels, depth):
+    out = np.zeros(xs.shape)
+    kept, total, _, new, mean, previous = loop(w, xs * 1, table * 1, labels, out, depth)
+    return total + np.sum(np.sin(new + out)) + mean @ previous + sum(x[0] * x[1] for x in kept)
 """
 
 
@@ -93,15 +98,19 @@ def outcome(function, args):
     return error, numbers([result, w, xs, table, out])
 
 
-def check(seed, folder, target):
-    """Gives whether the loop ran in blocks."""
-    rng, data = random.Random(seed), np.random.default_rng(seed)
+def random_module(seed, folder):
+    rng = random.Random(seed)
     lines = rng.choices(WORK, k=rng.randint(1, 3)) + rng.choices(REST, k=rng.randint(1, 3))
     lines = rng.sample(lines, len(lines)) if seed % 2 else lines
     body = (line.format_map({x: rng.choice("abbc") for x in "abc"}) for line in lines)
     path = folder / f"rows_{seed}.py"
     path.write_text(SOURCE.format(head=rng.choice(HEADS), body="\n        ".join(body)))
-    loop = load(path).loop
+    return load(path)
+
+
+def check(seed, folder, target):
+    """Gives whether the loop ran in blocks."""
+    loop, data = random_module(seed, folder).loop, np.random.default_rng(seed)
     compiled = letrec.jit(loop, target=target)
     for count, place, depth in [
         (9, "apart", 0),
@@ -122,3 +131,20 @@ def check(seed, folder, target):
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 20), marks=pytest.mark.slow)])
 def test_blocks_change_neither_results_nor_effects(seeds, tmp_path):
     assert sum(check(seed, tmp_path, "interpret") for seed in seeds) >= len(seeds) / 4
+
+
+def check_gradient(seed, folder):
+    loss, data = random_module(seed, folder).loss, np.random.default_rng(seed)
+    gradient = letrec.value_and_grad(loss, (0, 1, 2))
+    blocks, alone = (letrec.jit(gradient, batch=batch) for batch in (True, False))
+    for count, depth in [(9, 0), (70, 2), (3000, 1)]:
+        w, xs, table = (data.uniform(-1, 1, (rows, 11)) for rows in (11, count, 5))
+        args = w / 3, xs, table, data.integers(-5, 5, count), depth
+        got, want = (letrec.ravel(f(*args))[0] for f in (blocks, alone))
+        np.testing.assert_allclose(got, want, 1e-6, 1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 2])
+def test_blocks_do_not_change_gradients(seed, tmp_path):
+    check_gradient(seed, tmp_path)

@@ -39,7 +39,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
             work.nodes += [x for x in work.steps if getattr(x.op, "libm", None) and not exact]
             if not work.is_enough:
                 return None
-        w, widener = Builder.ahead_of(loop), BlockWidener(work, exact, may_raise=True)
+        w, widener = Builder.ahead_of(loop), BlockWidener(work, exact, is_asked=True)
     except Unfit as unfit:
         return f"{'run item by item' if has_arrays else REFUSED}: {unfit}"
     ends = counted.start, Course(loop).hoisted(w, counted.limit)

@@ -19,11 +19,8 @@ from letrec.primitives import scalar as op
 from letrec.vectorize.blocks.ahead import Ahead
 from letrec.vectorize.blocks.interference import note_overlap
 from letrec.vectorize.blocks.mapped import write_blocks
-from letrec.vectorize.blocks.sizes import FIRST, BlockWidener
+from letrec.vectorize.blocks.sizes import BlockWidener
 from letrec.vectorize.items.functions import GIVEN_UP
-
-_SMALLEST = 8
-"""Trips in a block that repay it without a product."""
 
 
 class BlockLoop:
@@ -84,11 +81,8 @@ class BlockLoop:
             w.exit_if(self._overlap(self._ahead.apart), done, alone)
             first = widener.first_size(w, total)
             with self._in_block(constant(0), first, carried, True) as (following, state):
-                size = _evened(
-                    w, widener.best_size(w, state, first), w.emit(op.SUBTRACT, total, first)
-                )
-                least = FIRST if widener.multiplies else _SMALLEST
-                size = w.apply(op.SELECT, w.apply(op.LESS, size, least), 1, size)
+                size = widener.best_size(w, state, first)
+                size = w.apply(op.MAXIMUM, _evened(w, size, w.emit(op.SUBTRACT, total, first)), 1)
                 w.exit(done, [first, size, *following])
             w.exit(done, alone)
         return done.results

@@ -82,7 +82,7 @@ class Selection:
         ):
             return None
         steps = [step for node in early for step in flow.steps(node)]
-        widener = BlockWidener(work, work.is_exact(self._rounding, steps), may_raise=False)
+        widener = BlockWidener(work, work.is_exact(self._rounding, steps), is_asked=False)
 
         def rewrite() -> str:
             claim(reached_by(loop))

@@ -37,12 +37,13 @@ _WALKERS = 256
 
 
 class BlockWidener(DividingWidener):
-    """If it `may_raise`, no trip has an effect that must come ahead of the first one's failure."""
+    """If it `is_asked` for by a `vmap`, no effect has to come ahead of the first item's failure."""
 
-    def __init__(self, work: Work, is_exact: bool, may_raise: bool) -> None:
+    def __init__(self, work: Work, is_exact: bool, is_asked: bool) -> None:
         self._work, variation = work, work.variation
         is_counted = not work.nodes or any(map(variation.splits, variation.nodes))
-        self._may_raise = may_raise and not is_counted
+        self._may_raise = is_asked and not is_counted
+        self._is_asked = is_asked
         marks = (x for x in variation.nodes if x.op is OWN_ROW and not variation.is_linear(x))
         self._inner = {loop for mark in marks for loop in loops_around(mark)}
         """Those of a `vmap` inside must carry nothing, so they are not measured."""
@@ -105,7 +106,8 @@ class BlockWidener(DividingWidener):
             least = w.apply(op.MULTIPLY, w.apply(op.SUBTRACT, count, _WALKERS), 2)
             pays = w.emit(op.GREATER_EQUAL, self.gain(w, state), least)
             size = most if self._work.nodes else w.apply(op.SELECT, pays, most, 1)
-        return w.emit(op.SELECT, w.apply(op.LESS, size, 16), size, w.apply(op.AND, size, -16))
+        small = size if self.multiplies or self._is_asked else constant(1)
+        return w.emit(op.SELECT, w.apply(op.LESS, size, 16), small, w.apply(op.AND, size, -16))
 
     def _start(self, side: Side) -> None:
         if not (self._may_raise or self._is_walking):  # an overflow of the stack must wait too

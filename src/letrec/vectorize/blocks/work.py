@@ -6,7 +6,7 @@ from itertools import dropwhile
 from letrec.analysis.rounding import Rounding
 from letrec.ir.control import CALL, LOOP, callee
 from letrec.ir.nodes import Apply, Node
-from letrec.ir.traversal import functions
+from letrec.ir.traversal import functions, subtree
 from letrec.ir.types import Array, Heap, Scalar, parts
 from letrec.primitives import array as a
 from letrec.primitives.foreign import FOREIGN
@@ -61,10 +61,16 @@ class Work:
 
     @property
     def repays_a_copy(self) -> bool:
-        """More is asked of a plain loop than of a `vmap`."""
+        """More is asked of a plain loop than of a `vmap`.
+
+        Without products, blocks only save allocations and fill the lanes of `exp` and its like.
+        """
         kernels = [x for x in self.nodes if x.op not in (a.MATMUL, a.MATMUL_ADD) and self.varies(x)]
+        made = sum(map(gives_arrays, kernels))
+        is_costly = any(getattr(step.op, "libm", None) for x in kernels for step in subtree(x))
         is_slow = any(x.op is LOOP or gives_arrays(x) for x in self.variation.singly)
-        return self.is_enough and (self.multiplies or (len(kernels) > 1 and not is_slow))
+        has_gain = len(kernels) > 1 and made + is_costly > 1 and not is_slow
+        return self.is_enough and (self.multiplies or has_gain)
 
     def require_common_walk(self) -> None:
         """Items that soon part, with no structure to keep them together, gain less than threads."""

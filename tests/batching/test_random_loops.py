@@ -142,9 +142,10 @@ def check_gradient(seed, folder):
         args = w / 3, xs, table, data.integers(-5, 5, count), depth
         got, want = (letrec.ravel(f(*args))[0] for f in (blocks, alone))
         np.testing.assert_allclose(got, want, 1e-6, 1e-8)
+    return "run in blocks of items" in blocks.explain(*args)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 2])
+@pytest.mark.parametrize("seed", [5, 9])
 def test_blocks_do_not_change_gradients(seed, tmp_path):
-    check_gradient(seed, tmp_path)
+    assert check_gradient(seed, tmp_path)

@@ -1,6 +1,7 @@
 """Quick code for a first call, and optimised code from then on."""
 
 import ctypes
+import gc
 import logging
 import math
 import os
@@ -386,3 +387,28 @@ def test_at_a_prompt_the_second_call_finds_its_code_optimised(monkeypatch, caplo
     assert "optimised" in caplog.text
     assert function(5) == 30
     assert is_optimised(function)
+
+
+def test_optimising_between_prompts_keeps_what_the_next_one_sets(monkeypatch):
+    begun, go_on, assemble = threading.Event(), threading.Event(), tiers.Deferred.assemble
+
+    def slowly(deferred):
+        begun.set()
+        go_on.wait(60)
+        return assemble(deferred)
+
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    monkeypatch.setattr(tiers.Deferred, "assemble", slowly)
+    limit = sys.getrecursionlimit()
+    assert letrec.jit(series)(0.5, 3) == series(0.5, 3)
+    (timer,) = (each for each in threading.enumerate() if isinstance(each, threading.Timer))
+    try:
+        assert begun.wait(60)
+        seen = sys.getrecursionlimit(), gc.isenabled()
+        sys.setrecursionlimit(limit + 1)
+        go_on.set()
+        timer.join()
+        assert (*seen, sys.getrecursionlimit()) == (limit, True, limit + 1)
+    finally:
+        go_on.set()
+        sys.setrecursionlimit(limit)

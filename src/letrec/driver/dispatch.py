@@ -6,7 +6,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,24 +32,32 @@ _MANY_MODULES, _MOST_AGED = 50, 500_000
 
 
 @contextmanager
-def compiler(source: Any) -> Iterator[None]:
-    """One compilation at a time, with room for passes that recurse on the nesting of the source."""
+def compiler(source: Any, *, runs_passes: bool = True) -> Iterator[None]:
+    """One compilation at a time, whose errors are as the user should see them."""
     with compiling:
-        limit, collecting, position = sys.getrecursionlimit(), gc.isenabled(), position_of(source)
-        handled, modules = sys.exception(), len(sys.modules)
+        handled, position = sys.exception(), position_of(source)
         try:
-            sys.setrecursionlimit(limit + _COMPILER_FRAMES)
-            # The passes make many objects and few cycles, and a collection walks the user's too.
-            gc.disable()
-            yield
+            with _set_for_passes() if runs_passes else nullcontext():
+                yield
         except Exception as error:
             raise _as_the_user_sees(error, handled, position) from None
-        finally:
-            sys.setrecursionlimit(limit)
-            if collecting:
-                if len(sys.modules) - modules >= _MANY_MODULES:
-                    _age_new_objects()
-                gc.enable()
+
+
+@contextmanager
+def _set_for_passes() -> Iterator[None]:
+    """They recurse on the nesting of the source."""
+    limit, collecting, modules = sys.getrecursionlimit(), gc.isenabled(), len(sys.modules)
+    try:
+        sys.setrecursionlimit(limit + _COMPILER_FRAMES)
+        # The passes make many objects and few cycles, and a collection walks the user's too.
+        gc.disable()
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if collecting:
+            if len(sys.modules) - modules >= _MANY_MODULES:
+                _age_new_objects()
+            gc.enable()
 
 
 def _age_new_objects() -> None:
@@ -228,7 +236,8 @@ class Dispatcher:
                 self._installed = ready
 
     def _optimise(self, made: CompiledCase) -> None:
-        with compiler(self.source):
+        """The user's code may run meanwhile, so the process's settings are left alone."""
+        with compiler(self.source, runs_passes=False):
             if not (quick := made.quick):
                 return  # another thread was first
             started = time.perf_counter()

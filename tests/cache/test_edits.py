@@ -78,6 +78,37 @@ def test_a_patch_to_a_library_is_neither_missed_nor_kept(module, name, tmp_path,
     assert run(load_program(tmp_path, text)) == results[0]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "special.gammainc(x, 2.0)",
+        "special.erfcx(x + 1j)",
+        "np.fft.ifft(np.full(4, x))[0]",
+        "stats.gamma.logpdf(x, 2.0)",
+        "frozen.cdf(x)",
+    ],
+)
+def test_programs_that_call_compiled_routines_and_distributions_are_kept(call, tmp_path, events):
+    text = f"from scipy import special, stats\nfrozen = stats.gamma(2.0)\ndef f(x): return {call}"
+    for _ in range(2):
+        module = load_program(tmp_path, text)
+        assert letrec.jit(module.f)(1.5) == pytest.approx(module.f(1.5))
+    assert events() == ["compiled", "loaded"]
+
+
+def test_a_patch_to_a_distribution_is_neither_missed_nor_kept(tmp_path, monkeypatch):
+    text = "from scipy.stats import uniform\ndef f(x): return float(uniform.pdf(x / 2))"
+    uniform = load_program(tmp_path, text).uniform
+    patches = load(tmp_path, "patches", "def method(self, x): return 2.0\ndef own(x): return 3.0")
+    assert run(load_program(tmp_path, text)) == "1.0"
+    with monkeypatch.context() as patch:
+        patch.setattr(type(uniform), "pdf", patches.method)
+        assert run(load_program(tmp_path, text)) == "2.0"
+        patch.setitem(vars(uniform), "pdf", patches.own)
+        assert run(load_program(tmp_path, text)) == "3.0"
+    assert run(load_program(tmp_path, text)) == "1.0"
+
+
 def test_data_is_no_part_of_the_key(tmp_path, events):
     for scale in (2.0, 3.0):
         text = f"W = np.full({int(scale)}, {scale})\ndef f(x): return W.sum() * x\n# {scale}"

@@ -21,7 +21,7 @@ from letrec.dataclass import is_frozen
 from letrec.host.reflection import is_foreign
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
-_HOMES = ("builtins", "types", "numpy", "scipy.special", "operator", "dataclasses")
+_HOMES = ("builtins", "types", "numpy", "scipy.special", "scipy.stats", "operator", "dataclasses")
 """Where objects live that do not say so, such as `NoneType` and the ufuncs."""
 
 

@@ -137,10 +137,12 @@ class _InnerLoop:
         return int(data) + 8 * self.ufunc.types.index(self.types)
 
 
+@dataclass(frozen=True)
 class FourierLoop(_InnerLoop):
     module = "numpy.fft._pocketfft_umath"
 
 
+@dataclass(frozen=True)
 class SpecialLoop(_InnerLoop):
     module = "scipy.special._ufuncs"
 

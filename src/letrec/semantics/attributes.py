@@ -190,6 +190,9 @@ def _static_attribute(e: Context, value: Node, name: str) -> Node | None:
     if is_opaque and holder is not MISSING and (found := opaque.stored_attribute(e, holder, name)):
         return found
     refuse_opaque(e, value)
+    is_scipys = str(type(holder).__module__).startswith("scipy.")
+    if is_scipys and isinstance(getattr(type(holder), name, None), FunctionType):
+        e.program.assumed[Binding(holder, name)] = None  # a distribution's method may be patched
     return None
 
 

@@ -109,6 +109,30 @@ def test_a_patch_to_a_distribution_is_neither_missed_nor_kept(tmp_path, monkeypa
     assert run(load_program(tmp_path, text)) == "1.0"
 
 
+@pytest.mark.parametrize(
+    ("home", "name", "other", "call"),
+    [("special", "erf", "gamma", "erf(x)"), ("stats", "expon", "norm", "expon.pdf(x)")],
+)
+def test_an_object_under_the_name_of_another_is_told_apart(
+    home, name, other, call, tmp_path, monkeypatch
+):
+    text = f"from scipy import {home} as home\ndef f(x): return round(float(home.{call}), 9)"
+    before = run(module := load_program(tmp_path, text))
+    monkeypatch.setattr(module.home, name, getattr(module.home, other))
+    assert run(load_program(tmp_path, text)) != before
+
+
+def test_code_from_the_cache_draws_from_the_generator_of_random(tmp_path, events):
+    text = "import random\ndef f(x): return random.random() + random.uniform(0, x)"
+    for seed in (1, 2):
+        module = load_program(tmp_path, text)
+        random.seed(seed)
+        got = letrec.jit(module.f)(1.5), random.random()
+        random.seed(seed)
+        assert got == (module.f(1.5), random.random())
+    assert events() == ["compiled", "loaded"]
+
+
 def test_data_is_no_part_of_the_key(tmp_path, events):
     for scale in (2.0, 3.0):
         text = f"W = np.full({int(scale)}, {scale})\ndef f(x): return W.sum() * x\n# {scale}"

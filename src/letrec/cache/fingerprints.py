@@ -64,7 +64,8 @@ def fingerprint(value: Any) -> Fingerprint | None:
     if name := foreign_name(value):
         package = vars(sys.modules[name[0].partition(".")[0]])
         members: Any = isinstance(value, EnumType) and tuple(value.__members__.items())
-        return Fingerprint(("foreign", name, str(package.get("__version__")), members))
+        own = cls.__qualname__, str(getattr(value, "__name__", ""))  # `name` may be a patch's
+        return Fingerprint(("foreign", name, own, str(package.get("__version__")), members))
     if isinstance(value, type):
         return None if is_foreign(value.__module__) else _class(value)
     if cls is FunctionType:

@@ -21,8 +21,12 @@ from letrec.dataclass import is_frozen
 from letrec.host.reflection import is_foreign
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset}
-_HOMES = ("builtins", "types", "numpy", "scipy.special", "scipy.stats", "operator", "dataclasses")
-"""Where objects live that do not say so, such as `NoneType` and the ufuncs."""
+_METHODS = MethodType, BuiltinMethodType
+_HOMES = (
+    *("builtins", "types", "numpy", "scipy.special", "scipy.stats"),
+    *("operator", "dataclasses", "random"),
+)
+"""Where objects live that do not say so, such as `NoneType`, ufuncs and distributions."""
 
 
 class Uncacheable(Exception):
@@ -76,7 +80,11 @@ def name_of(value: Any) -> tuple[str, str] | None:
                 return module, path
         except Absent:
             pass
-    for home in () if is_ours(module_of(value)) else filter(sys.modules.__contains__, _HOMES):
+    # A name would not tell whose method it is.
+    is_bound = type(value) in _METHODS and not isinstance(value.__self__, ModuleType | None)
+    if is_bound or is_ours(module_of(value)):
+        return None
+    for home in filter(sys.modules.__contains__, _HOMES):
         members = vars(sys.modules[home])
         # `builtins._` is whatever the prompt printed last.
         if names := [name for name, member in members.items() if member is value and name != "_"]:
@@ -131,7 +139,7 @@ def write(value: Any, known: Mapping[int, int]) -> Any:
         return ["name", *name]
     if isinstance(value, Enum) and is_foreign(cls.__module__) and value.name in cls.__members__:
         return ["attribute", *each([cls, value.name])]
-    is_bound = cls in (MethodType, BuiltinMethodType)
+    is_bound = cls in _METHODS
     if is_bound and getattr(value.__self__, value.__name__, None) == value:
         return ["attribute", *each([value.__self__, value.__name__])]
     if is_ours(cls.__module__) and _is_all_fields(value):

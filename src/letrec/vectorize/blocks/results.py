@@ -1,12 +1,13 @@
 """Computing the results of a trip in their rows."""
 
-from letrec.analysis.buffers import disjoint
+from letrec.analysis.buffers import base, disjoint
 from letrec.analysis.effects import ELEMENTS, Effects
 from letrec.ir.builder import constant
 from letrec.ir.manager import Manager
-from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.nodes import Apply, Graph, Node, Parameter
 from letrec.ir.traversal import subtree
 from letrec.primitives import array as a
+from letrec.primitives import idioms
 from letrec.primitives import scalar as op
 from letrec.primitives.kernel import UPDATE, Fresh, Into, emit_kernel, inline_body
 from letrec.primitives.mapping import OWN_ROW
@@ -56,9 +57,18 @@ def _define_by_first_sum(manager: Manager, zeros: Apply) -> None:
         (made,) = emit_kernel(b, zeros.args, first.args[1:], [Fresh()], formula)
     elif first.op is UPDATE and first.attr.sinks == (Into(add=True),) and covers(first, zeros):
         extents, inputs, _ = first.attr.split(first.args)
-        (made,) = emit_kernel(
-            b, extents, inputs, [Fresh()], lambda *x: added(*inline_body(b, first, x))
-        )
+
+        def computed() -> list[Node]:
+            return emit_kernel(
+                b, extents, inputs, [Fresh()], lambda *x: added(*inline_body(b, first, x))
+            )
+
+        if _copies_a_factor(first, zeros, users):
+            pairs = zip(idioms.extents(b, inputs[0]), extents, strict=True)
+            is_whole = idioms.combine(b, op.AND, True, [b.emit(op.EQUAL, *x) for x in pairs])
+            (made,) = b.branch(is_whole, lambda: inputs, computed)
+        else:
+            (made,) = computed()
     else:
         return
     manager.remove(first)
@@ -69,6 +79,20 @@ def _define_by_first_sum(manager: Manager, zeros: Apply) -> None:
         else:
             manager.set_edge(user, index, made)
     manager.remove(zeros)
+
+
+def _copies_a_factor(first: Apply, zeros: Apply, users: list[Apply]) -> bool:
+    """Whether it copies a given array, which no trip writes, for products alone to read.
+
+    Forward mode so copies the tangent of a matrix.
+    """
+    (body,), (_, inputs, _) = first.regions, first.attr.split(first.args)
+    if not (len(inputs) == 1 and inputs[0].type is zeros.type and body.terminator):
+        return False
+    source = base(inputs[0])
+    is_given = isinstance(source, Parameter) and source.graph.owner is None
+    is_copy = body.terminator.args == body.parameters
+    return is_given and is_copy and all(x is first or x.op is a.MATMUL for x in users)
 
 
 def _is_row(view: Node) -> bool:

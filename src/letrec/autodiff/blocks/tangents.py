@@ -22,13 +22,13 @@ from letrec.primitives.array import (
     TRANSPOSE,
     ZEROS,
 )
-from letrec.primitives.derivative import FEW
+from letrec.primitives.derivative import CUSTOM, FEW
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS, OR
 from letrec.transforms.forms import Forms
 from letrec.transforms.fusion.definitions import has_one
-from letrec.vectorize.axis.stacks import Axis
+from letrec.vectorize.axis.stacks import Axis, rank_of
 
 _MANY = 64
 """Directions in a block that goes through products."""
@@ -78,8 +78,12 @@ class Block(Forms):
             if node.op in (LOAD, STORE) and (is_in_loop(node) or function is not activity.function)
         )
         self._by_elements = flow.sources(accessed)
-        nodes = (node for function in flow.copies.values() for node in function.walk())
-        self._in_c_order = flow.sources(whole(node.args[0]) for node in nodes if node.op is ARRANGE)
+        nodes = [node for function in flow.copies.values() for node in function.walk()]
+        arranged = [node.args[0] for node in nodes if node.op is ARRANGE]
+        # A rule multiplies by the tangent of a matrix in one direction after another.
+        ruled = (x for node in nodes if node.op in CUSTOM for x in node.args if rank_of(x) == 2)
+        matrices = [x for x in ruled if not (has_one(x, 0) or has_one(x, 1))]
+        self._in_c_order = flow.sources(map(whole, arranged + matrices))
 
     def type_of(self, type_: Type) -> Type:
         return self.of(Node(type_))

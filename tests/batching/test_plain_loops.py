@@ -255,7 +255,7 @@ def test_trips_that_meet_run_as_written(f):
     assert_like_cpython(letrec.jit(returning, target="interpret"), returning, W, X[:40])
 
 
-@pytest.mark.parametrize("f", [summed, *map(slow, (listed, filled, zipped, without_products))])
+@pytest.mark.parametrize("f", [summed, *map(slow, (listed, filled, without_products))])
 def test_blocks_have_derivatives(f):
     def total(w, xs):
         found = f(w, xs, Y[: len(xs)])

@@ -1,11 +1,11 @@
 """A call from compiled code out to Python. It is plain data, stored with the machine code."""
 
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 from letrec.dataclass import dataclass
 from letrec.errors import Position
+from letrec.host.callers import call_from, is_ours
 from letrec.host.failures import locate
 from letrec.host.sharing import Turn
 
@@ -32,13 +32,25 @@ class Host:
     turn: Turn | None = None
     is_repeated: bool = False
     """Whether a replay calls it again, rather than take its answer from the journal."""
+    is_starred: bool = False
+    """Whether its last positional argument is."""
+    names_caller: bool = False
+    """Whether it reports the line that calls it, by a `stacklevel`."""
 
-    def __call__(self, *args: Any) -> Any:
-        if names := self.keywords:
-            named = dict(zip(names, args[-len(names) :], strict=True))
-            result = self.function(*args[: -len(names)], **named)
+    @property
+    def is_direct(self) -> bool:
+        """Whether the function can be called with the node's arguments as they are."""
+        return not (self.keywords or self.is_starred or self.names_caller)
+
+    def __call__(self, *values: Any) -> Any:
+        count = len(values) - len(self.keywords)
+        args, named = values[:count], dict(zip(self.keywords, values[count:], strict=True))
+        if self.is_starred:
+            args = (*args[:-1], *args[-1])
+        if self.names_caller:
+            result = call_from(self.position, self.function, args, named)
         else:
-            result = self.function(*args)
+            result = self.function(*args, **named)
         return (result,) if self.catches else result
 
     def failed(self, error: BaseException) -> Any:
@@ -46,19 +58,10 @@ class Host:
 
         The caller catches it, because a signal handler can raise ahead of any `try` in Python.
         """
-        while error.__traceback__ and _is_ours(error.__traceback__.tb_frame):
+        while error.__traceback__ and is_ours(error.__traceback__.tb_frame):
             error.__traceback__ = error.__traceback__.tb_next
         locate(error, self.position)
         return next(((cls, error) for cls in self.catches if isinstance(error, cls)), error)
 
     def __repr__(self) -> str:
         return self.name
-
-
-def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("letrec.")
-
-
-def spread(function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-    """A call whose last positional argument is starred."""
-    return function(*args[:-1], *args[-1], **named)

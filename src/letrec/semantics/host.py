@@ -12,7 +12,7 @@ import numpy as np
 
 from letrec.analysis.type_properties import contents
 from letrec.frontend.ops import SNAPSHOT
-from letrec.host.callouts import Host, spread
+from letrec.host.callouts import Host
 from letrec.host.error_state import call_under
 from letrec.host.failures import Part, with_arguments
 from letrec.host.standins import stand_in_for
@@ -50,6 +50,8 @@ from letrec.primitives.host import CALL_HOST
 FAILURES = (IndexError, KeyError, OverflowError, TypeError, ValueError)
 """What Python's routines for strings and numbers raise."""
 LOGGING = ("debug", "info", "warning", "error", "critical", "log")
+_LOGGERS = [getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING]
+_REPORTERS = warnings.warn, *_LOGGERS
 
 
 def call_host(
@@ -83,15 +85,16 @@ def call_host(
     if catches and e.is_interruptible():
         catches += (BaseException,)
     name = getattr(function, "__name__", "call")
-    target = partial(spread, function) if starred else function
     host = Host(
         name,
-        target,
+        function,
         tuple(named),
         catches,
         is_callback=is_callback,
         lends=lends,
         may_block=may_block,
+        is_starred=starred,
+        names_caller=any(function is each for each in _REPORTERS),
     )
     if not catches:
         return e.emit(CALL_HOST, *values, attr=host, type=result)
@@ -187,8 +190,7 @@ def _leave_to_python(result: Type, *functions: Any, **how: bool) -> None:
         rule(function)(takes_any_count(takes_unions(partial(_effect, function, result, how))))
 
 
-_LOGGERS = [getattr(home, name) for home in (logging, logging.Logger) for name in LOGGING]
-_leave_to_python(NONE, print, warnings.warn, *_LOGGERS, may_block=True)
+_leave_to_python(NONE, print, *_REPORTERS, may_block=True)
 _leave_to_python(NONE, threading.Event.set, threading.Event.clear, is_callback=True)
 _leave_to_python(BOOL, threading.Event.is_set, is_callback=True)
 _leave_to_python(FLOAT, time.monotonic, time.perf_counter, time.process_time, time.time)

@@ -54,8 +54,10 @@ def call_host(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
 def _outcome(host: Host, args: Value) -> Value:
     """A builtin is called with no Python code in between, which would let other threads in."""
     f, itself = args.code, args.code.module.object(args.code, host)
-    if host.keywords or host.is_lookup:
-        function = itself if host.keywords else f.module.object(f, host.function)
+    if not host.is_direct:
+        function = itself
+    elif host.is_lookup:
+        function = f.module.object(f, host.function)
     else:
         function = crossing.attribute(f, itself, f.module.name(f, "function"))
     found = f.variable(PTR, cpython.call_object(f, function, args))
@@ -67,7 +69,7 @@ def _outcome(host: Host, args: Value) -> Value:
             escape(f)
         otherwise()
         result = crossing.hold(f, found.value)
-        if host.catches and not host.keywords:
+        if host.catches and host.is_direct:
             found.value = crossing.hold(f, cpython.new_tuple(f, 1))
             cpython.incref(f, result)
             found.value[cpython.tuple_item(0)] = result

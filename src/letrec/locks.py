@@ -8,6 +8,8 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import CodeType
 from typing import Any
 
 compiling = threading.RLock()
@@ -57,9 +59,15 @@ def _held(number: int) -> Iterator[None]:
             handler(*received[0])
 
 
+def _code_of(handler: Any) -> CodeType | None:
+    while isinstance(handler, partial):
+        handler = handler.func
+    return getattr(handler, "__code__", getattr(type(handler).__call__, "__code__", None))
+
+
 def is_from_signal(error: BaseException) -> bool:
     """Whether the handler of a signal has raised it."""
-    codes = [getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()]
+    codes = [_code_of(signal.getsignal(number)) for number in signal.valid_signals()]
     return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 

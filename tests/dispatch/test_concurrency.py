@@ -90,3 +90,17 @@ def test_ctrl_c_at_any_point_of_a_compilation_leaves_all_usable(compilations):
         run(point)
     assert len(interrupted) >= len(points) - 1  # Python drops one that lands in a finalizer
     assert state == (sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT))
+
+
+def test_a_recursion_limit_that_is_set_during_a_compilation_stays(compilations, monkeypatch):
+    def meanwhile(*args, **options):
+        sys.setrecursionlimit(limit + 1234)
+        return infer(*args, **options)
+
+    limit, infer = sys.getrecursionlimit(), compilation._infer
+    monkeypatch.setattr(compilation, "_infer", meanwhile)
+    try:
+        assert letrec.jit(lambda x: x + 5)(1) == 6
+        assert sys.getrecursionlimit() == limit + 1234
+    finally:
+        sys.setrecursionlimit(limit)

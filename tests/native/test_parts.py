@@ -7,12 +7,14 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
 from support import agrees
 
 import letrec
+from letrec.driver.pools import Pool
 from letrec.native.jit import crew, linker, parts
 
 
@@ -155,11 +157,19 @@ def test_a_signal_that_raises_waits_for_the_jobs_begun(number, monkeypatch):
     assert sorted(ended) == [0, 1]
 
 
-def test_a_timeout_during_a_compilation_arrives_as_itself(monkeypatch):
-    def expire(*_):
+def expire(*_):
+    raise TimeoutError
+
+
+class Watchdog:
+    def __call__(self, *_):
         raise TimeoutError
 
-    compiled, previous = letrec.jit(lambda x: x + 1), signal.signal(signal.SIGALRM, expire)
+
+@pytest.mark.parametrize("handler", [expire, partial(expire, "slow"), Watchdog()])
+def test_a_timeout_during_a_compilation_arrives_as_itself(handler, monkeypatch):
+    monkeypatch.setattr("letrec.driver.dispatch.pool_of", Pool)  # no code of an earlier case
+    compiled, previous = letrec.jit(lambda x: x + 1), signal.signal(signal.SIGALRM, handler)
     monkeypatch.setenv("LETREC_CACHE_MB", "0")
     try:
         with monkeypatch.context() as patch, pytest.raises(TimeoutError):

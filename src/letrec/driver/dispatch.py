@@ -53,7 +53,8 @@ def _set_for_passes() -> Iterator[None]:
         gc.disable()
         yield
     finally:
-        sys.setrecursionlimit(limit)
+        if sys.getrecursionlimit() == limit + _COMPILER_FRAMES:  # or another thread has set it
+            sys.setrecursionlimit(limit)
         if collecting:
             if len(sys.modules) - modules >= _MANY_MODULES:
                 _age_new_objects()

@@ -1,11 +1,13 @@
 """Running a compiled function so that workers really take part."""
 
 import copy
+import time
 
 import letrec
 from letrec.native.runtime.workers import pieces_assisted
 
-MOST_ATTEMPTS = 300
+PATIENCE = 20
+"""Seconds."""
 
 
 def outcome(function, args):
@@ -30,8 +32,8 @@ def shared(compiled, *args, counts=(2, 7)):
     leaked, alone = letrec.live_objects(), outcome(compiled, args)
     for count in counts:
         letrec.threads(count)
-        before = pieces_assisted()
-        for _ in range(MOST_ATTEMPTS):
+        before, deadline = pieces_assisted(), time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
             assert bits(outcome(compiled, args)) == bits(alone)
             if pieces_assisted() > before:
                 break

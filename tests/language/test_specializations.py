@@ -1,11 +1,13 @@
 """When compiled code is reused, and how it keeps up with the Python world around it."""
 
 import math
+import runpy
 import sys
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from support import agrees
 
 import letrec
 
@@ -132,3 +134,75 @@ def test_a_function_whose_code_is_replaced_compiles_again(monkeypatch):
     assert compiled(3.0) == 6.0
     monkeypatch.setattr(helper, "__code__", (lambda x: -x).__code__)
     assert compiled(3.0) == -3.0
+
+
+def _units(count, tmp_path):
+    lines = ["import math"]
+    for i in range(count):
+        lines += [
+            f"class Unit{i}:",
+            f"    def __init__(self): self.k = {1 + i / 7}",
+            f"    def flow(self, x): return x + math.sin(x * self.k) / {i + 50}",
+        ]
+    lines += [
+        f"UNITS = [{', '.join(f'Unit{i}()' for i in range(count))}]",
+        "def plant(x):",
+        "    for unit in UNITS: x = unit.flow(x)",
+        "    return x",
+    ]
+    (path := tmp_path / f"units{count}.py").write_text("\n".join(lines))
+    return runpy.run_path(str(path))["plant"]
+
+
+def test_a_call_of_a_method_takes_code_in_proportion_to_the_classes(tmp_path):
+    few, many = (_units(count, tmp_path) for count in (4, 16))
+    sizes = [letrec.jit(f).ir(0.5, stage="infer").count("\n") for f in (few, many)]
+    assert sizes[1] < 5 * sizes[0]
+    assert letrec.jit(many)(0.5) == pytest.approx(many(0.5))
+
+
+@pytest.mark.slow
+def test_a_list_may_hold_many_classes_but_not_any_number(tmp_path):
+    plant = _units(70, tmp_path)
+    slope = (plant(0.5 + 1e-6) - plant(0.5 - 1e-6)) / 2e-6
+    assert letrec.value_and_grad(plant)(0.5) == pytest.approx((plant(0.5), slope))
+    with pytest.raises(letrec.CompileError, match="more than 256 different types"):
+        letrec.jit(_units(257, tmp_path))(0.5)
+
+
+class Lender:
+    def __init__(self, k):
+        self.k = k
+
+    def value(self, x):
+        return self.k * x
+
+
+class Heir(Lender):
+    pass
+
+
+class Borrower:
+    def __init__(self, k):
+        self.k, self.value = k, Heir(k + 1).value
+
+
+class Classy:
+    k = 5.0
+
+    @classmethod
+    def value(cls, x):
+        return cls.k + x
+
+
+def test_methods_that_meet_keep_their_receivers(target):
+    def f(x, n):
+        items, found = [Lender(2.0), Heir(3.0), Borrower(7.0), Classy()], []
+        kept = items[0].value
+        for item in items:
+            chosen = item.value if n else kept
+            found.append((item.value(x), chosen(x), kept(x)))
+            kept = item.value
+        return found
+
+    agrees(f, target, (1.5, 0), (1.5, 1))

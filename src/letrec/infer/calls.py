@@ -180,7 +180,13 @@ class Engine(Expander):
             return self._invoke(function, held[1:], args, keywords)
         if isinstance(type_, Tuple) and type_.kind is MethodType:
             method, receiver = self.unpack(callee)
-            return self.split(method, lambda m: self._dispatch(m, [receiver, *args], keywords))
+
+            def call(one: Node) -> Node:
+                return self._dispatch(
+                    one, [self.receiver_for(callee, one, receiver), *args], keywords
+                )
+
+            return self.split(method, call)
         if isinstance(type_, Static):
             target = type_.value
             if isinstance(ufunc := getattr(target, "__self__", None), np.ufunc):

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import reduce
+from types import MethodType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -67,6 +68,7 @@ NO_RESULT = constant(None)
 
 _MAX_LOOP_PASSES = 40
 _MAX_TUPLE_BREADTH = 100_000
+_BOUND_METHOD = Tuple([NEVER, NEVER], MethodType).key
 
 
 class Diverged(Exception):
@@ -136,6 +138,8 @@ class ControlFlow(ABC):
         self.callees: list[Specialization] = []
         self.mistakes = 0
         self._edges: list[Edge] = []
+        self._bound: dict[Node, list[Type | None]] = {}
+        """For a value in which bound methods have met, the type of each."""
 
     @property
     def specialization(self) -> Specialization:
@@ -624,6 +628,16 @@ class ControlFlow(ABC):
         self.variables = saved
         graph.body.insert(edge.terminator)
 
+    def receiver_for(self, bound: Node, method: Node, receiver: Node) -> Node:
+        """The receiver of a bound method, as one of those that its function was bound to.
+
+        Joining their types forgets the pairs, and each method would be compiled for every class.
+        """
+        pairs = [t.items for t in self._bound.get(original(bound), ()) if isinstance(t, Tuple)]
+        keys = {m.key for own, to in pairs if own.member(method.type.key) for m in to.members}
+        members = [member for member in receiver.type.members if member.key in keys]
+        return self.narrow(receiver, members) if 0 < len(members) == len(keys) else receiver
+
     def _merge(self, node: Apply, edges: list[Edge], keep: Keep) -> Node:
         if not edges:
             self.stop(UNREACHABLE)
@@ -644,7 +658,10 @@ class ControlFlow(ABC):
             if unchanged and self.lattice.covers(source.type, joined):
                 return self.narrow(source, joined.members)
             columns.append(values)
-            return self.settle(node.add_result(joined, key and key[1].name))
+            result = self.settle(node.add_result(joined, key and key[1].name))
+            if joined.member(_BOUND_METHOD):
+                self._bound[result] = [t.member(_BOUND_METHOD) for t in types]
+            return result
 
         keys = dict.fromkeys(key for edge in edges for key in edge.variables)
         variables = {

@@ -51,7 +51,7 @@ from letrec.ir.types import (
     union,
 )
 
-MAX_ALTERNATIVES = 64
+MAX_ALTERNATIVES = 256
 _MAX_FIXED_TUPLE = 32
 _MAX_FIXED_KEYS = 64
 _MAX_KEY_SETS = 4

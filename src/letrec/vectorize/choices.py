@@ -19,10 +19,13 @@ from letrec.primitives.failure import CHECK
 from letrec.primitives.heap import GET_FIELD
 from letrec.primitives.idioms import combine
 from letrec.transforms.rewriter import identity
+from letrec.vectorize.phases import Obstacle
 from letrec.vectorize.trips import Trip
 
 _PASSING = (EXIT, REPEAT, LOOP)
 _MOST_NUMBERS = 24
+_MOST_CLASSES = 32
+"""Every lane would run the code of each, and each takes a walk of the trip here."""
 
 _Reads = tuple[Apply, ...]
 """From an object to a number."""
@@ -34,6 +37,8 @@ def read_ahead(trip: Trip) -> None:
     for value in (value for jump in jumps for value in receivers(jump)):
         if isinstance(value.type, Record):
             merged[value.type][value] = None
+    if len(merged) > _MOST_CLASSES:
+        raise Obstacle("a trip chooses among too many classes")
     for values in merged.values():
         _OfOneType(trip, list(values)).replace(jumps)
 

@@ -46,12 +46,13 @@ def add_tape_sites(entry: Graph, sites: dict[Apply, int]) -> dict[Apply, int]:
     if all(node.op is not PUSH for node in nodes_in(functions(entry))):
         return found
     for group in reversed(list(call_groups(entry))):
+        recurs = is_recursive(group)
         for function, node in ((f, node) for f in group for node in f.walk()):
             if not (tapes := [arg for arg in node.args if arg.type is TAPE]):
                 continue
             loops = loops_around(node) - loops_around(tapes[-1])
             outermost = min(loops, key=lambda loop: len(loops_around(loop)), default=None)
-            looping = function if is_recursive(group) else outermost
+            looping = function if recurs else outermost
             own = looping.position if looping else None
             position = (blamed.get(function) if tapes[-1] in function.parameters else None) or own
             if node.op is PUSH and position:

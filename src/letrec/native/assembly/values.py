@@ -126,6 +126,14 @@ class Value:
         """Whether this mask has a lane that is set."""
         return self.code.call(I1, "@llvm.vector.reduce.or", [self]) if self.lanes > 1 else self
 
+    def spread(self, lanes: int) -> Value:
+        """This in so many lanes, which it may have already. A constant stays one."""
+        if self.lanes == lanes:
+            return self
+        if self.number is None:
+            return self.splat(lanes)
+        return self.code.value(vector(self.type, lanes), self.number)
+
     def splat(self, lanes: int) -> Value:
         if lanes == 1:
             return self

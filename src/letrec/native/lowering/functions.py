@@ -198,12 +198,12 @@ class _Function:
             self.counts.add(node, words)
             return
         self.counts.settle(node)
-        if isinstance(node.type, Vector) and isinstance(op, Elementwise):
+        if node in self.guards.nodes and not f.is_compact:
+            self.values[node] = [self.guards.lower(node, self._words)]
+        elif isinstance(node.type, Vector) and isinstance(op, Elementwise):
             from letrec.native.lowering.lanes import elementwise
 
             self.values[node] = elementwise(node, words)
-        elif node in self.guards.nodes and not f.is_compact:
-            self.values[node] = [self.guards.lower(node, self._words)]
         elif rule := rule_for(op):
             self.unit.boundary.prepare(f, node, operands)
             words = rule(f, self.unit, node, *operands) or []

@@ -1,4 +1,4 @@
-"""One test for NaN serves a whole formula of guarded products on scalars.
+"""One test for NaN serves a whole formula of guarded products, outside kernels.
 
 A guard only matters where the plain product is NaN, and that spreads to the formula's value. So the
 formula is computed plainly, and once more with guards in the rare case that it gives NaN.
@@ -21,7 +21,7 @@ _FARTHEST = 40
 
 def _spreads_nan(node: Apply) -> bool:
     type_ = node.type
-    return node.op in _SPREAD_NAN and type(type_) is Scalar and type_.dtype.char in "fd"
+    return node.op in _SPREAD_NAN and isinstance(type_, Scalar) and type_.dtype.char in "fd"
 
 
 class Guards:
@@ -49,11 +49,17 @@ class Guards:
     def lower(self, node: Apply, words: Callable[[Node], Words]) -> Value:
         """The value of one of the `nodes`, given those that came before."""
         kind = op.MULTIPLY if node.op is op.GUARDED_MULTIPLY else node.op
-        plain = scalars.apply(kind, scalars.dtype_of(node), *(words(x)[0] for x in node.args))
+        assert isinstance(type_ := node.type, Scalar)
+
+        def given(x: Node) -> Value:
+            return words(x)[0].spread(type_.lanes)
+
+        plain = scalars.apply(kind, type_.dtype, *map(given, node.args))
+        plain.code.spills_vectors |= plain.lanes > 1
 
         def guarded(step: Apply) -> Value:
             again = {x: guarded(x) for x in dict.fromkeys(step.args) if x in self._parts}  # type: ignore[arg-type]
-            args = [again[x] if x in again else words(x)[0] for x in step.args]
+            args = [again[x] if x in again else given(x) for x in step.args]
             if step.op is op.GUARDED_MULTIPLY:
                 return scalars.with_guard(*args)
             return scalars.compute(step, args)

@@ -35,14 +35,6 @@ def _lanes(node: Apply) -> int:
     return node.type.lanes
 
 
-def _spread(word: Value, lanes: int) -> Value:
-    if word.lanes == lanes:
-        return word
-    if word.number is None:
-        return word.splat(lanes)
-    return word.code.value(vector(word.type, lanes), word.number)
-
-
 def _multiples(f: Code, step: int, lanes: int) -> Value:
     return Value(f, vector(I64, lanes), f"<{', '.join(f'i64 {step * k}' for k in range(lanes))}>")
 
@@ -53,13 +45,13 @@ def _elements(type_: str) -> Field:
 
 def elementwise(node: Apply, words: Words) -> Words:
     first, words[0].code.spills_vectors = int(node.op is SELECT), True
-    words[first:] = [_spread(word, _lanes(node)) for word in words[first:]]
+    words[first:] = [word.spread(_lanes(node)) for word in words[first:]]
     return [vector_math.compute(node, words)]
 
 
 @lowers(ops.SPLAT)
 def splat(f: Code, unit: Unit, node: Apply, value: Words) -> Words:
-    return [_spread(value[0], _lanes(node))]
+    return [value[0].spread(_lanes(node))]
 
 
 @lowers(ops.RAMP)
@@ -188,7 +180,7 @@ def _add_adjacent(lowest: Value, terms: Value, lead: int) -> None:
 @lowers(ops.ADD_LANES)
 def add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     at, value = _Access(node, *operands[:-1]), operands[-1][0]
-    value, one = _spread(value, at.lanes), _elements(value.element)
+    value, one = value.spread(at.lanes), _elements(value.element)
     with f.either(at.is_adjacent) as otherwise:
         mask, terms = map(at.in_memory_order, (at.mask, value))
         with f.either(at.is_full) as partly:
@@ -216,7 +208,7 @@ def add(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
 def store(f: Code, unit: Unit, node: Apply, *operands: Words) -> None:
     """AMD's processors are slow at masked stores, so those are kept for mixed masks."""
     at, value = _Access(node, *operands[:-1]), operands[-1][0]
-    value = _spread(value, at.lanes)
+    value = value.spread(at.lanes)
     value = value.convert("zext", I8) if at.dtype.kind == "b" else value
     with f.block() as done:
         f.leave_if(~at.mask.any(), done)

@@ -166,7 +166,7 @@ def unless_nan(plain: Value, otherwise: Callable[[], Value]) -> Value:
     """A select would lengthen every chain of cotangents. The empty assembly keeps the branch."""
     f = plain.code
     done = f.label([plain.type])
-    with f.when(plain.ne(plain)):
+    with f.when(plain.ne(plain).any()):
         f.do('call void asm sideeffect "", ""() memory(inaccessiblemem: readwrite)')
         f.jump(done, [otherwise()])
     f.jump(done, [plain])
@@ -174,8 +174,6 @@ def unless_nan(plain: Value, otherwise: Callable[[], Value]) -> Value:
 
 
 def _guarded_multiply(a: Value, b: Value) -> Value:
-    if a.lanes > 1:  # the products of one factor share its test
-        return (a.ne(0) & b.ne(0)).select(a * b, 0)
     return with_guard(a, b) if a.code.is_compact else unless_nan(a * b, lambda: with_guard(a, b))
 
 

@@ -200,6 +200,34 @@ def test_draws_and_writes_happen_once_and_the_tape_is_kept(no_replay):
     assert (log, rng.random()) == ([0], draws[2])
 
 
+def test_callbacks_and_prints_happen_once(capsys):
+    calls = []
+
+    def asked():
+        calls.append(1)
+        return 3.0
+
+    def f(x):
+        print("running")
+        return x * x * letrec.callback(asked, result_like=1.0)
+
+    _, pullback = vjp(f, 2.0)
+    assert [pullback(1.0), pullback(2.0)] == [(12,), (24,)]
+    assert (calls, capsys.readouterr().out) == ([1], "running\n")
+
+
+def test_an_array_that_is_passed_through_stays_the_callers(compiled):
+    def counted(x, counts):
+        _, pullback, seen = vjp(lambda x: (x * counts[0], counts[1:]), x, has_aux=True)
+        seen += 1
+        counts[0] = 0
+        return pullback(1.0) + pullback(2.0)
+
+    counts = np.array([3.0, 5.0])
+    assert compiled(counted)(2.0, counts) == (3, 6)
+    assert counts.tolist() == [0, 6]
+
+
 def test_compiled_code_may_return_many(no_replay):
     pullbacks = letrec.jit(lambda xs: [vjp(lambda x: ACTIVATION(x), x)[1] for x in xs])(X)
     no_replay()

@@ -20,7 +20,7 @@ from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.replay import ANSWER, CHECKPOINT
 
 
-class Sweeps:
+class BothSweeps:
     """Making this writes the forward sweep. It may be given an analysis to use again."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Sweeps:
 def write_gradient(
     builder: Builder, function: Graph, indices: Sequence[int], args: Sequence[Node]
 ) -> None:
-    sweeps = Sweeps(builder, function, indices, args)
+    sweeps = BothSweeps(builder, function, indices, args)
     if not sweeps.returns:
         return
     # The result is `(value, aux)`.

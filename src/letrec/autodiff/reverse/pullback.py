@@ -17,7 +17,7 @@ from letrec.autodiff.flow import item_paths
 from letrec.autodiff.idioms import accumulate, add_into
 from letrec.autodiff.leaves import is_float, read_leaf
 from letrec.autodiff.replay.recording import is_mutable, journalled, snapshots
-from letrec.autodiff.reverse.gradient import Sweeps
+from letrec.autodiff.reverse.gradient import BothSweeps
 from letrec.autodiff.reverse.sweep import Adjoint
 from letrec.autodiff.walks.places import Places
 from letrec.autodiff.walks.traversals import StateCopier
@@ -55,6 +55,13 @@ def _needs_originals(activity: Activity) -> bool:
     return not reached.isdisjoint(Places([activity.function]).objects)
 
 
+def _passes_data_through(activity: Activity) -> bool:
+    """Whether the result may hold an array of the caller's, and a write to a copy would be lost."""
+    given = (at for at, leaf in activity.fixed.leaves.items() if isinstance(leaf, Array))
+    found = activity.flow.destinations(given).intersection(Places([activity.function]).leaves)
+    return not all(map(activity.is_active_at, found))
+
+
 def _copy(b: Builder, values: Sequence[Node], whole: bool, keeps_order: bool = False) -> list[Node]:
     """Of the arrays and the objects that can change, or else of the `whole` values."""
 
@@ -80,7 +87,8 @@ def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[
     assert isinstance(kept_types, Tuple) and isinstance(others, Tuple)
     answers = b.emit(NEW_LIST, type=others.items[-1])
     result: Node | None = None
-    if _needs_originals(activity):
+    copies_data = recording.lasting and not recording.borrows
+    if _needs_originals(activity) or (copies_data and _passes_data_through(activity)):
         kept = snapshots(b, activity, args, recording)
         first, operands = journalled(b, function, arguments.primals(), answers)
         result = b.call(first, *operands)
@@ -91,7 +99,7 @@ def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[
         private = snapshots(b, activity, args, recording, lambda leaf: not isinstance(leaf, Handle))
         kept = snapshots(b, activity, private, recording, lambda leaf: isinstance(leaf, Handle))
     swept, operands = journalled(b, function, private, answers)
-    sweeps = Sweeps(b, swept, keeping, operands, activity)
+    sweeps = BothSweeps(b, swept, keeping, operands, activity)
     if not sweeps.returns:
         return
     if result is None and recording.lasting:
@@ -109,7 +117,7 @@ def write_forward(b: Builder, function: Graph, keeping: Keeping, args: Sequence[
     )
 
 
-def _write_reader(sweeps: Sweeps, keeping: Keeping) -> Graph:
+def _write_reader(sweeps: BothSweeps, keeping: Keeping) -> Graph:
     """`(kept, *cotangents)`. What it needs besides the residuals goes on top of the tape."""
     forward, halves, channel = sweeps.builder, sweeps.halves, Channel()
     leaves = items(forward, sweeps.result)[0].type

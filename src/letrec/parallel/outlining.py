@@ -16,7 +16,7 @@ from letrec.parallel.trips import SharedTrip
 from letrec.primitives.aggregate import TUPLE_GET
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD
 from letrec.primitives.idioms import advance, get, unless_null, variable
-from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, Job, RowsOfTrip
+from letrec.primitives.parallel import PARALLEL, PIECE, QUEUE, QUEUE_ROOM, ParallelJob, RowsOfTrip
 from letrec.primitives.scalar import ADD, LESS, MULTIPLY, SUBTRACT
 
 _STOP = "stop"
@@ -215,7 +215,7 @@ def outline(slice_: SerialSlice, replay: SliceRun, memory: TripMemory) -> None:
     b = Builder(wave := Graph(), position=trip.loop.position)
     rows, tests = tests_of_rows(b, trip, memory, given)
     operands = *trip.ends, *given, *tests, constant(0)
-    node = b.emit(PARALLEL, piece.constant(), *operands, attr=Job(rows))
+    node = b.emit(PARALLEL, piece.constant(), *operands, attr=ParallelJob(rows))
     reached, carried = node.add_result(INT, "reached"), list[Node](trip.carried)
     if result:
         pieces = node.add_result(List(result), "pieces")

@@ -43,7 +43,7 @@ class Stage(IntEnum):
 
 
 @dataclass(frozen=True)
-class Job:
+class ParallelJob:
     rows: tuple[RowsOfTrip, ...] = ()
     """Those that need a test."""
     stage: Stage = Stage.WHOLE

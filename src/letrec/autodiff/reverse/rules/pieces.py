@@ -32,7 +32,15 @@ from letrec.primitives.derivative import CUSTOM_VJP, NEW_TAPE
 from letrec.primitives.heap import APPEND, GET_ITEM, LENGTH, NEW_LIST, NEW_RECORD, SET_ITEM
 from letrec.primitives.host import CALL_HOST
 from letrec.primitives.idioms import assign, combine, each, extents, get, product, zeros_like
-from letrec.primitives.parallel import IN_PIECES, PARALLEL, PIECE, QUEUE_ROOM, Job, Stage, grain_of
+from letrec.primitives.parallel import (
+    IN_PIECES,
+    PARALLEL,
+    PIECE,
+    QUEUE_ROOM,
+    ParallelJob,
+    Stage,
+    grain_of,
+)
 
 _BLOCK_WORK, _PIECE_WORK, _WORK_PER_FLOAT = 8000.0, 40_000.0, 16.0
 """Of the forward sweep: for a block, for a piece, and for each float of its private shadows."""
@@ -251,7 +259,7 @@ class _Sum(_Loop):
         with b.loop([first, constant(True), *map(null, types)]) as waves:
             (start, *values), waves.attr = list[Node](b.graph.parameters), BRIEF
             b.exit_if(b.emit(op.GREATER_EQUAL, start, stop), waves, values[1:])
-            wave = b.emit(PARALLEL, piece.constant(), start, stop, *operands, attr=Job())
+            wave = b.emit(PARALLEL, piece.constant(), start, stop, *operands, attr=ParallelJob())
             reached, pieces = wave.add_result(INT), wave.add_result(List(record))
             with _folding(b, pieces, values) as (made, values):
                 for place, queue in zip(self.queues, _parts(b, made, "queue"), strict=True):
@@ -321,7 +329,7 @@ class _Taped(_Loop):
             privates.zeros(b, shadows, privates.common),
             b.emit(NEW_LIST, type=List(INT)),
         )
-        tests, attr = self.args[self.how.given.stop : -1], Job(self.how.rows, Stage.FORWARD)
+        tests, attr = self.args[self.how.given.stop : -1], ParallelJob(self.how.rows, Stage.FORWARD)
         operands = [*self.args[:2], *self._operands(passed), *tests, owners, length]
         job = b.emit(PARALLEL, piece.constant(), *operands, attr=attr)
         reached, pieces = job.add_result(INT), job.add_result(List(record))
@@ -373,7 +381,7 @@ class _Taped(_Loop):
             self.sweep.restore(self.shadows[i]) for i in (*self.shadowed, *self.active_totals)
         )
         operands = [constant(0), b.emit(LENGTH, pieces), pieces, *queues, held, owners, constant(1)]
-        job = b.emit(PARALLEL, piece.constant(), *operands, attr=Job(stage=Stage.REVERSE))
+        job = b.emit(PARALLEL, piece.constant(), *operands, attr=ParallelJob(stage=Stage.REVERSE))
         _, results = job.add_result(INT), job.add_result(List(record))
         with _folding(b, results, self._no_floats()) as (made, floats):
             self._add_to_real(adder, self.privates.own, _parts(b, made, "total"))

@@ -315,10 +315,16 @@ class _Reversal:
         shifted = set(_shifted(shares))
         if len(self.steps) > _FEW_STEPS:  # a target with gaps would keep all of them scalar
             shifted.update(filter(_has_gaps, shares))
+        # Neighbours with one weight have one share, and so one temporary.
+        alike: dict[Node, list[Node]] = {}
         for value in sorted(shares, key=self.covers):
-            if not isinstance(value.type, Array):
+            if value in shifted:
+                if shares[value] not in alike:
+                    made.append((Fresh(), value))
+                alike.setdefault(shares[value], []).append(value)
+            elif not isinstance(value.type, Array):
                 made.append((Reduce(ADD), value))
-            elif value in shifted or self.covers(value):
+            elif self.covers(value):
                 made.append((Fresh(), value))
             else:
                 writes.append((Into(add=True), sweep.restore_shadow(value), shares[value]))
@@ -340,7 +346,8 @@ class _Reversal:
         for _, value in made:
             if value in shifted:
                 everything = Array(element_type(value.type).dtype, len(self.extents))
-                apart.append((value, node.add_result(everything)))
+                share = node.add_result(everything)
+                apart += [(each, share) for each in alike[shares[value]]]
             elif isinstance(value.type, Array):
                 sweep.residuals.restored[sweep.shadow(value)] = node.add_result(value.type)
             else:

@@ -42,6 +42,7 @@ from letrec.primitives.heap import (
     TRY_EXTEND,
 )
 from letrec.primitives.memory import IN_SEGMENT
+from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.replay import CHECKPOINT, REPLAY
 from letrec.primitives.scalar import Elementwise
 
@@ -49,7 +50,7 @@ _FEW_TRIPS = 100
 _ONLY_LOOKING = {IF, BLOCK, EXIT, REPEAT, RETURN, CHECK, MAKE_TUPLE, TUPLE_GET, RETAG, HAS_TAG}
 _ONLY_LOOKING |= {LOAD, EXTENT, GET_FIELD, GET_ITEM, LENGTH}
 _WRITING_ONE = {STORE, SET_FIELD, SET_ITEM, APPEND}
-_ONWARD = CALL, REPLAY, CHECKPOINT
+_ONWARD = CALL, REPLAY, CHECKPOINT, IN_PIECES
 
 
 class LongLoops:
@@ -63,7 +64,7 @@ class LongLoops:
 
     def outermost(self) -> dict[Apply, Graph]:
         def onward(function: Graph) -> Iterator[Graph]:
-            return self._called(_outermost(function))
+            return self._called(x for x in _outermost(function) if x.op is not IN_PIECES)
 
         homes = reachable([root for root in self._roots if root not in self._recursive], onward)
         return {node: f for f in homes for node in _outermost(f) if _may_be_long(node)}
@@ -72,11 +73,14 @@ class LongLoops:
         """Each comes before those around it. An inner one must be able to outgrow the data."""
         outer, roots = self.outermost(), (x for x in self._roots if x not in self._recursive)
         homes = set(reachable(roots, lambda function: self._called(function.walk())))
+        # The trips of a piece are reversed as they end, or cut up by the loop around its call.
+        pieces = filter(None, (callee(node) for node in nodes_in(homes) if node.op is IN_PIECES))
+        trips = {node for piece in pieces for node in _outermost(piece)}
         return {
             node: f
             for f, *_ in self._groups
             for node in (reversed(list(f.walk())) if f in homes else ())
-            if node in outer or (_may_be_long(node) and _is_in_time(node))
+            if node in outer or (_may_be_long(node) and node not in trips and _is_in_time(node))
         }
 
     def _called(self, nodes: Iterator[Apply]) -> Iterator[Graph]:

@@ -58,6 +58,7 @@ from letrec.primitives.scalar import (
 
 _MEASURING, _SAVING, _TAPING = map(constant, range(3))
 """The states of a driver. It goes back to the tape if a checkpoint takes more than it spares."""
+_MOST_TRIPS = constant(2**40)
 _FIRST_SCALAR_TRIPS = 256
 """So that a short inner loop is one call of its segment."""
 
@@ -76,19 +77,20 @@ def bound_tapes(
         for function in recursions:
             write_as_loop(function)
         found = LongLoops(entry)
-    outer = found.outermost()
-    loops = found.at_any_depth() if is_tight else outer
+    outer, loops = found.outermost(), found.at_any_depth()
     loops = {loop: home for loop, home in loops.items() if Flags(loop).are_repeatable}
     if not is_tight and (growing := {*loops, *nodes_in(recursions)}):
         if (ends := last_chances(entry, growing, effects_of(entry, shared))) is not None:
             for end in ends:
                 Builder.ahead_of(end).emit(WATCH_TAPE, attr=Watch.END)
-            Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=Watch.HEAP)
+            watch = Watch.HEAP if recursions or not growing.isdisjoint(outer) else Watch.TRIPS
+            Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=watch)
             return {}
         # Unless the limit is the default, the call starts again before it has any effect.
         Builder(entry, entry.body.first).emit(WATCH_TAPE, attr=Watch.SETTING)
         ready = first_order(entry)[1] if is_native else set()
-        loops = {x: home for x, home in loops.items() if home in ready and not tapes_little(x)}
+        loops = {x: home for x, home in loops.items() if x in outer and home in ready}
+        loops = {x: home for x, home in loops.items() if not tapes_little(x)}
     for loop, home in loops.items():
         _Segments(loop, home).replace_loop(loop not in outer)
     return dict.fromkeys(loops, "runs in segments if its tape would pass `tape_limit`")
@@ -130,7 +132,7 @@ class _Segments:
         b.ret(b.emit(MAKE_TUPLE, constant(way), *(value for each in ways for value in each)))
 
     def _segment(self) -> Graph:
-        """`(trips, *given, *variables)`."""
+        """`(trips, *given, *variables)`. A shared loop is then told how many to make at once."""
         loop, function, cloner = self.loop, Graph(self.name, self.loop.position), Cloner()
         function.result_type, trips = self.result_type, function.add_parameter(INT, "trips")
         cloner.values = {x: function.add_parameter(x.type, x.name) for x in self.given}
@@ -141,7 +143,8 @@ class _Segments:
         copy.args = [*map(function.add_parameter, self.types[0]), trips]
         variables, left = list(body.parameters), body.add_parameter(INT, "left")
         if made := trips_at_once(copy):
-            made.op, made.args = MINIMUM, [*made.args, left]
+            most = Builder.ahead_of(made).emit(MINIMUM, left, function.add_parameter(INT, "most"))
+            made.op, made.args = MINIMUM, [*made.args, most]
         for jump in [node for node in body.walk() if node.op.terminates]:
             assert jump.graph
             b = Builder(jump.graph, jump, jump.position)
@@ -180,18 +183,21 @@ class _Segments:
     def replace_loop(self, is_inner: bool) -> None:
         loop, position, before = self.loop, self.loop.position, Builder.ahead_of(self.loop)
         segment, logs = Flags(loop).logging(before, self._segment())
-        start, is_light = before.emit(HEAP_BYTES), is_scalar(loop) and not trips_at_once(loop)
+        is_shared = bool(trips_at_once(loop))
+        start, is_light = before.emit(HEAP_BYTES), is_scalar(loop) and not is_shared
         is_light &= all(node.op is not LOOP for node in loop.regions[0].walk())
         loop.args += [
             constant(_FIRST_SCALAR_TRIPS if is_light and is_inner else 1),
             _MEASURING,
             constant(0),
+            _MOST_TRIPS,
         ]
         loop.regions, loop.attr = [], BRIEF if loop.attr is BRIEF else None
         b = Builder(loop.add_region(), position=position)
-        types = [*self.types[0], INT, INT, INT]
-        *variables, trips, state, taped = list[Node](map(b.graph.add_parameter, types))
+        types = [*self.types[0], INT, INT, INT, INT]
+        *variables, trips, state, taped, most = list[Node](map(b.graph.add_parameter, types))
         args, earlier = [segment.constant(), trips, *self.given, *variables], b.emit(HEAP_BYTES)
+        args += [most] * is_shared
         saves = b.emit(EQUAL, state, _SAVING)
         (result,) = b.branch(
             saves,
@@ -215,9 +221,12 @@ class _Segments:
         is_piled = b.emit(
             AND, exceeds(used, 1, limit), exceeds(used, 1, b.apply(MULTIPLY, taped, 3))
         )
-        doubles = b.emit(SELECT, saves, is_piled, b.emit(GREATER, constant(2**40), trips))
+        doubles = b.emit(SELECT, saves, is_piled, b.emit(GREATER, _MOST_TRIPS, trips))
         is_waste = b.emit(AND, saves, exceeds(added, 1, b.emit(ADD, taped, limit)))
-        state = b.emit(SELECT, b.emit(AND, measures, exceeds(used, 4, limit)), _SAVING, state)
+        is_measured = b.emit(AND, measures, exceeds(used, 4, limit))
+        state = b.emit(SELECT, is_measured, _SAVING, state)
+        # The loops in a trip are cut up only if it is made alone.
+        most = b.emit(SELECT, b.emit(AND, is_measured, b.apply(EQUAL, trips, 1)), trips, most)
         trips = b.emit(SELECT, doubles, b.emit(ADD, trips, trips), trips)
         taped = b.emit(SELECT, b.emit(AND, saves, doubles), b.emit(ADD, taped, taped), taped)
-        b.repeat(loop, [*values[0], trips, b.emit(SELECT, is_waste, _TAPING, state), taped])
+        b.repeat(loop, [*values[0], trips, b.emit(SELECT, is_waste, _TAPING, state), taped, most])

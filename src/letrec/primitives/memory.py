@@ -8,11 +8,14 @@ from letrec.ir.primitive import Effect, Primitive
 from letrec.ir.types import INT, NONE
 
 _IN_ORDER = Effect.READ | Effect.WRITE
+LEAST_FOR_TRIPS = 16 << 20
 
 
 class Watch(Enum):
     HEAP = auto()
     """When its heap passes the limit."""
+    TRIPS = auto()
+    """The same, but not below `LEAST_FOR_TRIPS`, since it keeps only a few trips of a sum."""
     END = auto()
     """No longer, since an effect may follow."""
     SETTING = auto()

@@ -47,6 +47,7 @@ class ParallelJob:
     rows: tuple[RowsOfTrip, ...] = ()
     """Those that need a test."""
     stage: Stage = Stage.WHOLE
+    may_share: bool = True
 
     def __repr__(self) -> str:
         return self.stage.name.lower() if self.stage else ""

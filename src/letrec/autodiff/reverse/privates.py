@@ -167,6 +167,11 @@ class Privates:
         walk = Zeros(b, self.wanted)
         return [walk.run(self.holders[i], x) if i in indices else x for i, x in enumerate(shadows)]
 
+    def has_changing_objects(self) -> bool:
+        """Whether a piece reads a part of a shared object that other code may assign to."""
+        changing, objects = self._used & self._activity.flow.assigned, self.places.objects.values()
+        return any(not changing.isdisjoint(slots(heap)) for heap in objects)
+
     def may_lose_parts(self, location: Location, leaf: Type) -> bool:
         """Whether it is an object from which a piece reads references that may be replaced."""
         changing = self._used & self._activity.flow.assigned

@@ -8,7 +8,15 @@ from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import setting
 from letrec.native.runtime.failure import out_of_tape
 from letrec.native.runtime.large import heap_bytes
-from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE, Watch
+from letrec.native.runtime.pieces import share_of_limit
+from letrec.primitives.memory import (
+    HEAP_BYTES,
+    IN_SEGMENT,
+    LEAST_FOR_TRIPS,
+    TAPE_LIMIT,
+    WATCH_TAPE,
+    Watch,
+)
 from letrec.settings import DEFAULT_TAPE_LIMIT
 
 
@@ -21,7 +29,7 @@ def size_of_heap(f: Code, unit: Unit, node: Apply) -> Words:
 def tape_limit(f: Code, unit: Unit, node: Apply) -> Words:
     """Recomputing is better than running out of memory, whatever the setting."""
     limit, room = setting(f, "tape_limit"), f.context[s.ROOM]
-    return [room.eq(0).select(limit, limit.intrinsic("smin", room >> 2))]
+    return [share_of_limit(room.eq(0).select(limit, limit.intrinsic("smin", room >> 2)))]
 
 
 @lowers(IN_SEGMENT)
@@ -32,7 +40,9 @@ def all_trips(f: Code, unit: Unit, node: Apply, trips: Words) -> Words:
 @lowers(WATCH_TAPE)
 def watch_tape(f: Code, unit: Unit, node: Apply) -> None:
     limit = setting(f, "tape_limit")
-    if node.attr is not Watch.SETTING:
+    if node.attr is Watch.TRIPS:
+        f.context[s.CEILING] = heap_bytes(f) + limit.intrinsic("smax", LEAST_FOR_TRIPS)
+    elif node.attr is not Watch.SETTING:
         f.context[s.CEILING] = heap_bytes(f) + limit if node.attr is Watch.HEAP else 0
     else:
         with f.when(limit.ne(DEFAULT_TAPE_LIMIT)):

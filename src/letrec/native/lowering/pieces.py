@@ -70,9 +70,8 @@ def _job(
     pointers += rest[-1][0] if stage else null, rest[0][0] if stage is Stage.REVERSE else null
     grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
-    flags = [
-        f.value(I64, flag) for flag in (bool(unit.layouts.tracked), not unit.probes, int(stage))
-    ]
+    may_share = node.attr.may_share and not unit.probes
+    flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), may_share, int(stage))]
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
     for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):
         job[Field(8 * index, word.type)] = word

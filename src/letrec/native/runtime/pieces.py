@@ -22,6 +22,7 @@ from letrec.native.runtime import aides, atomics, calls, failure, heap, large, r
 from letrec.native.runtime import structures as s
 from letrec.native.runtime.contexts import each_aide, inside, setting
 from letrec.native.runtime.structures import shared
+from letrec.primitives.memory import LEAST_FOR_TRIPS
 from letrec.primitives.parallel import Stage
 
 _QUICK_NS, _PIECE_NS, _TRIAL_NS, _WORTH_SHARING_NS = 80_000, 10_000, 15_000, 60_000
@@ -375,8 +376,9 @@ def with_aides(f: Code, leader: Value, job: Value) -> None:
     job[_CALLER], job[_HOST_POLL] = f.context, f.context[s.HOST_POLL]
     job[_TASKS], job[_BLAS_CALLS] = f.context[s.TASKS], f.context[s.BLAS_CALLS]
     job[Field(_FAILED, I64)], limit = _NONE, setting(f, "tape_limit")
+    least = limit.intrinsic("smax", LEAST_FOR_TRIPS)
     # The tapes of forward pieces add up.
-    share = job[_STAGE].eq(Stage.FORWARD).select(limit.binary("udiv", setting(f, "threads")), limit)
+    share = job[_STAGE].eq(Stage.FORWARD).select(limit.binary("udiv", setting(f, "threads")), least)
     job[_ROOM] = f.context[s.CEILING].ne(0).select(share + 1, 0)
     f.context[s.JOB], f.context[s.HOST_POLL] = job, poll_of_caller.pointer(f)
     f.context[s.PIECE] = -1
@@ -452,6 +454,19 @@ def run_pieces(f: Code, job: Value) -> None:
     with f.when(is_whole), f.when(_clock(f) - job[_BEGAN] < _QUICK_NS):
         atomics.write(job[_SITE] + _QUICK, job[_STOP] - job[_START])
     f.ret(job[_REACHED])
+
+
+def share_of_limit(limit: Value) -> Value:
+    """For the segments of a loop in a trip.
+
+    Forward pieces get no checkpoints, which would rewind the arrays that they share. Trips with so
+    much tape are made one at a time anyway.
+    """
+    f, share = limit.code, limit.code.variable(I64, limit)
+    with f.when((job := f.context[s.JOB]).ne(0)):
+        each = limit.binary("udiv", setting(f, "threads"))
+        share.value = job[_STAGE].eq(Stage.FORWARD).select(each.like(_NONE), each)
+    return share.value
 
 
 def is_quick(site: Value, trips: Value) -> Value:

@@ -41,6 +41,7 @@ from letrec.primitives.parallel import (
     Stage,
     grain_of,
 )
+from letrec.primitives.replay import CHECKPOINT
 
 _BLOCK_WORK, _PIECE_WORK, _WORK_PER_FLOAT = 8000.0, 40_000.0, 16.0
 """Of the forward sweep: for a block, for a piece, and for each float of its private shadows."""
@@ -244,6 +245,11 @@ class _Sum(_Loop):
         parts |= _named("total", [*(shadows[i] for i in self.privates.own), *loop.results])
         return b.graph, _give(b, parts)
 
+    def _rewinds_shared_objects(self) -> bool:
+        """A checkpoint puts state back in place. To a shared array it writes the bytes it has."""
+        nodes = nodes_in(functions(self.function))
+        return any(node.op is CHECKPOINT for node in nodes) and self.privates.has_changing_objects()
+
     def split(self, b: Builder, shadows: list[Node], length: Node) -> tuple[Node, list[Node]]:
         (piece, record), (first, stop, *_), own = self._piece(), self.args, self.privates.own
         shadows = self.privates.zeros(b, shadows, self.privates.common)
@@ -259,7 +265,8 @@ class _Sum(_Loop):
         with b.loop([first, constant(True), *map(null, types)]) as waves:
             (start, *values), waves.attr = list[Node](b.graph.parameters), BRIEF
             b.exit_if(b.emit(op.GREATER_EQUAL, start, stop), waves, values[1:])
-            wave = b.emit(PARALLEL, piece.constant(), start, stop, *operands, attr=ParallelJob())
+            job = ParallelJob(may_share=not self._rewinds_shared_objects())
+            wave = b.emit(PARALLEL, piece.constant(), start, stop, *operands, attr=job)
             reached, pieces = wave.add_result(INT), wave.add_result(List(record))
             with _folding(b, pieces, values) as (made, values):
                 for place, queue in zip(self.queues, _parts(b, made, "queue"), strict=True):

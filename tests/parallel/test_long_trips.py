@@ -1,0 +1,90 @@
+"""A loop that threads share keeps to `tape_limit`, though a single trip would pass it."""
+
+import math
+
+import numpy as np
+import pytest
+from scripts import in_fresh_process
+
+import letrec
+
+
+def relax(field, steps):
+    for _ in range(steps):
+        field = field + 0.1 * np.sin(np.roll(field, 1) - field)
+    return np.sum(field * field)
+
+
+def summed(field, steps):
+    total = 0.0
+    for scale in np.linspace(1, 2, 4):
+        total += relax(field * scale, steps)
+    return total
+
+
+def listed(field, steps):
+    return np.std(np.array([relax(field * scale, steps) for scale in np.linspace(1, 2, 4)]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["summed", "listed"])
+def test_the_loop_in_a_trip_is_cut_up(name):
+    rise = in_fresh_process(f"""
+import resource, runpy, letrec, numpy as np
+slope = letrec.grad(runpy.run_path({__file__!r})[{name!r}])
+field = np.linspace(0, 1, 10_000)
+letrec.threads(2)
+letrec.tape_limit(1000)
+slope(field, 250)
+letrec.tape_limit(16 << 20)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+slope(field, 1500)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+""")
+    assert int(rise) < 80_000, "one trip's tape takes over 100 MB"
+
+
+def drift(x, pulls, steps):
+    for step in range(steps):
+        x = x + 0.01 * np.sin(x * pulls[step % len(pulls)])
+    return np.sum(x * x)
+
+
+def with_array(x):
+    pulls, level = x[:50].copy(), 0.0
+    for _ in range(3):
+        level += sum(drift(x * scale, pulls, len(x)) for scale in np.linspace(1, 2, 8)) / 1e4
+        pulls += math.sin(level)
+    return level + drift(x, pulls, len(x))
+
+
+def with_list(x):
+    pulls, level = [x[0], x[1]], 0.0
+    for _ in range(3):
+        level += sum(drift(x * scale, pulls, len(x)) for scale in np.linspace(1, 2, 8)) / 1e4
+        pulls.append(math.sin(level))
+    return level + drift(x, pulls, len(x))
+
+
+def with_rows(x):
+    pulls, ends = x[:50].copy(), np.zeros(50)
+    for _ in range(3):
+        for i in range(len(ends)):
+            ends[i] = drift(x[:40] * (1 + i / 50), pulls, len(x))
+        pulls += np.sin(ends / 50)
+    return drift(x, pulls, len(x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [with_array, *(pytest.param(f, marks=pytest.mark.slow) for f in (with_list, with_rows))],
+)
+def test_checkpoints_leave_alone_what_other_threads_read(function):
+    x, direction = np.random.default_rng(0).random((2, 200))
+    wanted = (function(x + 1e-6 * direction) - function(x - 1e-6 * direction)) / 2e-6
+    slope = letrec.grad(function)
+    for limit in (1000, 1 << 18, 1 << 20, 1 << 22, 1 << 24):
+        letrec.tape_limit(limit)
+        for count in (1, 2, 7):
+            letrec.threads(count)
+            assert slope(x) @ direction == pytest.approx(wanted, rel=1e-6)

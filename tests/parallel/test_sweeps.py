@@ -250,3 +250,24 @@ slope(0.5, 30_000)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 """)
     assert int(in_fresh_process(f"import runpy; runpy.run_path({str(script)!r})")) < 80_000
+
+
+def test_a_filled_array_is_copied_for_its_reader_only_if_it_is_filled_again():
+    def once(w, xs):
+        out = np.zeros(len(xs))
+        for i in range(len(xs)):
+            out[i] = swing(w, xs[i])
+        return np.sum(out * out)
+
+    def twice(w, xs):
+        out = np.zeros(len(xs))
+        for i in range(len(xs)):
+            out[i] = swing(w, xs[i])
+        level = np.mean(out * out)
+        for i in range(len(xs)):
+            out[i] = swing(w, xs[i] + level) * xs[i]
+        return np.sum(out * out) + level
+
+    args = np.array([0.7, 0.1, 0.5]), rng.random(4000)
+    copies = [check(f, *args).ir(*args).count("sinks=(Fresh(),)") for f in (once, twice)]
+    assert copies == [0, 1]

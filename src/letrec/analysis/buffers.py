@@ -5,13 +5,15 @@ the array escapes concern only the nodes that read it meanwhile, and nobody else
 """
 
 from collections.abc import Iterable
+from math import inf
 
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Primitive, Role
 from letrec.ir.traversal import producer, visible
-from letrec.ir.types import Array
+from letrec.ir.types import Array, List, Scalar
 from letrec.primitives.array import RESTRIDE, VIEWS, written_arrays
+from letrec.primitives.parallel import IN_PIECES
 
 
 def allocation(value: Node) -> Apply | None:
@@ -46,6 +48,14 @@ def escapes(use: Apply) -> bool:
     return use.op not in VIEWS and (use.op.roles is None or use.op.has(Role.KEPT | Role.VIEWED))
 
 
+def _only_borrows(use: Apply) -> bool:
+    """All that the pieces of a loop can keep is what they put in their queues."""
+    if use.op is not IN_PIECES:
+        return False
+    queues = (queue.type for queue in use.args[3 : use.attr.given.start + 1])
+    return all(isinstance(x, List) and isinstance(x.item, Scalar) for x in queues)
+
+
 class Buffers:
     """When each allocation is last written, and first escapes, by its own name or a view's."""
 
@@ -58,6 +68,7 @@ class Buffers:
         self.order: dict[Apply, int] = {}
         self._last_write: dict[Node, int] = {}
         self._first_escape: dict[Node, int] = {}
+        self._lent_until: dict[Node, float] = {}
         for function in functions:
             for node in function.walk():
                 self._add(node)
@@ -73,6 +84,8 @@ class Buffers:
                 self.base[node] = base
             elif escapes(node):
                 self._first_escape.setdefault(base, self._time(node, base))
+                until = self._time(node, base) if _only_borrows(node) else inf
+                self._lent_until[base] = max(until, self._lent_until.get(base, 0))
         for base in filter(None, map(self.base.get, written_arrays(node))):
             self._last_write[base] = self._time(node, base)
             self.writers.setdefault(base, []).append(node)
@@ -96,6 +109,11 @@ class Buffers:
             return True
         escape = self._first_escape.get(base, len(self.order))
         return escape <= self._time(use, base) and escape != self.order[use]
+
+    def is_returned_by(self, value: Node, use: Apply) -> bool:
+        """Whether the array has only been lent, and from `use` on has no other name again."""
+        base = self.base.get(value)
+        return base in self._lent_until and self._lent_until[base] < self._time(use, base)
 
     def is_initialized(self, target: Node) -> bool:
         """Whether all direct writes to the array are over before it escapes."""

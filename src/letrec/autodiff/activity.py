@@ -333,7 +333,8 @@ class Activity:
 
     def may_change(self, array: Node, use: Apply) -> bool:
         """Whether the elements of `array` may be written by `use` or after it."""
-        return whole(array) in self._changing or self.buffers.is_written_after(array, use)
+        by_others = whole(array) in self._changing and not self.buffers.is_returned_by(array, use)
+        return by_others or self.buffers.is_written_after(array, use)
 
     def is_changeable(self, location: Location, leaf: Type) -> bool:
         """Whether the array or object at a location may ever be written."""

@@ -219,3 +219,15 @@ def test_a_checkpoint_that_stores_one_element_copies_no_array():
     expected = [(last(X + h) - last(X - h)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
     np.testing.assert_allclose(gradient(X), expected, atol=1e-8)
     assert "kernel" not in gradient.ir(X, stage="differentiate")
+
+
+def test_a_stencil_has_one_temporary_for_the_neighbours_along_a_row():
+    def smooth(u):
+        out = np.zeros_like(u)
+        out[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+        return out[3, 4]
+
+    wanted = np.zeros((7, 8))
+    wanted[[2, 4, 3, 3], [4, 4, 3, 5]] = 0.25
+    np.testing.assert_array_equal(grad(smooth)(np.ones((7, 8))), wanted)
+    assert grad(smooth).ir(wanted).count("Fresh()") == 1

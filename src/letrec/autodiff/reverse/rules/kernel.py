@@ -95,16 +95,18 @@ def _has_gaps(array: Node) -> bool:
 
 
 def _shifted(arrays: Iterable[Node]) -> Iterator[Node]:
-    """Those that show an earlier one's array from a few elements along, as in a stencil.
+    """Those that start a few elements along from most other views of their array, as in a stencil.
 
     To add to both in one loop would stall it, since each load would straddle the last store.
     """
-    first_starts: dict[Node, Hashable] = {}
+    groups: dict[Node, dict[Hashable, list[Node]]] = {}
     for array in arrays:
         root, start = _unsliced(array)
-        key = identity(start)
-        if _is_near_zero(start) and first_starts.setdefault(root, key) != key:
-            yield array
+        if _is_near_zero(start):
+            groups.setdefault(root, {}).setdefault(identity(start), []).append(array)
+    for by_start in groups.values():
+        for group in sorted(by_start.values(), key=len, reverse=True)[1:]:
+            yield from group
 
 
 class _Reversal:

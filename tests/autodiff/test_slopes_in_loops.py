@@ -193,3 +193,9 @@ def test_the_slope_of_a_sum_counts_each_trip_once():
     assert "vectorised across" in gradient.explain(x, 0.7)
     np.testing.assert_allclose(gradient(x, 0.7), expected, 1e-12)
     letrec.check_grads(lambda x: gradient(x, 0.7), (x,))
+
+
+def test_the_slope_by_a_divisor_stays_in_range():
+    a, b = np.array([1e-310, 1e-309, 1.0, 1e-5]), np.array([1e-3, 1e-5, 1e200, 1e300])
+    found = letrec.grad(lambda b: np.sum(np.log(a / b)))(b)
+    np.testing.assert_allclose(found, -1 / b, 1e-12)

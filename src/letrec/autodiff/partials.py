@@ -77,9 +77,10 @@ class Partials:
     def share(self, index: int, cotangent: Node, type_: Type) -> Node | None:
         """The same in reverse mode."""
         if self.node.op is DIVIDE and index == 1:
-            # From the numerator's share, so that all quotients by one divisor take one division.
-            share = self.scale(cotangent, self.formulas[0])  # type: ignore[arg-type]
-            share = share and self.scale(share, _MINUS_THE_RESULT)
+            # All quotients by one divisor share its reciprocal. That comes last, since the first
+            # product has the size of the function's value, and so stays in range.
+            share = self.scale(cotangent, _MINUS_THE_RESULT)
+            share = share and self.scale(share, self.formulas[0])  # type: ignore[arg-type]
             return self._watched(share) if share and BLAMES.get() else share
         if self.node.op is not TILT:
             return self.times(index, cotangent, type_)

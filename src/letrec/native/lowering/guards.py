@@ -49,7 +49,8 @@ class Guards:
     def lower(self, node: Apply, words: Callable[[Node], Words]) -> Value:
         """The value of one of the `nodes`, given those that came before."""
         kind = op.MULTIPLY if node.op is op.GUARDED_MULTIPLY else node.op
-        assert isinstance(type_ := node.type, Scalar)
+        type_ = node.type
+        assert isinstance(type_, Scalar)
 
         def given(x: Node) -> Value:
             return words(x)[0].spread(type_.lanes)

@@ -43,7 +43,7 @@ class Quick:
     def between_prompts(self, optimise: Callable[[], None]) -> None:
         """At a prompt or in a notebook, the next call is seconds away and may well be timed."""
         deferred = self.loaded.executable.deferred
-        is_interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+        is_interactive = hasattr(sys, "ps1")  # IPython and its kernels set it too
         if is_interactive and deferred and deferred.seconds <= _LONGEST_ASIDE:
             with suppress(RuntimeError):  # the system has no thread to give
                 threading.Timer(_PAUSE, optimise).start()

@@ -1,6 +1,7 @@
 """A loop that threads share keeps to `tape_limit`, though a single trip would pass it."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -88,3 +89,42 @@ def test_checkpoints_leave_alone_what_other_threads_read(function):
         for count in (1, 2, 7):
             letrec.threads(count)
             assert slope(x) @ direction == pytest.approx(wanted, rel=1e-6)
+
+
+@dataclass
+class Tree:
+    weight: float
+    left: "Tree | None"
+    right: "Tree | None"
+
+
+def grown(depth):
+    return Tree(0.5 + depth / 10, grown(depth - 1), grown(depth - 1)) if depth else None
+
+
+def walk(tree, x):
+    if tree is None:
+        return x
+    return math.sin(tree.weight * walk(tree.left, x)) + 0.5 * walk(tree.right, x * tree.weight)
+
+
+def fitted(tree, xs):
+    return sum(walk(tree, x) ** 2 for x in xs)
+
+
+@pytest.mark.slow
+def test_a_sum_that_stays_in_order_for_its_tree_is_cut_up():
+    found = in_fresh_process(f"""
+import resource, runpy, letrec, numpy as np
+names = runpy.run_path({__file__!r})
+slope, tree = letrec.grad(names["fitted"]), names["grown"](6)
+letrec.tape_limit(4 << 20)
+slope(tree, np.full(10_000, 0.5))
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(slope(tree, np.full(100_000, 0.5)).weight)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+""")
+    slope, rise = map(float, found.split())
+    below, above = (fitted(replace(grown(6), weight=1.1 + h), [0.5]) for h in (-1e-6, 1e-6))
+    assert slope == pytest.approx(100_000 * (above - below) / 2e-6, rel=1e-6)
+    assert rise < 60_000, "the whole tape takes over 200 MB"

@@ -5,6 +5,7 @@ from functools import cache
 
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.analysis.loops import CountedLoop, inductions, repeats
+from letrec.analysis.type_properties import TypeProperties, heaps_within
 from letrec.autodiff.leaves import is_float
 from letrec.ir.builder import Builder
 from letrec.ir.components import reachable
@@ -74,8 +75,12 @@ class LongLoops:
         outer, roots = self.outermost(), (x for x in self._roots if x not in self._recursive)
         homes = set(reachable(roots, lambda function: self._called(function.walk())))
         # The trips of a piece are reversed as they end, or cut up by the loop around its call.
-        pieces = filter(None, (callee(node) for node in nodes_in(homes) if node.op is IN_PIECES))
-        trips = {node for piece in pieces for node in _outermost(piece)}
+        trips = set[Apply]()
+        for call in nodes_in(homes):
+            if call.op is IN_PIECES and (piece := callee(call)):
+                loops = set(filter(_may_be_long, _outermost(piece)))
+                trips |= loops
+                outer |= dict.fromkeys(loops if _may_stay_whole(call) else (), piece)
         return {
             node: f
             for f, *_ in self._groups
@@ -92,6 +97,12 @@ class LongLoops:
         under = set(functions(*self._roots)) & self._recursive
         alone = (f for f, *others in self._groups if f in under and not others)
         return [f for f in alone if all(map(is_tail_call, _own_calls(f)))]
+
+
+def _may_stay_whole(call: Apply) -> bool:
+    """Whether it is a sum that becomes a plain call if its recursive structure proves active."""
+    types, heaps = TypeProperties(), heaps_within(arg.type for arg in call.args[1:])
+    return call.attr.is_sum and any(types.recursive(x) and types.differentiable(x) for x in heaps)
 
 
 def _own_calls(function: Graph) -> list[Apply]:

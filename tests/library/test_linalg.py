@@ -144,6 +144,22 @@ def test_the_gradient_of_a_determinant_keeps_its_digits_when_rows_differ_in_scal
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_what_does_not_reach_the_result_may_hold_nan():
+    def f(w, matrices, sides):
+        total = np.sum(np.linalg.solve(matrices[0] + w, sides)[:, 0])
+        for matrix in matrices:
+            size = np.sum(np.sin(np.linalg.inv(matrix * w) + np.linalg.cholesky(matrix * w)))
+            total += size if matrix[0, 0] > 0 else 0.0
+        return total
+
+    data = np.stack([2 * np.eye(3) + 0.1, np.full((3, 3), np.nan)]), np.array([[1, np.nan]] * 3)
+    expected = (f(1.1 + 1e-6, *data) - f(1.1 - 1e-6, *data)) / 2e-6
+    gradient = letrec.grad(f)
+    assert gradient(1.1, *data) == pytest.approx(expected)
+    assert np.isnan(gradient(1.1, data[0], data[1][:, ::-1].copy()))
+
+
 def test_sums_over_equal_eigenvalues_have_gradients():
     for name in ("eigvalsh(pd + pd.T)", "svd(pd + pd.T)[1]"):
         gradient = letrec.grad(compiled(f"np.log(np.linalg.{name}).sum()", "interpret")[1])

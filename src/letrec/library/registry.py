@@ -108,6 +108,18 @@ def compile_time(function: F) -> F:
     return function
 
 
+def total(function: F) -> F:
+    """This function with rules of its own only computes, and neither it nor they ever fail."""
+    vars(function)["is_total"] = True
+    return function
+
+
+def by_columns(function: F) -> F:
+    """It is `total`, and each column of its result comes of one column of its last argument."""
+    vars(function)["is_by_columns"] = True
+    return total(function)
+
+
 def outlined(function: F) -> F:
     """Call this function instead of inlining it, because it is long and needs no constants."""
     vars(function)["outlined"] = True

@@ -43,6 +43,9 @@ class CustomCall:
     """How many of the fixed operands are never copied: the globals and the rules come first."""
     is_repeated: bool = False
     """As for a `Host`."""
+    is_total: bool = False
+    is_by_columns: bool = False
+    """What the library has declared of the function."""
 
     def split(self, node: Apply) -> tuple[list[Graph], list[Node], list[Node]]:
         """The graphs, the operands with which to call them, and the leaves."""

@@ -252,12 +252,20 @@ def call_custom(
         call = _Call(name, form.fixed, types, leaf_types(e, varied.type))
         with outside_try(e):
             leaves = leaves_of(e, varied)
-        return _emit(e, call, operands, leaves)
+        # The hidden globals are a fixed operand too.
+        attr = CustomCall(name, len(form.fixed) + 2, len(leaves), **_declared(e, function))
+        return _emit(e, call, attr, operands, leaves)
 
     return e.split(rules(), with_rules)
 
 
-def _emit(e: Caller, call: _Call, args: list[Node], leaves: list[Node]) -> Node:
+def _declared(e: Caller, function: Node) -> dict[str, Any]:
+    target = _innermost(e.known(function))
+    marks = vars(target) if isinstance(target, FunctionType) and is_library(target) else {}
+    return {name: name in marks for name in ("is_total", "is_by_columns")}
+
+
+def _emit(e: Caller, call: _Call, attr: CustomCall, args: list[Node], leaves: list[Node]) -> Node:
     def specialize(layout: Layout) -> tuple[Layout, list[Node]]:
         _, (primal, *operands) = e.specialize(_Primal(call, layout), args)
         if Layout.of(e, layout.cell) != layout:
@@ -275,8 +283,6 @@ def _emit(e: Caller, call: _Call, args: list[Node], leaves: list[Node]) -> Node:
         return layout, [primal, *(graph.constant() for graph in graphs), *operands]
 
     layout, operands = with_layout(e, (call, e.handler is None), specialize)
-    # The hidden globals are a fixed operand too.
-    attr = CustomCall(call.name, len(call.fixed) + 2, len(leaves))
     op, type_ = CUSTOM_VJP if call.has_vjp else CUSTOM_JVP, layout.output
     value, *results = e.unpack(e.emit(op, *operands, *leaves, attr=attr, type=type_))
     with outside_try(e):

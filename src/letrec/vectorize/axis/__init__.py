@@ -20,6 +20,7 @@ from letrec.primitives.kernel import KERNEL, UPDATE, Into, emit_kernel
 from letrec.primitives.scalar import ADD, Elementwise
 from letrec.vectorize.axis.kernels import elementwise, kernel
 from letrec.vectorize.axis.products import product
+from letrec.vectorize.axis.rule_calls import SEALED, by_columns
 from letrec.vectorize.axis.solves import foreign
 from letrec.vectorize.axis.stacks import Axis, is_stack, rank_of, stack_type
 
@@ -106,5 +107,6 @@ RULES: dict[Primitive, Rule] = {
     a.STORE: _store,
     FOURIER: _fourier,
     FOREIGN: foreign,
+    SEALED: by_columns,
 }
 """Any other operation without regions goes by items."""

@@ -11,13 +11,14 @@ blocks of a `vmap`. Items of scalar code are left to the vectoriser.
 from letrec.analysis.call_graph import call_groups, is_recursive
 from letrec.ir.control import LOOP
 from letrec.ir.nodes import Apply, Graph
-from letrec.ir.traversal import named_graph
+from letrec.ir.traversal import functions, named_graph, nodes_in
 from letrec.primitives.array import MATMUL, MATMUL_ADD
-from letrec.primitives.derivative import CUSTOM, REQUESTS
+from letrec.primitives.derivative import CUSTOM, REQUESTS, Sparse
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.replay import CHECKPOINT
-from letrec.vectorize.blocks.claims import calls_at_points, claim, reached_by
+from letrec.vectorize.axis.rule_calls import called_from, can_seal
+from letrec.vectorize.blocks.claims import BLOCKED, calls_at_points, claim, reached_by
 
 _NOT_YET = REQUESTS | CUSTOM | {CHECKPOINT}
 
@@ -36,7 +37,7 @@ def stack(entry: Graph) -> dict[Apply, str]:
             loop = loop.graph.owner if loop.graph else None
         reached = reached_by(loop) if loop else []
         ops = {node.op for node in reached}
-        if not ops.isdisjoint(_NOT_YET):
+        if not ops.isdisjoint(_NOT_YET) and not (loop and _has_only_solves(entry, loop)):
             waiting.add(mark)
             if ops.isdisjoint(CUSTOM) and not _recurses(reached):
                 claim(reached)
@@ -46,11 +47,24 @@ def stack(entry: Graph) -> dict[Apply, str]:
 
             if verdict := run_in_blocks(entry, loop):
                 verdicts[loop] = verdict
+        if loop and not ops.isdisjoint(CUSTOM) and BLOCKED not in verdicts.get(loop, ""):
+            verdicts.pop(loop, None)
+            waiting.add(mark)  # it may fare better without its rules
+            continue
         for node in function.walk():
             node.args = [mark.args[0] if arg is mark else arg for arg in node.args]
         assert mark.graph
         mark.graph.body.remove(mark)
     return verdicts
+
+
+def _has_only_solves(entry: Graph, loop: Apply) -> bool:
+    """A sparse derivative would run the solve of a whole block for each of its floats."""
+    own = list(loop.regions[0].walk())
+    steps = [*own, *nodes_in(called_from(own))]
+    return all(can_seal(x) for x in steps if x.op in _NOT_YET) and not any(
+        isinstance(x.attr, Sparse) for x in nodes_in(functions(entry))
+    )
 
 
 def _recurses(nodes: list[Apply]) -> bool:

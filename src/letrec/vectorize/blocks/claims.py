@@ -13,20 +13,21 @@ from letrec.primitives.array import EXPAND, MATMUL, MATMUL_ADD
 from letrec.primitives.foreign import FOREIGN, draws
 from letrec.primitives.fourier import FOURIER
 from letrec.primitives.kernel import KERNEL, UPDATE
+from letrec.vectorize.axis.rule_calls import SEALED, can_seal
 
-REFUSED = "not run in blocks"
+BLOCKED, REFUSED = "run in blocks of items", "not run in blocks"
 
 CLAIMED = ()
 """As the attribute of a product, it means no guards, as None does."""
 
 
-WORK = frozenset({KERNEL, UPDATE, MATMUL, MATMUL_ADD, FOREIGN, FOURIER})
+WORK = frozenset({KERNEL, UPDATE, MATMUL, MATMUL_ADD, FOREIGN, FOURIER, SEALED})
 
 
 def is_work(node: Apply) -> bool:
     """Whether it computes with arrays, and does not just copy one."""
     only_copies = node.op is UPDATE and not node.results and not node.regions[0].body.first.next  # type: ignore[union-attr]
-    return node.op in WORK and not only_copies and not draws(node)
+    return (node.op in WORK or can_seal(node)) and not only_copies and not draws(node)
 
 
 def may_gain(nodes: Sequence[Apply]) -> bool:

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from letrec.analysis.flow_graph import FlowGraph
-from letrec.analysis.moves import Location, leaves_in, whole, with_slots
+from letrec.analysis.moves import Location, leaves_in, with_slots
 from letrec.analysis.repetition import doomed, jumps_out
 from letrec.ir.control import CALL, LOOP
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect, Role
-from letrec.ir.traversal import functions, named_graph, nodes_in, producer, subtree
+from letrec.ir.traversal import nodes_in, producer, subtree
 from letrec.ir.types import Array, Heap, Static, Tuple, Type
 from letrec.primitives.array import VIEWS
 from letrec.primitives.derivative import NEW_TAPE, PUSH, TAKE
@@ -21,6 +21,7 @@ from letrec.primitives.failure import CHECK
 from letrec.primitives.foreign import FOREIGN, draws
 from letrec.primitives.host import is_optional, turn_of
 from letrec.transforms.scalar_rules import is_overflow_check
+from letrec.vectorize.axis.rule_calls import called_from, can_seal
 from letrec.vectorize.blocks.claims import calls_at_points, is_work
 from letrec.vectorize.blocks.courses import Course
 from letrec.vectorize.items.variation import OVERLAP_TESTS, free_values
@@ -44,7 +45,7 @@ def _can_run_early(step: Apply) -> bool:
     if op is FOREIGN:
         return not draws(step)
     is_known = op.has(Role.WRITTEN) or (op.roles is not None and not op.effect.observable)
-    return op in (CALL, CHECK, NEW_TAPE, PUSH, TAKE) or is_known or not op.effect
+    return op in (CALL, CHECK, NEW_TAPE, PUSH, TAKE) or is_known or not op.effect or can_seal(step)
 
 
 def _is_heavy(step: Apply) -> bool:
@@ -62,7 +63,7 @@ class TripFlow(FlowGraph):
         self.follow(course.loop, home)
         self._doomed = doomed(course.body, lambda jump: False)
         for node in course.nodes:
-            called = functions(*(f for x in subtree(node) for f in map(named_graph, x.args) if f))
+            called = called_from(list(subtree(node)))
             self._steps[node] = [*subtree(node), *nodes_in(called)]
             self._called.update(dict.fromkeys(called))
         for graph in (course.body, *self._called):
@@ -80,7 +81,7 @@ class TripFlow(FlowGraph):
     def may_stop(self, node: Apply) -> bool:
         """What follows may rely on its not doing so, and then has no check of its own."""
         raises = (x for x in self._steps[node] if Effect.RAISE in x.op.effect and x.op is not CALL)
-        return any(jumps_out(node)) or not all(map(is_overflow_check, raises))
+        return any(jumps_out(node)) or not all(is_overflow_check(x) or can_seal(x) for x in raises)
 
     def reached(self, steps: Iterable[Apply], role: Role) -> set[Location]:
         """The origins of the memory that these use in a role."""
@@ -89,7 +90,7 @@ class TripFlow(FlowGraph):
             is_unknown = step.op.roles is None and step.op.effect and step.op is not CALL
             is_all = step.op is FOREIGN or (is_unknown and Role.READ in role)
             operands = step.args if is_all else step.operands(role)
-            places = [whole(x) for x in operands if _is_memory(x.type)]
+            places = [at for at, leaf in leaves_in(operands) if _is_memory(leaf)]
             if step.op is FOREIGN and role is Role.WRITTEN:  # only what was made for the call
                 places = [at for at in places if self.outer.isdisjoint(self.sources([at]))]
             found += places

@@ -18,6 +18,7 @@ from letrec.primitives.array import EXTENT, INDEX, OVERLAPS, STORE, VIEWS, writt
 from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.heap import GET_ITEM, LENGTH
 from letrec.primitives.host import CALL_HOST
+from letrec.vectorize.axis.rule_calls import can_seal
 from letrec.vectorize.blocks.courses import Course
 from letrec.vectorize.blocks.fission import Fission
 from letrec.vectorize.items.limits import Unfit
@@ -67,7 +68,7 @@ def arrays_to_test(
     reads = [x for x in (*early, *limits) if isinstance(x, Apply) and is_read(x)]
     read = {place_read(x.op, x.attr, x.args) for x in reads} - {ELEMENTS}
     for step in (step for node in fission.rest for step in flow.steps(node)):
-        writes = set(effects.writes(step)) if step.op is not CALL else set()
+        writes = set(effects.writes(step)) if not (step.op is CALL or can_seal(step)) else set()
         is_known = step.op is FOREIGN or step.op.has(Role.WRITTEN)
         if step.op is CALL_HOST or writes & read or (ELEMENTS in writes and not is_known):
             raise Unfit(CHANGES, step)

@@ -9,7 +9,14 @@ from letrec.ir.builder import Builder
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.primitives import idioms
 from letrec.primitives import scalar as op
-from letrec.vectorize.blocks.claims import REFUSED, WORK, calls_at_points, claim, reached_by
+from letrec.vectorize.blocks.claims import (
+    BLOCKED,
+    REFUSED,
+    WORK,
+    calls_at_points,
+    claim,
+    reached_by,
+)
 from letrec.vectorize.blocks.courses import Course
 from letrec.vectorize.blocks.sizes import FIRST, BlockWidener
 from letrec.vectorize.blocks.trips import outline
@@ -51,7 +58,7 @@ def run_in_blocks(entry: Graph, loop: Apply) -> str | None:
 def verdict_of(variation: Variation) -> str:
     lines = sorted({x.position.line for x in variation.singly if x.position and x.regions})
     where = f", but item by item at line {', '.join(map(str, lines))}" if lines else ""
-    return f"run in blocks of items{where}"
+    return BLOCKED + where
 
 
 def write_blocks(

@@ -12,6 +12,7 @@ from letrec.ir.components import reachable
 from letrec.ir.control import CALL
 from letrec.ir.manager import Manager
 from letrec.ir.nodes import Apply, Graph, Node
+from letrec.ir.primitive import Role
 from letrec.ir.traversal import producer, subtree
 from letrec.primitives.array import MATMUL
 from letrec.primitives.derivative import PUSH, TAKE
@@ -127,7 +128,7 @@ def _has_own_work(course: Course) -> bool:
         elif not own.isdisjoint(operands):
             if any(step.op is CALL or is_work(step) for step in subtree(node)):
                 return True
-            own.update([node], node.results)
+            own.update([node], node.results, node.operands(Role.WRITTEN))
     return False
 
 

@@ -19,6 +19,7 @@ from letrec.primitives.foreign import FOREIGN
 from letrec.primitives.heap import APPEND
 from letrec.primitives.mapping import OWN_ROW
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.axis.rule_calls import SEALED, unseal
 from letrec.vectorize.axis.stacks import is_stack, rank_of
 from letrec.vectorize.blocks.claims import WORK
 from letrec.vectorize.blocks.trips import AS_ASSUMED
@@ -60,6 +61,7 @@ class BlockWidener(DividingWidener):
         """Whether enough items may go unmeasured, which saves reading the matrices twice."""
         super().__init__(variation, is_exact, (_LARGEST, _ALL, _SHARED, _ROOM), is_counted)
         simplify(self.copies[variation.root])
+        unseal(self.copies[variation.root])
 
     def call(
         self, w: Builder, first: Node, given: Sequence[Node], count: Node, is_trial: bool = False
@@ -143,9 +145,8 @@ class BlockWidener(DividingWidener):
             for arg in (x for x in node.args if rank_of(x) and not variation.varies(x)):
                 size = self._bytes(arg, idioms.extents(self.w, self._value(side, arg)))
                 # A block factors its matrix anew, which takes longer than to read it.
-                self._note(
-                    _SHARED, self.w.apply(op.MULTIPLY, size, 16 if node.op is FOREIGN else 1)
-                )
+                weight = 16 if node.op in (FOREIGN, SEALED) else 1
+                self._note(_SHARED, self.w.apply(op.MULTIPLY, size, weight))
         return super()._step(node, side)
 
     def _shape_ahead(self, node: Apply, value: Node, side: Side) -> Iterable[Node]:

@@ -18,6 +18,7 @@ from letrec.primitives.failure import CHECK, Failure
 from letrec.primitives.heap import GET_FIELD, TRY_EXTEND, TRY_MOVE
 from letrec.transforms.families import separate
 from letrec.transforms.simplify import simplify
+from letrec.vectorize.axis.rule_calls import seal
 from letrec.vectorize.blocks.branches import narrow_blocks, take_numbers_apart
 from letrec.vectorize.blocks.directions import keep_directions_in_arrays
 from letrec.vectorize.blocks.results import store_directly
@@ -69,6 +70,7 @@ def prepare(trip: Graph) -> None:
     for node in nodes_in(functions(trip)):
         if node.op is PUSH or node.op is TAKE:
             node.attr = channels.setdefault(node.attr, Channel())
+    seal(trip)
     _flatten(trip)
     keep_directions_in_arrays(trip)
     take_numbers_apart(trip)

@@ -14,6 +14,7 @@ from letrec.primitives.kernel import KERNEL
 from letrec.primitives.scalar import Elementwise
 from letrec.transforms.fusion.definitions import has_one
 from letrec.vectorize.axis.kernels import inner_products
+from letrec.vectorize.axis.rule_calls import SEALED
 from letrec.vectorize.axis.solves import right_hand_side
 from letrec.vectorize.blocks.claims import WORK, calls_at_points, is_work
 from letrec.vectorize.items.limits import Unfit
@@ -105,6 +106,8 @@ class Work:
 
     def has_shared_matrix(self, node: Apply) -> bool:
         """Whether a block makes one product or solve of it."""
+        if node.op is SEALED:
+            return self.varies(node)
         if node.op is FOREIGN:
             return self.varies(node) and right_hand_side(node, self.variation.varies) is not None
         if node.op in (a.MATMUL, a.MATMUL_ADD):

@@ -25,6 +25,7 @@ from letrec.primitives.host import is_optional, turn_of
 from letrec.primitives.kernel import UPDATE, Into
 from letrec.primitives.mapping import OWN_ROW
 from letrec.primitives.scalar import Elementwise
+from letrec.vectorize.axis.rule_calls import takes_columns
 from letrec.vectorize.items.variation import ALIKE, LOOKUPS, Variation, free_values, leaves_of
 
 _WRITES = "it writes to what the items share"
@@ -83,6 +84,7 @@ class FitVariation(Variation):
                     raise Unfit("an object of the item's meets one that the items share", node)
         elif not (op in ALIKE or op is IF or op in a.VIEWS or op is OWN_ROW):
             has_rule = isinstance(op, Elementwise) or op is FOREIGN or a.works_on_elements(node)
+            has_rule |= takes_columns(node, self.changes_type)
             if not has_rule and any(map(self.changes_type, (node, *node.args))):
                 raise Unfit("an operation has no form for many items", node)
 

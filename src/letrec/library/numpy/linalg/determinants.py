@@ -29,7 +29,7 @@ from letrec.library.numpy.linalg.stacks import (
     square_matrices,
 )
 from letrec.library.numpy.linalg.systems import solved
-from letrec.library.registry import outlined
+from letrec.library.registry import outlined, total
 
 _SAFE_PIVOTS = 2.0**-16
 """With a smaller ratio of pivots, derivatives of `det(a) * inv(a)` would lose too many digits."""
@@ -49,6 +49,7 @@ def _sign_and_log(factors: Any) -> Any:
 
 
 @partial(custom_jvp, nondiff_argnums=(0,))
+@total
 def _log_determinant(factors: Any, a: Any) -> Any:
     return _sign_and_log(factors)
 
@@ -62,6 +63,7 @@ def _log_determinant_tangent(factors: Any, primals: Any, tangents: Any) -> Any:
 
 
 @partial(custom_jvp, nondiff_argnums=(0,))
+@total
 def _determinant(factors: Any, a: Any) -> Any:
     sign, log = _sign_and_log(factors)
     return sign * np.exp(log)

@@ -10,6 +10,7 @@ from letrec.library.intrinsics import in_order_of_operands, is_complex, select
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, result_class
 from letrec.library.numpy.linalg import lapack
+from letrec.library.numpy.linalg.operators import if_it_counts
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     depths,
@@ -24,9 +25,10 @@ from letrec.library.numpy.linalg.stacks import (
     upper_part,
 )
 from letrec.library.numpy.linalg.systems import solve_triangle, solve_unchecked
-from letrec.library.registry import compile_time
+from letrec.library.registry import compile_time, total
 
 
+@total
 def _factor(found: Any, a: Any) -> Any:
     return lower_part(found)
 
@@ -59,7 +61,7 @@ def _cholesky_forward(found: Any, a: Any) -> Any:
 def _cholesky_backward(found: Any, factor: Any, cotangent: Any) -> Any:
     inside = _lower_half(adjoint(factor) @ lower_part(cotangent))
     share = _between_inverses(adjoint(factor), False, inside)
-    return (_lower_half(share + adjoint(share)),)
+    return (if_it_counts(_lower_half(share + adjoint(share)), np.any(cotangent != 0)),)
 
 
 _cholesky.defjvp(_cholesky_tangent)

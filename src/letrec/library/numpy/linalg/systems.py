@@ -9,7 +9,7 @@ from letrec.library.intrinsics import as_index, expand, in_order, pick
 from letrec.library.numpy.arguments import ArrayLike, implements
 from letrec.library.numpy.creation import array, asarray
 from letrec.library.numpy.linalg import lapack
-from letrec.library.numpy.linalg.operators import inverse_of
+from letrec.library.numpy.linalg.operators import inverse_of_matrix
 from letrec.library.numpy.linalg.stacks import (
     adjoint,
     doubled,
@@ -39,7 +39,7 @@ def _outer(factors: Any, y: Any, x: Any) -> Any:
 
 def solved(factors: Any, a: Any, b: Any) -> Any:
     """`inv(a) @ b`, given the factors of `a`."""
-    return inverse_of((_substitute, _product, _outer, factors), False, a, b)
+    return inverse_of_matrix((_substitute, _product, _outer, factors), False, a, b)
 
 
 def solve_triangle(a: Any, lower: bool, b: Any) -> Any:

@@ -24,6 +24,8 @@ class Position:
     function: str | None = field(default=None, compare=False, repr=False, kw_only=True)
     callers: tuple["Position", ...] = field(default=(), compare=False, repr=False, kw_only=True)
     is_reverse: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    is_outlined: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    """Whether it is that of a function into which a pass has moved a loop."""
 
     @property
     def frames(self) -> tuple["Position", ...]:
@@ -40,6 +42,13 @@ class Position:
         span = self.file, self.line, self.column, self.end_column
         callers = (*call.frames, *self.callers)
         return Position(*span, function=self.function, callers=callers, is_reverse=is_reverse)
+
+    def as_call_of(self, target: "Position | None") -> "Position":
+        """An outlined loop has no frame, and its nodes have the callers that it had then."""
+        if not (target and target.is_outlined) or target.function == ROUTINE:
+            return self
+        later = self.callers[: max(len(self.callers) - len(target.callers), 0)]
+        return Position(self.file, self.line, self.column, self.end_column, callers=later)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -1,6 +1,7 @@
 """A loop that threads share keeps to `tape_limit`, though a single trip would pass it."""
 
 import math
+import traceback
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -128,3 +129,34 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
     below, above = (fitted(replace(grown(6), weight=1.1 + h), [0.5]) for h in (-1e-6, 1e-6))
     assert slope == pytest.approx(100_000 * (above - below) / 2e-6, rel=1e-6)
     assert rise < 60_000, "the whole tape takes over 200 MB"
+
+
+def rooted(rate, x):
+    y = x
+    for _ in range(int(rate * 300)):
+        y = math.sin(rate * y) + 0.1
+    return y + math.sqrt(x)
+
+
+def filled(rate, xs, out):
+    for i in range(len(xs)):
+        out[i] = rooted(rate, xs[i])
+    return out.sum()
+
+
+def added(rate, xs, out):
+    total = 0.0
+    for x in xs:
+        total += rooted(rate, x)
+    return total
+
+
+@pytest.mark.parametrize("function", [filled, added])
+def test_pieces_and_segments_have_no_frames_in_a_traceback(function):
+    def lines(call):
+        with pytest.raises(ValueError) as raised:
+            call(0.9, np.linspace(1, -1, 200), np.zeros(200))
+        frames = traceback.extract_tb(raised.tb)
+        return [(x.name, x.lineno) for x in frames if x.filename == __file__][1:]
+
+    assert lines(letrec.grad(function)) == lines(function)

@@ -25,7 +25,7 @@ from letrec.autodiff.long_loops import (
 )
 from letrec.autodiff.orders import first_order
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.cloning import Cloner
+from letrec.ir.cloning import Cloner, outlined
 from letrec.ir.control import (
     BRIEF,
     CALL,
@@ -133,7 +133,7 @@ class _Segments:
 
     def _segment(self) -> Graph:
         """`(trips, *given, *variables)`. A shared loop is then told how many to make at once."""
-        loop, function, cloner = self.loop, Graph(self.name, self.loop.position), Cloner()
+        loop, function, cloner = self.loop, outlined(self.name, self.loop), Cloner()
         function.result_type, trips = self.result_type, function.add_parameter(INT, "trips")
         cloner.values = {x: function.add_parameter(x.type, x.name) for x in self.given}
         cloner.copy_nodes([loop], function)

@@ -5,6 +5,7 @@ its closures: its whole scope. Functions outside the scope are shared.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
 from letrec.ir.control import BLOCK, CALL, EXIT, RETURN, callee
@@ -13,6 +14,11 @@ from letrec.ir.nodes import Apply, Constant, Graph, Node
 from letrec.ir.primitive import Effect, IRError, Primitive
 from letrec.ir.traversal import named_graph
 from letrec.ir.types import EXCEPTION, NONE
+
+
+def outlined(name: str, loop: Apply) -> Graph:
+    """A function for the trips of a loop, which tracebacks do not show."""
+    return Graph(name, loop.position and replace(loop.position, is_outlined=True))
 
 
 class Cloner:
@@ -96,11 +102,12 @@ def inline(manager: Manager, call: Apply) -> Apply:
     body, result = block.add_region(), block.add_result(call.type, call.name)
     cloner = Cloner(graph for graph in manager.scope(function) if graph is not function)
     cloner.copy([(function, body), *cloner.graphs.items()])
+    called_at = call.position and call.position.as_call_of(function.position)
     for node in body.walk():
         if node.op is RETURN:
             node.op, node.attr = EXIT, block
         elif node.position and (_raises(node.op) or node.type is EXCEPTION):
-            node.position = node.position.called_from(call.position)
+            node.position = node.position.called_from(called_at)
     with manager.transaction():
         manager.insert(block, call.graph, call)
         manager.redirect(call, result)

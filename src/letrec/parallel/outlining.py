@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from letrec.analysis.moves import receivers
 from letrec.ir.builder import Builder, constant, null
-from letrec.ir.cloning import Cloner
+from letrec.ir.cloning import Cloner, outlined
 from letrec.ir.control import LOOP, REMAINDER, REPEAT, UNREACHABLE
 from letrec.ir.nodes import Apply, Body, Graph, Node, Parameter
 from letrec.ir.traversal import definitions, producer
@@ -95,7 +95,7 @@ def close_over(function: Graph) -> list[Node]:
 
 
 def start_piece(trip: SharedTrip) -> tuple[Builder, Node, Node]:
-    b = Builder(Graph(f"{trip.home.name}.trips", trip.loop.position), position=trip.loop.position)
+    b = Builder(outlined(f"{trip.home.name}.trips", trip.loop), position=trip.loop.position)
     return b, b.graph.add_parameter(INT, "start"), b.graph.add_parameter(INT, "stop")
 
 

@@ -6,7 +6,7 @@ that every way to it passes through.
 
 from dataclasses import replace
 
-from letrec.errors import ROUTINE, Position
+from letrec.errors import Position
 from letrec.ir.components import fixed_point
 from letrec.ir.control import CALL, callee
 from letrec.ir.nodes import Apply, Graph
@@ -53,11 +53,7 @@ def note_callers(entry: Graph) -> None:
 
 
 def _frames(call: Apply, target: Graph) -> _Frames:
-    """To the user, a piece of a loop is in the frame of that loop."""
-    is_users_loop = call.op is PARALLEL and target.position and target.position.function != ROUTINE
-    if not call.position:
-        return ()
-    return call.position.callers if is_users_loop else call.position.frames
+    return call.position.as_call_of(target.position).frames if call.position else ()
 
 
 def _shared(ways: list[_Frames]) -> _Frames:

@@ -196,8 +196,8 @@ class _Loop:
         return [null(leaf) for *_, leaf in self.derivative.parameter_floats]
 
     def _new_function(self, suffix: str) -> Builder:
-        at = self.node.position
-        return Builder(Graph(f"{self.derivative.reverse.name}.{suffix}", at), position=at)
+        name = f"{self.derivative.reverse.name}.{suffix}"
+        return Builder(Graph(name, self.function.position), position=self.node.position)
 
     def _start_piece(self) -> tuple[Builder, list[Node], list[Node]]:
         """`(start, stop, *operands)`. Gives its arguments and its shadows, with new queues."""

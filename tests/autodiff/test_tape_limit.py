@@ -61,6 +61,27 @@ def test_effects_and_draws_happen_once_and_the_gradient_is_the_same(function):
     assert "runs in segments" in slope.explain(np.ones(9), np.random.default_rng(0), [0])
 
 
+@pytest.mark.parametrize("rate", [0.7, np.float32(0.7), (0.7, 2)])
+def test_the_slope_of_a_float_has_the_same_bits_wherever_segments_end(rate):
+    def step(rate, x):
+        if isinstance(rate, tuple):
+            return step(rate[0], x) if x < 9e9 else step(rate, x / rate[1])
+        return x + np.sin(rate * x) * rate
+
+    def summed(rate):
+        x, total = 0.3, 0.0
+        for turn in range(30_000):
+            x = math.cos(step(rate, x) + turn) / 4
+            total += x
+        return total
+
+    slope = letrec.grad(summed, allow_int=True)
+    wanted = repr(slope(rate))
+    for size in (1, 100_000):
+        letrec.tape_limit(size)
+        assert repr(slope(rate)) == wanted
+
+
 def test_numpys_legacy_generator_is_put_back_too():
     def noisy(x, state):
         return np.sin(x * state.rand()) * state.randn()

@@ -85,11 +85,13 @@ def test_checkpoints_leave_alone_what_other_threads_read(function):
     x, direction = np.random.default_rng(0).random((2, 200))
     wanted = (function(x + 1e-6 * direction) - function(x - 1e-6 * direction)) / 2e-6
     slope = letrec.grad(function)
+    unlimited = slope(x)
     for limit in (1000, 1 << 18, 1 << 20, 1 << 22, 1 << 24):
         letrec.tape_limit(limit)
         for count in (1, 2, 7):
             letrec.threads(count)
-            assert slope(x) @ direction == pytest.approx(wanted, rel=1e-6)
+            assert slope(x).tobytes() == unlimited.tobytes()
+    assert unlimited @ direction == pytest.approx(wanted, rel=1e-6)
 
 
 @dataclass

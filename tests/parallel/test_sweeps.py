@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from parallel.sharing import outcome, shared
+from parallel.sharing import bits, outcome, shared
 from scripts import in_fresh_process
 
 import letrec
@@ -109,7 +109,62 @@ def test_forces_in_each_step_of_arrays_that_are_then_dropped():
     compiled = check(stepped, places := rng.normal(size=200))
     wanted = compiled(places)
     letrec.tape_limit(10_000)
-    np.testing.assert_allclose(compiled(places)[1], wanted[1], rtol=1e-10)
+    assert bits(compiled(places)) == bits(wanted)
+
+
+def pulled(places):
+    forces = np.zeros(len(places))
+    for i in range(len(places)):
+        for j in range(i):
+            pull = 1 / (0.1 + (places[j] - places[i]) * (places[j] - places[i]))
+            forces[i] += pull
+            forces[j] -= pull * places[i]
+    return forces[0] * forces[-1], forces
+
+
+def heaped(places):
+    bins = np.zeros(3)
+    for i, x in enumerate(places):
+        for _ in range(200):
+            x = 1 / (1.5 + x * places[i])
+        bins[i % 3] += x
+    return bins[0] * bins[1], bins
+
+
+@pytest.mark.parametrize("function", [pulled, heaped])
+def test_an_array_that_trips_only_add_to_has_the_bits_of_cpython(function):
+    places = rng.random(700)
+    ((_, found), _), _ = shared(letrec.value_and_grad(function, has_aux=True), places)
+    assert found.tobytes() == function(places)[1].tobytes()
+
+
+def test_a_failure_among_pieces_that_take_turns():
+    def rooted(places):
+        forces = np.zeros(len(places))
+        for i in range(len(places)):
+            for j in range(i):
+                forces[j] += math.sqrt(places[i] + places[j])
+        return np.sum(forces**2)
+
+    places = rng.random(900)
+    places[800] = -2
+    assert shared(letrec.grad(rooted), places)[0] is ValueError
+
+
+def test_no_bit_depends_on_the_limit():
+    def paths(rate, w, xs):
+        total, ends = 0.0, np.zeros(len(xs) - 1)
+        for i, (x, following) in enumerate(zip(xs[:-1], xs[:0:-1], strict=True)):
+            ends[i] = swing(w, rate * x) * following
+            total = total * rate + ends[i]
+        return total + np.sum(ends**2)
+
+    slope = letrec.grad(paths, (0, 1, 2))
+    args = 0.9, np.array([1.7, 0.1, 9.5]), rng.random(9000)
+    wanted, _ = shared(slope, *args)
+    for size in (1, 300_000, 5_000_000):
+        letrec.tape_limit(size)
+        assert bits(shared(slope, *args, counts=(2,))[0]) == bits(wanted)
 
 
 def test_a_sum_in_each_step():

@@ -42,7 +42,6 @@ from letrec.primitives.heap import (
     SET_ITEM,
     TRY_EXTEND,
 )
-from letrec.primitives.memory import IN_SEGMENT
 from letrec.primitives.parallel import IN_PIECES
 from letrec.primitives.replay import CHECKPOINT, REPLAY
 from letrec.primitives.scalar import Elementwise
@@ -59,7 +58,10 @@ class LongLoops:
 
     def __init__(self, entry: Graph) -> None:
         nodes = nodes_in(functions(entry))
-        self._roots = list(filter(None, (callee(node) for node in nodes if node.op is GRADIENT)))
+        gradients = [node for node in nodes if node.op is GRADIENT]
+        # An outer gradient would tape both runs of a segment, and round by where that ends.
+        inner = set(nodes_in(functions(*filter(None, map(callee, gradients)))))
+        self._roots = list(filter(None, (callee(x) for x in gradients if x not in inner)))
         self._groups = list(call_groups(entry)) if self._roots else []
         self._recursive = {f for group in self._groups if is_recursive(group) for f in group}
 
@@ -139,14 +141,14 @@ def _outermost(region: Graph) -> Iterator[Apply]:
         yield from _outermost(node.regions[0]) if holds_strips(node) else [node]
 
 
-def trips_at_once(loop: Apply) -> Apply | None:
-    """Of a loop that goes round once for all the pieces that threads share."""
+def pieces_of_round(loop: Apply) -> Apply | None:
+    """Of a loop that goes round once for many trips, which threads share and tape."""
     nodes = loop.regions[0].walk() if loop.attr is BRIEF else ()
-    return next((node for node in nodes if node.op is IN_SEGMENT), None)
+    return next((node for node in nodes if node.op is IN_PIECES and not node.attr.is_sum), None)
 
 
 def _may_be_long(node: Apply) -> bool:
-    return node.op is LOOP and (node.attr is not BRIEF or bool(trips_at_once(node)))
+    return node.op is LOOP and (node.attr is not BRIEF or bool(pieces_of_round(node)))
 
 
 def _has_few_trips(loop: Apply) -> bool:

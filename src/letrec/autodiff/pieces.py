@@ -3,9 +3,13 @@
 As in `parallel/`, a function makes a piece of the trips and queues what has to keep its order. Here
 it is called by an `in_pieces` node, for which reverse mode has a rule. The replay that follows is
 differentiated like any other code, and sends its cotangents back through the queues.
+
+Unless it leaves one sum, the loop goes round once for each *round* of trips. Those do not depend on
+the memory in use, so segments, which end only between rounds, change no bit.
 """
 
 from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import partial
 
 from letrec.analysis.moves import all_leaves
@@ -17,7 +21,7 @@ from letrec.ir.builder import Builder, constant
 from letrec.ir.control import BRIEF
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.traversal import functions, nodes_in
-from letrec.ir.types import STR, Array, List, Scalar
+from letrec.ir.types import FLOAT, INT, STR, Array, List, Scalar
 from letrec.parallel import called
 from letrec.parallel.estimates import Estimate
 from letrec.parallel.memory import TripMemory
@@ -38,13 +42,14 @@ from letrec.primitives.array import SCATTER
 from letrec.primitives.derivative import REQUESTS, Keeping
 from letrec.primitives.heap import NEW_LIST
 from letrec.primitives.mapping import OWN_ROW
-from letrec.primitives.memory import IN_SEGMENT
+from letrec.primitives.memory import IN_ROUND
 from letrec.primitives.parallel import IN_PIECES, QUEUE_ROOM, Pieces
 from letrec.primitives.replay import CHECKPOINT
-from letrec.primitives.scalar import ADD, SUBTRACT
+from letrec.primitives.scalar import ADD, CAST, DIVIDE, MAXIMUM, MINIMUM, SUBTRACT
 
 _LEAST_FOR_AN_ARRAY = 1000
 """The cost of a trip that repays copying an array from its piece, and the cotangent back."""
+_TAPE_OF_ROUND, _ROUNDS_IF_UNSURE, _LEAST_WORK_OF_ROUND = float(32 << 20), 32.0, 500_000.0
 
 
 def find_pieces(
@@ -66,7 +71,11 @@ def find_pieces(
             raise Unshareable("under a gradient, it has a `vmap` that waits for a derivative")
         if trip.loop.position in taken:
             raise Unshareable("it only makes the trips that blocks have left")
-        slice_, replay, memory = selection.slices(trip, regroups=True)
+        slice_, replay, memory = selection.slices(trip, in_turn=True)
+        if memory.totals:
+            with suppress(Unshareable):  # with queues, threads share the forward sweep too
+                _require_copies((queued := selection.slices(trip))[1], selection)
+                slice_, replay, memory = queued
         writes = memory.rows or memory.filled or memory.totals
         total = None if writes else the_sum(slice_, replay, memory)
         if not total and trip.home in lasting:
@@ -114,6 +123,17 @@ def _piece(slice_: SerialSlice, replay: SliceRun, total: Node | None) -> Graph:
     return b.graph
 
 
+def _round(b: Builder, trip: SharedTrip, estimate: Estimate, may_be_long: bool) -> Node:
+    """Its trips. If they may tape far more than it seems, there are many rounds all the same."""
+    trips = b.apply(DIVIDE, _TAPE_OF_ROUND, estimate.tape)
+    if may_be_long:
+        whole = b.emit(CAST, b.emit(SUBTRACT, trip.counted.limit, trip.counted.start), type=FLOAT)
+        least = b.apply(DIVIDE, _LEAST_WORK_OF_ROUND, estimate.work)
+        part = b.emit(MAXIMUM, b.apply(DIVIDE, whole, _ROUNDS_IF_UNSURE), least)
+        trips = b.emit(MINIMUM, trips, part)
+    return b.emit(CAST, trips, type=INT)
+
+
 def _rewrite(
     slice_: SerialSlice,
     replay: SliceRun,
@@ -124,10 +144,12 @@ def _rewrite(
 ) -> None:
     trip, piece = slice_.trip, _piece(slice_, replay, total)
     b, start, stop = Builder(Graph(), position=trip.loop.position), *trip.ends
-    if not total:
-        stop = b.emit(ADD, start, b.emit(IN_SEGMENT, b.emit(SUBTRACT, stop, start)))
     queues = [b.emit(NEW_LIST, attr=QUEUE_ROOM, type=queue.type) for queue in piece.parameters[2:]]
     given, finder, estimate = close_over(piece), RowFinder(trip), Estimate(b, trip)
+    may_be_long = estimate.is_guess and not is_repeated
+    if not total:
+        left, wanted = b.emit(SUBTRACT, stop, start), _round(b, trip, estimate, may_be_long)
+        stop = b.emit(ADD, start, b.emit(IN_ROUND, left, wanted))
     rows, tests = tests_of_rows(b, trip, memory, given)
     for value in (*tests, estimate.work):
         piece.add_parameter(value.type)
@@ -144,7 +166,7 @@ def _rewrite(
         totals=tuple(i for i in places if args[i] in memory.totals),
         by_rows=frozenset(i for i in places if is_read_by_rows(args[i])),
         rows=rows,
-        may_be_long=estimate.is_guess and not is_repeated,
+        may_be_long=may_be_long,
     )
     slope = b.emit(IN_PIECES, piece.constant(), *args, *tests, estimate.work, attr=attr)
     carried = write_replay(b, replay, [start, stop], trip.carried, queues)

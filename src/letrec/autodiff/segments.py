@@ -7,20 +7,26 @@ effect before its loops end cannot, and its outermost loops have them from the s
 A loop becomes a function that makes so many trips, and a driver. The driver doubles the trips
 until they have taped a quarter of the limit, which tells it how long a segment may be. From then on
 each is a checkpoint. If those pile up, the segments grow, so memory follows the root of the trips.
+
+So where a segment ends depends on the threads and on earlier calls, and must not change any bit.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import takewhile
 
-from letrec.analysis.repetition import jumps_out
+import numpy as np
+
+from letrec.analysis.moves import Path
+from letrec.analysis.repetition import jumps_out, loops_around
 from letrec.analysis.restarts import effects_of
 from letrec.autodiff.flags import Flags
+from letrec.autodiff.leaves import is_float, leaves, map_leaves, read_leaf
 from letrec.autodiff.long_loops import (
     LongLoops,
     is_scalar,
     last_chances,
+    pieces_of_round,
     tapes_little,
-    trips_at_once,
     write_as_loop,
 )
 from letrec.autodiff.orders import first_order
@@ -34,22 +40,27 @@ from letrec.ir.control import (
     LOOP,
     REPEAT,
     UNREACHABLE,
+    callee,
 )
 from letrec.ir.nodes import Apply, Graph, Node
 from letrec.ir.primitive import Effect
-from letrec.ir.traversal import nodes_in, subtree
-from letrec.ir.types import INT, NONE, Heap, Tuple
+from letrec.ir.traversal import functions, nodes_in, subtree
+from letrec.ir.types import FLOAT, INT, NONE, Heap, Record, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE
+from letrec.primitives.heap import NEW_RECORD
 from letrec.primitives.host import turn_of
-from letrec.primitives.idioms import items
-from letrec.primitives.memory import HEAP_BYTES, TAPE_LIMIT, WATCH_TAPE, Watch
+from letrec.primitives.idioms import get, items
+from letrec.primitives.memory import HEAP_BYTES, IN_ROUND, TAPE_LIMIT, WATCH_TAPE, Watch
+from letrec.primitives.parallel import grain_of
 from letrec.primitives.replay import CHECKPOINT
 from letrec.primitives.scalar import (
     ADD,
     AND,
+    CAST,
     EQUAL,
     GREATER,
     INVERT,
+    MAXIMUM,
     MINIMUM,
     MULTIPLY,
     SELECT,
@@ -71,6 +82,8 @@ def bound_tapes(
     shared: Container[tuple[Heap, str]] = (),
 ) -> dict[Apply, str]:
     """Gives the loops that it cuts. The `shared` fields are those whose writes Python sees."""
+    for node in [node for node in nodes_in(functions(entry)) if node.op is IN_ROUND]:
+        _settle_round(node)
     found = LongLoops(entry)
     recursions = found.tail_recursions()
     if is_tight and recursions:
@@ -96,6 +109,53 @@ def bound_tapes(
     return dict.fromkeys(loops, "runs in segments if its tape would pass `tape_limit`")
 
 
+def _settle_round(node: Apply) -> None:
+    """Only now is it known how many trips the lanes take at once."""
+    calls = (pieces_of_round(loop) for loop in loops_around(node))
+    grain = max([2, *(grain_of(piece) for x in calls if x and (piece := callee(x)))])
+    b, (left, wanted) = Builder.ahead_of(node), node.args
+    trips = b.apply(MAXIMUM, b.apply(AND, wanted, -grain), grain)
+    node.op, node.args = MINIMUM, [left, trips]
+
+
+class _Floats:
+    """Those that a loop is given, in an object from which each trip reads them.
+
+    Their adjoints then make one running sum in its shadow, as they do in a loop without segments.
+    """
+
+    def __init__(self, given: Sequence[Node]) -> None:
+        self._names: dict[Node, dict[Path, str]] = {}
+        fields: dict[str, Type] = {}
+        for value in given:
+            for path, leaf in leaves(value.type).items():
+                if is_float(leaf):
+                    self._names.setdefault(value, {})[path] = name = f"float{len(fields)}"
+                    is_narrow = isinstance(leaf, Scalar) and leaf.dtype == np.float32
+                    fields[name] = FLOAT if is_narrow else leaf
+        self.types = [Record("given", fields)] if fields else []
+
+    def new(self, b: Builder, type_: Record) -> Node:
+        pairs = ((x, *pair) for x, names in self._names.items() for pair in names.items())
+        parts = (_cast(b, read_leaf(b, x, path), type_.fields[name]) for x, path, name in pairs)
+        return b.emit(NEW_RECORD, *parts, type=type_)
+
+    def read(self, body: Graph, record: Node, copies: Mapping[Node, Node]) -> None:
+        nodes, b, found = list(body.walk()), Builder(body, body.body.first), dict[Node, Node]()
+        for value, names in self._names.items():
+
+            def again(path: Path, leaf: Node, names: dict[Path, str] = names) -> Node:
+                return _cast(b, get(b, record, names[path]), leaf.type)
+
+            found[copies[value]] = map_leaves(b, copies[value], names, again)
+        for node in nodes:
+            node.args = [found.get(arg, arg) for arg in node.args]
+
+
+def _cast(b: Builder, value: Node, type_: Type) -> Node:
+    return value if value.type is type_ else b.emit(CAST, value, type=type_)
+
+
 class _Segments:
     """A segment gives a number for the way by which it ended, and the values of every way.
 
@@ -110,6 +170,7 @@ class _Segments:
         }
         used = (arg for node in inside[1:] for arg in node.args if arg.graph and arg not in own)
         self.given = list(dict.fromkeys(used))
+        self.floats = _Floats(self.given)
         leaving = [*(n for n in inside if n.op is EXIT and n.attr is loop), *jumps_out(loop)]
         self.ways: dict[tuple[object, object], Apply] = {(j.op, j.attr): j for j in leaving}
         variables = [parameter.type for parameter in loop.regions[0].parameters]
@@ -132,29 +193,29 @@ class _Segments:
         b.ret(b.emit(MAKE_TUPLE, constant(way), *(value for each in ways for value in each)))
 
     def _segment(self) -> Graph:
-        """`(trips, *given, *variables)`. A shared loop is then told how many to make at once."""
+        """`(trips, *given, floats, *variables)`."""
         loop, function, cloner = self.loop, outlined(self.name, self.loop), Cloner()
         function.result_type, trips = self.result_type, function.add_parameter(INT, "trips")
         cloner.values = {x: function.add_parameter(x.type, x.name) for x in self.given}
+        records = list(map(function.add_parameter, self.floats.types))
         cloner.copy_nodes([loop], function)
         copy = function.body.first
         assert copy
         (body,), ways = copy.regions, [(op, cloner.values.get(to, to)) for op, to in self.ways]  # type: ignore[call-overload]
         copy.args = [*map(function.add_parameter, self.types[0]), trips]
         variables, left = list(body.parameters), body.add_parameter(INT, "left")
-        if made := trips_at_once(copy):
-            most = Builder.ahead_of(made).emit(MINIMUM, left, function.add_parameter(INT, "most"))
-            made.op, made.args = MINIMUM, [*made.args, most]
         for jump in [node for node in body.walk() if node.op.terminates]:
             assert jump.graph
             b = Builder(jump.graph, jump, jump.position)
             if jump.op is REPEAT and jump.attr is copy:
-                jump.args.append(b.apply(SUBTRACT, left, made or 1))
+                jump.args.append(b.apply(SUBTRACT, left, 1))
             elif (jump.op, jump.attr) in ways:
                 self._give(b, ways.index((jump.op, jump.attr)) + 1, jump.args)
                 jump.graph.body.remove(jump)
         self._pause(copy, variables, left)
-        copy.results, copy.attr = [], BRIEF if made else turn_of(loop)
+        for record in records:
+            self.floats.read(body, record, cloner.values)
+        copy.results, copy.attr = [], BRIEF if pieces_of_round(loop) else turn_of(loop)
         Builder(function).emit(UNREACHABLE)
         return function
 
@@ -183,21 +244,19 @@ class _Segments:
     def replace_loop(self, is_inner: bool) -> None:
         loop, position, before = self.loop, self.loop.position, Builder.ahead_of(self.loop)
         segment, logs = Flags(loop).logging(before, self._segment())
-        is_shared = bool(trips_at_once(loop))
-        start, is_light = before.emit(HEAP_BYTES), is_scalar(loop) and not is_shared
+        start, is_light = before.emit(HEAP_BYTES), is_scalar(loop) and not pieces_of_round(loop)
         is_light &= all(node.op is not LOOP for node in loop.regions[0].walk())
+        given = [*self.given, *(self.floats.new(before, type_) for type_ in self.floats.types)]
         loop.args += [
             constant(_FIRST_SCALAR_TRIPS if is_light and is_inner else 1),
             _MEASURING,
             constant(0),
-            _MOST_TRIPS,
         ]
         loop.regions, loop.attr = [], BRIEF if loop.attr is BRIEF else None
         b = Builder(loop.add_region(), position=position)
-        types = [*self.types[0], INT, INT, INT, INT]
-        *variables, trips, state, taped, most = list[Node](map(b.graph.add_parameter, types))
-        args, earlier = [segment.constant(), trips, *self.given, *variables], b.emit(HEAP_BYTES)
-        args += [most] * is_shared
+        types = [*self.types[0], INT, INT, INT]
+        *variables, trips, state, taped = list[Node](map(b.graph.add_parameter, types))
+        args, earlier = [segment.constant(), trips, *given, *variables], b.emit(HEAP_BYTES)
         saves = b.emit(EQUAL, state, _SAVING)
         (result,) = b.branch(
             saves,
@@ -225,8 +284,6 @@ class _Segments:
         is_waste = b.emit(AND, saves, exceeds(added, 1, b.emit(ADD, taped, limit)))
         is_measured = b.emit(AND, measures, exceeds(used, 4, limit))
         state = b.emit(SELECT, is_measured, _SAVING, state)
-        # The loops in a trip are cut up only if it is made alone.
-        most = b.emit(SELECT, b.emit(AND, is_measured, b.apply(EQUAL, trips, 1)), trips, most)
         trips = b.emit(SELECT, doubles, b.emit(ADD, trips, trips), trips)
         taped = b.emit(SELECT, b.emit(AND, saves, doubles), b.emit(ADD, taped, taped), taped)
-        b.repeat(loop, [*values[0], trips, b.emit(SELECT, is_waste, _TAPING, state), taped, most])
+        b.repeat(loop, [*values[0], trips, b.emit(SELECT, is_waste, _TAPING, state), taped])

@@ -32,6 +32,9 @@ from letrec.primitives.kernel import KERNEL, UPDATE
 _UNKNOWN, _LEVELS, _MOST_CALLS = 16, 8, 60
 """A bound or extent that cannot be told, and the calls that a recursion is taken to make."""
 _POINTS_AT_ONCE, _PRODUCTS_AT_ONCE = 4, 8
+_TAPED, _TAPED_IN_KERNEL = 4, 3 * _POINTS_AT_ONCE
+"""The bytes for each step that gives a float, since only some of those are saved."""
+_KERNELS = KERNEL, UPDATE
 _TOTAL = {op.ADD, op.SUBTRACT, op.MULTIPLY, op.MINIMUM, op.MAXIMUM, op.SELECT, op.AND, op.OR}
 _TOTAL |= {op.EQUAL, op.NOT_EQUAL, op.LESS, op.LESS_EQUAL, op.GREATER, op.GREATER_EQUAL, op.CAST}
 
@@ -51,24 +54,30 @@ class _Caller:
 
 
 class Estimate:
-    """`work` is a float. It is a guess if it rests on a recursion or an unknown bound."""
+    """`work` and the bytes of `tape` are floats, and guesses given a recursion or unknown bound."""
 
     def __init__(self, b: Builder, trip: SharedTrip) -> None:
         self._b, self._trip, self._costs, self.is_guess = b, trip, Costs(), False
         self._frames: dict[tuple[Apply, _Caller], _Caller] = {}
         self._terms: defaultdict[tuple[Node, ...], float] = defaultdict(float)
         """The instructions that are repeated by each product of numbers."""
+        self._taped: defaultdict[tuple[Node, ...], float] = defaultdict(float)
         start, limit = trip.counted.start, trip.counted.limit
         middle = b.apply(op.FLOOR_DIVIDE, b.emit(op.ADD, start, limit), 2)
         self._counters = counters_at(b, trip, middle)
         self._add((node for node in trip.nodes if node.graph is trip.body), _Caller(), (), 1.0)
-        self.work: Node = constant(1.0)
-        for factors, cost in self._terms.items():
+        self.work, self.tape = self._total(self._terms), self._total(self._taped)
+
+    def _total(self, terms: dict[tuple[Node, ...], float]) -> Node:
+        b = self._b
+        total: Node = constant(1.0)
+        for factors, cost in terms.items():
             term: Node = constant(cost)
             for factor in factors:
                 size = b.apply(op.MAXIMUM, b.emit(op.CAST, factor, type=FLOAT), 0.0)
                 term = b.emit(op.MULTIPLY, term, size)
-            self.work = b.emit(op.ADD, self.work, term)
+            total = b.emit(op.ADD, total, term)
+        return total
 
     def _add(
         self, nodes: Iterable[Apply], frame: _Caller, times: tuple[Node, ...], weight: float
@@ -79,10 +88,13 @@ class Estimate:
                 continue
             self.is_guess |= node.op in (FOREIGN, FOURIER)
             self._terms[times] += weight * self._costs.of_step(node)
+            if isinstance(node.type, Scalar) and node.type.is_float:
+                is_in_kernel = node.graph and node.graph.owner and node.graph.owner.op in _KERNELS
+                self._taped[times] += weight * (_TAPED_IN_KERNEL if is_in_kernel else _TAPED)
             inner, share = times, weight
             if node.op is LOOP and node.attr is not BRIEF:
                 inner = *times, self._trips(node, frame)
-            elif node.op in (KERNEL, UPDATE):
+            elif node.op in _KERNELS:
                 shape = (self._known(self._like(x, frame)) for x in node.attr.split(node.args)[0])
                 inner, share = (*times, *shape), weight / _POINTS_AT_ONCE
             elif node.op in (MATMUL, MATMUL_ADD):

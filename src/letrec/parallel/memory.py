@@ -63,10 +63,10 @@ def _operands(node: Apply, role: Role) -> list[Node]:
 class TripMemory:
     """Objects of the `seen` types may be Python's. `in_order` has the nodes that must be serial.
 
-    If one `regroups` additions, each piece may have zeros of its own for the `totals`.
+    Pieces that are made `in_turn` may also add to the `totals` themselves.
     """
 
-    def __init__(self, trip: SharedTrip, seen: set[Heap], regroups: bool = False) -> None:
+    def __init__(self, trip: SharedTrip, seen: set[Heap], in_turn: bool = False) -> None:
         self._trip, self._seen, self._flow = trip, seen, FlowGraph(_is_memory)
         self._parts: defaultdict[Location, list[Location]] = defaultdict(list)
         for node in trip.nodes:
@@ -89,7 +89,7 @@ class TripMemory:
             (x, finder.rows_of(x) or finder.blocks_of(x)) for x in arrays if whole(x) in written
         )
         self.rows: dict[Node, RowAccess] = {array: rows for array, rows in found if rows}
-        others = (x for x in arrays if regroups and whole(x) in written and x not in self.rows)
+        others = (x for x in arrays if in_turn and whole(x) in written and x not in self.rows)
         self.totals = list(filter(self._is_total, others))
         apart = {*self.rows, *self.totals}
         roots = [*(x for x in trip.given if x not in apart), *trip.carried]

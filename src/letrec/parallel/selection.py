@@ -116,9 +116,9 @@ class Selection:
             yield from () if is_recursive(group) else homes.intersection(group)
 
     def slices(
-        self, trip: SharedTrip, regroups: bool = False
+        self, trip: SharedTrip, in_turn: bool = False
     ) -> tuple[SerialSlice, SliceRun, TripMemory]:
-        slice_, memory = SerialSlice(trip), TripMemory(trip, self._seen, regroups)
+        slice_, memory = SerialSlice(trip), TripMemory(trip, self._seen, in_turn)
         if memory.in_order:
             slice_ = SerialSlice(trip, memory.in_order)
         if any(base(x) in memory.totals for node in slice_.nodes for x in node.args):

@@ -27,7 +27,7 @@ class Watch(Enum):
 
 HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node: np.int64(0), _IN_ORDER)
 TAPE_LIMIT = Primitive("tape_limit", lambda node: INT, lambda node: np.int64(1), _IN_ORDER)
-IN_SEGMENT = Primitive("in_segment", lambda node: INT, lambda node, trips: trips)
-"""`in_segment(trips)`: how many of those a loop may make at once. Only a segment lowers it."""
+IN_ROUND = Primitive("in_round", lambda node: INT, lambda node, left, wanted: left)
+"""`in_round(left, wanted)`: the trips to make at once. That is all, until `segment` settles it."""
 WATCH_TAPE = Primitive("watch_tape", lambda node: NONE, lambda node: None, Effect.RAISE)
 """`watch_tape[Watch]()` says when a program that keeps its whole tape ends with `TapeOverflow`."""

@@ -48,6 +48,10 @@ class ParallelJob:
     """Those that need a test."""
     stage: Stage = Stage.WHOLE
     may_share: bool = True
+    in_turn: bool = False
+    """Whether each piece starts after the one before, so that all may add to one array."""
+    has_segments: bool = False
+    """Whether a piece may take checkpoints. The caller then tries the first by itself."""
 
     def __repr__(self) -> str:
         return self.stage.name.lower() if self.stage else ""
@@ -102,9 +106,9 @@ PARALLEL = Primitive("parallel", _parallel, effect=~Effect.NONE)
 
 It calls `piece(start, stop, *given)` for neighbouring parts of the range, which have the `length`
 unless that is zero. Its first result is the trip that it has reached. If a piece gives a new
-record, the second is a list of those. Of what is older, a piece writes just rows of its own. The
-`indices` have a pair for each of the job's: its first index in trip 0, and how many a trip has.
-`held` are the other arrays that it reads.
+record, the second is a list of those. Of what is older, a piece writes just rows of its own,
+unless the job is `in_turn`. The `indices` have a pair for each of the job's: its first index in
+trip 0, and how many a trip has. `held` are the other arrays that it reads.
 
 In a gradient, a list of *owners* goes ahead of the length. The forward job makes all the trips, or
 none if rows may meet. It notes there who made each record, and nothing may keep a part of one. The

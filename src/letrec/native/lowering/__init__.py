@@ -14,7 +14,7 @@ from letrec.primitives.heap import TRY_EXTEND, TRY_MOVE
 from letrec.primitives.integers import WIDE
 from letrec.primitives.kernel import KERNEL, UPDATE
 from letrec.primitives.lanes import ON_LANES
-from letrec.primitives.memory import HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE
+from letrec.primitives.memory import HEAP_BYTES, IN_ROUND, TAPE_LIMIT, WATCH_TAPE
 from letrec.primitives.pullback import OPEN, RESTORE, SAVE, SEAL
 
 __all__ = ["arrays", "depth", "exceptions", "objects", "rule_for", "scalars", "text"]
@@ -33,7 +33,7 @@ _IMPORTED_ON_DEMAND = {
     WIDE: "integers",
     TRY_EXTEND: "runs",
     TRY_MOVE: "runs",
-    **dict.fromkeys((HEAP_BYTES, IN_SEGMENT, TAPE_LIMIT, WATCH_TAPE), "memory"),
+    **dict.fromkeys((HEAP_BYTES, IN_ROUND, TAPE_LIMIT, WATCH_TAPE), "memory"),
     **dict.fromkeys((SEAL, OPEN, SAVE, RESTORE), "pullbacks"),
     **dict.fromkeys(ON_LANES, "lanes"),
 }

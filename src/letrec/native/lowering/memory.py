@@ -11,7 +11,7 @@ from letrec.native.runtime.large import heap_bytes
 from letrec.native.runtime.pieces import share_of_limit
 from letrec.primitives.memory import (
     HEAP_BYTES,
-    IN_SEGMENT,
+    IN_ROUND,
     LEAST_FOR_TRIPS,
     TAPE_LIMIT,
     WATCH_TAPE,
@@ -32,9 +32,9 @@ def tape_limit(f: Code, unit: Unit, node: Apply) -> Words:
     return [share_of_limit(room.eq(0).select(limit, limit.intrinsic("smin", room >> 2)))]
 
 
-@lowers(IN_SEGMENT)
-def all_trips(f: Code, unit: Unit, node: Apply, trips: Words) -> Words:
-    return trips
+@lowers(IN_ROUND)
+def all_trips(f: Code, unit: Unit, node: Apply, left: Words, wanted: Words) -> Words:
+    return left
 
 
 @lowers(WATCH_TAPE)

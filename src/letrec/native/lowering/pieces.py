@@ -70,8 +70,9 @@ def _job(
     pointers += rest[-1][0] if stage else null, rest[0][0] if stage is Stage.REVERSE else null
     grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
-    may_share = node.attr.may_share and not unit.probes
-    flags = [f.value(I64, flag) for flag in (bool(unit.layouts.tracked), may_share, int(stage))]
+    how, may_share = node.attr, node.attr.may_share and not unit.probes
+    facts = bool(unit.layouts.tracked), may_share, how.in_turn, how.has_segments, int(stage)
+    flags = [f.value(I64, fact) for fact in facts]
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
     for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):
         job[Field(8 * index, word.type)] = word

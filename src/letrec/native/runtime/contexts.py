@@ -127,6 +127,7 @@ def park(f: Code) -> None:
     with f.when(f.context[s.WENT_DEEP]):
         stacks.cool(f)
     f.context[s.WENT_DEEP] = False
+    f.context[s.TAPE_OF_TRIP] = 0
     f.context[s.CEILING] = f.context[s.ROOM] = f.context[s.ROOM_ASKED_AT] = 0
     with f.either(_pool(f)[_PARKED_COUNT] < _MOST_IDLE) as otherwise:
         _pool(f)[_PARKED_COUNT] += 1

@@ -9,6 +9,7 @@ comes back for the next.
 
 The forward pieces of a gradient are not promoted. Each stays young, with its tape, and is reversed
 by its *owner*, the context that made it. So no thread counts or frees what another has made.
+If they add to one array, they are made *in turn*, one at a time, and only their reverses overlap.
 """
 
 import time
@@ -32,7 +33,11 @@ _BUDGET = 2 << 20
 _SAVED_PER_NS = 4
 """The bytes to save at which that would cost more than a second thread gains."""
 _LOOKS = 200
+_LOOKS_OF_COURTESY, _LOOKS_FOR_A_TURN = 100, 50_000
+"""A thread that sleeps misses its turn, and then has nothing to reverse."""
 _NONE = 1 << 62
+_LEAST_FOR_A_JOB = 128 << 20
+"""Whatever the limit, forward pieces may tape so much before the loops in them are cut up."""
 
 _QUICK, _REST, _PACE, _TAPE_SIZE, SITE_SIZE = 0, 8, 16, 24, 32
 """What each loop remembers: so many trips were too quick to be worth the clock, and so many runs
@@ -50,8 +55,9 @@ def _fields(type_: str, count: int) -> list[Field]:
 
 # What generated code says of a job. Its `task(operands, start, stop)` gives a result or null.
 _TASK, _OPERANDS, _TABLE, _RESULTS, _SITE, _OWNERS, _TAPED = _fields(PTR, 7)
-_START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE, _STAGE = _fields(I64, 7)
+_START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE = _fields(I64, 6)
 """Pieces have the fixed length, or if that is zero, some multiple of the grain."""
+_IN_TURN, _HAS_SEGMENTS, _STAGE = _fields(I64, 3)
 GIVEN = _STAGE.offset + 8
 
 _CALLER, _HOST_POLL, _SLOTS, _SAVED = _fields(PTR, 4)
@@ -59,7 +65,7 @@ _BEGAN, _REACHED, _LENGTH, _TASKS, _BLAS_CALLS, _ROOM = _fields(I64, 6)
 """The room is what the heap of an aide may grow by, if the tape is watched."""
 _HELPERS, _COUNT, _WAVE_END = _fields(I64, 3)
 """These are zero until it is open. Its pieces then start at `_REACHED`."""
-_NEXT, _ACTIVE, _IS_OVER, _IS_OFF, _FAILED = (next(_offsets) for _ in range(5))
+_NEXT, _ACTIVE, _IS_OVER, _IS_OFF, _IS_FREE, _FAILED = (next(_offsets) for _ in range(6))
 """The atomic words. The last is the first piece that has not finished."""
 JOB_SIZE = next(_offsets)
 
@@ -136,11 +142,11 @@ def _is_over_budget(job: Value, before: Value) -> Value:
     return is_used_up & (large.heap_bytes(job.code) - before > _BUDGET)
 
 
-@local(VOID, PTR, I1, attributes="noinline")
-def reverse_pieces(f: Code, job: Value, takes_all: Value) -> None:
+@local(VOID, PTR, I64, I1, attributes="noinline")
+def reverse_pieces(f: Code, job: Value, count: Value, takes_all: Value) -> None:
     """Those of this context, or all that are left. The last made goes first, for the cache."""
-    with f.range(0, job[_STOP]) as turn:
-        index = job[_STOP] - 1 - turn
+    with f.range(0, count) as turn:
+        index = count - 1 - turn
         owner, taped, result = (
             heap.item_address(job[items], index, 8) for items in (_OWNERS, _TAPED, _RESULTS)
         )
@@ -154,14 +160,32 @@ def reverse_pieces(f: Code, job: Value, takes_all: Value) -> None:
 
 
 @local(VOID, PTR, attributes="noinline")
+def await_turn(f: Code, job: Value) -> None:
+    """Others get a moment to go first. None is waited for, since it may have lost its core."""
+    looks = f.variable(I64)
+    with f.loop() as done:
+        f.leave_if(atomics.read(job + _IS_OVER).ne(0), done)
+        looks.value += 1
+        with f.when((looks.value > _LOOKS_OF_COURTESY) & atomics.read(job + _IS_FREE).ne(0)):
+            f.leave_if(atomics.update("xchg", job + _IS_FREE, 0).ne(0), done)
+        workers.pause(f, looks.value)
+        with f.when((is_long := looks.value > _LOOKS_FOR_A_TURN) | (looks.value & 1023).eq(0)):
+            f.call(VOID, f.context[s.HOST_POLL].text, [f.context])
+        with f.when(is_long):
+            libc.usleep(f, 50)
+
+
+@local(VOID, PTR, attributes="noinline")
 def take_pieces(f: Code, job: Value) -> None:
     with f.when(job[_TAPED].ne(0)):
         f.context[s.PIECE] = 0
-        reverse_pieces(f, job, False)
+        reverse_pieces(f, job, job[_STOP], False)
         f.context[s.PIECE] = _NONE
         f.ret()
     before = large.heap_bytes(f)
     with f.loop() as done:
+        with f.when(job[_IN_TURN].ne(0)):
+            await_turn(f, job)
         f.leave_if(atomics.read(job + _IS_OVER).ne(0), done)
         f.leave_if((index := atomics.update("add", job + _NEXT, 1)) >= job[_COUNT], done)
         f.context[s.PIECE] = index
@@ -172,6 +196,8 @@ def take_pieces(f: Code, job: Value) -> None:
         _slot(job, index)[s.POINTER] = make_piece(f, job, start, stop)
         _slot(job, job[_COUNT] + index)[s.POINTER] = f.context
         f.context[s.PIECE] = _NONE
+        with f.when(job[_IN_TURN].ne(0)):
+            atomics.write(job + _IS_FREE, 1)
         f.leave_if(_is_over_budget(job, before), done)
     atomics.write(job + _IS_OVER, 1)
 
@@ -304,6 +330,7 @@ def lead(f: Code, job: Value) -> None:
     counts = job[_HAS_CYCLES].ne(0) | job[_OWNERS].ne(0)
     f.context[s.ONE] = counts.select(before.like(1), s.YOUNG)
     f.context[s.PIECE] = _NONE
+    atomics.write(job + _IS_FREE, 1)
     take_pieces(f, job)
 
 
@@ -421,10 +448,28 @@ def run_reverse(f: Code, job: Value) -> None:
     with f.when(is_shared.value):
         libc.memset(f, job + GIVEN, 0, JOB_SIZE - GIVEN)
         job[_MAY_SHARE] = 0
+        reverse_pieces(f, job, job[_HAS_SEGMENTS], False)  # the first may rewind what is shared
         with_aides(f, lead_reverse.pointer(f), job)
-    reverse_pieces(f, job, True)
+    reverse_pieces(f, job, job[_STOP], True)
     with f.when(is_shared.value):
         aides.promote(f, job[_RESULTS][s.STORAGE] + s.PAYLOAD, job[_STOP])
+
+
+def _tapes_little(job: Value) -> Value:
+    """Makes the first piece, with checkpoints if it needs them. The rest can then do without."""
+    f, start, limit = job.code, job[_START], setting(job.code, "tape_limit")
+    # A loop starts on checkpoints at a quarter of its limit.
+    each = limit.intrinsic("smax", _LEAST_FOR_A_JOB).binary("udiv", job[_STOP] - start)
+    f.context[s.TAPE_OF_TRIP] = each = each.intrinsic("smin", _NONE >> 2) * 4 + 1
+    job[_LENGTH], before = job[_FIXED], large.heap_bytes(f)
+    job[_START] = stop = _end_of_piece(job, start)
+    _keep(job, make_piece(f, job, start, stop), f.context)
+    taped = (large.heap_bytes(f) - before).binary("sdiv", stop - start)
+    return taped * 4 < _limit_of_trip(limit, each)
+
+
+def _limit_of_trip(limit: Value, most: Value) -> Value:
+    return limit.intrinsic("smax", LEAST_FOR_TRIPS).intrinsic("smin", most)
 
 
 @shared(I64, PTR, part="pieces")
@@ -445,11 +490,15 @@ def run_pieces(f: Code, job: Value) -> None:
     # Private shadows would be wrong for rows that meet, even on one thread.
     with f.when(is_forward), f.when(_bytes_to_save(job) < 0):
         f.ret(job[_START])
+    shares, outer = f.variable(I1, may_share), f.context[s.TAPE_OF_TRIP]
+    with f.when(is_forward & is_outermost & job[_HAS_SEGMENTS].ne(0)):
+        shares.value &= _tapes_little(job)
     with f.loop() as done:
-        job[_MAY_SHARE] = may_share.convert("zext", I64)
+        job[_MAY_SHARE] = shares.value.convert("zext", I64)
         run_wave(f, job)
         f.leave_if(~is_forward | job[_REACHED].eq(job[_STOP]), done)
         job[_START] = job[_REACHED]
+    f.context[s.TAPE_OF_TRIP] = outer
     is_whole = job[_REACHED].eq(job[_STOP]) & job[_FIXED].eq(0) & job[_HELPERS].eq(0)
     with f.when(is_whole), f.when(_clock(f) - job[_BEGAN] < _QUICK_NS):
         atomics.write(job[_SITE] + _QUICK, job[_STOP] - job[_START])
@@ -459,10 +508,11 @@ def run_pieces(f: Code, job: Value) -> None:
 def share_of_limit(limit: Value) -> Value:
     """For the segments of a loop in a trip.
 
-    Forward pieces get no checkpoints, which would rewind the arrays that they share. Trips with so
-    much tape are made one at a time anyway.
+    Forward pieces get no checkpoints while they are shared, which would rewind what others read.
     """
     f, share = limit.code, limit.code.variable(I64, limit)
+    with f.when((most := f.context[s.TAPE_OF_TRIP]).ne(0)):
+        share.value = _limit_of_trip(limit, most)
     with f.when((job := f.context[s.JOB]).ne(0)):
         each = limit.binary("udiv", setting(f, "threads"))
         share.value = job[_STAGE].eq(Stage.FORWARD).select(each.like(_NONE), each)

@@ -147,6 +147,8 @@ GIVEN_BACK = _context.field(I64)
 """Bytes that the call has returned to the C library."""
 GROWTH = _context.field(I64)
 """Bytes that it has taken from there since it last asked for huge pages."""
+TAPE_OF_TRIP = _context.field(I64)
+"""While the caller makes forward pieces alone, the most that a loop in a trip has for its limit."""
 CEILING = _context.field(I64)
 """The size of the heap at which the call gives up its tape, or zero."""
 TAPE_SITE = _context.field(I64)

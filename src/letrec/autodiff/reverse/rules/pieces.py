@@ -38,6 +38,7 @@ from letrec.primitives.parallel import (
     PIECE,
     QUEUE_ROOM,
     ParallelJob,
+    RowsOfTrip,
     Stage,
     grain_of,
 )
@@ -100,6 +101,9 @@ class _Loop:
         )
         self.grain, self.holders = grain_of(self.function), self.privates.holders
         self.queues = range(2, self.how.given.start)
+        self.has_segments = any(
+            step.op is CHECKPOINT for step in nodes_in(functions(self.function))
+        )
 
     def obstacle(self) -> str | None:
         if BLAMES.get():
@@ -247,8 +251,7 @@ class _Sum(_Loop):
 
     def _rewinds_shared_objects(self) -> bool:
         """A checkpoint puts state back in place. To a shared array it writes the bytes it has."""
-        nodes = nodes_in(functions(self.function))
-        return any(node.op is CHECKPOINT for node in nodes) and self.privates.has_changing_objects()
+        return self.has_segments and self.privates.has_changing_objects()
 
     def split(self, b: Builder, shadows: list[Node], length: Node) -> tuple[Node, list[Node]]:
         (piece, record), (first, stop, *_), own = self._piece(), self.args, self.privates.own
@@ -317,15 +320,12 @@ class _Taped(_Loop):
 
     def _piece(self) -> tuple[Graph, Record]:
         b, args, shadows = self._start_piece()
-        for index in self.how.totals:
-            args[index] = zeros_like(b, args[index])
         for index in self.active_totals:
             shadows[index] = zeros_like(b, args[index])
         tape = b.emit(NEW_TAPE)
         self.derivative.call_forward(b, self.derivative.forward_args(args, shadows, tape))
         parts = _named("queue", [args[i] for i in self.queues]) | {"tape": tape}
         parts |= _named("shadow", [shadows[i] for i in self.shadowed])
-        parts |= _named("terms", [args[i] for i in self.how.totals])
         parts |= _named("seed", [shadows[i] for i in self.active_totals])
         parts |= _named("offset", [constant(0) for _ in self.shadowed])
         return b.graph, _give(b, parts | _named("total", [shadows[i] for i in self.privates.own]))
@@ -336,7 +336,8 @@ class _Taped(_Loop):
             privates.zeros(b, shadows, privates.common),
             b.emit(NEW_LIST, type=List(INT)),
         )
-        tests, attr = self.args[self.how.given.stop : -1], ParallelJob(self.how.rows, Stage.FORWARD)
+        tests = self.args[self.how.given.stop : -1]
+        attr = self._job(Stage.FORWARD, self.how.rows)
         operands = [*self.args[:2], *self._operands(passed), *tests, owners, length]
         job = b.emit(PARALLEL, piece.constant(), *operands, attr=attr)
         reached, pieces = job.add_result(INT), job.add_result(List(record))
@@ -348,13 +349,15 @@ class _Taped(_Loop):
         kept = [pieces, owners, held, *(passed[i] for i in privates.common)]
         return b.emit(op.EQUAL, reached, self.args[1]), kept
 
+    def _job(self, stage: Stage, rows: tuple[RowsOfTrip, ...] = ()) -> ParallelJob:
+        in_turn = bool(self.how.totals)
+        return ParallelJob(rows, stage, in_turn=in_turn, has_segments=self.has_segments)
+
     def _join(self, b: Builder, made: Node, shadows: Sequence[Node]) -> None:
         copier, zeros = StateCopier(b, self.arrays), Zeros(b, self.active)
         for index, queue in zip(self.queues, _parts(b, made, "queue"), strict=True):
             with _folding(b, queue, ()) as (item, _):
                 b.emit(APPEND, self.args[index], copier.run(self.slots[index], item))
-        for index, terms in zip(self.how.totals, _parts(b, made, "terms"), strict=True):
-            add_into(b, self.args[index], terms, terms)
         for place, index in enumerate(self.shadowed):
             assign(b, made, b.emit(LENGTH, shadows[index]), f"offset{place}")
             with _folding(b, get(b, made, f"shadow{place}"), ()) as (item, _):
@@ -388,7 +391,7 @@ class _Taped(_Loop):
             self.sweep.restore(self.shadows[i]) for i in (*self.shadowed, *self.active_totals)
         )
         operands = [constant(0), b.emit(LENGTH, pieces), pieces, *queues, held, owners, constant(1)]
-        job = b.emit(PARALLEL, piece.constant(), *operands, attr=ParallelJob(stage=Stage.REVERSE))
+        job = b.emit(PARALLEL, piece.constant(), *operands, attr=self._job(Stage.REVERSE))
         _, results = job.add_result(INT), job.add_result(List(record))
         with _folding(b, results, self._no_floats()) as (made, floats):
             self._add_to_real(adder, self.privates.own, _parts(b, made, "total"))

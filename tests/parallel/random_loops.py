@@ -212,9 +212,13 @@ def _check_slope(module, loss, point, direction):
     np.testing.assert_allclose(flat @ direction, (above - below) / 2e-7, rtol=1e-5, atol=1e-8)
     limit = letrec.tape_limit(1000)
     try:
+        assert_same(limited := slope(*args), (value, slopes))
         if has_parallel_gradient and loss is module.loss:
-            assert bits(slope(*args)) == bits((value, slopes))
-        assert_same(slope(*args), (value, slopes))
+            assert bits(limited) == bits((value, slopes))
+        for size, count in ((1000, 7), (200_000, 2), (3_000_000, 1)):
+            letrec.tape_limit(size)
+            letrec.threads(count)
+            assert bits(slope(*args)) == bits(limited)
     finally:
         letrec.tape_limit(limit)
     return has_parallel_gradient

@@ -46,6 +46,30 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
     assert int(rise) < 80_000, "one trip's tape takes over 100 MB"
 
 
+def walked(rate, paths, steps):
+    ends = np.zeros(paths)
+    for path in range(paths):
+        x, t = path / paths, 0.0
+        while t < steps:
+            x, t = math.sin(rate * x) + 0.1 * x * x + 0.1, t + 1 + 1e-9 * x
+        ends[path] = x
+    return ends.var()
+
+
+@pytest.mark.slow
+def test_trips_that_tape_far_more_than_it_seemed():
+    rise = in_fresh_process(f"""
+import resource, runpy, letrec
+slope = letrec.grad(runpy.run_path({__file__!r})["walked"])
+letrec.tape_limit(64 << 20)
+slope(0.5, 40, 40)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+slope(0.5, 1000, 40_000)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+""")
+    assert int(rise) < 160_000
+
+
 def drift(x, pulls, steps):
     for step in range(steps):
         x = x + 0.01 * np.sin(x * pulls[step % len(pulls)])

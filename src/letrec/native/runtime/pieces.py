@@ -168,11 +168,16 @@ def await_turn(f: Code, job: Value) -> None:
         looks.value += 1
         with f.when((looks.value > _LOOKS_OF_COURTESY) & atomics.read(job + _IS_FREE).ne(0)):
             f.leave_if(atomics.update("xchg", job + _IS_FREE, 0).ne(0), done)
-        workers.pause(f, looks.value)
+        workers.pause(f, looks.value >> 4)  # a piece lasts longer than the usual spin
         with f.when((is_long := looks.value > _LOOKS_FOR_A_TURN) | (looks.value & 1023).eq(0)):
             f.call(VOID, f.context[s.HOST_POLL].text, [f.context])
         with f.when(is_long):
             libc.usleep(f, 50)
+
+
+def _end_turn(job: Value) -> None:
+    with job.code.when(job[_IN_TURN].ne(0)):
+        atomics.write(job + _IS_FREE, 1)
 
 
 @local(VOID, PTR, attributes="noinline")
@@ -196,8 +201,7 @@ def take_pieces(f: Code, job: Value) -> None:
         _slot(job, index)[s.POINTER] = make_piece(f, job, start, stop)
         _slot(job, job[_COUNT] + index)[s.POINTER] = f.context
         f.context[s.PIECE] = _NONE
-        with f.when(job[_IN_TURN].ne(0)):
-            atomics.write(job + _IS_FREE, 1)
+        _end_turn(job)
         f.leave_if(_is_over_budget(job, before), done)
     atomics.write(job + _IS_OVER, 1)
 
@@ -330,7 +334,7 @@ def lead(f: Code, job: Value) -> None:
     counts = job[_HAS_CYCLES].ne(0) | job[_OWNERS].ne(0)
     f.context[s.ONE] = counts.select(before.like(1), s.YOUNG)
     f.context[s.PIECE] = _NONE
-    atomics.write(job + _IS_FREE, 1)
+    _end_turn(job)
     take_pieces(f, job)
 
 
@@ -465,7 +469,9 @@ def _tapes_little(job: Value) -> Value:
     job[_START] = stop = _end_of_piece(job, start)
     _keep(job, make_piece(f, job, start, stop), f.context)
     taped = (large.heap_bytes(f) - before).binary("sdiv", stop - start)
-    return taped * 4 < _limit_of_trip(limit, each)
+    with f.when(~(is_little := taped * 4 < _limit_of_trip(limit, each))):
+        f.context[s.TAPE_OF_TRIP] = (each >> 3) + 1
+    return is_little
 
 
 def _limit_of_trip(limit: Value, most: Value) -> Value:

@@ -25,7 +25,8 @@ class Watch(Enum):
         return self.name.lower()
 
 
-HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node: np.int64(0), _IN_ORDER)
+HEAP_BYTES = Primitive("heap_bytes", lambda node: INT, lambda node, *_: np.int64(0), _IN_ORDER)
+"""`heap_bytes(*tapes)` leaves out the room on those, which would hide what a short loop adds."""
 TAPE_LIMIT = Primitive("tape_limit", lambda node: INT, lambda node: np.int64(1), _IN_ORDER)
 IN_ROUND = Primitive("in_round", lambda node: INT, lambda node, left, wanted: left)
 """`in_round(left, wanted)`: the trips to make at once. That is all, until `segment` settles it."""

@@ -50,8 +50,9 @@ class ParallelJob:
     may_share: bool = True
     in_turn: bool = False
     """Whether each piece starts after the one before, so that all may add to one array."""
-    has_segments: bool = False
-    """Whether a piece may take checkpoints. The caller then tries the first by itself."""
+    cut_together: int = 0
+    """If a piece may take checkpoints, the trips that share one, as lanes do. The caller then tries
+    the first piece by itself."""
 
     def __repr__(self) -> str:
         return self.stage.name.lower() if self.stage else ""

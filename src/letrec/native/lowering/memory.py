@@ -1,7 +1,7 @@
 """The size of the heap, and its limit."""
 
 from letrec.ir.nodes import Apply
-from letrec.native.assembly import Code
+from letrec.native.assembly import I64, Code
 from letrec.native.layout import Words
 from letrec.native.lowering.unit import Unit, lowers
 from letrec.native.runtime import structures as s
@@ -21,8 +21,12 @@ from letrec.settings import DEFAULT_TAPE_LIMIT
 
 
 @lowers(HEAP_BYTES)
-def size_of_heap(f: Code, unit: Unit, node: Apply) -> Words:
-    return [heap_bytes(f)]
+def size_of_heap(f: Code, unit: Unit, node: Apply, *tapes: Words) -> Words:
+    size = f.variable(I64, heap_bytes(f))
+    for (tape,) in tapes:
+        with f.when(tape.ne(0)):
+            size.value -= tape[s.REFERENCE_TOP] - tape[s.PLAIN_TOP]
+    return [size.value]
 
 
 @lowers(TAPE_LIMIT)

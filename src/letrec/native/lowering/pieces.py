@@ -71,7 +71,7 @@ def _job(
     grain = fixed.eq(0).select(fixed.like(grain_of(piece)), 1)
     # A profile's probes are for one thread.
     how, may_share = node.attr, node.attr.may_share and not unit.probes
-    facts = bool(unit.layouts.tracked), may_share, how.in_turn, how.has_segments, int(stage)
+    facts = bool(unit.layouts.tracked), may_share, how.in_turn, how.cut_together, int(stage)
     flags = [f.value(I64, fact) for fact in facts]
     job = f.reserve(f"[{pieces.JOB_SIZE} x i8]")
     for index, word in enumerate([*pointers, start, stop, grain, fixed, *flags]):

@@ -36,7 +36,7 @@ _LOOKS = 200
 _LOOKS_OF_COURTESY, _LOOKS_FOR_A_TURN = 100, 50_000
 """A thread that sleeps misses its turn, and then has nothing to reverse."""
 _NONE = 1 << 62
-_LEAST_FOR_A_JOB = 128 << 20
+_LEAST_FOR_A_JOB = 72 << 20
 """Whatever the limit, forward pieces may tape so much before the loops in them are cut up."""
 
 _QUICK, _REST, _PACE, _TAPE_SIZE, SITE_SIZE = 0, 8, 16, 24, 32
@@ -57,7 +57,7 @@ def _fields(type_: str, count: int) -> list[Field]:
 _TASK, _OPERANDS, _TABLE, _RESULTS, _SITE, _OWNERS, _TAPED = _fields(PTR, 7)
 _START, _STOP, _GRAIN, _FIXED, _HAS_CYCLES, _MAY_SHARE = _fields(I64, 6)
 """Pieces have the fixed length, or if that is zero, some multiple of the grain."""
-_IN_TURN, _HAS_SEGMENTS, _STAGE = _fields(I64, 3)
+_IN_TURN, _CUT_TOGETHER, _STAGE = _fields(I64, 3)
 GIVEN = _STAGE.offset + 8
 
 _CALLER, _HOST_POLL, _SLOTS, _SAVED = _fields(PTR, 4)
@@ -452,7 +452,8 @@ def run_reverse(f: Code, job: Value) -> None:
     with f.when(is_shared.value):
         libc.memset(f, job + GIVEN, 0, JOB_SIZE - GIVEN)
         job[_MAY_SHARE] = 0
-        reverse_pieces(f, job, job[_HAS_SEGMENTS], False)  # the first may rewind what is shared
+        # The first may have checkpoints, which rewind what is shared.
+        reverse_pieces(f, job, job[_CUT_TOGETHER].intrinsic("smin", 1), False)
         with_aides(f, lead_reverse.pointer(f), job)
     reverse_pieces(f, job, job[_STOP], True)
     with f.when(is_shared.value):
@@ -462,15 +463,17 @@ def run_reverse(f: Code, job: Value) -> None:
 def _tapes_little(job: Value) -> Value:
     """Makes the first piece, with checkpoints if it needs them. The rest can then do without."""
     f, start, limit = job.code, job[_START], setting(job.code, "tape_limit")
-    # A loop starts on checkpoints at a quarter of its limit.
     each = limit.intrinsic("smax", _LEAST_FOR_A_JOB).binary("udiv", job[_STOP] - start)
-    f.context[s.TAPE_OF_TRIP] = each = each.intrinsic("smin", _NONE >> 2) * 4 + 1
+    each = each.intrinsic("smin", _NONE >> 12) + 2
+    # A loop starts on checkpoints at a quarter of its limit.
+    f.context[s.TAPE_OF_TRIP] = most = each * job[_CUT_TOGETHER] * 4
     job[_LENGTH], before = job[_FIXED], large.heap_bytes(f)
     job[_START] = stop = _end_of_piece(job, start)
     _keep(job, make_piece(f, job, start, stop), f.context)
-    taped = (large.heap_bytes(f) - before).binary("sdiv", stop - start)
-    with f.when(~(is_little := taped * 4 < _limit_of_trip(limit, each))):
-        f.context[s.TAPE_OF_TRIP] = (each >> 3) + 1
+    taped = (large.heap_bytes(f) - before) * job[_CUT_TOGETHER]
+    taped = taped.binary("sdiv", stop - start)
+    with f.when(~(is_little := taped * 4 < _limit_of_trip(limit, most))):
+        f.context[s.TAPE_OF_TRIP] = each >> 1
     return is_little
 
 
@@ -497,7 +500,7 @@ def run_pieces(f: Code, job: Value) -> None:
     with f.when(is_forward), f.when(_bytes_to_save(job) < 0):
         f.ret(job[_START])
     shares, outer = f.variable(I1, may_share), f.context[s.TAPE_OF_TRIP]
-    with f.when(is_forward & is_outermost & job[_HAS_SEGMENTS].ne(0)):
+    with f.when(is_forward & is_outermost & job[_CUT_TOGETHER].ne(0)):
         shares.value &= _tapes_little(job)
     with f.loop() as done:
         job[_MAY_SHARE] = shares.value.convert("zext", I64)

@@ -23,6 +23,7 @@ from letrec.primitives.derivative import NEW_TAPE, TAPE
 from letrec.primitives.heap import GET_ITEM, LENGTH
 from letrec.primitives.host import CALL_HOST, turn_of
 from letrec.primitives.idioms import count_up
+from letrec.primitives.memory import HEAP_BYTES
 from letrec.primitives.replay import CHECKPOINT
 from letrec.primitives.sharing import PAUSE_TURNS
 
@@ -131,4 +132,11 @@ def _mirror(sweep: Sweep, node: Apply) -> None:
         sweep.pullbacks[node] = _Checkpoint(sweep, node).reverse
 
 
-RULES = {CHECKPOINT: ReverseRule(_mirror, lambda sweep, node: sweep.pullbacks[node]())}
+def _measure(sweep: Sweep, node: Apply) -> None:
+    node.args = [sweep.forward_tape]
+
+
+RULES = {
+    CHECKPOINT: ReverseRule(_mirror, lambda sweep, node: sweep.pullbacks[node]()),
+    HEAP_BYTES: ReverseRule(_measure),
+}

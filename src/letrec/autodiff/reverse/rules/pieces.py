@@ -350,8 +350,8 @@ class _Taped(_Loop):
         return b.emit(op.EQUAL, reached, self.args[1]), kept
 
     def _job(self, stage: Stage, rows: tuple[RowsOfTrip, ...] = ()) -> ParallelJob:
-        in_turn = bool(self.how.totals)
-        return ParallelJob(rows, stage, in_turn=in_turn, has_segments=self.has_segments)
+        in_turn, together = bool(self.how.totals), self.grain * self.has_segments
+        return ParallelJob(rows, stage, in_turn=in_turn, cut_together=together)
 
     def _join(self, b: Builder, made: Node, shadows: Sequence[Node]) -> None:
         copier, zeros = StateCopier(b, self.arrays), Zeros(b, self.active)

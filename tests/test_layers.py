@@ -14,7 +14,7 @@ LAYERS = [
     "errors", "locks", "settings", "host.unbound", "ir", "host", "primitives", "analysis",
     "interpreter", "transforms", "frontend", "library", "infer", "vectorize", "parallel",
     "batching", "autodiff", "semantics", "pipeline", "cache", "native", "driver", "api",
-    "interop", "checking", "relay", "cli", "__init__", "__main__",
+    "interop", "relay", "cli", "__init__", "__main__",
 ]  # fmt: skip
 
 

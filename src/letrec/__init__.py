@@ -17,13 +17,13 @@ from letrec.api.derivatives import (
     vjp,
     vmap,
 )
-from letrec.checking import check_grads
 from letrec.errors import CompileError
 from letrec.host.custom import checkpoint, custom_jvp, custom_vjp, stop_gradient
 from letrec.host.snapshots import Snapshot, put
 from letrec.host.trees import tree_map
 from letrec.host.wrappers import callback
 from letrec.interop import ravel, to_jax, to_torch
+from letrec.interop.checking import check_grads
 from letrec.native import Target, live_objects
 from letrec.settings import stack_limit, tape_limit, threads
 

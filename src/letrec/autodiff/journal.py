@@ -118,8 +118,7 @@ def handing_down(function: Graph, placeholder: Primitive, type_: Type) -> Graph:
     """A copy of `function` with a new last argument, which stands where that primitive did."""
 
     def hand(node: Apply, given: Node) -> None:
-        assert node.graph
-        become_item(node, Builder(node.graph, node, node.position).emit(MAKE_TUPLE, given), 0)
+        become_item(node, Builder.ahead_of(node).emit(MAKE_TUPLE, given), 0)
 
     graphs = reachable([function], callees)
     users = [function, *(g for g in graphs if any(n.op is placeholder for n in g.walk()))]

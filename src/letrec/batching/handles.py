@@ -4,10 +4,10 @@ from letrec.analysis.moves import Location, leaves_in, slots
 from letrec.analysis.type_properties import holding
 from letrec.batching.staging import Staging
 from letrec.ir.types import INT, Array, Heap, Tuple, Type
-from letrec.transforms.forms import Forms, StandIn
+from letrec.transforms.forms import LeafForms, Substitute
 
 
-class Handles(Forms):
+class Handles(LeafForms):
     name = "handle"
 
     def __init__(self, staging: Staging) -> None:
@@ -25,4 +25,4 @@ class Handles(Forms):
         if not self._staging.is_deferred_at(location):
             return type_
         rank = type_.rank if isinstance(type_, Array) else 0
-        return Tuple([INT] * (2 + rank), StandIn(self.name, type_.key))
+        return Tuple([INT] * (2 + rank), Substitute(self.name, type_.key))

@@ -47,7 +47,7 @@ from letrec.primitives.scalar import (
     MINIMUM,
     MULTIPLY,
 )
-from letrec.transforms.forms import StandIn
+from letrec.transforms.forms import Substitute
 from letrec.vectorize.axis.stacks import rank_of
 
 MOST_ELEMENTS = 1 << 26
@@ -201,7 +201,7 @@ class Planner(Copier):
 
     def _handle(self, type_: Type, place: Place, level: Node) -> Node:
         return self.w.emit(
-            MAKE_TUPLE, place.offset, level, *place.shape, attr=StandIn(Handles.name, type_.key)
+            MAKE_TUPLE, place.offset, level, *place.shape, attr=Substitute(Handles.name, type_.key)
         )
 
     def _shape(self, value: Node) -> list[Node]:

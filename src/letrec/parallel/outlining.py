@@ -52,8 +52,7 @@ class LoopCopy:
         Builder(ending, position=b.position).exit(self.loop, self.loop.regions[0].parameters)
         self.carried = [self.loop.results[trip.body.parameters.index(x)] for x in trip.carried]
         for jump in map(self.node, trip.jumps.get(trip.loop, ())):
-            assert jump.graph
-            jump.args = self.following(Builder(jump.graph, jump, jump.position), jump.args)
+            jump.args = self.following(Builder.ahead_of(jump), jump.args)
 
     def node(self, original: Apply) -> Apply:
         return self.values[original]  # type: ignore[return-value]

@@ -13,14 +13,14 @@ from letrec.primitives.idioms import items
 
 
 @dataclass(frozen=True)
-class StandIn:
+class Substitute:
     """The kind of a tuple that stands for a leaf whose type has this key, even in a union."""
 
     name: str
     key: Hashable
 
 
-class Forms(ABC):
+class LeafForms(ABC):
     """Objects, tuples and unions keep their structure. `name` is that of the stand-ins."""
 
     name = ""
@@ -55,7 +55,7 @@ class Forms(ABC):
 
     def stands_in(self, type_: Type) -> bool:
         kind = type_.kind if isinstance(type_, Tuple) else None
-        return isinstance(kind, StandIn) and kind.name == self.name
+        return isinstance(kind, Substitute) and kind.name == self.name
 
     def original_key(self, member: Type) -> Hashable:
         return member.kind.key if self.stands_in(member) else member.key  # type: ignore[attr-defined]

@@ -98,13 +98,13 @@ class Rereads:
         """The first trip still loads, after its checks. So does each, if arrays overlap."""
         loop, body = self._loop, self._body
         assert loop.graph and load.graph
-        b = Builder(loop.graph, loop, loop.position)
+        b = Builder.ahead_of(loop)
         meets = [b.emit(OVERLAPS, base(store.args[0]), rival) for rival in dict.fromkeys(rivals)]
         are_apart = combine(b, op.AND, True, [b.emit(op.INVERT, test) for test in meets])
         nothing = [constant(False), null(load.type)]
         loop.args += nothing
         is_held, held = body.add_parameter(BOOL), body.add_parameter(load.type)
-        b = Builder(load.graph, load, load.position)
+        b = Builder.ahead_of(load)
         is_new = b.emit(op.INVERT, is_held)
         (value,) = b.branch(is_new, lambda: [b.emit(LOAD, *load.args)], lambda: [held])
         assert is_new.next

@@ -146,8 +146,7 @@ class Sum:
                     node.args[place] = self._total(node, arg)
 
     def _total(self, user: Apply, term: Node) -> Node:
-        assert user.graph
-        builder = Builder(user.graph, user, user.position)
+        builder = Builder.ahead_of(user)
         if self._overflow_tests:
             builder.position = self._check.position
             overflows = builder.emit(op.ADD_OVERFLOWS, self._variable, term)

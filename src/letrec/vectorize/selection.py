@@ -162,7 +162,7 @@ def _with_trip_outside_branch(counted: CountedLoop) -> CountedLoop:
     assert old.graph and stay.body.first
     if stay.body.first.op is EXIT and stay.body.first.attr is old and not old.results:
         return counted
-    builder = Builder(old.graph, old, old.position)
+    builder = Builder.ahead_of(old)
     new = builder.emit(IF, counted.test, type=NONE)
     Builder(new.add_region()).exit(new)
     new.regions += [leave]

@@ -49,7 +49,7 @@ def kernel(block: Block, p: Pass, node: Apply) -> None:
     if not (active := [(index, *each) for index, each in outputs if p.activity.is_active(each[2])]):
         return
     shares = {
-        index: shares_of_extreme(Builder(node.graph, node, node.position), node, index)
+        index: shares_of_extreme(Builder.ahead_of(node), node, index)
         for index, sink, _, _ in active
         if isinstance(sink, Reduce) and sink.op is not ADD
     }

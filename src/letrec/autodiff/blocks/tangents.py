@@ -26,7 +26,7 @@ from letrec.primitives.derivative import CUSTOM, FEW
 from letrec.primitives.kernel import element_type
 from letrec.primitives.lanes import LOAD_LANES, RAMP, SPLAT, STORE_LANES, LaneSteps
 from letrec.primitives.scalar import ADD, LESS, OR
-from letrec.transforms.forms import Forms
+from letrec.transforms.forms import LeafForms
 from letrec.transforms.fusion.definitions import has_one
 from letrec.vectorize.axis.stacks import Axis, rank_of
 
@@ -67,7 +67,7 @@ def _is_mostly_products(activity: Activity) -> bool:
     return is_light and are_vectors and all(has_constant_matrix(*pair) for pair in products)
 
 
-class Block(Forms):
+class Block(LeafForms):
     def __init__(self, activity: Activity) -> None:
         super().__init__()
         flow, self.size = activity.flow, _MANY if _is_mostly_products(activity) else FEW

@@ -28,8 +28,7 @@ def _jvp(p: Pass, node: Apply) -> None:
     if not p.activity.is_active(node):
         return
     (*_, rule), operands, leaves = node.attr.split(node)
-    assert node.graph
-    builder = Builder(node.graph, node, node.position)
+    builder = Builder.ahead_of(node)
     # Copies, because the rule may write to them.
     tangents = [
         dense_copy(builder, p.tangent(leaf), leaf)
@@ -52,7 +51,7 @@ def _vjp(p: Pass, node: Apply) -> None:
     first = node.attr.fixed + 1
     indices = range(first, len(backward.parameters))
     derivative = transpose(node, backward, indices, reverse.RULES)
-    pair = Builder(node.graph, node, node.position).emit(
+    pair = Builder.ahead_of(node).emit(
         CALL, forward.constant(), *operands, type=forward.result_type
     )
     become_item(node, pair, 0)

@@ -141,8 +141,7 @@ def _call(p: Pass, node: Apply) -> None:
     dual, primals = p.duals.of(target), node.args[1:]
     node.args = [target.constant(), *dual.args(primals, list(map(p.tangent, primals)))]
     if dual.gives_tangent:
-        assert node.graph
-        builder = Builder(node.graph, node, node.position)
+        builder = Builder.ahead_of(node)
         pair = builder.emit(node.op, *node.args, type=dual.result_type)
         become_item(node, pair, 0)
         p.set_tangent(node, p.builder.emit(TUPLE_GET, pair, attr=1))

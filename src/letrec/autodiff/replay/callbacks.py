@@ -88,8 +88,7 @@ def watching(derivative: Graph, callbacks: set[Host]) -> Graph:
         return node.op is CALL_HOST and node.attr in callbacks
 
     def watch(node: Apply, watched: Node) -> None:
-        assert node.graph
-        b = Builder(node.graph, node, node.position)
+        b = Builder.ahead_of(node)
         lists = [b.emit(TUPLE_GET, watched, attr=index) for index in range(len(parts))]
         own = arrays_of(node.args)
         given = own.collect(b, node.args, node.args)

@@ -88,8 +88,7 @@ class Residuals:
         if frame.saved:
             reverse.body.insert(take, reverse.body.first)
             for jump in endings(forward):
-                assert jump.graph
-                builder = Builder(jump.graph, jump, jump.position)
+                builder = Builder.ahead_of(jump)
                 builder.emit(PUSH, self._forward_tape, *frame.saved, attr=channel)
 
     def note_call(self, node: Apply) -> None:

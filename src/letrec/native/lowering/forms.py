@@ -43,7 +43,7 @@ class NumberForm:
 
 
 @dataclass(frozen=True)
-class Form:
+class KernelForm:
     kernel: Kernel
     formula: Hashable
     parameters: tuple[str, ...]
@@ -56,7 +56,7 @@ class Form:
     @staticmethod
     def of(
         node: Apply, interface: Interface, parameters: tuple[str, ...], inherits: bool, turns: bool
-    ) -> Form:
+    ) -> KernelForm:
         operands: list[ArrayForm | NumberForm] = []
         for operand in interface.operands:
             if isinstance((arg := operand.first).type, Array):
@@ -68,7 +68,9 @@ class Form:
                 operands.append(NumberForm(None, None))
         formula = _formula(node), tuple(interface.sources)
         outputs = len(interface.inputs), tuple(map(tuple, interface.groups))
-        return Form(node.attr, formula, parameters, tuple(operands), *outputs, inherits, turns)
+        return KernelForm(
+            node.attr, formula, parameters, tuple(operands), *outputs, inherits, turns
+        )
 
 
 def _formula(kernel: Apply) -> Hashable:

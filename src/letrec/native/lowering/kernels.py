@@ -21,7 +21,7 @@ from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering.arrays import View, new_buffer, store_element
 from letrec.native.lowering.bodies import KernelBody, literal
 from letrec.native.lowering.chunks import Chunks
-from letrec.native.lowering.forms import ArrayForm, Form
+from letrec.native.lowering.forms import ArrayForm, KernelForm
 from letrec.native.lowering.loops import write_loops
 from letrec.native.lowering.nests import Input, KernelNest, Output
 from letrec.native.lowering.operands import Interface
@@ -50,7 +50,7 @@ def kernel(f: Code, unit: Unit, node: Apply, *operands: Words) -> Words:
         args.append(words[dying][0] if dying else f.value(PTR, 0))
     args.append(f.value(PTR, 0))  # it is no chunk
     parameters = tuple(arg.type for arg in args)
-    form = Form.of(node, interface, parameters, bool(heirs), node in unit.turning)
+    form = KernelForm.of(node, interface, parameters, bool(heirs), node in unit.turning)
     if form not in unit.written:
         code = Code(unit.kernels, parameters)
         body = KernelBody(code, node, interface.sources)
@@ -94,7 +94,7 @@ def _released_after(node: Apply) -> Iterator[Node]:
 class _Writer:
     """Writes the function for the kernels of one form."""
 
-    def __init__(self, f: Code, unit: Unit, form: Form, body: KernelBody) -> None:
+    def __init__(self, f: Code, unit: Unit, form: KernelForm, body: KernelBody) -> None:
         self.f, self.unit, self.form, self.kernel, self.body = f, unit, form, form.kernel, body
         operands: list[Any] = self._operands()
         rank, end = self.kernel.rank, self.kernel.rank + form.input_count

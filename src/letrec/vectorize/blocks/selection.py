@@ -38,7 +38,7 @@ from letrec.vectorize.items.limits import Unfit
 from letrec.vectorize.items.variation import Variation, free_values
 
 
-class Selection:
+class BlockSelection:
     """It changes nothing until the rewrites are called, so its analyses hold for every loop."""
 
     def __init__(self, entry: Graph) -> None:

@@ -22,7 +22,7 @@ from letrec.vectorize.blocks.claims import (
 )
 
 if TYPE_CHECKING:
-    from letrec.vectorize.blocks.selection import Selection
+    from letrec.vectorize.blocks.selection import BlockSelection
 
 _Filter = Callable[[Apply, list[Apply]], bool]
 """It is given a loop, and all that the loop reaches."""
@@ -89,10 +89,10 @@ class _Search:
         return self.verdicts
 
     @cached_property
-    def _selection(self) -> "Selection":
-        from letrec.vectorize.blocks.selection import Selection
+    def _selection(self) -> "BlockSelection":
+        from letrec.vectorize.blocks.selection import BlockSelection
 
-        return Selection(self._entry)
+        return BlockSelection(self._entry)
 
     @cached_property
     def _plain(self) -> set[Graph]:

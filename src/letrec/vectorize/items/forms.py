@@ -10,12 +10,12 @@ from letrec.ir.builder import null
 from letrec.ir.nodes import Node
 from letrec.ir.types import Array, Heap, Scalar, Tuple, Type
 from letrec.primitives.aggregate import MAKE_TUPLE, TUPLE_GET
-from letrec.transforms.forms import Forms, StandIn
+from letrec.transforms.forms import LeafForms, Substitute
 from letrec.vectorize.axis.stacks import Axis, stack_type
 from letrec.vectorize.items.variation import Variation
 
 
-class WideForms(Forms):
+class WideForms(LeafForms):
     name = "stack"
 
     def __init__(self, variation: Variation) -> None:
@@ -29,7 +29,7 @@ class WideForms(Forms):
         if not (isinstance(type_, Array | Scalar) and self._variation.varies_at(location)):
             return type_
         stack = stack_type(type_)
-        return Tuple([stack], StandIn(self.name, type_.key)) if is_member else stack
+        return Tuple([stack], Substitute(self.name, type_.key)) if is_member else stack
 
     def widened(self, axis: Axis, value: Node, type_: Type) -> Node:
         """The value with a stack in each place where the type has one."""

@@ -66,8 +66,7 @@ def restore_contents(sweep: Sweep, value: Node, use: Apply) -> Node:
     """An operand of `use`, with the elements that it had then."""
     if not needs_copy(sweep, value, use):
         return sweep.restore(value)
-    assert use.graph
-    builder = Builder(use.graph, use, use.position)
+    builder = Builder.ahead_of(use)
     if sweep.activity.may_be_null(value):
         return sweep.restore(unless_null(builder, value, lambda: [copy_array(builder, value)])[0])
     return sweep.restore(copy_array(builder, value))
@@ -100,8 +99,7 @@ def _reverse_load(sweep: Sweep, node: Apply) -> None:
 
 def _mirror_store(sweep: Sweep, node: Apply) -> None:
     if base(node.args[0]) in sweep.undone:
-        assert node.graph
-        sweep.displaced[node] = Builder(node.graph, node, node.position).emit(LOAD, *node.args[:-1])
+        sweep.displaced[node] = Builder.ahead_of(node).emit(LOAD, *node.args[:-1])
 
 
 def _reverse_store(sweep: Sweep, node: Apply) -> None:

@@ -62,7 +62,7 @@ class _Checkpoint:
         self.values = Rewinder(places, values, changed)
         self.objects = Rewinder(places, shadows, self.mirrored)
 
-        builder = Builder(node.graph, node, node.position)
+        builder = Builder.ahead_of(node)
         parts = self.values.collect(builder, holders, self.args)
         objects = self.objects.collect(builder, holders, self.shadows)
         self.saved = [

@@ -32,8 +32,7 @@ def _call_forward(sweep: Sweep, node: Apply) -> None:
     sweep.calls[node] = derivative, args
     node.args = [derivative.forward.constant(), *args]
     if derivative.gives_shadow:
-        assert node.graph
-        builder = Builder(node.graph, node, node.position)
+        builder = Builder.ahead_of(node)
         pair = builder.emit(CALL, *node.args, type=derivative.forward_type)
         sweep.set_shadow(node, builder.emit(TUPLE_GET, pair, attr=1))
         become_item(node, pair, 0)
@@ -159,8 +158,7 @@ def _count_trips(loop: Apply) -> Node:
     count = body.add_parameter(INT, "trip")
     loop.args.append(constant(0))
     for jump in endings(body):
-        assert jump.graph
-        builder = Builder(jump.graph, jump, jump.position)
+        builder = Builder.ahead_of(jump)
         jump.args.append(builder.emit(ADD, count, constant(1)) if jump.op is REPEAT else count)
     return loop.add_result(INT, "trips")
 

@@ -63,8 +63,7 @@ def _mirror_vjp(sweep: Sweep, node: Apply) -> None:
     if not sweep.touches_shadows(node):
         return
     (_, forward, backward, *_), operands, leaves = node.attr.split(node)
-    assert node.graph
-    builder, count = Builder(node.graph, node, node.position), node.attr.fixed
+    builder, count = Builder.ahead_of(node), node.attr.fixed
     live = node.attr.live
     pair = builder.emit(CALL, forward.constant(), *operands, type=forward.result_type)
     become_item(node, pair, 0)
@@ -106,7 +105,7 @@ def _mirror_jvp(sweep: Sweep, node: Apply) -> None:
         return
     (_, rule), operands, leaves = node.attr.split(node)
     assert node.graph and isinstance(rule.result_type, Tuple)
-    builder, derivatives = Builder(node.graph, node, node.position), sweep.derivatives
+    builder, derivatives = Builder.ahead_of(node), sweep.derivatives
     active = {i: v for i, v in enumerate(leaves, len(operands)) if sweep.activity.is_active(v)}
     if (key := (rule, tuple(active))) not in derivatives.transposes:
         from letrec.autodiff.reverse.transposition import transpose

@@ -73,8 +73,7 @@ def _reverse(sweep: Sweep, node: Apply) -> None:
     cotangent, scalars = sweep.restore_shadow(node), list(map(sweep.restore, node.args[2:]))
     adjoint = partial(_adjoint, sweep, node, cotangent, *scalars)
     if can_replace_shadow(sweep, array, node) and not sweep.activity.may_lack_shadow(node):
-        assert node.graph
-        extent = Builder(node.graph, node, node.position).emit(EXTENT, array, attr=axis)
+        extent = Builder.ahead_of(node).emit(EXTENT, array, attr=axis)
         share = _fitted(builder, adjoint(), sweep.restore(extent), axis)
         sweep.residuals.restored[sweep.shadow(array)] = share
         return

@@ -97,8 +97,7 @@ def _reverse_scatter(sweep: Sweep, node: Apply) -> None:
     builder, (target, indices, rows) = sweep.reverse, node.args
     if not sweep.activity.has_shadow(rows):
         return
-    assert node.graph
-    width = Builder(node.graph, node, node.position).emit(EXTENT, rows, attr=1)
+    width = Builder.ahead_of(node).emit(EXTENT, rows, attr=1)
     args = sweep.restore_shadow(target), restore_contents(sweep, indices, node)
     shares = builder.emit(GATHER, *args, sweep.restore(width), attr=Rows(0))
     if can_replace_shadow(sweep, rows, node):

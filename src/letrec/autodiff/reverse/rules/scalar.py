@@ -49,7 +49,7 @@ def _twin(sweep: Sweep, node: Apply) -> Node | None:
     is_taped = sweep.derivative.forward is not sweep.activity.function or is_in_loop(node)
     if isinstance(node.type, Vector) or not is_taped:
         return None
-    return Builder(node.graph, node, node.position).emit(kind, *node.args, attr=AS_VECTOR)
+    return Builder.ahead_of(node).emit(kind, *node.args, attr=AS_VECTOR)
 
 
 def _reverse(sweep: Sweep, node: Apply) -> None:

@@ -1,7 +1,7 @@
 """Time and memory of compiling long programs, at a number of lines and at a tenth of it.
 
 Each runs in a fresh process on one core, with no cache, after a short program has loaded the
-compiler. `--lines 20000` takes several minutes and 2 GB.
+compiler. It takes several minutes and 2 GB, and `--lines 1000` half a minute.
 """
 
 import os
@@ -73,7 +73,7 @@ def beside_jax() -> str:
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("kinds", nargs="*", default=list(long_programs.KINDS))
-    parser.add_argument("--lines", type=int, default=1000)
+    parser.add_argument("--lines", type=int, default=20_000)
     parser.add_argument("--ways", nargs="*", default=["value", "gradient"])
     parser.add_argument("--no-jax", action="store_true")
     parser.add_argument("--child", nargs=3, help="a kind, a number of lines and a way")

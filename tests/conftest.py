@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ os.environ.setdefault("LETREC_TIERS", "0")
 CACHE = Path(__file__).parent.parent / ".letrec_cache"
 os.environ["LETREC_CACHE_DIR"] = str(CACHE)
 os.environ.pop("LETREC_DISABLE_JIT", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 pytest.register_assert_rewrite("support")
 

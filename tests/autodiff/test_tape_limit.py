@@ -231,7 +231,7 @@ def test_a_loop_that_is_stopped_from_outside_runs_in_segments(function):
         return slope(0.5, board)
 
     board, slope = Board(), letrec.grad(function, has_aux=True)
-    letrec.tape_limit(1)
+    letrec.tape_limit(2**16)  # under a smaller one, checkpoints would spare nothing
     assert "runs in segments" in slope.explain(0.5, board)
     with pytest.raises(ValueError, match="domain"):  # which compiles it
         slope(math.inf, board)

@@ -81,7 +81,6 @@ def test_ctrl_c_at_any_point_of_a_compilation_leaves_all_usable(compilations):
         return count
 
     interrupted = []
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     state = sys.getrecursionlimit(), gc.isenabled(), signal.getsignal(signal.SIGINT)
     run(0)
     total = run(0)

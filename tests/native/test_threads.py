@@ -114,7 +114,6 @@ def test_a_forked_child_has_workers_of_its_own():
 def test_ctrl_c_stops_every_thread():
     letrec.threads(3)
     wanted = total(x := rng.normal(size=500))
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         total(np.ones(10**7))

@@ -328,7 +328,6 @@ def test_a_failure_stops_later_trips_that_would_never_end():
 def test_ctrl_c_stops_every_thread():
     letrec.threads(3)
     wanted = spins([1] * 50)
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     for xs in ([2] * 50, [*[1] * 49, 2]):
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):

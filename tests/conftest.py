@@ -1,5 +1,6 @@
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,20 @@ def pytest_addoption(parser):
     about = "load the programs that the last run compiled, to test the cache on all of them"
     parser.addoption("--warm-cache", action="store_true", help=about)
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    about = "make all machine code as the first tier does, which has its own code generator"
+    parser.addoption("--quick-code", action="store_true", help=about)
+
+
+def pytest_configure(config):
+    if config.option.quick_code:
+        from letrec.native.jit import linker
+
+        def quickly(target, parts, compile_parts=linker.compile_parts):
+            is_shipped = partial(linker._is_shipped, target)
+            kept = (x if is_shipped(x[0]) else (x[0], linker.Effort.QUICK) for x in parts)
+            return compile_parts(target, kept)
+
+        linker.compile_parts = quickly
 
 
 def pytest_sessionstart(session):

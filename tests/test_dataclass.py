@@ -38,11 +38,11 @@ def observed(dataclass):
     class Token:
         pass
 
-    nan, ring = float("nan"), Bag()
+    ring = Bag()
     ring.items.append(ring)
     values = [
         Heavy(1.0), Point(1.0), Point(1.0, note="a"), Point(y=3, x=1.0), replace(Point(1.0), y=3),
-        Single(nan), Single(nan), Single(-nan), Bag(), Bag([1]), Bag(items=[1]), Token(), Token(),
+        Single(0.5), Single(0.5), Single(-0.5), Bag(), Bag([1]), Bag(items=[1]), Token(), Token(),
     ]  # fmt: skip
     with pytest.raises(TypeError, match=r"Point.__init__\(\) takes from 2 to 3 positional"):
         Point(1.0, 2, "a")
@@ -58,6 +58,16 @@ def observed(dataclass):
 
 def test_they_build_compare_hash_and_print_alike():
     assert observed(ours.dataclass) == observed(dataclasses.dataclass)
+
+
+def test_a_record_that_holds_nan_equals_its_copy():
+    """As a key it must. Python's own do so only before 3.13."""
+
+    @ours.dataclass(frozen=True)
+    class Single:
+        x: float
+
+    assert replace(single := Single(float("nan"))) == single
 
 
 def test_one_with_slots_can_be_pickled():

@@ -12,7 +12,7 @@ import numpy as np
 from letrec.ir.nodes import Apply, Node
 from letrec.ir.primitive import Primitive
 from letrec.ir.types import Scalar
-from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local, vector
+from letrec.native.assembly import F64, I1, I32, I64, Code, Value, foreign, local
 from letrec.native.fields import Field
 from letrec.native.layout import Words, scalar_type
 from letrec.native.lowering import halves
@@ -149,10 +149,20 @@ def _shift(opcode: str) -> Formula:
 
 
 def _overflows(name: str) -> Formula:
+    """The code generator of the first tier aborts at the intrinsic's form for vectors."""
+
     def test(a: Value, b: Value) -> Value:
-        flags = vector(I1, a.lanes)
-        pair = a.code.call(f"{{{a.type}, {flags}}}", f"@llvm.{name}.with.overflow", [a, b])
-        return pair.unpack([a.type, flags])[1]
+        if a.type == a.element:
+            pair = a.code.call(f"{{{a.type}, {I1}}}", f"@llvm.{name}.with.overflow", [a, b])
+            return pair.unpack([a.type, I1])[1]
+        if name == "sadd":
+            return (((total := a + b) ^ a) & (total ^ b)).compare("slt", 0)
+        if name == "ssub":
+            return (((a - b) ^ a) & (a ^ b)).compare("slt", 0)
+        flags = a.ne(a)
+        for index in range(a.lanes):
+            flags = flags.with_lane(index, test(a.lane(index), b.lane(index)))
+        return flags
 
     return test
 

@@ -25,6 +25,10 @@ def long_formula(spot: Any, strike: Any, time: Any) -> Any:
     return np.sum(spot * np.tanh(d) - strike * np.exp(-0.02 * time) * np.tanh(d - 0.2))
 
 
+def all_pairs(x: Any) -> Any:
+    return np.sum(np.exp(-((x.reshape(-1, 1) - x) ** 2)))
+
+
 def logistic_regression(weights: Any, data: Any) -> Any:
     return np.sum(np.logaddexp(0, data @ weights))
 
@@ -195,6 +199,7 @@ class Program:
 
 PROGRAMS = [
     Program(long_formula, [1_000_000] * 3, on_jax(long_formula)),
+    Program(all_pairs, [2000], on_jax(all_pairs)),
     Program(logistic_regression, [300, (20_000, 300)], on_jax(logistic_regression)),
     Program(narrow_layer, [(60, 32), (20_000, 60)], on_jax(narrow_layer)),
     Program(stencil, [(500, 500)], stencil_in_jax),

@@ -412,3 +412,18 @@ def test_optimising_between_prompts_keeps_what_the_next_one_sets(monkeypatch):
     finally:
         go_on.set()
         sys.setrecursionlimit(limit)
+
+
+@pytest.mark.slow
+def test_lanes_that_test_for_overflow_compile_as_quick_code():
+    """The library's implicit solver has such a loop, at which LLVM could abort."""
+    from scipy.integrate import solve_ivp
+
+    def decay(rate):
+        def slopes(t, y):
+            return [-rate * y[0], y[0] - 500.0 * y[1]]
+
+        return solve_ivp(slopes, (0, 1), [2.0, 0.0], method="BDF", rtol=1e-9, atol=1e-12).y[0, -1]
+
+    assert letrec.jit(decay)(0.3) == pytest.approx(2 * math.exp(-0.3), rel=1e-6)
+    assert letrec.grad(decay)(0.3) == pytest.approx(-2 * math.exp(-0.3), rel=1e-5)

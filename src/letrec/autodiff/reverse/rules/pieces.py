@@ -46,7 +46,7 @@ from letrec.primitives.replay import CHECKPOINT
 
 _BLOCK_WORK, _PIECE_WORK, _WORK_PER_FLOAT = 8000.0, 40_000.0, 16.0
 """Of the forward sweep: for a block, for a piece, and for each float of its private shadows."""
-_MOST_PIECES, _IF_UNSURE, _WORK_PER_SQUARE = 256.0, 8.0, 2500.0
+_MOST_PIECES, _IF_UNSURE, _WORK_PER_SQUARE = 256.0, 32.0, 2500.0
 """Each piece costs a little, and so does the wait for the last, so their number follows a root."""
 _GAIN_OF_LANES = 3.0
 _MOST_FLOATS, _IF_LARGE = float(8 << 20), 4.0
